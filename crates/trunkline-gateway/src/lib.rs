@@ -1,0 +1,1 @@
+//! Any MCP servers behind one endpoint.

@@ -1,0 +1,48 @@
+//! The bounds that keep one peer from using up what the others need.
+
+use std::time::Duration;
+
+/// How much a peer may ask for. Past a limit the request is refused, with the limit's name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Limits {
+    /// Bytes in one message. Default: 16 MiB.
+    pub message_size: usize,
+    /// Levels of nesting in arguments or a schema, at most [`Limits::MAX_NESTING`]. Default: 128.
+    pub nesting: usize,
+    /// Calls running on one stdio connection. As many again may wait. Default: 1,024.
+    pub concurrent_calls: usize,
+    /// Pages in one list. Default: 1,000.
+    pub list_pages: usize,
+    /// Items in one list. Default: 50,000.
+    pub list_items: usize,
+    /// Rounds of asks in one call. Default: 10.
+    pub ask_rounds: usize,
+    /// How long sealed state, and a call that waits for an answer, stay valid. Default: 10 minutes.
+    pub state_lifetime: Duration,
+    /// Time for an HTTP client to send a request's headers. Default: 10 seconds.
+    pub header_timeout: Duration,
+    /// Processes or sessions of one legacy server, which needs one per principal. Default: 32.
+    pub legacy_sessions: usize,
+}
+
+impl Limits {
+    /// The most that [`Limits::nesting`] can allow, since validation recurses on the stack.
+    pub const MAX_NESTING: usize = 256;
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            message_size: 16 << 20,
+            nesting: 128,
+            concurrent_calls: 1024,
+            list_pages: 1000,
+            list_items: 50_000,
+            ask_rounds: 10,
+            state_lifetime: Duration::from_secs(600),
+            header_timeout: Duration::from_secs(10),
+            legacy_sessions: 32,
+        }
+    }
+}
