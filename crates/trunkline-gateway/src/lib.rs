@@ -1,1 +1,3 @@
 //! Any MCP servers behind one endpoint.
+
+pub mod config;

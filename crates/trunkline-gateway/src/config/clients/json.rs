@@ -1,0 +1,75 @@
+//! One server's entry in the JSON of Claude Desktop, Claude Code, Cursor, VS Code or Gemini CLI.
+//!
+//! People copy entries from one client to another, so each client's keys are honoured in all.
+
+use std::time::Duration;
+
+use super::{env_file, unsupported};
+use crate::config::entry::{self, Target};
+use crate::config::error::Fault;
+use crate::config::node::Node;
+use crate::config::scope::Scope;
+use crate::config::server::{ServerConfig, Transport};
+
+/// Gemini CLI prefers `httpUrl` when both are there.
+const URL_KEYS: [&str; 3] = ["httpUrl", "url", "serverUrl"];
+
+pub(super) fn server(scope: &Scope<'_>, node: &Node) -> Result<Option<ServerConfig>, Fault> {
+    if node.read("disabled", Node::flag)? == Some(true)
+        || node.read("enabled", Node::flag)? == Some(false)
+    {
+        return Ok(None);
+    }
+    let mut server = ServerConfig::new(&*node.key, transport(scope, node)?);
+
+    // Gemini CLI takes `name(arguments)` for `name`.
+    let without_arguments = |tool: &String| tool.split('(').next().unwrap_or(tool).to_owned();
+    let included = node.read("includeTools", Node::texts)?;
+    server.enabled_tools = included.map(|tools| tools.iter().map(without_arguments).collect());
+    for key in ["excludeTools", "disabledTools"] {
+        server.disabled_tools.extend(node.read(key, Node::texts)?.unwrap_or_default());
+    }
+
+    // Claude Code ignores less than a second too: whoever wrote 60 didn't mean milliseconds.
+    let timeout = node.read("timeout", |node| node.duration_in(Duration::from_millis(1)))?;
+    if let Some(timeout) = timeout.filter(|timeout| timeout.as_secs() > 0) {
+        server.set_timeout(timeout);
+    }
+    Ok(Some(server))
+}
+
+fn transport(scope: &Scope<'_>, node: &Node) -> Result<Transport, Fault> {
+    match target(node)? {
+        Target::Command(command) => {
+            if let Some(sandbox) = node.get("sandboxEnabled")
+                && sandbox.flag()?
+            {
+                let help = "define the server in trunkline.toml to run it without one";
+                return Err(unsupported(sandbox, "VS Code's sandbox", help));
+            }
+            let env = node.read("envFile", |file| env_file::read(scope, file))?;
+            entry::stdio(scope, node, command, env.unwrap_or_default(), true)
+        }
+        Target::Url(url) => {
+            if let Some(helper) = node.get("headersHelper") {
+                let help = "put the headers in `headers`, with ${NAME} for a secret";
+                return Err(unsupported(helper, "Claude Code's header helpers", help));
+            }
+            entry::http(scope, node, &[url], "headers")
+        }
+    }
+}
+
+/// `type` settles an entry that has both a command and a URL. Otherwise the keys decide.
+fn target(node: &Node) -> Result<Target<'_>, Fault> {
+    let Some(kind) = node.get("type") else { return Target::of(node, &URL_KEYS) };
+    let chosen = match kind.text()?.replace(['-', '_'], "").to_ascii_lowercase().as_str() {
+        "stdio" | "local" => node.get("command").map(Target::Command),
+        "http" | "sse" | "streamablehttp" | "remote" => node.first_of(&URL_KEYS).map(Target::Url),
+        _ => {
+            let help = r#"use "stdio", "http" or "sse""#;
+            return Err(kind.fault("the gateway doesn't speak this `type` of transport", help));
+        }
+    };
+    chosen.map_or_else(|| Target::of(node, &URL_KEYS), Ok)
+}

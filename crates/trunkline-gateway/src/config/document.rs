@@ -1,0 +1,244 @@
+//! A file on disk as a tree that remembers where each part stood, the same for TOML and JSON.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Read};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use jsonc_parser::common::Ranged;
+use jsonc_parser::errors::ParseErrorKind;
+use jsonc_parser::{CollectOptions, ParseOptions, ast};
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use super::error::{ConfigError, Fault, FaultKind};
+use super::node::{Node, Value};
+
+/// Claude Code keeps its history beside its servers, so a real file can be large.
+const MAX_FILE_MIB: u64 = 64;
+
+pub(super) struct Document {
+    pub(super) path: PathBuf,
+    pub(super) is_json: bool,
+    /// Always a table; an empty one if the file is blank.
+    pub(super) root: Node,
+    text: String,
+    line_starts: Vec<usize>,
+}
+
+impl Document {
+    pub(super) fn read(path: &Path) -> Result<Self, ConfigError> {
+        let text = read_text(path)
+            .map_err(|unreadable| ConfigError::in_file(path, &unreadable.why, unreadable.help))?;
+        Self::parse(path, text)
+    }
+
+    /// Reads a file that a client keeps beside its servers, if it is there.
+    pub(super) fn read_if_present(path: &Path) -> Result<Option<Self>, ConfigError> {
+        match path.metadata().map_err(|error| error.kind()) {
+            Err(ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+            _ => Self::read(path).map(Some),
+        }
+    }
+
+    pub(super) fn parse(path: &Path, text: String) -> Result<Self, ConfigError> {
+        let is_json = match path.extension().and_then(|extension| extension.to_str()) {
+            Some("json" | "jsonc") => true,
+            Some("toml") => false,
+            _ => text.trim_start().starts_with(['{', '/']),
+        };
+        let parsed = if is_json { parse_json(&text) } else { parse_toml(&text) };
+        let line_starts =
+            [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
+        let document = Self { path: path.into(), is_json, root: empty_table(), text, line_starts };
+        match parsed {
+            Ok(root) => Ok(Self { root, ..document }),
+            Err(mut fault) => {
+                if let Some(help) = document.paste_damage(fault.span.start) {
+                    fault.help = help.into();
+                }
+                Err(document.error(&fault))
+            }
+        }
+    }
+
+    /// What copying from a web page or a chat leaves on a line. An error's excerpt hides it.
+    fn paste_damage(&self, offset: usize) -> Option<&'static str> {
+        let line = self.text.lines().nth(self.line(offset) - 1)?;
+        if line.trim_start().starts_with("```") {
+            Some("remove the ``` lines that came with the copied text")
+        } else if line.contains('\u{a0}') && !self.is_json {
+            Some("this line has a no-break space; type its spaces again")
+        } else {
+            None
+        }
+    }
+
+    pub(super) fn is_blank(&self) -> bool {
+        self.text.trim().is_empty()
+    }
+
+    pub(super) fn directory(&self) -> &Path {
+        self.path.parent().unwrap_or(&self.path)
+    }
+
+    pub(super) fn is_named(&self, name: &str) -> bool {
+        self.path.ends_with(name)
+    }
+
+    /// The line, counted from 1, that holds the byte at `offset`.
+    pub(super) fn line(&self, offset: usize) -> usize {
+        self.line_starts.partition_point(|&start| start <= offset)
+    }
+
+    /// `FILE:LINE`.
+    pub(super) fn place(&self, span: &Range<usize>) -> String {
+        format!("{}:{}", self.path.display(), self.line(span.start))
+    }
+
+    /// The fault as one that stops the gateway.
+    pub(super) fn error(&self, fault: &Fault) -> ConfigError {
+        // A fault at the very end is shown on the last line that has something on it.
+        let offset = fault.span.start.min(self.text.trim_end().len());
+        let number = self.line(offset);
+        let start = self.line_starts[number - 1];
+        let line = self.text[start..].lines().next().unwrap_or_default();
+        let span = offset - start..offset - start + fault.span.len();
+        ConfigError::on_line(&self.path, number, line, span, fault)
+    }
+
+    /// The fault on one line, as the reason that a server is down.
+    pub(super) fn reason(&self, fault: &Fault) -> String {
+        format!("{} ({}); {}", fault.message, self.place(&fault.span), fault.help)
+    }
+}
+
+pub(super) struct Unreadable {
+    pub(super) why: String,
+    pub(super) help: &'static str,
+}
+
+/// The text of a file, without a byte-order mark.
+pub(super) fn read_text(path: &Path) -> Result<String, Unreadable> {
+    let unreadable = |why: &str, help| Unreadable { why: format!("{path:?} {why}"), help };
+    let not_utf8 = || {
+        let help = "save it as UTF-8; Notepad's \"Unicode\" and PowerShell's `>` write UTF-16";
+        unreadable("is not UTF-8 text", help)
+    };
+    if path.is_dir() {
+        return Err(unreadable("is a directory", "name the file in it"));
+    }
+
+    let limit = MAX_FILE_MIB << 20;
+    match File::open(path).and_then(|file| io::read_to_string(file.take(limit + 1))) {
+        Ok(text) if text.len() as u64 > limit => Err(unreadable(
+            &format!("is larger than {MAX_FILE_MIB} MiB"),
+            "copy its servers to a file of their own",
+        )),
+        Ok(text) if text.contains('\0') => Err(not_utf8()),
+        Ok(text) => Ok(text.trim_start_matches('\u{feff}').to_owned()),
+        Err(error) => Err(match error.kind() {
+            ErrorKind::InvalidData => not_utf8(),
+            ErrorKind::NotFound => unreadable("does not exist", "check the path"),
+            _ => unreadable(&format!("can't be read: {error}"), "check the path and permissions"),
+        }),
+    }
+}
+
+fn empty_table() -> Node {
+    Node { key: "".into(), key_span: 0..0, span: 0..0, value: Value::Table(Vec::new()) }
+}
+
+fn parse_json(text: &str) -> Result<Node, Fault> {
+    // A missing comma may as well be a stray quote in an argument, so it isn't guessed at.
+    let options = ParseOptions {
+        allow_missing_commas: false,
+        allow_extended_string_escapes: false,
+        ..ParseOptions::default()
+    };
+    let parsed = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &options).map_err(
+        |error| {
+            let help = match error.kind() {
+                ParseErrorKind::String(_) => "close the string, and write each backslash as `\\\\`",
+                ParseErrorKind::ExpectedComma => "add a comma after this value",
+                ParseErrorKind::UnterminatedArray | ParseErrorKind::UnterminatedObject => {
+                    "add the missing `}` or `]`"
+                }
+                ParseErrorKind::MultipleRootJsonValues => "put everything in one pair of braces",
+                _ => "check the commas and brackets here, and put text in straight double quotes",
+            };
+            let span = error.range().start..error.range().end;
+            Fault::new(span, format!("invalid JSON: {}", error.kind()), help)
+        },
+    )?;
+    match parsed.value.map(|value| from_json(&"".into(), 0..0, value)) {
+        None => Ok(empty_table()),
+        Some(root @ Node { value: Value::Table(_), .. }) => Ok(root),
+        Some(root) => Err(root.fault(
+            "the file is not a JSON object",
+            r#"write it as {"mcpServers": {"NAME": {"command": "…"}}}"#,
+        )),
+    }
+}
+
+fn from_json(key: &Rc<str>, key_span: Range<usize>, value: ast::Value<'_>) -> Node {
+    let span = value.start()..value.end();
+    let value = match value {
+        ast::Value::NullKeyword(_) => Value::Null,
+        ast::Value::BooleanLit(flag) => Value::Bool(flag.value),
+        ast::Value::NumberLit(number) => Value::Number(number.value.into()),
+        ast::Value::StringLit(text) => Value::Text(text.value.into()),
+        ast::Value::Array(list) => Value::List(
+            list.elements.into_iter().map(|item| from_json(key, key_span.clone(), item)).collect(),
+        ),
+        ast::Value::Object(object) => Value::Table(
+            (object.properties.into_iter())
+                .map(|p| from_json(&p.name.as_str().into(), p.name.start()..p.name.end(), p.value))
+                .collect(),
+        ),
+    };
+    Node { key: Rc::clone(key), key_span, span, value }
+}
+
+fn parse_toml(text: &str) -> Result<Node, Fault> {
+    let table = DeTable::parse(text).map_err(|error| {
+        let message = error.message();
+        let (kind, help) = if message.contains("duplicate key") {
+            (FaultKind::Key, "it is defined earlier in the file; rename or remove one of the two")
+        } else if message.contains("escape") || message.contains("unicode") {
+            (FaultKind::Value, "put text with backslashes in single quotes, as in 'C:\\tools'")
+        } else if text.trim_start().starts_with('{') {
+            (FaultKind::Value, "this looks like JSON; give the file a name that ends in .json")
+        } else {
+            (FaultKind::Value, "write `key = value` or `[section]`, with text in straight quotes")
+        };
+        Fault::new(error.span().unwrap_or(0..0), format!("invalid TOML: {message}"), help)
+            .of_kind(kind)
+    })?;
+    Ok(from_toml(&"".into(), 0..0, Spanned::new(0..0, DeValue::Table(table.into_inner()))))
+}
+
+fn from_toml(key: &Rc<str>, key_span: Range<usize>, value: Spanned<DeValue<'_>>) -> Node {
+    let span = value.span();
+    let value = match value.into_inner() {
+        DeValue::Boolean(flag) => Value::Bool(flag),
+        DeValue::Integer(number) => Value::Number(
+            i128::from_str_radix(number.as_str(), number.radix())
+                .map_or_else(|_| number.to_string(), |number| number.to_string()),
+        ),
+        DeValue::Float(number) => Value::Number(number.as_str().into()),
+        DeValue::String(text) => Value::Text(text.into()),
+        DeValue::Datetime(time) => Value::Text(time.to_string()),
+        DeValue::Array(list) => Value::List(
+            list.into_iter().map(|item| from_toml(key, key_span.clone(), item)).collect(),
+        ),
+        DeValue::Table(table) => Value::Table(
+            table
+                .into_iter()
+                .map(|(k, value)| from_toml(&k.get_ref().as_ref().into(), k.span(), value))
+                .collect(),
+        ),
+    };
+    Node { key: Rc::clone(key), key_span, span, value }
+}

@@ -1,0 +1,87 @@
+//! What a configuration may read from outside its files, as a value, so that loading one doesn't
+//! depend on the state of the process.
+
+use std::collections::HashMap;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::{env, fmt};
+
+/// The variables and directories that a configuration is read against.
+#[derive(Clone)]
+pub struct Environment {
+    variables: HashMap<String, OsString>,
+    pub(super) home: Option<PathBuf>,
+    pub(super) current_dir: PathBuf,
+    pub(super) executable: Option<PathBuf>,
+}
+
+impl Environment {
+    /// That of this process.
+    pub fn process() -> Self {
+        let variables =
+            env::vars_os().filter_map(|(name, value)| Some((key(name.to_str()?), value))).collect();
+        Self {
+            variables,
+            home: env::home_dir(),
+            current_dir: env::current_dir().unwrap_or_default(),
+            executable: env::current_exe().ok(),
+        }
+    }
+
+    /// One with no variables. Both directories should be absolute.
+    pub fn new(home: impl Into<PathBuf>, current_dir: impl Into<PathBuf>) -> Self {
+        Self {
+            variables: HashMap::new(),
+            home: Some(home.into()),
+            current_dir: current_dir.into(),
+            executable: env::current_exe().ok(),
+        }
+    }
+
+    /// Sets a variable.
+    #[must_use]
+    pub fn with_var(mut self, name: &str, value: impl Into<OsString>) -> Self {
+        self.variables.insert(key(name), value.into());
+        self
+    }
+
+    pub(super) fn var_os(&self, name: &str) -> Option<&OsStr> {
+        self.variables.get(&key(name)).map(OsString::as_os_str)
+    }
+
+    pub(super) fn var(&self, name: &str) -> Option<&str> {
+        self.var_os(name)?.to_str()
+    }
+
+    /// Makes `path` absolute, from `base` or from `~`. `None` if it needs a home and there is none.
+    pub(super) fn resolve(&self, base: &Path, path: &Path) -> Option<PathBuf> {
+        let joined = match path.strip_prefix("~") {
+            Ok(rest) => self.home.as_ref()?.join(rest),
+            Err(_) => base.join(path),
+        };
+        Some(joined.components().collect())
+    }
+
+    pub(super) fn is_home(&self, directory: &Path) -> bool {
+        self.home.as_deref().is_some_and(|home| same_file(home, directory))
+    }
+}
+
+impl fmt::Debug for Environment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Environment")
+            .field("home", &self.home)
+            .field("current_dir", &self.current_dir)
+            .finish_non_exhaustive()
+    }
+}
+
+/// Windows ignores case in a variable's name.
+fn key(name: &str) -> String {
+    if cfg!(windows) { name.to_ascii_uppercase() } else { name.to_owned() }
+}
+
+/// Whether two paths lead to the same place, through links too.
+pub(super) fn same_file(a: &Path, b: &Path) -> bool {
+    a == b || matches!((a.canonicalize(), b.canonicalize()), (Ok(a), Ok(b)) if a == b)
+}

@@ -1,0 +1,156 @@
+//! From one path to a whole configuration: tells the formats apart and follows imports.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use super::document::{self, Document};
+use super::environment::Environment;
+use super::error::ConfigError;
+use super::merge::{Entry, State, merge};
+use super::node::Node;
+use super::{Config, Skipped, clients, itself, native};
+
+const MAX_IMPORT_DEPTH: usize = 16;
+
+pub(super) fn load(path: &Path, environment: &Environment) -> Result<Config, ConfigError> {
+    // A desktop client passes `~` on as it is, with no shell to expand it.
+    let path = environment.resolve(&environment.current_dir, path).unwrap_or_else(|| path.into());
+    let document = Document::read(&path)?;
+    let mut loader =
+        Loader { environment, chain: Vec::new(), seen: HashSet::new(), warnings: Vec::new() };
+    let (mut config, entries) = loader.read(&document)?;
+
+    if entries.is_empty() {
+        let (message, help) = no_servers(&document);
+        if is_client_file(&document) {
+            return Err(ConfigError::in_file(&path, &message, help));
+        }
+        loader.warnings.push(format!("{message}; {help}"));
+    }
+    for Entry { name, state, .. } in entries {
+        match state {
+            State::Server(server) => config.servers.push(*server),
+            State::Disabled(reason) | State::Elsewhere(reason) => {
+                config.skipped.push(Skipped { name, reason });
+            }
+        }
+    }
+    config.path = Some(path);
+    config.warnings = loader.warnings;
+    config.set_listen(config.listen);
+    warn_of_shared_prefixes(&mut config);
+    Ok(config)
+}
+
+struct Loader<'a> {
+    environment: &'a Environment,
+    /// The files that are being read, outermost first.
+    chain: Vec<PathBuf>,
+    seen: HashSet<PathBuf>,
+    warnings: Vec<String>,
+}
+
+impl Loader<'_> {
+    fn read(&mut self, document: &Document) -> Result<(Config, Vec<Entry>), ConfigError> {
+        let (settings, mut own, imports) = if is_client_file(document) {
+            let entries = clients::read(document, self.environment, &mut self.warnings)?;
+            (Config::default(), entries, Vec::new())
+        } else {
+            let file = native::read(document, self.environment).map_err(|f| document.error(&f))?;
+            (file.settings, file.entries, file.imports)
+        };
+        for entry in &mut own {
+            if let State::Server(server) = &entry.state
+                && itself::launches(&server.transport, self.environment)
+            {
+                entry.state = State::Elsewhere("it starts this gateway itself".into());
+            }
+        }
+
+        self.chain.push(identity(&document.path));
+        let mut imported = Vec::new();
+        for (node, path) in imports {
+            imported.extend(self.import(document, node, &path)?);
+        }
+        self.chain.pop();
+        Ok((settings, merge(own, imported, &mut self.warnings)))
+    }
+
+    fn import(
+        &mut self,
+        from: &Document,
+        node: &Node,
+        path: &Path,
+    ) -> Result<Vec<Entry>, ConfigError> {
+        let refuse = |message: String, help: &str| from.error(&node.fault(message, help));
+        let identity = identity(path);
+        if let Some(start) = self.chain.iter().position(|open| *open == identity) {
+            let cycle = self.chain[start..].iter().chain([&identity]);
+            let cycle: Vec<_> = cycle.map(|path| path.to_string_lossy()).collect();
+            let message = format!("the imports form a cycle: {}", cycle.join(" -> "));
+            return Err(refuse(message, "remove one of these imports"));
+        }
+        if self.chain.len() > MAX_IMPORT_DEPTH {
+            let message = format!("imports are nested more than {MAX_IMPORT_DEPTH} deep");
+            return Err(refuse(message, "list the files in one `import`"));
+        }
+        if !self.seen.insert(identity) {
+            return Ok(Vec::new());
+        }
+
+        let text = document::read_text(path).map_err(|unreadable| {
+            refuse(format!("the import {}", unreadable.why), unreadable.help)
+        })?;
+        let document = Document::parse(path, text)?;
+        let (settings, entries) = self.read(&document)?;
+        if settings != Config::default() {
+            self.warnings.push(format!(
+                "only the servers of {path:?} are imported; move its other settings to the main file"
+            ));
+        }
+        if entries.is_empty() && document.root.get("import").is_none() {
+            self.warnings.push(no_servers(&document).0);
+        }
+        Ok(entries)
+    }
+}
+
+fn identity(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.into())
+}
+
+/// A TOML file with any of our keys is ours, or a `[policy]` in it would be ignored in silence.
+fn is_client_file(document: &Document) -> bool {
+    let root = &document.root;
+    document.is_json
+        || document.path.ends_with(".codex/config.toml")
+        || (root.get("mcp_servers").is_some()
+            && !native::has_own_keys(root)
+            && !document.is_named("trunkline.toml"))
+}
+
+fn no_servers(document: &Document) -> (String, &'static str) {
+    let state = if document.is_blank() { "is empty" } else { "has no servers" };
+    let help = if document.is_json {
+        r#"list them under "mcpServers" or "servers": {"mcpServers": {"NAME": {"command": "…"}}}"#
+    } else if is_client_file(document) {
+        "add one as [mcp_servers.NAME]"
+    } else {
+        "add one as [servers.NAME], or `import` a client's file"
+    };
+    (format!("{:?} {state}", document.path), help)
+}
+
+/// `my.server` and `my_server` get the same prefix without anyone having asked for that.
+fn warn_of_shared_prefixes(config: &mut Config) {
+    let mut owners = HashMap::new();
+    for server in config.servers.iter().filter(|server| !server.prefix.is_empty()) {
+        if let Some(other) = owners.insert(&server.prefix, &server.name) {
+            config.warnings.push(format!(
+                "servers {other:?} and {:?} both have the prefix {:?}, so their tools may clash; \
+                 rename one, or set its `prefix` in trunkline.toml",
+                server.name, server.prefix,
+            ));
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! What a file says about each server, and what to do when two files name the same one.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry::{Occupied, Vacant};
+
+use super::document::Document;
+use super::node::Node;
+use super::server::ServerConfig;
+
+pub(super) struct Entry {
+    pub(super) name: String,
+    /// `FILE:LINE`.
+    place: String,
+    pub(super) state: State,
+}
+
+pub(super) enum State {
+    Server(Box<ServerConfig>),
+    /// The user turned it off. No other import turns it on again.
+    Disabled(String),
+    /// It isn't meant for this gateway, and leaves its name free.
+    Elsewhere(String),
+}
+
+impl Entry {
+    pub(super) fn server(document: &Document, node: &Node, mut server: ServerConfig) -> Self {
+        server.source.clone_from(&document.path);
+        server.name = printable(&server.name);
+        Self::new(document, node, State::Server(Box::new(server)))
+    }
+
+    pub(super) fn disabled(document: &Document, node: &Node, by: &str) -> Self {
+        let reason = format!("disabled by {by} ({})", document.place(&node.key_span));
+        Self::new(document, node, State::Disabled(reason))
+    }
+
+    pub(super) fn new(document: &Document, node: &Node, state: State) -> Self {
+        Self { name: printable(&node.key), place: document.place(&node.key_span), state }
+    }
+}
+
+/// A server with such a name is unusable, but its name is still shown.
+fn printable(name: &str) -> String {
+    name.replace(char::is_control, "\u{fffd}")
+}
+
+/// Lays a file's `own` entries over those that it imports. Names are unique in the result.
+pub(super) fn merge(
+    own: Vec<Entry>,
+    imported: Vec<Entry>,
+    warnings: &mut Vec<String>,
+) -> Vec<Entry> {
+    let own_count = own.len();
+    let mut merged: Vec<(bool, Entry)> = Vec::new();
+    let mut places = HashMap::new();
+    for (index, entry) in own.into_iter().chain(imported).enumerate() {
+        match places.entry(entry.name.clone()) {
+            Vacant(place) => {
+                place.insert(merged.len());
+                merged.push((index < own_count, entry));
+            }
+            Occupied(place) => {
+                let (is_own, first) = &mut merged[*place.get()];
+                if matches!(first.state, State::Elsewhere(_)) {
+                    (*is_own, *first) = (index < own_count, entry);
+                } else if !*is_own {
+                    warnings.extend(reconcile(first, entry));
+                }
+            }
+        }
+    }
+    merged.into_iter().map(|(_, entry)| entry).collect()
+}
+
+/// Settles a clash between two imports, so that nothing is on that either of them turned off.
+fn reconcile(first: &mut Entry, second: Entry) -> Option<String> {
+    let outcome = match (&mut first.state, second.state) {
+        (State::Server(kept), State::Server(mut other)) => {
+            other.source.clone_from(&kept.source);
+            if *kept == other {
+                return None;
+            }
+            narrow_tools(kept, *other);
+            "the first is used, without the tools that either leaves out"
+        }
+        (state @ State::Server(_), disabled @ State::Disabled(_)) => {
+            *state = disabled;
+            "the second disables it, so it stays off"
+        }
+        (State::Disabled(_), State::Server(_)) => "the first disables it, so it stays off",
+        _ => return None,
+    };
+    Some(format!(
+        "server {:?} differs between {} and {}: {outcome}; define it in trunkline.toml to decide",
+        first.name, first.place, second.place,
+    ))
+}
+
+fn narrow_tools(kept: &mut ServerConfig, other: ServerConfig) {
+    match &mut kept.enabled_tools {
+        Some(tools) => tools.retain(|tool| other.offers_tool(tool)),
+        None => kept.enabled_tools = other.enabled_tools,
+    }
+    kept.disabled_tools.extend(other.disabled_tools);
+    kept.disabled_tools.sort();
+    kept.disabled_tools.dedup();
+}

@@ -1,0 +1,129 @@
+//! What the gateway serves, read from `trunkline.toml` or from a client's own file.
+//!
+//! Every format becomes the same [`Config`], with variables expanded and paths made absolute, so
+//! nothing else in the gateway knows that formats exist. `trunkline.toml` is strict, because a
+//! misspelt rule must not pass for no rule. A client's file was written for another program, so
+//! what we don't know is ignored there, and a bad entry costs only its own server.
+
+mod clients;
+mod document;
+mod entry;
+mod environment;
+mod error;
+mod itself;
+mod load;
+mod merge;
+mod native;
+mod node;
+mod scope;
+mod secrets;
+mod server;
+mod state;
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+
+use trunkline::Limits;
+
+pub use environment::Environment;
+pub use error::ConfigError;
+pub use secrets::Secrets;
+pub use server::{ServerConfig, Transport};
+pub use state::{state_dir, state_dir_with};
+
+/// The gateway's settings and servers.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Config {
+    /// The file that was loaded, as an absolute path.
+    pub path: Option<PathBuf>,
+    /// Where the gateway listens. Change it with [`Config::set_listen`].
+    pub listen: SocketAddr,
+    /// How clients reach the gateway through a proxy, without a trailing slash.
+    pub public_url: Option<String>,
+    /// Browser origins that may call the gateway, written as a browser sends them.
+    pub allowed_origins: Vec<String>,
+    /// Whether to fill in the `_meta` fields that a modern HTTP request left out.
+    pub lenient: bool,
+    /// Whether the gateway may listen beyond loopback with no authentication.
+    pub anonymous: bool,
+    /// How much a peer may ask for.
+    pub limits: Limits,
+    /// The servers in the order of the file, then those of its imports. Names are unique.
+    pub servers: Vec<ServerConfig>,
+    /// Entries that are left out on purpose.
+    pub skipped: Vec<Skipped>,
+    /// What the user should hear about, one line each.
+    pub warnings: Vec<String>,
+    /// Servers that were skipped for their URL, each with the place that it had in `servers`.
+    at_own_address: Vec<(usize, ServerConfig)>,
+}
+
+/// An entry that is disabled, or that is the gateway itself.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Skipped {
+    /// The server's name.
+    pub name: String,
+    /// Why it is left out.
+    pub reason: String,
+}
+
+impl Config {
+    /// Reads `trunkline.toml` or a client's own file, with the variables of this process.
+    pub fn load(path: &Path) -> Result<Self, ConfigError> {
+        Self::load_with(path, &Environment::process())
+    }
+
+    /// Like [`Config::load`], with the variables and directories given.
+    pub fn load_with(path: &Path, environment: &Environment) -> Result<Self, ConfigError> {
+        load::load(path, environment)
+    }
+
+    /// Moves the gateway to `address`, and decides again which URLs are the gateway itself.
+    pub fn set_listen(&mut self, address: SocketAddr) {
+        const REASON: &str = "its URL is this gateway's own address";
+        self.listen = address;
+
+        self.skipped.retain(|skipped| skipped.reason != REASON);
+        for (place, server) in self.at_own_address.drain(..) {
+            self.servers.insert(place.min(self.servers.len()), server);
+        }
+        for (place, server) in std::mem::take(&mut self.servers).into_iter().enumerate() {
+            if itself::connects_to(&server.transport, address, self.public_url.as_deref()) {
+                self.skipped.push(Skipped { name: server.name.clone(), reason: REASON.into() });
+                self.at_own_address.push((place, server));
+            } else {
+                self.servers.push(server);
+            }
+        }
+    }
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            path: None,
+            listen: (Ipv4Addr::LOCALHOST, 8750).into(),
+            public_url: None,
+            allowed_origins: Vec::new(),
+            lenient: false,
+            anonymous: false,
+            limits: Limits::default(),
+            servers: Vec::new(),
+            skipped: Vec::new(),
+            warnings: Vec::new(),
+            at_own_address: Vec::new(),
+        }
+    }
+}
+
+/// Reads an address to listen on: `IP:PORT`, `[IPv6]:PORT` or `localhost:PORT`.
+pub fn parse_listen(text: &str) -> Option<SocketAddr> {
+    match text.split_once(':') {
+        Some((host, port)) if host.eq_ignore_ascii_case("localhost") => {
+            Some((Ipv4Addr::LOCALHOST, port.parse().ok()?).into())
+        }
+        _ => text.parse().ok(),
+    }
+}

@@ -1,0 +1,120 @@
+//! `trunkline.toml`, the gateway's own file.
+//!
+//! To enforce one more key, move it from `later` to `known` in `keys`, and read it here.
+
+mod keys;
+mod server;
+
+use std::path::PathBuf;
+
+use trunkline::Limits;
+
+pub(super) use keys::is_key;
+
+use super::document::Document;
+use super::environment::Environment;
+use super::error::Fault;
+use super::merge::Entry;
+use super::node::Node;
+use super::scope::{Scope, Syntax};
+use super::{Config, entry, parse_listen};
+
+/// More than any machine can hold, and safe to double.
+const MAX_COUNT: usize = 100_000_000;
+
+pub(super) struct NativeFile<'a> {
+    /// Everything but the servers.
+    pub(super) settings: Config,
+    pub(super) entries: Vec<Entry>,
+    pub(super) imports: Vec<(&'a Node, PathBuf)>,
+}
+
+/// Whether the file has any of our top-level keys.
+pub(super) fn has_own_keys(root: &Node) -> bool {
+    root.first_of(keys::TOP.known).or(root.first_of(keys::TOP.later)).is_some()
+}
+
+pub(super) fn read<'a>(
+    document: &'a Document,
+    environment: &Environment,
+) -> Result<NativeFile<'a>, Fault> {
+    let root = &document.root;
+    let scope = Scope::new(environment, Syntax::Native, document.directory());
+    let settings = settings(&scope, root)?;
+    let entries = (root.members_of("servers")?.iter())
+        .map(|entry| server::read(document, &scope, entry))
+        .collect::<Result<_, _>>()?;
+    let imports = (root.items_of("import")?.iter())
+        .map(|import| Ok((import, scope.path(import)?)))
+        .collect::<Result<_, _>>()?;
+    Ok(NativeFile { settings, entries, imports })
+}
+
+fn settings(scope: &Scope<'_>, root: &Node) -> Result<Config, Fault> {
+    let mut config = Config::default();
+    for node in keys::TOP.check(root)? {
+        match &*node.key {
+            "listen" => {
+                let help = r#"write an IP address or localhost, and a port: "127.0.0.1:8750""#;
+                config.listen =
+                    parse_listen(&scope.text(node)?).ok_or_else(|| node.invalid(help))?;
+            }
+            "public_url" => config.public_url = Some(public_url(scope, node)?),
+            "allowed_origins" => {
+                let origins = node.list()?.iter().map(|item| origin(scope, item));
+                config.allowed_origins = origins.collect::<Result<_, _>>()?;
+            }
+            "lenient" => config.lenient = node.flag()?,
+            "limits" => config.limits = limits(node)?,
+            "auth" => {
+                keys::AUTH.check(node)?;
+                config.anonymous = node.read("anonymous", Node::flag)?.unwrap_or(false);
+            }
+            "import" | "servers" => {}
+            _ => return Err(keys::not_enforced(node)),
+        }
+    }
+    Ok(config)
+}
+
+fn limits(table: &Node) -> Result<Limits, Fault> {
+    let mut limits = Limits::default();
+    for node in keys::LIMITS.check(table)? {
+        match &*node.key {
+            "message_size" => limits.message_size = node.size()?,
+            "nesting" => limits.nesting = node.count(Limits::MAX_NESTING)?,
+            "concurrent_calls" => limits.concurrent_calls = node.count(MAX_COUNT)?,
+            "list_pages" => limits.list_pages = node.count(MAX_COUNT)?,
+            "list_items" => limits.list_items = node.count(MAX_COUNT)?,
+            "ask_rounds" => limits.ask_rounds = node.count(MAX_COUNT)?,
+            "state_lifetime" => limits.state_lifetime = node.duration()?,
+            "header_timeout" => limits.header_timeout = node.duration()?,
+            "legacy_sessions" => limits.legacy_sessions = node.count(MAX_COUNT)?,
+            _ => return Err(keys::not_enforced(node)),
+        }
+    }
+    Ok(limits)
+}
+
+fn public_url(scope: &Scope<'_>, node: &Node) -> Result<String, Fault> {
+    let url = entry::url(scope, node)?;
+    let plain = url.origin().ascii_serialization() + url.path();
+    if plain != url.as_str() {
+        return Err(node.invalid("leave out the user, the password, the query and the fragment"));
+    }
+    Ok(plain.trim_end_matches('/').into())
+}
+
+/// An origin as a browser sends it. Extensions and editors have schemes of their own.
+fn origin(scope: &Scope<'_>, node: &Node) -> Result<String, Fault> {
+    let text = scope.text(node)?;
+    let origin = url::Url::parse(&text).ok().and_then(|url| {
+        let host = url.host_str().filter(|host| !host.contains('*'))?;
+        let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
+        let origin = format!("{}://{host}{port}", url.scheme());
+        (origin == url.as_str().trim_end_matches('/')).then_some(origin)
+    });
+    origin.ok_or_else(|| {
+        node.invalid(r#"write each origin in full, with no path or `*`: "https://app.example.com""#)
+    })
+}

@@ -1,0 +1,129 @@
+//! One `[servers.NAME]` section. A mistake in it stops the gateway; a variable that is not set
+//! takes down only this server.
+
+use std::collections::BTreeMap;
+
+use trunkline::{AskKind, Era};
+
+use super::keys;
+use crate::config::document::Document;
+use crate::config::entry::{self, Target};
+use crate::config::error::{Fault, FaultKind};
+use crate::config::merge::Entry;
+use crate::config::node::{Node, Value};
+use crate::config::scope::Scope;
+use crate::config::server::{ServerConfig, Transport};
+
+const ERAS: [(&str, Era); 3] =
+    [("auto", Era::Auto), ("modern", Era::Modern), ("legacy", Era::Legacy)];
+
+const ASKS: [(&str, AskKind); 4] = [
+    ("form", AskKind::Form),
+    ("url", AskKind::Url),
+    ("sampling", AskKind::Sampling),
+    ("roots", AskKind::Roots),
+];
+
+pub(super) fn read(document: &Document, scope: &Scope<'_>, table: &Node) -> Result<Entry, Fault> {
+    entry::check_name(table)?;
+    if matches!(&*table.key, "command" | "url") && table.text().is_ok() {
+        return Err(table.key_fault("this server has no name", "start it with [servers.NAME]"));
+    }
+    keys::SERVER.check(table).map_err(|fault| dotted_name(table).unwrap_or(fault))?;
+    // It needs no command, so that it can turn off an imported server.
+    if table.read("enabled", Node::flag)? == Some(false) {
+        return Ok(Entry::disabled(document, table, "`enabled = false`"));
+    }
+
+    let transport = match transport(scope, table) {
+        Err(fault) if fault.kind == FaultKind::Unset => {
+            Transport::Unusable { reason: document.reason(&fault) }
+        }
+        transport => transport?,
+    };
+    let mut server = ServerConfig::new(&*table.key, transport);
+    options(&mut server, table)?;
+    Ok(Entry::server(document, table, server))
+}
+
+/// `[servers.my.server]` is a server `my` with a key `server`, which nobody means.
+fn dotted_name(table: &Node) -> Option<Fault> {
+    let [inner] = table.table().ok()? else { return None };
+    inner.first_of(&["command", "url"])?;
+    let name = format!("{}.{}", table.key, inner.key);
+    Some(inner.key_fault("a name with a dot needs quotes", format!("write [servers.{name:?}]")))
+}
+
+fn transport(scope: &Scope<'_>, table: &Node) -> Result<Transport, Fault> {
+    let refuse = |keys: &[&str], kind: &str| match table.first_of(keys) {
+        Some(node) => Err(node.key_fault(
+            format!("{} has no effect on a server with a `{kind}`", node.label()),
+            "remove it; `env` is for a `command`, and `headers` for a `url`",
+        )),
+        None => Ok(()),
+    };
+    match Target::of(table, &["url"])? {
+        Target::Command(command) => {
+            refuse(&["headers"], "command")?;
+            let inherit_env = table.read("inherit_env", Node::flag)?.unwrap_or(false);
+            entry::stdio(scope, table, command, BTreeMap::new(), inherit_env)
+        }
+        Target::Url(url) => {
+            refuse(&["args", "env", "inherit_env", "cwd"], "url")?;
+            entry::http(scope, table, &urls(url)?, "headers")
+        }
+    }
+}
+
+fn urls(node: &Node) -> Result<Vec<&Node>, Fault> {
+    match &node.value {
+        Value::List(urls) if urls.is_empty() => Err(node.invalid("give the server's URL")),
+        Value::List(urls) if urls.len() > 1 => Err(node.fault(
+            "this build doesn't support more than one URL for a server yet",
+            "keep one URL, such as that of a load balancer",
+        )),
+        Value::List(urls) => Ok(urls.iter().collect()),
+        _ => Ok(vec![node]),
+    }
+}
+
+fn options(server: &mut ServerConfig, table: &Node) -> Result<(), Fault> {
+    // First, so that a `max_time` that is written down wins wherever it stands.
+    if let Some(timeout) = table.read("timeout", Node::duration)? {
+        server.set_timeout(timeout);
+    }
+    for node in table.table()? {
+        match &*node.key {
+            "prefix" => server.prefix = prefix(node)?,
+            "enabled_tools" => server.enabled_tools = Some(node.texts()?),
+            "disabled_tools" => server.disabled_tools = node.texts()?,
+            "asks" => server.asks = asks(node)?,
+            "shared" => server.shared = node.flag()?,
+            "era" => server.era = node.one_of(&ERAS)?,
+            "max_time" => server.max_time = node.duration()?,
+            "startup_timeout" => server.startup_timeout = node.duration()?,
+            "validate" if node.flag()? => return Err(keys::not_enforced(node)),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn prefix(node: &Node) -> Result<String, Fault> {
+    let prefix = node.text()?;
+    if !prefix.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c)) {
+        return Err(node.invalid("use what a tool's name may hold: letters, digits, `_`, `-`, `.`"));
+    }
+    Ok(prefix.into())
+}
+
+fn asks(node: &Node) -> Result<Vec<AskKind>, Fault> {
+    let mut asks = Vec::new();
+    for item in node.list()? {
+        let ask = item.one_of(&ASKS)?;
+        if !asks.contains(&ask) {
+            asks.push(ask);
+        }
+    }
+    Ok(asks)
+}

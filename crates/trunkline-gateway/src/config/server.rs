@@ -1,0 +1,129 @@
+//! One server behind the gateway, in the same shape whichever file it came from.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use trunkline::{AskKind, Era};
+use url::Url;
+
+/// How to reach one server, and what of it to offer.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct ServerConfig {
+    /// The name as the file has it, which may hold spaces, dots and slashes.
+    pub name: String,
+    /// The file that it came from. Empty for a server that was made in code.
+    pub source: PathBuf,
+    /// How to reach it.
+    pub transport: Transport,
+    /// What stands before its tools' and prompts' names in the shared catalog.
+    pub prefix: String,
+    /// The only tools to offer, if there is such a list.
+    pub enabled_tools: Option<Vec<String>>,
+    /// Tools never to offer, even if they are in `enabled_tools`.
+    pub disabled_tools: Vec<String>,
+    /// What it may ask of a client in the middle of a call.
+    pub asks: Vec<AskKind>,
+    /// Whether all principals use one process or session of a legacy server.
+    pub shared: bool,
+    /// Its era, or [`Era::Auto`] to detect it.
+    pub era: Era,
+    /// How long a call may go without progress.
+    pub timeout: Duration,
+    /// How long a call may take in all.
+    pub max_time: Duration,
+    /// How long it may take to start and answer.
+    pub startup_timeout: Duration,
+}
+
+impl ServerConfig {
+    /// A server with every setting at its default.
+    pub fn new(name: impl Into<String>, transport: Transport) -> Self {
+        let name = name.into();
+        let stem = name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+        Self {
+            name,
+            source: PathBuf::new(),
+            transport,
+            prefix: stem + "__",
+            enabled_tools: None,
+            disabled_tools: Vec::new(),
+            asks: vec![AskKind::Form, AskKind::Url],
+            shared: false,
+            era: Era::Auto,
+            timeout: Duration::from_secs(120),
+            max_time: Duration::from_secs(3600),
+            startup_timeout: Duration::from_secs(120),
+        }
+    }
+
+    /// Whether the tool lists let `tool` through, under the server's own name for it.
+    pub fn offers_tool(&self, tool: &str) -> bool {
+        let names = |list: &[String]| list.iter().any(|name| name.trim() == tool.trim());
+        self.enabled_tools.as_deref().is_none_or(names) && !names(&self.disabled_tools)
+    }
+
+    /// Sets the timeout, and keeps `max_time` from cutting a longer one short.
+    pub(super) fn set_timeout(&mut self, timeout: Duration) {
+        self.timeout = timeout;
+        self.max_time = self.max_time.max(timeout);
+    }
+}
+
+/// How to reach a server. `Debug` leaves out whatever may be a secret.
+#[derive(Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Transport {
+    /// A child process.
+    Stdio {
+        /// An absolute path, or a bare name to find on `PATH`.
+        command: String,
+        /// Its arguments.
+        args: Vec<String>,
+        /// The variables that the file sets or forwards. The gateway adds the base ones.
+        env: BTreeMap<String, String>,
+        /// Whether it also gets the rest of the gateway's environment.
+        inherit_env: bool,
+        /// Where it runs, if not where the gateway does.
+        cwd: Option<PathBuf>,
+    },
+    /// Streamable HTTP, or the older HTTP with server-sent events.
+    Http {
+        /// The instances of the server; at least one.
+        urls: Vec<String>,
+        /// Headers for every request, each valid in HTTP.
+        headers: Vec<(String, String)>,
+    },
+    /// The entry is wrong or needs a variable that is not set, so the server is down.
+    Unusable {
+        /// The cause, the file and line, and the fix.
+        reason: String,
+    },
+}
+
+impl fmt::Debug for Transport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Stdio { command, args, env, inherit_env, cwd } => f
+                .debug_struct("Stdio")
+                .field("command", command)
+                .field("args", &format_args!("<{} hidden>", args.len()))
+                .field("env", &env.keys())
+                .field("inherit_env", inherit_env)
+                .field("cwd", cwd)
+                .finish(),
+            Self::Http { urls, headers } => {
+                // Hosted servers put keys in the path as well as in the query.
+                let urls = urls.iter().filter_map(|url| Url::parse(url).ok());
+                let origins: Vec<_> = urls.map(|url| url.origin().ascii_serialization()).collect();
+                let names: Vec<_> = headers.iter().map(|(name, _)| name).collect();
+                f.debug_struct("Http").field("origins", &origins).field("headers", &names).finish()
+            }
+            Self::Unusable { reason } => {
+                f.debug_struct("Unusable").field("reason", reason).finish()
+            }
+        }
+    }
+}

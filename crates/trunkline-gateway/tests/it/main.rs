@@ -1,0 +1,11 @@
+//! The gateway's tests, through its public API.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod config_clients;
+mod config_errors;
+mod config_imports;
+mod config_machine;
+mod config_native;
+mod config_state;
+mod config_variables;
