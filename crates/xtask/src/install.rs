@@ -1,0 +1,112 @@
+//! Installs the pinned third-party programs of `interop/pins/` under `target/installed/`.
+//!
+//! Each pin file gets a directory of its own, which is installed again only when the file changes.
+
+use std::env;
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use crate::process::run;
+use crate::workspace::{empty_dir, read, source, target};
+
+pub(crate) const NODE_PEERS: Pins = Pins::Npm("peers");
+pub(crate) const PYTHON_PEERS: Pins = Pins::Pip("peers");
+pub(crate) const AGENTS: Pins = Pins::Npm("agents");
+pub(crate) const NODE_LINTERS: Pins = Pins::Npm("linters");
+pub(crate) const PYTHON_LINTERS: Pins = Pins::Pip("linters");
+
+/// A file that lists one package and its exact version a line.
+#[derive(Clone, Copy)]
+pub(crate) enum Pins {
+    Npm(&'static str),
+    Pip(&'static str),
+}
+
+impl Pins {
+    pub(crate) fn install(self) -> Result<()> {
+        let (name, dir) = (self.file_name(), self.dir()?);
+        let pins = read(source("interop/pins").join(&name))?;
+        fs::create_dir_all(target("installed")?)?;
+        let lock = File::create(dir.with_added_extension("lock"))?;
+        lock.lock()?;
+        // The stamp is written last, so that an interrupted install is done again.
+        let stamp = dir.join("pins");
+        if read(&stamp).is_ok_and(|installed| installed == pins) {
+            return Ok(());
+        }
+        eprintln!("installing {name}");
+        empty_dir(&dir)?;
+        run(self.installer()?.args(pins.lines()))
+            .with_context(|| format!("installing interop/pins/{name}"))?;
+        Ok(fs::write(stamp, pins)?)
+    }
+
+    /// Prepares the empty directory, and returns the command that installs packages into it.
+    fn installer(self) -> Result<Command> {
+        let dir = self.dir()?;
+        let mut installer;
+        match self {
+            Self::Npm(_) => {
+                installer = Command::new("npm");
+                installer.args(["install", "--no-audit", "--no-fund", "--loglevel=error"]);
+                installer.arg("--prefix").arg(dir);
+            }
+            Self::Pip(_) => {
+                run(Command::new("python3").args(["-m", "venv"]).arg(dir))?;
+                installer = Command::new(self.program("pip")?);
+                installer.args(["install", "--quiet", "--disable-pip-version-check"]);
+            }
+        }
+        Ok(installer)
+    }
+
+    pub(crate) fn dir(self) -> Result<PathBuf> {
+        Ok(target("installed")?.join(self.file_name()))
+    }
+
+    pub(crate) fn program(self, name: &str) -> Result<PathBuf> {
+        Ok(self.bin_dir()?.join(name))
+    }
+
+    fn bin_dir(self) -> Result<PathBuf> {
+        Ok(self.dir()?.join(match self {
+            Self::Npm(_) => "node_modules/.bin",
+            Self::Pip(_) => "bin",
+        }))
+    }
+
+    fn file_name(self) -> String {
+        match self {
+            Self::Npm(name) => format!("{name}.npm"),
+            Self::Pip(name) => format!("{name}.pip"),
+        }
+    }
+}
+
+/// Installs the official SDKs, the public servers and the conformance suite.
+pub(crate) fn peers() -> Result<()> {
+    NODE_PEERS.install()?;
+    PYTHON_PEERS.install()?;
+    let scripts = typescript_dir()?;
+    empty_dir(&scripts)?;
+    for entry in fs::read_dir(source("interop/typescript"))? {
+        let entry = entry?;
+        fs::copy(entry.path(), scripts.join(entry.file_name()))?;
+    }
+    Ok(())
+}
+
+/// The copy of `interop/typescript/`. Node and tsc look for packages in a script's ancestors.
+pub(crate) fn typescript_dir() -> Result<PathBuf> {
+    Ok(NODE_PEERS.dir()?.join("typescript"))
+}
+
+/// A `PATH` on which the pinned Node comes before the system's.
+pub(crate) fn search_path() -> Result<OsString> {
+    let system = env::var_os("PATH").unwrap_or_default();
+    Ok(env::join_paths([NODE_PEERS.bin_dir()?].into_iter().chain(env::split_paths(&system)))?)
+}

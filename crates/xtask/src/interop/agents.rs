@@ -1,0 +1,69 @@
+//! Claude Code and Codex, steered by a scripted model, call `add` on the `demo` sample.
+
+use std::process::Command;
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::Check;
+use super::sandbox::{Sandbox, argv, built};
+use crate::install::{AGENTS, PYTHON_PEERS};
+use crate::workspace::source;
+
+pub(super) fn checks() -> Vec<Check> {
+    let for_agent = |agent: &'static str| {
+        let check = |route, run: fn(&Sandbox, &str) -> Result<String>| {
+            Check::new(format!("agent/{agent}/{route}"), move |sandbox| run(sandbox, agent))
+        };
+        [
+            check("direct/stdio", direct_stdio),
+            check("direct/http", direct_http),
+            check("gateway/stdio", gateway_stdio),
+            check("gateway/http", gateway_http),
+        ]
+    };
+    ["claude", "codex"].into_iter().flat_map(for_agent).collect()
+}
+
+fn direct_stdio(sandbox: &Sandbox, agent: &str) -> Result<String> {
+    add(sandbox, agent, "add", "--", argv(built("trunkline")?.args(["sample", "demo"])))
+}
+
+fn direct_http(sandbox: &Sandbox, agent: &str) -> Result<String> {
+    let demo = sandbox.listen("demo", built("trunkline")?.args(["sample", "demo"]))?;
+    let answer = add(sandbox, agent, "add", "--url", vec![demo.url()])?;
+    demo.stop()?;
+    Ok(answer)
+}
+
+// With no configuration, the gateway serves the samples.
+fn gateway_stdio(sandbox: &Sandbox, agent: &str) -> Result<String> {
+    add(sandbox, agent, "demo__add", "--", argv(sandbox.gateway()?.arg("--stdio")))
+}
+
+fn gateway_http(sandbox: &Sandbox, agent: &str) -> Result<String> {
+    let gateway = sandbox.listen_until_ready(&mut sandbox.gateway()?)?;
+    let answer = add(sandbox, agent, "demo__add", "--url", vec![gateway.url()])?;
+    gateway.stop()?;
+    Ok(answer)
+}
+
+/// The runner fails unless the call succeeded and its result reached the model.
+fn add(
+    sandbox: &Sandbox,
+    agent: &str,
+    tool: &str,
+    target_flag: &str,
+    target: Vec<String>,
+) -> Result<String> {
+    let script =
+        json!([{ "call": tool, "arguments": { "a": 19, "b": 23 } }, { "say": "{result}" }]);
+    let mut runner = Command::new(PYTHON_PEERS.program("python")?);
+    runner.arg(source("interop/python/run_agent.py")).arg(agent);
+    runner.arg("--bin").arg(AGENTS.program(agent)?);
+    runner.arg("--script").arg(sandbox.write("script.json", script)?);
+    runner.arg("--log").arg(sandbox.path("model-requests.jsonl"));
+    runner.args(["--expect", "42", target_flag]).args(target);
+    let answer = sandbox.output("agent", &mut runner)?;
+    Ok(format!("the model saw {}", answer.lines().last().unwrap_or_default()))
+}

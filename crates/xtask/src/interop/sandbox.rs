@@ -1,0 +1,140 @@
+//! Where one check runs: a fresh directory, a clean environment, and namespaces of its own.
+//!
+//! The network namespace has only loopback, since some peers listen on every interface and others
+//! would call home. In the process namespace a leaked process can't hide, and ends with the check.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::Duration;
+use std::{env, fs};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::install;
+use crate::process::{self, Process, wait_for};
+use crate::workspace::{empty_dir, read, target};
+
+const CHECK_LIMIT: Duration = Duration::from_secs(300);
+
+/// How long a process that was told to end may take to do so.
+const EXIT_LIMIT: Duration = Duration::from_secs(10);
+
+/// The shell stays as process 1, to reap orphans as a real system would.
+const INIT: &str = r#"ip link set lo up && "$@"; exit $?"#;
+
+pub(super) struct Sandbox {
+    dir: PathBuf,
+}
+
+impl Sandbox {
+    pub(super) fn of(check: &str) -> Result<Self> {
+        Ok(Self { dir: target("interop")?.join(check) })
+    }
+
+    /// Starts this program again inside the sandbox, and returns the check's summary.
+    pub(super) fn run_check(&self, check: &str) -> Result<String> {
+        empty_dir(&self.dir)?;
+        let mut unshare = Command::new("unshare");
+        unshare
+            .args(["--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child"])
+            .args(["sh", "-c", INIT, "init"])
+            .arg(env::current_exe()?)
+            .args(["isolated-check", check])
+            .current_dir(&self.dir)
+            .env_clear()
+            .env("HOME", &self.dir)
+            .env("PATH", install::search_path()?)
+            .env("PYTHONDONTWRITEBYTECODE", "1");
+        let logs = format!("logs: {}", self.dir.display());
+        let mut check = Process::start(&mut unshare, &self.path("check"))?;
+        let status = check.wait(CHECK_LIMIT).context(logs.clone())?;
+        ensure!(status.success(), "{}{logs}", check.stderr()?);
+        check.stdout()
+    }
+
+    pub(super) fn path(&self, name: &str) -> PathBuf {
+        self.dir.join(name)
+    }
+
+    pub(super) fn write(&self, name: &str, contents: impl ToString) -> Result<PathBuf> {
+        let path = self.path(name);
+        fs::write(&path, contents.to_string())?;
+        Ok(path)
+    }
+
+    /// Runs a command that must succeed, and returns its standard output.
+    pub(super) fn output(&self, log: &str, command: &mut Command) -> Result<String> {
+        process::output(command, &self.path(log))
+    }
+
+    /// Starts one of Trunkline's servers on a free port.
+    pub(super) fn listen(&self, log: &str, command: &mut Command) -> Result<HttpServer> {
+        let mut process =
+            Process::start(command.args(["--listen", "127.0.0.1:0"]), &self.path(log))?;
+        Ok(HttpServer { address: process.announced_address()?, process })
+    }
+
+    /// `trunkline serve`, with its state in the sandbox.
+    pub(super) fn gateway(&self) -> Result<Command> {
+        let mut gateway = built("trunkline")?;
+        gateway.args(["serve", "--state"]).arg(self.path("state"));
+        Ok(gateway)
+    }
+
+    /// Starts a gateway on a free port, and waits until it has tried all its servers.
+    pub(super) fn listen_until_ready(&self, gateway: &mut Command) -> Result<HttpServer> {
+        let mut server = self.listen("gateway", gateway)?;
+        server.process.wait_for_readyz(server.address)?;
+        Ok(server)
+    }
+}
+
+pub(super) struct HttpServer {
+    process: Process,
+    address: SocketAddr,
+}
+
+impl HttpServer {
+    pub(super) fn url(&self) -> String {
+        format!("http://{}/mcp", self.address)
+    }
+
+    pub(super) fn stop(self) -> Result<()> {
+        self.process.stop()
+    }
+}
+
+/// One of the workspace's binaries.
+pub(super) fn built(name: &str) -> Result<Command> {
+    Ok(Command::new(target("debug")?.join(name)))
+}
+
+/// A command's program and arguments, for a client that starts it.
+pub(super) fn argv(command: &Command) -> Vec<String> {
+    let words = [command.get_program()].into_iter().chain(command.get_args());
+    words.map(|word| word.display().to_string()).collect()
+}
+
+/// Fails if the namespace holds any process but its shell and this one.
+pub(super) fn ensure_alone() -> Result<()> {
+    if wait_for(EXIT_LIMIT, || Ok(other_processes()?.is_empty().then_some(())))?.is_none() {
+        bail!("processes were left running:\n{}", other_processes()?.join("\n"));
+    }
+    Ok(())
+}
+
+fn other_processes() -> Result<Vec<String>> {
+    let mut others = Vec::new();
+    for entry in fs::read_dir("/proc")? {
+        let entry = entry?;
+        let Ok(pid) = entry.file_name().to_string_lossy().parse::<u32>() else { continue };
+        // A process that ends meanwhile has no command line to read.
+        if ![1, std::process::id()].contains(&pid)
+            && let Ok(command_line) = read(entry.path().join("cmdline"))
+        {
+            others.push(format!("{pid} {}", command_line.replace('\0', " ")));
+        }
+    }
+    Ok(others)
+}

@@ -1,0 +1,45 @@
+//! `cargo xtask lint`: formatters, linters and type checkers for the source that isn't Rust.
+
+use std::process::Command;
+
+use anyhow::Result;
+
+use crate::install::{self, NODE_LINTERS, PYTHON_LINTERS, PYTHON_PEERS};
+use crate::process;
+use crate::workspace::{source, target};
+
+pub(crate) fn run() -> Result<()> {
+    install::peers()?; // the scripts are checked against the peers' own types
+    python()?;
+    typescript()?;
+    process::run(Command::new("shellcheck").arg(source(".ci/run")))
+}
+
+fn python() -> Result<()> {
+    PYTHON_LINTERS.install()?;
+    let linter = |name| -> Result<Command> {
+        let mut linter = Command::new(PYTHON_LINTERS.program(name)?);
+        linter.current_dir(source("interop/python"));
+        Ok(linter)
+    };
+    process::run(linter("ruff")?.args(["format", "--no-cache", "--diff"]))?;
+    process::run(linter("ruff")?.args(["check", "--no-cache"]))?;
+    process::run(
+        linter("mypy")?
+            .env("MYPY_CACHE_DIR", target("mypy")?)
+            .args([".", "--python-executable"])
+            .arg(PYTHON_PEERS.program("python")?),
+    )
+}
+
+fn typescript() -> Result<()> {
+    NODE_LINTERS.install()?;
+    let linter = |name| -> Result<Command> {
+        let mut linter = Command::new(NODE_LINTERS.program(name)?);
+        linter.env("PATH", install::search_path()?);
+        Ok(linter)
+    };
+    let scripts = source("interop/typescript");
+    process::run(linter("biome")?.args(["ci", "--error-on-warnings"]).current_dir(scripts))?;
+    process::run(linter("tsc")?.current_dir(install::typescript_dir()?))
+}

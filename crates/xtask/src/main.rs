@@ -1,0 +1,62 @@
+//! `cargo xtask`: the checks and measurements that need programs from outside the workspace.
+//!
+//! They rest on namespaces, `/proc` and CPU affinity. Elsewhere than on Linux this crate only says
+//! so, which keeps `cargo test --workspace` working there.
+
+#[cfg(target_os = "linux")]
+mod bench;
+#[cfg(target_os = "linux")]
+mod install;
+#[cfg(target_os = "linux")]
+mod interop;
+#[cfg(target_os = "linux")]
+mod lint;
+#[cfg(target_os = "linux")]
+mod process;
+#[cfg(target_os = "linux")]
+mod workspace;
+
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+
+fn main() -> ExitCode {
+    match run() {
+        Ok(status) => status,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+#[cfg(target_os = "linux")]
+fn run() -> Result<ExitCode> {
+    const USAGE: &str = "usage:
+  cargo xtask interop [--full] [FILTER...]   check against real clients, servers and the conformance suite
+  cargo xtask bench [FILTER...]              measure CPU time per request beside other servers
+  cargo xtask lint                           lint and type-check the Python, TypeScript and shell
+
+A FILTER selects the checks or cases whose name contains it.";
+
+    let args: Vec<String> = std::env::args().skip(1).collect();
+    let args: Vec<&str> = args.iter().map(String::as_str).collect();
+    let (flags, words): (Vec<&str>, Vec<&str>) = args.iter().partition(|arg| arg.starts_with('-'));
+    match (words.as_slice(), flags.as_slice()) {
+        (["interop", filters @ ..], [] | ["--full"]) => {
+            return interop::run(!flags.is_empty(), filters);
+        }
+        (["bench", filters @ ..], []) => bench::run(filters)?,
+        (["lint"], []) => lint::run()?,
+        // The second halves of `interop` and `bench`, which start this program again.
+        (["isolated-check", name], []) => interop::run_isolated(name)?,
+        (["measure", filters @ ..], []) => bench::measure(filters)?,
+        _ => bail!(USAGE),
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn run() -> Result<ExitCode> {
+    bail!("`cargo xtask` runs on Linux only")
+}

@@ -1,0 +1,179 @@
+//! Running other programs: to completion, or as a server that ends with its handle.
+//!
+//! Output goes to files, not pipes. A process that wrongly outlives its parent would hold a pipe
+//! open, and the files are there to read after a failure.
+
+use std::fs::File;
+use std::io::{Read, Write};
+use std::net::{SocketAddr, TcpStream};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::workspace::read;
+
+/// How long a server may take to start or stop, on a loaded machine.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Runs a command on this terminal, and fails if it does.
+pub(crate) fn run(command: &mut Command) -> Result<()> {
+    let status = command.status().with_context(|| cannot_start(command))?;
+    ensure!(status.success(), "{command:?} ended with {status}");
+    Ok(())
+}
+
+/// Runs a command, keeping its output in `LOG.out` and `LOG.err`, and returns the former.
+pub(crate) fn output(command: &mut Command, log: &Path) -> Result<String> {
+    let mut process = Process::start(command, log)?;
+    let status = process.child.wait()?;
+    ensure!(status.success(), "{} ended with {status}\n{}", process.name(), process.last_words()?);
+    process.stdout()
+}
+
+/// Polls until `probe` yields a value. `None` means that `limit` passed first.
+pub(crate) fn wait_for<T>(
+    limit: Duration,
+    mut probe: impl FnMut() -> Result<Option<T>>,
+) -> Result<Option<T>> {
+    let deadline = Instant::now() + limit;
+    loop {
+        let found = probe()?;
+        if found.is_some() || Instant::now() > deadline {
+            return Ok(found);
+        }
+        thread::sleep(Duration::from_millis(20));
+    }
+}
+
+/// A running program, which is killed when this is dropped.
+pub(crate) struct Process {
+    pub(crate) child: Child,
+    log: PathBuf,
+}
+
+impl Process {
+    /// Starts a command with no input, and its output in `LOG.out` and `LOG.err`.
+    pub(crate) fn start(command: &mut Command, log: &Path) -> Result<Self> {
+        command.stdin(Stdio::null()).stdout(File::create(log.with_added_extension("out"))?);
+        Self::spawn(command, log)
+    }
+
+    /// Starts a command whose standard input and output are pipes.
+    pub(crate) fn start_piped(command: &mut Command, log: &Path) -> Result<Self> {
+        Self::spawn(command.stdin(Stdio::piped()).stdout(Stdio::piped()), log)
+    }
+
+    fn spawn(command: &mut Command, log: &Path) -> Result<Self> {
+        command.stderr(File::create(log.with_added_extension("err"))?);
+        let child = command.spawn().with_context(|| cannot_start(command))?;
+        Ok(Self { child, log: log.to_owned() })
+    }
+
+    /// Waits for the server to print its URL, and returns the address in it.
+    pub(crate) fn announced_address(&mut self) -> Result<SocketAddr> {
+        self.wait_until("print its URL", |process| Ok(address_in(&process.stderr()?)))
+    }
+
+    /// Waits for a server that was told its address to accept connections.
+    pub(crate) fn wait_for_listener(&mut self, address: SocketAddr) -> Result<()> {
+        self.wait_until("listen", |_| Ok(TcpStream::connect(address).ok().map(drop)))
+    }
+
+    /// Waits until a gateway has tried all its servers.
+    pub(crate) fn wait_for_readyz(&mut self, address: SocketAddr) -> Result<()> {
+        self.wait_until("get ready", |_| Ok(is_ready(address)?.then_some(())))
+    }
+
+    /// Polls until `probe` yields a value, and gives up at once if the program ends.
+    fn wait_until<T>(
+        &mut self,
+        goal: &str,
+        probe: impl Fn(&Self) -> Result<Option<T>>,
+    ) -> Result<T> {
+        let found = wait_for(PATIENCE, || match self.child.try_wait()? {
+            Some(status) => bail!("it ended with {status}"),
+            None => probe(self),
+        });
+        let why = match found {
+            Ok(Some(value)) => return Ok(value),
+            Ok(None) => format!("{PATIENCE:?} passed"),
+            Err(error) => format!("{error:#}"),
+        };
+        bail!("{} didn't {goal}: {why}\n{}", self.name(), self.last_words()?)
+    }
+
+    /// Waits for the program to end by itself.
+    pub(crate) fn wait(&mut self, limit: Duration) -> Result<ExitStatus> {
+        wait_for(limit, || Ok(self.child.try_wait()?))?
+            .with_context(|| format!("{} still runs after {limit:?}", self.name()))
+    }
+
+    /// Sends SIGTERM to a server that must still be running, and waits for it to end.
+    pub(crate) fn stop(mut self) -> Result<()> {
+        if let Some(status) = self.child.try_wait()? {
+            bail!("{} ended early with {status}\n{}", self.name(), self.last_words()?);
+        }
+        kill_process(Pid::from_child(&self.child), Signal::TERM)?;
+        self.wait(PATIENCE).map(drop)
+    }
+
+    pub(crate) fn stdout(&self) -> Result<String> {
+        read(self.log.with_added_extension("out"))
+    }
+
+    pub(crate) fn stderr(&self) -> Result<String> {
+        read(self.log.with_added_extension("err"))
+    }
+
+    fn name(&self) -> String {
+        self.log.file_name().unwrap_or_default().display().to_string()
+    }
+
+    fn last_words(&self) -> Result<String> {
+        // A piped program has no file for its standard output.
+        let output = self.stdout().unwrap_or_default() + &self.stderr()?;
+        let lines: Vec<&str> = output.lines().collect();
+        Ok(lines[lines.len().saturating_sub(25)..].join("\n"))
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+fn is_ready(address: SocketAddr) -> Result<bool> {
+    let mut stream = TcpStream::connect(address)?;
+    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.write_all(format!("GET /readyz HTTP/1.1\r\nHost: {address}\r\n\r\n").as_bytes())?;
+    let mut status = [0; 12];
+    stream.read_exact(&mut status)?;
+    Ok(status.ends_with(b" 200"))
+}
+
+fn cannot_start(command: &Command) -> String {
+    format!("can't start {}: is it installed or built?", command.get_program().display())
+}
+
+/// The address in the first `http://ADDRESS/mcp`.
+fn address_in(text: &str) -> Option<SocketAddr> {
+    text.split_once("http://")?.1.split_once("/mcp")?.0.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_half_written_url_is_not_an_address() {
+        assert_eq!(address_in("listening on http://127.0.0.1:40"), None);
+        let both = "on http://127.0.0.1:4012/mcp\nand http://127.0.0.1:1/mcp/demo";
+        assert_eq!(address_in(both), Some(SocketAddr::from(([127, 0, 0, 1], 4012))));
+    }
+}

@@ -1,0 +1,38 @@
+"""Makes calls with the official Python client, and prints what came back as JSON.
+
+    client.py JOB_FILE
+
+The job is {"era", "server": {"url"} or {"command", "args"}, "calls": [{"name", "arguments"}]}.
+The caller judges the output: {"protocolVersion", "tools": [NAME], "results": [RESULT]}.
+"""
+
+import asyncio
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+from mcp import Client, StdioServerParameters
+
+# "auto" probes the server. Naming the modern revision would adopt it unasked, and prove nothing.
+MODES = {"modern": "auto", "legacy": "legacy"}
+
+
+async def run(job: dict[str, Any]) -> dict[str, Any]:
+    server = job["server"].get("url") or StdioServerParameters(**job["server"])
+    async with Client(server, mode=MODES[job["era"]]) as client:
+        page = await client.list_tools()
+        tools = list(page.tools)
+        while page.next_cursor is not None:
+            page = await client.list_tools(cursor=page.next_cursor)
+            tools += page.tools
+        results = [await client.call_tool(c["name"], c["arguments"]) for c in job["calls"]]
+        return {
+            "protocolVersion": client.protocol_version,
+            "tools": [tool.name for tool in tools],
+            "results": [result.model_dump(mode="json", by_alias=True) for result in results],
+        }
+
+
+if __name__ == "__main__":
+    print(json.dumps(asyncio.run(run(json.loads(Path(sys.argv[1]).read_bytes())))))
