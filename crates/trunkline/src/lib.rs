@@ -1,32 +1,24 @@
 //! Model Context Protocol servers and clients.
 
+pub mod client;
+pub mod endpoint;
+mod error;
+mod legacy;
 mod limits;
+pub mod model;
+mod outcome;
+pub mod schema;
+mod seal;
+pub mod server;
+mod task;
+mod transport;
+pub mod wire;
+
+pub use error::{Error, Result};
+pub use legacy::Era;
 pub use limits::Limits;
-
-/// What a server may ask of a client in the middle of a call.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum AskKind {
-    /// The user fills in a form.
-    Form,
-    /// The user visits a page.
-    Url,
-    /// The client's model writes a message.
-    Sampling,
-    /// The client names the directories that it works in.
-    Roots,
-}
-
-/// How a peer opens a conversation.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Era {
-    /// Either.
-    #[default]
-    Auto,
-    /// No handshake.
-    Modern,
-    /// With `initialize`.
-    Legacy,
-}
+pub use model::{Answer, Ask, AskKind, Tool};
+pub use outcome::Outcome;
+pub use seal::Sealer;
+pub use server::{Args, Context, Json, Server, State, ToolError, ToolResult};
+pub use transport::{Frontend, Program};

@@ -1,0 +1,109 @@
+//! A server of any era, at the far end of any transport, as an endpoint.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{Instant, timeout_at};
+
+use crate::endpoint::{BoxFuture, Caller, Endpoint};
+use crate::legacy::outbound::{Established, Terms};
+use crate::model::Discovery;
+use crate::wire::{Reply, Request, method};
+use crate::{Era, Error, Outcome, Result};
+
+/// A connection to a server. It answers modern requests, whichever era the server speaks, and
+/// leaves asks and caching to its user. Clones share it, and dropping the last one closes it.
+#[derive(Clone)]
+pub struct Connection(pub(super) Arc<Inner>);
+
+pub(super) struct Inner {
+    pub(super) server: Established,
+    pub(super) terms: Terms,
+    patience: Patience,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Patience {
+    pub(super) timeout: Duration,
+    pub(super) max_time: Duration,
+}
+
+impl Connection {
+    /// What the server said about itself on connecting.
+    pub fn discovery(&self) -> &Discovery {
+        &self.0.server.discovery
+    }
+
+    /// The era that the server speaks.
+    pub fn era(&self) -> Era {
+        self.0.server.era()
+    }
+
+    /// The revision that the server speaks.
+    pub fn version(&self) -> &'static str {
+        self.0.server.version
+    }
+
+    /// Completes, with the reason, when no further call can succeed, as when a process has exited.
+    pub async fn closed(&self) -> Error {
+        self.0.server.remote.closed().await
+    }
+
+    /// Ends the connection, and waits until its processes are gone.
+    pub async fn close(&self) {
+        self.0.server.remote.close().await;
+    }
+
+    pub(super) fn new(server: Established, terms: Terms, patience: Patience) -> Self {
+        Self(Arc::new(Inner { server, terms, patience }))
+    }
+
+    async fn call_in_time(&self, request: Request, caller: Caller) -> Result<Reply> {
+        let Inner { server, terms: Terms { label, .. }, patience: Patience { timeout, max_time } } =
+            &*self.0;
+        let started = Instant::now();
+        let (mut quiet_until, end) = (started + *timeout, started + *max_time);
+        let mut call = server.remote.call(request, caller.clone());
+        let message = loop {
+            if let Ok(result) = timeout_at(quiet_until.min(end), &mut call).await {
+                return result;
+            }
+            match caller.last_progress().map(|at| at + *timeout) {
+                _ if quiet_until >= end => {
+                    break format!("{label} didn't finish within {max_time:?} (max_time)");
+                }
+                Some(renewed) if renewed > quiet_until => quiet_until = renewed,
+                _ => {
+                    break format!(
+                        "{label} sent neither an answer nor progress for {timeout:?} (timeout)"
+                    );
+                }
+            }
+        };
+        Err(Error::new(Outcome::OutcomeUnknown, message))
+    }
+}
+
+impl Endpoint for Connection {
+    fn call(&self, mut request: Request, caller: Caller) -> BoxFuture<'_, Result<Reply>> {
+        request.meta.client = Some(self.0.terms.client.clone());
+        if request.method() == method::LISTEN {
+            return self.0.server.remote.call(request, caller);
+        }
+        let names_something = request.may_ask();
+        Box::pin(async move {
+            let result = self.call_in_time(request, caller).await;
+            result.map_err(|error| if names_something { error.refined() } else { error })
+        })
+    }
+}
+
+impl fmt::Debug for Connection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Connection")
+            .field("to", &self.0.terms.label)
+            .field("version", &self.version())
+            .finish()
+    }
+}

@@ -1,0 +1,107 @@
+//! The choices that are made before connecting.
+
+use std::time::Duration;
+
+use super::connection::Patience;
+use super::{Connection, Target};
+use crate::legacy::outbound::Terms;
+use crate::model::Capabilities;
+use crate::wire::Object;
+use crate::{Era, Limits, Result};
+
+/// Longer than any program runs, and short enough to add to any instant.
+const FOREVER: Duration = Duration::from_secs(10 * 365 * 86_400);
+
+/// Opens [`Connection`]s to one server.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Connector {
+    pub(super) target: Target,
+    pub(super) terms: Terms,
+    pub(super) patience: Patience,
+}
+
+impl Connector {
+    /// Detects the server's era, and declares no capabilities.
+    pub fn new(target: impl Into<Target>) -> Self {
+        let target = target.into();
+        let terms = Terms {
+            label: "the server".into(),
+            era: Era::Auto,
+            capabilities: Capabilities::default(),
+            client: Object::new()
+                .with("name", "trunkline")
+                .with("version", env!("CARGO_PKG_VERSION"))
+                .into(),
+            limits: Limits::default(),
+            shared: false,
+            startup_timeout: Duration::from_secs(120),
+        };
+        let patience =
+            Patience { timeout: Duration::from_secs(120), max_time: Duration::from_secs(3600) };
+        let shown = target.shown.clone();
+        let connector = Self { target, terms, patience };
+        if shown.is_empty() { connector } else { connector.name(&shown) }
+    }
+
+    /// What errors call the server. The default is its command or its URL.
+    pub fn name(mut self, name: &str) -> Self {
+        self.terms.label = format!("server {name:?}").into();
+        self
+    }
+
+    /// Speaks one era only.
+    pub fn era(mut self, era: Era) -> Self {
+        self.terms.era = era;
+        self
+    }
+
+    /// What is declared when connecting and listing. Any other request carries its own.
+    pub fn capabilities(mut self, capabilities: Capabilities) -> Self {
+        self.terms.capabilities = capabilities;
+        self
+    }
+
+    /// What the client calls itself.
+    pub fn info(mut self, name: &str, version: &str) -> Self {
+        self.terms.client = Object::new().with("name", name).with("version", version).into();
+        self
+    }
+
+    /// Replaces the default limits.
+    pub fn limits(mut self, limits: Limits) -> Self {
+        self.terms.limits = limits;
+        self
+    }
+
+    /// Lets all principals share one process or session of a legacy server, which is then offered
+    /// no asks. By default each has their own.
+    pub fn shared(mut self, shared: bool) -> Self {
+        self.terms.shared = shared;
+        self
+    }
+
+    /// How long a call may go without progress. Default: 2 minutes.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.patience.timeout = timeout.min(FOREVER);
+        self
+    }
+
+    /// How long a call may take, whatever its progress. Default: 1 hour.
+    pub fn max_time(mut self, max_time: Duration) -> Self {
+        self.patience.max_time = max_time.min(FOREVER);
+        self
+    }
+
+    /// How long the server may take to start and answer. Default: 2 minutes.
+    pub fn startup_timeout(mut self, timeout: Duration) -> Self {
+        self.terms.startup_timeout = timeout;
+        self
+    }
+
+    /// Starts or reaches the server, and learns what it offers.
+    pub async fn connect(&self) -> Result<Connection> {
+        let established = Box::pin(self.target.establish(&self.terms)).await?;
+        Ok(Connection::new(established, self.terms.clone(), self.patience))
+    }
+}

@@ -1,0 +1,113 @@
+//! Telling many subscribers of changes, without waiting for the slowest.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use super::Caller;
+use crate::Result;
+use crate::model::{Change, Filter};
+use crate::wire::Reply;
+
+/// Distinct changes that may wait for one subscriber. Only resources below a subscribed one can add up so far.
+const BACKLOG: usize = 10_000;
+
+/// The subscribers of one endpoint. Clones share them.
+///
+/// A change that a subscriber hasn't read yet isn't queued for it a second time, so one that falls
+/// behind holds up nobody and misses no news.
+#[derive(Debug, Clone, Default)]
+pub struct Changes(Arc<Mutex<Subscribers>>);
+
+#[derive(Debug, Default)]
+struct Subscribers {
+    next_key: u64,
+    all: HashMap<u64, Subscriber>,
+}
+
+#[derive(Debug)]
+struct Subscriber {
+    filter: Filter,
+    in_order: VecDeque<Change>,
+    unread: HashSet<Change>,
+    arrived: Arc<Notify>,
+}
+
+impl Changes {
+    /// Tells the subscribers who asked for this change.
+    pub fn announce(&self, change: Change) {
+        for subscriber in self.0.lock().all.values_mut() {
+            if subscriber.filter.admits(&change)
+                && subscriber.unread.len() < BACKLOG + subscriber.filter.uris.len()
+                && subscriber.unread.insert(change.clone())
+            {
+                subscriber.in_order.push_back(change.clone());
+                subscriber.arrived.notify_one();
+            }
+        }
+    }
+
+    /// Subscribes, from now until the [`Watch`] is dropped.
+    pub fn watch(&self, filter: Filter) -> Watch {
+        let arrived = Arc::new(Notify::new());
+        let (in_order, unread) = Default::default();
+        let mut subscribers = self.0.lock();
+        let key = subscribers.next_key;
+        subscribers.next_key += 1;
+        subscribers
+            .all
+            .insert(key, Subscriber { filter, in_order, unread, arrived: arrived.clone() });
+        Watch { changes: self.clone(), key, arrived }
+    }
+
+    /// Answers `subscriptions/listen`: acknowledges `filter`, then relays changes until dropped.
+    pub async fn listen(&self, filter: Filter, caller: &Caller) -> Result<Reply> {
+        let acknowledgement = filter.acknowledgement();
+        let mut watch = self.watch(filter);
+        caller.notify(acknowledgement).await;
+        watch.relay(caller).await
+    }
+}
+
+/// One subscription to [`Changes`].
+#[derive(Debug)]
+pub struct Watch {
+    changes: Changes,
+    key: u64,
+    arrived: Arc<Notify>,
+}
+
+impl Watch {
+    /// The next change. Dropping this future loses nothing.
+    pub async fn next(&mut self) -> Change {
+        loop {
+            if let Some(change) = self.pop() {
+                return change;
+            }
+            self.arrived.notified().await;
+        }
+    }
+
+    /// Sends every change to `caller`. It never returns.
+    pub async fn relay<T>(&mut self, caller: &Caller) -> T {
+        loop {
+            caller.notify(self.next().await.into()).await;
+        }
+    }
+
+    fn pop(&self) -> Option<Change> {
+        let mut subscribers = self.changes.0.lock();
+        let subscriber = subscribers.all.get_mut(&self.key)?;
+        let change = subscriber.in_order.pop_front()?;
+        subscriber.unread.remove(&change);
+        Some(change)
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        self.changes.0.lock().all.remove(&self.key);
+    }
+}

@@ -1,0 +1,89 @@
+//! Asks, put to a legacy client as requests of the server's own.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+
+use crate::endpoint::Caller;
+use crate::model::{Answer, Ask};
+use crate::transport::multiplexer::number;
+use crate::wire::{Id, Notification, Reply, excerpt};
+use crate::{Error, Outcome, Result, seal};
+
+#[derive(Debug)]
+pub(super) struct Questions {
+    /// `None` once the client is gone.
+    open: Mutex<Option<HashMap<u64, oneshot::Sender<Result<Reply>>>>>,
+    next_id: AtomicU64,
+    patience: Duration,
+}
+
+impl Questions {
+    pub(super) fn new(patience: Duration) -> Result<Self> {
+        // An adopted session must not take an answer to its predecessor's question for its own.
+        // Some clients hold an id in 32 signed bits.
+        let first_id = u32::from_be_bytes(seal::random()?) >> 2;
+        Ok(Self {
+            open: Mutex::new(Some(HashMap::new())),
+            next_id: u64::from(first_id + 1).into(),
+            patience,
+        })
+    }
+
+    /// Sends the ask on its call's stream, and waits for the response.
+    pub(super) async fn put(&self, ask: Ask, caller: &Caller) -> Result<Answer> {
+        let gone = || Error::new(Outcome::Cancelled, "The client left without answering");
+        let id = self.next_id.fetch_add(1, Ordering::Relaxed);
+        let (sender, response) = oneshot::channel();
+        self.open.lock().as_mut().ok_or_else(gone)?.insert(id, sender);
+        let _open = Open { questions: self, id };
+        let (method, is_for_the_user) = (ask.method(), ask.is_for_the_user());
+        caller
+            .notify(Notification { method: method.into(), params: ask.params, id: Some(id.into()) })
+            .await;
+        let Ok(response) = tokio::time::timeout(self.patience, response).await else {
+            caller.notify(Notification::cancelled(id.into())).await;
+            let limit = self.patience;
+            let message =
+                format!("{method} had no answer in {limit:?}, the limit (state_lifetime)");
+            return Err(Error::new(Outcome::InputRequired, message));
+        };
+        match response.map_err(|_| gone())? {
+            Ok(reply) => Ok(Answer(reply.into())),
+            // An answer can't be an error any more. The nearest is a dismissed question.
+            Err(_) if is_for_the_user => Ok(Answer::cancel()),
+            Err(error) => {
+                let message = format!("The client refused {method}: {}", excerpt(error.message()));
+                Err(Error::new(Outcome::Denied, message))
+            }
+        }
+    }
+
+    pub(super) fn settle(&self, id: Option<Id>, response: Result<Reply>) {
+        if let Some(waiting) = id.as_ref().and_then(number).and_then(|id| self.close(id)) {
+            let _gone = waiting.send(response);
+        }
+    }
+
+    pub(super) fn end(&self) {
+        self.open.lock().take();
+    }
+
+    fn close(&self, id: u64) -> Option<oneshot::Sender<Result<Reply>>> {
+        self.open.lock().as_mut()?.remove(&id)
+    }
+}
+
+struct Open<'a> {
+    questions: &'a Questions,
+    id: u64,
+}
+
+impl Drop for Open<'_> {
+    fn drop(&mut self) {
+        self.questions.close(self.id);
+    }
+}

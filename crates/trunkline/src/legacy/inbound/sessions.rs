@@ -1,0 +1,108 @@
+//! Sessions over HTTP. An id is a sealed token that holds what `initialize` said, so whichever
+//! instance gets it can go on, and forgetting a session costs only its subscriptions and log level.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use parking_lot::RwLock;
+
+use super::hello::Hello;
+use super::session::{Session, State};
+use crate::endpoint::{Caller, Principal};
+use crate::transport::exchange::Running;
+use crate::wire::{Raw, Reply, Request};
+use crate::{Frontend, Result, seal};
+
+/// Sessions remembered beyond those in use. At twice as many, the longest idle are forgotten.
+const KEPT_IDLE: usize = 4096;
+
+#[derive(Debug)]
+pub(crate) struct Sessions {
+    frontend: Arc<Frontend>,
+    table: RwLock<Table>,
+    clock: AtomicU64,
+}
+
+#[derive(Debug, Default)]
+struct Table {
+    entries: HashMap<String, Entry>,
+    added_since_sweep: usize,
+}
+
+#[derive(Debug)]
+struct Entry {
+    state: Arc<State>,
+    owner: Principal,
+    last_used: AtomicU64,
+}
+
+impl Sessions {
+    pub(crate) fn new(frontend: Arc<Frontend>) -> Self {
+        Self { frontend, table: RwLock::default(), clock: AtomicU64::new(0) }
+    }
+
+    /// Answers `initialize`, and gives the new session's id.
+    pub(crate) async fn open(
+        &self,
+        request: Request,
+        principal: Principal,
+    ) -> Result<(Reply, String)> {
+        let hello = Hello::read(request.params(), self.frontend.era)?;
+        let said = Raw::from(hello.to_params());
+        let id = self.frontend.sealer.seal(&binding(&principal), said.json().as_bytes())?;
+        let session =
+            Session::new(self.frontend.clone(), hello, principal.clone(), Running::default())?;
+        Ok((session.greet(Caller::new(principal)).await?, id))
+    }
+
+    /// The session with this id, unless the id is forged or another principal's.
+    pub(crate) fn find(&self, id: &str, principal: &Principal) -> Option<Session> {
+        let now = self.clock.fetch_add(1, Ordering::Relaxed);
+        if let Some(entry) = self.table.read().entries.get(id) {
+            return entry.visit(principal, now);
+        }
+        let said = String::from_utf8(self.frontend.sealer.open(&binding(principal), id)?).ok()?;
+        let hello = Hello::read(&Raw::parse(&said).ok()?.object()?, self.frontend.era).ok()?;
+        let session =
+            Session::new(self.frontend.clone(), hello, principal.clone(), Running::default());
+        let entry =
+            Entry { state: session.ok()?.state, owner: principal.clone(), last_used: now.into() };
+        let mut table = self.table.write();
+        table.make_room();
+        table.entries.entry(id.to_owned()).or_insert(entry).visit(principal, now)
+    }
+}
+
+impl Table {
+    fn make_room(&mut self) {
+        self.added_since_sweep += 1;
+        if self.added_since_sweep < KEPT_IDLE {
+            return;
+        }
+        self.added_since_sweep = 0;
+        let mut idle: Vec<u64> = self.entries.values().filter_map(Entry::idle_since).collect();
+        idle.sort_unstable();
+        if let Some(&oldest_kept) = idle.iter().nth_back(KEPT_IDLE) {
+            self.entries.retain(|_, entry| entry.idle_since().is_none_or(|it| it >= oldest_kept));
+        }
+    }
+}
+
+impl Entry {
+    fn visit(&self, principal: &Principal, now: u64) -> Option<Session> {
+        (self.owner.name() == principal.name()).then(|| {
+            self.last_used.store(now, Ordering::Relaxed);
+            Session { state: self.state.clone(), principal: principal.clone() }
+        })
+    }
+
+    /// A running call and an open stream each hold the state.
+    fn idle_since(&self) -> Option<u64> {
+        (Arc::strong_count(&self.state) == 1).then(|| self.last_used.load(Ordering::Relaxed))
+    }
+}
+
+fn binding(principal: &Principal) -> [u8; 32] {
+    seal::digest(&[b"legacy session", principal.name().as_bytes()])
+}

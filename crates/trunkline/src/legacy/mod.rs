@@ -1,0 +1,120 @@
+//! The revisions that open with `initialize`. Nothing outside this module knows how they differ.
+//!
+//! [`inbound`] makes a legacy client look modern to an endpoint, and [`outbound`] makes a legacy
+//! server look like a modern endpoint.
+
+pub(crate) mod inbound;
+pub(crate) mod outbound;
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use inbound::OlderTools;
+
+use crate::transport::link::Stray;
+use crate::wire::{Id, Message, Notification, Reply, Request, excerpt, method};
+use crate::{Error, Result};
+
+/// Newest first. They are dates, so they compare as text.
+pub(crate) const VERSIONS: [&str; 4] = [NEWEST, STRUCTURED, BATCHING, "2024-11-05"];
+const NEWEST: &str = "2025-11-25";
+/// The first revision with structured content and resource links.
+const STRUCTURED: &str = "2025-06-18";
+/// The only revision with batches, and the first with audio.
+const BATCHING: &str = "2025-03-26";
+
+pub(crate) const INITIALIZE: &str = "initialize";
+const INITIALIZED: &str = "notifications/initialized";
+const PING: &str = "ping";
+const SET_LEVEL: &str = "logging/setLevel";
+const SUBSCRIBE: &str = "resources/subscribe";
+const UNSUBSCRIBE: &str = "resources/unsubscribe";
+
+const RESOURCE_NOT_FOUND: i64 = -32002;
+const URL_ELICITATION_REQUIRED: i64 = -32042;
+
+/// How a peer opens a conversation.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Era {
+    /// Whichever the peer speaks.
+    #[default]
+    Auto,
+    /// Revision 2026-07-28: each request stands on its own.
+    Modern,
+    /// The revisions from 2024-11-05 to 2025-11-25, which open with `initialize`.
+    Legacy,
+}
+
+impl fmt::Display for Era {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Auto => "auto",
+            Self::Modern => "modern",
+            Self::Legacy => "legacy",
+        })
+    }
+}
+
+impl FromStr for Era {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let era =
+            [Self::Auto, Self::Modern, Self::Legacy].into_iter().find(|it| it.to_string() == name);
+        era.ok_or_else(|| {
+            Error::protocol(format!(
+                "{:?} is not an era: use auto, modern or legacy",
+                excerpt(name)
+            ))
+        })
+    }
+}
+
+/// Whether this is one of the legacy revisions.
+pub(crate) fn is_older(version: &str) -> bool {
+    known(version).is_some()
+}
+
+fn known(version: &str) -> Option<&'static str> {
+    VERSIONS.into_iter().find(|known| *known == version)
+}
+
+/// Whether only the legacy revisions have this request.
+pub(crate) fn was_removed(method: &str) -> bool {
+    matches!(
+        method,
+        INITIALIZE | PING | SET_LEVEL | SUBSCRIBE | UNSUBSCRIBE | "tasks/list" | "tasks/result"
+    )
+}
+
+/// `initialize` must not be cancelled, and a server that ignored the probe doesn't know its id.
+pub(crate) fn may_cancel(method: &str) -> bool {
+    !matches!(method, INITIALIZE | method::DISCOVER)
+}
+
+/// A server's request, ready to travel with its call's notifications, or the response that settles
+/// it at once. `stray` is the link's, if it is in a session.
+#[expect(
+    clippy::result_large_err,
+    reason = "both sides are messages, and either is sent on at once"
+)]
+pub(crate) fn server_request(
+    id: Id,
+    request: Request,
+    stray: Option<&Stray>,
+) -> Result<(Notification, &Stray), Message> {
+    match stray {
+        _ if request.method() == PING => Err(Message::Response(Some(id), Ok(Reply::default()))),
+        None => Err(Message::Response(Some(id), Err(Error::unknown_method(request.method())))),
+        Some(stray) => {
+            let Request { method, mut params, meta, .. } = request;
+            if !meta.other.is_empty() {
+                params.insert("_meta", meta.other);
+            }
+            Ok((Notification { method, params, id: Some(id) }, stray))
+        }
+    }
+}

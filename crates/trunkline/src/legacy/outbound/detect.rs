@@ -1,0 +1,222 @@
+//! Finding out which era a server speaks: probe with `server/discover`, and fall back to
+//! `initialize` on anything but a sign that the server is modern or that it wasn't reached.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use tokio::time::timeout;
+
+use super::bridge::Bridge;
+use super::handshake::{self, Greeting, initialize};
+use super::{Established, Terms};
+use crate::endpoint::{Caller, Principal};
+use crate::legacy::{Era, NEWEST, VERSIONS};
+use crate::model::Discovery;
+use crate::transport::link::{Dialer, Link};
+use crate::wire::{Object, Raw, VERSION, code, excerpt, method};
+use crate::{Error, Outcome, Result};
+
+/// How long a stream may leave the probe unanswered before `initialize` follows it.
+const SILENCE: Duration = Duration::from_secs(2);
+
+/// Connects. If that fails, no process is left behind.
+pub(crate) async fn establish(dialer: Arc<dyn Dialer>, terms: &Terms) -> Result<Established> {
+    let mut attempt = Attempt { link: dialer.dial()?, dialer, terms };
+    let error = match timeout(terms.startup_timeout, attempt.run()).await {
+        Ok(Ok(established)) => return Ok(established),
+        Ok(Err(error)) => handshake::not_connected(error),
+        Err(_) => handshake::too_slow(terms),
+    };
+    attempt.link.close().await;
+    Err(match attempt.link.closed().now_or_never() {
+        Some(ending) => error.with_details_of(&ending),
+        None => error,
+    })
+}
+
+struct Attempt<'a> {
+    dialer: Arc<dyn Dialer>,
+    link: Arc<dyn Link>,
+    terms: &'a Terms,
+}
+
+enum Probed {
+    Modern(Discovery),
+    /// Offer this revision in `initialize`. The error is why the probe failed.
+    Older(&'static str, Error),
+    /// The stream ended. Some legacy servers exit on any first message but `initialize`.
+    Ended(Error),
+    Failed(Error),
+}
+
+impl Attempt<'_> {
+    async fn run(&mut self) -> Result<Established> {
+        let (probed, greeted) = match self.terms.era {
+            Era::Legacy => return self.greet(NEWEST).await,
+            Era::Modern => return self.insist_on_modern().await,
+            Era::Auto if self.dialer.is_stream() => self.probe_stream().await,
+            Era::Auto => (Some(self.probe().await), None),
+        };
+        match (probed, greeted) {
+            // It got both openings, and may have bound itself to the later one.
+            (Some(Probed::Modern(_)), Some(Ok(greeting))) => {
+                match timeout(SILENCE, self.probe()).await {
+                    Ok(Probed::Modern(discovery)) => Ok(self.modern(discovery)),
+                    _ => self.bridge(Ok(greeting)).await,
+                }
+            }
+            (Some(Probed::Modern(discovery)), _) => Ok(self.modern(discovery)),
+            (Some(Probed::Ended(error)), _) => {
+                self.link = self.dialer.dial().map_err(|_| error)?;
+                self.greet(NEWEST).await
+            }
+            (_, Some(greeted)) => self.bridge(greeted).await,
+            (Some(Probed::Failed(error)), None) => Err(error),
+            (Some(Probed::Older(version, _)), None) => self.greet(version).await,
+            (None, None) => self.greet(NEWEST).await,
+        }
+    }
+
+    /// Silence may be a legacy server or a slow start, so the probe stays open beside `initialize`.
+    async fn probe_stream(&self) -> (Option<Probed>, Option<Result<Greeting>>) {
+        let mut probe = pin!(self.probe());
+        if let Ok(probed) = timeout(SILENCE, &mut probe).await {
+            return (Some(probed), None);
+        }
+        let mut hello = pin!(initialize(&*self.link, self.terms, NEWEST));
+        tokio::select! {
+            biased;
+            probed = &mut probe => {
+                let greeted = match probed {
+                    Probed::Modern(_) => timeout(SILENCE, hello).await.ok(),
+                    _ => Some(hello.await),
+                };
+                // Its answer to the probe may have been its last act.
+                match greeted {
+                    Some(Err(error)) if has_ended(&error) => (Some(Probed::Ended(error)), None),
+                    greeted => (Some(probed), greeted),
+                }
+            }
+            greeted = &mut hello => match greeted {
+                Ok(_) => (None, Some(greeted)),
+                Err(_) => (timeout(SILENCE, probe).await.ok(), Some(greeted)),
+            },
+        }
+    }
+
+    async fn probe(&self) -> Probed {
+        let discover = || {
+            let request = self.terms.request(method::DISCOVER, Object::new());
+            self.link.call(request, Caller::new(Principal::local()))
+        };
+        let mut answer = discover().await;
+        if answer.as_ref().is_err_and(wants_modern) {
+            answer = discover().await;
+        }
+        let label = &self.terms.label;
+        match answer {
+            Ok(result) => match versions(result.get("supportedVersions")) {
+                Some(listed) if listed.iter().any(|it| it == VERSION) => {
+                    Probed::Modern(Discovery(result.into()))
+                }
+                Some(listed) => self.choose_older(&listed),
+                None => {
+                    let message =
+                        format!("{label} answered {} with something else", method::DISCOVER);
+                    Probed::Older(NEWEST, Error::protocol(message))
+                }
+            },
+            Err(error) => match (error.code(), error.http_status(), supported(&error)) {
+                (_, Some(401 | 403 | 407 | 408 | 429 | 500..), _) => Probed::Failed(error),
+                (.., Some(listed)) if !wants_modern(&error) => self.choose_older(&listed),
+                (Some(code::UNSUPPORTED_VERSION..=code::HEADER_MISMATCH), ..) => {
+                    Probed::Failed(error)
+                }
+                _ if self.dialer.is_stream() && has_ended(&error) => Probed::Ended(error),
+                (_, None, _) if matches!(error.outcome(), Outcome::Transport | Outcome::Auth) => {
+                    Probed::Failed(error)
+                }
+                _ => Probed::Older(NEWEST, error),
+            },
+        }
+    }
+
+    fn choose_older(&self, listed: &[String]) -> Probed {
+        let theirs = listed.join(", ");
+        let error = Error::protocol(format!(
+            "{} speaks only revisions {:?}",
+            self.terms.label,
+            excerpt(&theirs)
+        ));
+        match VERSIONS.into_iter().find(|ours| listed.iter().any(|it| it == ours)) {
+            Some(version) => Probed::Older(version, error),
+            None => Probed::Failed(error.with_detail("help", "upgrade this client")),
+        }
+    }
+
+    async fn insist_on_modern(&self) -> Result<Established> {
+        match self.probe().await {
+            Probed::Modern(discovery) => Ok(self.modern(discovery)),
+            Probed::Older(_, error) => {
+                Err(error.with_detail("help", "it may be a legacy server: let the era be detected"))
+            }
+            Probed::Ended(error) | Probed::Failed(error) => Err(error),
+        }
+    }
+
+    async fn greet(&mut self, version: &str) -> Result<Established> {
+        let mut greeted = initialize(&*self.link, self.terms, version).await;
+        let is_refused = |error: &Error| {
+            matches!(error.http_status(), Some(400 | 404 | 405)) && supported(error).is_none()
+        };
+        if greeted.as_ref().is_err_and(is_refused)
+            && let Some(dialer) = self.dialer.fallback()
+            && let Ok(link) = dialer.dial()
+            && let Ok(greeting) = initialize(&*link, self.terms, version).await
+        {
+            (self.dialer, self.link, greeted) = (dialer, link, Ok(greeting));
+        }
+        self.bridge(greeted).await
+    }
+
+    async fn bridge(&self, greeted: Result<Greeting>) -> Result<Established> {
+        let greeting = match greeted {
+            Err(error) if self.terms.era == Era::Auto && wants_modern(&error) => {
+                return self.insist_on_modern().await;
+            }
+            greeted => greeted?,
+        };
+        let bridge =
+            Bridge::open(self.dialer.clone(), self.link.clone(), &greeting, self.terms).await?;
+        Ok(Established {
+            remote: Arc::new(bridge),
+            discovery: greeting.discovery,
+            version: greeting.version,
+        })
+    }
+
+    fn modern(&self, discovery: Discovery) -> Established {
+        Established::modern(self.link.clone(), discovery)
+    }
+}
+
+fn has_ended(error: &Error) -> bool {
+    error.code().is_none()
+        && matches!(error.outcome(), Outcome::Transport | Outcome::OutcomeUnknown)
+}
+
+fn wants_modern(error: &Error) -> bool {
+    supported(error).is_some_and(|listed| listed.iter().any(|it| it == VERSION))
+}
+
+/// The revisions that a -32022 lists.
+fn supported(error: &Error) -> Option<Vec<String>> {
+    let data = error.data().filter(|_| error.code() == Some(code::UNSUPPORTED_VERSION))?;
+    versions(data.object()?.get("supported"))
+}
+
+fn versions(list: Option<&Raw>) -> Option<Vec<String>> {
+    list?.decode().ok()
+}

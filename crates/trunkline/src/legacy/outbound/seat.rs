@@ -1,0 +1,192 @@
+//! One principal's session with a legacy server. It outlives the process or session id behind it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio::time::timeout;
+
+use super::flight::Flight;
+use super::parking::Parking;
+use super::roster::{Roster, nobody_to_ask, respond_later};
+use super::subscriptions::Subscriptions;
+use super::{Terms, handshake};
+use crate::endpoint::{Caller, Changes};
+use crate::legacy::{INITIALIZED, SET_LEVEL};
+use crate::model::{Change, Level};
+use crate::transport::link::{Dialer, Link, Stray};
+use crate::transport::multiplexer::log_unclaimed;
+use crate::wire::{Message, Notification, Object, Reply, Request, method};
+use crate::{Error, Outcome, Result};
+
+/// How long a call waits for `logging/setLevel` before it goes on without its log messages.
+const LEVEL_PATIENCE: Duration = Duration::from_secs(2);
+
+pub(super) struct Seat {
+    pub(super) terms: Arc<Terms>,
+    pub(super) roster: Arc<Roster>,
+    pub(super) parking: Parking,
+    pub(super) changes: Changes,
+    pub(super) subscriptions: Subscriptions,
+    dialer: Arc<dyn Dialer>,
+    version: &'static str,
+    link: watch::Sender<Option<Arc<dyn Link>>>,
+    /// Held through a handshake, so that calls which find the session gone open one between them.
+    opening: tokio::sync::Mutex<()>,
+    log_level: Mutex<Option<Level>>,
+}
+
+impl Seat {
+    pub(super) fn new(dialer: Arc<dyn Dialer>, version: &'static str, terms: Arc<Terms>) -> Self {
+        Self {
+            roster: Arc::default(),
+            parking: Parking::new(terms.limits),
+            changes: Changes::default(),
+            subscriptions: Subscriptions::default(),
+            terms,
+            dialer,
+            version,
+            link: watch::Sender::new(None),
+            opening: tokio::sync::Mutex::new(()),
+            log_level: Mutex::new(None),
+        }
+    }
+
+    /// Finishes the handshake on a link whose `initialize` has been answered.
+    pub(super) async fn begin(&self, link: Arc<dyn Link>, version: &'static str) -> Result<()> {
+        link.begin_session(version, self.stray(&link));
+        link.send(Message::Notification(Notification::new(INITIALIZED, Object::new()))).await?;
+        link.listen().await;
+        *self.log_level.lock() = None;
+        self.link.send_replace(Some(link));
+        Ok(())
+    }
+
+    pub(super) fn current(&self) -> Option<Arc<dyn Link>> {
+        self.link.borrow().clone()
+    }
+
+    /// The session's link, opened if this is its first use.
+    pub(super) async fn link(&self) -> Result<Arc<dyn Link>> {
+        match self.current() {
+            Some(link) => Ok(link),
+            None => Box::pin(self.replace(None)).await,
+        }
+    }
+
+    pub(super) async fn call(&self, request: &Request, caller: &Caller) -> Result<Reply> {
+        let link = self.link().await?;
+        match self.send(link.clone(), request, caller).await {
+            Err(error) if is_session_gone(&error) => {
+                let link = Box::pin(self.replace(Some(&link))).await?;
+                Box::pin(self.send(link, request, caller)).await
+            }
+            result => result,
+        }
+    }
+
+    /// Passes on a change, and says whether the notification was one.
+    pub(super) fn announce(&self, notification: &Notification) -> bool {
+        Change::of(notification).map(|change| self.changes.announce(change)).is_some()
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        self.current().is_some_and(|link| link.closed().now_or_never().is_some())
+    }
+
+    pub(super) async fn closed(&self) -> Error {
+        let mut links = self.link.subscribe();
+        loop {
+            let Some(link) = links.borrow_and_update().clone() else {
+                let _opened = links.changed().await;
+                continue;
+            };
+            tokio::select! {
+                biased;
+                _ = links.changed() => {}
+                reason = link.closed() => return reason,
+            }
+        }
+    }
+
+    pub(super) async fn close(&self) {
+        self.parking.clear();
+        if let Some(link) = self.current() {
+            link.close().await;
+        }
+    }
+
+    async fn send(&self, link: Arc<dyn Link>, request: &Request, caller: &Caller) -> Result<Reply> {
+        if let Some(level) = request.log_level().filter(|level| self.lowers_log_level(*level)) {
+            let setting = handshake::request(&*link, SET_LEVEL, Object::new().with("level", level));
+            let _best_effort = Box::pin(timeout(LEVEL_PATIENCE, setting)).await;
+        }
+        Flight::start(self, link, request, caller).follow(self, request, caller).await
+    }
+
+    fn lowers_log_level(&self, wanted: Level) -> bool {
+        let mut level = self.log_level.lock();
+        let lowers = level.is_none_or(|level| wanted < level);
+        if lowers {
+            *level = Some(wanted);
+        }
+        lowers
+    }
+
+    /// Opens a session in place of `stale`, unless another call has done so meanwhile.
+    async fn replace(&self, stale: Option<&Arc<dyn Link>>) -> Result<Arc<dyn Link>> {
+        let opening = self.opening.lock().await;
+        if let Some(link) =
+            self.current().filter(|it| stale.is_none_or(|stale| !Arc::ptr_eq(it, stale)))
+        {
+            return Ok(link);
+        }
+        let link = self.dialer.dial()?;
+        let opened = timeout(self.terms.startup_timeout, async {
+            let greeting = handshake::initialize(&*link, &self.terms, self.version).await?;
+            self.begin(link.clone(), greeting.version).await
+        });
+        opened
+            .await
+            .map_err(|_| handshake::too_slow(&self.terms))?
+            .map_err(handshake::not_connected)?;
+        drop(opening);
+        if stale.is_some() {
+            // The server has probably restarted, and anything may have changed.
+            self.subscriptions.renew(&*link).await;
+            for change in [Change::Tools, Change::Prompts, Change::Resources] {
+                self.changes.announce(change);
+            }
+        }
+        Ok(link)
+    }
+
+    fn stray(&self, link: &Arc<dyn Link>) -> Stray {
+        let (roster, changes, label) =
+            (self.roster.clone(), self.changes.clone(), self.terms.label.clone());
+        let link = Arc::downgrade(link);
+        Arc::new(move |notification: Notification| match notification.id.clone() {
+            Some(id) => {
+                if let (false, Some(link)) = (roster.assign(notification), link.upgrade()) {
+                    respond_later(link, id, Err(nobody_to_ask()));
+                }
+            }
+            None if notification.method() == method::LOG => log_unclaimed(&label, &notification),
+            None => {
+                Change::of(&notification).into_iter().for_each(|change| changes.announce(change))
+            }
+        })
+    }
+}
+
+/// The specification says 404. Servers built from a common example say 400 and blame the session.
+/// Either way the request didn't run.
+fn is_session_gone(error: &Error) -> bool {
+    match error.http_status() {
+        Some(404) => error.outcome() == Outcome::Transport,
+        Some(400) => error.message().to_lowercase().contains("session"),
+        _ => false,
+    }
+}

@@ -1,0 +1,172 @@
+//! Arguments that travel in HTTP headers as well, so that a proxy can route by them.
+
+use std::borrow::Cow;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde_json::Value;
+
+use crate::model::Tool;
+use crate::wire::{Raw, Request, code, excerpt};
+use crate::{Error, Result};
+
+pub(crate) const ANNOTATION: &str = "x-mcp-header";
+const LARGEST_SAFE_INTEGER: f64 = 9_007_199_254_740_991.0;
+
+/// The arguments that a tool's schema marks with `x-mcp-header`.
+#[derive(Debug, Clone, Default)]
+pub struct MirroredArguments(Vec<Mirrored>);
+
+#[derive(Debug, Clone)]
+struct Mirrored {
+    /// In lower case, without `Mcp-Param-`.
+    header: String,
+    path: Vec<String>,
+}
+
+impl MirroredArguments {
+    /// Finds the marks, or says which one breaks the specification's rules.
+    pub fn of(tool: &Tool) -> Result<Self> {
+        let mut found = Self::default();
+        if let Some(schema) = tool.input_schema().filter(|it| it.json().contains(ANNOTATION)) {
+            let schema = schema.decode().map_err(|error| error.to_string());
+            schema
+                .and_then(|schema: Value| found.collect(&schema, Some(&[])))
+                .map_err(|reason| Error::protocol(format!("invalid {ANNOTATION}: {reason}")))?;
+        }
+        Ok(found)
+    }
+
+    /// Fails with -32020 if the request came with `Mcp-Param-*` headers that don't match its body,
+    /// or without those that it needs.
+    pub fn check(&self, request: &Request) -> Result<()> {
+        let Some(headers) = &request.mirrored else { return Ok(()) };
+        for mirrored in &self.0 {
+            let argument = mirrored.argument(request);
+            let mut sent = headers.iter().filter(|(name, _)| *name == mirrored.header);
+            let fault = match (sent.next(), sent.next(), argument) {
+                (None, _, None) => continue,
+                (None, _, Some(argument)) if as_header(&argument).is_none() => continue,
+                (None, _, Some(_)) => "is missing",
+                (Some((_, value)), None, Some(argument)) if agree(value, &argument) => continue,
+                _ => "does not match the body",
+            };
+            let (header, field) = (&mirrored.header, mirrored.path.join("."));
+            let message = format!("The header Mcp-Param-{header}, for `{field}`, {fault}");
+            return Err(Error::rpc(code::HEADER_MISMATCH, message));
+        }
+        Ok(())
+    }
+
+    /// Writes the request's headers from its body. Those that the schema doesn't name are kept.
+    #[cfg(feature = "http")]
+    pub(crate) fn apply(&self, request: &mut Request) {
+        let mut headers = request.mirrored.take().unwrap_or_default();
+        for mirrored in &self.0 {
+            headers.retain(|(name, _)| *name != mirrored.header);
+            if let Some(value) = mirrored.argument(request).as_ref().and_then(as_header) {
+                headers.push((mirrored.header.clone(), encode(&value).into_owned()));
+            }
+        }
+        request.mirrored = Some(headers);
+    }
+
+    /// `path` is `None` once the way from the root has gone through anything but `properties`.
+    fn collect(&mut self, schema: &Value, path: Option<&[String]>) -> Result<(), String> {
+        let members = match schema {
+            Value::Array(items) => return items.iter().try_for_each(|it| self.collect(it, None)),
+            Value::Object(members) => members,
+            _ => return Ok(()),
+        };
+        for (keyword, value) in members {
+            match (keyword.as_str(), value) {
+                (ANNOTATION, _) => self.add(value, &schema["type"], path)?,
+                ("default" | "const" | "enum" | "examples", _) => {}
+                ("properties", Value::Object(properties)) => {
+                    for (name, property) in properties {
+                        let path = path.map(|path| [path, std::slice::from_ref(name)].concat());
+                        self.collect(property, path.as_deref())?;
+                    }
+                }
+                _ => self.collect(value, None)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, name: &Value, kind: &Value, path: Option<&[String]>) -> Result<(), String> {
+        let is_token =
+            |byte: u8| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte);
+        let header = name.as_str().unwrap_or_default().to_ascii_lowercase();
+        let kinds = kind.as_array().map_or(std::slice::from_ref(kind), Vec::as_slice);
+        let is_primitive =
+            |it: &Value| matches!(it.as_str(), Some("string" | "integer" | "boolean"));
+        let fault = match path.filter(|path| !path.is_empty()) {
+            None => "is not on a property that `properties` alone leads to",
+            _ if header.is_empty() || !header.bytes().all(is_token) => "is not a header name",
+            _ if self.0.iter().any(|other| other.header == header) => "is used twice",
+            _ if !kinds.iter().any(is_primitive)
+                || !kinds.iter().all(|it| is_primitive(it) || it == "null") =>
+            {
+                "is not on a string, an integer or a boolean"
+            }
+            Some(path) => {
+                self.0.push(Mirrored { header, path: path.to_vec() });
+                return Ok(());
+            }
+        };
+        Err(format!("{} {fault}", excerpt(&name.to_string())))
+    }
+}
+
+impl Mirrored {
+    fn argument(&self, request: &Request) -> Option<Raw> {
+        let arguments = request.arguments()?.clone();
+        self.path.iter().try_fold(arguments, |value, key| value.object()?.remove(key))
+    }
+}
+
+fn as_header(argument: &Raw) -> Option<String> {
+    match argument.json() {
+        boolean @ ("true" | "false") => Some(boolean.to_owned()),
+        json => match json.parse::<f64>() {
+            Ok(number) if number.abs() <= LARGEST_SAFE_INTEGER => Some(number.to_string()),
+            Ok(_) => Some(json.to_owned()),
+            Err(_) => argument.text().map(Cow::into_owned),
+        },
+    }
+}
+
+fn agree(header: &str, argument: &Raw) -> bool {
+    let Some(header) = decode(header) else { return false };
+    let expected = as_header(argument);
+    if argument.text().is_some() {
+        return expected.as_deref() == Some(&*header);
+    }
+    // `42.0` and `42` are one number.
+    let sent = Raw::parse(&header).ok().filter(|sent| sent.text().is_none());
+    expected.is_some() && sent.as_ref().and_then(as_header) == expected
+}
+
+/// A value as a header can carry it: as it is if that is safe, and in Base64 otherwise.
+#[cfg(feature = "http")]
+pub(crate) fn encode(value: &str) -> Cow<'_, str> {
+    let is_safe = value.bytes().all(|byte| matches!(byte, b' '..=b'~')) && value.trim() == value;
+    if is_safe && unwrap_base64(value).is_none() {
+        return value.into();
+    }
+    format!("=?base64?{}?=", BASE64_STANDARD.encode(value)).into()
+}
+
+pub(crate) fn decode(header: &str) -> Option<Cow<'_, str>> {
+    match unwrap_base64(header) {
+        Some(encoded) => {
+            String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok().map(Cow::Owned)
+        }
+        None => header.is_ascii().then_some(header.into()),
+    }
+}
+
+fn unwrap_base64(value: &str) -> Option<&str> {
+    value.strip_prefix("=?base64?")?.strip_suffix("?=")
+}

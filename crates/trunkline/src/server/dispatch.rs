@@ -1,0 +1,165 @@
+//! A built server: each method to the code that answers it.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use serde_json::Value;
+
+use super::extract::{Input, States};
+use super::handler::Erased;
+use super::rounds::Rounds;
+use super::{Offerings, Server, ToolError, ToolResult};
+use crate::endpoint::{BoxFuture, Caller, Endpoint};
+use crate::model::{Discovery, Filter, Freshness, List};
+use crate::wire::{Object, Raw, Reply, Request, key, method};
+use crate::{Error, Limits, Result, Sealer};
+
+pub(super) struct Dispatcher {
+    pub(super) offerings: Offerings,
+    pub(super) states: States,
+    pub(super) completer: Option<Erased>,
+    pub(super) limits: Limits,
+    pub(super) sealer: Sealer,
+    info: Object,
+    /// The `_meta` of a result that has none of its own.
+    meta: Raw,
+    instructions: Option<String>,
+    list_freshness: Freshness,
+    page_size: usize,
+}
+
+impl Endpoint for Dispatcher {
+    fn call(&self, request: Request, caller: Caller) -> BoxFuture<'_, Result<Reply>> {
+        Box::pin(async move {
+            let reply = match request.method() {
+                method::CALL_TOOL => self.call_tool(request, caller).await,
+                _ => Box::pin(self.answer_other(request, caller)).await,
+            };
+            reply.map(|reply| self.sign(reply))
+        })
+    }
+}
+
+impl Dispatcher {
+    pub(super) fn new(server: Server) -> Result<Self> {
+        if let Some(fault) = server.fault {
+            return Err(fault);
+        }
+        server.offerings.require_states(&server.states)?;
+        if let Some(completer) = &server.completer {
+            server.states.require("the completion handler", completer)?;
+        }
+        Ok(Self {
+            offerings: server.offerings,
+            states: server.states,
+            completer: server.completer,
+            limits: server.limits,
+            sealer: server.sealer.map_or_else(Sealer::random, Ok)?,
+            meta: Object::new().with(key::SERVER, &server.info).into(),
+            info: server.info,
+            instructions: server.instructions,
+            list_freshness: server.list_freshness,
+            page_size: server.page_size,
+        })
+    }
+
+    /// Runs a handler for one round. An ask that it made becomes `input_required`.
+    pub(super) async fn run(
+        &self,
+        handler: &Erased,
+        request: &Request,
+        caller: Caller,
+        arguments: Value,
+    ) -> ToolResult<Reply> {
+        let signature = &handler.signature;
+        let mut rounds = None;
+        if signature.takes_context || (request.is_retry() && !signature.takes_request) {
+            let resumed = Rounds::resume(self, request, &caller, signature.takes_request);
+            rounds = Some(Arc::new(resumed.map_err(ToolError::protocol)?));
+        }
+        let mut input = Input { dispatcher: self, request, caller: &caller, arguments, rounds };
+        let running = AssertUnwindSafe(async { (handler.start)(&mut input)?.await });
+        let result = running.catch_unwind().await.unwrap_or_else(|_| Err("it panicked".into()));
+        match (&result, input.rounds) {
+            (Err(_), Some(rounds)) if rounds.is_asking() => {
+                rounds.input_required(self, request, &caller).map_err(ToolError::protocol)
+            }
+            (Ok(reply), _) if reply.needs_input() => {
+                let asks = reply.asks().map_err(ToolError::protocol)?;
+                let asks = asks.iter().map(|(_, ask)| ask);
+                request.capabilities().require(asks).map_err(ToolError::protocol)?;
+                result
+            }
+            _ => result,
+        }
+    }
+
+    async fn answer_other(&self, request: Request, caller: Caller) -> Result<Reply> {
+        if let Some(list) = List::of_method(request.method()) {
+            return self.list(list, &request);
+        }
+        match request.method() {
+            method::DISCOVER => Ok(self.fresh(self.discovery().into())),
+            method::READ_RESOURCE => self.read_resource(request, caller).await,
+            method::GET_PROMPT => self.get_prompt(request, caller).await,
+            method::COMPLETE => self.complete(request, caller).await,
+            method::LISTEN => {
+                let filter = self.discovery().announces(&Filter::of(request.params())?);
+                self.offerings.changes().listen(filter, &caller).await
+            }
+            other => Err(Error::unknown_method(other)),
+        }
+    }
+
+    fn discovery(&self) -> Discovery {
+        let changing = Object::new().with("listChanged", true);
+        // A client reads capabilities once, and tools may be added after that.
+        let mut capabilities = Object::new().with("tools", &changing);
+        if self.offerings.has_had(List::Prompts) {
+            capabilities.insert("prompts", &changing);
+        }
+        if self.offerings.has_had(List::Resources) || self.offerings.has_had(List::Templates) {
+            capabilities.insert("resources", changing.with("subscribe", true));
+        }
+        if self.completer.is_some() {
+            capabilities.insert("completions", Raw::EMPTY_OBJECT);
+        }
+        let discovery =
+            Discovery::new(self.info.clone(), capabilities.with("logging", Raw::EMPTY_OBJECT));
+        match &self.instructions {
+            Some(instructions) => discovery.with("instructions", instructions.as_str()),
+            None => discovery,
+        }
+    }
+
+    fn list(&self, list: List, request: &Request) -> Result<Reply> {
+        let pages = self.offerings.pages(list, self.page_size);
+        let index = match request.params().get("cursor") {
+            None => Some(0),
+            Some(cursor) => cursor.text().and_then(|cursor| cursor.parse::<usize>().ok()),
+        };
+        let Some((index, page)) = index.and_then(|index| Some((index, pages.get(index)?))) else {
+            return Err(Error::invalid_params("Invalid cursor. List again from the start."));
+        };
+        let mut result = Object::new().with(list.key(), page.clone());
+        if index + 1 < pages.len() {
+            result.insert("nextCursor", (index + 1).to_string());
+        }
+        Ok(self.fresh(result))
+    }
+
+    fn fresh(&self, mut result: Object) -> Reply {
+        self.list_freshness.stamp(&mut result);
+        Reply::complete(result)
+    }
+
+    fn sign(&self, mut reply: Reply) -> Reply {
+        if reply.get("_meta").is_some() {
+            reply.edit("_meta", |meta| meta.insert_default(key::SERVER, &self.info));
+        } else {
+            reply.insert_default("_meta", self.meta.clone());
+        }
+        reply
+    }
+}

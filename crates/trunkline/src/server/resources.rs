@@ -1,0 +1,57 @@
+//! Resources: adding one or a family of them, and reading.
+
+use super::dispatch::Dispatcher;
+use super::registry::Entry;
+use super::template::Template;
+use super::{Handler, Offerings};
+use crate::endpoint::Caller;
+use crate::model::{Freshness, List, Resource, ResourceTemplate};
+use crate::wire::{Object, Reply, Request};
+use crate::{Error, Result};
+
+impl Offerings {
+    /// Adds a resource. It fails if the URI is taken.
+    pub fn add_resource<I>(
+        &self,
+        resource: Resource,
+        handler: impl Handler<I, Resource>,
+    ) -> Result<()> {
+        self.insert(List::Resources, Entry::with_text_arguments(resource.0, handler.erase())?)
+    }
+
+    /// Adds a family of resources. It fails if the template is taken or can't be matched.
+    pub fn add_resource_template<I>(
+        &self,
+        template: ResourceTemplate,
+        handler: impl Handler<I, Resource>,
+    ) -> Result<()> {
+        let parsed = Template::parse(&template.uri_template())?;
+        let entry = Entry::with_text_arguments(template.0, handler.erase())?;
+        self.insert(List::Templates, Entry { template: Some(parsed), ..entry })
+    }
+}
+
+impl Dispatcher {
+    pub(super) async fn read_resource(&self, request: Request, caller: Caller) -> Result<Reply> {
+        let uri = request.name();
+        let listed = self.offerings.get(List::Resources, uri).map(|entry| (entry, Object::new()));
+        let found = listed.or_else(|| {
+            self.offerings.find_map(List::Templates, |entry| {
+                Some((entry.clone(), entry.template.as_ref()?.variables(uri)?))
+            })
+        });
+        let (entry, variables) = found.ok_or_else(|| Error::unknown_name(request.method(), uri))?;
+        let mut reply = self.run_with_text(&entry, &request, caller, &variables).await?;
+        if reply.is_complete() {
+            reply.edit_each("contents", |contents| {
+                contents.insert_default("uri", uri);
+                if let Some(mime_type) = entry.definition.get("mimeType") {
+                    contents.insert_default("mimeType", mime_type.clone());
+                }
+                true
+            });
+            Freshness::of(&reply).unwrap_or(Freshness::NONE).stamp(&mut reply);
+        }
+        Ok(reply)
+    }
+}

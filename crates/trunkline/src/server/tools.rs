@@ -1,0 +1,79 @@
+//! Tools: adding one, and calling it with checked arguments.
+
+use super::dispatch::Dispatcher;
+use super::registry::Entry;
+use super::{Handler, Offerings, ToolError, ToolResult};
+use crate::endpoint::Caller;
+use crate::model::{List, Tool};
+use crate::schema::{MirroredArguments, Schema};
+use crate::wire::{Raw, Reply, Request};
+use crate::{Error, Limits, Outcome, Result};
+
+const NO_ARGUMENTS: Raw = Raw::literal(r#"{"type":"object","properties":{}}"#);
+
+impl Offerings {
+    /// Adds a tool. It fails if the name is taken or a schema is invalid.
+    pub fn add_tool<I>(&self, tool: Tool, handler: impl Handler<I, Tool>) -> Result<()> {
+        let name = tool.name().into_owned();
+        let entry = entry(tool, handler.erase())
+            .map_err(|error| Error::protocol(format!("tool {name:?}: {error}")))?;
+        self.insert(List::Tools, entry)
+    }
+}
+
+fn entry(mut tool: Tool, mut handler: super::handler::Erased) -> Result<Entry> {
+    let output = tool.output_schema().map(compile).transpose()?;
+    let derived = handler.signature.input.take().map_or(NO_ARGUMENTS, Raw::from);
+    let input = tool.input_schema().cloned().unwrap_or(derived);
+    if input.object().is_none_or(|schema| schema.text("type").as_deref() != Some("object")) {
+        return Err(Error::protocol(
+            r#"the input schema must have "type": "object"; use a struct"#,
+        ));
+    }
+    tool.0.insert_default("inputSchema", input.clone());
+    if let Some(derived) = handler.signature.output.take() {
+        tool.0.insert_default("outputSchema", derived);
+    }
+    let mirrored = MirroredArguments::of(&tool)?;
+    Ok(Entry { output, mirrored, ..Entry::new(tool.0, handler, Some(compile(&input)?)) })
+}
+
+/// A server's own schemas are held only to what the stack allows.
+pub(super) fn compile(schema: &Raw) -> Result<Schema> {
+    Schema::compile(schema, &Limits { nesting: Limits::MAX_NESTING, ..Limits::default() })
+}
+
+impl Dispatcher {
+    pub(super) async fn call_tool(&self, request: Request, caller: Caller) -> Result<Reply> {
+        let Some(entry) = self.offerings.get(List::Tools, request.name()) else {
+            return Err(Error::unknown_name(request.method(), request.name()));
+        };
+        entry.mirrored.check(&request)?;
+        let result = async {
+            let arguments = entry.check(request.arguments())?;
+            let reply = self.run(&entry.handler, &request, caller, arguments).await?;
+            entry.check_output(reply)
+        };
+        result.await.or_else(|error| error.into_tool_result(&request))
+    }
+}
+
+impl Entry {
+    pub(super) fn check(&self, arguments: Option<&Raw>) -> ToolResult<serde_json::Value> {
+        let Some(schema) = &self.input else { return Ok(serde_json::Value::Null) };
+        schema.check(arguments.unwrap_or(&Raw::EMPTY_OBJECT)).map_err(ToolError::invalid_arguments)
+    }
+
+    fn check_output(&self, reply: Reply) -> ToolResult<Reply> {
+        if let Some(schema) = &self.output
+            && reply.is_complete()
+            && reply.outcome() == Outcome::Ok
+        {
+            let value = reply.get("structuredContent").ok_or("it returned no structured result")?;
+            schema
+                .check(value)
+                .map_err(|it| format!("its result breaks its output schema: {it}"))?;
+        }
+        Ok(reply)
+    }
+}

@@ -1,0 +1,227 @@
+//! A server that runs as a child process: starting it, hearing why it stopped, and ending it whole.
+
+mod group;
+
+use std::collections::VecDeque;
+use std::ffi::OsString;
+use std::io::ErrorKind;
+use std::path::PathBuf;
+use std::pin::pin;
+use std::process::{ExitStatus, Stdio};
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io};
+
+use futures_util::FutureExt;
+use tokio::io::AsyncRead;
+use tokio::process::{Child, Command};
+use tokio::time::timeout;
+
+use self::group::Group;
+use super::lines::{Line, Lines};
+use super::link::{Label, Link};
+use super::multiplexer::{Multiplexer, StreamLink};
+use crate::wire::excerpt;
+use crate::{Error, Result};
+
+/// How long a server gets to exit after its input is closed, and again after it is told to stop.
+const GRACE: Duration = Duration::from_millis(1500);
+/// How long to keep reading from a process that has exited, since its children may hold the pipes.
+const LAST_WORDS: Duration = Duration::from_millis(250);
+const STDERR_LINES_KEPT: usize = 12;
+
+/// The command that starts a server on stdio.
+///
+/// The server inherits this process's environment, except for variables named `TRUNKLINE_*`.
+#[derive(Clone)]
+#[must_use]
+pub struct Program {
+    command: OsString,
+    args: Vec<OsString>,
+    env: Vec<(OsString, OsString)>,
+    inherits_env: bool,
+    directory: Option<PathBuf>,
+    shown_as: Option<String>,
+}
+
+impl Program {
+    /// A program, by its path or by its name on `PATH`. No shell reads it.
+    pub fn new(command: impl Into<OsString>) -> Self {
+        let (args, env) = Default::default();
+        Self {
+            command: command.into(),
+            args,
+            env,
+            inherits_env: true,
+            directory: None,
+            shown_as: None,
+        }
+    }
+
+    /// Adds arguments.
+    pub fn args(mut self, args: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        self.args.extend(args.into_iter().map(Into::into));
+        self
+    }
+
+    /// Sets a variable.
+    pub fn env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
+        self.env.push((name.into(), value.into()));
+        self
+    }
+
+    /// Passes only the variables set with [`Program::env`].
+    pub fn without_inherited_env(mut self) -> Self {
+        self.inherits_env = false;
+        self
+    }
+
+    /// Sets the working directory.
+    pub fn directory(mut self, directory: impl Into<PathBuf>) -> Self {
+        self.directory = Some(directory.into());
+        self
+    }
+
+    /// What errors show in place of the command line, for one that holds a secret.
+    pub fn shown_as(mut self, command_line: impl Into<String>) -> Self {
+        self.shown_as = Some(command_line.into());
+        self
+    }
+
+    /// The program's file name.
+    pub(crate) fn name(&self) -> String {
+        std::path::Path::new(&self.command).file_name().unwrap_or_default().display().to_string()
+    }
+
+    pub(crate) fn spawn(&self, label: &Label, limit: usize) -> Result<Arc<dyn Link>> {
+        let mut command = Command::new(&self.command);
+        command.args(&self.args).env_clear().kill_on_drop(true);
+        let is_ours = |name: &OsString| name.as_encoded_bytes().starts_with(b"TRUNKLINE_");
+        command.envs(std::env::vars_os().filter(|(name, _)| self.inherits_env && !is_ours(name)));
+        command.envs(self.env.iter().cloned());
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        if let Some(directory) = &self.directory {
+            command.current_dir(directory);
+        }
+        let (child, group) =
+            Group::spawn(command).map_err(|error| self.not_started(label, &error))?;
+        let multiplexer = Multiplexer::new(label.clone(), limit);
+        tokio::spawn(supervise(child, group, multiplexer.clone(), self.to_string()));
+        Ok(Arc::new(StreamLink(multiplexer)))
+    }
+
+    fn not_started(&self, label: &str, error: &io::Error) -> Error {
+        let (cause, help) = match error.kind() {
+            _ if self.directory.as_ref().is_some_and(|it| !it.is_dir()) => (
+                "its working directory doesn't exist".into(),
+                "correct `cwd`, or create the directory",
+            ),
+            ErrorKind::NotFound => (
+                format!("the command {:?} was not found", self.command),
+                "install it, or give its full path; arguments go in `args`, not in the command",
+            ),
+            _ => (error.to_string(), "check that the file is a program that this user may run"),
+        };
+        Error::transport(format!("{label} couldn't start: {cause}"))
+            .with_detail("command", self.to_string())
+            .with_detail("help", help)
+    }
+}
+
+impl fmt::Display for Program {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(shown) = &self.shown_as {
+            return f.write_str(shown);
+        }
+        write!(f, "{}", self.command.display())?;
+        self.args.iter().try_for_each(|arg| write!(f, " {}", arg.display()))
+    }
+}
+
+impl fmt::Debug for Program {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Program").field("command", &self.command).finish_non_exhaustive()
+    }
+}
+
+async fn supervise(mut child: Child, group: Group, stream: Arc<Multiplexer>, command_line: String) {
+    let (Some(stdin), Some(stdout), Some(stderr)) =
+        (child.stdin.take(), child.stdout.take(), child.stderr.take())
+    else {
+        return stream.end(Error::transport(format!("{} has no pipes", stream.label)));
+    };
+    let mut last_lines = VecDeque::new();
+    let status = {
+        let output_ended = tokio::sync::Notify::new();
+        let reading = stream.read(stdout).map(|()| output_ended.notify_one());
+        let listening = keep_stderr(stderr, &stream.label, &mut last_lines);
+        let mut output = pin!(futures_util::future::join(reading, listening).fuse());
+        let mut closing = stream.closing.subscribe();
+        let mut lifetime = pin!(async {
+            let mut writing = pin!(stream.outlet.write_to(stdin).fuse());
+            tokio::select! {
+                _ = child.wait() => {}
+                _ = &mut writing => {}
+                _ = closing.wait_for(|closing| *closing).map(drop) => {}
+                () = output_ended.notified() => {}
+            }
+            stream.outlet.close();
+            tokio::select! {
+                status = stop(&mut child, &group) => status,
+                _ = writing.then(|_| std::future::pending::<()>()) => None,
+            }
+        });
+        let status = tokio::select! {
+            status = &mut lifetime => status,
+            _ = &mut output => lifetime.await,
+        };
+        group.kill();
+        if !futures_util::future::FusedFuture::is_terminated(&output) {
+            let _held_open = timeout(LAST_WORDS, output).await;
+        }
+        status
+    };
+    group.reap().await;
+    let mut reason = Error::transport(format!("{} {}", stream.label, describe(status)))
+        .with_detail("command", command_line);
+    if !last_lines.is_empty() {
+        reason = reason.with_detail("stderr", Vec::from(last_lines).join("\n"));
+    }
+    stream.end(reason);
+}
+
+/// The specification's order: close the input, wait, ask, wait, and only then insist.
+async fn stop(child: &mut Child, group: &Group) -> Option<ExitStatus> {
+    if let Ok(status) = timeout(GRACE, child.wait()).await {
+        return status.ok();
+    }
+    group.terminate();
+    if timeout(GRACE, child.wait()).await.is_err() {
+        let _already_gone = child.start_kill();
+    }
+    child.wait().await.ok()
+}
+
+async fn keep_stderr(
+    stderr: impl AsyncRead + Unpin,
+    label: &str,
+    last_lines: &mut VecDeque<String>,
+) {
+    let mut lines = Lines::new(stderr, 8 << 10);
+    while let Some(Line::Whole(line) | Line::TooLong { head: line, .. }) = lines.next().await {
+        let line = excerpt(&String::from_utf8_lossy(&line)).into_owned();
+        tracing::debug!("{label} wrote: {line:?}");
+        if last_lines.len() == STDERR_LINES_KEPT {
+            last_lines.pop_front();
+        }
+        last_lines.push_back(line);
+    }
+}
+
+fn describe(status: Option<ExitStatus>) -> String {
+    match (status, status.and_then(|status| status.code())) {
+        (_, Some(code)) => format!("exited with status {code}"),
+        (Some(status), None) => format!("was ended by {status}"),
+        (None, None) => "is gone".to_owned(),
+    }
+}

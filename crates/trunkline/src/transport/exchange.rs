@@ -1,0 +1,219 @@
+//! One request being answered, as the messages that a transport has to write for it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use parking_lot::Mutex;
+
+use crate::endpoint::{Call, Canceller, Event};
+use crate::wire::{Id, Malformed, Message, Notification, Raw, Request, key, method};
+use crate::{Error, Result};
+
+/// Puts the client's own id and progress token back on what a call sends.
+#[derive(Debug)]
+pub(crate) struct Exchange {
+    /// `None` for a stream that no request opened, and for an error about an unreadable id.
+    id: Option<Id>,
+    progress_token: Option<Raw>,
+    kind: Kind,
+    call: Call,
+    registry: Option<Running>,
+    is_registered: bool,
+    has_asked: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Request,
+    Subscription,
+    /// Notifications alone, with no response at the end.
+    Background,
+    Over,
+}
+
+impl Exchange {
+    pub(crate) fn new(id: Id, request: Request, start: impl FnOnce(Request) -> Call) -> Self {
+        let kind =
+            if request.method() == method::LISTEN { Kind::Subscription } else { Kind::Request };
+        let progress_token = request.meta.progress_token.clone();
+        let mut exchange = Self::of(Some(id), kind, start(request));
+        exchange.progress_token = progress_token;
+        exchange
+    }
+
+    pub(crate) fn refused(id: Option<Id>, error: Error) -> Self {
+        Self::of(id, Kind::Request, Call::settled(Err(error)))
+    }
+
+    pub(crate) fn background(call: Call) -> Self {
+        Self::of(None, Kind::Background, call)
+    }
+
+    /// Lets `notifications/cancelled` find this call, if it doesn't finish at once.
+    pub(crate) fn cancellable(mut self, running: &Running) -> Self {
+        self.registry = Some(running.clone());
+        self
+    }
+
+    pub(crate) fn register(&mut self) {
+        if let (false, Some(running), Some(id)) = (self.is_registered, &self.registry, &self.id) {
+            running
+                .0
+                .lock()
+                .insert(id.clone(), (self.call.canceller(), self.kind == Kind::Subscription));
+            self.is_registered = true;
+        }
+    }
+
+    fn of(id: Option<Id>, kind: Kind, call: Call) -> Self {
+        Self {
+            id,
+            progress_token: None,
+            kind,
+            call,
+            registry: None,
+            is_registered: false,
+            has_asked: false,
+        }
+    }
+
+    fn poll_message(&mut self, cx: &mut Context<'_>) -> Poll<Option<Message>> {
+        while self.kind != Kind::Over {
+            let event = self.call.poll_event(cx);
+            if !matches!(event, Poll::Ready(Event::Done(_))) {
+                self.register();
+            }
+            match ready!(event) {
+                Event::Notification(notification) => {
+                    if let Some(labelled) = self.label(notification) {
+                        return Poll::Ready(Some(Message::Notification(labelled)));
+                    }
+                }
+                Event::Done(result) => return Poll::Ready(self.finish(result)),
+            }
+        }
+        Poll::Ready(None)
+    }
+
+    fn label(&mut self, mut notification: Notification) -> Option<Notification> {
+        self.has_asked |= notification.id.is_some();
+        if notification.method() == method::PROGRESS {
+            notification.params.insert(key::PROGRESS_TOKEN, self.progress_token.clone()?);
+        } else if let (Kind::Subscription, Some(id)) = (self.kind, &self.id) {
+            notification.params.edit("_meta", |meta| meta.insert(key::SUBSCRIPTION, id.clone()));
+        }
+        Some(notification)
+    }
+
+    fn finish(&mut self, mut result: Result<crate::wire::Reply>) -> Option<Message> {
+        let kind = std::mem::replace(&mut self.kind, Kind::Over);
+        if let (Kind::Subscription, Some(id), Ok(reply)) = (kind, &self.id, &mut result) {
+            reply.edit("_meta", |meta| meta.insert(key::SUBSCRIPTION, id.clone()));
+        }
+        let is_silent = kind == Kind::Background || self.call.is_cancelled();
+        (!is_silent).then(|| Message::Response(self.id.clone(), result))
+    }
+}
+
+impl Drop for Exchange {
+    fn drop(&mut self) {
+        if let (true, Some(running), Some(id)) = (self.is_registered, &self.registry, &self.id) {
+            let mut running = running.0.lock();
+            // A careless client may have used the id again.
+            if running.get(id).is_some_and(|(canceller, _)| canceller.is_for(&self.call)) {
+                running.remove(id);
+            }
+        }
+    }
+}
+
+/// The calls that one client has running, and whether each is a subscription.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Running(Arc<Mutex<HashMap<Id, (Canceller, bool)>>>);
+
+impl Running {
+    /// Acts on `notifications/cancelled`, and ignores any other.
+    pub(crate) fn heed(&self, notification: &Notification) {
+        if notification.method() == method::CANCELLED
+            && let Some(id) = notification.params.get("requestId")
+            && let Some((canceller, _)) = self.0.lock().get(id)
+        {
+            canceller.cancel();
+        }
+    }
+
+    pub(crate) fn cancel_subscriptions(&self) {
+        let running = self.0.lock();
+        running
+            .values()
+            .filter(|(_, is_subscription)| *is_subscription)
+            .for_each(|(it, _)| it.cancel());
+    }
+}
+
+/// Everything that answers one message from a client.
+#[derive(Debug)]
+pub(crate) enum Answers {
+    One(Exchange),
+    Batch { running: Vec<Exchange>, responses: Vec<Result<Message, Malformed>> },
+}
+
+impl Answers {
+    pub(crate) async fn next(&mut self) -> Option<Message> {
+        std::future::poll_fn(|cx| self.poll_message(cx)).await
+    }
+
+    pub(crate) fn poll_message(&mut self, cx: &mut Context<'_>) -> Poll<Option<Message>> {
+        let (running, responses) = match self {
+            Self::One(exchange) => return exchange.poll_message(cx),
+            Self::Batch { running, responses } => (running, responses),
+        };
+        let mut index = 0;
+        while let Some(exchange) = running.get_mut(index) {
+            match exchange.poll_message(cx) {
+                Poll::Pending => index += 1,
+                Poll::Ready(Some(message)) if !message.is_final() => {
+                    return Poll::Ready(Some(message));
+                }
+                Poll::Ready(response) => {
+                    responses.extend(response.map(Ok));
+                    running.remove(index);
+                }
+            }
+        }
+        match (running.is_empty(), responses.is_empty()) {
+            (false, _) => Poll::Pending,
+            (true, true) => Poll::Ready(None),
+            (true, false) => Poll::Ready(Some(Message::Batch(std::mem::take(responses)))),
+        }
+    }
+
+    pub(crate) fn exchanges(&mut self) -> &mut [Exchange] {
+        match self {
+            Self::One(exchange) => std::slice::from_mut(exchange),
+            Self::Batch { running, .. } => running,
+        }
+    }
+
+    /// Whether it only waits for news, and so needs no turn among the running calls.
+    pub(crate) fn only_listens(&self) -> bool {
+        matches!(self, Self::One(Exchange { kind: Kind::Subscription | Kind::Background, .. }))
+    }
+
+    /// Completes if the client cancels, without advancing the call.
+    pub(crate) async fn cancelled(&mut self) {
+        match self {
+            Self::One(exchange) => exchange.call.caller(Default::default()).cancelled().await,
+            Self::Batch { .. } => std::future::pending().await,
+        }
+    }
+
+    /// Whether it can finish without any further word from the client.
+    #[cfg(feature = "http")]
+    pub(crate) fn can_finish_alone(&mut self) -> bool {
+        let exchanges = self.exchanges();
+        !exchanges.is_empty()
+            && exchanges.iter().all(|it| it.kind == Kind::Request && !it.has_asked)
+    }
+}

@@ -1,0 +1,15 @@
+//! Carrying messages: what every transport shares, and stdio as a server and as a client.
+
+mod child;
+pub(crate) mod exchange;
+pub(crate) mod frontend;
+mod lines;
+pub(crate) mod link;
+pub(crate) mod multiplexer;
+mod outlet;
+mod standard_streams;
+mod stdio;
+
+pub use child::Program;
+pub use frontend::Frontend;
+pub(crate) use multiplexer::over_streams;

@@ -1,0 +1,92 @@
+//! Many calls writing to one stream. Whatever gathers during one write goes out in the next.
+
+use std::pin::pin;
+
+use parking_lot::Mutex;
+use tokio::io::{AsyncWrite, AsyncWriteExt};
+use tokio::sync::Notify;
+
+use crate::wire::Message;
+
+/// Unwritten bytes past which senders wait.
+const BACKED_UP: usize = 256 << 10;
+
+#[derive(Debug, Default)]
+pub(crate) struct Outlet {
+    pending: Mutex<Pending>,
+    filled: Notify,
+    emptied: Notify,
+}
+
+#[derive(Debug, Default)]
+struct Pending {
+    lines: Vec<u8>,
+    closed: bool,
+}
+
+impl Outlet {
+    /// Queues a message at once. False if the stream is closed.
+    pub(crate) fn push(&self, message: &Message) -> bool {
+        let mut pending = self.pending.lock();
+        if pending.closed {
+            return false;
+        }
+        if pending.lines.is_empty() {
+            self.filled.notify_one();
+        }
+        message.write_line(&mut pending.lines);
+        true
+    }
+
+    /// Waits while the reader at the other end is behind.
+    pub(crate) async fn room(&self) {
+        while self.is_backed_up() {
+            let emptied = pin!(self.emptied.notified());
+            if self.is_backed_up() {
+                emptied.await;
+            }
+        }
+    }
+
+    /// Takes no more messages. What is queued is still written.
+    pub(crate) fn close(&self) {
+        self.pending.lock().closed = true;
+        self.filled.notify_one();
+        self.emptied.notify_waiters();
+    }
+
+    /// Moves the queued lines into `lines`. False once the outlet is closed and empty.
+    pub(crate) async fn take(&self, lines: &mut Vec<u8>) -> bool {
+        lines.clear();
+        lines.shrink_to(2 * BACKED_UP);
+        loop {
+            let closed = {
+                let mut pending = self.pending.lock();
+                std::mem::swap(&mut pending.lines, lines);
+                pending.closed
+            };
+            if closed || !lines.is_empty() {
+                self.emptied.notify_waiters();
+                return !lines.is_empty();
+            }
+            self.filled.notified().await;
+        }
+    }
+
+    pub(crate) async fn write_to(
+        &self,
+        mut writer: impl AsyncWrite + Unpin,
+    ) -> std::io::Result<()> {
+        let mut lines = Vec::new();
+        while self.take(&mut lines).await {
+            writer.write_all(&lines).await?;
+            writer.flush().await?;
+        }
+        writer.shutdown().await
+    }
+
+    fn is_backed_up(&self) -> bool {
+        let pending = self.pending.lock();
+        pending.lines.len() > BACKED_UP && !pending.closed
+    }
+}

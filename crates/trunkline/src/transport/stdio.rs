@@ -1,0 +1,184 @@
+//! Serving on a pair of byte streams, one message to a line.
+
+use std::io::ErrorKind;
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
+
+use super::exchange::{Answers, Exchange, Running};
+use super::frontend::too_large;
+use super::lines::{Line, Lines};
+use super::outlet::Outlet;
+use super::{Frontend, standard_streams};
+use crate::endpoint::Principal;
+use crate::legacy::inbound::Conversation;
+use crate::wire::{self, Malformed, Message, code};
+use crate::{Error, Result};
+
+/// How long a full connection waits for one call to finish before it starts refusing. It can't wait
+/// longer, because cancellations and answers come down the same pipe.
+const PATIENCE: Duration = Duration::from_millis(100);
+
+impl Frontend {
+    /// Serves on standard input and output. When the input ends, running calls finish first.
+    ///
+    /// On Unix, anything else that the process prints to standard output from now on goes to
+    /// standard error, where it can't corrupt a message.
+    pub async fn serve_stdio(self) -> Result<()> {
+        self.serve_stdio_as(Principal::local()).await
+    }
+
+    /// [`Frontend::serve_stdio`], with every request counted as this principal's.
+    pub async fn serve_stdio_as(self, principal: Principal) -> Result<()> {
+        let (input, output) = standard_streams::take().map_err(|error| {
+            Error::transport(format!("can't use the standard streams: {error}"))
+        })?;
+        self.serve_streams(input, output, principal).await
+    }
+
+    /// Serves on any pair of byte streams, with stdio's framing.
+    pub async fn serve_streams(
+        self,
+        input: impl AsyncRead + Unpin,
+        output: impl AsyncWrite + Unpin,
+        principal: Principal,
+    ) -> Result<()> {
+        let outlet = Arc::new(Outlet::default());
+        let lines = Lines::new(input, self.limits.message_size);
+        let mut writing = pin!(outlet.write_to(output));
+        let written = tokio::select! {
+            biased;
+            () = Connection::new(self, principal, outlet.clone()).read(lines) => {
+                outlet.close();
+                writing.await
+            }
+            written = &mut writing => written,
+        };
+        match written {
+            Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+                Err(Error::transport(format!("can't write to the client: {error}")))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+struct Connection {
+    frontend: Arc<Frontend>,
+    principal: Principal,
+    conversation: Conversation,
+    running: Running,
+    outlet: Arc<Outlet>,
+    turns: Arc<Semaphore>,
+    tasks: JoinSet<()>,
+    is_refusing: bool,
+}
+
+impl Connection {
+    fn new(frontend: Frontend, principal: Principal, outlet: Arc<Outlet>) -> Self {
+        let turns = frontend.limits.concurrent_calls.clamp(1, Semaphore::MAX_PERMITS);
+        let (frontend, running) = (Arc::new(frontend), Running::default());
+        Self {
+            conversation: Conversation::new(frontend.clone(), principal.clone(), running.clone()),
+            frontend,
+            principal,
+            running,
+            outlet,
+            turns: Arc::new(Semaphore::new(turns)),
+            tasks: JoinSet::new(),
+            is_refusing: false,
+        }
+    }
+
+    async fn read(mut self, mut lines: Lines<impl AsyncRead + Unpin>) {
+        while let Some(line) = lines.next().await {
+            let message = match line {
+                Line::Whole(bytes) => wire::parse(bytes),
+                Line::TooLong { head, tail } => Err(wire::salvage_id(
+                    &head,
+                    &tail,
+                    too_large(self.frontend.limits.message_size),
+                )),
+            };
+            self.receive(message).await;
+            self.outlet.room().await;
+        }
+        self.running.cancel_subscriptions();
+        self.conversation.end();
+        while self.tasks.join_next().await.is_some() {}
+    }
+
+    async fn receive(&mut self, message: Result<Message, Malformed>) {
+        let starts_calls = matches!(message, Ok(Message::Request(..) | Message::Batch(_)));
+        if starts_calls && !self.has_space().await {
+            let limit = self.frontend.limits.concurrent_calls;
+            let text = format!(
+                "{limit} calls are running and as many are waiting, the limit (concurrent_calls)"
+            );
+            let error = Error::rpc(code::INTERNAL_ERROR, text).with_outcome(crate::Outcome::Denied);
+            let id = if let Ok(Message::Request(id, _)) = message { Some(id) } else { None };
+            self.outlet.push(&Message::Response(id, Err(error)));
+            return;
+        }
+        let answers = match message {
+            Ok(Message::Request(id, request)) if self.conversation.stands_alone(&request) => {
+                Some(Answers::One(match self.frontend.admit(&request) {
+                    Ok(()) => {
+                        let exchange = self.frontend.start(id, request, self.principal.clone());
+                        exchange.cancellable(&self.running)
+                    }
+                    Err(error) => Exchange::refused(Some(id), error),
+                }))
+            }
+            other => self.conversation.receive(other),
+        };
+        if let Some(answers) = answers {
+            self.answer(answers);
+        }
+    }
+
+    async fn has_space(&mut self) -> bool {
+        let most = self.frontend.limits.concurrent_calls.max(1).saturating_mul(2);
+        while !self.tasks.is_empty() && self.tasks.try_join_next().is_some() {}
+        self.is_refusing = self.tasks.len() >= most
+            && (self.is_refusing
+                || tokio::time::timeout(PATIENCE, self.tasks.join_next()).await.is_err());
+        !self.is_refusing
+    }
+
+    /// Most calls finish without waiting for anything, and those need no task.
+    fn answer(&mut self, mut answers: Answers) {
+        let needed = u32::from(!answers.only_listens());
+        let turn = self.turns.clone().try_acquire_many_owned(needed).ok();
+        if turn.is_some()
+            && let Poll::Ready(message) =
+                answers.poll_message(&mut Context::from_waker(Waker::noop()))
+        {
+            let Some(message) = message else { return };
+            self.outlet.push(&message);
+            if message.is_final() {
+                return;
+            }
+        }
+        answers.exchanges().iter_mut().for_each(Exchange::register);
+        let (turns, outlet) = (self.turns.clone(), self.outlet.clone());
+        self.tasks.spawn(async move {
+            let _turn = match turn {
+                Some(turn) => Some(turn),
+                None => tokio::select! {
+                    turn = turns.acquire_owned() => turn.ok(),
+                    () = answers.cancelled() => return,
+                },
+            };
+            while let Some(message) = answers.next().await {
+                outlet.push(&message);
+                outlet.room().await;
+            }
+        });
+    }
+}

@@ -1,0 +1,41 @@
+//! The JSON-RPC envelope.
+
+use super::{Notification, Raw, Reply, Request};
+use crate::{Error, Result};
+
+/// A request id as it was written: a string or an integer.
+pub(crate) type Id = Raw;
+
+#[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "a box would cost every request an allocation")]
+pub(crate) enum Message {
+    Request(Id, Request),
+    Notification(Notification),
+    /// An error may have no id, when the request's couldn't be read.
+    Response(Option<Id>, Result<Reply>),
+    Batch(Vec<Result<Message, Malformed>>),
+}
+
+/// What could be learned from input that isn't a valid message.
+#[derive(Debug)]
+pub(crate) struct Malformed {
+    pub(crate) id: Option<Id>,
+    pub(crate) error: Error,
+    /// It had a `method`, so its id is the sender's own and not one that it is answering.
+    pub(crate) has_method: bool,
+    /// It had a `result` or an `error` and no method. Answering it could start an endless exchange.
+    pub(crate) is_response: bool,
+}
+
+impl Malformed {
+    pub(crate) fn into_response(self) -> Message {
+        Message::Response(self.id, Err(self.error))
+    }
+}
+
+impl Message {
+    /// Whether nothing follows this on the stream of the request that it answers.
+    pub(crate) fn is_final(&self) -> bool {
+        matches!(self, Self::Response(..) | Self::Batch(_))
+    }
+}

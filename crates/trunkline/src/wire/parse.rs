@@ -1,0 +1,215 @@
+//! Bytes to a message, in one pass that borrows from the input.
+
+mod scan;
+mod twins;
+
+use std::borrow::Cow;
+
+use bytes::Bytes;
+use bytestring::ByteString;
+use serde::de::DeserializeSeed;
+use serde_json::value::RawValue;
+
+use self::scan::{Envelope, Members, Nested};
+use super::raw::unquote;
+use super::request::{Meta, name_key};
+use super::{Id, Malformed, Message, Notification, Object, Raw, Reply, Request};
+use super::{code, excerpt, key};
+use crate::model::Capabilities;
+use crate::{Error, Result};
+
+/// Reads one message, or a batch of them.
+pub(crate) fn parse(bytes: Bytes) -> Result<Message, Malformed> {
+    let source = ByteString::try_from(bytes)
+        .map_err(|error| anonymous(not_json(format_args!("it is not UTF-8 ({error})"))))?;
+    let text = source.trim_start_matches('\u{feff}').trim_ascii_start();
+    if !text.starts_with('[') {
+        return single(&source, text);
+    }
+    let items: Vec<&RawValue> =
+        serde_json::from_str(text).map_err(|error| anonymous(not_json(error)))?;
+    if items.is_empty() || items.len() > LONGEST_BATCH {
+        let message = format!("A batch must hold between 1 and {LONGEST_BATCH} messages");
+        return Err(anonymous(Error::invalid_request(message)));
+    }
+    Ok(Message::Batch(items.into_iter().map(|item| single(&source, item.get())).collect()))
+}
+
+const LONGEST_BATCH: usize = 256;
+
+/// What the two ends of a message say about it, when the whole can't be read.
+pub(crate) fn salvage_id(head: &[u8], tail: &[u8], error: Error) -> Malformed {
+    let head = String::from_utf8_lossy(head);
+    let mut envelope = Envelope::default();
+    // It fails where the head was cut, having seen whatever came before.
+    let _cut = envelope.scan(&head);
+    // Some SDKs write the id last.
+    let tail = String::from_utf8_lossy(tail);
+    let last = tail.trim_end().strip_suffix('}').and_then(|rest| rest.rsplit_once("\"id\":"));
+    let id = envelope.id.or(last.map(|(_, id)| id.trim()));
+    let id = id.and_then(|id| Raw::parse(id).ok()).filter(|id| is_id(id.json()));
+    envelope.malformed(id, error)
+}
+
+pub(super) fn object(source: &ByteString) -> Option<Object> {
+    let mut deserializer = serde_json::Deserializer::from_str(source);
+    let nested = scan::Shallow { open_meta: false }.deserialize(&mut deserializer).ok()?;
+    nested.members().map(|members| share_all(source, members))
+}
+
+fn single(source: &ByteString, text: &str) -> Result<Message, Malformed> {
+    let mut envelope = Envelope::default();
+    let scanned = envelope.scan(text);
+    let id = envelope.id.filter(|id| is_id(id)).map(|id| Raw::within(source, id));
+    let message = match scanned {
+        Ok(()) => interpret(source, &mut envelope, id.as_ref()),
+        Err(_) if serde_json::from_str::<&RawValue>(text).is_ok() && !text.starts_with('{') => {
+            Err(Error::invalid_request("A message must be a JSON object"))
+        }
+        Err(error) => Err(not_json(error)),
+    };
+    message.map_err(|error| envelope.malformed(id, error))
+}
+
+fn interpret(source: &ByteString, envelope: &mut Envelope<'_>, id: Option<&Id>) -> Result<Message> {
+    if let Some(key) = &envelope.twin {
+        return Err(twins::refusal(key).with_code(code::INVALID_REQUEST));
+    }
+    if envelope.jsonrpc.and_then(unquote).as_deref() != Some("2.0") {
+        return Err(Error::invalid_request(r#"A message must have "jsonrpc": "2.0""#));
+    }
+    let Some(method) = envelope.method else {
+        return response(source, envelope).map(|result| Message::Response(id.cloned(), result));
+    };
+    let method =
+        unquote(method).ok_or_else(|| Error::invalid_request("method must be a string"))?;
+    let method = share(source, method);
+    let params = envelope.params.take().unwrap_or(Nested::Null);
+    match (envelope.id, id) {
+        (None, _) => {
+            let (members, meta) = split(params)?;
+            let mut params = share_all(source, members);
+            if !meta.is_empty() {
+                params.insert("_meta", share_all(source, meta));
+            }
+            Ok(Message::Notification(Notification { method, params, id: None }))
+        }
+        (Some(_), Some(id)) => Ok(Message::Request(id.clone(), request(source, method, params)?)),
+        (Some(_), None) => Err(Error::invalid_request("id must be a string or an integer")),
+    }
+}
+
+fn response(source: &ByteString, envelope: &mut Envelope<'_>) -> Result<Result<Reply>> {
+    let result = envelope.result.take().filter(|result| !matches!(result, Nested::Null));
+    match (result, envelope.error.filter(|error| *error != "null")) {
+        (Some(result), None) => match result.members() {
+            Some(members) => Ok(Ok(Reply(share_all(source, members)))),
+            None => Err(Error::invalid_request("A result must be an object")),
+        },
+        (None, Some(error)) => {
+            let mut error = Raw::within(source, error).object().unwrap_or_default();
+            let data = error.remove("data");
+            let code = error.get("code").and_then(|code| code.decode().ok());
+            let Some((code, message)) = code.zip(error.text("message")) else {
+                return Err(Error::invalid_request("An error must have a code and a message"));
+            };
+            Ok(Err(Error::from_peer(code, message.into_owned(), data)))
+        }
+        (Some(_), Some(_)) => Err(Error::invalid_request("A response has both result and error")),
+        (None, None) => {
+            Err(Error::invalid_request("A message needs a method, a result or an error"))
+        }
+    }
+}
+
+fn split(params: Nested<'_>) -> Result<(Members<'_>, Members<'_>)> {
+    match params {
+        Nested::Null => Ok((Vec::new(), Vec::new())),
+        Nested::Object(members, meta) => Ok((members, meta)),
+        Nested::Other => Err(Error::invalid_params("params must be an object")),
+        Nested::BadMeta => Err(Error::invalid_params("params must have one _meta, an object")),
+    }
+}
+
+fn request(source: &ByteString, method: ByteString, params: Nested<'_>) -> Result<Request> {
+    let (members, meta) = split(params)?;
+    twins::refuse_in_params(&members)?;
+    twins::refuse_in_meta(&meta)?;
+    let name_key = name_key(&method);
+    let (mut name, mut params) = (None, Object::new());
+    for (key, value) in members {
+        match &*key {
+            key if Some(key) == name_key => name = unquote(value).map(|it| share(source, it)),
+            "arguments" | "cursor" | "requestState" | "inputResponses" if value == "null" => {}
+            "arguments" if name_key.is_some() && !value.starts_with('{') => {
+                return Err(Error::invalid_params("params.arguments must be an object"));
+            }
+            _ => params.push(share(source, key), Raw::within(source, value)),
+        }
+    }
+    if let (Some(key), None) = (name_key, &name) {
+        return Err(Error::invalid_params(format!("{method} needs params.{key}, a string")));
+    }
+    Ok(Request { method, name, params, meta: request_meta(source, meta)?, mirrored: None })
+}
+
+fn request_meta(source: &ByteString, members: Members<'_>) -> Result<Meta> {
+    let mut meta = Meta::default();
+    for (name, value) in members {
+        let raw = || Raw::within(source, value);
+        let must_be = |what: &str| {
+            Error::invalid_params(format!(
+                "_meta[\"{name}\"] must be {what}, not {}",
+                excerpt(value)
+            ))
+        };
+        match &*name {
+            key::VERSION => {
+                meta.version =
+                    Some(share(source, unquote(value).ok_or_else(|| must_be("a string"))?));
+            }
+            key::CLIENT | key::LOG_LEVEL | key::PROGRESS_TOKEN if value == "null" => {}
+            key::CAPABILITIES | key::CLIENT if !value.starts_with('{') => {
+                return Err(must_be("an object"));
+            }
+            key::CAPABILITIES if value == "{}" => meta.capabilities = Some(Capabilities::default()),
+            key::CAPABILITIES => meta.capabilities = Some(Capabilities(raw())),
+            key::CLIENT => meta.client = Some(raw()),
+            key::LOG_LEVEL => {
+                meta.log_level = Some(raw().decode().map_err(|_| must_be("a log level"))?);
+            }
+            key::PROGRESS_TOKEN if is_id(value) => meta.progress_token = Some(raw()),
+            key::PROGRESS_TOKEN => return Err(must_be("a string or an integer")),
+            key::SUBSCRIPTION => {}
+            _ => meta.other.push(share(source, name), raw()),
+        }
+    }
+    Ok(meta)
+}
+
+fn is_id(json: &str) -> bool {
+    json.starts_with('"') || json.trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit())
+}
+
+fn share(source: &ByteString, text: Cow<'_, str>) -> ByteString {
+    match text {
+        Cow::Borrowed(text) => source.slice_ref(text),
+        Cow::Owned(text) => text.into(),
+    }
+}
+
+fn share_all(source: &ByteString, members: Members<'_>) -> Object {
+    let mut object = Object::new();
+    for (key, value) in members {
+        object.push(share(source, key), Raw::within(source, value));
+    }
+    object
+}
+
+fn not_json(reason: impl std::fmt::Display) -> Error {
+    Error::rpc(code::PARSE_ERROR, format!("The message is not valid JSON: {reason}"))
+}
+
+fn anonymous(error: Error) -> Malformed {
+    Envelope::default().malformed(None, error)
+}
