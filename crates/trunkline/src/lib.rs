@@ -3,6 +3,8 @@
 pub mod client;
 pub mod endpoint;
 mod error;
+#[cfg(feature = "http")]
+pub mod http;
 mod legacy;
 mod limits;
 pub mod model;

@@ -169,6 +169,13 @@ impl Server {
         self.into_frontend()?.serve_stdio().await
     }
 
+    /// Serves Streamable HTTP at `/mcp` on an address such as `127.0.0.1:8000`.
+    #[cfg(feature = "http")]
+    pub async fn serve_http(self, address: &str) -> Result<()> {
+        let service = self.into_frontend()?.into_http();
+        crate::http::Listener::bind(address).await?.serve_mcp(service, std::future::pending()).await
+    }
+
     /// The server with its choice of transport and era still open.
     pub fn into_frontend(mut self) -> Result<Frontend> {
         let sealer = self.sealer.take().map_or_else(Sealer::random, Ok)?;

@@ -66,6 +66,15 @@ impl Exchange {
         }
     }
 
+    /// Ends a subscription or a background stream in good order, for a server that is stopping.
+    #[cfg(feature = "http")]
+    pub(crate) fn end_if_endless(&mut self) {
+        if matches!(self.kind, Kind::Subscription | Kind::Background) {
+            let ended = crate::wire::Reply::complete(crate::wire::Object::new());
+            self.call = Call::running(Default::default(), |_| std::future::ready(Ok(ended)));
+        }
+    }
+
     fn of(id: Option<Id>, kind: Kind, call: Call) -> Self {
         Self {
             id,

@@ -3,6 +3,8 @@
 mod conversation;
 mod downgrade;
 mod hello;
+#[cfg(feature = "http")]
+pub(crate) mod http;
 mod questions;
 mod session;
 #[cfg(feature = "http")]

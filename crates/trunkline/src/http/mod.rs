@@ -1,0 +1,5 @@
+//! Streamable HTTP, as a server and as a client.
+
+pub(crate) mod server;
+
+pub use server::{Authenticator, Body, Listener, Rejection, Service, bearer_token};

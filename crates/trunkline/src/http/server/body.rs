@@ -1,0 +1,80 @@
+//! Reading a request's body, within limits of size and time.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use bytes::{Buf, BufMut, Bytes, BytesMut};
+use futures_util::FutureExt;
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use http::{HeaderMap, StatusCode};
+use http_body_util::BodyExt;
+use tokio::time::{Instant, timeout_at};
+
+use super::response::Refusal;
+use crate::transport::frontend::too_large;
+
+/// The time that any body gets. Each byte that arrives earns more, so only a trickle runs out.
+const PATIENCE: Duration = Duration::from_secs(30);
+const SLOWEST_BYTES_A_SECOND: u64 = 1024;
+
+pub(super) async fn read_json(
+    headers: &HeaderMap,
+    body: impl http_body::Body,
+    limit: usize,
+) -> Result<Bytes, Refusal> {
+    require_json(headers)?;
+    let past_limit = || Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, too_large(limit));
+    if declared_length(headers).is_some_and(|length| length > limit as u64) {
+        return Err(past_limit());
+    }
+    let mut body = pin!(body);
+    // Most bodies are one piece that has already come, and need no copy and no timer.
+    let (mut first, mut joined, mut waiting_since) = (Bytes::new(), BytesMut::new(), None);
+    while !body.is_end_stream() {
+        let received = first.len() + joined.len();
+        let mut next = pin!(body.frame().map(|frame| frame.map(Result::ok)));
+        let frame = match next.as_mut().now_or_never() {
+            Some(frame) => frame,
+            None => {
+                let earned = Duration::from_secs(received as u64 / SLOWEST_BYTES_A_SECOND);
+                let deadline = *waiting_since.get_or_insert_with(Instant::now) + PATIENCE + earned;
+                timeout_at(deadline, next).await.map_err(|_| too_slow())?
+            }
+        };
+        let Some(frame) = frame else { break };
+        let frame = frame.ok_or_else(|| Refusal::bad_request("The body was cut short"))?;
+        let Ok(mut data) = frame.into_data() else { continue };
+        if data.remaining() > limit - received {
+            return Err(past_limit());
+        }
+        if received == 0 {
+            first = data.copy_to_bytes(data.remaining());
+        } else {
+            joined.put(std::mem::take(&mut first).chain(data));
+        }
+    }
+    Ok(if joined.is_empty() { first } else { joined.freeze() })
+}
+
+/// Besides being the protocol's rule, this stops a web page's form, which can't send JSON's type.
+fn require_json(headers: &HeaderMap) -> Result<(), Refusal> {
+    let value = headers.get(CONTENT_TYPE).map_or(&[][..], |value| value.as_bytes());
+    let media_type = value.split(|byte| *byte == b';').next().unwrap_or_default();
+    if media_type.trim_ascii().eq_ignore_ascii_case(b"application/json") {
+        return Ok(());
+    }
+    let text = "A message must be sent with Content-Type: application/json";
+    Err(Refusal::invalid(StatusCode::UNSUPPORTED_MEDIA_TYPE, text))
+}
+
+fn declared_length(headers: &HeaderMap) -> Option<u64> {
+    headers.get(CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
+}
+
+fn too_slow() -> Refusal {
+    let text = format!(
+        "The body came more slowly than the limit: {PATIENCE:?}, and a second more for each \
+         {SLOWEST_BYTES_A_SECOND} bytes"
+    );
+    Refusal::invalid(StatusCode::REQUEST_TIMEOUT, text)
+}

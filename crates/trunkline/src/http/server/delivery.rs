@@ -1,0 +1,185 @@
+//! Getting a call's messages to its client.
+//!
+//! The call runs inside the response: first in the service's future, then in the body. So it needs
+//! no task, runs no faster than the client reads, and is dropped when the client goes.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::{FutureExt, StreamExt, stream};
+use http::header::RETRY_AFTER;
+use http::{HeaderValue, StatusCode};
+use tokio::runtime::Handle;
+use tokio::sync::{Semaphore, watch};
+use tokio::time::{sleep, timeout};
+
+use super::GRACE;
+use super::response::{Refusal, Response, event_stream, json};
+use crate::Error;
+use crate::transport::exchange::{Answers, Exchange};
+use crate::wire::{Malformed, Message, code};
+
+/// How long a stream may be silent. Proxies close one that is silent for about a minute.
+const KEEP_ALIVE: Duration = Duration::from_secs(15);
+
+/// What is still to be sent in answer to one HTTP request.
+#[derive(Debug)]
+pub(crate) struct Delivery {
+    answers: Option<Answers>,
+    /// Who finishes the call if the client goes. With nobody, it is cancelled.
+    heir: Option<Arc<Lifecycle>>,
+}
+
+impl Delivery {
+    pub(crate) fn new(answers: Answers) -> Self {
+        Self { answers: Some(answers), heir: None }
+    }
+
+    /// Lets the call run to its end even if the client goes, as long as it needs nothing more from it.
+    pub(crate) fn outliving_client(mut self, lifecycle: &Arc<Lifecycle>) -> Self {
+        self.heir = Some(lifecycle.clone());
+        self
+    }
+
+    /// Plain JSON if the response is the first message, and an event stream otherwise.
+    pub(crate) async fn respond(
+        mut self,
+        lifecycle: &Lifecycle,
+        status: impl FnOnce(&Message) -> StatusCode,
+    ) -> Response {
+        match self.next().await {
+            Some(message) if message.is_final() => json(status(&message), &message),
+            first => self.stream(first, lifecycle),
+        }
+    }
+
+    /// An event stream, without waiting for a first message.
+    pub(crate) fn stream_now(mut self, lifecycle: &Lifecycle) -> Response {
+        // Polling starts the call, so that a client who has the headers misses nothing.
+        let first = self.next().now_or_never().flatten();
+        self.stream(first, lifecycle)
+    }
+
+    fn stream(self, first: Option<Message>, lifecycle: &Lifecycle) -> Response {
+        // Some proxies hold the headers back until the body begins.
+        let first = first.as_ref().map_or(COMMENT, event);
+        let events = Events { delivery: self, draining: Some(lifecycle.draining.subscribe()) };
+        let rest =
+            stream::unfold(events, |mut events| async { Some((events.next().await?, events)) });
+        event_stream(stream::iter([first]).chain(rest.fuse()))
+    }
+
+    async fn next(&mut self) -> Option<Message> {
+        self.answers.as_mut()?.next().await
+    }
+}
+
+impl Drop for Delivery {
+    fn drop(&mut self) {
+        if let Some(heir) = &self.heir
+            && let Some(answers) = self.answers.take()
+        {
+            heir.finish(answers);
+        }
+    }
+}
+
+struct Events {
+    delivery: Delivery,
+    /// `None` once it has been heeded.
+    draining: Option<watch::Receiver<bool>>,
+}
+
+impl Events {
+    async fn next(&mut self) -> Option<Bytes> {
+        loop {
+            let draining =
+                async { self.draining.as_mut()?.wait_for(|it| *it).await.ok().map(drop) };
+            tokio::select! {
+                biased;
+                Some(()) = draining => {}
+                message = self.delivery.next() => return message.as_ref().map(event),
+                () = sleep(KEEP_ALIVE) => return Some(COMMENT),
+            }
+            self.draining = None;
+            self.delivery
+                .answers
+                .as_mut()?
+                .exchanges()
+                .iter_mut()
+                .for_each(Exchange::end_if_endless);
+        }
+    }
+}
+
+const COMMENT: Bytes = Bytes::from_static(b":\n\n");
+
+fn event(message: &Message) -> Bytes {
+    let mut event = Vec::with_capacity(256);
+    event.extend_from_slice(b"event: message\ndata: ");
+    message.write_line(&mut event);
+    event.push(b'\n');
+    event.into()
+}
+
+/// What outlasts one request: whether the service is stopping, and the calls whose clients have gone.
+#[derive(Debug)]
+pub(crate) struct Lifecycle {
+    draining: watch::Sender<bool>,
+    places: Arc<Semaphore>,
+    place_count: u32,
+}
+
+impl Lifecycle {
+    pub(super) fn new(most_detached: usize) -> Self {
+        let place_count =
+            u32::try_from(most_detached.min(Semaphore::MAX_PERMITS)).unwrap_or(u32::MAX);
+        let places = Arc::new(Semaphore::new(place_count as usize));
+        Self { draining: watch::Sender::new(false), places, place_count }
+    }
+
+    pub(super) async fn drain(&self) {
+        self.draining.send_replace(true);
+        let _all_or_out_of_time = timeout(GRACE, self.places.acquire_many(self.place_count)).await;
+    }
+
+    /// While draining, refuses what would start a call. Running calls may need the rest.
+    pub(super) fn admit(&self, message: &Result<Message, Malformed>) -> Result<(), Refusal> {
+        match message {
+            Ok(Message::Request(id, _)) => {
+                self.require_open().map_err(|it| it.answering(Some(id.clone())))
+            }
+            Ok(Message::Batch(_)) => self.require_open(),
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn require_open(&self) -> Result<(), Refusal> {
+        if !*self.draining.borrow() {
+            return Ok(());
+        }
+        let text = "The server is shutting down and didn't run this request. Send it again.";
+        let error = Error::transport(text).with_code(code::INTERNAL_ERROR);
+        let refusal = Refusal::new(StatusCode::SERVICE_UNAVAILABLE, error);
+        Err(refusal.with_header(RETRY_AFTER, HeaderValue::from_static("1")))
+    }
+
+    fn finish(&self, mut answers: Answers) {
+        if !answers.can_finish_alone() {
+            return;
+        }
+        let Ok(place) = self.places.clone().try_acquire_owned() else {
+            tracing::warn!(
+                "cancelled a call whose client has gone: at the limit (concurrent_calls)"
+            );
+            return;
+        };
+        if let Ok(runtime) = Handle::try_current() {
+            runtime.spawn(async move {
+                while answers.next().await.is_some() && answers.can_finish_alone() {}
+                drop(place);
+            });
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! The `Mcp-*` headers of a request. A proxy may have acted on them, so they must say what the
+//! body says.
+
+use std::borrow::Cow;
+
+use http::{HeaderMap, HeaderValue};
+
+use crate::schema::mirror;
+use crate::wire::{Request, code, excerpt};
+use crate::{Error, Result};
+
+const VERSION: &str = "MCP-Protocol-Version";
+const METHOD: &str = "Mcp-Method";
+const NAME: &str = "Mcp-Name";
+const PARAMETER_PREFIX: &str = "mcp-param-";
+
+#[derive(Debug)]
+pub(crate) struct McpHeaders<'a> {
+    pub(crate) all: &'a HeaderMap,
+    version: Sent<'a>,
+    method: Sent<'a>,
+    name: Sent<'a>,
+    has_parameters: bool,
+}
+
+#[derive(Debug, Clone, Copy)]
+enum Sent<'a> {
+    Never,
+    Once(&'a HeaderValue),
+    /// Two readers could each take a different one.
+    Repeatedly,
+}
+
+impl<'a> McpHeaders<'a> {
+    pub(super) fn of(all: &'a HeaderMap) -> Self {
+        let never = Sent::Never;
+        let mut found =
+            Self { all, version: never, method: never, name: never, has_parameters: false };
+        for (name, value) in all {
+            let sent = match name.as_str() {
+                "mcp-protocol-version" => &mut found.version,
+                "mcp-method" => &mut found.method,
+                "mcp-name" => &mut found.name,
+                other => {
+                    found.has_parameters |= other.starts_with(PARAMETER_PREFIX);
+                    continue;
+                }
+            };
+            *sent = if let Sent::Never = sent { Sent::Once(value) } else { Sent::Repeatedly };
+        }
+        found
+    }
+
+    /// The revision that the request claims. One that can't be read is empty.
+    pub(crate) fn version(&self) -> Option<&'a str> {
+        match self.version {
+            Sent::Never => None,
+            Sent::Once(value) => Some(value.to_str().unwrap_or_default().trim_ascii()),
+            Sent::Repeatedly => Some(""),
+        }
+    }
+
+    /// Fails with -32020 unless the version, the method and any name are there and match the body.
+    pub(super) fn require_match(&self, request: &Request) -> Result<()> {
+        self.version.require(VERSION, request.meta.version.as_deref().unwrap_or_default())?;
+        self.method.require(METHOD, request.method())?;
+        request.name.as_deref().map_or(Ok(()), |name| self.name.require(NAME, name))
+    }
+
+    /// For a request that needn't carry a method or a name: fails if it carries a wrong one.
+    pub(crate) fn refuse_mismatch(&self, request: &Request) -> Result<()> {
+        if !matches!(self.method, Sent::Never) {
+            self.method.require(METHOD, request.method())?;
+        }
+        match (self.name, &request.name) {
+            (Sent::Never, _) | (_, None) => Ok(()),
+            (sent, Some(name)) => sent.require(NAME, name),
+        }
+    }
+
+    /// The `Mcp-Param-*` headers, still encoded. Only the tool's schema can tell what they should be.
+    pub(super) fn parameters(&self) -> Vec<(String, String)> {
+        if !self.has_parameters {
+            return Vec::new();
+        }
+        let parameters = self.all.iter().filter_map(|(name, value)| {
+            Some((name.as_str().strip_prefix(PARAMETER_PREFIX)?.into(), text(value).into_owned()))
+        });
+        parameters.collect()
+    }
+}
+
+impl Sent<'_> {
+    fn require(self, header: &str, in_body: &str) -> Result<()> {
+        let fault = match self {
+            Self::Never => "is missing".into(),
+            Self::Repeatedly => "is repeated".into(),
+            Self::Once(value) => {
+                let value = text(value);
+                // Only a name may need Base64.
+                match if header == NAME { mirror::decode(&value) } else { Some(Cow::from(&*value)) }
+                {
+                    Some(decoded) if decoded == in_body => return Ok(()),
+                    Some(decoded) => format!("says {:?}", excerpt(&decoded)),
+                    None => format!("says {:?}, neither ASCII nor =?base64?…?=", excerpt(&value)),
+                }
+            }
+        };
+        let message =
+            format!("The header {header} {fault}, but the body says {:?}", excerpt(in_body));
+        Err(Error::rpc(code::HEADER_MISMATCH, message))
+    }
+}
+
+fn text(value: &HeaderValue) -> Cow<'_, str> {
+    String::from_utf8_lossy(value.as_bytes().trim_ascii())
+}

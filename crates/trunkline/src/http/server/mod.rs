@@ -1,0 +1,20 @@
+//! Serving Streamable HTTP: a tower [`Service`] that answers, and a [`Listener`] to run it on.
+
+mod authenticator;
+mod body;
+mod connection;
+pub(crate) mod delivery;
+pub(crate) mod headers;
+mod listener;
+mod origins;
+pub(crate) mod response;
+mod service;
+mod watchdog;
+
+pub use authenticator::{Authenticator, Rejection, bearer_token};
+pub use listener::Listener;
+pub use response::Body;
+pub use service::Service;
+
+/// How long a server that is stopping waits for running calls.
+const GRACE: std::time::Duration = std::time::Duration::from_secs(10);

@@ -1,0 +1,135 @@
+//! The shapes that a response takes: nothing, one JSON message, or a stream of events.
+
+use std::convert::Infallible;
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use futures_util::Stream;
+use http::header::{CACHE_CONTROL, CONTENT_TYPE};
+use http::{HeaderName, HeaderValue, StatusCode};
+use http_body::{Frame, SizeHint};
+
+use crate::Error;
+use crate::wire::{Chunks, Id, Message};
+
+pub(crate) type Response = http::Response<Body>;
+
+/// The body of a [`Service`](super::Service)'s response. Dropping it tells the call that its client
+/// has gone.
+pub struct Body(Kind);
+
+enum Kind {
+    Whole(Chunks),
+    Events(Pin<Box<dyn Stream<Item = Bytes> + Send>>),
+}
+
+impl Body {
+    /// A plain-text response, for the routes that stand beside a service.
+    pub fn text(status: StatusCode, text: &str) -> http::Response<Self> {
+        let body = Self(Kind::Whole(format!("{text}\n").into_bytes().into()));
+        typed(status, "text/plain; charset=utf-8", body)
+    }
+}
+
+impl http_body::Body for Body {
+    type Data = Bytes;
+    type Error = Infallible;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+        let bytes = match &mut self.get_mut().0 {
+            Kind::Whole(chunks) => chunks.pop(),
+            Kind::Events(events) => ready!(events.as_mut().poll_next(cx)),
+        };
+        Poll::Ready(bytes.map(|bytes| Ok(Frame::data(bytes))))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.size_hint().exact() == Some(0)
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        match &self.0 {
+            Kind::Whole(chunks) => SizeHint::with_exact(chunks.len() as u64),
+            Kind::Events(_) => SizeHint::default(),
+        }
+    }
+}
+
+impl fmt::Debug for Body {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Body").finish_non_exhaustive()
+    }
+}
+
+pub(crate) fn empty(status: StatusCode) -> Response {
+    let mut response = Response::new(Body(Kind::Whole(Chunks::default())));
+    *response.status_mut() = status;
+    response
+}
+
+pub(crate) fn json(status: StatusCode, message: &Message) -> Response {
+    typed(status, "application/json", Body(Kind::Whole(Chunks::of(|out| message.write(out)))))
+}
+
+pub(super) fn event_stream(events: impl Stream<Item = Bytes> + Send + 'static) -> Response {
+    let mut response =
+        typed(StatusCode::OK, "text/event-stream", Body(Kind::Events(Box::pin(events))));
+    let headers = response.headers_mut();
+    headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-cache, no-transform"));
+    headers.insert("x-accel-buffering", HeaderValue::from_static("no"));
+    response
+}
+
+fn typed(status: StatusCode, media_type: &'static str, body: Body) -> Response {
+    let mut response = Response::new(body);
+    *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(media_type));
+    response
+}
+
+/// A request that is turned away before any call starts: a status, and a JSON-RPC error that says why.
+#[derive(Debug)]
+pub(crate) struct Refusal {
+    status: StatusCode,
+    id: Option<Id>,
+    error: Error,
+    header: Option<Box<(HeaderName, HeaderValue)>>,
+}
+
+impl Refusal {
+    pub(crate) fn new(status: StatusCode, error: Error) -> Self {
+        Self { status, id: None, error, header: None }
+    }
+
+    pub(crate) fn invalid(status: StatusCode, message: impl Into<String>) -> Self {
+        Self::new(status, Error::invalid_request(message))
+    }
+
+    pub(crate) fn bad_request(message: impl Into<String>) -> Self {
+        Self::invalid(StatusCode::BAD_REQUEST, message)
+    }
+
+    pub(crate) fn answering(mut self, id: Option<Id>) -> Self {
+        self.id = id;
+        self
+    }
+
+    pub(crate) fn with_header(mut self, name: HeaderName, value: HeaderValue) -> Self {
+        self.header = Some(Box::new((name, value)));
+        self
+    }
+}
+
+impl From<Refusal> for Response {
+    fn from(Refusal { status, id, error, header }: Refusal) -> Self {
+        tracing::debug!("refused an HTTP request with {status}: {:?}", error.message());
+        let mut response = json(status, &Message::Response(id, Err(error)));
+        response.headers_mut().extend(header.map(|header| *header));
+        response
+    }
+}

@@ -1,0 +1,219 @@
+//! One HTTP request to its response: the checks in their order, then the call.
+
+use std::convert::Infallible;
+use std::fmt;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use http::request::Parts;
+use http::{Method, StatusCode};
+
+use super::Authenticator;
+use super::body::read_json;
+use super::delivery::{Delivery, Lifecycle};
+use super::headers::McpHeaders;
+use super::origins::{Origins, preflight, share_with};
+use super::response::{Body, Refusal, Response, empty};
+use crate::endpoint::{BoxFuture, Principal};
+use crate::legacy::inbound::http::OlderClients;
+use crate::transport::exchange::Answers;
+use crate::transport::frontend::require_meta;
+use crate::wire::{self, Malformed, Message, Request, VERSION, code};
+use crate::{Error, Frontend, Limits, Result};
+
+/// An MCP endpoint as a tower service, for clients of every revision.
+///
+/// It answers whatever path it is mounted on, such as with axum's `route_service("/mcp", service)`.
+/// Clones share their sessions.
+///
+/// To keep web pages out, it takes only requests addressed to `localhost` or to an IP address, and
+/// from a browser only those of a page on the same machine. [`Service::allow_host`] and
+/// [`Service::allow_origin`] let others in.
+#[derive(Clone)]
+#[must_use]
+pub struct Service(Arc<Inner>);
+
+#[derive(Clone)]
+struct Inner {
+    frontend: Arc<Frontend>,
+    older: Arc<OlderClients>,
+    lifecycle: Arc<Lifecycle>,
+    origins: Origins,
+    authenticator: Option<Arc<dyn Authenticator>>,
+    lenient: bool,
+}
+
+impl Frontend {
+    /// Serves Streamable HTTP, once it is given to a [`Listener`](super::Listener) or a router.
+    pub fn into_http(self) -> Service {
+        let lifecycle = Arc::new(Lifecycle::new(self.limits.concurrent_calls));
+        let frontend = Arc::new(self);
+        Service(Arc::new(Inner {
+            older: Arc::new(OlderClients::new(frontend.clone(), lifecycle.clone())),
+            frontend,
+            lifecycle,
+            origins: Origins::default(),
+            authenticator: None,
+            lenient: false,
+        }))
+    }
+}
+
+impl Service {
+    /// Also takes requests addressed to this name, such as `mcp.example.com`, on any port.
+    pub fn allow_host(mut self, host: &str) -> Self {
+        Arc::make_mut(&mut self.0).origins.allow_host(host);
+        self
+    }
+
+    /// Lets pages from this origin, such as `https://app.example.com`, call and read the answers.
+    pub fn allow_origin(mut self, origin: &str) -> Self {
+        Arc::make_mut(&mut self.0).origins.allow_origin(origin);
+        self
+    }
+
+    /// Fills in the version and capabilities that a request's `_meta` left out, instead of refusing
+    /// it. The `Mcp-*` headers are still required.
+    pub fn lenient(mut self, lenient: bool) -> Self {
+        Arc::make_mut(&mut self.0).lenient = lenient;
+        self
+    }
+
+    /// Decides who sent each message. Without one, everyone is [`Principal::local`].
+    pub fn authenticator(mut self, authenticator: impl Authenticator) -> Self {
+        Arc::make_mut(&mut self.0).authenticator = Some(Arc::new(authenticator));
+        self
+    }
+
+    /// Prepares to stop: ends subscriptions, refuses new requests with 503, and waits up to ten
+    /// seconds for calls that outlived their connections. Running calls go on.
+    ///
+    /// [`Listener::serve_mcp`](super::Listener::serve_mcp) does this itself. Under another server,
+    /// await it in the shutdown signal, or open subscriptions hold the shutdown up.
+    pub async fn drain(&self) {
+        self.0.lifecycle.drain().await;
+    }
+
+    pub(super) fn limits(&self) -> &Limits {
+        &self.0.frontend.limits
+    }
+}
+
+impl<B> tower_service::Service<http::Request<B>> for Service
+where
+    B: http_body::Body<Data: Send> + Send + 'static,
+{
+    type Response = http::Response<Body>;
+    type Error = Infallible;
+    type Future = BoxFuture<'static, Result<Self::Response, Infallible>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: http::Request<B>) -> Self::Future {
+        let inner = self.0.clone();
+        let (head, body) = request.into_parts();
+        Box::pin(async move {
+            let listed_origin = match inner.origins.check(&head) {
+                Ok(origin) => origin,
+                Err(refusal) => return Ok(refusal.into()),
+            };
+            let mut response = match listed_origin {
+                Some(_) if head.method == Method::OPTIONS => preflight(&head.headers),
+                _ => inner.respond(&head, body).await.unwrap_or_else(Response::from),
+            };
+            if let Some(origin) = listed_origin {
+                share_with(origin, &mut response);
+            }
+            Ok(response)
+        })
+    }
+}
+
+impl Inner {
+    async fn respond(&self, head: &Parts, body: impl http_body::Body) -> Result<Response, Refusal> {
+        let principal = match &self.authenticator {
+            Some(authenticator) => authenticator.authenticate(head).await?,
+            None => Principal::local(),
+        };
+        let headers = McpHeaders::of(&head.headers);
+        if head.method != Method::POST {
+            return self.older.other_method(&head.method, &headers, &principal);
+        }
+        let bytes = read_json(&head.headers, body, self.frontend.limits.message_size).await?;
+        let message = wire::parse(bytes);
+        self.lifecycle.admit(&message)?;
+        if self.older.claims(&headers, &message) {
+            // Boxed, so that its size isn't every request's.
+            return Box::pin(self.older.post(&headers, message, principal)).await;
+        }
+        match self.start(&headers, message, principal)? {
+            Some(answers) => Ok(Delivery::new(answers).respond(&self.lifecycle, status).await),
+            None => Ok(empty(StatusCode::ACCEPTED)),
+        }
+    }
+
+    fn start(
+        &self,
+        headers: &McpHeaders<'_>,
+        message: Result<Message, Malformed>,
+        principal: Principal,
+    ) -> Result<Option<Answers>, Refusal> {
+        let (id, error) = match message {
+            Ok(Message::Request(id, mut request)) => match self.admit(headers, &mut request) {
+                Ok(()) => {
+                    return Ok(Some(Answers::One(self.frontend.start(id, request, principal))));
+                }
+                Err(error) => (Some(id), error),
+            },
+            Ok(Message::Notification(_)) => return Ok(None),
+            Ok(Message::Response(..) | Message::Batch(_)) => {
+                let text =
+                    format!("In revision {VERSION} a POST holds one request or notification");
+                (None, Error::invalid_request(text))
+            }
+            Err(malformed) => (malformed.id.filter(|_| !malformed.is_response), malformed.error),
+        };
+        let status = status_of_error(&error).unwrap_or(StatusCode::BAD_REQUEST);
+        Err(Refusal::new(status, error).answering(id))
+    }
+
+    fn admit(&self, headers: &McpHeaders<'_>, request: &mut Request) -> Result<()> {
+        if self.lenient {
+            let version = &mut request.meta.version;
+            *version = version.take().or_else(|| headers.version().map(Into::into));
+            request.meta.fill_required();
+        }
+        require_meta(request)?;
+        headers.require_match(request)?;
+        request.mirrored = Some(headers.parameters());
+        self.frontend.admit(request)
+    }
+}
+
+fn status(response: &Message) -> StatusCode {
+    match response {
+        Message::Response(_, Err(error)) => status_of_error(error).unwrap_or(StatusCode::OK),
+        _ => StatusCode::OK,
+    }
+}
+
+/// The status that the specification gives an error, wherever the error arose.
+fn status_of_error(error: &Error) -> Option<StatusCode> {
+    match error.code()? {
+        code::METHOD_NOT_FOUND => Some(StatusCode::NOT_FOUND),
+        code::PARSE_ERROR
+        | code::INVALID_REQUEST
+        | code::HEADER_MISMATCH
+        | code::MISSING_CAPABILITY
+        | code::UNSUPPORTED_VERSION => Some(StatusCode::BAD_REQUEST),
+        _ => None,
+    }
+}
+
+impl fmt::Debug for Service {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Service").field("origins", &self.0.origins).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,159 @@
+//! Streamable HTTP as the older revisions have it: `initialize` opens a session, a header names it
+//! from then on, and GET opens a stream for what no request asked for.
+
+use std::sync::Arc;
+
+use http::header::ALLOW;
+use http::{HeaderName, HeaderValue, Method, StatusCode};
+
+use super::{Session, Sessions};
+use crate::endpoint::Principal;
+use crate::http::server::delivery::{Delivery, Lifecycle};
+use crate::http::server::headers::McpHeaders;
+use crate::http::server::response::{Refusal, Response, empty, json};
+use crate::legacy::{Era, INITIALIZE, VERSIONS, is_older};
+use crate::wire::{Id, Malformed, Message, Request, code, excerpt};
+use crate::{Error, Frontend, Result};
+
+const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
+
+/// The part of an HTTP service that answers clients of older revisions.
+pub(crate) struct OlderClients {
+    era: Era,
+    sessions: Sessions,
+    lifecycle: Arc<Lifecycle>,
+}
+
+impl OlderClients {
+    pub(crate) fn new(frontend: Arc<Frontend>, lifecycle: Arc<Lifecycle>) -> Self {
+        Self { era: frontend.era, sessions: Sessions::new(frontend), lifecycle }
+    }
+
+    /// Whether a POST is for [`OlderClients::post`].
+    pub(crate) fn claims(
+        &self,
+        headers: &McpHeaders<'_>,
+        message: &Result<Message, Malformed>,
+    ) -> bool {
+        let request =
+            if let Ok(Message::Request(_, request)) = message { Some(request) } else { None };
+        let in_body = request.and_then(|request| request.meta.version.as_deref());
+        let has_session = || headers.all.contains_key(SESSION_ID);
+        let opens = request.is_some_and(|request| request.method() == INITIALIZE);
+        match (self.era, in_body) {
+            (Era::Legacy, _) => true,
+            _ if opens => in_body.is_none_or(is_older),
+            (Era::Modern, _) => false,
+            (Era::Auto, Some(version)) => {
+                is_older(version) && headers.version() == Some(version) && has_session()
+            }
+            // A proxy trusts the `Mcp-*` headers beside a current version, so a session must not
+            // exempt such a request from their checks.
+            (Era::Auto, None) => headers.version().map_or_else(has_session, is_older),
+        }
+    }
+
+    pub(crate) async fn post(
+        &self,
+        headers: &McpHeaders<'_>,
+        message: Result<Message, Malformed>,
+        principal: Principal,
+    ) -> Result<Response, Refusal> {
+        let id = match &message {
+            Ok(Message::Request(id, request)) => {
+                let checked = headers.refuse_mismatch(request);
+                checked.map_err(|error| bad_request(error, Some(id.clone())))?;
+                Some(id.clone())
+            }
+            _ => None,
+        };
+        let message = match message {
+            Ok(Message::Request(id, request)) if request.method() == INITIALIZE => {
+                return self.open(id, request, principal).await;
+            }
+            // What is wrong with the message says more than that it has no session.
+            Err(malformed)
+                if !headers.all.contains_key(SESSION_ID) || is_unreadable(&malformed) =>
+            {
+                let id = malformed.id.filter(|_| !malformed.is_response);
+                return Err(bad_request(malformed.error, id));
+            }
+            other => other,
+        };
+        let session = self.session(headers, &principal).map_err(|refusal| refusal.answering(id))?;
+        let Some(answers) = session.receive(message) else {
+            return Ok(empty(StatusCode::ACCEPTED));
+        };
+        // These clients take any other status for a failure of the transport, and 404 for the end
+        // of their session. They cancel with a notification, never by disconnecting.
+        let delivery = Delivery::new(answers).outliving_client(&self.lifecycle);
+        Ok(delivery.respond(&self.lifecycle, |_| StatusCode::OK).await)
+    }
+
+    /// Answers any method but POST. DELETE can't end a session, which any instance may adopt.
+    pub(crate) fn other_method(
+        &self,
+        method: &Method,
+        headers: &McpHeaders<'_>,
+        principal: &Principal,
+    ) -> Result<Response, Refusal> {
+        let is_older_client = self.era != Era::Modern
+            && (headers.all.contains_key(SESSION_ID) || headers.version().is_some_and(is_older));
+        if is_older_client && method == Method::GET {
+            self.lifecycle.require_open()?;
+            let session = self.session(headers, principal)?;
+            return Ok(Delivery::new(session.stream()).stream_now(&self.lifecycle));
+        }
+        let text =
+            "This is an MCP endpoint (Streamable HTTP). Send it JSON-RPC messages with POST.";
+        let allowed = HeaderValue::from_static(if is_older_client { "GET, POST" } else { "POST" });
+        Err(Refusal::invalid(StatusCode::METHOD_NOT_ALLOWED, text).with_header(ALLOW, allowed))
+    }
+
+    async fn open(
+        &self,
+        id: Id,
+        request: Request,
+        principal: Principal,
+    ) -> Result<Response, Refusal> {
+        let (reply, session_id) = match self.sessions.open(request, principal).await {
+            Ok(opened) => opened,
+            Err(error) if error.code() == Some(code::UNSUPPORTED_VERSION) => {
+                return Err(bad_request(error, Some(id)));
+            }
+            Err(error) => {
+                return Ok(json(StatusCode::OK, &Message::Response(Some(id), Err(error))));
+            }
+        };
+        let mut response = json(StatusCode::OK, &Message::Response(Some(id), Ok(reply)));
+        response.headers_mut().extend(HeaderValue::try_from(session_id).map(|id| (SESSION_ID, id)));
+        Ok(response)
+    }
+
+    fn session(&self, headers: &McpHeaders<'_>, principal: &Principal) -> Result<Session, Refusal> {
+        if let Some(version) = headers.version().filter(|version| !is_older(version)) {
+            return Err(Refusal::bad_request(format!(
+                "Unsupported protocol version {:?}. Open with initialize, and use one of {}.",
+                excerpt(version),
+                VERSIONS.join(", ")
+            )));
+        }
+        let Some(id) = headers.all.get(SESSION_ID) else {
+            let text = "The Mcp-Session-Id header is missing. Open a session with initialize.";
+            return Err(Refusal::bad_request(text));
+        };
+        id.to_str().ok().and_then(|id| self.sessions.find(id, principal)).ok_or_else(|| {
+            let text = "There is no such session. Open a new one with initialize.";
+            Refusal::invalid(StatusCode::NOT_FOUND, text)
+        })
+    }
+}
+
+/// Whether it is no JSON-RPC message at all, unlike a request with the wrong parameters.
+fn is_unreadable(malformed: &Malformed) -> bool {
+    !malformed.is_response && malformed.error.code() != Some(code::INVALID_PARAMS)
+}
+
+fn bad_request(error: Error, id: Option<Id>) -> Refusal {
+    Refusal::new(StatusCode::BAD_REQUEST, error).answering(id)
+}
