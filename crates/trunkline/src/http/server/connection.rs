@@ -18,7 +18,7 @@ use tokio::time::timeout;
 use super::watchdog::Watchdog;
 
 /// How long a refused client may go on sending before its connection is reset.
-const LINGER: Duration = Duration::from_secs(2);
+const LINGER: Duration = Duration::from_secs(10);
 
 pub(super) async fn serve<S, B>(
     stream: std::net::TcpStream,
@@ -68,7 +68,7 @@ pub(super) async fn serve<S, B>(
     }
     // Closing with unread input resets the connection, and the client would never learn why its
     // request was refused.
-    if watchdog.ended_with_refusal() {
+    if watchdog.ended_with_refusal() && !*stopping.borrow() {
         let _ = timeout(LINGER, tokio::io::copy(&mut stream, &mut tokio::io::sink())).await;
     }
 }

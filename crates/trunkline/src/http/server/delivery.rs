@@ -11,7 +11,7 @@ use futures_util::{FutureExt, StreamExt, stream};
 use http::header::RETRY_AFTER;
 use http::{HeaderValue, StatusCode};
 use tokio::runtime::Handle;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use super::GRACE;
@@ -127,21 +127,18 @@ fn event(message: &Message) -> Bytes {
 #[derive(Debug)]
 pub(crate) struct Lifecycle {
     draining: watch::Sender<bool>,
-    places: Arc<Semaphore>,
-    place_count: u32,
+    detached: watch::Sender<usize>,
+    most_detached: usize,
 }
 
 impl Lifecycle {
     pub(super) fn new(most_detached: usize) -> Self {
-        let place_count =
-            u32::try_from(most_detached.min(Semaphore::MAX_PERMITS)).unwrap_or(u32::MAX);
-        let places = Arc::new(Semaphore::new(place_count as usize));
-        Self { draining: watch::Sender::new(false), places, place_count }
+        Self { draining: watch::Sender::new(false), detached: watch::Sender::new(0), most_detached }
     }
 
     pub(super) async fn drain(&self) {
         self.draining.send_replace(true);
-        let _all_or_out_of_time = timeout(GRACE, self.places.acquire_many(self.place_count)).await;
+        let _ = timeout(GRACE, self.detached.subscribe().wait_for(|count| *count == 0)).await;
     }
 
     /// While draining, refuses what would start a call. Running calls may need the rest.
@@ -166,20 +163,24 @@ impl Lifecycle {
     }
 
     fn finish(&self, mut answers: Answers) {
-        if !answers.can_finish_alone() {
+        let (true, Ok(runtime)) = (answers.can_finish_alone(), Handle::try_current()) else {
             return;
-        }
-        let Ok(place) = self.places.clone().try_acquire_owned() else {
+        };
+        let has_place = self.detached.send_if_modified(|count| {
+            let has_place = *count < self.most_detached;
+            *count += usize::from(has_place);
+            has_place
+        });
+        if !has_place {
             tracing::warn!(
                 "cancelled a call whose client has gone: at the limit (concurrent_calls)"
             );
             return;
-        };
-        if let Ok(runtime) = Handle::try_current() {
-            runtime.spawn(async move {
-                while answers.next().await.is_some() && answers.can_finish_alone() {}
-                drop(place);
-            });
         }
+        let detached = self.detached.clone();
+        runtime.spawn(async move {
+            while answers.next().await.is_some() && answers.can_finish_alone() {}
+            detached.send_modify(|count| *count -= 1);
+        });
     }
 }

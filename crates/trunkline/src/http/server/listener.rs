@@ -14,7 +14,7 @@ use http::StatusCode;
 use hyper::body::Incoming;
 use tokio::net::{TcpListener, TcpStream, ToSocketAddrs};
 use tokio::runtime::{Builder, Handle, RuntimeFlavor};
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
@@ -108,9 +108,9 @@ impl Listener {
             Error::transport(format!("can't start the server's threads: {error}"))
         })?;
         let header_timeout = self.header_timeout.unwrap_or(Limits::default().header_timeout);
-        let stopping = tokio::sync::watch::Sender::new(false);
+        let stopping = watch::Sender::new(false);
         let mut connections = JoinSet::new();
-        let mut stages = pin!(async {
+        let mut stop = pin!(async {
             shutdown.await;
             stopping.send_replace(true);
         });
@@ -120,11 +120,12 @@ impl Listener {
         while !(*stopping.borrow() && connections.is_empty()) {
             let is_stopping = *stopping.borrow();
             tokio::select! {
-                () = &mut stages, if !is_stopping => grace.set(sleep(GRACE)),
+                () = &mut stop, if !is_stopping => grace.set(sleep(GRACE)),
                 () = &mut grace, if is_stopping => break,
                 Some(_) = connections.join_next() => {}
                 stream = self.accept() => {
-                    let serving = connection::serve(stream, service.clone(), header_timeout, stopping.subscribe());
+                    let (service, stopping) = (service.clone(), stopping.subscribe());
+                    let serving = connection::serve(stream, service, header_timeout, stopping);
                     connections.spawn_on(serving, workers.next());
                 }
             }
