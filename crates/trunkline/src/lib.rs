@@ -16,6 +16,7 @@ mod task;
 mod transport;
 pub mod wire;
 
+pub use client::Client;
 pub use error::{Error, Result};
 pub use legacy::Era;
 pub use limits::Limits;

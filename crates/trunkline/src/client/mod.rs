@@ -1,11 +1,28 @@
 //! Calling a server of any revision.
+//!
+//! Programs use a [`Client`]. A gateway, which relays asks instead of answering them, uses the
+//! [`Connection`] underneath.
 
+mod asks;
+mod builder;
+mod cache;
+mod calls;
+mod completion;
 mod connection;
 mod connector;
+mod handle;
 mod listing;
+mod observers;
+mod outputs;
+mod subscription;
 mod target;
 
+pub use builder::ClientBuilder;
+pub use completion::{Completing, Completions};
 pub use connection::Connection;
 pub use connector::Connector;
+pub use handle::Client;
 pub use listing::Listing;
+pub use observers::{LogMessage, Progress};
+pub use subscription::Subscription;
 pub use target::Target;

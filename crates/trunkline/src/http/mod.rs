@@ -1,5 +1,7 @@
 //! Streamable HTTP, as a server and as a client.
 
+mod client;
 pub(crate) mod server;
 
+pub use client::Address;
 pub use server::{Authenticator, Body, Listener, Rejection, Service, bearer_token};

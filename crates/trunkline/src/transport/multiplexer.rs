@@ -18,12 +18,12 @@ use crate::wire::{
 };
 use crate::{Error, Outcome, Result, legacy};
 
-pub(super) struct Multiplexer {
+pub(crate) struct Multiplexer {
     pub(super) label: Label,
-    pub(super) outlet: Outlet,
+    pub(crate) outlet: Outlet,
     pub(super) limit: usize,
     /// Set when the owner is done with the stream.
-    pub(super) closing: watch::Sender<bool>,
+    pub(crate) closing: watch::Sender<bool>,
     /// Set, with the reason, when the stream is gone.
     ended: watch::Sender<Option<Error>>,
     calls: Mutex<Calls>,
@@ -69,7 +69,7 @@ pub(crate) fn over_streams(
 }
 
 impl Multiplexer {
-    pub(super) fn new(label: Label, limit: usize) -> Arc<Self> {
+    pub(crate) fn new(label: Label, limit: usize) -> Arc<Self> {
         Arc::new(Self {
             label,
             limit,
@@ -97,7 +97,7 @@ impl Multiplexer {
         }
     }
 
-    pub(super) fn receive(&self, bytes: bytes::Bytes) {
+    pub(crate) fn receive(&self, bytes: bytes::Bytes) {
         match wire::parse(bytes.clone()) {
             Ok(message) => self.route(message),
             Err(malformed) if malformed.id.is_some() => self.refuse(malformed),
@@ -116,12 +116,56 @@ impl Multiplexer {
         }
     }
 
+    pub(crate) fn new_id(&self) -> u64 {
+        self.next_id.fetch_add(1, Ordering::Relaxed)
+    }
+
+    /// Gives an id to a request that is about to be sent, and looks out for what names it.
+    pub(crate) fn expect(&self, request: &Request, caller: Caller) -> Unanswered<'_> {
+        let id = self.new_id();
+        let (result, answered) = oneshot::channel();
+        let (is_subscription, runs_handler) =
+            (request.method() == method::LISTEN, request.may_ask());
+        let mut calls = self.calls.lock();
+        if runs_handler {
+            let name = caller.principal().name();
+            let (first, others) = calls.user.get_or_insert_with(|| (name.to_owned(), false));
+            *others |= first != name;
+        }
+        calls.pending.insert(id, Pending { caller, result, is_subscription, runs_handler });
+        Unanswered { stream: self, id, may_cancel: legacy::may_cancel(request.method()), answered }
+    }
+
+    /// Runs a call that travels beside the stream, and fails it with the others.
+    #[cfg(feature = "http")]
+    pub(crate) async fn while_open(
+        &self,
+        call: std::pin::Pin<&mut impl Future<Output = Result<Reply>>>,
+    ) -> Result<Reply> {
+        if let Some(reason) = self.ended.borrow().clone() {
+            return Err(reason);
+        }
+        tokio::select! {
+            biased;
+            result = call => result,
+            reason = self.reason() => Err(cut_short(reason)),
+        }
+    }
+
+    pub(crate) fn begin_session(&self, stray: Stray) {
+        self.stray.get_or_init(|| stray);
+    }
+
+    pub(crate) fn begin_closing(&self) {
+        self.outlet.close();
+        self.closing.send_replace(true);
+    }
+
     /// Fails every call. Those already sent may have run.
-    pub(super) fn end(&self, reason: Error) {
+    pub(crate) fn end(&self, reason: Error) {
         self.outlet.close();
         self.ended.send_replace(Some(reason.clone()));
-        let message = format!("{} before answering", reason.message());
-        let unanswered = reason.with_message(message).with_outcome(Outcome::OutcomeUnknown);
+        let unanswered = cut_short(reason);
         for (_, pending) in std::mem::take(&mut self.calls.lock().pending) {
             let _gone = pending.result.send(Err(unanswered.clone()));
         }
@@ -134,16 +178,15 @@ impl Multiplexer {
         }
     }
 
-    fn route(&self, message: Message) {
+    pub(crate) fn route(&self, message: Message) {
         match message {
             Message::Response(Some(id), result) => self.finish(&id, result),
             Message::Response(None, Err(error)) => self.fail_unnamed(error),
             Message::Response(None, Ok(_)) => {}
             Message::Notification(notification) => self.route_notification(notification),
             Message::Request(id, request) => {
-                match legacy::server_request(id, request, self.stray.get()) {
-                    Ok((ask, stray)) => stray(ask),
-                    Err(response) => drop(self.outlet.push(&response)),
+                if let Some((ask, stray)) = self.take_request(id, request) {
+                    stray(ask);
                 }
             }
             Message::Batch(messages) => {
@@ -152,6 +195,12 @@ impl Multiplexer {
                 }
             }
         }
+    }
+
+    /// A server's request, unless it was answered here and now.
+    pub(crate) fn take_request(&self, id: Id, request: Request) -> Option<(Notification, &Stray)> {
+        let taken = legacy::server_request(id, request, self.stray.get());
+        taken.map_err(|response| self.outlet.push(&response)).ok()
     }
 
     fn refuse(&self, malformed: Malformed) {
@@ -222,7 +271,7 @@ impl Multiplexer {
         }
     }
 
-    async fn reason(&self) -> Error {
+    pub(crate) async fn reason(&self) -> Error {
         let mut ended = self.ended.subscribe();
         let reason = ended.wait_for(Option::is_some).await.ok().and_then(|reason| reason.clone());
         reason.unwrap_or_else(|| Error::transport(format!("{} is closed", self.label)))
@@ -253,6 +302,11 @@ pub(crate) fn number(id: &Id) -> Option<u64> {
     id.json().trim_matches('"').parse().ok()
 }
 
+fn cut_short(reason: Error) -> Error {
+    let message = format!("{} before answering", reason.message());
+    reason.with_message(message).with_outcome(Outcome::OutcomeUnknown)
+}
+
 fn sole<T>(mut items: impl Iterator<Item = T>) -> Option<T> {
     items.next().filter(|_| items.next().is_none())
 }
@@ -262,37 +316,36 @@ impl Endpoint for StreamLink {
         Box::pin(async move {
             let stream = &*self.0;
             stream.outlet.room().await;
-            let id = stream.next_id.fetch_add(1, Ordering::Relaxed);
-            let (result, answered) = oneshot::channel();
-            let (is_subscription, runs_handler) =
-                (request.method() == method::LISTEN, request.may_ask());
-            {
-                let mut calls = stream.calls.lock();
-                if runs_handler {
-                    let name = caller.principal().name();
-                    let (first, others) =
-                        calls.user.get_or_insert_with(|| (name.to_owned(), false));
-                    *others |= first != name;
-                }
-                calls.pending.insert(id, Pending { caller, result, is_subscription, runs_handler });
-            }
-            let _unanswered =
-                Unanswered { stream, id, may_cancel: legacy::may_cancel(request.method()) };
-            if stream.outlet.push(&Message::Request(id.into(), request))
-                && let Ok(result) = answered.await
-            {
-                return result;
+            let mut awaited = stream.expect(&request, caller);
+            if stream.outlet.push(&Message::Request(awaited.id.into(), request)) {
+                return awaited.answer().await;
             }
             Err(stream.reason().await)
         })
     }
 }
 
-/// Tells the server when a call is dropped before its answer came.
-struct Unanswered<'a> {
+/// A call that has its id. Dropping it before its answer came tells the server.
+pub(crate) struct Unanswered<'a> {
     stream: &'a Multiplexer,
-    id: u64,
+    pub(crate) id: u64,
     may_cancel: bool,
+    answered: oneshot::Receiver<Result<Reply>>,
+}
+
+impl Unanswered<'_> {
+    pub(crate) async fn answer(&mut self) -> Result<Reply> {
+        match (&mut self.answered).await {
+            Ok(result) => result,
+            Err(_) => Err(self.stream.reason().await),
+        }
+    }
+
+    /// The call has ended some other way, so there is nothing to cancel.
+    #[cfg(feature = "http")]
+    pub(crate) fn settle(mut self) {
+        self.may_cancel = false;
+    }
 }
 
 impl Drop for Unanswered<'_> {
@@ -312,7 +365,7 @@ impl Remote for StreamLink {
     }
 
     fn close(&self) -> BoxFuture<'_, ()> {
-        self.begin_closing();
+        self.0.begin_closing();
         Box::pin(async { drop(self.0.reason().await) })
     }
 }
@@ -324,19 +377,12 @@ impl Link for StreamLink {
     }
 
     fn begin_session(&self, _version: &'static str, stray: Stray) {
-        self.0.stray.get_or_init(|| stray);
-    }
-}
-
-impl StreamLink {
-    fn begin_closing(&self) {
-        self.0.outlet.close();
-        self.0.closing.send_replace(true);
+        self.0.begin_session(stray);
     }
 }
 
 impl Drop for StreamLink {
     fn drop(&mut self) {
-        self.begin_closing();
+        self.0.begin_closing();
     }
 }

@@ -1,0 +1,172 @@
+//! Where a server is, and what is sent along to be let in.
+
+use std::fmt;
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use http::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
+use percent_encoding::percent_decode_str;
+use rustls::RootCertStore;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use url::Url;
+
+use super::agent::Agent;
+use super::link::HttpDialer;
+use crate::client::Target;
+use crate::wire::excerpt;
+use crate::{Error, Result};
+
+/// Headers that the transport writes, as it does those that start with `Mcp-Param-`.
+const OURS: [&str; 10] = [
+    "accept",
+    "accept-encoding",
+    "content-length",
+    "content-type",
+    "last-event-id",
+    "mcp-method",
+    "mcp-name",
+    "mcp-protocol-version",
+    "mcp-session-id",
+    "transfer-encoding",
+];
+/// A shorter value is no credential, and hiding it would garble other words.
+const SHORTEST_SECRET: usize = 6;
+
+/// The URL of a server, and the headers to send it.
+///
+/// TLS trusts the system's roots, or those in `SSL_CERT_FILE` and `SSL_CERT_DIR`. `HTTPS_PROXY`,
+/// `HTTP_PROXY`, `ALL_PROXY` and `NO_PROXY` are honoured, except that loopback is reached directly.
+/// A redirect is followed only within the URL's origin, so the headers go nowhere else.
+///
+/// Errors show the URL without its password and query, and no header's value.
+#[derive(Clone)]
+pub struct Address {
+    pub(super) url: Url,
+    pub(super) headers: HeaderMap,
+    pub(super) proxy: Option<Url>,
+    pub(super) roots: RootCertStore,
+    shown_as: Option<String>,
+}
+
+impl Address {
+    /// An `http` or `https` URL. A user and password in it are sent as Basic authentication.
+    pub fn new(url: &str) -> Result<Self> {
+        let mut url = parse(url, "the server's URL")?;
+        let mut headers = HeaderMap::new();
+        if !url.username().is_empty() || url.password().is_some() {
+            let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+            let pair = BASE64_STANDARD.encode(percent_decode_str(&pair).collect::<Vec<u8>>());
+            headers
+                .insert(AUTHORIZATION, secret(AUTHORIZATION.as_str(), &format!("Basic {pair}"))?);
+            let _has_a_host = url.set_username("").and(url.set_password(None));
+        }
+        Ok(Self { url, headers, proxy: None, roots: RootCertStore::empty(), shown_as: None })
+    }
+
+    /// Sends this header with every request, in place of any earlier one of that name.
+    /// One that the transport writes itself, such as `Accept` or `Mcp-Method`, is ignored.
+    pub fn header(mut self, name: &str, value: &str) -> Result<Self> {
+        // The name isn't repeated: a misplaced colon puts the value there.
+        let name = HeaderName::try_from(name.trim()).map_err(|_| {
+            Error::transport("a header's name is empty, or holds a space, a colon or another character that it can't")
+        })?;
+        let value = secret(name.as_str(), value.trim())?;
+        if !OURS.contains(&name.as_str()) && !name.as_str().starts_with("mcp-param-") {
+            self.headers.insert(name, value);
+        }
+        Ok(self)
+    }
+
+    /// Sends `Authorization: Bearer TOKEN` with every request.
+    pub fn bearer(self, token: &str) -> Result<Self> {
+        self.header(AUTHORIZATION.as_str(), &format!("Bearer {}", token.trim()))
+    }
+
+    /// Goes through this HTTP proxy, whatever the environment says.
+    pub fn proxy(self, url: &str) -> Result<Self> {
+        Ok(Self { proxy: Some(parse(url, "the proxy's URL")?), ..self })
+    }
+
+    /// Trusts the certificates in this PEM text as well as the system's.
+    pub fn trust(mut self, pem: &[u8]) -> Result<Self> {
+        let (added, _) =
+            self.roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem).flatten());
+        if added == 0 {
+            return Err(Error::transport("the PEM text holds no usable certificate"));
+        }
+        Ok(self)
+    }
+
+    /// What errors show in place of the URL, for one that holds a secret in its path.
+    #[must_use]
+    pub fn shown_as(self, text: impl Into<String>) -> Self {
+        Self { shown_as: Some(text.into()), ..self }
+    }
+
+    /// Another URL that the server named, as far as it may be shown.
+    pub(super) fn show(&self, url: &Url) -> String {
+        let path = if self.shown_as.is_some() { "/…" } else { url.path() };
+        format!("{}{}", url.origin().ascii_serialization(), excerpt(path))
+    }
+
+    /// A server's text without what was sent to it in confidence, since servers quote what they refuse.
+    pub(super) fn redact(&self, text: &str) -> String {
+        let headers =
+            self.headers.values().filter_map(|value| str::from_utf8(value.as_bytes()).ok());
+        let tokens = headers.filter_map(|value| value.rsplit(' ').next());
+        let query = self
+            .url
+            .query()
+            .unwrap_or_default()
+            .split('&')
+            .filter_map(|pair| pair.rsplit('=').find(|it| !it.is_empty()));
+        let path = self.url.path().split('/').filter(|_| self.shown_as.is_some());
+        let secrets =
+            tokens.chain(query).chain(path).filter(|secret| secret.len() >= SHORTEST_SECRET);
+        secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "[hidden]"))
+    }
+}
+
+impl From<Address> for Target {
+    fn from(address: Address) -> Self {
+        let origin = || address.url.origin().ascii_serialization();
+        Self::dialing(address.shown_as.clone().unwrap_or_else(origin), move |label, limits| {
+            Ok(Arc::new(HttpDialer(Arc::new(Agent::new(address.clone(), label, limits)?))))
+        })
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.shown_as.clone().unwrap_or_else(|| self.show(&self.url)))
+    }
+}
+
+impl fmt::Debug for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Address").field(&self.to_string()).finish()
+    }
+}
+
+fn parse(url: &str, what: &str) -> Result<Url> {
+    let fault = match Url::parse(url) {
+        Ok(url) if matches!(url.scheme(), "http" | "https") => return Ok(url),
+        Ok(_) | Err(url::ParseError::RelativeUrlWithoutBase) => {
+            "it must start with http:// or https://".to_owned()
+        }
+        Err(error) => error.to_string(),
+    };
+    Err(Error::transport(format!("{what} can't be used: {fault}")))
+}
+
+fn secret(name: &str, value: &str) -> Result<HeaderValue> {
+    let mut value = HeaderValue::try_from(value).map_err(|_| {
+        Error::transport(format!(
+            "the value of the header {name} holds a line break or a control character"
+        ))
+    })?;
+    value.set_sensitive(true);
+    Ok(value)
+}

@@ -1,0 +1,198 @@
+//! Sending one HTTP request to a server: its credentials, its redirects, and why it failed.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::header::{ACCEPT, CONTENT_TYPE, HOST, LOCATION, PROXY_AUTHORIZATION, USER_AGENT};
+use http::{HeaderMap, HeaderValue, Method, Response, StatusCode, Uri};
+use http_body_util::Full;
+use url::{Position, Url};
+
+use super::Address;
+use super::pool::{Body, Failure, Pool, drain};
+use super::route::{Cause, Route};
+use crate::transport::link::Label;
+use crate::wire::Request;
+use crate::{Error, Limits, Outcome, Result};
+
+const MOST_REDIRECTS: usize = 5;
+
+/// Everything that the links to one server share.
+pub(super) struct Agent {
+    pub(super) address: Address,
+    pub(super) label: Label,
+    pub(super) limits: Limits,
+    pub(super) pool: Arc<Pool>,
+    /// The address's URL as a request names it.
+    target: Uri,
+    /// Those that every request has.
+    headers: HeaderMap,
+}
+
+/// A request that can be sent again, after a redirect or with a renewed credential.
+pub(super) struct Outgoing<'a> {
+    method: Method,
+    url: Option<&'a Url>,
+    pub(super) headers: HeaderMap,
+    body: Bytes,
+}
+
+impl<'a> Outgoing<'a> {
+    pub(super) fn call(id: u64, request: &Request) -> Self {
+        let mut body = Vec::with_capacity(512 + request.params.size());
+        request.write(&id.into(), &mut body);
+        Self::post(body)
+    }
+
+    pub(super) fn post(body: impl Into<Bytes>) -> Self {
+        let mut post = Self::new(Method::POST, "application/json, text/event-stream");
+        post.headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        Self { body: body.into(), ..post }
+    }
+
+    pub(super) fn get_events() -> Self {
+        Self::new(Method::GET, "text/event-stream")
+    }
+
+    pub(super) fn delete() -> Self {
+        Self::new(Method::DELETE, "*/*")
+    }
+
+    /// Sends it to another URL of the address's origin.
+    pub(super) fn to(self, url: &'a Url) -> Self {
+        Self { url: Some(url), ..self }
+    }
+
+    fn new(method: Method, accepted: &'static str) -> Self {
+        let mut headers = HeaderMap::with_capacity(12);
+        headers.insert(ACCEPT, HeaderValue::from_static(accepted));
+        Self { method, url: None, headers, body: Bytes::new() }
+    }
+}
+
+impl Agent {
+    pub(super) fn new(address: Address, label: Label, limits: Limits) -> Result<Self> {
+        let unusable = |cause: Cause| {
+            Error::transport(format!("{label} can't be reached: {cause}"))
+                .with_detail("url", address.to_string())
+        };
+        let route = Route::new(&address).map_err(unusable)?;
+        let target = target(&route, &address.url).map_err(unusable)?;
+        let host = HeaderValue::try_from(&address.url[Position::BeforeHost..Position::AfterPort]);
+        let mut headers = HeaderMap::new();
+        headers.insert(HOST, host.map_err(|error| unusable(error.into()))?);
+        headers.insert(
+            USER_AGENT,
+            HeaderValue::from_static(concat!("trunkline/", env!("CARGO_PKG_VERSION"))),
+        );
+        headers.extend(route.forwarding_credential().map(|it| (PROXY_AUTHORIZATION, it.clone())));
+        headers.extend(address.headers.clone());
+        Ok(Self { address, label, limits, pool: Pool::new(route), target, headers })
+    }
+
+    /// The response, whatever its status. Every request to the server passes here.
+    pub(super) async fn send(&self, outgoing: &Outgoing<'_>) -> Result<Response<Body>> {
+        let mut moved = None;
+        for _ in 0..=MOST_REDIRECTS {
+            let url = moved.as_ref().or(outgoing.url);
+            let response = self.send_to(url, outgoing).await?;
+            // The other redirects turn a POST into a GET.
+            let repeats = matches!(
+                response.status(),
+                StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT
+            );
+            let next =
+                repeats.then(|| location(url.unwrap_or(&self.address.url), response.headers()));
+            match next.flatten().filter(|next| next.origin() == self.address.url.origin()) {
+                Some(next) => moved = Some(next),
+                None => return Ok(response),
+            }
+            drain(response.into_body());
+        }
+        let message =
+            format!("{} redirects more than the limit of {MOST_REDIRECTS} times", self.label);
+        Err(self
+            .located(Error::new(Outcome::Http, message))
+            .with_http_status(StatusCode::TEMPORARY_REDIRECT))
+    }
+
+    /// Posts a message whose answer, if it has one, comes another way.
+    pub(super) async fn deliver(&self, post: &Outgoing<'_>) -> Result<()> {
+        let response = self.send(post).await?;
+        if !response.status().is_success() {
+            return Err(self.refusal(response).await);
+        }
+        drain(response.into_body());
+        Ok(())
+    }
+
+    /// The request went out, and the connection failed before the answer was whole.
+    pub(super) fn unanswered(&self, cause: &Cause) -> Error {
+        let message =
+            format!("the connection to {} broke before it answered: {}", self.label, root(cause));
+        self.located(Error::new(Outcome::OutcomeUnknown, message))
+    }
+
+    pub(super) fn located(&self, error: Error) -> Error {
+        let error = error.with_detail("url", self.address.to_string());
+        match self.pool.route.proxy() {
+            Some(proxy) => error.with_detail("proxy", proxy.to_string()),
+            None => error,
+        }
+    }
+
+    async fn send_to(&self, url: Option<&Url>, outgoing: &Outgoing<'_>) -> Result<Response<Body>> {
+        let mut request = http::Request::new(Full::new(outgoing.body.clone()));
+        *request.method_mut() = outgoing.method.clone();
+        *request.uri_mut() = match url {
+            Some(url) => target(&self.pool.route, url).map_err(|cause| self.not_sent(&cause))?,
+            None => self.target.clone(),
+        };
+        *request.headers_mut() = outgoing.headers.clone();
+        request
+            .headers_mut()
+            .extend(self.headers.iter().map(|(name, value)| (name.clone(), value.clone())));
+        self.pool.send(request).await.map_err(|failure| match failure {
+            Failure::NotSent(cause) => self.not_sent(&cause),
+            Failure::Unanswered(cause) => self.unanswered(&cause),
+        })
+    }
+
+    fn not_sent(&self, cause: &Cause) -> Error {
+        let tls =
+            cause.downcast_ref::<std::io::Error>().and_then(|it| it.get_ref()?.downcast_ref());
+        let help = match tls {
+            Some(rustls::Error::InvalidCertificate(rustls::CertificateError::UnknownIssuer)) => {
+                "if you trust the certificate's issuer, set SSL_CERT_FILE to a PEM file that holds it"
+            }
+            Some(rustls::Error::InvalidCertificate(_)) => {
+                "check the host's name, this machine's clock, and the certificate"
+            }
+            Some(_) => "check that the server speaks TLS on this port; if it doesn't, use http://",
+            None if self.pool.route.proxy().is_some() => {
+                "check the proxy, or name the host in NO_PROXY"
+            }
+            None => "check the URL, and that the server is running",
+        };
+        let error = Error::transport(format!("{} can't be reached: {}", self.label, root(cause)));
+        self.located(error).with_detail("help", help)
+    }
+}
+
+/// Where a redirect from `url` points.
+pub(super) fn location(url: &Url, headers: &HeaderMap) -> Option<Url> {
+    url.join(headers.get(LOCATION)?.to_str().ok()?).ok()
+}
+
+fn target(route: &Route, url: &Url) -> Result<Uri, Cause> {
+    let path = &url[Position::BeforePath..Position::AfterQuery];
+    let origin =
+        if route.is_forwarded() { url.origin().ascii_serialization() } else { String::new() };
+    Ok((origin + path).parse()?)
+}
+
+/// The outer layers say only "connect error" and the like.
+fn root(cause: &Cause) -> String {
+    let outermost: &dyn std::error::Error = &**cause;
+    std::iter::successors(Some(outermost), |it| it.source()).last().unwrap_or(outermost).to_string()
+}

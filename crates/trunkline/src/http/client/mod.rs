@@ -1,0 +1,16 @@
+//! Streamable HTTP as a client.
+//!
+//! The connections are pooled here, because only hyper's own connection can say that a request
+//! was never written. That is what tells a call that is safe to repeat from one that may have run.
+
+mod address;
+mod agent;
+mod events;
+mod legacy;
+mod link;
+mod marks;
+mod pool;
+mod response;
+mod route;
+
+pub use address::Address;

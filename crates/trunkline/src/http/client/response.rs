@@ -1,0 +1,177 @@
+//! What an HTTP response means: an MCP answer, a stream of messages, or a failure at some layer.
+
+use std::ops::ControlFlow;
+
+use bytes::Bytes;
+use futures_util::StreamExt;
+use http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use http::response::Parts;
+use http::{HeaderMap, Response, StatusCode};
+
+use super::agent::{Agent, location};
+use super::events::Events;
+use super::pool::Body;
+use crate::transport::frontend::too_large;
+use crate::transport::multiplexer::{malformed_answer, number};
+use crate::wire::{self, Message, Reply, excerpt};
+use crate::{Error, Outcome, Result};
+
+/// As much of an error page as is searched for secrets before its start is shown.
+const PAGE_READ: usize = 16 << 10;
+
+/// The response to a request that the server took.
+pub(super) enum Answer {
+    Whole(Reply),
+    Stream(Box<Events>),
+}
+
+impl Agent {
+    /// Reads the response to the request with this id, or its head if it is a stream.
+    pub(super) async fn answer(&self, id: u64, response: Response<Body>) -> Result<Answer> {
+        if !response.status().is_success() {
+            return Err(self.refusal(response).await);
+        }
+        if is_of_type(response.headers(), "text/event-stream") {
+            return Ok(Answer::Stream(Box::new(Events::new(response.into_body(), &self.limits))));
+        }
+        let (head, body) = response.into_parts();
+        let reply = self.read(body).await.and_then(|bytes| self.reply(id, &head, bytes));
+        reply.map(Answer::Whole).map_err(|error| error.with_http_status(head.status))
+    }
+
+    /// The stream that a GET opened.
+    pub(super) async fn events(&self, response: Response<Body>) -> Result<Events> {
+        if response.status().is_success() && is_of_type(response.headers(), "text/event-stream") {
+            return Ok(Events::new(response.into_body(), &self.limits));
+        }
+        Err(self.refusal(response).await)
+    }
+
+    /// The failure that a response stands for. An error in it counts whatever its id, since the
+    /// response belongs to one request.
+    pub(super) async fn refusal(&self, response: Response<Body>) -> Error {
+        let (head, body) = response.into_parts();
+        let bytes = self.read(body).await.unwrap_or_default();
+        let error = match (head.status, wire::parse(bytes.clone())) {
+            (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, _) => self.not_let_in(&head, &bytes),
+            (_, Ok(Message::Response(_, Err(error)))) => {
+                let message = self.address.redact(error.message());
+                error.with_message(message)
+            }
+            _ => self.not_mcp(&head, &bytes),
+        };
+        error.with_http_status(head.status)
+    }
+
+    fn reply(&self, id: u64, head: &Parts, bytes: Bytes) -> Result<Reply> {
+        match wire::parse(bytes.clone()) {
+            Ok(Message::Batch(messages)) => messages
+                .into_iter()
+                .flatten()
+                .find_map(|message| answer_to(id, message).break_value()),
+            Ok(message) => answer_to(id, message).break_value(),
+            Err(_) if head.status == StatusCode::ACCEPTED => {
+                let message =
+                    format!("{} accepted the request (HTTP 202) and didn't answer it", self.label);
+                Some(Err(Error::new(Outcome::OutcomeUnknown, message)))
+            }
+            Err(malformed)
+                if malformed.is_response || is_of_type(&head.headers, "application/json") =>
+            {
+                Some(Err(malformed_answer(&self.label, &malformed.error)))
+            }
+            Err(_) => Some(Err(self.not_mcp(head, &bytes))),
+        }
+        .unwrap_or_else(|| {
+            Err(Error::protocol(format!(
+                "{} sent a message that doesn't answer the request",
+                self.label
+            )))
+        })
+    }
+
+    async fn read(&self, mut body: Body) -> Result<Bytes> {
+        let (limit, announced) = (self.limits.message_size, body.announced_length());
+        // Most bodies come in one piece, which needs no copy.
+        let (mut first, mut joined) = (Bytes::new(), Vec::new());
+        while announced.max(first.len()).max(joined.len()) <= limit {
+            match body.next().await.transpose().map_err(|cause| self.unanswered(&cause))? {
+                None if joined.is_empty() => return Ok(first),
+                None => return Ok(joined.into()),
+                Some(piece) if first.is_empty() && joined.is_empty() => first = piece,
+                Some(piece) => {
+                    joined.reserve(announced.saturating_sub(joined.len()));
+                    joined.extend_from_slice(&std::mem::take(&mut first));
+                    joined.extend_from_slice(&piece);
+                }
+            }
+        }
+        Err(malformed_answer(&self.label, &too_large(limit)))
+    }
+
+    fn not_let_in(&self, head: &Parts, body: &[u8]) -> Error {
+        let what = match head.status {
+            StatusCode::UNAUTHORIZED if self.address.headers.is_empty() => "needs a credential",
+            StatusCode::UNAUTHORIZED => "didn't accept the credential",
+            _ => "refused access",
+        };
+        let error =
+            Error::new(Outcome::Auth, format!("{} {what} (HTTP {})", self.label, head.status));
+        let challenges = head.headers.get_all(WWW_AUTHENTICATE).iter();
+        let error = challenges.fold(self.located(error), |error, challenge| {
+            error.with_detail(
+                "www-authenticate",
+                self.address.redact(&String::from_utf8_lossy(challenge.as_bytes())),
+            )
+        });
+        self.quoting(error, body)
+    }
+
+    fn not_mcp(&self, head: &Parts, body: &[u8]) -> Error {
+        let message = format!("{} answered HTTP {}, with no MCP message", self.label, head.status);
+        let error = self.quoting(self.located(Error::new(Outcome::Http, message)), body);
+        let moved =
+            location(&self.address.url, &head.headers).filter(|_| head.status.is_redirection());
+        let wait =
+            head.headers.get(RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse::<u32>().ok());
+        let help = match (head.status.as_u16(), moved, wait) {
+            (_, Some(moved), _) => format!(
+                "it redirects to {}; use that URL if you trust it, since only 307 and 308 within one origin are followed",
+                self.address.show(&moved)
+            ),
+            (_, _, Some(seconds)) => format!("try again in {seconds} seconds"),
+            (407, ..) => "put the proxy's user and password in its URL".to_owned(),
+            (200..300 | 404 | 405, ..) => {
+                "check the URL's path, which is /mcp on most servers".to_owned()
+            }
+            _ => return error,
+        };
+        error.with_detail("help", help)
+    }
+
+    fn quoting(&self, error: Error, body: &[u8]) -> Error {
+        let text =
+            self.address.redact(&String::from_utf8_lossy(&body[..body.len().min(PAGE_READ)]));
+        let words: Vec<_> = text
+            .split(|c: char| c.is_whitespace() || c.is_control())
+            .filter(|it| !it.is_empty())
+            .collect();
+        if words.is_empty() { error } else { error.with_detail("body", excerpt(&words.join(" "))) }
+    }
+}
+
+/// Breaks with the answer to request `id`, if a message on that request's own response is one.
+pub(super) fn answer_to(id: u64, message: Message) -> ControlFlow<Result<Reply>, Message> {
+    match message {
+        Message::Response(_, Err(error)) => ControlFlow::Break(Err(error)),
+        Message::Response(Some(answered), reply) if number(&answered) == Some(id) => {
+            ControlFlow::Break(reply)
+        }
+        other => ControlFlow::Continue(other),
+    }
+}
+
+fn is_of_type(headers: &HeaderMap, media_type: &str) -> bool {
+    let declared = headers.get(CONTENT_TYPE).and_then(|it| it.to_str().ok()?.split(';').next());
+    declared.is_some_and(|declared| declared.trim().eq_ignore_ascii_case(media_type))
+}

@@ -1,0 +1,169 @@
+//! Opening a connection to a server: TCP, perhaps a proxy, perhaps TLS.
+
+use std::sync::{Arc, LazyLock};
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use http::{HeaderValue, Uri};
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::client::legacy::connect::proxy::Tunnel;
+use hyper_util::client::proxy::matcher::{Intercept, Matcher};
+use hyper_util::rt::TokioIo;
+use rustls::pki_types::ServerName;
+use rustls::{ClientConfig, RootCertStore};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio_rustls::TlsConnector;
+use tower_service::Service;
+use url::{Host, Url};
+
+use super::Address;
+use crate::endpoint::BoxFuture;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Quiet time before TCP asks whether the other end is still there. A subscription can be quiet for days.
+const KEEPALIVE: Duration = Duration::from_secs(30);
+
+static SYSTEM_ROOTS: LazyLock<RootCertStore> = LazyLock::new(|| {
+    let found = rustls_native_certs::load_native_certs();
+    for error in &found.errors {
+        tracing::warn!("some trusted certificates couldn't be read: {error}");
+    }
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(found.certs);
+    roots
+});
+
+pub(super) type Cause = Box<dyn std::error::Error + Send + Sync>;
+pub(super) type Socket = TokioIo<Box<dyn Duplex>>;
+
+pub(super) trait Duplex: AsyncRead + AsyncWrite + Unpin + Send {}
+
+impl<T: AsyncRead + AsyncWrite + Unpin + Send> Duplex for T {}
+
+/// The way to one origin.
+pub(super) struct Route {
+    origin: Uri,
+    proxy: Option<Intercept>,
+    direct: Direct,
+}
+
+/// Connects to a URI's host, with TLS if its scheme says so.
+#[derive(Clone)]
+struct Direct {
+    tcp: HttpConnector,
+    /// Absent where no hop has TLS, which saves reading the system's roots.
+    tls: Option<TlsConnector>,
+}
+
+impl Route {
+    pub(super) fn new(address: &Address) -> Result<Self, Cause> {
+        let origin: Uri = address.url.origin().ascii_serialization().parse()?;
+        let proxy = match &address.proxy {
+            Some(proxy) => {
+                let matcher = Matcher::builder().all(proxy.as_str()).build();
+                Some(matcher.intercept(&origin).ok_or("the proxy's URL can't be used")?)
+            }
+            None if is_loopback(&address.url) => None,
+            None => Matcher::from_env().intercept(&origin),
+        };
+        let via = proxy.as_ref().map(Intercept::uri);
+        if via.is_some_and(|via| !matches!(via.scheme_str(), Some("http" | "https"))) {
+            return Err("a SOCKS proxy can't be used; set HTTPS_PROXY to an HTTP proxy, or name the host in NO_PROXY".into());
+        }
+        let mut tcp = HttpConnector::new();
+        tcp.enforce_http(false);
+        tcp.set_nodelay(true);
+        tcp.set_keepalive(Some(KEEPALIVE));
+        let needs_tls = is_secure(&origin) || via.is_some_and(is_secure);
+        let tls = needs_tls.then(|| tls_connector(&address.roots)).transpose()?;
+        Ok(Self { origin, proxy, direct: Direct { tcp, tls } })
+    }
+
+    pub(super) async fn open(&self) -> Result<Socket, Cause> {
+        let late = |_| format!("no connection within {} seconds", CONNECT_TIMEOUT.as_secs());
+        // Boxed, or every request's future would carry room for a TLS handshake.
+        Box::pin(tokio::time::timeout(CONNECT_TIMEOUT, self.connect())).await.map_err(late)?
+    }
+
+    /// The proxy's URL, which has no password in it.
+    pub(super) fn proxy(&self) -> Option<&Uri> {
+        self.proxy.as_ref().map(Intercept::uri)
+    }
+
+    /// Whether a proxy reads the requests, which must then name the whole URL.
+    pub(super) fn is_forwarded(&self) -> bool {
+        self.proxy.is_some() && !is_secure(&self.origin)
+    }
+
+    /// The proxy's credential, unless the requests pass through a tunnel to the server.
+    pub(super) fn forwarding_credential(&self) -> Option<&HeaderValue> {
+        self.proxy.as_ref().filter(|_| self.is_forwarded())?.basic_auth()
+    }
+
+    async fn connect(&self) -> Result<Socket, Cause> {
+        let mut direct = self.direct.clone();
+        let Some(proxy) = &self.proxy else { return direct.call(self.origin.clone()).await };
+        if self.is_forwarded() {
+            return direct.call(proxy.uri().clone()).await;
+        }
+        let mut tunnel = Tunnel::new(proxy.uri().clone(), direct);
+        if let Some(credential) = proxy.basic_auth() {
+            tunnel = tunnel.with_auth(credential.clone());
+        }
+        let socket = tunnel.call(self.origin.clone()).await?;
+        self.direct.secure(&self.origin, socket.into_inner()).await
+    }
+}
+
+impl Direct {
+    async fn secure(&self, uri: &Uri, socket: Box<dyn Duplex>) -> Result<Socket, Cause> {
+        let Some(tls) = self.tls.as_ref().filter(|_| is_secure(uri)) else {
+            return Ok(TokioIo::new(socket));
+        };
+        let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
+        let socket = tls.connect(ServerName::try_from(host.to_owned())?, socket).await?;
+        Ok(TokioIo::new(Box::new(socket)))
+    }
+}
+
+impl Service<Uri> for Direct {
+    type Response = Socket;
+    type Error = Cause;
+    type Future = BoxFuture<'static, Result<Socket, Cause>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Cause>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, uri: Uri) -> Self::Future {
+        let mut direct = self.clone();
+        Box::pin(async move {
+            let socket = direct.tcp.call(uri.clone()).await?.into_inner();
+            direct.secure(&uri, Box::new(socket)).await
+        })
+    }
+}
+
+fn tls_connector(extra: &RootCertStore) -> Result<TlsConnector, Cause> {
+    let roots = SYSTEM_ROOTS.roots.iter().chain(&extra.roots).cloned().collect::<RootCertStore>();
+    let mut config =
+        ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
+            .with_safe_default_protocol_versions()?
+            .with_root_certificates(roots)
+            .with_no_client_auth();
+    config.alpn_protocols = vec![b"http/1.1".to_vec()];
+    Ok(Arc::new(config).into())
+}
+
+fn is_secure(uri: &Uri) -> bool {
+    uri.scheme_str() == Some("https")
+}
+
+fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(ip)) => ip.is_loopback(),
+        Some(Host::Ipv6(ip)) => ip.is_loopback(),
+        Some(Host::Domain(name)) => name == "localhost",
+        None => false,
+    }
+}
