@@ -58,10 +58,9 @@ impl Exchange {
 
     pub(crate) fn register(&mut self) {
         if let (false, Some(running), Some(id)) = (self.is_registered, &self.registry, &self.id) {
-            running
-                .0
-                .lock()
-                .insert(id.clone(), (self.call.canceller(), self.kind == Kind::Subscription));
+            let is_subscription = self.kind == Kind::Subscription;
+            let call = Registered { canceller: self.call.canceller(), is_subscription };
+            running.0.lock().entry(id.clone()).or_default().push(call);
             self.is_registered = true;
         }
     }
@@ -129,26 +128,33 @@ impl Drop for Exchange {
     fn drop(&mut self) {
         if let (true, Some(running), Some(id)) = (self.is_registered, &self.registry, &self.id) {
             let mut running = running.0.lock();
-            // A careless client may have used the id again.
-            if running.get(id).is_some_and(|(canceller, _)| canceller.is_for(&self.call)) {
+            let Some(calls) = running.get_mut(id) else { return };
+            calls.retain(|it| !it.canceller.is_for(&self.call));
+            if calls.is_empty() {
                 running.remove(id);
             }
         }
     }
 }
 
-/// The calls that one client has running, and whether each is a subscription.
+/// The calls that one client has running. A careless one gives several the same id.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Running(Arc<Mutex<HashMap<Id, (Canceller, bool)>>>);
+pub(crate) struct Running(Arc<Mutex<HashMap<Id, Vec<Registered>>>>);
+
+#[derive(Debug)]
+struct Registered {
+    canceller: Canceller,
+    is_subscription: bool,
+}
 
 impl Running {
     /// Acts on `notifications/cancelled`, and ignores any other.
     pub(crate) fn heed(&self, notification: &Notification) {
         if notification.method() == method::CANCELLED
             && let Some(id) = notification.params.get("requestId")
-            && let Some((canceller, _)) = self.0.lock().get(id)
+            && let Some(calls) = self.0.lock().get(id)
         {
-            canceller.cancel();
+            calls.iter().for_each(|it| it.canceller.cancel());
         }
     }
 
@@ -156,8 +162,9 @@ impl Running {
         let running = self.0.lock();
         running
             .values()
-            .filter(|(_, is_subscription)| *is_subscription)
-            .for_each(|(it, _)| it.cancel());
+            .flatten()
+            .filter(|it| it.is_subscription)
+            .for_each(|it| it.canceller.cancel());
     }
 }
 

@@ -1,5 +1,16 @@
 //! The SDK through its public API.
-#![allow(clippy::panic, clippy::unwrap_used, reason = "a test's helpers fail as its body does")]
+#![allow(
+    clippy::expect_used,
+    clippy::panic,
+    clippy::unwrap_used,
+    reason = "a test's helpers fail as its body does"
+)]
 
+mod any_bytes;
+mod detection;
 #[cfg(feature = "http")]
 mod http_server;
+mod legacy_clients;
+mod legacy_servers;
+mod peer;
+mod stdio;

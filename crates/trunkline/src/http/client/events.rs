@@ -51,7 +51,11 @@ impl Events {
         let oversized = || malformed_answer(&agent.label, &too_large(agent.limits.message_size));
         while let Some(event) = self.stream.next().await {
             let Sse { event, data, id, retry } = event.map_err(|error| match error {
-                sse_stream::Error::Body(cause) if cause.downcast_ref().map(io::Error::kind) == Some(TOO_LARGE) => oversized(),
+                sse_stream::Error::Body(cause)
+                    if cause.downcast_ref().map(io::Error::kind) == Some(TOO_LARGE) =>
+                {
+                    oversized()
+                }
                 sse_stream::Error::Body(cause) => agent.unanswered(&cause),
                 _ => malformed_answer(&agent.label, &Error::protocol("An event is not UTF-8")),
             })?;
