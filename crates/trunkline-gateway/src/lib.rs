@@ -1,3 +1,26 @@
 //! Any MCP servers behind one endpoint.
+//!
+//! A [`Gateway`] keeps a connection to each server of a [`Config`](config::Config), and offers them
+//! as endpoints: all in one catalog, or one alone under its own names.
+//!
+//! ```no_run
+//! use trunkline::Sealer;
+//! use trunkline_gateway::Gateway;
+//! use trunkline_gateway::config::Config;
+//!
+//! # async fn serve() -> Result<(), Box<dyn std::error::Error>> {
+//! let gateway = Gateway::start(Config::load("trunkline.toml".as_ref())?, Sealer::random()?);
+//! gateway.frontend(None)?.serve_stdio().await?;
+//! gateway.shutdown().await;
+//! # Ok(())
+//! # }
+//! ```
 
+mod catalog;
 pub mod config;
+mod gateway;
+mod upstream;
+mod warnings;
+
+pub use gateway::{Gateway, ServerState, ServerStatus};
+pub use upstream::PARENT_VARIABLE;

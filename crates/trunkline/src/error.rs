@@ -79,6 +79,13 @@ impl Error {
         self
     }
 
+    /// Says the same in other words.
+    #[must_use]
+    pub fn with_message(mut self, message: String) -> Self {
+        self.0.message = message;
+        self
+    }
+
     /// Names another layer as the one that failed.
     #[must_use]
     pub fn with_outcome(mut self, outcome: Outcome) -> Self {
@@ -124,7 +131,7 @@ impl Error {
     }
 
     /// Labelled lines for the operator.
-    pub fn details(&self) -> impl Iterator<Item = (&str, &str)> {
+    pub fn details(&self) -> impl Iterator<Item = (&'static str, &str)> {
         self.0.details.iter().map(|(label, text)| (*label, text.as_str()))
     }
 
@@ -177,11 +184,6 @@ impl Error {
         if self.0.details.is_empty() {
             self.0.details.clone_from(&other.0.details);
         }
-        self
-    }
-
-    pub(crate) fn with_message(mut self, message: String) -> Self {
-        self.0.message = message;
         self
     }
 

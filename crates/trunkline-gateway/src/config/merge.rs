@@ -26,6 +26,8 @@ impl Entry {
     pub(super) fn server(document: &Document, node: &Node, mut server: ServerConfig) -> Self {
         server.source.clone_from(&document.path);
         server.name = printable(&server.name);
+        let args = node.items_of("args").unwrap_or_default().iter();
+        server.written_args.0 = args.filter_map(|arg| Some(arg.scalar().ok()?.into())).collect();
         Self::new(document, node, State::Server(Box::new(server)))
     }
 

@@ -28,7 +28,7 @@ use trunkline::Limits;
 pub use environment::Environment;
 pub use error::ConfigError;
 pub use secrets::Secrets;
-pub use server::{ServerConfig, Transport};
+pub use server::{ServerConfig, Supplier, Transport};
 pub use state::{state_dir, state_dir_with};
 
 /// The gateway's settings and servers.

@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
+use trunkline::client::Target;
 use trunkline::{AskKind, Era};
 use url::Url;
 
@@ -36,6 +38,7 @@ pub struct ServerConfig {
     pub max_time: Duration,
     /// How long it may take to start and answer.
     pub startup_timeout: Duration,
+    pub(crate) written_args: WrittenArgs,
 }
 
 impl ServerConfig {
@@ -56,6 +59,7 @@ impl ServerConfig {
             timeout: Duration::from_secs(120),
             max_time: Duration::from_secs(3600),
             startup_timeout: Duration::from_secs(120),
+            written_args: WrittenArgs::default(),
         }
     }
 
@@ -69,6 +73,23 @@ impl ServerConfig {
     pub(super) fn set_timeout(&mut self, timeout: Duration) {
         self.timeout = timeout;
         self.max_time = self.max_time.max(timeout);
+    }
+}
+
+/// A program's arguments before their variables were expanded, which is how a log shows them.
+#[derive(Clone, Default)]
+pub(crate) struct WrittenArgs(pub(crate) Vec<String>);
+
+// Two entries that differ only in spelling are the same server.
+impl PartialEq for WrittenArgs {
+    fn eq(&self, _other: &Self) -> bool {
+        true
+    }
+}
+
+impl fmt::Debug for WrittenArgs {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "<{} hidden>", self.0.len())
     }
 }
 
@@ -96,11 +117,39 @@ pub enum Transport {
         /// Headers for every request, each valid in HTTP.
         headers: Vec<(String, String)>,
     },
+    /// A server that the embedding program supplies. See [`Transport::supplied`].
+    Supplied(Supplier),
     /// The entry is wrong or needs a variable that is not set, so the server is down.
     Unusable {
         /// The cause, the file and line, and the fix.
         reason: String,
     },
+}
+
+impl Transport {
+    /// A server that no file can describe, such as one in this process. `target` is called for each
+    /// attempt to connect.
+    pub fn supplied(target: impl Fn() -> Target + Send + Sync + 'static) -> Self {
+        Self::Supplied(Supplier(Arc::new(target)))
+    }
+}
+
+/// The function behind [`Transport::supplied`]. It equals only its own clones.
+#[derive(Clone)]
+pub struct Supplier(pub(crate) Arc<dyn Fn() -> Target + Send + Sync>);
+
+impl PartialEq for Supplier {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Supplier {}
+
+impl fmt::Debug for Supplier {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Supplier")
+    }
 }
 
 impl fmt::Debug for Transport {
@@ -121,6 +170,7 @@ impl fmt::Debug for Transport {
                 let names: Vec<_> = headers.iter().map(|(name, _)| name).collect();
                 f.debug_struct("Http").field("origins", &origins).field("headers", &names).finish()
             }
+            Self::Supplied(supplier) => supplier.fmt(f),
             Self::Unusable { reason } => {
                 f.debug_struct("Unusable").field("reason", reason).finish()
             }

@@ -50,7 +50,6 @@ fn what_is_not_enforced_is_refused() {
     for key in ["oauth = {}", "methods = []", "validate = true"] {
         assert_refused(&format!("[servers.a]\ncommand = 'x'\n{key}"), 3, &["doesn't enforce"]);
     }
-    assert_refused("[servers.a]\nurl = ['http://a', 'http://b']", 2, &["more than one URL"]);
 
     let mixed = Machine::new(&[]).try_load("g.toml", "[mcp_servers.a]\ncommand = 'x'\n[policy]");
     assert_says(mixed.unwrap_err(), &["`mcp_servers`"]);

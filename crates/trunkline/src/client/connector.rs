@@ -7,7 +7,7 @@ use super::{Connection, Target};
 use crate::legacy::outbound::Terms;
 use crate::model::Capabilities;
 use crate::wire::Object;
-use crate::{Era, Limits, Result};
+use crate::{Era, Error, Limits, Outcome, Result};
 
 /// Longer than any program runs, and short enough to add to any instant.
 const FOREVER: Duration = Duration::from_secs(10 * 365 * 86_400);
@@ -101,7 +101,20 @@ impl Connector {
 
     /// Starts or reaches the server, and learns what it offers.
     pub async fn connect(&self) -> Result<Connection> {
-        let established = Box::pin(self.target.establish(&self.terms)).await?;
+        self.connect_until(std::future::pending()).await
+    }
+
+    /// Like [`Connector::connect`], but gives up as `cancelled` when `stop` completes. Unlike
+    /// dropping the future, that waits until a process which was started is gone.
+    pub async fn connect_until(&self, stop: impl Future<Output = ()>) -> Result<Connection> {
+        let stop = async {
+            stop.await;
+            Error::new(
+                Outcome::Cancelled,
+                format!("connecting to {} was given up", self.terms.label),
+            )
+        };
+        let established = Box::pin(self.target.establish(&self.terms, stop)).await?;
         Ok(Connection::new(established, self.terms.clone(), self.patience))
     }
 }

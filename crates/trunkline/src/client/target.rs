@@ -53,14 +53,21 @@ impl Target {
         Self { shown, way: Way::Dial(Arc::new(make)) }
     }
 
-    pub(super) async fn establish(&self, terms: &Terms) -> Result<Established> {
+    pub(super) async fn establish(
+        &self,
+        terms: &Terms,
+        stop: impl Future<Output = Error>,
+    ) -> Result<Established> {
         match &self.way {
             Way::Dial(make) => {
-                outbound::establish(make(terms.label.clone(), terms.limits)?, terms).await
+                outbound::establish(make(terms.label.clone(), terms.limits)?, terms, stop).await
             }
             Way::InProcess(endpoint) => {
                 let discover = terms.request(method::DISCOVER, Object::new());
-                let discovery = endpoint.call(discover, Caller::new(Principal::local())).await?;
+                let discovery = tokio::select! {
+                    result = endpoint.call(discover, Caller::new(Principal::local())) => result?,
+                    error = stop => return Err(error),
+                };
                 let local =
                     InProcess { endpoint: endpoint.clone(), is_closed: watch::Sender::new(false) };
                 Ok(Established::modern(Arc::new(local), Object::from(discovery).into()))

@@ -83,7 +83,7 @@ fn known(version: &str) -> Option<&'static str> {
 }
 
 /// Whether only the legacy revisions have this request.
-pub(crate) fn was_removed(method: &str) -> bool {
+pub fn was_removed(method: &str) -> bool {
     matches!(
         method,
         INITIALIZE | PING | SET_LEVEL | SUBSCRIBE | UNSUBSCRIBE | "tasks/list" | "tasks/result"

@@ -78,10 +78,6 @@ fn transport(scope: &Scope<'_>, table: &Node) -> Result<Transport, Fault> {
 fn urls(node: &Node) -> Result<Vec<&Node>, Fault> {
     match &node.value {
         Value::List(urls) if urls.is_empty() => Err(node.invalid("give the server's URL")),
-        Value::List(urls) if urls.len() > 1 => Err(node.fault(
-            "this build doesn't support more than one URL for a server yet",
-            "keep one URL, such as that of a load balancer",
-        )),
         Value::List(urls) => Ok(urls.iter().collect()),
         _ => Ok(vec![node]),
     }

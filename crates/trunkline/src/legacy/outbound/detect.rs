@@ -22,9 +22,19 @@ use crate::{Error, Outcome, Result};
 const SILENCE: Duration = Duration::from_secs(2);
 
 /// Connects. If that fails, no process is left behind.
-pub(crate) async fn establish(dialer: Arc<dyn Dialer>, terms: &Terms) -> Result<Established> {
+pub(crate) async fn establish(
+    dialer: Arc<dyn Dialer>,
+    terms: &Terms,
+    stop: impl Future<Output = Error>,
+) -> Result<Established> {
     let mut attempt = Attempt { link: dialer.dial()?, dialer, terms };
-    let error = match timeout(terms.startup_timeout, attempt.run()).await {
+    let running = async {
+        tokio::select! {
+            result = attempt.run() => result,
+            error = stop => Err(error),
+        }
+    };
+    let error = match timeout(terms.startup_timeout, running).await {
         Ok(Ok(established)) => return Ok(established),
         Ok(Err(error)) => handshake::not_connected(error),
         Err(_) => handshake::too_slow(terms),

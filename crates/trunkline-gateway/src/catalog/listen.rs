@@ -1,0 +1,152 @@
+//! `subscriptions/listen`.
+//!
+//! List changes come from the gateway itself, which hears each once and drops its copy before it
+//! tells anyone. The rest of a filter goes to its server, as the principal who asked.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::{join, join_all};
+use tokio::time::timeout;
+use trunkline::Result;
+use trunkline::endpoint::{Caller, Watch};
+use trunkline::model::{Change, Filter, List};
+use trunkline::wire::{Notification, Object, Reply, Request, method};
+
+use super::{Catalog, uri};
+use crate::upstream::{Subscription, Upstream};
+
+/// How long an acknowledgement waits for a server. A slower one is subscribed to afterwards.
+const PATIENCE: Duration = Duration::from_secs(5);
+const LIST_KEYS: [&str; 3] = ["toolsListChanged", "promptsListChanged", "resourcesListChanged"];
+
+/// The resources of one server that a client wants: the server's URI, and the client's for it.
+struct Interest {
+    server: Arc<Upstream>,
+    uris: BTreeSet<(String, String)>,
+}
+
+impl Catalog {
+    pub(super) async fn listen(&self, request: Request, caller: Caller) -> Result<Reply> {
+        let wanted = Filter::of(request.params())?;
+        let listening = async {
+            match self.only_server() {
+                Some(server) => listen_alone(server, wanted, request, &caller).await,
+                None => self.listen_merged(wanted, request, &caller).await,
+            }
+        };
+        tokio::select! {
+            () = listening => {}
+            () = self.shared().stopped() => {}
+        }
+        Ok(Reply::complete(Object::new()))
+    }
+
+    async fn listen_merged(&self, mut agreed: Filter, request: Request, caller: &Caller) {
+        let uris = std::mem::take(&mut agreed.uris);
+        let mut lists = self.shared().changes.watch(agreed.clone());
+        let interests = self.interests(uris, caller).await;
+        let opened = join_all(interests.values().map(|it| it.subscribe(&request, caller))).await;
+        let mut relays = Vec::new();
+        for (interest, (subscription, uris)) in interests.values().zip(opened) {
+            if !uris.is_empty() {
+                agreed.uris.extend(uris);
+                relays.push(subscription.relay(|it| interest.deliver(it, caller)));
+            }
+        }
+        caller.notify(agreed.acknowledgement()).await;
+        join(lists.relay::<()>(caller), join_all(relays)).await;
+    }
+
+    /// A URI that leads to no server is left out, as the acknowledgement will show.
+    async fn interests(
+        &self,
+        uris: BTreeSet<String>,
+        caller: &Caller,
+    ) -> BTreeMap<String, Interest> {
+        let mut interests = BTreeMap::new();
+        for asked in uris {
+            let located = self.locate(&[List::Resources], &asked, caller.principal()).await;
+            if let Ok((server, original)) = located {
+                let interest = interests.entry(server.name().to_owned());
+                let interest = interest.or_insert(Interest { server, uris: BTreeSet::new() });
+                interest.uris.insert((original, asked));
+            }
+        }
+        interests
+    }
+}
+
+impl Interest {
+    /// Also returns the client's URIs that it may count on.
+    async fn subscribe(&self, request: &Request, caller: &Caller) -> (Subscription, Vec<String>) {
+        let mut wanted = Filter::default();
+        wanted.uris.extend(self.uris.iter().map(|(original, _)| original.clone()));
+        let mut request = request.clone();
+        *request.params_mut() = wanted.request().params().clone();
+        let (subscription, agreed) = open(&self.server, request, caller).await;
+        let agreed = Filter::of(&Object::new().with("notifications", agreed)).unwrap_or_default();
+        let uris = self.uris.iter().filter(|(original, _)| agreed.uris.contains(original));
+        (subscription, uris.map(|(_, asked)| asked.clone()).collect())
+    }
+
+    /// An update is spelt as the client subscribed. One for a resource below that is qualified.
+    async fn deliver(&self, notification: Notification, caller: &Caller) {
+        let Some(Change::Resource(updated)) = Change::of(&notification) else { return };
+        let from_here = self.uris.range((updated.clone(), String::new())..);
+        let exact = from_here.take_while(|(original, _)| *original == updated);
+        let mut spellings: Vec<_> = exact.map(|(_, asked)| asked.clone()).collect();
+        if spellings.is_empty() {
+            spellings.push(uri::qualify(self.server.name(), &updated));
+        }
+        for spelling in spellings {
+            let mut notification = notification.clone();
+            notification.params_mut().insert("uri", spelling);
+            caller.notify(notification).await;
+        }
+    }
+}
+
+/// Keys of the filter that the gateway doesn't know pass too, and so does what they bring.
+async fn listen_alone(
+    server: &Arc<Upstream>,
+    mut wanted: Filter,
+    mut request: Request,
+    caller: &Caller,
+) {
+    server.settled().await;
+    wanted.uris.clear();
+    let lists = server.discovery().map_or(wanted.clone(), |discovery| discovery.announces(&wanted));
+    let mut agreed = lists.acknowledgement().params().object("notifications").unwrap_or_default();
+    let mut lists: Watch = server.changes.watch(lists);
+
+    let mut rest = request.params().object("notifications").unwrap_or_default();
+    for key in LIST_KEYS {
+        rest.remove(key);
+    }
+    let mut relay = None;
+    if !rest.is_empty() {
+        request.params_mut().insert("notifications", rest);
+        let (subscription, theirs) = open(server, request, caller).await;
+        relay = (!theirs.is_empty()).then(|| subscription.relay(|it| caller.notify(it)));
+        let theirs = theirs.iter().filter(|(key, _)| !LIST_KEYS.contains(key));
+        theirs.for_each(|(key, value)| agreed.insert(key.to_owned(), value.clone()));
+    }
+    let params = Object::new().with("notifications", agreed);
+    caller.notify(Notification::new(method::ACKNOWLEDGED, params)).await;
+    join(lists.relay::<()>(caller), join_all(relay)).await;
+}
+
+/// Also returns the filter that the client may count on: what the server agreed to, nothing if it
+/// refused, and everything if it can't answer now.
+async fn open(server: &Arc<Upstream>, request: Request, caller: &Caller) -> (Subscription, Object) {
+    let wanted = request.params().object("notifications").unwrap_or_default();
+    let mut subscription = Subscription::new(server, request, caller.principal());
+    let agreed = match timeout(PATIENCE, subscription.open()).await {
+        Ok(Ok(agreed)) => agreed,
+        Ok(Err(error)) if error.code().is_some() => Object::new(),
+        Ok(Err(_)) | Err(_) => wanted,
+    };
+    (subscription, agreed)
+}

@@ -1,0 +1,103 @@
+//! Answering the four lists from the catalog's tables.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use tokio::time::{Instant, timeout_at};
+use trunkline::endpoint::{Caller, Principal};
+use trunkline::model::{Freshness, List};
+use trunkline::wire::{Object, Reply, Request};
+use trunkline::{Error, Result};
+
+use super::Catalog;
+use super::table::Table;
+use crate::upstream::{Need, Upstream};
+
+/// How long a list waits for the next server after one has arrived. On a slow machine all are slow,
+/// so this counts from the last arrival and not from the start.
+const GRACE: Duration = Duration::from_secs(5);
+/// When waiting ends at the latest. Many clients list only once, so an empty list is worse.
+const LONGEST_GRACE: Duration = Duration::from_secs(20);
+/// A server that is down may be back this soon.
+const WHILE_ONE_IS_DOWN: Freshness = Freshness::public(Duration::from_secs(5));
+const WITH_NO_SERVERS: Freshness = Freshness::public(Duration::from_secs(60));
+
+impl Catalog {
+    pub(super) async fn list(&self, list: List, request: Request, caller: Caller) -> Result<Reply> {
+        let principal = caller.principal();
+        let table = match self.only_server() {
+            Some(server) => {
+                refresh_alone(server, list, principal).await?;
+                self.table(list, principal)
+            }
+            None => self.fresh_table(list, principal).await,
+        };
+        // Half, since a client of an older revision may get a somewhat longer form.
+        let pages = table.pages(self.shared().limits.message_size / 2);
+        let index = match request.params().get("cursor") {
+            None => Some(0),
+            Some(cursor) => cursor.text().and_then(|cursor| cursor.parse::<usize>().ok()),
+        };
+        let Some((index, page)) = index.and_then(|index| Some((index, pages.get(index)?))) else {
+            return Err(Error::invalid_params("Invalid cursor. List again from the start."));
+        };
+        let mut result = Object::new().with(list.key(), page.clone());
+        if index + 1 < pages.len() {
+            result.insert("nextCursor", (index + 1).to_string());
+        }
+        self.freshness(list, principal).stamp(&mut result);
+        if let Some(signature) = self.signature() {
+            result.insert("_meta", signature);
+        }
+        Ok(Reply::complete(result))
+    }
+
+    /// The snapshot with every server that answers in time.
+    pub(super) async fn fresh_table(&self, list: List, principal: &Principal) -> Arc<Table> {
+        self.await_starting_servers(LONGEST_GRACE).await;
+        let ready = self.servers.iter().filter(|server| server.is_ready());
+        join_all(ready.map(|server| server.refresh(list, principal, Need::FreshIfQuick))).await;
+        self.table(list, principal)
+    }
+
+    /// Waits for servers that are starting, at most until `longest` after the gateway's start.
+    pub(super) async fn await_starting_servers(&self, longest: Duration) {
+        let latest = self.shared().started + longest;
+        if Instant::now() >= latest {
+            return;
+        }
+        let mut news = self.shared().news.subscribe();
+        while self.servers.iter().any(|server| server.is_starting()) {
+            let last_arrival = self.servers.iter().filter_map(|server| server.first_ready()).max();
+            let deadline = last_arrival.map_or(latest, |arrival| latest.min(arrival + GRACE));
+            if timeout_at(deadline, news.changed()).await.is_err() {
+                return;
+            }
+        }
+    }
+
+    fn freshness(&self, list: List, principal: &Principal) -> Freshness {
+        let of_server = |server: &Arc<Upstream>| match server.offers(list) {
+            _ if server.is_starting() => Some(Freshness::NONE),
+            Some(true) if server.is_ready() => Some(server.freshness(list, principal)),
+            Some(true) => Some(server.freshness(list, principal).and(WHILE_ONE_IS_DOWN)),
+            Some(false) => None,
+            None => Some(WHILE_ONE_IS_DOWN),
+        };
+        self.servers.iter().filter_map(of_server).reduce(Freshness::and).unwrap_or(WITH_NO_SERVERS)
+    }
+}
+
+/// With no other server to list, a failure is the answer, unless there is an older copy.
+async fn refresh_alone(server: &Arc<Upstream>, list: List, principal: &Principal) -> Result<()> {
+    server.settled().await;
+    if server.offers(list) == Some(false) {
+        return Err(Error::unknown_method(list.method()));
+    }
+    server.refresh(list, principal, Need::Fresh).await;
+    match server.inventory(list, principal) {
+        Some(_) => Ok(()),
+        None => Err(server.failure(list, principal).unwrap_or_else(|| server.down())),
+    }
+}

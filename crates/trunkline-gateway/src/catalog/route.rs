@@ -1,0 +1,212 @@
+//! The first step of a request: which server it is for, and what that server calls it.
+
+use std::sync::Arc;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use trunkline::endpoint::Principal;
+use trunkline::model::List;
+use trunkline::wire::{Request, method};
+use trunkline::{Error, Result};
+
+use super::table::Row;
+use super::{Catalog, Naming, uri};
+use crate::upstream::{Entry, Need, Upstream};
+
+/// The methods that the gateway must understand before a server sees them.
+const INTERPRETED: [&str; 6] = [
+    method::CALL_TOOL,
+    method::GET_PROMPT,
+    method::READ_RESOURCE,
+    method::COMPLETE,
+    method::DISCOVER,
+    method::LISTEN,
+];
+
+/// A request that has found its server. Only [`Catalog::resolve`] makes one.
+pub(crate) struct Route {
+    pub(super) server: Arc<Upstream>,
+    /// In the server's own names.
+    pub(super) request: Request,
+    pub(super) subject: Subject,
+    pub(super) naming: Naming,
+}
+
+/// What a request acts on.
+pub(crate) enum Subject {
+    Tool(Arc<Entry>),
+    Prompt(Arc<Entry>),
+    /// A resource need not be listed, so it has no definition: only the URI as the client wrote it.
+    Resource(String),
+    /// The arguments of a prompt or a template, to complete.
+    Completion,
+    /// Whatever an extension's method means.
+    Extension,
+}
+
+impl Catalog {
+    /// Waits only for the servers that the request may be for.
+    pub(crate) async fn resolve(
+        &self,
+        mut request: Request,
+        principal: &Principal,
+    ) -> Result<Route> {
+        let (server, subject) = match request.method() {
+            method::CALL_TOOL => {
+                let (server, tool) = self.find(List::Tools, request.name(), principal).await?;
+                tool.mirrored.check(&request)?;
+                (server, Subject::Tool(tool))
+            }
+            method::GET_PROMPT => {
+                let (server, prompt) = self.find(List::Prompts, request.name(), principal).await?;
+                (server, Subject::Prompt(prompt))
+            }
+            method::READ_RESOURCE => {
+                let asked = request.name().to_owned();
+                let (server, original) = self.locate(&[List::Resources], &asked, principal).await?;
+                request.set_name(&original);
+                (server, Subject::Resource(asked))
+            }
+            method::COMPLETE => (
+                Box::pin(self.resolve_reference(&mut request, principal)).await?,
+                Subject::Completion,
+            ),
+            other => match self.only_server().filter(|_| is_an_extension(other)) {
+                Some(server) => (server.clone(), Subject::Extension),
+                None => return Err(Error::unknown_method(other)),
+            },
+        };
+        if let Subject::Tool(entry) | Subject::Prompt(entry) = &subject {
+            request.set_name(&entry.name);
+        }
+        Ok(Route { server, request, subject, naming: self.naming })
+    }
+
+    /// The server of a URI, and its own spelling of it. A URI that names no server goes to the one
+    /// that has it in one of `lists`.
+    pub(super) async fn locate(
+        &self,
+        lists: &[List],
+        uri: &str,
+        principal: &Principal,
+    ) -> Result<(Arc<Upstream>, String)> {
+        if let Some(server) = self.only_server() {
+            return Ok((server.clone(), uri.to_owned()));
+        }
+        if let Some((name, original)) = uri::unqualify(uri)
+            && let Some(server) = self.servers.iter().find(|server| server.name() == name)
+        {
+            return Ok((server.clone(), original));
+        }
+        let mut tables = Vec::new();
+        for list in lists {
+            tables.push(Box::pin(self.fresh_table(*list, principal)).await);
+        }
+        let listed = |server: &Arc<Upstream>| {
+            let qualified = uri::qualify(server.name(), uri);
+            tables.iter().find_map(|table| table.get(&qualified))
+        };
+        let missing = Error::unknown_name(method::READ_RESOURCE, uri);
+        match &self.servers.iter().filter_map(listed).collect::<Vec<_>>()[..] {
+            [] => Err(missing),
+            [row] => Ok((row.server.clone(), uri.to_owned())),
+            rows => {
+                let choices: Vec<_> = rows.iter().map(|row| &row.name).collect();
+                let message =
+                    format!("Several servers have this resource. Use one of {choices:?}.");
+                Err(missing.with_message(message))
+            }
+        }
+    }
+
+    async fn find(
+        &self,
+        list: List,
+        name: &str,
+        principal: &Principal,
+    ) -> Result<(Arc<Upstream>, Arc<Entry>)> {
+        let table = self.table(list, principal);
+        match table.get(name).filter(|row| row.server.can_route(list, principal)) {
+            Some(row) => Ok(destination(row)),
+            None => Box::pin(self.find_after_listing(list, name, principal)).await,
+        }
+    }
+
+    /// The prefix says only whose list is worth waiting for. The table decides.
+    async fn find_after_listing(
+        &self,
+        list: List,
+        name: &str,
+        principal: &Principal,
+    ) -> Result<(Arc<Upstream>, Arc<Entry>)> {
+        let may_have_it = |server: &&Arc<Upstream>| {
+            self.naming == Naming::Own || name.starts_with(&server.config.prefix)
+        };
+        let mut listing = FuturesUnordered::new();
+        for server in self.servers.iter().filter(may_have_it) {
+            listing.push(async move {
+                server.settled().await;
+                server.refresh(list, principal, Need::Newest).await;
+                server
+            });
+        }
+        let (mut listed, mut failure) = (Vec::new(), None);
+        while let Some(server) = listing.next().await {
+            listed.push(server);
+            if let Some(row) = self.table(list, principal).get(name)
+                && listed.iter().any(|server| Arc::ptr_eq(server, &row.server))
+            {
+                return Ok(destination(row));
+            }
+            // A server that has never listed may well have it.
+            if server.inventory(list, principal).is_none() {
+                failure = failure.or_else(|| server.failure(list, principal));
+            }
+        }
+        let asked_by = if list == List::Tools { method::CALL_TOOL } else { method::GET_PROMPT };
+        Err(failure.unwrap_or_else(|| Error::unknown_name(asked_by, name)))
+    }
+
+    async fn resolve_reference(
+        &self,
+        request: &mut Request,
+        principal: &Principal,
+    ) -> Result<Arc<Upstream>> {
+        let reference = request.params().object("ref").unwrap_or_default();
+        let (kind, name, uri) =
+            (reference.text("type"), reference.text("name"), reference.text("uri"));
+        let (server, key, original) = match (kind.as_deref(), name, uri, self.only_server()) {
+            (Some("ref/prompt"), Some(name), ..) => {
+                let (server, prompt) = self.find(List::Prompts, &name, principal).await?;
+                (server, "name", prompt.name.clone())
+            }
+            (.., Some(server)) => return Ok(server.clone()),
+            (Some("ref/resource"), _, Some(uri), _) => {
+                let lists = [List::Templates, List::Resources];
+                let (server, original) = self.locate(&lists, &uri, principal).await?;
+                (server, "uri", original)
+            }
+            _ => {
+                let message =
+                    "params.ref must be a ref/prompt with a name or a ref/resource with a uri";
+                return Err(Error::invalid_params(message));
+            }
+        };
+        request.params_mut().insert("ref", reference.with(key, original));
+        Ok(server)
+    }
+}
+
+fn destination(row: &Row) -> (Arc<Upstream>, Arc<Entry>) {
+    (row.server.clone(), row.entry.clone())
+}
+
+/// A lax server might take `Tools/Call` for a call, or a request for a notification, and either
+/// would get past the tables. What the revision removed would act on the gateway's own session.
+fn is_an_extension(name: &str) -> bool {
+    let name = name.trim().to_uppercase().to_lowercase();
+    !(INTERPRETED.contains(&&*name)
+        || List::of_method(&name).is_some()
+        || name.starts_with("notifications/")
+        || method::was_removed(&name))
+}

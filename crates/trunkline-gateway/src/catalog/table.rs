@@ -1,0 +1,163 @@
+//! A snapshot of one list of a catalog: what each name leads to, and the list as clients get it.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock, Weak};
+
+use parking_lot::RwLock;
+use trunkline::endpoint::Principal;
+use trunkline::model::List;
+use trunkline::wire::{Object, Raw};
+
+use super::{Catalog, Naming, uri};
+use crate::upstream::{Entry, Inventory, Upstream};
+
+/// More than one is in use only while private lists differ between principals.
+const TABLES_KEPT: usize = 64;
+
+/// The snapshots of one list that are in use, oldest first.
+#[derive(Default)]
+pub(super) struct Tables(RwLock<Vec<Arc<Table>>>);
+
+pub(crate) struct Table {
+    list: List,
+    naming: Naming,
+    /// What it was made from, for each server.
+    sources: Vec<Option<Weak<Inventory>>>,
+    /// In the order of the configuration, and then of each server.
+    pub(crate) rows: Vec<Row>,
+    by_name: HashMap<String, usize>,
+    pages: OnceLock<Vec<Raw>>,
+}
+
+pub(crate) struct Row {
+    /// The name or URI that clients use.
+    pub(crate) name: String,
+    pub(crate) server: Arc<Upstream>,
+    pub(crate) entry: Arc<Entry>,
+}
+
+impl Catalog {
+    /// The snapshot of what the servers have listed to this principal so far. It waits for nothing.
+    pub(crate) fn table(&self, list: List, principal: &Principal) -> Arc<Table> {
+        let sources: Vec<_> = self.servers.iter().map(|it| it.inventory(list, principal)).collect();
+        let tables = &self.tables[list as usize].0;
+        let find = |tables: &[Arc<Table>]| tables.iter().rfind(|it| it.is_from(&sources)).cloned();
+        if let Some(table) = find(&tables.read()) {
+            return table;
+        }
+        let table = Arc::new(Table::new(self, list, &sources));
+        let mut tables = tables.write();
+        tables.retain(|table| table.sources.iter().flatten().all(|it| it.strong_count() > 0));
+        if tables.len() >= TABLES_KEPT {
+            tables.remove(0);
+        }
+        find(&tables).unwrap_or_else(|| {
+            tables.push(table.clone());
+            table
+        })
+    }
+}
+
+impl Table {
+    pub(super) fn get(&self, name: &str) -> Option<&Row> {
+        self.rows.get(*self.by_name.get(name)?)
+    }
+
+    /// The items as JSON arrays, each within `page_size` bytes unless one item is larger.
+    pub(super) fn pages(&self, page_size: usize) -> &[Raw] {
+        self.pages.get_or_init(|| {
+            let (mut pages, mut page, mut size) = (Vec::new(), Vec::new(), 0);
+            for definition in self.rows.iter().map(|row| self.definition(row)) {
+                size += definition.json().len();
+                if size > page_size && !page.is_empty() {
+                    pages.push(Raw::from_iter(page.drain(..)));
+                    size = definition.json().len();
+                }
+                page.push(definition);
+            }
+            pages.push(Raw::from_iter(page));
+            pages
+        })
+    }
+
+    fn new(catalog: &Catalog, list: List, sources: &[Option<Arc<Inventory>>]) -> Self {
+        let mut rows = Vec::new();
+        for (server, inventory) in catalog.servers.iter().zip(sources) {
+            for entry in inventory.iter().flat_map(|inventory| &inventory.entries) {
+                let name = match (catalog.naming, list) {
+                    (Naming::Own, _) => entry.name.clone(),
+                    (_, List::Tools | List::Prompts) => {
+                        [&*server.config.prefix, &entry.name].concat()
+                    }
+                    (_, List::Resources | List::Templates) => {
+                        uri::qualify(server.name(), &entry.name)
+                    }
+                };
+                rows.push(Row { name, server: server.clone(), entry: entry.clone() });
+            }
+        }
+        Self {
+            list,
+            naming: catalog.naming,
+            sources: sources.iter().map(|source| source.as_ref().map(Arc::downgrade)).collect(),
+            by_name: settle_names(&mut rows),
+            rows,
+            pages: OnceLock::new(),
+        }
+    }
+
+    fn is_from(&self, sources: &[Option<Arc<Inventory>>]) -> bool {
+        let mut pairs = self.sources.iter().zip(sources);
+        pairs.all(|(then, now)| then.as_ref().map(Weak::as_ptr) == now.as_ref().map(Arc::as_ptr))
+    }
+
+    fn definition(&self, row: &Row) -> Raw {
+        let original = &row.entry.definition;
+        if self.naming == Naming::Own {
+            return original.clone();
+        }
+        let mut definition = original.object().unwrap_or_default();
+        definition.insert(self.list.identifier(), &*row.name);
+        uri::qualify_in_meta(row.server.name(), &mut definition);
+        fill_required(self.list, &mut definition, &row.entry.name);
+        definition.into()
+    }
+}
+
+/// Gives each row a name of its own. Of two that want one name, the longer prefix keeps it, and
+/// then the earlier server; the other gets its server's tag. So the outcome is the same on every
+/// start and every instance, whichever server answered first.
+fn settle_names(rows: &mut [Row]) -> HashMap<String, usize> {
+    let mut by_name = HashMap::with_capacity(rows.len());
+    let mut claimants: Vec<_> = rows.iter_mut().enumerate().collect();
+    claimants.sort_by_key(|(_, row)| Reverse(row.server.config.prefix.len()));
+    claimants.retain(|(index, row)| *by_name.entry(row.name.clone()).or_insert(*index) != *index);
+    for (index, row) in claimants {
+        while by_name.contains_key(&row.name) {
+            row.name = format!("{}_{:04x}", row.name, tag(row.server.name()));
+        }
+        by_name.insert(row.name.clone(), index);
+    }
+    by_name
+}
+
+/// FNV-1a, folded. The standard library's hash may change between releases, and this must not.
+fn tag(server: &str) -> u32 {
+    let step = |hash: u32, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
+    let hash = server.bytes().fold(0x811c_9dc5, step);
+    (hash >> 16) ^ (hash & 0xffff)
+}
+
+/// A strict client refuses a whole list for one item that lacks these, and with it every server.
+fn fill_required(list: List, definition: &mut Object, name: &str) {
+    match list {
+        List::Tools
+            if definition.object("inputSchema").is_none_or(|it| it.get("type").is_none()) =>
+        {
+            definition.edit("inputSchema", |schema| schema.insert("type", "object"));
+        }
+        List::Resources | List::Templates => definition.insert_default("name", name),
+        List::Tools | List::Prompts => {}
+    }
+}

@@ -1,0 +1,174 @@
+//! The running gateway: its servers, their state, and the endpoints that offer them.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+
+use tokio::sync::watch;
+use trunkline::endpoint::Endpoint;
+use trunkline::{Era, Error, Frontend, Outcome, Result, Sealer};
+
+use crate::catalog::{Catalog, Naming};
+use crate::config::Config;
+use crate::upstream::{Shared, Upstream};
+use crate::warnings;
+
+/// The servers of one configuration, connected and kept connected. Clones share them.
+///
+/// The servers stop at [`Gateway::shutdown`], or when the last clone and endpoint are dropped.
+#[derive(Clone)]
+pub struct Gateway(Arc<Inner>);
+
+struct Inner {
+    config: Config,
+    shared: Arc<Shared>,
+    merged: Arc<Catalog>,
+    alone: HashMap<String, Arc<Catalog>>,
+    /// Each supervisor holds a receiver until its server is gone.
+    supervisors: watch::Sender<()>,
+}
+
+/// One server, as the operator sees it.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct ServerStatus {
+    /// Its name in the configuration.
+    pub name: String,
+    /// Whether it can be called.
+    pub state: ServerState,
+}
+
+/// Whether a server can be called.
+#[derive(Debug, Clone)]
+pub enum ServerState {
+    /// It has neither answered nor failed yet.
+    Starting,
+    /// It is connected.
+    Ready {
+        /// Which era it speaks.
+        era: Era,
+        /// The revision in use, such as `2025-11-25`.
+        version: String,
+        /// How many of its tools are offered.
+        tools: usize,
+    },
+    /// It failed, and is tried again unless its entry is unusable. The error is for the operator
+    /// alone: `{:#}` has the command and the last lines of its stderr.
+    Down(Error),
+}
+
+impl Gateway {
+    /// Starts every server at once, and returns without waiting for any. `sealer` seals what
+    /// travels through clients.
+    ///
+    /// # Panics
+    ///
+    /// Outside a Tokio runtime. The connections live on the one that calls this.
+    pub fn start(config: Config, sealer: Sealer) -> Self {
+        let shared = Arc::new(Shared::new(&config, sealer));
+        let (supervisors, stop) = (watch::Sender::new(()), Stop::new(&shared));
+        let start = |server| Upstream::start(server, &shared, &supervisors);
+        let servers: Vec<_> = config.servers.iter().map(start).collect();
+        let catalog = |servers, naming| Arc::new(Catalog::new(servers, naming, stop.clone()));
+        let alone = |server: &Arc<Upstream>| {
+            (server.name().to_owned(), catalog(vec![server.clone()], Naming::Own))
+        };
+        let alone = servers.iter().map(alone).collect();
+        let merged = catalog(servers, Naming::Merged);
+        Self(Arc::new(Inner { config, shared, merged, alone, supervisors }))
+    }
+
+    /// The configuration that it was started with.
+    pub fn config(&self) -> &Config {
+        &self.0.config
+    }
+
+    /// One server under its own names, or with `None` all of them in one catalog.
+    pub fn endpoint(&self, server: Option<&str>) -> Result<Arc<dyn Endpoint>> {
+        let catalog = match server {
+            None => &self.0.merged,
+            Some(name) => self.0.alone.get(name).ok_or_else(|| self.no_such_server(name))?,
+        };
+        Ok(catalog.clone())
+    }
+
+    /// [`Gateway::endpoint`], ready to serve to clients of every revision.
+    pub fn frontend(&self, server: Option<&str>) -> Result<Frontend> {
+        let frontend = Frontend::new(self.endpoint(server)?, self.0.shared.sealer.clone());
+        Ok(frontend.limits(self.0.config.limits))
+    }
+
+    /// Every server's state, in the order of the configuration.
+    pub fn servers(&self) -> Vec<ServerStatus> {
+        let servers = self.0.merged.servers().iter();
+        servers.map(|it| ServerStatus { name: it.name().to_owned(), state: it.state() }).collect()
+    }
+
+    /// Whether every server has connected or failed at least once.
+    pub fn is_settled(&self) -> bool {
+        !self.0.merged.servers().iter().any(|server| server.is_starting())
+    }
+
+    /// Completes when [`Gateway::is_settled`] holds.
+    pub async fn settled(&self) {
+        let mut news = self.0.shared.news.subscribe();
+        let _never_closed = news.wait_for(|()| self.is_settled()).await;
+    }
+
+    /// Completes when a server's state or its lists change. It counts from this call, not from the
+    /// first poll: make the call before reading [`Gateway::servers`], and no change is missed.
+    pub fn next_change(&self) -> impl Future<Output = ()> + Send + use<> {
+        let mut news = self.0.shared.news.subscribe();
+        async move {
+            if news.changed().await.is_err() {
+                std::future::pending::<()>().await;
+            }
+        }
+    }
+
+    /// What the operator should know about the tools as they are listed now, one line each: names
+    /// and counts past what clients take, filters that match nothing, and what was left out.
+    pub fn warnings(&self) -> Vec<String> {
+        warnings::about(&self.0.merged)
+    }
+
+    /// Ends subscriptions and connections, and waits until every child process is gone.
+    pub async fn shutdown(&self) {
+        self.0.shared.stop();
+        self.0.supervisors.closed().await;
+    }
+
+    fn no_such_server(&self, name: &str) -> Error {
+        let config = self.config();
+        let help = match config.skipped.iter().find(|skipped| skipped.name == name) {
+            Some(skipped) => format!("it is skipped: {}", skipped.reason),
+            None => {
+                let names: Vec<_> = config.servers.iter().map(|server| &server.name).collect();
+                format!("the servers are {names:?}")
+            }
+        };
+        Error::new(Outcome::UnknownTool, format!("there is no server named {name:?}"))
+            .with_detail("help", help)
+    }
+}
+
+impl fmt::Debug for Gateway {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Gateway").field("servers", &self.servers()).finish_non_exhaustive()
+    }
+}
+
+/// Stops the servers when nothing is left that could call them.
+pub(crate) struct Stop(pub(crate) Arc<Shared>);
+
+impl Stop {
+    fn new(shared: &Arc<Shared>) -> Arc<Self> {
+        Arc::new(Self(shared.clone()))
+    }
+}
+
+impl Drop for Stop {
+    fn drop(&mut self) {
+        self.0.stop();
+    }
+}

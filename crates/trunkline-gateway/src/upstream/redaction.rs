@@ -1,0 +1,113 @@
+//! Keeps an entry's secrets out of the log, even when the server prints them as it fails.
+
+use std::cmp::Reverse;
+
+use trunkline::Error;
+use url::Url;
+
+use crate::config::{ServerConfig, Transport};
+
+const HIDDEN: &str = "***";
+/// A shorter value is more likely a word or a number that also stands in the text by chance.
+const SHORTEST_SECRET: usize = 8;
+const TELLTALES: [&str; 6] = ["key", "token", "secret", "password", "auth", "credential"];
+
+/// The command as the file spells it, with what looks like a literal credential hidden.
+pub(super) fn command_line(config: &ServerConfig) -> String {
+    let Transport::Stdio { command, .. } = &config.transport else { return String::new() };
+    let shown = arguments(config).into_iter().map(|(_, shown)| shown);
+    std::iter::once(command.clone()).chain(shown).collect::<Vec<_>>().join(" ")
+}
+
+/// The error as the operator may see it: without secrets, and safe to print on a terminal.
+pub(super) fn redact(config: &ServerConfig, error: &Error) -> Error {
+    let secrets = secrets(config);
+    let clean = |text: &str| {
+        let hide = |text: String, (secret, shown): &(String, String)| text.replace(secret, shown);
+        printable(&secrets.iter().fold(text.to_owned(), hide))
+    };
+    let redacted = Error::new(error.outcome(), clean(error.message()));
+    error.details().fold(redacted, |error, (label, text)| error.with_detail(label, clean(text)))
+}
+
+/// Each value that may be a secret, with what stands for it. The longest is first.
+fn secrets(config: &ServerConfig) -> Vec<(String, String)> {
+    let mut secrets = Vec::new();
+    for (real, shown) in arguments(config) {
+        let (real, shown) = difference(real, &shown);
+        secrets.push((real.to_owned(), shown.to_owned()));
+    }
+    let mut add = |value: &str, shown: &str| {
+        // `Bearer TOKEN` is as often quoted without its scheme.
+        let credential = value.split_once(' ').map(|(_, credential)| credential);
+        secrets.extend([value].into_iter().chain(credential).map(|it| (it.into(), shown.into())));
+    };
+    match &config.transport {
+        Transport::Stdio { env, .. } => {
+            env.iter().for_each(|(name, value)| add(value, &format!("${{{name}}}")));
+        }
+        Transport::Http { headers, .. } => headers.iter().for_each(|(_, value)| add(value, HIDDEN)),
+        _ => {}
+    }
+    secrets.retain(|(secret, _)| secret.len() >= SHORTEST_SECRET);
+    secrets.sort_by_key(|(secret, _)| Reverse(secret.len()));
+    secrets
+}
+
+/// Each argument, and how it is shown.
+fn arguments(config: &ServerConfig) -> Vec<(&str, String)> {
+    let Transport::Stdio { args, .. } = &config.transport else { return Vec::new() };
+    // Those that a client's file wrote inside `command` come first, and have no spelling of their own.
+    let written = &config.written_args.0;
+    let unwritten = args.len().saturating_sub(written.len());
+    let spellings = std::iter::repeat_n(None, unwritten).chain(written.iter().map(Some));
+    let mut previous = "";
+    let show = |(real, written): (_, Option<&String>)| {
+        let real = String::as_str(real);
+        let shown = match written {
+            Some(written) if written != real => written.clone(),
+            _ => hide_literal(previous, real),
+        };
+        previous = real;
+        (real, shown)
+    };
+    args.iter().zip(spellings).map(show).collect()
+}
+
+fn hide_literal(previous: &str, argument: &str) -> String {
+    let is_telltale = |name: &str| TELLTALES.iter().any(|it| name.to_lowercase().contains(it));
+    if let Some(url) = Url::parse(argument).ok().filter(Url::has_host) {
+        // Hosted servers put keys in the path as well as in the query.
+        let host = url.host_str().unwrap_or_default();
+        return format!("{}://{host}/{HIDDEN}", url.scheme());
+    }
+    let follows_flag = previous.starts_with('-') && !previous.contains('=');
+    match argument.split_once(['=', ':']) {
+        _ if follows_flag && is_telltale(previous) && !argument.starts_with("--") => HIDDEN.into(),
+        Some((name, _)) if is_telltale(name) => format!("{}{HIDDEN}", &argument[..=name.len()]),
+        _ => argument.into(),
+    }
+}
+
+/// Both texts without the start and the end that they share.
+fn difference<'a, 'b>(a: &'a str, b: &'b str) -> (&'a str, &'b str) {
+    fn shared(pairs: impl Iterator<Item = (char, char)>) -> usize {
+        pairs.take_while(|(a, b)| a == b).map(|(a, _)| a.len_utf8()).sum()
+    }
+    let start = shared(a.chars().zip(b.chars()));
+    let (a, b) = (&a[start..], &b[start..]);
+    let end = shared(a.chars().rev().zip(b.chars().rev()));
+    (&a[..a.len() - end], &b[..b.len() - end])
+}
+
+fn printable(text: &str) -> String {
+    let mut printable = String::with_capacity(text.len());
+    for character in text.chars() {
+        if character.is_control() && !matches!(character, '\n' | '\t') {
+            printable.extend(character.escape_default());
+        } else {
+            printable.push(character);
+        }
+    }
+    printable
+}

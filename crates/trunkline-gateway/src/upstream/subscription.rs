@@ -1,0 +1,77 @@
+//! One client's subscription at one server, opened again whenever the server comes back.
+
+use std::future::pending;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+use trunkline::endpoint::{Call, Event, Principal};
+use trunkline::model::{Change, Filter};
+use trunkline::wire::{Notification, Object, Request};
+use trunkline::{Error, Result};
+
+use super::Upstream;
+use super::supervisor::Backoff;
+
+pub(crate) struct Subscription {
+    server: Arc<Upstream>,
+    request: Request,
+    principal: Principal,
+    open: Option<Call>,
+}
+
+impl Subscription {
+    pub(crate) fn new(server: &Arc<Upstream>, mut request: Request, principal: &Principal) -> Self {
+        request.set_capabilities(request.capabilities().limited_to(server.asks()));
+        Self { server: server.clone(), request, principal: principal.clone(), open: None }
+    }
+
+    /// Returns the filter that the server agreed to.
+    pub(crate) async fn open(&mut self) -> Result<Object> {
+        self.server.settled().await;
+        let (request, principal) = (&self.request, &self.principal);
+        let opened = self.server.reach(0, |way| {
+            let endpoint = Arc::new(way.connection);
+            let mut call = Call::new(endpoint, request.clone(), principal.clone());
+            async move { Ok::<_, Error>((call.acknowledgement().await?, call)) }
+        });
+        let (acknowledgement, call) = opened.await?;
+        self.open = Some(call);
+        Ok(acknowledgement.params().object("notifications").unwrap_or_default())
+    }
+
+    /// Hands over every notification, for as long as it is polled.
+    pub(crate) async fn relay<F: Future<Output = ()>>(
+        mut self,
+        deliver: impl Fn(Notification) -> F,
+    ) {
+        let mut backoff = Backoff::default();
+        loop {
+            let since = Instant::now();
+            if let Some(mut call) = self.open.take() {
+                while let Event::Notification(notification) = call.next().await {
+                    deliver(notification).await;
+                }
+            }
+            Self::next_chance(&self.server, backoff.after(since.elapsed())).await;
+            if self.open().await.is_ok() {
+                // Any of them may have changed while nobody was listening.
+                for uri in Filter::of(self.request.params()).unwrap_or_default().uris {
+                    deliver(Change::Resource(uri).into()).await;
+                }
+            }
+        }
+    }
+
+    /// Waits out `delay`, or less if the server comes back sooner, or longer while it is down.
+    async fn next_chance(server: &Upstream, delay: Duration) {
+        let mut health = server.health.subscribe();
+        tokio::select! {
+            () = sleep(delay) => {}
+            _ = async { health.wait_for(|health| !health.is_ready()).await.map(drop) } => {}
+        }
+        if health.wait_for(super::Health::is_ready).await.map(drop).is_err() {
+            pending::<()>().await;
+        }
+    }
+}

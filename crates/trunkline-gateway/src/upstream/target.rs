@@ -1,0 +1,79 @@
+//! From a server's entry to the connector that reaches it.
+
+use std::ffi::OsStr;
+
+use trunkline::client::{Connector, Target};
+use trunkline::http::Address;
+use trunkline::model::Capabilities;
+use trunkline::{Error, Outcome, Program, Result};
+
+use super::{Upstream, redaction};
+use crate::config::Transport;
+
+/// Set for every child process, to the path of the gateway's configuration. A gateway that finds
+/// its own file there was started by itself, and can refuse to go on.
+pub const PARENT_VARIABLE: &str = "MCP_UNDER_TRUNKLINE";
+
+/// What a program needs to find other programs, its files, its language and the network.
+const BASE_VARIABLES: &str = "PATH HOME USER LOGNAME SHELL TERM TMPDIR TZ LANG LANGUAGE \
+    HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY \
+    SSL_CERT_FILE SSL_CERT_DIR CURL_CA_BUNDLE REQUESTS_CA_BUNDLE NODE_EXTRA_CA_CERTS";
+
+const WINDOWS_VARIABLES: &str = "APPDATA COMSPEC HOMEDRIVE HOMEPATH LOCALAPPDATA PATHEXT \
+    PROCESSOR_ARCHITECTURE PROGRAMDATA PROGRAMFILES PROGRAMFILES(X86) SYSTEMDRIVE SYSTEMROOT \
+    TEMP TMP USERNAME USERPROFILE WINDIR";
+
+/// An error means that the entry itself is wrong, so trying again can't help.
+pub(super) fn connector(server: &Upstream, instance: usize) -> Result<Connector> {
+    let config = &server.config;
+    Ok(Connector::new(target(server, instance)?)
+        .name(&config.name)
+        .info("trunkline", env!("CARGO_PKG_VERSION"))
+        .era(config.era)
+        .capabilities(Capabilities::answering(server.asks()))
+        .limits(server.shared.limits)
+        .shared(config.shared)
+        .timeout(config.timeout)
+        .max_time(config.max_time)
+        .startup_timeout(config.startup_timeout))
+}
+
+fn target(server: &Upstream, instance: usize) -> Result<Target> {
+    let unusable = |reason: &str| {
+        let message = format!("server {:?} can't be used: {reason}", server.name());
+        Error::new(Outcome::Transport, message)
+    };
+    match &server.config.transport {
+        Transport::Stdio { command, args, env, inherit_env, cwd } => {
+            let shown = redaction::command_line(&server.config);
+            let mut program = Program::new(command).args(args).shown_as(shown);
+            if !inherit_env {
+                let base = std::env::vars_os().filter(|(name, _)| is_base(name));
+                let bare = program.without_inherited_env();
+                program = base.fold(bare, |program, (name, value)| program.env(name, value));
+            }
+            program = env.iter().fold(program, |program, (name, value)| program.env(name, value));
+            if let Some(directory) = cwd {
+                program = program.directory(directory);
+            }
+            let parent = server.shared.config_path.clone().unwrap_or_default();
+            Ok(program.env(PARENT_VARIABLE, parent).into())
+        }
+        Transport::Http { urls, headers } => {
+            let url = urls.get(instance).ok_or_else(|| unusable("it has no URL"))?;
+            let add =
+                |address: Address, (name, value): &(String, String)| address.header(name, value);
+            let address = Address::new(url).and_then(|it| headers.iter().try_fold(it, add));
+            address.map(Target::from).map_err(|error| unusable(error.message()))
+        }
+        Transport::Supplied(supplier) => Ok(supplier.0()),
+        Transport::Unusable { reason } => Err(unusable(reason)),
+    }
+}
+
+/// Case is ignored, since proxy variables come in both and Windows has `Path`.
+fn is_base(name: &OsStr) -> bool {
+    let Some(name) = name.to_str() else { return false };
+    let is_in = |list: &str| list.split(' ').any(|base| base.eq_ignore_ascii_case(name));
+    name.starts_with("LC_") || is_in(BASE_VARIABLES) || (cfg!(windows) && is_in(WINDOWS_VARIABLES))
+}

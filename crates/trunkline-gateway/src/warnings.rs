@@ -1,0 +1,104 @@
+//! What in the catalog will trouble a client or surprise the operator.
+
+use trunkline::endpoint::Principal;
+use trunkline::model::List;
+
+use crate::catalog::Catalog;
+use crate::upstream::Upstream;
+
+/// Model APIs take names of 64 characters. Claude Code and Codex put `mcp__trunkline__` first.
+const LONGEST_NAME: usize = 64 - "mcp__trunkline__".len();
+/// The most tools that each client takes, in all.
+const MOST_TOOLS: [(usize, &str); 3] = [
+    (40, "some versions of Cursor take 40"),
+    (100, "Windsurf 100"),
+    (128, "VS Code and OpenAI's API 128"),
+];
+const NAMES_SHOWN: usize = 3;
+
+pub(crate) fn about(catalog: &Catalog) -> Vec<String> {
+    let tools = catalog.table(List::Tools, &Principal::local());
+    let mut warnings = Vec::from_iter(count(tools.rows.len()));
+    for server in catalog.servers() {
+        let rows = || tools.rows.iter().filter(|row| row.server.name() == server.name());
+        let mut faults = faults(server);
+        faults.extend(names(rows().map(|row| &*row.name)));
+        for row in
+            rows().filter(|row| row.name != [&*server.config.prefix, &row.entry.name].concat())
+        {
+            faults.push(format!(
+                "its tool {:?} is listed as {:?}, since another server's has that name; \
+                 give one of them another `prefix`",
+                row.entry.name, row.name
+            ));
+        }
+        warnings.extend(faults.iter().map(|fault| format!("server {:?}: {fault}", server.name())));
+    }
+    warnings
+}
+
+fn count(tools: usize) -> Option<String> {
+    let passed = MOST_TOOLS.iter().filter(|(most, _)| tools > *most);
+    let passed: Vec<_> = passed.map(|(_, client)| *client).collect();
+    (!passed.is_empty()).then(|| {
+        format!(
+            "the catalog has {tools} tools, and {}; set `enabled_tools` or `disabled_tools`, \
+             or give such a client /mcp/NAME",
+            passed.join(", ")
+        )
+    })
+}
+
+fn names<'a>(names: impl Iterator<Item = &'a str> + Clone) -> impl Iterator<Item = String> {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-');
+    let long = sample(names.clone().filter(|name| name.chars().count() > LONGEST_NAME)).map(|names| {
+        format!(
+            "names past {LONGEST_NAME} characters pass the 64 of model APIs once a client has added \
+             its own prefix, and are cut or refused: {names}; set a shorter `prefix`"
+        )
+    });
+    let odd = sample(names.filter(|name| !name.chars().all(is_plain))).map(|names| {
+        format!(
+            "model APIs take only letters, digits, `_` and `-` in a name, so clients change or \
+             refuse {names}"
+        )
+    });
+    long.into_iter().chain(odd)
+}
+
+fn sample<'a>(mut names: impl Iterator<Item = &'a str>) -> Option<String> {
+    let shown: Vec<_> = names.by_ref().take(NAMES_SHOWN).map(|name| format!("{name:?}")).collect();
+    match names.count() {
+        _ if shown.is_empty() => None,
+        0 => Some(shown.join(", ")),
+        more => Some(format!("{} and {more} more", shown.join(", "))),
+    }
+}
+
+/// What was left out of its lists, and filters that name no tool.
+fn faults(server: &Upstream) -> Vec<String> {
+    let (local, mut faults) = (Principal::local(), Vec::new());
+    for list in List::ALL {
+        if let Some(failure) = server.failure(list, &local).filter(|_| server.is_ready()) {
+            faults.push(format!(
+                "{} failed: {:?}",
+                list.method(),
+                server.redact(&failure).message()
+            ));
+        }
+        faults.extend(server.inventory(list, &local).iter().flat_map(|it| it.faults.clone()));
+    }
+    let Some(tools) = server.inventory(List::Tools, &local) else { return faults };
+    let known = || tools.entries.iter().map(|entry| &entry.name).chain(&tools.hidden);
+    let config = &server.config;
+    let enabled = config.enabled_tools.as_deref().unwrap_or_default();
+    for (key, filter) in [("enabled_tools", enabled), ("disabled_tools", &config.disabled_tools)] {
+        for name in filter.iter().filter(|name| !known().any(|it| it.trim() == name.trim())) {
+            let bare = name.strip_prefix(&config.prefix).unwrap_or(name);
+            let nearest = known().min_by_key(|known| (strsim::levenshtein(known, bare), *known));
+            let help = nearest.map(|it| format!("; the nearest is {it:?}")).unwrap_or_default();
+            faults.push(format!("`{key}` names {name:?}, and it has no such tool{help}"));
+        }
+    }
+    faults
+}
