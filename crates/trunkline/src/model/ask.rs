@@ -174,4 +174,17 @@ impl Answer {
     pub fn content(&self) -> Option<&Raw> {
         self.get("content").filter(|content| **content != Raw::NULL)
     }
+
+    /// The text that the model wrote, one block to a line.
+    pub fn sampled_text(&self) -> String {
+        let one = self.object("content").map(Content::from);
+        let blocks = one.map_or_else(|| self.objects("content"), |block| vec![block]);
+        blocks.iter().filter_map(Content::as_text).collect::<Vec<_>>().join("\n")
+    }
+
+    /// The URIs of the client's roots.
+    pub fn root_uris(&self) -> Vec<String> {
+        let roots: Vec<Object> = self.objects("roots");
+        roots.iter().filter_map(|root| root.text("uri")).map(Cow::into_owned).collect()
+    }
 }

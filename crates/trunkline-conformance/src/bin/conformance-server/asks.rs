@@ -1,0 +1,104 @@
+//! Tools that ask the client something. Each is written once, for both eras.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use trunkline::{Args, Ask, AskKind, Context, Server, ToolResult};
+
+pub(crate) fn add(server: Server) -> Server {
+    let named = |suffix| format!("test_input_required_result_{suffix}");
+    server
+        .tool("test_sampling", "Puts a prompt to the client's model", sample)
+        .tool("test_missing_capability", "Needs a client that declares sampling", capital)
+        .tool("test_streaming_elicitation", "Asks for a name", greet)
+        .tool(&named("elicitation"), "Asks for a name", greet)
+        .tool(&named("sampling"), "Asks the client's model for a capital", capital)
+        .tool(&named("list_roots"), "Asks for the client's roots", roots)
+        .tool(&named("request_state"), "Carries a value from one round to the next", confirm)
+        .tool(&named("tampered_state"), "Refuses state that was altered", confirm)
+        .tool(&named("multiple_inputs"), "Asks three things in one round", all_at_once)
+        .tool(&named("multi_round"), "Asks two things, one after the other", one_by_one)
+        .tool(&named("capabilities"), "Asks only what the client can answer", whatever_it_can)
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Prompt {
+    /// What to say to the model.
+    prompt: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Name {
+    name: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Color {
+    color: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Confirmation {
+    ok: bool,
+}
+
+async fn sample(cx: Context, Args(Prompt { prompt }): Args<Prompt>) -> ToolResult<String> {
+    let reply = cx.ask_with("reply", Ask::sampling(&prompt, 100)).await?;
+    Ok(format!("LLM response: {}", reply.sampled_text()))
+}
+
+async fn greet(cx: Context) -> ToolResult<String> {
+    let Name { name } = cx.ask("user_name", "What is your name?").await?;
+    Ok(format!("Hello, {name}!"))
+}
+
+async fn capital(cx: Context) -> ToolResult<String> {
+    let question = Ask::sampling("What is the capital of France?", 100);
+    Ok(cx.ask_with("capital_question", question).await?.sampled_text())
+}
+
+async fn roots(cx: Context) -> ToolResult<String> {
+    let roots = cx.ask_with("client_roots", Ask::roots()).await?;
+    Ok(format!("The roots are: {}", roots.root_uris().join(", ")))
+}
+
+/// Says `state-ok` only if the value from the first round came back in `requestState`.
+async fn confirm(cx: Context) -> ToolResult<String> {
+    let mut is_first_round = false;
+    let step = async {
+        is_first_round = true;
+        ToolResult::Ok(())
+    };
+    cx.once("started", step).await?;
+    let Confirmation { ok } = cx.ask("confirm", "Please confirm").await?;
+    let state = if is_first_round { "state-missing" } else { "state-ok" };
+    Ok(format!("{state}: confirmed is {ok}"))
+}
+
+async fn all_at_once(cx: Context) -> ToolResult<String> {
+    let name = cx.ask("user_name", "What is your name?").await;
+    let greeting = cx.ask_with("greeting", Ask::sampling("Generate a greeting", 50)).await;
+    let roots = cx.ask_with("client_roots", Ask::roots()).await;
+    let (Name { name }, greeting, roots) = (name?, greeting?.sampled_text(), roots?.root_uris());
+    Ok(format!("{greeting} {name}, you work in {}", roots.join(", ")))
+}
+
+async fn one_by_one(cx: Context) -> ToolResult<String> {
+    let Name { name } = cx.ask("step1", "Step 1: What is your name?").await?;
+    let Color { color } = cx.ask("step2", "Step 2: What is your favorite color?").await?;
+    Ok(format!("{name} likes {color}."))
+}
+
+async fn whatever_it_can(cx: Context) -> ToolResult<String> {
+    let mut answers = Vec::new();
+    if cx.can_ask(AskKind::Form) {
+        answers.push(greet(cx.clone()).await);
+    }
+    if cx.can_ask(AskKind::Sampling) {
+        answers.push(capital(cx.clone()).await);
+    }
+    if cx.can_ask(AskKind::Roots) {
+        answers.push(roots(cx).await);
+    }
+    let answers: Vec<_> = answers.into_iter().collect::<ToolResult<_>>()?;
+    Ok(format!("The client gave {} answers: {}", answers.len(), answers.join("; ")))
+}
