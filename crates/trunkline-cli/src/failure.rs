@@ -1,0 +1,67 @@
+//! Why a command didn't succeed, which decides what it prints last and its exit status.
+
+use std::fmt::Display;
+use std::io;
+use std::process::ExitCode;
+
+use trunkline::Error;
+use trunkline_gateway::config::ConfigError;
+
+use crate::terminal;
+
+pub(crate) enum Failure {
+    /// The command line or the configuration is wrong.
+    Usage(String),
+    /// One of the layers between here and a tool failed.
+    Call(Error),
+}
+
+impl Failure {
+    pub(crate) fn usage(message: impl Display, help: impl Display) -> Self {
+        Self::Usage(format!("{message}\n  help:    {help}"))
+    }
+
+    /// For an error that comes of how the command was set up, before any call.
+    pub(crate) fn setup(error: Error) -> Self {
+        Self::Usage(describe(&error))
+    }
+
+    pub(crate) fn report(self) -> ExitCode {
+        let (text, status) = match self {
+            Self::Usage(text) => (text, 2),
+            Self::Call(error) => {
+                let outcome = error.outcome();
+                let error = error.with_detail("outcome", outcome.as_str());
+                (describe(&error.with_detail("advice", outcome.advice())), outcome.exit_code())
+            }
+        };
+        terminal::note(&format!("error: {text}"));
+        status.into()
+    }
+}
+
+/// The message and its details. A server's own lines are set off, so that none can pass for ours.
+pub(crate) fn describe(error: &Error) -> String {
+    let full = format!("{error:#}");
+    let details = full.strip_prefix(error.message()).unwrap_or_default();
+    error.message().trim_end().replace('\n', "\n  | ") + details
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Call(error)
+    }
+}
+
+impl From<ConfigError> for Failure {
+    fn from(error: ConfigError) -> Self {
+        Self::Usage(error.to_string())
+    }
+}
+
+/// A command's own I/O is all set-up: the state directory, its secret, the runtime.
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        Self::Usage(error.to_string())
+    }
+}

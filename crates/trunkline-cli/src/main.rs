@@ -1,0 +1,48 @@
+//! The `trunkline` binary: arguments and printing over the SDK and the gateway.
+
+// These macros panic on a closed pipe, and would print a server's text as it is. Use `terminal`.
+#![deny(clippy::print_stdout, clippy::print_stderr)]
+
+mod arguments;
+mod commands;
+mod failure;
+mod settings;
+mod signals;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::commands::Command;
+use crate::failure::Failure;
+use crate::settings::State;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Any MCP servers behind one endpoint that any MCP client can use
+#[derive(Parser)]
+#[command(name = "trunkline", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    state: State,
+}
+
+fn main() -> ExitCode {
+    match run(Cli::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => failure.report(),
+    }
+}
+
+fn run(Cli { command, state }: Cli) -> Result<(), Failure> {
+    // A request costs least on the thread that read it, so there is no work stealing.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let result = runtime.block_on(command.run(&state));
+    // A thread may still be waiting for the user to type.
+    runtime.shutdown_background();
+    result
+}

@@ -1,0 +1,85 @@
+//! The signals that tell a command to stop, caught so that it can first end what it started.
+
+use std::io;
+use std::pin::pin;
+
+#[cfg(unix)]
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use trunkline::endpoint::BoxFuture;
+
+/// Catches SIGINT, SIGTERM and SIGHUP from the moment that it is made.
+#[cfg(unix)]
+pub(crate) struct Signals(Vec<Signal>);
+
+#[cfg(unix)]
+impl Signals {
+    pub(crate) fn catch() -> io::Result<Self> {
+        let mut kinds = vec![SignalKind::interrupt(), SignalKind::terminate()];
+        kinds.extend(is_ended_by_hangup().then(SignalKind::hangup));
+        kinds.into_iter().map(signal).collect::<io::Result<_>>().map(Self)
+    }
+
+    pub(crate) async fn next(&mut self) {
+        use std::task::Poll;
+        std::future::poll_fn(|cx| {
+            let arrived = self.0.iter_mut().any(|signal| signal.poll_recv(cx).is_ready());
+            if arrived { Poll::Ready(()) } else { Poll::Pending }
+        })
+        .await;
+    }
+}
+
+/// Catching SIGHUP would undo `nohup`. Where the system doesn't say whether it is ignored, it is
+/// left alone, and each server's process group ends itself once this process is gone.
+#[cfg(unix)]
+fn is_ended_by_hangup() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    ignored
+        .and_then(|mask| u128::from_str_radix(mask.trim(), 16).ok())
+        .is_some_and(|it| it & 1 == 0)
+}
+
+/// Catches Ctrl-C from the moment that it is made.
+#[cfg(windows)]
+pub(crate) struct Signals(tokio::signal::windows::CtrlC);
+
+#[cfg(windows)]
+impl Signals {
+    pub(crate) fn catch() -> io::Result<Self> {
+        tokio::signal::windows::ctrl_c().map(Self)
+    }
+
+    pub(crate) async fn next(&mut self) {
+        self.0.recv().await;
+    }
+}
+
+impl Signals {
+    /// Runs `work` to its end, or drops it when a signal comes.
+    pub(crate) async fn interrupting<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
+        tokio::select! {
+            biased;
+            () = self.next() => None,
+            value = work => Some(value),
+        }
+    }
+
+    /// Runs a server. A signal tells it to let its calls finish, and another drops it.
+    pub(crate) async fn serving<F>(
+        &mut self,
+        serve: impl FnOnce(BoxFuture<'static, ()>) -> F,
+    ) -> trunkline::Result<()>
+    where
+        F: Future<Output = trunkline::Result<()>>,
+    {
+        let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
+        let mut serving = pin!(serve(Box::pin(async { drop(stopped.await) })));
+        if let Some(served) = self.interrupting(&mut serving).await {
+            return served;
+        }
+        tracing::info!("stopping when running calls finish, or at once on another signal");
+        drop(stop);
+        self.interrupting(serving).await.unwrap_or(Ok(()))
+    }
+}

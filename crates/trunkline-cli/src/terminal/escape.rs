@@ -1,0 +1,40 @@
+//! Making visible the characters that steer a terminal, reorder text or take up no space.
+
+use icu_properties::props::{DefaultIgnorableCodePoint, Emoji, GeneralCategory};
+use icu_properties::{CodePointMapData, CodePointSetData};
+
+/// Text that may have several lines. Line ends and tabs stay.
+pub(crate) fn lines(text: &str) -> String {
+    escape(text, |rest| rest.starts_with(['\n', '\t']) || rest.starts_with("\r\n"))
+}
+
+fn escape(text: &str, stays: impl Fn(&str) -> bool) -> String {
+    let mut shown = String::with_capacity(text.len());
+    let mut previous = ' ';
+    for (at, character) in text.char_indices() {
+        if !is_hidden(character) || stays(&text[at..]) || colours_emoji(previous, character) {
+            shown.push(character);
+        } else {
+            shown.extend(character.escape_default());
+        }
+        previous = character;
+    }
+    shown
+}
+
+fn is_hidden(character: char) -> bool {
+    use GeneralCategory::{Control, Format, LineSeparator, ParagraphSeparator};
+    if character.is_ascii() {
+        return character.is_control();
+    }
+    let category = CodePointMapData::<GeneralCategory>::new().get(character);
+    matches!(category, Control | Format | LineSeparator | ParagraphSeparator)
+        || CodePointSetData::new::<DefaultIgnorableCodePoint>().contains(character)
+}
+
+/// One selector after a symbol such as ⚠ can be seen, and is too common to spell out.
+fn colours_emoji(previous: char, character: char) -> bool {
+    character == '\u{fe0f}'
+        && !previous.is_ascii()
+        && CodePointSetData::new::<Emoji>().contains(previous)
+}

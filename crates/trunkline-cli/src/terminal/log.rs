@@ -1,0 +1,62 @@
+//! The log on standard error, where the SDK and the gateway say what no call's result does.
+
+use std::fmt::{self, Write};
+use std::time::SystemTime;
+
+use tracing::field::Field;
+use tracing::level_filters::LevelFilter;
+use tracing::{Event, Level, Subscriber};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
+
+use crate::failure::Failure;
+
+const VARIABLE: &str = "TRUNKLINE_LOG";
+
+/// For a command that runs until it is stopped: each entry has its time.
+pub(crate) fn start_for_server() -> Result<(), Failure> {
+    start(LevelFilter::INFO, Log { shows_time: true })
+}
+
+fn start(default: LevelFilter, log: Log) -> Result<(), Failure> {
+    let level = match std::env::var(VARIABLE) {
+        Ok(level) if !level.is_empty() => level.parse().map_err(|_| {
+            Failure::usage(
+                format!("{VARIABLE} is not a level"),
+                "use off, error, warn, info or debug",
+            )
+        })?,
+        _ => default,
+    };
+    // Only our own crates are known to keep secrets out of their events.
+    let ours = Targets::new().with_target("trunkline", level);
+    tracing::subscriber::set_global_default(tracing_subscriber::registry().with(ours).with(log))
+        .map_err(|error| Failure::Usage(error.to_string()))
+}
+
+struct Log {
+    shows_time: bool,
+}
+
+impl<S: Subscriber> Layer<S> for Log {
+    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        let mut entry = String::new();
+        if self.shows_time {
+            let _ = write!(entry, "{} ", humantime::format_rfc3339_seconds(SystemTime::now()));
+        }
+        entry += match *event.metadata().level() {
+            Level::ERROR => "error:",
+            Level::WARN => "warning:",
+            Level::INFO => "info:",
+            _ => "debug:",
+        };
+        event.record(&mut |field: &Field, value: &dyn fmt::Debug| {
+            let _ = match field.name() {
+                "message" => write!(entry, " {value:?}"),
+                name => write!(entry, " {name}={value:?}"),
+            };
+        });
+        // Only an entry starts at the margin, whatever a server put in its text.
+        super::note(&entry.replace('\n', "\n  "));
+    }
+}
