@@ -5,7 +5,7 @@ use crate::wire::{Object, Reply, Request, method};
 /// What to complete, for [`Client::complete`](super::Client::complete).
 #[derive(Debug, Clone)]
 #[must_use]
-pub struct Completing {
+pub struct PartialArgument {
     reference: Object,
     argument: Object,
     others: Object,
@@ -24,7 +24,7 @@ pub struct Completions {
     pub has_more: Option<bool>,
 }
 
-impl Completing {
+impl PartialArgument {
     /// A prompt's argument, of which `typed` is there so far.
     pub fn prompt(name: &str, argument: &str, typed: &str) -> Self {
         Self::new(Object::new().with("type", "ref/prompt").with("name", name), argument, typed)

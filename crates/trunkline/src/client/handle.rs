@@ -12,16 +12,17 @@ use super::observers::Observers;
 use super::outputs::OutputSchemas;
 use super::subscription::watch_lists;
 use super::{
-    ClientBuilder, Completing, Completions, Connection, LogMessage, Progress, Subscription, Target,
+    ClientBuilder, Completions, Connection, LogMessage, PartialArgument, Progress, Subscription,
+    Target,
 };
-use crate::endpoint::{Caller, Endpoint, Principal};
+use crate::endpoint::{Caller, Principal};
 use crate::model::{
     Change, Discovery, Filter, Freshness, Level, List, Prompt, PromptMessage, Resource,
     ResourceContents, ResourceTemplate, Tool, ToolOutput,
 };
 use crate::task::Task;
 use crate::wire::{Object, Raw, Reply, Request, excerpt};
-use crate::{Error, Outcome, Program, Result};
+use crate::{Error, Outcome, Program, Result, Server};
 
 /// A connection to one server, of any revision.
 ///
@@ -67,9 +68,9 @@ impl Client {
         Self::builder(program).connect().await
     }
 
-    /// Calls a [`Server`](crate::Server) or any other endpoint in this process, as its tests would.
-    pub async fn in_process(server: impl Endpoint) -> Result<Self> {
-        Self::builder(Arc::new(server) as Arc<dyn Endpoint>).connect().await
+    /// Calls a server in this process, as its tests would. [`Client::builder`] takes any endpoint.
+    pub async fn in_process(server: Server) -> Result<Self> {
+        Self::builder(server.into_endpoint()?).connect().await
     }
 
     /// A client that answers asks, hears notifications, or has other settings of its own.
@@ -192,8 +193,8 @@ impl Client {
     }
 
     /// Suggests values for an argument of a prompt or of a resource template.
-    pub async fn complete(&self, completing: Completing) -> Result<Completions> {
-        Completions::of(&self.finish(completing.into_request()).await?.reply)
+    pub async fn complete(&self, argument: PartialArgument) -> Result<Completions> {
+        Completions::of(&self.finish(argument.into_request()).await?.reply)
             .ok_or_else(|| lacks("completion"))
     }
 

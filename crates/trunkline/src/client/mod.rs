@@ -18,7 +18,7 @@ mod subscription;
 mod target;
 
 pub use builder::ClientBuilder;
-pub use completion::{Completing, Completions};
+pub use completion::{Completions, PartialArgument};
 pub use connection::Connection;
 pub use connector::Connector;
 pub use handle::Client;
