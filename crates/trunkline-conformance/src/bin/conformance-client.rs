@@ -1,0 +1,106 @@
+//! The client that the official conformance suite runs, with the server's URL as its last argument.
+//!
+//! It behaves the same in every scenario: it uses everything that the server offers, and accepts
+//! every form. Only the arguments of its tool calls come from the suite.
+
+use std::env;
+
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+use trunkline::http::Address;
+use trunkline::model::{Content, List};
+use trunkline::wire::{Object, Raw};
+use trunkline::{Answer, Ask, AskKind, Client, Error, Outcome, Result, Tool};
+
+/// `MCP_CONFORMANCE_CONTEXT`.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Instructions {
+    tool_calls: Option<Vec<ToolCall>>,
+}
+
+#[derive(Deserialize)]
+struct ToolCall {
+    name: String,
+    arguments: Value,
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let usage = || Error::new(Outcome::InvalidArguments, "usage: conformance-client URL");
+    let url = env::args().skip(1).next_back().ok_or_else(usage)?;
+    let client = Client::builder(Address::new(&url)?)
+        .info("trunkline-conformance-client", env!("CARGO_PKG_VERSION"))
+        .on_ask(&[AskKind::Form, AskKind::Url, AskKind::Sampling, AskKind::Roots], answer)
+        .connect()
+        .await?;
+    let used = use_everything(&client).await;
+    client.close().await;
+    used
+}
+
+async fn use_everything(client: &Client) -> Result<()> {
+    let offers = |list| client.discovery().offers(list);
+    if offers(List::Tools) {
+        let tools = client.tools().await?;
+        let made_up = || tools.iter().map(|tool| made_up_call(tool, &tools)).collect();
+        for ToolCall { name, arguments } in instructions()?.tool_calls.unwrap_or_else(made_up) {
+            println!("{name}: {}", client.call(&name, arguments).await?.text());
+        }
+    }
+    if offers(List::Resources) {
+        for resource in client.resources().await? {
+            client.read(&resource.uri()).await?;
+        }
+    }
+    if offers(List::Prompts) {
+        for prompt in client.prompts().await? {
+            client.prompt(&prompt.name(), ()).await?;
+        }
+    }
+    Ok(())
+}
+
+fn instructions() -> Result<Instructions> {
+    let Ok(json) = env::var("MCP_CONFORMANCE_CONTEXT") else { return Ok(Instructions::default()) };
+    serde_json::from_str(&json).map_err(|error| {
+        Error::new(Outcome::InvalidArguments, format!("MCP_CONFORMANCE_CONTEXT: {error}"))
+    })
+}
+
+/// A tool that takes a `schema` gets another tool's, which shows the server what survived listing.
+fn made_up_call(tool: &Tool, tools: &[Tool]) -> ToolCall {
+    let mut arguments = made_up_values(tool.input_schema());
+    let other = tools.iter().find(|other| *other != tool).and_then(Tool::input_schema);
+    if let Some((argument, schema)) = arguments.get_mut("schema").zip(other) {
+        *argument = schema.decode().unwrap_or_default();
+    }
+    ToolCall { name: tool.name().into(), arguments: arguments.into() }
+}
+
+async fn answer(ask: Ask) -> Result<Answer> {
+    Ok(match ask.kind() {
+        AskKind::Form => Answer::form(Value::from(made_up_values(ask.schema()))),
+        AskKind::Sampling => Answer::sampled("none", Content::text("Hello")),
+        AskKind::Roots => Answer::roots(["file:///workspace"]),
+        _ => Answer::accept(),
+    })
+}
+
+/// A value of the right type for each property that has no default.
+fn made_up_values(schema: Option<&Raw>) -> Map<String, Value> {
+    let properties =
+        schema.and_then(|schema| schema.object()?.object("properties")).unwrap_or_default();
+    let value = |property: Object| match &*property.text("type")? {
+        _ if property.get("default").is_some() => None,
+        "string" => Some(json!("text")),
+        "integer" | "number" => Some(json!(1)),
+        "boolean" => Some(json!(true)),
+        "object" => Some(json!({})),
+        _ => None,
+    };
+    properties
+        .iter()
+        .filter_map(|(name, it)| Some((name.to_owned(), value(it.object()?)?)))
+        .collect()
+}
