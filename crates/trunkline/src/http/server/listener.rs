@@ -10,6 +10,7 @@ use std::pin::pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use http::StatusCode;
 use hyper::body::Incoming;
 use tokio::net::{TcpListener, TcpStream, ToSocketAddrs};
@@ -149,7 +150,9 @@ impl Listener {
     }
 }
 
-/// Single-threaded runtimes, which take turns. Their threads end when this is dropped.
+/// Single-threaded runtimes, which take turns. Their threads end a while after this is dropped:
+/// a call may have started a task there that is yet to be stopped in good order, such as the one
+/// that tends a child process.
 #[derive(Default)]
 struct Workers {
     runtimes: Vec<Handle>,
@@ -171,7 +174,7 @@ impl Workers {
                 match Builder::new_current_thread().enable_all().build() {
                     Ok(runtime) => {
                         let _ = started.send(Ok(runtime.handle().clone()));
-                        let _ = runtime.block_on(stopped);
+                        runtime.block_on(stopped.then(|_| sleep(GRACE)));
                     }
                     Err(error) => drop(started.send(Err(error))),
                 }
