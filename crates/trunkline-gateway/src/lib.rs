@@ -19,8 +19,10 @@
 mod catalog;
 pub mod config;
 mod gateway;
+mod http;
 mod upstream;
 mod warnings;
 
 pub use gateway::{Gateway, ServerState, ServerStatus};
+pub use http::Bound;
 pub use upstream::PARENT_VARIABLE;

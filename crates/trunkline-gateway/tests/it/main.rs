@@ -9,3 +9,4 @@ mod config_machine;
 mod config_native;
 mod config_state;
 mod config_variables;
+mod http;
