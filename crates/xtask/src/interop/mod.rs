@@ -8,6 +8,7 @@ mod agents;
 mod call;
 mod conformance;
 mod sandbox;
+mod schemas;
 mod score;
 mod sdks;
 
@@ -40,6 +41,7 @@ fn checks(full: bool) -> Result<Vec<Check>> {
     let mut checks = sdks::checks();
     checks.extend(conformance::checks()?);
     checks.extend(call::checks());
+    checks.push(schemas::check());
     if full {
         checks.extend(agents::checks());
     }
@@ -55,6 +57,9 @@ pub(crate) fn run(full: bool, filters: &[&str]) -> Result<ExitCode> {
     checks.retain(|check| selected(&check.name, filters));
     ensure!(!checks.is_empty(), "no check matches {filters:?}; those on agents need --full");
     process::run(cargo().args(["build", "--workspace", "--exclude", "xtask", "--bins"]))?;
+    if checks.iter().any(|check| check.name == schemas::NAME) {
+        schemas::record()?;
+    }
 
     let mut failed = 0;
     for Check { name, .. } in &checks {

@@ -1,0 +1,56 @@
+//! Every message of the gateway's matrix tests, against the JSON Schema of its revision.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{Result, ensure};
+use serde::Deserialize;
+
+use super::Check;
+use super::sandbox::Sandbox;
+use crate::install::{self, NODE_PEERS};
+use crate::process;
+use crate::workspace::{cargo, empty_dir, target};
+
+pub(super) const NAME: &str = "schemas";
+const REVISIONS: usize = 5;
+
+#[derive(Deserialize)]
+struct Report {
+    messages: BTreeMap<String, usize>,
+    faults: Vec<String>,
+}
+
+pub(super) fn check() -> Check {
+    Check::new(NAME, validate)
+}
+
+/// Runs the tests that write the transcripts. A sandbox has no Rust.
+pub(super) fn record() -> Result<()> {
+    let dir = target("transcripts")?;
+    empty_dir(&dir)?;
+    fs::create_dir(transcripts()?)?;
+    if let Some(schemas) = env::var_os("MCP_SCHEMAS") {
+        std::os::unix::fs::symlink(fs::canonicalize(schemas)?, dir.join("schemas"))?;
+    }
+    let tests = ["test", "--quiet", "--workspace", "--test", "matrix"];
+    process::run(cargo().args(tests).env("TRANSCRIPTS", transcripts()?))
+}
+
+fn transcripts() -> Result<PathBuf> {
+    Ok(target("transcripts")?.join("messages"))
+}
+
+fn validate(sandbox: &Sandbox) -> Result<String> {
+    let mut node = Command::new(NODE_PEERS.program("node")?);
+    node.arg(install::typescript_dir()?.join("schemas.ts")).arg(transcripts()?);
+    node.args(Some(target("transcripts")?.join("schemas")).filter(|schemas| schemas.exists()));
+    let Report { messages, faults } =
+        serde_json::from_str(&sandbox.output("validate", &mut node)?)?;
+    let shown = faults.iter().take(5).cloned().collect::<Vec<_>>().join("\n");
+    ensure!(faults.is_empty(), "{} values don't fit their schema:\n{shown}", faults.len());
+    ensure!(messages.len() == REVISIONS, "not every revision was spoken: {messages:?}");
+    Ok(format!("{} messages fit", messages.values().sum::<usize>()))
+}
