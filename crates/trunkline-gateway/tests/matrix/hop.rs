@@ -127,8 +127,8 @@ pub(crate) async fn gateway(configuration: &str) -> Gateway {
 }
 
 pub(crate) async fn gateway_sealing(configuration: &str, sealer: Sealer) -> Gateway {
-    let directory = tempfile::tempdir().unwrap();
-    let file = directory.path().join("trunkline.toml");
+    // Its directory is the servers' working directory, so that has to outlast the file.
+    let file = tempfile::NamedTempFile::with_suffix(".toml").unwrap().into_temp_path();
     std::fs::write(&file, configuration).unwrap();
     let gateway = Gateway::start(Config::load(&file).unwrap(), sealer);
     gateway.settled().await;
