@@ -84,7 +84,7 @@ fn as_tool_result(error: Error) -> Result<Reply> {
         Outcome::OutcomeUnknown => {
             format!("{}. {}", message.trim_end_matches('.'), outcome.advice())
         }
-        Outcome::Transport | Outcome::Http | Outcome::Auth => message.to_owned(),
+        Outcome::Transport | Outcome::Http | Outcome::Auth | Outcome::Denied => message.to_owned(),
         _ => return Err(error),
     };
     Ok(Reply::complete(ToolOutput::failure(outcome, &text)))
