@@ -4,7 +4,10 @@ use std::net::SocketAddr;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use trunkline::Era;
+use trunkline::wire::{Object, Raw};
 use trunkline_gateway::config::parse_listen;
+
+use crate::failure::Failure;
 
 pub(crate) fn era() -> impl TypedValueParser<Value = Era> {
     PossibleValuesParser::new(["auto", "modern", "legacy"])
@@ -13,4 +16,48 @@ pub(crate) fn era() -> impl TypedValueParser<Value = Era> {
 
 pub(crate) fn address(text: &str) -> Result<SocketAddr, &'static str> {
     parse_listen(text).ok_or("write IP:PORT, such as 127.0.0.1:8750")
+}
+
+/// Reads the value of `flag`. It may hold a secret, so unlike clap this never repeats it.
+pub(crate) fn json_object(flag: &str, text: &str) -> Result<Raw, Failure> {
+    let problem = match Raw::parse(text) {
+        Ok(value) if value.is_object() => return Ok(value),
+        Ok(_) => "is not a JSON object".to_owned(),
+        Err(error) => format!("is not JSON: {error}"),
+    };
+    let help = format!(r#"quote it for the shell: {flag} '{{"key": "value"}}'"#);
+    Err(Failure::usage(format!("{flag} {problem}"), help))
+}
+
+/// `KEY=VALUE` arguments, each key once.
+pub(crate) struct Pairs<'a>(Vec<(&'a str, &'a str)>);
+
+impl<'a> Pairs<'a> {
+    pub(crate) fn parse(words: &'a [String]) -> Result<Self, Failure> {
+        let mut pairs = Vec::new();
+        for (index, word) in words.iter().enumerate() {
+            let Some((key, value)) = word.split_once('=').filter(|(key, _)| !key.is_empty()) else {
+                let message = format!("argument {} after the name is not KEY=VALUE", index + 1);
+                return Err(Failure::usage(
+                    message,
+                    "quote a value with spaces: query='two words'",
+                ));
+            };
+            if pairs.iter().any(|(earlier, _)| *earlier == key) {
+                let help = format!(r#"give it once; a list is JSON: {key}='["a", "b"]'"#);
+                return Err(Failure::usage(format!("the argument {key:?} is given twice"), help));
+            }
+            pairs.push((key, value));
+        }
+        Ok(Self(pairs))
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// An object of the values, as `read` makes each from its key and its text.
+    pub(crate) fn to_object(&self, read: impl Fn(&str, &str) -> Raw) -> Object {
+        self.0.iter().map(|(key, text)| (key, read(key, text))).collect()
+    }
 }

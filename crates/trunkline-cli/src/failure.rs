@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io;
 use std::process::ExitCode;
 
-use trunkline::Error;
+use trunkline::{Error, Outcome};
 use trunkline_gateway::config::ConfigError;
 
 use crate::terminal;
@@ -14,6 +14,10 @@ pub(crate) enum Failure {
     Usage(String),
     /// One of the layers between here and a tool failed.
     Call(Error),
+    /// The same, and standard output has already said so.
+    Reported(Outcome),
+    /// The result couldn't be written.
+    Output(io::Error),
 }
 
 impl Failure {
@@ -34,6 +38,8 @@ impl Failure {
                 let error = error.with_detail("outcome", outcome.as_str());
                 (describe(&error.with_detail("advice", outcome.advice())), outcome.exit_code())
             }
+            Self::Reported(outcome) => return outcome.exit_code().into(),
+            Self::Output(error) => (format!("can't write to standard output: {error}"), 1),
         };
         terminal::note(&format!("error: {text}"));
         status.into()
@@ -41,7 +47,7 @@ impl Failure {
 }
 
 /// The message and its details. A server's own lines are set off, so that none can pass for ours.
-pub(crate) fn describe(error: &Error) -> String {
+fn describe(error: &Error) -> String {
     let full = format!("{error:#}");
     let details = full.strip_prefix(error.message()).unwrap_or_default();
     error.message().trim_end().replace('\n', "\n  | ") + details

@@ -4,10 +4,15 @@
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
 mod arguments;
+mod asks;
 mod commands;
 mod failure;
+mod report;
+mod schema;
+mod session;
 mod settings;
 mod signals;
+mod target;
 mod terminal;
 
 use std::process::ExitCode;

@@ -1,10 +1,11 @@
 //! The state directory and the configuration, as the command line names them.
 
-use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::{env, io};
 
 use trunkline::Sealer;
-use trunkline_gateway::config::{Secrets, state_dir};
+use trunkline_gateway::PARENT_VARIABLE;
+use trunkline_gateway::config::{Config, Secrets, state_dir};
 
 use crate::failure::Failure;
 
@@ -21,7 +22,45 @@ impl State {
         state_dir(self.directory.as_deref())
     }
 
+    /// Whether the user named a directory, which another process wouldn't find by itself.
+    pub(crate) fn is_chosen(&self) -> bool {
+        self.directory.is_some() || env::var_os("TRUNKLINE_STATE").is_some()
+    }
+
     pub(crate) fn sealer(&self) -> Result<Sealer, Failure> {
         Sealer::new(Secrets::load(&self.directory()?)?.iter()).map_err(Failure::setup)
     }
+}
+
+/// Reads a configuration, unless a gateway that serves the same file started this process.
+pub(crate) fn load(path: &Path) -> Result<Config, Failure> {
+    let config = Config::load(path)?;
+    let parent = env::var_os(PARENT_VARIABLE).and_then(|it| Path::new(&it).canonicalize().ok());
+    match config.path.as_ref().and_then(|own| own.canonicalize().ok()) {
+        Some(own) if parent.as_ref() == Some(&own) => Err(Failure::usage(
+            format!(
+                "a gateway that serves {own:?} started this one, which would do the same without end"
+            ),
+            "remove or disable the entry in that file that runs trunkline",
+        )),
+        _ => Ok(config),
+    }
+}
+
+/// Leaves only the named server, so that no other is started.
+pub(crate) fn keep_only(config: &mut Config, name: &str) -> Result<(), Failure> {
+    if config.servers.iter().any(|server| server.name == name) {
+        config.servers.retain(|server| server.name == name);
+        config.skipped.clear();
+        return Ok(());
+    }
+    let message = match config.skipped.iter().find(|skipped| skipped.name == name) {
+        Some(skipped) => format!("the server {name:?} is skipped: {}", skipped.reason),
+        None => format!("there is no server named {name:?}"),
+    };
+    let names: Vec<_> = config.servers.iter().map(|server| format!("{:?}", server.name)).collect();
+    if names.is_empty() {
+        return Err(Failure::usage(message, "add it to the configuration"));
+    }
+    Err(Failure::usage(message, format!("give --server one of {}", names.join(", "))))
 }

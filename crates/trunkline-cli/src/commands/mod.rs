@@ -1,19 +1,34 @@
 //! The commands, one to a module. Each is a struct of its arguments, with a `run` method.
 
+mod call;
+mod list;
+mod prompt;
+mod read;
 mod sample;
+mod serve;
 
 use crate::failure::Failure;
 use crate::settings::State;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
+    Serve(serve::Serve),
     Sample(sample::Sample),
+    List(list::List),
+    Call(call::Call),
+    Read(read::Read),
+    Prompt(prompt::Prompt),
 }
 
 impl Command {
     pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
         match self {
+            Self::Serve(command) => command.run(state).await,
             Self::Sample(command) => command.run(state).await,
+            Self::List(command) => command.run(state).await,
+            Self::Call(command) => command.run(state).await,
+            Self::Read(command) => command.run(state).await,
+            Self::Prompt(command) => command.run(state).await,
         }
     }
 }

@@ -1,11 +1,36 @@
 //! Making visible the characters that steer a terminal, reorder text or take up no space.
 
+use std::fmt::Write;
+
 use icu_properties::props::{DefaultIgnorableCodePoint, Emoji, GeneralCategory};
 use icu_properties::{CodePointMapData, CodePointSetData};
 
 /// Text that may have several lines. Line ends and tabs stay.
 pub(crate) fn lines(text: &str) -> String {
     escape(text, |rest| rest.starts_with(['\n', '\t']) || rest.starts_with("\r\n"))
+}
+
+/// Text that must stay on one line, such as a name.
+pub(crate) fn line(text: &str) -> String {
+    escape(text, |_| false)
+}
+
+/// The same JSON value on one line, with JSON's own escapes.
+pub(crate) fn json(json: &str) -> String {
+    let mut shown = String::with_capacity(json.len());
+    for character in json.chars() {
+        match character {
+            // Valid JSON has these between its tokens only, and the others in its strings only.
+            '\n' | '\r' | '\t' => shown.push(' '),
+            _ if is_hidden(character) => {
+                for unit in character.encode_utf16(&mut [0; 2]) {
+                    let _ = write!(shown, "\\u{unit:04x}");
+                }
+            }
+            _ => shown.push(character),
+        }
+    }
+    shown
 }
 
 fn escape(text: &str, stays: impl Fn(&str) -> bool) -> String {

@@ -18,6 +18,11 @@ pub(crate) fn start_for_server() -> Result<(), Failure> {
     start(LevelFilter::INFO, Log { shows_time: true })
 }
 
+/// For a command that does one thing: only warnings and errors.
+pub(crate) fn start_for_client() -> Result<(), Failure> {
+    start(LevelFilter::WARN, Log { shows_time: false })
+}
+
 fn start(default: LevelFilter, log: Log) -> Result<(), Failure> {
     let level = match std::env::var(VARIABLE) {
         Ok(level) if !level.is_empty() => level.parse().map_err(|_| {

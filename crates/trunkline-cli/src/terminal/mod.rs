@@ -6,16 +6,68 @@
 pub(crate) mod escape;
 pub(crate) mod log;
 
-use std::io::{self, Write};
+use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use trunkline::wire::Raw;
+
+use crate::failure::Failure;
+
 const ERASE_LINE: &str = "\r\x1b[K";
+/// A status that wrapped around couldn't be erased.
+const STATUS_WIDTH: usize = 76;
 
 static STATUS_IS_SHOWN: AtomicBool = AtomicBool::new(false);
+
+/// Prints a result on standard output, and ends its last line.
+pub(crate) fn print(text: &str) -> Result<(), Failure> {
+    let ending = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
+    write_stdout(&(escape::lines(text) + ending))
+}
+
+/// Prints one line of JSON on standard output.
+pub(crate) fn print_json(value: impl Into<Raw>) -> Result<(), Failure> {
+    write_stdout(&(escape::json(value.into().json()) + "\n"))
+}
 
 /// Prints lines on standard error.
 pub(crate) fn note(text: &str) {
     write_stderr(&(escape::lines(text) + "\n"));
+}
+
+/// Prints a line on standard error. On a terminal, whatever is printed next replaces it.
+pub(crate) fn status(text: &str) {
+    let line = escape::line(text);
+    if io::stderr().is_terminal() {
+        write_stderr(&line[..line.floor_char_boundary(STATUS_WIDTH)]);
+        STATUS_IS_SHOWN.store(true, Ordering::Relaxed);
+    } else {
+        note(&line);
+    }
+}
+
+/// Whether someone can see a question and type an answer.
+pub(crate) fn is_attended() -> bool {
+    io::stdin().is_terminal() && io::stderr().is_terminal()
+}
+
+/// Blocks until the user has typed a line. `None` is the end of input, such as Ctrl-D.
+pub(crate) fn read_line(prompt: &str) -> Option<String> {
+    write_stderr(&escape::line(prompt));
+    let line = io::stdin().lines().next().and_then(Result::ok);
+    if line.is_none() {
+        note("");
+    }
+    line
+}
+
+fn write_stdout(text: &str) -> Result<(), Failure> {
+    write_stderr("");
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(Failure::Output(error)),
+        _ => Ok(()),
+    }
 }
 
 fn write_stderr(text: &str) {

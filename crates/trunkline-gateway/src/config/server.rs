@@ -70,7 +70,7 @@ impl ServerConfig {
     }
 
     /// Sets the timeout, and keeps `max_time` from cutting a longer one short.
-    pub(super) fn set_timeout(&mut self, timeout: Duration) {
+    pub fn set_timeout(&mut self, timeout: Duration) {
         self.timeout = timeout;
         self.max_time = self.max_time.max(timeout);
     }

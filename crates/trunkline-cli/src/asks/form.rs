@@ -1,0 +1,48 @@
+//! A form in the terminal: one line for each field, then a chance to review before it is sent.
+
+use serde_json::{Map, Value};
+use trunkline::wire::Raw;
+use trunkline::{Answer, Ask};
+
+use super::field::Field;
+use crate::schema;
+use crate::terminal::{self, escape};
+
+/// `None` if the user declines.
+pub(super) fn fill(ask: &Ask) -> Option<Answer> {
+    let schema = schema::decode(ask.schema());
+    let mut content: Map<_, _> = schema::properties(&schema)
+        .map(Field)
+        .filter_map(|field| Some((field.0.name.to_owned(), field.default()?.clone())))
+        .collect();
+    loop {
+        for field in schema::properties(&schema).map(Field) {
+            if let Some(value) = field.read(content.get(field.0.name))? {
+                content.insert(field.0.name.to_owned(), value);
+            }
+        }
+        let filled = Raw::from(Value::from(content.clone()));
+        terminal::note(&format!("Your answer: {}", escape::json(filled.json())));
+        // Enter alone mustn't agree to a question that has nothing to fill in.
+        let (prompt, default) = if content.is_empty() {
+            ("Send it? [y]es, [N]o, [e]dit: ", "no")
+        } else {
+            ("Send it? [Y]es, [n]o, [e]dit: ", "yes")
+        };
+        match super::choose(prompt, &["yes", "no", "edit"], default)? {
+            "yes" => return Some(Answer::form(filled)),
+            "no" => return None,
+            _ => {}
+        }
+    }
+}
+
+/// The outline of an answer, with a placeholder for each field that it needs.
+pub(super) fn example(ask: &Ask) -> String {
+    let schema = schema::decode(ask.schema());
+    let members = schema::properties(&schema)
+        .filter(|field| field.is_required)
+        .map(|field| format!("{}: {}", Value::from(field.name), field.kind().to_uppercase()));
+    let outline = escape::line(&format!("{{{}}}", members.collect::<Vec<_>>().join(", ")));
+    shlex::try_quote(&outline).map_or_else(|_| "JSON".into(), Into::into)
+}

@@ -1,0 +1,107 @@
+//! `trunkline list`: what a server offers, each item written as it would be asked for.
+
+use trunkline::model;
+use trunkline::wire::{Object, Raw};
+
+use crate::failure::Failure;
+use crate::report::Format;
+use crate::schema;
+use crate::session::Session;
+use crate::settings::State;
+use crate::target::Target;
+use crate::terminal::{self, escape};
+
+/// Characters of a description. Some run to pages, and `--json` has them whole.
+const LONGEST_SUMMARY: usize = 160;
+
+/// List a server's tools, resources or prompts
+#[derive(clap::Args)]
+#[command(override_usage = "trunkline list [KIND] [OPTIONS] <TARGET>")]
+pub(crate) struct List {
+    /// What to list; resources come with their templates
+    #[arg(default_value = "tools")]
+    kind: Kind,
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Kind {
+    Tools,
+    Resources,
+    Prompts,
+}
+
+type Listed = Vec<(model::List, Vec<Raw>)>;
+
+impl List {
+    pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
+        let lists: &[_] = match self.kind {
+            Kind::Tools => &[model::List::Tools],
+            Kind::Resources => &[model::List::Resources, model::List::Templates],
+            Kind::Prompts => &[model::List::Prompts],
+        };
+        let fetch = async |session: &Session| {
+            let mut listed = Listed::new();
+            for list in lists {
+                listed.push((*list, session.list(*list).await?));
+            }
+            session.warn_of_gaps();
+            Ok(listed)
+        };
+        self.format.report(self.target.plan(state)?.run(fetch).await?, json, text)
+    }
+}
+
+fn json(listed: &Listed) -> Object {
+    listed.iter().map(|(list, items)| (list.key(), Raw::from_iter(items.clone()))).collect()
+}
+
+fn text(listed: &Listed) -> String {
+    let mut text = String::new();
+    for (list, items) in listed {
+        text.extend(items.iter().filter_map(Raw::object).map(|item| entry(*list, &item)));
+    }
+    if let ("", Some((list, _))) = (text.as_str(), listed.first()) {
+        terminal::note(&format!("There are no {}.", list.key()));
+    }
+    text
+}
+
+fn entry(list: model::List, item: &Object) -> String {
+    let mut words = vec![item.text(list.identifier()).unwrap_or_default().into_owned()];
+    match list {
+        model::List::Tools => words.extend(tool_arguments(item)),
+        model::List::Prompts => {
+            words.extend(item.objects("arguments").iter().map(|it: &Object| {
+                argument(&it.text("name").unwrap_or_default(), "string", it.is_true("required"))
+            }))
+        }
+        model::List::Resources | model::List::Templates => {}
+    }
+    let heading = escape::line(&words.join(" "));
+    match summary(item) {
+        Some(summary) => format!("{heading}\n    {}\n", escape::line(&summary)),
+        None => heading + "\n",
+    }
+}
+
+fn tool_arguments(tool: &Object) -> Vec<String> {
+    let schema = schema::decode(tool.get("inputSchema"));
+    schema::properties(&schema).map(|it| argument(it.name, it.kind(), it.is_required)).collect()
+}
+
+fn argument(name: &str, kind: &str, is_required: bool) -> String {
+    let argument = format!("{name}={}", kind.to_uppercase());
+    if is_required { argument } else { format!("[{argument}]") }
+}
+
+fn summary(item: &Object) -> Option<String> {
+    let description = item.text("description").or_else(|| item.text("title"))?;
+    let description = description.trim();
+    let first_line = description.lines().next()?;
+    let shown: String = first_line.chars().take(LONGEST_SUMMARY).collect();
+    Some(if shown.len() < description.len() { shown + " …" } else { shown })
+}

@@ -1,0 +1,48 @@
+//! `trunkline prompt`: prints the messages of one prompt.
+
+use trunkline::model::PromptMessage;
+use trunkline::wire::{Object, Request};
+
+use crate::arguments::Pairs;
+use crate::asks::Answers;
+use crate::failure::Failure;
+use crate::report::{self, Format};
+use crate::session::Session;
+use crate::settings::State;
+use crate::target::Target;
+use crate::terminal::escape;
+
+/// Get a prompt's messages
+#[derive(clap::Args)]
+#[command(override_usage = "trunkline prompt <NAME> [KEY=VALUE]... [OPTIONS] <TARGET>")]
+pub(crate) struct Prompt {
+    /// The prompt
+    name: String,
+    /// Its arguments, which are always text
+    #[arg(value_name = "KEY=VALUE")]
+    pairs: Vec<String>,
+    #[command(flatten)]
+    answers: Answers,
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    target: Target,
+}
+
+impl Prompt {
+    pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
+        let arguments = Pairs::parse(&self.pairs)?.to_object(|_, text| text.into());
+        let plan = self.target.plan(state)?.for_name(&self.name).answering(&self.answers)?;
+        let get = async |session: &Session| {
+            session.send(Request::get_prompt(&self.name, arguments)).await
+        };
+        self.format.outcome(plan.run(get).await?, text)
+    }
+}
+
+fn text(result: &Object) -> String {
+    let show = |message: &PromptMessage| {
+        format!("{}: {}", escape::line(&message.role()), report::content(&message.content()))
+    };
+    result.objects("messages").iter().map(show).collect::<Vec<_>>().join("\n\n")
+}

@@ -1,0 +1,40 @@
+//! `trunkline read`: prints one resource.
+
+use trunkline::model::ResourceContents;
+use trunkline::wire::{Object, Request};
+
+use crate::asks::Answers;
+use crate::failure::Failure;
+use crate::report::{self, Format};
+use crate::session::Session;
+use crate::settings::State;
+use crate::target::Target;
+
+/// Read a resource
+#[derive(clap::Args)]
+#[command(override_usage = "trunkline read <URI> [OPTIONS] <TARGET>")]
+pub(crate) struct Read {
+    /// The resource, as `list resources` shows it
+    uri: String,
+    #[command(flatten)]
+    answers: Answers,
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    target: Target,
+}
+
+impl Read {
+    pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
+        let plan = self.target.plan(state)?.answering(&self.answers)?;
+        let read = async |session: &Session| session.send(Request::read_resource(&self.uri)).await;
+        self.format.outcome(plan.run(read).await?, text)
+    }
+}
+
+fn text(result: &Object) -> String {
+    match &result.objects::<ResourceContents>("contents")[..] {
+        [only] => report::contents(only),
+        several => several.iter().map(report::labelled_contents).collect::<Vec<_>>().join("\n\n"),
+    }
+}

@@ -1,0 +1,144 @@
+//! `trunkline serve`: the gateway, until a signal comes or its client's input ends.
+
+mod overview;
+mod paste;
+
+use std::io::{self, IsTerminal};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use trunkline_gateway::Gateway;
+use trunkline_gateway::config::{Config, ServerConfig, Transport};
+
+use self::paste::Launch;
+use crate::failure::Failure;
+use crate::settings::{self, State};
+use crate::signals::Signals;
+use crate::{arguments, terminal};
+
+const DEFAULT_FILE: &str = "trunkline.toml";
+const PATH_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+
+/// Put MCP servers behind one endpoint
+#[derive(clap::Args)]
+pub(crate) struct Serve {
+    /// trunkline.toml, or a client's own file [default: ./trunkline.toml, else the samples]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Serve HTTP on this address; port 0 picks a free one [default: the file's, else 127.0.0.1:8750]
+    #[arg(long, value_name = "ADDR", value_parser = arguments::address)]
+    listen: Option<SocketAddr>,
+    /// Serve one client on standard input and output
+    #[arg(long, conflicts_with = "listen")]
+    stdio: bool,
+    /// Serve this server alone, under its own names
+    #[arg(long, value_name = "NAME")]
+    server: Option<String>,
+}
+
+impl Serve {
+    pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
+        terminal::log::start_for_server()?;
+        let config = self.configuration(state)?;
+        let launch = Launch::new(&config, self.server.as_deref(), state)?;
+        let mut signals = Signals::catch()?;
+        let gateway = Gateway::start(config, state.sealer()?);
+        let served = if self.stdio {
+            self.on_stdio(&gateway, &launch, &mut signals).await
+        } else {
+            self.on_http(&gateway, &launch, &mut signals).await
+        };
+        // After another signal the servers are killed instead, as the runtime ends.
+        signals.interrupting(gateway.shutdown()).await;
+        served
+    }
+
+    fn configuration(&self, state: &State) -> Result<Config, Failure> {
+        // A link that leads nowhere is a mistake to report, not a wish for the samples.
+        let found = Some(Path::new(DEFAULT_FILE)).filter(|path| path.symlink_metadata().is_ok());
+        let mut config = match self.config.as_deref().or(found) {
+            Some(path) => settings::load(path)?,
+            None => samples(state)?,
+        };
+        if let Some(address) = self.listen {
+            config.set_listen(address);
+        }
+        if let Some(name) = &self.server {
+            settings::keep_only(&mut config, name)?;
+        }
+        Ok(config)
+    }
+
+    async fn on_stdio(
+        &self,
+        gateway: &Gateway,
+        launch: &Launch,
+        signals: &mut Signals,
+    ) -> Result<(), Failure> {
+        let frontend = gateway.frontend(self.server.as_deref()).map_err(Failure::setup)?;
+        terminal::note(&format!("Serving {} on standard input and output", source(gateway)));
+        // A client that launched this has no use for them.
+        let instructions = io::stderr().is_terminal().then(|| launch.instructions(None));
+        tokio::select! {
+            served = frontend.serve_stdio() => Ok(served?),
+            () = signals.next() => Ok(()),
+            never = overview::follow(gateway, instructions) => match never {},
+        }
+    }
+
+    async fn on_http(
+        &self,
+        gateway: &Gateway,
+        launch: &Launch,
+        signals: &mut Signals,
+    ) -> Result<(), Failure> {
+        let bound = gateway.bind().await.map_err(Failure::setup)?;
+        let address = bound.address();
+        terminal::note(&format!("Listening on http://{address}/mcp, with {}", source(gateway)));
+        let instructions = launch.instructions(Some(&self.url(gateway.config(), address)));
+        tokio::select! {
+            served = signals.serving(|stop| bound.serve(stop)) => Ok(served?),
+            never = overview::follow(gateway, Some(instructions)) => match never {},
+        }
+    }
+
+    /// Where clients should connect.
+    fn url(&self, config: &Config, mut address: SocketAddr) -> String {
+        match address {
+            _ if !address.ip().is_unspecified() => {}
+            SocketAddr::V4(_) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
+            SocketAddr::V6(_) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
+        }
+        let base = config.public_url.clone().unwrap_or_else(|| format!("http://{address}"));
+        match &self.server {
+            Some(name) => format!("{base}/mcp/{}", utf8_percent_encode(name, PATH_SEGMENT)),
+            None => format!("{base}/mcp"),
+        }
+    }
+}
+
+fn source(gateway: &Gateway) -> String {
+    match &gateway.config().path {
+        Some(path) => format!("the servers of {}", path.display()),
+        None => "the samples (--config FILE serves your own)".to_owned(),
+    }
+}
+
+/// The samples, each a child process like any other server.
+fn samples(state: &State) -> io::Result<Config> {
+    let program = std::env::current_exe()?.to_string_lossy().into_owned();
+    let directory = state.directory()?.to_string_lossy().into_owned();
+    let mut config = Config::default();
+    for name in ["demo", "desk", "workshops"] {
+        let transport = Transport::Stdio {
+            command: program.clone(),
+            args: ["sample", name, "--state", &directory].map(String::from).into(),
+            env: Default::default(),
+            inherit_env: false,
+            cwd: None,
+        };
+        config.servers.push(ServerConfig::new(name, transport));
+    }
+    Ok(config)
+}

@@ -1,0 +1,66 @@
+//! What the operator is told of the servers: a table at the start, and from then on each change.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use trunkline::Era;
+use trunkline_gateway::{Gateway, ServerState, ServerStatus};
+
+use crate::terminal::{self, escape};
+
+/// How long the table waits for servers that are still starting.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// `instructions` are printed after the table.
+pub(super) async fn follow(gateway: &Gateway, instructions: Option<String>) -> Infallible {
+    let _still_starting = tokio::time::timeout(PATIENCE, gateway.settled()).await;
+    let mut change = gateway.next_change();
+    let (mut servers, mut warnings) = (gateway.servers(), gateway.warnings());
+    let remarks = gateway.config().warnings.iter().chain(&warnings);
+    let remarks: String = remarks.map(|remark| format!("warning: {remark}\n")).collect();
+    let sections = [table(gateway, &servers), remarks, instructions.unwrap_or_default()];
+    let sections: Vec<_> = sections.into_iter().filter(|section| !section.is_empty()).collect();
+    terminal::note(&format!("\n{}", sections.join("\n")));
+
+    loop {
+        change.await;
+        change = gateway.next_change();
+        let earlier = std::mem::replace(&mut servers, gateway.servers());
+        for (now, before) in servers.iter().zip(&earlier) {
+            log_change(now, &before.state);
+        }
+        let earlier = std::mem::replace(&mut warnings, gateway.warnings());
+        for warning in warnings.iter().filter(|warning| !earlier.contains(warning)) {
+            tracing::warn!("{warning}");
+        }
+    }
+}
+
+fn table(gateway: &Gateway, servers: &[ServerStatus]) -> String {
+    let served = servers.iter().map(|server| (&server.name, summary(&server.state)));
+    let skipped =
+        gateway.config().skipped.iter().map(|it| (&it.name, format!("skipped: {}", it.reason)));
+    let rows: Vec<_> =
+        served.chain(skipped).map(|(name, state)| (escape::line(name), state)).collect();
+    let width = rows.iter().map(|(name, _)| name.chars().count()).max().unwrap_or_default();
+    rows.iter().map(|(name, state)| format!("  {name:width$}  {}\n", escape::line(state))).collect()
+}
+
+fn summary(state: &ServerState) -> String {
+    match state {
+        ServerState::Ready { era, version, tools } => {
+            let era = if *era == Era::Legacy { "legacy" } else { "modern" };
+            format!("ready, {era} ({version}), {tools} tool{}", if *tools == 1 { "" } else { "s" })
+        }
+        ServerState::Down(error) => format!("down: {error}"),
+        ServerState::Starting => "starting".to_owned(),
+    }
+}
+
+/// The gateway itself logs a server that goes down, and its return.
+fn log_change(ServerStatus { name, state, .. }: &ServerStatus, before: &ServerState) {
+    let is_down = |state: &ServerState| matches!(state, ServerState::Down(_));
+    if !is_down(before) && !is_down(state) && summary(before) != summary(state) {
+        tracing::info!("server {name:?} is {}", summary(state));
+    }
+}

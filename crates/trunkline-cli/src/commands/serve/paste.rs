@@ -1,0 +1,102 @@
+//! What to paste into each client so that it uses this gateway.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::{env, io};
+
+use serde_json::{Value, json};
+use trunkline_gateway::config::{Config, Transport};
+
+use crate::settings::State;
+use crate::terminal::escape;
+
+const NAME: &str = "trunkline";
+
+/// The command that starts this gateway on stdio, from any directory and without a shell.
+pub(super) struct Launch {
+    program: String,
+    args: Vec<String>,
+    /// A desktop client lacks the shell's `PATH`, which the gateway needs to find `npx` or `uvx`.
+    search_path: Option<String>,
+    is_from_a_clients_file: bool,
+}
+
+impl Launch {
+    pub(super) fn new(config: &Config, server: Option<&str>, state: &State) -> io::Result<Self> {
+        let text = |path: &Path| path.to_string_lossy().into_owned();
+        let mut args = vec!["serve".to_owned(), "--stdio".to_owned()];
+        if let Some(path) = &config.path {
+            args.extend(["--config".into(), text(path)]);
+        }
+        args.extend(server.map(|name| format!("--server={name}")));
+        if state.is_chosen() {
+            args.extend(["--state".into(), text(&state.directory()?)]);
+        }
+        let searches = config.servers.iter().any(|server| {
+            matches!(&server.transport, Transport::Stdio { command, .. } if Path::new(command).is_relative())
+        });
+        let is_clients = |path: &Path| {
+            path.extension().is_some_and(|it| it == "json") || path.ends_with(".codex/config.toml")
+        };
+        Ok(Self {
+            program: text(&env::current_exe()?),
+            args,
+            search_path: search_path().filter(|_| searches).map(|it| text(it.as_ref())),
+            is_from_a_clients_file: config.path.as_deref().is_some_and(is_clients),
+        })
+    }
+
+    /// With a `url`, the clients that can use one are pointed at it. Claude Desktop can't.
+    pub(super) fn instructions(&self, url: Option<&str>) -> String {
+        let mut launched = json!({ "command": self.program, "args": self.args });
+        if let Some(path) = &self.search_path {
+            launched["env"] = json!({ "PATH": path });
+        }
+        let (claude, codex, cursor) = match url {
+            Some(url) => (
+                format!("--transport http {NAME} {}", quote(url)),
+                format!("{NAME} --url {}", quote(url)),
+                json!({ "url": url }),
+            ),
+            None => {
+                let words: Vec<_> =
+                    [&self.program].into_iter().chain(&self.args).map(|it| quote(it)).collect();
+                let command = format!("{NAME} -- {}", words.join(" "));
+                (command.clone(), command, launched.clone())
+            }
+        };
+        let mut text = format!(
+            "Claude Code:\n  claude mcp add {claude}\n\
+             Codex:\n  codex mcp add {codex}\n\
+             Cursor, in ~/.cursor/mcp.json:\n  {}\n\
+             Claude Desktop, in claude_desktop_config.json (it starts a gateway of its own):\n  {}\n",
+            client_file(&cursor),
+            client_file(&launched),
+        );
+        if self.is_from_a_clients_file {
+            text += "\nThe client that owns this file would see each tool twice. For that client, \
+                     serve a copy\nof the file, and leave only the gateway's entry in the original.\n";
+        }
+        text
+    }
+}
+
+fn client_file(entry: &Value) -> String {
+    escape::json(&json!({ "mcpServers": { NAME: entry } }).to_string())
+}
+
+/// Only a NUL can't be quoted, and no argument or path holds one.
+fn quote(word: &str) -> String {
+    shlex::try_quote(word).unwrap_or_default().into_owned()
+}
+
+/// The directories on `PATH` that mean the same from anywhere, each once.
+fn search_path() -> Option<OsString> {
+    let mut directories: Vec<PathBuf> = Vec::new();
+    for directory in env::split_paths(&env::var_os("PATH")?) {
+        if directory.is_absolute() && directory.is_dir() && !directories.contains(&directory) {
+            directories.push(directory);
+        }
+    }
+    env::join_paths(directories).ok()
+}

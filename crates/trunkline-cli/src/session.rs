@@ -1,0 +1,151 @@
+//! One command's time with a server: connect, work until done or interrupted, leave nothing running.
+
+use std::time::Duration;
+
+use trunkline::client::{ClientBuilder, Progress, Target};
+use trunkline::endpoint::{Caller, Principal};
+use trunkline::model::List;
+use trunkline::wire::{Object, Raw, Request};
+use trunkline::{Client, Era, Error, Outcome, Result, Sealer};
+use trunkline_gateway::config::Config;
+use trunkline_gateway::{Gateway, ServerState};
+
+use crate::asks::{self, Answerer, Answers};
+use crate::failure::Failure;
+use crate::signals::Signals;
+use crate::terminal;
+
+/// A gateway in this process applies each server's own timeouts, so its client needs none.
+const UNHURRIED: Duration = Duration::from_secs(365 * 24 * 3600);
+
+/// How to reach a server, and what to say if it asks.
+pub(crate) struct Plan {
+    route: Route,
+    answer: Option<Raw>,
+}
+
+pub(crate) enum Route {
+    Direct { target: Target, label: String, era: Era, timeout: Option<Duration> },
+    Gateway { config: Box<Config>, server: Option<String>, sealer: Sealer },
+}
+
+pub(crate) struct Session {
+    client: Client,
+    gateway: Option<Gateway>,
+}
+
+impl Plan {
+    pub(crate) fn new(route: Route) -> Self {
+        Self { route, answer: None }
+    }
+
+    pub(crate) fn answering(self, answers: &Answers) -> Result<Self, Failure> {
+        Ok(Self { answer: answers.given()?, ..self })
+    }
+
+    /// Leaves unstarted the servers whose prefix shows that they can't have this tool or prompt.
+    pub(crate) fn for_name(mut self, name: &str) -> Self {
+        if let Route::Gateway { config, server: None, .. } = &mut self.route
+            && config.servers.iter().any(|server| name.starts_with(&server.prefix))
+        {
+            config.servers.retain(|server| name.starts_with(&server.prefix));
+        }
+        self
+    }
+
+    /// The inner result is that of `work`, or says why it couldn't start or finish.
+    pub(crate) async fn run<T>(
+        self,
+        work: impl AsyncFnOnce(&Session) -> Result<T>,
+    ) -> Result<Result<T>, Failure> {
+        let mut signals = Signals::catch()?;
+        let (client, gateway) = self.prepare()?;
+        let mut session = None;
+        let working = async {
+            let client = client.connect().await?.with_progress(show_progress);
+            work(session.insert(Session { client, gateway: gateway.clone() })).await
+        };
+        // Dropping the work cancels it at the server.
+        let result = signals.interrupting(working).await;
+        let closing = async {
+            if let Some(session) = session {
+                session.client.close().await;
+            }
+            if let Some(gateway) = gateway {
+                gateway.shutdown().await;
+            }
+        };
+        signals.interrupting(closing).await;
+        Ok(result.unwrap_or_else(|| Err(Error::new(Outcome::Cancelled, "interrupted"))))
+    }
+
+    fn prepare(self) -> Result<(ClientBuilder, Option<Gateway>), Failure> {
+        let (client, server, gateway) = match self.route {
+            Route::Direct { target, label, era, timeout } => {
+                let client = Client::builder(target).era(era);
+                let client = match timeout {
+                    Some(time) => client.timeout(time).startup_timeout(time).max_time(UNHURRIED),
+                    None => client,
+                };
+                (client, label, None)
+            }
+            Route::Gateway { config, server, sealer } => {
+                let (label, limits) = (label(&config), config.limits);
+                let gateway = Gateway::start(*config, sealer);
+                let endpoint = gateway.endpoint(server.as_deref()).map_err(Failure::setup)?;
+                let client = Client::builder(endpoint).era(Era::Modern).limits(limits);
+                let client =
+                    client.timeout(UNHURRIED).max_time(UNHURRIED).startup_timeout(UNHURRIED);
+                (client, label, Some(gateway))
+            }
+        };
+        let answerer = Answerer { server, given: self.answer };
+        let client = client.info("trunkline", env!("CARGO_PKG_VERSION")).without_cache();
+        Ok((client.on_ask(&asks::KINDS, move |ask| answerer.clone().answer(ask)), gateway))
+    }
+}
+
+impl Session {
+    pub(crate) async fn call(&self, tool: &str, arguments: Raw) -> Result<Object> {
+        self.client.call(tool, arguments).await.map(Object::from)
+    }
+
+    /// The whole result of a read or a get.
+    pub(crate) async fn send(&self, request: Request) -> Result<Object> {
+        self.client.request(request).await.map(Object::from)
+    }
+
+    /// The items as the server wrote them. A list that it doesn't have is empty.
+    pub(crate) async fn list(&self, list: List) -> Result<Vec<Raw>> {
+        Ok(self.client.connection().list(list, &Caller::new(Principal::local())).await?.items)
+    }
+
+    /// Says what a list lacks, besides the servers that are down: the gateway has logged those.
+    pub(crate) fn warn_of_gaps(&self) {
+        let Some(gateway) = &self.gateway else { return };
+        for server in
+            gateway.servers().iter().filter(|it| matches!(it.state, ServerState::Starting))
+        {
+            tracing::warn!(
+                "server {:?} is still starting; --server waits for one server",
+                server.name
+            );
+        }
+        for warning in &gateway.config().warnings {
+            tracing::warn!("{warning}");
+        }
+    }
+}
+
+/// Who may be asking, by the names that the user gave them.
+fn label(config: &Config) -> String {
+    let names: Vec<_> = config.servers.iter().map(|server| format!("{:?}", server.name)).collect();
+    format!("server {}", names.join(" or "))
+}
+
+fn show_progress(Progress { progress, total, message, .. }: Progress) {
+    let total = total.map(|total| format!("/{total}")).unwrap_or_default();
+    terminal::status(
+        format!("progress: {progress}{total} {}", message.unwrap_or_default()).trim_end(),
+    );
+}

@@ -1,0 +1,120 @@
+//! TARGET: the server that a command talks to, as the command line names it.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::ArgGroup;
+use trunkline::http::Address;
+use trunkline::{Era, Program};
+use url::Url;
+
+use crate::failure::Failure;
+use crate::session::{Plan, Route};
+use crate::settings::{self, State};
+use crate::{arguments, terminal};
+
+const TOKEN_VARIABLE: &str = "TRUNKLINE_TOKEN";
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "TARGET is --url, --config or a command")]
+#[command(group = ArgGroup::new("target").args(["url", "config", "command"]).required(true))]
+pub(crate) struct Target {
+    /// A server on HTTP
+    #[arg(long)]
+    url: Option<String>,
+    /// A bearer token for --url [default: $TRUNKLINE_TOKEN]
+    #[arg(long, conflicts_with_all = ["config", "command"])]
+    token: Option<String>,
+    /// A header for --url; may be repeated
+    #[arg(long, value_name = "NAME: VALUE", conflicts_with_all = ["config", "command"])]
+    header: Vec<String>,
+    /// The servers of this file, through a gateway in this process
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// One server of --config, under its own names
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["url", "command"])]
+    server: Option<String>,
+    /// Speak this era instead of detecting the server's
+    #[arg(long, value_parser = arguments::era())]
+    era: Option<Era>,
+    /// How long to wait for an answer or for progress [default: 120s]
+    #[arg(long, value_name = "TIME", value_parser = timeout)]
+    timeout: Option<Duration>,
+    /// After --, a server to start on stdio
+    #[arg(last = true)]
+    command: Vec<OsString>,
+}
+
+impl Target {
+    /// Checks all that can be checked before anything is started or sent.
+    pub(crate) fn plan(self, state: &State) -> Result<Plan, Failure> {
+        terminal::log::start_for_client()?;
+        let route = if let Some(path) = &self.config {
+            let mut config = settings::load(path)?;
+            if let Some(name) = &self.server {
+                settings::keep_only(&mut config, name)?;
+            }
+            for server in &mut config.servers {
+                server.era = self.era.unwrap_or(server.era);
+                if let Some(timeout) = self.timeout {
+                    server.set_timeout(timeout);
+                    server.startup_timeout = timeout;
+                }
+            }
+            Route::Gateway { config: config.into(), server: self.server, sealer: state.sealer()? }
+        } else {
+            let (target, label) = match &self.url {
+                Some(url) => (self.address(url)?.into(), origin(url)),
+                None => {
+                    let mut words = self.command.into_iter();
+                    let program = words.next().unwrap_or_default();
+                    let label = format!("the server {program:?}");
+                    (Program::new(program).args(words).into(), label)
+                }
+            };
+            Route::Direct {
+                target,
+                label,
+                era: self.era.unwrap_or_default(),
+                timeout: self.timeout,
+            }
+        };
+        Ok(Plan::new(route))
+    }
+
+    /// No message here repeats a value, since any of them may be a credential.
+    fn address(&self, url: &str) -> Result<Address, Failure> {
+        let mut address = Address::new(url).map_err(Failure::setup)?;
+        let mut is_authorized = false;
+        for header in &self.header {
+            let (name, value) = header.split_once(':').ok_or_else(|| {
+                Failure::usage("a --header has no colon", "write it as --header 'NAME: VALUE'")
+            })?;
+            is_authorized |= name.trim().eq_ignore_ascii_case("authorization");
+            address = address.header(name.trim(), value.trim()).map_err(Failure::setup)?;
+        }
+        if is_authorized && self.token.is_some() {
+            return Err(Failure::usage("--token and --header both set Authorization", "give one"));
+        }
+        let token = self.token.clone().or_else(|| std::env::var(TOKEN_VARIABLE).ok());
+        match token.as_deref().map(str::trim).filter(|token| !token.is_empty() && !is_authorized) {
+            Some(token) => {
+                address.header("Authorization", &format!("Bearer {token}")).map_err(Failure::setup)
+            }
+            None => Ok(address),
+        }
+    }
+}
+
+/// Hosted servers put keys in the rest of the URL.
+fn origin(url: &str) -> String {
+    let origin = Url::parse(url).map(|url| url.origin().ascii_serialization());
+    format!("the server at {}", origin.unwrap_or_default())
+}
+
+fn timeout(text: &str) -> Result<Duration, &'static str> {
+    const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
+    let time = humantime::parse_duration(text).ok().filter(|time| !time.is_zero() && *time <= YEAR);
+    time.ok_or("write a time of up to a year with its unit, such as 500ms, 30s or 5m")
+}
