@@ -7,7 +7,10 @@
 )]
 
 mod any_bytes;
+mod client;
 mod detection;
+#[cfg(feature = "http")]
+mod http_client;
 #[cfg(feature = "http")]
 mod http_server;
 mod legacy_clients;

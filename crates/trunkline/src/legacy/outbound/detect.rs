@@ -184,9 +184,14 @@ impl Attempt<'_> {
         if greeted.as_ref().is_err_and(is_refused)
             && let Some(dialer) = self.dialer.fallback()
             && let Ok(link) = dialer.dial()
-            && let Ok(greeting) = initialize(&*link, self.terms, version).await
         {
-            (self.dialer, self.link, greeted) = (dialer, link, Ok(greeting));
+            match initialize(&*link, self.terms, version).await {
+                // Nothing is there either, so the first refusal says more.
+                Err(error) if !matches!(error.outcome(), Outcome::Protocol | Outcome::Auth) => {}
+                Err(error)
+                    if error.outcome() == Outcome::Protocol && error.http_status().is_some() => {}
+                second => (self.dialer, self.link, greeted) = (dialer, link, second),
+            }
         }
         self.bridge(greeted).await
     }

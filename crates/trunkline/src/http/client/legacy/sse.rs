@@ -3,9 +3,11 @@
 
 use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use tokio::sync::watch;
+use tokio::time::timeout;
 use url::Url;
 
 use super::{deliver_promptly, post_queued, receive_all};
@@ -16,6 +18,9 @@ use crate::transport::link::{Dialer, Link, Remote, Stray};
 use crate::transport::multiplexer::Multiplexer;
 use crate::wire::{Message, Reply, Request};
 use crate::{Error, Outcome, Result};
+
+/// A server of a later revision may open a stream too, and stay silent on it.
+const ENDPOINT_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(in crate::http::client) struct SseDialer(pub(in crate::http::client) Arc<Agent>);
 
@@ -51,13 +56,14 @@ impl Stream {
     }
 
     async fn read(&self) -> Error {
-        let broken = match self.open().await {
-            Ok(mut events) => receive_all(&mut events, &self.agent, &self.multiplexer).await,
-            Err(error) if error.outcome() == Outcome::OutcomeUnknown => error,
-            Err(error) => return error,
+        let label = &self.agent.label;
+        let broken = match timeout(ENDPOINT_TIMEOUT, self.open()).await {
+            Ok(Ok(mut events)) => receive_all(&mut events, &self.agent, &self.multiplexer).await,
+            Ok(Err(error)) => return error,
+            Err(_) => return self.no_endpoint(),
         };
         let ended = match broken.outcome() {
-            Outcome::OutcomeUnknown => format!("{} closed the event stream", self.agent.label),
+            Outcome::OutcomeUnknown => format!("{label} closed the event stream"),
             _ => format!("{broken}, so the event stream was closed"),
         };
         self.agent.located(Error::transport(ended))
@@ -65,22 +71,31 @@ impl Stream {
 
     async fn open(&self) -> Result<Events> {
         let Agent { address, label, .. } = &*self.agent;
-        let mut events = self.agent.events(self.agent.send(&Outgoing::get_events()).await?).await?;
-        let (kind, data) = events.next_event(&self.agent).await?;
-        let inbox =
-            address.url.join(data.trim()).ok().filter(|_| kind.as_deref() == Some("endpoint"));
-        let fault = match inbox {
-            Some(inbox) if inbox.origin() == address.url.origin() => {
-                self.inbox.send_replace(Some(inbox));
-                return Ok(events);
-            }
-            Some(inbox) => format!(
-                "wants messages posted to another origin, {}",
-                inbox.origin().ascii_serialization()
-            ),
-            None => "opened an event stream that doesn't start with its endpoint".to_owned(),
-        };
-        Err(self.agent.located(Error::protocol(format!("{label} {fault}"))))
+        let response = self.agent.send(&Outgoing::get_events()).await;
+        let mut events =
+            self.agent.events(response.map_err(|it| it.with_outcome(Outcome::Transport))?).await?;
+        let first = events.next_event(&self.agent).await.ok();
+        let named = first.filter(|(kind, _)| kind.as_deref() == Some("endpoint"));
+        let inbox = named
+            .and_then(|(_, url)| address.url.join(url.trim()).ok())
+            .ok_or_else(|| self.no_endpoint())?;
+        if inbox.origin() != address.url.origin() {
+            let origin = inbox.origin().ascii_serialization();
+            let message = format!("{label} wants messages posted to another origin, {origin}");
+            return Err(self
+                .agent
+                .located(Error::protocol(message))
+                .with_detail("help", "if you trust it, use that origin in the URL"));
+        }
+        self.inbox.send_replace(Some(inbox));
+        Ok(events)
+    }
+
+    fn no_endpoint(&self) -> Error {
+        self.agent.located(Error::transport(format!(
+            "{} didn't say where to post messages",
+            self.agent.label
+        )))
     }
 
     async fn inbox(&self) -> Result<Url> {
