@@ -1,0 +1,17 @@
+//! Black-box tests: each runs the real binary, in a home directory of its own.
+
+// The scripted servers are shell scripts, and the tests send signals.
+#![cfg(unix)]
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "helpers of tests")]
+
+mod asks;
+mod client_commands;
+mod gateway;
+mod instances;
+mod lifetime;
+mod outcomes;
+mod printing;
+mod samples;
+mod startup;
+mod support;
+mod usage;

@@ -1,0 +1,154 @@
+//! Each outcome has its exit status, and names the layer that failed.
+
+use rustix::process::Signal;
+use serde_json::json;
+use trunkline::Outcome;
+
+use crate::support::{Home, Script, assert_has, http};
+
+#[test]
+fn three_failures_that_look_alike_are_told_apart() {
+    let home = Home::new();
+    let targets = [
+        "-- trunkline sample workshops",
+        "-- trunkline sample workshops --era legacy",
+        "--config trunkline.toml --server workshops",
+        "--era legacy -- trunkline serve --stdio --server workshops",
+    ];
+    home.configure(&[("workshops", "trunkline sample workshops")]);
+    for target in targets {
+        let call = |line| home.run(&format!("trunkline call --json {line} {target}"));
+
+        let missing = call("find_workshop workshop_id=W1").outcome("unknown_tool", 3);
+        assert_has!(missing["advice"], "repair the connection or the registration");
+
+        let wrong =
+            call(r#"read_workshop --args '{"workshop_id": 1}'"#).outcome("invalid_arguments", 1);
+        assert_has!(wrong["error"], "workshop_id");
+        assert_has!(wrong["advice"], "Correct the named field");
+
+        let absent = call("read_workshop workshop_id=W99").outcome("ok", 0);
+        assert_eq!(absent["result"]["structuredContent"]["status"], "not_found");
+    }
+}
+
+#[test]
+fn a_tool_that_failed_keeps_its_result() {
+    let line = "trunkline call search_workshops query=rust --json -- trunkline sample workshops --fault backend-timeout";
+    let report = Home::new().run(line).outcome("tool_failed", 1);
+    assert_has!(report["error"], "timed out");
+    assert_eq!(report["result"]["isError"], true);
+}
+
+#[test]
+fn no_failure_is_retried() {
+    let failures = [
+        (r#"refuse '{"code":-32602,"message":"Unknown tool: work"}'"#, "unknown_tool", 3),
+        (r#"refuse '{"code":-32602,"message":"Invalid arguments"}'"#, "invalid_arguments", 1),
+        (r#"refuse '{"code":-32603,"message":"Broken"}'"#, "protocol", 3),
+        (r#"reply '{"content":[],"isError":true}'"#, "tool_failed", 1),
+        (
+            r#"reply '{"content":[],"isError":true,"_meta":{"trunkline/outcome":"denied"}}'"#,
+            "denied",
+            5,
+        ),
+        ("exit 9", "outcome_unknown", 4),
+    ];
+    for (on_call, outcome, status) in failures {
+        for target in ["-- sh server", "--config trunkline.toml --server only"] {
+            let home = Home::new();
+            home.configure(&[("only", "sh server")]);
+            Script::new(on_call).save(&home, "server");
+            home.run(&format!("trunkline call work --json {target}")).outcome(outcome, status);
+            assert_eq!(home.received("server", "tools/call").len(), 1, "{on_call} {target}");
+        }
+    }
+}
+
+#[test]
+fn a_json_rpc_error_keeps_its_code_and_data() {
+    let home = Home::new();
+    Script::new(r#"refuse '{"code":7,"message":"Jammed","data":{"tray":2}}'"#)
+        .save(&home, "server");
+    let report = home.run("trunkline call work --json -- sh server").outcome("protocol", 3);
+    let advice = Outcome::Protocol.advice();
+    assert_eq!(
+        report,
+        json!({ "outcome": "protocol", "error": "Jammed", "advice": advice, "code": 7, "data": { "tray": 2 } })
+    );
+}
+
+#[test]
+fn a_server_that_cannot_start_is_a_failure_of_transport() {
+    let home = Home::new();
+    home.write("server", "echo 'GITHUB_TOKEN is not set' >&2; exit 7");
+    for command in ["list", "call work", "read a:b", "prompt hello"] {
+        let report =
+            home.run(&format!("trunkline {command} --json -- ./absent")).outcome("transport", 4);
+        assert_has!(report["error"], "./absent", "not found");
+    }
+
+    let failed = home.run("trunkline list -- sh server").exits(4);
+    assert_eq!(failed.stdout, "");
+    let advice = Outcome::Transport.advice();
+    assert_has!(
+        failed.stderr,
+        "error: ",
+        "status 7",
+        "sh server",
+        "GITHUB_TOKEN is not set",
+        "outcome: transport",
+        advice
+    );
+}
+
+#[test]
+fn a_server_that_stays_silent_may_have_run_the_call() {
+    let home = Home::new();
+    Script::new(":").save(&home, "server");
+    home.write(
+        "trunkline.toml",
+        "[servers.only]\ncommand = 'sh'\nargs = ['server']\ntimeout = '1h'",
+    );
+    for target in ["-- sh server", "--config trunkline.toml --server only"] {
+        let line = format!("trunkline call work --json --timeout 2s {target}");
+        assert_has!(home.run(&line).outcome("outcome_unknown", 4)["error"], "2s");
+    }
+}
+
+#[test]
+fn an_http_error_is_told_from_a_missing_credential() {
+    for (status, outcome, exit) in [("502 Bad Gateway", "http", 4), ("401 Unauthorized", "auth", 5)]
+    {
+        let (url, _heads) = http::refusing(status);
+        let report = Home::new()
+            .run(&format!("trunkline call add --json --url {url}"))
+            .outcome(outcome, exit);
+        assert_eq!(report["http_status"].to_string(), status[..3]);
+    }
+}
+
+#[test]
+fn an_interrupted_call_is_cancelled_at_the_server() {
+    for route in ["stdio", "config", "modern", "legacy"] {
+        let home = Home::new();
+        Script::new(":").save(&home, "server");
+        home.configure(&[("only", "sh server")]);
+        let gateway = matches!(route, "modern" | "legacy").then(|| home.listen("trunkline serve"));
+        let target = match &gateway {
+            Some((_, url)) => format!("--era {route} --url {url}/only"),
+            None if route == "config" => "--config trunkline.toml --server only".into(),
+            None => "-- sh server".into(),
+        };
+        let call = home.start(&format!("trunkline call work --json {target}"));
+        let id = home.receives("server", "tools/call")["id"].take();
+
+        call.signal(Signal::INT);
+        call.wait().outcome("cancelled", 130);
+        assert_eq!(
+            home.receives("server", "notifications/cancelled")["params"]["requestId"],
+            id,
+            "{route}"
+        );
+    }
+}
