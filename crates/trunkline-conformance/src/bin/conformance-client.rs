@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use trunkline::http::Address;
 use trunkline::model::{Content, List};
-use trunkline::wire::{Object, Raw};
+use trunkline::wire::{Object, Raw, code};
 use trunkline::{Answer, Ask, AskKind, Client, Error, Outcome, Result, Tool};
 
 /// `MCP_CONFORMANCE_CONTEXT`.
@@ -45,7 +45,11 @@ async fn use_everything(client: &Client) -> Result<()> {
         let tools = client.tools().await?;
         let made_up = || tools.iter().map(|tool| made_up_call(tool, &tools)).collect();
         for ToolCall { name, arguments } in instructions()?.tool_calls.unwrap_or_else(made_up) {
-            println!("{name}: {}", client.call(&name, arguments).await?.text());
+            match client.call(&name, arguments).await {
+                // A server that only tests listing has no way to run its tools.
+                Err(error) if error.code() == Some(code::METHOD_NOT_FOUND) => {}
+                output => println!("{name}: {}", output?.text()),
+            }
         }
     }
     if offers(List::Resources) {

@@ -107,9 +107,9 @@ impl ClientBuilder {
     /// Starts or reaches the server, and learns what it is.
     pub async fn connect(self) -> Result<Client> {
         let capabilities = self.capabilities.unwrap_or_else(|| self.answerers.capabilities());
-        let limits = self.connector.terms.limits;
+        let (limits, timeout) = (self.connector.terms.limits, self.connector.patience.timeout);
         let connection = self.connector.capabilities(capabilities.clone()).connect().await?;
-        let calls = Calls { connection, capabilities, answerers: self.answerers, limits };
+        let calls = Calls { connection, capabilities, answerers: self.answerers, limits, timeout };
         Ok(Client::start(calls, Observers::hearing(self.on_notification), self.caches).await)
     }
 }

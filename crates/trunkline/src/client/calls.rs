@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use super::Connection;
 use super::asks::Answerers;
@@ -16,6 +17,7 @@ pub(super) struct Calls {
     pub(super) capabilities: Capabilities,
     pub(super) answerers: Answerers,
     pub(super) limits: Limits,
+    pub(super) timeout: Duration,
 }
 
 pub(super) struct Finished {

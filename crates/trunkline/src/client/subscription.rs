@@ -13,7 +13,7 @@ use super::observers::Observers;
 use crate::endpoint::{Call, Event};
 use crate::model::{Change, Filter};
 use crate::task::Task;
-use crate::{Outcome, Result};
+use crate::{Error, Outcome, Result};
 
 /// How long a list waits for the subscription that will keep it fresh.
 const HEAD_START: Duration = Duration::from_secs(1);
@@ -30,7 +30,15 @@ pub struct Subscription {
 impl Subscription {
     pub(super) async fn open(calls: &Calls, wanted: &Filter, cache: Arc<Cache>) -> Result<Self> {
         let mut call = calls.start(wanted.request());
-        let filter = Filter::of(call.acknowledgement().await?.params()).unwrap_or_default();
+        let acknowledgement =
+            timeout(calls.timeout, call.acknowledgement()).await.map_err(|_| {
+                let message = format!(
+                    "the server didn't acknowledge the subscription within {:?} (timeout)",
+                    calls.timeout
+                );
+                Error::new(Outcome::OutcomeUnknown, message)
+            })?;
+        let filter = Filter::of(acknowledgement?.params()).unwrap_or_default();
         // Nobody was told of what changed before now.
         cache.clear();
         Ok(Self { call: Some(call), filter, cache })

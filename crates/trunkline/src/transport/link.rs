@@ -28,6 +28,11 @@ pub(crate) trait Link: Remote {
     fn listen(&self) -> BoxFuture<'_, ()> {
         Box::pin(async {})
     }
+
+    /// Completes when the server turns out to have forgotten the session.
+    fn lapsed(&self) -> BoxFuture<'_, ()> {
+        Box::pin(std::future::pending())
+    }
 }
 
 pub(crate) type Stray = Arc<dyn Fn(Notification) + Send + Sync>;

@@ -33,6 +33,7 @@ const OURS: [&str; 10] = [
 ];
 /// A shorter value is no credential, and hiding it would garble other words.
 const SHORTEST_SECRET: usize = 6;
+const HIDDEN: &str = "[hidden]";
 
 /// The URL of a server, and the headers to send it.
 ///
@@ -40,14 +41,14 @@ const SHORTEST_SECRET: usize = 6;
 /// `HTTP_PROXY`, `ALL_PROXY` and `NO_PROXY` are honoured, except that loopback is reached directly.
 /// A redirect is followed only within the URL's origin, so the headers go nowhere else.
 ///
-/// Errors show the URL without its password and query, and no header's value.
+/// Errors show no header's value, and the URL without its password, its query, or any part of its
+/// path that is long enough to be a key.
 #[derive(Clone)]
 pub struct Address {
     pub(super) url: Url,
     pub(super) headers: HeaderMap,
     pub(super) proxy: Option<Url>,
     pub(super) roots: RootCertStore,
-    shown_as: Option<String>,
 }
 
 impl Address {
@@ -62,7 +63,7 @@ impl Address {
                 .insert(AUTHORIZATION, secret(AUTHORIZATION.as_str(), &format!("Basic {pair}"))?);
             let _has_a_host = url.set_username("").and(url.set_password(None));
         }
-        Ok(Self { url, headers, proxy: None, roots: RootCertStore::empty(), shown_as: None })
+        Ok(Self { url, headers, proxy: None, roots: RootCertStore::empty() })
     }
 
     /// Sends this header with every request, in place of any earlier one of that name.
@@ -99,18 +100,6 @@ impl Address {
         Ok(self)
     }
 
-    /// What errors show in place of the URL, for one that holds a secret in its path.
-    #[must_use]
-    pub fn shown_as(self, text: impl Into<String>) -> Self {
-        Self { shown_as: Some(text.into()), ..self }
-    }
-
-    /// Another URL that the server named, as far as it may be shown.
-    pub(super) fn show(&self, url: &Url) -> String {
-        let path = if self.shown_as.is_some() { "/…" } else { url.path() };
-        format!("{}{}", url.origin().ascii_serialization(), excerpt(path))
-    }
-
     /// A server's text without what was sent to it in confidence, since servers quote what they refuse.
     pub(super) fn redact(&self, text: &str) -> String {
         let headers =
@@ -122,17 +111,16 @@ impl Address {
             .unwrap_or_default()
             .split('&')
             .filter_map(|pair| pair.rsplit('=').find(|it| !it.is_empty()));
-        let path = self.url.path().split('/').filter(|_| self.shown_as.is_some());
+        let path = self.url.path().split('/').filter(|segment| may_be_a_key(segment));
         let secrets =
             tokens.chain(query).chain(path).filter(|secret| secret.len() >= SHORTEST_SECRET);
-        secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "[hidden]"))
+        secrets.fold(text.to_owned(), |text, secret| text.replace(secret, HIDDEN))
     }
 }
 
 impl From<Address> for Target {
     fn from(address: Address) -> Self {
-        let origin = || address.url.origin().ascii_serialization();
-        Self::dialing(address.shown_as.clone().unwrap_or_else(origin), move |label, limits| {
+        Self::dialing(address.url.origin().ascii_serialization(), move |label, limits| {
             Ok(Arc::new(HttpDialer(Arc::new(Agent::new(address.clone(), label, limits)?))))
         })
     }
@@ -140,7 +128,7 @@ impl From<Address> for Target {
 
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.shown_as.clone().unwrap_or_else(|| self.show(&self.url)))
+        f.write_str(&show(&self.url))
     }
 }
 
@@ -148,6 +136,17 @@ impl fmt::Debug for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Address").field(&self.to_string()).finish()
     }
+}
+
+/// A URL as far as it may be shown.
+pub(super) fn show(url: &Url) -> String {
+    let segments = url.path().split('/').map(|it| if may_be_a_key(it) { HIDDEN } else { it });
+    url.origin().ascii_serialization() + &*excerpt(&segments.collect::<Vec<_>>().join("/"))
+}
+
+/// Hosted servers put the user's key in the path.
+fn may_be_a_key(segment: &str) -> bool {
+    segment.len() >= 16
 }
 
 fn parse(url: &str, what: &str) -> Result<Url> {

@@ -202,6 +202,10 @@ impl Link for HttpLink {
     fn listen(&self) -> BoxFuture<'_, ()> {
         Box::pin(self.session.listen())
     }
+
+    fn lapsed(&self) -> BoxFuture<'_, ()> {
+        Box::pin(self.session.lapsed())
+    }
 }
 
 impl Drop for HttpLink {

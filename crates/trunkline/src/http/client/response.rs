@@ -8,6 +8,7 @@ use http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::response::Parts;
 use http::{HeaderMap, Response, StatusCode};
 
+use super::address::show;
 use super::agent::{Agent, location};
 use super::events::Events;
 use super::pool::Body;
@@ -137,7 +138,7 @@ impl Agent {
         let help = match (head.status.as_u16(), moved, wait) {
             (_, Some(moved), _) => format!(
                 "it redirects to {}; use that URL if you trust it, since only 307 and 308 within one origin are followed",
-                self.address.show(&moved)
+                show(&moved)
             ),
             (_, _, Some(seconds)) => format!("try again in {seconds} seconds"),
             (407, ..) => "put the proxy's user and password in its URL".to_owned(),

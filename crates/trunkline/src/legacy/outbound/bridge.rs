@@ -92,6 +92,8 @@ impl Bridge {
             never = lists.relay(caller) => never,
             never = resources.relay(caller) => never,
             reason = seat.closed() => reason,
+            reason = seat.keep_open() => reason,
+            reason = self.home.keep_open() => reason,
         })
     }
 

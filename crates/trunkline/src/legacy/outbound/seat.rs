@@ -111,6 +111,30 @@ impl Seat {
         }
     }
 
+    /// Opens the session again whenever the server forgets it, for a listener who makes no calls
+    /// that would. Returns why that failed.
+    pub(super) async fn keep_open(self: &Arc<Self>) -> Error {
+        let mut links = self.link.subscribe();
+        loop {
+            let Some(link) = links.borrow_and_update().clone() else {
+                let _opened = links.changed().await;
+                continue;
+            };
+            tokio::select! {
+                biased;
+                _ = links.changed() => continue,
+                () = link.lapsed() => {}
+            }
+            // In a task, since a listener that stopped reading would hold the lock against every call.
+            let seat = self.clone();
+            if let Ok(Err(error)) =
+                tokio::spawn(async move { seat.replace(Some(&link)).await }).await
+            {
+                return error;
+            }
+        }
+    }
+
     pub(super) async fn close(&self) {
         self.parking.clear();
         if let Some(link) = self.current() {

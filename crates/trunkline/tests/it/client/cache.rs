@@ -1,11 +1,12 @@
 //! What a client reuses, and for how long.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use serde_json::json;
 use tokio::sync::mpsc;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use trunkline::model::{Change, Filter};
 use trunkline::wire::method;
 use trunkline::{Error, Outcome};
@@ -146,4 +147,14 @@ async fn a_full_cache_drops_what_would_expire_first() {
     assert_eq!(server.count(method::READ_RESOURCE), 1025);
     client.read("kb://0").await.unwrap();
     assert_eq!(server.count(method::READ_RESOURCE), 1026);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_subscription_that_is_never_acknowledged_times_out_and_holds_up_no_list() {
+    let server = fresh_for(60_000);
+    server.ignores_subscriptions.store(true, Ordering::Relaxed);
+    let client = server.builder().timeout(MINUTE).connect().await.unwrap();
+    timeout(Duration::from_secs(2), client.tools()).await.unwrap().unwrap();
+    let error = client.listen(Filter::lists()).await.unwrap_err();
+    assert!(error.message().contains("60s (timeout)"), "{error}");
 }

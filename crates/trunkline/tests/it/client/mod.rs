@@ -5,6 +5,7 @@ mod cache;
 mod calls;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -23,12 +24,19 @@ struct Scripted {
     changes: Changes,
     /// What the next subscriptions fail with.
     refusals: Mutex<Vec<Error>>,
+    ignores_subscriptions: AtomicBool,
 }
 
 impl Scripted {
     fn new(results: impl FnMut(&Request) -> Value + Send + 'static) -> Arc<Self> {
-        let (requests, changes, refusals) = Default::default();
-        Arc::new(Self { results: Mutex::new(Box::new(results)), requests, changes, refusals })
+        let (requests, changes, refusals, ignores_subscriptions) = Default::default();
+        Arc::new(Self {
+            results: Mutex::new(Box::new(results)),
+            requests,
+            changes,
+            refusals,
+            ignores_subscriptions,
+        })
     }
 
     fn builder(self: &Arc<Self>) -> ClientBuilder {
@@ -52,6 +60,9 @@ impl Endpoint for Scripted {
                 method::DISCOVER => {
                     let announcing = json!({"listChanged": true, "subscribe": true});
                     json!({"capabilities": {"tools": announcing, "prompts": announcing, "resources": announcing}})
+                }
+                method::LISTEN if self.ignores_subscriptions.load(Ordering::Relaxed) => {
+                    std::future::pending().await
                 }
                 method::LISTEN => {
                     self.refusals.lock().pop().map_or(Ok(()), Err)?;

@@ -167,17 +167,17 @@ async fn a_message_past_the_limit_fails_its_call_before_it_has_ended() {
 #[tokio::test]
 async fn a_refusal_keeps_its_challenge_and_repeats_no_secret() {
     let mut mock = Mock::start().await;
-    let url = format!("{}?key=query-secret", mock.url());
+    let url = format!("{}/a-long-path-secret?key=query-secret", mock.url());
     let address = Address::new(&url).unwrap().bearer("header-secret").unwrap();
     let client = mock.modern(Client::builder(address.clone())).await;
     let challenge = r#"Bearer error="invalid_token", resource_metadata="/.well-known/x""#;
-    let echo = "header-secret is\r\n\x1b wrong for /mcp?key=query-secret";
+    let echo = "header-secret is\r\n\x1b wrong for /mcp/a-long-path-secret?key=query-secret";
     let refused = call(&client, &mut mock, async |it| {
         it.respond(401, &[("www-authenticate", challenge)], echo).await
     });
     let refused = refused.await.unwrap_err();
     assert_eq!(detail(&refused, "www-authenticate"), challenge);
-    assert_eq!(detail(&refused, "body"), "[hidden] is wrong for /mcp?key=[hidden]");
+    assert_eq!(detail(&refused, "body"), "[hidden] is wrong for /mcp/[hidden]?key=[hidden]");
     let rejected =
         call(&client, &mut mock, async |it| it.error(400, -32000, echo).await).await.unwrap_err();
     let shown = format!("{refused:?} {rejected:?} {address:?} {client:?}");

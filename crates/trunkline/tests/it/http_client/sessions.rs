@@ -198,3 +198,16 @@ async fn the_get_stream_is_opened_again_and_its_changes_reach_a_subscriber() {
     anew.events().await.notify("notifications/tools/list_changed", json!({})).await;
     assert_eq!(subscription.next().await.unwrap(), Some(Change::Tools));
 }
+
+#[tokio::test]
+async fn a_subscriber_who_makes_no_calls_still_gets_a_new_session_after_a_restart() {
+    let mut mock = Mock::start().await;
+    let (client, get) = mock.legacy(mock.builder()).await;
+    let mut subscription = client.listen(Filter::lists()).await.unwrap();
+    let (change, ()) = tokio::join!(subscription.next(), async {
+        get.events().await.bytes("retry: 0\n\n").await;
+        mock.expect_line("GET /mcp").await.status(404).await;
+        mock.handshake("second").await.status(405).await;
+    });
+    assert_eq!(change.unwrap(), Some(Change::Tools));
+}

@@ -18,12 +18,14 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 pub(super) async fn follow(session: Arc<Session>, opening: oneshot::Sender<()>) {
     let (mut opening, mut bookmark, mut backoff) =
         (Some(opening), Bookmark::default(), Duration::ZERO);
+    let mut has_opened = false;
     let label = &session.agent.label;
     loop {
         let (opened, since) = (session.open(&bookmark).await, Instant::now());
         drop(opening.take());
         match opened {
             Ok(mut events) => {
+                has_opened = true;
                 let error = receive_all(&mut events, &session.agent, &session.multiplexer).await;
                 let has_advanced = events.bookmark.id != bookmark.id;
                 bookmark = events.bookmark;
@@ -37,6 +39,11 @@ pub(super) async fn follow(session: Arc<Session>, opening: oneshot::Sender<()>) 
             }
             Err(error) if may_pass(&error) => {}
             Err(_) if bookmark.id.is_some() => bookmark.id = None,
+            // A server without this stream says the same, but would have said it the first time.
+            Err(error) if has_opened && matches!(error.http_status(), Some(400 | 404)) => {
+                let _known_already = session.forgotten.set(());
+                return;
+            }
             Err(error) => {
                 return tracing::debug!(
                     "{label} offers no stream of its own: {:?}",

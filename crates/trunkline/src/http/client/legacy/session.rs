@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::{HeaderName, HeaderValue, StatusCode};
 use parking_lot::Mutex;
-use tokio::sync::oneshot;
+use tokio::sync::{SetOnce, oneshot};
 use tokio::time::{sleep, timeout};
 
 use super::{FAREWELL_TIMEOUT, deliver_promptly, listening, post_queued};
@@ -38,6 +38,7 @@ pub(in crate::http::client) struct Session {
     pub(super) agent: Arc<Agent>,
     terms: Mutex<Terms>,
     listener: Mutex<Option<Task>>,
+    pub(super) forgotten: SetOnce<()>,
 }
 
 /// What the handshake settled.
@@ -56,6 +57,7 @@ impl Session {
             agent,
             terms: Mutex::default(),
             listener: Mutex::default(),
+            forgotten: SetOnce::new(),
         });
         tokio::spawn(session.clone().run());
         session
@@ -70,6 +72,10 @@ impl Session {
         let (opening, opened) = oneshot::channel();
         *self.listener.lock() = Some(Task::spawn(listening::follow(self.clone(), opening)));
         let _either_way = timeout(LISTEN_WAIT, opened).await;
+    }
+
+    pub(in crate::http::client) async fn lapsed(&self) {
+        self.forgotten.wait().await;
     }
 
     pub(in crate::http::client) async fn deliver(&self, body: Bytes) -> Result<()> {
@@ -109,7 +115,7 @@ impl Session {
         post_queued(&self.multiplexer, |body| self.deliver(body)).await;
         let delete = self.within(Outgoing::delete());
         *self.listener.lock() = None;
-        if delete.headers.contains_key(SESSION_ID) {
+        if delete.headers.contains_key(SESSION_ID) && !self.forgotten.initialized() {
             let _may_refuse = timeout(FAREWELL_TIMEOUT, self.agent.send(&delete)).await;
         }
         self.multiplexer
@@ -209,6 +215,7 @@ impl Session {
         if !post.headers.contains_key(SESSION_ID) || error.http_status() != Some(404) {
             return error;
         }
+        let _known_already = self.forgotten.set(());
         let expired = Error::transport(format!("{} no longer knows the session", self.agent.label));
         self.agent.located(expired).with_http_status(StatusCode::NOT_FOUND)
     }
