@@ -9,6 +9,7 @@ mod client_commands;
 mod gateway;
 mod instances;
 mod lifetime;
+mod network;
 mod outcomes;
 mod printing;
 mod samples;

@@ -63,7 +63,7 @@ impl Route {
                 let matcher = Matcher::builder().all(proxy.as_str()).build();
                 Some(matcher.intercept(&origin).ok_or("the proxy's URL can't be used")?)
             }
-            None if is_loopback(&address.url) => None,
+            None if is_loopback(&address.url) || exempts_every_host() => None,
             None => Matcher::from_env().intercept(&origin),
         };
         let via = proxy.as_ref().map(Intercept::uri);
@@ -157,6 +157,12 @@ fn tls_connector(extra: &RootCertStore) -> Result<TlsConnector, Cause> {
 
 fn is_secure(uri: &Uri) -> bool {
     uri.scheme_str() == Some("https")
+}
+
+/// The matcher takes `*` for every name, but for no IP address.
+fn exempts_every_host() -> bool {
+    let exempt = std::env::var("NO_PROXY").or_else(|_| std::env::var("no_proxy"));
+    exempt.is_ok_and(|hosts| hosts.split(',').any(|host| host.trim() == "*"))
 }
 
 fn is_loopback(url: &Url) -> bool {

@@ -1,0 +1,65 @@
+//! What the environment says about reaching a server: proxies, and whose certificates to trust.
+
+use std::io::{Read, Write};
+use std::net::TcpListener;
+use std::sync::Arc;
+
+use rustls::crypto::aws_lc_rs;
+use rustls::pki_types::PrivateKeyDer;
+use rustls::{ServerConfig, ServerConnection, StreamOwned};
+
+use crate::support::http::refusing;
+use crate::support::{Home, assert_has};
+
+/// Answers 503 over TLS. Returns its URL and its certificate.
+fn refusing_securely() -> (String, String) {
+    let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    let key = PrivateKeyDer::Pkcs8(made.signing_key.serialize_der().into());
+    let config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into());
+    let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+    let config = Arc::new(config.with_single_cert(vec![made.cert.der().clone()], key).unwrap());
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("https://{}/mcp", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for socket in listener.incoming().flatten() {
+            let mut stream =
+                StreamOwned::new(ServerConnection::new(config.clone()).unwrap(), socket);
+            if stream.read_exact(&mut [0]).is_ok() {
+                stream.write_all(b"HTTP/1.1 503 Busy\r\nContent-Length: 0\r\n\r\n").unwrap();
+                let _until_it_hangs_up = stream.read_to_end(&mut Vec::new());
+            }
+        }
+    });
+    (url, made.cert.pem())
+}
+
+#[test]
+fn a_certificate_is_trusted_once_ssl_cert_file_holds_it() {
+    let (home, (url, certificate)) = (Home::new(), refusing_securely());
+    home.write("ours.pem", certificate);
+    let list = format!("trunkline list --url {url}");
+    assert_has!(home.run(&list).exits(4).stderr, "certificate", "SSL_CERT_FILE");
+    assert_has!(
+        home.run(&format!("env SSL_CERT_FILE=ours.pem {list}")).exits(4).stderr,
+        "HTTP 503"
+    );
+}
+
+#[test]
+fn the_proxy_variables_decide_the_way_to_any_host_but_loopback() {
+    let home = Home::new();
+    let ((proxy, _), (near, _)) = (refusing("502 Bad Gateway"), refusing("503 Busy"));
+    // To the client this is another host, yet no request can leave the machine.
+    let far = near.replace("127.0.0.1", "[::ffff:127.0.0.1]");
+    for (variables, url, says) in [
+        (format!("HTTP_PROXY={proxy}"), &far, "HTTP 502"),
+        (format!("all_proxy={proxy}"), &far, "HTTP 502"),
+        (format!("HTTP_PROXY={proxy}"), &near, "HTTP 503"),
+        (format!("ALL_PROXY={}", proxy.replace("http", "socks5")), &far, "SOCKS"),
+    ] {
+        let failed = home.run(&format!("env {variables} trunkline list --url {url}")).exits(4);
+        assert_has!(failed.stderr, says);
+    }
+    let exempt = home.run(&format!("env HTTP_PROXY={proxy} NO_PROXY=* trunkline list --url {far}"));
+    assert!(!exempt.exits(4).stderr.contains("proxy:"));
+}
