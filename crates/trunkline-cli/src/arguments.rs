@@ -40,7 +40,7 @@ impl<'a> Pairs<'a> {
                 let message = format!("argument {} after the name is not KEY=VALUE", index + 1);
                 return Err(Failure::usage(
                     message,
-                    "quote a value with spaces: query='two words'",
+                    "quote spaces, as in query='two words', and put -- before a server's command",
                 ));
             };
             if pairs.iter().any(|(earlier, _)| *earlier == key) {

@@ -1,6 +1,8 @@
-//! Reading a JSON Schema well enough to describe it to a person. The SDK does the checking.
+//! Reading a JSON Schema well enough to describe it to a person.
 
 use serde_json::Value;
+use trunkline::Limits;
+use trunkline::schema::Schema;
 use trunkline::wire::Raw;
 
 /// One member of the object that a schema describes.
@@ -13,6 +15,12 @@ pub(crate) struct Property<'a> {
 /// A schema that is missing or unreadable says nothing, as `null` does.
 pub(crate) fn decode(schema: Option<&Raw>) -> Value {
     schema.and_then(|schema| schema.decode().ok()).unwrap_or_default()
+}
+
+/// A value whose schema is missing or unusable is left for its server to judge.
+pub(crate) fn check(schema: Option<&Raw>, value: &Raw) -> trunkline::Result<()> {
+    let schema = schema.and_then(|schema| Schema::compile(schema, &Limits::default()).ok());
+    schema.map_or(Ok(()), |schema| schema.check(value).map(drop))
 }
 
 pub(crate) fn properties(object: &Value) -> impl Iterator<Item = Property<'_>> {

@@ -5,12 +5,12 @@ use std::time::Duration;
 use trunkline::client::{ClientBuilder, Progress, Target};
 use trunkline::endpoint::{Caller, Principal};
 use trunkline::model::List;
-use trunkline::wire::{Object, Raw, Request};
+use trunkline::wire::{Object, Raw, Request, method};
 use trunkline::{Client, Era, Error, Outcome, Result, Sealer};
-use trunkline_gateway::config::Config;
-use trunkline_gateway::{Gateway, ServerState};
+use trunkline_gateway::config::{Config, ServerConfig};
+use trunkline_gateway::{Gateway, ServerState, ServerStatus};
 
-use crate::asks::{self, Answerer, Answers};
+use crate::asks::{self, Answerer, Answers, Asker};
 use crate::failure::Failure;
 use crate::signals::Signals;
 use crate::terminal;
@@ -21,6 +21,8 @@ const UNHURRIED: Duration = Duration::from_secs(365 * 24 * 3600);
 /// How to reach a server, and what to say if it asks.
 pub(crate) struct Plan {
     route: Route,
+    /// The request that the server may answer with an ask. Only what it names counts.
+    subject: Request,
     answer: Option<Raw>,
 }
 
@@ -36,21 +38,20 @@ pub(crate) struct Session {
 
 impl Plan {
     pub(crate) fn new(route: Route) -> Self {
-        Self { route, answer: None }
+        Self { route, subject: Request::new(method::DISCOVER, Object::new()), answer: None }
     }
 
-    pub(crate) fn answering(self, answers: &Answers) -> Result<Self, Failure> {
-        Ok(Self { answer: answers.given()?, ..self })
-    }
-
-    /// Leaves unstarted the servers whose prefix shows that they can't have this tool or prompt.
-    pub(crate) fn for_name(mut self, name: &str) -> Self {
+    /// For a call, a read or a get. Servers whose prefix shows that they can't have the tool or the
+    /// prompt aren't started.
+    pub(crate) fn sending(mut self, subject: Request, answers: &Answers) -> Result<Self, Failure> {
+        let may_have_it = |server: &ServerConfig| subject.name().starts_with(&server.prefix);
         if let Route::Gateway { config, server: None, .. } = &mut self.route
-            && config.servers.iter().any(|server| name.starts_with(&server.prefix))
+            && subject.method() != method::READ_RESOURCE
+            && config.servers.iter().any(may_have_it)
         {
-            config.servers.retain(|server| name.starts_with(&server.prefix));
+            config.servers.retain(may_have_it);
         }
-        self
+        Ok(Self { subject, answer: answers.given()?, ..self })
     }
 
     /// The inner result is that of `work`, or says why it couldn't start or finish.
@@ -80,33 +81,38 @@ impl Plan {
     }
 
     fn prepare(self) -> Result<(ClientBuilder, Option<Gateway>), Failure> {
-        let (client, server, gateway) = match self.route {
+        let (client, asker, gateway) = match self.route {
             Route::Direct { target, label, era, timeout } => {
                 let client = Client::builder(target).era(era);
                 let client = match timeout {
                     Some(time) => client.timeout(time).startup_timeout(time).max_time(UNHURRIED),
                     None => client,
                 };
-                (client, label, None)
+                let name = self.subject.name();
+                (client, Asker::Known(format!("{label}, for {name:?},")), None)
             }
             Route::Gateway { config, server, sealer } => {
-                let (label, limits) = (label(&config), config.limits);
+                let limits = config.limits;
                 let gateway = Gateway::start(*config, sealer);
                 let endpoint = gateway.endpoint(server.as_deref()).map_err(Failure::setup)?;
                 let client = Client::builder(endpoint).era(Era::Modern).limits(limits);
                 let client =
                     client.timeout(UNHURRIED).max_time(UNHURRIED).startup_timeout(UNHURRIED);
-                (client, label, Some(gateway))
+                let asker = match server {
+                    Some(name) => Asker::Known(format!("server {name:?}")),
+                    None => Asker::Behind(gateway.clone(), self.subject.into()),
+                };
+                (client, asker, Some(gateway))
             }
         };
-        let answerer = Answerer { server, given: self.answer };
+        let answerer = Answerer { asker, given: self.answer };
         let client = client.info("trunkline", env!("CARGO_PKG_VERSION")).without_cache();
         Ok((client.on_ask(&asks::KINDS, move |ask| answerer.clone().answer(ask)), gateway))
     }
 }
 
 impl Session {
-    pub(crate) async fn call(&self, tool: &str, arguments: Raw) -> Result<Object> {
+    pub(crate) async fn call(&self, tool: &str, arguments: &Raw) -> Result<Object> {
         self.client.call(tool, arguments).await.map(Object::from)
     }
 
@@ -123,24 +129,15 @@ impl Session {
     /// Says what a list lacks, besides the servers that are down: the gateway has logged those.
     pub(crate) fn warn_of_gaps(&self) {
         let Some(gateway) = &self.gateway else { return };
-        for server in
-            gateway.servers().iter().filter(|it| matches!(it.state, ServerState::Starting))
-        {
-            tracing::warn!(
-                "server {:?} is still starting; --server waits for one server",
-                server.name
-            );
+        for ServerStatus { name, state, .. } in gateway.servers() {
+            if matches!(state, ServerState::Starting) {
+                tracing::warn!("server {name:?} is still starting; with --server, it is awaited");
+            }
         }
         for warning in &gateway.config().warnings {
             tracing::warn!("{warning}");
         }
     }
-}
-
-/// Who may be asking, by the names that the user gave them.
-fn label(config: &Config) -> String {
-    let names: Vec<_> = config.servers.iter().map(|server| format!("{:?}", server.name)).collect();
-    format!("server {}", names.join(" or "))
 }
 
 fn show_progress(Progress { progress, total, message, .. }: Progress) {

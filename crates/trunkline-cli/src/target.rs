@@ -18,7 +18,7 @@ const TOKEN_VARIABLE: &str = "TRUNKLINE_TOKEN";
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "TARGET is --url, --config or a command")]
-#[command(group = ArgGroup::new("target").args(["url", "config", "command"]).required(true))]
+#[command(group = ArgGroup::new("target").args(["url", "config", "command"]))]
 pub(crate) struct Target {
     /// A server on HTTP
     #[arg(long)]
@@ -33,7 +33,7 @@ pub(crate) struct Target {
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// One server of --config, under its own names
-    #[arg(long, value_name = "NAME", conflicts_with_all = ["url", "command"])]
+    #[arg(long, value_name = "NAME", requires = "config", conflicts_with_all = ["url", "command"])]
     server: Option<String>,
     /// Speak this era instead of detecting the server's
     #[arg(long, value_parser = arguments::era())]
@@ -68,7 +68,7 @@ impl Target {
                 Some(url) => (self.address(url)?.into(), origin(url)),
                 None => {
                     let mut words = self.command.into_iter();
-                    let program = words.next().unwrap_or_default();
+                    let program = words.next().ok_or_else(no_target)?;
                     let label = format!("the server {program:?}");
                     (Program::new(program).args(words).into(), label)
                 }
@@ -105,6 +105,11 @@ impl Target {
             None => Ok(address),
         }
     }
+}
+
+fn no_target() -> Failure {
+    let help = "add --url URL, or --config FILE, or at the end -- COMMAND ARGS";
+    Failure::usage("no server is named", help)
 }
 
 /// Hosted servers put keys in the rest of the URL.

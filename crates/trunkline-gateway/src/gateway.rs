@@ -5,7 +5,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use tokio::sync::watch;
-use trunkline::endpoint::Endpoint;
+use trunkline::endpoint::{Endpoint, Principal};
+use trunkline::wire::Request;
 use trunkline::{Era, Error, Frontend, Outcome, Result, Sealer};
 
 use crate::catalog::{Catalog, Naming};
@@ -96,6 +97,12 @@ impl Gateway {
     pub fn frontend(&self, server: Option<&str>) -> Result<Frontend> {
         let frontend = Frontend::new(self.endpoint(server)?, self.0.shared.sealer.clone());
         Ok(frontend.limits(self.0.config.limits))
+    }
+
+    /// The name of the server that the merged catalog would send `request` to.
+    pub async fn server_for(&self, request: Request, principal: &Principal) -> Option<String> {
+        let route = self.0.merged.resolve(request, principal).await.ok()?;
+        Some(route.server.name().to_owned())
     }
 
     /// Every server's state, in the order of the configuration.

@@ -1,10 +1,8 @@
 //! One field of a form: how it is put to the user, and how what they type becomes its value.
 
 use serde_json::{Value, json};
-use trunkline::Limits;
-use trunkline::schema::Schema;
 
-use crate::schema::{Property, items};
+use crate::schema::{self, Property, items};
 use crate::terminal::{self, escape};
 
 pub(super) struct Field<'a>(pub(super) Property<'a>);
@@ -100,11 +98,9 @@ impl<'a> Field<'a> {
         listed.chain(titled).collect()
     }
 
-    /// A field whose schema is unusable is left for its server to judge.
     fn check(&self, value: &Value) -> trunkline::Result<()> {
         let form = json!({ "properties": { self.0.name: self.0.schema } });
-        let Ok(form) = Schema::compile(&form.into(), &Limits::default()) else { return Ok(()) };
-        form.check(&json!({ self.0.name: value }).into()).map(drop)
+        schema::check(Some(&form.into()), &json!({ self.0.name: value }).into())
     }
 }
 

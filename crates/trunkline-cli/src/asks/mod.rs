@@ -4,13 +4,14 @@ mod field;
 mod form;
 mod visit;
 
-use trunkline::schema::Schema;
-use trunkline::wire::Raw;
-use trunkline::{Answer, Ask, AskKind, Error, Limits, Outcome};
+use trunkline::endpoint::Principal;
+use trunkline::wire::{Raw, Request};
+use trunkline::{Answer, Ask, AskKind, Error, Outcome};
+use trunkline_gateway::Gateway;
 
-use crate::arguments;
 use crate::failure::Failure;
 use crate::terminal::{self, escape};
+use crate::{arguments, schema};
 
 /// The kinds that a person can answer. They are declared even with nobody at the terminal, so that
 /// a script learns what the question was.
@@ -32,55 +33,66 @@ impl Answers {
 /// Answers the asks of one call.
 #[derive(Clone)]
 pub(crate) struct Answerer {
-    /// Who asks, as the user named or reached it.
-    pub(crate) server: String,
+    pub(crate) asker: Asker,
     /// The content for every form.
     pub(crate) given: Option<Raw>,
 }
 
+/// Who asks, as the user named or reached it. What a server calls itself proves nothing.
+#[derive(Clone)]
+pub(crate) enum Asker {
+    Known(String),
+    /// Whichever server this gateway sends the request to.
+    Behind(Gateway, Box<Request>),
+}
+
 impl Answerer {
     pub(crate) async fn answer(self, ask: Ask) -> trunkline::Result<Answer> {
-        match (ask.kind(), &self.given) {
-            (AskKind::Form, Some(content)) => match check(&ask, content) {
-                Ok(()) => Ok(Answer::form(content.clone())),
-                Err(fault) => Err(self.still_open(ask, format!("--answer doesn't fit: {fault}"))),
+        let server = self.asker.name().await;
+        let help = match (ask.kind(), self.given) {
+            (AskKind::Form, Some(content)) => match schema::check(ask.schema(), &content) {
+                Ok(()) => return Ok(Answer::form(content)),
+                Err(fault) => format!("--answer doesn't fit: {fault}"),
             },
             _ if terminal::is_attended() => {
-                tokio::task::spawn_blocking(move || self.converse(&ask))
-                    .await
-                    .map_err(|_| Error::new(Outcome::Cancelled, "the question was abandoned"))
+                let answer = tokio::task::spawn_blocking(move || converse(&server, &ask)).await;
+                return answer
+                    .map_err(|_| Error::new(Outcome::Cancelled, "the question was abandoned"));
             }
             (AskKind::Form, None) => {
-                let help =
-                    format!("run this in a terminal, or add --answer {}", form::example(&ask));
-                Err(self.still_open(ask, help))
+                format!("run this in a terminal, or add --answer {}", form::example(&ask))
             }
-            _ => Err(self.still_open(ask, "run this in a terminal, to agree to the visit".into())),
-        }
-    }
-
-    fn converse(&self, ask: &Ask) -> Answer {
-        let message = ask.message().trim_end().replace('\n', "\n  | ");
-        terminal::note(&format!("{} asks:\n  | {message}", escape::line(&self.server)));
-        terminal::note("Ctrl-D declines, and Ctrl-C cancels the call.");
-        let answer = if ask.kind() == AskKind::Url { visit::agree(ask) } else { form::fill(ask) };
-        answer.unwrap_or_else(Answer::decline)
-    }
-
-    fn still_open(&self, ask: Ask, help: String) -> Error {
-        let message = format!("{} asks: {}", self.server, ask.message());
-        let mut error = Error::new(Outcome::InputRequired, message);
+            _ => "run this in a terminal, to agree to the visit".to_owned(),
+        };
+        let mut open =
+            Error::new(Outcome::InputRequired, format!("{server} asks: {}", ask.message()));
         if let Some(url) = ask.params().text("url") {
-            error = error.with_detail("url", escape::line(&url));
+            open = open.with_detail("url", escape::line(&url));
         }
-        error.with_detail("help", help).with_data(ask)
+        Err(open.with_detail("help", help).with_data(ask))
     }
 }
 
-/// A form whose schema is unusable is left for its server to judge.
-fn check(ask: &Ask, content: &Raw) -> trunkline::Result<()> {
-    let schema = ask.schema().and_then(|schema| Schema::compile(schema, &Limits::default()).ok());
-    schema.map_or(Ok(()), |schema| schema.check(content).map(drop))
+impl Asker {
+    async fn name(self) -> String {
+        match self {
+            Self::Known(name) => name,
+            Self::Behind(gateway, request) => {
+                match gateway.server_for(*request, &Principal::local()).await {
+                    Some(name) => format!("server {name:?}"),
+                    None => "a server of the configuration".to_owned(),
+                }
+            }
+        }
+    }
+}
+
+fn converse(server: &str, ask: &Ask) -> Answer {
+    let message = ask.message().trim_end().replace('\n', "\n  | ");
+    terminal::note(&format!("{server} asks:\n  | {message}"));
+    terminal::note("Ctrl-D declines, and Ctrl-C cancels the call.");
+    let answer = if ask.kind() == AskKind::Url { visit::agree(ask) } else { form::fill(ask) };
+    answer.unwrap_or_else(Answer::decline)
 }
 
 /// Asks until the user picks one of `choices`, by its first letter or in full.

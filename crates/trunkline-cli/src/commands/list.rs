@@ -1,11 +1,12 @@
 //! `trunkline list`: what a server offers, each item written as it would be asked for.
 
+use serde_json::Value;
 use trunkline::model;
 use trunkline::wire::{Object, Raw};
 
 use crate::failure::Failure;
 use crate::report::Format;
-use crate::schema;
+use crate::schema::{self, Property};
 use crate::session::Session;
 use crate::settings::State;
 use crate::target::Target;
@@ -13,6 +14,7 @@ use crate::terminal::{self, escape};
 
 /// Characters of a description. Some run to pages, and `--json` has them whole.
 const LONGEST_SUMMARY: usize = 160;
+const LONGEST_CHOICES: usize = 50;
 
 /// List a server's tools, resources or prompts
 #[derive(clap::Args)]
@@ -76,7 +78,7 @@ fn entry(list: model::List, item: &Object) -> String {
         model::List::Tools => words.extend(tool_arguments(item)),
         model::List::Prompts => {
             words.extend(item.objects("arguments").iter().map(|it: &Object| {
-                argument(&it.text("name").unwrap_or_default(), "string", it.is_true("required"))
+                argument(&it.text("name").unwrap_or_default(), "STRING", it.is_true("required"))
             }))
         }
         model::List::Resources | model::List::Templates => {}
@@ -90,11 +92,25 @@ fn entry(list: model::List, item: &Object) -> String {
 
 fn tool_arguments(tool: &Object) -> Vec<String> {
     let schema = schema::decode(tool.get("inputSchema"));
-    schema::properties(&schema).map(|it| argument(it.name, it.kind(), it.is_required)).collect()
+    schema::properties(&schema)
+        .map(|it| argument(it.name, &placeholder(&it), it.is_required))
+        .collect()
 }
 
-fn argument(name: &str, kind: &str, is_required: bool) -> String {
-    let argument = format!("{name}={}", kind.to_uppercase());
+/// The choices where there are few, and otherwise the type.
+fn placeholder(property: &Property) -> String {
+    let choices: Vec<_> =
+        schema::items(&property.schema["enum"]).filter_map(Value::as_str).collect();
+    let choices = choices.join("|");
+    if (1..=LONGEST_CHOICES).contains(&choices.len()) {
+        choices
+    } else {
+        property.kind().to_uppercase()
+    }
+}
+
+fn argument(name: &str, placeholder: &str, is_required: bool) -> String {
+    let argument = format!("{name}={placeholder}");
     if is_required { argument } else { format!("[{argument}]") }
 }
 

@@ -32,10 +32,9 @@ pub(crate) struct Prompt {
 impl Prompt {
     pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
         let arguments = Pairs::parse(&self.pairs)?.to_object(|_, text| text.into());
-        let plan = self.target.plan(state)?.for_name(&self.name).answering(&self.answers)?;
-        let get = async |session: &Session| {
-            session.send(Request::get_prompt(&self.name, arguments)).await
-        };
+        let request = Request::get_prompt(&self.name, arguments);
+        let plan = self.target.plan(state)?.sending(request.clone(), &self.answers)?;
+        let get = async |session: &Session| session.send(request).await;
         self.format.outcome(plan.run(get).await?, text)
     }
 }

@@ -26,8 +26,9 @@ pub(crate) struct Read {
 
 impl Read {
     pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
-        let plan = self.target.plan(state)?.answering(&self.answers)?;
-        let read = async |session: &Session| session.send(Request::read_resource(&self.uri)).await;
+        let request = Request::read_resource(&self.uri);
+        let plan = self.target.plan(state)?.sending(request.clone(), &self.answers)?;
+        let read = async |session: &Session| session.send(request).await;
         self.format.outcome(plan.run(read).await?, text)
     }
 }

@@ -62,6 +62,6 @@ impl<S: Subscriber> Layer<S> for Log {
             };
         });
         // Only an entry starts at the margin, whatever a server put in its text.
-        super::note(&entry.replace('\n', "\n  "));
+        super::note(&entry.replace("\n  ", "\n").replace('\n', "\n  "));
     }
 }

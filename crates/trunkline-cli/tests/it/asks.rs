@@ -72,6 +72,18 @@ fn the_terminal_names_the_server_that_asks() {
 }
 
 #[test]
+fn of_servers_with_one_prefix_the_one_that_has_the_tool_is_named() {
+    let home = Home::new();
+    Script::asking(&form(&json!({}), &[])).save(&home, "server");
+    let servers = "[servers.demo]\ncommand = 'trunkline'\nargs = ['sample', 'demo']\nprefix = ''\n\
+                   [servers.curious]\ncommand = 'sh'\nargs = ['server']\nprefix = ''";
+    home.write("trunkline.toml", servers);
+    let open =
+        home.run("trunkline call work --json --config trunkline.toml").outcome("input_required", 1);
+    assert_eq!(open["error"], "server \"curious\" asks: Tell me more");
+}
+
+#[test]
 fn a_form_takes_every_kind_of_field_and_can_be_edited() {
     let home = Home::new();
     let titled =

@@ -43,8 +43,7 @@ fn lists_are_under_the_protocols_own_keys() {
 #[test]
 fn a_list_shows_how_to_call_each_tool() {
     let home = Home::new();
-    let properties =
-        json!({ "path": { "type": "string" }, "depth": { "type": ["null", "integer"] } });
+    let properties = json!({ "path": { "type": "string" }, "depth": { "type": ["null", "integer"] }, "order": { "enum": ["up", "down"] } });
     Script::new(":")
         .with_tool("description", json!("Walks a tree.\nAnd much more."))
         .with_tool(
@@ -54,7 +53,10 @@ fn a_list_shows_how_to_call_each_tool() {
         .save(&home, "server");
 
     let listed = home.run("trunkline list -- sh server").exits(0);
-    assert_eq!(listed.stdout, "work path=STRING [depth=INTEGER]\n    Walks a tree. …\n");
+    assert_eq!(
+        listed.stdout,
+        "work path=STRING [depth=INTEGER] [order=up|down]\n    Walks a tree. …\n"
+    );
     let none = home.run("trunkline list prompts -- sh server").exits(0);
     assert_eq!((&*none.stdout, &*none.stderr), ("", "There are no prompts.\n"));
 }

@@ -41,6 +41,46 @@ fn a_tool_that_failed_keeps_its_result() {
 }
 
 #[test]
+fn a_refusal_that_is_sent_as_a_failed_tool_is_recognised() {
+    let cases = [
+        ("work n=x", "Input validation error: expected number", "invalid_arguments", 1),
+        ("work", "1 validation error for workArguments", "invalid_arguments", 1),
+        ("work n=1", "Validation of the order failed", "tool_failed", 1),
+        ("work n=x", "The disk is full", "tool_failed", 1),
+        ("wrok", "MCP error -32602: Tool wrok not found", "unknown_tool", 3),
+        ("unlisted", "File not found", "tool_failed", 1),
+    ];
+    let schema =
+        json!({ "type": "object", "properties": { "n": { "type": "number" } }, "required": ["n"] });
+    for (call, text, outcome, status) in cases {
+        let home = Home::new();
+        let result = json!({ "content": [{ "type": "text", "text": text }], "isError": true });
+        Script::replying(&result).with_tool("inputSchema", schema.clone()).save(&home, "server");
+        let report = home
+            .run(&format!("trunkline call {call} --json -- sh server"))
+            .outcome(outcome, status);
+        assert_eq!(report["error"], text);
+    }
+}
+
+#[test]
+fn a_near_miss_gets_the_tools_name() {
+    let home = Home::new();
+    home.configure(&[("demo", "trunkline sample demo")]);
+    for (name, help) in
+        [("add", Some("demo__add")), ("demo__ehco", Some("demo__echo")), ("subtract", None)]
+    {
+        let report = home
+            .run(&format!("trunkline call {name} --json --config trunkline.toml"))
+            .outcome("unknown_tool", 3);
+        assert_eq!(
+            report["details"]["help"],
+            json!(help.map(|it| format!("did you mean {it:?}?")))
+        );
+    }
+}
+
+#[test]
 fn no_failure_is_retried() {
     let failures = [
         (r#"refuse '{"code":-32602,"message":"Unknown tool: work"}'"#, "unknown_tool", 3),

@@ -25,7 +25,7 @@ const INTERPRETED: [&str; 6] = [
 
 /// A request that has found its server. Only [`Catalog::resolve`] makes one.
 pub(crate) struct Route {
-    pub(super) server: Arc<Upstream>,
+    pub(crate) server: Arc<Upstream>,
     /// In the server's own names.
     pub(super) request: Request,
     pub(super) subject: Subject,

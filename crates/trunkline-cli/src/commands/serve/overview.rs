@@ -27,7 +27,7 @@ pub(super) async fn follow(gateway: &Gateway, instructions: Option<String>) -> I
         change = gateway.next_change();
         let earlier = std::mem::replace(&mut servers, gateway.servers());
         for (now, before) in servers.iter().zip(&earlier) {
-            log_change(now, &before.state);
+            log_change(before, now);
         }
         let earlier = std::mem::replace(&mut warnings, gateway.warnings());
         for warning in warnings.iter().filter(|warning| !earlier.contains(warning)) {
@@ -37,7 +37,7 @@ pub(super) async fn follow(gateway: &Gateway, instructions: Option<String>) -> I
 }
 
 fn table(gateway: &Gateway, servers: &[ServerStatus]) -> String {
-    let served = servers.iter().map(|server| (&server.name, summary(&server.state)));
+    let served = servers.iter().map(|server| (&server.name, summary(server)));
     let skipped =
         gateway.config().skipped.iter().map(|it| (&it.name, format!("skipped: {}", it.reason)));
     let rows: Vec<_> =
@@ -46,21 +46,24 @@ fn table(gateway: &Gateway, servers: &[ServerStatus]) -> String {
     rows.iter().map(|(name, state)| format!("  {name:width$}  {}\n", escape::line(state))).collect()
 }
 
-fn summary(state: &ServerState) -> String {
+fn summary(ServerStatus { name, state, .. }: &ServerStatus) -> String {
     match state {
         ServerState::Ready { era, version, tools } => {
             let era = if *era == Era::Legacy { "legacy" } else { "modern" };
             format!("ready, {era} ({version}), {tools} tool{}", if *tools == 1 { "" } else { "s" })
         }
-        ServerState::Down(error) => format!("down: {error}"),
+        ServerState::Down(error) => {
+            let cause = error.message().strip_prefix(&format!("server {name:?} "));
+            format!("down: {}", cause.unwrap_or(error.message()))
+        }
         ServerState::Starting => "starting".to_owned(),
     }
 }
 
 /// The gateway itself logs a server that goes down, and its return.
-fn log_change(ServerStatus { name, state, .. }: &ServerStatus, before: &ServerState) {
-    let is_down = |state: &ServerState| matches!(state, ServerState::Down(_));
-    if !is_down(before) && !is_down(state) && summary(before) != summary(state) {
-        tracing::info!("server {name:?} is {}", summary(state));
+fn log_change(before: &ServerStatus, now: &ServerStatus) {
+    let is_down = |server: &ServerStatus| matches!(server.state, ServerState::Down(_));
+    if !is_down(before) && !is_down(now) && summary(before) != summary(now) {
+        tracing::info!("server {:?} is {}", now.name, summary(now));
     }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::{env, io};
 
 use serde_json::{Value, json};
-use trunkline_gateway::config::{Config, Transport};
+use trunkline_gateway::config::{Config, ServerConfig, Transport};
 
 use crate::settings::State;
 use crate::terminal::escape;
@@ -16,7 +16,7 @@ const NAME: &str = "trunkline";
 pub(super) struct Launch {
     program: String,
     args: Vec<String>,
-    /// A desktop client lacks the shell's `PATH`, which the gateway needs to find `npx` or `uvx`.
+    /// A desktop client lacks the shell's `PATH`, where servers find `npx`, `uvx` or `node`.
     search_path: Option<String>,
     is_from_a_clients_file: bool,
 }
@@ -32,9 +32,9 @@ impl Launch {
         if state.is_chosen() {
             args.extend(["--state".into(), text(&state.directory()?)]);
         }
-        let searches = config.servers.iter().any(|server| {
-            matches!(&server.transport, Transport::Stdio { command, .. } if Path::new(command).is_relative())
-        });
+        let is_program =
+            |server: &ServerConfig| matches!(server.transport, Transport::Stdio { .. });
+        let searches = config.path.is_some() && config.servers.iter().any(is_program);
         let is_clients = |path: &Path| {
             path.extension().is_some_and(|it| it == "json") || path.ends_with(".codex/config.toml")
         };

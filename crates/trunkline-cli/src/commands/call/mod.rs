@@ -1,8 +1,10 @@
 //! `trunkline call`: runs one tool.
 
+mod diagnosis;
+
 use trunkline::model::{Content, List, Tool};
 use trunkline::schema::typed_argument;
-use trunkline::wire::{Object, Raw};
+use trunkline::wire::{Object, Raw, Request};
 use trunkline::{Outcome, Result};
 
 use crate::arguments::{self, Pairs};
@@ -38,31 +40,45 @@ impl Call {
     pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
         let pairs = Pairs::parse(&self.pairs)?;
         let exact = self.args.map(|text| arguments::json_object("--args", &text)).transpose()?;
-        let plan = self.target.plan(state)?.for_name(&self.name).answering(&self.answers)?;
-        let call = async |session: &Session| {
-            let arguments = match exact {
-                Some(arguments) => arguments,
-                None => typed(session, &self.name, &pairs).await?,
-            };
-            session.call(&self.name, arguments).await
-        };
-        self.format.outcome(plan.run(call).await?, text)
+        let plan = self
+            .target
+            .plan(state)?
+            .sending(Request::call_tool(&self.name, Object::new()), &self.answers)?;
+        let work = async |session: &Session| call(session, &self.name, &pairs, exact).await;
+        self.format.outcome(plan.run(work).await?, text)
     }
 }
 
 /// A tool that isn't listed is still called: whether it exists is for the server to say.
-async fn typed(session: &Session, name: &str, pairs: &Pairs<'_>) -> Result<Raw> {
-    if pairs.is_empty() {
-        return Ok(Object::new().into());
+async fn call(
+    session: &Session,
+    name: &str,
+    pairs: &Pairs<'_>,
+    exact: Option<Raw>,
+) -> Result<Object> {
+    let listed = if pairs.is_empty() { None } else { Some(tools(session).await?) };
+    let tool = listed.iter().flatten().find(|tool| tool.name() == name);
+    let schema = schema::decode(tool.and_then(Tool::input_schema));
+    let arguments = exact
+        .unwrap_or_else(|| pairs.to_object(|key, text| typed_argument(&schema, key, text)).into());
+    match session.call(name, &arguments).await {
+        Err(error) if diagnosis::may_improve(&error) => {
+            let listed = match listed {
+                Some(listed) => listed,
+                None => tools(session).await.unwrap_or_default(),
+            };
+            Err(diagnosis::improve(error, name, &arguments, &listed))
+        }
+        result => result,
     }
-    let tools = match session.list(List::Tools).await {
-        Err(error) if error.outcome() == Outcome::Protocol => Vec::new(),
-        listed => listed?,
-    };
-    let tool =
-        tools.iter().filter_map(Raw::object).map(Tool::from).find(|tool| tool.name() == name);
-    let schema = schema::decode(tool.as_ref().and_then(Tool::input_schema));
-    Ok(pairs.to_object(|key, text| typed_argument(&schema, key, text)).into())
+}
+
+/// A server whose list is broken may still take calls.
+async fn tools(session: &Session) -> Result<Vec<Tool>> {
+    match session.list(List::Tools).await {
+        Err(error) if error.outcome() == Outcome::Protocol => Ok(Vec::new()),
+        listed => Ok(listed?.iter().filter_map(Raw::object).map(Tool::from).collect()),
+    }
 }
 
 fn text(result: &Object) -> String {
