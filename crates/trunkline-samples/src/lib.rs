@@ -14,4 +14,8 @@ pub use demo::demo;
 pub use desk::desk;
 pub use workshops::{Fault, workshops};
 
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+struct ReadmeExample;
+
 const VERSION: &str = env!("CARGO_PKG_VERSION");
