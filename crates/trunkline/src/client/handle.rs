@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use serde::Serialize;
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, Semaphore};
 
 use super::cache::{Cache, Items, Key};
 use super::calls::{Calls, Finished};
@@ -52,6 +52,8 @@ struct Shared {
     caches: bool,
     cache: Arc<Cache>,
     outputs: OutputSchemas,
+    /// Calls that find a schema unknown take turns, so that one list serves them all.
+    looking_up: Semaphore,
     watch: OnceCell<Option<Task>>,
 }
 
@@ -80,7 +82,14 @@ impl Client {
 
     pub(super) async fn start(calls: Calls, observers: Observers, caches: bool) -> Self {
         let (cache, outputs, watch) = Default::default();
-        let shared = Arc::new(Shared { calls: Arc::new(calls), caches, cache, outputs, watch });
+        let shared = Arc::new(Shared {
+            calls: Arc::new(calls),
+            caches,
+            cache,
+            outputs,
+            looking_up: Semaphore::new(1),
+            watch,
+        });
         let client = Self { shared, observers };
         if client.observers.everything.is_some() {
             client.watch_lists().await;
@@ -268,8 +277,12 @@ impl Client {
         if outputs.vouch_for(tool, value, cache.epoch()) {
             return Ok(());
         }
+        let _turn = self.shared.looking_up.acquire().await;
+        if outputs.vouch_for(tool, value, cache.epoch()) {
+            return Ok(());
+        }
         // The tool has run, so a list that fails must not cost the caller its result.
-        let Ok(tools) = self.list(List::Tools).await else { return Ok(()) };
+        let tools = self.list(List::Tools).await.unwrap_or_default();
         outputs.check(tool, value, &tools, cache.epoch(), &calls.limits)
     }
 }

@@ -122,8 +122,9 @@ fn declaring(mut types: Vec<&'static str>) -> Arc<Scripted> {
 async fn structured_output_is_held_to_the_schema_without_a_list_for_each_call() {
     let server = declaring(vec!["integer", "integer", "string"]);
     let client = server.client().await;
-    client.call("echo", json!({"value": 1})).await.unwrap();
-    client.call("echo", json!({"value": 2})).await.unwrap();
+    let echo = |value: u32| client.call("echo", Number { value });
+    tokio::try_join!(echo(0), echo(1)).unwrap();
+    echo(2).await.unwrap();
     assert_eq!(server.count(method::LIST_TOOLS), 1);
 
     let error = client.call("echo", json!({"value": "three"})).await.unwrap_err();
