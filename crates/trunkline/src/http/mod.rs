@@ -1,6 +1,6 @@
 //! Streamable HTTP, as a server and as a client.
 
-mod client;
+pub(crate) mod client;
 pub(crate) mod server;
 
 pub use client::Address;

@@ -12,6 +12,7 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use url::Url;
 
+use super::Zone;
 use super::agent::Agent;
 use super::link::HttpDialer;
 use crate::client::Target;
@@ -49,6 +50,7 @@ pub struct Address {
     pub(super) headers: HeaderMap,
     pub(super) proxy: Option<Url>,
     pub(super) roots: RootCertStore,
+    pub(super) nearest: Zone,
 }
 
 impl Address {
@@ -63,7 +65,13 @@ impl Address {
                 .insert(AUTHORIZATION, secret(AUTHORIZATION.as_str(), &format!("Basic {pair}"))?);
             let _has_a_host = url.set_username("").and(url.set_password(None));
         }
-        Ok(Self { url, headers, proxy: None, roots: RootCertStore::empty() })
+        Ok(Self {
+            url,
+            headers,
+            proxy: None,
+            roots: RootCertStore::empty(),
+            nearest: Zone::Loopback,
+        })
     }
 
     /// Sends this header with every request, in place of any earlier one of that name.
@@ -147,6 +155,10 @@ pub(super) fn show(url: &Url) -> String {
 /// Hosted servers put the user's key in the path.
 fn may_be_a_key(segment: &str) -> bool {
     segment.len() >= 16
+        && !matches!(
+            segment,
+            "oauth-protected-resource" | "oauth-authorization-server" | "openid-configuration"
+        )
 }
 
 fn parse(url: &str, what: &str) -> Result<Url> {

@@ -54,6 +54,11 @@ impl<'a> Outgoing<'a> {
         Self::new(Method::GET, "text/event-stream")
     }
 
+    #[cfg(feature = "auth")]
+    pub(super) fn get_json() -> Self {
+        Self::new(Method::GET, "application/json")
+    }
+
     pub(super) fn delete() -> Self {
         Self::new(Method::DELETE, "*/*")
     }
@@ -92,6 +97,11 @@ impl Agent {
 
     /// The response, whatever its status. Every request to the server passes here.
     pub(super) async fn send(&self, outgoing: &Outgoing<'_>) -> Result<Response<Body>> {
+        self.follow(outgoing).await
+    }
+
+    /// Sends a request as it is, to wherever in the origin it is redirected.
+    pub(super) async fn follow(&self, outgoing: &Outgoing<'_>) -> Result<Response<Body>> {
         let mut moved = None;
         for _ in 0..=MOST_REDIRECTS {
             let url = moved.as_ref().or(outgoing.url);

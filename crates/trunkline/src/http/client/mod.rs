@@ -6,11 +6,16 @@
 mod address;
 mod agent;
 mod events;
+#[cfg(feature = "auth")]
+#[allow(dead_code)]
+pub(crate) mod fetch;
 mod legacy;
 mod link;
 mod marks;
 mod pool;
 mod response;
 mod route;
+mod zone;
 
 pub use address::Address;
+pub(crate) use zone::Zone;

@@ -91,7 +91,7 @@ impl Agent {
         })
     }
 
-    async fn read(&self, mut body: Body) -> Result<Bytes> {
+    pub(super) async fn read(&self, mut body: Body) -> Result<Bytes> {
         let (limit, announced) = (self.limits.message_size, body.announced_length());
         // Most bodies come in one piece, which needs no copy.
         let (mut first, mut joined) = (Bytes::new(), Vec::new());

@@ -16,7 +16,8 @@ use tokio_rustls::TlsConnector;
 use tower_service::Service;
 use url::{Host, Url};
 
-use super::Address;
+use super::zone::Resolver;
+use super::{Address, Zone};
 use crate::endpoint::BoxFuture;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -50,7 +51,7 @@ pub(super) struct Route {
 /// Connects to a URI's host, with TLS if its scheme says so.
 #[derive(Clone)]
 struct Direct {
-    tcp: HttpConnector,
+    tcp: HttpConnector<Resolver>,
     /// Absent where no hop has TLS, which saves reading the system's roots.
     tls: Option<TlsConnector>,
 }
@@ -70,7 +71,9 @@ impl Route {
         if via.is_some_and(|via| !matches!(via.scheme_str(), Some("http" | "https"))) {
             return Err("a SOCKS proxy can't be used; set HTTPS_PROXY to an HTTP proxy, or name the host in NO_PROXY".into());
         }
-        let mut tcp = HttpConnector::new();
+        // A proxy is the operator's choice, and looks the origin's name up itself.
+        let nearest = if proxy.is_some() { Zone::Loopback } else { address.nearest };
+        let mut tcp = HttpConnector::new_with_resolver(Resolver(nearest));
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
         tcp.set_keepalive(Some(KEEPALIVE));
@@ -165,7 +168,7 @@ fn exempts_every_host() -> bool {
     exempt.is_ok_and(|hosts| hosts.split(',').any(|host| host.trim() == "*"))
 }
 
-fn is_loopback(url: &Url) -> bool {
+pub(super) fn is_loopback(url: &Url) -> bool {
     match url.host() {
         Some(Host::Ipv4(ip)) => ip.is_loopback(),
         Some(Host::Ipv6(ip)) => ip.is_loopback(),

@@ -1,0 +1,122 @@
+//! How far away a host is. A URL that a server names may lead no nearer to us than that server.
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::task::{Context, Poll};
+use std::{io, vec};
+
+use hyper_util::client::legacy::connect::dns::Name;
+use serde::{Deserialize, Serialize};
+use tower_service::Service;
+#[cfg(any(feature = "auth", test))]
+use url::{Host, Url};
+
+use crate::endpoint::BoxFuture;
+
+/// From the nearest to the farthest.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Zone {
+    #[default]
+    Loopback,
+    Private,
+    Public,
+}
+
+impl Zone {
+    /// The zone that a URL's host is in by its spelling alone.
+    #[cfg(any(feature = "auth", test))]
+    pub(crate) fn written_in(url: &Url) -> Option<Self> {
+        match url.host()? {
+            Host::Ipv4(ip) => Some(Self::of(ip.into())),
+            Host::Ipv6(ip) => Some(Self::of(ip.into())),
+            Host::Domain(name) => {
+                let last_label = name.trim_end_matches('.').rsplit('.').next();
+                (last_label == Some("localhost")).then_some(Self::Loopback)
+            }
+        }
+    }
+
+    pub(super) fn of(ip: IpAddr) -> Self {
+        match ip.to_canonical() {
+            IpAddr::V4(ip) => match ip.octets() {
+                [0 | 127, ..] => Self::Loopback,
+                // Carrier-grade NAT, the IETF's own, benchmarking, multicast and reserved.
+                [100, 64..128, ..] | [192, 0, 0, _] | [198, 18 | 19, ..] | [224..=255, ..] => {
+                    Self::Private
+                }
+                _ if ip.is_private() || ip.is_link_local() => Self::Private,
+                _ => Self::Public,
+            },
+            IpAddr::V6(ip) => match ip.segments() {
+                [0, 0, 0, 0, 0, 0, ..] => Self::Loopback,
+                // NAT64 and 6to4 stand for the IPv4 address within.
+                [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => {
+                    Self::of(Ipv4Addr::from_bits(u32::from(high) << 16 | u32::from(low)).into())
+                }
+                [0x2000..0x4000, ..] => Self::Public,
+                _ => Self::Private,
+            },
+        }
+    }
+}
+
+/// Looks names up, and leaves out addresses nearer than its zone. Since the connection is made to
+/// what it returns, a name can't pass the check as one address and be reached as another.
+#[derive(Clone)]
+pub(super) struct Resolver(pub(super) Zone);
+
+impl Service<Name> for Resolver {
+    type Response = vec::IntoIter<SocketAddr>;
+    type Error = io::Error;
+    type Future = BoxFuture<'static, io::Result<Self::Response>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, name: Name) -> Self::Future {
+        let nearest = self.0;
+        Box::pin(async move {
+            let found = tokio::net::lookup_host((name.as_str(), 0)).await?;
+            let allowed: Vec<_> = found.filter(|it| Zone::of(it.ip()) >= nearest).collect();
+            if allowed.is_empty() {
+                return Err(io::Error::other(
+                    "it has a loopback or private address, and the server that named it is farther away",
+                ));
+            }
+            Ok(allowed.into_iter())
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_spelling_of_a_near_host_is_near() {
+        let zones = [
+            (
+                Zone::Loopback,
+                "127.0.0.1 127.9.9.9 0.0.0.0 2130706433 0x7f.1 localhost a.localhost.",
+            ),
+            (Zone::Loopback, "[::1] [::] [::ffff:127.0.0.1] [64:ff9b::7f00:1] [2002:7f00:1::]"),
+            (Zone::Private, "10.0.0.1 172.16.0.1 192.168.1.1 169.254.0.1 100.64.0.1 224.0.0.1"),
+            (Zone::Private, "[fd00::1] [fe80::1] [::ffff:10.0.0.1] [64:ff9b::a00:1]"),
+            (Zone::Public, "203.0.113.7 172.32.0.1 [2001:db8::1] [64:ff9b::cb00:7107]"),
+        ];
+        for (zone, hosts) in zones {
+            for host in hosts.split(' ') {
+                let url = Url::parse(&format!("https://{host}/")).unwrap();
+                assert_eq!(Zone::written_in(&url), Some(zone), "{host}");
+            }
+        }
+    }
+
+    #[tokio::test]
+    async fn a_name_is_judged_by_the_address_that_it_has() {
+        let name = || "localhost".parse::<Name>().unwrap();
+        assert!(Resolver(Zone::Loopback).call(name()).await.is_ok());
+        assert!(Resolver(Zone::Private).call(name()).await.is_err());
+    }
+}
