@@ -9,11 +9,8 @@ use crate::upstream::Upstream;
 /// Model APIs take names of 64 characters. Claude Code and Codex put `mcp__trunkline__` first.
 const LONGEST_NAME: usize = 64 - "mcp__trunkline__".len();
 /// The most tools that each client takes, in all.
-const MOST_TOOLS: [(usize, &str); 3] = [
-    (40, "some versions of Cursor take 40"),
-    (100, "Windsurf 100"),
-    (128, "VS Code and OpenAI's API 128"),
-];
+const MOST_TOOLS: [(usize, &str); 2] =
+    [(40, "some versions of Cursor take 40"), (128, "VS Code takes 128")];
 const NAMES_SHOWN: usize = 3;
 
 pub(crate) fn about(catalog: &Catalog) -> Vec<String> {
@@ -42,9 +39,9 @@ fn count(tools: usize) -> Option<String> {
     let passed: Vec<_> = passed.map(|(_, client)| *client).collect();
     (!passed.is_empty()).then(|| {
         format!(
-            "the catalog has {tools} tools, and {}; set `enabled_tools` or `disabled_tools`, \
+            "the catalog has {tools} tools, but {}; set `enabled_tools` or `disabled_tools`, \
              or give such a client /mcp/NAME",
-            passed.join(", ")
+            passed.join(" and ")
         )
     })
 }

@@ -44,10 +44,13 @@ impl Route {
             Err(error) => return map_error(&server, &subject, naming, error),
         };
 
-        if reply.needs_input() {
+        // An extension, such as that for tasks, may carry asks in a complete result.
+        if reply.needs_input() || matches!(subject, Subject::Extension) {
             let asks = reply.asks()?;
             let allowed = capabilities.require(asks.iter().map(|(_, ask)| ask));
             allowed.map_err(|error| blame_setting(&server, error))?;
+        }
+        if reply.needs_input() {
             let carried = Carried { round: carried.round + 1, instance, state: None };
             wrap_state(&server, &request, caller.principal(), carried, &mut reply)?;
         } else if naming == Naming::Merged {

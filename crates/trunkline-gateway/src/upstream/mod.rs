@@ -247,7 +247,9 @@ impl Upstream {
     fn for_callers(&self, error: &Error) -> Error {
         let name = self.name();
         let is_revealing = error.details().any(|(label, _)| matches!(label, "command" | "url"));
-        if !is_revealing {
+        if error.code().is_some() {
+            return error.clone();
+        } else if !is_revealing {
             return Error::new(error.outcome(), error.message());
         }
         // The supervisor reports the loss of its own connection, but not that of a principal's.

@@ -121,8 +121,11 @@ impl Supervisor<'_> {
         let server = self.server;
         let is_news = !server.is_ready();
         if is_news {
-            List::ALL.into_iter().for_each(|list| server.invalidate(list));
+            server.invalidate(List::Tools);
             server.stock(List::Tools, connection).await;
+            for list in [List::Prompts, List::Resources, List::Templates] {
+                server.invalidate(list);
+            }
         }
         let before = server.discovery();
         server.publish(self.instance, Instance::Ready(connection.clone()));

@@ -2,6 +2,9 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod addresses;
+mod asks;
+mod catalog;
 mod config_clients;
 mod config_errors;
 mod config_imports;
@@ -9,4 +12,14 @@ mod config_machine;
 mod config_native;
 mod config_state;
 mod config_variables;
+mod fake;
 mod http;
+#[cfg(unix)]
+mod processes;
+mod properties;
+mod refreshing;
+mod resources;
+mod subscriptions;
+mod supervision;
+mod transparency;
+mod user;

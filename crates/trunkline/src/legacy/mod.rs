@@ -82,12 +82,11 @@ fn known(version: &str) -> Option<&'static str> {
     VERSIONS.into_iter().find(|known| *known == version)
 }
 
-/// Whether only the legacy revisions have this request.
+/// Whether only the legacy revisions have this request. Case is ignored, as a lax server would.
 pub fn was_removed(method: &str) -> bool {
-    matches!(
-        method,
-        INITIALIZE | PING | SET_LEVEL | SUBSCRIBE | UNSUBSCRIBE | "tasks/list" | "tasks/result"
-    )
+    [INITIALIZE, PING, SET_LEVEL, SUBSCRIBE, UNSUBSCRIBE, "tasks/list", "tasks/result"]
+        .iter()
+        .any(|removed| removed.eq_ignore_ascii_case(method))
 }
 
 /// `initialize` must not be cancelled, and a server that ignored the probe doesn't know its id.

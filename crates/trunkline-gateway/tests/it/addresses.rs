@@ -1,0 +1,161 @@
+//! Servers on HTTP.
+
+use std::net::{Ipv4Addr, SocketAddr};
+
+use serde_json::json;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use trunkline::model::{Capabilities, Change, Filter, List};
+use trunkline::wire::{Raw, Reply, Request, code, method};
+use trunkline::{Ask, Era, Error, Outcome};
+use trunkline_gateway::config::{ServerConfig, Transport};
+use trunkline_gateway::{Gateway, ServerState};
+
+use crate::config_machine::Machine;
+use crate::fake::{Fake, reply};
+use crate::user::{EVERY_ASK, User, is_down, is_ready, settled, start, until};
+
+fn any_port() -> SocketAddr {
+    (Ipv4Addr::LOCALHOST, 0).into()
+}
+
+fn at(url: String) -> ServerConfig {
+    ServerConfig::new("s", Transport::Http { urls: vec![url], headers: Vec::new() })
+}
+
+fn not_yet() -> Error {
+    Error::rpc(code::INTERNAL_ERROR, "not yet")
+}
+
+async fn until_answered_by_first(gateway: &Gateway) {
+    loop {
+        let change = gateway.next_change();
+        if User::of(gateway).call("s__t").await == "first got t" {
+            return;
+        }
+        change.await;
+    }
+}
+
+#[tokio::test]
+async fn a_call_goes_to_the_next_instance_when_one_cannot_be_reached() {
+    for era in [Era::Modern, Era::Legacy] {
+        let fakes = [Fake::new("first", &["t"]), Fake::new("second", &["t"])];
+        // With no subscription, only a request can show that an instance is gone.
+        fakes.iter().for_each(|fake| fake.script().capabilities = json!({ "tools": {} }));
+        fakes[0].script().refusals.insert(method::DISCOVER, not_yet());
+        let (first, second) =
+            (fakes[0].on_http(era, any_port()).await, fakes[1].on_http(era, any_port()).await);
+        let file = format!("[servers.s]\nurl = ['{}', '{}']", first.url(), second.url());
+        let gateway = start(Machine::new(&[]).load("trunkline.toml", file));
+        let user = User::of(&gateway);
+        assert_eq!(user.call("s__t").await, "second got t");
+        fakes[0].script().refusals.clear();
+        until_answered_by_first(&gateway).await;
+
+        first.stop().await;
+        assert_eq!(user.call("s__t").await, "second got t");
+        assert!(is_ready(&gateway.servers()[0].state));
+
+        let address = second.stop().await;
+        let (outcome, text) = user.try_call("s__t").await.unwrap();
+        assert_eq!(outcome, Outcome::Transport);
+        assert!(!text.contains(&address.port().to_string()), "{text}");
+        until(&gateway, is_down).await;
+    }
+}
+
+#[tokio::test]
+async fn a_retry_goes_to_the_instance_that_asked() {
+    let ask = Ask::form("Sure?", json!({ "type": "object", "properties": {} }));
+    let asking = Fake::new("second", &["t"]).answering(move |request, _| {
+        std::future::ready(Ok(match request.is_retry() {
+            false => Reply::input_required([("q", ask.clone())], Some("x")),
+            true => reply(r#"{"content":[],"by":"second"}"#),
+        }))
+    });
+    let first = Fake::new("first", &["t"]);
+    first.script().refusals.insert(method::DISCOVER, not_yet());
+    let listening = [
+        first.on_http(Era::Modern, any_port()).await,
+        asking.on_http(Era::Legacy, any_port()).await,
+    ];
+    let urls = listening.iter().map(|it| it.url()).collect();
+    let gateway =
+        settled([ServerConfig::new("s", Transport::Http { urls, headers: Vec::new() })]).await;
+    let user = User::of(&gateway).declaring(Capabilities::answering(&EVERY_ASK));
+    let mut request = Request::call_tool("s__t", json!({}));
+    let asked = user.send(request.clone()).await.unwrap();
+
+    first.script().refusals.clear();
+    until(&gateway, |state| matches!(state, ServerState::Ready { era: Era::Modern, .. })).await;
+    let answers =
+        json!({ asked.asks().unwrap().remove(0).0: { "action": "accept", "content": {} } });
+    request.params_mut().insert("inputResponses", Raw::from(answers));
+    request.params_mut().insert("requestState", asked.get("requestState").unwrap().clone());
+    assert_eq!(user.send(request).await.unwrap().text("by").unwrap(), "second");
+    assert_eq!(user.call("s__t").await, "first got t");
+}
+
+#[tokio::test]
+async fn a_server_that_comes_back_in_another_era_is_followed() {
+    let fake = Fake::new("s", &["old"]);
+    let listening = fake.on_http(Era::Modern, any_port()).await;
+    let gateway = settled([at(listening.url())]).await;
+    let user = User::of(&gateway);
+    let (mut listener, _) = user.listen(&Filter::lists()).await;
+
+    let address = listening.stop().await;
+    fake.set_tools(&["new"]);
+    let _again = fake.on_http(Era::Legacy, address).await;
+    until(&gateway, |state| matches!(state, ServerState::Ready { era: Era::Legacy, .. })).await;
+    assert_eq!(listener.next().await, Change::Tools);
+    assert_eq!(user.call("s__new").await, "s got new");
+}
+
+#[tokio::test]
+async fn mirrored_arguments_are_checked_at_the_gateway_and_written_again_for_the_server() {
+    let tools = r#"[{"name":"t","inputSchema":{"type":"object",
+        "properties":{"region":{"type":"string","x-mcp-header":"Region"}}}}]"#;
+    let fake = Fake::new("s", &[]).listing(List::Tools, tools);
+    let marks = Raw::parse(tools).unwrap().items().unwrap()[0].object().unwrap();
+    let marks = trunkline::schema::MirroredArguments::of(&marks.into()).unwrap();
+    let fake = fake.answering(move |request, _| {
+        std::future::ready(marks.check(&request).map(|()| reply("{}")))
+    });
+    let upstream = fake.on_http(Era::Modern, any_port()).await;
+    let gateway = settled([at(upstream.url())]).await;
+    let listener = trunkline::http::Listener::bind(any_port()).await.unwrap();
+    let address = listener.address();
+    tokio::spawn(
+        listener.serve_mcp(gateway.frontend(None).unwrap().into_http(), std::future::pending()),
+    );
+
+    let meta = json!({
+        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+        "io.modelcontextprotocol/clientCapabilities": {},
+    });
+    let params = json!({ "name": "s__t", "arguments": { "region": "west" }, "_meta": meta });
+    let body =
+        json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params }).to_string();
+    for (header, words) in [
+        ("Mcp-Param-Region: east", "-32020"),
+        ("X: y", "-32020"),
+        ("Mcp-Param-Region: west", "\"result\""),
+    ] {
+        let head = format!(
+            "POST /mcp HTTP/1.1\r\nHost: {address}\r\nConnection: close\r\nContent-Type: application/json\r\n\
+             Accept: application/json, text/event-stream\r\nMCP-Protocol-Version: 2026-07-28\r\n\
+             Mcp-Method: tools/call\r\nMcp-Name: s__t\r\n{header}\r\nContent-Length: {}\r\n\r\n",
+            body.len()
+        );
+        let (mut stream, mut response) =
+            (tokio::net::TcpStream::connect(address).await.unwrap(), String::new());
+        stream.write_all((head + &body).as_bytes()).await.unwrap();
+        stream.read_to_string(&mut response).await.unwrap();
+        assert!(response.contains(words), "{response}");
+    }
+    assert_eq!(fake.requests(method::CALL_TOOL).len(), 1);
+
+    let without_headers = Request::call_tool("s__t", json!({ "region": "zürich" }));
+    assert!(User::of(&gateway).send(without_headers).await.unwrap().is_complete());
+}

@@ -1,0 +1,150 @@
+//! Servers that are child processes. Each is a shell script.
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tracing::field::Field;
+use tracing::span;
+use trunkline::Outcome;
+use trunkline_gateway::{Gateway, PARENT_VARIABLE, ServerState};
+
+use crate::config_machine::{Machine, assert_says};
+use crate::user::{User, is_down, start, until};
+
+/// A modern server with one tool, which makes it exit.
+const SERVER: &str = r#"
+while read -r line; do
+  id=${line#*\"id\":}; id=${id%%,*}
+  case $line in
+    *server/discover*) result='"supportedVersions":["2026-07-28"],"capabilities":{"tools":{}}' ;;
+    *tools/list*) result='"tools":[{"name":"crash","inputSchema":{"type":"object"}}]' ;;
+    *) echo "last words" >&2; exit 42 ;;
+  esac
+  echo "{\"jsonrpc\":\"2.0\",\"id\":$id,\"result\":{$result}}"
+done
+"#;
+
+fn run(machine: &Machine, script: &str, settings: &str) -> Gateway {
+    machine.write("server.sh", script);
+    let file = format!("[servers.s]\ncommand = 'sh'\nera = 'modern'\n{settings}");
+    start(machine.load("trunkline.toml", file))
+}
+
+/// Collects what an operator sees by default.
+#[derive(Clone, Default)]
+struct Log(Arc<Mutex<String>>);
+
+impl tracing::Subscriber for Log {
+    fn enabled(&self, metadata: &tracing::Metadata<'_>) -> bool {
+        *metadata.level() <= tracing::Level::INFO
+    }
+
+    fn event(&self, event: &tracing::Event<'_>) {
+        event.record(&mut |_: &Field, value: &dyn std::fmt::Debug| {
+            writeln!(self.0.lock(), "{value:?}").unwrap()
+        });
+    }
+
+    fn new_span(&self, _: &span::Attributes<'_>) -> span::Id {
+        span::Id::from_u64(1)
+    }
+
+    fn record(&self, _: &span::Id, _: &span::Record<'_>) {}
+    fn record_follows_from(&self, _: &span::Id, _: &span::Id) {}
+    fn enter(&self, _: &span::Id) {}
+    fn exit(&self, _: &span::Id) {}
+}
+
+#[tokio::test]
+async fn the_log_says_how_a_server_died_and_the_caller_is_not_told() {
+    // For the whole binary: a subscriber of one thread misses call sites that another saw first.
+    let log = Log::default();
+    tracing::subscriber::set_global_default(log.clone()).unwrap();
+    let machine = Machine::new(&[]);
+    let gateway = run(&machine, SERVER, "args = ['server.sh']");
+
+    let (outcome, text) = User::of(&gateway).try_call("s__crash").await.unwrap();
+    assert_eq!(outcome, Outcome::OutcomeUnknown);
+    for private in ["42", "server.sh", "last words"] {
+        assert!(!text.contains(private), "{text}");
+    }
+    assert_says(log.0.lock(), &["exited with status 42", "sh server.sh", "last words"]);
+    gateway.shutdown().await;
+}
+
+#[tokio::test]
+async fn a_missing_command_is_named_to_the_operator_alone() {
+    let machine = Machine::new(&[]);
+    let gateway =
+        start(machine.load("trunkline.toml", "[servers.s]\ncommand = './absent-program'"));
+
+    assert_says(format!("{:?}", until(&gateway, is_down).await), &["absent-program", "not found"]);
+    let (outcome, text) = User::of(&gateway).try_call("s__t").await.unwrap();
+    assert_eq!(outcome, Outcome::Transport);
+    assert!(!text.contains("absent-program"), "{text}");
+}
+
+#[tokio::test]
+async fn secrets_stay_out_of_the_report_even_if_the_server_prints_them() {
+    let machine = Machine::new(&[("ONE", "expanded-secret"), ("TWO", "pin")]);
+    let settings = "args = ['server.sh', '--login=${ONE}', '${TWO}', '--api-key', 'literal-secret',
+        'postgres://me:url-secret@db/main', 'Authorization: Bearer header-secret', '--port', '80']
+        env = { TOKEN = 'variable-secret' }";
+    let script = r#"printf '\033[2J%s\n' "${1#*=} $4 $5 $6 $TOKEN" >&2; exit 1"#;
+    let gateway = run(&machine, script, settings);
+
+    let ServerState::Down(error) = until(&gateway, is_down).await else { unreachable!() };
+    let report = format!("{error:#} {:?}", gateway.config());
+    assert!(
+        !report.contains("-secret") && !report.contains(" pin ") && !report.contains('\x1b'),
+        "{report}"
+    );
+    let command = "sh server.sh --login=${ONE} ${TWO} --api-key *** postgres://db/*** Authorization:*** --port 80";
+    assert_says(report, &[command, "${TOKEN}"]);
+    gateway.shutdown().await;
+}
+
+#[tokio::test]
+async fn a_child_gets_the_base_variables_and_the_rest_only_if_it_inherits() {
+    for inherits in [false, true] {
+        let machine = Machine::new(&[]);
+        let settings =
+            format!("args = ['server.sh']\nenv = {{ OWN = 'x' }}\ninherit_env = {inherits}");
+        let gateway = run(&machine, &format!("env > variables{SERVER}"), &settings);
+        gateway.settled().await;
+        gateway.shutdown().await;
+
+        let variables =
+            format!("\n{}", std::fs::read_to_string(machine.path("variables")).unwrap());
+        let parent = format!("\n{PARENT_VARIABLE}={}\n", machine.text_path("trunkline.toml"));
+        let path = format!("\nPATH={}\n", std::env::var("PATH").unwrap());
+        assert_says(&variables, &["\nOWN=x\n", &parent, &path]);
+        // Cargo sets this for a test.
+        assert_eq!(variables.contains("\nCARGO_PKG_NAME="), inherits);
+    }
+}
+
+#[tokio::test]
+async fn shutting_down_leaves_no_process_whether_it_was_ready_or_not() {
+    for rest in [SERVER, "\nexec sleep 600"] {
+        let machine = Machine::new(&[]);
+        let pipe = machine.path("alive");
+        assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+        // The pipe ends when the last process that holds it is gone.
+        let script = format!("exec 3> alive; echo $$ >&3; sleep 600 &{rest}");
+        let gateway = run(&machine, &script, "args = ['server.sh']");
+        let opened = tokio::task::spawn_blocking(move || {
+            let mut lines = std::io::BufRead::lines(std::io::BufReader::new(
+                std::fs::File::open(pipe).unwrap(),
+            ));
+            (lines.next().unwrap().unwrap(), lines)
+        });
+        let (id, mut lines) = opened.await.unwrap();
+
+        gateway.shutdown().await;
+        let probe = std::process::Command::new("sh").args(["-c", "kill -0 $0", &id]).output();
+        assert!(!probe.unwrap().status.success(), "the server is still there");
+        assert!(lines.next().is_none());
+    }
+}

@@ -1,0 +1,206 @@
+//! A gateway's clients: one that calls its endpoints, and one that writes lines to it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, DuplexStream};
+use trunkline::endpoint::{Call, Caller, Endpoint, Event, Principal};
+use trunkline::model::{Capabilities, Change, Filter, List, ToolOutput};
+use trunkline::wire::{Object, Raw, Reply, Request};
+use trunkline::{AskKind, Outcome, Result, Sealer};
+use trunkline_gateway::config::{Config, ServerConfig};
+use trunkline_gateway::{Gateway, ServerState};
+
+pub(crate) const EVERY_ASK: [AskKind; 4] =
+    [AskKind::Form, AskKind::Url, AskKind::Sampling, AskKind::Roots];
+
+pub(crate) fn configure(servers: impl IntoIterator<Item = ServerConfig>) -> Config {
+    let mut config = Config::default();
+    config.servers.extend(servers);
+    config
+}
+
+pub(crate) fn start(config: Config) -> Gateway {
+    Gateway::start(config, Sealer::random().unwrap())
+}
+
+pub(crate) async fn settled(servers: impl IntoIterator<Item = ServerConfig>) -> Gateway {
+    let gateway = start(configure(servers));
+    gateway.settled().await;
+    gateway
+}
+
+/// Waits until the first server is in a state that `holds`.
+pub(crate) async fn until(gateway: &Gateway, holds: impl Fn(&ServerState) -> bool) -> ServerState {
+    loop {
+        let change = gateway.next_change();
+        let state = gateway.servers().remove(0).state;
+        if holds(&state) {
+            return state;
+        }
+        change.await;
+    }
+}
+
+pub(crate) fn is_ready(state: &ServerState) -> bool {
+    matches!(state, ServerState::Ready { .. })
+}
+
+pub(crate) fn is_down(state: &ServerState) -> bool {
+    matches!(state, ServerState::Down(_))
+}
+
+/// On the paused clock.
+pub(crate) async fn pass(millis: u64) {
+    tokio::time::sleep(Duration::from_millis(millis)).await;
+}
+
+pub(crate) fn value(object: &Object) -> Value {
+    Raw::from(object).decode().unwrap()
+}
+
+pub(crate) fn request(method: &str, params: Value) -> Request {
+    Request::new(method, Raw::from(params).object().unwrap())
+}
+
+#[derive(Clone)]
+pub(crate) struct User {
+    endpoint: Arc<dyn Endpoint>,
+    principal: Principal,
+    capabilities: Capabilities,
+}
+
+impl User {
+    pub(crate) fn of(gateway: &Gateway) -> Self {
+        Self::at(gateway, None)
+    }
+
+    pub(crate) fn at(gateway: &Gateway, server: Option<&str>) -> Self {
+        let (principal, capabilities) = Default::default();
+        Self { endpoint: gateway.endpoint(server).unwrap(), principal, capabilities }
+    }
+
+    pub(crate) fn named(&self, name: &str) -> Self {
+        Self { principal: Principal::new(name, []), ..self.clone() }
+    }
+
+    pub(crate) fn declaring(&self, capabilities: Capabilities) -> Self {
+        Self { capabilities, ..self.clone() }
+    }
+
+    pub(crate) async fn send(&self, mut request: Request) -> Result<Reply> {
+        request.set_capabilities(self.capabilities.clone());
+        self.endpoint.call(request, Caller::new(self.principal.clone())).await
+    }
+
+    pub(crate) async fn result(&self, method: &str, params: Value) -> Value {
+        value(&self.send(request(method, params)).await.unwrap())
+    }
+
+    pub(crate) async fn names(&self, list: List) -> Vec<String> {
+        let listed = self.send(request(list.method(), json!({}))).await.unwrap();
+        let items = listed.objects::<Object>(list.key());
+        items.iter().map(|item| item.text(list.identifier()).unwrap().into()).collect()
+    }
+
+    pub(crate) async fn tools(&self) -> Vec<String> {
+        self.names(List::Tools).await
+    }
+
+    pub(crate) async fn try_call(&self, tool: &str) -> Result<(Outcome, String)> {
+        let reply = self.send(Request::call_tool(tool, json!({}))).await?;
+        let output = ToolOutput::from(Object::from(reply));
+        Ok((output.outcome(), output.text()))
+    }
+
+    /// The text of a call that must succeed.
+    pub(crate) async fn call(&self, tool: &str) -> String {
+        let (outcome, text) = self.try_call(tool).await.unwrap();
+        assert_eq!(outcome, Outcome::Ok, "{text}");
+        text
+    }
+
+    pub(crate) fn begin(&self, request: Request) -> Call {
+        Call::new(self.endpoint.clone(), request, self.principal.clone())
+    }
+
+    /// Also returns what was acknowledged.
+    pub(crate) async fn listen(&self, filter: &Filter) -> (Listener, Filter) {
+        let mut call = self.begin(filter.request());
+        let agreed = Filter::of(call.acknowledgement().await.unwrap().params()).unwrap();
+        (Listener(call), agreed)
+    }
+}
+
+pub(crate) struct Listener(pub(crate) Call);
+
+impl Listener {
+    pub(crate) async fn next(&mut self) -> Change {
+        match self.0.next().await {
+            Event::Notification(notification) => Change::of(&notification).unwrap(),
+            Event::Done(result) => panic!("the subscription ended with {result:?}"),
+        }
+    }
+
+    /// All that arrives in the next minute of the paused clock.
+    pub(crate) async fn heard(&mut self) -> Vec<Change> {
+        let mut changes = Vec::new();
+        let hearing = async {
+            loop {
+                changes.push(self.next().await);
+            }
+        };
+        let _over = tokio::time::timeout(Duration::from_secs(60), hearing).await;
+        changes
+    }
+}
+
+/// A client on the gateway's stdio.
+pub(crate) struct Wire {
+    stream: BufReader<DuplexStream>,
+}
+
+impl Wire {
+    pub(crate) fn to(gateway: &Gateway, server: Option<&str>) -> Self {
+        let (ours, theirs) = tokio::io::duplex(1 << 16);
+        let (input, output) = tokio::io::split(theirs);
+        tokio::spawn(gateway.frontend(server).unwrap().serve_streams(
+            input,
+            output,
+            Principal::local(),
+        ));
+        Self { stream: BufReader::new(ours) }
+    }
+
+    /// Opens a session of revision 2025-11-25.
+    pub(crate) async fn initialize(&mut self, capabilities: Value) -> Value {
+        let info = json!({ "name": "test", "version": "1" });
+        let params = json!({ "protocolVersion": "2025-11-25", "capabilities": capabilities, "clientInfo": info });
+        self.write(json!({ "id": 0, "method": "initialize", "params": params })).await;
+        let greeting = self.read().await["result"].take();
+        self.write(json!({ "method": "notifications/initialized" })).await;
+        greeting
+    }
+
+    pub(crate) async fn write(&mut self, mut message: Value) {
+        message["jsonrpc"] = "2.0".into();
+        self.stream.write_all(format!("{message}\n").as_bytes()).await.unwrap();
+    }
+
+    pub(crate) async fn write_modern(&mut self, id: Value, method: &str, mut params: Value) {
+        params["_meta"]["io.modelcontextprotocol/protocolVersion"] = "2026-07-28".into();
+        params["_meta"]["io.modelcontextprotocol/clientCapabilities"] = json!({});
+        self.write(json!({ "id": id, "method": method, "params": params })).await;
+    }
+
+    pub(crate) async fn read_line(&mut self) -> String {
+        let mut line = String::new();
+        self.stream.read_line(&mut line).await.unwrap();
+        line
+    }
+
+    pub(crate) async fn read(&mut self) -> Value {
+        serde_json::from_str(&self.read_line().await).unwrap()
+    }
+}
