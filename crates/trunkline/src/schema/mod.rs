@@ -4,6 +4,7 @@
 //! declare. A `$ref` never reaches the network or the disk, and `format` is only an annotation.
 
 pub(crate) mod derive;
+mod effort;
 pub(crate) mod mirror;
 mod typing;
 
@@ -24,7 +25,10 @@ const FAULTS_SHOWN: usize = 10;
 
 /// A compiled JSON Schema.
 #[derive(Debug)]
-pub struct Schema(Validator);
+pub struct Schema {
+    validator: Validator,
+    source: Raw,
+}
 
 impl Schema {
     /// Compiles a schema, or says why it can't be used.
@@ -34,22 +38,37 @@ impl Schema {
         if schema.nests_deeper_than(limits.nesting) {
             return Err(unusable(&format!("it nests past the limit of {} levels", limits.nesting)));
         }
+        let source = schema.clone();
         let schema: Value = schema.decode().map_err(|error| unusable(&error.to_string()))?;
         let options = jsonschema::options().offline().should_validate_formats(false);
-        options.build(&schema).map(Self).map_err(|error| unusable(&describe(&error)))
+        let validator = options.build(&schema).map_err(|error| unusable(&describe(&error)))?;
+        Ok(Self { validator, source })
     }
 
     /// Decodes a value that fits. One that doesn't is [`Outcome::InvalidArguments`], with a message
     /// that names each wrong field and repeats none of the values.
     pub fn check(&self, value: &Raw) -> Result<Value> {
+        let size = value.json().len();
         let value = value.decode().map_err(|error| invalid(error.to_string()))?;
-        if self.0.is_valid(&value) {
-            return Ok(value);
+        match self.validator.is_valid(&value) {
+            true => Ok(value),
+            false => Err(invalid(self.explain(&value, size))),
         }
-        let mut faults = self.0.iter_errors(&value);
-        let shown: Vec<_> = faults.by_ref().take(FAULTS_SHOWN).map(|it| describe(&it)).collect();
-        let more = if faults.next().is_some() { "; and more" } else { "" };
-        Err(invalid(shown.join("; ") + more))
+    }
+
+    fn explain(&self, value: &Value, size: usize) -> String {
+        if self.source.decode().is_ok_and(|schema| effort::can_list_faults(&schema, value, size)) {
+            let mut faults = self.validator.iter_errors(value);
+            let shown: Vec<_> =
+                faults.by_ref().take(FAULTS_SHOWN).map(|it| describe(&it)).collect();
+            return shown.join("; ") + if faults.next().is_some() { "; and more" } else { "" };
+        }
+        // Without branches, finding the first fault costs no more than checking did.
+        let branches = ["\"anyOf\"", "\"oneOf\""].iter().any(|it| self.source.json().contains(it));
+        match (!branches).then(|| self.validator.validate(value)) {
+            Some(Err(first)) => describe(&first),
+            _ => "the value doesn't fit the schema, and is too large or deep to say where".into(),
+        }
     }
 }
 
@@ -65,8 +84,20 @@ fn describe(error: &ValidationError<'_>) -> String {
             let _ = write!(field, "{dot}{}", property.as_str().unwrap_or_default());
             format!("`{field}` is required")
         }
+        ValidationErrorKind::AnyOf { context } | ValidationErrorKind::OneOfNotValid { context }
+            if !context.is_empty() =>
+        {
+            let firsts = context.iter().filter_map(|faults| faults.first()).take(FAULTS_SHOWN);
+            let mut alternatives: Vec<_> = firsts.map(describe).collect();
+            alternatives.dedup();
+            alternatives.join(", or ")
+        }
         _ if field.is_empty() => error.masked_with("the value").to_string(),
-        ValidationErrorKind::AdditionalProperties { .. } | ValidationErrorKind::Constant { .. } => {
+        ValidationErrorKind::Constant { expected_value } => {
+            format!("`{field}` must be {expected_value}")
+        }
+        ValidationErrorKind::Enum { options } => format!("`{field}` must be one of {options}"),
+        ValidationErrorKind::AdditionalProperties { .. } => {
             format!("`{field}`: {}", error.masked())
         }
         _ => {

@@ -23,6 +23,9 @@ use crate::wire::{Meta, Notification, Object, Raw};
 /// question. When the answer comes, the handler starts again from the top and the same ask returns
 /// it. Nothing waits in between, so any instance with the same [`Sealer`](crate::Sealer) can go on.
 ///
+/// An answer counts only for the very question that was put. If its text differs in the next round,
+/// it is asked anew, so compute whatever varies, such as a time or a random id, inside `once`.
+///
 /// To put several questions in one round, make them all before the first `?`:
 ///
 /// ```
@@ -32,7 +35,7 @@ use crate::wire::{Meta, Notification, Object, Raw};
 ///     let name = cx.ask("name", "Who are you?").await;
 ///     let roots = cx.ask_with("roots", Ask::roots()).await;
 ///     let (Name { name }, roots) = (name?, roots?);
-///     Ok(format!("Hello, {name}. You work in {:?}.", roots.get("roots")))
+///     Ok(format!("Hello, {name}. You work in {:?}.", roots.root_uris()))
 /// }
 /// ```
 #[derive(Debug, Clone)]
@@ -45,21 +48,23 @@ pub struct Context {
 impl Context {
     /// Asks the user to fill in a form whose fields are those of `T`, a flat struct.
     ///
-    /// `key` names the question, and must be the same in each round. An answer that doesn't fit is
-    /// asked for again. If the user declines, the tool fails and says so.
+    /// `key` tells the question from others in its round. An answer that doesn't fit is asked for
+    /// again. If the user declines, the tool fails and says so.
     pub fn ask<T: DeserializeOwned + JsonSchema + Send>(
         &self,
         key: &str,
         message: impl AsRef<str>,
     ) -> impl Future<Output = ToolResult<T>> + Send {
-        let ask = Ask::form(message.as_ref(), schema::derive::form::<T>());
-        let values = self.rounds.ask(key, ask, |answer| match answer.is_accepted() {
+        let read = |answer: Answer| match answer.is_accepted() {
             true => {
                 let content = answer.content().unwrap_or(&Raw::EMPTY_OBJECT).decode().ok()?;
                 extract::decode(content).ok().map(Some)
             }
             false => Some(None),
-        });
+        };
+        let schema = schema::derive::form::<T>().map_err(ToolError::from);
+        let values =
+            schema.and_then(|it| self.rounds.ask(key, Ask::form(message.as_ref(), it), read));
         let declined = || ToolError::new(format!("The user did not answer: {}", message.as_ref()));
         ready(values.and_then(|values| values.ok_or_else(declined)))
     }
@@ -79,6 +84,9 @@ impl Context {
     ///
     /// The value travels through the client, sealed. A client can send a round twice, so what must
     /// happen only once in all has to be consumed in a store of your own.
+    ///
+    /// Each step needs a `key` of its own. In an `async` block, name the error type by ending it
+    /// with `ToolResult::Ok(value)`.
     pub async fn once<T, E>(
         &self,
         key: &str,
@@ -98,7 +106,9 @@ impl Context {
 
     /// Reports progress, if the client asked for it. `progress` must grow from one report to the next.
     pub async fn progress(&self, progress: f64, total: Option<f64>, message: Option<&str>) {
-        if self.meta.progress_token.is_some() {
+        // JSON has no number for what a division by zero gives.
+        if self.meta.progress_token.is_some() && progress.is_finite() {
+            let total = total.filter(|total| total.is_finite());
             self.caller.notify(Notification::progress(progress, total, message)).await;
         }
     }

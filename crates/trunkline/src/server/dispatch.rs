@@ -80,7 +80,7 @@ impl Dispatcher {
         }
         let mut input = Input { dispatcher: self, request, caller: &caller, arguments, rounds };
         let running = AssertUnwindSafe(async { (handler.start)(&mut input)?.await });
-        let result = running.catch_unwind().await.unwrap_or_else(|_| Err("it panicked".into()));
+        let result = running.catch_unwind().await.map_err(|_| "it panicked")?;
         match (&result, input.rounds) {
             (Err(_), Some(rounds)) if rounds.is_asking() => {
                 rounds.input_required(self, request, &caller).map_err(ToolError::protocol)
@@ -134,17 +134,17 @@ impl Dispatcher {
     }
 
     fn list(&self, list: List, request: &Request) -> Result<Reply> {
-        let pages = self.offerings.pages(list, self.page_size);
-        let index = match request.params().get("cursor") {
+        let from = match request.params().get("cursor").filter(|cursor| **cursor != Raw::NULL) {
             None => Some(0),
-            Some(cursor) => cursor.text().and_then(|cursor| cursor.parse::<usize>().ok()),
+            Some(cursor) => cursor.text().and_then(|cursor| cursor.parse().ok()),
         };
-        let Some((index, page)) = index.and_then(|index| Some((index, pages.get(index)?))) else {
-            return Err(Error::invalid_params("Invalid cursor. List again from the start."));
-        };
-        let mut result = Object::new().with(list.key(), page.clone());
-        if index + 1 < pages.len() {
-            result.insert("nextCursor", (index + 1).to_string());
+        let (items, next) =
+            from.and_then(|from| self.offerings.page(list, from, self.page_size)).ok_or_else(
+                || Error::invalid_params("Invalid cursor. List again from the start."),
+            )?;
+        let mut result = Object::new().with(list.key(), items);
+        if let Some(next) = next {
+            result.insert("nextCursor", next.to_string());
         }
         Ok(self.fresh(result))
     }

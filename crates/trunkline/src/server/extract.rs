@@ -14,7 +14,7 @@ use super::handler::{Erased, Signature};
 use super::rounds::Rounds;
 use super::{Context, Offerings, ToolError, ToolResult};
 use crate::endpoint::Caller;
-use crate::wire::Request;
+use crate::wire::{Request, excerpt};
 use crate::{Error, Result, schema};
 
 /// A type that a handler can take: [`Args`], [`State`], [`Context`], [`Offerings`] or [`Request`].
@@ -57,11 +57,18 @@ impl<T: DeserializeOwned + JsonSchema> Extract for Args<T> {
     }
 }
 
-/// Decodes a value that fits `T`'s schema.
-pub(super) fn decode<T: DeserializeOwned>(mut value: Value) -> serde_json::Result<T> {
+/// Decodes a value that fits `T`'s schema. A type may still refuse it, as an address does text that
+/// isn't one, and then the error names the field.
+pub(super) fn decode<T: DeserializeOwned>(mut value: Value) -> Result<T, String> {
     T::deserialize(&value).or_else(|_| {
         make_integers(&mut value);
-        T::deserialize(value)
+        serde_path_to_error::deserialize(value).map_err(|error| {
+            let fault = match error.path().iter().next() {
+                Some(_) => format!("`{}`: {}", error.path(), error.inner()),
+                None => error.inner().to_string(),
+            };
+            excerpt(&fault).into_owned()
+        })
     })
 }
 

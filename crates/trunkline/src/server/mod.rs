@@ -103,6 +103,10 @@ impl Server {
     }
 
     /// Adds a family of resources. The template's variables are the handler's [`Args`].
+    ///
+    /// A template holds `{name}`, `{+name}`, which also matches slashes, and a closing `{?a,b}`.
+    /// Values arrive percent-decoded, so any of them can hold `/` or `..`: check one before you
+    /// use it as a path.
     pub fn resource_template<I>(
         self,
         template: ResourceTemplate,
@@ -160,6 +164,9 @@ impl Server {
 
     /// A handle for adding and removing tools, resources and prompts while the server runs.
     /// A handler can also take it as an argument.
+    ///
+    /// A client learns when it connects whether there are prompts and resources at all, so add the
+    /// first of each before serving.
     pub fn offerings(&self) -> Offerings {
         self.offerings.clone()
     }

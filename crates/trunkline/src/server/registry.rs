@@ -28,10 +28,12 @@ struct Lists {
 
 #[derive(Default)]
 struct Shelf {
-    in_order: Vec<Arc<Entry>>,
+    /// Each with its place among all that were ever added. That is what a cursor names, so a
+    /// removal between two pages makes a client skip nothing.
+    in_order: Vec<(usize, Arc<Entry>)>,
     by_identifier: HashMap<String, Arc<Entry>>,
-    pages: OnceLock<Arc<[Raw]>>,
-    was_used: bool,
+    pages: OnceLock<Vec<Raw>>,
+    ever_added: usize,
 }
 
 /// One tool, resource, template or prompt.
@@ -64,7 +66,7 @@ impl Offerings {
     pub fn remove(&self, list: List, identifier: &str) -> bool {
         let mut shelf = self.shelf(list).write();
         let Some(removed) = shelf.by_identifier.remove(identifier) else { return false };
-        shelf.in_order.retain(|entry| !Arc::ptr_eq(entry, &removed));
+        shelf.in_order.retain(|(_, entry)| !Arc::ptr_eq(entry, &removed));
         shelf.pages.take();
         drop(shelf);
         self.changes().announce(list.change());
@@ -79,18 +81,20 @@ impl Offerings {
     pub(super) fn insert(&self, list: List, entry: Entry) -> Result<()> {
         let identifier = entry.definition.text(list.identifier()).unwrap_or_default().into_owned();
         let mut shelf = self.shelf(list).write();
-        if identifier.is_empty() || shelf.by_identifier.contains_key(&identifier) {
-            let (list, key) = (list.key(), list.identifier());
-            let message = format!(
-                "each of the {list} needs a {key} of its own, and {identifier:?} isn't one"
-            );
-            return Err(Error::protocol(message));
+        let (items, key) = (list.key(), list.identifier());
+        if identifier.is_empty() {
+            return Err(Error::protocol(format!("one of the {items} has no {key}: give it one")));
         }
-        let entry = Arc::new(entry);
-        shelf.in_order.push(entry.clone());
+        if shelf.by_identifier.contains_key(&identifier) {
+            return Err(Error::protocol(format!(
+                "two of the {items} have the {key} {identifier:?}: change or remove one"
+            )));
+        }
+        let (place, entry) = (shelf.ever_added, Arc::new(entry));
+        shelf.in_order.push((place, entry.clone()));
         shelf.by_identifier.insert(identifier, entry);
         shelf.pages.take();
-        shelf.was_used = true;
+        shelf.ever_added += 1;
         drop(shelf);
         self.changes().announce(list.change());
         Ok(())
@@ -105,21 +109,34 @@ impl Offerings {
         list: List,
         f: impl FnMut(&Arc<Entry>) -> Option<T>,
     ) -> Option<T> {
-        self.shelf(list).read().in_order.iter().find_map(f)
+        self.shelf(list).read().in_order.iter().map(|(_, entry)| entry).find_map(f)
     }
 
-    pub(super) fn pages(&self, list: List, page_size: usize) -> Arc<[Raw]> {
+    /// The items from the place `from` on, and where the next page starts. `None` if no cursor
+    /// ever named that place.
+    pub(super) fn page(
+        &self,
+        list: List,
+        from: usize,
+        size: usize,
+    ) -> Option<(Raw, Option<usize>)> {
         let shelf = self.shelf(list).read();
-        let page = |entries: &[Arc<Entry>]| entries.iter().map(|it| &it.definition).collect();
-        let pages = shelf.pages.get_or_init(|| match shelf.in_order.as_slice() {
-            [] => Arc::new([page(&[])]),
-            entries => entries.chunks(page_size).map(page).collect(),
-        });
-        pages.clone()
+        if from > 0 && from >= shelf.ever_added {
+            return None;
+        }
+        let serialise = |entries: &[(usize, Arc<Entry>)]| {
+            entries.iter().take(size).map(|(_, entry)| &entry.definition).collect()
+        };
+        let pages =
+            shelf.pages.get_or_init(|| shelf.in_order.chunks(size).map(serialise).collect());
+        let start = shelf.in_order.partition_point(|(place, _)| *place < from);
+        let rest = &shelf.in_order[start..];
+        let ready = pages.get(start / size).filter(|_| start.is_multiple_of(size)).cloned();
+        Some((ready.unwrap_or_else(|| serialise(rest)), rest.get(size).map(|(place, _)| *place)))
     }
 
     pub(super) fn has_had(&self, list: List) -> bool {
-        self.shelf(list).read().was_used
+        self.shelf(list).read().ever_added > 0
     }
 
     pub(super) fn changes(&self) -> &Changes {

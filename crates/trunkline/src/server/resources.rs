@@ -1,6 +1,7 @@
 //! Resources: adding one or a family of them, and reading.
 
 use super::dispatch::Dispatcher;
+use super::handler::Erased;
 use super::registry::Entry;
 use super::template::Template;
 use super::{Handler, Offerings};
@@ -16,7 +17,9 @@ impl Offerings {
         resource: Resource,
         handler: impl Handler<I, Resource>,
     ) -> Result<()> {
-        self.insert(List::Resources, Entry::with_text_arguments(resource.0, handler.erase())?)
+        let handler = handler.erase();
+        require_variables(&resource.uri(), &handler, |_| false)?;
+        self.insert(List::Resources, Entry::with_text_arguments(resource.0, handler)?)
     }
 
     /// Adds a family of resources. It fails if the template is taken or can't be matched.
@@ -26,8 +29,22 @@ impl Offerings {
         handler: impl Handler<I, Resource>,
     ) -> Result<()> {
         let parsed = Template::parse(&template.uri_template())?;
-        let entry = Entry::with_text_arguments(template.0, handler.erase())?;
+        let handler = handler.erase();
+        require_variables(&template.uri_template(), &handler, |name| parsed.has_variable(name))?;
+        let entry = Entry::with_text_arguments(template.0, handler)?;
         self.insert(List::Templates, Entry { template: Some(parsed), ..entry })
+    }
+}
+
+/// A handler that needs what the URI can't give would fail every read.
+fn require_variables(uri: &str, handler: &Erased, has: impl Fn(&str) -> bool) -> Result<()> {
+    let required =
+        handler.signature.input.as_ref().and_then(|schema| schema["required"].as_array());
+    match required.into_iter().flatten().filter_map(|name| name.as_str()).find(|name| !has(name)) {
+        None => Ok(()),
+        Some(name) => Err(Error::protocol(format!(
+            "the handler of {uri:?} takes `{name}`: give it a URI template with {{{name}}}"
+        ))),
     }
 }
 

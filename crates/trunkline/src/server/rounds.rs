@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
@@ -16,17 +18,22 @@ use crate::{Error, Result, seal};
 const PURPOSE: &str = "handler";
 
 #[derive(Debug)]
-pub(super) struct Rounds {
-    /// The answers that came with this request, not yet checked.
+pub(super) struct Rounds(Mutex<Round>);
+
+#[derive(Debug)]
+struct Round {
+    carried: Carried,
+    /// The answers that came with this request, by key. Each is taken by one question.
     offered: Object,
-    carried: Mutex<Carried>,
-    open: Mutex<Vec<(String, Ask)>>,
+    open: Vec<(String, Ask)>,
 }
 
+/// An answer belongs to a question, not to its key: a yes to "Delete a?" is no yes to "Delete b?".
+/// So both `asked` and `answers` hold [`fingerprint`]s.
 #[derive(Debug, Default, Serialize, Deserialize)]
 struct Carried {
     round: usize,
-    /// The keys that the last round asked for. `None` in a request that came without state.
+    /// What the last round asked. `None` in a request that came without state.
     asked: Option<Vec<String>>,
     answers: BTreeMap<String, Raw>,
     steps: BTreeMap<String, Raw>,
@@ -46,7 +53,7 @@ impl Rounds {
             Err(error) if !foreign_state => return Err(error),
             Ok(None) | Err(_) => Carried::default(),
         };
-        Ok(Self { offered: request.answers()?, carried: carried.into(), open: Mutex::default() })
+        Ok(Self(Round { carried, offered: request.answers()?, open: Vec::new() }.into()))
     }
 
     /// The answer as `read` takes it, or an error that ends the round if there is none that fits.
@@ -56,21 +63,18 @@ impl Rounds {
         ask: Ask,
         read: impl FnOnce(Answer) -> Option<T>,
     ) -> ToolResult<T> {
-        let mut carried = self.carried.lock();
-        // An answer to a question that the last round didn't put was given without seeing it.
-        let was_asked = carried.asked.as_ref().is_none_or(|asked| asked.iter().any(|it| it == key));
-        let answer =
-            carried.answers.get(key).or(self.offered.get(key).filter(|_| was_asked)).cloned();
-        if let Some(raw) = answer
+        let question = fingerprint(key, &ask);
+        let Round { carried, offered, open } = &mut *self.0.lock();
+        let was_asked = carried.asked.as_ref().is_none_or(|asked| asked.contains(&question));
+        let earlier = carried.answers.remove(&question);
+        if let Some(raw) = earlier.or_else(|| was_asked.then(|| offered.remove(key))?)
             && let Some(answer) = raw.object().map(Answer)
             && fits(&ask, &answer)?
             && let Some(value) = read(answer)
         {
-            carried.answers.insert(key.to_owned(), raw);
+            carried.answers.insert(question, raw);
             return Ok(value);
         }
-        carried.answers.remove(key);
-        let mut open = self.open.lock();
         if open.iter().all(|(open, _)| open != key) {
             open.push((key.to_owned(), ask));
         }
@@ -78,15 +82,15 @@ impl Rounds {
     }
 
     pub(super) fn recall(&self, key: &str) -> Option<Raw> {
-        self.carried.lock().steps.get(key).cloned()
+        self.0.lock().carried.steps.get(key).cloned()
     }
 
     pub(super) fn remember(&self, key: &str, value: Raw) {
-        self.carried.lock().steps.insert(key.to_owned(), value);
+        self.0.lock().carried.steps.insert(key.to_owned(), value);
     }
 
     pub(super) fn is_asking(&self) -> bool {
-        !self.open.lock().is_empty()
+        !self.0.lock().open.is_empty()
     }
 
     pub(super) fn input_required(
@@ -98,16 +102,21 @@ impl Rounds {
         if !request.may_ask() {
             return Err(Error::protocol(format!("{} can't ask the client", request.method())));
         }
-        let asks = std::mem::take(&mut *self.open.lock());
+        let Round { carried, open, .. } = &mut *self.0.lock();
+        let asks = std::mem::take(open);
         request.capabilities().require(asks.iter().map(|(_, ask)| ask))?;
-        let mut carried = self.carried.lock();
         require_another(carried.round, server.limits.ask_rounds)?;
         carried.round += 1;
-        carried.asked = Some(asks.iter().map(|(key, _)| key.clone()).collect());
+        carried.asked = Some(asks.iter().map(|(key, ask)| fingerprint(key, ask)).collect());
         let state = serde_json::to_vec(&*carried).map_err(|it| Error::protocol(it.to_string()))?;
         let lifetime = server.limits.state_lifetime;
         let state =
             server.sealer.seal_state(PURPOSE, caller.principal(), request, &state, lifetime)?;
         Ok(Reply::input_required(asks, Some(&state)))
     }
+}
+
+fn fingerprint(key: &str, ask: &Ask) -> String {
+    let ask = Raw::from(ask.clone());
+    BASE64_URL_SAFE_NO_PAD.encode(seal::digest(&[key.as_bytes(), ask.json().as_bytes()]))
 }

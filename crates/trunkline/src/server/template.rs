@@ -40,16 +40,26 @@ impl Template {
             values.insert(name.to_owned(), &*percent_decode_str(value).decode_utf8().ok()?);
             Some(())
         };
-        for (index, variable) in self.variables.iter().enumerate() {
+        let mut take = |variable: &Variable, value| {
+            variable.admits(value).then(|| set(&variable.name, value))?
+        };
+        // One variable takes what is left when the others are matched from both ends.
+        let widest = self.variables.iter().rposition(|variable| variable.spans_slashes);
+        let middle = widest.unwrap_or(self.variables.len().saturating_sub(1));
+        let (left, right) = self.variables.split_at(middle);
+        for variable in left {
             let value;
-            (value, rest) = match index + 1 == self.variables.len() {
-                true => (rest.strip_suffix(&variable.followed_by)?, ""),
-                false => rest.split_once(&variable.followed_by)?,
-            };
-            if value.is_empty() || (!variable.spans_slashes && value.contains(['/', '?', '#'])) {
-                return None;
+            (value, rest) = rest.split_once(&variable.followed_by)?;
+            take(variable, value)?;
+        }
+        if let (Some(middle), Some(last)) = (right.first(), right.last()) {
+            rest = rest.strip_suffix(&last.followed_by)?;
+            for [before, variable] in right.array_windows().rev() {
+                let value;
+                (rest, value) = rest.rsplit_once(&before.followed_by)?;
+                take(variable, value)?;
             }
-            set(&variable.name, value)?;
+            take(middle, std::mem::take(&mut rest))?;
         }
         for (name, value) in query.split('&').filter_map(|pair| pair.split_once('=')) {
             if self.query.iter().any(|wanted| wanted == name) {
@@ -57,6 +67,10 @@ impl Template {
             }
         }
         rest.is_empty().then_some(values)
+    }
+
+    pub(super) fn has_variable(&self, name: &str) -> bool {
+        self.variables.iter().map(|it| &it.name).chain(&self.query).any(|it| it == name)
     }
 
     fn read(template: &str) -> Option<Self> {
@@ -76,6 +90,12 @@ impl Template {
         let is_ambiguous = variables.iter().rev().skip(1).any(|it| it.followed_by.is_empty());
         let query = query.into_iter().map(checked).collect::<Option<_>>()?;
         (!is_ambiguous).then_some(Self { prefix, variables, query })
+    }
+}
+
+impl Variable {
+    fn admits(&self, value: &str) -> bool {
+        !value.is_empty() && (self.spans_slashes || !value.contains(['/', '?', '#']))
     }
 }
 

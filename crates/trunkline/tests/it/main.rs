@@ -16,4 +16,5 @@ mod http_server;
 mod legacy_clients;
 mod legacy_servers;
 mod peer;
+mod server;
 mod stdio;
