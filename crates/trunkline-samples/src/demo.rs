@@ -72,6 +72,7 @@ fn report(number: usize) -> Tool {
         "properties": {
             "query": { "type": "string", "description": "Words that each row must contain." },
             "since": { "type": "string", "description": "The first day to cover, as YYYY-MM-DD." },
+            "until": { "type": "string", "description": "The last day to cover." },
             "order": { "enum": ["newest", "oldest"], "description": "Which rows come first." },
             "limit": {
                 "type": "integer",
