@@ -20,9 +20,13 @@ mod catalog;
 pub mod config;
 mod gateway;
 mod http;
+mod state;
+pub mod store;
 mod upstream;
 mod warnings;
 
 pub use gateway::{Gateway, ServerState, ServerStatus};
 pub use http::Bound;
+pub use state::State;
+pub use store::Store;
 pub use upstream::PARENT_VARIABLE;

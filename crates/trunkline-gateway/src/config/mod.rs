@@ -22,6 +22,7 @@ mod state;
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use trunkline::Limits;
 
@@ -49,6 +50,8 @@ pub struct Config {
     pub anonymous: bool,
     /// How much a peer may ask for.
     pub limits: Limits,
+    /// How long a request for approval lasts.
+    pub approval_lifetime: Duration,
     /// The servers in the order of the file, then those of its imports. Names are unique.
     pub servers: Vec<ServerConfig>,
     /// Entries that are left out on purpose.
@@ -110,6 +113,7 @@ impl Default for Config {
             lenient: false,
             anonymous: false,
             limits: Limits::default(),
+            approval_lifetime: Duration::from_secs(3600),
             servers: Vec::new(),
             skipped: Vec::new(),
             warnings: Vec::new(),

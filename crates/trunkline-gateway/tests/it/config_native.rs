@@ -25,6 +25,7 @@ fn every_setting_is_read() {
         list_items = 5
         ask_rounds = 6
         state_lifetime = "7m"
+        approval_lifetime = "2h"
         header_timeout = "800ms"
         legacy_sessions = 9
         "#,
@@ -41,6 +42,7 @@ fn every_setting_is_read() {
     limits.state_lifetime = Duration::from_secs(420);
     limits.header_timeout = Duration::from_millis(800);
     assert_eq!(config.limits, limits);
+    assert_eq!(config.approval_lifetime, Duration::from_secs(7200));
 }
 
 #[test]

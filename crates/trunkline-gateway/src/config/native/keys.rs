@@ -61,6 +61,7 @@ pub(super) const LIMITS: Section = Section {
         "list_items",
         "ask_rounds",
         "state_lifetime",
+        "approval_lifetime",
         "header_timeout",
         "legacy_sessions",
     ],

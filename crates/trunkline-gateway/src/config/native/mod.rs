@@ -65,7 +65,7 @@ fn settings(scope: &Scope<'_>, root: &Node) -> Result<Config, Fault> {
                 config.allowed_origins = origins.collect::<Result<_, _>>()?;
             }
             "lenient" => config.lenient = node.flag()?,
-            "limits" => config.limits = limits(node)?,
+            "limits" => limits(node, &mut config)?,
             "auth" => {
                 keys::AUTH.check(node)?;
                 config.anonymous = node.read("anonymous", Node::flag)?.unwrap_or(false);
@@ -77,8 +77,8 @@ fn settings(scope: &Scope<'_>, root: &Node) -> Result<Config, Fault> {
     Ok(config)
 }
 
-fn limits(table: &Node) -> Result<Limits, Fault> {
-    let mut limits = Limits::default();
+fn limits(table: &Node, config: &mut Config) -> Result<(), Fault> {
+    let limits = &mut config.limits;
     for node in keys::LIMITS.check(table)? {
         match &*node.key {
             "message_size" => limits.message_size = node.size()?,
@@ -88,12 +88,13 @@ fn limits(table: &Node) -> Result<Limits, Fault> {
             "list_items" => limits.list_items = node.count(MAX_COUNT)?,
             "ask_rounds" => limits.ask_rounds = node.count(MAX_COUNT)?,
             "state_lifetime" => limits.state_lifetime = node.duration()?,
+            "approval_lifetime" => config.approval_lifetime = node.duration()?,
             "header_timeout" => limits.header_timeout = node.duration()?,
             "legacy_sessions" => limits.legacy_sessions = node.count(MAX_COUNT)?,
             _ => return Err(keys::not_enforced(node)),
         }
     }
-    Ok(limits)
+    Ok(())
 }
 
 fn public_url(scope: &Scope<'_>, node: &Node) -> Result<String, Fault> {

@@ -1,0 +1,54 @@
+//! What the gateway keeps between runs, and shares with the other processes of its directory.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use trunkline::{Error, Outcome, Result, Sealer};
+
+use crate::config::{Config, Secrets};
+use crate::store::Store;
+
+/// An open state directory: its secrets and its store. Clones share them.
+#[derive(Debug, Clone)]
+pub struct State(Arc<Inner>);
+
+#[derive(Debug)]
+struct Inner {
+    dir: PathBuf,
+    secrets: Secrets,
+    sealer: Sealer,
+    store: Store,
+}
+
+impl State {
+    /// Opens a directory that exists, such as [`state_dir`](crate::config::state_dir) returns, and
+    /// creates what is missing in it. Any number of processes may do so at once.
+    pub async fn open(dir: &Path, _config: &Config) -> Result<Self> {
+        let unusable = |error: std::io::Error| Error::new(Outcome::Denied, error.to_string());
+        let dir = std::path::absolute(dir).map_err(unusable)?;
+        let secrets = Secrets::load(&dir).map_err(unusable)?;
+        let sealer = Sealer::new(secrets.iter())?;
+        let store = Store::open(&dir).await?;
+        Ok(Self(Arc::new(Inner { dir, secrets, sealer, store })))
+    }
+
+    /// The directory, as an absolute path.
+    pub fn dir(&self) -> &Path {
+        &self.0.dir
+    }
+
+    /// The current secret and the retired ones.
+    pub fn secrets(&self) -> &Secrets {
+        &self.0.secrets
+    }
+
+    /// Seals with the current secret, and opens with any.
+    pub fn sealer(&self) -> &Sealer {
+        &self.0.sealer
+    }
+
+    /// Tokens, approvals, and whatever must happen only once.
+    pub fn store(&self) -> &Store {
+        &self.0.store
+    }
+}

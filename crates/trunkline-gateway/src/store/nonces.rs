@@ -1,0 +1,32 @@
+//! Doing something only once, which a seal alone can't promise.
+
+use std::time::Duration;
+
+use trunkline::Result;
+
+use super::{Store, after, hex, schema};
+
+/// A nonce outlives the state that carries it, even if the clock is set back this far.
+const CLOCK_SLACK: Duration = Duration::from_secs(60);
+
+impl Store {
+    /// Whether this is the first use of `nonce`, by any process. It is remembered for `lifetime`
+    /// at least, so whatever carries it must expire by then.
+    pub async fn consume(&self, nonce: &[u8; 16], lifetime: Duration) -> Result<bool> {
+        self.run(async {
+            let mut writer = self.database().writer().await?;
+            let mut transaction = writer.begin().await?;
+            let inserted = sqlx::query(
+                "INSERT INTO nonces (nonce, expires) VALUES ($1, $2) ON CONFLICT DO NOTHING",
+            )
+            .bind(hex(nonce))
+            .bind(after(lifetime.saturating_add(CLOCK_SLACK)))
+            .execute(&mut *transaction)
+            .await?;
+            schema::sweep(&mut transaction).await?;
+            transaction.commit().await?;
+            Ok(inserted.rows_affected() == 1)
+        })
+        .await
+    }
+}

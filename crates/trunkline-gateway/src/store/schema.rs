@@ -1,0 +1,79 @@
+//! The tables, and the steps from each version of them to the next.
+
+use sqlx::Executor;
+
+use super::database::Connection;
+use super::fault::Fault;
+use super::now;
+
+/// Step `n` leads from version `n` to `n + 1`. A step that was released is never edited.
+const MIGRATIONS: &[&str] = &["
+    CREATE TABLE trunkline_schema (version BIGINT NOT NULL);
+    INSERT INTO trunkline_schema (version) VALUES (0);
+
+    CREATE TABLE tokens (
+        id TEXT PRIMARY KEY,
+        hash TEXT NOT NULL UNIQUE,
+        principal TEXT NOT NULL,
+        group_names TEXT NOT NULL,
+        created BIGINT NOT NULL,
+        expires BIGINT,
+        revoked BIGINT
+    );
+
+    CREATE TABLE approvals (
+        id TEXT PRIMARY KEY,
+        -- What a call must match. Using the approval clears it, so the next call opens another.
+        binding TEXT UNIQUE,
+        principal TEXT NOT NULL,
+        server TEXT NOT NULL,
+        method TEXT NOT NULL,
+        name TEXT NOT NULL,
+        arguments TEXT,
+        group_names TEXT NOT NULL,
+        missing TEXT NOT NULL,
+        approvers TEXT NOT NULL,
+        denied_by TEXT,
+        created BIGINT NOT NULL,
+        expires BIGINT NOT NULL
+    );
+    CREATE INDEX approvals_by_principal ON approvals (principal);
+    CREATE INDEX approvals_by_expiry ON approvals (expires);
+
+    CREATE TABLE nonces (nonce TEXT PRIMARY KEY, expires BIGINT NOT NULL);
+    CREATE INDEX nonces_by_expiry ON nonces (expires);
+
+    CREATE TABLE chains (id TEXT PRIMARY KEY, created BIGINT NOT NULL, sequence BIGINT, mac TEXT);
+"];
+
+pub(super) const VERSION: usize = MIGRATIONS.len();
+
+/// The version of a database that has our tables, unless it is one that we can't read.
+pub(super) async fn version(connection: &mut Connection) -> Result<usize, Fault> {
+    let stored: i64 =
+        sqlx::query_scalar("SELECT version FROM trunkline_schema").fetch_one(connection).await?;
+    match usize::try_from(stored) {
+        Ok(version @ 1..=VERSION) => Ok(version),
+        _ if stored > 0 => Err(Fault::Newer(stored)),
+        _ => Err(Fault::Damaged(format!("its format version is {stored}"))),
+    }
+}
+
+/// The caller holds the write lock, and read `version` under it.
+pub(super) async fn migrate(connection: &mut Connection, version: usize) -> Result<(), Fault> {
+    for step in MIGRATIONS.iter().skip(version) {
+        connection.execute(*step).await?;
+        connection.execute("UPDATE trunkline_schema SET version = version + 1").await?;
+    }
+    Ok(())
+}
+
+/// Deletes what has expired. Whatever adds such rows calls this, so they can't pile up.
+pub(super) async fn sweep(connection: &mut Connection) -> Result<(), Fault> {
+    for statement in
+        ["DELETE FROM approvals WHERE expires <= $1", "DELETE FROM nonces WHERE expires <= $1"]
+    {
+        sqlx::query(statement).bind(now()).execute(&mut *connection).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,241 @@
+//! Tokens that the gateway issues itself. Each is 256 random bits, so a plain hash keeps it safe.
+
+use std::collections::HashMap;
+use std::time::{Duration, SystemTime};
+
+use parking_lot::Mutex;
+use sha2::{Digest, Sha256};
+use tokio::time::Instant;
+use trunkline::Result;
+use trunkline::endpoint::Principal;
+
+use super::fault::Fault;
+use super::{
+    Store, after, decode_names, encode_names, hex, now, random_hex, refusal, sorted, time,
+};
+
+/// What every issued token starts with, so that people and secret scanners can tell one.
+pub const TOKEN_PREFIX: &str = "trunkline_";
+
+const TOKEN_BYTES: usize = 32;
+const MAX_NAME_BYTES: usize = 256;
+/// How late a running gateway may notice that another process revoked a token.
+const CACHE_LIFETIME: Duration = Duration::from_secs(1);
+
+/// What is known of an issued token. The token itself is not.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Token {
+    /// Names it in lists and logs. It says nothing about the token.
+    pub id: String,
+    /// Whose it is.
+    pub user: String,
+    /// The groups that its bearer is in.
+    pub groups: Vec<String>,
+    /// When it was issued.
+    pub created: SystemTime,
+    /// When it stops working by itself.
+    pub expires: Option<SystemTime>,
+    /// Whether it worked when it was read.
+    pub status: TokenStatus,
+}
+
+/// Whether a token works.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum TokenStatus {
+    /// It does.
+    Active,
+    /// Its time is over.
+    Expired,
+    /// It was withdrawn.
+    Revoked,
+}
+
+impl TokenStatus {
+    /// The name in lower case.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Active => "active",
+            Self::Expired => "expired",
+            Self::Revoked => "revoked",
+        }
+    }
+}
+
+impl Store {
+    /// Issues a token, and returns its record and the token itself, which can't be had again.
+    /// A name that can't be used is refused with the outcome `invalid_arguments`.
+    pub async fn create_token(
+        &self,
+        user: &str,
+        groups: &[String],
+        lifetime: Option<Duration>,
+    ) -> Result<(Token, String)> {
+        check_name("user", user)?;
+        groups.iter().try_for_each(|group| check_name("group", group))?;
+        let secret = format!("{TOKEN_PREFIX}{}", random_hex::<TOKEN_BYTES>()?);
+        self.run(async {
+            let mut writer = self.database().writer().await?;
+            let mut transaction = writer.begin().await?;
+            let row = sqlx::query_as(
+                "INSERT INTO tokens (id, hash, principal, group_names, created, expires)
+                 VALUES ($1, $2, $3, $4, $5, $6)
+                 RETURNING id, principal, group_names, created, expires, revoked",
+            )
+            .bind(random_hex::<6>()?)
+            .bind(hex(&hash(&secret)))
+            .bind(user)
+            .bind(encode_names(&sorted(groups)))
+            .bind(now())
+            .bind(lifetime.map(after))
+            .fetch_one(&mut *transaction)
+            .await?;
+            transaction.commit().await?;
+            Ok((token(row)?, secret))
+        })
+        .await
+    }
+
+    /// Every token that was issued, the oldest first.
+    pub async fn tokens(&self) -> Result<Vec<Token>> {
+        self.run(async {
+            let mut reader = self.database().reader().await?;
+            let rows = sqlx::query_as(
+                "SELECT id, principal, group_names, created, expires, revoked FROM tokens
+                 ORDER BY created, id",
+            );
+            rows.fetch_all(&mut *reader).await?.into_iter().map(token).collect()
+        })
+        .await
+    }
+
+    /// Revokes the token with this id, or this very token, or every token of this user. Returns
+    /// those that it names, even if they were revoked before.
+    pub async fn revoke_token(&self, which: &str) -> Result<Vec<Token>> {
+        self.run(async {
+            let mut writer = self.database().writer().await?;
+            let mut transaction = writer.begin().await?;
+            let rows = sqlx::query_as(
+                "UPDATE tokens SET revoked = COALESCE(revoked, $1)
+                 WHERE id = $2 OR principal = $2 OR hash = $3
+                 RETURNING id, principal, group_names, created, expires, revoked",
+            )
+            .bind(now())
+            .bind(which)
+            .bind(hex(&hash(which)))
+            .fetch_all(&mut *transaction)
+            .await?;
+            transaction.commit().await?;
+            self.0.recent_tokens.clear();
+            rows.into_iter().map(token).collect()
+        })
+        .await
+    }
+
+    /// Whose token this is, if it is an active one. A revocation by another process counts within
+    /// a second; a new token and an expiry count at once.
+    pub async fn principal_of(&self, token: &str) -> Result<Option<Principal>> {
+        if token.strip_prefix(TOKEN_PREFIX).is_none_or(|rest| rest.len() != 2 * TOKEN_BYTES) {
+            return Ok(None);
+        }
+        let hash = hash(token);
+        match self.0.recent_tokens.get(&hash) {
+            Some(principal) => Ok(Some(principal)),
+            None => self.run(self.look_up(hash)).await,
+        }
+    }
+
+    async fn look_up(&self, hash: Hash) -> Result<Option<Principal>, Fault> {
+        let mut reader = self.database().reader().await?;
+        // Of many requests with one token, only the first in the queue has to ask.
+        if let Some(principal) = self.0.recent_tokens.get(&hash) {
+            return Ok(Some(principal));
+        }
+        let asked = Instant::now();
+        let row: Option<(String, String, Option<i64>)> = sqlx::query_as(
+            "SELECT principal, group_names, expires FROM tokens
+             WHERE hash = $1 AND revoked IS NULL AND (expires IS NULL OR expires > $2)",
+        )
+        .bind(hex(&hash))
+        .bind(now())
+        .fetch_optional(&mut *reader)
+        .await?;
+        let Some((user, groups, expires)) = row else { return Ok(None) };
+        let principal = Principal::new(user, decode_names(&groups)?);
+        self.0.recent_tokens.insert(hash, Seen { principal: principal.clone(), expires, asked });
+        Ok(Some(principal))
+    }
+}
+
+type Hash = [u8; 32];
+
+/// Tokens that were found active. A bad one is never kept, so strangers can't make this grow.
+#[derive(Default)]
+pub(super) struct Recent(Mutex<HashMap<Hash, Seen>>);
+
+struct Seen {
+    principal: Principal,
+    expires: Option<i64>,
+    asked: Instant,
+}
+
+impl Recent {
+    fn get(&self, hash: &Hash) -> Option<Principal> {
+        self.0.lock().get(hash).filter(|seen| seen.holds()).map(|seen| seen.principal.clone())
+    }
+
+    fn insert(&self, hash: Hash, seen: Seen) {
+        let mut recent = self.0.lock();
+        if recent.len() == recent.capacity() {
+            recent.retain(|_, seen| seen.holds());
+        }
+        recent.insert(hash, seen);
+    }
+
+    fn clear(&self) {
+        self.0.lock().clear();
+    }
+}
+
+impl Seen {
+    fn holds(&self) -> bool {
+        self.asked.elapsed() < CACHE_LIFETIME && self.expires.is_none_or(|expires| now() < expires)
+    }
+}
+
+fn hash(token: &str) -> Hash {
+    Sha256::digest(token).into()
+}
+
+type Row = (String, String, String, i64, Option<i64>, Option<i64>);
+
+fn token((id, user, groups, created, expires, revoked): Row) -> Result<Token, Fault> {
+    let status = match (revoked, expires) {
+        (Some(_), _) => TokenStatus::Revoked,
+        (None, Some(expires)) if expires <= now() => TokenStatus::Expired,
+        (None, _) => TokenStatus::Active,
+    };
+    let groups = decode_names(&groups)?;
+    Ok(Token { id, user, groups, created: time(created), expires: expires.map(time), status })
+}
+
+/// The name isn't repeated, since it may be a token that was pasted in the wrong place.
+fn check_name(kind: &str, name: &str) -> Result<()> {
+    let problem = if name.is_empty() {
+        "be empty".into()
+    } else if name.len() > MAX_NAME_BYTES {
+        format!("be longer than {MAX_NAME_BYTES} bytes")
+    } else if name.chars().any(char::is_control) {
+        "have control characters".into()
+    } else if name.trim() != name {
+        "start or end with a space".into()
+    } else if name.starts_with(TOKEN_PREFIX) && name.len() > 2 * TOKEN_BYTES {
+        "be a token".into()
+    } else if kind == "user" && name == Principal::local().name() {
+        "be `local`, which is the caller where nobody signs in".to_owned()
+    } else {
+        return Ok(());
+    };
+    let error = refusal(format!("a {kind}'s name can't {problem}"), "choose another name");
+    Err(error.with_outcome(trunkline::Outcome::InvalidArguments))
+}
