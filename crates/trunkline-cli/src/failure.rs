@@ -35,7 +35,11 @@ impl Failure {
             Self::Usage(text) => (text, 2),
             Self::Call(error) => {
                 let outcome = error.outcome();
-                let error = error.with_detail("outcome", outcome.as_str());
+                let layer = match error.code().filter(|_| outcome == Outcome::Protocol) {
+                    Some(code) => format!("{outcome} (JSON-RPC error {code})"),
+                    None => outcome.to_string(),
+                };
+                let error = error.with_detail("outcome", layer);
                 (describe(&error.with_detail("advice", outcome.advice())), outcome.exit_code())
             }
             Self::Reported(outcome) => return outcome.exit_code().into(),

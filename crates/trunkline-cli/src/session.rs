@@ -21,7 +21,7 @@ const UNHURRIED: Duration = Duration::from_secs(365 * 24 * 3600);
 /// How to reach a server, and what to say if it asks.
 pub(crate) struct Plan {
     route: Route,
-    /// The request that the server may answer with an ask. Only what it names counts.
+    /// The request that may be answered with an ask, if it names anything.
     subject: Request,
     answer: Option<Raw>,
 }
@@ -68,6 +68,9 @@ impl Plan {
         };
         // Dropping the work cancels it at the server.
         let result = signals.interrupting(working).await;
+        if result.is_none() && terminal::is_attended() {
+            terminal::note(""); // ends the line where the terminal echoed ^C
+        }
         let closing = async {
             if let Some(session) = session {
                 session.client.close().await;

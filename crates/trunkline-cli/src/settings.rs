@@ -32,12 +32,18 @@ impl State {
     }
 }
 
-/// Reads a configuration, unless a gateway that serves the same file started this process.
+/// Reads a configuration, unless a gateway that serves the same file is above this process.
 pub(crate) fn load(path: &Path) -> Result<Config, Failure> {
     let config = Config::load(path)?;
-    let parent = env::var_os(PARENT_VARIABLE).and_then(|it| Path::new(&it).canonicalize().ok());
+    let parents = env::var_os(PARENT_VARIABLE).unwrap_or_default();
+    let is_a_parents = |own: &Path| {
+        parents
+            .to_string_lossy()
+            .lines()
+            .any(|it| Path::new(it).canonicalize().is_ok_and(|it| it == own))
+    };
     match config.path.as_ref().and_then(|own| own.canonicalize().ok()) {
-        Some(own) if parent.as_ref() == Some(&own) => Err(Failure::usage(
+        Some(own) if is_a_parents(&own) => Err(Failure::usage(
             format!(
                 "a gateway that serves {own:?} started this one, which would do the same without end"
             ),

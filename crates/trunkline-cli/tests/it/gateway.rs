@@ -171,6 +171,23 @@ fn a_gateway_hidden_in_a_script_refuses_to_start() {
 }
 
 #[test]
+fn two_gateways_cannot_start_each_other() {
+    let home = Home::new();
+    let launch =
+        "[ ${DEPTH:-0} -lt 4 ] && DEPTH=$((${DEPTH:-0} + 1)) trunkline serve --stdio --config $1";
+    home.write("wrapper", format!("{launch} 2>>$1.log"));
+    for (file, other) in [("a.json", "b.json"), ("b.json", "a.json")] {
+        home.write(
+            file,
+            json!({ "mcpServers": { "other": { "command": "sh", "args": ["wrapper", other] } } }),
+        );
+    }
+    home.run("trunkline list --config a.json").exits(0);
+    assert_has!(home.read("a.json.log"), "a.json\" started this one");
+    assert!(!home.read("a.json.log").contains("Serving"));
+}
+
+#[test]
 fn a_gateway_may_serve_a_gateway_with_another_file() {
     let home = Home::new();
     home.configure(&[("demo", "trunkline sample demo")]);

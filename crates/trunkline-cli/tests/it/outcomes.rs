@@ -113,6 +113,10 @@ fn a_json_rpc_error_keeps_its_code_and_data() {
     let report = home.run("trunkline call work --json -- sh server").outcome("protocol", 3);
     let advice = Outcome::Protocol.advice();
     assert_eq!(
+        home.run("trunkline call work -- sh server").exits(3).stderr,
+        format!("error: Jammed\n  outcome: protocol (JSON-RPC error 7)\n  advice:  {advice}\n")
+    );
+    assert_eq!(
         report,
         json!({ "outcome": "protocol", "error": "Jammed", "advice": advice, "code": 7, "data": { "tray": 2 } })
     );

@@ -10,8 +10,9 @@ use trunkline::{Error, Outcome, Program, Result};
 use super::{Upstream, redaction};
 use crate::config::Transport;
 
-/// Set for every child process, to the path of the gateway's configuration. A gateway that finds
-/// its own file there was started by itself, and can refuse to go on.
+/// Set for every child process, to the path of the gateway's configuration, after a line for each
+/// gateway above it. A gateway that finds its own file there was started by itself, and can refuse
+/// to go on.
 pub const PARENT_VARIABLE: &str = "MCP_UNDER_TRUNKLINE";
 
 /// What a program needs to find other programs, its files, its language and the network.
@@ -56,8 +57,10 @@ fn target(server: &Upstream, instance: usize) -> Result<Target> {
             if let Some(directory) = cwd {
                 program = program.directory(directory);
             }
-            let parent = server.shared.config_path.clone().unwrap_or_default();
-            Ok(program.env(PARENT_VARIABLE, parent).into())
+            let mut parents = std::env::var_os(PARENT_VARIABLE).unwrap_or_default();
+            parents.push(if parents.is_empty() { "" } else { "\n" });
+            parents.push(server.shared.config_path.clone().unwrap_or_default());
+            Ok(program.env(PARENT_VARIABLE, parents).into())
         }
         Transport::Http { urls, headers } => {
             let url = urls.get(instance).ok_or_else(|| unusable("it has no URL"))?;
