@@ -4,6 +4,7 @@
 //! and are decoded only by whoever needs them. So what nobody interprets, such as an unknown field
 //! or a big integer, passes through byte for byte.
 
+mod cursor;
 mod message;
 mod notification;
 mod object;

@@ -7,10 +7,10 @@ use std::borrow::Cow;
 
 use bytes::Bytes;
 use bytestring::ByteString;
-use serde::de::DeserializeSeed;
 use serde_json::value::RawValue;
 
 use self::scan::{Envelope, Members, Nested};
+use super::cursor::Cursor;
 use super::raw::unquote;
 use super::request::{Meta, name_key};
 use super::{Id, Malformed, Message, Notification, Object, Raw, Reply, Request};
@@ -52,8 +52,7 @@ pub(crate) fn salvage_id(head: &[u8], tail: &[u8], error: Error) -> Malformed {
 }
 
 pub(super) fn object(source: &ByteString) -> Option<Object> {
-    let mut deserializer = serde_json::Deserializer::from_str(source);
-    let nested = scan::Shallow { open_meta: false }.deserialize(&mut deserializer).ok()?;
+    let nested = scan::shallow(&mut Cursor::new(source))?;
     nested.members().map(|members| share_all(source, members))
 }
 
@@ -62,11 +61,11 @@ fn single(source: &ByteString, text: &str) -> Result<Message, Malformed> {
     let scanned = envelope.scan(text);
     let id = envelope.id.filter(|id| is_id(id)).map(|id| Raw::within(source, id));
     let message = match scanned {
-        Ok(()) => interpret(source, &mut envelope, id.as_ref()),
-        Err(_) if serde_json::from_str::<&RawValue>(text).is_ok() && !text.starts_with('{') => {
-            Err(Error::invalid_request("A message must be a JSON object"))
-        }
-        Err(error) => Err(not_json(error)),
+        Some(()) => interpret(source, &mut envelope, id.as_ref()),
+        None => Err(match serde_json::from_str::<&RawValue>(text) {
+            Ok(_) => Error::invalid_request("A message must be a JSON object"),
+            Err(error) => not_json(error),
+        }),
     };
     message.map_err(|error| envelope.malformed(id, error))
 }

@@ -10,6 +10,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::Object;
+use super::cursor::plain_length;
 use super::write::Buffer;
 use crate::Limits;
 
@@ -136,7 +137,7 @@ pub(super) fn unquote(json: &str) -> Option<Cow<'_, str>> {
     }
 
     let inner = json.strip_prefix('"')?.strip_suffix('"')?;
-    if !inner.contains('\\') {
+    if plain_length(inner.as_bytes()) == inner.len() {
         return Some(inner.into());
     }
     // Only as bytes does serde_json accept half of a surrogate pair.

@@ -1,5 +1,6 @@
 //! A message to bytes. The envelope is rebuilt, and raw values are copied or shared as they are.
 
+use super::cursor::plain_length;
 use super::request::name_key;
 use super::{Id, Message, Object, Raw, Request, key};
 
@@ -15,6 +16,11 @@ pub(crate) trait Buffer {
     }
 
     fn put_string(&mut self, text: &str) {
+        if plain_length(text.as_bytes()) == text.len() {
+            self.put("\"");
+            self.put(text);
+            return self.put("\"");
+        }
         // Writing a string to memory can't fail.
         let _ = serde_json::to_writer(self.tail(), text);
     }

@@ -13,6 +13,7 @@ mod detection;
 mod http_client;
 #[cfg(feature = "http")]
 mod http_server;
+mod json_text;
 mod legacy_clients;
 mod legacy_servers;
 mod peer;

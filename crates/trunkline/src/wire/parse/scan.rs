@@ -1,14 +1,10 @@
 //! The pass over the text. It finds where each member starts and ends, and decodes nothing.
 
 use std::borrow::Cow;
-use std::fmt;
-
-use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
-use serde_json::value::RawValue;
 
 use super::twins;
 use crate::Error;
-use crate::wire::raw::unquote;
+use crate::wire::cursor::Cursor;
 use crate::wire::{Id, Malformed};
 
 /// Keys, and their values as JSON text.
@@ -46,119 +42,65 @@ pub(super) struct Envelope<'a> {
 }
 
 impl<'a> Envelope<'a> {
-    pub(super) fn scan(&mut self, text: &'a str) -> serde_json::Result<()> {
-        let mut deserializer = serde_json::Deserializer::from_str(text);
-        deserializer.deserialize_map(self)?;
-        deserializer.end()
+    /// `None` if the text is anything but one JSON object.
+    pub(super) fn scan(&mut self, text: &'a str) -> Option<()> {
+        let mut cursor = Cursor::new(text);
+        cursor.members(|key, cursor| self.scan_member(key, cursor))?;
+        cursor.peek().is_none().then_some(())
     }
 
     pub(super) fn malformed(&self, id: Option<Id>, error: Error) -> Malformed {
         let has_method = self.method.is_some();
         Malformed { id, error, has_method, is_response: self.answers && !has_method }
     }
-}
 
-impl<'a> Visitor<'a> for &mut Envelope<'a> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<(), A::Error> {
-        while let Some(key) = next_key(&mut map)? {
-            self.answers |= matches!(&*key, "result" | "error");
-            let is_twin = match &*key {
-                "jsonrpc" => self.jsonrpc.replace(next_text(&mut map)?).is_some(),
-                "id" => self.id.replace(next_text(&mut map)?).is_some(),
-                "method" => self.method.replace(next_text(&mut map)?).is_some(),
-                "error" => self.error.replace(next_text(&mut map)?).is_some(),
-                "params" => {
-                    self.params.replace(map.next_value_seed(Shallow { open_meta: true })?).is_some()
-                }
-                "result" => self
-                    .result
-                    .replace(map.next_value_seed(Shallow { open_meta: false })?)
-                    .is_some(),
-                other => {
-                    map.next_value::<IgnoredAny>()?;
-                    twins::imitates(
-                        other,
-                        &["jsonrpc", "id", "method", "params", "result", "error"],
-                    )
-                }
-            };
-            if is_twin {
-                self.twin = Some(key);
+    fn scan_member(&mut self, key: Cow<'a, str>, cursor: &mut Cursor<'a>) -> Option<()> {
+        self.answers |= matches!(&*key, "result" | "error");
+        let is_twin = match &*key {
+            "jsonrpc" => self.jsonrpc.replace(cursor.value()?).is_some(),
+            "id" => self.id.replace(cursor.value()?).is_some(),
+            "method" => self.method.replace(cursor.value()?).is_some(),
+            "error" => self.error.replace(cursor.value()?).is_some(),
+            "params" => self.params.replace(with_meta(cursor)?).is_some(),
+            "result" => self.result.replace(shallow(cursor)?).is_some(),
+            other => {
+                cursor.value()?;
+                twins::imitates(other, &["jsonrpc", "id", "method", "params", "result", "error"])
             }
+        };
+        if is_twin {
+            self.twin = Some(key);
         }
-        Ok(())
+        Some(())
     }
 }
 
 /// Opens an object one level deep.
-pub(super) struct Shallow {
-    pub(super) open_meta: bool,
-}
-
-impl<'a> DeserializeSeed<'a> for Shallow {
-    type Value = Nested<'a>;
-
-    fn deserialize<D: Deserializer<'a>>(self, deserializer: D) -> Result<Nested<'a>, D::Error> {
-        deserializer.deserialize_any(self)
+pub(super) fn shallow<'a>(cursor: &mut Cursor<'a>) -> Option<Nested<'a>> {
+    if cursor.peek()? != b'{' {
+        return Some(if cursor.value()? == "null" { Nested::Null } else { Nested::Other });
     }
+    let mut members = Vec::new();
+    cursor.members(|key, cursor| cursor.value().map(|value| members.push((key, value))))?;
+    Some(Nested::Object(members, Vec::new()))
 }
 
-macro_rules! other_values {
-    ($($visit:ident: $type:ty),*) => {$(
-        fn $visit<E>(self, _: $type) -> Result<Nested<'a>, E> {
-            Ok(Nested::Other)
+/// Opens an object one level deep, and its `_meta` too.
+fn with_meta<'a>(cursor: &mut Cursor<'a>) -> Option<Nested<'a>> {
+    if cursor.peek()? != b'{' {
+        return shallow(cursor);
+    }
+    let (mut members, mut meta, mut bad_meta) = (Vec::new(), None, false);
+    cursor.members(|key, cursor| {
+        if key != "_meta" {
+            return cursor.value().map(|value| members.push((key, value)));
         }
-    )*};
-}
-
-impl<'a> Visitor<'a> for Shallow {
-    type Value = Nested<'a>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("any value")
-    }
-
-    fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<Nested<'a>, A::Error> {
-        let (mut members, mut meta, mut bad_meta) = (Vec::new(), None, false);
-        while let Some(key) = next_key(&mut map)? {
-            if !self.open_meta || key != "_meta" {
-                members.push((key, next_text(&mut map)?));
-                continue;
-            }
-            bad_meta |= match map.next_value_seed(Shallow { open_meta: false })? {
-                Nested::Object(members, _) => meta.replace(members).is_some(),
-                Nested::Null => meta.replace(Vec::new()).is_some(),
-                Nested::Other | Nested::BadMeta => true,
-            };
-        }
-        Ok(if bad_meta {
-            Nested::BadMeta
-        } else {
-            Nested::Object(members, meta.unwrap_or_default())
-        })
-    }
-
-    fn visit_seq<A: SeqAccess<'a>>(self, items: A) -> Result<Nested<'a>, A::Error> {
-        IgnoredAny.visit_seq(items).map(|_| Nested::Other)
-    }
-
-    fn visit_unit<E>(self) -> Result<Nested<'a>, E> {
-        Ok(Nested::Null)
-    }
-
-    other_values!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64, visit_str: &str);
-}
-
-fn next_key<'a, A: MapAccess<'a>>(map: &mut A) -> Result<Option<Cow<'a, str>>, A::Error> {
-    Ok(map.next_key::<&RawValue>()?.map(|key| unquote(key.get()).unwrap_or(key.get().into())))
-}
-
-fn next_text<'a, A: MapAccess<'a>>(map: &mut A) -> Result<&'a str, A::Error> {
-    map.next_value::<&RawValue>().map(RawValue::get)
+        bad_meta |= match shallow(cursor)? {
+            Nested::Object(members, _) => meta.replace(members).is_some(),
+            Nested::Null => meta.replace(Vec::new()).is_some(),
+            Nested::Other | Nested::BadMeta => true,
+        };
+        Some(())
+    })?;
+    Some(if bad_meta { Nested::BadMeta } else { Nested::Object(members, meta.unwrap_or_default()) })
 }

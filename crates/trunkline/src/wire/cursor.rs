@@ -1,0 +1,188 @@
+//! Stepping over JSON text, checking it and building nothing.
+//!
+//! Every message is read this way, and serde's raw values cost several times as much. It accepts
+//! exactly what `serde_json` accepts as a raw value, and leaves it to that to describe a fault.
+
+use std::borrow::Cow;
+
+use super::raw::unquote;
+
+/// A place in some text. Each step returns `None` if the text isn't JSON there.
+pub(super) struct Cursor<'a> {
+    text: &'a str,
+    at: usize,
+}
+
+impl<'a> Cursor<'a> {
+    pub(super) fn new(text: &'a str) -> Self {
+        Self { text, at: 0 }
+    }
+
+    /// The next byte that isn't white space.
+    pub(super) fn peek(&mut self) -> Option<u8> {
+        loop {
+            match self.byte()? {
+                b' ' | b'\t' | b'\n' | b'\r' => self.at += 1,
+                byte => return Some(byte),
+            }
+        }
+    }
+
+    /// Steps through an object. `each` is given every key, and must step over its value.
+    pub(super) fn members(
+        &mut self,
+        mut each: impl FnMut(Cow<'a, str>, &mut Self) -> Option<()>,
+    ) -> Option<()> {
+        self.token(b'{')?;
+        if self.token(b'}').is_some() {
+            return Some(());
+        }
+        loop {
+            each(self.key()?, self)?;
+            if self.token(b',').is_none() {
+                return self.token(b'}');
+            }
+        }
+    }
+
+    /// Steps over one value, and returns its text. It doesn't recurse, so any depth is safe.
+    pub(super) fn value(&mut self) -> Option<&'a str> {
+        self.peek()?;
+        let start = self.at;
+        // The brackets that are still to come. The innermost is apart, so that a flat value
+        // allocates nothing.
+        let (mut closer, mut outer) = (None, Vec::new());
+        loop {
+            let opened = self.scalar_or_opening()?;
+            if opened.is_some() {
+                outer.extend(std::mem::replace(&mut closer, opened));
+            } else {
+                while let Some(bracket) = closer
+                    && self.token(b',').is_none()
+                {
+                    self.token(bracket)?;
+                    closer = outer.pop();
+                }
+            }
+            match closer {
+                None => return self.text.get(start..self.at),
+                Some(b'}') => self.string().and_then(|_| self.token(b':'))?,
+                Some(_) => {}
+            }
+        }
+    }
+
+    /// Steps into an array or an object that isn't empty, and returns the bracket that will close
+    /// it. Steps over any other value.
+    fn scalar_or_opening(&mut self) -> Option<Option<u8>> {
+        match self.peek()? {
+            b'"' => drop(self.string()?),
+            b't' => self.word(b"true")?,
+            b'f' => self.word(b"false")?,
+            b'n' => self.word(b"null")?,
+            opener @ (b'{' | b'[') => {
+                self.at += 1;
+                let closer = if opener == b'{' { b'}' } else { b']' };
+                return Some(self.token(closer).is_none().then_some(closer));
+            }
+            _ => self.number()?,
+        }
+        Some(None)
+    }
+
+    fn key(&mut self) -> Option<Cow<'a, str>> {
+        self.peek()?;
+        let start = self.at;
+        let key = match self.string()? {
+            Escapes::None => self.text.get(start + 1..self.at - 1)?.into(),
+            Escapes::Some => unquote(self.text.get(start..self.at)?)?,
+        };
+        self.token(b':').map(|()| key)
+    }
+
+    fn string(&mut self) -> Option<Escapes> {
+        self.token(b'"')?;
+        let mut escapes = Escapes::None;
+        loop {
+            self.at += plain_length(self.rest());
+            self.at += match self.rest() {
+                [b'"', ..] => {
+                    self.at += 1;
+                    return Some(escapes);
+                }
+                [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => 2,
+                [b'\\', b'u', code @ ..] if code.get(..4)?.iter().all(u8::is_ascii_hexdigit) => 6,
+                _ => return None,
+            };
+            escapes = Escapes::Some;
+        }
+    }
+
+    fn number(&mut self) -> Option<()> {
+        self.skip(b"-");
+        if !self.skip(b"0") {
+            self.digits()?;
+        }
+        if self.skip(b".") {
+            self.digits()?;
+        }
+        if self.skip(b"eE") {
+            self.skip(b"+-");
+            self.digits()?;
+        }
+        Some(())
+    }
+
+    fn digits(&mut self) -> Option<()> {
+        let count = self.rest().iter().take_while(|byte| byte.is_ascii_digit()).count();
+        (count > 0).then(|| self.at += count)
+    }
+
+    fn word(&mut self, word: &[u8]) -> Option<()> {
+        self.rest().starts_with(word).then(|| self.at += word.len())
+    }
+
+    fn token(&mut self, token: u8) -> Option<()> {
+        (self.peek()? == token).then(|| self.at += 1)
+    }
+
+    /// Steps over the next byte if it is one of these.
+    fn skip(&mut self, any_of: &[u8]) -> bool {
+        let found = any_of.iter().any(|byte| self.byte() == Some(*byte));
+        self.at += usize::from(found);
+        found
+    }
+
+    fn byte(&self) -> Option<u8> {
+        self.text.as_bytes().get(self.at).copied()
+    }
+
+    fn rest(&self) -> &'a [u8] {
+        self.text.as_bytes().get(self.at..).unwrap_or_default()
+    }
+}
+
+enum Escapes {
+    None,
+    Some,
+}
+
+/// How many bytes come before the first that JSON writes with an escape: a quote, a backslash or a
+/// control character. It looks at eight at a time.
+#[inline]
+pub(super) fn plain_length(bytes: &[u8]) -> usize {
+    const ONES: u64 = u64::MAX / 0xff;
+    // Sets the top bit of the first byte that is below `limit`, and of none before it.
+    let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word;
+    let equal = |word: u64, byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
+    let (words, tail) = bytes.as_chunks();
+    for (index, word) in words.iter().enumerate() {
+        let word = u64::from_le_bytes(*word);
+        let found = (below(word, b' ') | equal(word, b'"') | equal(word, b'\\')) & (ONES << 7);
+        if found != 0 {
+            return index * 8 + found.trailing_zeros() as usize / 8;
+        }
+    }
+    let is_plain = |byte: &&u8| !matches!(byte, ..b' ' | b'"' | b'\\');
+    words.len() * 8 + tail.iter().take_while(is_plain).count()
+}
