@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::sync::Notify;
-use trunkline::client::Completing;
+use trunkline::client::PartialArgument;
 use trunkline::model::{Change, Content, Filter, Level, Resource, ResourceTemplate};
 use trunkline::server::Offerings;
 use trunkline::{
@@ -119,7 +119,7 @@ impl Pairing {
             "Hello, Ada"
         );
         assert_eq!(
-            client.complete(Completing::prompt(&hello, "name", "A")).await.unwrap().values,
+            client.complete(PartialArgument::prompt(&hello, "name", "A")).await.unwrap().values,
             ["Ada"]
         );
         let uri = client.templates().await.unwrap()[0].uri_template().replace("{name}", "Bo");
