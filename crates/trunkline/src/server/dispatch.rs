@@ -31,13 +31,12 @@ pub(super) struct Dispatcher {
 
 impl Endpoint for Dispatcher {
     fn call(&self, request: Request, caller: Caller) -> BoxFuture<'_, Result<Reply>> {
-        Box::pin(async move {
-            let reply = match request.method() {
-                method::CALL_TOOL => self.call_tool(request, caller).await,
-                _ => Box::pin(self.answer_other(request, caller)).await,
-            };
-            reply.map(|reply| self.sign(reply))
-        })
+        // Two futures, so that a tool's call doesn't carry the size of the others.
+        if request.method() == method::CALL_TOOL {
+            Box::pin(async move { Ok(self.sign(self.call_tool(&request, caller).await?)) })
+        } else {
+            Box::pin(async move { Ok(self.sign(self.answer_other(request, caller).await?)) })
+        }
     }
 }
 

@@ -44,17 +44,17 @@ pub(super) fn compile(schema: &Raw) -> Result<Schema> {
 }
 
 impl Dispatcher {
-    pub(super) async fn call_tool(&self, request: Request, caller: Caller) -> Result<Reply> {
+    pub(super) async fn call_tool(&self, request: &Request, caller: Caller) -> Result<Reply> {
         let Some(entry) = self.offerings.get(List::Tools, request.name()) else {
             return Err(Error::unknown_name(request.method(), request.name()));
         };
-        entry.mirrored.check(&request)?;
+        entry.mirrored.check(request)?;
         let result = async {
             let arguments = entry.check(request.arguments())?;
-            let reply = self.run(&entry.handler, &request, caller, arguments).await?;
+            let reply = self.run(&entry.handler, request, caller, arguments).await?;
             entry.check_output(reply)
         };
-        result.await.or_else(|error| error.into_tool_result(&request))
+        result.await.or_else(|error| error.into_tool_result(request))
     }
 }
 

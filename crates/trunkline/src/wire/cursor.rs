@@ -76,7 +76,7 @@ impl<'a> Cursor<'a> {
     /// it. Steps over any other value.
     fn scalar_or_opening(&mut self) -> Option<Option<u8>> {
         match self.peek()? {
-            b'"' => drop(self.string()?),
+            b'"' => self.string().map(|_| ())?,
             b't' => self.word(b"true")?,
             b'f' => self.word(b"false")?,
             b'n' => self.word(b"null")?,
