@@ -61,7 +61,7 @@ pub(super) async fn serve<S, B>(
             tokio::select! {
                 biased;
                 _ended = &mut connection => break,
-                reason = &mut expired => return tracing::debug!("closed a connection that {reason}"),
+                fault = &mut expired => return tracing::debug!("closed a connection that {fault}"),
                 Ok(()) = stopping.changed() => connection.as_mut().graceful_shutdown(),
             }
         }

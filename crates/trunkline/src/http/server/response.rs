@@ -76,10 +76,6 @@ pub(crate) fn json(status: StatusCode, message: &Message) -> Response {
     typed(status, "application/json", Body(Kind::Whole(Chunks::of(|out| message.write(out)))))
 }
 
-pub(crate) fn plain(status: StatusCode, text: &str) -> Response {
-    typed(status, "text/plain; charset=utf-8", Body(Kind::Whole(text.as_bytes().to_vec().into())))
-}
-
 pub(super) fn event_stream(events: impl Stream<Item = Bytes> + Send + 'static) -> Response {
     let mut response =
         typed(StatusCode::OK, "text/event-stream", Body(Kind::Events(Box::pin(events))));

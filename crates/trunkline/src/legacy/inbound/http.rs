@@ -10,7 +10,7 @@ use super::{Session, Sessions};
 use crate::endpoint::Principal;
 use crate::http::server::delivery::{Delivery, Lifecycle};
 use crate::http::server::headers::McpHeaders;
-use crate::http::server::response::{Refusal, Response, empty, json, plain};
+use crate::http::server::response::{Body, Refusal, Response, empty, json};
 use crate::legacy::{Era, INITIALIZE, VERSIONS, is_older};
 use crate::wire::{Id, Malformed, Message, Request, code, excerpt};
 use crate::{Error, Frontend, Result};
@@ -108,7 +108,7 @@ impl OlderClients {
             "This is an MCP endpoint (Streamable HTTP). Send it JSON-RPC messages with POST.";
         let allowed = HeaderValue::from_static(if is_older_client { "GET, POST" } else { "POST" });
         // Not a JSON-RPC error: before 2025-11-25 that needs an id, and there is no request here.
-        let mut response = plain(StatusCode::METHOD_NOT_ALLOWED, text);
+        let mut response = Body::text(StatusCode::METHOD_NOT_ALLOWED, text);
         response.headers_mut().insert(ALLOW, allowed);
         Ok(response)
     }
