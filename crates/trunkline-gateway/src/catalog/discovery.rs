@@ -8,7 +8,6 @@ use trunkline::endpoint::Caller;
 use trunkline::model::{Discovery, Freshness};
 use trunkline::wire::{Object, Raw, Reply, Request};
 
-use super::route::{Route, Subject};
 use super::{Catalog, Naming};
 use crate::upstream::Upstream;
 
@@ -30,9 +29,8 @@ static GATEWAY: LazyLock<Discovery> = LazyLock::new(|| {
 
 impl Catalog {
     pub(super) async fn discover(&self, request: Request, caller: Caller) -> Result<Reply> {
-        if let Some(server) = self.only_server().cloned() {
-            let (subject, naming) = (Subject::Extension, Naming::Own);
-            return Route { server, request, subject, naming }.send(caller).await;
+        if self.naming == Naming::Own {
+            return self.relay(request, caller).await;
         }
         self.await_starting_servers(GRACE).await;
         let mut result = Object::from(GATEWAY.clone());

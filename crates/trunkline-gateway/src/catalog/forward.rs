@@ -136,7 +136,7 @@ fn qualify(server: &str, subject: &Subject, original: &str, reply: &mut Reply) {
                 |uri: &str| if uri == original { asked.clone() } else { uri::qualify(server, uri) };
             uri::rename(contents, name)
         }),
-        Subject::Completion | Subject::Extension => {}
+        Subject::Completion | Subject::Discovery | Subject::Extension => {}
     }
 }
 

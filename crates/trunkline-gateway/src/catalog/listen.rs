@@ -10,7 +10,7 @@ use std::time::Duration;
 use futures_util::future::{join, join_all};
 use tokio::time::timeout;
 use trunkline::Result;
-use trunkline::endpoint::{Caller, Watch};
+use trunkline::endpoint::Caller;
 use trunkline::model::{Change, Filter, List};
 use trunkline::wire::{Notification, Object, Reply, Request, method};
 
@@ -119,7 +119,7 @@ async fn listen_alone(
     wanted.uris.clear();
     let lists = server.discovery().map_or(wanted.clone(), |discovery| discovery.announces(&wanted));
     let mut agreed = lists.acknowledgement().params().object("notifications").unwrap_or_default();
-    let mut lists: Watch = server.changes.watch(lists);
+    let mut lists = server.changes.watch(lists);
 
     let mut rest = request.params().object("notifications").unwrap_or_default();
     for key in LIST_KEYS {

@@ -40,6 +40,8 @@ pub(crate) enum Subject {
     Resource(String),
     /// The arguments of a prompt or a template, to complete.
     Completion,
+    /// The server itself.
+    Discovery,
     /// Whatever an extension's method means.
     Extension,
 }
@@ -71,9 +73,10 @@ impl Catalog {
                 Box::pin(self.resolve_reference(&mut request, principal)).await?,
                 Subject::Completion,
             ),
-            other => match self.only_server().filter(|_| is_an_extension(other)) {
-                Some(server) => (server.clone(), Subject::Extension),
-                None => return Err(Error::unknown_method(other)),
+            other => match self.only_server() {
+                Some(server) if other == method::DISCOVER => (server.clone(), Subject::Discovery),
+                Some(server) if is_an_extension(other) => (server.clone(), Subject::Extension),
+                _ => return Err(Error::unknown_method(other)),
             },
         };
         if let Subject::Tool(entry) | Subject::Prompt(entry) = &subject {

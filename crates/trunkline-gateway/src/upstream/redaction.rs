@@ -23,11 +23,25 @@ pub(super) fn command_line(config: &ServerConfig) -> String {
 pub(super) fn redact(config: &ServerConfig, error: &Error) -> Error {
     let secrets = secrets(config);
     let clean = |text: &str| {
-        let hide = |text: String, (secret, shown): &(String, String)| text.replace(secret, shown);
+        let hide = |text: String, (secret, shown): &(String, String)| replace(&text, secret, shown);
         printable(&secrets.iter().fold(text.to_owned(), hide))
     };
     let redacted = Error::new(error.outcome(), clean(error.message()));
     error.details().fold(redacted, |error, (label, text)| error.with_detail(label, clean(text)))
+}
+
+/// A long line of stderr is cut, perhaps in the middle of the secret.
+fn replace(text: &str, secret: &str, shown: &str) -> String {
+    let replace_start = |line: &str| {
+        let kept = line.strip_suffix('…')?;
+        let starts = kept.char_indices().map(|(at, _)| kept.split_at(at));
+        let mut long_enough = starts.take_while(|(_, rest)| rest.len() >= SHORTEST_SECRET);
+        let (before, _) = long_enough.find(|(_, rest)| secret.starts_with(rest))?;
+        Some(format!("{before}{shown}…"))
+    };
+    let text = text.replace(secret, shown);
+    let lines = text.split('\n').map(|line| replace_start(line).unwrap_or_else(|| line.to_owned()));
+    lines.collect::<Vec<_>>().join("\n")
 }
 
 /// Each value that may be a secret, with what stands for it. The longest is first.

@@ -7,7 +7,7 @@ use trunkline::{Error, Outcome};
 
 use crate::config_machine::assert_says;
 use crate::fake::Fake;
-use crate::user::{User, configure, request, settled, start};
+use crate::user::{User, configure, pass, request, settled, start};
 
 #[tokio::test(start_paused = true)]
 async fn servers_are_merged_in_the_order_of_the_configuration_whichever_answers_first() {
@@ -101,7 +101,7 @@ async fn a_list_is_serialised_once_for_each_change() {
     };
     let first = list().await;
     fake.set_tools(&["b", "a"]);
-    crate::user::pass(60_000).await;
+    pass(60_000).await;
     let second = list().await;
 
     assert_eq!(fake.requests(method::LIST_TOOLS).len(), 2);

@@ -87,11 +87,15 @@ async fn a_missing_command_is_named_to_the_operator_alone() {
 
 #[tokio::test]
 async fn secrets_stay_out_of_the_report_even_if_the_server_prints_them() {
-    let machine = Machine::new(&[("ONE", "expanded-secret"), ("TWO", "pin")]);
+    let machine = Machine::new(&[
+        ("ONE", "expanded-secret"),
+        ("TWO", "pin"),
+        ("LONG", &"a-secret".repeat(99)),
+    ]);
     let settings = "args = ['server.sh', '--login=${ONE}', '${TWO}', '--api-key', 'literal-secret',
         'postgres://me:url-secret@db/main', 'Authorization: Bearer header-secret', '--port', '80']
-        env = { TOKEN = 'variable-secret' }";
-    let script = r#"printf '\033[2J%s\n' "${1#*=} $4 $5 $6 $TOKEN" >&2; exit 1"#;
+        env = { TOKEN = 'variable-secret', LONG = '${LONG}' }";
+    let script = r#"printf '\033[2J%s\n' "${1#*=} $4 $5 $6 $TOKEN" "$LONG" >&2; exit 1"#;
     let gateway = run(&machine, script, settings);
 
     let ServerState::Down(error) = until(&gateway, is_down).await else { unreachable!() };
@@ -101,7 +105,7 @@ async fn secrets_stay_out_of_the_report_even_if_the_server_prints_them() {
         "{report}"
     );
     let command = "sh server.sh --login=${ONE} ${TWO} --api-key *** postgres://db/*** Authorization:*** --port 80";
-    assert_says(report, &[command, "${TOKEN}"]);
+    assert_says(report, &[command, "${TOKEN}", "${LONG}"]);
     gateway.shutdown().await;
 }
 
