@@ -2,7 +2,8 @@
 
     client.py JOB_FILE
 
-The job is {"era", "server": {"url"} or {"command", "args"}, "calls": [{"name", "arguments"}]}.
+The job is {"era", "server": {"url"} or {"command", "args"}, "calls": [{"name", "arguments"}],
+"answer": CONTENT}. Any form that the server asks for is accepted with that content.
 The caller judges the output: {"protocolVersion", "tools": [NAME], "results": [RESULT]}.
 """
 
@@ -12,15 +13,22 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from mcp import Client, StdioServerParameters
+from mcp import Client, StdioServerParameters, types
+from mcp.client import ClientRequestContext
 
 # "auto" probes the server. Naming the modern revision would adopt it unasked, and prove nothing.
 MODES = {"modern": "auto", "legacy": "legacy"}
 
 
 async def run(job: dict[str, Any]) -> dict[str, Any]:
+    async def fill_in(
+        context: ClientRequestContext, params: types.ElicitRequestParams
+    ) -> types.ElicitResult:
+        del context, params
+        return types.ElicitResult(action="accept", content=job["answer"])
+
     server = job["server"].get("url") or StdioServerParameters(**job["server"])
-    async with Client(server, mode=MODES[job["era"]]) as client:
+    async with Client(server, mode=MODES[job["era"]], elicitation_callback=fill_in) as client:
         page = await client.list_tools()
         tools = list(page.tools)
         while page.next_cursor is not None:

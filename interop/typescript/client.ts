@@ -2,6 +2,7 @@
 //
 //     node client.ts JOB_FILE
 //
+// Any form that the server asks for is accepted with the job's `answer`.
 // The legacy era uses version 1 of the SDK, which is what deployed clients are built on.
 
 import { readFileSync } from "node:fs";
@@ -11,16 +12,20 @@ import { Client as LegacyClient } from "@modelcontextprotocol/sdk/client/index.j
 import { StdioClientTransport as LegacyStdio } from "@modelcontextprotocol/sdk/client/stdio.js";
 import { StreamableHTTPClientTransport as LegacyHttp } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 import type { Transport } from "@modelcontextprotocol/sdk/shared/transport.js";
+import { ElicitRequestSchema } from "@modelcontextprotocol/sdk/types.js";
 
 type Server = { url: string } | { command: string; args: string[] };
 type Call = { name: string; arguments: Record<string, unknown> };
-type Job = { era: "modern" | "legacy"; server: Server; calls: Call[] };
+type Answer = Record<string, string | number | boolean>;
+type Job = { era: "modern" | "legacy"; server: Server; calls: Call[]; answer: Answer };
 type Connection = { client: Client | LegacyClient; protocolVersion: string | undefined };
 
 const identity = { name: "trunkline-interop", version: "1.0.0" };
+const capabilities = { elicitation: { form: {} } };
 
-async function connectModern(server: Server): Promise<Connection> {
-  const client = new Client(identity, { versionNegotiation: { mode: "auto" } });
+async function connectModern({ server, answer }: Job): Promise<Connection> {
+  const client = new Client(identity, { capabilities, versionNegotiation: { mode: "auto" } });
+  client.setRequestHandler("elicitation/create", () => ({ action: "accept", content: answer }));
   await client.connect(
     "url" in server
       ? new StreamableHTTPClientTransport(new URL(server.url))
@@ -29,8 +34,9 @@ async function connectModern(server: Server): Promise<Connection> {
   return { client, protocolVersion: client.getNegotiatedProtocolVersion() };
 }
 
-async function connectLegacy(server: Server): Promise<Connection> {
-  const client = new LegacyClient(identity);
+async function connectLegacy({ server, answer }: Job): Promise<Connection> {
+  const client = new LegacyClient(identity, { capabilities });
+  client.setRequestHandler(ElicitRequestSchema, () => ({ action: "accept", content: answer }));
   const transport: Transport =
     "url" in server ? new LegacyHttp(new URL(server.url)) : new LegacyStdio(server);
   // This client tells the negotiated version to its transport alone.
@@ -46,7 +52,7 @@ async function connectLegacy(server: Server): Promise<Connection> {
 
 const job: Job = JSON.parse(readFileSync(process.argv[2], "utf8"));
 const connect = { modern: connectModern, legacy: connectLegacy }[job.era];
-const { client, protocolVersion } = await connect(job.server);
+const { client, protocolVersion } = await connect(job);
 try {
   const tools: string[] = [];
   let cursor: string | undefined;

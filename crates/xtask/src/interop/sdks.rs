@@ -1,5 +1,6 @@
 //! The official TypeScript and Python clients call five public servers through one gateway, which
-//! is configured by a Claude Desktop file.
+//! is configured by a Claude Desktop file. They also call the samples, which has them check the
+//! SDK's derived schemas and answer its asks.
 
 use std::fs;
 use std::path::PathBuf;
@@ -10,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Check;
-use super::sandbox::{Sandbox, argv};
+use super::sandbox::{Sandbox, argv, built};
 use crate::install::{self, NODE_PEERS, PYTHON_PEERS};
 use crate::workspace::source;
 
@@ -35,9 +36,14 @@ pub(super) fn checks() -> Vec<Check> {
     let mut checks = Vec::new();
     for (language, script) in [("typescript", typescript as Script), ("python", python)] {
         for era in ERAS {
-            let name = format!("sdk/{language}/{}", era.name);
-            checks.push(Check::new(format!("{name}/http"), move |s| over_http(s, script, era)));
-            checks.push(Check::new(format!("{name}/stdio"), move |s| over_stdio(s, script, era)));
+            let mut check = |route, run: fn(&Sandbox, Script, Era) -> Result<String>| {
+                let name = format!("sdk/{language}/{}/{route}", era.name);
+                checks.push(Check::new(name, move |sandbox| run(sandbox, script, era)));
+            };
+            check("http", over_http);
+            check("stdio", over_stdio);
+            check("samples-http", samples_over_http);
+            check("samples-stdio", samples_over_stdio);
         }
     }
     checks
@@ -58,7 +64,8 @@ fn python() -> Result<Command> {
 fn over_http(sandbox: &Sandbox, script: Script, era: Era) -> Result<String> {
     let config = desktop_config(sandbox)?;
     let gateway = sandbox.listen_until_ready(sandbox.gateway()?.arg("--config").arg(config))?;
-    let summary = call_every_server(sandbox, script, era, json!({ "url": gateway.url() }))?;
+    let server = json!({ "url": gateway.url() });
+    let summary = make_calls(sandbox, script, era, server, &public_calls(sandbox))?;
     gateway.stop()?;
     Ok(summary)
 }
@@ -66,7 +73,23 @@ fn over_http(sandbox: &Sandbox, script: Script, era: Era) -> Result<String> {
 fn over_stdio(sandbox: &Sandbox, script: Script, era: Era) -> Result<String> {
     let config = desktop_config(sandbox)?;
     let gateway = argv(sandbox.gateway()?.args(["--stdio", "--config"]).arg(config));
-    call_every_server(sandbox, script, era, json!({ "command": gateway[0], "args": gateway[1..] }))
+    let server = json!({ "command": gateway[0], "args": gateway[1..] });
+    make_calls(sandbox, script, era, server, &public_calls(sandbox))
+}
+
+// With no configuration, the gateway serves the samples.
+fn samples_over_http(sandbox: &Sandbox, script: Script, era: Era) -> Result<String> {
+    let gateway = sandbox.listen_until_ready(&mut sandbox.gateway()?)?;
+    let server = json!({ "url": gateway.url() });
+    let summary = make_calls(sandbox, script, era, server, &sample_calls(sandbox)?)?;
+    gateway.stop()?;
+    Ok(summary)
+}
+
+fn samples_over_stdio(sandbox: &Sandbox, script: Script, era: Era) -> Result<String> {
+    let gateway = argv(sandbox.gateway()?.arg("--stdio"));
+    let server = json!({ "command": gateway[0], "args": gateway[1..] });
+    make_calls(sandbox, script, era, server, &sample_calls(sandbox)?)
 }
 
 /// Writes the file, and what its servers serve.
@@ -110,7 +133,7 @@ struct Call {
     expected: &'static str,
 }
 
-fn calls(sandbox: &Sandbox) -> Vec<Call> {
+fn public_calls(sandbox: &Sandbox) -> Vec<Call> {
     let call = |name, arguments, expected| Call { name, arguments, expected };
     let cable = json!({ "name": "cable", "entityType": "thing", "observations": ["is laid"] });
     let noon =
@@ -126,6 +149,25 @@ fn calls(sandbox: &Sandbox) -> Vec<Call> {
     ]
 }
 
+fn sample_calls(sandbox: &Sandbox) -> Result<Vec<Call>> {
+    // The handle comes from another instance of `desk`, which shares the gateway's state.
+    let desk =
+        argv(built("trunkline")?.args(["sample", "desk", "--state"]).arg(sandbox.path("state")));
+    let mut diagnose = built("trunkline")?;
+    diagnose.args(["call", "start_diagnosis", "host=laptop-42", "--json", "--"]).args(desk);
+    let mut report: Value = serde_json::from_str(&sandbox.output("diagnose", &mut diagnose)?)?;
+    let handle = report["result"]["structuredContent"].take();
+
+    let call = |name, arguments, expected| Call { name, arguments, expected };
+    Ok(vec![
+        call("demo__add", json!({ "a": 19, "b": 23 }), "The sum is 42"),
+        call("workshops__read_workshop", json!({ "workshop_id": "W2" }), r#""capacity":null"#),
+        call("workshops__read_workshop", json!({ "workshop_id": "W99" }), "not_found"),
+        call("desk__search_kb", json!({ "query": "vpn" }), "Renewing a VPN certificate"),
+        call("desk__run_remediation", handle, r#""applied":{"host":"laptop-42""#),
+    ])
+}
+
 /// What a client script prints.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -135,9 +177,15 @@ struct Report {
     results: Vec<Value>,
 }
 
-fn call_every_server(sandbox: &Sandbox, script: Script, era: Era, server: Value) -> Result<String> {
-    let calls = calls(sandbox);
-    let job = json!({ "era": era.name, "server": server, "calls": calls });
+fn make_calls(
+    sandbox: &Sandbox,
+    script: Script,
+    era: Era,
+    server: Value,
+    calls: &[Call],
+) -> Result<String> {
+    let answer = json!({ "approve": true });
+    let job = json!({ "era": era.name, "server": server, "calls": calls, "answer": answer });
     let output = sandbox.output("client", script()?.arg(sandbox.write("job.json", job)?))?;
     let Report { protocol_version, tools, results } =
         serde_json::from_str(&output).context("reading the client's report")?;
