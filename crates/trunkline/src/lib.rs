@@ -44,6 +44,8 @@
 //! The one feature, `http`, adds the module of that name: Streamable HTTP in both directions, TLS
 //! for clients, and a tower service that mounts in axum. Without it no HTTP or TLS is built.
 
+#[cfg(feature = "auth")]
+pub mod auth;
 pub mod client;
 pub mod endpoint;
 mod error;

@@ -1,22 +1,33 @@
 //! The client that the official conformance suite runs, with the server's URL as its last argument.
 //!
-//! It behaves the same in every scenario: it uses everything that the server offers, and accepts
-//! every form. Only the arguments of its tool calls come from the suite.
+//! It behaves the same in every scenario: it uses everything that the server offers, accepts every
+//! form, and signs in when asked. Only the arguments of its tool calls and a client that was
+//! registered by hand come from the suite.
 
 use std::env;
 
+use http_body_util::Empty;
+use hyper_util::client::legacy::Client as HttpClient;
+use hyper_util::rt::TokioExecutor;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
+use trunkline::auth::OAuth;
 use trunkline::http::Address;
 use trunkline::model::{Content, List};
 use trunkline::wire::{Object, Raw, code};
 use trunkline::{Answer, Ask, AskKind, Client, Error, Outcome, Result, Tool};
 
+/// Where the suite expects a client's metadata document to be.
+const METADATA_DOCUMENT: &str = "https://conformance-test.local/client-metadata.json";
+
 /// `MCP_CONFORMANCE_CONTEXT`.
 #[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[serde(default)]
 struct Instructions {
+    #[serde(rename = "toolCalls")]
     tool_calls: Option<Vec<ToolCall>>,
+    client_id: Option<String>,
+    client_secret: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -29,7 +40,7 @@ struct ToolCall {
 async fn main() -> Result<()> {
     let usage = || Error::new(Outcome::InvalidArguments, "usage: conformance-client URL");
     let url = env::args().skip(1).next_back().ok_or_else(usage)?;
-    let client = Client::builder(Address::new(&url)?)
+    let client = Client::builder(Address::new(&url)?.oauth(oauth()?))
         .info("trunkline-conformance-client", env!("CARGO_PKG_VERSION"))
         .on_ask(&[AskKind::Form, AskKind::Url, AskKind::Sampling, AskKind::Roots], answer)
         .connect()
@@ -37,6 +48,32 @@ async fn main() -> Result<()> {
     let used = use_everything(&client).await;
     client.close().await;
     used
+}
+
+fn oauth() -> Result<OAuth> {
+    let oauth = OAuth::new().metadata_document(METADATA_DOCUMENT).browser(browse);
+    let Instructions { client_id, client_secret, .. } = instructions()?;
+    Ok(match client_id {
+        Some(id) => oauth.client(&id, client_secret.as_deref()),
+        None => oauth,
+    })
+}
+
+/// The suite's authorization servers agree at once, so a browser has only to follow redirects.
+async fn browse(mut url: String) -> Result<()> {
+    let failed = |error: &dyn std::error::Error| Error::new(Outcome::Transport, error.to_string());
+    let browser = HttpClient::builder(TokioExecutor::new()).build_http::<Empty<&[u8]>>();
+    loop {
+        let uri = url.parse().map_err(|error| failed(&error))?;
+        let page = browser.get(uri).await.map_err(|error| failed(&error))?;
+        match page.headers().get("location").and_then(|next| next.to_str().ok()) {
+            Some(next) => url = next.to_owned(),
+            None if page.status().is_success() => return Ok(()),
+            None => {
+                return Err(Error::new(Outcome::Auth, format!("a page said {}", page.status())));
+            }
+        }
+    }
 }
 
 async fn use_everything(client: &Client) -> Result<()> {

@@ -16,6 +16,8 @@ mod http_server;
 mod json_text;
 mod legacy_clients;
 mod legacy_servers;
+#[cfg(feature = "auth")]
+mod oauth;
 mod peer;
 mod server;
 mod stdio;

@@ -10,9 +10,6 @@ use super::{Check, score};
 use crate::install::NODE_PEERS;
 use crate::workspace::{read, target};
 
-/// Whether the client scenarios under `auth/` run. The client has no OAuth yet.
-const AUTH_SCENARIOS: bool = false;
-
 /// What must pass for one revision.
 struct Revision {
     name: &'static str,
@@ -58,10 +55,8 @@ pub(super) fn checks() -> Result<Vec<Check>> {
     }
     for revision in [&MODERN, &LEGACY] {
         for scenario in revision.scenarios("client", &revision.client)? {
-            if AUTH_SCENARIOS || !scenario.starts_with("auth/") {
-                let name = format!("conformance/client/{}/{scenario}", revision.name);
-                checks.push(Check::new(name, move |sandbox| client(sandbox, revision, &scenario)));
-            }
+            let name = format!("conformance/client/{}/{scenario}", revision.name);
+            checks.push(Check::new(name, move |sandbox| client(sandbox, revision, &scenario)));
         }
     }
     Ok(checks)

@@ -46,11 +46,13 @@ const HIDDEN: &str = "[hidden]";
 /// path that is long enough to be a key.
 #[derive(Clone)]
 pub struct Address {
-    pub(super) url: Url,
+    pub(crate) url: Url,
     pub(super) headers: HeaderMap,
     pub(super) proxy: Option<Url>,
     pub(super) roots: RootCertStore,
     pub(super) nearest: Zone,
+    #[cfg(feature = "auth")]
+    pub(super) oauth: Option<Arc<crate::auth::client::Session>>,
 }
 
 impl Address {
@@ -71,6 +73,8 @@ impl Address {
             proxy: None,
             roots: RootCertStore::empty(),
             nearest: Zone::Loopback,
+            #[cfg(feature = "auth")]
+            oauth: None,
         })
     }
 
@@ -108,8 +112,18 @@ impl Address {
         Ok(self)
     }
 
+    pub(super) fn has_credential(&self) -> bool {
+        #[cfg(feature = "auth")]
+        if self.oauth.as_ref().is_some_and(|session| session.has_token()) {
+            return true;
+        }
+        !self.headers.is_empty()
+    }
+
     /// A server's text without what was sent to it in confidence, since servers quote what they refuse.
     pub(super) fn redact(&self, text: &str) -> String {
+        #[cfg(feature = "auth")]
+        let text = &self.oauth.as_ref().map_or_else(|| text.into(), |it| it.redact(text, HIDDEN));
         let headers =
             self.headers.values().filter_map(|value| str::from_utf8(value.as_bytes()).ok());
         let tokens = headers.filter_map(|value| value.rsplit(' ').next());

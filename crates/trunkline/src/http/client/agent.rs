@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::header::{ACCEPT, CONTENT_TYPE, HOST, LOCATION, PROXY_AUTHORIZATION, USER_AGENT};
+use http::header::{
+    ACCEPT, AUTHORIZATION, CONTENT_TYPE, HOST, LOCATION, PROXY_AUTHORIZATION, USER_AGENT,
+};
 use http::{HeaderMap, HeaderValue, Method, Response, StatusCode, Uri};
 use http_body_util::Full;
 use url::{Position, Url};
@@ -31,7 +33,7 @@ pub(super) struct Agent {
 
 /// A request that can be sent again, after a redirect or with a renewed credential.
 pub(super) struct Outgoing<'a> {
-    method: Method,
+    pub(super) method: Method,
     url: Option<&'a Url>,
     pub(super) headers: HeaderMap,
     body: Bytes,
@@ -97,15 +99,25 @@ impl Agent {
 
     /// The response, whatever its status. Every request to the server passes here.
     pub(super) async fn send(&self, outgoing: &Outgoing<'_>) -> Result<Response<Body>> {
-        self.follow(outgoing).await
+        #[cfg(feature = "auth")]
+        if let Some(session) = &self.address.oauth
+            && !self.address.headers.contains_key(AUTHORIZATION)
+        {
+            return self.send_authorized(session, outgoing).await;
+        }
+        self.follow(outgoing, None).await
     }
 
     /// Sends a request as it is, to wherever in the origin it is redirected.
-    pub(super) async fn follow(&self, outgoing: &Outgoing<'_>) -> Result<Response<Body>> {
+    pub(super) async fn follow(
+        &self,
+        outgoing: &Outgoing<'_>,
+        token: Option<&HeaderValue>,
+    ) -> Result<Response<Body>> {
         let mut moved = None;
         for _ in 0..=MOST_REDIRECTS {
             let url = moved.as_ref().or(outgoing.url);
-            let response = self.send_to(url, outgoing).await?;
+            let response = self.send_to(url, outgoing, token).await?;
             // The other redirects turn a POST into a GET.
             let repeats = matches!(
                 response.status(),
@@ -151,7 +163,12 @@ impl Agent {
         }
     }
 
-    async fn send_to(&self, url: Option<&Url>, outgoing: &Outgoing<'_>) -> Result<Response<Body>> {
+    async fn send_to(
+        &self,
+        url: Option<&Url>,
+        outgoing: &Outgoing<'_>,
+        token: Option<&HeaderValue>,
+    ) -> Result<Response<Body>> {
         let mut request = http::Request::new(Full::new(outgoing.body.clone()));
         *request.method_mut() = outgoing.method.clone();
         *request.uri_mut() = match url {
@@ -162,6 +179,7 @@ impl Agent {
         request
             .headers_mut()
             .extend(self.headers.iter().map(|(name, value)| (name.clone(), value.clone())));
+        request.headers_mut().extend(token.map(|token| (AUTHORIZATION, token.clone())));
         self.pool.send(request).await.map_err(|failure| match failure {
             Failure::NotSent(cause) => self.not_sent(&cause),
             Failure::Unanswered(cause) => self.unanswered(&cause),

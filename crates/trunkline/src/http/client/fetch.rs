@@ -28,6 +28,8 @@ pub(crate) struct Fetcher {
 /// A whole response, whatever its status.
 pub(crate) struct Fetched {
     pub(crate) status: StatusCode,
+    /// Where it came from.
+    pub(crate) zone: Zone,
     body: bytes::Bytes,
     shown: String,
 }
@@ -50,6 +52,7 @@ impl Fetcher {
         Self { nearest, ..self }
     }
 
+    #[allow(dead_code)]
     /// The JSON document at `url`. Any status but success is an error.
     pub(crate) async fn json<T: DeserializeOwned>(&self, url: &str) -> Result<T> {
         self.get(url).await?.json()
@@ -59,7 +62,7 @@ impl Fetcher {
         self.fetch(url, Outgoing::get_json()).await
     }
 
-    /// `headers` must name the content type.
+    /// The body is JSON, unless `headers` name another type.
     pub(crate) async fn post(
         &self,
         url: &str,
@@ -100,8 +103,9 @@ impl Fetcher {
         let limits = Limits { message_size: LARGEST, ..Limits::default() };
         let agent = Agent::new(address, origin.as_str().into(), limits)?;
         let exchange = async {
-            let (head, body) = agent.follow(&outgoing).await?.into_parts();
-            Ok(Fetched { status: head.status, body: agent.read(body).await?, shown })
+            let (head, body) = agent.follow(&outgoing, None).await?.into_parts();
+            let zone = agent.pool.route.zone(&agent.address.url);
+            Ok(Fetched { status: head.status, zone, body: agent.read(body).await?, shown })
         };
         let late = format!("{origin} didn't answer within {} seconds", PATIENCE.as_secs());
         let fetched = tokio::time::timeout(PATIENCE, exchange).await;
@@ -128,6 +132,11 @@ impl Fetched {
             };
             failed(format!("the document at {} can't be used: {fault}", self.shown))
         })
+    }
+
+    /// Whether the status says only that there is no answer just now.
+    pub(crate) fn is_unavailable(&self) -> bool {
+        self.status.is_server_error() || self.status == StatusCode::TOO_MANY_REQUESTS
     }
 
     /// The body, whatever the status.

@@ -5,9 +5,10 @@
 
 mod address;
 mod agent;
+#[cfg(feature = "auth")]
+mod authorized;
 mod events;
 #[cfg(feature = "auth")]
-#[allow(dead_code)]
 pub(crate) mod fetch;
 mod legacy;
 mod link;

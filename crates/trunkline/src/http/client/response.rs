@@ -112,7 +112,7 @@ impl Agent {
 
     fn not_let_in(&self, head: &Parts, body: &[u8]) -> Error {
         let what = match head.status {
-            StatusCode::UNAUTHORIZED if self.address.headers.is_empty() => "needs a credential",
+            StatusCode::UNAUTHORIZED if !self.address.has_credential() => "needs a credential",
             StatusCode::UNAUTHORIZED => "didn't accept the credential",
             _ => "refused access",
         };

@@ -9,6 +9,7 @@ use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::proxy::Tunnel;
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
 use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, RootCertStore};
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -54,6 +55,8 @@ struct Direct {
     tcp: HttpConnector<Resolver>,
     /// Absent where no hop has TLS, which saves reading the system's roots.
     tls: Option<TlsConnector>,
+    /// The farthest that any connection has gone.
+    reached: Arc<Mutex<Zone>>,
 }
 
 impl Route {
@@ -79,13 +82,22 @@ impl Route {
         tcp.set_keepalive(Some(KEEPALIVE));
         let needs_tls = is_secure(&origin) || via.is_some_and(is_secure);
         let tls = needs_tls.then(|| tls_connector(&address.roots)).transpose()?;
-        Ok(Self { origin, proxy, direct: Direct { tcp, tls } })
+        Ok(Self { origin, proxy, direct: Direct { tcp, tls, reached: Arc::default() } })
     }
 
     pub(super) async fn open(&self) -> Result<Socket, Cause> {
         let late = |_| format!("no connection within {} seconds", CONNECT_TIMEOUT.as_secs());
         // Boxed, or every request's future would carry room for a TLS handshake.
         Box::pin(tokio::time::timeout(CONNECT_TIMEOUT, self.connect())).await.map_err(late)?
+    }
+
+    /// Where the origin at `url` turned out to be. Behind a proxy there is only its spelling to go by.
+    #[cfg(feature = "auth")]
+    pub(super) fn zone(&self, url: &Url) -> Zone {
+        match self.proxy {
+            Some(_) => Zone::written_in(url).unwrap_or(Zone::Public),
+            None => *self.direct.reached.lock(),
+        }
     }
 
     /// The proxy's URL, which has no password in it.
@@ -119,6 +131,11 @@ impl Route {
 }
 
 impl Direct {
+    fn note(&self, zone: Zone) {
+        let mut reached = self.reached.lock();
+        *reached = zone.max(*reached);
+    }
+
     async fn secure(&self, uri: &Uri, socket: Box<dyn Duplex>) -> Result<Socket, Cause> {
         let Some(tls) = self.tls.as_ref().filter(|_| is_secure(uri)) else {
             return Ok(TokioIo::new(socket));
@@ -142,6 +159,7 @@ impl Service<Uri> for Direct {
         let mut direct = self.clone();
         Box::pin(async move {
             let socket = direct.tcp.call(uri.clone()).await?.into_inner();
+            direct.note(socket.peer_addr().map_or(Zone::Public, |peer| Zone::of(peer.ip())));
             direct.secure(&uri, Box::new(socket)).await
         })
     }

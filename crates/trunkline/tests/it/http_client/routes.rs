@@ -134,3 +134,24 @@ async fn tls_passes_a_proxy_in_a_tunnel_and_each_end_sees_only_its_own_credentia
     });
     client.unwrap();
 }
+
+#[cfg(feature = "auth")]
+#[tokio::test]
+async fn a_remote_server_can_t_send_a_login_to_loopback() {
+    let (mut proxy, near) = (Mock::start().await, Mock::start().await);
+    let (mut server, _, certificate) = secure("mcp.invalid").await;
+    let address = Address::new("https://mcp.invalid/mcp").unwrap().trust(&certificate).unwrap();
+    let address = address.proxy(&format!("http://{}", proxy.address)).unwrap();
+    let oauth = trunkline::auth::OAuth::new();
+    let (login, ()) = tokio::join!(oauth.login(&address), async {
+        let mut connect = proxy.expect_line("CONNECT mcp.invalid:443").await;
+        connect.head(200, &[]).await;
+        let (mut ours, mut theirs) =
+            (connect.into_socket(), TcpStream::connect(server.address).await.unwrap());
+        tokio::spawn(async move { tokio::io::copy_bidirectional(&mut ours, &mut theirs).await });
+        let challenge = format!("Bearer resource_metadata=\"{}\"", near.url());
+        server.next().await.respond(401, &[("www-authenticate", &challenge)], "").await;
+    });
+    assert!(login.unwrap_err().message().contains("a loopback or private address"));
+    assert!(near.is_quiet() && proxy.is_quiet());
+}

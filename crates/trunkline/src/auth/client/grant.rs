@@ -1,0 +1,213 @@
+//! A credential, and the requests to the token endpoint that make and renew it.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use http::header::{AUTHORIZATION, CONTENT_TYPE};
+use http::{HeaderMap, HeaderValue};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use url::form_urlencoded;
+
+use super::discovery::Provider;
+use super::registration::{Identity, Proof};
+use super::{failure, words};
+use crate::http::client::Zone;
+use crate::http::client::fetch::{Fetched, Fetcher};
+use crate::wire::excerpt;
+use crate::{Error, Result};
+
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+/// A token is renewed this many seconds before it expires, or in the last quarter of a short life.
+const MARGIN: u64 = 60;
+
+/// Everything needed to use and renew one issuer's token for one server. It has no `Debug`.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Credential {
+    pub(super) issuer: String,
+    resource: String,
+    token_endpoint: String,
+    revocation_endpoint: Option<String>,
+    zone: Zone,
+    pub(super) client: Identity,
+    pub(super) requested: Vec<String>,
+    pub(super) granted: Vec<String>,
+    pub(super) access_token: String,
+    pub(super) refresh_token: Option<String>,
+    /// In seconds since 1970.
+    renew_at: Option<u64>,
+}
+
+/// Why the token endpoint gave no token.
+pub(super) enum Denial {
+    /// The grant is no good, and never will be.
+    Final(Error),
+    Other(Error),
+}
+
+#[derive(Deserialize)]
+struct Issued {
+    access_token: String,
+    token_type: Option<String>,
+    refresh_token: Option<String>,
+    /// Some providers write it as text.
+    expires_in: Option<Value>,
+    scope: Option<Value>,
+}
+
+#[derive(Deserialize)]
+struct Complaint {
+    error: String,
+    error_description: Option<String>,
+}
+
+impl Credential {
+    /// One that has no token yet.
+    pub(super) fn new(provider: &Provider, client: Identity, scopes: Vec<String>) -> Self {
+        Self {
+            issuer: provider.metadata.issuer.clone(),
+            resource: provider.resource.clone(),
+            token_endpoint: provider.metadata.token_endpoint.clone(),
+            revocation_endpoint: provider.metadata.revocation_endpoint.clone(),
+            zone: provider.zone,
+            client,
+            granted: scopes.clone(),
+            requested: scopes,
+            access_token: String::new(),
+            refresh_token: None,
+            renew_at: None,
+        }
+    }
+
+    pub(super) fn header(&self) -> Option<HeaderValue> {
+        sensitive(format!("Bearer {}", self.access_token))
+    }
+
+    pub(super) fn is_due(&self) -> bool {
+        self.renew_at.is_some_and(|time| time <= now())
+    }
+
+    /// Gets a token with the client's own secret.
+    pub(super) async fn as_machine(&self, fetcher: &Fetcher) -> Result<Self, Denial> {
+        let scope = self.requested.join(" ");
+        let mut form = vec![("grant_type", "client_credentials")];
+        form.extend((!scope.is_empty()).then_some(("scope", &*scope)));
+        self.redeem(fetcher, &form).await
+    }
+
+    pub(super) async fn redeem(
+        &self,
+        fetcher: &Fetcher,
+        grant: &[(&str, &str)],
+    ) -> Result<Self, Denial> {
+        let form = [grant, &[("resource", self.resource.as_str())]].concat();
+        let answer =
+            self.post(fetcher, &self.token_endpoint, &form).await.map_err(Denial::Other)?;
+        let issued: Issued = answer.json().map_err(|error| self.denial(&answer, grant, &error))?;
+        let lifetime =
+            issued.expires_in.and_then(|it| it.as_u64().or_else(|| it.as_str()?.parse().ok()));
+        let granted = issued.scope.as_ref().and_then(Value::as_str).map(words);
+        let rotated = issued.refresh_token.filter(|token| !token.is_empty());
+        let renewed = Self {
+            granted: granted.unwrap_or_else(|| self.granted.clone()),
+            access_token: issued.access_token,
+            refresh_token: rotated.or_else(|| self.refresh_token.clone()),
+            renew_at: lifetime
+                .filter(|it| *it > 0)
+                .map(|it| now().saturating_add(it - MARGIN.min(it / 4))),
+            ..self.clone()
+        };
+        let is_bearer = issued.token_type.is_none_or(|it| it.eq_ignore_ascii_case("bearer"));
+        if !is_bearer || renewed.access_token.is_empty() || renewed.header().is_none() {
+            let message = format!("{:?} issued something other than a bearer token", self.issuer);
+            return Err(Denial::Other(failure(message, "set the client up for bearer tokens")));
+        }
+        Ok(renewed)
+    }
+
+    /// Does nothing if the issuer has no way to revoke.
+    pub(super) async fn revoke(&self, fetcher: &Fetcher) -> Result<()> {
+        let Some(endpoint) = &self.revocation_endpoint else { return Ok(()) };
+        let token = self.refresh_token.as_ref().unwrap_or(&self.access_token);
+        let status = self.post(fetcher, endpoint, &[("token", token)]).await?.status;
+        if status.is_success() { Ok(()) } else { Err(Error::transport(format!("HTTP {status}"))) }
+    }
+
+    async fn post(&self, fetcher: &Fetcher, url: &str, form: &[(&str, &str)]) -> Result<Fetched> {
+        let (mut form, mut headers) = (form.to_vec(), HeaderMap::new());
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/x-www-form-urlencoded"));
+        let id = ("client_id", self.client.id.as_str());
+        match (self.client.proof, self.client.secret.as_deref()) {
+            (Proof::ClientSecretBasic, Some(_)) => {
+                let value = sensitive(format!("Basic {}", self.basic()));
+                headers.extend(value.map(|it| (AUTHORIZATION, it)));
+            }
+            (Proof::ClientSecretPost, Some(secret)) => form.extend([id, ("client_secret", secret)]),
+            _ => form.push(id),
+        }
+        let body = form_urlencoded::Serializer::new(String::new()).extend_pairs(form).finish();
+        fetcher.clone().no_nearer_than(self.zone).post(url, headers, body).await
+    }
+
+    fn basic(&self) -> String {
+        let parts = [&*self.client.id, self.client.secret.as_deref().unwrap_or_default()];
+        BASE64_STANDARD
+            .encode(parts.map(|it| utf8_percent_encode(it, RESERVED).to_string()).join(":"))
+    }
+
+    fn denial(&self, answer: &Fetched, grant: &[(&str, &str)], unusable: &Error) -> Denial {
+        let basic = self.basic();
+        let sent = grant
+            .iter()
+            .filter(|(name, _)| matches!(*name, "code" | "code_verifier" | "refresh_token"));
+        let secrets = sent.map(|(_, value)| *value).chain(self.client.secret.as_deref());
+        let secrets: Vec<_> = secrets.chain([&*basic]).collect();
+        let why = complaint(answer, &secrets).unwrap_or_else(|| unusable.to_string());
+        let code = answer.json_anyway::<Complaint>().map(|it| it.error).unwrap_or_default();
+        let help = match &*code {
+            "invalid_client" => "check the client's id and secret",
+            "invalid_scope" => "check the scopes, and that the client may have them",
+            "invalid_target" => "make the server known to the provider as a resource",
+            "unauthorized_client" | "unsupported_grant_type" => {
+                "allow this grant for the client at the provider"
+            }
+            _ => "try again, and see the provider's log if it goes on",
+        };
+        let error = failure(format!("{:?} gave no token: {why}", self.issuer), help);
+        if code.is_empty() || answer.is_unavailable() {
+            Denial::Other(error)
+        } else {
+            Denial::Final(error)
+        }
+    }
+}
+
+impl From<Denial> for Error {
+    fn from(denial: Denial) -> Self {
+        let (Denial::Final(error) | Denial::Other(error)) = denial;
+        error
+    }
+}
+
+/// An authorization server's own words for a refusal, without the `secrets` that it may quote.
+pub(super) fn complaint(answer: &Fetched, secrets: &[&str]) -> Option<String> {
+    let Complaint { error, error_description } = answer.json_anyway()?;
+    let text = error + &error_description.map(|it| format!(" ({it})")).unwrap_or_default();
+    let spellings = secrets.iter().filter(|it| !it.is_empty()).flat_map(|it| {
+        [(*it).to_owned(), form_urlencoded::byte_serialize(it.as_bytes()).collect()]
+    });
+    let text = spellings.fold(text, |text, secret: String| text.replace(&secret, "[hidden]"));
+    Some(excerpt(&text).replace(char::is_control, " "))
+}
+
+fn sensitive(value: String) -> Option<HeaderValue> {
+    let mut value = HeaderValue::try_from(value).ok()?;
+    value.set_sensitive(true);
+    Some(value)
+}
+
+fn now() -> u64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |time| time.as_secs())
+}

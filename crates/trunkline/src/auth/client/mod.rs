@@ -1,0 +1,199 @@
+//! The OAuth client: getting a token for a server, keeping it, and renewing it.
+
+mod challenge;
+mod consent;
+mod discovery;
+mod grant;
+mod receiver;
+mod registration;
+mod session;
+mod vault;
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub(crate) use self::challenge::Challenge;
+use self::registration::Identity;
+pub(crate) use self::session::{Recovery, Session, Tries};
+use self::vault::Vault;
+use crate::endpoint::BoxFuture;
+use crate::http::Address;
+use crate::{Error, Outcome, Result};
+
+type Browser = dyn Fn(String) -> BoxFuture<'static, Result<()>> + Send + Sync;
+type Advice = dyn Fn(&[String]) -> String + Send + Sync;
+
+/// How a client gets its tokens. Give it to [`Address::oauth`].
+///
+/// When the server asks for a token, the client finds the authorization server, registers if it
+/// must, gets a token, and repeats the request. Tokens are renewed before they expire.
+///
+/// ```no_run
+/// use trunkline::{Client, auth::OAuth, http::Address};
+///
+/// # async fn connect() -> trunkline::Result<()> {
+/// let oauth = OAuth::new().directory("credentials").browser(|url| async move {
+///     println!("Sign in at {url}");
+///     Ok(())
+/// });
+/// let address = Address::new("https://mcp.example.com/mcp")?.oauth(oauth);
+/// let client = Client::builder(address).connect().await?;
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct OAuth {
+    vault: Vault,
+    account: String,
+    client: Option<Identity>,
+    is_machine: bool,
+    metadata_document: Option<String>,
+    client_name: String,
+    issuer: Option<String>,
+    scopes: Vec<String>,
+    redirect_uri: Option<String>,
+    browser: Option<Arc<Browser>>,
+    advice: Option<Arc<Advice>>,
+}
+
+/// What a login obtained.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Login {
+    /// The authorization server.
+    pub issuer: String,
+    /// The scopes that it granted.
+    pub scopes: Vec<String>,
+    /// Whether the token can be renewed without another login.
+    pub is_renewable: bool,
+}
+
+impl OAuth {
+    /// Keeps tokens in memory. It gets none until it has a [`browser`](Self::browser) or
+    /// [`client_credentials`](Self::client_credentials).
+    pub fn new() -> Self {
+        Self {
+            vault: Vault::default(),
+            account: "default".into(),
+            client: None,
+            is_machine: false,
+            metadata_document: None,
+            client_name: "Trunkline".into(),
+            issuer: None,
+            scopes: Vec::new(),
+            redirect_uri: None,
+            browser: None,
+            advice: None,
+        }
+    }
+
+    /// Keeps credentials in this directory, for its owner only. Processes may share it: one renews
+    /// a token for all, and each notices a login or a logout within a second.
+    pub fn directory(self, directory: impl Into<PathBuf>) -> Self {
+        Self { vault: Vault::Directory(directory.into()), ..self }
+    }
+
+    /// Whose credentials these are, for a program that signs several people in.
+    pub fn account(self, account: &str) -> Self {
+        Self { account: account.into(), ..self }
+    }
+
+    /// Lets a person sign in: `open` shows them this URL, which is https, or http on loopback.
+    /// They have five minutes from the moment it is called.
+    pub fn browser<F>(self, open: impl Fn(String) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
+        Self { browser: Some(Arc::new(move |url| Box::pin(open(url)))), ..self }
+    }
+
+    /// Signs people in through a client that was registered by hand.
+    pub fn client(self, id: &str, secret: Option<&str>) -> Self {
+        Self { client: Some(Identity::given(id, secret)), is_machine: false, ..self }
+    }
+
+    /// Signs in as the client itself, with no person. The secret is never stored.
+    pub fn client_credentials(self, id: &str, secret: &str) -> Self {
+        Self { is_machine: true, ..self.client(id, Some(secret)) }
+    }
+
+    /// The https URL of the client's metadata document, which is its id wherever such ids are taken.
+    pub fn metadata_document(self, url: &str) -> Self {
+        Self { metadata_document: Some(url.into()), ..self }
+    }
+
+    /// What the client is called when it registers itself.
+    pub fn client_name(self, name: &str) -> Self {
+        Self { client_name: name.into(), ..self }
+    }
+
+    /// Uses this authorization server or none. Since you chose it, it may be on a private network
+    /// when the server isn't.
+    pub fn issuer(self, issuer: &str) -> Self {
+        Self { issuer: Some(issuer.into()), ..self }
+    }
+
+    /// Asks for these scopes, and not for all that the server's metadata lists. Those that the
+    /// server demands in a refusal are added.
+    pub fn scopes(self, scopes: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        let scopes: Vec<_> = scopes.into_iter().flat_map(|it| words(it.as_ref())).collect();
+        Self { scopes, ..self }
+    }
+
+    /// Where the browser returns to: an http URL on loopback. The default is
+    /// `http://127.0.0.1:PORT/callback`, on any free port.
+    pub fn redirect_uri(self, uri: &str) -> Self {
+        Self { redirect_uri: Some(uri.into()), ..self }
+    }
+
+    /// What an error tells the user to do when a login is needed and there is no browser.
+    /// `advice` is given the scopes that the present login lacks, if there is one.
+    pub fn advice(self, advice: impl Fn(&[String]) -> String + Send + Sync + 'static) -> Self {
+        Self { advice: Some(Arc::new(advice)), ..self }
+    }
+
+    /// Gets a new credential for the server now, whether or not one is kept.
+    pub async fn login(&self, server: &Address) -> Result<Login> {
+        let challenge = server.challenge().await?;
+        Session::new(self.clone(), server).login(server, &challenge).await
+    }
+
+    /// Forgets the server's credentials, and asks their issuer to revoke them. Returns whether
+    /// there were any.
+    pub async fn logout(&self, server: &Address) -> Result<bool> {
+        Session::new(self.clone(), server).logout(server).await
+    }
+
+    /// Completes when a token is kept for the server that wasn't at first, as after a login in
+    /// another process.
+    pub async fn next_login(&self, server: &Address) {
+        Session::new(self.clone(), server).next_login().await;
+    }
+}
+
+impl Default for OAuth {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for OAuth {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("OAuth")
+            .field("account", &self.account)
+            .field("client", &self.client.as_ref().map(|client| &client.id))
+            .field("issuer", &self.issuer)
+            .field("scopes", &self.scopes)
+            .finish_non_exhaustive()
+    }
+}
+
+fn failure(message: impl Into<String>, help: impl Into<String>) -> Error {
+    Error::new(Outcome::Auth, message).with_detail("help", help)
+}
+
+fn words(scope: &str) -> Vec<String> {
+    scope.split_ascii_whitespace().map(str::to_owned).collect()
+}

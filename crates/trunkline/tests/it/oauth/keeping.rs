@@ -1,0 +1,120 @@
+//! Credentials on disk, and renewing them.
+
+use std::fs;
+use std::path::PathBuf;
+
+use futures_util::future::try_join_all;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use trunkline::auth::OAuth;
+
+use super::provider::Provider;
+use super::{assert_refused, attended};
+
+struct Home(TempDir);
+
+impl Home {
+    async fn logged_in(provider: &Provider) -> Self {
+        let home = Self(TempDir::new().unwrap());
+        attended(home.oauth()).login(&provider.address()).await.unwrap();
+        home
+    }
+
+    /// Each shares only the directory with the others, as another process would.
+    fn oauth(&self) -> OAuth {
+        OAuth::new().directory(self.0.path().join("oauth")).advice(|it| format!("log in {it:?}"))
+    }
+
+    fn file(&self) -> PathBuf {
+        let mut files =
+            fs::read_dir(self.0.path().join("oauth")).unwrap().map(|it| it.unwrap().path());
+        files.find(|path| path.extension().unwrap() == "json").unwrap()
+    }
+}
+
+#[tokio::test]
+async fn twenty_calls_in_each_of_two_processes_share_one_refresh() {
+    let provider = Provider::start().await;
+    let home = Home::logged_in(&provider).await;
+    let clients =
+        try_join_all([home.oauth(), home.oauth()].map(|it| provider.connect(it))).await.unwrap();
+    for refreshes in 1..=3 {
+        provider.desk().access = None;
+        let calls = (0..40).map(|n| clients[n % 2].call("read", ()));
+        try_join_all(calls).await.unwrap();
+        assert_eq!(provider.grants()[1..], vec!["refresh_token"; refreshes]);
+    }
+}
+
+#[tokio::test]
+async fn a_token_near_its_end_is_renewed_once_before_it_is_refused() {
+    let provider = Provider::start().await;
+    let home = Home::logged_in(&provider).await;
+    let mut kept: Value = serde_json::from_slice(&fs::read(home.file()).unwrap()).unwrap();
+    kept["credentials"][0]["renew_at"] = json!(1);
+    fs::write(home.file(), kept.to_string()).unwrap();
+    try_join_all((0..4).map(|_| provider.connect(home.oauth()))).await.unwrap();
+    assert_eq!(provider.grants(), ["authorization_code", "refresh_token"]);
+}
+
+#[tokio::test]
+async fn a_login_that_has_ended_is_tried_once_and_then_asks_for_another() {
+    let provider = Provider::start().await;
+    let home = Home::logged_in(&provider).await;
+    provider.desk().access = None;
+    provider.desk().refresh = None;
+    for _ in 0..2 {
+        assert_refused(
+            provider.connect(home.oauth()).await.unwrap_err(),
+            "needs a new login: log in []",
+        );
+    }
+    assert_eq!(provider.grants(), ["authorization_code", "refresh_token"]);
+}
+
+#[tokio::test]
+async fn without_a_browser_a_missing_scope_is_named() {
+    let provider = Provider::start().await;
+    let home = Home::logged_in(&provider).await;
+    let client = provider.connect(home.oauth()).await.unwrap();
+    provider.desk().needed_scope = Some("write");
+    assert_refused(client.call("edit", ()).await.unwrap_err(), r#"log in ["write"]"#);
+}
+
+#[tokio::test]
+async fn a_login_serves_one_account_until_it_logs_out() {
+    let provider = Provider::start().await;
+    let home = Home::logged_in(&provider).await;
+    let error = provider.connect(home.oauth().account("other")).await.unwrap_err();
+    assert_refused(error, "needs a login");
+
+    assert!(home.oauth().logout(&provider.address()).await.unwrap());
+    assert_eq!(provider.desk().revoked, ["secret-refresh-1"]);
+    assert_refused(provider.connect(home.oauth()).await.unwrap_err(), "needs a login");
+    assert!(!home.oauth().logout(&provider.address()).await.unwrap());
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn credentials_are_for_their_owner_only() {
+    use std::os::unix::fs::PermissionsExt;
+    let home = Home::logged_in(&Provider::start().await).await;
+    let mode = |path: PathBuf| fs::metadata(path).unwrap().permissions().mode() & 0o777;
+    assert_eq!((mode(home.0.path().join("oauth")), mode(home.file())), (0o700, 0o600));
+}
+
+#[tokio::test]
+async fn a_newer_or_damaged_file_is_refused_by_name_and_left_alone() {
+    let provider = Provider::start().await;
+    let home = Home::logged_in(&provider).await;
+    for (contents, words) in [
+        (r#"{"version": 2}"#, "have version 2"),
+        (r#"{"version": 1, "credentials": "secret-token"}"#, "are damaged"),
+    ] {
+        fs::write(home.file(), contents).unwrap();
+        assert_refused(provider.connect(home.oauth()).await.unwrap_err(), words);
+        let error = attended(home.oauth()).login(&provider.address()).await.unwrap_err();
+        assert_refused(error, home.file().to_str().unwrap());
+        assert_eq!(fs::read_to_string(home.file()).unwrap(), contents);
+    }
+}

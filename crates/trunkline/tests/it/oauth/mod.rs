@@ -1,0 +1,24 @@
+//! The OAuth client, against a provider on loopback.
+
+mod keeping;
+mod provider;
+mod signing_in;
+
+use trunkline::auth::OAuth;
+use trunkline::{Error, Outcome};
+
+/// With a person who goes wherever they are sent.
+fn attended(oauth: OAuth) -> OAuth {
+    oauth.browser(|url| async {
+        provider::visit(url).await;
+        Ok(())
+    })
+}
+
+/// Every secret of the provider's starts with `secret-`.
+#[track_caller]
+fn assert_refused(error: Error, words: &str) {
+    let shown = format!("{error:?}");
+    assert_eq!(error.outcome(), Outcome::Auth, "{shown}");
+    assert!(shown.contains(words) && !shown.contains("secret-"), "{shown}");
+}
