@@ -16,6 +16,7 @@
 //! # }
 //! ```
 
+pub mod audit;
 mod catalog;
 pub mod config;
 mod gateway;

@@ -5,6 +5,7 @@
 //! misspelt rule must not pass for no rule. A client's file was written for another program, so
 //! what we don't know is ignored there, and a bad entry costs only its own server.
 
+mod audit;
 mod clients;
 mod document;
 mod entry;
@@ -26,6 +27,7 @@ use std::time::Duration;
 
 use trunkline::Limits;
 
+pub use audit::{AuditArguments, AuditConfig, AuditSync};
 pub use environment::Environment;
 pub use error::ConfigError;
 pub use secrets::Secrets;
@@ -52,6 +54,8 @@ pub struct Config {
     pub limits: Limits,
     /// How long a request for approval lasts.
     pub approval_lifetime: Duration,
+    /// How the audit log is written.
+    pub audit: AuditConfig,
     /// The servers in the order of the file, then those of its imports. Names are unique.
     pub servers: Vec<ServerConfig>,
     /// Entries that are left out on purpose.
@@ -114,6 +118,7 @@ impl Default for Config {
             anonymous: false,
             limits: Limits::default(),
             approval_lifetime: Duration::from_secs(3600),
+            audit: AuditConfig::default(),
             servers: Vec::new(),
             skipped: Vec::new(),
             warnings: Vec::new(),

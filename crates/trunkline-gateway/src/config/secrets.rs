@@ -50,6 +50,11 @@ impl Secrets {
         self.0.iter().map(String::as_str)
     }
 
+    /// The secret that seals and signs.
+    pub(crate) fn current(&self) -> &str {
+        self.0.first().map_or("", String::as_str)
+    }
+
     fn from_list(list: &str) -> io::Result<Self> {
         let secrets: Vec<_> = list.split(',').map(|secret| secret.trim().to_owned()).collect();
         match secrets.iter().position(|secret| is_short(secret)) {

@@ -22,8 +22,9 @@ pub(super) const TOP: Section = Section {
         "servers",
         "limits",
         "auth",
+        "audit",
     ],
-    later: &["tls", "policy", "trust", "audit", "store", "console", "fleet", "metrics"],
+    later: &["tls", "policy", "trust", "store", "console", "fleet", "metrics"],
 };
 
 pub(super) const SERVER: Section = Section {
@@ -71,7 +72,10 @@ pub(super) const LIMITS: Section = Section {
 pub(super) const AUTH: Section =
     Section { place: "under [auth]", known: &["anonymous"], later: &["tokens", "oidc"] };
 
-const SECTIONS: [Section; 4] = [TOP, SERVER, LIMITS, AUTH];
+pub(super) const AUDIT: Section =
+    Section { place: "under [audit]", known: &["arguments", "sync", "file_size"], later: &[] };
+
+const SECTIONS: [Section; 5] = [TOP, SERVER, LIMITS, AUTH, AUDIT];
 
 /// What clients call our keys. The nearest spelling would mislead: `includeTools` is as near to
 /// `disabled_tools` as to `enabled_tools`.

@@ -2,6 +2,7 @@
 //!
 //! To enforce one more key, move it from `later` to `known` in `keys`, and read it here.
 
+mod audit;
 mod keys;
 mod server;
 
@@ -65,6 +66,7 @@ fn settings(scope: &Scope<'_>, root: &Node) -> Result<Config, Fault> {
                 config.allowed_origins = origins.collect::<Result<_, _>>()?;
             }
             "lenient" => config.lenient = node.flag()?,
+            "audit" => config.audit = audit::read(node)?,
             "limits" => limits(node, &mut config)?,
             "auth" => {
                 keys::AUTH.check(node)?;

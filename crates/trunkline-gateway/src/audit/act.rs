@@ -1,0 +1,130 @@
+//! What a record says, apart from its place in the chain.
+
+use std::time::Duration;
+
+use serde::Serialize;
+use trunkline::Outcome;
+use trunkline::endpoint::Principal;
+use trunkline::wire::Raw;
+
+use super::key::Key;
+use super::redact::{self, Redactor};
+use crate::config::AuditArguments;
+
+/// A request, and what the guard has learned about it.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Act<'a> {
+    /// Who asked, if that is known.
+    pub principal: Option<&'a Principal>,
+    /// The server that it is for.
+    pub server: Option<&'a str>,
+    /// Such as `tools/call`.
+    pub method: &'a str,
+    /// The server's own name for the tool or prompt, or the resource's URI.
+    pub name: &'a str,
+    /// As the caller sent them.
+    pub arguments: Option<&'a Raw>,
+    /// The tool's definition, whose schema may mark arguments as secret.
+    pub definition: Option<&'a Raw>,
+    /// The policy's deciding rule.
+    pub rule: Option<&'a str>,
+    /// The approval that the call waits for or uses.
+    pub approval: Option<&'a str>,
+    /// Who gave that approval.
+    pub approvers: &'a [String],
+    /// Whether the caller's user confirmed the call.
+    pub confirmed: bool,
+    /// What a policy that only logs would have done.
+    pub would_have: Option<&'a str>,
+}
+
+/// Members of a JSON object, each after a comma, with no line break in them.
+pub(super) struct Fields(Vec<u8>);
+
+impl Fields {
+    pub(super) fn act(
+        kind: &str,
+        act: &Act<'_>,
+        refusal: Option<(Outcome, &str)>,
+        key: &Key,
+        mode: AuditArguments,
+    ) -> Self {
+        let mut fields = Self::of_type(kind);
+        fields.put_some("principal", act.principal.map(|it| redact::cut(it.name(), key)));
+        fields.put_some("server", act.server.map(|it| redact::text(it, key)));
+        fields.put("method", &redact::text(act.method, key));
+        fields.put("name", &redact::text(act.name, key));
+
+        let mut redactor = Redactor::new(key);
+        match (act.arguments, mode) {
+            (None, _) => {}
+            (Some(arguments), AuditArguments::Redacted) => {
+                redactor.write(arguments, act.definition, fields.name("arguments"));
+            }
+            (Some(arguments), AuditArguments::Digest) => {
+                redactor.withhold(arguments);
+                fields.put("digest", &key.digest(arguments.json()));
+            }
+        }
+
+        fields.put_some("rule", act.rule.map(|it| redact::cut(it, key)));
+        fields.put_some("approval", act.approval);
+        fields.put_some("approvers", Some(act.approvers).filter(|it| !it.is_empty()));
+        fields.put_some("confirmed", act.confirmed.then_some(true));
+        fields.put_some("would_have", act.would_have);
+        if let Some((outcome, reason)) = refusal {
+            fields.put("outcome", &outcome);
+            fields.put("reason", &redactor.reason(reason));
+        }
+        fields
+    }
+
+    pub(super) fn outcome(intent: u64, outcome: Outcome, duration: Duration) -> Self {
+        let mut fields = Self::of_type("outcome");
+        fields.put("intent", &intent);
+        fields.put("outcome", &outcome);
+        fields.put("duration_us", &duration.as_micros());
+        fields
+    }
+
+    pub(super) fn event(kind: &str, details: &Raw, key: &Key) -> Self {
+        let mut fields = Self::of_type("event");
+        fields.put("event", kind);
+        Redactor::new(key).write(details, None, fields.name("details"));
+        fields
+    }
+
+    pub(super) fn counted(mut self, count: u64) -> Self {
+        self.put("count", &count);
+        self
+    }
+
+    pub(super) fn bytes(&self) -> &[u8] {
+        &self.0
+    }
+
+    fn of_type(kind: &str) -> Self {
+        let mut fields = Self(Vec::with_capacity(256));
+        fields.put("type", kind);
+        fields
+    }
+
+    fn put(&mut self, name: &str, value: &(impl Serialize + ?Sized)) {
+        // Text and numbers always serialise, and a `Vec` takes every write.
+        let _ = serde_json::to_writer(self.name(name), value);
+    }
+
+    fn put_some(&mut self, name: &str, value: Option<impl Serialize>) {
+        if let Some(value) = value {
+            self.put(name, &value);
+        }
+    }
+
+    /// Starts a member. Its value is to be written to what this returns.
+    fn name(&mut self, name: &str) -> &mut Vec<u8> {
+        for part in [",\"", name, "\":"] {
+            self.0.extend_from_slice(part.as_bytes());
+        }
+        &mut self.0
+    }
+}

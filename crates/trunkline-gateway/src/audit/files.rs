@@ -1,0 +1,105 @@
+//! The files of the chain that this process writes.
+//!
+//! Nothing written is ever taken back. A write that stops halfway goes on from that byte, so a
+//! reader sees whole lines and at most an unfinished last one.
+
+use std::fs::{DirBuilder, File, OpenOptions};
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub(super) const DIRECTORY: &str = "audit";
+pub(super) const EXTENSION: &str = "jsonl";
+
+pub(super) struct Files {
+    directory: PathBuf,
+    chain: String,
+    file_size: usize,
+    current: Option<Current>,
+    /// Full files and changed directories that may not be on the disk yet.
+    unsynced: Vec<Arc<File>>,
+}
+
+struct Current {
+    path: PathBuf,
+    file: Arc<File>,
+    size: usize,
+    is_mid_write: bool,
+}
+
+impl Files {
+    pub(super) fn new(directory: PathBuf, chain: String, file_size: usize) -> Self {
+        Self { directory, chain, file_size, current: None, unsynced: Vec::new() }
+    }
+
+    pub(super) fn directory(&self) -> &Path {
+        &self.directory
+    }
+
+    /// Takes out of `lines` what it writes. They began with the record `first`.
+    pub(super) fn write(&mut self, lines: &mut Vec<u8>, first: u64) -> io::Result<()> {
+        let file_size = self.file_size;
+        self.retire_if(|current| current.size >= file_size);
+        let current = match self.current.take() {
+            Some(current) => current,
+            None => self.create(first)?,
+        };
+        let current = self.current.insert(current);
+        let before = lines.len();
+        let result = drain(lines, &*current.file);
+        current.size += before - lines.len();
+        current.is_mid_write = result.is_err();
+        result
+    }
+
+    /// Records that went on into a deleted file would be lost without a word.
+    pub(super) fn leave_a_removed_file(&mut self) {
+        self.retire_if(|current| !current.path.exists());
+    }
+
+    /// What must be synced for all that is written to be on the disk.
+    pub(super) fn to_sync(&self) -> Vec<Arc<File>> {
+        self.unsynced.iter().chain(self.current.as_ref().map(|it| &it.file)).cloned().collect()
+    }
+
+    /// Notes that what `to_sync` gave is synced. Its last file may have grown since.
+    pub(super) fn synced(&mut self, files: &[Arc<File>]) {
+        let finished = files.split_last().map_or(&[][..], |(_, finished)| finished);
+        self.unsynced.retain(|file| !finished.iter().any(|it| Arc::ptr_eq(it, file)));
+    }
+
+    fn retire_if(&mut self, is_due: impl FnOnce(&Current) -> bool) {
+        let retired = self.current.take_if(|current| !current.is_mid_write && is_due(current));
+        self.unsynced.extend(retired.map(|it| it.file));
+    }
+
+    fn create(&mut self, first: u64) -> io::Result<Current> {
+        let (mut directory, mut options) = (DirBuilder::new(), OpenOptions::new());
+        #[cfg(unix)]
+        {
+            use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+            directory.mode(0o700);
+            options.mode(0o600);
+        }
+        directory.recursive(true).create(&self.directory)?;
+        let path = self.directory.join(format!("{}.{first:012}.{EXTENSION}", self.chain));
+        let file = options.append(true).create_new(true).open(&path)?;
+
+        // A new name lasts once its directory is synced. Not every platform can open one.
+        let directories = self.directory.ancestors().take(if first == 1 { 2 } else { 1 });
+        self.unsynced.extend(directories.filter_map(|it| File::open(it).ok()).map(Arc::new));
+        Ok(Current { path, file: Arc::new(file), size: 0, is_mid_write: false })
+    }
+}
+
+fn drain(lines: &mut Vec<u8>, mut file: impl Write) -> io::Result<()> {
+    while !lines.is_empty() {
+        match file.write(lines) {
+            Ok(0) => return Err(ErrorKind::WriteZero.into()),
+            Ok(written) => drop(lines.drain(..written)),
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
+}

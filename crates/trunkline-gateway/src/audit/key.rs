@@ -1,0 +1,60 @@
+//! The keys that one secret gives the log.
+
+use aws_lc_rs::hmac::{self, HMAC_SHA256};
+
+/// The first 128 bits of an HMAC-SHA-256, in hexadecimal.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Mac([u8; Self::LENGTH]);
+
+impl Mac {
+    pub(super) const LENGTH: usize = 32;
+    /// What stands before the first record of a chain.
+    pub(super) const ZERO: Self = Self([b'0'; Self::LENGTH]);
+
+    pub(super) fn as_str(&self) -> &str {
+        str::from_utf8(&self.0).unwrap_or_default()
+    }
+
+    fn of(key: &hmac::Key, message: &[u8]) -> Self {
+        let tag = hmac::sign(key, message);
+        Self(std::array::from_fn(|index| {
+            let shift = if index % 2 == 0 { 4 } else { 0 };
+            b"0123456789abcdef"[usize::from((tag.as_ref()[index / 2] >> shift) & 0xf)]
+        }))
+    }
+}
+
+pub(super) struct Key {
+    id: String,
+    records: hmac::Key,
+    /// Apart from the other, or a caller could have a forged record signed as an argument.
+    digests: hmac::Key,
+}
+
+impl Key {
+    pub(super) fn of(secret: &str) -> Self {
+        let secret = hmac::Key::new(HMAC_SHA256, secret.as_bytes());
+        let derive = |purpose: &str| {
+            hmac::Key::new(HMAC_SHA256, hmac::sign(&secret, purpose.as_bytes()).as_ref())
+        };
+        Self {
+            id: Mac::of(&secret, b"trunkline audit 1 id").as_str().chars().take(8).collect(),
+            records: derive("trunkline audit 1 records"),
+            digests: derive("trunkline audit 1 digests"),
+        }
+    }
+
+    /// The name by which a record says which secret signed it.
+    pub(super) fn id(&self) -> &str {
+        &self.id
+    }
+
+    pub(super) fn sign(&self, record: &[u8]) -> Mac {
+        Mac::of(&self.records, record)
+    }
+
+    /// Equal for equal texts, and of no use for guessing one without the secret.
+    pub(super) fn digest(&self, text: &str) -> String {
+        Mac::of(&self.digests, text.as_bytes()).as_str().to_owned()
+    }
+}

@@ -1,0 +1,267 @@
+//! Takes records from memory to the file, the disk and a checkpoint.
+//!
+//! A caller appends its record and yields once. Whoever resumes first writes all that has gathered,
+//! on its own thread: a write to the page cache costs less than waking another thread would.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::{Notify, Semaphore};
+use tokio::task::{spawn_blocking, yield_now};
+use tokio::time::sleep;
+use trunkline::wire::Object;
+use trunkline::{Error, Outcome, Result};
+
+use super::act::{Act, Fields};
+use super::chain::{self, Chain, Link};
+use super::files::{self, Files};
+use super::flood::{self, Floods};
+use super::key::Key;
+use crate::config::{AuditConfig, AuditSync};
+use crate::{State, Store};
+
+const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(1);
+
+pub(super) struct Writer {
+    id: String,
+    key: Key,
+    config: AuditConfig,
+    store: Store,
+    progress: Mutex<Progress>,
+    floods: Mutex<Floods>,
+    /// One sync at a time, which serves everyone who wrote before it began.
+    sync_turn: Semaphore,
+    wants_write: Notify,
+    wants_checkpoint: Notify,
+    wants_count: Notify,
+}
+
+struct Progress {
+    chain: Chain,
+    files: Files,
+    written: Link,
+    synced: Link,
+    checkpointed: u64,
+    /// While writes fail: how many records were turned away.
+    lost: Option<u64>,
+    is_sync_failing: bool,
+    is_store_failing: bool,
+}
+
+impl Writer {
+    pub(super) fn new(state: &State, config: &AuditConfig) -> Result<Self> {
+        let id = chain::new_id().map_err(|error| {
+            Error::new(Outcome::Denied, format!("the system gives no random numbers: {error}"))
+        })?;
+        let key = Key::of(state.secrets().current());
+        let progress = Progress {
+            chain: Chain::new(&id, &key),
+            files: Files::new(state.dir().join(files::DIRECTORY), id.clone(), config.file_size),
+            written: Link::START,
+            synced: Link::START,
+            checkpointed: 0,
+            lost: None,
+            is_sync_failing: false,
+            is_store_failing: false,
+        };
+        Ok(Self {
+            id,
+            key,
+            config: *config,
+            store: state.store().clone(),
+            progress: Mutex::new(progress),
+            floods: Mutex::default(),
+            sync_turn: Semaphore::new(1),
+            wants_write: Notify::new(),
+            wants_checkpoint: Notify::new(),
+            wants_count: Notify::new(),
+        })
+    }
+
+    pub(super) fn key(&self) -> &Key {
+        &self.key
+    }
+
+    pub(super) fn describe(
+        &self,
+        kind: &str,
+        act: &Act<'_>,
+        refusal: Option<(Outcome, &str)>,
+    ) -> Fields {
+        Fields::act(kind, act, refusal, &self.key, self.config.arguments)
+    }
+
+    /// While writes fail, a record is turned away, so that memory doesn't fill too.
+    pub(super) fn append(&self, fields: &Fields) -> Result<u64> {
+        let progress = &mut *self.progress.lock();
+        if progress.lost.is_some() {
+            self.write(progress).inspect_err(|_| progress.lost = progress.lost.map(|it| it + 1))?;
+        }
+        if progress.chain.unwritten.is_empty() {
+            // Its author may be cancelled before it writes, or may not wait at all.
+            self.wants_write.notify_one();
+        }
+        Ok(progress.chain.append(fields, &self.key))
+    }
+
+    /// An outcome is always kept: there are no more of them than calls that were let through.
+    pub(super) fn append_outcome(&self, fields: &Fields) {
+        self.progress.lock().chain.append(fields, &self.key);
+        self.wants_write.notify_one();
+    }
+
+    /// Returns once a record is as safe as the configuration asks.
+    pub(super) async fn commit(&self, sequence: u64) -> Result<()> {
+        yield_now().await;
+        self.write_through(sequence)?;
+        match self.config.sync {
+            AuditSync::Always => self.sync_through(sequence).await.map(drop),
+            AuditSync::Interval => Ok(()),
+        }
+    }
+
+    pub(super) fn flood(&self, act: &Act<'_>, outcome: Outcome, reason: &str) {
+        if self.floods.lock().is_first(act, outcome, reason) {
+            let act = Act { arguments: None, ..*act };
+            let _ = self.append(&self.describe("refusal", &act, Some((outcome, reason))));
+        }
+        self.wants_count.notify_one();
+    }
+
+    pub(super) fn write_everything(&self) {
+        self.append_counts();
+        let _ = self.write(&mut self.progress.lock());
+    }
+
+    pub(super) async fn close(&self) {
+        self.append_counts();
+        self.checkpoint().await;
+    }
+
+    /// Writes the records that nobody waits for.
+    pub(super) async fn keep_writing(self: Arc<Self>) {
+        loop {
+            self.wants_write.notified().await;
+            yield_now().await;
+            let _ = self.write(&mut self.progress.lock());
+        }
+    }
+
+    /// The first checkpoint comes at once, and makes the chain known to the store.
+    pub(super) async fn keep_checkpoints(self: Arc<Self>) {
+        loop {
+            self.wants_checkpoint.notified().await;
+            while !self.checkpoint().await {
+                sleep(CHECKPOINT_INTERVAL).await;
+            }
+            sleep(CHECKPOINT_INTERVAL).await;
+        }
+    }
+
+    pub(super) async fn keep_counting(self: Arc<Self>) {
+        loop {
+            self.wants_count.notified().await;
+            sleep(flood::WINDOW).await;
+            self.append_counts();
+        }
+    }
+
+    fn append_counts(&self) {
+        let floods = self.floods.lock().take();
+        for flood in floods {
+            let fields =
+                self.describe("refusal", &flood.act(), Some((flood.outcome, &flood.reason)));
+            let _ = self.append(&fields.counted(flood.count));
+        }
+    }
+
+    fn write_through(&self, sequence: u64) -> Result<()> {
+        let progress = &mut *self.progress.lock();
+        if progress.written.sequence >= sequence { Ok(()) } else { self.write(progress) }
+    }
+
+    fn write(&self, progress: &mut Progress) -> Result<()> {
+        while !progress.chain.unwritten.is_empty() {
+            self.wants_checkpoint.notify_one();
+            let first = progress.written.sequence + 1;
+            if let Err(error) = progress.files.write(&mut progress.chain.unwritten, first) {
+                let error = progress.unwritable(&error);
+                if progress.lost.is_none() {
+                    tracing::error!("{}; every call is denied until it can", error.message());
+                    progress.lost = Some(0);
+                }
+                return Err(error);
+            }
+            progress.written = progress.chain.last;
+            if let Some(lost) = progress.lost.take() {
+                tracing::warn!("the audit log can be written again");
+                let details = Object::new().with("lost", lost).into();
+                progress
+                    .chain
+                    .append(&Fields::event("log_resumed", &details, &self.key), &self.key);
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the last record that is on the disk.
+    async fn sync_through(&self, sequence: u64) -> Result<Link> {
+        let _turn = self.sync_turn.acquire().await;
+        let (written, files) = {
+            let progress = self.progress.lock();
+            if progress.synced.sequence >= sequence {
+                return Ok(progress.synced);
+            }
+            (progress.written, progress.files.to_sync())
+        };
+        let syncing = move || files.iter().try_for_each(|file| file.sync_data()).map(|()| files);
+        let synced = spawn_blocking(syncing).await.unwrap_or_else(|error| Err(error.into()));
+
+        let mut progress = self.progress.lock();
+        let was_failing = std::mem::replace(&mut progress.is_sync_failing, synced.is_err());
+        let files = synced.map_err(|error| progress.unwritable(&error)).inspect_err(|error| {
+            if !was_failing {
+                tracing::error!("{}", error.message());
+            }
+        })?;
+        progress.files.synced(&files);
+        progress.synced = written;
+        Ok(written)
+    }
+
+    /// False if it must be tried again.
+    async fn checkpoint(&self) -> bool {
+        let (is_written, written, checkpointed) = {
+            let progress = &mut *self.progress.lock();
+            progress.files.leave_a_removed_file();
+            (self.write(progress).is_ok(), progress.written.sequence, progress.checkpointed)
+        };
+        if written == checkpointed {
+            return is_written;
+        }
+        // A checkpoint ahead of the disk would make a power cut look like tampering.
+        let Ok(synced) = self.sync_through(written).await else { return false };
+        let stored = self.store.checkpoint(&self.id, synced.sequence, synced.mac.as_str()).await;
+
+        let mut progress = self.progress.lock();
+        let was_failing = std::mem::replace(&mut progress.is_store_failing, stored.is_err());
+        match &stored {
+            Ok(()) => progress.checkpointed = progress.checkpointed.max(synced.sequence),
+            Err(_) if was_failing => {}
+            Err(error) => {
+                tracing::warn!("the audit log has no new checkpoint: {}", error.message())
+            }
+        }
+        is_written && stored.is_ok()
+    }
+}
+
+impl Progress {
+    fn unwritable(&self, error: &io::Error) -> Error {
+        let directory = self.files.directory();
+        Error::new(Outcome::Denied, format!("can't write the audit log in {directory:?}: {error}"))
+            .with_detail("help", "free some space there, and check who owns the directory")
+    }
+}
