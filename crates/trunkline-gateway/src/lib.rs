@@ -21,6 +21,7 @@ mod catalog;
 pub mod config;
 mod gateway;
 mod http;
+pub mod policy;
 mod state;
 pub mod store;
 mod upstream;

@@ -103,6 +103,10 @@ impl Loader<'_> {
         })?;
         let document = Document::parse(path, text)?;
         let (settings, entries) = self.read(&document)?;
+        if settings.policy.is_some() {
+            let message = "the import has a [policy], which would not be enforced".into();
+            return Err(refuse(message, "move that section to the main file"));
+        }
         if settings != Config::default() {
             self.warnings.push(format!(
                 "only the servers of {path:?} are imported; move its other settings to the main file"

@@ -16,6 +16,7 @@ mod load;
 mod merge;
 mod native;
 mod node;
+mod policy;
 mod scope;
 mod secrets;
 mod server;
@@ -30,6 +31,7 @@ use trunkline::Limits;
 pub use audit::{AuditArguments, AuditConfig, AuditSync};
 pub use environment::Environment;
 pub use error::ConfigError;
+pub use policy::{PolicyConfig, PolicyMode};
 pub use secrets::Secrets;
 pub use server::{ServerConfig, Supplier, Transport};
 pub use state::{state_dir, state_dir_with};
@@ -56,6 +58,8 @@ pub struct Config {
     pub approval_lifetime: Duration,
     /// How the audit log is written.
     pub audit: AuditConfig,
+    /// Who may call what. Without one, every caller may use everything.
+    pub policy: Option<PolicyConfig>,
     /// The servers in the order of the file, then those of its imports. Names are unique.
     pub servers: Vec<ServerConfig>,
     /// Entries that are left out on purpose.
@@ -119,6 +123,7 @@ impl Default for Config {
             limits: Limits::default(),
             approval_lifetime: Duration::from_secs(3600),
             audit: AuditConfig::default(),
+            policy: None,
             servers: Vec::new(),
             skipped: Vec::new(),
             warnings: Vec::new(),

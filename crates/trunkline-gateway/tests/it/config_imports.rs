@@ -62,7 +62,7 @@ fn a_bad_import_is_explained() {
     let import = |name: &str| machine.try_load("trunkline.toml", format!("\nimport = ['{name}']"));
     machine.write("team/b.toml", "import = ['../trunkline.toml']");
     machine.write("broken.json", "{\n\n]");
-    machine.write("policy.toml", "[policy]");
+    machine.write("policy.toml", "[policy]\nfile = 'p.cedar'");
     for depth in 0..20 {
         machine.write(&format!("{depth}.toml"), format!("import = ['{}.toml']", depth + 1));
     }
@@ -72,7 +72,7 @@ fn a_bad_import_is_explained() {
         ("trunkline.toml", ["trunkline.toml:2", "cycle"]),
         ("team/b.toml", ["b.toml:1", "cycle"]),
         ("broken.json", ["broken.json:3", "invalid JSON"]),
-        ("policy.toml", ["policy.toml:1", "doesn't enforce"]),
+        ("policy.toml", ["[policy]", "would not be enforced"]),
         ("0.toml", ["15.toml:1", "16 deep"]),
     ] {
         assert_says(import(name).unwrap_err(), &parts);

@@ -21,10 +21,11 @@ pub(super) const TOP: Section = Section {
         "lenient",
         "servers",
         "limits",
+        "policy",
         "auth",
         "audit",
     ],
-    later: &["tls", "policy", "trust", "store", "console", "fleet", "metrics"],
+    later: &["tls", "trust", "store", "console", "fleet", "metrics"],
 };
 
 pub(super) const SERVER: Section = Section {
@@ -72,10 +73,13 @@ pub(super) const LIMITS: Section = Section {
 pub(super) const AUTH: Section =
     Section { place: "under [auth]", known: &["anonymous"], later: &["tokens", "oidc"] };
 
+pub(super) const POLICY: Section =
+    Section { place: "under [policy]", known: &["file", "mode"], later: &[] };
+
 pub(super) const AUDIT: Section =
     Section { place: "under [audit]", known: &["arguments", "sync", "file_size"], later: &[] };
 
-const SECTIONS: [Section; 5] = [TOP, SERVER, LIMITS, AUTH, AUDIT];
+const SECTIONS: [Section; 6] = [TOP, SERVER, LIMITS, AUTH, AUDIT, POLICY];
 
 /// What clients call our keys. The nearest spelling would mislead: `includeTools` is as near to
 /// `disabled_tools` as to `enabled_tools`.

@@ -4,6 +4,7 @@
 
 mod audit;
 mod keys;
+mod policy;
 mod server;
 
 use std::path::PathBuf;
@@ -72,6 +73,7 @@ fn settings(scope: &Scope<'_>, root: &Node) -> Result<Config, Fault> {
                 keys::AUTH.check(node)?;
                 config.anonymous = node.read("anonymous", Node::flag)?.unwrap_or(false);
             }
+            "policy" => config.policy = Some(policy::read(scope, node)?),
             "import" | "servers" => {}
             _ => return Err(keys::not_enforced(node)),
         }

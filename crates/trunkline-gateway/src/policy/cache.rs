@@ -1,0 +1,69 @@
+//! The rules already selected for a caller and a target.
+//!
+//! Callers choose URIs freely, so the cache is bounded. A full shard is emptied, which costs only
+//! selecting again.
+
+use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+use trunkline::endpoint::Principal;
+
+use super::Action;
+use super::selection::Selection;
+
+const SHARDS: usize = 32;
+const ENTRIES_PER_SHARD: usize = 512;
+const LONGEST_NAME: usize = 1024;
+
+#[derive(Default)]
+pub(super) struct Cache {
+    hasher: RandomState,
+    /// Keyed by hash, so that a lookup allocates nothing.
+    shards: [RwLock<HashMap<u64, Entry>>; SHARDS],
+}
+
+struct Entry {
+    principal: Principal,
+    action: Action,
+    server: Box<str>,
+    name: Box<str>,
+    selection: Arc<Selection>,
+}
+
+impl Cache {
+    pub(super) fn get_or_insert(
+        &self,
+        principal: &Principal,
+        action: Action,
+        server: &str,
+        name: &str,
+        select: impl FnOnce() -> Selection,
+    ) -> Arc<Selection> {
+        if name.len() > LONGEST_NAME {
+            return Arc::new(select());
+        }
+        let key = (principal.name(), principal.groups(), action, server, name);
+        let hash = self.hasher.hash_one(key);
+        let shard = &self.shards[hash as usize % SHARDS];
+        if let Some(entry) = shard.read().get(&hash).filter(|entry| entry.key() == key) {
+            return entry.selection.clone();
+        }
+
+        let selection = Arc::new(select());
+        let (principal, server, name) = (principal.clone(), server.into(), name.into());
+        let mut shard = shard.write();
+        if shard.len() >= ENTRIES_PER_SHARD {
+            shard.clear();
+        }
+        shard.insert(hash, Entry { principal, action, server, name, selection: selection.clone() });
+        selection
+    }
+}
+
+impl Entry {
+    fn key(&self) -> (&str, &[String], Action, &str, &str) {
+        (self.principal.name(), self.principal.groups(), self.action, &self.server, &self.name)
+    }
+}

@@ -1,0 +1,120 @@
+//! The policy in force, which follows its file.
+//!
+//! The file is read by name and compared by content. That sees a rename over it, a swapped link and
+//! an edit within the clock's resolution alike, on any file system.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use tokio::sync::watch;
+use tokio::task::spawn_blocking;
+use trunkline::Result;
+
+use super::parse::{self, first_error};
+use super::{Finding, Policy};
+use crate::config::PolicyConfig;
+
+const BETWEEN_LOOKS: Duration = Duration::from_millis(200);
+/// The first half of a file may be a valid policy that lacks its forbids, so an edit must rest.
+const LOOKS_AT_REST: u32 = 5;
+
+/// A policy that takes edits of its file within two seconds. Clones share it.
+#[derive(Debug, Clone)]
+pub struct LivePolicy(Arc<Inner>);
+
+#[derive(Debug)]
+struct Inner {
+    current: ArcSwap<Policy>,
+    edits: watch::Sender<Edit>,
+}
+
+/// What became of the last edit.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Edit {
+    /// It is in force.
+    Loaded {
+        /// See [`Policy::digest`].
+        digest: String,
+    },
+    /// It can't be used, and the last good policy stays in force.
+    Broken {
+        /// The file, the line and the fault.
+        reason: String,
+    },
+}
+
+type Contents = Result<Vec<u8>, Finding>;
+
+impl LivePolicy {
+    /// Loads the file, and follows it until the last clone is dropped.
+    ///
+    /// # Panics
+    ///
+    /// Outside a Tokio runtime.
+    pub fn start(config: &PolicyConfig) -> Result<Self> {
+        let contents = parse::contents(&config.file);
+        let policy = load(&config.file, &contents)?;
+        let edits = watch::Sender::new(Edit::Loaded { digest: policy.digest.clone() });
+        let inner = Arc::new(Inner { current: ArcSwap::from_pointee(policy), edits });
+        tokio::spawn(follow(Arc::downgrade(&inner), config.file.clone(), contents));
+        Ok(Self(inner))
+    }
+
+    /// The last good policy.
+    pub fn current(&self) -> Arc<Policy> {
+        self.0.current.load_full()
+    }
+
+    /// Tells of each edit, after [`LivePolicy::current`] has changed. Edits are also logged.
+    pub fn subscribe(&self) -> watch::Receiver<Edit> {
+        self.0.edits.subscribe()
+    }
+}
+
+impl Inner {
+    fn take(&self, file: &Path, loaded: Result<Policy>) {
+        let edit = match loaded {
+            Ok(policy) => {
+                tracing::info!("the edited policy {} is in force", file.display());
+                let digest = policy.digest.clone();
+                self.current.store(Arc::new(policy));
+                Edit::Loaded { digest }
+            }
+            Err(error) => {
+                tracing::error!("the last good policy stays in force: {error:#}");
+                Edit::Broken { reason: error.message().into() }
+            }
+        };
+        self.edits.send_replace(edit);
+    }
+}
+
+async fn follow(policy: Weak<Inner>, file: PathBuf, mut taken: Contents) -> Option<()> {
+    let file: Arc<Path> = file.into();
+    let (mut seen, mut looks) = (taken.clone(), 0_u32);
+    while policy.strong_count() > 0 {
+        tokio::time::sleep(BETWEEN_LOOKS).await;
+        let path = file.clone();
+        let contents = spawn_blocking(move || parse::contents(&path)).await.ok()?;
+        looks = if contents == seen { looks.saturating_add(1) } else { 0 };
+        seen = contents;
+        if looks >= LOOKS_AT_REST && seen != taken {
+            taken = seen.clone();
+            let (path, contents) = (file.clone(), seen.clone());
+            // A panic in Cedar's parser must not end the watch.
+            let loaded = spawn_blocking(move || load(&path, &contents)).await;
+            policy.upgrade()?.take(&file, loaded.unwrap_or_else(|_| Err(first_error(&file, &[]))));
+        }
+    }
+    None
+}
+
+fn load(file: &Path, contents: &Contents) -> Result<Policy> {
+    let parsed = match contents {
+        Ok(contents) => Policy::parse(file, contents),
+        Err(finding) => Err(vec![finding.clone()]),
+    };
+    parsed.map_err(|findings| first_error(file, &findings))
+}
