@@ -76,6 +76,11 @@ fn invalid(message: String) -> Error {
     Error::new(Outcome::InvalidArguments, message)
 }
 
+/// Joined by "or", what would be right reads better than what is wrong.
+fn describe_alternative(error: &ValidationError<'_>) -> String {
+    describe(error).replace(" is not of type ", " must be of type ")
+}
+
 fn describe(error: &ValidationError<'_>) -> String {
     let mut field = error.instance_path().as_str().trim_start_matches('/').replace('/', ".");
     let fault = match error.kind() {
@@ -88,7 +93,7 @@ fn describe(error: &ValidationError<'_>) -> String {
             if !context.is_empty() =>
         {
             let firsts = context.iter().filter_map(|faults| faults.first()).take(FAULTS_SHOWN);
-            let mut alternatives: Vec<_> = firsts.map(describe).collect();
+            let mut alternatives: Vec<_> = firsts.map(describe_alternative).collect();
             alternatives.dedup();
             alternatives.join(", or ")
         }

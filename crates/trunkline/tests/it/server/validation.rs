@@ -65,7 +65,7 @@ async fn each_wrong_field_is_named_and_no_value_is_repeated() {
 async fn a_wrong_choice_is_told_the_right_ones() {
     assert_eq!(
         complaint(json!({ "copies": 1, "paper": "A5" })).await,
-        r#"`paper` must be "A4", or `paper` must be "Letter", or `paper` is not of type "null""#
+        r#"`paper` must be "A4", or `paper` must be "Letter", or `paper` must be of type "null""#
     );
     let days = ["mon", "tue", "wed", "thu", "fri"];
     let schema = json!({ "type": "object", "properties": { "day": { "enum": days } } });
