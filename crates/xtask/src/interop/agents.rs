@@ -17,7 +17,9 @@ pub(super) fn checks() -> Vec<Check> {
         };
         [
             check("direct/stdio", direct_stdio),
-            check("direct/http", direct_http),
+            check("direct/http", |sandbox, agent| direct_http(sandbox, agent, "auto")),
+            check("direct/http-modern", |sandbox, agent| direct_http(sandbox, agent, "modern")),
+            check("direct/http-legacy", |sandbox, agent| direct_http(sandbox, agent, "legacy")),
             check("gateway/stdio", gateway_stdio),
             check("gateway/http", gateway_http),
         ]
@@ -26,36 +28,40 @@ pub(super) fn checks() -> Vec<Check> {
 }
 
 fn direct_stdio(sandbox: &Sandbox, agent: &str) -> Result<String> {
-    add(sandbox, agent, "add", "--", argv(built("trunkline")?.args(["sample", "demo"])))
+    add(sandbox, agent, "add", launch(built("trunkline")?.args(["sample", "demo"])))
 }
 
-fn direct_http(sandbox: &Sandbox, agent: &str) -> Result<String> {
-    let demo = sandbox.listen("demo", built("trunkline")?.args(["sample", "demo"]))?;
-    let answer = add(sandbox, agent, "add", "--url", vec![demo.url()])?;
+/// A server that answers one era alone proves that the agent spoke it.
+fn direct_http(sandbox: &Sandbox, agent: &str, era: &str) -> Result<String> {
+    let demo =
+        sandbox.listen("demo", built("trunkline")?.args(["sample", "demo", "--era", era]))?;
+    let mut target = vec!["--url".into(), demo.url()];
+    if (agent, era) == ("codex", "modern") {
+        target.push("--client-arg=--enable=mcp_2026_07_28".into());
+    }
+    let answer = add(sandbox, agent, "add", target)?;
     demo.stop()?;
     Ok(answer)
 }
 
 // With no configuration, the gateway serves the samples.
 fn gateway_stdio(sandbox: &Sandbox, agent: &str) -> Result<String> {
-    add(sandbox, agent, "demo__add", "--", argv(sandbox.gateway()?.arg("--stdio")))
+    add(sandbox, agent, "demo__add", launch(sandbox.gateway()?.arg("--stdio")))
 }
 
 fn gateway_http(sandbox: &Sandbox, agent: &str) -> Result<String> {
     let gateway = sandbox.listen_until_ready(&mut sandbox.gateway()?)?;
-    let answer = add(sandbox, agent, "demo__add", "--url", vec![gateway.url()])?;
+    let answer = add(sandbox, agent, "demo__add", vec!["--url".into(), gateway.url()])?;
     gateway.stop()?;
     Ok(answer)
 }
 
+fn launch(server: &Command) -> Vec<String> {
+    [vec!["--".into()], argv(server)].concat()
+}
+
 /// The runner fails unless the call succeeded and its result reached the model.
-fn add(
-    sandbox: &Sandbox,
-    agent: &str,
-    tool: &str,
-    target_flag: &str,
-    target: Vec<String>,
-) -> Result<String> {
+fn add(sandbox: &Sandbox, agent: &str, tool: &str, target: Vec<String>) -> Result<String> {
     let script =
         json!([{ "call": tool, "arguments": { "a": 19, "b": 23 } }, { "say": "{result}" }]);
     let mut runner = Command::new(PYTHON_PEERS.program("python")?);
@@ -63,7 +69,7 @@ fn add(
     runner.arg("--bin").arg(AGENTS.program(agent)?);
     runner.arg("--script").arg(sandbox.write("script.json", script)?);
     runner.arg("--log").arg(sandbox.path("model-requests.jsonl"));
-    runner.args(["--expect", "42", target_flag]).args(target);
+    runner.args(["--expect", "42"]).args(target);
     let answer = sandbox.output("agent", &mut runner)?;
     Ok(format!("the model saw {}", answer.lines().last().unwrap_or_default()))
 }
