@@ -27,10 +27,10 @@ impl Format {
         self.report(result, labelled, text)
     }
 
-    pub(crate) fn report<T>(
+    pub(crate) fn report<T, J: Into<Raw>>(
         &self,
         result: Result<T>,
-        json: impl FnOnce(&T) -> Object,
+        json: impl FnOnce(&T) -> J,
         text: impl FnOnce(&T) -> String,
     ) -> Result<(), Failure> {
         match result {

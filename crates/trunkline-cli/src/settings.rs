@@ -27,9 +27,25 @@ impl State {
         self.directory.is_some() || env::var_os("TRUNKLINE_STATE").is_some()
     }
 
+    /// The secrets and the store.
+    pub(crate) async fn open(&self, config: &Config) -> Result<trunkline_gateway::State, Failure> {
+        trunkline_gateway::State::open(&self.directory()?, config).await.map_err(Failure::setup)
+    }
+
     pub(crate) fn sealer(&self) -> Result<Sealer, Failure> {
         Sealer::new(Secrets::load(&self.directory()?)?.iter()).map_err(Failure::setup)
     }
+}
+
+/// The file that `--config` names, else `./trunkline.toml` if there is one.
+pub(crate) fn find(named: Option<&Path>) -> Option<&Path> {
+    // A link that leads nowhere is a mistake to report, not a wish for the defaults.
+    named.or(Some(Path::new("trunkline.toml")).filter(|path| path.symlink_metadata().is_ok()))
+}
+
+/// The configuration for a command that starts no server.
+pub(crate) fn load_or_default(named: Option<&Path>) -> Result<Config, Failure> {
+    Ok(find(named).map(Config::load).transpose()?.unwrap_or_default())
 }
 
 /// Reads a configuration, unless a gateway that serves the same file is above this process.

@@ -14,7 +14,7 @@ use crate::session::{Plan, Route};
 use crate::settings::{self, State};
 use crate::{arguments, terminal};
 
-const TOKEN_VARIABLE: &str = "TRUNKLINE_TOKEN";
+pub(crate) const TOKEN_VARIABLE: &str = "TRUNKLINE_TOKEN";
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "TARGET is --url, --config or a command")]

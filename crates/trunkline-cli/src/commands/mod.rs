@@ -1,11 +1,13 @@
 //! The commands, one to a module. Each is a struct of its arguments, with a `run` method.
 
+mod approvals;
 mod call;
 mod list;
 mod prompt;
 mod read;
 mod sample;
 mod serve;
+mod token;
 
 use crate::failure::Failure;
 use crate::settings::State;
@@ -18,6 +20,8 @@ pub(crate) enum Command {
     Call(call::Call),
     Read(read::Read),
     Prompt(prompt::Prompt),
+    Token(token::Token),
+    Approvals(approvals::Approvals),
 }
 
 impl Command {
@@ -29,6 +33,8 @@ impl Command {
             Self::Call(command) => command.run(state).await,
             Self::Read(command) => command.run(state).await,
             Self::Prompt(command) => command.run(state).await,
+            Self::Token(command) => command.run(state).await,
+            Self::Approvals(command) => command.run(state).await,
         }
     }
 }

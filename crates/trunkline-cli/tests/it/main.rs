@@ -4,6 +4,7 @@
 #![cfg(unix)]
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "helpers of tests")]
 
+mod approvals;
 mod asks;
 mod client_commands;
 mod gateway;
@@ -15,4 +16,5 @@ mod printing;
 mod samples;
 mod startup;
 mod support;
+mod tokens;
 mod usage;

@@ -5,7 +5,7 @@ mod paste;
 
 use std::io::{self, IsTerminal};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use trunkline_gateway::Gateway;
@@ -17,7 +17,6 @@ use crate::settings::{self, State};
 use crate::signals::Signals;
 use crate::{arguments, terminal};
 
-const DEFAULT_FILE: &str = "trunkline.toml";
 const PATH_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
 /// Put MCP servers behind one endpoint
@@ -55,9 +54,7 @@ impl Serve {
     }
 
     fn configuration(&self, state: &State) -> Result<Config, Failure> {
-        // A link that leads nowhere is a mistake to report, not a wish for the samples.
-        let found = Some(Path::new(DEFAULT_FILE)).filter(|path| path.symlink_metadata().is_ok());
-        let mut config = match self.config.as_deref().or(found) {
+        let mut config = match settings::find(self.config.as_deref()) {
             Some(path) => settings::load(path)?,
             None => samples(state)?,
         };

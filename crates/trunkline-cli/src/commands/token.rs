@@ -1,0 +1,129 @@
+//! `trunkline token`: the bearer tokens that the gateway issues itself.
+
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use trunkline::wire::{Object, Raw};
+use trunkline::{Outcome, Result};
+use trunkline_gateway::store;
+
+use crate::failure::Failure;
+use crate::report::Format;
+use crate::settings::{self, State};
+use crate::terminal::{self, escape};
+
+/// Issue, list and revoke tokens for the gateway
+#[derive(clap::Args)]
+pub(crate) struct Token {
+    #[command(subcommand)]
+    action: Action,
+    /// The gateway's configuration [default: ./trunkline.toml, if there is one]
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Issue a token and print it, this once
+    Create {
+        /// Whose it is: User::"USER" in a policy
+        user: String,
+        /// A group that its bearer is in; may be repeated
+        #[arg(long = "group", value_name = "GROUP")]
+        groups: Vec<String>,
+        /// How long it works, such as 12h or 90d [default: until it is revoked]
+        #[arg(long, value_name = "TIME", value_parser = lifetime)]
+        expires: Option<Duration>,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// List the tokens that were issued
+    List {
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Revoke one token, or all of a user's
+    Revoke {
+        /// An id from `token list`, a user, or the token itself
+        #[arg(value_name = "ID|USER")]
+        which: String,
+        #[command(flatten)]
+        format: Format,
+    },
+}
+
+impl Token {
+    pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
+        terminal::log::start_for_client()?;
+        let config = settings::load_or_default(self.config.as_deref())?;
+        let state = state.open(&config).await?;
+        let store = state.store();
+        match self.action {
+            Action::Create { user, groups, expires, format } => {
+                match store.create_token(&user, &groups, expires).await {
+                    Err(error) if error.outcome() == Outcome::InvalidArguments => {
+                        Err(Failure::setup(error))
+                    }
+                    created => format.report(
+                        created,
+                        |(token, secret)| json(token).with("token", secret.as_str()),
+                        |(_, secret)| secret.clone(),
+                    ),
+                }
+            }
+            Action::List { format } => report(&format, store.tokens().await),
+            Action::Revoke { which, format } => match store.revoke_token(&which).await {
+                Ok(revoked) if revoked.is_empty() => Err(Failure::usage(
+                    "no token has this id or user",
+                    "see `trunkline token list`, with the gateway's --state",
+                )),
+                revoked => report(&format, revoked),
+            },
+        }
+    }
+}
+
+fn report(format: &Format, tokens: Result<Vec<store::Token>>) -> Result<(), Failure> {
+    format.report(tokens, |all| all.iter().map(json).collect::<Raw>(), |all| table(all))
+}
+
+fn json(token: &store::Token) -> Object {
+    let object = Object::new()
+        .with("id", token.id.as_str())
+        .with("user", token.user.as_str())
+        .with("groups", token.groups.iter().map(String::as_str).collect::<Raw>())
+        .with("status", token.status.as_str())
+        .with("created", timestamp(token.created));
+    match token.expires {
+        Some(expires) => object.with("expires", timestamp(expires)),
+        None => object,
+    }
+}
+
+fn table(tokens: &[store::Token]) -> String {
+    if tokens.is_empty() {
+        return "No token was issued. Issue one with `trunkline token create USER`.".into();
+    }
+    let users: Vec<_> = tokens.iter().map(|token| escape::line(&token.user)).collect();
+    let width = users.iter().map(|user| user.chars().count()).fold("USER".len(), usize::max);
+    let line = |[id, user, status, expires, groups]: [&str; 5]| {
+        let line = format!("{id:12}  {user:width$}  {status:7}  {expires:20}  {groups}");
+        format!("{}\n", line.trim_end())
+    };
+    let mut text = line(["ID", "USER", "STATUS", "EXPIRES", "GROUPS"]);
+    for (token, user) in tokens.iter().zip(&users) {
+        let expires = token.expires.map_or("never".into(), timestamp);
+        let groups = escape::line(&token.groups.join(", "));
+        text += &line([&token.id, user, token.status.as_str(), &expires, &groups]);
+    }
+    text
+}
+
+pub(super) fn timestamp(time: SystemTime) -> String {
+    humantime::format_rfc3339_seconds(time).to_string()
+}
+
+fn lifetime(text: &str) -> Result<Duration, &'static str> {
+    let time = humantime::parse_duration(text).ok().filter(|time| !time.is_zero());
+    time.ok_or("write a time with its unit, such as 30m, 12h or 90d")
+}

@@ -1,0 +1,190 @@
+//! Requests for approval.
+
+use std::sync::LazyLock;
+
+use futures_util::future::join_all;
+use sqlx::Executor;
+use tempfile::TempDir;
+use trunkline::endpoint::Principal;
+use trunkline::wire::Raw;
+use trunkline::{Outcome, Result};
+use trunkline_gateway::Store;
+use trunkline_gateway::store::{ApprovalRequest, ApprovalStatus, Claim};
+
+use crate::store::{HOUR, connect, count, open};
+
+static ADA: LazyLock<Principal> = LazyLock::new(|| person("ada", &["security"]));
+static SAM: LazyLock<Principal> = LazyLock::new(|| person("sam", &["security"]));
+static GROUPS: LazyLock<[String; 2]> = LazyLock::new(|| ["security".into(), "legal".into()]);
+
+fn person(name: &str, groups: &[&str]) -> Principal {
+    Principal::new(name, groups.iter().map(|group| (*group).to_owned()))
+}
+
+fn call() -> ApprovalRequest<'static> {
+    ApprovalRequest {
+        principal: &ADA,
+        server: "desk",
+        method: "tools/call",
+        name: "reset_password",
+        arguments: None,
+        digest: [0; 32],
+        groups: &GROUPS[..1],
+        lifetime: HOUR,
+    }
+}
+
+async fn pending(store: &Store, request: ApprovalRequest<'_>) -> String {
+    match store.claim_approval(&request).await.unwrap() {
+        Claim::Pending { id, .. } => id,
+        other => panic!("{other:?} for {request:?}"),
+    }
+}
+
+#[track_caller]
+fn assert_refused<T: std::fmt::Debug>(result: Result<T>, reason: &str) {
+    let error = result.unwrap_err();
+    assert_eq!(error.outcome(), Outcome::Denied);
+    assert!(error.message().contains(reason), "{error}");
+}
+
+#[tokio::test]
+async fn one_approval_is_one_execution_under_concurrent_retries() {
+    let dir = TempDir::new().unwrap();
+    let stores = join_all((0..3).map(|_| open(&dir))).await;
+    let retry = async || {
+        let claims =
+            stores.iter().cycle().take(50).cloned().map(|store| {
+                tokio::spawn(async move { store.claim_approval(&call()).await.unwrap() })
+            });
+        join_all(claims).await.into_iter().map(Result::unwrap).collect::<Vec<_>>()
+    };
+    let first = retry().await;
+    let id = pending(&stores[0], call()).await;
+    assert_eq!(
+        first,
+        vec![Claim::Pending { id: id.clone(), missing: vec!["security".into()] }; 50]
+    );
+
+    stores[1].decide_approval(&id, &SAM, true).await.unwrap();
+    let mut second = retry().await;
+    second.retain(|claim| !matches!(claim, Claim::Pending { id: next, .. } if *next != id));
+    assert_eq!(second, [Claim::Approved { id: id.clone(), approvers: vec!["sam".into()] }]);
+    assert_eq!(stores[2].approvals().await.unwrap().len(), 2);
+    assert_eq!(stores[2].approval(&id).await.unwrap().status(), ApprovalStatus::Used);
+    for approve in [true, false] {
+        assert_refused(stores[0].decide_approval(&id, &SAM, approve).await, "already used");
+    }
+}
+
+#[tokio::test]
+async fn an_approval_fits_no_other_call() {
+    let dir = TempDir::new().unwrap();
+    let store = open(&dir).await;
+    let id = pending(&store, call()).await;
+    store.decide_approval(&id, &SAM, true).await.unwrap();
+    for other in [
+        ApprovalRequest { principal: &SAM, ..call() },
+        ApprovalRequest { server: "other", ..call() },
+        ApprovalRequest { method: "prompts/get", ..call() },
+        ApprovalRequest { name: "other", ..call() },
+        ApprovalRequest { server: "deskt", method: "ools/call", ..call() },
+        ApprovalRequest { digest: [1; 32], ..call() },
+        ApprovalRequest { groups: &*GROUPS, ..call() },
+    ] {
+        assert_ne!(pending(&store, other).await, id);
+    }
+    assert!(matches!(store.claim_approval(&call()).await.unwrap(), Claim::Approved { .. }));
+}
+
+#[tokio::test]
+async fn each_group_must_approve() {
+    let dir = TempDir::new().unwrap();
+    let store = open(&dir).await;
+    let request = ApprovalRequest { groups: &*GROUPS, ..call() };
+    let id = pending(&store, request).await;
+    for _ in 0..2 {
+        store.decide_approval(&id, &SAM, true).await.unwrap();
+    }
+    let waiting = Claim::Pending { id: id.clone(), missing: vec!["legal".into()] };
+    assert_eq!(store.claim_approval(&request).await.unwrap(), waiting);
+
+    store.decide_approval(&id, &person("lee", &["legal"]), true).await.unwrap();
+    let approved = Claim::Approved { id, approvers: vec!["sam".into(), "lee".into()] };
+    assert_eq!(store.claim_approval(&request).await.unwrap(), approved);
+
+    let id = pending(&store, request).await;
+    let both = person("max", &["legal", "security"]);
+    let approval = store.decide_approval(&id, &both, true).await.unwrap();
+    assert_eq!(approval.status(), ApprovalStatus::Approved);
+}
+
+#[tokio::test]
+async fn neither_the_requester_nor_an_outsider_decides() {
+    let dir = TempDir::new().unwrap();
+    let store = open(&dir).await;
+    let id = pending(&store, call()).await;
+    for approve in [true, false] {
+        assert_refused(store.decide_approval(&id, &ADA, approve).await, "made this request");
+        for outsider in [person("eve", &["Security", "legal"]), Principal::local()] {
+            assert_refused(store.decide_approval(&id, &outsider, approve).await, "in no group");
+        }
+    }
+    assert_eq!(pending(&store, call()).await, id);
+}
+
+#[tokio::test]
+async fn a_denial_overrides_an_unused_approval_and_stands() {
+    let dir = TempDir::new().unwrap();
+    let store = open(&dir).await;
+    let id = pending(&store, call()).await;
+    store.decide_approval(&id, &SAM, true).await.unwrap();
+    store.decide_approval(&id, &person("kim", &["security"]), false).await.unwrap();
+    assert_refused(store.decide_approval(&id, &SAM, true).await, "already denied");
+    for _ in 0..2 {
+        let denied = Claim::Denied { id: id.clone(), by: "kim".into() };
+        assert_eq!(store.claim_approval(&call()).await.unwrap(), denied);
+    }
+}
+
+#[tokio::test]
+async fn an_expired_request_is_forgotten_whatever_was_decided() {
+    let dir = TempDir::new().unwrap();
+    let store = open(&dir).await;
+    for approve in [true, false] {
+        let id = pending(&store, call()).await;
+        store.decide_approval(&id, &SAM, approve).await.unwrap();
+        let an_hour_later = "UPDATE approvals SET expires = expires - 3600000";
+        connect(&dir).await.execute(an_hour_later).await.unwrap();
+        assert!(store.approvals().await.unwrap().is_empty());
+        assert_refused(store.decide_approval(&id, &SAM, true).await, "may have expired");
+        assert_ne!(pending(&store, call()).await, id);
+        assert_eq!(count(&dir, "SELECT COUNT(*) FROM approvals").await, 1);
+    }
+}
+
+#[tokio::test]
+async fn pending_requests_are_bounded_per_principal() {
+    let dir = TempDir::new().unwrap();
+    let store = open(&dir).await;
+    let numbered = |number| ApprovalRequest { digest: [number; 32], ..call() };
+    let ids = join_all((0..100).map(|number| pending(&store, numbered(number)))).await;
+    assert_refused(store.claim_approval(&numbered(100)).await, "100 of your calls");
+    assert_eq!(pending(&store, numbered(0)).await, ids[0]);
+    pending(&store, ApprovalRequest { principal: &SAM, ..call() }).await;
+
+    store.decide_approval(&ids[0], &SAM, false).await.unwrap();
+    pending(&store, numbered(100)).await;
+}
+
+#[tokio::test]
+async fn a_request_that_nobody_could_review_is_refused() {
+    let dir = TempDir::new().unwrap();
+    let store = open(&dir).await;
+    let huge = Raw::from("a".repeat(1 << 20));
+    let request = ApprovalRequest { arguments: Some(&huge), ..call() };
+    assert_refused(store.claim_approval(&request).await, "1 MiB");
+    let request = ApprovalRequest { groups: &[], ..call() };
+    assert_refused(store.claim_approval(&request).await, "no group");
+    assert!(store.approvals().await.unwrap().is_empty());
+}
