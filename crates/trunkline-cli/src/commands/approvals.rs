@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use trunkline::wire::{Object, Raw};
 use trunkline::{Error, Outcome, Result};
+use trunkline_gateway::audit::Audit;
 use trunkline_gateway::store::{Approval, ApprovalStatus};
 
 use super::token::timestamp;
@@ -69,7 +70,16 @@ impl Approvals {
             let approver = state.store().principal_of(&token).await?.ok_or_else(|| {
                 Error::new(Outcome::Auth, "the token is unknown, expired or revoked")
             })?;
-            state.store().decide_approval(&decision.id, &approver, approve).await
+            let audit = Audit::open(&state, &config.audit).await?;
+            let approval = state.store().decide_approval(&decision.id, &approver, approve).await?;
+            // The call's own records have the arguments, redacted as the configuration says.
+            let mut details = json(&approval).with("approver", approver.name());
+            details.remove("arguments");
+            audit
+                .event(if approve { "approval_granted" } else { "approval_denied" }, details)
+                .await;
+            audit.close().await;
+            Ok(approval)
         };
         decision.format.report(decided.await, json, text)
     }

@@ -5,7 +5,8 @@ use std::time::{Duration, SystemTime};
 
 use trunkline::wire::{Object, Raw};
 use trunkline::{Outcome, Result};
-use trunkline_gateway::store;
+use trunkline_gateway::audit::Audit;
+use trunkline_gateway::store::{self, Store};
 
 use crate::failure::Failure;
 use crate::report::Format;
@@ -57,28 +58,45 @@ impl Token {
         terminal::log::start_for_client()?;
         let config = settings::load_or_default(self.config.as_deref())?;
         let state = state.open(&config).await?;
-        let store = state.store();
-        match self.action {
-            Action::Create { user, groups, expires, format } => {
-                match store.create_token(&user, &groups, expires).await {
+        let audit = Audit::open(&state, &config.audit).await.map_err(Failure::setup)?;
+        let result = self.action.run(state.store(), &audit).await;
+        audit.close().await;
+        result
+    }
+}
+
+impl Action {
+    async fn run(self, store: &Store, audit: &Audit) -> Result<(), Failure> {
+        match self {
+            Self::Create { user, groups, expires, format } => {
+                let created = store.create_token(&user, &groups, expires).await;
+                match &created {
+                    Ok((token, _)) => audit.event("token_created", json(token)).await,
                     Err(error) if error.outcome() == Outcome::InvalidArguments => {
-                        Err(Failure::setup(error))
+                        return Err(Failure::setup(error.clone()));
                     }
-                    created => format.report(
-                        created,
-                        |(token, secret)| json(token).with("token", secret.as_str()),
-                        |(_, secret)| secret.clone(),
-                    ),
+                    Err(_) => {}
                 }
+                format.report(
+                    created,
+                    |(token, secret)| json(token).with("token", secret.as_str()),
+                    |(_, secret)| secret.clone(),
+                )
             }
-            Action::List { format } => report(&format, store.tokens().await),
-            Action::Revoke { which, format } => match store.revoke_token(&which).await {
-                Ok(revoked) if revoked.is_empty() => Err(Failure::usage(
-                    "no token has this id or user",
-                    "see `trunkline token list`, with the gateway's --state",
-                )),
-                revoked => report(&format, revoked),
-            },
+            Self::List { format } => report(&format, store.tokens().await),
+            Self::Revoke { which, format } => {
+                let revoked = store.revoke_token(&which).await;
+                if revoked.as_ref().is_ok_and(Vec::is_empty) {
+                    return Err(Failure::usage(
+                        "no token has this id or user",
+                        "see `trunkline token list`, with the gateway's --state",
+                    ));
+                }
+                for token in revoked.iter().flatten() {
+                    audit.event("token_revoked", json(token)).await;
+                }
+                report(&format, revoked)
+            }
         }
     }
 }

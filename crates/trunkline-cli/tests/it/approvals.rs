@@ -107,3 +107,20 @@ fn the_approver_sees_the_exact_arguments_with_nothing_hidden() {
         assert_has!(run(&home, line).exits(0).stdout, exact);
     }
 }
+
+#[test]
+fn tokens_and_decisions_are_audited_without_their_secrets() {
+    let home = Home::new();
+    let id = pending(&home, r#"{"password": "hunter2"}"#);
+    let sam = token(&home, "sam", "security");
+    for decision in ["approve", "deny"] {
+        run(&home, &format!("approvals {decision} {id} --token {sam}")).exits(0);
+    }
+    run(&home, &format!("token revoke {sam}")).exits(0);
+    let files = std::fs::read_dir(home.path("state/audit")).unwrap();
+    let log: String =
+        files.map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap()).collect();
+    assert_has!(log, "token_created", "token_revoked", "approval_granted", "approval_denied");
+    assert_has!(log, id, r#""approver":"sam""#);
+    assert!(!log.contains(&sam) && !log.contains("hunter2"), "{log}");
+}
