@@ -3,6 +3,7 @@
 mod approvals;
 mod call;
 mod list;
+mod policy;
 mod prompt;
 mod read;
 mod sample;
@@ -22,6 +23,7 @@ pub(crate) enum Command {
     Prompt(prompt::Prompt),
     Token(token::Token),
     Approvals(approvals::Approvals),
+    Policy(policy::Policy),
 }
 
 impl Command {
@@ -35,6 +37,7 @@ impl Command {
             Self::Prompt(command) => command.run(state).await,
             Self::Token(command) => command.run(state).await,
             Self::Approvals(command) => command.run(state).await,
+            Self::Policy(command) => command.run(state).await,
         }
     }
 }

@@ -12,6 +12,7 @@ mod instances;
 mod lifetime;
 mod network;
 mod outcomes;
+mod policy;
 mod printing;
 mod samples;
 mod startup;

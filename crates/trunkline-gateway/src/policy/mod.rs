@@ -5,6 +5,7 @@
 
 mod arguments;
 mod cache;
+mod check;
 mod condition;
 mod glob;
 mod live;
@@ -23,8 +24,10 @@ use std::sync::Arc;
 use trunkline::endpoint::Principal;
 use trunkline::wire::Raw;
 
+pub use check::Offer;
 pub use live::{Edit, LivePolicy};
 pub use parse::Finding;
+pub use subject::id_prefix;
 pub use twins::refuse_twins;
 
 use self::cache::Cache;

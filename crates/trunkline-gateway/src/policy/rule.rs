@@ -62,7 +62,7 @@ pub(super) fn clauses(rule: &pst::Template) -> impl Iterator<Item = &Expr> {
 }
 
 /// What is wrong, and the fix.
-type Fault = (String, String);
+pub(super) type Fault = (String, String);
 
 /// Cedar takes any annotation, so a misspelt `@confirm` would leave a plain permit.
 fn verdict(rule: &cedar_policy::Policy) -> Result<Verdict, Fault> {

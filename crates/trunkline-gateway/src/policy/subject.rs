@@ -86,8 +86,9 @@ impl World {
     }
 }
 
-/// `SERVER/`, with a `/` in the name escaped: tool `c` of `a/b` is not tool `b/c` of `a`.
-pub(super) fn id_prefix(server: &str) -> String {
+/// The `SERVER/` that starts an id in a policy. A `/` in the name is escaped, since tool `c` of
+/// `a/b` is not tool `b/c` of `a`.
+pub fn id_prefix(server: &str) -> String {
     server.replace('%', "%25").replace('/', "%2F") + "/"
 }
 

@@ -14,6 +14,8 @@ mod config_state;
 mod config_variables;
 mod fake;
 mod http;
+mod policy;
+mod policy_edits;
 #[cfg(unix)]
 mod processes;
 mod properties;

@@ -1,0 +1,190 @@
+//! `trunkline policy`: whether a policy is sound, and which of its rules decides.
+
+use std::path::PathBuf;
+
+use serde_json::json;
+use trunkline::endpoint::Principal;
+use trunkline::{Error, Outcome};
+use trunkline_gateway::Gateway;
+use trunkline_gateway::config::{Config, PolicyConfig, PolicyMode};
+use trunkline_gateway::policy::{self, Action, Explanation, Offer, Question, Verdict};
+
+use crate::arguments;
+use crate::failure::Failure;
+use crate::settings::{self, State};
+use crate::signals::Signals;
+use crate::terminal::{self, escape};
+
+/// Check the policy, or see which rule decides a call
+#[derive(clap::Args)]
+pub(crate) struct Policy {
+    #[command(subcommand)]
+    task: Task,
+    /// The configuration that names the policy
+    #[arg(long, global = true, value_name = "FILE", default_value = "trunkline.toml")]
+    config: PathBuf,
+    /// Print one line of JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum Task {
+    /// Find syntax errors, names that match nothing, and comparisons that don't fit a schema
+    Check,
+    Explain(Explain),
+}
+
+/// Show the verdict on a call and the rule that decides it, without making the call
+#[derive(clap::Args)]
+struct Explain {
+    /// The caller's name; `local` where nobody signs in
+    user: String,
+    /// The server and its own name for the tool; with --action, a prompt or a URI
+    #[arg(value_name = "SERVER/TOOL")]
+    target: String,
+    /// A group that the caller is in; may be repeated
+    #[arg(long)]
+    group: Vec<String>,
+    /// The arguments, as a JSON object
+    #[arg(long, value_name = "JSON")]
+    args: Option<String>,
+    /// What the caller does
+    #[arg(long, default_value = "call", value_parser = ["call", "read", "get"])]
+    action: String,
+}
+
+impl Policy {
+    pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
+        terminal::log::start_for_client()?;
+        let mut config = settings::load(&self.config)?;
+        let Some(section) = config.policy.take() else {
+            let help = r#"add [policy] with file = "policy.cedar" to trunkline.toml"#;
+            return Err(Failure::usage(format!("{:?} has no policy", self.config), help));
+        };
+        match self.task {
+            Task::Check => check(config, &section, state, self.json).await,
+            Task::Explain(explain) => explain.run(config, &section, state, self.json).await,
+        }
+    }
+}
+
+async fn check(
+    config: Config,
+    PolicyConfig { file, .. }: &PolicyConfig,
+    state: &State,
+    as_json: bool,
+) -> Result<(), Failure> {
+    let (findings, offers) = match policy::Policy::read(file) {
+        Err(findings) => (findings, Vec::new()),
+        Ok(policy) => {
+            let offers = survey(config, state).await?;
+            (policy.check(&offers), offers)
+        }
+    };
+    let unchecked = offers.iter().filter_map(|offer| Some((offer.server(), offer.failure()?)));
+    if as_json {
+        let finding = |it: &policy::Finding| json!({ "line": it.line, "message": it.message, "help": it.help });
+        let unchecked = unchecked.map(|(server, why)| json!({ "server": server, "reason": why }));
+        terminal::print_json(json!({
+            "file": file.to_string_lossy(),
+            "findings": Vec::from_iter(findings.iter().map(finding)),
+            "unchecked": Vec::from_iter(unchecked),
+        }))?;
+    } else {
+        let mut lines = Vec::new();
+        for finding in &findings {
+            lines.extend([finding.located(file), format!("  help: {}", finding.help)]);
+        }
+        lines.extend(unchecked.map(|(server, why)| format!("Not checked: {server:?}: {why}")));
+        lines.extend(findings.is_empty().then(|| format!("No faults in {}.", file.display())));
+        print_lines(&lines)?;
+    }
+    // A check that finds a fault exits with 1.
+    if findings.is_empty() { Ok(()) } else { Err(Failure::Reported(Outcome::ToolFailed)) }
+}
+
+impl Explain {
+    async fn run(
+        self,
+        mut config: Config,
+        section: &PolicyConfig,
+        state: &State,
+        as_json: bool,
+    ) -> Result<(), Failure> {
+        let policy = policy::Policy::load(&section.file).map_err(Failure::setup)?;
+        let arguments = self.args.map(|it| arguments::json_object("--args", &it)).transpose()?;
+        let (server, name) = split(&config, &self.target)?;
+        let action = match self.action.as_str() {
+            "read" => Action::Read,
+            "get" => Action::Get,
+            _ => Action::Call,
+        };
+
+        config.servers.retain(|it| it.name == server && action != Action::Read);
+        config.skipped.clear();
+        let offers = survey(config, state).await?;
+        let listed = offers.first().and_then(|offer| offer.find(action, name));
+        if let (Some(offer), None) = (offers.first(), listed) {
+            let why = offer.failure().unwrap_or("the server doesn't list it");
+            tracing::warn!("deciding without the schema of {name:?}: {why}");
+        }
+
+        let principal = &Principal::new(self.user, self.group);
+        let (server, arguments, schema) = (&*server, arguments.as_ref(), listed.flatten());
+        let question = Question { principal, action, server, name, arguments, schema };
+        report(&policy.explain(&question), section.mode == PolicyMode::Enforce, as_json)
+    }
+}
+
+fn report(explanation: &Explanation, is_enforced: bool, as_json: bool) -> Result<(), Failure> {
+    let Explanation { decision, text, error, .. } = explanation;
+    let (verdict, meaning, groups, reason) = match &decision.verdict {
+        Verdict::Allow => ("allow", "it runs".into(), None, None),
+        Verdict::Confirm => ("confirm", "it runs if the caller's user says yes".into(), None, None),
+        Verdict::Approval(groups) => {
+            ("approval", format!("it waits for {}", groups.join(" and ")), Some(groups), None)
+        }
+        Verdict::Deny(reason) => ("deny", reason.clone(), None, Some(reason)),
+    };
+    if as_json {
+        return terminal::print_json(json!({
+            "verdict": verdict, "groups": groups, "reason": reason, "error": error,
+            "rule": decision.rule.as_deref(), "text": text.as_deref(), "enforced": is_enforced,
+        }));
+    }
+    let mut lines = vec![format!("{verdict}: {meaning}")];
+    lines.extend(error.iter().map(|error| format!("error: {error}")));
+    lines.extend(decision.rule.iter().map(|rule| format!("rule: {rule}")));
+    let text = text.as_deref().unwrap_or_default();
+    lines.extend(text.lines().map(|line| format!("    {}", line.replace('\t', "    "))));
+    lines.extend((!is_enforced).then(|| r#"With mode = "log" this is only audited."#.into()));
+    print_lines(&lines)
+}
+
+fn print_lines(lines: &[String]) -> Result<(), Failure> {
+    terminal::print(&lines.iter().map(|line| escape::line(line) + "\n").collect::<String>())
+}
+
+/// As in a policy, a `/` in a server's name is written `%2F`.
+fn split<'a>(config: &Config, target: &'a str) -> Result<(String, &'a str), Failure> {
+    let split =
+        |server: &String| Some((server.clone(), target.strip_prefix(&policy::id_prefix(server))?));
+    let servers = config.servers.iter().map(|server| &server.name);
+    servers.clone().find_map(split).ok_or_else(|| {
+        let forms: Vec<_> = servers.map(|server| policy::id_prefix(server) + "NAME").collect();
+        Failure::usage(format!("{target:?} names no server"), format!("write one of {forms:?}"))
+    })
+}
+
+/// Starts the servers just long enough to list all that they have.
+async fn survey(mut config: Config, state: &State) -> Result<Vec<Offer>, Failure> {
+    for server in &mut config.servers {
+        (server.enabled_tools, server.disabled_tools) = (None, Vec::new());
+    }
+    let mut signals = Signals::catch()?;
+    let gateway = Gateway::start(config, state.sealer()?);
+    let offers = signals.interrupting(Offer::of_all(&gateway)).await;
+    signals.interrupting(gateway.shutdown()).await;
+    Ok(offers.ok_or_else(|| Error::new(Outcome::Cancelled, "interrupted"))?)
+}

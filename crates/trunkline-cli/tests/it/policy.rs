@@ -1,0 +1,87 @@
+//! `policy check` and `policy explain`.
+
+use serde_json::json;
+
+use crate::support::{Home, assert_has};
+
+const POLICY: &str = r#"@confirm
+permit (principal in Group::"helpdesk", action, resource == Tool::"desk/reset_password");
+
+@id("admins") @approval("security")
+permit (principal in Group::"helpdesk", action, resource == Tool::"desk/reset_password")
+when { context.arguments.user like "admin*" };
+
+permit (principal, action, resource == Tool::"demo/add")
+when { context.arguments.a.lessThan(decimal("10.0")) };
+"#;
+
+fn home(policy: &str, more: &str) -> Home {
+    let home = Home::new();
+    home.configure(&[("demo", "trunkline sample demo"), ("desk", "trunkline sample desk")]);
+    let servers = home.read("trunkline.toml");
+    home.write("trunkline.toml", format!("{servers}{more}\n[policy]\nfile = 'policy.cedar'"));
+    home.write("policy.cedar", policy);
+    home
+}
+
+#[test]
+fn check_sees_disabled_tools_and_names_the_servers_that_it_could_not_list() {
+    let more = "disabled_tools = ['reset_password']\n[servers.gone]\ncommand = 'no-such-program'";
+    let policy = format!(r#"{POLICY} permit (principal, action, resource == Tool::"gone/x");"#);
+    let report = home(&policy, more).run("trunkline policy check --json").exits(0).json();
+    assert_eq!(report["findings"], json!([]));
+    assert_eq!(report["unchecked"][0]["server"], "gone");
+}
+
+#[test]
+fn check_names_the_line_of_a_syntax_error() {
+    let checked = home("\n\npermit (principal action);", "").run("trunkline policy check").exits(1);
+    assert_has!(checked.stdout, "policy.cedar:3: unexpected token");
+}
+
+#[test]
+fn check_finds_what_matches_nothing_or_does_not_fit() {
+    let reset = r#"action, resource == Tool::"desk/reset_password") when { context.arguments"#;
+    let cases = [
+        (r#"action, resource == Tool::"desk/reset_pasword")"#.into(), "desk/reset_password"),
+        (r#"action, resource in Server::"dsek")"#.into(), r#"Server::"desk"?"#),
+        (r#"action, resource == Prompt::"demo/gret")"#.into(), "demo/greet"),
+        (r#"action == Action::"cal", resource)"#.into(), r#"Action::"call"?"#),
+        ("action, resource is Tools)".into(), "did you mean Tool?"),
+        (r#"action, resource == Server::"desk")"#.into(), "applies to nothing"),
+        (r#"action, resource is Tool) when { resource.name like "zz*" }"#.into(), "to nothing"),
+        (r#"action, resource) when { resource.uri like "*x" }"#.into(), "can't be evaluated"),
+        (r#"action, resource) when { context.arguments.user == "x" }"#.into(), "would deny it"),
+        (format!(r#"{reset}.usr == "x" }}"#), r#"did you mean "user"?"#),
+        (format!("{reset}.user == 7 }}"), "takes a string for an integer"),
+        (
+            r#"action, resource == Tool::"demo/add") when { context.arguments.a == 1 }"#.into(),
+            "a decimal",
+        ),
+    ];
+    let rules: String =
+        cases.iter().map(|(rule, _)| format!("forbid (principal, {rule};\n")).collect();
+    let report = home(&rules, "").run("trunkline policy check --json").exits(1).json();
+    assert_eq!(report["findings"].as_array().unwrap().len(), cases.len(), "{report}");
+    for (index, (_, expected)) in cases.iter().enumerate() {
+        let finding = &report["findings"][index];
+        assert_eq!(finding["line"], index + 1);
+        let said = ["message", "help"].map(|key| finding[key].as_str().unwrap()).join(" ");
+        assert_has!(said, *expected);
+    }
+}
+
+#[test]
+fn explain_shows_the_verdict_and_the_deciding_rule() {
+    let home = home(POLICY, "");
+    let explain = |rest: &str| home.run(&format!("trunkline policy explain ann {rest}"));
+    let admin = explain(r#"desk/reset_password --group helpdesk --args '{"user":"admin1"}'"#);
+    assert_has!(admin.exits(0).stdout, "approval: it waits for security", "admins", "admin*");
+
+    let outsider = explain("desk/reset_password --json").exits(0).json();
+    assert_eq!((&outsider["verdict"], &outsider["rule"]), (&json!("deny"), &json!(null)));
+    let typed = explain(r#"demo/add --args '{"a":1,"b":2}' --json"#).exits(0).json();
+    assert_eq!((&typed["verdict"], &typed["rule"]), (&json!("allow"), &json!("policy.cedar:8")));
+    assert_has!(explain("demo/add").exits(0).stdout, "deny", "does not have the attribute `a`");
+    assert_has!(explain("nowhere/add").exits(2).stderr, "demo/NAME");
+}

@@ -1,0 +1,113 @@
+//! Mistakes that leave a policy valid and make it mean something else.
+
+mod names;
+mod offer;
+mod types;
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+use trunkline::endpoint::Principal;
+use trunkline::wire::Raw;
+
+pub use offer::Offer;
+
+use super::condition::Possible;
+use super::glob::Glob;
+use super::rule::{Fault, Rule};
+use super::subject::{Name, Subject, id_prefix};
+use super::{Action, Finding, Policy};
+
+/// Something that a rule may apply to.
+struct Target {
+    server: String,
+    action: Action,
+    /// `None` for any.
+    name: Option<String>,
+    /// Of its arguments, if that is known.
+    schema: Option<Value>,
+    label: String,
+}
+
+impl Policy {
+    /// Compares the rules with what the servers list.
+    pub fn check(&self, offers: &[Offer]) -> Vec<Finding> {
+        let targets: Vec<_> = offers.iter().flat_map(targets).collect();
+        let mut findings = Vec::new();
+        for rule in &self.rules {
+            let mut faults = names::faults(rule, offers);
+            if faults.is_empty() {
+                faults = faults_in_use(rule, &targets);
+            }
+            let at_line = |(message, help)| Finding { line: Some(rule.line), message, help };
+            findings.extend(faults.into_iter().map(at_line));
+        }
+        findings
+    }
+}
+
+fn faults_in_use(rule: &Rule, targets: &[Target]) -> BTreeSet<Fault> {
+    let (callers, anything) = (callers(rule), Glob::anything());
+    let results = |target: &Target| -> Vec<Possible> {
+        let name = target.name.as_deref().map_or(Name::AnyOf(&anything), Name::Known);
+        let subject = |caller| Subject::new(caller, target.action, &target.server, name);
+        callers.iter().map(|caller| rule.condition.possible(&subject(caller))).collect()
+    };
+    let mut reached = Vec::new();
+    for target in targets {
+        let results = results(target);
+        if results.iter().any(|it| it.errs && !it.holds && !it.fails) {
+            let message =
+                format!("the rule can't be evaluated for {}, and denies it", target.label);
+            let help = "a principal has `name`; a resource has `server` and `name`, all strings, \
+                and `uri` only where `resource is Resource`";
+            return [(message, help.into())].into();
+        }
+        reached.extend(results.iter().any(|it| !it.is_irrelevant()).then_some(target));
+    }
+    if reached.is_empty() {
+        let help = "check its patterns, and that the action fits the resource; \
+            for a group write `principal in`, for a server `resource in`";
+        return [("the rule applies to nothing".into(), help.into())].into();
+    }
+    types::faults(rule, &reached)
+}
+
+/// Callers that between them are likely to meet the rule's terms.
+fn callers(rule: &Rule) -> Vec<Principal> {
+    let entities = rule.cedar.entity_literals();
+    let named = |kind: &str| -> Vec<String> {
+        let of_kind = entities.iter().filter(|it| it.type_name().to_string() == kind);
+        of_kind.map(|it| it.id().unescaped().into()).collect()
+    };
+    let (mut users, groups) = (named("User"), named("Group"));
+    // A rule may also know a user by `principal.name`, as a text or a pattern.
+    if rule.text.contains("principal.name") {
+        users.extend(rule.text.split('"').skip(1).step_by(2).map(String::from));
+    }
+    users.push(String::new());
+    let mut memberships: Vec<_> = groups.iter().map(|group| vec![group.clone()]).collect();
+    memberships.extend([Vec::new(), groups]);
+    let each = |user| memberships.iter().map(move |groups| Principal::new(user, groups.clone()));
+    users.iter().flat_map(each).collect()
+}
+
+fn targets(offer: &Offer) -> Vec<Target> {
+    let target = |action: Action, name: Option<&String>, schema| {
+        let (prefix, shown) = (id_prefix(&offer.server), name.map_or("…", String::as_str));
+        let label = format!("{}::\"{prefix}{shown}\"", action.resource_type());
+        Target { server: offer.server.clone(), action, name: name.cloned(), schema, label }
+    };
+    let mut targets = Vec::new();
+    for action in Action::ALL {
+        match offer.lists.as_ref().map(|lists| lists.named(action)) {
+            Err(_) => targets.push(target(action, None, None)),
+            // A link may name a resource that no list has.
+            Ok(None) => targets.push(target(action, None, Some(json!({ "properties": {} })))),
+            Ok(Some(named)) => targets.extend(named.iter().map(|(name, schema)| {
+                target(action, Some(name), schema.as_ref().and_then(|it| Raw::decode(it).ok()))
+            })),
+        }
+    }
+    targets
+}

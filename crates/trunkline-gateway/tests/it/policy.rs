@@ -1,0 +1,238 @@
+//! What a policy decides.
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use serde_json::{Value, json};
+use trunkline::endpoint::Principal;
+use trunkline::wire::Raw;
+use trunkline_gateway::policy::{Action, Decision, Policy, Question, Verdict, refuse_twins};
+
+pub(crate) const ALL: &str = "permit (principal, action, resource);";
+const DESK: &str = r#"@confirm
+permit (principal in Group::"helpdesk", action, resource == Tool::"s/t");
+// @approval("security") permit (principal, action, resource == Tool::"s/t");
+@approval("security")
+permit (principal in Group::"helpdesk", action, resource == Tool::"s/t")
+when { context.arguments.user like "admin*" };
+@approval("audit") permit (principal in Group::"helpdesk", action, resource)
+when { context.arguments.user == "admin0" };
+@id("ceo") @reason("In person.")
+forbid (principal, action, resource == Tool::"s/t") when { context.arguments.user == "ceo" };
+"#;
+
+fn policy(text: &str) -> Policy {
+    Policy::parse("p.cedar".as_ref(), text.as_bytes()).unwrap()
+}
+
+fn ann() -> Principal {
+    Principal::new("ann", ["helpdesk".into()])
+}
+
+fn call(policy: &Policy, arguments: &str, schema: Value) -> Decision {
+    let (arguments, schema) = (Raw::parse(arguments).unwrap(), schema.into());
+    let (action, arguments, schema) = (Action::Call, Some(&arguments), Some(&schema));
+    policy.decide(&Question {
+        principal: &ann(),
+        action,
+        server: "s",
+        name: "t",
+        arguments,
+        schema,
+    })
+}
+
+/// Whether a call gets past a forbid with this condition.
+fn passes(condition: &str, arguments: &str, schema: Value) -> bool {
+    let condition = condition.replace('$', "context.arguments");
+    let rules =
+        policy(&format!("{ALL} forbid (principal, action, resource) when {{ {condition} }};"));
+    call(&rules, arguments, schema).verdict == Verdict::Allow
+}
+
+#[test]
+fn the_strictest_rule_decides_however_the_file_was_saved() {
+    let approval =
+        |groups: &[&str]| Verdict::Approval(groups.iter().map(|&it| it.into()).collect());
+    for text in [DESK.into(), format!("\u{feff}{}", DESK.replace('\n', "\r\n"))] {
+        let policy = policy(&text);
+        for (user, verdict, rule) in [
+            ("bob", Verdict::Confirm, "p.cedar:1"),
+            ("admin1", approval(&["security"]), "p.cedar:4"),
+            ("admin0", approval(&["audit", "security"]), "p.cedar:4"),
+            ("ceo", Verdict::Deny("In person.".into()), "ceo"),
+        ] {
+            let decision = call(&policy, &json!({ "user": user }).to_string(), json!({}));
+            assert_eq!(decision, Decision { verdict, rule: Some(rule.into()) });
+        }
+        assert!(policy.could_allow(&ann(), Action::Call, "s", "t"));
+        assert!(!policy.could_allow(&Principal::new("ann", []), Action::Call, "s", "t"));
+    }
+}
+
+#[test]
+fn a_rule_that_fails_to_evaluate_denies() {
+    assert!(passes("$.n > 5", r#"{"n":1}"#, json!({})));
+    for arguments in ["{}", r#"{"n":null}"#, r#"{"n":"1"}"#, "[]"] {
+        assert!(!passes("$.n > 5", arguments, json!({})), "{arguments}");
+    }
+}
+
+#[test]
+fn arguments_are_plain_data() {
+    let forged = r#"{"who":{"__entity":{"type":"User","id":"ann"}},"x":[0.5,null]}"#;
+    assert!(!passes("$.who != principal", forged, json!({})));
+    assert!(passes("$.who == principal || $.x.isEmpty()", forged, json!({})));
+    assert!(passes("$ has a", r#"{"a":null}"#, json!({})));
+}
+
+#[test]
+fn numbers_are_typed_by_the_schema() {
+    let schema = |kind| {
+        let list = json!({ "type": "array", "items": { "$ref": "#/$defs/n" } });
+        json!({
+            "$defs": { "n": { "anyOf": [{ "type": kind }, { "type": "null" }, { "$ref": "#/$defs/n" }] } },
+            "properties": { "a": { "properties": { "b": list, "c": { "$ref": "#/$defs/n" } } } },
+        })
+    };
+    for number in ["100", "1e2", "100.0", "1000E-1", "0.1e+3"] {
+        let arguments = format!(r#"{{"a":{{"b":[{number}]}}}}"#);
+        assert!(passes("$.a.b != [100]", &arguments, schema("integer")), "{number}");
+        assert!(passes(r#"$.a.b != [decimal("100.0")]"#, &arguments, schema("number")), "{number}");
+    }
+    let over = r#"$.a.c.greaterThan(decimal("-0.25"))"#;
+    assert!(passes(over, r#"{"a":{"c":-0.5}}"#, schema("number")));
+    assert!(!passes(over, r#"{"a":{"c":-0.50001}}"#, schema("number")));
+    for number in ["1.5", "-9223372036854775809", "-1e999", "1.00000000000000000001"] {
+        let arguments = format!(r#"{{"a":{{"c":{number}}}}}"#);
+        assert!(!passes("$.a.c > 5", &arguments, schema("integer")), "{number}");
+    }
+}
+
+#[test]
+fn twins_are_refused_where_rules_read_arguments() {
+    let rule = "$ has a.user && $.a.user == 1";
+    assert!(passes(rule, r#"{"a":{"user":2},"b":[{"x":"\":"},{"x":1e999}]}"#, json!({})));
+    for twins in
+        [r#"{"a":{"user":1,"user":2}}"#, r#"{"b":[{"s":1,"\u017f":2}]}"#, r#"{"b":"\ud800"}"#]
+    {
+        assert!(!passes(rule, twins, json!({})), "{twins}");
+        assert!(passes("false", twins, json!({})), "{twins}");
+        assert!(refuse_twins(&Raw::parse(twins).unwrap()).is_err());
+    }
+    assert!(!passes(rule, r#"{"a":{"User":1}}"#, json!({})));
+    assert!(!passes(rule, r#"{"A":{"user":1}}"#, json!({})));
+    assert!(!passes("$.a.contains({role: 1})", r#"{"a":[{"Role":1}]}"#, json!({})));
+}
+
+#[test]
+fn only_what_rules_read_counts_against_the_limit() {
+    let arguments = format!(r#"{{"n":1,"deep":{}{}}}"#, "[".repeat(40), "]".repeat(40));
+    assert!(passes("$.n > 5", &arguments, json!({})));
+    assert!(!passes("$.deep.isEmpty()", &arguments, json!({})));
+}
+
+#[test]
+fn a_doubtful_rule_keeps_the_file_from_loading() {
+    let uri =
+        |test| format!("forbid (principal, action, resource) when {{ resource.uri {test} }};");
+    for (rule, fault) in [
+        (format!("@confrim {ALL}"), "did you mean @confirm?"),
+        (format!("@approval {ALL}"), "needs a group"),
+        (format!("@confirm(\"no\") {ALL}"), "takes no value"),
+        (format!("@id(\"a\") {ALL} @id(\"a\") {ALL}"), "too"),
+        ("@confirm forbid (principal, action, resource);".into(), "on a forbid"),
+        ("permit (principal == ?principal, action, resource);".into(), "template"),
+        ("permit (principal, action, resource)\n".into(), "end of input"),
+        (uri(r#"like "FILE:///a%20b/*""#), "file:///a b/*"),
+        (uri(&format!("== {}1{}", "[".repeat(500), "]".repeat(500))), "depth"),
+    ] {
+        let text = format!("{ALL}\n{rule}");
+        let found = &Policy::parse("p".as_ref(), text.as_bytes()).unwrap_err()[0];
+        assert!(format!("{} {}", found.message, found.help).contains(fault), "{found:?}");
+        assert_eq!(found.line, Some(2), "{found:?}");
+    }
+}
+
+#[test]
+fn no_spelling_of_a_uri_escapes_a_forbid() {
+    let policy = policy(&format!(
+        r#"{ALL} forbid (principal, action, resource == Resource::"s/FILE:///my%20key");
+        forbid (principal, action, resource is Resource) when {{ resource.uri like "file:///etc/*"
+            || resource.uri like "https://hr.example/*" || resource.uri like "db://pay/*" }};"#
+    ));
+    let may_read = |uri| policy.could_allow(&ann(), Action::Read, "s", uri);
+    let forbidden = r"FILE:///etc/x file:/etc/x file://LOCALHOST/etc/x file://h/etc/x file:////etc/x
+        file:///a/../etc/x file:///a/%2e%2E/etc/x file:///%65tc%2Fx file:///%2565tc/x file:etc/x
+        file:///a\..\etc/x file:///a//../etc/x file:///a?/../etc/x file:///my%20key file:///my%20key/
+        file:///my%20key?x file:///my%20key#x file:///my%20key%00 https://HR.example.:443/x
+        https://u@hr.example/x https://hr.example https:hr.example/x db://PAY/x db://a/../pay/x
+        db://u@pay:1/x db://%ff";
+    for uri in forbidden.split_whitespace() {
+        assert!(!may_read(uri), "{uri}");
+    }
+    for uri in ["file:///a/etc/x", "https://example/x?a=b", "db://a%2Fb", "note:100%", "readme"] {
+        assert!(may_read(uri), "{uri}");
+    }
+}
+
+#[test]
+fn templates_and_servers_are_usable_if_something_of_theirs_is() {
+    let policy = policy(
+        r#"permit (principal, action, resource is Resource in Server::"s")
+        when { resource.uri like "doc://*.md" };
+        forbid (principal, action, resource is Resource) when { resource.uri like "doc://hr/*" };"#,
+    );
+    let listed = ["doc://{a}", "DOC://a/{b}.md", "doc://hr/{a}", "db://{a}", "doc://{a}.pem"]
+        .map(|template| policy.could_read_template(&ann(), "s", template));
+    assert_eq!(listed, [true, true, false, false, false]);
+    assert!(policy.could_use_server(&ann(), "s") && !policy.could_use_server(&ann(), "other"));
+    assert!(!policy.could_allow(&ann(), Action::Read, "s", "doc://a/key.pem?.md"));
+}
+
+#[test]
+fn a_slash_in_a_servers_name_is_not_the_one_before_a_tools() {
+    for (id, expected) in [("a/b/c", [true, false, false]), ("a%2Fb/c", [false, true, false])] {
+        let policy = policy(&format!("permit (principal, action, resource == Tool::{id:?});"));
+        let allowed = [("a", "b/c"), ("a/b", "c"), ("a%2Fb", "c")]
+            .map(|(server, tool)| policy.could_allow(&ann(), Action::Call, server, tool));
+        assert_eq!(allowed, expected);
+    }
+}
+
+fn condition() -> impl Strategy<Value = String> {
+    let leaves = r#"true;false;principal in Group::"helpdesk";principal in [Group::"x", User::"ann"]
+        ;principal == Group::"helpdesk";resource in Server::"s";resource != Tool::"s/t";principal.x
+        ;resource.uri like "*";resource.name like "*t";["u"].contains(resource.name);resource has uri
+        ;action == Action::"get";context.arguments.n > 0;context.arguments.n > 1;context.arguments.x"#;
+    let leaf = prop::sample::select(leaves.split(';').map(String::from).collect::<Vec<_>>());
+    leaf.prop_recursive(2, 8, 3, |it| {
+        (0..4, it.clone(), it.clone(), it).prop_map(|(form, a, b, c)| match form {
+            0 => format!("({a}) && ({b})"),
+            1 => format!("({a}) || ({b})"),
+            2 => format!("!({a})"),
+            _ => format!("if {a} then {b} else {c}"),
+        })
+    })
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 96, rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..ProptestConfig::default()
+    })]
+
+    /// Inside a set, a condition that reads arguments is left wholly to Cedar.
+    #[test]
+    fn selecting_and_listing_agree_with_cedar(condition in condition()) {
+        let forbid = |test: &str| {
+            policy(&format!("{ALL} forbid (principal, action, resource) when {{ {test} }};"))
+        };
+        let opaque = forbid(&format!("[if {condition} then 1 else 0, context].contains(1)"));
+        let (plain, arguments) = (forbid(&condition), r#"{"n":1}"#);
+        let verdict = call(&opaque, arguments, json!({})).verdict;
+        prop_assert_eq!(&call(&plain, arguments, json!({})).verdict, &verdict);
+        let is_listed = plain.could_allow(&ann(), Action::Call, "s", "t");
+        if verdict == Verdict::Allow || !condition.contains("context") {
+            prop_assert_eq!(is_listed, verdict == Verdict::Allow);
+        }
+    }
+}
