@@ -13,6 +13,7 @@ use crate::{Error, Limits, Result, Sealer};
 #[must_use]
 pub struct Frontend {
     pub(crate) endpoint: Arc<dyn Endpoint>,
+    #[cfg_attr(not(feature = "http"), expect(dead_code, reason = "only HTTP names its sessions"))]
     pub(crate) sealer: Sealer,
     pub(crate) limits: Limits,
     pub(crate) era: Era,

@@ -169,6 +169,7 @@ impl Request {
     }
 
     /// Whether sending this twice does no harm.
+    #[cfg(feature = "http")]
     pub(crate) fn only_reads(&self) -> bool {
         List::of_method(self.method()).is_some()
             || self.method() == method::DISCOVER
