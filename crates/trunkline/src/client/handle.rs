@@ -10,6 +10,7 @@ use super::cache::{Cache, Items, Key};
 use super::calls::{Calls, Finished};
 use super::observers::Observers;
 use super::outputs::OutputSchemas;
+use super::refusals::Suspicion;
 use super::subscription::watch_lists;
 use super::{
     ClientBuilder, Completions, Connection, LogMessage, PartialArgument, Progress, Subscription,
@@ -157,14 +158,18 @@ impl Client {
     ///
     /// A result with `isError` is an error here, and so is structured content that doesn't fit the
     /// tool's output schema. In both cases [`Error::output`] has the whole result.
+    ///
+    /// Many servers report an unknown tool or refused arguments as a tool that failed. Where the
+    /// server's words and its list agree on that, the error has the more exact [`Outcome`].
     pub async fn call(&self, tool: &str, arguments: impl Serialize) -> Result<ToolOutput> {
-        let finished = self.finish(Request::call_tool(tool, as_arguments(arguments)?)).await;
+        let arguments = as_arguments(arguments)?;
+        let finished = self.finish(Request::call_tool(tool, arguments.clone())).await;
         if finished.as_ref().is_err_and(|error| error.outcome() == Outcome::UnknownTool) {
             self.shared.cache.forget(&Change::Tools);
         }
         let output = ToolOutput::from(Object::from(finished?.reply));
         if output.outcome() != Outcome::Ok {
-            return Err(Error::from_output(output));
+            return Err(Box::pin(self.diagnose(tool, &arguments, output)).await);
         }
         if let Some(value) = output.get("structuredContent").filter(|value| **value != Raw::NULL)
             && let Err(fault) = self.check_output(tool, value).await
@@ -270,6 +275,18 @@ impl Client {
         let Shared { calls, cache, watch, .. } = &*self.shared;
         let observers = || Observers::hearing(self.observers.everything.clone());
         watch.get_or_init(|| watch_lists(calls.clone(), cache.clone(), observers())).await;
+    }
+
+    async fn diagnose(&self, tool: &str, arguments: &Raw, output: ToolOutput) -> Error {
+        let suspicion = Suspicion::of(tool, &output);
+        let error = Error::from_output(output);
+        let Some(suspicion) = suspicion else { return error };
+        // If the call rested on the cached list, that list is what was wrong.
+        self.shared.cache.forget(&Change::Tools);
+        match self.list(List::Tools).await {
+            Ok(tools) => suspicion.weigh(error, arguments, &tools, &self.shared.calls.limits),
+            Err(_) => error,
+        }
     }
 
     async fn check_output(&self, tool: &str, value: &Raw) -> Result<()> {

@@ -181,3 +181,28 @@ async fn a_list_past_a_limit_is_refused_by_the_limits_name() {
         assert!(client.tools().await.unwrap_err().message().contains(name));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_refusal_sent_as_a_failed_tool_is_recognised_where_the_list_agrees() {
+    for (tool, n, text, outcome, lists) in [
+        ("work", json!("x"), "Input validation error", Outcome::InvalidArguments, 1),
+        ("work", json!(1), "Validation of the order failed", Outcome::ToolFailed, 1),
+        ("work", json!("x"), "The disk is full", Outcome::ToolFailed, 0),
+        ("wrok", json!(1), "MCP error -32602: Tool wrok not found", Outcome::UnknownTool, 1),
+        ("work", json!(1), "Work order 1 not found", Outcome::ToolFailed, 1),
+        ("unlisted", json!(1), "File not found", Outcome::ToolFailed, 0),
+    ] {
+        let server = Scripted::new(move |request| match request.method() {
+            method::CALL_TOOL => {
+                json!({"content": [{"type": "text", "text": text}], "isError": true})
+            }
+            _ => {
+                let schema = json!({"properties": {"n": {"type": "number"}}});
+                json!({"tools": [{"name": "work", "inputSchema": schema}]})
+            }
+        });
+        let error = server.client().await.call(tool, json!({"n": n})).await.unwrap_err();
+        assert_eq!((error.outcome(), error.message()), (outcome, text));
+        assert_eq!(server.count(method::LIST_TOOLS), lists, "{text}");
+    }
+}

@@ -1,7 +1,5 @@
 //! `trunkline call`: runs one tool.
 
-mod diagnosis;
-
 use trunkline::model::{Content, List, Tool};
 use trunkline::schema::typed_argument;
 use trunkline::wire::{Object, Raw, Request};
@@ -15,6 +13,9 @@ use crate::schema;
 use crate::session::Session;
 use crate::settings::State;
 use crate::target::Target;
+
+/// How alike two names must be, from 0 to 1, for one to be offered in place of the other.
+const LIKENESS: f64 = 0.7;
 
 /// Call a tool
 #[derive(clap::Args)]
@@ -62,12 +63,15 @@ async fn call(
     let arguments = exact
         .unwrap_or_else(|| pairs.to_object(|key, text| typed_argument(&schema, key, text)).into());
     match session.call(name, &arguments).await {
-        Err(error) if diagnosis::may_improve(&error) => {
+        Err(error) if error.outcome() == Outcome::UnknownTool => {
             let listed = match listed {
                 Some(listed) => listed,
                 None => tools(session).await.unwrap_or_default(),
             };
-            Err(diagnosis::improve(error, name, &arguments, &listed))
+            Err(match nearest(name, &listed).filter(|nearest| nearest != name) {
+                Some(nearest) => error.with_detail("help", format!("did you mean {nearest:?}?")),
+                None => error,
+            })
         }
         result => result,
     }
@@ -79,6 +83,17 @@ async fn tools(session: &Session) -> Result<Vec<Tool>> {
         Err(error) if error.outcome() == Outcome::Protocol => Ok(Vec::new()),
         listed => Ok(listed?.iter().filter_map(Raw::object).map(Tool::from).collect()),
     }
+}
+
+/// The likeliest mistake is to leave out a gateway's prefix, and the next a slip of the fingers.
+fn nearest(name: &str, tools: &[Tool]) -> Option<String> {
+    let likeness = |listed: &str| match listed.strip_suffix(name) {
+        Some(prefix) if prefix.ends_with("__") => 1.0,
+        _ => strsim::normalized_damerau_levenshtein(name, listed),
+    };
+    let scored = tools.iter().map(|tool| (likeness(&tool.name()), tool));
+    let (best, tool) = scored.max_by(|(a, _), (b, _)| a.total_cmp(b))?;
+    (best >= LIKENESS).then(|| tool.name().into_owned())
 }
 
 fn text(result: &Object) -> String {
