@@ -80,7 +80,8 @@ fn mask(text: &str) -> String {
     let mut masked = String::with_capacity(text.len());
     for piece in text.split_inclusive(is_punctuation) {
         let word = piece.trim_end_matches(is_punctuation);
-        if word.split('.').all(|key| native::is_key(key) || clients::KEYS.contains(&key)) {
+        if word.split_terminator('.').all(|key| native::is_key(key) || clients::KEYS.contains(&key))
+        {
             masked.push_str(word);
         } else {
             masked.extend(word.chars().map(|_| '*'));

@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::config_machine::*;
 
 #[test]
-fn f33_a_file_as_people_save_it_gives_the_same_servers() {
+fn a_file_as_people_save_it_gives_the_same_servers() {
     let machine = Machine::new(&[]);
     let entries = "{\n\"b\": {\"command\": \"x\", \"args\": [\"//y\"]},\n\"a\": {\"url\": \"http://a/mcp\"}\n}";
     let clean = format!("{{\"mcpServers\": {entries}}}");
@@ -34,7 +34,7 @@ fn f33_a_file_as_people_save_it_gives_the_same_servers() {
 }
 
 #[test]
-fn f35_codex_keys_are_honoured() {
+fn codex_keys_are_honoured() {
     let machine = Machine::new(&[("A", "1"), ("B", "2"), ("TOKEN", "t"), ("ORG", "o")]);
     let config = machine.load(
         "home/.codex/config.toml",

@@ -93,6 +93,13 @@ fn a_wrong_value_says_what_is_right() {
 }
 
 #[test]
+fn a_table_at_fault_is_shown_with_its_section() {
+    let file = "[servers.a]\ncommand = 'x'\nurl = 'http://a'";
+    let error = Machine::new(&[]).try_load("a.toml", file).unwrap_err();
+    assert!(error.to_string().contains("1 | [servers.a]"), "{error}");
+}
+
+#[test]
 fn no_message_repeats_a_secret() {
     let machine = Machine::new(&[("KEY", "hunter2")]);
     for (name, content) in [

@@ -34,7 +34,7 @@ fn a_clash_is_settled_and_reported_only_when_it_matters() {
 }
 
 #[test]
-fn f35_importing_never_enables_what_a_file_disabled() {
+fn importing_never_enables_what_a_file_disabled() {
     let machine = Machine::new(&[]);
     machine.write(
         "a.json",

@@ -5,7 +5,7 @@ use trunkline_gateway::config::{Config, Environment};
 use crate::config_machine::*;
 
 #[test]
-fn f34_variables_are_expanded() {
+fn variables_are_expanded() {
     let variables = [("V", "v"), ("EMPTY", ""), ("LOOP", "${V}"), ("TRUNKLINE_INPUT_API_KEY", "k")];
     let machine = Machine::new(&variables);
     for (written, expanded) in [
@@ -29,7 +29,7 @@ fn f34_variables_are_expanded() {
 }
 
 #[test]
-fn f34_an_unset_variable_disables_that_server_alone() {
+fn an_unset_variable_disables_that_server_alone() {
     let machine = Machine::new(&[]);
     let config = machine.load(
         "mcp.json",
