@@ -21,13 +21,17 @@ pub(super) fn command_line(config: &ServerConfig) -> String {
 
 /// The error as the operator may see it: without secrets, and safe to print on a terminal.
 pub(super) fn redact(config: &ServerConfig, error: &Error) -> Error {
-    let secrets = secrets(config);
-    let clean = |text: &str| {
-        let hide = |text: String, (secret, shown): &(String, String)| replace(&text, secret, shown);
-        printable(&secrets.iter().fold(text.to_owned(), hide))
-    };
+    let hide = hider(config);
+    let clean = |text: &str| printable(&hide(text));
     let redacted = Error::new(error.outcome(), clean(error.message()));
     error.details().fold(redacted, |error, (label, text)| error.with_detail(label, clean(text)))
+}
+
+/// Takes the entry's secrets out of any text.
+pub(super) fn hider(config: &ServerConfig) -> impl Fn(&str) -> String + use<> {
+    let secrets = secrets(config);
+    let hide = |text: String, (secret, shown): &(String, String)| replace(&text, secret, shown);
+    move |text| secrets.iter().fold(text.to_owned(), hide)
 }
 
 /// A long line of stderr is cut, perhaps in the middle of the secret.
@@ -54,7 +58,9 @@ fn secrets(config: &ServerConfig) -> Vec<(String, String)> {
     let mut add = |value: &str, shown: &str| {
         // `Bearer TOKEN` is as often quoted without its scheme.
         let credential = value.split_once(' ').map(|(_, credential)| credential);
-        secrets.extend([value].into_iter().chain(credential).map(|it| (it.into(), shown.into())));
+        // Output is read a line at a time, and a private key has many.
+        let parts = value.lines().map(str::trim).chain(credential);
+        secrets.extend(parts.map(|it| (it.into(), shown.into())));
     };
     match &config.transport {
         Transport::Stdio { env, .. } => {

@@ -29,6 +29,7 @@ pub(super) fn connector(server: &Upstream, instance: usize) -> Result<Connector>
     let config = &server.config;
     Ok(Connector::new(target(server, instance)?)
         .name(&config.name)
+        .redact(redaction::hider(config))
         .info("trunkline", env!("CARGO_PKG_VERSION"))
         .era(config.era)
         .capabilities(Capabilities::answering(server.asks()))

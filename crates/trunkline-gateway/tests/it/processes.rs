@@ -1,11 +1,10 @@
 //! Servers that are child processes. Each is a shell script.
 
-use std::fmt::Write;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use parking_lot::Mutex;
 use tracing::field::Field;
-use tracing::span;
+use tracing::{Level, span};
 use trunkline::Outcome;
 use trunkline_gateway::{Gateway, PARENT_VARIABLE, ServerState};
 
@@ -31,18 +30,32 @@ fn run(machine: &Machine, script: &str, settings: &str) -> Gateway {
     start(machine.load("trunkline.toml", file))
 }
 
-/// Collects what an operator sees by default.
+/// Collects every entry with its level.
 #[derive(Clone, Default)]
-struct Log(Arc<Mutex<String>>);
+struct Log(Arc<Mutex<Vec<(Level, String)>>>);
+
+/// For the whole binary: a subscriber of one thread misses call sites that another saw first.
+static LOG: LazyLock<Log> = LazyLock::new(|| {
+    let log = Log::default();
+    tracing::subscriber::set_global_default(log.clone()).unwrap();
+    log
+});
+
+impl Log {
+    fn at(&self, level: Level) -> String {
+        let entries = self.0.lock();
+        entries.iter().filter(|(it, _)| *it <= level).map(|(_, text)| &**text).collect()
+    }
+}
 
 impl tracing::Subscriber for Log {
-    fn enabled(&self, metadata: &tracing::Metadata<'_>) -> bool {
-        *metadata.level() <= tracing::Level::INFO
+    fn enabled(&self, _: &tracing::Metadata<'_>) -> bool {
+        true
     }
 
     fn event(&self, event: &tracing::Event<'_>) {
         event.record(&mut |_: &Field, value: &dyn std::fmt::Debug| {
-            writeln!(self.0.lock(), "{value:?}").unwrap()
+            self.0.lock().push((*event.metadata().level(), format!("{value:?}\n")));
         });
     }
 
@@ -58,9 +71,7 @@ impl tracing::Subscriber for Log {
 
 #[tokio::test]
 async fn the_log_says_how_a_server_died_and_the_caller_is_not_told() {
-    // For the whole binary: a subscriber of one thread misses call sites that another saw first.
-    let log = Log::default();
-    tracing::subscriber::set_global_default(log.clone()).unwrap();
+    let log = &*LOG;
     let machine = Machine::new(&[]);
     let gateway = run(&machine, SERVER, "args = ['server.sh']");
 
@@ -69,7 +80,7 @@ async fn the_log_says_how_a_server_died_and_the_caller_is_not_told() {
     for private in ["42", "server.sh", "last words"] {
         assert!(!text.contains(private), "{text}");
     }
-    assert_says(log.0.lock(), &["exited with status 42", "sh server.sh", "last words"]);
+    assert_says(log.at(Level::INFO), &["exited with status 42", "sh server.sh", "last words"]);
     gateway.shutdown().await;
 }
 
@@ -107,6 +118,23 @@ async fn secrets_stay_out_of_the_report_even_if_the_server_prints_them() {
     let command = "sh server.sh --login=${ONE} ${TWO} --api-key *** postgres://db/*** Authorization:*** --port 80";
     assert_says(report, &[command, "${TOKEN}", "${LONG}"]);
     gateway.shutdown().await;
+}
+
+#[tokio::test]
+async fn secrets_stay_out_of_the_log_wherever_a_running_server_prints_them() {
+    let log = &*LOG;
+    let machine = Machine::new(&[]);
+    let settings = r#"args = ['server.sh']
+        env = { PASS = 'hush-hush', PEM = "first hush-hush\nsecond-hush" }"#;
+    let prelude = r#"echo "banner $PASS"; echo "stderr $PEM" >&2
+        echo '{"jsonrpc":"2.0","method":"notifications/message","params":{"data":"note '$PASS'"}}'"#;
+    let gateway = run(&machine, &format!("{prelude}{SERVER}"), settings);
+    gateway.settled().await;
+    gateway.shutdown().await;
+
+    let log = log.at(Level::TRACE);
+    assert_says(&log, &["banner ${PASS}", "stderr ${PEM}", "note ${PASS}"]);
+    assert!(!log.contains("-hush"), "{log}");
 }
 
 #[tokio::test]

@@ -1,11 +1,13 @@
 //! The choices that are made before connecting.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::connection::Patience;
 use super::{Connection, Target};
 use crate::legacy::outbound::Terms;
 use crate::model::Capabilities;
+use crate::transport::link::Label;
 use crate::wire::Object;
 use crate::{Era, Error, Limits, Outcome, Result};
 
@@ -26,7 +28,7 @@ impl Connector {
     pub fn new(target: impl Into<Target>) -> Self {
         let target = target.into();
         let terms = Terms {
-            label: "the server".into(),
+            label: Label::default(),
             era: Era::Auto,
             capabilities: Capabilities::default(),
             client: Object::new()
@@ -46,7 +48,14 @@ impl Connector {
 
     /// What errors call the server. The default is its command or its URL.
     pub fn name(mut self, name: &str) -> Self {
-        self.terms.label = format!("server {name:?}").into();
+        self.terms.label.name = format!("server {name:?}").into();
+        self
+    }
+
+    /// Takes secrets out of the server's stderr, stray output and log messages before they are
+    /// logged or put in an error. `redact` gets one line at a time; one that was cut ends in `…`.
+    pub fn redact(mut self, redact: impl Fn(&str) -> String + Send + Sync + 'static) -> Self {
+        self.terms.label.redact = Arc::new(redact);
         self
     }
 

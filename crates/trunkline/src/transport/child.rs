@@ -21,7 +21,6 @@ use self::group::Group;
 use super::lines::{Line, Lines};
 use super::link::{Label, Link};
 use super::multiplexer::{Multiplexer, StreamLink};
-use crate::wire::excerpt;
 use crate::{Error, Result};
 
 /// How long a server gets to exit after its input is closed, and again after it is told to stop.
@@ -110,7 +109,7 @@ impl Program {
         Ok(Arc::new(StreamLink(multiplexer)))
     }
 
-    fn not_started(&self, label: &str, error: &io::Error) -> Error {
+    fn not_started(&self, label: &Label, error: &io::Error) -> Error {
         let (cause, help) = match error.kind() {
             _ if self.directory.as_ref().is_some_and(|it| !it.is_dir()) => (
                 "its working directory doesn't exist".into(),
@@ -204,12 +203,12 @@ async fn stop(child: &mut Child, group: &Group) -> Option<ExitStatus> {
 
 async fn keep_stderr(
     stderr: impl AsyncRead + Unpin,
-    label: &str,
+    label: &Label,
     last_lines: &mut VecDeque<String>,
 ) {
     let mut lines = Lines::new(stderr, 8 << 10);
     while let Some(Line::Whole(line) | Line::TooLong { head: line, .. }) = lines.next().await {
-        let line = excerpt(&String::from_utf8_lossy(&line)).into_owned();
+        let line = label.quote(&String::from_utf8_lossy(&line));
         tracing::debug!("{label} wrote: {line:?}");
         if last_lines.len() == STDERR_LINES_KEPT {
             last_lines.pop_front();

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+pub(crate) use super::label::Label;
+use super::multiplexer::Multiplexer;
 use crate::endpoint::{BoxFuture, Endpoint};
 use crate::wire::{Message, Notification};
 use crate::{Error, Result};
@@ -17,6 +19,9 @@ pub(crate) trait Remote: Endpoint {
 
 /// Sends each request as it is. What comes back for a call besides its result goes to its caller.
 pub(crate) trait Link: Remote {
+    /// Knows when the link has ended. Holding it doesn't keep the link open.
+    fn multiplexer(&self) -> &Arc<Multiplexer>;
+
     /// Sends a notification or a response.
     fn send(&self, message: Message) -> BoxFuture<'_, Result<()>>;
 
@@ -51,6 +56,3 @@ pub(crate) trait Dialer: Send + Sync + 'static {
         None
     }
 }
-
-/// How messages name the server, such as `server "files"`.
-pub(crate) type Label = Arc<str>;

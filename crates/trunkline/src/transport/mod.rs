@@ -3,6 +3,7 @@
 mod child;
 pub(crate) mod exchange;
 pub(crate) mod frontend;
+mod label;
 mod lines;
 pub(crate) mod link;
 pub(crate) mod multiplexer;

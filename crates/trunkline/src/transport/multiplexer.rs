@@ -13,9 +13,7 @@ use super::lines::{Line, Lines};
 use super::link::{Label, Link, Remote, Stray};
 use super::outlet::Outlet;
 use crate::endpoint::{BoxFuture, Caller, Endpoint};
-use crate::wire::{
-    self, Id, Malformed, Message, Notification, Reply, Request, excerpt, key, method,
-};
+use crate::wire::{self, Id, Malformed, Message, Notification, Reply, Request, key, method};
 use crate::{Error, Outcome, Result, legacy};
 
 pub(crate) struct Multiplexer {
@@ -99,19 +97,17 @@ impl Multiplexer {
 
     pub(crate) fn receive(&self, bytes: bytes::Bytes) {
         match wire::parse(bytes.clone()) {
+            Ok(Message::Batch(items))
+                if items.iter().all(|it| it.as_ref().is_err_and(Malformed::is_foreign)) =>
+            {
+                self.skip(&bytes);
+            }
             Ok(message) => self.route(message),
+            Err(malformed) if malformed.is_foreign() => self.skip(&bytes),
             Err(malformed) if malformed.id.is_some() => self.refuse(malformed),
             Err(malformed) => {
                 let salvaged = wire::salvage_id(&bytes, &bytes, malformed.error);
-                if salvaged.is_response {
-                    self.refuse(salvaged);
-                } else if !self.has_reported_noise.swap(true, Ordering::Relaxed) {
-                    let line = String::from_utf8_lossy(&bytes);
-                    let (label, line) = (&self.label, excerpt(&line));
-                    tracing::warn!(
-                        "{label} prints lines that aren't messages, which are skipped: {line:?}"
-                    );
-                }
+                if salvaged.is_response { self.refuse(salvaged) } else { self.skip(&bytes) }
             }
         }
     }
@@ -203,13 +199,22 @@ impl Multiplexer {
         taken.map_err(|response| self.outlet.push(&response)).ok()
     }
 
+    fn skip(&self, line: &[u8]) {
+        if !self.has_reported_noise.swap(true, Ordering::Relaxed) {
+            let (label, line) = (&self.label, self.label.quote(&String::from_utf8_lossy(line)));
+            tracing::warn!(
+                "{label} prints lines that aren't messages, which are skipped: {line:?}"
+            );
+        }
+    }
+
     fn refuse(&self, malformed: Malformed) {
         let error = malformed_answer(&self.label, &malformed.error);
         match &malformed.id {
             Some(_) if malformed.has_method => drop(self.outlet.push(&malformed.into_response())),
             Some(id) => self.finish(id, Err(error)),
             None if malformed.is_response => self.fail_unnamed(error),
-            None => tracing::warn!("{error}"),
+            None => tracing::warn!("{}", self.label.quote(error.message())),
         }
     }
 
@@ -224,7 +229,7 @@ impl Multiplexer {
             None => tracing::warn!(
                 "{} sent an error that names no call: {:?}",
                 self.label,
-                error.message()
+                self.label.quote(error.message())
             ),
         }
     }
@@ -288,13 +293,13 @@ pub(crate) fn unlabel(notification: &mut Notification) -> Option<Id> {
     id
 }
 
-pub(crate) fn malformed_answer(label: &str, fault: &Error) -> Error {
+pub(crate) fn malformed_answer(label: &Label, fault: &Error) -> Error {
     Error::protocol(format!("{label} sent a message that can't be used. {fault}"))
 }
 
-pub(crate) fn log_unclaimed(label: &str, notification: &Notification) {
+pub(crate) fn log_unclaimed(label: &Label, notification: &Notification) {
     let data = notification.params.get("data").map_or("", wire::Raw::json);
-    tracing::info!("{label} logged: {}", excerpt(data).escape_debug());
+    tracing::info!("{label} logged: {}", label.quote(data).escape_debug());
 }
 
 /// Some servers answer a number with the same digits as a string.
@@ -371,6 +376,10 @@ impl Remote for StreamLink {
 }
 
 impl Link for StreamLink {
+    fn multiplexer(&self) -> &Arc<Multiplexer> {
+        &self.0
+    }
+
     fn send(&self, message: Message) -> BoxFuture<'_, Result<()>> {
         let is_queued = self.0.outlet.push(&message);
         Box::pin(async move { if is_queued { Ok(()) } else { Err(self.0.reason().await) } })

@@ -1,6 +1,6 @@
 //! The JSON-RPC envelope.
 
-use super::{Notification, Raw, Reply, Request};
+use super::{Notification, Raw, Reply, Request, code};
 use crate::{Error, Result};
 
 /// A request id as it was written: a string or an integer.
@@ -25,9 +25,16 @@ pub(crate) struct Malformed {
     pub(crate) has_method: bool,
     /// It had a `result` or an `error` and no method. Answering it could start an endless exchange.
     pub(crate) is_response: bool,
+    pub(super) has_jsonrpc: bool,
 }
 
 impl Malformed {
+    /// Whether it is JSON that was never meant as a message, such as a line of a structured log.
+    pub(crate) fn is_foreign(&self) -> bool {
+        let answers_a_call = self.is_response && self.id.is_some();
+        self.error.code() != Some(code::PARSE_ERROR) && !self.has_jsonrpc && !answers_a_call
+    }
+
     pub(crate) fn into_response(self) -> Message {
         Message::Response(self.id, Err(self.error))
     }

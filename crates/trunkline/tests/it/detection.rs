@@ -118,12 +118,16 @@ async fn a_server_with_no_revision_in_common_or_no_answer_is_named() {
 #[tokio::test]
 async fn a_server_that_exits_on_the_probe_is_started_again_without_it() {
     let answer = json!({"jsonrpc": "2.0", "id": 1, "result": greeting(&json!("2024-11-05"))});
-    let script =
-        format!("read line; case $line in *initialize*) echo '{answer}'; cat >/dev/null;; esac");
-    let program = trunkline::Program::new("sh").args(["-c", &script]);
-    let connection = Connector::new(program).connect().await.unwrap();
-    assert_eq!(connection.version(), "2024-11-05");
-    connection.close().await;
+    let refusal = json!({"jsonrpc": "2.0", "id": 1, "error": {"code": -32600, "message": "No"}});
+    for last_act in [":".to_owned(), format!("echo '{refusal}'")] {
+        let script = format!(
+            "read line; case $line in *initialize*) echo '{answer}'; cat >/dev/null;; *) {last_act};; esac"
+        );
+        let program = trunkline::Program::new("sh").args(["-c", &script]);
+        let connection = Connector::new(program).connect().await.unwrap();
+        assert_eq!(connection.version(), "2024-11-05");
+        connection.close().await;
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -139,7 +143,15 @@ async fn odd_responses_fail_at_most_their_own_call() {
     ] {
         let called = call(&connection);
         let id = server.expect("tools/call").await["id"].take();
-        server.send_bytes(b"Listening on stdio\r\n").await;
+        for noise in [
+            "Listening on stdio\r\n".to_owned(),
+            json!({"level": "info", "id": id, "msg": "working"}).to_string(),
+            json!({"level": "warn", "error": "slow", "of": {"jsonrpc": "2.0"}}).to_string(),
+            json!({"id": "a1", "method": "GET"}).to_string(),
+            json!([{"result": "row"}, 2]).to_string(),
+        ] {
+            server.send_bytes(noise.as_bytes()).await;
+        }
         server.send_bytes(format!(r#"{{"jsonrpc":"2.0","id":{id},{members}}}"#).as_bytes()).await;
         let ended =
             called.await.unwrap().map_or_else(|error| error.outcome(), |reply| reply.outcome());

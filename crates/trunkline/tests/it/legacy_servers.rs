@@ -169,6 +169,17 @@ async fn a_second_call_gets_its_own_ask_while_the_first_is_parked() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_ask_passes_over_an_older_call_whose_client_takes_none() {
+    let (mut server, connection) = connect(false).await;
+    let bystander = send(&connection, Request::call_tool("slow", Object::new()));
+    let slow = server.expect("tools/call").await;
+    let (_, asked) = parked(&mut server, &connection, tool("t"), 1).await;
+    assert_eq!(asked.asks().unwrap()[0].1.message(), "Q1");
+    server.answer(&slow, json!({"done": true})).await;
+    assert!(bystander.await.unwrap().unwrap().is_true("done"));
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_ask_that_nobody_can_take_is_turned_down() {
     let (mut server, connection) = connect(false).await;
     server.send(form(1)).await;
@@ -272,4 +283,34 @@ async fn listeners_share_a_subscription_and_hear_only_what_they_asked_for() {
     assert_eq!(notification(&mut second).await.method(), "notifications/resources/updated");
     drop(second);
     assert_eq!(server.expect("resources/unsubscribe").await["params"]["uri"], "r:1");
+}
+
+/// Each process gives its id as the result of any call. The one that was called `stubborn` ignores
+/// the end of its input.
+#[cfg(unix)]
+#[tokio::test]
+async fn closing_waits_for_the_process_of_a_session_that_was_evicted() {
+    let script = r#"while read -r line; do
+        id=${line#*\"id\":}; id=${id%%,*}
+        case $line in *notifications/*) continue;; *stubborn*) last='exec sleep 600';; esac
+        echo '{"jsonrpc":"2.0","id":'$id',"result":{"protocolVersion":"2025-11-25","pid":'$$'}}'
+    done; $last"#;
+    let mut limits = trunkline::Limits::default();
+    limits.legacy_sessions = 2;
+    let program = trunkline::Program::new("sh").args(["-c", script]);
+    let connection =
+        Connector::new(program).era(Era::Legacy).limits(limits).connect().await.unwrap();
+    let call = |user| send_as(Principal::new(user, []), &connection, tool(user));
+    let mut processes = Vec::new();
+    for user in ["stubborn", "bob"] {
+        processes.push(call(user).await.unwrap().unwrap().get("pid").unwrap().to_string());
+    }
+    assert_ne!(processes[0], processes[1]);
+
+    connection.close().await;
+    for id in processes {
+        let probe = std::process::Command::new("sh").args(["-c", "kill -0 $0", &id]).output();
+        assert!(!probe.unwrap().status.success(), "{id} is still there");
+    }
+    assert_eq!(call("eve").await.unwrap().unwrap_err().outcome(), Outcome::Transport);
 }

@@ -14,7 +14,7 @@ use super::response::{Answer, answer_to};
 use crate::endpoint::{BoxFuture, Caller, Endpoint};
 use crate::schema::mirror::encode;
 use crate::transport::link::{Dialer, Link, Remote, Stray};
-use crate::transport::multiplexer::unlabel;
+use crate::transport::multiplexer::{Multiplexer, unlabel};
 use crate::wire::{Message, Object, Reply, Request, code, method};
 use crate::{Error, Outcome, Result};
 
@@ -189,6 +189,10 @@ impl Remote for HttpLink {
 }
 
 impl Link for HttpLink {
+    fn multiplexer(&self) -> &Arc<Multiplexer> {
+        &self.session.multiplexer
+    }
+
     fn send(&self, message: Message) -> BoxFuture<'_, Result<()>> {
         let mut body = Vec::new();
         message.write(&mut body);

@@ -6,11 +6,11 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::handshake::Greeting;
+use super::links::Links;
 use super::seat::Seat;
 use super::subscriptions::Subscribed;
 use super::{Terms, parking, upgrade};
@@ -21,14 +21,14 @@ use crate::wire::{Reply, Request, method};
 use crate::{Error, Outcome, Result, legacy};
 
 pub(super) struct Bridge {
-    dialer: Arc<dyn Dialer>,
+    links: Arc<Links>,
     version: &'static str,
     discovery: Discovery,
     can_log: bool,
     /// Serves lists, and the caller where nobody signs in.
     home: Arc<Seat>,
-    /// By principal. `None` once the bridge is closed.
-    guests: Mutex<Option<HashMap<String, Guest>>>,
+    /// By principal.
+    guests: Mutex<HashMap<String, Guest>>,
 }
 
 struct Guest {
@@ -44,11 +44,12 @@ impl Bridge {
         terms: &Terms,
     ) -> Result<Self> {
         let Greeting { version, discovery } = greeting;
-        let home = Arc::new(Seat::new(dialer.clone(), version, Arc::new(terms.clone())));
+        let links = Arc::new(Links::new(dialer, &*link, terms.label.clone()));
+        let home = Arc::new(Seat::new(links.clone(), version, Arc::new(terms.clone())));
         home.begin(link, version).await?;
         let can_log = discovery.capabilities().get("logging").is_some();
-        let guests = Mutex::new(Some(HashMap::new()));
-        Ok(Self { dialer, version, discovery: discovery.clone(), can_log, home, guests })
+        let guests = Mutex::default();
+        Ok(Self { links, version, discovery: discovery.clone(), can_log, home, guests })
     }
 
     async fn answer(&self, mut request: Request, caller: Caller) -> Result<Reply> {
@@ -102,7 +103,7 @@ impl Bridge {
             return Some(self.home.clone());
         }
         let mut guests = self.guests.lock();
-        let guest = guests.as_mut()?.get_mut(principal.name())?;
+        let guest = guests.get_mut(principal.name())?;
         guest.last_used = Instant::now();
         Some(guest.seat.clone())
     }
@@ -114,12 +115,12 @@ impl Bridge {
         }
         let terms = &self.home.terms;
         let mut guests = self.guests.lock();
-        let guests = guests
-            .as_mut()
-            .ok_or_else(|| Error::transport(format!("{} is closed", terms.label)))?;
         guests.retain(|_, guest| !guest.seat.is_closed());
         let limit = terms.limits.legacy_sessions;
-        if !guests.contains_key(principal.name()) && guests.len() + 1 >= limit && !evict(guests) {
+        if !guests.contains_key(principal.name())
+            && guests.len() + 1 >= limit
+            && !evict(&mut guests)
+        {
             let label = &terms.label;
             let message = format!(
                 "{label} has {limit} sessions in use, the limit (legacy_sessions). Try later."
@@ -127,22 +128,21 @@ impl Bridge {
             return Err(Error::new(Outcome::Denied, message));
         }
         let guest = guests.entry(principal.name().to_owned()).or_insert_with(|| Guest {
-            seat: Arc::new(Seat::new(self.dialer.clone(), self.version, terms.clone())),
+            seat: Arc::new(Seat::new(self.links.clone(), self.version, terms.clone())),
             last_used: Instant::now(),
         });
         Ok(guest.seat.clone())
     }
 }
 
-/// Closes the session that has been idle for longest. False if none is idle.
+/// Drops the session that has been idle for longest, which closes it. False if none is idle.
 fn evict(guests: &mut HashMap<String, Guest>) -> bool {
     // A running call or a listener holds its seat.
     let is_idle =
         |guest: &Guest| Arc::strong_count(&guest.seat) == 1 && guest.seat.parking.is_empty();
     let oldest =
         guests.iter().filter(|(_, guest)| is_idle(guest)).min_by_key(|(_, guest)| guest.last_used);
-    let evicted = oldest.map(|(name, _)| name.clone()).and_then(|name| guests.remove(&name));
-    evicted.map(|guest| crate::task::detach(async move { guest.seat.close().await })).is_some()
+    oldest.map(|(name, _)| name.clone()).and_then(|name| guests.remove(&name)).is_some()
 }
 
 impl Endpoint for Bridge {
@@ -157,9 +157,10 @@ impl Remote for Bridge {
     }
 
     fn close(&self) -> BoxFuture<'_, ()> {
-        let guests = self.guests.lock().take().unwrap_or_default();
-        let seats: Vec<_> =
-            guests.into_values().map(|guest| guest.seat).chain([self.home.clone()]).collect();
-        Box::pin(async move { drop(join_all(seats.iter().map(|seat| seat.close())).await) })
+        let guests = std::mem::take(&mut *self.guests.lock());
+        for seat in guests.values().map(|guest| &guest.seat).chain([&self.home]) {
+            seat.parking.clear();
+        }
+        Box::pin(self.links.close())
     }
 }

@@ -78,15 +78,24 @@ impl Attempt<'_> {
                 }
             }
             (Some(Probed::Modern(discovery)), _) => Ok(self.modern(discovery)),
-            (Some(Probed::Ended(error)), _) => {
-                self.link = self.dialer.dial().map_err(|_| error)?;
-                self.greet(NEWEST).await
-            }
+            (Some(Probed::Ended(error)), _) => self.start_again(NEWEST, error).await,
             (_, Some(greeted)) => self.bridge(greeted).await,
             (Some(Probed::Failed(error)), None) => Err(error),
-            (Some(Probed::Older(version, _)), None) => self.greet(version).await,
+            (Some(Probed::Older(version, _)), None) => match self.greet(version).await {
+                // Its answer to the probe may have been its last act.
+                Err(error) if self.dialer.is_stream() && has_ended(&error) => {
+                    self.start_again(version, error).await
+                }
+                established => established,
+            },
             (None, None) => self.greet(NEWEST).await,
         }
+    }
+
+    /// Opens with `initialize` alone. `ending` is the error if there can be no second stream.
+    async fn start_again(&mut self, version: &str, ending: Error) -> Result<Established> {
+        self.link = self.dialer.dial().map_err(|_| ending)?;
+        self.greet(version).await
     }
 
     /// Silence may be a legacy server or a slow start, so the probe stays open beside `initialize`.

@@ -37,7 +37,9 @@ impl Flight {
         let call =
             Call::new(link.clone(), upgrade::older_request(request.clone()), principal.clone());
         let takes_asks = request.may_ask() && !seat.terms.shared;
-        let place = takes_asks.then(|| seat.roster.enrol(call.caller(principal), link.clone()));
+        let place = takes_asks.then(|| {
+            seat.roster.enrol(call.caller(principal), request.capabilities(), link.clone())
+        });
         Self { place, call, link, rounds: 0 }
     }
 

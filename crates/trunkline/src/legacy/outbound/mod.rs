@@ -4,6 +4,7 @@ mod bridge;
 mod detect;
 mod flight;
 mod handshake;
+mod links;
 mod parking;
 mod roster;
 mod seat;

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::upgrade;
 use crate::endpoint::Caller;
-use crate::model::Answer;
+use crate::model::{Answer, Capabilities};
 use crate::task::detach;
 use crate::transport::link::Link;
 use crate::wire::{Id, Message, Notification, Reply, method};
@@ -26,24 +27,34 @@ struct Calls {
 
 struct Entry {
     caller: Caller,
+    capabilities: Capabilities,
     /// Each request's id, and whether it is for the user.
     owed: Vec<(Id, bool)>,
 }
 
 impl Roster {
-    pub(super) fn enrol(self: &Arc<Self>, caller: Caller, link: Arc<dyn Link>) -> Place {
+    pub(super) fn enrol(
+        self: &Arc<Self>,
+        caller: Caller,
+        capabilities: Capabilities,
+        link: Arc<dyn Link>,
+    ) -> Place {
         let mut calls = self.0.lock();
         let key = calls.next_key;
         calls.next_key += 1;
-        calls.oldest_first.insert(key, Entry { caller, owed: Vec::new() });
+        calls.oldest_first.insert(key, Entry { caller, capabilities, owed: Vec::new() });
         Place { roster: self.clone(), key, link }
     }
 
-    /// Gives a request that names no call to the oldest one. A call that already waits for an
-    /// answer is passed over if it can be, since its handler is the least likely to be asking.
+    /// Gives a request that names no call to the oldest one that can take it, since it would fail
+    /// any other. A call that already waits for an answer is passed over if it can be: its handler
+    /// is the least likely to be asking.
     pub(super) fn assign(&self, request: Notification) -> bool {
+        let ask = upgrade::ask(&request.method, request.params.clone());
         let mut calls = self.0.lock();
-        let entry = calls.oldest_first.values_mut().min_by_key(|entry| !entry.owed.is_empty());
+        let entry = calls.oldest_first.values_mut().min_by_key(|entry| {
+            (entry.capabilities.require(&ask).is_err(), !entry.owed.is_empty())
+        });
         entry.is_some_and(|entry| {
             entry.owed.len() < MOST_OWED
                 && entry.caller.offer(request.clone())

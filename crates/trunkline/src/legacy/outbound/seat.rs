@@ -9,6 +9,7 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 
 use super::flight::Flight;
+use super::links::Links;
 use super::parking::Parking;
 use super::roster::{Roster, nobody_to_ask, respond_later};
 use super::subscriptions::Subscriptions;
@@ -16,7 +17,7 @@ use super::{Terms, handshake};
 use crate::endpoint::{Caller, Changes};
 use crate::legacy::{INITIALIZED, SET_LEVEL};
 use crate::model::{Change, Level};
-use crate::transport::link::{Dialer, Link, Stray};
+use crate::transport::link::{Link, Stray};
 use crate::transport::multiplexer::log_unclaimed;
 use crate::wire::{Message, Notification, Object, Reply, Request, method};
 use crate::{Error, Outcome, Result};
@@ -30,7 +31,7 @@ pub(super) struct Seat {
     pub(super) parking: Parking,
     pub(super) changes: Changes,
     pub(super) subscriptions: Subscriptions,
-    dialer: Arc<dyn Dialer>,
+    links: Arc<Links>,
     version: &'static str,
     link: watch::Sender<Option<Arc<dyn Link>>>,
     /// Held through a handshake, so that calls which find the session gone open one between them.
@@ -39,14 +40,14 @@ pub(super) struct Seat {
 }
 
 impl Seat {
-    pub(super) fn new(dialer: Arc<dyn Dialer>, version: &'static str, terms: Arc<Terms>) -> Self {
+    pub(super) fn new(links: Arc<Links>, version: &'static str, terms: Arc<Terms>) -> Self {
         Self {
             roster: Arc::default(),
             parking: Parking::new(terms.limits),
             changes: Changes::default(),
             subscriptions: Subscriptions::default(),
             terms,
-            dialer,
+            links,
             version,
             link: watch::Sender::new(None),
             opening: tokio::sync::Mutex::new(()),
@@ -135,13 +136,6 @@ impl Seat {
         }
     }
 
-    pub(super) async fn close(&self) {
-        self.parking.clear();
-        if let Some(link) = self.current() {
-            link.close().await;
-        }
-    }
-
     async fn send(&self, link: Arc<dyn Link>, request: &Request, caller: &Caller) -> Result<Reply> {
         if let Some(level) = request.log_level().filter(|level| self.lowers_log_level(*level)) {
             let setting = handshake::request(&*link, SET_LEVEL, Object::new().with("level", level));
@@ -167,7 +161,7 @@ impl Seat {
         {
             return Ok(link);
         }
-        let link = self.dialer.dial()?;
+        let link = self.links.dial()?;
         let opened = timeout(self.terms.startup_timeout, async {
             let greeting = handshake::initialize(&*link, &self.terms, self.version).await?;
             self.begin(link.clone(), greeting.version).await

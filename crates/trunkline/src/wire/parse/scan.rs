@@ -50,8 +50,8 @@ impl<'a> Envelope<'a> {
     }
 
     pub(super) fn malformed(&self, id: Option<Id>, error: Error) -> Malformed {
-        let has_method = self.method.is_some();
-        Malformed { id, error, has_method, is_response: self.answers && !has_method }
+        let (has_method, has_jsonrpc) = (self.method.is_some(), self.jsonrpc.is_some());
+        Malformed { id, error, has_method, has_jsonrpc, is_response: self.answers && !has_method }
     }
 
     fn scan_member(&mut self, key: Cow<'a, str>, cursor: &mut Cursor<'a>) -> Option<()> {

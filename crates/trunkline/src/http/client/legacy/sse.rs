@@ -146,6 +146,10 @@ impl Remote for SseLink {
 }
 
 impl Link for SseLink {
+    fn multiplexer(&self) -> &Arc<Multiplexer> {
+        &self.0.multiplexer
+    }
+
     fn send(&self, message: Message) -> BoxFuture<'_, Result<()>> {
         let mut body = Vec::new();
         message.write(&mut body);

@@ -1,0 +1,52 @@
+//! Every link that a bridge has opened, so that closing it leaves none behind.
+//!
+//! A seat knows only its current link. One that was evicted, replaced or given up in the middle of
+//! its handshake may still be a running process.
+
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+
+use crate::transport::link::{Dialer, Label, Link};
+use crate::transport::multiplexer::Multiplexer;
+use crate::{Error, Result};
+
+pub(super) struct Links {
+    dialer: Arc<dyn Dialer>,
+    label: Label,
+    opened: Mutex<Opened>,
+}
+
+struct Opened {
+    unended: Vec<Arc<Multiplexer>>,
+    is_closed: bool,
+}
+
+impl Links {
+    pub(super) fn new(dialer: Arc<dyn Dialer>, first: &dyn Link, label: Label) -> Self {
+        let opened = Opened { unended: vec![first.multiplexer().clone()], is_closed: false };
+        Self { dialer, label, opened: Mutex::new(opened) }
+    }
+
+    pub(super) fn dial(&self) -> Result<Arc<dyn Link>> {
+        let mut opened = self.opened.lock();
+        if opened.is_closed {
+            return Err(Error::transport(format!("{} is closed", self.label)));
+        }
+        let link = self.dialer.dial()?;
+        opened.unended.retain(|it| it.reason().now_or_never().is_none());
+        opened.unended.push(link.multiplexer().clone());
+        Ok(link)
+    }
+
+    /// Closes every link at once. The future completes when the last has ended.
+    pub(super) fn close(&self) -> impl Future<Output = ()> + use<> {
+        let mut opened = self.opened.lock();
+        opened.is_closed = true;
+        let unended = opened.unended.clone();
+        unended.iter().for_each(|it| it.begin_closing());
+        async move { drop(join_all(unended.iter().map(|it| it.reason())).await) }
+    }
+}

@@ -1,0 +1,40 @@
+//! How messages name a server, and how the log quotes it.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::wire::excerpt;
+
+type Redact = dyn Fn(&str) -> String + Send + Sync;
+
+#[derive(Clone)]
+pub(crate) struct Label {
+    /// Such as `server "files"`.
+    pub(crate) name: Arc<str>,
+    pub(crate) redact: Arc<Redact>,
+}
+
+impl Label {
+    /// As much of what the server wrote as the log may show.
+    pub(crate) fn quote(&self, text: &str) -> String {
+        (self.redact)(&excerpt(text))
+    }
+}
+
+impl Default for Label {
+    fn default() -> Self {
+        Self { name: "the server".into(), redact: Arc::new(str::to_owned) }
+    }
+}
+
+impl fmt::Display for Label {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)
+    }
+}
+
+impl fmt::Debug for Label {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(&self.name, f)
+    }
+}
