@@ -1,6 +1,7 @@
 //! The commands, one to a module. Each is a struct of its arguments, with a `run` method.
 
 mod approvals;
+mod audit;
 mod call;
 mod list;
 mod policy;
@@ -24,6 +25,7 @@ pub(crate) enum Command {
     Token(token::Token),
     Approvals(approvals::Approvals),
     Policy(policy::Policy),
+    Audit(audit::Audit),
 }
 
 impl Command {
@@ -38,6 +40,7 @@ impl Command {
             Self::Token(command) => command.run(state).await,
             Self::Approvals(command) => command.run(state).await,
             Self::Policy(command) => command.run(state).await,
+            Self::Audit(command) => command.run(state).await,
         }
     }
 }

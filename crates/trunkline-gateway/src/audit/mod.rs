@@ -1,13 +1,14 @@
 //! The audit log: who called what, what let it through, and how it ended.
 //!
 //! Each process appends to a keyed hash chain of its own in `audit/`, and notes in the store how
-//! far it has come. [`Audit`] writes; `docs/audit.md` has the format.
+//! far it has come. [`Audit`] writes, [`Log`] reads, and `docs/audit.md` has the format.
 
 mod act;
 mod chain;
 mod files;
 mod flood;
 mod key;
+mod log;
 mod redact;
 mod writer;
 
@@ -20,6 +21,7 @@ use trunkline::wire::Object;
 use trunkline::{Outcome, Result};
 
 pub use act::Act;
+pub use log::{Damage, Entry, Log, Problem, Verification};
 
 use self::act::Fields;
 use self::writer::Writer;

@@ -4,6 +4,7 @@
 
 mod addresses;
 mod asks;
+mod audit;
 mod catalog;
 mod config_clients;
 mod config_errors;

@@ -1,0 +1,175 @@
+//! `trunkline audit`.
+
+use std::path::PathBuf;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use trunkline::Outcome;
+use trunkline::wire::Raw;
+use trunkline_gateway::audit::{Entry, Log};
+
+use crate::failure::Failure;
+use crate::settings::{self, State};
+use crate::terminal::{self, escape};
+
+/// The log is at fault, not the command line. This is exit status 1.
+const DAMAGED: Failure = Failure::Reported(Outcome::ToolFailed);
+const HEADLINE: [&str; 8] =
+    ["chain", "seq", "time", "principal", "server", "method", "name", "outcome"];
+
+/// Show or verify the audit log
+#[derive(clap::Args)]
+pub(crate) struct Audit {
+    #[command(subcommand)]
+    action: Action,
+    /// The gateway's configuration
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Also read the files that were moved to this directory
+    #[arg(long, global = true, value_name = "DIR")]
+    archive: Vec<PathBuf>,
+    /// Print JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Print one line for each call, the oldest first
+    Show(Filter),
+    /// Check that no record was edited, removed or moved
+    Verify,
+}
+
+#[derive(clap::Args)]
+struct Filter {
+    /// Only this caller's
+    #[arg(long, value_name = "NAME")]
+    principal: Option<String>,
+    /// Only those for this server
+    #[arg(long, value_name = "NAME")]
+    server: Option<String>,
+    /// Only this tool, prompt or URI, as its server names it
+    #[arg(long)]
+    name: Option<String>,
+    /// Only those that ended this way, such as ok, tool_failed or denied
+    #[arg(long, value_parser = outcome)]
+    outcome: Option<Outcome>,
+    /// From a time (2026-07-28 or 2026-07-28T09:30:00Z, in UTC), or from this long ago (2h)
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    since: Option<SystemTime>,
+    /// Before a time
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    until: Option<SystemTime>,
+    /// Also what is not a call, such as a change of policy
+    #[arg(long)]
+    events: bool,
+}
+
+impl Audit {
+    pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
+        let config = settings::load_or_default(self.config.as_deref())?;
+        let log = Log::of(&state.open(&config).await?);
+        let log = self.archive.into_iter().fold(log, Log::with_archive);
+        match self.action {
+            Action::Show(filter) => show(&log, &filter, self.json),
+            Action::Verify => verify(&log, self.json).await,
+        }
+    }
+}
+
+fn show(log: &Log, filter: &Filter, json: bool) -> Result<(), Failure> {
+    let (mut is_damaged, mut is_empty) = (false, true);
+    for entry in log.entries().map_err(Failure::setup)? {
+        match entry {
+            Ok(entry) if !filter.passes(&entry) => continue,
+            Ok(entry) if json => terminal::print_json(entry.fields)?,
+            Ok(entry) => terminal::print(&line(&entry))?,
+            Err(error) => {
+                terminal::note(&format!("error: {error:#}"));
+                is_damaged = true;
+            }
+        }
+        is_empty = false;
+    }
+    if is_empty && !json {
+        terminal::note("The audit log has no such calls.");
+    }
+    if is_damaged { Err(DAMAGED) } else { Ok(()) }
+}
+
+fn line(Entry { time, fields, .. }: &Entry) -> String {
+    let time = humantime::format_rfc3339_millis(*time);
+    let mut line = if fields.get("event").is_some() {
+        time.to_string()
+    } else {
+        let [outcome, principal, server, method, name] =
+            ["outcome", "principal", "server", "method", "name"].map(|it| word(fields.get(it)));
+        format!("{time}  {outcome:<11}  {principal}  {server}  {method}  {name}")
+    };
+    for (name, value) in fields.iter().filter(|(name, _)| !HEADLINE.contains(name)) {
+        line += &format!("  {}={}", escape::line(name), word(Some(value)));
+    }
+    line
+}
+
+/// Text that could pass for more than one column keeps its quotes.
+fn word(value: Option<&Raw>) -> String {
+    let Some(value) = value.filter(|it| !matches!(it.json(), "null" | "\"\"")) else {
+        return "-".into();
+    };
+    match value.text() {
+        Some(text) if text.bytes().all(|it| it.is_ascii_graphic() && it != b'"') => text.into(),
+        _ => escape::json(value.json()),
+    }
+}
+
+async fn verify(log: &Log, json: bool) -> Result<(), Failure> {
+    let report = log.verify().await.map_err(Failure::setup)?;
+    let is_intact = report.problems.is_empty();
+    if json {
+        let fields = Raw::of(&report).ok().and_then(|it| it.object());
+        terminal::print_json(fields.unwrap_or_default().with("ok", is_intact))?;
+    } else {
+        for problem in &report.problems {
+            terminal::print(&escape::line(&problem.to_string()))?;
+        }
+        for chain in &report.without_checkpoint {
+            let chain = escape::line(chain);
+            terminal::note(&format!("warning: chain {chain} has no checkpoint to prove its end"));
+        }
+        let verdict = if is_intact { "verifies" } else { "does not verify" };
+        let (chains, records) = (report.chains, report.records);
+        terminal::print(&format!(
+            "The audit log {verdict}. Chains: {chains}, proven records: {records}."
+        ))?;
+    }
+    if is_intact { Ok(()) } else { Err(DAMAGED) }
+}
+
+impl Filter {
+    fn passes(&self, Entry { time, fields, .. }: &Entry) -> bool {
+        let wanted = [
+            ("principal", self.principal.as_deref()),
+            ("server", self.server.as_deref()),
+            ("name", self.name.as_deref()),
+            ("outcome", self.outcome.map(Outcome::as_str)),
+        ];
+        (self.events || fields.get("event").is_none())
+            && wanted.iter().all(|(name, it)| it.is_none() || fields.text(name).as_deref() == *it)
+            && self.since.is_none_or(|since| *time >= since)
+            && self.until.is_none_or(|until| *time < until)
+    }
+}
+
+fn outcome(text: &str) -> Result<Outcome, String> {
+    serde_json::from_value(text.into()).map_err(|error| error.to_string())
+}
+
+fn time(text: &str) -> Result<SystemTime, &'static str> {
+    if let Ok(ago) = humantime::parse_duration(text) {
+        return Ok(SystemTime::now().checked_sub(ago).unwrap_or(UNIX_EPOCH));
+    }
+    humantime::parse_rfc3339_weak(text)
+        .or_else(|_| humantime::parse_rfc3339_weak(&format!("{text}T00:00:00")))
+        .map_err(|_| "write 2026-07-28, 2026-07-28T09:30:00Z, or how long ago, such as 2h")
+}

@@ -1,0 +1,60 @@
+//! The lines of one chain, across its files.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::Path;
+
+use trunkline::Result;
+
+use super::{Part, unreadable};
+
+/// Far more than a record can be. A longer line is read in pieces, none of which is a record.
+const MAX_LINE: usize = 1 << 20;
+
+pub(super) struct Lines {
+    parts: Vec<Part>,
+    part: usize,
+    file: Option<BufReader<File>>,
+    /// Counted from 1 in each file.
+    pub(super) number: u64,
+    /// With its line break.
+    pub(super) text: Vec<u8>,
+}
+
+impl Lines {
+    pub(super) fn new(parts: Vec<Part>) -> Self {
+        Self { parts, part: 0, file: None, number: 0, text: Vec::new() }
+    }
+
+    /// False at the end. An unfinished last line is being written, or a crash tore it: either
+    /// way its call hasn't run, so it is left out.
+    pub(super) fn advance(&mut self) -> Result<bool> {
+        while let Some(part) = self.parts.get(self.part) {
+            let path = part.path.clone();
+            let read = self.read(&path);
+            let is_whole = self.text.ends_with(b"\n") || self.text.len() == MAX_LINE;
+            let is_last = self.part + 1 == self.parts.len();
+            if read.is_ok() && (is_whole || !(is_last || self.text.is_empty())) {
+                self.number += 1;
+                return Ok(true);
+            }
+            (self.part, self.file, self.number) = (self.part + 1, None, 0);
+            read.map_err(|error| unreadable(&path, &error))?;
+        }
+        Ok(false)
+    }
+
+    /// The file of the current line.
+    pub(super) fn part(&self) -> Option<&Part> {
+        self.parts.get(self.part)
+    }
+
+    fn read(&mut self, path: &Path) -> io::Result<()> {
+        self.text.clear();
+        let file = match &mut self.file {
+            Some(file) => file,
+            closed => closed.insert(BufReader::new(File::open(path)?)),
+        };
+        file.take(MAX_LINE as u64).read_until(b'\n', &mut self.text).map(drop)
+    }
+}

@@ -1,0 +1,190 @@
+//! Checks each chain against its own MACs and against the store's checkpoint.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::Serialize;
+use trunkline::Result;
+
+use super::lines::Lines;
+use super::record::{Record, Unreadable};
+use super::{Log, Part};
+use crate::audit::chain::{AFTER_MAC, BEFORE_MAC, Link};
+use crate::audit::key::{Key, Mac};
+
+/// What [`Log::verify`] found.
+#[derive(Debug, Clone, Default, Serialize)]
+#[non_exhaustive]
+pub struct Verification {
+    /// How many chains there are.
+    pub chains: u64,
+    /// How many records are proven.
+    pub records: u64,
+    /// The first problem of each chain that has one.
+    pub problems: Vec<Problem>,
+    /// Chains that the store doesn't know, whose end can't be proven.
+    pub without_checkpoint: Vec<String>,
+}
+
+/// The place where a chain stops being trustworthy.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Problem {
+    /// The chain's name.
+    pub chain: String,
+    /// The number of the first record that isn't as it was written.
+    pub record: u64,
+    /// What happened to it.
+    pub damage: Damage,
+    /// The file and the line where it should be.
+    #[serde(skip)]
+    pub place: Option<(PathBuf, u64)>,
+}
+
+/// What happened to a record.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Damage {
+    /// Its line isn't what was signed.
+    Edited,
+    /// It is nowhere, and later ones follow.
+    Removed,
+    /// Another record stands in its place.
+    Moved,
+    /// The file that starts with it is gone.
+    MissingFile,
+    /// The store knows the chain, and no file has it.
+    MissingChain,
+    /// The chain ends before it, and before its checkpoint.
+    TailCut,
+    /// None of the secrets is the one that it names.
+    UnknownKey,
+    /// This build doesn't know its format.
+    NewerFormat,
+}
+
+impl Log {
+    /// Checks every chain. An error means that it couldn't be done.
+    pub async fn verify(&self) -> Result<Verification> {
+        // Checkpoints first, so that the files hold all that they promise.
+        let known = self.state.store().chains().await?;
+        let checkpoints: BTreeMap<_, _> =
+            known.into_iter().filter_map(|it| Some((it.id, it.checkpoint?))).collect();
+        let mut chains = self.chains()?;
+        for id in checkpoints.keys() {
+            chains.entry(id.clone()).or_default();
+        }
+
+        let keys: Vec<_> = self.state.secrets().iter().map(Key::of).collect();
+        let mut report = Verification::default();
+        for (id, parts) in &chains {
+            let checkpoint = checkpoints.get(id);
+            let mut walk = Walk { id, parts, keys: &keys, checkpoint, proven: Link::START };
+            report.problems.extend(walk.run()?);
+            report.without_checkpoint.extend(checkpoint.is_none().then(|| id.clone()));
+            report.chains += 1;
+            report.records += walk.proven.sequence;
+        }
+        Ok(report)
+    }
+}
+
+struct Walk<'a> {
+    id: &'a str,
+    parts: &'a [Part],
+    keys: &'a [Key],
+    checkpoint: Option<&'a (u64, String)>,
+    proven: Link,
+}
+
+impl Walk<'_> {
+    fn run(&mut self) -> Result<Option<Problem>> {
+        let mut lines = Lines::new(self.parts.to_vec());
+        while lines.advance()? {
+            match self.next_link(&lines.text) {
+                Ok(link) => self.proven = link,
+                Err(damage) => {
+                    let place = lines.part().map(|part| (part.path.clone(), lines.number));
+                    let damage = if damage == Damage::Removed { self.gap(lines)? } else { damage };
+                    return Ok(Some(self.problem(damage, place)));
+                }
+            }
+        }
+        let is_short = self.checkpoint.is_some_and(|(end, _)| *end > self.proven.sequence);
+        let damage = if self.parts.is_empty() { Damage::MissingChain } else { Damage::TailCut };
+        Ok(is_short.then(|| self.problem(damage, None)))
+    }
+
+    fn next_link(&self, line: &[u8]) -> Result<Link, Damage> {
+        let record = Record::parse(line).map_err(|why| match why {
+            Unreadable::Damaged => Damage::Edited,
+            Unreadable::Newer(_) => Damage::NewerFormat,
+        })?;
+        let key = self.keys.iter().find(|key| record.has("key", key.id()));
+        // A chain has one key, so only its first record can be short of a secret.
+        let is_first = self.proven.sequence == 0;
+        let key = key.ok_or(if is_first { Damage::UnknownKey } else { Damage::Edited })?;
+        let mac = signature(line, key).ok_or(Damage::Edited)?;
+
+        let sequence = self.proven.sequence + 1;
+        let is_another = |(at, stored): &(u64, String)| *at == sequence && stored != mac.as_str();
+        if !record.has("chain", self.id) || record.sequence < sequence {
+            Err(Damage::Moved)
+        } else if record.sequence > sequence {
+            Err(Damage::Removed)
+        } else if !record.has("prev", self.proven.mac.as_str())
+            || self.checkpoint.is_some_and(is_another)
+        {
+            Err(Damage::Edited)
+        } else {
+            Ok(Link { sequence, mac })
+        }
+    }
+
+    /// Why a later record stands where the next one should.
+    fn gap(&self, mut rest: Lines) -> Result<Damage> {
+        let wanted = self.proven.sequence + 1;
+        let skips_a_file = rest.number == 1
+            && rest.part().is_some_and(|part| part.first > wanted)
+            && self.parts.iter().all(|part| part.first != wanted);
+        while rest.advance()? {
+            if Record::parse(&rest.text).is_ok_and(|record| record.sequence == wanted) {
+                return Ok(Damage::Moved);
+            }
+        }
+        Ok(if skips_a_file { Damage::MissingFile } else { Damage::Removed })
+    }
+
+    fn problem(&self, damage: Damage, place: Option<(PathBuf, u64)>) -> Problem {
+        Problem { chain: self.id.into(), record: self.proven.sequence + 1, damage, place }
+    }
+}
+
+/// The MAC at the end of a line, if it is the right one.
+fn signature(line: &[u8], key: &Key) -> Option<Mac> {
+    let rest = line.strip_suffix(AFTER_MAC.as_bytes())?;
+    let (rest, claimed) = rest.split_last_chunk::<{ Mac::LENGTH }>()?;
+    let mac = key.sign(rest.strip_suffix(BEFORE_MAC.as_bytes())?);
+    (mac.as_str().as_bytes() == claimed).then_some(mac)
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let what = match self.damage {
+            Damage::Edited => "was edited",
+            Damage::Removed => "was removed",
+            Damage::Moved => "was moved, or another was put in its place",
+            Damage::MissingFile => "is missing, and so is the file that starts with it",
+            Damage::MissingChain => "is missing, and so is every file of this chain",
+            Damage::TailCut => "is missing: the tail was cut behind the last checkpoint",
+            Damage::UnknownKey => {
+                "names an unknown key; add the retired secret to TRUNKLINE_SECRET"
+            }
+            Damage::NewerFormat => "has a newer format; run the Trunkline that wrote it",
+        };
+        write!(f, "chain {}: record {} {what}", self.chain, self.record)?;
+        self.place.iter().try_for_each(|(path, line)| write!(f, " ({}:{line})", path.display()))
+    }
+}

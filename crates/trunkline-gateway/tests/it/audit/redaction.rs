@@ -1,0 +1,108 @@
+use std::fs;
+
+use serde_json::{Value, json};
+use trunkline::Outcome;
+use trunkline::wire::Raw;
+use trunkline_gateway::audit::Act;
+use trunkline_gateway::config::AuditArguments;
+
+use super::{Fixture, call};
+
+const HIDDEN: &str = "[redacted]";
+
+async fn logged(arguments: &Value, schema: Value) -> Value {
+    let fixture = Fixture::new().await;
+    let (arguments, definition) = (Raw::from(arguments), json!({ "inputSchema": schema }).into());
+    let act = Act { arguments: Some(&arguments), definition: Some(&definition), ..call("work") };
+    fixture.open(|_| {}).await.refusal(&act, Outcome::Denied, "no").await;
+    fixture.entries()[0]["arguments"].clone()
+}
+
+#[tokio::test]
+async fn ordinary_values_stay() {
+    let arguments = json!({
+        "user": "bob", "max_tokens": 100, "secretary": "Ann", "key": "DESK-42", "author": "Eve",
+        "secret_name": "prod/db", "reset_password": true, "bypass": "cache", "ids": [1, 2.5, null],
+        "url": "https://example.com:8443/a@b?page=2", "text": "Basic information\non a task-list",
+    });
+    assert_eq!(logged(&arguments, json!({})).await, arguments);
+}
+
+#[tokio::test]
+async fn secrets_are_hidden_by_their_name() {
+    let with = |secret: &str| {
+        json!({
+            "password": secret, "newPassword2": secret, "X-Api-Key": secret, "userPin": secret,
+            "deep": [{ "client_secret": secret, "user": "bob" }], "args": ["--token", secret, "up"],
+            "env": [{ "name": "GITHUB_TOKEN", "value": secret }],
+        })
+    };
+    assert_eq!(logged(&with("hunter2"), json!({})).await, with(HIDDEN));
+}
+
+#[tokio::test]
+async fn secrets_are_hidden_by_the_schema() {
+    let schema = json!({
+        "properties": { "a": { "format": "password" }, "b": { "items": { "$ref": "#/$defs/b" } } },
+        "$defs": { "b": { "anyOf": [{ "$ref": "#/$defs/b" }, { "properties": { "c": { "writeOnly": true } } }] } },
+    });
+    let with =
+        |secret: &str| json!({ "a": secret, "b": [{ "c": secret, "d": "kept" }], "c": "kept" });
+    assert_eq!(logged(&with("hunter2"), schema).await, with(HIDDEN));
+}
+
+#[tokio::test]
+async fn secrets_are_hidden_by_their_shape() {
+    let (texts, expected): (Vec<_>, Vec<_>) = [
+        ("use Bearer § now", "abc123def456"),
+        ("curl -H 'Authorization: §' x", "Basic dXNlcjpwYXNz"),
+        ("id §, then", "eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.c2ln"),
+        ("-----BEGIN RSA PRIVATE KEY-----§-----END RSA PRIVATE KEY-----", "\nMIIB\nOgIB\n"),
+        ("postgres://app:§@db/main", "p@ss"),
+        ("https://example.com/?access_token=§&page=2", "abc"),
+        ("{\"password\": §}", "\"two words\""),
+        ("mysql --password § db", "abc"),
+        ("password: §", "abc"),
+        ("with §.", &format!("ghp_{}", "a1".repeat(18))),
+        ("§", &format!("trunkline_{}", "0f".repeat(32))),
+    ]
+    .iter()
+    .map(|(text, secret)| (text.replace('§', secret), text.replace('§', HIDDEN)))
+    .unzip();
+    assert_eq!(logged(&json!({ "texts": texts }), json!({})).await, json!({ "texts": expected }));
+}
+
+#[tokio::test]
+async fn bulk_is_cut_and_pushes_no_short_value_out() {
+    let long = "é".repeat(100_000);
+    let deep = (0..100).fold(json!("core"), |inner, _| json!([inner]));
+    let across = format!("{} Bearer abc123def456", "x".repeat(1012));
+    let arguments = json!({
+        "a": format!("{long}1"), "b": format!("{long}2"), "across": across, "deep": deep,
+        "many": vec!["y".repeat(500); 100], "user": "bob",
+    });
+    let logged = logged(&arguments, json!({})).await;
+    assert!(logged["a"].as_str().unwrap().contains("é[cut: 200001 bytes, digest "));
+    assert_ne!(logged["a"], logged["b"]);
+    assert!(logged["across"].as_str().unwrap().contains("Bearer [redacted][cut"));
+    assert_eq!(logged["user"], "bob");
+    assert!(logged.to_string().len() < 16 * 1024);
+}
+
+#[tokio::test]
+async fn no_secret_gets_in_through_a_uri_or_a_reason() {
+    for mode in [AuditArguments::Redacted, AuditArguments::Digest] {
+        let fixture = Fixture::new().await;
+        let audit = fixture.open(|it| it.arguments = mode).await;
+        let arguments = json!({ "user": "robert", "password": "hunter2" }).into();
+        let act = Act { arguments: Some(&arguments), ..call("db://app:hunter3@host/table") };
+        let reason = r#"password: "hunter2" is too short for "robert""#;
+        audit.refusal(&act, Outcome::InvalidArguments, reason).await;
+
+        let file = fs::read_to_string(&fixture.files()[0]).unwrap();
+        assert!(!file.contains("hunter") && file.contains("is too short"), "{file}");
+        let is_digest = mode == AuditArguments::Digest;
+        assert_eq!(file.contains("robert"), !is_digest, "{file}");
+        assert_eq!(fixture.entries()[0]["digest"].is_string(), is_digest);
+    }
+}
