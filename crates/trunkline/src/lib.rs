@@ -41,8 +41,9 @@
 //! | Tell which layer failed | [`Error`] and [`Outcome`] |
 //! | Write a proxy, or wrap a server | [`endpoint`], [`wire`] and [`Frontend`] |
 //!
-//! The one feature, `http`, adds the module of that name: Streamable HTTP in both directions, TLS
-//! for clients, and a tower service that mounts in axum. Without it no HTTP or TLS is built.
+//! The feature `http` adds the module of that name: Streamable HTTP in both directions, TLS, and a
+//! tower service that mounts in axum. Without it no HTTP or TLS is built. The feature `auth` adds
+//! OAuth to that.
 
 #[cfg(feature = "auth")]
 pub mod auth;

@@ -4,4 +4,4 @@ pub(crate) mod client;
 pub(crate) mod server;
 
 pub use client::Address;
-pub use server::{Authenticator, Body, Listener, Rejection, Service, bearer_token};
+pub use server::{Authenticator, Body, Listener, Rejection, Service, Tls, bearer_token};

@@ -65,10 +65,16 @@ impl Exchange {
         }
     }
 
+    /// Whether it lasts until one side ends it.
+    #[cfg(feature = "http")]
+    pub(crate) fn is_endless(&self) -> bool {
+        matches!(self.kind, Kind::Subscription | Kind::Background)
+    }
+
     /// Ends a subscription or a background stream in good order, for a server that is stopping.
     #[cfg(feature = "http")]
     pub(crate) fn end_if_endless(&mut self) {
-        if matches!(self.kind, Kind::Subscription | Kind::Background) {
+        if self.is_endless() {
             let ended = crate::wire::Reply::complete(crate::wire::Object::new());
             self.call = Call::running(Default::default(), |_| std::future::ready(Ok(ended)));
         }

@@ -52,7 +52,6 @@ impl Fetcher {
         Self { nearest, ..self }
     }
 
-    #[allow(dead_code)]
     /// The JSON document at `url`. Any status but success is an error.
     pub(crate) async fn json<T: DeserializeOwned>(&self, url: &str) -> Result<T> {
         self.get(url).await?.json()

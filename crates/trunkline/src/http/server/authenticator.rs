@@ -1,18 +1,24 @@
 //! The hook that says who sent a message.
 
 use std::future::ready;
+use std::sync::Arc;
+use std::time::Duration;
 
 use http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
 use http::request::Parts;
 use http::{HeaderValue, StatusCode};
 
-use super::response::Refusal;
+use super::response::{Body, Refusal, Response};
 use crate::endpoint::{BoxFuture, Principal};
 use crate::wire::code;
 use crate::{Error, Outcome};
 
+/// How often the credential of an open subscription is checked again.
+const RECHECK: Duration = Duration::from_secs(1);
+
 /// Turns a request's credential into a [`Principal`]. It runs for every message, before the body
-/// is read.
+/// is read. It runs again each second for a subscription that stays open, which ends when its
+/// credential no longer holds. A call that has begun is left to finish.
 ///
 /// A function that needn't wait is an authenticator as it is:
 ///
@@ -50,6 +56,16 @@ where
     }
 }
 
+/// Completes when a request that was let in would no longer be.
+pub(super) async fn lapse(authenticator: Arc<dyn Authenticator>, request: Parts) {
+    loop {
+        tokio::time::sleep(RECHECK).await;
+        if authenticator.authenticate(&request).await.is_err() {
+            return;
+        }
+    }
+}
+
 /// Why an [`Authenticator`] turned a request away. The client sees the message.
 #[derive(Debug, Clone)]
 pub struct Rejection {
@@ -63,6 +79,26 @@ impl Rejection {
     pub fn unauthorized(message: impl Into<String>) -> Self {
         let error = Error::invalid_request(message).with_outcome(Outcome::Auth);
         Self::new(StatusCode::UNAUTHORIZED, error).challenge(HeaderValue::from_static("Bearer"))
+    }
+
+    /// 401, for a request in which [`bearer_token`] finds none.
+    pub fn no_token() -> Self {
+        Self::unauthorized("Sign in, or send a token in one `Authorization: Bearer` header")
+    }
+
+    /// For a token whose check failed: 401 if the outcome is `auth`, and 503 for any other.
+    pub fn of_token(error: &Error) -> Self {
+        match error.outcome() {
+            Outcome::Auth => {
+                Self::unauthorized(error.message()).with_parameter("error", "invalid_token")
+            }
+            _ => Self::unavailable("The token can't be checked now. Try again later."),
+        }
+    }
+
+    /// 404 in plain text: for this caller, there is no endpoint here.
+    pub fn not_found(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::NOT_FOUND, Error::new(Outcome::Http, message))
     }
 
     /// 403: the credential is valid, and not enough.
@@ -86,18 +122,30 @@ impl Rejection {
         self
     }
 
+    /// Adds to the challenge, if there is one. `value` must be fit to stand in quotes.
+    pub(crate) fn with_parameter(mut self, name: &str, value: &str) -> Self {
+        let longer = self.challenge.as_ref().and_then(|challenge| {
+            let before = challenge.to_str().ok()?;
+            let comma = if before.contains('=') { "," } else { "" };
+            format!("{before}{comma} {name}=\"{value}\"").try_into().ok()
+        });
+        self.challenge = longer.or(self.challenge);
+        self
+    }
+
     fn new(status: StatusCode, error: Error) -> Self {
         Self { status, error, challenge: None }
     }
 }
 
-impl From<Rejection> for Refusal {
-    fn from(rejection: Rejection) -> Self {
-        let refusal = Self::new(rejection.status, rejection.error);
-        match rejection.challenge {
-            Some(challenge) => refusal.with_header(WWW_AUTHENTICATE, challenge),
-            None => refusal,
-        }
+impl From<Rejection> for Response {
+    fn from(Rejection { status, error, challenge }: Rejection) -> Self {
+        let mut response = match status {
+            StatusCode::NOT_FOUND => Body::text(status, error.message()),
+            _ => Refusal::new(status, error).into(),
+        };
+        response.headers_mut().extend(challenge.map(|challenge| (WWW_AUTHENTICATE, challenge)));
+        response
     }
 }
 

@@ -61,13 +61,15 @@ impl Delivery {
         self.stream(first, lifecycle)
     }
 
-    fn stream(self, first: Option<Message>, lifecycle: &Lifecycle) -> Response {
+    fn stream(mut self, first: Option<Message>, lifecycle: &Lifecycle) -> Response {
         // Some proxies hold the headers back until the body begins.
         let first = first.as_ref().map_or(COMMENT, event);
+        let is_endless = (self.answers.as_mut())
+            .is_some_and(|answers| answers.exchanges().iter().any(Exchange::is_endless));
         let events = Events { delivery: self, draining: Some(lifecycle.draining.subscribe()) };
         let rest =
             stream::unfold(events, |mut events| async { Some((events.next().await?, events)) });
-        event_stream(stream::iter([first]).chain(rest.fuse()))
+        event_stream(stream::iter([first]).chain(rest.fuse()), is_endless)
     }
 
     async fn next(&mut self) -> Option<Message> {

@@ -19,7 +19,7 @@ use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
-use super::{Body, GRACE, Service, connection};
+use super::{Body, GRACE, Service, Tls, connection};
 use crate::endpoint::BoxFuture;
 use crate::{Error, Limits, Result};
 
@@ -40,6 +40,7 @@ pub struct Listener {
     address: SocketAddr,
     threads: usize,
     header_timeout: Option<Duration>,
+    tls: Option<Tls>,
 }
 
 impl Listener {
@@ -58,7 +59,7 @@ impl Listener {
         let socket = TcpListener::bind(&address).await.map_err(failed)?;
         let address = socket.local_addr().map_err(failed)?;
         let threads = std::thread::available_parallelism().map_or(1, NonZero::get);
-        Ok(Self { socket, address, threads, header_timeout: None })
+        Ok(Self { socket, address, threads, header_timeout: None, tls: None })
     }
 
     /// Where it listens.
@@ -75,6 +76,12 @@ impl Listener {
     /// Sets the time to send a request's headers. The default is [`Limits::header_timeout`].
     pub fn header_timeout(mut self, timeout: Duration) -> Self {
         self.header_timeout = Some(timeout);
+        self
+    }
+
+    /// Serves https instead of http. A handshake counts towards [`Listener::header_timeout`].
+    pub fn tls(mut self, tls: Tls) -> Self {
+        self.tls = Some(tls);
         self
     }
 
@@ -126,7 +133,8 @@ impl Listener {
                 Some(_) = connections.join_next() => {}
                 stream = self.accept() => {
                     let (service, stopping) = (service.clone(), stopping.subscribe());
-                    let serving = connection::serve(stream, service, header_timeout, stopping);
+                    let tls = self.tls.clone();
+                    let serving = connection::serve(stream, tls, service, header_timeout, stopping);
                     connections.spawn_on(serving, workers.next());
                 }
             }
@@ -206,6 +214,8 @@ impl tower_service::Service<http::Request<Incoming>> for AtMcp {
     fn call(&mut self, request: http::Request<Incoming>) -> Self::Future {
         match request.uri().path() {
             "/mcp" | "/mcp/" => self.0.call(request),
+            #[cfg(feature = "auth")]
+            path if self.0.metadata_at(path).is_some() => self.0.call(request),
             _ => Box::pin(ready(Ok(Body::text(StatusCode::NOT_FOUND, "MCP is served at /mcp")))),
         }
     }

@@ -9,12 +9,14 @@ mod listener;
 mod origins;
 pub(crate) mod response;
 mod service;
+mod tls;
 mod watchdog;
 
 pub use authenticator::{Authenticator, Rejection, bearer_token};
 pub use listener::Listener;
 pub use response::Body;
 pub use service::Service;
+pub use tls::Tls;
 
 /// How long a server that is stopping waits for running calls.
 const GRACE: std::time::Duration = std::time::Duration::from_secs(10);

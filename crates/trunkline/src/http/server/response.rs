@@ -6,7 +6,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
-use futures_util::Stream;
+use futures_util::{Stream, StreamExt};
 use http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use http::{HeaderName, HeaderValue, StatusCode};
 use http_body::{Frame, SizeHint};
@@ -22,7 +22,7 @@ pub struct Body(Kind);
 
 enum Kind {
     Whole(Chunks),
-    Events(Pin<Box<dyn Stream<Item = Bytes> + Send>>),
+    Events { events: Pin<Box<dyn Stream<Item = Bytes> + Send>>, is_endless: bool },
 }
 
 impl Body {
@@ -30,6 +30,17 @@ impl Body {
     pub fn text(status: StatusCode, text: &str) -> http::Response<Self> {
         let body = Self(Kind::Whole(format!("{text}\n").into_bytes().into()));
         typed(status, "text/plain; charset=utf-8", body)
+    }
+
+    /// Whether it is a stream that no answer will end, such as a subscription.
+    pub(super) fn is_endless(&self) -> bool {
+        matches!(self.0, Kind::Events { is_endless: true, .. })
+    }
+
+    /// Cuts a stream off when `end` completes.
+    pub(super) fn until(self, end: impl Future<Output = ()> + Send + 'static) -> Self {
+        let Kind::Events { events, is_endless } = self.0 else { return self };
+        Self(Kind::Events { events: Box::pin(events.take_until(end)), is_endless })
     }
 }
 
@@ -43,7 +54,7 @@ impl http_body::Body for Body {
     ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
         let bytes = match &mut self.get_mut().0 {
             Kind::Whole(chunks) => chunks.pop(),
-            Kind::Events(events) => ready!(events.as_mut().poll_next(cx)),
+            Kind::Events { events, .. } => ready!(events.as_mut().poll_next(cx)),
         };
         Poll::Ready(bytes.map(|bytes| Ok(Frame::data(bytes))))
     }
@@ -55,7 +66,7 @@ impl http_body::Body for Body {
     fn size_hint(&self) -> SizeHint {
         match &self.0 {
             Kind::Whole(chunks) => SizeHint::with_exact(chunks.len() as u64),
-            Kind::Events(_) => SizeHint::default(),
+            Kind::Events { .. } => SizeHint::default(),
         }
     }
 }
@@ -76,9 +87,21 @@ pub(crate) fn json(status: StatusCode, message: &Message) -> Response {
     typed(status, "application/json", Body(Kind::Whole(Chunks::of(|out| message.write(out)))))
 }
 
-pub(super) fn event_stream(events: impl Stream<Item = Bytes> + Send + 'static) -> Response {
-    let mut response =
-        typed(StatusCode::OK, "text/event-stream", Body(Kind::Events(Box::pin(events))));
+#[cfg(feature = "auth")]
+pub(crate) fn document(value: &serde_json::Value) -> Response {
+    let body = Body(Kind::Whole(value.to_string().into_bytes().into()));
+    typed(StatusCode::OK, "application/json", body)
+}
+
+pub(super) fn event_stream(
+    events: impl Stream<Item = Bytes> + Send + 'static,
+    is_endless: bool,
+) -> Response {
+    let mut response = typed(
+        StatusCode::OK,
+        "text/event-stream",
+        Body(Kind::Events { events: Box::pin(events), is_endless }),
+    );
     let headers = response.headers_mut();
     headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-cache, no-transform"));
     headers.insert("x-accel-buffering", HeaderValue::from_static("no"));

@@ -8,12 +8,14 @@ use std::task::{Context, Poll};
 use http::request::Parts;
 use http::{Method, StatusCode};
 
-use super::Authenticator;
+use super::authenticator::{Authenticator, lapse};
 use super::body::read_json;
 use super::delivery::{Delivery, Lifecycle};
 use super::headers::McpHeaders;
 use super::origins::{Origins, preflight, share_with};
 use super::response::{Body, Refusal, Response, empty};
+#[cfg(feature = "auth")]
+use crate::auth::ProtectedResource;
 use crate::endpoint::{BoxFuture, Principal};
 use crate::legacy::inbound::http::OlderClients;
 use crate::transport::exchange::Answers;
@@ -40,6 +42,8 @@ struct Inner {
     lifecycle: Arc<Lifecycle>,
     origins: Origins,
     authenticator: Option<Arc<dyn Authenticator>>,
+    #[cfg(feature = "auth")]
+    resource: Option<Arc<ProtectedResource>>,
     lenient: bool,
 }
 
@@ -54,6 +58,8 @@ impl Frontend {
             lifecycle,
             origins: Origins::default(),
             authenticator: None,
+            #[cfg(feature = "auth")]
+            resource: None,
             lenient: false,
         }))
     }
@@ -99,6 +105,18 @@ impl Service {
     }
 }
 
+#[cfg(feature = "auth")]
+impl Service {
+    pub(crate) fn publishing(mut self, resource: Arc<ProtectedResource>) -> Self {
+        Arc::make_mut(&mut self.0).resource = Some(resource);
+        self
+    }
+
+    pub(super) fn metadata_at(&self, path: &str) -> Option<&ProtectedResource> {
+        self.0.resource.as_deref().filter(|_| path.starts_with(ProtectedResource::WELL_KNOWN))
+    }
+}
+
 impl<B> tower_service::Service<http::Request<B>> for Service
 where
     B: http_body::Body<Data: Send> + Send + 'static,
@@ -112,6 +130,10 @@ where
     }
 
     fn call(&mut self, request: http::Request<B>) -> Self::Future {
+        #[cfg(feature = "auth")]
+        if let Some(resource) = self.metadata_at(request.uri().path()) {
+            return Box::pin(std::future::ready(Ok(resource.metadata(request.method()))));
+        }
         let inner = self.0.clone();
         let (head, body) = request.into_parts();
         Box::pin(async move {
@@ -121,7 +143,7 @@ where
             };
             let mut response = match listed_origin {
                 Some(_) if head.method == Method::OPTIONS => preflight(&head.headers),
-                _ => inner.respond(&head, body).await.unwrap_or_else(Response::from),
+                _ => inner.identify_and_respond(&head, body).await,
             };
             if let Some(origin) = listed_origin {
                 share_with(origin, &mut response);
@@ -132,11 +154,29 @@ where
 }
 
 impl Inner {
-    async fn respond(&self, head: &Parts, body: impl http_body::Body) -> Result<Response, Refusal> {
+    async fn identify_and_respond(&self, head: &Parts, body: impl http_body::Body) -> Response {
         let principal = match &self.authenticator {
-            Some(authenticator) => authenticator.authenticate(head).await?,
+            Some(authenticator) => match authenticator.authenticate(head).await {
+                Ok(principal) => principal,
+                Err(rejection) => return rejection.into(),
+            },
             None => Principal::local(),
         };
+        let response = self.respond(head, body, principal).await.unwrap_or_else(Response::from);
+        match &self.authenticator {
+            Some(authenticator) if response.body().is_endless() => {
+                response.map(|body| body.until(lapse(authenticator.clone(), head.clone())))
+            }
+            _ => response,
+        }
+    }
+
+    async fn respond(
+        &self,
+        head: &Parts,
+        body: impl http_body::Body,
+        principal: Principal,
+    ) -> Result<Response, Refusal> {
         let headers = McpHeaders::of(&head.headers);
         if head.method != Method::POST {
             return self.older.other_method(&head.method, &headers, &principal);

@@ -1,0 +1,145 @@
+//! From a provider's token to a principal.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use sha2::{Digest, Sha256};
+use tokio::time::Instant;
+
+use super::claims::{Grant, Rules};
+use super::keyring::{Keyring, Keys};
+use super::refused;
+use super::token::Token;
+use crate::endpoint::Principal;
+use crate::http::client::fetch::Fetcher;
+use crate::{Error, Outcome, Result};
+
+const MOST_REMEMBERED: usize = 10_000;
+
+/// Checks the JWT access tokens of one OpenID Connect or OAuth provider.
+///
+/// A token must be signed by one of the provider's published keys, with an asymmetric algorithm
+/// that fits that key, and have the right issuer, the right audience and an expiry that is still to
+/// come. Issuer and audience are compared exactly as written.
+///
+/// The keys are fetched when first needed, again after five minutes, and when a token fits none
+/// of them. While the provider is down, the last ones serve for a day.
+pub struct Verifier {
+    rules: Rules,
+    keyring: Arc<Keyring>,
+    /// Only tokens that were signed get in, so strangers can't push others out.
+    verified: Mutex<HashMap<[u8; 32], Verified>>,
+}
+
+struct Verified {
+    grant: Grant,
+    /// Which keys vouched for it. Newer ones have to do so again.
+    keys_fetched: Instant,
+}
+
+impl Verifier {
+    /// For the provider with this issuer, an https URL or one on loopback. Nothing is fetched yet.
+    pub fn new(issuer: &str) -> Result<Self> {
+        let fetcher = Fetcher::default();
+        let url = fetcher.admit(issuer)?;
+        if url.query().or(url.fragment()).is_some() || issuer.contains(char::is_whitespace) {
+            return Err(Error::new(Outcome::Auth, "an issuer has no query, fragment or space"));
+        }
+        let rules = Rules {
+            issuer: issuer.into(),
+            user_claim: "sub".into(),
+            groups_claim: "groups".into(),
+        };
+        Ok(Self { rules, keyring: Keyring::new(issuer, fetcher), verified: Mutex::default() })
+    }
+
+    /// The claim that names the principal. The default is `sub`.
+    #[must_use]
+    pub fn user_claim(mut self, claim: &str) -> Self {
+        self.rules.user_claim = claim.into();
+        self.verified.get_mut().clear();
+        self
+    }
+
+    /// The claim that lists its groups, or a path such as `realm_access.roles`. The default is
+    /// `groups`.
+    #[must_use]
+    pub fn groups_claim(mut self, claim: &str) -> Self {
+        self.rules.groups_claim = claim.into();
+        self.verified.get_mut().clear();
+        self
+    }
+
+    /// The issuer, as it was written.
+    pub fn issuer(&self) -> &str {
+        &self.rules.issuer
+    }
+
+    /// Fetches the keys ahead of the first token, which shows a wrong issuer early.
+    pub async fn prepare(&self) -> Result<()> {
+        self.keyring.current().await.map(drop)
+    }
+
+    /// Whose token this is, if it is good for one of `audiences`. It is never [`Principal::local`].
+    ///
+    /// The outcome is `auth` for a bad token, and `transport` if the keys can't be had. No error
+    /// quotes the token.
+    pub async fn verify(&self, token: &str, audiences: &[&str]) -> Result<Principal> {
+        let digest = Sha256::digest(token).into();
+        if self.verified.lock().contains_key(&digest) {
+            let keys = self.keyring.current().await?;
+            if let Some(known) = self.verified.lock().get(&digest)
+                && known.keys_fetched == keys.fetched
+            {
+                return known.grant.principal_at(audiences);
+            }
+        }
+        // The claims come first, so that a token for someone else costs no fetch.
+        let token = Token::parse(token)?;
+        let grant = self.rules.read(&token.claims)?;
+        grant.principal_at(audiences)?;
+        let keys = self.keys_that_signed(&token).await?;
+        let principal = grant.principal_at(audiences);
+        self.remember(digest, Verified { grant, keys_fetched: keys.fetched });
+        principal
+    }
+
+    async fn keys_that_signed(&self, token: &Token<'_>) -> Result<Arc<Keys>> {
+        let asked = Instant::now();
+        let keys = self.keyring.current().await?;
+        if keys.signed(token) {
+            return Ok(keys);
+        }
+        if keys.fetched <= asked {
+            match self.keyring.newest().await {
+                Ok(newer) if !Arc::ptr_eq(&newer, &keys) && newer.signed(token) => {
+                    return Ok(newer);
+                }
+                Err(unavailable) if !keys.has_key_for(token) => return Err(unavailable),
+                _ => {}
+            }
+        }
+        Err(refused("isn't signed by any of the provider's keys"))
+    }
+
+    fn remember(&self, digest: [u8; 32], token: Verified) {
+        let mut verified = self.verified.lock();
+        if verified.len() >= MOST_REMEMBERED {
+            verified
+                .retain(|_, it| it.keys_fetched == token.keys_fetched && !it.grant.has_expired());
+            // Leaves enough room that the next sweep is far off.
+            if verified.len() > MOST_REMEMBERED / 10 * 9 {
+                verified.clear();
+            }
+        }
+        verified.insert(digest, token);
+    }
+}
+
+impl fmt::Debug for Verifier {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Verifier").field("rules", &self.rules).finish_non_exhaustive()
+    }
+}
