@@ -1,19 +1,20 @@
 //! One command's time with a server: connect, work until done or interrupted, leave nothing running.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use trunkline::client::{ClientBuilder, Progress, Target};
 use trunkline::endpoint::{Caller, Principal};
 use trunkline::model::List;
 use trunkline::wire::{Object, Raw, Request, method};
-use trunkline::{Client, Era, Error, Outcome, Result, Sealer};
+use trunkline::{Client, Era, Error, Outcome, Result};
 use trunkline_gateway::config::{Config, ServerConfig};
 use trunkline_gateway::{Gateway, ServerState, ServerStatus};
 
 use crate::asks::{self, Answerer, Answers, Asker};
 use crate::failure::Failure;
 use crate::signals::Signals;
-use crate::terminal;
+use crate::{settings, terminal};
 
 /// A gateway in this process applies each server's own timeouts, so its client needs none.
 const UNHURRIED: Duration = Duration::from_secs(365 * 24 * 3600);
@@ -28,7 +29,7 @@ pub(crate) struct Plan {
 
 pub(crate) enum Route {
     Direct { target: Target, label: String, era: Era, timeout: Option<Duration> },
-    Gateway { config: Box<Config>, server: Option<String>, sealer: Sealer },
+    Gateway { config: Box<Config>, server: Option<String>, state: PathBuf },
 }
 
 pub(crate) struct Session {
@@ -60,7 +61,7 @@ impl Plan {
         work: impl AsyncFnOnce(&Session) -> Result<T>,
     ) -> Result<Result<T>, Failure> {
         let mut signals = Signals::catch()?;
-        let (client, gateway) = self.prepare()?;
+        let (client, gateway) = self.prepare().await?;
         let mut session = None;
         let working = async {
             let client = client.connect().await?.with_progress(show_progress);
@@ -83,7 +84,7 @@ impl Plan {
         Ok(result.unwrap_or_else(|| Err(Error::new(Outcome::Cancelled, "interrupted"))))
     }
 
-    fn prepare(self) -> Result<(ClientBuilder, Option<Gateway>), Failure> {
+    async fn prepare(self) -> Result<(ClientBuilder, Option<Gateway>), Failure> {
         let (client, asker, gateway) = match self.route {
             Route::Direct { target, label, era, timeout } => {
                 let client = Client::builder(target).era(era);
@@ -94,9 +95,9 @@ impl Plan {
                 let name = self.subject.name();
                 (client, Asker::Known(format!("{label}, for {name:?},")), None)
             }
-            Route::Gateway { config, server, sealer } => {
+            Route::Gateway { config, server, state } => {
                 let limits = config.limits;
-                let gateway = Gateway::start(*config, sealer);
+                let gateway = settings::start_gateway(*config, &state).await?;
                 let endpoint = gateway.endpoint(server.as_deref()).map_err(Failure::setup)?;
                 let client = Client::builder(endpoint).era(Era::Modern).limits(limits);
                 let client =

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::{env, io};
 
 use trunkline::Sealer;
-use trunkline_gateway::PARENT_VARIABLE;
 use trunkline_gateway::config::{Config, Secrets, state_dir};
+use trunkline_gateway::{Gateway, PARENT_VARIABLE};
 
 use crate::failure::Failure;
 
@@ -46,6 +46,11 @@ pub(crate) fn find(named: Option<&Path>) -> Option<&Path> {
 /// The configuration for a command that starts no server.
 pub(crate) fn load_or_default(named: Option<&Path>) -> Result<Config, Failure> {
     Ok(find(named).map(Config::load).transpose()?.unwrap_or_default())
+}
+
+pub(crate) async fn start_gateway(config: Config, state: &Path) -> Result<Gateway, Failure> {
+    let state = trunkline_gateway::State::open(state, &config).await.map_err(Failure::setup)?;
+    Gateway::start(config, &state).await.map_err(Failure::setup)
 }
 
 /// Reads a configuration, unless a gateway that serves the same file is above this process.

@@ -62,7 +62,7 @@ impl Target {
                     server.startup_timeout = timeout;
                 }
             }
-            Route::Gateway { config: config.into(), server: self.server, sealer: state.sealer()? }
+            Route::Gateway { config: config.into(), server: self.server, state: state.directory()? }
         } else {
             let (target, label) = match &self.url {
                 Some(url) => (self.address(url)?.into(), origin(url)),

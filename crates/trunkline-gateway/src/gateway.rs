@@ -7,12 +7,14 @@ use std::sync::Arc;
 use tokio::sync::watch;
 use trunkline::endpoint::{Endpoint, Principal};
 use trunkline::wire::Request;
-use trunkline::{Era, Error, Frontend, Outcome, Result, Sealer};
+use trunkline::{Era, Error, Frontend, Outcome, Result};
 
+use crate::audit::Audit;
 use crate::catalog::{Catalog, Naming};
 use crate::config::Config;
+use crate::guard::{Guard, Rules};
 use crate::upstream::{Shared, Upstream};
-use crate::warnings;
+use crate::{State, warnings};
 
 /// The servers of one configuration, connected and kept connected. Clones share them.
 ///
@@ -23,8 +25,8 @@ pub struct Gateway(Arc<Inner>);
 struct Inner {
     config: Config,
     shared: Arc<Shared>,
-    merged: Arc<Catalog>,
-    alone: HashMap<String, Arc<Catalog>>,
+    merged: Arc<Guard>,
+    alone: HashMap<String, Arc<Guard>>,
     /// Each supervisor holds a receiver until its server is gone.
     supervisors: watch::Sender<()>,
 }
@@ -59,24 +61,32 @@ pub enum ServerState {
 }
 
 impl Gateway {
-    /// Starts every server at once, and returns without waiting for any. `sealer` seals what
-    /// travels through clients.
+    /// Starts every server at once, and returns without waiting for any. It fails, with nothing
+    /// started, if the policy or the audit log can't be opened.
     ///
-    /// # Panics
-    ///
-    /// Outside a Tokio runtime. The connections live on the one that calls this.
-    pub fn start(config: Config, sealer: Sealer) -> Self {
-        let shared = Arc::new(Shared::new(&config, sealer));
+    /// The connections live on the runtime that calls this.
+    pub async fn start(config: Config, state: &State) -> Result<Self> {
+        let rules = Arc::new(Rules::open(&config, state).await?);
+        let shared = Arc::new(Shared::new(&config, state.clone()));
         let (supervisors, stop) = (watch::Sender::new(()), Stop::new(&shared));
         let start = |server| Upstream::start(server, &shared, &supervisors);
         let servers: Vec<_> = config.servers.iter().map(start).collect();
-        let catalog = |servers, naming| Arc::new(Catalog::new(servers, naming, stop.clone()));
+        rules.follow_edits(shared.clone(), servers.clone());
+        let guard = |servers, naming| {
+            let catalog = Arc::new(Catalog::new(servers, naming, stop.clone()));
+            Arc::new(Guard { catalog, rules: rules.clone() })
+        };
         let alone = |server: &Arc<Upstream>| {
-            (server.name().to_owned(), catalog(vec![server.clone()], Naming::Own))
+            (server.name().to_owned(), guard(vec![server.clone()], Naming::Own))
         };
         let alone = servers.iter().map(alone).collect();
-        let merged = catalog(servers, Naming::Merged);
-        Self(Arc::new(Inner { config, shared, merged, alone, supervisors }))
+        let merged = guard(servers, Naming::Merged);
+        Ok(Self(Arc::new(Inner { config, shared, merged, alone, supervisors })))
+    }
+
+    /// The state directory that it was started with.
+    pub fn state(&self) -> &State {
+        &self.0.shared.state
     }
 
     /// The configuration that it was started with.
@@ -84,36 +94,37 @@ impl Gateway {
         &self.0.config
     }
 
-    /// One server under its own names, or with `None` all of them in one catalog.
+    /// One server under its own names, or with `None` all of them in one catalog. Either is guarded.
     pub fn endpoint(&self, server: Option<&str>) -> Result<Arc<dyn Endpoint>> {
-        let catalog = match server {
+        let guard = match server {
             None => &self.0.merged,
             Some(name) => self.0.alone.get(name).ok_or_else(|| self.no_such_server(name))?,
         };
-        Ok(catalog.clone())
+        Ok(guard.clone())
     }
 
     /// [`Gateway::endpoint`], ready to serve to clients of every revision.
     pub fn frontend(&self, server: Option<&str>) -> Result<Frontend> {
-        let frontend = Frontend::new(self.endpoint(server)?, self.0.shared.sealer.clone());
+        let frontend = Frontend::new(self.endpoint(server)?, self.state().sealer().clone());
         Ok(frontend.limits(self.0.config.limits))
     }
 
     /// The name of the server that the merged catalog would send `request` to.
     pub async fn server_for(&self, request: Request, principal: &Principal) -> Option<String> {
-        let route = self.0.merged.resolve(request, principal).await.ok()?;
-        Some(route.server.name().to_owned())
+        let Guard { catalog, rules } = &*self.0.merged;
+        let route = catalog.resolve(request, &rules.viewer(principal)).await.ok()?;
+        Some(route.server().name().to_owned())
     }
 
     /// Every server's state, in the order of the configuration.
     pub fn servers(&self) -> Vec<ServerStatus> {
-        let servers = self.0.merged.servers().iter();
+        let servers = self.0.merged.catalog.servers().iter();
         servers.map(|it| ServerStatus { name: it.name().to_owned(), state: it.state() }).collect()
     }
 
     /// Whether every server has connected or failed at least once.
     pub fn is_settled(&self) -> bool {
-        !self.0.merged.servers().iter().any(|server| server.is_starting())
+        !self.0.merged.catalog.servers().iter().any(|server| server.is_starting())
     }
 
     /// Completes when [`Gateway::is_settled`] holds.
@@ -136,13 +147,24 @@ impl Gateway {
     /// What the operator should know about the tools as they are listed now, one line each: names
     /// and counts past what clients take, filters that match nothing, and what was left out.
     pub fn warnings(&self) -> Vec<String> {
-        warnings::about(&self.0.merged)
+        warnings::about(&self.0.merged.catalog)
     }
 
     /// Ends subscriptions and connections, and waits until every child process is gone.
     pub async fn shutdown(&self) {
         self.0.shared.stop();
         self.0.supervisors.closed().await;
+        self.audit().close().await;
+    }
+
+    pub(crate) fn audit(&self) -> &Audit {
+        &self.0.merged.rules.audit
+    }
+
+    /// Whether the server exists, and the policy could let this principal use something of it.
+    pub(crate) fn may_use(&self, principal: &Principal, server: &str) -> bool {
+        let guard = self.0.alone.get(server);
+        guard.is_some_and(|it| it.catalog.require_visible(&it.rules.viewer(principal)).is_ok())
     }
 
     fn no_such_server(&self, name: &str) -> Error {

@@ -4,12 +4,13 @@
 //! as endpoints: all in one catalog, or one alone under its own names.
 //!
 //! ```no_run
-//! use trunkline::Sealer;
-//! use trunkline_gateway::Gateway;
-//! use trunkline_gateway::config::Config;
+//! use trunkline_gateway::config::{Config, state_dir};
+//! use trunkline_gateway::{Gateway, State};
 //!
 //! # async fn serve() -> Result<(), Box<dyn std::error::Error>> {
-//! let gateway = Gateway::start(Config::load("trunkline.toml".as_ref())?, Sealer::random()?);
+//! let config = Config::load("trunkline.toml".as_ref())?;
+//! let state = State::open(&state_dir(None)?, &config).await?;
+//! let gateway = Gateway::start(config, &state).await?;
 //! gateway.frontend(None)?.serve_stdio().await?;
 //! gateway.shutdown().await;
 //! # Ok(())
@@ -20,6 +21,7 @@ pub mod audit;
 mod catalog;
 pub mod config;
 mod gateway;
+mod guard;
 mod http;
 pub mod policy;
 mod state;

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use serde_json::json;
 use trunkline::endpoint::Principal;
 use trunkline::{Error, Outcome};
-use trunkline_gateway::Gateway;
 use trunkline_gateway::config::{Config, PolicyConfig, PolicyMode};
 use trunkline_gateway::policy::{self, Action, Explanation, Offer, Question, Verdict};
 
@@ -179,11 +178,13 @@ fn split<'a>(config: &Config, target: &'a str) -> Result<(String, &'a str), Fail
 
 /// Starts the servers just long enough to list all that they have.
 async fn survey(mut config: Config, state: &State) -> Result<Vec<Offer>, Failure> {
+    config.policy = None;
     for server in &mut config.servers {
         (server.enabled_tools, server.disabled_tools) = (None, Vec::new());
+        server.validate = false;
     }
     let mut signals = Signals::catch()?;
-    let gateway = Gateway::start(config, state.sealer()?);
+    let gateway = settings::start_gateway(config, &state.directory()?).await?;
     let offers = signals.interrupting(Offer::of_all(&gateway)).await;
     signals.interrupting(gateway.shutdown()).await;
     Ok(offers.ok_or_else(|| Error::new(Outcome::Cancelled, "interrupted"))?)

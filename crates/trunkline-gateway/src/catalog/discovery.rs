@@ -8,7 +8,7 @@ use trunkline::endpoint::Caller;
 use trunkline::model::{Discovery, Freshness};
 use trunkline::wire::{Object, Raw, Reply, Request};
 
-use super::{Catalog, Naming};
+use super::{Catalog, Naming, Viewer};
 use crate::upstream::Upstream;
 
 /// Discovery is a client's first request, and some take a long silence for an older server's.
@@ -28,13 +28,19 @@ static GATEWAY: LazyLock<Discovery> = LazyLock::new(|| {
 });
 
 impl Catalog {
-    pub(super) async fn discover(&self, request: Request, caller: Caller) -> Result<Reply> {
+    pub(crate) async fn discover(
+        &self,
+        request: Request,
+        caller: Caller,
+        viewer: &Viewer,
+    ) -> Result<Reply> {
+        self.require_visible(viewer)?;
         if self.naming == Naming::Own {
-            return self.relay(request, caller).await;
+            return self.resolve(request, viewer).await?.send(caller).await;
         }
         self.await_starting_servers(GRACE).await;
         let mut result = Object::from(GATEWAY.clone());
-        let instructions = self.instructions();
+        let instructions = self.instructions(viewer);
         if !instructions.is_empty() {
             result.insert("instructions", instructions);
         }
@@ -53,9 +59,10 @@ impl Catalog {
 
     /// Under a desktop client nobody sees the log, so this is how a user learns that a server is
     /// down. That comes first, since clients cut long instructions short.
-    fn instructions(&self) -> String {
+    fn instructions(&self, viewer: &Viewer) -> String {
+        let servers = || self.servers.iter().filter(|server| viewer.uses(server));
         let names = |matches: fn(&Upstream) -> bool| {
-            let servers = self.servers.iter().filter(|server| matches(server));
+            let servers = servers().filter(|server| matches(server));
             servers.map(|server| format!("{:?}", server.name())).collect::<Vec<_>>().join(", ")
         };
         let mut parts = Vec::new();
@@ -72,7 +79,7 @@ impl Catalog {
                 "These servers are still starting, and may be listed later: {starting}."
             ));
         }
-        parts.extend(self.servers.iter().filter_map(|server| own_instructions(server)));
+        parts.extend(servers().filter_map(|server| own_instructions(server)));
         parts.join("\n\n")
     }
 }

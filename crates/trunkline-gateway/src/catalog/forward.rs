@@ -87,7 +87,8 @@ fn unwrap_state(
     if !request.is_retry() {
         return Ok(Carried::default());
     }
-    let Some(opened) = server.shared.sealer.open_state(&purpose(server), principal, request)?
+    let Some(opened) =
+        server.shared.state.sealer().open_state(&purpose(server), principal, request)?
     else {
         return Ok(Carried::default());
     };
@@ -110,7 +111,7 @@ fn wrap_state(
     mut carried: Carried,
     reply: &mut Reply,
 ) -> Result<()> {
-    let (sealer, limits) = (&server.shared.sealer, server.shared.limits);
+    let (sealer, limits) = (server.shared.state.sealer(), server.shared.limits);
     if carried.round > limits.ask_rounds {
         let (name, limit) = (server.name(), limits.ask_rounds);
         let message =

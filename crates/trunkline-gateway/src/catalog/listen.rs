@@ -14,7 +14,7 @@ use trunkline::endpoint::Caller;
 use trunkline::model::{Change, Filter, List};
 use trunkline::wire::{Notification, Object, Reply, Request, method};
 
-use super::{Catalog, uri};
+use super::{Catalog, Viewer, uri};
 use crate::upstream::{Subscription, Upstream};
 
 /// How long an acknowledgement waits for a server. A slower one is subscribed to afterwards.
@@ -28,12 +28,17 @@ struct Interest {
 }
 
 impl Catalog {
-    pub(super) async fn listen(&self, request: Request, caller: Caller) -> Result<Reply> {
+    pub(crate) async fn listen(
+        &self,
+        request: Request,
+        caller: Caller,
+        viewer: &Viewer,
+    ) -> Result<Reply> {
         let wanted = Filter::of(request.params())?;
         let listening = async {
             match self.only_server() {
                 Some(server) => listen_alone(server, wanted, request, &caller).await,
-                None => self.listen_merged(wanted, request, &caller).await,
+                None => self.listen_merged(wanted, request, &caller, viewer).await,
             }
         };
         tokio::select! {
@@ -43,10 +48,16 @@ impl Catalog {
         Ok(Reply::complete(Object::new()))
     }
 
-    async fn listen_merged(&self, mut agreed: Filter, request: Request, caller: &Caller) {
+    async fn listen_merged(
+        &self,
+        mut agreed: Filter,
+        request: Request,
+        caller: &Caller,
+        viewer: &Viewer,
+    ) {
         let uris = std::mem::take(&mut agreed.uris);
         let mut lists = self.shared().changes.watch(agreed.clone());
-        let interests = self.interests(uris, caller).await;
+        let interests = self.interests(uris, viewer).await;
         let opened = join_all(interests.values().map(|it| it.subscribe(&request, caller))).await;
         let mut relays = Vec::new();
         for (interest, (subscription, uris)) in interests.values().zip(opened) {
@@ -63,11 +74,11 @@ impl Catalog {
     async fn interests(
         &self,
         uris: BTreeSet<String>,
-        caller: &Caller,
+        viewer: &Viewer,
     ) -> BTreeMap<String, Interest> {
         let mut interests = BTreeMap::new();
         for asked in uris {
-            let located = self.locate(&[List::Resources], &asked, caller.principal()).await;
+            let located = self.locate(&[List::Resources], &asked, viewer).await;
             if let Ok((server, original)) = located {
                 let interest = interests.entry(server.name().to_owned());
                 let interest = interest.or_insert(Interest { server, uris: BTreeSet::new() });

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use tokio::time::{Instant, timeout_at};
-use trunkline::endpoint::{Caller, Principal};
+use trunkline::endpoint::Principal;
 use trunkline::model::{Freshness, List};
 use trunkline::wire::{Object, Reply, Request};
 use trunkline::{Error, Result};
 
-use super::Catalog;
 use super::table::Table;
+use super::{Catalog, Viewer};
 use crate::upstream::{Need, Upstream};
 
 /// How long a list waits for the next server after one has arrived. On a slow machine all are slow,
@@ -24,8 +24,14 @@ const WHILE_ONE_IS_DOWN: Freshness = Freshness::public(Duration::from_secs(5));
 const WITH_NO_SERVERS: Freshness = Freshness::public(Duration::from_secs(60));
 
 impl Catalog {
-    pub(super) async fn list(&self, list: List, request: Request, caller: Caller) -> Result<Reply> {
-        let principal = caller.principal();
+    pub(crate) async fn list(
+        &self,
+        list: List,
+        request: Request,
+        viewer: &Viewer,
+    ) -> Result<Reply> {
+        self.require_visible(viewer)?;
+        let principal = &viewer.principal;
         let table = match self.only_server() {
             Some(server) => {
                 refresh_alone(server, list, principal).await?;
@@ -34,7 +40,7 @@ impl Catalog {
             None => self.fresh_table(list, principal).await,
         };
         // Half, since a client of an older revision may get a somewhat longer form.
-        let pages = table.pages(self.shared().limits.message_size / 2);
+        let pages = table.pages(viewer, self.shared().limits.message_size / 2);
         let index = match request.params().get("cursor") {
             None => Some(0),
             Some(cursor) => cursor.text().and_then(|cursor| cursor.parse::<usize>().ok()),
@@ -54,7 +60,7 @@ impl Catalog {
     }
 
     /// The snapshot with every server that answers in time.
-    pub(super) async fn fresh_table(&self, list: List, principal: &Principal) -> Arc<Table> {
+    pub(crate) async fn fresh_table(&self, list: List, principal: &Principal) -> Arc<Table> {
         self.await_starting_servers(LONGEST_GRACE).await;
         let ready = self.servers.iter().filter(|server| server.is_ready());
         join_all(ready.map(|server| server.refresh(list, principal, Need::FreshIfQuick))).await;

@@ -1,8 +1,8 @@
-//! Servers as one endpoint. The same code serves all of them merged, and one under its own names.
+//! Servers as one catalog. The same code serves all of them merged, and one under its own names.
 //!
 //! Lists, discovery and subscriptions are answered here. Everything else takes two steps:
 //! [`Catalog::resolve`] finds the server, the original name and the definition, and
-//! [`Route::send`](route::Route::send) makes the request and maps the result back.
+//! [`Route::send`] makes the request and maps the result back. The guard stands between the two.
 
 mod discovery;
 mod forward;
@@ -11,15 +11,16 @@ mod lists;
 mod route;
 mod table;
 mod uri;
+mod viewer;
 
 use std::sync::Arc;
 
-use trunkline::endpoint::{BoxFuture, Caller, Endpoint};
-use trunkline::model::{List, ToolOutput};
-use trunkline::wire::{Reply, Request, method};
+use trunkline::model::List;
 use trunkline::{Error, Outcome, Result};
 
+pub(crate) use self::route::{Route, Subject};
 use self::table::Tables;
+pub(crate) use self::viewer::Viewer;
 use crate::gateway::Stop;
 use crate::upstream::{Shared, Upstream};
 
@@ -39,20 +40,6 @@ pub(crate) enum Naming {
     Own,
 }
 
-impl Endpoint for Catalog {
-    fn call(&self, request: Request, caller: Caller) -> BoxFuture<'_, Result<Reply>> {
-        match (request.method(), List::of_method(request.method())) {
-            (_, Some(list)) => Box::pin(self.list(list, request, caller)),
-            (method::DISCOVER, _) => Box::pin(self.discover(request, caller)),
-            (method::LISTEN, _) => Box::pin(self.listen(request, caller)),
-            (method::CALL_TOOL, _) => {
-                Box::pin(async { self.relay(request, caller).await.or_else(as_tool_result) })
-            }
-            _ => Box::pin(self.relay(request, caller)),
-        }
-    }
-}
-
 impl Catalog {
     pub(crate) fn new(servers: Vec<Arc<Upstream>>, naming: Naming, running: Arc<Stop>) -> Self {
         Self { servers, naming, tables: Default::default(), running }
@@ -62,8 +49,15 @@ impl Catalog {
         &self.servers
     }
 
-    async fn relay(&self, request: Request, caller: Caller) -> Result<Reply> {
-        self.resolve(request, caller.principal()).await?.send(caller).await
+    /// Fails if this is one server's catalog, and the viewer may never use that server.
+    pub(crate) fn require_visible(&self, viewer: &Viewer) -> Result<()> {
+        match self.only_server().filter(|server| !viewer.uses(server)) {
+            Some(server) => {
+                let message = format!("there is no server named {:?}", server.name());
+                Err(Error::invalid_params(message).with_outcome(Outcome::UnknownTool))
+            }
+            None => Ok(()),
+        }
     }
 
     /// The server, if this catalog is one under its own names.
@@ -74,18 +68,4 @@ impl Catalog {
     fn shared(&self) -> &Shared {
         &self.running.0
     }
-}
-
-/// A model reads a tool's result, but rarely sees a JSON-RPC error.
-fn as_tool_result(error: Error) -> Result<Reply> {
-    let (outcome, message) = (error.outcome(), error.message());
-    let text = match outcome {
-        _ if error.code().is_some() => return Err(error),
-        Outcome::OutcomeUnknown => {
-            format!("{}. {}", message.trim_end_matches('.'), outcome.advice())
-        }
-        Outcome::Transport | Outcome::Http | Outcome::Auth | Outcome::Denied => message.to_owned(),
-        _ => return Err(error),
-    };
-    Ok(Reply::complete(ToolOutput::failure(outcome, &text)))
 }

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use trunkline::endpoint::Principal;
 use trunkline::model::List;
-use trunkline::wire::{Request, method};
+use trunkline::wire::{Object, Request, method};
 use trunkline::{Error, Result};
 
 use super::table::Row;
-use super::{Catalog, Naming, uri};
+use super::{Catalog, Naming, Viewer, uri};
+use crate::policy::refuse_twins;
 use crate::upstream::{Entry, Need, Upstream};
 
 /// The methods that the gateway must understand before a server sees them.
@@ -25,7 +25,7 @@ const INTERPRETED: [&str; 6] = [
 
 /// A request that has found its server. Only [`Catalog::resolve`] makes one.
 pub(crate) struct Route {
-    pub(crate) server: Arc<Upstream>,
+    pub(super) server: Arc<Upstream>,
     /// In the server's own names.
     pub(super) request: Request,
     pub(super) subject: Subject,
@@ -46,36 +46,51 @@ pub(crate) enum Subject {
     Extension,
 }
 
+impl Route {
+    pub(crate) fn server(&self) -> &Arc<Upstream> {
+        &self.server
+    }
+
+    pub(crate) fn request(&self) -> &Request {
+        &self.request
+    }
+
+    pub(crate) fn subject(&self) -> &Subject {
+        &self.subject
+    }
+
+    pub(crate) fn params_mut(&mut self) -> &mut Object {
+        self.request.params_mut()
+    }
+}
+
 impl Catalog {
     /// Waits only for the servers that the request may be for.
-    pub(crate) async fn resolve(
-        &self,
-        mut request: Request,
-        principal: &Principal,
-    ) -> Result<Route> {
+    pub(crate) async fn resolve(&self, mut request: Request, viewer: &Viewer) -> Result<Route> {
         let (server, subject) = match request.method() {
             method::CALL_TOOL => {
-                let (server, tool) = self.find(List::Tools, request.name(), principal).await?;
+                let (server, tool) = self.find(List::Tools, request.name(), viewer).await?;
                 tool.mirrored.check(&request)?;
                 (server, Subject::Tool(tool))
             }
             method::GET_PROMPT => {
-                let (server, prompt) = self.find(List::Prompts, request.name(), principal).await?;
+                let (server, prompt) = self.find(List::Prompts, request.name(), viewer).await?;
                 (server, Subject::Prompt(prompt))
             }
             method::READ_RESOURCE => {
                 let asked = request.name().to_owned();
-                let (server, original) = self.locate(&[List::Resources], &asked, principal).await?;
+                let (server, original) = self.locate(&[List::Resources], &asked, viewer).await?;
                 request.set_name(&original);
                 (server, Subject::Resource(asked))
             }
-            method::COMPLETE => (
-                Box::pin(self.resolve_reference(&mut request, principal)).await?,
-                Subject::Completion,
-            ),
+            method::COMPLETE => {
+                (Box::pin(self.resolve_reference(&mut request, viewer)).await?, Subject::Completion)
+            }
             other => match self.only_server() {
                 Some(server) if other == method::DISCOVER => (server.clone(), Subject::Discovery),
-                Some(server) if is_an_extension(other) => (server.clone(), Subject::Extension),
+                Some(server) if is_an_extension(other) && viewer.may_send(server, other) => {
+                    (server.clone(), Subject::Extension)
+                }
                 _ => return Err(Error::unknown_method(other)),
             },
         };
@@ -85,31 +100,40 @@ impl Catalog {
         Ok(Route { server, request, subject, naming: self.naming })
     }
 
-    /// The server of a URI, and its own spelling of it. A URI that names no server goes to the one
-    /// that has it in one of `lists`.
-    pub(super) async fn locate(
+    /// The server that a URI names, and that server's own spelling of it.
+    pub(crate) fn named_server(&self, uri: &str) -> Option<(Arc<Upstream>, String)> {
+        if let Some(server) = self.only_server() {
+            return Some((server.clone(), uri.to_owned()));
+        }
+        let (name, original) = uri::unqualify(uri)?;
+        Some((self.servers.iter().find(|server| server.name() == name)?.clone(), original))
+    }
+
+    /// [`Catalog::named_server`], for a URI that the viewer may see as an item of one of `lists`.
+    /// A URI that names no server goes to the one that lists it.
+    pub(crate) async fn locate(
         &self,
         lists: &[List],
         uri: &str,
-        principal: &Principal,
+        viewer: &Viewer,
     ) -> Result<(Arc<Upstream>, String)> {
-        if let Some(server) = self.only_server() {
-            return Ok((server.clone(), uri.to_owned()));
-        }
-        if let Some((name, original)) = uri::unqualify(uri)
-            && let Some(server) = self.servers.iter().find(|server| server.name() == name)
+        if let Some((server, original)) = self.named_server(uri)
+            && lists.iter().any(|list| viewer.sees(*list, &server, &original))
         {
-            return Ok((server.clone(), original));
+            return Ok((server, original));
+        }
+        let missing = Error::unknown_name(method::READ_RESOURCE, uri);
+        if self.only_server().is_some() {
+            return Err(missing);
         }
         let mut tables = Vec::new();
         for list in lists {
-            tables.push(Box::pin(self.fresh_table(*list, principal)).await);
+            tables.push(Box::pin(self.fresh_table(*list, &viewer.principal)).await);
         }
         let listed = |server: &Arc<Upstream>| {
             let qualified = uri::qualify(server.name(), uri);
-            tables.iter().find_map(|table| table.get(&qualified))
+            tables.iter().find_map(|table| table.get_for(&qualified, viewer))
         };
-        let missing = Error::unknown_name(method::READ_RESOURCE, uri);
         match &self.servers.iter().filter_map(listed).collect::<Vec<_>>()[..] {
             [] => Err(missing),
             [row] => Ok((row.server.clone(), uri.to_owned())),
@@ -126,12 +150,13 @@ impl Catalog {
         &self,
         list: List,
         name: &str,
-        principal: &Principal,
+        viewer: &Viewer,
     ) -> Result<(Arc<Upstream>, Arc<Entry>)> {
+        let principal = &viewer.principal;
         let table = self.table(list, principal);
-        match table.get(name).filter(|row| row.server.can_route(list, principal)) {
+        match table.get_for(name, viewer).filter(|row| row.server.can_route(list, principal)) {
             Some(row) => Ok(destination(row)),
-            None => Box::pin(self.find_after_listing(list, name, principal)).await,
+            None => Box::pin(self.find_after_listing(list, name, viewer)).await,
         }
     }
 
@@ -140,10 +165,12 @@ impl Catalog {
         &self,
         list: List,
         name: &str,
-        principal: &Principal,
+        viewer: &Viewer,
     ) -> Result<(Arc<Upstream>, Arc<Entry>)> {
+        let principal = &viewer.principal;
         let may_have_it = |server: &&Arc<Upstream>| {
-            self.naming == Naming::Own || name.starts_with(&server.config.prefix)
+            (self.naming == Naming::Own || name.starts_with(&server.config.prefix))
+                && viewer.uses(server)
         };
         let mut listing = FuturesUnordered::new();
         for server in self.servers.iter().filter(may_have_it) {
@@ -156,7 +183,7 @@ impl Catalog {
         let (mut listed, mut failure) = (Vec::new(), None);
         while let Some(server) = listing.next().await {
             listed.push(server);
-            if let Some(row) = self.table(list, principal).get(name)
+            if let Some(row) = self.table(list, principal).get_for(name, viewer)
                 && listed.iter().any(|server| Arc::ptr_eq(server, &row.server))
             {
                 return Ok(destination(row));
@@ -173,20 +200,23 @@ impl Catalog {
     async fn resolve_reference(
         &self,
         request: &mut Request,
-        principal: &Principal,
+        viewer: &Viewer,
     ) -> Result<Arc<Upstream>> {
+        if viewer.policy().is_some() {
+            request.params().get("ref").map(refuse_twins).transpose()?;
+        }
         let reference = request.params().object("ref").unwrap_or_default();
         let (kind, name, uri) =
             (reference.text("type"), reference.text("name"), reference.text("uri"));
         let (server, key, original) = match (kind.as_deref(), name, uri, self.only_server()) {
             (Some("ref/prompt"), Some(name), ..) => {
-                let (server, prompt) = self.find(List::Prompts, &name, principal).await?;
+                let (server, prompt) = self.find(List::Prompts, &name, viewer).await?;
                 (server, "name", prompt.name.clone())
             }
-            (.., Some(server)) => return Ok(server.clone()),
+            (.., Some(server)) if viewer.policy().is_none() => return Ok(server.clone()),
             (Some("ref/resource"), _, Some(uri), _) => {
                 let lists = [List::Templates, List::Resources];
-                let (server, original) = self.locate(&lists, &uri, principal).await?;
+                let (server, original) = self.locate(&lists, &uri, viewer).await?;
                 (server, "uri", original)
             }
             _ => {

@@ -9,11 +9,12 @@ use trunkline::endpoint::Principal;
 use trunkline::model::List;
 use trunkline::wire::{Object, Raw};
 
-use super::{Catalog, Naming, uri};
+use super::{Catalog, Naming, Viewer, uri};
 use crate::upstream::{Entry, Inventory, Upstream};
 
 /// More than one is in use only while private lists differ between principals.
 const TABLES_KEPT: usize = 64;
+const SELECTIONS_KEPT: usize = 64;
 
 /// The snapshots of one list that are in use, oldest first.
 #[derive(Default)]
@@ -27,7 +28,9 @@ pub(crate) struct Table {
     /// In the order of the configuration, and then of each server.
     pub(crate) rows: Vec<Row>,
     by_name: HashMap<String, usize>,
-    pages: OnceLock<Vec<Raw>>,
+    unfiltered: OnceLock<Arc<[Raw]>>,
+    /// By which rows are listed, so that callers with the same rights share their bytes.
+    filtered: RwLock<HashMap<Vec<bool>, Arc<[Raw]>>>,
 }
 
 pub(crate) struct Row {
@@ -60,25 +63,56 @@ impl Catalog {
 }
 
 impl Table {
-    pub(super) fn get(&self, name: &str) -> Option<&Row> {
+    pub(crate) fn get(&self, name: &str) -> Option<&Row> {
         self.rows.get(*self.by_name.get(name)?)
     }
 
+    pub(super) fn get_for(&self, name: &str, viewer: &Viewer) -> Option<&Row> {
+        self.get(name).filter(|row| viewer.sees(self.list, &row.server, &row.entry.name))
+    }
+
+    /// What the viewer is listed, in the servers' own words.
+    pub(crate) fn definitions(&self, viewer: &Viewer) -> Vec<Raw> {
+        let listed = self.rows.iter().filter(|row| self.lists(row, viewer));
+        listed.map(|row| row.entry.definition.clone()).collect()
+    }
+
     /// The items as JSON arrays, each within `page_size` bytes unless one item is larger.
-    pub(super) fn pages(&self, page_size: usize) -> &[Raw] {
-        self.pages.get_or_init(|| {
-            let (mut pages, mut page, mut size) = (Vec::new(), Vec::new(), 0);
-            for definition in self.rows.iter().map(|row| self.definition(row)) {
-                size += definition.json().len();
-                if size > page_size && !page.is_empty() {
-                    pages.push(Raw::from_iter(page.drain(..)));
-                    size = definition.json().len();
-                }
-                page.push(definition);
+    pub(super) fn pages(&self, viewer: &Viewer, page_size: usize) -> Arc<[Raw]> {
+        let listed = || self.rows.iter().map(|row| self.lists(row, viewer)).collect::<Vec<_>>();
+        if viewer.policy().is_none() {
+            return self.unfiltered.get_or_init(|| self.paginate(&listed(), page_size)).clone();
+        }
+        let listed = listed();
+        if let Some(pages) = self.filtered.read().get(&listed) {
+            return pages.clone();
+        }
+        let pages = self.paginate(&listed, page_size);
+        let mut filtered = self.filtered.write();
+        if filtered.len() >= SELECTIONS_KEPT {
+            filtered.clear();
+        }
+        filtered.insert(listed, pages.clone());
+        pages
+    }
+
+    fn lists(&self, row: &Row, viewer: &Viewer) -> bool {
+        row.entry.schema.is_ok() && viewer.sees(self.list, &row.server, &row.entry.name)
+    }
+
+    fn paginate(&self, listed: &[bool], page_size: usize) -> Arc<[Raw]> {
+        let (mut pages, mut page, mut size) = (Vec::new(), Vec::new(), 0);
+        for (row, _) in self.rows.iter().zip(listed).filter(|(_, is_listed)| **is_listed) {
+            let definition = self.definition(row);
+            size += definition.json().len();
+            if size > page_size && !page.is_empty() {
+                pages.push(Raw::from_iter(page.drain(..)));
+                size = definition.json().len();
             }
-            pages.push(Raw::from_iter(page));
-            pages
-        })
+            page.push(definition);
+        }
+        pages.push(Raw::from_iter(page));
+        pages.into()
     }
 
     fn new(catalog: &Catalog, list: List, sources: &[Option<Arc<Inventory>>]) -> Self {
@@ -103,7 +137,8 @@ impl Table {
             sources: sources.iter().map(|source| source.as_ref().map(Arc::downgrade)).collect(),
             by_name: settle_names(&mut rows),
             rows,
-            pages: OnceLock::new(),
+            unfiltered: OnceLock::new(),
+            filtered: RwLock::default(),
         }
     }
 

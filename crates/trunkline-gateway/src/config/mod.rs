@@ -17,6 +17,7 @@ mod merge;
 mod native;
 mod node;
 mod policy;
+mod rate;
 mod scope;
 mod secrets;
 mod server;
@@ -32,6 +33,7 @@ pub use audit::{AuditArguments, AuditConfig, AuditSync};
 pub use environment::Environment;
 pub use error::ConfigError;
 pub use policy::{PolicyConfig, PolicyMode};
+pub use rate::Rate;
 pub use secrets::Secrets;
 pub use server::{ServerConfig, Supplier, Transport};
 pub use state::{state_dir, state_dir_with};
@@ -54,6 +56,8 @@ pub struct Config {
     pub anonymous: bool,
     /// How much a peer may ask for.
     pub limits: Limits,
+    /// How often each principal may call, read or get.
+    pub rate: Option<Rate>,
     /// How long a request for approval lasts.
     pub approval_lifetime: Duration,
     /// How the audit log is written.
@@ -121,6 +125,7 @@ impl Default for Config {
             lenient: false,
             anonymous: false,
             limits: Limits::default(),
+            rate: None,
             approval_lifetime: Duration::from_secs(3600),
             audit: AuditConfig::default(),
             policy: None,

@@ -30,6 +30,10 @@ pub struct ServerConfig {
     pub asks: Vec<AskKind>,
     /// Whether all principals use one process or session of a legacy server.
     pub shared: bool,
+    /// Whether arguments are checked against a tool's schema before they are sent.
+    pub validate: bool,
+    /// The extension methods that may pass under a policy.
+    pub methods: Vec<String>,
     /// Its era, or [`Era::Auto`] to detect it.
     pub era: Era,
     /// How long a call may go without progress.
@@ -55,6 +59,8 @@ impl ServerConfig {
             disabled_tools: Vec::new(),
             asks: vec![AskKind::Form, AskKind::Url],
             shared: false,
+            validate: true,
+            methods: Vec::new(),
             era: Era::Auto,
             timeout: Duration::from_secs(120),
             max_time: Duration::from_secs(3600),

@@ -3,10 +3,12 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use trunkline::Limits;
 use trunkline::model::{List, Tool};
-use trunkline::schema::MirroredArguments;
+use trunkline::schema::{MirroredArguments, Schema};
 use trunkline::wire::Raw;
 
+use super::Upstream;
 use crate::config::ServerConfig;
 
 /// Faults of single items that are reported for one list. The rest would bury them.
@@ -30,21 +32,40 @@ pub(crate) struct Entry {
     /// Byte for byte as the server listed it.
     pub(crate) definition: Raw,
     pub(crate) mirrored: MirroredArguments,
+    pub(crate) input_schema: Option<Raw>,
+    /// What a tool's arguments are checked against. One that can't be compiled withholds the tool.
+    pub(crate) schema: Result<Option<Schema>, String>,
 }
 
 impl Inventory {
-    /// An item that can't be offered costs only itself.
-    pub(super) fn new(list: List, items: Vec<Raw>, config: &ServerConfig) -> Self {
-        let (mut inventory, mut names) = (Self::default(), HashSet::new());
+    /// An item that can't be offered costs only itself. One that is as it was in `known` isn't
+    /// read or compiled again.
+    pub(super) fn new(
+        list: List,
+        items: Vec<Raw>,
+        known: Option<&Self>,
+        server: &Upstream,
+    ) -> Self {
+        let (mut inventory, mut names, config) = (Self::default(), HashSet::new(), &server.config);
+        let known = known.into_iter().flat_map(|known| &known.entries);
+        let known: HashMap<_, _> = known.map(|entry| (entry.definition.json(), entry)).collect();
         for (index, definition) in items.into_iter().enumerate() {
-            let fault = match Entry::read(list, definition) {
+            let entry = match known.get(definition.json()) {
+                Some(entry) => Ok(Arc::clone(entry)),
+                None => Entry::read(list, definition, config, &server.shared.limits).map(Arc::new),
+            };
+            let fault = match entry {
                 Ok(entry) if list == List::Tools && !config.offers_tool(&entry.name) => {
-                    inventory.hidden.insert(entry.name);
+                    inventory.hidden.insert(entry.name.clone());
                     continue;
                 }
                 Ok(entry) if names.insert(entry.name.clone()) => {
-                    inventory.entries.push(Arc::new(entry));
-                    continue;
+                    inventory.entries.push(entry.clone());
+                    let Err(reason) = &entry.schema else { continue };
+                    format!(
+                        "the arguments of {:?} can't be checked, as {reason:?}; `validate = false` serves it unchecked",
+                        entry.name
+                    )
                 }
                 Ok(entry) => format!("{:?} is listed twice", entry.name),
                 Err(fault) => fault,
@@ -67,15 +88,27 @@ impl Inventory {
 }
 
 impl Entry {
-    fn read(list: List, definition: Raw) -> Result<Self, String> {
+    fn read(
+        list: List,
+        definition: Raw,
+        config: &ServerConfig,
+        limits: &Limits,
+    ) -> Result<Self, String> {
         let (members, key) = (definition.object().unwrap_or_default(), list.identifier());
         let name = members.text(key).filter(|name| !name.is_empty());
         let name = name.ok_or_else(|| format!("it has no {key}"))?.into_owned();
+        let input_schema = members
+            .get("inputSchema")
+            .filter(|it| list == List::Tools && it.json() != "null")
+            .cloned();
+        let schema =
+            input_schema.as_ref().filter(|_| config.validate).map(|it| Schema::compile(it, limits));
+        let schema = schema.transpose().map_err(|error| error.message().to_owned());
         let mirrored = match list {
             List::Tools => MirroredArguments::of(&Tool::from(members))
                 .map_err(|error| format!("{name:?} has an {}", error.message()))?,
             _ => MirroredArguments::default(),
         };
-        Ok(Self { name, definition, mirrored })
+        Ok(Self { name, definition, mirrored, input_schema, schema })
     }
 }

@@ -20,13 +20,14 @@ use tokio::time::{Instant, timeout};
 use trunkline::client::Connection;
 use trunkline::endpoint::{Changes, Principal};
 use trunkline::model::{Change, Discovery, List};
-use trunkline::{AskKind, Error, Limits, Outcome, Result, Sealer};
+use trunkline::{AskKind, Error, Limits, Outcome, Result};
 
 pub(crate) use self::inventory::{Entry, Inventory};
 pub(crate) use self::shelf::Need;
 use self::shelf::Shelf;
 pub(crate) use self::subscription::Subscription;
 pub use self::target::PARENT_VARIABLE;
+use crate::State;
 use crate::config::{Config, ServerConfig, Transport};
 use crate::gateway::ServerState;
 
@@ -35,7 +36,7 @@ const RESTART_PATIENCE: Duration = Duration::from_secs(5);
 
 /// What all the servers of one gateway have in common.
 pub(crate) struct Shared {
-    pub(crate) sealer: Sealer,
+    pub(crate) state: State,
     pub(crate) limits: Limits,
     pub(crate) started: Instant,
     /// The list changes of every server.
@@ -48,9 +49,9 @@ pub(crate) struct Shared {
 }
 
 impl Shared {
-    pub(crate) fn new(config: &Config, sealer: Sealer) -> Self {
+    pub(crate) fn new(config: &Config, state: State) -> Self {
         Self {
-            sealer,
+            state,
             limits: config.limits,
             started: Instant::now(),
             changes: Changes::default(),
@@ -188,7 +189,9 @@ impl Upstream {
                 ServerState::Ready {
                     era: connection.era(),
                     version: connection.version().to_owned(),
-                    tools: tools.map_or(0, |tools| tools.entries.len()),
+                    tools: tools.map_or(0, |it| {
+                        it.entries.iter().filter(|tool| tool.schema.is_ok()).count()
+                    }),
                 }
             }
             Some(Instance::Restarting(error) | Instance::Down(error)) => ServerState::Down(error),
@@ -281,7 +284,7 @@ impl Upstream {
         self.shared.news.send_replace(());
     }
 
-    fn announce(&self, change: Change) {
+    pub(crate) fn announce(&self, change: Change) {
         self.changes.announce(change.clone());
         self.shared.changes.announce(change);
     }

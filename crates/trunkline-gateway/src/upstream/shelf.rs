@@ -200,7 +200,8 @@ impl Upstream {
     fn store(&self, list: List, owner: &Principal, epoch: u64, listing: Result<Listing>) -> bool {
         let (own, newest) = (self.inventory(list, owner), self.shelf(list).borrow().newest.clone());
         let found = listing.map(|listing| {
-            let inventory = Inventory::new(list, listing.items, &self.config);
+            let inventory =
+                Inventory::new(list, listing.items, own.as_deref().or(newest.as_deref()), self);
             let known = own.iter().chain(&newest).find(|known| known.has_same_items(&inventory));
             (known.cloned().unwrap_or_else(|| Arc::new(inventory)), listing.freshness)
         });

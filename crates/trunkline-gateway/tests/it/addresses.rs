@@ -46,7 +46,7 @@ async fn a_call_goes_to_the_next_instance_when_one_cannot_be_reached() {
         let (first, second) =
             (fakes[0].on_http(era, any_port()).await, fakes[1].on_http(era, any_port()).await);
         let file = format!("[servers.s]\nurl = ['{}', '{}']", first.url(), second.url());
-        let gateway = start(Machine::new(&[]).load("trunkline.toml", file));
+        let gateway = start(Machine::new(&[]).load("trunkline.toml", file)).await;
         let user = User::of(&gateway);
         assert_eq!(user.call("s__t").await, "second got t");
         fakes[0].script().refusals.clear();

@@ -104,7 +104,7 @@ async fn state_that_is_altered_or_belongs_elsewhere_never_reaches_the_server() {
 async fn expired_state_is_refused() {
     let mut config = configure([asking("s", form()).in_process()]);
     config.limits.state_lifetime = Duration::ZERO;
-    let user = able(&User::of(&start(config)));
+    let user = able(&User::of(&start(config).await));
 
     let asked = user.send(call("s__t")).await.unwrap();
     assert_says(user.send(retry(call("s__t"), &asked)).await.unwrap_err(), &["expired"]);
@@ -116,13 +116,13 @@ async fn a_server_that_asks_forever_stops_at_the_limit() {
         .answering(async |_, _| Ok(Reply::input_required([("q", form())], Some("x"))));
     let mut config = configure([fake.in_process()]);
     config.limits.ask_rounds = 2;
-    let user = able(&User::of(&start(config)));
+    let user = able(&User::of(&start(config).await));
 
     let first = user.send(call("s__t")).await.unwrap();
     let second = user.send(retry(call("s__t"), &first)).await.unwrap();
-    let error = user.send(retry(call("s__t"), &second)).await.unwrap_err();
-    assert_eq!(error.outcome(), Outcome::InputRequired);
-    assert_says(error, &["ask_rounds"]);
+    let stopped = user.send(retry(call("s__t"), &second)).await.unwrap();
+    assert_eq!((stopped.is_complete(), stopped.outcome()), (true, Outcome::InputRequired));
+    assert_says(format!("{stopped:?}"), &["ask_rounds"]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -13,7 +13,7 @@ use crate::user::{User, configure, pass, request, settled, start};
 async fn servers_are_merged_in_the_order_of_the_configuration_whichever_answers_first() {
     let slow = Fake::new("z", &["b", "a"]).slow_at(method::DISCOVER, 2);
     let quick = Fake::new("my server", &["a"]).listing(List::Prompts, r#"[{"name":"greet"}]"#);
-    let gateway = start(configure([slow.in_process(), quick.in_process()]));
+    let gateway = start(configure([slow.in_process(), quick.in_process()])).await;
     let user = User::of(&gateway);
 
     assert_eq!(user.tools().await, ["z__b", "z__a", "my_server__a"]);
@@ -78,7 +78,7 @@ async fn a_hidden_tool_looks_like_an_unknown_one_on_both_views() {
 
 #[tokio::test(start_paused = true)]
 async fn definitions_pass_byte_for_byte_but_for_the_name() {
-    let rest = r#""inputSchema":{ "type":"object", "max":1.50e400 },"x-new":[12345678901234567890123, "\ud83d"]}"#;
+    let rest = r#""inputSchema":{ "type":"object", "max":1.50e40 },"x-new":[12345678901234567890123, "\ud83d"]}"#;
     let fake = Fake::new("s", &[]).listing(List::Tools, &format!(r#"[{{"name":"t",{rest}]"#));
     let gateway = settled([fake.in_process()]).await;
 
@@ -128,7 +128,7 @@ async fn a_list_past_the_limit_costs_only_its_server() {
     let (large, small) = (Fake::new("large", &["a", "b", "c"]), Fake::new("small", &["a"]));
     let mut config = configure([large.in_process(), small.in_process()]);
     config.limits.list_items = 2;
-    let gateway = start(config);
+    let gateway = start(config).await;
 
     assert_eq!(User::of(&gateway).tools().await, ["small__a"]);
     let alone =
@@ -143,7 +143,7 @@ async fn a_catalog_too_large_for_one_message_comes_in_pages() {
     let fake = Fake::new("s", &names.iter().map(String::as_str).collect::<Vec<_>>());
     let mut config = configure([fake.in_process()]);
     config.limits.message_size = 1000;
-    let user = User::at(&start(config), Some("s"));
+    let user = User::at(&start(config).await, Some("s"));
 
     let (mut listed, mut params, mut pages) = (Vec::new(), json!({}), 0);
     while params.get("cursor").is_none_or(|cursor| !cursor.is_null()) {

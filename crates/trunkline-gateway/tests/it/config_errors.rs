@@ -44,12 +44,10 @@ fn what_is_not_enforced_is_refused() {
     for name in ["tls", "trust", "store", "console", "fleet", "metrics"] {
         assert_refused(&format!("\n[{name}]"), 2, &[&format!("doesn't enforce `{name}`")]);
     }
-    for content in ["[auth]\ntokens = true", "\n[auth.oidc]", "[limits]\nrate = '20/s'"] {
+    for content in ["[auth]\ntokens = true", "\n[auth.oidc]"] {
         assert_refused(content, 2, &["doesn't enforce"]);
     }
-    for key in ["oauth = {}", "methods = []", "validate = true"] {
-        assert_refused(&format!("[servers.a]\ncommand = 'x'\n{key}"), 3, &["doesn't enforce"]);
-    }
+    assert_refused("[servers.a]\ncommand = 'x'\noauth = {}", 3, &["doesn't enforce"]);
 
     let mixed = Machine::new(&[]).try_load("g.toml", "[mcp_servers.a]\ncommand = 'x'\n[policy]");
     assert_says(mixed.unwrap_err(), &["`mcp_servers`"]);

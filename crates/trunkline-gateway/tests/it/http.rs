@@ -11,7 +11,7 @@ use tokio::task::JoinHandle;
 use trunkline::client::Target;
 use trunkline::endpoint::{BoxFuture, Caller, Endpoint};
 use trunkline::wire::{Reply, Request};
-use trunkline::{Result, Sealer, Server};
+use trunkline::{Result, Server};
 use trunkline_gateway::Gateway;
 use trunkline_gateway::config::{Config, ServerConfig, Transport};
 
@@ -27,7 +27,7 @@ async fn serve(servers: Vec<ServerConfig>, settings: impl FnOnce(&mut Config)) -
     config.servers = servers;
     config.set_listen(([127, 0, 0, 1], 0).into());
     settings(&mut config);
-    let gateway = Gateway::start(config, Sealer::random().unwrap());
+    let gateway = crate::user::start(config).await;
     let bound = gateway.bind().await.unwrap();
     let (address, (stop, stopped)) = (bound.address(), oneshot::channel());
     let task = tokio::spawn(bound.serve(async { drop(stopped.await) }));
@@ -206,15 +206,15 @@ async fn while_draining_it_is_alive_and_not_ready_and_finishes_its_calls() {
 
 #[tokio::test]
 async fn it_listens_beyond_loopback_only_if_told_that_anyone_may_call() {
-    let gateway = |address: &str, anonymous| {
+    let gateway = async |address: &str, anonymous| {
         let mut config = Config::default();
         config.set_listen(address.parse().unwrap());
         config.anonymous = anonymous;
-        Gateway::start(config, Sealer::random().unwrap())
+        crate::user::start(config).await
     };
     for address in ["0.0.0.0:0", "[::]:0"] {
-        let error = format!("{:#}", gateway(address, false).bind().await.unwrap_err());
+        let error = format!("{:#}", gateway(address, false).await.bind().await.unwrap_err());
         assert!(error.contains(address) && error.contains("anonymous = true"), "{error}");
     }
-    assert!(gateway("0.0.0.0:0", true).bind().await.unwrap().address().ip().is_unspecified());
+    assert!(gateway("0.0.0.0:0", true).await.bind().await.unwrap().address().ip().is_unspecified());
 }

@@ -24,10 +24,10 @@ while read -r line; do
 done
 "#;
 
-fn run(machine: &Machine, script: &str, settings: &str) -> Gateway {
+async fn run(machine: &Machine, script: &str, settings: &str) -> Gateway {
     machine.write("server.sh", script);
     let file = format!("[servers.s]\ncommand = 'sh'\nera = 'modern'\n{settings}");
-    start(machine.load("trunkline.toml", file))
+    start(machine.load("trunkline.toml", file)).await
 }
 
 /// Collects every entry with its level.
@@ -73,7 +73,7 @@ impl tracing::Subscriber for Log {
 async fn the_log_says_how_a_server_died_and_the_caller_is_not_told() {
     let log = &*LOG;
     let machine = Machine::new(&[]);
-    let gateway = run(&machine, SERVER, "args = ['server.sh']");
+    let gateway = run(&machine, SERVER, "args = ['server.sh']").await;
 
     let (outcome, text) = User::of(&gateway).try_call("s__crash").await.unwrap();
     assert_eq!(outcome, Outcome::OutcomeUnknown);
@@ -88,7 +88,7 @@ async fn the_log_says_how_a_server_died_and_the_caller_is_not_told() {
 async fn a_missing_command_is_named_to_the_operator_alone() {
     let machine = Machine::new(&[]);
     let gateway =
-        start(machine.load("trunkline.toml", "[servers.s]\ncommand = './absent-program'"));
+        start(machine.load("trunkline.toml", "[servers.s]\ncommand = './absent-program'")).await;
 
     assert_says(format!("{:?}", until(&gateway, is_down).await), &["absent-program", "not found"]);
     let (outcome, text) = User::of(&gateway).try_call("s__t").await.unwrap();
@@ -107,7 +107,7 @@ async fn secrets_stay_out_of_the_report_even_if_the_server_prints_them() {
         'postgres://me:url-secret@db/main', 'Authorization: Bearer header-secret', '--port', '80']
         env = { TOKEN = 'variable-secret', LONG = '${LONG}' }";
     let script = r#"printf '\033[2J%s\n' "${1#*=} $4 $5 $6 $TOKEN" "$LONG" >&2; exit 1"#;
-    let gateway = run(&machine, script, settings);
+    let gateway = run(&machine, script, settings).await;
 
     let ServerState::Down(error) = until(&gateway, is_down).await else { unreachable!() };
     let report = format!("{error:#} {:?}", gateway.config());
@@ -128,7 +128,7 @@ async fn secrets_stay_out_of_the_log_wherever_a_running_server_prints_them() {
         env = { PASS = 'hush-hush', PEM = "first hush-hush\nsecond-hush" }"#;
     let prelude = r#"echo "banner $PASS"; echo "stderr $PEM" >&2
         echo '{"jsonrpc":"2.0","method":"notifications/message","params":{"data":"note '$PASS'"}}'"#;
-    let gateway = run(&machine, &format!("{prelude}{SERVER}"), settings);
+    let gateway = run(&machine, &format!("{prelude}{SERVER}"), settings).await;
     gateway.settled().await;
     gateway.shutdown().await;
 
@@ -143,7 +143,7 @@ async fn a_child_gets_the_base_variables_and_the_rest_only_if_it_inherits() {
         let machine = Machine::new(&[]);
         let settings =
             format!("args = ['server.sh']\nenv = {{ OWN = 'x' }}\ninherit_env = {inherits}");
-        let gateway = run(&machine, &format!("env > variables{SERVER}"), &settings);
+        let gateway = run(&machine, &format!("env > variables{SERVER}"), &settings).await;
         gateway.settled().await;
         gateway.shutdown().await;
 
@@ -165,7 +165,7 @@ async fn shutting_down_leaves_no_process_whether_it_was_ready_or_not() {
         assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
         // The pipe ends when the last process that holds it is gone.
         let script = format!("exec 3> alive; echo $$ >&3; sleep 600 &{rest}");
-        let gateway = run(&machine, &script, "args = ['server.sh']");
+        let gateway = run(&machine, &script, "args = ['server.sh']").await;
         let opened = tokio::task::spawn_blocking(move || {
             let mut lines = std::io::BufRead::lines(std::io::BufReader::new(
                 std::fs::File::open(pipe).unwrap(),

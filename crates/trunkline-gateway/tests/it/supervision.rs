@@ -29,7 +29,7 @@ async fn servers_that_hang_die_or_cannot_be_used_cost_only_themselves() {
     good.script().instructions = Some("Call t first.");
     let hung = starting_in("hung", 1000).piped(Era::Modern);
     let gateway =
-        start(configure([hung, dead.piped(Era::Modern), unusable, good.piped(Era::Legacy)]));
+        start(configure([hung, dead.piped(Era::Modern), unusable, good.piped(Era::Legacy)])).await;
     let (user, since) = (User::of(&gateway), Instant::now());
 
     assert_eq!(user.call("good__t").await, "good got t");
@@ -63,7 +63,7 @@ async fn servers_that_hang_die_or_cannot_be_used_cost_only_themselves() {
 async fn the_first_list_waits_while_servers_keep_arriving() {
     let servers = [("a", 9), ("b", 12), ("c", 16), ("d", 25)];
     let gateway =
-        start(configure(servers.map(|(name, after)| starting_in(name, after).in_process())));
+        start(configure(servers.map(|(name, after)| starting_in(name, after).in_process()))).await;
     let (user, since) = (User::of(&gateway), Instant::now());
 
     user.result(method::DISCOVER, json!({})).await;
@@ -81,7 +81,7 @@ async fn a_call_waits_for_its_own_server_and_for_no_other_with_the_same_prefix()
     let mut servers =
         [starting_in("hung", 1000).in_process(), starting_in("late", 40).in_process()];
     servers.iter_mut().for_each(|server| server.prefix.clear());
-    let (user, since) = (User::of(&start(configure(servers))), Instant::now());
+    let (user, since) = (User::of(&start(configure(servers)).await), Instant::now());
 
     assert_eq!(user.call("t").await, "late got t");
     assert_eq!(since.elapsed().as_secs(), 40);
@@ -150,7 +150,8 @@ async fn a_server_that_goes_down_stays_listed_and_comes_back_with_its_new_tools(
 async fn shutting_down_ends_subscriptions_and_stops_reconnecting() {
     let fake = Fake::new("s", &["t"]);
     let gateway =
-        start(configure([fake.piped(Era::Modern), starting_in("hung", 1000).piped(Era::Modern)]));
+        start(configure([fake.piped(Era::Modern), starting_in("hung", 1000).piped(Era::Modern)]))
+            .await;
     let user = User::of(&gateway);
     let (mut listener, _) = user.listen(&Filter::default()).await;
     until(&gateway, is_ready).await;

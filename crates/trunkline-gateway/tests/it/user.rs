@@ -1,16 +1,20 @@
 //! A gateway's clients: one that calls its endpoints, and one that writes lines to it.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, DuplexStream};
+use tokio::runtime::Handle;
+use tokio::task::spawn_blocking;
 use trunkline::endpoint::{Call, Caller, Endpoint, Event, Principal};
 use trunkline::model::{Capabilities, Change, Filter, List, ToolOutput};
 use trunkline::wire::{Object, Raw, Reply, Request};
-use trunkline::{AskKind, Outcome, Result, Sealer};
+use trunkline::{AskKind, Outcome, Result};
 use trunkline_gateway::config::{Config, ServerConfig};
-use trunkline_gateway::{Gateway, ServerState};
+use trunkline_gateway::{Gateway, ServerState, State};
 
 pub(crate) const EVERY_ASK: [AskKind; 4] =
     [AskKind::Form, AskKind::Url, AskKind::Sampling, AskKind::Roots];
@@ -21,12 +25,22 @@ pub(crate) fn configure(servers: impl IntoIterator<Item = ServerConfig>) -> Conf
     config
 }
 
-pub(crate) fn start(config: Config) -> Gateway {
-    Gateway::start(config, Sealer::random().unwrap())
+thread_local! {
+    /// Each test has a thread, so these are removed when it ends.
+    static STATES: RefCell<Vec<TempDir>> = const { RefCell::new(Vec::new()) };
+}
+
+pub(crate) async fn start(config: Config) -> Gateway {
+    let directory = tempfile::tempdir().unwrap();
+    let (path, settings) = (directory.path().to_owned(), config.clone());
+    STATES.with_borrow_mut(|states| states.push(directory));
+    // A paused clock would leap ahead while the database's own thread works, except during this.
+    let state = spawn_blocking(move || Handle::current().block_on(State::open(&path, &settings)));
+    Gateway::start(config, &state.await.unwrap().unwrap()).await.unwrap()
 }
 
 pub(crate) async fn settled(servers: impl IntoIterator<Item = ServerConfig>) -> Gateway {
-    let gateway = start(configure(servers));
+    let gateway = start(configure(servers)).await;
     gateway.settled().await;
     gateway
 }
@@ -83,6 +97,10 @@ impl User {
 
     pub(crate) fn named(&self, name: &str) -> Self {
         Self { principal: Principal::new(name, []), ..self.clone() }
+    }
+
+    pub(crate) fn member(&self, name: &str, group: &str) -> Self {
+        Self { principal: Principal::new(name, [group.to_owned()]), ..self.clone() }
     }
 
     pub(crate) fn declaring(&self, capabilities: Capabilities) -> Self {
@@ -185,7 +203,11 @@ impl Wire {
 
     pub(crate) async fn write(&mut self, mut message: Value) {
         message["jsonrpc"] = "2.0".into();
-        self.stream.write_all(format!("{message}\n").as_bytes()).await.unwrap();
+        self.write_line(&message.to_string()).await;
+    }
+
+    pub(crate) async fn write_line(&mut self, line: &str) {
+        self.stream.write_all(format!("{line}\n").as_bytes()).await.unwrap();
     }
 
     pub(crate) async fn write_modern(&mut self, id: Value, method: &str, mut params: Value) {

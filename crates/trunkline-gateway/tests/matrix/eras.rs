@@ -208,7 +208,8 @@ async fn through_the_gateway(client_transport: Transport, server_transport: Tran
             let (server, offerings, waiting) = server();
             let back =
                 Hop::new(server.into_frontend().unwrap(), server_revision, server_transport).await;
-            let gateway = gateway(&back.entry("s")).await;
+            let state = tempfile::tempdir().unwrap();
+            let gateway = gateway(&back.entry("s"), &state).await;
             let front =
                 Hop::new(gateway.frontend(None).unwrap(), client_revision, client_transport).await;
             let (client, oldest) =

@@ -5,14 +5,15 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde_json::json;
+use tempfile::TempDir;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use trunkline::client::Target;
 use trunkline::endpoint::Principal;
 use trunkline::http::{Address, Listener, Service};
-use trunkline::{Era, Frontend, Program, Sealer};
-use trunkline_gateway::Gateway;
+use trunkline::{Era, Frontend, Program};
 use trunkline_gateway::config::Config;
+use trunkline_gateway::{Gateway, State};
 
 use crate::transcript::{self, Recording};
 
@@ -122,15 +123,12 @@ impl Hop {
     }
 }
 
-pub(crate) async fn gateway(configuration: &str) -> Gateway {
-    gateway_sealing(configuration, Sealer::random().unwrap()).await
-}
-
-pub(crate) async fn gateway_sealing(configuration: &str, sealer: Sealer) -> Gateway {
-    // Its directory is the servers' working directory, so that has to outlast the file.
-    let file = tempfile::NamedTempFile::with_suffix(".toml").unwrap().into_temp_path();
+pub(crate) async fn gateway(configuration: &str, state: &TempDir) -> Gateway {
+    let file = state.path().join("trunkline.toml");
     std::fs::write(&file, configuration).unwrap();
-    let gateway = Gateway::start(Config::load(&file).unwrap(), sealer);
+    let config = Config::load(&file).unwrap();
+    let state = State::open(state.path(), &config).await.unwrap();
+    let gateway = Gateway::start(config, &state).await.unwrap();
     gateway.settled().await;
     gateway
 }

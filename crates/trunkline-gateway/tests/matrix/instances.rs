@@ -8,7 +8,7 @@ use trunkline::model::Capabilities;
 use trunkline::wire::{Object, Request};
 use trunkline::{Answer, AskKind, Outcome, Sealer};
 
-use crate::hop::{Hop, MODERN, gateway_sealing};
+use crate::hop::{Hop, MODERN, gateway};
 use crate::principals::signing_in;
 
 async fn connect(hop: &Hop, user: &str) -> Connection {
@@ -27,7 +27,7 @@ async fn each_round_of_a_call_can_go_to_another_instance() {
     // Each instance has a gateway of its own, which calls it `desk`.
     let (mut fronts, mut gateways) = (Vec::new(), Vec::new());
     for instance in &instances {
-        gateways.push(gateway_sealing(&instance.entry("desk"), sealer.clone()).await);
+        gateways.push(gateway(&instance.entry("desk"), &state).await);
         fronts.push(
             Hop::http(signing_in(gateways.last().unwrap().frontend(Some("desk")).unwrap()), MODERN)
                 .await,

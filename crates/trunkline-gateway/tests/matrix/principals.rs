@@ -45,7 +45,8 @@ pub(crate) fn signing_in(frontend: Frontend) -> Service {
 async fn each_ask_reaches_only_the_person_whose_call_made_it() {
     for transport in [Transport::Stdio, Transport::Http] {
         let back = legacy_server(transport).await;
-        let gateway = gateway(&back.entry("s")).await;
+        let state = tempfile::tempdir().unwrap();
+        let gateway = gateway(&back.entry("s"), &state).await;
         let front = Hop::http(signing_in(gateway.frontend(None).unwrap()), MODERN).await;
         let people = ["ann", "bob", "cy"];
         let all_asked = Arc::new(Barrier::new(people.len()));
@@ -77,7 +78,9 @@ async fn each_ask_reaches_only_the_person_whose_call_made_it() {
 #[tokio::test]
 async fn at_the_cap_the_longest_idle_session_gives_way_and_a_busy_one_does_not() {
     let back = legacy_server(Transport::Stdio).await;
-    let gateway = gateway(&format!("[limits]\nlegacy_sessions = 3\n{}", back.entry("s"))).await;
+    let state = tempfile::tempdir().unwrap();
+    let gateway =
+        gateway(&format!("[limits]\nlegacy_sessions = 3\n{}", back.entry("s")), &state).await;
     let endpoint = gateway.endpoint(Some("s")).unwrap();
     let call = async |name: &str, tool: &str| -> Reply {
         let mut request = Request::call_tool(tool, json!({"name": name}));

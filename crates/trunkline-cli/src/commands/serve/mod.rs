@@ -42,7 +42,7 @@ impl Serve {
         let config = self.configuration(state)?;
         let launch = Launch::new(&config, self.server.as_deref(), state)?;
         let mut signals = Signals::catch()?;
-        let gateway = Gateway::start(config, state.sealer()?);
+        let gateway = settings::start_gateway(config, &state.directory()?).await?;
         let served = if self.stdio {
             self.on_stdio(&gateway, &launch, &mut signals).await
         } else {

@@ -46,11 +46,12 @@ pub(super) const SERVER: Section = Section {
         "shared",
         "era",
         "validate",
+        "methods",
         "timeout",
         "max_time",
         "startup_timeout",
     ],
-    later: &["oauth", "methods"],
+    later: &["oauth"],
 };
 
 pub(super) const LIMITS: Section = Section {
@@ -66,8 +67,9 @@ pub(super) const LIMITS: Section = Section {
         "approval_lifetime",
         "header_timeout",
         "legacy_sessions",
+        "rate",
     ],
-    later: &["rate"],
+    later: &[],
 };
 
 pub(super) const AUTH: Section =

@@ -19,7 +19,7 @@ use super::error::Fault;
 use super::merge::Entry;
 use super::node::Node;
 use super::scope::{Scope, Syntax};
-use super::{Config, entry, parse_listen};
+use super::{Config, Rate, entry, parse_listen};
 
 /// More than any machine can hold, and safe to double.
 const MAX_COUNT: usize = 100_000_000;
@@ -94,6 +94,10 @@ fn limits(table: &Node, config: &mut Config) -> Result<(), Fault> {
             "state_lifetime" => limits.state_lifetime = node.duration()?,
             "approval_lifetime" => config.approval_lifetime = node.duration()?,
             "header_timeout" => limits.header_timeout = node.duration()?,
+            "rate" => {
+                let help = r#"write a count and a unit of s, min or h, such as "20/s""#;
+                config.rate = Some(Rate::parse(node.text()?).ok_or_else(|| node.invalid(help))?);
+            }
             "legacy_sessions" => limits.legacy_sessions = node.count(MAX_COUNT)?,
             _ => return Err(keys::not_enforced(node)),
         }

@@ -98,7 +98,8 @@ fn options(server: &mut ServerConfig, table: &Node) -> Result<(), Fault> {
             "era" => server.era = node.one_of(&ERAS)?,
             "max_time" => server.max_time = node.duration()?,
             "startup_timeout" => server.startup_timeout = node.duration()?,
-            "validate" if node.flag()? => return Err(keys::not_enforced(node)),
+            "validate" => server.validate = node.flag()?,
+            "methods" => server.methods = node.texts()?,
             _ => {}
         }
     }

@@ -1,0 +1,47 @@
+//! Who is looking at a catalog. What a caller may never use looks exactly like what doesn't exist.
+
+use std::sync::Arc;
+
+use trunkline::endpoint::Principal;
+use trunkline::model::List;
+
+use crate::policy::{Action, Policy};
+use crate::upstream::Upstream;
+
+#[derive(Clone)]
+pub(crate) struct Viewer {
+    pub(crate) principal: Principal,
+    policy: Option<Arc<Policy>>,
+}
+
+impl Viewer {
+    pub(crate) fn new(principal: Principal, enforced: Option<Arc<Policy>>) -> Self {
+        Self { principal, policy: enforced }
+    }
+
+    /// The policy that is enforced on this request.
+    pub(crate) fn policy(&self) -> Option<&Policy> {
+        self.policy.as_deref()
+    }
+
+    /// Whether some request for this item, under the server's own name for it, could be allowed.
+    pub(crate) fn sees(&self, list: List, server: &Upstream, name: &str) -> bool {
+        let (principal, server) = (&self.principal, server.name());
+        self.policy().is_none_or(|policy| match list {
+            List::Tools => policy.could_allow(principal, Action::Call, server, name),
+            List::Prompts => policy.could_allow(principal, Action::Get, server, name),
+            List::Resources => policy.could_allow(principal, Action::Read, server, name),
+            List::Templates => policy.could_read_template(principal, server, name),
+        })
+    }
+
+    pub(crate) fn uses(&self, server: &Upstream) -> bool {
+        self.policy().is_none_or(|policy| policy.could_use_server(&self.principal, server.name()))
+    }
+
+    /// No rule can speak of a method that the guard doesn't know, so the server's entry has to.
+    pub(super) fn may_send(&self, server: &Upstream, method: &str) -> bool {
+        self.policy.is_none()
+            || (self.uses(server) && server.config.methods.iter().any(|it| it == method))
+    }
+}

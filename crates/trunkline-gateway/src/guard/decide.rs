@@ -1,0 +1,71 @@
+//! What the policy says of one request, arguments included.
+
+use serde::{Deserialize, Serialize};
+use trunkline::{Error, Outcome, Result};
+
+use super::Rules;
+use super::trail::Trail;
+use super::validate::Valid;
+use crate::catalog::{Route, Subject, Viewer};
+use crate::config::PolicyMode;
+use crate::policy::{Action, Decision, Policy, Question, Verdict};
+
+/// A request that the policy permits, perhaps only with a person's consent.
+pub(super) struct Permitted {
+    pub(super) route: Route,
+    pub(super) need: Option<Need>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Need {
+    Confirmation,
+    /// By someone in each of these groups.
+    Approval(Vec<String>),
+}
+
+pub(super) fn check(
+    Valid(route): Valid,
+    rules: &Rules,
+    viewer: &Viewer,
+    trail: &mut Trail,
+) -> Result<Permitted> {
+    if let Some(trial) = rules.policy_in(PolicyMode::Log) {
+        let decision = decide(&trial, &route, viewer);
+        trail.would_have = decision.as_ref().map(|it| name(&it.verdict));
+        trail.rule = decision.and_then(|it| it.rule);
+    }
+    let Some(decision) = viewer.policy().and_then(|policy| decide(policy, &route, viewer)) else {
+        return Ok(Permitted { route, need: None });
+    };
+    trail.rule = decision.rule;
+    let need = match decision.verdict {
+        Verdict::Allow => None,
+        Verdict::Confirm => Some(Need::Confirmation),
+        Verdict::Approval(groups) => Some(Need::Approval(groups)),
+        Verdict::Deny(reason) => return Err(Error::new(Outcome::Denied, reason)),
+    };
+    Ok(Permitted { route, need })
+}
+
+/// `None` for a completion or an extension's method. Routing has let through only those that the
+/// policy leaves open, and no rule can name one.
+fn decide(policy: &Policy, route: &Route, viewer: &Viewer) -> Option<Decision> {
+    let request = route.request();
+    let (action, arguments, schema) = match route.subject() {
+        Subject::Tool(tool) => (Action::Call, request.arguments(), tool.input_schema.as_ref()),
+        Subject::Prompt(_) => (Action::Get, request.arguments(), None),
+        Subject::Resource(_) => (Action::Read, None, None),
+        Subject::Completion | Subject::Discovery | Subject::Extension => return None,
+    };
+    let (principal, server, name) = (&viewer.principal, route.server().name(), request.name());
+    Some(policy.decide(&Question { principal, action, server, name, arguments, schema }))
+}
+
+fn name(verdict: &Verdict) -> &'static str {
+    match verdict {
+        Verdict::Allow => "allow",
+        Verdict::Confirm => "confirm",
+        Verdict::Approval(_) => "approval",
+        Verdict::Deny(_) => "deny",
+    }
+}

@@ -1,0 +1,84 @@
+//! Subscriptions under a policy: a caller hears only of changes to what they can see.
+
+use std::sync::Arc;
+
+use trunkline::Result;
+use trunkline::endpoint::{BoxFuture, Call, Caller, Endpoint, Event, Principal};
+use trunkline::model::{Change, Filter, List};
+use trunkline::wire::{Raw, Reply, Request, method};
+
+use super::Guard;
+use crate::catalog::{Catalog, Viewer};
+
+impl Guard {
+    pub(super) async fn listen(
+        &self,
+        mut request: Request,
+        caller: Caller,
+        viewer: Viewer,
+    ) -> Result<Reply> {
+        if viewer.policy().is_none() {
+            return self.catalog.listen(request, caller, &viewer).await;
+        }
+        self.catalog.require_visible(&viewer)?;
+        // Rebuilt from what the guard understands, so that no extension's key reaches a server.
+        let mut filter = Filter::of(request.params())?;
+        for uri in std::mem::take(&mut filter.uris) {
+            if self.catalog.locate(&[List::Resources], &uri, &viewer).await.is_ok() {
+                filter.uris.insert(uri);
+            }
+        }
+        *request.params_mut() = filter.request().params().clone();
+
+        let principal = viewer.principal.clone();
+        let mut seen =
+            List::ALL.map(|list| self.catalog.table(list, &principal).definitions(&viewer));
+        let listener = Arc::new(Listener { catalog: self.catalog.clone(), viewer });
+        let mut call = Call::new(listener, request, principal.clone());
+        loop {
+            let notification = match call.next().await {
+                Event::Notification(notification) => notification,
+                Event::Done(result) => return result,
+            };
+            let is_theirs = match Change::of(&notification) {
+                Some(change) => self.shows(&change, &principal, &mut seen).await,
+                None => notification.method() == method::ACKNOWLEDGED,
+            };
+            if is_theirs {
+                caller.notify(notification).await;
+            }
+        }
+    }
+
+    /// Judged by the policy in force now, since a subscription outlasts edits.
+    async fn shows(
+        &self,
+        change: &Change,
+        principal: &Principal,
+        seen: &mut [Vec<Raw>; 4],
+    ) -> bool {
+        let viewer = self.rules.viewer(principal);
+        if let Change::Resource(uri) = change {
+            return self.catalog.locate(&[List::Resources], uri, &viewer).await.is_ok();
+        }
+        let mut differs = false;
+        for (list, seen) in
+            List::ALL.into_iter().zip(seen).filter(|(list, _)| list.change() == *change)
+        {
+            let now = self.catalog.fresh_table(list, principal).await.definitions(&viewer);
+            differs |= std::mem::replace(seen, now) != *seen;
+        }
+        differs
+    }
+}
+
+struct Listener {
+    catalog: Arc<Catalog>,
+    viewer: Viewer,
+}
+
+impl Endpoint for Listener {
+    fn call(&self, request: Request, caller: Caller) -> BoxFuture<'_, Result<Reply>> {
+        Box::pin(self.catalog.listen(request, caller, &self.viewer))
+    }
+}

@@ -1,0 +1,126 @@
+//! The guard: the one way to a catalog, on every transport and in process.
+//!
+//! A request that acts on a server passes a fixed row of steps, and each step takes a type that only
+//! the one before can make. Lists, discovery and subscriptions show what those steps could let through.
+
+mod consent;
+mod decide;
+mod listen;
+mod question;
+mod rate;
+mod rules;
+mod trail;
+mod validate;
+
+use std::sync::Arc;
+
+use trunkline::endpoint::{BoxFuture, Caller, Endpoint};
+use trunkline::model::{Freshness, List, ToolOutput};
+use trunkline::wire::{Reply, Request, method};
+use trunkline::{Error, Outcome, Result};
+
+use self::consent::{Cleared, Consent};
+pub(crate) use self::rules::Rules;
+use self::trail::Trail;
+use crate::catalog::{Catalog, Viewer};
+
+pub(crate) struct Guard {
+    pub(crate) catalog: Arc<Catalog>,
+    pub(crate) rules: Arc<Rules>,
+}
+
+impl Endpoint for Guard {
+    fn call(&self, request: Request, caller: Caller) -> BoxFuture<'_, Result<Reply>> {
+        let viewer = self.rules.viewer(caller.principal());
+        match (request.method(), List::of_method(request.method())) {
+            (_, Some(list)) => Box::pin(async move {
+                self.catalog.list(list, request, &viewer).await.map(|it| kept_private(it, &viewer))
+            }),
+            (method::DISCOVER, _) => Box::pin(async move {
+                self.catalog
+                    .discover(request, caller, &viewer)
+                    .await
+                    .map(|it| kept_private(it, &viewer))
+            }),
+            (method::LISTEN, _) => Box::pin(self.listen(request, caller, viewer)),
+            (method::CALL_TOOL, _) => {
+                Box::pin(async { self.act(request, caller, viewer).await.or_else(as_tool_result) })
+            }
+            _ => Box::pin(async { self.act(request, caller, viewer).await.map_err(with_a_code) }),
+        }
+    }
+}
+
+impl Guard {
+    async fn act(&self, request: Request, caller: Caller, viewer: Viewer) -> Result<Reply> {
+        let (audit, mut trail) = (&self.rules.audit, Trail::of(&request, &viewer));
+        if let Err(error) = self.rules.rate.admit(&viewer.principal) {
+            trail.flooded(audit, &error);
+            return Err(error);
+        }
+        let cleared = match self.clear(request, &viewer, &mut trail).await {
+            Ok(Consent::Given(cleared)) => cleared,
+            Ok(Consent::Asking(reply)) => {
+                trail
+                    .refused(audit, Outcome::InputRequired, "waiting for the user to confirm")
+                    .await;
+                return Ok(reply);
+            }
+            Err(error) => {
+                trail.refused(audit, error.outcome(), error.message()).await;
+                return Err(error);
+            }
+        };
+        let Cleared { route, sequel } = cleared;
+        let ticket = trail.intend(audit).await?;
+        let result = route.send(caller).await.and_then(|reply| sequel.carry(reply, &self.rules));
+        if let Some(ticket) = ticket {
+            ticket.finish(result.as_ref().map_or_else(Error::outcome, Reply::outcome));
+        }
+        result.map(|reply| kept_private(reply, &viewer))
+    }
+
+    async fn clear(&self, request: Request, viewer: &Viewer, trail: &mut Trail) -> Result<Consent> {
+        let route = self.catalog.resolve(request, viewer).await;
+        let route = route.inspect_err(|_| trail.note_hidden(&self.catalog, viewer))?;
+        trail.note_route(&route);
+        let valid = validate::check(route)?;
+        let permitted = decide::check(valid, &self.rules, viewer, trail)?;
+        consent::check(permitted, &self.rules, &viewer.principal, trail).await
+    }
+}
+
+/// Under a policy, a shared cache must not hand one caller's result to another.
+fn kept_private(mut reply: Reply, viewer: &Viewer) -> Reply {
+    if viewer.policy().is_some()
+        && let Some(hints) = Freshness::of(&reply)
+    {
+        Freshness::private(hints.ttl).stamp(&mut reply);
+    }
+    reply
+}
+
+/// A model reads a tool's result, but rarely sees a JSON-RPC error.
+fn as_tool_result(error: Error) -> Result<Reply> {
+    let (outcome, message) = (error.outcome(), error.message());
+    let text = match outcome {
+        _ if error.code().is_some() => return Err(error),
+        Outcome::Protocol | Outcome::UnknownTool | Outcome::Cancelled => return Err(error),
+        Outcome::OutcomeUnknown => {
+            format!("{}. {}", message.trim_end_matches('.'), outcome.advice())
+        }
+        _ => message.to_owned(),
+    };
+    Ok(Reply::complete(ToolOutput::failure(outcome, &text)))
+}
+
+/// Without a code of its own, a refusal would go out as the gateway's internal error.
+fn with_a_code(error: Error) -> Error {
+    match (error.code(), error.outcome()) {
+        (
+            None,
+            outcome @ (Outcome::Denied | Outcome::InvalidArguments | Outcome::InputRequired),
+        ) => Error::invalid_params(error.message()).with_outcome(outcome),
+        _ => error,
+    }
+}

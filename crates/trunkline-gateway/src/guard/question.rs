@@ -1,0 +1,74 @@
+//! What the caller's user is asked under `@confirm`.
+
+use std::fmt::Write;
+
+use serde_json::json;
+use trunkline::wire::{Raw, Request};
+use trunkline::{Answer, Ask, Error, Outcome, Result};
+
+use crate::catalog::{Route, Subject};
+
+pub(super) const KEY: &str = "trunkline/confirm";
+/// Nobody reads more, and a yes to arguments that weren't read is no consent.
+const LONGEST_ARGUMENTS: usize = 16 << 10;
+
+/// Fails if the user can't be shown the question.
+pub(super) fn about(route: &Route) -> Result<Ask> {
+    let request = route.request();
+    let kind = match route.subject() {
+        Subject::Tool(_) => "Tool",
+        Subject::Prompt(_) => "Prompt",
+        _ => "Resource",
+    };
+    let (server, name) = (Raw::from(route.server().name()), Raw::from(request.name()));
+    let mut message =
+        format!("Allow this?\nServer: {}\n{kind}: {}", visible(&server), visible(&name));
+    if let Some(arguments) = request.arguments() {
+        if arguments.json().len() > LONGEST_ARGUMENTS {
+            return Err(cannot_ask(&format!(
+                "its arguments pass the {LONGEST_ARGUMENTS} bytes that can be shown"
+            )));
+        }
+        let _ = write!(message, "\nArguments: {}", visible(arguments));
+    }
+    let approve = json!({"type": "boolean", "title": "Approve", "description": "Let it run, once"});
+    let ask = Ask::form(
+        &message,
+        json!({"type": "object", "properties": {"approve": approve}, "required": ["approve"]}),
+    );
+    let is_askable = request.capabilities().require([&ask]);
+    is_askable
+        .map_err(|_| cannot_ask("this client can't ask its user (it declares no elicitation)"))?;
+    Ok(ask)
+}
+
+/// `None` if the retry brings no answer that fits the form.
+pub(super) fn answer(request: &Request) -> Result<Option<bool>> {
+    let Some(answer) = request.answers()?.object(KEY).map(Answer::from) else { return Ok(None) };
+    Ok(match answer.text("action").as_deref() {
+        Some("accept") => answer.object("content").and_then(|it| it.get("approve")?.decode().ok()),
+        Some("decline" | "cancel") => Some(false),
+        _ => None,
+    })
+}
+
+fn cannot_ask(reason: &str) -> Error {
+    Error::new(Outcome::Denied, format!("Denied: the user must confirm this call, and {reason}."))
+}
+
+/// The same JSON on one line, with whatever is invisible or reorders text written as an escape.
+fn visible(value: &Raw) -> String {
+    let mut shown = String::new();
+    for character in value.json().chars() {
+        match character {
+            // Valid JSON has these only between tokens.
+            '\n' | '\r' | '\t' => shown.push(' '),
+            ' '..='~' => shown.push(character),
+            _ if character.escape_debug().len() == 1 => shown.push(character),
+            _ => character.encode_utf16(&mut [0; 2]).iter().for_each(|unit| {
+                let _ = write!(shown, "\\u{unit:04x}");
+            }),
+        }
+    }
+    shown
+}

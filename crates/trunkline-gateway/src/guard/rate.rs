@@ -1,0 +1,46 @@
+//! How often each principal may act.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use governor::clock::Clock;
+use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
+use trunkline::endpoint::Principal;
+use trunkline::{Error, Outcome, Result};
+
+use crate::config::Rate;
+
+/// Requests between two sweeps for principals who have gone quiet.
+const SWEEP_EVERY: usize = 65_536;
+
+pub(super) struct RateLimit {
+    limit: Option<(Rate, DefaultKeyedRateLimiter<String>)>,
+    requests: AtomicUsize,
+}
+
+impl RateLimit {
+    pub(super) fn new(rate: Option<Rate>) -> Self {
+        let limit = rate.map(|rate| (rate, RateLimiter::keyed(quota(rate))));
+        Self { limit, requests: AtomicUsize::new(0) }
+    }
+
+    pub(super) fn admit(&self, principal: &Principal) -> Result<()> {
+        let Some((rate, limiter)) = &self.limit else { return Ok(()) };
+        if self.requests.fetch_add(1, Ordering::Relaxed).is_multiple_of(SWEEP_EVERY) {
+            limiter.retain_recent();
+        }
+        limiter.check_key(&principal.name().to_owned()).map_err(|refusal| {
+            let wait = refusal.wait_time_from(limiter.clock().now()).as_secs() + 1;
+            let message =
+                format!("Too many requests: the limit (rate) is {rate}. Try again in {wait} s.");
+            Error::new(Outcome::Denied, message)
+        })
+    }
+}
+
+fn quota(rate: Rate) -> Quota {
+    match rate {
+        Rate::PerSecond(count) => Quota::per_second(count),
+        Rate::PerMinute(count) => Quota::per_minute(count),
+        Rate::PerHour(count) => Quota::per_hour(count),
+    }
+}

@@ -1,0 +1,120 @@
+//! What the audit log is told of one request. Each step adds what it has learned.
+
+use std::sync::Arc;
+
+use trunkline::endpoint::Principal;
+use trunkline::model::List;
+use trunkline::wire::{Request, method};
+use trunkline::{Error, Outcome, Result};
+
+use super::consent::Grant;
+use crate::audit::{Act, Audit, Ticket};
+use crate::catalog::{Catalog, Route, Subject, Viewer};
+use crate::upstream::{Entry, Upstream};
+
+pub(super) struct Trail {
+    principal: Principal,
+    /// As the client sent it.
+    request: Request,
+    server: Option<Arc<Upstream>>,
+    entry: Option<Arc<Entry>>,
+    /// The server's own spelling of a resource's URI.
+    uri: Option<String>,
+    is_hidden: bool,
+    pub(super) rule: Option<Arc<str>>,
+    pub(super) would_have: Option<&'static str>,
+    pub(super) grant: Grant,
+}
+
+impl Trail {
+    pub(super) fn of(request: &Request, viewer: &Viewer) -> Self {
+        Self {
+            principal: viewer.principal.clone(),
+            request: request.clone(),
+            server: None,
+            entry: None,
+            uri: None,
+            is_hidden: false,
+            rule: None,
+            would_have: None,
+            grant: Grant::default(),
+        }
+    }
+
+    pub(super) fn note_route(&mut self, route: &Route) {
+        self.server = Some(route.server().clone());
+        match route.subject() {
+            Subject::Tool(entry) | Subject::Prompt(entry) => self.entry = Some(entry.clone()),
+            Subject::Resource(_) => self.uri = Some(route.request().name().to_owned()),
+            Subject::Completion | Subject::Discovery | Subject::Extension => {}
+        }
+    }
+
+    /// The caller is told that it doesn't exist. The log says what it was.
+    pub(super) fn note_hidden(&mut self, catalog: &Catalog, viewer: &Viewer) {
+        let name = self.request.name();
+        let list = match self.request.method() {
+            method::CALL_TOOL => List::Tools,
+            method::GET_PROMPT => List::Prompts,
+            method::READ_RESOURCE => {
+                (self.server, self.uri) = catalog.named_server(name).unzip();
+                let read = self.server.as_ref().zip(self.uri.as_ref());
+                self.is_hidden =
+                    read.is_some_and(|(server, uri)| !viewer.sees(List::Resources, server, uri));
+                return;
+            }
+            _ => return,
+        };
+        if let Some(row) = catalog.table(list, &self.principal).get(name) {
+            self.is_hidden = !viewer.sees(list, &row.server, &row.entry.name);
+            (self.server, self.entry) = (Some(row.server.clone()), Some(row.entry.clone()));
+        }
+    }
+
+    /// `None` for a request that isn't audited. If the intent can't be written, the call must not run.
+    pub(super) async fn intend(&self, audit: &Audit) -> Result<Option<Ticket>> {
+        if !self.is_audited() {
+            return Ok(None);
+        }
+        audit.intent(&self.act()).await.map(Some).map_err(|_| {
+            Error::new(
+                Outcome::Denied,
+                "Denied: the gateway can't write its audit log, so nothing runs.",
+            )
+        })
+    }
+
+    pub(super) async fn refused(&self, audit: &Audit, outcome: Outcome, reason: &str) {
+        if self.is_audited() {
+            let reason =
+                if self.is_hidden { "the policy hides it from this caller" } else { reason };
+            audit.refusal(&self.act(), outcome, reason).await;
+        }
+    }
+
+    pub(super) fn flooded(&self, audit: &Audit, error: &Error) {
+        audit.flood(&self.act(), error.outcome(), "past the rate limit");
+    }
+
+    /// A completion is sent for every keystroke, and runs nothing.
+    fn is_audited(&self) -> bool {
+        self.request.method() != method::COMPLETE
+    }
+
+    fn act(&self) -> Act<'_> {
+        let own_name = self.entry.as_ref().map(|entry| &*entry.name).or(self.uri.as_deref());
+        Act {
+            principal: Some(&self.principal),
+            server: self.server.as_ref().map(|server| server.name()),
+            method: self.request.method(),
+            name: own_name.unwrap_or(self.request.name()),
+            arguments: self.request.arguments(),
+            definition: self.entry.as_ref().map(|entry| &entry.definition),
+            rule: self.rule.as_deref(),
+            approval: self.grant.approval.as_deref(),
+            approvers: &self.grant.approvers,
+            confirmed: self.grant.confirmed,
+            would_have: self.would_have,
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! `@confirm` and `@approval`: one yes is one execution of exactly what was shown.
+
+use futures_util::future::join_all;
+use serde_json::json;
+use trunkline::endpoint::Principal;
+use trunkline::model::Capabilities;
+use trunkline::wire::{Object, Raw, Reply, Request, method};
+use trunkline::{Answer, Ask, Outcome};
+
+use crate::fake::{Fake, reply};
+use crate::guarded::{Guarded, calls, desk, reset, told};
+
+fn retry(mut request: Request, asked: &Reply, answer: Answer) -> Request {
+    let (key, _) = asked.asks().unwrap().remove(0);
+    request.params_mut().insert("inputResponses", Object::new().with(key, answer));
+    request.params_mut().insert("requestState", asked.get("requestState").unwrap().clone());
+    request
+}
+
+fn yes() -> Answer {
+    Answer::form(json!({"approve": true}))
+}
+
+/// Asks once, with this state or with none, and then finishes.
+fn asking_desk(state: Option<&'static str>) -> Fake {
+    desk().answering(move |request, _| async move {
+        if request.answers()?.get("why").is_none() {
+            return Ok(Reply::input_required(
+                [("why", Ask::form("Why?", json!({"type": "object"})))],
+                state,
+            ));
+        }
+        assert_eq!(request.state()?.as_deref(), state);
+        Ok(reply(r#"{"content": []}"#))
+    })
+}
+
+/// Makes the call that needs approval, and decides the request that it opens.
+async fn decide(guarded: &Guarded, approve: bool) {
+    let (outcome, text) = told(guarded.helper().send(reset("admin1")).await.unwrap());
+    assert_eq!(outcome, Outcome::InputRequired);
+    let id = text.split("approval ").nth(1).unwrap().split(' ').next().unwrap();
+    assert!(
+        text.contains("\"security\"") && text.contains(&format!("approvals approve {id}")),
+        "{text}"
+    );
+    let sue = Principal::new("sue", ["security".to_owned()]);
+    guarded.gateway.state().store().decide_approval(id, &sue, approve).await.unwrap();
+}
+
+#[tokio::test]
+async fn the_user_sees_the_server_the_tool_and_the_exact_arguments() {
+    let guarded = Guarded::new(&desk()).await;
+    let arguments = Raw::parse("{\"user\":\n\"b\u{202e}ob\\nTool: é\u{e0041}\"}").unwrap();
+    let asked = guarded.helper().send(Request::call_tool("desk__reset", arguments)).await.unwrap();
+    let (_, ask) = asked.asks().unwrap().remove(0);
+    let shown = r#"Arguments: {"user": "b\u202eob\nTool: é\udb40\udc41"}"#;
+    assert_eq!(ask.message(), format!("Allow this?\nServer: \"desk\"\nTool: \"reset\"\n{shown}"));
+    assert_eq!(json!(ask.schema())["properties"]["approve"]["type"], "boolean");
+}
+
+#[tokio::test]
+async fn one_confirmation_is_one_execution_even_under_concurrent_retries() {
+    let server = desk();
+    let guarded = Guarded::new(&server).await;
+    let helper = guarded.helper();
+    let confirmed = retry(reset("bob"), &helper.send(reset("bob")).await.unwrap(), yes());
+    let results = join_all((0..20).map(|_| helper.send(confirmed.clone()))).await;
+    assert_eq!(results.iter().filter(|result| result.is_ok()).count(), 1);
+    let [sent] = &server.requests(method::CALL_TOOL)[..] else { panic!("not one call") };
+    assert!(!sent.is_retry());
+    assert!(guarded.audit_log().await.contains(r#""confirmed":true"#));
+}
+
+#[tokio::test]
+async fn nothing_but_a_yes_to_this_very_question_lets_the_call_run() {
+    let server = desk();
+    let guarded = Guarded::new(&server).await;
+    let helper = guarded.helper();
+    let ask = async || helper.send(reset("bob")).await.unwrap();
+
+    let mut stateless = retry(reset("bob"), &ask().await, yes());
+    stateless.params_mut().remove("requestState");
+    for unanswered in
+        [stateless, retry(reset("bob"), &ask().await, Answer::form(json!({"approve": "yes"})))]
+    {
+        assert!(helper.send(unanswered).await.unwrap().needs_input());
+    }
+    for no in [Answer::decline(), Answer::cancel(), Answer::form(json!({"approve": false}))] {
+        let asked = ask().await;
+        assert_eq!(
+            helper.send(retry(reset("bob"), &asked, no)).await.unwrap().outcome(),
+            Outcome::Denied
+        );
+        assert!(helper.send(retry(reset("bob"), &asked, yes())).await.is_err());
+    }
+    assert!(helper.send(retry(reset("eve"), &ask().await, yes())).await.is_err());
+    assert!(
+        helper
+            .member("hugo", "helpdesk")
+            .send(retry(reset("bob"), &ask().await, yes()))
+            .await
+            .is_err()
+    );
+    assert_eq!(calls(&server), 0);
+}
+
+#[tokio::test]
+async fn a_call_that_the_user_cannot_be_shown_is_denied_with_the_reason() {
+    let guarded = Guarded::new(&desk()).await;
+    let unaskable = guarded.helper().declaring(Capabilities::default());
+    for (user, name, reason) in
+        [(unaskable, "bob".into(), "elicitation"), (guarded.helper(), "b".repeat(20_000), "bytes")]
+    {
+        let (outcome, text) = told(user.send(reset(name)).await.unwrap());
+        assert_eq!(outcome, Outcome::Denied);
+        assert!(text.contains(reason), "{text}");
+    }
+}
+
+#[tokio::test]
+async fn one_approval_is_one_execution_of_the_same_call_by_the_same_person() {
+    let server = desk();
+    let guarded = Guarded::new(&server).await;
+    let helper = guarded.helper();
+    decide(&guarded, true).await;
+    for (user, name) in [(helper.member("hugo", "helpdesk"), "admin1"), (helper.clone(), "admin2")]
+    {
+        assert_eq!(user.send(reset(name)).await.unwrap().outcome(), Outcome::InputRequired);
+    }
+    let replies = join_all((0..20).map(|_| helper.send(reset("admin1")))).await;
+    assert_eq!(replies.iter().flatten().filter(|reply| reply.outcome() == Outcome::Ok).count(), 1);
+    assert_eq!(calls(&server), 1);
+
+    decide(&guarded, false).await;
+    assert_eq!(helper.send(reset("admin1")).await.unwrap().outcome(), Outcome::Denied);
+    let log = guarded.audit_log().await;
+    assert!(log.contains(r#""approvers":["sue"]"#) && log.contains("admins"), "{log}");
+}
+
+#[tokio::test]
+async fn a_yes_lasts_through_the_servers_own_ask_and_each_round_is_used_once() {
+    for (state, name) in
+        [(Some("s"), "bob"), (None, "bob"), (Some("s"), "admin1"), (None, "admin1")]
+    {
+        let server = asking_desk(state);
+        let guarded = Guarded::new(&server).await;
+        let helper = guarded.helper();
+        let first = if name == "bob" {
+            retry(reset(name), &helper.send(reset(name)).await.unwrap(), yes())
+        } else {
+            decide(&guarded, true).await;
+            reset(name)
+        };
+        let asked = helper.send(first).await.unwrap();
+        assert_eq!(asked.asks().unwrap()[0].1.message(), "Why?");
+        let answered = retry(reset(name), &asked, Answer::form(json!({})));
+        assert_eq!(helper.send(answered.clone()).await.unwrap().outcome(), Outcome::Ok);
+        assert!(helper.send(answered).await.unwrap_err().message().contains("already used"));
+        assert_eq!(calls(&server), 2);
+    }
+}

@@ -1,0 +1,94 @@
+//! Validation, the policy's word on arguments, and the rate limit.
+
+use serde_json::json;
+use trunkline::Outcome;
+use trunkline::model::List;
+use trunkline::wire::Request;
+
+use crate::fake::Fake;
+use crate::guarded::{Guarded, POLICY, calls, desk, reset, told};
+use crate::user::{User, settled};
+
+#[tokio::test]
+async fn arguments_that_do_not_fit_are_named_and_never_sent() {
+    let schema =
+        json!({"type": "object", "properties": {"a": {"type": "integer"}}, "required": ["b"]});
+    let server = Fake::new("s", &[])
+        .listing(List::Tools, &json!([{"name": "t", "inputSchema": schema}]).to_string());
+    let user = User::of(&settled([server.in_process()]).await);
+    let (outcome, text) =
+        told(user.send(Request::call_tool("s__t", json!({"a": "one"}))).await.unwrap());
+    assert_eq!((outcome, calls(&server)), (Outcome::InvalidArguments, 0));
+    assert!(text.contains("`a`") && text.contains("`b`"), "{text}");
+}
+
+#[tokio::test]
+async fn a_schema_that_cannot_be_compiled_withholds_its_tool_unless_validation_is_off() {
+    let tools = json!([
+        {"name": "remote", "inputSchema": {"type": "object", "$ref": "https://example.com/schema"}},
+        {"name": "fine", "inputSchema": {"$schema": "http://json-schema.org/draft-07/schema#", "type": "object"}},
+    ]);
+    let server = Fake::new("s", &[]).listing(List::Tools, &tools.to_string());
+    let gateway = settled([server.in_process()]).await;
+    let user = User::of(&gateway);
+    assert_eq!(user.tools().await, ["s__fine"]);
+    let (outcome, text) = user.try_call("s__remote").await.unwrap();
+    assert_eq!((outcome, calls(&server)), (Outcome::Denied, 0));
+    assert!(text.contains("example.com"), "{text}");
+    assert!(gateway.warnings()[0].contains("validate = false"), "{:?}", gateway.warnings());
+
+    let mut unchecked = server.in_process();
+    unchecked.validate = false;
+    assert_eq!(User::of(&settled([unchecked]).await).call("s__remote").await, "s got remote");
+}
+
+#[tokio::test]
+async fn a_forbidden_call_gets_the_rules_reason_and_is_audited() {
+    let server = desk();
+    let guarded = Guarded::new(&server).await;
+    let (outcome, text) = told(guarded.helper().send(reset("ceo")).await.unwrap());
+    assert_eq!((outcome, calls(&server)), (Outcome::Denied, 0));
+    assert!(text.contains("Executive accounts are reset in person."), "{text}");
+    let log = guarded.audit_log().await;
+    assert!(
+        ["\"hana\"", "\"ceo\"", "\"denied\"", "policy.cedar:"].iter().all(|it| log.contains(it)),
+        "{log}"
+    );
+}
+
+#[tokio::test]
+async fn a_denied_get_stays_an_error() {
+    let policy =
+        r#"permit (principal, action, resource) when { context.arguments.topic == "vpn" };"#;
+    let guarded = Guarded::with(policy, "", [desk().in_process()]).await;
+    let get = async |topic| {
+        guarded.stranger().send(Request::get_prompt("desk__triage", json!({"topic": topic}))).await
+    };
+    assert!(get("vpn").await.is_ok());
+    let error = get("pay").await.unwrap_err();
+    assert_eq!((error.outcome(), error.code()), (Outcome::Denied, Some(-32602)));
+}
+
+#[tokio::test]
+async fn in_log_mode_everything_runs_and_the_log_says_what_would_not_have() {
+    let server = desk();
+    let guarded = Guarded::with(POLICY, "mode = 'log'", [server.in_process()]).await;
+    assert_eq!(guarded.stranger().tools().await, ["desk__search", "desk__reset"]);
+    assert_eq!(guarded.stranger().send(reset("ceo")).await.unwrap().outcome(), Outcome::Ok);
+    assert!(guarded.audit_log().await.contains(r#""would_have":"deny""#));
+}
+
+#[tokio::test]
+async fn each_principal_has_a_rate_of_their_own() {
+    let server = desk();
+    let guarded = Guarded::with(POLICY, "[limits]\nrate = '3/h'", [server.in_process()]).await;
+    for user in [guarded.stranger(), guarded.helper()] {
+        for _ in 0..3 {
+            user.call("desk__search").await;
+        }
+        let (outcome, text) = user.try_call("desk__search").await.unwrap();
+        assert_eq!(outcome, Outcome::Denied);
+        assert!(text.contains("(rate) is 3/h"), "{text}");
+    }
+    assert_eq!(calls(&server), 6);
+}
