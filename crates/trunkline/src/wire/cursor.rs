@@ -22,6 +22,7 @@ impl<'a> Cursor<'a> {
     pub(super) fn peek(&mut self) -> Option<u8> {
         loop {
             match self.byte()? {
+                byte @ b'!'.. => return Some(byte),
                 b' ' | b'\t' | b'\n' | b'\r' => self.at += 1,
                 byte => return Some(byte),
             }
@@ -45,10 +46,19 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    /// Steps over one value, and returns its text. It doesn't recurse, so any depth is safe.
+    /// Steps over one value, and returns its text.
+    #[inline]
     pub(super) fn value(&mut self) -> Option<&'a str> {
-        self.peek()?;
-        let start = self.at;
+        let (first, start) = (self.peek()?, self.at);
+        match first {
+            b'"' => self.string().map(|_| ())?,
+            _ => self.any_value()?,
+        }
+        self.text.get(start..self.at)
+    }
+
+    /// It doesn't recurse, so any depth is safe.
+    fn any_value(&mut self) -> Option<()> {
         // The brackets that are still to come. The innermost is apart, so that a flat value
         // allocates nothing.
         let (mut closer, mut outer) = (None, Vec::new());
@@ -65,7 +75,7 @@ impl<'a> Cursor<'a> {
                 }
             }
             match closer {
-                None => return self.text.get(start..self.at),
+                None => return Some(()),
                 Some(b'}') => self.string().and_then(|_| self.token(b':'))?,
                 Some(_) => {}
             }
@@ -90,6 +100,7 @@ impl<'a> Cursor<'a> {
         Some(None)
     }
 
+    #[inline(always)]
     fn key(&mut self) -> Option<Cow<'a, str>> {
         self.peek()?;
         let start = self.at;
@@ -100,22 +111,24 @@ impl<'a> Cursor<'a> {
         self.token(b':').map(|()| key)
     }
 
+    #[inline(always)]
     fn string(&mut self) -> Option<Escapes> {
         self.token(b'"')?;
-        let mut escapes = Escapes::None;
-        loop {
-            self.at += plain_length(self.rest());
+        self.at += plain_length(self.rest());
+        if self.skip(b"\"") { Some(Escapes::None) } else { self.rest_of_string() }
+    }
+
+    /// Apart, so that the usual string, which has no escape, costs no call.
+    fn rest_of_string(&mut self) -> Option<Escapes> {
+        while !self.skip(b"\"") {
             self.at += match self.rest() {
-                [b'"', ..] => {
-                    self.at += 1;
-                    return Some(escapes);
-                }
                 [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => 2,
                 [b'\\', b'u', code @ ..] if code.get(..4)?.iter().all(u8::is_ascii_hexdigit) => 6,
                 _ => return None,
             };
-            escapes = Escapes::Some;
+            self.at += plain_length(self.rest());
         }
+        Some(Escapes::Some)
     }
 
     fn number(&mut self) -> Option<()> {
@@ -143,7 +156,7 @@ impl<'a> Cursor<'a> {
     }
 
     fn token(&mut self, token: u8) -> Option<()> {
-        (self.peek()? == token).then(|| self.at += 1)
+        (self.byte()? == token || self.peek()? == token).then(|| self.at += 1)
     }
 
     /// Steps over the next byte if it is one of these.

@@ -14,7 +14,7 @@ use super::cursor::Cursor;
 use super::raw::unquote;
 use super::request::{Meta, name_key};
 use super::{Id, Malformed, Message, Notification, Object, Raw, Reply, Request};
-use super::{code, excerpt, key};
+use super::{VERSION, code, excerpt, key};
 use crate::model::Capabilities;
 use crate::{Error, Result};
 
@@ -74,7 +74,8 @@ fn interpret(source: &ByteString, envelope: &mut Envelope<'_>, id: Option<&Id>) 
     if let Some(key) = &envelope.twin {
         return Err(twins::refusal(key).with_code(code::INVALID_REQUEST));
     }
-    if envelope.jsonrpc.and_then(unquote).as_deref() != Some("2.0") {
+    let is_2_0 = |json| is_quoted(json, "2.0") || unquote(json).as_deref() == Some("2.0");
+    if !envelope.jsonrpc.is_some_and(is_2_0) {
         return Err(Error::invalid_request(r#"A message must have "jsonrpc": "2.0""#));
     }
     let Some(method) = envelope.method else {
@@ -163,6 +164,9 @@ fn request_meta(source: &ByteString, members: Members<'_>) -> Result<Meta> {
             ))
         };
         match &*name {
+            key::VERSION if is_quoted(value, VERSION) => {
+                meta.version = Some(ByteString::from_static(VERSION));
+            }
             key::VERSION => {
                 meta.version =
                     Some(share(source, unquote(value).ok_or_else(|| must_be("a string"))?));
@@ -188,6 +192,11 @@ fn request_meta(source: &ByteString, members: Members<'_>) -> Result<Meta> {
 
 fn is_id(json: &str) -> bool {
     json.starts_with('"') || json.trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// Whether `json` is the string `text`, written with no escape. Cheaper to learn than its text.
+fn is_quoted(json: &str, text: &str) -> bool {
+    json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) == Some(text)
 }
 
 fn share(source: &ByteString, text: Cow<'_, str>) -> ByteString {

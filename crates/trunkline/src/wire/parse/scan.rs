@@ -7,6 +7,8 @@ use crate::Error;
 use crate::wire::cursor::Cursor;
 use crate::wire::{Id, Malformed};
 
+const USUAL_MEMBERS: usize = 4;
+
 /// Keys, and their values as JSON text.
 pub(super) type Members<'a> = Vec<(Cow<'a, str>, &'a str)>;
 
@@ -80,7 +82,7 @@ pub(super) fn shallow<'a>(cursor: &mut Cursor<'a>) -> Option<Nested<'a>> {
     if cursor.peek()? != b'{' {
         return Some(if cursor.value()? == "null" { Nested::Null } else { Nested::Other });
     }
-    let mut members = Vec::new();
+    let mut members = Vec::with_capacity(USUAL_MEMBERS);
     cursor.members(|key, cursor| cursor.value().map(|value| members.push((key, value))))?;
     Some(Nested::Object(members, Vec::new()))
 }
@@ -90,7 +92,7 @@ fn with_meta<'a>(cursor: &mut Cursor<'a>) -> Option<Nested<'a>> {
     if cursor.peek()? != b'{' {
         return shallow(cursor);
     }
-    let (mut members, mut meta, mut bad_meta) = (Vec::new(), None, false);
+    let (mut members, mut meta, mut bad_meta) = (Vec::with_capacity(USUAL_MEMBERS), None, false);
     cursor.members(|key, cursor| {
         if key != "_meta" {
             return cursor.value().map(|value| members.push((key, value)));
