@@ -6,6 +6,7 @@
 
 mod approvals;
 mod asks;
+mod audit;
 mod client_commands;
 mod gateway;
 mod instances;
