@@ -2,21 +2,27 @@
 
 use std::collections::HashMap;
 use std::convert::Infallible;
-use std::future::ready;
+use std::future::{pending, ready};
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll};
 
+use futures_util::FutureExt;
 use futures_util::future::join_all;
-use http::{Request, Response, StatusCode};
+use http::{Request, Response, StatusCode, Uri};
 use percent_encoding::percent_decode_str;
 use trunkline::endpoint::BoxFuture;
-use trunkline::http::{Body, Listener, Service};
+use trunkline::http::{Body, Listener, Service, Tls};
 use trunkline::{Error, Outcome, Result};
 use url::Url;
 
 use crate::Gateway;
+use crate::config::Config;
+use crate::identity::{Behind, Door, Identity, base_url};
+
+pub(crate) const NOTHING_HERE: &str = "Nothing is here. Every server is at /mcp, and each alone at \
+                                       /mcp/NAME, under its name in the configuration.";
 
 /// A gateway that has its port. Clients that connect now wait until [`Bound::serve`].
 #[derive(Debug)]
@@ -29,24 +35,33 @@ pub struct Bound {
 impl Gateway {
     /// Takes the address in the configuration's `listen`.
     ///
-    /// It fails if other machines could reach that address, unless `anonymous` says that they may.
+    /// It fails if other machines could reach that address with no sign-in, unless `anonymous` says
+    /// that they may.
     pub async fn bind(&self) -> Result<Bound> {
         let config = self.config();
-        if !config.listen.ip().to_canonical().is_loopback() && !config.anonymous {
-            return Err(exposed(config.listen));
-        }
-        let servers = self.servers().into_iter().map(|server| {
-            let service = self.service(Some(&server.name))?;
-            Ok((server.name, service))
-        });
-        let routes = Routes {
-            gateway: self.clone(),
-            catalog: self.service(None)?,
-            servers: servers.collect::<Result<_>>()?,
-            is_draining: AtomicBool::new(false),
-        };
+        check_exposure(config)?;
+        let tls =
+            config.tls.as_ref().map(|tls| Tls::from_files(&tls.cert, &tls.key)).transpose()?;
         let listener = Listener::bind(config.listen).await?;
         let listener = listener.header_timeout(config.limits.header_timeout);
+        let listener = tls.into_iter().fold(listener, Listener::tls);
+
+        let identity = Arc::new(Identity::at(listener.address(), config, self.state())?);
+        let door = |behind| Door { gateway: self.clone(), identity: identity.clone(), behind };
+        let servers = self.servers().into_iter().map(|server| {
+            let door = door(Behind::Server(server.name.clone()));
+            let service = self.service(Some(&server.name))?.authenticator(door);
+            Ok((server.name, service))
+        });
+        let catalog = self.service(None)?;
+        let routes = Routes {
+            gateway: self.clone(),
+            servers: servers.collect::<Result<_>>()?,
+            no_server: catalog.clone().authenticator(door(Behind::Nothing)),
+            catalog: catalog.authenticator(door(Behind::Catalog)),
+            identity,
+            is_draining: AtomicBool::new(false),
+        };
         Ok(Bound { listener, routes: Arc::new(routes) })
     }
 
@@ -67,12 +82,21 @@ impl Bound {
         self.listener.address()
     }
 
+    /// How clients reach the gateway: `public_url`, or else its address. `/mcp` comes after it.
+    pub fn base_url(&self) -> String {
+        base_url(self.routes.gateway.config(), self.address())
+    }
+
     /// Serves until `shutdown` completes. Then `/readyz` fails, subscriptions end, and running calls
     /// get ten seconds to finish. The servers go on until [`Gateway::shutdown`].
     pub async fn serve(self, shutdown: impl Future<Output = ()>) -> Result<()> {
         let routes = self.routes.clone();
         let shutdown = async move {
-            shutdown.await;
+            let prepare = routes.identity.prepare().then(|()| pending());
+            tokio::select! {
+                () = shutdown => {}
+                () = prepare => {}
+            }
             routes.is_draining.store(true, Ordering::Relaxed);
             join_all(routes.servers.values().chain([&routes.catalog]).map(Service::drain)).await;
         };
@@ -85,6 +109,8 @@ struct Routes {
     gateway: Gateway,
     catalog: Service,
     servers: HashMap<String, Service>,
+    no_server: Service,
+    identity: Arc<Identity>,
     is_draining: AtomicBool,
 }
 
@@ -93,8 +119,8 @@ impl Routes {
         match path.strip_prefix("/mcp")? {
             "" => Some(&self.catalog),
             rest => {
-                let name = percent_decode_str(rest.strip_prefix('/')?).decode_utf8().ok()?;
-                self.servers.get(&*name)
+                let name = percent_decode_str(rest.strip_prefix('/')?).decode_utf8().ok();
+                Some(name.and_then(|name| self.servers.get(&*name)).unwrap_or(&self.no_server))
             }
         }
     }
@@ -110,11 +136,7 @@ impl Routes {
                 (StatusCode::SERVICE_UNAVAILABLE, "starting")
             }
             "/readyz" => (StatusCode::OK, "ready"),
-            _ => (
-                StatusCode::NOT_FOUND,
-                "Nothing is here. Every server is at /mcp, and each alone at /mcp/NAME, under its \
-                 name in the configuration.",
-            ),
+            _ => (StatusCode::NOT_FOUND, NOTHING_HERE),
         }
     }
 }
@@ -135,26 +157,57 @@ where
     }
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        let path = request.uri().path();
-        let path = path.strip_suffix('/').unwrap_or(path);
-        match self.0.service(path) {
-            Some(service) => service.clone().call(request),
+        let path = path_of(request.uri());
+        if let Some(service) = self.0.service(path) {
+            return service.clone().call(request);
+        }
+        let response = match self.0.identity.described_at(path) {
+            Some(resource) => resource.metadata(request.method()),
             None => {
                 let (status, text) = self.0.page(path);
-                Box::pin(ready(Ok(Body::text(status, text))))
+                Body::text(status, text)
             }
-        }
+        };
+        Box::pin(ready(Ok(response)))
     }
 }
 
-fn exposed(address: SocketAddr) -> Error {
-    let message = format!(
-        "refusing to listen on {address}: anyone who can reach it could call every tool, with no \
-         sign-in"
-    );
-    let help = format!(
-        "listen on 127.0.0.1:{}, or set `anonymous = true` under [auth] in trunkline.toml",
-        address.port()
-    );
-    Error::new(Outcome::Denied, message).with_detail("help", help)
+/// A request's path, without the slash that may end it.
+pub(crate) fn path_of(uri: &Uri) -> &str {
+    uri.path().strip_suffix('/').unwrap_or(uri.path())
+}
+
+fn check_exposure(config: &Config) -> Result<()> {
+    let Config { listen, auth, public_url, .. } = config;
+    let refused = |why: &str, help: &str| {
+        let message = format!("refusing to listen on {listen}: {why}");
+        Err(Error::new(Outcome::Denied, message).with_detail("help", help))
+    };
+    if listen.ip().to_canonical().is_loopback() {
+        return Ok(());
+    }
+    if !auth.is_required() && !config.anonymous {
+        let help = format!(
+            "listen on 127.0.0.1:{}, or under [auth] in trunkline.toml set `tokens = true`, or \
+             `anonymous = true` to let anyone in",
+            listen.port()
+        );
+        return refused("anyone who can reach it could call every tool, with no sign-in", &help);
+    }
+    if let Some(oidc) = auth.oidc.as_ref().filter(|_| public_url.is_none())
+        && listen.ip().is_unspecified()
+    {
+        let help = "set public_url to the URL that clients use";
+        if oidc.audience.is_none() {
+            return refused("nothing says which audience its tokens have", help);
+        }
+        tracing::warn!("clients on other machines can't find where to sign in: {help}");
+    }
+    let is_proxied = public_url.as_ref().is_some_and(|url| url.starts_with("https:"));
+    if auth.is_required() && config.tls.is_none() && !is_proxied {
+        tracing::warn!(
+            "tokens will cross the network unencrypted: add [tls], or a proxy with https"
+        );
+    }
+    Ok(())
 }

@@ -23,6 +23,7 @@ pub mod config;
 mod gateway;
 mod guard;
 mod http;
+mod identity;
 pub mod policy;
 mod state;
 pub mod store;
@@ -31,6 +32,7 @@ mod warnings;
 
 pub use gateway::{Gateway, ServerState, ServerStatus};
 pub use http::Bound;
+pub use identity::Identity;
 pub use state::State;
 pub use store::Store;
 pub use upstream::PARENT_VARIABLE;

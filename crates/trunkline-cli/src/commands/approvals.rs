@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
+use trunkline::Result;
 use trunkline::wire::{Object, Raw};
-use trunkline::{Error, Outcome, Result};
+use trunkline_gateway::Identity;
 use trunkline_gateway::audit::Audit;
 use trunkline_gateway::store::{Approval, ApprovalStatus};
 
@@ -67,9 +68,7 @@ impl Approvals {
         };
         let token = decision.token()?;
         let decided = async {
-            let approver = state.store().principal_of(&token).await?.ok_or_else(|| {
-                Error::new(Outcome::Auth, "the token is unknown, expired or revoked")
-            })?;
+            let approver = Identity::new(&config, &state)?.principal_of(&token).await?;
             let audit = Audit::open(&state, &config.audit).await?;
             let approval = state.store().decide_approval(&decision.id, &approver, approve).await?;
             // The call's own records have the arguments, redacted as the configuration says.

@@ -6,6 +6,7 @@
 //! what we don't know is ignored there, and a bad entry costs only its own server.
 
 mod audit;
+mod auth;
 mod clients;
 mod document;
 mod entry;
@@ -30,6 +31,7 @@ use std::time::Duration;
 use trunkline::Limits;
 
 pub use audit::{AuditArguments, AuditConfig, AuditSync};
+pub use auth::{AuthConfig, OidcConfig, TlsConfig};
 pub use environment::Environment;
 pub use error::ConfigError;
 pub use policy::{PolicyConfig, PolicyMode};
@@ -54,6 +56,10 @@ pub struct Config {
     pub lenient: bool,
     /// Whether the gateway may listen beyond loopback with no authentication.
     pub anonymous: bool,
+    /// How callers on HTTP sign in. Where they must, `anonymous` changes nothing.
+    pub auth: AuthConfig,
+    /// With it, the gateway serves https.
+    pub tls: Option<TlsConfig>,
     /// How much a peer may ask for.
     pub limits: Limits,
     /// How often each principal may call, read or get.
@@ -124,6 +130,8 @@ impl Default for Config {
             allowed_origins: Vec::new(),
             lenient: false,
             anonymous: false,
+            auth: AuthConfig::default(),
+            tls: None,
             limits: Limits::default(),
             rate: None,
             approval_lifetime: Duration::from_secs(3600),

@@ -41,11 +41,8 @@ fn an_unknown_key_gets_the_nearest() {
 
 #[test]
 fn what_is_not_enforced_is_refused() {
-    for name in ["tls", "trust", "store", "console", "fleet", "metrics"] {
+    for name in ["trust", "store", "console", "fleet", "metrics"] {
         assert_refused(&format!("\n[{name}]"), 2, &[&format!("doesn't enforce `{name}`")]);
-    }
-    for content in ["[auth]\ntokens = true", "\n[auth.oidc]"] {
-        assert_refused(content, 2, &["doesn't enforce"]);
     }
     assert_refused("[servers.a]\ncommand = 'x'\noauth = {}", 3, &["doesn't enforce"]);
 

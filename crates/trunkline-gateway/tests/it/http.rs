@@ -34,11 +34,11 @@ async fn serve(servers: Vec<ServerConfig>, settings: impl FnOnce(&mut Config)) -
     Serving { gateway, address, stop, task }
 }
 
-fn entry(name: &str, endpoint: Arc<dyn Endpoint>) -> ServerConfig {
+pub(crate) fn entry(name: &str, endpoint: Arc<dyn Endpoint>) -> ServerConfig {
     ServerConfig::new(name, Transport::supplied(move || Target::from(endpoint.clone())))
 }
 
-fn saying(name: &'static str) -> Arc<dyn Endpoint> {
+pub(crate) fn saying(name: &'static str) -> Arc<dyn Endpoint> {
     let say = move || async move { format!("I am {name}") };
     Server::new(name, "1").tool("say", "Says its name", say).into_endpoint().unwrap()
 }
@@ -54,17 +54,17 @@ async fn send(address: SocketAddr, line: &str, headers: &str, body: &str) -> Tcp
     stream
 }
 
-async fn response(mut stream: TcpStream) -> (u16, String) {
+pub(crate) async fn response(mut stream: TcpStream) -> (u16, String) {
     let mut text = String::new();
     stream.read_to_string(&mut text).await.unwrap();
     (text[9..12].parse().unwrap(), text)
 }
 
-async fn get(address: SocketAddr, path: &str) -> (u16, String) {
+pub(crate) async fn get(address: SocketAddr, path: &str) -> (u16, String) {
     response(send(address, &format!("GET {path}"), "Host: balancer.example", "").await).await
 }
 
-async fn post(
+pub(crate) async fn post(
     address: SocketAddr,
     path: &str,
     headers: &str,
@@ -81,20 +81,25 @@ async fn post(
     send(address, &format!("POST {path}"), &headers, &body.to_string()).await
 }
 
-fn meta() -> Value {
+pub(crate) fn meta() -> Value {
     json!({
         "io.modelcontextprotocol/protocolVersion": "2026-07-28",
         "io.modelcontextprotocol/clientCapabilities": {},
     })
 }
 
-async fn call(address: SocketAddr, path: &str, headers: &str, tool: &str) -> (u16, String) {
+pub(crate) async fn call(
+    address: SocketAddr,
+    path: &str,
+    headers: &str,
+    tool: &str,
+) -> (u16, String) {
     let params = json!({ "name": tool, "_meta": meta() });
     response(post(address, path, headers, "tools/call", params).await).await
 }
 
 #[track_caller]
-fn assert_is((status, text): (u16, String), expected: u16, part: &str) {
+pub(crate) fn assert_is((status, text): (u16, String), expected: u16, part: &str) {
     assert!(status == expected && text.contains(part), "expected {expected} and {part:?}: {text}");
 }
 

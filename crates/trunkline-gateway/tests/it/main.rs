@@ -20,11 +20,14 @@ mod guard_spellings;
 mod guard_visibility;
 mod guarded;
 mod http;
+mod identity;
 mod policy;
 mod policy_edits;
 #[cfg(unix)]
 mod processes;
 mod properties;
+mod provider;
+mod provider_tokens;
 mod refreshing;
 mod resources;
 mod store;

@@ -4,7 +4,7 @@ mod overview;
 mod paste;
 
 use std::io::{self, IsTerminal};
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -92,8 +92,9 @@ impl Serve {
     ) -> Result<(), Failure> {
         let bound = gateway.bind().await.map_err(Failure::setup)?;
         let address = bound.address();
-        terminal::note(&format!("Listening on http://{address}/mcp, with {}", source(gateway)));
-        let instructions = launch.instructions(Some(&self.url(gateway.config(), address)));
+        let scheme = if gateway.config().tls.is_some() { "https" } else { "http" };
+        terminal::note(&format!("Listening on {scheme}://{address}/mcp, with {}", source(gateway)));
+        let instructions = launch.instructions(Some(&self.url(&bound.base_url())));
         tokio::select! {
             served = signals.serving(|stop| bound.serve(stop)) => Ok(served?),
             never = overview::follow(gateway, Some(instructions)) => match never {},
@@ -101,13 +102,7 @@ impl Serve {
     }
 
     /// Where clients should connect.
-    fn url(&self, config: &Config, mut address: SocketAddr) -> String {
-        match address {
-            _ if !address.ip().is_unspecified() => {}
-            SocketAddr::V4(_) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
-            SocketAddr::V6(_) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
-        }
-        let base = config.public_url.clone().unwrap_or_else(|| format!("http://{address}"));
+    fn url(&self, base: &str) -> String {
         match &self.server {
             Some(name) => format!("{base}/mcp/{}", utf8_percent_encode(name, PATH_SEGMENT)),
             None => format!("{base}/mcp"),

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::{env, io};
 
 use serde_json::{Value, json};
-use trunkline_gateway::config::{Config, ServerConfig, Transport};
+use trunkline_gateway::config::{AuthConfig, Config, ServerConfig, Transport};
 
 use crate::settings::State;
 use crate::terminal::escape;
@@ -19,6 +19,8 @@ pub(super) struct Launch {
     /// A desktop client lacks the shell's `PATH`, where servers find `npx`, `uvx` or `node`.
     search_path: Option<String>,
     is_from_a_clients_file: bool,
+    auth: AuthConfig,
+    has_tls: bool,
 }
 
 impl Launch {
@@ -43,6 +45,8 @@ impl Launch {
             args,
             search_path: search_path().filter(|_| searches).map(|it| text(it.as_ref())),
             is_from_a_clients_file: config.path.as_deref().is_some_and(is_clients),
+            auth: config.auth.clone(),
+            has_tls: config.tls.is_some(),
         })
     }
 
@@ -53,6 +57,15 @@ impl Launch {
             launched["env"] = json!({ "PATH": path });
         }
         let (claude, codex, cursor) = match url {
+            // Each client reads the variable itself, so the token is written to no file.
+            Some(url) if self.auth.tokens && self.auth.oidc.is_none() => (
+                format!(
+                    "--transport http {NAME} {} --header 'Authorization: Bearer ${{TRUNKLINE_TOKEN}}'",
+                    quote(url)
+                ),
+                format!("{NAME} --url {} --bearer-token-env-var TRUNKLINE_TOKEN", quote(url)),
+                json!({ "url": url, "headers": { "Authorization": "Bearer ${env:TRUNKLINE_TOKEN}" } }),
+            ),
             Some(url) => (
                 format!("--transport http {NAME} {}", quote(url)),
                 format!("{NAME} --url {}", quote(url)),
@@ -73,9 +86,37 @@ impl Launch {
             client_file(&cursor),
             client_file(&launched),
         );
+        if url.is_some() {
+            text += &self.credentials();
+        }
         if self.is_from_a_clients_file {
             text += "\nThe client that owns this file would see each tool twice. For that client, \
                      serve a copy\nof the file, and leave only the gateway's entry in the original.\n";
+        }
+        text
+    }
+
+    fn credentials(&self) -> String {
+        let mut text = String::new();
+        if let Some(oidc) = &self.auth.oidc {
+            text += &format!(
+                "\nCallers sign in at {}: with /mcp in Claude Code, or `codex mcp login {NAME}`.\n",
+                escape::line(&oidc.issuer)
+            );
+        }
+        if self.auth.tokens {
+            text += "\n`trunkline token create USER`, with this gateway's state directory, issues a token.\n";
+            text += match self.auth.oidc {
+                Some(_) => "A client sends it as the header `Authorization: Bearer TOKEN`.\n",
+                None => "Set TRUNKLINE_TOKEN to it where the client runs.\n",
+            };
+        }
+        if self.auth.is_required() {
+            text += "A gateway on stdio, as for Claude Desktop, has no sign-in: its caller is `local`.\n";
+        }
+        if self.has_tls {
+            text += "\nFor a private certificate, name its issuer's PEM file in NODE_EXTRA_CA_CERTS for \
+                     Claude Code,\nor in SSL_CERT_FILE for trunkline.\n";
         }
         text
     }

@@ -23,9 +23,10 @@ pub(super) const TOP: Section = Section {
         "limits",
         "policy",
         "auth",
+        "tls",
         "audit",
     ],
-    later: &["tls", "trust", "store", "console", "fleet", "metrics"],
+    later: &["trust", "store", "console", "fleet", "metrics"],
 };
 
 pub(super) const SERVER: Section = Section {
@@ -73,7 +74,16 @@ pub(super) const LIMITS: Section = Section {
 };
 
 pub(super) const AUTH: Section =
-    Section { place: "under [auth]", known: &["anonymous"], later: &["tokens", "oidc"] };
+    Section { place: "under [auth]", known: &["anonymous", "tokens", "oidc"], later: &[] };
+
+pub(super) const OIDC: Section = Section {
+    place: "under [auth.oidc]",
+    known: &["issuer", "audience", "user_claim", "groups_claim", "scopes"],
+    later: &[],
+};
+
+pub(super) const TLS: Section =
+    Section { place: "under [tls]", known: &["cert", "key"], later: &[] };
 
 pub(super) const POLICY: Section =
     Section { place: "under [policy]", known: &["file", "mode"], later: &[] };
@@ -81,7 +91,7 @@ pub(super) const POLICY: Section =
 pub(super) const AUDIT: Section =
     Section { place: "under [audit]", known: &["arguments", "sync", "file_size"], later: &[] };
 
-const SECTIONS: [Section; 6] = [TOP, SERVER, LIMITS, AUTH, AUDIT, POLICY];
+const SECTIONS: [Section; 8] = [TOP, SERVER, LIMITS, AUTH, OIDC, TLS, AUDIT, POLICY];
 
 /// What clients call our keys. The nearest spelling would mislead: `includeTools` is as near to
 /// `disabled_tools` as to `enabled_tools`.

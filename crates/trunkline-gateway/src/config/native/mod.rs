@@ -3,6 +3,7 @@
 //! To enforce one more key, move it from `later` to `known` in `keys`, and read it here.
 
 mod audit;
+mod auth;
 mod keys;
 mod policy;
 mod server;
@@ -69,10 +70,8 @@ fn settings(scope: &Scope<'_>, root: &Node) -> Result<Config, Fault> {
             "lenient" => config.lenient = node.flag()?,
             "audit" => config.audit = audit::read(node)?,
             "limits" => limits(node, &mut config)?,
-            "auth" => {
-                keys::AUTH.check(node)?;
-                config.anonymous = node.read("anonymous", Node::flag)?.unwrap_or(false);
-            }
+            "auth" => auth::read(scope, node, &mut config)?,
+            "tls" => config.tls = Some(auth::tls(scope, node)?),
             "policy" => config.policy = Some(policy::read(scope, node)?),
             "import" | "servers" => {}
             _ => return Err(keys::not_enforced(node)),

@@ -1,0 +1,110 @@
+//! Who is calling: from a token, issued here or by a provider, to a principal.
+
+mod door;
+
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+
+use http::Uri;
+use trunkline::auth::{ProtectedResource, Verifier};
+use trunkline::endpoint::Principal;
+use trunkline::{Error, Outcome, Result};
+
+pub(crate) use door::{Behind, Door};
+
+use crate::config::{Config, OidcConfig};
+use crate::store::TOKEN_PREFIX;
+use crate::{State, Store};
+
+/// The path of the merged catalog. A token for it is good for each server too.
+const CATALOG: &str = "/mcp";
+
+/// Checks tokens as a configuration's `[auth]` says.
+#[derive(Debug)]
+pub struct Identity {
+    /// Absent if issued tokens aren't accepted.
+    store: Option<Store>,
+    provider: Option<(Verifier, OidcConfig)>,
+    /// From the configuration alone: a caller chooses the `Host` header.
+    base_url: String,
+}
+
+impl Identity {
+    /// Where nobody has to sign in, it accepts issued tokens, so that an approver can have a name.
+    pub fn new(config: &Config, state: &State) -> Result<Self> {
+        Self::at(config.listen, config, state)
+    }
+
+    pub(crate) fn at(address: SocketAddr, config: &Config, state: &State) -> Result<Self> {
+        let provider = |oidc: &OidcConfig| {
+            let verifier = Verifier::new(&oidc.issuer)?.user_claim(&oidc.user_claim);
+            Ok::<_, Error>((verifier.groups_claim(&oidc.groups_claim), oidc.clone()))
+        };
+        let provider = config.auth.oidc.as_ref().map(provider).transpose()?;
+        let store = (config.auth.tokens || provider.is_none()).then(|| state.store().clone());
+        Ok(Self { store, provider, base_url: base_url(config, address) })
+    }
+
+    /// Whose token this is, if it would be accepted at `/mcp`. It is never `local`.
+    ///
+    /// The outcome is `auth` for a bad token. With any other, the token couldn't be checked.
+    pub async fn principal_of(&self, token: &str) -> Result<Principal> {
+        self.principal_at(CATALOG, token).await
+    }
+
+    async fn principal_at(&self, path: &str, token: &str) -> Result<Principal> {
+        let refused = |reason: &str| Error::new(Outcome::Auth, reason);
+        match (&self.provider, &self.store) {
+            (Some((verifier, oidc)), _) if !token.starts_with(TOKEN_PREFIX) => match &oidc.audience
+            {
+                Some(audience) => verifier.verify(token, &[audience]).await,
+                None => verifier.verify(token, &[&self.url(CATALOG), &self.url(path)]).await,
+            },
+            (_, Some(store)) => (store.principal_of(token).await?)
+                .filter(|principal| principal.name() != Principal::local().name())
+                .ok_or_else(|| refused("the token is unknown, expired or revoked")),
+            (_, None) => Err(refused("issued tokens aren't accepted here; sign in instead")),
+        }
+    }
+
+    /// Fetches the provider's keys, so that a wrong issuer is in the log before anyone signs in.
+    pub(crate) async fn prepare(&self) {
+        if let Some((verifier, _)) = &self.provider {
+            let _already_logged = verifier.prepare().await;
+        }
+    }
+
+    /// What a request for this path asks about, if it is one for metadata. The answer is the same
+    /// whether or not a server has that name.
+    pub(crate) fn described_at(&self, path: &str) -> Option<ProtectedResource> {
+        let rest = path.strip_prefix(ProtectedResource::WELL_KNOWN)?;
+        let is_mcp = |path: &&str| *path == CATALOG || path.starts_with("/mcp/");
+        let base: Uri = self.base_url.parse().ok()?;
+        let unprefixed = rest.strip_prefix(base.path().trim_end_matches('/')).filter(is_mcp);
+        self.resource(
+            unprefixed.or(Some(rest).filter(is_mcp)).or(rest.is_empty().then_some(CATALOG))?,
+        )
+    }
+
+    fn resource(&self, path: &str) -> Option<ProtectedResource> {
+        let (_, oidc) = self.provider.as_ref()?;
+        let resource = ProtectedResource::new(&self.url(path), &oidc.issuer).ok()?;
+        // Under `public_url`, since a proxy may pass on nothing else.
+        let metadata = self.url(ProtectedResource::WELL_KNOWN) + path;
+        Some(resource.scopes(&oidc.scopes).metadata_url(metadata))
+    }
+
+    fn url(&self, path: &str) -> String {
+        [&self.base_url, path].concat()
+    }
+}
+
+/// How clients reach a gateway that listens on `address`.
+pub(crate) fn base_url(config: &Config, mut address: SocketAddr) -> String {
+    match address {
+        _ if !address.ip().is_unspecified() => {}
+        SocketAddr::V4(_) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
+        SocketAddr::V6(_) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
+    }
+    let scheme = if config.tls.is_some() { "https" } else { "http" };
+    config.public_url.clone().unwrap_or_else(|| format!("{scheme}://{address}"))
+}
