@@ -7,6 +7,7 @@ use std::time::Duration;
 use clap::ArgGroup;
 use trunkline::http::Address;
 use trunkline::{Era, Program};
+use trunkline_gateway::config::OAuthConfig;
 use url::Url;
 
 use crate::failure::Failure;
@@ -65,7 +66,7 @@ impl Target {
             Route::Gateway { config: config.into(), server: self.server, state: state.directory()? }
         } else {
             let (target, label) = match &self.url {
-                Some(url) => (self.address(url)?.into(), origin(url)),
+                Some(url) => (with_login(self.address(url)?, url, state).into(), origin(url)),
                 None => {
                     let mut words = self.command.into_iter();
                     let program = words.next().ok_or_else(no_target)?;
@@ -105,6 +106,14 @@ impl Target {
             None => Ok(address),
         }
     }
+}
+
+/// Uses what `trunkline login` stored, unless the address has a token. With no state directory
+/// there is nothing stored.
+fn with_login(address: Address, url: &str, state: &State) -> Address {
+    let Ok(directory) = state.directory() else { return address };
+    let has_no_key = address.to_string().trim_end_matches('/') == url.trim_end_matches('/');
+    address.oauth(OAuthConfig::default().client(&directory, if has_no_key { url } else { "URL" }))
 }
 
 fn no_target() -> Failure {

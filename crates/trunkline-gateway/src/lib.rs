@@ -24,6 +24,7 @@ mod gateway;
 mod guard;
 mod http;
 mod identity;
+mod login;
 pub mod policy;
 mod state;
 pub mod store;

@@ -4,6 +4,7 @@ mod approvals;
 mod audit;
 mod call;
 mod list;
+mod login;
 mod policy;
 mod prompt;
 mod read;
@@ -26,6 +27,8 @@ pub(crate) enum Command {
     Approvals(approvals::Approvals),
     Policy(policy::Policy),
     Audit(audit::Audit),
+    Login(login::Login),
+    Logout(login::Logout),
 }
 
 impl Command {
@@ -41,6 +44,8 @@ impl Command {
             Self::Approvals(command) => command.run(state).await,
             Self::Policy(command) => command.run(state).await,
             Self::Audit(command) => command.run(state).await,
+            Self::Login(command) => command.run(state).await,
+            Self::Logout(command) => command.run(state).await,
         }
     }
 }

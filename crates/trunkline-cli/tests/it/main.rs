@@ -11,6 +11,7 @@ mod client_commands;
 mod gateway;
 mod instances;
 mod lifetime;
+mod login;
 mod network;
 mod outcomes;
 mod policy;

@@ -66,13 +66,16 @@ impl Catalog {
             servers.map(|server| format!("{:?}", server.name())).collect::<Vec<_>>().join(", ")
         };
         let mut parts = Vec::new();
-        let down = names(|server| !server.is_ready() && !server.is_starting());
+        let down = names(|server| {
+            !server.is_ready() && !server.is_starting() && server.login_advice().is_none()
+        });
         if !down.is_empty() {
             parts.push(format!(
                 "These servers are down, so their tools are missing or fail: {down}. If the user \
                  needs one, tell them that the Trunkline gateway's log says why."
             ));
         }
+        parts.extend(servers().filter_map(|server| server.login_advice()));
         let starting = names(Upstream::is_starting);
         if !starting.is_empty() {
             parts.push(format!(

@@ -10,6 +10,8 @@ use trunkline::client::Target;
 use trunkline::{AskKind, Era};
 use url::Url;
 
+use super::OAuthConfig;
+
 /// How to reach one server, and what of it to offer.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
@@ -20,6 +22,8 @@ pub struct ServerConfig {
     pub source: PathBuf,
     /// How to reach it.
     pub transport: Transport,
+    /// How the gateway signs in to it, if it is on HTTP and asks for that.
+    pub oauth: OAuthConfig,
     /// What stands before its tools' and prompts' names in the shared catalog.
     pub prefix: String,
     /// The only tools to offer, if there is such a list.
@@ -54,6 +58,7 @@ impl ServerConfig {
             name,
             source: PathBuf::new(),
             transport,
+            oauth: OAuthConfig::default(),
             prefix: stem + "__",
             enabled_tools: None,
             disabled_tools: Vec::new(),

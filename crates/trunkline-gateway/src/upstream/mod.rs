@@ -30,6 +30,7 @@ pub use self::target::PARENT_VARIABLE;
 use crate::State;
 use crate::config::{Config, ServerConfig, Transport};
 use crate::gateway::ServerState;
+use crate::login;
 
 /// How long a call waits for a server that has just stopped to come back.
 const RESTART_PATIENCE: Duration = Duration::from_secs(5);
@@ -238,12 +239,27 @@ impl Upstream {
 
     /// All that a caller is told of a server that isn't connected.
     pub(crate) fn down(&self) -> Error {
+        if let Some(advice) = self.login_advice() {
+            return Error::new(Outcome::Auth, advice);
+        }
         let message = format!(
             "Server {:?} is down, so nothing was sent to it. The gateway's log says why. \
              Try again later.",
             self.name()
         );
         Error::new(Outcome::Transport, message)
+    }
+
+    /// What to tell a caller, if the server is down only for want of a login.
+    pub(crate) fn login_advice(&self) -> Option<String> {
+        let (name, command) = (self.name(), login::command(self.name(), &[]));
+        let asks_for_it = |instance: &Instance| {
+            matches!(instance, Instance::Down(error) | Instance::Restarting(error)
+                if error.outcome() == Outcome::Auth && error.message().contains(&command))
+        };
+        self.health.borrow().instances.iter().all(asks_for_it).then(|| {
+            format!("Server {name:?} needs a login. Whoever runs the gateway must run `{command}`.")
+        })
     }
 
     /// A failure of the connection, without the command, exit status or address behind it.

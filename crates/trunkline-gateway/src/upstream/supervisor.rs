@@ -89,8 +89,11 @@ impl Supervisor<'_> {
             if self.is_at_an_address() && error.outcome() == Outcome::Transport {
                 delay = delay.min(LONGEST_DELAY_FOR_AN_ADDRESS);
             }
-            if timeout(delay, shared.stopped()).await.is_ok() {
-                return Ok(());
+            let is_locked_out = error.outcome() == Outcome::Auth;
+            tokio::select! {
+                () = shared.stopped() => return Ok(()),
+                () = sleep(delay) => {}
+                () = target::next_login(self.server, self.instance), if is_locked_out => {}
             }
         }
     }

@@ -2,8 +2,8 @@
 
 use std::ffi::OsStr;
 
+use trunkline::auth::OAuth;
 use trunkline::client::{Connector, Target};
-use trunkline::http::Address;
 use trunkline::model::Capabilities;
 use trunkline::{Error, Outcome, Program, Result};
 
@@ -63,16 +63,26 @@ fn target(server: &Upstream, instance: usize) -> Result<Target> {
             parents.push(server.shared.config_path.clone().unwrap_or_default());
             Ok(program.env(PARENT_VARIABLE, parents).into())
         }
-        Transport::Http { urls, headers } => {
-            let url = urls.get(instance).ok_or_else(|| unusable("it has no URL"))?;
-            let add =
-                |address: Address, (name, value): &(String, String)| address.header(name, value);
-            let address = Address::new(url).and_then(|it| headers.iter().try_fold(it, add));
-            address.map(Target::from).map_err(|error| unusable(error.message()))
+        Transport::Http { .. } => {
+            let addresses = server.config.addresses().map_err(|error| unusable(error.message()))?;
+            let address = addresses.into_iter().nth(instance);
+            Ok(address.ok_or_else(|| unusable("it has no URL"))?.oauth(oauth(server)).into())
         }
         Transport::Supplied(supplier) => Ok(supplier.0()),
         Transport::Unusable { reason } => Err(unusable(reason)),
     }
+}
+
+/// Completes when someone logs in to this instance, from any process.
+pub(super) async fn next_login(server: &Upstream, instance: usize) {
+    match server.config.addresses().unwrap_or_default().get(instance) {
+        Some(address) => oauth(server).next_login(address).await,
+        None => std::future::pending().await,
+    }
+}
+
+fn oauth(server: &Upstream) -> OAuth {
+    server.config.oauth.client(server.shared.state.dir(), server.name())
 }
 
 /// Case is ignored, since proxy variables come in both and Windows has `Path`.

@@ -44,7 +44,6 @@ fn what_is_not_enforced_is_refused() {
     for name in ["trust", "store", "console", "fleet", "metrics"] {
         assert_refused(&format!("\n[{name}]"), 2, &[&format!("doesn't enforce `{name}`")]);
     }
-    assert_refused("[servers.a]\ncommand = 'x'\noauth = {}", 3, &["doesn't enforce"]);
 
     let mixed = Machine::new(&[]).try_load("g.toml", "[mcp_servers.a]\ncommand = 'x'\n[policy]");
     assert_says(mixed.unwrap_err(), &["`mcp_servers`"]);

@@ -7,6 +7,7 @@
 mod agents;
 mod call;
 mod conformance;
+mod oauth;
 mod sandbox;
 mod schemas;
 mod score;
@@ -41,6 +42,7 @@ fn checks(full: bool) -> Result<Vec<Check>> {
     let mut checks = sdks::checks();
     checks.extend(conformance::checks()?);
     checks.extend(call::checks());
+    checks.extend(oauth::checks());
     checks.push(schemas::check());
     if full {
         checks.extend(agents::checks());

@@ -65,7 +65,7 @@ pub(crate) fn refusing(status: &'static str) -> (String, Receiver<String>) {
     (url, heads)
 }
 
-fn read_message(stream: &TcpStream) -> (String, String) {
+pub(crate) fn read_message(stream: &TcpStream) -> (String, String) {
     let (mut reader, mut head) = (BufReader::new(stream), String::new());
     while reader.read_line(&mut head).unwrap() > 2 {}
     head.make_ascii_lowercase();

@@ -178,8 +178,8 @@ impl<'a> Reader<'a> {
         };
         if let Some(oauth) = node.first_of(&["oauth", "auth", "authProviderType"]) {
             self.warnings.push(format!(
-                "server {:?}: this build can't sign in with OAuth yet, so {} ({}) is ignored; \
-                 give it a token in a header",
+                "server {:?}: the OAuth settings in {} ({}) are the client's own, and are ignored; \
+                 sign in with `trunkline login`",
                 node.key,
                 oauth.label(),
                 document.place(&oauth.key_span),

@@ -39,6 +39,7 @@ pub(super) const SERVER: Section = Section {
         "cwd",
         "url",
         "headers",
+        "oauth",
         "enabled",
         "prefix",
         "enabled_tools",
@@ -52,7 +53,13 @@ pub(super) const SERVER: Section = Section {
         "max_time",
         "startup_timeout",
     ],
-    later: &["oauth"],
+    later: &[],
+};
+
+pub(super) const OAUTH: Section = Section {
+    place: "in a server's `oauth`",
+    known: &["client_id", "client_secret", "grant", "scopes", "issuer", "redirect_uri"],
+    later: &[],
 };
 
 pub(super) const LIMITS: Section = Section {

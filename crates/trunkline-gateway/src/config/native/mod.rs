@@ -5,6 +5,7 @@
 mod audit;
 mod auth;
 mod keys;
+mod oauth;
 mod policy;
 mod server;
 

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 
 use trunkline::{AskKind, Era};
 
-use super::keys;
+use super::{keys, oauth};
+use crate::config::OAuthConfig;
 use crate::config::document::Document;
 use crate::config::entry::{self, Target};
 use crate::config::error::{Fault, FaultKind};
@@ -35,13 +36,15 @@ pub(super) fn read(document: &Document, scope: &Scope<'_>, table: &Node) -> Resu
         return Ok(Entry::disabled(document, table, "`enabled = false`"));
     }
 
-    let transport = match transport(scope, table) {
+    let way = transport(scope, table).and_then(|it| Ok((it, oauth::read(scope, table)?)));
+    let (transport, oauth) = match way {
         Err(fault) if fault.kind == FaultKind::Unset => {
-            Transport::Unusable { reason: document.reason(&fault) }
+            (Transport::Unusable { reason: document.reason(&fault) }, OAuthConfig::default())
         }
-        transport => transport?,
+        way => way?,
     };
     let mut server = ServerConfig::new(&*table.key, transport);
+    server.oauth = oauth;
     options(&mut server, table)?;
     Ok(Entry::server(document, table, server))
 }
@@ -58,13 +61,13 @@ fn transport(scope: &Scope<'_>, table: &Node) -> Result<Transport, Fault> {
     let refuse = |keys: &[&str], kind: &str| match table.first_of(keys) {
         Some(node) => Err(node.key_fault(
             format!("{} has no effect on a server with a `{kind}`", node.label()),
-            "remove it; `env` is for a `command`, and `headers` for a `url`",
+            "remove it; `env` is for a `command`, and `headers` and `oauth` for a `url`",
         )),
         None => Ok(()),
     };
     match Target::of(table, &["url"])? {
         Target::Command(command) => {
-            refuse(&["headers"], "command")?;
+            refuse(&["headers", "oauth"], "command")?;
             let inherit_env = table.read("inherit_env", Node::flag)?.unwrap_or(false);
             entry::stdio(scope, table, command, BTreeMap::new(), inherit_env)
         }

@@ -159,12 +159,10 @@ impl Session {
     }
 
     async fn reload(self: &Arc<Self>, server: &Address) -> Result<Option<HeaderValue>> {
-        let _gate = self.gate.lock().await;
-        if let Some(token) = self.fresh() {
-            return Ok(token);
-        }
         let kept = self.drawer.read().await?;
         let current = self.current(&kept);
+        // While another request renews the token or waits for a person, the old one may still serve.
+        let Ok(_gate) = self.gate.try_lock() else { return Ok(self.hold(current)) };
         let overdue = self.held.lock().overdue.clone();
         if let Some(due) = current.filter(|it| it.is_due() && it.header() != overdue) {
             if let Ok(Some(renewed)) = self.renew(server, due).await {

@@ -1,0 +1,211 @@
+//! `trunkline login` and `trunkline logout`: OAuth credentials for a remote server.
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use trunkline::auth::{self, OAuth};
+use trunkline::http::Address;
+use trunkline::wire::Object;
+use trunkline::{Error, Outcome, Result};
+use trunkline_gateway::config::{OAuthConfig, Transport};
+
+use crate::failure::Failure;
+use crate::report::Format;
+use crate::settings::{self, State};
+use crate::signals::Signals;
+use crate::terminal;
+
+const SECRET_VARIABLE: &str = "TRUNKLINE_CLIENT_SECRET";
+
+/// Sign in to a remote server with OAuth
+#[derive(clap::Args)]
+pub(crate) struct Login {
+    #[command(flatten)]
+    server: Protected,
+    /// A scope to ask for, in place of those that the server lists; may be repeated
+    #[arg(long)]
+    scope: Vec<String>,
+    /// A client that you registered with the provider; its secret goes in $TRUNKLINE_CLIENT_SECRET
+    #[arg(long, value_name = "ID")]
+    client_id: Option<String>,
+    /// Use this authorization server or none
+    #[arg(long, value_name = "URL")]
+    issuer: Option<String>,
+    /// Where the browser returns to [default: http://127.0.0.1:PORT/callback, on a free port]
+    #[arg(long, value_name = "URL")]
+    redirect_uri: Option<String>,
+    /// Only print the page's address
+    #[arg(long)]
+    no_browser: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+/// Forget a remote server's credential, and have it revoked
+#[derive(clap::Args)]
+pub(crate) struct Logout {
+    #[command(flatten)]
+    server: Protected,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(clap::Args)]
+struct Protected {
+    /// The server's URL, or its name in the configuration
+    #[arg(value_name = "URL|SERVER")]
+    target: String,
+    /// The file that has SERVER [default: ./trunkline.toml]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+impl Login {
+    pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
+        terminal::log::start_for_client()?;
+        let (addresses, entry) = self.server.find()?;
+        let opens = !self.no_browser;
+        let oauth =
+            self.server.client(&self.completed(entry)?, state)?.browser(move |url| async move {
+                terminal::note(&format!("Sign in on this page:\n  {url}"));
+                if opens {
+                    open(&url);
+                }
+                Ok(())
+            });
+        let logging_in = async {
+            let mut logins = Vec::new();
+            for address in &addresses {
+                logins.push((address, oauth.login(address).await?));
+            }
+            Ok(logins)
+        };
+        let logins: Option<Result<_>> = Signals::catch()?.interrupting(logging_in).await;
+        self.format.report(
+            logins.unwrap_or_else(|| Err(Error::new(Outcome::Cancelled, "interrupted"))),
+            |logins| ok().with("logins", &logins.iter().map(json).collect::<serde_json::Value>()),
+            |logins| logins.iter().map(text).collect(),
+        )
+    }
+
+    /// A login with another client or issuer than the entry's is one that the gateway wouldn't use.
+    fn completed(&self, mut entry: OAuthConfig) -> Result<OAuthConfig, Failure> {
+        let is_overruled = (self.client_id.is_some() && entry.client_id.is_some())
+            || (self.issuer.is_some() && entry.issuer.is_some())
+            || (!self.scope.is_empty() && entry.client_credentials);
+        if is_overruled {
+            return Err(Failure::usage(
+                "the server's `oauth` entry already sets that",
+                "change it there",
+            ));
+        }
+        if let Some(id) = &self.client_id {
+            entry.client_id = Some(id.clone());
+            entry.client_secret = env::var(SECRET_VARIABLE).ok().filter(|it| !it.is_empty());
+        }
+        entry.issuer = self.issuer.clone().or(entry.issuer);
+        entry.redirect_uri = self.redirect_uri.clone().or(entry.redirect_uri);
+        entry.scopes.extend(self.scope.iter().cloned());
+        Ok(entry)
+    }
+}
+
+impl Logout {
+    pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
+        terminal::log::start_for_client()?;
+        let (addresses, entry) = self.server.find()?;
+        let oauth = self.server.client(&entry, state)?;
+        let logging_out = async {
+            let mut had_login = false;
+            for address in &addresses {
+                had_login |= oauth.logout(address).await?;
+            }
+            Ok(had_login)
+        };
+        self.format.report(
+            logging_out.await,
+            |had_login| ok().with("removed", *had_login),
+            |had_login| if *had_login { "Logged out." } else { "There was no login." }.into(),
+        )
+    }
+}
+
+impl Protected {
+    fn find(&self) -> Result<(Vec<Address>, OAuthConfig), Failure> {
+        let name = &self.target;
+        if name.contains("://") {
+            return Ok((vec![Address::new(name).map_err(Failure::setup)?], OAuthConfig::default()));
+        }
+        let path = self.config.as_deref().unwrap_or(Path::new("trunkline.toml"));
+        if self.config.is_none() && !path.exists() {
+            let help = "give a URL that starts with https://, or the server's file with --config";
+            return Err(Failure::usage("there is no ./trunkline.toml to find the server in", help));
+        }
+        let servers = settings::load(path)?.servers;
+        let Some(server) = servers.iter().find(|server| server.name == *name) else {
+            let names: Vec<_> = servers.iter().map(|server| &server.name).collect();
+            let help = format!("give a URL, or one of {names:?}");
+            return Err(Failure::usage(format!("there is no server named {name:?}"), help));
+        };
+        let (what, help) = match &server.transport {
+            Transport::Http { headers, .. }
+                if headers.iter().any(|(it, _)| it.eq_ignore_ascii_case("authorization")) =>
+            {
+                ("has an Authorization header", "remove the header to use OAuth")
+            }
+            Transport::Http { .. } => {
+                return Ok((server.addresses().map_err(Failure::setup)?, server.oauth.clone()));
+            }
+            Transport::Unusable { reason } => ("can't be used", &**reason),
+            _ => ("is a program, which takes no login", "give it its credentials in `env`"),
+        };
+        Err(Failure::usage(format!("the server {name:?} {what}"), help))
+    }
+
+    fn client(&self, settings: &OAuthConfig, state: &State) -> Result<OAuth, Failure> {
+        Ok(settings.client(&state.directory()?, &self.target))
+    }
+}
+
+/// The URL is one argument, which no shell reads.
+fn open(url: &str) {
+    let mut browser = match env::var_os("BROWSER").filter(|it| !it.is_empty()) {
+        Some(program) => Command::new(program),
+        None if !terminal::is_attended() => return,
+        None if cfg!(windows) => {
+            let mut handler = Command::new("rundll32");
+            handler.arg("url.dll,FileProtocolHandler");
+            handler
+        }
+        None => Command::new(if cfg!(target_os = "macos") { "open" } else { "xdg-open" }),
+    };
+    browser.arg(url).env_remove(SECRET_VARIABLE);
+    if browser.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().is_err() {
+        terminal::note("No browser could be started, so open it yourself.");
+    }
+}
+
+fn ok() -> Object {
+    Object::new().with("outcome", Outcome::Ok.as_str())
+}
+
+fn json((address, login): &(&Address, auth::Login)) -> serde_json::Value {
+    serde_json::json!({
+        "url": address.to_string(),
+        "issuer": login.issuer,
+        "scopes": login.scopes,
+        "renewable": login.is_renewable,
+    })
+}
+
+fn text((address, login): &(&Address, auth::Login)) -> String {
+    let mut text = format!("Logged in to {address} through {}.\n", login.issuer);
+    if !login.scopes.is_empty() {
+        text += &format!("Scopes: {}\n", login.scopes.join(" "));
+    }
+    if !login.is_renewable {
+        text += "The provider gave no refresh token, so log in again when this token expires.\n";
+    }
+    text
+}

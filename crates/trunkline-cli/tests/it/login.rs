@@ -1,0 +1,158 @@
+//! `login` and `logout`, and the commands and gateways that use what they keep.
+
+use std::io::Write;
+use std::net::TcpListener;
+
+use serde_json::{Value, json};
+use url::Url;
+
+use crate::support::{Home, MODERN, Process, assert_has, call, eventually, http, request};
+
+/// A server with the tool `whoami`, which is its own provider. Returns its URL.
+fn protected() -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let origin = format!("http://{}", listener.local_addr().unwrap());
+    let url = format!("{origin}/mcp");
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            let (head, body) = http::read_message(&stream);
+            let (status, answer) = answer(&origin, &head, &body);
+            let _ = write!(
+                stream,
+                "HTTP/1.1 {status} \r\nConnection: close\r\nContent-Type: application/json\r\n\
+                 WWW-Authenticate: Bearer resource_metadata=\"{origin}/resource\"\r\n\r\n{answer}"
+            );
+        }
+    });
+    url
+}
+
+fn answer(origin: &str, head: &str, body: &str) -> (u16, Value) {
+    let bearer = head.lines().find_map(|line| line.strip_prefix("authorization: bearer "));
+    let document = match (head.split(' ').nth(1).unwrap_or_default(), bearer) {
+        ("/resource", _) => json!({"resource": origin, "authorization_servers": [origin]}),
+        ("/.well-known/oauth-authorization-server", _) => json!({
+            "issuer": origin,
+            "authorization_endpoint": format!("{origin}/authorize"),
+            "token_endpoint": format!("{origin}/token"),
+            "registration_endpoint": format!("{origin}/register"),
+            "code_challenge_methods_supported": ["S256"],
+        }),
+        ("/register", _) => json!({"client_id": "registered"}),
+        ("/token", _) if body.contains("client_credentials") => {
+            json!({"access_token": "token-of-machine"})
+        }
+        ("/token", _) => json!({"access_token": "token-of-person"}),
+        ("/mcp", Some(token)) if token.starts_with("token-of-") => {
+            let result = json!({
+                "resultType": "complete",
+                "supportedVersions": [MODERN],
+                "capabilities": {"tools": {}},
+                "tools": [{"name": "whoami", "inputSchema": {"type": "object"}}],
+                "content": [{"type": "text", "text": token.replace("token-of-", "a ")}],
+            });
+            json!({"jsonrpc": "2.0", "id": serde_json::from_str::<Value>(body).unwrap()["id"], "result": result})
+        }
+        _ => return (401, json!({})),
+    };
+    (200, document)
+}
+
+/// Comes back from the page that `login` shows, and returns that page's address.
+fn agree(login: &Process) -> String {
+    login.says("this page:\n");
+    let page = Url::parse(login.says("\n").trim()).unwrap();
+    let parameter = |name| page.query_pairs().find(|(it, _)| it == name).unwrap().1;
+    http::get(&format!("{}?code=yes&state={}", parameter("redirect_uri"), parameter("state")));
+    page.into()
+}
+
+#[test]
+fn a_url_is_called_with_its_login_until_the_logout() {
+    let (home, url) = (Home::new(), protected());
+    let whoami = format!("trunkline call whoami --url {url}");
+    assert_has!(home.run(&whoami).exits(5).stderr, format!("run `trunkline login {url}`"));
+
+    let login = home.start(&format!("trunkline login {url} --scope notes --json"));
+    assert_has!(agree(&login), "scope=notes");
+    let login = login.finish().exits(0);
+    assert_eq!(login.json()["logins"][0]["scopes"], json!(["notes"]));
+    assert!(!(login.stdout + &login.stderr).contains("token-of"));
+    assert_eq!(home.run(&whoami).exits(0).stdout, "a person\n");
+    assert_eq!(home.run(&format!("{whoami} --token token-of-guest")).exits(0).stdout, "a guest\n");
+
+    assert_has!(home.run(&format!("trunkline logout {url}")).exits(0).stdout, "Logged out");
+    home.run(&whoami).exits(5);
+    assert_has!(home.run(&format!("trunkline logout {url}")).exits(0).stdout, "no login");
+}
+
+#[test]
+fn a_running_gateway_asks_for_a_login_and_follows_it() {
+    let home = Home::new();
+    home.write("trunkline.toml", format!("[servers.\"my wiki\"]\nurl = '{}'", protected()));
+    let (gateway, url) = home.listen("trunkline serve");
+    let command = "trunkline login 'my wiki'";
+    gateway.says(&format!("down: needs a login: run `{command}`"));
+    let instructions = || http::post(&url, &request("server/discover", json!({}))).body.to_string();
+    assert_has!(instructions(), command);
+
+    let says = |words: &str| {
+        eventually(|| {
+            let answer = http::post(&url, &call("my_wiki__whoami", json!({}))).body.to_string();
+            if answer.contains(words) { Ok(()) } else { Err(answer) }
+        })
+    };
+    let login = home.start(command);
+    agree(&login);
+    login.finish().exits(0);
+    says("a person");
+    let as_guest = format!("trunkline call my_wiki__whoami --url {url} --token token-of-guest");
+    assert_eq!(home.run(&as_guest).exits(0).stdout, "a person\n");
+
+    home.run("trunkline logout 'my wiki'").exits(0);
+    says(command);
+}
+
+#[test]
+fn a_client_s_secret_signs_the_gateway_in_and_is_not_stored() {
+    let (home, url) = (Home::new(), protected());
+    let oauth = "oauth = { client_id = 'gateway', client_secret = '${SECRET}' }";
+    home.write("trunkline.toml", format!("[servers.desk]\nurl = '{url}'\n{oauth}"));
+    let whoami = "trunkline call desk__whoami --config trunkline.toml --state state";
+    assert_eq!(home.run(&format!("env SECRET=hush-hush {whoami}")).exits(0).stdout, "a machine\n");
+    home.run("grep -rq token-of-machine state").exits(0);
+    home.run("grep -rq hush-hush state").exits(1);
+    // It is the entry's credential, not that of whoever uses the directory.
+    home.run(&format!("trunkline call whoami --url {url} --state state")).exits(5);
+}
+
+#[test]
+fn what_can_t_be_logged_in_to_is_explained() {
+    let home = Home::new();
+    assert_has!(home.run("trunkline login wiki").exits(2).stderr, "--config");
+    home.configure(&[("demo", "trunkline sample demo")]);
+    assert_has!(home.run("trunkline login wiki").exits(2).stderr, "one of [\"demo\"]");
+    assert_has!(home.run("trunkline login demo").exits(2).stderr, "is a program");
+    let (_open, url) = home.listen("trunkline sample demo");
+    assert_has!(
+        home.run(&format!("trunkline login {url}")).exits(5).stderr,
+        "doesn't ask for a login"
+    );
+}
+
+#[test]
+fn a_wrong_oauth_entry_stops_the_gateway() {
+    let home = Home::new();
+    for (entry, words) in [
+        ("oauth = { client_secret = 'hush-hush' }", "add `client_id`"),
+        ("oauth = { client_id = 'a', grant = 'client_credentials' }", "`client_secret`"),
+        ("oauth = { client_id = 'a', client_secret = 'hush-hush', scope = ['a'] }", "`scopes`"),
+        ("oauth = { issuer = 'login' }", "not a URL"),
+        ("oauth = {}\nheaders = { authorization = 'Bearer hush-hush' }", "remove one"),
+    ] {
+        home.write("trunkline.toml", format!("[servers.a]\nurl = 'https://a.invalid'\n{entry}"));
+        let stderr = home.run("trunkline serve --stdio").exits(2).stderr;
+        assert_has!(stderr, words);
+        assert!(!stderr.contains("hush"), "{stderr}");
+    }
+}
