@@ -17,6 +17,7 @@ mod outcomes;
 mod policy;
 mod printing;
 mod samples;
+mod service_desk;
 mod startup;
 mod support;
 mod tokens;
