@@ -3,11 +3,11 @@
 use std::fs;
 use std::net::TcpListener;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::stage::{Server, Stage, Transport};
 use super::work::Work;
-use crate::workspace::{read, source};
+use crate::workspace::{empty_dir, read, source};
 
 pub(super) struct Case {
     pub(super) name: &'static str,
@@ -27,6 +27,14 @@ pub(super) struct Contender {
 const TRUNKLINE: Contender = Contender { name: "trunkline", start: trunkline };
 const HYPER: Contender = Contender { name: "bare-hyper", start: hyper };
 const GATEWAY: Contender = Contender { name: "trunkline", start: gateway };
+const GUARDED: Contender =
+    Contender { name: "trunkline-guarded", start: |stage, case| guarded_gateway(stage, case, "") };
+const GUARDED_BY_ARGUMENTS: Contender = Contender {
+    name: "trunkline-guarded-arguments",
+    start: |stage, case| {
+        guarded_gateway(stage, case, r#"when { context.arguments.a.lessThan(decimal("100.0")) }"#)
+    },
+};
 const NGINX: Contender = Contender { name: "nginx", start: nginx };
 
 // Which runtime suits rmcp depends on the work, so both run.
@@ -65,7 +73,7 @@ pub(super) fn all() -> Vec<Case> {
             transport: Transport::Http,
             work: Work::add(),
             extra_tools: 0,
-            contenders: vec![GATEWAY, NGINX],
+            contenders: vec![NGINX, GATEWAY, GUARDED, GUARDED_BY_ARGUMENTS],
         },
     ]
 }
@@ -88,13 +96,37 @@ fn hyper(stage: &Stage, _: &Case) -> Result<Server> {
 }
 
 fn gateway(stage: &Stage, case: &Case) -> Result<Server> {
+    gateway_with(stage, case, "")
+}
+
+/// With tokens and a policy of ten rules. The one that decides ends in `condition`.
+fn guarded_gateway(stage: &Stage, case: &Case, condition: &str) -> Result<Server> {
+    let rule = |group: &str, condition: &str| {
+        format!(
+            "permit (principal in Group::\"{group}\", action, resource in Server::\"demo\") {condition};\n"
+        )
+    };
+    let others = (1..10).map(|team| rule(&format!("team-{team}"), ""));
+    fs::write(stage.path("policy.cedar"), String::from_iter(others) + &rule("adders", condition))?;
+    let sections = "[auth]\ntokens = true\n[policy]\nfile = \"policy.cedar\"\n";
+    let mut gateway = gateway_with(stage, case, sections)?;
+    let mut create = stage.load_core.trunkline()?;
+    create.args(["token", "create", "ada", "--group", "adders", "--state"]);
+    let created = create.arg(stage.path("gateway/state")).output()?;
+    ensure!(created.status.success(), "no token: {}", String::from_utf8_lossy(&created.stderr));
+    gateway.token = Some(String::from_utf8(created.stdout)?.trim().to_owned());
+    Ok(gateway)
+}
+
+fn gateway_with(stage: &Stage, case: &Case, sections: &str) -> Result<Server> {
     let upstream = stage.demo(stage.load_core, Transport::Http, case.extra_tools)?;
-    let config = stage.path("trunkline.toml");
-    fs::write(&config, format!("[servers.demo]\nurl = \"http://{}/mcp\"\n", upstream.address()?))?;
+    let (config, url) = (stage.path("trunkline.toml"), upstream.address()?);
+    fs::write(&config, format!("{sections}[servers.demo]\nurl = \"http://{url}/mcp\"\n"))?;
+    empty_dir(&stage.path("gateway"))?; // each round writes tens of megabytes of audit log
     let mut gateway = stage.server_core.trunkline()?;
     gateway.args(["serve", "--listen", "127.0.0.1:0", "--config"]).arg(config);
-    gateway.arg("--state").arg(stage.path("state"));
-    let mut gateway = stage.start("gateway", &mut gateway, Transport::Http)?;
+    gateway.arg("--state").arg(stage.path("gateway/state"));
+    let mut gateway = stage.start("serve", &mut gateway, Transport::Http)?;
     let address = gateway.address()?;
     gateway.process.wait_for_readyz(address)?;
     Ok(gateway.in_front_of(upstream, "demo__"))

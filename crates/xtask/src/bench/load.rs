@@ -47,7 +47,7 @@ impl<'a> Load<'a> {
                 stream.set_nodelay(true)?;
                 lanes.push(Lane::new(stream.try_clone()?.into(), stream.into(), 1)?);
             }
-            Framing::Http { request: work.http_request(server.prefix, HTTP_ID, address) }
+            Framing::Http { request: work.http_request(server, HTTP_ID, address) }
         } else {
             let child = &mut server.process.child;
             let pipes = child.stdout.take().zip(child.stdin.take());

@@ -135,12 +135,14 @@ pub(super) struct Server {
     pub(super) address: Option<SocketAddr>,
     /// What this server puts before the name of a tool.
     pub(super) prefix: &'static str,
+    /// The bearer token that it wants.
+    pub(super) token: Option<String>,
     _upstream: Option<Process>,
 }
 
 impl Server {
     fn new(process: Process, address: Option<SocketAddr>) -> Self {
-        Self { process, address, prefix: "", _upstream: None }
+        Self { process, address, prefix: "", token: None, _upstream: None }
     }
 
     /// Keeps `upstream` running for as long as this server.

@@ -7,6 +7,8 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use super::stage::Server;
+
 const REVISION: &str = "2026-07-28";
 
 pub(super) struct Work {
@@ -54,15 +56,18 @@ impl Work {
         format!(r#"{{"jsonrpc":"2.0","method":"{}","params":{params},"id":"#, self.method)
     }
 
-    pub(super) fn http_request(&self, prefix: &str, id: u64, host: SocketAddr) -> String {
+    pub(super) fn http_request(&self, server: &Server, id: u64, host: SocketAddr) -> String {
+        let prefix = server.prefix;
+        let token = server.token.as_ref().map(|token| format!("Authorization: Bearer {token}\r\n"));
         let body = format!("{}{id}}}", self.opening(prefix));
         let name = self.call.as_ref().map(|(tool, _)| format!("Mcp-Name: {prefix}{tool}\r\n"));
         format!(
             "POST /mcp HTTP/1.1\r\nHost: {host}\r\nContent-Type: application/json\r\n\
              Accept: application/json, text/event-stream\r\nMCP-Protocol-Version: {REVISION}\r\n\
-             Mcp-Method: {}\r\n{}Content-Length: {}\r\n\r\n{body}",
+             Mcp-Method: {}\r\n{}{}Content-Length: {}\r\n\r\n{body}",
             self.method,
             name.unwrap_or_default(),
+            token.unwrap_or_default(),
             body.len(),
         )
     }

@@ -58,7 +58,8 @@ pub(crate) fn run(full: bool, filters: &[&str]) -> Result<ExitCode> {
     let mut checks = checks(full)?;
     checks.retain(|check| selected(&check.name, filters));
     ensure!(!checks.is_empty(), "no check matches {filters:?}; those on agents need --full");
-    process::run(cargo().args(["build", "--workspace", "--exclude", "xtask", "--bins"]))?;
+    // With the tests, dependencies get the features of `cargo test`, and aren't built twice.
+    process::run(cargo().args(["build", "--workspace", "--all-targets"]))?;
     if checks.iter().any(|check| check.name == schemas::NAME) {
         schemas::record()?;
     }

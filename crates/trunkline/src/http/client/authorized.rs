@@ -10,6 +10,7 @@ use super::Address;
 use super::agent::{Agent, Outgoing};
 use super::pool::Body;
 use crate::auth::client::{Challenge, OAuth, Recovery, Session, Tries};
+use crate::transport::link::Label;
 use crate::{Error, Limits, Outcome, Result};
 
 const MOST_REPEATS: usize = 5;
@@ -25,7 +26,7 @@ impl Address {
 
     /// What the server says to a request that has no token.
     pub(crate) async fn challenge(&self) -> Result<Challenge> {
-        let agent = Agent::new(self.clone(), "the server".into(), Limits::default())?;
+        let agent = Agent::new(self.clone(), Label::default(), Limits::default())?;
         let probe = async {
             let challenge = agent.challenge(&agent.follow(&Outgoing::post(PROBE), None).await?);
             if challenge.is_refusal {

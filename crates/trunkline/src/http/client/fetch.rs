@@ -11,6 +11,7 @@ use super::address::show;
 use super::agent::{Agent, Outgoing};
 use super::route::is_loopback;
 use super::{Address, Zone};
+use crate::transport::link::Label;
 use crate::{Error, Limits, Outcome, Result};
 
 const LARGEST: usize = 1 << 20;
@@ -100,7 +101,7 @@ impl Fetcher {
         address.nearest = self.nearest;
         let (shown, origin) = (address.to_string(), address.url.origin().ascii_serialization());
         let limits = Limits { message_size: LARGEST, ..Limits::default() };
-        let agent = Agent::new(address, origin.as_str().into(), limits)?;
+        let agent = Agent::new(address, Label { name: origin.into(), ..Label::default() }, limits)?;
         let exchange = async {
             let (head, body) = agent.follow(&outgoing, None).await?.into_parts();
             let zone = agent.pool.route.zone(&agent.address.url);
