@@ -101,7 +101,11 @@ impl Fetcher {
         address.nearest = self.nearest;
         let (shown, origin) = (address.to_string(), address.url.origin().ascii_serialization());
         let limits = Limits { message_size: LARGEST, ..Limits::default() };
-        let agent = Agent::new(address, Label { name: origin.into(), ..Label::default() }, limits)?;
+        let agent = Agent::new(
+            address,
+            Label { name: origin.as_str().into(), ..Label::default() },
+            limits,
+        )?;
         let exchange = async {
             let (head, body) = agent.follow(&outgoing, None).await?.into_parts();
             let zone = agent.pool.route.zone(&agent.address.url);
