@@ -10,6 +10,7 @@ use trunkline::{Error, Outcome, Result};
 use super::consent::Grant;
 use crate::audit::{Act, Audit, Ticket};
 use crate::catalog::{Catalog, Route, Subject, Viewer};
+use crate::policy::{Action, Question};
 use crate::upstream::{Entry, Upstream};
 
 pub(super) struct Trail {
@@ -53,21 +54,30 @@ impl Trail {
     /// The caller is told that it doesn't exist. The log says what it was.
     pub(super) fn note_hidden(&mut self, catalog: &Catalog, viewer: &Viewer) {
         let name = self.request.name();
-        let list = match self.request.method() {
-            method::CALL_TOOL => List::Tools,
-            method::GET_PROMPT => List::Prompts,
+        let (list, action) = match self.request.method() {
+            method::CALL_TOOL => (List::Tools, Action::Call),
+            method::GET_PROMPT => (List::Prompts, Action::Get),
             method::READ_RESOURCE => {
                 (self.server, self.uri) = catalog.named_server(name).unzip();
-                let read = self.server.as_ref().zip(self.uri.as_ref());
-                self.is_hidden =
-                    read.is_some_and(|(server, uri)| !viewer.sees(List::Resources, server, uri));
-                return;
+                return self.note_denial(Action::Read, viewer);
             }
             _ => return,
         };
         if let Some(row) = catalog.table(list, &self.principal).get(name) {
-            self.is_hidden = !viewer.sees(list, &row.server, &row.entry.name);
             (self.server, self.entry) = (Some(row.server.clone()), Some(row.entry.clone()));
+            self.note_denial(action, viewer);
+        }
+    }
+
+    /// Whether it is the policy that hides it, and by which rule.
+    fn note_denial(&mut self, action: Action, viewer: &Viewer) {
+        let (Some(policy), Some(server)) = (viewer.policy(), &self.server) else { return };
+        let (principal, server, name) = (&self.principal, server.name(), self.own_name());
+        if !policy.could_allow(principal, action, server, name) {
+            let arguments = self.request.arguments();
+            let schema = self.entry.as_ref().and_then(|entry| entry.input_schema.as_ref());
+            let question = Question { principal, action, server, name, arguments, schema };
+            (self.is_hidden, self.rule) = (true, policy.decide(&question).rule);
         }
     }
 
@@ -101,13 +111,17 @@ impl Trail {
         self.request.method() != method::COMPLETE
     }
 
+    fn own_name(&self) -> &str {
+        let known = self.entry.as_ref().map(|entry| &*entry.name).or(self.uri.as_deref());
+        known.unwrap_or(self.request.name())
+    }
+
     fn act(&self) -> Act<'_> {
-        let own_name = self.entry.as_ref().map(|entry| &*entry.name).or(self.uri.as_deref());
         Act {
             principal: Some(&self.principal),
             server: self.server.as_ref().map(|server| server.name()),
             method: self.request.method(),
-            name: own_name.unwrap_or(self.request.name()),
+            name: self.own_name(),
             arguments: self.request.arguments(),
             definition: self.entry.as_ref().map(|entry| &entry.definition),
             rule: self.rule.as_deref(),

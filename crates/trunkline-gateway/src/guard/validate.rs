@@ -4,6 +4,7 @@ use trunkline::wire::Raw;
 use trunkline::{Error, Outcome, Result};
 
 use crate::catalog::{Route, Subject};
+use crate::policy::refuse_wrappers;
 
 /// A request whose arguments fit their schema.
 pub(super) struct Valid(pub(super) Route);
@@ -15,12 +16,13 @@ pub(super) fn check(route: Route) -> Result<Valid> {
         Ok(None) => {}
         Ok(Some(schema)) => {
             let none = Raw::from(trunkline::wire::Object::new());
-            schema.check(route.request().arguments().unwrap_or(&none)).map_err(|fault| {
-                Error::new(
-                    Outcome::InvalidArguments,
-                    format!("Invalid arguments for {name}: {fault}"),
-                )
-            })?;
+            let arguments = route.request().arguments().unwrap_or(&none);
+            let invalid = |fault: String| {
+                let message = format!("Invalid arguments for {name}: {fault}");
+                Error::new(Outcome::InvalidArguments, message)
+            };
+            refuse_wrappers(arguments.json()).map_err(invalid)?;
+            schema.check(arguments).map_err(|fault| invalid(fault.to_string()))?;
         }
         Err(reason) => {
             let message = format!(

@@ -82,7 +82,9 @@ impl Converter<'_> {
             Some(b'"') => Cedar::new_string(value.text().ok_or_else(|| undecodable(()))?.into()),
             Some(b't') => Cedar::new_bool(true),
             Some(b'f') => Cedar::new_bool(false),
-            Some(_) => number(value.json(), shape),
+            Some(_) if wanted.is_whole => number(value.json(), shape)?,
+            // Only tested with `has`.
+            Some(_) => Cedar::new_long(0),
         }))
     }
 
@@ -130,7 +132,20 @@ impl Converter<'_> {
 }
 
 /// A number that doesn't fit exactly becomes its text, so that a rule which orders it denies.
-fn number(json: &str, shape: &Shape<'_>) -> Cedar {
+fn number(json: &str, shape: &Shape<'_>) -> Result<Cedar, String> {
+    if let Some(exact) = fitted(json, shape) {
+        return Ok(exact);
+    }
+    // To a server that reads floats 7.00000000000000000001 is 7, while no forbid on 7 would match.
+    match json.parse::<f64>().ok().and_then(|rounded| fitted(&rounded.to_string(), shape)) {
+        None => Ok(Cedar::new_string(json.into())),
+        Some(_) => Err("A number that the policy reads has digits that a server would round \
+            away. Send it without them."
+            .into()),
+    }
+}
+
+fn fitted(json: &str, shape: &Shape<'_>) -> Option<Cedar> {
     let long = || scaled(json, 0).map(Cedar::new_long);
     let decimal = || {
         let (units, one) = (scaled(json, PLACES)?, 10_u64.pow(PLACES));
@@ -138,12 +153,11 @@ fn number(json: &str, shape: &Shape<'_>) -> Cedar {
         Some(Cedar::new_decimal(format!("{sign}{}.{:04}", size / one, size % one)))
     };
     let is = |name| shape.types().any(|it| it == name);
-    let fitted = match (is("number"), is("integer")) {
+    match (is("number"), is("integer")) {
         (true, _) => decimal(),
         (false, true) => long(),
         (false, false) => long().or_else(decimal),
-    };
-    fitted.unwrap_or_else(|| Cedar::new_string(json.into()))
+    }
 }
 
 /// The number times ten to the `places`, if that is whole and fits. A float would round it.

@@ -29,6 +29,7 @@ pub use live::{Edit, LivePolicy};
 pub use parse::Finding;
 pub use subject::id_prefix;
 pub use twins::refuse_twins;
+pub(crate) use twins::{WRAPPER, refuse_wrappers};
 
 use self::cache::Cache;
 use self::glob::Glob;

@@ -10,17 +10,42 @@ use trunkline::wire::Raw;
 use trunkline::{Error, Limits, Outcome, Result};
 
 const LONGEST_KEY_SHOWN: usize = 64;
+/// To serde_json, `{"$serde_json::private::RawValue": "7"}` is the number 7.
+pub(crate) const WRAPPER: &str = "$serde_json::private::";
 
 /// Refuses arguments in which, at any depth, a key is repeated or differs from its neighbour only in
-/// case, or a string is not valid Unicode.
+/// case, a key is one that some readers act on, or a string is not valid Unicode.
 pub fn refuse_twins(arguments: &Raw) -> Result<()> {
     scan(arguments.json()).map_err(|reason| {
         Error::new(Outcome::Denied, reason).with_detail("help", "send plain JSON, each key once")
     })
 }
 
-/// One pass over valid JSON. A decoder would stop at a number that is too large for it.
+/// Refuses a key for which Rust's usual JSON reader, and so the validator and many a server, takes
+/// an object for another value.
+pub(crate) fn refuse_wrappers(json: &str) -> Result<(), String> {
+    if !json.contains("\"$") && !json.contains("\"\\u0024") {
+        return Ok(());
+    }
+    let mut rest = json;
+    while let Some(start) = rest.find('"') {
+        let (string, after) = rest[start..].split_at(string_length(&rest[start..]));
+        if after.trim_start().starts_with(':')
+            && decode(string).is_ok_and(|key| key.starts_with(WRAPPER))
+        {
+            return Err(format!(
+                "A key starts with {WRAPPER:?}, which JSON readers disagree about. \
+                Send the value itself."
+            ));
+        }
+        rest = after;
+    }
+    Ok(())
+}
+
+/// Reads valid JSON as text. A decoder would stop at a number that is too large for it.
 pub(super) fn scan(json: &str) -> Result<(), String> {
+    refuse_wrappers(json)?;
     let mut open: Vec<HashSet<String>> = Vec::new();
     let mut rest = json;
     while let Some(start) = rest.find(['"', '{', '}', '[', ']']) {

@@ -4,10 +4,11 @@ use serde_json::json;
 use trunkline::Outcome;
 use trunkline::model::List;
 use trunkline::wire::Request;
+use trunkline_gateway::audit::Log;
 
 use crate::fake::Fake;
 use crate::guarded::{Guarded, POLICY, calls, desk, reset, told};
-use crate::user::{User, settled};
+use crate::user::{User, Wire, settled};
 
 #[tokio::test]
 async fn arguments_that_do_not_fit_are_named_and_never_sent() {
@@ -91,4 +92,48 @@ async fn each_principal_has_a_rate_of_their_own() {
         assert!(text.contains("(rate) is 3/h"), "{text}");
     }
     assert_eq!(calls(&server), 6);
+}
+
+#[tokio::test]
+async fn a_value_in_a_wrapper_that_only_some_readers_open_is_refused_and_logged() {
+    let policy = r#"permit (principal, action, resource);
+        forbid (principal, action, resource) when { context.arguments.user == "ceo" };"#;
+    for (validate, expected) in [(true, Outcome::InvalidArguments), (false, Outcome::Denied)] {
+        let server = desk();
+        let mut entry = server.in_process();
+        entry.validate = validate;
+        let guarded = Guarded::with(policy, "", [entry]).await;
+        let mut wire = Wire::to(&guarded.gateway, None);
+        wire.initialize(json!({})).await;
+        for key in ["$serde_json::private::RawValue", r"\u0024serde_json:\u003aprivate::RawValue"] {
+            let call = r#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"desk__reset","arguments":{"user":{"KEY" : "\"ceo\""}}}}"#;
+            wire.write_line(&call.replace("KEY", key)).await;
+            let reply = wire.read().await;
+            assert_eq!(reply["result"]["_meta"]["trunkline/outcome"], expected.as_str(), "{reply}");
+            assert_eq!(calls(&server), 0);
+        }
+        let as_a_value = guarded.helper().send(reset("$serde_json::private::RawValue")).await;
+        assert_eq!(as_a_value.unwrap().outcome(), Outcome::Ok);
+
+        guarded.gateway.shutdown().await;
+        let report = Log::of(guarded.gateway.state()).verify().await.unwrap();
+        assert_eq!((report.records, report.problems.len()), (4, 0));
+    }
+}
+
+#[tokio::test]
+async fn the_log_names_the_rule_that_hid_something() {
+    let policy = r#"permit (principal, action, resource);
+        @id("no-resets") forbid (principal, action, resource == Tool::"desk/reset");
+        @id("no-secrets") forbid (principal, action, resource == Resource::"desk/kb://articles/secret");"#;
+    let guarded = Guarded::with(policy, "", [desk().in_process()]).await;
+    for request in [reset("bob"), Request::read_resource("trunkline://desk/kb://articles/secret")] {
+        let error = guarded.helper().send(request).await.unwrap_err();
+        assert_eq!(error.outcome(), Outcome::UnknownTool);
+    }
+    let log = guarded.audit_log().await;
+    assert!(
+        log.contains(r#""rule":"no-resets""#) && log.contains(r#""rule":"no-secrets""#),
+        "{log}"
+    );
 }

@@ -109,6 +109,22 @@ fn numbers_are_typed_by_the_schema() {
 }
 
 #[test]
+fn a_number_that_a_server_would_round_does_not_escape_a_forbid() {
+    let schema = |kind| json!({ "properties": { "n": { "type": kind } } });
+    for (rule, kind, number) in [
+        ("$.n == 7", "integer", "7.00000000000000000001"),
+        ("[7, 8].contains($.n)", "integer", "6.99999999999999999999"),
+        ("$.n == 0", "integer", "1e-999"),
+        (r#"$.n == decimal("0.1")"#, "number", "0.10000000000000000001"),
+    ] {
+        let arguments = format!(r#"{{"n":{number}}}"#);
+        assert!(!passes(rule, &arguments, schema(kind)), "{number}");
+        assert!(passes("!($ has n)", &arguments, schema(kind)), "{number}");
+    }
+    assert!(passes(r#"$.n == decimal("0.1")"#, r#"{"n":0.12345}"#, schema("number")));
+}
+
+#[test]
 fn twins_are_refused_where_rules_read_arguments() {
     let rule = "$ has a.user && $.a.user == 1";
     assert!(passes(rule, r#"{"a":{"user":2},"b":[{"x":"\":"},{"x":1e999}]}"#, json!({})));

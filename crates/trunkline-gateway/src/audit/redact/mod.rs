@@ -12,6 +12,7 @@ use trunkline::wire::{Object, Raw};
 use self::schema::Schema;
 use self::shapes::Prose;
 use super::key::Key;
+use crate::policy::WRAPPER;
 
 const HIDDEN: &str = "[redacted]";
 const MAX_TEXT: usize = 1024;
@@ -119,7 +120,11 @@ impl<'a> Redactor<'a> {
                 put_text(&cut_mark(source, self.key), json);
                 break;
             }
-            put_text(&clean(name, MAX_TEXT_WHEN_CROWDED, Prose::No, self.key), json);
+            let shown = clean(name, MAX_TEXT_WHEN_CROWDED, Prose::No, self.key);
+            // With that key the record couldn't be read back, and its chain would never verify.
+            let shown =
+                if shown.starts_with(WRAPPER) { format!("\\{shown}").into() } else { shown };
+            put_text(&shown, json);
             json.push(b':');
             let is_secret =
                 names::is_secret(name) || (name.eq_ignore_ascii_case("value") && labels_a_secret());
