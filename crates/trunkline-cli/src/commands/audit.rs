@@ -1,6 +1,6 @@
 //! `trunkline audit`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use trunkline::Outcome;
@@ -68,11 +68,12 @@ struct Filter {
 impl Audit {
     pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
         let config = settings::load_or_default(self.config.as_deref())?;
-        let log = Log::of(&state.open(&config).await?);
+        let state = state.open(&config).await?;
+        let log = Log::of(&state);
         let log = self.archive.into_iter().fold(log, Log::with_archive);
         match self.action {
             Action::Show(filter) => show(&log, &filter, self.json),
-            Action::Verify => verify(&log, self.json).await,
+            Action::Verify => verify(&log, state.dir(), self.json).await,
         }
     }
 }
@@ -104,7 +105,7 @@ fn line(Entry { time, fields, .. }: &Entry) -> String {
     } else {
         let [outcome, principal, server, method, name] =
             ["outcome", "principal", "server", "method", "name"].map(|it| word(fields.get(it)));
-        format!("{time}  {outcome:<11}  {principal}  {server}  {method}  {name}")
+        format!("{time}  {outcome:<17}  {principal}  {server}  {method}  {name}")
     };
     for (name, value) in fields.iter().filter(|(name, _)| !HEADLINE.contains(name)) {
         line += &format!("  {}={}", escape::line(name), word(Some(value)));
@@ -123,13 +124,18 @@ fn word(value: Option<&Raw>) -> String {
     }
 }
 
-async fn verify(log: &Log, json: bool) -> Result<(), Failure> {
+async fn verify(log: &Log, directory: &Path, json: bool) -> Result<(), Failure> {
     let report = log.verify().await.map_err(Failure::setup)?;
     let is_intact = report.problems.is_empty();
+    if report.chains == 0 {
+        terminal::note(&format!(
+            "warning: {directory:?} has no audit log. Is it the gateway's --state?"
+        ));
+    }
     if json {
         let fields = Raw::of(&report).ok().and_then(|it| it.object());
         terminal::print_json(fields.unwrap_or_default().with("ok", is_intact))?;
-    } else {
+    } else if report.chains > 0 {
         for problem in &report.problems {
             terminal::print(&escape::line(&problem.to_string()))?;
         }

@@ -78,6 +78,13 @@ fn verify_names_an_edited_record_and_exits_1() {
 }
 
 #[test]
+fn verify_does_not_vouch_for_a_directory_with_no_log() {
+    let verified = Home::new().run("trunkline audit verify --state mistyped").exits(0);
+    assert_eq!(verified.stdout, "");
+    assert_has!(verified.stderr, "mistyped", "has no audit log");
+}
+
+#[test]
 fn a_retired_secret_still_verifies_its_records() {
     let (home, old, new) = (with_demo(), "o".repeat(32), "n".repeat(32));
     let run =

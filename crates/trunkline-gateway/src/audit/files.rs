@@ -3,13 +3,16 @@
 //! Nothing written is ever taken back. A write that stops halfway goes on from that byte, so a
 //! reader sees whole lines and at most an unfinished last one.
 
-use std::fs::{DirBuilder, File, OpenOptions};
+use std::fs::{DirBuilder, File, Metadata, OpenOptions};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 pub(super) const DIRECTORY: &str = "audit";
 pub(super) const EXTENSION: &str = "jsonl";
+/// Under load, not every write pays for a look at whether its file is still there.
+const BETWEEN_LOOKS: Duration = Duration::from_millis(10);
 
 pub(super) struct Files {
     directory: PathBuf,
@@ -25,6 +28,7 @@ struct Current {
     file: Arc<File>,
     size: usize,
     is_mid_write: bool,
+    looked_at: Instant,
 }
 
 impl Files {
@@ -39,7 +43,7 @@ impl Files {
     /// Takes out of `lines` what it writes. They began with the record `first`.
     pub(super) fn write(&mut self, lines: &mut Vec<u8>, first: u64) -> io::Result<()> {
         let file_size = self.file_size;
-        self.retire_if(|current| current.size >= file_size);
+        self.retire_if(|current| current.size >= file_size || current.was_taken_away());
         let current = match self.current.take() {
             Some(current) => current,
             None => self.create(first)?,
@@ -50,11 +54,6 @@ impl Files {
         current.size += before - lines.len();
         current.is_mid_write = result.is_err();
         result
-    }
-
-    /// Records that went on into a deleted file would be lost without a word.
-    pub(super) fn leave_a_removed_file(&mut self) {
-        self.retire_if(|current| !current.path.exists());
     }
 
     /// What must be synced for all that is written to be on the disk.
@@ -68,7 +67,7 @@ impl Files {
         self.unsynced.retain(|file| !finished.iter().any(|it| Arc::ptr_eq(it, file)));
     }
 
-    fn retire_if(&mut self, is_due: impl FnOnce(&Current) -> bool) {
+    fn retire_if(&mut self, is_due: impl FnOnce(&mut Current) -> bool) {
         let retired = self.current.take_if(|current| !current.is_mid_write && is_due(current));
         self.unsynced.extend(retired.map(|it| it.file));
     }
@@ -88,7 +87,20 @@ impl Files {
         // A new name lasts once its directory is synced. Not every platform can open one.
         let directories = self.directory.ancestors().take(if first == 1 { 2 } else { 1 });
         self.unsynced.extend(directories.filter_map(|it| File::open(it).ok()).map(Arc::new));
-        Ok(Current { path, file: Arc::new(file), size: 0, is_mid_write: false })
+        let (file, looked_at) = (Arc::new(file), Instant::now());
+        Ok(Current { path, file, size: 0, is_mid_write: false, looked_at })
+    }
+}
+
+impl Current {
+    /// Records that went on into a deleted or replaced file would be lost without a word.
+    fn was_taken_away(&mut self) -> bool {
+        if self.looked_at.elapsed() < BETWEEN_LOOKS {
+            return false;
+        }
+        self.looked_at = Instant::now();
+        let marks = |it: io::Result<Metadata>| it.ok().map(|it| (it.len(), it.modified().ok()));
+        marks(self.path.metadata()) != marks(self.file.metadata())
     }
 }
 

@@ -235,7 +235,6 @@ impl Writer {
     async fn checkpoint(&self) -> bool {
         let (is_written, written, checkpointed) = {
             let progress = &mut *self.progress.lock();
-            progress.files.leave_a_removed_file();
             (self.write(progress).is_ok(), progress.written.sequence, progress.checkpointed)
         };
         if written == checkpointed {

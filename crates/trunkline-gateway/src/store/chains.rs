@@ -16,21 +16,6 @@ pub struct Chain {
 }
 
 impl Store {
-    /// Notes that a chain exists. Doing so again changes nothing.
-    pub async fn register_chain(&self, id: &str) -> Result<()> {
-        self.run(async {
-            let mut writer = self.database().writer().await?;
-            let mut transaction = writer.begin().await?;
-            sqlx::query("INSERT INTO chains (id, created) VALUES ($1, $2) ON CONFLICT DO NOTHING")
-                .bind(id)
-                .bind(now())
-                .execute(&mut *transaction)
-                .await?;
-            Ok(transaction.commit().await?)
-        })
-        .await
-    }
-
     /// Notes that a chain has reached this record. A checkpoint never moves back.
     pub async fn checkpoint(&self, id: &str, sequence: u64, mac: &str) -> Result<()> {
         self.run(async {

@@ -194,13 +194,10 @@ async fn old_nonces_are_swept() {
 async fn a_checkpoint_never_moves_back() {
     let dir = TempDir::new().unwrap();
     let store = open(&dir).await;
-    store.register_chain("a").await.unwrap();
-    store.register_chain("b").await.unwrap();
     for (sequence, mac) in [(1, "first"), (5, "fifth"), (3, "third")] {
         store.checkpoint("a", sequence, mac).await.unwrap();
     }
-    store.register_chain("a").await.unwrap();
     let chains = open(&dir).await.chains().await.unwrap();
     let chains: Vec<_> = chains.into_iter().map(|chain| (chain.id, chain.checkpoint)).collect();
-    assert_eq!(chains, [("a".into(), Some((5, "fifth".into()))), ("b".into(), None)]);
+    assert_eq!(chains, [("a".into(), Some((5, "fifth".into())))]);
 }

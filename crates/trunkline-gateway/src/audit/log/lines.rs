@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
+use serde::de::IgnoredAny;
 use trunkline::Result;
 
 use super::{Part, unreadable};
@@ -55,6 +56,16 @@ impl Lines {
             Some(file) => file,
             closed => closed.insert(BufReader::new(File::open(path)?)),
         };
-        file.take(MAX_LINE as u64).read_until(b'\n', &mut self.text).map(drop)
+        file.take(MAX_LINE as u64).read_until(b'\n', &mut self.text)?;
+        // Other readers take a whole object for a record, with or without its line break.
+        if !self.text.ends_with(b"\n") && starts_with_a_value(&self.text) {
+            self.text.push(b'\n');
+        }
+        Ok(())
     }
+}
+
+fn starts_with_a_value(text: &[u8]) -> bool {
+    let mut values = serde_json::Deserializer::from_slice(text).into_iter::<IgnoredAny>();
+    values.next().is_some_and(|value| value.is_ok())
 }

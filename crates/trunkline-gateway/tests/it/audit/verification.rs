@@ -15,7 +15,7 @@ async fn closed_log(file_size: usize) -> Fixture {
 #[tokio::test]
 async fn the_first_record_that_was_tampered_with_is_named() {
     type Change = fn(&mut Vec<String>);
-    let cases: [(Change, &[(u64, Damage)]); 10] = [
+    let cases: [(Change, &[(u64, Damage)]); 12] = [
         (|_| {}, &[]),
         (|it| it[2] = it[2].replace("tool3", "tool9"), &[(3, Damage::Edited)]),
         (|it| it.insert(1, "\n".into()), &[(2, Damage::Edited)]),
@@ -26,6 +26,8 @@ async fn the_first_record_that_was_tampered_with_is_named() {
         (|it| it.truncate(3), &[(4, Damage::TailCut)]),
         (|it| it[1] = it[1].replace("\"v\":1", "\"v\":2"), &[(2, Damage::NewerFormat)]),
         (|it| it.push("{\"v\":1,\"chain\":\"torn by a cra".into()), &[]),
+        (|it| it[4] = it[4].trim_end().into(), &[]),
+        (|it| it.push(it[4].trim_end().replace("tool5", "forged")), &[(6, Damage::Edited)]),
     ];
     let fixture = closed_log(1 << 20).await;
     let file = fixture.files().remove(0);

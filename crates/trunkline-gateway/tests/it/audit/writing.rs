@@ -1,11 +1,12 @@
 use std::fs;
+use std::time::Duration;
 
 use futures_util::future::join_all;
 use serde_json::json;
 use trunkline::Outcome;
 use trunkline::endpoint::Principal;
 use trunkline::wire::{Object, Raw};
-use trunkline_gateway::audit::Act;
+use trunkline_gateway::audit::{Act, Log};
 use trunkline_gateway::config::{AuditArguments, AuditSync, Config};
 
 use super::{Fixture, call, refuse};
@@ -100,6 +101,28 @@ async fn while_the_log_cannot_be_written_intents_fail_and_afterwards_it_goes_on(
     assert_eq!(json!(fixture.column("outcome")), json!(["ok", "denied", null, "ok"]));
     assert_eq!(fixture.entries()[2]["details"], json!({ "lost": 1 }));
     assert_eq!(fixture.problems().await, []);
+}
+
+#[tokio::test]
+async fn no_record_goes_into_a_file_that_was_moved_to_another_disk_or_replaced() {
+    for is_replaced in [false, true] {
+        let fixture = Fixture::new().await;
+        let audit = fixture.open(|_| {}).await;
+        refuse(&audit, 1).await;
+        audit.close().await;
+        // The gateway is idle, and someone takes their time.
+        tokio::time::sleep(Duration::from_millis(50)).await;
+        let (file, archive) = (fixture.files().remove(0), fixture.path("archive"));
+        let copy = archive.join(file.file_name().unwrap());
+        fs::create_dir(&archive).unwrap();
+        fs::write(&copy, fs::read(&file).unwrap()).unwrap();
+        if is_replaced { fs::rename(&copy, &file) } else { fs::remove_file(&file) }.unwrap();
+
+        audit.intent(&call("after")).await.unwrap().finish(Outcome::Ok);
+        audit.close().await;
+        let report = Log::of(&fixture.state).with_archive(&archive).verify().await.unwrap();
+        assert_eq!((report.records, report.problems.len()), (3, 0));
+    }
 }
 
 #[tokio::test]
