@@ -31,7 +31,8 @@ async fn using_what_is_hidden_fails_word_for_word_like_using_what_is_not_there()
     let complete = |name: &str| {
         request(method::COMPLETE, json!({"ref": {"type": "ref/prompt", "name": name}}))
     };
-    let requests: [(&dyn Fn(&str) -> Request, &str); 3] = [
+    type Using<'a> = &'a dyn Fn(&str) -> Request;
+    let requests: [(Using<'_>, &str); 3] = [
         (&|name| Request::call_tool(name, json!({"user": 5})), "reset"),
         (&|name| Request::get_prompt(name, json!({})), "triage"),
         (&complete, "triage"),
