@@ -176,11 +176,13 @@ impl Credential {
             _ => "try again, and see the provider's log if it goes on",
         };
         let error = failure(format!("{:?} gave no token: {why}", self.issuer), help);
-        if code.is_empty() || answer.is_unavailable() {
-            Denial::Other(error)
-        } else {
-            Denial::Final(error)
-        }
+        let may_pass = match &*code {
+            "" | "server_error" | "temporarily_unavailable" | "slow_down" => true,
+            // A secret that was given can be corrected, unlike a registration that was dropped.
+            "invalid_client" => self.client.redirect_uri.is_none(),
+            _ => answer.is_unavailable(),
+        };
+        if may_pass { Denial::Other(error) } else { Denial::Final(error) }
     }
 }
 

@@ -73,6 +73,29 @@ async fn a_login_that_has_ended_is_tried_once_and_then_asks_for_another() {
 }
 
 #[tokio::test]
+async fn a_refusal_that_may_pass_does_not_cost_the_login() {
+    let (provider, home) = (Provider::start().await, Home(TempDir::new().unwrap()));
+    let oauth = || home.oauth().client("by-hand", Some("secret-1"));
+    attended(oauth()).login(&provider.address()).await.unwrap();
+    for error in ["invalid_client", "temporarily_unavailable", "server_error", "slow_down"] {
+        provider.desk().access = None;
+        provider.desk().token_error = Some(error);
+        assert_refused(provider.connect(oauth()).await.unwrap_err(), error);
+        provider.desk().token_error = None;
+        provider.connect(oauth()).await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_registration_that_was_dropped_asks_for_a_new_login() {
+    let provider = Provider::start().await;
+    let home = Home::logged_in(&provider).await;
+    provider.desk().access = None;
+    provider.desk().token_error = Some("invalid_client");
+    assert_refused(provider.connect(home.oauth()).await.unwrap_err(), "needs a new login");
+}
+
+#[tokio::test]
 async fn without_a_browser_a_missing_scope_is_named() {
     let provider = Provider::start().await;
     let home = Home::logged_in(&provider).await;

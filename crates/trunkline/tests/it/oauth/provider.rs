@@ -37,6 +37,8 @@ pub(super) struct Desk {
     pub(super) refresh: Option<String>,
     pub(super) needed_scope: Option<&'static str>,
     pub(super) declines: bool,
+    /// The error with which the token endpoint turns everyone away.
+    pub(super) token_error: Option<&'static str>,
     pub(super) rejects_every_token: bool,
     pub(super) authorizations: Vec<Form>,
     pub(super) token_requests: Vec<Form>,
@@ -161,6 +163,9 @@ impl Desk {
     }
 
     fn token(&mut self, credential: Option<&str>, form: Form) -> Response {
+        if let Some(error) = self.token_error {
+            return (StatusCode::BAD_REQUEST, document(&json!({"error": error}))).into_response();
+        }
         let is_good = match &*form["grant_type"] {
             "authorization_code" => {
                 let digest = BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(&form["code_verifier"]));
