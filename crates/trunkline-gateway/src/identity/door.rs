@@ -13,6 +13,9 @@ use crate::Gateway;
 use crate::audit::Act;
 use crate::http::{NOTHING_HERE, path_of};
 
+/// What the audit log calls a request that was turned away before its message was read.
+const METHOD: &str = "authenticate";
+
 pub(crate) struct Door {
     pub(crate) gateway: Gateway,
     pub(crate) identity: Arc<Identity>,
@@ -41,10 +44,10 @@ impl Door {
                 }
             },
             None => {
-                // Sending nothing is how a client learns where to sign in.
-                if request.headers.contains_key(AUTHORIZATION) {
-                    self.record("the credential is not one bearer token");
-                }
+                self.record(match request.headers.contains_key(AUTHORIZATION) {
+                    true => "the credential is not one bearer token",
+                    false => "no token was sent",
+                });
                 Rejection::no_token()
             }
         };
@@ -56,8 +59,16 @@ impl Door {
 
     /// Nothing that the caller wrote is in the record.
     fn record(&self, reason: &str) {
-        let act = Act { method: "authenticate", ..Act::default() };
+        let act = Act { method: METHOD, ..Act::default() };
         self.gateway.audit().flood(&act, Outcome::Auth, reason);
+    }
+
+    /// The guard never sees this request, so only this record shows that it was made.
+    fn record_hidden(&self, principal: &Principal, server: &str) {
+        let (principal, server) = (Some(principal), Some(server));
+        let act = Act { principal, server, method: METHOD, ..Act::default() };
+        let reason = "the policy lets this caller use nothing of the server";
+        self.gateway.audit().flood(&act, Outcome::Denied, reason);
     }
 }
 
@@ -71,7 +82,11 @@ impl Authenticator for Door {
             match &self.behind {
                 Behind::Catalog => Ok(principal),
                 Behind::Server(name) if self.gateway.may_use(&principal, name) => Ok(principal),
-                _ => Err(Rejection::not_found(NOTHING_HERE)),
+                Behind::Server(name) => {
+                    self.record_hidden(&principal, name);
+                    Err(Rejection::not_found(NOTHING_HERE))
+                }
+                Behind::Nothing => Err(Rejection::not_found(NOTHING_HERE)),
             }
         })
     }

@@ -44,7 +44,7 @@ pub(crate) fn saying(name: &'static str) -> Arc<dyn Endpoint> {
 }
 
 /// Sends one request, and leaves the response to be read.
-async fn send(address: SocketAddr, line: &str, headers: &str, body: &str) -> TcpStream {
+pub(crate) async fn send(address: SocketAddr, line: &str, headers: &str, body: &str) -> TcpStream {
     let mut stream = TcpStream::connect(address).await.unwrap();
     let request = format!(
         "{line} HTTP/1.1\r\n{headers}\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}",

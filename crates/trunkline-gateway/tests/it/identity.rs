@@ -3,7 +3,7 @@
 use std::future::pending;
 use std::net::SocketAddr;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
 use trunkline::auth::{ProtectedResource, Verifier};
@@ -12,7 +12,7 @@ use trunkline::{Client, Server};
 use trunkline_gateway::{Gateway, Identity};
 
 use crate::config_machine::{Machine, assert_says};
-use crate::http::{assert_is, call, entry, get, meta, post, response, saying};
+use crate::http::{assert_is, call, entry, get, meta, post, response, saying, send};
 use crate::provider::Provider;
 
 async fn start(machine: &Machine, settings: &str) -> Gateway {
@@ -31,6 +31,13 @@ async fn serve(machine: &Machine, settings: &str) -> (Gateway, SocketAddr) {
 
 async fn issue(gateway: &Gateway, user: &str) -> String {
     gateway.state().store().create_token(user, &[], None).await.unwrap().1
+}
+
+/// Stops the gateway, so that the log is whole.
+async fn audit_log(gateway: &Gateway) -> String {
+    gateway.shutdown().await;
+    let files = std::fs::read_dir(gateway.state().dir().join("audit")).unwrap();
+    files.map(|it| std::fs::read_to_string(it.unwrap().path()).unwrap()).collect()
 }
 
 fn bearing(token: &str) -> String {
@@ -53,11 +60,23 @@ async fn only_an_active_token_in_the_header_lets_a_caller_in() {
     assert_is(call(address, "/mcp/a", &bearing(&token), "say").await, 401, "invalid_token");
     assert_is(get(address, ProtectedResource::WELL_KNOWN).await, 404, "Nothing");
 
-    gateway.shutdown().await;
-    let files = std::fs::read_dir(gateway.state().dir().join("audit")).unwrap();
-    let log: String =
-        files.map(|it| std::fs::read_to_string(it.unwrap().path()).unwrap()).collect();
+    let log = audit_log(&gateway).await;
     assert!(log.contains("expired or revoked") && !log.contains(&token), "{log}");
+}
+
+#[tokio::test]
+async fn bad_tokens_are_all_counted_in_few_records() {
+    let (gateway, address) = serve(&Machine::new(&[]), "auth.tokens = true").await;
+    for n in 0..200 {
+        let (path, headers) = (format!("/mcp/guess-{n}"), bearing(&format!("guess-{n}")));
+        assert_is(call(address, &path, &headers, "say").await, 401, "invalid_token");
+    }
+    let log = audit_log(&gateway).await;
+    let records = log.lines().filter(|line| line.contains("authenticate"));
+    let count = |line| serde_json::from_str::<Value>(line).unwrap()["count"].as_u64().unwrap_or(1);
+    let counts: Vec<_> = records.map(count).collect();
+    assert_eq!(counts.iter().sum::<u64>(), 200, "{log}");
+    assert!(counts.len() < 20 && !log.contains("guess"), "{log}");
 }
 
 #[tokio::test]
@@ -73,6 +92,8 @@ async fn a_forbidden_server_looks_like_a_missing_one() {
     assert_says(undated("/mcp/a").await, &["I am a"]);
     assert_says(undated("/mcp/b").await, &["404"]);
     assert_eq!(undated("/mcp/b").await, undated("/mcp/none").await);
+    let record = r#""principal":"alice","server":"b","method":"authenticate""#;
+    assert_says(audit_log(&gateway).await, &[record, "nothing of the server"]);
 }
 
 #[tokio::test]
@@ -84,6 +105,41 @@ async fn a_subscription_ends_when_its_token_is_revoked() {
     stream.peek(&mut [0]).await.unwrap();
     gateway.state().store().revoke_token("alice").await.unwrap();
     assert_is(response(stream).await, 200, "text/event-stream");
+}
+
+#[tokio::test]
+async fn an_older_clients_stream_ends_when_its_token_is_revoked() {
+    let (gateway, address) = serve(&Machine::new(&[]), "auth.tokens = true").await;
+    let headers = bearing(&issue(&gateway, "alice").await) + "\r\nContent-Type: application/json";
+    let client = json!({ "name": "older", "version": "1" });
+    let params =
+        json!({ "protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client });
+    let hello = json!({ "jsonrpc": "2.0", "id": 1, "method": "initialize", "params": params });
+    let (_, text) = response(send(address, "POST /mcp", &headers, &hello.to_string()).await).await;
+    let session = text.lines().find(|line| line.starts_with("mcp-session-id")).unwrap();
+    let stream = send(address, "GET /mcp", &format!("{headers}\r\n{session}"), "").await;
+    stream.peek(&mut [0]).await.unwrap();
+    gateway.state().store().revoke_token("alice").await.unwrap();
+    assert_is(response(stream).await, 200, "text/event-stream");
+}
+
+#[tokio::test]
+async fn a_subscription_ends_when_a_providers_token_expires() {
+    let provider = Provider::start().await;
+    let oidc = format!("auth.oidc = {{ issuer = '{}', audience = 'api' }}", provider.issuer);
+    let (_gateway, address) = serve(&Machine::new(&[]), &oidc).await;
+    let params = json!({ "notifications": { "toolsListChanged": true }, "_meta": meta() });
+    // On a slow machine a short life may be over before the request arrives.
+    for seconds in [2, 8, 32] {
+        let expires = jsonwebtoken::get_current_timestamp() + seconds;
+        let headers = bearing(&provider.token(json!({ "exp": expires })));
+        let stream = post(address, "/mcp", &headers, "subscriptions/listen", params.clone()).await;
+        if response(stream).await.0 == 200 {
+            assert!(jsonwebtoken::get_current_timestamp() >= expires, "it ended early");
+            return;
+        }
+    }
+    panic!("no subscription was opened");
 }
 
 #[tokio::test]
@@ -163,6 +219,20 @@ async fn it_serves_https_and_tells_a_plain_client_so() {
         Client::builder(target.trust(certificate.as_bytes()).unwrap()).connect().await.unwrap();
     assert_eq!(client.call("a__say", json!({})).await.unwrap().text(), "I am a");
     assert_is(get(address, "/healthz").await, 400, "Use https://");
+}
+
+#[tokio::test]
+async fn tls_files_saved_on_windows_work_the_same() {
+    let machine = Machine::new(&[]);
+    let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    let saved = |pem: String| format!("\u{feff}{}", pem.replace('\n', "\r\n"));
+    machine.write("cert.pem", saved(made.cert.pem()));
+    machine.write("key.pem", saved(made.signing_key.serialize_pem()));
+    let (_gateway, address) = serve(&machine, TLS).await;
+    let target = Address::new(&format!("https://{address}/mcp")).unwrap();
+    let target = target.trust(saved(made.cert.pem()).as_bytes()).unwrap();
+    let client = Client::builder(target).connect().await.unwrap();
+    assert_eq!(client.call("a__say", json!({})).await.unwrap().text(), "I am a");
 }
 
 #[tokio::test]

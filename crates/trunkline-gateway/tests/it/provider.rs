@@ -24,7 +24,12 @@ impl Key {
         let private = match algorithm {
             Algorithm::ES256 => EncodingKey::from_ec_der(&generate(&rcgen::PKCS_ECDSA_P256_SHA256)),
             Algorithm::ES384 => EncodingKey::from_ec_der(&generate(&rcgen::PKCS_ECDSA_P384_SHA384)),
-            Algorithm::EdDSA => EncodingKey::from_ed_der(&generate(&rcgen::PKCS_ED25519)),
+            Algorithm::EdDSA => {
+                // A JWK can be made only of PKCS #8's first version, which has no public key.
+                let mut der = generate(&rcgen::PKCS_ED25519)[..48].to_vec();
+                (der[1], der[4]) = (46, 0);
+                EncodingKey::from_ed_der(&der)
+            }
             _ => EncodingKey::from_rsa_der(&generate(&rcgen::PKCS_RSA_SHA256)[WRAPPER..]),
         };
         let mut header = Header::new(algorithm);

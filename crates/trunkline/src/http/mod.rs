@@ -5,3 +5,9 @@ pub(crate) mod server;
 
 pub use client::Address;
 pub use server::{Authenticator, Body, Listener, Rejection, Service, Tls, bearer_token};
+
+/// PEM text without byte order marks, behind which the parser would skip a section in silence.
+/// A chain that was joined from several files has one for each.
+fn without_marks(pem: &[u8]) -> Vec<u8> {
+    String::from_utf8_lossy(pem).replace('\u{feff}', "").into_bytes()
+}

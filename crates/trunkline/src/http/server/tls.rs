@@ -9,6 +9,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{InconsistentKeys, ServerConfig};
 use tokio_rustls::TlsAcceptor;
 
+use crate::http::without_marks;
 use crate::{Error, Result};
 
 /// What a [`Listener`](super::Listener) needs to serve https.
@@ -34,6 +35,7 @@ impl Tls {
 
     /// From the server's certificate followed by its issuers', and its key without a passphrase.
     pub fn from_pem(certificates: &[u8], key: &[u8]) -> Result<Self> {
+        let (certificates, key) = (&without_marks(certificates), &without_marks(key));
         // The parser's errors quote the text, which may be a key.
         let chain = CertificateDer::pem_slice_iter(certificates).collect::<Result<Vec<_>, _>>();
         let chain = chain.ok().filter(|chain| !chain.is_empty()).ok_or_else(|| {
