@@ -1,14 +1,17 @@
 //! `trunkline approvals`: the calls that wait for someone else's yes.
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use trunkline::Result;
+use trunkline::endpoint::Principal;
 use trunkline::wire::{Object, Raw};
+use trunkline::{Error, Result};
 use trunkline_gateway::Identity;
 use trunkline_gateway::audit::Audit;
 use trunkline_gateway::store::{Approval, ApprovalStatus};
 
 use super::token::timestamp;
+use crate::arguments;
 use crate::failure::Failure;
 use crate::report::Format;
 use crate::settings::{self, State};
@@ -45,6 +48,9 @@ struct Decision {
     /// The approver's token [default: $TRUNKLINE_TOKEN]
     #[arg(long)]
     token: Option<String>,
+    /// The --listen that the gateway was given, which a provider's token is checked against
+    #[arg(long, value_name = "ADDR", value_parser = arguments::address)]
+    listen: Option<SocketAddr>,
     #[command(flatten)]
     format: Format,
 }
@@ -52,7 +58,7 @@ struct Decision {
 impl Approvals {
     pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
         terminal::log::start_for_client()?;
-        let config = settings::load_or_default(self.config.as_deref())?;
+        let mut config = settings::load_or_default(self.config.as_deref())?;
         let state = state.open(&config).await?;
         let (decision, approve) = match self.action {
             Action::Approve(decision) => (decision, true),
@@ -67,20 +73,31 @@ impl Approvals {
             }
         };
         let token = decision.token()?;
+        if let Some(address) = decision.listen {
+            config.set_listen(address);
+        }
+        let audit = Audit::open(&state, &config.audit).await.map_err(Failure::setup)?;
         let decided = async {
-            let approver = Identity::new(&config, &state)?.principal_of(&token).await?;
-            let audit = Audit::open(&state, &config.audit).await?;
-            let approval = state.store().decide_approval(&decision.id, &approver, approve).await?;
+            let approver = match Identity::new(&config, &state)?.principal_of(&token).await {
+                Ok(approver) => approver,
+                Err(error) => return Err(refuse(&audit, None, error).await),
+            };
+            let approval =
+                match state.store().decide_approval(&decision.id, &approver, approve).await {
+                    Ok(approval) => approval,
+                    Err(error) => return Err(refuse(&audit, Some(&approver), error).await),
+                };
             // The call's own records have the arguments, redacted as the configuration says.
             let mut details = json(&approval).with("approver", approver.name());
             details.remove("arguments");
             audit
                 .event(if approve { "approval_granted" } else { "approval_denied" }, details)
                 .await;
-            audit.close().await;
             Ok(approval)
         };
-        decision.format.report(decided.await, json, text)
+        let decided = decided.await;
+        audit.close().await;
+        decision.format.report(decided, json, text)
     }
 }
 
@@ -94,6 +111,16 @@ impl Decision {
             },
         )
     }
+}
+
+/// Records a decision that wasn't accepted. The id is left out: it may be a misplaced token.
+async fn refuse(audit: &Audit, approver: Option<&Principal>, error: Error) -> Error {
+    let mut details = Object::new().with("reason", error.message());
+    if let Some(approver) = approver {
+        details = details.with("approver", approver.name());
+    }
+    audit.event("decision_refused", details).await;
+    error
 }
 
 fn json(approval: &Approval) -> Object {

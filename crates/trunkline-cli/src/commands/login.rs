@@ -38,6 +38,9 @@ pub(crate) struct Login {
     /// Only print the page's address
     #[arg(long)]
     no_browser: bool,
+    /// Print an access token and keep nothing, as an approver needs
+    #[arg(long)]
+    print_token: bool,
     #[command(flatten)]
     format: Format,
 }
@@ -74,6 +77,11 @@ impl Login {
                 }
                 Ok(())
             });
+        if let Some(address) = addresses.first().filter(|_| self.print_token) {
+            let token = interruptible(oauth.token(address)).await?;
+            let json = |token: &String| ok().with("token", token.as_str());
+            return self.format.report(token, json, String::clone);
+        }
         let logging_in = async {
             let mut logins = Vec::new();
             for address in &addresses {
@@ -81,9 +89,8 @@ impl Login {
             }
             Ok(logins)
         };
-        let logins: Option<Result<_>> = Signals::catch()?.interrupting(logging_in).await;
         self.format.report(
-            logins.unwrap_or_else(|| Err(Error::new(Outcome::Cancelled, "interrupted"))),
+            interruptible(logging_in).await?,
             |logins| ok().with("logins", &logins.iter().map(json).collect::<serde_json::Value>()),
             |logins| logins.iter().map(text).collect(),
         )
@@ -166,6 +173,11 @@ impl Protected {
     fn client(&self, settings: &OAuthConfig, state: &State) -> Result<OAuth, Failure> {
         Ok(settings.client(&state.directory()?, &self.target))
     }
+}
+
+async fn interruptible<T>(work: impl Future<Output = Result<T>>) -> Result<Result<T>, Failure> {
+    let result = Signals::catch()?.interrupting(work).await;
+    Ok(result.unwrap_or_else(|| Err(Error::new(Outcome::Cancelled, "interrupted"))))
 }
 
 /// The URL is one argument, which no shell reads.

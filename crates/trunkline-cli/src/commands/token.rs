@@ -57,6 +57,10 @@ impl Token {
     pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
         terminal::log::start_for_client()?;
         let config = settings::load_or_default(self.config.as_deref())?;
+        let is_refused = config.auth.is_required() && !config.auth.tokens;
+        if is_refused && matches!(self.action, Action::Create { .. }) {
+            tracing::warn!("the gateway refuses issued tokens until [auth] has `tokens = true`");
+        }
         let state = state.open(&config).await?;
         let audit = Audit::open(&state, &config.audit).await.map_err(Failure::setup)?;
         let result = self.action.run(state.store(), &audit).await;

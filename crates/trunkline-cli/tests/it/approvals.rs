@@ -93,6 +93,10 @@ fn only_someone_else_in_the_group_approves() {
         refused.outcome(outcome, 5);
     }
     assert_eq!(pending(&home, ADMIN), id);
+    let log = home.run("grep -rh decision_refused state/audit").exits(0).stdout;
+    assert_eq!(log.lines().count(), 4, "{log}");
+    assert_has!(log, r#""approver":"ada""#, r#""approver":"eve""#, "expired or revoked");
+    assert!(!log.contains("no-token-at-all"), "{log}");
 }
 
 #[test]

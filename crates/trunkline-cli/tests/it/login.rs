@@ -1,7 +1,11 @@
 //! `login` and `logout`, and the commands and gateways that use what they keep.
 
 use std::io::Write;
-use std::net::TcpListener;
+use std::net::{TcpListener, TcpStream};
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
+use std::thread;
 
 use serde_json::{Value, json};
 use url::Url;
@@ -10,24 +14,37 @@ use crate::support::{Home, MODERN, Process, assert_has, call, eventually, http, 
 
 /// A server with the tool `whoami`, which is its own provider. Returns its URL.
 fn protected() -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let origin = format!("http://{}", listener.local_addr().unwrap());
-    let url = format!("{origin}/mcp");
-    std::thread::spawn(move || {
-        for mut stream in listener.incoming().flatten() {
-            let (head, body) = http::read_message(&stream);
-            let (status, answer) = answer(&origin, &head, &body);
-            let _ = write!(
-                stream,
-                "HTTP/1.1 {status} \r\nConnection: close\r\nContent-Type: application/json\r\n\
-                 WWW-Authenticate: Bearer resource_metadata=\"{origin}/resource\"\r\n\r\n{answer}"
-            );
-        }
-    });
-    url
+    serve(answer) + "/mcp"
 }
 
-fn answer(origin: &str, head: &str, body: &str) -> (u16, Value) {
+/// Gives `answer` the origin, which is returned too, and each request's head and body.
+pub(crate) fn serve(
+    answer: impl Fn(&str, &str, &str) -> (u16, Value) + Send + Sync + 'static,
+) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let origin = format!("http://{}", listener.local_addr().unwrap());
+    let ours = origin.clone();
+    let respond = move |mut stream: TcpStream| {
+        let (head, body) = http::read_message(&stream);
+        let (status, answer) = answer(&ours, &head, &body);
+        let lack = if status == 403 { r#", error="insufficient_scope", scope="edit""# } else { "" };
+        let _ = write!(
+            stream,
+            "HTTP/1.1 {status} \r\nConnection: close\r\nContent-Type: application/json\r\n\
+             WWW-Authenticate: Bearer resource_metadata=\"{ours}/resource\"{lack}\r\n\r\n{answer}"
+        );
+    };
+    thread::spawn(move || {
+        thread::scope(|scope| {
+            for stream in listener.incoming().flatten() {
+                scope.spawn(|| respond(stream));
+            }
+        });
+    });
+    origin
+}
+
+pub(crate) fn answer(origin: &str, head: &str, body: &str) -> (u16, Value) {
     let bearer = head.lines().find_map(|line| line.strip_prefix("authorization: bearer "));
     let document = match (head.split(' ').nth(1).unwrap_or_default(), bearer) {
         ("/resource", _) => json!({"resource": origin, "authorization_servers": [origin]}),
@@ -59,7 +76,7 @@ fn answer(origin: &str, head: &str, body: &str) -> (u16, Value) {
 }
 
 /// Comes back from the page that `login` shows, and returns that page's address.
-fn agree(login: &Process) -> String {
+pub(crate) fn agree(login: &Process) -> String {
     login.says("this page:\n");
     let page = Url::parse(login.says("\n").trim()).unwrap();
     let parameter = |name| page.query_pairs().find(|(it, _)| it == name).unwrap().1;
@@ -111,6 +128,56 @@ fn a_running_gateway_asks_for_a_login_and_follows_it() {
 
     home.run("trunkline logout 'my wiki'").exits(0);
     says(command);
+}
+
+#[test]
+fn a_scope_that_the_gateway_lacks_is_named_with_its_command() {
+    let origin = serve(|origin, head, body| match head.contains("mcp-method: tools/call") {
+        true => (403, json!({})),
+        false => answer(origin, head, body),
+    });
+    let home = Home::new();
+    home.write("trunkline.toml", format!("[servers.wiki]\nurl = '{origin}/mcp'"));
+    let login = home.start("trunkline login wiki");
+    agree(&login);
+    login.finish().exits(0);
+    let refused = home.run("trunkline call wiki__whoami --config trunkline.toml").exits(5).stderr;
+    assert_has!(refused, "trunkline login wiki --scope=edit");
+    assert!(!refused.contains(&origin), "{refused}");
+}
+
+#[test]
+fn processes_that_find_the_token_expired_together_share_one_refresh() {
+    const PROCESSES: usize = 4;
+    let (refused, refreshes) = (AtomicUsize::new(0), Arc::new(AtomicUsize::new(0)));
+    let count = refreshes.clone();
+    let origin = serve(move |origin, head, body| {
+        if body.contains("grant_type=refresh_token") {
+            match count.fetch_add(1, SeqCst) {
+                0 => (200, json!({"access_token": "token-of-renewal", "refresh_token": "second"})),
+                _ => (400, json!({"error": "invalid_grant"})),
+            }
+        } else if head.starts_with("post /token") {
+            (200, json!({"access_token": "expired", "refresh_token": "first"}))
+        } else {
+            // None hears of the expiry until all have sent the old token.
+            if head.contains("bearer expired") {
+                refused.fetch_add(1, SeqCst);
+                let have_all_come = || refused.load(SeqCst) >= PROCESSES;
+                eventually(|| have_all_come().then_some(()).ok_or("the other processes".into()));
+            }
+            answer(origin, head, body)
+        }
+    });
+    let home = Home::new();
+    let login = home.start(&format!("trunkline login {origin}/mcp"));
+    agree(&login);
+    login.finish().exits(0);
+    let whoami = format!("trunkline call whoami --url {origin}/mcp");
+    for process in [(); PROCESSES].map(|()| home.start(&whoami)) {
+        assert_eq!(process.finish().exits(0).stdout, "a renewal\n");
+    }
+    assert_eq!(refreshes.load(SeqCst), 1);
 }
 
 #[test]

@@ -16,6 +16,7 @@ mod network;
 mod outcomes;
 mod policy;
 mod printing;
+mod provider;
 mod samples;
 mod service_desk;
 mod startup;

@@ -48,7 +48,13 @@ impl Identity {
     ///
     /// The outcome is `auth` for a bad token. With any other, the token couldn't be checked.
     pub async fn principal_of(&self, token: &str) -> Result<Principal> {
-        self.principal_at(CATALOG, token).await
+        self.principal_at(CATALOG, token).await.map_err(|error| match &self.provider {
+            Some((_, oidc)) if !token.starts_with(TOKEN_PREFIX) => {
+                let audience = oidc.audience.clone().unwrap_or_else(|| self.url(CATALOG));
+                error.with_detail("wanted", format!("a token from {} for {audience}", oidc.issuer))
+            }
+            _ => error,
+        })
     }
 
     async fn principal_at(&self, path: &str, token: &str) -> Result<Principal> {

@@ -255,11 +255,16 @@ impl Upstream {
         let (name, command) = (self.name(), login::command(self.name(), &[]));
         let asks_for_it = |instance: &Instance| {
             matches!(instance, Instance::Down(error) | Instance::Restarting(error)
-                if error.outcome() == Outcome::Auth && error.message().contains(&command))
+                if self.wants_login(error))
         };
         self.health.borrow().instances.iter().all(asks_for_it).then(|| {
             format!("Server {name:?} needs a login. Whoever runs the gateway must run `{command}`.")
         })
+    }
+
+    fn wants_login(&self, error: &Error) -> bool {
+        let command = login::command(self.name(), &[]);
+        error.outcome() == Outcome::Auth && error.message().contains(&command)
     }
 
     /// A failure of the connection, without the command, exit status or address behind it.
@@ -272,10 +277,13 @@ impl Upstream {
             return Error::new(error.outcome(), error.message());
         }
         // The supervisor reports the loss of its own connection, but not that of a principal's.
-        tracing::info!("{:#}", self.redact(error));
+        let error = self.redact(error);
+        tracing::info!("{error:#}");
         let what = match error.outcome() {
             Outcome::Transport => return self.down(),
             Outcome::OutcomeUnknown => "was lost before it answered",
+            // It names the scopes that the login lacks.
+            _ if self.wants_login(&error) => return Error::new(Outcome::Auth, error.message()),
             Outcome::Auth => "refused the gateway's credential",
             _ => "gave no usable answer",
         };

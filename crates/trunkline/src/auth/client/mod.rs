@@ -14,6 +14,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub(crate) use self::challenge::Challenge;
+use self::grant::Credential;
 use self::registration::Identity;
 pub(crate) use self::session::{Recovery, Session, Tries};
 use self::vault::Vault;
@@ -157,7 +158,18 @@ impl OAuth {
     /// Gets a new credential for the server now, whether or not one is kept.
     pub async fn login(&self, server: &Address) -> Result<Login> {
         let challenge = server.challenge().await?;
-        Session::new(self.clone(), server).login(server, &challenge).await
+        let Credential { issuer, granted, refresh_token, .. } =
+            Session::new(self.clone(), server).login(server, &challenge).await?;
+        let is_renewable = self.is_machine || refresh_token.is_some();
+        Ok(Login { issuer, scopes: granted, is_renewable })
+    }
+
+    /// Signs in for one access token, to hand to another program. Nothing is kept, and what was
+    /// kept stays as it is.
+    pub async fn token(&self, server: &Address) -> Result<String> {
+        let challenge = server.challenge().await?;
+        let forgetful = Self { vault: Vault::default(), ..self.clone() };
+        Ok(Session::new(forgetful, server).login(server, &challenge).await?.access_token)
     }
 
     /// Forgets the server's credentials, and asks their issuer to revoke them. Returns whether

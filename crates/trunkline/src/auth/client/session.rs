@@ -12,7 +12,7 @@ use url::Position;
 use super::discovery::{Provider, discover};
 use super::grant::{Credential, Denial};
 use super::vault::{Drawer, Turn};
-use super::{Challenge, Login, OAuth, consent, failure};
+use super::{Challenge, OAuth, consent, failure};
 use crate::http::Address;
 use crate::http::client::fetch::Fetcher;
 use crate::wire::excerpt;
@@ -119,15 +119,16 @@ impl Session {
         recovery
     }
 
-    pub(super) async fn login(&self, server: &Address, challenge: &Challenge) -> Result<Login> {
+    pub(super) async fn login(
+        &self,
+        server: &Address,
+        challenge: &Challenge,
+    ) -> Result<Credential> {
         let kept = self.drawer.read().await?;
         let provider = self.provider(server, &kept, challenge).await?;
         let scopes = self.scopes(&provider, self.issued_by(&provider, &kept), challenge);
         // An earlier registration isn't used: if the provider has dropped it, only the browser is told.
-        let Credential { issuer, granted, refresh_token, .. } =
-            self.authorize(&provider, None, scopes).await?;
-        let is_renewable = self.oauth.is_machine || refresh_token.is_some();
-        Ok(Login { issuer, scopes: granted, is_renewable })
+        self.authorize(&provider, None, scopes).await
     }
 
     pub(super) async fn logout(&self, server: &Address) -> Result<bool> {
