@@ -91,7 +91,7 @@ impl Login {
         };
         self.format.report(
             interruptible(logging_in).await?,
-            |logins| ok().with("logins", &logins.iter().map(json).collect::<serde_json::Value>()),
+            |logins| ok().with("logins", logins.iter().map(json).collect::<serde_json::Value>()),
             |logins| logins.iter().map(text).collect(),
         )
     }
