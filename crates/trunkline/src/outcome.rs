@@ -81,7 +81,10 @@ impl Outcome {
             Self::Http => "Check the URL and any proxy on the way. No MCP server answered.",
             Self::OutcomeUnknown => "The call may have run. Check its effect before you repeat it.",
             Self::Auth => "Supply a valid credential for this server.",
-            Self::Denied => "Repeating the call won't help. Ask whoever sets the rules for access.",
+            Self::Denied => {
+                "Unless the reason says to wait, repeating the call won't help. Ask whoever sets \
+                 the rules for access."
+            }
             Self::Cancelled => "The call was abandoned. It may have partly run.",
         }
     }
