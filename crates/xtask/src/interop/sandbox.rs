@@ -3,11 +3,11 @@
 //! The network namespace has only loopback, since some peers listen on every interface and others
 //! would call home. In the process namespace a leaked process can't hide, and ends with the check.
 
+use std::fs;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
-use std::{env, fs};
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -39,7 +39,8 @@ impl Sandbox {
         unshare
             .args(["--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child"])
             .args(["sh", "-c", INIT, "init"])
-            .arg(env::current_exe()?)
+            // Not `current_exe`: the workspace's build may have replaced the running file.
+            .arg(target("debug")?.join("xtask"))
             .args(["isolated-check", check])
             .current_dir(&self.dir)
             .env_clear()
