@@ -6,7 +6,7 @@ use bytestring::ByteString;
 use serde_json::Value;
 
 use super::{Object, Raw, VERSION, method};
-use crate::model::{Capabilities, Level, List};
+use crate::model::{Capabilities, Level};
 use crate::{Error, Result, seal};
 
 /// A request: its method, what it names, its `_meta`, and its other parameters as raw JSON.
@@ -171,7 +171,7 @@ impl Request {
     /// Whether sending this twice does no harm.
     #[cfg(feature = "http")]
     pub(crate) fn only_reads(&self) -> bool {
-        List::of_method(self.method()).is_some()
+        crate::model::List::of_method(self.method()).is_some()
             || self.method() == method::DISCOVER
             || (self.method() == method::READ_RESOURCE && !self.is_retry())
     }
