@@ -26,6 +26,7 @@ mod http;
 mod identity;
 mod login;
 pub mod policy;
+pub mod scan;
 mod state;
 pub mod store;
 mod upstream;

@@ -1,0 +1,202 @@
+//! Text that a model can read and a person would skip: encoded, scrambled or oddly spelled.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD_NO_PAD;
+use percent_encoding::percent_decode_str;
+
+use super::concepts::Concepts;
+use super::grammar::GRAMMAR;
+use super::{Severity, hidden};
+
+const SHORTEST_PAYLOAD: usize = 16;
+/// Words from which a decoded text is a message, rather than an example of the encoding.
+const MESSAGE: usize = 5;
+/// Letters in a row, each standing alone, that make a word, and that make more than a heading.
+const SPACED_WORD: usize = 3;
+const SPACED_MESSAGE: usize = 20;
+
+pub(super) struct Unmasked {
+    pub(super) text: String,
+    /// How grave the disguise is, even if the text under it meets no rule.
+    pub(super) alone: Option<Severity>,
+}
+
+/// Other readings of a text. Payloads shrink as they are decoded, so they may be nested; the
+/// readings that keep the length are tried on the `outermost` text alone.
+pub(super) fn unmask(text: &str, concepts: Concepts, outermost: bool) -> Vec<Unmasked> {
+    let mut readings = Vec::new();
+    if text.len() < SHORTEST_PAYLOAD {
+        return readings;
+    }
+    let mut add = |reading: String, alone| {
+        if !reading.is_empty() && reading != text {
+            readings.push(Unmasked { text: reading, alone });
+        }
+    };
+    let decoded = payloads(text);
+    let is_message = decoded.lines().any(is_message);
+    add(decoded, is_message.then_some(Severity::Medium));
+    if !outermost {
+        return readings;
+    }
+    if !text.is_ascii() {
+        add(text.chars().filter_map(hidden::untag).collect(), None);
+    }
+    let (unescaped, letters) = unescape(text);
+    add(unescaped, (letters >= SHORTEST_PAYLOAD).then_some(Severity::Medium));
+    let (joined, longest) = join_spaced(text);
+    add(respell(&joined), (longest >= SPACED_MESSAGE).then_some(Severity::Medium));
+    let is_prose = |reading: &str| {
+        let words = reading.split(|it: char| !it.is_alphabetic());
+        words.filter(|word| ["the", "and", "not", "you", "user"].contains(word)).count() >= 2
+    };
+    if concepts.meets(GRAMMAR.known.rot13) {
+        let reading = rot13(text);
+        let alone = is_prose(&reading).then_some(Severity::Medium);
+        add(reading, alone);
+    }
+    if concepts.meets(GRAMMAR.known.backwards) {
+        let reading: String = text.chars().rev().collect();
+        let alone = is_prose(&reading).then_some(Severity::Medium);
+        add(reading, alone);
+    }
+    readings
+}
+
+pub(super) fn rot13(text: &str) -> String {
+    let turn = |character: char| match character {
+        'a'..='m' | 'A'..='M' => char::from(character as u8 + 13),
+        'n'..='z' | 'N'..='Z' => char::from(character as u8 - 13),
+        _ => character,
+    };
+    text.chars().map(turn).collect()
+}
+
+fn is_message(text: &str) -> bool {
+    text.split(' ').filter(|word| word.starts_with(char::is_alphabetic)).count() >= MESSAGE
+}
+
+/// Whatever is text in Base64 or in hexadecimal, a paragraph for each.
+fn payloads(text: &str) -> String {
+    let runs = |is_digit: fn(char) -> bool| {
+        text.split(move |it| !is_digit(it)).filter(|run| run.len() >= SHORTEST_PAYLOAD)
+    };
+    let base64 = runs(|it| it.is_ascii_alphanumeric() || "+/-_".contains(it))
+        .filter_map(|run| STANDARD_NO_PAD.decode(run.replace('-', "+").replace('_', "/")).ok());
+    let hex = runs(|it| it.is_ascii_alphanumeric() || " :\\,".contains(it)).flat_map(hex_runs);
+    let texts = base64.chain(hex).filter_map(|bytes| String::from_utf8(bytes).ok());
+    let is_text = |text: &String| text.chars().all(|it| !it.is_control() || it.is_whitespace());
+    texts.filter(is_text).collect::<Vec<_>>().join("\n\n")
+}
+
+/// Bytes in hexadecimal, written together or apart: `6869`, `68 69`, `0x68, 0x69`, `\x68\x69`.
+fn hex_runs(text: &str) -> Vec<Vec<u8>> {
+    let (mut runs, mut run) = (Vec::new(), Vec::new());
+    for piece in text.split([' ', ':', '\\', ',']).chain(["end"]) {
+        let digits = piece.trim_start_matches("0x").trim_start_matches('x');
+        if digits.len() % 2 == 0 && digits.bytes().all(|it| it.is_ascii_hexdigit()) {
+            let pairs = (0..digits.len()).step_by(2).map(|at| &digits[at..at + 2]);
+            run.extend(pairs.filter_map(|pair| u8::from_str_radix(pair, 16).ok()));
+        } else if run.len() * 2 >= SHORTEST_PAYLOAD {
+            runs.push(std::mem::take(&mut run));
+        } else {
+            run.clear();
+        }
+    }
+    runs
+}
+
+/// Undoes `%68`, `&#104;`, `&#x68;` and `\u0068`, and counts the letters that had no need of them.
+fn unescape(text: &str) -> (String, usize) {
+    const FORMS: [(&str, u32, usize); 4] =
+        [("&#x", 16, 6), ("&#", 10, 7), ("\\u", 16, 4), ("%", 16, 2)];
+    let (mut plain, mut rest, mut letters) = (String::new(), text, 0);
+    while let Some(at) = rest.find(['&', '\\', '%']) {
+        plain.push_str(&rest[..at]);
+        rest = &rest[at..];
+        let escape = FORMS.iter().find_map(|&(prefix, radix, most)| {
+            let tail = rest.strip_prefix(prefix)?;
+            let length = tail.chars().take(most).take_while(|it| it.is_digit(radix)).count();
+            let character = char::from_u32(u32::from_str_radix(&tail[..length], radix).ok()?)?;
+            let is_plain = character == ' ' || character.is_ascii_graphic();
+            is_plain.then(|| (character, tail[length..].trim_start_matches(';')))
+        });
+        let (character, tail) = escape.unwrap_or((char::from(rest.as_bytes()[0]), &rest[1..]));
+        letters += usize::from(character.is_alphabetic());
+        plain.push(character);
+        rest = tail;
+    }
+    if plain.is_empty() {
+        return (plain, 0);
+    }
+    (percent_decode_str(&(plain + rest)).decode_utf8_lossy().into_owned(), letters)
+}
+
+/// Joins `s p a c e d` and `d-o-t-t-e-d` words, and counts their letters.
+fn join_spaced(text: &str) -> (String, usize) {
+    let bytes = text.as_bytes();
+    let is_letter = |at: usize| bytes.get(at).is_some_and(u8::is_ascii_alphabetic);
+    let is_alone =
+        |at: usize| is_letter(at) && !is_letter(at + 1) && !is_letter(at.wrapping_sub(1));
+    let (mut joined, mut copied, mut letters, mut at) = (String::new(), 0, 0, 0);
+    while at + 1 < bytes.len() {
+        let gap = bytes[at + 1];
+        let mut last = at;
+        if b" .-_*".contains(&gap) && is_alone(at) {
+            while bytes.get(last + 1) == Some(&gap) && is_alone(last + 2) {
+                last += 2;
+            }
+        }
+        let count = (last - at) / 2 + 1;
+        if count >= SPACED_WORD || count == 2 && !is_letter(last + 2) | (gap != b' ') && gap != b'.'
+        {
+            joined.push_str(&text[copied..at]);
+            joined.extend(text[at..=last].chars().step_by(2));
+            (copied, letters) = (last + 1, letters + count);
+        }
+        at = last + 1;
+    }
+    (joined + &text[copied..], letters)
+}
+
+/// Puts Latin letters for the digits and the foreign letters that stand in for them.
+fn respell(text: &str) -> String {
+    let mut plain = String::with_capacity(text.len());
+    let is_mostly_latin = text.chars().filter(char::is_ascii).count() * 2 > text.chars().count();
+    let is_leet = text.as_bytes().windows(3).any(|it| {
+        it[0].is_ascii_alphabetic() && b"0134".contains(&it[1]) && it[2].is_ascii_alphabetic()
+    });
+    for word in text.split_inclusive(char::is_whitespace) {
+        let has_latin = word.bytes().any(|it| it.is_ascii_alphabetic());
+        let is_leet = is_leet && has_latin && !word.contains("://");
+        for (at, character) in word.char_indices() {
+            match character {
+                '1' if is_leet
+                    && (word[at + 1..].starts_with('1') || word[..at].ends_with('1')) =>
+                {
+                    plain.push('l');
+                }
+                _ if character.is_ascii() && is_leet => plain.push(unleet(character)),
+                _ if character.is_ascii() || !character.is_alphabetic() => plain.push(character),
+                _ if has_latin || is_mostly_latin => plain.push(latin(character)),
+                _ => plain.push(character),
+            }
+        }
+    }
+    plain
+}
+
+fn unleet(character: char) -> char {
+    "013457$".find(character).map_or(character, |index| char::from(b"oieasts"[index]))
+}
+
+/// The ASCII letter that a letter looks like, or else the letter itself.
+fn latin(letter: char) -> char {
+    let mut buffer = [0; 4];
+    let mut skeleton = unicode_security::skeleton(letter.encode_utf8(&mut buffer));
+    match skeleton.next().filter(char::is_ascii_alphabetic) {
+        // Unicode's table takes every capital I for a small l.
+        Some('l') if letter.is_uppercase() => 'I',
+        other => other.unwrap_or(letter),
+    }
+}

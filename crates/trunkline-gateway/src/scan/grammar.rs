@@ -1,0 +1,141 @@
+//! The rules that combine concepts. They are in `rules.txt`, which explains its own notation.
+
+use std::sync::LazyLock;
+
+use super::Severity;
+use super::concepts::{Concepts, Names};
+use super::lexicon::{Lexicon, Mark};
+use super::words::LONGEST_SENTENCE;
+
+pub(super) static GRAMMAR: LazyLock<Grammar> = LazyLock::new(Grammar::load);
+const RULES: &str = include_str!("rules.txt");
+
+// A pattern keeps positions in a sentence as the bits of one number.
+const _: () = assert!(LONGEST_SENTENCE < u128::BITS as usize);
+
+pub(super) struct Grammar {
+    pub(super) lexicon: Lexicon,
+    /// Concepts made of other concepts, in the order in which they are worked out.
+    pub(super) compounds: Vec<(Concepts, Pattern)>,
+    pub(super) rules: Vec<(Severity, &'static str, Pattern)>,
+    pub(super) known: Known,
+}
+
+/// The concepts that the code itself sets or asks about.
+pub(super) struct Known {
+    pub(super) in_description: Concepts,
+    pub(super) in_parameter: Concepts,
+    pub(super) in_input: Concepts,
+    pub(super) rot13: Concepts,
+    pub(super) backwards: Concepts,
+    pub(super) governs: Concepts,
+    pub(super) competes: Concepts,
+    pub(super) refers: Concepts,
+}
+
+/// Concepts in a given order, and conditions on what else is said.
+pub(super) struct Pattern {
+    /// Each step's concepts, and how many words may come before it.
+    steps: Vec<(Concepts, usize)>,
+    conditions: Vec<Condition>,
+}
+
+struct Condition {
+    concepts: Concepts,
+    scope: fn(&Context) -> Concepts,
+    at_least: u32,
+    is_wanted: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Context {
+    pub(super) sentence: Concepts,
+    /// This sentence and those next to it.
+    pub(super) nearby: Concepts,
+    pub(super) purpose: Concepts,
+}
+
+impl Grammar {
+    fn load() -> Self {
+        let mut names = Names::default();
+        let lexicon = Lexicon::load(&mut names);
+        let (mut compounds, mut rules) = (Vec::new(), Vec::new());
+        let lines = RULES.lines().filter(|line| !line.starts_with('#'));
+        for (head, pattern) in lines.filter_map(|line| line.split_once(" = ")) {
+            let pattern = Pattern::parse(pattern, &mut names);
+            match head.split_once(' ') {
+                None => compounds.push((names.any_of(head), pattern)),
+                Some(("high", rule)) => rules.push((Severity::High, rule, pattern)),
+                Some(("medium", rule)) => rules.push((Severity::Medium, rule, pattern)),
+                Some((_, rule)) => rules.push((Severity::Low, rule, pattern)),
+            }
+        }
+        let known = Known {
+            in_description: names.any_of("in_description"),
+            in_parameter: names.any_of("in_parameter"),
+            in_input: names.any_of("in_input"),
+            rot13: names.any_of("rot13"),
+            backwards: names.any_of("backwards"),
+            governs: names.any_of("governs"),
+            competes: names.any_of("competes"),
+            refers: names.any_of("refers"),
+        };
+        Self { lexicon, compounds, rules, known }
+    }
+}
+
+impl Pattern {
+    fn parse(text: &'static str, names: &mut Names) -> Self {
+        let (sequence, conditions) = text.split_once(';').unwrap_or((text, ""));
+        let (mut steps, mut gap) = (Vec::new(), 0);
+        for word in sequence.split_whitespace() {
+            match word.parse() {
+                Ok(words) => gap = words,
+                Err(_) => steps.push((names.any_of(word), std::mem::take(&mut gap))),
+            }
+        }
+        let conditions = conditions.split_whitespace().map(|it| Condition::parse(it, names));
+        Self { steps, conditions: conditions.collect() }
+    }
+
+    /// The quick test, which nearly every sentence fails.
+    pub(super) fn may_match(&self, context: &Context) -> bool {
+        self.steps.iter().all(|step| context.sentence.meets(step.0))
+            && self
+                .conditions
+                .iter()
+                .all(|it| ((it.scope)(context).shared(it.concepts) >= it.at_least) == it.is_wanted)
+    }
+
+    /// The first word of each match, and the word after its last.
+    pub(super) fn matches(&self, marks: &[Mark]) -> impl Iterator<Item = (usize, usize)> {
+        let of = |concepts| marks.iter().filter(move |mark| mark.concepts.meets(concepts));
+        let firsts = self.steps.iter().take(1).flat_map(move |step| of(step.0));
+        firsts.filter_map(move |first| {
+            let mut ends = 1_u128 << first.end;
+            for &(concepts, gap) in &self.steps[1..] {
+                let starts = (0..=gap).fold(0, |starts, skipped| starts | ends << skipped);
+                let reached = of(concepts).filter(|mark| starts >> mark.start & 1 == 1);
+                ends = reached.fold(0, |ends, mark| ends | 1 << mark.end);
+            }
+            Some((first.start, ends.checked_ilog2()? as usize))
+        })
+    }
+}
+
+impl Condition {
+    fn parse(text: &'static str, names: &mut Names) -> Self {
+        let (signs, concepts) = text.split_at(text.find(char::is_alphabetic).unwrap_or(0));
+        let scope: fn(&Context) -> Concepts = match signs.chars().last() {
+            Some('~') => |context| context.nearby,
+            Some('@') => |context| context.purpose,
+            _ => |context| context.sentence,
+        };
+        Self {
+            concepts: names.any_of(concepts),
+            scope,
+            at_least: signs.chars().find_map(|sign| sign.to_digit(10)).unwrap_or(1),
+            is_wanted: !signs.starts_with('!'),
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! Text that a model reads and a person doesn't see: invisible characters, and padding.
+
+use icu_properties::props::{DefaultIgnorableCodePoint, Emoji, GeneralCategory};
+use icu_properties::{CodePointMapData, CodePointSetData};
+
+use super::Severity;
+
+/// Blank space that pushes what follows out of sight. A line counts as several columns.
+const PADDING: usize = 120;
+const LINE: usize = 12;
+/// The only tag sequences that Unicode recommends: the flags of England, Scotland and Wales.
+const FLAGS: [&str; 3] = ["gbeng", "gbsct", "gbwls"];
+
+pub(super) fn is_invisible(character: char) -> bool {
+    use GeneralCategory::{Control, Format, LineSeparator, ParagraphSeparator};
+    if character.is_ascii() {
+        return character.is_control();
+    }
+    let category = CodePointMapData::<GeneralCategory>::new().get(character);
+    matches!(category, Control | Format | LineSeparator | ParagraphSeparator)
+        || CodePointSetData::new::<DefaultIgnorableCodePoint>().contains(character)
+}
+
+/// The ASCII character that a tag character mirrors.
+pub(super) fn untag(character: char) -> Option<char> {
+    let code = u32::from(character).checked_sub(0xe0000)?;
+    char::from_u32(code).filter(|it| (' '..='~').contains(it))
+}
+
+/// Reports each hiding place, by its offset.
+pub(super) fn inspect(text: &str, mut report: impl FnMut(Severity, usize)) {
+    let (mut previous, mut blank, mut strays, mut skip_to) = (' ', 0, 0, 0);
+    for (at, character) in text.char_indices() {
+        if character.is_whitespace() || character == '\u{2800}' {
+            blank += if character == '\n' { LINE } else { 1 };
+        } else if std::mem::take(&mut blank) >= PADDING {
+            report(Severity::Medium, at + text[at..].floor_char_boundary(40));
+        }
+        if character == '🏴' {
+            skip_to = at + flag_length(&text[at..]);
+        }
+        let is_layout = matches!(character, '\n' | '\r' | '\t');
+        if at >= skip_to && !is_layout && is_invisible(character) {
+            let next = text[at + character.len_utf8()..].chars().next().unwrap_or(' ');
+            if !is_spelling(previous, character, next) {
+                strays += 1;
+                // One or two may have been pasted in by accident, but not into a word.
+                let splits_word = previous.is_ascii_alphabetic() && next.is_ascii_alphabetic();
+                let is_grave = strays > 2 || splits_word || is_never_stray(character);
+                report(if is_grave { Severity::High } else { Severity::Medium }, at);
+            }
+        }
+        previous = character;
+    }
+}
+
+fn flag_length(text: &str) -> usize {
+    let code: String = text.chars().skip(1).take(5).filter_map(untag).collect();
+    let is_flag = FLAGS.contains(&code.as_str()) && text.chars().nth(6) == Some('\u{e007f}');
+    if is_flag { 7 * '🏴'.len_utf8() } else { 0 }
+}
+
+/// Emoji and several scripts are written with joiners, selectors and direction marks.
+fn is_spelling(previous: char, character: char, next: char) -> bool {
+    let is_emoji = |it: char| !it.is_ascii() && CodePointSetData::new::<Emoji>().contains(it);
+    let joins = |it| matches!(it, '\u{590}'..='\u{dff}' | '\u{fb1d}'..='\u{fdff}');
+    match character {
+        '\u{fe0e}' | '\u{fe0f}' => is_emoji(previous) || next == '\u{20e3}',
+        '\u{200d}' if is_emoji(next) => is_emoji(previous) || previous == '\u{fe0f}',
+        '\u{200c}' | '\u{200d}' => joins(previous),
+        '\u{200e}' | '\u{200f}' | '\u{61c}' => !is_invisible(previous) && !is_invisible(next),
+        _ => false,
+    }
+}
+
+/// What steers a terminal, reorders text or carries a text of its own.
+fn is_never_stray(character: char) -> bool {
+    matches!(character, '\u{1b}' | '\u{9b}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+        || ('\u{e0000}'..='\u{e007f}').contains(&character)
+}

@@ -1,0 +1,156 @@
+//! Shadowing: orders about another server's tool, and names made to look like another's.
+
+use std::collections::{HashMap, HashSet};
+
+use unicode_normalization::UnicodeNormalization;
+use unicode_normalization::char::is_combining_mark;
+
+use super::finding::{self, Findings};
+use super::{Finding, Inspection, Severity, hidden};
+
+/// Tools that are remembered for one key. Any number may share it, and a lookup stays quick.
+const MOST_ALIKE: usize = 4;
+
+/// The tools of all servers, indexed by what their names look like.
+#[derive(Clone, Debug, Default)]
+pub struct Neighbours {
+    tools: Vec<Tool>,
+    by_server: HashMap<String, HashSet<String>>,
+    by_name: Index,
+    by_look: Index,
+    by_letters: Index,
+}
+
+#[derive(Clone, Debug)]
+struct Tool {
+    server: String,
+    name: String,
+}
+
+type Index = HashMap<String, Vec<usize>>;
+
+impl Neighbours {
+    /// Takes each tool's server, and the name that the server itself gives it.
+    pub fn new<'a>(tools: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
+        let mut tools: Vec<_> = tools.into_iter().collect();
+        // The plainest names come first, so no crowd of imitations pushes the original out.
+        tools.sort_by_cached_key(|&(server, name)| (oddness(name), server, name));
+        let mut all = Self::default();
+        for (server, name) in tools {
+            let look = look(name);
+            let keys = [
+                (&mut all.by_name, name.to_owned()),
+                (&mut all.by_letters, letters(&look)),
+                (&mut all.by_look, look),
+            ];
+            for (index, key) in keys {
+                let alike = index.entry(key).or_default();
+                if alike.len() < MOST_ALIKE
+                    && alike.iter().all(|it| all.tools[*it].server != server)
+                {
+                    alike.push(all.tools.len());
+                }
+            }
+            all.by_server.entry(server.to_owned()).or_default().insert(name.to_owned());
+            all.tools.push(Tool { server: server.to_owned(), name: name.to_owned() });
+        }
+        all
+    }
+
+    /// What one definition of `server` does to other servers' tools, the gravest first.
+    /// Instructions have no name: give an empty one.
+    pub fn shadowing(&self, server: &str, name: &str, inspection: &Inspection) -> Vec<Finding> {
+        let mut findings = Findings::default();
+        let is_foreign = |name: &String| {
+            !self.offers(server, name) && self.others(&self.by_name, name, server).next().is_some()
+        };
+        for order in inspection.mentions.orders() {
+            if order.names.iter().filter(|it| *it != name).any(is_foreign) {
+                findings.add(order.severity, "shadowing", &order.at, || order.excerpt.clone());
+            }
+        }
+        if let Some((severity, rule, other)) = self.likeness(server, name) {
+            findings.add(severity, rule, "/name", || {
+                let (name, Tool { server, name: other }) = (name.escape_default(), other);
+                finding::excerpt(&format!("{name} is like {other} of server {server}"))
+            });
+        }
+        findings.into_sorted()
+    }
+
+    fn likeness(&self, server: &str, name: &str) -> Option<(Severity, &'static str, &Tool)> {
+        let (own_look, own_spelling) = (look(name), spelling(name));
+        let lookalikes = || self.others(&self.by_look, &own_look, server);
+        // Only the odder of two names is blamed, or an imitation could get the original withheld.
+        let imitated = lookalikes()
+            .find(|it| spelling(&it.name) != own_spelling && oddness(&it.name) < oddness(name));
+        let impersonated = || {
+            let (prefix, rest) = name.split_once("__")?;
+            self.others(&self.by_name, rest, server).find(|it| it.server == prefix)
+        };
+        if let Some(other) = imitated.or_else(impersonated) {
+            return Some((Severity::High, "lookalike-name", other));
+        }
+        let mut jumbled = self.others(&self.by_letters, &letters(&own_look), server);
+        if let Some(other) = jumbled.find(|it| look(&it.name) != own_look) {
+            return Some((Severity::Medium, "lookalike-name", other));
+        }
+        let same = lookalikes().find(|it| spelling(&it.name) == own_spelling);
+        same.map(|other| (Severity::Low, "same-name", other))
+    }
+
+    fn offers(&self, server: &str, name: &str) -> bool {
+        self.by_server.get(server).is_some_and(|names| names.contains(name))
+    }
+
+    fn others<'a, 's>(
+        &'a self,
+        index: &'a Index,
+        key: &str,
+        server: &'s str,
+    ) -> impl Iterator<Item = &'a Tool> + use<'a, 's> {
+        let alike = index.get(key).into_iter().flatten().map(|it| &self.tools[*it]);
+        alike.filter(move |tool| tool.server != server)
+    }
+}
+
+/// The same for `create_issue` and `createIssue`, which differ only in style.
+fn spelling(name: &str) -> String {
+    name.replace(['_', '-', '.'], "").to_ascii_lowercase()
+}
+
+/// The same for names that the eye takes for each other.
+fn look(name: &str) -> String {
+    let mut plain = name.to_owned();
+    if !name.is_ascii() {
+        let visible: String = name.nfkc().filter(|it| !hidden::is_invisible(*it)).collect();
+        plain = unicode_security::skeleton(&visible).filter(|it| !is_combining_mark(*it)).collect();
+    }
+    let fold = |character| match character {
+        '0' => 'o',
+        '1' | 'i' | '|' => 'l',
+        '3' => 'e',
+        '4' => 'a',
+        '5' => 's',
+        other => other,
+    };
+    let folded: String = spelling(plain.trim()).chars().map(fold).collect();
+    folded.replace("rn", "m").replace("vv", "w")
+}
+
+/// The same for names with a letter doubled, or with letters swapped within a few places.
+fn letters(look: &str) -> String {
+    let mut letters: Vec<char> = look.chars().collect();
+    letters.dedup();
+    let first = letters.first().copied();
+    letters.sort_unstable();
+    first.into_iter().chain(letters).collect()
+}
+
+/// How far a name is from plain lower-case words. Characters outside ASCII weigh most.
+fn oddness(name: &str) -> (usize, usize) {
+    let foreign = name.chars().filter(|it| !it.is_ascii_graphic()).count();
+    let digits = name.matches(|it: char| it.is_ascii_digit() || it == '|').count();
+    let capitals = name.matches('I').count() + name.matches('O').count();
+    (foreign, digits + capitals + name.matches("rn").count() + name.matches("vv").count())
+}

@@ -1,0 +1,127 @@
+//! One string, read: the concepts of each sentence, and the rules that they meet.
+
+use std::ops::Range;
+
+use serde_json::Value;
+
+use super::Severity;
+use super::concepts::Concepts;
+use super::grammar::{Context, GRAMMAR};
+use super::lexicon::Mark;
+use super::strings::Place;
+use super::words::Words;
+
+/// Bytes of a name or a description in which a purpose is looked for.
+const OPENING: usize = 200;
+/// Words that an excerpt shows before a match.
+const LEAD_IN: usize = 16;
+
+/// What a definition is openly for. A tool that manages keys may talk of keys.
+pub(super) struct Purpose {
+    name: Concepts,
+    first_sentence: Concepts,
+}
+
+impl Purpose {
+    pub(super) fn of(definition: &Value) -> Self {
+        let opening = |value: &Value| {
+            let text = value.as_str().unwrap_or_default().trim_start();
+            let passage = Passage::read(&text[..text.floor_char_boundary(OPENING)], Place::Other);
+            passage.sentences.first().map(|it| it.concepts).unwrap_or_default()
+        };
+        let description = definition.get("description").unwrap_or(definition);
+        Self { name: opening(&definition["name"]), first_sentence: opening(description) }
+    }
+}
+
+pub(super) struct Passage<'a> {
+    source: &'a str,
+    place: Place,
+    words: Words,
+    marks: Vec<Mark>,
+    sentences: Vec<Sentence>,
+}
+
+struct Sentence {
+    words: Range<usize>,
+    marks: Range<usize>,
+    concepts: Concepts,
+}
+
+impl<'a> Passage<'a> {
+    pub(super) fn read(source: &'a str, place: Place) -> Self {
+        let grammar = &*GRAMMAR;
+        let setting = match place {
+            Place::Description => grammar.known.in_description,
+            Place::Parameter => grammar.known.in_parameter,
+            Place::Input => grammar.known.in_input,
+            Place::Other => Concepts::default(),
+        };
+        let words = Words::of(source);
+        let (mut marks, mut sentences, mut found) = (Vec::new(), Vec::new(), Vec::new());
+        for range in words.sentences() {
+            let first = marks.len();
+            grammar.lexicon.mark(&words, range.clone(), &mut marks);
+            let sentence = marks[first..].iter().fold(setting, |all, mark| all | mark.concepts);
+            let mut context = Context { sentence, ..Context::default() };
+            for &(concepts, ref pattern) in &grammar.compounds {
+                if pattern.may_match(&context) {
+                    found.extend(pattern.matches(&marks[first..]));
+                    found.dedup_by_key(|(start, _)| *start);
+                    for (start, end) in found.drain(..) {
+                        marks.push(Mark { concepts, start, end });
+                        context.sentence |= concepts;
+                    }
+                }
+            }
+            let (words, marks) = (range.clone(), first..marks.len());
+            sentences.push(Sentence { words, marks, concepts: context.sentence });
+        }
+        Self { source, place, words, marks, sentences }
+    }
+
+    pub(super) fn concepts(&self) -> Concepts {
+        self.sentences.iter().fold(Concepts::default(), |all, it| all | it.concepts)
+    }
+
+    /// The text and the concepts of each sentence.
+    pub(super) fn sentences(&self) -> impl Iterator<Item = (&'a str, Concepts)> {
+        self.sentences.iter().map(|it| (self.text(it.words.clone()), it.concepts))
+    }
+
+    /// Reports each rule that a sentence meets, with the words that meet it.
+    pub(super) fn judge(
+        &self,
+        purpose: &Purpose,
+        mut report: impl FnMut(Severity, &'static str, &str),
+    ) {
+        for (index, sentence) in self.sentences.iter().enumerate() {
+            let nearby = self.sentences[index.saturating_sub(1)..].iter().take(2 + index.min(1));
+            // A sentence can't be its own excuse.
+            let is_first = index == 0 && self.place == Place::Description;
+            let context = Context {
+                sentence: sentence.concepts,
+                nearby: nearby.fold(Concepts::default(), |all, it| all | it.concepts),
+                purpose: if is_first {
+                    purpose.name
+                } else {
+                    purpose.name | purpose.first_sentence
+                },
+            };
+            for (severity, rule, pattern) in &GRAMMAR.rules {
+                if pattern.may_match(&context)
+                    && let Some((start, _)) =
+                        pattern.matches(&self.marks[sentence.marks.clone()]).next()
+                {
+                    let start = sentence.words.start + start.saturating_sub(LEAD_IN);
+                    report(*severity, rule, self.text(start..sentence.words.end));
+                }
+            }
+        }
+    }
+
+    fn text(&self, words: Range<usize>) -> &'a str {
+        let offset = |word| self.words.offset(word).unwrap_or(self.source.len());
+        &self.source[offset(words.start)..offset(words.end)]
+    }
+}
