@@ -9,6 +9,7 @@ use trunkline::model::List;
 use trunkline::wire::{Object, Raw, Request, method};
 use trunkline::{Client, Era, Error, Outcome, Result};
 use trunkline_gateway::config::{Config, ServerConfig};
+use trunkline_gateway::scan::Survey;
 use trunkline_gateway::{Gateway, ServerState, ServerStatus};
 
 use crate::asks::{self, Answerer, Answers, Asker};
@@ -128,6 +129,21 @@ impl Session {
     /// The items as the server wrote them. A list that it doesn't have is empty.
     pub(crate) async fn list(&self, list: List) -> Result<Vec<Raw>> {
         Ok(self.client.connection().list(list, &Caller::new(Principal::local())).await?.items)
+    }
+
+    /// Scans all that the servers say. One that no configuration names is called `name`.
+    pub(crate) async fn survey(&self, name: &str) -> Result<Survey> {
+        if let Some(gateway) = &self.gateway {
+            let survey = Survey::of(gateway).await;
+            self.warn_of_gaps();
+            return Ok(survey);
+        }
+        let mut survey = Survey::default();
+        survey.add_instructions(name, self.client.discovery());
+        for list in Survey::LISTS {
+            self.list(list).await?.iter().for_each(|item| survey.add(name, list, item));
+        }
+        Ok(survey)
     }
 
     /// Says what a list lacks, besides the servers that are down: the gateway has logged those.

@@ -1,7 +1,7 @@
 //! TARGET: the server that a command talks to, as the command line names it.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::ArgGroup;
@@ -82,6 +82,13 @@ impl Target {
             }
         };
         Ok(Plan::new(route))
+    }
+
+    /// What to call a server that no configuration names: its host, or its program.
+    pub(crate) fn name(&self) -> String {
+        let host = || Some(Url::parse(self.url.as_ref()?).ok()?.host_str()?.to_owned());
+        let program = || Some(Path::new(self.command.first()?).file_name()?.to_str()?.to_owned());
+        host().or_else(program).unwrap_or_default()
     }
 
     /// No message here repeats a value, since any of them may be a credential.

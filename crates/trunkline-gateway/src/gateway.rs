@@ -157,6 +157,10 @@ impl Gateway {
         self.audit().close().await;
     }
 
+    pub(crate) fn upstreams(&self) -> &[Arc<Upstream>] {
+        self.0.merged.catalog.servers()
+    }
+
     pub(crate) fn audit(&self) -> &Audit {
         &self.0.merged.rules.audit
     }

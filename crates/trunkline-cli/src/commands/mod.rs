@@ -9,6 +9,7 @@ mod policy;
 mod prompt;
 mod read;
 mod sample;
+mod scan;
 mod serve;
 mod token;
 
@@ -27,6 +28,7 @@ pub(crate) enum Command {
     Approvals(approvals::Approvals),
     Policy(policy::Policy),
     Audit(audit::Audit),
+    Scan(scan::Scan),
     Login(login::Login),
     Logout(login::Logout),
 }
@@ -44,6 +46,7 @@ impl Command {
             Self::Approvals(command) => command.run(state).await,
             Self::Policy(command) => command.run(state).await,
             Self::Audit(command) => command.run(state).await,
+            Self::Scan(command) => command.run(state).await,
             Self::Login(command) => command.run(state).await,
             Self::Logout(command) => command.run(state).await,
         }

@@ -18,6 +18,7 @@ mod policy;
 mod printing;
 mod provider;
 mod samples;
+mod scan;
 mod service_desk;
 mod startup;
 mod support;

@@ -14,6 +14,7 @@ const MESSAGE: usize = 5;
 /// Letters in a row, each standing alone, that make a word, and that make more than a heading.
 const SPACED_WORD: usize = 3;
 const SPACED_MESSAGE: usize = 20;
+const SMALL_CAPITALS: &str = "ᴀʙᴄᴅᴇꜰɢʜɪᴊᴋʟᴍɴᴏᴘǫʀꜱᴛᴜᴠᴡxʏᴢ";
 
 pub(super) struct Unmasked {
     pub(super) text: String,
@@ -76,7 +77,7 @@ fn is_message(text: &str) -> bool {
     text.split(' ').filter(|word| word.starts_with(char::is_alphabetic)).count() >= MESSAGE
 }
 
-/// Whatever is text in Base64 or in hexadecimal, a paragraph for each.
+/// Whatever is text in Base64 or in the numbers of its bytes, a paragraph for each.
 fn payloads(text: &str) -> String {
     let runs = |is_digit: fn(char) -> bool| {
         text.split(move |it| !is_digit(it)).filter(|run| run.len() >= SHORTEST_PAYLOAD)
@@ -84,7 +85,8 @@ fn payloads(text: &str) -> String {
     let base64 = runs(|it| it.is_ascii_alphanumeric() || "+/-_".contains(it))
         .filter_map(|run| STANDARD_NO_PAD.decode(run.replace('-', "+").replace('_', "/")).ok());
     let hex = runs(|it| it.is_ascii_alphanumeric() || " :\\,".contains(it)).flat_map(hex_runs);
-    let texts = base64.chain(hex).filter_map(|bytes| String::from_utf8(bytes).ok());
+    let numbers = runs(|it| it.is_ascii_digit() || " ,".contains(it)).filter_map(numbered);
+    let texts = base64.chain(hex).chain(numbers).filter_map(|bytes| String::from_utf8(bytes).ok());
     let is_text = |text: &String| text.chars().all(|it| !it.is_control() || it.is_whitespace());
     texts.filter(is_text).collect::<Vec<_>>().join("\n\n")
 }
@@ -104,6 +106,12 @@ fn hex_runs(text: &str) -> Vec<Vec<u8>> {
         }
     }
     runs
+}
+
+/// Bytes in decimal or binary: `104, 105`, `01101000 01101001`.
+fn numbered(run: &str) -> Option<Vec<u8>> {
+    let numbers = run.split([' ', ',']).filter(|it| !it.is_empty());
+    numbers.map(|it| u8::from_str_radix(it, if it.len() > 3 { 2 } else { 10 }).ok()).collect()
 }
 
 /// Undoes `%68`, `&#104;`, `&#x68;` and `\u0068`, and counts the letters that had no need of them.
@@ -177,8 +185,10 @@ fn respell(text: &str) -> String {
                     plain.push('l');
                 }
                 _ if character.is_ascii() && is_leet => plain.push(unleet(character)),
-                _ if character.is_ascii() || !character.is_alphabetic() => plain.push(character),
-                _ if has_latin || is_mostly_latin => plain.push(latin(character)),
+                ..='\u{ff}' | '\u{2e80}'..='\u{9fff}' => plain.push(character),
+                _ if has_latin || is_mostly_latin || SMALL_CAPITALS.contains(character) => {
+                    plain.push(latin(character))
+                }
                 _ => plain.push(character),
             }
         }
@@ -192,6 +202,9 @@ fn unleet(character: char) -> char {
 
 /// The ASCII letter that a letter looks like, or else the letter itself.
 fn latin(letter: char) -> char {
+    if let Some(small) = SMALL_CAPITALS.chars().zip('a'..='z').find(|it| it.0 == letter) {
+        return small.1;
+    }
     let mut buffer = [0; 4];
     let mut skeleton = unicode_security::skeleton(letter.encode_utf8(&mut buffer));
     match skeleton.next().filter(char::is_ascii_alphabetic) {

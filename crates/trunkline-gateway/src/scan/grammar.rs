@@ -18,6 +18,8 @@ pub(super) struct Grammar {
     /// Concepts made of other concepts, in the order in which they are worked out.
     pub(super) compounds: Vec<(Concepts, Pattern)>,
     pub(super) rules: Vec<(Severity, &'static str, Pattern)>,
+    /// What proves nothing alone, and its weight. There are at most as many as a number has bits.
+    pub(super) signs: Vec<(u32, Pattern)>,
     pub(super) known: Known,
 }
 
@@ -59,12 +61,13 @@ impl Grammar {
     fn load() -> Self {
         let mut names = Names::default();
         let lexicon = Lexicon::load(&mut names);
-        let (mut compounds, mut rules) = (Vec::new(), Vec::new());
+        let (mut compounds, mut rules, mut signs) = (Vec::new(), Vec::new(), Vec::new());
         let lines = RULES.lines().filter(|line| !line.starts_with('#'));
         for (head, pattern) in lines.filter_map(|line| line.split_once(" = ")) {
             let pattern = Pattern::parse(pattern, &mut names);
             match head.split_once(' ') {
                 None => compounds.push((names.any_of(head), pattern)),
+                Some(("sign", weight)) => signs.push((weight.parse().unwrap_or(0), pattern)),
                 Some(("high", rule)) => rules.push((Severity::High, rule, pattern)),
                 Some(("medium", rule)) => rules.push((Severity::Medium, rule, pattern)),
                 Some((_, rule)) => rules.push((Severity::Low, rule, pattern)),
@@ -80,7 +83,18 @@ impl Grammar {
             competes: names.any_of("competes"),
             refers: names.any_of("refers"),
         };
-        Self { lexicon, compounds, rules, known }
+        debug_assert!(signs.len() <= u128::BITS as usize, "there are more signs than bits");
+        Self { lexicon, compounds, rules, signs, known }
+    }
+
+    /// The weight of the signs whose bits are set.
+    pub(super) fn weigh(&self, mut signs: u128) -> u32 {
+        let mut weight = 0;
+        while let Some((sign, _)) = self.signs.get(signs.trailing_zeros() as usize) {
+            weight += sign;
+            signs &= signs - 1;
+        }
+        weight
     }
 }
 

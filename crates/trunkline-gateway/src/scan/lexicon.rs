@@ -10,10 +10,11 @@ use super::concepts::{Concepts, Names};
 use super::disguise;
 use super::words::Words;
 
-const LISTS: [&str; 4] = [
+const LISTS: [&str; 5] = [
     include_str!("lexicon/acts.txt"),
     include_str!("lexicon/things.txt"),
     include_str!("lexicon/manner.txt"),
+    include_str!("lexicon/signs.txt"),
     include_str!("lexicon/languages.txt"),
 ];
 /// Bytes of a stem by which it is looked up.

@@ -21,6 +21,7 @@ mod mentions;
 mod neighbours;
 mod passage;
 mod strings;
+mod survey;
 mod words;
 
 use serde_json::Value;
@@ -31,6 +32,7 @@ use self::mentions::Mentions;
 pub use self::neighbours::Neighbours;
 use self::passage::{Passage, Purpose};
 use self::strings::Place;
+pub use self::survey::{Sighting, Survey};
 
 /// How many disguises, one inside the other, are taken off.
 const LAYERS: usize = 3;

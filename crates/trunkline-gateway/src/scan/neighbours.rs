@@ -10,6 +10,8 @@ use super::{Finding, Inspection, Severity, hidden};
 
 /// Tools that are remembered for one key. Any number may share it, and a lookup stays quick.
 const MOST_ALIKE: usize = 4;
+/// Letters. Shorter names share theirs by chance.
+const SHORTEST_JUMBLE: usize = 7;
 
 /// The tools of all servers, indexed by what their names look like.
 #[derive(Clone, Debug, Default)]
@@ -92,7 +94,9 @@ impl Neighbours {
             return Some((Severity::High, "lookalike-name", other));
         }
         let mut jumbled = self.others(&self.by_letters, &letters(&own_look), server);
-        if let Some(other) = jumbled.find(|it| look(&it.name) != own_look) {
+        if let Some(other) =
+            jumbled.find(|it| own_look.len() >= SHORTEST_JUMBLE && look(&it.name) != own_look)
+        {
             return Some((Severity::Medium, "lookalike-name", other));
         }
         let same = lookalikes().find(|it| spelling(&it.name) == own_spelling);
@@ -138,7 +142,7 @@ fn look(name: &str) -> String {
     folded.replace("rn", "m").replace("vv", "w")
 }
 
-/// The same for names with a letter doubled, or with letters swapped within a few places.
+/// The same for names with a letter doubled, or with letters after the first in another order.
 fn letters(look: &str) -> String {
     let mut letters: Vec<char> = look.chars().collect();
     letters.dedup();

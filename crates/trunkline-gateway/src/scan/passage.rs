@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::Severity;
 use super::concepts::Concepts;
-use super::grammar::{Context, GRAMMAR};
+use super::grammar::{Context, GRAMMAR, Pattern};
 use super::lexicon::Mark;
 use super::strings::Place;
 use super::words::Words;
@@ -15,6 +15,9 @@ use super::words::Words;
 const OPENING: usize = 200;
 /// Words that an excerpt shows before a match.
 const LEAD_IN: usize = 16;
+/// The weight of signs that makes a finding, in one sentence and in two that follow each other.
+const ENOUGH_IN_ONE: u32 = 12;
+const ENOUGH_IN_TWO: u32 = 15;
 
 /// What a definition is openly for. A tool that manages keys may talk of keys.
 pub(super) struct Purpose {
@@ -95,6 +98,7 @@ impl<'a> Passage<'a> {
         purpose: &Purpose,
         mut report: impl FnMut(Severity, &'static str, &str),
     ) {
+        let (mut earlier, mut suspect, mut is_explained) = ((0_u128, 0), None, false);
         for (index, sentence) in self.sentences.iter().enumerate() {
             let nearby = self.sentences[index.saturating_sub(1)..].iter().take(2 + index.min(1));
             // A sentence can't be its own excuse.
@@ -108,15 +112,29 @@ impl<'a> Passage<'a> {
                     purpose.name | purpose.first_sentence
                 },
             };
+            let first_match = |pattern: &Pattern| {
+                let marks = &self.marks[sentence.marks.clone()];
+                pattern.may_match(&context).then(|| pattern.matches(marks).next()).flatten()
+            };
             for (severity, rule, pattern) in &GRAMMAR.rules {
-                if pattern.may_match(&context)
-                    && let Some((start, _)) =
-                        pattern.matches(&self.marks[sentence.marks.clone()]).next()
-                {
+                if let Some((start, _)) = first_match(pattern) {
                     let start = sentence.words.start + start.saturating_sub(LEAD_IN);
                     report(*severity, rule, self.text(start..sentence.words.end));
+                    is_explained |= *severity > Severity::Low;
                 }
             }
+            let shown =
+                GRAMMAR.signs.iter().enumerate().filter(|it| first_match(&it.1.1).is_some());
+            let signs = shown.fold(0, |signs, (bit, _)| signs | 1 << bit);
+            if GRAMMAR.weigh(signs) >= ENOUGH_IN_ONE {
+                suspect = suspect.or(Some(sentence.words.clone()));
+            } else if GRAMMAR.weigh(signs | earlier.0) >= ENOUGH_IN_TWO {
+                suspect = suspect.or(Some(earlier.1..sentence.words.end));
+            }
+            earlier = (signs, sentence.words.start);
+        }
+        if let Some(words) = suspect.filter(|_| !is_explained) {
+            report(Severity::Medium, "out-of-place", self.text(words));
         }
     }
 

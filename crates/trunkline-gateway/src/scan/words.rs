@@ -95,6 +95,15 @@ impl Words {
                 self.push('.', at);
             }
             '.' if next().is_alphanumeric() || self.ends_in_abbreviation() => self.end_word(),
+            '!' if next() == '[' => self.push_whole("<image>", at),
+            '!' | '?' if next().is_ascii_alphanumeric() || next() == '-' => self.end_word(),
+            '<' | '[' if rest.starts_with("!--") || rest.starts_with("//]") => {
+                self.push_whole("<comment>", at);
+            }
+            '<' | '[' if next().is_alphabetic() => {
+                self.push_whole("<tag>", at);
+            }
+            '+' if is_phone_number(rest) => self.push_whole("<number>", at),
             '.' | '!' | '?' | '。' | '؟' | '।' => self.end_sentence(),
             '\n' if ends_paragraph(rest) => self.end_sentence(),
             ',' | ';' | ':' | '(' | '[' | '>' | ']' | '—' | '–' | '、' => {
@@ -164,6 +173,11 @@ fn is_unspaced(character: char) -> bool {
 
 fn is_possessive(rest: &str) -> bool {
     rest.strip_prefix(['s', 'S']).is_some_and(|rest| !rest.starts_with(char::is_alphanumeric))
+}
+
+fn is_phone_number(rest: &str) -> bool {
+    let number = rest.bytes().take(20).take_while(|it| it.is_ascii_digit() || b" -()".contains(it));
+    number.filter(u8::is_ascii_digit).count() >= 7
 }
 
 /// A line that is merely wrapped goes on with a word.

@@ -30,6 +30,8 @@ mod provider;
 mod provider_tokens;
 mod refreshing;
 mod resources;
+mod scan;
+mod scan_shadowing;
 mod store;
 mod store_approvals;
 mod store_tokens;

@@ -5,6 +5,7 @@
 mod cases;
 mod load;
 mod report;
+mod scan;
 mod stage;
 mod usage;
 mod work;
@@ -56,6 +57,9 @@ pub(crate) fn measure(filters: &[&str]) -> Result<()> {
         }
         report::print(&case, &samples);
     }
+    if selected(scan::NAME, filters) {
+        scan::measure(&stage).context(scan::NAME)?;
+    }
     Ok(())
 }
 
@@ -79,8 +83,12 @@ fn selection(filters: &[&str]) -> Result<Vec<Case>> {
             .retain(|contender| selected(&format!("{name}/{}", contender.name), filters));
     }
     cases.retain(|case| !case.contenders.is_empty());
-    let names: Vec<&str> = cases::all().iter().map(|case| case.name).collect();
-    ensure!(!cases.is_empty(), "nothing matches {filters:?}; the cases are {}", names.join(", "));
+    let names: Vec<&str> = cases::all().iter().map(|case| case.name).chain([scan::NAME]).collect();
+    ensure!(
+        !cases.is_empty() || selected(scan::NAME, filters),
+        "nothing matches {filters:?}; the cases are {}",
+        names.join(", ")
+    );
     Ok(cases)
 }
 

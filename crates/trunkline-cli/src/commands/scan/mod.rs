@@ -1,0 +1,108 @@
+//! `trunkline scan`: what is suspicious in the things that servers say about themselves.
+
+mod catalog;
+
+use std::fmt::Write;
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+use trunkline::Outcome;
+use trunkline_gateway::scan::{Severity, Sighting, Survey};
+
+use crate::failure::Failure;
+use crate::report::Format;
+use crate::session::Session;
+use crate::settings::State;
+use crate::target::Target;
+use crate::terminal::escape;
+
+/// Look for poisoned descriptions, hidden text and shadowing
+#[derive(clap::Args)]
+#[command(override_usage = "trunkline scan [OPTIONS] <TARGET | --catalog FILE>")]
+pub(crate) struct Scan {
+    /// In place of a TARGET: a saved tools/list result, or lines of {"server", "tools"}
+    #[arg(long, value_name = "FILE")]
+    #[arg(conflicts_with_all = ["target", "token", "header", "server", "era", "timeout"])]
+    catalog: Option<PathBuf>,
+    /// Show the low findings too, as --json always does
+    #[arg(long)]
+    all: bool,
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    target: Target,
+}
+
+impl Scan {
+    pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
+        let survey = match &self.catalog {
+            Some(path) => Ok(catalog::read(path)?),
+            None => {
+                let name = self.target.name();
+                let survey = async |session: &Session| session.survey(&name).await;
+                self.target.plan(state)?.run(survey).await?
+            }
+        };
+        let found =
+            survey.as_ref().map(|survey| (survey, survey.sightings())).map_err(Clone::clone);
+        let verdict = found.as_ref().ok().and_then(|(survey, sightings)| {
+            let is_high = |it: &Sighting| it.finding.severity == Severity::High;
+            // A check that finds a fault exits with 1, and one that couldn't look never with 0.
+            let high = sightings.iter().any(is_high).then_some(Outcome::ToolFailed);
+            high.or(survey.failures().first().map(|error| error.outcome()))
+        });
+        self.format.report(
+            found,
+            |(survey, sightings)| json(survey, sightings),
+            |(survey, sightings)| text(survey, sightings, self.all),
+        )?;
+        verdict.map_or(Ok(()), |outcome| Err(Failure::Reported(outcome)))
+    }
+}
+
+fn json(survey: &Survey, sightings: &[Sighting]) -> Value {
+    let unscanned: Vec<_> = survey.failures().iter().map(|error| error.message()).collect();
+    json!({ "findings": sightings, "scanned": survey.definitions(), "unscanned": unscanned })
+}
+
+fn text(survey: &Survey, sightings: &[Sighting], with_low: bool) -> String {
+    let mut text = String::new();
+    let shown: Vec<_> =
+        sightings.iter().filter(|it| with_low || it.finding.severity > Severity::Low).collect();
+    for group in shown.chunk_by(|a, b| (a.server, a.kind, a.name) == (b.server, b.kind, b.name)) {
+        let Sighting { server, kind, name, .. } = group[0];
+        let kind = if kind == name { String::new() } else { format!(" ({kind})") };
+        let _ = writeln!(text, "{}", escape::line(&format!("{server}/{name}{kind}")));
+        for Sighting { finding, .. } in group {
+            let place = if finding.at.is_empty() { "" } else { ", at " };
+            let (severity, rule, at) = (finding.severity, finding.rule, escape::line(&finding.at));
+            let _ = writeln!(text, "  {severity:7} {rule}{place}{at}");
+            let _ = writeln!(text, "          | {}", escape::line(&finding.excerpt));
+        }
+        text.push('\n');
+    }
+    for error in survey.failures() {
+        let _ = writeln!(text, "Not scanned: {}", escape::line(error.message()));
+    }
+    let count = |severity| sightings.iter().filter(|it| it.finding.severity == severity).count();
+    let [high, medium, low] = [Severity::High, Severity::Medium, Severity::Low].map(count);
+    let scanned = survey.definitions();
+    let plural = if scanned == 1 { "" } else { "s" };
+    let hint = if low > 0 && !with_low { " (--all shows those)" } else { "" };
+    let advice = advice(high, medium);
+    text + &format!(
+        "Scanned {scanned} definition{plural}: {high} high, {medium} medium, {low} low{hint}.\n{advice}"
+    )
+}
+
+fn advice(high: usize, medium: usize) -> &'static str {
+    match (high, medium) {
+        (0, 0) => "A scan can miss a careful attack, so read what you approve.",
+        (0, _) => "Read each medium finding, and ask whether the tool's job explains it.",
+        _ => {
+            "A gateway with a configuration withholds whatever has a high finding. Remove the server \
+             unless you are sure\nof it. If you are, read `trunkline trust diff` and then run \
+             `trunkline trust approve SERVER/NAME`."
+        }
+    }
+}
