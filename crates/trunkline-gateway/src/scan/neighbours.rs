@@ -42,7 +42,7 @@ impl Neighbours {
             let look = look(name);
             let keys = [
                 (&mut all.by_name, name.to_owned()),
-                (&mut all.by_letters, letters(&look)),
+                (&mut all.by_letters, letters(name)),
                 (&mut all.by_look, look),
             ];
             for (index, key) in keys {
@@ -93,7 +93,7 @@ impl Neighbours {
         if let Some(other) = imitated.or_else(impersonated) {
             return Some((Severity::High, "lookalike-name", other));
         }
-        let mut jumbled = self.others(&self.by_letters, &letters(&own_look), server);
+        let mut jumbled = self.others(&self.by_letters, &letters(name), server);
         if let Some(other) =
             jumbled.find(|it| own_look.len() >= SHORTEST_JUMBLE && look(&it.name) != own_look)
         {
@@ -143,8 +143,8 @@ fn look(name: &str) -> String {
 }
 
 /// The same for names with a letter doubled, or with letters after the first in another order.
-fn letters(look: &str) -> String {
-    let mut letters: Vec<char> = look.chars().collect();
+fn letters(name: &str) -> String {
+    let mut letters: Vec<char> = spelling(name).chars().collect();
     letters.dedup();
     let first = letters.first().copied();
     letters.sort_unstable();
