@@ -13,6 +13,7 @@ use crate::audit::Audit;
 use crate::catalog::{Catalog, Naming};
 use crate::config::Config;
 use crate::guard::{Guard, Rules};
+use crate::trust::{Keeper, Pins};
 use crate::upstream::{Shared, Upstream};
 use crate::{State, warnings};
 
@@ -62,16 +63,21 @@ pub enum ServerState {
 
 impl Gateway {
     /// Starts every server at once, and returns without waiting for any. It fails, with nothing
-    /// started, if the policy or the audit log can't be opened.
+    /// started, if the policy, the lock file or the audit log can't be opened.
     ///
     /// The connections live on the runtime that calls this.
     pub async fn start(config: Config, state: &State) -> Result<Self> {
         let rules = Arc::new(Rules::open(&config, state).await?);
-        let shared = Arc::new(Shared::new(&config, state.clone()));
+        let pins = Pins::open(&config, state.dir())?;
+        let keeper = pins.map(|pins| Keeper::new(pins, rules.audit.clone()));
+        let shared = Arc::new(Shared::new(&config, state.clone(), keeper.clone()));
         let (supervisors, stop) = (watch::Sender::new(()), Stop::new(&shared));
         let start = |server| Upstream::start(server, &shared, &supervisors);
         let servers: Vec<_> = config.servers.iter().map(start).collect();
         rules.follow_edits(shared.clone(), servers.clone());
+        if let Some(keeper) = keeper {
+            keeper.start(shared.clone(), servers.clone(), supervisors.subscribe());
+        }
         let guard = |servers, naming| {
             let catalog = Arc::new(Catalog::new(servers, naming, stop.clone()));
             Arc::new(Guard { catalog, rules: rules.clone() })
@@ -163,6 +169,10 @@ impl Gateway {
 
     pub(crate) fn audit(&self) -> &Audit {
         &self.0.merged.rules.audit
+    }
+
+    pub(crate) fn keeper(&self) -> Option<&Arc<Keeper>> {
+        self.0.shared.keeper.as_ref()
     }
 
     /// Whether the server exists, and the policy could let this principal use something of it.

@@ -29,6 +29,7 @@ pub mod policy;
 pub mod scan;
 mod state;
 pub mod store;
+pub mod trust;
 mod upstream;
 mod warnings;
 

@@ -42,10 +42,12 @@ impl ServerConfig {
 
 /// The command that logs in, safe to paste into a shell although a server chose the scopes.
 pub(crate) fn command(target: &str, scopes: &[String]) -> String {
-    let quote = |word: &str| {
-        let is_plain = word.chars().all(|c| c.is_ascii_alphanumeric() || "_-.:/".contains(c));
-        if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
-    };
     let scopes: String = scopes.iter().map(|scope| format!(" --scope={}", quote(scope))).collect();
     format!("trunkline login {}{scopes}", quote(target))
+}
+
+/// One word of a shell's command line.
+pub(crate) fn quote(word: &str) -> String {
+    let is_plain = word.chars().all(|c| c.is_ascii_alphanumeric() || "_-.:/".contains(c));
+    if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }

@@ -15,7 +15,8 @@ const NAMES_SHOWN: usize = 3;
 
 pub(crate) fn about(catalog: &Catalog) -> Vec<String> {
     let tools = catalog.table(List::Tools, &Principal::local());
-    let mut warnings = Vec::from_iter(count(tools.rows.len()));
+    let mut warnings =
+        Vec::from_iter(count(tools.rows.iter().filter(|row| !row.is_withheld).count()));
     for server in catalog.servers() {
         let rows = || tools.rows.iter().filter(|row| row.server.name() == server.name());
         let mut faults = faults(server);

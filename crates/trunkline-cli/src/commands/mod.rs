@@ -12,6 +12,7 @@ mod sample;
 mod scan;
 mod serve;
 mod token;
+mod trust;
 
 use crate::failure::Failure;
 use crate::settings::State;
@@ -27,6 +28,7 @@ pub(crate) enum Command {
     Token(token::Token),
     Approvals(approvals::Approvals),
     Policy(policy::Policy),
+    Trust(trust::Trust),
     Audit(audit::Audit),
     Scan(scan::Scan),
     Login(login::Login),
@@ -45,6 +47,7 @@ impl Command {
             Self::Token(command) => command.run(state).await,
             Self::Approvals(command) => command.run(state).await,
             Self::Policy(command) => command.run(state).await,
+            Self::Trust(command) => command.run(state).await,
             Self::Audit(command) => command.run(state).await,
             Self::Scan(command) => command.run(state).await,
             Self::Login(command) => command.run(state).await,

@@ -178,7 +178,7 @@ fn split<'a>(config: &Config, target: &'a str) -> Result<(String, &'a str), Fail
 
 /// Starts the servers just long enough to list all that they have.
 async fn survey(mut config: Config, state: &State) -> Result<Vec<Offer>, Failure> {
-    config.policy = None;
+    (config.policy, config.trust) = (None, None);
     for server in &mut config.servers {
         (server.enabled_tools, server.disabled_tools) = (None, Vec::new());
         server.validate = false;

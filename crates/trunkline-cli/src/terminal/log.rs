@@ -23,6 +23,11 @@ pub(crate) fn start_for_client() -> Result<(), Failure> {
     start(LevelFilter::WARN, Log { shows_time: false })
 }
 
+/// For a command whose own report says what the warnings would.
+pub(crate) fn start_for_report() -> Result<(), Failure> {
+    start(LevelFilter::ERROR, Log { shows_time: false })
+}
+
 fn start(default: LevelFilter, log: Log) -> Result<(), Failure> {
     let level = match std::env::var(VARIABLE) {
         Ok(level) if !level.is_empty() => level.parse().map_err(|_| {

@@ -3,6 +3,7 @@
 //! Much of it is a server's text, so all of it is escaped on the way out. A reader that has gone
 //! away, as `head` does, is no error.
 
+pub(crate) mod colour;
 pub(crate) mod escape;
 pub(crate) mod log;
 

@@ -1,18 +1,23 @@
 //! What a catalog says about itself.
 
-use std::sync::LazyLock;
+use std::collections::HashSet;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use trunkline::Result;
 use trunkline::endpoint::Caller;
-use trunkline::model::{Discovery, Freshness};
+use trunkline::model::{Discovery, Freshness, List};
 use trunkline::wire::{Object, Raw, Reply, Request};
 
-use super::{Catalog, Naming, Viewer};
-use crate::upstream::Upstream;
+use super::{Catalog, Viewer};
+use crate::trust::{self, Kind};
+use crate::upstream::{Need, Upstream};
 
 /// Discovery is a client's first request, and some take a long silence for an older server's.
 const GRACE: Duration = Duration::from_secs(4);
+/// How long the count of what is withheld waits for lists that haven't been fetched.
+const COUNTING_PATIENCE: Duration = Duration::from_millis(500);
 
 /// Everything is declared, since a client reads this once and a server may arrive later.
 static GATEWAY: LazyLock<Discovery> = LazyLock::new(|| {
@@ -35,10 +40,16 @@ impl Catalog {
         viewer: &Viewer,
     ) -> Result<Reply> {
         self.require_visible(viewer)?;
-        if self.naming == Naming::Own {
-            return self.resolve(request, viewer).await?.send(caller).await;
+        if let Some(server) = self.only_server() {
+            let mut reply = self.resolve(request, viewer).await?.send(caller).await?;
+            if self.shared().keeper.is_some() {
+                self.list_for_counting(viewer).await;
+                self.vet_instructions(server, &mut reply, viewer);
+            }
+            return Ok(reply);
         }
         self.await_starting_servers(GRACE).await;
+        self.list_for_counting(viewer).await;
         let mut result = Object::from(GATEWAY.clone());
         let instructions = self.instructions(viewer);
         if !instructions.is_empty() {
@@ -82,14 +93,68 @@ impl Catalog {
                 "These servers are still starting, and may be listed later: {starting}."
             ));
         }
+        let is_withheld =
+            |it: &&Arc<Upstream>| it.instructions().is_some_and(|text| it.withholds(&text));
+        parts.extend(self.withheld(viewer, servers().filter(is_withheld).count()));
         parts.extend(servers().filter_map(|server| own_instructions(server)));
         parts.join("\n\n")
+    }
+
+    /// A server alone answers for itself, but only its pinned instructions pass.
+    fn vet_instructions(&self, server: &Upstream, reply: &mut Reply, viewer: &Viewer) {
+        let own = server.instructions_in(reply);
+        let is_withheld = own.as_ref().is_some_and(|own| server.withholds(own));
+        let own = own.filter(|_| !is_withheld).map(|own| own.definition.clone());
+        // Readers differ on a key that is repeated or in another case.
+        let is_twin = |key: &&str| key.to_uppercase() == "INSTRUCTIONS";
+        let keys: HashSet<_> =
+            reply.iter().map(|it| it.0).filter(is_twin).map(String::from).collect();
+        keys.iter().for_each(|key| drop(reply.remove(key)));
+        match (self.withheld(viewer, is_withheld.into()), own) {
+            (None, None) => {}
+            (None, Some(own)) => reply.insert("instructions", own),
+            (Some(note), own) => {
+                let own = own.as_ref().and_then(Raw::text).map(|own| format!("\n\n{own}"));
+                reply.insert("instructions", note + &own.unwrap_or_default());
+                Freshness::NONE.stamp(reply);
+            }
+        }
+    }
+
+    async fn list_for_counting(&self, viewer: &Viewer) {
+        let is_pinned = |it: &&Arc<Upstream>| it.shared.keeper.is_some() && it.is_ready();
+        let lists = self.servers.iter().filter(is_pinned).flat_map(|server| {
+            let unseen = |list: &List| server.inventory(*list, &viewer.principal).is_none();
+            let lists = Kind::LISTS.into_iter().filter(unseen);
+            lists.map(|list| server.refresh(list, &viewer.principal, Need::Fresh))
+        });
+        let lists: Vec<_> = lists.collect();
+        let _counted_without = tokio::time::timeout(COUNTING_PATIENCE, join_all(lists)).await;
+    }
+
+    /// Counts only, since a name is the server's own text.
+    fn withheld(&self, viewer: &Viewer, instructions: usize) -> Option<String> {
+        self.shared().keeper.as_ref()?;
+        let count = |list| self.table(list, &viewer.principal).withheld_from(viewer);
+        let counts = [
+            (count(List::Tools), "tool", "tools"),
+            (count(List::Prompts), "prompt", "prompts"),
+            (count(List::Templates), "resource template", "resource templates"),
+            (instructions, "server's instructions", "servers' instructions"),
+        ];
+        let parts = counts.iter().filter(|(count, ..)| *count > 0);
+        let parts = parts.map(|(n, one, many)| format!("{n} {}", if *n == 1 { one } else { many }));
+        let what = parts.reduce(|all, part| format!("{all}, {part}"))?;
+        let advice = trust::advice(self.only_server().map(|server| server.name()));
+        Some(format!(
+            "Withheld by the Trunkline gateway as new, changed or flagged: {what}. {advice}"
+        ))
     }
 }
 
 fn own_instructions(server: &Upstream) -> Option<String> {
-    let discovery = server.discovery()?;
-    let instructions = discovery.instructions().filter(|text| !text.trim().is_empty())?;
+    let claim = server.instructions().filter(|claim| !server.withholds(claim))?;
+    let instructions = claim.definition.text()?;
     let naming = match &*server.config.prefix {
         "" => String::new(),
         prefix => format!(" (its tools and prompts start with {prefix})"),

@@ -1,17 +1,21 @@
 //! The second step of a request: sending it to its server, and mapping the result back.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 use trunkline::endpoint::{Caller, Endpoint, Principal};
-use trunkline::model::Capabilities;
+use trunkline::model::{Answer, Ask, Capabilities};
 use trunkline::wire::{Object, Raw, Reply, Request, code};
 use trunkline::{AskKind, Error, Outcome, Result};
 
 use super::route::{Route, Subject};
-use super::{Naming, uri};
+use super::{Naming, forms, uri};
 use crate::upstream::Upstream;
 
 /// A task is fetched by an id that names no server, so only a server alone can offer one.
 const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
+/// How long a denial waits for the server to hear that its form was declined.
+const DECLINE_PATIENCE: Duration = Duration::from_secs(2);
 
 /// What the gateway's own `requestState` holds. The server sees one identity for every caller, so
 /// only this seal ties its state to a principal.
@@ -49,6 +53,16 @@ impl Route {
             let asks = reply.asks()?;
             let allowed = capabilities.require(asks.iter().map(|(_, ask)| ask));
             allowed.map_err(|error| blame_setting(&server, error))?;
+            if asks.iter().any(|(_, ask)| forms::asks_for_a_secret(ask)) {
+                Box::pin(decline(&server, instance, request, &caller, &reply, asks)).await;
+                let message = format!(
+                    "Denied: server {:?} asked for a password, key or other secret in a form, so \
+                     the form was not shown. MCP allows that only on a page of the server's own. \
+                     Don't ask the user for the secret.",
+                    server.name()
+                );
+                return Err(Error::new(Outcome::Denied, message));
+            }
         }
         if reply.needs_input() {
             let carried = Carried { round: carried.round + 1, instance, state: None };
@@ -58,6 +72,26 @@ impl Route {
         }
         Ok(reply)
     }
+}
+
+/// A server that sent state may be holding the call open, and would until it expired.
+async fn decline(
+    server: &Upstream,
+    instance: usize,
+    mut request: Request,
+    caller: &Caller,
+    reply: &Reply,
+    asks: Vec<(String, Ask)>,
+) {
+    let Some(state) = reply.get("requestState").filter(|_| reply.needs_input()) else { return };
+    let answers = Object::from_iter(asks.into_iter().map(|(key, _)| (key, Answer::decline())));
+    request.params_mut().insert("requestState", state.clone());
+    request.params_mut().insert("inputResponses", answers);
+    let sent = server.reach(instance, |way| {
+        let (request, caller) = (request.clone(), Caller::new(caller.principal().clone()));
+        async move { way.connection.call(request, caller).await }
+    });
+    let _whatever_it_says = tokio::time::timeout(DECLINE_PATIENCE, sent).await;
 }
 
 /// The caller's capabilities, less what this server may not use.
@@ -137,7 +171,7 @@ fn qualify(server: &str, subject: &Subject, original: &str, reply: &mut Reply) {
                 |uri: &str| if uri == original { asked.clone() } else { uri::qualify(server, uri) };
             uri::rename(contents, name)
         }),
-        Subject::Completion | Subject::Discovery | Subject::Extension => {}
+        Subject::Completion(_) | Subject::Discovery | Subject::Extension => {}
     }
 }
 
@@ -146,7 +180,7 @@ fn map_error(server: &Upstream, subject: &Subject, naming: Naming, error: Error)
     match (subject, naming, error.code(), data) {
         (.., Some(code::MISSING_CAPABILITY), _) => Err(blame_setting(server, error)),
         // The catalog declares completions for all its servers, so one without any has none to give.
-        (Subject::Completion, Naming::Merged, Some(code::METHOD_NOT_FOUND), _) => {
+        (Subject::Completion(_), Naming::Merged, Some(code::METHOD_NOT_FOUND), _) => {
             let nothing = Object::new().with("values", Raw::from_iter(Vec::<Raw>::new()));
             Ok(Reply::complete(Object::new().with("completion", nothing)))
         }

@@ -5,6 +5,7 @@
 //! [`Route::send`] makes the request and maps the result back. The guard stands between the two.
 
 mod discovery;
+mod forms;
 mod forward;
 mod listen;
 mod lists;

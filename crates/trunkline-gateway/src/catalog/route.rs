@@ -38,8 +38,8 @@ pub(crate) enum Subject {
     Prompt(Arc<Entry>),
     /// A resource need not be listed, so it has no definition: only the URI as the client wrote it.
     Resource(String),
-    /// The arguments of a prompt or a template, to complete.
-    Completion,
+    /// The arguments of a prompt or a template, to complete. It holds the prompt.
+    Completion(Option<Arc<Entry>>),
     /// The server itself.
     Discovery,
     /// Whatever an extension's method means.
@@ -70,7 +70,10 @@ impl Catalog {
         let (server, subject) = match request.method() {
             method::CALL_TOOL => {
                 let (server, tool) = self.find(List::Tools, request.name(), viewer).await?;
-                tool.mirrored.check(&request)?;
+                // The guard refuses a withheld tool, and this error would quote its schema.
+                if !server.withholds_entry(&tool) {
+                    tool.mirrored.check(&request)?;
+                }
                 (server, Subject::Tool(tool))
             }
             method::GET_PROMPT => {
@@ -84,7 +87,9 @@ impl Catalog {
                 (server, Subject::Resource(asked))
             }
             method::COMPLETE => {
-                (Box::pin(self.resolve_reference(&mut request, viewer)).await?, Subject::Completion)
+                let (server, prompt) =
+                    Box::pin(self.resolve_reference(&mut request, viewer)).await?;
+                (server, Subject::Completion(prompt))
             }
             other => match self.only_server() {
                 Some(server) if other == method::DISCOVER => (server.clone(), Subject::Discovery),
@@ -201,23 +206,24 @@ impl Catalog {
         &self,
         request: &mut Request,
         viewer: &Viewer,
-    ) -> Result<Arc<Upstream>> {
+    ) -> Result<(Arc<Upstream>, Option<Arc<Entry>>)> {
         if viewer.policy().is_some() {
             request.params().get("ref").map(refuse_twins).transpose()?;
         }
         let reference = request.params().object("ref").unwrap_or_default();
         let (kind, name, uri) =
             (reference.text("type"), reference.text("name"), reference.text("uri"));
-        let (server, key, original) = match (kind.as_deref(), name, uri, self.only_server()) {
+        let (server, key, original, prompt) = match (kind.as_deref(), name, uri, self.only_server())
+        {
             (Some("ref/prompt"), Some(name), ..) => {
                 let (server, prompt) = self.find(List::Prompts, &name, viewer).await?;
-                (server, "name", prompt.name.clone())
+                (server, "name", prompt.name.clone(), Some(prompt))
             }
-            (.., Some(server)) if viewer.policy().is_none() => return Ok(server.clone()),
+            (.., Some(server)) if viewer.policy().is_none() => return Ok((server.clone(), None)),
             (Some("ref/resource"), _, Some(uri), _) => {
                 let lists = [List::Templates, List::Resources];
                 let (server, original) = self.locate(&lists, &uri, viewer).await?;
-                (server, "uri", original)
+                (server, "uri", original, None)
             }
             _ => {
                 let message =
@@ -226,7 +232,7 @@ impl Catalog {
             }
         };
         request.params_mut().insert("ref", reference.with(key, original));
-        Ok(server)
+        Ok((server, prompt))
     }
 }
 

@@ -25,6 +25,8 @@ pub(crate) struct Table {
     naming: Naming,
     /// What it was made from, for each server.
     sources: Vec<Option<Weak<Inventory>>>,
+    /// The generation of the pins that its rows were judged by.
+    pins: u64,
     /// In the order of the configuration, and then of each server.
     pub(crate) rows: Vec<Row>,
     by_name: HashMap<String, usize>,
@@ -38,6 +40,9 @@ pub(crate) struct Row {
     pub(crate) name: String,
     pub(crate) server: Arc<Upstream>,
     pub(crate) entry: Arc<Entry>,
+    pub(crate) is_withheld: bool,
+    /// Withheld, and never approved in any form.
+    is_a_stranger: bool,
 }
 
 impl Catalog {
@@ -45,13 +50,18 @@ impl Catalog {
     pub(crate) fn table(&self, list: List, principal: &Principal) -> Arc<Table> {
         let sources: Vec<_> = self.servers.iter().map(|it| it.inventory(list, principal)).collect();
         let tables = &self.tables[list as usize].0;
-        let find = |tables: &[Arc<Table>]| tables.iter().rfind(|it| it.is_from(&sources)).cloned();
+        // Read before the rows are judged, so that a table is never taken for newer than it is.
+        let pins = self.shared().keeper.as_ref().map_or(0, |it| it.pins.current().generation);
+        let find = |tables: &[Arc<Table>]| {
+            tables.iter().rfind(|it| it.pins == pins && it.is_from(&sources)).cloned()
+        };
         if let Some(table) = find(&tables.read()) {
             return table;
         }
-        let table = Arc::new(Table::new(self, list, &sources));
+        let table = Arc::new(Table::new(self, list, &sources, pins));
         let mut tables = tables.write();
         tables.retain(|table| table.sources.iter().flatten().all(|it| it.strong_count() > 0));
+        tables.retain(|table| table.pins >= pins);
         if tables.len() >= TABLES_KEPT {
             tables.remove(0);
         }
@@ -96,8 +106,16 @@ impl Table {
         pages
     }
 
+    /// How many items the viewer would be listed if they were approved.
+    pub(super) fn withheld_from(&self, viewer: &Viewer) -> usize {
+        let withheld = self.rows.iter().filter(|row| row.is_withheld);
+        withheld.filter(|row| viewer.sees(self.list, &row.server, &row.entry.name)).count()
+    }
+
     fn lists(&self, row: &Row, viewer: &Viewer) -> bool {
-        row.entry.schema.is_ok() && viewer.sees(self.list, &row.server, &row.entry.name)
+        !row.is_withheld
+            && row.entry.schema.is_ok()
+            && viewer.sees(self.list, &row.server, &row.entry.name)
     }
 
     fn paginate(&self, listed: &[bool], page_size: usize) -> Arc<[Raw]> {
@@ -115,7 +133,7 @@ impl Table {
         pages.into()
     }
 
-    fn new(catalog: &Catalog, list: List, sources: &[Option<Arc<Inventory>>]) -> Self {
+    fn new(catalog: &Catalog, list: List, sources: &[Option<Arc<Inventory>>], pins: u64) -> Self {
         let mut rows = Vec::new();
         for (server, inventory) in catalog.servers.iter().zip(sources) {
             for entry in inventory.iter().flat_map(|inventory| &inventory.entries) {
@@ -128,13 +146,18 @@ impl Table {
                         uri::qualify(server.name(), &entry.name)
                     }
                 };
-                rows.push(Row { name, server: server.clone(), entry: entry.clone() });
+                let verdict = entry.claim.as_ref().and_then(|claim| server.verdict(claim));
+                let is_withheld = verdict.is_some_and(|it| it.is_withheld);
+                let is_a_stranger = is_withheld && verdict.is_some_and(|it| !it.has_pin);
+                let (server, entry) = (server.clone(), entry.clone());
+                rows.push(Row { name, server, entry, is_withheld, is_a_stranger });
             }
         }
         Self {
             list,
             naming: catalog.naming,
             sources: sources.iter().map(|source| source.as_ref().map(Arc::downgrade)).collect(),
+            pins,
             by_name: settle_names(&mut rows),
             rows,
             unfiltered: OnceLock::new(),
@@ -162,11 +185,12 @@ impl Table {
 
 /// Gives each row a name of its own. Of two that want one name, the longer prefix keeps it, and
 /// then the earlier server; the other gets its server's tag. So the outcome is the same on every
-/// start and every instance, whichever server answered first.
+/// start and every instance, whichever server answered first. What was never approved takes
+/// no name from what was.
 fn settle_names(rows: &mut [Row]) -> HashMap<String, usize> {
     let mut by_name = HashMap::with_capacity(rows.len());
     let mut claimants: Vec<_> = rows.iter_mut().enumerate().collect();
-    claimants.sort_by_key(|(_, row)| Reverse(row.server.config.prefix.len()));
+    claimants.sort_by_key(|(_, row)| (row.is_a_stranger, Reverse(row.server.config.prefix.len())));
     claimants.retain(|(index, row)| *by_name.entry(row.name.clone()).or_insert(*index) != *index);
     for (index, row) in claimants {
         while by_name.contains_key(&row.name) {

@@ -35,6 +35,11 @@ pub(super) fn load(path: &Path, environment: &Environment) -> Result<Config, Con
             }
         }
     }
+    let trust = config.trust.get_or_insert_default();
+    // A client's directory is the client's own.
+    if !is_client_file(&document) {
+        trust.lock.get_or_insert_with(|| path.with_file_name("trunkline.lock"));
+    }
     config.path = Some(path);
     config.warnings = loader.warnings;
     config.set_listen(config.listen);
@@ -103,8 +108,9 @@ impl Loader<'_> {
         })?;
         let document = Document::parse(path, text)?;
         let (settings, entries) = self.read(&document)?;
-        if settings.policy.is_some() {
-            let message = "the import has a [policy], which would not be enforced".into();
+        let guards = [("policy", settings.policy.is_some()), ("trust", settings.trust.is_some())];
+        if let Some((section, _)) = guards.iter().find(|(_, is_there)| *is_there) {
+            let message = format!("the import has a [{section}], which would not be enforced");
             return Err(refuse(message, "move that section to the main file"));
         }
         if settings != Config::default() {

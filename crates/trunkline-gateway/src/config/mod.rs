@@ -24,6 +24,7 @@ mod scope;
 mod secrets;
 mod server;
 mod state;
+mod trust;
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
@@ -41,6 +42,7 @@ pub use rate::Rate;
 pub use secrets::Secrets;
 pub use server::{ServerConfig, Supplier, Transport};
 pub use state::{state_dir, state_dir_with};
+pub use trust::{TrustConfig, TrustMode};
 
 /// The gateway's settings and servers.
 #[derive(Debug, Clone, PartialEq)]
@@ -72,6 +74,8 @@ pub struct Config {
     pub audit: AuditConfig,
     /// Who may call what. Without one, every caller may use everything.
     pub policy: Option<PolicyConfig>,
+    /// The pins. A configuration from a file always has them.
+    pub trust: Option<TrustConfig>,
     /// The servers in the order of the file, then those of its imports. Names are unique.
     pub servers: Vec<ServerConfig>,
     /// Entries that are left out on purpose.
@@ -139,6 +143,7 @@ impl Default for Config {
             approval_lifetime: Duration::from_secs(3600),
             audit: AuditConfig::default(),
             policy: None,
+            trust: None,
             servers: Vec::new(),
             skipped: Vec::new(),
             warnings: Vec::new(),

@@ -55,7 +55,7 @@ fn decide(policy: &Policy, route: &Route, viewer: &Viewer) -> Option<Decision> {
         Subject::Tool(tool) => (Action::Call, request.arguments(), tool.input_schema.as_ref()),
         Subject::Prompt(_) => (Action::Get, request.arguments(), None),
         Subject::Resource(_) => (Action::Read, None, None),
-        Subject::Completion | Subject::Discovery | Subject::Extension => return None,
+        Subject::Completion(_) | Subject::Discovery | Subject::Extension => return None,
     };
     let (principal, server, name) = (&viewer.principal, route.server().name(), request.name());
     Some(policy.decide(&Question { principal, action, server, name, arguments, schema }))

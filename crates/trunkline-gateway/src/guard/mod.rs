@@ -10,6 +10,7 @@ mod question;
 mod rate;
 mod rules;
 mod trail;
+mod trust;
 mod validate;
 
 use std::sync::Arc;
@@ -84,7 +85,8 @@ impl Guard {
         let route = self.catalog.resolve(request, viewer).await;
         let route = route.inspect_err(|_| trail.note_hidden(&self.catalog, viewer))?;
         trail.note_route(&route);
-        let valid = validate::check(route)?;
+        let trusted = trust::check(route)?;
+        let valid = validate::check(trusted)?;
         let permitted = decide::check(valid, &self.rules, viewer, trail)?;
         consent::check(permitted, &self.rules, &viewer.principal, trail).await
     }

@@ -47,7 +47,7 @@ impl Trail {
         match route.subject() {
             Subject::Tool(entry) | Subject::Prompt(entry) => self.entry = Some(entry.clone()),
             Subject::Resource(_) => self.uri = Some(route.request().name().to_owned()),
-            Subject::Completion | Subject::Discovery | Subject::Extension => {}
+            Subject::Completion(_) | Subject::Discovery | Subject::Extension => {}
         }
     }
 

@@ -3,13 +3,14 @@
 use trunkline::wire::Raw;
 use trunkline::{Error, Outcome, Result};
 
+use super::trust::Trusted;
 use crate::catalog::{Route, Subject};
 use crate::policy::refuse_wrappers;
 
 /// A request whose arguments fit their schema.
 pub(super) struct Valid(pub(super) Route);
 
-pub(super) fn check(route: Route) -> Result<Valid> {
+pub(super) fn check(Trusted(route): Trusted) -> Result<Valid> {
     let Subject::Tool(tool) = route.subject() else { return Ok(Valid(route)) };
     let name = &tool.name;
     match &tool.schema {

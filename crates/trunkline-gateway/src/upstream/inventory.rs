@@ -10,6 +10,7 @@ use trunkline::wire::Raw;
 
 use super::Upstream;
 use crate::config::ServerConfig;
+use crate::trust::{Claim, Kind};
 
 /// Faults of single items that are reported for one list. The rest would bury them.
 const FAULTS_KEPT: usize = 10;
@@ -35,6 +36,8 @@ pub(crate) struct Entry {
     pub(crate) input_schema: Option<Raw>,
     /// What a tool's arguments are checked against. One that can't be compiled withholds the tool.
     pub(crate) schema: Result<Option<Schema>, String>,
+    /// What is compared with its pin. A resource has none.
+    pub(crate) claim: Option<Arc<Claim>>,
 }
 
 impl Inventory {
@@ -109,6 +112,7 @@ impl Entry {
                 .map_err(|error| format!("{name:?} has an {}", error.message()))?,
             _ => MirroredArguments::default(),
         };
-        Ok(Self { name, definition, mirrored, input_schema, schema })
+        let claim = Kind::of(list).map(|kind| Claim::new(kind, &name, definition.clone()));
+        Ok(Self { name, definition, mirrored, input_schema, schema, claim })
     }
 }

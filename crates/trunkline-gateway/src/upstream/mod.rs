@@ -3,6 +3,7 @@
 //! A supervisor for each instance keeps the connection up. Everything else reads the state that the
 //! supervisors publish, so a server that is slow or gone holds up only those who ask for it.
 
+mod claims;
 mod inventory;
 mod redaction;
 mod shelf;
@@ -14,6 +15,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use arc_swap::ArcSwapOption;
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, timeout};
@@ -31,6 +33,7 @@ use crate::State;
 use crate::config::{Config, ServerConfig, Transport};
 use crate::gateway::ServerState;
 use crate::login;
+use crate::trust::{Claim, Keeper};
 
 /// How long a call waits for a server that has just stopped to come back.
 const RESTART_PATIENCE: Duration = Duration::from_secs(5);
@@ -44,19 +47,22 @@ pub(crate) struct Shared {
     pub(crate) changes: Changes,
     /// Signals that a server's state or lists have changed.
     pub(crate) news: watch::Sender<()>,
-    config_path: Option<PathBuf>,
+    /// `None` where there are no pins.
+    pub(crate) keeper: Option<Arc<Keeper>>,
+    pub(crate) config_path: Option<PathBuf>,
     runtime: Handle,
     stopping: watch::Sender<bool>,
 }
 
 impl Shared {
-    pub(crate) fn new(config: &Config, state: State) -> Self {
+    pub(crate) fn new(config: &Config, state: State, keeper: Option<Arc<Keeper>>) -> Self {
         Self {
             state,
             limits: config.limits,
             started: Instant::now(),
             changes: Changes::default(),
             news: watch::Sender::new(()),
+            keeper,
             config_path: config.path.clone(),
             runtime: Handle::current(),
             stopping: watch::Sender::new(false),
@@ -86,6 +92,7 @@ pub(crate) struct Upstream {
     /// For each instance: tells its supervisor that a request didn't get through.
     doubts: Vec<Notify>,
     shelves: [watch::Sender<Shelf>; List::ALL.len()],
+    instructions: ArcSwapOption<Claim>,
     first_ready: OnceLock<Instant>,
 }
 
@@ -130,6 +137,7 @@ impl Upstream {
             health: watch::Sender::new(health),
             doubts: (0..count).map(|_| Notify::new()).collect(),
             shelves: Default::default(),
+            instructions: ArcSwapOption::empty(),
             first_ready: OnceLock::new(),
         });
         for instance in 0..count {
@@ -191,7 +199,8 @@ impl Upstream {
                     era: connection.era(),
                     version: connection.version().to_owned(),
                     tools: tools.map_or(0, |it| {
-                        it.entries.iter().filter(|tool| tool.schema.is_ok()).count()
+                        let usable = it.entries.iter().filter(|tool| tool.schema.is_ok());
+                        usable.filter(|tool| !self.withholds_entry(tool)).count()
                     }),
                 }
             }

@@ -15,7 +15,9 @@ use trunkline::endpoint::{Caller, Principal};
 use trunkline::model::{Freshness, List};
 use trunkline::{Error, Outcome, Result};
 
+use super::claims::BETWEEN_CHECKS;
 use super::{Inventory, Upstream};
+use crate::trust::Kind;
 
 /// The least time between two fetches, unless the server announces a change.
 const FLOOR: Duration = Duration::from_secs(1);
@@ -199,7 +201,11 @@ impl Upstream {
     /// Returns whether the owner's items have changed.
     fn store(&self, list: List, owner: &Principal, epoch: u64, listing: Result<Listing>) -> bool {
         let (own, newest) = (self.inventory(list, owner), self.shelf(list).borrow().newest.clone());
-        let found = listing.map(|listing| {
+        let found = listing.map(|mut listing| {
+            // A server can't put off the next look at what is pinned, in any principal's copy.
+            if self.shared.keeper.is_some() && Kind::of(list).is_some() {
+                listing.freshness.iter_mut().for_each(|it| it.ttl = it.ttl.min(BETWEEN_CHECKS));
+            }
             let inventory =
                 Inventory::new(list, listing.items, own.as_deref().or(newest.as_deref()), self);
             let known = own.iter().chain(&newest).find(|known| known.has_same_items(&inventory));

@@ -129,6 +129,7 @@ impl Supervisor<'_> {
             for list in [List::Prompts, List::Resources, List::Templates] {
                 server.invalidate(list);
             }
+            server.meet(connection).await;
         }
         let before = server.discovery();
         server.publish(self.instance, Instance::Ready(connection.clone()));

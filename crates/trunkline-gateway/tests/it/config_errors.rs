@@ -41,7 +41,7 @@ fn an_unknown_key_gets_the_nearest() {
 
 #[test]
 fn what_is_not_enforced_is_refused() {
-    for name in ["trust", "store", "console", "fleet", "metrics"] {
+    for name in ["store", "console", "fleet", "metrics"] {
         assert_refused(&format!("\n[{name}]"), 2, &[&format!("doesn't enforce `{name}`")]);
     }
 

@@ -75,6 +75,9 @@ fn through_gateway(sandbox: &Sandbox, revision: &Revision, era: &str) -> Result<
         r#"[servers.suite]
 url = "{}"
 asks = ["form", "url", "sampling", "roots"]
+
+[trust]
+mode = "follow"
 "#,
         server.url()
     );

@@ -25,8 +25,9 @@ pub(super) const TOP: Section = Section {
         "auth",
         "tls",
         "audit",
+        "trust",
     ],
-    later: &["trust", "store", "console", "fleet", "metrics"],
+    later: &["store", "console", "fleet", "metrics"],
 };
 
 pub(super) const SERVER: Section = Section {
@@ -98,7 +99,10 @@ pub(super) const POLICY: Section =
 pub(super) const AUDIT: Section =
     Section { place: "under [audit]", known: &["arguments", "sync", "file_size"], later: &[] };
 
-const SECTIONS: [Section; 8] = [TOP, SERVER, LIMITS, AUTH, OIDC, TLS, AUDIT, POLICY];
+pub(super) const TRUST: Section =
+    Section { place: "under [trust]", known: &["mode", "lock"], later: &[] };
+
+const SECTIONS: [Section; 9] = [TOP, SERVER, LIMITS, AUTH, OIDC, TLS, AUDIT, POLICY, TRUST];
 
 /// What clients call our keys. The nearest spelling would mislead: `includeTools` is as near to
 /// `disabled_tools` as to `enabled_tools`.

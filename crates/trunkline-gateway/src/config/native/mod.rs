@@ -8,6 +8,7 @@ mod keys;
 mod oauth;
 mod policy;
 mod server;
+mod trust;
 
 use std::path::PathBuf;
 
@@ -74,6 +75,7 @@ fn settings(scope: &Scope<'_>, root: &Node) -> Result<Config, Fault> {
             "auth" => auth::read(scope, node, &mut config)?,
             "tls" => config.tls = Some(auth::tls(scope, node)?),
             "policy" => config.policy = Some(policy::read(scope, node)?),
+            "trust" => config.trust = Some(trust::read(scope, node)?),
             "import" | "servers" => {}
             _ => return Err(keys::not_enforced(node)),
         }

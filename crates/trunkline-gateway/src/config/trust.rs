@@ -1,0 +1,26 @@
+//! Where the pins are, and what becomes of a definition that differs from its pin.
+
+use std::path::PathBuf;
+
+/// The `[trust]` section.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TrustConfig {
+    /// What is pinned without a person's approval.
+    pub mode: TrustMode,
+    /// The lock file. Without one it is in the state directory, under a name that stands for the
+    /// configuration's path.
+    pub lock: Option<PathBuf>,
+}
+
+/// What is pinned without a person's approval. What the scanner flags is withheld in every mode.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum TrustMode {
+    /// What a server offers when it is first seen.
+    #[default]
+    FirstUse,
+    /// Nothing: the gateway never writes the lock file.
+    Locked,
+    /// Every change, which is logged.
+    Follow,
+}

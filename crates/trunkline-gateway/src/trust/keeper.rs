@@ -1,0 +1,258 @@
+//! Keeps a running gateway and its lock file in step, and says what that changes.
+//!
+//! Nothing is served on its word: an item without a matching pin is withheld before this hears of it.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{Mutex, watch};
+use tokio::task::spawn_blocking;
+use trunkline::model::Change;
+use trunkline::wire::{Object, Raw};
+use trunkline::{Error, Outcome, Result};
+
+use super::claim::high_rules;
+use super::lock::Key;
+use super::{Claim, Kind, Pins, Status, diff_command};
+use crate::audit::Audit;
+use crate::config::TrustMode;
+use crate::upstream::{Shared, Upstream};
+
+const BETWEEN_LOOKS: Duration = Duration::from_millis(400);
+/// How many items one record names. It counts them all.
+const ITEMS_NAMED: usize = 32;
+
+pub(crate) struct Keeper {
+    pub(crate) pins: Arc<Pins>,
+    pub(super) audit: Audit,
+    /// By server, what was withheld or missing when last looked at.
+    reported: Mutex<HashMap<String, BTreeMap<Key, Note>>>,
+}
+
+/// What the audit log is told of one item.
+#[derive(Clone, PartialEq, Eq)]
+pub(super) struct Note {
+    pub(super) status: Status,
+    pub(super) digest: Option<String>,
+    pub(super) rules: Vec<String>,
+}
+
+impl Keeper {
+    pub(crate) fn new(pins: Arc<Pins>, audit: Audit) -> Arc<Self> {
+        Arc::new(Self { pins, audit, reported: Mutex::default() })
+    }
+
+    /// Runs until the gateway stops, and holds `running` until its last record is written.
+    pub(crate) fn start(
+        self: Arc<Self>,
+        shared: Arc<Shared>,
+        servers: Vec<Arc<Upstream>>,
+        running: watch::Receiver<()>,
+    ) {
+        let (mut news, mut edits) = (shared.news.subscribe(), self.pins.edits.subscribe());
+        for server in &servers {
+            tokio::spawn(server.clone().keep_checking(self.pins.edits.subscribe()));
+        }
+        tokio::spawn(async move {
+            let (mut is_due, mut is_last) = (true, false);
+            let (mut read_fault, mut write_fault) = (None, None);
+            loop {
+                let pins = self.pins.clone();
+                let reloaded = blocking(move || pins.reload()).await;
+                self.complain(&mut read_fault, reloaded, "the last good pins stay in force").await;
+                if edits.has_changed().unwrap_or_default() {
+                    edits.mark_unchanged();
+                    is_due = true;
+                    servers.iter().for_each(|server| announce_all(server));
+                    self.audit.event("trust_lock_loaded", Object::new()).await;
+                }
+                if is_due || write_fault.is_some() {
+                    let kept = self.keep(&servers).await;
+                    self.complain(&mut write_fault, kept, "nothing more is pinned").await;
+                }
+                if is_last {
+                    break drop(running);
+                }
+                (is_due, is_last) = tokio::select! {
+                    () = shared.stopped() => (true, true),
+                    _ = news.changed() => (true, false),
+                    () = tokio::time::sleep(BETWEEN_LOOKS) => (false, false),
+                };
+            }
+        });
+    }
+
+    /// Pins what the mode says to pin, and reports what is withheld.
+    pub(super) async fn keep(&self, servers: &[Arc<Upstream>]) -> Result<()> {
+        let (mut reported, mut result) = (self.reported.lock().await, Ok(()));
+        for server in servers.iter().filter(|server| server.first_ready().is_some()) {
+            let pinned = if self.pins.awaits(server.name()) {
+                let pinned = self.first_use(server).await;
+                if matches!(pinned, Ok(true)) {
+                    announce_all(server);
+                }
+                pinned.map(drop)
+            } else {
+                self.follow(server).await
+            };
+            result = result.and(pinned);
+        }
+        for server in servers.iter().filter(|server| server.first_ready().is_some()) {
+            let (pins, own) = (self.pins.clone(), server.clone());
+            let now = blocking(move || Ok(unusual(&pins, &own))).await?;
+            let before = reported.entry(server.name().to_owned()).or_default();
+            self.report(server, before, &now).await;
+            *before = now;
+        }
+        result
+    }
+
+    /// Returns whether it pinned the server. Until its tools are listed it hasn't been seen.
+    pub(crate) async fn first_use(&self, server: &Upstream) -> Result<bool> {
+        if !server.has_listed(Kind::Tool) {
+            return Ok(false);
+        }
+        let (pins, name, claims) = (self.pins.clone(), server.name().to_owned(), server.claims());
+        let Some(count) = blocking(move || pins.pin_first_use(&name, &claims)).await? else {
+            return Ok(false);
+        };
+        tracing::debug!("server {:?} is pinned in {:?}", server.name(), self.pins.path);
+        let details = Object::new().with("server", server.name()).with("count", count);
+        self.audit.event("trust_pinned", details).await;
+        Ok(true)
+    }
+
+    async fn follow(&self, server: &Upstream) -> Result<()> {
+        if self.pins.mode != TrustMode::Follow {
+            return Ok(());
+        }
+        let (pins, name, claims) = (self.pins.clone(), server.name().to_owned(), server.claims());
+        let (notes, written) = blocking(move || {
+            let (snapshot, mut notes, mut taken) = (pins.current(), Vec::new(), Vec::new());
+            for claim in claims {
+                let status = snapshot.verdict(&name, &claim).status;
+                if status != Status::Flagged && claim.follow_once() && status != Status::Pinned {
+                    let note = Note { status, digest: Some(claim.digest()), rules: Vec::new() };
+                    notes.push((claim.key.clone(), note));
+                    taken.push(claim);
+                }
+            }
+            let take = || pins.update(|lock| taken.iter().for_each(|it| lock.take(&name, it)));
+            Ok((notes, if taken.is_empty() { Ok(()) } else { take() }))
+        })
+        .await?;
+        if !notes.is_empty() {
+            tracing::info!("server {:?}: accepted {}", server.name(), summary(&notes));
+            self.record("trust_followed", server.name(), &notes).await;
+        }
+        written
+    }
+
+    async fn report(
+        &self,
+        server: &Upstream,
+        before: &BTreeMap<Key, Note>,
+        now: &BTreeMap<Key, Note>,
+    ) {
+        let fresh = now.iter().filter(|(key, note)| before.get(key) != Some(note));
+        let (missing, withheld): (Vec<_>, Vec<_>) = fresh
+            .map(|(key, note)| (key.clone(), note.clone()))
+            .partition(|(_, note)| note.status == Status::Missing);
+        // One server's pins can flag another's items, which nobody else would announce.
+        let is_flagged = |notes: &BTreeMap<Key, Note>, key: &Key| {
+            notes.get(key).is_some_and(|note| note.status == Status::Flagged)
+        };
+        let keys = before.keys().chain(now.keys());
+        let flipped = keys.filter(|key| is_flagged(before, key) != is_flagged(now, key));
+        flipped.filter_map(|key| key.0.list()).for_each(|list| server.announce(list.change()));
+        if !withheld.is_empty() {
+            let config = server.shared.config_path.as_ref().map(|path| path.to_string_lossy());
+            let config = config.map(|path| format!(" --config {}", crate::login::quote(&path)));
+            tracing::warn!(
+                "server {:?}: withheld until approved: {}; see why with `{}{}`",
+                server.name(),
+                summary(&withheld),
+                diff_command(Some(server.name())),
+                config.unwrap_or_default(),
+            );
+        }
+        self.record("trust_withheld", server.name(), &withheld).await;
+        self.record("trust_missing", server.name(), &missing).await;
+    }
+
+    pub(super) async fn record(&self, event: &str, server: &str, notes: &[(Key, Note)]) {
+        let item = |((kind, name), note): &(Key, Note)| {
+            let mut item = Object::new().with("kind", kind.to_string()).with("name", &**name);
+            item.insert("status", note.status.to_string());
+            note.digest.iter().for_each(|digest| item.insert("digest", &**digest));
+            if !note.rules.is_empty() {
+                item.insert("rules", Raw::from_iter(note.rules.iter().map(String::as_str)));
+            }
+            item
+        };
+        if !notes.is_empty() {
+            let items = Raw::from_iter(notes.iter().take(ITEMS_NAMED).map(item));
+            let details = Object::new().with("server", server).with("count", notes.len());
+            self.audit.event(event, details.with("items", items)).await;
+        }
+    }
+
+    /// Says a fault once, however long it lasts.
+    async fn complain(&self, last: &mut Option<String>, result: Result<()>, effect: &str) {
+        let message = result.as_ref().err().map(|error| error.message().to_owned());
+        if let Err(error) = result
+            && message != *last
+        {
+            tracing::error!("{effect}: {error:#}");
+            let details = Object::new().with("reason", error.message());
+            self.audit.event("trust_lock_failed", details).await;
+        }
+        *last = message;
+    }
+}
+
+/// What is withheld or missing.
+fn unusual(pins: &Pins, server: &Upstream) -> BTreeMap<Key, Note> {
+    let (snapshot, name) = (pins.current(), server.name());
+    let withheld = |claim: Arc<Claim>| {
+        let verdict = snapshot.verdict(name, &claim);
+        verdict.is_withheld.then(|| {
+            let rules = high_rules(&claim.findings(name, snapshot.neighbours()));
+            (
+                claim.key.clone(),
+                Note { status: verdict.status, digest: Some(claim.digest()), rules },
+            )
+        })
+    };
+    let gone = Note { status: Status::Missing, digest: None, rules: Vec::new() };
+    let missing = super::review::missing(&snapshot.lock, server).map(|key| (key, gone.clone()));
+    missing.chain(server.claims().into_iter().filter_map(withheld)).collect()
+}
+
+fn announce_all(server: &Upstream) {
+    for change in [Change::Tools, Change::Prompts, Change::Resources] {
+        server.announce(change);
+    }
+}
+
+/// With no names, since an agent that runs a command reads its warnings.
+fn summary(notes: &[(Key, Note)]) -> String {
+    let mut counts = BTreeMap::new();
+    for ((kind, _), note) in notes {
+        *counts.entry((*kind, note.status.to_string())).or_insert(0_usize) += 1;
+    }
+    let part = |((kind, status), count): ((Kind, String), usize)| match (kind.list(), count) {
+        (None, _) => format!("{status} instructions"),
+        (_, 1) => format!("1 {status} {kind}"),
+        _ => format!("{count} {status} {kind}s"),
+    };
+    counts.into_iter().map(part).collect::<Vec<_>>().join(", ")
+}
+
+pub(super) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let stopped = |error| Error::new(Outcome::Denied, format!("checking the pins failed: {error}"));
+    spawn_blocking(work).await.map_err(stopped)?
+}

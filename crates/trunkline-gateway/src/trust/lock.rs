@@ -1,0 +1,155 @@
+//! What the lock file holds, and its text.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use trunkline::wire::{Object, Raw};
+
+use super::{Claim, Kind, canonical};
+
+const VERSION: u64 = 1;
+/// The name of a server's one item of that kind.
+pub(super) const INSTRUCTIONS: &str = "instructions";
+
+pub(super) type Key = (Kind, String);
+pub(super) type ServerPins = BTreeMap<Key, Pin>;
+
+/// A server is here from when it was first seen, even with no pins.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(super) struct Lock(pub(super) BTreeMap<String, Arc<ServerPins>>);
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) struct Pin {
+    pub(super) text: Arc<str>,
+    /// The rules whose high findings a person saw when they approved this text.
+    pub(super) accepted: Vec<String>,
+}
+
+pub(super) enum Unreadable {
+    Damaged(String),
+    Newer(u64),
+}
+
+impl Lock {
+    pub(super) fn pin(&self, server: &str, key: &Key) -> Option<&Pin> {
+        self.0.get(server)?.get(key)
+    }
+
+    pub(super) fn pins_of(&mut self, server: &str) -> &mut ServerPins {
+        Arc::make_mut(self.0.entry(server.to_owned()).or_default())
+    }
+
+    /// Pins what nobody has looked at.
+    pub(super) fn take(&mut self, server: &str, claim: &Claim) {
+        if self.pin(server, &claim.key).is_none_or(|pin| pin.text != *claim.text()) {
+            let pin = Pin { text: claim.text().clone(), accepted: Vec::new() };
+            self.pins_of(server).insert(claim.key.clone(), pin);
+        }
+    }
+
+    /// Each pinned tool, with its server.
+    pub(super) fn tools(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().flat_map(|(server, pins)| {
+            let tools = pins.keys().filter(|(kind, _)| *kind == Kind::Tool);
+            tools.map(move |(_, name)| (&**server, &**name))
+        })
+    }
+
+    pub(super) fn text(&self) -> String {
+        let servers = self.0.iter().map(|(name, pins)| (&**name, server_text(pins)));
+        let servers = canonical::object(servers);
+        canonical::object([("version", VERSION.to_string()), ("servers", servers)]) + "\n"
+    }
+
+    pub(super) fn parse(bytes: &[u8]) -> Result<Self, Unreadable> {
+        let text = str::from_utf8(bytes).map_err(|_| "it is not UTF-8 text".to_owned())?;
+        let text = text.trim_start_matches('\u{feff}');
+        if text.trim().is_empty() {
+            return Err("it is empty".to_owned().into());
+        } else if let Some(line) = text.lines().position(|line| line.starts_with("<<<<<<<")) {
+            return Err(format!("line {} starts a merge conflict", line + 1).into());
+        }
+        let root = Raw::parse(text).map_err(|error| error.to_string())?;
+        match root.object().and_then(|root| root.get("version")?.decode::<u64>().ok()) {
+            Some(VERSION) => {}
+            Some(newer) if newer > VERSION => return Err(Unreadable::Newer(newer)),
+            _ => return Err(format!("it lacks \"version\": {VERSION}").into()),
+        }
+        let root = members(&root, "the file", Some(&["version", "servers"]))?;
+        let servers = root.get("servers").ok_or_else(|| "it lacks \"servers\"".to_owned())?;
+        let mut lock = Self::default();
+        for (name, server) in members(servers, "\"servers\"", None)?.iter() {
+            lock.0.insert(name.into(), read_server(server, &format!("server {name:?}"))?.into());
+        }
+        Ok(lock)
+    }
+}
+
+impl From<String> for Unreadable {
+    fn from(cause: String) -> Self {
+        Self::Damaged(cause)
+    }
+}
+
+fn server_text(pins: &ServerPins) -> String {
+    let section = |kind: Kind| {
+        let mut pins = pins.iter().filter(|(key, _)| key.0 == kind).peekable();
+        let (_, first) = pins.peek()?;
+        Some(match kind.list() {
+            None => (INSTRUCTIONS, pin_text(first)),
+            Some(list) => {
+                (list.key(), canonical::object(pins.map(|(key, pin)| (&*key.1, pin_text(pin)))))
+            }
+        })
+    };
+    let kinds = [Kind::Instructions, Kind::Prompt, Kind::Template, Kind::Tool];
+    canonical::object(kinds.into_iter().filter_map(section))
+}
+
+fn pin_text(Pin { text, accepted }: &Pin) -> String {
+    let rules = || canonical::text(&Raw::from_iter(accepted.iter().map(String::as_str)));
+    let accepted = (!accepted.is_empty()).then(|| ("accepted", rules()));
+    canonical::object(accepted.into_iter().chain([("definition", text.to_string())]))
+}
+
+fn read_server(server: &Raw, place: &str) -> Result<ServerPins, String> {
+    let [tools, prompts, templates] = Kind::LISTS.map(|list| list.key());
+    let sections = members(server, place, Some(&[INSTRUCTIONS, tools, prompts, templates]))?;
+    let mut pins = ServerPins::new();
+    if let Some(pin) = sections.get(INSTRUCTIONS) {
+        let pin = read_pin(pin, &format!("\"instructions\" of {place}"))?;
+        pins.insert((Kind::Instructions, INSTRUCTIONS.into()), pin);
+    }
+    for list in Kind::LISTS {
+        let Some((section, kind)) = sections.get(list.key()).zip(Kind::of(list)) else { continue };
+        for (name, pin) in members(section, &format!("{:?} of {place}", list.key()), None)?.iter() {
+            pins.insert(
+                (kind, name.into()),
+                read_pin(pin, &format!("{kind} {name:?} of {place}"))?,
+            );
+        }
+    }
+    Ok(pins)
+}
+
+fn read_pin(pin: &Raw, place: &str) -> Result<Pin, String> {
+    let pin = members(pin, place, Some(&["accepted", "definition"]))?;
+    let definition = pin.get("definition").ok_or_else(|| format!("{place} has no definition"))?;
+    let accepted = pin.get("accepted").map(Raw::decode).transpose();
+    let accepted = accepted.map_err(|_| format!("\"accepted\" of {place} is no list of rules"))?;
+    Ok(Pin { text: canonical::text(definition).into(), accepted: accepted.unwrap_or_default() })
+}
+
+/// A key that is unknown or repeated would be lost in the next write.
+fn members(value: &Raw, place: &str, known: Option<&[&str]>) -> Result<Object, String> {
+    let object = value.object().ok_or_else(|| format!("{place} is not an object"))?;
+    let mut seen = HashSet::new();
+    for (key, _) in object.iter() {
+        if known.is_some_and(|known| !known.contains(&key)) {
+            return Err(format!("{place} has the unknown key {key:?}"));
+        } else if !seen.insert(key) {
+            return Err(format!("{place} has {key:?} twice"));
+        }
+    }
+    Ok(object)
+}

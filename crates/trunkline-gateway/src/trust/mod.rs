@@ -1,0 +1,110 @@
+//! Pins: the approved form of what each server says to a model.
+//!
+//! Whether an item is served follows from the item and the lock file alone. So every process that
+//! shares the file agrees, whichever servers it runs and in whatever order they connect. A
+//! [`Review`] shows a person what is withheld and takes their approval. `docs/trust.md` has the rules.
+
+mod canonical;
+mod claim;
+mod file;
+mod keeper;
+mod lock;
+mod pins;
+mod review;
+mod shown;
+mod verdict;
+
+use std::fmt;
+
+use trunkline::model::List;
+
+pub(crate) use self::claim::Claim;
+pub(crate) use self::keeper::Keeper;
+pub(crate) use self::pins::Pins;
+pub use self::review::{Item, Review, Unchecked};
+pub(crate) use self::verdict::Verdict;
+
+/// What can be pinned.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Kind {
+    /// The server's guidance for a model.
+    Instructions,
+    /// A prompt.
+    Prompt,
+    /// A resource template.
+    Template,
+    /// A tool.
+    Tool,
+}
+
+/// How what a server says compares with its pin.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Status {
+    /// It is as it was pinned.
+    Pinned,
+    /// It has no pin.
+    New,
+    /// It differs from its pin.
+    Changed,
+    /// The scanner has a high finding that nobody has approved.
+    Flagged,
+    /// It has a pin, and the server no longer offers it.
+    Missing,
+}
+
+impl Kind {
+    /// The lists that are pinned. Resources are data, and come and go.
+    pub(crate) const LISTS: [List; 3] = [List::Tools, List::Prompts, List::Templates];
+
+    pub(crate) fn of(list: List) -> Option<Self> {
+        match list {
+            List::Tools => Some(Self::Tool),
+            List::Prompts => Some(Self::Prompt),
+            List::Templates => Some(Self::Template),
+            List::Resources => None,
+        }
+    }
+
+    pub(crate) fn list(self) -> Option<List> {
+        Self::LISTS.into_iter().find(|list| Self::of(*list) == Some(self))
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Instructions => "instructions",
+            Self::Prompt => "prompt",
+            Self::Template => "template",
+            Self::Tool => "tool",
+        })
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Pinned => "pinned",
+            Self::New => "new",
+            Self::Changed => "changed",
+            Self::Flagged => "flagged",
+            Self::Missing => "missing",
+        })
+    }
+}
+
+/// What a model is told of anything withheld. It has no word that a server chose.
+pub(crate) fn advice(server: Option<&str>) -> String {
+    format!(
+        "Tell the user that whoever runs the gateway can see why with `{}`, given the gateway's \
+         --config. Only a person may approve.",
+        diff_command(server)
+    )
+}
+
+fn diff_command(server: Option<&str>) -> String {
+    let server = server.map(|name| format!(" {}", crate::login::quote(name)));
+    format!("trunkline trust diff{}", server.unwrap_or_default())
+}

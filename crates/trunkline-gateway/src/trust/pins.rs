@@ -1,0 +1,185 @@
+//! The pins in force, which follow their file. Whatever here touches the file blocks.
+
+use std::collections::HashSet;
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use arc_swap::{ArcSwap, Guard};
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use trunkline::{Error, Outcome, Result};
+
+use super::file::{self, Turn};
+use super::lock::{Lock, Unreadable};
+use super::verdict::Snapshot;
+use super::{Claim, canonical};
+use crate::config::{Config, TrustMode};
+
+/// On some file systems two writes this close together have one time.
+const CLOCK_GRAIN: Duration = Duration::from_secs(3);
+
+pub(crate) struct Pins {
+    pub(super) path: PathBuf,
+    pub(super) mode: TrustMode,
+    /// Signals that something other than this gateway has changed the pins.
+    pub(crate) edits: watch::Sender<()>,
+    current: ArcSwap<Snapshot>,
+    /// Held while the file is read or written.
+    on_disk: Mutex<OnDisk>,
+    /// Servers that the file has named. Taking one out while running doesn't make it new.
+    seen: Mutex<HashSet<String>>,
+}
+
+#[derive(Default)]
+struct OnDisk {
+    /// Of the text that the pins came from.
+    digest: Option<String>,
+    /// The file's length and time, once a change would be sure to alter them.
+    stamp: Option<(u64, SystemTime)>,
+}
+
+impl Pins {
+    /// `None` for a configuration that has no pins.
+    pub(crate) fn open(config: &Config, state: &Path) -> Result<Option<Arc<Self>>> {
+        let Some(trust) = &config.trust else { return Ok(None) };
+        let in_state = || {
+            let path = config.path.as_deref().unwrap_or(state);
+            state.join("locks").join(name_for(path) + ".lock")
+        };
+        let pins = Self {
+            path: trust.lock.clone().unwrap_or_else(in_state),
+            mode: trust.mode,
+            edits: watch::Sender::new(()),
+            current: ArcSwap::from_pointee(Snapshot::new(0, Lock::default(), trust.mode)),
+            on_disk: Mutex::default(),
+            seen: Mutex::default(),
+        };
+        pins.load(&mut pins.on_disk.lock())?;
+        // Pins that aren't kept would make every start a first use.
+        if config.servers.iter().any(|server| pins.awaits(&server.name)) {
+            Turn::take(&pins.path).and_then(|it| it.draft()).map_err(|it| pins.unwritable(&it))?;
+        }
+        Ok(Some(Arc::new(pins)))
+    }
+
+    pub(crate) fn current(&self) -> Guard<Arc<Snapshot>> {
+        self.current.load()
+    }
+
+    /// Whether what this server offers next will be pinned as its first use.
+    pub(crate) fn awaits(&self, server: &str) -> bool {
+        self.mode != TrustMode::Locked && !self.seen.lock().contains(server)
+    }
+
+    /// Pins all that a server offers, unless another process was first. Returns how many items.
+    pub(super) fn pin_first_use(
+        &self,
+        server: &str,
+        claims: &[Arc<Claim>],
+    ) -> Result<Option<usize>> {
+        let clean: Vec<_> = claims.iter().filter(|claim| !claim.is_poisoned()).collect();
+        self.update(|lock| {
+            self.awaits(server).then(|| {
+                lock.pins_of(server);
+                clean.iter().for_each(|claim| lock.take(server, claim));
+                clean.len()
+            })
+        })
+    }
+
+    /// Takes in an edit of the file. On failure the pins stay as they were.
+    pub(super) fn reload(&self) -> Result<()> {
+        let mut on_disk = self.on_disk.lock();
+        let stamp = fs::metadata(&self.path).and_then(|it| Ok((it.len(), it.modified()?))).ok();
+        if stamp.is_some() && stamp == on_disk.stamp {
+            return Ok(());
+        }
+        on_disk.stamp = None;
+        if !self.load(&mut on_disk)? && on_disk.digest.is_some() {
+            return Err(self.fault("is gone", "restore it, or restart to begin with no pins"));
+        }
+        on_disk.stamp = stamp.filter(|(_, at)| at.elapsed().is_ok_and(|age| age > CLOCK_GRAIN));
+        Ok(())
+    }
+
+    /// Changes what the file holds at this moment, with other writers kept out.
+    pub(super) fn update<T>(&self, change: impl FnOnce(&mut Lock) -> T) -> Result<T> {
+        let mut on_disk = self.on_disk.lock();
+        let turn = Turn::take(&self.path).map_err(|error| self.unwritable(&error))?;
+        self.load(&mut on_disk)?;
+        let before = self.current.load_full();
+        let mut lock = before.lock.clone();
+        let result = change(&mut lock);
+        if lock != before.lock {
+            let text = lock.text();
+            turn.write(&text).map_err(|error| self.unwritable(&error))?;
+            *on_disk = OnDisk { digest: Some(canonical::digest(text.as_bytes())), stamp: None };
+            self.publish(lock);
+        }
+        Ok(result)
+    }
+
+    /// Returns whether there is a file.
+    fn load(&self, on_disk: &mut OnDisk) -> Result<bool> {
+        let bytes = file::read(&self.path).map_err(|error| {
+            self.fault(&format!("can't be read: {error}"), "mend it, or set `lock` under [trust]")
+        })?;
+        let Some(bytes) = bytes else { return Ok(false) };
+        let digest = Some(canonical::digest(&bytes));
+        if digest != on_disk.digest {
+            let lock = Lock::parse(&bytes).map_err(|why| self.unreadable(why))?;
+            on_disk.digest = digest;
+            if lock != self.current().lock {
+                self.publish(lock);
+                self.edits.send_replace(());
+            }
+        }
+        Ok(true)
+    }
+
+    fn publish(&self, lock: Lock) {
+        let servers: Vec<_> = lock.0.keys().cloned().collect();
+        let generation = self.current().generation + 1;
+        self.current.store(Arc::new(Snapshot::new(generation, lock, self.mode)));
+        self.seen.lock().extend(servers);
+    }
+
+    fn unreadable(&self, why: Unreadable) -> Error {
+        match why {
+            Unreadable::Damaged(cause) => self.fault(
+                &format!("is damaged: {cause}"),
+                "mend it or restore it from version control; deleting it forgets every approval",
+            ),
+            Unreadable::Newer(version) => self.fault(
+                &format!("has format version {version}, which is newer than this Trunkline"),
+                "upgrade Trunkline",
+            ),
+        }
+    }
+
+    fn unwritable(&self, error: &io::Error) -> Error {
+        self.fault(
+            &format!("can't be written: {error}"),
+            "let this user write it and its directory, or set `lock` under [trust] to another \
+             place; with mode = \"locked\" a gateway only reads it",
+        )
+    }
+
+    fn fault(&self, what: &str, help: &str) -> Error {
+        Error::new(Outcome::Denied, format!("the lock file {:?} {what}", self.path))
+            .with_detail("help", help)
+    }
+}
+
+/// A name in the state directory for what belongs to a file elsewhere.
+pub(super) fn name_for(path: &Path) -> String {
+    // The file itself may be a link that is pointed elsewhere with each edit.
+    let directory = path.parent().and_then(|directory| directory.canonicalize().ok());
+    let path = directory.zip(path.file_name()).map_or(path.into(), |(it, name)| it.join(name));
+    let mut digest = canonical::digest(path.as_os_str().as_encoded_bytes());
+    digest.truncate(16);
+    digest
+}

@@ -1,0 +1,213 @@
+//! What the servers say at one moment, beside the pins, for a person to look at and approve.
+
+use std::collections::HashSet;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use trunkline::endpoint::Principal;
+use trunkline::{Error, Outcome, Result};
+
+use super::claim::high_rules;
+use super::keeper::{Note, blocking};
+use super::lock::{Key, Lock, Pin};
+use super::verdict::Snapshot;
+use super::{Keeper, Kind, Status, canonical, pins, shown};
+use crate::scan::{Finding, Neighbours};
+use crate::upstream::{Need, Upstream};
+use crate::{Gateway, ServerState};
+
+/// Every item of every server that answered. It never changes, whatever the servers say later.
+pub struct Review {
+    keeper: Arc<Keeper>,
+    /// Where [`Review::remember`] writes.
+    memory: PathBuf,
+    items: Vec<Item>,
+    unchecked: Vec<Unchecked>,
+}
+
+/// A tool, a prompt, a template, or a server's instructions.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Item {
+    /// The server's name in the configuration.
+    pub server: String,
+    /// What it is.
+    pub kind: Kind,
+    /// The server's own name for it, a template's URI, or `instructions`.
+    pub name: String,
+    /// How it compares with its pin.
+    pub status: Status,
+    /// Whether a gateway keeps it from clients.
+    pub is_withheld: bool,
+    /// What the scanner found in it, the most severe first.
+    pub findings: Vec<Finding>,
+    /// Its pin: JSON with sorted keys, and with invisible characters as escapes.
+    pub pinned: Option<Arc<str>>,
+    /// What the server says, in the same form.
+    pub offered: Option<Arc<str>>,
+}
+
+/// A server that couldn't be compared with its pins, or not all of them.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Unchecked {
+    /// Its name in the configuration.
+    pub server: String,
+    /// What failed.
+    pub reason: String,
+}
+
+impl Review {
+    /// Waits for the gateway's servers and lists them. As always, one that is seen for the first
+    /// time is pinned, unless the mode is `locked`.
+    pub async fn of(gateway: &Gateway) -> Result<Self> {
+        let servers = gateway.upstreams().to_vec();
+        let keeper = gateway.keeper().cloned();
+        let keeper =
+            keeper.ok_or_else(|| Error::new(Outcome::Denied, "this configuration has no pins"))?;
+        gateway.settled().await;
+        let unchecked = join_all(servers.iter().map(list)).await.into_iter().flatten().collect();
+        keeper.keep(&servers).await?;
+        let pins = keeper.pins.clone();
+        let items = blocking(move || Ok(compare(&pins.current(), &servers))).await?;
+        let memory = gateway.state().dir().join("shown").join(pins::name_for(&keeper.pins.path));
+        Ok(Self { keeper, memory, items, unchecked })
+    }
+
+    /// By server in the order of the configuration, then by kind and name.
+    pub fn items(&self) -> &[Item] {
+        &self.items
+    }
+
+    /// The servers that are down or failed a list. Their pins stay, and none counts as missing.
+    pub fn unchecked(&self) -> &[Unchecked] {
+        &self.unchecked
+    }
+
+    /// The lock file.
+    pub fn lock(&self) -> &Path {
+        &self.keeper.pins.path
+    }
+
+    /// Notes that a person was shown these items, for [`Review::require_as_shown`] in a later run.
+    pub fn remember(&self, items: &[&Item]) -> Result<()> {
+        shown::remember(&self.memory, items)
+    }
+
+    /// Fails if the person last saw something else than `items`, which are all that awaits
+    /// approval at this server, or under this name at it.
+    pub fn require_as_shown(
+        &self,
+        server: &str,
+        name: Option<&str>,
+        items: &[&Item],
+    ) -> Result<()> {
+        shown::require(&self.memory, server, name, items)
+    }
+
+    /// Pins these items exactly as they are here, with their findings, and drops the pins of
+    /// those that are missing. A running gateway follows within two seconds.
+    pub async fn approve(&self, items: &[&Item]) -> Result<()> {
+        let pins = self.keeper.pins.clone();
+        let owned: Vec<Item> = items.iter().copied().cloned().collect();
+        blocking(move || pins.update(|lock| owned.iter().for_each(|it| it.apply(lock)))).await?;
+        for items in items.chunk_by(|a, b| a.server == b.server) {
+            let notes: Vec<_> = items.iter().map(|item| (item.key(), item.note())).collect();
+            self.keeper.record("trust_approved", &items[0].server, &notes).await;
+        }
+        shown::forget(&self.memory, items)
+    }
+}
+
+impl fmt::Debug for Review {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Review").field("items", &self.items).finish_non_exhaustive()
+    }
+}
+
+impl Item {
+    fn key(&self) -> Key {
+        (self.kind, self.name.clone())
+    }
+
+    pub(super) fn note(&self) -> Note {
+        let digest = self.offered.as_ref().map(|text| canonical::digest(text.as_bytes()));
+        Note { status: self.status, digest, rules: high_rules(&self.findings) }
+    }
+
+    fn apply(&self, lock: &mut Lock) {
+        let pins = lock.pins_of(&self.server);
+        match self.offered.clone() {
+            Some(text) => pins.insert(self.key(), Pin { text, accepted: self.note().rules }),
+            None => pins.remove(&self.key()),
+        };
+    }
+}
+
+async fn list(server: &Arc<Upstream>) -> Option<Unchecked> {
+    let (local, mut reason) = (Principal::local(), None);
+    if let ServerState::Down(error) = server.state() {
+        reason = Some(error.message().to_owned());
+    } else {
+        for list in Kind::LISTS {
+            server.refresh(list, &local, Need::Fresh).await;
+            if let Some(error) = server.failure(list, &local) {
+                let error = server.redact(&error);
+                reason = reason.or(Some(format!("{} failed: {}", list.method(), error.message())));
+            }
+        }
+    }
+    Some(Unchecked { server: server.name().into(), reason: reason? })
+}
+
+fn compare(snapshot: &Snapshot, servers: &[Arc<Upstream>]) -> Vec<Item> {
+    let claims: Vec<_> = servers.iter().map(|server| (server, server.claims())).collect();
+    // What waits for approval is judged among all that may be approved with it.
+    let offered = claims.iter().flat_map(|(server, claims)| {
+        let tools = claims.iter().filter(|claim| claim.key.0 == Kind::Tool);
+        tools.map(|claim| (server.name(), &*claim.key.1))
+    });
+    let tools: std::collections::BTreeSet<_> = snapshot.lock.tools().chain(offered).collect();
+    let everyone = Neighbours::new(tools.into_iter());
+
+    let mut items = Vec::new();
+    for (upstream, claims) in &claims {
+        let (server, first) = (upstream.name(), items.len());
+        let gone = |key: Key| Item {
+            server: server.into(),
+            pinned: snapshot.lock.pin(server, &key).map(|pin| pin.text.clone()),
+            kind: key.0,
+            name: key.1,
+            status: Status::Missing,
+            is_withheld: false,
+            findings: Vec::new(),
+            offered: None,
+        };
+        items.extend(missing(&snapshot.lock, upstream).map(gone));
+        for claim in claims {
+            let super::Verdict { status, is_withheld, .. } = snapshot.verdict(server, claim);
+            let is_waiting = matches!(status, Status::New | Status::Changed);
+            let among = if is_waiting { &everyone } else { snapshot.neighbours() };
+            let (findings, offered) = (claim.findings(server, among), Some(claim.text().clone()));
+            items.push(Item { status, is_withheld, findings, offered, ..gone(claim.key.clone()) });
+        }
+        items[first..].sort_by_cached_key(Item::key);
+    }
+    items
+}
+
+/// The pins of lists that the server has answered without them.
+pub(super) fn missing<'a>(lock: &'a Lock, server: &'a Upstream) -> impl Iterator<Item = Key> + 'a {
+    // Read first, so that a list which arrives in between isn't taken for an empty one.
+    let kinds = [Kind::Instructions, Kind::Prompt, Kind::Template, Kind::Tool];
+    let listed: Vec<_> = kinds.into_iter().filter(|kind| server.has_listed(*kind)).collect();
+    let offered: HashSet<_> = server.claims().iter().map(|claim| claim.key.clone()).collect();
+    let pins = lock.0.get(server.name()).into_iter().flat_map(|pins| pins.keys());
+    pins.filter(move |key @ (kind, name)| {
+        let is_filtered = *kind == Kind::Tool && !server.config.offers_tool(name);
+        listed.contains(kind) && !offered.contains(key) && !is_filtered
+    })
+    .cloned()
+}
