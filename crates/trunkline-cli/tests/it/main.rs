@@ -23,4 +23,5 @@ mod service_desk;
 mod startup;
 mod support;
 mod tokens;
+mod trust;
 mod usage;

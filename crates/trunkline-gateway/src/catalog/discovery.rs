@@ -123,7 +123,8 @@ impl Catalog {
 
     async fn list_for_counting(&self, viewer: &Viewer) {
         let is_pinned = |it: &&Arc<Upstream>| it.shared.keeper.is_some() && it.is_ready();
-        let lists = self.servers.iter().filter(is_pinned).flat_map(|server| {
+        let servers = self.servers.iter().filter(is_pinned).filter(|it| viewer.uses(it));
+        let lists = servers.flat_map(|server| {
             let unseen = |list: &List| server.inventory(*list, &viewer.principal).is_none();
             let lists = Kind::LISTS.into_iter().filter(unseen);
             lists.map(|list| server.refresh(list, &viewer.principal, Need::Fresh))

@@ -230,7 +230,7 @@ fn unusual(pins: &Pins, server: &Upstream) -> BTreeMap<Key, Note> {
     missing.chain(server.claims().into_iter().filter_map(withheld)).collect()
 }
 
-fn announce_all(server: &Upstream) {
+pub(super) fn announce_all(server: &Upstream) {
     for change in [Change::Tools, Change::Prompts, Change::Resources] {
         server.announce(change);
     }

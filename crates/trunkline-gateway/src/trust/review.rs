@@ -1,6 +1,6 @@
 //! What the servers say at one moment, beside the pins, for a person to look at and approve.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use trunkline::endpoint::Principal;
 use trunkline::{Error, Outcome, Result};
 
 use super::claim::high_rules;
-use super::keeper::{Note, blocking};
+use super::keeper::{Note, announce_all, blocking};
 use super::lock::{Key, Lock, Pin};
 use super::verdict::Snapshot;
 use super::{Keeper, Kind, Status, canonical, pins, shown};
@@ -21,6 +21,7 @@ use crate::{Gateway, ServerState};
 /// Every item of every server that answered. It never changes, whatever the servers say later.
 pub struct Review {
     keeper: Arc<Keeper>,
+    servers: Vec<Arc<Upstream>>,
     /// Where [`Review::remember`] writes.
     memory: PathBuf,
     items: Vec<Item>,
@@ -70,10 +71,10 @@ impl Review {
         gateway.settled().await;
         let unchecked = join_all(servers.iter().map(list)).await.into_iter().flatten().collect();
         keeper.keep(&servers).await?;
-        let pins = keeper.pins.clone();
-        let items = blocking(move || Ok(compare(&pins.current(), &servers))).await?;
+        let (pins, compared) = (keeper.pins.clone(), servers.clone());
+        let items = blocking(move || Ok(compare(&pins.current(), &compared))).await?;
         let memory = gateway.state().dir().join("shown").join(pins::name_for(&keeper.pins.path));
-        Ok(Self { keeper, memory, items, unchecked })
+        Ok(Self { keeper, servers, memory, items, unchecked })
     }
 
     /// By server in the order of the configuration, then by kind and name.
@@ -113,6 +114,11 @@ impl Review {
         let pins = self.keeper.pins.clone();
         let owned: Vec<Item> = items.iter().copied().cloned().collect();
         blocking(move || pins.update(|lock| owned.iter().for_each(|it| it.apply(lock)))).await?;
+        // Other gateways learn of it from the file, which is no news to this one.
+        for server in &self.servers {
+            announce_all(server);
+            server.shared.news.send_replace(());
+        }
         for items in items.chunk_by(|a, b| a.server == b.server) {
             let notes: Vec<_> = items.iter().map(|item| (item.key(), item.note())).collect();
             self.keeper.record("trust_approved", &items[0].server, &notes).await;
@@ -169,7 +175,7 @@ fn compare(snapshot: &Snapshot, servers: &[Arc<Upstream>]) -> Vec<Item> {
         let tools = claims.iter().filter(|claim| claim.key.0 == Kind::Tool);
         tools.map(|claim| (server.name(), &*claim.key.1))
     });
-    let tools: std::collections::BTreeSet<_> = snapshot.lock.tools().chain(offered).collect();
+    let tools: BTreeSet<_> = snapshot.lock.tools().chain(offered).collect();
     let everyone = Neighbours::new(tools.into_iter());
 
     let mut items = Vec::new();

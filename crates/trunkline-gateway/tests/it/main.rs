@@ -38,4 +38,5 @@ mod store_tokens;
 mod subscriptions;
 mod supervision;
 mod transparency;
+mod trust;
 mod user;
