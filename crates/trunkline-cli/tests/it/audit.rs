@@ -69,7 +69,7 @@ fn verify_names_an_edited_record_and_exits_1() {
     fs::write(&file, fs::read_to_string(&file).unwrap().replace("\"ok\"", "\"denied\"")).unwrap();
 
     let verdict = home.run("trunkline audit verify --state state").exits(1).stdout;
-    assert_has!(verdict, "record 2 was edited", ".jsonl:2");
+    assert_has!(verdict, "record 3 was edited", ".jsonl:3");
     let report = home.run("trunkline audit verify --json --state state").exits(1).json();
     assert_eq!(
         (&report["ok"], &report["problems"][0]["damage"]),
@@ -92,7 +92,7 @@ fn a_retired_secret_still_verifies_its_records() {
     let both = format!("{new},{old}");
     run(&old, ADD).exits(0);
     run(&both, ADD).exits(0);
-    assert_eq!(run(&both, "trunkline audit verify --json").exits(0).json()["records"], 4);
+    assert_eq!(run(&both, "trunkline audit verify --json").exits(0).json()["records"], 5);
     assert_has!(run(&new, "trunkline audit verify").exits(1).stdout, "retired secret");
 }
 

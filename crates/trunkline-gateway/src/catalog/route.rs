@@ -159,7 +159,10 @@ impl Catalog {
     ) -> Result<(Arc<Upstream>, Arc<Entry>)> {
         let principal = &viewer.principal;
         let table = self.table(list, principal);
-        match table.get_for(name, viewer).filter(|row| row.server.can_route(list, principal)) {
+        // A server that is starting may have listed, and be about to be pinned.
+        let row = table.get_for(name, viewer);
+        let row = row.filter(|row| !(row.is_withheld && row.server.is_starting()));
+        match row.filter(|row| row.server.can_route(list, principal)) {
             Some(row) => Ok(destination(row)),
             None => Box::pin(self.find_after_listing(list, name, viewer)).await,
         }

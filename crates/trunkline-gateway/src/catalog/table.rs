@@ -108,7 +108,7 @@ impl Table {
 
     /// How many items the viewer would be listed if they were approved.
     pub(super) fn withheld_from(&self, viewer: &Viewer) -> usize {
-        let withheld = self.rows.iter().filter(|row| row.is_withheld);
+        let withheld = self.rows.iter().filter(|row| row.is_withheld && !row.server.is_starting());
         withheld.filter(|row| viewer.sees(self.list, &row.server, &row.entry.name)).count()
     }
 

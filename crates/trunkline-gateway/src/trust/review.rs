@@ -176,7 +176,7 @@ fn compare(snapshot: &Snapshot, servers: &[Arc<Upstream>]) -> Vec<Item> {
         tools.map(|claim| (server.name(), &*claim.key.1))
     });
     let tools: BTreeSet<_> = snapshot.lock.tools().chain(offered).collect();
-    let everyone = Neighbours::new(tools.into_iter());
+    let everyone = Neighbours::new(tools);
 
     let mut items = Vec::new();
     for (upstream, claims) in &claims {

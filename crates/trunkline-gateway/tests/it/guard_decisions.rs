@@ -117,7 +117,7 @@ async fn a_value_in_a_wrapper_that_only_some_readers_open_is_refused_and_logged(
 
         guarded.gateway.shutdown().await;
         let report = Log::of(guarded.gateway.state()).verify().await.unwrap();
-        assert_eq!((report.records, report.problems.len()), (4, 0));
+        assert_eq!((report.records, report.problems.len()), (5, 0), "with the first pins");
     }
 }
 

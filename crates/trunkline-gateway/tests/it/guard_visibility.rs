@@ -99,7 +99,7 @@ async fn under_a_policy_an_extension_method_passes_only_if_its_server_names_it()
 #[tokio::test]
 async fn a_subscriber_hears_only_of_what_they_can_see_by_the_policy_of_the_moment() {
     let server = desk();
-    let guarded = Guarded::new(&server).await;
+    let guarded = Guarded::with(POLICY, "[trust]\nmode = 'follow'", [server.in_process()]).await;
     let user = User::at(&guarded.gateway, Some("desk")).named("sam");
     let wanted =
         Filter::lists().with_resource("kb://articles").with_resource("kb://articles/secret");

@@ -121,7 +121,9 @@ fn guarded_gateway(stage: &Stage, case: &Case, condition: &str) -> Result<Server
 fn gateway_with(stage: &Stage, case: &Case, sections: &str) -> Result<Server> {
     let upstream = stage.demo(stage.load_core, Transport::Http, case.extra_tools)?;
     let (config, url) = (stage.path("trunkline.toml"), upstream.address()?);
-    fs::write(&config, format!("{sections}[servers.demo]\nurl = \"http://{url}/mcp\"\n"))?;
+    // The cases have different tools, so none may meet the pins of another.
+    let trust = "[trust]\nlock = \"gateway/trunkline.lock\"\n";
+    fs::write(&config, format!("{sections}{trust}[servers.demo]\nurl = \"http://{url}/mcp\"\n"))?;
     empty_dir(&stage.path("gateway"))?; // each round writes tens of megabytes of audit log
     let mut gateway = stage.server_core.trunkline()?;
     gateway.args(["serve", "--listen", "127.0.0.1:0", "--config"]).arg(config);

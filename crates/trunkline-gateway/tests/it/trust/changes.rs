@@ -15,7 +15,7 @@ use super::{
 use crate::config_machine::assert_says;
 use crate::fake::Fake;
 use crate::guarded::calls;
-use crate::user::{User, Wire, pass, settled};
+use crate::user::{User, Wire, pass, settled, start};
 
 const BOTH: [&str; 2] = ["calc__add", "calc__negate"];
 const REWORDED: &str = "Adds three numbers.";
@@ -98,6 +98,15 @@ async fn a_server_is_first_seen_once_even_with_no_tools() {
     let gateway = project.serve("first-use", &[&empty, &calc()]).await;
     assert_eq!(User::of(&gateway).tools().await, BOTH);
     assert_eq!(unpinned(&gateway).await, ["new s/late"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_comes_before_the_first_pins_waits_for_them() {
+    let (project, calc) = (Project::new(), calc().slow_at(method::LIST_PROMPTS, 8));
+    let user = User::of(&start(project.config("first-use", [calc.in_process()])).await);
+    let told = instructions(&user).await;
+    assert!(told.contains("still starting") && !told.contains("Withheld"), "{told}");
+    assert_eq!(user.call("calc__add").await, "calc got add");
 }
 
 #[tokio::test(start_paused = true)]

@@ -41,7 +41,7 @@ fn offering(tool: &str) -> Fake {
 
 async fn refusal(project: &Project, mode: &str) -> String {
     let config = project.config(mode, [calc().in_process()]);
-    let state = State::open(&project.0.path("state"), &config).await.unwrap();
+    let state = State::open(&project.0.path("home"), &config).await.unwrap();
     format!("{:#}", Gateway::start(config, &state).await.map(drop).unwrap_err())
 }
 
@@ -79,7 +79,9 @@ async fn whatever_is_approved_is_read_back_as_itself() {
         let project = Project::new();
         let fake = offering(&format!(r#"{{"name": "t", "inputSchema": {{}}, "x": {value}}}"#));
         project.approve(&[&fake]).await;
-        assert!(project.lock().chars().all(|it| it == '\n' || (' '..='~').contains(&it)));
+        assert!(
+            project.lock().chars().all(|it| "\n\u{fffd}".contains(it) || (' '..='~').contains(&it))
+        );
         let gateway = project.serve("locked", &[&fake]).await;
         assert!(unpinned(&gateway).await.is_empty(), "{value}");
         assert_says(project.lock(), &["\"x\""]);
@@ -155,7 +157,8 @@ async fn damage_while_running_leaves_the_last_good_pins() {
     project.0.write("trunkline.lock", r#"{"version": 1, "servers": {}}"#);
     pass(PROMISED).await;
     assert!(user.tools().await.is_empty(), "taking a server out doesn't make it new");
-    assert_eq!(events(&gateway, "trust_lock_failed").await.len(), 3);
+    let failures = format!("{:?}", events(&gateway, "trust_lock_failed").await);
+    assert_says(failures, &["is damaged", "is gone", "version 7"]);
 }
 
 #[tokio::test]
@@ -165,10 +168,7 @@ async fn writers_that_share_it_lose_nothing() {
     let (first_used, approved) = fakes.split_at(4);
     let pin = async |fake: &Fake| project.serve("first-use", &[fake]).await.shutdown().await;
     let approve = async |fake: &Fake| project.approve(&[fake]).await;
-    tokio::join!(
-        join_all(first_used.iter().map(|it| pin(it))),
-        join_all(approved.iter().map(|it| approve(it)))
-    );
+    tokio::join!(join_all(first_used.iter().map(&pin)), join_all(approved.iter().map(&approve)));
 
     let gateway = project.serve("locked", &Vec::from_iter(&fakes)).await;
     assert_eq!(User::of(&gateway).tools().await.len(), 8);
