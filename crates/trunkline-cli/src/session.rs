@@ -56,6 +56,14 @@ impl Plan {
         Ok(Self { subject, answer: answers.given()?, ..self })
     }
 
+    /// For a look at the servers that is no first use of them.
+    pub(crate) fn without_pins(mut self) -> Self {
+        if let Route::Gateway { config, .. } = &mut self.route {
+            config.trust = None;
+        }
+        self
+    }
+
     /// The inner result is that of `work`, or says why it couldn't start or finish.
     pub(crate) async fn run<T>(
         self,

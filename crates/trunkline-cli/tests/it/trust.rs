@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use crate::support::{Home, Process, Script, assert_has, call, eventually, http, names, request};
 
-/// It lists what `tools.json` holds at that moment, and a call with `announce` announces a change.
+/// It lists what `tools.json` holds at that moment. In the legacy era, a call with `announce`
+/// announces a change.
 const SERVER: &str = r#"
     say() { printf '{"jsonrpc":"2.0",%s}\n' "$1"; }
     reply() { say "\"id\":$id,\"result\":$1"; }
@@ -15,6 +16,7 @@ const SERVER: &str = r#"
       id=${id%%,*}
       case $line in
         *'"method":"notifications/'*) ;;
+        *'"method":"server/discover"'*) reply '{"supportedVersions":["2026-07-28"],"capabilities":{"tools":{}}}';;
         *'"method":"initialize"'*) reply '{"protocolVersion":"2025-11-25","capabilities":{"tools":{"listChanged":true}},"serverInfo":{"name":"calc","version":"1"}}';;
         *'"method":"tools/list"'*) reply "$(cat tools.json)";;
         *'"announce"'*) say '"method":"notifications/tools/list_changed"'; reply '{"content":[]}';;
@@ -59,8 +61,9 @@ fn statuses(home: &Home, exit: i32) -> Vec<String> {
 
 #[test]
 fn a_change_under_a_running_gateway_is_withheld_until_it_is_approved() {
-    for is_announced in [true, false] {
+    for (is_announced, era) in [(true, "legacy"), (false, "modern")] {
         let home = calc("Adds two numbers.");
+        home.write("trunkline.toml", format!("{}era = '{era}'", home.read("trunkline.toml")));
         let (gateway, url) = home.listen("trunkline serve");
         let result = |request: Value| http::post(&url, &request).body["result"].take();
         let until_listed = |wanted: &[&str], never: &str| {
@@ -141,6 +144,24 @@ fn a_wrong_target_is_refused() {
         assert_has!(home.run(&format!("trunkline trust approve {target}")).exits(2).stderr, hint);
     }
     assert_eq!(home.read("trunkline.lock"), lock);
+}
+
+#[test]
+fn status_does_not_vouch_for_a_server_that_is_down() {
+    let home = changed();
+    let lock = home.read("trunkline.lock");
+    home.write("server", "exit 1");
+    let report = home.run("trunkline trust status --json").exits(4).json();
+    assert_eq!((&report["items"], &report["unchecked"][0]["server"]), (&json!([]), &json!("calc")));
+    home.run("trunkline trust approve calc").exits(4);
+    assert_eq!(home.read("trunkline.lock"), lock);
+}
+
+#[test]
+fn a_scan_is_no_first_use() {
+    let home = calc("Adds.");
+    home.run("trunkline scan --config trunkline.toml").exits(0);
+    assert!(!home.path("trunkline.lock").exists());
 }
 
 #[test]

@@ -40,7 +40,7 @@ impl Scan {
             None => {
                 let name = self.target.name();
                 let survey = async |session: &Session| session.survey(&name).await;
-                self.target.plan(state)?.run(survey).await?
+                self.target.plan(state)?.without_pins().run(survey).await?
             }
         };
         let found =

@@ -127,13 +127,18 @@ impl Trust {
                 page.line(&format!("  {kind:12}  {server}/{name}"));
             }
             page.line(&match withheld {
+                0 if !review.unchecked().is_empty() => "Not every server was checked.".into(),
                 0 => format!("Nothing is withheld. The pins are in {}.", review.lock().display()),
                 _ => format!("{withheld} withheld. `trunkline trust diff` shows why."),
             });
             page.print()?;
         }
-        // A check that finds a fault exits with 1.
-        if withheld == 0 { Ok(()) } else { Err(Failure::Reported(Outcome::ToolFailed)) }
+        // A check that finds a fault exits with 1, and one that couldn't look never with 0.
+        match (withheld, review.unchecked()) {
+            (0, []) => Ok(()),
+            (0, _) => Err(Failure::Reported(Outcome::Transport)),
+            _ => Err(Failure::Reported(Outcome::ToolFailed)),
+        }
     }
 
     fn show(&self, review: &Review, items: &[&Item], last_line: &str) -> Result<(), Failure> {
