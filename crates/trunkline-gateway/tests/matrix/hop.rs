@@ -125,7 +125,8 @@ impl Hop {
 
 pub(crate) async fn gateway(configuration: &str, state: &TempDir) -> Gateway {
     let file = state.path().join("trunkline.toml");
-    std::fs::write(&file, configuration).unwrap();
+    // The servers add tools while they run.
+    std::fs::write(&file, format!("{configuration}\n[trust]\nmode = \"follow\"\n")).unwrap();
     let config = Config::load(&file).unwrap();
     let state = State::open(state.path(), &config).await.unwrap();
     let gateway = Gateway::start(config, &state).await.unwrap();
