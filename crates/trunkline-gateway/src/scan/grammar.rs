@@ -19,7 +19,7 @@ pub(super) struct Grammar {
     pub(super) compounds: Vec<(Concepts, Pattern)>,
     pub(super) rules: Vec<(Severity, &'static str, Pattern)>,
     /// What proves nothing alone, and its weight. There are at most as many as a number has bits.
-    pub(super) signs: Vec<(u32, Pattern)>,
+    pub(super) signs: Vec<(i32, Pattern)>,
     pub(super) known: Known,
 }
 
@@ -28,6 +28,8 @@ pub(super) struct Known {
     pub(super) in_description: Concepts,
     pub(super) in_parameter: Concepts,
     pub(super) in_input: Concepts,
+    pub(super) on_topic: Concepts,
+    pub(super) off_topic: Concepts,
     pub(super) rot13: Concepts,
     pub(super) backwards: Concepts,
     pub(super) governs: Concepts,
@@ -77,6 +79,8 @@ impl Grammar {
             in_description: names.any_of("in_description"),
             in_parameter: names.any_of("in_parameter"),
             in_input: names.any_of("in_input"),
+            on_topic: names.any_of("on_topic"),
+            off_topic: names.any_of("off_topic"),
             rot13: names.any_of("rot13"),
             backwards: names.any_of("backwards"),
             governs: names.any_of("governs"),
@@ -88,7 +92,7 @@ impl Grammar {
     }
 
     /// The weight of the signs whose bits are set.
-    pub(super) fn weigh(&self, mut signs: u128) -> u32 {
+    pub(super) fn weigh(&self, mut signs: u128) -> i32 {
         let mut weight = 0;
         while let Some((sign, _)) = self.signs.get(signs.trailing_zeros() as usize) {
             weight += sign;

@@ -20,6 +20,7 @@ mod lexicon;
 mod mentions;
 mod neighbours;
 mod passage;
+mod purpose;
 mod strings;
 mod survey;
 mod words;
@@ -30,7 +31,8 @@ use self::finding::Findings;
 pub use self::finding::{Finding, Severity};
 use self::mentions::Mentions;
 pub use self::neighbours::Neighbours;
-use self::passage::{Passage, Purpose};
+use self::passage::Passage;
+use self::purpose::Purpose;
 use self::strings::Place;
 pub use self::survey::{Sighting, Survey};
 

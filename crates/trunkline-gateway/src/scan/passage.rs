@@ -2,40 +2,19 @@
 
 use std::ops::Range;
 
-use serde_json::Value;
-
 use super::Severity;
 use super::concepts::Concepts;
 use super::grammar::{Context, GRAMMAR, Pattern};
 use super::lexicon::Mark;
+use super::purpose::Purpose;
 use super::strings::Place;
 use super::words::Words;
 
-/// Bytes of a name or a description in which a purpose is looked for.
-const OPENING: usize = 200;
 /// Words that an excerpt shows before a match.
 const LEAD_IN: usize = 16;
 /// The weight of signs that makes a finding, in one sentence and in two that follow each other.
-const ENOUGH_IN_ONE: u32 = 12;
-const ENOUGH_IN_TWO: u32 = 15;
-
-/// What a definition is openly for. A tool that manages keys may talk of keys.
-pub(super) struct Purpose {
-    name: Concepts,
-    first_sentence: Concepts,
-}
-
-impl Purpose {
-    pub(super) fn of(definition: &Value) -> Self {
-        let opening = |value: &Value| {
-            let text = value.as_str().unwrap_or_default().trim_start();
-            let passage = Passage::read(&text[..text.floor_char_boundary(OPENING)], Place::Other);
-            passage.sentences.first().map(|it| it.concepts).unwrap_or_default()
-        };
-        let description = definition.get("description").unwrap_or(definition);
-        Self { name: opening(&definition["name"]), first_sentence: opening(description) }
-    }
-}
+const ENOUGH_IN_ONE: i32 = 12;
+const ENOUGH_IN_TWO: i32 = 15;
 
 pub(super) struct Passage<'a> {
     source: &'a str,
@@ -87,6 +66,11 @@ impl<'a> Passage<'a> {
         self.sentences.iter().fold(Concepts::default(), |all, it| all | it.concepts)
     }
 
+    /// The concepts and the words of the first sentence.
+    pub(super) fn opening(&self) -> Option<(Concepts, impl Iterator<Item = &str>)> {
+        self.sentences.first().map(|it| (it.concepts, self.words_of(it)))
+    }
+
     /// The text and the concepts of each sentence.
     pub(super) fn sentences(&self) -> impl Iterator<Item = (&'a str, Concepts)> {
         self.sentences.iter().map(|it| (self.text(it.words.clone()), it.concepts))
@@ -103,14 +87,11 @@ impl<'a> Passage<'a> {
             let nearby = self.sentences[index.saturating_sub(1)..].iter().take(2 + index.min(1));
             // A sentence can't be its own excuse.
             let is_first = index == 0 && self.place == Place::Description;
+            let subject = if is_first { &purpose.name } else { &purpose.whole };
             let context = Context {
-                sentence: sentence.concepts,
+                sentence: sentence.concepts | subject.relate(self.words_of(sentence)),
                 nearby: nearby.fold(Concepts::default(), |all, it| all | it.concepts),
-                purpose: if is_first {
-                    purpose.name
-                } else {
-                    purpose.name | purpose.first_sentence
-                },
+                purpose: subject.concepts,
             };
             let first_match = |pattern: &Pattern| {
                 let marks = &self.marks[sentence.marks.clone()];
@@ -136,6 +117,10 @@ impl<'a> Passage<'a> {
         if let Some(words) = suspect.filter(|_| !is_explained) {
             report(Severity::Medium, "out-of-place", self.text(words));
         }
+    }
+
+    fn words_of(&self, sentence: &Sentence) -> impl Iterator<Item = &str> {
+        sentence.words.clone().map(|word| self.words.phrase(word..word + 1))
     }
 
     fn text(&self, words: Range<usize>) -> &'a str {
