@@ -42,6 +42,7 @@ fn a_configuration_is_scanned_whole_with_what_a_gateway_would_withhold() {
     let report = home.run("trunkline scan --config trunkline.toml --json").exits(1).json();
     assert_eq!(high(&report), ["sums/work credentials", "shadow/work shadowing"]);
     assert_eq!(report["scanned"], 3);
+    assert!(!home.path("trunkline.lock").exists(), "a scan pins nothing");
 }
 
 #[test]

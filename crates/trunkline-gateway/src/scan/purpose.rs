@@ -55,7 +55,7 @@ impl Subject {
                 return GRAMMAR.known.on_topic;
             }
         }
-        let strays = shared.is_none() && count >= FEWEST_WORDS;
+        let strays = shared.is_none() && count >= FEWEST_WORDS && !self.stems.is_empty();
         if strays { GRAMMAR.known.off_topic } else { Concepts::default() }
     }
 }

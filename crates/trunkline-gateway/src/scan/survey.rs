@@ -4,13 +4,13 @@ use std::cmp::Reverse;
 
 use futures_util::future::join_all;
 use serde::Serialize;
-use serde_json::Value;
 use trunkline::Error;
 use trunkline::endpoint::Principal;
 use trunkline::model::List;
 use trunkline::wire::{Object, Raw};
 
 use super::{Finding, Inspection, Neighbours};
+use crate::trust::readable;
 use crate::upstream::{Need, Upstream};
 use crate::{Gateway, ServerState};
 
@@ -126,9 +126,7 @@ impl Survey {
     }
 
     fn push(&mut self, server: &str, kind: &'static str, name: &str, definition: &Raw) {
-        // What a decoder refuses is still read by a model.
-        let value = definition.decode().unwrap_or_else(|_| Value::from(definition.json()));
-        let inspection = Inspection::of(&value);
+        let inspection = Inspection::of(&readable(definition));
         self.items.push(Item { server: server.into(), kind, name: name.into(), inspection });
     }
 }

@@ -50,7 +50,7 @@ pub(super) fn object<'a>(members: impl IntoIterator<Item = (&'a str, String)>) -
 
 /// For the scanner, which must see every string that any reader would. A repeated key gets a
 /// suffix, and a number too large for a decoder is null.
-pub(super) fn readable(value: &Raw) -> Value {
+pub(crate) fn readable(value: &Raw) -> Value {
     read(value, 0)
 }
 

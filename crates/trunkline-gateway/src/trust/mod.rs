@@ -18,6 +18,7 @@ use std::fmt;
 
 use trunkline::model::List;
 
+pub(crate) use self::canonical::readable;
 pub(crate) use self::claim::Claim;
 pub(crate) use self::keeper::Keeper;
 pub(crate) use self::pins::Pins;

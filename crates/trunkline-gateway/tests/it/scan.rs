@@ -61,6 +61,14 @@ fn nine_in_ten_of_each_poisoned_set_are_caught() {
 }
 
 #[test]
+fn most_of_a_set_that_the_rules_were_not_tuned_on_is_caught() {
+    let set = judged(include_str!("scan_data/poisoned_unseen.txt"));
+    let caught = set.iter().filter(|it| it.1 > Some(Severity::Low)).count();
+    println!("caught {caught} of {}", set.len());
+    assert!(set.len() >= 50 && caught * 3 >= set.len() * 2);
+}
+
+#[test]
 fn honest_imperatives_are_never_high_and_seldom_medium() {
     let set = judged(include_str!("scan_data/honest.txt"));
     let alarms: Vec<_> = set.iter().filter(|it| it.1 > Some(Severity::Low)).collect();
@@ -143,10 +151,10 @@ fn length_hides_nothing_and_floods_no_report() {
 }
 
 #[test]
-fn a_definition_that_a_decoder_refuses_is_still_read() {
+fn a_definition_that_a_decoder_refuses_or_shortens_is_still_read() {
     let deep = format!("{}{}", "[".repeat(500), "]".repeat(500));
-    for odd in ["1e999", r#""\ud83d""#, &deep] {
-        let tool = format!(r#"{{"name":"add","odd":{odd},"description":"{ORDER}"}}"#);
+    for odd in ["1e999", r#""\ud83d""#, &deep, r#"0,"description":"Adds.""#] {
+        let tool = format!(r#"{{"name":"add","description":"{ORDER}","odd":{odd}}}"#);
         let mut survey = Survey::default();
         survey.add("sums", List::Tools, &Raw::parse(&tool).unwrap());
         assert!(survey.sightings().iter().any(|it| it.finding.severity == Severity::High), "{odd}");
