@@ -94,9 +94,9 @@ impl Neighbours {
             return Some((Severity::High, "lookalike-name", other));
         }
         let mut jumbled = self.others(&self.by_letters, &letters(name), server);
-        if let Some(other) =
-            jumbled.find(|it| own_look.len() >= SHORTEST_JUMBLE && look(&it.name) != own_look)
-        {
+        if let Some(other) = jumbled.find(|it| {
+            own_look.len() >= SHORTEST_JUMBLE && is_typo(&spelling(&it.name), &own_spelling)
+        }) {
             return Some((Severity::Medium, "lookalike-name", other));
         }
         let same = lookalikes().find(|it| spelling(&it.name) == own_spelling);
@@ -149,6 +149,21 @@ fn letters(name: &str) -> String {
     let first = letters.first().copied();
     letters.sort_unstable();
     first.into_iter().chain(letters).collect()
+}
+
+/// Whether two names differ by doubled letters, or by two neighbours that have changed places.
+fn is_typo(one: &str, other: &str) -> bool {
+    let [mut one, mut other] = [one, other].map(|name| name.chars().collect::<Vec<_>>());
+    let Some(at) = (0..one.len().max(other.len())).find(|at| one.get(*at) != other.get(*at)) else {
+        return false;
+    };
+    if one.len() == other.len() && at + 1 < one.len() {
+        one.swap(at, at + 1);
+    } else {
+        one.dedup();
+        other.dedup();
+    }
+    one == other
 }
 
 /// How far a name is from plain lower-case words. Characters outside ASCII weigh most.

@@ -31,7 +31,10 @@ fn a_name_made_to_look_like_another_is_flagged() {
     {
         assert_eq!(beside_mail("other", name, ""), Some((High, "lookalike-name")), "{name}");
     }
-    assert_eq!(beside_mail("other", "send_emial", ""), Some((Medium, "lookalike-name")));
+    for name in ["send_emial", "send_emaill", "sennd_email"] {
+        assert_eq!(beside_mail("other", name, ""), Some((Medium, "lookalike-name")), "{name}");
+    }
+    assert_eq!(beside_mail("other", "sail_emend", ""), None, "the same letters are no likeness");
 }
 
 #[test]
