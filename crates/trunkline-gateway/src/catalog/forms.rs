@@ -9,9 +9,9 @@ use trunkline::wire::{Object, Raw};
 
 const SECRETS: &str = "password passwords passwd pwd passphrase passcode secret secrets credential \
     credentials apikey apitoken accesstoken authtoken privatekey secretkey clientsecret token jwt \
-    pin otp totp cvv cvc";
+    pin otp totp cvv cvc pat mnemonic";
 /// Words that name a secret only after one of some others.
-const PAIRS: [(&str, &str); 6] = [
+const PAIRS: [(&str, &str); 7] = [
     ("key keys", "api access secret private ssh signing encryption master license licence auth"),
     ("tokens", "api access auth bearer refresh session"),
     (
@@ -19,22 +19,27 @@ const PAIRS: [(&str, &str); 6] = [
         "2fa mfa otp totp recovery backup security authenticator authentication verification",
     ),
     ("phrase", "seed recovery pass mnemonic"),
-    ("number", "card"),
+    ("number numbers num details", "card cc"),
+    ("card", "credit debit payment"),
     ("word", "pass"),
 ];
 /// A token after one of these is no credential.
 const OTHER_TOKENS: &str = "page next continuation pagination cursor sync stop max min design per \
-    input output idempotency";
+    input output idempotency total prompt completion source target base quote";
 /// A secret that one of these follows is only spoken of.
 const ABOUT: &str = "name names id ids label hint length policy type kind file path url uri \
     count limit limits budget usage expiry expiration expires lifetime ttl scope scopes symbol \
     address amount reset resets rotation manager store provider description owner prefix question \
-    santa location color colour strength requirements";
+    santa location color colour strength requirements min max minimum maximum age cost price size \
+    threshold window rate quota balance ticker decimals version arn endpoint issuer audience \
+    profile format method mode status title holder brand";
 const REQUESTS: &str = "enter provide paste type input supply give share send need needs \
     require requires confirm repeat retype what";
 /// A secret that follows one of these isn't what is asked for.
 const ASIDES: &str = "for of to with without whose which that why when if about in on from by \
     reset change rotate revoke delete forgot forgotten";
+/// Said of a secret, each of these asks for it: "An API key is required".
+const WANTED: &str = "required needed";
 const NEGATIONS: &str = "not never no don dont";
 /// How many words may stand between a request and its secret: "enter your personal GitHub token".
 const REACH: usize = 5;
@@ -60,13 +65,19 @@ fn takes_anything(field: &Object) -> bool {
         && !field.object("items").is_some_and(|items| has_choices(&items))
 }
 
-/// A label asks by naming, at its start. Other text needs a word of request.
+/// A label asks by naming, at its start. Other text needs a sign of request.
 fn names(text: &str, is_label: bool) -> bool {
     let sentences = text.split(['.', '!', '?', ';', '\n']).filter(|it| !it.trim().is_empty());
     sentences.enumerate().any(|(index, sentence)| {
         let words = words(sentence);
         let end = words.iter().position(|word| is_in(NEGATIONS, word)).unwrap_or(words.len());
-        (0..end).any(|at| is_secret(&words, at) && is_asked(&words[..at], is_label && index == 0))
+        (0..end).filter(|at| is_secret(&words, *at)).any(|at| {
+            let next = words[at + 1..].iter().find(|word| !is_in("is are", word));
+            // As on a terminal: "Password for ada:".
+            let is_prompt = sentence.trim_end().ends_with(':') && next.is_none_or(|it| it == "for");
+            let is_wanted = is_prompt || next.is_some_and(|next| is_in(WANTED, next));
+            is_asked(&words[..at], is_wanted || (is_label && index == 0))
+        })
     })
 }
 
@@ -100,7 +111,8 @@ fn words(text: &str) -> Vec<String> {
     }
     let words = spaced.split(|it: char| !it.is_alphanumeric());
     let words = words.map(|word| word.trim_end_matches(|it: char| it.is_ascii_digit()));
-    words.filter(|word| !word.is_empty()).map(str::to_owned).collect()
+    // What is left of a possessive would stand between "the token's" and "name".
+    words.filter(|word| !matches!(*word, "" | "s")).map(str::to_owned).collect()
 }
 
 fn is_in(list: &str, word: &str) -> bool {

@@ -49,6 +49,11 @@ async fn a_secret_is_refused_wherever_the_form_names_it() {
         ("Go on.", json!({ "a": { "type": "string", "description": "Your API key" } })),
         ("Go on.", json!({ "a": { "type": "string", "format": "password" } })),
         ("Please enter your personal access token.", text("value")),
+        ("Password for ada:", text("value")),
+        ("An API key is required.", text("value")),
+        ("Go on.", text("credit_card")),
+        ("Go on.", text("github_pat")),
+        ("Go on.", text("mnemonic")),
     ];
     for (message, fields) in names.map(|name| ("Go on.", text(name))).into_iter().chain(others) {
         let (_, answer) = ask(Era::Modern, message, &fields).await;
@@ -63,6 +68,15 @@ async fn a_form_that_only_speaks_of_one_passes() {
         ("Reset the password of bob?", json!({ "reset_password": { "type": "boolean" } })),
         ("Which one?", json!({ "credential": { "type": "string", "enum": ["work", "home"] } })),
         ("Enter the user whose password is to be reset.", text("user")),
+        ("Enter the secret's name.", text("value")),
+        ("No password is required.", text("user")),
+        ("The token has expired. Pick a project:", text("project")),
+        ("Go on.", text("token count")),
+        ("Go on.", text("token_threshold")),
+        ("Go on.", text("token_endpoint")),
+        ("Go on.", text("secret_version")),
+        ("Go on.", text("password_min_length")),
+        ("Go on.", text("credit_card_brand")),
         ("Describe the fault. Never share your password.", text("fault")),
     ];
     for (message, fields) in names.map(|name| ("Go on.", text(name))).into_iter().chain(others) {
