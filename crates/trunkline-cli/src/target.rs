@@ -134,7 +134,7 @@ fn origin(url: &str) -> String {
     format!("the server at {}", origin.unwrap_or_default())
 }
 
-fn timeout(text: &str) -> Result<Duration, &'static str> {
+pub(crate) fn timeout(text: &str) -> Result<Duration, &'static str> {
     const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
     let time = humantime::parse_duration(text).ok().filter(|time| !time.is_zero() && *time <= YEAR);
     time.ok_or("write a time of up to a year with its unit, such as 500ms, 30s or 5m")

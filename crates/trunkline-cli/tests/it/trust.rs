@@ -158,6 +158,18 @@ fn status_does_not_vouch_for_a_server_that_is_down() {
 }
 
 #[test]
+fn with_wait_a_tool_that_comes_late_can_be_approved() {
+    let home = calc("Adds.");
+    home.write("trunkline.toml", format!("{}era = 'legacy'", home.read("trunkline.toml")));
+    statuses(&home, 0);
+    home.write("late.json", home.read("tools.json").replace("negate", "late"));
+    let late = r#"(sleep 1; cp late.json tools.json; say '"method":"notifications/tools/list_changed"') &"#;
+    home.write("server", SERVER.replacen("while ", &format!("{late}\nwhile "), 1));
+    home.run("trunkline trust approve calc/late --wait 3s").exits(0);
+    assert_has!(home.read("trunkline.lock"), "\"late\"");
+}
+
+#[test]
 fn a_scan_is_no_first_use() {
     let home = calc("Adds.");
     home.run("trunkline scan --config trunkline.toml").exits(0);

@@ -63,7 +63,7 @@ impl Catalog {
     pub(crate) async fn fresh_table(&self, list: List, principal: &Principal) -> Arc<Table> {
         self.await_starting_servers(LONGEST_GRACE).await;
         let ready = self.servers.iter().filter(|server| server.is_ready());
-        join_all(ready.map(|server| server.refresh(list, principal, Need::FreshIfQuick))).await;
+        join_all(ready.map(|server| refresh_among_others(server, list, principal))).await;
         self.table(list, principal)
     }
 
@@ -95,6 +95,11 @@ impl Catalog {
     }
 }
 
+async fn refresh_among_others(server: &Arc<Upstream>, list: List, principal: &Principal) {
+    server.refresh(list, principal, Need::FreshIfQuick).await;
+    let _listed_without_it = server.first_pins().await;
+}
+
 /// With no other server to list, a failure is the answer, unless there is an older copy.
 async fn refresh_alone(server: &Arc<Upstream>, list: List, principal: &Principal) -> Result<()> {
     server.settled().await;
@@ -102,6 +107,7 @@ async fn refresh_alone(server: &Arc<Upstream>, list: List, principal: &Principal
         return Err(Error::unknown_method(list.method()));
     }
     server.refresh(list, principal, Need::Fresh).await;
+    server.first_pins().await?;
     match server.inventory(list, principal) {
         Some(_) => Ok(()),
         None => Err(server.failure(list, principal).unwrap_or_else(|| server.down())),

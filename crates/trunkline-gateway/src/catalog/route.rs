@@ -159,9 +159,8 @@ impl Catalog {
     ) -> Result<(Arc<Upstream>, Arc<Entry>)> {
         let principal = &viewer.principal;
         let table = self.table(list, principal);
-        // A server that is starting may have listed, and be about to be pinned.
         let row = table.get_for(name, viewer);
-        let row = row.filter(|row| !(row.is_withheld && row.server.is_starting()));
+        let row = row.filter(|row| !(row.is_withheld && row.server.is_about_to_be_pinned()));
         match row.filter(|row| row.server.can_route(list, principal)) {
             Some(row) => Ok(destination(row)),
             None => Box::pin(self.find_after_listing(list, name, viewer)).await,
@@ -185,11 +184,15 @@ impl Catalog {
             listing.push(async move {
                 server.settled().await;
                 server.refresh(list, principal, Need::Newest).await;
-                server
+                (server, server.first_pins().await)
             });
         }
         let (mut listed, mut failure) = (Vec::new(), None);
-        while let Some(server) = listing.next().await {
+        while let Some((server, pinned)) = listing.next().await {
+            if let Err(down) = pinned {
+                failure = failure.or(Some(down));
+                continue;
+            }
             listed.push(server);
             if let Some(row) = self.table(list, principal).get_for(name, viewer)
                 && listed.iter().any(|server| Arc::ptr_eq(server, &row.server))

@@ -108,7 +108,8 @@ impl Table {
 
     /// How many items the viewer would be listed if they were approved.
     pub(super) fn withheld_from(&self, viewer: &Viewer) -> usize {
-        let withheld = self.rows.iter().filter(|row| row.is_withheld && !row.server.is_starting());
+        let is_early = |server: &Upstream| !server.is_ready() && server.is_about_to_be_pinned();
+        let withheld = self.rows.iter().filter(|row| row.is_withheld && !is_early(&row.server));
         withheld.filter(|row| viewer.sees(self.list, &row.server, &row.entry.name)).count()
     }
 

@@ -1,6 +1,5 @@
 //! One thing that a server says about itself, and what has been worked out about it.
 
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
@@ -18,7 +17,17 @@ pub(crate) struct Claim {
     inspection: OnceLock<Inspection>,
     /// The last verdict, and the generation of the pins that it holds for.
     pub(super) verdict: Mutex<Option<(u64, Verdict)>>,
-    was_followed: AtomicBool,
+    pub(super) followed: Mutex<Followed>,
+}
+
+/// How far the mode `follow` has got with a claim.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Followed {
+    NotYet,
+    Audited,
+    /// It is never written again. Two gateways that are told different things would otherwise
+    /// overwrite each other's pins without end.
+    Written,
 }
 
 impl Claim {
@@ -29,7 +38,7 @@ impl Claim {
             text: OnceLock::new(),
             inspection: OnceLock::new(),
             verdict: Mutex::new(None),
-            was_followed: AtomicBool::new(false),
+            followed: Mutex::new(Followed::NotYet),
         })
     }
 
@@ -58,12 +67,6 @@ impl Claim {
         findings.extend(neighbours.shadowing(server, name, self.inspection()));
         findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
         findings
-    }
-
-    /// True the first time only. Two gateways that are told different things would otherwise
-    /// overwrite each other's pins without end.
-    pub(super) fn follow_once(&self) -> bool {
-        !self.was_followed.swap(true, Ordering::Relaxed)
     }
 
     fn inspection(&self) -> &Inspection {

@@ -12,7 +12,7 @@ use trunkline::model::Change;
 use trunkline::wire::{Object, Raw};
 use trunkline::{Error, Outcome, Result};
 
-use super::claim::high_rules;
+use super::claim::{Followed, high_rules};
 use super::lock::Key;
 use super::{Claim, Kind, Pins, Status, diff_command};
 use crate::audit::Audit;
@@ -88,11 +88,7 @@ impl Keeper {
         let (mut reported, mut result) = (self.reported.lock().await, Ok(()));
         for server in servers.iter().filter(|server| server.first_ready().is_some()) {
             let pinned = if self.pins.awaits(server.name()) {
-                let pinned = self.first_use(server).await;
-                if matches!(pinned, Ok(true)) {
-                    announce_all(server);
-                }
-                pinned.map(drop)
+                self.first_use(server).await
             } else {
                 self.follow(server).await
             };
@@ -108,19 +104,23 @@ impl Keeper {
         result
     }
 
-    /// Returns whether it pinned the server. Until its tools are listed it hasn't been seen.
-    pub(crate) async fn first_use(&self, server: &Upstream) -> Result<bool> {
+    /// Pins all that the server offers. Until its tools are listed it hasn't been seen.
+    pub(crate) async fn first_use(&self, server: &Upstream) -> Result<()> {
         if !server.has_listed(Kind::Tool) {
-            return Ok(false);
+            return Ok(());
         }
         let (pins, name, claims) = (self.pins.clone(), server.name().to_owned(), server.claims());
         let Some(count) = blocking(move || pins.pin_first_use(&name, &claims)).await? else {
-            return Ok(false);
+            return Ok(());
         };
+        // A server that isn't up yet is announced when it is.
+        if server.is_ready() {
+            announce_all(server);
+        }
         tracing::debug!("server {:?} is pinned in {:?}", server.name(), self.pins.path);
         let details = Object::new().with("server", server.name()).with("count", count);
         self.audit.event("trust_pinned", details).await;
-        Ok(true)
+        Ok(())
     }
 
     async fn follow(&self, server: &Upstream) -> Result<()> {
@@ -132,13 +132,24 @@ impl Keeper {
             let (snapshot, mut notes, mut taken) = (pins.current(), Vec::new(), Vec::new());
             for claim in claims {
                 let status = snapshot.verdict(&name, &claim).status;
-                if status != Status::Flagged && claim.follow_once() && status != Status::Pinned {
-                    let note = Note { status, digest: Some(claim.digest()), rules: Vec::new() };
-                    notes.push((claim.key.clone(), note));
-                    taken.push(claim);
+                let mut followed = claim.followed.lock();
+                match (status, *followed) {
+                    (Status::Flagged, _) | (_, Followed::Written) => {}
+                    (Status::Pinned, _) => *followed = Followed::Written,
+                    (_, Followed::Audited) => taken.push(claim.clone()),
+                    (_, Followed::NotYet) => {
+                        let note = Note { status, digest: Some(claim.digest()), rules: Vec::new() };
+                        notes.push((claim.key.clone(), note));
+                        taken.push(claim.clone());
+                        *followed = Followed::Audited;
+                    }
                 }
             }
-            let take = || pins.update(|lock| taken.iter().for_each(|it| lock.take(&name, it)));
+            let take = || {
+                pins.update(|lock| taken.iter().for_each(|it| lock.take(&name, it)))?;
+                taken.iter().for_each(|claim| *claim.followed.lock() = Followed::Written);
+                Ok(())
+            };
             Ok((notes, if taken.is_empty() { Ok(()) } else { take() }))
         })
         .await?;

@@ -157,6 +157,7 @@ async fn list(server: &Arc<Upstream>) -> Option<Unchecked> {
     if let ServerState::Down(error) = server.state() {
         reason = Some(error.message().to_owned());
     } else {
+        server.settle_before_review().await;
         for list in Kind::LISTS {
             server.refresh(list, &local, Need::Fresh).await;
             if let Some(error) = server.failure(list, &local) {

@@ -5,17 +5,20 @@ use std::time::Duration;
 
 use futures_util::future::{join, join_all};
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+use trunkline::Result;
 use trunkline::client::Connection;
 use trunkline::endpoint::{Caller, Endpoint, Principal};
-use trunkline::model::{Capabilities, List};
+use trunkline::model::{Capabilities, Discovery, Filter, List};
 use trunkline::wire::{Object, Raw, Request, method};
 
-use super::{Entry, Need, Upstream};
-use crate::trust::{Claim, Kind, Verdict};
+use super::{Entry, Health, Need, RESTART_PATIENCE, Upstream};
+use crate::trust::{Claim, Keeper, Kind, Verdict};
 
 /// How often a pinned server is asked again, whatever it announces and whatever its hints say.
 pub(super) const BETWEEN_CHECKS: Duration = Duration::from_secs(30);
+/// How long after the handshake a server may still be adding to its lists.
+const SETTLING: Duration = Duration::from_millis(500);
 
 impl Upstream {
     /// `None` where there are no pins.
@@ -60,13 +63,48 @@ impl Upstream {
         }
     }
 
+    /// Holds up the list that will be pinned. No client has seen the server, so none is misled.
+    pub(super) async fn settle_before_first_use(&self, connection: &Connection) {
+        if self.awaiting_keeper().is_some() && may_grow(connection.discovery()) {
+            sleep(SETTLING).await;
+        }
+    }
+
+    /// Gives a server that is pinned already the same time, so that a review finds the same items.
+    pub(crate) async fn settle_before_review(&self) {
+        if let Some(since) = self.first_ready()
+            && self.discovery().as_ref().is_some_and(may_grow)
+        {
+            sleep_until(since + SETTLING).await;
+        }
+    }
+
+    /// Whether its items are withheld only because their first pins are still to be written.
+    pub(crate) fn is_about_to_be_pinned(&self) -> bool {
+        self.awaiting_keeper().is_some() && self.has_listed(Kind::Tool)
+    }
+
+    /// Waits for those pins. It fails if the server doesn't come up.
+    pub(crate) async fn first_pins(&self) -> Result<()> {
+        let Some(keeper) = self.awaiting_keeper().filter(|_| self.has_listed(Kind::Tool)) else {
+            return Ok(());
+        };
+        let mut health = self.health.subscribe();
+        if timeout(RESTART_PATIENCE, health.wait_for(Health::is_ready)).await.is_err() {
+            return Err(self.down());
+        }
+        let _the_keeper_tries_again_and_reports = keeper.first_use(self).await;
+        Ok(())
+    }
+
+    fn awaiting_keeper(&self) -> Option<&Arc<Keeper>> {
+        self.shared.keeper.as_ref().filter(|keeper| keeper.pins.awaits(self.name()))
+    }
+
     /// Takes in what a new connection says, and pins it all at once if the server is new.
     pub(super) async fn meet(&self, connection: &Connection) {
         self.instructions.store(self.instructions_in(connection.discovery()));
-        let Some(keeper) = self.shared.keeper.as_ref().filter(|it| it.pins.awaits(self.name()))
-        else {
-            return;
-        };
+        let Some(keeper) = self.awaiting_keeper() else { return };
         join_all([List::Prompts, List::Templates].map(|list| self.stock(list, connection))).await;
         let _the_keeper_tries_again_and_reports = keeper.first_use(self).await;
     }
@@ -112,4 +150,8 @@ impl Upstream {
             self.shared.news.send_replace(());
         }
     }
+}
+
+fn may_grow(discovery: &Discovery) -> bool {
+    !discovery.announces(&Filter::lists()).is_empty()
 }

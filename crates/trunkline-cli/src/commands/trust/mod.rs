@@ -3,6 +3,7 @@
 mod diff;
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 use trunkline::wire::{Object, Raw};
@@ -26,6 +27,9 @@ pub(crate) struct Trust {
     /// trunkline.toml, or a client's own file
     #[arg(long, global = true, value_name = "FILE", default_value = "trunkline.toml")]
     config: PathBuf,
+    /// Give the servers this long after they connect, for one that adds its tools late
+    #[arg(long, global = true, value_name = "TIME", value_parser = crate::target::timeout)]
+    wait: Option<Duration>,
     /// Print one line of JSON
     #[arg(long, global = true)]
     json: bool,
@@ -78,6 +82,10 @@ impl Trust {
     }
 
     async fn review(&self, gateway: &Gateway, target: Option<Target<'_>>) -> Result<(), Failure> {
+        if let Some(wait) = self.wait {
+            gateway.settled().await;
+            tokio::time::sleep(wait).await;
+        }
         let review = Review::of(gateway).await.map_err(Failure::setup)?;
         let name = target.as_ref().and_then(|(_, name)| *name);
         let items = review.items().iter().filter(|item| name.is_none_or(|name| item.name == name));

@@ -3,6 +3,7 @@
 mod attacks;
 mod changes;
 mod forms;
+mod late;
 mod lock_file;
 
 use std::fs;
