@@ -85,8 +85,10 @@ impl<'a> Stage<'a> {
 
         let mut serve = built("trunkline")?;
         let command = json!(serve.get_program().to_str());
+        // In one lock with this `demo`, the front gateway's `demo__add` would pose as its `add`.
         let config = format!(
             "[servers.demo]\ncommand = {command}\nargs = [\"sample\", \"demo\"]\n\
+             [trust]\nlock = \"protected.lock\"\n\
              [auth.oidc]\nissuer = \"http://{PROVIDER}\"\n"
         );
         serve.args(["serve", "--state", "protected-state", "--config"]);
