@@ -60,6 +60,7 @@ pub mod schema;
 mod seal;
 pub mod server;
 mod task;
+pub mod trace;
 mod transport;
 pub mod wire;
 

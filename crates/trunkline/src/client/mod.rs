@@ -27,3 +27,5 @@ pub use listing::Listing;
 pub use observers::{LogMessage, Progress};
 pub use subscription::Subscription;
 pub use target::Target;
+
+pub use crate::transport::{Pipes, Process};

@@ -3,7 +3,7 @@
 pub(crate) mod client;
 pub(crate) mod server;
 
-pub use client::Address;
+pub use client::{Address, Chunks, Sender};
 pub use server::{Authenticator, Body, Listener, Rejection, Service, Tls, bearer_token};
 
 /// PEM text without byte order marks, behind which the parser would skip a section in silence.

@@ -1,30 +1,29 @@
 //! A server that runs as a child process: starting it, hearing why it stopped, and ending it whole.
 
 mod group;
+mod process;
 
 use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::pin::pin;
-use std::process::{ExitStatus, Stdio};
+use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
 use futures_util::FutureExt;
 use tokio::io::AsyncRead;
-use tokio::process::{Child, Command};
+use tokio::process::Command;
 use tokio::time::timeout;
 
-use self::group::Group;
+pub use self::process::{Pipes, Process};
 use super::lines::{Line, Lines};
 use super::link::{Label, Link};
 use super::multiplexer::{Multiplexer, StreamLink};
 use crate::{Error, Result};
 
-/// How long a server gets to exit after its input is closed, and again after it is told to stop.
-const GRACE: Duration = Duration::from_millis(1500);
 /// How long to keep reading from a process that has exited, since its children may hold the pipes.
 const LAST_WORDS: Duration = Duration::from_millis(250);
 const STDERR_LINES_KEPT: usize = 12;
@@ -92,21 +91,28 @@ impl Program {
         std::path::Path::new(&self.command).file_name().unwrap_or_default().display().to_string()
     }
 
+    /// Starts the program and says nothing to it, for tools that look at the protocol from outside.
+    pub fn start(&self) -> Result<(Process, Pipes)> {
+        self.start_as(&Label::default())
+    }
+
     pub(crate) fn spawn(&self, label: &Label, limit: usize) -> Result<Arc<dyn Link>> {
+        let (process, pipes) = self.start_as(label)?;
+        let multiplexer = Multiplexer::new(label.clone(), limit);
+        tokio::spawn(supervise(process, pipes, multiplexer.clone(), self.to_string()));
+        Ok(Arc::new(StreamLink(multiplexer)))
+    }
+
+    fn start_as(&self, label: &Label) -> Result<(Process, Pipes)> {
         let mut command = Command::new(&self.command);
         command.args(&self.args).env_clear().kill_on_drop(true);
         let is_ours = |name: &OsString| name.as_encoded_bytes().starts_with(b"TRUNKLINE_");
         command.envs(std::env::vars_os().filter(|(name, _)| self.inherits_env && !is_ours(name)));
         command.envs(self.env.iter().cloned());
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         if let Some(directory) = &self.directory {
             command.current_dir(directory);
         }
-        let (child, group) =
-            Group::spawn(command).map_err(|error| self.not_started(label, &error))?;
-        let multiplexer = Multiplexer::new(label.clone(), limit);
-        tokio::spawn(supervise(child, group, multiplexer.clone(), self.to_string()));
-        Ok(Arc::new(StreamLink(multiplexer)))
+        Process::spawn(command).map_err(|error| self.not_started(label, &error))
     }
 
     fn not_started(&self, label: &Label, error: &io::Error) -> Error {
@@ -143,12 +149,13 @@ impl fmt::Debug for Program {
     }
 }
 
-async fn supervise(mut child: Child, group: Group, stream: Arc<Multiplexer>, command_line: String) {
-    let (Some(stdin), Some(stdout), Some(stderr)) =
-        (child.stdin.take(), child.stdout.take(), child.stderr.take())
-    else {
-        return stream.end(Error::transport(format!("{} has no pipes", stream.label)));
-    };
+async fn supervise(
+    mut process: Process,
+    pipes: Pipes,
+    stream: Arc<Multiplexer>,
+    command_line: String,
+) {
+    let Pipes { stdin, stdout, stderr } = pipes;
     let mut last_lines = VecDeque::new();
     let status = {
         let output_ended = tokio::sync::Notify::new();
@@ -159,14 +166,14 @@ async fn supervise(mut child: Child, group: Group, stream: Arc<Multiplexer>, com
         let mut lifetime = pin!(async {
             let mut writing = pin!(stream.outlet.write_to(stdin).fuse());
             tokio::select! {
-                _ = child.wait() => {}
+                _ = process.wait() => {}
                 _ = &mut writing => {}
                 _ = closing.wait_for(|closing| *closing).map(drop) => {}
                 () = output_ended.notified() => {}
             }
             stream.outlet.close();
             tokio::select! {
-                status = stop(&mut child, &group) => status,
+                status = process.stop() => status,
                 _ = writing.then(|_| std::future::pending::<()>()) => None,
             }
         });
@@ -174,31 +181,17 @@ async fn supervise(mut child: Child, group: Group, stream: Arc<Multiplexer>, com
             status = &mut lifetime => status,
             _ = &mut output => lifetime.await,
         };
-        group.kill();
         if !futures_util::future::FusedFuture::is_terminated(&output) {
             let _held_open = timeout(LAST_WORDS, output).await;
         }
         status
     };
-    group.reap().await;
     let mut reason = Error::transport(format!("{} {}", stream.label, describe(status)))
         .with_detail("command", command_line);
     if !last_lines.is_empty() {
         reason = reason.with_detail("stderr", Vec::from(last_lines).join("\n"));
     }
     stream.end(reason);
-}
-
-/// The specification's order: close the input, wait, ask, wait, and only then insist.
-async fn stop(child: &mut Child, group: &Group) -> Option<ExitStatus> {
-    if let Ok(status) = timeout(GRACE, child.wait()).await {
-        return status.ok();
-    }
-    group.terminate();
-    if timeout(GRACE, child.wait()).await.is_err() {
-        let _already_gone = child.start_kill();
-    }
-    child.wait().await.ok()
 }
 
 async fn keep_stderr(

@@ -11,6 +11,6 @@ mod outlet;
 mod standard_streams;
 mod stdio;
 
-pub use child::Program;
+pub use child::{Pipes, Process, Program};
 pub use frontend::Frontend;
 pub(crate) use multiplexer::over_streams;

@@ -37,6 +37,8 @@ pub(super) struct Outgoing<'a> {
     url: Option<&'a Url>,
     pub(super) headers: HeaderMap,
     body: Bytes,
+    /// Someone else wrote it, so it keeps their `User-Agent`, or lack of one.
+    is_relayed: bool,
 }
 
 impl<'a> Outgoing<'a> {
@@ -65,6 +67,14 @@ impl<'a> Outgoing<'a> {
         Self::new(Method::DELETE, "*/*")
     }
 
+    pub(super) fn written(method: Method, headers: HeaderMap, body: Bytes) -> Self {
+        Self { method, url: None, headers, body, is_relayed: false }
+    }
+
+    pub(super) fn relayed(self) -> Self {
+        Self { is_relayed: true, ..self }
+    }
+
     /// Sends it to another URL of the address's origin.
     pub(super) fn to(self, url: &'a Url) -> Self {
         Self { url: Some(url), ..self }
@@ -73,7 +83,7 @@ impl<'a> Outgoing<'a> {
     fn new(method: Method, accepted: &'static str) -> Self {
         let mut headers = HeaderMap::with_capacity(12);
         headers.insert(ACCEPT, HeaderValue::from_static(accepted));
-        Self { method, url: None, headers, body: Bytes::new() }
+        Self::written(method, headers, Bytes::new())
     }
 }
 
@@ -163,7 +173,7 @@ impl Agent {
         }
     }
 
-    async fn send_to(
+    pub(super) async fn send_to(
         &self,
         url: Option<&Url>,
         outgoing: &Outgoing<'_>,
@@ -176,9 +186,9 @@ impl Agent {
             None => self.target.clone(),
         };
         *request.headers_mut() = outgoing.headers.clone();
-        request
-            .headers_mut()
-            .extend(self.headers.iter().map(|(name, value)| (name.clone(), value.clone())));
+        let ours =
+            self.headers.iter().filter(|(name, _)| !outgoing.is_relayed || *name != USER_AGENT);
+        request.headers_mut().extend(ours.map(|(name, value)| (name.clone(), value.clone())));
         request.headers_mut().extend(token.map(|token| (AUTHORIZATION, token.clone())));
         self.pool.send(request).await.map_err(|failure| match failure {
             Failure::NotSent(cause) => self.not_sent(&cause),

@@ -16,7 +16,9 @@ mod marks;
 mod pool;
 mod response;
 mod route;
+mod sender;
 mod zone;
 
 pub use address::Address;
+pub use sender::{Chunks, Sender};
 pub(crate) use zone::Zone;

@@ -1,0 +1,3 @@
+//! Names the layer at which an MCP server or call fails, whatever language either side is in.
+
+pub mod trace;

@@ -1,0 +1,5 @@
+//! The crate through its public API.
+
+#![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
+
+mod trace_format;

@@ -1,0 +1,75 @@
+//! Plain HTTP to a server's address, for tools that look at the protocol from outside.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::StreamExt;
+use futures_util::stream::BoxStream;
+use http::{HeaderMap, Method, Response};
+
+use super::Address;
+use super::agent::{Agent, Outgoing};
+use super::pool::Body;
+use crate::transport::link::Label;
+use crate::{Error, Limits, Result};
+
+/// A response's body as it arrives. It has no limit on size or time.
+pub type Chunks = BoxStream<'static, Result<Bytes>>;
+
+/// Sends requests that the caller wrote, with an [`Address`]'s TLS, proxy and credentials.
+///
+/// A response of any status is `Ok`. An error's outcome is `transport` if nothing was sent, and
+/// `outcome_unknown` if the connection broke later.
+#[derive(Clone)]
+pub struct Sender(Arc<Agent>);
+
+impl Sender {
+    /// Opens no connection yet.
+    pub fn new(address: Address) -> Result<Self> {
+        Ok(Self(Arc::new(Agent::new(address, Label::default(), Limits::default())?)))
+    }
+
+    /// Sends to the address's URL as a client would: it renews a token, and follows a redirect that
+    /// keeps the method and the origin.
+    pub async fn send(
+        &self,
+        method: Method,
+        headers: HeaderMap,
+        body: Bytes,
+    ) -> Result<Response<Chunks>> {
+        Ok(self.chunked(self.0.send(&Outgoing::written(method, headers, body)).await?))
+    }
+
+    /// Sends once, to a path and query of the address's origin or else to its URL. Only `Host`, the
+    /// address's own headers and a proxy's credential are added.
+    pub async fn relay(
+        &self,
+        method: Method,
+        path: Option<&str>,
+        headers: HeaderMap,
+        body: Bytes,
+    ) -> Result<Response<Chunks>> {
+        let url = path.map(|path| self.0.address.url.join(path)).transpose().ok();
+        let origin = self.0.address.url.origin();
+        let url = url.filter(|url| url.as_ref().is_none_or(|url| url.origin() == origin));
+        let url = url.ok_or_else(|| Error::transport("the path leads away from the server"))?;
+        let outgoing = Outgoing::written(method, headers, body).relayed();
+        Ok(self.chunked(self.0.send_to(url.as_ref(), &outgoing, None).await?))
+    }
+
+    /// A server's text without the credentials that were sent to it.
+    pub fn redact(&self, text: &str) -> String {
+        self.0.address.redact(text)
+    }
+
+    fn chunked(&self, response: Response<Body>) -> Response<Chunks> {
+        let agent = self.0.clone();
+        response.map(|body| body.map(move |it| it.map_err(|it| agent.unanswered(&it))).boxed())
+    }
+}
+
+impl std::fmt::Debug for Sender {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Sender").field(&self.0.address).finish()
+    }
+}

@@ -1,0 +1,158 @@
+//! What passed between a client and a server, as it happened.
+//!
+//! A [`Tracer`] hands each [`Record`] to a function. The records are whole, credentials included:
+//! the crate `trunkline-inspect` redacts them and writes them to a file.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::SystemTime;
+
+use crate::wire::{Object, Raw};
+
+/// One thing that one side of a link did.
+#[derive(Debug, Clone)]
+pub struct Record {
+    /// When it was seen.
+    pub time: SystemTime,
+    /// Between whom.
+    pub link: Arc<Link>,
+    /// Which of the two did it.
+    pub from: Side,
+    /// On HTTP, the number that a request shares with its response.
+    pub exchange: Option<u64>,
+    /// What it was.
+    pub event: Event,
+}
+
+/// Two parties that talk: over one pair of streams, or at one HTTP endpoint.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Link {
+    /// Tells it from every other link, those of other processes too.
+    pub id: String,
+    /// The name of the party that opened it.
+    pub client: String,
+    /// The name of the other.
+    pub server: String,
+}
+
+/// One end of a [`Link`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[expect(missing_docs, reason = "the two roles of the protocol")]
+pub enum Side {
+    Client,
+    Server,
+}
+
+/// HTTP headers in their order, with names in lower case.
+pub type Headers = Vec<(String, String)>;
+
+/// What a [`Record`] holds.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub enum Event {
+    /// The link began.
+    Open {
+        /// Such as `stdio` or `http`.
+        transport: String,
+        /// The command or the URL.
+        target: String,
+    },
+    /// The head of an HTTP request.
+    Request {
+        /// Such as `POST`.
+        method: String,
+        /// With its query.
+        path: String,
+        /// Its headers.
+        headers: Headers,
+    },
+    /// The head of an HTTP response.
+    Response {
+        /// Its status.
+        status: u16,
+        /// Its headers.
+        headers: Headers,
+    },
+    /// A line, a body or an event that is JSON.
+    Message(Raw),
+    /// One that isn't, such as a log line or an HTML page.
+    Text(String),
+    /// A line of a process's standard error.
+    Stderr(String),
+    /// The client's request, or the link's first byte, certainly didn't reach the server.
+    Unsent(String),
+    /// This side ended the exchange or, with no exchange, the link. The text says how.
+    End(String),
+    /// A step of a party that doesn't speak MCP, such as a model.
+    Step {
+        /// What kind of step.
+        name: String,
+        /// What goes with that kind.
+        data: Object,
+    },
+}
+
+/// Where records go. Clones share it.
+#[derive(Clone)]
+pub struct Tracer(Arc<Shared>);
+
+struct Shared {
+    sink: Box<dyn Fn(Record) + Send + Sync>,
+    /// Several processes may add to one file.
+    run: u32,
+    links: AtomicU64,
+    exchanges: AtomicU64,
+}
+
+impl Tracer {
+    /// `sink` runs on the thread that carries the message, before the message is passed on.
+    pub fn new(sink: impl Fn(Record) + Send + Sync + 'static) -> Self {
+        let run = getrandom::u32().unwrap_or_else(|_| std::process::id());
+        let (links, exchanges) = (AtomicU64::new(1), AtomicU64::new(1));
+        Self(Arc::new(Shared { sink: Box::new(sink), run, links, exchanges }))
+    }
+
+    /// Records a new link between the parties of these names.
+    pub fn link(&self, client: &str, server: &str) -> Recorder {
+        let id = format!("{:08x}-{}", self.0.run, self.0.links.fetch_add(1, Ordering::Relaxed));
+        let link = Arc::new(Link { id, client: client.into(), server: server.into() });
+        Recorder { tracer: self.clone(), link, exchange: None }
+    }
+}
+
+impl fmt::Debug for Tracer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Tracer")
+    }
+}
+
+/// Records the events of one link, or of one HTTP exchange on it.
+#[derive(Debug, Clone)]
+pub struct Recorder {
+    tracer: Tracer,
+    link: Arc<Link>,
+    exchange: Option<u64>,
+}
+
+impl Recorder {
+    /// Records a new HTTP exchange on this link.
+    #[must_use]
+    pub fn exchange(&self) -> Self {
+        let number = self.tracer.0.exchanges.fetch_add(1, Ordering::Relaxed);
+        Self { exchange: Some(number), ..self.clone() }
+    }
+
+    /// Records an event as of now.
+    pub fn record(&self, from: Side, event: Event) {
+        let (link, exchange) = (self.link.clone(), self.exchange);
+        (self.tracer.0.sink)(Record { time: SystemTime::now(), link, from, exchange, event });
+    }
+
+    /// Records one line, body or event: as a message if it is JSON, and otherwise as text.
+    pub fn record_bytes(&self, from: Side, bytes: &[u8]) {
+        let text = String::from_utf8_lossy(bytes);
+        let json = Raw::parse(&text).ok().filter(|it| it.json().starts_with(['{', '[']));
+        self.record(from, json.map_or_else(|| Event::Text(text.into_owned()), Event::Message));
+    }
+}

@@ -1,0 +1,68 @@
+//! A running server and its pipes, below the question of what is said on them.
+
+use std::io;
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+
+use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
+use tokio::time::timeout;
+
+use super::group::Group;
+
+/// How long a server gets to exit after its input is closed, and again after it is told to stop.
+const GRACE: Duration = Duration::from_millis(1500);
+
+/// A process that [`Program::start`](super::Program::start) started. Dropping it kills the process
+/// and everything that the process started.
+pub struct Process {
+    child: Child,
+    group: Group,
+}
+
+/// The standard streams of a [`Process`].
+#[derive(Debug)]
+#[expect(missing_docs, reason = "each is the stream of that name")]
+pub struct Pipes {
+    pub stdin: ChildStdin,
+    pub stdout: ChildStdout,
+    pub stderr: ChildStderr,
+}
+
+impl Process {
+    pub(super) fn spawn(mut command: Command) -> io::Result<(Self, Pipes)> {
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let (mut child, group) = Group::spawn(command)?;
+        match (child.stdin.take(), child.stdout.take(), child.stderr.take()) {
+            (Some(stdin), Some(stdout), Some(stderr)) => {
+                Ok((Self { child, group }, Pipes { stdin, stdout, stderr }))
+            }
+            _ => Err(io::Error::other("it has no pipes")),
+        }
+    }
+
+    /// Waits for the process to exit. Dropping this future loses nothing.
+    pub async fn wait(&mut self) -> Option<ExitStatus> {
+        self.child.wait().await.ok()
+    }
+
+    /// Ends a process whose input has been closed, in the specification's order: wait, ask, wait,
+    /// and only then insist. Whatever it started goes with it.
+    pub async fn stop(mut self) -> Option<ExitStatus> {
+        if timeout(GRACE, self.child.wait()).await.is_err() {
+            self.group.terminate();
+            if timeout(GRACE, self.child.wait()).await.is_err() {
+                let _already_gone = self.child.start_kill();
+            }
+        }
+        let status = self.wait().await;
+        self.group.kill();
+        self.group.reap().await;
+        status
+    }
+}
+
+impl std::fmt::Debug for Process {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Process").field(&self.child.id()).finish()
+    }
+}
