@@ -16,6 +16,8 @@ pub(crate) enum Failure {
     Call(Error),
     /// The same, and standard output has already said so.
     Reported(Outcome),
+    /// A server whose exit status is this command's has failed.
+    Status(u8),
     /// The result couldn't be written.
     Output(io::Error),
 }
@@ -43,6 +45,7 @@ impl Failure {
                 (describe(&error.with_detail("advice", outcome.advice())), outcome.exit_code())
             }
             Self::Reported(outcome) => return outcome.exit_code().into(),
+            Self::Status(status) => return status.into(),
             Self::Output(error) => (format!("can't write to standard output: {error}"), 1),
         };
         terminal::note(&format!("error: {text}"));

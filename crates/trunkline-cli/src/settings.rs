@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::{env, io};
 
 use trunkline::Sealer;
+use trunkline::trace::Tracer;
 use trunkline_gateway::config::{Config, Secrets, state_dir};
 use trunkline_gateway::{Gateway, PARENT_VARIABLE};
 
@@ -49,8 +50,16 @@ pub(crate) fn load_or_default(named: Option<&Path>) -> Result<Config, Failure> {
 }
 
 pub(crate) async fn start_gateway(config: Config, state: &Path) -> Result<Gateway, Failure> {
+    start_traced_gateway(config, state, None).await
+}
+
+pub(crate) async fn start_traced_gateway(
+    config: Config,
+    state: &Path,
+    tracer: Option<Tracer>,
+) -> Result<Gateway, Failure> {
     let state = trunkline_gateway::State::open(state, &config).await.map_err(Failure::setup)?;
-    Gateway::start(config, &state).await.map_err(Failure::setup)
+    Gateway::start_traced(config, &state, tracer).await.map_err(Failure::setup)
 }
 
 /// Reads a configuration, unless a gateway that serves the same file is above this process.

@@ -9,23 +9,25 @@ use trunkline::endpoint::BoxFuture;
 
 /// Catches SIGINT, SIGTERM and SIGHUP from the moment that it is made.
 #[cfg(unix)]
-pub(crate) struct Signals(Vec<Signal>);
+pub(crate) struct Signals(Vec<(SignalKind, Signal)>);
 
 #[cfg(unix)]
 impl Signals {
     pub(crate) fn catch() -> io::Result<Self> {
         let mut kinds = vec![SignalKind::interrupt(), SignalKind::terminate()];
         kinds.extend(is_ended_by_hangup().then(SignalKind::hangup));
-        kinds.into_iter().map(signal).collect::<io::Result<_>>().map(Self)
+        kinds.into_iter().map(|kind| Ok((kind, signal(kind)?))).collect::<io::Result<_>>().map(Self)
     }
 
-    pub(crate) async fn next(&mut self) {
+    pub(crate) async fn next_number(&mut self) -> i32 {
         use std::task::Poll;
         std::future::poll_fn(|cx| {
-            let arrived = self.0.iter_mut().any(|signal| signal.poll_recv(cx).is_ready());
-            if arrived { Poll::Ready(()) } else { Poll::Pending }
+            let mut signals = self.0.iter_mut();
+            let arrived =
+                signals.find_map(|(kind, it)| it.poll_recv(cx).is_ready().then_some(*kind));
+            arrived.map_or(Poll::Pending, |kind| Poll::Ready(kind.as_raw_value()))
         })
-        .await;
+        .await
     }
 }
 
@@ -50,12 +52,18 @@ impl Signals {
         tokio::signal::windows::ctrl_c().map(Self)
     }
 
-    pub(crate) async fn next(&mut self) {
+    pub(crate) async fn next_number(&mut self) -> i32 {
+        const SIGINT: i32 = 2;
         self.0.recv().await;
+        SIGINT
     }
 }
 
 impl Signals {
+    pub(crate) async fn next(&mut self) {
+        self.next_number().await;
+    }
+
     /// Runs `work` to its end, or drops it when a signal comes.
     pub(crate) async fn interrupting<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
         tokio::select! {

@@ -84,6 +84,16 @@ impl Target {
         Ok(Plan::new(route))
     }
 
+    /// The server, if it is named by a command.
+    pub(crate) fn program(&self) -> Option<Program> {
+        self.command.split_first().map(|(program, args)| Program::new(program).args(args))
+    }
+
+    /// The server, if it is named by `--url`.
+    pub(crate) fn http(&self, state: &State) -> Result<Option<Address>, Failure> {
+        self.url.as_ref().map(|url| Ok(with_login(self.address(url)?, url, state))).transpose()
+    }
+
     /// What to call a server that no configuration names: its host, or its program.
     pub(crate) fn name(&self) -> String {
         let host = || Some(Url::parse(self.url.as_ref()?).ok()?.host_str()?.to_owned());

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use tokio::sync::watch;
 use trunkline::endpoint::{Endpoint, Principal};
+use trunkline::trace::Tracer;
 use trunkline::wire::Request;
 use trunkline::{Era, Error, Frontend, Outcome, Result};
 
@@ -62,15 +63,28 @@ pub enum ServerState {
 }
 
 impl Gateway {
+    /// What a trace calls the gateway.
+    pub const TRACED_AS: &str = "gateway";
+
     /// Starts every server at once, and returns without waiting for any. It fails, with nothing
     /// started, if the policy, the lock file or the audit log can't be opened.
     ///
     /// The connections live on the runtime that calls this.
     pub async fn start(config: Config, state: &State) -> Result<Self> {
+        Self::start_traced(config, state, None).await
+    }
+
+    /// [`Gateway::start`], with both hops recorded if there is a tracer: the clients of its
+    /// frontends, and its servers.
+    pub async fn start_traced(
+        config: Config,
+        state: &State,
+        tracer: Option<Tracer>,
+    ) -> Result<Self> {
         let rules = Arc::new(Rules::open(&config, state).await?);
         let pins = Pins::open(&config, state.dir())?;
         let keeper = pins.map(|pins| Keeper::new(pins, rules.audit.clone()));
-        let shared = Arc::new(Shared::new(&config, state.clone(), keeper.clone()));
+        let shared = Arc::new(Shared::new(&config, state.clone(), keeper.clone(), tracer));
         let (supervisors, stop) = (watch::Sender::new(()), Stop::new(&shared));
         let start = |server| Upstream::start(server, &shared, &supervisors);
         let servers: Vec<_> = config.servers.iter().map(start).collect();
@@ -112,7 +126,13 @@ impl Gateway {
     /// [`Gateway::endpoint`], ready to serve to clients of every revision.
     pub fn frontend(&self, server: Option<&str>) -> Result<Frontend> {
         let frontend = Frontend::new(self.endpoint(server)?, self.state().sealer().clone());
-        Ok(frontend.limits(self.0.config.limits))
+        let frontend = frontend.limits(self.0.config.limits);
+        Ok(self
+            .0
+            .shared
+            .tracer
+            .iter()
+            .fold(frontend, |it, tracer| it.trace(tracer, Self::TRACED_AS)))
     }
 
     /// The name of the server that the merged catalog would send `request` to.

@@ -27,6 +27,7 @@ mod identity;
 mod login;
 pub mod policy;
 pub mod scan;
+pub mod secrecy;
 mod state;
 pub mod store;
 pub mod trust;

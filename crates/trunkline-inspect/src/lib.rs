@@ -1,3 +1,4 @@
 //! Names the layer at which an MCP server or call fails, whatever language either side is in.
 
+pub mod tap;
 pub mod trace;

@@ -11,6 +11,7 @@ mod read;
 mod sample;
 mod scan;
 mod serve;
+mod tap;
 mod token;
 mod trust;
 
@@ -31,6 +32,7 @@ pub(crate) enum Command {
     Trust(trust::Trust),
     Audit(audit::Audit),
     Scan(scan::Scan),
+    Tap(tap::Tap),
     Login(login::Login),
     Logout(login::Logout),
 }
@@ -50,6 +52,7 @@ impl Command {
             Self::Trust(command) => command.run(state).await,
             Self::Audit(command) => command.run(state).await,
             Self::Scan(command) => command.run(state).await,
+            Self::Tap(command) => command.run(state).await,
             Self::Login(command) => command.run(state).await,
             Self::Logout(command) => command.run(state).await,
         }

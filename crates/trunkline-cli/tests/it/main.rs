@@ -22,6 +22,8 @@ mod scan;
 mod service_desk;
 mod startup;
 mod support;
+mod tap_http;
+mod tap_stdio;
 mod tokens;
 mod trust;
 mod usage;

@@ -5,7 +5,7 @@
 
 mod claims;
 mod inventory;
-mod redaction;
+pub(crate) mod redaction;
 mod shelf;
 mod subscription;
 mod supervisor;
@@ -22,6 +22,7 @@ use tokio::time::{Instant, timeout};
 use trunkline::client::Connection;
 use trunkline::endpoint::{Changes, Principal};
 use trunkline::model::{Change, Discovery, List};
+use trunkline::trace::Tracer;
 use trunkline::{AskKind, Error, Limits, Outcome, Result};
 
 pub(crate) use self::inventory::{Entry, Inventory};
@@ -50,12 +51,18 @@ pub(crate) struct Shared {
     /// `None` where there are no pins.
     pub(crate) keeper: Option<Arc<Keeper>>,
     pub(crate) config_path: Option<PathBuf>,
+    pub(crate) tracer: Option<Tracer>,
     runtime: Handle,
     stopping: watch::Sender<bool>,
 }
 
 impl Shared {
-    pub(crate) fn new(config: &Config, state: State, keeper: Option<Arc<Keeper>>) -> Self {
+    pub(crate) fn new(
+        config: &Config,
+        state: State,
+        keeper: Option<Arc<Keeper>>,
+        tracer: Option<Tracer>,
+    ) -> Self {
         Self {
             state,
             limits: config.limits,
@@ -64,6 +71,7 @@ impl Shared {
             news: watch::Sender::new(()),
             keeper,
             config_path: config.path.clone(),
+            tracer,
             runtime: Handle::current(),
             stopping: watch::Sender::new(false),
         }

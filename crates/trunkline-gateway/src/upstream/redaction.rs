@@ -3,9 +3,11 @@
 use std::cmp::Reverse;
 
 use trunkline::Error;
+use trunkline::trace::REDACTED;
 use url::Url;
 
 use crate::config::{ServerConfig, Transport};
+use crate::secrecy::is_secret;
 
 const HIDDEN: &str = "***";
 /// A shorter value is more likely a word or a number that also stands in the text by chance.
@@ -34,8 +36,38 @@ pub(super) fn hider(config: &ServerConfig) -> impl Fn(&str) -> String + use<> {
     move |text| secrets.iter().fold(text.to_owned(), hide)
 }
 
-/// A long line of stderr is cut, perhaps in the middle of the secret.
-fn replace(text: &str, secret: &str, shown: &str) -> String {
+/// Those of the entry's values that a trace hides even in a message, where a directory or a mode
+/// from its environment must stay. An address names its own.
+pub(super) fn credentials(config: &ServerConfig) -> impl Iterator<Item = String> {
+    let is_program = matches!(config.transport, Transport::Stdio { .. });
+    let is_credential = move |shown: &str| {
+        is_program && (shown.contains(HIDDEN) || is_telltale(shown) || is_secret(shown))
+    };
+    secrets(config).into_iter().filter(move |(_, shown)| is_credential(shown)).map(|(it, _)| it)
+}
+
+/// Hides what looks like a credential in a program's arguments, and returns what was hidden.
+pub fn hide_arguments(arguments: &mut [String]) -> Vec<String> {
+    let (mut previous, mut hidden) = (String::new(), Vec::new());
+    for argument in arguments {
+        let shown = hide_literal(&previous, argument);
+        hidden.push(difference(argument, &shown).0.to_owned());
+        let shown = if shown == *argument { shown } else { shown.replace(HIDDEN, REDACTED) };
+        previous = std::mem::replace(argument, shown);
+    }
+    hidden
+}
+
+/// The pieces of a secret that may turn up alone, and are too long to do so by chance.
+pub fn parts(secret: &str) -> impl Iterator<Item = &str> {
+    // `Bearer TOKEN` is as often quoted without its scheme.
+    let credential = secret.split_once(' ').map(|(_, credential)| credential);
+    // Output is read a line at a time, and a private key has many.
+    secret.lines().map(str::trim).chain(credential).filter(|it| it.len() >= SHORTEST_SECRET)
+}
+
+/// Puts `shown` in place of `secret`, even where a line was cut with `…` in the middle of it.
+pub fn replace(text: &str, secret: &str, shown: &str) -> String {
     let replace_start = |line: &str| {
         let kept = line.strip_suffix('…')?;
         let starts = kept.char_indices().map(|(at, _)| kept.split_at(at));
@@ -56,11 +88,7 @@ fn secrets(config: &ServerConfig) -> Vec<(String, String)> {
         secrets.push((real.to_owned(), shown.to_owned()));
     }
     let mut add = |value: &str, shown: &str| {
-        // `Bearer TOKEN` is as often quoted without its scheme.
-        let credential = value.split_once(' ').map(|(_, credential)| credential);
-        // Output is read a line at a time, and a private key has many.
-        let parts = value.lines().map(str::trim).chain(credential);
-        secrets.extend(parts.map(|it| (it.into(), shown.into())));
+        secrets.extend(parts(value).map(|it| (it.into(), shown.into())));
     };
     match &config.transport {
         Transport::Stdio { env, .. } => {
@@ -94,8 +122,11 @@ fn arguments(config: &ServerConfig) -> Vec<(&str, String)> {
     args.iter().zip(spellings).map(show).collect()
 }
 
+fn is_telltale(name: &str) -> bool {
+    TELLTALES.iter().any(|it| name.to_lowercase().contains(it))
+}
+
 fn hide_literal(previous: &str, argument: &str) -> String {
-    let is_telltale = |name: &str| TELLTALES.iter().any(|it| name.to_lowercase().contains(it));
     if let Some(url) = Url::parse(argument).ok().filter(Url::has_host) {
         // Hosted servers put keys in the path as well as in the query.
         let host = url.host_str().unwrap_or_default();

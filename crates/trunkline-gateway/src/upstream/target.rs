@@ -8,6 +8,7 @@ use trunkline::model::Capabilities;
 use trunkline::{Error, Outcome, Program, Result};
 
 use super::{Upstream, redaction};
+use crate::Gateway;
 use crate::config::Transport;
 
 /// Set for every child process, to the path of the gateway's configuration, after a line for each
@@ -27,7 +28,12 @@ const WINDOWS_VARIABLES: &str = "APPDATA COMSPEC HOMEDRIVE HOMEPATH LOCALAPPDATA
 /// An error means that the entry itself is wrong, so trying again can't help.
 pub(super) fn connector(server: &Upstream, instance: usize) -> Result<Connector> {
     let config = &server.config;
-    Ok(Connector::new(target(server, instance)?)
+    let mut connector = Connector::new(target(server, instance)?);
+    if let Some(tracer) = &server.shared.tracer {
+        redaction::credentials(config).for_each(|secret| tracer.conceal(&secret));
+        connector = connector.trace(tracer, Gateway::TRACED_AS, &config.name);
+    }
+    Ok(connector
         .name(&config.name)
         .redact(redaction::hider(config))
         .info("trunkline", env!("CARGO_PKG_VERSION"))

@@ -2,6 +2,9 @@
 
 mod format;
 mod reader;
+mod redact;
+mod writer;
 
 pub use format::{FORMAT, line};
 pub use reader::{Line, Reader};
+pub use writer::append_to;

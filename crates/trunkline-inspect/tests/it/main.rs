@@ -3,3 +3,4 @@
 #![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
 
 mod trace_format;
+mod trace_writer;

@@ -9,6 +9,7 @@ use super::calls::Calls;
 use super::observers::{Callback, Observers};
 use super::{Client, Connector, Target};
 use crate::model::{Answer, Ask, AskKind, Capabilities};
+use crate::trace::Tracer;
 use crate::wire::Notification;
 use crate::{Era, Limits, Result};
 
@@ -77,6 +78,11 @@ impl ClientBuilder {
     /// What the client calls itself.
     pub fn info(self, name: &str, version: &str) -> Self {
         Self { connector: self.connector.info(name, version), ..self }
+    }
+
+    /// Records the traffic and the server's stderr, on links between parties of these names.
+    pub fn trace(self, tracer: &Tracer, client: &str, server: &str) -> Self {
+        Self { connector: self.connector.trace(tracer, client, server), ..self }
     }
 
     /// Speaks one era, instead of detecting the server's.

@@ -7,6 +7,7 @@ use super::connection::Patience;
 use super::{Connection, Target};
 use crate::legacy::outbound::Terms;
 use crate::model::Capabilities;
+use crate::trace::{Parties, Tracer};
 use crate::transport::link::Label;
 use crate::wire::Object;
 use crate::{Era, Error, Limits, Outcome, Result};
@@ -56,6 +57,12 @@ impl Connector {
     /// logged or put in an error. `redact` gets one line at a time; one that was cut ends in `…`.
     pub fn redact(mut self, redact: impl Fn(&str) -> String + Send + Sync + 'static) -> Self {
         self.terms.label.redact = Arc::new(redact);
+        self
+    }
+
+    /// Records the traffic and the server's stderr, on links between parties of these names.
+    pub fn trace(mut self, tracer: &Tracer, client: &str, server: &str) -> Self {
+        self.terms.label.trace = Some(Parties::new(tracer, client, server));
         self
     }
 

@@ -14,6 +14,7 @@ mod handle;
 mod listing;
 mod observers;
 mod outputs;
+mod recorded;
 mod refusals;
 mod subscription;
 mod target;

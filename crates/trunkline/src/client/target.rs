@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::watch;
 
+use super::recorded::Recorded;
 use crate::endpoint::{BoxFuture, Caller, Endpoint, Principal};
 use crate::legacy::outbound::{self, Established, Terms};
 use crate::transport::link::{Dialer, Label, Link, Remote};
@@ -63,13 +64,16 @@ impl Target {
                 outbound::establish(make(terms.label.clone(), terms.limits)?, terms, stop).await
             }
             Way::InProcess(endpoint) => {
+                let endpoint = match &terms.label.trace {
+                    Some(parties) => Arc::new(Recorded::new(endpoint.clone(), parties)),
+                    None => endpoint.clone(),
+                };
                 let discover = terms.request(method::DISCOVER, Object::new());
                 let discovery = tokio::select! {
                     result = endpoint.call(discover, Caller::new(Principal::local())) => result?,
                     error = stop => return Err(error),
                 };
-                let local =
-                    InProcess { endpoint: endpoint.clone(), is_closed: watch::Sender::new(false) };
+                let local = InProcess { endpoint, is_closed: watch::Sender::new(false) };
                 Ok(Established::modern(Arc::new(local), Object::from(discovery).into()))
             }
         }

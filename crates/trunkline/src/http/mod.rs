@@ -4,7 +4,9 @@ pub(crate) mod client;
 pub(crate) mod server;
 
 pub use client::{Address, Chunks, Sender};
-pub use server::{Authenticator, Body, Listener, Rejection, Service, Tls, bearer_token};
+pub use server::{
+    Authenticator, Body, Listener, Rejection, Service, Tls, bearer_token, refuse_web_page,
+};
 
 /// PEM text without byte order marks, behind which the parser would skip a section in silence.
 /// A chain that was joined from several files has one for each.

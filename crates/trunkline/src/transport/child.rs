@@ -22,6 +22,7 @@ pub use self::process::{Pipes, Process};
 use super::lines::{Line, Lines};
 use super::link::{Label, Link};
 use super::multiplexer::{Multiplexer, StreamLink};
+use crate::trace::{Event, Framing, Recorder, Side, Transcript};
 use crate::{Error, Result};
 
 /// How long to keep reading from a process that has exited, since its children may hold the pipes.
@@ -93,17 +94,27 @@ impl Program {
 
     /// Starts the program and says nothing to it, for tools that look at the protocol from outside.
     pub fn start(&self) -> Result<(Process, Pipes)> {
-        self.start_as(&Label::default())
+        self.start_as(&Label::default(), None)
+    }
+
+    /// [`Program::start`], which also records the link's opening, and a failure to start.
+    pub fn start_recorded(&self, link: &Recorder) -> Result<(Process, Pipes)> {
+        self.start_as(&Label::default(), Some(link))
     }
 
     pub(crate) fn spawn(&self, label: &Label, limit: usize) -> Result<Arc<dyn Link>> {
-        let (process, pipes) = self.start_as(label)?;
+        let link = label.trace.as_ref().map(|it| it.link());
+        let (process, pipes) = self.start_as(label, link.as_ref())?;
         let multiplexer = Multiplexer::new(label.clone(), limit);
-        tokio::spawn(supervise(process, pipes, multiplexer.clone(), self.to_string()));
+        tokio::spawn(supervise(process, pipes, multiplexer.clone(), self.to_string(), link));
         Ok(Arc::new(StreamLink(multiplexer)))
     }
 
-    fn start_as(&self, label: &Label) -> Result<(Process, Pipes)> {
+    fn start_as(&self, label: &Label, link: Option<&Recorder>) -> Result<(Process, Pipes)> {
+        if let Some(link) = link {
+            let target = self.shown_as.clone().unwrap_or_else(|| self.quoted());
+            link.record(Side::Client, Event::Open { transport: "stdio".into(), target });
+        }
         let mut command = Command::new(&self.command);
         command.args(&self.args).env_clear().kill_on_drop(true);
         let is_ours = |name: &OsString| name.as_encoded_bytes().starts_with(b"TRUNKLINE_");
@@ -112,7 +123,22 @@ impl Program {
         if let Some(directory) = &self.directory {
             command.current_dir(directory);
         }
-        Process::spawn(command).map_err(|error| self.not_started(label, &error))
+        let started = Process::spawn(command).map_err(|error| self.not_started(label, &error));
+        if let (Some(link), Err(error)) = (link, &started) {
+            link.record(Side::Client, Event::Unsent(error.message().into()));
+        }
+        started
+    }
+
+    /// The command line with its words kept apart, so that one that is a secret can be found whole.
+    fn quoted(&self) -> String {
+        let quote = |word: &OsString| match word.to_string_lossy() {
+            word if !word.is_empty() && !word.contains([' ', '\t', '\n', '\'', '"', '\\', '#']) => {
+                word.into_owned()
+            }
+            word => format!("'{}'", word.replace('\'', r"'\''")),
+        };
+        std::iter::once(&self.command).chain(&self.args).map(quote).collect::<Vec<_>>().join(" ")
     }
 
     fn not_started(&self, label: &Label, error: &io::Error) -> Error {
@@ -154,17 +180,23 @@ async fn supervise(
     pipes: Pipes,
     stream: Arc<Multiplexer>,
     command_line: String,
+    link: Option<Recorder>,
 ) {
+    let transcript = |from, framing| link.as_ref().map(|it| it.transcript(from, framing));
     let Pipes { stdin, stdout, stderr } = pipes;
     let mut last_lines = VecDeque::new();
     let status = {
         let output_ended = tokio::sync::Notify::new();
-        let reading = stream.read(stdout).map(|()| output_ended.notify_one());
-        let listening = keep_stderr(stderr, &stream.label, &mut last_lines);
+        let reading = stream
+            .read(stdout, transcript(Side::Server, Framing::Lines))
+            .map(|()| output_ended.notify_one());
+        let said = transcript(Side::Server, Framing::Stderr);
+        let listening = keep_stderr(stderr, said, &stream.label, &mut last_lines);
         let mut output = pin!(futures_util::future::join(reading, listening).fuse());
         let mut closing = stream.closing.subscribe();
         let mut lifetime = pin!(async {
-            let mut writing = pin!(stream.outlet.write_to(stdin).fuse());
+            let sent = transcript(Side::Client, Framing::Lines);
+            let mut writing = pin!(stream.outlet.write_to(stdin, sent).fuse());
             tokio::select! {
                 _ = process.wait() => {}
                 _ = &mut writing => {}
@@ -172,6 +204,9 @@ async fn supervise(
                 () = output_ended.notified() => {}
             }
             stream.outlet.close();
+            if let Some(link) = link.as_ref().filter(|_| *stream.closing.borrow()) {
+                link.record(Side::Client, Event::End("closed the connection".into()));
+            }
             tokio::select! {
                 status = process.stop() => status,
                 _ = writing.then(|_| std::future::pending::<()>()) => None,
@@ -186,7 +221,10 @@ async fn supervise(
         }
         status
     };
-    let mut reason = Error::transport(format!("{} {}", stream.label, describe(status)))
+    if let Some(link) = &link {
+        link.record(Side::Server, Event::exit(status));
+    }
+    let mut reason = Error::transport(format!("{} {}", stream.label, describe_exit(status)))
         .with_detail("command", command_line);
     if !last_lines.is_empty() {
         reason = reason.with_detail("stderr", Vec::from(last_lines).join("\n"));
@@ -196,10 +234,11 @@ async fn supervise(
 
 async fn keep_stderr(
     stderr: impl AsyncRead + Unpin,
+    transcript: Option<Transcript>,
     label: &Label,
     last_lines: &mut VecDeque<String>,
 ) {
-    let mut lines = Lines::new(stderr, 8 << 10);
+    let mut lines = Lines::new(stderr, 8 << 10, transcript);
     while let Some(Line::Whole(line) | Line::TooLong { head: line, .. }) = lines.next().await {
         let line = label.quote(&String::from_utf8_lossy(&line));
         tracing::debug!("{label} wrote: {line:?}");
@@ -210,7 +249,7 @@ async fn keep_stderr(
     }
 }
 
-fn describe(status: Option<ExitStatus>) -> String {
+pub(crate) fn describe_exit(status: Option<ExitStatus>) -> String {
     match (status, status.and_then(|status| status.code())) {
         (_, Some(code)) => format!("exited with status {code}"),
         (Some(status), None) => format!("was ended by {status}"),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::exchange::Exchange;
 use crate::endpoint::{Call, Endpoint, Principal};
 use crate::legacy::{self, Era};
+use crate::trace::{Parties, Tracer};
 use crate::wire::{Id, Object, Raw, Request, VERSION, code, excerpt, key};
 use crate::{Error, Limits, Result, Sealer};
 
@@ -18,6 +19,7 @@ pub struct Frontend {
     pub(crate) limits: Limits,
     pub(crate) era: Era,
     pub(crate) older_tools: Arc<legacy::OlderTools>,
+    pub(crate) trace: Option<Arc<Parties>>,
 }
 
 impl Frontend {
@@ -29,6 +31,7 @@ impl Frontend {
             limits: Limits::default(),
             era: Era::Auto,
             older_tools: Arc::default(),
+            trace: None,
         }
     }
 
@@ -41,6 +44,12 @@ impl Frontend {
     /// Replaces the default limits.
     pub fn limits(mut self, limits: Limits) -> Self {
         self.limits = limits;
+        self
+    }
+
+    /// Records what clients send and get, on links from `client` to `name`.
+    pub fn trace(mut self, tracer: &Tracer, name: &str) -> Self {
+        self.trace = Some(Parties::new(tracer, "client", name));
         self
     }
 

@@ -1,8 +1,9 @@
-//! How messages name a server, and how the log quotes it.
+//! How messages name a server, how the log quotes it, and where its traffic is recorded.
 
 use std::fmt;
 use std::sync::Arc;
 
+use crate::trace::Parties;
 use crate::wire::excerpt;
 
 type Redact = dyn Fn(&str) -> String + Send + Sync;
@@ -12,6 +13,7 @@ pub(crate) struct Label {
     /// Such as `server "files"`.
     pub(crate) name: Arc<str>,
     pub(crate) redact: Arc<Redact>,
+    pub(crate) trace: Option<Arc<Parties>>,
 }
 
 impl Label {
@@ -23,7 +25,7 @@ impl Label {
 
 impl Default for Label {
     fn default() -> Self {
-        Self { name: "the server".into(), redact: Arc::new(str::to_owned) }
+        Self { name: "the server".into(), redact: Arc::new(str::to_owned), trace: None }
     }
 }
 

@@ -3,6 +3,8 @@
 use bytes::{Bytes, BytesMut};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
+use crate::trace::Transcript;
+
 const READ_SIZE: usize = 64 << 10;
 /// Bytes kept from each end of a line that is too long, to find its id in.
 const KEPT: usize = 512;
@@ -20,10 +22,11 @@ pub(crate) struct Lines<R> {
     searched: usize,
     overlong_head: Option<Bytes>,
     ended: bool,
+    transcript: Option<Transcript>,
 }
 
 impl<R: AsyncRead + Unpin> Lines<R> {
-    pub(crate) fn new(reader: R, limit: usize) -> Self {
+    pub(crate) fn new(reader: R, limit: usize, transcript: Option<Transcript>) -> Self {
         Self {
             reader,
             limit,
@@ -31,6 +34,7 @@ impl<R: AsyncRead + Unpin> Lines<R> {
             searched: 0,
             overlong_head: None,
             ended: false,
+            transcript,
         }
     }
 
@@ -46,10 +50,14 @@ impl<R: AsyncRead + Unpin> Lines<R> {
             if self.buffer.capacity() - self.buffer.len() < READ_SIZE / 8 {
                 self.buffer.reserve(READ_SIZE);
             }
+            let known = self.buffer.len();
             if !matches!(self.reader.read_buf(&mut self.buffer).await, Ok(1..)) {
                 self.ended = true;
                 // The last line needn't end with a line break.
                 self.buffer.extend_from_slice(b"\n");
+            }
+            if let Some(transcript) = &mut self.transcript {
+                transcript.feed(&self.buffer[known..]);
             }
         }
     }

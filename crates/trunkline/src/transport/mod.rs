@@ -11,6 +11,7 @@ mod outlet;
 mod standard_streams;
 mod stdio;
 
+pub(crate) use child::describe_exit;
 pub use child::{Pipes, Process, Program};
 pub use frontend::Frontend;
 pub(crate) use multiplexer::over_streams;

@@ -13,6 +13,7 @@ use super::lines::{Line, Lines};
 use super::link::{Label, Link, Remote, Stray};
 use super::outlet::Outlet;
 use crate::endpoint::{BoxFuture, Caller, Endpoint};
+use crate::trace::{Event, Framing, Side, Transcript};
 use crate::wire::{self, Id, Malformed, Message, Notification, Reply, Request, key, method};
 use crate::{Error, Outcome, Result, legacy};
 
@@ -54,12 +55,19 @@ pub(crate) fn over_streams(
     label: Label,
     limit: usize,
 ) -> Arc<dyn Link> {
+    let recorder = label.trace.as_ref().map(|it| it.open("stdio", ""));
     let multiplexer = Multiplexer::new(label, limit);
     let link = Arc::new(StreamLink(multiplexer.clone()));
     tokio::spawn(async move {
-        tokio::select! {
-            () = multiplexer.read(input) => {}
-            _ = multiplexer.outlet.write_to(output) => {}
+        let lines = |from| recorder.as_ref().map(|it| it.transcript(from, Framing::Lines));
+        let closer = tokio::select! {
+            () = multiplexer.read(input, lines(Side::Server)) => Side::Server,
+            written = multiplexer.outlet.write_to(output, lines(Side::Client)) => {
+                if written.is_ok() { Side::Client } else { Side::Server }
+            }
+        };
+        if let Some(recorder) = recorder {
+            recorder.record(closer, Event::End("closed the connection".into()));
         }
         multiplexer.end(Error::transport(format!("{} closed the connection", multiplexer.label)));
     });
@@ -81,8 +89,8 @@ impl Multiplexer {
         })
     }
 
-    pub(super) async fn read(&self, input: impl AsyncRead + Unpin) {
-        let mut lines = Lines::new(input, self.limit);
+    pub(super) async fn read(&self, input: impl AsyncRead + Unpin, transcript: Option<Transcript>) {
+        let mut lines = Lines::new(input, self.limit, transcript);
         while let Some(line) = lines.next().await {
             match line {
                 Line::Whole(bytes) => self.receive(bytes),

@@ -6,6 +6,7 @@ use parking_lot::Mutex;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::sync::Notify;
 
+use crate::trace::Transcript;
 use crate::wire::Message;
 
 /// Unwritten bytes past which senders wait.
@@ -76,9 +77,13 @@ impl Outlet {
     pub(crate) async fn write_to(
         &self,
         mut writer: impl AsyncWrite + Unpin,
+        mut transcript: Option<Transcript>,
     ) -> std::io::Result<()> {
         let mut lines = Vec::new();
         while self.take(&mut lines).await {
+            if let Some(transcript) = &mut transcript {
+                transcript.feed(&lines);
+            }
             writer.write_all(&lines).await?;
             writer.flush().await?;
         }

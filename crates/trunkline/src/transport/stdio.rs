@@ -17,6 +17,7 @@ use super::outlet::Outlet;
 use super::{Frontend, standard_streams};
 use crate::endpoint::Principal;
 use crate::legacy::inbound::Conversation;
+use crate::trace::{Event, Framing, Recorder, Side};
 use crate::wire::{self, Malformed, Message, code};
 use crate::{Error, Result};
 
@@ -49,11 +50,13 @@ impl Frontend {
         principal: Principal,
     ) -> Result<()> {
         let outlet = Arc::new(Outlet::default());
-        let lines = Lines::new(input, self.limits.message_size);
-        let mut writing = pin!(outlet.write_to(output));
+        let link = self.trace.as_ref().map(|it| it.open("stdio", ""));
+        let transcript = |from| link.as_ref().map(|it| it.transcript(from, Framing::Lines));
+        let lines = Lines::new(input, self.limits.message_size, transcript(Side::Client));
+        let mut writing = pin!(outlet.write_to(output, transcript(Side::Server)));
         let written = tokio::select! {
             biased;
-            () = Connection::new(self, principal, outlet.clone()).read(lines) => {
+            () = Connection::new(self, principal, outlet.clone()).read(lines, link.as_ref()) => {
                 outlet.close();
                 writing.await
             }
@@ -95,7 +98,7 @@ impl Connection {
         }
     }
 
-    async fn read(mut self, mut lines: Lines<impl AsyncRead + Unpin>) {
+    async fn read(mut self, mut lines: Lines<impl AsyncRead + Unpin>, link: Option<&Recorder>) {
         while let Some(line) = lines.next().await {
             let message = match line {
                 Line::Whole(bytes) => wire::parse(bytes),
@@ -107,6 +110,9 @@ impl Connection {
             };
             self.receive(message).await;
             self.outlet.room().await;
+        }
+        if let Some(link) = link {
+            link.record(Side::Client, Event::End("closed the connection".into()));
         }
         self.running.cancel_subscriptions();
         self.conversation.end();

@@ -34,15 +34,34 @@ pub(crate) struct Serve {
     /// Serve this server alone, under its own names
     #[arg(long, value_name = "NAME")]
     server: Option<String>,
+    /// Add a recording of the clients' and the servers' messages to this file
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
 }
 
 impl Serve {
+    /// What `tap --config` amounts to.
+    pub(super) fn tapped(
+        trace: PathBuf,
+        listen: Option<SocketAddr>,
+        server: Option<String>,
+    ) -> Self {
+        Self { config: None, listen, stdio: listen.is_none(), server, trace: Some(trace) }
+    }
+
     pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
         terminal::log::start_for_server()?;
-        let config = self.configuration(state)?;
+        self.serve(self.configuration(state)?, state).await
+    }
+
+    pub(super) async fn serve(&self, mut config: Config, state: &State) -> Result<(), Failure> {
+        if let Some(address) = self.listen {
+            config.set_listen(address);
+        }
+        let tracer = self.trace.as_deref().map(trunkline_inspect::trace::append_to).transpose()?;
         let launch = Launch::new(&config, self.server.as_deref(), state)?;
         let mut signals = Signals::catch()?;
-        let gateway = settings::start_gateway(config, &state.directory()?).await?;
+        let gateway = settings::start_traced_gateway(config, &state.directory()?, tracer).await?;
         let served = if self.stdio {
             self.on_stdio(&gateway, &launch, &mut signals).await
         } else {
@@ -58,9 +77,6 @@ impl Serve {
             Some(path) => settings::load(path)?,
             None => samples(state)?,
         };
-        if let Some(address) = self.listen {
-            config.set_listen(address);
-        }
         if let Some(name) = &self.server {
             settings::keep_only(&mut config, name)?;
         }

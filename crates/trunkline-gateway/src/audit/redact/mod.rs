@@ -1,20 +1,18 @@
 //! Keeps secrets and bulk out of the log, and everything else in it.
 
-mod names;
 mod schema;
-mod shapes;
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
 
+use trunkline::trace::REDACTED as HIDDEN;
 use trunkline::wire::{Object, Raw};
 
 use self::schema::Schema;
-use self::shapes::Prose;
 use super::key::Key;
 use crate::policy::WRAPPER;
+use crate::secrecy::{Prose, names, shapes};
 
-const HIDDEN: &str = "[redacted]";
 const MAX_TEXT: usize = 1024;
 const MAX_DEPTH: usize = 16;
 const MAX_ARRAY: usize = 64 * 1024;

@@ -121,6 +121,14 @@ impl Address {
         !self.headers.is_empty()
     }
 
+    /// What is sent in confidence. Only a long part of the URL is taken for a key.
+    pub(super) fn secrets(&self) -> impl Iterator<Item = &str> {
+        let headers = self.headers.values().filter_map(|it| str::from_utf8(it.as_bytes()).ok());
+        let query = self.url.query().unwrap_or_default().split('&');
+        let values = query.map(|pair| pair.split_once('=').map_or(pair, |(_, value)| value));
+        headers.chain(self.url.path().split('/').chain(values).filter(|it| may_be_a_key(it)))
+    }
+
     /// A server's text without what was sent to it in confidence, since servers quote what they refuse.
     pub(super) fn redact(&self, text: &str) -> String {
         #[cfg(feature = "auth")]

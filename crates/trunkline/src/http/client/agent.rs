@@ -13,6 +13,7 @@ use url::{Position, Url};
 use super::Address;
 use super::pool::{Body, Failure, Pool, drain};
 use super::route::{Cause, Route};
+use crate::trace::{Event, Passage, Recorder, Side};
 use crate::transport::link::Label;
 use crate::wire::Request;
 use crate::{Error, Limits, Outcome, Result};
@@ -29,6 +30,7 @@ pub(super) struct Agent {
     target: Uri,
     /// Those that every request has.
     headers: HeaderMap,
+    link: Option<Recorder>,
 }
 
 /// A request that can be sent again, after a redirect or with a renewed credential.
@@ -104,7 +106,12 @@ impl Agent {
         );
         headers.extend(route.forwarding_credential().map(|it| (PROXY_AUTHORIZATION, it.clone())));
         headers.extend(address.headers.clone());
-        Ok(Self { address, label, limits, pool: Pool::new(route), target, headers })
+        let link = label.trace.as_ref().map(|parties| {
+            address.secrets().for_each(|secret| parties.tracer.conceal(secret));
+            let url = &address.url[..Position::AfterQuery];
+            parties.open("http", url)
+        });
+        Ok(Self { address, label, limits, pool: Pool::new(route), target, headers, link })
     }
 
     /// The response, whatever its status. Every request to the server passes here.
@@ -190,10 +197,21 @@ impl Agent {
             self.headers.iter().filter(|(name, _)| !outgoing.is_relayed || *name != USER_AGENT);
         request.headers_mut().extend(ours.map(|(name, value)| (name.clone(), value.clone())));
         request.headers_mut().extend(token.map(|token| (AUTHORIZATION, token.clone())));
-        self.pool.send(request).await.map_err(|failure| match failure {
+        let passage = self.link.as_ref().map(|link| {
+            let mut passage =
+                Passage::begin(link, request.method(), request.uri(), request.headers());
+            passage.feed(&outgoing.body);
+            passage.end_body();
+            Box::new(passage)
+        });
+        let mut sent = self.pool.send(request).await.map_err(|failure| match failure {
             Failure::NotSent(cause) => self.not_sent(&cause),
             Failure::Unanswered(cause) => self.unanswered(&cause),
-        })
+        });
+        if let Some(passage) = passage {
+            record(passage, &mut sent);
+        }
+        sent
     }
 
     fn not_sent(&self, cause: &Cause) -> Error {
@@ -214,6 +232,19 @@ impl Agent {
         };
         let error = Error::transport(format!("{} can't be reached: {}", self.label, root(cause)));
         self.located(error).with_detail("help", help)
+    }
+}
+
+fn record(mut passage: Box<Passage>, sent: &mut Result<Response<Body>>) {
+    match sent {
+        Ok(response) => {
+            passage.respond(response.status(), response.headers());
+            response.body_mut().record(passage);
+        }
+        Err(error) if error.outcome() == Outcome::Transport => {
+            passage.fail(Side::Client, Event::Unsent(error.message().into()));
+        }
+        Err(error) => passage.fail(Side::Server, Event::End(error.message().into())),
     }
 }
 

@@ -18,6 +18,7 @@ use tokio::runtime::{self, Handle};
 use tokio::time::{Instant, timeout};
 
 use super::route::{Cause, Route};
+use crate::trace::{Event, Passage, Side};
 
 /// Node and uvicorn hang up after five idle seconds. A call that crossed that on the wire would have
 /// an unknown outcome, so no connection is used so late.
@@ -47,6 +48,7 @@ pub(super) enum Failure {
 pub(super) struct Body {
     incoming: Incoming,
     lease: Option<(Arc<Pool>, Connection)>,
+    passage: Option<Box<Passage>>,
 }
 
 impl Pool {
@@ -71,6 +73,7 @@ impl Pool {
                     return Ok(response.map(|incoming| Body {
                         incoming,
                         lease: Some((self.clone(), connection)),
+                        passage: None,
                     }));
                 }
                 Err(error) => error,
@@ -117,6 +120,20 @@ impl Body {
         usize::try_from(self.incoming.size_hint().lower()).unwrap_or(usize::MAX)
     }
 
+    pub(super) fn record(&mut self, passage: Box<Passage>) {
+        self.passage = Some(passage);
+        self.note(&[]);
+    }
+
+    /// A reader that knows the length may never ask for the end.
+    fn note(&mut self, bytes: &[u8]) {
+        let Some(passage) = &mut self.passage else { return };
+        passage.feed(bytes);
+        if self.incoming.is_end_stream() {
+            passage.finish();
+        }
+    }
+
     fn release(&mut self) {
         if let Some((pool, connection)) = self.lease.take() {
             pool.keep(connection);
@@ -130,13 +147,25 @@ impl Stream for Body {
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         while let Some(frame) = ready!(Pin::new(&mut self.incoming).poll_frame(cx)) {
             match frame.map(http_body::Frame::into_data) {
-                Ok(Ok(bytes)) => return Poll::Ready(Some(Ok(bytes))),
+                Ok(Ok(bytes)) => {
+                    self.note(&bytes);
+                    return Poll::Ready(Some(Ok(bytes)));
+                }
                 Ok(Err(_trailers)) => {}
                 Err(error) => {
                     self.lease = None;
+                    if let Some(passage) = &mut self.passage {
+                        passage.fail(
+                            Side::Server,
+                            Event::End(format!("the connection broke: {error}")),
+                        );
+                    }
                     return Poll::Ready(Some(Err(error.into())));
                 }
             }
+        }
+        if let Some(passage) = &mut self.passage {
+            passage.finish();
         }
         self.release();
         Poll::Ready(None)

@@ -10,6 +10,7 @@ use http::{HeaderMap, Method, Response};
 use super::Address;
 use super::agent::{Agent, Outgoing};
 use super::pool::Body;
+use crate::trace::{Parties, Tracer};
 use crate::transport::link::Label;
 use crate::{Error, Limits, Result};
 
@@ -27,6 +28,24 @@ impl Sender {
     /// Opens no connection yet.
     pub fn new(address: Address) -> Result<Self> {
         Ok(Self(Arc::new(Agent::new(address, Label::default(), Limits::default())?)))
+    }
+
+    /// [`Sender::new`], with every exchange recorded on a link between parties of these names.
+    pub fn traced(address: Address, tracer: &Tracer, client: &str, server: &str) -> Result<Self> {
+        let label = Label { trace: Some(Parties::new(tracer, client, server)), ..Label::default() };
+        Ok(Self(Arc::new(Agent::new(address, label, Limits::default())?)))
+    }
+
+    /// The `Authorization` that an earlier OAuth sign-in to this address gives, if there was one.
+    #[cfg(feature = "auth")]
+    pub async fn stored_token(&self) -> Result<Option<http::HeaderValue>> {
+        let address = &self.0.address;
+        match &address.oauth {
+            Some(session) if !address.headers.contains_key(http::header::AUTHORIZATION) => {
+                session.token(address).await
+            }
+            _ => Ok(None),
+        }
     }
 
     /// Sends to the address's URL as a client would: it renews a token, and follows a redirect that

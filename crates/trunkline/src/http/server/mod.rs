@@ -7,6 +7,7 @@ pub(crate) mod delivery;
 pub(crate) mod headers;
 mod listener;
 mod origins;
+mod recording;
 pub(crate) mod response;
 mod service;
 mod tls;
@@ -14,6 +15,7 @@ mod watchdog;
 
 pub use authenticator::{Authenticator, Rejection, bearer_token};
 pub use listener::Listener;
+pub use origins::refuse_web_page;
 pub use response::Body;
 pub use service::Service;
 pub use tls::Tls;

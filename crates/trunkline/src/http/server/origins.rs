@@ -91,6 +91,20 @@ impl Host {
     }
 }
 
+/// The 403 for a request that a stranger's web page made, for a route that isn't a
+/// [`Service`](super::Service). It checks `Host` and `Origin` as one does by default. A page's
+/// image or link has no `Origin`, so what a browser says of those counts too.
+pub fn refuse_web_page(head: &Parts) -> Option<http::Response<super::Body>> {
+    let is_foreign = head.headers.get("sec-fetch-site").is_some_and(|it| it == "cross-site");
+    let refusal = match Origins::default().check(head) {
+        Ok(_) if is_foreign && !head.headers.contains_key(ORIGIN) => {
+            forbidden("Pages of other sites may not call this server.".into())
+        }
+        checked => checked.err()?,
+    };
+    Some(refusal.into())
+}
+
 /// The answer to a browser that asks what a listed page may send.
 pub(super) fn preflight(request: &HeaderMap) -> Response {
     let mut response = empty(StatusCode::NO_CONTENT);

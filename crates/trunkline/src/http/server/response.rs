@@ -12,6 +12,7 @@ use http::{HeaderName, HeaderValue, StatusCode};
 use http_body::{Frame, SizeHint};
 
 use crate::Error;
+use crate::trace::Passage;
 use crate::wire::{Chunks, Id, Message};
 
 pub(crate) type Response = http::Response<Body>;
@@ -23,6 +24,7 @@ pub struct Body(Kind);
 enum Kind {
     Whole(Chunks),
     Events { events: Pin<Box<dyn Stream<Item = Bytes> + Send>>, is_endless: bool },
+    Recorded(Box<(Body, Passage)>),
 }
 
 impl Body {
@@ -35,6 +37,13 @@ impl Body {
     /// Whether it is a stream that no answer will end, such as a subscription.
     pub(super) fn is_endless(&self) -> bool {
         matches!(self.0, Kind::Events { is_endless: true, .. })
+    }
+
+    pub(super) fn recorded(self, mut passage: Passage) -> Self {
+        if http_body::Body::is_end_stream(&self) {
+            passage.finish();
+        }
+        Self(Kind::Recorded(Box::new((self, passage))))
     }
 
     /// Cuts a stream off when `end` completes.
@@ -55,6 +64,16 @@ impl http_body::Body for Body {
         let bytes = match &mut self.get_mut().0 {
             Kind::Whole(chunks) => chunks.pop(),
             Kind::Events { events, .. } => ready!(events.as_mut().poll_next(cx)),
+            Kind::Recorded(recorded) => {
+                let (body, passage) = &mut **recorded;
+                let frame = ready!(Pin::new(&mut *body).poll_frame(cx));
+                let bytes = frame.and_then(|frame| frame.ok()?.into_data().ok());
+                passage.feed(bytes.as_deref().unwrap_or_default());
+                if bytes.is_none() || body.is_end_stream() {
+                    passage.finish();
+                }
+                bytes
+            }
         };
         Poll::Ready(bytes.map(|bytes| Ok(Frame::data(bytes))))
     }
@@ -67,6 +86,7 @@ impl http_body::Body for Body {
         match &self.0 {
             Kind::Whole(chunks) => SizeHint::with_exact(chunks.len() as u64),
             Kind::Events { .. } => SizeHint::default(),
+            Kind::Recorded(recorded) => recorded.0.size_hint(),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
 
 use http::request::Parts;
@@ -13,11 +13,13 @@ use super::body::read_json;
 use super::delivery::{Delivery, Lifecycle};
 use super::headers::McpHeaders;
 use super::origins::{Origins, preflight, share_with};
+use super::recording::Recorded;
 use super::response::{Body, Refusal, Response, empty};
 #[cfg(feature = "auth")]
 use crate::auth::ProtectedResource;
 use crate::endpoint::{BoxFuture, Principal};
 use crate::legacy::inbound::http::OlderClients;
+use crate::trace::Recorder;
 use crate::transport::exchange::Answers;
 use crate::transport::frontend::require_meta;
 use crate::wire::{self, Malformed, Message, Request, VERSION, code};
@@ -45,6 +47,8 @@ struct Inner {
     #[cfg(feature = "auth")]
     resource: Option<Arc<ProtectedResource>>,
     lenient: bool,
+    /// Opened by the first request that is recorded.
+    link: OnceLock<Recorder>,
 }
 
 impl Frontend {
@@ -61,6 +65,7 @@ impl Frontend {
             #[cfg(feature = "auth")]
             resource: None,
             lenient: false,
+            link: OnceLock::new(),
         }))
     }
 }
@@ -136,24 +141,34 @@ where
         }
         let inner = self.0.clone();
         let (head, body) = request.into_parts();
+        let Some(parties) = &self.0.frontend.trace else {
+            return Box::pin(async move { Ok(inner.screen_and_respond(&head, body).await) });
+        };
+        let link = self.0.link.get_or_init(|| parties.open("http", head.uri.path()));
+        let mut body = Recorded::new(link, &head, body);
         Box::pin(async move {
-            let listed_origin = match inner.origins.check(&head) {
-                Ok(origin) => origin,
-                Err(refusal) => return Ok(refusal.into()),
-            };
-            let mut response = match listed_origin {
-                Some(_) if head.method == Method::OPTIONS => preflight(&head.headers),
-                _ => inner.identify_and_respond(&head, body).await,
-            };
-            if let Some(origin) = listed_origin {
-                share_with(origin, &mut response);
-            }
-            Ok(response)
+            let response = inner.screen_and_respond(&head, &mut body).await;
+            Ok(body.answered(response).await)
         })
     }
 }
 
 impl Inner {
+    async fn screen_and_respond(&self, head: &Parts, body: impl http_body::Body) -> Response {
+        let listed_origin = match self.origins.check(head) {
+            Ok(origin) => origin,
+            Err(refusal) => return refusal.into(),
+        };
+        let mut response = match listed_origin {
+            Some(_) if head.method == Method::OPTIONS => preflight(&head.headers),
+            _ => self.identify_and_respond(head, body).await,
+        };
+        if let Some(origin) = listed_origin {
+            share_with(origin, &mut response);
+        }
+        response
+    }
+
     async fn identify_and_respond(&self, head: &Parts, body: impl http_body::Body) -> Response {
         let principal = match &self.authenticator {
             Some(authenticator) => match authenticator.authenticate(head).await {

@@ -40,6 +40,11 @@ impl Process {
         }
     }
 
+    /// Its id, until it has been waited for.
+    pub fn id(&self) -> Option<u32> {
+        self.child.id()
+    }
+
     /// Waits for the process to exit. Dropping this future loses nothing.
     pub async fn wait(&mut self) -> Option<ExitStatus> {
         self.child.wait().await.ok()

@@ -39,7 +39,8 @@ const LAST_WORDS: [&str; 11] =
 const ABOUT_A_SECRET: [&str; 7] = ["file", "length", "name", "path", "policy", "type", "url"];
 const MAX_NAME: usize = 64;
 
-pub(super) fn is_secret(name: &str) -> bool {
+/// Whether a member, a header or a variable of this name holds a secret.
+pub fn is_secret(name: &str) -> bool {
     let name = &name[name.ceil_char_boundary(name.len().saturating_sub(MAX_NAME))..];
     let name = name.trim_end_matches(|it: char| !it.is_ascii_alphabetic());
     let last = last_word(name);
@@ -54,7 +55,7 @@ pub(super) fn is_secret(name: &str) -> bool {
 }
 
 /// Whether the next word of a command line is a secret.
-pub(super) fn is_secret_flag(word: &str) -> bool {
+pub fn is_secret_flag(word: &str) -> bool {
     word.starts_with('-') && !word.contains(['=', ' ']) && is_secret(word)
 }
 

@@ -1,14 +1,27 @@
 //! What passed between a client and a server, as it happened.
 //!
-//! A [`Tracer`] hands each [`Record`] to a function. The records are whole, credentials included:
-//! the crate `trunkline-inspect` redacts them and writes them to a file.
+//! A [`Tracer`] hands each [`Record`] to a function. The records may hold credentials: the crate
+//! `trunkline-inspect` redacts them and writes them to a file. Give a tracer to
+//! [`ClientBuilder::trace`](crate::client::ClientBuilder::trace) or
+//! [`Frontend::trace`](crate::Frontend::trace).
+
+#[cfg(feature = "http")]
+mod http;
+mod transcript;
 
 use std::fmt;
+use std::process::ExitStatus;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::SystemTime;
 
-use crate::wire::{Object, Raw};
+#[cfg(feature = "http")]
+pub(crate) use self::http::Passage;
+pub use self::transcript::{Framing, Transcript};
+use crate::wire::{Message, Object, Raw};
+
+/// What stands in a record in place of a secret.
+pub const REDACTED: &str = "[redacted]";
 
 /// One thing that one side of a link did.
 #[derive(Debug, Clone)]
@@ -93,12 +106,20 @@ pub enum Event {
     },
 }
 
+impl Event {
+    /// How a process ended.
+    pub fn exit(status: Option<ExitStatus>) -> Self {
+        Self::End(crate::transport::describe_exit(status))
+    }
+}
+
 /// Where records go. Clones share it.
 #[derive(Clone)]
 pub struct Tracer(Arc<Shared>);
 
 struct Shared {
     sink: Box<dyn Fn(Record) + Send + Sync>,
+    conceal: Box<dyn Fn(&str) + Send + Sync>,
     /// Several processes may add to one file.
     run: u32,
     links: AtomicU64,
@@ -108,9 +129,24 @@ struct Shared {
 impl Tracer {
     /// `sink` runs on the thread that carries the message, before the message is passed on.
     pub fn new(sink: impl Fn(Record) + Send + Sync + 'static) -> Self {
+        Self::concealing(sink, |_| {})
+    }
+
+    /// For a sink that redacts. `conceal` is told each value that is known to be a secret, such as
+    /// a header of an address, before any record can hold it.
+    pub fn concealing(
+        sink: impl Fn(Record) + Send + Sync + 'static,
+        conceal: impl Fn(&str) + Send + Sync + 'static,
+    ) -> Self {
+        let (sink, conceal) = (Box::new(sink), Box::new(conceal));
         let run = getrandom::u32().unwrap_or_else(|_| std::process::id());
         let (links, exchanges) = (AtomicU64::new(1), AtomicU64::new(1));
-        Self(Arc::new(Shared { sink: Box::new(sink), run, links, exchanges }))
+        Self(Arc::new(Shared { sink, conceal, run, links, exchanges }))
+    }
+
+    /// Says that this value is a secret, wherever it turns up.
+    pub fn conceal(&self, secret: &str) {
+        (self.0.conceal)(secret);
     }
 
     /// Records a new link between the parties of these names.
@@ -124,6 +160,33 @@ impl Tracer {
 impl fmt::Debug for Tracer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Tracer")
+    }
+}
+
+/// A tracer, and the names for the links that are yet to be opened.
+#[derive(Debug)]
+pub(crate) struct Parties {
+    pub(crate) tracer: Tracer,
+    client: String,
+    server: String,
+}
+
+impl Parties {
+    pub(crate) fn new(tracer: &Tracer, client: &str, server: &str) -> Arc<Self> {
+        Arc::new(Self { tracer: tracer.clone(), client: client.into(), server: server.into() })
+    }
+
+    pub(crate) fn link(&self) -> Recorder {
+        self.tracer.link(&self.client, &self.server)
+    }
+
+    pub(crate) fn open(&self, transport: &str, target: &str) -> Recorder {
+        let link = self.link();
+        link.record(
+            Side::Client,
+            Event::Open { transport: transport.into(), target: target.into() },
+        );
+        link
     }
 }
 
@@ -147,6 +210,12 @@ impl Recorder {
     pub fn record(&self, from: Side, event: Event) {
         let (link, exchange) = (self.link.clone(), self.exchange);
         (self.tracer.0.sink)(Record { time: SystemTime::now(), link, from, exchange, event });
+    }
+
+    pub(crate) fn record_message(&self, from: Side, message: &Message) {
+        let mut line = Vec::new();
+        message.write_line(&mut line);
+        self.record_bytes(from, &line);
     }
 
     /// Records one line, body or event: as a message if it is JSON, and otherwise as text.

@@ -1,0 +1,143 @@
+//! `trunkline tap`: a recording proxy in front of one server.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::process::ExitStatus;
+
+use trunkline::client::Connector;
+use trunkline::http::{Address, Listener};
+use trunkline::trace::Tracer;
+use trunkline::{Era, Program};
+use trunkline_inspect::{tap, trace};
+
+use super::serve::Serve;
+use crate::failure::Failure;
+use crate::session::Route;
+use crate::settings::State;
+use crate::signals::Signals;
+use crate::target::Target;
+use crate::{arguments, terminal};
+
+const EXAMPLES: &str = "\
+Examples:
+  trunkline tap --trace files.jsonl -- npx -y @modelcontextprotocol/server-filesystem .
+  trunkline tap --trace desk.jsonl --listen 127.0.0.1:8751 --url https://desk.example.com/mcp
+
+Both of those pass every message on byte for byte. From one transport to the other, and with
+--config, messages are rebuilt.";
+
+/// Stand between a client and a server, and record what they say
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Tap {
+    /// Add the recording to this file, with credentials redacted
+    #[arg(long, value_name = "FILE")]
+    trace: PathBuf,
+    /// Take clients on HTTP at this address, instead of one on standard input and output
+    #[arg(long, value_name = "ADDR", value_parser = arguments::address)]
+    listen: Option<SocketAddr>,
+    /// Listen beyond loopback, though whoever can connect then uses the server as you
+    #[arg(long, requires = "listen")]
+    allow_remote: bool,
+    #[command(flatten)]
+    target: Target,
+}
+
+impl Tap {
+    pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
+        let Self { trace, listen, allow_remote, target } = self;
+        if let Some(address) = listen.filter(|it| !it.ip().to_canonical().is_loopback())
+            && !allow_remote
+        {
+            return Err(Failure::usage(
+                format!(
+                    "refusing to listen on {address}: other machines could use the server as you"
+                ),
+                format!("listen on 127.0.0.1:{}, or add --allow-remote", address.port()),
+            ));
+        }
+        let program = target.program().filter(|_| listen.is_none());
+        let proxied = target.http(state)?.zip(listen);
+        let (target, era, timeout) = match target.plan(state)?.into_route() {
+            Route::Direct { target, era, timeout, .. } => (target, era, timeout),
+            Route::Gateway { config, server, .. } => {
+                return Serve::tapped(trace, listen, server).serve(*config, state).await;
+            }
+        };
+        if (program.is_some() || proxied.is_some()) && (era != Era::Auto || timeout.is_some()) {
+            let message = "tap passes these messages on as they are, so it has no era or timeout";
+            return Err(Failure::usage(message, "leave out --era and --timeout"));
+        }
+        let (tracer, mut signals) = (trace::append_to(&trace)?, Signals::catch()?);
+        if let Some(program) = program {
+            return on_stdio(&program, &tracer, &mut signals).await;
+        }
+        if let Some((server, address)) = proxied {
+            return on_http(server, address, &tracer, &mut signals).await;
+        }
+        let server = Connector::new(target).era(era);
+        let server =
+            timeout.iter().fold(server, |it, time| it.timeout(*time).startup_timeout(*time));
+        across(server, listen, &tracer, &mut signals).await
+    }
+}
+
+async fn on_stdio(server: &Program, tracer: &Tracer, signals: &mut Signals) -> Result<(), Failure> {
+    let status = tap::stdio(server, tracer, async || signals.next_number().await).await?;
+    match status.and_then(as_a_shell_would).unwrap_or(1) {
+        0 => Ok(()),
+        status => Err(Failure::Status(status.try_into().unwrap_or(1))),
+    }
+}
+
+fn as_a_shell_would(status: ExitStatus) -> Option<i32> {
+    #[cfg(unix)]
+    if let Some(signal) = std::os::unix::process::ExitStatusExt::signal(&status) {
+        return Some(128 + signal);
+    }
+    status.code()
+}
+
+async fn on_http(
+    server: Address,
+    address: SocketAddr,
+    tracer: &Tracer,
+    signals: &mut Signals,
+) -> Result<(), Failure> {
+    let proxy = tap::Proxy::new(server, tracer)?;
+    let listener = bind(address).await?;
+    // Only the server knows which streams will end, so none is waited for.
+    let serving = listener.serve(proxy, std::future::pending());
+    Ok(signals.interrupting(serving).await.unwrap_or(Ok(()))?)
+}
+
+async fn across(
+    server: Connector,
+    listen: Option<SocketAddr>,
+    tracer: &Tracer,
+    signals: &mut Signals,
+) -> Result<(), Failure> {
+    let Some(bridged) = signals.interrupting(tap::bridge(server, tracer)).await else {
+        return Ok(());
+    };
+    let (frontend, connection) = bridged?;
+    let serving = async {
+        let Some(address) = listen else {
+            return Ok(signals.interrupting(frontend.serve_stdio()).await.unwrap_or(Ok(()))?);
+        };
+        let listener = bind(address).await?;
+        Ok(signals.serving(|stop| listener.serve_mcp(frontend.into_http(), stop)).await?)
+    };
+    let served = tokio::select! {
+        served = serving => served,
+        reason = connection.closed() => Err(reason.into()),
+    };
+    signals.interrupting(connection.close()).await;
+    served
+}
+
+async fn bind(address: SocketAddr) -> Result<Listener, Failure> {
+    let listener = Listener::bind(address).await.map_err(Failure::setup)?.threads(1);
+    terminal::note(&format!("Listening on http://{}/mcp", listener.address()));
+    Ok(listener)
+}

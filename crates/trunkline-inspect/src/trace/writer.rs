@@ -1,0 +1,84 @@
+//! A file as a tracer.
+
+use std::fs::{File, OpenOptions};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use trunkline::trace::Tracer;
+
+use super::line;
+use super::redact::Redactor;
+
+/// A tracer that redacts each record and appends it to the file, which only its owner may read.
+///
+/// A line is one write, made before its message is passed on. So several processes may share a
+/// file, and one that is killed loses nothing. A failure to write is logged once.
+pub fn append_to(path: &Path) -> io::Result<Tracer> {
+    let output = Output::open(path).map_err(|error| {
+        let help = "give --trace a file in a directory that exists and that you may write to";
+        io::Error::new(error.kind(), format!("can't write the trace {path:?}: {error}; {help}"))
+    })?;
+    let (output, redactor) = (Mutex::new(output), Arc::new(Redactor::of_this_process()));
+    let learner = redactor.clone();
+    Ok(Tracer::concealing(
+        move |mut record| {
+            record.event = redactor.redact(record.event);
+            let line = line(&record);
+            output.lock().write(line);
+        },
+        move |secret| learner.conceal(secret),
+    ))
+}
+
+struct Output {
+    file: File,
+    path: PathBuf,
+    /// The file may end in part of a line, which mustn't spoil the next.
+    is_torn: bool,
+    has_complained: bool,
+}
+
+impl Output {
+    fn open(path: &Path) -> io::Result<Self> {
+        let mut options = OpenOptions::new();
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+        let file = options.append(true).create(true).open(path)?;
+        let is_regular = file.metadata()?.is_file();
+        #[cfg(unix)]
+        if is_regular
+            && let Err(error) =
+                file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o600))
+        {
+            tracing::warn!("others may be able to read the trace {path:?}: {error}");
+        }
+        let is_torn = is_regular && last_byte(path).is_ok_and(|it| it != b'\n');
+        Ok(Self { file, path: path.into(), is_torn, has_complained: false })
+    }
+
+    fn write(&mut self, mut line: String) {
+        if self.is_torn {
+            line.insert(0, '\n');
+        }
+        line.push('\n');
+        let written = self.file.write_all(line.as_bytes());
+        self.is_torn = written.is_err();
+        if let Err(error) = written
+            && !std::mem::replace(&mut self.has_complained, true)
+        {
+            let path = &self.path;
+            tracing::warn!(
+                "the trace {path:?} is losing records, and the traffic goes on: {error}"
+            );
+        }
+    }
+}
+
+fn last_byte(path: &Path) -> io::Result<u8> {
+    let (mut file, mut byte) = (File::open(path)?, [0]);
+    file.seek(SeekFrom::End(-1))?;
+    file.read_exact(&mut byte)?;
+    Ok(byte[0])
+}

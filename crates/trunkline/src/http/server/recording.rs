@@ -1,0 +1,69 @@
+//! Recording a request as the service reads it.
+
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use bytes::{Buf, Bytes};
+use http::request::Parts;
+use http_body::{Body, Frame};
+
+use super::response::Response;
+use crate::trace::{Passage, Recorder};
+
+/// A request that is refused by its headers is read this far and this long, to say what it was.
+const UNREAD_BYTES: usize = 64 << 10;
+const UNREAD_PATIENCE: Duration = Duration::from_millis(250);
+
+pub(super) struct Recorded<B> {
+    body: Pin<Box<B>>,
+    passage: Passage,
+    length: usize,
+    has_ended: bool,
+}
+
+impl<B: Body> Recorded<B> {
+    pub(super) fn new(link: &Recorder, head: &Parts, body: B) -> Self {
+        let passage = Passage::begin(link, &head.method, &head.uri, &head.headers);
+        Self { body: Box::pin(body), passage, length: 0, has_ended: false }
+    }
+
+    pub(super) async fn answered(mut self, response: Response) -> Response {
+        let rest = async {
+            while !self.has_ended && self.length < UNREAD_BYTES {
+                poll_fn(|cx| Pin::new(&mut self).poll_frame(cx)).await;
+            }
+        };
+        let _too_slow = tokio::time::timeout(UNREAD_PATIENCE, rest).await;
+        self.passage.respond(response.status(), response.headers());
+        response.map(|body| body.recorded(self.passage))
+    }
+}
+
+impl<B: Body> Body for Recorded<B> {
+    type Data = Bytes;
+    type Error = ();
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, ()>>> {
+        let frame = ready!(self.body.as_mut().poll_frame(cx)).map(|frame| {
+            Ok(frame.map_err(drop)?.map_data(|mut data| data.copy_to_bytes(data.remaining())))
+        });
+        if let Some(bytes) = frame.iter().flatten().find_map(Frame::data_ref) {
+            self.length += bytes.len();
+            self.passage.feed(bytes);
+        }
+        if !matches!(frame, Some(Ok(_))) || self.body.is_end_stream() {
+            self.has_ended = true;
+            self.passage.end_body();
+        }
+        Poll::Ready(frame)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.has_ended
+    }
+}
