@@ -190,3 +190,23 @@ fn the_gateway_records_http_on_both_hops_and_what_it_refused() {
     assert!(on("broken").any(|it| it["status"] == 502));
     assert_has!(home.read("t.jsonl"), r#"["x-tenant","[redacted]"]"#);
 }
+
+#[test]
+fn an_ask_crosses_transports_and_eras_and_its_state_is_a_digest() {
+    for (client, server) in [("modern", "legacy"), ("legacy", "modern")] {
+        let home = Home::new();
+        let (_server, url) = home.listen(&format!("trunkline sample desk --era {server}"));
+        let call = |what: &str| {
+            let line = format!("trunkline call {what} --json --era {client} -- {TAP} --url {url}");
+            home.run(&line).outcome("ok", 0)
+        };
+        let handle =
+            &call("start_diagnosis host=laptop-7")["result"]["structuredContent"]["handle"];
+        call(&format!(r#"run_remediation handle={handle} --answer '{{"approve":true}}'"#));
+
+        let records = records(&home);
+        let state = |part| records.iter().find_map(|it| it["message"][part].get("requestState"));
+        assert_has!(state("result").unwrap(), "[digest:");
+        assert_eq!(state("params"), state("result"));
+    }
+}
