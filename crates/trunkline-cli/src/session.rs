@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use trunkline::client::{ClientBuilder, Progress, Target};
+use trunkline::client::{ClientBuilder, Connection, Progress, Target};
 use trunkline::endpoint::{Caller, Principal};
-use trunkline::model::List;
+use trunkline::model::{Capabilities, List};
 use trunkline::trace::Tracer;
 use trunkline::wire::{Object, Raw, Request, method};
 use trunkline::{Client, Era, Error, Outcome, Result};
@@ -29,6 +29,7 @@ pub(crate) struct Plan {
     answer: Option<Raw>,
     /// With what a trace calls this command.
     trace: Option<(Tracer, &'static str)>,
+    capabilities: Option<Capabilities>,
 }
 
 pub(crate) enum Route {
@@ -48,6 +49,7 @@ impl Plan {
             subject: Request::new(method::DISCOVER, Object::new()),
             answer: None,
             trace: None,
+            capabilities: None,
         }
     }
 
@@ -72,6 +74,11 @@ impl Plan {
             config.servers.retain(may_have_it);
         }
         Ok(Self { subject, answer: answers.given()?, ..self })
+    }
+
+    /// For standing in for another client.
+    pub(crate) fn declaring(self, capabilities: Capabilities) -> Self {
+        Self { capabilities: Some(capabilities), ..self }
     }
 
     /// For a look at the servers that is no first use of them.
@@ -140,6 +147,7 @@ impl Plan {
         let server = if gateway.is_some() { Gateway::TRACED_AS } else { "server" };
         let client =
             self.trace.iter().fold(client, |it, (tracer, name)| it.trace(tracer, name, server));
+        let client = self.capabilities.into_iter().fold(client, ClientBuilder::capabilities);
         let answerer = Answerer { asker, given: self.answer };
         let client = client.info("trunkline", env!("CARGO_PKG_VERSION")).without_cache();
         Ok((client.on_ask(&asks::KINDS, move |ask| answerer.clone().answer(ask)), gateway))
@@ -147,6 +155,10 @@ impl Plan {
 }
 
 impl Session {
+    pub(crate) fn connection(&self) -> &Connection {
+        self.client.connection()
+    }
+
     pub(crate) async fn call(&self, tool: &str, arguments: &Raw) -> Result<Object> {
         self.client.call(tool, arguments).await.map(Object::from)
     }

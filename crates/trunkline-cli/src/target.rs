@@ -94,6 +94,10 @@ impl Target {
         self.url.as_ref().map(|url| Ok(with_login(self.address(url)?, url, state))).transpose()
     }
 
+    pub(crate) fn is_named(&self) -> bool {
+        self.url.is_some() || self.config.is_some() || !self.command.is_empty()
+    }
+
     /// What to call a server that no configuration names: its host, or its program.
     pub(crate) fn name(&self) -> String {
         let host = || Some(Url::parse(self.url.as_ref()?).ok()?.host_str()?.to_owned());

@@ -1,4 +1,5 @@
 //! Names the layer at which an MCP server or call fails, whatever language either side is in.
 
+pub mod replay;
 pub mod tap;
 pub mod trace;

@@ -8,6 +8,7 @@ mod login;
 mod policy;
 mod prompt;
 mod read;
+mod replay;
 mod sample;
 mod scan;
 mod serve;
@@ -33,6 +34,7 @@ pub(crate) enum Command {
     Audit(audit::Audit),
     Scan(scan::Scan),
     Tap(tap::Tap),
+    Replay(replay::Replay),
     Login(login::Login),
     Logout(login::Logout),
 }
@@ -53,6 +55,7 @@ impl Command {
             Self::Audit(command) => command.run(state).await,
             Self::Scan(command) => command.run(state).await,
             Self::Tap(command) => command.run(state).await,
+            Self::Replay(command) => command.run(state).await,
             Self::Login(command) => command.run(state).await,
             Self::Logout(command) => command.run(state).await,
         }

@@ -17,6 +17,7 @@ mod outcomes;
 mod policy;
 mod printing;
 mod provider;
+mod replay;
 mod samples;
 mod scan;
 mod service_desk;

@@ -1,0 +1,69 @@
+use serde_json::json;
+
+use super::{Trace, text_of};
+use crate::support::{Home, assert_has, call};
+
+fn answer(home: &Home, flags: &str) -> (String, String) {
+    let mut replay = home.start(&format!("trunkline replay t.jsonl {flags}"));
+    let text = text_of(&replay.exchange(&call("work", json!({})))).to_owned();
+    (text, replay.finish().exits(0).stderr)
+}
+
+fn refusal(home: &Home, flags: &str) -> String {
+    home.run(&format!("trunkline replay t.jsonl {flags}")).exits(2).stderr
+}
+
+#[test]
+fn a_cut_and_mixed_file_works_as_far_as_it_goes() {
+    let lines =
+        Trace::default().worked(json!({}), "whole").worked(json!({ "a": 1 }), "cut").lines();
+    let home = Home::new();
+    let mixed = format!("starting\n{{\"level\":\"info\"}}\n{}", &lines[..lines.len() - 20]);
+    home.write("t.jsonl", format!("\u{feff}{}", mixed.replace('\n', "\r\n")));
+    let (text, notes) = answer(&home, "");
+    assert_eq!(text, "whole");
+    assert_has!(notes, "left out: 1", "skipped lines: 3");
+}
+
+#[test]
+fn the_outermost_link_is_the_default_and_any_can_be_chosen() {
+    let link =
+        |client, server| Trace::default().worked(json!({}), server).between(client, server).lines();
+    let (home, inner) = (Home::new(), link("gateway", "desk") + &link("gateway", "files"));
+    home.write("t.jsonl", inner.clone() + &link("client", "gateway"));
+    let (text, notes) = answer(&home, "");
+    assert_eq!(text, "gateway");
+    assert_has!(notes, r#"["desk", "files"]"#);
+    assert_eq!(answer(&home, "--link files").0, "files");
+    assert_eq!(answer(&home, "--link gateway-desk").0, "desk");
+    assert_has!(refusal(&home, "--link git"), "no link \"git\"", "\"desk\"");
+    home.write("t.jsonl", inner);
+    assert_has!(refusal(&home, ""), "several links");
+    home.write("t.jsonl", link("gateway", "desk"));
+    assert_eq!(answer(&home, "").0, "desk");
+}
+
+#[test]
+fn only_what_is_kept_counts_towards_the_limit() {
+    let mut trace = Trace::default();
+    for _ in 0..100 {
+        trace = trace
+            .event("server", json!({ "kind": "stderr", "text": "x".repeat(2000) }))
+            .says("client", call("work", json!({ "never": "x".repeat(2000) })))
+            .event("server", json!({ "kind": "end", "text": "exited with status 1" }));
+    }
+    let home = trace.worked(json!({}), &"y".repeat(20_000)).saved();
+    assert_has!(answer(&home, "--max-size 40kB").1, "left out: 100");
+    assert_has!(refusal(&home, "--max-size 20kB"), "line 302", "--max-size");
+}
+
+#[test]
+fn a_file_with_nothing_to_replay_says_why() {
+    let home = Home::new();
+    assert_has!(refusal(&home, ""), "t.jsonl", "No such file");
+    home.write("t.jsonl", "hello\n");
+    assert_has!(refusal(&home, ""), "trunkline tap");
+    let home = Trace::default().says("client", call("work", json!({}))).saved();
+    assert_has!(refusal(&home, ""), "trunkline explain");
+    assert_has!(refusal(&home, "--call work"), "--url");
+}

@@ -1,0 +1,59 @@
+//! Which of a trace's links to replay. Those to servers of one name count as one, since a client
+//! may start its server twice, and a file may hold several runs.
+
+use std::collections::BTreeSet;
+use std::io;
+
+use trunkline::trace::{Event, Record};
+
+/// What `tap` and the gateway call the party that they don't control.
+const OUTERMOST: &str = "client";
+const MOST_NAMES: usize = 64;
+
+pub(super) struct Links {
+    wanted: Option<String>,
+    /// The name of the server, once a record has been admitted.
+    chosen: Option<String>,
+    seen: BTreeSet<String>,
+}
+
+impl Links {
+    pub(super) fn wanting(link: Option<&str>) -> Self {
+        Self { wanted: link.map(String::from), chosen: None, seen: BTreeSet::new() }
+    }
+
+    pub(super) fn admits(&mut self, Record { link, event, .. }: &Record) -> bool {
+        if matches!(event, Event::Step { .. }) {
+            return false;
+        }
+        if self.seen.len() < MOST_NAMES && !self.seen.contains(&link.server) {
+            self.seen.insert(link.server.clone());
+        }
+        let is_wanted = match &self.wanted {
+            Some(wanted) => [&link.server, &link.id].contains(&wanted),
+            None => link.client == OUTERMOST,
+        };
+        is_wanted && *self.chosen.get_or_insert_with(|| link.server.clone()) == link.server
+    }
+
+    /// At the end of the file: the link to read instead, if none was admitted and only one is there.
+    pub(super) fn fallback(mut self) -> io::Result<Option<String>> {
+        let names = Vec::from_iter(self.seen.iter().map(|name| format!("{name:?}"))).join(", ");
+        Err(io::Error::other(match (self.chosen, self.wanted, self.seen.len()) {
+            (Some(_), ..) => return Ok(None),
+            (.., 0) => "it has no record of a trace; make one with `trunkline tap --trace`".into(),
+            (_, None, 1) => return Ok(self.seen.pop_first()),
+            (_, None, _) => format!("it has several links; give --link one of {names}"),
+            (_, Some(wanted), _) => {
+                format!("it has no link {wanted:?}; give --link one of {names}")
+            }
+        }))
+    }
+
+    /// The chosen server's name, and the others.
+    pub(super) fn names(&self) -> (String, Vec<String>) {
+        let chosen = self.chosen.clone().unwrap_or_default();
+        let others = self.seen.iter().filter(|name| **name != chosen).cloned().collect();
+        (chosen, others)
+    }
+}
