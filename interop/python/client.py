@@ -5,6 +5,7 @@
 The job is {"era", "server": {"url"} or {"command", "args"}, "calls": [{"name", "arguments"}],
 "answer": CONTENT}. Any form that the server asks for is accepted with that content.
 The caller judges the output: {"protocolVersion", "tools": [NAME], "results": [RESULT]}.
+A call that the server refuses has {"error": MESSAGE} for its result.
 """
 
 import asyncio
@@ -13,11 +14,19 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from mcp import Client, StdioServerParameters, types
+from mcp import Client, MCPError, StdioServerParameters, types
 from mcp.client import ClientRequestContext
 
 # "auto" probes the server. Naming the modern revision would adopt it unasked, and prove nothing.
 MODES = {"modern": "auto", "legacy": "legacy"}
+
+
+async def result_of(client: Client, call: dict[str, Any]) -> dict[str, Any]:
+    try:
+        result = await client.call_tool(call["name"], call["arguments"])
+    except MCPError as error:
+        return {"error": str(error)}
+    return result.model_dump(mode="json", by_alias=True)
 
 
 async def run(job: dict[str, Any]) -> dict[str, Any]:
@@ -34,11 +43,11 @@ async def run(job: dict[str, Any]) -> dict[str, Any]:
         while page.next_cursor is not None:
             page = await client.list_tools(cursor=page.next_cursor)
             tools += page.tools
-        results = [await client.call_tool(c["name"], c["arguments"]) for c in job["calls"]]
+        results = [await result_of(client, call) for call in job["calls"]]
         return {
             "protocolVersion": client.protocol_version,
             "tools": [tool.name for tool in tools],
-            "results": [result.model_dump(mode="json", by_alias=True) for result in results],
+            "results": results,
         }
 
 

@@ -3,6 +3,7 @@
 //     node client.ts JOB_FILE
 //
 // Any form that the server asks for is accepted with the job's `answer`.
+// A call that fails has {"error": MESSAGE} for its result.
 // The legacy era uses version 1 of the SDK, which is what deployed clients are built on.
 
 import { readFileSync } from "node:fs";
@@ -63,7 +64,7 @@ try {
   } while (cursor !== undefined);
   const results: unknown[] = [];
   for (const call of job.calls) {
-    results.push(await client.callTool(call));
+    results.push(await client.callTool(call).catch((error: unknown) => ({ error: `${error}` })));
   }
   console.log(JSON.stringify({ protocolVersion, tools, results }));
 } finally {

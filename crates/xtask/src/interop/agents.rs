@@ -56,12 +56,17 @@ fn gateway_http(sandbox: &Sandbox, agent: &str) -> Result<String> {
     Ok(answer)
 }
 
-fn launch(server: &Command) -> Vec<String> {
+pub(super) fn launch(server: &Command) -> Vec<String> {
     [vec!["--".into()], argv(server)].concat()
 }
 
 /// The runner fails unless the call succeeded and its result reached the model.
-fn add(sandbox: &Sandbox, agent: &str, tool: &str, target: Vec<String>) -> Result<String> {
+pub(super) fn add(
+    sandbox: &Sandbox,
+    agent: &str,
+    tool: &str,
+    target: Vec<String>,
+) -> Result<String> {
     let script =
         json!([{ "call": tool, "arguments": { "a": 19, "b": 23 } }, { "say": "{result}" }]);
     let mut runner = Command::new(PYTHON_PEERS.program("python")?);

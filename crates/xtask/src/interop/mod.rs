@@ -12,6 +12,7 @@ mod sandbox;
 mod schemas;
 mod score;
 mod sdks;
+mod tap;
 
 use std::os::unix::process::parent_id;
 use std::process::ExitCode;
@@ -43,9 +44,11 @@ fn checks(full: bool) -> Result<Vec<Check>> {
     checks.extend(conformance::checks()?);
     checks.extend(call::checks());
     checks.extend(oauth::checks());
+    checks.extend(tap::checks());
     checks.push(schemas::check());
     if full {
         checks.extend(agents::checks());
+        checks.extend(tap::agent_checks());
     }
     Ok(checks)
 }

@@ -19,7 +19,7 @@ const FILE_TEXT: &str = "Zürich → 東京, \"quoted\"\nand a second line";
 const COMMIT_SUBJECT: &str = "Lay the first cable";
 
 /// Makes the command that runs a client script.
-type Script = fn() -> Result<Command>;
+pub(super) type Script = fn() -> Result<Command>;
 
 #[derive(Clone, Copy)]
 struct Era {
@@ -49,13 +49,13 @@ pub(super) fn checks() -> Vec<Check> {
     checks
 }
 
-fn typescript() -> Result<Command> {
+pub(super) fn typescript() -> Result<Command> {
     let mut node = Command::new(NODE_PEERS.program("node")?);
     node.arg(install::typescript_dir()?.join("client.ts"));
     Ok(node)
 }
 
-fn python() -> Result<Command> {
+pub(super) fn python() -> Result<Command> {
     let mut python = Command::new(PYTHON_PEERS.program("python")?);
     python.arg(source("interop/python/client.py"));
     Ok(python)
