@@ -3,6 +3,7 @@
 use std::fmt;
 
 use crate::Outcome;
+use crate::client::refusals::MISUSED;
 use crate::model::ToolOutput;
 use crate::wire::{Object, Raw, code, excerpt, method};
 
@@ -201,7 +202,11 @@ impl Error {
         }
         let message = self.message().to_lowercase();
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
-        if says(&["invalid argument", "validation error", "required argument"]) {
+        if says(&["output validation error"]) {
+            self.with_outcome(Outcome::ToolFailed)
+        } else if says(&["invalid argument", "validation error", "required argument"])
+            || says(&MISUSED)
+        {
             self.with_outcome(Outcome::InvalidArguments)
         } else if self.missing_uri().is_some()
             || says(&["unknown tool", "unknown prompt", "unknown resource"])

@@ -3,6 +3,7 @@
 mod approvals;
 mod audit;
 mod call;
+mod explain;
 mod list;
 mod login;
 mod policy;
@@ -34,6 +35,7 @@ pub(crate) enum Command {
     Audit(audit::Audit),
     Scan(scan::Scan),
     Tap(tap::Tap),
+    Explain(explain::Explain),
     Replay(replay::Replay),
     Login(login::Login),
     Logout(login::Logout),
@@ -55,6 +57,7 @@ impl Command {
             Self::Audit(command) => command.run(state).await,
             Self::Scan(command) => command.run(state).await,
             Self::Tap(command) => command.run(state).await,
+            Self::Explain(command) => command.run(),
             Self::Replay(command) => command.run(state).await,
             Self::Login(command) => command.run(state).await,
             Self::Logout(command) => command.run(state).await,

@@ -8,6 +8,8 @@ mod approvals;
 mod asks;
 mod audit;
 mod client_commands;
+mod explain;
+mod explain_tapped;
 mod gateway;
 mod instances;
 mod lifetime;

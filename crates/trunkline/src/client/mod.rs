@@ -15,7 +15,7 @@ mod listing;
 mod observers;
 mod outputs;
 mod recorded;
-mod refusals;
+pub(crate) mod refusals;
 mod subscription;
 mod target;
 

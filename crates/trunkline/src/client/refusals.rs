@@ -8,8 +8,12 @@ use crate::schema::Schema;
 use crate::wire::Raw;
 use crate::{Error, Limits, Outcome};
 
+/// How the Go and Rust SDKs say that arguments don't fit.
+pub(crate) const MISUSED: [&str; 2] =
+    ["validating \"arguments\"", "failed to deserialize parameters"];
+
 /// What the wording of a failed result suggests. It counts only if the server's list agrees.
-pub(super) struct Suspicion<'a> {
+pub(crate) struct Suspicion<'a> {
     tool: &'a str,
     is_missing: bool,
     is_misused: bool,
@@ -17,11 +21,12 @@ pub(super) struct Suspicion<'a> {
 
 impl<'a> Suspicion<'a> {
     /// `None` if nothing suggests a refusal, or the server has labelled the failure itself.
-    pub(super) fn of(tool: &'a str, output: &ToolOutput) -> Option<Self> {
+    pub(crate) fn of(tool: &'a str, output: &ToolOutput) -> Option<Self> {
         let text = output.text().to_lowercase();
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
         let is_missing = says(&["unknown tool", "not found"]) && says(&[&tool.to_lowercase()]);
-        let is_misused = says(&["validation", "invalid argument", "invalid param"]);
+        let is_misused =
+            says(&["validation", "invalid argument", "invalid param"]) || says(&MISUSED);
         let is_labelled = output.object("_meta").is_some_and(|it| it.get(Outcome::KEY).is_some());
         ((is_missing || is_misused) && !is_labelled).then_some(Self {
             tool,
@@ -30,7 +35,7 @@ impl<'a> Suspicion<'a> {
         })
     }
 
-    pub(super) fn weigh(
+    pub(crate) fn weigh(
         &self,
         error: Error,
         arguments: &Raw,

@@ -26,14 +26,14 @@ const STRUCTURED: &str = "2025-06-18";
 const BATCHING: &str = "2025-03-26";
 
 pub(crate) const INITIALIZE: &str = "initialize";
-const INITIALIZED: &str = "notifications/initialized";
+pub(crate) const INITIALIZED: &str = "notifications/initialized";
 const PING: &str = "ping";
 const SET_LEVEL: &str = "logging/setLevel";
 const SUBSCRIBE: &str = "resources/subscribe";
 const UNSUBSCRIBE: &str = "resources/unsubscribe";
 
-const RESOURCE_NOT_FOUND: i64 = -32002;
-const URL_ELICITATION_REQUIRED: i64 = -32042;
+pub(crate) const RESOURCE_NOT_FOUND: i64 = -32002;
+pub(crate) const URL_ELICITATION_REQUIRED: i64 = -32042;
 
 /// How a peer opens a conversation.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

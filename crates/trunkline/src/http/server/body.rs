@@ -58,13 +58,17 @@ pub(super) async fn read_json(
 
 /// Besides being the protocol's rule, this stops a web page's form, which can't send JSON's type.
 fn require_json(headers: &HeaderMap) -> Result<(), Refusal> {
-    let value = headers.get(CONTENT_TYPE).map_or(&[][..], |value| value.as_bytes());
-    let media_type = value.split(|byte| *byte == b';').next().unwrap_or_default();
-    if media_type.trim_ascii().eq_ignore_ascii_case(b"application/json") {
+    if is_json(headers) {
         return Ok(());
     }
     let text = "A message must be sent with Content-Type: application/json";
     Err(Refusal::invalid(StatusCode::UNSUPPORTED_MEDIA_TYPE, text))
+}
+
+pub(crate) fn is_json(headers: &HeaderMap) -> bool {
+    let value = headers.get(CONTENT_TYPE).map_or(&[][..], |value| value.as_bytes());
+    let media_type = value.split(|byte| *byte == b';').next().unwrap_or_default();
+    media_type.trim_ascii().eq_ignore_ascii_case(b"application/json")
 }
 
 fn declared_length(headers: &HeaderMap) -> Option<u64> {

@@ -32,7 +32,7 @@ enum Sent<'a> {
 }
 
 impl<'a> McpHeaders<'a> {
-    pub(super) fn of(all: &'a HeaderMap) -> Self {
+    pub(crate) fn of(all: &'a HeaderMap) -> Self {
         let never = Sent::Never;
         let mut found =
             Self { all, version: never, method: never, name: never, has_parameters: false };
@@ -62,8 +62,20 @@ impl<'a> McpHeaders<'a> {
 
     /// Fails with -32020 unless the version, the method and any name are there and match the body.
     pub(super) fn require_match(&self, request: &Request) -> Result<()> {
-        self.version.require(VERSION, request.meta.version.as_deref().unwrap_or_default())?;
-        self.method.require(METHOD, request.method())?;
+        self.require_version(request.meta.version.as_deref().unwrap_or_default())?;
+        self.require_method(request)?;
+        self.require_name(request)
+    }
+
+    pub(crate) fn require_version(&self, in_body: &str) -> Result<()> {
+        self.version.require(VERSION, in_body)
+    }
+
+    pub(crate) fn require_method(&self, request: &Request) -> Result<()> {
+        self.method.require(METHOD, request.method())
+    }
+
+    pub(crate) fn require_name(&self, request: &Request) -> Result<()> {
         request.name.as_deref().map_or(Ok(()), |name| self.name.require(NAME, name))
     }
 

@@ -1,7 +1,7 @@
 //! Serving Streamable HTTP: a tower [`Service`] that answers, and a [`Listener`] to run it on.
 
 mod authenticator;
-mod body;
+pub(crate) mod body;
 mod connection;
 pub(crate) mod delivery;
 pub(crate) mod headers;

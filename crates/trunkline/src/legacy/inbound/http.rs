@@ -35,12 +35,21 @@ impl OlderClients {
         headers: &McpHeaders<'_>,
         message: &Result<Message, Malformed>,
     ) -> bool {
+        Self::would_claim(self.era, headers, message)
+    }
+
+    /// The same, for a server of this era.
+    pub(crate) fn would_claim(
+        era: Era,
+        headers: &McpHeaders<'_>,
+        message: &Result<Message, Malformed>,
+    ) -> bool {
         let request =
             if let Ok(Message::Request(_, request)) = message { Some(request) } else { None };
         let in_body = request.and_then(|request| request.meta.version.as_deref());
         let has_session = || headers.all.contains_key(SESSION_ID);
         let opens = request.is_some_and(|request| request.method() == INITIALIZE);
-        match (self.era, in_body) {
+        match (era, in_body) {
             (Era::Legacy, _) => true,
             _ if opens => in_body.is_none_or(is_older),
             (Era::Modern, _) => false,

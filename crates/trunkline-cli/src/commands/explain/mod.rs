@@ -1,0 +1,107 @@
+//! `trunkline explain`: what happened to each call in a file, printed as the file is read.
+
+mod json;
+mod timeline;
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
+use std::path::PathBuf;
+
+use trunkline::Outcome;
+use trunkline_inspect::explain::{Diagram, Entry, Explanation, Summary};
+
+use self::json::Json;
+use crate::failure::Failure;
+use crate::terminal;
+
+const KINDS: &str = "give a trace, JSON-RPC messages one to a line, or one HTTP request, in UTF-8";
+
+/// Say what happened to each call in a trace, a log or a pasted HTTP request
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  trunkline explain trace.jsonl
+  trunkline explain trace.jsonl --mermaid > calls.mmd
+  trunkline explain - < request.http")]
+pub(crate) struct Explain {
+    /// A trace, JSON-RPC lines or one raw HTTP request; - is standard input
+    file: PathBuf,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+    /// Print a Mermaid sequence diagram
+    #[arg(long, conflicts_with = "json")]
+    mermaid: bool,
+}
+
+enum Printer {
+    Timeline,
+    Json(Json),
+    Mermaid(Diagram),
+}
+
+impl Explain {
+    pub(crate) fn run(self) -> Result<(), Failure> {
+        let name = self.file.display();
+        let unreadable = |error| Failure::usage(format!("can't read {name}: {error}"), KINDS);
+        let mut entries = self.open().and_then(Explanation::new).map_err(unreadable)?;
+        let first = entries.next().transpose().map_err(unreadable)?;
+        if entries.summary().understood == 0 {
+            let skipped = entries.summary().skipped;
+            return Err(Failure::usage(
+                format!("{name} holds no MCP message (lines skipped: {skipped})"),
+                KINDS,
+            ));
+        }
+        let mut printer = self.start()?;
+        let mut cut = None;
+        for entry in first.map(Ok).into_iter().chain(&mut entries) {
+            match entry {
+                Ok(entry) => printer.print(&entry)?,
+                Err(error) => cut = Some(error),
+            }
+        }
+        let summary = entries.summary();
+        printer.finish(&summary)?;
+        match cut {
+            Some(error) => Err(unreadable(error)),
+            // A check that finds a fault exits with 1, whichever layer it is in.
+            None if summary.failed + summary.failed_checks > 0 => {
+                Err(Failure::Reported(Outcome::ToolFailed))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn open(&self) -> io::Result<Box<dyn BufRead>> {
+        Ok(match self.file.to_str() {
+            Some("-") => Box::new(io::stdin().lock()),
+            _ => Box::new(BufReader::new(File::open(&self.file)?)),
+        })
+    }
+
+    fn start(&self) -> Result<Printer, Failure> {
+        if self.mermaid {
+            terminal::print(Diagram::START)?;
+            return Ok(Printer::Mermaid(Diagram::default()));
+        }
+        if self.json { Json::start().map(Printer::Json) } else { Ok(Printer::Timeline) }
+    }
+}
+
+impl Printer {
+    fn print(&mut self, entry: &Entry) -> Result<(), Failure> {
+        match self {
+            Self::Timeline => timeline::print(entry),
+            Self::Json(json) => json.print(entry),
+            Self::Mermaid(diagram) => terminal::print(&diagram.draw(entry)),
+        }
+    }
+
+    fn finish(self, summary: &Summary) -> Result<(), Failure> {
+        match self {
+            Self::Timeline => terminal::print(&format!("\n{}", timeline::totals(summary))),
+            Self::Json(json) => json.finish(summary),
+            Self::Mermaid(_) => terminal::print(&format!("    %% {}", timeline::totals(summary))),
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! Entries as text for a person.
+
+use trunkline::Outcome;
+use trunkline_inspect::explain::{Call, Check, Entry, Place, Status, Summary};
+
+use crate::failure::Failure;
+use crate::terminal::colour::{Colour, Page};
+
+pub(super) fn print(entry: &Entry) -> Result<(), Failure> {
+    let mut page = Page::default();
+    match entry {
+        Entry::Call(call) => add_call(&mut page, call),
+        Entry::Check(check) => add_check(&mut page, check),
+        Entry::Step(step) => {
+            page.line(&format!("{}  {} → {}  {}", when(step.place), step.from, step.to, step.text));
+        }
+        Entry::Note(note) => {
+            page.line(&format!("{}  {}  {}", when(note.place), note.party, note.text))
+        }
+        _ => return Ok(()),
+    }
+    page.print()
+}
+
+fn add_call(page: &mut Page, call: &Call) {
+    let is_ok = call.outcome == Outcome::Ok;
+    let name = call.name.as_ref().map(|name| format!(" {name}")).unwrap_or_default();
+    let took = call.duration.map(|it| format!("  {:.1} ms", it.as_secs_f64() * 1000.0));
+    let rounds = (call.rounds > 1).then(|| format!("  {} rounds", call.rounds));
+    page.add(Colour::Plain, &format!("{}  {} → {}  ", when(call.place), call.client, call.server))
+        .add(Colour::Bold, &format!("{}{name}  ", call.method))
+        .add(if is_ok { Colour::Green } else { Colour::Red }, call.outcome.as_str())
+        .line(&[took, rounds].into_iter().flatten().collect::<String>());
+    let mut row = |label: &str, text: &str| page.line(&format!("    {label:10} {text}"));
+    if let Some(arguments) = &call.arguments {
+        row("arguments:", arguments);
+    }
+    row("detail:", &call.detail);
+    // A handshake or a list that went well needs no more.
+    let is_routine = is_ok && call.name.is_none();
+    if !is_routine {
+        row("layers:", &call.path());
+    }
+    for evidence in &call.evidence {
+        row("evidence:", evidence);
+    }
+    if let Some(doubt) = &call.doubt {
+        row("uncertain:", doubt);
+    }
+    if !is_routine {
+        row("advice:", call.advice);
+    }
+}
+
+fn add_check(page: &mut Page, check: &Check) {
+    let colour = match check.status {
+        Status::Pass => Colour::Green,
+        Status::Warn => Colour::Yellow,
+        Status::Fail => Colour::Red,
+        Status::Skip => Colour::Plain,
+    };
+    page.add(colour, check.status.as_str()).line(&format!("  {}", check.question));
+    if !check.detail.is_empty() {
+        page.line(&format!("      {}", check.detail));
+    }
+}
+
+/// The time of day in UTC, or else the line.
+fn when(place: Place) -> String {
+    let time = place.time.map(|time| humantime::format_rfc3339_millis(time).to_string());
+    let of_day =
+        time.as_deref().and_then(|it| it.split_once('T')).map(|(_, it)| it.trim_end_matches('Z'));
+    of_day.map_or_else(|| format!("line {}", place.line), Into::into)
+}
+
+pub(super) fn totals(summary: &Summary) -> String {
+    let count =
+        |number: u64, noun: &str| format!("{number} {noun}{}", if number == 1 { "" } else { "s" });
+    let calls = count(summary.calls, "call");
+    let mut text =
+        format!("{calls}: {} ok, {} not.", summary.calls - summary.failed, summary.failed);
+    if summary.skipped > 0 {
+        let first = summary.first_skipped.map(|line| format!(", from line {line} on"));
+        text +=
+            &format!(" Skipped {}{}.", count(summary.skipped, "line"), first.unwrap_or_default());
+    }
+    text
+}

@@ -1,0 +1,57 @@
+//! JSON-RPC messages in a log, which may have a prefix that says when, and from whom.
+
+use std::time::SystemTime;
+
+use serde_json::value::RawValue;
+use trunkline::trace::Side;
+use trunkline::wire::Raw;
+
+/// Brackets in a prefix that are tried as the start of JSON. Each try may read the whole line.
+const MOST_TRIES: usize = 8;
+const LEVELS: [&str; 7] = ["trace", "debug", "log", "info", "warn", "warning", "error"];
+
+/// What the text before a message says, as in `TIME [NAME] [info] Message from client: `.
+#[derive(Default)]
+pub(super) struct Prefix {
+    pub(super) time: Option<SystemTime>,
+    pub(super) server: Option<String>,
+    pub(super) from: Option<Side>,
+}
+
+impl Prefix {
+    fn read(text: &str) -> Self {
+        let first = text.split_whitespace().next().unwrap_or_default();
+        let from = [("Message from client", Side::Client), ("Message from server", Side::Server)]
+            .into_iter()
+            .find_map(|(words, side)| text.contains(words).then_some(side));
+        let time = |text: &str| humantime::parse_rfc3339(text.trim_matches(['[', ']'])).ok();
+        let mut tags = text.split('[').skip(1).filter_map(|it| Some(it.split_once(']')?.0));
+        let name = tags.find(|tag| !LEVELS.contains(&&*tag.to_lowercase()) && time(tag).is_none());
+        // In other logs a bracket may hold a thread or a direction, and would split the link.
+        Self { time: time(first), server: name.filter(|_| from.is_some()).map(Into::into), from }
+    }
+}
+
+/// The message, batch or record in a line that holds other text too.
+pub(super) fn embedded(line: &str) -> Option<(Prefix, Raw)> {
+    for (start, _) in line.match_indices(['{', '[']).take(MOST_TRIES) {
+        let (before, rest) = line.split_at(start);
+        // This would be a part of some JSON that was cut short.
+        if before.contains("\":") {
+            return None;
+        }
+        if let Some((json, _)) = leading_json(rest)
+            && (json.contains("\"jsonrpc\"") || json.starts_with("{\"trace\""))
+        {
+            return Some((Prefix::read(before), Raw::parse(json).ok()?));
+        }
+    }
+    None
+}
+
+/// The JSON value at the start of a text, and what follows it.
+pub(super) fn leading_json(text: &str) -> Option<(&str, &str)> {
+    let mut values = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
+    let value = values.next()?.ok()?;
+    Some((value.get(), text.get(values.byte_offset()..)?))
+}

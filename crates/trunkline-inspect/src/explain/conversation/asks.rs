@@ -1,0 +1,128 @@
+//! Joining the rounds of an ask into one call: a modern client's retries, and a legacy server's
+//! requests in mid-call.
+
+use std::borrow::Cow;
+
+use trunkline::observe::Seen;
+use trunkline::trace::{Link, Side};
+use trunkline::wire::{Object, Raw, Reply, Request, method};
+use trunkline::{Outcome, Result};
+
+use super::{At, Explainer, ask_key, link_key, scope};
+use crate::explain::brief;
+use crate::explain::pending::Pending;
+use crate::explain::table::Key;
+use crate::explain::verdict::Verdict;
+
+impl Explainer {
+    pub(super) fn await_retry(&mut self, at: &At, mut call: Pending, reply: &Reply) {
+        let asks = reply.object("inputRequests").unwrap_or_default();
+        let asks = asks.iter().filter_map(|(_, ask)| ask.object()).map(|ask| {
+            question(
+                &ask.text("method").unwrap_or_default(),
+                &ask.object("params").unwrap_or_default(),
+            )
+        });
+        let asked = brief(&asks.collect::<Vec<_>>().join("; "));
+        let asked = if asked.is_empty() { "to be called again".into() } else { asked };
+        call.note(format!("The server asked: {asked}"));
+        call.fallback = Some(Verdict::new(
+            Outcome::InputRequired,
+            format!("No retry follows the ask: {asked}"),
+        ));
+        self.keep(vec![retry(at, &call.request, reply.text("requestState"))], call);
+    }
+
+    pub(super) fn join_rounds(&mut self, at: &At, call: &mut Pending) {
+        if !call.request.is_retry() {
+            return;
+        }
+        match self.calls.take(retry(at, &call.request, call.request.params().text("requestState")))
+        {
+            Some(earlier) => {
+                (call.place, call.evidence) = (earlier.place, earlier.evidence);
+                call.rounds = earlier.rounds.saturating_add(1);
+            }
+            None => call.note(
+                "It is a retry, but no open ask in the file has its state and arguments".into(),
+            ),
+        }
+        for (_, answer) in call.request.answers().unwrap_or_default().iter() {
+            call.note(answered(&answer.object().unwrap_or_default()));
+        }
+    }
+
+    /// An ask that names no call belongs to the oldest that is running.
+    pub(super) fn ask(&mut self, at: &At, id: &Raw, request: &Request) {
+        let asked = question(request.method(), request.params());
+        self.arrow(at, false, asked.clone());
+        let owner = at.exchange.filter(|it| self.calls.has(*it)).unwrap_or(at.scope);
+        let call = self.calls.get_mut(owner).filter(|_| is_ask(request.method()));
+        let owner = call.and_then(|call| {
+            call.rounds = call.rounds.saturating_add(1);
+            call.note(format!("The server asked: {asked}"));
+            call.fallback = Some(Verdict::new(
+                Outcome::InputRequired,
+                format!("No answer follows the ask: {asked}"),
+            ));
+            if owner == at.scope { call.id.as_ref().map(|id| at.id(id)) } else { Some(owner) }
+        });
+        self.asks.set(at.ask(id), 0, owner);
+    }
+
+    pub(super) fn answer_to_ask(&mut self, at: &At, id: Option<Raw>, answer: &Result<Reply>) {
+        let text = match answer {
+            Ok(reply) => answered(reply),
+            Err(error) => format!("The client refused: {}", brief(error.message())),
+        };
+        let owner = id.and_then(|id| self.asks.take(at.ask(&id))).flatten();
+        if let Some(call) = owner.and_then(|key| self.calls.get_mut(key)) {
+            call.fallback = None;
+            call.note(text.clone());
+        }
+        self.arrow(at, true, text);
+    }
+
+    /// Who sent a message, where the file doesn't say.
+    pub(in crate::explain) fn sender(&self, link: &Link, message: &Seen) -> Side {
+        let is_servers = match message {
+            Seen::Request(_, request) => is_ask(request.method()),
+            Seen::Malformed(..) => false,
+            Seen::Notification(it) => {
+                [method::PROGRESS, method::LOG, method::ACKNOWLEDGED].contains(&it.method())
+                    || ["tools", "prompts", "resources", "elicitation"]
+                        .iter()
+                        .any(|topic| it.method().starts_with(&format!("notifications/{topic}/")))
+            }
+            // Each side numbers its own requests, so a call and its ask may share an id.
+            Seen::Response(id, answer) => {
+                let ask = id.as_ref().map(|id| ask_key(scope(link_key(link), None), id));
+                let is_answer = |reply: &Reply| {
+                    ["action", "role", "roots"].iter().any(|it| reply.get(it).is_some())
+                };
+                !(ask.is_some_and(|key| self.asks.has(key))
+                    && answer.as_ref().ok().is_none_or(is_answer))
+            }
+        };
+        if is_servers { Side::Server } else { Side::Client }
+    }
+}
+
+/// A retry may come on another link, as it does from a command that is run again.
+fn retry(at: &At, request: &Request, state: Option<Cow<'_, str>>) -> Key {
+    Key::of(("retry", &at.client, &at.server, request.digest(), state))
+}
+
+fn is_ask(name: &str) -> bool {
+    [method::ELICIT, method::SAMPLE, method::LIST_ROOTS].contains(&name)
+}
+
+fn question(name: &str, params: &Object) -> String {
+    brief(&params.text("message").map_or(name.into(), |message| format!("{name} \"{message}\"")))
+}
+
+/// What the user typed is left out: it may be private, and no outcome depends on it.
+fn answered(answer: &Object) -> String {
+    let action = answer.text("action").map(|action| format!(": {}", brief(&action)));
+    format!("The client answered{}", action.unwrap_or_default())
+}

@@ -1,0 +1,201 @@
+//! What an explanation is made of. Any text here may be a server's, so escape it where it is shown.
+
+use std::time::{Duration, SystemTime};
+
+use trunkline::Outcome;
+use trunkline::wire::{Object, Raw};
+
+use super::Check;
+
+/// One item of a timeline.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub enum Entry {
+    /// An MCP message, as soon as it is seen.
+    Message(Arrow),
+    /// What a user, a host or a model said to another of them.
+    Step(Arrow),
+    /// Something worth knowing that is no message.
+    Note(Note),
+    /// A call, once it is known how it ended.
+    Call(Box<Call>),
+    /// One of the questions about a pasted request.
+    Check(Check),
+}
+
+/// Where something stands in its file, and in time.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Place {
+    /// The number of its line, from 1.
+    pub line: u64,
+    /// When it happened, if the file says.
+    pub time: Option<SystemTime>,
+}
+
+/// Something that one party sent to another.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Arrow {
+    /// Where it stands.
+    pub place: Place,
+    /// The sender's name.
+    pub from: String,
+    /// The receiver's name.
+    pub to: String,
+    /// Whether it answers an earlier one.
+    pub is_answer: bool,
+    /// What it says, in short.
+    pub text: String,
+}
+
+/// A remark about one party.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Note {
+    /// Where it stands.
+    pub place: Place,
+    /// The party's name.
+    pub party: String,
+    /// The remark.
+    pub text: String,
+}
+
+/// A request with its answer, and with all its rounds of asks.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Call {
+    /// Where its first request stands.
+    pub place: Place,
+    /// From that request to its end.
+    pub duration: Option<Duration>,
+    /// The caller's name.
+    pub client: String,
+    /// The name of the party that it called.
+    pub server: String,
+    /// The MCP method. Without one it is the HTTP method, `connect`, or `?` if the file lacks it.
+    pub method: String,
+    /// The tool, prompt or resource.
+    pub name: Option<String>,
+    /// The start of its arguments.
+    pub arguments: Option<String>,
+    /// 1, and one more each time that the server asked something.
+    pub rounds: u32,
+    /// How it ended.
+    pub outcome: Outcome,
+    /// What happened, in a sentence or in the server's words.
+    pub detail: String,
+    /// What to do next.
+    pub advice: &'static str,
+    /// The layers that it reached, in order.
+    pub layers: Vec<(Layer, Mark)>,
+    /// What else the outcome rests on.
+    pub evidence: Vec<String>,
+    /// Another cause that the evidence can't rule out.
+    pub doubt: Option<String>,
+}
+
+/// What a call passes on its way to a tool.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[expect(missing_docs, reason = "each is the layer that it names")]
+pub enum Layer {
+    Transport,
+    Http,
+    Authorization,
+    Protocol,
+    Tool,
+}
+
+/// How a call fared at a [`Layer`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Mark {
+    /// It passed.
+    Ok,
+    /// The layer worked, and turned the call away.
+    Refused,
+    /// The layer failed.
+    Failed,
+    /// The call got this far, and no further that the file shows.
+    Unfinished,
+}
+
+impl Layer {
+    /// Its name in reports.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Transport => "transport",
+            Self::Http => "http",
+            Self::Authorization => "authorization",
+            Self::Protocol => "protocol",
+            Self::Tool => "tool",
+        }
+    }
+}
+
+impl Mark {
+    /// Its name in reports.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Refused => "refused",
+            Self::Failed => "failed",
+            Self::Unfinished => "unfinished",
+        }
+    }
+}
+
+impl Call {
+    /// Its layers in a line, such as `transport ok, protocol ok, tool failed`.
+    pub fn path(&self) -> String {
+        let marked =
+            |(layer, mark): &(Layer, Mark)| format!("{} {}", layer.as_str(), mark.as_str());
+        self.layers.iter().map(marked).collect::<Vec<_>>().join(", ")
+    }
+}
+
+impl Entry {
+    /// Its members, as `explain --json` prints them.
+    pub fn to_json(&self) -> Object {
+        match self {
+            Self::Message(arrow) | Self::Step(arrow) => placed(Object::new(), arrow.place)
+                .with("from", &*arrow.from)
+                .with("to", &*arrow.to)
+                .with("text", &*arrow.text),
+            Self::Note(note) => placed(Object::new(), note.place)
+                .with("party", &*note.party)
+                .with("text", &*note.text),
+            Self::Check(check) => Object::new()
+                .with("id", check.id)
+                .with("question", check.question)
+                .with("status", check.status.as_str())
+                .with("detail", &*check.detail),
+            Self::Call(call) => call_json(call),
+        }
+    }
+}
+
+fn call_json(call: &Call) -> Object {
+    let layers = call.layers.iter().map(|(layer, mark)| (layer.as_str(), mark.as_str()));
+    let members = Object::new()
+        .with("method", &*call.method)
+        .with("name", or_null(call.name.as_deref()))
+        .with("outcome", call.outcome.as_str())
+        .with("detail", &*call.detail)
+        .with("advice", call.advice)
+        .with("doubt", or_null(call.doubt.as_deref()))
+        .with("layers", layers.collect::<Object>())
+        .with("evidence", call.evidence.iter().map(String::as_str).collect::<Raw>())
+        .with("rounds", u64::from(call.rounds))
+        .with("client", &*call.client)
+        .with("server", &*call.server)
+        .with("duration_ms", or_null(call.duration.map(|it| it.as_micros() as f64 / 1000.0)));
+    placed(members, call.place)
+}
+
+fn placed(members: Object, place: Place) -> Object {
+    let time = place.time.map(|time| humantime::format_rfc3339_micros(time).to_string());
+    members.with("line", place.line).with("time", or_null(time))
+}
+
+fn or_null(value: Option<impl Into<Raw>>) -> Raw {
+    value.map_or_else(|| serde_json::Value::Null.into(), Into::into)
+}

@@ -1,0 +1,177 @@
+//! A file of any of the three kinds, as a stream of entries.
+
+use std::io::{self, BufRead, Chain, Cursor, Read};
+use std::sync::Arc;
+use std::time::SystemTime;
+use std::vec;
+
+use trunkline::Outcome;
+use trunkline::observe;
+use trunkline::trace::{Event, Link, Record};
+use trunkline::wire::Raw;
+
+use super::bare::{Prefix, embedded};
+use super::{Entry, Explainer, Place, Status, pasted};
+use crate::trace::{Line, Reader};
+
+/// As much as is read to learn whether the file starts with an HTTP request.
+const LONGEST_LEAD: u64 = 64 << 10;
+const LARGEST_PASTE: u64 = 64 << 20;
+
+/// The entries of a trace, of a log with JSON-RPC lines, or of one HTTP request and its response.
+///
+/// After an error in reading come the calls that were still open.
+#[derive(Debug)]
+pub struct Explanation<R> {
+    lines: Option<Reader<Chain<Cursor<Vec<u8>>, R>>>,
+    pasted: vec::IntoIter<Entry>,
+    explainer: Explainer,
+    is_trace: bool,
+    summary: Summary,
+}
+
+/// The counts of what has been read so far.
+#[derive(Debug, Clone, Copy, Default)]
+#[non_exhaustive]
+pub struct Summary {
+    /// Calls that have ended.
+    pub calls: u64,
+    /// Those of them whose outcome isn't `ok`.
+    pub failed: u64,
+    /// Questions about a pasted request whose answer is `fail`.
+    pub failed_checks: u64,
+    /// Lines that were understood. A pasted request counts as one.
+    pub understood: u64,
+    /// Lines that weren't.
+    pub skipped: u64,
+    /// The number of the first of those.
+    pub first_skipped: Option<u64>,
+}
+
+impl<R: BufRead> Explanation<R> {
+    /// Reads as far as it takes to know the kind of file.
+    pub fn new(mut input: R) -> io::Result<Self> {
+        let (mut lead, mut number) = (Vec::new(), 0);
+        let first = loop {
+            let start = lead.len();
+            let length =
+                (&mut input).take(LONGEST_LEAD - start as u64).read_until(b'\n', &mut lead)?;
+            number += 1;
+            let line = String::from_utf8_lossy(&lead[start..]);
+            let line = line.trim_start_matches('\u{feff}').trim_start();
+            // A paste may start with the fence of a code block, or the comment of an `.http` file.
+            if length == 0 || !(line.is_empty() || line.starts_with(['#', '`'])) {
+                break line.to_owned();
+            }
+        };
+        let (mut summary, mut entries, mut lines) = (Summary::default(), Vec::new(), None);
+        if pasted::is_request_line(&first) {
+            let mut bytes = first.into_bytes();
+            if input.take(LARGEST_PASTE).read_to_end(&mut bytes)? as u64 == LARGEST_PASTE {
+                return Err(io::Error::other(
+                    "it starts as one HTTP request, and is past the limit of 64 MiB for one",
+                ));
+            }
+            (entries, summary.skipped) = pasted::explain(&String::from_utf8_lossy(&bytes), number);
+            summary.understood = 1;
+        } else {
+            lines = Some(Reader::new(Cursor::new(lead).chain(input)));
+        }
+        let (pasted, explainer) = (entries.into_iter(), Explainer::default());
+        Ok(Self { lines, pasted, explainer, is_trace: false, summary })
+    }
+
+    /// The counts so far, which are final once the entries have run out.
+    pub fn summary(&self) -> Summary {
+        self.summary
+    }
+
+    /// Whether the line was understood.
+    fn take(&mut self, line: Line, number: u64) -> io::Result<bool> {
+        Ok(match line {
+            Line::Record(record) => {
+                self.is_trace = true;
+                self.explainer.push(&record, number);
+                true
+            }
+            Line::Json(json) => self.take_bare(Prefix::default(), &json, number),
+            Line::Text(text) => match embedded(&text) {
+                Some((prefix, json)) => {
+                    match Reader::new(json.json().as_bytes()).next().transpose()? {
+                        Some(record @ Line::Record(_)) => self.take(record, number)?,
+                        _ => self.take_bare(prefix, &json, number),
+                    }
+                }
+                None => false,
+            },
+            Line::TooLong => false,
+        })
+    }
+
+    fn take_bare(&mut self, prefix: Prefix, json: &Raw, line: u64) -> bool {
+        // Among records, a message in a log line would count a second time.
+        if self.is_trace || !json.json().contains("\"jsonrpc\"") {
+            return false;
+        }
+        let server = prefix.server.unwrap_or("server".into());
+        let link = Arc::new(Link { id: server.clone(), client: "client".into(), server });
+        let mut is_understood = false;
+        for message in json.items().unwrap_or_else(|| vec![json.clone()]) {
+            let Some(seen) = observe::messages(&message).pop() else { continue };
+            let from = prefix.from.unwrap_or_else(|| self.explainer.sender(&link, &seen));
+            // A copy, so that one open call of a batch doesn't keep the whole line alive.
+            let event = Event::Message(Raw::parse(message.json()).unwrap_or(message));
+            let (time, link) = (SystemTime::UNIX_EPOCH, link.clone());
+            let record = Record { time, link, from, exchange: None, event };
+            self.explainer.push_at(&record, Place { line, time: prefix.time });
+            is_understood = true;
+        }
+        is_understood
+    }
+
+    /// Reads one line, and says whether there was one.
+    fn advance(&mut self) -> io::Result<bool> {
+        let Some(lines) = &mut self.lines else { return Ok(false) };
+        let Some(line) = lines.next().transpose()? else { return Ok(false) };
+        let number = lines.line_number();
+        if self.take(line, number)? {
+            self.summary.understood += 1;
+        } else {
+            self.summary.skipped += 1;
+            self.summary.first_skipped.get_or_insert(number);
+        }
+        Ok(true)
+    }
+}
+
+impl<R: BufRead> Iterator for Explanation<R> {
+    type Item = io::Result<Entry>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let entry = loop {
+            if let Some(entry) = self.pasted.next().or_else(|| self.explainer.pop()) {
+                break entry;
+            }
+            self.lines.as_ref()?;
+            let advanced = self.advance();
+            if !matches!(advanced, Ok(true)) {
+                self.lines = None;
+                self.explainer.finish();
+            }
+            if let Err(error) = advanced {
+                return Some(Err(error));
+            }
+        };
+        match &entry {
+            Entry::Call(call) => {
+                self.summary.calls += 1;
+                self.summary.failed += u64::from(call.outcome != Outcome::Ok);
+            }
+            Entry::Check(check) => {
+                self.summary.failed_checks += u64::from(check.status == Status::Fail)
+            }
+            _ => {}
+        }
+        Some(Ok(entry))
+    }
+}

@@ -1,0 +1,168 @@
+//! One HTTP request as people paste it, and perhaps its response.
+//!
+//! Pasting changes line ends and spacing, so `Content-Length` is ignored.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use trunkline::Outcome;
+use trunkline::observe::Review;
+use trunkline::trace::{Event, Headers, Link, Record, Side};
+use trunkline::wire::Raw;
+
+use super::bare::leading_json;
+use super::{Call, Entry, Explainer, Layer, Mark, Place, Status, brief, checks, header};
+
+const VERBS: [&str; 6] = ["POST", "GET", "DELETE", "PUT", "PATCH", "OPTIONS"];
+
+/// Whether this is the first line of a request, unlike the line that an access log has for one.
+pub(super) fn is_request_line(line: &str) -> bool {
+    let is_target = |it: &str| it.starts_with('/') || it.starts_with("http");
+    match line.split_whitespace().collect::<Vec<_>>()[..] {
+        [verb, target] => VERBS.contains(&verb) && is_target(target),
+        [verb, _, version] => VERBS.contains(&verb) && version.starts_with("HTTP/"),
+        _ => false,
+    }
+}
+
+struct Part<'a> {
+    start: Vec<&'a str>,
+    headers: Headers,
+    body: &'a str,
+}
+
+/// The entries, and the number of lines left over. `text` starts with a request line.
+pub(super) fn explain(text: &str, line: u64) -> (Vec<Entry>, u64) {
+    let (request, mut rest) = part(text);
+    let verb = request.start.first().copied().unwrap_or_default();
+    let checks = checks::of(&Review::of(verb, &request.headers, request.body));
+    let head =
+        Event::Request { method: verb.into(), path: String::new(), headers: request.headers };
+    let mut events = vec![(Side::Client, head)];
+    events.extend(body(request.body).map(|event| (Side::Client, event)));
+    let mut status = None;
+    while status.is_none() && rest.trim_start().starts_with("HTTP/") {
+        let response;
+        (response, rest) = part(rest.trim_start());
+        status = response.start.get(1).and_then(|it| it.parse().ok()).filter(|it| *it >= 200);
+        if let Some(status) = status {
+            let bodies = bodies(&response);
+            events.push((Side::Server, Event::Response { status, headers: response.headers }));
+            events.extend(bodies.iter().filter_map(|it| body(it)).map(|it| (Side::Server, it)));
+        }
+    }
+
+    let place = Place { line, time: None };
+    let mut entries: Vec<_> = checks.iter().cloned().map(Entry::Check).collect();
+    entries.extend(replay(events, place));
+    if !entries.iter().any(|it| matches!(it, Entry::Call(_))) {
+        entries.push(Entry::Call(Box::new(without_request(verb, request.body, place))));
+    }
+    let found = |status| checks.iter().filter(move |it| it.status == status).map(|it| &*it.detail);
+    let faults: Vec<_> = found(Status::Fail).collect();
+    for entry in &mut entries {
+        if let Entry::Call(call) = entry
+            && (status.is_none() || call.layers.is_empty())
+        {
+            judge_alone(call, &faults, found(Status::Warn));
+        }
+    }
+    (
+        entries,
+        rest.lines().filter(|it| !it.trim().is_empty() && !it.starts_with("```")).count() as u64,
+    )
+}
+
+/// A request or a response, and the text after it.
+fn part(text: &str) -> (Part<'_>, &str) {
+    let (start, mut rest) = text.split_once('\n').unwrap_or((text, ""));
+    let mut headers = Headers::new();
+    while !rest.trim_start().starts_with(['{', '[']) && !rest.starts_with("HTTP/") {
+        let (line, after) = rest.split_once('\n').unwrap_or((rest, ""));
+        let Some((name, value)) = line.split_once(':') else { break };
+        headers.push((name.trim().to_lowercase(), value.trim().into()));
+        rest = after;
+    }
+    let mut rest = rest.trim_start();
+    if header(&headers, "transfer-encoding").is_some()
+        && let Some((size, after)) = rest.split_once('\n')
+        && usize::from_str_radix(size.trim(), 16).is_ok()
+    {
+        rest = after;
+    }
+    let response = if rest.starts_with("HTTP/") { Some(0) } else { rest.find("\nHTTP/") };
+    let (body, after) = rest.split_at(response.unwrap_or(rest.len()));
+    let (body, after) = match leading_json(body).filter(|_| body.starts_with(['{', '['])) {
+        // Whatever else stands between a body and its response is no part of either.
+        Some((json, _)) if response.is_some() => (json, after),
+        Some(split) => split,
+        None => (body.trim(), after),
+    };
+    (Part { start: start.split_whitespace().collect(), headers, body }, after)
+}
+
+/// The data of each event of a stream, or else the one body.
+fn bodies(response: &Part<'_>) -> Vec<String> {
+    if !response.body.lines().any(|line| line.starts_with("data:")) {
+        return vec![response.body.into()];
+    }
+    let lines: Vec<_> = response.body.lines().collect();
+    let data = |event: &[&str]| {
+        event.iter().filter_map(|line| line.strip_prefix("data:")).collect::<Vec<_>>().join("\n")
+    };
+    lines.split(|line| line.trim().is_empty()).map(data).collect()
+}
+
+fn body(text: &str) -> Option<Event> {
+    let other = || (!text.is_empty()).then(|| Event::Text(text.into()));
+    Raw::parse(text).ok().map(Event::Message).or_else(other)
+}
+
+fn replay(events: Vec<(Side, Event)>, place: Place) -> impl Iterator<Item = Entry> {
+    let link =
+        Arc::new(Link { id: String::new(), client: "client".into(), server: "server".into() });
+    let mut explainer = Explainer::default();
+    for (from, event) in events {
+        let (time, link) = (SystemTime::UNIX_EPOCH, link.clone());
+        explainer.push_at(&Record { time, link, from, exchange: Some(1), event }, place);
+    }
+    explainer.finish();
+    std::iter::from_fn(move || explainer.pop())
+}
+
+/// Stands for a notification, a GET or an unreadable body, so that each has its verdict too.
+fn without_request(verb: &str, body: &str, place: Place) -> Call {
+    let envelope = Raw::parse(body).ok().and_then(|it| it.object()).unwrap_or_default();
+    Call {
+        place,
+        duration: None,
+        client: "client".into(),
+        server: "server".into(),
+        method: brief(&envelope.text("method").unwrap_or(verb.into())),
+        name: None,
+        arguments: None,
+        rounds: 1,
+        outcome: Outcome::Ok,
+        detail: String::new(),
+        advice: "",
+        layers: Vec::new(),
+        evidence: Vec::new(),
+        doubt: None,
+    }
+}
+
+/// With no answer to go by, the outcome is that of the checks.
+fn judge_alone<'a>(call: &mut Call, faults: &[&'a str], warnings: impl Iterator<Item = &'a str>) {
+    let (outcome, mark, advice, first) = match faults {
+        [] => (
+            Outcome::Ok,
+            Mark::Ok,
+            "If the request fails all the same, paste its response below it.",
+            &["The request is well formed"][..],
+        ),
+        _ => (Outcome::Protocol, Mark::Failed, Outcome::Protocol.advice(), faults),
+    };
+    call.detail = first.iter().copied().chain(warnings).collect::<Vec<_>>().join(". ");
+    (call.outcome, call.advice, call.layers) = (outcome, advice, vec![(Layer::Protocol, mark)]);
+    call.evidence.clear();
+}

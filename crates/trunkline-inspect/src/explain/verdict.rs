@@ -1,0 +1,225 @@
+//! From an answer, or an HTTP response that is none, to an outcome and the layer that decided it.
+
+use trunkline::model::ToolOutput;
+use trunkline::observe::judge;
+use trunkline::wire::{Object, Raw, Reply, Request, code, method};
+use trunkline::{Error, Outcome, Result};
+
+use super::catalog::Listed;
+use super::wording::{Meaning, recognise};
+use super::{Layer, Mark, brief};
+
+#[derive(Debug)]
+pub(super) struct Verdict {
+    pub(super) outcome: Outcome,
+    /// The last layer that the call reached.
+    pub(super) layer: (Layer, Mark),
+    pub(super) detail: String,
+    pub(super) evidence: Vec<String>,
+    pub(super) doubt: Option<String>,
+    pub(super) code: Option<i64>,
+}
+
+impl Verdict {
+    pub(super) fn new(outcome: Outcome, detail: impl Into<String>) -> Self {
+        let (layer, detail) = (layer_of(outcome), detail.into());
+        Self { outcome, layer, detail, evidence: Vec::new(), doubt: None, code: None }
+    }
+
+    /// `listed` is asked only about a tool call that failed.
+    pub(super) fn of_answer(
+        request: &Request,
+        answer: Result<Reply>,
+        listed: impl FnOnce() -> Listed,
+    ) -> Self {
+        let is_call = request.method() == method::CALL_TOOL;
+        let has_failed = !answer.as_ref().is_ok_and(|reply| !reply.is_true("isError"));
+        let listed = if is_call && has_failed { listed() } else { Listed::Unseen };
+        let tools = match &listed {
+            Listed::Unseen => None,
+            Listed::Absent => Some(&[][..]),
+            Listed::Present(tool, _) => Some(std::slice::from_ref(tool)),
+        };
+        let error = match judge(request, answer, tools) {
+            Ok(reply) if reply.needs_input() => {
+                return Self::new(Outcome::InputRequired, "The server asked for input");
+            }
+            Ok(reply) => return Self::new(Outcome::Ok, summary(reply)),
+            Err(error) => error,
+        };
+        let mut verdict = Self::of_error(&error);
+        if is_labelled(&error) {
+            verdict.evidence.push(format!("The server labelled the failure {}", error.outcome()));
+            if verdict.layer.0 < Layer::Protocol && verdict.outcome != Outcome::Denied {
+                verdict.layer = (Layer::Tool, Mark::Failed);
+                verdict.evidence.push("It lies behind this server, which did answer".into());
+            }
+            verdict.cite(&listed);
+        } else if is_call {
+            verdict.weigh(request, &error, &listed);
+        }
+        verdict
+    }
+
+    fn of_error(error: &Error) -> Self {
+        let said = Some(brief(error.message())).filter(|it| !it.is_empty());
+        let mut verdict = Self::new(error.outcome(), said.unwrap_or("It gave no reason".into()));
+        verdict.code = error.code();
+        if let Some(code) = error.code() {
+            let data = error.data().map(|data| format!(", with data {}", brief(data.json())));
+            verdict.evidence.push(format!("JSON-RPC error {code}{}", data.unwrap_or_default()));
+        } else if error.output().is_some() {
+            verdict.evidence.push("A result with isError: true".into());
+        }
+        verdict
+    }
+
+    /// Goes on from the SDK's outcome, for a reader who can't ask the server anything.
+    fn weigh(&mut self, request: &Request, error: &Error, listed: &Listed) {
+        let wording = recognise(error.message(), request.name());
+        let is_vague = self.outcome == Outcome::Protocol
+            && self.code == Some(code::INVALID_PARAMS)
+            && !request.is_retry()
+            && !["_meta", "initializ"].iter().any(|it| error.message().contains(it));
+        if self.outcome == Outcome::InputRequired
+            || (self.outcome == Outcome::Protocol && wording.is_none() && !is_vague)
+        {
+            return;
+        }
+        self.evidence.extend(wording.map(|(_, whose)| format!("That is the wording of {whose}")));
+        self.cite(listed);
+        let (outcome, doubt) = settle(self.outcome, wording.map(|(it, _)| it), listed);
+        (self.outcome, self.layer) = (outcome, layer_of(outcome));
+        self.doubt = doubt.map(Into::into);
+    }
+
+    fn cite(&mut self, listed: &Listed) {
+        self.evidence.extend(match listed {
+            Listed::Absent => Some("The server's last tools/list has no such tool".into()),
+            Listed::Present(_, Some(fault)) => {
+                Some(format!("The arguments don't fit the listed schema: {}", brief(fault)))
+            }
+            _ => None,
+        });
+    }
+
+    /// An HTTP response that is no MCP answer. `body` is what it held instead.
+    pub(super) fn of_status(status: u16, body: Option<&str>) -> Self {
+        let mut verdict = match status {
+            401 => {
+                Self::new(Outcome::Auth, "Authorization stopped it (HTTP 401): no valid credential")
+            }
+            403 => {
+                Self::new(Outcome::Auth, "Authorization stopped it (HTTP 403): access was refused")
+            }
+            _ => Self::new(
+                Outcome::Http,
+                format!(
+                    "HTTP {status} with no MCP message: the infrastructure's error, not the protocol's"
+                ),
+            ),
+        };
+        let body = body.map(brief).filter(|it| !it.is_empty());
+        verdict.evidence.extend(body.map(|body| format!("The body says: {body}")));
+        let doubt = match status {
+            403 => "A 403 can also come from a check of Origin or Host, or from a firewall",
+            404 | 405 => {
+                "The path may be wrong, the session may have ended, or the server may speak only the old SSE transport"
+            }
+            500 | 502 | 504 => {
+                "This doesn't show whether the request reached the server: the call may have run"
+            }
+            _ => return verdict,
+        };
+        verdict.doubt = Some(doubt.into());
+        verdict
+    }
+}
+
+/// The outcome that wording and list bear out, and the cause that they can't rule out.
+fn settle(
+    so_far: Outcome,
+    wording: Option<Meaning>,
+    listed: &Listed,
+) -> (Outcome, Option<&'static str>) {
+    use Listed::{Absent, Present, Unseen};
+    use Meaning::{Masked, Missing, Misused};
+    use Outcome::{InvalidArguments, Protocol, ToolFailed, UnknownTool};
+    let (outcome, doubt) = match (so_far, wording, listed) {
+        (ToolFailed, Some(Missing), Present(..)) => (
+            ToolFailed,
+            "The tool was listed. Either it has gone since, or it ran and passed on another server's error",
+        ),
+        (UnknownTool, _, Present(..)) | (_, Some(Missing), Present(..)) => (
+            UnknownTool,
+            "The tool was listed. It may have gone since, or that list was another caller's or instance's",
+        ),
+        (UnknownTool, ..) | (_, Some(Missing), _) => return (UnknownTool, None),
+        (InvalidArguments, _, Present(_, None)) | (_, Some(Misused), Present(_, None)) => (
+            InvalidArguments,
+            "The listed schema shows no fault in the arguments. Either the server checks more than it lists, or the tool ran and its own validation failed",
+        ),
+        (InvalidArguments, ..) | (_, Some(Misused), _) | (Protocol, _, Present(_, Some(_))) => {
+            return (InvalidArguments, None);
+        }
+        (Protocol, _, Absent) => return (UnknownTool, None),
+        (Protocol, _, Unseen) => (
+            Protocol,
+            "-32602 stands for an unknown tool and for bad arguments alike, and the file has no tools/list to tell which",
+        ),
+        (ToolFailed, Some(Masked), Present(_, Some(_))) => (
+            InvalidArguments,
+            "The server hides the cause. It may also have taken these arguments and failed later: its log tells",
+        ),
+        (ToolFailed, Some(Masked), Unseen) => (
+            ToolFailed,
+            "The server says this both for arguments that it refused and for a tool that failed: its log tells which",
+        ),
+        (ToolFailed, _, Present(_, Some(_))) => (
+            ToolFailed,
+            "The server may have refused these arguments without running the tool: its words don't tell",
+        ),
+        (ToolFailed, _, Absent) => {
+            (ToolFailed, "The tool may not exist, or the server may run tools that it doesn't list")
+        }
+        _ => return (so_far, None),
+    };
+    (outcome, Some(doubt))
+}
+
+fn layer_of(outcome: Outcome) -> (Layer, Mark) {
+    match outcome {
+        Outcome::Ok => (Layer::Tool, Mark::Ok),
+        Outcome::ToolFailed => (Layer::Tool, Mark::Failed),
+        Outcome::InvalidArguments => (Layer::Tool, Mark::Refused),
+        Outcome::InputRequired => (Layer::Tool, Mark::Unfinished),
+        Outcome::UnknownTool => (Layer::Protocol, Mark::Refused),
+        Outcome::Transport => (Layer::Transport, Mark::Failed),
+        Outcome::Http => (Layer::Http, Mark::Failed),
+        Outcome::Auth | Outcome::Denied => (Layer::Authorization, Mark::Refused),
+        Outcome::OutcomeUnknown | Outcome::Cancelled => (Layer::Transport, Mark::Unfinished),
+        _ => (Layer::Protocol, Mark::Failed),
+    }
+}
+
+fn is_labelled(error: &Error) -> bool {
+    let meta = error.output().and_then(|output| output.object("_meta"));
+    let holder = meta.or_else(|| error.data()?.object());
+    holder.is_some_and(|it| it.text(Outcome::KEY).as_deref() == Some(error.outcome().as_str()))
+}
+
+/// What a good result holds, in short.
+fn summary(reply: Reply) -> String {
+    for list in ["tools", "prompts", "resources", "resourceTemplates", "contents", "messages"] {
+        if let Some(items) = reply.get(list).and_then(Raw::items) {
+            return format!("{list}: {}", items.len());
+        }
+    }
+    if let Some(version) = reply.get("protocolVersion").or(reply.get("supportedVersions")) {
+        return format!("The server speaks {}", brief(version.json()));
+    }
+    let output = ToolOutput::from(Object::from(reply));
+    let text = Some(brief(&output.text())).filter(|it| !it.is_empty());
+    let structured = || output.get("structuredContent").map(|it| brief(it.json()));
+    text.or_else(structured).unwrap_or("The server answered".into())
+}

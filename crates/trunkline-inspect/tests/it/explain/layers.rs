@@ -1,0 +1,109 @@
+use trunkline::trace::Side::{Client, Server};
+
+use super::*;
+
+const JSON: &str = "application/json";
+
+#[test]
+fn each_http_response_is_put_down_to_its_layer() {
+    let mut denied = said(1, "No", true);
+    denied["result"]["_meta"] = json!({"trunkline/outcome": "denied"});
+    let mut behind = denied.clone();
+    behind["result"]["_meta"] = json!({"trunkline/outcome": "transport"});
+    let let_in = |rest| format!("transport ok, http ok, authorization ok, {rest}");
+    let stopped = || "transport ok, http ok, authorization refused".to_owned();
+    let broken = || "transport ok, http failed".to_owned();
+    let cases = [
+        (502, "text/html", "<h1>Bad Gateway</h1>".into(), Outcome::Http, broken()),
+        (200, "text/html", "<h1>Welcome</h1>".into(), Outcome::Http, broken()),
+        (404, JSON, r#"{"error": "no route"}"#.into(), Outcome::Http, broken()),
+        (401, JSON, String::new(), Outcome::Auth, stopped()),
+        (401, JSON, error(1, -32001, "Sign in").to_string(), Outcome::Auth, stopped()),
+        (200, JSON, denied.to_string(), Outcome::Denied, stopped()),
+        (
+            400,
+            JSON,
+            error(9, -32020, "No").to_string(),
+            Outcome::Protocol,
+            let_in("protocol failed"),
+        ),
+        (200, JSON, said(9, "42", false).to_string(), Outcome::Protocol, let_in("protocol failed")),
+        (200, JSON, "{".into(), Outcome::Protocol, let_in("protocol failed")),
+        (202, JSON, String::new(), Outcome::OutcomeUnknown, let_in("protocol unfinished")),
+        (200, JSON, behind.to_string(), Outcome::Transport, let_in("protocol ok, tool failed")),
+        (
+            200,
+            JSON,
+            said(1, "Timed out", true).to_string(),
+            Outcome::ToolFailed,
+            let_in("protocol ok, tool failed"),
+        ),
+    ];
+    for (status, media_type, body, outcome, path) in cases {
+        let calls = calls(&trace(|link| {
+            respond(&post(link, &[], &call(1, "add")), status, media_type, &body)
+        }));
+        let told: Vec<_> = calls.iter().map(|it| (it.outcome, it.path(), it.advice)).collect();
+        assert_eq!(told, [(outcome, path, outcome.advice())], "{status} {body}");
+    }
+}
+
+#[test]
+fn clients_that_share_an_id_get_their_own_answers() {
+    let file = trace(|link| {
+        let [first, second] = ["first", "second"].map(|tool| post(link, &[], &call(1, tool)));
+        respond(&second, 200, JSON, said(1, "second", false));
+        respond(&first, 200, JSON, said(1, "first", false));
+    });
+    let told: Vec<_> =
+        calls(&file).into_iter().map(|it| it.name.unwrap() + " " + &it.detail).collect();
+    assert_eq!(told, ["second second", "first first"]);
+}
+
+#[test]
+fn an_answer_may_come_on_the_old_transports_stream_or_a_resumed_one() {
+    let old = trace(|link| {
+        let stream = begin(link, "GET", &[]);
+        respond(&stream, 200, "text/event-stream", "/messages");
+        respond(&post(link, &[], &call(1, "add")), 200, "text/plain", "OK");
+        send(&stream, Server, &said(1, "42", false));
+    });
+    let resumed = trace(|link| {
+        let session = [("mcp-session-id", "a")];
+        let cut = post(link, &session, &call(1, "add"));
+        respond(&cut, 200, "text/event-stream", "");
+        cut.record(Server, Event::End("reset".into()));
+        respond(&begin(link, "GET", &session), 200, "text/event-stream", said(1, "42", false));
+        respond(&begin(link, "DELETE", &session), 405, "text/plain", "No");
+    });
+    assert_eq!([outcomes(&old), outcomes(&resumed)], [[Outcome::Ok]; 2]);
+}
+
+#[test]
+fn a_server_that_ends_is_blamed_with_its_last_words() {
+    for (opening, outcome) in
+        [("initialize", Outcome::Transport), ("tools/list", Outcome::OutcomeUnknown)]
+    {
+        let calls = calls(&trace(|link| {
+            send(link, Client, &request(1, opening, json!({})));
+            link.record(Server, Event::Stderr("TOKEN is not set".into()));
+            link.record(Server, Event::End("exit status 1".into()));
+        }));
+        assert_eq!((calls.len(), calls[0].outcome), (1, outcome));
+        assert!(calls[0].detail.ends_with("exit status 1"));
+        assert_eq!(calls[0].evidence, ["stderr: TOKEN is not set"]);
+    }
+    assert_eq!(
+        outcomes(&trace(|link| link.record(Client, Event::Unsent("no such command".into())))),
+        [Outcome::Transport]
+    );
+}
+
+#[test]
+fn a_wrong_id_is_evidence_for_the_call_that_got_no_answer() {
+    let mut answer = said(1, "42", false);
+    answer["id"] = json!("1");
+    let calls = calls(&lines(&[call(1, "add"), answer]));
+    assert_eq!(calls[0].outcome, Outcome::OutcomeUnknown);
+    assert!(calls[0].evidence[0].contains("the id \"1\""), "{calls:?}");
+}
