@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::ArgGroup;
 use trunkline::http::Address;
 use trunkline::{Era, Program};
-use trunkline_gateway::config::OAuthConfig;
+use trunkline_gateway::config::{Config, OAuthConfig};
 use url::Url;
 
 use crate::failure::Failure;
@@ -45,6 +45,13 @@ pub(crate) struct Target {
     /// After --, a server to start on stdio
     #[arg(last = true)]
     command: Vec<OsString>,
+}
+
+/// What a [`Target`] names.
+pub(crate) enum Named {
+    Command(OsString, Vec<OsString>),
+    Address(Box<Address>),
+    File(Box<Config>),
 }
 
 impl Target {
@@ -103,6 +110,26 @@ impl Target {
         let host = || Some(Url::parse(self.url.as_ref()?).ok()?.host_str()?.to_owned());
         let program = || Some(Path::new(self.command.first()?).file_name()?.to_str()?.to_owned());
         host().or_else(program).unwrap_or_default()
+    }
+
+    /// For a command that speaks to the servers itself, with no client and no gateway.
+    pub(crate) fn named(self, state: &State) -> Result<Named, Failure> {
+        if let Some(path) = &self.config {
+            let mut config = settings::load(path)?;
+            if let Some(name) = &self.server {
+                settings::keep_only(&mut config, name)?;
+            }
+            return Ok(Named::File(config.into()));
+        }
+        if let Some(url) = &self.url {
+            return Ok(Named::Address(with_login(self.address(url)?, url, state).into()));
+        }
+        let mut words = self.command.into_iter();
+        Ok(Named::Command(words.next().ok_or_else(no_target)?, words.collect()))
+    }
+
+    pub(crate) fn era_and_timeout(&self) -> (Option<Era>, Option<Duration>) {
+        (self.era, self.timeout)
     }
 
     /// No message here repeats a value, since any of them may be a credential.

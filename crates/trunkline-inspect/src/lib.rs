@@ -1,5 +1,6 @@
 //! Names the layer at which an MCP server or call fails, whatever language either side is in.
 
+pub mod doctor;
 pub mod explain;
 pub mod replay;
 pub mod tap;

@@ -3,6 +3,7 @@
 mod approvals;
 mod audit;
 mod call;
+mod doctor;
 mod explain;
 mod list;
 mod login;
@@ -34,6 +35,7 @@ pub(crate) enum Command {
     Trust(trust::Trust),
     Audit(audit::Audit),
     Scan(scan::Scan),
+    Doctor(doctor::Doctor),
     Tap(tap::Tap),
     Explain(explain::Explain),
     Replay(replay::Replay),
@@ -56,6 +58,7 @@ impl Command {
             Self::Trust(command) => command.run(state).await,
             Self::Audit(command) => command.run(state).await,
             Self::Scan(command) => command.run(state).await,
+            Self::Doctor(command) => command.run(state).await,
             Self::Tap(command) => command.run(state).await,
             Self::Explain(command) => command.run(),
             Self::Replay(command) => command.run(state).await,

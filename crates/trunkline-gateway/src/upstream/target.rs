@@ -1,6 +1,7 @@
 //! From a server's entry to the connector that reaches it.
 
 use std::ffi::OsStr;
+use std::path::Path;
 
 use trunkline::auth::OAuth;
 use trunkline::client::{Connector, Target};
@@ -9,7 +10,7 @@ use trunkline::{Error, Outcome, Program, Result};
 
 use super::{Upstream, redaction};
 use crate::Gateway;
-use crate::config::Transport;
+use crate::config::{ServerConfig, Transport};
 
 /// Set for every child process, to the path of the gateway's configuration, after a line for each
 /// gateway above it. A gateway that finds its own file there was started by itself, and can refuse
@@ -52,22 +53,9 @@ fn target(server: &Upstream, instance: usize) -> Result<Target> {
         Error::new(Outcome::Transport, message)
     };
     match &server.config.transport {
-        Transport::Stdio { command, args, env, inherit_env, cwd } => {
-            let shown = redaction::command_line(&server.config);
-            let mut program = Program::new(command).args(args).shown_as(shown);
-            if !inherit_env {
-                let base = std::env::vars_os().filter(|(name, _)| is_base(name));
-                let bare = program.without_inherited_env();
-                program = base.fold(bare, |program, (name, value)| program.env(name, value));
-            }
-            program = env.iter().fold(program, |program, (name, value)| program.env(name, value));
-            if let Some(directory) = cwd {
-                program = program.directory(directory);
-            }
-            let mut parents = std::env::var_os(PARENT_VARIABLE).unwrap_or_default();
-            parents.push(if parents.is_empty() { "" } else { "\n" });
-            parents.push(server.shared.config_path.clone().unwrap_or_default());
-            Ok(program.env(PARENT_VARIABLE, parents).into())
+        Transport::Stdio { .. } => {
+            let program = server.config.program(server.shared.config_path.as_deref());
+            Ok(program.ok_or_else(|| unusable("it has no command"))?.into())
         }
         Transport::Http { .. } => {
             let addresses = server.config.addresses().map_err(|error| unusable(error.message()))?;
@@ -76,6 +64,40 @@ fn target(server: &Upstream, instance: usize) -> Result<Target> {
         }
         Transport::Supplied(supplier) => Ok(supplier.0()),
         Transport::Unusable { reason } => Err(unusable(reason)),
+    }
+}
+
+impl ServerConfig {
+    /// The program as a gateway that serves `file` starts it. `None` unless the server is on stdio.
+    pub fn program(&self, file: Option<&Path>) -> Option<Program> {
+        let Transport::Stdio { command, args, env, inherit_env, cwd } = &self.transport else {
+            return None;
+        };
+        let shown = self.command_line();
+        let mut program = Program::new(command).args(args).shown_as(shown);
+        if !inherit_env {
+            let base = std::env::vars_os().filter(|(name, _)| is_base(name));
+            let bare = program.without_inherited_env();
+            program = base.fold(bare, |program, (name, value)| program.env(name, value));
+        }
+        program = env.iter().fold(program, |program, (name, value)| program.env(name, value));
+        if let Some(directory) = cwd {
+            program = program.directory(directory);
+        }
+        let mut parents = std::env::var_os(PARENT_VARIABLE).unwrap_or_default();
+        parents.push(if parents.is_empty() { "" } else { "\n" });
+        parents.push(file.unwrap_or(Path::new("")));
+        Some(program.env(PARENT_VARIABLE, parents))
+    }
+
+    /// Its command line, with what looks like a credential hidden.
+    pub fn command_line(&self) -> String {
+        redaction::command_line(self)
+    }
+
+    /// A function that takes this entry's secrets out of any text.
+    pub fn hider(&self) -> impl Fn(&str) -> String + Send + Sync + use<> {
+        redaction::hider(self)
     }
 }
 

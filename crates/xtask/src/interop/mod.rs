@@ -7,6 +7,7 @@
 mod agents;
 mod call;
 mod conformance;
+mod doctor;
 mod oauth;
 mod sandbox;
 mod schemas;
@@ -43,6 +44,7 @@ fn checks(full: bool) -> Result<Vec<Check>> {
     let mut checks = sdks::checks();
     checks.extend(conformance::checks()?);
     checks.extend(call::checks());
+    checks.extend(doctor::checks());
     checks.extend(oauth::checks());
     checks.extend(tap::checks());
     checks.push(schemas::check());

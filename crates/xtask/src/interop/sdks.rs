@@ -93,7 +93,7 @@ fn samples_over_stdio(sandbox: &Sandbox, script: Script, era: Era) -> Result<Str
 }
 
 /// Writes the file, and what its servers serve.
-fn desktop_config(sandbox: &Sandbox) -> Result<PathBuf> {
+pub(super) fn desktop_config(sandbox: &Sandbox) -> Result<PathBuf> {
     let repository = sandbox.path("repository");
     fs::create_dir(&repository)?;
     sandbox.write("repository/note.txt", FILE_TEXT)?;

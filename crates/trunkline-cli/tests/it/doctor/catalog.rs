@@ -1,0 +1,135 @@
+//! Faults in what a server lists, in how it says no, and in its tools' results.
+
+use serde_json::{Value, json};
+
+use super::{Checks, examine, hinted, server, tool};
+use crate::support::{Home, MODERN, assert_has};
+
+fn with(key: &str, value: Value) -> Value {
+    let mut tool = tool("work");
+    tool[key] = value;
+    json!([tool])
+}
+
+fn with_schema(schema: Value) -> Checks {
+    server().listing(with("inputSchema", schema)).examine("")
+}
+
+#[test]
+fn capabilities_against_what_is_served() {
+    let bare = hinted(json!({ "supportedVersions": [MODERN], "capabilities": {} }));
+    let checks = server().answering("server/discover", bare).examine("");
+    checks.only("fail capabilities.not-advertised", "1 tool without advertising `tools`");
+    let checks = server().on("tools/list", "refuse -32601 No").examine("");
+    checks.only("fail capabilities.not-served", "tools/list");
+}
+
+#[test]
+fn missing_cache_hints() {
+    let unhinted = || server().answering("tools/list", json!({ "tools": [tool("work")] }));
+    unhinted().examine("").only("warn lists.cache-hints", "ttlMs, cacheScope");
+    unhinted().examine("--era legacy").are_sound();
+}
+
+#[test]
+fn duplicate_names_even_on_two_pages() {
+    let (first, last) =
+        (json!({ "tools": [tool("work")], "nextCursor": "2" }), json!({ "tools": [tool("work")] }));
+    let paged = format!("case $line in *cursor*) reply '{last}';; *) reply '{first}';; esac");
+    let checks = server().on("tools/list", &paged).examine("--era legacy");
+    checks.only("fail lists.duplicate", "\"work\" is listed 2 times");
+}
+
+#[test]
+fn lists_that_cannot_be_read() {
+    let endless = hinted(json!({ "tools": [], "nextCursor": "again" }));
+    server().answering("tools/list", endless).examine("").only("fail lists.endless", "twice");
+    server().listing(json!([{}])).examine("").only("fail lists.malformed", "no name");
+    server().listing(json!([])).examine("").only("warn lists.empty", "trust status");
+    let failing = |action| server().on("tools/list", action).examine("");
+    failing("refuse -32603 'No database'").only("fail lists.refused", "No database");
+    failing("echo Traceback >&2; exit 1").only("fail lists.unanswered", "Traceback");
+}
+
+#[test]
+fn an_invalid_schema() {
+    let misspelt = json!({ "type": "object", "properties": { "a": { "type": "int" } } });
+    with_schema(misspelt).only("fail schemas.invalid", "properties.a.type");
+    with_schema(json!({ "type": "string" })).only("fail schemas.invalid", "root");
+    with_schema(Value::Null).only("fail schemas.invalid", "work: inputSchema");
+}
+
+#[test]
+fn what_a_provider_would_refuse() {
+    let of = |properties| with_schema(json!({ "type": "object", "properties": properties }));
+    with_schema(json!({ "type": "object", "anyOf": [{}] })).only("warn schemas.provider", "anyOf");
+    of(json!({ "$top": {} })).only("warn schemas.provider", "\"$top\"");
+    of(json!({ "a": { "type": "array" } })).only("warn schemas.provider", "at /properties/a");
+    of(json!({ "anyOf": { "default": { "type": "array" } } })).are_sound();
+    let named = |name: &str| server().listing(json!([tool(name)])).examine("");
+    named("files.read").only("warn schemas.provider-name", "files.read");
+    named(&"a".repeat(65)).only("warn schemas.provider-name", "at most 64");
+    named(&"a".repeat(64)).are_sound();
+}
+
+#[test]
+fn definitions_that_clients_or_models_pass_over() {
+    let marked = json!({ "type": "object", "properties": { "a": { "x-mcp-header": "A" } } });
+    with_schema(marked).only("warn schemas.header", "work");
+    let checks = server().listing(with("description", json!(""))).examine("");
+    checks.only("warn schemas.undescribed", "work");
+}
+
+#[test]
+fn the_share_of_context_is_an_estimate_with_the_largest_tools() {
+    // 6 + 7 + 17 bytes of name, description and schema.
+    assert_has!(server().examine("").said("context"), "An estimated 8 tokens", "largest: work 8");
+    let mut tools = with("description", json!("word ".repeat(20_000)));
+    tools.as_array_mut().unwrap().insert(0, tool("small"));
+    server().listing(tools).examine("").only("warn context.large", "work 25007, small 8");
+    let many = (0..129).map(|number| tool(&format!("t{number}"))).collect();
+    server().listing(many).examine("").only("warn context.many-tools", "129 tools");
+}
+
+#[test]
+fn how_errors_are_reported() {
+    let unknown = |action| server().before(&format!("unknown() {{ {action}; }}")).examine("");
+    unknown("reply {}").only("warn errors.hidden", "-32602");
+    unknown("refuse -32603 Oops").only("warn errors.code", "Oops");
+    unknown(":").only("warn errors.unanswered", "No answer");
+    unknown("echo KeyError >&2; exit 1").only("fail errors.crash", "KeyError");
+    unknown(r#"reply '{"isError":true}'"#).are_sound();
+}
+
+#[test]
+fn a_tool_is_called_once_and_only_when_named() {
+    let home = Home::new();
+    server().save(&home, "server");
+    let calls = || {
+        let calls = home.received("server", "tools/call").into_iter();
+        let real = calls.filter(|call| call["params"]["name"] == "work");
+        real.map(|call| call["params"]["arguments"].clone()).collect::<Value>()
+    };
+    examine(&home, "-- sh server").are_sound();
+    assert_eq!(calls(), json!([]));
+    examine(&home, r#"--call 'work={"a":1}' -- sh server"#).are_sound();
+    assert_eq!(calls(), json!([{ "a": 1 }]));
+    examine(&home, "--call other -- sh server").only("fail calls.unknown", "other");
+    let refused = home.run("trunkline doctor --call work=hunter2 -- sh server").exits(2);
+    assert!(!refused.stderr.contains("hunter2"));
+}
+
+#[test]
+fn what_a_call_shows() {
+    let failure = json!({ "isError": true, "content": [{ "type": "text", "text": "No disk" }] });
+    let giving = |result| server().answering("tools/call", result).examine("--call work");
+    giving(failure).only("fail calls.failed", "No disk");
+    giving(json!({})).only("fail calls.malformed", "content");
+    giving(json!({ "resultType": "input_required" })).only("warn calls.asks", "trunkline call");
+    let typed = server().listing(with("outputSchema", json!({ "type": "object" })));
+    typed.examine("--call work").only("fail calls.output", "no structuredContent");
+    let crashing = server().on("tools/call", "exit 1");
+    crashing.examine("--call work").only("fail calls.unanswered", "may have run");
+    let checks = examine(&Home::new(), "--call add -- trunkline sample demo");
+    checks.only("warn calls.arguments", "`a` is required");
+}

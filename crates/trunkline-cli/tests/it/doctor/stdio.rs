@@ -1,0 +1,150 @@
+//! Faults of the process, of its framing and of its opening.
+
+use rustix::process::Signal;
+use serde_json::json;
+
+use super::{examine, greeting, server};
+use crate::support::{Home, MODERN, assert_has, eventually};
+
+#[test]
+fn sound_servers_pass_every_layer() {
+    server().examine("").are_sound();
+    for sample in ["demo", "desk", "workshops"] {
+        examine(&Home::new(), &format!("-- trunkline sample {sample}")).are_sound();
+    }
+}
+
+#[test]
+fn a_command_that_cannot_start() {
+    let home = Home::new();
+    examine(&home, "-- no-such-program").only("fail process.not-found", "no-such-program");
+    home.write("plain", "");
+    examine(&home, "-- ./plain").only("fail process.not-started", "denied");
+}
+
+#[test]
+fn an_exit_at_start_shows_its_stderr() {
+    let checks = server().before("echo 'TOKEN is not set' >&2; exit 3").examine("");
+    checks.only("fail process.exited", "status 3 before answering\nstderr: TOKEN is not set");
+}
+
+#[test]
+fn logging_on_stdout_whenever_it_comes() {
+    server().before("echo Listening").examine("").only("fail framing.stdout", "stdout: Listening");
+    server().before("printf 'Loading '").examine("").only("fail framing.stdout", "Loading {");
+    server().before(r#"echo '{"level":30}'"#).examine("").only("fail framing.stdout", "level");
+    server().after("echo flushed").examine("").only("fail framing.stdout", "flushed");
+}
+
+#[test]
+fn a_server_that_never_answers() {
+    let checks = examine(&Home::new(), "--timeout 500ms -- sleep 600");
+    checks.only("fail process.silent", "in 500ms");
+}
+
+#[test]
+fn a_message_with_no_line_break() {
+    let checks = server().before("printf '{}'; exec sleep 600").examine("--timeout 4s");
+    checks.only("fail framing.unterminated", "{}");
+}
+
+#[test]
+fn a_slow_start_is_not_silence() {
+    server().before("sleep 2.5").examine("").are_sound();
+    let ignoring = server().on("server/discover", ":").examine("");
+    assert_eq!(ignoring.faults(), ["warn era.silent-probe", "warn era.legacy-only"]);
+}
+
+#[test]
+fn a_server_that_ignores_the_end_of_input() {
+    let checks = server().after("sleep 600").examine("--era modern");
+    checks.only("warn shutdown.ignores-eof", "input ended");
+}
+
+#[test]
+fn a_flood_is_cut_off() {
+    examine(&Home::new(), "-- cat /dev/zero").only("fail framing.flood", "16 MiB");
+    assert_has!(examine(&Home::new(), "-- yes").said("framing.flood"), "100000 lines");
+    let checks = server().before("head -c 5000000 /dev/zero >&2").examine("");
+    checks.are_sound();
+}
+
+#[test]
+fn a_wrong_response_id() {
+    let constant = server().on("server/discover", "id=1; reply {}");
+    constant.examine("").only("fail framing.wrong-id", "sent 101, got 1");
+    let quoted = server().on("tools/list", r#"id="\"$id\""; reply {}"#);
+    quoted.examine("").only("fail framing.wrong-id", r#"sent 102, got "102""#);
+}
+
+#[test]
+fn a_malformed_answer() {
+    server().on("tools/list", "reply []").examine("").only("fail framing.malformed", "an object");
+}
+
+#[test]
+fn one_era_alone_names_the_clients_that_it_shuts_out() {
+    let home = Home::new();
+    let sample = |era| examine(&home, &format!("-- trunkline sample demo --era {era}"));
+    sample("legacy").only("warn era.legacy-only", "Inspector");
+    sample("modern").only("warn era.modern-only", "Codex");
+}
+
+#[test]
+fn a_named_era_is_the_only_one_tried() {
+    let home = Home::new();
+    server().save(&home, "server");
+    examine(&home, "--era legacy -- sh server").are_sound();
+    assert!(home.received("server", "server/discover").is_empty());
+    let checks = examine(&home, "--era modern -- trunkline sample demo --era legacy");
+    checks.only("fail era.unsupported", MODERN);
+}
+
+#[test]
+fn an_exit_on_the_probe() {
+    let checks = server().on("server/discover", "exit 1").examine("");
+    checks.only("warn era.exits-on-probe", "-32601");
+}
+
+#[test]
+fn a_broken_handshake() {
+    let changed = |key: &str, value| {
+        let mut result = greeting();
+        result[key] = value;
+        server().answering("initialize", result).examine("--era legacy")
+    };
+    changed("protocolVersion", json!("1.0")).only("fail era.version", "\"1.0\"");
+    changed("protocolVersion", json!(MODERN)).only("fail era.session", "initialize");
+    changed("serverInfo", json!({})).only("fail era.handshake", "serverInfo");
+}
+
+#[test]
+fn a_modern_server_that_wants_initialize_first() {
+    let checks = server().on("tools/list", "refuse -32600 'Not initialized'").examine("");
+    checks.only("fail era.session", "Not initialized");
+}
+
+#[test]
+fn the_text_report_has_no_credential_and_no_escape() {
+    let home = Home::new();
+    home.write("server", r#"printf '\033[2Jbad %s %s\n' "$2" "$API_KEY" >&2; exit 1"#);
+    let line = "env API_KEY=from-the-shell trunkline doctor -- sh server --token from-a-flag";
+    let report = home.run(line).exits(1).stdout;
+    assert_has!(report, "sh server --token ***\n", "  fail  process ", "[process.exited]");
+    assert_has!(report, r"| stderr: \u{1b}[2Jbad *** ${API_KEY}", "help: ", "  skip  framing, era");
+    assert!(report.ends_with("It fails at the process layer.\n"), "{report}");
+}
+
+#[test]
+fn an_interrupt_leaves_no_process() {
+    let home = Home::new();
+    home.run("mkfifo alive").exits(0);
+    home.write("server", "exec 9>alive; trap '' TERM INT; sleep 600 & echo >started; wait");
+    let pipe = home.path("alive");
+    let holders = std::thread::spawn(|| std::fs::read(pipe).unwrap());
+    let doctor = home.start("trunkline doctor -- sh server");
+    eventually(|| home.path("started").exists().then_some(()).ok_or("a start".into()));
+    doctor.signal(Signal::INT);
+    doctor.wait().exits(130);
+    eventually(|| holders.is_finished().then_some(()).ok_or("every process to end".into()));
+}

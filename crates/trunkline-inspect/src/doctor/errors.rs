@@ -1,0 +1,73 @@
+//! How the server says no, found with requests for things that don't exist.
+
+use serde_json::json;
+use trunkline::wire::{Object, Raw, code, method};
+
+use super::opening::Opened;
+use super::report::{Check, Findings, Layer, Status};
+use super::wire::{Answer, Wire};
+
+const NO_METHOD: &str = "trunkline/no-such-method";
+const NO_TOOL: &str = "trunkline_doctor_no_such_tool";
+const NO_VERSION: &str = "2999-01-01";
+
+pub(super) async fn check(
+    wire: &mut Wire<'_>,
+    opened: &Opened,
+    tools: &[Object],
+    findings: &mut Findings,
+) {
+    let answer = wire.ask_briefly(NO_METHOD, json!({})).await;
+    let mut seen = Vec::from_iter(judge("method", code::METHOD_NOT_FOUND, answer, findings));
+
+    let is_free = tools.iter().all(|tool| tool.text("name").as_deref() != Some(NO_TOOL));
+    if !tools.is_empty() && is_free && findings.failed().is_none() {
+        let params = json!({ "name": NO_TOOL, "arguments": {} });
+        match wire.ask_briefly(method::CALL_TOOL, params).await {
+            // The official SDKs' servers answer so, and a model can read it.
+            Ok(Ok(result)) if result.is_true("isError") => seen.push("tool isError".into()),
+            answer => seen.extend(judge("tool", code::INVALID_PARAMS, answer, findings)),
+        }
+    }
+    if opened.is_modern && findings.failed().is_none() {
+        let ours = wire.version.replace(NO_VERSION.into());
+        let answer = wire.ask_briefly(method::DISCOVER, json!({})).await;
+        wire.version = ours;
+        seen.extend(judge("revision", code::UNSUPPORTED_VERSION, answer, findings));
+    }
+    findings.add(Layer::Errors.pass(format!("Refuses what it doesn't know: {}", seen.join(", "))));
+}
+
+/// Returns a few words on an answer that is as it should be.
+fn judge(
+    what: &str,
+    expected: i64,
+    answer: Result<Answer, Check>,
+    findings: &mut Findings,
+) -> Option<String> {
+    let advice = format!("Answer an unknown {what} with JSON-RPC error {expected}.");
+    let check = match answer {
+        Ok(Err(refusal)) if refusal.code == expected => return Some(format!("{what} {expected}")),
+        Ok(Err(refusal)) => Layer::Errors
+            .warn("code", format!("An unknown {what} gets error {}", refusal.code))
+            .showing([refusal.to_string()]),
+        Ok(Ok(result)) => Layer::Errors
+            .warn("hidden", format!("An unknown {what} gets a result that reads as success"))
+            .showing([Raw::from(result).json()]),
+        Err(check) if check.layer == Layer::Framing => {
+            findings.add(check);
+            return None;
+        }
+        Err(Check { name, summary, evidence, .. }) => {
+            let summary = format!("An unknown {what} gets no JSON-RPC error. {summary}");
+            let check = Layer::Errors.warn("unanswered", summary).showing(evidence);
+            if name == "exited" {
+                Check { status: Status::Fail, name: "crash", ..check }
+            } else {
+                check
+            }
+        }
+    };
+    findings.add(check.advising(advice));
+    None
+}

@@ -1,0 +1,100 @@
+//! Checks every server of a configuration file, each as its entry would start or reach it.
+
+use std::path::Path;
+
+use futures_util::{StreamExt, stream};
+use trunkline_gateway::config::{Config, ServerConfig, Transport};
+
+use super::report::{Check, Layer, Report, counted};
+use super::{Call, Options, Subject};
+
+/// More would starve each other as they start, and then look slow.
+const AT_ONCE: usize = 16;
+
+/// A report on the file itself, and then one for each server and each skipped entry.
+///
+/// The servers are reached directly, with no policy, pin or audit. `state` holds their logins.
+/// Where there are several, a call goes to the one whose prefix its name has.
+pub async fn examine_file(config: &Config, state: &Path, options: &Options) -> Vec<Report> {
+    let subject = config.path.as_deref().unwrap_or(Path::new("")).display().to_string();
+    let mut reports = vec![Report { server: None, subject, checks: own_checks(config, options) }];
+    let servers = config.servers.iter().map(|entry| examine(config, entry, state, options));
+    reports.extend(stream::iter(servers).buffered(AT_ONCE).concat().await);
+    reports.extend(config.skipped.iter().map(|entry| {
+        of_entry(&entry.name, Layer::Config.skip(format!("Left out: {}", entry.reason)))
+    }));
+    reports
+}
+
+fn own_checks(config: &Config, options: &Options) -> Vec<Check> {
+    let warn = |warning: &String| {
+        Layer::Config.warn("warning", warning).advising("Correct the file, and check it again.")
+    };
+    let mut checks: Vec<_> = config.warnings.iter().map(warn).collect();
+    if config.servers.is_empty() {
+        let advice = "Add one or enable one, or check that this is the file your client reads.";
+        checks.push(Layer::Config.warn("empty", "It has no server to check").advising(advice));
+    }
+    for call in options.calls.iter().filter(|call| owner(config, call).is_none()) {
+        let summary = format!("{:?} wasn't called, since it names no server", call.tool);
+        let advice = "Write it as SERVER__TOOL, or add --server.";
+        checks.push(Layer::Config.fail("call", summary).advising(advice));
+    }
+    if checks.is_empty() {
+        let servers = counted(config.servers.len(), "server");
+        checks.push(Layer::Config.pass(format!("The file is sound, with {servers} to check")));
+    }
+    checks
+}
+
+async fn examine(
+    config: &Config,
+    entry: &ServerConfig,
+    state: &Path,
+    options: &Options,
+) -> Vec<Report> {
+    let subjects = match &entry.transport {
+        Transport::Unusable { reason } => Err(reason.clone()),
+        _ => Subject::instances(entry, config.path.as_deref(), state).map_err(|it| it.to_string()),
+    };
+    let subjects = match subjects {
+        Ok(subjects) => subjects,
+        Err(reason) => {
+            let check = Layer::Config.fail("unusable", "The entry can't be used");
+            let advice = "Correct the entry, or set the variable that it names.";
+            return vec![of_entry(&entry.name, check.showing(reason.lines()).advising(advice))];
+        }
+    };
+    let usual = ServerConfig::new("", entry.transport.clone()).startup_timeout;
+    let own = |call: &Call| {
+        let (_, tool) = owner(config, call).filter(|(owner, _)| owner.name == entry.name)?;
+        Some(Call { tool: tool.into(), is_disabled: !entry.offers_tool(tool), ..call.clone() })
+    };
+    let mut options = Options {
+        era: options.era.or(Some(entry.era)),
+        timeout: options.timeout.or(Some(entry.startup_timeout).filter(|it| *it != usual)),
+        calls: options.calls.iter().filter_map(own).collect(),
+    };
+    let mut reports = Vec::new();
+    for subject in subjects {
+        let report = subject.examine(&options).await;
+        reports.push(Report { server: Some(entry.name.clone()), ..report });
+        // A tool may change something, so only the first instance runs it.
+        options.calls.clear();
+    }
+    reports
+}
+
+/// The server that a call is meant for, and its own name for the tool.
+fn owner<'a>(config: &'a Config, call: &'a Call) -> Option<(&'a ServerConfig, &'a str)> {
+    let prefixed = config.servers.iter().filter(|it| !it.prefix.is_empty());
+    let owners = prefixed.filter_map(|it| Some((it, call.tool.strip_prefix(&it.prefix)?)));
+    owners.min_by_key(|(_, tool)| tool.len()).or(match &config.servers[..] {
+        [only] => Some((only, &call.tool)),
+        _ => None,
+    })
+}
+
+fn of_entry(name: &str, check: Check) -> Report {
+    Report { server: Some(name.into()), subject: String::new(), checks: vec![check] }
+}

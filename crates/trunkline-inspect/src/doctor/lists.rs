@@ -1,0 +1,195 @@
+//! What the server lists, against what it advertises.
+
+use std::collections::{BTreeMap, HashSet};
+
+use serde_json::json;
+use trunkline::Limits;
+use trunkline::model::List;
+use trunkline::wire::{Object, Raw, code, method};
+
+use super::opening::{Opened, wants_session};
+use super::report::{Check, Findings, Layer, counted};
+use super::wire::Wire;
+
+/// Of all the pages of one list.
+const MOST_BYTES: usize = 64 << 20;
+
+/// Returns the tools.
+pub(super) async fn check(
+    wire: &mut Wire<'_>,
+    opened: &Opened,
+    findings: &mut Findings,
+) -> Vec<Object> {
+    let capabilities = opened.result.object("capabilities").unwrap_or_default();
+    let (mut tools, mut counts, mut unhinted) = (Vec::new(), Vec::new(), Vec::new());
+    if opened.is_modern {
+        unhinted.extend(missing_hints(method::DISCOVER, &opened.result));
+    }
+    for list in List::ALL {
+        let (capability, noun) = words(list);
+        let is_advertised = capabilities.object(capability).is_some();
+        let Listed { items, lacks } = match fetch(wire, list, is_advertised).await {
+            Ok(listed) => listed,
+            Err(check) if opened.is_modern && speaks_of_session(&check) => {
+                findings.add(wants_session().showing(check.evidence));
+                return tools;
+            }
+            // Many servers with resources have no templates, and clients go on without.
+            Err(check) if list == List::Templates && check.name == "not-served" => continue,
+            Err(check) if !is_advertised && !is_lasting(&check) => continue,
+            Err(check) => {
+                findings.add(Layer::Capabilities.pass("What it listed so far is advertised"));
+                findings.add(check.during(Layer::Lists));
+                return tools;
+            }
+        };
+        if is_advertised {
+            counts.push(counted(items.len(), noun));
+            unhinted.extend(lacks.filter(|_| opened.is_modern));
+            check_items(list, &items, findings);
+        } else if !items.is_empty() {
+            findings.add(not_advertised(list, items.len(), &capabilities));
+        }
+        if list == List::Tools {
+            tools = items;
+        }
+    }
+    let names: Vec<_> = capabilities.iter().map(|(name, _)| name).collect();
+    let names = if names.is_empty() { "nothing".into() } else { names.join(", ") };
+    findings.add(Layer::Capabilities.pass(format!("Advertises {names}; the lists agree")));
+    findings.add(match counts.iter().all(|count| count.starts_with("0 ")) {
+        true => Layer::Lists.warn("empty", "It lists no tools, prompts or resources").advising(
+            "Register them before serving. Behind a gateway, see `trunkline trust status` and \
+             `trunkline policy explain`.",
+        ),
+        false => Layer::Lists.pass(counts.join(", ")),
+    });
+    let advice = "Add \"resultType\": \"complete\", ttlMs (0 or more) and cacheScope (\"public\" or \
+        \"private\"). A strict client refuses a result without them, and no client can cache it.";
+    let check =
+        Layer::Lists.warn("cache-hints", "Results lack the cache hints that 2026-07-28 requires");
+    findings.add_cases(check.advising(advice), unhinted);
+    tools
+}
+
+struct Listed {
+    items: Vec<Object>,
+    /// The hints that the first page without them lacks.
+    lacks: Option<String>,
+}
+
+async fn fetch(wire: &mut Wire<'_>, list: List, is_advertised: bool) -> Result<Listed, Check> {
+    let (method, limits) = (list.method(), Limits::default());
+    let mut listed = Listed { items: Vec::new(), lacks: None };
+    let (mut params, mut cursors, mut size) = (json!({}), HashSet::new(), 0);
+    loop {
+        let answer = match is_advertised {
+            true => wire.ask(method, params).await?,
+            false => wire.ask_briefly(method, params).await?,
+        };
+        let page = answer.map_err(|refusal| {
+            let check = match refusal.code {
+                code::METHOD_NOT_FOUND => Layer::Capabilities
+                    .fail(
+                        "not-served",
+                        format!("It advertises {}, and has no {method}", words(list).0),
+                    )
+                    .advising("Serve the list, even an empty one, or drop the capability."),
+                _ => Layer::Lists
+                    .fail("refused", format!("It refuses {method}"))
+                    .advising("Read the error, and the server's log."),
+            };
+            check.showing([format!("{method}: {refusal}")])
+        })?;
+        let Some(items) = page.get(list.key()).and_then(Raw::items) else {
+            let summary = format!("The result of {method} has no array `{}`", list.key());
+            let check = Layer::Lists.fail("malformed", summary).showing([Raw::from(page).json()]);
+            return Err(check.advising("Put the items in an array of that name."));
+        };
+        listed.items.extend(items.iter().map(|item| item.object().unwrap_or_default()));
+        listed.lacks = listed.lacks.or_else(|| missing_hints(method, &page));
+        size += page.iter().map(|(_, value)| value.json().len()).sum::<usize>();
+        let Some(cursor) = page.text("nextCursor").filter(|it| !it.is_empty()) else {
+            return Ok(listed);
+        };
+        let fault = if !cursors.insert(cursor.to_string()) {
+            "it gave the same nextCursor twice".into()
+        } else if cursors.len() >= limits.list_pages
+            || listed.items.len() > limits.list_items
+            || size > MOST_BYTES
+        {
+            let Limits { list_pages, list_items, .. } = limits;
+            format!("it passed {list_pages} pages, {list_items} items or {} MiB", MOST_BYTES >> 20)
+        } else {
+            params = json!({ "cursor": cursor });
+            continue;
+        };
+        let check = Layer::Lists.fail("endless", format!("{method} doesn't end: {fault}"));
+        return Err(check.advising("Read `cursor`, and leave nextCursor out of the last page."));
+    }
+}
+
+fn check_items(list: List, items: &[Object], findings: &mut Findings) {
+    let (key, noun) = (list.identifier(), words(list).1);
+    let (mut counts, mut nameless) = (BTreeMap::<_, usize>::new(), Vec::new());
+    for (index, item) in items.iter().enumerate() {
+        match item.text(key).filter(|it| !it.is_empty() && item.text("name").is_some()) {
+            Some(name) => *counts.entry(name).or_default() += 1,
+            None => nameless.push(format!("number {}: {}", index + 1, Raw::from(item))),
+        }
+    }
+    let needs = if key == "name" { "name".into() } else { format!("name or no {key}") };
+    let check = Layer::Lists.fail("malformed", format!("A {noun} has no {needs}"));
+    let advice = "Add what is missing. A client that validates refuses the whole list.";
+    findings.add_cases(check.advising(advice), nameless);
+
+    let twins = counts.iter().filter(|(_, count)| **count > 1);
+    let twins = twins.map(|(name, count)| format!("{name:?} is listed {count} times")).collect();
+    let summary = format!("Duplicate {noun} {key}s");
+    let check = match list {
+        List::Tools => Layer::Lists.fail("duplicate", summary),
+        _ => Layer::Lists.warn("duplicate", summary),
+    };
+    findings.add_cases(check.advising("Rename or remove one. Only one can be reached."), twins);
+}
+
+fn not_advertised(list: List, count: usize, capabilities: &Object) -> Check {
+    let (capability, noun) = words(list);
+    let summary = format!("It serves {} without advertising `{capability}`", counted(count, noun));
+    let advice =
+        format!("Add \"{capability}\": {{}} to its capabilities. Clients don't ask without.");
+    let check = Layer::Capabilities.fail("not-advertised", summary);
+    check.showing([format!("capabilities: {}", Raw::from(capabilities))]).advising(advice)
+}
+
+fn missing_hints(method: &str, result: &Object) -> Option<String> {
+    let ttl = result.get("ttlMs").and_then(|it| it.decode::<f64>().ok());
+    let hints = [
+        ("resultType", result.text("resultType").is_some()),
+        ("ttlMs", ttl.is_some_and(|it| it >= 0.0)),
+        ("cacheScope", matches!(result.text("cacheScope").as_deref(), Some("public" | "private"))),
+    ];
+    let missing: Vec<_> = hints.iter().filter(|(_, is_there)| !is_there).map(|it| it.0).collect();
+    (!missing.is_empty()).then(|| format!("{method}: no valid {}", missing.join(", ")))
+}
+
+fn speaks_of_session(check: &Check) -> bool {
+    let says =
+        |line: &String| ["session", "initializ"].iter().any(|it| line.to_lowercase().contains(it));
+    matches!(check.name, "refused" | "status" | "path") && check.evidence.iter().any(says)
+}
+
+/// Whether a fault on a list that wasn't advertised spoils what follows.
+fn is_lasting(check: &Check) -> bool {
+    check.layer == Layer::Framing || check.name == "exited"
+}
+
+/// The capability that advertises a list, and what it holds.
+fn words(list: List) -> (&'static str, &'static str) {
+    match list {
+        List::Tools => ("tools", "tool"),
+        List::Prompts => ("prompts", "prompt"),
+        List::Resources => ("resources", "resource"),
+        List::Templates => ("resources", "resource template"),
+    }
+}

@@ -1,0 +1,220 @@
+//! Verdicts, and the order in which they are told.
+
+use std::fmt;
+
+/// Characters in one line of evidence.
+const LONGEST_LINE: usize = 300;
+const MOST_LINES: usize = 12;
+
+/// What was found out about one server, or about a configuration file.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Report {
+    /// The server's name in its configuration.
+    pub server: Option<String>,
+    /// Its command line or URL without credentials, or the file's path.
+    pub subject: String,
+    /// In the order of their layers.
+    pub checks: Vec<Check>,
+}
+
+/// One verdict. Its text may quote the server, so escape it for wherever it is shown.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Check {
+    /// Where the fault is, if there is one.
+    pub layer: Layer,
+    /// How bad it is.
+    pub status: Status,
+    /// What was seen, in a sentence.
+    pub summary: String,
+    /// The lines that show it.
+    pub evidence: Vec<String>,
+    /// What to do next. Empty if there is nothing to do.
+    pub advice: String,
+    pub(super) name: &'static str,
+}
+
+/// How a check came out.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Status {
+    /// Nothing is wrong.
+    Pass,
+    /// It works, but not with every client or model, or not as the specification asks.
+    Warn,
+    /// Clients break on it.
+    Fail,
+    /// It wasn't checked.
+    Skip,
+}
+
+/// The layers between a client and a tool, lowest first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "docs/doctor.md describes each")]
+pub enum Layer {
+    Config,
+    Process,
+    Connection,
+    Tls,
+    Http,
+    Authorization,
+    Framing,
+    Era,
+    Capabilities,
+    Lists,
+    Schemas,
+    Context,
+    Errors,
+    Calls,
+    Shutdown,
+}
+
+impl fmt::Display for Layer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+impl Layer {
+    pub(super) fn pass(self, summary: impl Into<String>) -> Check {
+        self.check(Status::Pass, "", summary.into())
+    }
+
+    pub(super) fn skip(self, summary: impl Into<String>) -> Check {
+        self.check(Status::Skip, "", summary.into())
+    }
+
+    pub(super) fn warn(self, name: &'static str, summary: impl Into<String>) -> Check {
+        self.check(Status::Warn, name, summary.into())
+    }
+
+    pub(super) fn fail(self, name: &'static str, summary: impl Into<String>) -> Check {
+        self.check(Status::Fail, name, summary.into())
+    }
+
+    fn check(self, status: Status, name: &'static str, summary: String) -> Check {
+        Check { layer: self, status, summary, evidence: Vec::new(), advice: String::new(), name }
+    }
+}
+
+impl Check {
+    /// `LAYER.FAULT`, or the layer alone for a pass or a skip. Scripts may rely on it.
+    pub fn id(&self) -> String {
+        let dot = if self.name.is_empty() { "" } else { "." };
+        format!("{}{dot}{}", self.layer, self.name)
+    }
+
+    pub(super) fn showing(mut self, lines: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.evidence.extend(lines.into_iter().map(Into::into));
+        self
+    }
+
+    pub(super) fn advising(self, advice: impl Into<String>) -> Self {
+        Self { advice: advice.into(), ..self }
+    }
+
+    /// A transport that has worked isn't to blame when one request brings the server down.
+    pub(super) fn during(self, layer: Layer) -> Self {
+        match self.layer {
+            Layer::Process | Layer::Connection | Layer::Http => {
+                let advice = "Earlier requests were answered, so look at this one's handler and \
+                    at the server's log. If it is only slow, raise --timeout.";
+                Self { layer, name: "unanswered", ..self }.advising(advice)
+            }
+            _ => self,
+        }
+    }
+
+    /// Secrets go first, since one that was cut in two wouldn't be found.
+    fn fit_to_show(mut self, hide: &dyn Fn(&str) -> String) -> Self {
+        let left_out = self.evidence.len().saturating_sub(MOST_LINES);
+        self.evidence.truncate(MOST_LINES);
+        self.evidence.iter_mut().for_each(|line| *line = cut(hide(line), LONGEST_LINE));
+        self.evidence.extend((left_out > 0).then(|| format!("and {left_out} more")));
+        self.summary = cut(hide(&self.summary), 2 * LONGEST_LINE);
+        self.advice = cut(hide(&self.advice), 2 * LONGEST_LINE);
+        self
+    }
+}
+
+/// Verdicts in the order that they were reached.
+#[derive(Default)]
+pub(super) struct Findings(Vec<Check>);
+
+impl Findings {
+    /// What both eras show is said once.
+    pub(super) fn add(&mut self, check: Check) {
+        let is_same = |it: &Check| {
+            (it.layer, it.name, it.status) == (check.layer, check.name, check.status)
+                && it.layer != Layer::Calls
+                && (it.summary == check.summary || it.status == Status::Pass)
+        };
+        if !self.0.iter().any(is_same) {
+            self.0.push(check);
+        }
+    }
+
+    /// For a verdict whose figures change each time that it is reached.
+    pub(super) fn add_first(&mut self, check: Check) {
+        if !self.0.iter().any(|it| (it.layer, it.name) == (check.layer, check.name)) {
+            self.0.push(check);
+        }
+    }
+
+    pub(super) fn replace_pass(&mut self, check: Check) {
+        self.0.retain(|it| (it.layer, it.status) != (check.layer, Status::Pass));
+        self.0.push(check);
+    }
+
+    /// Adds the check only if there are cases of it.
+    pub(super) fn add_cases(&mut self, check: Check, cases: Vec<String>) {
+        if !cases.is_empty() {
+            self.add(check.showing(cases));
+        }
+    }
+
+    pub(super) fn failed(&self) -> Option<Layer> {
+        self.0.iter().filter(|it| it.status == Status::Fail).map(|it| it.layer).min()
+    }
+
+    /// At least one check for each layer. Those above a failure are skipped, except that a tool
+    /// which was called is never said not to have been.
+    pub(super) fn in_order(self, layers: &[Layer], hide: &dyn Fn(&str) -> String) -> Vec<Check> {
+        let failed = self.failed();
+        let mut checks = Vec::new();
+        for &layer in layers {
+            let is_told = failed.is_none_or(|failed| layer <= failed) || layer == Layer::Calls;
+            let mut own: Vec<_> = self.0.iter().filter(|it| is_told && it.layer == layer).collect();
+            if layer != Layer::Calls && own.iter().any(|it| it.status != Status::Pass) {
+                own.retain(|it| it.status != Status::Pass);
+            }
+            if own.is_empty() {
+                checks.push(layer.skip(match failed {
+                    Some(failed) => format!("Not checked, since the {failed} layer failed"),
+                    None => "Not checked".into(),
+                }));
+            }
+            checks.extend(own.into_iter().map(|it| it.clone().fit_to_show(hide)));
+        }
+        checks
+    }
+}
+
+fn cut(text: String, longest: usize) -> String {
+    match text.char_indices().nth(longest) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text,
+    }
+}
+
+/// Such as "1 tool" or "3 tools".
+pub(super) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

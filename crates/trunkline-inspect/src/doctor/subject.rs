@@ -1,0 +1,131 @@
+//! The server to check, and what must never be shown of it.
+
+use std::ffi::OsString;
+use std::fmt;
+use std::path::Path;
+use std::time::Duration;
+
+use trunkline::http::{Address, Sender};
+use trunkline::{Era, Program};
+use trunkline_gateway::config::{ServerConfig, Transport};
+
+use super::report::{Findings, Layer, Report};
+use super::wire::{Route, unreachable};
+use super::{Call, walk};
+
+const TELLTALES: [&str; 5] = ["KEY", "TOKEN", "SECRET", "PASSWORD", "CREDENTIAL"];
+
+/// How to check.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// The only era to try. By default both are.
+    pub era: Option<Era>,
+    /// How long to wait for each answer. The default is [`Options::TIMEOUT`].
+    pub timeout: Option<Duration>,
+    /// The tools to call. No other is.
+    pub calls: Vec<Call>,
+}
+
+impl Options {
+    /// How long an answer may take, unless another time is given.
+    pub const TIMEOUT: Duration = Duration::from_secs(30);
+}
+
+/// A server to check.
+pub struct Subject {
+    way: Way,
+    hide: Box<dyn Fn(&str) -> String + Send + Sync>,
+}
+
+enum Way {
+    Program(Program),
+    Address(Box<Address>),
+}
+
+impl Subject {
+    /// A server on stdio, which inherits this process's environment.
+    pub fn command(command: OsString, args: Vec<OsString>) -> Self {
+        let text = |word: &OsString| word.to_string_lossy().into_owned();
+        let transport = Transport::Stdio {
+            command: text(&command),
+            args: args.iter().map(text).collect(),
+            env: Default::default(),
+            inherit_env: true,
+            cwd: None,
+        };
+        let entry = ServerConfig::new("", transport);
+        let program = Program::new(command).args(args).shown_as(entry.command_line());
+        Self::new(Way::Program(program), &entry)
+    }
+
+    /// A server on HTTP.
+    pub fn address(address: Address) -> Self {
+        Self { way: Way::Address(address.into()), hide: Box::new(str::to_owned) }
+    }
+
+    /// Each instance of a configuration's entry, as a gateway would reach it.
+    pub(super) fn instances(
+        entry: &ServerConfig,
+        file: Option<&Path>,
+        state: &Path,
+    ) -> trunkline::Result<Vec<Self>> {
+        let signed_in = |address: Address| address.oauth(entry.oauth.client(state, &entry.name));
+        let addresses = entry.addresses()?.into_iter().map(|it| Way::Address(signed_in(it).into()));
+        let ways = addresses.chain(entry.program(file).map(Way::Program));
+        Ok(ways.map(|way| Self::new(way, entry)).collect())
+    }
+
+    fn new(way: Way, entry: &ServerConfig) -> Self {
+        let mut entry = entry.clone();
+        // A server can print what it inherited as easily as what it was given.
+        if let Transport::Stdio { env, inherit_env: true, .. } = &mut entry.transport {
+            for (name, value) in std::env::vars_os() {
+                let name = name.to_string_lossy();
+                if TELLTALES.iter().any(|it| name.to_uppercase().contains(it)) {
+                    env.entry(name.into()).or_insert_with(|| value.to_string_lossy().into());
+                }
+            }
+        }
+        Self { way, hide: Box::new(entry.hider()) }
+    }
+
+    /// Runs the checks. Dropping this future kills whatever it started.
+    pub async fn examine(self, options: &Options) -> Report {
+        use Layer::*;
+        let (subject, mut layers, route) = match self.way {
+            Way::Program(program) => {
+                (program.to_string(), vec![Process, Shutdown], Ok(Route::Stdio(program)))
+            }
+            Way::Address(address) => {
+                let url = address.to_string();
+                let mut layers = vec![Connection, Http, Authorization];
+                layers.extend(url.starts_with("https:").then_some(Tls));
+                (url, layers, Sender::new(*address).map(Route::Http))
+            }
+        };
+        layers.extend([Framing, Era, Capabilities, Lists, Schemas, Context, Errors]);
+        layers.extend((!options.calls.is_empty()).then_some(Calls));
+        layers.sort();
+
+        let mut findings = Findings::default();
+        match &route {
+            Ok(route) => walk::walk(route, options, &mut findings).await,
+            Err(error) => findings.add(unreachable(error)),
+        }
+        let hide = |text: &str| match &route {
+            Ok(Route::Http(sender)) => (self.hide)(&sender.redact(text)),
+            _ => (self.hide)(text),
+        };
+        Report { server: None, subject, checks: findings.in_order(&layers, &hide) }
+    }
+}
+
+impl fmt::Debug for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.way {
+            Way::Program(program) => program.fmt(f),
+            Way::Address(address) => address.fmt(f),
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! The order of the checks.
+
+use trunkline::Era;
+
+use super::opening::{self, Opened};
+use super::report::{Check, Findings, Layer};
+use super::wire::{Route, Wire};
+use super::{Options, calls, context, errors, lists, providers, schemas};
+
+pub(super) async fn walk(route: &Route, options: &Options, findings: &mut Findings) {
+    let timeout = options.timeout.unwrap_or(Options::TIMEOUT);
+    let era = options.era.unwrap_or_default();
+    let mut wire = match Wire::open(route, timeout) {
+        Ok(wire) => wire,
+        Err(check) => return findings.add(check),
+    };
+    let opened = opening::open(&mut wire, era, findings).await;
+    match &opened {
+        Ok(opened) => served(&mut wire, opened, options, findings).await,
+        Err(check) => findings.add(check.clone()),
+    }
+    wire.close(findings).await;
+
+    if era == Era::Auto && opened.is_ok_and(|it| it.is_modern) && findings.failed().is_none() {
+        // A process keeps the era that it was opened in, so the other needs a new one.
+        match Wire::open(route, timeout) {
+            Ok(wire) => also_legacy(wire, findings).await,
+            Err(check) => findings.add(check),
+        }
+    }
+}
+
+async fn served(wire: &mut Wire<'_>, opened: &Opened, options: &Options, findings: &mut Findings) {
+    let tools = lists::check(wire, opened, findings).await;
+    wire.report(findings);
+    if findings.failed().is_some() {
+        return;
+    }
+    schemas::check(&tools, opened.is_modern, findings);
+    if findings.failed().is_some() {
+        return;
+    }
+    providers::check(&tools, findings);
+    findings.add(context::check(&tools, &opened.instructions()));
+    errors::check(wire, opened, &tools, findings).await;
+    wire.report(findings);
+    if findings.failed().is_none() {
+        for call in &options.calls {
+            findings.add(calls::check(wire, call, &tools).await);
+        }
+    }
+}
+
+async fn also_legacy(mut wire: Wire<'_>, findings: &mut Findings) {
+    match opening::greet(&mut wire).await {
+        Ok(opened) => {
+            let summary = format!("Both eras: {} and {}", trunkline::wire::VERSION, opened.version);
+            findings.replace_pass(Layer::Era.pass(summary));
+            lists::check(&mut wire, &opened, findings).await;
+            wire.close(findings).await;
+        }
+        Err(Check { summary, evidence, .. }) => {
+            findings.add(opening::modern_only().showing([summary]).showing(evidence));
+            wire.close(&mut Findings::default()).await;
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! Reads one JSON-RPC message as a strict client would.
+
+use std::fmt;
+
+use serde_json::{Value, json};
+use trunkline::wire::{Object, Raw, code};
+
+use crate::doctor::report::{Check, Layer};
+
+/// The most that is read in wait for one answer: the SDK's limit on a message.
+pub(super) const MOST_BYTES: usize = 16 << 20;
+pub(super) const MOST_LINES: usize = 100_000;
+/// Enough to find a secret in, before the text is cut again to be shown.
+const QUOTED: usize = 8 << 10;
+
+pub(in crate::doctor) type Answer = Result<Object, Refusal>;
+
+/// A JSON-RPC error.
+pub(in crate::doctor) struct Refusal {
+    pub(in crate::doctor) code: i64,
+    message: String,
+    data: Option<Raw>,
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "error {}: {}", self.code, self.message)?;
+        self.data.iter().try_for_each(|data| write!(f, " {data}"))
+    }
+}
+
+pub(super) enum Message {
+    /// Not JSON-RPC at all. A log line in JSON is this too.
+    Text,
+    Notification,
+    /// The server's own request, and what to answer it.
+    Request(Value),
+    /// Its id is `None` if it is null or missing.
+    Response(Option<Raw>, Answer),
+}
+
+pub(super) fn read(bytes: &[u8]) -> Result<Message, Check> {
+    let object = str::from_utf8(bytes).ok().and_then(|it| Raw::parse(it.trim()).ok()?.object());
+    let Some(object) = object else { return Ok(Message::Text) };
+    let member = |key| object.get(key).filter(|it| it.json() != "null");
+    let malformed = |fault: &str| {
+        let advice = "Send {\"jsonrpc\": \"2.0\", \"id\": …} with either a `result` object, or an \
+            `error` that has an integer `code` and a `message`.";
+        let check = Layer::Framing.fail("malformed", format!("An answer {fault}"));
+        Err(check.showing([quote(bytes)]).advising(advice))
+    };
+    let id = member("id");
+    if object.text("jsonrpc").as_deref() != Some("2.0") {
+        let is_answer = id.is_some() && member("result").or(member("error")).is_some();
+        return if is_answer { malformed("lacks \"jsonrpc\": \"2.0\"") } else { Ok(Message::Text) };
+    }
+    if let Some(method) = object.text("method") {
+        let unknown = json!({ "code": code::METHOD_NOT_FOUND, "message": "Method not found" });
+        let (key, value) =
+            if method == "ping" { ("result", json!({})) } else { ("error", unknown) };
+        return Ok(match id.and_then(|it| it.decode::<Value>().ok()) {
+            Some(id) => Message::Request(json!({ "jsonrpc": "2.0", "id": id, key: value })),
+            None => Message::Notification,
+        });
+    }
+    let answer = match (member("result"), member("error")) {
+        (Some(_), Some(_)) => return malformed("has both a result and an error"),
+        (None, None) => return malformed("has neither a result nor an error"),
+        (Some(result), None) => match result.object() {
+            Some(result) => Ok(result),
+            None => return malformed("has a result that isn't an object"),
+        },
+        (None, Some(error)) => match refusal(error) {
+            Some(refusal) => Err(refusal),
+            None => return malformed("has an error with no code or no message"),
+        },
+    };
+    Ok(Message::Response(id.cloned(), answer))
+}
+
+fn refusal(error: &Raw) -> Option<Refusal> {
+    let error = error.object()?;
+    let (code, message) = (error.get("code")?.decode().ok()?, error.text("message")?.into());
+    Some(Refusal { code, message, data: error.get("data").cloned() })
+}
+
+/// Which of the awaited requests a response answers. An error may have no id, since a server that
+/// couldn't read the request has none to give.
+pub(super) fn answered(id: Option<&Raw>, answer: &Answer, awaited: &[u64]) -> Option<u64> {
+    match id {
+        Some(id) => id.decode().ok().filter(|id| awaited.contains(id)),
+        None => awaited.first().copied().filter(|_| answer.is_err()),
+    }
+}
+
+pub(super) fn wrong_id(id: Option<&Raw>, awaited: &[u64], bytes: &[u8]) -> Check {
+    let (sent, got) = (awaited.first().unwrap_or(&0), id.map_or("no id", Raw::json));
+    let advice = "Copy each request's id into its one answer, type and all, and never answer a \
+        notification. A client drops an answer that it can't match, and waits.";
+    let check = Layer::Framing.fail("wrong-id", "An answer has the wrong id");
+    check.showing([format!("sent {sent}, got {got}"), quote(bytes)]).advising(advice)
+}
+
+pub(super) fn flood() -> Check {
+    let summary = format!(
+        "It passed the limit of {} MiB or {MOST_LINES} lines with no answer",
+        MOST_BYTES >> 20
+    );
+    let advice = "End each message, stop what it is repeating, and page a long list.";
+    Layer::Framing.fail("flood", summary).advising(advice)
+}
+
+pub(super) fn quote(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(&bytes[..bytes.len().min(QUOTED)]).trim().into()
+}
