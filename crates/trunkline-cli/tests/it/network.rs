@@ -12,7 +12,7 @@ use crate::support::http::refusing;
 use crate::support::{Home, assert_has};
 
 /// Answers 503 over TLS. Returns its URL and its certificate.
-fn refusing_securely() -> (String, String) {
+pub(crate) fn refusing_securely() -> (String, String) {
     let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
     let key = PrivateKeyDer::Pkcs8(made.signing_key.serialize_der().into());
     let config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into());

@@ -31,7 +31,7 @@ fn own_checks(config: &Config, options: &Options) -> Vec<Check> {
         Layer::Config.warn("warning", warning).advising("Correct the file, and check it again.")
     };
     let mut checks: Vec<_> = config.warnings.iter().map(warn).collect();
-    if config.servers.is_empty() {
+    if config.servers.is_empty() && checks.is_empty() {
         let advice = "Add one or enable one, or check that this is the file your client reads.";
         checks.push(Layer::Config.warn("empty", "It has no server to check").advising(advice));
     }

@@ -206,7 +206,7 @@ fn exits_on_probe(exit: Check) -> Check {
 fn legacy_only(version: &str) -> Check {
     let summary = format!(
         "Legacy only ({version}). That shuts out clients that speak only {VERSION}, such as the \
-         Inspector with --protocol-era modern. Claude Code and Codex fall back, and work"
+         Inspector with --protocol-era modern. Claude Code and Codex fall back to initialize"
     );
     let advice = "Upgrade the server's SDK, or put `trunkline serve` in front: it speaks both.";
     Layer::Era.warn("legacy-only", summary).advising(advice)

@@ -168,6 +168,12 @@ impl Findings {
         }
     }
 
+    /// Adds the faults that are news, each with a line that says where it was seen.
+    pub(super) fn add_faults(&mut self, other: Self, place: &str) {
+        let faults = other.0.into_iter().filter(|it| it.status != Status::Pass);
+        faults.for_each(|check| self.add(check.showing([place])));
+    }
+
     pub(super) fn replace_pass(&mut self, check: Check) {
         self.0.retain(|it| (it.layer, it.status) != (check.layer, Status::Pass));
         self.0.push(check);

@@ -56,7 +56,9 @@ async fn also_legacy(mut wire: Wire<'_>, findings: &mut Findings) {
         Ok(opened) => {
             let summary = format!("Both eras: {} and {}", trunkline::wire::VERSION, opened.version);
             findings.replace_pass(Layer::Era.pass(summary));
-            lists::check(&mut wire, &opened, findings).await;
+            let mut legacy = Findings::default();
+            lists::check(&mut wire, &opened, &mut legacy).await;
+            findings.add_faults(legacy, "seen only after initialize, as a legacy client opens");
             wire.close(findings).await;
         }
         Err(Check { summary, evidence, .. }) => {

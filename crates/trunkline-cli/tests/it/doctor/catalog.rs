@@ -25,6 +25,14 @@ fn capabilities_against_what_is_served() {
 }
 
 #[test]
+fn a_fault_that_only_legacy_clients_meet_says_so() {
+    let mut bare = super::greeting();
+    bare["capabilities"] = json!({});
+    let checks = server().answering("initialize", bare).examine("");
+    checks.only("fail capabilities.not-advertised", "as a legacy client opens");
+}
+
+#[test]
 fn missing_cache_hints() {
     let unhinted = || server().answering("tools/list", json!({ "tools": [tool("work")] }));
     unhinted().examine("").only("warn lists.cache-hints", "ttlMs, cacheScope");

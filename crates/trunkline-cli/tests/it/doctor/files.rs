@@ -65,7 +65,9 @@ fn a_call_goes_to_one_server_and_never_to_a_disabled_tool() {
 fn the_files_own_faults() {
     let home = Home::new();
     home.write("empty.toml", "");
-    examine(&home, "--config empty.toml").only("warn config.empty", "no server");
+    examine(&home, "--config empty.toml").only("warn config.warning", "is empty");
+    home.write("off.json", json!({ "mcpServers": { "a": { "command": "sh", "disabled": true } } }));
+    examine(&home, "--config off.json").only("warn config.empty", "no server");
     home.write("broken.json", "{\"mcpServers\": {\n\"a\" }");
     assert_has!(home.run("trunkline doctor --config broken.json").exits(2).stderr, "broken.json:2");
 }

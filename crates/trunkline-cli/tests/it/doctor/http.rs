@@ -72,6 +72,34 @@ fn a_connection_that_is_refused_ignored_or_dropped() {
 }
 
 #[test]
+fn a_certificate_that_nobody_vouches_for() {
+    at(&crate::network::refusing_securely().0).only("fail tls.handshake", "SSL_CERT_FILE");
+}
+
+#[test]
+fn a_stream_that_stays_open_and_empty() {
+    let mut held = Vec::new();
+    let url = listen(move |_, _, stream| {
+        respond(&stream, "200 OK", "text/event-stream", "");
+        held.push(stream);
+    });
+    at(&format!("{url} --timeout 3s")).only("fail http.silent", "server/discover");
+}
+
+#[test]
+fn a_session_id_that_is_given_and_never_needed() {
+    let url = listen(|_, request, stream| {
+        let answer = match request["method"].as_str().unwrap() {
+            "server/discover" => result(&request, discovery()),
+            "tools/list" => result(&request, super::hinted(json!({ "tools": [] }))),
+            _ => error(&request, -32601, "Method not found"),
+        };
+        respond(&stream, "200 OK\r\nMcp-Session-Id: 1", "application/json", answer);
+    });
+    assert_has!(at(&url).said("era.session-id"), "Mcp-Session-Id");
+}
+
+#[test]
 fn pages_that_are_not_mcp() {
     always("200 OK", "text/html", "<h1>Welcome</h1>").only("fail http.html", "<h1>Welcome");
     always("200 OK", "application/json", "{}").only("fail http.not-mcp", "body: {}");

@@ -78,6 +78,18 @@ fn a_wrong_response_id() {
 }
 
 #[test]
+fn an_answer_to_a_notification_is_not_taken_for_the_next_answer() {
+    let early = r#"id=null; refuse -32601 'What is initialized'"#;
+    let checks = server().on("tools/list", early).examine("--era legacy");
+    checks.only("fail framing.wrong-id", "never answer a notification");
+}
+
+#[test]
+fn a_start_of_over_ten_seconds() {
+    server().before("sleep 10.1").examine("--era modern").only("warn process.slow", "seconds");
+}
+
+#[test]
 fn a_malformed_answer() {
     server().on("tools/list", "reply []").examine("").only("fail framing.malformed", "an object");
 }

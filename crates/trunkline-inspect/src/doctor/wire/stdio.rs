@@ -34,6 +34,8 @@ pub(super) struct Stdio {
     stderr_reader: JoinSet<()>,
     /// Requests whose answer may still come, although nobody waits for it.
     unanswered: Vec<u64>,
+    /// From then on, an error with no id is more likely its answer to a notification.
+    has_notified: bool,
     strays: Vec<String>,
     stray_count: usize,
     started: Instant,
@@ -53,6 +55,7 @@ impl Stdio {
             stderr: kept,
             stderr_reader,
             unanswered: Vec::new(),
+            has_notified: false,
             strays: Vec::new(),
             stray_count: 0,
             started: Instant::now(),
@@ -61,6 +64,7 @@ impl Stdio {
     }
 
     pub(super) async fn send(&mut self, message: &Value) {
+        self.has_notified |= message.get("id").is_none();
         self.unanswered.extend(message.get("method").and(message["id"].as_u64()));
         if let Some(stdin) = &mut self.stdin {
             let _shows_as_an_exit = stdin.write_all(format!("{message}\n").as_bytes()).await;
@@ -87,6 +91,7 @@ impl Stdio {
                     let id = id.as_ref();
                     let found = message::answered(id, &answer, awaited)
                         .or_else(|| message::answered(id, &answer, &self.unanswered))
+                        .filter(|_| id.is_some() || !self.has_notified)
                         .ok_or_else(|| message::wrong_id(id, awaited, &line))?;
                     self.unanswered.retain(|it| *it != found);
                     self.first_answer.get_or_insert_with(|| self.started.elapsed());
