@@ -64,10 +64,13 @@ pub(super) async fn check(
         ),
         false => Layer::Lists.pass(counts.join(", ")),
     });
+    let summary = "Results lack the cache hints that 2026-07-28 requires";
+    let check = match unhinted.iter().all(|it| it.starts_with(method::DISCOVER)) {
+        true => Layer::Lists.warn("cache-hints", summary),
+        false => Layer::Lists.fail("cache-hints", summary),
+    };
     let advice = "Add \"resultType\": \"complete\", ttlMs (0 or more) and cacheScope (\"public\" or \
-        \"private\"). A strict client refuses a result without them, and no client can cache it.";
-    let check =
-        Layer::Lists.warn("cache-hints", "Results lack the cache hints that 2026-07-28 requires");
+        \"private\"). The official TypeScript and Python clients refuse a list without them.";
     findings.add_cases(check.advising(advice), unhinted);
     tools
 }

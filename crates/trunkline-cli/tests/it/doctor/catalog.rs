@@ -35,8 +35,11 @@ fn a_fault_that_only_legacy_clients_meet_says_so() {
 #[test]
 fn missing_cache_hints() {
     let unhinted = || server().answering("tools/list", json!({ "tools": [tool("work")] }));
-    unhinted().examine("").only("warn lists.cache-hints", "ttlMs, cacheScope");
+    unhinted().examine("").only("fail lists.cache-hints", "ttlMs, cacheScope");
     unhinted().examine("--era legacy").are_sound();
+    let bare = json!({ "supportedVersions": [MODERN], "capabilities": { "tools": {} } });
+    let checks = server().answering("server/discover", bare).examine("");
+    checks.only("warn lists.cache-hints", "server/discover");
 }
 
 #[test]
