@@ -1,7 +1,8 @@
 //! Which of a trace's links to replay. Those to servers of one name count as one, since a client
-//! may start its server twice, and a file may hold several runs.
+//! may start its server twice, and a file may hold several runs. A gateway's `/mcp/desk` has another
+//! catalog than its `/mcp`, and so another name: `gateway/desk`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::io;
 
 use trunkline::trace::{Event, Record};
@@ -9,31 +10,44 @@ use trunkline::trace::{Event, Record};
 /// What `tap` and the gateway call the party that they don't control.
 const OUTERMOST: &str = "client";
 const MOST_NAMES: usize = 64;
+const MOST_ENDPOINTS: usize = 4096;
 
+#[derive(Default)]
 pub(super) struct Links {
     wanted: Option<String>,
     /// The name of the server, once a record has been admitted.
     chosen: Option<String>,
     seen: BTreeSet<String>,
+    /// By a link's id, the name of its endpoint below `/mcp`.
+    endpoints: HashMap<String, String>,
 }
 
 impl Links {
     pub(super) fn wanting(link: Option<&str>) -> Self {
-        Self { wanted: link.map(String::from), chosen: None, seen: BTreeSet::new() }
+        Self { wanted: link.map(String::from), ..Self::default() }
     }
 
     pub(super) fn admits(&mut self, Record { link, event, .. }: &Record) -> bool {
         if matches!(event, Event::Step { .. }) {
             return false;
         }
-        if self.seen.len() < MOST_NAMES && !self.seen.contains(&link.server) {
-            self.seen.insert(link.server.clone());
+        if let Event::Open { transport, target } = event
+            && transport == "http"
+            && let Some(endpoint) = target.strip_prefix("/mcp/").filter(|it| !it.is_empty())
+            && self.endpoints.len() < MOST_ENDPOINTS
+        {
+            let name = format!("{}/{}", link.server, endpoint.trim_end_matches('/'));
+            self.endpoints.insert(link.id.clone(), name);
+        }
+        let name = self.endpoints.get(&link.id).unwrap_or(&link.server);
+        if self.seen.len() < MOST_NAMES && !self.seen.contains(name) {
+            self.seen.insert(name.clone());
         }
         let is_wanted = match &self.wanted {
-            Some(wanted) => [&link.server, &link.id].contains(&wanted),
+            Some(wanted) => [name, &link.id].contains(&wanted),
             None => link.client == OUTERMOST,
         };
-        is_wanted && *self.chosen.get_or_insert_with(|| link.server.clone()) == link.server
+        is_wanted && self.chosen.get_or_insert_with(|| name.clone()) == name
     }
 
     /// At the end of the file: the link to read instead, if none was admitted and only one is there.

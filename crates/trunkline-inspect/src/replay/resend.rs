@@ -232,8 +232,11 @@ impl View<'_> {
                 result.remove(only_modern);
             }
         }
-        if result.remove("nextCursor").is_some_and(|it| it.json() != "null") {
-            result.insert("nextCursor", "…");
+        // A cache, such as a gateway's, counts `ttlMs` down.
+        for fleeting in ["nextCursor", "ttlMs"] {
+            if result.remove(fleeting).is_some_and(|it| it.json() != "null") {
+                result.insert(fleeting, "…");
+            }
         }
         if let Some(list) = List::of_method(self.method)
             && let Some(items) = by_name(&result, list)

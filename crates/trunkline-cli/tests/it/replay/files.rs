@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use super::{Trace, text_of};
+use super::{Trace, output, response, text_of};
 use crate::support::{Home, assert_has, call};
 
 fn answer(home: &Home, flags: &str) -> (String, String) {
@@ -66,4 +66,33 @@ fn a_file_with_nothing_to_replay_says_why() {
     let home = Trace::default().says("client", call("work", json!({}))).saved();
     assert_has!(refusal(&home, ""), "trunkline explain");
     assert_has!(refusal(&home, "--call work"), "--url");
+}
+
+#[test]
+fn an_answer_on_a_resumed_stream_is_kept() {
+    let head = |method| json!({ "kind": "request", "method": method, "path": "/mcp", "headers": [["mcp-session-id", "a"]] });
+    let records = [
+        ("client", 1, head("POST")),
+        ("client", 1, json!({ "kind": "message", "message": call("work", json!({})) })),
+        ("server", 1, json!({ "kind": "end", "text": "the connection broke" })),
+        ("client", 2, head("GET")),
+        ("server", 2, json!({ "kind": "message", "message": response(output("late")) })),
+    ];
+    let trace = records.into_iter().fold(Trace::default(), |trace, (from, exchange, record)| {
+        trace.event(from, record).within(exchange)
+    });
+    assert_eq!(answer(&trace.saved(), "").0, "late");
+}
+
+#[test]
+fn a_gateways_endpoints_are_not_mixed() {
+    let home = Home::new();
+    home.write("g.toml", "[servers.demo]\ncommand = 'trunkline'\nargs = ['sample', 'demo']\n");
+    let (_gateway, url) = home.listen("trunkline serve --config g.toml --trace t.jsonl");
+    let list = |target: &str| home.run(&format!("trunkline list --json {target}")).exits(0).json();
+    let [all, one] = ["", "/demo"].map(|path| list(&format!("--url {url}{path}")));
+    assert_ne!(all, one);
+    assert_eq!(list("-- trunkline replay t.jsonl --link gateway/demo"), one);
+    let resent = home.run(&format!("trunkline replay t.jsonl --url {url}")).exits(0);
+    assert_has!(resent.stderr, "gateway/demo");
 }

@@ -111,6 +111,8 @@ impl Pairing {
                 here.for_each(|open| open.status = Some(status));
             }
             Event::Unsent(_) => self.abandon_where(|open| place.holds(&open.place)),
+            // In a session the answer may still come, on a stream that is resumed.
+            Event::End(_) if place.is_in_session() => {}
             // A client that has closed its side of a stream may still get its answers.
             Event::End(_) if record.from == Side::Server || record.exchange.is_some() => {
                 self.abandon_where(|open| place.holds(&open.place));

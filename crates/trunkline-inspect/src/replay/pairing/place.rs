@@ -25,6 +25,10 @@ impl Place {
         self.session == other.session && self.link.id == other.link.id
     }
 
+    pub(super) fn is_in_session(&self) -> bool {
+        self.session.is_some()
+    }
+
     /// Whether an `end` here is also the end of `other`.
     pub(super) fn holds(&self, other: &Self) -> bool {
         self.exchange.is_none_or(|_| self.exchange == other.exchange)
