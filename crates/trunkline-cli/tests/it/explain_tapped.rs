@@ -83,3 +83,20 @@ fn a_server_that_exits_at_once_is_a_failure_of_the_transport() {
         "stderr: TOKEN is not set"
     );
 }
+
+#[test]
+fn a_tap_between_transports_records_two_healthy_links() {
+    for era in ["modern", "legacy"] {
+        let home = Home::new();
+        let (_server, url) = home.listen(&format!("trunkline sample demo --era {era}"));
+        let add = "trunkline call add a=19 b=23 --";
+        home.run(&format!("{add} trunkline tap --trace trace --url {url}")).exits(0);
+        let links: Vec<_> =
+            tool_calls(&home, 0).iter().map(|it| json!([it["client"], it["server"]])).collect();
+        assert_eq!(links, [json!(["tap", "server"]), json!(["client", "tap"])]);
+        for link in ["", "--link server"] {
+            let replayed = home.run(&format!("{add} trunkline replay trace {link}")).exits(0);
+            assert_has!(replayed.stdout, "42");
+        }
+    }
+}

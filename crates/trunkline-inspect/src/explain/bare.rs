@@ -6,6 +6,8 @@ use serde_json::value::RawValue;
 use trunkline::trace::Side;
 use trunkline::wire::Raw;
 
+/// How a record of a trace starts.
+pub(super) const RECORD: &str = "{\"trace\"";
 /// Brackets in a prefix that are tried as the start of JSON. Each try may read the whole line.
 const MOST_TRIES: usize = 8;
 const LEVELS: [&str; 7] = ["trace", "debug", "log", "info", "warn", "warning", "error"];
@@ -41,7 +43,7 @@ pub(super) fn embedded(line: &str) -> Option<(Prefix, Raw)> {
             return None;
         }
         if let Some((json, _)) = leading_json(rest)
-            && (json.contains("\"jsonrpc\"") || json.starts_with("{\"trace\""))
+            && (json.contains("\"jsonrpc\"") || json.starts_with(RECORD))
         {
             return Some((Prefix::read(before), Raw::parse(json).ok()?));
         }

@@ -35,7 +35,7 @@ pub(super) enum Listed {
 impl Catalogs {
     pub(super) fn add_page(&mut self, peer: Key, request: &Request, page: &Reply) {
         let earlier = self.0.take(peer);
-        let is_first = request.params().get("cursor").is_none();
+        let is_first = request.params().text("cursor").is_none();
         let Some(mut catalog) = (if is_first { Some(Catalog::default()) } else { earlier }) else {
             return;
         };

@@ -10,11 +10,11 @@ use trunkline::observe;
 use trunkline::trace::{Event, Link, Record};
 use trunkline::wire::Raw;
 
-use super::bare::{Prefix, embedded};
+use super::bare::{Prefix, RECORD, embedded};
 use super::{Entry, Explainer, Place, Status, pasted};
 use crate::trace::{Line, Reader};
 
-/// As much as is read to learn whether the file starts with an HTTP request.
+/// As much as is read to learn whether the file is an HTTP request.
 const LONGEST_LEAD: u64 = 64 << 10;
 const LARGEST_PASTE: u64 = 64 << 20;
 
@@ -51,28 +51,25 @@ pub struct Summary {
 impl<R: BufRead> Explanation<R> {
     /// Reads as far as it takes to know the kind of file.
     pub fn new(mut input: R) -> io::Result<Self> {
-        let (mut lead, mut number) = (Vec::new(), 0);
-        let first = loop {
+        let mut lead = Vec::new();
+        // Up to the first message, so that a live stream isn't held back.
+        loop {
             let start = lead.len();
             let length =
                 (&mut input).take(LONGEST_LEAD - start as u64).read_until(b'\n', &mut lead)?;
-            number += 1;
             let line = String::from_utf8_lossy(&lead[start..]);
-            let line = line.trim_start_matches('\u{feff}').trim_start();
-            // A paste may start with the fence of a code block, or the comment of an `.http` file.
-            if length == 0 || !(line.is_empty() || line.starts_with(['#', '`'])) {
-                break line.to_owned();
+            if length == 0 || line.contains("\"jsonrpc\"") || line.contains(RECORD) {
+                break;
             }
-        };
+        }
         let (mut summary, mut entries, mut lines) = (Summary::default(), Vec::new(), None);
-        if pasted::is_request_line(&first) {
-            let mut bytes = first.into_bytes();
-            if input.take(LARGEST_PASTE).read_to_end(&mut bytes)? as u64 == LARGEST_PASTE {
+        if let Some(start) = pasted::start(&String::from_utf8_lossy(&lead)) {
+            if input.take(LARGEST_PASTE).read_to_end(&mut lead)? as u64 == LARGEST_PASTE {
                 return Err(io::Error::other(
                     "it starts as one HTTP request, and is past the limit of 64 MiB for one",
                 ));
             }
-            (entries, summary.skipped) = pasted::explain(&String::from_utf8_lossy(&bytes), number);
+            (entries, summary.skipped) = pasted::explain(&String::from_utf8_lossy(&lead), start)?;
             summary.understood = 1;
         } else {
             lines = Some(Reader::new(Cursor::new(lead).chain(input)));

@@ -1,7 +1,8 @@
 //! One HTTP request as people paste it, and perhaps its response.
 //!
-//! Pasting changes line ends and spacing, so `Content-Length` is ignored.
+//! Pasting changes line ends and spacing, so the value of `Content-Length` is ignored.
 
+use std::io;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -10,14 +11,39 @@ use trunkline::observe::Review;
 use trunkline::trace::{Event, Headers, Link, Record, Side};
 use trunkline::wire::Raw;
 
-use super::bare::leading_json;
+use super::bare::{RECORD, leading_json};
 use super::{Call, Entry, Explainer, Layer, Mark, Place, Status, brief, checks, header};
 
 const VERBS: [&str; 6] = ["POST", "GET", "DELETE", "PUT", "PATCH", "OPTIONS"];
+const USUAL_HEADERS: [&str; 4] = ["host:", "content-type:", "accept:", "mcp-"];
+
+/// The index of the request line, if a file that starts like this is a paste and no log.
+pub(super) fn start(lead: &str) -> Option<usize> {
+    let lines: Vec<_> = lead.lines().map(unquoted).collect();
+    let start = lines.iter().position(|line| is_request_line(line))?;
+    let is_first = lines[..start].iter().all(|line| line.is_empty() || is_aside(line));
+    let has_headers = lines[start..].iter().any(|line| {
+        let line = line.to_lowercase();
+        USUAL_HEADERS.iter().any(|name| line.starts_with(name))
+    });
+    ((is_first || has_headers) && !lead.contains(RECORD)).then_some(start)
+}
+
+/// A line without its indentation, and without the mark of a quotation or of a direction.
+fn unquoted(line: &str) -> &str {
+    let line = line.trim_start_matches('\u{feff}').trim();
+    let marked = line.strip_prefix(['>', '<']).filter(|it| it.is_empty() || it.starts_with(' '));
+    marked.map_or(line, str::trim_start)
+}
+
+/// The fence of a code block, a comment of an `.http` file, or a remark of curl's.
+fn is_aside(line: &str) -> bool {
+    ["#", "```", "* "].iter().any(|mark| line.starts_with(mark))
+}
 
 /// Whether this is the first line of a request, unlike the line that an access log has for one.
-pub(super) fn is_request_line(line: &str) -> bool {
-    let is_target = |it: &str| it.starts_with('/') || it.starts_with("http");
+fn is_request_line(line: &str) -> bool {
+    let is_target = |it: &str| ["/", "http", "{{"].iter().any(|start| it.starts_with(start));
     match line.split_whitespace().collect::<Vec<_>>()[..] {
         [verb, target] => VERBS.contains(&verb) && is_target(target),
         [verb, _, version] => VERBS.contains(&verb) && version.starts_with("HTTP/"),
@@ -31,10 +57,26 @@ struct Part<'a> {
     body: &'a str,
 }
 
-/// The entries, and the number of lines left over. `text` starts with a request line.
-pub(super) fn explain(text: &str, line: u64) -> (Vec<Entry>, u64) {
-    let (request, mut rest) = part(text);
+/// The entries, and the number of lines left over. `start` is the index of the request line.
+pub(super) fn explain(file: &str, start: usize) -> io::Result<(Vec<Entry>, u64)> {
+    let (mut text, mut skipped, mut requests) = (String::new(), 0, 0);
+    for line in file.lines().map(unquoted).filter(|line| !is_aside(line)) {
+        // A response that follows a second request isn't the first one's.
+        requests += usize::from(is_request_line(line));
+        if requests == 1 {
+            text.extend([line, "\n"]);
+        } else if !line.is_empty() {
+            skipped += 1;
+        }
+    }
+    let (request, mut rest) = part(&text);
     let verb = request.start.first().copied().unwrap_or_default();
+    let is_announced = header(&request.headers, "content-length").is_some_and(|it| it != "0");
+    if is_announced && request.body.is_empty() {
+        return Err(io::Error::other(
+            "its request has a Content-Length but no body: paste the body below the headers",
+        ));
+    }
     let checks = checks::of(&Review::of(verb, &request.headers, request.body));
     let head =
         Event::Request { method: verb.into(), path: String::new(), headers: request.headers };
@@ -52,7 +94,7 @@ pub(super) fn explain(text: &str, line: u64) -> (Vec<Entry>, u64) {
         }
     }
 
-    let place = Place { line, time: None };
+    let place = Place { line: start as u64 + 1, time: None };
     let mut entries: Vec<_> = checks.iter().cloned().map(Entry::Check).collect();
     entries.extend(replay(events, place));
     if !entries.iter().any(|it| matches!(it, Entry::Call(_))) {
@@ -67,10 +109,7 @@ pub(super) fn explain(text: &str, line: u64) -> (Vec<Entry>, u64) {
             judge_alone(call, &faults, found(Status::Warn));
         }
     }
-    (
-        entries,
-        rest.lines().filter(|it| !it.trim().is_empty() && !it.starts_with("```")).count() as u64,
-    )
+    Ok((entries, skipped + rest.lines().filter(|it| !it.trim().is_empty()).count() as u64))
 }
 
 /// A request or a response, and the text after it.

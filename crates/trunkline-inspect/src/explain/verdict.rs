@@ -112,6 +112,7 @@ impl Verdict {
             403 => {
                 Self::new(Outcome::Auth, "Authorization stopped it (HTTP 403): access was refused")
             }
+            300..500 => Self::new(Outcome::Http, format!("HTTP {status} with no MCP message")),
             _ => Self::new(
                 Outcome::Http,
                 format!(
@@ -119,9 +120,17 @@ impl Verdict {
                 ),
             ),
         };
+        let is_recorded = body.is_some();
         let body = body.map(brief).filter(|it| !it.is_empty());
         verdict.evidence.extend(body.map(|body| format!("The body says: {body}")));
         let doubt = match status {
+            300..400 => "This is a redirect. A client that follows it sends the request again",
+            400 if !is_recorded => {
+                "The file lacks the body, which may have held an MCP error: then the fault is the protocol's"
+            }
+            400 | 406 | 413 | 415 | 422 => {
+                "A proxy may have sent this, or the server itself: some SDKs refuse a bad request without an MCP error"
+            }
             403 => "A 403 can also come from a check of Origin or Host, or from a firewall",
             404 | 405 => {
                 "The path may be wrong, the session may have ended, or the server may speak only the old SSE transport"

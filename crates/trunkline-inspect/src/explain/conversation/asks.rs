@@ -33,8 +33,15 @@ impl Explainer {
         self.keep(vec![retry(at, &call.request, reply.text("requestState"))], call);
     }
 
+    /// A legacy server asks for a visit to a page with an error, and the client just calls again.
+    pub(super) fn await_visit(&mut self, at: &At, mut call: Pending, verdict: Verdict) {
+        call.note(format!("The server asked for a visit to a page: {}", verdict.detail));
+        call.fallback = Some(verdict);
+        self.keep(vec![retry(at, &call.request, None), visits(at)], call);
+    }
+
     pub(super) fn join_rounds(&mut self, at: &At, call: &mut Pending) {
-        if !call.request.is_retry() {
+        if !call.request.is_retry() && !self.calls.has(visits(at)) {
             return;
         }
         match self.calls.take(retry(at, &call.request, call.request.params().text("requestState")))
@@ -43,16 +50,17 @@ impl Explainer {
                 (call.place, call.evidence) = (earlier.place, earlier.evidence);
                 call.rounds = earlier.rounds.saturating_add(1);
             }
-            None => call.note(
+            None if call.request.is_retry() => call.note(
                 "It is a retry, but no open ask in the file has its state and arguments".into(),
             ),
+            None => {}
         }
         for (_, answer) in call.request.answers().unwrap_or_default().iter() {
             call.note(answered(&answer.object().unwrap_or_default()));
         }
     }
 
-    /// An ask that names no call belongs to the oldest that is running.
+    /// An ask that names no call belongs to the oldest call, read or get that is running.
     pub(super) fn ask(&mut self, at: &At, id: &Raw, request: &Request) {
         let asked = question(request.method(), request.params());
         self.arrow(at, false, asked.clone());
@@ -111,6 +119,10 @@ impl Explainer {
 /// A retry may come on another link, as it does from a command that is run again.
 fn retry(at: &At, request: &Request, state: Option<Cow<'_, str>>) -> Key {
     Key::of(("retry", &at.client, &at.server, request.digest(), state))
+}
+
+fn visits(at: &At) -> Key {
+    Key::of(("visits", at.peer))
 }
 
 fn is_ask(name: &str) -> bool {

@@ -32,7 +32,11 @@ impl Explainer {
             call.fallback = Some(verdict);
             return if is_late { self.excuse(call) } else { self.keep(vec![refused], call) };
         }
-        let is_open = call.is_opening() && verdict.outcome == Outcome::Ok;
+        // Another client's call may end between a refused probe and its handshake.
+        if !call.is_opening() {
+            return self.report(call, verdict, at);
+        }
+        let is_open = verdict.outcome == Outcome::Ok;
         let mut earlier = self.calls.take_all(refused);
         if is_open && call.request.method() == INITIALIZE {
             earlier.extend(self.calls.take_all(Key::of(("probe", call.peer))));
@@ -88,7 +92,7 @@ impl Explainer {
 
     pub(super) fn cite_link(&self, call: &mut Pending) {
         let Some(link) = self.links.get(call.link) else { return };
-        if let Some(id) = &link.stray {
+        if let Some((_, id)) = link.stray.as_ref().filter(|(line, _)| *line >= call.place.line) {
             call.note(format!("The server sent an answer with the id {id}, which fits no request"));
         }
         for line in &link.stderr {

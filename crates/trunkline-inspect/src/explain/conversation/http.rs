@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use trunkline::Outcome;
 use trunkline::trace::{Headers, Side};
-use trunkline::wire::{Object, Request};
+use trunkline::wire::{Object, Raw, Request};
 
 use super::{At, Explainer};
 use crate::explain::pending::header_bytes;
@@ -43,9 +43,7 @@ impl Explainer {
         if status >= 300 {
             self.arrow(at, true, format!("HTTP {status}"));
         }
-        // A server needn't offer GET or DELETE, nor every well-known document.
-        let is_failure = matches!(status, 401 | 403 | 500..) || (verb == "POST" && status >= 300);
-        if is_failure && !self.calls.has(key) {
+        if is_failure(&verb, status) && !self.calls.has(key) {
             let named = at.headers.as_deref().and_then(|it| header(it, "mcp-method"));
             let verb = if verb.is_empty() { "?" } else { &verb };
             self.keep(vec![key], at.pending(Request::new(named.unwrap_or(verb), Object::new())));
@@ -108,10 +106,21 @@ impl Explainer {
         }
     }
 
-    /// Whether this is the body of a 401 or 403, which counts whatever it holds.
-    pub(super) fn is_turned_away(&self, at: &At) -> bool {
-        at.from == Side::Server
-            && self.exchange(at).is_some_and(|it| matches!(it.status, Some(401 | 403)))
+    /// Whether the status counts and not this body. A proxy's JSON may have an `id` and an `error` too.
+    pub(super) fn is_turned_away(&self, at: &At, body: &Raw) -> bool {
+        match self.exchange(at).filter(|_| at.from == Side::Server).and_then(|it| it.status) {
+            Some(401 | 403) => true,
+            Some(300..) => body.object().is_some_and(|it| it.get("jsonrpc").is_none()),
+            _ => false,
+        }
+    }
+
+    /// Whether this is the body of a harmless refusal, which most SDKs word as a JSON-RPC error.
+    pub(super) fn is_not_offered(&self, at: &At) -> bool {
+        self.exchange(at).is_some_and(|it| {
+            it.status.is_some_and(|status| status >= 300 && !is_failure(&it.verb, status))
+                && at.exchange.is_some_and(|key| !self.calls.has(key))
+        })
     }
 
     pub(super) fn is_post(&self, at: &At) -> bool {
@@ -120,5 +129,13 @@ impl Explainer {
 
     fn exchange(&self, at: &At) -> Option<&Exchange> {
         self.exchanges.get(at.exchange?)
+    }
+}
+
+/// A server needn't offer GET or DELETE, nor every well-known document.
+fn is_failure(verb: &str, status: u16) -> bool {
+    match verb {
+        "POST" => status >= 300,
+        _ => matches!(status, 401 | 403 | 500 | 502..),
     }
 }

@@ -14,8 +14,11 @@ use crate::explain::verdict::Verdict;
 
 impl Explainer {
     pub(super) fn messages(&mut self, at: &At, json: &Raw) {
+        if self.is_not_offered(at) {
+            return;
+        }
         let messages = observe::messages(json);
-        if messages.is_empty() || self.is_turned_away(at) {
+        if messages.is_empty() || self.is_turned_away(at, json) {
             return self.text(at, json.json());
         }
         for message in messages {
@@ -75,9 +78,10 @@ impl Explainer {
             keys.extend([at.id(id), at.id_on_link(id)].into_iter().chain(at.id_in_exchange(id)));
         }
         match call.request.method() {
-            method::LISTEN => {}
             method::DISCOVER => keys.push(Key::of(("probe", at.peer))),
-            _ => keys.push(at.scope),
+            // Only these can own an ask. Many servers ask for roots while the first list runs.
+            method::CALL_TOOL | method::READ_RESOURCE | method::GET_PROMPT => keys.push(at.scope),
+            _ => {}
         }
         self.keep(keys, call);
     }
@@ -113,7 +117,7 @@ impl Explainer {
 
     fn stray(&mut self, at: &At, id: String, answer: Result<Reply>) {
         let text = format!("An answer with the id {id} fits no request in the file");
-        self.state(at, |link| link.stray = Some(id));
+        self.state(at, |link| link.stray = Some((at.place.line, id)));
         // Only a tool's result has `isError`, and an error's wording may still tell its kind.
         if answer.as_ref().is_ok_and(|reply| !reply.is_true("isError")) {
             return self.note(at, text);
@@ -137,6 +141,9 @@ impl Explainer {
         }
         let listed = || self.catalogs.look_up(call.peer, &call.request);
         let verdict = Verdict::of_answer(&call.request, answer, listed);
+        if verdict.outcome == Outcome::InputRequired && verdict.code.is_some() {
+            return self.await_visit(at, call, verdict);
+        }
         self.conclude(call, verdict, Some(at.place));
     }
 

@@ -46,8 +46,8 @@ struct LinkState {
     has_client_left: bool,
     /// How the server ended.
     ending: Option<String>,
-    /// The id of the last answer that fitted no request.
-    stray: Option<String>,
+    /// The line and the id of the last answer that fitted no request.
+    stray: Option<(u64, String)>,
     /// On the old SSE transport, a POST's response says nothing and the answer comes by a GET.
     is_old_sse: bool,
 }

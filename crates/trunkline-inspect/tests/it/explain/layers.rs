@@ -17,6 +17,7 @@ fn each_http_response_is_put_down_to_its_layer() {
         (502, "text/html", "<h1>Bad Gateway</h1>".into(), Outcome::Http, broken()),
         (200, "text/html", "<h1>Welcome</h1>".into(), Outcome::Http, broken()),
         (404, JSON, r#"{"error": "no route"}"#.into(), Outcome::Http, broken()),
+        (502, JSON, r#"{"id": "r-7", "error": "no upstream"}"#.into(), Outcome::Http, broken()),
         (401, JSON, String::new(), Outcome::Auth, stopped()),
         (401, JSON, error(1, -32001, "Sign in").to_string(), Outcome::Auth, stopped()),
         (200, JSON, denied.to_string(), Outcome::Denied, stopped()),
@@ -106,4 +107,47 @@ fn a_wrong_id_is_evidence_for_the_call_that_got_no_answer() {
     let calls = calls(&lines(&[call(1, "add"), answer]));
     assert_eq!(calls[0].outcome, Outcome::OutcomeUnknown);
     assert!(calls[0].evidence[0].contains("the id \"1\""), "{calls:?}");
+}
+
+#[test]
+fn a_get_or_delete_that_is_not_offered_is_no_fault_whatever_its_body() {
+    for (verb, status) in [("GET", 405), ("GET", 400), ("DELETE", 405), ("DELETE", 501)] {
+        for id in [json!(null), json!("server-error")] {
+            let file = trace(|link| {
+                let running = post(link, &[], &call(1, "add"));
+                let mut refusal = error(0, -32000, "Method not allowed.");
+                refusal["id"] = id;
+                let refused = begin(link, verb, &[]);
+                respond(&refused, status, JSON, refusal);
+                refused.record(Client, Event::End("left before the response ended".into()));
+                respond(&running, 200, JSON, said(1, "42", false));
+            });
+            assert_eq!(outcomes(&file), [Outcome::Ok], "{file}");
+        }
+    }
+}
+
+#[test]
+fn a_refusal_that_may_be_the_servers_own_is_not_put_down_to_the_infrastructure() {
+    let cases = [(400, "Bad Request", "server itself"), (400, "", "lacks"), (307, "", "redirect")];
+    for (status, body, doubt) in cases {
+        let file =
+            trace(|link| respond(&post(link, &[], &call(1, "a")), status, "text/plain", body));
+        let told = calls(&file).remove(0);
+        assert_eq!(told.detail, format!("HTTP {status} with no MCP message"));
+        assert!(told.doubt.unwrap().contains(doubt), "{status} {body}");
+    }
+}
+
+#[test]
+fn an_answer_from_before_a_call_is_no_evidence_about_it() {
+    let calls = calls(&lines(&[said(7, "42", false), call(8, "add")]));
+    assert_eq!((calls[0].outcome, calls[0].evidence.len()), (Outcome::OutcomeUnknown, 0));
+}
+
+#[test]
+fn a_list_with_a_null_cursor_is_a_first_page() {
+    let list = request(1, "tools/list", json!({"cursor": null}));
+    let file = [list, result(1, json!({"tools": []})), call(2, "a"), error(2, -32602, "No")];
+    assert_eq!(outcomes(&lines(&file)), [Outcome::Ok, Outcome::UnknownTool]);
 }

@@ -31,6 +31,11 @@ fn a_request_is_the_same_however_it_was_pasted() {
         sound().replace("Mcp-Name", "Content-Length: 3\nmcp-name"),
         sound().replace("\n\n", "\n").replace(" HTTP/1.1", ""),
         sound().replace("Mcp-Name: add", "Mcp-Name: =?base64?YWRk?="),
+        format!("This is what I send:\n\n{}", sound()),
+        format!("@url = http://localhost\n{}", sound().replace("/mcp HTTP/1.1", "{{url}}/mcp")),
+        sound().replace("Mcp-Name", "# the tool\nMcp-Name"),
+        sound().replace("  ", "\u{a0}\u{a0}"),
+        format!("{}###\n{}\nHTTP/1.1 502 Bad Gateway\n", sound(), sound()),
     ];
     for paste in pastes {
         assert_eq!(answers(&paste), "pass pass pass pass pass ok", "{paste}");
@@ -86,7 +91,28 @@ fn a_response_below_it_decides_the_outcome() {
     for (response, outcome) in responses {
         for gap in ["", "\n\n"] {
             let file = format!("{}{gap}{response}", sound().trim_end());
-            assert_eq!(answers(&file), format!("pass pass pass pass pass {outcome}"), "{file}");
+            for margin in ["", "    ", "> "] {
+                let file: String = file.lines().map(|line| format!("{margin}{line}\n")).collect();
+                assert_eq!(answers(&file), format!("pass pass pass pass pass {outcome}"), "{file}");
+            }
         }
     }
+}
+
+#[test]
+fn a_body_that_was_left_out_of_the_paste_is_not_called_malformed() {
+    let verbose = "* Connected\n> POST /mcp HTTP/1.1\n> Content-Length: 90\n>\n< HTTP/1.1 200 OK\n";
+    let refusal = Explanation::new(verbose.as_bytes()).unwrap_err();
+    assert!(refusal.to_string().contains("paste the body"), "{refusal}");
+}
+
+#[test]
+fn a_log_that_mentions_a_request_is_no_paste() {
+    let messages = [call(1, "add"), said(1, "42", false)];
+    let recorded = trace(|link| {
+        send(link, Side::Client, &messages[0]);
+        send(link, Side::Server, &messages[1]);
+    });
+    assert_eq!(answers(&format!("POST /mcp\n{recorded}")), "ok");
+    assert_eq!(answers(&format!("starting\nPOST /mcp\n{}", lines(&messages))), "ok");
 }

@@ -105,3 +105,41 @@ fn a_cancelled_call_ignores_its_late_answer_and_a_subscription_just_ends() {
     });
     assert_eq!(outcomes(&file), [Outcome::Cancelled, Outcome::Ok]);
 }
+
+#[test]
+fn another_clients_call_may_end_between_a_refused_probe_and_its_handshake() {
+    let file = trace(|link| {
+        let exchanges = [
+            (request(0, "server/discover", json!({})), 400, error(0, -32000, "No session")),
+            (call(5, "add"), 200, said(5, "42", false)),
+            (request(1, "initialize", json!({})), 200, result(1, json!({}))),
+        ];
+        for (request, status, answer) in exchanges {
+            respond(&post(link, &[], &request), status, "application/json", answer);
+        }
+    });
+    assert_eq!(outcomes(&file), [Outcome::Ok; 3]);
+}
+
+#[test]
+fn a_list_never_owns_an_ask() {
+    let file = lines(&[
+        request(1, "tools/list", json!({})),
+        call(2, "fix"),
+        request(0, "roots/list", json!({})),
+        result(0, json!({"roots": []})),
+        result(1, json!({"tools": []})),
+        said(2, "done", false),
+    ]);
+    assert_eq!(calls(&file).iter().map(|it| it.rounds).collect::<Vec<_>>(), [1, 2]);
+}
+
+#[test]
+fn a_legacy_call_that_is_repeated_after_a_visit_is_one_call() {
+    let asked = lines(&[call(1, "pay"), error(1, -32042, "Sign in first")]);
+    let other = asked + &lines(&[call(2, "other"), said(2, "42", false)]);
+    assert_eq!(outcomes(&other), [Outcome::Ok, Outcome::InputRequired]);
+    let calls = calls(&(other + &lines(&[call(3, "pay"), said(3, "Paid", false)])));
+    let told: Vec<_> = calls.iter().map(|it| (it.place.line, it.rounds, it.outcome)).collect();
+    assert_eq!(told, [(3, 1, Outcome::Ok), (1, 2, Outcome::Ok)]);
+}
