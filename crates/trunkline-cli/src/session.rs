@@ -6,7 +6,6 @@ use std::time::Duration;
 use trunkline::client::{ClientBuilder, Connection, Progress, Target};
 use trunkline::endpoint::{Caller, Principal};
 use trunkline::model::{Capabilities, List};
-use trunkline::trace::Tracer;
 use trunkline::wire::{Object, Raw, Request, method};
 use trunkline::{Client, Era, Error, Outcome, Result};
 use trunkline_gateway::config::{Config, ServerConfig};
@@ -27,8 +26,6 @@ pub(crate) struct Plan {
     /// The request that may be answered with an ask, if it names anything.
     subject: Request,
     answer: Option<Raw>,
-    /// With what a trace calls this command.
-    trace: Option<(Tracer, &'static str)>,
     capabilities: Option<Capabilities>,
 }
 
@@ -48,19 +45,12 @@ impl Plan {
             route,
             subject: Request::new(method::DISCOVER, Object::new()),
             answer: None,
-            trace: None,
             capabilities: None,
         }
     }
 
     pub(crate) fn into_route(self) -> Route {
         self.route
-    }
-
-    /// Records every hop, with this command as the party `name`.
-    #[expect(dead_code, reason = "no command that runs a plan has --trace")]
-    pub(crate) fn traced(self, tracer: Option<Tracer>, name: &'static str) -> Self {
-        Self { trace: tracer.map(|tracer| (tracer, name)), ..self }
     }
 
     /// For a call, a read or a get. Servers whose prefix shows that they can't have the tool or the
@@ -131,8 +121,7 @@ impl Plan {
             }
             Route::Gateway { config, server, state } => {
                 let limits = config.limits;
-                let tracer = self.trace.as_ref().map(|(tracer, _)| tracer.clone());
-                let gateway = settings::start_traced_gateway(*config, &state, tracer).await?;
+                let gateway = settings::start_gateway(*config, &state).await?;
                 let endpoint = gateway.endpoint(server.as_deref()).map_err(Failure::setup)?;
                 let client = Client::builder(endpoint).era(Era::Modern).limits(limits);
                 let client =
@@ -144,9 +133,6 @@ impl Plan {
                 (client, asker, Some(gateway))
             }
         };
-        let server = if gateway.is_some() { Gateway::TRACED_AS } else { "server" };
-        let client =
-            self.trace.iter().fold(client, |it, (tracer, name)| it.trace(tracer, name, server));
         let client = self.capabilities.into_iter().fold(client, ClientBuilder::capabilities);
         let answerer = Answerer { asker, given: self.answer };
         let client = client.info("trunkline", env!("CARGO_PKG_VERSION")).without_cache();
