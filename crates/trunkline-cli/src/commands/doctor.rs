@@ -29,7 +29,7 @@ const WIDTH: usize = 100;
 #[command(mut_arg("timeout", |it| it.help("How long to wait for each answer [default: 30s]")))]
 pub(crate) struct Doctor {
     /// Really call this tool, with these arguments or none; may be repeated
-    #[arg(long, value_name = "NAME[=JSON]", num_args = 1..)]
+    #[arg(long, value_name = "NAME[=JSON]")]
     call: Vec<String>,
     /// Print one line of JSON
     #[arg(long)]

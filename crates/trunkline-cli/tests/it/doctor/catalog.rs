@@ -126,6 +126,9 @@ fn a_tool_is_called_once_and_only_when_named() {
     examine(&home, r#"--call 'work={"a":1}' -- sh server"#).are_sound();
     assert_eq!(calls(), json!([{ "a": 1 }]));
     examine(&home, "--call other -- sh server").only("fail calls.unknown", "other");
+    // Arguments after a space would otherwise be a second tool, and the first would run with none.
+    home.run(r#"trunkline doctor --call work '{"dry_run":true}' -- sh server"#).exits(2);
+    assert_eq!(calls(), json!([{ "a": 1 }]));
     let refused = home.run("trunkline doctor --call work=hunter2 -- sh server").exits(2);
     assert!(!refused.stderr.contains("hunter2"));
 }
