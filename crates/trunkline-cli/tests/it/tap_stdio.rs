@@ -123,6 +123,14 @@ fn secrets_of_the_command_line_and_the_environment_stay_out() {
 }
 
 #[test]
+fn an_oauth_code_stays_out_even_at_the_start_of_a_form() {
+    let home = Home::new();
+    home.write("server", "echo 'code=one-time&grant_type=authorization_code'; echo code=137");
+    home.run("trunkline tap --trace form.jsonl -- sh server").exits(0);
+    assert_has!(home.read("form.jsonl"), "code=[redacted]&grant_type=", "code=137");
+}
+
+#[test]
 fn the_gateway_records_both_hops() {
     for command in ["serve --stdio", "tap --config trunkline.toml"] {
         let home = Home::new();

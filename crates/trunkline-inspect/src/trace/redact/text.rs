@@ -15,10 +15,11 @@ use super::json;
 
 const DIGEST_MARK: &str = "[digest:";
 
-/// The old HTTP+SSE transport has its session in a query, and OAuth its codes.
+/// The old HTTP+SSE transport has its session in a query, and OAuth its codes there or in a form.
 static PARAMETERS: LazyLock<Option<Regex>> = LazyLock::new(|| {
     let names = "(?<session>(?i-u:session[_-]?id))|code|code_verifier";
-    Regex::new(&format!(r#"(?<name>[?&](?:{names})=)(?<value>[^[:space:]&#"']+)"#)).ok()
+    Regex::new(&format!(r#"(?<name>(?:[?&]|(?<first>\A))(?:{names})=)(?<value>[^[:space:]&#"']+)"#))
+        .ok()
 });
 
 /// Values that are secrets wherever they stand.
@@ -82,6 +83,7 @@ fn is_session(name: &str) -> bool {
 fn hide_parameters(text: &str) -> Cow<'_, str> {
     let Some(parameters) = &*PARAMETERS else { return REDACTED.into() };
     parameters.replace_all(text, |found: &Captures<'_>| match found.name("session") {
+        _ if found.name("first").is_some() && !text.contains("&grant_type=") => found[0].into(),
         Some(_) => format!("{}{}", &found["name"], digest(&found["value"])),
         None => format!("{}{REDACTED}", &found["name"]),
     })
