@@ -52,6 +52,9 @@ pub(super) async fn check(wire: &mut Wire<'_>, call: &Call, tools: &[Object]) ->
     let params = json!({ "name": name, "arguments": arguments });
     let answer = match wire.ask_with(method::CALL_TOOL, params, headers, wire.timeout).await {
         Ok(answer) => answer,
+        Err(check) if check.layer == Layer::Authorization => {
+            return check.showing([format!("seen when calling {name}, which didn't run")]);
+        }
         Err(check) => {
             let summary = format!("{name} may have run. {}", check.summary);
             let Check { evidence, advice, .. } = check.during(Layer::Calls);

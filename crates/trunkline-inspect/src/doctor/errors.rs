@@ -58,6 +58,13 @@ fn judge(
             findings.add(check);
             return None;
         }
+        // A server may show its lists to anyone, and guard the rest.
+        Err(check) if check.layer == Layer::Authorization => {
+            let summary = "It gives its lists, and refuses access to other requests";
+            let warning = Layer::Authorization.warn("partial", summary).showing([check.summary]);
+            findings.add(warning.showing(check.evidence).advising(check.advice));
+            return Some(format!("{what} behind a sign-in"));
+        }
         Err(Check { name, summary, evidence, .. }) => {
             let summary = format!("An unknown {what} gets no JSON-RPC error. {summary}");
             let check = Layer::Errors.warn("unanswered", summary).showing(evidence);

@@ -188,7 +188,7 @@ async fn accept(wire: &mut Wire<'_>, answer: Answer) -> Result<Opened, Check> {
         return Err(Layer::Era.fail("handshake", summary).advising(advice));
     }
     wire.version = Some(version.clone());
-    wire.notify("notifications/initialized").await;
+    wire.notify("notifications/initialized").await?;
     Ok(Opened { is_modern: false, version, result })
 }
 

@@ -4,7 +4,8 @@ use std::fmt;
 
 /// Characters in one line of evidence.
 const LONGEST_LINE: usize = 300;
-const MOST_LINES: usize = 12;
+/// Room for all that is kept of a process's two streams, since its last line often names the cause.
+const MOST_LINES: usize = 16;
 
 /// What was found out about one server, or about a configuration file.
 #[derive(Debug, Clone)]

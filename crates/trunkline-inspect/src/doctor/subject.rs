@@ -8,12 +8,12 @@ use std::time::Duration;
 use trunkline::http::{Address, Sender};
 use trunkline::{Era, Program};
 use trunkline_gateway::config::{ServerConfig, Transport};
+use trunkline_gateway::secrecy::{Prose, hide_shapes};
 
 use super::report::{Findings, Layer, Report};
 use super::wire::{Route, unreachable};
 use super::{Call, walk};
-
-const TELLTALES: [&str; 5] = ["KEY", "TOKEN", "SECRET", "PASSWORD", "CREDENTIAL"];
+use crate::trace::inherited_secrets;
 
 /// How to check.
 #[derive(Debug, Clone, Default)]
@@ -80,11 +80,8 @@ impl Subject {
         let mut entry = entry.clone();
         // A server can print what it inherited as easily as what it was given.
         if let Transport::Stdio { env, inherit_env: true, .. } = &mut entry.transport {
-            for (name, value) in std::env::vars_os() {
-                let name = name.to_string_lossy();
-                if TELLTALES.iter().any(|it| name.to_uppercase().contains(it)) {
-                    env.entry(name.into()).or_insert_with(|| value.to_string_lossy().into());
-                }
+            for (name, value) in inherited_secrets() {
+                env.entry(name).or_insert(value);
             }
         }
         Self { way, hide: Box::new(entry.hider()) }
@@ -113,9 +110,13 @@ impl Subject {
             Ok(route) => walk::walk(route, options, &mut findings).await,
             Err(error) => findings.add(unreachable(error)),
         }
-        let hide = |text: &str| match &route {
-            Ok(Route::Http(sender)) => (self.hide)(&sender.redact(text)),
-            _ => (self.hide)(text),
+        let hide = |text: &str| {
+            let text = match &route {
+                Ok(Route::Http(sender)) => (self.hide)(&sender.redact(text)),
+                _ => (self.hide)(text),
+            };
+            // A server may have read a credential from a file of its own, such as `.env`.
+            hide_shapes(&text, Prose::Manual).into_owned()
         };
         Report { server: None, subject, checks: findings.in_order(&layers, &hide) }
     }

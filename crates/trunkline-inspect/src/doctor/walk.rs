@@ -7,6 +7,10 @@ use super::report::{Check, Findings, Layer};
 use super::wire::{Route, Wire};
 use super::{Options, calls, context, errors, lists, providers, schemas};
 
+const AS_LEGACY: &str = "seen only with initialize, as a legacy client opens";
+/// Faults of a server that means to serve legacy clients, or that never got the question.
+const NOT_OF_THE_ERA: [&str; 5] = ["handshake", "version", "notification", "gateway", "busy"];
+
 pub(super) async fn walk(route: &Route, options: &Options, findings: &mut Findings) {
     let timeout = options.timeout.unwrap_or(Options::TIMEOUT);
     let era = options.era.unwrap_or_default();
@@ -58,7 +62,11 @@ async fn also_legacy(mut wire: Wire<'_>, findings: &mut Findings) {
             findings.replace_pass(Layer::Era.pass(summary));
             let mut legacy = Findings::default();
             lists::check(&mut wire, &opened, &mut legacy).await;
-            findings.add_faults(legacy, "seen only after initialize, as a legacy client opens");
+            findings.add_faults(legacy, AS_LEGACY);
+            wire.close(findings).await;
+        }
+        Err(check) if NOT_OF_THE_ERA.contains(&check.name) => {
+            findings.add(check.showing([AS_LEGACY]));
             wire.close(findings).await;
         }
         Err(Check { summary, evidence, .. }) => {

@@ -7,4 +7,5 @@ mod writer;
 
 pub use format::{FORMAT, line};
 pub use reader::{Line, Reader};
+pub(crate) use redact::inherited_secrets;
 pub use writer::append_to;

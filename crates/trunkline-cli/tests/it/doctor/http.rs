@@ -118,6 +118,45 @@ fn pages_that_are_not_mcp() {
 }
 
 #[test]
+fn an_http_error_that_is_worded_as_json_rpc() {
+    let body = r#"{"jsonrpc":"2.0","id":null,"error":{"code":-32000,"message":"Not now"}}"#;
+    let statuses = [
+        ("500 Internal Server Error", "http.server-error"),
+        ("503 Service Unavailable", "http.gateway"),
+        ("429 Too Many Requests", "http.busy"),
+        ("405 Method Not Allowed", "http.path"),
+    ];
+    for (status, id) in statuses {
+        always(status, "application/json", body).only(&format!("fail {id}"), "Not now");
+    }
+}
+
+#[test]
+fn a_refused_notification() {
+    let url = listen(|_, request, stream| match request["method"] == "initialize" {
+        true => respond(&stream, "200 OK", "application/json", result(&request, greeting())),
+        false => respond(&stream, "400 Bad Request", "text/plain", "id is required"),
+    });
+    at(&url).only("fail http.notification", "id is required");
+}
+
+#[test]
+fn open_lists_and_guarded_calls() {
+    let url = listen(|_, request, stream| {
+        let answer = match request["method"].as_str().unwrap() {
+            "initialize" => result(&request, greeting()),
+            "tools/list" => result(&request, json!({ "tools": [tool("work")] })),
+            "tools/call" => return respond(&stream, "401 Unauthorized", "text/plain", ""),
+            _ => error(&request, -32601, "Method not found"),
+        };
+        respond(&stream, "200 OK", "application/json", answer);
+    });
+    at(&format!("{url} --era legacy")).only("warn authorization.partial", "trunkline login");
+    let checks = at(&format!("{url} --era legacy --call work"));
+    assert_has!(checks.said("authorization.sign-in"), "work, which didn't run");
+}
+
+#[test]
 fn a_needed_sign_in_shows_no_credential() {
     let url = listen(|head, _, stream| respond(&stream, "401 Unauthorized", "text/plain", head));
     at(&url).only("fail authorization.sign-in", "trunkline login");
@@ -135,10 +174,9 @@ fn an_entrys_headers_are_sent() {
     assert_has!(heads.recv().unwrap(), "x-team: blue");
 }
 
-#[test]
-fn the_old_transport_is_named_and_then_checked() {
+fn old_transport() -> impl FnMut(&str, Value, TcpStream) {
     let mut events = None;
-    let url = listen(move |head, request, stream| {
+    move |head, request, stream| {
         if head.starts_with("get") {
             respond(&stream, "200 OK", "text/event-stream", "event: endpoint\ndata: /post\n\n");
             events = Some(stream);
@@ -156,10 +194,34 @@ fn the_old_transport_is_named_and_then_checked() {
         } else {
             respond(&stream, "405 Method Not Allowed", "text/plain", "");
         }
-    });
-    let checks = at(&url);
+    }
+}
+
+#[test]
+fn the_old_transport_is_named_and_then_checked() {
+    let checks = at(&listen(old_transport()));
     assert_eq!(checks.faults(), ["warn http.old-sse", "warn era.legacy-only"]);
     assert_has!(checks.said("lists"), "1 tool");
+}
+
+#[test]
+fn the_old_transport_is_checked_with_its_login() {
+    let mut server = old_transport();
+    let url = listen(move |head, request, stream| {
+        if head.contains("bearer token-of-person") {
+            return server(head, request, stream);
+        }
+        let origin = format!("http://{}", stream.local_addr().unwrap());
+        let (status, body) = crate::login::answer(&origin, head, "");
+        let challenge = format!("WWW-Authenticate: Bearer resource_metadata=\"{origin}/resource\"");
+        respond(&stream, &format!("{status} \r\n{challenge}"), "application/json", body);
+    });
+    let home = Home::new();
+    let login = home.start(&format!("trunkline login {url}"));
+    crate::login::agree(&login);
+    login.finish().exits(0);
+    let checks = examine(&home, &format!("--url {url}"));
+    assert_eq!(checks.faults(), ["warn http.old-sse", "warn era.legacy-only"]);
 }
 
 #[test]

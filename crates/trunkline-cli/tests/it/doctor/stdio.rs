@@ -29,6 +29,15 @@ fn an_exit_at_start_shows_its_stderr() {
 }
 
 #[test]
+fn the_cause_of_an_exit_outlasts_a_stack_trace_and_a_banner() {
+    let node = "echo 'Error: Cannot find module'; seq -f '    at frame %g' 20; echo Node.js";
+    let checks = server().before(&format!("exec >&2; {node}; exit 1")).examine("");
+    checks.only("fail process.exited", "Cannot find module\nstderr:     at frame 1\nstderr: Node");
+    let python = "seq 9; seq 20 >&2; echo KeyError >&2; exit 1";
+    server().before(python).examine("").only("fail process.exited", "stderr: KeyError");
+}
+
+#[test]
 fn logging_on_stdout_whenever_it_comes() {
     server().before("echo Listening").examine("").only("fail framing.stdout", "stdout: Listening");
     server().before("printf 'Loading '").examine("").only("fail framing.stdout", "Loading {");
@@ -131,6 +140,14 @@ fn a_broken_handshake() {
 }
 
 #[test]
+fn a_broken_handshake_beside_a_sound_discovery_is_not_modern_only() {
+    let mut nameless = greeting();
+    nameless["serverInfo"] = json!({});
+    let checks = server().answering("initialize", nameless).examine("");
+    checks.only("fail era.handshake", "as a legacy client opens");
+}
+
+#[test]
 fn a_modern_server_that_wants_initialize_first() {
     let checks = server().on("tools/list", "refuse -32600 'Not initialized'").examine("");
     checks.only("fail era.session", "Not initialized");
@@ -145,6 +162,18 @@ fn the_text_report_has_no_credential_and_no_escape() {
     assert_has!(report, "sh server --token ***\n", "  fail  process ", "[process.exited]");
     assert_has!(report, r"| stderr: \u{1b}[2Jbad *** ${API_KEY}", "help: ", "  skip  framing, era");
     assert!(report.ends_with("It fails at the process layer.\n"), "{report}");
+}
+
+#[test]
+fn a_credential_is_hidden_by_its_variables_name_or_by_its_shape() {
+    let home = Home::new();
+    home.write("server", r#"echo "$DB_PASS $SECRET_KEY_BASE pg://ada:from-a-file@db $PWD" >&2"#);
+    let line = "env DB_PASS=first-value SECRET_KEY_BASE=second-value trunkline doctor -- sh server";
+    let report = home.run(line).exits(1).stdout;
+    assert_has!(report, "stderr: ${DB_PASS} ${SECRET_KEY_BASE} pg://ada:[redacted]@db /");
+    let tapped = line.replace("doctor", "tap --trace trace");
+    home.run(&tapped).exits(0);
+    assert_has!(home.read("trace"), "[redacted] [redacted] pg://ada:[redacted]@db /");
 }
 
 #[test]

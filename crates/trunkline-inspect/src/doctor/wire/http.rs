@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
-use http::header::{ACCEPT, CONTENT_TYPE};
+use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue, Method, Response, StatusCode};
 use serde_json::{Value, json};
 use sse_stream::{Sse, SseByteStream};
@@ -95,8 +95,14 @@ impl Http {
             }
             _ => return Err(refusal::of_response(head, body)),
         };
-        // Some servers word every 404 as a JSON-RPC error. One from MCP itself has the request's id.
-        if head.status == StatusCode::NOT_FOUND && got.is_none() && self.session.is_none() {
+        // Some servers word every HTTP error as a JSON-RPC one. MCP's own has the request's id.
+        let is_of_http = match head.status.as_u16() {
+            404 | 405 | 410 => got.is_none() && self.session.is_none(),
+            429 | 502..=504 => true,
+            500.. => got.is_none(),
+            _ => false,
+        };
+        if is_of_http {
             return Err(refusal::of_response(head, body));
         }
         self.is_mcp = true;
@@ -113,8 +119,20 @@ impl Http {
         Ok(answer)
     }
 
-    pub(super) async fn notify(&self, message: &Value, version: Option<&str>) {
-        let _shows_in_the_next_answer = self.post(message, version, HeaderMap::new()).await;
+    pub(super) async fn notify(&self, message: &Value, version: Option<&str>) -> Result<(), Check> {
+        let response = self.post(message, version, HeaderMap::new()).await;
+        let (head, body) = response.map_err(|error| unreachable(&error))?.into_parts();
+        if head.status.is_success() {
+            return Ok(());
+        }
+        let check = refusal::of_response(&head, &read(body).await?);
+        if check.layer != Layer::Http || matches!(check.name, "gateway" | "busy") {
+            return Err(check);
+        }
+        let summary = format!("HTTP {}: it refuses the notification after initialize", head.status);
+        let advice = "Answer a notification with 202 and no body. With several instances, send \
+            each session to the one that opened it.";
+        Err(Layer::Http.fail("notification", summary).showing(check.evidence).advising(advice))
     }
 
     async fn post(
@@ -135,7 +153,11 @@ impl Http {
         }
         let body = Bytes::from(message.to_string());
         match &self.endpoint {
-            Some(path) => self.sender.relay(Method::POST, Some(path), headers, body).await,
+            Some(path) => {
+                // The stream was opened with the login's token, which a relay doesn't add.
+                headers.extend(self.sender.stored_token().await?.map(|it| (AUTHORIZATION, it)));
+                self.sender.relay(Method::POST, Some(path), headers, body).await
+            }
             None => self.sender.send(Method::POST, headers, body).await,
         }
     }
@@ -312,7 +334,8 @@ async fn answer_in(events: &mut Events, id: u64, is_shared: bool) -> Result<Answ
             _ => {}
         }
     }
-    let advice = "Send the answer as one event before closing, and check any proxy's idle timeout.";
+    let advice = "Send the answer as one event, with a blank line after it, before closing. Check \
+        any proxy's idle timeout.";
     let check = Layer::Framing.fail("cut-short", "The event stream ended without an answer");
     Err(check.showing(evidence).advising(advice))
 }

@@ -128,15 +128,17 @@ impl<'a> Wire<'a> {
         Some(answer)
     }
 
-    pub(super) async fn notify(&mut self, method: &str) {
+    pub(super) async fn notify(&mut self, method: &str) -> Result<(), Check> {
         let message = json!({ "jsonrpc": "2.0", "method": method });
         let sending = async {
             match &mut self.transport {
                 Transport::Stdio(stdio) => stdio.send(&message).await,
-                Transport::Http(http) => http.notify(&message, self.version.as_deref()).await,
+                Transport::Http(http) => http.notify(&message, self.version.as_deref()).await?,
             }
+            Ok(())
         };
-        let _shows_in_the_next_answer = timeout(self.timeout, sending).await;
+        let sent = timeout(self.timeout, sending).await;
+        sent.unwrap_or_else(|_| Err(self.silence(method, self.timeout)))
     }
 
     /// After a POST was refused: moves to the old transport, or says more of the refusal.

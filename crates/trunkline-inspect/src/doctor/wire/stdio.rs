@@ -225,7 +225,10 @@ impl Stdio {
         let text = String::from_utf8_lossy(&kept);
         // The first line may have lost the start of a secret.
         let whole = text.lines().skip(usize::from(kept.len() == STDERR_BYTES));
-        let lines: Vec<_> = whole.filter(|line| !line.trim().is_empty()).collect();
+        let mut lines: Vec<_> = whole.filter(|line| !line.trim().is_empty()).collect();
+        // Node, Java and .NET give the cause first, and the frames under it would push it out.
+        let is_frame = |line: &str| line.starts_with([' ', '\t']) && line.trim().starts_with("at ");
+        lines.dedup_by(|line, previous| is_frame(line) && is_frame(previous));
         let last = &lines[lines.len().saturating_sub(STDERR_LINES)..];
         last.iter().map(|line| format!("stderr: {line}")).collect()
     }

@@ -4,6 +4,7 @@ mod json;
 mod text;
 
 use std::collections::VecDeque;
+use std::ffi::OsString;
 use std::path::Path;
 
 use parking_lot::RwLock;
@@ -20,16 +21,9 @@ const RECENT: usize = 64;
 pub(super) struct Redactor(RwLock<Known>);
 
 impl Redactor {
-    /// A server inherits this process's environment, and may print it.
     pub(super) fn of_this_process() -> Self {
         let redactor = Self::default();
-        for (name, value) in std::env::vars_os() {
-            // As `PWD` and `GOOGLE_APPLICATION_CREDENTIALS` do.
-            let names_a_file = || Path::new(&value).is_absolute() && Path::new(&value).exists();
-            if holds_credential(&name.to_string_lossy()) && !names_a_file() {
-                redactor.conceal(&value.to_string_lossy());
-            }
-        }
+        inherited_secrets().for_each(|(_, value)| redactor.conceal(&value));
         redactor
     }
 
@@ -110,6 +104,21 @@ impl Redactor {
         });
         shown.collect::<Vec<_>>().join(" ")
     }
+}
+
+/// The variables that are named like secrets. A server inherits them, and may print them.
+pub(crate) fn inherited_secrets() -> impl Iterator<Item = (String, String)> {
+    let text = |it: OsString| it.to_string_lossy().into_owned();
+    // As in `SECRET_KEY_BASE` and `GITHUB_TOKEN_WORK`.
+    let is_telltale =
+        |word: &str| ["key", "secret", "token"].iter().any(|it| word.eq_ignore_ascii_case(it));
+    std::env::vars_os().map(move |(name, value)| (text(name), text(value))).filter(
+        move |(name, value)| {
+            // As `PWD` and `GOOGLE_APPLICATION_CREDENTIALS` do.
+            let names_a_file = || Path::new(value).is_absolute() && Path::new(value).exists();
+            (holds_credential(name) || name.split('_').any(is_telltale)) && !names_a_file()
+        },
+    )
 }
 
 /// Of headers and variables, `X-Goog-Key` and `STRIPE_KEY` do, though a member named `key` doesn't.
