@@ -43,6 +43,16 @@ impl Explainer {
         if status >= 300 {
             self.arrow(at, true, format!("HTTP {status}"));
         }
+        if verb == "GET"
+            && status >= 400
+            && !is_failure(&verb, status)
+            && self.is_opening_stream(at)
+        {
+            let text = format!(
+                "Refused an opening GET with HTTP {status}: the path is wrong, or it doesn't speak the old SSE transport"
+            );
+            self.note(at, text);
+        }
         if is_failure(&verb, status) && !self.calls.has(key) {
             let named = at.headers.as_deref().and_then(|it| header(it, "mcp-method"));
             let verb = if verb.is_empty() { "?" } else { &verb };
@@ -71,6 +81,13 @@ impl Explainer {
         if status >= 300 && header(headers, "content-length") == Some("0") {
             self.text(at, "");
         }
+    }
+
+    /// A client of the old SSE transport starts with a GET, and after a refusal may send nothing else.
+    fn is_opening_stream(&mut self, at: &At) -> bool {
+        let accepted = at.headers.as_deref().and_then(|it| header(it, "accept"));
+        accepted.is_some_and(|it| it.contains("text/event-stream"))
+            && !self.state(at, |link| link.has_answered)
     }
 
     /// A line, a body or an event that is no message.

@@ -151,3 +151,22 @@ fn a_list_with_a_null_cursor_is_a_first_page() {
     let file = [list, result(1, json!({"tools": []})), call(2, "a"), error(2, -32602, "No")];
     assert_eq!(outcomes(&lines(&file)), [Outcome::Ok, Outcome::UnknownTool]);
 }
+
+#[test]
+fn a_refused_get_is_noted_only_if_it_was_the_opening() {
+    for is_open in [false, true] {
+        let file = trace(|link| {
+            if is_open {
+                respond(&post(link, &[], &call(1, "add")), 200, JSON, said(1, "42", false));
+            }
+            respond(
+                &begin(link, "GET", &[("accept", "text/event-stream")]),
+                404,
+                "text/plain",
+                "No",
+            );
+        });
+        let is_noted = |it: &Entry| matches!(it, Entry::Note(it) if it.text.contains("HTTP 404"));
+        assert_eq!(entries(&file).iter().any(is_noted), !is_open);
+    }
+}
