@@ -99,7 +99,9 @@ fn a_server_is_tried_again_and_each_change_is_logged() {
     gateway.says("server \"flaky\" is up again");
     home.run(&format!("trunkline call flaky__work --json --url {url}"))
         .outcome("outcome_unknown", 4);
-    assert_has!(gateway.says("out of memory"), "warning: ", "\"flaky\"", "status 3");
+    // The failed call logs the loss too, before or after this warning.
+    gateway.says("warning: server \"flaky\"");
+    assert_has!(gateway.says("out of memory"), "status 3");
     home.run(&format!("trunkline call flaky__work --json --url {url}")).outcome("transport", 4);
 }
 
