@@ -46,6 +46,8 @@ pub struct ServerConfig {
     pub max_time: Duration,
     /// How long it may take to start and answer.
     pub startup_timeout: Duration,
+    /// Variables that its process doesn't get through `inherit_env`. Its `env` can still set them.
+    pub withheld_env: Vec<String>,
     pub(crate) written_args: WrittenArgs,
 }
 
@@ -70,6 +72,7 @@ impl ServerConfig {
             timeout: Duration::from_secs(120),
             max_time: Duration::from_secs(3600),
             startup_timeout: Duration::from_secs(120),
+            withheld_env: Vec::new(),
             written_args: WrittenArgs::default(),
         }
     }

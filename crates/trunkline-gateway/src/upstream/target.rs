@@ -74,7 +74,8 @@ impl ServerConfig {
             return None;
         };
         let shown = self.command_line();
-        let mut program = Program::new(command).args(args).shown_as(shown);
+        let mut program =
+            Program::new(command).args(args).shown_as(shown).withholding(&self.withheld_env);
         if !inherit_env {
             let base = std::env::vars_os().filter(|(name, _)| is_base(name));
             let bare = program.without_inherited_env();

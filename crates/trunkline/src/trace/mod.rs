@@ -115,7 +115,10 @@ impl Event {
 
 /// Where records go. Clones share it.
 #[derive(Clone)]
-pub struct Tracer(Arc<Shared>);
+pub struct Tracer {
+    shared: Arc<Shared>,
+    client: Option<Arc<str>>,
+}
 
 struct Shared {
     sink: Box<dyn Fn(Record) + Send + Sync>,
@@ -141,17 +144,29 @@ impl Tracer {
         let (sink, conceal) = (Box::new(sink), Box::new(conceal));
         let run = getrandom::u32().unwrap_or_else(|_| std::process::id());
         let (links, exchanges) = (AtomicU64::new(1), AtomicU64::new(1));
-        Self(Arc::new(Shared { sink, conceal, run, links, exchanges }))
+        Self { shared: Arc::new(Shared { sink, conceal, run, links, exchanges }), client: None }
+    }
+
+    /// A clone that gives this name to the client of each new link, for a part of a program that
+    /// should be recorded as the program itself.
+    #[must_use]
+    pub fn on_behalf_of(&self, client: &str) -> Self {
+        Self { shared: self.shared.clone(), client: Some(client.into()) }
     }
 
     /// Says that this value is a secret, wherever it turns up.
     pub fn conceal(&self, secret: &str) {
-        (self.0.conceal)(secret);
+        (self.shared.conceal)(secret);
     }
 
     /// Records a new link between the parties of these names.
     pub fn link(&self, client: &str, server: &str) -> Recorder {
-        let id = format!("{:08x}-{}", self.0.run, self.0.links.fetch_add(1, Ordering::Relaxed));
+        let id = format!(
+            "{:08x}-{}",
+            self.shared.run,
+            self.shared.links.fetch_add(1, Ordering::Relaxed)
+        );
+        let client = self.client.as_deref().unwrap_or(client);
         let link = Arc::new(Link { id, client: client.into(), server: server.into() });
         Recorder { tracer: self.clone(), link, exchange: None }
     }
@@ -202,14 +217,14 @@ impl Recorder {
     /// Records a new HTTP exchange on this link.
     #[must_use]
     pub fn exchange(&self) -> Self {
-        let number = self.tracer.0.exchanges.fetch_add(1, Ordering::Relaxed);
+        let number = self.tracer.shared.exchanges.fetch_add(1, Ordering::Relaxed);
         Self { exchange: Some(number), ..self.clone() }
     }
 
     /// Records an event as of now.
     pub fn record(&self, from: Side, event: Event) {
         let (link, exchange) = (self.link.clone(), self.exchange);
-        (self.tracer.0.sink)(Record { time: SystemTime::now(), link, from, exchange, event });
+        (self.tracer.shared.sink)(Record { time: SystemTime::now(), link, from, exchange, event });
     }
 
     pub(crate) fn record_message(&self, from: Side, message: &Message) {

@@ -39,6 +39,7 @@ pub struct Program {
     args: Vec<OsString>,
     env: Vec<(OsString, OsString)>,
     inherits_env: bool,
+    withheld_env: Vec<OsString>,
     directory: Option<PathBuf>,
     shown_as: Option<String>,
 }
@@ -52,6 +53,7 @@ impl Program {
             args,
             env,
             inherits_env: true,
+            withheld_env: Vec::new(),
             directory: None,
             shown_as: None,
         }
@@ -72,6 +74,12 @@ impl Program {
     /// Passes only the variables set with [`Program::env`].
     pub fn without_inherited_env(mut self) -> Self {
         self.inherits_env = false;
+        self
+    }
+
+    /// Keeps these variables from being inherited. [`Program::env`] can still set them.
+    pub fn withholding(mut self, names: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        self.withheld_env.extend(names.into_iter().map(Into::into));
         self
     }
 
@@ -119,6 +127,9 @@ impl Program {
         command.args(&self.args).env_clear().kill_on_drop(true);
         let is_ours = |name: &OsString| name.as_encoded_bytes().starts_with(b"TRUNKLINE_");
         command.envs(std::env::vars_os().filter(|(name, _)| self.inherits_env && !is_ours(name)));
+        for name in &self.withheld_env {
+            command.env_remove(name);
+        }
         command.envs(self.env.iter().cloned());
         if let Some(directory) = &self.directory {
             command.current_dir(directory);
