@@ -4,6 +4,8 @@ use std::ops::AddAssign;
 
 use serde_json::Value;
 
+use crate::model::Thoughts;
+
 #[derive(Debug, Clone)]
 pub(crate) enum Message {
     User(Vec<Part>),
@@ -27,6 +29,7 @@ pub(crate) struct Reply {
     pub(crate) usage: Usage,
     /// The model stopped at its limit on output, not at the end of what it had to say.
     pub(crate) is_cut_short: bool,
+    pub(crate) thoughts: Thoughts,
 }
 
 /// A call that the model would like made.

@@ -1,0 +1,190 @@
+//! Why an attempt gave no reply, and how that is told to a person.
+
+use reqwest::StatusCode;
+use reqwest::header::{HeaderMap, LOCATION};
+use serde_json::Value;
+use trunkline::{Error, Outcome};
+
+use super::Model;
+use super::service::Service;
+use super::stream::MOST_STREAM_BYTES;
+
+const LONGEST_QUOTE: usize = 400;
+/// Hiding a shorter key would only garble the words around it.
+const SHORTEST_KEY: usize = 4;
+
+pub(super) enum Failure {
+    Unreachable(String),
+    /// A body that isn't JSON is a string.
+    Status {
+        status: StatusCode,
+        headers: Box<HeaderMap>,
+        body: Value,
+    },
+    /// An error within a stream that began well.
+    Reported(Value),
+    Broken(String),
+    NoStream,
+    Silent,
+    TooLong,
+    Filtered(String),
+    /// Gemini keeps a broken call to itself, so the model can't be told.
+    MalformedCall,
+}
+
+impl Failure {
+    pub(super) fn of(error: genai::Error, has_begun: bool) -> Self {
+        match error {
+            genai::Error::HttpError { status, headers, body, .. } => {
+                let body = serde_json::from_str(&body).unwrap_or(Value::String(body));
+                Self::Status { status, headers, body }
+            }
+            genai::Error::WebStream { error, .. } => match error.downcast::<genai::Error>() {
+                Ok(inner) => Self::of(*inner, has_begun),
+                Err(error) if error.downcast_ref().is_some_and(reqwest::Error::is_connect) => {
+                    Self::Unreachable(root_cause(&*error))
+                }
+                Err(error) => Self::Broken(root_cause(&*error)),
+            },
+            genai::Error::ChatResponse { body, .. } => Self::Reported(body),
+            genai::Error::StreamParse { .. } if !has_begun => Self::NoStream,
+            genai::Error::StreamParse { serde_error, .. } => {
+                Self::Broken(format!("an event is not JSON: {serde_error}"))
+            }
+            other => Self::Broken(other.to_string()),
+        }
+    }
+
+    pub(super) fn to_error(&self, model: &Model) -> Error {
+        let again = || Some("ask again".to_owned());
+        let base_advice = Service::of(model.provider).base_advice();
+        let (outcome, what, help) = match self {
+            Self::Unreachable(cause) => (
+                Outcome::Transport,
+                format!("can't be reached: {}", quote(model, cause)),
+                Some("check the base URL, and that the server is running".into()),
+            ),
+            Self::Status { status, headers, body } => {
+                let (outcome, help) = advice(model, *status, headers, body);
+                let code = status.as_u16();
+                let reason = status.canonical_reason().map(|it| format!(" {it}"));
+                let what = format!("answered HTTP {code}{}", reason.unwrap_or_default());
+                (outcome, what + &said(model, body), help)
+            }
+            Self::Reported(body) => {
+                (Outcome::Http, format!("failed while replying{}", said(model, body)), again())
+            }
+            Self::Broken(cause) => (
+                Outcome::OutcomeUnknown,
+                format!("broke off before its reply was complete: {}", quote(model, cause)),
+                again(),
+            ),
+            Self::NoStream => (
+                Outcome::Http,
+                format!("answered, but not with a stream in the {} format", model.provider),
+                Some(format!("the server must support streaming, and {base_advice}")),
+            ),
+            Self::Silent => {
+                (Outcome::OutcomeUnknown, format!("was silent for {:?}", model.timeout), again())
+            }
+            Self::TooLong => (
+                Outcome::Protocol,
+                format!("sent more than {} MiB in one reply", MOST_STREAM_BYTES >> 20),
+                Some("limit the tokens of a reply".into()),
+            ),
+            Self::Filtered(reason) => {
+                (Outcome::Denied, format!("refused to reply: {}", quote(model, reason)), None)
+            }
+            Self::MalformedCall => (
+                Outcome::InvalidArguments,
+                "wrote a tool call that is not valid JSON (MALFORMED_FUNCTION_CALL)".into(),
+                Some("ask again, or offer fewer tools".into()),
+            ),
+        };
+        let error = Error::new(outcome, format!("the model {model} {what}"))
+            .with_detail("request", format!("POST {}", quote(model, &model.shown_url())));
+        help.into_iter().fold(error, |error, help| error.with_detail("help", help))
+    }
+}
+
+fn advice(
+    model: &Model,
+    status: StatusCode,
+    headers: &HeaderMap,
+    body: &Value,
+) -> (Outcome, Option<String>) {
+    // Gemini's status for a wrong key is 400.
+    let is_bad_key = details(body).any(|detail| detail["reason"] == "API_KEY_INVALID");
+    if is_bad_key || matches!(status.as_u16(), 401 | 403) {
+        let help = match (model.key(), model.key_variable) {
+            (None, Some(name)) => format!("no key was sent: set {name}"),
+            (Some(_), Some(name)) => format!("check the key in {name}"),
+            (_, None) => "check the key".into(),
+        };
+        return (Outcome::Auth, Some(help));
+    }
+    let help = match status.as_u16() {
+        300..400 => {
+            let location = headers.get(LOCATION).and_then(|it| it.to_str().ok());
+            let place = location.and_then(|it| it.split(['?', '#']).next()).unwrap_or("elsewhere");
+            let place = quote(model, place);
+            Some(format!("a redirect is not followed; if you trust {place}, change the base URL"))
+        }
+        404 | 405 => {
+            let base_advice = Service::of(model.provider).base_advice();
+            Some(format!("check the model's name; {base_advice}"))
+        }
+        _ if is_out_of_quota(body) => Some("check the account's quota and billing".into()),
+        _ => None,
+    };
+    (Outcome::Http, help)
+}
+
+/// The error itself, out of the envelopes that providers put it in.
+pub(super) fn inner(body: &Value) -> &Value {
+    let body = body.get(0).unwrap_or(body);
+    body.get("error").unwrap_or(body)
+}
+
+/// Google's typed details.
+pub(super) fn details(body: &Value) -> impl Iterator<Item = &Value> {
+    inner(body)["details"].as_array().into_iter().flatten()
+}
+
+/// It has a rate limit's status, but a short wait won't help.
+pub(super) fn is_out_of_quota(body: &Value) -> bool {
+    let error = inner(body);
+    let mut violations = details(body).filter_map(|it| it["violations"].as_array()).flatten();
+    error["code"] == "insufficient_quota"
+        || error["type"] == "insufficient_quota"
+        || error["details"]["error_code"] == "enforced_spend_limit_reached"
+        || violations.any(|it| it["quotaId"].as_str().is_some_and(|id| id.contains("PerDay")))
+}
+
+/// A colon and the provider's own words, if it had any. A web page has none worth quoting.
+fn said(model: &Model, body: &Value) -> String {
+    let error = inner(body);
+    let words = error.get("message").or_else(|| error.get("detail")).unwrap_or(error);
+    let words = quote(model, &words.as_str().map_or_else(|| words.to_string(), str::to_owned));
+    if words.is_empty() || words.starts_with('<') { String::new() } else { format!(": {words}") }
+}
+
+/// One short line, without the key.
+fn quote(model: &Model, text: &str) -> String {
+    let text = match model.key() {
+        Some(key) if key.len() >= SHORTEST_KEY => text.replace(key, "[key]"),
+        _ => text.to_owned(),
+    };
+    let mut plain = text.trim().chars().map(|c| if c.is_control() { ' ' } else { c });
+    let mut line: String = plain.by_ref().take(LONGEST_QUOTE).collect();
+    line.extend(plain.next().map(|_| '…'));
+    line
+}
+
+/// The outer errors of an HTTP client repeat the URL, query and all.
+pub(super) fn root_cause(mut error: &dyn std::error::Error) -> String {
+    while let Some(cause) = error.source() {
+        error = cause;
+    }
+    error.to_string()
+}

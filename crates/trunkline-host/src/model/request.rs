@@ -1,0 +1,209 @@
+//! The conversation in `genai`'s terms, with its guesses about names switched off.
+
+use genai::adapter::AdapterKind;
+use genai::chat::{
+    CacheControl, ChatMessage, ChatOptions, ChatRequest, ContentPart, MessageContent, ToolCall,
+    ToolResponse,
+};
+use genai::resolver::{AuthData, Endpoint};
+use genai::{ModelIden, ServiceTarget};
+use serde_json::{Map, Value, json};
+
+use super::{Model, ModelRequest, service};
+use crate::Provider;
+use crate::message::{Message, Part, Reply, Told, ToolSpec};
+
+/// A reply's reasoning, which its provider wants back unchanged with the results.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Thoughts {
+    pub(super) parts: Vec<ContentPart>,
+    /// Gemini signs calls: one entry for each proposal.
+    pub(super) signatures: Vec<Option<Vec<String>>>,
+}
+
+pub(super) fn target(model: &Model) -> ServiceTarget {
+    let adapter = match model.provider {
+        Provider::OpenAi => AdapterKind::OpenAI,
+        Provider::Anthropic => AdapterKind::Anthropic,
+        Provider::Gemini => AdapterKind::Gemini,
+        Provider::Ollama => AdapterKind::Ollama,
+    };
+    // genai reads `a::` as a namespace and the `-max` of `qwen3-max` as a reasoning effort, so it
+    // is given an empty one of each. For Ollama it strips only the namespace, and for the others
+    // the body or the URL has the true name.
+    let suffix = if model.provider == Provider::Ollama { "" } else { "-" };
+    let headers = service::headers(model.provider, model.key()).into();
+    ServiceTarget {
+        model: ModelIden::new(adapter, format!("::{}{suffix}", model.name)),
+        endpoint: Endpoint::from_owned(model.url.to_string()),
+        auth: AuthData::RequestOverride { url: model.url.to_string(), headers },
+    }
+}
+
+pub(super) fn options(model: &Model, request: ModelRequest<'_>) -> ChatOptions {
+    let mut options =
+        ChatOptions::default().with_capture_usage(true).with_stop_sequences(request.stop.to_vec());
+    options.temperature = request.temperature;
+    options.max_tokens = request.max_tokens.into_iter().chain(model.max_tokens).min();
+    let mut body = Map::new();
+    if model.provider != Provider::Gemini {
+        body.insert("model".into(), model.name.as_str().into());
+    }
+    match model.provider {
+        // Sends nothing. Without it, genai turns off the automatic cache of the newer models.
+        Provider::OpenAi => options.cache_control = Some(CacheControl::Ephemeral5m),
+        Provider::Anthropic => options.capture_reasoning_content = Some(true),
+        Provider::Gemini | Provider::Ollama => options.capture_tool_calls = Some(true),
+    }
+    if let Some(tools) = verbatim_tools(model.provider, request.tools) {
+        body.insert("tools".into(), tools);
+    }
+    options.with_extra_body(body.into())
+}
+
+/// genai would turn a tool named `web_search` or `codeExecution` into the provider's own, which
+/// the provider runs with no guard and no consent.
+fn verbatim_tools(provider: Provider, tools: &[ToolSpec]) -> Option<Value> {
+    let declare = |schema_key: &str| -> Vec<Value> {
+        let one = |tool: &ToolSpec| json!({ "name": tool.name, "description": tool.description, schema_key: tool.parameters });
+        tools.iter().map(one).collect()
+    };
+    match provider {
+        Provider::Anthropic => {
+            let mut tools = declare("input_schema");
+            tools.last_mut()?["cache_control"] = json!({ "type": "ephemeral" });
+            Some(tools.into())
+        }
+        Provider::Gemini if !tools.is_empty() => {
+            Some(json!([{ "functionDeclarations": declare("parametersJsonSchema") }]))
+        }
+        _ => None,
+    }
+}
+
+pub(super) fn chat(provider: Provider, request: ModelRequest<'_>) -> ChatRequest {
+    let mut messages = Vec::new();
+    for message in request.messages {
+        match message {
+            Message::User(parts) => messages.push(ChatMessage::user(content(parts))),
+            Message::Assistant(reply) => messages.extend(assistant(reply)),
+            Message::Results(results) if provider == Provider::Anthropic => {
+                let blocks = results.iter().map(anthropic_result).collect::<Vec<_>>();
+                messages.push(ChatMessage::tool(MessageContent::from_parts(blocks)));
+            }
+            Message::Results(results) => {
+                messages.extend(results.iter().map(text_result));
+                messages.extend(images_of(results));
+            }
+        }
+    }
+    // A request with no tools is a single question: writing it to the cache would only cost more.
+    if provider == Provider::Anthropic
+        && !request.tools.is_empty()
+        && let Some(last) = messages.pop()
+    {
+        messages.push(last.with_cache_control(CacheControl::Ephemeral));
+    }
+    let mut chat = ChatRequest::new(messages);
+    chat.system = (!request.system.is_empty()).then(|| request.system.to_owned());
+    if matches!(provider, Provider::OpenAi | Provider::Ollama) && !request.tools.is_empty() {
+        chat.tools = Some(request.tools.iter().map(function).collect());
+    }
+    chat
+}
+
+fn function(tool: &ToolSpec) -> genai::chat::Tool {
+    genai::chat::Tool::new(tool.name.as_str())
+        .with_description(&tool.description)
+        .with_schema(tool.parameters.clone())
+        .with_strict(false)
+}
+
+fn content<'a>(parts: impl IntoIterator<Item = &'a Part>) -> MessageContent {
+    let convert = |part: &Part| match part {
+        Part::Text(text) => ContentPart::from_text(text),
+        Part::Image { media_type, base64 } => {
+            ContentPart::from_binary_base64(*media_type, base64.as_str(), None)
+        }
+    };
+    let parts = parts.into_iter().filter(|part| !is_blank(part));
+    MessageContent::from_parts(parts.map(convert).collect::<Vec<_>>())
+}
+
+/// Anthropic refuses a block of white space.
+fn is_blank(part: &Part) -> bool {
+    matches!(part, Part::Text(text) if text.trim().is_empty())
+}
+
+/// Nothing for an empty reply, which providers refuse to read back.
+fn assistant(reply: &Reply) -> Option<ChatMessage> {
+    let has_text = !reply.text.trim().is_empty();
+    if !has_text && reply.proposals.is_empty() {
+        return None;
+    }
+    let mut parts = reply.thoughts.parts.clone();
+    parts.extend(has_text.then(|| ContentPart::from_text(&reply.text)));
+    parts.extend(reply.proposals.iter().enumerate().map(|(index, proposal)| {
+        ContentPart::ToolCall(ToolCall {
+            call_id: proposal.id.clone(),
+            fn_name: acceptable_name(&proposal.name),
+            fn_arguments: acceptable_arguments(&proposal.arguments),
+            thought_signatures: reply.thoughts.signatures.get(index).cloned().flatten(),
+        })
+    }));
+    Some(ChatMessage::assistant(MessageContent::from_parts(parts)))
+}
+
+/// A name that the model made up must not get the whole conversation refused.
+fn acceptable_name(name: &str) -> String {
+    let keep = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
+    if name.is_empty() { "_".into() } else { name.chars().take(64).map(keep).collect() }
+}
+
+/// Providers read back only an object. The wrapper is the one that Anthropic recommends.
+fn acceptable_arguments(written: &str) -> Value {
+    let object = serde_json::from_str(written).ok().filter(Value::is_object);
+    object.unwrap_or_else(|| json!({ "INVALID_JSON": written }))
+}
+
+/// genai's own result has neither `is_error` nor images.
+fn anthropic_result(told: &Told) -> ContentPart {
+    let block = |part: &Part| match part {
+        Part::Text(text) => json!({ "type": "text", "text": text }),
+        Part::Image { media_type, base64 } => json!({
+            "type": "image",
+            "source": { "type": "base64", "media_type": media_type, "data": base64 },
+        }),
+    };
+    let content: Vec<_> = told.parts.iter().filter(|part| !is_blank(part)).map(block).collect();
+    let result = json!({
+        "type": "tool_result",
+        "tool_use_id": told.id,
+        "is_error": told.is_error,
+        "content": content,
+    });
+    ContentPart::from_custom(result, None)
+}
+
+fn text_result(told: &Told) -> ChatMessage {
+    let lines = told.parts.iter().map(|part| match part {
+        Part::Text(text) => text.as_str(),
+        Part::Image { .. } => "[An image, which follows the results.]",
+    });
+    let response = ToolResponse::new(&told.id, lines.collect::<Vec<_>>().join("\n"))
+        .with_fn_name(acceptable_name(&told.name));
+    ChatMessage::tool(MessageContent::from_parts(vec![ContentPart::ToolResponse(response)]))
+}
+
+/// Where a result holds text alone, its images go in a message after the last result.
+fn images_of(results: &[Told]) -> Option<ChatMessage> {
+    let mut parts = Vec::new();
+    for told in results {
+        for image in told.parts.iter().filter(|part| matches!(part, Part::Image { .. })) {
+            let name = acceptable_name(&told.name);
+            let label = format!("This image is from the result of {name}, not from the user:");
+            parts.extend([Part::Text(label), image.clone()]);
+        }
+    }
+    (!parts.is_empty()).then(|| ChatMessage::user(content(&parts)))
+}

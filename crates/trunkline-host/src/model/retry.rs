@@ -1,0 +1,90 @@
+//! Which failures pass by themselves, and how long each provider says to wait.
+
+use std::time::{Duration, SystemTime};
+
+use reqwest::header::HeaderMap;
+use serde_json::Value;
+use trunkline::{Error, Result};
+
+use super::failure::{Failure, details, inner, is_out_of_quota};
+
+const MOST_ATTEMPTS: u32 = 5;
+const FIRST_WAIT: Duration = Duration::from_millis(500);
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
+
+const PASSING_STATUSES: &[u64] = &[408, 429, 500, 502, 503, 504, 529];
+/// What an error within a stream has in place of a status.
+const PASSING_KINDS: &[&str] = &[
+    "overloaded_error",
+    "rate_limit_error",
+    "api_error",
+    "server_error",
+    "server_is_overloaded",
+    "rate_limit_exceeded",
+];
+
+/// The wait before the next attempt, or `error` if there is to be none.
+pub(super) fn wait(failure: &Failure, attempts: u32, error: &Error) -> Result<Duration> {
+    let give_up = |why: String| Err(error.clone().with_detail("retries", why));
+    if !is_passing(failure) {
+        return Err(error.clone());
+    }
+    match asked_wait(failure) {
+        _ if attempts >= MOST_ATTEMPTS => give_up(format!("gave up after {attempts} attempts")),
+        Some(wait) if wait > LONGEST_WAIT => {
+            give_up(format!("the provider asks for a wait of {} s; ask again then", wait.as_secs()))
+        }
+        Some(wait) => Ok(wait),
+        None => {
+            // Clients that were refused together shouldn't return together.
+            let jitter = f64::from(getrandom::u32().unwrap_or(0)) / f64::from(u32::MAX);
+            Ok((FIRST_WAIT * 2u32.pow(attempts - 1)).mul_f64(1.0 + jitter / 4.0))
+        }
+    }
+}
+
+fn is_passing(failure: &Failure) -> bool {
+    match failure {
+        Failure::Status { status, headers, body } => {
+            PASSING_STATUSES.contains(&status.as_u16().into())
+                && headers.get("x-should-retry").is_none_or(|it| it != "false")
+                && !is_out_of_quota(body)
+        }
+        Failure::Reported(body) => {
+            let is_sign = |sign: &Value| {
+                sign.as_u64().is_some_and(|code| PASSING_STATUSES.contains(&code))
+                    || sign.as_str().is_some_and(|kind| PASSING_KINDS.contains(&kind))
+            };
+            let error = inner(body);
+            (is_sign(&error["code"]) || is_sign(&error["type"])) && !is_out_of_quota(body)
+        }
+        Failure::MalformedCall => true,
+        _ => false,
+    }
+}
+
+fn asked_wait(failure: &Failure) -> Option<Duration> {
+    match failure {
+        Failure::Status { headers, body, .. } => in_headers(headers).or_else(|| retry_info(body)),
+        Failure::Reported(body) => retry_info(body),
+        _ => None,
+    }
+}
+
+fn in_headers(headers: &HeaderMap) -> Option<Duration> {
+    let header = |name| headers.get(name)?.to_str().ok();
+    if let Some(thousandfold) = header("retry-after-ms").and_then(seconds) {
+        return Some(thousandfold / 1000);
+    }
+    let after = header("retry-after")?;
+    let until = || httpdate::parse_http_date(after).ok()?.duration_since(SystemTime::now()).ok();
+    seconds(after).or_else(until)
+}
+
+fn retry_info(body: &Value) -> Option<Duration> {
+    details(body).find_map(|detail| seconds(detail["retryDelay"].as_str()?.strip_suffix('s')?))
+}
+
+fn seconds(number: &str) -> Option<Duration> {
+    Duration::try_from_secs_f64(number.trim().parse().ok()?).ok()
+}
