@@ -102,7 +102,7 @@ pub(super) fn chat(provider: Provider, request: ModelRequest<'_>) -> ChatRequest
         && !request.tools.is_empty()
         && let Some(last) = messages.pop()
     {
-        messages.push(last.with_cache_control(CacheControl::Ephemeral));
+        messages.push(last.with_options(CacheControl::Ephemeral));
     }
     let mut chat = ChatRequest::new(messages);
     chat.system = (!request.system.is_empty()).then(|| request.system.to_owned());
