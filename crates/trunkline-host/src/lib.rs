@@ -2,8 +2,11 @@
 
 mod message;
 mod model;
+mod offer;
+mod present;
 mod provider;
 
 pub use message::{ToolSpec, Usage};
 pub use model::{Model, ModelBuilder};
+pub use offer::{LeftOut, Offer};
 pub use provider::Provider;

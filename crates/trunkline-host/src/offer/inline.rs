@@ -1,0 +1,221 @@
+//! Rewrites a schema of any draft in plain 2020-12: no references, no boolean subschemas, `oneOf`
+//! as `anyOf`, `const` as `enum`, `allOf` merged, and properties under their offered names.
+
+use serde_json::{Map, Value, json};
+
+use super::merge::{Node, describe, merge};
+use super::source::{MOST_BYTES, Place, Resolver, Source};
+
+/// Subschemas and references within one another.
+const DEEPEST: usize = 64;
+
+/// What a subschema is taken to weigh, apart from its names and values.
+const NODE_BYTES: usize = 8;
+
+/// `None` is the schema that nothing fits. An error says why the tool is left out.
+type Inlined = Result<Option<Node>, String>;
+
+pub(super) fn inline(source: &Source) -> Result<Node, String> {
+    let resolver = source.resolver();
+    let mut inliner = Inliner { source, resolver: &resolver, path: Vec::new(), bytes: 0 };
+    inliner.node(resolver.root)?.ok_or_else(|| "its schema allows no arguments at all".into())
+}
+
+struct Inliner<'a> {
+    source: &'a Source,
+    resolver: &'a Resolver<'a>,
+    path: Vec<&'a Value>,
+    bytes: usize,
+}
+
+impl<'a> Inliner<'a> {
+    fn node(&mut self, place: Place<'a>) -> Inlined {
+        self.spend(NODE_BYTES)?;
+        let keywords = match place.schema {
+            Value::Object(keywords) => keywords,
+            Value::Bool(fits) => return Ok(fits.then(Node::new)),
+            _ => return Err("its schema has a part that is neither an object nor a boolean".into()),
+        };
+        if self.path.iter().any(|outer| std::ptr::eq(*outer, place.schema)) {
+            return self.recurrence(place).map(Some);
+        }
+        if self.path.len() == DEEPEST {
+            return Err(format!("its schema nests more than {DEEPEST} levels deep"));
+        }
+        self.path.push(place.schema);
+        let mut node = Node::new();
+        for (keyword, value) in keywords {
+            self.keyword(place, keyword, value, &mut node)?;
+        }
+        let parts = self.parts(place)?;
+        self.path.pop();
+        Ok(parts.into_iter().try_fold(node, |mut node, part| {
+            merge(&mut node, part?);
+            Some(node)
+        }))
+    }
+
+    fn keyword(
+        &mut self,
+        place: Place<'a>,
+        keyword: &str,
+        value: &'a Value,
+        node: &mut Node,
+    ) -> Result<(), String> {
+        let (keyword, value) = match keyword {
+            "properties" => (keyword, self.properties(place)?.into()),
+            "required" => {
+                let names = place.required().map(|name| self.source.offered_name(name));
+                (keyword, self.copy(&names.collect())?)
+            }
+            "items" | "prefixItems" if value.is_array() => {
+                let items = place.under(keyword).map(|item| self.subschema(item));
+                ("prefixItems", items.collect::<Result<_, _>>()?)
+            }
+            "additionalItems" if place.schema["items"].is_array() => {
+                ("items", self.subschema(place.enter(value))?)
+            }
+            "items"
+            | "additionalProperties"
+            | "unevaluatedItems"
+            | "unevaluatedProperties"
+            | "propertyNames"
+            | "contains"
+            | "not"
+            | "if"
+            | "then"
+            | "else" => (keyword, self.subschema(place.enter(value))?),
+            "patternProperties" | "dependentSchemas" | "dependencies" => {
+                let mut members = Map::new();
+                for (name, member) in place.members(keyword) {
+                    self.spend(name.len())?;
+                    let member = match member.schema {
+                        Value::Array(_) => self.copy(member.schema)?,
+                        _ => self.subschema(member)?,
+                    };
+                    members.insert(name.into(), member);
+                }
+                (keyword, members.into())
+            }
+            "const" => ("enum", json!([self.copy(value)?])),
+            "enum" if place.schema.get("const").is_some() => return Ok(()),
+            // Draft 4 makes a bound exclusive with a flag beside it.
+            "minimum" if place.schema["exclusiveMinimum"] == true => {
+                ("exclusiveMinimum", self.copy(value)?)
+            }
+            "maximum" if place.schema["exclusiveMaximum"] == true => {
+                ("exclusiveMaximum", self.copy(value)?)
+            }
+            "exclusiveMinimum" | "exclusiveMaximum" if value.is_boolean() => return Ok(()),
+            _ if COPIED.contains(&keyword) => (keyword, self.copy(value)?),
+            _ => return Ok(()),
+        };
+        node.insert(keyword.into(), value);
+        Ok(())
+    }
+
+    /// The other schemas that a value must fit here.
+    fn parts(&mut self, place: Place<'a>) -> Result<Vec<Option<Node>>, String> {
+        let mut parts = Vec::new();
+        for target in self.resolver.targets(place) {
+            let target = target.map_err(|reference| {
+                let reference: String = reference.chars().take(200).collect();
+                format!("its schema refers to {reference:?}, which is not a part of it")
+            })?;
+            parts.push(self.node(target)?);
+        }
+        for part in place.under("allOf") {
+            parts.push(self.node(part)?);
+        }
+        for keyword in ["anyOf", "oneOf"].into_iter().filter(|it| place.schema[it].is_array()) {
+            let mut branches = Vec::new();
+            for branch in place.under(keyword) {
+                branches.extend(self.node(branch)?);
+            }
+            parts.push(match branches.len() {
+                0 | 1 => branches.pop(),
+                _ => Some(Node::from_iter([("anyOf".into(), branches.into())])),
+            });
+        }
+        Ok(parts)
+    }
+
+    fn properties(&mut self, place: Place<'a>) -> Result<Node, String> {
+        let mut properties = Node::new();
+        for (name, property) in place.members("properties") {
+            self.spend(name.len())?;
+            let Some(mut property) = self.node(property)? else { continue };
+            let offered = self.source.offered_name(name);
+            if offered != name {
+                describe(&mut property, &format!("The tool calls this {}.", Value::from(name)));
+            }
+            properties.insert(offered.into(), property.into());
+        }
+        Ok(properties)
+    }
+
+    /// Stands in for a schema inside itself.
+    fn recurrence(&mut self, place: Place<'a>) -> Result<Node, String> {
+        let mut node = Node::new();
+        if let Some(kind) = place.schema.get("type") {
+            node.insert("type".into(), self.copy(kind)?);
+        }
+        let names: Vec<_> =
+            place.members("properties").map(|(name, _)| self.source.offered_name(name)).collect();
+        let text = match names.as_slice() {
+            [] => "Recursive: of the same form as the value that holds it.".into(),
+            names => format!("Recursive: like the enclosing object with {}.", names.join(", ")),
+        };
+        self.spend(text.len())?;
+        describe(&mut node, &text);
+        Ok(node)
+    }
+
+    fn subschema(&mut self, place: Place<'a>) -> Result<Value, String> {
+        Ok(self.node(place)?.map_or(false.into(), Value::Object))
+    }
+
+    fn copy(&mut self, value: &Value) -> Result<Value, String> {
+        self.spend(value.to_string().len())?;
+        Ok(value.clone())
+    }
+
+    fn spend(&mut self, bytes: usize) -> Result<(), String> {
+        self.bytes += bytes;
+        if self.bytes > MOST_BYTES {
+            let most = MOST_BYTES >> 10;
+            return Err(format!("its schema is over {most} KiB with its references inlined"));
+        }
+        Ok(())
+    }
+}
+
+/// Keywords that hold no subschema, and tell the model something.
+const COPIED: &[&str] = &[
+    "type",
+    "title",
+    "description",
+    "default",
+    "examples",
+    "deprecated",
+    "enum",
+    "format",
+    "pattern",
+    "contentEncoding",
+    "contentMediaType",
+    "minLength",
+    "maxLength",
+    "minimum",
+    "maximum",
+    "exclusiveMinimum",
+    "exclusiveMaximum",
+    "multipleOf",
+    "minItems",
+    "maxItems",
+    "uniqueItems",
+    "minContains",
+    "maxContains",
+    "minProperties",
+    "maxProperties",
+    "dependentRequired",
+];
