@@ -3,6 +3,7 @@
 use std::ops::AddAssign;
 
 use serde_json::Value;
+use trunkline::wire::Raw;
 
 use crate::model::Thoughts;
 
@@ -14,11 +15,32 @@ pub(crate) enum Message {
     Results(Vec<Told>),
 }
 
+impl Message {
+    /// A message that a server wrote. No provider takes an image from the assistant.
+    pub(crate) fn of(is_assistant: bool, parts: Vec<Part>) -> Self {
+        if is_assistant {
+            Self::Assistant(Reply { text: Part::text_of(&parts), ..Reply::default() })
+        } else {
+            Self::User(parts)
+        }
+    }
+}
+
 /// Content that the provider is known to accept.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Part {
     Text(String),
     Image { media_type: &'static str, base64: String },
+}
+
+impl Part {
+    pub(crate) fn text_of(parts: &[Self]) -> String {
+        let text = |part: &Self| match part {
+            Self::Text(text) => text.clone(),
+            Self::Image { media_type, .. } => format!("[An image, {media_type}]"),
+        };
+        parts.iter().map(text).collect::<Vec<_>>().join("\n")
+    }
 }
 
 /// One whole reply of the model.
@@ -40,6 +62,13 @@ pub(crate) struct Proposal {
     pub(crate) name: String,
     /// As the model wrote them, which may not be JSON.
     pub(crate) arguments: String,
+}
+
+impl Proposal {
+    /// Its arguments if they are JSON, and otherwise a string of them.
+    pub(crate) fn written(&self) -> Raw {
+        Raw::parse(&self.arguments).unwrap_or_else(|_| self.arguments.as_str().into())
+    }
 }
 
 /// What the model is told of one proposal.

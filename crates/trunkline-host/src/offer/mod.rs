@@ -103,6 +103,11 @@ impl Offer {
         arguments::read(written, &offered.source, &offered.schema)
     }
 
+    pub(crate) fn without(mut self, withheld: Vec<LeftOut>) -> Self {
+        self.left_out.extend(withheld);
+        self
+    }
+
     fn add(&mut self, name: &str, tool: &Tool, provider: Provider) -> Result<(), String> {
         let written = tool.input_schema().cloned().unwrap_or_else(|| json!({}).into());
         let source = Source::new(&written)?;

@@ -6,4 +6,8 @@
     reason = "a test's helpers fail as its body does"
 )]
 
+mod consent;
+mod conversation;
 mod offer;
+mod scripted;
+mod stage;

@@ -7,7 +7,7 @@ use crate::model::{Answer, Ask, AskKind, Capabilities};
 use crate::wire::{Object, Raw};
 use crate::{Error, Outcome, Result};
 
-type Answerer = Arc<dyn Fn(Ask) -> BoxFuture<'static, Result<Answer>> + Send + Sync>;
+pub(super) type Answerer = Arc<dyn Fn(Ask) -> BoxFuture<'static, Result<Answer>> + Send + Sync>;
 
 #[derive(Clone, Default)]
 pub(super) struct Answerers(Vec<(AskKind, Answerer)>);
@@ -22,8 +22,9 @@ impl Answerers {
         Capabilities::answering(&self.0.iter().map(|(kind, _)| *kind).collect::<Vec<_>>())
     }
 
-    pub(super) async fn answer(&self, ask: Ask) -> Result<Answer> {
-        let Some((_, answerer)) = self.0.iter().find(|(kind, _)| *kind == ask.kind()) else {
+    pub(super) async fn answer(&self, ask: Ask, instead: Option<&Answerer>) -> Result<Answer> {
+        let named = self.0.iter().find(|(kind, _)| *kind == ask.kind());
+        let Some(answerer) = instead.or(named.map(|(_, answerer)| answerer)) else {
             let message =
                 format!("the server made a {} ask, and nothing answers those", ask.kind());
             return Err(Error::new(Outcome::InputRequired, message)

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use super::Connection;
-use super::asks::Answerers;
+use super::asks::{Answerer, Answerers};
 use super::observers::Observers;
 use crate::endpoint::{BoxFuture, Call, Caller, Endpoint, Event, Principal, rounds};
 use crate::model::Capabilities;
@@ -33,7 +33,8 @@ impl Calls {
         observers: &Observers,
     ) -> Result<Finished> {
         observers.prepare(&mut request);
-        let rounds = Arc::new(Rounds { calls: self.clone(), retried: AtomicBool::new(false) });
+        let (answerer, retried) = (observers.asks.clone(), AtomicBool::new(false));
+        let rounds = Arc::new(Rounds { calls: self.clone(), answerer, retried });
         let mut call =
             Call::running(Principal::local(), |caller| rounds.clone().drive(request, caller));
         loop {
@@ -65,13 +66,14 @@ impl Calls {
 /// The connection as one call's rounds use it.
 struct Rounds {
     calls: Arc<Calls>,
+    answerer: Option<Answerer>,
     retried: AtomicBool,
 }
 
 impl Rounds {
     async fn drive(self: Arc<Self>, request: Request, caller: Caller) -> Result<Reply> {
         let calls = &self.calls;
-        let answer = |ask| calls.answerers.answer(ask);
+        let answer = |ask| calls.answerers.answer(ask, self.answerer.as_ref());
         rounds::drive(&*self, calls.declaring(request), &caller, calls.limits.ask_rounds, answer)
             .await
     }

@@ -18,8 +18,8 @@ use super::{
 };
 use crate::endpoint::{Caller, Principal};
 use crate::model::{
-    Change, Discovery, Filter, Freshness, Level, List, Prompt, PromptMessage, Resource,
-    ResourceContents, ResourceTemplate, Tool, ToolOutput,
+    Answer, Ask, Change, Discovery, Filter, Freshness, Level, List, Prompt, PromptMessage,
+    Resource, ResourceContents, ResourceTemplate, Tool, ToolOutput,
 };
 use crate::task::Task;
 use crate::wire::{Object, Raw, Reply, Request, excerpt};
@@ -121,6 +121,18 @@ impl Client {
     ) -> Self {
         let mut client = self.clone();
         client.observers.log = Some((level, Arc::new(hear)));
+        client
+    }
+
+    /// A clone whose calls' asks go to `answer`, which so knows what call an ask belongs to. The
+    /// kinds are still those that the builder declared.
+    #[must_use]
+    pub fn with_asks<F>(&self, answer: impl Fn(Ask) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<Answer>> + Send + 'static,
+    {
+        let mut client = self.clone();
+        client.observers.asks = Some(Arc::new(move |ask| Box::pin(answer(ask))));
         client
     }
 

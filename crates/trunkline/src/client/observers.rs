@@ -1,7 +1,8 @@
-//! Who hears a call's notifications.
+//! Who hears a call's notifications and asks.
 
 use std::sync::Arc;
 
+use super::asks::Answerer;
 use crate::model::Level;
 use crate::wire::{Notification, Raw, Request, method};
 
@@ -36,11 +37,12 @@ pub(super) struct Observers {
     pub(super) everything: Option<Callback<Notification>>,
     pub(super) progress: Option<Callback<Progress>>,
     pub(super) log: Option<(Level, Callback<LogMessage>)>,
+    pub(super) asks: Option<Answerer>,
 }
 
 impl Observers {
     pub(super) fn hearing(everything: Option<Callback<Notification>>) -> Self {
-        Self { everything, progress: None, log: None }
+        Self { everything, progress: None, log: None, asks: None }
     }
 
     pub(super) fn prepare(&self, request: &mut Request) {

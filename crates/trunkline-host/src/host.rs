@@ -1,0 +1,158 @@
+//! The loop: the model proposes, the user and the guard decide, and the results go back.
+
+use std::sync::Arc;
+use std::{fmt, future, mem};
+
+use serde::Serialize;
+use trunkline::client::ClientBuilder;
+use trunkline::model::Content;
+use trunkline::wire::{Object, Request};
+use trunkline::{Client, Error, Outcome, Result};
+
+use crate::calls::{Agreed, Round};
+use crate::catalog::Catalog;
+use crate::conversation::Conversation;
+use crate::message::Message;
+use crate::model::ModelRequest;
+use crate::parties::Parties;
+use crate::{HostBuilder, Model, Offer, Turn, Usage};
+
+/// One conversation between a user and a model that may use a client's tools.
+///
+/// The model never reaches a server, and a server gets only the arguments of its own calls.
+pub struct Host {
+    pub(crate) client: Client,
+    pub(crate) parties: Arc<Parties>,
+    pub(crate) catalog: Catalog,
+    pub(crate) agreed: Agreed,
+    pub(crate) system: String,
+    pub(crate) max_turns: usize,
+    pub(crate) conversation: Conversation,
+    pub(crate) usage: Usage,
+}
+
+impl Host {
+    /// A host for this model and the server, or the gateway's endpoint, that `client` will call.
+    pub fn builder(model: Model, client: ClientBuilder) -> HostBuilder {
+        HostBuilder::new(model, client)
+    }
+
+    /// The client, for lists of prompts and resources.
+    pub fn client(&self) -> &Client {
+        &self.client
+    }
+
+    /// The tools as the model would be offered them now.
+    pub async fn offer(&mut self) -> Result<&Offer> {
+        self.catalog.refresh(&self.client, &self.parties).await?;
+        Ok(&self.catalog.offer)
+    }
+
+    /// Asks a question, and runs the model's calls until it answers.
+    pub async fn ask(&mut self, question: &str) -> Turn {
+        self.ask_until(question, future::pending()).await
+    }
+
+    /// [`Host::ask`], until `interrupt` completes. That cancels the running calls, and the model
+    /// hears so with the next question.
+    pub async fn ask_until(&mut self, question: &str, interrupt: impl Future<Output = ()>) -> Turn {
+        self.parties.trace(|steps| steps.prompt(question));
+        let mut model_calls = 0;
+        let answer = tokio::select! {
+            biased;
+            answer = self.converse(question, &mut model_calls) => answer,
+            () = interrupt => Err(Error::new(Outcome::Cancelled, "interrupted")),
+        };
+        self.conversation.round().into_iter().for_each(|round| round.abandon(&self.parties));
+        self.parties.trace(|steps| steps.answer(&answer));
+        let usage = mem::take(&mut *self.parties.usage.lock());
+        self.usage += usage;
+        Turn { answer, model_calls, calls: self.conversation.close(), usage }
+    }
+
+    /// Reads a resource, which goes with the next question.
+    pub async fn attach(&mut self, uri: &str) -> Result<()> {
+        let contents = self.client_for(Request::read_resource(uri)).await.read(uri).await?;
+        let blocks: Vec<_> = contents.into_iter().map(Content::embedded).collect();
+        self.conversation.attached.extend(self.parties.present(&blocks));
+        Ok(())
+    }
+
+    /// Gets a prompt, whose messages go before the next question. That question may be empty.
+    pub async fn load_prompt(&mut self, name: &str, arguments: impl Serialize) -> Result<()> {
+        let client = self.client_for(Request::get_prompt(name, Object::new())).await;
+        for message in client.prompt(name, arguments).await? {
+            let parts = self.parties.present(&[message.content()]);
+            self.conversation.loaded.push(Message::of(message.role() == "assistant", parts));
+        }
+        Ok(())
+    }
+
+    /// Forgets the conversation and its attachments, but not what the user agreed to.
+    pub fn clear(&mut self) {
+        self.conversation = Conversation::default();
+    }
+
+    /// The tokens of every question so far.
+    pub fn usage(&self) -> Usage {
+        self.usage
+    }
+
+    /// Closes the client.
+    pub async fn close(self) {
+        self.client.close().await;
+    }
+
+    async fn converse(&mut self, question: &str, model_calls: &mut usize) -> Result<String> {
+        if !self.conversation.open(question) {
+            return Err(stopped("the question is empty".into(), "write one, or load a prompt"));
+        }
+        loop {
+            self.catalog.refresh(&self.client, &self.parties).await?;
+            self.catalog.require_few_enough()?;
+            let (system, messages) = (&*self.system, &*self.conversation.messages);
+            let tools = self.catalog.offer.specs();
+            *model_calls += 1;
+            let request = ModelRequest { system, messages, tools, ..Default::default() };
+            let reply = self.parties.reply(request, true).await?;
+            if reply.is_cut_short {
+                let message =
+                    "the model stopped at its limit on tokens, before the end of its reply";
+                return Err(stopped(message.into(), "raise --max-tokens, or ask for less"));
+            }
+            if reply.proposals.is_empty() {
+                let answer = reply.text.clone();
+                self.conversation.add_reply(reply);
+                return Ok(answer);
+            }
+            // Nobody would read the results, so these calls aren't made.
+            if *model_calls >= self.max_turns {
+                let message = format!("the model gave no answer in {model_calls} turns, the limit");
+                return Err(stopped(message, "raise --max-turns, or ask for less at a time"));
+            }
+            let round = Round::check(&reply.proposals, &self.catalog, &self.parties);
+            self.conversation.add_reply(reply);
+            let round = self.conversation.start_round(round);
+            round.run(&self.client, &mut self.agreed, &self.parties).await;
+            for (record, told) in round.records.iter().zip(&round.told) {
+                self.parties.trace(|steps| steps.result(record, told));
+            }
+            self.conversation.end_round();
+        }
+    }
+
+    async fn client_for(&self, request: Request) -> Client {
+        self.parties.asked_by(&self.catalog.servers.name_for(request).await, &self.client)
+    }
+}
+
+/// The conversation needs something of the user before it can go on.
+fn stopped(message: String, help: &str) -> Error {
+    Error::new(Outcome::InputRequired, message).with_detail("help", help)
+}
+
+impl fmt::Debug for Host {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Host").field("model", &self.parties.model).finish_non_exhaustive()
+    }
+}

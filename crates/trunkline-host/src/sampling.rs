@@ -1,0 +1,54 @@
+//! A server's own question for the model. It gets no tools, and nothing of the conversation.
+
+use std::fmt::Write;
+
+use trunkline::model::Content;
+use trunkline::wire::Object;
+use trunkline::{Answer, Ask, Error, Outcome, Result};
+
+use crate::message::{Message, Part};
+use crate::model::ModelRequest;
+use crate::parties::Parties;
+
+impl Parties {
+    pub(crate) async fn sample(&self, server: &str, ask: &Ask) -> Result<Answer> {
+        let params = ask.params();
+        let system = params.text("systemPrompt").unwrap_or_default();
+        let mut shown =
+            if system.is_empty() { String::new() } else { format!("system: {system}\n") };
+        let mut messages = Vec::new();
+        for message in params.objects::<Object>("messages") {
+            let one = message.object("content").map(Content::from);
+            let parts =
+                self.present(&one.map_or_else(|| message.objects("content"), |it| vec![it]));
+            let is_assistant = message.text("role").is_some_and(|role| role == "assistant");
+            let role = if is_assistant { "assistant" } else { "user" };
+            let _infallible = writeln!(shown, "{role}: {}", Part::text_of(&parts));
+            messages.push(Message::of(is_assistant, parts));
+        }
+        let max_tokens = params.get("maxTokens").and_then(|it| it.decode::<f64>().ok());
+        let Some(max_tokens) = max_tokens.filter(|most| *most >= 1.0 && !messages.is_empty())
+        else {
+            let message =
+                format!("server {server:?} asked to sample without messages or maxTokens");
+            return Err(Error::new(Outcome::Protocol, message));
+        };
+        if !self.user.may_sample(server, &shown).await {
+            let message = format!("the user didn't let server {server:?} use the model");
+            return Err(Error::new(Outcome::Denied, message));
+        }
+        let stop = params.get("stopSequences").and_then(|it| it.decode::<Vec<String>>().ok());
+        let request = ModelRequest {
+            system: &system,
+            messages: &messages,
+            tools: &[],
+            max_tokens: Some(max_tokens as u32),
+            temperature: params.get("temperature").and_then(|it| it.decode().ok()),
+            stop: &stop.unwrap_or_default(),
+        };
+        let reply = self.reply(request, false).await?;
+        let reason = if reply.is_cut_short { "maxTokens" } else { "endTurn" };
+        Ok(Answer::sampled(self.model.name(), Content::text(&reply.text))
+            .with("stopReason", reason))
+    }
+}
