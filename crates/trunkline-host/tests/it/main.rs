@@ -9,5 +9,6 @@
 mod consent;
 mod conversation;
 mod offer;
+mod results;
 mod scripted;
 mod stage;
