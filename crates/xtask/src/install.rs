@@ -5,7 +5,7 @@
 use std::env;
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
@@ -16,6 +16,8 @@ use crate::workspace::{empty_dir, read, source, target};
 pub(crate) const NODE_PEERS: Pins = Pins::Npm("peers");
 pub(crate) const PYTHON_PEERS: Pins = Pins::Pip("peers");
 pub(crate) const AGENTS: Pins = Pins::Npm("agents");
+pub(crate) const LLAMA: Pins = Pins::Conda("llama");
+const CONVERTER: Pins = Pins::Pip("model");
 pub(crate) const NODE_LINTERS: Pins = Pins::Npm("linters");
 pub(crate) const PYTHON_LINTERS: Pins = Pins::Pip("linters");
 
@@ -24,25 +26,15 @@ pub(crate) const PYTHON_LINTERS: Pins = Pins::Pip("linters");
 pub(crate) enum Pins {
     Npm(&'static str),
     Pip(&'static str),
+    Conda(&'static str),
 }
 
 impl Pins {
     pub(crate) fn install(self) -> Result<()> {
         let (name, dir) = (self.file_name(), self.dir()?);
         let pins = read(source("interop/pins").join(&name))?;
-        fs::create_dir_all(target("installed")?)?;
-        let lock = File::create(dir.with_added_extension("lock"))?;
-        lock.lock()?;
-        // The stamp is written last, so that an interrupted install is done again.
-        let stamp = dir.join("pins");
-        if read(&stamp).is_ok_and(|installed| installed == pins) {
-            return Ok(());
-        }
-        eprintln!("installing {name}");
-        empty_dir(&dir)?;
-        run(self.installer()?.args(pins.lines()))
-            .with_context(|| format!("installing interop/pins/{name}"))?;
-        Ok(fs::write(stamp, pins)?)
+        fill_once(&dir, &pins, || run(self.installer()?.args(pins.lines())))
+            .with_context(|| format!("installing interop/pins/{name}"))
     }
 
     /// Prepares the empty directory, and returns the command that installs packages into it.
@@ -60,6 +52,11 @@ impl Pins {
                 installer = Command::new(self.program("pip")?);
                 installer.args(["install", "--quiet", "--disable-pip-version-check"]);
             }
+            Self::Conda(_) => {
+                installer = Command::new("micromamba");
+                installer.args(["create", "--quiet", "--yes", "--override-channels"]);
+                installer.args(["--channel", "conda-forge", "--prefix"]).arg(dir);
+            }
         }
         Ok(installer)
     }
@@ -75,7 +72,7 @@ impl Pins {
     fn bin_dir(self) -> Result<PathBuf> {
         Ok(self.dir()?.join(match self {
             Self::Npm(_) => "node_modules/.bin",
-            Self::Pip(_) => "bin",
+            Self::Pip(_) | Self::Conda(_) => "bin",
         }))
     }
 
@@ -83,8 +80,39 @@ impl Pins {
         match self {
             Self::Npm(name) => format!("{name}.npm"),
             Self::Pip(name) => format!("{name}.pip"),
+            Self::Conda(name) => format!("{name}.conda"),
         }
     }
+}
+
+/// Empties `dir` and fills it, unless it was last filled from the same `recipe`.
+fn fill_once(dir: &Path, recipe: &str, fill: impl FnOnce() -> Result<()>) -> Result<()> {
+    fs::create_dir_all(target("installed")?)?;
+    let lock = File::create(dir.with_added_extension("lock"))?;
+    lock.lock()?;
+    // The stamp is written last, so that an interrupted install is done again.
+    let stamp = dir.join("pins");
+    if read(&stamp).is_ok_and(|installed| installed == recipe) {
+        return Ok(());
+    }
+    eprintln!("installing {}", dir.file_name().unwrap_or_default().display());
+    empty_dir(dir)?;
+    fill()?;
+    Ok(fs::write(stamp, recipe)?)
+}
+
+/// Installs llama.cpp, and a small model at [`weights`].
+pub(crate) fn local_model() -> Result<()> {
+    LLAMA.install()?;
+    CONVERTER.install()?;
+    let script = source("interop/python/local_model.py");
+    fill_once(&target("installed/weights")?, &read(&script)?, || {
+        run(Command::new(CONVERTER.program("python")?).arg(&script).arg(weights()?))
+    })
+}
+
+pub(crate) fn weights() -> Result<PathBuf> {
+    target("installed/weights/model.gguf")
 }
 
 /// Installs the official SDKs, the public servers and the conformance suite.

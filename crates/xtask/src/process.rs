@@ -83,9 +83,9 @@ impl Process {
         self.wait_until("listen", |_| Ok(TcpStream::connect(address).ok().map(drop)))
     }
 
-    /// Waits until a gateway has tried all its servers.
-    pub(crate) fn wait_for_readyz(&mut self, address: SocketAddr) -> Result<()> {
-        self.wait_until("get ready", |_| Ok(is_ready(address)?.then_some(())))
+    /// Waits until a server that is listening answers 200 at `path`.
+    pub(crate) fn wait_for_ready(&mut self, address: SocketAddr, path: &str) -> Result<()> {
+        self.wait_until("get ready", |_| Ok(is_ready(address, path)?.then_some(())))
     }
 
     /// Polls until `probe` yields a value, and gives up at once if the program ends.
@@ -148,10 +148,10 @@ impl Drop for Process {
     }
 }
 
-fn is_ready(address: SocketAddr) -> Result<bool> {
+fn is_ready(address: SocketAddr, path: &str) -> Result<bool> {
     let mut stream = TcpStream::connect(address)?;
     stream.set_read_timeout(Some(PATIENCE))?;
-    stream.write_all(format!("GET /readyz HTTP/1.1\r\nHost: {address}\r\n\r\n").as_bytes())?;
+    stream.write_all(format!("GET {path} HTTP/1.1\r\nHost: {address}\r\n\r\n").as_bytes())?;
     let mut status = [0; 12];
     stream.read_exact(&mut status)?;
     Ok(status.ends_with(b" 200"))

@@ -117,7 +117,7 @@ fn find_key(
     service: &Service,
 ) -> Result<(Option<&'static str>, Option<String>)> {
     let mut names = service.key_variables.iter().copied();
-    let usual = service.key_variables.first().copied();
+    let usual = service.key_variables.last().copied();
     let (name, key) = match given {
         Some(key) => (None, Some(key.trim().to_owned()).filter(|key| !key.is_empty())),
         None => names.find_map(|name| Some((name, variable(name)?))).unzip(),

@@ -15,6 +15,8 @@ const SHORTEST_KEY: usize = 4;
 
 pub(super) enum Failure {
     Unreachable(String),
+    /// The connection closed before any answer, as one does that sat idle during a long call.
+    Dropped(String),
     /// A body that isn't JSON is a string.
     Status {
         status: StatusCode,
@@ -41,10 +43,11 @@ impl Failure {
             }
             genai::Error::WebStream { error, .. } => match error.downcast::<genai::Error>() {
                 Ok(inner) => Self::of(*inner, has_begun),
-                Err(error) if error.downcast_ref().is_some_and(reqwest::Error::is_connect) => {
-                    Self::Unreachable(root_cause(&*error))
-                }
-                Err(error) => Self::Broken(root_cause(&*error)),
+                Err(error) => match error.downcast_ref::<reqwest::Error>() {
+                    Some(http) if http.is_connect() => Self::Unreachable(root_cause(http)),
+                    Some(http) if http.is_request() => Self::Dropped(root_cause(http)),
+                    _ => Self::Broken(root_cause(&*error)),
+                },
             },
             genai::Error::ChatResponse { body, .. } => Self::Reported(body),
             genai::Error::StreamParse { .. } if !has_begun => Self::NoStream,
@@ -63,6 +66,11 @@ impl Failure {
                 Outcome::Transport,
                 format!("can't be reached: {}", quote(model, cause)),
                 Some("check the base URL, and that the server is running".into()),
+            ),
+            Self::Dropped(cause) => (
+                Outcome::Transport,
+                format!("gave no HTTP answer: {}", quote(model, cause)),
+                Some("check the base URL's scheme and port".into()),
             ),
             Self::Status { status, headers, body } => {
                 let (outcome, help) = advice(model, *status, headers, body);

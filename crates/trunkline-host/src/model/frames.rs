@@ -19,6 +19,11 @@ pub(super) struct Frames {
     pub(super) refusal: String,
     /// Ollama's last frame came.
     pub(super) is_done: bool,
+    /// The latest frame was Gemini's and had only token counts, which genai takes for an error.
+    pub(super) is_count_alone: bool,
+    /// How a reply in OpenAI's format ended. genai keeps it back unless `[DONE]` follows.
+    pub(super) finish_reason: Option<String>,
+    pub(super) usage: Option<genai::chat::Usage>,
     /// Some services in OpenAI's format want this back.
     pub(super) reasoning: String,
     /// The calls of the formats that send them in pieces.
@@ -30,20 +35,32 @@ pub(super) struct Frames {
 impl Frames {
     pub(super) fn read(&mut self, provider: Provider, data: &str) {
         self.bytes = self.bytes.saturating_add(data.len());
+        self.is_count_alone = false;
         let Ok(frame) = serde_json::from_str::<Value>(data) else { return };
         self.has_begun = true;
         match provider {
-            Provider::OpenAi => self.read_openai(&frame["choices"][0]["delta"]),
+            Provider::OpenAi => self.read_openai(&frame),
             Provider::Anthropic => self.read_anthropic(&frame),
             Provider::Gemini => {
                 self.refusal.push_str(text(&frame["promptFeedback"]["blockReason"]));
+                self.is_count_alone = frame["usageMetadata"].is_object()
+                    && frame.get("candidates").or(frame.get("error")).is_none()
+                    && self.refusal.is_empty();
             }
             Provider::Ollama if frame["error"].is_null() => self.is_done = frame["done"] == true,
             Provider::Ollama => self.error = Some(frame),
         }
     }
 
-    fn read_openai(&mut self, delta: &Value) {
+    fn read_openai(&mut self, frame: &Value) {
+        let (delta, reason) =
+            (&frame["choices"][0]["delta"], &frame["choices"][0]["finish_reason"]);
+        if !text(reason).is_empty() {
+            self.finish_reason = Some(text(reason).into());
+        }
+        if frame["usage"].is_object() {
+            self.usage = serde_json::from_value(frame["usage"].clone()).ok();
+        }
         self.refusal.push_str(text(&delta["refusal"]));
         self.reasoning.push_str(text(&delta["reasoning_content"]));
         for piece in delta["tool_calls"].as_array().into_iter().flatten() {

@@ -65,7 +65,7 @@ pub(super) fn options(model: &Model, request: ModelRequest<'_>) -> ChatOptions {
 /// the provider runs with no guard and no consent.
 fn verbatim_tools(provider: Provider, tools: &[ToolSpec]) -> Option<Value> {
     let declare = |schema_key: &str| -> Vec<Value> {
-        let one = |tool: &ToolSpec| json!({ "name": tool.name, "description": tool.description, schema_key: tool.parameters });
+        let one = |ToolSpec { name, description, parameters }: &ToolSpec| json!({ "name": name, "description": description, schema_key: parameters });
         tools.iter().map(one).collect()
     };
     match provider {
@@ -85,6 +85,9 @@ pub(super) fn chat(provider: Provider, request: ModelRequest<'_>) -> ChatRequest
     let mut messages = Vec::new();
     for message in request.messages {
         match message {
+            Message::User(parts) if provider == Provider::Ollama => {
+                messages.push(ChatMessage::user(content(&as_one_text(parts))));
+            }
             Message::User(parts) => messages.push(ChatMessage::user(content(parts))),
             Message::Assistant(reply) => messages.extend(assistant(reply)),
             Message::Results(results) if provider == Provider::Anthropic => {
@@ -128,6 +131,19 @@ fn content<'a>(parts: impl IntoIterator<Item = &'a Part>) -> MessageContent {
     };
     let parts = parts.into_iter().filter(|part| !is_blank(part));
     MessageContent::from_parts(parts.map(convert).collect::<Vec<_>>())
+}
+
+/// Ollama takes one text, and genai would run the parts together.
+fn as_one_text(parts: &[Part]) -> Vec<Part> {
+    let (mut texts, mut joined) = (Vec::new(), Vec::new());
+    for part in parts {
+        match part {
+            Part::Text(text) => texts.push(text.as_str()),
+            Part::Image { .. } => joined.push(part.clone()),
+        }
+    }
+    joined.push(Part::Text(texts.join("\n\n")));
+    joined
 }
 
 /// Anthropic refuses a block of white space.
@@ -201,7 +217,7 @@ fn images_of(results: &[Told]) -> Option<ChatMessage> {
     for told in results {
         for image in told.parts.iter().filter(|part| matches!(part, Part::Image { .. })) {
             let name = acceptable_name(&told.name);
-            let label = format!("This image is from the result of {name}, not from the user:");
+            let label = format!("This image is from the result of {name}, not from the user:\n");
             parts.extend([Part::Text(label), image.clone()]);
         }
     }

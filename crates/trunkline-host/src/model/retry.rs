@@ -12,7 +12,6 @@ const MOST_ATTEMPTS: u32 = 5;
 const FIRST_WAIT: Duration = Duration::from_millis(500);
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
-const PASSING_STATUSES: &[u64] = &[408, 429, 500, 502, 503, 504, 529];
 /// What an error within a stream has in place of a status.
 const PASSING_KINDS: &[&str] = &[
     "overloaded_error",
@@ -46,21 +45,26 @@ pub(super) fn wait(failure: &Failure, attempts: u32, error: &Error) -> Result<Du
 fn is_passing(failure: &Failure) -> bool {
     match failure {
         Failure::Status { status, headers, body } => {
-            PASSING_STATUSES.contains(&status.as_u16().into())
-                && headers.get("x-should-retry").is_none_or(|it| it != "false")
-                && !is_out_of_quota(body)
+            let verdict =
+                headers.get("x-should-retry").and_then(|it| it.to_str().ok()?.parse().ok());
+            verdict.unwrap_or(is_passing_status(status.as_u16().into())) && !is_out_of_quota(body)
         }
         Failure::Reported(body) => {
             let is_sign = |sign: &Value| {
-                sign.as_u64().is_some_and(|code| PASSING_STATUSES.contains(&code))
+                sign.as_u64().is_some_and(is_passing_status)
                     || sign.as_str().is_some_and(|kind| PASSING_KINDS.contains(&kind))
             };
             let error = inner(body);
             (is_sign(&error["code"]) || is_sign(&error["type"])) && !is_out_of_quota(body)
         }
-        Failure::MalformedCall => true,
+        Failure::Dropped(_) | Failure::MalformedCall => true,
         _ => false,
     }
+}
+
+/// As in OpenAI's and Anthropic's SDKs, except that "not implemented" won't change.
+fn is_passing_status(status: u64) -> bool {
+    matches!(status, 408 | 409 | 429 | 500 | 502..600)
 }
 
 fn asked_wait(failure: &Failure) -> Option<Duration> {

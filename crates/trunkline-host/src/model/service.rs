@@ -5,7 +5,7 @@ use url::Url;
 use crate::Provider;
 
 pub(super) struct Service {
-    /// In order of precedence.
+    /// In order of precedence. The last is the one to recommend.
     pub(super) key_variables: &'static [&'static str],
     pub(super) base_variable: &'static str,
     pub(super) default_base: &'static str,
@@ -29,7 +29,7 @@ impl Service {
                 base_shape: "stops before /v1",
             },
             Provider::Gemini => Self {
-                key_variables: &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
+                key_variables: &["GOOGLE_API_KEY", "GEMINI_API_KEY"],
                 base_variable: "GOOGLE_GEMINI_BASE_URL",
                 default_base: "https://generativelanguage.googleapis.com",
                 base_shape: "stops before /v1beta",

@@ -8,6 +8,9 @@ use futures_util::StreamExt;
 use genai::chat::{ChatStreamEvent, ContentPart, StopReason, StreamEnd};
 use parking_lot::Mutex;
 use serde_json::Value;
+use tracing::Dispatch;
+use tracing::instrument::WithSubscriber;
+use tracing::subscriber::NoSubscriber;
 
 use super::failure::Failure;
 use super::frames::Frames;
@@ -36,8 +39,11 @@ pub(super) async fn attempt(
     let response = model.client.exec_chat_stream(request::target(model), chat, Some(&options));
     let mut events = response.await.map_err(|error| Failure::of(error, false))?.stream;
     let mut text = String::new();
+    // genai logs the URL and the body of a refusal, and either may hold the key.
+    let unlogged = Dispatch::new(NoSubscriber::new());
     loop {
-        let next = tokio::time::timeout(model.timeout, events.next()).await;
+        let next = events.next().with_subscriber(unlogged.clone());
+        let next = tokio::time::timeout(model.timeout, next).await;
         let event = check(next.map_err(|_| Failure::Silent)?, &mut frames.lock())?;
         match event {
             ChatStreamEvent::Chunk(chunk) if !chunk.content.is_empty() => {
@@ -65,7 +71,12 @@ fn check(
         _ if frames.bytes > MOST_STREAM_BYTES => Err(Failure::TooLong),
         Some(Ok(event)) => Ok(event),
         _ if !frames.refusal.is_empty() => Err(Failure::Filtered(mem::take(&mut frames.refusal))),
+        Some(Err(genai::Error::ChatResponse { .. })) if frames.is_count_alone => {
+            Ok(ChatStreamEvent::Heartbeat)
+        }
         Some(Err(error)) => Err(Failure::of(error, frames.has_begun)),
+        // Not every server in OpenAI's format sends `[DONE]` after the reply's end.
+        None if frames.finish_reason.is_some() => Ok(ChatStreamEvent::End(StreamEnd::default())),
         None => Err(unfinished(frames)),
     }
 }
@@ -84,8 +95,9 @@ fn finish(
     end: StreamEnd,
     frames: Frames,
 ) -> Result<Reply, Failure> {
-    let is_cut_short = is_cut_short(provider, end.captured_stop_reason, &frames)?;
-    let usage = end.captured_usage.map(usage).unwrap_or_default();
+    let reason = frames.finish_reason.clone().map(StopReason::from).or(end.captured_stop_reason);
+    let is_cut_short = is_cut_short(provider, reason, &frames)?;
+    let usage = frames.usage.or(end.captured_usage).map(usage).unwrap_or_default();
     let proposals = frames.proposals;
     let mut reply = Reply { text, proposals, usage, is_cut_short, ..Reply::default() };
     if !frames.reasoning.is_empty() {
@@ -129,6 +141,11 @@ fn is_cut_short(
         None if frames.is_done => Ok(false),
         None => Err(unfinished(frames)),
         Some(StopReason::ContentFilter(reason)) => Err(Failure::Filtered(reason)),
+        Some(StopReason::ToolCall(_))
+            if provider != Provider::Ollama && frames.proposals.is_empty() =>
+        {
+            Err(Failure::Broken("it announced a tool call and sent none".into()))
+        }
         Some(reason) if reason.raw() == "MALFORMED_FUNCTION_CALL" => Err(Failure::MalformedCall),
         Some(StopReason::Other(reason))
             if provider == Provider::Gemini || FAILED.contains(&reason.as_str()) =>

@@ -8,6 +8,7 @@
 
 mod consent;
 mod conversation;
+mod models;
 mod offer;
 mod results;
 mod scripted;

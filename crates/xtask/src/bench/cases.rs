@@ -130,7 +130,7 @@ fn gateway_with(stage: &Stage, case: &Case, sections: &str) -> Result<Server> {
     gateway.arg("--state").arg(stage.path("gateway/state"));
     let mut gateway = stage.start("serve", &mut gateway, Transport::Http)?;
     let address = gateway.address()?;
-    gateway.process.wait_for_readyz(address)?;
+    gateway.process.wait_for_ready(address, "/readyz")?;
     Ok(gateway.in_front_of(upstream, "demo__"))
 }
 

@@ -8,6 +8,7 @@ mod agents;
 mod call;
 mod conformance;
 mod doctor;
+mod model;
 mod oauth;
 mod sandbox;
 mod schemas;
@@ -51,18 +52,23 @@ fn checks(full: bool) -> Result<Vec<Check>> {
     if full {
         checks.extend(agents::checks());
         checks.extend(tap::agent_checks());
+        checks.extend(model::checks());
     }
     Ok(checks)
 }
 
 pub(crate) fn run(full: bool, filters: &[&str]) -> Result<ExitCode> {
     install::peers()?;
-    if full {
-        install::AGENTS.install()?;
-    }
     let mut checks = checks(full)?;
     checks.retain(|check| selected(&check.name, filters));
-    ensure!(!checks.is_empty(), "no check matches {filters:?}; those on agents need --full");
+    ensure!(!checks.is_empty(), "no check matches {filters:?}; agents and models need --full");
+    let has = |prefix| checks.iter().any(|check| check.name.starts_with(prefix));
+    if has("agent/") {
+        install::AGENTS.install()?;
+    }
+    if has("model/") {
+        install::local_model()?;
+    }
     // With the tests, dependencies get the features of `cargo test`, and aren't built twice.
     process::run(cargo().args(["build", "--workspace", "--all-targets"]))?;
     if checks.iter().any(|check| check.name == schemas::NAME) {

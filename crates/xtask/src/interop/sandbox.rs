@@ -86,7 +86,7 @@ impl Sandbox {
     /// Starts a gateway on a free port, and waits until it has tried all its servers.
     pub(super) fn listen_until_ready(&self, gateway: &mut Command) -> Result<HttpServer> {
         let mut server = self.listen("gateway", gateway)?;
-        server.process.wait_for_readyz(server.address)?;
+        server.process.wait_for_ready(server.address, "/readyz")?;
         Ok(server)
     }
 }
