@@ -2,7 +2,6 @@
 
 use std::fmt::Display;
 use std::io;
-use std::process::ExitCode;
 
 use trunkline::{Error, Outcome};
 use trunkline_gateway::config::ConfigError;
@@ -14,7 +13,9 @@ pub(crate) enum Failure {
     Usage(String),
     /// One of the layers between here and a tool failed.
     Call(Error),
-    /// The same, and standard output has already said so.
+    /// A question got no answer. The outcome's advice is about tools, so it isn't given.
+    Unanswered(Error),
+    /// One of those two, and standard output has already said so.
     Reported(Outcome),
     /// A server whose exit status is this command's has failed.
     Status(u8),
@@ -32,7 +33,8 @@ impl Failure {
         Self::Usage(describe(&error))
     }
 
-    pub(crate) fn report(self) -> ExitCode {
+    /// Prints what is still to be said, and returns the exit status.
+    pub(crate) fn report(self) -> u8 {
         let (text, status) = match self {
             Self::Usage(text) => (text, 2),
             Self::Call(error) => {
@@ -44,12 +46,16 @@ impl Failure {
                 let error = error.with_detail("outcome", layer);
                 (describe(&error.with_detail("advice", outcome.advice())), outcome.exit_code())
             }
-            Self::Reported(outcome) => return outcome.exit_code().into(),
-            Self::Status(status) => return status.into(),
+            Self::Unanswered(error) => {
+                let outcome = error.outcome();
+                (describe(&error.with_detail("outcome", outcome.as_str())), outcome.exit_code())
+            }
+            Self::Reported(outcome) => return outcome.exit_code(),
+            Self::Status(status) => return status,
             Self::Output(error) => (format!("can't write to standard output: {error}"), 1),
         };
         terminal::note(&format!("error: {text}"));
-        status.into()
+        status
     }
 }
 

@@ -7,6 +7,7 @@ mod arguments;
 mod asks;
 mod commands;
 mod failure;
+mod hosting;
 mod report;
 mod schema;
 mod session;
@@ -39,7 +40,7 @@ struct Cli {
 fn main() -> ExitCode {
     match run(Cli::parse()) {
         Ok(()) => ExitCode::SUCCESS,
-        Err(failure) => failure.report(),
+        Err(failure) => failure.report().into(),
     }
 }
 

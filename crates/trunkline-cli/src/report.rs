@@ -11,7 +11,7 @@ use crate::terminal::{self, escape};
 pub(crate) struct Format {
     /// Print one line of JSON, for a failure too
     #[arg(long)]
-    json: bool,
+    pub(crate) json: bool,
 }
 
 impl Format {
@@ -45,7 +45,7 @@ impl Format {
     }
 }
 
-fn failure_json(error: &Error) -> Object {
+pub(crate) fn failure_json(error: &Error) -> Object {
     let details: Object = error.details().collect();
     let members = [
         ("outcome", Some(error.outcome().as_str().into())),

@@ -6,6 +6,7 @@ use std::time::Duration;
 use trunkline::client::{ClientBuilder, Connection, Progress, Target};
 use trunkline::endpoint::{Caller, Principal};
 use trunkline::model::{Capabilities, List};
+use trunkline::trace::Tracer;
 use trunkline::wire::{Object, Raw, Request, method};
 use trunkline::{Client, Era, Error, Outcome, Result};
 use trunkline_gateway::config::{Config, ServerConfig};
@@ -47,10 +48,6 @@ impl Plan {
             answer: None,
             capabilities: None,
         }
-    }
-
-    pub(crate) fn into_route(self) -> Route {
-        self.route
     }
 
     /// For a call, a read or a get. Servers whose prefix shows that they can't have the tool or the
@@ -109,34 +106,55 @@ impl Plan {
     }
 
     async fn prepare(self) -> Result<(ClientBuilder, Option<Gateway>), Failure> {
-        let (client, asker, gateway) = match self.route {
-            Route::Direct { target, label, era, timeout } => {
-                let client = Client::builder(target).era(era);
-                let client = match timeout {
-                    Some(time) => client.timeout(time).startup_timeout(time).max_time(UNHURRIED),
-                    None => client,
-                };
-                let name = self.subject.name();
-                (client, Asker::Known(format!("{label}, for {name:?},")), None)
+        let known = match &self.route {
+            Route::Direct { label, .. } => format!("{label}, for {:?},", self.subject.name()),
+            Route::Gateway { server: Some(name), .. } => format!("server {name:?}"),
+            Route::Gateway { .. } => String::new(),
+        };
+        let (client, gateway) = self.route.open(None).await?;
+        let asker = match &gateway {
+            Some(gateway) if known.is_empty() => {
+                Asker::Behind(gateway.clone(), self.subject.into())
             }
-            Route::Gateway { config, server, state } => {
+            _ => Asker::Known(known),
+        };
+        let client = self.capabilities.into_iter().fold(client, ClientBuilder::capabilities);
+        let answerer = Answerer { asker, given: self.answer };
+        let client = client.without_cache();
+        Ok((client.on_ask(&asks::KINDS, move |ask| answerer.clone().answer(ask)), gateway))
+    }
+}
+
+impl Route {
+    /// Starts the gateway, if there is one. `trace` has a tracer and this program's name in it, and
+    /// records only the messages that reach a server.
+    pub(crate) async fn open(
+        self,
+        trace: Option<(&Tracer, &str)>,
+    ) -> Result<(ClientBuilder, Option<Gateway>), Failure> {
+        let (client, gateway) = match self {
+            Self::Direct { target, era, timeout, .. } => {
+                let mut client = Client::builder(target).era(era);
+                if let Some(time) = timeout {
+                    client = client.timeout(time).startup_timeout(time).max_time(UNHURRIED);
+                }
+                if let Some((tracer, name)) = trace {
+                    client = client.trace(tracer, name, "server");
+                }
+                (client, None)
+            }
+            Self::Gateway { config, server, state } => {
                 let limits = config.limits;
-                let gateway = settings::start_gateway(*config, &state).await?;
+                let tracer = trace.map(|(tracer, name)| tracer.on_behalf_of(name));
+                let gateway = settings::start_traced_gateway(*config, &state, tracer).await?;
                 let endpoint = gateway.endpoint(server.as_deref()).map_err(Failure::setup)?;
                 let client = Client::builder(endpoint).era(Era::Modern).limits(limits);
                 let client =
                     client.timeout(UNHURRIED).max_time(UNHURRIED).startup_timeout(UNHURRIED);
-                let asker = match server {
-                    Some(name) => Asker::Known(format!("server {name:?}")),
-                    None => Asker::Behind(gateway.clone(), self.subject.into()),
-                };
-                (client, asker, Some(gateway))
+                (client, Some(gateway))
             }
         };
-        let client = self.capabilities.into_iter().fold(client, ClientBuilder::capabilities);
-        let answerer = Answerer { asker, given: self.answer };
-        let client = client.info("trunkline", env!("CARGO_PKG_VERSION")).without_cache();
-        Ok((client.on_ask(&asks::KINDS, move |ask| answerer.clone().answer(ask)), gateway))
+        Ok((client.info("trunkline", env!("CARGO_PKG_VERSION")), gateway))
     }
 }
 
@@ -177,10 +195,8 @@ impl Session {
     /// Says what a list lacks, besides the servers that are down: the gateway has logged those.
     pub(crate) fn warn_of_gaps(&self) {
         let Some(gateway) = &self.gateway else { return };
-        for ServerStatus { name, state, .. } in gateway.servers() {
-            if matches!(state, ServerState::Starting) {
-                tracing::warn!("server {name:?} is still starting; with --server, it is awaited");
-            }
+        for name in starting(gateway) {
+            tracing::warn!("server {name:?} is still starting; with --server, it is awaited");
         }
         for warning in &gateway.config().warnings {
             tracing::warn!("{warning}");
@@ -188,7 +204,13 @@ impl Session {
     }
 }
 
-fn show_progress(Progress { progress, total, message, .. }: Progress) {
+/// The names of the servers that have neither connected nor failed yet.
+pub(crate) fn starting(gateway: &Gateway) -> impl Iterator<Item = String> {
+    let is_starting = |server: &ServerStatus| matches!(server.state, ServerState::Starting);
+    gateway.servers().into_iter().filter(is_starting).map(|server| server.name)
+}
+
+pub(crate) fn show_progress(Progress { progress, total, message, .. }: Progress) {
     let total = total.map(|total| format!("/{total}")).unwrap_or_default();
     terminal::status(
         format!("progress: {progress}{total} {}", message.unwrap_or_default()).trim_end(),

@@ -7,6 +7,9 @@ use std::pin::pin;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use trunkline::endpoint::BoxFuture;
 
+/// The number of the signal that Ctrl-C sends.
+pub(crate) const SIGINT: i32 = 2;
+
 /// Catches SIGINT, SIGTERM and SIGHUP from the moment that it is made.
 #[cfg(unix)]
 pub(crate) struct Signals(Vec<(SignalKind, Signal)>);
@@ -53,7 +56,6 @@ impl Signals {
     }
 
     pub(crate) async fn next_number(&mut self) -> i32 {
-        const SIGINT: i32 = 2;
         self.0.recv().await;
         SIGINT
     }

@@ -57,6 +57,11 @@ pub(crate) enum Named {
 impl Target {
     /// Checks all that can be checked before anything is started or sent.
     pub(crate) fn plan(self, state: &State) -> Result<Plan, Failure> {
+        self.route(state, &[]).map(Plan::new)
+    }
+
+    /// [`Target::plan`]'s route, on which no server inherits the `withheld` variables.
+    pub(crate) fn route(self, state: &State, withheld: &[&str]) -> Result<Route, Failure> {
         terminal::log::start_for_client()?;
         let route = if let Some(path) = &self.config {
             let mut config = settings::load(path)?;
@@ -65,6 +70,7 @@ impl Target {
             }
             for server in &mut config.servers {
                 server.era = self.era.unwrap_or(server.era);
+                server.withheld_env.extend(withheld.iter().map(|&name| name.into()));
                 if let Some(timeout) = self.timeout {
                     server.set_timeout(timeout);
                     server.startup_timeout = timeout;
@@ -78,7 +84,7 @@ impl Target {
                     let mut words = self.command.into_iter();
                     let program = words.next().ok_or_else(no_target)?;
                     let label = format!("the server {program:?}");
-                    (Program::new(program).args(words).into(), label)
+                    (Program::new(program).args(words).withholding(withheld).into(), label)
                 }
             };
             Route::Direct {
@@ -88,7 +94,7 @@ impl Target {
                 timeout: self.timeout,
             }
         };
-        Ok(Plan::new(route))
+        Ok(route)
     }
 
     /// The server, if it is named by a command.

@@ -19,10 +19,10 @@ impl<'a> Field<'a> {
 
     /// Asks until the value fits. The outer `None` is the end of input, and the inner one leaves the
     /// field as it is.
-    pub(super) fn read(&self, current: Option<&Value>) -> Option<Option<Value>> {
+    pub(super) async fn read(&self, current: Option<&Value>) -> Option<Option<Value>> {
         self.introduce();
         loop {
-            let typed = terminal::read_line(&self.prompt(current))?;
+            let typed = terminal::read_line(&self.prompt(current)).await?;
             if !typed.trim().is_empty() {
                 let value = self.value_of(&typed);
                 match self.check(&value) {

@@ -9,15 +9,16 @@ use crate::schema;
 use crate::terminal::{self, escape};
 
 /// `None` if the user declines.
-pub(super) fn fill(ask: &Ask) -> Option<Answer> {
+pub(super) async fn fill(ask: &Ask) -> Option<Answer> {
     let schema = schema::decode(ask.schema());
-    let mut content: Map<_, _> = schema::properties(&schema)
-        .map(Field)
+    let fields: Vec<_> = schema::properties(&schema).map(Field).collect();
+    let mut content: Map<_, _> = fields
+        .iter()
         .filter_map(|field| Some((field.0.name.to_owned(), field.default()?.clone())))
         .collect();
     loop {
-        for field in schema::properties(&schema).map(Field) {
-            if let Some(value) = field.read(content.get(field.0.name))? {
+        for field in &fields {
+            if let Some(value) = field.read(content.get(field.0.name)).await? {
                 content.insert(field.0.name.to_owned(), value);
             }
         }
@@ -29,7 +30,7 @@ pub(super) fn fill(ask: &Ask) -> Option<Answer> {
         } else {
             ("Send it? [Y]es, [n]o, [e]dit: ", "yes")
         };
-        match super::choose(prompt, &["yes", "no", "edit"], default)? {
+        match super::choose(prompt, &["yes", "no", "edit"], default).await? {
             "yes" => return Some(Answer::form(filled)),
             "no" => return None,
             _ => {}

@@ -48,29 +48,32 @@ pub(crate) enum Asker {
 
 impl Answerer {
     pub(crate) async fn answer(self, ask: Ask) -> trunkline::Result<Answer> {
-        let server = self.asker.name().await;
-        let help = match (ask.kind(), self.given) {
-            (AskKind::Form, Some(content)) => match schema::check(ask.schema(), &content) {
-                Ok(()) => return Ok(Answer::form(content)),
-                Err(fault) => format!("--answer doesn't fit: {fault}"),
-            },
-            _ if terminal::is_attended() => {
-                let answer = tokio::task::spawn_blocking(move || converse(&server, &ask)).await;
-                return answer
-                    .map_err(|_| Error::new(Outcome::Cancelled, "the question was abandoned"));
-            }
-            (AskKind::Form, None) => {
-                format!("run this in a terminal, or add --answer {}", form::example(&ask))
-            }
-            _ => "run this in a terminal, to agree to the visit".to_owned(),
-        };
-        let mut open =
-            Error::new(Outcome::InputRequired, format!("{server} asks: {}", ask.message()));
-        if let Some(url) = ask.params().text("url") {
-            open = open.with_detail("url", escape::line(&url));
-        }
-        Err(open.with_detail("help", help).with_data(ask))
+        answer(&self.asker.name().await, self.given, ask).await
     }
+}
+
+/// Answers one ask of `server`, with the `given` content if it is a form.
+pub(crate) async fn answer(
+    server: &str,
+    given: Option<Raw>,
+    ask: Ask,
+) -> trunkline::Result<Answer> {
+    let help = match (ask.kind(), given) {
+        (AskKind::Form, Some(content)) => match schema::check(ask.schema(), &content) {
+            Ok(()) => return Ok(Answer::form(content)),
+            Err(fault) => format!("--answer doesn't fit: {fault}"),
+        },
+        _ if terminal::is_attended() => return Ok(converse(server, &ask).await),
+        (AskKind::Form, None) => {
+            format!("run this in a terminal, or add --answer {}", form::example(&ask))
+        }
+        _ => "run this in a terminal, to agree to the visit".to_owned(),
+    };
+    let mut open = Error::new(Outcome::InputRequired, format!("{server} asks: {}", ask.message()));
+    if let Some(url) = ask.params().text("url") {
+        open = open.with_detail("url", escape::line(&url));
+    }
+    Err(open.with_detail("help", help).with_data(ask))
 }
 
 impl Asker {
@@ -87,18 +90,23 @@ impl Asker {
     }
 }
 
-fn converse(server: &str, ask: &Ask) -> Answer {
+async fn converse(server: &str, ask: &Ask) -> Answer {
     let message = ask.message().trim_end().replace('\n', "\n  | ");
     terminal::note(&format!("{server} asks:\n  | {message}"));
     terminal::note("Ctrl-D declines, and Ctrl-C cancels the call.");
-    let answer = if ask.kind() == AskKind::Url { visit::agree(ask) } else { form::fill(ask) };
+    let answer =
+        if ask.kind() == AskKind::Url { visit::agree(ask).await } else { form::fill(ask).await };
     answer.unwrap_or_else(Answer::decline)
 }
 
 /// Asks until the user picks one of `choices`, by its first letter or in full.
-fn choose<'a>(prompt: &str, choices: &[&'a str], default: &'a str) -> Option<&'a str> {
+pub(crate) async fn choose<'a>(
+    prompt: &str,
+    choices: &[&'a str],
+    default: &'a str,
+) -> Option<&'a str> {
     loop {
-        let typed = terminal::read_line(prompt)?.trim().to_lowercase();
+        let typed = terminal::read_line(prompt).await?.trim().to_lowercase();
         if typed.is_empty() {
             return Some(default);
         }

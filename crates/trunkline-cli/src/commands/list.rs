@@ -72,7 +72,7 @@ fn text(listed: &Listed) -> String {
     text
 }
 
-fn entry(list: model::List, item: &Object) -> String {
+pub(super) fn entry(list: model::List, item: &Object) -> String {
     let mut words = vec![item.text(list.identifier()).unwrap_or_default().into_owned()];
     match list {
         model::List::Tools => words.extend(tool_arguments(item)),

@@ -1,8 +1,10 @@
 //! The commands, one to a module. Each is a struct of its arguments, with a `run` method.
 
 mod approvals;
+mod ask;
 mod audit;
 mod call;
+mod chat;
 mod doctor;
 mod explain;
 mod list;
@@ -29,6 +31,8 @@ pub(crate) enum Command {
     Call(call::Call),
     Read(read::Read),
     Prompt(prompt::Prompt),
+    Ask(ask::Ask),
+    Chat(chat::Chat),
     Token(token::Token),
     Approvals(approvals::Approvals),
     Policy(policy::Policy),
@@ -52,6 +56,8 @@ impl Command {
             Self::Call(command) => command.run(state).await,
             Self::Read(command) => command.run(state).await,
             Self::Prompt(command) => command.run(state).await,
+            Self::Ask(command) => command.run(state).await,
+            Self::Chat(command) => command.run(state).await,
             Self::Token(command) => command.run(state).await,
             Self::Approvals(command) => command.run(state).await,
             Self::Policy(command) => command.run(state).await,

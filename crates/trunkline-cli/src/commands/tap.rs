@@ -58,7 +58,7 @@ impl Tap {
         }
         let program = target.program().filter(|_| listen.is_none());
         let proxied = target.http(state)?.zip(listen);
-        let (target, era, timeout) = match target.plan(state)?.into_route() {
+        let (target, era, timeout) = match target.route(state, &[])? {
             Route::Direct { target, era, timeout, .. } => (target, era, timeout),
             Route::Gateway { config, server, .. } => {
                 return Serve::tapped(trace, listen, server).serve(*config, state).await;

@@ -7,12 +7,17 @@ use icu_properties::{CodePointMapData, CodePointSetData};
 
 /// Text that may have several lines. Line ends and tabs stay.
 pub(crate) fn lines(text: &str) -> String {
-    escape(text, |rest| rest.starts_with(['\n', '\t']) || rest.starts_with("\r\n"))
+    lines_after(' ', text)
+}
+
+/// [`lines`], for a piece of text whose `previous` character is already shown.
+pub(super) fn lines_after(previous: char, text: &str) -> String {
+    escape(previous, text, |rest| rest.starts_with(['\n', '\t']) || rest.starts_with("\r\n"))
 }
 
 /// Text that must stay on one line, such as a name.
 pub(crate) fn line(text: &str) -> String {
-    escape(text, |_| false)
+    escape(' ', text, |_| false)
 }
 
 /// The same JSON value on one line, with JSON's own escapes.
@@ -33,9 +38,8 @@ pub(crate) fn json(json: &str) -> String {
     shown
 }
 
-fn escape(text: &str, stays: impl Fn(&str) -> bool) -> String {
+fn escape(mut previous: char, text: &str, stays: impl Fn(&str) -> bool) -> String {
     let mut shown = String::with_capacity(text.len());
-    let mut previous = ' ';
     for (at, character) in text.char_indices() {
         if !is_hidden(character) || stays(&text[at..]) || colours_emoji(previous, character) {
             shown.push(character);

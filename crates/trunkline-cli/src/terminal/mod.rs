@@ -5,7 +5,10 @@
 
 pub(crate) mod colour;
 pub(crate) mod escape;
+pub(crate) mod input;
 pub(crate) mod log;
+pub(crate) mod margin;
+pub(crate) mod stream;
 
 use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -33,14 +36,14 @@ pub(crate) fn print_json(value: impl Into<Raw>) -> Result<(), Failure> {
 
 /// Prints lines on standard error.
 pub(crate) fn note(text: &str) {
-    write_stderr(&(escape::lines(text) + "\n"));
+    write_stderr(&(margin::beside(escape::lines(text)) + "\n"));
 }
 
 /// Prints a line on standard error. On a terminal, whatever is printed next replaces it.
 pub(crate) fn status(text: &str) {
     let line = escape::line(text);
     if io::stderr().is_terminal() {
-        write_stderr(&line[..line.floor_char_boundary(STATUS_WIDTH)]);
+        write_stderr(&margin::beside(line[..line.floor_char_boundary(STATUS_WIDTH)].into()));
         STATUS_IS_SHOWN.store(true, Ordering::Relaxed);
     } else {
         note(&line);
@@ -52,14 +55,20 @@ pub(crate) fn is_attended() -> bool {
     io::stdin().is_terminal() && io::stderr().is_terminal()
 }
 
-/// Blocks until the user has typed a line. `None` is the end of input, such as Ctrl-D.
-pub(crate) fn read_line(prompt: &str) -> Option<String> {
-    write_stderr(&escape::line(prompt));
-    let line = io::stdin().lines().next().and_then(Result::ok);
+/// Waits until the user has typed a line. `None` is the end of input, such as Ctrl-D.
+pub(crate) async fn read_line(prompt: &str) -> Option<String> {
+    write_stderr(&margin::beside(escape::line(prompt)));
+    let line = input::line().await.ok().flatten();
     if line.is_none() {
         note("");
     }
     line
+}
+
+/// For a line editor that was given no time to do so itself.
+#[cfg(unix)]
+pub(crate) fn end_bracketed_paste() {
+    let _hung_up = write_stdout("\x1b[?2004l");
 }
 
 fn write_stdout(text: &str) -> Result<(), Failure> {

@@ -12,6 +12,7 @@ mod doctor;
 mod explain;
 mod explain_tapped;
 mod gateway;
+mod host;
 mod instances;
 mod lifetime;
 mod login;
@@ -23,6 +24,8 @@ mod provider;
 mod replay;
 mod samples;
 mod scan;
+#[path = "../../../trunkline-host/tests/it/scripted.rs"]
+mod scripted;
 mod service_desk;
 mod startup;
 mod support;

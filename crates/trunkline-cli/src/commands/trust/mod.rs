@@ -171,8 +171,7 @@ async fn ask(review: &Review, items: &[&Item]) -> Result<(), Failure> {
     for items in items.chunk_by(|a, b| a.server == b.server) {
         differences(items).note();
         let question = format!("Approve the above for server {:?}? [y/N] ", items[0].server);
-        let answer = tokio::task::spawn_blocking(move || terminal::read_line(&question)).await;
-        let answer = answer.ok().flatten().unwrap_or_default().trim().to_lowercase();
+        let answer = terminal::read_line(&question).await.unwrap_or_default().trim().to_lowercase();
         if matches!(&*answer, "y" | "yes") {
             review.approve(items).await.map_err(Failure::setup)?;
             terminal::print(&approved(review, items))?;

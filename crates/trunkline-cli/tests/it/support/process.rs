@@ -1,7 +1,8 @@
 //! A running program whose output can be awaited, on pipes or on a terminal.
 
 use std::fs::File;
-use std::io::{Read, Write};
+use std::io::{self, Read, Write};
+use std::os::fd::OwnedFd;
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
@@ -53,14 +54,23 @@ impl Process {
     }
 
     /// With a terminal for standard input and standard error.
-    pub(crate) fn on_terminal(mut command: Command) -> Self {
+    pub(crate) fn on_terminal(command: Command) -> Self {
+        Self::on_pty(command, |_| Stdio::piped())
+    }
+
+    /// With a terminal for all three streams. What it shows counts as standard error.
+    pub(crate) fn on_screen(command: Command) -> Self {
+        Self::on_pty(command, |terminal| terminal.try_clone().unwrap().into())
+    }
+
+    fn on_pty(mut command: Command, stdout: fn(&OwnedFd) -> Stdio) -> Self {
         let ours = pty::openpt(pty::OpenptFlags::RDWR | pty::OpenptFlags::NOCTTY).unwrap();
         rustix::io::fcntl_setfd(&ours, FdFlags::CLOEXEC).unwrap();
         pty::grantpt(&ours).and_then(|()| pty::unlockpt(&ours)).unwrap();
         let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
         let theirs =
             rustix::fs::open(pty::ptsname(&ours, []).unwrap(), flags, Mode::empty()).unwrap();
-        command.stdin(theirs.try_clone().unwrap()).stderr(theirs).stdout(Stdio::piped());
+        command.stdin(theirs.try_clone().unwrap()).stdout(stdout(&theirs)).stderr(theirs);
         let ours = File::from(ours);
         Self::new(command.spawn().unwrap(), ours.try_clone().unwrap(), ours)
     }
@@ -70,7 +80,7 @@ impl Process {
         input: impl Write + 'static,
         stderr: impl Read + Send + 'static,
     ) -> Self {
-        let stdout = Collected::from(child.stdout.take().unwrap());
+        let stdout = child.stdout.take().map_or_else(|| Collected::from(io::empty()), Collected::from);
         Self { child, input: Some(Box::new(input)), stdout, stderr: Collected::from(stderr) }
     }
 

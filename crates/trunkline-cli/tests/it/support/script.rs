@@ -24,7 +24,12 @@ impl Script {
 
     /// Asks once, and then succeeds.
     pub(crate) fn asking(params: &Value) -> Self {
-        let ask = json!({ "method": "elicitation/create", "params": params });
+        Self::requesting("elicitation/create", params)
+    }
+
+    /// The same, for any kind of ask.
+    pub(crate) fn requesting(method: &str, params: &Value) -> Self {
+        let ask = json!({ "method": method, "params": params });
         let asking =
             json!({ "resultType": "input_required", "inputRequests": { "question": ask } });
         let done = json!({ "content": [{ "type": "text", "text": "done" }] });

@@ -1,0 +1,42 @@
+//! `trunkline ask`: one question for a model that may use the servers' tools.
+
+use trunkline_host::Host;
+
+use crate::failure::Failure;
+use crate::hosting::{Hosting, Screen};
+use crate::settings::State;
+use crate::signals::Signals;
+use crate::terminal::input;
+
+const EXAMPLES: &str = "\
+Examples:
+  trunkline ask 'What is 19 plus 23?' --model ollama:qwen3 -- trunkline sample demo
+  trunkline ask - --model openai:gpt-5 --allow 'desk__search_*' --config trunkline.toml < question.txt";
+
+/// Ask a model one question, and let it use the tools
+#[derive(clap::Args)]
+#[command(override_usage = "trunkline ask <PROMPT> --model <PROVIDER:NAME> [OPTIONS] <TARGET>")]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Ask {
+    /// The question; - reads it from standard input
+    prompt: String,
+    #[command(flatten)]
+    hosting: Hosting,
+}
+
+impl Ask {
+    pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
+        let prompt = if self.prompt == "-" { input::whole()? } else { self.prompt };
+        if prompt.trim().is_empty() {
+            return Err(Failure::usage("the question is empty", "give its text as PROMPT"));
+        }
+        let work = async |host: &mut Host, screen: &Screen, signals: &mut Signals| {
+            let interrupt = async {
+                signals.next().await;
+                screen.mark_interrupt();
+            };
+            screen.conclude(host.ask_until(&prompt, interrupt).await)
+        };
+        self.hosting.run(state, work).await
+    }
+}

@@ -1,0 +1,125 @@
+//! `trunkline chat`: a conversation, a line at a time.
+
+mod lines;
+mod slash;
+
+use std::io::{self, IsTerminal};
+
+use trunkline::Outcome;
+use trunkline_host::{Host, Usage};
+
+use self::lines::Lines;
+use self::slash::Next;
+use crate::failure::Failure;
+use crate::hosting::{self, Hosting, Screen};
+use crate::settings::State;
+use crate::signals::{SIGINT, Signals};
+use crate::terminal;
+
+/// Talk with a model that may use the tools
+#[derive(clap::Args)]
+#[command(override_usage = "trunkline chat --model <PROVIDER:NAME> [OPTIONS] <TARGET>")]
+#[command(
+    after_help = "In the chat, /help lists the commands. From a pipe, each line is a question."
+)]
+pub(crate) struct Chat {
+    #[command(flatten)]
+    hosting: Hosting,
+}
+
+struct Conversation<'a> {
+    host: &'a mut Host,
+    screen: &'a Screen,
+    interrupts: Interrupts<'a>,
+}
+
+/// At a terminal Ctrl-C ends only what is running. Otherwise a signal ends the chat too.
+struct Interrupts<'a> {
+    signals: &'a mut Signals,
+    is_typed: bool,
+    ends_chat: bool,
+}
+
+impl Chat {
+    pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
+        let work = async |host: &mut Host, screen: &Screen, signals: &mut Signals| {
+            let is_typed = io::stdin().is_terminal();
+            let interrupts = Interrupts { signals, is_typed, ends_chat: false };
+            Conversation { host, screen, interrupts }.run(Lines::open(state)?).await
+        };
+        self.hosting.run(state, work).await
+    }
+}
+
+impl Conversation<'_> {
+    async fn run(mut self, mut lines: Lines) -> Result<(), Failure> {
+        let is_typed = self.interrupts.is_typed;
+        if is_typed {
+            terminal::note("/help lists the commands. Ctrl-C cancels, and Ctrl-D ends the chat.");
+        }
+        let mut has_failed = false;
+        while !self.interrupts.ends_chat {
+            let Some(line) = self.interrupts.unless(self.screen, lines.next()).await else {
+                continue;
+            };
+            let Some(line) = line? else { break };
+            match self.take(&line).await {
+                Ok(Next::Quit) => break,
+                Ok(_) => {}
+                Err(failure @ Failure::Output(_)) => return Err(failure),
+                Err(failure) => has_failed |= failure.report() != 0,
+            }
+        }
+        if self.interrupts.ends_chat {
+            return Err(Failure::Reported(Outcome::Cancelled));
+        }
+        if has_failed && !is_typed { Err(Failure::Status(1)) } else { Ok(()) }
+    }
+
+    async fn take(&mut self, line: &str) -> Result<Next, Failure> {
+        let Some(command) = line.strip_prefix('/') else {
+            if !line.trim().is_empty() {
+                self.ask(line).await?;
+            }
+            return Ok(Next::Read);
+        };
+        let running = slash::run(command, self.host, self.screen);
+        let next = self.interrupts.unless(self.screen, running).await;
+        let next = next.ok_or_else(hosting::interrupted)??;
+        if matches!(next, Next::Send) {
+            self.ask("").await?;
+        }
+        Ok(next)
+    }
+
+    async fn ask(&mut self, question: &str) -> Result<(), Failure> {
+        let turn = self.host.ask_until(question, self.interrupts.next(self.screen)).await;
+        let Usage { input, cached, output, .. } = turn.usage;
+        let is_answered = turn.answer.is_ok();
+        let concluded = self.screen.conclude(turn);
+        if is_answered {
+            let total = self.host.usage();
+            terminal::note(&format!(
+                "tokens: {input} in ({cached} cached), {output} out; this chat: {} in, {} out",
+                total.input, total.output
+            ));
+        }
+        concluded
+    }
+}
+
+impl Interrupts<'_> {
+    async fn next(&mut self, screen: &Screen) {
+        self.ends_chat |= self.signals.next_number().await != SIGINT || !self.is_typed;
+        screen.mark_interrupt();
+    }
+
+    /// Runs `work` to its end, or drops it when a signal comes.
+    async fn unless<T>(&mut self, screen: &Screen, work: impl Future<Output = T>) -> Option<T> {
+        tokio::select! {
+            biased;
+            () = self.next(screen) => None,
+            value = work => Some(value),
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! What `ask` and `chat` share: their flags, and a host's life from its start to its end.
+
+mod person;
+mod screen;
+mod verdict;
+
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use trunkline::{Error, Outcome};
+use trunkline_gateway::Gateway;
+use trunkline_host::{Host, HostBuilder, Model};
+use trunkline_inspect::trace;
+
+use self::person::Person;
+pub(crate) use self::screen::Screen;
+use crate::asks::Answers;
+use crate::failure::Failure;
+use crate::report::Format;
+use crate::session::{self, Route};
+use crate::settings::State;
+use crate::signals::Signals;
+use crate::target::Target;
+use crate::terminal::margin;
+
+/// How long servers may take to start before the user is told which they are waiting for.
+const QUIET_START: Duration = Duration::from_secs(5);
+
+#[derive(clap::Args)]
+pub(crate) struct Hosting {
+    #[command(flatten)]
+    model: ModelFlags,
+    #[command(flatten)]
+    conduct: Conduct,
+    /// Give the model this resource with the first question; may be repeated
+    #[arg(long, value_name = "URI")]
+    attach: Vec<String>,
+    /// Add a recording of user, host, model and servers to this file
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
+    #[command(flatten)]
+    answers: Answers,
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(clap::Args)]
+struct ModelFlags {
+    /// The model, of openai, anthropic, gemini or ollama; its key is in the provider's usual variable
+    #[arg(long, value_name = "PROVIDER:NAME")]
+    model: String,
+    /// Another endpoint in the provider's format, written as the provider's own SDK takes it
+    #[arg(long, value_name = "URL")]
+    base_url: Option<String>,
+    /// The most tokens in one reply of the model
+    #[arg(long, value_name = "N")]
+    max_tokens: Option<NonZeroU32>,
+}
+
+#[derive(clap::Args)]
+struct Conduct {
+    /// Agree to every call beforehand; policy, pins and a server's questions still apply
+    #[arg(long)]
+    yes: bool,
+    /// Agree to calls of the tools that match, where * is any text; may be repeated
+    #[arg(long, value_name = "PATTERN")]
+    allow: Vec<String>,
+    /// Offer the model only the tools that match; may be repeated
+    #[arg(long, value_name = "PATTERN")]
+    tools: Vec<String>,
+    /// Instructions for the model
+    #[arg(long, value_name = "TEXT")]
+    system: Option<String>,
+    /// The most times that the model is called for one question
+    #[arg(long, value_name = "N")]
+    max_turns: Option<NonZeroUsize>,
+    /// Cut what the model gets of one result at this size, such as 200kB
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    max_result_size: Option<usize>,
+    /// Let servers use the model, each time after you have seen the prompt and agreed
+    #[arg(long)]
+    sampling: bool,
+}
+
+impl Hosting {
+    /// Connects, does the `work`, and leaves nothing running.
+    pub(crate) async fn run(
+        self,
+        state: &State,
+        work: impl AsyncFnOnce(&mut Host, &Screen, &mut Signals) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        let (model, given) = (self.model.build()?, self.answers.given()?);
+        let name = self.target.name();
+        let route = self.target.route(state, model.provider().key_variables())?;
+        let only = match &route {
+            Route::Direct { .. } => Some(name),
+            Route::Gateway { server, .. } => server.clone(),
+        };
+        let tracer = self.trace.as_deref().map(trace::append_to).transpose()?;
+        let mut signals = Signals::catch()?;
+        margin::keep();
+        let (client, gateway) = route.open(tracer.as_ref().map(|it| (it, "host"))).await?;
+
+        let screen = Arc::new(Screen::new(self.format.json));
+        let builder = Host::builder(model, client).user(Person { screen: screen.clone(), given });
+        let builder = tracer.iter().fold(self.conduct.apply(builder), HostBuilder::trace);
+        let builder = gateway.iter().fold(builder, HostBuilder::gateway);
+        let builder = only.as_deref().into_iter().fold(builder, HostBuilder::server_name);
+        let mut host = None;
+        let starting = async {
+            if let Some(gateway) = &gateway {
+                wait_for_servers(gateway).await;
+            }
+            let host = host.insert(builder.connect().await?);
+            for uri in &self.attach {
+                host.attach(uri).await?;
+            }
+            Ok(())
+        };
+        let started = signals.interrupting(starting).await.unwrap_or_else(|| Err(interrupted()));
+        let result = match (started, &mut host) {
+            (Ok(()), Some(host)) => work(host, &screen, &mut signals).await,
+            (started, _) => started.or_else(|error| screen.fail(error)),
+        };
+        let closing = async {
+            if let Some(host) = host {
+                host.close().await;
+            }
+            if let Some(gateway) = gateway {
+                gateway.shutdown().await;
+            }
+        };
+        signals.interrupting(closing).await;
+        result
+    }
+}
+
+impl ModelFlags {
+    fn build(&self) -> Result<Model, Failure> {
+        let mut builder = Model::builder(&self.model);
+        if let Some(url) = &self.base_url {
+            builder = builder.base_url(url);
+        }
+        if let Some(most) = self.max_tokens {
+            builder = builder.max_tokens(most.get());
+        }
+        builder.build().map_err(Failure::setup)
+    }
+}
+
+impl Conduct {
+    fn apply(&self, mut builder: HostBuilder) -> HostBuilder {
+        let allowed = self.allow.iter().map(String::as_str).chain(self.yes.then_some("*"));
+        builder = allowed.fold(builder, HostBuilder::allow);
+        builder = self.tools.iter().map(String::as_str).fold(builder, HostBuilder::tools);
+        builder = self.system.iter().map(String::as_str).fold(builder, HostBuilder::system);
+        builder = self.max_turns.iter().map(|it| it.get()).fold(builder, HostBuilder::max_turns);
+        builder = self.max_result_size.into_iter().fold(builder, HostBuilder::max_result_bytes);
+        if self.sampling { builder.sampling() } else { builder }
+    }
+}
+
+pub(crate) fn interrupted() -> Error {
+    Error::new(Outcome::Cancelled, "interrupted")
+}
+
+/// A model that lacks a slow server's tools would answer without them.
+async fn wait_for_servers(gateway: &Gateway) {
+    if tokio::time::timeout(QUIET_START, gateway.settled()).await.is_err() {
+        for name in session::starting(gateway) {
+            tracing::warn!("waiting for server {name:?}, which is still starting");
+        }
+        gateway.settled().await;
+    }
+    for warning in &gateway.config().warnings {
+        tracing::warn!("{warning}");
+    }
+}
+
+fn size(text: &str) -> Result<usize, &'static str> {
+    let bytes = text.parse::<ByteSize>().ok().and_then(|size| usize::try_from(size.as_u64()).ok());
+    bytes.filter(|bytes| *bytes > 0).ok_or("write a size such as 200kB or 1MiB")
+}

@@ -1,0 +1,70 @@
+//! How a question ended, from the host's own records and whatever the model said.
+
+use trunkline::wire::{Object, Raw};
+use trunkline::{Error, Outcome};
+use trunkline_host::{CallRecord, Turn, Usage};
+
+use super::person::glimpse;
+use crate::report;
+use crate::terminal::colour::{Colour, Page};
+use crate::terminal::margin;
+
+/// Bytes of a failure's text. `--json` has more.
+const LONGEST_DETAIL: usize = 600;
+
+/// The calls that failed and were not put right.
+pub(super) fn failures(turn: &Turn) -> Page {
+    let mut page = Page::default();
+    for CallRecord { call, outcome, detail, .. } in turn.failures() {
+        let (start, rest) = detail.split_at(detail.floor_char_boundary(LONGEST_DETAIL));
+        let words = start.split_whitespace().collect::<Vec<_>>().join(" ");
+        let detail = if rest.is_empty() { words } else { words + "…" };
+        for line in [
+            format!("This call did not succeed: {}", glimpse(call)),
+            format!("  outcome: {outcome}"),
+            format!("  detail:  {detail}"),
+            format!("  advice:  {}", outcome.advice()),
+        ] {
+            margin::add_line(&mut page, Colour::Red, &line);
+        }
+    }
+    page
+}
+
+pub(super) fn json(
+    answer: Result<&str, &Error>,
+    model_calls: usize,
+    calls: &[CallRecord],
+    usage: Usage,
+) -> Object {
+    let usage =
+        serde_json::json!({ "input": usage.input, "cached": usage.cached, "output": usage.output });
+    let failures = calls.iter().filter(|it| it.outcome != Outcome::Ok && !it.is_put_right);
+    let report = Object::new()
+        .with("answer", serde_json::json!(answer.ok()))
+        .with("model_calls", serde_json::json!(model_calls))
+        .with("calls", calls.iter().map(call_json).collect::<Raw>())
+        .with("failures", failures.map(call_json).collect::<Raw>())
+        .with("usage", usage);
+    match answer {
+        Ok(_) => report,
+        Err(error) => {
+            let mut failure = report::failure_json(error);
+            // An outcome's advice is about tools.
+            failure.remove("advice");
+            report.with("error", failure)
+        }
+    }
+}
+
+fn call_json(CallRecord { call, outcome, detail, .. }: &CallRecord) -> Object {
+    let object = Object::new()
+        .with("server", call.server.as_str())
+        .with("tool", call.tool.as_str())
+        .with("arguments", call.arguments.clone())
+        .with("outcome", outcome.as_str());
+    match outcome {
+        Outcome::Ok => object,
+        _ => object.with("detail", detail.as_str()).with("advice", outcome.advice()),
+    }
+}

@@ -1,0 +1,33 @@
+//! A model's or a server's text on standard output, in whatever pieces it comes.
+
+use super::{escape, margin};
+use crate::failure::Failure;
+
+#[derive(Default)]
+pub(crate) struct Stream {
+    /// The last character of a line that hasn't ended.
+    previous: Option<char>,
+    /// Whether a carriage return ends a line depends on what follows it.
+    holds_return: bool,
+}
+
+impl Stream {
+    pub(crate) fn write(&mut self, piece: &str) -> Result<(), Failure> {
+        let mut text = String::from(if self.holds_return { "\r" } else { "" });
+        text += &margin::escape(piece);
+        self.holds_return = text.ends_with('\r');
+        text.truncate(text.len() - usize::from(self.holds_return));
+        let shown = escape::lines_after(self.previous.unwrap_or(' '), &text);
+        self.previous = text.chars().next_back().or(self.previous).filter(|last| *last != '\n');
+        super::write_stdout(&shown)
+    }
+
+    pub(crate) fn is_in_a_line(&self) -> bool {
+        self.previous.is_some() || self.holds_return
+    }
+
+    /// Ends the last line, if it is open.
+    pub(crate) fn end_line(&mut self) -> Result<(), Failure> {
+        if self.is_in_a_line() { self.write("\n") } else { Ok(()) }
+    }
+}
