@@ -39,15 +39,12 @@ pub(crate) fn discard_typed() {
 /// A terminal becomes readable when a line is complete, and one read takes no more than that line.
 #[cfg(unix)]
 async fn typed() -> io::Result<Vec<u8>> {
-    use tokio::io::Interest;
-    use tokio::io::unix::AsyncFd;
-
     // Of two readers that were woken by one line, the second would block the runtime.
     static READER: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
     let _alone = READER.lock().await;
     let mut line = Vec::new();
     while !line.ends_with(b"\n") {
-        drop(AsyncFd::with_interest(io::stdin(), Interest::READABLE)?.readable().await?);
+        while !tokio::task::spawn_blocking(becomes_readable).await?? {}
         let mut stdin = io::stdin().lock();
         let piece = stdin.fill_buf()?.to_vec();
         if piece.is_empty() {
@@ -57,6 +54,18 @@ async fn typed() -> io::Result<Vec<u8>> {
         line.extend(piece);
     }
     Ok(line)
+}
+
+/// Waits only briefly, since a thread can't be stopped.
+#[cfg(unix)]
+fn becomes_readable() -> io::Result<bool> {
+    use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+    let (stdin, patience) = (io::stdin(), Timespec { tv_sec: 0, tv_nsec: 200_000_000 });
+    match poll(&mut [PollFd::new(&stdin, PollFlags::IN)], Some(&patience)) {
+        Err(rustix::io::Errno::INTR) => Ok(false),
+        ready => Ok(ready? > 0),
+    }
 }
 
 fn without_ending(line: Vec<u8>) -> io::Result<Option<String>> {

@@ -13,6 +13,13 @@ pub(super) struct Service {
     pub(super) base_shape: &'static str,
 }
 
+impl Provider {
+    /// The environment variables that may hold its key, in order of precedence.
+    pub fn key_variables(self) -> &'static [&'static str] {
+        Service::of(self).key_variables
+    }
+}
+
 impl Service {
     pub(super) fn of(provider: Provider) -> Self {
         match provider {

@@ -55,7 +55,10 @@ impl Turn {
                 vec![note(format!("Was told that {tool} ended as {outcome}: {text}"))]
             }
             "consent" => {
-                vec![arrow(Side::Client, format!("May {tool} be called? {}", field(data, "answer")))]
+                vec![arrow(
+                    Side::Client,
+                    format!("May {tool} be called? {}", field(data, "answer")),
+                )]
             }
             "failure" => vec![arrow(from, format!("failed as {outcome}: {text}"))],
             "answer" if self.0.is_empty() => vec![arrow(Side::Server, text)],

@@ -94,7 +94,7 @@ async fn load_prompt(line: &str, host: &mut Host) -> Result<Next, Failure> {
     for argument in prompt.objects::<Object>("arguments") {
         let key = argument.text("name").unwrap_or_default();
         if argument.is_true("required") && arguments.get(&key).is_none() {
-            arguments = arguments.with(&key, value_of(&key, &argument).await?);
+            arguments.insert(key.to_string(), value_of(&key, &argument).await?);
         }
     }
     host.load_prompt(name, arguments).await?;

@@ -99,7 +99,13 @@ fn commands_list_what_there_is_without_the_model() {
     let stage = Stage::new([]);
     let lines = "/tools\n/prompts\n/resources\n/help\n\n/quit\nnever read\n";
     let listed = stage.piping(lines, &format!("chat --tools add {DEMO}")).exits(0).stdout;
-    assert_has!(listed, "add a=NUMBER b=NUMBER", "/greet name=STRING", "demo://greeting", "/attach");
+    assert_has!(
+        listed,
+        "add a=NUMBER b=NUMBER",
+        "/greet name=STRING",
+        "demo://greeting",
+        "/attach"
+    );
     assert!(!listed.contains("echo") && stage.model.requests().is_empty(), "{listed}");
 }
 
@@ -134,6 +140,14 @@ fn a_wrong_command_is_an_error_and_the_chat_goes_on() {
     let stage = Stage::new([say("A directory.")]);
     let lines = "/tols\n/tools all\n/attach\n/attach demo://no\n/greet\n/greet name='\n /etc is?\n";
     let chat = stage.piping(lines, &format!("chat {DEMO}")).exits(1);
-    assert_has!(chat.stderr, "\"tols\"", "no arguments", "needs a URI", "demo://no", "name=VALUE", "quote");
+    assert_has!(
+        chat.stderr,
+        "\"tols\"",
+        "no arguments",
+        "needs a URI",
+        "demo://no",
+        "name=VALUE",
+        "quote"
+    );
     assert_eq!(chat.stdout, "A directory.\n");
 }

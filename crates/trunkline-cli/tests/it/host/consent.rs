@@ -42,7 +42,10 @@ fn the_user_sees_each_call_and_says_no_yes_or_always() {
     }
     assert_has!(ask.wait().exits(1).stderr, r#"did not succeed: work {"n":3}"#, "outcome: denied");
     let received = stage.home.received("server", "tools/call");
-    assert_eq!(Vec::from_iter(received.iter().map(|it| &it["params"]["arguments"]["n"])), [2, 4, 5]);
+    assert_eq!(
+        Vec::from_iter(received.iter().map(|it| &it["params"]["arguments"]["n"])),
+        [2, 4, 5]
+    );
     assert_has!(stage.model.told()[0], "denied");
     let explained = stage.home.run("trunkline explain trace").stdout;
     assert_has!(explained, "user → host  May work be called? always", "host → shop  tools/call");

@@ -36,7 +36,10 @@ fn no_flag_overrides_the_policy() {
         assert_eq!(stage.model.offered(), ["desk__list_resets", "desk__reset_password"]);
         assert_has!(stage.model.told()[0], "reset in person");
         assert_has!(stage.model.told()[3], r#"{"resets":[]}"#);
-        assert_has!(stage.home.run("trunkline audit show --outcome denied").stdout, "reset_password");
+        assert_has!(
+            stage.home.run("trunkline audit show --outcome denied").stdout,
+            "reset_password"
+        );
     }
 }
 

@@ -27,7 +27,11 @@ fn the_models_text_names_and_arguments_stay_text() {
     assert_tame(&shown);
     assert_eq!(shown.matches("\n▌ This call did not succeed").count(), 3);
     let unmarked = shown.lines().filter(|line| !line.starts_with("▌ "));
-    assert_eq!(unmarked.count(), HOSTILE.lines().count(), "only the answer lacks the mark:\n{shown}");
+    assert_eq!(
+        unmarked.count(),
+        HOSTILE.lines().count(),
+        "only the answer lacks the mark:\n{shown}"
+    );
 }
 
 #[test]
@@ -54,7 +58,8 @@ fn json_has_the_exact_text() {
 
 #[test]
 fn text_is_shown_before_the_reply_ends() {
-    let stage = Stage::new([say("So far\r\nso good").ending(Ending::Hanging)]).with(Script::new(":"));
+    let stage =
+        Stage::new([say("So far\r\nso good").ending(Ending::Hanging)]).with(Script::new(":"));
     let mut ask = stage.on_screen(&format!("ask go {SCRIPT}"));
     assert!(!ask.says("so good").contains("\\r"), "a line end in two pieces is a line end");
     ask.type_in("\u{3}");

@@ -71,7 +71,8 @@ fn a_failure_that_the_model_hides_is_printed_and_explained() {
     for format in FORMATS {
         let search = call("search_workshops", json!({ "query": "rust" }));
         let stage = Stage::speaking(format, [search, say("No matching workshops")]);
-        let (_server, url) = stage.home.listen("trunkline sample workshops --fault backend-timeout");
+        let (_server, url) =
+            stage.home.listen("trunkline sample workshops --fault backend-timeout");
         let asked = stage.run(&format!("ask 'Any on Rust?' --yes --trace trace --url {url}"));
         assert_eq!(
             asked.exits(1).stdout.lines().collect::<Vec<_>>(),

@@ -80,7 +80,8 @@ impl Process {
         input: impl Write + 'static,
         stderr: impl Read + Send + 'static,
     ) -> Self {
-        let stdout = child.stdout.take().map_or_else(|| Collected::from(io::empty()), Collected::from);
+        let stdout =
+            child.stdout.take().map_or_else(|| Collected::from(io::empty()), Collected::from);
         Self { child, input: Some(Box::new(input)), stdout, stderr: Collected::from(stderr) }
     }
 
