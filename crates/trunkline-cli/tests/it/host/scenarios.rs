@@ -93,7 +93,7 @@ fn a_failure_that_the_model_hides_is_printed_and_explained() {
             "user → host  Any on Rust?",
             "model → host  call search_workshops",
             "host → server  tools/call search_workshops  tool_failed",
-            "transport ok, http ok, protocol ok, tool failed",
+            "transport ok, http ok, authorization ok, protocol ok, tool failed",
             "model  Was told that search_workshops ended as tool_failed",
             "host → user  No matching workshops",
             "the meaning was lost in the model",

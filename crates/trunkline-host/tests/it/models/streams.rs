@@ -48,7 +48,7 @@ async fn a_stream_cut_anywhere_before_its_end_gives_no_answer_and_no_call() {
     for &it in Provider::ALL {
         let whole = [text(it, "Adding."), call(it, 0, "add", SUM), end_of_calls(it)].concat();
         let reason =
-            whole.rfind(pick(it, ["\"tool_calls\"}", "message_stop", "STOP", "\"stop\""])).unwrap();
+            whole.rfind(pick(it, ["\"tool_calls\"}", "stop_reason", "STOP", "\"stop\""])).unwrap();
         let line_ends = whole[..reason].match_indices('\n').map(|(at, _)| at + 1);
         for length in (0..reason).step_by(53).chain(line_ends).chain([reason]) {
             let (turn, endpoint) = exchange(it, [Response::ok(&[whole[..length].into()])]).await;
