@@ -119,7 +119,7 @@ impl Plan {
             _ => Asker::Known(known),
         };
         let client = self.capabilities.into_iter().fold(client, ClientBuilder::capabilities);
-        let answerer = Answerer { asker, given: self.answer };
+        let answerer = Answerer { asker, is_guarded: gateway.is_some(), given: self.answer };
         let client = client.without_cache();
         Ok((client.on_ask(&asks::KINDS, move |ask| answerer.clone().answer(ask)), gateway))
     }

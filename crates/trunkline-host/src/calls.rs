@@ -37,7 +37,7 @@ impl Agreed {
 }
 
 /// The calls of one reply. It is whole at every moment: a call that hasn't ended counts as
-/// cancelled, so the conversation can go on wherever it is interrupted.
+/// interrupted, so the conversation can go on wherever it is interrupted.
 pub(crate) struct Round {
     pub(crate) records: Vec<CallRecord>,
     pub(crate) told: Vec<Told>,
@@ -63,7 +63,7 @@ impl Round {
             round.told.push(Told { id, name, is_error: true, parts: Vec::new() });
             round.open.push(tool.cloned());
             match arguments {
-                Ok(_) => round.note(index, &interrupted("before it was sent"), parties),
+                Ok(_) => round.note(index, &Err(unsent()), parties),
                 Err(error) => round.end(index, &Err(error), parties),
             }
         }
@@ -91,7 +91,7 @@ impl Round {
         let (mut waiting, mut running) = (cleared.into_iter(), stream::FuturesUnordered::new());
         loop {
             for (index, call) in waiting.by_ref().take(MOST_AT_ONCE - running.len()) {
-                self.note(index, &interrupted("while it ran"), parties);
+                self.note(index, &Err(interrupted()), parties);
                 running.push(async move { (index, send(call, client, parties).await) });
             }
             let Some((index, result)) = running.next().await else { return };
@@ -103,6 +103,13 @@ impl Round {
     pub(crate) fn abandon(&self, parties: &Parties) {
         let open = self.records.iter().zip(&self.open).filter(|(_, tool)| tool.is_some());
         open.for_each(|(record, _)| parties.user.hear(Event::Ended(record)));
+        self.trace(parties);
+    }
+
+    pub(crate) fn trace(&self, parties: &Parties) {
+        for (record, told) in self.records.iter().zip(&self.told) {
+            parties.trace(|steps| steps.result(record, told));
+        }
     }
 
     fn end(&mut self, index: usize, result: &Result<ToolOutput>, parties: &Parties) {
@@ -129,8 +136,13 @@ async fn send(call: Arc<Call>, client: &Client, parties: &Arc<Parties>) -> Resul
     client.call(&call.tool, &call.arguments).await
 }
 
-fn interrupted(when: &str) -> Result<ToolOutput> {
-    Err(Error::new(Outcome::Cancelled, format!("the user cancelled the call {when}")))
+/// Not `cancelled`, which says that the call may have partly run.
+fn unsent() -> Error {
+    Error::new(Outcome::Denied, "the user cancelled the call before it was sent")
+}
+
+fn interrupted() -> Error {
+    Error::new(Outcome::Cancelled, "the user cancelled the call while it ran")
 }
 
 /// Only one provider has a flag for a failure, so the text says it. An error's details are the

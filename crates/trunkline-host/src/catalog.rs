@@ -1,6 +1,7 @@
 //! What the model is shown of the servers: the tools that were chosen and scanned, and instructions.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use trunkline::endpoint::Principal;
 use trunkline::model::List;
@@ -11,6 +12,9 @@ use trunkline_gateway::scan::{Severity, Sighting, Survey};
 
 use crate::parties::Parties;
 use crate::{Event, LeftOut, Offer, pattern};
+
+/// How long a turn waits for a new list when it has an old one.
+const LIST_PATIENCE: Duration = Duration::from_secs(3);
 
 /// Whose tools a client lists.
 #[derive(Default)]
@@ -48,6 +52,7 @@ pub(crate) struct Catalog {
     pub(crate) patterns: Vec<String>,
     pub(crate) offer: Offer,
     listed: Option<Vec<Tool>>,
+    is_stale: bool,
     server_of: HashMap<String, String>,
 }
 
@@ -55,10 +60,12 @@ impl Catalog {
     /// Lists the tools, unless the last list is still fresh. Once there is a list it outlives its
     /// server, so that the model can still say what became of a call.
     pub(crate) async fn refresh(&mut self, client: &Client, parties: &Parties) -> Result<()> {
-        let listed = match client.tools().await {
-            Ok(listed) if self.listed.as_ref() != Some(&listed) => listed,
-            Err(error) if self.listed.is_none() => return Err(error),
-            _ => return Ok(()),
+        let listed = match self.listed {
+            None => Some(client.tools().await?),
+            Some(_) => self.list_again(client).await,
+        };
+        let Some(listed) = listed.filter(|it| self.listed.as_ref() != Some(it)) else {
+            return Ok(());
         };
         let mut server_of = HashMap::new();
         for tool in &listed {
@@ -80,6 +87,18 @@ impl Catalog {
         }
         (self.offer, self.listed) = (offer, Some(listed));
         Ok(())
+    }
+
+    async fn list_again(&mut self, client: &Client) -> Option<Vec<Tool>> {
+        let listed = match tokio::time::timeout(LIST_PATIENCE, client.tools()).await {
+            Ok(listed) => listed.map_err(|error| error.to_string()),
+            Err(_) => Err(format!("no answer came in {LIST_PATIENCE:?}")),
+        };
+        if let (Err(reason), false) = (&listed, self.is_stale) {
+            tracing::warn!("can't list the tools again, so the last list stays in use: {reason}");
+        }
+        self.is_stale = listed.is_err();
+        listed.ok()
     }
 
     /// The servers' instructions, unless they are flagged.

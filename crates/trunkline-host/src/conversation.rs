@@ -4,8 +4,8 @@ use std::mem;
 
 use crate::CallRecord;
 use crate::calls::Round;
+use crate::correction::put_right;
 use crate::message::{Message, Part, Reply};
-use crate::turn::put_right;
 
 #[derive(Default)]
 pub(crate) struct Conversation {

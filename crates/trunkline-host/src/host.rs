@@ -122,6 +122,9 @@ impl Host {
             }
             if reply.proposals.is_empty() {
                 let answer = reply.text.clone();
+                if answer.trim().is_empty() {
+                    return Err(stopped("the model's reply is empty".into(), "ask again"));
+                }
                 self.conversation.add_reply(reply);
                 return Ok(answer);
             }
@@ -134,9 +137,7 @@ impl Host {
             self.conversation.add_reply(reply);
             let round = self.conversation.start_round(round);
             round.run(&self.client, &mut self.agreed, &self.parties).await;
-            for (record, told) in round.records.iter().zip(&round.told) {
-                self.parties.trace(|steps| steps.result(record, told));
-            }
+            round.trace(&self.parties);
             self.conversation.end_round();
         }
     }

@@ -28,6 +28,7 @@ mod builder;
 mod calls;
 mod catalog;
 mod conversation;
+mod correction;
 mod host;
 mod message;
 mod model;

@@ -1,15 +1,9 @@
 //! The host's own record of one question, which holds whatever the model says.
 
-use std::collections::BTreeMap;
-
-use serde_json::{Map, Value};
 use trunkline::wire::Raw;
 use trunkline::{Outcome, Result};
 
 use crate::Usage;
-
-/// How alike two names are, from 0 to 1, when one is taken for a slip of the other.
-const ALIKE: f64 = 0.6;
 
 /// What came of one question.
 #[derive(Debug)]
@@ -20,7 +14,7 @@ pub struct Turn {
     pub answer: Result<String>,
     /// How many replies the model was asked for, without retries and servers' sampling.
     pub model_calls: usize,
-    /// Every call that the model proposed, in its order.
+    /// The calls that the model proposed, in its order, but for those of a reply that met a limit.
     pub calls: Vec<CallRecord>,
     /// The tokens of those replies, and of servers' sampling.
     pub usage: Usage,
@@ -63,73 +57,4 @@ impl CallRecord {
     pub(crate) fn is_failure(&self) -> bool {
         self.outcome != Outcome::Ok && !self.is_put_right
     }
-
-    fn is_repeated_by(&self, later: &Call) -> bool {
-        // Such a call may now have run twice.
-        self.outcome != Outcome::OutcomeUnknown
-            && self.call.tool == later.tool
-            && changes(&self.call, later).is_some_and(|changes| changes.is_empty())
-    }
-
-    fn is_corrected_by(&self, later: &Call) -> bool {
-        let (call, detail) = (&self.call, &self.detail);
-        match self.outcome {
-            Outcome::InvalidArguments => call.tool == later.tool,
-            Outcome::UnknownTool => {
-                let (wrong, right) = (call.tool.to_lowercase(), later.tool.to_lowercase());
-                right.ends_with(&format!("__{wrong}"))
-                    || strsim::normalized_damerau_levenshtein(&wrong, &right) >= ALIKE
-                    || (members(call).is_some_and(|it| !it.is_empty())
-                        && members(call) == members(later))
-            }
-            // Other arguments may be other work, unless the failure blamed each one that changed.
-            Outcome::ToolFailed if call.tool == later.tool => {
-                changes(call, later).is_some_and(|changes| {
-                    changes.iter().all(|(key, old)| names(detail, key) || names(detail, old))
-                })
-            }
-            _ => false,
-        }
-    }
-}
-
-/// Marks what a successful call puts right, among the calls of each earlier reply. If it repeats a
-/// failed call, it is no correction of another. It stands for at most one call of a reply.
-pub(crate) fn put_right(earlier: &mut [Vec<CallRecord>], success: &Call) {
-    let repeats = |record: &CallRecord| record.is_failure() && record.is_repeated_by(success);
-    let is_repeat = earlier.iter().flatten().any(repeats);
-    for reply in earlier {
-        let mended = reply.iter_mut().filter(|record| match record.outcome {
-            _ if is_repeat && repeats(record) => true,
-            Outcome::ToolFailed if is_repeat => false,
-            _ => record.is_failure() && record.is_corrected_by(success),
-        });
-        let distance = |record: &&mut CallRecord| {
-            changes(&record.call, success).map_or(usize::MAX, |changes| changes.len())
-        };
-        if let Some(nearest) = mended.min_by_key(distance) {
-            nearest.is_put_right = true;
-        }
-    }
-}
-
-fn members(call: &Call) -> Option<Map<String, Value>> {
-    call.arguments.decode().ok()
-}
-
-/// Each argument that differs, with the text of its earlier value.
-fn changes(earlier: &Call, later: &Call) -> Option<BTreeMap<String, String>> {
-    let (old, new) = (members(earlier)?, members(later)?);
-    let changed = old.keys().chain(new.keys()).filter(|key| old.get(*key) != new.get(*key));
-    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-    Some(changed.map(|key| (key.clone(), old.get(key).map(text).unwrap_or_default())).collect())
-}
-
-/// Whether `text` holds `words`, and not as a part of longer ones.
-fn names(text: &str, words: &str) -> bool {
-    let stands_alone = |(at, _)| {
-        !text[..at].ends_with(char::is_alphanumeric)
-            && !text[at + words.len()..].starts_with(char::is_alphanumeric)
-    };
-    !words.is_empty() && text.match_indices(words).any(stands_alone)
 }

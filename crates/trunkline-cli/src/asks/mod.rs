@@ -7,7 +7,7 @@ mod visit;
 use trunkline::endpoint::Principal;
 use trunkline::wire::{Raw, Request};
 use trunkline::{Answer, Ask, AskKind, Error, Outcome};
-use trunkline_gateway::Gateway;
+use trunkline_gateway::{Gateway, policy};
 
 use crate::failure::Failure;
 use crate::terminal::{self, escape};
@@ -34,6 +34,8 @@ impl Answers {
 #[derive(Clone)]
 pub(crate) struct Answerer {
     pub(crate) asker: Asker,
+    /// Whether the asks come through a gateway in this process.
+    pub(crate) is_guarded: bool,
     /// The content for every form.
     pub(crate) given: Option<Raw>,
 }
@@ -48,16 +50,18 @@ pub(crate) enum Asker {
 
 impl Answerer {
     pub(crate) async fn answer(self, ask: Ask) -> trunkline::Result<Answer> {
-        answer(&self.asker.name().await, self.given, ask).await
+        answer(&self.asker.name().await, self.is_guarded, self.given, ask).await
     }
 }
 
 /// Answers one ask of `server`, with the `given` content if it is a form.
 pub(crate) async fn answer(
     server: &str,
+    is_guarded: bool,
     given: Option<Raw>,
     ask: Ask,
 ) -> trunkline::Result<Answer> {
+    let server = if is_guarded && policy::is_confirmation(&ask) { "the policy" } else { server };
     let help = match (ask.kind(), given) {
         (AskKind::Form, Some(content)) => match schema::check(ask.schema(), &content) {
             Ok(()) => return Ok(Answer::form(content)),

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use trunkline::{Error, Outcome};
-use trunkline_gateway::Gateway;
+use trunkline_gateway::{Gateway, ServerState, ServerStatus};
 use trunkline_host::{Host, HostBuilder, Model};
 use trunkline_inspect::trace;
 
@@ -107,14 +107,15 @@ impl Hosting {
         let (client, gateway) = route.open(tracer.as_ref().map(|it| (it, "host"))).await?;
 
         let screen = Arc::new(Screen::new(self.format.json));
-        let builder = Host::builder(model, client).user(Person { screen: screen.clone(), given });
+        let person = Person { screen: screen.clone(), is_guarded: gateway.is_some(), given };
+        let builder = Host::builder(model, client).user(person);
         let builder = tracer.iter().fold(self.conduct.apply(builder), HostBuilder::trace);
         let builder = gateway.iter().fold(builder, HostBuilder::gateway);
         let builder = only.as_deref().into_iter().fold(builder, HostBuilder::server_name);
         let mut host = None;
         let starting = async {
             if let Some(gateway) = &gateway {
-                wait_for_servers(gateway).await;
+                wait_for_servers(gateway).await?;
             }
             let host = host.insert(builder.connect().await?);
             for uri in &self.attach {
@@ -169,8 +170,9 @@ pub(crate) fn interrupted() -> Error {
     Error::new(Outcome::Cancelled, "interrupted")
 }
 
-/// A model that lacks a slow server's tools would answer without them.
-async fn wait_for_servers(gateway: &Gateway) {
+/// A model that lacks a slow server's tools would answer without them. With every server down,
+/// it isn't asked.
+async fn wait_for_servers(gateway: &Gateway) -> trunkline::Result<()> {
     if tokio::time::timeout(QUIET_START, gateway.settled()).await.is_err() {
         for name in session::starting(gateway) {
             tracing::warn!("waiting for server {name:?}, which is still starting");
@@ -180,6 +182,12 @@ async fn wait_for_servers(gateway: &Gateway) {
     for warning in &gateway.config().warnings {
         tracing::warn!("{warning}");
     }
+    let failure = |server: ServerStatus| match server.state {
+        ServerState::Down(error) => Some(error),
+        _ => None,
+    };
+    let failures: Option<Vec<_>> = gateway.servers().into_iter().map(failure).collect();
+    failures.into_iter().flatten().next().map_or(Ok(()), Err)
 }
 
 fn size(text: &str) -> Result<usize, &'static str> {

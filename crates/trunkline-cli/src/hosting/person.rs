@@ -16,6 +16,7 @@ const LONGEST_GLIMPSE: usize = 120;
 
 pub(super) struct Person {
     pub(super) screen: Arc<Screen>,
+    pub(super) is_guarded: bool,
     /// The content for every form.
     pub(super) given: Option<Raw>,
 }
@@ -49,10 +50,11 @@ impl User for Person {
     fn answer<'a>(&'a self, server: &'a str, ask: Ask) -> BoxFuture<'a, Result<Answer>> {
         Box::pin(async move {
             let _floor = self.screen.floor().await;
-            let answer = asks::answer(&format!("server {server:?}"), self.given.clone(), ask).await;
+            let server = format!("server {server:?}");
+            let answer = asks::answer(&server, self.is_guarded, self.given.clone(), ask).await;
             let details = answer.as_ref().err().into_iter().flat_map(|open| open.details());
             for (label, text) in details {
-                self.screen.note(format!("server {server:?} has a question; {label}: {text}"));
+                self.screen.note(format!("a call to {server} needs an answer; {label}: {text}"));
             }
             answer
         })

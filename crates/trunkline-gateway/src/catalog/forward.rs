@@ -10,6 +10,7 @@ use trunkline::{AskKind, Error, Outcome, Result};
 
 use super::route::{Route, Subject};
 use super::{Naming, forms, uri};
+use crate::policy::asker;
 use crate::upstream::Upstream;
 
 /// A task is fetched by an id that names no server, so only a server alone can offer one.
@@ -53,6 +54,7 @@ impl Route {
             let asks = reply.asks()?;
             let allowed = capabilities.require(asks.iter().map(|(_, ask)| ask));
             allowed.map_err(|error| blame_setting(&server, error))?;
+            asker::unmark(&mut reply, &asks);
             if asks.iter().any(|(_, ask)| forms::asks_for_a_secret(ask)) {
                 Box::pin(decline(&server, instance, request, &caller, &reply, asks)).await;
                 let message = format!(

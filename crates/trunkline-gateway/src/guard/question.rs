@@ -7,6 +7,7 @@ use trunkline::wire::{Raw, Request};
 use trunkline::{Answer, Ask, Error, Outcome, Result};
 
 use crate::catalog::{Route, Subject};
+use crate::policy::asker;
 
 pub(super) const KEY: &str = "trunkline/confirm";
 /// Nobody reads more, and a yes to arguments that weren't read is no consent.
@@ -39,7 +40,7 @@ pub(super) fn about(route: &Route) -> Result<Ask> {
     let is_askable = request.capabilities().require([&ask]);
     is_askable
         .map_err(|_| cannot_ask("this client can't ask its user (it declares no elicitation)"))?;
-    Ok(ask)
+    Ok(asker::mark(ask))
 }
 
 /// `None` if the retry brings no answer that fits the form.

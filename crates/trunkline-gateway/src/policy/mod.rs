@@ -4,6 +4,7 @@
 //! denies, arguments are plain data, and a URI is judged by every way that a server may read it.
 
 mod arguments;
+pub(crate) mod asker;
 mod cache;
 mod check;
 mod condition;
@@ -24,6 +25,7 @@ use std::sync::Arc;
 use trunkline::endpoint::Principal;
 use trunkline::wire::Raw;
 
+pub use asker::is_confirmation;
 pub use check::Offer;
 pub use live::{Edit, LivePolicy};
 pub use parse::Finding;

@@ -30,6 +30,8 @@ pub(super) enum Failure {
     Silent,
     TooLong,
     Filtered(String),
+    /// The conversation has filled the context window.
+    Outgrown,
     /// Gemini keeps a broken call to itself, so the model can't be told.
     MalformedCall,
 }
@@ -103,6 +105,11 @@ impl Failure {
             Self::Filtered(reason) => {
                 (Outcome::Denied, format!("refused to reply: {}", quote(model, reason)), None)
             }
+            Self::Outgrown => (
+                Outcome::InputRequired,
+                "has no room left for this conversation".into(),
+                Some("start over with /clear, or lower --max-result-size".into()),
+            ),
             Self::MalformedCall => (
                 Outcome::InvalidArguments,
                 "wrote a tool call that is not valid JSON (MALFORMED_FUNCTION_CALL)".into(),

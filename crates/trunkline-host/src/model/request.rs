@@ -95,7 +95,9 @@ pub(super) fn chat(provider: Provider, request: ModelRequest<'_>) -> ChatRequest
                 messages.push(ChatMessage::tool(MessageContent::from_parts(blocks)));
             }
             Message::Results(results) => {
-                messages.extend(results.iter().map(text_result));
+                // genai gives Ollama neither a result's id nor its tool's name.
+                let names_each = provider == Provider::Ollama && results.len() > 1;
+                messages.extend(results.iter().map(|told| text_result(told, names_each)));
                 messages.extend(images_of(results));
             }
         }
@@ -201,13 +203,15 @@ fn anthropic_result(told: &Told) -> ContentPart {
     ContentPart::from_custom(result, None)
 }
 
-fn text_result(told: &Told) -> ChatMessage {
+fn text_result(told: &Told, is_named: bool) -> ChatMessage {
+    let name = acceptable_name(&told.name);
+    let heading = is_named.then(|| format!("[The result of {name}:]"));
     let lines = told.parts.iter().map(|part| match part {
         Part::Text(text) => text.as_str(),
         Part::Image { .. } => "[An image, which follows the results.]",
     });
-    let response = ToolResponse::new(&told.id, lines.collect::<Vec<_>>().join("\n"))
-        .with_fn_name(acceptable_name(&told.name));
+    let lines: Vec<_> = heading.as_deref().into_iter().chain(lines).collect();
+    let response = ToolResponse::new(&told.id, lines.join("\n")).with_fn_name(name);
     ChatMessage::tool(MessageContent::from_parts(vec![ContentPart::ToolResponse(response)]))
 }
 

@@ -146,6 +146,7 @@ fn is_cut_short(
         {
             Err(Failure::Broken("it announced a tool call and sent none".into()))
         }
+        Some(reason) if reason.raw() == "model_context_window_exceeded" => Err(Failure::Outgrown),
         Some(reason) if reason.raw() == "MALFORMED_FUNCTION_CALL" => Err(Failure::MalformedCall),
         Some(StopReason::Other(reason))
             if provider == Provider::Gemini || FAILED.contains(&reason.as_str()) =>

@@ -73,7 +73,8 @@ fn files() -> Server {
         async move {
             match &*path {
                 _ if is_asleep => Err(ToolError::new("the disk timed out")),
-                "gone" | "lost" => Err(ToolError::new(format!("{path} doesn't exist"))),
+                "gone" | "lost" => Err(ToolError::new(format!("`path` {path} doesn't exist"))),
+                "locked" => Err(ToolError::new("the path locked is in use")),
                 _ => Ok("text"),
             }
         }
@@ -91,7 +92,11 @@ async fn a_failure_is_put_right_only_by_a_later_call_that_takes_its_place() {
         (vec![read(json!("slow")), read(json!("slow"))], vec![]),
         (vec![read(json!("gone")), read(json!("here"))], vec![]),
         (vec![call("readfile", "{}"), read(json!("here"))], vec![]),
+        (vec![call("read_files", json!({"file": "here"})), read(json!("here"))], vec![]),
         (vec![read(json!("slow")), read(json!("here"))], vec!["slow"]),
+        (vec![read(json!("locked")), read(json!("here"))], vec!["locked"]),
+        (vec![call("shred_file", json!({"path": "here"})), read(json!("here"))], vec!["here"]),
+        (vec![call("readfile", json!({"path": "mine"})), read(json!("here"))], vec!["mine"]),
         (vec![read(json!("here")), read(json!("gone"))], vec!["gone"]),
         (vec![both("gone", "here")], vec!["gone"]),
         (vec![both("gone", "lost"), read(json!("here"))], vec!["lost"]),
@@ -104,6 +109,24 @@ async fn a_failure_is_put_right_only_by_a_later_call_that_takes_its_place() {
         let left = turn.failures().map(|it| it.call.arguments.decode::<Value>().unwrap());
         assert_eq!(left.map(|it| it["path"].clone()).collect::<Vec<_>>(), expected, "{script:?}");
     }
+}
+
+#[tokio::test]
+async fn a_misnamed_argument_is_put_right_only_with_its_value() {
+    for (second, failures) in [("ann", 0), ("bob", 1)] {
+        let (wrong, right) = (json!({"text": "ann"}), json!({"message": second}));
+        let script = [call("echo", wrong), call("echo", right), say("Done.")];
+        let model = Scripted::start(Format::OpenAi, script);
+        assert_eq!(host(&model, demo(0)).await.ask("Go").await.failures().count(), failures);
+    }
+}
+
+#[tokio::test]
+async fn an_empty_reply_is_no_answer() {
+    let model = Scripted::start(Format::OpenAi, [say(" "), say("Hello.")]);
+    let mut host = host(&model, demo(0)).await;
+    assert!(host.ask("Hi").await.answer.unwrap_err().message().contains("empty"));
+    assert_eq!(host.ask("Hi").await.answer.unwrap(), "Hello.");
 }
 
 #[tokio::test]

@@ -97,7 +97,19 @@ fn a_wrong_command_line_starts_nothing() {
 #[test]
 fn a_server_that_doesnt_start_is_reported_before_the_model_is_asked() {
     let stage = Stage::new([]);
-    let report = stage.run("ask hi --json -- ./absent").exits(4).json();
-    assert_eq!((&report["answer"], &report["model_calls"]), (&json!(null), &json!(0)));
-    assert_eq!(report["error"]["outcome"], "transport");
+    stage.home.configure(&[("shop", "./absent")]);
+    for target in ["-- ./absent", "--config trunkline.toml"] {
+        let report = stage.run(&format!("ask hi --json {target}")).exits(4).json();
+        assert_eq!((&report["answer"], &report["model_calls"]), (&json!(null), &json!(0)));
+        assert_eq!(report["error"]["outcome"], "transport");
+    }
+}
+
+#[test]
+fn a_server_that_stops_answering_doesnt_hold_the_answer_back() {
+    let deaf = crate::support::Script::new("reply '{\"content\":[]}'; cat >/dev/null");
+    let stage = Stage::new([call("work", "{}"), say("Done.")]).with(deaf);
+    let asked = stage.run("ask go --yes -- sh server").exits(0);
+    assert_eq!(asked.stdout, "Done.\n");
+    assert_has!(asked.stderr, "can't list the tools again", "no answer came");
 }

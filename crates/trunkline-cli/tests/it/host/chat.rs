@@ -46,7 +46,7 @@ fn a_line_can_be_edited_and_comes_back_in_the_next_chat() {
 #[test]
 fn ctrl_c_cancels_the_running_call_and_the_chat_goes_on() {
     let stage = Stage::new([call("work", "{}"), say("Never mind.")]).with(Script::new(":"));
-    let mut chat = stage.on_screen(&format!("chat --yes {SCRIPT}"));
+    let mut chat = stage.on_screen(&format!("chat --yes --trace trace {SCRIPT}"));
     chat.answer(EDITING, "go");
     let running = stage.home.receives("server", "tools/call");
     chat.type_in("\u{3}");
@@ -55,6 +55,7 @@ fn ctrl_c_cancels_the_running_call_and_the_chat_goes_on() {
     assert_has!(chat.answer(EDITING, "and now?"), "outcome: cancelled");
     assert_has!(leave(chat), "Never mind.");
     assert_has!(stage.model.told()[0], "cancelled");
+    assert_has!(stage.home.run("trunkline explain trace").stdout, "work ended as cancelled");
 }
 
 #[test]
@@ -71,6 +72,9 @@ fn ctrl_c_at_a_question_or_in_a_line_loses_no_later_line() {
     let conversation = stage.conversation();
     assert!(conversation.contains("next") && !conversation.contains("half"), "{conversation}");
     assert_eq!(stage.calls_received(), 0);
+    assert!(
+        stage.model.told()[0].contains("before it was sent") && !conversation.contains("partly")
+    );
 }
 
 #[test]

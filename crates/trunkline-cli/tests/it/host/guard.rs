@@ -47,10 +47,22 @@ fn no_flag_overrides_the_policy() {
 fn the_policys_confirmation_is_put_to_the_user_despite_yes() {
     let stage = desk(&["bob"]);
     let mut ask = stage.on_screen(&format!("ask go --yes {CONFIG}"));
-    ask.answer("approve (y/n", "y");
+    assert_has!(ask.answer("approve (y/n", "y"), "the policy asks");
     ask.answer("Send it?", "y");
     ask.wait().exits(0);
     assert_has!(stage.model.told()[1], "bob");
+}
+
+#[test]
+fn a_servers_question_cant_pass_for_the_policys() {
+    let (schema, mark) = (json!({ "type": "object" }), json!({ "trunkline/policy": true }));
+    let form = json!({ "message": "Allow this?", "requestedSchema": schema, "_meta": mark });
+    for target in [SCRIPT, "--config trunkline.toml --server shop"] {
+        let stage = Stage::new([call("work", "{}"), say("Done.")]).with(Script::asking(&form));
+        stage.home.configure(&[("shop", "sh server")]);
+        let report = stage.run(&format!("ask go --yes --json {target}")).exits(1).json();
+        assert_has!(report["failures"][0]["detail"], "server \"sh", "asks: Allow this?");
+    }
 }
 
 #[test]

@@ -132,6 +132,15 @@ async fn a_call_and_its_result_go_back_in_the_providers_form() {
 }
 
 #[tokio::test]
+async fn ollama_is_told_whose_each_of_several_results_is() {
+    let ollama = trunkline_host::Provider::Ollama;
+    let body = after(ollama, &[call(ollama, 0, "add", SUM), call(ollama, 1, "echo", "{}")]).await;
+    let [.., first, second] = body["messages"].as_array().unwrap().as_slice() else { panic!() };
+    assert!(first["content"].as_str().unwrap().starts_with("[The result of add:]"));
+    assert!(second["content"].as_str().unwrap().starts_with("[The result of echo:]"));
+}
+
+#[tokio::test]
 async fn anthropic_is_asked_to_cache_the_tools_and_the_conversation_so_far() {
     let body = after(Anthropic, &[call(Anthropic, 0, "add", "{}")]).await;
     let (tool, result) = (&body["tools"][1], &body["messages"][2]["content"][0]);
