@@ -13,6 +13,7 @@ use trunkline::{Era, Error, Frontend, Outcome, Result};
 use crate::audit::Audit;
 use crate::catalog::{Catalog, Naming};
 use crate::config::Config;
+use crate::fleet::Parked;
 use crate::guard::{Guard, Rules};
 use crate::trust::{Keeper, Pins};
 use crate::upstream::{Shared, Upstream};
@@ -189,6 +190,10 @@ impl Gateway {
 
     pub(crate) fn audit(&self) -> &Audit {
         &self.0.merged.rules.audit
+    }
+
+    pub(crate) fn parked(&self) -> &Parked {
+        &self.0.merged.rules.parked
     }
 
     pub(crate) fn keeper(&self) -> Option<&Arc<Keeper>> {

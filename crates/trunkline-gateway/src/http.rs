@@ -7,11 +7,13 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use futures_util::FutureExt;
-use futures_util::future::join_all;
+use futures_util::future::{OptionFuture, join_all};
 use http::{Request, Response, StatusCode, Uri};
 use percent_encoding::percent_decode_str;
+use tokio::time::timeout;
 use trunkline::endpoint::BoxFuture;
 use trunkline::http::{Body, Listener, Service, Tls};
 use trunkline::{Error, Outcome, Result};
@@ -19,13 +21,15 @@ use url::Url;
 
 use crate::Gateway;
 use crate::config::Config;
+use crate::fleet::{self, Forwarder};
 use crate::identity::{Behind, Door, Identity, base_url};
 
 pub(crate) const NOTHING_HERE: &str = "Nothing is here. Every server is at /mcp, and each alone at \
                                        /mcp/NAME, under its name in the configuration.";
 
+const PARKED_PATIENCE: Duration = Duration::from_secs(10);
+
 /// A gateway that has its port. Clients that connect now wait until [`Bound::serve`].
-#[derive(Debug)]
 #[must_use]
 pub struct Bound {
     listener: Listener,
@@ -46,32 +50,41 @@ impl Gateway {
         let listener = listener.header_timeout(config.limits.header_timeout);
         let listener = tls.into_iter().fold(listener, Listener::tls);
 
+        let mut fleet = None;
+        if fleet::is_expected(config) {
+            let scheme = if config.tls.is_some() { "https" } else { "http" };
+            let (name, url) =
+                (self.parked().instance(), format!("{scheme}://{}", listener.address()));
+            fleet = Some(fleet::join(name, url, config, self.state()).await?);
+        }
         let identity = Arc::new(Identity::at(listener.address(), config, self.state())?);
         let door = |behind| Door { gateway: self.clone(), identity: identity.clone(), behind };
         let servers = self.servers().into_iter().map(|server| {
             let door = door(Behind::Server(server.name.clone()));
-            let service = self.service(Some(&server.name))?.authenticator(door);
+            let service = self.service(Some(&server.name), fleet.as_ref())?.authenticator(door);
             Ok((server.name, service))
         });
-        let catalog = self.service(None)?;
+        let catalog = self.service(None, fleet.as_ref())?;
         let routes = Routes {
             gateway: self.clone(),
             servers: servers.collect::<Result<_>>()?,
             no_server: catalog.clone().authenticator(door(Behind::Nothing)),
             catalog: catalog.authenticator(door(Behind::Catalog)),
             identity,
+            fleet,
             is_draining: AtomicBool::new(false),
         };
         Ok(Bound { listener, routes: Arc::new(routes) })
     }
 
-    fn service(&self, server: Option<&str>) -> Result<Service> {
+    fn service(&self, server: Option<&str>, fleet: Option<&Arc<Forwarder>>) -> Result<Service> {
         let config = self.config();
         let mut service = self.frontend(server)?.into_http().lenient(config.lenient);
-        let public_url = config.public_url.as_deref().and_then(|url| Url::parse(url).ok());
-        if let Some(host) = public_url.as_ref().and_then(Url::host_str) {
-            service = service.allow_host(host);
+        let urls = config.public_url.as_deref().into_iter().chain(fleet.map(|it| it.roster.url()));
+        for url in urls.flat_map(Url::parse) {
+            service = url.host_str().into_iter().fold(service, Service::allow_host);
         }
+        service = fleet.into_iter().fold(service, |service, fleet| service.fleet(fleet.clone()));
         Ok(config.allowed_origins.iter().fold(service, |it, origin| it.allow_origin(origin)))
     }
 }
@@ -98,19 +111,36 @@ impl Bound {
                 () = prepare => {}
             }
             routes.is_draining.store(true, Ordering::Relaxed);
-            join_all(routes.servers.values().chain([&routes.catalog]).map(Service::drain)).await;
+            let services = routes.servers.values().chain([&routes.catalog]);
+            let resumed = routes.fleet.as_ref().map(|_| routes.gateway.parked().all_resumed());
+            let resumed = timeout(PARKED_PATIENCE, OptionFuture::from(resumed));
+            let _abandoned = tokio::join!(join_all(services.map(Service::drain)), resumed);
         };
-        self.listener.serve(Router(self.routes), shutdown).await
+        let fleet = self.routes.fleet.clone();
+        let serving = self.listener.serve(Router(self.routes), shutdown);
+        let Some(fleet) = fleet else { return serving.await };
+        let served = tokio::select! {
+            served = serving => served,
+            never = fleet.roster.keep_beating() => match never {},
+        };
+        fleet.roster.leave().await;
+        served
     }
 }
 
-#[derive(Debug)]
+impl std::fmt::Debug for Bound {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Bound").field("address", &self.address()).finish_non_exhaustive()
+    }
+}
+
 struct Routes {
     gateway: Gateway,
     catalog: Service,
     servers: HashMap<String, Service>,
     no_server: Service,
     identity: Arc<Identity>,
+    fleet: Option<Arc<Forwarder>>,
     is_draining: AtomicBool,
 }
 

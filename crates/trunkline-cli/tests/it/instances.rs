@@ -78,7 +78,7 @@ fn remediate([first, second, third]: &[String; 3]) {
 }
 
 /// The call that would remedy a new diagnosis.
-fn diagnose(url: &str) -> Value {
+pub(crate) fn diagnose(url: &str) -> Value {
     let started = http::post(url, &call("start_diagnosis", json!({ "host": "laptop-7" })));
     let handle = &started.body["result"]["structuredContent"]["handle"];
     assert!(handle.is_string(), "{started:?}");
@@ -86,7 +86,7 @@ fn diagnose(url: &str) -> Value {
 }
 
 /// Makes the call, and returns the retry that approves what it asks.
-fn approved(url: &str, mut call: Value) -> Value {
+pub(crate) fn approved(url: &str, mut call: Value) -> Value {
     let asked = http::post(url, &call).body["result"].take();
     assert_eq!(asked["resultType"], "input_required", "{asked}");
     let key = asked["inputRequests"].as_object().unwrap().keys().next().unwrap();

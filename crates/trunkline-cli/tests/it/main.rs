@@ -11,6 +11,7 @@ mod client_commands;
 mod doctor;
 mod explain;
 mod explain_tapped;
+mod fleet;
 mod gateway;
 mod host;
 mod instances;

@@ -28,6 +28,11 @@ use self::writer::Writer;
 use crate::State;
 use crate::config::AuditConfig;
 
+/// The name by which a record says that this secret signed it. It gives nothing of the secret away.
+pub(crate) fn key_name(secret: &str) -> String {
+    key::Key::of(secret).id().into()
+}
+
 /// This process's chain in the audit log. Clones share it.
 #[derive(Clone)]
 pub struct Audit(Arc<Running>);

@@ -12,6 +12,7 @@ mod document;
 mod entry;
 mod environment;
 mod error;
+mod fleet;
 mod itself;
 mod load;
 mod merge;
@@ -36,6 +37,7 @@ pub use audit::{AuditArguments, AuditConfig, AuditSync};
 pub use auth::{AuthConfig, OidcConfig, TlsConfig};
 pub use environment::Environment;
 pub use error::ConfigError;
+pub use fleet::{FleetConfig, StoreConfig};
 pub use oauth::OAuthConfig;
 pub use policy::{PolicyConfig, PolicyMode};
 pub use rate::Rate;
@@ -76,6 +78,12 @@ pub struct Config {
     pub policy: Option<PolicyConfig>,
     /// The pins. A configuration from a file always has them.
     pub trust: Option<TrustConfig>,
+    /// Where tokens and approvals are kept. Without one, in SQLite in the state directory.
+    pub store: Option<StoreConfig>,
+    /// With it or a `store`, the gateway expects other instances on the same store.
+    pub fleet: Option<FleetConfig>,
+    /// Where `/metrics` is served.
+    pub metrics: Option<SocketAddr>,
     /// The servers in the order of the file, then those of its imports. Names are unique.
     pub servers: Vec<ServerConfig>,
     /// Entries that are left out on purpose.
@@ -144,6 +152,9 @@ impl Default for Config {
             audit: AuditConfig::default(),
             policy: None,
             trust: None,
+            store: None,
+            fleet: None,
+            metrics: None,
             servers: Vec::new(),
             skipped: Vec::new(),
             warnings: Vec::new(),

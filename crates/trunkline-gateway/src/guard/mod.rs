@@ -74,14 +74,28 @@ impl Guard {
         };
         let Cleared { route, sequel } = cleared;
         let ticket = trail.intend(audit).await?;
-        let result = route.send(caller).await.and_then(|reply| sequel.carry(reply, &self.rules));
+        let server = route.server().clone();
+        let result = route.send(caller).await.and_then(|reply| {
+            let is_parked = reply.needs_input() && server.parks_calls();
+            let mut reply = sequel.carry(reply, &self.rules)?;
+            if is_parked {
+                self.rules.parked.tie(&mut reply, self.rules.limits.state_lifetime);
+            }
+            Ok(reply)
+        });
         if let Some(ticket) = ticket {
             ticket.finish(result.as_ref().map_or_else(Error::outcome, Reply::outcome));
         }
         result.map(|reply| kept_private(reply, &viewer))
     }
 
-    async fn clear(&self, request: Request, viewer: &Viewer, trail: &mut Trail) -> Result<Consent> {
+    async fn clear(
+        &self,
+        mut request: Request,
+        viewer: &Viewer,
+        trail: &mut Trail,
+    ) -> Result<Consent> {
+        self.rules.parked.untie(&mut request)?;
         let route = self.catalog.resolve(request, viewer).await;
         let route = route.inspect_err(|_| trail.note_hidden(&self.catalog, viewer))?;
         trail.note_route(&route);

@@ -13,12 +13,14 @@ use crate::State;
 use crate::audit::Audit;
 use crate::catalog::Viewer;
 use crate::config::{Config, PolicyMode};
+use crate::fleet::Parked;
 use crate::policy::{Edit, LivePolicy, Policy};
 use crate::upstream::{Shared, Upstream};
 
 pub(crate) struct Rules {
     pub(crate) state: State,
     pub(crate) audit: Audit,
+    pub(crate) parked: Parked,
     pub(super) rate: RateLimit,
     pub(super) limits: Limits,
     pub(super) approval_lifetime: Duration,
@@ -33,6 +35,7 @@ impl Rules {
             policy: policy.transpose()?,
             state: state.clone(),
             audit: Audit::open(state, &config.audit).await?,
+            parked: Parked::new()?,
             rate: RateLimit::new(config.rate),
             limits: config.limits,
             approval_lifetime: config.approval_lifetime,

@@ -7,6 +7,7 @@ mod approvals;
 mod chains;
 mod database;
 mod fault;
+mod members;
 mod nonces;
 mod schema;
 mod tokens;
@@ -20,6 +21,7 @@ use trunkline::{Error, Outcome, Result};
 
 pub use approvals::{Approval, ApprovalRequest, ApprovalStatus, Claim};
 pub use chains::Chain;
+pub(crate) use members::Member;
 pub use tokens::{TOKEN_PREFIX, Token, TokenStatus};
 
 use database::Database;
@@ -89,7 +91,7 @@ fn hex(bytes: &[u8]) -> String {
     })
 }
 
-fn random_hex<const BYTES: usize>() -> Result<String> {
+pub(crate) fn random_hex<const BYTES: usize>() -> Result<String> {
     let mut bytes = [0; BYTES];
     getrandom::fill(&mut bytes).map_err(|error| {
         Error::new(Outcome::Denied, format!("the system gives no random numbers: {error}"))

@@ -44,6 +44,21 @@ const MIGRATIONS: &[&str] = &["
     CREATE INDEX nonces_by_expiry ON nonces (expires);
 
     CREATE TABLE chains (id TEXT PRIMARY KEY, created BIGINT NOT NULL, sequence BIGINT, mac TEXT);
+
+    CREATE TABLE members (
+        name TEXT PRIMARY KEY,
+        url TEXT NOT NULL,
+        key_names TEXT NOT NULL,
+        beat BIGINT NOT NULL
+    );
+    CREATE TABLE heirs (
+        origin TEXT NOT NULL,
+        share BIGINT NOT NULL,
+        generation BIGINT NOT NULL,
+        heir TEXT NOT NULL,
+        created BIGINT NOT NULL,
+        PRIMARY KEY (origin, share, generation)
+    );
 "];
 
 pub(super) const VERSION: usize = MIGRATIONS.len();

@@ -23,7 +23,7 @@ use trunkline::client::Connection;
 use trunkline::endpoint::{Changes, Principal};
 use trunkline::model::{Change, Discovery, List};
 use trunkline::trace::Tracer;
-use trunkline::{AskKind, Error, Limits, Outcome, Result};
+use trunkline::{AskKind, Era, Error, Limits, Outcome, Result};
 
 pub(crate) use self::inventory::{Entry, Inventory};
 pub(crate) use self::shelf::Need;
@@ -187,6 +187,11 @@ impl Upstream {
 
     pub(crate) fn is_ready(&self) -> bool {
         self.health.borrow().is_ready()
+    }
+
+    /// Whether a call that asks something may be waiting in this process.
+    pub(crate) fn parks_calls(&self) -> bool {
+        self.health.borrow().ways().iter().any(|way| way.connection.era() == Era::Legacy)
     }
 
     pub(crate) fn is_starting(&self) -> bool {

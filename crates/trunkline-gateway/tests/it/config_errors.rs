@@ -41,9 +41,7 @@ fn an_unknown_key_gets_the_nearest() {
 
 #[test]
 fn what_is_not_enforced_is_refused() {
-    for name in ["store", "console", "fleet", "metrics"] {
-        assert_refused(&format!("\n[{name}]"), 2, &[&format!("doesn't enforce `{name}`")]);
-    }
+    assert_refused("\n[console]", 2, &["doesn't enforce `console`"]);
 
     let mixed = Machine::new(&[]).try_load("g.toml", "[mcp_servers.a]\ncommand = 'x'\n[policy]");
     assert_says(mixed.unwrap_err(), &["`mcp_servers`"]);

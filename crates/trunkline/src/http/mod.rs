@@ -5,7 +5,8 @@ pub(crate) mod server;
 
 pub use client::{Address, Chunks, Sender};
 pub use server::{
-    Authenticator, Body, Listener, Rejection, Service, Tls, bearer_token, refuse_web_page,
+    ADDRESSEE, Authenticator, Body, Fleet, Listener, Rejection, Service, Tie, Tls, bearer_token,
+    refuse_web_page,
 };
 
 /// PEM text without byte order marks, behind which the parser would skip a section in silence.

@@ -26,8 +26,11 @@ pub(super) const TOP: Section = Section {
         "tls",
         "audit",
         "trust",
+        "store",
+        "fleet",
+        "metrics",
     ],
-    later: &["store", "console", "fleet", "metrics"],
+    later: &["console"],
 };
 
 pub(super) const SERVER: Section = Section {
@@ -53,6 +56,7 @@ pub(super) const SERVER: Section = Section {
         "timeout",
         "max_time",
         "startup_timeout",
+        "concurrent_calls",
     ],
     later: &[],
 };
@@ -102,7 +106,16 @@ pub(super) const AUDIT: Section =
 pub(super) const TRUST: Section =
     Section { place: "under [trust]", known: &["mode", "lock"], later: &[] };
 
-const SECTIONS: [Section; 9] = [TOP, SERVER, LIMITS, AUTH, OIDC, TLS, AUDIT, POLICY, TRUST];
+pub(super) const STORE: Section = Section { place: "under [store]", known: &["url"], later: &[] };
+
+pub(super) const FLEET: Section =
+    Section { place: "under [fleet]", known: &["advertise"], later: &[] };
+
+pub(super) const METRICS: Section =
+    Section { place: "under [metrics]", known: &["listen"], later: &[] };
+
+const SECTIONS: [Section; 12] =
+    [TOP, LIMITS, SERVER, AUTH, OIDC, TLS, AUDIT, POLICY, TRUST, STORE, FLEET, METRICS];
 
 /// What clients call our keys. The nearest spelling would mislead: `includeTools` is as near to
 /// `disabled_tools` as to `enabled_tools`.

@@ -4,12 +4,14 @@
 
 mod audit;
 mod auth;
+mod fleet;
 mod keys;
 mod oauth;
 mod policy;
 mod server;
 mod trust;
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use trunkline::Limits;
@@ -59,11 +61,7 @@ fn settings(scope: &Scope<'_>, root: &Node) -> Result<Config, Fault> {
     let mut config = Config::default();
     for node in keys::TOP.check(root)? {
         match &*node.key {
-            "listen" => {
-                let help = r#"write an IP address or localhost, and a port: "127.0.0.1:8750""#;
-                config.listen =
-                    parse_listen(&scope.text(node)?).ok_or_else(|| node.invalid(help))?;
-            }
+            "listen" => config.listen = listen(scope, node)?,
             "public_url" => config.public_url = Some(public_url(scope, node)?),
             "allowed_origins" => {
                 let origins = node.list()?.iter().map(|item| origin(scope, item));
@@ -76,6 +74,9 @@ fn settings(scope: &Scope<'_>, root: &Node) -> Result<Config, Fault> {
             "tls" => config.tls = Some(auth::tls(scope, node)?),
             "policy" => config.policy = Some(policy::read(scope, node)?),
             "trust" => config.trust = Some(trust::read(scope, node)?),
+            "store" => config.store = fleet::store(scope, node)?,
+            "fleet" => config.fleet = Some(fleet::fleet(scope, node)?),
+            "metrics" => config.metrics = Some(fleet::metrics(scope, node)?),
             "import" | "servers" => {}
             _ => return Err(keys::not_enforced(node)),
         }
@@ -105,6 +106,11 @@ fn limits(table: &Node, config: &mut Config) -> Result<(), Fault> {
         }
     }
     Ok(())
+}
+
+fn listen(scope: &Scope<'_>, node: &Node) -> Result<SocketAddr, Fault> {
+    let help = r#"write an IP address or localhost, and a port: "127.0.0.1:8750""#;
+    parse_listen(&scope.text(node)?).ok_or_else(|| node.invalid(help))
 }
 
 fn public_url(scope: &Scope<'_>, node: &Node) -> Result<String, Fault> {

@@ -49,6 +49,7 @@ pub struct Address {
     pub(crate) url: Url,
     pub(super) headers: HeaderMap,
     pub(super) proxy: Option<Url>,
+    pub(super) is_direct: bool,
     pub(super) roots: RootCertStore,
     pub(super) nearest: Zone,
     #[cfg(feature = "auth")]
@@ -71,6 +72,7 @@ impl Address {
             url,
             headers,
             proxy: None,
+            is_direct: false,
             roots: RootCertStore::empty(),
             nearest: Zone::Loopback,
             #[cfg(feature = "auth")]
@@ -100,6 +102,12 @@ impl Address {
     /// Goes through this HTTP proxy, whatever the environment says.
     pub fn proxy(self, url: &str) -> Result<Self> {
         Ok(Self { proxy: Some(parse(url, "the proxy's URL")?), ..self })
+    }
+
+    /// Goes through no proxy, whatever the environment says.
+    #[must_use]
+    pub fn direct(self) -> Self {
+        Self { proxy: None, is_direct: true, ..self }
     }
 
     /// Trusts the certificates in this PEM text as well as the system's.

@@ -172,7 +172,7 @@ pub(super) fn answer_to(id: u64, message: Message) -> ControlFlow<Result<Reply>,
     }
 }
 
-fn is_of_type(headers: &HeaderMap, media_type: &str) -> bool {
+pub(crate) fn is_of_type(headers: &HeaderMap, media_type: &str) -> bool {
     let declared = headers.get(CONTENT_TYPE).and_then(|it| it.to_str().ok()?.split(';').next());
     declared.is_some_and(|declared| declared.trim().eq_ignore_ascii_case(media_type))
 }

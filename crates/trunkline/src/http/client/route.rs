@@ -67,7 +67,7 @@ impl Route {
                 let matcher = Matcher::builder().all(proxy.as_str()).build();
                 Some(matcher.intercept(&origin).ok_or("the proxy's URL can't be used")?)
             }
-            None if is_loopback(&address.url) || exempts_every_host() => None,
+            None if address.is_direct || is_loopback(&address.url) || exempts_every_host() => None,
             None => Matcher::from_env().intercept(&origin),
         };
         let via = proxy.as_ref().map(Intercept::uri);

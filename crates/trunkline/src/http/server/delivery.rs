@@ -117,7 +117,7 @@ impl Events {
 
 const COMMENT: Bytes = Bytes::from_static(b":\n\n");
 
-fn event(message: &Message) -> Bytes {
+pub(super) fn event(message: &Message) -> Bytes {
     let mut event = Vec::with_capacity(256);
     event.extend_from_slice(b"event: message\ndata: ");
     message.write_line(&mut event);
@@ -143,6 +143,16 @@ impl Lifecycle {
         let _ = timeout(GRACE, self.detached.subscribe().wait_for(|count| *count == 0)).await;
     }
 
+    pub(super) fn is_draining(&self) -> bool {
+        *self.draining.borrow()
+    }
+
+    /// Completes when draining begins.
+    pub(super) fn draining(&self) -> impl Future<Output = ()> + Send + use<> {
+        let mut draining = self.draining.subscribe();
+        async move { drop(draining.wait_for(|it| *it).await) }
+    }
+
     /// While draining, refuses what would start a call. Running calls may need the rest.
     pub(super) fn admit(&self, message: &Result<Message, Malformed>) -> Result<(), Refusal> {
         match message {
@@ -155,7 +165,7 @@ impl Lifecycle {
     }
 
     pub(crate) fn require_open(&self) -> Result<(), Refusal> {
-        if !*self.draining.borrow() {
+        if !self.is_draining() {
             return Ok(());
         }
         let text = "The server is shutting down and didn't run this request. Send it again.";

@@ -4,6 +4,7 @@ mod authenticator;
 pub(crate) mod body;
 mod connection;
 pub(crate) mod delivery;
+mod fleet;
 pub(crate) mod headers;
 mod listener;
 mod origins;
@@ -14,6 +15,7 @@ mod tls;
 mod watchdog;
 
 pub use authenticator::{Authenticator, Rejection, bearer_token};
+pub use fleet::{ADDRESSEE, Fleet, Tie};
 pub use listener::Listener;
 pub use origins::refuse_web_page;
 pub use response::Body;

@@ -11,6 +11,7 @@ use http::{Method, StatusCode};
 use super::authenticator::{Authenticator, lapse};
 use super::body::read_json;
 use super::delivery::{Delivery, Lifecycle};
+use super::fleet::{Fleet, Placing};
 use super::headers::McpHeaders;
 use super::origins::{Origins, preflight, share_with};
 use super::recording::Recorded;
@@ -44,6 +45,7 @@ struct Inner {
     lifecycle: Arc<Lifecycle>,
     origins: Origins,
     authenticator: Option<Arc<dyn Authenticator>>,
+    fleet: Option<Arc<dyn Fleet>>,
     #[cfg(feature = "auth")]
     resource: Option<Arc<ProtectedResource>>,
     lenient: bool,
@@ -62,6 +64,7 @@ impl Frontend {
             lifecycle,
             origins: Origins::default(),
             authenticator: None,
+            fleet: None,
             #[cfg(feature = "auth")]
             resource: None,
             lenient: false,
@@ -93,6 +96,13 @@ impl Service {
     /// Decides who sent each message. Without one, everyone is [`Principal::local`].
     pub fn authenticator(mut self, authenticator: impl Authenticator) -> Self {
         Arc::make_mut(&mut self.0).authenticator = Some(Arc::new(authenticator));
+        self
+    }
+
+    /// Makes it one of several instances, which send each other what is tied to one of them. Without
+    /// a fleet, any instance takes a session, but loses an answer to another's question.
+    pub fn fleet(mut self, fleet: Arc<dyn Fleet>) -> Self {
+        Arc::make_mut(&mut self.0).fleet = Some(fleet);
         self
     }
 
@@ -193,15 +203,36 @@ impl Inner {
         principal: Principal,
     ) -> Result<Response, Refusal> {
         let headers = McpHeaders::of(&head.headers);
+        let (fleet, older, lifecycle) = (self.fleet.as_deref(), &*self.older, &*self.lifecycle);
+        let placing =
+            fleet.map(|fleet| Placing { fleet, older, lifecycle, head, principal: &principal });
         if head.method != Method::POST {
+            if let Some(placing) = placing.filter(|_| head.method == Method::GET)
+                && let Some(response) = Box::pin(placing.get()).await?
+            {
+                return Ok(response);
+            }
             return self.older.other_method(&head.method, &headers, &principal);
         }
         let bytes = read_json(&head.headers, body, self.frontend.limits.message_size).await?;
-        let message = wire::parse(bytes);
-        self.lifecycle.admit(&message)?;
-        if self.older.claims(&headers, &message) {
-            // Boxed, so that its size isn't every request's.
-            return Box::pin(self.older.post(&headers, message, principal)).await;
+        // The futures are boxed, so that their size isn't every request's.
+        let message = match placing {
+            Some(placing) => {
+                let message = wire::parse(bytes.clone());
+                if let Some(response) = Box::pin(placing.post(&message, bytes)).await? {
+                    return Ok(response);
+                }
+                message
+            }
+            None => {
+                let message = wire::parse(bytes);
+                lifecycle.admit(&message)?;
+                message
+            }
+        };
+        if older.claims(&headers, &message) {
+            let instance = fleet.map(Fleet::name);
+            return Box::pin(older.post(&headers, message, principal, instance)).await;
         }
         match self.start(&headers, message, principal)? {
             Some(answers) => Ok(Delivery::new(answers).respond(&self.lifecycle, status).await),

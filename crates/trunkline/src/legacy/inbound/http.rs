@@ -62,11 +62,23 @@ impl OlderClients {
         }
     }
 
+    /// The instance that opened the request's session, and the session's id, if it is the caller's.
+    pub(crate) fn origin<'a>(
+        &self,
+        headers: &McpHeaders<'a>,
+        principal: &Principal,
+    ) -> Option<(&'a str, &'a str)> {
+        let id = headers.all.get(SESSION_ID)?.to_str().ok()?;
+        Some((self.sessions.origin(id, principal)?, id))
+    }
+
+    /// A session that this opens names `instance` as its origin.
     pub(crate) async fn post(
         &self,
         headers: &McpHeaders<'_>,
         message: Result<Message, Malformed>,
         principal: Principal,
+        instance: Option<&str>,
     ) -> Result<Response, Refusal> {
         let id = match &message {
             Ok(Message::Request(id, request)) => {
@@ -78,7 +90,7 @@ impl OlderClients {
         };
         let message = match message {
             Ok(Message::Request(id, request)) if request.method() == INITIALIZE => {
-                return self.open(id, request, principal).await;
+                return self.open(id, request, principal, instance).await;
             }
             // What is wrong with the message says more than that it has no session.
             Err(malformed)
@@ -127,8 +139,9 @@ impl OlderClients {
         id: Id,
         request: Request,
         principal: Principal,
+        instance: Option<&str>,
     ) -> Result<Response, Refusal> {
-        let (reply, session_id) = match self.sessions.open(request, principal).await {
+        let (reply, session_id) = match self.sessions.open(request, principal, instance).await {
             Ok(opened) => opened,
             Err(error) if error.code() == Some(code::UNSUPPORTED_VERSION) => {
                 return Err(bad_request(error, Some(id)));

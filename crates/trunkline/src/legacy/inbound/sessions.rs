@@ -1,5 +1,6 @@
 //! Sessions over HTTP. An id is a sealed token that holds what `initialize` said, so whichever
 //! instance gets it can go on, and forgetting a session costs only its subscriptions and log level.
+//! In a fleet it starts with the name of the instance that opened it, and a dot.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -47,10 +48,13 @@ impl Sessions {
         &self,
         request: Request,
         principal: Principal,
+        origin: Option<&str>,
     ) -> Result<(Reply, String)> {
         let hello = Hello::read(request.params(), self.frontend.era)?;
         let said = Raw::from(hello.to_params());
-        let id = self.frontend.sealer.seal(&binding(&principal), said.json().as_bytes())?;
+        let sealed =
+            self.frontend.sealer.seal(&binding(&principal, origin), said.json().as_bytes())?;
+        let id = origin.map(|origin| format!("{origin}.{sealed}")).unwrap_or(sealed);
         let session =
             Session::new(self.frontend.clone(), hello, principal.clone(), Running::default())?;
         Ok((session.greet(Caller::new(principal)).await?, id))
@@ -62,7 +66,7 @@ impl Sessions {
         if let Some(entry) = self.table.read().entries.get(id) {
             return entry.visit(principal, now);
         }
-        let said = String::from_utf8(self.frontend.sealer.open(&binding(principal), id)?).ok()?;
+        let said = String::from_utf8(self.unseal(id, principal)?).ok()?;
         let hello = Hello::read(&Raw::parse(&said).ok()?.object()?, self.frontend.era).ok()?;
         let session =
             Session::new(self.frontend.clone(), hello, principal.clone(), Running::default());
@@ -71,6 +75,17 @@ impl Sessions {
         let mut table = self.table.write();
         table.make_room();
         table.entries.entry(id.to_owned()).or_insert(entry).visit(principal, now)
+    }
+
+    /// The instance that a genuine id names.
+    pub(crate) fn origin<'a>(&self, id: &'a str, principal: &Principal) -> Option<&'a str> {
+        let (origin, _) = id.split_once('.')?;
+        self.unseal(id, principal).map(|_| origin)
+    }
+
+    fn unseal(&self, id: &str, principal: &Principal) -> Option<Vec<u8>> {
+        let (origin, sealed) = id.split_once('.').map_or((None, id), |it| (Some(it.0), it.1));
+        self.frontend.sealer.open(&binding(principal, origin), sealed)
     }
 }
 
@@ -103,6 +118,7 @@ impl Entry {
     }
 }
 
-fn binding(principal: &Principal) -> [u8; 32] {
-    seal::digest(&[b"legacy session", principal.name().as_bytes()])
+fn binding(principal: &Principal, origin: Option<&str>) -> [u8; 32] {
+    let parts = ["legacy session", principal.name()].into_iter().chain(origin);
+    seal::digest(&parts.map(str::as_bytes).collect::<Vec<_>>())
 }

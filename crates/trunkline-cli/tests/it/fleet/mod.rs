@@ -1,0 +1,171 @@
+//! What a legacy peer ties to one instance, when its requests come to the others.
+
+mod session;
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use self::session::Session;
+use crate::instances::{approved, diagnose};
+use crate::support::{Home, Process, Script, assert_has, http};
+
+const DESK: &str = "trunkline sample desk --state desk";
+const LEGACY_DESK: &str = "trunkline sample desk --state desk --era legacy";
+
+fn configure(home: &Home, server: &str) {
+    home.configure(&[("desk", server)]);
+    home.write("trunkline.toml", home.read("trunkline.toml") + "[fleet]");
+}
+
+fn fleet(home: &Home, server: &str) -> [(Process, String); 3] {
+    configure(home, server);
+    [(); 3].map(|()| {
+        let (gateway, url) = home.listen("trunkline serve --state gateways");
+        (gateway, url + "/desk")
+    })
+}
+
+/// Starts a remediation at `url`, and returns its stream with the ask that came on it.
+fn remediation(session: &Session, url: &str) -> (session::Response, Value) {
+    let started = session.call(url, "start_diagnosis", json!({ "host": "laptop-7" })).next();
+    let handle = &started["result"]["structuredContent"]["handle"];
+    let mut running = session.call(url, "run_remediation", json!({ "handle": handle }));
+    let ask = running.next();
+    (running, ask)
+}
+
+#[track_caller]
+fn assert_applied(response: &Value) {
+    assert_eq!(
+        response["result"]["structuredContent"]["applied"]["host"], "laptop-7",
+        "{response}"
+    );
+}
+
+#[test]
+fn a_session_is_opened_called_and_answered_at_three_instances() {
+    for server in [DESK, LEGACY_DESK] {
+        let home = Home::new();
+        let [(_a, a), (_b, b), (_c, c)] = fleet(&home, server);
+        let session = Session::open(&a);
+        let (mut running, ask) = remediation(&session, &b);
+        session.approve(&c, &ask);
+        assert_applied(&running.next());
+    }
+}
+
+#[test]
+fn a_session_has_one_heir_after_another() {
+    let home = Home::new();
+    let [(origin, a), (heir, b), (_c, c)] = fleet(&home, DESK);
+    let session = Session::open(&a);
+    drop(origin);
+    for (called, answered) in [(&b, &c), (&c, &b)] {
+        let (mut running, ask) = remediation(&session, called);
+        session.approve(answered, &ask);
+        assert_applied(&running.next());
+    }
+
+    // The heir runs the call, though it came to another.
+    let (mut running, _) = remediation(&session, &c);
+    drop(heir);
+    assert_eq!(running.next()["error"]["data"]["trunkline/outcome"], "outcome_unknown");
+    let (mut running, ask) = remediation(&session, &c);
+    session.approve(&c, &ask);
+    assert_applied(&running.next());
+}
+
+#[test]
+fn an_instance_that_is_stopping_passes_its_sessions_on_and_still_gets_its_answers() {
+    let home = Home::new();
+    let [(origin, a), (_b, b), (_c, c)] = fleet(&home, DESK);
+    let session = Session::open(&a);
+    let (mut older, older_ask) = remediation(&session, &b);
+    origin.signal(Signal::TERM);
+    origin.says("stopping");
+    let (mut newer, newer_ask) = remediation(&session, &b);
+    session.approve(&c, &older_ask);
+    assert_applied(&older.next());
+    origin.wait().exits(0);
+    session.approve(&c, &newer_ask);
+    assert_applied(&newer.next());
+}
+
+#[test]
+fn a_cancellation_and_a_stream_reach_the_session_from_any_instance() {
+    let home = Home::new();
+    Script::new(":").save(&home, "server");
+    let [(_a, a), (_b, b), (_c, c)] = fleet(&home, "sh server");
+    let session = Session::open(&a);
+    let caller = (Session(session.0.clone()), b.clone());
+    std::thread::spawn(move || caller.0.call(&caller.1, "work", json!({})));
+    let running = home.receives("server", "tools/call");
+    let cancel = json!({ "method": "notifications/cancelled", "params": { "requestId": 7 } });
+    assert_eq!(session.post(&c, cancel).status, 202);
+    assert_eq!(
+        home.receives("server", "notifications/cancelled")["params"]["requestId"],
+        running["id"]
+    );
+
+    // A session has one stream, so the second ends the first.
+    let (mut first, second) = (session.send("GET", &b, ""), session.send("GET", &c, ""));
+    assert_eq!((first.status, second.status), (200, 200));
+    first.wait_for_end();
+}
+
+#[test]
+fn a_session_id_with_another_origin_is_no_session() {
+    let home = Home::new();
+    let [(_a, a), (_b, b), _] = fleet(&home, DESK);
+    let (of_a, of_b) = (Session::open(&a).0, Session::open(&b).0);
+    let ((_, sealed), (origin, _)) = (of_a.split_once('.').unwrap(), of_b.split_once('.').unwrap());
+    for id in [format!("{origin}.{sealed}"), sealed.into()] {
+        assert_eq!(Session(id).call(&a, "list_resets", json!({})).status, 404);
+    }
+}
+
+#[test]
+fn a_call_parked_at_a_legacy_server_is_resumed_from_any_instance_once() {
+    let home = Home::new();
+    let [(holder, a), (_b, b), (_c, c)] = fleet(&home, LEGACY_DESK);
+    let retry = approved(&a, diagnose(&c));
+    assert_applied(&http::post(&b, &retry).body);
+    assert_eq!(http::post(&c, &retry).body["error"]["code"], -32602);
+
+    let retry = approved(&a, diagnose(&c));
+    holder.signal(Signal::TERM);
+    holder.says("stopping");
+    assert_applied(&http::post(&b, &retry).body);
+    holder.wait().exits(0);
+}
+
+#[test]
+fn a_parked_call_fails_clearly_when_its_instance_is_gone() {
+    let home = Home::new();
+    let [(holder, a), (_b, b), _] = fleet(&home, LEGACY_DESK);
+    let retry = approved(&a, diagnose(&a));
+    drop(holder);
+    let refusal = &http::post(&b, &retry).body["error"];
+    assert_eq!(refusal["code"], -32602);
+    assert_has!(refusal["message"], "has stopped", "Start it again");
+}
+
+#[test]
+fn a_different_secret_and_first_use_pins_are_reported_at_the_start() {
+    let home = Home::new();
+    configure(&home, DESK);
+    let start = |secrets: &[&str]| {
+        let secrets: Vec<_> = secrets.iter().map(|it| it.repeat(32)).collect();
+        let serve = "trunkline serve --state gateways --listen 127.0.0.1:0";
+        let gateway = home.start(&format!("env TRUNKLINE_SECRET={} {serve}", secrets.join(",")));
+        let said = gateway.says("Listening");
+        (gateway, said)
+    };
+    let (first, said) = start(&["a", "b"]);
+    assert_has!(said, "first-use", "locked");
+    let (_rotated, said) = start(&["b", "a"]);
+    assert!(!said.contains("different secret"), "{said}");
+    let (_stranger, said) = start(&["c"]);
+    assert_has!(said, "different secret", "TRUNKLINE_SECRET");
+    first.says("different secret");
+}

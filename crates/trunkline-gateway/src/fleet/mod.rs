@@ -1,0 +1,40 @@
+//! This gateway as one of several instances behind a load balancer.
+//!
+//! Instances find each other in the store. What a legacy peer has tied to one of them is forwarded
+//! there. When that one is gone, its sessions pass to an heir, and its parked calls fail.
+
+mod forward;
+mod parked;
+mod roster;
+
+use std::sync::Arc;
+
+use trunkline::Result;
+
+pub(crate) use self::forward::Forwarder;
+pub(crate) use self::parked::Parked;
+pub(crate) use self::roster::Roster;
+use crate::State;
+use crate::config::{Config, TrustMode};
+
+pub(crate) fn is_expected(config: &Config) -> bool {
+    config.fleet.is_some() || config.store.is_some()
+}
+
+/// Enters the instance `name` in the store, and reports what would keep the fleet from agreeing.
+pub(crate) async fn join(
+    name: &str,
+    own_url: String,
+    config: &Config,
+    state: &State,
+) -> Result<Arc<Forwarder>> {
+    if config.trust.as_ref().is_some_and(|trust| trust.mode != TrustMode::Locked) {
+        tracing::warn!(
+            "each instance of this fleet pins what it sees by itself, so they may offer different \
+             tools (\"first-use\" or \"follow\"): run `trunkline trust approve`, give every instance \
+             that lock file, and set mode = \"locked\" under [trust]"
+        );
+    }
+    let url = config.fleet.as_ref().and_then(|it| it.advertise.clone()).unwrap_or(own_url);
+    Ok(Arc::new(Forwarder::new(Roster::join(name, url, state).await?)))
+}

@@ -1,0 +1,122 @@
+//! The instances of a fleet, and who took over the sessions of those that are gone.
+
+use std::time::Duration;
+
+use trunkline::Result;
+
+use super::database::Connection;
+use super::fault::Fault;
+use super::{Store, decode_names, encode_names, millis, now};
+
+/// How long an heir that is gone itself stays in the line.
+const REMEMBERED: Duration = Duration::from_secs(24 * 3600);
+
+#[derive(Debug, Clone)]
+pub(crate) struct Member {
+    pub(crate) name: String,
+    pub(crate) url: String,
+    /// What the audit log calls its secrets, the current one first.
+    pub(crate) keys: Vec<String>,
+    /// It counts up while the instance lives, so that no two machines' clocks are compared.
+    pub(crate) beat: i64,
+}
+
+impl Store {
+    pub(crate) async fn members(&self) -> Result<Vec<Member>> {
+        self.run(async {
+            let mut reader = self.database().reader().await?;
+            let rows: Vec<(String, String, String, i64)> =
+                sqlx::query_as("SELECT name, url, key_names, beat FROM members")
+                    .fetch_all(&mut *reader)
+                    .await?;
+            let member = |(name, url, keys, beat): (_, _, String, _)| {
+                Ok(Member { name, url, keys: decode_names(&keys)?, beat })
+            };
+            rows.into_iter().map(member).collect()
+        })
+        .await
+    }
+
+    /// Notes that `member` lives, and removes those of `silent` that are still at the same beat.
+    pub(crate) async fn beat(&self, member: &Member, silent: &[Member]) -> Result<()> {
+        self.run(async {
+            let mut writer = self.database().writer().await?;
+            let mut transaction = writer.begin().await?;
+            sqlx::query(
+                "INSERT INTO members (name, url, key_names, beat) VALUES ($1, $2, $3, $4)
+                 ON CONFLICT (name) DO UPDATE SET beat = $4",
+            )
+            .bind(&member.name)
+            .bind(&member.url)
+            .bind(encode_names(&member.keys))
+            .bind(member.beat)
+            .execute(&mut *transaction)
+            .await?;
+            for Member { name, beat, .. } in silent {
+                let gone = sqlx::query("DELETE FROM members WHERE name = $1 AND beat = $2");
+                gone.bind(name).bind(beat).execute(&mut *transaction).await?;
+            }
+            Ok(transaction.commit().await?)
+        })
+        .await
+    }
+
+    pub(crate) async fn leave(&self, name: &str) -> Result<()> {
+        self.run(async {
+            let mut writer = self.database().writer().await?;
+            let mut transaction = writer.begin().await?;
+            let gone = sqlx::query("DELETE FROM members WHERE name = $1").bind(name);
+            gone.execute(&mut *transaction).await?;
+            Ok(transaction.commit().await?)
+        })
+        .await
+    }
+
+    /// Who has taken over one share of `origin`'s sessions, the earliest first.
+    pub(crate) async fn heirs(&self, origin: &str, share: u8) -> Result<Vec<String>> {
+        self.run(async { line(&mut *self.database().reader().await?, origin, share).await }).await
+    }
+
+    /// The same, with `claimant` added if every heir is among the `unreachable`.
+    pub(crate) async fn inherit(
+        &self,
+        origin: &str,
+        share: u8,
+        claimant: &str,
+        unreachable: &[String],
+    ) -> Result<Vec<String>> {
+        self.run(async {
+            let mut writer = self.database().writer().await?;
+            let mut transaction = writer.begin().await?;
+            sqlx::query(
+                "DELETE FROM heirs WHERE created < $1 AND heir NOT IN (SELECT name FROM members)",
+            )
+            .bind(now() - millis(REMEMBERED))
+            .execute(&mut *transaction)
+            .await?;
+            let mut heirs = line(&mut transaction, origin, share).await?;
+            if heirs.iter().all(|heir| unreachable.contains(heir)) {
+                sqlx::query(
+                    "INSERT INTO heirs (origin, share, generation, heir, created)
+                     SELECT $1, $2, COALESCE(MAX(generation), 0) + 1, $3, $4
+                     FROM heirs WHERE origin = $1 AND share = $2",
+                )
+                .bind(origin)
+                .bind(i64::from(share))
+                .bind(claimant)
+                .bind(now())
+                .execute(&mut *transaction)
+                .await?;
+                heirs.push(claimant.into());
+            }
+            transaction.commit().await?;
+            Ok(heirs)
+        })
+        .await
+    }
+}
+
+async fn line(connection: &mut Connection, origin: &str, share: u8) -> Result<Vec<String>, Fault> {
+    let query = "SELECT heir FROM heirs WHERE origin = $1 AND share = $2 ORDER BY generation";
+    Ok(sqlx::query_scalar(query).bind(origin).bind(i64::from(share)).fetch_all(connection).await?)
+}
