@@ -39,6 +39,7 @@ impl Route {
             request.want_progress();
         }
 
+        let _place = server.admit()?;
         server.settled().await;
         let sent = server.reach(carried.instance, |way| {
             let (request, caller) = (request.clone(), caller.clone());

@@ -46,6 +46,8 @@ pub struct ServerConfig {
     pub max_time: Duration,
     /// How long it may take to start and answer.
     pub startup_timeout: Duration,
+    /// How many calls may be in flight there. More are refused.
+    pub concurrent_calls: usize,
     /// Variables that its process doesn't get through `inherit_env`. Its `env` can still set them.
     pub withheld_env: Vec<String>,
     pub(crate) written_args: WrittenArgs,
@@ -72,6 +74,7 @@ impl ServerConfig {
             timeout: Duration::from_secs(120),
             max_time: Duration::from_secs(3600),
             startup_timeout: Duration::from_secs(120),
+            concurrent_calls: 256,
             withheld_env: Vec::new(),
             written_args: WrittenArgs::default(),
         }

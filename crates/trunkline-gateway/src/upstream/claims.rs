@@ -132,7 +132,7 @@ impl Upstream {
         };
         tokio::select! {
             () = checking => {}
-            () = self.shared.stopped() => {}
+            () = self.stopped() => {}
         }
     }
 

@@ -41,13 +41,13 @@ impl Backoff {
     }
 }
 
-/// Returns when the gateway has stopped and the connection is closed.
+/// Returns when the server is stopped and the connection is closed.
 pub(super) async fn supervise(server: &Arc<Upstream>, instance: usize) {
     let mut supervisor = Supervisor { server, instance, reported: None };
     if let Err(unusable) = supervisor.run().await {
         return supervisor.report(&unusable, Instance::Down);
     }
-    let stopped = format!("server {:?} was stopped with the gateway", server.name());
+    let stopped = format!("server {:?} was stopped by the gateway", server.name());
     server.publish(instance, Instance::Down(Error::new(Outcome::Transport, stopped)));
 }
 
@@ -60,14 +60,14 @@ struct Supervisor<'a> {
 
 impl Supervisor<'_> {
     async fn run(&mut self) -> Result<()> {
-        let shared = &self.server.shared;
+        let server = self.server;
         let mut backoff = Backoff::default();
         loop {
             let connector = target::connector(self.server, self.instance)?;
-            let connected = connector.connect_until(shared.stopped()).await;
+            let connected = connector.connect_until(server.stopped()).await;
             let since = Instant::now();
             let error = match connected {
-                Err(_) if shared.is_stopping() => return Ok(()),
+                Err(_) if server.is_stopping() => return Ok(()),
                 Err(error) => {
                     self.report(&error, Instance::Down);
                     error
@@ -75,7 +75,7 @@ impl Supervisor<'_> {
                 Ok(connection) => {
                     let error = tokio::select! {
                         error = self.attend(&connector, &connection) => Some(error),
-                        () = shared.stopped() => None,
+                        () = server.stopped() => None,
                     };
                     // An address that takes no new request may still finish those that it has.
                     if error.is_none() || !self.is_at_an_address() {
@@ -91,7 +91,7 @@ impl Supervisor<'_> {
             }
             let is_locked_out = error.outcome() == Outcome::Auth;
             tokio::select! {
-                () = shared.stopped() => return Ok(()),
+                () = server.stopped() => return Ok(()),
                 () = sleep(delay) => {}
                 () = target::next_login(self.server, self.instance), if is_locked_out => {}
             }

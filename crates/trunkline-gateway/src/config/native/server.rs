@@ -15,6 +15,8 @@ use crate::config::node::{Node, Value};
 use crate::config::scope::Scope;
 use crate::config::server::{ServerConfig, Transport};
 
+const MOST_CALLS: usize = 1_000_000;
+
 const ERAS: [(&str, Era); 3] =
     [("auto", Era::Auto), ("modern", Era::Modern), ("legacy", Era::Legacy)];
 
@@ -101,6 +103,7 @@ fn options(server: &mut ServerConfig, table: &Node) -> Result<(), Fault> {
             "era" => server.era = node.one_of(&ERAS)?,
             "max_time" => server.max_time = node.duration()?,
             "startup_timeout" => server.startup_timeout = node.duration()?,
+            "concurrent_calls" => server.concurrent_calls = node.count(MOST_CALLS)?,
             "validate" => server.validate = node.flag()?,
             "methods" => server.methods = node.texts()?,
             _ => {}

@@ -1,0 +1,66 @@
+//! What callers and the operator are told when a server fails.
+
+use trunkline::{Error, Outcome};
+
+use super::{Instance, Upstream, redaction};
+use crate::login;
+
+impl Upstream {
+    /// The error as the operator may see it.
+    pub(crate) fn redact(&self, error: &Error) -> Error {
+        redaction::redact(&self.config, error)
+    }
+
+    /// All that a caller is told of a server that isn't connected.
+    pub(crate) fn down(&self) -> Error {
+        if let Some(advice) = self.login_advice() {
+            return Error::new(Outcome::Auth, advice);
+        }
+        let message = format!(
+            "Server {:?} is down, so nothing was sent to it. The gateway's log says why. \
+             Try again later.",
+            self.name()
+        );
+        Error::new(Outcome::Transport, message)
+    }
+
+    /// What to tell a caller, if the server is down only for want of a login.
+    pub(crate) fn login_advice(&self) -> Option<String> {
+        let (name, command) = (self.name(), login::command(self.name(), &[]));
+        let asks_for_it = |instance: &Instance| {
+            matches!(instance, Instance::Down(error) | Instance::Restarting(error)
+                if self.wants_login(error))
+        };
+        self.health.borrow().instances.iter().all(asks_for_it).then(|| {
+            format!("Server {name:?} needs a login. Whoever runs the gateway must run `{command}`.")
+        })
+    }
+
+    fn wants_login(&self, error: &Error) -> bool {
+        let command = login::command(self.name(), &[]);
+        error.outcome() == Outcome::Auth && error.message().contains(&command)
+    }
+
+    /// A failure of the connection, without the command, exit status or address behind it.
+    pub(super) fn for_callers(&self, error: &Error) -> Error {
+        let name = self.name();
+        let is_revealing = error.details().any(|(label, _)| matches!(label, "command" | "url"));
+        if error.code().is_some() {
+            return error.clone();
+        } else if !is_revealing {
+            return Error::new(error.outcome(), error.message());
+        }
+        // The supervisor reports the loss of its own connection, but not that of a principal's.
+        let error = self.redact(error);
+        tracing::info!("{error:#}");
+        let what = match error.outcome() {
+            Outcome::Transport => return self.down(),
+            Outcome::OutcomeUnknown => "was lost before it answered",
+            // It names the scopes that the login lacks.
+            _ if self.wants_login(&error) => return Error::new(Outcome::Auth, error.message()),
+            Outcome::Auth => "refused the gateway's credential",
+            _ => "gave no usable answer",
+        };
+        Error::new(error.outcome(), format!("Server {name:?} {what}. The gateway's log says why."))
+    }
+}

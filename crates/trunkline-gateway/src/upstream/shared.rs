@@ -1,0 +1,62 @@
+//! What all the servers of one gateway have in common.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tokio::runtime::Handle;
+use tokio::sync::watch;
+use tokio::time::Instant;
+use trunkline::Limits;
+use trunkline::endpoint::Changes;
+use trunkline::trace::Tracer;
+
+use crate::State;
+use crate::config::Config;
+use crate::trust::Keeper;
+
+pub(crate) struct Shared {
+    pub(crate) state: State,
+    pub(crate) limits: Limits,
+    pub(crate) started: Instant,
+    /// The list changes of every server.
+    pub(crate) changes: Changes,
+    /// Signals that a server's state or lists have changed.
+    pub(crate) news: watch::Sender<()>,
+    /// `None` where there are no pins.
+    pub(crate) keeper: Option<Arc<Keeper>>,
+    pub(crate) config_path: Option<PathBuf>,
+    pub(crate) tracer: Option<Tracer>,
+    pub(super) runtime: Handle,
+    stopping: watch::Sender<bool>,
+}
+
+impl Shared {
+    pub(crate) fn new(
+        config: &Config,
+        state: State,
+        keeper: Option<Arc<Keeper>>,
+        tracer: Option<Tracer>,
+    ) -> Self {
+        Self {
+            state,
+            limits: config.limits,
+            started: Instant::now(),
+            changes: Changes::default(),
+            news: watch::Sender::new(()),
+            keeper,
+            config_path: config.path.clone(),
+            tracer,
+            runtime: Handle::current(),
+            stopping: watch::Sender::new(false),
+        }
+    }
+
+    pub(crate) fn stop(&self) {
+        self.stopping.send_replace(true);
+    }
+
+    pub(crate) async fn stopped(&self) {
+        let mut stopping = self.stopping.subscribe();
+        let _never_closed = stopping.wait_for(|stopping| *stopping).await;
+    }
+}
