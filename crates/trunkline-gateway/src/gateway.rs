@@ -15,6 +15,7 @@ use crate::catalog::{Catalog, Naming};
 use crate::config::Config;
 use crate::fleet::Parked;
 use crate::guard::{Guard, Rules};
+use crate::telemetry::Telemetry;
 use crate::trust::{Keeper, Pins};
 use crate::upstream::{Shared, Upstream};
 use crate::{State, warnings};
@@ -82,7 +83,7 @@ impl Gateway {
         state: &State,
         tracer: Option<Tracer>,
     ) -> Result<Self> {
-        let rules = Arc::new(Rules::open(&config, state).await?);
+        let rules = Arc::new(Rules::open(&config, state, Telemetry::start(&config)?).await?);
         let pins = Pins::open(&config, state.dir())?;
         let keeper = pins.map(|pins| Keeper::new(pins, rules.audit.clone()));
         let shared = Arc::new(Shared::new(&config, state.clone(), keeper.clone(), tracer));
@@ -181,7 +182,7 @@ impl Gateway {
     pub async fn shutdown(&self) {
         self.0.shared.stop();
         self.0.supervisors.closed().await;
-        self.audit().close().await;
+        tokio::join!(self.audit().close(), self.telemetry().flush());
     }
 
     pub(crate) fn upstreams(&self) -> &[Arc<Upstream>] {
@@ -194,6 +195,10 @@ impl Gateway {
 
     pub(crate) fn parked(&self) -> &Parked {
         &self.0.merged.rules.parked
+    }
+
+    pub(crate) fn telemetry(&self) -> &Arc<Telemetry> {
+        &self.0.merged.rules.telemetry
     }
 
     pub(crate) fn keeper(&self) -> Option<&Arc<Keeper>> {

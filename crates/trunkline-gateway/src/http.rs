@@ -19,10 +19,10 @@ use trunkline::http::{Body, Listener, Service, Tls};
 use trunkline::{Error, Outcome, Result};
 use url::Url;
 
-use crate::Gateway;
 use crate::config::Config;
 use crate::fleet::{self, Forwarder};
 use crate::identity::{Behind, Door, Identity, base_url};
+use crate::{Gateway, MetricsPage};
 
 pub(crate) const NOTHING_HERE: &str = "Nothing is here. Every server is at /mcp, and each alone at \
                                        /mcp/NAME, under its name in the configuration.";
@@ -34,10 +34,11 @@ const PARKED_PATIENCE: Duration = Duration::from_secs(10);
 pub struct Bound {
     listener: Listener,
     routes: Arc<Routes>,
+    metrics: Option<MetricsPage>,
 }
 
 impl Gateway {
-    /// Takes the address in the configuration's `listen`.
+    /// Takes the address in the configuration's `listen`, and starts to serve the metrics.
     ///
     /// It fails if other machines could reach that address with no sign-in, unless `anonymous` says
     /// that they may.
@@ -49,6 +50,7 @@ impl Gateway {
         let listener = Listener::bind(config.listen).await?;
         let listener = listener.header_timeout(config.limits.header_timeout);
         let listener = tls.into_iter().fold(listener, Listener::tls);
+        let metrics = self.serve_metrics().await?;
 
         let mut fleet = None;
         if fleet::is_expected(config) {
@@ -74,7 +76,7 @@ impl Gateway {
             fleet,
             is_draining: AtomicBool::new(false),
         };
-        Ok(Bound { listener, routes: Arc::new(routes) })
+        Ok(Bound { listener, routes: Arc::new(routes), metrics })
     }
 
     fn service(&self, server: Option<&str>, fleet: Option<&Arc<Forwarder>>) -> Result<Service> {
@@ -93,6 +95,11 @@ impl Bound {
     /// Where the gateway listens.
     pub fn address(&self) -> SocketAddr {
         self.listener.address()
+    }
+
+    /// Where `/metrics` is, if the configuration has `[metrics]`.
+    pub fn metrics_address(&self) -> Option<SocketAddr> {
+        self.metrics.as_ref().map(MetricsPage::address)
     }
 
     /// How clients reach the gateway: `public_url`, or else its address. `/mcp` comes after it.
@@ -187,9 +194,21 @@ where
     }
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
+        self.0.gateway.telemetry().http(request, |request| self.route(request))
+    }
+}
+
+impl Router {
+    fn route<B>(
+        &self,
+        request: Request<B>,
+    ) -> BoxFuture<'static, Result<Response<Body>, Infallible>>
+    where
+        B: http_body::Body<Data: Send> + Send + 'static,
+    {
         let path = path_of(request.uri());
         if let Some(service) = self.0.service(path) {
-            return service.clone().call(request);
+            return tower_service::Service::call(&mut service.clone(), request);
         }
         let response = match self.0.identity.described_at(path) {
             Some(resource) => resource.metadata(request.method()),

@@ -13,6 +13,16 @@ use crate::failure::Failure;
 
 const VARIABLE: &str = "TRUNKLINE_LOG";
 
+/// How `serve` logs.
+#[derive(clap::Args, Default)]
+pub(crate) struct Options {}
+
+impl Options {
+    pub(crate) fn start(&self) -> Result<(), Failure> {
+        start_for_server()
+    }
+}
+
 /// For a command that runs until it is stopped: each entry has its time.
 pub(crate) fn start_for_server() -> Result<(), Failure> {
     start(LevelFilter::INFO, Log { shows_time: true })

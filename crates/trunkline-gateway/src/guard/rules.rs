@@ -15,12 +15,14 @@ use crate::catalog::Viewer;
 use crate::config::{Config, PolicyMode};
 use crate::fleet::Parked;
 use crate::policy::{Edit, LivePolicy, Policy};
+use crate::telemetry::Telemetry;
 use crate::upstream::{Shared, Upstream};
 
 pub(crate) struct Rules {
     pub(crate) state: State,
     pub(crate) audit: Audit,
     pub(crate) parked: Parked,
+    pub(crate) telemetry: Arc<Telemetry>,
     pub(super) rate: RateLimit,
     pub(super) limits: Limits,
     pub(super) approval_lifetime: Duration,
@@ -28,7 +30,11 @@ pub(crate) struct Rules {
 }
 
 impl Rules {
-    pub(crate) async fn open(config: &Config, state: &State) -> Result<Self> {
+    pub(crate) async fn open(
+        config: &Config,
+        state: &State,
+        telemetry: Arc<Telemetry>,
+    ) -> Result<Self> {
         let policy =
             config.policy.as_ref().map(|it| LivePolicy::start(it).map(|live| (live, it.mode)));
         Ok(Self {
@@ -36,6 +42,7 @@ impl Rules {
             state: state.clone(),
             audit: Audit::open(state, &config.audit).await?,
             parked: Parked::new()?,
+            telemetry,
             rate: RateLimit::new(config.rate),
             limits: config.limits,
             approval_lifetime: config.approval_lifetime,

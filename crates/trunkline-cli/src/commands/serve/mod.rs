@@ -8,8 +8,8 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use trunkline_gateway::Gateway;
 use trunkline_gateway::config::{Config, ServerConfig, Transport};
+use trunkline_gateway::{Gateway, MetricsPage};
 
 use self::paste::Launch;
 use crate::failure::Failure;
@@ -37,6 +37,8 @@ pub(crate) struct Serve {
     /// Add a recording of the clients' and the servers' messages to this file
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
+    #[command(flatten)]
+    log: terminal::log::Options,
 }
 
 impl Serve {
@@ -46,11 +48,12 @@ impl Serve {
         listen: Option<SocketAddr>,
         server: Option<String>,
     ) -> Self {
-        Self { config: None, listen, stdio: listen.is_none(), server, trace: Some(trace) }
+        let (stdio, log) = (listen.is_none(), Default::default());
+        Self { config: None, listen, stdio, server, trace: Some(trace), log }
     }
 
     pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
-        terminal::log::start_for_server()?;
+        self.log.start()?;
         self.serve(self.configuration(state)?, state).await
     }
 
@@ -91,6 +94,10 @@ impl Serve {
     ) -> Result<(), Failure> {
         let frontend = gateway.frontend(self.server.as_deref()).map_err(Failure::setup)?;
         terminal::note(&format!("Serving {} on standard input and output", source(gateway)));
+        // Each client launches its own gateway, and only one of them can have the port.
+        let metrics = gateway.serve_metrics().await.inspect_err(|it| tracing::warn!("{it}"));
+        let metrics = metrics.unwrap_or_default();
+        note_metrics(metrics.as_ref().map(MetricsPage::address));
         // A client that launched this has no use for them.
         let instructions = io::stderr().is_terminal().then(|| launch.instructions(None));
         tokio::select! {
@@ -110,6 +117,7 @@ impl Serve {
         let address = bound.address();
         let scheme = if gateway.config().tls.is_some() { "https" } else { "http" };
         terminal::note(&format!("Listening on {scheme}://{address}/mcp, with {}", source(gateway)));
+        note_metrics(bound.metrics_address());
         let instructions = launch.instructions(Some(&self.url(&bound.base_url())));
         tokio::select! {
             served = signals.serving(|stop| bound.serve(stop)) => Ok(served?),
@@ -123,6 +131,12 @@ impl Serve {
             Some(name) => format!("{base}/mcp/{}", utf8_percent_encode(name, PATH_SEGMENT)),
             None => format!("{base}/mcp"),
         }
+    }
+}
+
+fn note_metrics(address: Option<SocketAddr>) {
+    if let Some(address) = address {
+        terminal::note(&format!("Metrics are at http://{address}/metrics"));
     }
 }
 
