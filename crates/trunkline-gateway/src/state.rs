@@ -22,13 +22,14 @@ struct Inner {
 
 impl State {
     /// Opens a directory that exists, such as [`state_dir`](crate::config::state_dir) returns, and
-    /// creates what is missing in it. Any number of processes may do so at once.
-    pub async fn open(dir: &Path, _config: &Config) -> Result<Self> {
+    /// creates what is missing in it. Any number of processes may do so at once. The store is in
+    /// the directory too, unless `config` names a PostgreSQL database.
+    pub async fn open(dir: &Path, config: &Config) -> Result<Self> {
         let unusable = |error: std::io::Error| Error::new(Outcome::Denied, error.to_string());
         let dir = std::path::absolute(dir).map_err(unusable)?;
         let secrets = Secrets::load(&dir).map_err(unusable)?;
         let sealer = Sealer::new(secrets.iter())?;
-        let store = Store::open(&dir).await?;
+        let store = Store::open(&dir, config.store.as_ref()).await?;
         Ok(Self(Arc::new(Inner { dir, secrets, sealer, store })))
     }
 

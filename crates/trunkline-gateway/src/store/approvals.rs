@@ -11,7 +11,8 @@ use trunkline::wire::Raw;
 use super::database::{Connection, Row};
 use super::fault::Fault;
 use super::{
-    Store, after, decode_names, encode_names, hex, now, random_hex, refusal, schema, sorted, time,
+    Store, decode_names, decode_text, encode_names, encode_text, hex, millis, random_hex, refusal,
+    schema, sorted, time,
 };
 
 /// How many of one principal's requests may wait for a decision.
@@ -130,13 +131,14 @@ impl Store {
         self.run(async {
             let mut writer = self.database().writer().await?;
             let mut transaction = writer.begin().await?;
-            schema::sweep(&mut transaction).await?;
+            let now = self.database().now();
+            schema::sweep(&mut transaction, now).await?;
             let found = sqlx::query("SELECT * FROM approvals WHERE binding = $1")
                 .bind(&binding)
                 .fetch_optional(&mut *transaction)
                 .await?;
             let claim = match found.as_ref().map(Approval::read).transpose()? {
-                None => request.open(&mut transaction, &binding).await?,
+                None => request.open(&mut transaction, &binding, now).await?,
                 Some(approval) => approval.claim(&mut transaction).await?,
             };
             transaction.commit().await?;
@@ -156,14 +158,14 @@ impl Store {
         self.run(async {
             let mut writer = self.database().writer().await?;
             let mut transaction = writer.begin().await?;
-            let mut approval = find(&mut transaction, id).await?;
+            let mut approval = find(&mut transaction, id, self.database().now()).await?;
             approval.decide(approver, approve)?;
             sqlx::query(
                 "UPDATE approvals SET missing = $1, approvers = $2, denied_by = $3 WHERE id = $4",
             )
             .bind(encode_names(&approval.missing))
             .bind(encode_names(&approval.approvers))
-            .bind(&approval.denied_by)
+            .bind(approval.denied_by.as_deref().map(encode_text))
             .bind(id)
             .execute(&mut *transaction)
             .await?;
@@ -177,7 +179,7 @@ impl Store {
     pub async fn approval(&self, id: &str) -> Result<Approval> {
         self.run(async {
             let mut reader = self.database().reader().await?;
-            find(&mut reader, id).await
+            find(&mut reader, id, self.database().now()).await
         })
         .await
     }
@@ -188,7 +190,7 @@ impl Store {
             let mut reader = self.database().reader().await?;
             let rows =
                 sqlx::query("SELECT * FROM approvals WHERE expires > $1 ORDER BY created, id")
-                    .bind(now())
+                    .bind(self.database().now())
                     .fetch_all(&mut *reader)
                     .await?;
             rows.iter().map(Approval::read).collect()
@@ -197,16 +199,16 @@ impl Store {
     }
 }
 
-async fn find(connection: &mut Connection, id: &str) -> Result<Approval, Fault> {
+async fn find(connection: &mut Connection, id: &str, now: i64) -> Result<Approval, Fault> {
     let row = sqlx::query("SELECT * FROM approvals WHERE id = $1 AND expires > $2")
-        .bind(id)
-        .bind(now())
+        .bind(encode_text(id))
+        .bind(now)
         .fetch_optional(connection)
         .await?;
     Approval::read(&row.ok_or_else(|| {
         refusal(
             "no request for approval has this id; it may have expired",
-            "see `trunkline approvals list`, with the gateway's --state",
+            "see `trunkline approvals list`, with the gateway's --config and --state",
         )
     })?)
 }
@@ -237,12 +239,18 @@ impl ApprovalRequest<'_> {
         hex(&hash.finalize())
     }
 
-    async fn open(&self, connection: &mut Connection, binding: &str) -> Result<Claim, Fault> {
+    async fn open(
+        &self,
+        connection: &mut Connection,
+        binding: &str,
+        now: i64,
+    ) -> Result<Claim, Fault> {
+        let principal_hash = hex(&Sha256::digest(self.principal.name()));
         let pending: i64 = sqlx::query_scalar(
             "SELECT COUNT(*) FROM approvals
-             WHERE principal = $1 AND missing <> '[]' AND denied_by IS NULL",
+             WHERE principal_hash = $1 AND missing <> '[]' AND denied_by IS NULL",
         )
-        .bind(self.principal.name())
+        .bind(&principal_hash)
         .fetch_one(&mut *connection)
         .await?;
         if pending >= MAX_PENDING {
@@ -255,19 +263,18 @@ impl ApprovalRequest<'_> {
         let (id, groups) = (random_hex::<6>()?, sorted(self.groups));
         sqlx::query(
             "INSERT INTO approvals (id, binding, principal, server, method, name, arguments,
-                                    group_names, missing, approvers, created, expires)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $8, '[]', $9, $10)",
+                                    group_names, missing, approvers, created, expires, principal_hash)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $8, '[]', $9, $10, $11)",
         )
         .bind(&id)
         .bind(binding)
-        .bind(self.principal.name())
-        .bind(self.server)
-        .bind(self.method)
-        .bind(self.name)
+        .bind(encode_text(self.principal.name()))
+        .bind(encode_text(self.server))
+        .bind(encode_text(self.method))
+        .bind(encode_text(self.name))
         .bind(self.arguments.map(Raw::json))
         .bind(encode_names(&groups))
-        .bind(now())
-        .bind(after(self.lifetime))
+        .bind(now).bind(now.saturating_add(millis(self.lifetime))).bind(&principal_hash)
         .execute(connection)
         .await?;
         Ok(Claim::Pending { id, missing: groups })
@@ -341,15 +348,15 @@ impl Approval {
             .map_err(|_| Fault::Damaged("an approval's arguments aren't JSON".into()))?;
         Ok(Self {
             id: row.try_get("id")?,
-            principal: row.try_get("principal")?,
-            server: row.try_get("server")?,
-            method: row.try_get("method")?,
-            name: row.try_get("name")?,
+            principal: decode_text(row.try_get("principal")?),
+            server: decode_text(row.try_get("server")?),
+            method: decode_text(row.try_get("method")?),
+            name: decode_text(row.try_get("name")?),
             arguments,
             groups: decode_names(row.try_get("group_names")?)?,
             missing: decode_names(row.try_get("missing")?)?,
             approvers: decode_names(row.try_get("approvers")?)?,
-            denied_by: row.try_get("denied_by")?,
+            denied_by: row.try_get::<Option<&str>, _>("denied_by")?.map(decode_text),
             created: time(row.try_get("created")?),
             expires: time(row.try_get("expires")?),
             is_used: row.try_get::<Option<&str>, _>("binding")?.is_none(),

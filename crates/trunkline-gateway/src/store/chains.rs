@@ -3,7 +3,7 @@
 
 use trunkline::Result;
 
-use super::{Store, now};
+use super::Store;
 
 /// One process's audit chain.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -27,7 +27,7 @@ impl Store {
                  WHERE chains.sequence IS NULL OR chains.sequence < $3",
             )
             .bind(id)
-            .bind(now())
+            .bind(self.database().now())
             .bind(sequence.cast_signed())
             .bind(mac)
             .execute(&mut *transaction)

@@ -1,145 +1,213 @@
-//! The SQLite file, which several processes have open at once.
+//! The connections to either database, and whose turn it is on them.
 //!
-//! SQLite has one writer at a time, so one connection writes. Another reads, so that checking a
-//! token never waits for the disk or for another process.
+//! Writes, token checks and other reads each have a lane of their own, so that a stranger who
+//! sends bad tokens holds up nothing else.
 
-use std::io::{self, ErrorKind};
-use std::path::{Path, PathBuf};
+use std::ops::{Deref, DerefMut};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, Instant};
 
-use sqlx::sqlite::SqliteConnectOptions;
-use sqlx::{ConnectOptions, Connection as _, Executor, Sqlite};
-use tempfile::NamedTempFile;
-use tokio::sync::{Mutex, MutexGuard};
+use parking_lot::Mutex;
+use sqlx::any::AnyConnectOptions;
+use sqlx::{ConnectOptions, Connection as _};
+use tokio::sync::{Semaphore, SemaphorePermit};
+use url::Url;
 
 use super::fault::Fault;
-use super::schema;
+use super::postgres::{self, Postgres};
+use super::{millis, now, schema, sqlite};
 
-pub(super) type Connection = sqlx::SqliteConnection;
-pub(super) type Row = sqlx::sqlite::SqliteRow;
-pub(super) type Transaction<'a> = sqlx::Transaction<'a, Sqlite>;
+pub(super) type Connection = sqlx::AnyConnection;
+pub(super) type Row = sqlx::any::AnyRow;
+pub(super) type Transaction<'a> = sqlx::Transaction<'a, sqlx::Any>;
 
-/// How long to wait for a connection, and then for another process's lock.
-const PATIENCE: Duration = Duration::from_secs(10);
-/// Takes the write lock at once, so that what a transaction has read stays true.
-const BEGIN: &str = "BEGIN IMMEDIATE";
+pub(super) enum Backend {
+    Sqlite(PathBuf),
+    Postgres(Postgres),
+}
 
 pub(super) struct Database {
-    path: PathBuf,
-    reader: Mutex<Connection>,
-    writer: Mutex<Connection>,
+    backend: Backend,
+    writes: Lane,
+    reads: Lane,
+    token_checks: Lane,
+    /// How many milliseconds the database's clock is ahead of this machine's.
+    skew: AtomicI64,
+}
+
+struct Lane {
+    turns: Semaphore,
+    idle: Mutex<Vec<Connection>>,
+    /// When and why the last try to connect failed.
+    failure: Mutex<Option<(Instant, Fault)>>,
+}
+
+/// The right to one of a lane's connections.
+pub(super) struct Turn<'a> {
+    database: &'a Database,
+    lane: &'a Lane,
+    _permit: SemaphorePermit<'a>,
 }
 
 /// The turn to write.
-pub(super) struct Writer<'a>(MutexGuard<'a, Connection>);
+pub(super) struct Writer<'a>(Lease<'a>);
+
+/// A turn whose connection has just answered.
+pub(super) struct Lease<'a> {
+    /// Absent only while the lease is dropped.
+    connection: Option<Connection>,
+    turn: Turn<'a>,
+}
+
+impl Backend {
+    /// Where it is, for the operator.
+    pub(super) fn place(&self) -> String {
+        match self {
+            Self::Sqlite(path) => path.display().to_string(),
+            Self::Postgres(postgres) => postgres.place(),
+        }
+    }
+}
 
 impl Database {
-    pub(super) async fn open(path: &Path) -> Result<Self, Fault> {
-        create(path)?;
-        let mut writer = connect(path).await?;
-        // Nothing is written to a file before it is known to be ours, and whole.
-        version(&mut writer).await?;
-        check(&mut writer).await?;
-        use_write_ahead_log(&mut writer).await?;
-
-        let mut transaction = writer.begin_with(BEGIN).await?;
-        let version = version(&mut transaction).await?;
-        schema::migrate(&mut transaction, version).await?;
-        schema::sweep(&mut transaction).await?;
-        transaction.commit().await?;
-
-        let reader = connect(path).await?;
-        Ok(Self { path: path.into(), reader: reader.into(), writer: writer.into() })
+    pub(super) fn new(backend: Backend) -> Self {
+        let readers = if matches!(backend, Backend::Sqlite(_)) { 1 } else { 2 };
+        let [writes, reads, token_checks] = [1, readers, readers].map(|turns| Lane {
+            turns: Semaphore::new(turns),
+            idle: Mutex::default(),
+            failure: Mutex::default(),
+        });
+        Self { backend, writes, reads, token_checks, skew: AtomicI64::new(0) }
     }
 
-    pub(super) fn path(&self) -> &Path {
-        &self.path
+    pub(super) fn backend(&self) -> &Backend {
+        &self.backend
     }
 
-    pub(super) async fn reader(&self) -> Result<MutexGuard<'_, Connection>, Fault> {
-        wait_for(&self.reader).await
+    /// Creates or migrates the tables. Of those that start together, the first does it.
+    pub(super) async fn prepare(&self) -> Result<(), Fault> {
+        if let Backend::Sqlite(path) = &self.backend {
+            sqlite::create(path)?;
+        }
+        let Writer(mut connection) = self.writer().await?;
+        if let Backend::Sqlite(_) = self.backend {
+            sqlite::prepare(&mut connection).await?;
+        }
+        let mut transaction = connection.begin_with(self.begin()).await?;
+        let (version, text) = match self.backend {
+            Backend::Sqlite(_) => (sqlite::version(&mut transaction).await?, "TEXT"),
+            Backend::Postgres(_) => (postgres::prepare(&mut transaction).await?, postgres::TEXT),
+        };
+        schema::migrate(&mut transaction, version, text).await?;
+        schema::sweep(&mut transaction, self.now()).await?;
+        Ok(transaction.commit().await?)
+    }
+
+    /// The time by the database's clock, which is the same for every instance.
+    pub(super) fn now(&self) -> i64 {
+        now().saturating_add(self.skew.load(Ordering::Relaxed))
+    }
+
+    pub(super) fn after(&self, lifetime: Duration) -> i64 {
+        self.now().saturating_add(millis(lifetime))
+    }
+
+    pub(super) async fn reader(&self) -> Result<Lease<'_>, Fault> {
+        self.turn(&self.reads).await?.connect().await
     }
 
     pub(super) async fn writer(&self) -> Result<Writer<'_>, Fault> {
-        let mut connection = wait_for(&self.writer).await?;
-        // On a full disk SQLite ends a transaction by itself, and the driver never finds out.
-        // The ping lets an ordinary rollback finish first.
-        if connection.ping().await.is_err() || connection.is_in_transaction() {
-            *connection = connect(&self.path).await?;
+        Ok(Writer(self.turn(&self.writes).await?.connect().await?))
+    }
+
+    pub(super) async fn token_check(&self) -> Result<Turn<'_>, Fault> {
+        self.turn(&self.token_checks).await
+    }
+
+    async fn turn<'a>(&'a self, lane: &'a Lane) -> Result<Turn<'a>, Fault> {
+        let start = Instant::now();
+        // While one finds out whether a silent database is back, nobody queues behind it.
+        if let Some((at, Fault::Silent)) = *lane.failure.lock()
+            && at.elapsed() < postgres::PATIENCE
+            && lane.turns.available_permits() == 0
+        {
+            return Err(Fault::Silent);
         }
-        Ok(Writer(connection))
+        let _permit = lane.turns.acquire().await.map_err(|_| Fault::Busy)?;
+        // Those that queued behind a failure give up together, not one timeout after another.
+        match &*lane.failure.lock() {
+            Some((at, fault)) if *at > start => Err(fault.clone()),
+            _ if start.elapsed() >= sqlite::PATIENCE => Err(Fault::Busy),
+            _ => Ok(Turn { database: self, lane, _permit }),
+        }
+    }
+
+    /// The `idle` connection if it still works, or else a new one.
+    async fn connect(&self, idle: Option<Connection>) -> Result<Connection, Fault> {
+        match &self.backend {
+            Backend::Sqlite(path) => sqlite::connect(path, idle).await,
+            Backend::Postgres(postgres) => {
+                let (connection, clock) = postgres.connect(idle).await?;
+                self.skew.store(clock.saturating_sub(now()), Ordering::Relaxed);
+                Ok(connection)
+            }
+        }
+    }
+
+    fn begin(&self) -> &'static str {
+        match self.backend {
+            Backend::Sqlite(_) => sqlite::BEGIN,
+            Backend::Postgres(_) => postgres::BEGIN,
+        }
+    }
+}
+
+pub(super) async fn dial(url: &Url) -> Result<Connection, Fault> {
+    sqlx::any::install_default_drivers();
+    Ok(AnyConnectOptions::from_url(url)?.disable_statement_logging().connect().await?)
+}
+
+impl<'a> Turn<'a> {
+    pub(super) async fn connect(self) -> Result<Lease<'a>, Fault> {
+        let idle = self.lane.idle.lock().pop();
+        let connected = self.database.connect(idle).await;
+        let failure = connected.as_ref().err().map(|fault| (Instant::now(), fault.clone()));
+        *self.lane.failure.lock() = failure;
+        Ok(Lease { connection: Some(connected?), turn: self })
+    }
+}
+
+impl Deref for Lease<'_> {
+    type Target = Connection;
+
+    fn deref(&self) -> &Connection {
+        self.connection.as_ref().unwrap_or_else(|| unreachable!("the lease was dropped"))
+    }
+}
+
+impl DerefMut for Lease<'_> {
+    fn deref_mut(&mut self) -> &mut Connection {
+        self.connection.as_mut().unwrap_or_else(|| unreachable!("the lease was dropped"))
+    }
+}
+
+impl Drop for Lease<'_> {
+    fn drop(&mut self) {
+        // PostgreSQL's driver only queues the rollback of an abandoned transaction, which would
+        // keep the lock until the next use. Closing the connection ends it now.
+        let settled = self.connection.take().filter(|connection| !connection.should_flush());
+        self.turn.lane.idle.lock().extend(settled);
     }
 }
 
 impl Writer<'_> {
     /// A transaction that excludes every other, in any process. Dropping it rolls it back.
     pub(super) async fn begin(&mut self) -> Result<Transaction<'_>, Fault> {
-        let mut transaction = self.0.begin_with(BEGIN).await?;
-        // A newer Trunkline may have migrated the file since it was opened.
+        let begin = self.0.turn.database.begin();
+        let mut transaction = self.0.begin_with(begin).await?;
+        // A newer Trunkline may have migrated the store since it was opened.
         schema::version(&mut transaction).await?;
         Ok(transaction)
-    }
-}
-
-/// Those that queued behind a stuck query give up together, not one timeout after another.
-async fn wait_for(connection: &Mutex<Connection>) -> Result<MutexGuard<'_, Connection>, Fault> {
-    let start = Instant::now();
-    let connection = connection.lock().await;
-    if start.elapsed() < PATIENCE { Ok(connection) } else { Err(Fault::Busy) }
-}
-
-/// Makes an empty file with mode 0600, which SQLite copies to the files that it adds.
-fn create(path: &Path) -> io::Result<()> {
-    if path.try_exists()? {
-        return Ok(());
-    }
-    // It is closed before it gets its name: closing a file drops all of a process's locks on it.
-    let empty = NamedTempFile::new_in(path.parent().unwrap_or(path))?.into_temp_path();
-    match empty.persist_noclobber(path) {
-        Err(refused) if refused.error.kind() != ErrorKind::AlreadyExists => Err(refused.error),
-        _ => Ok(()),
-    }
-}
-
-async fn connect(path: &Path) -> Result<Connection, Fault> {
-    let options = SqliteConnectOptions::new()
-        .filename(path)
-        .busy_timeout(PATIENCE)
-        // What was used once stays used after a power cut.
-        .pragma("synchronous", "FULL")
-        // An approval's arguments may be secret.
-        .pragma("secure_delete", "ON")
-        .disable_statement_logging();
-    Ok(options.connect().await?)
-}
-
-/// The schema's version, which is 0 in an empty file.
-async fn version(connection: &mut Connection) -> Result<usize, Fault> {
-    let tables: Vec<String> =
-        sqlx::query_scalar("SELECT name FROM sqlite_schema").fetch_all(&mut *connection).await?;
-    if tables.is_empty() {
-        Ok(0)
-    } else if tables.iter().any(|name| name == "trunkline_schema") {
-        schema::version(connection).await
-    } else {
-        Err(Fault::Damaged("it has no format version, and may be another program's".into()))
-    }
-}
-
-async fn check(connection: &mut Connection) -> Result<(), Fault> {
-    let verdict: String = sqlx::query_scalar("PRAGMA quick_check(1)").fetch_one(connection).await?;
-    if verdict == "ok" { Ok(()) } else { Err(Fault::Damaged(verdict.replace('\n', " "))) }
-}
-
-/// When two processes switch a new file at once, SQLite fails one of them without waiting.
-async fn use_write_ahead_log(connection: &mut Connection) -> Result<(), Fault> {
-    let start = Instant::now();
-    loop {
-        match connection.execute("PRAGMA journal_mode = WAL").await.map_err(Fault::from) {
-            Err(Fault::Busy) if start.elapsed() < PATIENCE => {
-                tokio::time::sleep(Duration::from_millis(5)).await;
-            }
-            switched => return switched.map(drop),
-        }
     }
 }

@@ -1,10 +1,13 @@
 //! Why the store couldn't do something, and what to tell the operator.
+//!
+//! A caller may be sent the message, so where the store is goes only into the details.
 
 use std::io;
-use std::path::Path;
 
+use sqlx::postgres::PgDatabaseError;
 use trunkline::Error;
 
+use super::database::Backend;
 use super::{refusal, schema};
 
 // SQLite's primary result codes.
@@ -12,17 +15,35 @@ const BUSY: i32 = 5;
 const CORRUPT: i32 = 11;
 const NOT_A_DATABASE: i32 = 26;
 
+const CHECK_SERVER: &str =
+    "check that PostgreSQL runs and can be reached; a running gateway resumes by itself";
+
+#[derive(Clone)]
 pub(super) enum Fault {
     /// The store works, and the answer is no.
     Refused(Error),
     Newer(i64),
     Damaged(String),
     Busy,
+    /// PostgreSQL didn't answer in time.
+    Silent,
     Unavailable(String),
+    /// PostgreSQL's own words, in `cause`, may name hosts and users.
+    Postgres {
+        summary: String,
+        cause: String,
+        help: &'static str,
+    },
 }
 
 impl Fault {
-    pub(super) fn into_error(self, path: &Path) -> Error {
+    pub(super) fn into_error(self, backend: &Backend) -> Error {
+        let either = |sqlite, postgres| match backend {
+            Backend::Sqlite(_) => sqlite,
+            Backend::Postgres(_) => postgres,
+        };
+        let unusable =
+            |cause: &str, help| refusal(format!("the store can't be used: {cause}"), help);
         let error = match self {
             Self::Refused(error) => return error,
             Self::Newer(version) => refusal(
@@ -30,36 +51,94 @@ impl Fault {
                     "the store has format version {version}, and this Trunkline reads up to {}",
                     schema::VERSION
                 ),
-                "run the newer Trunkline that wrote it, or name another directory with --state",
+                either(
+                    "run the newer Trunkline that wrote it, or name another directory with --state",
+                    "run the newer Trunkline that wrote it, or name another database under [store]",
+                ),
             ),
             Self::Damaged(cause) => refusal(
                 format!("the store is damaged: {cause}"),
-                "restore it from a backup; or move it away with its -wal and -shm files, \
-                 which loses every token, approval and audit checkpoint",
+                either(
+                    "restore it from a backup; or move it away with its -wal and -shm files, \
+                     which loses every token, approval and audit checkpoint",
+                    "restore the schema `trunkline` from a backup; or rename it, \
+                     which loses every token, approval and audit checkpoint",
+                ),
             ),
             Self::Busy => refusal(
                 "the store is busy, and didn't answer in time",
-                "try again; if it lasts, end the program that keeps the file locked",
+                either(
+                    "try again; if it lasts, end the program that keeps the file locked",
+                    "try again; if it lasts, see in pg_stat_activity what holds it up",
+                ),
             ),
-            Self::Unavailable(cause) => refusal(
-                format!("the store can't be used: {cause}"),
-                "check that the file and its directory are writable, on a local disk with room",
+            Self::Silent => unusable("PostgreSQL didn't answer in time", CHECK_SERVER),
+            Self::Unavailable(cause) => unusable(
+                &cause,
+                either(
+                    "check that the file and its directory are writable, on a local disk with room",
+                    CHECK_SERVER,
+                ),
             ),
+            Self::Postgres { summary, cause, help } => {
+                unusable(&format!("PostgreSQL {summary}"), help).with_detail("cause", cause)
+            }
         };
-        error.with_detail("store", path.display().to_string())
+        error.with_detail("store", backend.place())
+    }
+
+    fn of_postgres(error: &PgDatabaseError) -> Self {
+        let code = error.code();
+        let other = format!("reported error {code}");
+        let (summary, help) = match code {
+            "55P03" | "57014" => return Self::Busy,
+            "3D000" => ("has no such database", "create it, or correct the URL under [store]"),
+            "25006" => ("is read-only", "name the primary server under [store]"),
+            "42501" => {
+                ("denied permission", "let the user own the database, or its schema `trunkline`")
+            }
+            "53300" => ("has no connection to spare", "raise its max_connections"),
+            _ if code.starts_with("28") => {
+                ("refused the login", "check the user, the password and pg_hba.conf")
+            }
+            _ if code.starts_with("57P") => ("is stopping or starting", CHECK_SERVER),
+            _ => (other.as_str(), "see PostgreSQL's log"),
+        };
+        Self::Postgres { summary: summary.into(), cause: error.message().into(), help }
+    }
+
+    fn of_connection(summary: String, cause: &dyn ToString, help: &'static str) -> Self {
+        Self::Postgres { summary, cause: cause.to_string(), help }
     }
 }
 
 impl From<sqlx::Error> for Fault {
     fn from(error: sqlx::Error) -> Self {
+        let insecure = |cause: &dyn ToString| {
+            let help = "check sslmode, sslrootcert and the server's certificate";
+            Self::of_connection("can't be reached over TLS".into(), cause, help)
+        };
         match &error {
             sqlx::Error::Database(error) => {
+                if let Some(error) = error.try_downcast_ref() {
+                    return Self::of_postgres(error);
+                }
                 let extended = error.code().and_then(|code| code.parse::<i32>().ok());
                 match extended.map(|code| code & 0xff) {
                     Some(BUSY) => Self::Busy,
                     Some(CORRUPT | NOT_A_DATABASE) => Self::Damaged(error.message().into()),
                     _ => Self::Unavailable(error.message().into()),
                 }
+            }
+            sqlx::Error::Tls(cause) => insecure(cause),
+            // This is how rustls refuses a certificate.
+            sqlx::Error::Io(cause) if cause.kind() == io::ErrorKind::InvalidData => insecure(cause),
+            sqlx::Error::Io(cause) => {
+                let summary = match cause.raw_os_error() {
+                    Some(_) => format!("can't be reached: {}", cause.kind()),
+                    None => "can't be reached".into(),
+                };
+                Self::of_connection(summary, cause, CHECK_SERVER)
             }
             sqlx::Error::ColumnDecode { .. } | sqlx::Error::RowNotFound => {
                 Self::Damaged(error.to_string())

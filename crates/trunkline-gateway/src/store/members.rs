@@ -6,7 +6,7 @@ use trunkline::Result;
 
 use super::database::Connection;
 use super::fault::Fault;
-use super::{Store, decode_names, encode_names, millis, now};
+use super::{Store, decode_names, encode_names, encode_text, millis, now};
 
 /// How long an heir that is gone itself stays in the line.
 const REMEMBERED: Duration = Duration::from_secs(24 * 3600);
@@ -101,7 +101,7 @@ impl Store {
                      SELECT $1, $2, COALESCE(MAX(generation), 0) + 1, $3, $4
                      FROM heirs WHERE origin = $1 AND share = $2",
                 )
-                .bind(origin)
+                .bind(encode_text(origin))
                 .bind(i64::from(share))
                 .bind(claimant)
                 .bind(now())
@@ -118,5 +118,9 @@ impl Store {
 
 async fn line(connection: &mut Connection, origin: &str, share: u8) -> Result<Vec<String>, Fault> {
     let query = "SELECT heir FROM heirs WHERE origin = $1 AND share = $2 ORDER BY generation";
-    Ok(sqlx::query_scalar(query).bind(origin).bind(i64::from(share)).fetch_all(connection).await?)
+    Ok(sqlx::query_scalar(query)
+        .bind(encode_text(origin))
+        .bind(i64::from(share))
+        .fetch_all(connection)
+        .await?)
 }

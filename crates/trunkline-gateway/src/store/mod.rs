@@ -1,7 +1,7 @@
 //! What every process of one gateway must agree on: tokens, approvals, spent nonces, audit chains.
 //!
-//! Only `database` knows that this is SQLite. The queries and the schema keep to SQL that
-//! PostgreSQL takes too: `TEXT`, `BIGINT`, and times in milliseconds since 1970.
+//! It is an SQLite file or a PostgreSQL database. The queries and the schema keep to SQL that both
+//! take: `TEXT`, `BIGINT`, and times in milliseconds since 1970.
 
 mod approvals;
 mod chains;
@@ -9,7 +9,9 @@ mod database;
 mod fault;
 mod members;
 mod nonces;
+mod postgres;
 mod schema;
+mod sqlite;
 mod tokens;
 
 use std::fmt::{self, Write};
@@ -24,10 +26,12 @@ pub use chains::Chain;
 pub(crate) use members::Member;
 pub use tokens::{TOKEN_PREFIX, Token, TokenStatus};
 
-use database::Database;
+use crate::config::StoreConfig;
+use database::{Backend, Database};
 use fault::Fault;
+use postgres::Postgres;
 
-/// The database in a state directory. Clones share its connections.
+/// The database in a state directory, or the one that `[store]` names. Clones share its connections.
 ///
 /// When it can't be read or written, the error has the outcome `denied` and names the cause.
 #[derive(Clone)]
@@ -39,26 +43,36 @@ struct Inner {
 }
 
 impl Store {
-    pub(crate) async fn open(dir: &Path) -> Result<Self> {
-        let path = dir.join("store.sqlite");
-        let database = Database::open(&path).await.map_err(|fault| fault.into_error(&path))?;
-        Ok(Self(Arc::new(Inner { database, recent_tokens: tokens::Recent::default() })))
+    pub(crate) async fn open(dir: &Path, config: Option<&StoreConfig>) -> Result<Self> {
+        let database = Database::new(match config {
+            Some(config) => Backend::Postgres(Postgres::at(&config.url)?),
+            None => Backend::Sqlite(dir.join("store.sqlite")),
+        });
+        let store = Self(Arc::new(Inner { database, recent_tokens: tokens::Recent::default() }));
+        store.run(store.database().prepare()).await?;
+        Ok(store)
     }
 
     fn database(&self) -> &Database {
         &self.0.database
     }
 
-    /// Runs queries, and explains their failure.
+    /// Runs queries, and explains their failure. They are never tried again, since a commit that
+    /// got no answer may have happened.
     async fn run<T>(&self, queries: impl Future<Output = Result<T, Fault>>) -> Result<T> {
         // The driver's futures are large, and would be part of every request's.
-        Box::pin(queries).await.map_err(|fault| fault.into_error(self.database().path()))
+        let (queries, backend) = (Box::pin(queries), self.database().backend());
+        let result = match backend {
+            Backend::Sqlite(_) => queries.await,
+            Backend::Postgres(_) => postgres::within(postgres::PATIENCE, queries).await,
+        };
+        result.map_err(|fault| fault.into_error(backend))
     }
 }
 
 impl fmt::Debug for Store {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Store").field(&self.database().path()).finish()
+        f.debug_tuple("Store").field(&self.database().backend().place()).finish()
     }
 }
 
@@ -72,10 +86,6 @@ fn millis(duration: Duration) -> i64 {
 
 fn now() -> i64 {
     millis(UNIX_EPOCH.elapsed().unwrap_or_default())
-}
-
-fn after(lifetime: Duration) -> i64 {
-    now().saturating_add(millis(lifetime))
 }
 
 /// A stored time, kept within the years that every platform can hold and print.
@@ -97,6 +107,15 @@ pub(crate) fn random_hex<const BYTES: usize>() -> Result<String> {
         Error::new(Outcome::Denied, format!("the system gives no random numbers: {error}"))
     })?;
     Ok(hex(&bytes))
+}
+
+/// Any text, as a column holds it: PostgreSQL takes no NUL.
+fn encode_text(text: &str) -> String {
+    text.replace('\u{1}', "\u{1}1").replace('\0', "\u{1}0")
+}
+
+fn decode_text(column: &str) -> String {
+    column.replace("\u{1}0", "\0").replace("\u{1}1", "\u{1}")
 }
 
 /// A list of names, as one column holds it.

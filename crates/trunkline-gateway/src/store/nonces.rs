@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use trunkline::Result;
 
-use super::{Store, after, hex, schema};
+use super::{Store, hex, schema};
 
-/// A nonce outlives the state that carries it, even if the clock is set back this far.
+/// A nonce outlives the state that carries it, even if instances' clocks are this far apart.
 const CLOCK_SLACK: Duration = Duration::from_secs(60);
 
 impl Store {
@@ -20,10 +20,10 @@ impl Store {
                 "INSERT INTO nonces (nonce, expires) VALUES ($1, $2) ON CONFLICT DO NOTHING",
             )
             .bind(hex(nonce))
-            .bind(after(lifetime.saturating_add(CLOCK_SLACK)))
+            .bind(self.database().after(lifetime.saturating_add(CLOCK_SLACK)))
             .execute(&mut *transaction)
             .await?;
-            schema::sweep(&mut transaction).await?;
+            schema::sweep(&mut transaction, self.database().now()).await?;
             transaction.commit().await?;
             Ok(inserted.rows_affected() == 1)
         })

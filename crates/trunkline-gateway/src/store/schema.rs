@@ -1,10 +1,9 @@
 //! The tables, and the steps from each version of them to the next.
 
-use sqlx::Executor;
+use sqlx::{AssertSqlSafe, Executor};
 
 use super::database::Connection;
 use super::fault::Fault;
-use super::now;
 
 /// Step `n` leads from version `n` to `n + 1`. A step that was released is never edited.
 const MIGRATIONS: &[&str] = &["
@@ -26,6 +25,8 @@ const MIGRATIONS: &[&str] = &["
         -- What a call must match. Using the approval clears it, so the next call opens another.
         binding TEXT UNIQUE,
         principal TEXT NOT NULL,
+        -- PostgreSQL can't index a long name.
+        principal_hash TEXT NOT NULL,
         server TEXT NOT NULL,
         method TEXT NOT NULL,
         name TEXT NOT NULL,
@@ -37,7 +38,7 @@ const MIGRATIONS: &[&str] = &["
         created BIGINT NOT NULL,
         expires BIGINT NOT NULL
     );
-    CREATE INDEX approvals_by_principal ON approvals (principal);
+    CREATE INDEX approvals_by_principal ON approvals (principal_hash);
     CREATE INDEX approvals_by_expiry ON approvals (expires);
 
     CREATE TABLE nonces (nonce TEXT PRIMARY KEY, expires BIGINT NOT NULL);
@@ -63,6 +64,20 @@ const MIGRATIONS: &[&str] = &["
 
 pub(super) const VERSION: usize = MIGRATIONS.len();
 
+/// The version of a database with these tables, which is 0 if it has none.
+pub(super) async fn version_among(
+    tables: &[String],
+    connection: &mut Connection,
+) -> Result<usize, Fault> {
+    if tables.is_empty() {
+        Ok(0)
+    } else if tables.iter().any(|name| name == "trunkline_schema") {
+        version(connection).await
+    } else {
+        Err(Fault::Damaged("it has no format version, and may be another program's".into()))
+    }
+}
+
 /// The version of a database that has our tables, unless it is one that we can't read.
 pub(super) async fn version(connection: &mut Connection) -> Result<usize, Fault> {
     let stored: i64 =
@@ -74,21 +89,26 @@ pub(super) async fn version(connection: &mut Connection) -> Result<usize, Fault>
     }
 }
 
-/// The caller holds the write lock, and read `version` under it.
-pub(super) async fn migrate(connection: &mut Connection, version: usize) -> Result<(), Fault> {
+/// The caller holds the write lock, and read `version` under it. `text` is the database's type for
+/// text that is compared and ordered by its bytes.
+pub(super) async fn migrate(
+    connection: &mut Connection,
+    version: usize,
+    text: &str,
+) -> Result<(), Fault> {
     for step in MIGRATIONS.iter().skip(version) {
-        connection.execute(*step).await?;
+        connection.execute(AssertSqlSafe(step.replace("TEXT", text))).await?;
         connection.execute("UPDATE trunkline_schema SET version = version + 1").await?;
     }
     Ok(())
 }
 
 /// Deletes what has expired. Whatever adds such rows calls this, so they can't pile up.
-pub(super) async fn sweep(connection: &mut Connection) -> Result<(), Fault> {
+pub(super) async fn sweep(connection: &mut Connection, now: i64) -> Result<(), Fault> {
     for statement in
         ["DELETE FROM approvals WHERE expires <= $1", "DELETE FROM nonces WHERE expires <= $1"]
     {
-        sqlx::query(statement).bind(now()).execute(&mut *connection).await?;
+        sqlx::query(statement).bind(now).execute(&mut *connection).await?;
     }
     Ok(())
 }

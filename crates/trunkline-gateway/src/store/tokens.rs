@@ -11,7 +11,7 @@ use trunkline::endpoint::Principal;
 
 use super::fault::Fault;
 use super::{
-    Store, after, decode_names, encode_names, hex, now, random_hex, refusal, sorted, time,
+    Store, decode_names, encode_names, encode_text, hex, random_hex, refusal, sorted, time,
 };
 
 /// What every issued token starts with, so that people and secret scanners can tell one.
@@ -86,12 +86,12 @@ impl Store {
             .bind(hex(&hash(&secret)))
             .bind(user)
             .bind(encode_names(&sorted(groups)))
-            .bind(now())
-            .bind(lifetime.map(after))
+            .bind(self.database().now())
+            .bind(lifetime.map(|lifetime| self.database().after(lifetime)))
             .fetch_one(&mut *transaction)
             .await?;
             transaction.commit().await?;
-            Ok((token(row)?, secret))
+            Ok((self.token(row)?, secret))
         })
         .await
     }
@@ -104,7 +104,7 @@ impl Store {
                 "SELECT id, principal, group_names, created, expires, revoked FROM tokens
                  ORDER BY created, id",
             );
-            rows.fetch_all(&mut *reader).await?.into_iter().map(token).collect()
+            rows.fetch_all(&mut *reader).await?.into_iter().map(|row| self.token(row)).collect()
         })
         .await
     }
@@ -120,14 +120,14 @@ impl Store {
                  WHERE id = $2 OR principal = $2 OR hash = $3
                  RETURNING id, principal, group_names, created, expires, revoked",
             )
-            .bind(now())
-            .bind(which)
+            .bind(self.database().now())
+            .bind(encode_text(which))
             .bind(hex(&hash(which)))
             .fetch_all(&mut *transaction)
             .await?;
             transaction.commit().await?;
             self.0.recent_tokens.clear();
-            rows.into_iter().map(token).collect()
+            rows.into_iter().map(|row| self.token(row)).collect()
         })
         .await
     }
@@ -139,31 +139,42 @@ impl Store {
             return Ok(None);
         }
         let hash = hash(token);
-        match self.0.recent_tokens.get(&hash) {
+        match self.0.recent_tokens.get(&hash, self.database().now()) {
             Some(principal) => Ok(Some(principal)),
             None => self.run(self.look_up(hash)).await,
         }
     }
 
     async fn look_up(&self, hash: Hash) -> Result<Option<Principal>, Fault> {
-        let mut reader = self.database().reader().await?;
+        let turn = self.database().token_check().await?;
         // Of many requests with one token, only the first in the queue has to ask.
-        if let Some(principal) = self.0.recent_tokens.get(&hash) {
+        if let Some(principal) = self.0.recent_tokens.get(&hash, self.database().now()) {
             return Ok(Some(principal));
         }
+        let mut reader = turn.connect().await?;
         let asked = Instant::now();
         let row: Option<(String, String, Option<i64>)> = sqlx::query_as(
             "SELECT principal, group_names, expires FROM tokens
              WHERE hash = $1 AND revoked IS NULL AND (expires IS NULL OR expires > $2)",
         )
         .bind(hex(&hash))
-        .bind(now())
+        .bind(self.database().now())
         .fetch_optional(&mut *reader)
         .await?;
         let Some((user, groups, expires)) = row else { return Ok(None) };
         let principal = Principal::new(user, decode_names(&groups)?);
         self.0.recent_tokens.insert(hash, Seen { principal: principal.clone(), expires, asked });
         Ok(Some(principal))
+    }
+
+    fn token(&self, (id, user, groups, created, expires, revoked): Row) -> Result<Token, Fault> {
+        let status = match (revoked, expires) {
+            (Some(_), _) => TokenStatus::Revoked,
+            (None, Some(expires)) if expires <= self.database().now() => TokenStatus::Expired,
+            (None, _) => TokenStatus::Active,
+        };
+        let groups = decode_names(&groups)?;
+        Ok(Token { id, user, groups, created: time(created), expires: expires.map(time), status })
     }
 }
 
@@ -180,14 +191,14 @@ struct Seen {
 }
 
 impl Recent {
-    fn get(&self, hash: &Hash) -> Option<Principal> {
-        self.0.lock().get(hash).filter(|seen| seen.holds()).map(|seen| seen.principal.clone())
+    fn get(&self, hash: &Hash, now: i64) -> Option<Principal> {
+        self.0.lock().get(hash).filter(|seen| seen.holds(now)).map(|seen| seen.principal.clone())
     }
 
     fn insert(&self, hash: Hash, seen: Seen) {
         let mut recent = self.0.lock();
         if recent.len() == recent.capacity() {
-            recent.retain(|_, seen| seen.holds());
+            recent.retain(|_, seen| seen.asked.elapsed() < CACHE_LIFETIME);
         }
         recent.insert(hash, seen);
     }
@@ -198,8 +209,8 @@ impl Recent {
 }
 
 impl Seen {
-    fn holds(&self) -> bool {
-        self.asked.elapsed() < CACHE_LIFETIME && self.expires.is_none_or(|expires| now() < expires)
+    fn holds(&self, now: i64) -> bool {
+        self.asked.elapsed() < CACHE_LIFETIME && self.expires.is_none_or(|expires| now < expires)
     }
 }
 
@@ -208,16 +219,6 @@ fn hash(token: &str) -> Hash {
 }
 
 type Row = (String, String, String, i64, Option<i64>, Option<i64>);
-
-fn token((id, user, groups, created, expires, revoked): Row) -> Result<Token, Fault> {
-    let status = match (revoked, expires) {
-        (Some(_), _) => TokenStatus::Revoked,
-        (None, Some(expires)) if expires <= now() => TokenStatus::Expired,
-        (None, _) => TokenStatus::Active,
-    };
-    let groups = decode_names(&groups)?;
-    Ok(Token { id, user, groups, created: time(created), expires: expires.map(time), status })
-}
 
 /// The name isn't repeated, since it may be a token that was pasted in the wrong place.
 fn check_name(kind: &str, name: &str) -> Result<()> {

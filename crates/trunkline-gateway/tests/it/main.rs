@@ -34,6 +34,8 @@ mod scan;
 mod scan_shadowing;
 mod store;
 mod store_approvals;
+mod store_file;
+mod store_place;
 mod store_tokens;
 mod subscriptions;
 mod supervision;

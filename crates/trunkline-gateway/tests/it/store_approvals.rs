@@ -4,14 +4,13 @@ use std::sync::LazyLock;
 
 use futures_util::future::join_all;
 use sqlx::Executor;
-use tempfile::TempDir;
 use trunkline::endpoint::Principal;
 use trunkline::wire::Raw;
 use trunkline::{Outcome, Result};
 use trunkline_gateway::Store;
 use trunkline_gateway::store::{ApprovalRequest, ApprovalStatus, Claim};
 
-use crate::store::{HOUR, connect, count, open};
+use crate::store_place::{HOUR, Place};
 
 static ADA: LazyLock<Principal> = LazyLock::new(|| person("ada", &["security"]));
 static SAM: LazyLock<Principal> = LazyLock::new(|| person("sam", &["security"]));
@@ -50,8 +49,8 @@ fn assert_refused<T: std::fmt::Debug>(result: Result<T>, reason: &str) {
 
 #[tokio::test]
 async fn one_approval_is_one_execution_under_concurrent_retries() {
-    let dir = TempDir::new().unwrap();
-    let stores = join_all((0..3).map(|_| open(&dir))).await;
+    let place = Place::new().await;
+    let stores = join_all((0..3).map(|_| place.open())).await;
     let retry = async || {
         let claims =
             stores.iter().cycle().take(50).cloned().map(|store| {
@@ -79,8 +78,8 @@ async fn one_approval_is_one_execution_under_concurrent_retries() {
 
 #[tokio::test]
 async fn an_approval_fits_no_other_call() {
-    let dir = TempDir::new().unwrap();
-    let store = open(&dir).await;
+    let place = Place::new().await;
+    let store = place.open().await;
     let id = pending(&store, call()).await;
     store.decide_approval(&id, &SAM, true).await.unwrap();
     for other in [
@@ -99,8 +98,8 @@ async fn an_approval_fits_no_other_call() {
 
 #[tokio::test]
 async fn each_group_must_approve() {
-    let dir = TempDir::new().unwrap();
-    let store = open(&dir).await;
+    let place = Place::new().await;
+    let store = place.open().await;
     let request = ApprovalRequest { groups: &*GROUPS, ..call() };
     let id = pending(&store, request).await;
     for _ in 0..2 {
@@ -121,8 +120,8 @@ async fn each_group_must_approve() {
 
 #[tokio::test]
 async fn neither_the_requester_nor_an_outsider_decides() {
-    let dir = TempDir::new().unwrap();
-    let store = open(&dir).await;
+    let place = Place::new().await;
+    let store = place.open().await;
     let id = pending(&store, call()).await;
     for approve in [true, false] {
         assert_refused(store.decide_approval(&id, &ADA, approve).await, "made this request");
@@ -135,8 +134,8 @@ async fn neither_the_requester_nor_an_outsider_decides() {
 
 #[tokio::test]
 async fn a_denial_overrides_an_unused_approval_and_stands() {
-    let dir = TempDir::new().unwrap();
-    let store = open(&dir).await;
+    let place = Place::new().await;
+    let store = place.open().await;
     let id = pending(&store, call()).await;
     store.decide_approval(&id, &SAM, true).await.unwrap();
     store.decide_approval(&id, &person("kim", &["security"]), false).await.unwrap();
@@ -149,24 +148,24 @@ async fn a_denial_overrides_an_unused_approval_and_stands() {
 
 #[tokio::test]
 async fn an_expired_request_is_forgotten_whatever_was_decided() {
-    let dir = TempDir::new().unwrap();
-    let store = open(&dir).await;
+    let place = Place::new().await;
+    let store = place.open().await;
     for approve in [true, false] {
         let id = pending(&store, call()).await;
         store.decide_approval(&id, &SAM, approve).await.unwrap();
         let an_hour_later = "UPDATE approvals SET expires = expires - 3600000";
-        connect(&dir).await.execute(an_hour_later).await.unwrap();
+        place.connect().await.execute(an_hour_later).await.unwrap();
         assert!(store.approvals().await.unwrap().is_empty());
         assert_refused(store.decide_approval(&id, &SAM, true).await, "may have expired");
         assert_ne!(pending(&store, call()).await, id);
-        assert_eq!(count(&dir, "SELECT COUNT(*) FROM approvals").await, 1);
+        assert_eq!(place.count("SELECT COUNT(*) FROM approvals").await, 1);
     }
 }
 
 #[tokio::test]
 async fn pending_requests_are_bounded_per_principal() {
-    let dir = TempDir::new().unwrap();
-    let store = open(&dir).await;
+    let place = Place::new().await;
+    let store = place.open().await;
     let numbered = |number| ApprovalRequest { digest: [number; 32], ..call() };
     let ids = join_all((0..100).map(|number| pending(&store, numbered(number)))).await;
     assert_refused(store.claim_approval(&numbered(100)).await, "100 of your calls");
@@ -179,12 +178,32 @@ async fn pending_requests_are_bounded_per_principal() {
 
 #[tokio::test]
 async fn a_request_that_nobody_could_review_is_refused() {
-    let dir = TempDir::new().unwrap();
-    let store = open(&dir).await;
+    let place = Place::new().await;
+    let store = place.open().await;
     let huge = Raw::from("a".repeat(1 << 20));
     let request = ApprovalRequest { arguments: Some(&huge), ..call() };
     assert_refused(store.claim_approval(&request).await, "1 MiB");
     let request = ApprovalRequest { groups: &[], ..call() };
     assert_refused(store.claim_approval(&request).await, "no group");
     assert!(store.approvals().await.unwrap().is_empty());
+}
+
+#[tokio::test]
+async fn any_text_comes_back_as_it_went_in() {
+    let place = Place::new().await;
+    let store = place.open().await;
+    // Too long for an index of PostgreSQL's, even compressed.
+    let long: String = (0..4000_u64).map(|it| format!("{:x}", it * it * 2_654_435_761)).collect();
+    for text in ["a\0b", "a\u{1}0b", "\u{1}\0\u{1}1", "é'\\\"𝄞", &long] {
+        let principal = &person(text, &[]);
+        let request =
+            ApprovalRequest { principal, server: text, method: text, name: text, ..call() };
+        let id = pending(&store, request).await;
+        let by = format!("not {text}");
+        store.decide_approval(&id, &person(&by, &["security"]), false).await.unwrap();
+        let read = store.approval(&id).await.unwrap();
+        assert_eq!([read.principal, read.server, read.method, read.name], [text; 4]);
+        assert_eq!(read.denied_by, Some(by));
+        assert_refused(store.approval(text).await, "no request for approval");
+    }
 }

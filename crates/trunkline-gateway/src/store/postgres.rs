@@ -1,0 +1,143 @@
+//! A PostgreSQL database, which the instances of a fleet share, and other programs may use too.
+
+use std::time::Duration;
+
+use sqlx::postgres::{PgConnectOptions, PgSslMode};
+use sqlx::{ConnectOptions, Executor};
+use trunkline::Result;
+use url::Url;
+
+use super::database::{Connection, dial};
+use super::fault::Fault;
+use super::{refusal, schema};
+
+/// How long anything may take, from the wait for a turn to the commit.
+pub(super) const PATIENCE: Duration = Duration::from_secs(5);
+/// After a failover, the old address may swallow what is sent to it.
+const IDLE_ANSWERS_WITHIN: Duration = Duration::from_secs(1);
+const CONNECTS_WITHIN: Duration = Duration::from_secs(3);
+
+/// The lock's key is "Trunklin" in ASCII. At this level, each later statement sees what the lock's
+/// last holder committed.
+pub(super) const BEGIN: &str =
+    "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(6085055163640080750)";
+pub(super) const TEXT: &str = r#"TEXT COLLATE "C""#;
+
+/// The timeouts end what we gave up on, and take the lock from an instance that froze with it.
+const SETTINGS: &str = "
+    SET search_path = trunkline;
+    SET synchronous_commit = on;
+    SET statement_timeout = '4s';
+    SET idle_in_transaction_session_timeout = '3s'";
+
+/// The driver would ignore any other, even a misspelt `sslmode`, and log its value.
+const PARAMETERS: &str = "application_name dbname host hostaddr options password port sslcert \
+                          sslkey sslmode sslrootcert user";
+
+pub(super) struct Postgres {
+    /// It may hold the password.
+    url: Url,
+    place: String,
+}
+
+impl Postgres {
+    /// No error repeats any of `url`: where it is malformed, any part may be the password.
+    pub(super) fn at(url: &str) -> Result<Self> {
+        let bad = |problem: &str, help: &str| refusal(format!("the store's URL {problem}"), help);
+        let form = "write postgres://USER:PASSWORD@HOST:PORT/DATABASE, and percent-encode any \
+                    @ / ? or # within a part";
+        let is_whole = |url: &Url| {
+            matches!(url.scheme(), "postgres" | "postgresql")
+                && url.fragment().is_none()
+                && !url[url::Position::BeforePath..].contains('@')
+        };
+        let mut url =
+            Url::parse(url).ok().filter(is_whole).ok_or_else(|| bad("is malformed", form))?;
+        // To libpq a plus is no space.
+        url.set_query(url.query().map(|query| query.replace('+', "%2B")).as_deref());
+        if url.query_pairs().any(|(name, _)| !PARAMETERS.split(' ').any(|known| known == name)) {
+            return Err(bad("has an unknown parameter", &format!("use only these: {PARAMETERS}")));
+        }
+
+        let setting = |name: &str, variable: &str| {
+            let written = url.query_pairs().filter(|(key, _)| key == name).last();
+            written.map(|(_, value)| value.into_owned()).or_else(|| std::env::var(variable).ok())
+        };
+        let mode = setting("sslmode", "PGSSLMODE").map(|mode| mode.parse::<PgSslMode>());
+        let mode = mode.transpose().map_err(|_| {
+            let help = "use disable, prefer, require, verify-ca or verify-full";
+            refusal("the store's sslmode, from its URL or PGSSLMODE, is unknown", help)
+        })?;
+        // As in libpq, naming an authority means that it is checked.
+        if matches!(mode, Some(PgSslMode::Require))
+            && setting("sslrootcert", "PGSSLROOTCERT").is_some()
+        {
+            url.query_pairs_mut().append_pair("sslmode", "verify-ca");
+        }
+
+        let options = PgConnectOptions::from_url(&url).map_err(|_| bad("is malformed", form))?;
+        let host = options.get_socket().map(|socket| socket.display().to_string());
+        let place = format!(
+            "postgres://{}@{}:{}/{}",
+            options.get_username(),
+            host.as_deref().unwrap_or(options.get_host()),
+            options.get_port(),
+            options.get_database().unwrap_or_default(),
+        );
+        Ok(Self { url, place })
+    }
+
+    pub(super) fn place(&self) -> String {
+        self.place.clone()
+    }
+
+    /// A connection that works, and the time that it told.
+    pub(super) async fn connect(
+        &self,
+        idle: Option<Connection>,
+    ) -> Result<(Connection, i64), Fault> {
+        if let Some(connection) = idle
+            && let Ok(answered) = within(IDLE_ANSWERS_WITHIN, ask_time(connection)).await
+        {
+            return Ok(answered);
+        }
+        within(CONNECTS_WITHIN, async {
+            let mut connection = dial(&self.url).await?;
+            connection.execute(SETTINGS).await?;
+            ask_time(connection).await
+        })
+        .await
+    }
+}
+
+pub(super) async fn within<T>(
+    limit: Duration,
+    work: impl Future<Output = Result<T, Fault>>,
+) -> Result<T, Fault> {
+    tokio::time::timeout(limit, work).await.unwrap_or(Err(Fault::Silent))
+}
+
+async fn ask_time(mut connection: Connection) -> Result<(Connection, i64), Fault> {
+    let query = "SELECT floor(extract(epoch FROM clock_timestamp()) * 1000)::bigint";
+    let time = sqlx::query_scalar(query).fetch_one(&mut connection).await?;
+    Ok((connection, time))
+}
+
+/// Makes the schema that keeps our tables apart from other programs', and returns its version.
+pub(super) async fn prepare(connection: &mut Connection) -> Result<usize, Fault> {
+    let query = "SELECT current_setting('server_encoding'),
+                        EXISTS (SELECT FROM pg_namespace WHERE nspname = 'trunkline')";
+    let (encoding, has_schema): (String, bool) =
+        sqlx::query_as(query).fetch_one(&mut *connection).await?;
+    if !matches!(encoding.as_str(), "UTF8" | "SQL_ASCII") {
+        let message = format!("the store's database is in {encoding}, which can't hold every name");
+        return Err(refusal(message, "create it with ENCODING 'UTF8'").into());
+    }
+    // `IF NOT EXISTS` would need the right to create one even if it does.
+    if !has_schema {
+        connection.execute("CREATE SCHEMA trunkline").await?;
+    }
+    let query = "SELECT tablename::text FROM pg_tables WHERE schemaname = 'trunkline'";
+    let tables: Vec<String> = sqlx::query_scalar(query).fetch_all(&mut *connection).await?;
+    schema::version_among(&tables, connection).await
+}

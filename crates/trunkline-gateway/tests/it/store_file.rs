@@ -1,0 +1,117 @@
+//! SQLite's file.
+
+use std::fs;
+
+use sqlx::sqlite::SqliteConnectOptions;
+use sqlx::{ConnectOptions, Executor, SqliteConnection};
+use tempfile::TempDir;
+use trunkline::Outcome;
+use trunkline_gateway::config::Config;
+use trunkline_gateway::store::TOKEN_PREFIX;
+use trunkline_gateway::{State, Store};
+
+use crate::store_place::HOUR;
+
+const FILE: &str = "store.sqlite";
+
+async fn open(dir: &TempDir) -> Store {
+    State::open(dir.path(), &Config::default()).await.unwrap().store().clone()
+}
+
+async fn connect(dir: &TempDir) -> SqliteConnection {
+    SqliteConnectOptions::new().filename(dir.path().join(FILE)).connect().await.unwrap()
+}
+
+/// The file of a store that nobody has open, after `edit`.
+async fn file_after(edit: &'static str) -> Vec<u8> {
+    let dir = TempDir::new().unwrap();
+    let _store = open(&dir).await;
+    let mut connection = connect(&dir).await;
+    connection.execute(edit).await.unwrap();
+    connection.execute("PRAGMA wal_checkpoint(FULL)").await.unwrap();
+    fs::read(dir.path().join(FILE)).unwrap()
+}
+
+async fn assert_refused_untouched(file: &[u8], cause: &str) {
+    let dir = TempDir::new().unwrap();
+    fs::write(dir.path().join(FILE), file).unwrap();
+    let error = State::open(dir.path(), &Config::default()).await.unwrap_err();
+    let text = format!("{error:#}");
+    assert!(text.contains(cause) && text.contains(FILE) && text.contains("help:"), "{text}");
+    assert!(fs::read(dir.path().join(FILE)).unwrap() == file, "it was changed: {text}");
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn every_file_is_for_its_owner_only() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let dir = TempDir::new().unwrap();
+    let _store = open(&dir).await;
+    let mut names = Vec::new();
+    for entry in fs::read_dir(dir.path()).unwrap().map(Result::unwrap) {
+        assert_eq!(entry.metadata().unwrap().permissions().mode() & 0o777, 0o600, "{entry:?}");
+        names.push(entry.file_name());
+    }
+    names.sort();
+    assert_eq!(names, ["secret", FILE, "store.sqlite-shm", "store.sqlite-wal"]);
+}
+
+#[tokio::test]
+async fn a_directory_may_be_named_like_a_url() {
+    let dir = tempfile::Builder::new().prefix("é %41?mode=ro#").tempdir().unwrap();
+    assert!(open(&dir).await.consume(&[1; 16], HOUR).await.unwrap());
+    assert!(fs::metadata(dir.path().join(FILE)).unwrap().len() > 0);
+}
+
+#[tokio::test]
+async fn a_newer_store_is_refused_and_left_alone() {
+    let file = file_after("UPDATE trunkline_schema SET version = 99").await;
+    assert_refused_untouched(&file, "format version 99").await;
+}
+
+#[tokio::test]
+async fn a_damaged_store_is_refused_and_left_alone() {
+    let whole = file_after("SELECT 1").await;
+    let mut overwritten = whole.clone();
+    overwritten[whole.len() - 8192..].fill(0xa5);
+    for file in [
+        b"not a database, though long enough to be taken for one".repeat(40),
+        whole[..whole.len() / 2].to_vec(),
+        overwritten,
+        file_after("DROP TABLE trunkline_schema").await,
+        file_after("DELETE FROM trunkline_schema").await,
+        file_after("UPDATE trunkline_schema SET version = 0").await,
+    ] {
+        assert_refused_untouched(&file, "the store is damaged").await;
+    }
+}
+
+/// A full disk makes SQLite end the transaction by itself, as this trigger does.
+#[tokio::test]
+async fn a_failed_write_is_a_denial_and_writing_resumes() {
+    let dir = TempDir::new().unwrap();
+    let store = open(&dir).await;
+    let mut other = connect(&dir).await;
+    let trigger =
+        "CREATE TRIGGER full BEFORE INSERT ON nonces BEGIN SELECT RAISE(ROLLBACK, 'no room'); END";
+    other.execute(trigger).await.unwrap();
+    let error = store.consume(&[1; 16], HOUR).await.unwrap_err();
+    assert_eq!(error.outcome(), Outcome::Denied);
+    assert!(error.message().contains("no room"), "{error}");
+
+    other.execute("DROP TRIGGER full").await.unwrap();
+    assert!(store.consume(&[1; 16], HOUR).await.unwrap());
+}
+
+#[tokio::test]
+async fn no_file_holds_a_token() {
+    let dir = TempDir::new().unwrap();
+    let store = open(&dir).await;
+    let (_, token) = store.create_token("ada", &[], None).await.unwrap();
+    let random = token.strip_prefix(TOKEN_PREFIX).unwrap();
+    for entry in std::fs::read_dir(dir.path()).unwrap() {
+        let bytes = std::fs::read(entry.unwrap().path()).unwrap();
+        assert!(!String::from_utf8_lossy(&bytes).contains(random));
+    }
+}

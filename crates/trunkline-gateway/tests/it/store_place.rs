@@ -1,0 +1,69 @@
+//! Where a test's store is: in SQLite, or in a new database at `TRUNKLINE_TEST_POSTGRES`.
+
+use std::time::Duration;
+
+use sqlx::{AnyConnection, AssertSqlSafe, Connection, Executor};
+use tempfile::TempDir;
+use trunkline_gateway::config::{Config, StoreConfig};
+use trunkline_gateway::{State, Store};
+use url::Url;
+
+pub(crate) const HOUR: Duration = Duration::from_secs(3600);
+
+pub(crate) struct Place {
+    pub(crate) dir: TempDir,
+    pub(crate) postgres: Option<Url>,
+}
+
+impl Place {
+    pub(crate) async fn new() -> Self {
+        sqlx::any::install_default_drivers();
+        let dir = TempDir::new().unwrap();
+        let Ok(server) = std::env::var("TRUNKLINE_TEST_POSTGRES") else {
+            return Self { dir, postgres: None };
+        };
+        let name = format!("trunkline_test_{:016x}", getrandom::u64().unwrap());
+        let mut connection = AnyConnection::connect(&server).await.unwrap();
+        connection.execute(AssertSqlSafe(format!("CREATE DATABASE {name}"))).await.unwrap();
+        let mut url = Url::parse(&server).unwrap();
+        url.set_path(&name);
+        // Every test shares its database with another program's table.
+        let mut connection = AnyConnection::connect(url.as_str()).await.unwrap();
+        connection.execute("CREATE TABLE tokens (theirs INTEGER)").await.unwrap();
+        Self { dir, postgres: Some(url) }
+    }
+
+    pub(crate) fn config(&self) -> Config {
+        let mut config = Config::default();
+        config.store = self.postgres.as_ref().map(|url| StoreConfig::new(url.as_str()));
+        config
+    }
+
+    /// A store with connections of its own, as another process has.
+    pub(crate) async fn open(&self) -> Store {
+        State::open(self.dir.path(), &self.config()).await.unwrap().store().clone()
+    }
+
+    /// A way to the tables past the store.
+    pub(crate) async fn connect(&self) -> AnyConnection {
+        let Some(url) = &self.postgres else {
+            let url = format!("sqlite:{}", self.dir.path().join("store.sqlite").display());
+            return AnyConnection::connect(&url).await.unwrap();
+        };
+        let mut connection = AnyConnection::connect(url.as_str()).await.unwrap();
+        connection.execute("SET search_path = trunkline").await.unwrap();
+        connection
+    }
+
+    pub(crate) async fn count(&self, query: &'static str) -> i64 {
+        sqlx::query_scalar(query).fetch_one(&mut self.connect().await).await.unwrap()
+    }
+
+    /// Begins a transaction that the store's writes wait for.
+    pub(crate) fn lock(&self) -> &'static str {
+        match self.postgres {
+            Some(_) => "BEGIN; LOCK TABLE nonces",
+            None => "BEGIN IMMEDIATE",
+        }
+    }
+}
