@@ -35,6 +35,13 @@ impl Failure {
 
     /// Prints what is still to be said, and returns the exit status.
     pub(crate) fn report(self) -> u8 {
+        let (text, status) = self.explained();
+        text.iter().for_each(|text| terminal::note(&format!("error: {text}")));
+        status
+    }
+
+    /// What is still to be said, and the exit status.
+    pub(crate) fn explained(self) -> (Option<String>, u8) {
         let (text, status) = match self {
             Self::Usage(text) => (text, 2),
             Self::Call(error) => {
@@ -50,12 +57,11 @@ impl Failure {
                 let outcome = error.outcome();
                 (describe(&error.with_detail("outcome", outcome.as_str())), outcome.exit_code())
             }
-            Self::Reported(outcome) => return outcome.exit_code(),
-            Self::Status(status) => return status,
+            Self::Reported(outcome) => return (None, outcome.exit_code()),
+            Self::Status(status) => return (None, status),
             Self::Output(error) => (format!("can't write to standard output: {error}"), 1),
         };
-        terminal::note(&format!("error: {text}"));
-        status
+        (Some(text), status)
     }
 }
 

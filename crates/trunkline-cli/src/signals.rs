@@ -22,6 +22,14 @@ impl Signals {
         kinds.into_iter().map(|kind| Ok((kind, signal(kind)?))).collect::<io::Result<_>>().map(Self)
     }
 
+    /// From now on SIGHUP asks for a reload, unless it comes because the terminal is gone.
+    pub(crate) fn spare_hangups(&mut self) -> io::Result<Hangups> {
+        let caught = self.0.len();
+        self.0.retain(|(kind, _)| *kind != SignalKind::hangup());
+        let ends_with_terminal = self.0.len() < caught && has_terminal();
+        Ok(Hangups(Some((signal(SignalKind::hangup())?, ends_with_terminal))))
+    }
+
     pub(crate) async fn next_number(&mut self) -> i32 {
         use std::task::Poll;
         std::future::poll_fn(|cx| {
@@ -32,6 +40,30 @@ impl Signals {
         })
         .await
     }
+}
+
+/// Requests to reload. By default none ever comes.
+#[derive(Default)]
+pub(crate) struct Hangups(#[cfg(unix)] Option<(Signal, bool)>);
+
+impl Hangups {
+    pub(crate) async fn next(&mut self) {
+        #[cfg(unix)]
+        if let Some((signal, ends_with_terminal)) = &mut self.0 {
+            use rustix::process::{Signal, getpid, kill_process};
+            signal.recv().await;
+            if !*ends_with_terminal || has_terminal() {
+                return;
+            }
+            let _cannot_fail = kill_process(getpid(), Signal::TERM);
+        }
+        std::future::pending().await
+    }
+}
+
+#[cfg(unix)]
+fn has_terminal() -> bool {
+    std::fs::File::open("/dev/tty").is_ok()
 }
 
 /// Catching SIGHUP would undo `nohup`. Where the system doesn't say whether it is ignored, it is
@@ -53,6 +85,10 @@ pub(crate) struct Signals(tokio::signal::windows::CtrlC);
 impl Signals {
     pub(crate) fn catch() -> io::Result<Self> {
         tokio::signal::windows::ctrl_c().map(Self)
+    }
+
+    pub(crate) fn spare_hangups(&mut self) -> io::Result<Hangups> {
+        Ok(Hangups::default())
     }
 
     pub(crate) async fn next_number(&mut self) -> i32 {

@@ -36,7 +36,7 @@ pub mod trust;
 mod upstream;
 mod warnings;
 
-pub use gateway::{Gateway, ServerState, ServerStatus};
+pub use gateway::{Gateway, Reloaded, ServerState, ServerStatus};
 pub use http::Bound;
 pub use identity::Identity;
 pub use state::State;

@@ -39,10 +39,9 @@ impl Servers {
         self.gateway.as_ref().is_some_and(|gateway| gateway.config().trust.is_some())
     }
 
-    fn prefix(&self, server: &str) -> &str {
-        let merged = self.gateway.iter().filter(|_| self.only.is_none());
-        let mut servers = merged.flat_map(|gateway| &gateway.config().servers);
-        servers.find(|it| it.name == server).map_or("", |it| &it.prefix)
+    fn prefix(&self, server: &str) -> Option<String> {
+        let config = self.gateway.as_ref().filter(|_| self.only.is_none())?.config();
+        config.servers.iter().find(|it| it.name == server).map(|it| it.prefix.clone())
     }
 }
 
@@ -148,7 +147,8 @@ impl Catalog {
         for tool in listed {
             let name = tool.name();
             let server = self.server_of(&name);
-            let own = name.strip_prefix(self.servers.prefix(server)).unwrap_or(&name).to_owned();
+            let prefix = self.servers.prefix(server).unwrap_or_default();
+            let own = name.strip_prefix(&prefix).unwrap_or(&name).to_owned();
             survey.add(server, List::Tools, &tool.clone().with("name", &*own).into());
             listed_as.entry((server, own)).or_default().push(name.into_owned());
         }

@@ -48,6 +48,10 @@ fn no_signal_leaves_a_process() {
 
     for signal in [Signal::INT, Signal::TERM, Signal::HUP, Signal::KILL] {
         for transport in ["--stdio", "--listen 127.0.0.1:0"] {
+            // That one asks for a reload.
+            if signal == Signal::HUP && transport != "--stdio" {
+                continue;
+            }
             let home = Home::new();
             let family = Family::configure(&home);
             let gateway = home.start(&format!("trunkline serve {transport}"));

@@ -22,6 +22,7 @@ mod outcomes;
 mod policy;
 mod printing;
 mod provider;
+mod reload;
 mod replay;
 mod samples;
 mod scan;

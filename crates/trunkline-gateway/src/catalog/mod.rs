@@ -53,10 +53,7 @@ impl Catalog {
     /// Fails if this is one server's catalog, and the viewer may never use that server.
     pub(crate) fn require_visible(&self, viewer: &Viewer) -> Result<()> {
         match self.only_server().filter(|server| !viewer.uses(server)) {
-            Some(server) => {
-                let message = format!("there is no server named {:?}", server.name());
-                Err(Error::invalid_params(message).with_outcome(Outcome::UnknownTool))
-            }
+            Some(server) => Err(no_such_server(server.name())),
             None => Ok(()),
         }
     }
@@ -69,4 +66,9 @@ impl Catalog {
     fn shared(&self) -> &Shared {
         &self.running.0
     }
+}
+
+pub(crate) fn no_such_server(name: &str) -> Error {
+    let message = format!("there is no server named {name:?}");
+    Error::invalid_params(message).with_outcome(Outcome::UnknownTool)
 }

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::sync::watch;
 use trunkline::endpoint::Principal;
 use trunkline::model::Change;
-use trunkline::wire::Object;
+use trunkline::wire::{Object, Raw};
 use trunkline::{Limits, Result};
 
 use super::rate::RateLimit;
@@ -14,16 +15,18 @@ use crate::audit::Audit;
 use crate::catalog::Viewer;
 use crate::config::{Config, PolicyMode};
 use crate::fleet::Parked;
+use crate::gateway::Servers;
 use crate::policy::{Edit, LivePolicy, Policy};
 use crate::telemetry::Telemetry;
-use crate::upstream::{Shared, Upstream};
+use crate::upstream::Shared;
 
+#[derive(Clone)]
 pub(crate) struct Rules {
     pub(crate) state: State,
     pub(crate) audit: Audit,
-    pub(crate) parked: Parked,
+    pub(crate) parked: Arc<Parked>,
     pub(crate) telemetry: Arc<Telemetry>,
-    pub(super) rate: RateLimit,
+    pub(super) rate: Arc<RateLimit>,
     pub(super) limits: Limits,
     pub(super) approval_lifetime: Duration,
     policy: Option<(LivePolicy, PolicyMode)>,
@@ -35,18 +38,36 @@ impl Rules {
         state: &State,
         telemetry: Arc<Telemetry>,
     ) -> Result<Self> {
-        let policy =
-            config.policy.as_ref().map(|it| LivePolicy::start(it).map(|live| (live, it.mode)));
         Ok(Self {
-            policy: policy.transpose()?,
+            policy: start_policy(config)?,
             state: state.clone(),
             audit: Audit::open(state, &config.audit).await?,
-            parked: Parked::new()?,
+            parked: Arc::new(Parked::new()?),
             telemetry,
-            rate: RateLimit::new(config.rate),
+            rate: Arc::new(RateLimit::new(config.rate)),
             limits: config.limits,
             approval_lifetime: config.approval_lifetime,
         })
+    }
+
+    /// These rules, made for `old`, as they are under `new`.
+    pub(crate) fn under(self: &Arc<Self>, old: &Config, new: &Config) -> Result<Arc<Self>> {
+        let (is_same_rate, lifetime) = (old.rate == new.rate, new.approval_lifetime);
+        if old.policy == new.policy && is_same_rate && old.approval_lifetime == lifetime {
+            return Ok(self.clone());
+        }
+        let rate = if is_same_rate { self.rate.clone() } else { RateLimit::new(new.rate).into() };
+        let policy = start_policy(new)?;
+        Ok(Arc::new(Self { policy, rate, approval_lifetime: lifetime, ..Self::clone(self) }))
+    }
+
+    /// What the audit log says of the policy in force.
+    pub(crate) fn policy_summary(&self) -> Raw {
+        let summary = |(live, mode): &(LivePolicy, PolicyMode)| {
+            let mode = if *mode == PolicyMode::Enforce { "enforce" } else { "log" };
+            serde_json::json!({ "digest": live.current().digest(), "mode": mode })
+        };
+        serde_json::json!(self.policy.as_ref().map(summary)).into()
     }
 
     /// One request is judged by one policy from its first step to its last.
@@ -58,8 +79,8 @@ impl Rules {
         self.policy.as_ref().filter(|(_, own)| *own == mode).map(|(live, _)| live.current())
     }
 
-    /// Audits each edit of the policy and tells clients to list again, until the gateway stops.
-    pub(crate) fn follow_edits(&self, shared: Arc<Shared>, servers: Vec<Arc<Upstream>>) {
+    /// Audits each edit of the policy and tells clients to list again, until these rules are gone.
+    pub(crate) fn follow_edits(&self, shared: Arc<Shared>, servers: watch::Receiver<Servers>) {
         let Some((policy, _)) = &self.policy else { return };
         let (mut edits, audit) = (policy.subscribe(), self.audit.clone());
         let following = async move {
@@ -75,7 +96,7 @@ impl Rules {
                     }
                 };
                 for change in [Change::Tools, Change::Prompts, Change::Resources] {
-                    servers.iter().for_each(|server| server.announce(change.clone()));
+                    servers.borrow().iter().for_each(|server| server.announce(change.clone()));
                 }
                 audit.event(kind, details).await;
             }
@@ -87,4 +108,8 @@ impl Rules {
             }
         });
     }
+}
+
+fn start_policy(config: &Config) -> Result<Option<(LivePolicy, PolicyMode)>> {
+    config.policy.as_ref().map(|it| Ok((LivePolicy::start(it)?, it.mode))).transpose()
 }

@@ -31,7 +31,7 @@ pub(crate) enum Behind {
 
 impl Door {
     async fn identify(&self, request: &Parts) -> Result<Principal, Rejection> {
-        if !self.gateway.config().auth.is_required() {
+        if !self.identity.is_required {
             return Ok(Principal::local());
         }
         let path = path_of(&request.uri);
@@ -82,11 +82,11 @@ impl Authenticator for Door {
             match &self.behind {
                 Behind::Catalog => Ok(principal),
                 Behind::Server(name) if self.gateway.may_use(&principal, name) => Ok(principal),
-                Behind::Server(name) => {
+                Behind::Server(name) if self.gateway.has_server(name) => {
                     self.record_hidden(&principal, name);
                     Err(Rejection::not_found(NOTHING_HERE))
                 }
-                Behind::Nothing => Err(Rejection::not_found(NOTHING_HERE)),
+                Behind::Server(_) | Behind::Nothing => Err(Rejection::not_found(NOTHING_HERE)),
             }
         })
     }

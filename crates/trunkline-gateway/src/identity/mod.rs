@@ -26,6 +26,7 @@ pub struct Identity {
     provider: Option<(Verifier, OidcConfig)>,
     /// From the configuration alone: a caller chooses the `Host` header.
     base_url: String,
+    is_required: bool,
 }
 
 impl Identity {
@@ -41,7 +42,8 @@ impl Identity {
         };
         let provider = config.auth.oidc.as_ref().map(provider).transpose()?;
         let store = (config.auth.tokens || provider.is_none()).then(|| state.store().clone());
-        Ok(Self { store, provider, base_url: base_url(config, address) })
+        let (base_url, is_required) = (base_url(config, address), config.auth.is_required());
+        Ok(Self { store, provider, base_url, is_required })
     }
 
     /// Whose token this is, if it would be accepted at `/mcp`. It is never `local`.

@@ -59,7 +59,7 @@ impl Survey {
             join_all(Self::LISTS.map(|it| Upstream::refresh(server, it, &local, Need::Fresh))).await
         };
         join_all(servers.iter().filter(|server| server.is_ready()).map(refresh)).await;
-        for server in servers {
+        for server in servers.iter() {
             if let ServerState::Down(error) = server.state() {
                 survey.failures.push(error);
                 continue;

@@ -17,6 +17,7 @@ use super::lock::Key;
 use super::{Claim, Kind, Pins, Status, diff_command};
 use crate::audit::Audit;
 use crate::config::TrustMode;
+use crate::gateway::Servers;
 use crate::upstream::{Shared, Upstream};
 
 const BETWEEN_LOOKS: Duration = Duration::from_millis(400);
@@ -47,18 +48,16 @@ impl Keeper {
     pub(crate) fn start(
         self: Arc<Self>,
         shared: Arc<Shared>,
-        servers: Vec<Arc<Upstream>>,
+        latest: watch::Receiver<Servers>,
         running: watch::Receiver<()>,
     ) {
         let (mut news, mut edits) = (shared.news.subscribe(), self.pins.edits.subscribe());
-        for server in &servers {
-            tokio::spawn(server.clone().keep_checking(self.pins.edits.subscribe()));
-        }
+        latest.borrow().iter().for_each(|server| self.check(server));
         tokio::spawn(async move {
             let (mut is_due, mut is_last) = (true, false);
             let (mut read_fault, mut write_fault) = (None, None);
             loop {
-                let pins = self.pins.clone();
+                let (pins, servers) = (self.pins.clone(), latest.borrow().clone());
                 let reloaded = blocking(move || pins.reload()).await;
                 self.complain(&mut read_fault, reloaded, "the last good pins stay in force").await;
                 if edits.has_changed().unwrap_or_default() {
@@ -81,6 +80,11 @@ impl Keeper {
                 };
             }
         });
+    }
+
+    /// Has a server's lists checked against the pins for as long as it runs.
+    pub(crate) fn check(&self, server: &Arc<Upstream>) {
+        tokio::spawn(server.clone().keep_checking(self.pins.edits.subscribe()));
     }
 
     /// Pins what the mode says to pin, and reports what is withheld.

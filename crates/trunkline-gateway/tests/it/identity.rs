@@ -167,7 +167,7 @@ async fn the_audience_and_the_metadata_come_from_the_public_url() {
         let text = format!(r#""{public}{described}","authorization_servers":["{issuer}"]"#);
         assert_is(get(address, &format!("{known}{path}")).await, 200, &text);
     }
-    let identity = Identity::new(gateway.config(), gateway.state()).unwrap();
+    let identity = Identity::new(&gateway.config(), gateway.state()).unwrap();
     let token = provider.token(json!({ "aud": format!("{public}/mcp") }));
     assert_eq!(identity.principal_of(&token).await.unwrap().name(), "alice");
 }

@@ -29,6 +29,7 @@ mod properties;
 mod provider;
 mod provider_tokens;
 mod refreshing;
+mod reload;
 mod resources;
 mod scan;
 mod scan_shadowing;

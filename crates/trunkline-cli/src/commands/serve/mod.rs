@@ -2,10 +2,11 @@
 
 mod overview;
 mod paste;
+mod reload;
 
 use std::io::{self, IsTerminal};
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use trunkline_gateway::config::{Config, ServerConfig, Transport};
@@ -14,7 +15,7 @@ use trunkline_gateway::{Gateway, MetricsPage};
 use self::paste::Launch;
 use crate::failure::Failure;
 use crate::settings::{self, State};
-use crate::signals::Signals;
+use crate::signals::{Hangups, Signals};
 use crate::{arguments, terminal};
 
 const PATH_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
@@ -54,29 +55,38 @@ impl Serve {
 
     pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
         self.log.start()?;
-        self.serve(self.configuration(state)?, state).await
+        self.serve(self.configuration(settings::find(self.config.as_deref()), state)?, state).await
     }
 
     pub(super) async fn serve(&self, mut config: Config, state: &State) -> Result<(), Failure> {
-        if let Some(address) = self.listen {
-            config.set_listen(address);
-        }
+        self.listen.into_iter().for_each(|address| config.set_listen(address));
         let tracer = self.trace.as_deref().map(trunkline_inspect::trace::append_to).transpose()?;
         let launch = Launch::new(&config, self.server.as_deref(), state)?;
         let mut signals = Signals::catch()?;
+        let file = config.path.clone().filter(|_| !self.stdio);
+        let hangups = if file.is_some() { signals.spare_hangups()? } else { Hangups::default() };
         let gateway = settings::start_traced_gateway(config, &state.directory()?, tracer).await?;
         let served = if self.stdio {
             self.on_stdio(&gateway, &launch, &mut signals).await
         } else {
-            self.on_http(&gateway, &launch, &mut signals).await
+            tokio::select! {
+                served = self.on_http(&gateway, &launch, &mut signals) => served,
+                never = reload::on_each(hangups, &gateway, || self.read_again(file.as_deref(), state)) => match never {},
+            }
         };
         // After another signal the servers are killed instead, as the runtime ends.
         signals.interrupting(gateway.shutdown()).await;
         served
     }
 
-    fn configuration(&self, state: &State) -> Result<Config, Failure> {
-        let mut config = match settings::find(self.config.as_deref()) {
+    fn read_again(&self, file: Option<&Path>, state: &State) -> Result<Config, Failure> {
+        let mut config = self.configuration(file, state)?;
+        self.listen.into_iter().for_each(|address| config.set_listen(address));
+        Ok(config)
+    }
+
+    fn configuration(&self, file: Option<&Path>, state: &State) -> Result<Config, Failure> {
+        let mut config = match file {
             Some(path) => settings::load(path)?,
             None => samples(state)?,
         };

@@ -16,7 +16,8 @@ pub(super) async fn follow(gateway: &Gateway, instructions: Option<String>) -> I
     let _still_starting = tokio::time::timeout(PATIENCE, gateway.settled()).await;
     let mut change = gateway.next_change();
     let (mut servers, mut warnings) = (gateway.servers(), gateway.warnings());
-    let remarks = gateway.config().warnings.iter().chain(&warnings);
+    let config = gateway.config();
+    let remarks = config.warnings.iter().chain(&warnings);
     let remarks: String = remarks.map(|remark| format!("warning: {remark}\n")).collect();
     let sections = [table(gateway, &servers), remarks, instructions.unwrap_or_default()];
     let sections: Vec<_> = sections.into_iter().filter(|section| !section.is_empty()).collect();
@@ -26,8 +27,8 @@ pub(super) async fn follow(gateway: &Gateway, instructions: Option<String>) -> I
         change.await;
         change = gateway.next_change();
         let earlier = std::mem::replace(&mut servers, gateway.servers());
-        for (now, before) in servers.iter().zip(&earlier) {
-            log_change(before, now);
+        for now in &servers {
+            log_change(earlier.iter().find(|before| before.name == now.name), now);
         }
         let earlier = std::mem::replace(&mut warnings, gateway.warnings());
         for warning in warnings.iter().filter(|warning| !earlier.contains(warning)) {
@@ -38,8 +39,8 @@ pub(super) async fn follow(gateway: &Gateway, instructions: Option<String>) -> I
 
 fn table(gateway: &Gateway, servers: &[ServerStatus]) -> String {
     let served = servers.iter().map(|server| (&server.name, summary(server)));
-    let skipped =
-        gateway.config().skipped.iter().map(|it| (&it.name, format!("skipped: {}", it.reason)));
+    let config = gateway.config();
+    let skipped = config.skipped.iter().map(|it| (&it.name, format!("skipped: {}", it.reason)));
     let rows: Vec<_> =
         served.chain(skipped).map(|(name, state)| (escape::line(name), state)).collect();
     let width = rows.iter().map(|(name, _)| name.chars().count()).max().unwrap_or_default();
@@ -61,9 +62,9 @@ fn summary(ServerStatus { name, state, .. }: &ServerStatus) -> String {
 }
 
 /// The gateway itself logs a server that goes down, and its return.
-fn log_change(before: &ServerStatus, now: &ServerStatus) {
+fn log_change(before: Option<&ServerStatus>, now: &ServerStatus) {
     let is_down = |server: &ServerStatus| matches!(server.state, ServerState::Down(_));
-    if !is_down(before) && !is_down(now) && summary(before) != summary(now) {
+    if !is_down(now) && before.is_none_or(|it| !is_down(it) && summary(it) != summary(now)) {
         tracing::info!("server {:?} is {}", now.name, summary(now));
     }
 }

@@ -39,7 +39,8 @@ impl Offer {
             };
             Self { server: name, lists: lists.map_err(|error| error.message().into()) }
         });
-        let skipped = (gateway.config().skipped.iter())
+        let config = gateway.config();
+        let skipped = (config.skipped.iter())
             .map(|it| Self { server: it.name.clone(), lists: Err(it.reason.clone()) });
         join_all(running).await.into_iter().chain(skipped).collect()
     }

@@ -1,17 +1,22 @@
 //! The running gateway: its servers, their state, and the endpoints that offer them.
 
-use std::collections::HashMap;
+mod generation;
+mod reload;
+
 use std::fmt;
 use std::sync::Arc;
 
-use tokio::sync::watch;
+use arc_swap::ArcSwap;
+use tokio::sync::{Mutex, watch};
 use trunkline::endpoint::{Endpoint, Principal};
 use trunkline::trace::Tracer;
 use trunkline::wire::Request;
 use trunkline::{Era, Error, Frontend, Outcome, Result};
 
+pub(crate) use self::generation::Servers;
+use self::generation::{Current, Generation, Latest};
+pub use self::reload::Reloaded;
 use crate::audit::Audit;
-use crate::catalog::{Catalog, Naming};
 use crate::config::Config;
 use crate::fleet::Parked;
 use crate::guard::{Guard, Rules};
@@ -27,12 +32,15 @@ use crate::{State, warnings};
 pub struct Gateway(Arc<Inner>);
 
 struct Inner {
-    config: Config,
+    current: Arc<Current>,
     shared: Arc<Shared>,
-    merged: Arc<Guard>,
-    alone: HashMap<String, Arc<Guard>>,
+    stop: Arc<Stop>,
+    audit: Audit,
+    parked: Arc<Parked>,
+    telemetry: Arc<Telemetry>,
     /// Each supervisor holds a receiver until its server is gone.
     supervisors: watch::Sender<()>,
+    reloading: Mutex<()>,
 }
 
 /// One server, as the operator sees it.
@@ -89,21 +97,24 @@ impl Gateway {
         let shared = Arc::new(Shared::new(&config, state.clone(), keeper.clone(), tracer));
         let (supervisors, stop) = (watch::Sender::new(()), Stop::new(&shared));
         let start = |server| Upstream::start(server, &shared, &supervisors);
-        let servers: Vec<_> = config.servers.iter().map(start).collect();
-        rules.follow_edits(shared.clone(), servers.clone());
+        let servers: Servers = config.servers.iter().map(start).collect();
+        let generation =
+            ArcSwap::from_pointee(Generation::new(config, &servers, &rules, &stop, None));
+        let current = Arc::new(Current { generation, servers: watch::Sender::new(servers) });
+        rules.follow_edits(shared.clone(), current.servers.subscribe());
         if let Some(keeper) = keeper {
-            keeper.start(shared.clone(), servers.clone(), supervisors.subscribe());
+            keeper.start(shared.clone(), current.servers.subscribe(), supervisors.subscribe());
         }
-        let guard = |servers, naming| {
-            let catalog = Arc::new(Catalog::new(servers, naming, stop.clone()));
-            Arc::new(Guard { catalog, rules: rules.clone() })
-        };
-        let alone = |server: &Arc<Upstream>| {
-            (server.name().to_owned(), guard(vec![server.clone()], Naming::Own))
-        };
-        let alone = servers.iter().map(alone).collect();
-        let merged = guard(servers, Naming::Merged);
-        Ok(Self(Arc::new(Inner { config, shared, merged, alone, supervisors })))
+        Ok(Self(Arc::new(Inner {
+            current,
+            shared,
+            stop,
+            audit: rules.audit.clone(),
+            parked: rules.parked.clone(),
+            telemetry: rules.telemetry.clone(),
+            supervisors,
+            reloading: Mutex::default(),
+        })))
     }
 
     /// The state directory that it was started with.
@@ -111,24 +122,23 @@ impl Gateway {
         &self.0.shared.state
     }
 
-    /// The configuration that it was started with.
-    pub fn config(&self) -> &Config {
-        &self.0.config
+    /// The configuration in force.
+    pub fn config(&self) -> Arc<Config> {
+        self.0.current.generation.load().config.clone()
     }
 
     /// One server under its own names, or with `None` all of them in one catalog. Either is guarded.
     pub fn endpoint(&self, server: Option<&str>) -> Result<Arc<dyn Endpoint>> {
-        let guard = match server {
-            None => &self.0.merged,
-            Some(name) => self.0.alone.get(name).ok_or_else(|| self.no_such_server(name))?,
-        };
-        Ok(guard.clone())
+        if let Some(name) = server.filter(|name| !self.has_server(name)) {
+            return Err(self.no_such_server(name));
+        }
+        Ok(Arc::new(Latest { current: self.0.current.clone(), server: server.map(Into::into) }))
     }
 
     /// [`Gateway::endpoint`], ready to serve to clients of every revision.
     pub fn frontend(&self, server: Option<&str>) -> Result<Frontend> {
         let frontend = Frontend::new(self.endpoint(server)?, self.state().sealer().clone());
-        let frontend = frontend.limits(self.0.config.limits);
+        let frontend = frontend.limits(self.config().limits);
         Ok(self
             .0
             .shared
@@ -139,20 +149,22 @@ impl Gateway {
 
     /// The name of the server that the merged catalog would send `request` to.
     pub async fn server_for(&self, request: Request, principal: &Principal) -> Option<String> {
-        let Guard { catalog, rules } = &*self.0.merged;
+        let generation = self.generation();
+        let Guard { catalog, rules } = &*generation.merged;
         let route = catalog.resolve(request, &rules.viewer(principal)).await.ok()?;
         Some(route.server().name().to_owned())
     }
 
     /// Every server's state, in the order of the configuration.
     pub fn servers(&self) -> Vec<ServerStatus> {
-        let servers = self.0.merged.catalog.servers().iter();
-        servers.map(|it| ServerStatus { name: it.name().to_owned(), state: it.state() }).collect()
+        let status =
+            |it: &Arc<Upstream>| ServerStatus { name: it.name().into(), state: it.state() };
+        self.upstreams().iter().map(status).collect()
     }
 
     /// Whether every server has connected or failed at least once.
     pub fn is_settled(&self) -> bool {
-        !self.0.merged.catalog.servers().iter().any(|server| server.is_starting())
+        !self.upstreams().iter().any(|server| server.is_starting())
     }
 
     /// Completes when [`Gateway::is_settled`] holds.
@@ -175,7 +187,7 @@ impl Gateway {
     /// What the operator should know about the tools as they are listed now, one line each: names
     /// and counts past what clients take, filters that match nothing, and what was left out.
     pub fn warnings(&self) -> Vec<String> {
-        warnings::about(&self.0.merged.catalog)
+        warnings::about(&self.generation().merged.catalog)
     }
 
     /// Ends subscriptions and connections, and waits until every child process is gone.
@@ -185,20 +197,24 @@ impl Gateway {
         tokio::join!(self.audit().close(), self.telemetry().flush());
     }
 
-    pub(crate) fn upstreams(&self) -> &[Arc<Upstream>] {
-        self.0.merged.catalog.servers()
+    pub(crate) fn upstreams(&self) -> Servers {
+        self.0.current.servers.borrow().clone()
+    }
+
+    pub(crate) fn has_server(&self, name: &str) -> bool {
+        self.0.current.generation.load().alone.contains_key(name)
     }
 
     pub(crate) fn audit(&self) -> &Audit {
-        &self.0.merged.rules.audit
+        &self.0.audit
     }
 
     pub(crate) fn parked(&self) -> &Parked {
-        &self.0.merged.rules.parked
+        &self.0.parked
     }
 
     pub(crate) fn telemetry(&self) -> &Arc<Telemetry> {
-        &self.0.merged.rules.telemetry
+        &self.0.telemetry
     }
 
     pub(crate) fn keeper(&self) -> Option<&Arc<Keeper>> {
@@ -207,8 +223,13 @@ impl Gateway {
 
     /// Whether the server exists, and the policy could let this principal use something of it.
     pub(crate) fn may_use(&self, principal: &Principal, server: &str) -> bool {
-        let guard = self.0.alone.get(server);
+        let generation = self.0.current.generation.load();
+        let guard = generation.alone.get(server);
         guard.is_some_and(|it| it.catalog.require_visible(&it.rules.viewer(principal)).is_ok())
+    }
+
+    fn generation(&self) -> Arc<Generation> {
+        self.0.current.generation.load_full()
     }
 
     fn no_such_server(&self, name: &str) -> Error {

@@ -1,0 +1,123 @@
+//! Taking a new configuration while calls run.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use trunkline::wire::{Object, Raw};
+use trunkline::{Error, Outcome, Result};
+
+use super::Gateway;
+use super::generation::{Generation, Servers};
+use crate::config::{Config, ServerConfig};
+use crate::upstream::Upstream;
+
+/// How long the old configuration serves on while new servers start.
+const START_PATIENCE: Duration = Duration::from_secs(10);
+
+/// What a reload did to the servers, by name.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Reloaded {
+    /// Those that are new.
+    pub added: Vec<String>,
+    /// Those whose entry differs, and which were started again.
+    pub changed: Vec<String>,
+    /// Those that are gone.
+    pub removed: Vec<String>,
+}
+
+impl Gateway {
+    /// Puts another configuration's servers, policy, rate and approval lifetime in force.
+    ///
+    /// A server whose entry is the same isn't touched. One that is changed or removed finishes the
+    /// calls that it has. It fails, and changes nothing, if the policy can't be loaded or any other
+    /// setting differs: half of an edit may let in what the whole keeps out.
+    pub async fn reload(&self, config: Config) -> Result<Reloaded> {
+        let _one_at_a_time = self.0.reloading.lock().await;
+        let reloaded = self.replace(config).await;
+        let (event, details) = match &reloaded {
+            Ok(Reloaded { added, changed, removed }) => {
+                let names = |names: &[String]| Raw::from_iter(names.iter().map(String::as_str));
+                let details = Object::new().with("added", names(added));
+                let mut details = details.with("changed", names(changed));
+                details.insert("removed", names(removed));
+                let policy = self.generation().merged.rules.policy_summary();
+                ("config_loaded", details.with("policy", policy))
+            }
+            Err(error) => ("config_refused", Object::new().with("reason", error.message())),
+        };
+        self.audit().event(event, details).await;
+        reloaded
+    }
+
+    async fn replace(&self, config: Config) -> Result<Reloaded> {
+        let (inner, before) = (&*self.0, self.generation());
+        require_same_settings(&before.config, &config)?;
+        let rules = before.merged.rules.under(&before.config, &config)?;
+
+        let old = before.merged.catalog.servers();
+        let (mut reloaded, mut leaving) = (Reloaded::default(), Leaving(Vec::new()));
+        let take = |entry: &ServerConfig| {
+            match old.iter().find(|server| server.name() == entry.name) {
+                Some(server) if server.config == *entry => return server.clone(),
+                Some(_) => reloaded.changed.push(entry.name.clone()),
+                None => reloaded.added.push(entry.name.clone()),
+            }
+            let server = Upstream::start(entry, &inner.shared, &inner.supervisors);
+            inner.shared.keeper.iter().for_each(|keeper| keeper.check(&server));
+            leaving.0.push(server.clone());
+            server
+        };
+        let servers: Servers = config.servers.iter().map(take).collect();
+        let starting = join_all(leaving.0.iter().map(|server| server.settled()));
+        let _they_join_later = tokio::time::timeout(START_PATIENCE, starting).await;
+
+        if !Arc::ptr_eq(&rules, &before.merged.rules) {
+            rules.follow_edits(inner.shared.clone(), inner.current.servers.subscribe());
+        }
+        let next = Generation::new(config, &servers, &rules, &inner.stop, Some(&before));
+        let names = old.iter().map(|server| server.name().to_owned());
+        reloaded.removed = names.filter(|name| !next.alone.contains_key(name)).collect();
+        let is_gone = |old: &&Arc<Upstream>| !servers.iter().any(|it| Arc::ptr_eq(it, old));
+        leaving.0 = old.iter().filter(is_gone).cloned().collect();
+        inner.current.generation.store(Arc::new(next));
+        inner.current.servers.send_replace(servers);
+        inner.shared.news.send_replace(());
+        Ok(reloaded)
+    }
+}
+
+/// The old servers once a reload is done, or the new ones if it is given up.
+struct Leaving(Vec<Arc<Upstream>>);
+
+impl Drop for Leaving {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|server| server.retire());
+    }
+}
+
+fn require_same_settings(old: &Config, new: &Config) -> Result<()> {
+    let settings = [
+        ("listen", old.listen == new.listen),
+        ("public_url", old.public_url == new.public_url),
+        ("allowed_origins", old.allowed_origins == new.allowed_origins),
+        ("lenient", old.lenient == new.lenient),
+        ("[auth]", old.auth == new.auth && old.anonymous == new.anonymous),
+        ("[tls]", old.tls == new.tls),
+        ("[limits]", old.limits == new.limits),
+        ("[audit]", old.audit == new.audit),
+        ("[trust]", old.trust == new.trust),
+        ("[store]", old.store == new.store),
+        ("[fleet]", old.fleet == new.fleet),
+        ("[metrics]", old.metrics == new.metrics),
+    ];
+    let differing: Vec<_> =
+        settings.iter().filter(|(_, is_same)| !is_same).map(|it| it.0).collect();
+    if differing.is_empty() {
+        return Ok(());
+    }
+    let message = format!("a change to {} needs a restart", differing.join(", "));
+    let help = "restart the gateway, or undo that change and reload again";
+    Err(Error::new(Outcome::Denied, message).with_detail("help", help))
+}

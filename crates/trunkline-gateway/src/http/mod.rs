@@ -1,0 +1,107 @@
+//! The gateway on HTTP: the catalog at `/mcp`, each server at `/mcp/NAME`, and the health checks.
+
+mod exposure;
+mod routes;
+
+use std::future::pending;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::OptionFuture;
+use tokio::time::timeout;
+use trunkline::Result;
+use trunkline::http::{Listener, Tls};
+
+pub(crate) use self::routes::{NOTHING_HERE, path_of};
+use self::routes::{Router, Routes, Site};
+use crate::identity::{Identity, base_url};
+use crate::{Gateway, MetricsPage, fleet};
+
+const PARKED_PATIENCE: Duration = Duration::from_secs(10);
+
+/// A gateway that has its port. Clients that connect now wait until [`Bound::serve`].
+#[must_use]
+pub struct Bound {
+    listener: Listener,
+    routes: Arc<Routes>,
+    metrics: Option<MetricsPage>,
+}
+
+impl Gateway {
+    /// Takes the address in the configuration's `listen`, and starts to serve the metrics.
+    ///
+    /// It fails if other machines could reach that address with no sign-in, unless `anonymous` says
+    /// that they may.
+    pub async fn bind(&self) -> Result<Bound> {
+        let config = &*self.config();
+        exposure::check(config)?;
+        let tls =
+            config.tls.as_ref().map(|tls| Tls::from_files(&tls.cert, &tls.key)).transpose()?;
+        let listener = Listener::bind(config.listen).await?;
+        let listener = listener.header_timeout(config.limits.header_timeout);
+        let listener = tls.into_iter().fold(listener, Listener::tls);
+        let metrics = self.serve_metrics().await?;
+
+        let mut fleet = None;
+        if fleet::is_expected(config) {
+            let scheme = if config.tls.is_some() { "https" } else { "http" };
+            let (name, url) =
+                (self.parked().instance(), format!("{scheme}://{}", listener.address()));
+            fleet = Some(fleet::join(name, url, config, self.state()).await?);
+        }
+        let identity = Arc::new(Identity::at(listener.address(), config, self.state())?);
+        let routes = Routes::new(Site { gateway: self.clone(), identity, fleet })?;
+        Ok(Bound { listener, routes: Arc::new(routes), metrics })
+    }
+}
+
+impl Bound {
+    /// Where the gateway listens.
+    pub fn address(&self) -> SocketAddr {
+        self.listener.address()
+    }
+
+    /// Where `/metrics` is, if the configuration has `[metrics]`.
+    pub fn metrics_address(&self) -> Option<SocketAddr> {
+        self.metrics.as_ref().map(MetricsPage::address)
+    }
+
+    /// How clients reach the gateway: `public_url`, or else its address. `/mcp` comes after it.
+    pub fn base_url(&self) -> String {
+        base_url(&self.routes.site.gateway.config(), self.address())
+    }
+
+    /// Serves until `shutdown` completes. Then `/readyz` fails, subscriptions end, and running calls
+    /// get ten seconds to finish. The servers go on until [`Gateway::shutdown`].
+    pub async fn serve(self, shutdown: impl Future<Output = ()>) -> Result<()> {
+        let routes = self.routes.clone();
+        let shutdown = async move {
+            let prepare = routes.site.identity.prepare().then(|()| pending());
+            tokio::select! {
+                () = shutdown => {}
+                () = prepare => {}
+            }
+            let resumed =
+                routes.site.fleet.as_ref().map(|_| routes.site.gateway.parked().all_resumed());
+            let resumed = timeout(PARKED_PATIENCE, OptionFuture::from(resumed));
+            let _abandoned = tokio::join!(routes.drain(), resumed);
+        };
+        let fleet = self.routes.site.fleet.clone();
+        let serving = self.listener.serve(Router(self.routes), shutdown);
+        let Some(fleet) = fleet else { return serving.await };
+        let served = tokio::select! {
+            served = serving => served,
+            never = fleet.roster.keep_beating() => match never {},
+        };
+        fleet.roster.leave().await;
+        served
+    }
+}
+
+impl std::fmt::Debug for Bound {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Bound").field("address", &self.address()).finish_non_exhaustive()
+    }
+}

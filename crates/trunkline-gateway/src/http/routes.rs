@@ -1,0 +1,171 @@
+//! What answers at each path.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::future::ready;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Context, Poll};
+
+use futures_util::FutureExt;
+use futures_util::future::join_all;
+use http::{Request, Response, StatusCode, Uri};
+use parking_lot::RwLock;
+use percent_encoding::percent_decode_str;
+use trunkline::Result;
+use trunkline::endpoint::BoxFuture;
+use trunkline::http::{Body, Service};
+use url::Url;
+
+use crate::Gateway;
+use crate::fleet::Forwarder;
+use crate::identity::{Behind, Door, Identity};
+
+pub(crate) const NOTHING_HERE: &str = "Nothing is here. Every server is at /mcp, and each alone at \
+                                       /mcp/NAME, under its name in the configuration.";
+
+type Responding = BoxFuture<'static, Result<Response<Body>, Infallible>>;
+
+/// What every service is made from.
+pub(super) struct Site {
+    pub(super) gateway: Gateway,
+    pub(super) identity: Arc<Identity>,
+    pub(super) fleet: Option<Arc<Forwarder>>,
+}
+
+pub(super) struct Routes {
+    pub(super) site: Site,
+    catalog: Service,
+    /// A server that a reload adds gets its service with its first request.
+    servers: RwLock<HashMap<String, Service>>,
+    no_server: Service,
+    /// A reload that starts a server must not take the whole fleet out of service.
+    has_settled: AtomicBool,
+    is_draining: AtomicBool,
+}
+
+impl Site {
+    fn service(&self, behind: Behind) -> Result<Service> {
+        let (Self { gateway, identity, fleet }, config) = (self, self.gateway.config());
+        let server = if let Behind::Server(name) = &behind { Some(&**name) } else { None };
+        let mut service = gateway.frontend(server)?.into_http().lenient(config.lenient);
+        let advertised = fleet.iter().map(|it| it.roster.url());
+        for url in config.public_url.as_deref().into_iter().chain(advertised).flat_map(Url::parse) {
+            service = url.host_str().into_iter().fold(service, Service::allow_host);
+        }
+        service = fleet.iter().fold(service, |service, fleet| service.fleet(fleet.clone()));
+        service = config.allowed_origins.iter().fold(service, |it, origin| it.allow_origin(origin));
+        Ok(service.authenticator(Door {
+            gateway: gateway.clone(),
+            identity: identity.clone(),
+            behind,
+        }))
+    }
+}
+
+impl Routes {
+    pub(super) fn new(site: Site) -> Result<Self> {
+        let alone = |name: &String| Ok((name.clone(), site.service(Behind::Server(name.clone()))?));
+        let config = site.gateway.config();
+        let servers = config.servers.iter().map(|server| alone(&server.name));
+        Ok(Self {
+            servers: RwLock::new(servers.collect::<Result<_>>()?),
+            catalog: site.service(Behind::Catalog)?,
+            no_server: site.service(Behind::Nothing)?,
+            site,
+            has_settled: AtomicBool::new(false),
+            is_draining: AtomicBool::new(false),
+        })
+    }
+
+    pub(super) async fn drain(&self) {
+        self.is_draining.store(true, Ordering::Relaxed);
+        let servers: Vec<_> = self.servers.read().values().cloned().collect();
+        join_all(servers.iter().chain([&self.catalog]).map(Service::drain)).await;
+    }
+
+    fn respond<B>(&self, request: Request<B>) -> Responding
+    where
+        B: http_body::Body<Data: Send> + Send + 'static,
+    {
+        let path = path_of(request.uri());
+        if let Some(mut service) = self.service(path) {
+            return tower_service::Service::call(&mut service, request);
+        }
+        let response = match self.site.identity.described_at(path) {
+            Some(resource) => resource.metadata(request.method()),
+            None => {
+                let (status, text) = self.page(path);
+                Body::text(status, text)
+            }
+        };
+        Box::pin(ready(Ok(response)))
+    }
+
+    fn service(&self, path: &str) -> Option<Service> {
+        match path.strip_prefix("/mcp")? {
+            "" => Some(self.catalog.clone()),
+            rest => {
+                let name = percent_decode_str(rest.strip_prefix('/')?).decode_utf8().ok();
+                Some(name.and_then(|it| self.alone(&it)).unwrap_or_else(|| self.no_server.clone()))
+            }
+        }
+    }
+
+    fn alone(&self, name: &str) -> Option<Service> {
+        if let Some(service) = self.servers.read().get(name) {
+            return Some(service.clone());
+        }
+        self.site.gateway.has_server(name).then_some(())?;
+        let service = self.site.service(Behind::Server(name.into())).ok()?;
+        let service = self.servers.write().entry(name.into()).or_insert(service).clone();
+        if self.is_draining.load(Ordering::Relaxed) {
+            // Its first poll turns it to draining, and it has no calls to wait for.
+            service.drain().now_or_never();
+        }
+        Some(service)
+    }
+
+    /// These answer anyone under any `Host`, as a load balancer needs, so they name no server.
+    fn page(&self, path: &str) -> (StatusCode, &'static str) {
+        match path {
+            "/healthz" => (StatusCode::OK, "alive"),
+            "/readyz" if self.is_draining.load(Ordering::Relaxed) => {
+                (StatusCode::SERVICE_UNAVAILABLE, "draining")
+            }
+            "/readyz" if self.has_settled() => (StatusCode::OK, "ready"),
+            "/readyz" => (StatusCode::SERVICE_UNAVAILABLE, "starting"),
+            _ => (StatusCode::NOT_FOUND, NOTHING_HERE),
+        }
+    }
+
+    fn has_settled(&self) -> bool {
+        let is_settled = self.site.gateway.is_settled();
+        self.has_settled.fetch_or(is_settled, Ordering::Relaxed) || is_settled
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Router(pub(super) Arc<Routes>);
+
+impl<B> tower_service::Service<Request<B>> for Router
+where
+    B: http_body::Body<Data: Send> + Send + 'static,
+{
+    type Response = Response<Body>;
+    type Error = Infallible;
+    type Future = Responding;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request<B>) -> Self::Future {
+        self.0.site.gateway.telemetry().http(request, |request| self.0.respond(request))
+    }
+}
+
+/// A request's path, without the slash that may end it.
+pub(crate) fn path_of(uri: &Uri) -> &str {
+    uri.path().strip_suffix('/').unwrap_or(uri.path())
+}
