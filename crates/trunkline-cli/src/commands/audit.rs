@@ -1,11 +1,12 @@
 //! `trunkline audit`.
 
-use std::path::{Path, PathBuf};
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use trunkline::Outcome;
 use trunkline::wire::Raw;
-use trunkline_gateway::audit::{Entry, Log};
+use trunkline_gateway::audit::{Entry, Log, Verification};
 
 use crate::failure::Failure;
 use crate::settings::{self, State};
@@ -35,9 +36,21 @@ pub(crate) struct Audit {
 #[derive(clap::Subcommand)]
 enum Action {
     /// Print one line for each call, the oldest first
-    Show(Filter),
+    Show {
+        #[command(flatten)]
+        logs: Logs,
+        #[command(flatten)]
+        filter: Filter,
+    },
     /// Check that no record was edited, removed or moved
-    Verify,
+    Verify(Logs),
+}
+
+#[derive(clap::Args)]
+struct Logs {
+    /// State directories, audit directories or files, read as one log [default: the state directory]
+    #[arg(value_name = "LOG")]
+    paths: Vec<PathBuf>,
 }
 
 #[derive(clap::Args)]
@@ -68,12 +81,17 @@ struct Filter {
 impl Audit {
     pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
         let config = settings::load_or_default(self.config.as_deref())?;
-        let state = state.open(&config).await?;
-        let log = Log::of(&state);
-        let log = self.archive.into_iter().fold(log, Log::with_archive);
+        let (Action::Show { logs, .. } | Action::Verify(logs)) = &self.action;
+        let paths =
+            if logs.paths.is_empty() { vec![state.directory()?] } else { logs.paths.clone() };
+        let log = self.archive.into_iter().fold(Log::at(&paths), Log::with_archive);
         match self.action {
-            Action::Show(filter) => show(&log, &filter, self.json),
-            Action::Verify => verify(&log, state.dir(), self.json).await,
+            // It leaves the store alone, so it works while that is down.
+            Action::Show { filter, .. } => show(&log, &filter, self.json),
+            Action::Verify(_) => {
+                let report = log.verify(&state.open(&config).await?).await;
+                judge(&report.map_err(Failure::setup)?, &paths, self.json)
+            }
         }
     }
 }
@@ -124,16 +142,18 @@ fn word(value: Option<&Raw>) -> String {
     }
 }
 
-async fn verify(log: &Log, directory: &Path, json: bool) -> Result<(), Failure> {
-    let report = log.verify().await.map_err(Failure::setup)?;
+fn judge(report: &Verification, paths: &[PathBuf], json: bool) -> Result<(), Failure> {
     let is_intact = report.problems.is_empty();
-    if report.chains == 0 {
+    for path in paths.iter().filter(|_| report.chains == 0) {
         terminal::note(&format!(
-            "warning: {directory:?} has no audit log. Is it the gateway's --state?"
+            "warning: {path:?} has no audit log. Is it the gateway's --state?"
         ));
     }
+    if !json {
+        note_unchecked(report);
+    }
     if json {
-        let fields = Raw::of(&report).ok().and_then(|it| it.object());
+        let fields = Raw::of(report).ok().and_then(|it| it.object());
         terminal::print_json(fields.unwrap_or_default().with("ok", is_intact))?;
     } else if report.chains > 0 {
         for problem in &report.problems {
@@ -150,6 +170,24 @@ async fn verify(log: &Log, directory: &Path, json: bool) -> Result<(), Failure> 
         ))?;
     }
     if is_intact { Ok(()) } else { Err(DAMAGED) }
+}
+
+fn note_unchecked(report: &Verification) {
+    let mut by_origin = BTreeMap::<_, Vec<&str>>::new();
+    for it in &report.elsewhere {
+        by_origin.entry(&it.origin).or_default().push(&it.chain);
+    }
+    for (origin, chains) in by_origin {
+        let (named, rest) = chains.split_at(chains.len().min(3));
+        let mut chains = named.join(", ");
+        if !rest.is_empty() {
+            chains += &format!(" and {} more chains, which --json lists", rest.len());
+        }
+        terminal::note(&escape::line(&format!(
+            "Not among the logs given, from {} on {}: {chains}",
+            origin.directory, origin.host
+        )));
+    }
 }
 
 impl Filter {

@@ -93,7 +93,7 @@ impl Action {
                 if revoked.as_ref().is_ok_and(Vec::is_empty) {
                     return Err(Failure::usage(
                         "no token has this id or user",
-                        "see `trunkline token list`, with the gateway's --state",
+                        "see `trunkline token list`, with the gateway's --config and --state",
                     ));
                 }
                 for token in revoked.iter().flatten() {

@@ -85,6 +85,30 @@ fn verify_does_not_vouch_for_a_directory_with_no_log() {
 }
 
 #[test]
+fn show_merges_the_logs_that_it_is_given() {
+    let home = with_demo();
+    for (number, state) in ["a", "b", "a", "c"].iter().enumerate() {
+        let call = format!("call demo__add a={number} b=0 --config trunkline.toml");
+        home.run(&format!("trunkline {call} --state {state}")).exits(0);
+    }
+    let file = fs::read_dir(home.path("c/audit")).unwrap().next().unwrap().unwrap().file_name();
+    let logs = format!("c/audit/{} b/audit a a/audit", file.display());
+    // Nothing listens there, and `show` doesn't try.
+    home.write("down.toml", "[store]\nurl = 'postgres:///none?host=/nonexistent'\n");
+    let entries = shown(&home, &format!("{logs} --config down.toml"));
+    let numbers: Vec<_> = entries.iter().map(|it| it["arguments"]["a"].clone()).collect();
+    assert_eq!(numbers, [0, 1, 2, 3]);
+
+    let verified = home.run("trunkline audit verify a/audit --state a --json").exits(0).json();
+    assert_eq!(verified["chains"], 2);
+    let verified = home.run("trunkline audit verify b --config down.toml").exits(2);
+    assert_has!(verified.stderr, "PostgreSQL can't be reached");
+    for wrong in ["mistyped", "trunkline.toml"] {
+        assert_has!(home.run(&format!("trunkline audit show a {wrong}")).exits(2).stderr, wrong);
+    }
+}
+
+#[test]
 fn a_retired_secret_still_verifies_its_records() {
     let (home, old, new) = (with_demo(), "o".repeat(32), "n".repeat(32));
     let run =

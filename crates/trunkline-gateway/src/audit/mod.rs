@@ -21,7 +21,7 @@ use trunkline::wire::Object;
 use trunkline::{Outcome, Result};
 
 pub use act::Act;
-pub use log::{Damage, Entry, Log, Problem, Verification};
+pub use log::{Damage, Elsewhere, Entry, Log, Problem, Verification};
 
 use self::act::Fields;
 use self::writer::Writer;

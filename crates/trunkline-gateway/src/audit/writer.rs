@@ -250,7 +250,7 @@ impl Writer {
             Ok(()) => progress.checkpointed = progress.checkpointed.max(synced.sequence),
             Err(_) if was_failing => {}
             Err(error) => {
-                tracing::warn!("the audit log has no new checkpoint: {}", error.message())
+                tracing::warn!("the audit log has no new checkpoint: {error:#}")
             }
         }
         is_written && stored.is_ok()

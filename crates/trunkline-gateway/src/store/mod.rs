@@ -22,7 +22,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use trunkline::{Error, Outcome, Result};
 
 pub use approvals::{Approval, ApprovalRequest, ApprovalStatus, Claim};
-pub use chains::Chain;
+pub use chains::{Chain, Origin};
 pub(crate) use members::Member;
 pub use tokens::{TOKEN_PREFIX, Token, TokenStatus};
 
@@ -39,6 +39,7 @@ pub struct Store(Arc<Inner>);
 
 struct Inner {
     database: Database,
+    origin: Origin,
     recent_tokens: tokens::Recent,
 }
 
@@ -48,9 +49,18 @@ impl Store {
             Some(config) => Backend::Postgres(Postgres::at(&config.url)?),
             None => Backend::Sqlite(dir.join("store.sqlite")),
         });
-        let store = Self(Arc::new(Inner { database, recent_tokens: tokens::Recent::default() }));
+        let store = Self(Arc::new(Inner {
+            database,
+            origin: Origin::local(dir),
+            recent_tokens: tokens::Recent::default(),
+        }));
         store.run(store.database().prepare()).await?;
         Ok(store)
+    }
+
+    /// Whether other state directories may use it too.
+    pub(crate) fn is_shared(&self) -> bool {
+        matches!(self.database().backend(), Backend::Postgres(_))
     }
 
     fn database(&self) -> &Database {

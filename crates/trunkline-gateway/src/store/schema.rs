@@ -44,7 +44,14 @@ const MIGRATIONS: &[&str] = &["
     CREATE TABLE nonces (nonce TEXT PRIMARY KEY, expires BIGINT NOT NULL);
     CREATE INDEX nonces_by_expiry ON nonces (expires);
 
-    CREATE TABLE chains (id TEXT PRIMARY KEY, created BIGINT NOT NULL, sequence BIGINT, mac TEXT);
+    CREATE TABLE chains (
+        id TEXT PRIMARY KEY,
+        host TEXT NOT NULL,
+        directory TEXT NOT NULL,
+        created BIGINT NOT NULL,
+        sequence BIGINT,
+        mac TEXT
+    );
 
     CREATE TABLE members (
         name TEXT PRIMARY KEY,

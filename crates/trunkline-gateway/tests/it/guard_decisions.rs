@@ -116,7 +116,8 @@ async fn a_value_in_a_wrapper_that_only_some_readers_open_is_refused_and_logged(
         assert_eq!(as_a_value.unwrap().outcome(), Outcome::Ok);
 
         guarded.gateway.shutdown().await;
-        let report = Log::of(guarded.gateway.state()).verify().await.unwrap();
+        let report =
+            Log::of(guarded.gateway.state()).verify(guarded.gateway.state()).await.unwrap();
         assert_eq!((report.records, report.problems.len()), (5, 0), "with the first pins");
     }
 }

@@ -15,11 +15,15 @@ pub(crate) struct Place {
     pub(crate) postgres: Option<Url>,
 }
 
+fn server() -> Option<String> {
+    std::env::var("TRUNKLINE_TEST_POSTGRES").ok()
+}
+
 impl Place {
     pub(crate) async fn new() -> Self {
         sqlx::any::install_default_drivers();
         let dir = TempDir::new().unwrap();
-        let Ok(server) = std::env::var("TRUNKLINE_TEST_POSTGRES") else {
+        let Some(server) = server() else {
             return Self { dir, postgres: None };
         };
         let name = format!("trunkline_test_{:016x}", getrandom::u64().unwrap());
@@ -41,7 +45,31 @@ impl Place {
 
     /// A store with connections of its own, as another process has.
     pub(crate) async fn open(&self) -> Store {
-        State::open(self.dir.path(), &self.config()).await.unwrap().store().clone()
+        self.state().await.store().clone()
+    }
+
+    pub(crate) async fn state(&self) -> State {
+        State::open(self.dir.path(), &self.config()).await.unwrap()
+    }
+
+    /// Takes the store out of service, or puts it back.
+    pub(crate) async fn set_working(&self, works: bool) {
+        let Some(url) = &self.postgres else {
+            let (from, to) = if works { ("_away", "") } else { ("", "_away") };
+            let rename = |table| format!("ALTER TABLE {table}{from} RENAME TO {table}{to};");
+            let change = ["trunkline_schema", "tokens"].map(rename).concat();
+            self.connect().await.execute(AssertSqlSafe(change)).await.unwrap();
+            return;
+        };
+        let name = url.path().trim_start_matches('/');
+        let mut server = AnyConnection::connect(&server().unwrap()).await.unwrap();
+        let allow = format!("ALTER DATABASE {name} ALLOW_CONNECTIONS {works}");
+        server.execute(AssertSqlSafe(allow)).await.unwrap();
+        let end =
+            "SELECT pg_terminate_backend(pid, 30000) FROM pg_stat_activity WHERE datname = $1";
+        if !works {
+            sqlx::query(end).bind(name).execute(&mut server).await.unwrap();
+        }
     }
 
     /// A way to the tables past the store.

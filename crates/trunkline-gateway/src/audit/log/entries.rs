@@ -1,13 +1,14 @@
 //! The log as people read it: one entry a call, all chains in the order of time.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use trunkline::wire::{Object, Raw};
 use trunkline::{Error, Outcome, Result};
 
 use super::lines::Lines;
-use super::record::{Record, Unreadable, number};
+use super::record::{Record, Unreadable};
+use super::scout::{Reach, Scout};
 use super::{Log, Part};
 
 const OF_THE_CHAIN: [&str; 5] = ["v", "key", "type", "prev", "mac"];
@@ -57,15 +58,14 @@ fn start(parts: &[Part]) -> Option<SystemTime> {
 
 struct Reader {
     lines: Lines,
-    /// Runs ahead to find outcomes, so that a long call holds back no whole records.
-    scout: Lines,
-    outcomes: HashMap<u64, (Outcome, Option<u64>)>,
+    near: Scout,
+    far: Scout,
 }
 
 impl Reader {
     fn new(parts: Vec<Part>) -> Self {
-        let outcomes = HashMap::new();
-        Self { lines: Lines::new(parts.clone()), scout: Lines::new(parts), outcomes }
+        let [near, far] = [Reach::Near, Reach::Far].map(|reach| Scout::new(parts.clone(), reach));
+        Self { lines: Lines::new(parts), near, far }
     }
 
     fn next(&mut self) -> Result<Option<Entry>> {
@@ -93,17 +93,9 @@ impl Reader {
         Ok(None)
     }
 
-    /// What the scout can't read is reported when `lines` gets there.
     fn ending(&mut self, intent: u64) -> (Outcome, Option<u64>) {
-        while !self.outcomes.contains_key(&intent) && self.scout.advance().unwrap_or(true) {
-            if let Ok(Record { fields, .. }) = Record::parse(&self.scout.text)
-                && let Some(intent) = number(&fields, "intent")
-                && let Some(outcome) = fields.get("outcome").and_then(|it| it.decode().ok())
-            {
-                self.outcomes.insert(intent, (outcome, number(&fields, "duration_us")));
-            }
-        }
-        self.outcomes.remove(&intent).unwrap_or((Outcome::OutcomeUnknown, None))
+        let found = self.near.find(intent).or_else(|| self.far.find(intent));
+        found.unwrap_or((Outcome::OutcomeUnknown, None))
     }
 
     fn explain(&self, why: &Unreadable) -> Error {

@@ -3,6 +3,7 @@
 mod entries;
 mod lines;
 mod record;
+mod scout;
 mod verify;
 
 use std::collections::BTreeMap;
@@ -12,16 +13,16 @@ use std::path::{Path, PathBuf};
 use trunkline::{Error, Outcome, Result};
 
 pub use entries::Entry;
-pub use verify::{Damage, Problem, Verification};
+pub use verify::{Damage, Elsewhere, Problem, Verification};
 
 use super::files::{DIRECTORY, EXTENSION};
 use crate::State;
 
-/// The audit log of a state directory, for reading. Reading blocks the thread.
+/// The audit logs of one state directory or several, for reading. Reading blocks the thread.
 #[derive(Debug, Clone)]
 pub struct Log {
-    state: State,
-    archives: Vec<PathBuf>,
+    /// Of two files with one name, the later one's is read.
+    paths: Vec<PathBuf>,
 }
 
 /// One file of a chain.
@@ -34,34 +35,30 @@ struct Part {
 impl Log {
     /// The log in `audit/`.
     pub fn of(state: &State) -> Self {
-        Self { state: state.clone(), archives: Vec::new() }
+        Self::at([state.dir()])
+    }
+
+    /// These logs as one. Each is a state directory, a directory of log files, or one such file.
+    pub fn at(paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
+        Self { paths: paths.into_iter().map(Into::into).collect() }
     }
 
     /// Also reads a directory that older files were moved to.
     #[must_use]
     pub fn with_archive(mut self, directory: impl Into<PathBuf>) -> Self {
-        self.archives.push(directory.into());
+        self.paths.insert(0, directory.into());
         self
     }
 
     /// The files of each chain, in order. One with a name that we never give is a chain of its own.
     fn chains(&self) -> Result<BTreeMap<String, Vec<Part>>> {
-        let own = self.state.dir().join(DIRECTORY);
         let mut chains = BTreeMap::<_, Vec<_>>::new();
-        for directory in self.archives.iter().chain([&own]) {
-            let listing = match directory.read_dir() {
-                Err(error) if error.kind() == ErrorKind::NotFound && *directory == own => continue,
-                listing => listing.map_err(|error| unreadable(directory, &error))?,
-            };
-            for file in listing {
-                let path = file.map_err(|error| unreadable(directory, &error))?.path();
-                if path.extension().is_some_and(|it| it == EXTENSION) {
-                    let stem = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-                    let named =
-                        stem.split_once('.').and_then(|(id, n)| Some((id, n.parse().ok()?)));
-                    let (id, first) = named.unwrap_or((&stem, 1));
-                    chains.entry(id.to_owned()).or_default().push(Part { first, path });
-                }
+        for given in &self.paths {
+            for path in files_at(given).map_err(|error| unreadable(given, &error))? {
+                let stem = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+                let named = stem.split_once('.').and_then(|(id, n)| Some((id, n.parse().ok()?)));
+                let (id, first) = named.unwrap_or((&stem, 1));
+                chains.entry(id.to_owned()).or_default().push(Part { first, path });
             }
         }
         for parts in chains.values_mut() {
@@ -73,6 +70,21 @@ impl Log {
         }
         Ok(chains)
     }
+}
+
+fn files_at(path: &Path) -> io::Result<Vec<PathBuf>> {
+    let is_log = |path: &Path| path.extension().is_some_and(|it| it == EXTENSION);
+    if !path.metadata()?.is_dir() {
+        let other = || io::Error::other(format!("it is no directory, and no .{EXTENSION} file"));
+        return is_log(path).then(|| vec![path.into()]).ok_or_else(other);
+    }
+    let listing = match path.join(DIRECTORY).read_dir() {
+        Err(error) if error.kind() == ErrorKind::NotFound => path.read_dir()?,
+        listing => listing?,
+    };
+    let mut files = listing.map(|file| Ok(file?.path())).collect::<io::Result<Vec<_>>>()?;
+    files.retain(|file| is_log(file));
+    Ok(files)
 }
 
 fn unreadable(path: &Path, error: &io::Error) -> Error {

@@ -1,6 +1,6 @@
 //! Checks each chain against its own MACs and against the store's checkpoint.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::PathBuf;
 
@@ -10,8 +10,11 @@ use trunkline::Result;
 use super::lines::Lines;
 use super::record::{Record, Unreadable};
 use super::{Log, Part};
+use crate::State;
 use crate::audit::chain::{AFTER_MAC, BEFORE_MAC, Link};
+use crate::audit::files::DIRECTORY;
 use crate::audit::key::{Key, Mac};
+use crate::store::{Chain, Origin};
 
 /// What [`Log::verify`] found.
 #[derive(Debug, Clone, Default, Serialize)]
@@ -25,6 +28,19 @@ pub struct Verification {
     pub problems: Vec<Problem>,
     /// Chains that the store doesn't know, whose end can't be proven.
     pub without_checkpoint: Vec<String>,
+    /// Chains of other state directories, which weren't among the logs and so weren't checked.
+    pub elsewhere: Vec<Elsewhere>,
+}
+
+/// A chain that the store knows from another state directory.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Elsewhere {
+    /// The chain's name.
+    pub chain: String,
+    /// Where it was written.
+    #[serde(flatten)]
+    pub origin: Origin,
 }
 
 /// The place where a chain stops being trustworthy.
@@ -66,19 +82,27 @@ pub enum Damage {
 }
 
 impl Log {
-    /// Checks every chain. An error means that it couldn't be done.
-    pub async fn verify(&self) -> Result<Verification> {
+    /// Checks every chain with the secrets and checkpoints of `state`. An error means that it
+    /// couldn't be done.
+    pub async fn verify(&self, state: &State) -> Result<Verification> {
         // Checkpoints first, so that the files hold all that they promise.
-        let known = self.state.store().chains().await?;
-        let checkpoints: BTreeMap<_, _> =
-            known.into_iter().filter_map(|it| Some((it.id, it.checkpoint?))).collect();
+        let known = state.store().chains().await?;
         let mut chains = self.chains()?;
-        for id in checkpoints.keys() {
-            chains.entry(id.clone()).or_default();
+        let origins = self.origins(&known, &chains);
+        // A store in a state directory knows no other's chains, wherever the directory was before.
+        let is_all = !state.store().is_shared() && origins.contains(&Origin::local(state.dir()));
+
+        let (mut report, mut checkpoints) = (Verification::default(), BTreeMap::new());
+        for Chain { id, origin, checkpoint } in known {
+            if is_all || origins.contains(&origin) || chains.contains_key(&id) {
+                chains.entry(id.clone()).or_default();
+                checkpoints.extend(checkpoint.map(|checkpoint| (id, checkpoint)));
+            } else {
+                report.elsewhere.push(Elsewhere { chain: id, origin });
+            }
         }
 
-        let keys: Vec<_> = self.state.secrets().iter().map(Key::of).collect();
-        let mut report = Verification::default();
+        let keys: Vec<_> = state.secrets().iter().map(Key::of).collect();
         for (id, parts) in &chains {
             let checkpoint = checkpoints.get(id);
             let mut walk = Walk { id, parts, keys: &keys, checkpoint, proven: Link::START };
@@ -88,6 +112,19 @@ impl Log {
             report.records += walk.proven.sequence;
         }
         Ok(report)
+    }
+
+    /// The state directories of which no chain may be missing: those that were given, and those
+    /// that a given directory has files from. A single file stands only for its own chain.
+    fn origins(&self, known: &[Chain], found: &BTreeMap<String, Vec<Part>>) -> BTreeSet<Origin> {
+        let given = self.paths.iter().filter(|path| path.is_dir()).flat_map(|path| {
+            let is_within = path.canonicalize().is_ok_and(|path| path.ends_with(DIRECTORY));
+            [Some(Origin::local(path)), is_within.then(|| Origin::local(&path.join("..")))]
+        });
+        let is_listed = |part: &Part| !self.paths.contains(&part.path);
+        let copied = (known.iter())
+            .filter(|chain| found.get(&chain.id).is_some_and(|parts| parts.iter().any(is_listed)));
+        given.flatten().chain(copied.map(|chain| chain.origin.clone())).collect()
     }
 }
 

@@ -53,7 +53,7 @@ impl Fixture {
     }
 
     async fn problems(&self) -> Vec<(u64, Damage)> {
-        let report = Log::of(&self.state).verify().await.unwrap();
+        let report = Log::of(&self.state).verify(&self.state).await.unwrap();
         report.problems.iter().map(|it| (it.record, it.damage)).collect()
     }
 }

@@ -1,8 +1,9 @@
 use std::fs;
 
+use trunkline::Outcome;
 use trunkline_gateway::audit::{Damage, Log};
 
-use super::{Fixture, refuse};
+use super::{Fixture, call, refuse};
 
 async fn closed_log(file_size: usize) -> Fixture {
     let fixture = Fixture::new().await;
@@ -73,7 +74,28 @@ async fn rotated_files_are_one_chain_and_none_may_be_missing() {
     ] {
         fs::rename(&files[index], archive.join(files[index].file_name().unwrap())).unwrap();
         assert_eq!(fixture.problems().await, [problem]);
-        let report = Log::of(&fixture.state).with_archive(&archive).verify().await.unwrap();
+        let report =
+            Log::of(&fixture.state).with_archive(&archive).verify(&fixture.state).await.unwrap();
         assert_eq!((report.records, report.problems.len()), (5, 0));
     }
+}
+
+#[tokio::test]
+async fn an_outcome_is_found_however_far_behind_its_intent() {
+    let fixture = Fixture::new().await;
+    let audit = fixture.open(|_| {}).await;
+    std::mem::forget(audit.intent(&call("endless")).await.unwrap());
+    let mut tickets = Vec::new();
+    for name in ["just near", "just far"] {
+        tickets.push(audit.intent(&call(name)).await.unwrap());
+    }
+    refuse(&audit, (1 << 14) - 2).await;
+    tickets.remove(0).finish(Outcome::Ok);
+    refuse(&audit, 1).await;
+    tickets.remove(0).finish(Outcome::ToolFailed);
+    audit.close().await;
+    let entries = Log::of(&fixture.state).entries().unwrap().take(3);
+    let outcomes: Vec<_> =
+        entries.map(|it| it.unwrap().fields.text("outcome").unwrap().into_owned()).collect();
+    assert_eq!(outcomes, ["outcome_unknown", "ok", "tool_failed"]);
 }

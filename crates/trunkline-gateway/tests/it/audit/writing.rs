@@ -120,7 +120,8 @@ async fn no_record_goes_into_a_file_that_was_moved_to_another_disk_or_replaced()
 
         audit.intent(&call("after")).await.unwrap().finish(Outcome::Ok);
         audit.close().await;
-        let report = Log::of(&fixture.state).with_archive(&archive).verify().await.unwrap();
+        let report =
+            Log::of(&fixture.state).with_archive(&archive).verify(&fixture.state).await.unwrap();
         assert_eq!((report.records, report.problems.len()), (3, 0));
     }
 }
