@@ -133,6 +133,10 @@ impl From<sqlx::Error> for Fault {
             sqlx::Error::Tls(cause) => insecure(cause),
             // This is how rustls refuses a certificate.
             sqlx::Error::Io(cause) if cause.kind() == io::ErrorKind::InvalidData => insecure(cause),
+            sqlx::Error::Io(cause) if cause.kind() == io::ErrorKind::NotFound => {
+                let help = "check the paths of its socket, sslrootcert, sslcert and sslkey";
+                Self::of_connection("can't be reached: a file is missing".into(), cause, help)
+            }
             sqlx::Error::Io(cause) => {
                 let summary = match cause.raw_os_error() {
                     Some(_) => format!("can't be reached: {}", cause.kind()),
