@@ -12,6 +12,7 @@ use super::Identity;
 use crate::Gateway;
 use crate::audit::Act;
 use crate::http::{NOTHING_HERE, path_of};
+use crate::store::TOKEN_PREFIX;
 
 /// What the audit log calls a request that was turned away before its message was read.
 const METHOD: &str = "authenticate";
@@ -40,7 +41,12 @@ impl Door {
                 Ok(principal) => return Ok(principal),
                 Err(error) => {
                     self.record(error.message());
-                    Rejection::of_token(&error)
+                    if error.outcome() != Outcome::Auth && token.starts_with(TOKEN_PREFIX) {
+                        // The store keeps its address out of its messages.
+                        Rejection::unavailable(format!("The token can't be checked now: {error}"))
+                    } else {
+                        Rejection::of_token(&error)
+                    }
                 }
             },
             None => {

@@ -6,10 +6,12 @@ use tempfile::TempDir;
 use tokio::net::{TcpListener, TcpSocket};
 use trunkline::wire::Object;
 use trunkline::{Error, Outcome};
-use trunkline_gateway::State;
 use trunkline_gateway::audit::Audit;
 use trunkline_gateway::config::{AuditConfig, Config, StoreConfig};
+use trunkline_gateway::{Gateway, State};
 
+use crate::config_machine::Machine;
+use crate::http::{assert_is, call};
 use crate::store_place::{HOUR, Place};
 
 async fn failure_to_open(url: &str) -> Error {
@@ -97,4 +99,27 @@ async fn a_mistake_in_the_url_is_refused_and_not_repeated() {
         let error = failure_to_open(url).await;
         assert!(error.message().contains(problem), "{url}: {error}");
     }
+}
+
+#[tokio::test]
+async fn a_token_that_cannot_be_checked_is_not_called_bad() {
+    let place = Place::new().await;
+    let (state, mut config) = (place.state().await, place.config());
+    config.auth.tokens = true;
+    config.set_listen("127.0.0.1:0".parse().unwrap());
+    let bound = Gateway::start(config, &state).await.unwrap().bind().await.unwrap();
+    let address = bound.address();
+    tokio::spawn(bound.serve(std::future::pending()));
+    let (_, token) = state.store().create_token("ada", &[], None).await.unwrap();
+    place.set_working(false).await;
+    let headers = format!("Host: localhost\r\nAuthorization: Bearer {token}");
+    assert_is(call(address, "/mcp", &headers, "any").await, 503, "the store can't be used");
+}
+
+#[test]
+fn no_server_inherits_the_password() {
+    let file = "store.url = 'postgres://ada:${env:WORD}@${DB:-db}/db'\n\
+                servers.a = { command = 'a', inherit_env = true }";
+    let config = Machine::new(&[("WORD", "sesame")]).load("trunkline.toml", file);
+    assert_eq!(config.servers[0].withheld_env, ["PGPASSWORD", "WORD", "DB"]);
 }

@@ -13,7 +13,12 @@ pub(super) fn store(scope: &Scope<'_>, table: &Node) -> Result<Option<StoreConfi
     table.read("url", |node| {
         let url = scope.text(node)?.trim().to_owned();
         if url.starts_with("postgres://") || url.starts_with("postgresql://") {
-            return Ok(StoreConfig { url });
+            let named = node.scalar()?.split("${").skip(1).filter_map(|reference| {
+                reference.trim_start_matches("env:").split([':', '}']).next().map(String::from)
+            });
+            let mut store = StoreConfig::new(url);
+            store.variables.extend(named);
+            return Ok(store);
         }
         let help = r#"write "postgres://USER@HOST/DATABASE", or remove it to use SQLite"#;
         Err(node.fault(format!("{} is not a PostgreSQL URL", node.label()), help))
