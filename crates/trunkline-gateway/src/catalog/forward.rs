@@ -6,12 +6,12 @@ use serde::{Deserialize, Serialize};
 use trunkline::endpoint::{Caller, Endpoint, Principal};
 use trunkline::model::{Answer, Ask, Capabilities};
 use trunkline::wire::{Object, Raw, Reply, Request, code};
-use trunkline::{AskKind, Error, Outcome, Result};
+use trunkline::{AskKind, Era, Error, Outcome, Result};
 
 use super::route::{Route, Subject};
 use super::{Naming, forms, uri};
 use crate::policy::asker;
-use crate::upstream::Upstream;
+use crate::upstream::{Aim, Repeat, Upstream};
 
 /// A task is fetched by an id that names no server, so only a server alone can offer one.
 const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
@@ -23,8 +23,8 @@ const DECLINE_PATIENCE: Duration = Duration::from_secs(2);
 #[derive(Default, Serialize, Deserialize)]
 struct Carried {
     round: usize,
-    /// The instance that asked, which may have parked the call.
-    instance: usize,
+    /// The instance of a legacy server where the call waits. A modern one holds nothing.
+    parked_at: Option<usize>,
     state: Option<Raw>,
 }
 
@@ -39,13 +39,20 @@ impl Route {
             request.want_progress();
         }
 
+        let (aim, repeat) = match &subject {
+            Subject::Discovery => (Aim::First, Repeat::Once),
+            Subject::Resource(_) if !request.is_retry() => {
+                (Aim::Call(caller.principal()), Repeat::Once)
+            }
+            _ => (aim_of(carried.parked_at, &caller), Repeat::Never),
+        };
         let _place = server.admit()?;
-        server.settled().await;
-        let sent = server.reach(carried.instance, |way| {
+        let sent = server.reach_patiently(aim, repeat, |way| {
             let (request, caller) = (request.clone(), caller.clone());
-            async move { Ok((way.instance, way.connection.call(request, caller).await?)) }
+            let parked_at = (way.connection.era() == Era::Legacy).then_some(way.instance);
+            async move { Ok((parked_at, way.connection.call(request, caller).await?)) }
         });
-        let (instance, mut reply) = match sent.await {
+        let (parked_at, mut reply) = match sent.await {
             Ok(answer) => answer,
             Err(error) => return map_error(&server, &subject, naming, error),
         };
@@ -57,7 +64,7 @@ impl Route {
             allowed.map_err(|error| blame_setting(&server, error))?;
             asker::unmark(&mut reply, &asks);
             if asks.iter().any(|(_, ask)| forms::asks_for_a_secret(ask)) {
-                Box::pin(decline(&server, instance, request, &caller, &reply, asks)).await;
+                Box::pin(decline(&server, parked_at, request, &caller, &reply, asks)).await;
                 let message = format!(
                     "Denied: server {:?} asked for a password, key or other secret in a form, so \
                      the form was not shown. MCP allows that only on a page of the server's own. \
@@ -68,7 +75,7 @@ impl Route {
             }
         }
         if reply.needs_input() {
-            let carried = Carried { round: carried.round + 1, instance, state: None };
+            let carried = Carried { round: carried.round + 1, parked_at, state: None };
             wrap_state(&server, &request, caller.principal(), carried, &mut reply)?;
         } else if naming == Naming::Merged {
             qualify(server.name(), &subject, request.name(), &mut reply);
@@ -77,10 +84,14 @@ impl Route {
     }
 }
 
+fn aim_of(parked_at: Option<usize>, caller: &Caller) -> Aim<'_> {
+    parked_at.map_or(Aim::Call(caller.principal()), Aim::Parked)
+}
+
 /// A server that sent state may be holding the call open, and would until it expired.
 async fn decline(
     server: &Upstream,
-    instance: usize,
+    parked_at: Option<usize>,
     mut request: Request,
     caller: &Caller,
     reply: &Reply,
@@ -90,7 +101,7 @@ async fn decline(
     let answers = Object::from_iter(asks.into_iter().map(|(key, _)| (key, Answer::decline())));
     request.params_mut().insert("requestState", state.clone());
     request.params_mut().insert("inputResponses", answers);
-    let sent = server.reach(instance, |way| {
+    let sent = server.reach(aim_of(parked_at, caller), Repeat::Never, |way| {
         let (request, caller) = (request.clone(), Caller::new(caller.principal().clone()));
         async move { way.connection.call(request, caller).await }
     });

@@ -12,7 +12,7 @@ use trunkline::endpoint::{Caller, Endpoint, Principal};
 use trunkline::model::{Capabilities, Discovery, Filter, List};
 use trunkline::wire::{Object, Raw, Request, method};
 
-use super::{Entry, Health, Need, RESTART_PATIENCE, Upstream};
+use super::{Aim, Entry, Health, Need, RESTART_PATIENCE, Repeat, Upstream};
 use crate::trust::{Claim, Keeper, Kind, Verdict};
 
 /// How often a pinned server is asked again, whatever it announces and whatever its hints say.
@@ -139,7 +139,7 @@ impl Upstream {
     async fn check_instructions(&self) {
         let mut request = Request::new(method::DISCOVER, Object::new());
         request.set_capabilities(Capabilities::answering(self.asks()));
-        let asked = self.reach(0, |way| {
+        let asked = self.reach(Aim::First, Repeat::Once, |way| {
             let request = request.clone();
             async move { way.connection.call(request, Caller::new(Principal::local())).await }
         });

@@ -2,6 +2,7 @@
 
 use trunkline::{Error, Outcome};
 
+use super::reach::is_turned_away;
 use super::{Instance, Upstream, redaction};
 use crate::login;
 
@@ -22,6 +23,15 @@ impl Upstream {
             self.name()
         );
         Error::new(Outcome::Transport, message)
+    }
+
+    /// What a retry is told when the instance that parked its call is down.
+    pub(super) fn lost_parked_call(&self) -> Error {
+        Error::invalid_params(format!(
+            "Invalid requestState: no call is waiting for it, since server {:?} has stopped. The \
+             call may have done part of its work. Start it again without the state.",
+            self.name()
+        ))
     }
 
     /// What to tell a caller, if the server is down only for want of a login.
@@ -45,7 +55,13 @@ impl Upstream {
     pub(super) fn for_callers(&self, error: &Error) -> Error {
         let name = self.name();
         let is_revealing = error.details().any(|(label, _)| matches!(label, "command" | "url"));
-        if error.code().is_some() {
+        if is_turned_away(error) {
+            let message = format!(
+                "Server {name:?} is stopping or overloaded, and didn't run this request. \
+                 Try again later."
+            );
+            return Error::new(Outcome::Transport, message);
+        } else if error.code().is_some() {
             return error.clone();
         } else if !is_revealing {
             return Error::new(error.outcome(), error.message());

@@ -2,14 +2,13 @@
 
 use std::time::Duration;
 
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, timeout, timeout_at};
 use trunkline::client::Connection;
 use trunkline::endpoint::Principal;
 use trunkline::model::{Discovery, List};
 use trunkline::{Era, Error};
 
 use super::Upstream;
-use super::reach::Way;
 use crate::gateway::ServerState;
 
 /// How long a call waits for a server that has just stopped to come back.
@@ -17,6 +16,8 @@ pub(super) const RESTART_PATIENCE: Duration = Duration::from_secs(5);
 
 pub(super) struct Health {
     pub(super) instances: Vec<Instance>,
+    /// When the last healthy instance was lost, while there is none.
+    outage_since: Option<Instant>,
     /// What the server last said of itself. It outlasts the connection, as the lists do.
     discovery: Option<Discovery>,
     offers: Option<[bool; List::ALL.len()]>,
@@ -26,6 +27,8 @@ pub(super) struct Health {
 pub(super) enum Instance {
     Starting,
     Ready(Connection),
+    /// Connected, but out of the rotation until a probe passes that began after this instant.
+    Ejected(Connection, Instant),
     /// It has just stopped, and the first attempt to bring it back isn't over.
     Restarting(Error),
     Down(Error),
@@ -51,7 +54,7 @@ impl Upstream {
 
     /// Whether a call that asks something may be waiting in this process.
     pub(crate) fn parks_calls(&self) -> bool {
-        self.health.borrow().ways().iter().any(|way| way.connection.era() == Era::Legacy)
+        self.health.borrow().connections().any(|connection| connection.era() == Era::Legacy)
     }
 
     pub(crate) fn is_starting(&self) -> bool {
@@ -60,13 +63,13 @@ impl Upstream {
 
     pub(crate) fn state(&self) -> ServerState {
         let rank = |instance: &&Instance| match instance {
-            Instance::Ready(_) => 0,
+            Instance::Ready(_) | Instance::Ejected(..) => 0,
             Instance::Starting => 1,
             Instance::Restarting(_) | Instance::Down(_) => 2,
         };
         let best = self.health.borrow().instances.iter().min_by_key(rank).cloned();
         match best {
-            Some(Instance::Ready(connection)) => {
+            Some(Instance::Ready(connection) | Instance::Ejected(connection, _)) => {
                 let tools = self.inventory(List::Tools, &Principal::local());
                 ServerState::Ready {
                     era: connection.era(),
@@ -93,6 +96,31 @@ impl Upstream {
         let _still_down = timeout(RESTART_PATIENCE, restarted).await.map(drop);
     }
 
+    /// Whether an instance is healthy, or becomes so in a moment. The moment counts from `since`, or
+    /// from the start of the outage if that is earlier: a server that is long gone holds nobody up.
+    pub(super) async fn recovers(&self, since: Instant) -> bool {
+        let outage_since = self.health.borrow().outage_since;
+        let end = outage_since.map_or(since, |outage| outage.min(since)) + RESTART_PATIENCE;
+        if self.first_ready().is_none() || Instant::now() >= end {
+            return false;
+        }
+        let mut health = self.health.subscribe();
+        let healthy = async { health.wait_for(|it| it.healthy() > 0).await.is_ok() };
+        tokio::select! {
+            healthy = timeout_at(end, healthy) => healthy.unwrap_or(false),
+            () = self.stopped() => false,
+        }
+    }
+
+    /// Completes when this instance is down and another could take its place.
+    pub(super) async fn replaced(&self, index: usize) {
+        let is_replaced = |health: &Health| {
+            health.is_ready()
+                && health.instances.get(index).and_then(Instance::connection).is_none()
+        };
+        let _never_closed = self.health.subscribe().wait_for(is_replaced).await.map(drop);
+    }
+
     pub(super) fn publish(&self, index: usize, instance: Instance) {
         self.health.send_modify(|health| {
             if let Instance::Ready(connection) = &instance {
@@ -100,9 +128,7 @@ impl Upstream {
                 health.discovery = Some(connection.discovery().clone());
                 health.offers = Some(List::ALL.map(|list| connection.discovery().offers(list)));
             }
-            if let Some(place) = health.instances.get_mut(index) {
-                *place = instance;
-            }
+            health.set(index, instance);
         });
         self.shared.news.send_replace(());
     }
@@ -110,11 +136,12 @@ impl Upstream {
 
 impl Health {
     pub(super) fn new(count: usize) -> Self {
-        Self { instances: vec![Instance::Starting; count], discovery: None, offers: None }
+        let instances = vec![Instance::Starting; count];
+        Self { instances, outage_since: None, discovery: None, offers: None }
     }
 
     pub(super) fn is_ready(&self) -> bool {
-        self.instances.iter().any(|instance| matches!(instance, Instance::Ready(_)))
+        self.connections().next().is_some()
     }
 
     fn is_starting(&self) -> bool {
@@ -125,11 +152,34 @@ impl Health {
         self.instances.iter().any(|instance| matches!(instance, Instance::Restarting(_)))
     }
 
-    pub(super) fn ways(&self) -> Vec<Way> {
-        let way = |(instance, state): (usize, &Instance)| match state {
-            Instance::Ready(connection) => Some(Way { instance, connection: connection.clone() }),
-            _ => None,
-        };
-        self.instances.iter().enumerate().filter_map(way).collect()
+    pub(super) fn healthy(&self) -> usize {
+        self.instances.iter().filter(|instance| instance.is_healthy()).count()
+    }
+
+    pub(super) fn set(&mut self, index: usize, instance: Instance) {
+        let Some(place) = self.instances.get_mut(index) else { return };
+        let was_healthy = std::mem::replace(place, instance).is_healthy();
+        if self.healthy() > 0 {
+            self.outage_since = None;
+        } else if was_healthy {
+            self.outage_since = Some(Instant::now());
+        }
+    }
+
+    fn connections(&self) -> impl Iterator<Item = &Connection> {
+        self.instances.iter().filter_map(Instance::connection)
+    }
+}
+
+impl Instance {
+    pub(super) fn is_healthy(&self) -> bool {
+        matches!(self, Self::Ready(_))
+    }
+
+    pub(super) fn connection(&self) -> Option<&Connection> {
+        match self {
+            Self::Ready(connection) | Self::Ejected(connection, _) => Some(connection),
+            Self::Starting | Self::Restarting(_) | Self::Down(_) => None,
+        }
     }
 }

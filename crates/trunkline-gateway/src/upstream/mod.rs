@@ -3,7 +3,9 @@
 //! A supervisor for each instance keeps the connection up. Everything else reads the state that the
 //! supervisors publish, so a server that is slow or gone holds up only those who ask for it.
 
+mod balance;
 mod claims;
+mod ejection;
 mod failure;
 mod health;
 mod inventory;
@@ -20,14 +22,18 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, OnceLock};
 
 use arc_swap::ArcSwapOption;
+use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 use trunkline::AskKind;
 use trunkline::endpoint::Changes;
 use trunkline::model::{Change, List};
 
+use self::balance::Balancer;
+pub(crate) use self::balance::{Aim, Way};
 use self::health::{Health, Instance, RESTART_PATIENCE};
 pub(crate) use self::inventory::{Entry, Inventory};
+pub(crate) use self::reach::Repeat;
 pub(crate) use self::shared::Shared;
 pub(crate) use self::shelf::Need;
 use self::shelf::Shelf;
@@ -42,6 +48,8 @@ pub(crate) struct Upstream {
     /// The list changes of this server alone.
     pub(crate) changes: Changes,
     health: watch::Sender<Health>,
+    /// Locked after `health`, never before.
+    balancer: Mutex<Balancer>,
     /// For each instance: tells its supervisor that a request didn't get through.
     doubts: Vec<Notify>,
     shelves: [watch::Sender<Shelf>; List::ALL.len()],
@@ -67,6 +75,7 @@ impl Upstream {
             shared: shared.clone(),
             changes: Changes::default(),
             health: watch::Sender::new(Health::new(count)),
+            balancer: Mutex::new(Balancer::new(count, shared.limits.legacy_sessions)),
             doubts: (0..count).map(|_| Notify::new()).collect(),
             shelves: Default::default(),
             instructions: ArcSwapOption::empty(),
@@ -93,6 +102,18 @@ impl Upstream {
     /// What it may ask. In a process that everyone shares, an ask could reach the wrong person.
     pub(crate) fn asks(&self) -> &[AskKind] {
         if self.config.shared { &[] } else { &self.config.asks }
+    }
+
+    fn is_at_an_address(&self) -> bool {
+        matches!(self.config.transport, Transport::Http { .. })
+    }
+
+    /// What the log adds to the server's name for one of its instances.
+    fn which(&self, instance: usize) -> String {
+        match self.doubts.len() {
+            1 => String::new(),
+            count => format!(" (URL {} of {count})", instance + 1),
+        }
     }
 
     pub(crate) fn announce(&self, change: Change) {

@@ -1,45 +1,136 @@
-//! Getting one request to an instance that takes it.
+//! Getting one request to an instance that takes it, without ever running a call twice.
 
-use tokio::sync::Notify;
-use trunkline::client::Connection;
-use trunkline::{Outcome, Result};
+use std::time::Duration;
 
-use super::Upstream;
+use tokio::time::Instant;
+use trunkline::{Error, Outcome, Result};
 
-/// A connection, and the place in the configuration of the instance that it leads to.
-pub(crate) struct Way {
-    pub(crate) instance: usize,
-    pub(crate) connection: Connection,
+use super::{Aim, Upstream, Way};
+
+/// How many calls in a row must fail at an instance before it is ejected.
+const FAILURES_IN_A_ROW: u32 = 3;
+/// How long it then stays out. Its probes may well pass while its calls don't.
+const TIME_OUT: Duration = Duration::from_secs(10);
+/// A call that is given up so late counts as a failure: many clients' timeouts end before ours.
+const LONG_WAIT: Duration = Duration::from_secs(10);
+
+/// Whether a request that may have reached one instance can go to another.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Repeat {
+    Never,
+    /// It only reads.
+    Once,
+}
+
+/// One call at one instance. Dropping it enters the call's end in that instance's tally.
+struct Turn<'a> {
+    server: &'a Upstream,
+    instance: usize,
+    since: Instant,
+    /// `None` until the instance has answered or failed.
+    has_failed: Option<bool>,
 }
 
 impl Upstream {
-    /// Makes a request of the first instance that takes it, `preferred` before the others. The next
-    /// is tried only if nothing was sent.
+    /// Makes a request of one instance after another, until one takes it.
     pub(crate) async fn reach<T, F: Future<Output = Result<T>>>(
         &self,
-        preferred: usize,
+        aim: Aim<'_>,
+        mut repeat: Repeat,
         mut attempt: impl FnMut(Way) -> F,
     ) -> Result<T> {
-        let mut ways = self.health.borrow().ways();
-        ways.sort_by_key(|way| way.instance != preferred);
-        let mut ways = ways.into_iter().peekable();
-        while let Some(way) = ways.next() {
-            let (instance, is_last) = (way.instance, ways.peek().is_none());
-            let error = match attempt(way).await {
-                Err(error) if error.code().is_none() => error,
-                answer => return answer,
-            };
-            if matches!(error.outcome(), Outcome::Transport | Outcome::Http | Outcome::Auth) {
+        let (mut tried, mut unsent, mut lost) = (Vec::new(), None, None);
+        while let Some(way) = self.choose(aim, &tried) {
+            let instance = way.instance;
+            let turn = aim.is_a_call().then(|| Turn::begin(self, instance));
+            let result = attempt(way).await;
+            if let Some(mut turn) = turn {
+                turn.has_failed = Some(result.as_ref().is_err_and(is_unanswered));
+            }
+            let Err(error) = result else { return result };
+            tried.push(instance);
+            if was_not_run(&error) {
+                self.eject(instance, Duration::ZERO, &error);
+                unsent = Some(error);
+                continue;
+            }
+            if error.code().is_none() && matches!(error.outcome(), Outcome::Http | Outcome::Auth) {
                 self.doubt(instance);
             }
-            if is_last || error.outcome() != Outcome::Transport {
+            if !is_unanswered(&error) || repeat == Repeat::Never {
                 return Err(self.for_callers(&error));
             }
+            (repeat, lost) = (Repeat::Never, Some(error));
         }
-        Err(self.down())
+        Err(match (lost.or(unsent), aim) {
+            (Some(error), _) => self.for_callers(&error),
+            (None, Aim::Parked(_)) => self.lost_parked_call(),
+            (None, _) => self.down(),
+        })
     }
 
-    pub(super) fn doubt(&self, instance: usize) {
-        self.doubts.get(instance).into_iter().for_each(Notify::notify_one);
+    /// [`Upstream::reach`] for a caller who would rather wait out a restart than fail.
+    pub(crate) async fn reach_patiently<T, F: Future<Output = Result<T>>>(
+        &self,
+        aim: Aim<'_>,
+        repeat: Repeat,
+        mut attempt: impl FnMut(Way) -> F,
+    ) -> Result<T> {
+        self.settled().await;
+        let mut first_refused = None;
+        loop {
+            let result = self.reach(aim, repeat, &mut attempt).await;
+            let may_wait = result.as_ref().is_err_and(was_not_run)
+                && self.is_at_an_address()
+                && !matches!(aim, Aim::Parked(_));
+            if !may_wait || !self.recovers(*first_refused.get_or_insert_with(Instant::now)).await {
+                return result;
+            }
+        }
+    }
+
+    fn choose(&self, aim: Aim<'_>, tried: &[usize]) -> Option<Way> {
+        let health = self.health.borrow();
+        self.balancer.lock().choose(&health.instances, aim, tried)
+    }
+}
+
+/// Whether the server said that it is stopping or overloaded, and ran nothing. A bare 503 may be a
+/// proxy's, after the request went through.
+pub(super) fn is_turned_away(error: &Error) -> bool {
+    error.outcome() == Outcome::Transport && error.http_status() == Some(503)
+}
+
+/// With a code and another status, `transport` is the server's own answer about a hop further on.
+fn was_not_run(error: &Error) -> bool {
+    is_turned_away(error) || (error.outcome() == Outcome::Transport && error.code().is_none())
+}
+
+fn is_unanswered(error: &Error) -> bool {
+    error.code().is_none() && matches!(error.outcome(), Outcome::OutcomeUnknown | Outcome::Http)
+}
+
+impl<'a> Turn<'a> {
+    fn begin(server: &'a Upstream, instance: usize) -> Self {
+        Self { server, instance, since: Instant::now(), has_failed: None }
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        let has_failed =
+            self.has_failed.or_else(|| (self.since.elapsed() >= LONG_WAIT).then_some(true));
+        let mut balancer = self.server.balancer.lock();
+        let Some(tally) = balancer.tallies.get_mut(self.instance) else { return };
+        tally.calls -= 1;
+        let Some(has_failed) = has_failed else { return };
+        let failures = if has_failed { tally.failures.saturating_add(1) } else { 0 };
+        tally.failures = failures;
+        drop(balancer);
+        if failures >= FAILURES_IN_A_ROW {
+            let (name, outcome) = (self.server.name(), Outcome::OutcomeUnknown);
+            let reason = format!("server {name:?} left {failures} calls in a row unanswered");
+            self.server.eject(self.instance, TIME_OUT, &Error::new(outcome, reason));
+        }
     }
 }

@@ -16,7 +16,7 @@ use trunkline::model::{Freshness, List};
 use trunkline::{Error, Outcome, Result};
 
 use super::claims::BETWEEN_CHECKS;
-use super::{Inventory, Upstream};
+use super::{Aim, Inventory, Repeat, Upstream, Way};
 use crate::trust::Kind;
 
 /// The least time between two fetches, unless the server announces a change.
@@ -181,7 +181,8 @@ impl Upstream {
 
     async fn fetch_for(self: Arc<Self>, list: List, owner: Principal, epoch: u64) {
         let since = Instant::now();
-        let listing = self.reach(0, |way| fetch(way.connection, list, owner.clone())).await;
+        let fetch = |way: Way| fetch(way.connection, list, owner.clone());
+        let listing = self.reach(Aim::First, Repeat::Once, fetch).await;
         let was_expected = {
             let shelf = self.shelf(list).borrow();
             let slot = shelf.slot(&owner);

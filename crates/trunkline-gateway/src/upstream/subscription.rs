@@ -10,14 +10,15 @@ use trunkline::model::{Change, Filter};
 use trunkline::wire::{Notification, Object, Request};
 use trunkline::{Error, Result};
 
-use super::Upstream;
 use super::supervisor::Backoff;
+use super::{Aim, Repeat, Upstream};
 
 pub(crate) struct Subscription {
     server: Arc<Upstream>,
     request: Request,
     principal: Principal,
-    open: Option<Call>,
+    /// With the instance that it is at.
+    open: Option<(usize, Call)>,
 }
 
 impl Subscription {
@@ -30,13 +31,13 @@ impl Subscription {
     pub(crate) async fn open(&mut self) -> Result<Object> {
         self.server.settled().await;
         let (request, principal) = (&self.request, &self.principal);
-        let opened = self.server.reach(0, |way| {
+        let opened = self.server.reach(Aim::Subscription(principal), Repeat::Once, |way| {
             let endpoint = Arc::new(way.connection);
             let mut call = Call::new(endpoint, request.clone(), principal.clone());
-            async move { Ok::<_, Error>((call.acknowledgement().await?, call)) }
+            async move { Ok::<_, Error>((call.acknowledgement().await?, (way.instance, call))) }
         });
-        let (acknowledgement, call) = opened.await?;
-        self.open = Some(call);
+        let (acknowledgement, open) = opened.await?;
+        self.open = Some(open);
         Ok(acknowledgement.params().object("notifications").unwrap_or_default())
     }
 
@@ -48,9 +49,16 @@ impl Subscription {
         let mut backoff = Backoff::default();
         loop {
             let since = Instant::now();
-            if let Some(mut call) = self.open.take() {
-                while let Event::Notification(notification) = call.next().await {
-                    deliver(notification).await;
+            if let Some((instance, mut call)) = self.open.take() {
+                let hearing = async {
+                    while let Event::Notification(notification) = call.next().await {
+                        deliver(notification).await;
+                    }
+                };
+                // A legacy session would wait for its own instance to return.
+                tokio::select! {
+                    () = hearing => {}
+                    () = self.server.replaced(instance) => {}
                 }
             }
             Self::next_chance(&self.server, backoff.after(since.elapsed())).await;

@@ -15,15 +15,16 @@ use trunkline::wire::code;
 use trunkline::{Error, Outcome, Result};
 
 use super::{Instance, Upstream, target};
-use crate::config::Transport;
 
 const FIRST_DELAY: Duration = Duration::from_millis(250);
 const LONGEST_DELAY: Duration = Duration::from_secs(30);
 /// Trying an address where nothing listens costs nobody anything, unlike starting a program.
 const LONGEST_DELAY_FOR_AN_ADDRESS: Duration = Duration::from_secs(5);
+/// An address that has only just gone quiet is probably restarting, and calls may be waiting for it.
+const LONGEST_DELAY_IN_A_RESTART: Duration = Duration::from_millis(500);
+const LONGEST_RESTART: Duration = Duration::from_secs(30);
 /// How long the first list waits for the subscription that would tell of a change to it.
 const ACKNOWLEDGEMENT_PATIENCE: Duration = Duration::from_secs(1);
-const BETWEEN_CHECKS: Duration = Duration::from_secs(1);
 
 /// Delays that double, and start over after an attempt that lasted.
 #[derive(Default)]
@@ -61,7 +62,7 @@ struct Supervisor<'a> {
 impl Supervisor<'_> {
     async fn run(&mut self) -> Result<()> {
         let server = self.server;
-        let mut backoff = Backoff::default();
+        let (mut backoff, mut last_seen) = (Backoff::default(), Instant::now());
         loop {
             let connector = target::connector(self.server, self.instance)?;
             let connected = connector.connect_until(server.stopped()).await;
@@ -78,16 +79,20 @@ impl Supervisor<'_> {
                         () = server.stopped() => None,
                     };
                     // An address that takes no new request may still finish those that it has.
-                    if error.is_none() || !self.is_at_an_address() {
+                    if error.is_none() || !server.is_at_an_address() {
                         connection.close().await;
                     }
                     let Some(error) = error else { return Ok(()) };
+                    last_seen = Instant::now();
                     error
                 }
             };
             let mut delay = backoff.after(since.elapsed());
-            if self.is_at_an_address() && error.outcome() == Outcome::Transport {
+            if server.is_at_an_address() && is_absent(&error) {
                 delay = delay.min(LONGEST_DELAY_FOR_AN_ADDRESS);
+                if last_seen.elapsed() < LONGEST_RESTART {
+                    delay = delay.min(LONGEST_DELAY_IN_A_RESTART);
+                }
             }
             let is_locked_out = error.outcome() == Outcome::Auth;
             tokio::select! {
@@ -109,7 +114,7 @@ impl Supervisor<'_> {
         let error = tokio::select! {
             biased;
             error = connection.closed() => error,
-            error = self.check_doubts(connector, connection) => error,
+            error = self.server.probe(self.instance, connector, connection) => error,
             (never, ()) = join(self.hear_changes(connection, &listening), opening) => match never {},
         };
         if was_ready {
@@ -136,6 +141,10 @@ impl Supervisor<'_> {
         server.publish(self.instance, Instance::Ready(connection.clone()));
         if self.reported.is_some() {
             tracing::info!("server {:?} is up again{}", server.name(), self.which());
+            if !is_news {
+                // It may be the first of the instances to be upgraded.
+                server.recheck_lists();
+            }
         }
         for list in [List::Tools, List::Prompts, List::Resources] {
             let had = before.as_ref().is_some_and(|before| before.offers(list));
@@ -190,27 +199,6 @@ impl Supervisor<'_> {
         }
     }
 
-    /// A process is known to be gone when it exits, but an address only when it is tried. One
-    /// failed request proves little, so a new connection decides.
-    async fn check_doubts(&self, connector: &Connector, connection: &Connection) -> Error {
-        let doubts = self.server.doubts.get(self.instance).filter(|_| self.is_at_an_address());
-        let Some(doubts) = doubts else { return pending().await };
-        loop {
-            doubts.notified().await;
-            let second = match connector.connect().await {
-                Ok(second) => second,
-                Err(error) => return error,
-            };
-            second.close().await;
-            if second.version() != connection.version() {
-                let name = self.server.name();
-                let message = format!("server {name:?} now speaks revision {}", second.version());
-                return Error::new(Outcome::Transport, message);
-            }
-            sleep(BETWEEN_CHECKS).await;
-        }
-    }
-
     fn report(&mut self, error: &Error, state: fn(Error) -> Instance) {
         let error = self.server.redact(error);
         if self.reported.as_deref() == Some(error.message()) {
@@ -223,13 +211,11 @@ impl Supervisor<'_> {
     }
 
     fn which(&self) -> String {
-        match self.server.doubts.len() {
-            1 => String::new(),
-            count => format!(" (URL {} of {count})", self.instance + 1),
-        }
+        self.server.which(self.instance)
     }
+}
 
-    fn is_at_an_address(&self) -> bool {
-        matches!(self.server.config.transport, Transport::Http { .. })
-    }
+/// Whether nothing is at the address, or only a proxy that finds nothing behind it.
+fn is_absent(error: &Error) -> bool {
+    error.outcome() == Outcome::Transport || matches!(error.http_status(), Some(502..=504))
 }

@@ -40,7 +40,7 @@ impl Upstream {
         let health = self.health.borrow();
         Load {
             calls: self.calls.load(Ordering::Relaxed),
-            instances_up: health.ways().len(),
+            instances_up: health.healthy(),
             instances: health.instances.len(),
         }
     }

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use bytes::Bytes;
 use futures_util::StreamExt;
-use http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use http::header::{CONNECTION, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::response::Parts;
 use http::{HeaderMap, Response, StatusCode};
 
@@ -53,6 +53,12 @@ impl Agent {
     pub(super) async fn refusal(&self, response: Response<Body>) -> Error {
         let (head, body) = response.into_parts();
         let bytes = self.read(body).await.unwrap_or_default();
+        // A server that is stopping closes its idle connections next, perhaps under a request.
+        if head.status == StatusCode::SERVICE_UNAVAILABLE
+            && head.headers.get(CONNECTION).is_some_and(|it| it == "close")
+        {
+            self.pool.empty();
+        }
         let error = match (head.status, wire::parse(bytes.clone())) {
             (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, _) => self.not_let_in(&head, &bytes),
             (_, Ok(Message::Response(_, Err(error)))) => {

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use super::crowding::Crowding;
 use super::handshake::Greeting;
 use super::links::Links;
 use super::seat::Seat;
@@ -29,6 +30,7 @@ pub(super) struct Bridge {
     home: Arc<Seat>,
     /// By principal.
     guests: Mutex<HashMap<String, Guest>>,
+    crowding: Mutex<Crowding>,
 }
 
 struct Guest {
@@ -48,8 +50,8 @@ impl Bridge {
         let home = Arc::new(Seat::new(links.clone(), version, Arc::new(terms.clone())));
         home.begin(link, version).await?;
         let can_log = discovery.capabilities().get("logging").is_some();
-        let guests = Mutex::default();
-        Ok(Self { links, version, discovery: discovery.clone(), can_log, home, guests })
+        let (guests, crowding) = Default::default();
+        Ok(Self { links, version, discovery: discovery.clone(), can_log, home, guests, crowding })
     }
 
     async fn answer(&self, mut request: Request, caller: Caller) -> Result<Reply> {
@@ -117,10 +119,11 @@ impl Bridge {
         let mut guests = self.guests.lock();
         guests.retain(|_, guest| !guest.seat.is_closed());
         let limit = terms.limits.legacy_sessions;
-        if !guests.contains_key(principal.name())
-            && guests.len() + 1 >= limit
-            && !evict(&mut guests)
-        {
+        let is_full = !guests.contains_key(principal.name()) && guests.len() + 1 >= limit;
+        if is_full {
+            self.crowding.lock().note(terms);
+        }
+        if is_full && !evict(&mut guests) {
             let label = &terms.label;
             let message = format!(
                 "{label} has {limit} sessions in use, the limit (legacy_sessions). Try later."

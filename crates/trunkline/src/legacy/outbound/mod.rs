@@ -1,6 +1,7 @@
 //! Reaching a server of either era as one modern endpoint.
 
 mod bridge;
+mod crowding;
 mod detect;
 mod flight;
 mod handshake;
