@@ -78,7 +78,8 @@ impl Balancer {
         tried: &[usize],
     ) -> Option<Way> {
         self.clock += 1;
-        let open = |index| instances.get(index)?.connection().filter(|_| !tried.contains(&index));
+        let open =
+            |index: usize| instances.get(index)?.connection().filter(|_| !tried.contains(&index));
         let candidates = instances.iter().enumerate().filter(|(index, _)| open(*index).is_some());
         let instance = match aim {
             Aim::Parked(instance) => instance,

@@ -4,15 +4,15 @@ use std::net::{Ipv4Addr, SocketAddr};
 
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use trunkline::model::{Capabilities, Change, Filter, List};
-use trunkline::wire::{Raw, Reply, Request, code, method};
-use trunkline::{Ask, Era, Error, Outcome};
+use trunkline::model::{Change, Filter, List};
+use trunkline::wire::{Raw, Request, code, method};
+use trunkline::{Era, Error, Outcome};
+use trunkline_gateway::ServerState;
 use trunkline_gateway::config::{ServerConfig, Transport};
-use trunkline_gateway::{Gateway, ServerState};
 
 use crate::config_machine::Machine;
 use crate::fake::{Fake, reply};
-use crate::user::{EVERY_ASK, User, is_down, is_ready, settled, start, until};
+use crate::user::{User, is_down, is_ready, settled, start, until};
 
 fn any_port() -> SocketAddr {
     (Ipv4Addr::LOCALHOST, 0).into()
@@ -26,74 +26,23 @@ fn not_yet() -> Error {
     Error::rpc(code::INTERNAL_ERROR, "not yet")
 }
 
-async fn until_answered_by_first(gateway: &Gateway) {
-    loop {
-        let change = gateway.next_change();
-        if User::of(gateway).call("s__t").await == "first got t" {
-            return;
-        }
-        change.await;
-    }
-}
-
 #[tokio::test]
-async fn a_call_goes_to_the_next_instance_when_one_cannot_be_reached() {
-    for era in [Era::Modern, Era::Legacy] {
-        let fakes = [Fake::new("first", &["t"]), Fake::new("second", &["t"])];
-        // With no subscription, only a request can show that an instance is gone.
-        fakes.iter().for_each(|fake| fake.script().capabilities = json!({ "tools": {} }));
-        fakes[0].script().refusals.insert(method::DISCOVER, not_yet());
-        let (first, second) =
-            (fakes[0].on_http(era, any_port()).await, fakes[1].on_http(era, any_port()).await);
-        let file = format!("[servers.s]\nurl = ['{}', '{}']", first.url(), second.url());
-        let gateway = start(Machine::new(&[]).load("trunkline.toml", file)).await;
-        let user = User::of(&gateway);
-        assert_eq!(user.call("s__t").await, "second got t");
-        fakes[0].script().refusals.clear();
-        until_answered_by_first(&gateway).await;
+async fn a_server_is_up_while_any_of_its_urls_is_and_callers_never_learn_them() {
+    let fakes = [Fake::new("first", &["t"]), Fake::new("second", &["t"])];
+    fakes[0].script().refusals.insert(method::DISCOVER, not_yet());
+    let first = fakes[0].on_http(Era::Modern, any_port()).await;
+    let second = fakes[1].on_http(Era::Legacy, any_port()).await;
+    let file = format!("[servers.s]\nurl = ['{}', '{}']", first.url(), second.url());
+    let gateway = start(Machine::new(&[]).load("trunkline.toml", file)).await;
+    let user = User::of(&gateway);
+    assert_eq!(user.call("s__t").await, "second got t");
+    assert!(is_ready(&gateway.servers()[0].state));
 
-        first.stop().await;
-        assert_eq!(user.call("s__t").await, "second got t");
-        assert!(is_ready(&gateway.servers()[0].state));
-
-        let address = second.stop().await;
-        let (outcome, text) = user.try_call("s__t").await.unwrap();
-        assert_eq!(outcome, Outcome::Transport);
-        assert!(!text.contains(&address.port().to_string()), "{text}");
-        until(&gateway, is_down).await;
-    }
-}
-
-#[tokio::test]
-async fn a_retry_goes_to_the_instance_that_asked() {
-    let ask = Ask::form("Sure?", json!({ "type": "object", "properties": {} }));
-    let asking = Fake::new("second", &["t"]).answering(move |request, _| {
-        std::future::ready(Ok(match request.is_retry() {
-            false => Reply::input_required([("q", ask.clone())], Some("x")),
-            true => reply(r#"{"content":[],"by":"second"}"#),
-        }))
-    });
-    let first = Fake::new("first", &["t"]);
-    first.script().refusals.insert(method::DISCOVER, not_yet());
-    let listening = [
-        first.on_http(Era::Modern, any_port()).await,
-        asking.on_http(Era::Legacy, any_port()).await,
-    ];
-    let urls = listening.iter().map(|it| it.url()).collect();
-    let gateway =
-        settled([ServerConfig::new("s", Transport::Http { urls, headers: Vec::new() })]).await;
-    let user = User::of(&gateway).declaring(Capabilities::answering(&EVERY_ASK));
-    let mut request = Request::call_tool("s__t", json!({}));
-    let asked = user.send(request.clone()).await.unwrap();
-
-    first.script().refusals.clear();
-    until(&gateway, |state| matches!(state, ServerState::Ready { era: Era::Modern, .. })).await;
-    let answers =
-        json!({ asked.asks().unwrap().remove(0).0: { "action": "accept", "content": {} } });
-    request.params_mut().insert("inputResponses", Raw::from(answers));
-    request.params_mut().insert("requestState", asked.get("requestState").unwrap().clone());
-    assert_eq!(user.send(request).await.unwrap().text("by").unwrap(), "second");
-    assert_eq!(user.call("s__t").await, "first got t");
+    let address = second.stop().await;
+    let (outcome, text) = user.try_call("s__t").await.unwrap();
+    assert_eq!(outcome, Outcome::Transport);
+    assert!(!text.contains(&address.port().to_string()), "{text}");
+    until(&gateway, is_down).await;
 }
 
 #[tokio::test]

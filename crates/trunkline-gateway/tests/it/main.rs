@@ -13,6 +13,7 @@ mod config_machine;
 mod config_native;
 mod config_state;
 mod config_variables;
+mod crowds;
 mod fake;
 mod guard_consent;
 mod guard_decisions;
@@ -21,6 +22,8 @@ mod guard_visibility;
 mod guarded;
 mod http;
 mod identity;
+mod instances;
+mod log;
 mod policy;
 mod policy_edits;
 #[cfg(unix)]

@@ -1,14 +1,11 @@
 //! Servers that are child processes. Each is a shell script.
 
-use std::sync::{Arc, LazyLock};
-
-use parking_lot::Mutex;
-use tracing::field::Field;
-use tracing::{Level, span};
+use tracing::Level;
 use trunkline::Outcome;
 use trunkline_gateway::{Gateway, PARENT_VARIABLE, ServerState};
 
 use crate::config_machine::{Machine, assert_says};
+use crate::log::LOG;
 use crate::user::{User, is_down, start, until};
 
 /// A modern server with one tool, which makes it exit.
@@ -28,45 +25,6 @@ async fn run(machine: &Machine, script: &str, settings: &str) -> Gateway {
     machine.write("server.sh", script);
     let file = format!("[servers.s]\ncommand = 'sh'\nera = 'modern'\n{settings}");
     start(machine.load("trunkline.toml", file)).await
-}
-
-/// Collects every entry with its level.
-#[derive(Clone, Default)]
-struct Log(Arc<Mutex<Vec<(Level, String)>>>);
-
-/// For the whole binary: a subscriber of one thread misses call sites that another saw first.
-static LOG: LazyLock<Log> = LazyLock::new(|| {
-    let log = Log::default();
-    tracing::subscriber::set_global_default(log.clone()).unwrap();
-    log
-});
-
-impl Log {
-    fn at(&self, level: Level) -> String {
-        let entries = self.0.lock();
-        entries.iter().filter(|(it, _)| *it <= level).map(|(_, text)| &**text).collect()
-    }
-}
-
-impl tracing::Subscriber for Log {
-    fn enabled(&self, _: &tracing::Metadata<'_>) -> bool {
-        true
-    }
-
-    fn event(&self, event: &tracing::Event<'_>) {
-        event.record(&mut |_: &Field, value: &dyn std::fmt::Debug| {
-            self.0.lock().push((*event.metadata().level(), format!("{value:?}\n")));
-        });
-    }
-
-    fn new_span(&self, _: &span::Attributes<'_>) -> span::Id {
-        span::Id::from_u64(1)
-    }
-
-    fn record(&self, _: &span::Id, _: &span::Record<'_>) {}
-    fn record_follows_from(&self, _: &span::Id, _: &span::Id) {}
-    fn enter(&self, _: &span::Id) {}
-    fn exit(&self, _: &span::Id) {}
 }
 
 #[tokio::test]

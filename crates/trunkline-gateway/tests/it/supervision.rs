@@ -104,6 +104,26 @@ async fn attempts_grow_further_apart_and_go_on() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_server_that_crashes_after_each_start_waits_longer_until_it_has_lasted() {
+    let fake = Fake::new("s", &["t"]);
+    let gateway = settled([fake.piped(Era::Modern)]).await;
+    let downtime = async || {
+        fake.set_up(false);
+        until(&gateway, is_down).await;
+        let since = Instant::now();
+        fake.set_up(true);
+        until(&gateway, is_ready).await;
+        since.elapsed().as_millis()
+    };
+
+    for longest in [250, 500, 1000, 2000, 4000] {
+        assert!((longest * 3 / 4..=longest + 1).contains(&downtime().await));
+    }
+    pass(30_000).await;
+    assert!(downtime().await <= 251);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_call_that_is_lost_is_not_sent_again_and_the_next_waits_for_the_restart() {
     for era in [Era::Modern, Era::Legacy] {
         let fake = Fake::new("s", &["t"]).slow_at(method::CALL_TOOL, 10);

@@ -70,6 +70,13 @@ pub(crate) async fn pass(millis: u64) {
     tokio::time::sleep(Duration::from_millis(millis)).await;
 }
 
+/// Moves the clock on. Left paused, it would leap whenever a request is on the wire.
+pub(crate) async fn leap(time: Duration) {
+    tokio::time::pause();
+    tokio::time::advance(time).await;
+    tokio::time::resume();
+}
+
 pub(crate) fn value(object: &Object) -> Value {
     Raw::from(object).decode().unwrap()
 }
