@@ -6,6 +6,8 @@
 #[cfg(target_os = "linux")]
 mod bench;
 #[cfg(target_os = "linux")]
+mod fleet;
+#[cfg(target_os = "linux")]
 mod install;
 #[cfg(target_os = "linux")]
 mod interop;
@@ -13,6 +15,8 @@ mod interop;
 mod lint;
 #[cfg(target_os = "linux")]
 mod process;
+#[cfg(target_os = "linux")]
+mod tally;
 #[cfg(target_os = "linux")]
 mod workspace;
 
@@ -34,6 +38,7 @@ fn main() -> ExitCode {
 fn run() -> Result<ExitCode> {
     const USAGE: &str = "usage:
   cargo xtask interop [--full] [FILTER...]   check against real clients, servers and the conformance suite
+  cargo xtask fleet [FILTER...]              check three gateways with nginx and PostgreSQL, under faults
   cargo xtask bench [FILTER...]              measure CPU time per request beside other servers
   cargo xtask lint                           lint and type-check the Python, TypeScript and shell
 
@@ -46,6 +51,7 @@ A FILTER selects the checks or cases whose name contains it.";
         (["interop", filters @ ..], [] | ["--full"]) => {
             return interop::run(!flags.is_empty(), filters);
         }
+        (["fleet", filters @ ..], []) => return fleet::run(filters),
         (["bench", filters @ ..], []) => bench::run(filters)?,
         (["lint"], []) => lint::run()?,
         // The second halves of `interop` and `bench`, which start this program again.

@@ -17,7 +17,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use crate::workspace::read;
 
 /// How long a server may take to start or stop, on a loaded machine.
-const PATIENCE: Duration = Duration::from_secs(60);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Runs a command on this terminal, and fails if it does.
 pub(crate) fn run(command: &mut Command) -> Result<()> {
@@ -89,7 +89,7 @@ impl Process {
     }
 
     /// Polls until `probe` yields a value, and gives up at once if the program ends.
-    fn wait_until<T>(
+    pub(crate) fn wait_until<T>(
         &mut self,
         goal: &str,
         probe: impl Fn(&Self) -> Result<Option<T>>,
@@ -114,11 +114,16 @@ impl Process {
 
     /// Sends SIGTERM to a server that must still be running, and waits for it to end.
     pub(crate) fn stop(mut self) -> Result<()> {
+        self.signal(Signal::TERM)?;
+        self.wait(PATIENCE).map(drop)
+    }
+
+    /// Signals a program that must still be running.
+    pub(crate) fn signal(&mut self, signal: Signal) -> Result<()> {
         if let Some(status) = self.child.try_wait()? {
             bail!("{} ended early with {status}\n{}", self.name(), self.last_words()?);
         }
-        kill_process(Pid::from_child(&self.child), Signal::TERM)?;
-        self.wait(PATIENCE).map(drop)
+        Ok(kill_process(Pid::from_child(&self.child), signal)?)
     }
 
     pub(crate) fn stdout(&self) -> Result<String> {

@@ -31,6 +31,12 @@ pub(crate) fn cargo() -> Command {
     cargo
 }
 
+/// Builds the debug binaries. With the tests, dependencies get the features of `cargo test`, and
+/// aren't built twice.
+pub(crate) fn build() -> Result<()> {
+    crate::process::run(cargo().args(["build", "--workspace", "--all-targets"]))
+}
+
 /// Makes `dir` an empty directory, so that nothing from an earlier run can pass for a result.
 pub(crate) fn empty_dir(dir: &Path) -> Result<()> {
     if dir.exists() {

@@ -1,5 +1,5 @@
 //! A service desk. All that it remembers is in one SQLite file, and none of it in a session, so any
-//! instance can take any request.
+//! instance can take any request. At the level `debug`, the log shows which one did.
 
 mod articles;
 mod database;

@@ -28,6 +28,7 @@ pub(super) async fn diagnose(
     database: State<Database>,
     Args(Computer { host }): Args<Computer>,
 ) -> ToolResult<Json<Diagnosis>> {
+    tracing::debug!("diagnosing {host:?}");
     let insert = "INSERT INTO diagnoses (handle, owner, host)
                   VALUES ('dx_' || lower(hex(randomblob(16))), ?, ?) RETURNING handle";
     let values = (cx.principal().name().to_owned(), host);
@@ -66,6 +67,7 @@ pub(super) async fn run(
         return Err(ToolError::new("The remediation was not approved."));
     }
     database.consume(handle).await?;
+    tracing::debug!("repaired {:?}", plan.host);
     Ok(Json(Report { applied: plan }))
 }
 
@@ -77,7 +79,10 @@ impl Database {
         let found =
             self.run(move |sql| sql.query_one(select, values, |row| row.try_into()).optional());
         match found.await? {
-            Some((host, false)) => Ok(Plan { host, fix: FIX.into() }),
+            Some((host, false)) => {
+                tracing::debug!("planned a fix for {host:?}");
+                Ok(Plan { host, fix: FIX.into() })
+            }
             Some((_, true)) => Err(already_applied()),
             None => Err(ToolError::new("No diagnosis has that handle. Call `start_diagnosis`.")),
         }

@@ -19,6 +19,7 @@ pub(super) async fn reset(
     database: State<Database>,
     Args(Reset { user }): Args<Reset>,
 ) -> ToolResult<String> {
+    tracing::debug!("resetting {user:?}");
     let done = format!("The password of {user} has been reset.");
     database.run(move |sql| sql.execute("INSERT INTO resets VALUES (?)", [user])).await?;
     Ok(done)

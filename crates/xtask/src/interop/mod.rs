@@ -18,14 +18,15 @@ mod tap;
 
 use std::os::unix::process::parent_id;
 use std::process::ExitCode;
-use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use self::sandbox::Sandbox;
-use crate::workspace::{cargo, selected};
-use crate::{install, process};
+pub(crate) use self::sdks::{python, typescript};
+use crate::install;
+use crate::tally::Tally;
+use crate::workspace::{build, selected};
 
 /// A named check. It returns a few words on what it saw.
 struct Check {
@@ -69,28 +70,16 @@ pub(crate) fn run(full: bool, filters: &[&str]) -> Result<ExitCode> {
     if has("model/") {
         install::local_model()?;
     }
-    // With the tests, dependencies get the features of `cargo test`, and aren't built twice.
-    process::run(cargo().args(["build", "--workspace", "--all-targets"]))?;
+    build()?;
     if checks.iter().any(|check| check.name == schemas::NAME) {
         schemas::record()?;
     }
 
-    let mut failed = 0;
+    let mut tally = Tally::default();
     for Check { name, .. } in &checks {
-        let started = Instant::now();
-        let verdict = Sandbox::of(name)?.run_check(name);
-        let seconds = started.elapsed().as_secs_f64();
-        match verdict {
-            Ok(summary) => println!("ok     {name} ({seconds:.1} s): {}", summary.trim()),
-            Err(error) => {
-                failed += 1;
-                let error = format!("{error:#}").replace('\n', "\n       ");
-                println!("FAILED {name} ({seconds:.1} s)\n       {error}");
-            }
-        }
+        tally.run(name, || Sandbox::of(name)?.run_check(name));
     }
-    println!("{} passed, {failed} failed", checks.len() - failed);
-    Ok(if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(tally.finish())
 }
 
 /// Runs one check, from inside its sandbox.

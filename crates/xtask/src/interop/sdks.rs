@@ -49,13 +49,13 @@ pub(super) fn checks() -> Vec<Check> {
     checks
 }
 
-pub(super) fn typescript() -> Result<Command> {
+pub(crate) fn typescript() -> Result<Command> {
     let mut node = Command::new(NODE_PEERS.program("node")?);
     node.arg(install::typescript_dir()?.join("client.ts"));
     Ok(node)
 }
 
-pub(super) fn python() -> Result<Command> {
+pub(crate) fn python() -> Result<Command> {
     let mut python = Command::new(PYTHON_PEERS.program("python")?);
     python.arg(source("interop/python/client.py"));
     Ok(python)

@@ -1,0 +1,114 @@
+//! The policy and the tokens hold at whichever gateway a request comes to.
+
+use std::collections::BTreeSet;
+use std::thread::sleep;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+use crate::fleet::client::{Client, ERAS, Era};
+use crate::fleet::stage::tools::{RESET, SEARCH};
+use crate::fleet::stage::{Fleet, LOGS, Site};
+use crate::process::{PATIENCE, wait_for};
+
+pub(super) fn decisions(site: &Site<'_>, era: Era, desks: Era) -> Result<String> {
+    let fleet = Fleet::start(site, desks)?;
+    let mut stranger = Client::new(fleet.nginx.address, era, "");
+    let opening = stranger.opening();
+    ensure_unauthorized(&fleet, &mut stranger, &opening)?;
+    outsider(&mut fleet.client(era, &fleet.token("eve", "sales")?)?)?;
+
+    let user = |name| json!({ "user": name });
+    let mut ada = fleet.client(era, &fleet.token("ada", "helpdesk")?)?;
+    let (answer, question) = ada.call_asking(RESET, user("bob"), || Ok(true))?;
+    answer.must_be("ok", "bob")?;
+    ensure!(question.contains("bob"), "the question was {question:?}");
+    ada.call_asking(RESET, user("carl"), || Ok(false))?.0.must_be("denied", "did not approve")?;
+    ada.call(RESET, user("admin1"))?.must_be("input_required", "security")?;
+    fleet.approve_pending()?;
+    ada.call(RESET, user("admin1"))?.must_be("ok", "admin1")?;
+    ada.call(RESET, user("ceo"))?.must_be("denied", "Executive accounts are reset in person.")?;
+    fleet.ensure_all_gateways(&ada.sent)?;
+
+    let resets = fleet.resets()?;
+    ensure!(resets == ["bob", "admin1"], "the desks reset {resets:?}");
+    let chains = ensure_audited(&fleet)?;
+    Ok(format!("2 of 5 resets ran; {} records in {chains} chains", fleet.verify_logs()?))
+}
+
+fn outsider(eve: &mut Client) -> Result<()> {
+    const NO_TOOL: &str = "desk__reset_passport";
+    let tools = eve.tools()?;
+    let has = |name| tools.iter().any(|tool| tool == name);
+    ensure!(has(SEARCH) && !has(RESET), "an outsider sees {tools:?}");
+    let mut refusal = |tool| -> Result<String> {
+        let answer = eve.call(tool, json!({ "user": "dora" }))?;
+        ensure!(answer.0["error"]["code"] == -32602, "{tool} got {answer}");
+        Ok(answer.0["error"].to_string().replace(tool, "TOOL"))
+    };
+    let (hidden, absent) = (refusal(RESET)?, refusal(NO_TOOL)?);
+    ensure!(hidden == absent, "a hidden tool gets {hidden}, and an absent one {absent}");
+    Ok(())
+}
+
+/// Returns the number of chains that the calls are in.
+fn ensure_audited(fleet: &Fleet<'_>) -> Result<usize> {
+    let reset = |principal, user, outcome| json!({ "/principal": principal, "/name": "reset_password", "/arguments/user": user, "/outcome": outcome });
+    let wanted = [
+        json!({ "/outcome": "auth" }),
+        json!({ "/principal": "eve", "/outcome": "unknown_tool" }),
+        reset("ada", "bob", "ok"),
+        reset("ada", "carl", "denied"),
+        reset("ada", "admin1", "input_required"),
+        reset("ada", "admin1", "ok"),
+        reset("ada", "ceo", "denied"),
+    ];
+    let fits = |line: &Value, fields: &Value| {
+        fields.as_object().into_iter().flatten().all(|(at, it)| line.pointer(at) == Some(it))
+    };
+    let mut shown = String::new();
+    // An outcome is written a moment after its answer.
+    let chains = wait_for(PATIENCE, || {
+        shown = fleet.operate(&[&["audit", "show", "--json"][..], &LOGS].concat())?;
+        let lines = shown.lines().map(serde_json::from_str).collect::<Result<Vec<Value>, _>>()?;
+        let mut rest = lines.iter();
+        let is_complete = wanted.iter().all(|fields| rest.any(|line| fits(line, fields)));
+        let chains = BTreeSet::from_iter(lines.iter().filter_map(|line| line["chain"].as_str()));
+        Ok(is_complete.then_some(chains.len()))
+    });
+    chains?.with_context(|| format!("expected in this order {}, got\n{shown}", json!(wanted)))
+}
+
+pub(super) fn revocation(site: &Site<'_>) -> Result<String> {
+    let fleet = Fleet::start(site, Era::Modern)?;
+    let token = fleet.token("ada", "helpdesk")?;
+    let mut clients =
+        ERAS.iter().map(|era| fleet.client(*era, &token)).collect::<Result<Vec<_>>>()?;
+    for client in &mut clients {
+        client.sent.clear();
+        for _ in 0..3 {
+            client.call(SEARCH, json!({ "query": "vpn" }))?.must_be("ok", "VPN")?;
+        }
+        fleet.ensure_all_gateways(&client.sent)?;
+    }
+    fleet.operate(&["token", "revoke", "ada"])?;
+    // As long as a command's effect may take.
+    sleep(Duration::from_secs(2));
+    for client in &mut clients {
+        let search = client.call_request(SEARCH, json!({ "query": "vpn" }));
+        ensure_unauthorized(&fleet, client, &search)?;
+    }
+    Ok("all 3 gateways refuse the token, in an open session too".into())
+}
+
+fn ensure_unauthorized(fleet: &Fleet<'_>, client: &mut Client, request: &Value) -> Result<()> {
+    client.sent.clear();
+    for _ in 0..3 {
+        let response = client.post(request)?;
+        let is_challenge =
+            response.status() == 401 && response.header("WWW-Authenticate").is_some();
+        ensure!(is_challenge, "expected 401 with a challenge, got {}", response.first_line());
+    }
+    fleet.ensure_all_gateways(&client.sent)
+}

@@ -1,0 +1,93 @@
+//! What `deploy/nginx.conf` sends again, and what it doesn't. This program stands at the gateways'
+//! addresses, so that it can choose each answer and see each request.
+
+use std::io::{ErrorKind, Write};
+use std::net::TcpListener;
+use std::thread;
+
+use anyhow::{Result, anyhow, ensure};
+
+use crate::fleet::http::{self, Message};
+use crate::fleet::stage::{Nginx, Site};
+use crate::process::{PATIENCE, wait_for};
+
+const SERVED: &str = "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 6\r\n\r\nserved";
+const REFUSED: &str = "HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\nRetry-After: 7\r\n\
+                       Content-Length: 7\r\n\r\nnot run";
+const LOST: &str = "";
+const LARGEST_MESSAGE: usize = 16 << 20;
+
+pub(super) fn passes_on_what_was_refused(site: &Site<'_>) -> Result<String> {
+    let mut stubs = Stubs::start(site)?;
+    // Round robin starts each of three requests at another gateway.
+    for size in [100, 100, 100, LARGEST_MESSAGE] {
+        let (mut response, takers) = stubs.post(size, &[REFUSED, SERVED])?;
+        ensure!(response.status() == 200 && response.text()? == "served", "a 503 ended it");
+        ensure!(matches!(takers[..], [one, other] if one != other), "it went to {takers:?}");
+    }
+    let (mut response, takers) = stubs.post(100, &[REFUSED, REFUSED])?;
+    let last = (response.status(), response.text()?, response.header("Retry-After"));
+    ensure!(last == (503, "not run".into(), Some("7")), "the last 503 came as {last:?}");
+    ensure!(takers.len() == 2, "a request that all refuse went to {takers:?}");
+
+    // One is down and one is draining.
+    stubs.gateways.pop();
+    for _ in 0..6 {
+        let (response, takers) = stubs.post(100, &[REFUSED, SERVED])?;
+        ensure!(response.status() == 200 && takers[0] != takers[1], "it went to {takers:?}");
+    }
+    Ok("a 503 goes to another gateway, with up to 16 MiB; the second reaches the client".into())
+}
+
+pub(super) fn never_repeats_what_was_sent(site: &Site<'_>) -> Result<String> {
+    let stubs = Stubs::start(site)?;
+    for answers in [&[LOST][..], &[REFUSED, LOST]] {
+        let (response, takers) = stubs.post(100, answers)?;
+        let (status, times) = (response.status(), takers.len());
+        ensure!(status == 502 && times == answers.len(), "got {status}; it went to {takers:?}");
+    }
+    Ok("a POST that got no answer is 502, and isn't sent again".into())
+}
+
+struct Stubs {
+    nginx: Nginx,
+    gateways: Vec<TcpListener>,
+}
+
+impl Stubs {
+    fn start(site: &Site<'_>) -> Result<Self> {
+        let gateways =
+            site.gateways().iter().map(TcpListener::bind).collect::<Result<Vec<_>, _>>()?;
+        gateways.iter().try_for_each(|gateway| gateway.set_nonblocking(true))?;
+        Ok(Self { nginx: Nginx::start(site)?, gateways })
+    }
+
+    /// Whoever gets the request gives the next of `answers`, and after those serves it. Returns what
+    /// the client got, and which gateways had the request.
+    fn post(&self, size: usize, answers: &[&str]) -> Result<(Message, Vec<usize>)> {
+        let (address, body, mut takers) = (self.nginx.address, "x".repeat(size), Vec::new());
+        let headers = [("Authorization", "Bearer it")];
+        let response = thread::scope(|scope| {
+            let client = scope.spawn(|| http::send(address, "POST /mcp/a%20b", &headers, &body));
+            wait_for(PATIENCE, || {
+                for (index, gateway) in self.gateways.iter().enumerate() {
+                    let mut request = match gateway.accept() {
+                        Err(error) if error.kind() == ErrorKind::WouldBlock => continue,
+                        accepted => Message::read(accepted?.0)?,
+                    };
+                    let is_intact = request.first_line() == "POST /mcp/a%20b HTTP/1.1"
+                        && request.header("Host") == Some(&address.to_string())
+                        && request.header("Authorization") == Some("Bearer it")
+                        && request.text()? == body;
+                    ensure!(is_intact, "nginx changed the request: {}", request.first_line());
+                    let answer = answers.get(takers.len()).unwrap_or(&SERVED);
+                    request.body.get_mut().write_all(answer.as_bytes())?;
+                    takers.push(index);
+                }
+                Ok(client.is_finished().then_some(()))
+            })?;
+            client.join().map_err(|_| anyhow!("the client panicked"))?
+        })?;
+        Ok((response, takers))
+    }
+}

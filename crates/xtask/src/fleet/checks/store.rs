@@ -1,0 +1,104 @@
+//! The store on PostgreSQL: its first start, its outages, and its own tests.
+
+use std::collections::BTreeSet;
+use std::thread::sleep;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::json;
+
+use crate::fleet::client::{Client, Era};
+use crate::fleet::stage::tools::{RESET, SEARCH};
+use crate::fleet::stage::{Fleet, Instance, Site};
+use crate::process::{self, PATIENCE, wait_for};
+use crate::workspace::cargo;
+
+pub(super) fn migration(site: &Site<'_>) -> Result<String> {
+    let mut fleet = Fleet::without_gateways(site, Era::Modern)?;
+    let query = |sql| site.postgres.query(&fleet.database, sql);
+    let tables = query("SELECT tablename FROM pg_tables WHERE schemaname = 'public'")?;
+    ensure!(tables.is_empty(), "the database already has {tables}");
+    let before = site.postgres.log()?.len();
+    site.postgres.holding_back(|| fleet.gateways.iter_mut().try_for_each(Instance::launch))?;
+    fleet.gateways.iter_mut().try_for_each(Instance::wait_for_ready)?;
+
+    let log = site.postgres.log()?.split_off(before);
+    let migrations = log.matches("CREATE TABLE tokens").count();
+    ensure!(migrations == 1 && !log.contains("ERROR:"), "{migrations} migrations:\n{log}");
+    let rows = query("SELECT (SELECT count(*) FROM trunkline_schema), count(*) FROM members")?;
+    ensure!(rows.trim() == "1|3", "versions and members in the store: {rows}");
+    Ok("3 gateways, 1 migration".into())
+}
+
+pub(super) fn outage(site: &Site<'_>) -> Result<String> {
+    let fleet = Fleet::start(site, Era::Modern)?;
+    let token = fleet.token("ada", "helpdesk")?;
+    let mut modern = fleet.client(Era::Modern, &token)?;
+    let mut legacy = fleet.client(Era::Legacy, &token)?;
+    let confirmed = modern.approval_of(RESET, json!({ "user": "bob" }))?;
+    let admin = legacy.call_request(RESET, json!({ "user": "admin1" }));
+
+    site.postgres.stop();
+    // A gateway remembers a token for a second.
+    sleep(Duration::from_secs(2));
+    let mut refusals = BTreeSet::new();
+    for (client, request) in [(&mut modern, &confirmed), (&mut legacy, &admin)] {
+        for _ in 0..3 {
+            let mut response = client.post(request)?;
+            let (status, text) = (response.status(), response.text()?);
+            ensure!(status == 503, "without PostgreSQL, a call got {status}: {text}");
+            refusals.insert(text);
+        }
+    }
+
+    site.postgres.start()?;
+    wait_for_service(&fleet, &mut modern)?;
+    modern.exchange(&confirmed)?.must_be("ok", "bob").context("a confirmation from before")?;
+    legacy.exchange(&admin)?.must_be("input_required", "security").context("an older session")?;
+    let resets = fleet.resets()?;
+    ensure!(resets == ["bob"], "the desks reset {resets:?}");
+    fleet.verify_logs()?;
+    for gateway in &fleet.gateways {
+        let log = gateway.log()?;
+        ensure!(log.to_lowercase().contains("refused"), "a log doesn't give the cause:\n{log}");
+    }
+    ensure!(refusals.iter().all(|it| it.contains("store")), "no cause is named in {refusals:?}");
+    Ok("503 with the cause, and then service from all 3 gateways".into())
+}
+
+fn wait_for_service(fleet: &Fleet<'_>, client: &mut Client) -> Result<()> {
+    let mut serving = BTreeSet::new();
+    let everywhere = wait_for(PATIENCE, || {
+        client.sent.clear();
+        if client.call(SEARCH, json!({ "query": "vpn" }))?.outcome() == "ok" {
+            serving.extend(fleet.nginx.gateways_of(&client.sent)?);
+        }
+        Ok((serving.len() == 3).then_some(()))
+    });
+    everywhere?.with_context(|| format!("only gateways {serving:?} serve again"))
+}
+
+pub(super) fn another_secret(site: &Site<'_>) -> Result<String> {
+    const WARNING: &str = "different secret";
+    let mut fleet = Fleet::start(site, Era::Modern)?;
+    let odd = &mut fleet.gateways[2];
+    odd.stop()?;
+    ensure!(!odd.log()?.contains(WARNING), "gateways with one secret were reported");
+    odd.command.env("TRUNKLINE_SECRET", "not the secret that the other two have");
+    odd.launch()?;
+    fleet.gateways.iter_mut().try_for_each(|gateway| gateway.wait_for_words(WARNING))?;
+    Ok("all 3 gateways report it".into())
+}
+
+pub(super) fn tests(site: &Site<'_>) -> Result<String> {
+    let mut tests = cargo();
+    tests.args(["test", "--workspace", "--test", "it", "--", "store"]);
+    tests.env("TRUNKLINE_TEST_POSTGRES", site.postgres.url("postgres"));
+    let report = process::output(&mut tests, &site.dir.join("tests"))?;
+    let passed = report.lines().filter(|line| line.ends_with("... ok")).count();
+    let log = site.postgres.log()?;
+    let is_creation = |it: &&str| it.contains("CREATE DATABASE") && it.contains("trunkline_test_");
+    let databases = log.lines().filter(is_creation).count();
+    ensure!(databases > 0, "{passed} tests passed, and none made a database on PostgreSQL");
+    Ok(format!("{passed} tests, with {databases} databases"))
+}

@@ -1,0 +1,78 @@
+//! One request a connection, in HTTP/1.0. It has no chunks, so a line of a body is one on the wire.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{SocketAddr, TcpStream};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::Value;
+
+use crate::process::PATIENCE;
+
+/// A request or a response, read as far as its body.
+pub(super) struct Message {
+    head: String,
+    pub(super) body: BufReader<TcpStream>,
+}
+
+/// `line` is a method and a path.
+pub(super) fn send(
+    address: SocketAddr,
+    line: &str,
+    headers: &[(&str, &str)],
+    body: &str,
+) -> Result<Message> {
+    let mut stream = TcpStream::connect(address).with_context(|| format!("reaching {address}"))?;
+    let headers: String =
+        headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
+    let length = body.len();
+    let head = format!("{line} HTTP/1.0\r\nHost: {address}\r\nContent-Length: {length}\r\n");
+    stream.write_all(format!("{head}{headers}\r\n{body}").as_bytes())?;
+    Message::read(stream)
+}
+
+impl Message {
+    pub(super) fn read(stream: TcpStream) -> Result<Self> {
+        stream.set_read_timeout(Some(PATIENCE))?;
+        let (mut body, mut head) = (BufReader::new(stream), String::new());
+        while !head.ends_with("\r\n\r\n") {
+            let read = body.read_line(&mut head).context("waiting for headers")?;
+            ensure!(read > 0, "the connection closed before the headers ended");
+        }
+        Ok(Self { head, body })
+    }
+
+    pub(super) fn first_line(&self) -> &str {
+        self.head.lines().next().unwrap_or_default()
+    }
+
+    pub(super) fn status(&self) -> u16 {
+        self.first_line().split(' ').nth(1).and_then(|code| code.parse().ok()).unwrap_or(0)
+    }
+
+    pub(super) fn header(&self, name: &str) -> Option<&str> {
+        let mut headers = self.head.lines().filter_map(|line| line.split_once(':'));
+        headers.find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.trim())
+    }
+
+    pub(super) fn text(&mut self) -> Result<String> {
+        let length = self.header("Content-Length").map_or(Ok(u64::MAX), str::parse)?;
+        let mut text = String::new();
+        self.body.by_ref().take(length).read_to_string(&mut text)?;
+        Ok(text)
+    }
+
+    /// The next JSON-RPC message, whether the body is one or a stream of them.
+    pub(super) fn next_json(&mut self) -> Result<Value> {
+        if self.header("Content-Type").is_some_and(|it| it.starts_with("text/event-stream")) {
+            for line in self.body.by_ref().lines() {
+                let line = line.context("reading a stream")?;
+                if let Some(data) = line.strip_prefix("data:").filter(|it| !it.trim().is_empty()) {
+                    return serde_json::from_str(data).with_context(|| format!("reading {line}"));
+                }
+            }
+            bail!("the stream ended with no answer");
+        }
+        let text = self.text()?;
+        serde_json::from_str(&text).ok().with_context(|| format!("got {}", self.first_line()))
+    }
+}

@@ -1,0 +1,70 @@
+//! The system's programs, started so that none outlives this one.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{Context, Result};
+use rustix::process::{Signal, geteuid};
+
+use crate::process::{PATIENCE, Process};
+
+pub(crate) fn require_all() -> Result<()> {
+    [nginx, promtool, postgres_dir, setpriv].iter().try_for_each(|find| find().map(drop))
+}
+
+pub(super) fn nginx() -> Result<PathBuf> {
+    find("nginx", "nginx-light")
+}
+
+pub(crate) fn promtool() -> Result<PathBuf> {
+    find("promtool", "prometheus")
+}
+
+fn setpriv() -> Result<PathBuf> {
+    find("setpriv", "util-linux")
+}
+
+/// Debian keeps each version's server programs off the `PATH`. This is the newest's directory.
+pub(super) fn postgres_dir() -> Result<PathBuf> {
+    let entries = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
+    let servers = entries.filter(|entry| entry.path().join("bin/postgres").is_file());
+    let newest =
+        servers.max_by_key(|entry| entry.file_name().to_string_lossy().parse::<u32>().ok());
+    Ok(newest.with_context(|| missing("postgres", "postgresql"))?.path().join("bin"))
+}
+
+fn find(name: &str, package: &str) -> Result<PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let dirs = env::split_paths(&path).chain(["/usr/sbin".into()]);
+    dirs.map(|dir| dir.join(name)).find(|it| it.is_file()).with_context(|| missing(name, package))
+}
+
+fn missing(name: &str, package: &str) -> String {
+    format!("{name} is missing: install the Debian package {package}")
+}
+
+pub(super) fn is_root() -> bool {
+    geteuid().is_root()
+}
+
+/// A command with no environment, which gets `signal` when the thread that starts it ends, however
+/// that comes about.
+pub(super) fn tethered(program: &Path, signal: &str, user: Option<&str>) -> Result<Command> {
+    let mut command = Command::new(setpriv()?);
+    command.env_clear().args(["--pdeathsig", signal]);
+    if let Some(user) = user {
+        command.args(["--reuid", user, "--regid", user, "--init-groups"]);
+    }
+    command.arg(program);
+    Ok(command)
+}
+
+/// A server with children, which SIGKILL would leave behind. SIGINT ends them all.
+pub(super) struct Family(pub(super) Process);
+
+impl Drop for Family {
+    fn drop(&mut self) {
+        let _ = self.0.signal(Signal::INT).and_then(|()| self.0.wait(PATIENCE));
+    }
+}
