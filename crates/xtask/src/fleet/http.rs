@@ -61,13 +61,17 @@ impl Message {
         Ok(text)
     }
 
-    /// The next JSON-RPC message, whether the body is one or a stream of them.
+    /// The next JSON-RPC request or response, whether the body is one or a stream of them.
     pub(super) fn next_json(&mut self) -> Result<Value> {
         if self.header("Content-Type").is_some_and(|it| it.starts_with("text/event-stream")) {
             for line in self.body.by_ref().lines() {
                 let line = line.context("reading a stream")?;
-                if let Some(data) = line.strip_prefix("data:").filter(|it| !it.trim().is_empty()) {
-                    return serde_json::from_str(data).with_context(|| format!("reading {line}"));
+                let data = line.strip_prefix("data:").unwrap_or_default().trim();
+                if !data.is_empty() {
+                    let message: Value = serde_json::from_str(data).context(line.clone())?;
+                    if message.get("id").is_some() {
+                        return Ok(message);
+                    }
                 }
             }
             bail!("the stream ended with no answer");
