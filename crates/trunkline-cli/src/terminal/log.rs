@@ -3,23 +3,49 @@
 use std::fmt::{self, Write};
 use std::time::SystemTime;
 
+use clap::ValueEnum;
 use tracing::field::Field;
 use tracing::level_filters::LevelFilter;
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
+use super::json_log;
 use crate::failure::Failure;
 
 const VARIABLE: &str = "TRUNKLINE_LOG";
+const FORMAT_VARIABLE: &str = "TRUNKLINE_LOG_FORMAT";
 
 /// How `serve` logs.
 #[derive(clap::Args, Default)]
-pub(crate) struct Options {}
+pub(crate) struct Options {
+    /// How to write standard error [default: $TRUNKLINE_LOG_FORMAT, else text]
+    #[arg(long, value_name = "FORMAT")]
+    log_format: Option<Format>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
 
 impl Options {
     pub(crate) fn start(&self) -> Result<(), Failure> {
+        if self.format()? == Format::Json {
+            json_log::switch_on();
+        }
         start_for_server()
+    }
+
+    fn format(&self) -> Result<Format, Failure> {
+        let named = std::env::var_os(FORMAT_VARIABLE).filter(|name| !name.is_empty());
+        match (self.log_format, named) {
+            (None, Some(name)) => Format::from_str(&name.to_string_lossy(), true).map_err(|_| {
+                Failure::usage(format!("{FORMAT_VARIABLE} is not a format"), "use text or json")
+            }),
+            (flag, _) => Ok(flag.unwrap_or(Format::Text)),
+        }
     }
 }
 
@@ -60,6 +86,9 @@ struct Log {
 
 impl<S: Subscriber> Layer<S> for Log {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        if json_log::is_on() {
+            return json_log::event(event);
+        }
         let mut entry = String::new();
         if self.shows_time {
             let _ = write!(entry, "{} ", humantime::format_rfc3339_seconds(SystemTime::now()));

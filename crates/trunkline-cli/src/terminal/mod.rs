@@ -6,6 +6,7 @@
 pub(crate) mod colour;
 pub(crate) mod escape;
 pub(crate) mod input;
+mod json_log;
 pub(crate) mod log;
 pub(crate) mod margin;
 pub(crate) mod stream;
@@ -36,6 +37,9 @@ pub(crate) fn print_json(value: impl Into<Raw>) -> Result<(), Failure> {
 
 /// Prints lines on standard error.
 pub(crate) fn note(text: &str) {
+    if json_log::is_on() {
+        return json_log::note(text);
+    }
     write_stderr(&(margin::beside(escape::lines(text)) + "\n"));
 }
 

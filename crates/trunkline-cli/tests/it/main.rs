@@ -17,6 +17,7 @@ mod host;
 mod instances;
 mod lifetime;
 mod login;
+mod monitoring;
 mod network;
 mod outcomes;
 mod policy;

@@ -24,6 +24,7 @@ use self::consent::{Cleared, Consent};
 pub(crate) use self::rules::Rules;
 use self::trail::Trail;
 use crate::catalog::{Catalog, Viewer};
+use crate::telemetry::Watch;
 
 pub(crate) struct Guard {
     pub(crate) catalog: Arc<Catalog>,
@@ -33,33 +34,49 @@ pub(crate) struct Guard {
 impl Endpoint for Guard {
     fn call(&self, request: Request, caller: Caller) -> BoxFuture<'_, Result<Reply>> {
         let viewer = self.rules.viewer(caller.principal());
+        if request.method() == method::LISTEN {
+            return Box::pin(async {
+                let _open = self.rules.telemetry.subscription();
+                self.listen(request, caller, viewer).await
+            });
+        }
+        let mut watch = self.rules.telemetry.watch(&request);
         match (request.method(), List::of_method(request.method())) {
             (_, Some(list)) => Box::pin(async move {
-                self.catalog.list(list, request, &viewer).await.map(|it| kept_private(it, &viewer))
+                let listed = self.catalog.list(list, request, &viewer).await;
+                watch.end(listed).map(|it| kept_private(it, &viewer))
             }),
             (method::DISCOVER, _) => Box::pin(async move {
-                self.catalog
-                    .discover(request, caller, &viewer)
-                    .await
-                    .map(|it| kept_private(it, &viewer))
+                let discovered = self.catalog.discover(request, caller, &viewer).await;
+                watch.end(discovered).map(|it| kept_private(it, &viewer))
             }),
-            (method::LISTEN, _) => Box::pin(self.listen(request, caller, viewer)),
-            (method::CALL_TOOL, _) => {
-                Box::pin(async { self.act(request, caller, viewer).await.or_else(as_tool_result) })
-            }
-            _ => Box::pin(async { self.act(request, caller, viewer).await.map_err(with_a_code) }),
+            (method::CALL_TOOL, _) => Box::pin(async move {
+                let result = self.act(request, caller, viewer, &mut watch).await;
+                watch.end(result).or_else(as_tool_result)
+            }),
+            _ => Box::pin(async move {
+                let result = self.act(request, caller, viewer, &mut watch).await;
+                watch.end(result).map_err(with_a_code)
+            }),
         }
     }
 }
 
 impl Guard {
-    async fn act(&self, request: Request, caller: Caller, viewer: Viewer) -> Result<Reply> {
+    async fn act(
+        &self,
+        mut request: Request,
+        caller: Caller,
+        viewer: Viewer,
+        watch: &mut Watch<'_>,
+    ) -> Result<Reply> {
+        watch.pass_context(&mut request);
         let (audit, mut trail) = (&self.rules.audit, Trail::of(&request, &viewer));
         if let Err(error) = self.rules.rate.admit(&viewer.principal) {
             trail.flooded(audit, &error);
             return Err(error);
         }
-        let cleared = match self.clear(request, &viewer, &mut trail).await {
+        let cleared = match self.clear(request, &viewer, &mut trail, watch).await {
             Ok(Consent::Given(cleared)) => cleared,
             Ok(Consent::Asking(reply)) => {
                 trail
@@ -75,6 +92,7 @@ impl Guard {
         let Cleared { route, sequel } = cleared;
         let ticket = trail.intend(audit).await?;
         let server = route.server().clone();
+        watch.sending();
         let result = route.send(caller).await.and_then(|reply| {
             let is_parked = reply.needs_input() && server.parks_calls();
             let mut reply = sequel.carry(reply, &self.rules)?;
@@ -94,12 +112,16 @@ impl Guard {
         mut request: Request,
         viewer: &Viewer,
         trail: &mut Trail,
+        watch: &mut Watch<'_>,
     ) -> Result<Consent> {
         self.rules.parked.untie(&mut request)?;
         let route = self.catalog.resolve(request, viewer).await;
-        let route = route.inspect_err(|_| trail.note_hidden(&self.catalog, viewer))?;
-        trail.note_route(&route);
-        let trusted = trust::check(route)?;
+        match &route {
+            Ok(route) => trail.note_route(route),
+            Err(_) => trail.note_hidden(&self.catalog, viewer),
+        }
+        trail.tell(watch);
+        let trusted = trust::check(route?)?;
         let valid = validate::check(trusted)?;
         let permitted = decide::check(valid, &self.rules, viewer, trail)?;
         consent::check(permitted, &self.rules, &viewer.principal, trail).await

@@ -11,6 +11,7 @@ use super::consent::Grant;
 use crate::audit::{Act, Audit, Ticket};
 use crate::catalog::{Catalog, Route, Subject, Viewer};
 use crate::policy::{Action, Question};
+use crate::telemetry::Watch;
 use crate::upstream::{Entry, Upstream};
 
 pub(super) struct Trail {
@@ -66,6 +67,13 @@ impl Trail {
         if let Some(row) = catalog.table(list, &self.principal).get(name) {
             (self.server, self.entry) = (Some(row.server.clone()), Some(row.entry.clone()));
             self.note_denial(action, viewer);
+        }
+    }
+
+    /// Tells monitoring what the request has turned out to be for.
+    pub(super) fn tell(&self, watch: &mut Watch<'_>) {
+        if let Some(server) = &self.server {
+            watch.found(server, self.entry.as_ref(), self.request.name());
         }
     }
 

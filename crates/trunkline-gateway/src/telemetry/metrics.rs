@@ -1,26 +1,122 @@
-//! The counters, and their text for Prometheus.
+//! The counts. Each server's have a lock of their own, and only a new series allocates.
 
-use std::fmt;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::time::{Duration, SystemTime};
 
+use arc_swap::ArcSwap;
 use http::StatusCode;
-use prometheus_client::encoding::text::encode;
-use prometheus_client::metrics::counter::Counter;
-use prometheus_client::metrics::family::Family;
-use prometheus_client::registry::Registry;
+use parking_lot::Mutex;
+use prometheus_client::metrics::histogram::Histogram;
+use trunkline::Outcome;
 
-#[derive(Default)]
+use super::watch::{Facts, OTHER};
+
+/// The names that one method of one server may have as labels. A server can rename without end.
+const MOST_NAMES: usize = 1000;
+const SECONDS: [f64; 13] =
+    [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 60.0, 300.0];
+/// Shown from the start, since Prometheus sees no increase in a series that has just appeared.
+const EXPECTED_STATUSES: [usize; 3] = [200, 401, 503];
+
 pub(super) struct Metrics {
-    responses: Family<[(&'static str, u16); 1], Counter>,
+    pub(super) started: SystemTime,
+    servers: ArcSwap<BTreeMap<String, Arc<Mutex<ByMethod>>>>,
+    /// At the index of their status.
+    responses: [AtomicU64; 600],
+    subscriptions: AtomicUsize,
 }
 
+pub(super) type ByMethod = BTreeMap<&'static str, Calls>;
+
+/// The calls of one method of one server.
+#[derive(Clone)]
+pub(super) struct Calls {
+    /// Not by name, which would multiply the series by the number of buckets.
+    pub(super) durations: Histogram,
+    pub(super) by_name: BTreeMap<String, Vec<(Outcome, u64)>>,
+}
+
+pub(crate) struct OpenSubscription<'a>(&'a AtomicUsize);
+
 impl Metrics {
-    pub(super) fn count_response(&self, status: StatusCode) {
-        self.responses.get_or_create(&[("status", status.as_u16())]).inc();
+    pub(super) fn new() -> Self {
+        Self {
+            started: SystemTime::now(),
+            servers: ArcSwap::default(),
+            responses: std::array::from_fn(|_| AtomicU64::new(0)),
+            subscriptions: AtomicUsize::new(0),
+        }
     }
 
-    pub(super) fn text(&self) -> Result<String, fmt::Error> {
-        let (mut registry, mut text) = (Registry::with_prefix("trunkline"), String::new());
-        registry.register("http_requests", "HTTP requests answered", self.responses.clone());
-        encode(&mut text, &registry).map(|()| text)
+    pub(super) fn count_call(&self, call: &Facts, took: Duration) {
+        loop {
+            if let Some(methods) = self.servers.load().get(call.server()) {
+                return methods
+                    .lock()
+                    .entry(call.method)
+                    .or_insert_with(Calls::new)
+                    .add(call, took);
+            }
+            self.servers.rcu(|servers| {
+                let mut servers = BTreeMap::clone(servers);
+                servers.entry(call.server().to_owned()).or_default();
+                servers
+            });
+        }
+    }
+
+    pub(super) fn count_response(&self, status: StatusCode) {
+        if let Some(count) = self.responses.get(usize::from(status.as_u16())) {
+            count.fetch_add(1, Relaxed);
+        }
+    }
+
+    pub(super) fn open_subscription(&self) -> OpenSubscription<'_> {
+        self.subscriptions.fetch_add(1, Relaxed);
+        OpenSubscription(&self.subscriptions)
+    }
+
+    /// A copy, so that no call waits while the text is written.
+    pub(super) fn calls(&self) -> Vec<(String, ByMethod)> {
+        let servers = self.servers.load_full();
+        servers.iter().map(|(name, methods)| (name.clone(), methods.lock().clone())).collect()
+    }
+
+    /// Each status and its count.
+    pub(super) fn responses(&self) -> impl Iterator<Item = (usize, u64)> {
+        let counts = self.responses.iter().map(|count| count.load(Relaxed)).enumerate();
+        counts.filter(|(status, count)| *count > 0 || EXPECTED_STATUSES.contains(status))
+    }
+
+    pub(super) fn subscriptions(&self) -> usize {
+        self.subscriptions.load(Relaxed)
+    }
+}
+
+impl Calls {
+    fn new() -> Self {
+        Self { durations: Histogram::new(SECONDS), by_name: BTreeMap::new() }
+    }
+
+    fn add(&mut self, call: &Facts, took: Duration) {
+        self.durations.observe(took.as_secs_f64());
+        let (name, has_room) = (call.name(), self.by_name.len() < MOST_NAMES);
+        let outcomes = match self.by_name.get_mut(name) {
+            Some(outcomes) => outcomes,
+            None => self.by_name.entry(if has_room { name } else { OTHER }.into()).or_default(),
+        };
+        match outcomes.iter_mut().find(|(outcome, _)| *outcome == call.outcome) {
+            Some((_, count)) => *count += 1,
+            None => outcomes.push((call.outcome, 1)),
+        }
+    }
+}
+
+impl Drop for OpenSubscription<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Relaxed);
     }
 }

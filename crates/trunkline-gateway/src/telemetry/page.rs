@@ -1,17 +1,21 @@
 //! `/metrics`, on a port of its own.
 
 use std::convert::Infallible;
-use std::future::{pending, ready};
+use std::future::pending;
 use std::net::SocketAddr;
 use std::task::{Context, Poll};
 
-use http::{Request, Response, StatusCode};
-use tokio::task::JoinSet;
+use http::header::{CONTENT_TYPE, USER_AGENT};
+use http::request::Parts;
+use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode};
+use prometheus_client::encoding::prometheus_text;
+use tokio::task::{JoinSet, spawn_blocking};
 use trunkline::Result;
 use trunkline::http::{Body, Listener, refuse_web_page};
 
-use super::Responding;
+use super::{Responding, scrape};
 use crate::Gateway;
+use crate::http::path_of;
 
 /// A gateway's metrics, which are served until this is dropped.
 #[derive(Debug)]
@@ -55,14 +59,37 @@ impl<B> tower_service::Service<Request<B>> for Page {
     }
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        let (head, _) = request.into_parts();
-        let metrics = self.0.telemetry().metrics.as_ref().filter(|_| head.uri.path() == "/metrics");
-        let response = refuse_web_page(&head).unwrap_or_else(|| {
-            match metrics.and_then(|metrics| metrics.text().ok()) {
-                Some(text) => Body::text(StatusCode::OK, &text),
-                None => Body::text(StatusCode::NOT_FOUND, "The metrics are at /metrics."),
-            }
-        });
-        Box::pin(ready(Ok(response)))
+        let (head, gateway) = (request.into_parts().0, self.0.clone());
+        Box::pin(async move { Ok(respond(&head, gateway).await) })
     }
+}
+
+async fn respond(head: &Parts, gateway: Gateway) -> Response<Body> {
+    if is_from_a_browser(&head.headers)
+        && let Some(refusal) = refuse_web_page(head)
+    {
+        return refusal;
+    }
+    let is_wanted = head.method == Method::GET && path_of(&head.uri) == "/metrics";
+    let Some(metrics) = gateway.telemetry().metrics.clone().filter(|_| is_wanted) else {
+        return Body::text(StatusCode::NOT_FOUND, "Only GET /metrics is here.");
+    };
+    // This thread also serves calls, and thousands of series take a while.
+    let Ok(Ok(text)) = spawn_blocking(|| scrape::text(gateway, metrics)).await else {
+        return Body::text(StatusCode::INTERNAL_SERVER_ERROR, "The metrics can't be written.");
+    };
+    let mut response = Body::text(StatusCode::OK, text.trim_end());
+    let format = HeaderValue::from_static(prometheus_text::CONTENT_TYPE);
+    response.headers_mut().insert(CONTENT_TYPE, format);
+    response
+}
+
+/// A scraper may use any host name, but a page mustn't get in by pointing its own name here. Such a
+/// page sends no `Origin`. It can change its `Accept-Language`, but not leave that out.
+fn is_from_a_browser(headers: &HeaderMap) -> bool {
+    let agent = headers.get(USER_AGENT).map(HeaderValue::as_bytes).unwrap_or_default();
+    agent.starts_with(b"Mozilla/")
+        || ["origin", "sec-fetch-site", "accept-language"]
+            .iter()
+            .any(|it| headers.contains_key(*it))
 }
