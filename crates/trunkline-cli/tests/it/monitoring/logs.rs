@@ -47,7 +47,7 @@ fn a_failure_to_start_is_one_entry() {
     let said = home.run("env TRUNKLINE_LOG_FORMAT=json trunkline serve --stdio").exits(2).stderr;
     let [(level, message)] = &entries(&said)[..] else { panic!("{said}") };
     assert_eq!(level, "error");
-    assert_has!(message, "trunkline.toml", "listen = 7 7");
+    assert_has!(message, "trunkline.toml:1:10", "help:");
 }
 
 #[test]
