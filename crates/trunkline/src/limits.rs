@@ -24,11 +24,27 @@ pub struct Limits {
     pub header_timeout: Duration,
     /// Processes or sessions of one legacy server, which needs one per principal. Default: 32.
     pub legacy_sessions: usize,
+    /// Bytes in an HTTP request's headers, at least [`Limits::MIN_HEADER_SIZE`]. Default: 64 KiB.
+    pub header_size: usize,
+    /// Requests that one HTTP listener answers at once, subscriptions apart. Default: 4,096.
+    pub concurrent_requests: usize,
+    /// Subscriptions open on one listener, at most three quarters of its connections. Default: 16,384.
+    pub subscriptions: usize,
+    /// Connections to one listener, at most three quarters of the process's descriptors. Default: 32,768.
+    pub connections: usize,
+    /// Bytes of all the requests that one listener is still receiving. Default: 128 MiB.
+    pub receive_memory: usize,
+    /// Bytes of all the responses that wait for one listener's clients to read them. Default: 128 MiB.
+    pub send_memory: usize,
+    /// Time for an HTTP server that is stopping to finish its calls. Default: 25 seconds.
+    pub drain_timeout: Duration,
 }
 
 impl Limits {
     /// The most that [`Limits::nesting`] can allow, since validation recurses on the stack.
     pub const MAX_NESTING: usize = 256;
+    /// The least that [`Limits::header_size`] can be: the buffer that every connection has.
+    pub const MIN_HEADER_SIZE: usize = 8 << 10;
 }
 
 impl Default for Limits {
@@ -43,6 +59,13 @@ impl Default for Limits {
             state_lifetime: Duration::from_secs(600),
             header_timeout: Duration::from_secs(10),
             legacy_sessions: 32,
+            header_size: 64 << 10,
+            concurrent_requests: 4096,
+            subscriptions: 16_384,
+            connections: 32_768,
+            receive_memory: 128 << 20,
+            send_memory: 128 << 20,
+            drain_timeout: Duration::from_secs(25),
         }
     }
 }

@@ -97,6 +97,18 @@ fn limits(table: &Node, config: &mut Config) -> Result<(), Fault> {
             "state_lifetime" => limits.state_lifetime = node.duration()?,
             "approval_lifetime" => config.approval_lifetime = node.duration()?,
             "header_timeout" => limits.header_timeout = node.duration()?,
+            "header_size" => {
+                limits.header_size = node.size()?;
+                if limits.header_size < Limits::MIN_HEADER_SIZE {
+                    return Err(node.invalid(r#"write "8KiB" or more"#));
+                }
+            }
+            "concurrent_requests" => limits.concurrent_requests = node.count(MAX_COUNT)?,
+            "subscriptions" => limits.subscriptions = node.count(MAX_COUNT)?,
+            "connections" => limits.connections = node.count(MAX_COUNT)?,
+            "receive_memory" => limits.receive_memory = node.size()?,
+            "send_memory" => limits.send_memory = node.size()?,
+            "drain_timeout" => limits.drain_timeout = node.duration()?,
             "rate" => {
                 let help = r#"write a count and a unit of s, min or h, such as "20/s""#;
                 config.rate = Some(Rate::parse(node.text()?).ok_or_else(|| node.invalid(help))?);

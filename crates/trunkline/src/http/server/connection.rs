@@ -4,9 +4,12 @@ use std::error::Error as StdError;
 use std::future::poll_fn;
 use std::io;
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
-use http::StatusCode;
+use bytes::Buf;
+use http::HeaderValue;
+use http::header::CONNECTION;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
@@ -14,24 +17,35 @@ use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
-use tokio::sync::watch;
 use tokio::time::timeout;
 use tokio_rustls::server::TlsStream;
 
-use super::Tls;
-use super::watchdog::{Watchdog, Watched};
+use super::admission::Admission;
+use super::load::Entry;
+use super::notes::Notes;
+use super::watchdog::{Ending, Watchdog};
+use super::watched::{Watched, has_long_headers};
+use super::{Tls, farewell};
 
 /// How long a refused client may go on sending before its connection is reset.
 const LINGER: Duration = Duration::from_secs(10);
+/// The same, when we are stopping or need the room.
+const BRIEF_LINGER: Duration = Duration::from_millis(500);
 const USE_HTTPS: &[u8] = b"HTTP/1.1 400 Bad Request\r\ncontent-type: text/plain\r\n\
     connection: close\r\ncontent-length: 36\r\n\r\nThis port speaks TLS. Use https://.\n";
+
+/// What is left to do once the last byte has been written.
+enum Close {
+    Now,
+    AfterRefusal,
+    AfterFarewell,
+}
 
 pub(super) async fn serve<S, B>(
     stream: std::net::TcpStream,
     tls: Option<Tls>,
     service: S,
-    header_timeout: Duration,
-    mut stopping: watch::Receiver<bool>,
+    entry: Entry,
 ) where
     S: tower_service::Service<http::Request<Incoming>, Response = http::Response<B>> + Clone,
     S::Error: Into<Box<dyn StdError + Send + Sync>>,
@@ -39,89 +53,120 @@ pub(super) async fn serve<S, B>(
     B::Error: Into<Box<dyn StdError + Send + Sync>>,
 {
     let Ok(mut stream) = TcpStream::from_std(stream) else { return };
-    // It fails only on a connection that is already dead.
-    let _ = stream.set_nodelay(true);
-    let watchdog = &Watchdog::new(header_timeout);
-    // A connection that comes while the server is stopping still gets one answer.
-    stopping.mark_unchanged();
-    let conversation = async {
-        let Some(tls) = tls else {
-            return converse(watchdog.watch(&mut stream), service, watchdog, &mut stopping).await;
-        };
+    let watchdog = &entry.watchdog;
+    let close = match tls {
+        None => converse(&mut stream, service, watchdog).await,
         // Boxed, or every plain connection would carry room for TLS.
-        let secured = tokio::select! {
-            secured = Box::pin(handshake(&tls, &mut stream, watchdog)) => secured,
-            Ok(()) = stopping.changed() => return,
-        };
-        match secured {
-            Ok(secured) => converse(secured, service, watchdog, &mut stopping).await,
-            Err(error) => tracing::debug!("a TLS handshake failed: {error}"),
-        }
+        Some(tls) => Box::pin(converse_securely(&tls, &mut stream, service, watchdog)).await,
     };
-    tokio::select! {
-        biased;
-        () = conversation => {}
-        fault = watchdog.expired() => return tracing::debug!("closed a connection that {fault}"),
-    }
+    watchdog.release();
     // Closing with unread input resets the connection, and the client would never learn why its
     // request was refused.
-    if watchdog.ended_with_refusal() && !*stopping.borrow() {
-        let _ = timeout(LINGER, tokio::io::copy(&mut stream, &mut tokio::io::sink())).await;
+    let discard = async { tokio::io::copy(&mut stream, &mut tokio::io::sink()).await };
+    match close {
+        Close::AfterRefusal => tokio::select! {
+            _ = timeout(LINGER, discard) => {}
+            _ = watchdog.expired() => {}
+        },
+        Close::AfterFarewell if watchdog.load.has_spare_descriptors() => {
+            let _ = timeout(BRIEF_LINGER, discard).await;
+        }
+        Close::AfterFarewell | Close::Now => {}
     }
 }
 
-/// Its time counts towards that of the first request's headers.
-async fn handshake<'a>(
+/// The handshake's time counts towards that of the first request's headers.
+async fn converse_securely<S, B>(
     tls: &Tls,
-    stream: &'a mut TcpStream,
-    watchdog: &'a Watchdog,
-) -> io::Result<Box<TlsStream<Watched<'a>>>> {
-    let mut first = [0];
-    stream.peek(&mut first).await?;
-    if first[0].is_ascii_uppercase() {
-        watchdog.busy().answered(StatusCode::BAD_REQUEST);
-        stream.write_all(USE_HTTPS).await?;
-        stream.shutdown().await?;
-        return Err(io::Error::other("the client spoke plain HTTP"));
-    }
-    tls.0.accept(watchdog.watch(stream)).await.map(Box::new)
-}
-
-async fn converse<S, B>(
-    io: impl AsyncRead + AsyncWrite + Unpin,
+    stream: &mut TcpStream,
     service: S,
-    watchdog: &Watchdog,
-    stopping: &mut watch::Receiver<bool>,
-) where
+    watchdog: &Arc<Watchdog>,
+) -> Close
+where
     S: tower_service::Service<http::Request<Incoming>, Response = http::Response<B>> + Clone,
     S::Error: Into<Box<dyn StdError + Send + Sync>>,
     B: http_body::Body + 'static,
     B::Error: Into<Box<dyn StdError + Send + Sync>>,
 {
-    let respond = service_fn(move |request| {
-        let (mut service, busy) = (service.clone(), watchdog.busy());
-        async move {
-            poll_fn(|cx| service.poll_ready(cx)).await.map_err(io::Error::other)?;
-            let response = service.call(request).await.map_err(io::Error::other)?;
-            busy.answered(response.status());
-            // The connection is busy for as long as the body lives.
-            let hold = move |error| {
-                let _ = &busy;
-                io::Error::other(error)
-            };
-            io::Result::Ok(response.map(|body| body.map_err(hold)))
-        }
-    });
-    let is_late = *stopping.borrow_and_update();
-    let mut builder = http1::Builder::new();
-    // hyper's own timeout would count the idle time between requests too.
-    builder.header_read_timeout(None).keep_alive(!is_late);
-    let mut connection = pin!(builder.serve_connection(TokioIo::new(io), respond));
-    loop {
-        tokio::select! {
-            biased;
-            _ended = &mut connection => break,
-            Ok(()) = stopping.changed() => connection.as_mut().graceful_shutdown(),
+    let secured = tokio::select! {
+        secured = handshake(tls, stream) => secured,
+        _ = watchdog.expired() => return Close::Now,
+    };
+    match secured {
+        Ok(Some(mut secured)) => converse(&mut secured, service, watchdog).await,
+        Ok(None) => Close::AfterRefusal,
+        Err(error) => {
+            tracing::debug!("a TLS handshake failed: {error}");
+            Close::Now
         }
     }
+}
+
+/// `None` if the client spoke plain HTTP.
+async fn handshake<'a>(
+    tls: &Tls,
+    stream: &'a mut TcpStream,
+) -> io::Result<Option<TlsStream<&'a mut TcpStream>>> {
+    let mut first = [0];
+    stream.peek(&mut first).await?;
+    if first[0].is_ascii_uppercase() {
+        stream.write_all(USE_HTTPS).await?;
+        stream.shutdown().await?;
+        return Ok(None);
+    }
+    tls.0.accept(stream).await.map(Some)
+}
+
+async fn converse<S, B>(
+    io: &mut (impl AsyncRead + AsyncWrite + Unpin),
+    service: S,
+    watchdog: &Arc<Watchdog>,
+) -> Close
+where
+    S: tower_service::Service<http::Request<Incoming>, Response = http::Response<B>> + Clone,
+    S::Error: Into<Box<dyn StdError + Send + Sync>>,
+    B: http_body::Body + 'static,
+    B::Error: Into<Box<dyn StdError + Send + Sync>>,
+{
+    let respond = service_fn(move |mut request: http::Request<Incoming>| {
+        let (mut service, busy) = (service.clone(), watchdog.busy());
+        request.extensions_mut().insert(Admission(watchdog.clone()));
+        async move {
+            poll_fn(|cx| service.poll_ready(cx)).await.map_err(io::Error::other)?;
+            let mut response = service.call(request).await.map_err(io::Error::other)?;
+            let is_refusal = matches!(response.status().as_u16(), 400..);
+            if busy.answered(is_refusal, response.body().size_hint().lower()) {
+                response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            }
+            // The connection is busy for as long as the body lives.
+            let count = move |frame: &http_body::Frame<B::Data>| {
+                busy.buffered(frame.data_ref().map_or(0, Buf::remaining));
+            };
+            io::Result::Ok(response.map(|body| body.inspect_frame(count).map_err(io::Error::other)))
+        }
+    });
+    let limits = &watchdog.load.limits;
+    let (ending, can_refuse) = {
+        let mut builder = http1::Builder::new();
+        // hyper's own timeout would count the idle time between requests too.
+        builder.header_read_timeout(None).max_buf_size(limits.header_size);
+        let watched = TokioIo::new(Watched::new(io, watchdog));
+        let mut connection = pin!(builder.serve_connection(watched, respond));
+        let ending = tokio::select! {
+            biased;
+            ending = watchdog.expired() => ending,
+            _ended = &mut connection => match has_long_headers(watchdog) {
+                true => Ending::LongHeaders,
+                false if watchdog.read(|it| it.last_was_refused) => return Close::AfterRefusal,
+                false => return Close::Now,
+            },
+        };
+        // Asked while the connection lives, since dropping it ends its request.
+        (ending, watchdog.read(Notes::can_refuse))
+    };
+    let Some(refusal) = farewell::explain(ending, limits).filter(|_| can_refuse) else {
+        return Close::Now;
+    };
+    let _ = timeout(BRIEF_LINGER, Box::pin(farewell::send(io, refusal))).await;
+    Close::AfterFarewell
 }

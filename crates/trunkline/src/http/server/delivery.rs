@@ -4,21 +4,20 @@
 //! no task, runs no faster than the client reads, and is dropped when the client goes.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{FutureExt, StreamExt, stream};
-use http::header::RETRY_AFTER;
-use http::{HeaderValue, StatusCode};
+use http::StatusCode;
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
-use super::GRACE;
+use super::admission::shutting_down;
 use super::response::{Refusal, Response, event_stream, json};
-use crate::Error;
 use crate::transport::exchange::{Answers, Exchange};
-use crate::wire::{Malformed, Message, code};
+use crate::wire::{Malformed, Message};
 
 /// How long a stream may be silent. Proxies close one that is silent for about a minute.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
@@ -129,22 +128,30 @@ pub(super) fn event(message: &Message) -> Bytes {
 #[derive(Debug)]
 pub(crate) struct Lifecycle {
     draining: watch::Sender<bool>,
+    /// The same, for requests to read without a lock.
+    is_draining: AtomicBool,
     detached: watch::Sender<usize>,
     most_detached: usize,
 }
 
 impl Lifecycle {
     pub(super) fn new(most_detached: usize) -> Self {
-        Self { draining: watch::Sender::new(false), detached: watch::Sender::new(0), most_detached }
+        Self {
+            draining: watch::Sender::new(false),
+            is_draining: AtomicBool::new(false),
+            detached: watch::Sender::new(0),
+            most_detached,
+        }
     }
 
-    pub(super) async fn drain(&self) {
+    pub(super) async fn drain(&self, patience: Duration) {
+        self.is_draining.store(true, Ordering::Relaxed);
         self.draining.send_replace(true);
-        let _ = timeout(GRACE, self.detached.subscribe().wait_for(|count| *count == 0)).await;
+        let _ = timeout(patience, self.detached.subscribe().wait_for(|count| *count == 0)).await;
     }
 
     pub(super) fn is_draining(&self) -> bool {
-        *self.draining.borrow()
+        self.is_draining.load(Ordering::Relaxed)
     }
 
     /// Completes when draining begins.
@@ -165,13 +172,7 @@ impl Lifecycle {
     }
 
     pub(crate) fn require_open(&self) -> Result<(), Refusal> {
-        if !self.is_draining() {
-            return Ok(());
-        }
-        let text = "The server is shutting down and didn't run this request. Send it again.";
-        let error = Error::transport(text).with_code(code::INTERNAL_ERROR);
-        let refusal = Refusal::new(StatusCode::SERVICE_UNAVAILABLE, error);
-        Err(refusal.with_header(RETRY_AFTER, HeaderValue::from_static("1")))
+        if self.is_draining() { Err(shutting_down()) } else { Ok(()) }
     }
 
     fn finish(&self, mut answers: Answers) {

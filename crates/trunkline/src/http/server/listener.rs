@@ -6,25 +6,22 @@ use std::future::ready;
 use std::io;
 use std::net::SocketAddr;
 use std::num::NonZero;
-use std::pin::pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use futures_util::FutureExt;
 use http::StatusCode;
 use hyper::body::Incoming;
-use tokio::net::{TcpListener, TcpStream, ToSocketAddrs};
-use tokio::runtime::{Builder, Handle, RuntimeFlavor};
-use tokio::sync::{oneshot, watch};
+use tokio::net::{TcpListener, ToSocketAddrs};
 use tokio::task::JoinSet;
-use tokio::time::sleep;
+use tokio::time::timeout;
 
-use super::{Body, GRACE, Service, Tls, connection};
+use super::connections::Connections;
+use super::load::Load;
+use super::socket::{Socket, claim_descriptors};
+use super::workers::Workers;
+use super::{Body, Service, Tls, connection};
 use crate::endpoint::BoxFuture;
 use crate::{Error, Limits, Result};
-
-/// How long to leave the backlog alone after a failure to accept, such as having no descriptors left.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 /// An HTTP/1.1 server with a thread for each core.
 ///
@@ -32,14 +29,15 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 /// So a handler that blocks holds up its neighbours: use `tokio::task::spawn_blocking`.
 ///
 /// A connection is closed if it is slow with its headers, stays idle for two minutes, or reads
-/// nothing of a response for 30 seconds.
+/// nothing of a response for 30 seconds. Every [`Service`] behind one listener shares its
+/// [`Limits`] on load. Serving raises the process's soft limit on descriptors to the hard one.
 #[derive(Debug)]
 #[must_use]
 pub struct Listener {
-    socket: TcpListener,
+    socket: Socket,
     address: SocketAddr,
     threads: usize,
-    header_timeout: Option<Duration>,
+    limits: Option<Limits>,
     tls: Option<Tls>,
 }
 
@@ -58,8 +56,9 @@ impl Listener {
         };
         let socket = TcpListener::bind(&address).await.map_err(failed)?;
         let address = socket.local_addr().map_err(failed)?;
+        let socket = Socket::new(socket).map_err(failed)?;
         let threads = std::thread::available_parallelism().map_or(1, NonZero::get);
-        Ok(Self { socket, address, threads, header_timeout: None, tls: None })
+        Ok(Self { socket, address, threads, limits: None, tls: None })
     }
 
     /// Where it listens.
@@ -73,37 +72,58 @@ impl Listener {
         self
     }
 
-    /// Sets the time to send a request's headers. The default is [`Limits::header_timeout`].
-    pub fn header_timeout(mut self, timeout: Duration) -> Self {
-        self.header_timeout = Some(timeout);
+    /// Sets the limits on connections, on all requests together, and on draining. Without this,
+    /// [`Listener::serve_mcp`] takes its service's.
+    pub fn limits(mut self, limits: Limits) -> Self {
+        self.limits = Some(limits);
         self
     }
 
-    /// Serves https instead of http. A handshake counts towards [`Listener::header_timeout`].
+    /// Sets [`Limits::header_timeout`] alone.
+    pub fn header_timeout(mut self, timeout: Duration) -> Self {
+        self.limits.get_or_insert_default().header_timeout = timeout;
+        self
+    }
+
+    /// Serves https instead of http. A handshake counts towards [`Limits::header_timeout`].
     pub fn tls(mut self, tls: Tls) -> Self {
         self.tls = Some(tls);
         self
     }
 
     /// Serves `service` at `/mcp` until `shutdown` completes. Then it ends subscriptions, and gives
-    /// running calls ten seconds to finish.
+    /// running calls [`Limits::drain_timeout`] to finish.
     pub async fn serve_mcp(
         mut self,
         service: Service,
         shutdown: impl Future<Output = ()>,
     ) -> Result<()> {
-        self.header_timeout.get_or_insert(service.limits().header_timeout);
-        let at_mcp = AtMcp(service.clone());
-        let shutdown = async move {
-            shutdown.await;
-            service.drain().await;
-        };
-        self.serve(at_mcp, shutdown).await
+        self.limits.get_or_insert(*service.limits());
+        self.serve_and_drain(AtMcp(service.clone()), shutdown, service.drain()).await
     }
 
     /// Serves any tower service, such as an axum router, until `shutdown` completes. Then it gives
-    /// running requests ten seconds to finish. See [`Service::drain`].
+    /// running requests [`Limits::drain_timeout`] to finish.
     pub async fn serve<S, B>(self, service: S, shutdown: impl Future<Output = ()>) -> Result<()>
+    where
+        S: tower_service::Service<http::Request<Incoming>, Response = http::Response<B>>,
+        S: Clone + Send + 'static,
+        S::Future: Send,
+        S::Error: Into<Box<dyn StdError + Send + Sync>>,
+        B: http_body::Body<Data: Send> + Send + 'static,
+        B::Error: Into<Box<dyn StdError + Send + Sync>>,
+    {
+        self.serve_and_drain(service, shutdown, ready(())).await
+    }
+
+    /// Like [`Listener::serve`], but once `shutdown` completes it also runs `drain`, such as
+    /// [`Service::drain`], and waits for it within the same deadline.
+    pub async fn serve_and_drain<S, B>(
+        self,
+        service: S,
+        shutdown: impl Future<Output = ()>,
+        drain: impl Future<Output = ()>,
+    ) -> Result<()>
     where
         S: tower_service::Service<http::Request<Incoming>, Response = http::Response<B>>,
         S: Clone + Send + 'static,
@@ -115,87 +135,20 @@ impl Listener {
         let mut workers = Workers::start(self.threads).await.map_err(|error| {
             Error::transport(format!("can't start the server's threads: {error}"))
         })?;
-        let header_timeout = self.header_timeout.unwrap_or(Limits::default().header_timeout);
-        let stopping = watch::Sender::new(false);
-        let mut connections = JoinSet::new();
-        let mut stop = pin!(async {
-            shutdown.await;
-            stopping.send_replace(true);
-        });
-        let mut grace = pin!(sleep(GRACE));
-        // Accepting goes on while calls finish: a client may need a new connection to answer one,
-        // and a load balancer to learn that we are stopping.
-        while !(*stopping.borrow() && connections.is_empty()) {
-            let is_stopping = *stopping.borrow();
-            tokio::select! {
-                () = &mut stop, if !is_stopping => grace.set(sleep(GRACE)),
-                () = &mut grace, if is_stopping => break,
-                Some(_) = connections.join_next() => {}
-                stream = self.accept() => {
-                    let (service, stopping) = (service.clone(), stopping.subscribe());
-                    let tls = self.tls.clone();
-                    let serving = connection::serve(stream, tls, service, header_timeout, stopping);
-                    connections.spawn_on(serving, workers.next());
-                }
-            }
+        let load = Load::new(self.limits.unwrap_or_default(), claim_descriptors());
+        let (tls, shared) = (self.tls, load.clone());
+        let start = move |stream, tasks: &mut JoinSet<()>| {
+            let serving = connection::serve(stream, tls.clone(), service.clone(), shared.enter());
+            tasks.spawn_on(serving, workers.next());
+        };
+        let mut connections = Connections::new(self.socket, start);
+        connections.accept_until(shutdown).await;
+        load.stop();
+        let patience = load.limits.drain_timeout;
+        if timeout(patience, connections.drain(drain)).await.is_err() {
+            tracing::warn!("gave up on what was still running after {patience:?} (drain_timeout)");
         }
         Ok(())
-    }
-
-    /// The stream is taken off this runtime, so that the thread that serves it also waits for it.
-    async fn accept(&self) -> std::net::TcpStream {
-        loop {
-            let accepted = self.socket.accept().await;
-            match accepted.and_then(|(stream, _)| TcpStream::into_std(stream)) {
-                Ok(stream) => return stream,
-                Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
-                Err(error) => {
-                    tracing::warn!("can't accept a connection on {}: {error}", self.address);
-                    sleep(ACCEPT_PAUSE).await;
-                }
-            }
-        }
-    }
-}
-
-/// Single-threaded runtimes, which take turns. Their threads end a while after this is dropped:
-/// a call may have started a task there that is yet to be stopped in good order, such as the one
-/// that tends a child process.
-#[derive(Default)]
-struct Workers {
-    runtimes: Vec<Handle>,
-    turn: usize,
-    _keep_running: Vec<oneshot::Sender<Infallible>>,
-}
-
-impl Workers {
-    async fn start(count: usize) -> io::Result<Self> {
-        let mut workers = Self::default();
-        let own = Some(Handle::current());
-        workers
-            .runtimes
-            .extend(own.filter(|it| it.runtime_flavor() == RuntimeFlavor::CurrentThread));
-        while workers.runtimes.len() < count {
-            let (started, runtime) = oneshot::channel();
-            let (keep_running, stopped) = oneshot::channel();
-            std::thread::Builder::new().name("trunkline-http".into()).spawn(move || {
-                match Builder::new_current_thread().enable_all().build() {
-                    Ok(runtime) => {
-                        let _ = started.send(Ok(runtime.handle().clone()));
-                        runtime.block_on(stopped.then(|_| sleep(GRACE)));
-                    }
-                    Err(error) => drop(started.send(Err(error))),
-                }
-            })?;
-            workers.runtimes.push(runtime.await.map_err(io::Error::other)??);
-            workers._keep_running.push(keep_running);
-        }
-        Ok(workers)
-    }
-
-    fn next(&mut self) -> &Handle {
-        self.turn = (self.turn + 1) % self.runtimes.len();
-        &self.runtimes[self.turn]
     }
 }
 

@@ -1,18 +1,26 @@
 //! Serving Streamable HTTP: a tower [`Service`] that answers, and a [`Listener`] to run it on.
 
+mod admission;
 mod authenticator;
 pub(crate) mod body;
 mod connection;
+mod connections;
 pub(crate) mod delivery;
+mod farewell;
 mod fleet;
 pub(crate) mod headers;
 mod listener;
+mod load;
+mod notes;
 mod origins;
 mod recording;
 pub(crate) mod response;
 mod service;
+mod socket;
 mod tls;
 mod watchdog;
+mod watched;
+mod workers;
 
 pub use authenticator::{Authenticator, Rejection, bearer_token};
 pub use fleet::{ADDRESSEE, Fleet, Tie};
@@ -21,6 +29,3 @@ pub use origins::refuse_web_page;
 pub use response::Body;
 pub use service::Service;
 pub use tls::Tls;
-
-/// How long a server that is stopping waits for running calls.
-const GRACE: std::time::Duration = std::time::Duration::from_secs(10);

@@ -8,6 +8,7 @@ use std::task::{Context, Poll};
 use http::request::Parts;
 use http::{Method, StatusCode};
 
+use super::admission::Admission;
 use super::authenticator::{Authenticator, lapse};
 use super::body::read_json;
 use super::delivery::{Delivery, Lifecycle};
@@ -106,13 +107,13 @@ impl Service {
         self
     }
 
-    /// Prepares to stop: ends subscriptions, refuses new requests with 503, and waits up to ten
-    /// seconds for calls that outlived their connections. Running calls go on.
+    /// Prepares to stop: ends subscriptions, refuses new requests with 503, and waits up to
+    /// [`Limits::drain_timeout`] for calls that outlived their connections. Running calls go on.
     ///
     /// [`Listener::serve_mcp`](super::Listener::serve_mcp) does this itself. Under another server,
     /// await it in the shutdown signal, or open subscriptions hold the shutdown up.
     pub async fn drain(&self) {
-        self.0.lifecycle.drain().await;
+        self.0.lifecycle.drain(self.limits().drain_timeout).await;
     }
 
     pub(super) fn limits(&self) -> &Limits {
@@ -206,7 +207,13 @@ impl Inner {
         let (fleet, older, lifecycle) = (self.fleet.as_deref(), &*self.older, &*self.lifecycle);
         let placing =
             fleet.map(|fleet| Placing { fleet, older, lifecycle, head, principal: &principal });
+        let admission = Admission::of(head);
+        // A server that is stopping has its own refusals.
+        let limited = || admission.filter(|_| !lifecycle.is_draining());
         if head.method != Method::POST {
+            if head.method == Method::GET {
+                limited().map_or(Ok(()), Admission::admit_subscription)?;
+            }
             if let Some(placing) = placing.filter(|_| head.method == Method::GET)
                 && let Some(response) = Box::pin(placing.get()).await?
             {
@@ -214,22 +221,21 @@ impl Inner {
             }
             return self.older.other_method(&head.method, &headers, &principal);
         }
+        admission.inspect(|it| it.receiving());
         let bytes = read_json(&head.headers, body, self.frontend.limits.message_size).await?;
+        admission.inspect(|it| it.received());
+        let placing = placing.map(|placing| (placing, bytes.clone()));
+        let message = wire::parse(bytes);
+        limited().map_or(Ok(()), |it| it.admit(&message))?;
         // The futures are boxed, so that their size isn't every request's.
-        let message = match placing {
-            Some(placing) => {
-                let message = wire::parse(bytes.clone());
+        match placing {
+            Some((placing, bytes)) => {
                 if let Some(response) = Box::pin(placing.post(&message, bytes)).await? {
                     return Ok(response);
                 }
-                message
             }
-            None => {
-                let message = wire::parse(bytes);
-                lifecycle.admit(&message)?;
-                message
-            }
-        };
+            None => lifecycle.admit(&message)?,
+        }
         if older.claims(&headers, &message) {
             let instance = fleet.map(Fleet::name);
             return Box::pin(older.post(&headers, message, principal, instance)).await;

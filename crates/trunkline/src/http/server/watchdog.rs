@@ -1,176 +1,165 @@
-//! Noticing a connection whose client has stopped doing its part.
+//! Noticing a connection whose client has stopped doing its part, or whose room is needed.
 //!
 //! Requests only note what the connection is waiting for. One timer looks at the notes now and then.
 
-use std::io::{self, IoSlice};
-use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use http::StatusCode;
 use parking_lot::Mutex;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::TcpStream;
-use tokio::time::{Instant, sleep};
+use tokio::sync::Notify;
+use tokio::time::{Instant, timeout};
+
+use super::admission::Limit;
+use super::load::Load;
+use super::notes::{Notes, Phase};
 
 /// Longer than clients and load balancers keep an idle connection, so that they close it first and
 /// no request is lost in a race with our close.
 const IDLE: Duration = Duration::from_secs(120);
 /// How long a client may leave a response unread.
 const STALL: Duration = Duration::from_secs(30);
+/// How long a server that is stopping leaves an idle connection open, for a request on its way.
+const LAME_DUCK: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 pub(super) struct Watchdog {
-    header_timeout: Duration,
-    notes: Arc<Mutex<Notes>>,
+    pub(super) load: Arc<Load>,
+    notes: Mutex<Notes>,
+    look_now: Notify,
 }
 
-#[derive(Debug)]
-struct Notes {
-    phase: Phase,
-    stalled_since: Option<Instant>,
-    last_was_refused: bool,
-}
-
+/// Why we close a connection.
 #[derive(Debug, Clone, Copy)]
-enum Phase {
-    Idle(Instant),
-    Headers(Instant),
-    Busy,
+pub(super) enum Ending {
+    Fault(&'static str),
+    Dismissed(Limit),
+    LongHeaders,
+    Stopping,
 }
 
 impl Watchdog {
-    pub(super) fn new(header_timeout: Duration) -> Self {
-        let phase = Phase::Headers(Instant::now());
-        let notes = Notes { phase, stalled_since: None, last_was_refused: false };
-        Self { header_timeout, notes: Arc::new(Mutex::new(notes)) }
+    pub(super) fn new(load: Arc<Load>) -> Self {
+        Self { load, notes: Mutex::new(Notes::new()), look_now: Notify::new() }
     }
 
-    pub(super) fn watch<'a>(&'a self, stream: &'a mut TcpStream) -> Watched<'a> {
-        Watched { stream, notes: &self.notes, is_stalled: false }
+    pub(super) fn read<T>(&self, read: impl FnOnce(&Notes) -> T) -> T {
+        read(&self.notes.lock())
+    }
+
+    pub(super) fn note<T>(&self, change: impl FnOnce(&mut Notes) -> T) -> T {
+        let mut notes = self.notes.lock();
+        let value = change(&mut notes);
+        let grown = notes.settle(&self.load);
+        drop(notes);
+        if let Some(limit) = grown {
+            self.load.free_memory(limit);
+        }
+        value
     }
 
     /// A request's headers have come.
-    pub(super) fn busy(&self) -> Busy {
-        self.notes.lock().phase = Phase::Busy;
-        Busy(self.notes.clone())
+    pub(super) fn busy(self: &Arc<Self>) -> Busy {
+        self.note(Notes::begin_work);
+        Busy(self.clone())
     }
 
-    pub(super) fn ended_with_refusal(&self) -> bool {
-        self.notes.lock().last_was_refused
+    pub(super) fn stop(&self) {
+        self.notes.lock().stopping_since = Some(Instant::now());
+        self.look_now.notify_one();
     }
 
-    /// Completes when the connection should be closed, with what it did wrong.
-    pub(super) async fn expired(&self) -> &'static str {
-        loop {
-            // No wait that begins later can run out sooner than this.
-            let mut pause = self.header_timeout.min(STALL);
-            for (since, allowed, fault) in self.waits().into_iter().flatten() {
-                match allowed.saturating_sub(since.elapsed()) {
-                    Duration::ZERO => return fault,
-                    left => pause = pause.min(left),
-                }
-            }
-            sleep(pause).await;
+    pub(super) fn holding_since(&self, limit: Limit) -> Option<Instant> {
+        self.notes.lock().holding_since(limit)
+    }
+
+    /// What it holds counts as free at once, so that nobody else is dismissed for the same bytes.
+    pub(super) fn dismiss(&self, limit: Limit) {
+        let mut notes = self.notes.lock();
+        if notes.holding_since(limit).is_some() {
+            notes.dismissed = Some(limit);
+            notes.settle(&self.load);
+            self.look_now.notify_one();
         }
     }
 
-    fn waits(&self) -> [Option<(Instant, Duration, &'static str)>; 2] {
-        let notes = self.notes.lock();
-        let reading = match notes.phase {
-            Phase::Headers(since) => {
-                Some((since, self.header_timeout, "was slow with its headers"))
+    pub(super) fn is_dismissed(&self) -> bool {
+        self.notes.lock().dismissed.is_some()
+    }
+
+    /// The connection's buffers are gone.
+    pub(super) fn release(&self) {
+        self.note(|notes| {
+            notes.end_response();
+            notes.stall = None;
+        });
+    }
+
+    /// Completes when the connection should be closed.
+    pub(super) async fn expired(&self) -> Ending {
+        loop {
+            match self.look() {
+                Ok(pause) => drop(timeout(pause, self.look_now.notified()).await),
+                Err(ending) => return ending,
             }
-            Phase::Idle(since) => Some((since, IDLE, "was idle")),
-            Phase::Busy => None,
+        }
+    }
+
+    /// Returns the time until the next look.
+    fn look(&self) -> Result<Duration, Ending> {
+        let (notes, limits) = (self.notes.lock(), &self.load.limits);
+        if let Some(limit) = notes.dismissed {
+            return Err(Ending::Dismissed(limit));
+        }
+        let lame_duck = LAME_DUCK.min(limits.drain_timeout / 4);
+        let reading = match notes.phase {
+            Phase::Headers => Some((limits.header_timeout, "was slow with its headers")),
+            Phase::Idle => Some((IDLE, "was idle")),
+            Phase::Body | Phase::Busy => None,
         };
-        [reading, notes.stalled_since.map(|since| (since, STALL, "stopped reading"))]
+        let stopping = notes.stopping_since.filter(|_| reading.is_some() && notes.can_refuse());
+        let waits = [
+            stopping.map(|since| (since.max(notes.since), lame_duck, Ending::Stopping)),
+            reading.map(|(allowed, fault)| (notes.since, allowed, Ending::Fault(fault))),
+            notes.stall.map(|it| (it.last_progress, STALL, Ending::Fault("stopped reading"))),
+        ];
+        // No wait that begins later can run out sooner than this.
+        let soonest = if notes.stopping_since.is_some() { lame_duck } else { STALL };
+        let mut pause = limits.header_timeout.min(soonest);
+        for (since, allowed, ending) in waits.into_iter().flatten() {
+            match allowed.saturating_sub(since.elapsed()) {
+                Duration::ZERO => return Err(ending),
+                left => pause = pause.min(left),
+            }
+        }
+        Ok(pause)
     }
 }
 
 /// Held from a request's headers to the end of its response.
 #[derive(Debug)]
-pub(super) struct Busy(Arc<Mutex<Notes>>);
+pub(super) struct Busy(Arc<Watchdog>);
 
 impl Busy {
-    pub(super) fn answered(&self, status: StatusCode) {
-        self.0.lock().last_was_refused = status.is_client_error();
+    /// Says whether this must be the connection's last response.
+    pub(super) fn answered(&self, is_refusal: bool, size: u64) -> bool {
+        self.0.note(|notes| {
+            notes.phase = Phase::Busy;
+            notes.last_was_refused = is_refusal;
+            notes.unwritten = usize::try_from(size).unwrap_or_default();
+            notes.stopping_since.is_some()
+        })
+    }
+
+    pub(super) fn buffered(&self, count: usize) {
+        self.0.note(|notes| {
+            notes.unwritten = notes.unwritten.saturating_sub(count);
+            notes.buffered += count;
+        });
     }
 }
 
 impl Drop for Busy {
     fn drop(&mut self) {
-        self.0.lock().phase = Phase::Idle(Instant::now());
-    }
-}
-
-/// A stream that keeps the notes up to date.
-#[derive(Debug)]
-pub(super) struct Watched<'a> {
-    stream: &'a mut TcpStream,
-    notes: &'a Mutex<Notes>,
-    is_stalled: bool,
-}
-
-impl Watched<'_> {
-    fn note_write(&mut self, written: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
-        if self.is_stalled != written.is_pending() {
-            self.is_stalled = written.is_pending();
-            let mut notes = self.notes.lock();
-            notes.stalled_since = self.is_stalled.then(Instant::now);
-            // The end of a response may still be going out after its body was dropped.
-            if let Phase::Idle(since) = &mut notes.phase {
-                *since = Instant::now();
-            }
-        }
-        written
-    }
-}
-
-impl AsyncRead for Watched<'_> {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buffer: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
-        ready!(Pin::new(&mut *self.stream).poll_read(cx, buffer))?;
-        let mut notes = self.notes.lock();
-        if let Phase::Idle(_) = notes.phase {
-            notes.phase = Phase::Headers(Instant::now());
-        }
-        Poll::Ready(Ok(()))
-    }
-}
-
-impl AsyncWrite for Watched<'_> {
-    fn poll_write(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        bytes: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        let written = Pin::new(&mut *self.stream).poll_write(cx, bytes);
-        self.note_write(written)
-    }
-
-    fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        slices: &[IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
-        let written = Pin::new(&mut *self.stream).poll_write_vectored(cx, slices);
-        self.note_write(written)
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        self.stream.is_write_vectored()
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut *self.stream).poll_flush(cx)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut *self.stream).poll_shutdown(cx)
+        self.0.note(Notes::end_response);
     }
 }

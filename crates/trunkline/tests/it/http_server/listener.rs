@@ -16,14 +16,14 @@ use trunkline::http::Listener;
 
 use super::*;
 
-struct Running {
-    address: SocketAddr,
+pub(super) struct Running {
+    pub(super) address: SocketAddr,
     stop: Option<oneshot::Sender<()>>,
-    serving: JoinHandle<trunkline::Result<()>>,
+    pub(super) serving: JoinHandle<trunkline::Result<()>>,
 }
 
 impl Running {
-    async fn start(server: Server, threads: usize) -> Self {
+    pub(super) async fn start(server: Server, threads: usize) -> Self {
         let listener = Listener::bind("127.0.0.1:0").await.unwrap().threads(threads);
         let (address, (stop, stopped)) = (listener.address(), oneshot::channel());
         let serving =
@@ -31,17 +31,17 @@ impl Running {
         Self { address, stop: Some(stop), serving }
     }
 
-    async fn send(&self, post: &Post) -> Socket {
+    pub(super) async fn send(&self, post: &Post) -> Socket {
         Socket::sending(self.address, &post.on_the_wire("/mcp")).await
     }
 
-    fn stop(&mut self) {
+    pub(super) fn stop(&mut self) {
         self.stop = None;
     }
 }
 
 impl Post {
-    fn on_the_wire(&self, path: &str) -> String {
+    pub(super) fn on_the_wire(&self, path: &str) -> String {
         let (mut text, body) =
             (format!("{} {path} HTTP/1.1\r\n", self.method), self.body.to_string());
         for (name, value) in &self.headers {
@@ -51,21 +51,21 @@ impl Post {
     }
 }
 
-struct Socket(TcpStream);
+pub(super) struct Socket(pub(super) TcpStream);
 
 impl Socket {
-    async fn sending(address: SocketAddr, text: &str) -> Self {
+    pub(super) async fn sending(address: SocketAddr, text: &str) -> Self {
         let mut socket = Self(TcpStream::connect(address).await.unwrap());
         socket.write(text).await;
         socket
     }
 
-    async fn write(&mut self, text: &str) {
+    pub(super) async fn write(&mut self, text: &str) {
         self.0.write_all(text.as_bytes()).await.unwrap();
     }
 
     /// What has come by the time that `wanted` has.
-    async fn until(&mut self, wanted: &str) -> String {
+    pub(super) async fn until(&mut self, wanted: &str) -> String {
         let mut bytes = Vec::new();
         while !String::from_utf8_lossy(&bytes).contains(wanted) {
             let count = self.0.read_buf(&mut bytes).await.unwrap();
@@ -74,7 +74,7 @@ impl Socket {
         String::from_utf8(bytes).unwrap()
     }
 
-    async fn until_closed(mut self) -> String {
+    pub(super) async fn until_closed(mut self) -> String {
         let mut text = String::new();
         self.0.read_to_string(&mut text).await.unwrap();
         text
@@ -186,39 +186,5 @@ async fn a_client_that_stops_reading_frees_its_call() {
     let _never_read = running.send(&Post::call("flood", "").with_progress()).await;
     assert_eq!(gate.next().await, "started");
     pause();
-    assert_eq!(gate.next().await, "dropped");
-}
-
-#[tokio::test]
-async fn shutdown_ends_subscriptions_and_idle_connections_and_waits_for_calls() {
-    let gate = Gate::new();
-    let mut running = Running::start(server(&gate), 2).await;
-    let mut idle = running.send(&Post::call("echo", "hello")).await;
-    idle.until("hello").await;
-    let mut subscription = running.send(&Post::listen()).await;
-    subscription.until("acknowledged").await;
-    let call = running.send(&Post::call("wait", "finished")).await;
-    assert_eq!(gate.next().await, "started");
-
-    running.stop();
-    idle.until_closed().await;
-    assert_names(&subscription.until_closed().await, &[r#""resultType":"complete""#]);
-    let late = running.send(&Post::call("echo", "")).await;
-    assert_names(&late.until_closed().await, &["HTTP/1.1 503", "connection: close"]);
-
-    gate.release();
-    assert_names(&call.until_closed().await, &["HTTP/1.1 200", "finished"]);
-    running.serving.await.unwrap().unwrap();
-}
-
-#[tokio::test]
-async fn shutdown_gives_up_on_a_call_that_never_ends() {
-    let gate = Gate::new();
-    let mut running = Running::start(server(&gate), 1).await;
-    let _call = running.send(&Post::call("wait", "")).await;
-    assert_eq!(gate.next().await, "started");
-    pause();
-    running.stop();
-    running.serving.await.unwrap().unwrap();
     assert_eq!(gate.next().await, "dropped");
 }

@@ -1,7 +1,9 @@
 //! The Streamable HTTP server, driven with hand-written HTTP so that no client can hide a fault.
 
 mod access;
+mod draining;
 mod listener;
+mod overload;
 mod requests;
 mod sessions;
 mod streams;

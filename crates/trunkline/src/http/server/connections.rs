@@ -1,0 +1,78 @@
+//! Taking connections in, and ceasing to without losing one.
+
+use std::net::TcpStream;
+use std::pin::pin;
+use std::time::Duration;
+
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::socket::Socket;
+
+/// With no connection for this long, the clients have turned elsewhere.
+const QUIET: Duration = Duration::from_millis(200);
+/// How long to wait for that. Some load balancers go on trying until the port is closed.
+const QUIET_PATIENCE: Duration = Duration::from_secs(2);
+
+/// Dropping it ends every connection.
+pub(super) struct Connections<F> {
+    socket: Socket,
+    start: F,
+    tasks: JoinSet<()>,
+    quiet_at: Instant,
+}
+
+impl<F: FnMut(TcpStream, &mut JoinSet<()>)> Connections<F> {
+    pub(super) fn new(socket: Socket, start: F) -> Self {
+        Self { socket, start, tasks: JoinSet::new(), quiet_at: Instant::now() }
+    }
+
+    pub(super) async fn accept_until(&mut self, end: impl Future<Output = ()>) {
+        let mut end = pin!(end);
+        loop {
+            tokio::select! {
+                biased;
+                () = &mut end => return,
+                () = self.turn() => {}
+            }
+        }
+    }
+
+    /// Accepting goes on while calls finish: a client may need a new connection to answer one, and
+    /// a load balancer to learn that we are stopping.
+    pub(super) async fn drain(mut self, work: impl Future<Output = ()>) {
+        let mut earlier = std::mem::take(&mut self.tasks);
+        let had_connections = !earlier.is_empty();
+        let closed = async { while earlier.join_next().await.is_some() {} };
+        self.accept_until(async { ((), ()) = tokio::join!(work, closed) }).await;
+        if had_connections {
+            self.quiet_at = Instant::now() + QUIET;
+        }
+        self.accept_until_quiet().await;
+        for stream in self.socket.close().await {
+            (self.start)(stream, &mut self.tasks);
+        }
+        while self.tasks.join_next().await.is_some() {}
+    }
+
+    async fn accept_until_quiet(&mut self) {
+        let mut patience = pin!(sleep(QUIET_PATIENCE));
+        loop {
+            let (is_empty, quiet_at) = (self.tasks.is_empty(), self.quiet_at);
+            tokio::select! {
+                () = &mut patience => return,
+                () = sleep_until(quiet_at), if is_empty => return,
+                () = self.turn() => {}
+            }
+        }
+    }
+
+    /// Waits for one connection to come or go.
+    async fn turn(&mut self) {
+        tokio::select! {
+            Some(_) = self.tasks.join_next() => {}
+            stream = self.socket.accept() => (self.start)(stream, &mut self.tasks),
+        }
+        self.quiet_at = Instant::now() + QUIET;
+    }
+}

@@ -1,0 +1,102 @@
+//! The listening socket, and what is asked of the operating system for it.
+
+use std::io;
+use std::time::Duration;
+
+use socket2::SockRef;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::time::sleep;
+
+/// How long to leave the backlog alone after a failure to accept, such as having no descriptors left.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+/// Connections that may wait to be accepted. The system may allow fewer.
+const BACKLOG: i32 = 4096;
+/// Time for a handshake that has begun to reach the backlog.
+const HANDSHAKE: Duration = Duration::from_millis(25);
+
+#[derive(Debug)]
+pub(super) struct Socket(TcpListener);
+
+impl Socket {
+    pub(super) fn new(listener: TcpListener) -> io::Result<Self> {
+        SockRef::from(&listener).listen(BACKLOG)?;
+        Ok(Self(listener))
+    }
+
+    /// The stream is taken off this runtime, so that the thread that serves it also waits for it.
+    pub(super) async fn accept(&self) -> std::net::TcpStream {
+        loop {
+            match self.0.accept().await.and_then(|(stream, _)| TcpStream::into_std(stream)) {
+                Ok(stream) => return tuned(stream),
+                Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+                Err(error) => {
+                    tracing::warn!("can't accept a connection: {error}");
+                    sleep(ACCEPT_PAUSE).await;
+                }
+            }
+        }
+    }
+
+    /// Stops listening, and returns the backlog, which closing would have reset.
+    pub(super) async fn close(self) -> Vec<std::net::TcpStream> {
+        if ignore_new_handshakes(&self.0) {
+            sleep(HANDSHAKE).await;
+        }
+        let Ok(listener) = self.0.into_std() else { return Vec::new() };
+        let waiting = (0..BACKLOG).map_while(|_| listener.accept().ok());
+        waiting.filter_map(|(it, _)| it.set_nonblocking(true).ok().map(|()| tuned(it))).collect()
+    }
+}
+
+/// These fail only on a connection that is already dead.
+fn tuned(stream: std::net::TcpStream) -> std::net::TcpStream {
+    let _ = stream.set_nodelay(true);
+    // Or the kernel would hold megabytes for each slow reader, where no limit of ours counts them.
+    #[cfg(target_os = "linux")]
+    let _ = SockRef::from(&stream).set_tcp_notsent_lowat(128 << 10);
+    stream
+}
+
+/// Drops each SYN, so that nothing joins the backlog between our last look and the close. Its
+/// sender tries again and is refused, with nothing sent.
+#[cfg(target_os = "linux")]
+fn ignore_new_handshakes(listener: &TcpListener) -> bool {
+    use socket2::SockFilter;
+    const LOAD_BYTE: u16 = 0x30;
+    const JUMP_IF_SET: u16 = 0x45;
+    const KEEP_BYTES: u16 = 0x06;
+    const TCP_FLAGS: u32 = 13;
+    const SYN: u32 = 0x02;
+    let program = [
+        SockFilter::new(LOAD_BYTE, 0, 0, TCP_FLAGS),
+        SockFilter::new(JUMP_IF_SET, 0, 1, SYN),
+        SockFilter::new(KEEP_BYTES, 0, 0, 0),
+        SockFilter::new(KEEP_BYTES, 0, 0, u32::MAX),
+    ];
+    SockRef::from(listener).attach_filter(&program).is_ok()
+}
+
+#[cfg(not(target_os = "linux"))]
+fn ignore_new_handshakes(_: &TcpListener) -> bool {
+    false
+}
+
+/// Raises the process's soft limit on descriptors towards the hard one, and returns it.
+#[cfg(unix)]
+pub(super) fn claim_descriptors() -> usize {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    // No system takes "unlimited": these are the most that Linux and macOS allow by default.
+    for most in [1 << 20, 10_240] {
+        let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+        let wanted = maximum.map_or(most, |hard| hard.min(most));
+        if current.is_some_and(|soft| soft < wanted) {
+            let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum });
+        }
+    }
+    getrlimit(Resource::Nofile).current.and_then(|it| it.try_into().ok()).unwrap_or(usize::MAX)
+}
+
+#[cfg(not(unix))]
+pub(super) fn claim_descriptors() -> usize {
+    usize::MAX
+}
