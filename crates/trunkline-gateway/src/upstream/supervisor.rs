@@ -201,10 +201,11 @@ impl Supervisor<'_> {
 
     fn report(&mut self, error: &Error, state: fn(Error) -> Instance) {
         let error = self.server.redact(error);
+        let shown = error.clone().with_message(format!("{error}{}", self.which()));
         if self.reported.as_deref() == Some(error.message()) {
-            tracing::debug!("{error:#}{}", self.which());
+            tracing::debug!("{shown:#}");
         } else {
-            tracing::warn!("{error:#}{}", self.which());
+            tracing::warn!("{shown:#}");
             self.reported = Some(error.message().to_owned());
         }
         self.server.publish(self.instance, state(error));

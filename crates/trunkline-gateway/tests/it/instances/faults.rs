@@ -1,5 +1,6 @@
 //! Instances that stop, refuse, fail and come back.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -108,4 +109,30 @@ async fn a_caller_is_told_when_every_instance_goes_on_refusing() {
     assert_eq!(outcome, Outcome::Transport);
     assert_says(text, &["\"s\"", "stopping or overloaded", "didn't run"]);
     assert_eq!(total(&instances), before);
+}
+
+#[tokio::test]
+async fn a_rolling_restart_under_load_fails_no_call_and_runs_none_twice() {
+    for era in [Era::Modern, Era::Legacy] {
+        let (mut instances, _gateway, user) = three(era).await;
+        let (before, is_over) = (total(&instances), AtomicBool::new(false));
+        let load = join_all((0..6).map(async |number| {
+            let (user, mut made) = (user.named(&format!("user {number}")), 0);
+            while !is_over.load(Ordering::Relaxed) {
+                user.call("t").await;
+                made += 1;
+            }
+            made
+        }));
+        let restarts = async {
+            for instance in &mut instances {
+                sleep(Duration::from_millis(100)).await;
+                instance.stop().await;
+                instance.start().await;
+            }
+            is_over.store(true, Ordering::Relaxed);
+        };
+        let (made, ()) = tokio::join!(load, restarts);
+        assert_eq!(total(&instances), before + made.iter().sum::<usize>());
+    }
 }

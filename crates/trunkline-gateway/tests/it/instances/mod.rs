@@ -101,6 +101,15 @@ impl Instance {
         task.await.unwrap().unwrap();
     }
 
+    /// Ends it without waiting for its calls.
+    async fn kill(&mut self) {
+        let (_stop, task) = self.running.take().unwrap();
+        task.abort();
+        assert!(task.await.unwrap_err().is_cancelled());
+        // Its connections end in tasks of their own.
+        sleep(Duration::from_millis(100)).await;
+    }
+
     fn set(&self, mood: Mood) {
         *self.mood.lock() = mood;
     }

@@ -47,7 +47,7 @@ async fn the_retry_of_a_parked_call_goes_nowhere_else_when_its_instance_is_gone(
     let (mut instances, _gateway, user) = three(Era::Legacy).await;
     let home = place_of(&user.call("t").await);
     let retry = asked(&user).await;
-    instances[home].stop().await;
+    instances[home].kill().await;
     user.call("t").await;
 
     let before = total(&instances);
