@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use trunkline::{Error, Outcome, Result};
 
 use super::Upstream;
@@ -33,6 +33,17 @@ impl Upstream {
         match self.calls.fetch_update(Ordering::Relaxed, Ordering::Relaxed, one_more) {
             Ok(_) => Ok(Counted(&self.calls)),
             Err(_) => Err(self.busy()),
+        }
+    }
+
+    /// Fails as a call made now would, so that nobody's consent is spent on one that isn't sent.
+    pub(crate) async fn require_room(&self) -> Result<()> {
+        self.settled().await;
+        let is_up = self.health.borrow().healthy() > 0;
+        if is_up || (self.is_at_an_address() && self.recovers(Instant::now()).await) {
+            self.admit().map(drop)
+        } else {
+            Err(self.down())
         }
     }
 

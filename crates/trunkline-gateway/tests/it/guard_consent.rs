@@ -5,10 +5,11 @@ use serde_json::json;
 use trunkline::endpoint::Principal;
 use trunkline::model::Capabilities;
 use trunkline::wire::{Object, Raw, Reply, Request, method};
-use trunkline::{Answer, Ask, Outcome};
+use trunkline::{Answer, Ask, Era, Outcome};
 
 use crate::fake::{Fake, reply};
-use crate::guarded::{Guarded, calls, desk, reset, told};
+use crate::guarded::{Guarded, POLICY, calls, desk, reset, told};
+use crate::user::{User, is_down, is_ready, pass, until};
 
 fn retry(mut request: Request, asked: &Reply, answer: Answer) -> Request {
     let (key, _) = asked.asks().unwrap().remove(0);
@@ -70,6 +71,42 @@ async fn one_confirmation_is_one_execution_even_under_concurrent_retries() {
     let [sent] = &server.requests(method::CALL_TOOL)[..] else { panic!("not one call") };
     assert!(!sent.is_retry());
     assert!(guarded.audit_log().await.contains(r#""confirmed":true"#));
+}
+
+#[tokio::test]
+async fn a_yes_is_not_spent_on_a_server_that_is_busy_or_down() {
+    let server = desk().slow_at(method::READ_RESOURCE, 1000);
+    let mut limited = server.piped(Era::Modern);
+    limited.concurrent_calls = 1;
+    let guarded = Guarded::with(POLICY, "", [limited]).await;
+    let helper = guarded.helper();
+    decide(&guarded, true).await;
+    let confirmed = retry(reset("bob"), &helper.send(reset("bob")).await.unwrap(), yes());
+    let both_end_as = async |outcome: Outcome| {
+        for request in [reset("admin1"), confirmed.clone()] {
+            assert_eq!(helper.send(request).await.unwrap().outcome(), outcome);
+        }
+    };
+
+    let reader = User::at(&guarded.gateway, Some("desk"));
+    let refusals = async {
+        while server.requests(method::READ_RESOURCE).is_empty() {
+            pass(5).await;
+        }
+        both_end_as(Outcome::Denied).await;
+    };
+    tokio::select! {
+        read = reader.send(Request::read_resource("kb://articles/open")) => panic!("{read:?}"),
+        () = refusals => {}
+    }
+    server.set_up(false);
+    until(&guarded.gateway, is_down).await;
+    both_end_as(Outcome::Transport).await;
+
+    server.set_up(true);
+    until(&guarded.gateway, is_ready).await;
+    both_end_as(Outcome::Ok).await;
+    assert_eq!(calls(&server), 2);
 }
 
 #[tokio::test]
