@@ -2,42 +2,53 @@
 //! so its `requestState` starts with the instance's name.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
-use tokio::sync::watch;
 use tokio::time::Instant;
 use trunkline::wire::{Reply, Request};
 use trunkline::{Error, Result};
 
 use crate::store::random_hex;
 
+const BETWEEN_LOOKS: Duration = Duration::from_millis(20);
+
 pub(crate) struct Parked {
     instance: String,
     /// When each state that has yet to come back expires, by its digest.
-    waiting: watch::Sender<HashMap<[u8; 32], Instant>>,
+    waiting: Mutex<HashMap<[u8; 32], Instant>>,
+    running: AtomicUsize,
 }
+
+/// A call that may yet be parked.
+pub(crate) struct Running<'a>(&'a AtomicUsize);
 
 impl Parked {
     pub(crate) fn new() -> Result<Self> {
-        Ok(Self { instance: random_hex::<8>()?, waiting: watch::Sender::default() })
+        Ok(Self { instance: random_hex::<8>()?, waiting: Mutex::default(), running: 0.into() })
     }
 
     pub(crate) fn instance(&self) -> &str {
         &self.instance
     }
 
+    pub(crate) fn begin(&self) -> Running<'_> {
+        self.running.fetch_add(1, Ordering::SeqCst);
+        Running(&self.running)
+    }
+
     pub(crate) fn tie(&self, reply: &mut Reply, lifetime: Duration) {
         let Some(state) = reply.text("requestState").map(String::from) else { return };
-        self.waiting.send_modify(|waiting| {
-            let now = Instant::now();
-            // Only when the table would grow, so that sweeping costs each call a constant.
-            if waiting.len() == waiting.capacity() {
-                waiting.retain(|_, expiry| *expiry > now);
-                waiting.reserve(waiting.len());
-            }
-            waiting.insert(Sha256::digest(&state).into(), now + lifetime);
-        });
+        let (now, mut waiting) = (Instant::now(), self.waiting.lock());
+        // Only when the table would grow, so that sweeping costs each call a constant.
+        if waiting.len() == waiting.capacity() {
+            waiting.retain(|_, expiry| *expiry > now);
+            let kept = waiting.len();
+            waiting.reserve(kept);
+        }
+        waiting.insert(Sha256::digest(&state).into(), now + lifetime);
         reply.insert("requestState", format!("{}.{state}", self.instance));
     }
 
@@ -54,15 +65,26 @@ impl Parked {
             ));
         }
         let (digest, state) = (<[u8; 32]>::from(Sha256::digest(state)), state.to_owned());
-        self.waiting.send_if_modified(|waiting| waiting.remove(&digest).is_some());
+        self.waiting.lock().remove(&digest);
         request.params_mut().insert("requestState", state);
         Ok(())
     }
 
-    /// Completes when no call is waiting for its retry.
+    /// Completes when no call is waiting for its retry, or may come to.
     pub(crate) async fn all_resumed(&self) {
-        let is_over = |expiry: &Instant| *expiry <= Instant::now();
-        let mut waiting = self.waiting.subscribe();
-        let _never_closed = waiting.wait_for(|it| it.values().all(is_over)).await;
+        let is_idle = || {
+            let waiting = self.waiting.lock();
+            self.running.load(Ordering::SeqCst) == 0
+                && waiting.values().all(|expiry| *expiry <= Instant::now())
+        };
+        while !is_idle() {
+            tokio::time::sleep(BETWEEN_LOOKS).await;
+        }
+    }
+}
+
+impl Drop for Running<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Ordering::SeqCst);
     }
 }

@@ -72,7 +72,10 @@ impl Endpoint for Latest {
         if request.method() == method::LISTEN {
             return Box::pin(self.listen(request, caller));
         }
-        Box::pin(async move { self.guard()?.call(request, caller).await })
+        match self.guard() {
+            Ok(guard) => guard.answer(request, caller),
+            Err(error) => Box::pin(std::future::ready(Err(error))),
+        }
     }
 }
 
@@ -89,7 +92,7 @@ impl Latest {
     async fn listen(&self, request: Request, caller: Caller) -> Result<Reply> {
         let mut reloads = self.current.servers.subscribe();
         let open = |guard: &Arc<Guard>| {
-            Call::new(guard.clone(), request.clone(), caller.principal().clone())
+            Call::new(Arc::new(Fixed(guard.clone())), request.clone(), caller.principal().clone())
         };
         let mut guard = self.guard()?;
         let (mut call, mut is_acknowledged) = (open(&guard), false);
@@ -121,5 +124,14 @@ impl Latest {
                 caller.notify(notification).await;
             }
         }
+    }
+}
+
+/// One configuration's guard.
+struct Fixed(Arc<Guard>);
+
+impl Endpoint for Fixed {
+    fn call(&self, request: Request, caller: Caller) -> BoxFuture<'_, Result<Reply>> {
+        self.0.clone().answer(request, caller)
     }
 }

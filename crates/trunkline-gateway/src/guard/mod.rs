@@ -15,7 +15,7 @@ mod validate;
 
 use std::sync::Arc;
 
-use trunkline::endpoint::{BoxFuture, Caller, Endpoint};
+use trunkline::endpoint::{BoxFuture, Caller};
 use trunkline::model::{Freshness, List, ToolOutput};
 use trunkline::wire::{Reply, Request, method};
 use trunkline::{Error, Outcome, Result};
@@ -31,38 +31,45 @@ pub(crate) struct Guard {
     pub(crate) rules: Arc<Rules>,
 }
 
-impl Endpoint for Guard {
-    fn call(&self, request: Request, caller: Caller) -> BoxFuture<'_, Result<Reply>> {
+impl Guard {
+    /// Each kind of request has a future of its own, so that none is as large as the largest.
+    pub(crate) fn answer(
+        self: Arc<Self>,
+        request: Request,
+        caller: Caller,
+    ) -> BoxFuture<'static, Result<Reply>> {
         let viewer = self.rules.viewer(caller.principal());
-        if request.method() == method::LISTEN {
-            return Box::pin(async {
+        match (request.method(), List::of_method(request.method())) {
+            (method::LISTEN, _) => Box::pin(async move {
                 let _open = self.rules.telemetry.subscription();
                 self.listen(request, caller, viewer).await
-            });
-        }
-        let mut watch = self.rules.telemetry.watch(&request);
-        match (request.method(), List::of_method(request.method())) {
+            }),
             (_, Some(list)) => Box::pin(async move {
+                let mut watch = self.rules.telemetry.watch(&request);
                 let listed = self.catalog.list(list, request, &viewer).await;
                 watch.end(listed).map(|it| kept_private(it, &viewer))
             }),
             (method::DISCOVER, _) => Box::pin(async move {
+                let mut watch = self.rules.telemetry.watch(&request);
                 let discovered = self.catalog.discover(request, caller, &viewer).await;
                 watch.end(discovered).map(|it| kept_private(it, &viewer))
             }),
-            (method::CALL_TOOL, _) => Box::pin(async move {
-                let result = self.act(request, caller, viewer, &mut watch).await;
-                watch.end(result).or_else(as_tool_result)
-            }),
-            _ => Box::pin(async move {
-                let result = self.act(request, caller, viewer, &mut watch).await;
-                watch.end(result).map_err(with_a_code)
-            }),
+            (other, _) => {
+                let is_a_tools = other == method::CALL_TOOL;
+                Box::pin(async move {
+                    let mut watch = self.rules.telemetry.watch(&request);
+                    let result = self.act(request, caller, viewer, &mut watch).await;
+                    let result = watch.end(result);
+                    if is_a_tools {
+                        result.or_else(as_tool_result)
+                    } else {
+                        result.map_err(with_a_code)
+                    }
+                })
+            }
         }
     }
-}
 
-impl Guard {
     async fn act(
         &self,
         mut request: Request,
@@ -70,6 +77,7 @@ impl Guard {
         viewer: Viewer,
         watch: &mut Watch<'_>,
     ) -> Result<Reply> {
+        let _running = self.rules.parked.begin();
         watch.pass_context(&mut request);
         let (audit, mut trail) = (&self.rules.audit, Trail::of(&request, &viewer));
         if let Err(error) = self.rules.rate.admit(&viewer.principal) {

@@ -6,11 +6,9 @@ mod routes;
 use std::future::pending;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::OptionFuture;
-use tokio::time::timeout;
 use trunkline::Result;
 use trunkline::http::{Listener, Tls};
 
@@ -18,8 +16,6 @@ pub(crate) use self::routes::{NOTHING_HERE, path_of};
 use self::routes::{Router, Routes, Site};
 use crate::identity::{Identity, base_url};
 use crate::{Gateway, MetricsPage, fleet};
-
-const PARKED_PATIENCE: Duration = Duration::from_secs(10);
 
 /// A gateway that has its port. Clients that connect now wait until [`Bound::serve`].
 #[must_use]
@@ -40,7 +36,7 @@ impl Gateway {
         let tls =
             config.tls.as_ref().map(|tls| Tls::from_files(&tls.cert, &tls.key)).transpose()?;
         let listener = Listener::bind(config.listen).await?;
-        let listener = listener.header_timeout(config.limits.header_timeout);
+        let listener = listener.limits(config.limits);
         let listener = tls.into_iter().fold(listener, Listener::tls);
         let metrics = self.serve_metrics().await?;
 
@@ -74,22 +70,20 @@ impl Bound {
     }
 
     /// Serves until `shutdown` completes. Then `/readyz` fails, subscriptions end, and running calls
-    /// get ten seconds to finish. The servers go on until [`Gateway::shutdown`].
+    /// get `drain_timeout` to finish. The servers go on until [`Gateway::shutdown`].
     pub async fn serve(self, shutdown: impl Future<Output = ()>) -> Result<()> {
-        let routes = self.routes.clone();
-        let shutdown = async move {
-            let prepare = routes.site.identity.prepare().then(|()| pending());
+        let Site { gateway, identity, fleet } = &self.routes.site;
+        let shutdown = async {
             tokio::select! {
                 () = shutdown => {}
-                () = prepare => {}
+                () = identity.prepare().then(|()| pending()) => {}
             }
-            let resumed =
-                routes.site.fleet.as_ref().map(|_| routes.site.gateway.parked().all_resumed());
-            let resumed = timeout(PARKED_PATIENCE, OptionFuture::from(resumed));
-            let _abandoned = tokio::join!(routes.drain(), resumed);
         };
-        let fleet = self.routes.site.fleet.clone();
-        let serving = self.listener.serve(Router(self.routes), shutdown);
+        let drain = async {
+            let resumed = fleet.as_ref().map(|_| gateway.parked().all_resumed());
+            tokio::join!(self.routes.drain(), OptionFuture::from(resumed));
+        };
+        let serving = self.listener.serve_and_drain(Router(self.routes.clone()), shutdown, drain);
         let Some(fleet) = fleet else { return serving.await };
         let served = tokio::select! {
             served = serving => served,

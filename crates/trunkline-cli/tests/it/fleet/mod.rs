@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use self::session::Session;
 use crate::instances::{approved, diagnose};
-use crate::support::{Home, Process, Script, assert_has, http};
+use crate::support::{Home, Process, Script, assert_has, eventually, http};
 
 const DESK: &str = "trunkline sample desk --state desk";
 const LEGACY_DESK: &str = "trunkline sample desk --state desk --era legacy";
@@ -137,6 +137,26 @@ fn a_call_parked_at_a_legacy_server_is_resumed_from_any_instance_once() {
     holder.says("stopping");
     assert_applied(&http::post(&b, &retry).body);
     holder.wait().exits(0);
+}
+
+#[test]
+fn an_instance_that_is_stopping_waits_for_a_call_that_is_parked_only_later() {
+    let home = Home::new();
+    let gate = r#"while read -r line; do
+        case $line in *run_remediation*) touch arrived; until [ -e go ]; do sleep 0.05; done; esac
+        printf '%s\n' "$line"; done"#;
+    home.write("server", format!("{gate} | {LEGACY_DESK}"));
+    let [(holder, a), (_b, b), _] = fleet(&home, "sh server");
+    let call = diagnose(&a);
+    let asking = std::thread::spawn(move || approved(&a, call));
+    eventually(|| home.path("arrived").metadata().map_err(|error| error.to_string()));
+    holder.signal(Signal::TERM);
+    holder.says("stopping");
+    home.write("go", "");
+    let retry = asking.join().unwrap();
+    // Long enough for an instance that doesn't wait to be gone.
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    assert_applied(&http::post(&b, &retry).body);
 }
 
 #[test]
