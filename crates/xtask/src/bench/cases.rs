@@ -3,11 +3,12 @@
 use std::fs;
 use std::net::TcpListener;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
+use super::gateway::Plan;
 use super::stage::{Server, Stage, Transport};
 use super::work::Work;
-use crate::workspace::{empty_dir, read, source};
+use crate::workspace::{read, source};
 
 pub(super) struct Case {
     pub(super) name: &'static str,
@@ -26,13 +27,14 @@ pub(super) struct Contender {
 
 const TRUNKLINE: Contender = Contender { name: "trunkline", start: trunkline };
 const HYPER: Contender = Contender { name: "bare-hyper", start: hyper };
-const GATEWAY: Contender = Contender { name: "trunkline", start: gateway };
+const GATEWAY: Contender =
+    Contender { name: "trunkline", start: |stage, case| gateway(stage, case, None) };
 const GUARDED: Contender =
-    Contender { name: "trunkline-guarded", start: |stage, case| guarded_gateway(stage, case, "") };
+    Contender { name: "trunkline-guarded", start: |stage, case| gateway(stage, case, Some("")) };
 const GUARDED_BY_ARGUMENTS: Contender = Contender {
     name: "trunkline-guarded-arguments",
     start: |stage, case| {
-        guarded_gateway(stage, case, r#"when { context.arguments.a.lessThan(decimal("100.0")) }"#)
+        gateway(stage, case, Some(r#"when { context.arguments.a.lessThan(decimal("100.0")) }"#))
     },
 };
 const NGINX: Contender = Contender { name: "nginx", start: nginx };
@@ -95,43 +97,8 @@ fn hyper(stage: &Stage, _: &Case) -> Result<Server> {
     stage.start("hyper", stage.peer("hyper-peer")?.arg(stage.reply_file()), Transport::Http)
 }
 
-fn gateway(stage: &Stage, case: &Case) -> Result<Server> {
-    gateway_with(stage, case, "")
-}
-
-/// With tokens and a policy of ten rules. The one that decides ends in `condition`.
-fn guarded_gateway(stage: &Stage, case: &Case, condition: &str) -> Result<Server> {
-    let rule = |group: &str, condition: &str| {
-        format!(
-            "permit (principal in Group::\"{group}\", action, resource in Server::\"demo\") {condition};\n"
-        )
-    };
-    let others = (1..10).map(|team| rule(&format!("team-{team}"), ""));
-    fs::write(stage.path("policy.cedar"), String::from_iter(others) + &rule("adders", condition))?;
-    let sections = "[auth]\ntokens = true\n[policy]\nfile = \"policy.cedar\"\n";
-    let mut gateway = gateway_with(stage, case, sections)?;
-    let mut create = stage.load_core.trunkline()?;
-    create.args(["token", "create", "ada", "--group", "adders", "--state"]);
-    let created = create.arg(stage.path("gateway/state")).output()?;
-    ensure!(created.status.success(), "no token: {}", String::from_utf8_lossy(&created.stderr));
-    gateway.token = Some(String::from_utf8(created.stdout)?.trim().to_owned());
-    Ok(gateway)
-}
-
-fn gateway_with(stage: &Stage, case: &Case, sections: &str) -> Result<Server> {
-    let upstream = stage.demo(stage.load_core, Transport::Http, case.extra_tools)?;
-    let (config, url) = (stage.path("trunkline.toml"), upstream.address()?);
-    // The cases have different tools, so none may meet the pins of another.
-    let trust = "[trust]\nlock = \"gateway/trunkline.lock\"\n";
-    fs::write(&config, format!("{sections}{trust}[servers.demo]\nurl = \"http://{url}/mcp\"\n"))?;
-    empty_dir(&stage.path("gateway"))?; // each round writes tens of megabytes of audit log
-    let mut gateway = stage.server_core.trunkline()?;
-    gateway.args(["serve", "--listen", "127.0.0.1:0", "--config"]).arg(config);
-    gateway.arg("--state").arg(stage.path("gateway/state"));
-    let mut gateway = stage.start("serve", &mut gateway, Transport::Http)?;
-    let address = gateway.address()?;
-    gateway.process.wait_for_ready(address, "/readyz")?;
-    Ok(gateway.in_front_of(upstream, "demo__"))
+fn gateway(stage: &Stage, case: &Case, condition: Option<&str>) -> Result<Server> {
+    Plan { condition, ..Plan::guarded(case.extra_tools) }.start(stage)
 }
 
 fn nginx(stage: &Stage, case: &Case) -> Result<Server> {

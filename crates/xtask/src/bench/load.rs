@@ -215,7 +215,7 @@ impl Framing {
     }
 }
 
-fn split_response(bytes: &[u8]) -> Result<Option<(&[u8], &[u8])>> {
+pub(super) fn split_response(bytes: &[u8]) -> Result<Option<(&[u8], &[u8])>> {
     let mut headers = [httparse::EMPTY_HEADER; 32];
     let mut response = httparse::Response::new(&mut headers);
     let httparse::Status::Complete(head) = response.parse(bytes)? else { return Ok(None) };

@@ -3,8 +3,10 @@
 //! `docs/performance.md` gives the method. A new case or contender is an entry in [`cases`].
 
 mod cases;
+mod gateway;
 mod load;
 mod report;
+mod scale;
 mod scan;
 mod stage;
 mod usage;
@@ -26,9 +28,9 @@ const ROUNDS: usize = 5;
 const WARM_UP: Duration = Duration::from_millis(500);
 const MEASURED: Duration = Duration::from_secs(2);
 
-/// Builds everything in release, this program included, since it generates the load.
+/// Builds what the cases need in release, this program included, since it generates the load.
 pub(crate) fn run(filters: &[&str]) -> Result<()> {
-    selection(filters)?;
+    let has_peers = !selection(filters)?.is_empty();
     ensure!(
         release_profile("Cargo.toml")? == release_profile("bench/Cargo.toml")?,
         "the comparison would be unfair: copy [profile.release] from Cargo.toml to bench/Cargo.toml"
@@ -37,15 +39,21 @@ pub(crate) fn run(filters: &[&str]) -> Result<()> {
     for package in ["trunkline-cli", "xtask"] {
         process::run(cargo().args(build).args(["--package", package]))?;
     }
-    let peers = ["--manifest-path", "bench/Cargo.toml", "--target-dir"];
-    process::run(cargo().args(build).args(peers).arg(target("bench-peers")?))?;
+    if has_peers {
+        let peers = ["--manifest-path", "bench/Cargo.toml", "--target-dir"];
+        process::run(cargo().args(build).args(peers).arg(target("bench-peers")?))?;
+    }
     process::run(Command::new(target("release/xtask")?).arg("measure").args(filters))
 }
 
 pub(crate) fn measure(filters: &[&str]) -> Result<()> {
     let stage = Stage::new()?;
-    println!("{}; median of {ROUNDS} rounds of {MEASURED:?}", usage::processor());
-    for case in selection(filters)? {
+    let cases = selection(filters)?;
+    println!("{}", usage::processor());
+    if !cases.is_empty() {
+        println!("median of {ROUNDS} rounds of {MEASURED:?}");
+    }
+    for case in cases {
         stage.record_output(&case).with_context(|| format!("preparing {}", case.name))?;
         let mut samples = vec![Vec::new(); case.contenders.len()];
         // Contenders take turns, so that a slow spell of the machine falls on all of them.
@@ -60,7 +68,7 @@ pub(crate) fn measure(filters: &[&str]) -> Result<()> {
     if selected(scan::NAME, filters) {
         scan::measure(&stage).context(scan::NAME)?;
     }
-    Ok(())
+    scale::measure(&stage, filters)
 }
 
 fn round(stage: &Stage, case: &Case, contender: &Contender) -> Result<Sample> {
@@ -83,9 +91,10 @@ fn selection(filters: &[&str]) -> Result<Vec<Case>> {
             .retain(|contender| selected(&format!("{name}/{}", contender.name), filters));
     }
     cases.retain(|case| !case.contenders.is_empty());
-    let names: Vec<&str> = cases::all().iter().map(|case| case.name).chain([scan::NAME]).collect();
+    let others = || scale::CASES.iter().map(|(name, _)| *name).chain([scan::NAME]);
+    let names: Vec<&str> = cases::all().iter().map(|case| case.name).chain(others()).collect();
     ensure!(
-        !cases.is_empty() || selected(scan::NAME, filters),
+        !cases.is_empty() || others().any(|name| selected(name, filters)),
         "nothing matches {filters:?}; the cases are {}",
         names.join(", ")
     );

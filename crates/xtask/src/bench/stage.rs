@@ -123,8 +123,9 @@ impl Core {
         taskset
     }
 
+    /// The binary beside this program, and so of the same profile.
     pub(super) fn trunkline(self) -> Result<Command> {
-        Ok(self.command(target("release/trunkline")?))
+        Ok(self.command(std::env::current_exe()?.with_file_name("trunkline")))
     }
 }
 

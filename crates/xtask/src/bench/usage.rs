@@ -21,7 +21,16 @@ fn cpu_ticks(stat: &str) -> Option<u64> {
 
 /// The most resident memory that the process has had, in KiB.
 pub(super) fn peak_memory(pid: u32) -> Result<u64> {
-    Ok(field(&format!("/proc/{pid}/status"), "VmHWM")?.trim_end_matches(" kB").parse()?)
+    memory(pid, "VmHWM")
+}
+
+/// What it has now, in KiB.
+pub(super) fn resident_memory(pid: u32) -> Result<u64> {
+    memory(pid, "VmRSS")
+}
+
+fn memory(pid: u32, name: &str) -> Result<u64> {
+    Ok(field(&format!("/proc/{pid}/status"), name)?.trim_end_matches(" kB").parse()?)
 }
 
 pub(super) fn processor() -> String {

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::stage::Server;
 
 const REVISION: &str = "2026-07-28";
+const LISTEN: &str = "subscriptions/listen";
 
 pub(super) struct Work {
     method: &'static str,
@@ -43,11 +44,29 @@ impl Work {
         }
     }
 
+    pub(super) fn echo(length: usize) -> Self {
+        let message = "x".repeat(length);
+        Self {
+            method: "tools/call",
+            call: Some(("echo", json!({ "message": message }))),
+            is_right: Box::new(move |result| result["content"][0]["text"] == *message),
+        }
+    }
+
+    /// Its result comes only when the server stops.
+    pub(super) fn listen() -> Self {
+        let is_right = Box::new(|result: &Value| result["resultType"] == "complete");
+        Self { method: LISTEN, call: None, is_right }
+    }
+
     /// The request up to its id. The id and a closing brace complete it.
     pub(super) fn opening(&self, prefix: &str) -> String {
         let mut params = json!({});
         if let Some((tool, arguments)) = &self.call {
             params = json!({ "name": format!("{prefix}{tool}"), "arguments": arguments });
+        }
+        if self.method == LISTEN {
+            params["notifications"] = json!({ "toolsListChanged": true });
         }
         params["_meta"] = json!({
             "io.modelcontextprotocol/protocolVersion": REVISION,

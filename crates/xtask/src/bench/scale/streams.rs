@@ -1,0 +1,64 @@
+//! `scale-streams`: the memory of open subscriptions, each acknowledged and told of one change.
+
+use std::fs::File;
+use std::io::Write;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+
+use super::client::Client;
+use super::{peak_mib, resident_mib};
+use crate::bench::gateway::{POLICY_FILE, Plan};
+use crate::bench::stage::Stage;
+use crate::bench::usage::cpu_time;
+use crate::bench::work::Work;
+
+const STREAMS: usize = 10_000;
+const TOOLS: usize = 500;
+const MOST_MIB: f64 = 300.0;
+const OPENED_AT_ONCE: usize = 500;
+const IDLE: Duration = Duration::from_secs(3);
+const HIDE_A_TOOL: &str = "forbid (principal, action, resource == Tool::\"demo/echo\");\n";
+
+pub(super) fn measure(stage: &Stage, divisor: usize) -> Result<()> {
+    let count = STREAMS.div_ceil(divisor);
+    let gateway = Plan::guarded(TOOLS - 2).start(stage)?;
+    Client::time(&gateway, &Work::list(TOOLS))?;
+    let before = resident_mib(&gateway)?;
+
+    let request = Work::listen().http_request(&gateway, 1, gateway.address()?);
+    let (start, mut streams) = (Instant::now(), Vec::new());
+    while streams.len() < count {
+        let first = streams.len();
+        for _ in first..count.min(first + OPENED_AT_ONCE) {
+            streams.push(Client::sending(&gateway, request.as_bytes())?);
+        }
+        for stream in &mut streams[first..] {
+            stream.expect("notifications/subscriptions/acknowledged")?;
+        }
+    }
+    println!("  {count} streams acknowledged in {:.2?}", start.elapsed());
+
+    let cpu_before = cpu_time(gateway.process.child.id())?;
+    std::thread::sleep(IDLE);
+    let idle = (cpu_time(gateway.process.child.id())? - cpu_before).div_duration_f64(IDLE);
+    println!("  {:.1}% of a core while they are idle", idle * 100.0);
+
+    let start = Instant::now();
+    File::options()
+        .append(true)
+        .open(stage.path(POLICY_FILE))?
+        .write_all(HIDE_A_TOOL.as_bytes())?;
+    for stream in &mut streams {
+        stream.expect("notifications/tools/list_changed")?;
+    }
+    println!("  all told of a change {:.2?} after the policy was edited", start.elapsed());
+    Client::time(&gateway, &Work::list(TOOLS - 1))?;
+
+    let peak = peak_mib(&gateway)?;
+    let each = (peak - before) / count as f64;
+    println!("  {before:.1} MiB before, {peak:.1} MiB at the peak, {:.1} KiB each", each * 1024.0);
+    let all = before + each * STREAMS as f64;
+    ensure!(all < MOST_MIB, "{STREAMS} streams take {all:.0} MiB, and the bound is {MOST_MIB}");
+    Ok(())
+}
