@@ -37,8 +37,8 @@ impl Catalog {
         let wanted = Filter::of(request.params())?;
         let listening = async {
             match self.only_server() {
-                Some(server) => listen_alone(server, wanted, request, &caller).await,
-                None => self.listen_merged(wanted, request, &caller, viewer).await,
+                Some(server) => Box::pin(listen_alone(server, wanted, request, &caller)).await,
+                None => Box::pin(self.listen_merged(wanted, request, &caller, viewer)).await,
             }
         };
         tokio::select! {
@@ -57,7 +57,7 @@ impl Catalog {
     ) {
         let uris = std::mem::take(&mut agreed.uris);
         let mut lists = self.shared().changes.watch(agreed.clone());
-        let interests = self.interests(uris, viewer).await;
+        let interests = Box::pin(self.interests(uris, viewer)).await;
         let opened = join_all(interests.values().map(|it| it.subscribe(&request, caller))).await;
         let mut relays = Vec::new();
         for (interest, (subscription, uris)) in interests.values().zip(opened) {
@@ -139,7 +139,7 @@ async fn listen_alone(
     let mut relay = None;
     if !rest.is_empty() {
         request.params_mut().insert("notifications", rest);
-        let (subscription, theirs) = open(server, request, caller).await;
+        let (subscription, theirs) = Box::pin(open(server, request, caller)).await;
         relay = (!theirs.is_empty()).then(|| subscription.relay(|it| caller.notify(it)));
         let theirs = theirs.iter().filter(|(key, _)| !LIST_KEYS.contains(key));
         theirs.for_each(|(key, value)| agreed.insert(key.to_owned(), value.clone()));

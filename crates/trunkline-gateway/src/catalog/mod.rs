@@ -10,6 +10,7 @@ mod forward;
 mod listen;
 mod lists;
 mod route;
+mod selection;
 mod table;
 mod uri;
 mod viewer;

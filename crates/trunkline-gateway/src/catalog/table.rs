@@ -2,19 +2,20 @@
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, Weak};
 
 use parking_lot::RwLock;
+use sha2::{Digest, Sha256};
 use trunkline::endpoint::Principal;
 use trunkline::model::List;
 use trunkline::wire::{Object, Raw};
 
+use super::selection::{Selection, Selections};
 use super::{Catalog, Naming, Viewer, uri};
 use crate::upstream::{Entry, Inventory, Upstream};
 
 /// More than one is in use only while private lists differ between principals.
 const TABLES_KEPT: usize = 64;
-const SELECTIONS_KEPT: usize = 64;
 
 /// The snapshots of one list that are in use, oldest first.
 #[derive(Default)]
@@ -30,9 +31,7 @@ pub(crate) struct Table {
     /// In the order of the configuration, and then of each server.
     pub(crate) rows: Vec<Row>,
     by_name: HashMap<String, usize>,
-    unfiltered: OnceLock<Arc<[Raw]>>,
-    /// By which rows are listed, so that callers with the same rights share their bytes.
-    filtered: RwLock<HashMap<Vec<bool>, Arc<[Raw]>>>,
+    selections: Selections,
 }
 
 pub(crate) struct Row {
@@ -81,29 +80,22 @@ impl Table {
         self.get(name).filter(|row| viewer.sees(self.list, &row.server, &row.entry.name))
     }
 
-    /// What the viewer is listed, in the servers' own words.
-    pub(crate) fn definitions(&self, viewer: &Viewer) -> Vec<Raw> {
-        let listed = self.rows.iter().filter(|row| self.lists(row, viewer));
-        listed.map(|row| row.entry.definition.clone()).collect()
+    /// A hash of what the viewer is listed, in the servers' own words.
+    pub(crate) fn digest(&self, viewer: &Viewer) -> [u8; 32] {
+        *self.selection(viewer).digest(|listed| {
+            let rows = self.rows.iter().zip(listed).filter(|(_, is_listed)| **is_listed);
+            let definitions = rows.map(|(row, _)| row.entry.definition.json());
+            definitions.fold(Sha256::new(), Sha256::chain_update).finalize().into()
+        })
     }
 
     /// The items as JSON arrays, each within `page_size` bytes unless one item is larger.
     pub(super) fn pages(&self, viewer: &Viewer, page_size: usize) -> Arc<[Raw]> {
-        let listed = || self.rows.iter().map(|row| self.lists(row, viewer)).collect::<Vec<_>>();
-        if viewer.policy().is_none() {
-            return self.unfiltered.get_or_init(|| self.paginate(&listed(), page_size)).clone();
-        }
-        let listed = listed();
-        if let Some(pages) = self.filtered.read().get(&listed) {
-            return pages.clone();
-        }
-        let pages = self.paginate(&listed, page_size);
-        let mut filtered = self.filtered.write();
-        if filtered.len() >= SELECTIONS_KEPT {
-            filtered.clear();
-        }
-        filtered.insert(listed, pages.clone());
-        pages
+        self.selection(viewer).pages(|listed| self.paginate(listed, page_size)).clone()
+    }
+
+    fn selection(&self, viewer: &Viewer) -> Arc<Selection> {
+        self.selections.of(viewer, || self.rows.iter().map(|row| self.lists(row, viewer)).collect())
     }
 
     /// How many items the viewer would be listed if they were approved.
@@ -161,8 +153,7 @@ impl Table {
             pins,
             by_name: settle_names(&mut rows),
             rows,
-            unfiltered: OnceLock::new(),
-            filtered: RwLock::default(),
+            selections: Selections::default(),
         }
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use trunkline::Result;
 use trunkline::endpoint::{BoxFuture, Call, Caller, Endpoint, Event, Principal};
 use trunkline::model::{Change, Filter, List};
-use trunkline::wire::{Raw, Reply, Request, method};
+use trunkline::wire::{Reply, Request, method};
 
 use super::Guard;
 use crate::catalog::{Catalog, Viewer};
@@ -17,22 +17,22 @@ impl Guard {
         caller: Caller,
         viewer: Viewer,
     ) -> Result<Reply> {
+        // What a stream needs rarely is boxed, since it has this future for all its life.
         if viewer.policy().is_none() {
-            return self.catalog.listen(request, caller, &viewer).await;
+            return Box::pin(self.catalog.listen(request, caller, &viewer)).await;
         }
         self.catalog.require_visible(&viewer)?;
         // Rebuilt from what the guard understands, so that no extension's key reaches a server.
         let mut filter = Filter::of(request.params())?;
         for uri in std::mem::take(&mut filter.uris) {
-            if self.catalog.locate(&[List::Resources], &uri, &viewer).await.is_ok() {
+            if Box::pin(self.catalog.locate(&[List::Resources], &uri, &viewer)).await.is_ok() {
                 filter.uris.insert(uri);
             }
         }
         *request.params_mut() = filter.request().params().clone();
 
         let principal = viewer.principal.clone();
-        let mut seen =
-            List::ALL.map(|list| self.catalog.table(list, &principal).definitions(&viewer));
+        let mut seen = List::ALL.map(|list| self.catalog.table(list, &principal).digest(&viewer));
         let listener = Arc::new(Listener { catalog: self.catalog.clone(), viewer });
         let mut call = Call::new(listener, request, principal.clone());
         loop {
@@ -41,7 +41,7 @@ impl Guard {
                 Event::Done(result) => return result,
             };
             let is_theirs = match Change::of(&notification) {
-                Some(change) => self.shows(&change, &principal, &mut seen).await,
+                Some(change) => Box::pin(self.shows(&change, &principal, &mut seen)).await,
                 None => notification.method() == method::ACKNOWLEDGED,
             };
             if is_theirs {
@@ -55,7 +55,7 @@ impl Guard {
         &self,
         change: &Change,
         principal: &Principal,
-        seen: &mut [Vec<Raw>; 4],
+        seen: &mut [[u8; 32]; List::ALL.len()],
     ) -> bool {
         let viewer = self.rules.viewer(principal);
         if let Change::Resource(uri) = change {
@@ -65,8 +65,8 @@ impl Guard {
         for (list, seen) in
             List::ALL.into_iter().zip(seen).filter(|(list, _)| list.change() == *change)
         {
-            let now = self.catalog.fresh_table(list, principal).await.definitions(&viewer);
-            differs |= std::mem::replace(seen, now) != *seen;
+            let now = self.catalog.fresh_table(list, principal).await.digest(&viewer);
+            differs |= std::mem::replace(seen, now) != now;
         }
         differs
     }

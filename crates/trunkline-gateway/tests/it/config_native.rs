@@ -27,6 +27,13 @@ fn every_setting_is_read() {
         state_lifetime = "7m"
         approval_lifetime = "2h"
         header_timeout = "800ms"
+        header_size = "16KiB"
+        concurrent_requests = 11
+        subscriptions = 12
+        connections = 13
+        receive_memory = "14MiB"
+        send_memory = "15MiB"
+        drain_timeout = "16s"
         legacy_sessions = 9
         "#,
     );
@@ -41,6 +48,9 @@ fn every_setting_is_read() {
         (4, 5, 6, 9);
     limits.state_lifetime = Duration::from_secs(420);
     limits.header_timeout = Duration::from_millis(800);
+    (limits.header_size, limits.drain_timeout) = (16 << 10, Duration::from_secs(16));
+    (limits.concurrent_requests, limits.subscriptions, limits.connections) = (11, 12, 13);
+    (limits.receive_memory, limits.send_memory) = (14 << 20, 15 << 20);
     assert_eq!(config.limits, limits);
     assert_eq!(config.approval_lifetime, Duration::from_secs(7200));
 }

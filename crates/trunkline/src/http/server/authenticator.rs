@@ -66,6 +66,18 @@ pub(super) async fn lapse(authenticator: Arc<dyn Authenticator>, request: Parts)
     }
 }
 
+/// A copy to keep for as long as a stream. A clone would keep the whole buffer that it was read into.
+pub(super) fn detached(request: &Parts) -> Parts {
+    let mut copy = request.clone();
+    copy.uri = request.uri.to_string().parse().unwrap_or(copy.uri);
+    for value in copy.headers.values_mut() {
+        if let Ok(own) = HeaderValue::from_bytes(value.as_bytes()) {
+            *value = own;
+        }
+    }
+    copy
+}
+
 /// Why an [`Authenticator`] turned a request away. The client sees the message.
 #[derive(Debug, Clone)]
 pub struct Rejection {

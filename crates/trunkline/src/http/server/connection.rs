@@ -7,7 +7,6 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Buf;
 use http::HeaderValue;
 use http::header::CONNECTION;
 use http_body_util::BodyExt;
@@ -140,7 +139,7 @@ where
             }
             // The connection is busy for as long as the body lives.
             let count = move |frame: &http_body::Frame<B::Data>| {
-                busy.buffered(frame.data_ref().map_or(0, Buf::remaining));
+                frame.data_ref().inspect(|data| busy.buffered(*data));
             };
             io::Result::Ok(response.map(|body| body.inspect_frame(count).map_err(io::Error::other)))
         }

@@ -51,6 +51,10 @@ impl<'a> McpHeaders<'a> {
         found
     }
 
+    pub(super) fn announces(&self, method: &str) -> bool {
+        matches!(self.method, Sent::Once(value) if value == method)
+    }
+
     /// The revision that the request claims. One that can't be read is empty.
     pub(crate) fn version(&self) -> Option<&'a str> {
         match self.version {

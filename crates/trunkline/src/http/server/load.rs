@@ -1,7 +1,7 @@
 //! What a listener's connections hold between them, and who goes when that is too much.
 //!
 //! A request only adds to counters. The list of connections is locked when one opens or closes, and
-//! when a limit has been passed.
+//! when a limit has been passed; that of pieces, when a large response has to wait.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -25,7 +25,23 @@ pub(super) struct Load {
     pub(super) subscriptions: Gauge,
     pub(super) receiving: Gauge,
     pub(super) sending: Gauge,
+    /// How many slow readers wait for each large piece.
+    pieces: Mutex<HashMap<Piece, usize>>,
     open: Mutex<Open>,
+}
+
+/// Bytes of a response that others may be sending too, such as a cached list. They count once.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Piece {
+    address: usize,
+    pub(super) length: usize,
+}
+
+impl Piece {
+    pub(super) fn if_large(bytes: &[u8]) -> Option<Self> {
+        let piece = Self { address: bytes.as_ptr().addr(), length: bytes.len() };
+        (piece.length >= 64 << 10).then_some(piece)
+    }
 }
 
 #[derive(Debug, Default)]
@@ -49,6 +65,7 @@ impl Load {
             subscriptions,
             receiving,
             sending,
+            pieces: Mutex::default(),
             open: Mutex::default(),
         })
     }
@@ -78,6 +95,28 @@ impl Load {
     pub(super) fn has_spare_descriptors(&self) -> bool {
         let over = self.open.lock().connections.len().saturating_sub(self.limits.connections);
         over <= 16 + self.limits.connections / 16
+    }
+
+    /// Changes the piece that one reader waits for, and says whether more is now held.
+    pub(super) fn hold_piece(&self, held: &mut Option<Piece>, new: Option<Piece>) -> bool {
+        if *held == new {
+            return false;
+        }
+        let mut pieces = self.pieces.lock();
+        if let Some(old) = std::mem::replace(held, new) {
+            match pieces.get_mut(&old) {
+                Some(readers @ 2..) => *readers -= 1,
+                _ => {
+                    pieces.remove(&old);
+                    self.sending.adjust(&mut { old.length }, 0);
+                }
+            }
+        }
+        new.is_some_and(|new| {
+            let readers = pieces.entry(new).or_default();
+            *readers += 1;
+            *readers == 1 && self.sending.adjust(&mut 0, new.length)
+        })
     }
 
     /// Dismisses the clients that have held memory longest, if they hold too much. The newest stays.

@@ -3,7 +3,7 @@
 use tokio::time::Instant;
 
 use super::admission::Limit;
-use super::load::Load;
+use super::load::{Load, Piece};
 use crate::Limits;
 
 #[derive(Debug)]
@@ -16,6 +16,8 @@ pub(super) struct Notes {
     /// Bytes of the response that wait in its body, and in the connection's buffer.
     pub(super) unwritten: usize,
     pub(super) buffered: usize,
+    /// The last large piece among those buffered.
+    pub(super) piece: Option<Piece>,
     pub(super) stall: Option<Stall>,
     pub(super) last_was_refused: bool,
     pub(super) stopping_since: Option<Instant>,
@@ -47,6 +49,7 @@ struct Shares {
     subscriptions: usize,
     receiving: usize,
     sending: usize,
+    piece: Option<Piece>,
 }
 
 impl Notes {
@@ -57,6 +60,7 @@ impl Notes {
             received: 0,
             unwritten: 0,
             buffered: 0,
+            piece: None,
             stall: None,
             last_was_refused: false,
             stopping_since: None,
@@ -111,12 +115,15 @@ impl Notes {
         let is_receiving = matches!(self.phase, Phase::Headers | Phase::Body)
             && self.received > Limits::MIN_HEADER_SIZE;
         let receiving = only_if(stays && is_receiving, self.received);
-        let sending = only_if(stays && is_stalled, self.unwritten.saturating_add(self.buffered));
+        let piece = self.piece.filter(|_| stays && is_stalled);
+        let unshared = self.buffered.saturating_sub(piece.map_or(0, |it| it.length));
+        let sending = only_if(stays && is_stalled, self.unwritten.saturating_add(unshared));
         // A call runs no faster than its client reads, so a slow reader needs nobody's turn.
         load.requests.adjust(&mut self.counted.requests, only_if(!is_stalled, self.requests));
         load.subscriptions.adjust(&mut self.counted.subscriptions, self.subscriptions);
         let receives_more = load.receiving.adjust(&mut self.counted.receiving, receiving);
-        let sends_more = load.sending.adjust(&mut self.counted.sending, sending);
+        let sends_more = load.sending.adjust(&mut self.counted.sending, sending)
+            | load.hold_piece(&mut self.counted.piece, piece);
         sends_more.then_some(Limit::SendMemory).or(receives_more.then_some(Limit::ReceiveMemory))
     }
 }

@@ -5,11 +5,12 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
 
+use bytes::Bytes;
 use http::request::Parts;
 use http::{Method, StatusCode};
 
 use super::admission::Admission;
-use super::authenticator::{Authenticator, lapse};
+use super::authenticator::{Authenticator, detached, lapse};
 use super::body::read_json;
 use super::delivery::{Delivery, Lifecycle};
 use super::fleet::{Fleet, Placing};
@@ -24,7 +25,7 @@ use crate::legacy::inbound::http::OlderClients;
 use crate::trace::Recorder;
 use crate::transport::exchange::Answers;
 use crate::transport::frontend::require_meta;
-use crate::wire::{self, Malformed, Message, Request, VERSION, code};
+use crate::wire::{self, Malformed, Message, Request, VERSION, code, method};
 use crate::{Error, Frontend, Limits, Result};
 
 /// An MCP endpoint as a tower service, for clients of every revision.
@@ -191,7 +192,7 @@ impl Inner {
         let response = self.respond(head, body, principal).await.unwrap_or_else(Response::from);
         match &self.authenticator {
             Some(authenticator) if response.body().is_endless() => {
-                response.map(|body| body.until(lapse(authenticator.clone(), head.clone())))
+                response.map(|body| body.until(lapse(authenticator.clone(), detached(head))))
             }
             _ => response,
         }
@@ -222,8 +223,12 @@ impl Inner {
             return self.older.other_method(&head.method, &headers, &principal);
         }
         admission.inspect(|it| it.receiving());
-        let bytes = read_json(&head.headers, body, self.frontend.limits.message_size).await?;
+        let mut bytes = read_json(&head.headers, body, self.frontend.limits.message_size).await?;
         admission.inspect(|it| it.received());
+        if headers.announces(method::LISTEN) {
+            // Or the stream would keep the whole buffer that its request was read into.
+            bytes = Bytes::copy_from_slice(&bytes);
+        }
         let placing = placing.map(|placing| (placing, bytes.clone()));
         let message = wire::parse(bytes);
         limited().map_or(Ok(()), |it| it.admit(&message))?;

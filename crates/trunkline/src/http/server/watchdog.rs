@@ -5,12 +5,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Buf;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
 
 use super::admission::Limit;
-use super::load::Load;
+use super::load::{Load, Piece};
 use super::notes::{Notes, Phase};
 
 /// Longer than clients and load balancers keep an idle connection, so that they close it first and
@@ -150,10 +151,12 @@ impl Busy {
         })
     }
 
-    pub(super) fn buffered(&self, count: usize) {
+    pub(super) fn buffered(&self, data: &impl Buf) {
+        let count = data.remaining();
         self.0.note(|notes| {
             notes.unwritten = notes.unwritten.saturating_sub(count);
             notes.buffered += count;
+            notes.piece = Piece::if_large(data.chunk()).or(notes.piece);
         });
     }
 }

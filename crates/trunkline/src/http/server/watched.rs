@@ -109,7 +109,8 @@ impl<Io: AsyncWrite + Unpin> AsyncWrite for Watched<'_, Io> {
             self.note_stall(false);
         } else if std::mem::take(&mut self.has_written) {
             self.is_stalled = false;
-            self.watchdog.note(|notes| (notes.buffered, notes.stall) = (0, None));
+            self.watchdog
+                .note(|notes| (notes.buffered, notes.piece, notes.stall) = (0, None, None));
         }
         flushed
     }

@@ -171,6 +171,22 @@ async fn an_unread_response_gives_way_to_a_newer_one() {
 }
 
 #[tokio::test]
+async fn a_list_that_many_are_reading_counts_once() {
+    let wordy = server(&Gate::new()).tool("wordy", &("x".repeat(8 << 20) + "the end"), echo);
+    let running = Running::start(wordy.limits(limits(|it| it.send_memory = 10 << 20)), 1).await;
+    let post = Post::request("tools/list", json!({})).header("connection", "close");
+    let mut readers = Vec::new();
+    for _ in 0..3 {
+        let mut reader = running.send(&post).await;
+        reader.0.read_u8().await.unwrap();
+        readers.push(reader);
+    }
+    for reader in readers {
+        assert!(reader.until_closed().await.contains("the end"));
+    }
+}
+
+#[tokio::test]
 async fn a_client_that_does_not_read_keeps_nobody_from_a_turn() {
     let gate = Gate::new();
     let running = start(&gate, |it| it.concurrent_requests = 1).await;
