@@ -1,25 +1,28 @@
 //! One connection, from its first byte to its close.
 
 use std::error::Error as StdError;
-use std::future::poll_fn;
+use std::future::{pending, poll_fn};
 use std::io;
 use std::pin::pin;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
-use http::HeaderValue;
 use http::header::CONNECTION;
+use http::{HeaderValue, Method, Version};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 use tokio_rustls::server::TlsStream;
 
 use super::admission::Admission;
+use super::endless::{self, Endless};
 use super::load::Entry;
 use super::notes::Notes;
 use super::watchdog::{Ending, Watchdog};
@@ -53,6 +56,8 @@ pub(super) async fn serve<S, B>(
 {
     let Ok(mut stream) = TcpStream::from_std(stream) else { return };
     let watchdog = &entry.watchdog;
+    // Its wait for this thread isn't the client's delay.
+    watchdog.note(|notes| notes.since = Instant::now());
     let close = match tls {
         None => converse(&mut stream, service, watchdog).await,
         // Boxed, or every plain connection would carry room for TLS.
@@ -127,14 +132,23 @@ where
     B: http_body::Body + 'static,
     B::Error: Into<Box<dyn StdError + Send + Sync>>,
 {
+    let taken_over = &Mutex::new(None);
     let respond = service_fn(move |mut request: http::Request<Incoming>| {
         let (mut service, busy) = (service.clone(), watchdog.busy());
+        let takes_chunks =
+            request.version() == Version::HTTP_11 && request.method() != Method::HEAD;
         request.extensions_mut().insert(Admission(watchdog.clone()));
         async move {
             poll_fn(|cx| service.poll_ready(cx)).await.map_err(io::Error::other)?;
             let mut response = service.call(request).await.map_err(io::Error::other)?;
             let is_refusal = matches!(response.status().as_u16(), 400..);
-            if busy.answered(is_refusal, response.body().size_hint().lower()) {
+            let is_last = busy.answered(is_refusal, response.body().size_hint().lower());
+            let is_endless = response.extensions().get::<Endless>().is_some();
+            if is_endless && takes_chunks && watchdog.read(|it| it.stall.is_none()) {
+                *taken_over.lock() = Some(Box::new((response, busy)));
+                return pending().await;
+            }
+            if is_last {
                 response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
             }
             // The connection is busy for as long as the body lives.
@@ -145,20 +159,33 @@ where
         }
     });
     let limits = &watchdog.load.limits;
+    let mut builder = http1::Builder::new();
+    // hyper's own timeout would count the idle time between requests too.
+    builder.header_read_timeout(None).max_buf_size(limits.header_size);
     let (ending, can_refuse) = {
-        let mut builder = http1::Builder::new();
-        // hyper's own timeout would count the idle time between requests too.
-        builder.header_read_timeout(None).max_buf_size(limits.header_size);
-        let watched = TokioIo::new(Watched::new(io, watchdog));
-        let mut connection = pin!(builder.serve_connection(watched, respond));
+        let mut conversation = pin!(async {
+            let watched = TokioIo::new(Watched::new(io, watchdog));
+            let mut connection = Box::pin(builder.serve_connection(watched, respond));
+            let taken = poll_fn(|cx| match connection.as_mut().poll(cx) {
+                Poll::Ready(_ended) => Poll::Ready(None),
+                Poll::Pending => {
+                    taken_over.lock().take().map_or(Poll::Pending, |it| Some(it).into())
+                }
+            });
+            let Some(taken) = taken.await else { return };
+            drop(connection);
+            let (response, busy) = *{ taken };
+            Box::pin(endless::send(Watched::new(io, watchdog), response, busy)).await;
+        });
+        // What has come is read first: after a hold-up of our own, the client isn't the slow one.
         let ending = tokio::select! {
             biased;
-            ending = watchdog.expired() => ending,
-            _ended = &mut connection => match has_long_headers(watchdog) {
+            () = &mut conversation => match has_long_headers(watchdog) {
                 true => Ending::LongHeaders,
                 false if watchdog.read(|it| it.last_was_refused) => return Close::AfterRefusal,
                 false => return Close::Now,
             },
+            ending = watchdog.expired() => ending,
         };
         // Asked while the connection lives, since dropping it ends its request.
         (ending, watchdog.read(Notes::can_refuse))

@@ -7,6 +7,7 @@ use std::io;
 
 use bytes::BufMut;
 use http::StatusCode;
+use http::response::Parts;
 use http_body_util::BodyExt;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 
@@ -40,12 +41,19 @@ pub(super) async fn send(io: &mut (impl AsyncWrite + Unpin), refusal: Refusal) -
     let (head, body) = Response::from(refusal).into_parts();
     let Ok(body) = body.collect().await;
     let body = body.to_bytes();
-    let mut bytes = format!("HTTP/1.1 {}\r\n", head.status).into_bytes();
-    for (name, value) in &head.headers {
-        bytes.extend([name.as_str().as_bytes(), b": ", value.as_bytes(), b"\r\n"].concat());
-    }
-    bytes.extend(format!("connection: close\r\ncontent-length: {}\r\n\r\n", body.len()).bytes());
+    let mut bytes = last_head(head, &format!("content-length: {}", body.len()));
     bytes.put(body);
     io.write_all(&bytes).await?;
     io.shutdown().await
+}
+
+/// The head of a connection's last response. `framing` is the header that says where it ends.
+pub(super) fn last_head(head: Parts, framing: &str) -> Vec<u8> {
+    let Parts { status, headers, .. } = head;
+    let mut bytes = format!("HTTP/1.1 {status}\r\nconnection: close\r\n{framing}\r\n").into_bytes();
+    for (name, value) in &headers {
+        bytes.extend([name.as_str().as_bytes(), b": ", value.as_bytes(), b"\r\n"].concat());
+    }
+    bytes.extend(b"\r\n");
+    bytes
 }

@@ -6,6 +6,7 @@ pub(crate) mod body;
 mod connection;
 mod connections;
 pub(crate) mod delivery;
+mod endless;
 mod farewell;
 mod fleet;
 pub(crate) mod headers;

@@ -11,6 +11,7 @@ use http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use http::{HeaderName, HeaderValue, StatusCode};
 use http_body::{Frame, SizeHint};
 
+use super::endless::Endless;
 use crate::Error;
 use crate::trace::Passage;
 use crate::wire::{Chunks, Id, Message};
@@ -126,6 +127,9 @@ pub(super) fn event_stream(
         "text/event-stream",
         Body(Kind::Events { events: Box::pin(events), is_endless }),
     );
+    if is_endless {
+        response.extensions_mut().insert(Endless);
+    }
     let headers = response.headers_mut();
     headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-cache, no-transform"));
     headers.insert("x-accel-buffering", HeaderValue::from_static("no"));

@@ -168,6 +168,25 @@ async fn slow_headers_are_cut_off_soon_and_an_idle_connection_much_later() {
 }
 
 #[tokio::test]
+async fn a_subscription_is_framed_as_its_clients_version_of_http_needs() {
+    let mut running = Running::start(server(&Gate::new()), 1).await;
+    let old = Post::listen().on_the_wire("/mcp").replacen("HTTP/1.1", "HTTP/1.0", 1);
+    let sockets =
+        [running.send(&Post::listen()).await, Socket::sending(running.address, &old).await];
+    for socket in &sockets {
+        socket.0.peek(&mut [0]).await.unwrap();
+    }
+    running.stop();
+    let [chunked, plain] = sockets;
+    let (chunked, plain) = (chunked.until_closed().await, plain.until_closed().await);
+    assert_names(&chunked, &["HTTP/1.1 200", "transfer-encoding: chunked", "text/event-stream"]);
+    let events = plain.split_once("\r\n\r\n").unwrap().1.split_inclusive("\n\n");
+    let chunks: Vec<_> = events.map(|it| format!("{:x}\r\n{it}\r\n", it.len())).collect();
+    assert_eq!(chunks.len(), 2);
+    assert_eq!(chunked.split_once("\r\n\r\n").unwrap().1, chunks.concat() + "0\r\n\r\n");
+}
+
+#[tokio::test]
 async fn a_long_silent_call_is_not_cut_off() {
     let gate = Gate::new();
     let running = Running::start(server(&gate), 1).await;
