@@ -17,8 +17,11 @@ pub(crate) fn about(catalog: &Catalog) -> Vec<String> {
     let tools = catalog.table(List::Tools, &Principal::local());
     let mut warnings =
         Vec::from_iter(count(tools.rows.iter().filter(|row| !row.is_withheld).count()));
+    let mut rest = &tools.rows[..];
     for server in catalog.servers() {
-        let rows = || tools.rows.iter().filter(|row| row.server.name() == server.name());
+        let own;
+        (own, rest) = rest.split_at(rest.partition_point(|row| row.server.name() == server.name()));
+        let rows = || own.iter();
         let mut faults = faults(server);
         faults.extend(names(rows().map(|row| &*row.name)));
         for row in

@@ -21,6 +21,9 @@ use crate::gateway::Servers;
 use crate::upstream::{Shared, Upstream};
 
 const BETWEEN_LOOKS: Duration = Duration::from_millis(400);
+const PAUSE_FOR_EACH_SERVER: Duration = Duration::from_millis(2);
+/// Shorter than [`BETWEEN_LOOKS`], or news would never be heard.
+const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 /// How many items one record names. It counts them all.
 const ITEMS_NAMED: usize = 32;
 
@@ -73,9 +76,15 @@ impl Keeper {
                 if is_last {
                     break drop(running);
                 }
+                // Each look is at every server, so while many start, one look covers several.
+                let pause = LONGEST_PAUSE.min(PAUSE_FOR_EACH_SERVER.mul_f64(servers.len() as f64));
+                let heard = async {
+                    tokio::time::sleep(pause).await;
+                    news.changed().await
+                };
                 (is_due, is_last) = tokio::select! {
                     () = shared.stopped() => (true, true),
-                    _ = news.changed() => (true, false),
+                    _ = heard => (true, false),
                     () = tokio::time::sleep(BETWEEN_LOOKS) => (false, false),
                 };
             }
@@ -114,7 +123,7 @@ impl Keeper {
             return Ok(());
         }
         let (pins, name, claims) = (self.pins.clone(), server.name().to_owned(), server.claims());
-        let Some(count) = blocking(move || pins.pin_first_use(&name, &claims)).await? else {
+        let Some(count) = blocking(move || pins.pin_first_use(name, claims)).await? else {
             return Ok(());
         };
         // A server that isn't up yet is announced when it is.

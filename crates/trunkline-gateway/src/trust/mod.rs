@@ -7,6 +7,7 @@
 mod canonical;
 mod claim;
 mod file;
+mod first_use;
 mod keeper;
 mod lock;
 mod pins;

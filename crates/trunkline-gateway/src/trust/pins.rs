@@ -12,10 +12,11 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use trunkline::{Error, Outcome, Result};
 
+use super::canonical;
 use super::file::{self, Turn};
+use super::first_use::FirstUses;
 use super::lock::{Lock, Unreadable};
 use super::verdict::Snapshot;
-use super::{Claim, canonical};
 use crate::config::{Config, TrustMode};
 
 /// On some file systems two writes this close together have one time.
@@ -26,6 +27,7 @@ pub(crate) struct Pins {
     pub(super) mode: TrustMode,
     /// Signals that something other than this gateway has changed the pins.
     pub(crate) edits: watch::Sender<()>,
+    pub(super) first_uses: FirstUses,
     current: ArcSwap<Snapshot>,
     /// Held while the file is read or written.
     on_disk: Mutex<OnDisk>,
@@ -54,6 +56,7 @@ impl Pins {
             mode: trust.mode,
             edits: watch::Sender::new(()),
             current: ArcSwap::from_pointee(Snapshot::new(0, Lock::default(), trust.mode)),
+            first_uses: FirstUses::default(),
             on_disk: Mutex::default(),
             seen: Mutex::default(),
         };
@@ -72,22 +75,6 @@ impl Pins {
     /// Whether what this server offers next will be pinned as its first use.
     pub(crate) fn awaits(&self, server: &str) -> bool {
         self.mode != TrustMode::Locked && !self.seen.lock().contains(server)
-    }
-
-    /// Pins all that a server offers, unless another process was first. Returns how many items.
-    pub(super) fn pin_first_use(
-        &self,
-        server: &str,
-        claims: &[Arc<Claim>],
-    ) -> Result<Option<usize>> {
-        let clean: Vec<_> = claims.iter().filter(|claim| !claim.is_poisoned()).collect();
-        self.update(|lock| {
-            self.awaits(server).then(|| {
-                lock.pins_of(server);
-                clean.iter().for_each(|claim| lock.take(server, claim));
-                clean.len()
-            })
-        })
     }
 
     /// Takes in an edit of the file. On failure the pins stay as they were.

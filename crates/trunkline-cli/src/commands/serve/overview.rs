@@ -10,6 +10,8 @@ use crate::terminal::{self, escape};
 
 /// How long the table waits for servers that are still starting.
 const PATIENCE: Duration = Duration::from_secs(5);
+/// Each look is at every tool, and a hundred servers that start make hundreds of changes.
+const BETWEEN_LOOKS: Duration = Duration::from_millis(500);
 
 /// `instructions` are printed after the table.
 pub(super) async fn follow(gateway: &Gateway, instructions: Option<String>) -> Infallible {
@@ -24,7 +26,7 @@ pub(super) async fn follow(gateway: &Gateway, instructions: Option<String>) -> I
     terminal::note(&format!("\n{}", sections.join("\n")));
 
     loop {
-        change.await;
+        tokio::join!(change, tokio::time::sleep(BETWEEN_LOOKS));
         change = gateway.next_change();
         let earlier = std::mem::replace(&mut servers, gateway.servers());
         for now in &servers {

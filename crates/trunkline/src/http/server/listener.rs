@@ -79,12 +79,6 @@ impl Listener {
         self
     }
 
-    /// Sets [`Limits::header_timeout`] alone.
-    pub fn header_timeout(mut self, timeout: Duration) -> Self {
-        self.limits.get_or_insert_default().header_timeout = timeout;
-        self
-    }
-
     /// Serves https instead of http. A handshake counts towards [`Limits::header_timeout`].
     pub fn tls(mut self, tls: Tls) -> Self {
         self.tls = Some(tls);
