@@ -46,7 +46,7 @@ impl Route {
             }
             _ => (aim_of(carried.parked_at, &caller), Repeat::Never),
         };
-        let _place = server.admit()?;
+        let _place = if carried.parked_at.is_some() { server.resume() } else { server.admit()? };
         let sent = server.reach_patiently(aim, repeat, |way| {
             let (request, caller) = (request.clone(), caller.clone());
             let parked_at = (way.connection.era() == Era::Legacy).then_some(way.instance);

@@ -14,7 +14,7 @@ use trunkline::endpoint::BoxFuture;
 use trunkline::http::{ADDRESSEE, Chunks, Fleet, Tie};
 use trunkline::{Error, Outcome, Result};
 
-use super::roster::{Roster, Way};
+use super::roster::Roster;
 
 /// An instance's sessions are inherited in this many shares, so that they spread over the others.
 const SHARES: u8 = 16;
@@ -123,11 +123,12 @@ impl Forwarder {
         if name == self.name() {
             return Ok(Sent::Here);
         }
-        let (Some(Way { sender, mut alive }), Ok(addressee)) =
+        let (Some(way), Ok(addressee)) =
             (self.roster.way_to(name).await?, HeaderValue::try_from(name))
         else {
             return Ok(Sent::Unreachable);
         };
+        let (sender, mut alive) = (&way.sender, way.alive.clone());
         let mut headers = request.headers().clone();
         headers.insert(ADDRESSEE, addressee);
         let (method, path) = (request.method().clone(), request.uri().path());
@@ -142,6 +143,7 @@ impl Forwarder {
             }
             Ok(response) => Ok(Sent::Answered(response.map(|body| while_alive(body, alive)))),
             Err(error) => {
+                way.doubt();
                 tracing::debug!("can't forward to instance {name}: {error:#}");
                 if error.outcome() == Outcome::Transport {
                     Ok(Sent::Unreachable)

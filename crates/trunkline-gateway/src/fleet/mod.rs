@@ -6,6 +6,7 @@
 mod forward;
 mod parked;
 mod roster;
+mod way;
 
 use std::sync::Arc;
 

@@ -7,12 +7,12 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use trunkline::Result;
-use trunkline::http::{Address, Sender};
 
+use super::way::Way;
 use crate::store::{Member, Store};
 use crate::{State, audit};
 
-const BETWEEN_BEATS: Duration = Duration::from_secs(2);
+pub(super) const BETWEEN_BEATS: Duration = Duration::from_secs(2);
 /// An instance is gone after missing this many of our own beats. While the store is down nobody
 /// beats, so nobody is taken for gone.
 const MOST_MISSED: u32 = 5;
@@ -35,17 +35,11 @@ struct Known {
 
 struct Other {
     member: Member,
-    sender: Option<Sender>,
+    way: Option<Way>,
     missed: u32,
     has_been_seen_alive: bool,
     /// Dropped when the instance is gone.
-    alive: watch::Sender<()>,
-}
-
-pub(super) struct Way {
-    pub(super) sender: Sender,
-    /// It closes when the instance is gone.
-    pub(super) alive: watch::Receiver<()>,
+    _alive: watch::Sender<()>,
 }
 
 impl Roster {
@@ -126,6 +120,7 @@ impl Roster {
                 continue;
             }
             (other.member.beat, other.missed) = (beat, 0);
+            other.way.iter().for_each(Way::settle_doubt);
             // Until it beats, an entry with our address may be our own, from before a crash.
             if !std::mem::replace(&mut other.has_been_seen_alive, true)
                 && other.member.url == self.own.url
@@ -146,11 +141,9 @@ impl Roster {
             if member.url != self.own.url {
                 self.compare_secrets(&member);
             }
-            // A caller's token goes along, so it stays away from any proxy.
-            let sender = Address::new(&member.url).and_then(|it| Sender::new(it.direct()));
-            let sender = sender.inspect_err(|error| tracing::warn!("{error:#}")).ok();
-            let alive = watch::Sender::new(());
-            Other { member, sender, missed: 0, has_been_seen_alive: false, alive }
+            let (_alive, alive) = watch::channel(());
+            let way = Way::to(&member.url, alive).inspect_err(|it| tracing::warn!("{it:#}")).ok();
+            Other { member, way, missed: 0, has_been_seen_alive: false, _alive }
         })
     }
 
@@ -171,9 +164,7 @@ impl Roster {
 impl Known {
     /// The outer `None` is a name that only the store can tell about.
     fn way_to(&self, name: &str) -> Option<Option<Way>> {
-        let Some(Other { sender, alive, .. }) = self.others.get(name) else {
-            return self.absent.contains(name).then_some(None);
-        };
-        Some(sender.clone().map(|sender| Way { sender, alive: alive.subscribe() }))
+        let known = self.others.get(name).map(|other| other.way.clone());
+        known.or_else(|| self.absent.contains(name).then_some(None))
     }
 }

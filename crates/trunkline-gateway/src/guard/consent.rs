@@ -81,7 +81,10 @@ async fn obtain(
     // With a key twice, the person could read one value and the server take the other.
     binding.request.arguments().map(refuse_twins).transpose()?;
     let carried = binding.open(rules)?;
-    route.server().require_room().await?;
+    let has_begun = carried.as_ref().is_some_and(|carried| carried.grant.is_some());
+    if !(has_begun && route.server().parks_calls()) {
+        route.server().require_room().await?;
+    }
     let round = carried.as_ref().map_or(0, |carried| carried.round);
     let params = route.params_mut();
     params.remove("requestState");

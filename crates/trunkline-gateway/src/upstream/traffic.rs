@@ -36,6 +36,12 @@ impl Upstream {
         }
     }
 
+    /// A parked call has begun, so it goes on whatever the limit.
+    pub(crate) fn resume(&self) -> Counted<'_> {
+        self.calls.fetch_add(1, Ordering::Relaxed);
+        Counted(&self.calls)
+    }
+
     /// Fails as a call made now would, so that nobody's consent is spent on one that isn't sent.
     pub(crate) async fn require_room(&self) -> Result<()> {
         self.settled().await;

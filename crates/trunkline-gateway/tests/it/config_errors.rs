@@ -40,6 +40,13 @@ fn an_unknown_key_gets_the_nearest() {
 }
 
 #[test]
+fn a_fleets_settings_are_checked() {
+    assert_refused("\n[store]", 2, &["names no database", "SQLite"]);
+    assert_refused("[store]\nurl = 'mysql://db/x'", 2, &["not a PostgreSQL URL"]);
+    assert_refused("[fleet]\nadvertise = 'http://10.0.0.2:8750/mcp'", 2, &["only a scheme"]);
+}
+
+#[test]
 fn what_is_not_enforced_is_refused() {
     assert_refused("\n[console]", 2, &["doesn't enforce `console`"]);
 

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use tracing::Level;
+use trunkline::model::Capabilities;
 use trunkline::model::Filter;
-use trunkline::wire::method;
-use trunkline::{Era, Outcome};
+use trunkline::wire::{Object, Reply, Request, method};
+use trunkline::{Answer, Ask, AskKind, Era, Outcome};
 
 use crate::config_machine::{Machine, assert_says};
 use crate::fake::Fake;
@@ -72,4 +73,31 @@ async fn a_cap_on_sessions_that_keeps_being_hit_is_reported_once_a_minute() {
     assert_says(&warnings[0], &["2 sessions", "legacy_sessions", "shared = true"]);
     leap(Duration::from_secs(60)).await;
     assert_eq!(warnings_after(&["ann", "bob"]).await.len(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_parked_call_gets_its_answer_though_the_server_is_full() {
+    let fake = Fake::new("s", &["asks", "slow"]).answering(|request, _| async move {
+        if request.name() == "slow" {
+            pass(10_000).await;
+        } else if !request.is_retry() {
+            let form = Ask::form("Go on?", serde_json::json!({ "type": "object" }));
+            return Ok(Reply::input_required([("q", form)], None));
+        }
+        Ok(crate::fake::reply(r#"{"content": []}"#))
+    });
+    let mut limited = fake.piped(Era::Legacy);
+    limited.concurrent_calls = 1;
+    let gateway = settled([limited]).await;
+    let user = User::of(&gateway).declaring(Capabilities::answering(&[AskKind::Form]));
+    let mut request = Request::call_tool("s__asks", Object::new());
+    let asked = user.send(request.clone()).await.unwrap();
+    let (key, _) = asked.asks().unwrap().remove(0);
+    request.params_mut().insert("inputResponses", Object::new().with(key, Answer::decline()));
+    request.params_mut().insert("requestState", asked.get("requestState").unwrap().clone());
+    let retry = async {
+        pass(1000).await;
+        user.send(request).await.unwrap().outcome()
+    };
+    assert_eq!(tokio::join!(user.call("s__slow"), retry).1, Outcome::Ok);
 }

@@ -114,6 +114,42 @@ fn a_cancellation_and_a_stream_reach_the_session_from_any_instance() {
 }
 
 #[test]
+fn a_batch_is_cancelled_during_a_drain_and_not_called_unsent_after_a_crash() {
+    let home = Home::new();
+    Script::new(":").save(&home, "server");
+    let [(origin, a), (_b, b), (_c, c)] = fleet(&home, "sh server");
+    let session = Session::of_revision("2025-03-26", &a);
+    let work = |id| json!({ "jsonrpc": "2.0", "id": id, "method": "tools/call", "params": { "name": "work" } });
+    let (caller, batch) = (Session(session.0.clone()), json!([work(1), work(2)]).to_string());
+    let calling = std::thread::spawn(move || caller.send("POST", &b, &batch));
+    let has_both = || home.received("server", "tools/call").len() == 2;
+    eventually(|| has_both().then_some(()).ok_or("both calls".into()));
+
+    origin.signal(Signal::TERM);
+    origin.says("stopping");
+    let cancel = json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": { "requestId": 1 } });
+    assert_eq!(session.send("POST", &c, &json!([cancel]).to_string()).status, 202);
+    home.receives("server", "notifications/cancelled");
+
+    drop(origin);
+    let mut response = calling.join().unwrap();
+    assert_eq!(response.status, 200);
+    assert_eq!(response.next()[1]["error"]["data"]["trunkline/outcome"], "outcome_unknown");
+}
+
+#[test]
+fn an_instance_that_lives_and_cant_be_reached_is_reported() {
+    let home = Home::new();
+    let [(watcher, _), ..] = fleet(&home, DESK);
+    let (_plain, url) = home.listen("trunkline sample demo");
+    let wrong = url.replace("http:", "https:").replace("/mcp", "");
+    home.write("trunkline.toml", format!("[fleet]\nadvertise = '{wrong}'"));
+    let _misplaced = home.listen("trunkline serve --state gateways");
+    watcher.says("check its `advertise`");
+    watcher.says(&wrong);
+}
+
+#[test]
 fn a_session_id_with_another_origin_is_no_session() {
     let home = Home::new();
     let [(_a, a), (_b, b), _] = fleet(&home, DESK);

@@ -1,4 +1,4 @@
-//! A client of revision 2025-11-25 that chooses the instance for each request.
+//! An older client that chooses the instance for each request.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
@@ -15,9 +15,14 @@ pub(super) struct Response {
 
 impl Session {
     pub(super) fn open(url: &str) -> Self {
+        Self::of_revision("2025-11-25", url)
+    }
+
+    pub(super) fn of_revision(version: &str, url: &str) -> Self {
         let (info, capabilities) =
             (json!({ "name": "old", "version": "1" }), json!({ "elicitation": {} }));
-        let params = json!({ "protocolVersion": "2025-11-25", "capabilities": capabilities, "clientInfo": info });
+        let params =
+            json!({ "protocolVersion": version, "capabilities": capabilities, "clientInfo": info });
         let opening = json!({ "id": 0, "method": "initialize", "params": params });
         Self(Self(String::new()).post(url, opening).session)
     }
@@ -44,7 +49,7 @@ impl Session {
         let mut stream = TcpStream::connect(host).unwrap();
         let session = match &*self.0 {
             "" => String::new(),
-            id => format!("Mcp-Session-Id: {id}\r\nMCP-Protocol-Version: 2025-11-25\r\n"),
+            id => format!("Mcp-Session-Id: {id}\r\n"),
         };
         let (json, length) = ("Content-Type: application/json", body.len());
         let head = format!("Host: {host}\r\n{json}\r\nContent-Length: {length}\r\n{session}");

@@ -8,9 +8,9 @@ use crate::config::node::Node;
 use crate::config::scope::Scope;
 use crate::config::{FleetConfig, StoreConfig, entry};
 
-pub(super) fn store(scope: &Scope<'_>, table: &Node) -> Result<Option<StoreConfig>, Fault> {
+pub(super) fn store(scope: &Scope<'_>, table: &Node) -> Result<StoreConfig, Fault> {
     keys::STORE.check(table)?;
-    table.read("url", |node| {
+    let store = table.read("url", |node| {
         let url = scope.text(node)?.trim().to_owned();
         if url.starts_with("postgres://") || url.starts_with("postgresql://") {
             let named = node.scalar()?.split("${").skip(1).filter_map(|reference| {
@@ -20,9 +20,11 @@ pub(super) fn store(scope: &Scope<'_>, table: &Node) -> Result<Option<StoreConfi
             store.variables.extend(named);
             return Ok(store);
         }
-        let help = r#"write "postgres://USER@HOST/DATABASE", or remove it to use SQLite"#;
+        let help = r#"write "postgres://USER@HOST/DATABASE", or remove [store] to use SQLite"#;
         Err(node.fault(format!("{} is not a PostgreSQL URL", node.label()), help))
-    })
+    })?;
+    let help = r#"add url = "postgres://USER@HOST/DATABASE", or remove [store] to use SQLite"#;
+    store.ok_or_else(|| table.key_fault("[store] names no database", help))
 }
 
 pub(super) fn fleet(scope: &Scope<'_>, table: &Node) -> Result<FleetConfig, Fault> {

@@ -74,7 +74,7 @@ fn settings(scope: &Scope<'_>, root: &Node) -> Result<Config, Fault> {
             "tls" => config.tls = Some(auth::tls(scope, node)?),
             "policy" => config.policy = Some(policy::read(scope, node)?),
             "trust" => config.trust = Some(trust::read(scope, node)?),
-            "store" => config.store = fleet::store(scope, node)?,
+            "store" => config.store = Some(fleet::store(scope, node)?),
             "fleet" => config.fleet = Some(fleet::fleet(scope, node)?),
             "metrics" => config.metrics = Some(fleet::metrics(scope, node)?),
             "import" | "servers" => {}

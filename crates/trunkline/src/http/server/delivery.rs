@@ -166,7 +166,11 @@ impl Lifecycle {
             Ok(Message::Request(id, _)) => {
                 self.require_open().map_err(|it| it.answering(Some(id.clone())))
             }
-            Ok(Message::Batch(_)) => self.require_open(),
+            Ok(Message::Batch(messages))
+                if messages.iter().any(|it| matches!(it, Ok(Message::Request(..)))) =>
+            {
+                self.require_open()
+            }
             _ => Ok(()),
         }
     }

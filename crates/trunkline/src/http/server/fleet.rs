@@ -18,7 +18,7 @@ use crate::endpoint::{BoxFuture, Principal};
 use crate::http::Chunks;
 use crate::http::client::is_of_type;
 use crate::legacy::inbound::http::OlderClients;
-use crate::wire::{Id, Malformed, Message, code, method};
+use crate::wire::{Malformed, Message, code, method};
 use crate::{Error, Outcome, Result};
 
 /// The instances that serve one endpoint behind a load balancer.
@@ -82,9 +82,9 @@ impl Placing<'_> {
         body: Bytes,
     ) -> Result<Option<Response>, Refusal> {
         let headers = McpHeaders::of(&self.head.headers);
-        let (id, state) = match message {
-            Ok(Message::Request(id, request)) => (Some(id), request.state().unwrap_or_default()),
-            _ => (None, None),
+        let state = match message {
+            Ok(Message::Request(_, request)) => request.state().unwrap_or_default(),
+            _ => None,
         };
         let tie = if self.older.claims(&headers, message) {
             let session = self.older.origin(&headers, self.principal);
@@ -96,7 +96,7 @@ impl Placing<'_> {
         // A call that waits here has begun, so it may finish while the instance is stopping.
         let resumes = tie == Some(Tie::Call { holder: self.fleet.name() });
         let admitted = if resumes { Ok(()) } else { self.lifecycle.admit(message) };
-        self.place(admitted, tie, id, body).await
+        self.place(admitted, tie, message.as_ref().ok(), body).await
     }
 
     /// The same for the GET that opens a session's stream.
@@ -110,7 +110,7 @@ impl Placing<'_> {
         &self,
         admitted: Result<(), Refusal>,
         tie: Option<Tie<'_>>,
-        id: Option<&Id>,
+        message: Option<&Message>,
         body: Bytes,
     ) -> Result<Option<Response>, Refusal> {
         if let Some(addressee) = self.head.headers.get(ADDRESSEE) {
@@ -127,17 +127,22 @@ impl Placing<'_> {
         *request.method_mut() = self.head.method.clone();
         *request.uri_mut() = self.head.uri.clone();
         *request.headers_mut() = chosen(&self.head.headers, is_the_clients);
-        let relayed = match self.fleet.forward(tie, &request).await {
-            Ok(None) => return Ok(None),
-            Ok(Some(response)) => self.relay(response, id).await,
+        let Some(forwarded) = self.fleet.forward(tie, &request).await.transpose() else {
+            return Ok(None);
+        };
+        let if_lost = message.and_then(lost);
+        let relayed = match forwarded {
+            Ok(response) => self.relay(response, if_lost.as_ref()).await,
             Err(error) => Err(error),
         };
-        match relayed {
-            Ok(response) => Ok(Some(response)),
-            Err(error) if error.outcome() == Outcome::OutcomeUnknown && id.is_some() => {
-                Ok(Some(json(StatusCode::OK, &lost(id.cloned()))))
+        match (relayed, if_lost) {
+            (Ok(response), _) => Ok(Some(response)),
+            // A proxy would take a 503 for leave to send it again.
+            (Err(error), Some(lost)) if error.outcome() == Outcome::OutcomeUnknown => {
+                Ok(Some(json(StatusCode::OK, &lost)))
             }
-            Err(error) => {
+            (Err(error), _) => {
+                let id = if let Some(Message::Request(id, _)) = message { Some(id) } else { None };
                 let text = format!("The request wasn't run: {}. Send it again.", error.message());
                 let error = Error::transport(text).with_code(code::INTERNAL_ERROR);
                 let refusal = Refusal::new(StatusCode::SERVICE_UNAVAILABLE, error);
@@ -146,7 +151,11 @@ impl Placing<'_> {
         }
     }
 
-    async fn relay(&self, response: http::Response<Chunks>, id: Option<&Id>) -> Result<Response> {
+    async fn relay(
+        &self,
+        response: http::Response<Chunks>,
+        if_lost: Option<&Message>,
+    ) -> Result<Response> {
         let (head, chunks) = response.into_parts();
         let mut response = if !is_of_type(&head.headers, "text/event-stream") {
             whole(chunks.try_collect::<Vec<_>>().await?.concat())
@@ -154,7 +163,7 @@ impl Placing<'_> {
             let events = chunks.take_until(self.lifecycle.draining());
             event_stream(events.scan((), |(), chunk| ready(chunk.ok())), true)
         } else {
-            event_stream(ending_in_an_answer(chunks, id.cloned()), false)
+            event_stream(ending_in_an_answer(chunks, if_lost.map(event)), false)
         };
         *response.status_mut() = head.status;
         let is_kept = |name: &HeaderName| {
@@ -197,18 +206,31 @@ fn chosen(headers: &HeaderMap, is_kept: impl Fn(&HeaderName) -> bool) -> HeaderM
 }
 
 /// A client whose stream just ends would wait for its answer until its own timeout.
-fn ending_in_an_answer(chunks: Chunks, id: Option<Id>) -> impl stream::Stream<Item = Bytes> {
-    stream::unfold(Some((chunks, id)), |state| async {
-        let (mut chunks, id) = state?;
+fn ending_in_an_answer(
+    chunks: Chunks,
+    if_lost: Option<Bytes>,
+) -> impl stream::Stream<Item = Bytes> {
+    stream::unfold(Some((chunks, if_lost)), |state| async {
+        let (mut chunks, if_lost) = state?;
         match chunks.next().await? {
-            Ok(chunk) => Some((chunk, Some((chunks, id)))),
-            Err(_) => Some(([b"\n\n", &*event(&lost(Some(id?)))].concat().into(), None)),
+            Ok(chunk) => Some((chunk, Some((chunks, if_lost)))),
+            Err(_) => Some(([b"\n\n", &*if_lost?].concat().into(), None)),
         }
     })
 }
 
-fn lost(id: Option<Id>) -> Message {
-    let outcome = Outcome::OutcomeUnknown;
-    let text = format!("The instance that ran this request was lost. {}", outcome.advice());
-    Message::Response(id, Err(Error::new(outcome, text)))
+/// The answer to each request in a message, should the instance that runs it be lost.
+fn lost(message: &Message) -> Option<Message> {
+    match message {
+        Message::Request(id, _) => {
+            let outcome = Outcome::OutcomeUnknown;
+            let text = format!("The instance that ran this request was lost. {}", outcome.advice());
+            Some(Message::Response(Some(id.clone()), Err(Error::new(outcome, text))))
+        }
+        Message::Batch(messages) => {
+            let answers: Vec<_> = messages.iter().flatten().filter_map(lost).map(Ok).collect();
+            (!answers.is_empty()).then_some(Message::Batch(answers))
+        }
+        Message::Notification(_) | Message::Response(..) => None,
+    }
 }

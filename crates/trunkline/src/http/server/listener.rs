@@ -7,7 +7,6 @@ use std::io;
 use std::net::SocketAddr;
 use std::num::NonZero;
 use std::task::{Context, Poll};
-use std::time::Duration;
 
 use http::StatusCode;
 use hyper::body::Incoming;

@@ -72,6 +72,7 @@ impl Parking {
 
 pub(super) fn not_parked() -> Error {
     seal::bad_state(
-        "no call is waiting for it; it was used or altered, expired, or the server restarted",
+        "no call is waiting for it; it was used or altered, expired, or the server restarted. \
+         The call may have done part of its work",
     )
 }
