@@ -20,6 +20,7 @@
 pub mod audit;
 mod catalog;
 pub mod config;
+mod counted;
 mod fleet;
 mod gateway;
 mod guard;

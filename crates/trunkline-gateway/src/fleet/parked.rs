@@ -11,6 +11,7 @@ use tokio::time::Instant;
 use trunkline::wire::{Reply, Request};
 use trunkline::{Error, Result};
 
+use crate::counted::Counted;
 use crate::store::random_hex;
 
 const BETWEEN_LOOKS: Duration = Duration::from_millis(20);
@@ -22,9 +23,6 @@ pub(crate) struct Parked {
     running: AtomicUsize,
 }
 
-/// A call that may yet be parked.
-pub(crate) struct Running<'a>(&'a AtomicUsize);
-
 impl Parked {
     pub(crate) fn new() -> Result<Self> {
         Ok(Self { instance: random_hex::<8>()?, waiting: Mutex::default(), running: 0.into() })
@@ -34,9 +32,9 @@ impl Parked {
         &self.instance
     }
 
-    pub(crate) fn begin(&self) -> Running<'_> {
-        self.running.fetch_add(1, Ordering::SeqCst);
-        Running(&self.running)
+    /// Counts a call that may yet be parked.
+    pub(crate) fn begin(&self) -> Counted<'_> {
+        Counted::among(&self.running)
     }
 
     pub(crate) fn tie(&self, reply: &mut Reply, lifetime: Duration) {
@@ -80,11 +78,5 @@ impl Parked {
         while !is_idle() {
             tokio::time::sleep(BETWEEN_LOOKS).await;
         }
-    }
-}
-
-impl Drop for Running<'_> {
-    fn drop(&mut self) {
-        self.0.fetch_sub(1, Ordering::SeqCst);
     }
 }

@@ -43,10 +43,10 @@ impl Generation {
             let has_them = |old: &&Arc<Guard>| {
                 old.catalog.servers().iter().map(Arc::as_ptr).eq(servers.iter().map(Arc::as_ptr))
             };
-            let catalog = match old.filter(has_them) {
-                Some(old) if Arc::ptr_eq(&old.rules, rules) => return old.clone(),
-                _ => Arc::new(Catalog::new(servers.to_vec(), naming, stop.clone())),
-            };
+            if let Some(old) = old.filter(has_them).filter(|old| Arc::ptr_eq(&old.rules, rules)) {
+                return old.clone();
+            }
+            let catalog = Arc::new(Catalog::new(servers.to_vec(), naming, stop.clone()));
             Arc::new(Guard { catalog, rules: rules.clone() })
         };
         let alone = |server: &Arc<Upstream>| {

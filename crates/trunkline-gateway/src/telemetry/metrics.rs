@@ -13,6 +13,7 @@ use prometheus_client::metrics::histogram::Histogram;
 use trunkline::Outcome;
 
 use super::watch::{Facts, OTHER};
+use crate::counted::Counted;
 
 /// The names that one method of one server may have as labels. A server can rename without end.
 const MOST_NAMES: usize = 1000;
@@ -38,8 +39,6 @@ pub(super) struct Calls {
     pub(super) durations: Histogram,
     pub(super) by_name: BTreeMap<String, Vec<(Outcome, u64)>>,
 }
-
-pub(crate) struct OpenSubscription<'a>(&'a AtomicUsize);
 
 impl Metrics {
     pub(super) fn new() -> Self {
@@ -74,9 +73,8 @@ impl Metrics {
         }
     }
 
-    pub(super) fn open_subscription(&self) -> OpenSubscription<'_> {
-        self.subscriptions.fetch_add(1, Relaxed);
-        OpenSubscription(&self.subscriptions)
+    pub(super) fn open_subscription(&self) -> Counted<'_> {
+        Counted::among(&self.subscriptions)
     }
 
     /// A copy, so that no call waits while the text is written.
@@ -112,11 +110,5 @@ impl Calls {
             Some((_, count)) => *count += 1,
             None => outcomes.push((call.outcome, 1)),
         }
-    }
-}
-
-impl Drop for OpenSubscription<'_> {
-    fn drop(&mut self) {
-        self.0.fetch_sub(1, Relaxed);
     }
 }

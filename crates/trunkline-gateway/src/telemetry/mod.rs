@@ -19,11 +19,12 @@ use trunkline::Result;
 use trunkline::endpoint::BoxFuture;
 use trunkline::http::Body;
 
-use self::metrics::{Metrics, OpenSubscription};
+use self::metrics::Metrics;
 pub use self::page::MetricsPage;
 use self::spans::Spans;
 pub(crate) use self::watch::Watch;
 use crate::config::Config;
+use crate::counted::Counted;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -64,7 +65,7 @@ impl Telemetry {
     }
 
     /// Counts a subscription as open until the result is dropped.
-    pub(crate) fn subscription(&self) -> Option<OpenSubscription<'_>> {
+    pub(crate) fn subscription(&self) -> Option<Counted<'_>> {
         self.metrics.as_deref().map(Metrics::open_subscription)
     }
 

@@ -1,13 +1,14 @@
 //! The calls in flight at one server: their limit, and the wait for them before it is stopped.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout};
 use trunkline::{Error, Outcome, Result};
 
 use super::Upstream;
+use crate::counted::Counted;
 
 /// How long a retired server may take to finish its calls.
 const RETIREMENT_PATIENCE: Duration = Duration::from_secs(30);
@@ -22,24 +23,15 @@ pub(crate) struct Load {
     pub(crate) instances: usize,
 }
 
-/// One call in a count, until it is dropped.
-pub(crate) struct Counted<'a>(&'a AtomicUsize);
-
 impl Upstream {
     /// Takes one of the server's places for a call, or refuses at once.
     pub(crate) fn admit(&self) -> Result<Counted<'_>> {
-        let limit = self.config.concurrent_calls;
-        let one_more = |calls| (calls < limit).then_some(calls + 1);
-        match self.calls.fetch_update(Ordering::Relaxed, Ordering::Relaxed, one_more) {
-            Ok(_) => Ok(Counted(&self.calls)),
-            Err(_) => Err(self.busy()),
-        }
+        Counted::within(&self.calls, self.config.concurrent_calls).ok_or_else(|| self.busy())
     }
 
     /// A parked call has begun, so it goes on whatever the limit.
     pub(crate) fn resume(&self) -> Counted<'_> {
-        self.calls.fetch_add(1, Ordering::Relaxed);
-        Counted(&self.calls)
+        Counted::among(&self.calls)
     }
 
     /// Fails as a call made now would, so that nobody's consent is spent on one that isn't sent.
@@ -102,11 +94,5 @@ impl Upstream {
              one wasn't sent. Try again in a moment."
         );
         Error::new(Outcome::Denied, message)
-    }
-}
-
-impl Drop for Counted<'_> {
-    fn drop(&mut self) {
-        self.0.fetch_sub(1, Ordering::Relaxed);
     }
 }

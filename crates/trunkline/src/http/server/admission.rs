@@ -54,7 +54,11 @@ pub(super) fn shutting_down() -> Refusal {
 }
 
 fn not_run(state: &str) -> Refusal {
-    let text = format!("The server is {state} and didn't run this request. Send it again.");
+    unavailable(format!("The server is {state} and didn't run this request. Send it again."))
+}
+
+/// The 503 that proxies and gateways take as leave to send the request elsewhere.
+pub(super) fn unavailable(text: String) -> Refusal {
     let error = Error::transport(text).with_code(code::INTERNAL_ERROR);
     let refusal = Refusal::new(StatusCode::SERVICE_UNAVAILABLE, error);
     refusal.with_header(RETRY_AFTER, HeaderValue::from_static("1"))

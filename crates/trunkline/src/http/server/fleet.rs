@@ -9,8 +9,9 @@ use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::request::Parts;
-use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
+use http::{HeaderMap, HeaderName, Method, StatusCode};
 
+use super::admission::unavailable;
 use super::delivery::{Lifecycle, event};
 use super::headers::McpHeaders;
 use super::response::{Refusal, Response, event_stream, json, whole};
@@ -18,7 +19,7 @@ use crate::endpoint::{BoxFuture, Principal};
 use crate::http::Chunks;
 use crate::http::client::is_of_type;
 use crate::legacy::inbound::http::OlderClients;
-use crate::wire::{Malformed, Message, code, method};
+use crate::wire::{Malformed, Message, method};
 use crate::{Error, Outcome, Result};
 
 /// The instances that serve one endpoint behind a load balancer.
@@ -114,12 +115,11 @@ impl Placing<'_> {
         body: Bytes,
     ) -> Result<Option<Response>, Refusal> {
         if let Some(addressee) = self.head.headers.get(ADDRESSEE) {
-            if addressee != self.fleet.name() || (admitted.is_err() && self.lifecycle.is_draining())
-            {
+            if addressee != self.fleet.name() || admitted.is_err() {
                 let text = "The instance that this request is meant for is gone, or stopping.";
                 return Err(Refusal::invalid(StatusCode::MISDIRECTED_REQUEST, text));
             }
-            return admitted.map(|()| None);
+            return Ok(None);
         }
         admitted?;
         let Some(tie) = tie else { return Ok(None) };
@@ -144,9 +144,7 @@ impl Placing<'_> {
             (Err(error), _) => {
                 let id = if let Some(Message::Request(id, _)) = message { Some(id) } else { None };
                 let text = format!("The request wasn't run: {}. Send it again.", error.message());
-                let error = Error::transport(text).with_code(code::INTERNAL_ERROR);
-                let refusal = Refusal::new(StatusCode::SERVICE_UNAVAILABLE, error);
-                Err(refusal.answering(id.cloned()).with_header(RETRY_AFTER, HeaderValue::from(1)))
+                Err(unavailable(text).answering(id.cloned()))
             }
         }
     }

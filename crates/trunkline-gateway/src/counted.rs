@@ -1,0 +1,25 @@
+//! Counting what is in progress.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+/// One in a count, until it is dropped.
+pub(crate) struct Counted<'a>(&'a AtomicUsize);
+
+impl<'a> Counted<'a> {
+    pub(crate) fn among(count: &'a AtomicUsize) -> Self {
+        count.fetch_add(1, Ordering::SeqCst);
+        Self(count)
+    }
+
+    /// `None` if the count has reached `limit`.
+    pub(crate) fn within(count: &'a AtomicUsize, limit: usize) -> Option<Self> {
+        let one_more = |now| (now < limit).then_some(now + 1);
+        count.fetch_update(Ordering::SeqCst, Ordering::SeqCst, one_more).ok().map(|_| Self(count))
+    }
+}
+
+impl Drop for Counted<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Ordering::SeqCst);
+    }
+}
