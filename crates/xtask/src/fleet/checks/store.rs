@@ -16,7 +16,7 @@ use crate::workspace::cargo;
 pub(super) fn migration(site: &Site<'_>) -> Result<String> {
     let mut fleet = Fleet::without_gateways(site, Era::Modern)?;
     let query = |sql| site.postgres.query(&fleet.database, sql);
-    let tables = query("SELECT tablename FROM pg_tables WHERE schemaname = 'public'")?;
+    let tables = query("SELECT tablename FROM pg_tables WHERE schemaname = 'trunkline'")?;
     ensure!(tables.is_empty(), "the database already has {tables}");
     let before = site.postgres.log()?.len();
     site.postgres.holding_back(|| fleet.gateways.iter_mut().try_for_each(Instance::launch))?;
