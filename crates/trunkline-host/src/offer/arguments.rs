@@ -5,21 +5,21 @@
 use std::collections::HashSet;
 
 use serde_json::Value;
-use trunkline::schema::Schema;
+use trunkline::schema::{Resolver, Schema, Shape};
 use trunkline::wire::{Object, Raw};
 use trunkline::{Error, Limits, Outcome, Result};
 
-use super::source::{Place, Resolver, Source, listed};
+use super::source::{Source, listed, required};
 
 /// Subschemas asked whether a string may stand in one place, which also ends a circle of references.
 const STEPS: usize = 256;
 
 pub(super) fn read(written: &str, source: &Source, schema: &Schema) -> Result<Raw> {
     let written = parse(written)?;
-    let resolver = source.resolver();
+    let (resolver, shape) = (Resolver::new(&source.root), Shape::of(&source.root));
     let attempt = |decodes| {
         let restorer = Restorer { source, resolver: &resolver, decodes };
-        let restored = restorer.value(&written, vec![resolver.root], Limits::default().nesting)?;
+        let restored = restorer.value(&written, &shape, Limits::default().nesting)?;
         schema.check(&restored).map(|()| restored)
     };
     // Arguments that fit as they are have no string to decode.
@@ -58,10 +58,10 @@ struct Restorer<'a> {
 }
 
 impl<'a> Restorer<'a> {
-    /// `declared` are the subschemas that may describe the value. `room` is the nesting left.
-    fn value(&self, value: &Raw, declared: Vec<Place<'a>>, room: usize) -> Result<Raw> {
+    /// `room` is the nesting left.
+    fn value(&self, value: &Raw, shape: &Shape<'a>, room: usize) -> Result<Raw> {
         let decoded = self.decodes.then(|| encoded_in(value)).flatten();
-        let decoded = decoded.filter(|_| self.wants_no_string(&declared));
+        let decoded = decoded.filter(|_| self.wants_no_string(shape));
         let value = decoded.as_ref().unwrap_or(value);
         if !is_container(value) {
             return Ok(value.clone());
@@ -69,65 +69,45 @@ impl<'a> Restorer<'a> {
         let room = room.checked_sub(1).ok_or_else(|| {
             invalid(format!("the arguments nest more than {} levels", Limits::default().nesting))
         })?;
-        let places = self.with_branches(declared);
         match (value.object(), value.items()) {
-            (Some(object), _) => self.object(&object, &places, room),
+            (Some(object), _) => self.object(&object, shape, room),
             (_, Some(items)) => (items.iter().enumerate())
-                .map(|(index, item)| self.value(item, of_item(&places, index), room))
+                .map(|(index, item)| self.value(item, &shape.item(index), room))
                 .collect(),
             _ => Err(invalid("the arguments have a key that is not valid Unicode".into())),
         }
     }
 
-    fn object(&self, object: &Object, places: &[Place<'a>], room: usize) -> Result<Raw> {
+    fn object(&self, object: &Object, shape: &Shape<'a>, room: usize) -> Result<Raw> {
         let mut seen = HashSet::new();
         let members = object.iter().map(|(key, value)| {
             let original = self.source.original_name(key);
-            let name = original.filter(|name| is_named(places, name)).unwrap_or(key);
+            let name = original.filter(|name| is_named(shape, name)).unwrap_or(key);
             // The user would be shown both, and the server might read the one that wasn't checked.
             if !seen.insert(name) {
                 return Err(invalid(format!("`{name:.100}` is given twice")));
             }
-            Ok((name, self.value(value, of_property(places, name), room)?))
+            Ok((name, self.value(value, &shape.member(name), room)?))
         });
         members.collect::<Result<Object>>().map(Raw::from)
     }
 
-    /// These subschemas, and all that they refer to or are composed of.
-    fn with_branches(&self, mut pending: Vec<Place<'a>>) -> Vec<Place<'a>> {
-        let (mut found, mut seen) = (Vec::new(), HashSet::new());
-        while let Some(place) = pending.pop() {
-            if !seen.insert(std::ptr::from_ref(place.schema)) {
-                continue;
-            }
-            found.push(place);
-            pending.extend(self.resolver.targets(place).flatten());
-            for keyword in ["allOf", "anyOf", "oneOf", "then", "else"] {
-                pending.extend(place.under(keyword));
-            }
-            for keyword in ["dependentSchemas", "dependencies"] {
-                pending.extend(place.members(keyword).map(|(_, member)| member));
-            }
-        }
-        found
-    }
-
-    fn wants_no_string(&self, declared: &[Place<'a>]) -> bool {
+    fn wants_no_string(&self, shape: &Shape<'a>) -> bool {
         let mut steps = STEPS;
-        let places = self.with_branches(declared.to_vec());
-        declared.iter().any(|place| self.refuses_strings(*place, &mut steps))
-            && !places.iter().any(|place| names_string(place.schema) == Some(true))
+        shape.written().iter().any(|schema| self.refuses_strings(schema, &mut steps))
+            && !shape.subschemas().iter().any(|schema| names_string(schema) == Some(true))
     }
 
-    fn refuses_strings(&self, place: Place<'a>, steps: &mut usize) -> bool {
+    fn refuses_strings(&self, schema: &'a Value, steps: &mut usize) -> bool {
         let Some(left) = steps.checked_sub(1) else { return false };
         *steps = left;
         let mut refuses = |inner| self.refuses_strings(inner, steps);
-        *place.schema == false
-            || names_string(place.schema) == Some(false)
-            || self.resolver.targets(place).flatten().chain(place.under("allOf")).any(&mut refuses)
+        let targets = self.resolver.references(schema).filter_map(|it| it.targets.first().copied());
+        *schema == false
+            || names_string(schema) == Some(false)
+            || targets.chain(listed(&schema["allOf"])).any(&mut refuses)
             || ["anyOf", "oneOf"].into_iter().any(|keyword| {
-                place.schema[keyword].is_array() && place.under(keyword).all(&mut refuses)
+                schema[keyword].as_array().is_some_and(|it| it.iter().all(&mut refuses))
             })
     }
 }
@@ -139,33 +119,6 @@ fn names_string(schema: &Value) -> Option<bool> {
     by_type.or_else(by_enum).or_else(|| schema.get("const").map(Value::is_string))
 }
 
-fn is_named(places: &[Place<'_>], name: &str) -> bool {
-    places.iter().any(|place| {
-        place.schema["properties"].get(name).is_some() || place.required().any(|it| it == name)
-    })
-}
-
-fn of_property<'a>(places: &[Place<'a>], name: &str) -> Vec<Place<'a>> {
-    let mut found = Vec::new();
-    for place in places {
-        if let Some(property) = place.schema["properties"].get(name) {
-            found.push(place.enter(property));
-        } else {
-            found.extend(place.members("patternProperties").map(|(_, member)| member));
-            found.extend(place.under("additionalProperties").filter(|it| it.schema.is_object()));
-        }
-    }
-    found
-}
-
-fn of_item<'a>(places: &[Place<'a>], index: usize) -> Vec<Place<'a>> {
-    let item = |place: &Place<'a>| {
-        let schema = place.schema;
-        let (tuple, rest) = match schema["items"].is_array() {
-            true => ("items", "additionalItems"),
-            false => ("prefixItems", "items"),
-        };
-        schema[tuple].get(index).or(schema.get(rest)).map(|item| place.enter(item))
-    };
-    places.iter().filter_map(item).collect()
+fn is_named(shape: &Shape<'_>, name: &str) -> bool {
+    shape.declares(name) || shape.subschemas().iter().any(|it| required(it).any(|it| it == name))
 }

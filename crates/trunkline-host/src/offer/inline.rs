@@ -2,9 +2,10 @@
 //! as `anyOf`, `const` as `enum`, `allOf` merged, and properties under their offered names.
 
 use serde_json::{Map, Value, json};
+use trunkline::schema::Resolver;
 
 use super::merge::{Node, describe, merge};
-use super::source::{MOST_BYTES, Place, Resolver, Source};
+use super::source::{MOST_BYTES, Source, listed, members, required};
 
 /// Subschemas and references within one another.
 const DEEPEST: usize = 64;
@@ -16,9 +17,9 @@ const NODE_BYTES: usize = 8;
 type Inlined = Result<Option<Node>, String>;
 
 pub(super) fn inline(source: &Source) -> Result<Node, String> {
-    let resolver = source.resolver();
+    let resolver = Resolver::new(&source.root);
     let mut inliner = Inliner { source, resolver: &resolver, path: Vec::new(), bytes: 0 };
-    inliner.node(resolver.root)?.ok_or_else(|| "its schema allows no arguments at all".into())
+    inliner.node(&source.root)?.ok_or_else(|| "its schema allows no arguments at all".into())
 }
 
 struct Inliner<'a> {
@@ -29,25 +30,25 @@ struct Inliner<'a> {
 }
 
 impl<'a> Inliner<'a> {
-    fn node(&mut self, place: Place<'a>) -> Inlined {
+    fn node(&mut self, schema: &'a Value) -> Inlined {
         self.spend(NODE_BYTES)?;
-        let keywords = match place.schema {
+        let keywords = match schema {
             Value::Object(keywords) => keywords,
             Value::Bool(fits) => return Ok(fits.then(Node::new)),
             _ => return Err("its schema has a part that is neither an object nor a boolean".into()),
         };
-        if self.path.iter().any(|outer| std::ptr::eq(*outer, place.schema)) {
-            return self.recurrence(place).map(Some);
+        if self.path.iter().any(|outer| std::ptr::eq(*outer, schema)) {
+            return self.recurrence(schema).map(Some);
         }
         if self.path.len() == DEEPEST {
             return Err(format!("its schema nests more than {DEEPEST} levels deep"));
         }
-        self.path.push(place.schema);
+        self.path.push(schema);
         let mut node = Node::new();
         for (keyword, value) in keywords {
-            self.keyword(place, keyword, value, &mut node)?;
+            self.keyword(schema, keyword, value, &mut node)?;
         }
-        let parts = self.parts(place)?;
+        let parts = self.parts(schema)?;
         self.path.pop();
         Ok(parts.into_iter().try_fold(node, |mut node, part| {
             merge(&mut node, part?);
@@ -57,24 +58,22 @@ impl<'a> Inliner<'a> {
 
     fn keyword(
         &mut self,
-        place: Place<'a>,
+        schema: &'a Value,
         keyword: &str,
         value: &'a Value,
         node: &mut Node,
     ) -> Result<(), String> {
         let (keyword, value) = match keyword {
-            "properties" => (keyword, self.properties(place)?.into()),
+            "properties" => (keyword, self.properties(schema)?.into()),
             "required" => {
-                let names = place.required().map(|name| self.source.offered_name(name));
+                let names = required(schema).map(|name| self.source.offered_name(name));
                 (keyword, self.copy(&names.collect())?)
             }
             "items" | "prefixItems" if value.is_array() => {
-                let items = place.under(keyword).map(|item| self.subschema(item));
+                let items = listed(value).iter().map(|item| self.subschema(item));
                 ("prefixItems", items.collect::<Result<_, _>>()?)
             }
-            "additionalItems" if place.schema["items"].is_array() => {
-                ("items", self.subschema(place.enter(value))?)
-            }
+            "additionalItems" if schema["items"].is_array() => ("items", self.subschema(value)?),
             "items"
             | "additionalProperties"
             | "unevaluatedItems"
@@ -84,26 +83,26 @@ impl<'a> Inliner<'a> {
             | "not"
             | "if"
             | "then"
-            | "else" => (keyword, self.subschema(place.enter(value))?),
+            | "else" => (keyword, self.subschema(value)?),
             "patternProperties" | "dependentSchemas" | "dependencies" => {
-                let mut members = Map::new();
-                for (name, member) in place.members(keyword) {
+                let mut inlined = Map::new();
+                for (name, member) in members(schema, keyword) {
                     self.spend(name.len())?;
-                    let member = match member.schema {
-                        Value::Array(_) => self.copy(member.schema)?,
+                    let member = match member {
+                        Value::Array(_) => self.copy(member)?,
                         _ => self.subschema(member)?,
                     };
-                    members.insert(name.into(), member);
+                    inlined.insert(name.into(), member);
                 }
-                (keyword, members.into())
+                (keyword, inlined.into())
             }
             "const" => ("enum", json!([self.copy(value)?])),
-            "enum" if place.schema.get("const").is_some() => return Ok(()),
+            "enum" if schema.get("const").is_some() => return Ok(()),
             // Draft 4 makes a bound exclusive with a flag beside it.
-            "minimum" if place.schema["exclusiveMinimum"] == true => {
+            "minimum" if schema["exclusiveMinimum"] == true => {
                 ("exclusiveMinimum", self.copy(value)?)
             }
-            "maximum" if place.schema["exclusiveMaximum"] == true => {
+            "maximum" if schema["exclusiveMaximum"] == true => {
                 ("exclusiveMaximum", self.copy(value)?)
             }
             "exclusiveMinimum" | "exclusiveMaximum" if value.is_boolean() => return Ok(()),
@@ -115,21 +114,21 @@ impl<'a> Inliner<'a> {
     }
 
     /// The other schemas that a value must fit here.
-    fn parts(&mut self, place: Place<'a>) -> Result<Vec<Option<Node>>, String> {
+    fn parts(&mut self, schema: &'a Value) -> Result<Vec<Option<Node>>, String> {
         let mut parts = Vec::new();
-        for target in self.resolver.targets(place) {
-            let target = target.map_err(|reference| {
-                let reference: String = reference.chars().take(200).collect();
+        for reference in self.resolver.references(schema) {
+            let target = reference.targets.first().ok_or_else(|| {
+                let reference: String = reference.text.chars().take(200).collect();
                 format!("its schema refers to {reference:?}, which is not a part of it")
             })?;
             parts.push(self.node(target)?);
         }
-        for part in place.under("allOf") {
+        for part in listed(&schema["allOf"]) {
             parts.push(self.node(part)?);
         }
-        for keyword in ["anyOf", "oneOf"].into_iter().filter(|it| place.schema[it].is_array()) {
+        for keyword in ["anyOf", "oneOf"].into_iter().filter(|it| schema[it].is_array()) {
             let mut branches = Vec::new();
-            for branch in place.under(keyword) {
+            for branch in listed(&schema[keyword]) {
                 branches.extend(self.node(branch)?);
             }
             parts.push(match branches.len() {
@@ -140,9 +139,9 @@ impl<'a> Inliner<'a> {
         Ok(parts)
     }
 
-    fn properties(&mut self, place: Place<'a>) -> Result<Node, String> {
+    fn properties(&mut self, schema: &'a Value) -> Result<Node, String> {
         let mut properties = Node::new();
-        for (name, property) in place.members("properties") {
+        for (name, property) in members(schema, "properties") {
             self.spend(name.len())?;
             let Some(mut property) = self.node(property)? else { continue };
             let offered = self.source.offered_name(name);
@@ -155,13 +154,13 @@ impl<'a> Inliner<'a> {
     }
 
     /// Stands in for a schema inside itself.
-    fn recurrence(&mut self, place: Place<'a>) -> Result<Node, String> {
+    fn recurrence(&mut self, schema: &'a Value) -> Result<Node, String> {
         let mut node = Node::new();
-        if let Some(kind) = place.schema.get("type") {
+        if let Some(kind) = schema.get("type") {
             node.insert("type".into(), self.copy(kind)?);
         }
         let names: Vec<_> =
-            place.members("properties").map(|(name, _)| self.source.offered_name(name)).collect();
+            members(schema, "properties").map(|(name, _)| self.source.offered_name(name)).collect();
         let text = match names.as_slice() {
             [] => "Recursive: of the same form as the value that holds it.".into(),
             names => format!("Recursive: like the enclosing object with {}.", names.join(", ")),
@@ -171,8 +170,8 @@ impl<'a> Inliner<'a> {
         Ok(node)
     }
 
-    fn subschema(&mut self, place: Place<'a>) -> Result<Value, String> {
-        Ok(self.node(place)?.map_or(false.into(), Value::Object))
+    fn subschema(&mut self, schema: &'a Value) -> Result<Value, String> {
+        Ok(self.node(schema)?.map_or(false.into(), Value::Object))
     }
 
     fn copy(&mut self, value: &Value) -> Result<Value, String> {

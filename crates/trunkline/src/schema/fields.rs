@@ -1,18 +1,17 @@
 //! Reading a schema well enough to put its members to a person, as a form or a line of help.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
-use super::typing::alternatives;
+use super::walk::{Reach, Shape};
 
 /// One member of the object that a schema describes, with its references followed.
 #[derive(Debug, Clone)]
 pub struct Field<'a> {
     name: &'a str,
     is_required: bool,
-    root: &'a Value,
-    schemas: Vec<&'a Value>,
+    shape: Shape<'a>,
 }
 
 /// A value that a [`Field`] may have.
@@ -28,21 +27,19 @@ pub struct Choice<'a> {
 impl<'a> Field<'a> {
     /// The members that `schema` names, in its order.
     pub fn all(schema: &'a Value) -> Vec<Self> {
-        let objects = alternatives(schema, schema);
+        let object = Shape::of(schema);
         // What one of several branches requires, the object may well lack.
-        let has_branches = objects.iter().any(|it| it.get("anyOf").or(it.get("oneOf")).is_some());
-        let binding = if has_branches { &[schema][..] } else { &objects };
-        let required = binding.iter().flat_map(|object| items(&object["required"]));
+        let binding = Shape::with_reach(schema, Reach::Certain);
+        let required = binding.each("required").flat_map(items);
         let required: HashSet<_> = required.filter_map(Value::as_str).collect();
-        let members = objects.iter().filter_map(|it| it["properties"].as_object()).flatten();
-        let mut seen = HashSet::new();
-        let field = |(name, own): (&'a String, &'a Value)| Self {
+        let mut written = HashMap::<_, Vec<_>>::new();
+        object.properties().for_each(|(name, own)| written.entry(name).or_default().push(own));
+        let field = |name| Self {
             name,
-            is_required: required.contains(name.as_str()),
-            root: schema,
-            schemas: alternatives(schema, own),
+            is_required: required.contains(name),
+            shape: object.gather(written.remove(name).unwrap_or_default()),
         };
-        members.filter(|(name, _)| seen.insert(*name)).map(field).collect()
+        object.declared().map(field).collect()
     }
 
     /// Its key.
@@ -57,12 +54,17 @@ impl<'a> Field<'a> {
 
     /// Its schema as it was written.
     pub fn schema(&self) -> &'a Value {
-        self.schemas.first().copied().unwrap_or(self.root)
+        self.shape.written().first().copied().unwrap_or(&Value::Null)
+    }
+
+    /// All that may describe it.
+    pub fn shape(&self) -> &Shape<'a> {
+        &self.shape
     }
 
     /// A keyword such as `title` or `default`, unless it is null.
     pub fn keyword(&self, name: &str) -> Option<&'a Value> {
-        self.schemas.iter().find_map(|schema| schema.get(name).filter(|value| !value.is_null()))
+        self.shape.each(name).find(|value| !value.is_null())
     }
 
     /// A keyword whose value is text.
@@ -72,23 +74,20 @@ impl<'a> Field<'a> {
 
     /// The first type that it may have, other than `null`.
     pub fn kind(&self) -> Option<&'a str> {
-        let declared = self.schemas.iter().map(|schema| &schema["type"]);
-        let mut kinds = declared.flat_map(|it| items(it).chain([it])).filter_map(Value::as_str);
-        kinds.find(|kind| *kind != "null")
+        self.shape.types().find(|kind| *kind != "null")
     }
 
     /// What each item is, if it is an array.
     pub fn item(&self) -> Option<Self> {
-        let schemas = alternatives(self.root, self.keyword("items")?);
-        Some(Self { schemas, ..*self })
+        self.keyword("items")?;
+        Some(Self { shape: self.shape.item(self.shape.positions()), ..*self })
     }
 
     /// The values that it lists, or that its items do if it is an array. If a branch allows
     /// others too, there are none.
     pub fn choices(&self) -> Vec<Choice<'a>> {
-        let mut schemas = self.item().map_or_else(|| self.schemas.clone(), |item| item.schemas);
-        let mut seen = HashSet::new();
-        schemas.retain(|schema| seen.insert(std::ptr::from_ref(*schema)));
+        let item = self.item();
+        let schemas = item.as_ref().unwrap_or(self).shape.subschemas();
         let is_open = |branch: &&Value| {
             let narrowing = ["enum", "const", "$ref", "anyOf", "oneOf", "allOf"];
             branch.get("type").is_some_and(|kind| kind != "null")
@@ -105,7 +104,9 @@ impl<'a> Field<'a> {
             let title = schema["title"].as_str();
             listed.chain(schema.get("const").map(|value| Choice { value, title }))
         };
-        schemas.into_iter().flat_map(of_one).filter(|choice| !choice.value.is_null()).collect()
+        let mut seen = HashSet::new();
+        let choices = schemas.iter().copied().flat_map(of_one);
+        choices.filter(|choice| !choice.value.is_null() && seen.insert(choice.value)).collect()
     }
 }
 

@@ -1,4 +1,4 @@
-//! JSON Schema: checking values against one, and making one from a Rust type.
+//! JSON Schema: checking values against one, reading its [`Shape`], and making one from a Rust type.
 //!
 //! A schema without `$schema` is read as draft 2020-12. Drafts 4, 6, 7 and 2019-09 are read as they
 //! declare. A `$ref` never reaches the network or the disk, and `format` is only an annotation.
@@ -13,12 +13,14 @@ mod full;
 pub(crate) mod mirror;
 mod plain;
 mod typing;
+mod walk;
 
 use serde_json::Value;
 
 pub use fields::{Choice, Field};
 pub use mirror::MirroredArguments;
 pub use typing::typed_argument;
+pub use walk::{Reference, Resolver, Shape};
 
 use self::plain::Plain;
 use crate::wire::{Raw, Tree, excerpt};

@@ -20,5 +20,6 @@ mod legacy_servers;
 mod oauth;
 mod peer;
 mod plain_schemas;
+mod schema_walk;
 mod server;
 mod stdio;

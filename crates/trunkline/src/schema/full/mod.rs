@@ -1,6 +1,7 @@
 //! Schemas that aren't plain, which the `jsonschema` crate checks on a decoded value.
 
 mod effort;
+mod patterns;
 
 use std::fmt::Write;
 
@@ -8,6 +9,7 @@ use jsonschema::error::ValidationErrorKind;
 use jsonschema::{ValidationError, Validator};
 use serde_json::Value;
 
+pub(super) use self::patterns::Patterns;
 use super::faults::{self, UNEXPLAINED};
 use crate::wire::Raw;
 

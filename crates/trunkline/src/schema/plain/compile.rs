@@ -6,6 +6,7 @@ use serde_json::{Map, Value};
 
 use super::keywords::{ORDER, assertion, is_annotation};
 use super::{Id, Members, Plain, Rule};
+use crate::schema::Resolver;
 
 const DRAFT_7: &str = "http://json-schema.org/draft-07/schema";
 const DRAFT_2020: &str = "https://json-schema.org/draft/2020-12/schema";
@@ -66,7 +67,7 @@ struct Compiler<'a> {
     is_draft_7: bool,
     schemas: Vec<Vec<Rule>>,
     ids: HashMap<*const Value, Id>,
-    references: Vec<(Id, &'a Value)>,
+    referrers: Vec<(Id, &'a Value)>,
 }
 
 impl<'a> Compiler<'a> {
@@ -78,7 +79,10 @@ impl<'a> Compiler<'a> {
         self.schemas[id] = match schema {
             Value::Bool(true) => Vec::new(),
             Value::Bool(false) => vec![Rule::Never],
-            Value::Object(keywords) => self.rules(id, keywords)?,
+            Value::Object(keywords) => {
+                self.referrers.extend(keywords.contains_key("$ref").then_some((id, schema)));
+                self.rules(id, keywords)?
+            }
             _ => return Err(keyword),
         };
         Ok(id)
@@ -95,7 +99,7 @@ impl<'a> Compiler<'a> {
             let keyword = keyword.as_str();
             match (keyword, ORDER.iter().position(|it| *it == keyword)) {
                 (_, Some(rank)) => ranked.push((rank, keyword, value)),
-                ("$ref", _) => self.references.push((id, value)),
+                ("$ref", _) => {}
                 ("$defs" | "definitions", _) => {
                     for definition in value.as_object().ok_or(keyword)?.values() {
                         self.add(definition, keyword)?;
@@ -175,11 +179,13 @@ impl<'a> Compiler<'a> {
     }
 
     /// Resolves references. Each must be a pointer, with nothing to unescape, to a subschema.
-    fn link(&mut self, root: &Value) -> Option<()> {
+    fn link(&mut self, root: &'a Value) -> Option<()> {
         let is_literal = |byte: u8| byte.is_ascii_alphanumeric() || b"/$_-.".contains(&byte);
-        for &(id, reference) in &self.references {
-            let pointer = reference.as_str()?.strip_prefix('#')?;
-            let target = self.ids.get(&std::ptr::from_ref(root.pointer(pointer)?))?;
+        let resolver = Resolver::new(root);
+        for &(id, schema) in &self.referrers {
+            let reference = resolver.references(schema).next()?;
+            let pointer = reference.text.strip_prefix('#')?;
+            let target = self.ids.get(&std::ptr::from_ref(*reference.targets.first()?))?;
             // Draft 7 ignores what stands beside a reference.
             if !pointer.bytes().all(is_literal) || self.is_draft_7 && !self.schemas[id].is_empty() {
                 return None;
