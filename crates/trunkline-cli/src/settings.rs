@@ -5,7 +5,7 @@ use std::{env, io};
 
 use trunkline::Sealer;
 use trunkline::trace::Tracer;
-use trunkline_gateway::config::{Config, Secrets, state_dir};
+use trunkline_gateway::config::{self, Config, Environment, Secrets, state_dir};
 use trunkline_gateway::{Gateway, PARENT_VARIABLE};
 
 use crate::failure::Failure;
@@ -40,26 +40,37 @@ impl State {
 
 #[derive(clap::Args)]
 pub(crate) struct ConfigFile {
-    /// The gateway's configuration [default: ./trunkline.toml, if there is one]
+    /// The gateway's configuration [default: $TRUNKLINE_CONFIG, ./trunkline.toml, or the one from `init`]
     #[arg(long, global = true, value_name = "FILE")]
     config: Option<PathBuf>,
 }
 
 impl ConfigFile {
-    pub(crate) fn load(&self) -> Result<Config, Failure> {
-        load_or_default(self.config.as_deref())
+    pub(crate) fn load(&self, state: &State) -> Result<Config, Failure> {
+        load_or_default(self.config.as_deref(), state)
+    }
+
+    /// For a command that has nothing to do without a file.
+    pub(crate) fn require(&self, state: &State) -> Result<Config, Failure> {
+        let path = find(self.config.as_deref(), state)?.ok_or_else(|| {
+            let help = "write a trunkline.toml, run `trunkline init`, or name a file with --config";
+            Failure::usage("there is no configuration", help)
+        })?;
+        load(&path)
     }
 }
 
-/// The file that `--config` names, else `./trunkline.toml` if there is one.
-pub(crate) fn find(named: Option<&Path>) -> Option<&Path> {
-    // A link that leads nowhere is a mistake to report, not a wish for the defaults.
-    named.or(Some(Path::new("trunkline.toml")).filter(|path| path.symlink_metadata().is_ok()))
+/// The file that `--config` names, else the one that is [found](config::find).
+pub(crate) fn find(named: Option<&Path>, state: &State) -> Result<Option<PathBuf>, Failure> {
+    match named {
+        Some(path) => Ok(Some(path.into())),
+        None => Ok(config::find(state.directory.as_deref(), &Environment::process())?),
+    }
 }
 
 /// The configuration for a command that starts no server.
-pub(crate) fn load_or_default(named: Option<&Path>) -> Result<Config, Failure> {
-    Ok(find(named).map(Config::load).transpose()?.unwrap_or_default())
+pub(crate) fn load_or_default(named: Option<&Path>, state: &State) -> Result<Config, Failure> {
+    Ok(find(named, state)?.as_deref().map(Config::load).transpose()?.unwrap_or_default())
 }
 
 pub(crate) async fn start_gateway(config: Config, state: &Path) -> Result<Gateway, Failure> {

@@ -30,11 +30,11 @@ pub(crate) struct Target {
     /// A header for --url; may be repeated
     #[arg(long, value_name = "NAME: VALUE", conflicts_with_all = ["config", "command"])]
     header: Vec<String>,
-    /// The servers of this file, through a gateway in this process
+    /// The servers of this file, through a gateway in this process [default: the file that `serve` uses]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// One server of --config, under its own names
-    #[arg(long, value_name = "NAME", requires = "config", conflicts_with_all = ["url", "command"])]
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["url", "command"])]
     server: Option<String>,
     /// Speak this era instead of detecting the server's
     #[arg(long, value_parser = arguments::era())]
@@ -69,11 +69,7 @@ impl Target {
     /// [`Target::plan`]'s route, on which no server inherits the `withheld` variables.
     pub(crate) fn route(self, state: &State, withheld: &[&str]) -> Result<Route, Failure> {
         terminal::log::start_for_client()?;
-        let route = if let Some(path) = &self.config {
-            let mut config = settings::load(path)?;
-            if let Some(name) = &self.server {
-                settings::keep_only(&mut config, name)?;
-            }
+        let route = if let Some(mut config) = self.configuration(state)? {
             for other in config.skipped.iter().filter_map(|it| it.serves.as_ref()) {
                 tracing::warn!("the servers of its gateway are left out: use --config {other:?}");
             }
@@ -106,6 +102,20 @@ impl Target {
         Ok(route)
     }
 
+    /// The configuration that is named, or else found, unless the server is reached directly.
+    fn configuration(&self, state: &State) -> Result<Option<Config>, Failure> {
+        let is_for_url = self.url.is_some() || self.token.is_some() || !self.header.is_empty();
+        if is_for_url || !self.command.is_empty() {
+            return Ok(None);
+        }
+        let Some(path) = settings::find(self.config.as_deref(), state)? else { return Ok(None) };
+        let mut config = settings::load(&path)?;
+        if let Some(name) = &self.server {
+            settings::keep_only(&mut config, name)?;
+        }
+        Ok(Some(config))
+    }
+
     /// The server, if it is named by a command.
     pub(crate) fn program(&self) -> Option<Program> {
         self.command.split_first().map(|(program, args)| Program::new(program).args(args))
@@ -117,7 +127,10 @@ impl Target {
     }
 
     pub(crate) fn is_named(&self) -> bool {
-        self.url.is_some() || self.config.is_some() || !self.command.is_empty()
+        self.url.is_some()
+            || self.config.is_some()
+            || self.server.is_some()
+            || !self.command.is_empty()
     }
 
     /// What to call a server that no configuration names: its host, or its program.
@@ -129,11 +142,7 @@ impl Target {
 
     /// For a command that speaks to the servers itself, with no client and no gateway.
     pub(crate) fn named(self, state: &State) -> Result<Named, Failure> {
-        if let Some(path) = &self.config {
-            let mut config = settings::load(path)?;
-            if let Some(name) = &self.server {
-                settings::keep_only(&mut config, name)?;
-            }
+        if let Some(config) = self.configuration(state)? {
             return Ok(Named::File(config.into()));
         }
         if let Some(url) = &self.url {

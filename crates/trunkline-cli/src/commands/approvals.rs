@@ -64,7 +64,7 @@ struct Answer {
 impl Approvals {
     pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
         terminal::log::start_for_client()?;
-        let mut config = self.config.load()?;
+        let mut config = self.config.load(state)?;
         let state = state.open(&config).await?;
         let (answer, decision) = match self.action {
             Action::Approve(answer) => (answer, Decision::APPROVE),

@@ -84,7 +84,7 @@ struct Filter {
 
 impl Audit {
     pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
-        let config = self.config.load()?;
+        let config = self.config.load(state)?;
         let (Action::Show { logs, .. } | Action::Verify(logs)) = &self.action;
         let paths =
             if logs.paths.is_empty() { vec![state.directory()?] } else { logs.paths.clone() };

@@ -35,7 +35,7 @@ pub(super) struct WayIn {
 impl Console {
     pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
         terminal::log::start_for_client()?;
-        let mut config = self.config.load()?;
+        let mut config = self.config.load(state)?;
         self.listen.into_iter().for_each(|address| config.set_listen(address));
         let state = state.open(&config).await?;
         let way_in = Identity::new(&config, &state).and_then(|it| way_in(&config, &state, &it));

@@ -1,7 +1,7 @@
 //! `trunkline login` and `trunkline logout`: OAuth credentials for a remote server.
 
 use std::env;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use trunkline::auth::{self, OAuth};
@@ -62,7 +62,7 @@ struct Protected {
     /// The server's URL, or its name in the configuration
     #[arg(value_name = "URL|SERVER")]
     target: String,
-    /// The file that has SERVER [default: ./trunkline.toml]
+    /// The file that has SERVER [default: $TRUNKLINE_CONFIG, ./trunkline.toml, or the one from `init`]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
 }
@@ -70,8 +70,8 @@ struct Protected {
 impl Login {
     pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
         terminal::log::start_for_client()?;
-        let (addresses, entry) = self.server.find()?;
-        let (opens, withheld) = (!self.no_browser, self.server.secret_variables());
+        let (addresses, entry) = self.server.find(state)?;
+        let (opens, withheld) = (!self.no_browser, self.server.secret_variables(state));
         let oauth = self.server.client(&self.completed(entry)?, state)?.browser(move |url| {
             terminal::note(&format!("Sign in on this page:\n  {url}"));
             if opens {
@@ -123,7 +123,7 @@ impl Login {
 impl Logout {
     pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
         terminal::log::start_for_client()?;
-        let (addresses, entry) = self.server.find()?;
+        let (addresses, entry) = self.server.find(state)?;
         let oauth = self.server.client(&entry, state)?;
         let logging_out = async {
             let mut had_login = false;
@@ -141,17 +141,16 @@ impl Logout {
 }
 
 impl Protected {
-    fn find(&self) -> Result<(Vec<Address>, OAuthConfig), Failure> {
+    fn find(&self, state: &State) -> Result<(Vec<Address>, OAuthConfig), Failure> {
         let name = &self.target;
         if name.contains("://") {
             return Ok((vec![Address::new(name).map_err(Failure::setup)?], OAuthConfig::default()));
         }
-        let path = self.config.as_deref().unwrap_or(Path::new("trunkline.toml"));
-        if self.config.is_none() && !path.exists() {
+        let path = settings::find(self.config.as_deref(), state)?.ok_or_else(|| {
             let help = "give a URL that starts with https://, or the server's file with --config";
-            return Err(Failure::usage("there is no ./trunkline.toml to find the server in", help));
-        }
-        let servers = settings::load(path)?.servers;
+            Failure::usage("there is no trunkline.toml to find the server in", help)
+        })?;
+        let servers = settings::load(&path)?.servers;
         let Some(server) = servers.iter().find(|server| server.name == *name) else {
             let names: Vec<_> = servers.iter().map(|server| &server.name).collect();
             let help = format!("give a URL, or one of {names:?}");
@@ -173,9 +172,9 @@ impl Protected {
     }
 
     /// The variables that hold the gateway's secrets. A browser would keep them for as long as it runs.
-    fn secret_variables(&self) -> Vec<String> {
+    fn secret_variables(&self, state: &State) -> Vec<String> {
         // A login to a URL needs no configuration, so a broken one doesn't stop it.
-        let config = settings::load_or_default(self.config.as_deref()).unwrap_or_default();
+        let config = settings::load_or_default(self.config.as_deref(), state).unwrap_or_default();
         let names = env::vars_os().filter_map(|(name, _)| name.into_string().ok());
         let ours = names.filter(|name| name.starts_with("TRUNKLINE_") || name == "PGPASSWORD");
         ours.chain(config.secret_variables()).collect()

@@ -1,7 +1,5 @@
 //! `trunkline policy`: whether a policy is sound, and which of its rules decides.
 
-use std::path::PathBuf;
-
 use serde_json::json;
 use trunkline::endpoint::Principal;
 use trunkline::{Error, Outcome};
@@ -10,7 +8,7 @@ use trunkline_gateway::policy::{self, Action, Explanation, Offer, Question, Verd
 
 use crate::arguments;
 use crate::failure::Failure;
-use crate::settings::{self, State};
+use crate::settings::{self, ConfigFile, State};
 use crate::signals::Signals;
 use crate::terminal::{self, escape};
 
@@ -20,9 +18,8 @@ use crate::terminal::{self, escape};
 pub(crate) struct Policy {
     #[command(subcommand)]
     task: Task,
-    /// The configuration that names the policy
-    #[arg(long, global = true, value_name = "FILE", default_value = "trunkline.toml")]
-    config: PathBuf,
+    #[command(flatten)]
+    config: ConfigFile,
     /// Print one line of JSON
     #[arg(long, global = true)]
     json: bool,
@@ -61,10 +58,11 @@ struct Explain {
 impl Policy {
     pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
         terminal::log::start_for_client()?;
-        let mut config = settings::load(&self.config)?;
+        let mut config = self.config.require(state)?;
         let Some(section) = config.policy.take() else {
             let help = r#"add [policy] with file = "policy.cedar" to trunkline.toml"#;
-            return Err(Failure::usage(format!("{:?} has no policy", self.config), help));
+            let path = config.path.unwrap_or_default();
+            return Err(Failure::usage(format!("{path:?} has no policy"), help));
         };
         match self.task {
             Task::Check => check(config, &section, state, self.json).await,

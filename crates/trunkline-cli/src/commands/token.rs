@@ -61,7 +61,7 @@ enum Action {
 impl Token {
     pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
         terminal::log::start_for_client()?;
-        let config = self.config.load()?;
+        let config = self.config.load(state)?;
         let is_refused = config.auth.is_required() && !config.auth.tokens;
         if is_refused && matches!(self.action, Action::Create { .. }) {
             tracing::warn!("the gateway refuses issued tokens until [auth] has `tokens = true`");

@@ -11,7 +11,7 @@ fn a_wrong_command_line_is_refused_before_anything_starts() {
     let lines = [
         ("", "Usage"),
         ("lisst", "'list'"),
-        ("list", "--url"),
+        ("list --token s3cret", "--url"),
         ("list toys -- touch started", "tools, resources, prompts"),
         ("list --config trunkline.toml -- touch started", "cannot be used with"),
         ("list --server only -- touch started", "cannot be used with"),

@@ -63,6 +63,21 @@ impl Environment {
         self.resolve(&self.current_dir, path.as_ref())
     }
 
+    /// Where applications keep a user's settings on `os`, which is spelt as in [`env::consts::OS`].
+    pub(super) fn config_dir(&self, os: &str) -> Option<PathBuf> {
+        // A relative one would be another folder wherever a command is run.
+        let named = |name| self.var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+        match os {
+            "windows" => named("APPDATA").or_else(|| self.at_home("AppData/Roaming")),
+            "macos" => self.at_home("Library/Application Support"),
+            _ => named("XDG_CONFIG_HOME").or_else(|| self.at_home(".config")),
+        }
+    }
+
+    pub(super) fn at_home(&self, path: &str) -> Option<PathBuf> {
+        Some(self.home.as_ref()?.join(path).components().collect())
+    }
+
     pub(super) fn var_os(&self, name: &str) -> Option<&OsStr> {
         self.variables.get(&key(name)).map(OsString::as_os_str)
     }

@@ -13,6 +13,7 @@ mod document;
 mod entry;
 mod environment;
 mod error;
+mod find;
 mod fleet;
 #[doc(hidden)]
 pub mod init;
@@ -41,6 +42,7 @@ pub use auth::{AuthConfig, OidcConfig, TlsConfig};
 pub use console::ConsoleConfig;
 pub use environment::Environment;
 pub use error::ConfigError;
+pub use find::find;
 pub use fleet::{FleetConfig, StoreConfig};
 pub use oauth::OAuthConfig;
 pub use policy::{PolicyConfig, PolicyMode};

@@ -18,24 +18,32 @@ pub fn state_dir(explicit: Option<&Path>) -> io::Result<PathBuf> {
 #[doc(hidden)]
 pub fn state_dir_with(explicit: Option<&Path>, environment: &Environment) -> io::Result<PathBuf> {
     const HELP: &str = "name another with --state or TRUNKLINE_STATE";
-    let variable = environment.var_os("TRUNKLINE_STATE").filter(|path| !path.is_empty());
-    let directory = match explicit.or(variable.map(Path::new)) {
-        Some(path) => environment.resolve(&environment.current_dir, path),
-        None => platform_state_dir(),
-    };
-    let directory = directory.ok_or_else(|| {
+    let directory = locate(explicit, environment).ok_or_else(|| {
         io::Error::other(format!("there is no home to keep the state directory in; {HELP}"))
     })?;
 
-    // One that exists keeps its permissions: it may be a directory that others use as well.
-    let mut builder = DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(&directory).map_err(|error| {
+    create_private_dir(&directory).map_err(|error| {
         let message = format!("can't create the state directory {directory:?}: {error}; {HELP}");
         io::Error::new(error.kind(), message)
     })?;
     Ok(directory)
+}
+
+/// Where the state directory is, whether or not it exists.
+pub(super) fn locate(explicit: Option<&Path>, environment: &Environment) -> Option<PathBuf> {
+    let variable = environment.var_os("TRUNKLINE_STATE").filter(|path| !path.is_empty());
+    match explicit.or(variable.map(Path::new)) {
+        Some(path) => environment.resolve(&environment.current_dir, path),
+        None => platform_state_dir(),
+    }
+}
+
+/// One that exists keeps its permissions: it may be a directory that others use as well.
+pub(super) fn create_private_dir(directory: &Path) -> io::Result<()> {
+    let mut builder = DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(directory)
 }
 
 fn platform_state_dir() -> Option<PathBuf> {

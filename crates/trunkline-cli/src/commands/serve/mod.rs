@@ -27,7 +27,7 @@ const PATH_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remo
   trunkline serve --config ~/.cursor/mcp.json --listen 127.0.0.1:9000
   trunkline serve --stdio --config trunkline.toml --server files")]
 pub(crate) struct Serve {
-    /// trunkline.toml, or a client's own file [default: ./trunkline.toml, else the samples]
+    /// trunkline.toml, or a client's own file [default: $TRUNKLINE_CONFIG, ./trunkline.toml, the one from `init`, or the samples]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// Serve HTTP on this address; port 0 picks a free one [default: the file's, else 127.0.0.1:8750]
@@ -59,7 +59,8 @@ impl Serve {
 
     pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
         self.log.start()?;
-        self.serve(self.configuration(settings::find(self.config.as_deref()), state)?, state).await
+        let file = settings::find(self.config.as_deref(), state)?;
+        self.serve(self.configuration(file.as_deref(), state)?, state).await
     }
 
     pub(super) async fn serve(&self, mut config: Config, state: &State) -> Result<(), Failure> {

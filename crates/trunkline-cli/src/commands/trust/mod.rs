@@ -2,7 +2,6 @@
 
 mod diff;
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -15,7 +14,7 @@ use trunkline_gateway::policy::id_prefix;
 use trunkline_gateway::trust::{Item, Review, Status};
 
 use crate::failure::Failure;
-use crate::settings::{self, State};
+use crate::settings::{self, ConfigFile, State};
 use crate::signals::Signals;
 use crate::terminal::colour::Page;
 use crate::terminal::{self, escape};
@@ -26,9 +25,8 @@ use crate::terminal::{self, escape};
 pub(crate) struct Trust {
     #[command(subcommand)]
     task: Task,
-    /// trunkline.toml, or a client's own file
-    #[arg(long, global = true, value_name = "FILE", default_value = "trunkline.toml")]
-    config: PathBuf,
+    #[command(flatten)]
+    config: ConfigFile,
     /// Give the servers this long after they connect, for one that adds its tools late
     #[arg(long, global = true, value_name = "TIME", value_parser = crate::target::timeout)]
     wait: Option<Duration>,
@@ -66,7 +64,7 @@ type Target<'a> = (String, Option<&'a str>);
 impl Trust {
     pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
         terminal::log::start_for_report()?;
-        let mut config = settings::load(&self.config)?;
+        let mut config = self.config.require(state)?;
         let (Task::Status(scope) | Task::Diff(scope) | Task::Approve(scope)) = &self.task;
         let target = scope.target.as_deref().map(|target| split(&config, target)).transpose()?;
         match &target {

@@ -1,6 +1,6 @@
 //! The clients, and where each keeps the servers that it has in every project.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
@@ -53,14 +53,10 @@ impl Client {
 /// Every file that a client may have on `os`, which is spelt as in [`std::env::consts::OS`].
 pub(super) fn places(environment: &Environment, os: &str) -> Vec<(Client, PathBuf)> {
     let named = |variable| environment.directory(variable);
-    let at_home = |path: &str| environment.resolve(Path::new(""), &Path::new("~").join(path));
+    let at_home = |path: &str| environment.at_home(path);
     let under =
         |folder: Option<PathBuf>, path: &str| Some(folder?.join(path).components().collect());
-    let applications = match os {
-        "windows" => named("APPDATA").or_else(|| at_home("AppData/Roaming")),
-        "macos" => at_home("Library/Application Support"),
-        _ => named("XDG_CONFIG_HOME").or_else(|| at_home(".config")),
-    };
+    let applications = environment.config_dir(os);
 
     const DESKTOP: &str = "Claude/claude_desktop_config.json";
     let mut places = vec![(Client::ClaudeDesktop, under(applications.clone(), DESKTOP))];
@@ -87,6 +83,8 @@ pub(super) fn places(environment: &Environment, os: &str) -> Vec<(Client, PathBu
 // The binary's tests see only the platform that they run on.
 #[cfg(test)]
 mod tests {
+    use std::path::Path;
+
     use super::*;
 
     #[test]

@@ -2,7 +2,7 @@
 //!
 //! A step is written down before it is taken, so one that was interrupted can be undone too.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
@@ -15,9 +15,12 @@ use tempfile::NamedTempFile;
 
 use super::client::Client;
 use super::edit;
+use crate::config::state::create_private_dir;
 use crate::config::{ConfigError, load};
 
 const VERSION: u64 = 1;
+const DIRECTORY: &str = "init";
+const FILE_NAME: &str = "journal.json";
 
 /// One change to one file.
 #[derive(Serialize, Deserialize)]
@@ -50,46 +53,26 @@ pub(super) struct Journal {
 
 impl Journal {
     pub(super) fn open(state: &Path) -> Result<Self, ConfigError> {
-        let directory = state.join("init");
-        let mut builder = DirBuilder::new();
-        #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-        let lock = builder
-            .recursive(true)
-            .create(&directory)
-            .and_then(|()| File::create(directory.join("lock")));
+        let directory = state.join(DIRECTORY);
+        let lock = create_private_dir(&directory).and_then(|()| {
+            let mut options = File::options();
+            #[cfg(unix)]
+            std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+            options.create(true).append(true).read(true).open(directory.join("lock"))
+        });
         let lock = lock.map_err(|error| unwritable(&directory, &error))?;
         lock.try_lock().map_err(|error| {
             let message = format!("another `trunkline init` seems to be running: {error}");
             ConfigError::in_file(&directory, &message, "let it finish")
         })?;
 
-        let mut journal = Self { directory, steps: Vec::new(), config: None, _lock: lock };
-        let path = journal.path();
-        if path.exists() {
-            let stored = edit::read(&path)?.parse::<Value>().unwrap_or_default();
-            let refusal = |message, help| ConfigError::in_file(&path, message, help);
-            if stored["version"].as_u64().is_some_and(|version| version != VERSION) {
-                return Err(refusal(
-                    "this has another format version",
-                    "run the Trunkline that wrote it",
-                ));
-            }
-            (journal.config, journal.steps) =
-                Deserialize::deserialize(json!([stored["config"], stored["steps"]])).map_err(
-                    |_| {
-                        refusal(
-                            "this journal is damaged",
-                            "restore it; or remove it, and use the copies beside it by hand",
-                        )
-                    },
-                )?;
-        }
-        Ok(journal)
+        let (config, steps) = read(&directory.join(FILE_NAME))?;
+        Ok(Self { directory, steps, config, _lock: lock })
     }
 
-    fn path(&self) -> PathBuf {
-        self.directory.join("journal.json")
+    /// The file of an earlier run.
+    pub(super) fn recorded_config(&self) -> Result<Option<PathBuf>, ConfigError> {
+        still_there(self.config.clone(), &self.steps)
     }
 
     /// Changes a file from `before` to `after`, and returns the path of its backup.
@@ -148,7 +131,7 @@ impl Journal {
     }
 
     fn save(&self) -> Result<(), ConfigError> {
-        let path = self.path();
+        let path = self.directory.join(FILE_NAME);
         let save = || -> io::Result<()> {
             let config =
                 serde_json::to_value(self.config.as_ref().filter(|_| !self.steps.is_empty()))?;
@@ -158,6 +141,37 @@ impl Journal {
         };
         save().map_err(|error| unwritable(&path, &error))
     }
+}
+
+/// The file that the clients were pointed at. It takes no lock, since a journal is replaced at once.
+pub(in crate::config) fn recorded_config(state: &Path) -> Result<Option<PathBuf>, ConfigError> {
+    let (config, steps) = read(&state.join(DIRECTORY).join(FILE_NAME))?;
+    still_there(config, &steps)
+}
+
+fn still_there(config: Option<PathBuf>, steps: &[Step]) -> Result<Option<PathBuf>, ConfigError> {
+    match config {
+        Some(path) if !path.exists() && steps.iter().any(|step| step.client.is_some()) => {
+            let help = "put it back, or run `trunkline init --undo` to give them their servers";
+            Err(ConfigError::in_file(&path, "the clients use this file, and it is gone", help))
+        }
+        config => Ok(config),
+    }
+}
+
+fn read(path: &Path) -> Result<(Option<PathBuf>, Vec<Step>), ConfigError> {
+    if !path.exists() {
+        return Ok((None, Vec::new()));
+    }
+    let stored = edit::read(path)?.parse::<Value>().unwrap_or_default();
+    if stored["version"].as_u64().is_some_and(|version| version != VERSION) {
+        let message = "this has another format version";
+        return Err(ConfigError::in_file(path, message, "run the Trunkline that wrote it"));
+    }
+    Deserialize::deserialize(json!([stored["config"], stored["steps"]])).map_err(|_| {
+        let help = "restore it; or remove it, and use the copies beside it by hand";
+        ConfigError::in_file(path, "this journal is damaged", help)
+    })
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -202,7 +216,7 @@ pub(super) fn replace(
 /// A file beside `path` that only its owner can read.
 fn draft(path: &Path, text: &str) -> io::Result<NamedTempFile> {
     let directory = path.parent().unwrap_or(path);
-    fs::create_dir_all(directory)?;
+    create_private_dir(directory)?;
     let mut draft = NamedTempFile::new_in(directory)?;
     draft.write_all(text.as_bytes())?;
     draft.as_file().sync_all()?;

@@ -20,6 +20,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
+pub(super) use self::journal::recorded_config;
 pub use self::plan::{Options, Plan};
 pub use self::undo::undo;
 

@@ -136,12 +136,7 @@ fn config_path(
     let here = &environment.current_dir;
     let named =
         named.map(|path| environment.resolve(here, path).unwrap_or_else(|| here.join(path)));
-    let is_in_use = journal.steps.iter().any(|step| step.client.is_some());
-    match (named, journal.config.clone()) {
-        (_, Some(earlier)) if is_in_use && !earlier.exists() => {
-            let help = "put it back, or run `trunkline init --undo` to give them their servers";
-            Err(ConfigError::in_file(&earlier, "the clients use this file, and it is gone", help))
-        }
+    match (named, journal.recorded_config()?) {
         (Some(named), Some(earlier)) if !same_file(&named, &earlier) => {
             let help = "leave out --config, or run `trunkline init --undo` first";
             Err(ConfigError::in_file(&earlier, "the clients already use this file", help))
