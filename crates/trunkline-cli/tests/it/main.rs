@@ -26,6 +26,7 @@ mod outcomes;
 mod policy;
 mod printing;
 mod provider;
+mod released;
 mod reload;
 mod replay;
 mod samples;

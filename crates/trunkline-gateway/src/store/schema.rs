@@ -125,3 +125,17 @@ pub(super) async fn sweep(connection: &mut Connection, now: i64) -> Result<(), F
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use sha2::{Digest, Sha256};
+
+    /// A store that has taken a step never takes it again, so an edit would reach only new ones.
+    #[test]
+    fn the_released_migration_is_unchanged() {
+        assert_eq!(
+            crate::store::hex(&Sha256::digest(super::MIGRATIONS[0])),
+            "9221a3588d4ff83b27ad5e7d73fed1df11b4dc27988da3c957e395e9135caca9"
+        );
+    }
+}

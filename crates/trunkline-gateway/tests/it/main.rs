@@ -42,6 +42,7 @@ mod store_audit;
 mod store_file;
 mod store_outage;
 mod store_place;
+mod store_released;
 mod store_sessions;
 mod store_tokens;
 mod subscriptions;

@@ -35,7 +35,7 @@ pub(crate) fn get(url: &str) -> Response {
     send("GET", url, "", "")
 }
 
-fn send(method: &str, url: &str, headers: &str, body: &str) -> Response {
+pub(crate) fn send(method: &str, url: &str, headers: &str, body: &str) -> Response {
     let (host, path) = url.strip_prefix("http://").unwrap().split_once('/').unwrap();
     let mut stream = TcpStream::connect(host).unwrap();
     let length = body.len();
