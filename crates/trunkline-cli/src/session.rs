@@ -3,6 +3,7 @@
 mod stderr;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use trunkline::client::{ClientBuilder, Connection, Progress, Target};
@@ -14,6 +15,7 @@ use trunkline::{Client, Era, Error, Outcome, Result};
 use trunkline_gateway::config::{Config, ServerConfig};
 use trunkline_gateway::scan::Survey;
 use trunkline_gateway::{Gateway, ServerState, ServerStatus};
+use trunkline_redact::Redactor;
 
 use self::stderr::Stderr;
 use crate::asks::{self, Answerer, Answers, Asker};
@@ -23,6 +25,9 @@ use crate::{settings, terminal};
 
 /// A gateway in this process applies each server's own timeouts, so its client needs none.
 const UNHURRIED: Duration = Duration::from_secs(365 * 24 * 3600);
+
+/// What a trace calls the server that a command talks to directly.
+const DIRECT_SERVER: &str = "server";
 
 /// How to reach a server, and what to say if it asks.
 pub(crate) struct Plan {
@@ -35,8 +40,18 @@ pub(crate) struct Plan {
 }
 
 pub(crate) enum Route {
-    Direct { target: Target, label: String, era: Era, timeout: Option<Duration> },
-    Gateway { config: Box<Config>, server: Option<String>, state: PathBuf },
+    Direct {
+        target: Target,
+        label: String,
+        era: Era,
+        timeout: Option<Duration>,
+        redactor: Arc<Redactor>,
+    },
+    Gateway {
+        config: Box<Config>,
+        server: Option<String>,
+        state: PathBuf,
+    },
 }
 
 pub(crate) struct Session {
@@ -65,11 +80,13 @@ impl Plan {
         {
             config.servers.retain(may_have_it);
         }
-        let entries = match &self.route {
-            Route::Gateway { config, .. } => config.servers.clone(),
-            Route::Direct { .. } => Vec::new(),
+        let redactors = match &self.route {
+            Route::Gateway { config, .. } => {
+                config.servers.iter().map(|it| (it.name.clone(), it.redactor().into())).collect()
+            }
+            Route::Direct { redactor, .. } => [(DIRECT_SERVER.into(), redactor.clone())].into(),
         };
-        let stderr = Some(Stderr::new(subject.method(), entries));
+        let stderr = Some(Stderr::new(subject.method(), redactors));
         Ok(Self { subject, answer: answers.given()?, stderr, ..self })
     }
 
@@ -149,13 +166,14 @@ impl Route {
         trace: Option<(&Tracer, &str)>,
     ) -> Result<(ClientBuilder, Option<Gateway>), Failure> {
         let (client, gateway) = match self {
-            Self::Direct { target, era, timeout, .. } => {
-                let mut client = Client::builder(target).era(era);
+            Self::Direct { target, era, timeout, redactor, .. } => {
+                let mut client =
+                    Client::builder(target).era(era).redact(move |it| redactor.line(it));
                 if let Some(time) = timeout {
                     client = client.timeout(time).startup_timeout(time).max_time(UNHURRIED);
                 }
                 if let Some((tracer, name)) = trace {
-                    client = client.trace(tracer, name, "server");
+                    client = client.trace(tracer, name, DIRECT_SERVER);
                 }
                 (client, None)
             }

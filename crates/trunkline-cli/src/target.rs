@@ -10,6 +10,7 @@ use clap::ArgGroup;
 use trunkline::http::Address;
 use trunkline::{Era, Program};
 use trunkline_gateway::config::{Config, OAuthConfig};
+use trunkline_redact::Redactor;
 use url::Url;
 
 use crate::failure::Failure;
@@ -83,6 +84,8 @@ impl Target {
             }
             Route::Gateway { config: config.into(), server: self.server, state: state.directory()? }
         } else {
+            let words: Vec<_> = self.command.iter().map(|it| it.to_string_lossy().into()).collect();
+            let redactor = Redactor::for_program(&words).into();
             let (target, label) = match &self.url {
                 Some(url) => (self.announced_address(url, state)?.into(), origin(url)),
                 None => {
@@ -97,6 +100,7 @@ impl Target {
                 label,
                 era: self.era.unwrap_or_default(),
                 timeout: self.timeout,
+                redactor,
             }
         };
         Ok(route)

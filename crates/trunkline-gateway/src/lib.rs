@@ -22,8 +22,6 @@ mod catalog;
 pub mod config;
 mod counted;
 mod decision;
-#[doc(hidden)]
-pub mod escape;
 mod fleet;
 mod gateway;
 mod guard;
@@ -32,8 +30,6 @@ mod identity;
 mod login;
 pub mod policy;
 pub mod scan;
-#[doc(hidden)]
-pub mod secrecy;
 mod state;
 pub mod store;
 mod telemetry;
@@ -48,4 +44,5 @@ pub use identity::Identity;
 pub use state::State;
 pub use store::Store;
 pub use telemetry::MetricsPage;
+pub use trunkline_redact::escape;
 pub use upstream::PARENT_VARIABLE;

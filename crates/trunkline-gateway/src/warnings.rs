@@ -2,6 +2,7 @@
 
 use trunkline::endpoint::Principal;
 use trunkline::model::List;
+use trunkline_redact::escape::quoted;
 
 use crate::catalog::Catalog;
 use crate::upstream::Upstream;
@@ -68,7 +69,7 @@ fn names<'a>(names: impl Iterator<Item = &'a str> + Clone) -> impl Iterator<Item
 }
 
 fn sample<'a>(mut names: impl Iterator<Item = &'a str>) -> Option<String> {
-    let shown: Vec<_> = names.by_ref().take(NAMES_SHOWN).map(|name| format!("{name:?}")).collect();
+    let shown: Vec<_> = names.by_ref().take(NAMES_SHOWN).map(quoted).collect();
     match names.count() {
         _ if shown.is_empty() => None,
         0 => Some(shown.join(", ")),
@@ -82,9 +83,9 @@ fn faults(server: &Upstream) -> Vec<String> {
     for list in List::ALL {
         if let Some(failure) = server.failure(list, &local).filter(|_| server.is_ready()) {
             faults.push(format!(
-                "{} failed: {:?}",
+                "{} failed: {}",
                 list.method(),
-                server.redact(&failure).message()
+                quoted(server.redact(&failure).message())
             ));
         }
         faults.extend(server.inventory(list, &local).iter().flat_map(|it| it.faults.clone()));

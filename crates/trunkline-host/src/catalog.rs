@@ -168,7 +168,7 @@ impl Catalog {
 fn alarm(Sighting { finding, .. }: &Sighting<'_>) -> Option<String> {
     (finding.severity == Severity::High).then(|| {
         format!(
-            "the scanner flags it ({}): {:?}. To use it anyway, put the server in a configuration, \
+            "the scanner flags it ({}): \"{}\". To use it anyway, put the server in a configuration, \
              and run `trunkline trust approve`",
             finding.rule, finding.excerpt
         )

@@ -60,6 +60,7 @@ pub mod observe;
 mod outcome;
 pub mod schema;
 mod seal;
+mod secrets;
 pub mod server;
 mod task;
 pub mod trace;
@@ -73,6 +74,7 @@ pub use limits::Limits;
 pub use model::{Answer, Ask, AskKind, Tool};
 pub use outcome::Outcome;
 pub use seal::Sealer;
+pub use secrets::KnownSecrets;
 pub use server::{Args, Context, Json, Server, State, ToolError, ToolResult};
 pub use transport::{Frontend, Program};
 

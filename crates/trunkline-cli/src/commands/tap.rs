@@ -58,8 +58,10 @@ impl Tap {
         }
         let program = target.program().filter(|_| listen.is_none());
         let proxied = target.http(state)?.zip(listen);
-        let (target, era, timeout) = match target.route(state, &[])? {
-            Route::Direct { target, era, timeout, .. } => (target, era, timeout),
+        let (target, era, timeout, redactor) = match target.route(state, &[])? {
+            Route::Direct { target, era, timeout, redactor, .. } => {
+                (target, era, timeout, redactor)
+            }
             Route::Gateway { config, server, .. } => {
                 return Serve::tapped(trace, listen, server).serve(*config, state).await;
             }
@@ -75,7 +77,7 @@ impl Tap {
         if let Some((server, address)) = proxied {
             return on_http(server, address, &tracer, &mut signals).await;
         }
-        let server = Connector::new(target).era(era);
+        let server = Connector::new(target).era(era).redact(move |line| redactor.line(line));
         let server =
             timeout.iter().fold(server, |it, time| it.timeout(*time).startup_timeout(*time));
         across(server, listen, &tracer, &mut signals).await

@@ -6,19 +6,19 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use trunkline::trace::{Event, Link, Record, Side, Tracer};
 use trunkline::{Error, Outcome};
-use trunkline_gateway::config::ServerConfig;
+use trunkline_redact::Redactor;
 
 const MOST_LINES: usize = 20;
 const LONGEST_LINE: usize = 300;
 
 pub(super) struct Stderr {
     heard: Arc<Mutex<Heard>>,
-    /// They say which of a server's words are secrets.
-    entries: Vec<ServerConfig>,
 }
 
 struct Heard {
     method: String,
+    /// By the name of the server whose secrets each knows.
+    redactors: HashMap<String, Arc<Redactor>>,
     /// A gateway may have started other servers too.
     called: Option<Arc<Link>>,
     lines: HashMap<Arc<Link>, VecDeque<String>>,
@@ -26,9 +26,9 @@ struct Heard {
 
 impl Stderr {
     /// That of the server which is sent a request with this method.
-    pub(super) fn new(method: &str, entries: Vec<ServerConfig>) -> Self {
-        let heard = Heard { method: method.into(), called: None, lines: HashMap::new() };
-        Self { heard: Arc::new(Mutex::new(heard)), entries }
+    pub(super) fn new(method: &str, redactors: HashMap<String, Arc<Redactor>>) -> Self {
+        let heard = Heard { method: method.into(), redactors, called: None, lines: HashMap::new() };
+        Self { heard: Arc::new(Mutex::new(heard)) }
     }
 
     pub(super) fn tracer(&self) -> Tracer {
@@ -49,9 +49,7 @@ impl Stderr {
     fn last_lines(&self) -> Option<String> {
         let heard = self.heard.lock();
         let link = heard.called.as_ref()?;
-        let text = Vec::from(heard.lines.get(link)?.clone()).join("\n");
-        let entry = self.entries.iter().filter(|entry| entry.name == link.server);
-        Some(entry.fold(text, |text, entry| entry.hider()(&text)))
+        Some(Vec::from(heard.lines.get(link)?.clone()).join("\n"))
     }
 }
 
@@ -59,6 +57,8 @@ impl Heard {
     fn take(&mut self, Record { link, from, event, .. }: Record) {
         match event {
             Event::Stderr(line) => {
+                let Some(redactor) = self.redactors.get(&link.server) else { return };
+                let line = redactor.line(&line);
                 let lines = self.lines.entry(link).or_default();
                 if lines.len() == MOST_LINES {
                     lines.pop_front();

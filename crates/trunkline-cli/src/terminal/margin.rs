@@ -19,15 +19,7 @@ pub(crate) fn keep() {
 
 /// Spells out the mark and the characters that look like it.
 pub(super) fn escape(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for character in text.chars() {
-        if LIKE_THE_MARK.contains(&character) {
-            shown.extend(character.escape_default());
-        } else {
-            shown.push(character);
-        }
-    }
-    shown
+    super::escape::spell_out(text, |character| LIKE_THE_MARK.contains(&character))
 }
 
 /// Adds a line of our own, for standard output.

@@ -14,7 +14,7 @@ use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use trunkline::wire::Raw;
-pub(crate) use trunkline_gateway::escape;
+pub(crate) use trunkline_redact::escape;
 
 use crate::failure::Failure;
 

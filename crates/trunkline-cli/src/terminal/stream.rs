@@ -7,23 +7,23 @@ use crate::failure::Failure;
 pub(crate) struct Stream {
     /// The last character of a line that hasn't ended.
     previous: Option<char>,
-    /// Whether a carriage return ends a line depends on what follows it.
-    holds_return: bool,
+    /// Whether a carriage return ends a line, or a joiner is spelling, depends on what follows it.
+    held: Option<char>,
 }
 
 impl Stream {
     pub(crate) fn write(&mut self, piece: &str) -> Result<(), Failure> {
-        let mut text = String::from(if self.holds_return { "\r" } else { "" });
+        let mut text = String::from_iter(self.held);
         text += &margin::escape(piece);
-        self.holds_return = text.ends_with('\r');
-        text.truncate(text.len() - usize::from(self.holds_return));
+        let waits = text.ends_with('\r') || text.ends_with(escape::JOINERS);
+        self.held = if waits { text.pop() } else { None };
         let shown = escape::lines_after(self.previous.unwrap_or(' '), &text);
         self.previous = text.chars().next_back().or(self.previous).filter(|last| *last != '\n');
         super::write_stdout(&shown)
     }
 
     pub(crate) fn is_in_a_line(&self) -> bool {
-        self.previous.is_some() || self.holds_return
+        self.previous.is_some() || self.held.is_some()
     }
 
     /// Ends the last line, if it is open.

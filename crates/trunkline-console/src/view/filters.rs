@@ -6,7 +6,7 @@
 use std::fmt::Display;
 
 use askama::{Result, Values, filter_fn};
-use trunkline_gateway::escape;
+use trunkline_redact::escape;
 
 /// On one line, such as a name.
 #[filter_fn]

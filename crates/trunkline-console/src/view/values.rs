@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use askama::Template;
 use askama::filters::HtmlSafe;
 use trunkline::Outcome;
-use trunkline_gateway::escape;
+use trunkline_redact::escape;
 
 /// Past this, lines are indented no further, so that size stays in proportion.
 const DEEPEST: usize = 16;

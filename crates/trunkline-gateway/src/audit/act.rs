@@ -6,9 +6,10 @@ use serde::{Deserialize, Serialize};
 use trunkline::Outcome;
 use trunkline::endpoint::Principal;
 use trunkline::wire::{Object, Raw};
+use trunkline_redact::SecretSchema;
 
 use super::key::Key;
-use super::redact::{self, Redactor};
+use super::redact::{self, ValueWriter};
 use crate::config::AuditArguments;
 
 /// A request, and what the guard has learned about it.
@@ -25,8 +26,8 @@ pub struct Act<'a> {
     pub name: &'a str,
     /// As the caller sent them.
     pub arguments: Option<&'a Raw>,
-    /// The tool's definition, whose schema may mark arguments as secret.
-    pub definition: Option<&'a Raw>,
+    /// The arguments that the tool's schema marks as secret.
+    pub secrets: Option<&'a SecretSchema>,
     /// The policy's deciding rule.
     pub rule: Option<&'a str>,
     /// The approval that the call waits for or uses.
@@ -89,14 +90,14 @@ impl Fields {
         fields.put("method", &redact::text(act.method, key));
         fields.put("name", &redact::text(act.name, key));
 
-        let mut redactor = Redactor::new(key);
+        let mut writer = ValueWriter::new(key);
         match (act.arguments, mode) {
             (None, _) => {}
             (Some(arguments), AuditArguments::Redacted) => {
-                redactor.write(arguments, act.definition, fields.name("arguments"));
+                writer.write(arguments, act.secrets, fields.name("arguments"));
             }
             (Some(arguments), AuditArguments::Digest) => {
-                redactor.withhold(arguments);
+                writer.withhold(arguments);
                 fields.put("digest", &key.digest(arguments.json()));
             }
         }
@@ -109,7 +110,7 @@ impl Fields {
         if let Some((outcome, reason)) = refusal {
             fields.put_some("step", act.step);
             fields.put("outcome", &outcome);
-            fields.put("reason", &redactor.reason(reason));
+            fields.put("reason", &writer.reason(reason));
         }
         fields
     }
@@ -125,7 +126,7 @@ impl Fields {
     pub(super) fn event(kind: &str, details: &Raw, key: &Key) -> Self {
         let mut fields = Self::of_type("event");
         fields.put("event", kind);
-        Redactor::new(key).write(details, None, fields.name("details"));
+        ValueWriter::new(key).write(details, None, fields.name("details"));
         fields
     }
 

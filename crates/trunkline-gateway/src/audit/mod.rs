@@ -19,6 +19,7 @@ use tokio::task::AbortHandle;
 use tokio::time::Instant;
 use trunkline::wire::{Object, Raw};
 use trunkline::{Outcome, Result};
+use trunkline_redact::SecretSchema;
 
 pub use act::{Act, Step};
 pub use log::{
@@ -26,6 +27,7 @@ pub use log::{
 };
 
 use self::act::Fields;
+pub(crate) use self::redact::secrets_of;
 use self::writer::Writer;
 use crate::State;
 use crate::config::AuditConfig;
@@ -97,8 +99,8 @@ impl Audit {
     }
 
     /// Arguments as a record would have them, which is not at all if it has their digest.
-    pub(crate) fn redacted(&self, arguments: &Raw, definition: Option<&Raw>) -> Option<Raw> {
-        let act = Act { arguments: Some(arguments), definition, ..Act::default() };
+    pub(crate) fn redacted(&self, arguments: &Raw, secrets: Option<&SecretSchema>) -> Option<Raw> {
+        let act = Act { arguments: Some(arguments), secrets, ..Act::default() };
         self.writer().describe("intent", &act, None).to_object()?.remove("arguments")
     }
 

@@ -174,13 +174,13 @@ impl Gateway {
     /// keeps only a digest, or the tool's schema, which may name secrets, isn't known just now.
     #[doc(hidden)]
     pub fn as_audited(&self, request: &Approval) -> Option<Raw> {
-        let (generation, mut definition) = (self.generation(), None);
+        let (generation, mut entry) = (self.generation(), None);
         if request.method == method::CALL_TOOL {
             let catalog = &generation.alone.get(&request.server)?.catalog;
             let tools = catalog.table(List::Tools, &Principal::local());
-            definition = Some(tools.get(&request.name)?.entry.definition.clone());
+            entry = Some(tools.get(&request.name)?.entry.clone());
         }
-        self.audit().redacted(request.arguments.as_ref()?, definition.as_ref())
+        self.audit().redacted(request.arguments.as_ref()?, entry.as_ref().map(|it| &it.secrets))
     }
 
     /// Every server's state, in the order of the configuration.

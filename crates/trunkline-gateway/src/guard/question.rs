@@ -5,6 +5,7 @@ use std::fmt::Write;
 use serde_json::json;
 use trunkline::wire::{Raw, Request};
 use trunkline::{Answer, Ask, Error, Outcome, Result};
+use trunkline_redact::escape;
 
 use crate::catalog::{Route, Subject};
 use crate::policy::asker;
@@ -22,15 +23,18 @@ pub(super) fn about(route: &Route) -> Result<Ask> {
         _ => "Resource",
     };
     let (server, name) = (Raw::from(route.server().name()), Raw::from(request.name()));
-    let mut message =
-        format!("Allow this?\nServer: {}\n{kind}: {}", visible(&server), visible(&name));
+    let mut message = format!(
+        "Allow this?\nServer: {}\n{kind}: {}",
+        escape::json(server.json()),
+        escape::json(name.json())
+    );
     if let Some(arguments) = request.arguments() {
         if arguments.json().len() > LONGEST_ARGUMENTS {
             return Err(cannot_ask(&format!(
                 "its arguments pass the {LONGEST_ARGUMENTS} bytes that can be shown"
             )));
         }
-        let _ = write!(message, "\nArguments: {}", visible(arguments));
+        let _ = write!(message, "\nArguments: {}", escape::json(arguments.json()));
     }
     let approve = json!({"type": "boolean", "title": "Approve", "description": "Let it run, once"});
     let ask = Ask::form(
@@ -55,21 +59,4 @@ pub(super) fn answer(request: &Request) -> Result<Option<bool>> {
 
 fn cannot_ask(reason: &str) -> Error {
     Error::new(Outcome::Denied, format!("Denied: the user must confirm this call, and {reason}."))
-}
-
-/// The same JSON on one line, with whatever is invisible or reorders text written as an escape.
-fn visible(value: &Raw) -> String {
-    let mut shown = String::new();
-    for character in value.json().chars() {
-        match character {
-            // Valid JSON has these only between tokens.
-            '\n' | '\r' | '\t' => shown.push(' '),
-            ' '..='~' => shown.push(character),
-            _ if character.escape_debug().len() == 1 => shown.push(character),
-            _ => character.encode_utf16(&mut [0; 2]).iter().for_each(|unit| {
-                let _ = write!(shown, "\\u{unit:04x}");
-            }),
-        }
-    }
-    shown
 }

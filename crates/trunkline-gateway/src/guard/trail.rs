@@ -8,7 +8,7 @@ use trunkline::wire::{Request, method};
 use trunkline::{Error, Outcome, Result};
 
 use super::consent::Grant;
-use crate::audit::{Act, Audit, Step, Ticket};
+use crate::audit::{Act, Audit, Step, Ticket, secrets_of};
 use crate::catalog::{Catalog, Route, Subject, Viewer};
 use crate::policy::{Action, Question};
 use crate::telemetry::Watch;
@@ -133,7 +133,7 @@ impl Trail {
             method: self.request.method(),
             name: self.own_name(),
             arguments: self.request.arguments(),
-            definition: self.entry.as_ref().map(|entry| &entry.definition),
+            secrets: secrets_of(self.request.method(), self.entry.as_ref().map(|it| &it.secrets)),
             rule: self.rule.as_deref(),
             approval: self.grant.approval.as_deref(),
             approvers: &self.grant.approvers,

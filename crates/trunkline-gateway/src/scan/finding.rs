@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::escape::is_hidden;
+use trunkline_redact::escape::{self, is_hidden};
 
 /// Characters of an excerpt, before any is escaped.
 const LONGEST_EXCERPT: usize = 240;
@@ -92,10 +92,9 @@ pub(super) fn excerpt(text: &str) -> String {
         match character {
             ' ' | '\n' | '\t' if shown.ends_with(' ') => {}
             ' ' | '\n' | '\t' => shown.push(' '),
-            _ if is_hidden(character) => shown.extend(character.escape_default()),
             _ => shown.push(character),
         }
     }
     shown.extend(characters.next().map(|_| '…'));
-    shown
+    escape::spell_out(&shown, is_hidden)
 }

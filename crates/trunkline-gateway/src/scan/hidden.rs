@@ -4,7 +4,7 @@ use icu_properties::CodePointSetData;
 use icu_properties::props::Emoji;
 
 use super::Severity;
-use crate::escape::is_hidden;
+use trunkline_redact::escape::is_hidden;
 
 /// Blank space that pushes what follows out of sight. A line counts as several columns.
 const PADDING: usize = 120;

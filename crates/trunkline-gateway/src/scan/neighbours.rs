@@ -7,7 +7,7 @@ use unicode_normalization::char::is_combining_mark;
 
 use super::finding::{self, Findings};
 use super::{Finding, Inspection, Severity};
-use crate::escape::is_hidden;
+use trunkline_redact::escape::is_hidden;
 
 /// Tools that are remembered for one key. Any number may share it, and a lookup stays quick.
 const MOST_ALIKE: usize = 4;

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use unicode_normalization::char::{decompose_compatible, is_combining_mark};
 
-use crate::escape::is_hidden;
+use trunkline_redact::escape::is_hidden;
 
 /// Words. A longer sentence is read in overlapping parts, which bounds the work on each.
 pub(super) const LONGEST_SENTENCE: usize = 96;

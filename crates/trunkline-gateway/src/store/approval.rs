@@ -7,6 +7,7 @@ use sqlx::Row as _;
 use trunkline::Result;
 use trunkline::endpoint::Principal;
 use trunkline::wire::{Object, Raw};
+use trunkline_redact::escape::quoted;
 
 use super::database::Row;
 use super::fault::Fault;
@@ -104,13 +105,16 @@ impl Approval {
     pub fn decide(&mut self, approver: &Principal, decision: Decision<'_>) -> Result<()> {
         let name = approver.name();
         let is_in = |group: &String| approver.groups().contains(group);
-        let ask = |groups: &[String]| format!("ask someone else who is in one of {groups:?}");
+        let ask = |groups: &[String]| {
+            let groups: Vec<_> = groups.iter().map(|group| quoted(group)).collect();
+            format!("ask someone else who is in one of [{}]", groups.join(", "))
+        };
         if name == self.principal {
-            let message = format!("{name:?} made this request, and so can't decide it");
+            let message = format!("{} made this request, and so can't decide it", quoted(name));
             return Err(refusal(message, ask(&self.groups)));
         }
         if !self.groups.iter().any(is_in) {
-            let message = format!("{name:?} is in no group that decides this request");
+            let message = format!("{} is in no group that decides this request", quoted(name));
             return Err(refusal(message, ask(&self.groups)));
         }
         if self.is_used {
@@ -119,7 +123,7 @@ impl Approval {
         }
         if let Some(by) = &self.denied_by {
             let help = "a denial stands until the request expires; then the call can be made again";
-            return Err(refusal(format!("{by:?} has already denied this request"), help));
+            return Err(refusal(format!("{} has already denied this request", quoted(by)), help));
         }
         let note = decision.note.trim();
         if note.chars().count() > Decision::LONGEST_NOTE {

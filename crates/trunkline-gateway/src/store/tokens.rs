@@ -8,15 +8,12 @@ use sha2::{Digest, Sha256};
 use tokio::time::Instant;
 use trunkline::Result;
 use trunkline::endpoint::Principal;
+pub use trunkline_redact::TOKEN_PREFIX;
 
 use super::fault::Fault;
 use super::{
     Store, decode_names, encode_names, encode_text, hex, random_hex, refusal, sorted, time,
 };
-
-/// What every issued token starts with, so that people and secret scanners can tell one.
-#[doc(hidden)]
-pub const TOKEN_PREFIX: &str = "trunkline_";
 
 const TOKEN_BYTES: usize = 32;
 const MAX_NAME_BYTES: usize = 256;

@@ -5,12 +5,11 @@
 
 use std::fmt::Write;
 
-use icu_properties::props::{DefaultIgnorableCodePoint, GeneralCategory, GeneralCategoryGroup};
-use icu_properties::{CodePointMapData, CodePointSetData};
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 use trunkline::Limits;
 use trunkline::wire::Raw;
+pub(super) use trunkline_redact::escape::canonical_json_string as string;
 
 const INDENT: &str = "  ";
 
@@ -21,21 +20,6 @@ pub(super) fn text(value: &Raw) -> String {
     let mut text = String::with_capacity(value.json().len());
     write(value, 0, &mut text);
     text
-}
-
-pub(super) fn string(text: &str) -> String {
-    let mut json = String::with_capacity(text.len() + 2);
-    json.push('"');
-    for character in text.chars() {
-        match character {
-            '"' | '\\' | '\n' | '\r' | '\t' => json.extend(character.escape_default()),
-            _ if is_visible(character) => json.push(character),
-            _ => character.encode_utf16(&mut [0; 2]).iter().for_each(|unit| {
-                let _ = write!(json, "\\u{unit:04x}");
-            }),
-        }
-    }
-    json + "\""
 }
 
 /// An object of members that are already written.
@@ -117,14 +101,4 @@ fn read(value: &Raw, depth: usize) -> Value {
             object.into()
         }
     }
-}
-
-fn is_visible(character: char) -> bool {
-    if character.is_ascii() {
-        return !character.is_ascii_control();
-    }
-    let category = CodePointMapData::<GeneralCategory>::new().get(character);
-    !(GeneralCategoryGroup::Other.contains(category)
-        || GeneralCategoryGroup::Separator.contains(category)
-        || CodePointSetData::new::<DefaultIgnorableCodePoint>().contains(character))
 }

@@ -10,6 +10,7 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 use trunkline::client::{Connection, Connector};
 use trunkline::{Error, Outcome};
+use trunkline_redact::escape::quoted;
 
 use super::reach::is_turned_away;
 use super::{Instance, Upstream};
@@ -41,7 +42,7 @@ impl Upstream {
         });
         if was_healthy {
             let (name, which, reason) = (self.name(), self.which(index), self.redact(reason));
-            tracing::warn!("server {name:?}{which} is ejected: {:?}", reason.message());
+            tracing::warn!("server {name:?}{which} is ejected: {}", quoted(reason.message()));
             self.doubt(index);
         }
     }

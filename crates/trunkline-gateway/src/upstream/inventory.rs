@@ -7,6 +7,7 @@ use trunkline::Limits;
 use trunkline::model::{List, Tool};
 use trunkline::schema::{MirroredArguments, Schema};
 use trunkline::wire::Raw;
+use trunkline_redact::SecretSchema;
 
 use super::Upstream;
 use crate::config::ServerConfig;
@@ -36,6 +37,8 @@ pub(crate) struct Entry {
     pub(crate) input_schema: Option<Raw>,
     /// What a tool's arguments are checked against. One that can't be compiled withholds the tool.
     pub(crate) schema: Result<Option<Schema>, String>,
+    /// Which of a tool's arguments the audit log leaves out.
+    pub(crate) secrets: SecretSchema,
     /// What is compared with its pin. A resource has none.
     pub(crate) claim: Option<Arc<Claim>>,
 }
@@ -113,6 +116,7 @@ impl Entry {
             _ => MirroredArguments::default(),
         };
         let claim = Kind::of(list).map(|kind| Claim::new(kind, &name, definition.clone()));
-        Ok(Self { name, definition, mirrored, input_schema, schema, claim })
+        let secrets = input_schema.as_ref().map(SecretSchema::of).unwrap_or_default();
+        Ok(Self { name, definition, mirrored, input_schema, schema, secrets, claim })
     }
 }

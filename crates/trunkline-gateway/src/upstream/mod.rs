@@ -10,7 +10,7 @@ mod failure;
 mod health;
 mod inventory;
 mod reach;
-pub(crate) mod redaction;
+mod redaction;
 mod shared;
 mod shelf;
 mod subscription;

@@ -7,6 +7,7 @@ use trunkline::auth::OAuth;
 use trunkline::client::{Connector, Target};
 use trunkline::model::Capabilities;
 use trunkline::{Error, Outcome, Program, Result};
+use trunkline_redact::Redactor;
 
 use super::{Upstream, redaction};
 use crate::Gateway;
@@ -35,9 +36,10 @@ pub(super) fn connector(server: &Upstream, instance: usize) -> Result<Connector>
         redaction::credentials(config).for_each(|secret| tracer.conceal(&secret));
         connector = connector.trace(tracer, Gateway::TRACED_AS, &config.name);
     }
+    let redactor = config.redactor();
     Ok(connector
         .name(&config.name)
-        .redact(redaction::hider(config))
+        .redact(move |line| redactor.line(line))
         .info("trunkline", env!("CARGO_PKG_VERSION"))
         .era(config.era)
         .capabilities(Capabilities::answering(server.asks()))
@@ -99,10 +101,9 @@ impl ServerConfig {
         redaction::command_line(self)
     }
 
-    /// A function that takes this entry's secrets out of any text.
-    #[doc(hidden)]
-    pub fn hider(&self) -> impl Fn(&str) -> String + Send + Sync + use<> {
-        redaction::hider(self)
+    /// What takes this entry's secrets out of any text.
+    pub fn redactor(&self) -> Redactor {
+        redaction::redactor(self)
     }
 }
 

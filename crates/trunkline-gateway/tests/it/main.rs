@@ -18,6 +18,7 @@ mod fake;
 mod guard_consent;
 mod guard_decisions;
 mod guard_spellings;
+mod guard_text;
 mod guard_visibility;
 mod guarded;
 mod http;

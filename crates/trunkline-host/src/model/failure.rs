@@ -4,14 +4,13 @@ use reqwest::StatusCode;
 use reqwest::header::{HeaderMap, LOCATION};
 use serde_json::Value;
 use trunkline::{Error, Outcome};
+use trunkline_redact::{Redactor, TextKind};
 
 use super::Model;
 use super::service::Service;
 use super::stream::MOST_STREAM_BYTES;
 
 const LONGEST_QUOTE: usize = 400;
-/// Hiding a shorter key would only garble the words around it.
-const SHORTEST_KEY: usize = 4;
 
 pub(super) enum Failure {
     Unreachable(String),
@@ -186,10 +185,9 @@ fn said(model: &Model, body: &Value) -> String {
 
 /// One short line, without the key.
 fn quote(model: &Model, text: &str) -> String {
-    let text = match model.key() {
-        Some(key) if key.len() >= SHORTEST_KEY => text.replace(key, "[key]"),
-        _ => text.to_owned(),
-    };
+    let mut redactor = Redactor::default();
+    model.key().into_iter().for_each(|key| redactor.known().add(key, "[key]"));
+    let text = redactor.text(text, TextKind::Documentation);
     let mut plain = text.trim().chars().map(|c| if c.is_control() { ' ' } else { c });
     let mut line: String = plain.by_ref().take(LONGEST_QUOTE).collect();
     line.extend(plain.next().map(|_| '…'));

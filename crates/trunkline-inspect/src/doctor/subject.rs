@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use trunkline::http::{Address, Sender};
 use trunkline::{Era, Program};
-use trunkline_gateway::config::{ServerConfig, Transport};
-use trunkline_gateway::secrecy::{Prose, hide_shapes};
+use trunkline_gateway::config::ServerConfig;
+use trunkline_redact::command::mask_arguments;
+use trunkline_redact::{Redactor, TextKind};
 
 use super::report::{Findings, Layer, Report};
 use super::wire::{Route, unreachable};
 use super::{Call, walk};
-use crate::trace::inherited_secrets;
 
 /// How to check.
 #[derive(Debug, Clone, Default)]
@@ -35,7 +35,7 @@ impl Options {
 /// A server to check.
 pub struct Subject {
     way: Way,
-    hide: Box<dyn Fn(&str) -> String + Send + Sync>,
+    redactor: Redactor,
 }
 
 enum Way {
@@ -47,18 +47,15 @@ impl Subject {
     /// A server on stdio, which inherits this process's environment.
     pub fn command(command: OsString, args: Vec<OsString>) -> Self {
         let text = |word: &OsString| word.to_string_lossy().into_owned();
-        let mut transport = Transport::stdio(text(&command), args.iter().map(text).collect());
-        if let Transport::Stdio { inherit_env, .. } = &mut transport {
-            *inherit_env = true;
-        }
-        let entry = ServerConfig::new("", transport);
-        let program = Program::new(command).args(args).shown_as(entry.command_line());
-        Self::new(Way::Program(program), &entry)
+        let words: Vec<_> = args.iter().map(text).collect();
+        let shown = [vec![text(&command)], mask_arguments(&words)].concat().join(" ");
+        let program = Program::new(command).args(args).shown_as(shown);
+        Self { way: Way::Program(program), redactor: Redactor::for_program(&words) }
     }
 
     /// A server on HTTP.
     pub fn address(address: Address) -> Self {
-        Self { way: Way::Address(address.into()), hide: Box::new(str::to_owned) }
+        Self { way: Way::Address(address.into()), redactor: Redactor::default() }
     }
 
     /// Each instance of a configuration's entry, as a gateway would reach it.
@@ -70,18 +67,7 @@ impl Subject {
         let signed_in = |address: Address| address.oauth(entry.oauth.client(state, &entry.name));
         let addresses = entry.addresses()?.into_iter().map(|it| Way::Address(signed_in(it).into()));
         let ways = addresses.chain(entry.program(file).map(Way::Program));
-        Ok(ways.map(|way| Self::new(way, entry)).collect())
-    }
-
-    fn new(way: Way, entry: &ServerConfig) -> Self {
-        let mut entry = entry.clone();
-        // A server can print what it inherited as easily as what it was given.
-        if let Transport::Stdio { env, inherit_env: true, .. } = &mut entry.transport {
-            for (name, value) in inherited_secrets() {
-                env.entry(name).or_insert(value);
-            }
-        }
-        Self { way, hide: Box::new(entry.hider()) }
+        Ok(ways.map(|way| Self { way, redactor: entry.redactor() }).collect())
     }
 
     /// Runs the checks. Dropping this future kills whatever it started.
@@ -109,11 +95,16 @@ impl Subject {
         }
         let hide = |text: &str| {
             let text = match &route {
-                Ok(Route::Http(sender)) => (self.hide)(&sender.redact(text)),
-                _ => (self.hide)(text),
+                Ok(Route::Http(sender)) => sender.redact(text),
+                _ => text.to_owned(),
             };
-            // A server may have read a credential from a file of its own, such as `.env`.
-            hide_shapes(&text, Prose::Manual).into_owned()
+            // The report's own words speak of credentials, where a server's may give one.
+            match text.split_once(": ") {
+                Some((source @ ("stderr" | "stdout" | "body"), line)) => {
+                    format!("{source}: {}", self.redactor.line(line))
+                }
+                _ => self.redactor.text(&text, TextKind::Documentation).into_owned(),
+            }
         };
         Report { server: None, subject, checks: findings.in_order(&layers, &hide) }
     }

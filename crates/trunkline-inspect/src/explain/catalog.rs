@@ -71,7 +71,7 @@ impl Catalogs {
 fn fault(tool: &Raw, request: &Request) -> Option<String> {
     let arguments = request.arguments().cloned().unwrap_or_else(|| Object::new().into());
     // What was redacted may have been of any type.
-    if arguments.json().contains("[redacted]") {
+    if arguments.json().contains(trunkline_redact::REDACTED) {
         return None;
     }
     let schema = Schema::compile(Tool::from(tool.object()?).input_schema()?, &Limits::default());

@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use trunkline::Outcome;
+use trunkline_redact::escape;
 
 use super::Entry;
 use crate::Status;
@@ -61,10 +62,13 @@ fn label(text: &str) -> String {
     let mut label = String::new();
     for character in text.chars().take(LONGEST_LABEL) {
         match character {
+            _ if character.is_control() => label.push(' '),
+            _ if escape::is_hidden(character) => {
+                label += &self::label(&escape::line(&character.to_string()))
+            }
             _ if character.is_alphanumeric() || " .,_/-?!()'=".contains(character) => {
                 label.push(character)
             }
-            _ if character.is_control() => label.push(' '),
             _ => {
                 let _ = write!(label, "#{};", u32::from(character));
             }

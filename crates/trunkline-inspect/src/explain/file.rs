@@ -13,7 +13,7 @@ use trunkline::wire::Raw;
 use super::bare::{Prefix, RECORD, embedded};
 use super::{Entry, Explainer, Place, pasted};
 use crate::Status;
-use crate::trace::{Line, Reader};
+use crate::trace::{EventRedactor, Line, Reader};
 
 /// As much as is read to learn whether the file is an HTTP request.
 const LONGEST_LEAD: u64 = 64 << 10;
@@ -27,6 +27,8 @@ pub struct Explanation<R> {
     lines: Option<Reader<Chain<Cursor<Vec<u8>>, R>>>,
     pasted: vec::IntoIter<Entry>,
     explainer: Explainer,
+    /// For a log. A trace was redacted when it was written.
+    redactor: EventRedactor,
     is_trace: bool,
     summary: Summary,
 }
@@ -76,7 +78,8 @@ impl<R: BufRead> Explanation<R> {
             lines = Some(Reader::new(Cursor::new(lead).chain(input)));
         }
         let (pasted, explainer) = (entries.into_iter(), Explainer::default());
-        Ok(Self { lines, pasted, explainer, is_trace: false, summary })
+        let redactor = EventRedactor::default();
+        Ok(Self { lines, pasted, explainer, redactor, is_trace: false, summary })
     }
 
     /// The counts so far, which are final once the entries have run out.
@@ -119,7 +122,12 @@ impl<R: BufRead> Explanation<R> {
             let from = prefix.from.unwrap_or_else(|| self.explainer.sender(&link, &seen));
             // A copy, so that one open call of a batch doesn't keep the whole line alive.
             let event = Event::Message(Raw::parse(message.json()).unwrap_or(message));
-            let record = Record::new(SystemTime::UNIX_EPOCH, link.clone(), from, event);
+            let record = Record::new(
+                SystemTime::UNIX_EPOCH,
+                link.clone(),
+                from,
+                self.redactor.redact(event),
+            );
             self.explainer.push_at(&record, Place { line, time: prefix.time });
             is_understood = true;
         }

@@ -14,6 +14,7 @@ use trunkline::wire::Raw;
 use super::bare::{RECORD, leading_json};
 use super::{Call, Entry, Explainer, Layer, Mark, Place, brief, checks, header};
 use crate::Status;
+use crate::trace::EventRedactor;
 
 const VERBS: [&str; 6] = ["POST", "GET", "DELETE", "PUT", "PATCH", "OPTIONS"];
 const USUAL_HEADERS: [&str; 4] = ["host:", "content-type:", "accept:", "mcp-"];
@@ -160,9 +161,10 @@ fn body(text: &str) -> Option<Event> {
 
 fn replay(events: Vec<(Side, Event)>, place: Place) -> impl Iterator<Item = Entry> {
     let link = Arc::new(Link::new("", "client", "server"));
-    let mut explainer = Explainer::default();
+    let (mut explainer, redactor) = (Explainer::default(), EventRedactor::default());
     for (from, event) in events {
-        let mut record = Record::new(SystemTime::UNIX_EPOCH, link.clone(), from, event);
+        let mut record =
+            Record::new(SystemTime::UNIX_EPOCH, link.clone(), from, redactor.redact(event));
         record.exchange = Some(1);
         explainer.push_at(&record, place);
     }

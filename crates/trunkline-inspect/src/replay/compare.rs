@@ -6,8 +6,9 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 use trunkline::wire::Raw;
+use trunkline_redact::REDACTED;
 
-use super::matching::{REDACTED, Shape, text_fits};
+use super::matching::{Shape, text_fits};
 use super::path::{Path, Step};
 
 /// Starts each `_meta` key that a hop writes for itself.

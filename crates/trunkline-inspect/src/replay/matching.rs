@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use trunkline::wire::{Object, Raw, Request, method};
+use trunkline_redact::REDACTED;
 
-pub(super) const REDACTED: &str = "[redacted]";
 /// Below this many levels, values are compared as the text that they are.
 const DEEPEST: usize = 128;
 

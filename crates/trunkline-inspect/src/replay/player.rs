@@ -7,8 +7,9 @@ use trunkline::endpoint::{BoxFuture, Caller, Changes, Endpoint};
 use trunkline::model::{Filter, Level};
 use trunkline::wire::{Notification, Object, Raw, Reply, Request, method};
 use trunkline::{Error, Result};
+use trunkline_redact::REDACTED;
 
-use super::matching::{REDACTED, canonical, describe, fits, subject};
+use super::matching::{canonical, describe, fits, subject};
 use super::recording::{Call, Recording, Round};
 
 /// Answers each request as the recorded server did, and one that wasn't recorded with an error.

@@ -1,5 +1,6 @@
 //! Trace files: JSON Lines, one [`Record`](trunkline::trace::Record) to a line.
 
+mod arguments;
 mod format;
 mod reader;
 mod redact;
@@ -7,5 +8,5 @@ mod writer;
 
 pub use format::line;
 pub use reader::{Line, Reader};
-pub(crate) use redact::inherited_secrets;
+pub(crate) use redact::EventRedactor;
 pub use writer::append_to;

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use trunkline::trace::Tracer;
 
 use super::line;
-use super::redact::Redactor;
+use super::redact::EventRedactor;
 
 /// A tracer that redacts each record and appends it to the file, which only its owner may read.
 ///
@@ -20,7 +20,7 @@ pub fn append_to(path: &Path) -> io::Result<Tracer> {
         let help = "give --trace a file in a directory that exists and that you may write to";
         io::Error::new(error.kind(), format!("can't write the trace {path:?}: {error}; {help}"))
     })?;
-    let (output, redactor) = (Mutex::new(output), Arc::new(Redactor::of_this_process()));
+    let (output, redactor) = (Mutex::new(output), Arc::new(EventRedactor::of_this_process()));
     let learner = redactor.clone();
     Ok(Tracer::concealing(
         move |mut record| {

@@ -62,6 +62,30 @@ fn what_only_speaks_of_secrets_is_kept() {
     }
 }
 
+/// G8.
+#[test]
+fn an_argument_that_a_listed_schema_marks_is_hidden_and_so_is_its_echo() {
+    let list = r##"{"id":1,"result":{"tools":[{"name":"set","inputSchema":{
+        "properties":{"a":{"$ref":"#/$defs/H%3Cs%3E"}},"$defs":{"H<s>":{"writeOnly":true}}}}]}}"##;
+    let later = [
+        r#"{ "id": 2, "params": {"name":"desk__set","arguments":{"a":"@","b":"kept"}} }"#,
+        r#"[{"id":3,"params":{"name":"set","arguments":{"a":"@"}}}]"#,
+        r#"{"id":2,"error":{"message":"@ is too weak"}}"#,
+        r#"{"id":4,"params":{"name":"reset","arguments":{"a":"kept"}}}"#,
+    ];
+    let events = events(|link| {
+        link.record_bytes(Side::Server, list.as_bytes());
+        for message in later {
+            link.record_bytes(Side::Client, message.replace('@', "hunter2").as_bytes());
+        }
+    });
+    let messages = events.iter().filter_map(|event| match event {
+        Event::Message(message) => Some(message.json()),
+        _ => None,
+    });
+    assert_eq!(Vec::from_iter(messages.skip(1)), later.map(|it| it.replace('@', "[redacted]")));
+}
+
 #[test]
 fn a_state_has_one_digest_in_every_file() {
     let first = recorded(r#"{"requestState":"sealed"}"#);

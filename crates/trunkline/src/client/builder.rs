@@ -75,6 +75,11 @@ impl ClientBuilder {
         Self { connector: self.connector.name(name), ..self }
     }
 
+    /// See [`Connector::redact`].
+    pub fn redact(self, redact: impl Fn(&str) -> String + Send + Sync + 'static) -> Self {
+        Self { connector: self.connector.redact(redact), ..self }
+    }
+
     /// What the client calls itself.
     pub fn info(self, name: &str, version: &str) -> Self {
         Self { connector: self.connector.info(name, version), ..self }

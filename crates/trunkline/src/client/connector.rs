@@ -54,7 +54,7 @@ impl Connector {
     }
 
     /// Takes secrets out of the server's stderr, stray output and log messages before they are
-    /// logged or put in an error. `redact` gets one line at a time; one that was cut ends in `…`.
+    /// logged or put in an error. `redact` gets one line at a time, or a program's command line.
     pub fn redact(mut self, redact: impl Fn(&str) -> String + Send + Sync + 'static) -> Self {
         self.terms.label.redact = Arc::new(redact);
         self

@@ -255,7 +255,7 @@ async fn supervise(
         link.record(Side::Server, Event::exit(status));
     }
     let mut reason = Error::transport(format!("{} {}", stream.label, describe_exit(status)))
-        .with_detail("command", command_line);
+        .with_detail("command", (stream.label.redact)(&command_line));
     if !last_lines.is_empty() {
         reason = reason.with_detail("stderr", Vec::from(last_lines).join("\n"));
     }

@@ -19,7 +19,7 @@ pub(crate) struct Label {
 impl Label {
     /// As much of what the server wrote as the log may show.
     pub(crate) fn quote(&self, text: &str) -> String {
-        (self.redact)(&excerpt(text))
+        excerpt(&(self.redact)(text)).into_owned()
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde_json::Value;
 use trunkline::schema::Field;
 use trunkline::wire::{Object, Raw};
-use trunkline_gateway::escape;
+use trunkline_redact::escape;
 
 use crate::view::{Query, pretty};
 
@@ -126,8 +126,7 @@ fn control(field: &Field<'_>) -> (Control, &'static str) {
         (escape::json(&choice.value.to_string()), title)
     });
     let choices: Vec<_> = choices.collect();
-    let is_secret = field.text("format") == Some("password")
-        || field.keyword("writeOnly").is_some_and(|flag| *flag == true);
+    let is_secret = trunkline_redact::marks_secret(field.shape());
     match field.kind() {
         Some("array") if !choices.is_empty() => (Control::AnyOf(choices), "any of these"),
         _ if !choices.is_empty() => (Control::OneOf(choices), ""),

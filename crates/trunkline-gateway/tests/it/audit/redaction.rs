@@ -5,6 +5,7 @@ use trunkline::Outcome;
 use trunkline::wire::Raw;
 use trunkline_gateway::audit::Act;
 use trunkline_gateway::config::AuditArguments;
+use trunkline_redact::SecretSchema;
 
 use super::{Fixture, call};
 
@@ -12,8 +13,8 @@ const HIDDEN: &str = "[redacted]";
 
 async fn logged(arguments: &Value, schema: Value) -> Value {
     let fixture = Fixture::new().await;
-    let (arguments, definition) = (Raw::from(arguments), json!({ "inputSchema": schema }).into());
-    let act = Act { arguments: Some(&arguments), definition: Some(&definition), ..call("work") };
+    let (arguments, secrets) = (Raw::from(arguments), SecretSchema::of(&schema.into()));
+    let act = Act { arguments: Some(&arguments), secrets: Some(&secrets), ..call("work") };
     fixture.open(|_| {}).await.refusal(&act, Outcome::Denied, "no").await;
     fixture.entries()[0]["arguments"].clone()
 }
@@ -33,7 +34,7 @@ async fn secrets_are_hidden_by_their_name() {
     let with = |secret: &str| {
         json!({
             "password": secret, "newPassword2": secret, "X-Api-Key": secret, "userPin": secret,
-            "deep": [{ "client_secret": secret, "user": "bob" }], "args": ["--token", secret, "up"],
+            "STRIPE_KEY": secret, "deep": [{ "client_secret": secret, "user": "bob" }], "args": ["--token", secret, "up"],
             "env": [{ "name": "GITHUB_TOKEN", "value": secret }],
         })
     };
@@ -51,6 +52,56 @@ async fn secrets_are_hidden_by_the_schema() {
     assert_eq!(logged(&with("hunter2"), schema).await, with(HIDDEN));
 }
 
+/// G8.
+#[tokio::test]
+async fn a_mark_counts_behind_every_reference_and_branch() {
+    let mark = json!({ "writeOnly": true });
+    let named = json!({ "$anchor": "fixed", "$dynamicAnchor": "moving", "writeOnly": true });
+    let defined = json!({
+        "Hidden<string>": mark, "a/b": named, "other": { "$id": "other.json", "not": mark },
+    });
+    let references = [
+        "#/$defs/Hidden%3Cstring%3E",
+        "#/$defs/a~1b",
+        "#fixed",
+        "root.json#fixed",
+        "other.json",
+        // These can't be followed.
+        "#/$defs/gone",
+        "https://example.org/remote.json",
+    ];
+    let mut members = references.map(|it| json!({ "$ref": it })).to_vec();
+    members.push(json!({ "$dynamicRef": "#moving" }));
+    members.extend(["allOf", "anyOf", "oneOf"].map(|it| json!({ it: [{}, mark] })));
+    members.extend(["if", "then", "else"].map(|it| json!({ it: mark })));
+    members.push(json!({ "anyOf": Vec::from_iter((0..2000).map(|it| json!({ "const": it }))) }));
+    let objects = members.iter().map(|it| json!({ "properties": { "a": it } })).chain([
+        json!({ "properties": { "a": {} }, "patternProperties": { "^a$": mark } }),
+        json!({ "properties": { "A": mark } }),
+        json!({ "dependentSchemas": { "b": { "properties": { "a": mark } } } }),
+        json!({ "properties": { "b": {} }, "additionalProperties": mark }),
+        json!({ "properties": { "b": {} }, "unevaluatedProperties": mark }),
+    ]);
+    for mut schema in objects {
+        (schema["$id"], schema["$defs"]) =
+            (json!("https://example.com/root.json"), defined.clone());
+        let logged = logged(&json!({ "a": "hunter2", "b": "kept" }), schema.clone()).await;
+        assert_eq!(logged, json!({ "a": HIDDEN, "b": "kept" }), "{schema}");
+    }
+    for list in [
+        json!({ "items": [{}], "additionalItems": mark }),
+        json!({ "prefixItems": [{}], "unevaluatedItems": mark }),
+    ] {
+        let logged =
+            logged(&json!({ "a": ["kept", "hunter2"] }), json!({ "properties": { "a": list } }))
+                .await;
+        assert_eq!(logged, json!({ "a": ["kept", HIDDEN] }));
+    }
+    for root in [mark, json!({ "$ref": "remote.json" })] {
+        assert_eq!(logged(&json!({ "a": "hunter2" }), root).await, json!({ "a": HIDDEN }));
+    }
+}
+
 #[tokio::test]
 async fn secrets_are_hidden_by_their_shape() {
     let (texts, expected): (Vec<_>, Vec<_>) = [
@@ -60,7 +111,9 @@ async fn secrets_are_hidden_by_their_shape() {
         ("-----BEGIN RSA PRIVATE KEY-----§-----END RSA PRIVATE KEY-----", "\nMIIB\nOgIB\n"),
         ("postgres://app:§@db/main", "p@ss"),
         ("https://example.com/?access_token=§&page=2", "abc"),
-        ("{\"password\": §}", "\"two words\""),
+        ("set {\"password\": §}", "\"two words\""),
+        ("{\"user\": {\"pin\": \"§\"}}", "abc"),
+        ("https://example.com/callback?code=§&state=1", "abc"),
         ("mysql --password § db", "abc"),
         ("password: §", "abc"),
         ("with §.", &format!("ghp_{}", "a1".repeat(18))),

@@ -203,10 +203,9 @@ impl From<Denial> for Error {
 pub(super) fn complaint(answer: &Fetched, secrets: &[&str]) -> Option<String> {
     let Complaint { error, error_description } = answer.json_anyway()?;
     let text = error + &error_description.map(|it| format!(" ({it})")).unwrap_or_default();
-    let spellings = secrets.iter().filter(|it| !it.is_empty()).flat_map(|it| {
-        [(*it).to_owned(), form_urlencoded::byte_serialize(it.as_bytes()).collect()]
-    });
-    let text = spellings.fold(text, |text, secret: String| text.replace(&secret, "[hidden]"));
+    let mut known = crate::KnownSecrets::default();
+    secrets.iter().for_each(|secret| known.add_whole(secret, "[hidden]"));
+    let text = known.hide(&text);
     Some(excerpt(&text).replace(char::is_control, " "))
 }
 

@@ -68,13 +68,9 @@ impl Session {
         }
     }
 
-    /// A server's text, with `mask` in place of the tokens that it was sent.
-    pub(crate) fn redact(&self, text: &str, mask: &str) -> String {
-        self.held
-            .lock()
-            .recent
-            .iter()
-            .fold(text.to_owned(), |text, token| text.replace(token, mask))
+    /// The tokens that a server was sent, and so may quote.
+    pub(crate) fn recent_tokens(&self) -> Vec<String> {
+        self.held.lock().recent.iter().cloned().collect()
     }
 
     pub(crate) fn has_token(&self) -> bool {

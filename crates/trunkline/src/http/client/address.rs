@@ -17,7 +17,7 @@ use super::agent::Agent;
 use super::link::HttpDialer;
 use crate::client::Target;
 use crate::wire::excerpt;
-use crate::{Error, Result};
+use crate::{Error, KnownSecrets, Result};
 
 /// Headers that the transport writes, as it does those that start with `Mcp-Param-`.
 const OURS: [&str; 10] = [
@@ -32,8 +32,6 @@ const OURS: [&str; 10] = [
     "mcp-session-id",
     "transfer-encoding",
 ];
-/// A shorter value is no credential, and hiding it would garble other words.
-const SHORTEST_SECRET: usize = 6;
 const HIDDEN: &str = "[hidden]";
 
 /// The URL of a server, and the headers to send it.
@@ -139,8 +137,11 @@ impl Address {
 
     /// A server's text without what was sent to it in confidence, since servers quote what they refuse.
     pub(super) fn redact(&self, text: &str) -> String {
+        let mut secrets = KnownSecrets::default();
         #[cfg(feature = "auth")]
-        let text = &self.oauth.as_ref().map_or_else(|| text.into(), |it| it.redact(text, HIDDEN));
+        for token in self.oauth.iter().flat_map(|session| session.recent_tokens()) {
+            secrets.add_whole(&token, HIDDEN);
+        }
         let headers =
             self.headers.values().filter_map(|value| str::from_utf8(value.as_bytes()).ok());
         let tokens = headers.filter_map(|value| value.rsplit(' ').next());
@@ -151,9 +152,8 @@ impl Address {
             .split('&')
             .filter_map(|pair| pair.rsplit('=').find(|it| !it.is_empty()));
         let path = self.url.path().split('/').filter(|segment| may_be_a_key(segment));
-        let secrets =
-            tokens.chain(query).chain(path).filter(|secret| secret.len() >= SHORTEST_SECRET);
-        secrets.fold(text.to_owned(), |text, secret| text.replace(secret, HIDDEN))
+        tokens.chain(query).chain(path).for_each(|secret| secrets.add(secret, HIDDEN));
+        secrets.hide(text).into_owned()
     }
 }
 

@@ -1,17 +1,14 @@
 //! Keeps secrets and bulk out of the log, and everything else in it.
 
-mod schema;
-
 use std::borrow::Cow;
-use std::cmp::Reverse;
+use std::sync::LazyLock;
 
-use trunkline::trace::REDACTED as HIDDEN;
-use trunkline::wire::{Object, Raw};
+use trunkline::KnownSecrets;
+use trunkline::wire::{Object, Raw, method};
+use trunkline_redact::{REDACTED, Redactor, SecretPlace, SecretSchema, TextKind, names};
 
-use self::schema::Schema;
 use super::key::Key;
 use crate::policy::WRAPPER;
-use crate::secrecy::{Prose, names, shapes};
 
 const MAX_TEXT: usize = 1024;
 const MAX_DEPTH: usize = 16;
@@ -24,9 +21,19 @@ const FULL: usize = 32 * 1024;
 const MAX_QUOTED: usize = 256;
 const MIN_QUOTED: usize = 4;
 
+/// The marks to record a request by. A call that was refused before its tool was found, as for a
+/// rate limit or a misspelt name, may have a secret in any argument.
+pub(crate) fn secrets_of<'a>(
+    method: &str,
+    listed: Option<&'a SecretSchema>,
+) -> Option<&'a SecretSchema> {
+    static UNKNOWN: LazyLock<SecretSchema> = LazyLock::new(SecretSchema::unknown);
+    listed.or_else(|| (method == method::CALL_TOOL).then(|| &*UNKNOWN))
+}
+
 /// A name or a URI without the secrets in it, cut if it is long.
 pub(super) fn text<'a>(text: &'a str, key: &Key) -> Cow<'a, str> {
-    clean(text, MAX_TEXT, Prose::No, key)
+    clean(text, MAX_TEXT, TextKind::Data, key)
 }
 
 /// Text that holds no secret, cut if it is long.
@@ -34,8 +41,8 @@ pub(super) fn cut<'a>(text: &'a str, key: &Key) -> Cow<'a, str> {
     mark_cut(text[..text.floor_char_boundary(MAX_TEXT)].into(), text, MAX_TEXT, key)
 }
 
-fn clean<'a>(text: &'a str, limit: usize, prose: Prose, key: &Key) -> Cow<'a, str> {
-    mark_cut(shapes::hide(text, limit, prose), text, limit, key)
+fn clean<'a>(text: &'a str, limit: usize, kind: TextKind, key: &Key) -> Cow<'a, str> {
+    mark_cut(Redactor::start(text, limit, kind), text, limit, key)
 }
 
 fn mark_cut<'a>(start: Cow<'a, str>, whole: &str, limit: usize, key: &Key) -> Cow<'a, str> {
@@ -46,21 +53,25 @@ fn cut_mark(whole: &str, key: &Key) -> String {
     format!("[cut: {} bytes, digest {}]", whole.len(), key.digest(whole))
 }
 
-/// Redacts the values of one record.
-pub(super) struct Redactor<'a> {
+/// Writes the values of one record.
+pub(super) struct ValueWriter<'a> {
     key: &'a Key,
     hidden: Vec<Raw>,
 }
 
-impl<'a> Redactor<'a> {
+impl<'a> ValueWriter<'a> {
     pub(super) fn new(key: &'a Key) -> Self {
         Self { key, hidden: Vec::new() }
     }
 
     /// Writes a value as JSON on one line.
-    pub(super) fn write(&mut self, value: &Raw, definition: Option<&Raw>, json: &mut Vec<u8>) {
-        let document = definition.and_then(schema::with_secrets);
-        self.value(value, &Schema::root(document.as_ref()), 0, json);
+    pub(super) fn write(
+        &mut self,
+        value: &Raw,
+        secrets: Option<&SecretSchema>,
+        json: &mut Vec<u8>,
+    ) {
+        self.value(value, &secrets.map(SecretSchema::root).unwrap_or_default(), 0, json);
     }
 
     /// Notes a value that the record must not show.
@@ -71,28 +82,30 @@ impl<'a> Redactor<'a> {
     /// A reason may quote an argument, as in `"hunter2" is too short`.
     pub(super) fn reason(&self, reason: &str) -> String {
         let mut quoted = Vec::new();
-        self.hidden.iter().for_each(|value| spellings(value, 0, &mut quoted));
-        quoted.sort_by_key(|it| Reverse(it.len()));
-        let reason = quoted.iter().fold(reason.to_owned(), |text, it| text.replace(it, HIDDEN));
-        clean(&reason, MAX_TEXT, Prose::Yes, self.key).into_owned()
+        self.hidden.iter().for_each(|value| quotable(value, 0, &mut quoted));
+        let mut known = KnownSecrets::default();
+        for secret in &quoted {
+            known.add_whole(&secret[..secret.ceil_char_boundary(reason.len())], REDACTED);
+        }
+        clean(&known.hide(reason), MAX_TEXT, TextKind::Sentence, self.key).into_owned()
     }
 
-    fn value(&mut self, value: &Raw, schema: &Schema<'_>, depth: usize, json: &mut Vec<u8>) {
+    fn value(&mut self, value: &Raw, place: &SecretPlace<'_>, depth: usize, json: &mut Vec<u8>) {
         let source = value.json();
         let is_crowded = json.len() > CROWDED;
         let limit = if is_crowded { MAX_TEXT_WHEN_CROWDED } else { MAX_TEXT };
         let can_open = depth < MAX_DEPTH && (!is_crowded || source.len() <= limit);
         if let Some(text) = value.text() {
-            put_text(&clean(&text, limit, Prose::No, self.key), json);
+            put_text(&clean(&text, limit, TextKind::Data, self.key), json);
         } else if !source.starts_with(['{', '[']) && source.len() <= limit {
             json.extend_from_slice(source.as_bytes());
         } else if can_open && let Some(object) = value.object() {
-            self.object(&object, source, schema, depth, json);
+            self.object(&object, source, place, depth, json);
         } else if can_open
             && source.len() <= MAX_ARRAY
             && let Some(items) = value.items()
         {
-            self.array(&items, source, schema, depth, json);
+            self.array(&items, source, place, depth, json);
         } else {
             self.withhold(value);
             put_text(&cut_mark(source, self.key), json);
@@ -103,13 +116,10 @@ impl<'a> Redactor<'a> {
         &mut self,
         object: &Object,
         source: &str,
-        schema: &Schema<'_>,
+        place: &SecretPlace<'_>,
         depth: usize,
         json: &mut Vec<u8>,
     ) {
-        // As in `{"name": "API_KEY", "value": "…"}`.
-        let labels = ["name", "key", "Name", "Key"].iter().filter_map(|label| object.text(label));
-        let labels_a_secret = || labels.clone().any(|label| names::is_secret(&label));
         json.push(b'{');
         for (index, (name, value)) in object.iter().enumerate() {
             json.extend((index > 0).then_some(b','));
@@ -118,15 +128,14 @@ impl<'a> Redactor<'a> {
                 put_text(&cut_mark(source, self.key), json);
                 break;
             }
-            let shown = clean(name, MAX_TEXT_WHEN_CROWDED, Prose::No, self.key);
+            let shown = clean(name, MAX_TEXT_WHEN_CROWDED, TextKind::Data, self.key);
             // With that key the record couldn't be read back, and its chain would never verify.
             let shown =
                 if shown.starts_with(WRAPPER) { format!("\\{shown}").into() } else { shown };
             put_text(&shown, json);
             json.push(b':');
-            let is_secret =
-                names::is_secret(name) || (name.eq_ignore_ascii_case("value") && labels_a_secret());
-            self.part(value, is_secret, &schema.member(name), depth, json);
+            let is_secret = names::is_secret_member(object, name);
+            self.part(value, is_secret, &place.member(name), depth, json);
         }
         json.push(b'}');
     }
@@ -135,7 +144,7 @@ impl<'a> Redactor<'a> {
         &mut self,
         items: &[Raw],
         source: &str,
-        schema: &Schema<'_>,
+        place: &SecretPlace<'_>,
         depth: usize,
         json: &mut Vec<u8>,
     ) {
@@ -147,7 +156,7 @@ impl<'a> Redactor<'a> {
                 put_text(&cut_mark(source, self.key), json);
                 break;
             }
-            self.part(item, follows_flag, &schema.item(index), depth, json);
+            self.part(item, follows_flag, &place.item(index), depth, json);
             follows_flag = item.text().is_some_and(|text| names::is_secret_flag(&text));
         }
         json.push(b']');
@@ -157,16 +166,15 @@ impl<'a> Redactor<'a> {
         &mut self,
         value: &Raw,
         is_secret: bool,
-        schema: &Schema<'_>,
+        place: &SecretPlace<'_>,
         depth: usize,
         json: &mut Vec<u8>,
     ) {
-        // `"reset_password": true` says what was done, and gives nothing away.
-        if (is_secret || schema.is_secret()) && !matches!(value.json(), "true" | "false" | "null") {
+        if (is_secret && names::can_be_secret(value.json())) || place.hides(value) {
             self.withhold(value);
-            put_text(HIDDEN, json);
+            put_text(REDACTED, json);
         } else {
-            self.value(value, schema, depth + 1, json);
+            self.value(value, place, depth + 1, json);
         }
     }
 }
@@ -176,22 +184,19 @@ fn put_text(text: &str, json: &mut Vec<u8>) {
 }
 
 /// Collects the strings and numbers in a value, as a message might quote them.
-fn spellings(value: &Raw, depth: usize, found: &mut Vec<String>) {
+fn quotable(value: &Raw, depth: usize, found: &mut Vec<String>) {
     let source = value.json();
     if depth > MAX_DEPTH || found.len() >= MAX_QUOTED {
         return;
     }
     if let Some(object) = value.object() {
-        object.iter().for_each(|(_, member)| spellings(member, depth + 1, found));
+        object.iter().for_each(|(_, member)| quotable(member, depth + 1, found));
     } else if source.starts_with('[') {
         let items = (source.len() <= MAX_ARRAY).then(|| value.items()).flatten();
-        items.iter().flatten().for_each(|item| spellings(item, depth + 1, found));
+        items.iter().flatten().for_each(|item| quotable(item, depth + 1, found));
     } else if let text = value.text().unwrap_or(source.into())
         && text.len() >= MIN_QUOTED
     {
-        let quoted = Raw::from(&*text);
-        let escaped = &quoted.json()[1..quoted.json().len() - 1];
-        found.extend((escaped != text).then(|| escaped.to_owned()));
         found.push(text.into_owned());
     }
 }

@@ -1,12 +1,14 @@
 //! One pass over a JSON text that replaces its secrets and copies every other byte.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
-use trunkline::trace::REDACTED;
 use trunkline::wire::Raw;
-use trunkline_gateway::secrecy::{Prose, is_secret, is_secret_flag};
 
-use super::text::{Known, digest};
+use crate::names::{
+    can_be_secret, is_label, is_labelled, is_secret, is_secret_flag, is_secret_setting,
+};
+use crate::{REDACTED, Redactor, TextKind, digest};
 
 /// These describe, so a `password` in one is the name of something.
 const DEFINITIONS: [&str; 6] = [
@@ -24,8 +26,11 @@ const SHORTEST_FILE: usize = 4096;
 
 /// What a value is, by where it stands.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Role {
-    Data,
+pub(crate) enum Role {
+    /// Part of a message, where some names are the protocol's.
+    Protocol,
+    /// Data, where none is.
+    Arguments,
     Secret,
     State,
     Sentence,
@@ -44,14 +49,17 @@ struct Level {
     /// That of the member whose name was just read.
     member: Option<Role>,
     is_label: bool,
+    /// While the member `value` is read, where it starts. The label may come after it.
+    value_start: Option<usize>,
+    values: Vec<Range<usize>>,
     /// After `"name": "API_KEY"` in an object, or `"--token"` in an array.
     announces_secret: bool,
 }
 
 /// `json` must be valid. `None` if it holds no secret.
-pub(super) fn redact(json: &str, known: &Known) -> Option<String> {
-    let (mut shown, mut copied, mut at) = (String::new(), 0, 0);
-    let (mut outer, mut level) = (Vec::new(), Level::new(Role::Data, false));
+pub(crate) fn redact(json: &str, role: Role, redactor: &Redactor) -> Option<String> {
+    let (mut edits, mut at) = (Vec::new(), 0);
+    let (mut outer, mut level) = (Vec::new(), Level::new(role, false));
     while let Some(first) = json.as_bytes().get(at) {
         let token = json.get(at..at + token_length(&json.as_bytes()[at..])).unwrap_or_default();
         let replacement = match first {
@@ -60,11 +68,18 @@ pub(super) fn redact(json: &str, known: &Known) -> Option<String> {
                 outer.push(std::mem::replace(&mut level, inner));
                 None
             }
+            b',' => {
+                level.end_member(at);
+                None
+            }
             b'}' | b']' => {
+                level.end_member(at);
+                let values = level.values.drain(..).filter(|_| level.announces_secret);
+                edits.extend(values.filter_map(|it| labelled_secret(json, it)));
                 level = outer.pop().unwrap_or(level);
                 None
             }
-            b'"' => level.string(&unquote(token), known),
+            b'"' => level.string(&unquote(token), at + token.len(), redactor),
             b'-' | b'0'..=b'9' => (level.next_role() == Role::Secret).then(|| REDACTED.into()),
             b't' | b'f' | b'n' => {
                 level.next_role();
@@ -72,48 +87,76 @@ pub(super) fn redact(json: &str, known: &Known) -> Option<String> {
             }
             _ => None,
         };
-        if let Some(text) = replacement {
-            shown.extend([&json[copied..at], Raw::from(&*text).json()]);
-            copied = at + token.len();
-        }
+        edits.extend(replacement.map(|text| (at..at + token.len(), text)));
         at += token.len().max(1);
+    }
+    edits.sort_by_key(|(range, _)| (range.start, std::cmp::Reverse(range.end)));
+    let (mut shown, mut copied) = (String::new(), 0);
+    for (range, text) in edits {
+        if range.start >= copied {
+            shown.extend([&json[copied..range.start], Raw::from(text).json()]);
+            copied = range.end;
+        }
     }
     (copied > 0).then(|| shown + &json[copied..])
 }
 
+/// The edit for a `value` that came before its label. `member` starts after its name.
+fn labelled_secret(json: &str, member: Range<usize>) -> Option<(Range<usize>, String)> {
+    let rest = json.get(member.clone())?.trim_start().strip_prefix(':')?.trim_start();
+    let (start, value) = (member.end - rest.len(), rest.trim_end());
+    can_be_secret(value).then(|| (start..start + value.len(), REDACTED.into()))
+}
+
 impl Level {
     fn new(role: Role, is_object: bool) -> Self {
-        Self { role, is_object, member: None, is_label: false, announces_secret: false }
+        let (value_start, values) = (None, Vec::new());
+        Self {
+            role,
+            is_object,
+            member: None,
+            is_label: false,
+            value_start,
+            values,
+            announces_secret: false,
+        }
+    }
+
+    fn end_member(&mut self, at: usize) {
+        self.values.extend(self.value_start.take().map(|start| start..at));
     }
 
     /// The role of the value that starts here.
     fn next_role(&mut self) -> Role {
         if self.is_object {
-            return self.member.take().unwrap_or(Role::Data);
+            return self.member.take().unwrap_or(Role::Arguments);
         }
         if std::mem::take(&mut self.announces_secret) { Role::Secret } else { self.role }
     }
 
-    /// What to write in place of a name or a string, if anything.
-    fn string(&mut self, text: &str, known: &Known) -> Option<String> {
+    /// What to write in place of a name or a string that ends at `end`, if anything.
+    fn string(&mut self, text: &str, end: usize, redactor: &Redactor) -> Option<String> {
         let shown = if self.is_object && self.member.is_none() {
             self.member = Some(self.role_of(text));
-            self.is_label = ["name", "key"].iter().any(|it| text.eq_ignore_ascii_case(it));
-            known.text(text, Prose::Manual)
+            self.is_label = is_label(text);
+            self.value_start = (is_labelled(text) && !self.announces_secret).then_some(end);
+            redactor.text(text, TextKind::Documentation)
         } else {
             let role = self.next_role();
-            self.announces_secret |= match role {
-                Role::Data if self.is_object => self.is_label && is_secret(text),
-                Role::Data => is_secret_flag(text),
-                _ => false,
-            };
+            self.announces_secret |= matches!(role, Role::Protocol | Role::Arguments)
+                && match self.is_object {
+                    true => self.is_label && is_secret_setting(text),
+                    false => is_secret_flag(text),
+                };
             match role {
                 Role::Secret => REDACTED.into(),
                 Role::State => digest(text).into(),
-                Role::Definition | Role::Description => known.text(text, Prose::Manual),
-                Role::Sentence => known.text(text, Prose::Yes),
+                Role::Definition | Role::Description => {
+                    redactor.text(text, TextKind::Documentation)
+                }
+                Role::Sentence => redactor.text(text, TextKind::Sentence),
                 _ if is_file(text) => return None,
-                _ => known.text(text, Prose::No),
+                _ => redactor.text(text, TextKind::Data),
             }
         };
         (shown != text).then(|| shown.into_owned())
@@ -122,18 +165,24 @@ impl Level {
     fn role_of(&self, name: &str) -> Role {
         match (self.role, name) {
             (Role::Secret | Role::Definition, _) => self.role,
-            (Role::Asks, _) => Role::Data,
+            (Role::Asks, _) => Role::Protocol,
+            (_, "requestState") => Role::State,
+            (Role::Arguments, _) if self.is_secret(name) => Role::Secret,
+            (Role::Arguments, _) => Role::Arguments,
             (Role::Listing, "arguments") => Role::Listing,
+            (_, "arguments" | "structuredContent") => Role::Arguments,
             (Role::Listing, "description" | "title") | (_, "instructions") => Role::Description,
             (_, "tools" | "prompts" | "resources" | "resourceTemplates") => Role::Listing,
-            (_, "requestState") => Role::State,
             (_, "inputRequests" | "inputResponses") => Role::Asks,
             (_, "message") => Role::Sentence,
             _ if DEFINITIONS.contains(&name) => Role::Definition,
-            _ if self.announces_secret && name.eq_ignore_ascii_case("value") => Role::Secret,
-            _ if is_secret(name) && !is_bookmark(name) => Role::Secret,
-            _ => Role::Data,
+            _ if self.is_secret(name) => Role::Secret,
+            _ => Role::Protocol,
         }
+    }
+
+    fn is_secret(&self, name: &str) -> bool {
+        (self.announces_secret && is_labelled(name)) || (is_secret(name) && !is_bookmark(name))
     }
 }
 

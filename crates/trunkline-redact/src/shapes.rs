@@ -4,10 +4,14 @@ use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use regex::Regex;
-use trunkline::trace::REDACTED as HIDDEN;
+use sha2::{Digest, Sha256};
 
-use crate::store::TOKEN_PREFIX;
+use crate::{MASK, REDACTED};
 
+/// How the tokens start that a gateway issues.
+pub const TOKEN_PREFIX: &str = "trunkline_";
+
+const DIGEST_MARK: &str = "[digest:";
 /// How far past a cut to look for the end of a secret that starts before it.
 const LOOKAHEAD: usize = 4096;
 /// Shorter text needs one of `JOINERS` to have any of the shapes.
@@ -16,13 +20,14 @@ const JOINERS: [char; 3] = [':', '=', ' '];
 
 /// What kind of text is searched.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Prose {
+#[non_exhaustive]
+pub enum TextKind {
+    /// Any data, or a program's output.
+    Data,
     /// A sentence, in which `invalid token: expired` gives no token.
-    Yes,
-    /// Any data.
-    No,
-    /// Documentation, which speaks of credentials. Only what is one by its own form counts.
-    Manual,
+    Sentence,
+    /// Text that speaks of credentials. Only what is one by its own form counts.
+    Documentation,
 }
 
 static CERTAIN: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(&certain()).ok());
@@ -55,6 +60,10 @@ fn labelled() -> String {
         r#"(?i-u:authorization|cookie)["']?[ ]*:[ ]*["']?([^\r\n"']+)"#.to_owned(),
         r"(?i-u:\bbearer)[ ]+([A-Za-z0-9._~+/=-]{6,})".to_owned(),
         r"[?&](?i-u:key|auth|sig|[a-z-]*signature)=([^[:space:]&#]+)".to_owned(),
+        // OAuth has its codes in a query or a form, and the old HTTP+SSE transport its session.
+        r#"[?&]code(?:_verifier)?=([^[:space:]&#"']+)"#.to_owned(),
+        r#"\Acode(?:_verifier)?=(?<in_form>[^[:space:]&#"']+)"#.to_owned(),
+        r#"[?&](?i-u:session[_-]?id)=(?<session>[^[:space:]&#"']+)"#.to_owned(),
         format!(r#"{name}(?:["']?[ ]*=|["'][ ]*:)[ ]*({value})"#),
         format!(r"--[a-z-]*{name}[ ]+({value})"),
         format!(r"{name}:[ ]+(?<after_colon>{value})"),
@@ -62,19 +71,24 @@ fn labelled() -> String {
     shapes.join("|")
 }
 
-/// A text without whatever has the shape of a secret.
-pub fn hide_shapes(text: &str, prose: Prose) -> Cow<'_, str> {
-    hide(text, text.len(), prose)
+/// Stands for a value that must be recognised again, in any process, but not used.
+pub fn digest(value: &str) -> String {
+    // A client of a replay sends a digest back.
+    if value.len() == DIGEST_MARK.len() + 13 && value.starts_with(DIGEST_MARK) {
+        return value.into();
+    }
+    let hex: String = Sha256::digest(value)[..6].iter().map(|it| format!("{it:02x}")).collect();
+    format!("{DIGEST_MARK}{hex}]")
 }
 
 /// The first `limit` bytes of a text, without the secrets that start in them.
-pub(crate) fn hide(text: &str, limit: usize, prose: Prose) -> Cow<'_, str> {
+pub(crate) fn hide(text: &str, limit: usize, kind: TextKind) -> Cow<'_, str> {
     let end = text.floor_char_boundary(limit);
     if text.len() < SHORTEST_TOKEN && !text.contains(JOINERS) {
         return text[..end].into();
     }
-    let shapes = if prose == Prose::Manual { &CERTAIN } else { &SHAPES };
-    let Some(shapes) = &**shapes else { return HIDDEN.into() };
+    let shapes = if kind == TextKind::Documentation { &CERTAIN } else { &SHAPES };
+    let Some(shapes) = &**shapes else { return REDACTED.into() };
     let searched = &text[..text.floor_char_boundary(limit + LOOKAHEAD)];
     if !shapes.is_match(searched) {
         return text[..end].into();
@@ -84,12 +98,25 @@ pub(crate) fn hide(text: &str, limit: usize, prose: Prose) -> Cow<'_, str> {
     while let Some(found) = shapes.captures_at(searched, from) {
         let secret = found.iter().skip(1).flatten().next();
         let Some(secret) = secret.filter(|secret| secret.start() < end) else { break };
-        if prose == Prose::Yes && found.name("after_colon").is_some() {
+        let is_innocent = (kind == TextKind::Sentence && found.name("after_colon").is_some())
+            || (found.name("in_form").is_some() && !searched.contains("&grant_type="))
+            || is_mark(secret.as_str());
+        if is_innocent {
             from = secret.start();
             continue;
         }
-        shown.extend([&text[done..secret.start()], HIDDEN]);
+        let mark = found.name("session").map_or(REDACTED.into(), |it| digest(it.as_str()));
+        shown.extend([&text[done..secret.start()], &mark]);
         (done, from) = (secret.end(), secret.end());
     }
     (shown + &text[done.min(end)..end]).into()
+}
+
+/// Whether a secret was already taken out here. `${NAME}` says more than another mark would.
+fn is_mark(value: &str) -> bool {
+    let word = value.split(' ').next().unwrap_or_default().trim_matches(['"', '\'']);
+    let variable = word.strip_prefix("${").and_then(|it| it.strip_suffix('}'));
+    let is_name =
+        |name: &str| name.bytes().all(|it| matches!(it, b'A'..=b'Z' | b'0'..=b'9' | b'_'));
+    word == MASK || variable.is_some_and(is_name)
 }
