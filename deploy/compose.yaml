@@ -20,7 +20,8 @@ x-gateway: &gateway
 
 x-environment: &environment
   TRUNKLINE_SECRET: ${TRUNKLINE_SECRET:?set it to 32 random characters or more}
-  DATABASE_URL: postgres://trunkline:${POSTGRES_PASSWORD:?set it to random letters and digits}@postgres/trunkline
+  # This PostgreSQL has no certificate, and only these containers reach it.
+  DATABASE_URL: postgres://trunkline:${POSTGRES_PASSWORD:?set it to random letters and digits}@postgres/trunkline?sslmode=disable
 
 x-desk: &desk
   <<: *trunkline

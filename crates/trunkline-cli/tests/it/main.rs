@@ -35,6 +35,7 @@ mod scan;
 mod scripted;
 mod service_desk;
 mod startup;
+mod store;
 mod support;
 mod tap_http;
 mod tap_stdio;

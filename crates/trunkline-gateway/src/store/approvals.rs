@@ -1,6 +1,6 @@
 //! Calls that wait for someone else's yes. One approval is one execution.
 
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use sha2::{Digest, Sha256};
 use trunkline::Result;
@@ -85,11 +85,22 @@ impl Store {
                 .bind(&binding)
                 .fetch_optional(&mut *transaction)
                 .await?;
-            let claim = match found.as_ref().map(Approval::read).transpose()? {
+            let mut found = found.as_ref().map(Approval::read).transpose()?;
+            // A restored store may not know that it was used or denied since.
+            let is_stale =
+                |it: &mut Approval| it.denied_by.is_none() && self.denylist().contains(&it.id);
+            if let Some(stale) = found.take_if(is_stale) {
+                mark_used(&stale.id, &mut transaction).await?;
+            }
+            let expires = found.as_ref().map(expiry).unwrap_or_default();
+            let claim = match found {
                 None => request.open(&mut transaction, &binding, now).await?,
                 Some(approval) => claim(approval, &mut transaction).await?,
             };
             transaction.commit().await?;
+            if let Claim::Approved { id, .. } = &claim {
+                self.denylist().set(id, expires);
+            }
             Ok(claim)
         })
         .await
@@ -121,6 +132,9 @@ impl Store {
             .execute(&mut *transaction)
             .await?;
             transaction.commit().await?;
+            if approval.denied_by.is_some() {
+                self.denylist().set(id, expiry(&approval));
+            }
             Ok(approval)
         })
         .await
@@ -255,9 +269,18 @@ async fn claim(approval: Approval, connection: &mut Connection) -> Result<Claim,
     if !missing.is_empty() {
         return Ok(Claim::Pending { id, missing });
     }
+    mark_used(&id, connection).await?;
+    Ok(Claim::Approved { id, approvers })
+}
+
+async fn mark_used(id: &str, connection: &mut Connection) -> Result<(), Fault> {
     sqlx::query("UPDATE approvals SET binding = NULL WHERE id = $1")
-        .bind(&id)
+        .bind(id)
         .execute(connection)
         .await?;
-    Ok(Claim::Approved { id, approvers })
+    Ok(())
+}
+
+fn expiry(approval: &Approval) -> i64 {
+    millis(approval.expires.duration_since(UNIX_EPOCH).unwrap_or_default())
 }

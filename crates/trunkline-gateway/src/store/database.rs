@@ -4,7 +4,6 @@
 //! sends bad tokens holds up nothing else.
 
 use std::ops::{Deref, DerefMut};
-use std::path::PathBuf;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, Instant};
 
@@ -16,14 +15,18 @@ use url::Url;
 
 use super::fault::Fault;
 use super::postgres::{self, Postgres};
-use super::{millis, now, schema, sqlite};
+use super::sqlite::{self, Sqlite};
+use super::stamp::Stamp;
+use super::{millis, now, schema};
 
 pub(super) type Connection = sqlx::AnyConnection;
 pub(super) type Row = sqlx::any::AnyRow;
 pub(super) type Transaction<'a> = sqlx::Transaction<'a, sqlx::Any>;
+/// A connection, and for SQLite the state of the file in which it may be used again.
+pub(super) type Stamped = (Connection, Option<Stamp>);
 
 pub(super) enum Backend {
-    Sqlite(PathBuf),
+    Sqlite(Sqlite),
     Postgres(Postgres),
 }
 
@@ -38,7 +41,7 @@ pub(super) struct Database {
 
 struct Lane {
     turns: Semaphore,
-    idle: Mutex<Vec<Connection>>,
+    idle: Mutex<Vec<Stamped>>,
     /// When and why the last try to connect failed.
     failure: Mutex<Option<(Instant, Fault)>>,
 }
@@ -57,6 +60,7 @@ pub(super) struct Writer<'a>(Lease<'a>);
 pub(super) struct Lease<'a> {
     /// Absent only while the lease is dropped.
     connection: Option<Connection>,
+    stamp: Option<Stamp>,
     turn: Turn<'a>,
 }
 
@@ -64,7 +68,7 @@ impl Backend {
     /// Where it is, for the operator.
     pub(super) fn place(&self) -> String {
         match self {
-            Self::Sqlite(path) => path.display().to_string(),
+            Self::Sqlite(sqlite) => sqlite.path.display().to_string(),
             Self::Postgres(postgres) => postgres.place(),
         }
     }
@@ -87,19 +91,13 @@ impl Database {
 
     /// Creates or migrates the tables. Of those that start together, the first does it.
     pub(super) async fn prepare(&self) -> Result<(), Fault> {
-        if let Backend::Sqlite(path) = &self.backend {
-            sqlite::create(path)?;
-        }
         let Writer(mut connection) = self.writer().await?;
-        if let Backend::Sqlite(_) = self.backend {
-            sqlite::prepare(&mut connection).await?;
-        }
         let mut transaction = connection.begin_with(self.begin()).await?;
-        let (version, text) = match self.backend {
-            Backend::Sqlite(_) => (sqlite::version(&mut transaction).await?, "TEXT"),
-            Backend::Postgres(_) => (postgres::prepare(&mut transaction).await?, postgres::TEXT),
-        };
-        schema::migrate(&mut transaction, version, text).await?;
+        // SQLite's are made on connecting, since its file can be replaced.
+        if let Backend::Postgres(_) = self.backend {
+            let version = postgres::prepare(&mut transaction).await?;
+            schema::migrate(&mut transaction, version, postgres::TEXT).await?;
+        }
         schema::sweep(&mut transaction, self.now()).await?;
         Ok(transaction.commit().await?)
     }
@@ -144,13 +142,13 @@ impl Database {
     }
 
     /// The `idle` connection if it still works, or else a new one.
-    async fn connect(&self, idle: Option<Connection>) -> Result<Connection, Fault> {
+    async fn connect(&self, idle: Option<Stamped>) -> Result<Stamped, Fault> {
         match &self.backend {
-            Backend::Sqlite(path) => sqlite::connect(path, idle).await,
+            Backend::Sqlite(sqlite) => sqlite.connect(idle).await,
             Backend::Postgres(postgres) => {
-                let (connection, clock) = postgres.connect(idle).await?;
+                let (connection, clock) = postgres.connect(idle.map(|(idle, _)| idle)).await?;
                 self.skew.store(clock.saturating_sub(now()), Ordering::Relaxed);
-                Ok(connection)
+                Ok((connection, None))
             }
         }
     }
@@ -174,7 +172,8 @@ impl<'a> Turn<'a> {
         let connected = self.database.connect(idle).await;
         let failure = connected.as_ref().err().map(|fault| (Instant::now(), fault.clone()));
         *self.lane.failure.lock() = failure;
-        Ok(Lease { connection: Some(connected?), turn: self })
+        let (connection, stamp) = connected?;
+        Ok(Lease { connection: Some(connection), stamp, turn: self })
     }
 }
 
@@ -197,7 +196,9 @@ impl Drop for Lease<'_> {
         // PostgreSQL's driver only queues the rollback of an abandoned transaction, which would
         // keep the lock until the next use. Closing the connection ends it now.
         let settled = self.connection.take().filter(|connection| !connection.should_flush());
-        self.turn.lane.idle.lock().extend(settled);
+        let may_stay =
+            self.stamp.is_some() || matches!(self.turn.database.backend, Backend::Postgres(_));
+        self.turn.lane.idle.lock().extend(settled.filter(|_| may_stay).map(|it| (it, self.stamp)));
     }
 }
 

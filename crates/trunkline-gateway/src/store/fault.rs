@@ -59,7 +59,7 @@ impl Fault {
             Self::Damaged(cause) => refusal(
                 format!("the store is damaged: {cause}"),
                 either(
-                    "restore it from a backup; or move it away with its -wal and -shm files, \
+                    "restore it from a backup; or move it away, \
                      which loses every token, approval and audit checkpoint",
                     "restore the schema `trunkline` from a backup; or rename it, \
                      which loses every token, approval and audit checkpoint",
@@ -115,7 +115,9 @@ impl Fault {
 impl From<sqlx::Error> for Fault {
     fn from(error: sqlx::Error) -> Self {
         let insecure = |cause: &dyn ToString| {
-            let help = "check sslmode, sslrootcert and the server's certificate";
+            let help = "give the server a certificate for its host name, and name a private authority \
+                        with sslrootcert=FILE in the URL; or, on a network that you trust, add \
+                        sslmode=disable";
             Self::of_connection("can't be reached over TLS".into(), cause, help)
         };
         match &error {

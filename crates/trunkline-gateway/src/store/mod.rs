@@ -8,6 +8,7 @@ mod approval;
 mod approvals;
 mod chains;
 mod database;
+mod denylist;
 mod fault;
 mod members;
 mod nonces;
@@ -15,6 +16,7 @@ mod postgres;
 mod schema;
 mod sessions;
 mod sqlite;
+mod stamp;
 mod tokens;
 
 use std::fmt::{self, Write};
@@ -32,8 +34,10 @@ pub use tokens::{TOKEN_PREFIX, Token, TokenStatus};
 
 use crate::config::StoreConfig;
 use database::{Backend, Database};
+use denylist::Denylist;
 use fault::Fault;
 use postgres::Postgres;
+use sqlite::Sqlite;
 
 /// The database in a state directory, or the one that `[store]` names. Clones share its connections.
 ///
@@ -43,6 +47,7 @@ pub struct Store(Arc<Inner>);
 
 struct Inner {
     database: Database,
+    denylist: Denylist,
     origin: Origin,
     recent_tokens: tokens::Recent,
 }
@@ -51,10 +56,11 @@ impl Store {
     pub(crate) async fn open(dir: &Path, config: Option<&StoreConfig>) -> Result<Self> {
         let database = Database::new(match config {
             Some(config) => Backend::Postgres(Postgres::at(&config.url)?),
-            None => Backend::Sqlite(dir.join("store.sqlite")),
+            None => Backend::Sqlite(Sqlite::at(dir.join("store.sqlite"))),
         });
         let store = Self(Arc::new(Inner {
             database,
+            denylist: Denylist::open(dir),
             origin: Origin::local(dir),
             recent_tokens: tokens::Recent::default(),
         }));
@@ -69,6 +75,10 @@ impl Store {
 
     fn database(&self) -> &Database {
         &self.0.database
+    }
+
+    fn denylist(&self) -> &Denylist {
+        &self.0.denylist
     }
 
     /// Runs queries, and explains their failure. They are never tried again, since a commit that

@@ -17,15 +17,22 @@ impl Store {
         self.run(async {
             let mut writer = self.database().writer().await?;
             let mut transaction = writer.begin().await?;
+            let (nonce, expires) =
+                (hex(nonce), self.database().after(lifetime.saturating_add(CLOCK_SLACK)));
+            if self.denylist().contains(&nonce) {
+                return Ok(false);
+            }
             let inserted = sqlx::query(
                 "INSERT INTO nonces (nonce, expires) VALUES ($1, $2) ON CONFLICT DO NOTHING",
             )
-            .bind(hex(nonce))
-            .bind(self.database().after(lifetime.saturating_add(CLOCK_SLACK)))
+            .bind(&nonce)
+            .bind(expires)
             .execute(&mut *transaction)
             .await?;
             schema::sweep(&mut transaction, self.database().now()).await?;
             transaction.commit().await?;
+            // Whatever undoes this use must take it off the list too.
+            self.denylist().set(&nonce, expires);
             Ok(inserted.rows_affected() == 1)
         })
         .await

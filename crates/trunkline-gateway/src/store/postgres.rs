@@ -1,5 +1,6 @@
 //! A PostgreSQL database, which the instances of a fleet share, and other programs may use too.
 
+use std::net::IpAddr;
 use std::time::Duration;
 
 use sqlx::postgres::{PgConnectOptions, PgSslMode};
@@ -68,14 +69,21 @@ impl Postgres {
             let help = "use disable, prefer, require, verify-ca or verify-full";
             refusal("the store's sslmode, from its URL or PGSSLMODE, is unknown", help)
         })?;
-        // As in libpq, naming an authority means that it is checked.
-        if matches!(mode, Some(PgSslMode::Require))
-            && setting("sslrootcert", "PGSSLROOTCERT").is_some()
-        {
-            url.query_pairs_mut().append_pair("sslmode", "verify-ca");
+        let options = PgConnectOptions::from_url(&url).map_err(|_| bad("is malformed", form))?;
+        let address = setting("hostaddr", "PGHOSTADDR").and_then(|it| it.parse().ok());
+        let stricter = match mode {
+            // The driver's default, like libpq's, gives the password to whoever answers.
+            None if !is_local(&options, address) => Some("verify-full"),
+            // As in libpq, naming an authority means that it is checked.
+            Some(PgSslMode::Require) => {
+                setting("sslrootcert", "PGSSLROOTCERT").map(|_| "verify-ca")
+            }
+            _ => None,
+        };
+        if let Some(mode) = stricter {
+            url.query_pairs_mut().append_pair("sslmode", mode);
         }
 
-        let options = PgConnectOptions::from_url(&url).map_err(|_| bad("is malformed", form))?;
         let host = options.get_socket().map(|socket| socket.display().to_string());
         let place = format!(
             "postgres://{}@{}:{}/{}",
@@ -110,6 +118,16 @@ impl Postgres {
     }
 }
 
+/// Whether the connection stays on this machine. With an `address`, the host's name isn't looked up.
+fn is_local(options: &PgConnectOptions, address: Option<IpAddr>) -> bool {
+    let host = options.get_host();
+    options.get_socket().is_some()
+        || match address.or_else(|| host.trim_matches(['[', ']']).parse().ok()) {
+            Some(address) => address.is_loopback(),
+            None => host.starts_with('/') || host.eq_ignore_ascii_case("localhost"),
+        }
+}
+
 pub(super) async fn within<T>(
     limit: Duration,
     work: impl Future<Output = Result<T, Fault>>,
@@ -140,4 +158,43 @@ pub(super) async fn prepare(connection: &mut Connection) -> Result<usize, Fault>
     let query = "SELECT tablename::text FROM pg_tables WHERE schemaname = 'trunkline'";
     let tables: Vec<String> = sqlx::query_scalar(query).fetch_all(&mut *connection).await?;
     schema::version_among(&tables, connection).await
+}
+
+#[cfg(test)]
+mod tests {
+    use sqlx::ConnectOptions;
+    use sqlx::postgres::PgConnectOptions;
+
+    use super::Postgres;
+
+    #[test]
+    fn g15_a_remote_server_s_certificate_is_verified_unless_sslmode_says_otherwise() {
+        for (rest, expected) in [
+            ("db.example.com/db", "VerifyFull"),
+            ("db/db?sslrootcert=ca.pem", "VerifyFull"),
+            ("10.0.0.5:6432/db", "VerifyFull"),
+            ("[2001:db8::1]/db", "VerifyFull"),
+            ("localhost.example.com/db", "VerifyFull"),
+            ("127.0.0.1.example.com/db", "VerifyFull"),
+            ("localhost/db?host=db.example.com", "VerifyFull"),
+            ("localhost/db?hostaddr=10.0.0.5", "VerifyFull"),
+            ("localhost/db?hostaddr=127.0.0.1&hostaddr=10.0.0.5", "VerifyFull"),
+            ("localhost/db", "Prefer"),
+            ("127.0.0.2/db", "Prefer"),
+            ("[::1]/db", "Prefer"),
+            ("db.example.com/db?host=::1", "Prefer"),
+            ("db.example.com/db?hostaddr=127.0.0.1", "Prefer"),
+            ("%2Frun%2Fpostgresql/db", "Prefer"),
+            ("db.example.com/db?host=/run/postgresql", "Prefer"),
+            ("db.example.com/db?sslmode=disable", "Disable"),
+            ("db.example.com/db?sslmode=prefer", "Prefer"),
+            ("db.example.com/db?sslmode=require", "Require"),
+            ("db.example.com/db?sslmode=require&sslrootcert=ca.pem", "VerifyCa"),
+            ("localhost/db?sslmode=verify-full", "VerifyFull"),
+        ] {
+            let url = Postgres::at(&format!("postgres://ada@{rest}")).unwrap().url;
+            let mode = PgConnectOptions::from_url(&url).unwrap().get_ssl_mode();
+            assert_eq!(format!("{mode:?}"), expected, "{rest}");
+        }
+    }
 }

@@ -45,6 +45,7 @@ impl Store {
                     .bind(self.database().now())
                     .fetch_optional(&mut *reader)
                     .await?;
+            let sealed = sealed.filter(|_| !self.denylist().contains(&hash(key)));
             Ok(sealed.and_then(|sealed| sealer.open(BINDING, &sealed)))
         })
         .await
@@ -56,9 +57,14 @@ impl Store {
         self.run(async {
             let mut writer = self.database().writer().await?;
             let mut transaction = writer.begin().await?;
-            let closing = sqlx::query("DELETE FROM sessions WHERE hash = $1").bind(hash(key));
-            closing.execute(&mut *transaction).await?;
-            Ok(transaction.commit().await?)
+            let expires =
+                sqlx::query_scalar("DELETE FROM sessions WHERE hash = $1 RETURNING expires")
+                    .bind(hash(key))
+                    .fetch_all(&mut *transaction)
+                    .await?;
+            transaction.commit().await?;
+            expires.into_iter().for_each(|expires| self.denylist().set(&hash(key), expires));
+            Ok(())
         })
         .await
     }

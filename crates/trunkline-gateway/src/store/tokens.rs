@@ -114,7 +114,7 @@ impl Store {
         self.run(async {
             let mut writer = self.database().writer().await?;
             let mut transaction = writer.begin().await?;
-            let rows = sqlx::query_as(
+            let rows: Vec<Row> = sqlx::query_as(
                 "UPDATE tokens SET revoked = COALESCE(revoked, $1)
                  WHERE id = $2 OR principal = $2 OR hash = $3
                  RETURNING id, principal, group_names, created, expires, revoked",
@@ -125,6 +125,9 @@ impl Store {
             .fetch_all(&mut *transaction)
             .await?;
             transaction.commit().await?;
+            for (id, _, _, _, expires, _) in &rows {
+                self.denylist().set(id, expires.unwrap_or(i64::MAX));
+            }
             self.0.recent_tokens.clear();
             rows.into_iter().map(|row| self.token(row)).collect()
         })
@@ -153,15 +156,16 @@ impl Store {
         }
         let mut reader = turn.connect().await?;
         let asked = Instant::now();
-        let row: Option<(String, String, Option<i64>)> = sqlx::query_as(
-            "SELECT principal, group_names, expires FROM tokens
+        let row: Option<(String, String, String, Option<i64>)> = sqlx::query_as(
+            "SELECT id, principal, group_names, expires FROM tokens
              WHERE hash = $1 AND revoked IS NULL AND (expires IS NULL OR expires > $2)",
         )
         .bind(hex(&hash))
         .bind(self.database().now())
         .fetch_optional(&mut *reader)
         .await?;
-        let Some((user, groups, expires)) = row else { return Ok(None) };
+        let row = row.filter(|(id, ..)| !self.denylist().contains(id));
+        let Some((_, user, groups, expires)) = row else { return Ok(None) };
         let principal = Principal::new(user, decode_names(&groups)?);
         self.0.recent_tokens.insert(hash, Seen { principal: principal.clone(), expires, asked });
         Ok(Some(principal))
@@ -170,6 +174,7 @@ impl Store {
     fn token(&self, (id, user, groups, created, expires, revoked): Row) -> Result<Token, Fault> {
         let status = match (revoked, expires) {
             (Some(_), _) => TokenStatus::Revoked,
+            _ if self.denylist().contains(&id) => TokenStatus::Revoked,
             (None, Some(expires)) if expires <= self.database().now() => TokenStatus::Expired,
             (None, _) => TokenStatus::Active,
         };

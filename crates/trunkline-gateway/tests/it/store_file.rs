@@ -3,12 +3,13 @@
 use std::fs;
 
 use sqlx::sqlite::SqliteConnectOptions;
-use sqlx::{ConnectOptions, Executor, SqliteConnection};
+use sqlx::{ConnectOptions, Connection, Executor, SqliteConnection};
 use tempfile::TempDir;
 use trunkline::Outcome;
+use trunkline::endpoint::Principal;
 use trunkline_gateway::config::Config;
-use trunkline_gateway::store::TOKEN_PREFIX;
-use trunkline_gateway::{State, Store};
+use trunkline_gateway::store::{ApprovalRequest, Claim, TOKEN_PREFIX, TokenStatus};
+use trunkline_gateway::{Decision, State, Store};
 
 use crate::store_place::HOUR;
 
@@ -28,7 +29,6 @@ async fn file_after(edit: &'static str) -> Vec<u8> {
     let _store = open(&dir).await;
     let mut connection = connect(&dir).await;
     connection.execute(edit).await.unwrap();
-    connection.execute("PRAGMA wal_checkpoint(FULL)").await.unwrap();
     fs::read(dir.path().join(FILE)).unwrap()
 }
 
@@ -54,7 +54,7 @@ async fn every_file_is_for_its_owner_only() {
         names.push(entry.file_name());
     }
     names.sort();
-    assert_eq!(names, ["secret", FILE, "store.sqlite-shm", "store.sqlite-wal"]);
+    assert_eq!(names, ["denylist", "secret", FILE]);
 }
 
 #[tokio::test]
@@ -114,4 +114,78 @@ async fn no_file_holds_a_token() {
         let bytes = std::fs::read(entry.unwrap().path()).unwrap();
         assert!(!String::from_utf8_lossy(&bytes).contains(random));
     }
+}
+
+#[tokio::test]
+async fn g16_a_backup_restored_between_runs_brings_back_nothing_that_was_used_or_ended() {
+    let (dir, groups) = (TempDir::new().unwrap(), ["security".to_owned()]);
+    let (ada, sam) = (Principal::new("ada", []), Principal::new("sam", groups.clone()));
+    let requests = ["used", "denied", "kept"].map(|name| ApprovalRequest {
+        principal: &ada,
+        server: "desk",
+        method: "tools/call",
+        name,
+        arguments: None,
+        digest: [0; 32],
+        groups: &groups,
+        lifetime: HOUR,
+    });
+    let (store, mut ids) = (open(&dir).await, Vec::new());
+    for request in &requests {
+        let Claim::Pending { id, .. } = store.claim_approval(request).await.unwrap() else {
+            panic!()
+        };
+        ids.push(store.decide_approval(&id, &sam, Decision::APPROVE).await.unwrap().id);
+    }
+    let (_, token) = store.create_token("ada", &[], None).await.unwrap();
+    let session = store.open_session(b"a proof", HOUR).await.unwrap();
+    let backup = fs::read(dir.path().join(FILE)).unwrap();
+
+    assert!(store.consume(&[1; 16], HOUR).await.unwrap());
+    store.claim_approval(&requests[0]).await.unwrap();
+    store.decide_approval(&ids[1], &sam, Decision::DENY).await.unwrap();
+    store.revoke_token("ada").await.unwrap();
+    store.close_session(&session).await.unwrap();
+    drop(store);
+    fs::write(dir.path().join(FILE), backup).unwrap();
+
+    let store = open(&dir).await;
+    assert!(!store.consume(&[1; 16], HOUR).await.unwrap());
+    for request in &requests {
+        let claim = store.claim_approval(request).await.unwrap();
+        assert_eq!(matches!(claim, Claim::Approved { .. }), request.name == "kept", "{claim:?}");
+    }
+    assert!(store.principal_of(&token).await.unwrap().is_none());
+    assert_eq!(store.tokens().await.unwrap()[0].status, TokenStatus::Revoked);
+    assert_eq!(store.session(&session).await.unwrap(), None);
+}
+
+#[tokio::test]
+async fn g16_half_a_copy_is_not_written_to_and_the_whole_one_is_used() {
+    let dir = TempDir::new().unwrap();
+    let (store, path) = (open(&dir).await, dir.path().join(FILE));
+    let backup = file_after("INSERT INTO chains VALUES ('theirs', '', '', 0, 1, '')").await;
+    fs::write(&path, &backup[..backup.len() / 2]).unwrap();
+    store.consume(&[1; 16], HOUR).await.unwrap_err();
+    assert!(fs::read(&path).unwrap() == backup[..backup.len() / 2]);
+    fs::write(&path, backup).unwrap();
+    assert_eq!(store.chains().await.unwrap()[0].id, "theirs");
+}
+
+#[tokio::test]
+async fn a_write_ahead_log_is_shared_while_another_program_has_it_and_then_folded_in() {
+    let dir = TempDir::new().unwrap();
+    let (store, log) = (open(&dir).await, dir.path().join("store.sqlite-wal"));
+    let mut released = connect(&dir).await;
+    let write = "PRAGMA journal_mode = WAL; INSERT INTO chains VALUES ('theirs', '', '', 0, 1, '')";
+    released.execute(write).await.unwrap();
+    store.checkpoint("ours", 1, "").await.unwrap();
+    assert!(log.exists());
+    released.close().await.unwrap();
+    // This byte of the header says which journal the file has.
+    while store.chains().await.is_ok() && fs::read(dir.path().join(FILE)).unwrap()[18] != 1 {
+        tokio::task::yield_now().await;
+    }
+    assert!(!log.exists());
+    assert_eq!(store.chains().await.unwrap().len(), 2);
 }

@@ -56,8 +56,10 @@ impl Place {
     pub(crate) async fn set_working(&self, works: bool) {
         let Some(url) = &self.postgres else {
             let (from, to) = if works { ("_away", "") } else { ("", "_away") };
-            let rename = |table| format!("ALTER TABLE {table}{from} RENAME TO {table}{to};");
-            let change = ["trunkline_schema", "tokens"].map(rename).concat();
+            let change = format!(
+                "ALTER TABLE trunkline_schema RENAME COLUMN version{from} TO version{to};
+                 ALTER TABLE tokens{from} RENAME TO tokens{to}"
+            );
             self.connect().await.execute(AssertSqlSafe(change)).await.unwrap();
             return;
         };

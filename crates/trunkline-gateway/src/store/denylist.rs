@@ -1,0 +1,177 @@
+//! What was used up or revoked, kept beside the database so that a restored or emptied one can't
+//! bring it back.
+//!
+//! Each line of the file is `VERSION ID EXPIRY`, and the last one for an id counts. Every process
+//! holds the file open and remembers it, and so puts it back if it is deleted or replaced too.
+
+use std::collections::HashMap;
+use std::fs::{File, OpenOptions};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tempfile::NamedTempFile;
+
+use super::now;
+use super::stamp::Stamp;
+use crate::config::state_dir;
+
+const FILE: &str = "denylist";
+const VERSION: &str = "1";
+/// How many lines of no use the file may have, beyond one for each that counts.
+const SPARE_LINES: usize = 1024;
+const READ_INTERVAL: Duration = Duration::from_secs(1);
+
+pub(super) struct Denylist {
+    directory: PathBuf,
+    contents: Arc<Mutex<Contents>>,
+}
+
+#[derive(Default)]
+struct Contents {
+    file: Option<File>,
+    /// How far it has been read, in bytes and in lines.
+    offset: u64,
+    lines: usize,
+    last_line: Vec<u8>,
+    compact_at: usize,
+    expiries: HashMap<String, i64>,
+}
+
+impl Denylist {
+    pub(super) fn open(directory: &Path) -> Self {
+        let mut contents = Contents::default();
+        let _reported_when_it_is_written = contents.refresh(directory);
+        let contents = Arc::new(Mutex::new(contents));
+        // What another process adds must be in memory before a copy overwrites the file.
+        let weak = Arc::downgrade(&contents);
+        tokio::spawn(async move {
+            while weak.upgrade().map(|contents| contents.lock().read_on()).is_some() {
+                tokio::time::sleep(READ_INTERVAL).await;
+            }
+        });
+        Self { directory: directory.into(), contents }
+    }
+
+    pub(super) fn contains(&self, id: &str) -> bool {
+        let mut contents = self.contents.lock();
+        let _reported_when_it_is_written = contents.refresh(&self.directory);
+        contents.expiries.get(id).is_some_and(|expiry| *expiry > now())
+    }
+
+    /// Lists `id` until `expiry`, or with a past one takes it off. The database has the fact
+    /// already, so a full disk fails nothing here.
+    pub(super) fn set(&self, id: &str, expiry: i64) {
+        let mut contents = self.contents.lock();
+        let refreshed = contents.refresh(&self.directory);
+        contents.expiries.insert(id.into(), expiry);
+        let written = refreshed.and_then(|()| contents.append(&line(id, expiry)));
+        if let Err(error) = written.and_then(|()| contents.compact(&self.directory)) {
+            let path = self.directory.join(FILE);
+            tracing::warn!("can't write {path:?}: {error}; check its owner, and the disk's room");
+        }
+    }
+}
+
+impl Contents {
+    /// Reads what other processes have added, and follows the name to another file.
+    fn refresh(&mut self, directory: &Path) -> io::Result<()> {
+        let path = directory.join(FILE);
+        let held = self.read_on()?;
+        if held.is_some() && held == path.metadata().ok().map(Stamp::from) {
+            return Ok(());
+        }
+        state_dir(Some(directory))?;
+        let mut options = OpenOptions::new();
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+        let file = options.read(true).append(true).create(true).open(path)?;
+        let mut new = Self { file: Some(file), ..Self::default() };
+        new.read_on()?;
+
+        let mut lost = std::mem::replace(self, new).expiries;
+        let now = now();
+        lost.retain(|id, expiry| *expiry > now && !self.expiries.contains_key(id));
+        let text = lines(&lost);
+        self.expiries.extend(lost);
+        self.expiries.retain(|_, expiry| *expiry > now);
+        self.compact_at = 2 * self.expiries.len() + SPARE_LINES;
+        self.append(&text)
+    }
+
+    /// Returns the stamp of the file that is held, unless it no longer has what was read.
+    fn read_on(&mut self) -> io::Result<Option<Stamp>> {
+        let Some(file) = &mut self.file else { return Ok(None) };
+        let mut bytes = Vec::new();
+        file.seek(SeekFrom::Start(self.offset - self.last_line.len() as u64))?;
+        file.read_to_end(&mut bytes)?;
+        let Some(bytes) = bytes.strip_prefix(&*self.last_line) else { return Ok(None) };
+        for line in bytes.split_inclusive(|byte| *byte == b'\n').filter(|it| it.ends_with(b"\n")) {
+            self.offset += line.len() as u64;
+            self.last_line = line.into();
+            let line = String::from_utf8_lossy(line);
+            if let [VERSION, id, expiry] = line.split_whitespace().collect::<Vec<_>>()[..]
+                && let Ok(expiry) = expiry.parse()
+            {
+                self.lines += 1;
+                self.expiries.insert(id.into(), expiry);
+            }
+        }
+        Ok(Some(file.metadata()?.into()))
+    }
+
+    fn append(&mut self, text: &str) -> io::Result<()> {
+        match &mut self.file {
+            // A write to a full disk may have left half a line.
+            Some(file) if !text.is_empty() => file.write_all(format!("\n{text}").as_bytes())?,
+            _ => return Ok(()),
+        }
+        self.read_on().map(drop)
+    }
+
+    /// What another process adds meanwhile goes to the old file, from which the refresh takes it.
+    fn compact(&mut self, directory: &Path) -> io::Result<()> {
+        if self.lines < self.compact_at {
+            return Ok(());
+        }
+        let now = now();
+        self.expiries.retain(|_, expiry| *expiry > now);
+        let mut draft = NamedTempFile::new_in(directory)?;
+        draft.write_all(lines(&self.expiries).as_bytes())?;
+        draft.persist(directory.join(FILE))?;
+        self.refresh(directory)
+    }
+}
+
+fn lines(expiries: &HashMap<String, i64>) -> String {
+    expiries.iter().map(|(id, expiry)| line(id, *expiry)).collect()
+}
+
+fn line(id: &str, expiry: i64) -> String {
+    format!("{VERSION} {id} {expiry}\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Denylist, FILE, SPARE_LINES};
+
+    #[tokio::test]
+    async fn what_has_expired_is_dropped_and_the_rest_stays_for_every_process() {
+        let directory = tempfile::tempdir().unwrap();
+        let [busy, idle] = [(); 2].map(|()| Denylist::open(directory.path()));
+        idle.set("lasting", i64::MAX);
+        idle.set("taken-off", i64::MAX);
+        idle.set("taken-off", 0);
+        (0..3 * SPARE_LINES).for_each(|number| busy.set(&number.to_string(), 1));
+        busy.set("late", i64::MAX);
+
+        let text = std::fs::read_to_string(directory.path().join(FILE)).unwrap();
+        assert!(text.lines().filter(|line| !line.is_empty()).count() < SPARE_LINES + 10);
+        for list in [busy, idle, Denylist::open(directory.path())] {
+            assert!(list.contains("lasting") && list.contains("late"));
+            assert!(!list.contains("taken-off") && !list.contains("7"));
+        }
+    }
+}
