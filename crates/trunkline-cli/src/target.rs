@@ -25,7 +25,7 @@ pub(crate) struct Target {
     /// A server on HTTP
     #[arg(long)]
     url: Option<String>,
-    /// A bearer token for --url [default: $TRUNKLINE_TOKEN]
+    /// A bearer token for --url [default: $TRUNKLINE_TOKEN, for $TRUNKLINE_TOKEN_URL or else your gateway]
     #[arg(long, conflicts_with_all = ["config", "command"])]
     token: Option<String>,
     /// A header for --url; may be repeated
@@ -127,7 +127,10 @@ impl Target {
 
     /// The server, if it is named by `--url`.
     pub(crate) fn http(&self, state: &State) -> Result<Option<Address>, Failure> {
-        self.url.as_ref().map(|url| Ok(with_login(self.address(url)?, url, state))).transpose()
+        self.url
+            .as_ref()
+            .map(|url| Ok(with_login(self.address(url, state)?.0, url, state)))
+            .transpose()
     }
 
     pub(crate) fn is_named(&self) -> bool {
@@ -160,12 +163,11 @@ impl Target {
         (self.era, self.timeout)
     }
 
-    /// The address, after telling the user if it carries a token that they didn't name.
+    /// The address, after telling the user if it carries a token that they didn't name in the clear.
     fn announced_address(&self, url: &str, state: &State) -> Result<Address, Failure> {
-        let address = self.address(url)?;
-        let is_named = self.token.is_some() || self.has_authorization_header();
-        if !is_named && token::find(None).is_some() {
-            Url::parse(url).iter().for_each(token::announce_variable);
+        let (address, has_variable) = self.address(url, state)?;
+        if has_variable {
+            Url::parse(url).iter().for_each(token::warn_if_unencrypted);
         }
         Ok(with_login(address, url, state))
     }
@@ -175,8 +177,9 @@ impl Target {
         headers.any(|(name, _)| name.trim().eq_ignore_ascii_case("authorization"))
     }
 
-    /// No message here repeats a value, since any of them may be a credential.
-    fn address(&self, url: &str) -> Result<Address, Failure> {
+    /// The address, and whether it carries the environment's token. No message here repeats a value,
+    /// since any of them may be a credential.
+    fn address(&self, url: &str, state: &State) -> Result<(Address, bool), Failure> {
         let mut address = Address::new(url).map_err(Failure::setup)?;
         for header in &self.header {
             let (name, value) = header.split_once(':').ok_or_else(|| {
@@ -188,16 +191,21 @@ impl Target {
         if is_authorized && self.token.is_some() {
             return Err(Failure::usage("--token and --header both set Authorization", "give one"));
         }
-        match token::find(self.token.as_deref()).filter(|_| !is_authorized) {
-            Some(token) => {
-                address.header("Authorization", &format!("Bearer {token}")).map_err(Failure::setup)
+        let Some(token) = token::find(self.token.as_deref()).filter(|_| !is_authorized) else {
+            return Ok((address, false));
+        };
+        let is_variable = self.token.is_none();
+        if is_variable {
+            let url = Url::parse(url).map_err(|error| Failure::usage(error, "correct --url"))?;
+            if let Some(reason) = token::reason_to_withhold(&url, state)? {
+                return Ok((address.note_on_refusal(&reason), false));
             }
-            None => Ok(address),
         }
+        Ok((address.bearer(&token).map_err(Failure::setup)?, is_variable))
     }
 }
 
-/// Uses what `trunkline login` stored, unless the address has a token. With no state directory
+/// Uses what `trunkline login URL` stored, unless the address has a token. With no state directory
 /// there is nothing stored.
 fn with_login(address: Address, url: &str, state: &State) -> Address {
     let Ok(directory) = state.directory() else { return address };

@@ -142,8 +142,9 @@ fn credentials_reach_the_server_and_no_message() {
     ];
     for (line, sent) in lines {
         let (url, heads) = http::refusing("401 Unauthorized");
-        let line =
-            format!("env TRUNKLINE_LOG=debug {line} --header 'X-Team: a:b' --url {url}?key=s3cret");
+        let line = format!(
+            "env TRUNKLINE_LOG=debug TRUNKLINE_TOKEN_URL={url} {line} --header 'X-Team: a:b' --url {url}?key=s3cret"
+        );
         let refused = Home::new().run(&line).exits(5);
 
         let head = heads.recv().unwrap();

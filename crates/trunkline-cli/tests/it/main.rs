@@ -40,6 +40,7 @@ mod support;
 mod tap_http;
 mod tap_stdio;
 mod terminals;
+mod token_scope;
 mod tokens;
 mod trust;
 mod usage;

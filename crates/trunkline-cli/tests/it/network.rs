@@ -9,7 +9,7 @@ use rustls::pki_types::PrivateKeyDer;
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
 
 use crate::support::http::refusing;
-use crate::support::{Home, Process, assert_has};
+use crate::support::{Home, assert_has};
 
 /// Answers 503 over TLS. Returns its URL and its certificate.
 pub(crate) fn refusing_securely() -> (String, String) {
@@ -70,7 +70,9 @@ fn a_token_from_the_environment_never_leaves_the_machine_unencrypted_in_silence(
     // Another host to the client, whose requests the proxy above keeps.
     let far = near.replace("127.0.0.1", "[::ffff:127.0.0.1]");
     let warnings = |command: &str| {
-        let line = format!("env HTTP_PROXY={near} TRUNKLINE_TOKEN=s3cret trunkline {command}");
+        let line = format!(
+            "env HTTP_PROXY={near} TRUNKLINE_TOKEN=s3cret TRUNKLINE_TOKEN_URL={far} trunkline {command}"
+        );
         let said = home.run(&line).stderr;
         assert!(!said.contains("s3cret"), "{said}");
         said.matches("warning: TRUNKLINE_TOKEN is sent unencrypted to http://[").count()
@@ -80,17 +82,8 @@ fn a_token_from_the_environment_never_leaves_the_machine_unencrypted_in_silence(
     }
     assert_eq!(warnings(&format!("list --url {far} --token chosen")), 0);
     assert_eq!(warnings(&format!("list --url {far} --header 'Authorization: Basic a'")), 0);
-    let local = home.run(&format!("env TRUNKLINE_TOKEN=s3cret trunkline list --url {near}"));
+    let local = home.run(&format!(
+        "env TRUNKLINE_TOKEN=s3cret TRUNKLINE_TOKEN_URL={near} trunkline list --url {near}"
+    ));
     assert!(!local.exits(4).stderr.contains("TRUNKLINE_TOKEN"));
-}
-
-#[test]
-fn a_terminal_is_told_where_a_token_from_the_environment_goes() {
-    let (proxy, _heads) = refusing("502 Bad Gateway");
-    let far = proxy.replace("http://127.0.0.1", "https://[::ffff:127.0.0.1]");
-    let line = format!("env HTTPS_PROXY={proxy} TRUNKLINE_TOKEN=s3cret trunkline list --url {far}");
-    let home = Home::new();
-    let said = Process::on_terminal(home.command(&line)).says("error:");
-    assert_has!(said, "Sending TRUNKLINE_TOKEN to https://[");
-    assert!(!home.run(&line).exits(4).stderr.contains("TRUNKLINE_TOKEN"));
 }

@@ -85,7 +85,9 @@ fn the_entry_for_a_desktop_client_reaches_a_shared_gateway_as_its_user() {
     let desktop = Home::new();
     let mut launch = desktop.command(entry["command"].as_str().unwrap());
     launch.args(entry["args"].as_array().unwrap().iter().map(|it| it.as_str().unwrap()));
-    launch.env("TRUNKLINE_TOKEN", entry["env"]["TRUNKLINE_TOKEN"].as_str().unwrap());
+    launch.envs(
+        entry["env"].as_object().unwrap().iter().map(|(name, it)| (name, it.as_str().unwrap())),
+    );
     let sum = Process::start(&mut launch).exchange(&call("demo__add", json!({ "a": 19, "b": 23 })));
     assert_eq!(sum["result"]["content"][0]["text"], "The sum is 42");
 }

@@ -80,7 +80,7 @@ pub(super) fn connects_to(
     })
 }
 
-fn reaches(url: &Url, listen: SocketAddr) -> bool {
+pub(super) fn reaches(url: &Url, listen: SocketAddr) -> bool {
     let own = listen.ip().to_canonical();
     let is_localhost = own == Ipv4Addr::LOCALHOST || own == Ipv6Addr::LOCALHOST;
     let is_own = |ip: IpAddr| {

@@ -133,6 +133,14 @@ impl Config {
         store.chain(&self.console.variables).cloned().collect()
     }
 
+    /// Whether `url` is at the origin of `public_url`, or at the address that the gateway listens on.
+    pub fn is_own_origin(&self, url: &url::Url) -> bool {
+        let scheme = if self.tls.is_some() { "https" } else { "http" };
+        let public_url = self.public_url.as_deref().and_then(|it| url::Url::parse(it).ok());
+        public_url.is_some_and(|it| it.origin() == url.origin())
+            || (url.scheme() == scheme && itself::reaches(url, self.listen))
+    }
+
     /// Moves the gateway to `address`, and decides again which URLs are the gateway itself.
     pub fn set_listen(&mut self, address: SocketAddr) {
         const REASON: &str = "its URL is this gateway's own address";

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use trunkline_gateway::config::{AuthConfig, Config, Environment, ServerConfig, Transport};
 
 use crate::settings::State;
+use crate::target::token;
 use crate::terminal::escape;
 
 const NAME: &str = "trunkline";
@@ -117,7 +118,7 @@ impl Launch {
         let args = ["tap", "--trace", NOWHERE, "--url", url];
         let mut entry = json!({ "command": self.program, "args": args });
         if self.takes_only_tokens() {
-            entry["env"] = json!({ "TRUNKLINE_TOKEN": TOKEN_PLACEHOLDER });
+            entry["env"] = json!({ token::VARIABLE: TOKEN_PLACEHOLDER, token::URL_VARIABLE: url });
         }
         entry
     }

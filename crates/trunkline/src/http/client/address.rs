@@ -50,6 +50,7 @@ pub struct Address {
     pub(super) is_direct: bool,
     pub(super) roots: RootCertStore,
     pub(super) nearest: Zone,
+    pub(super) refusal_note: Option<Arc<str>>,
     #[cfg(feature = "auth")]
     pub(super) oauth: Option<Arc<crate::auth::client::Session>>,
 }
@@ -73,6 +74,7 @@ impl Address {
             is_direct: false,
             roots: RootCertStore::empty(),
             nearest: Zone::Loopback,
+            refusal_note: None,
             #[cfg(feature = "auth")]
             oauth: None,
         })
@@ -95,6 +97,12 @@ impl Address {
     /// Sends `Authorization: Bearer TOKEN` with every request.
     pub fn bearer(self, token: &str) -> Result<Self> {
         self.header(AUTHORIZATION.as_str(), &format!("Bearer {}", token.trim()))
+    }
+
+    /// Adds `note` to the error when the server refuses access, as to say why a token wasn't sent.
+    #[must_use]
+    pub fn note_on_refusal(self, note: &str) -> Self {
+        Self { refusal_note: Some(note.into()), ..self }
     }
 
     /// Goes through this HTTP proxy, whatever the environment says.

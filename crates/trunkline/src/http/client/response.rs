@@ -131,7 +131,8 @@ impl Agent {
                 self.address.redact(&String::from_utf8_lossy(challenge.as_bytes())),
             )
         });
-        self.quoting(error, body)
+        let note = self.address.refusal_note.iter();
+        note.fold(self.quoting(error, body), |error, note| error.with_detail("note", &**note))
     }
 
     fn not_mcp(&self, head: &Parts, body: &[u8]) -> Error {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
-use http::{HeaderMap, Method, Response};
+use http::{HeaderMap, Method, Response, StatusCode};
 
 use super::Address;
 use super::agent::{Agent, Outgoing};
@@ -75,7 +75,14 @@ impl Sender {
         let url = url.filter(|url| url.as_ref().is_none_or(|url| url.origin() == origin));
         let url = url.ok_or_else(|| Error::transport("the path leads away from the server"))?;
         let outgoing = Outgoing::written(method, headers, body).relayed();
-        Ok(self.chunked(self.0.send_to(url.as_ref(), &outgoing, None).await?))
+        let response = self.0.send_to(url.as_ref(), &outgoing, None).await?;
+        // The response is passed on as it is, so there is no error to carry the note.
+        if let Some(note) = &self.0.address.refusal_note
+            && response.status() == StatusCode::UNAUTHORIZED
+        {
+            tracing::warn!("the server answered HTTP 401. {note}");
+        }
+        Ok(self.chunked(response))
     }
 
     /// A server's text without the credentials that were sent to it.
