@@ -8,7 +8,7 @@ use trunkline::auth::{self, OAuth};
 use trunkline::http::Address;
 use trunkline::wire::Object;
 use trunkline::{Error, Outcome, Result};
-use trunkline_gateway::config::{OAuthConfig, Transport};
+use trunkline_gateway::config::{OAuthConfig, ServerConfig, Transport};
 
 use crate::failure::Failure;
 use crate::report::Format;
@@ -72,7 +72,9 @@ impl Login {
         terminal::log::start_for_client()?;
         let (addresses, entry) = self.server.find(state)?;
         let (opens, withheld) = (!self.no_browser, self.server.secret_variables(state));
-        let oauth = self.server.client(&self.completed(entry)?, state)?.browser(move |url| {
+        let settings =
+            self.completed(entry.as_ref().map(|it| it.oauth.clone()).unwrap_or_default())?;
+        let oauth = self.server.client(entry, settings, state)?.browser(move |url| {
             terminal::note(&format!("Sign in on this page:\n  {url}"));
             if opens {
                 open(&url, &withheld);
@@ -124,7 +126,8 @@ impl Logout {
     pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
         terminal::log::start_for_client()?;
         let (addresses, entry) = self.server.find(state)?;
-        let oauth = self.server.client(&entry, state)?;
+        let settings = entry.as_ref().map(|it| it.oauth.clone()).unwrap_or_default();
+        let oauth = self.server.client(entry, settings, state)?;
         let logging_out = async {
             let mut had_login = false;
             for address in &addresses {
@@ -141,10 +144,10 @@ impl Logout {
 }
 
 impl Protected {
-    fn find(&self, state: &State) -> Result<(Vec<Address>, OAuthConfig), Failure> {
+    fn find(&self, state: &State) -> Result<(Vec<Address>, Option<ServerConfig>), Failure> {
         let name = &self.target;
         if name.contains("://") {
-            return Ok((vec![Address::new(name).map_err(Failure::setup)?], OAuthConfig::default()));
+            return Ok((vec![Address::new(name).map_err(Failure::setup)?], None));
         }
         let path = settings::find(self.config.as_deref(), state)?.ok_or_else(|| {
             let help = "give a URL that starts with https://, or the server's file with --config";
@@ -163,7 +166,7 @@ impl Protected {
                 ("has an Authorization header", "remove the header to use OAuth")
             }
             Transport::Http { .. } => {
-                return Ok((server.addresses().map_err(Failure::setup)?, server.oauth.clone()));
+                return Ok((server.addresses().map_err(Failure::setup)?, Some(server.clone())));
             }
             Transport::Unusable { reason } => ("can't be used", &**reason),
             _ => ("is a program, which takes no login", "give it its credentials in `env`"),
@@ -180,8 +183,16 @@ impl Protected {
         ours.chain(config.secret_variables()).collect()
     }
 
-    fn client(&self, settings: &OAuthConfig, state: &State) -> Result<OAuth, Failure> {
-        Ok(settings.client(&state.directory()?, &self.target))
+    fn client(
+        &self,
+        entry: Option<ServerConfig>,
+        settings: OAuthConfig,
+        state: &State,
+    ) -> Result<OAuth, Failure> {
+        let directory = state.directory()?;
+        let Some(mut entry) = entry else { return Ok(settings.client(&directory, &self.target)) };
+        entry.oauth = settings;
+        Ok(entry.oauth_client(&directory))
     }
 }
 

@@ -19,6 +19,7 @@ mod init;
 mod instances;
 mod lifetime;
 mod login;
+mod login_entries;
 mod manual;
 mod monitoring;
 mod network;

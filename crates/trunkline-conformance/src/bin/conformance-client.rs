@@ -28,6 +28,7 @@ struct Instructions {
     tool_calls: Option<Vec<ToolCall>>,
     client_id: Option<String>,
     client_secret: Option<String>,
+    issuer: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -52,7 +53,8 @@ async fn main() -> Result<()> {
 
 fn oauth() -> Result<OAuth> {
     let oauth = OAuth::new().metadata_document(METADATA_DOCUMENT).browser(browse);
-    let Instructions { client_id, client_secret, .. } = instructions()?;
+    let Instructions { client_id, client_secret, issuer, .. } = instructions()?;
+    let oauth = issuer.as_deref().into_iter().fold(oauth, OAuth::issuer);
     Ok(match client_id {
         Some(id) => oauth.client(&id, client_secret.as_deref()),
         None => oauth,

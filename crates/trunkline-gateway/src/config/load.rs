@@ -57,6 +57,7 @@ pub(super) fn from_document(
     }
     config.path = Some(path);
     config.warnings = loader.warnings;
+    config.mark_shared_urls();
     config.set_listen(config.listen);
     warn_of_shared_prefixes(&mut config);
     warn_of_endpoint_as_base(&mut config);

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-/// A server's `oauth` entry. Without one, whatever `trunkline login` stored is used.
+/// A server's `oauth` entry. Without one, whatever `trunkline login NAME` stored is used.
 #[derive(Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct OAuthConfig {

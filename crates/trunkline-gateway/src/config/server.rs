@@ -51,6 +51,8 @@ pub struct ServerConfig {
     /// Variables that its process doesn't get through `inherit_env`. Its `env` can still set them.
     pub withheld_env: Vec<String>,
     pub(crate) written_args: WrittenArgs,
+    /// Whether another entry takes a login at one of its URLs.
+    pub(crate) shares_url: bool,
 }
 
 impl ServerConfig {
@@ -77,6 +79,7 @@ impl ServerConfig {
             concurrent_calls: 256,
             withheld_env: Vec::new(),
             written_args: WrittenArgs::default(),
+            shares_url: false,
         }
     }
 

@@ -96,10 +96,11 @@ impl Gateway {
     /// [`Gateway::start`], with both hops recorded if there is a tracer: the clients of its
     /// frontends, and its servers.
     pub async fn start_traced(
-        config: Config,
+        mut config: Config,
         state: &State,
         tracer: Option<Tracer>,
     ) -> Result<Self> {
+        config.mark_shared_urls();
         let rules = Arc::new(Rules::open(&config, state, Telemetry::start(&config)?).await?);
         let pins = Pins::open(&config, state.dir())?;
         let keeper = pins.map(|pins| Keeper::new(pins, rules.audit.clone()));

@@ -116,7 +116,7 @@ pub(super) async fn next_login(server: &Upstream, instance: usize) {
 }
 
 fn oauth(server: &Upstream) -> OAuth {
-    server.config.oauth.client(server.shared.state.dir(), server.name())
+    server.config.oauth_client(server.shared.state.dir())
 }
 
 /// Case is ignored, since proxy variables come in both and Windows has `Path`.

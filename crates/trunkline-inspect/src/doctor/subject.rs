@@ -64,7 +64,7 @@ impl Subject {
         file: Option<&Path>,
         state: &Path,
     ) -> trunkline::Result<Vec<Self>> {
-        let signed_in = |address: Address| address.oauth(entry.oauth.client(state, &entry.name));
+        let signed_in = |address: Address| address.oauth(entry.oauth_client(state));
         let addresses = entry.addresses()?.into_iter().map(|it| Way::Address(signed_in(it).into()));
         let ways = addresses.chain(entry.program(file).map(Way::Program));
         Ok(ways.map(|way| Self { way, redactor: entry.redactor() }).collect())

@@ -99,7 +99,8 @@ impl<'a> Stage<'a> {
     fn front(&self, oauth: &str) -> Result<HttpServer> {
         let url = self.protected.url();
         let entry = format!(
-            "[servers.far]\nurl = \"{url}\"\n[servers.far.oauth]\nscopes = [\"mcp:read\"]\n{oauth}"
+            "[servers.far]\nurl = \"{url}\"\n[servers.far.oauth]\nscopes = [\"mcp:read\"]\n\
+             issuer = \"http://{PROVIDER}\"\n{oauth}"
         );
         self.sandbox.write("trunkline.toml", entry)?;
         self.sandbox.listen_until_ready(&mut self.sandbox.gateway()?)

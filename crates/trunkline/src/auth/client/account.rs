@@ -4,11 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::sleep;
-use url::Position;
+use url::{Origin, Position};
 
 use super::discovery::{Provider, discover};
 use super::grant::{Credential, Denial};
-use super::vault::{Drawer, Turn};
+use super::registration::Identity;
+use super::storage::{Locked, Storage};
 use super::{Challenge, OAuth, consent, failure};
 use crate::http::Address;
 use crate::http::client::fetch::Fetcher;
@@ -20,24 +21,20 @@ const MOST_ISSUERS: usize = 4;
 
 pub(super) struct Account {
     pub(super) oauth: OAuth,
-    drawer: Drawer,
+    /// The server's.
+    origin: Origin,
+    storage: Storage,
 }
 
 impl Account {
     pub(super) fn new(oauth: OAuth, server: &Address) -> Self {
-        let name = match &oauth.client {
-            Some(client) if oauth.is_machine => {
-                format!("client {:?} {:?}", client.id, oauth.scopes)
-            }
-            _ => format!("user {}", oauth.account),
-        };
-        let drawer = oauth.vault.drawer(name, server.url[..Position::AfterQuery].to_owned());
-        Self { oauth, drawer }
+        let storage = Storage::new(oauth.clone(), server.url[..Position::AfterQuery].to_owned());
+        Self { oauth, origin: server.url.origin(), storage }
     }
 
     /// A credential for each issuer, the newest first.
     pub(super) async fn kept(&self) -> Result<Vec<Credential>> {
-        self.drawer.read().await
+        self.storage.read().await
     }
 
     pub(super) async fn login(
@@ -56,11 +53,12 @@ impl Account {
         if self.kept().await?.is_empty() {
             return Ok(false);
         }
-        let turn = self.drawer.turn().await?;
-        let kept = self.kept().await?;
-        self.drawer.write(turn, Vec::new()).await?;
+        let mut locked = self.storage.lock().await?;
+        let kept = std::mem::take(&mut locked.stored.credentials);
+        locked.save().await?;
         for credential in kept {
-            if let Err(error) = self.with_secret(&credential).revoke(&Fetcher::like(server)).await {
+            let credential = self.with_secret(&credential).unwrap_or(credential);
+            if let Err(error) = credential.revoke(&Fetcher::like(server)).await {
                 tracing::warn!("{:?} didn't revoke the token: {error}", credential.issuer);
             }
         }
@@ -121,16 +119,19 @@ impl Account {
         earlier: Option<&Credential>,
         scopes: Vec<String>,
     ) -> Result<Credential> {
-        let credential = match self.oauth.client.as_ref().filter(|_| self.oauth.is_machine) {
-            Some(client) => {
-                let blank = Credential::new(provider, client.towards(&provider.metadata), scopes);
-                blank.as_machine(&provider.fetcher).await?
-            }
+        let blank = |client: &Identity| {
+            let client = Identity { secret: None, ..client.towards(&provider.metadata) };
+            self.with_secret(&Credential::new(provider, client, scopes.clone()))
+        };
+        // For a person too, before they are sent to sign in for nothing.
+        let blank = self.oauth.client.as_ref().map(blank).transpose()?;
+        let credential = match blank.filter(|_| self.oauth.is_machine) {
+            Some(blank) => blank.as_machine(&provider.fetcher).await?,
             None => {
                 consent::ask(&self.oauth, provider, earlier.map(|it| &it.client), scopes).await?
             }
         };
-        self.keep(self.drawer.turn().await?, credential.clone()).await?;
+        self.keep(self.storage.lock_for_login().await?, credential.clone()).await?;
         Ok(credential)
     }
 
@@ -153,13 +154,14 @@ impl Account {
         fetcher: &Fetcher,
         stale: &Credential,
     ) -> Result<Option<Credential>> {
-        let turn = self.drawer.turn().await?;
-        let kept = self.kept().await?;
-        let kept = kept.iter().find(|it| it.issuer == stale.issuer && self.is_ours(it));
-        let Some(kept) = kept.map(|it| self.with_secret(it)) else { return Ok(None) };
+        let locked = self.storage.lock().await?;
+        let mut kept = locked.stored.credentials.iter();
+        let kept = kept.find(|it| it.issuer == stale.issuer && self.oauth.may_use(it));
+        let Some(kept) = kept else { return Ok(None) };
         if kept.access_token != stale.access_token {
-            return Ok(Some(kept));
+            return Ok(Some(kept.clone()));
         }
+        let kept = self.with_secret(kept)?;
         let renewed = match &kept.refresh_token {
             _ if self.oauth.is_machine => kept.as_machine(fetcher).await,
             Some(token) => {
@@ -169,13 +171,13 @@ impl Account {
             None => return Ok(None),
         };
         match renewed {
-            Ok(renewed) => self.keep(turn, renewed.clone()).await.map(|()| Some(renewed)),
+            Ok(renewed) => self.keep(locked, renewed.clone()).await.map(|()| Some(renewed)),
             Err(Denial::Final(error)) if !self.oauth.is_machine => {
                 tracing::info!("the login has ended: {error}");
                 let mut ended = kept;
                 // Its registration may have ended with it.
                 (ended.refresh_token, ended.client.redirect_uri) = (None, None);
-                self.keep(turn, ended).await.map(|()| None)
+                self.keep(locked, ended).await.map(|()| None)
             }
             // The token endpoint may have moved, which a fresh start finds out.
             Err(Denial::Final(_)) => Ok(None),
@@ -183,28 +185,45 @@ impl Account {
         }
     }
 
-    async fn keep(&self, turn: Turn, mut credential: Credential) -> Result<()> {
+    async fn keep(&self, mut locked: Locked<'_>, mut credential: Credential) -> Result<()> {
         if self.oauth.is_machine {
             credential.client.secret = None;
         }
-        let mut kept = self.kept().await?;
+        let kept = &mut locked.stored.credentials;
         kept.retain(|other| other.issuer != credential.issuer);
         kept.insert(0, credential);
         kept.truncate(MOST_ISSUERS);
-        self.drawer.write(turn, kept).await
+        locked.save().await
     }
 
-    /// A secret that was given is newer than one that was kept.
-    fn with_secret(&self, credential: &Credential) -> Credential {
+    /// With the secret that was given, which is newer than one that was kept. A server can name any
+    /// provider, so a secret goes beyond its origin only to an issuer that was given too.
+    fn with_secret(&self, credential: &Credential) -> Result<Credential> {
+        let client = self.oauth.client.as_ref().filter(|_| self.oauth.may_use(credential));
+        let given = client.and_then(|it| it.secret.clone());
         let mut credential = credential.clone();
-        let given = self.oauth.client.as_ref().filter(|_| self.is_ours(&credential));
-        credential.client.secret =
-            given.and_then(|it| it.secret.clone()).or(credential.client.secret);
-        credential
+        // One that is kept with a login is one that its provider has had.
+        if given.is_none() || given == credential.client.secret {
+            return Ok(credential);
+        }
+        if self.oauth.issuer.is_none() && !credential.stays_within(&self.origin) {
+            let issuer = excerpt(&credential.issuer);
+            return Err(failure(
+                format!(
+                    "the client's secret wasn't sent to the provider {issuer:?}, which only the server named"
+                ),
+                format!(
+                    "if the client is registered there, add issuer = {issuer:?} to the server's `oauth`; \
+                     a login to a URL takes --issuer"
+                ),
+            ));
+        }
+        credential.client.secret = given;
+        Ok(credential)
     }
 
     pub(super) fn current<'a>(&self, kept: &'a [Credential]) -> Option<&'a Credential> {
-        kept.iter().find(|it| self.is_ours(it))
+        kept.iter().find(|it| self.oauth.may_use(it))
     }
 
     pub(super) fn issued_by<'a>(
@@ -212,11 +231,6 @@ impl Account {
         provider: &Provider,
         kept: &'a [Credential],
     ) -> Option<&'a Credential> {
-        kept.iter().find(|it| it.issuer == provider.metadata.issuer && self.is_ours(it))
-    }
-
-    fn is_ours(&self, credential: &Credential) -> bool {
-        self.oauth.client.as_ref().is_none_or(|client| client.id == credential.client.id)
-            && self.oauth.issuer.as_ref().is_none_or(|issuer| *issuer == credential.issuer)
+        kept.iter().find(|it| it.issuer == provider.metadata.issuer && self.oauth.may_use(it))
     }
 }

@@ -9,7 +9,7 @@ use http::{HeaderMap, HeaderValue};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use url::form_urlencoded;
+use url::{Origin, Url, form_urlencoded};
 
 use super::discovery::Provider;
 use super::registration::{Identity, Proof};
@@ -92,6 +92,12 @@ impl Credential {
 
     pub(super) fn is_due(&self) -> bool {
         self.renew_at.is_some_and(|time| time <= now())
+    }
+
+    /// Whether every endpoint that gets the client's secret is at `origin`.
+    pub(super) fn stays_within(&self, origin: &Origin) -> bool {
+        let mut endpoints = self.revocation_endpoint.iter().chain([&self.token_endpoint]);
+        endpoints.all(|it| Url::parse(it).is_ok_and(|it| it.origin() == *origin))
     }
 
     /// Gets a token with the client's own secret.

@@ -9,6 +9,7 @@ mod receiver;
 mod registration;
 mod session;
 mod sign_in;
+mod storage;
 mod vault;
 
 use std::fmt;
@@ -52,6 +53,7 @@ type Advice = dyn Fn(&[String]) -> String + Send + Sync;
 pub struct OAuth {
     vault: Vault,
     account: String,
+    is_sole_heir: Option<bool>,
     client: Option<Identity>,
     is_machine: bool,
     metadata_document: Option<String>,
@@ -81,7 +83,8 @@ impl OAuth {
     pub fn new() -> Self {
         Self {
             vault: Vault::default(),
-            account: "default".into(),
+            account: storage::DEFAULT_ACCOUNT.into(),
+            is_sole_heir: None,
             client: None,
             is_machine: false,
             metadata_document: None,
@@ -105,6 +108,13 @@ impl OAuth {
         Self { account: account.into(), ..self }
     }
 
+    /// For a program that has started to name its [`account`](Self::account)s. A login that the first
+    /// release stored under none serves this account too, until it logs in itself, provided that it
+    /// `is_sole` in wanting it. Otherwise the login may be someone else's, and no named account gets it.
+    pub fn inherit_login(self, is_sole: bool) -> Self {
+        Self { is_sole_heir: Some(is_sole), ..self }
+    }
+
     /// Lets a person sign in: `open` shows them this URL, which is https, or http on loopback.
     /// They have five minutes from the moment it is called.
     pub fn browser<F>(self, open: impl Fn(String) -> F + Send + Sync + 'static) -> Self
@@ -114,12 +124,14 @@ impl OAuth {
         Self { browser: Some(Arc::new(move |url| Box::pin(open(url)))), ..self }
     }
 
-    /// Signs people in through a client that was registered by hand.
+    /// Signs people in through a client that was registered by hand. Its secret goes only to
+    /// the server's own origin, or to the [`issuer`](Self::issuer).
     pub fn client(self, id: &str, secret: Option<&str>) -> Self {
         Self { client: Some(Identity::given(id, secret)), is_machine: false, ..self }
     }
 
-    /// Signs in as the client itself, with no person. The secret is never stored.
+    /// Signs in as the client itself, with no person. The secret is never stored, and goes only to
+    /// the server's own origin, or to the [`issuer`](Self::issuer).
     pub fn client_credentials(self, id: &str, secret: &str) -> Self {
         Self { is_machine: true, ..self.client(id, Some(secret)) }
     }
@@ -187,6 +199,11 @@ impl OAuth {
     #[doc(hidden)]
     pub async fn next_login(&self, server: &Address) {
         Account::new(self.clone(), server).next_login().await;
+    }
+
+    fn may_use(&self, credential: &Credential) -> bool {
+        self.client.as_ref().is_none_or(|client| client.id == credential.client.id)
+            && self.issuer.as_ref().is_none_or(|issuer| *issuer == credential.issuer)
     }
 }
 

@@ -44,12 +44,31 @@ pub(super) enum Turn {
     File { _lock: File },
 }
 
+/// What a drawer holds.
+pub(super) struct Stored {
+    pub(super) credentials: Vec<Credential>,
+    pub(super) sharing: Sharing,
+}
+
+/// Whether another account uses these credentials too.
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Sharing {
+    /// The file is from before this was recorded.
+    #[default]
+    Undecided,
+    With(String),
+    Off,
+}
+
 #[derive(Serialize, Deserialize)]
 struct Contents {
     version: u64,
     account: String,
     server: String,
     credentials: Vec<Credential>,
+    #[serde(default)]
+    sharing: Sharing,
 }
 
 #[derive(Deserialize)]
@@ -64,11 +83,15 @@ impl Default for Vault {
 }
 
 impl Vault {
-    pub(super) fn drawer(&self, account: String, server: String) -> Drawer {
+    pub(super) fn drawer(&self, account: &str, server: &str) -> Drawer {
         let digest = Sha256::digest(format!("{}:{account}{server}", account.len()));
         let name: String = digest.iter().take(16).map(|byte| format!("{byte:02x}")).collect();
         match self {
-            Self::Directory(it) => Drawer::File { path: it.join(name + ".json"), account, server },
+            Self::Directory(it) => Drawer::File {
+                path: it.join(name + ".json"),
+                account: account.into(),
+                server: server.into(),
+            },
             Self::Memory(drawers) => {
                 let empty = || Drawer::Memory { turn: Arc::default(), credentials: Arc::default() };
                 drawers.lock().entry(name).or_insert_with(empty).clone()
@@ -78,13 +101,14 @@ impl Vault {
 }
 
 impl Drawer {
-    pub(super) async fn read(&self) -> Result<Vec<Credential>> {
+    pub(super) async fn read(&self) -> Result<Stored> {
+        let unshared = |credentials| Ok(Stored { credentials, sharing: Sharing::Off });
         let path = match self {
-            Self::Memory { credentials, .. } => return Ok(credentials.lock().clone()),
+            Self::Memory { credentials, .. } => return unshared(credentials.lock().clone()),
             Self::File { path, .. } => path,
         };
         let bytes = match tokio::fs::read(path).await {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+            Err(error) if error.kind() == ErrorKind::NotFound => return unshared(Vec::new()),
             bytes => bytes.map_err(|error| inaccessible(path, &error))?,
         };
         // The parser's own message could quote a token.
@@ -95,7 +119,11 @@ impl Drawer {
             )
         };
         match serde_json::from_slice::<Versioned>(&bytes).map_err(damaged)?.version {
-            VERSION => Ok(serde_json::from_slice::<Contents>(&bytes).map_err(damaged)?.credentials),
+            VERSION => {
+                let Contents { credentials, sharing, .. } =
+                    serde_json::from_slice(&bytes).map_err(damaged)?;
+                Ok(Stored { credentials, sharing })
+            }
             other => Err(failure(
                 format!(
                     "the credentials in {path:?} have version {other}, and this build reads {VERSION}"
@@ -130,15 +158,16 @@ impl Drawer {
         locked.map_err(|error| inaccessible(&path, &error))
     }
 
-    pub(super) async fn write(&self, turn: Turn, new: Vec<Credential>) -> Result<()> {
+    pub(super) async fn write(&self, turn: Turn, new: Stored) -> Result<()> {
         let (path, account, server) = match self.clone() {
             Self::Memory { credentials, .. } => {
-                *credentials.lock() = new;
+                *credentials.lock() = new.credentials;
                 return Ok(());
             }
             Self::File { path, account, server } => (path, account, server),
         };
-        let contents = Contents { version: VERSION, account, server, credentials: new };
+        let Stored { credentials, sharing } = new;
+        let contents = Contents { version: VERSION, account, server, credentials, sharing };
         let writing = tokio::task::spawn_blocking(move || {
             let _until_it_is_written = turn;
             replace(&path, &contents).map_err(|error| inaccessible(&path, &error))

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use trunkline::auth::OAuth;
 
-use super::provider::Provider;
+use super::provider::{Provider, RESOURCE};
 use super::{assert_refused, attended};
 
 struct Home(TempDir);
@@ -140,4 +140,19 @@ async fn a_newer_or_damaged_file_is_refused_by_name_and_left_alone() {
         assert_refused(error, home.file().to_str().unwrap());
         assert_eq!(fs::read_to_string(home.file()).unwrap(), contents);
     }
+}
+
+#[tokio::test]
+async fn g13_a_kept_login_is_renewed_with_its_own_secret_and_a_new_one_needs_the_issuer() {
+    let (server, issuer) = (Provider::start().await, Provider::start().await);
+    server.set(RESOURCE, "authorization_servers", json!([issuer.origin()]));
+    let home = Home(TempDir::new().unwrap());
+    let oauth = |secret| home.oauth().client("by-hand", Some(secret));
+    attended(oauth("secret-1")).issuer(&issuer.origin()).login(&server.address()).await.unwrap();
+
+    assert_refused(server.connect(oauth("secret-2")).await.unwrap_err(), "only the server named");
+    assert_eq!(issuer.grants(), ["authorization_code"]);
+    server.desk().access = Some("secret-access-2".into());
+    server.connect(oauth("secret-1")).await.unwrap();
+    assert_eq!(issuer.grants(), ["authorization_code", "refresh_token"]);
 }

@@ -158,3 +158,29 @@ async fn a_client_s_secret_does_not_follow_the_server_to_another_issuer() {
     assert_refused(provider.connect(pinned).await.unwrap_err(), "doesn't name");
     assert!(other.grants().is_empty());
 }
+
+#[tokio::test]
+async fn g13_a_client_s_secret_leaves_the_server_s_origin_only_for_an_issuer_that_was_given() {
+    for (document, field) in [
+        (RESOURCE, "authorization_servers"),
+        (METADATA, "token_endpoint"),
+        (METADATA, "revocation_endpoint"),
+    ] {
+        let (server, other) = (Provider::start().await, Provider::start().await);
+        let (value, issuer) = match document {
+            RESOURCE => (json!([other.origin()]), other.origin()),
+            _ => (json!(other.origin() + "/token"), server.origin()),
+        };
+        server.set(document, field, value);
+        let machine = OAuth::new().client_credentials("machine", "secret+1");
+        let unattended = OAuth::new().browser(|url| async move { panic!("{url} was opened") });
+        for oauth in [machine.clone(), unattended.client("by-hand", Some("secret-1"))] {
+            assert_refused(
+                oauth.login(&server.address()).await.unwrap_err(),
+                "only the server named",
+            );
+        }
+        assert!(other.grants().is_empty() && server.grants().is_empty());
+        machine.issuer(&issuer).login(&server.address()).await.unwrap();
+    }
+}
