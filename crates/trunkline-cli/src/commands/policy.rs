@@ -77,33 +77,47 @@ async fn check(
     state: &State,
     as_json: bool,
 ) -> Result<(), Failure> {
-    let (findings, offers) = match policy::Policy::read(file) {
-        Err(findings) => (findings, Vec::new()),
+    let (mut findings, mut unchecked, mut from_lock) = (Vec::new(), Vec::new(), Vec::new());
+    match policy::Policy::read(file) {
+        Err(faults) => findings = faults,
         Ok(policy) => {
             let offers = survey(config, state).await?;
-            (policy.check(&offers), offers)
+            findings.extend(policy.check(&offers));
+            for offer in &offers {
+                let failure =
+                    offer.failure().map(|why| (offer.server().to_owned(), why.to_owned()));
+                if policy.can_check(offer) { &mut from_lock } else { &mut unchecked }
+                    .extend(failure);
+            }
         }
-    };
-    let unchecked = offers.iter().filter_map(|offer| Some((offer.server(), offer.failure()?)));
+    }
+    let is_sound = findings.is_empty() && unchecked.is_empty();
     if as_json {
         let finding = |it: &policy::Finding| json!({ "line": it.line, "message": it.message, "help": it.help });
-        let unchecked = unchecked.map(|(server, why)| json!({ "server": server, "reason": why }));
+        let server = |(server, why): &(String, String)| json!({ "server": server, "reason": why });
         terminal::print_json(json!({
             "file": file.to_string_lossy(),
             "findings": Vec::from_iter(findings.iter().map(finding)),
-            "unchecked": Vec::from_iter(unchecked),
+            "unchecked": Vec::from_iter(unchecked.iter().map(server)),
+            "from_lock": Vec::from_iter(from_lock.iter().map(server)),
         }))?;
     } else {
         let mut lines = Vec::new();
         for finding in &findings {
             lines.extend([finding.located(file), format!("  help: {}", finding.help)]);
         }
-        lines.extend(unchecked.map(|(server, why)| format!("Not checked: {server:?}: {why}")));
-        lines.extend(findings.is_empty().then(|| format!("No faults in {}.", file.display())));
+        for (server, why) in &from_lock {
+            lines.push(format!("Checked against its pins: {server:?}: {why}"));
+        }
+        for (server, why) in &unchecked {
+            let help = "  help: the lock file lacks what the rules need; get the server running, and check again";
+            lines.extend([format!("Not checked: {server:?}: {why}"), help.into()]);
+        }
+        lines.extend(is_sound.then(|| format!("No faults in {}.", file.display())));
         print_lines(&lines)?;
     }
-    // A check that finds a fault exits with 1.
-    if findings.is_empty() { Ok(()) } else { Err(Failure::Reported(Outcome::ToolFailed)) }
+    // A check that finds a fault, or can't look for one, exits with 1.
+    if is_sound { Ok(()) } else { Err(Failure::Reported(Outcome::ToolFailed)) }
 }
 
 impl Explain {
@@ -180,8 +194,9 @@ fn split<'a>(config: &Config, target: &'a str) -> Result<(String, &'a str), Fail
     })
 }
 
-/// Starts the servers just long enough to list all that they have.
-async fn survey(mut config: Config, state: &State) -> Result<Vec<Offer>, Failure> {
+/// Starts the servers just long enough to list all that they have. Pins stand in for one that fails.
+async fn survey(written: Config, state: &State) -> Result<Vec<Offer>, Failure> {
+    let mut config = written.clone();
     (config.policy, config.trust) = (None, None);
     for server in &mut config.servers {
         (server.enabled_tools, server.disabled_tools) = (None, Vec::new());
@@ -191,5 +206,7 @@ async fn survey(mut config: Config, state: &State) -> Result<Vec<Offer>, Failure
     let gateway = settings::start_gateway(config, &state.directory()?).await?;
     let offers = signals.interrupting(Offer::of_all(&gateway)).await;
     signals.interrupting(gateway.shutdown()).await;
-    Ok(offers.ok_or_else(|| Error::new(Outcome::Cancelled, "interrupted"))?)
+    let mut offers = offers.ok_or_else(|| Error::new(Outcome::Cancelled, "interrupted"))?;
+    Offer::fall_back_on_lock(&mut offers, &written, &state.directory()?).map_err(Failure::setup)?;
+    Ok(offers)
 }

@@ -28,7 +28,7 @@ fn home(policy: &str, more: &str) -> Home {
 fn check_sees_disabled_tools_and_names_the_servers_that_it_could_not_list() {
     let more = "disabled_tools = ['reset_password']\n[servers.gone]\ncommand = 'no-such-program'";
     let policy = format!(r#"{POLICY} permit (principal, action, resource == Tool::"gone/x");"#);
-    let report = home(&policy, more).run("trunkline policy check --json").exits(0).json();
+    let report = home(&policy, more).run("trunkline policy check --json").exits(1).json();
     assert_eq!(report["findings"], json!([]));
     assert_eq!(report["unchecked"][0]["server"], "gone");
 }
@@ -84,4 +84,52 @@ fn explain_shows_the_verdict_and_the_deciding_rule() {
     assert_eq!((&typed["verdict"], &typed["rule"]), (&json!("allow"), &json!("policy.cedar:8")));
     assert_has!(explain("demo/add").exits(0).stdout, "deny", "does not have the attribute `a`");
     assert_has!(explain("nowhere/add").exits(2).stderr, "demo/NAME");
+}
+
+#[test]
+fn g6_check_falls_back_on_the_lock_for_a_server_that_it_cannot_reach() {
+    let home = home(POLICY, "");
+    home.run("trunkline list").exits(0);
+    let broken = home.read("trunkline.toml").replace("\"desk\"]", "\"no-such-sample\"]");
+    assert_ne!(broken, home.read("trunkline.toml"));
+    home.write("trunkline.toml", broken);
+    assert_has!(
+        home.run("trunkline policy check").exits(0).stdout,
+        "its pins: \"desk\"",
+        "No faults"
+    );
+
+    let reset = r#"forbid (principal, action, resource == Tool::"desk/reset_password")"#;
+    home.write("policy.cedar", format!("{reset} when {{ context.arguments.user == 7 }};"));
+    assert_has!(home.run("trunkline policy check").exits(1).stdout, "a string for an integer");
+
+    home.write(
+        "policy.cedar",
+        r#"forbid (principal, action, resource == Resource::"desk/kb://a");"#,
+    );
+    let checked = home.run("trunkline policy check").exits(1).stdout;
+    assert!(
+        checked.contains("Not checked: \"desk\"") && !checked.contains("No faults"),
+        "{checked}"
+    );
+}
+
+#[test]
+fn g5_a_gateway_reports_rules_that_do_not_fit_at_the_start_and_after_each_edit() {
+    let faulty = r#"forbid (principal, action, resource == Tool::"desk/reset_pasword");
+        forbid (principal, action, resource == Tool::"demo/add") when { context.arguments.a == "7" };
+        permit (principal, action, resource);"#;
+    let home = home(faulty, "");
+    let (gateway, url) = home.listen("trunkline serve");
+    for lines in [[1, 2], [2, 3]] {
+        gateway.says(&format!(
+            "policy.cedar:{}: Tool::\"desk/reset_pasword\" matches nothing",
+            lines[0]
+        ));
+        gateway.says(&format!("policy.cedar:{}: ", lines[1]));
+        gateway.says("takes a decimal for a string");
+        home.write("policy.cedar", format!("\n{faulty}"));
+    }
+    let called = home.run(&format!("trunkline call demo__add a=7 b=1 --url {url}"));
+    assert_has!(called.stderr + &called.stdout, "denied", "another type");
 }

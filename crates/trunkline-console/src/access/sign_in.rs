@@ -103,7 +103,7 @@ pub(crate) async fn back_from_provider(
     };
     let response = match provider.finish(&secret, &answer.unwrap_or_default()).await {
         Ok(principal) => {
-            let (name, groups) = (principal.name().into(), principal.groups().into());
+            let (name, groups) = (principal.name().into(), principal.all_groups().map(Vec::from));
             let proof = Proof::Provider { issuer: oidc.issuer.clone(), name, groups };
             admit(&site, &head, &principal, &proof, &next).await?
         }

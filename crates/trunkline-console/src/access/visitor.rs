@@ -35,7 +35,7 @@ pub(crate) struct Operator(pub(crate) Visitor);
 pub(super) enum Proof {
     Link,
     Token(String),
-    Provider { issuer: String, name: String, groups: Vec<String> },
+    Provider { issuer: String, name: String, groups: Option<Vec<String>> },
 }
 
 /// Lets a request through only with a session.
@@ -85,7 +85,10 @@ impl Visitor {
                 if site.provider.is_some()
                     && config.auth.oidc.as_ref().is_some_and(|oidc| oidc.issuer == issuer) =>
             {
-                Principal::new(name, groups)
+                match groups {
+                    Some(groups) => Principal::new(name, groups),
+                    None => Principal::with_unknown_groups(name),
+                }
             }
             _ => return Ok(None),
         };

@@ -8,7 +8,7 @@ use trunkline::wire::{Object, Raw, method};
 use trunkline_redact::{REDACTED, Redactor, SecretPlace, SecretSchema, TextKind, names};
 
 use super::key::Key;
-use crate::policy::WRAPPER;
+use trunkline::wire::keys::WRAPPER;
 
 const MAX_TEXT: usize = 1024;
 const MAX_DEPTH: usize = 16;

@@ -6,9 +6,8 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use trunkline::Result;
-use trunkline::endpoint::Caller;
 use trunkline::model::{Discovery, Freshness, List};
-use trunkline::wire::{Object, Raw, Reply, Request};
+use trunkline::wire::{Object, Raw, Reply, Request, keys};
 
 use super::{Catalog, Viewer};
 use crate::trust::{self, Kind};
@@ -33,15 +32,10 @@ static GATEWAY: LazyLock<Discovery> = LazyLock::new(|| {
 });
 
 impl Catalog {
-    pub(crate) async fn discover(
-        &self,
-        request: Request,
-        caller: Caller,
-        viewer: &Viewer,
-    ) -> Result<Reply> {
+    pub(crate) async fn discover(&self, request: &Request, viewer: &Viewer) -> Result<Reply> {
         self.require_visible(viewer)?;
         if let Some(server) = self.only_server() {
-            let mut reply = self.resolve(request, viewer).await?.send(caller).await?;
+            let mut reply = server.discover(request, &viewer.principal).await?;
             if self.shared().keeper.is_some() {
                 self.list_for_counting(viewer).await;
                 self.vet_instructions(server, &mut reply, viewer);
@@ -106,10 +100,9 @@ impl Catalog {
         let is_withheld = own.as_ref().is_some_and(|own| server.withholds(own));
         let own = own.filter(|_| !is_withheld).map(|own| own.definition.clone());
         // Readers differ on a key that is repeated or in another case.
-        let is_twin = |key: &&str| key.to_uppercase() == "INSTRUCTIONS";
-        let keys: HashSet<_> =
-            reply.iter().map(|it| it.0).filter(is_twin).map(String::from).collect();
-        keys.iter().for_each(|key| drop(reply.remove(key)));
+        let alike = reply.iter().map(|it| it.0).filter(|key| keys::are_alike(key, "instructions"));
+        let alike: HashSet<_> = alike.map(String::from).collect();
+        alike.iter().for_each(|key| drop(reply.remove(key)));
         match (self.withheld(viewer, is_withheld.into()), own) {
             (None, None) => {}
             (None, Some(own)) => reply.insert("instructions", own),

@@ -153,7 +153,7 @@ async fn listen_alone(
 /// refused, and everything if it can't answer now.
 async fn open(server: &Arc<Upstream>, request: Request, caller: &Caller) -> (Subscription, Object) {
     let wanted = request.params().object("notifications").unwrap_or_default();
-    let mut subscription = Subscription::new(server, request, caller.principal());
+    let mut subscription = Subscription::new(server, &request, caller.principal());
     let agreed = match timeout(PATIENCE, subscription.open()).await {
         Ok(Ok(agreed)) => agreed,
         Ok(Err(error)) if error.code().is_some() => Object::new(),

@@ -1,14 +1,13 @@
 //! Servers as one catalog. The same code serves all of them merged, and one under its own names.
 //!
-//! Lists, discovery and subscriptions are answered here. Everything else takes two steps:
-//! [`Catalog::resolve`] finds the server, the original name and the definition, and
-//! [`Route::send`] makes the request and maps the result back. The guard stands between the two.
+//! Lists, discovery and subscriptions are answered here. For everything else
+//! [`Catalog::resolve`] finds the server, the original name and the definition, the guard sends the
+//! request, and [`Route::rename`] maps the result back.
 
 mod discovery;
-mod forms;
-mod forward;
 mod listen;
 mod lists;
+mod rename;
 mod route;
 mod selection;
 mod table;

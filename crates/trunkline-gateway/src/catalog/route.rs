@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use trunkline::model::List;
-use trunkline::wire::{Object, Request, method};
+use trunkline::model::{Capabilities, List};
+use trunkline::wire::{Raw, Request, keys, method};
 use trunkline::{Error, Result};
 
 use super::table::Row;
 use super::{Catalog, Naming, Viewer, uri};
-use crate::policy::refuse_twins;
+use crate::policy::ambiguous_arguments;
 use crate::upstream::{Entry, Need, Upstream};
 
 /// The methods that the gateway must understand before a server sees them.
@@ -40,8 +40,6 @@ pub(crate) enum Subject {
     Resource(String),
     /// The arguments of a prompt or a template, to complete. It holds the prompt.
     Completion(Option<Arc<Entry>>),
-    /// The server itself.
-    Discovery,
     /// Whatever an extension's method means.
     Extension,
 }
@@ -59,8 +57,32 @@ impl Route {
         &self.subject
     }
 
-    pub(crate) fn params_mut(&mut self) -> &mut Object {
-        self.request.params_mut()
+    pub(crate) fn naming(&self) -> Naming {
+        self.naming
+    }
+
+    /// For a retry whose answers were to the gateway's own question.
+    pub(crate) fn forget_answers(&mut self) {
+        self.request.params_mut().remove("inputResponses");
+    }
+
+    /// Makes the request the one that the server gets, with the server's own `state`.
+    pub(crate) fn prepare(&mut self, state: Option<Raw>) {
+        let request = &mut self.request;
+        match state {
+            Some(state) => request.params_mut().insert("requestState", state),
+            None if request.is_retry() => drop(request.params_mut().remove("requestState")),
+            None => {}
+        }
+        if let Subject::Tool(_) = self.subject {
+            // Progress renews the timeout, whether or not the client wants to hear of it.
+            request.want_progress();
+        }
+        let capabilities = request.capabilities().limited_to(self.server.asks());
+        request.set_capabilities(match self.naming {
+            Naming::Merged => without_tasks(capabilities),
+            Naming::Own => capabilities,
+        });
     }
 }
 
@@ -92,7 +114,6 @@ impl Catalog {
                 (server, Subject::Completion(prompt))
             }
             other => match self.only_server() {
-                Some(server) if other == method::DISCOVER => (server.clone(), Subject::Discovery),
                 Some(server) if is_an_extension(other) && viewer.may_send(server, other) => {
                     (server.clone(), Subject::Extension)
                 }
@@ -214,7 +235,12 @@ impl Catalog {
         viewer: &Viewer,
     ) -> Result<(Arc<Upstream>, Option<Arc<Entry>>)> {
         if viewer.policy().is_some() {
-            request.params().get("ref").map(refuse_twins).transpose()?;
+            let parts = ["ref", "argument", "context"].map(|key| request.params().get(key));
+            parts
+                .into_iter()
+                .flatten()
+                .try_for_each(keys::check_all)
+                .map_err(ambiguous_arguments)?;
         }
         let reference = request.params().object("ref").unwrap_or_default();
         let (kind, name, uri) =
@@ -242,6 +268,20 @@ impl Catalog {
     }
 }
 
+/// A task is fetched by an id that names no server, so only a server alone can offer one.
+fn without_tasks(capabilities: Capabilities) -> Capabilities {
+    const TASKS: &str = "io.modelcontextprotocol/tasks";
+    if capabilities == Capabilities::default() {
+        return capabilities;
+    }
+    let mut declared = capabilities.to_object();
+    if declared.object("extensions").is_none_or(|it| it.get(TASKS).is_none()) {
+        return capabilities;
+    }
+    declared.edit("extensions", |extensions| drop(extensions.remove(TASKS)));
+    declared.into()
+}
+
 fn destination(row: &Row) -> (Arc<Upstream>, Arc<Entry>) {
     (row.server.clone(), row.entry.clone())
 }
@@ -249,7 +289,7 @@ fn destination(row: &Row) -> (Arc<Upstream>, Arc<Entry>) {
 /// A lax server might take `Tools/Call` for a call, or a request for a notification, and either
 /// would get past the tables. What the revision removed would act on the gateway's own session.
 fn is_an_extension(name: &str) -> bool {
-    let name = name.trim().to_uppercase().to_lowercase();
+    let name = keys::fold_case(name.trim()).to_lowercase();
     !(INTERPRETED.contains(&&*name)
         || List::of_method(&name).is_some()
         || name.starts_with("notifications/")

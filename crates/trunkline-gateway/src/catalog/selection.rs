@@ -12,7 +12,7 @@ const SELECTIONS_KEPT: usize = 64;
 const VIEWERS_KEPT: usize = 4096;
 
 /// A policy's digest, and a caller's name and groups. With no policy, all see the same.
-type Rights = Option<(String, String, Vec<String>)>;
+type Rights = Option<(String, String, Option<Vec<String>>)>;
 
 /// Emptied when it is full, which costs only selecting again.
 #[derive(Default)]
@@ -36,8 +36,9 @@ impl Selections {
         viewer: &Viewer,
         select: impl FnOnce() -> Arc<[bool]>,
     ) -> Arc<Selection> {
-        let (name, groups) = (viewer.principal.name(), viewer.principal.groups());
-        let rights = viewer.policy().map(|it| (it.digest().into(), name.into(), groups.into()));
+        let (name, groups) = (viewer.principal.name(), viewer.principal.all_groups());
+        let rights =
+            viewer.policy().map(|it| (it.digest().into(), name.into(), groups.map(Vec::from)));
         if let Some(selection) = self.0.read().by_rights.get(&rights) {
             return selection.clone();
         }

@@ -101,10 +101,14 @@ impl Gateway {
         tracer: Option<Tracer>,
     ) -> Result<Self> {
         config.mark_shared_urls();
-        let rules = Arc::new(Rules::open(&config, state, Telemetry::start(&config)?).await?);
+        let audit = Audit::open(state, &config.audit).await?;
         let pins = Pins::open(&config, state.dir())?;
-        let keeper = pins.map(|pins| Keeper::new(pins, rules.audit.clone()));
-        let shared = Arc::new(Shared::new(&config, state.clone(), keeper.clone(), tracer));
+        let keeper = pins.map(|pins| Keeper::new(pins, audit.clone()));
+        let (shared, key) = Shared::new(&config, state.clone(), keeper.clone(), tracer);
+        let rules = Arc::new(Rules::new(&config, state, audit, key)?);
+        if let Some(policy) = rules.policy_summary() {
+            rules.audit.event("policy_loaded", policy).await;
+        }
         let (supervisors, stop) = (watch::Sender::new(()), Stop::new(&shared));
         let start = |server| Upstream::start(server, &shared, &supervisors);
         let servers: Servers = config.servers.iter().map(start).collect();
@@ -221,6 +225,12 @@ impl Gateway {
     /// and counts past what clients take, filters that match nothing, and what was left out.
     pub fn warnings(&self) -> Vec<String> {
         warnings::about(&self.generation().merged.catalog)
+    }
+
+    /// The rules of the policy that don't fit what the servers list, one line each. They are also
+    /// logged, at the start and after each edit.
+    pub fn policy_faults(&self) -> Vec<String> {
+        self.generation().merged.rules.policy_faults()
     }
 
     /// Ends subscriptions and connections, and waits until every child process is gone.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use serde_json::Value;
 use trunkline::wire::{Object, Raw};
 use trunkline::{Error, Outcome, Result};
 
@@ -43,7 +44,10 @@ impl Gateway {
                 let mut details = details.with("changed", names(changed));
                 details.insert("removed", names(removed));
                 let policy = self.generation().merged.rules.policy_summary();
-                ("config_loaded", details.with("policy", policy))
+                (
+                    "config_loaded",
+                    details.with("policy", policy.map_or(Value::Null.into(), Raw::from)),
+                )
             }
             Err(error) => ("config_refused", Object::new().with("reason", error.message())),
         };

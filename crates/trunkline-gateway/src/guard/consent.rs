@@ -1,19 +1,19 @@
 //! A person's yes: the caller's own confirmation, or an approval by others. One yes is one execution.
-//!
-//! The yes travels between rounds in a sealed `requestState`, bound to the principal and the request.
-//! Sealing doesn't stop a replay, so each state has a nonce that the store lets through once.
 
 use serde::{Deserialize, Serialize};
 use trunkline::endpoint::Principal;
-use trunkline::wire::{Raw, Reply, Request};
+use trunkline::wire::{Reply, keys};
 use trunkline::{Error, Outcome, Result};
 
 use super::decide::{Need, Permitted};
+use super::envelope::{ConsentState, Envelope, bad_state};
 use super::trail::Trail;
+use super::used_consent::{Mark, UsedConsent};
 use super::{Rules, question};
 use crate::catalog::Route;
-use crate::policy::refuse_twins;
+use crate::policy::ambiguous_arguments;
 use crate::store::{ApprovalRequest, Claim};
+use trunkline_redact::escape;
 
 pub(super) enum Consent {
     Given(Cleared),
@@ -21,14 +21,16 @@ pub(super) enum Consent {
     Asking(Reply),
 }
 
-/// A request that may be sent.
-pub(super) struct Cleared {
-    pub(super) route: Route,
-    pub(super) sequel: Sequel,
-}
+/// A request that has whatever yes it needs.
+pub(super) struct Cleared(ClearedCall);
 
-/// What lets a call that had its yes go on, if the server then asks something of its own.
-pub(super) struct Sequel(Option<Box<(Binding, Grant, usize)>>);
+pub(super) struct ClearedCall {
+    /// Its request is as the server gets it.
+    pub(super) route: Route,
+    /// What the rounds so far have left, with the yes if there is one.
+    pub(super) envelope: Option<Box<Envelope>>,
+    pub(super) consent: UsedConsent,
+}
 
 /// Who said yes.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -38,92 +40,88 @@ pub(super) struct Grant {
     pub(super) approvers: Vec<String>,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Carried {
-    nonce: [u8; 16],
-    need: Need,
-    round: usize,
-    /// `None` while the user is being asked to confirm.
-    grant: Option<Grant>,
-    /// The state of the server's own ask.
-    inner: Option<Raw>,
-}
+impl Cleared {
+    fn new(mut route: Route, mut envelope: Option<Box<Envelope>>, consent: UsedConsent) -> Self {
+        route.prepare(envelope.as_mut().and_then(|envelope| envelope.state.take()));
+        Self(ClearedCall { route, envelope, consent })
+    }
 
-struct Binding {
-    purpose: String,
-    principal: Principal,
-    request: Request,
-    need: Need,
+    pub(super) fn into_call(self) -> ClearedCall {
+        self.0
+    }
 }
 
 pub(super) async fn check(
-    Permitted { route, need }: Permitted,
+    permitted: Permitted,
     rules: &Rules,
     principal: &Principal,
     trail: &mut Trail,
 ) -> Result<Consent> {
-    let Some(need) = need else {
-        return Ok(Consent::Given(Cleared { route, sequel: Sequel(None) }));
-    };
-    let purpose = format!("consent for {}", route.server().name());
-    let binding =
-        Binding { purpose, principal: principal.clone(), request: route.request().clone(), need };
-    Box::pin(obtain(route, binding, rules, trail)).await
+    let (route, need) = permitted.into_parts();
+    let envelope = Envelope::open(&route, principal, rules)?;
+    if envelope.as_ref().is_some_and(|it| it.consent.as_ref().map(|it| &it.need) != need.as_ref()) {
+        return Err(bad_state("the policy has changed"));
+    }
+    match need {
+        None => Ok(Consent::Given(Cleared::new(route, envelope, UsedConsent::default()))),
+        Some(need) => {
+            let envelope = envelope.unwrap_or_default();
+            Box::pin(obtain(route, need, envelope, rules, principal, trail)).await
+        }
+    }
 }
 
 async fn obtain(
     mut route: Route,
-    binding: Binding,
+    need: Need,
+    mut envelope: Box<Envelope>,
     rules: &Rules,
+    principal: &Principal,
     trail: &mut Trail,
 ) -> Result<Consent> {
     // With a key twice, the person could read one value and the server take the other.
-    binding.request.arguments().map(refuse_twins).transpose()?;
-    let carried = binding.open(rules)?;
-    let has_begun = carried.as_ref().is_some_and(|carried| carried.grant.is_some());
-    if !(has_begun && route.server().parks_calls()) {
+    route.request().arguments().map(keys::check_all).transpose().map_err(ambiguous_arguments)?;
+    if envelope.parked_at.is_none() {
         route.server().require_room().await?;
     }
-    let round = carried.as_ref().map_or(0, |carried| carried.round);
-    let params = route.params_mut();
-    params.remove("requestState");
-    let grant = match (carried, &binding.need) {
-        (Some(Carried { nonce, grant: Some(grant), inner, .. }), _) => {
+    let mut next = ConsentState::new(need, None)?;
+    let (grant, used) = match (envelope.consent.take(), &next.need) {
+        (Some(ConsentState { nonce, grant: Some(grant), .. }), _) => {
             consume(&nonce, rules).await?;
-            inner.into_iter().for_each(|state| params.insert("requestState", state));
-            grant
+            (grant, Mark::Nonce(nonce))
         }
-        (_, Need::Approval(groups)) => claim(&route, &binding, groups, rules, trail).await?,
-        (carried, Need::Confirmation) => {
-            params.remove("inputResponses");
+        (_, Need::Approval(groups)) => claim(&route, principal, groups, rules, trail).await?,
+        (asked, Need::Confirmation) => {
             // An answer without state was given to no question of ours.
-            let Some((carried, is_yes)) = carried.zip(question::answer(&binding.request)?) else {
+            let Some((asked, is_yes)) = asked.zip(question::answer(route.request())?) else {
                 let asks = [(question::KEY, question::about(&route)?)];
-                let state = binding.seal(round + 1, None, None, rules)?;
+                (envelope.round, envelope.consent) = (envelope.round + 1, Some(next));
+                let state = envelope.seal(&route, principal, rules)?;
                 return Ok(Consent::Asking(Reply::input_required(asks, Some(&state))));
             };
-            consume(&carried.nonce, rules).await?;
+            consume(&asked.nonce, rules).await?;
             if !is_yes {
-                return Err(Error::new(
-                    Outcome::Denied,
-                    "Denied: the user did not approve this call.",
-                ));
+                let message = "Denied: the user did not approve this call.";
+                return Err(Error::new(Outcome::Denied, message));
             }
-            Grant { confirmed: true, ..Grant::default() }
+            route.forget_answers();
+            (Grant { confirmed: true, ..Grant::default() }, Mark::Nonce(asked.nonce))
         }
     };
-    trail.grant = grant.clone();
-    Ok(Consent::Given(Cleared { route, sequel: Sequel(Some(Box::new((binding, grant, round)))) }))
+    (trail.grant, next.grant) = (grant.clone(), Some(grant));
+    envelope.consent = Some(next);
+    let used = UsedConsent::new(rules.state.store(), used);
+    Ok(Consent::Given(Cleared::new(route, Some(envelope), used)))
 }
 
 async fn claim(
     route: &Route,
-    binding: &Binding,
+    principal: &Principal,
     groups: &[String],
     rules: &Rules,
     trail: &mut Trail,
-) -> Result<Grant> {
-    let Binding { principal, request, .. } = binding;
+) -> Result<(Grant, Mark)> {
+    let request = route.request();
     let wanted = ApprovalRequest {
         principal,
         server: route.server().name(),
@@ -134,19 +132,14 @@ async fn claim(
         groups,
         lifetime: rules.approval_lifetime,
     };
-    let (id, outcome, message) = match rules
-        .state
-        .store()
-        .claim_approval(&wanted)
-        .await
-        .map_err(unchecked)?
-    {
+    let claim = rules.state.store().claim_approval(&wanted).await.map_err(unchecked)?;
+    let (id, outcome, message) = match claim {
         Claim::Approved { id, approvers } => {
-            return Ok(Grant { confirmed: false, approval: Some(id), approvers });
+            let grant = Grant { confirmed: false, approval: Some(id.clone()), approvers };
+            return Ok((grant, Mark::Approval { id, binding: wanted.binding() }));
         }
         Claim::Pending { id, missing } => {
-            let groups =
-                missing.iter().map(|group| format!("{group:?}")).collect::<Vec<_>>().join(" and ");
+            let groups = Vec::from_iter(missing.iter().map(|it| escape::quoted(it))).join(" and ");
             let command = format!("run `trunkline approvals approve {id}`");
             let how = match rules.console.get() {
                 Some(console) => format!("open {console}/approvals/{id} or {command}"),
@@ -159,8 +152,9 @@ async fn claim(
             (id, Outcome::InputRequired, message)
         }
         Claim::Denied { id, by, note } => {
-            let note = note.map(|note| format!(" Their note: {note:?}")).unwrap_or_default();
-            let message = format!("Denied: {by:?} turned down approval {id}.{note}");
+            let note = note.map(|note| format!(" Their note: {}", escape::lines(&note)));
+            let (by, note) = (escape::quoted(&by), note.unwrap_or_default());
+            let message = format!("Denied: {by} turned down approval {id}.{note}");
             (id, Outcome::Denied, message)
         }
     };
@@ -169,73 +163,8 @@ async fn claim(
 }
 
 async fn consume(nonce: &[u8; 16], rules: &Rules) -> Result<()> {
-    match rules
-        .state
-        .store()
-        .consume(nonce, rules.limits.state_lifetime)
-        .await
-        .map_err(unchecked)?
-    {
-        true => Ok(()),
-        false => Err(bad_state("it was already used")),
-    }
-}
-
-impl Sequel {
-    pub(super) fn carry(self, mut reply: Reply, rules: &Rules) -> Result<Reply> {
-        if let Some(granted) = self.0.filter(|_| reply.needs_input()) {
-            let (binding, grant, round) = *granted;
-            let state =
-                binding.seal(round + 1, Some(grant), reply.get("requestState").cloned(), rules)?;
-            reply.insert("requestState", state);
-        }
-        Ok(reply)
-    }
-}
-
-impl Binding {
-    fn open(&self, rules: &Rules) -> Result<Option<Carried>> {
-        let opened =
-            rules.state.sealer().open_state(&self.purpose, &self.principal, &self.request)?;
-        match opened.map(|state| serde_json::from_slice::<Carried>(&state)) {
-            Some(Err(_)) => Err(bad_state("another version of the gateway made it")),
-            Some(Ok(carried)) if carried.need != self.need => {
-                Err(bad_state("the policy has changed"))
-            }
-            Some(Ok(carried)) => Ok(Some(carried)),
-            None => Ok(None),
-        }
-    }
-
-    fn seal(
-        &self,
-        round: usize,
-        grant: Option<Grant>,
-        inner: Option<Raw>,
-        rules: &Rules,
-    ) -> Result<String> {
-        let limit = rules.limits.ask_rounds;
-        if round > limit {
-            let message =
-                format!("The call still needs input after {limit} rounds, the limit (ask_rounds)");
-            return Err(Error::new(Outcome::InputRequired, message));
-        }
-        let failed = |error: &dyn std::fmt::Display| {
-            unchecked(Error::new(Outcome::Denied, error.to_string()))
-        };
-        let mut nonce = [0; 16];
-        getrandom::fill(&mut nonce).map_err(|error| failed(&error))?;
-        let carried = Carried { nonce, need: self.need.clone(), round, grant, inner };
-        let state = serde_json::to_vec(&carried).map_err(|error| failed(&error))?;
-        let (sealer, lifetime) = (rules.state.sealer(), rules.limits.state_lifetime);
-        sealer.seal_state(&self.purpose, &self.principal, &self.request, &state, lifetime)
-    }
-}
-
-fn bad_state(reason: &str) -> Error {
-    Error::invalid_params(format!(
-        "Invalid requestState: {reason}. Start the call again without it."
-    ))
+    let is_first = rules.state.store().consume(nonce, rules.limits.state_lifetime).await;
+    if is_first.map_err(unchecked)? { Ok(()) } else { Err(bad_state("it was already used")) }
 }
 
 /// The details, such as a path, are for the operator.

@@ -12,8 +12,14 @@ use crate::policy::{Action, Decision, Policy, Question, Verdict};
 
 /// A request that the policy permits, perhaps only with a person's consent.
 pub(super) struct Permitted {
-    pub(super) route: Route,
-    pub(super) need: Option<Need>,
+    route: Route,
+    need: Option<Need>,
+}
+
+impl Permitted {
+    pub(super) fn into_parts(self) -> (Route, Option<Need>) {
+        (self.route, self.need)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,11 +30,12 @@ pub(super) enum Need {
 }
 
 pub(super) fn check(
-    Valid(route): Valid,
+    valid: Valid,
     rules: &Rules,
     viewer: &Viewer,
     trail: &mut Trail,
 ) -> Result<Permitted> {
+    let route = valid.into_route();
     if let Some(trial) = rules.policy_in(PolicyMode::Log) {
         let decision = decide(&trial, &route, viewer);
         trail.would_have = decision.as_ref().map(|it| name(&it.verdict));
@@ -53,9 +60,9 @@ fn decide(policy: &Policy, route: &Route, viewer: &Viewer) -> Option<Decision> {
     let request = route.request();
     let (action, arguments, schema) = match route.subject() {
         Subject::Tool(tool) => (Action::Call, request.arguments(), tool.input_schema.as_ref()),
-        Subject::Prompt(_) => (Action::Get, request.arguments(), None),
+        Subject::Prompt(prompt) => (Action::Get, request.arguments(), prompt.input_schema.as_ref()),
         Subject::Resource(_) => (Action::Read, None, None),
-        Subject::Completion(_) | Subject::Discovery | Subject::Extension => return None,
+        Subject::Completion(_) | Subject::Extension => return None,
     };
     let (principal, server, name) = (&viewer.principal, route.server().name(), request.name());
     Some(policy.decide(&Question { principal, action, server, name, arguments, schema }))

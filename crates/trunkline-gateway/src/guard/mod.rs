@@ -1,16 +1,29 @@
 //! The guard: the one way to a catalog, on every transport and in process.
 //!
-//! A request that acts on a server passes a fixed row of steps, and each step takes a type that only
-//! the one before can make. Lists, discovery and subscriptions show what those steps could let through.
+//! ```text
+//! request        rate → route → trust → validate → decide → consent → intent → send
+//! reply, error   unambiguous → asks → inspect → rename → seal → outcome
+//! notification   unambiguous → inspect → rename
+//! ```
+//!
+//! Each step takes a type that only the one before can make, since its fields are private to that
+//! step's module. Only [`send`] holds the key that a server takes calls with. Lists, discovery and
+//! subscriptions show what those steps could let through.
 
 mod consent;
 mod decide;
+mod envelope;
+mod intent;
 mod listen;
 mod question;
 mod rate;
+mod reply;
+mod route;
 mod rules;
+mod send;
 mod trail;
 mod trust;
+mod used_consent;
 mod validate;
 
 use std::sync::Arc;
@@ -20,7 +33,8 @@ use trunkline::model::{Freshness, List, ToolOutput};
 use trunkline::wire::{Reply, Request, method};
 use trunkline::{Error, Outcome, Result};
 
-use self::consent::{Cleared, Consent};
+use self::consent::Consent;
+use self::rate::Admitted;
 pub(crate) use self::rules::Rules;
 use self::trail::Trail;
 use crate::audit::Step;
@@ -43,7 +57,7 @@ impl Guard {
         match (request.method(), List::of_method(request.method())) {
             (method::LISTEN, _) => Box::pin(async move {
                 let _open = self.rules.telemetry.subscription();
-                self.listen(request, caller, viewer).await
+                self.listen(request, reply::for_subscription(caller), viewer).await
             }),
             (_, Some(list)) => Box::pin(async move {
                 let mut watch = self.rules.telemetry.watch(&request);
@@ -52,7 +66,8 @@ impl Guard {
             }),
             (method::DISCOVER, _) => Box::pin(async move {
                 let mut watch = self.rules.telemetry.watch(&request);
-                let discovered = self.catalog.discover(request, caller, &viewer).await;
+                let discovered = self.catalog.discover(&request, &viewer).await;
+                let discovered = discovered.and_then(reply::for_discovery);
                 watch.end(discovered).map(|it| kept_private(it, &viewer))
             }),
             (other, _) => {
@@ -78,62 +93,43 @@ impl Guard {
         viewer: Viewer,
         watch: &mut Watch<'_>,
     ) -> Result<Reply> {
-        let _running = self.rules.parked.begin();
+        let rules = &*self.rules;
+        let _running = rules.parked.begin();
         watch.pass_context(&mut request);
-        let (audit, mut trail) = (&self.rules.audit, Trail::of(&request, &viewer));
-        if let Err(error) = self.rules.rate.admit(&viewer.principal) {
-            trail.flooded(audit, &error);
-            return Err(error);
-        }
-        let cleared = match self.clear(request, &viewer, &mut trail, watch).await {
+        let mut trail = Trail::of(&request, &viewer);
+        let admitted = rules.rate.check(request, &viewer.principal);
+        let admitted = admitted.inspect_err(|error| trail.flooded(&rules.audit, error))?;
+        let cleared = match self.clear(admitted, &viewer, &mut trail, watch).await {
             Ok(Consent::Given(cleared)) => cleared,
             Ok(Consent::Asking(reply)) => {
-                trail
-                    .refused(audit, Outcome::InputRequired, "waiting for the user to confirm")
-                    .await;
+                let reason = "waiting for the user to confirm";
+                trail.refused(&rules.audit, Outcome::InputRequired, reason).await;
                 return Ok(reply);
             }
             Err(error) => {
-                trail.refused(audit, error.outcome(), error.message()).await;
+                trail.refused(&rules.audit, error.outcome(), error.message()).await;
                 return Err(error);
             }
         };
-        let Cleared { route, sequel } = cleared;
-        let ticket = trail.intend(audit).await?;
-        let server = route.server().clone();
+        let audited = intent::record(cleared, &trail, &rules.audit).await?;
         watch.sending();
-        let result = route.send(caller).await.and_then(|reply| {
-            let is_parked = reply.needs_input() && server.parks_calls();
-            let mut reply = sequel.carry(reply, &self.rules)?;
-            if is_parked {
-                self.rules.parked.tie(&mut reply, self.rules.limits.state_lifetime);
-            }
-            Ok(reply)
-        });
-        if let Some(ticket) = ticket {
-            ticket.finish(result.as_ref().map_or_else(Error::outcome, Reply::outcome));
-        }
-        result.map(|reply| kept_private(reply, &viewer))
+        let received = rules.sender.send(audited, caller, &viewer).await;
+        reply::release(received, rules, &viewer).await.map(|it| kept_private(it, &viewer))
     }
 
     async fn clear(
         &self,
-        mut request: Request,
+        admitted: Admitted,
         viewer: &Viewer,
         trail: &mut Trail,
         watch: &mut Watch<'_>,
     ) -> Result<Consent> {
         trail.step = Step::Route;
-        self.rules.parked.untie(&mut request)?;
-        let route = self.catalog.resolve(request, viewer).await;
-        match &route {
-            Ok(route) => trail.note_route(route),
-            Err(_) => trail.note_hidden(&self.catalog, viewer),
-        }
+        let routed = route::check(admitted, self, viewer, trail).await;
         trail.tell(watch);
-        let route = route?;
+        let routed = routed?;
         trail.step = Step::Trust;
-        let trusted = trust::check(route)?;
+        let trusted = trust::check(routed)?;
         trail.step = Step::Validate;
         let valid = validate::check(trusted)?;
         trail.step = Step::Decide;

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use governor::clock::Clock;
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use trunkline::endpoint::Principal;
+use trunkline::wire::Request;
 use trunkline::{Error, Outcome, Result};
 
 use crate::config::Rate;
@@ -17,13 +18,26 @@ pub(super) struct RateLimit {
     requests: AtomicUsize,
 }
 
+/// A request that is within its principal's rate.
+pub(super) struct Admitted(Request);
+
+impl Admitted {
+    pub(super) fn into_request(self) -> Request {
+        self.0
+    }
+}
+
 impl RateLimit {
     pub(super) fn new(rate: Option<Rate>) -> Self {
         let limit = rate.map(|rate| (rate, RateLimiter::keyed(quota(rate))));
         Self { limit, requests: AtomicUsize::new(0) }
     }
 
-    pub(super) fn admit(&self, principal: &Principal) -> Result<()> {
+    pub(super) fn check(&self, request: Request, principal: &Principal) -> Result<Admitted> {
+        self.admit(principal).map(|()| Admitted(request))
+    }
+
+    fn admit(&self, principal: &Principal) -> Result<()> {
         let Some((rate, limiter)) = &self.limit else { return Ok(()) };
         if self.requests.fetch_add(1, Ordering::Relaxed).is_multiple_of(SWEEP_EVERY) {
             limiter.retain_recent();

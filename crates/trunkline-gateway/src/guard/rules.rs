@@ -6,10 +6,11 @@ use std::time::Duration;
 use tokio::sync::watch;
 use trunkline::endpoint::Principal;
 use trunkline::model::Change;
-use trunkline::wire::{Object, Raw};
+use trunkline::wire::Object;
 use trunkline::{Limits, Result};
 
 use super::rate::RateLimit;
+use super::send::Sender;
 use crate::State;
 use crate::audit::Audit;
 use crate::catalog::Viewer;
@@ -18,7 +19,7 @@ use crate::fleet::Parked;
 use crate::gateway::Servers;
 use crate::policy::{Edit, LivePolicy, Policy};
 use crate::telemetry::Telemetry;
-use crate::upstream::Shared;
+use crate::upstream::{SendKey, Shared};
 
 #[derive(Clone)]
 pub(crate) struct Rules {
@@ -28,6 +29,7 @@ pub(crate) struct Rules {
     pub(crate) telemetry: Arc<Telemetry>,
     /// The address of the console, once one is known to be served.
     pub(crate) console: Arc<OnceLock<String>>,
+    pub(super) sender: Sender,
     pub(super) rate: Arc<RateLimit>,
     pub(super) limits: Limits,
     pub(super) approval_lifetime: Duration,
@@ -35,17 +37,14 @@ pub(crate) struct Rules {
 }
 
 impl Rules {
-    pub(crate) async fn open(
-        config: &Config,
-        state: &State,
-        telemetry: Arc<Telemetry>,
-    ) -> Result<Self> {
+    pub(crate) fn new(config: &Config, state: &State, audit: Audit, key: SendKey) -> Result<Self> {
         Ok(Self {
             policy: start_policy(config)?,
             state: state.clone(),
-            audit: Audit::open(state, &config.audit).await?,
+            audit,
+            sender: Sender::new(key),
             parked: Arc::new(Parked::new()?),
-            telemetry,
+            telemetry: Telemetry::start(config)?,
             console: Arc::default(),
             rate: Arc::new(RateLimit::new(config.rate)),
             limits: config.limits,
@@ -65,12 +64,13 @@ impl Rules {
     }
 
     /// What the audit log says of the policy in force.
-    pub(crate) fn policy_summary(&self) -> Raw {
-        let summary = |(live, mode): &(LivePolicy, PolicyMode)| {
-            let mode = if *mode == PolicyMode::Enforce { "enforce" } else { "log" };
-            serde_json::json!({ "digest": live.current().digest(), "mode": mode })
-        };
-        serde_json::json!(self.policy.as_ref().map(summary)).into()
+    pub(crate) fn policy_summary(&self) -> Option<Object> {
+        let (live, mode) = self.policy.as_ref()?;
+        Some(summary(live.current().digest(), *mode))
+    }
+
+    pub(crate) fn policy_faults(&self) -> Vec<String> {
+        self.policy.as_ref().map(|(live, _)| live.faults()).unwrap_or_default()
     }
 
     /// One request is judged by one policy from its first step to its last.
@@ -82,17 +82,17 @@ impl Rules {
         self.policy.as_ref().filter(|(_, own)| *own == mode).map(|(live, _)| live.current())
     }
 
-    /// Audits each edit of the policy and tells clients to list again, until these rules are gone.
+    /// Audits each edit of the policy, tells clients to list again, and reports rules that don't
+    /// fit the servers, until these rules are gone.
     pub(crate) fn follow_edits(&self, shared: Arc<Shared>, servers: watch::Receiver<Servers>) {
-        let Some((policy, _)) = &self.policy else { return };
+        let Some((policy, mode)) = &self.policy else { return };
+        let (mode, checking) = (*mode, policy.monitor(shared.clone(), servers.clone()).run());
         let (mut edits, audit) = (policy.subscribe(), self.audit.clone());
         let following = async move {
             while edits.changed().await.is_ok() {
                 let edit = edits.borrow_and_update().clone();
-                let (kind, details) = match edit {
-                    Edit::Loaded { digest } => {
-                        ("policy_loaded", Object::new().with("digest", digest))
-                    }
+                let details = match edit {
+                    Edit::Loaded { digest } => summary(&digest, mode),
                     Edit::Broken { reason } => {
                         audit.event("policy_refused", Object::new().with("reason", reason)).await;
                         continue;
@@ -101,16 +101,22 @@ impl Rules {
                 for change in [Change::Tools, Change::Prompts, Change::Resources] {
                     servers.borrow().iter().for_each(|server| server.announce(change.clone()));
                 }
-                audit.event(kind, details).await;
+                audit.event("policy_loaded", details).await;
             }
         };
         tokio::spawn(async move {
             tokio::select! {
                 () = following => {}
+                () = checking => {}
                 () = shared.stopped() => {}
             }
         });
     }
+}
+
+fn summary(digest: &str, mode: PolicyMode) -> Object {
+    let mode = if mode == PolicyMode::Enforce { "enforce" } else { "log" };
+    Object::new().with("digest", digest).with("mode", mode)
 }
 
 fn start_policy(config: &Config) -> Result<Option<(LivePolicy, PolicyMode)>> {

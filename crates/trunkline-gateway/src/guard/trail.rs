@@ -5,12 +5,12 @@ use std::sync::Arc;
 use trunkline::endpoint::Principal;
 use trunkline::model::List;
 use trunkline::wire::{Request, method};
-use trunkline::{Error, Outcome, Result};
+use trunkline::{Error, Outcome};
 
 use super::consent::Grant;
-use crate::audit::{Act, Audit, Step, Ticket, secrets_of};
+use crate::audit::{Act, Audit, Step, secrets_of};
 use crate::catalog::{Catalog, Route, Subject, Viewer};
-use crate::policy::{Action, Question};
+use crate::policy::{Action, Question, Verdict};
 use crate::telemetry::Watch;
 use crate::upstream::{Entry, Upstream};
 
@@ -20,8 +20,8 @@ pub(super) struct Trail {
     request: Request,
     server: Option<Arc<Upstream>>,
     entry: Option<Arc<Entry>>,
-    /// The server's own spelling of a resource's URI.
-    uri: Option<String>,
+    /// A resource's URI, or what is being completed. In the server's own spelling once that is known.
+    name: Option<String>,
     is_hidden: bool,
     pub(super) step: Step,
     pub(super) rule: Option<Arc<str>>,
@@ -36,7 +36,7 @@ impl Trail {
             request: request.clone(),
             server: None,
             entry: None,
-            uri: None,
+            name: completed(request),
             is_hidden: false,
             step: Step::Limit,
             rule: None,
@@ -49,27 +49,29 @@ impl Trail {
         self.server = Some(route.server().clone());
         match route.subject() {
             Subject::Tool(entry) | Subject::Prompt(entry) => self.entry = Some(entry.clone()),
-            Subject::Resource(_) => self.uri = Some(route.request().name().to_owned()),
-            Subject::Completion(_) | Subject::Discovery | Subject::Extension => {}
+            Subject::Resource(_) => self.name = Some(route.request().name().to_owned()),
+            Subject::Completion(_) => self.name = completed(route.request()),
+            Subject::Extension => {}
         }
     }
 
-    /// The caller is told that it doesn't exist. The log says what it was.
-    pub(super) fn note_hidden(&mut self, catalog: &Catalog, viewer: &Viewer) {
+    /// The caller is told that it doesn't exist, and the log says what it was. Returns a reason for
+    /// the caller too, if it is hidden only because their groups aren't known.
+    pub(super) fn note_hidden(&mut self, catalog: &Catalog, viewer: &Viewer) -> Option<String> {
         let name = self.request.name();
         let (list, action) = match self.request.method() {
             method::CALL_TOOL => (List::Tools, Action::Call),
             method::GET_PROMPT => (List::Prompts, Action::Get),
             method::READ_RESOURCE => {
-                (self.server, self.uri) = catalog.named_server(name).unzip();
+                (self.server, self.name) = catalog.named_server(name).unzip();
                 return self.note_denial(Action::Read, viewer);
             }
-            _ => return,
+            _ => return None,
         };
-        if let Some(row) = catalog.table(list, &self.principal).get(name) {
-            (self.server, self.entry) = (Some(row.server.clone()), Some(row.entry.clone()));
-            self.note_denial(action, viewer);
-        }
+        let table = catalog.table(list, &self.principal);
+        let row = table.get(name)?;
+        (self.server, self.entry) = (Some(row.server.clone()), Some(row.entry.clone()));
+        self.note_denial(action, viewer)
     }
 
     /// Tells monitoring what the request has turned out to be for.
@@ -80,59 +82,49 @@ impl Trail {
     }
 
     /// Whether it is the policy that hides it, and by which rule.
-    fn note_denial(&mut self, action: Action, viewer: &Viewer) {
-        let (Some(policy), Some(server)) = (viewer.policy(), &self.server) else { return };
-        let (principal, server, name) = (&self.principal, server.name(), self.own_name());
-        if !policy.could_allow(principal, action, server, name) {
-            let arguments = self.request.arguments();
-            let schema = self.entry.as_ref().and_then(|entry| entry.input_schema.as_ref());
-            let question = Question { principal, action, server, name, arguments, schema };
-            (self.is_hidden, self.rule) = (true, policy.decide(&question).rule);
+    fn note_denial(&mut self, action: Action, viewer: &Viewer) -> Option<String> {
+        let (policy, server) = (viewer.policy()?, self.server.as_ref()?.name());
+        let (principal, name) = (&self.principal, self.own_name());
+        if policy.could_allow(principal, action, server, name) {
+            return None;
         }
-    }
-
-    /// `None` for a request that isn't audited. If the intent can't be written, the call must not run.
-    pub(super) async fn intend(&self, audit: &Audit) -> Result<Option<Ticket>> {
-        if !self.is_audited() {
-            return Ok(None);
+        let arguments = self.request.arguments();
+        let schema = self.entry.as_ref().and_then(|entry| entry.input_schema.as_ref());
+        let decision =
+            policy.decide(&Question { principal, action, server, name, arguments, schema });
+        let may_be_told = principal.all_groups().is_none()
+            && policy.could_allow(&Principal::new(principal.name(), []), action, server, name);
+        (self.is_hidden, self.rule) = (!may_be_told, decision.rule);
+        match decision.verdict {
+            Verdict::Deny(reason) if may_be_told => Some(reason),
+            _ => None,
         }
-        audit.intent(&self.act()).await.map(Some).map_err(|_| {
-            Error::new(
-                Outcome::Denied,
-                "Denied: the gateway can't write its audit log, so nothing runs.",
-            )
-        })
     }
 
     pub(super) async fn refused(&self, audit: &Audit, outcome: Outcome, reason: &str) {
-        if self.is_audited() {
-            let reason =
-                if self.is_hidden { "the policy hides it from this caller" } else { reason };
-            audit.refusal(&self.act(), outcome, reason).await;
-        }
+        let reason = if self.is_hidden { "the policy hides it from this caller" } else { reason };
+        audit.refusal(&self.act(), outcome, reason).await;
     }
 
     pub(super) fn flooded(&self, audit: &Audit, error: &Error) {
         audit.flood(&self.act(), error.outcome(), "past the rate limit");
     }
 
-    /// A completion is sent for every keystroke, and runs nothing.
-    fn is_audited(&self) -> bool {
-        self.request.method() != method::COMPLETE
-    }
-
     fn own_name(&self) -> &str {
-        let known = self.entry.as_ref().map(|entry| &*entry.name).or(self.uri.as_deref());
+        let known = self.entry.as_ref().map(|entry| &*entry.name).or(self.name.as_deref());
         known.unwrap_or(self.request.name())
     }
 
-    fn act(&self) -> Act<'_> {
+    pub(super) fn act(&self) -> Act<'_> {
         Act {
             principal: Some(&self.principal),
             server: self.server.as_ref().map(|server| server.name()),
             method: self.request.method(),
             name: self.own_name(),
-            arguments: self.request.arguments(),
+            arguments: match self.request.method() {
+                method::COMPLETE => self.request.params().get("argument"),
+                _ => self.request.arguments(),
+            },
             secrets: secrets_of(self.request.method(), self.entry.as_ref().map(|it| &it.secrets)),
             rule: self.rule.as_deref(),
             approval: self.grant.approval.as_deref(),
@@ -142,4 +134,12 @@ impl Trail {
             step: Some(self.step),
         }
     }
+}
+
+/// The prompt or the template that a completion is for.
+fn completed(request: &Request) -> Option<String> {
+    let reference =
+        (request.method() == method::COMPLETE).then(|| request.params().object("ref"))??;
+    let is_prompt = reference.text("type").is_some_and(|it| it == "ref/prompt");
+    reference.text(if is_prompt { "name" } else { "uri" }).map(String::from)
 }

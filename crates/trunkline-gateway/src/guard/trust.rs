@@ -2,14 +2,22 @@
 
 use trunkline::{Error, Outcome, Result};
 
+use super::route::Routed;
 use crate::catalog::{Route, Subject};
 use crate::trust::{self, Status};
 
 /// A request for something that isn't withheld.
-pub(super) struct Trusted(pub(super) Route);
+pub(super) struct Trusted(Route);
+
+impl Trusted {
+    pub(super) fn into_route(self) -> Route {
+        self.0
+    }
+}
 
 /// The denial leaves out the name, which the server chose and a model would read.
-pub(super) fn check(route: Route) -> Result<Trusted> {
+pub(super) fn check(routed: Routed) -> Result<Trusted> {
+    let route = routed.into_route();
     let (kind, entry) = match route.subject() {
         Subject::Tool(entry) => ("tool", entry),
         Subject::Prompt(entry) | Subject::Completion(Some(entry)) => ("prompt", entry),

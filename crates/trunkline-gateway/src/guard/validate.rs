@@ -7,12 +7,21 @@ use super::trust::Trusted;
 use crate::catalog::{Route, Subject};
 
 /// A request whose arguments fit their schema.
-pub(super) struct Valid(pub(super) Route);
+pub(super) struct Valid(Route);
 
-pub(super) fn check(Trusted(route): Trusted) -> Result<Valid> {
-    let Subject::Tool(tool) = route.subject() else { return Ok(Valid(route)) };
-    let name = &tool.name;
-    match &tool.schema {
+impl Valid {
+    pub(super) fn into_route(self) -> Route {
+        self.0
+    }
+}
+
+pub(super) fn check(trusted: Trusted) -> Result<Valid> {
+    let route = trusted.into_route();
+    let (Subject::Tool(entry) | Subject::Prompt(entry)) = route.subject() else {
+        return Ok(Valid(route));
+    };
+    let name = &entry.name;
+    match &entry.schema {
         Ok(None) => {}
         Ok(Some(schema)) => {
             let none = Raw::from(trunkline::wire::Object::new());

@@ -3,7 +3,7 @@
 use trunkline::Ask;
 use trunkline::wire::{Object, Reply};
 
-const KEY: &str = "trunkline/policy";
+pub(crate) const KEY: &str = "trunkline/policy";
 
 /// Whether an ask that came from a gateway's endpoint is that of `@confirm`. A gateway takes the
 /// mark off a server's asks, but anything else can write it.

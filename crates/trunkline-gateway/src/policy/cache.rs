@@ -45,7 +45,7 @@ impl Cache {
         if name.len() > LONGEST_NAME {
             return Arc::new(select());
         }
-        let key = (principal.name(), principal.groups(), action, server, name);
+        let key = (principal.name(), principal.all_groups(), action, server, name);
         let hash = self.hasher.hash_one(key);
         let shard = &self.shards[hash as usize % SHARDS];
         if let Some(entry) = shard.read().get(&hash).filter(|entry| entry.key() == key) {
@@ -64,7 +64,7 @@ impl Cache {
 }
 
 impl Entry {
-    fn key(&self) -> (&str, &[String], Action, &str, &str) {
-        (self.principal.name(), self.principal.groups(), self.action, &self.server, &self.name)
+    fn key(&self) -> (&str, Option<&[String]>, Action, &str, &str) {
+        (self.principal.name(), self.principal.all_groups(), self.action, &self.server, &self.name)
     }
 }

@@ -8,10 +8,13 @@ use cedar_policy::pst::{self, BinaryOp, EntityOrSlot, Expr, Literal, UnaryOp, Va
 use cedar_policy::{Context, PolicySet};
 
 use super::Action;
+use super::comparison::Comparison;
 use super::glob::Glob;
+use super::near::Named;
+use super::possible::Possible;
 use super::reads::{children, mentions};
-use super::residue::{Residue, Test};
-use super::subject::{Name, Subject};
+use super::residue::{Residue, unknown_groups};
+use super::subject::{Name, Subject, as_rule, names_a_group};
 
 /// A rule's scope and its clauses, as far as they can be followed.
 pub(super) enum Condition {
@@ -25,15 +28,17 @@ pub(super) enum Condition {
     /// On `resource.name`, or with `is_uri` on `resource.uri`.
     Like {
         is_uri: bool,
-        pattern: Glob,
+        pattern: Box<Named>,
     },
     /// Anything else that reads no argument, as a rule of its own for Cedar to evaluate.
     Probe {
         rule: Box<PolicySet>,
         needs_name: bool,
+        /// Its text, if it names a group.
+        on_groups: Option<String>,
     },
-    /// On the arguments alone.
-    Arguments(Arc<Test>),
+    /// Anything that reads the arguments.
+    Arguments(Arc<Comparison>),
     Unknown,
 }
 
@@ -41,14 +46,8 @@ pub(super) enum Condition {
 pub(super) struct Literally {
     kind: String,
     id: String,
-}
-
-/// Which results are possible.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) struct Possible {
-    pub(super) holds: bool,
-    pub(super) fails: bool,
-    pub(super) errs: bool,
+    /// Of a resource.
+    uri: Option<Box<Named>>,
 }
 
 impl Condition {
@@ -97,18 +96,21 @@ impl Condition {
             Expr::Like { expr, pattern } => Self::like(expr, Glob::of_pattern(pattern)),
             _ => None,
         };
-        let on_arguments = || Test::of(expr).map(|test| Self::Arguments(test.into()));
-        plain.or_else(|| Self::probe(expr)).or_else(on_arguments).unwrap_or(Self::Unknown)
+        let on_arguments = || Self::Arguments(Comparison::new(expr).into());
+        plain.or_else(|| Self::probe(expr)).unwrap_or_else(on_arguments)
     }
 
     fn of_binary(op: &BinaryOp, left: &Arc<Expr>, right: &Arc<Expr>) -> Option<Self> {
         let both = || vec![Self::of_expr(left), Self::of_expr(right)];
-        let equal = || Self::equal(left, right).or_else(|| Self::equal(right, left));
         match (op, &**left, &**right) {
             (BinaryOp::And, ..) => Some(Self::All(both())),
             (BinaryOp::Or, ..) => Some(Self::Any(both())),
-            (BinaryOp::Eq, ..) => equal(),
-            (BinaryOp::NotEq, ..) => Some(Self::Not(equal()?.into())),
+            (BinaryOp::Eq, ..) => Self::equal(left, right).or_else(|| Self::equal(right, left)),
+            (BinaryOp::NotEq, ..) => {
+                let (left, right) = (left.clone(), right.clone());
+                let equal = Expr::BinaryOp { op: BinaryOp::Eq, left, right };
+                Some(Self::Not(Self::of_expr(&equal.into()).into()))
+            }
             (BinaryOp::Contains, Expr::Set(items), _) => {
                 let each = items.iter().map(|item| Self::equal(right, item));
                 each.collect::<Option<Vec<_>>>().filter(|all| !all.is_empty()).map(Self::Any)
@@ -141,23 +143,19 @@ impl Condition {
 
     fn like(expr: &Expr, pattern: Glob) -> Option<Self> {
         let attribute = resource_attribute(expr).filter(|it| matches!(*it, "name" | "uri"))?;
-        Some(Self::Like { is_uri: attribute == "uri", pattern })
+        Some(Self::Like { is_uri: attribute == "uri", pattern: Named::new(pattern).into() })
     }
 
     fn probe(expr: &Arc<Expr>) -> Option<Self> {
         if mentions(expr, &Var::Context) {
             return None;
         }
-        let any = (pst::PrincipalConstraint::Any, pst::ResourceConstraint::Any);
-        let id = pst::PolicyID("probe".into());
-        let rule =
-            pst::Template::new(id, pst::Effect::Permit, any.0, pst::ActionConstraint::Any, any.1);
-        let rule = rule.try_with_clauses([pst::Clause::When(expr.clone())]).ok()?;
-        let rule = cedar_policy::Policy::from_pst(pst::Policy::Static(rule.try_into().ok()?));
-        let rule = PolicySet::from_policies([rule.ok()?]).ok()?.into();
-        Some(Self::Probe { rule, needs_name: needs_name(expr) })
+        let (rule, test) = (as_rule(expr)?.into(), names_a_group(expr).then(|| expr.to_string()));
+        Some(Self::Probe { rule, needs_name: needs_name(expr), on_groups: test })
     }
 
+    /// For a caller whose groups are known, and a target as it is spelt.
+    ///
     /// Follows Cedar's order of evaluation, so an error counts only where it would be reached.
     pub(super) fn possible(&self, subject: &Subject<'_>) -> Possible {
         match self {
@@ -166,13 +164,7 @@ impl Condition {
                 Possible::all(parts.iter().map(|part| part.possible(subject).negated())).negated()
             }
             Self::Not(inner) => inner.possible(subject).negated(),
-            Self::If(parts) => {
-                let test = parts[0].possible(subject);
-                let taken = [(test.holds, &parts[1]), (test.fails, &parts[2])];
-                (taken.iter().filter(|(is_taken, _)| *is_taken))
-                    .map(|(_, branch)| branch.possible(subject))
-                    .fold(Possible { errs: test.errs, ..Possible::default() }, Possible::or)
-            }
+            Self::If(parts) => Possible::choice(|index| parts[index].possible(subject)),
             Self::Is(var, kind) => (kind == type_of(var, subject)).into(),
             Self::In(Var::Principal, it) if it.kind == "Group" => {
                 subject.principal.groups().contains(&it.id).into()
@@ -189,82 +181,63 @@ impl Condition {
                 },
             },
             Self::Like { is_uri: true, .. } if subject.action != Action::Read => Possible::ERROR,
-            Self::Like { pattern, .. } => Possible::that(&subject.names, pattern),
-            Self::Probe { rule, needs_name } => {
+            Self::Like { pattern, .. } => Possible::that(&subject.names, pattern.written()),
+            Self::Probe { rule, needs_name, .. } => {
                 let is_answerable = !needs_name || matches!(subject.name, Name::Known(_));
-                let world = subject.world().filter(|_| is_answerable);
-                match world.and_then(|world| world.ask(rule, Context::empty())) {
+                match subject.world().filter(|_| is_answerable) {
                     None => Possible::ANYTHING,
-                    Some(it) if it.diagnostics().errors().next().is_some() => Possible::ERROR,
-                    Some(it) => (it.decision() == cedar_policy::Decision::Allow).into(),
+                    Some(it) => it.test(rule, Context::empty()).map_or(Possible::ERROR, Into::into),
                 }
             }
             Self::Arguments(_) | Self::Unknown => Possible::ANYTHING,
         }
     }
 
+    /// For a target whose name is known.
     pub(super) fn residue(&self, subject: &Subject<'_>) -> Residue {
         let of = |part: &Self| part.residue(subject);
         match self {
             Self::All(parts) => Residue::all(parts.iter().map(of)),
             Self::Any(parts) => Residue::all(parts.iter().map(|it| of(it).negated())).negated(),
             Self::Not(inner) => of(inner).negated(),
-            Self::If(parts) => Residue::If(parts.each_ref().map(of).into()),
+            Self::If(parts) => Residue::choice(|index| of(&parts[index])),
             Self::Arguments(test) => Residue::Test(test.clone()),
             _ => match self.possible(subject) {
-                Possible { holds, fails, errs: false } if holds != fails => Residue::Known(holds),
-                _ => Residue::Open,
+                Possible { holds, fails, errs: false } if holds != fails => {
+                    self.doubt(holds, subject).unwrap_or(Residue::Known(holds))
+                }
+                _ => Residue::Error,
             },
         }
     }
-}
 
-impl Possible {
-    const ERROR: Self = Self { holds: false, fails: false, errs: true };
-    const ANYTHING: Self = Self { holds: true, fails: true, errs: true };
-
-    /// Whether the rule can be left out, since it neither matches nor breaks.
-    pub(super) fn is_irrelevant(self) -> bool {
-        !self.holds && !self.errs
-    }
-
-    /// That one of `names` fits `pattern`.
-    fn that(names: &Glob, pattern: &Glob) -> Self {
-        let always = pattern.covers(names);
-        let holds = always || (!names.is_exact() && pattern.overlaps(names));
-        Self { holds, fails: !always, errs: false }
-    }
-
-    fn all(parts: impl Iterator<Item = Self>) -> Self {
-        let mut all = Self::from(true);
-        for part in parts {
-            all = Self { holds: part.holds, ..all.or(part) };
-            if !all.holds {
-                break;
+    /// If the other result is possible too: the caller may be in the group, or the server may read
+    /// the URI otherwise.
+    fn doubt(&self, holds: bool, subject: &Subject<'_>) -> Option<Residue> {
+        let on_groups = |test: &str| {
+            let is_unknown = subject.principal.all_groups().is_none();
+            is_unknown.then(|| Residue::doubtful(holds, test.into(), unknown_groups()))
+        };
+        let named = match self {
+            Self::In(Var::Principal, it) if it.kind == "Group" => return on_groups(&it.id),
+            Self::Probe { on_groups: Some(test), .. } => return on_groups(test),
+            Self::Equals(Var::Resource, it) | Self::In(Var::Resource, it) => {
+                it.uri.as_deref().filter(|_| it.id.starts_with(&subject.prefix))?
             }
-        }
-        all
-    }
-
-    fn negated(self) -> Self {
-        Self { holds: self.fails, fails: self.holds, errs: self.errs }
-    }
-
-    fn or(self, other: Self) -> Self {
-        let (holds, fails) = (self.holds || other.holds, self.fails || other.fails);
-        Self { holds, fails, errs: self.errs || other.errs }
-    }
-}
-
-impl From<bool> for Possible {
-    fn from(holds: bool) -> Self {
-        Self { holds, fails: !holds, errs: false }
+            Self::Like { pattern, .. } => pattern,
+            _ => return None,
+        };
+        let uri = subject.uri.as_ref()?;
+        let nearness = if holds { named.may_not_be(uri) } else { named.may_be(uri) }?;
+        Some(Residue::doubtful(holds, named.written().text(), named.explain(nearness, "the URI")))
     }
 }
 
 impl From<&pst::EntityUID> for Literally {
     fn from(entity: &pst::EntityUID) -> Self {
-        Self { kind: entity.ty.to_string(), id: entity.eid.to_string() }
+        let (kind, id) = (entity.ty.to_string(), entity.eid.to_string());
+        let uri = id.split_once('/').filter(|_| kind == "Resource");
+        Self { uri: uri.map(|(_, uri)| Named::new(Glob::exactly(uri)).into()), kind, id }
     }
 }
 

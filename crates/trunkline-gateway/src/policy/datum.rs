@@ -1,6 +1,9 @@
 //! A value of Cedar's that is plain data, in a form that costs little to make and to look at.
 
 use cedar_policy::{Context, RestrictedExpression as Cedar};
+use trunkline::schema::Shape;
+
+use super::spelling::Text;
 
 /// Cedar's decimals have this many places.
 pub(super) const PLACES: u32 = 4;
@@ -10,7 +13,7 @@ pub(super) enum Datum {
     Long(i64),
     /// In units of its last place.
     Decimal(i64),
-    Text(String),
+    Text(Text),
     Set(Vec<Datum>),
     Record(Vec<(String, Datum)>),
 }
@@ -21,7 +24,7 @@ impl Datum {
         Some(match (self, other) {
             (Self::Bool(a), Self::Bool(b)) => a == b,
             (Self::Long(a), Self::Long(b)) | (Self::Decimal(a), Self::Decimal(b)) => a == b,
-            (Self::Text(a), Self::Text(b)) => a == b,
+            (Self::Text(a), Self::Text(b)) => a.as_str() == b.as_str(),
             (Self::Set(_), Self::Set(_)) | (Self::Record(_), Self::Record(_)) => return None,
             _ => false,
         })
@@ -33,31 +36,97 @@ impl Datum {
         Some(members.iter().find(|(name, _)| name == key).map(|(_, value)| value))
     }
 
-    pub(super) fn into_context(self) -> Option<Context> {
+    /// What these keys lead to.
+    pub(super) fn at(&self, keys: &[String]) -> Option<&Self> {
+        keys.iter().try_fold(self, |holder, key| holder.member(key)?)
+    }
+
+    /// The first result of `test` on what is in here and is no set or record.
+    pub(super) fn find_scalar<'a, T>(
+        &'a self,
+        test: &mut impl FnMut(&'a Self) -> Option<T>,
+    ) -> Option<T> {
+        match self {
+            Self::Set(items) => items.iter().find_map(|item| item.find_scalar(test)),
+            Self::Record(members) => members.iter().find_map(|(_, it)| it.find_scalar(test)),
+            _ => test(self),
+        }
+    }
+
+    pub(super) fn texts<'a>(&'a self, found: &mut Vec<&'a Text>) {
+        self.find_scalar(&mut |scalar| {
+            if let Self::Text(text) = scalar {
+                found.push(text);
+            }
+            None::<()>
+        });
+    }
+
+    /// What it is to a server that reads floats, and converts what it can.
+    pub(super) fn as_float(&self) -> Option<f64> {
+        match self {
+            Self::Bool(value) => Some(u8::from(*value).into()),
+            Self::Long(value) => Some(*value as f64),
+            Self::Decimal(units) => Some(*units as f64 / f64::from(10_u32.pow(PLACES))),
+            Self::Text(text) => match text.spellings().trimmed() {
+                "TRUE" => Some(1.0),
+                "FALSE" => Some(0.0),
+                other => other.parse().ok(),
+            },
+            Self::Set(_) | Self::Record(_) => None,
+        }
+    }
+
+    pub(super) fn to_context(&self) -> Option<Context> {
         let Self::Record(members) = self else { return None };
         Context::from_pairs(for_cedar(members)?).ok()
     }
 
-    fn into_cedar(self) -> Option<Cedar> {
+    fn to_cedar(&self) -> Option<Cedar> {
         Some(match self {
-            Self::Bool(value) => Cedar::new_bool(value),
-            Self::Long(value) => Cedar::new_long(value),
+            Self::Bool(value) => Cedar::new_bool(*value),
+            Self::Long(value) => Cedar::new_long(*value),
             Self::Decimal(units) => {
-                let (sign, size) = (if units < 0 { "-" } else { "" }, units.unsigned_abs());
+                let (sign, size) = (if *units < 0 { "-" } else { "" }, units.unsigned_abs());
                 let one = 10_u64.pow(PLACES);
                 Cedar::new_decimal(format!("{sign}{}.{:04}", size / one, size % one))
             }
-            Self::Text(text) => Cedar::new_string(text),
+            Self::Text(text) => Cedar::new_string(text.as_str().into()),
             Self::Set(items) => {
-                Cedar::new_set(items.into_iter().map(Self::into_cedar).collect::<Option<Vec<_>>>()?)
+                Cedar::new_set(items.iter().map(Self::to_cedar).collect::<Option<Vec<_>>>()?)
             }
             Self::Record(members) => Cedar::new_record(for_cedar(members)?).ok()?,
         })
     }
 }
 
-fn for_cedar(members: Vec<(String, Datum)>) -> Option<Vec<(String, Cedar)>> {
-    members.into_iter().map(|(key, value)| Some((key, value.into_cedar()?))).collect()
+fn for_cedar(members: &[(String, Datum)]) -> Option<Vec<(String, Cedar)>> {
+    members.iter().map(|(key, value)| Some((key.clone(), value.to_cedar()?))).collect()
+}
+
+/// A number that doesn't fit exactly becomes its text, so that a rule which orders it denies.
+pub(super) fn number(json: &str, shape: &Shape<'_>) -> Result<Datum, String> {
+    if let Some(exact) = fitted(json, shape) {
+        return Ok(exact);
+    }
+    // To a server that reads floats 7.00000000000000000001 is 7, while no forbid on 7 would match.
+    match json.parse::<f64>().ok().and_then(|rounded| fitted(&rounded.to_string(), shape)) {
+        None => Ok(Datum::Text(json.into())),
+        Some(_) => Err("A number that the policy reads has digits that a server would round \
+            away. Send it without them."
+            .into()),
+    }
+}
+
+fn fitted(json: &str, shape: &Shape<'_>) -> Option<Datum> {
+    let long = || scaled(json, 0).map(Datum::Long);
+    let decimal = || scaled(json, PLACES).map(Datum::Decimal);
+    let is = |name| shape.types().any(|it| it == name);
+    match (is("number"), is("integer")) {
+        (true, _) => decimal(),
+        (false, true) => long(),
+        (false, false) => long().or_else(decimal),
+    }
 }
 
 /// A number's text times ten to the `places`, if that is whole and fits. A float would round it.

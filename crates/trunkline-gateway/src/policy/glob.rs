@@ -30,7 +30,11 @@ impl Glob {
 
     /// As a rule would have it.
     pub(super) fn text(&self) -> String {
-        self.0.iter().map(|piece| piece.unwrap_or('*')).collect()
+        self.text_with('*')
+    }
+
+    pub(super) fn text_with(&self, wildcard: char) -> String {
+        self.0.iter().map(|piece| piece.unwrap_or(wildcard)).collect()
     }
 
     pub(super) fn is_exact(&self) -> bool {
@@ -39,23 +43,32 @@ impl Glob {
 
     /// Whether every name of `other` is one of these.
     pub(super) fn covers(&self, other: &Self) -> bool {
-        let (pattern, text) = (&self.0, &other.0);
-        let (mut at, mut read, mut last_wildcard) = (0, 0, None);
-        while read < text.len() {
-            match (pattern.get(at), last_wildcard) {
+        self.fits(other.0.iter().copied())
+    }
+
+    pub(super) fn matches(&self, text: &str) -> bool {
+        self.fits(text.chars().map(Some))
+    }
+
+    fn fits(&self, mut text: impl Iterator<Item = Option<char>> + Clone) -> bool {
+        let (pattern, mut at, mut last_wildcard) = (&self.0, 0, None);
+        loop {
+            let mut rest = text.clone();
+            let Some(next) = rest.next() else { return pattern[at..].iter().all(Option::is_none) };
+            match (pattern.get(at), &mut last_wildcard) {
+                (Some(None), _) if at + 1 == pattern.len() => return true,
                 (Some(None), _) => {
                     at += 1;
-                    last_wildcard = Some((at, read));
+                    last_wildcard = Some((at, text.clone()));
                 }
-                (Some(piece), _) if *piece == text[read] => (at, read) = (at + 1, read + 1),
-                (_, Some((after, taken))) => {
-                    (at, read) = (after, taken + 1);
-                    last_wildcard = Some((at, read));
+                (Some(piece), _) if *piece == next => (at, text) = (at + 1, rest),
+                (_, Some((after, untaken))) => {
+                    untaken.next();
+                    (at, text) = (*after, untaken.clone());
                 }
                 (_, None) => return false,
             }
         }
-        pattern[at..].iter().all(Option::is_none)
     }
 
     /// Whether some name is in both.

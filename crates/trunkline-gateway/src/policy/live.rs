@@ -12,9 +12,12 @@ use tokio::sync::watch;
 use tokio::task::spawn_blocking;
 use trunkline::Result;
 
+use super::check::Monitor;
 use super::parse::{self, first_error};
 use super::{Finding, Policy};
 use crate::config::PolicyConfig;
+use crate::gateway::Servers;
+use crate::upstream::Shared;
 
 const BETWEEN_LOOKS: Duration = Duration::from_millis(200);
 /// The first half of a file may be a valid policy that lacks its forbids, so an edit must rest.
@@ -29,6 +32,11 @@ pub struct LivePolicy(Arc<Inner>);
 struct Inner {
     current: ArcSwap<Policy>,
     edits: watch::Sender<Edit>,
+    /// `current` again, for whoever waits for the next.
+    versions: watch::Sender<Arc<Policy>>,
+    file: PathBuf,
+    /// What doesn't fit the servers, one line each.
+    faults: watch::Sender<Vec<String>>,
 }
 
 /// What became of the last edit.
@@ -57,9 +65,15 @@ impl LivePolicy {
     /// Outside a Tokio runtime.
     pub fn start(config: &PolicyConfig) -> Result<Self> {
         let contents = parse::contents(&config.file);
-        let policy = load(&config.file, &contents)?;
+        let policy = Arc::new(load(&config.file, &contents)?);
         let edits = watch::Sender::new(Edit::Loaded { digest: policy.digest.clone() });
-        let inner = Arc::new(Inner { current: ArcSwap::from_pointee(policy), edits });
+        let inner = Arc::new(Inner {
+            current: ArcSwap::new(policy.clone()),
+            edits,
+            versions: watch::Sender::new(policy),
+            file: config.file.clone(),
+            faults: watch::Sender::default(),
+        });
         tokio::spawn(follow(Arc::downgrade(&inner), config.file.clone(), contents));
         Ok(Self(inner))
     }
@@ -73,6 +87,21 @@ impl LivePolicy {
     pub fn subscribe(&self) -> watch::Receiver<Edit> {
         self.0.edits.subscribe()
     }
+
+    pub(crate) fn monitor(
+        &self,
+        shared: Arc<Shared>,
+        servers: watch::Receiver<Servers>,
+    ) -> Monitor {
+        let Inner { file, versions, faults, .. } = &*self.0;
+        let (file, faults) = (file.clone(), faults.clone());
+        Monitor { file, policy: versions.subscribe(), servers, shared, faults }
+    }
+
+    /// What its [`Monitor`] last found.
+    pub(crate) fn faults(&self) -> Vec<String> {
+        self.0.faults.borrow().clone()
+    }
 }
 
 impl Inner {
@@ -80,8 +109,9 @@ impl Inner {
         let edit = match loaded {
             Ok(policy) => {
                 tracing::info!("the edited policy {} is in force", file.display());
-                let digest = policy.digest.clone();
-                self.current.store(Arc::new(policy));
+                let (digest, policy) = (policy.digest.clone(), Arc::new(policy));
+                self.current.store(policy.clone());
+                self.versions.send_replace(policy);
                 Edit::Loaded { digest }
             }
             Err(error) => {

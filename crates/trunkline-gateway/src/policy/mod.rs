@@ -1,24 +1,30 @@
 //! Who may call what, written in Cedar.
 //!
 //! Cedar gives the answer, and this module closes the gaps around it: a rule that fails to evaluate
-//! denies, arguments are plain data, and a URI is judged by every way that a server may read it.
+//! denies, arguments are plain data, and arguments and URIs are judged by every way that a server
+//! may read them.
 
 mod arguments;
 pub(crate) mod asker;
 mod cache;
 mod check;
+mod comparison;
 mod condition;
 mod datum;
 mod glob;
+mod judgement;
 mod live;
+mod native;
+mod near;
 mod parse;
+mod possible;
 mod reads;
 mod residue;
 mod rule;
 mod selection;
-mod shape;
+mod spelling;
 mod subject;
-mod twins;
+mod types;
 mod uri;
 
 use std::fmt;
@@ -27,16 +33,16 @@ use std::sync::Arc;
 use trunkline::endpoint::Principal;
 use trunkline::wire::Raw;
 
+pub(crate) use arguments::ambiguous_arguments;
 pub use asker::is_confirmation;
 pub use check::Offer;
 pub use live::{Edit, LivePolicy};
 pub use parse::Finding;
 pub use subject::id_prefix;
-pub(crate) use twins::WRAPPER;
-pub use twins::refuse_twins;
 
 use self::cache::Cache;
 use self::glob::Glob;
+use self::judgement::Judgement;
 use self::rule::Rule;
 use self::selection::Selection;
 use self::subject::{Name, Subject};
@@ -74,7 +80,8 @@ pub struct Question<'a> {
     pub name: &'a str,
     /// The arguments of a call or a get.
     pub arguments: Option<&'a Raw>,
-    /// The tool's `inputSchema`, which says whether a number is an integer or a decimal.
+    /// The tool's `inputSchema`: which arguments it declares, with their types and defaults. With
+    /// `None`, every argument counts as declared.
     pub schema: Option<&'a Raw>,
 }
 
@@ -179,7 +186,7 @@ impl Policy {
         names: &Glob,
     ) -> bool {
         let subject = Subject::new(principal, action, server, Name::AnyOf(names));
-        selection::could_allow(&selection::candidates(&self.rules, &subject))
+        selection::could_allow(&self.rules, &subject)
     }
 
     fn select(
@@ -194,10 +201,10 @@ impl Policy {
         })
     }
 
-    fn judge_uri(&self, principal: &Principal, server: &str, uri: &str) -> selection::Judgement {
+    fn judge_uri(&self, principal: &Principal, server: &str, uri: &str) -> Judgement {
         let readings = match uri::read(uri) {
             Ok(readings) => readings,
-            Err(doubt) => return selection::Judgement::refusal(format!("The URI {doubt}.")),
+            Err(doubt) => return Judgement::refusal(format!("The URI {doubt}.")),
         };
         let judge = |uri: &str| self.select(principal, Action::Read, server, uri).judge(None, None);
         let normal = judge(&readings.normal);
@@ -206,7 +213,7 @@ impl Policy {
         let bare = readings.without_query.as_deref().map(judge);
         let bare = bare.filter(|bare| bare.rule.is_some() || !query_is_meant);
         let others = readings.others.iter().map(|uri| judge(uri)).filter(|it| it.rule.is_some());
-        bare.into_iter().chain(others).fold(normal, selection::Judgement::and)
+        bare.into_iter().chain(others).fold(normal, Judgement::and)
     }
 }
 

@@ -1,162 +1,134 @@
-//! What is left of a rule once the caller and the target are known: tests of the arguments.
-//!
-//! The usual tests are made here, at a small part of Cedar's cost. Where a test would be an error,
-//! or is any other, there is no answer, and Cedar decides the whole request.
+//! What is left of a rule once the caller and the target are known: tests of the arguments, and
+//! once those are known too, whatever is in doubt.
 
 use std::sync::Arc;
 
-use cedar_policy::pst::{BinaryOp, Expr, Literal, UnaryOp};
+use super::comparison::Comparison;
+use super::possible::Possible;
 
-use super::datum::{Datum, PLACES, scaled};
-use super::glob::Glob;
-use super::reads::context_path;
-
+/// It follows Cedar's order of evaluation, so an error counts only where it would be reached.
+#[derive(Clone)]
 pub(super) enum Residue {
     Known(bool),
+    Error,
+    Doubtful(Arc<Doubt>),
+    Test(Arc<Comparison>),
     All(Vec<Residue>),
     Not(Box<Residue>),
     If(Box<[Residue; 3]>),
-    Test(Arc<Test>),
-    /// Only Cedar can tell.
-    Open,
 }
 
-pub(super) enum Test {
-    Is(Operand),
-    Has(Operand, Vec<String>),
-    Like(Operand, Glob),
-    Compare(BinaryOp, Operand, Operand),
+/// A test that may come out either way: a server may read a value otherwise than Cedar does, or the
+/// caller's groups aren't known.
+pub(super) struct Doubt {
+    /// What Cedar makes of it.
+    pub(super) as_sent: bool,
+    /// Equal for the same test in two rules, which can only come out alike.
+    pub(super) test: String,
+    /// For the caller.
+    pub(super) why: String,
 }
 
-pub(super) enum Operand {
-    Constant(Datum),
-    /// The keys from `context` down.
-    Path(Vec<String>),
+pub(super) fn unknown_groups() -> String {
+    "The caller's token doesn't list their groups, so a rule that restricts a group holds for them. \
+     The operator can have the provider send the claim that `groups_claim` names."
+        .into()
 }
 
 impl Residue {
-    /// Follows Cedar's order of evaluation, so an error counts only where it would be reached.
-    pub(super) fn holds(&self, context: &Datum) -> Option<bool> {
-        match self {
-            Self::Known(known) => Some(*known),
-            Self::All(parts) => parts
-                .iter()
-                .map(|it| it.holds(context))
-                .find(|it| *it != Some(true))
-                .unwrap_or(Some(true)),
-            Self::Not(inner) => Some(!inner.holds(context)?),
-            Self::If(parts) => parts[if parts[0].holds(context)? { 1 } else { 2 }].holds(context),
-            Self::Test(test) => test.holds(context),
-            Self::Open => None,
-        }
+    pub(super) fn doubtful(as_sent: bool, test: String, why: String) -> Self {
+        Self::Doubtful(Doubt { as_sent, test, why }.into())
     }
 
     pub(super) fn all(parts: impl Iterator<Item = Self>) -> Self {
-        Self::All(parts.filter(|part| !matches!(part, Self::Known(true))).collect())
+        let mut open = Vec::new();
+        for part in parts {
+            match part {
+                Self::Known(true) => {}
+                Self::Known(false) | Self::Error if open.is_empty() => return part,
+                Self::Known(false) | Self::Error => {
+                    open.push(part);
+                    break;
+                }
+                _ => open.push(part),
+            }
+        }
+        if open.len() > 1 { Self::All(open) } else { open.pop().unwrap_or(Self::Known(true)) }
     }
 
     pub(super) fn negated(self) -> Self {
-        Self::Not(self.into())
-    }
-}
-
-impl Test {
-    pub(super) fn of(expr: &Expr) -> Option<Self> {
-        Some(match expr {
-            Expr::HasAttr { expr, attrs } => {
-                Self::Has(Operand::of(expr)?, attrs.iter().map(|key| key.to_string()).collect())
-            }
-            Expr::Like { expr, pattern } => {
-                Self::Like(Operand::of(expr)?, Glob::of_pattern(pattern))
-            }
-            Expr::BinaryOp { op, left, right } => {
-                Self::Compare(*op, Operand::of(left)?, Operand::of(right)?)
-            }
-            _ => Self::Is(Operand::of(expr)?),
-        })
-    }
-
-    fn holds(&self, context: &Datum) -> Option<bool> {
         match self {
-            Self::Is(operand) => match operand.value(context)? {
-                Datum::Bool(value) => Some(*value),
-                _ => None,
-            },
-            Self::Has(operand, keys) => {
-                let mut holder = operand.value(context)?;
-                for key in keys {
-                    let Some(member) = holder.member(key)? else { return Some(false) };
-                    holder = member;
-                }
-                Some(true)
-            }
-            Self::Like(operand, pattern) => match operand.value(context)? {
-                Datum::Text(text) => Some(pattern.covers(&Glob::exactly(text))),
-                _ => None,
-            },
-            Self::Compare(op, left, right) => {
-                compare(op, left.value(context)?, right.value(context)?)
-            }
-        }
-    }
-}
-
-fn compare(op: &BinaryOp, left: &Datum, right: &Datum) -> Option<bool> {
-    use {BinaryOp as Op, Datum::Decimal, Datum::Long};
-    match (op, left, right) {
-        (Op::Eq, ..) => left.equals(right),
-        (Op::NotEq, ..) => Some(!left.equals(right)?),
-        (Op::Less, Long(a), Long(b)) | (Op::DecimalLessThan, Decimal(a), Decimal(b)) => Some(a < b),
-        (Op::LessEq, Long(a), Long(b)) | (Op::DecimalLessEq, Decimal(a), Decimal(b)) => {
-            Some(a <= b)
-        }
-        (Op::Greater, Long(a), Long(b)) | (Op::DecimalGreater, Decimal(a), Decimal(b)) => {
-            Some(a > b)
-        }
-        (Op::GreaterEq, Long(a), Long(b)) | (Op::DecimalGreaterEq, Decimal(a), Decimal(b)) => {
-            Some(a >= b)
-        }
-        (Op::Contains, Datum::Set(items), _) => items
-            .iter()
-            .map(|it| it.equals(right))
-            .find(|it| *it != Some(false))
-            .unwrap_or(Some(false)),
-        _ => None,
-    }
-}
-
-impl Operand {
-    fn of(expr: &Expr) -> Option<Self> {
-        match context_path(expr) {
-            Some(path) => Some(Self::Path(path.into_iter().map(String::from).collect())),
-            None => constant(expr).map(Self::Constant),
+            Self::Known(known) => Self::Known(!known),
+            Self::Error => Self::Error,
+            Self::Not(inner) => *inner,
+            _ => Self::Not(self.into()),
         }
     }
 
-    fn value<'a>(&'a self, context: &'a Datum) -> Option<&'a Datum> {
+    /// `part` makes the test, the `then` and the `else`, by their numbers.
+    pub(super) fn choice(part: impl Fn(usize) -> Self) -> Self {
+        match part(0) {
+            Self::Known(holds) => part(if holds { 1 } else { 2 }),
+            Self::Error => Self::Error,
+            test => Self::If([test, part(1), part(2)].into()),
+        }
+    }
+
+    /// With each test that can be reached replaced.
+    pub(super) fn with_tests(&self, replace: &impl Fn(&Arc<Comparison>) -> Self) -> Self {
         match self {
-            Self::Constant(constant) => Some(constant),
-            Self::Path(keys) => keys.iter().try_fold(context, |holder, key| holder.member(key)?),
+            Self::Test(test) => replace(test),
+            Self::All(parts) => Self::all(parts.iter().map(|part| part.with_tests(replace))),
+            Self::Not(inner) => inner.with_tests(replace).negated(),
+            Self::If(parts) => Self::choice(|index| parts[index].with_tests(replace)),
+            Self::Known(_) | Self::Error | Self::Doubtful(_) => self.clone(),
         }
     }
-}
 
-fn constant(expr: &Expr) -> Option<Datum> {
-    match expr {
-        Expr::Literal(Literal::Bool(value)) => Some(Datum::Bool(*value)),
-        Expr::Literal(Literal::Long(value)) => Some(Datum::Long(*value)),
-        Expr::Literal(Literal::String(text)) => Some(Datum::Text(text.to_string())),
-        Expr::Set(items) => {
-            items.iter().map(|it| constant(it)).collect::<Option<_>>().map(Datum::Set)
+    /// Its results, if each doubt has those that `settle` gives.
+    pub(super) fn possible(&self, settle: &impl Fn(&Doubt) -> Possible) -> Possible {
+        match self {
+            Self::Known(known) => (*known).into(),
+            Self::Error => Possible::ERROR,
+            Self::Doubtful(doubt) => settle(doubt),
+            Self::Test(_) => Possible::ANYTHING,
+            Self::All(parts) => Possible::all(parts.iter().map(|part| part.possible(settle))),
+            Self::Not(inner) => inner.possible(settle).negated(),
+            Self::If(parts) => Possible::choice(|index| parts[index].possible(settle)),
         }
-        Expr::UnaryOp { op: UnaryOp::Decimal, expr } => {
-            let Datum::Text(text) = constant(expr)? else { return None };
-            let (whole, fraction) = text.strip_prefix('-').unwrap_or(&text).split_once('.')?;
-            let are_digits = |it: &str| !it.is_empty() && it.bytes().all(|it| it.is_ascii_digit());
-            let is_valid =
-                are_digits(whole) && are_digits(fraction) && fraction.len() <= PLACES as usize;
-            scaled(&text, PLACES).filter(|_| is_valid).map(Datum::Decimal)
-        }
-        _ => None,
+    }
+
+    /// Every test, also one that can only fail the rule with an error.
+    pub(super) fn tests(&self) -> Vec<&Arc<Comparison>> {
+        self.leaves(true).into_iter().filter_map(Self::as_test).collect()
+    }
+
+    /// The tests that can change whether the rule holds.
+    pub(super) fn deciding_tests(&self) -> Vec<&Arc<Comparison>> {
+        self.leaves(false).into_iter().filter_map(Self::as_test).collect()
+    }
+
+    pub(super) fn doubts(&self) -> Vec<&Doubt> {
+        let leaves = self.leaves(true).into_iter();
+        leaves
+            .filter_map(|it| if let Self::Doubtful(it) = it { Some(&**it) } else { None })
+            .collect()
+    }
+
+    fn as_test(&self) -> Option<&Arc<Comparison>> {
+        if let Self::Test(test) = self { Some(test) } else { None }
+    }
+
+    fn leaves(&self, with_moot: bool) -> Vec<&Self> {
+        let parts = match self {
+            Self::All(parts) if !with_moot && matches!(parts.last(), Some(Self::Known(false))) => {
+                &[]
+            }
+            Self::All(parts) => &parts[..],
+            Self::If(parts) => &parts[..],
+            Self::Not(inner) => std::slice::from_ref(&**inner),
+            _ => return vec![self],
+        };
+        parts.iter().flat_map(|part| part.leaves(with_moot)).collect()
     }
 }

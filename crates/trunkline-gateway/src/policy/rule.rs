@@ -55,6 +55,21 @@ impl Rule {
     pub(super) fn forbids(&self) -> bool {
         matches!(self.verdict, Verdict::Deny(_))
     }
+
+    /// The ids of the entities of one type that it names.
+    pub(super) fn named(&self, kind: &str) -> Vec<String> {
+        let entities = self.cedar.entity_literals().into_iter();
+        let of_kind = entities.filter(|it| it.type_name().to_string() == kind);
+        of_kind.map(|it| it.id().unescaped().into()).collect()
+    }
+
+    /// Sets of groups that between them are likely to meet its terms.
+    pub(super) fn memberships(&self) -> Vec<Vec<String>> {
+        let groups = self.named("Group");
+        let mut memberships: Vec<_> = groups.iter().map(|group| vec![group.clone()]).collect();
+        memberships.extend([Vec::new(), groups]);
+        memberships
+    }
 }
 
 pub(super) fn clauses(rule: &pst::Template) -> impl Iterator<Item = &Expr> {

@@ -1,23 +1,30 @@
-//! The rules that bear on one caller and one target, and what they decide.
+//! The rules that bear on one caller and one target, and what they decide under each reading of
+//! the arguments.
 
 use std::sync::Arc;
 
-use cedar_policy::{AuthorizationError, Context, PolicyId, PolicySet, Response};
+use cedar_policy::Context;
 use parking_lot::Mutex;
 use serde_json::Value;
+use trunkline::endpoint::Principal;
+use trunkline::schema::Shape;
 use trunkline::wire::Raw;
 
-use super::condition::Possible;
-use super::datum::Datum;
+use super::arguments::{Arguments, Converted, Reading};
+use super::comparison::{Comparison, Facts};
+use super::judgement::Judgement;
+use super::possible::Possible;
 use super::reads::Reads;
 use super::residue::Residue;
-use super::rule::{Rule, clauses};
+use super::rule::Rule;
 use super::subject::{Subject, World};
-use super::{Decision, Explanation, Verdict, arguments};
+use super::types;
+use trunkline_redact::escape;
 
-const NO_PERMIT: &str = "No rule of the policy permits this.";
-const BROKEN_RULE: &str = "A rule of the policy can't be evaluated for this request. \
-    An argument that it reads may be missing, or of another type.";
+const WRONG_TYPE: &str = "A rule of the policy compares an argument of this call with a value of \
+    another type, so it can't be decided. The operator can find it with `trunkline policy check`.";
+/// A schema's branches may each give an argument a default.
+const MAX_DEFAULTS: usize = 16;
 
 pub(super) struct Selection {
     pub(super) could_allow: bool,
@@ -31,170 +38,178 @@ enum Answer {
 
 struct Selected {
     /// In the order of the file.
-    rules: Vec<Arc<Rule>>,
-    /// One for each rule.
-    residues: Vec<Residue>,
-    set: PolicySet,
+    rules: Vec<(Arc<Rule>, Residue)>,
     world: World,
     reads: Reads,
-    /// The tool's schema as it was last seen, and decoded.
-    schema: Mutex<Option<(Raw, Arc<Value>)>>,
+    /// For the tool's schema as it was last seen.
+    typed: Mutex<Option<Arc<Typed>>>,
 }
 
-#[derive(Clone)]
-pub(super) struct Judgement {
-    verdict: Verdict,
-    pub(super) rule: Option<Arc<Rule>>,
-    error: Option<String>,
+/// The rules as they fit one schema.
+struct Typed {
+    source: Option<Raw>,
+    schema: Option<Value>,
+    /// One for each rule, or the denial of every call.
+    residues: Result<Vec<Residue>, Judgement>,
 }
 
-pub(super) type Candidate<'a> = (&'a Arc<Rule>, Possible);
-
-pub(super) fn candidates<'a>(rules: &'a [Arc<Rule>], subject: &Subject<'_>) -> Vec<Candidate<'a>> {
-    let rated = rules.iter().map(|rule| (rule, rule.condition.possible(subject)));
-    rated.filter(|(_, possible)| !possible.is_irrelevant()).collect()
+/// Whether some arguments could get the request allowed, confirmed or approved.
+pub(super) fn could_allow(rules: &[Arc<Rule>], subject: &Subject<'_>) -> bool {
+    if subject.principal.all_groups().is_some() {
+        return could_pass(rules, subject);
+    }
+    // Unknown groups get what no group has, less what any group is forbidden.
+    let member = |groups| Principal::new(subject.principal.name(), groups);
+    let forbids_a_group = |rule: &Arc<Rule>| {
+        let mut members = rule.memberships().into_iter().map(member);
+        members.any(|it| !rule.condition.possible(&subject.for_another(&it)).fails)
+    };
+    could_pass(rules, &subject.for_another(&member(Vec::new())))
+        && !rules.iter().filter(|rule| rule.forbids()).any(forbids_a_group)
 }
 
 /// Each rule is taken by itself, so two that only deny everything together go unnoticed.
-pub(super) fn could_allow(candidates: &[Candidate<'_>]) -> bool {
-    let permits = |(rule, possible): &Candidate<'_>| !rule.forbids() && possible.holds;
-    let may_pass = |it: &Candidate<'_>| it.1.fails || permits(it);
-    candidates.iter().any(permits) && candidates.iter().all(may_pass)
+fn could_pass(rules: &[Arc<Rule>], subject: &Subject<'_>) -> bool {
+    let mut is_permitted = false;
+    for rule in rules {
+        let Possible { holds, fails, .. } = rule.condition.possible(subject);
+        let permits = holds && !rule.forbids();
+        if !(permits || fails) {
+            return false;
+        }
+        is_permitted |= permits;
+    }
+    is_permitted
 }
 
 impl Selection {
     pub(super) fn new(rules: &[Arc<Rule>], subject: &Subject<'_>) -> Self {
-        let candidates = candidates(rules, subject);
-        let rules: Vec<_> = candidates.iter().map(|(rule, _)| Arc::clone(rule)).collect();
-        let answer = if rules.is_empty() {
-            Answer::Fixed(Judgement::refusal(NO_PERMIT))
-        } else {
-            match Selected::new(rules, subject) {
-                None => Answer::Fixed(Judgement::refusal(BROKEN_RULE)),
-                Some(it) if it.reads.context.is_none() => Answer::Fixed(it.ask(Context::empty())),
-                Some(it) => Answer::ByArguments(it.into()),
-            }
-        };
-        Self { could_allow: could_allow(&candidates), answer }
+        let residues = rules.iter().map(|rule| (rule, rule.condition.residue(subject)));
+        let relevant = residues.filter(|(_, residue)| !matches!(residue, Residue::Known(false)));
+        let relevant: Vec<_> = relevant.map(|(rule, residue)| (rule.clone(), residue)).collect();
+        let could_allow =
+            could_allow(&Vec::from_iter(relevant.iter().map(|it| it.0.clone())), subject);
+        Self { could_allow, answer: Answer::new(relevant, subject) }
     }
 
     pub(super) fn judge(&self, arguments: Option<&Raw>, schema: Option<&Raw>) -> Judgement {
-        let selected = match &self.answer {
-            Answer::Fixed(judgement) => return judgement.clone(),
-            Answer::ByArguments(selected) => selected,
-        };
-        let schema = schema.map(|schema| selected.decoded(schema));
-        match arguments::context(&selected.reads, arguments, schema.as_deref()) {
-            Ok(context) => {
-                selected.test(&context).unwrap_or_else(|| match context.into_context() {
-                    Some(context) => selected.ask(context),
-                    None => Judgement::refusal(arguments::UNDECODABLE),
-                })
+        match &self.answer {
+            Answer::Fixed(judgement) => judgement.clone(),
+            Answer::ByArguments(it) => {
+                it.judge(arguments, schema).unwrap_or_else(Judgement::refusal)
             }
-            Err(reason) => Judgement::refusal(reason),
+        }
+    }
+}
+
+impl Answer {
+    fn new(rules: Vec<(Arc<Rule>, Residue)>, subject: &Subject<'_>) -> Self {
+        let mut reads = Reads::default();
+        rules.iter().flat_map(|(_, residue)| residue.tests()).for_each(|it| reads.add(&it.expr));
+        if reads.context.is_none() {
+            let rules: Vec<_> = rules.iter().map(|(rule, it)| (rule, it.clone())).collect();
+            let error_in = |rule: &Rule| subject.world()?.error_in(rule, Context::empty());
+            return Self::Fixed(Judgement::of(&rules, error_in));
+        }
+        match subject.world().cloned() {
+            Some(world) => {
+                Self::ByArguments(Selected { rules, world, reads, typed: Mutex::new(None) }.into())
+            }
+            None => Self::Fixed(Judgement::undecidable()),
         }
     }
 }
 
 impl Selected {
-    fn new(rules: Vec<Arc<Rule>>, subject: &Subject<'_>) -> Option<Self> {
-        let set = PolicySet::from_policies(rules.iter().map(|rule| rule.cedar.clone())).ok()?;
-        let mut reads = Reads::default();
-        rules.iter().flat_map(|rule| clauses(&rule.syntax)).for_each(|expr| reads.add(expr));
-        let residues = rules.iter().map(|rule| rule.condition.residue(subject)).collect();
-        Some(Self {
-            rules,
-            residues,
-            set,
-            world: subject.world()?.clone(),
-            reads,
-            schema: Mutex::new(None),
+    /// The strictest verdict of all readings. The error is safe to show the caller.
+    fn judge(&self, arguments: Option<&Raw>, schema: Option<&Raw>) -> Result<Judgement, String> {
+        let typed = self.typed(schema);
+        let residues = match &typed.residues {
+            Ok(residues) => residues,
+            Err(denial) => return Ok(denial.clone()),
+        };
+        let arguments = Arguments::new(&self.reads, arguments, typed.schema.as_ref())?;
+        let judge = |reading: Reading| {
+            let plain = arguments.read(reading)?;
+            let mut judgement = self.judge_reading(residues, &plain, None);
+            for choice in (0..MAX_DEFAULTS).take_while(|_| plain.lacks_something) {
+                let filled = arguments.read(Reading { default: Some(choice), ..reading })?;
+                if judgement.is_denial() || choice >= filled.defaults {
+                    break;
+                }
+                let with_defaults = self.judge_reading(residues, &plain, Some(&filled));
+                judgement = judgement.and(with_defaults.because(|| by_default(&filled.filled)));
+            }
+            Ok::<_, String>((judgement, plain.undeclared))
+        };
+        Ok(match judge(Reading::default())? {
+            (as_sent, Some(name)) if !as_sent.is_denial() => {
+                let (without, _) = judge(Reading { only_declared: true, default: None })?;
+                as_sent.and(without.because(|| undeclared(&name)))
+            }
+            (as_sent, _) => as_sent,
         })
     }
 
-    fn decoded(&self, schema: &Raw) -> Arc<Value> {
-        if let Some((_, decoded)) = self.schema.lock().as_ref().filter(|(seen, _)| seen == schema) {
-            return decoded.clone();
-        }
-        let decoded = Arc::new(schema.decode::<Value>().unwrap_or_default());
-        *self.schema.lock() = Some((schema.clone(), decoded.clone()));
-        decoded
-    }
-
-    /// `None` unless every rule plainly matches or plainly doesn't.
-    fn test(&self, context: &Datum) -> Option<Judgement> {
-        let mut matched = Vec::new();
-        for (rule, residue) in self.rules.iter().zip(&self.residues) {
-            matched.extend(residue.holds(context)?.then_some(rule));
-        }
-        let strictest = matched.into_iter().map(Judgement::by).reduce(Judgement::and);
-        Some(strictest.unwrap_or_else(|| Judgement::refusal(NO_PERMIT)))
-    }
-
-    fn ask(&self, context: Context) -> Judgement {
-        let Some(response) = self.world.ask(&self.set, context) else {
-            return Judgement::refusal(BROKEN_RULE);
+    /// A rule that only tests whether an argument was sent doesn't see its default.
+    fn judge_reading(
+        &self,
+        residues: &[Residue],
+        plain: &Converted,
+        filled: Option<&Converted>,
+    ) -> Judgement {
+        let facts = Facts::new(&self.world, &plain.context);
+        let filled = filled.map(|it| (Facts::new(&self.world, &it.context), &it.filled));
+        let evaluate = |residue: &Residue| {
+            let reads_a_default = |(_, names): &&(_, &Vec<String>)| {
+                residue.tests().iter().any(|test| names.iter().any(|name| test.reads(name)))
+            };
+            let facts = filled.as_ref().filter(reads_a_default).map_or(&facts, |it| &it.0);
+            residue.with_tests(&|test| test.evaluate(facts))
         };
-        // These are the forbids that matched, or if there are none the permits.
-        let matched: Vec<&PolicyId> = response.diagnostics().reason().collect();
-        let strictest = (self.rules.iter().filter(|rule| matched.contains(&rule.cedar.id())))
-            .map(Judgement::by)
-            .reduce(Judgement::and);
-        match (strictest, self.failure(&response)) {
-            (Some(forbid), _) if forbid.is_denial() => forbid,
-            (_, Some(failure)) => failure,
-            (permit, None) => permit.unwrap_or_else(|| Judgement::refusal(NO_PERMIT)),
-        }
+        let rules = self.rules.iter().zip(residues).map(|((rule, _), it)| (rule, evaluate(it)));
+        let latest = filled.as_ref().map_or(&facts, |it| &it.0);
+        Judgement::of(&Vec::from_iter(rules), |it| self.world.error_in(it, latest.cedar_context()?))
     }
 
-    /// Cedar skips a rule that fails to evaluate, which would turn a broken forbid into a yes.
-    fn failure(&self, response: &Response) -> Option<Judgement> {
-        let AuthorizationError::PolicyEvaluationError(error) =
-            response.diagnostics().errors().next()?;
-        let rule = self.rules.iter().find(|rule| rule.cedar.id() == error.policy_id()).cloned();
-        let error = Some(error.inner().to_string());
-        Some(Judgement { rule, error, ..Judgement::refusal(BROKEN_RULE) })
+    fn typed(&self, source: Option<&Raw>) -> Arc<Typed> {
+        if let Some(typed) = self.typed.lock().as_ref().filter(|it| it.source.as_ref() == source) {
+            return typed.clone();
+        }
+        let schema = source.map(|source| source.decode::<Value>().unwrap_or_default());
+        let shape = schema.as_ref().map_or_else(Shape::default, Shape::of);
+        let residues = self.rules.iter().map(|(rule, it)| fitted(rule, it, &shape)).collect();
+        let typed = Arc::new(Typed { source: source.cloned(), schema, residues });
+        *self.typed.lock() = Some(typed.clone());
+        typed
     }
 }
 
-impl Judgement {
-    pub(super) fn refusal(reason: impl Into<String>) -> Self {
-        Self { verdict: Verdict::Deny(reason.into()), rule: None, error: None }
+/// To Cedar `"7" == 7` is false with no error, while the rule's author meant it to hold sometimes.
+fn fitted(rule: &Arc<Rule>, residue: &Residue, shape: &Shape<'_>) -> Result<Residue, Judgement> {
+    let fault = |test: &Arc<Comparison>| types::silent_mismatch(&test.expr, shape);
+    if let Some(fault) = residue.deciding_tests().into_iter().find_map(fault)
+        && rule.forbids()
+    {
+        return Err(Judgement::faulty(rule, WRONG_TYPE, fault));
     }
-
-    fn by(rule: &Arc<Rule>) -> Self {
-        Self { verdict: rule.verdict.clone(), rule: Some(rule.clone()), error: None }
-    }
-
-    pub(super) fn is_denial(&self) -> bool {
-        matches!(self.verdict, Verdict::Deny(_))
-    }
-
-    /// The stricter of the two, or else the first. Approvals add up.
-    pub(super) fn and(mut self, other: Self) -> Self {
-        if let (Verdict::Approval(groups), Verdict::Approval(more)) =
-            (&mut self.verdict, &other.verdict)
-        {
-            groups.extend(more.iter().cloned());
-            groups.sort();
-            groups.dedup();
-        }
-        if other.strictness() > self.strictness() { other } else { self }
-    }
-
-    fn strictness(&self) -> u8 {
-        match self.verdict {
-            Verdict::Allow => 0,
-            Verdict::Confirm => 1,
-            Verdict::Approval(_) => 2,
-            Verdict::Deny(_) => 3,
-        }
-    }
+    Ok(residue.with_tests(&|test| match fault(test) {
+        Some(_) => Residue::doubtful(false, test.expr.to_string(), WRONG_TYPE.into()),
+        None => Residue::Test(test.clone()),
+    }))
 }
 
-impl From<Judgement> for Explanation {
-    fn from(Judgement { verdict, rule, error }: Judgement) -> Self {
-        let (rule, text) = rule.map(|rule| (rule.name.clone(), rule.text.clone())).unzip();
-        Self { decision: Decision { verdict, rule }, text, error }
-    }
+fn by_default(names: &[String]) -> String {
+    let names = Vec::from_iter(names.iter().map(|name| escape::quoted(name))).join(", ");
+    format!(
+        "The server fills in a default for what is left out of {names}. Send the value that you mean."
+    )
+}
+
+fn undeclared(name: &str) -> String {
+    format!(
+        "The schema doesn't declare the argument {}, so the server may ignore it. Send only the \
+         arguments that it lists.",
+        escape::quoted(name)
+    )
 }

@@ -2,15 +2,20 @@
 
 use std::cell::OnceCell;
 use std::collections::HashSet;
+use std::sync::Arc;
 
+use cedar_policy::pst::{self, Expr, Literal};
 use cedar_policy::{
-    Authorizer, Context, Entities, Entity, EntityId, EntityUid, PolicySet, Request, Response,
-    RestrictedExpression,
+    AuthorizationError, Authorizer, Context, Decision, Entities, Entity, EntityId, EntityUid,
+    PolicySet, Request, Response, RestrictedExpression,
 };
 use trunkline::endpoint::Principal;
 
 use super::Action;
 use super::glob::Glob;
+use super::reads::descendants;
+use super::rule::Rule;
+use super::spelling::Text;
 
 pub(super) struct Subject<'a> {
     pub(super) principal: &'a Principal,
@@ -21,6 +26,8 @@ pub(super) struct Subject<'a> {
     pub(super) name: Name<'a>,
     /// The names that the target may have.
     pub(super) names: Glob,
+    /// The URI of the resource that is read.
+    pub(super) uri: Option<Text>,
     world: OnceCell<Option<World>>,
 }
 
@@ -37,6 +44,9 @@ pub(super) struct World {
     action: EntityUid,
     resource: EntityUid,
     entities: Entities,
+    /// The caller's name.
+    pub(super) user: Arc<Text>,
+    pub(super) knows_groups: bool,
 }
 
 impl<'a> Subject<'a> {
@@ -51,7 +61,15 @@ impl<'a> Subject<'a> {
             Name::AnyOf(names) => names.clone(),
         };
         let prefix = id_prefix(server);
-        Self { principal, action, server, prefix, name, names, world: OnceCell::new() }
+        let uri = match (action, name) {
+            (Action::Read, Name::Known(uri)) => Some(uri.into()),
+            _ => None,
+        };
+        Self { principal, action, server, prefix, name, names, uri, world: OnceCell::new() }
+    }
+
+    pub(super) fn for_another<'b>(&'b self, principal: &'b Principal) -> Subject<'b> {
+        Subject::new(principal, self.action, self.server, self.name)
     }
 
     pub(super) fn world(&self) -> Option<&World> {
@@ -74,16 +92,54 @@ impl<'a> Subject<'a> {
         let target = entity(&resource, &attributes, [uid("Server", self.server)?].into())?;
 
         let entities = Entities::from_entities([user, target], None).ok()?;
-        Some(World { principal, action: uid("Action", self.action.as_str())?, resource, entities })
+        Some(World {
+            principal,
+            action: uid("Action", self.action.as_str())?,
+            resource,
+            entities,
+            user: Arc::new(self.principal.name().into()),
+            knows_groups: self.principal.all_groups().is_some(),
+        })
     }
 }
 
 impl World {
-    pub(super) fn ask(&self, rules: &PolicySet, context: Context) -> Option<Response> {
+    /// The result of a test that [`as_rule`] has wrapped. `None` for an error.
+    pub(super) fn test(&self, rule: &PolicySet, context: Context) -> Option<bool> {
+        let response = self.ask(rule, context)?;
+        let is_sound = response.diagnostics().errors().next().is_none();
+        is_sound.then(|| response.decision() == Decision::Allow)
+    }
+
+    /// Why a rule fails to evaluate, in Cedar's words.
+    pub(super) fn error_in(&self, rule: &Rule, context: Context) -> Option<String> {
+        let response = self.ask(&PolicySet::from_policies([rule.cedar.clone()]).ok()?, context)?;
+        let AuthorizationError::PolicyEvaluationError(error) =
+            response.diagnostics().errors().next()?;
+        Some(error.inner().to_string())
+    }
+
+    fn ask(&self, rules: &PolicySet, context: Context) -> Option<Response> {
         let (principal, action) = (self.principal.clone(), self.action.clone());
         let request = Request::new(principal, action, self.resource.clone(), context, None).ok()?;
         Some(Authorizer::new().is_authorized(&request, rules, &self.entities))
     }
+}
+
+/// A rule that holds when `expr` does, for Cedar to evaluate.
+pub(super) fn as_rule(expr: &Arc<Expr>) -> Option<PolicySet> {
+    let any = (pst::PrincipalConstraint::Any, pst::ResourceConstraint::Any);
+    let id = pst::PolicyID("test".into());
+    let rule =
+        pst::Template::new(id, pst::Effect::Permit, any.0, pst::ActionConstraint::Any, any.1);
+    let rule = rule.try_with_clauses([pst::Clause::When(expr.clone())]).ok()?;
+    let rule = cedar_policy::Policy::from_pst(pst::Policy::Static(rule.try_into().ok()?));
+    PolicySet::from_policies([rule.ok()?]).ok()
+}
+
+pub(super) fn names_a_group(expr: &Expr) -> bool {
+    let is_group = |it: &Expr| matches!(it, Expr::Literal(Literal::EntityUID(it)) if it.ty.to_string() == "Group");
+    descendants(expr).into_iter().any(is_group)
 }
 
 /// The `SERVER/` that starts an id in a policy. A `/` in the name is escaped, since tool `c` of

@@ -106,6 +106,33 @@ impl Store {
         .await
     }
 
+    /// Undoes the claim on an approval whose call was never sent. A request that the same call has
+    /// opened since gives way, unless someone has decided it.
+    pub(crate) async fn restore_approval(&self, id: &str, binding: &str) -> Result<()> {
+        self.run(async {
+            let mut writer = self.database().writer().await?;
+            let mut transaction = writer.begin().await?;
+            self.denylist().set(id, 0);
+            sqlx::query(
+                "DELETE FROM approvals WHERE binding = $1 AND approvers = '[]' AND denied_by IS NULL",
+            )
+            .bind(binding)
+            .execute(&mut *transaction)
+            .await?;
+            sqlx::query(
+                "UPDATE approvals SET binding = $1
+                 WHERE id = $2 AND NOT EXISTS (SELECT 1 FROM approvals WHERE binding = $1)",
+            )
+            .bind(binding)
+            .bind(id)
+            .execute(&mut *transaction)
+            .await?;
+            transaction.commit().await?;
+            Ok(())
+        })
+        .await
+    }
+
     /// Records a yes or a no, and returns the request as it then stands. The approver must be in
     /// one of its groups, and counts for each that they are in. A no overrides any unused yes.
     #[doc(hidden)]
@@ -205,7 +232,7 @@ impl ApprovalRequest<'_> {
     }
 
     /// The groups are part of it, so that an edited policy isn't met by an earlier approval.
-    fn binding(&self) -> String {
+    pub(crate) fn binding(&self) -> String {
         let groups = encode_names(&sorted(self.groups));
         let mut hash = Sha256::new_with_prefix(self.digest);
         for part in [self.principal.name(), self.server, self.method, self.name, &groups] {

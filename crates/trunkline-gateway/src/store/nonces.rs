@@ -31,9 +31,22 @@ impl Store {
             .await?;
             schema::sweep(&mut transaction, self.database().now()).await?;
             transaction.commit().await?;
-            // Whatever undoes this use must take it off the list too.
             self.denylist().set(&nonce, expires);
             Ok(inserted.rows_affected() == 1)
+        })
+        .await
+    }
+
+    /// Undoes [`Store::consume`], for something that certainly wasn't done.
+    pub(crate) async fn restore_nonce(&self, nonce: &[u8; 16]) -> Result<()> {
+        self.run(async {
+            let mut writer = self.database().writer().await?;
+            let mut transaction = writer.begin().await?;
+            self.denylist().set(&hex(nonce), 0);
+            let forget = sqlx::query("DELETE FROM nonces WHERE nonce = $1").bind(hex(nonce));
+            forget.execute(&mut *transaction).await?;
+            transaction.commit().await?;
+            Ok(())
         })
         .await
     }

@@ -10,6 +10,8 @@ use std::time::{Duration, SystemTime};
 use arc_swap::{ArcSwap, Guard};
 use parking_lot::Mutex;
 use tokio::sync::watch;
+use trunkline::model::List;
+use trunkline::wire::Raw;
 use trunkline::{Error, Outcome, Result};
 
 use super::canonical;
@@ -70,6 +72,13 @@ impl Pins {
 
     pub(crate) fn current(&self) -> Guard<Arc<Snapshot>> {
         self.current.load()
+    }
+
+    /// The tools, prompts and templates that are pinned for a server. `None` if it was never seen.
+    pub(crate) fn definitions(&self, server: &str) -> Option<Vec<(List, Raw)>> {
+        let current = self.current();
+        let pins = current.lock.0.get(server)?.iter();
+        Some(pins.filter_map(|(key, pin)| key.0.list().zip(Raw::parse(&pin.text).ok())).collect())
     }
 
     /// Whether what this server offers next will be pinned as its first use.

@@ -13,7 +13,7 @@ const SPARE_HOMES: usize = 1024;
 
 /// Where a request belongs.
 #[derive(Clone, Copy)]
-pub(crate) enum Aim<'a> {
+pub(super) enum Aim<'a> {
     /// The first healthy instance, so that lists don't waver while instances differ.
     First,
     /// The instance with the principal's legacy session, else the least busy.
@@ -25,9 +25,9 @@ pub(crate) enum Aim<'a> {
 }
 
 /// A connection, and the place in the configuration of the instance that it leads to.
-pub(crate) struct Way {
-    pub(crate) instance: usize,
-    pub(crate) connection: Connection,
+pub(super) struct Way {
+    pub(super) instance: usize,
+    pub(super) connection: Connection,
 }
 
 pub(super) struct Balancer {

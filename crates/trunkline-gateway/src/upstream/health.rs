@@ -3,10 +3,10 @@
 use std::time::{Duration, SystemTime};
 
 use tokio::time::{Instant, timeout, timeout_at};
+use trunkline::Error;
 use trunkline::client::Connection;
 use trunkline::endpoint::Principal;
 use trunkline::model::{Discovery, List};
-use trunkline::{Era, Error};
 
 use super::Upstream;
 use crate::gateway::ServerState;
@@ -51,11 +51,6 @@ impl Upstream {
 
     pub(crate) fn is_ready(&self) -> bool {
         self.health.borrow().is_ready()
-    }
-
-    /// Whether a call that asks something may be waiting in this process.
-    pub(crate) fn parks_calls(&self) -> bool {
-        self.health.borrow().connections().any(|connection| connection.era() == Era::Legacy)
     }
 
     pub(crate) fn is_starting(&self) -> bool {

@@ -1,12 +1,13 @@
 //! One list of one server, as the gateway offers it: filtered, checked, and never changed again.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
+use serde_json::json;
 use trunkline::Limits;
 use trunkline::model::{List, Tool};
 use trunkline::schema::{MirroredArguments, Schema};
-use trunkline::wire::Raw;
+use trunkline::wire::{Object, Raw, keys};
 use trunkline_redact::SecretSchema;
 
 use super::Upstream;
@@ -15,6 +16,9 @@ use crate::trust::{Claim, Kind};
 
 /// Faults of single items that are reported for one list. The rest would bury them.
 const FAULTS_KEPT: usize = 10;
+/// What the gateway reads in a definition.
+const DEFINITION_KEYS: [&str; 6] =
+    ["name", "uri", "uriTemplate", "inputSchema", "arguments", "_meta"];
 
 #[derive(Debug, Default)]
 pub(crate) struct Inventory {
@@ -34,8 +38,9 @@ pub(crate) struct Entry {
     /// Byte for byte as the server listed it.
     pub(crate) definition: Raw,
     pub(crate) mirrored: MirroredArguments,
+    /// The arguments that a tool or a prompt declares.
     pub(crate) input_schema: Option<Raw>,
-    /// What a tool's arguments are checked against. One that can't be compiled withholds the tool.
+    /// What they are checked against. One that can't be compiled withholds the tool.
     pub(crate) schema: Result<Option<Schema>, String>,
     /// Which of a tool's arguments the audit log leaves out.
     pub(crate) secrets: SecretSchema,
@@ -103,12 +108,14 @@ impl Entry {
         let (members, key) = (definition.object().unwrap_or_default(), list.identifier());
         let name = members.text(key).filter(|name| !name.is_empty());
         let name = name.ok_or_else(|| format!("it has no {key}"))?.into_owned();
-        let input_schema = members
-            .get("inputSchema")
-            .filter(|it| list == List::Tools && it.json() != "null")
-            .cloned();
-        let schema =
-            input_schema.as_ref().filter(|_| config.validate).map(|it| Schema::compile(it, limits));
+        keys::check(members.iter().map(|(key, _)| key), &DEFINITION_KEYS)
+            .map_err(|why| format!("{name:?} is ambiguous. {why}"))?;
+        let input_schema = input_schema(list, &members);
+        let checked = match list {
+            List::Prompts => required_arguments(&members),
+            _ => members.get("inputSchema").and(input_schema.clone()),
+        };
+        let schema = checked.filter(|_| config.validate).map(|it| Schema::compile(&it, limits));
         let schema = schema.transpose().map_err(|error| error.message().to_owned());
         let mirrored = match list {
             List::Tools => MirroredArguments::of(&Tool::from(members))
@@ -119,4 +126,35 @@ impl Entry {
         let secrets = input_schema.as_ref().map(SecretSchema::of).unwrap_or_default();
         Ok(Self { name, definition, mirrored, input_schema, schema, secrets, claim })
     }
+}
+
+/// The schema of a tool's or a prompt's arguments. A tool without one declares none.
+pub(crate) fn input_schema(list: List, definition: &Object) -> Option<Raw> {
+    match list {
+        List::Tools => {
+            let declared = definition.get("inputSchema").filter(|it| it.json() != "null");
+            Some(declared.cloned().unwrap_or_else(|| Object::new().into()))
+        }
+        List::Prompts => {
+            let properties =
+                each_argument(definition, |_| true, &json!({ "type": "string" }).into());
+            Some(Object::new().with("properties", properties).into())
+        }
+        List::Resources | List::Templates => None,
+    }
+}
+
+/// Servers take a number for a prompt's argument too, so only its presence is checked.
+fn required_arguments(prompt: &Object) -> Option<Raw> {
+    let not_null = json!({ "type": ["string", "number", "boolean", "array", "object"] }).into();
+    let required = each_argument(prompt, |argument| argument.is_true("required"), &not_null);
+    let names = Raw::from_iter(required.iter().map(|(name, _)| name));
+    (!required.is_empty())
+        .then(|| Object::new().with("required", names).with("properties", required).into())
+}
+
+fn each_argument(prompt: &Object, is_wanted: fn(&Object) -> bool, schema: &Raw) -> Object {
+    let arguments = prompt.objects::<Object>("arguments");
+    let names = arguments.iter().filter(|it| is_wanted(it)).filter_map(|it| it.text("name"));
+    BTreeSet::from_iter(names).into_iter().map(|name| (name, schema.clone())).collect()
 }

@@ -16,7 +16,7 @@ const LONG_WAIT: Duration = Duration::from_secs(10);
 
 /// Whether a request that may have reached one instance can go to another.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Repeat {
+pub(super) enum Repeat {
     Never,
     /// It only reads.
     Once,
@@ -33,7 +33,7 @@ struct Turn<'a> {
 
 impl Upstream {
     /// Makes a request of one instance after another, until one takes it.
-    pub(crate) async fn reach<T, F: Future<Output = Result<T>>>(
+    pub(super) async fn reach<T, F: Future<Output = Result<T>>>(
         &self,
         aim: Aim<'_>,
         mut repeat: Repeat,
@@ -70,7 +70,7 @@ impl Upstream {
     }
 
     /// [`Upstream::reach`] for a caller who would rather wait out a restart than fail.
-    pub(crate) async fn reach_patiently<T, F: Future<Output = Result<T>>>(
+    pub(super) async fn reach_patiently<T, F: Future<Output = Result<T>>>(
         &self,
         aim: Aim<'_>,
         repeat: Repeat,
@@ -104,6 +104,13 @@ pub(super) fn is_turned_away(error: &Error) -> bool {
 /// With a code and another status, `transport` is the server's own answer about a hop further on.
 fn was_not_run(error: &Error) -> bool {
     is_turned_away(error) || (error.outcome() == Outcome::Transport && error.code().is_none())
+}
+
+/// Whether it is certain that nothing ran: the server wasn't reached, wouldn't take the gateway's
+/// credential, or has no room for another session.
+pub(super) fn was_refused(error: &Error) -> bool {
+    was_not_run(error)
+        || (error.code().is_none() && matches!(error.outcome(), Outcome::Auth | Outcome::Denied))
 }
 
 fn is_unanswered(error: &Error) -> bool {

@@ -10,6 +10,7 @@ use trunkline::Limits;
 use trunkline::endpoint::Changes;
 use trunkline::trace::Tracer;
 
+use super::SendKey;
 use crate::State;
 use crate::config::Config;
 use crate::trust::Keeper;
@@ -31,13 +32,14 @@ pub(crate) struct Shared {
 }
 
 impl Shared {
+    /// Also returns the one key to the servers that will have this.
     pub(crate) fn new(
         config: &Config,
         state: State,
         keeper: Option<Arc<Keeper>>,
         tracer: Option<Tracer>,
-    ) -> Self {
-        Self {
+    ) -> (Arc<Self>, SendKey) {
+        let shared = Self {
             state,
             limits: config.limits,
             started: Instant::now(),
@@ -48,7 +50,8 @@ impl Shared {
             tracer,
             runtime: Handle::current(),
             stopping: watch::Sender::new(false),
-        }
+        };
+        (shared.into(), SendKey(()))
     }
 
     pub(crate) fn stop(&self) {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 use trunkline::endpoint::{Call, Event, Principal};
 use trunkline::model::{Change, Filter};
-use trunkline::wire::{Notification, Object, Request};
+use trunkline::wire::{Notification, Object, Request, method};
 use trunkline::{Error, Result};
 
 use super::supervisor::Backoff;
@@ -22,8 +22,8 @@ pub(crate) struct Subscription {
 }
 
 impl Subscription {
-    pub(crate) fn new(server: &Arc<Upstream>, mut request: Request, principal: &Principal) -> Self {
-        request.set_capabilities(request.capabilities().limited_to(server.asks()));
+    pub(crate) fn new(server: &Arc<Upstream>, asked: &Request, principal: &Principal) -> Self {
+        let request = server.request_like(asked, method::LISTEN, asked.params().clone());
         Self { server: server.clone(), request, principal: principal.clone(), open: None }
     }
 

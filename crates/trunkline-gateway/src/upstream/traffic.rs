@@ -25,16 +25,16 @@ pub(crate) struct Load {
 
 impl Upstream {
     /// Takes one of the server's places for a call, or refuses at once.
-    pub(crate) fn admit(&self) -> Result<Counted<'_>> {
+    pub(super) fn admit(&self) -> Result<Counted<'_>> {
         Counted::within(&self.calls, self.config.concurrent_calls).ok_or_else(|| self.busy())
     }
 
     /// A parked call has begun, so it goes on whatever the limit.
-    pub(crate) fn resume(&self) -> Counted<'_> {
+    pub(super) fn resume(&self) -> Counted<'_> {
         Counted::among(&self.calls)
     }
 
-    /// Fails as a call made now would, so that nobody's consent is spent on one that isn't sent.
+    /// Fails as a call made now would, so that nobody is asked about one that can't be sent.
     pub(crate) async fn require_room(&self) -> Result<()> {
         self.settled().await;
         let is_up = self.health.borrow().healthy() > 0;

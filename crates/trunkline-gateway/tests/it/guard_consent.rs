@@ -5,7 +5,7 @@ use serde_json::json;
 use trunkline::endpoint::Principal;
 use trunkline::model::Capabilities;
 use trunkline::wire::{Object, Raw, Reply, Request, method};
-use trunkline::{Answer, Ask, Era, Outcome};
+use trunkline::{Answer, Ask, Era, Error, Outcome};
 use trunkline_gateway::Decision;
 
 use crate::fake::{Fake, reply};
@@ -198,4 +198,63 @@ async fn a_yes_lasts_through_the_servers_own_ask_and_each_round_is_used_once() {
         assert!(helper.send(answered).await.unwrap_err().message().contains("already used"));
         assert_eq!(calls(&server), 2);
     }
+}
+
+#[tokio::test]
+async fn g21_a_yes_is_still_good_when_the_intent_cannot_be_written() {
+    let server = desk();
+    // Each record starts a file, so the folder is needed each time.
+    let guarded = Guarded::with(POLICY, "[audit]\nfile_size = '1B'", [server.in_process()]).await;
+    let helper = guarded.helper();
+    decide(&guarded, true).await;
+    let confirmed = retry(reset("bob"), &helper.send(reset("bob")).await.unwrap(), yes());
+    let [audit, away] = ["audit", "away"].map(|name| guarded.gateway.state().dir().join(name));
+    std::fs::rename(&audit, &away).unwrap();
+    std::fs::write(&audit, "").unwrap();
+    for request in [reset("admin1"), confirmed.clone()] {
+        let (outcome, text) = told(helper.send(request).await.unwrap());
+        assert!(outcome == Outcome::Denied && text.contains("audit log"), "{text}");
+    }
+    std::fs::remove_file(&audit).unwrap();
+    std::fs::rename(&away, &audit).unwrap();
+    for request in [reset("admin1"), confirmed] {
+        assert_eq!(helper.send(request).await.unwrap().outcome(), Outcome::Ok);
+    }
+    assert_eq!(helper.send(reset("admin1")).await.unwrap().outcome(), Outcome::InputRequired);
+    assert_eq!(calls(&server), 2);
+}
+
+#[tokio::test]
+async fn g21_an_approval_is_spent_only_if_the_call_may_have_run() {
+    for (failure, next) in [
+        (Outcome::Auth, Outcome::Ok),
+        (Outcome::Transport, Outcome::Ok),
+        (Outcome::OutcomeUnknown, Outcome::InputRequired),
+    ] {
+        let server = desk();
+        let guarded = Guarded::new(&server).await;
+        decide(&guarded, true).await;
+        server.script().refusals.insert(method::CALL_TOOL, Error::new(failure, "It failed"));
+        assert_eq!(guarded.helper().send(reset("admin1")).await.unwrap().outcome(), failure);
+        server.script().refusals.clear();
+        until(&guarded.gateway, is_ready).await;
+        assert_eq!(guarded.helper().send(reset("admin1")).await.unwrap().outcome(), next);
+    }
+}
+
+#[tokio::test]
+async fn an_approval_is_spent_when_its_caller_hangs_up_during_the_call() {
+    let server = desk().slow_at(method::CALL_TOOL, 1000);
+    let guarded = Guarded::new(&server).await;
+    decide(&guarded, true).await;
+    let (helper, arrived) = (guarded.helper(), async {
+        while calls(&server) == 0 {
+            pass(5).await;
+        }
+    });
+    tokio::select! {
+        result = helper.send(reset("admin1")) => panic!("{result:?}"),
+        () = arrived => {}
+    }
+    assert_eq!(helper.send(reset("admin1")).await.unwrap().outcome(), Outcome::InputRequired);
 }

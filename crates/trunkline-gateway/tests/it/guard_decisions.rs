@@ -2,10 +2,12 @@
 
 use serde_json::json;
 use trunkline::Outcome;
+use trunkline::endpoint::Principal;
 use trunkline::model::List;
-use trunkline::wire::Request;
+use trunkline::wire::{Request, method};
 use trunkline_gateway::audit::Log;
 
+use crate::config_machine::assert_says;
 use crate::fake::Fake;
 use crate::guarded::{Guarded, POLICY, calls, desk, reset, told};
 use crate::user::{User, Wire, settled};
@@ -118,7 +120,7 @@ async fn a_value_in_a_wrapper_that_only_some_readers_open_is_refused_and_logged(
         guarded.gateway.shutdown().await;
         let report =
             Log::of(guarded.gateway.state()).verify(guarded.gateway.state()).await.unwrap();
-        assert_eq!((report.records, report.problems.len()), (5, 0), "with the first pins");
+        assert_eq!((report.records, report.problems.len()), (6, 0), "with the policy and the pins");
     }
 }
 
@@ -137,4 +139,45 @@ async fn the_log_names_the_rule_that_hid_something() {
         log.contains(r#""rule":"no-resets""#) && log.contains(r#""rule":"no-secrets""#),
         "{log}"
     );
+}
+
+#[tokio::test]
+async fn g22_a_prompt_without_a_required_argument_is_not_sent() {
+    let prompts =
+        r#"[{"name": "p", "arguments": [{"name": "topic", "required": true}, {"name": "tone"}]}]"#;
+    let server = Fake::new("s", &[]).listing(List::Prompts, prompts);
+    let user = User::of(&settled([server.in_process()]).await);
+    for arguments in [json!({}), json!({ "tone": "dry" }), json!({ "topic": null })] {
+        let error = user.send(Request::get_prompt("s__p", arguments)).await.unwrap_err();
+        assert_eq!((error.outcome(), error.code()), (Outcome::InvalidArguments, Some(-32602)));
+        assert!(error.message().contains("topic"), "{error}");
+    }
+    assert!(server.requests(method::GET_PROMPT).is_empty());
+    user.send(Request::get_prompt("s__p", json!({ "topic": 7 }))).await.unwrap();
+}
+
+#[tokio::test]
+async fn g22_the_log_has_the_policys_digest_from_the_start() {
+    let guarded = Guarded::new(&desk()).await;
+    let digest = crate::policy::policy(POLICY).digest().to_owned();
+    assert_says(
+        guarded.audit_log().await.lines().next().unwrap(),
+        &["policy_loaded", &digest, "enforce"],
+    );
+}
+
+#[tokio::test]
+async fn g7_a_caller_whose_groups_are_unknown_is_told_why() {
+    let policy = r#"permit (principal, action, resource == Tool::"desk/search");
+        permit (principal in Group::"helpdesk", action, resource == Tool::"desk/reset");
+        forbid (principal in Group::"temps", action, resource == Tool::"desk/search");"#;
+    let server = desk();
+    let guarded = Guarded::with(policy, "", [server.in_process()]).await;
+    assert_eq!(guarded.stranger().tools().await, ["desk__search"]);
+    let user = guarded.stranger().signed_in_as(Principal::with_unknown_groups("sam"));
+    assert!(user.tools().await.is_empty());
+    let (outcome, text) = user.try_call("desk__search").await.unwrap();
+    assert_eq!((outcome, calls(&server)), (Outcome::Denied, 0));
+    assert_says(text, &["doesn't list their groups", "groups_claim"]);
+    assert_eq!(user.send(reset("bob")).await.unwrap_err().outcome(), Outcome::UnknownTool);
 }

@@ -46,7 +46,7 @@ pub(crate) fn desk() -> Fake {
     Fake::new("desk", &[])
         .listing(List::Tools, &tools.to_string())
         .listing(List::Resources, &resources.to_string())
-        .listing(List::Prompts, r#"[{"name": "triage"}]"#)
+        .listing(List::Prompts, r#"[{"name": "triage", "arguments": [{"name": "topic"}]}]"#)
 }
 
 pub(crate) struct Guarded {

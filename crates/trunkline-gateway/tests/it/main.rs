@@ -17,6 +17,8 @@ mod crowds;
 mod fake;
 mod guard_consent;
 mod guard_decisions;
+mod guard_replies;
+mod guard_respellings;
 mod guard_spellings;
 mod guard_text;
 mod guard_visibility;
@@ -26,7 +28,9 @@ mod identity;
 mod instances;
 mod log;
 mod policy;
+mod policy_cedar;
 mod policy_edits;
+mod policy_readings;
 #[cfg(unix)]
 mod processes;
 mod properties;

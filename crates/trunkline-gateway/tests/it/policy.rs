@@ -1,11 +1,9 @@
 //! What a policy decides.
 
-use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 use trunkline::endpoint::Principal;
-use trunkline::wire::Raw;
-use trunkline_gateway::policy::{Action, Decision, Policy, Question, Verdict, refuse_twins};
+use trunkline::wire::{Raw, keys};
+use trunkline_gateway::policy::{Action, Decision, Policy, Question, Verdict};
 
 pub(crate) const ALL: &str = "permit (principal, action, resource);";
 const DESK: &str = r#"@confirm
@@ -20,7 +18,7 @@ when { context.arguments.user == "admin0" };
 forbid (principal, action, resource == Tool::"s/t") when { context.arguments.user == "ceo" };
 "#;
 
-fn policy(text: &str) -> Policy {
+pub(crate) fn policy(text: &str) -> Policy {
     Policy::parse("p.cedar".as_ref(), text.as_bytes()).unwrap()
 }
 
@@ -29,10 +27,11 @@ fn ann() -> Principal {
 }
 
 fn call(policy: &Policy, arguments: &str, schema: Value) -> Decision {
-    let (arguments, schema) = (Raw::parse(arguments).unwrap(), schema.into());
+    let arguments = Raw::parse(arguments).unwrap();
+    let schema = (!schema.is_null()).then(|| Raw::from(schema));
     let ann = ann();
     let mut question = Question::new(&ann, Action::Call, "s", "t");
-    (question.arguments, question.schema) = (Some(&arguments), Some(&schema));
+    (question.arguments, question.schema) = (Some(&arguments), schema.as_ref());
     policy.decide(&question)
 }
 
@@ -56,7 +55,7 @@ fn the_strictest_rule_decides_however_the_file_was_saved() {
             ("admin0", approval(&["audit", "security"]), "p.cedar:4"),
             ("ceo", Verdict::Deny("In person.".into()), "ceo"),
         ] {
-            let decision = call(&policy, &json!({ "user": user }).to_string(), json!({}));
+            let decision = call(&policy, &json!({ "user": user }).to_string(), Value::Null);
             assert_eq!((decision.verdict, decision.rule), (verdict, Some(rule.into())));
         }
         assert!(policy.could_allow(&ann(), Action::Call, "s", "t"));
@@ -66,18 +65,18 @@ fn the_strictest_rule_decides_however_the_file_was_saved() {
 
 #[test]
 fn a_rule_that_fails_to_evaluate_denies() {
-    assert!(passes("$.n > 5", r#"{"n":1}"#, json!({})));
+    assert!(passes("$.n > 5", r#"{"n":1}"#, Value::Null));
     for arguments in ["{}", r#"{"n":null}"#, r#"{"n":"1"}"#, "[]"] {
-        assert!(!passes("$.n > 5", arguments, json!({})), "{arguments}");
+        assert!(!passes("$.n > 5", arguments, Value::Null), "{arguments}");
     }
 }
 
 #[test]
 fn arguments_are_plain_data() {
     let forged = r#"{"who":{"__entity":{"type":"User","id":"ann"}},"x":[0.5,null]}"#;
-    assert!(!passes("$.who != principal", forged, json!({})));
-    assert!(passes("$.who == principal || $.x.isEmpty()", forged, json!({})));
-    assert!(passes("$ has a", r#"{"a":null}"#, json!({})));
+    assert!(!passes("$.who != principal", forged, Value::Null));
+    assert!(passes("$.who == principal || $.x.isEmpty()", forged, Value::Null));
+    assert!(passes("$ has a", r#"{"a":null}"#, Value::Null));
 }
 
 #[test]
@@ -120,26 +119,26 @@ fn a_number_that_a_server_would_round_does_not_escape_a_forbid() {
 }
 
 #[test]
-fn twins_are_refused_where_rules_read_arguments() {
+fn ambiguous_keys_are_refused_where_rules_read_arguments() {
     let rule = "$ has a.user && $.a.user == 1";
-    assert!(passes(rule, r#"{"a":{"user":2},"b":[{"x":"\":"},{"x":1e999}]}"#, json!({})));
+    assert!(passes(rule, r#"{"a":{"user":2},"b":[{"x":"\":"},{"x":1e999}]}"#, Value::Null));
     for twins in
         [r#"{"a":{"user":1,"user":2}}"#, r#"{"b":[{"s":1,"\u017f":2}]}"#, r#"{"b":"\ud800"}"#]
     {
-        assert!(!passes(rule, twins, json!({})), "{twins}");
-        assert!(passes("false", twins, json!({})), "{twins}");
-        assert!(refuse_twins(&Raw::parse(twins).unwrap()).is_err());
+        assert!(!passes(rule, twins, Value::Null), "{twins}");
+        assert!(passes("false", twins, Value::Null), "{twins}");
+        assert!(keys::check_all(&Raw::parse(twins).unwrap()).is_err());
     }
-    assert!(!passes(rule, r#"{"a":{"User":1}}"#, json!({})));
-    assert!(!passes(rule, r#"{"A":{"user":1}}"#, json!({})));
-    assert!(!passes("$.a.contains({role: 1})", r#"{"a":[{"Role":1}]}"#, json!({})));
+    assert!(!passes(rule, r#"{"a":{"User":1}}"#, Value::Null));
+    assert!(!passes(rule, r#"{"A":{"user":1}}"#, Value::Null));
+    assert!(!passes("$.a.contains({role: 1})", r#"{"a":[{"Role":1}]}"#, Value::Null));
 }
 
 #[test]
 fn only_what_rules_read_counts_against_the_limit() {
     let arguments = format!(r#"{{"n":1,"deep":{}{}}}"#, "[".repeat(40), "]".repeat(40));
-    assert!(passes("$.n > 5", &arguments, json!({})));
-    assert!(!passes("$.deep.isEmpty()", &arguments, json!({})));
+    assert!(passes("$.n > 5", &arguments, Value::Null));
+    assert!(!passes("$.deep.isEmpty()", &arguments, Value::Null));
 }
 
 #[test]
@@ -207,136 +206,5 @@ fn a_slash_in_a_servers_name_is_not_the_one_before_a_tools() {
         let allowed = [("a", "b/c"), ("a/b", "c"), ("a%2Fb", "c")]
             .map(|(server, tool)| policy.could_allow(&ann(), Action::Call, server, tool));
         assert_eq!(allowed, expected);
-    }
-}
-
-fn condition() -> impl Strategy<Value = String> {
-    let leaves = r#"true;false;principal in Group::"helpdesk";principal in [Group::"x", User::"ann"]
-        ;principal == Group::"helpdesk";resource in Server::"s";resource != Tool::"s/t";principal.x
-        ;resource.uri like "*";resource.name like "*t";["u"].contains(resource.name);resource has uri
-        ;action == Action::"get";context.arguments.n > 0;context.arguments.n > 1;context.arguments.x"#;
-    let leaf = prop::sample::select(leaves.split(';').map(String::from).collect::<Vec<_>>());
-    leaf.prop_recursive(2, 8, 3, |it| {
-        (0..4, it.clone(), it.clone(), it).prop_map(|(form, a, b, c)| match form {
-            0 => format!("({a}) && ({b})"),
-            1 => format!("({a}) || ({b})"),
-            2 => format!("!({a})"),
-            _ => format!("if {a} then {b} else {c}"),
-        })
-    })
-}
-
-proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 96, rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..ProptestConfig::default()
-    })]
-
-    /// Inside a set, a condition that reads arguments is left wholly to Cedar.
-    #[test]
-    fn selecting_and_listing_agree_with_cedar(condition in condition()) {
-        let forbid = |test: &str| {
-            policy(&format!("{ALL} forbid (principal, action, resource) when {{ {test} }};"))
-        };
-        let opaque = forbid(&format!("[if {condition} then 1 else 0, context].contains(1)"));
-        let (plain, arguments) = (forbid(&condition), r#"{"n":1}"#);
-        let verdict = call(&opaque, arguments, json!({})).verdict;
-        prop_assert_eq!(&call(&plain, arguments, json!({})).verdict, &verdict);
-        let is_listed = plain.could_allow(&ann(), Action::Call, "s", "t");
-        if verdict == Verdict::Allow || !condition.contains("context") {
-            prop_assert_eq!(is_listed, verdict == Verdict::Allow);
-        }
-    }
-}
-
-/// A condition on the arguments `a` and `b`, well typed or not.
-fn any_test() -> impl Strategy<Value = String> {
-    let operand = || {
-        prop::sample::select(vec![
-            "$.a",
-            "$.a",
-            "$.b",
-            "$.b",
-            "$.a.a",
-            "$",
-            "1",
-            "-1",
-            "true",
-            r#""x""#,
-            r#"["x", 1]"#,
-            "[[1]]",
-            r#"decimal("1.0")"#,
-            r#"decimal("-0.5")"#,
-            r#"decimal("1")"#,
-            r#"decimal("1.00000")"#,
-            r#"decimal("1e0.0")"#,
-            "principal.name",
-            "{a: 1}",
-        ])
-    };
-    let test = prop::sample::select(vec![
-        "L == R",
-        "L != R",
-        "L < R",
-        "L <= R",
-        "L > R",
-        "L >= R",
-        "L.lessThan(R)",
-        "L.lessThanOrEqual(R)",
-        "L.greaterThan(R)",
-        "L.greaterThanOrEqual(R)",
-        "L.contains(R)",
-        "L has a",
-        "L has a.a",
-        r#"L like "x*""#,
-        "L",
-        r#"principal in Group::"helpdesk""#,
-        r#"resource.name == "other""#,
-    ]);
-    let test = (test, operand(), operand()).prop_map(|(test, left, right)| {
-        test.replace('L', &format!("({left})")).replace('R', &format!("({right})"))
-    });
-    test.prop_recursive(2, 4, 3, |inner| {
-        let forms = prop::sample::select(vec![
-            "(#0) && (#1)",
-            "(#0) || (#1)",
-            "!(#0)",
-            "if #0 then #1 else #2",
-        ]);
-        (forms, [inner.clone(), inner.clone(), inner]).prop_map(|(form, [a, b, c])| {
-            form.replace("#0", &a).replace("#1", &b).replace("#2", &c)
-        })
-    })
-}
-
-proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 250,
-        rng_seed: RngSeed::Fixed(10),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
-
-    /// Inside a set, a condition is one that only Cedar evaluates.
-    #[test]
-    fn a_test_of_the_arguments_comes_out_as_in_cedar(condition in any_test(), form in 0..3usize) {
-        let rules = |condition: &str| {
-            let condition = condition.replace('$', "context.arguments");
-            let (others, effect, clause) =
-                [(ALL, "forbid", "when"), ("", "permit", "when"), ("", "permit", "unless")][form];
-            let text = format!("{others} @id(\"it\") {effect} (principal, action, resource) {clause} {{ {condition} }};");
-            Policy::parse("p.cedar".as_ref(), text.as_bytes())
-        };
-        let by_cedar = rules(&format!("[if ({condition}) then 1 else 0, [$ has a]].contains(1)"));
-        let Ok((direct, by_cedar)) = rules(&condition).and_then(|direct| Ok((direct, by_cedar?))) else {
-            return Err(TestCaseError::reject("it doesn't parse"));
-        };
-        let values = ["1", "-1", "1.0", "-0.5", "true", "null", r#""x""#, r#""xy""#, r#"[1,"x"]"#, "[[1]]", r#"{"a":1}"#];
-        for (index, a) in values.iter().enumerate() {
-            for (b, kind) in [(*a, "number"), (values[(index + 1) % values.len()], "integer")] {
-                let arguments = format!(r#"{{"a":{a},"b":{b}}}"#);
-                let schema = json!({ "additionalProperties": { "type": kind } });
-                prop_assert_eq!(call(&direct, &arguments, schema.clone()), call(&by_cedar, &arguments, schema), "{}", arguments);
-            }
-        }
     }
 }

@@ -145,3 +145,17 @@ async fn an_issuer_that_differs_by_a_slash_is_another() {
     let error = Verifier::new(&format!("{}/", provider.issuer)).unwrap().prepare().await;
     assert_says(format!("{:#}", error.unwrap_err()), &["calls itself", "to the last slash"]);
 }
+
+#[tokio::test]
+async fn g7_a_token_that_lists_no_groups_leaves_them_unknown() {
+    let (provider, verifier) = start().await;
+    for (changes, is_known) in [
+        (json!({ "groups": [] }), true),
+        (json!({ "groups": null }), false),
+        (json!({ "groups": null, "hasgroups": true }), false),
+        (json!({ "groups": [], "hasgroups": "true" }), false),
+    ] {
+        let principal = verifier.verify(&provider.token(changes), &["api"]).await.unwrap();
+        assert_eq!(principal.all_groups(), is_known.then_some(&[][..]));
+    }
+}

@@ -103,11 +103,15 @@ impl User {
     }
 
     pub(crate) fn named(&self, name: &str) -> Self {
-        Self { principal: Principal::new(name, []), ..self.clone() }
+        self.signed_in_as(Principal::new(name, []))
     }
 
     pub(crate) fn member(&self, name: &str, group: &str) -> Self {
-        Self { principal: Principal::new(name, [group.to_owned()]), ..self.clone() }
+        self.signed_in_as(Principal::new(name, [group.to_owned()]))
+    }
+
+    pub(crate) fn signed_in_as(&self, principal: Principal) -> Self {
+        Self { principal, ..self.clone() }
     }
 
     pub(crate) fn declaring(&self, capabilities: Capabilities) -> Self {

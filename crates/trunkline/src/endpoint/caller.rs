@@ -1,6 +1,7 @@
 //! An endpoint's side of one call: who made it, and the way back for its notifications.
 
 use std::collections::VecDeque;
+use std::fmt;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -19,11 +20,14 @@ const COMFORTABLE: usize = 32 << 10;
 const FULL: usize = 4 << 20;
 
 /// Whoever made a call, as the endpoint that answers it sees them.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Caller {
     principal: Principal,
     pub(super) line: Arc<Line>,
+    filter: Option<Arc<Filter>>,
 }
+
+type Filter = dyn Fn(Notification) -> Option<Notification> + Send + Sync;
 
 /// What a [`Caller`] and its [`Call`](super::Call) share.
 #[derive(Debug, Default)]
@@ -56,6 +60,20 @@ impl Caller {
         &self.principal
     }
 
+    /// The same caller, who is sent only what `filter` makes of each notification. A proxy gives
+    /// this to the endpoint behind it.
+    #[must_use]
+    pub fn filtered(
+        mut self,
+        filter: impl Fn(Notification) -> Option<Notification> + Send + Sync + 'static,
+    ) -> Self {
+        self.filter = Some(match self.filter {
+            None => Arc::new(filter),
+            Some(outer) => Arc::new(move |notification| outer(filter(notification)?)),
+        });
+        self
+    }
+
     /// Sends a notification about this call, waiting while the caller is behind with reading.
     pub async fn notify(&self, notification: Notification) {
         self.line.wait_until(|| self.line.queue.lock().has_room()).await;
@@ -74,7 +92,7 @@ impl Caller {
     }
 
     pub(super) fn listening(principal: Principal) -> Self {
-        Self { principal, line: Arc::default() }
+        Self { principal, line: Arc::default(), filter: None }
     }
 
     /// Sends without waiting, for a reader that other calls share. False if the caller is too far behind.
@@ -91,13 +109,16 @@ impl Caller {
     }
 
     fn push(&self, notification: Notification) {
+        let is_progress = notification.method() == method::PROGRESS;
+        let notification = match &self.filter {
+            Some(filter) => filter(notification),
+            None => Some(notification),
+        };
         let mut queue = self.line.queue.lock();
-        if notification.method() == method::PROGRESS {
+        if is_progress {
             queue.last_progress = Some(Instant::now());
         }
-        if queue.closed {
-            return;
-        }
+        let Some(notification) = notification.filter(|_| !queue.closed) else { return };
         queue.bytes += weight(&notification);
         queue.notifications.push_back(notification);
         let reader = queue.reader.take();
@@ -105,6 +126,12 @@ impl Caller {
         if let Some(reader) = reader {
             reader.wake();
         }
+    }
+}
+
+impl fmt::Debug for Caller {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Caller").field("principal", &self.principal).finish_non_exhaustive()
     }
 }
 

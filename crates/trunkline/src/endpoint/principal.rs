@@ -11,7 +11,7 @@ pub struct Principal(Option<Arc<Identity>>);
 #[derive(Debug)]
 struct Identity {
     name: String,
-    groups: Vec<String>,
+    groups: Option<Vec<String>>,
 }
 
 impl Principal {
@@ -22,7 +22,13 @@ impl Principal {
 
     /// A named caller who is in these groups.
     pub fn new(name: impl Into<String>, groups: impl IntoIterator<Item = String>) -> Self {
-        Self(Some(Arc::new(Identity { name: name.into(), groups: groups.into_iter().collect() })))
+        let groups = Some(groups.into_iter().collect());
+        Self(Some(Arc::new(Identity { name: name.into(), groups })))
+    }
+
+    /// A named caller whose credential doesn't say which groups they are in.
+    pub fn with_unknown_groups(name: impl Into<String>) -> Self {
+        Self(Some(Arc::new(Identity { name: name.into(), groups: None })))
     }
 
     /// The name.
@@ -34,8 +40,14 @@ impl Principal {
         self.0.is_none()
     }
 
-    /// The groups.
+    /// The groups that they are known to be in. Grant by these, and restrict by
+    /// [`Principal::all_groups`].
     pub fn groups(&self) -> &[String] {
-        self.0.as_ref().map_or(&[], |identity| &identity.groups)
+        self.all_groups().unwrap_or_default()
+    }
+
+    /// Every group that they are in, or `None` if their credential doesn't say.
+    pub fn all_groups(&self) -> Option<&[String]> {
+        self.0.as_ref().map_or(Some(&[]), |identity| identity.groups.as_deref())
     }
 }

@@ -5,6 +5,7 @@
 //! or a big integer, passes through byte for byte.
 
 mod cursor;
+pub mod keys;
 mod long;
 mod message;
 mod notification;

@@ -1,7 +1,6 @@
 //! Bytes to a message, in one pass that borrows from the input.
 
 mod scan;
-mod twins;
 
 use std::borrow::Cow;
 
@@ -11,6 +10,7 @@ use serde_json::value::RawValue;
 
 use self::scan::{Envelope, Members, Nested};
 use super::cursor::Cursor;
+use super::keys::{self, Ambiguity};
 use super::raw::unquote;
 use super::request::{Meta, name_key};
 use super::{Id, Malformed, Message, Notification, Object, Raw, Reply, Request};
@@ -36,6 +36,10 @@ pub(crate) fn parse(bytes: Bytes) -> Result<Message, Malformed> {
 }
 
 const LONGEST_BATCH: usize = 256;
+const PARAMS_KEYS: [&str; 7] =
+    ["name", "uri", "arguments", "_meta", "requestState", "inputResponses", "ref"];
+const META_KEYS: [&str; 5] =
+    [key::VERSION, key::CAPABILITIES, key::CLIENT, key::LOG_LEVEL, key::PROGRESS_TOKEN];
 
 /// What the two ends of a message say about it, when the whole can't be read.
 pub(crate) fn salvage_id(head: &[u8], tail: &[u8], error: Error) -> Malformed {
@@ -71,8 +75,8 @@ fn single(source: &ByteString, text: &str) -> Result<Message, Malformed> {
 }
 
 fn interpret(source: &ByteString, envelope: &mut Envelope<'_>, id: Option<&Id>) -> Result<Message> {
-    if let Some(key) = &envelope.twin {
-        return Err(twins::refusal(key).with_code(code::INVALID_REQUEST));
+    if let Some(key) = &envelope.ambiguous_key {
+        return Err(ambiguous(Ambiguity::of(key)).with_code(code::INVALID_REQUEST));
     }
     let is_2_0 = |json| is_quoted(json, "2.0") || unquote(json).as_deref() == Some("2.0");
     if !envelope.jsonrpc.is_some_and(is_2_0) {
@@ -133,8 +137,8 @@ fn split(params: Nested<'_>) -> Result<(Members<'_>, Members<'_>)> {
 
 fn request(source: &ByteString, method: ByteString, params: Nested<'_>) -> Result<Request> {
     let (members, meta) = split(params)?;
-    twins::refuse_in_params(&members)?;
-    twins::refuse_in_meta(&meta)?;
+    keys::check(members.iter().map(|(key, _)| &**key), &PARAMS_KEYS).map_err(ambiguous)?;
+    keys::check(meta.iter().map(|(key, _)| &**key), &META_KEYS).map_err(ambiguous)?;
     let name_key = name_key(&method);
     let (mut name, mut params) = (None, Object::new());
     for (key, value) in members {
@@ -212,6 +216,10 @@ fn share_all(source: &ByteString, members: Members<'_>) -> Object {
         object.push(share(source, key), Raw::within(source, value));
     }
     object
+}
+
+fn ambiguous(why: Ambiguity) -> Error {
+    Error::invalid_params(format!("{why} Send each key once."))
 }
 
 fn not_json(reason: impl std::fmt::Display) -> Error {

@@ -4,18 +4,12 @@
 //! could take differently is refused.
 
 use std::borrow::Cow;
-use std::collections::HashSet;
 
+use super::Raw;
 use super::cursor::Cursor;
+use super::keys::{self, Ambiguity};
 use super::raw::unquote;
-use super::{Raw, excerpt};
 use crate::Limits;
-
-/// `serde_json` reads an object with such a key as the JSON in that member's string.
-const RESERVED_PREFIX: &str = "$serde_json::private::";
-
-/// Up to this many keys, comparing each pair is cheaper than hashing.
-const FEW_KEYS: usize = 16;
 
 /// Every part of a value, each followed by those inside it.
 pub(crate) struct Tree<'a> {
@@ -145,19 +139,10 @@ impl<'a> Node<'a> {
 }
 
 fn refuse_ambiguous_keys(object: Node<'_>) -> Result<(), String> {
-    let keys = || object.children().map(Node::key);
-    let mut later_keys = None;
-    for (index, key) in keys().enumerate() {
-        if key.starts_with(RESERVED_PREFIX) {
-            return Err(format!("the key {:?} is reserved", excerpt(key)));
-        }
-        if keys().take(index.min(FEW_KEYS)).any(|earlier| earlier == key)
-            || index >= FEW_KEYS && !later_keys.get_or_insert_with(HashSet::new).insert(key)
-        {
-            return Err(format!("the key {:?} is repeated; send each key once", excerpt(key)));
-        }
-    }
-    Ok(())
+    keys::check_exact(object.children().map(Node::key)).map_err(|why| match why {
+        Ambiguity::Key(key) => format!("the key {key:?} is repeated; send each key once"),
+        _ => format!("a key that starts with {:?} is reserved", keys::WRAPPER),
+    })
 }
 
 fn has_lone_surrogate(string: &str) -> bool {

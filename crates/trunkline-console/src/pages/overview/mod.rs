@@ -51,7 +51,8 @@ pub(crate) async fn show(State(site): State<Arc<Site>>, visitor: Visitor) -> Pag
         is_counting: !hour.is_complete,
         is_partial: site.has_part_of_the_log(),
         servers: site.gateway.servers().into_iter().map(Server::from).collect(),
-        warnings: config.warnings.iter().cloned().chain(site.gateway.warnings()).collect(),
+        warnings: [config.warnings.clone(), site.gateway.policy_faults(), site.gateway.warnings()]
+            .concat(),
         config,
     })
 }

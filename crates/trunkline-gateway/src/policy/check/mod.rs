@@ -1,19 +1,22 @@
 //! Mistakes that leave a policy valid and make it mean something else.
 
+mod arguments;
+mod monitor;
 mod names;
 mod offer;
-mod types;
 
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 use trunkline::endpoint::Principal;
+use trunkline::schema::Shape;
 use trunkline::wire::Raw;
 
+pub(crate) use monitor::Monitor;
 pub use offer::Offer;
 
-use super::condition::Possible;
 use super::glob::Glob;
+use super::possible::Possible;
 use super::rule::{Fault, Rule};
 use super::subject::{Name, Subject, id_prefix};
 use super::{Action, Finding, Policy};
@@ -27,6 +30,12 @@ struct Target {
     /// Of its arguments, if that is known.
     schema: Option<Value>,
     label: String,
+}
+
+impl Target {
+    fn shape(&self) -> Shape<'_> {
+        self.schema.as_ref().map_or_else(Shape::default, Shape::of)
+    }
 }
 
 impl Policy {
@@ -43,6 +52,16 @@ impl Policy {
             findings.extend(faults.into_iter().map(at_line));
         }
         findings
+    }
+
+    /// Whether [`Policy::check`] has all that it needs of this server.
+    pub fn can_check(&self, offer: &Offer) -> bool {
+        let needs_resources = || self.names_a_resource(&id_prefix(&offer.server));
+        offer.lists.as_ref().is_some_and(|lists| lists.resources.is_some() || !needs_resources())
+    }
+
+    fn names_a_resource(&self, prefix: &str) -> bool {
+        self.rules.iter().flat_map(|rule| rule.named("Resource")).any(|id| id.starts_with(prefix))
     }
 }
 
@@ -70,24 +89,17 @@ fn faults_in_use(rule: &Rule, targets: &[Target]) -> BTreeSet<Fault> {
             for a group write `principal in`, for a server `resource in`";
         return [("the rule applies to nothing".into(), help.into())].into();
     }
-    types::faults(rule, &reached)
+    arguments::faults(rule, &reached)
 }
 
 /// Callers that between them are likely to meet the rule's terms.
 fn callers(rule: &Rule) -> Vec<Principal> {
-    let entities = rule.cedar.entity_literals();
-    let named = |kind: &str| -> Vec<String> {
-        let of_kind = entities.iter().filter(|it| it.type_name().to_string() == kind);
-        of_kind.map(|it| it.id().unescaped().into()).collect()
-    };
-    let (mut users, groups) = (named("User"), named("Group"));
+    let (mut users, memberships) = (rule.named("User"), rule.memberships());
     // A rule may also know a user by `principal.name`, as a text or a pattern.
     if rule.text.contains("principal.name") {
         users.extend(rule.text.split('"').skip(1).step_by(2).map(String::from));
     }
     users.push(String::new());
-    let mut memberships: Vec<_> = groups.iter().map(|group| vec![group.clone()]).collect();
-    memberships.extend([Vec::new(), groups]);
     let each = |user| memberships.iter().map(move |groups| Principal::new(user, groups.clone()));
     users.iter().flat_map(each).collect()
 }
@@ -101,10 +113,10 @@ fn targets(offer: &Offer) -> Vec<Target> {
     let mut targets = Vec::new();
     for action in Action::ALL {
         match offer.lists.as_ref().map(|lists| lists.named(action)) {
-            Err(_) => targets.push(target(action, None, None)),
+            None => targets.push(target(action, None, None)),
             // A link may name a resource that no list has.
-            Ok(None) => targets.push(target(action, None, Some(json!({ "properties": {} })))),
-            Ok(Some(named)) => targets.extend(named.iter().map(|(name, schema)| {
+            Some(None) => targets.push(target(action, None, Some(json!({ "properties": {} })))),
+            Some(Some(named)) => targets.extend(named.iter().map(|(name, schema)| {
                 target(action, Some(name), schema.as_ref().and_then(|it| Raw::decode(it).ok()))
             })),
         }

@@ -64,17 +64,17 @@ fn entity_fault(kind: &str, id: &str, offers: &[Offer]) -> Option<Fault> {
 /// Whether the server could have it without listing it.
 fn may_have(offer: &Offer, action: Action, id: &str) -> bool {
     let Some(name) = id.strip_prefix(&id_prefix(&offer.server)) else { return false };
-    let Ok(lists) = &offer.lists else { return true };
+    let Some(lists) = &offer.lists else { return true };
     let fits = |template: &String| uri::expansions(template).covers(&Glob::exactly(name));
-    action == Action::Read && lists.templates.iter().any(fits)
+    action == Action::Read && (lists.resources.is_none() || lists.templates.iter().any(fits))
 }
 
 fn ids(offer: &Offer, action: Action) -> Vec<String> {
-    let Ok(lists) = &offer.lists else { return Vec::new() };
+    let Some(lists) = &offer.lists else { return Vec::new() };
     let prefix = id_prefix(&offer.server);
     match lists.named(action) {
         Some(named) => named.keys().map(|name| format!("{prefix}{name}")).collect(),
-        None => (lists.resources.iter().filter_map(|it| uri::read(it).ok()))
+        None => (lists.resources.iter().flatten().filter_map(|it| uri::read(it).ok()))
             .map(|readings| format!("{prefix}{}", readings.normal))
             .collect(),
     }

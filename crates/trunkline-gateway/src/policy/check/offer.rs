@@ -1,49 +1,65 @@
 //! What the servers list, which is what a policy's names and comparisons must fit.
 
 use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
 
 use futures_util::future::join_all;
-use serde_json::{Map, Value, json};
-use trunkline::endpoint::{Caller, Principal};
+use trunkline::Result;
+use trunkline::endpoint::Principal;
 use trunkline::model::List;
 use trunkline::wire::{Object, Raw};
-use trunkline::{Client, Era, Result};
 
+use crate::config::{Config, ServerConfig};
 use crate::policy::Action;
-use crate::{Gateway, ServerState, ServerStatus};
+use crate::trust::Pins;
+use crate::upstream::{Need, Upstream, input_schema};
+use crate::{Gateway, ServerState};
 
 /// What one server lists.
 #[derive(Debug)]
 pub struct Offer {
     pub(super) server: String,
-    pub(super) lists: Result<Lists, String>,
+    /// As it lists them, or else as they were pinned.
+    pub(super) lists: Option<Lists>,
+    failure: Option<String>,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Lists {
-    /// Each with the schema of its arguments.
-    pub(super) tools: BTreeMap<String, Option<Raw>>,
-    pub(super) prompts: BTreeMap<String, Option<Raw>>,
-    pub(super) resources: Vec<String>,
+    /// Each with the schema of its arguments, if that is known.
+    tools: BTreeMap<String, Option<Raw>>,
+    prompts: BTreeMap<String, Option<Raw>>,
+    /// `None` if they aren't known. They are never pinned.
+    pub(super) resources: Option<Vec<String>>,
     pub(super) templates: Vec<String>,
 }
 
 impl Offer {
-    /// Lists every server of a gateway, which should have no policy or filter that hides anything.
+    /// Lists every server of a gateway.
     pub async fn of_all(gateway: &Gateway) -> Vec<Self> {
         gateway.settled().await;
-        let running =
-            gateway.servers().into_iter().map(async |ServerStatus { name, state, .. }| {
-                let lists = match state {
-                    ServerState::Down(error) => Err(error),
-                    _ => Lists::fetch(gateway, &name).await,
-                };
-                Self { server: name, lists: lists.map_err(|error| error.message().into()) }
-            });
-        let config = gateway.config();
-        let skipped = (config.skipped.iter())
-            .map(|it| Self { server: it.name.clone(), lists: Err(it.reason.clone()) });
-        join_all(running).await.into_iter().chain(skipped).collect()
+        let (servers, config) = (gateway.upstreams(), gateway.config());
+        let running = join_all(servers.iter().map(|it| Self::of(it, &List::ALL))).await;
+        let skipped = config.skipped.iter().map(|it| Self::failed(&it.name, &it.reason));
+        running.into_iter().chain(skipped).collect()
+    }
+
+    /// Takes the lists of each server that couldn't be listed from the lock file of `config`, where
+    /// that has them. `state` is the state directory.
+    pub fn fall_back_on_lock(offers: &mut [Self], config: &Config, state: &Path) -> Result<()> {
+        if offers.iter().all(|offer| offer.lists.is_some()) {
+            return Ok(());
+        }
+        // With no server to pin, opening it writes nothing.
+        let mut reading = config.clone();
+        reading.servers.clear();
+        let Some(pins) = Pins::open(&reading, state)? else { return Ok(()) };
+        for offer in offers {
+            let entry = config.servers.iter().find(|entry| entry.name == offer.server);
+            offer.fall_back_on(&pins, entry);
+        }
+        Ok(())
     }
 
     /// The server's name.
@@ -53,12 +69,50 @@ impl Offer {
 
     /// Why it couldn't be listed, if so.
     pub fn failure(&self) -> Option<&str> {
-        self.lists.as_ref().err().map(String::as_str)
+        self.failure.as_deref()
     }
 
     /// Whether it lists this tool or prompt, and if so with what schema.
     pub fn find(&self, action: Action, name: &str) -> Option<Option<&Raw>> {
-        self.lists.as_ref().ok()?.named(action)?.get(name).map(Option::as_ref)
+        self.lists.as_ref()?.named(action)?.get(name).map(Option::as_ref)
+    }
+
+    /// Fetches those of `lists` that the gateway has no copy of yet.
+    pub(super) async fn of(server: &Arc<Upstream>, lists: &[List]) -> Self {
+        let (name, local, mut found) = (server.name(), Principal::local(), Lists::default());
+        match server.state() {
+            ServerState::Ready { .. } => {}
+            ServerState::Down(error) => return Self::failed(name, error.message()),
+            ServerState::Starting => return Self::failed(name, "it is still starting"),
+        }
+        found.resources = lists.contains(&List::Resources).then(Vec::new);
+        for &list in lists.iter().filter(|list| server.offers(**list) != Some(false)) {
+            if server.inventory(list, &local).is_none() {
+                server.refresh(list, &local, Need::Fresh).await;
+            }
+            let Some(inventory) = server.inventory(list, &local) else {
+                let error = server.failure(list, &local).unwrap_or_else(|| server.down());
+                return Self::failed(name, server.redact(&error).message());
+            };
+            inventory.entries.iter().for_each(|entry| found.add(list, &entry.definition));
+            found.tools.extend(inventory.hidden.iter().map(|name| (name.clone(), None)));
+        }
+        Self { server: name.into(), lists: Some(found), failure: None }
+    }
+
+    pub(super) fn fall_back_on(&mut self, pins: &Pins, entry: Option<&ServerConfig>) {
+        let Some(pinned) = pins.definitions(&self.server).filter(|_| self.lists.is_none()) else {
+            return;
+        };
+        let mut lists = Lists::default();
+        let disabled = entry.into_iter().flat_map(|entry| &entry.disabled_tools);
+        lists.tools.extend(disabled.map(|name| (name.clone(), None)));
+        pinned.iter().for_each(|(list, definition)| lists.add(*list, definition));
+        self.lists = Some(lists);
+    }
+
+    fn failed(server: &str, reason: &str) -> Self {
+        Self { server: server.into(), lists: None, failure: Some(reason.into()) }
     }
 }
 
@@ -71,29 +125,14 @@ impl Lists {
         }
     }
 
-    async fn fetch(gateway: &Gateway, server: &str) -> Result<Self> {
-        let client = Client::builder(gateway.endpoint(Some(server))?).era(Era::Modern);
-        let client = client.limits(gateway.config().limits).connect().await?;
-        let (mut lists, caller) = (Self::default(), Caller::new(Principal::local()));
-        for list in [List::Tools, List::Prompts, List::Resources, List::Templates] {
-            let items = client.connection().list(list, &caller).await?.items;
-            for item in items.iter().filter_map(Raw::object) {
-                let name = item.text(list.identifier()).unwrap_or_default().into_owned();
-                match list {
-                    List::Tools => drop(lists.tools.insert(name, item.get("inputSchema").cloned())),
-                    List::Prompts => drop(lists.prompts.insert(name, Some(prompt_schema(&item)))),
-                    List::Resources => lists.resources.push(name),
-                    List::Templates => lists.templates.push(name),
-                }
-            }
+    fn add(&mut self, list: List, definition: &Raw) {
+        let item: Object = definition.object().unwrap_or_default();
+        let name = item.text(list.identifier()).unwrap_or_default().into_owned();
+        match list {
+            List::Tools => drop(self.tools.insert(name, input_schema(list, &item))),
+            List::Prompts => drop(self.prompts.insert(name, input_schema(list, &item))),
+            List::Resources => self.resources.get_or_insert_default().push(name),
+            List::Templates => self.templates.push(name),
         }
-        Ok(lists)
     }
-}
-
-fn prompt_schema(prompt: &Object) -> Raw {
-    let property = |it: &Object| Some((it.text("name")?.into(), json!({ "type": "string" })));
-    let properties: Map<String, Value> =
-        prompt.objects("arguments").iter().filter_map(property).collect();
-    json!({ "properties": properties }).into()
 }

@@ -35,7 +35,11 @@ struct Terms {
 impl Rules {
     pub(super) fn read(&self, claims: &Claims) -> Result<Grant> {
         let terms = self.terms(claims)?;
-        Ok(Grant { principal: Principal::new(self.user(claims)?, self.groups(claims)?), terms })
+        let principal = match (self.user(claims)?, self.groups(claims)?) {
+            (name, Some(groups)) => Principal::new(name, groups),
+            (name, None) => Principal::with_unknown_groups(name),
+        };
+        Ok(Grant { principal, terms })
     }
 
     pub(super) fn read_identity(
@@ -51,8 +55,8 @@ impl Rules {
         if claims.get("nonce").is_none_or(|sent| sent != nonce) {
             return Err(refused("belongs to another sign-in (`nonce`)"));
         }
-        let has_groups = find(claims, &self.groups_claim).is_some_and(|it| !it.is_null());
-        Ok(self.read(claims).ok().filter(|_| has_groups).map(|grant| grant.principal))
+        let principal = self.read(claims).ok().map(|grant| grant.principal);
+        Ok(principal.filter(|principal| principal.all_groups().is_some()))
     }
 
     fn terms(&self, claims: &Claims) -> Result<Terms> {
@@ -83,23 +87,26 @@ impl Rules {
             return Err(refused("names `local`, which is the caller where nobody signs in"));
         }
         // Some providers let a user type in anyone's address.
-        let is_true = |flag: &Value| flag == true || flag == "true";
         if claim == "email" && !claims.get("email_verified").is_none_or(is_true) {
             return Err(refused("has an email address that isn't verified"));
         }
         Ok(name)
     }
 
-    /// Groups that can't be read are not taken for none, since a rule may forbid by group.
-    fn groups(&self, claims: &Claims) -> Result<Vec<String>> {
+    /// `None` if the token doesn't say. That isn't "no groups", since a rule may forbid by group.
+    fn groups(&self, claims: &Claims) -> Result<Option<Vec<String>>> {
         let claim = &self.groups_claim;
+        // Entra's way of saying that the groups didn't fit in the token.
+        let has_more = claims.get("hasgroups").is_some_and(is_true);
         match find(claims, claim).filter(|groups| !groups.is_null()) {
+            Some(groups) if has_more && groups.as_array().is_some_and(Vec::is_empty) => Ok(None),
             Some(groups) => texts(groups)
+                .map(Some)
                 .ok_or_else(|| refused(format_args!("has no list of names in `{claim}`"))),
             None if claims.get("_claim_names").is_some_and(|it| it.get(claim).is_some()) => {
                 Err(refused(format_args!("leaves `{claim}` out; have the provider send fewer")))
             }
-            None => Ok(Vec::new()),
+            None => Ok(None),
         }
     }
 }
@@ -133,6 +140,10 @@ fn find<'a>(claims: &'a Claims, name: &str) -> Option<&'a Value> {
         let outermost = claims.get(path.next()?)?;
         path.try_fold(outermost, |value, step| value.get(step))
     })
+}
+
+fn is_true(flag: &Value) -> bool {
+    flag == true || flag == "true"
 }
 
 fn texts(value: &Value) -> Option<Vec<String>> {

@@ -2,10 +2,9 @@
 
 use std::borrow::Cow;
 
-use super::twins;
 use crate::Error;
 use crate::wire::cursor::Cursor;
-use crate::wire::{Id, Malformed};
+use crate::wire::{Id, Malformed, keys};
 
 const USUAL_MEMBERS: usize = 4;
 
@@ -39,7 +38,7 @@ pub(super) struct Envelope<'a> {
     pub(super) params: Option<Nested<'a>>,
     pub(super) result: Option<Nested<'a>>,
     pub(super) error: Option<&'a str>,
-    pub(super) twin: Option<Cow<'a, str>>,
+    pub(super) ambiguous_key: Option<Cow<'a, str>>,
     answers: bool,
 }
 
@@ -58,7 +57,7 @@ impl<'a> Envelope<'a> {
 
     fn scan_member(&mut self, key: Cow<'a, str>, cursor: &mut Cursor<'a>) -> Option<()> {
         self.answers |= matches!(&*key, "result" | "error");
-        let is_twin = match &*key {
+        let is_ambiguous = match &*key {
             "jsonrpc" => self.jsonrpc.replace(cursor.value()?).is_some(),
             "id" => self.id.replace(cursor.value()?).is_some(),
             "method" => self.method.replace(cursor.value()?).is_some(),
@@ -67,11 +66,11 @@ impl<'a> Envelope<'a> {
             "result" => self.result.replace(shallow(cursor)?).is_some(),
             other => {
                 cursor.value()?;
-                twins::imitates(other, &["jsonrpc", "id", "method", "params", "result", "error"])
+                keys::imitates(other, &["jsonrpc", "id", "method", "params", "result", "error"])
             }
         };
-        if is_twin {
-            self.twin = Some(key);
+        if is_ambiguous {
+            self.ambiguous_key = Some(key);
         }
         Some(())
     }

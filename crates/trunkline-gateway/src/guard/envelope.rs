@@ -1,0 +1,95 @@
+//! What travels between the rounds of a call, sealed in its `requestState`.
+//!
+//! A server sees one identity for every caller, so only this seal ties its state to a principal.
+//! Sealing doesn't stop a replay, so a consent has a nonce that the store lets through once.
+
+use serde::{Deserialize, Serialize};
+use trunkline::endpoint::Principal;
+use trunkline::wire::{Raw, code};
+use trunkline::{Error, Outcome, Result};
+
+use super::Rules;
+use super::consent::Grant;
+use super::decide::Need;
+use crate::catalog::Route;
+
+const VERSION: u32 = 1;
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Envelope {
+    /// How many times the caller has been asked.
+    pub(super) round: usize,
+    pub(super) consent: Option<ConsentState>,
+    /// The instance of a legacy server where the call waits. A modern one holds nothing.
+    pub(super) parked_at: Option<usize>,
+    /// The server's own `requestState`.
+    pub(super) state: Option<Raw>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct ConsentState {
+    pub(super) nonce: [u8; 16],
+    pub(super) need: Need,
+    /// `None` while the user is being asked to confirm.
+    pub(super) grant: Option<Grant>,
+}
+
+impl Envelope {
+    /// `None` if the request has no state.
+    pub(super) fn open(
+        route: &Route,
+        principal: &Principal,
+        rules: &Rules,
+    ) -> Result<Option<Box<Self>>> {
+        if !route.request().is_retry() {
+            return Ok(None);
+        }
+        let opened =
+            rules.state.sealer().open_state(&purpose(route), principal, route.request())?;
+        match opened.map(|json| serde_json::from_slice(&json)) {
+            None => Ok(None),
+            Some(Ok((VERSION, envelope))) => Ok(Some(envelope)),
+            Some(_) => Err(bad_state("another version of the gateway made it")),
+        }
+    }
+
+    pub(super) fn seal(
+        &self,
+        route: &Route,
+        principal: &Principal,
+        rules: &Rules,
+    ) -> Result<String> {
+        let (server, limit) = (route.server().name(), rules.limits.ask_rounds);
+        if self.round > limit {
+            let message = format!(
+                "Server {server:?} still asks after {limit} rounds, the limit (ask_rounds)"
+            );
+            return Err(Error::new(Outcome::InputRequired, message));
+        }
+        let json = serde_json::to_vec(&(VERSION, self)).map_err(internal)?;
+        let (sealer, lifetime) = (rules.state.sealer(), rules.limits.state_lifetime);
+        sealer.seal_state(&purpose(route), principal, route.request(), &json, lifetime)
+    }
+}
+
+impl ConsentState {
+    pub(super) fn new(need: Need, grant: Option<Grant>) -> Result<Self> {
+        let mut nonce = [0; 16];
+        getrandom::fill(&mut nonce).map_err(internal)?;
+        Ok(Self { nonce, need, grant })
+    }
+}
+
+pub(super) fn bad_state(reason: &str) -> Error {
+    Error::invalid_params(format!(
+        "Invalid requestState: {reason}. Start the call again without it."
+    ))
+}
+
+fn purpose(route: &Route) -> String {
+    format!("gateway to {}", route.server().name())
+}
+
+fn internal(error: impl std::fmt::Display) -> Error {
+    Error::rpc(code::INTERNAL_ERROR, error.to_string())
+}

@@ -1,0 +1,93 @@
+//! Taking out what this caller may not see.
+
+use trunkline::Result;
+use trunkline::model::{Change, List};
+use trunkline::wire::{Notification, Object, Raw, Reply};
+
+use super::asks::Askable;
+use super::unambiguous::Unambiguous;
+use crate::catalog::{Route, Subject, Viewer};
+use crate::upstream::Upstream;
+
+pub(super) struct Inspected<T>(T);
+
+impl<T> Inspected<T> {
+    pub(super) fn into_inner(self) -> T {
+        self.0
+    }
+}
+
+pub(super) fn check(result: Askable, route: &Route, viewer: &Viewer) -> Inspected<Result<Reply>> {
+    let mut result = result.into_result();
+    if let (Ok(reply), Subject::Completion(None)) = (&mut result, route.subject())
+        && viewer.policy().is_some()
+    {
+        hide_unreadable_values(reply, route, viewer);
+    }
+    Inspected(result)
+}
+
+pub(super) fn check_notification(
+    notification: Unambiguous<Notification>,
+    server: &Upstream,
+    viewer: &Viewer,
+) -> Option<Inspected<Notification>> {
+    let notification = notification.into_inner();
+    match Change::of(&notification) {
+        Some(Change::Resource(uri)) if !viewer.sees(List::Resources, server, &uri) => None,
+        _ => Some(Inspected(notification)),
+    }
+}
+
+/// A template's completions are the names of resources.
+fn hide_unreadable_values(reply: &mut Reply, route: &Route, viewer: &Viewer) {
+    let params = route.request().params();
+    let [reference, argument, context] =
+        ["ref", "argument", "context"].map(|key| params.object(key).unwrap_or_default());
+    let (template, name) = (reference.text("uri").unwrap_or_default(), argument.text("name"));
+    let filled = context.object("arguments").unwrap_or_default();
+    let is_readable = |value: &Raw| {
+        let (Some(name), Some(value)) = (&name, value.text()) else { return false };
+        let sees = |value: &str| {
+            let uri = expand(&template, &filled.clone().with(name.to_string(), value));
+            viewer.sees(List::Templates, route.server(), &uri)
+        };
+        // A folder is a step toward what is in it.
+        sees(&value) || (value.ends_with('/') && sees(&format!("{value}{{rest}}")))
+    };
+    reply.edit("completion", |completion| {
+        let values = completion.get("values").and_then(Raw::items).unwrap_or_default();
+        completion.insert("values", Raw::from_iter(values.into_iter().filter(is_readable)));
+        // It would count what is hidden.
+        completion.remove("total");
+    });
+}
+
+/// Puts in the variables that have values, and leaves the others.
+fn expand(template: &str, values: &Object) -> String {
+    let mut pieces = template.split('{');
+    let mut uri = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let (expression, after) = piece.split_once('}').unwrap_or((piece, ""));
+        let (prefix, separator) = match expression.chars().next() {
+            Some('/') => ("/", "/"),
+            Some('.') => (".", "."),
+            Some('#') => ("#", ","),
+            Some(';') => (";", ";"),
+            Some('?') => ("?", "&"),
+            Some('&') => ("&", "&"),
+            _ => ("", ","),
+        };
+        let names = expression.trim_start_matches(['+', '/', '.', '#', ';', '?', '&']).split(',');
+        for (index, name) in names.filter_map(|it| it.split([':', '*']).next()).enumerate() {
+            let lead = if index == 0 { prefix } else { separator };
+            uri.push_str(&match values.text(name) {
+                Some(value) if matches!(separator, ";" | "&") => format!("{lead}{name}={value}"),
+                Some(value) => format!("{lead}{value}"),
+                None => format!("{{{name}}}"),
+            });
+        }
+        uri.push_str(after);
+    }
+    uri
+}

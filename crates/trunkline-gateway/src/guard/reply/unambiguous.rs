@@ -1,0 +1,102 @@
+//! Whether a client will read a server's message as the guard does.
+//!
+//! Only what the protocol defines is checked. A tool's own data may have both `id` and `ID`.
+
+use trunkline::wire::keys::{self, Ambiguity};
+use trunkline::wire::{Notification, Object, Raw, Reply};
+use trunkline::{Error, Outcome, Result};
+
+const RESULT: [&str; 13] = [
+    "content",
+    "structuredContent",
+    "isError",
+    "resultType",
+    "_meta",
+    "inputRequests",
+    "requestState",
+    "contents",
+    "messages",
+    "completion",
+    "instructions",
+    "ttlMs",
+    "cacheScope",
+];
+const META: [&str; 2] = ["io.modelcontextprotocol/serverInfo", Outcome::KEY];
+const ERROR_DATA: [&str; 3] = ["uri", "requiredCapabilities", Outcome::KEY];
+const ASK_PARAMS: [&str; 7] =
+    ["mode", "message", "requestedSchema", "url", "tools", "toolChoice", "_meta"];
+const FORM_FIELD: [&str; 9] =
+    ["type", "title", "description", "format", "writeOnly", "enum", "oneOf", "anyOf", "items"];
+
+pub(super) struct Unambiguous<T>(T);
+
+impl<T> Unambiguous<T> {
+    pub(super) fn into_inner(self) -> T {
+        self.0
+    }
+}
+
+pub(super) fn check(result: Result<Reply>, server: &str) -> Unambiguous<Result<Reply>> {
+    let checked = match &result {
+        Ok(reply) => check_result(reply),
+        Err(error) => open(error.data(), &ERROR_DATA).map(drop),
+    };
+    Unambiguous(match checked {
+        Ok(()) => result,
+        Err(why) => Err(refusal(&format!("Server {server:?}"), &why)),
+    })
+}
+
+pub(super) fn check_discovery(reply: Reply) -> Result<Reply> {
+    check_result(&reply).map_err(|why| refusal("The server", &why))?;
+    match reply.is_complete() {
+        true => Ok(reply),
+        false => Err(Error::new(Outcome::Protocol, "The server's discovery is no complete result")),
+    }
+}
+
+/// Nobody waits for a notification, so one that is ambiguous is dropped.
+pub(super) fn check_notification(notification: Notification) -> Option<Unambiguous<Notification>> {
+    let params = notification.params();
+    let checked = members(params, &["uri", "level", "progressToken", "_meta"])
+        .and_then(|()| open(params.get("_meta"), &["io.modelcontextprotocol/subscriptionId"]));
+    checked.inspect_err(|why| tracing::debug!("a notification was dropped: {why}")).ok()?;
+    Some(Unambiguous(notification))
+}
+
+fn check_result(reply: &Reply) -> Result<(), Ambiguity> {
+    members(reply, &RESULT)?;
+    open(reply.get("_meta"), &META)?;
+    open(reply.get("completion"), &["values"])?;
+    for (_, ask) in open(reply.get("inputRequests"), &[])?.iter() {
+        let ask = open(Some(ask), &["method", "params"])?;
+        let params = open(ask.get("params"), &ASK_PARAMS)?;
+        open(params.get("_meta"), &[crate::policy::asker::KEY])?;
+        let schema = open(params.get("requestedSchema"), &["properties"])?;
+        // Every field is looked at, so two may have like names.
+        for (_, field) in schema.object("properties").unwrap_or_default().iter() {
+            open(open(Some(field), &FORM_FIELD)?.get("items"), &FORM_FIELD)?;
+        }
+    }
+    Ok(())
+}
+
+/// The checked members of `value`. What is absent, or no object, has none.
+fn open(value: Option<&Raw>, known: &[&str]) -> Result<Object, Ambiguity> {
+    let object = value.and_then(Raw::object).unwrap_or_default();
+    members(&object, known).map(|()| object)
+}
+
+fn members(object: &Object, known: &[&str]) -> Result<(), Ambiguity> {
+    keys::check(object.iter().map(|(key, _)| key), known)
+}
+
+/// The key is the server's own text, so only the log has it.
+fn refusal(server: &str, why: &Ambiguity) -> Error {
+    tracing::warn!("{server} sent an ambiguous reply. {why}");
+    let message = format!(
+        "{server} sent a reply with a key that is repeated, or differs from another only in case. \
+         Clients would read it in different ways, so it was refused. The request may have run."
+    );
+    Error::new(Outcome::Protocol, message)
+}

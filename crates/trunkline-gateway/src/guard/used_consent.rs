@@ -1,0 +1,66 @@
+//! A yes that is marked as used in the store, and is put back if its call never reaches a server.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use tokio::runtime::Handle;
+
+use crate::Store;
+
+#[derive(Default)]
+pub(super) struct UsedConsent {
+    /// `None` for a call that needed no consent.
+    mark: Option<Box<(Store, Mark)>>,
+    may_have_run: AtomicBool,
+}
+
+pub(super) enum Mark {
+    /// A confirmation, or a later round of a call that had its yes.
+    Nonce([u8; 16]),
+    Approval {
+        id: String,
+        binding: String,
+    },
+}
+
+impl UsedConsent {
+    pub(super) fn new(store: &Store, mark: Mark) -> Self {
+        Self { mark: Some((store.clone(), mark).into()), may_have_run: false.into() }
+    }
+
+    /// For whoever sends the call to set.
+    pub(super) fn may_have_run(&self) -> &AtomicBool {
+        &self.may_have_run
+    }
+
+    /// Dropping does the same, but the caller's next try might overtake that.
+    pub(super) async fn settle(mut self) {
+        if let Some(unspent) = self.unspent() {
+            Box::pin(put_back(*unspent)).await;
+        }
+    }
+
+    fn unspent(&mut self) -> Option<Box<(Store, Mark)>> {
+        self.mark.take().filter(|_| !self.may_have_run.load(Ordering::Acquire))
+    }
+}
+
+/// The caller hung up.
+impl Drop for UsedConsent {
+    fn drop(&mut self) {
+        if let Some(unspent) = self.unspent()
+            && let Ok(runtime) = Handle::try_current()
+        {
+            runtime.spawn(put_back(*unspent));
+        }
+    }
+}
+
+async fn put_back((store, mark): (Store, Mark)) {
+    let restored = match mark {
+        Mark::Nonce(nonce) => store.restore_nonce(&nonce).await,
+        Mark::Approval { id, binding } => store.restore_approval(&id, &binding).await,
+    };
+    if let Err(error) = restored {
+        tracing::warn!("a call wasn't sent, and its consent must be given again: {error:#}");
+    }
+}

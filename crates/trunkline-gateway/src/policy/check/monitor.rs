@@ -1,0 +1,93 @@
+//! Checking the policy in force: at the start, after each edit, and when a server's lists change.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use tokio::sync::watch;
+use tokio::task::spawn_blocking;
+use tokio::time::{sleep, timeout};
+use trunkline::endpoint::Principal;
+use trunkline::model::List;
+
+use super::Offer;
+use crate::gateway::Servers;
+use crate::policy::Policy;
+use crate::upstream::{Shared, Upstream};
+use trunkline_redact::escape;
+
+/// How long a check waits for servers that are starting. A later one is checked when it arrives.
+const START_TIMEOUT: Duration = Duration::from_secs(5);
+/// A hundred servers that start make hundreds of changes.
+const CHECK_INTERVAL: Duration = Duration::from_millis(500);
+const MAX_REPORTED: usize = 20;
+
+/// Logs what `trunkline policy check` would find, and keeps it in `faults`.
+pub(crate) struct Monitor {
+    pub(crate) file: PathBuf,
+    pub(crate) policy: watch::Receiver<Arc<Policy>>,
+    pub(crate) servers: watch::Receiver<Servers>,
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) faults: watch::Sender<Vec<String>>,
+}
+
+impl Monitor {
+    /// Ends when the policy is gone.
+    pub(crate) async fn run(mut self) {
+        let (mut news, mut checked) = (self.shared.news.subscribe(), None);
+        loop {
+            let is_edited = self.policy.has_changed().unwrap_or_default();
+            let (policy, servers) =
+                (self.policy.borrow_and_update().clone(), self.servers.borrow().clone());
+            let _late =
+                timeout(START_TIMEOUT, join_all(servers.iter().map(|it| it.settled()))).await;
+            news.mark_unchanged();
+            let versions = Some(Vec::from_iter(servers.iter().map(|it| version(it))));
+            if is_edited || checked != versions {
+                checked = versions;
+                self.report(self.check(policy, &servers).await, is_edited);
+            }
+            sleep(CHECK_INTERVAL).await;
+            tokio::select! {
+                _ = news.changed() => {}
+                edited = self.policy.changed() => match edited {
+                    Ok(()) => self.policy.mark_changed(),
+                    Err(_) => return,
+                },
+            }
+        }
+    }
+
+    async fn check(&self, policy: Arc<Policy>, servers: &Servers) -> Vec<String> {
+        let lists: &[_] =
+            if policy.names_a_resource("") { &List::ALL } else { &[List::Tools, List::Prompts] };
+        let mut offers = join_all(servers.iter().map(|server| Offer::of(server, lists))).await;
+        for (offer, server) in offers.iter_mut().zip(servers.iter()) {
+            if let Some(keeper) = self.shared.keeper.as_ref().filter(|_| !server.is_starting()) {
+                offer.fall_back_on(&keeper.pins, Some(&server.config));
+            }
+        }
+        let findings = spawn_blocking(move || policy.check(&offers)).await.unwrap_or_default();
+        let shown = findings.iter().take(MAX_REPORTED);
+        let shown =
+            shown.map(|it| escape::line(&format!("{}; {}", it.located(&self.file), it.help)));
+        let more = findings.len().checked_sub(MAX_REPORTED).filter(|more| *more > 0);
+        let more = more.map(|more| format!("`trunkline policy check` shows {more} more faults"));
+        shown.chain(more).collect()
+    }
+
+    fn report(&self, faults: Vec<String>, is_edited: bool) {
+        let earlier = self.faults.send_replace(faults.clone());
+        for fault in faults.iter().filter(|fault| is_edited || !earlier.contains(fault)) {
+            tracing::warn!("{fault}");
+        }
+    }
+}
+
+/// Differs when a check of this server might.
+fn version(server: &Upstream) -> impl PartialEq + use<> {
+    let inventory =
+        |list| server.inventory(list, &Principal::local()).map(|it| Arc::as_ptr(&it).addr());
+    (server.name().to_owned(), server.is_starting(), [List::Tools, List::Prompts].map(inventory))
+}

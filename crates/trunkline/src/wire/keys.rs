@@ -1,0 +1,174 @@
+//! Keys that two JSON readers would take differently.
+//!
+//! Some readers keep the first of two equal keys and some the last, and some ignore case. A message
+//! with `name` twice, or with `name` and `Name`, could say one thing to a proxy and another to the
+//! peer behind it. Requests are checked as they are parsed. A proxy checks whatever else it reads.
+//!
+//! ```
+//! use trunkline::wire::keys;
+//!
+//! assert!(keys::check(["uri", "cursor"], &["uri"]).is_ok());
+//! assert!(keys::check(["URI"], &["uri"]).is_err());
+//! ```
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::fmt;
+
+use super::{Raw, excerpt};
+use crate::Limits;
+
+/// To serde_json, `{"$serde_json::private::RawValue": "7"}` is the number 7.
+pub const WRAPPER: &str = "$serde_json::private::";
+/// Up to this many keys, comparing each pair is cheaper than hashing.
+const FEW_KEYS: usize = 8;
+
+/// Why readers may disagree about some JSON. It displays as a sentence.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Ambiguity {
+    /// This key is repeated, or differs from another only in case.
+    Key(String),
+    /// A key starts with [`WRAPPER`].
+    Wrapper,
+    /// A string has half of a surrogate pair.
+    Surrogate,
+    /// It nests deeper than [`Limits::MAX_NESTING`], so it wasn't read to its end.
+    Depth,
+}
+
+/// Checks the keys of one object. `known` are the keys that mean something there, so that another
+/// spelling of one is ambiguous even alone.
+pub fn check<'a>(keys: impl IntoIterator<Item = &'a str>, known: &[&str]) -> Result<(), Ambiguity> {
+    let mut seen = Seen::default();
+    let is_ambiguous =
+        |key: &&'a str| imitates(key, known) || !seen.insert(key, are_alike, fold_case);
+    keys.into_iter().find(is_ambiguous).map_or(Ok(()), |key| Err(Ambiguity::of(key)))
+}
+
+/// For a validator. A tool's own arguments may differ only in case, as long as no rule reads them.
+pub(super) fn check_exact<'a>(keys: impl Iterator<Item = &'a str>) -> Result<(), Ambiguity> {
+    let mut seen = Seen::default();
+    keys.into_iter().try_for_each(|key| match key.starts_with(WRAPPER) {
+        true => Err(Ambiguity::Wrapper),
+        false if seen.insert(key, str::eq, str::to_owned) => Ok(()),
+        false => Err(Ambiguity::of(key)),
+    })
+}
+
+/// Checks every object in a value, and its strings.
+pub fn check_all(value: &Raw) -> Result<(), Ambiguity> {
+    // Read as text, since a decoder would stop at a number that is too large for it.
+    let (mut rest, mut open) = (value.json(), Vec::<Vec<Cow<'_, str>>>::new());
+    while let Some(start) = rest.find(['"', '{', '}', '[', ']']) {
+        rest = &rest[start..];
+        let mut length = 1;
+        match rest.as_bytes()[0] {
+            b'{' | b'[' if open.len() >= Limits::MAX_NESTING => return Err(Ambiguity::Depth),
+            b'{' | b'[' => open.push(Vec::new()),
+            b'}' | b']' => check(open.pop().unwrap_or_default().iter().map(|key| &**key), &[])?,
+            _ => {
+                length = string_length(rest);
+                let text = decode(&rest[..length])?;
+                if rest[length..].trim_start().starts_with(':') {
+                    if text.starts_with(WRAPPER) {
+                        return Err(Ambiguity::Wrapper);
+                    }
+                    open.last_mut().into_iter().for_each(|keys| keys.push(text.clone()));
+                }
+            }
+        }
+        rest = &rest[length..];
+    }
+    Ok(())
+}
+
+/// Whether a reader that ignores case could take one for the other.
+pub fn are_alike(a: &str, b: &str) -> bool {
+    match a.is_ascii() && b.is_ascii() {
+        true => a.eq_ignore_ascii_case(b),
+        false => fold_case(a) == fold_case(b),
+    }
+}
+
+/// One spelling, in upper case, for all the texts that [`are_alike`].
+pub fn fold_case(text: &str) -> String {
+    if text.is_ascii() {
+        return text.to_ascii_uppercase();
+    }
+    // Going through both cases also catches `ſ` for `s` and `ẞ` for `ß`.
+    let folded = text.chars().flat_map(char::to_lowercase).flat_map(char::to_uppercase);
+    // `İ` is `i` to some readers, and `i` with a combining dot to others.
+    String::from_iter(folded).replace("I\u{307}", "I")
+}
+
+pub(super) fn imitates(key: &str, known: &[&str]) -> bool {
+    !known.contains(&key) && known.iter().any(|known| are_alike(key, known))
+}
+
+/// The keys of one object so far. The usual object allocates nothing.
+#[derive(Default)]
+struct Seen<'a> {
+    first: [&'a str; FEW_KEYS],
+    count: usize,
+    /// Their identities, once there are more than a few.
+    all: Option<HashSet<String>>,
+}
+
+impl<'a> Seen<'a> {
+    /// False if it `is_same` as an earlier key. `identity` must agree with that.
+    fn insert(
+        &mut self,
+        key: &'a str,
+        is_same: impl Fn(&str, &str) -> bool,
+        identity: impl Fn(&str) -> String,
+    ) -> bool {
+        let Some(free) = self.first.get_mut(self.count) else {
+            let all = self.all.get_or_insert_with(|| self.first.map(&identity).into());
+            return all.insert(identity(key));
+        };
+        (*free, self.count) = (key, self.count + 1);
+        !self.first[..self.count - 1].iter().any(|earlier| is_same(earlier, key))
+    }
+}
+
+impl Ambiguity {
+    pub(super) fn of(key: &str) -> Self {
+        Self::Key(excerpt(key).into_owned())
+    }
+}
+
+impl fmt::Display for Ambiguity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Key(key) => {
+                write!(f, "The key {key:?} is repeated, or differs from another only in case.")
+            }
+            Self::Wrapper => {
+                write!(f, "A key starts with {WRAPPER:?}, which JSON readers disagree about.")
+            }
+            Self::Surrogate => f.write_str("A string has half of a surrogate pair."),
+            Self::Depth => write!(f, "The value nests over {} levels.", Limits::MAX_NESTING),
+        }
+    }
+}
+
+impl std::error::Error for Ambiguity {}
+
+/// Of the string that `json` starts with, quotes included.
+fn string_length(json: &str) -> usize {
+    let mut is_escaped = false;
+    let end = json.bytes().skip(1).position(|byte| {
+        let ends = byte == b'"' && !is_escaped;
+        is_escaped = byte == b'\\' && !is_escaped;
+        ends
+    });
+    end.map_or(json.len(), |end| end + 2)
+}
+
+fn decode(string: &str) -> Result<Cow<'_, str>, Ambiguity> {
+    if !string.contains('\\') {
+        return Ok(string.trim_matches('"').into());
+    }
+    serde_json::from_str::<String>(string).map(Cow::Owned).map_err(|_| Ambiguity::Surrogate)
+}
