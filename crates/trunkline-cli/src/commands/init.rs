@@ -18,13 +18,13 @@ const NO_CLIENTS: &str = "Found no file of Claude Desktop, Claude Code, Cursor, 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   trunkline init
-  trunkline init --config ~/.config/trunkline/trunkline.toml --yes
+  trunkline init --config ~/gateway/trunkline.toml --yes
   trunkline init --undo")]
 pub(crate) struct Init {
     /// Give each client its servers back
     #[arg(long, conflicts_with_all = ["config", "dry_run"])]
     undo: bool,
-    /// The file to create or add to [default: that of an earlier run, else ./trunkline.toml]
+    /// The file to create or add to [default: that of an earlier run, else one in your configuration directory]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// Don't ask

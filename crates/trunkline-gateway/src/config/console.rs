@@ -18,8 +18,6 @@ pub struct ConsoleConfig {
     pub session_lifetime: Duration,
     /// The audit logs of other instances, to show with this one's.
     pub logs: Vec<PathBuf>,
-    /// The variables that may hold the secret, which no server inherits.
-    pub(super) variables: Vec<String>,
 }
 
 impl Default for ConsoleConfig {
@@ -30,7 +28,6 @@ impl Default for ConsoleConfig {
             client_secret: None,
             session_lifetime: Duration::from_secs(8 * 3600),
             logs: Vec::new(),
-            variables: Vec::new(),
         }
     }
 }

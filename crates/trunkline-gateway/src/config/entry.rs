@@ -42,13 +42,12 @@ pub(super) fn check_name(entry: &Node) -> Result<(), Fault> {
     Ok(())
 }
 
-/// A child process. The entry's `env` is laid over `env`.
+/// A child process that inherits nothing yet. The entry's `env` is laid over `env`.
 pub(super) fn stdio(
     scope: &Scope<'_>,
     entry: &Node,
     command: &Node,
     mut env: BTreeMap<String, String>,
-    inherit_env: bool,
 ) -> Result<Transport, Fault> {
     for variable in entry.members_of("env")? {
         if variable.key.is_empty() || variable.key.contains(['=', '\0']) {
@@ -71,7 +70,7 @@ pub(super) fn stdio(
         args.push(scope.argument(argument, own_env)?);
     }
     let cwd = cwd.or_else(|| scope.project.clone());
-    Ok(Transport::Stdio { command, args, env, inherit_env, cwd })
+    Ok(Transport::Stdio { command, args, env, inherit_env: false, cwd })
 }
 
 /// The program, and the arguments that a client's file wrote in the same string: `npx -y server`.

@@ -1,7 +1,7 @@
 //! What a configuration may read from outside its files, as a value, so that loading one doesn't
 //! depend on the state of the process.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::{env, fmt};
@@ -13,6 +13,7 @@ pub struct Environment {
     pub(super) home: Option<PathBuf>,
     pub(super) current_dir: PathBuf,
     pub(super) executable: Option<PathBuf>,
+    pub(super) root: PathBuf,
 }
 
 impl Environment {
@@ -25,6 +26,7 @@ impl Environment {
             home: env::home_dir(),
             current_dir: env::current_dir().unwrap_or_default(),
             executable: env::current_exe().ok(),
+            root: system_root(),
         }
     }
 
@@ -35,7 +37,14 @@ impl Environment {
             home: Some(home.into()),
             current_dir: current_dir.into(),
             executable: env::current_exe().ok(),
+            root: system_root(),
         }
+    }
+
+    /// Sets the directory that stands for `/`, where a client's administrator keeps settings.
+    #[must_use]
+    pub fn with_root(self, root: impl Into<PathBuf>) -> Self {
+        Self { root: root.into(), ..self }
     }
 
     /// Sets a variable.
@@ -78,6 +87,15 @@ impl Environment {
         Some(self.home.as_ref()?.join(path).components().collect())
     }
 
+    pub(super) fn names(&self) -> impl Iterator<Item = &str> {
+        self.variables.keys().map(String::as_str)
+    }
+
+    /// Those of `names` that are set, with their values.
+    pub(super) fn select(&self, names: &[String]) -> BTreeMap<String, String> {
+        names.iter().filter_map(|name| Some((name.clone(), self.var(name)?.into()))).collect()
+    }
+
     pub(super) fn var_os(&self, name: &str) -> Option<&OsStr> {
         self.variables.get(&key(name)).map(OsString::as_os_str)
     }
@@ -107,6 +125,15 @@ impl fmt::Debug for Environment {
             .field("current_dir", &self.current_dir)
             .finish_non_exhaustive()
     }
+}
+
+fn system_root() -> PathBuf {
+    if cfg!(windows) { r"C:\" } else { "/" }.into()
+}
+
+/// The root of the git repository that holds `path`.
+pub(super) fn repository(path: &Path) -> Option<&Path> {
+    path.ancestors().find(|folder| folder.join(".git").exists())
 }
 
 /// Windows ignores case in a variable's name.

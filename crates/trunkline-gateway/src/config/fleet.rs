@@ -17,14 +17,12 @@ pub struct FleetConfig {
 pub struct StoreConfig {
     /// A PostgreSQL database. It may hold a password.
     pub url: String,
-    /// The variables that may hold the password, which no server inherits.
-    pub(super) variables: Vec<String>,
 }
 
 impl StoreConfig {
     /// The store in the database at `url`.
     pub fn new(url: impl Into<String>) -> Self {
-        Self { url: url.into(), variables: vec!["PGPASSWORD".into()] }
+        Self { url: url.into() }
     }
 }
 

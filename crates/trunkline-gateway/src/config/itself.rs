@@ -36,12 +36,27 @@ pub(super) fn launches(transport: &Transport, environment: &Environment) -> bool
     }
 }
 
-/// The file that such an entry serves, unless that depends on where its client starts it.
-pub(super) fn served_file(transport: &Transport, environment: &Environment) -> Option<PathBuf> {
-    let Transport::Stdio { args, .. } = transport else { return None };
-    let apart = args.windows(2).find(|pair| pair[0] == "--config").map(|pair| &*pair[1]);
-    let named = apart.or_else(|| args.iter().find_map(|it| it.strip_prefix("--config=")))?;
-    environment.resolve(Path::new(""), Path::new(named)).filter(|path| path.is_absolute())
+/// The file that a gateway's command line serves, unless that depends on where its client starts it.
+pub(super) fn served_file(command: &[String], environment: &Environment) -> Option<PathBuf> {
+    let named = serve_flag(command, "--config")?;
+    environment.resolve(Path::new(""), Path::new(&named)).filter(|path| path.is_absolute())
+}
+
+/// The value of a flag after `serve`, also where that stands in a script for a shell.
+pub(super) fn serve_flag(command: &[String], flag: &str) -> Option<String> {
+    let split = |word: &String| match word.contains(" serve ") {
+        true => shlex::split(word).unwrap_or_default(),
+        false => vec![word.clone()],
+    };
+    let mut words = command.iter().flat_map(split).skip_while(|word| word != "serve");
+    while let Some(word) = words.next() {
+        match word.split_once('=') {
+            Some((name, value)) if name == flag => return Some(value.into()),
+            None if word == flag => return words.next(),
+            _ => {}
+        }
+    }
+    None
 }
 
 /// The last part of a path of any platform, in lower case and without `.exe`.

@@ -3,12 +3,13 @@
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
+use super::clients::restrictions::Identity;
 use super::document::{self, Document};
 use super::environment::Environment;
 use super::error::ConfigError;
 use super::merge::{Entry, State, merge};
 use super::node::Node;
-use super::{Config, Skipped, clients, itself, native};
+use super::{Config, Skipped, clients, itself, native, variables};
 
 const MAX_IMPORT_DEPTH: usize = 16;
 
@@ -23,8 +24,8 @@ pub(super) fn from_document(
     environment: &Environment,
 ) -> Result<Config, ConfigError> {
     let path = document.path.clone();
-    let mut loader =
-        Loader { environment, chain: Vec::new(), seen: HashSet::new(), warnings: Vec::new() };
+    let (chain, seen, warnings, variables) = Default::default();
+    let mut loader = Loader { environment, chain, seen, warnings, variables };
     let (mut config, entries) = loader.read(document)?;
 
     if entries.is_empty() {
@@ -34,9 +35,14 @@ pub(super) fn from_document(
         }
         loader.warnings.push(format!("{message}; {help}"));
     }
-    for Entry { name, state, .. } in entries {
+    config.named_variables = loader.variables;
+    let secret_variables = config.secret_variables();
+    for Entry { name, state, variables: own, .. } in entries {
         match state {
-            State::Server(server) => config.servers.push(*server),
+            State::Server(mut server) => {
+                variables::withhold(&mut server, &secret_variables, &own);
+                config.servers.push(*server);
+            }
             State::Disabled(reason) | State::Elsewhere(reason) => {
                 config.skipped.push(Skipped { name, reason, serves: None });
             }
@@ -45,10 +51,6 @@ pub(super) fn from_document(
                 config.skipped.push(Skipped { name, reason, serves: Some(file) });
             }
         }
-    }
-    let secret_variables = config.secret_variables();
-    for server in &mut config.servers {
-        server.withheld_env.extend(secret_variables.clone());
     }
     let trust = config.trust.get_or_insert_default();
     // A client's directory is the client's own.
@@ -70,23 +72,30 @@ struct Loader<'a> {
     chain: Vec<PathBuf>,
     seen: HashSet<PathBuf>,
     warnings: Vec<String>,
+    /// Those that any file names, in entries that are off or replaced too.
+    variables: Vec<String>,
 }
 
 impl Loader<'_> {
     fn read(&mut self, document: &Document) -> Result<(Config, Vec<Entry>), ConfigError> {
         let (settings, mut own, imports) = if is_client_file(document) {
             let entries = clients::read(document, self.environment, &mut self.warnings)?;
+            self.variables.extend(entries.iter().flat_map(|entry| entry.variables.clone()));
             (Config::default(), entries, Vec::new())
         } else {
             let file = native::read(document, self.environment).map_err(|f| document.error(&f))?;
+            self.variables.extend(variables::named_in(&document.root, self.environment));
             (file.settings, file.entries, file.imports)
         };
         for entry in &mut own {
             if let State::Server(server) = &entry.state
                 && itself::launches(&server.transport, self.environment)
             {
-                let other = itself::served_file(&server.transport, self.environment)
-                    .filter(|it| self.chain.is_empty() && identity(it) != identity(&document.path));
+                let other =
+                    itself::served_file(&Identity::of_server(server).command, self.environment)
+                        .filter(|it| {
+                            self.chain.is_empty() && identity(it) != identity(&document.path)
+                        });
                 entry.state = match other {
                     Some(other) => State::Gateway(other),
                     None => State::Elsewhere("it starts this gateway itself".into()),

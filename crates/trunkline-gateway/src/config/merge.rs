@@ -5,14 +5,18 @@ use std::collections::hash_map::Entry::{Occupied, Vacant};
 use std::path::PathBuf;
 
 use super::document::Document;
+use super::environment::Environment;
 use super::node::Node;
-use super::server::ServerConfig;
+use super::server::{ServerConfig, Transport};
+use super::variables;
 
 pub(super) struct Entry {
     pub(super) name: String,
     /// `FILE:LINE`.
     place: String,
     pub(super) state: State,
+    /// The variables that it names.
+    pub(super) variables: Vec<String>,
 }
 
 pub(super) enum State {
@@ -34,13 +38,23 @@ impl Entry {
         Self::new(document, node, State::Server(Box::new(server)))
     }
 
-    pub(super) fn disabled(document: &Document, node: &Node, by: &str) -> Self {
-        let reason = format!("disabled by {by} ({})", document.place(&node.key_span));
+    pub(super) fn disabled(document: &Document, node: &Node, reason: &str) -> Self {
+        let reason = format!("{reason} ({})", document.place(&node.key_span));
         Self::new(document, node, State::Disabled(reason))
     }
 
+    /// Notes the variables that its `node` names.
+    pub(super) fn naming(self, node: &Node, environment: &Environment) -> Self {
+        Self { variables: variables::named_in(node, environment), ..self }
+    }
+
     pub(super) fn new(document: &Document, node: &Node, state: State) -> Self {
-        Self { name: printable(&node.key), place: document.place(&node.key_span), state }
+        Self {
+            name: printable(&node.key),
+            place: document.place(&node.key_span),
+            state,
+            variables: Vec::new(),
+        }
     }
 }
 
@@ -82,6 +96,15 @@ fn reconcile(first: &mut Entry, second: Entry) -> Option<String> {
     let outcome = match (&mut first.state, second.state) {
         (State::Server(kept), State::Server(mut other)) => {
             other.source.clone_from(&kept.source);
+            // That two clients pass on other variables doesn't make their entries differ.
+            other.withheld_env.clone_from(&kept.withheld_env);
+            if let (
+                Transport::Stdio { inherit_env: theirs, .. },
+                Transport::Stdio { inherit_env, .. },
+            ) = (&mut other.transport, &kept.transport)
+            {
+                *theirs = *inherit_env;
+            }
             if *kept == other {
                 return None;
             }
@@ -106,6 +129,7 @@ fn narrow_tools(kept: &mut ServerConfig, other: ServerConfig) {
         Some(tools) => tools.retain(|tool| other.offers_tool(tool)),
         None => kept.enabled_tools = other.enabled_tools,
     }
+    kept.client_rules.extend(other.client_rules);
     kept.disabled_tools.extend(other.disabled_tools);
     kept.disabled_tools.sort();
     kept.disabled_tools.dedup();

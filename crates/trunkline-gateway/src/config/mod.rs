@@ -25,12 +25,15 @@ mod node;
 mod oauth;
 mod policy;
 mod rate;
+mod references;
 mod scope;
 mod secrets;
 mod server;
 mod state;
 mod trust;
+mod variables;
 
+use std::collections::HashSet;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -51,6 +54,7 @@ pub use secrets::Secrets;
 pub use server::{ServerConfig, Supplier, Transport};
 pub use state::{state_dir, state_dir_with};
 pub use trust::{TrustConfig, TrustMode};
+pub(crate) use variables::is_base as is_base_variable;
 
 /// The gateway's settings and servers.
 #[derive(Debug, Clone, PartialEq)]
@@ -100,6 +104,8 @@ pub struct Config {
     pub warnings: Vec<String>,
     /// Servers that were skipped for their URL, each with the place that it had in `servers`.
     at_own_address: Vec<(usize, ServerConfig)>,
+    /// The variables that its files name, but for those that describe the machine.
+    named_variables: Vec<String>,
 }
 
 /// An entry that is disabled, or that is the gateway itself.
@@ -125,12 +131,14 @@ impl Config {
         load::load(path, environment)
     }
 
-    /// The variables that may hold the store's password or the console's secret. No program that
-    /// Trunkline starts should inherit them.
+    /// The variables that may hold a secret of the gateway or of a server. No program that Trunkline
+    /// starts should inherit them, unless they are its own.
     #[doc(hidden)]
     pub fn secret_variables(&self) -> Vec<String> {
-        let store = self.store.iter().flat_map(|store| &store.variables);
-        store.chain(&self.console.variables).cloned().collect()
+        let password = self.store.as_ref().map(|_| "PGPASSWORD".to_owned());
+        let mut seen = HashSet::new();
+        let names = password.into_iter().chain(self.named_variables.iter().cloned());
+        names.filter(|name| seen.insert(name.clone())).collect()
     }
 
     /// Whether `url` is at the origin of `public_url`, or at the address that the gateway listens on.
@@ -190,6 +198,7 @@ impl Default for Config {
             skipped: Vec::new(),
             warnings: Vec::new(),
             at_own_address: Vec::new(),
+            named_variables: Vec::new(),
         }
     }
 }

@@ -10,6 +10,7 @@ use std::path::{MAIN_SEPARATOR_STR, Path, PathBuf};
 use super::environment::Environment;
 use super::error::{Fault, FaultKind};
 use super::node::Node;
+use super::references;
 
 /// How deep `${A:-${B:-…}}` may go.
 const MAX_DEFAULTS: usize = 8;
@@ -123,7 +124,12 @@ impl Expansion<'_> {
             let (length, value) = if syntax == Syntax::Native && rest.starts_with("$${") {
                 (3, Some("${".into()))
             } else if rest.starts_with("${") {
-                let Some(close) = closing_brace(rest) else { break };
+                let Some(close) = closing_brace(rest) else {
+                    if syntax == Syntax::Native {
+                        return Err(references::unknown(self.node, None));
+                    }
+                    break;
+                };
                 (close + 1, self.braced(&rest[2..close], depth)?)
             } else if syntax == Syntax::Gemini {
                 let name = rest[1..].split(|c| !is_name_character(c)).next().unwrap_or_default();
@@ -137,7 +143,7 @@ impl Expansion<'_> {
         Ok(expanded + rest)
     }
 
-    /// The value of `${reference}`, or `None` if it isn't ours, like a script's `${1}` or `${a.b}`.
+    /// The value of `${reference}`, or `None` if it is text in a client's file, like a script's `${1}`.
     fn braced(&self, reference: &str, depth: usize) -> Result<Option<String>, Fault> {
         let (name, default) = match reference.split_once(":-") {
             Some((name, default)) => (name, Some(default)),

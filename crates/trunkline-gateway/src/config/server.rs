@@ -11,6 +11,7 @@ use trunkline::{AskKind, Era};
 use url::Url;
 
 use super::OAuthConfig;
+use super::clients::restrictions::ToolRule;
 
 /// How to reach one server, and what of it to offer.
 #[derive(Debug, Clone, PartialEq)]
@@ -53,6 +54,8 @@ pub struct ServerConfig {
     pub(crate) written_args: WrittenArgs,
     /// Whether another entry takes a login at one of its URLs.
     pub(crate) shares_url: bool,
+    /// The rules of its client that leave out tools.
+    pub(super) client_rules: Vec<ToolRule>,
 }
 
 impl ServerConfig {
@@ -80,6 +83,7 @@ impl ServerConfig {
             withheld_env: Vec::new(),
             written_args: WrittenArgs::default(),
             shares_url: false,
+            client_rules: Vec::new(),
         }
     }
 
@@ -87,7 +91,9 @@ impl ServerConfig {
     #[doc(hidden)]
     pub fn offers_tool(&self, tool: &str) -> bool {
         let names = |list: &[String]| list.iter().any(|name| name.trim() == tool.trim());
-        self.enabled_tools.as_deref().is_none_or(names) && !names(&self.disabled_tools)
+        self.enabled_tools.as_deref().is_none_or(names)
+            && !names(&self.disabled_tools)
+            && !self.client_rules.iter().any(|rule| rule.matches(&self.name, tool))
     }
 
     /// Sets the timeout, and keeps `max_time` from cutting a longer one short.

@@ -1,6 +1,5 @@
 //! From a server's entry to the connector that reaches it.
 
-use std::ffi::OsStr;
 use std::path::Path;
 
 use trunkline::auth::OAuth;
@@ -11,22 +10,13 @@ use trunkline_redact::Redactor;
 
 use super::{Upstream, redaction};
 use crate::Gateway;
-use crate::config::{ServerConfig, Transport};
+use crate::config::{ServerConfig, Transport, is_base_variable};
 
 /// Set for every child process, to the path of the gateway's configuration, after a line for each
 /// gateway above it. A gateway that finds its own file there was started by itself, and can refuse
 /// to go on.
 #[doc(hidden)]
 pub const PARENT_VARIABLE: &str = "MCP_UNDER_TRUNKLINE";
-
-/// What a program needs to find other programs, its files, its language and the network.
-const BASE_VARIABLES: &str = "PATH HOME USER LOGNAME SHELL TERM TMPDIR TZ LANG LANGUAGE \
-    HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY \
-    SSL_CERT_FILE SSL_CERT_DIR CURL_CA_BUNDLE REQUESTS_CA_BUNDLE NODE_EXTRA_CA_CERTS";
-
-const WINDOWS_VARIABLES: &str = "APPDATA COMSPEC HOMEDRIVE HOMEPATH LOCALAPPDATA PATHEXT \
-    PROCESSOR_ARCHITECTURE PROGRAMDATA PROGRAMFILES PROGRAMFILES(X86) SYSTEMDRIVE SYSTEMROOT \
-    TEMP TMP USERNAME USERPROFILE WINDIR";
 
 /// An error means that the entry itself is wrong, so trying again can't help.
 pub(super) fn connector(server: &Upstream, instance: usize) -> Result<Connector> {
@@ -81,7 +71,8 @@ impl ServerConfig {
         let mut program =
             Program::new(command).args(args).shown_as(shown).withholding(&self.withheld_env);
         if !inherit_env {
-            let base = std::env::vars_os().filter(|(name, _)| is_base(name));
+            let base =
+                std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_base_variable));
             let bare = program.without_inherited_env();
             program = base.fold(bare, |program, (name, value)| program.env(name, value));
         }
@@ -117,11 +108,4 @@ pub(super) async fn next_login(server: &Upstream, instance: usize) {
 
 fn oauth(server: &Upstream) -> OAuth {
     server.config.oauth_client(server.shared.state.dir())
-}
-
-/// Case is ignored, since proxy variables come in both and Windows has `Path`.
-fn is_base(name: &OsStr) -> bool {
-    let Some(name) = name.to_str() else { return false };
-    let is_in = |list: &str| list.split(' ').any(|base| base.eq_ignore_ascii_case(name));
-    name.starts_with("LC_") || is_in(BASE_VARIABLES) || (cfg!(windows) && is_in(WINDOWS_VARIABLES))
 }

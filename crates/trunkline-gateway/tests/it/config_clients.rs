@@ -66,7 +66,7 @@ fn codex_keys_are_honoured() {
     let process = process(&config, "my.server");
     assert_eq!(process.line, ["sh", "-c", "echo ${A}"]);
     assert_eq!(process.env, pairs(&[("A", "1"), ("B", "2"), ("C", "3")]));
-    assert_eq!((process.cwd, process.inherit_env), (Some(machine.path("home/x")), true));
+    assert_eq!((process.cwd, process.inherit_env), (Some(machine.path("home/x")), false));
 
     let local = server(&config, "my.server");
     assert_eq!(local.prefix, "my_server__");

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use tempfile::TempDir;
 use trunkline_gateway::config::{Config, ConfigError, Environment, ServerConfig, Transport};
 
-/// Has `home/`, and `project/` as its current directory.
+/// Stands for `/`. Has `home/`, and `project/` as its current directory.
 pub(crate) struct Machine {
     root: TempDir,
     pub(crate) environment: Environment,
@@ -20,7 +20,9 @@ impl Machine {
         fs::create_dir(&home).unwrap();
         fs::create_dir(&project).unwrap();
         let environment = (variables.iter())
-            .fold(Environment::new(home, project), |all, (name, value)| all.with_var(name, value));
+            .fold(Environment::new(home, project).with_root(root.path()), |all, (name, value)| {
+                all.with_var(name, value)
+            });
         Self { root, environment }
     }
 

@@ -94,3 +94,44 @@ fn defaults_nest_only_so_far() {
     let file = serde_json::json!({"servers": {"a": {"command": nested}}});
     assert_says(reason(&Machine::new(&[]).load("mcp.json", file.to_string()), "a"), &["at most 8"]);
 }
+
+/// G20.
+#[test]
+fn a_reference_that_nothing_fills_in_is_an_error_in_every_key() {
+    let machine = Machine::new(&[("SET", "1")]);
+    let files = [
+        "servers.a = { command = '@' }",
+        "servers.a = { command = 'x', args = ['/srv/@'] }",
+        "servers.a = { command = '${UNSET}', env = { A = '@' } }",
+        "servers.a = { command = 'x', cwd = '${SET:-@}' }",
+        "servers.a = { command = 'x', disabled_tools = ['@'] }",
+        "servers.a = { url = 'http://a/@' }",
+        "servers.a = { url = 'http://a', headers = { User = '@' } }",
+        "servers.a = { url = 'http://a', oauth = { scopes = ['@'] } }",
+        "auth.oidc = { issuer = 'https://a', audience = '@' }",
+        "policy.file = '@'",
+    ];
+    let references =
+        ["${principal.name}", "${secret:X}", "${personal:X}", "${a.b:-c}", "${my-key}"];
+    for file in files {
+        for reference in references.into_iter().chain(["${1}", "${}", "${ SET }", "${config:a}"]) {
+            let refused = machine.try_load("trunkline.toml", file.replace('@', reference));
+            assert_says(refused.unwrap_err(), &["nothing fills in", "trunkline.toml:1", "$${"]);
+        }
+    }
+    for (file, said) in [
+        ("servers.a = { url = 'http://a/${principal.name}' }", "${principal.name} in `url`"),
+        ("servers.a = { command = 'x', args = ['hunter2${SET'] }", "never closed"),
+        ("servers.a = { command = 'x', args = ['${hunter2!}'] }", "${…}"),
+        ("servers.a = { command = 'x', env = { '${SET}' = '1' } }", "only in values"),
+    ] {
+        let refused = machine.try_load("trunkline.toml", file).unwrap_err().to_string();
+        assert!(refused.contains(said) && !refused.contains("hunter2"), "{refused}");
+    }
+
+    let file = "servers.a = { command = 'x', args = ['$${a.b} $${', '${NO:-$${1}} $1'], \
+                disabled_tools = ['$${a.b}', 't${SET}'] }";
+    let config = machine.load("trunkline.toml", file);
+    assert_eq!(process(&config, "a").line, ["x", "${a.b} ${", "${1} $1"]);
+    assert_eq!(server(&config, "a").disabled_tools, ["${a.b}", "t1"]);
+}

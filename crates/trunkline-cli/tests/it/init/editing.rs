@@ -110,17 +110,18 @@ args = ARGS
 fn links_and_permissions_stay_and_copies_are_private() {
     let home = Home::new();
     home.write_servers("dotfiles/cursor", json!({ "a": demo() }));
-    home.write(OWN, "# Mine\n");
+    let own = "trunkline.toml";
+    home.write(own, "# Mine\n");
     home.run("sh -c 'mkdir .cursor; ln -s ../dotfiles/cursor .cursor/mcp.json; chmod 664 dotfiles/* *.toml'").exits(0);
     let report = home.init();
     assert_eq!(home.server_names("dotfiles/cursor"), ["trunkline"]);
     let backup = client(&report, "Cursor")["backup"].as_str().unwrap();
     assert_eq!(home.server_names(backup), ["a"]);
-    assert_eq!([CURSOR, OWN, backup].map(|file| home.mode(file)), [0o664, 0o600, 0o600]);
+    assert_eq!([CURSOR, own, backup].map(|file| home.mode(file)), [0o664, 0o600, 0o600]);
 
     home.undo();
     assert!(home.path(CURSOR).is_symlink() && !home.path(backup).exists());
-    assert_eq!((home.mode(CURSOR), &*home.read(OWN)), (0o664, "# Mine\n"));
+    assert_eq!((home.mode(CURSOR), &*home.read(own)), (0o664, "# Mine\n"));
 }
 
 #[test]

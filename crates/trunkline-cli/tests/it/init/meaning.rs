@@ -19,6 +19,7 @@ fn references_are_expanded_when_the_gateway_runs_and_text_stays_text() {
     let cases = [
         (CLAUDE, "${KEY}", "${UNSET:-plain}", "later|plain"),
         (CLAUDE, "literal", "Bearer ${VALUE}", "literal|Bearer ${VALUE}"),
+        (CLAUDE, "${a.b} ${secret:X}", "${1} ${", "${a.b} ${secret:X}|${1} ${"),
         (CURSOR, "${env:KEY}", "pa$KEY \"\\", "later|pa$KEY \"\\"),
         (GEMINI, "$KEY/x", "pa$sword", "later/x|pa$sword"),
         (&desktop(), "${KEY}", "$${KEY}", "${KEY}|$${KEY}"),
@@ -35,7 +36,8 @@ fn references_are_expanded_when_the_gateway_runs_and_text_stays_text() {
         let mut call = home.command(&format!("trunkline call w__echo message=hi -- {line}"));
         call.current_dir(home.path("project")).envs([("KEY", "later"), ("AMBIENT", "here")]);
         assert!(call.output().unwrap().status.success(), "{}", home.read(OWN));
-        assert_eq!(home.read("seen"), format!("project|{}\n", expected.replace('|', "|here|")));
+        let ambient = if file == desktop() { "||" } else { "|here|" };
+        assert_eq!(home.read("seen"), format!("project|{}\n", expected.replace('|', ambient)));
     }
 }
 
@@ -69,12 +71,50 @@ fn clients_that_withhold_variables_are_told_to_pass_them_and_to_wait() {
     );
 }
 
+/// G18.
+#[test]
+fn a_server_gets_the_variables_that_its_client_gave_it() {
+    let home = Home::new();
+    home.write(
+        "witness",
+        "echo \"$GITHUB_TOKEN|$OTHER_KEY|$PLAIN\" > ~/$1; exec trunkline sample demo",
+    );
+    let entry = |name| json!({ "command": "sh", "args": [home.path("witness"), name] });
+    let table =
+        |name| format!("[mcp_servers.{name}]\ncommand = 'sh'\nargs = {}\n", entry(name)["args"]);
+    home.write(
+        CODEX,
+        table("codex") + &table("both") + &table("github") + "env_vars = ['GITHUB_TOKEN']",
+    );
+    home.write_servers(&desktop(), json!({ "desktop": entry("desktop") }));
+    home.write_servers(GEMINI, json!({ "gemini": entry("gemini") }));
+    home.write_servers(CLAUDE, json!({ "claude": entry("claude"), "both": entry("both") }));
+    home.init();
+
+    for (name, expected) in [
+        ("github", "t||"),
+        ("codex", "||"),
+        ("desktop", "||"),
+        ("gemini", "||p"),
+        ("claude", "|k|p"),
+        ("both", "|k|p"),
+    ] {
+        let variables = "GITHUB_TOKEN=t OTHER_KEY=k PLAIN=p";
+        home.run(&format!("env {variables} trunkline call {name}__echo message=hi")).exits(0);
+        assert_eq!(home.read(name).trim(), expected, "{name}");
+    }
+    assert_has!(
+        home.read(OWN),
+        "inherit_env = \"no-secrets\"\ncwd = \"${cwd}\"\ntimeout = \"10m\""
+    );
+}
+
 #[test]
 fn a_variable_that_comes_empty_takes_down_only_its_server() {
     let home = Home::new();
     home.write_servers(GEMINI, json!({ "a": demo(), "b": { "httpUrl": "$ADDRESS" } }));
     assert_eq!(client(&home.init(), "Gemini CLI")["moved"], json!(["a", "b"]));
-    let listed = home.run("env ADDRESS= trunkline list --config trunkline.toml").exits(0);
+    let listed = home.run("env ADDRESS= trunkline list").exits(0);
     assert_has!(listed.stdout, "a__add");
     assert_has!(listed.stderr, "not a URL");
 }

@@ -1,7 +1,9 @@
 //! `trunkline init`, on clients' files in a home of the test's own.
 
 mod editing;
+mod location;
 mod meaning;
+mod restrictions;
 mod runs;
 mod undoing;
 
@@ -16,7 +18,11 @@ const CLAUDE: &str = ".claude.json";
 const CURSOR: &str = ".cursor/mcp.json";
 const GEMINI: &str = ".gemini/settings.json";
 const CODEX: &str = ".codex/config.toml";
-const OWN: &str = "trunkline.toml";
+const OWN: &str = if cfg!(target_os = "macos") {
+    "Library/Application Support/trunkline/trunkline.toml"
+} else {
+    ".config/trunkline/trunkline.toml"
+};
 
 fn application(file: &str) -> String {
     let folder = if cfg!(target_os = "macos") { "Library/Application Support" } else { ".config" };

@@ -116,3 +116,18 @@ fn a_journal_that_cannot_be_read_is_refused() {
     }
     assert_eq!(home.server_names(CURSOR), ["a"]);
 }
+
+#[test]
+fn the_gateways_entry_is_known_however_it_names_the_file() {
+    let home = with_cursor();
+    home.init();
+    let script = format!("exec trunkline serve --stdio --config '{}'", home.path(OWN).display());
+    for entry in [
+        json!({ "command": "trunkline", "args": ["serve", "--stdio", format!("--config=~/{OWN}")] }),
+        json!({ "command": "sh", "args": ["-c", script] }),
+    ] {
+        home.write_servers(CURSOR, json!({ "trunkline": entry }));
+        assert_eq!(client(&home.init(), "Cursor")["status"], "unchanged");
+        assert_has!(home.run(&format!("trunkline list --config {CURSOR}")).exits(0).stderr, OWN);
+    }
+}

@@ -2,7 +2,6 @@
 //!
 //! Codex expands nothing inside text. It has keys that name a variable instead.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::unsupported;
@@ -18,7 +17,7 @@ pub(super) fn server(scope: &Scope<'_>, node: &Node) -> Result<Option<ServerConf
     }
     let transport = match Target::of(node, &["url"])? {
         Target::Command(command) => {
-            entry::stdio(scope, node, command, forwarded(scope, node)?, true)?
+            entry::stdio(scope, node, command, scope.environment.select(&forwarded(node)?))?
         }
         Target::Url(url) => http(scope, node, url)?,
     };
@@ -45,16 +44,14 @@ pub(in crate::config) fn options(server: &mut ServerConfig, node: &Node) -> Resu
 }
 
 /// `env_vars` allows variables through, and doesn't require them.
-fn forwarded(scope: &Scope<'_>, node: &Node) -> Result<BTreeMap<String, String>, Fault> {
-    let mut env = BTreeMap::new();
-    for item in node.items_of("env_vars")? {
+pub(in crate::config) fn forwarded(node: &Node) -> Result<Vec<String>, Fault> {
+    let name = |item: &Node| {
         if item.read("source", Node::text)? == Some("remote") {
             return Err(unsupported(item, "Codex's remote environment", "use a local variable"));
         }
-        let name = item.get("name").unwrap_or(item).text()?;
-        env.extend(scope.environment.var(name).map(|value| (name.to_owned(), value.to_owned())));
-    }
-    Ok(env)
+        Ok(item.get("name").unwrap_or(item).text()?.to_owned())
+    };
+    node.items_of("env_vars")?.iter().map(name).collect()
 }
 
 fn http(scope: &Scope<'_>, node: &Node, url: &Node) -> Result<Transport, Fault> {

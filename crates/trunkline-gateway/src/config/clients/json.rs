@@ -12,7 +12,7 @@ use crate::config::scope::Scope;
 use crate::config::server::{ServerConfig, Transport};
 
 /// Gemini CLI prefers `httpUrl` when both are there.
-const URL_KEYS: [&str; 3] = ["httpUrl", "url", "serverUrl"];
+pub(super) const URL_KEYS: [&str; 3] = ["httpUrl", "url", "serverUrl"];
 
 pub(super) fn server(scope: &Scope<'_>, node: &Node) -> Result<Option<ServerConfig>, Fault> {
     if node.read("disabled", Node::flag)? == Some(true)
@@ -53,7 +53,7 @@ fn transport(scope: &Scope<'_>, node: &Node) -> Result<Transport, Fault> {
                 return Err(unsupported(sandbox, "VS Code's sandbox", help));
             }
             let env = node.read("envFile", |file| env_file::read(scope, file))?;
-            entry::stdio(scope, node, command, env.unwrap_or_default(), true)
+            entry::stdio(scope, node, command, env.unwrap_or_default())
         }
         Target::Url(url) => {
             if let Some(helper) = node.get("headersHelper") {

@@ -4,14 +4,18 @@
 //! variable looks like, and in where the list of disabled servers is kept.
 
 pub(super) mod claude_code;
+mod client;
 pub(super) mod codex;
 mod env_file;
 mod gemini;
 pub(super) mod json;
+pub(super) mod restrictions;
 
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+pub(super) use self::client::Client;
+use self::restrictions::{Effect, Identity, Projects, Restrictions};
 use super::document::Document;
 use super::entry;
 use super::environment::{Environment, same_file};
@@ -20,6 +24,7 @@ use super::merge::Entry;
 use super::node::Node;
 use super::scope::{Scope, Syntax};
 use super::server::{ServerConfig, Transport};
+use super::variables::Inheritance;
 
 /// The clients' commonest keys, which an error may show on a line that it otherwise hides.
 pub(super) const KEYS: [&str; 8] =
@@ -33,8 +38,10 @@ pub(super) fn read(
     environment: &Environment,
     warnings: &mut Vec<String>,
 ) -> Result<Vec<Entry>, ConfigError> {
-    let mut reader = Reader { document, warnings };
     let scope = scope(document, environment);
+    let restrictions = Restrictions::read(document, &scope, Projects::Current)?;
+    let inheritance = Client::of(document).map_or(Inheritance::All, Client::inheritance);
+    let mut reader = Reader { document, restrictions, inheritance, warnings };
     let root = &document.root;
     if !document.is_json {
         let servers = reader.sections(&[(root, "mcp_servers")])?;
@@ -48,16 +55,10 @@ pub(super) fn read(
     places.extend(root.get("mcp").map(|mcp| (mcp, "servers")));
     places.push((root, "mcp.servers"));
     let servers = reader.sections(&places)?;
-
-    let mut switches = Switches::default();
-    claude_code::project_switches(document, environment, &mut switches)?;
-    if scope.syntax == Syntax::Gemini {
-        gemini::switches(document, environment, &servers, &mut switches)?;
-    }
-    Ok(servers.iter().map(|node| reader.json_entry(&scope, node, &switches)).collect())
+    Ok(servers.iter().map(|node| reader.entry(&scope, node, json::server)).collect())
 }
 
-fn scope<'a>(document: &'a Document, environment: &'a Environment) -> Scope<'a> {
+pub(super) fn scope<'a>(document: &'a Document, environment: &'a Environment) -> Scope<'a> {
     let syntax = match document.is_json {
         false => Syntax::Literal,
         true if gemini::is_settings(document) => Syntax::Gemini,
@@ -86,34 +87,18 @@ fn project<'a>(document: &'a Document, environment: &Environment) -> Option<&'a 
             !environment.is_home(project) && !moved.is_some_and(|home| same_file(&home, project))
         });
     }
-    let is_editor_profile = directory.ends_with("User")
-        || directory.parent().is_some_and(|up| up.ends_with("User/profiles"));
-    let is_user_level = is_editor_profile
+    let is_user_level = client::is_editor_profile(document)
         || document.is_named("claude_desktop_config.json")
         || claude_code::is_user_file(document)
         || environment.var_os("CODEX_HOME").is_some_and(|home| same_file(home.as_ref(), directory));
     (!is_user_level).then_some(directory)
 }
 
-/// The servers that a list outside their own entry turns off, each with the name of that list.
-#[derive(Default)]
-struct Switches(HashMap<String, String>);
-
-impl Switches {
-    /// Turns off the servers in the list under `key`. A list that can't be read is an error,
-    /// since there is no telling what it was meant to turn off.
-    fn add_list(
-        &mut self,
-        document: &Document,
-        table: &Node,
-        key: &str,
-    ) -> Result<(), ConfigError> {
-        let names = table.read(key, Node::texts).map_err(|fault| document.error(&fault))?;
-        for name in names.unwrap_or_default() {
-            self.0.insert(name, format!("`{key}` in {}", document.path.display()));
-        }
-        Ok(())
-    }
+/// Where one edition of VS Code keeps its data on `os`.
+pub(super) fn vs_code_data(environment: &Environment, os: &str, product: &str) -> Option<PathBuf> {
+    let portable = environment.directory("VSCODE_PORTABLE").map(|it| it.join("user-data"));
+    let applications = environment.directory("VSCODE_APPDATA").or(environment.config_dir(os));
+    portable.or(applications.map(|folder| folder.join(product)))
 }
 
 /// Reads one entry. `None` means that the entry itself says that it is off.
@@ -121,6 +106,8 @@ type ReadServer = fn(&Scope<'_>, &Node) -> Result<Option<ServerConfig>, Fault>;
 
 struct Reader<'a> {
     document: &'a Document,
+    restrictions: Restrictions,
+    inheritance: Inheritance,
     warnings: &'a mut Vec<String>,
 }
 
@@ -161,19 +148,20 @@ impl<'a> Reader<'a> {
         ));
     }
 
-    fn json_entry(&mut self, scope: &Scope<'_>, node: &Node, switches: &Switches) -> Entry {
-        match switches.0.get(&*node.key) {
-            Some(list) => Entry::disabled(self.document, node, list),
-            None => self.entry(scope, node, json::server),
-        }
+    fn entry(&mut self, scope: &Scope<'_>, node: &Node, read: ReadServer) -> Entry {
+        let entry = match self.restrictions.blocks(&Identity::of_entry(scope, node)) {
+            Some(reason) => Entry::disabled(self.document, node, reason),
+            None => self.unblocked_entry(scope, node, read),
+        };
+        entry.naming(node, scope.environment)
     }
 
-    fn entry(&mut self, scope: &Scope<'_>, node: &Node, read: ReadServer) -> Entry {
+    fn unblocked_entry(&mut self, scope: &Scope<'_>, node: &Node, read: ReadServer) -> Entry {
         let document = self.document;
         let checked = entry::check_name(node).and_then(|()| node.table());
-        let server = match checked.and_then(|_| read(scope, node)) {
+        let mut server = match checked.and_then(|_| read(scope, node)) {
             Ok(Some(server)) => server,
-            Ok(None) => return Entry::disabled(document, node, "its entry"),
+            Ok(None) => return Entry::disabled(document, node, "disabled by its entry"),
             Err(fault) => {
                 let reason = document.reason(&fault);
                 ServerConfig::new(&*node.key, Transport::Unusable { reason })
@@ -188,7 +176,34 @@ impl<'a> Reader<'a> {
                 document.place(&oauth.key_span),
             ));
         }
+        server.withheld_env.clone_from(&self.restrictions.blocked_variables);
+        self.inheritance.apply(&mut server, scope.environment);
+        server.withheld_env.retain(|name| !self.restrictions.allowed_variables.contains(name));
+        self.restrict_tools(&mut server);
         Entry::server(document, node, server)
+    }
+
+    /// Whoever calls through the gateway isn't asked by this client, so such a tool is left out too.
+    fn restrict_tools(&mut self, server: &mut ServerConfig) {
+        let rules = self.restrictions.tools.iter().filter(|rule| rule.effect != Effect::Hook);
+        server.client_rules.extend(rules.filter(|rule| rule.concerns(&server.name)).cloned());
+        for rule in &server.client_rules {
+            let source = &rule.source;
+            let warning = match rule.effect {
+                Effect::Ask => format!(
+                    "the tools that need confirming by {source} are left out; to offer them, \
+                     define their server in trunkline.toml, with `@confirm` in a policy"
+                ),
+                _ if rule.denies_every_tool_of(&server.name) => format!(
+                    "server {:?}: {source} denies its tools, but for any that it allows by name",
+                    server.name
+                ),
+                _ => continue,
+            };
+            if !self.warnings.contains(&warning) {
+                self.warnings.push(warning);
+            }
+        }
     }
 }
 

@@ -1,22 +1,17 @@
 //! Which clients can be pointed at the gateway, and which of their servers move.
 
-use super::client;
 use super::launch::Launch;
 use super::own_file::OwnFile;
 use super::portable::Portable;
-use super::survey::Survey;
-use super::{ClientReport, GATEWAY, Report, Status};
+use super::survey::{Candidate, Survey};
+use super::{ClientReport, GATEWAY, Report, Status, places};
 use crate::config::Environment;
 use crate::config::environment::same_file;
 
-/// Reports each client's file, and returns those that can be pointed at the gateway.
-pub(super) fn find(
-    report: &mut Report,
-    launch: &Launch,
-    environment: &Environment,
-) -> Vec<(usize, Survey)> {
+/// Reports each client's file, and returns those that can be read, each with its place in the report.
+pub(super) fn survey(report: &mut Report, environment: &Environment) -> Vec<(usize, Survey)> {
     let mut found = Vec::new();
-    for (client, path) in client::places(environment, std::env::consts::OS) {
+    for (client, path) in places::all(environment, std::env::consts::OS) {
         if path.symlink_metadata().is_err()
             || report.clients.iter().any(|it| same_file(&it.file, &path))
         {
@@ -25,49 +20,69 @@ pub(super) fn find(
         let mut line = ClientReport::new(client.name(), path);
         match Survey::read(client, &line.file, environment) {
             Err(error) => line.leave(Status::Failed, error),
-            Ok(survey) => {
-                match (obstacle(&survey, launch, environment), survey.file.takes_entries()) {
-                    (Some(reason), _) => line.leave(Status::Skipped, reason),
-                    (None, Err(error)) => line.leave(Status::Failed, error),
-                    (None, Ok(())) => found.push((report.clients.len(), survey)),
-                }
-            }
+            Ok(survey) => found.push((report.clients.len(), survey)),
         }
         report.clients.push(line);
     }
     found
 }
 
-fn obstacle(survey: &Survey, launch: &Launch, environment: &Environment) -> Option<String> {
+/// Whether the client can be pointed at the gateway. If not, its `line` says why.
+pub(super) fn can_point(
+    survey: &Survey,
+    line: &mut ClientReport,
+    launch: &Launch,
+    own: &OwnFile,
+    environment: &Environment,
+) -> bool {
+    match (obstacle(survey, launch, own, environment), survey.file.takes_entries()) {
+        (Some(reason), _) => line.leave(Status::Skipped, reason),
+        (None, Err(error)) => line.leave(Status::Failed, error),
+        (None, Ok(())) => return true,
+    }
+    false
+}
+
+fn obstacle(
+    survey: &Survey,
+    launch: &Launch,
+    own: &OwnFile,
+    environment: &Environment,
+) -> Option<String> {
     if survey.file.document.path.metadata().is_ok_and(|it| it.permissions().readonly()) {
         return Some("the file is read-only".into());
     }
-    if survey.file.entry(GATEWAY).is_some_and(|entry| !launch.is(&entry.plain())) {
-        return Some(format!(
+    match &survey.gateway {
+        Some(entry) if launch.is(entry, environment) => survey.objection_to_gateway(entry),
+        Some(_) => Some(format!(
             "it has an entry {GATEWAY:?} that serves something else; rename or remove that"
-        ));
+        )),
+        None => survey.objection_to_gateway(&launch.identity()).or_else(|| {
+            own.config.servers.iter().find_map(|server| {
+                let (name, reason) = (&server.name, survey.would_gain(server)?);
+                Some(format!("it would get {name} from trunkline.toml, and here: {reason}"))
+            })
+        }),
     }
-    let objection = survey.objection(GATEWAY, environment)?;
-    Some(format!("the gateway's entry would be off: {objection}"))
 }
 
-/// Adds to `own` the servers that can move, and returns them. Every client gets all of those, so a
-/// name moves only if no client objects to it, and all that have it mean the same server.
+/// Adds to `own` the servers of the clients in `found` that can move, and returns them. Each of
+/// `receivers` gets all of those, so a name moves only if none of them objects to it, and all that
+/// have it mean the same server.
 pub(super) fn choose(
     found: &[(usize, Survey)],
+    receivers: &[&Survey],
     own: &mut OwnFile,
     report: &mut Report,
     environment: &Environment,
 ) -> Vec<(String, Portable)> {
-    let surveys: Vec<_> = found.iter().map(|(_, survey)| survey).collect();
     let mut moved: Vec<(String, Portable)> = Vec::new();
     for (at, survey) in found {
         let client = &mut report.clients[*at];
-        for (name, portable) in &survey.servers {
-            let objection = survey.objection(name, environment);
-            let server = objection.map_or_else(|| portable.clone(), Err).and_then(|server| {
-                let server = agreed(name, server, &surveys, environment)?;
-                own.take(name, &server, &surveys, environment).map(|()| server)
+        for candidate in &survey.servers {
+            let name = &candidate.identity.name;
+            let server = agreed(candidate, survey, receivers).and_then(|server| {
+                own.take(name, &server, receivers, environment).map(|()| server)
             });
             match server {
                 Ok(server) => {
@@ -88,17 +103,20 @@ pub(super) fn choose(
 }
 
 fn agreed(
-    name: &str,
-    mut server: Portable,
-    surveys: &[&Survey],
-    environment: &Environment,
+    Candidate { identity, portable, .. }: &Candidate,
+    owner: &Survey,
+    receivers: &[&Survey],
 ) -> Result<Portable, String> {
-    for other in surveys {
+    let mut server = portable.clone()?;
+    if let Some(reason) = owner.objection(identity, &server) {
+        return Err(reason);
+    }
+    for other in receivers {
         let client = other.client.name();
-        if let Some(reason) = other.objection(name, environment) {
+        if let Some(reason) = other.objection(identity, &server) {
             return Err(format!("{client} would get it too, and there: {reason}"));
         }
-        match other.server(name) {
+        match other.server(&identity.name).map(|twin| &twin.portable) {
             Some(Ok(twin)) if server.is(&twin.table()) => server.join(twin),
             Some(_) => {
                 return Err(format!(

@@ -13,8 +13,8 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
-use super::client::Client;
-use super::edit;
+use super::{edit, location};
+use crate::config::clients::Client;
 use crate::config::state::create_private_dir;
 use crate::config::{ConfigError, load};
 
@@ -54,7 +54,7 @@ pub(super) struct Journal {
 impl Journal {
     pub(super) fn open(state: &Path) -> Result<Self, ConfigError> {
         let directory = state.join(DIRECTORY);
-        let lock = create_private_dir(&directory).and_then(|()| {
+        let lock = location::create_own_dir(&directory).and_then(|()| {
             let mut options = File::options();
             #[cfg(unix)]
             std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);

@@ -6,9 +6,12 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::GATEWAY;
-use super::client::Client;
 use super::edit::ServerFile;
+use crate::config::clients::Client;
+use crate::config::clients::restrictions::Identity;
 use crate::config::environment::same_file;
+use crate::config::variables::has_secret_name;
+use crate::config::{Environment, itself};
 
 /// A client's own limits, with their defaults. They now apply to the gateway as a whole.
 const PATIENCE: [(Client, &str, f64); 3] = [
@@ -28,29 +31,34 @@ pub(super) struct Launch {
 
 impl Launch {
     /// Whether the entry starts a gateway for all of this configuration.
-    pub(super) fn is(&self, entry: &Value) -> bool {
-        let args = entry["args"].as_array().into_iter().flatten().filter_map(Value::as_str);
-        let args: Vec<_> = args.collect();
-        let names_it =
-            |pair: &[&str]| pair[0] == "--config" && same_file(Path::new(pair[1]), &self.config);
-        args.contains(&"serve")
-            && args.windows(2).any(names_it)
-            && !args.iter().any(|it| it.starts_with("--server"))
+    pub(super) fn is(&self, entry: &Identity, environment: &Environment) -> bool {
+        let served = itself::served_file(&entry.command, environment);
+        served.is_some_and(|file| same_file(&file, &self.config))
+            && itself::serve_flag(&entry.command, "--server").is_none()
+    }
+
+    /// A new entry, as a client's lists would see it.
+    pub(super) fn identity(&self) -> Identity {
+        let command = [vec![text(&self.program)], self.args()].concat();
+        Identity { name: GATEWAY.into(), command, url: None }
+    }
+
+    fn args(&self) -> Vec<String> {
+        let mut args =
+            vec!["serve".into(), "--stdio".into(), "--config".into(), text(&self.config)];
+        args.extend(self.state.iter().flat_map(|state| ["--state".into(), text(state)]));
+        args
     }
 
     /// The entry for a file that gives up the servers in `moved`. One that is there is only added to.
     pub(super) fn entry(&self, client: Client, file: &ServerFile, moved: &[String]) -> Value {
-        let text = |path: &Path| path.to_string_lossy().into_owned();
         let mut entry = file.entry(GATEWAY).map_or_else(|| json!({}), |entry| entry.plain());
         if entry.get("args").is_none() {
             if matches!(client, Client::ClaudeCode | Client::VsCode) {
                 entry["type"] = "stdio".into();
             }
-            let mut args =
-                vec!["serve".into(), "--stdio".into(), "--config".into(), text(&self.config)];
-            args.extend(self.state.iter().flat_map(|state| ["--state".into(), text(state)]));
             entry["command"] = text(&self.program).into();
-            entry["args"] = args.into();
+            entry["args"] = self.args().into();
         } else if entry["command"]
             .as_str()
             .map(Path::new)
@@ -85,8 +93,11 @@ impl Launch {
             }
             // It withholds what looks like a secret, unless the entry names it.
             Client::Gemini => {
-                let required = self.variables.iter().filter(|(_, is_required)| **is_required);
-                required.for_each(|(name, _)| set(name, format!("${{{name}}}")));
+                for (name, is_required) in &self.variables {
+                    if *is_required || has_secret_name(name) {
+                        set(name, format!("${{{name}{}}}", if *is_required { "" } else { ":-" }));
+                    }
+                }
             }
             // It passes on only what the entry lists.
             Client::Codex if !self.variables.is_empty() => {
@@ -99,4 +110,8 @@ impl Launch {
             _ => {}
         }
     }
+}
+
+fn text(path: &Path) -> String {
+    path.to_string_lossy().into_owned()
 }

@@ -5,14 +5,16 @@
 //! and the [`Report`] says why.
 
 mod choice;
-mod client;
 mod edit;
 mod journal;
+mod keys;
 mod launch;
+mod location;
 mod own_file;
+mod places;
 mod plan;
 mod portable;
-mod references;
+mod spelling;
 mod survey;
 mod undo;
 

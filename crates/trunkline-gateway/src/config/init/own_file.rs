@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::edit::{self, ServerFile};
+use super::location;
 use super::portable::{Portable, Reason};
-use super::references;
 use super::survey::Survey;
 use crate::config::environment::same_file;
-use crate::config::{Config, ConfigError, Environment, TrustMode, load, native};
+use crate::config::node::{Node, Value};
+use crate::config::{Config, ConfigError, Environment, TrustMode, find, load, native, references};
 
 const SECTION: &str = "servers";
 const HEADING: &str =
@@ -21,6 +22,8 @@ pub(super) struct OwnFile {
     /// As it was before.
     pub(super) config: Config,
     pub(super) is_changed: bool,
+    /// Whether git may pick it up.
+    is_exposed: bool,
 }
 
 impl OwnFile {
@@ -32,7 +35,11 @@ impl OwnFile {
             return Err(ConfigError::in_file(path, message, "give --config another path"));
         }
         let config = load::from_document(&file.document, environment)?;
-        Ok(Self { before, file, config, is_changed: false })
+        // A file that is there already may be committed, and then nothing hides it.
+        let is_hidden = location::is_in_own_dir(path, environment)
+            && (before.is_none() || path.with_file_name(".gitignore").exists());
+        let is_exposed = location::is_in_checkout(path) && !is_hidden;
+        Ok(Self { before, file, config, is_changed: false, is_exposed })
     }
 
     pub(super) fn has_servers(&self) -> bool {
@@ -49,7 +56,12 @@ impl OwnFile {
     ) -> Result<(), String> {
         let taken = "trunkline.toml has another server of that name; rename one of the two";
         if let Some(entry) = self.file.entry(name) {
-            return if server.is(&entry.plain()) { Ok(()) } else { Err(taken.into()) };
+            let passed = entry.read("env_vars", Node::texts).ok().flatten().unwrap_or_default();
+            let gets_its_variables = entry.get("inherit_env").is_some_and(|it| it.plain() == true)
+                || entry.get("command").is_none()
+                || server.forwarded.iter().all(|name| passed.contains(name));
+            let is_same = server.is(&entry.plain()) && gets_its_variables;
+            return if is_same { Ok(()) } else { Err(taken.into()) };
         }
         // What it imports from a client's file is about to leave that file.
         let is_clients =
@@ -58,6 +70,13 @@ impl OwnFile {
             || self.config.skipped.iter().any(|it| it.name == name)
         {
             return Err(taken.into());
+        }
+        if self.is_exposed && server.may_hold_key() {
+            return Err(
+                "it may hold a key, and trunkline.toml is in a git repository; put its values \
+                        in variables, or run `trunkline init --undo` and then `trunkline init`"
+                    .into(),
+            );
         }
 
         let file = self.file.with(name, &server.table(), &server.comments).map_err(|_| {
@@ -73,16 +92,15 @@ impl OwnFile {
     /// The variables that the file reads, each with whether it must be set.
     pub(super) fn variables(&self) -> BTreeMap<String, bool> {
         let mut variables = BTreeMap::new();
-        references::collect(&self.file.document.root.plain(), &mut variables);
+        collect_variables(&self.file.document.root, &mut variables);
         variables
     }
 
     /// What the user should know before the clients are pointed at this file.
-    pub(super) fn notes(&self) -> Vec<String> {
+    pub(super) fn notes(&self, environment: &Environment) -> Vec<String> {
         let (path, config) = (&self.file.document.path, &self.config);
         let names: Vec<_> = config.servers.iter().map(|server| &*server.name).collect();
         let is_locked = config.trust.as_ref().is_some_and(|trust| trust.mode == TrustMode::Locked);
-        let is_in_repository = path.ancestors().any(|folder| folder.join(".git").exists());
         let notes = [
             (!names.is_empty(), format!("trunkline.toml already serves {}.", names.join(", "))),
             (
@@ -98,11 +116,28 @@ impl OwnFile {
                 "trunkline.toml may hold secrets, so only you will be able to read it.".into(),
             ),
             (
-                self.is_changed && is_in_repository,
-                "It is inside a git repository: don't commit it, or give --config another path."
+                find::in_current_dir(environment).is_some_and(|here| !same_file(&here, path)),
+                "./trunkline.toml is left alone, and commands that you run here still use it."
                     .into(),
             ),
         ];
         notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)).collect()
+    }
+}
+
+fn collect_variables(node: &Node, variables: &mut BTreeMap<String, bool>) {
+    match &node.value {
+        Value::Text(name) if &*node.key == "env_vars" => _ = variables.insert(name.clone(), true),
+        Value::Text(text) => {
+            for reference in references::in_text(text) {
+                if let Some(name) = reference.variable() {
+                    *variables.entry(name.into()).or_default() |= !reference.has_default;
+                }
+            }
+        }
+        Value::List(nodes) | Value::Table(nodes) => {
+            nodes.iter().for_each(|node| collect_variables(node, variables));
+        }
+        _ => {}
     }
 }

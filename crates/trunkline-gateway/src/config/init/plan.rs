@@ -5,23 +5,22 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::choice::{choose, find};
-use super::client::Client;
+use super::choice::{can_point, choose, survey};
 use super::edit::{self, ServerFile};
-use super::journal::Journal;
+use super::journal::{Journal, unwritable};
 use super::launch::Launch;
 use super::own_file::OwnFile;
 use super::portable::Portable;
 use super::survey::Survey;
-use super::{GATEWAY, Report, Status};
-use crate::config::environment::same_file;
+use super::{GATEWAY, Report, Status, location};
+use crate::config::clients::Client;
 use crate::config::node::Node;
 use crate::config::{ConfigError, Environment};
 
 /// Where `init` keeps things.
 #[derive(Debug, Clone, Copy)]
 pub struct Options<'a> {
-    /// The `trunkline.toml`. Without one, that of an earlier run, else the current directory's.
+    /// The `trunkline.toml`. Without one, that of `TRUNKLINE_CONFIG` or of an earlier run, else the user's.
     pub config: Option<&'a Path>,
     /// The state directory, as an absolute path.
     pub state: &'a Path,
@@ -33,6 +32,8 @@ pub struct Options<'a> {
 pub struct Plan {
     journal: Journal,
     own: OwnFile,
+    /// The user's folder for Trunkline, if the file is to be created there.
+    own_dir: Option<PathBuf>,
     /// Each with the index of its client in the report, and the gateway's entry.
     edits: Vec<(usize, Survey, Value)>,
     report: Report,
@@ -42,13 +43,19 @@ impl Plan {
     /// Reads the clients' files, and changes none.
     pub fn new(options: Options<'_>, environment: &Environment) -> Result<Self, ConfigError> {
         let mut journal = Journal::open(options.state)?;
-        let config = config_path(options.config, &journal, environment)?;
+        let mut report = Report::default();
+        let surveys = survey(&mut report, environment);
+        let mut servers = surveys.iter().flat_map(|(_, survey)| &survey.servers);
+        let has_keys = servers.any(|it| it.portable.as_ref().is_ok_and(Portable::may_hold_key));
+        let config = location::config_path(options.config, &journal, has_keys, environment)?;
+        let own_dir = config.parent().filter(|_| location::is_in_own_dir(&config, environment));
+        let own_dir = own_dir.filter(|_| !config.exists()).map(PathBuf::from);
         journal.config = Some(config.clone());
         let mut own = OwnFile::open(&config, environment)?;
         let program = environment.executable.clone().ok_or_else(|| {
             ConfigError::in_file(&config, "this program can't find its own path", "reinstall it")
         })?;
-        let mut report = Report { config: Some(config.clone()), ..Report::default() };
+        report.config = Some(config.clone());
         // Not every client passes that variable on.
         let names_state = options.names_state || environment.directory("XDG_STATE_HOME").is_some();
         let mut launch = Launch {
@@ -59,8 +66,15 @@ impl Plan {
             variables: Default::default(),
         };
 
-        let found = find(&mut report, &launch, environment);
-        let moved = choose(&found, &mut own, &mut report, environment);
+        let (found, skipped): (Vec<_>, Vec<_>) = surveys.into_iter().partition(|(at, survey)| {
+            can_point(survey, &mut report.clients[*at], &launch, &own, environment)
+        });
+        // A client that is left alone still gets what moves, if it starts this gateway already.
+        let is_pointed =
+            |it: &Survey| it.gateway.as_ref().is_some_and(|it| launch.is(it, environment));
+        let receivers = found.iter().chain(skipped.iter().filter(|(_, it)| is_pointed(it)));
+        let receivers: Vec<_> = receivers.map(|(_, survey)| survey).collect();
+        let moved = choose(&found, &receivers, &mut own, &mut report, environment);
         launch.variables = own.variables();
         for name in moved.iter().flat_map(|(_, server)| &server.forwarded) {
             launch.variables.insert(name.clone(), true);
@@ -79,19 +93,19 @@ impl Plan {
         }
         if !edits.is_empty() {
             let has_desktop = edits.iter().any(|(_, it, _)| it.client == Client::ClaudeDesktop);
-            report.notes = own.notes();
+            report.notes = own.notes(environment);
             for (_, survey, _) in &edits {
                 report.notes.extend(own.config.servers.iter().filter_map(|server| {
                     let (name, client) = (&server.name, survey.client.name());
-                    let objection = survey.objection(name, environment)?;
+                    let objection = survey.would_gain(server)?;
                     Some(format!(
-                        "{client} will get {name} from trunkline.toml, though there: {objection}."
+                        "{client} already gets {name} from trunkline.toml, though there: {objection}."
                     ))
                 }));
             }
             report.notes.extend(consequences(&moved, &launch, has_desktop));
         }
-        Ok(Self { journal, own, edits, report })
+        Ok(Self { journal, own, own_dir, edits, report })
     }
 
     /// What would be done.
@@ -106,8 +120,11 @@ impl Plan {
 
     /// Writes `trunkline.toml`, and then each client's file. One of those that fails stops no other.
     pub fn apply(self) -> Result<Report, ConfigError> {
-        let Self { mut journal, own, edits, mut report } = self;
+        let Self { mut journal, own, own_dir, edits, mut report } = self;
         if own.is_changed {
+            if let Some(directory) = own_dir {
+                location::create_own_dir(&directory).map_err(|it| unwritable(&directory, &it))?;
+            }
             let texts = (own.before.as_deref(), &*own.file.text());
             journal.change(None, &own.file.document.path, texts, &[])?;
         }
@@ -128,28 +145,11 @@ impl fmt::Debug for Plan {
     }
 }
 
-fn config_path(
-    named: Option<&Path>,
-    journal: &Journal,
-    environment: &Environment,
-) -> Result<PathBuf, ConfigError> {
-    let here = &environment.current_dir;
-    let named =
-        named.map(|path| environment.resolve(here, path).unwrap_or_else(|| here.join(path)));
-    match (named, journal.recorded_config()?) {
-        (Some(named), Some(earlier)) if !same_file(&named, &earlier) => {
-            let help = "leave out --config, or run `trunkline init --undo` first";
-            Err(ConfigError::in_file(&earlier, "the clients already use this file", help))
-        }
-        (named, earlier) => Ok(earlier.or(named).unwrap_or_else(|| here.join("trunkline.toml"))),
-    }
-}
-
 fn consequences(moved: &[(String, Portable)], launch: &Launch, has_desktop: bool) -> Vec<String> {
     let mut notes = vec![
         "Each client gets every server of trunkline.toml, with tools named SERVER__TOOL."
             .to_owned(),
-        "What you allowed, denied or switched off in a client's own interface doesn't carry over."
+        "Tools that you allowed, or unticked in an editor or in Claude Desktop, start afresh there."
             .into(),
         "Servers get no roots and no sampling, unless you add those to their `asks`.".into(),
     ];

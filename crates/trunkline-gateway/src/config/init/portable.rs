@@ -1,18 +1,20 @@
 //! A client's entry as a table of `trunkline.toml` that means the same, or the reason that there is
 //! none. A reason names keys, never values.
 
+use std::collections::BTreeSet;
 use std::path::{Path, is_separator};
 use std::time::Duration;
 
 use serde_json::{Map, Value, json};
 
-use super::client::Client;
-use super::references::respell;
-use crate::config::clients::{codex, is_comment, json};
+use super::keys;
+use super::spelling::respell;
+use crate::config::clients::{Client, codex, is_comment, json};
 use crate::config::entry::Target;
 use crate::config::error::Fault;
 use crate::config::node::Node;
 use crate::config::scope::is_plainly_meant;
+use crate::config::variables::Inheritance;
 use crate::config::{Environment, ServerConfig, Transport};
 
 /// The keys that carry over, and those that only describe an entry.
@@ -21,14 +23,16 @@ const JSON_KEYS: &str = "type command args env cwd url httpUrl serverUrl headers
 const CODEX_KEYS: &str = "command args env env_vars cwd url http_headers bearer_token_env_var enabled \
     enabled_tools disabled_tools tool_timeout_sec startup_timeout_sec startup_timeout_ms";
 const TIMEOUTS: [&str; 2] = ["timeout", "startup_timeout"];
+const INHERITED: [&str; 2] = ["inherit_env", "env_vars"];
 
 #[derive(Clone)]
 pub(super) struct Portable {
-    /// All but the timeouts, which don't make it another server.
+    /// All but the timeouts and what it inherits, which don't make it another server.
     table: Map<String, Value>,
     timeouts: [Duration; 2],
+    inheritance: Inheritance,
     pub(super) comments: Vec<String>,
-    /// Codex's `env_vars`, which reach the server through the gateway's own environment.
+    /// Variables that reach the server through the gateway's own environment, as Codex's `env_vars` do.
     pub(super) forwarded: Vec<String>,
 }
 
@@ -41,9 +45,11 @@ impl From<Fault> for Reason {
 }
 
 impl Portable {
-    pub(super) fn of(
+    /// `denied` are the tools that the client has off at every server.
+    pub(super) fn of<'a>(
         client: Client,
         node: &Node,
+        denied: impl Iterator<Item = &'a str>,
         environment: &Environment,
     ) -> Result<Self, Reason> {
         if node.read("enabled", Node::flag)? == Some(false) {
@@ -63,10 +69,11 @@ impl Portable {
             Target::Url(url) => reader.remote(url)?,
         };
         let mut server = defaults();
+        server.set_timeout(usual_timeout(client));
         (if is_codex { codex::options } else { json::options })(&mut server, node)?;
-        let sorted = |mut tools: Vec<String>| {
-            tools.sort();
-            json!(tools)
+        server.disabled_tools.extend(denied.map(String::from));
+        let sorted = |tools: Vec<String>| {
+            json!(tools.iter().map(|tool| tool.replace("${", "$${")).collect::<BTreeSet<_>>())
         };
         table.push(("disabled_tools", sorted(server.disabled_tools)));
         table.retain(|(_, value)| ![json!([]), json!({})].contains(value));
@@ -75,13 +82,14 @@ impl Portable {
         Ok(Self {
             table: table.into_iter().map(|(key, value)| (key.into(), value)).collect(),
             timeouts: [server.timeout, server.startup_timeout],
+            inheritance: client.inheritance(),
             comments: node
                 .read("description", Node::text)?
                 .iter()
                 .flat_map(|it| it.split(char::is_control))
                 .map(String::from)
                 .collect(),
-            forwarded: node.read("env_vars", Node::texts)?.unwrap_or_default(),
+            forwarded: codex::forwarded(node)?,
         })
     }
 
@@ -89,11 +97,23 @@ impl Portable {
         self.table.contains_key("url") && !self.table.contains_key("headers")
     }
 
+    pub(super) fn offers_tool(&self, tool: &str) -> bool {
+        let has = |key| Some(self.table.get(key)?.as_array()?.contains(&tool.into()));
+        has("enabled_tools") != Some(false) && has("disabled_tools") != Some(true)
+    }
+
+    /// Whether it may have a key written out.
+    pub(super) fn may_hold_key(&self) -> bool {
+        keys::in_table(&self.table) || self.comments.iter().any(|line| keys::in_text(line))
+    }
+
     /// Whether a table of `trunkline.toml` is this server.
     pub(super) fn is(&self, table: &Value) -> bool {
         let compared = |table: &Map<String, Value>| {
             let mut table = table.clone();
-            table.retain(|key, _| !TIMEOUTS.contains(&key.as_str()));
+            table.retain(|key, _| {
+                !TIMEOUTS.contains(&key.as_str()) && !INHERITED.contains(&key.as_str())
+            });
             Value::from(table).to_string().replace("${env:", "${").parse::<Value>().ok()
         };
         table.as_object().is_some_and(|table| compared(table) == compared(&self.table))
@@ -105,11 +125,19 @@ impl Portable {
         let new: Vec<_> =
             twin.comments.iter().filter(|it| !self.comments.contains(it)).cloned().collect();
         self.comments.extend(new);
+        // Each client gives its own gateway only what it gave the server.
+        self.inheritance = self.inheritance.max(twin.inheritance);
         self.forwarded.extend(twin.forwarded.clone());
     }
 
     pub(super) fn table(&self) -> Value {
         let (mut table, defaults) = (self.table.clone(), defaults());
+        if let Some(cwd) = table.shift_remove("cwd") {
+            table.extend(self.inheritance.written().map(|it| ("inherit_env".into(), it)));
+            let names: BTreeSet<_> = self.forwarded.iter().collect();
+            table.extend((!names.is_empty()).then(|| ("env_vars".into(), json!(names))));
+            table.insert("cwd".into(), cwd);
+        }
         let usual = [defaults.timeout, defaults.startup_timeout];
         for ((key, time), usual) in TIMEOUTS.into_iter().zip(self.timeouts).zip(usual) {
             if time != usual {
@@ -118,6 +146,16 @@ impl Portable {
         }
         table.into()
     }
+}
+
+/// A call mustn't time out in the gateway while its client would still wait.
+fn usual_timeout(client: Client) -> Duration {
+    let minutes = match client {
+        Client::ClaudeDesktop | Client::Codex => 5,
+        Client::Gemini => 10,
+        Client::ClaudeCode | Client::Cursor | Client::VsCode => 60,
+    };
+    Duration::from_secs(minutes * 60)
 }
 
 fn defaults() -> ServerConfig {
@@ -170,7 +208,6 @@ impl Reader<'_> {
             ("command", command.into()),
             ("args", args.into()),
             ("env", env.into()),
-            ("inherit_env", true.into()),
             ("cwd", cwd.as_deref().unwrap_or("${cwd}").into()),
         ])
     }

@@ -1,26 +1,32 @@
-//! What one client has: its entries, which of them can move, and the names that it has rules about.
+//! What one client has: its entries, which of them can move, and what it has switched off.
 
 use std::path::Path;
 
-use serde_json::json;
-
 use super::GATEWAY;
-use super::client::Client;
 use super::edit::{self, ServerFile};
 use super::portable::{Portable, Reason};
-use crate::config::clients::{self, claude_code};
-use crate::config::document::Document;
-use crate::config::merge::State;
+use crate::config::clients::restrictions::{Identity, Projects, Restrictions, ToolRule};
+use crate::config::clients::{self, Client};
+use crate::config::merge::{State, merge};
 use crate::config::node::Node;
-use crate::config::{Config, ConfigError, Environment, itself};
+use crate::config::{Config, ConfigError, Environment, ServerConfig, itself};
 
 pub(super) struct Survey {
     pub(super) client: Client,
     pub(super) file: ServerFile,
-    /// Each entry but the gateway's, with the reason if it can't move.
-    pub(super) servers: Vec<(String, Result<Portable, String>)>,
-    /// For each of Claude Code's settings files, its path and the rules in it that restrict tools.
-    rules: Vec<(String, String)>,
+    /// Each entry but the gateway's.
+    pub(super) servers: Vec<Candidate>,
+    /// The entry under the gateway's name.
+    pub(super) gateway: Option<Identity>,
+    restrictions: Restrictions,
+}
+
+/// One of a client's entries.
+pub(super) struct Candidate {
+    pub(super) identity: Identity,
+    /// What it would be in `trunkline.toml`, or why it can't move.
+    pub(super) portable: Result<Portable, String>,
+    state: State,
 }
 
 impl Survey {
@@ -30,49 +36,38 @@ impl Survey {
         environment: &Environment,
     ) -> Result<Self, ConfigError> {
         let file = ServerFile::parse(path, client.section(), &edit::read(path)?)?;
-        let mut survey = Self { client, file, servers: Vec::new(), rules: Vec::new() };
-        let file = &survey.file;
-        for entry in clients::read(&file.document, environment, &mut Vec::new())? {
+        let scope = clients::scope(&file.document, environment);
+        let restrictions = Restrictions::read(&file.document, &scope, Projects::All)?;
+        let entries = clients::read(&file.document, environment, &mut Vec::new())?;
+        let mut servers = Vec::new();
+        for entry in merge(entries, Vec::new(), &mut Vec::new()) {
             let Some(node) = file.entry(&entry.name).filter(|_| entry.name != GATEWAY) else {
                 continue;
             };
-            let portable = match entry.state {
-                State::Disabled(reason) => Err(reason),
-                State::Server(server)
-                    if itself::launches(&server.transport, environment)
-                        || itself::connects_to(
-                            &server.transport,
-                            Config::default().listen,
-                            None,
-                        ) =>
-                {
+            let portable = match &entry.state {
+                State::Disabled(reason) => Err(reason.clone()),
+                State::Server(server) if is_gateway(server, environment) => {
                     Err("it is a gateway itself".into())
                 }
-                _ => Portable::of(client, node, environment).map_err(|Reason(reason)| reason),
+                _ => {
+                    let denied = restrictions.tools.iter().filter_map(ToolRule::denied_name);
+                    Portable::of(client, node, denied, environment).map_err(|Reason(reason)| reason)
+                }
             };
-            let commented = portable.map(|mut portable| {
+            let portable = portable.map(|mut portable| {
                 portable.comments.extend(file.comments(node));
+                portable.forwarded.extend(restrictions.allowed_variables.iter().cloned());
                 portable
             });
-            survey.servers.push((entry.name, commented));
+            let identity = Identity::of_entry(&scope, node);
+            servers.push(Candidate { identity, portable, state: entry.state });
         }
-
-        if client == Client::ClaudeCode {
-            let folders = survey.projects().iter().map(|project| Path::new(&*project.key));
-            let paths: Vec<_> = folders.flat_map(claude_code::project_settings).collect();
-            for path in claude_code::user_settings(environment).into_iter().chain(paths) {
-                let Some(settings) = Document::read_if_present(&path)? else { continue };
-                let it = settings.root.plain();
-                let rules =
-                    json!([it["permissions"]["deny"], it["permissions"]["ask"], it["hooks"]]);
-                survey.rules.push((path.display().to_string(), rules.to_string()));
-            }
-        }
-        Ok(survey)
+        let gateway = file.entry(GATEWAY).map(|node| Identity::of_entry(&scope, node));
+        Ok(Self { client, file, servers, gateway, restrictions })
     }
 
-    pub(super) fn server(&self, name: &str) -> Option<&Result<Portable, String>> {
-        self.servers.iter().find(|(it, _)| it == name).map(|(_, portable)| portable)
+    pub(super) fn server(&self, name: &str) -> Option<&Candidate> {
+        self.servers.iter().find(|server| server.identity.name == name)
     }
 
     /// Claude Code's sections for single projects.
@@ -81,50 +76,72 @@ impl Survey {
         if self.client == Client::ClaudeCode { projects } else { &[] }
     }
 
-    /// Why this client mustn't get a server of this name through the gateway.
-    pub(super) fn objection(&self, name: &str, environment: &Environment) -> Option<String> {
-        let own = self.server(name);
-        if let Some(Err(reason)) = own {
-            return Some(reason.clone());
-        }
-        for project in self.projects() {
-            let off = project.items_of("disabledMcpServers").unwrap_or_default();
-            if off.iter().any(|it| it.text().is_ok_and(|it| it == name)) {
-                return Some(format!("it is disabled in the project {}", project.key));
-            }
-            if own.is_some() && project.get("mcpServers").and_then(|it| it.get(name)).is_some() {
-                return Some(format!("the project {} replaces it with its own", project.key));
-            }
-        }
-        let stem = name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
-        let names_it = |rules: &str| {
-            let prefix = format!("mcp__{stem}");
-            let goes_on = |rest: &str| {
-                !rest.starts_with("__")
-                    && rest.starts_with(|c: char| c.is_ascii_alphanumeric() || "-_".contains(c))
-            };
-            rules.split(&prefix).skip(1).any(|rest| !goes_on(rest))
+    /// Why this client wouldn't use the gateway, or would lose a rule by it, whatever it serves.
+    pub(super) fn objection_to_gateway(&self, gateway: &Identity) -> Option<String> {
+        let is_off = |key, off| {
+            let switch = self.file.entry(GATEWAY).and_then(|entry| entry.get(key));
+            switch.is_some_and(|switch| switch.flag().is_ok_and(|it| it == off))
         };
-        if let Some((path, _)) =
-            self.rules.iter().find(|(_, rules)| name != GATEWAY && names_it(rules))
-        {
-            return Some(format!("a rule in {path} names its tools, and would no longer match"));
-        }
-        (self.client == Client::Gemini || name == GATEWAY)
-            .then(|| self.switched_off(name, environment))?
+        let mut rules = self.restrictions.tools.iter();
+        let reason = (is_off("disabled", true) || is_off("enabled", false))
+            .then(|| "disabled by its entry".to_owned())
+            .or_else(|| self.restrictions.blocks(gateway).map(String::from))
+            .or_else(|| {
+                let rule = rules.clone().find(|rule| rule.denies_every_tool_of(GATEWAY))?;
+                Some(format!("{} denies its tools", rule.source))
+            });
+        reason.map(|reason| format!("the gateway's entry would be off: {reason}")).or_else(|| {
+            let rule = rules.find(|rule| {
+                rule.concerns_every_server()
+                    && !rule.outlasts_renaming()
+                    && rule.denied_name().is_none()
+            })?;
+            Some(format!("{} would no longer match any server's tools", rule.source))
+        })
     }
 
-    /// What would turn off an entry of this name, whether or not there is one.
-    fn switched_off(&self, name: &str, environment: &Environment) -> Option<String> {
-        let added = match self.file.entry(name) {
-            Some(_) => None,
-            None => Some(self.file.with(name, &json!({ "command": name }), &[]).ok()?),
-        };
-        let document = &added.as_ref().unwrap_or(&self.file).document;
-        let entries = clients::read(document, environment, &mut Vec::new()).ok()?;
-        match entries.into_iter().find(|entry| entry.name == name)?.state {
-            State::Disabled(reason) => Some(reason),
-            _ => None,
+    /// Why a client's entry mustn't reach this client through the gateway.
+    pub(super) fn objection(&self, server: &Identity, portable: &Portable) -> Option<String> {
+        let own = self.server(&server.name);
+        if let Some(Err(reason)) = own.map(|own| &own.portable) {
+            return Some(reason.clone());
         }
+        let has_it = |project: &&Node| project.get("mcpServers")?.get(&server.name).map(drop);
+        if let Some(project) = self.projects().iter().find(|it| has_it(it).and(own).is_some()) {
+            return Some(format!("the project {} replaces it with its own", project.key));
+        }
+        self.restriction(server, |tool| portable.offers_tool(tool))
     }
+
+    /// What this client has off, and would get from a server that `trunkline.toml` already has.
+    pub(super) fn would_gain(&self, served: &ServerConfig) -> Option<String> {
+        let own = match self.server(&served.name).map(|own| &own.state) {
+            Some(State::Disabled(reason)) => Some(reason.clone()),
+            Some(State::Server(own)) => {
+                let gains_any = own.enabled_tools.is_some() && served.enabled_tools.is_none();
+                let mut named =
+                    own.disabled_tools.iter().chain(served.enabled_tools.iter().flatten());
+                (gains_any || named.any(|tool| served.offers_tool(tool) && !own.offers_tool(tool)))
+                    .then(|| "its entry leaves out some tools".into())
+            }
+            _ => None,
+        };
+        own.or_else(|| self.restriction(&Identity::of_server(served), |it| served.offers_tool(it)))
+    }
+
+    fn restriction(&self, server: &Identity, offers: impl Fn(&str) -> bool) -> Option<String> {
+        self.restrictions.blocks(server).map(String::from).or_else(|| {
+            let rule = self.restrictions.tools.iter().find(|rule| {
+                rule.concerns(&server.name)
+                    && !rule.outlasts_renaming()
+                    && rule.denied_name().is_none_or(&offers)
+            })?;
+            Some(format!("{} covers its tools, and would no longer match", rule.source))
+        })
+    }
+}
+
+fn is_gateway(server: &ServerConfig, environment: &Environment) -> bool {
+    itself::launches(&server.transport, environment)
+        || itself::connects_to(&server.transport, Config::default().listen, None)
 }

@@ -3,11 +3,11 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::client::Client;
 use super::edit::{self, ServerFile};
 use super::journal::{self, Journal, Readers, Step};
 use super::{ClientReport, GATEWAY, Report, Status};
 use crate::config::ConfigError;
+use crate::config::clients::Client;
 
 /// Gives each client its servers back, as the journal in the state directory has them.
 ///

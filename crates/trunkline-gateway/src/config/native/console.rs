@@ -27,6 +27,5 @@ pub(super) fn read(scope: &Scope<'_>, table: &Node, root: &Node) -> Result<Conso
         client_secret: table.read("client_secret", text)?,
         session_lifetime: lifetime.unwrap_or(ConsoleConfig::default().session_lifetime),
         logs: table.items_of("logs")?.iter().map(|it| scope.path(it)).collect::<Result<_, _>>()?,
-        variables: table.read("client_secret", super::variables_in)?.unwrap_or_default(),
     })
 }

@@ -13,9 +13,7 @@ pub(super) fn store(scope: &Scope<'_>, table: &Node) -> Result<StoreConfig, Faul
     let store = table.read("url", |node| {
         let url = scope.text(node)?.trim().to_owned();
         if url.starts_with("postgres://") || url.starts_with("postgresql://") {
-            let mut store = StoreConfig::new(url);
-            store.variables.extend(super::variables_in(node)?);
-            return Ok(store);
+            return Ok(StoreConfig::new(url));
         }
         let help = r#"write "postgres://USER@HOST/DATABASE", or remove [store] to use SQLite"#;
         Err(node.fault(format!("{} is not a PostgreSQL URL", node.label()), help))

@@ -37,6 +37,7 @@ pub(super) const SERVER: Section = Section {
         "args",
         "env",
         "inherit_env",
+        "env_vars",
         "cwd",
         "url",
         "headers",

@@ -23,7 +23,7 @@ use super::error::Fault;
 use super::merge::Entry;
 use super::node::Node;
 use super::scope::{Scope, Syntax};
-use super::{Config, Rate, entry, parse_listen};
+use super::{Config, Rate, entry, parse_listen, references};
 
 /// More than any machine can hold, and safe to double.
 const MAX_COUNT: usize = 100_000_000;
@@ -46,9 +46,10 @@ pub(super) fn read<'a>(
 ) -> Result<NativeFile<'a>, Fault> {
     let root = &document.root;
     let scope = Scope::new(environment, Syntax::Native, document.directory());
+    references::check(root)?;
     let settings = settings(&scope, root)?;
     let entries = (root.members_of("servers")?.iter())
-        .map(|entry| server::read(document, &scope, entry))
+        .map(|entry| Ok(server::read(document, &scope, entry)?.naming(entry, environment)))
         .collect::<Result<_, _>>()?;
     let imports = (root.items_of("import")?.iter())
         .map(|import| Ok((import, scope.path(import)?)))
@@ -128,12 +129,8 @@ fn filled(scope: &Scope<'_>, node: &Node) -> Result<String, Fault> {
     }
 }
 
-/// The names of the variables that a value is made from.
-fn variables_in(node: &Node) -> Result<Vec<String>, Fault> {
-    let name = |reference: &str| {
-        reference.trim_start_matches("env:").split([':', '}']).next().map(String::from)
-    };
-    Ok(node.scalar()?.split("${").skip(1).filter_map(name).collect())
+fn texts(scope: &Scope<'_>, node: &Node) -> Result<Vec<String>, Fault> {
+    node.list()?.iter().map(|item| item.text().and_then(|_| scope.text(item))).collect()
 }
 
 fn listen(scope: &Scope<'_>, node: &Node) -> Result<SocketAddr, Fault> {

@@ -28,7 +28,7 @@ pub(super) fn read(scope: &Scope<'_>, server: &Node) -> Result<OAuthConfig, Faul
     let url = |node: &Node| entry::url(scope, node).and_then(|_| text(node));
     Ok(OAuthConfig {
         client_credentials: grant.unwrap_or(secret.is_some()),
-        scopes: table.read("scopes", Node::texts)?.unwrap_or_default(),
+        scopes: table.read("scopes", |node| super::texts(scope, node))?.unwrap_or_default(),
         issuer: table.read("issuer", url)?,
         redirect_uri: table.read("redirect_uri", url)?,
         client_id: table.read("client_id", text)?,

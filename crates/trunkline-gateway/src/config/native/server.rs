@@ -1,12 +1,9 @@
 //! One `[servers.NAME]` section. A mistake in it stops the gateway; a variable that is not set
 //! takes down only this server.
 
-use std::collections::BTreeMap;
-
 use trunkline::{AskKind, Era};
 
 use super::{keys, oauth};
-use crate::config::OAuthConfig;
 use crate::config::document::Document;
 use crate::config::entry::{self, Target};
 use crate::config::error::{Fault, FaultKind};
@@ -14,6 +11,8 @@ use crate::config::merge::Entry;
 use crate::config::node::{Node, Value};
 use crate::config::scope::Scope;
 use crate::config::server::{ServerConfig, Transport};
+use crate::config::variables::Inheritance;
+use crate::config::{OAuthConfig, references};
 
 const MOST_CALLS: usize = 1_000_000;
 
@@ -35,7 +34,7 @@ pub(super) fn read(document: &Document, scope: &Scope<'_>, table: &Node) -> Resu
     keys::SERVER.check(table).map_err(|fault| dotted_name(table).unwrap_or(fault))?;
     // It needs no command, so that it can turn off an imported server.
     if table.read("enabled", Node::flag)? == Some(false) {
-        return Ok(Entry::disabled(document, table, "`enabled = false`"));
+        return Ok(Entry::disabled(document, table, "disabled by `enabled = false`"));
     }
 
     let way = transport(scope, table).and_then(|it| Ok((it, oauth::read(scope, table)?)));
@@ -47,7 +46,9 @@ pub(super) fn read(document: &Document, scope: &Scope<'_>, table: &Node) -> Resu
     };
     let mut server = ServerConfig::new(&*table.key, transport);
     server.oauth = oauth;
-    options(&mut server, table)?;
+    let inheritance = table.read("inherit_env", Inheritance::read)?;
+    inheritance.unwrap_or(Inheritance::Base).apply(&mut server, scope.environment);
+    options(scope, &mut server, table)?;
     Ok(Entry::server(document, table, server))
 }
 
@@ -57,7 +58,7 @@ fn is_of_a_variable(table: &Node, fault: &Fault) -> bool {
     let headers = table.members_of("headers").unwrap_or_default();
     let urls = table.get("url").and_then(|url| urls(url).ok()).unwrap_or_default();
     let mut at_fault = headers.iter().chain(urls).filter(|node| node.span == fault.span);
-    at_fault.any(|node| super::variables_in(node).is_ok_and(|names| !names.is_empty()))
+    at_fault.any(|node| node.text().is_ok_and(|text| references::in_text(text).next().is_some()))
 }
 
 /// `[servers.my.server]` is a server `my` with a key `server`, which nobody means.
@@ -79,11 +80,16 @@ fn transport(scope: &Scope<'_>, table: &Node) -> Result<Transport, Fault> {
     match Target::of(table, &["url"])? {
         Target::Command(command) => {
             refuse(&["headers", "oauth"], "command")?;
-            let inherit_env = table.read("inherit_env", Node::flag)?.unwrap_or(false);
-            entry::stdio(scope, table, command, BTreeMap::new(), inherit_env)
+            let names = table.read("env_vars", |node| super::texts(scope, node))?;
+            entry::stdio(
+                scope,
+                table,
+                command,
+                scope.environment.select(&names.unwrap_or_default()),
+            )
         }
         Target::Url(url) => {
-            refuse(&["args", "env", "inherit_env", "cwd"], "url")?;
+            refuse(&["args", "env", "env_vars", "inherit_env", "cwd"], "url")?;
             entry::http(scope, table, &urls(url)?, "headers")
         }
     }
@@ -97,7 +103,7 @@ fn urls(node: &Node) -> Result<Vec<&Node>, Fault> {
     }
 }
 
-fn options(server: &mut ServerConfig, table: &Node) -> Result<(), Fault> {
+fn options(scope: &Scope<'_>, server: &mut ServerConfig, table: &Node) -> Result<(), Fault> {
     // First, so that a `max_time` that is written down wins wherever it stands.
     if let Some(timeout) = table.read("timeout", Node::duration)? {
         server.set_timeout(timeout);
@@ -105,8 +111,8 @@ fn options(server: &mut ServerConfig, table: &Node) -> Result<(), Fault> {
     for node in table.table()? {
         match &*node.key {
             "prefix" => server.prefix = prefix(node)?,
-            "enabled_tools" => server.enabled_tools = Some(node.texts()?),
-            "disabled_tools" => server.disabled_tools = node.texts()?,
+            "enabled_tools" => server.enabled_tools = Some(super::texts(scope, node)?),
+            "disabled_tools" => server.disabled_tools = super::texts(scope, node)?,
             "asks" => server.asks = asks(node)?,
             "shared" => server.shared = node.flag()?,
             "era" => server.era = node.one_of(&ERAS)?,
@@ -114,7 +120,7 @@ fn options(server: &mut ServerConfig, table: &Node) -> Result<(), Fault> {
             "startup_timeout" => server.startup_timeout = node.duration()?,
             "concurrent_calls" => server.concurrent_calls = node.count(MOST_CALLS)?,
             "validate" => server.validate = node.flag()?,
-            "methods" => server.methods = node.texts()?,
+            "methods" => server.methods = super::texts(scope, node)?,
             _ => {}
         }
     }

@@ -1,10 +1,7 @@
 //! Variables in a client's text, spelt as `trunkline.toml` has them. None is ever expanded.
 
-use std::collections::BTreeMap;
-
-use serde_json::Value;
-
 use crate::config::Environment;
+use crate::config::references::Reference;
 use crate::config::scope::{Syntax, is_name_character, is_plainly_meant, is_variable_name};
 
 /// What only an editor knows, or what is another folder to the gateway.
@@ -17,7 +14,6 @@ const EDITORS_OWN: [&str; 7] = [
     "command",
     "config",
 ];
-const BUILT_IN: [&str; 3] = ["userHome", "pathSeparator", "cwd"];
 
 /// `text`, for `trunkline.toml`. The variables in `servers_own` are for the server to expand.
 pub(super) fn respell(
@@ -34,7 +30,7 @@ pub(super) fn respell(
     }
     let mut pieces = text.split('$');
     let mut spelt = pieces.next().unwrap_or_default().to_owned();
-    for piece in pieces {
+    for ((at, _), piece) in text.match_indices('$').zip(pieces) {
         let is_braced = piece.starts_with('{');
         let (name, rest) = split_name(&piece[usize::from(is_braced)..]);
         if is_braced && EDITORS_OWN.contains(&name) && rest.starts_with([':', '}']) {
@@ -52,7 +48,9 @@ pub(super) fn respell(
         } else if is_bare_variable {
             spelt += &format!("${{{name}}}{rest}");
         } else {
-            let stays_text = is_braced && is_servers && rest.starts_with('}');
+            let stays_text = is_braced
+                && ((is_servers && rest.starts_with('}'))
+                    || !Reference::at(&text[at + 2..]).is_known());
             spelt.extend([if stays_text { "$$" } else { "$" }, piece]);
         }
     }
@@ -61,26 +59,4 @@ pub(super) fn respell(
 
 fn split_name(text: &str) -> (&str, &str) {
     text.split_at(text.find(|c| !is_name_character(c)).unwrap_or(text.len()))
-}
-
-/// Adds the variables that a part of `trunkline.toml` reads, each with whether it must be set.
-pub(super) fn collect(value: &Value, variables: &mut BTreeMap<String, bool>) {
-    match value {
-        Value::String(text) => {
-            for reference in text.replace("$${", "").split("${").skip(1) {
-                let prefixed = reference.strip_prefix("env:").filter(|it| !it.starts_with('-'));
-                let (name, rest) = split_name(prefixed.unwrap_or(reference));
-                let is_required = rest.starts_with('}');
-                if is_variable_name(name)
-                    && !BUILT_IN.contains(&name)
-                    && (is_required || rest.starts_with(":-"))
-                {
-                    *variables.entry(name.into()).or_default() |= is_required;
-                }
-            }
-        }
-        Value::Array(items) => items.iter().for_each(|item| collect(item, variables)),
-        Value::Object(members) => members.values().for_each(|member| collect(member, variables)),
-        _ => {}
-    }
 }

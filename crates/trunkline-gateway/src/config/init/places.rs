@@ -1,65 +1,19 @@
-//! The clients, and where each keeps the servers that it has in every project.
+//! Where each client keeps the servers that it has in every project.
 
 use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
-
 use crate::config::Environment;
-use crate::config::clients::claude_code;
-use crate::config::scope::Syntax;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(super) enum Client {
-    ClaudeDesktop,
-    ClaudeCode,
-    Cursor,
-    VsCode,
-    Gemini,
-    Codex,
-}
-
-impl Client {
-    pub(super) fn name(self) -> &'static str {
-        match self {
-            Self::ClaudeDesktop => "Claude Desktop",
-            Self::ClaudeCode => "Claude Code",
-            Self::Cursor => "Cursor",
-            Self::VsCode => "VS Code",
-            Self::Gemini => "Gemini CLI",
-            Self::Codex => "Codex",
-        }
-    }
-
-    /// The key that its servers stand under.
-    pub(super) fn section(self) -> &'static str {
-        match self {
-            Self::VsCode => "servers",
-            Self::Codex => "mcp_servers",
-            _ => "mcpServers",
-        }
-    }
-
-    /// The variables that the client itself expands.
-    pub(super) fn syntax(self) -> Syntax {
-        match self {
-            Self::ClaudeDesktop | Self::Codex => Syntax::Literal,
-            Self::Gemini => Syntax::Gemini,
-            _ => Syntax::Braced,
-        }
-    }
-}
+use crate::config::clients::{Client, claude_code, vs_code_data};
 
 /// Every file that a client may have on `os`, which is spelt as in [`std::env::consts::OS`].
-pub(super) fn places(environment: &Environment, os: &str) -> Vec<(Client, PathBuf)> {
+pub(super) fn all(environment: &Environment, os: &str) -> Vec<(Client, PathBuf)> {
     let named = |variable| environment.directory(variable);
     let at_home = |path: &str| environment.at_home(path);
     let under =
         |folder: Option<PathBuf>, path: &str| Some(folder?.join(path).components().collect());
-    let applications = environment.config_dir(os);
 
     const DESKTOP: &str = "Claude/claude_desktop_config.json";
-    let mut places = vec![(Client::ClaudeDesktop, under(applications.clone(), DESKTOP))];
+    let mut places = vec![(Client::ClaudeDesktop, under(environment.config_dir(os), DESKTOP))];
     if os == "windows" {
         // Installed as a package, it has an AppData of its own.
         let local = named("LOCALAPPDATA").or_else(|| at_home("AppData/Local"));
@@ -69,8 +23,7 @@ pub(super) fn places(environment: &Environment, os: &str) -> Vec<(Client, PathBu
     places.push((Client::ClaudeCode, claude_code::user_file(environment)));
     places.push((Client::Cursor, at_home(".cursor/mcp.json")));
     for product in ["Code", "Code - Insiders"] {
-        let data = under(named("VSCODE_PORTABLE"), "user-data")
-            .or_else(|| under(named("VSCODE_APPDATA").or(applications.clone()), product));
+        let data = vs_code_data(environment, os, product);
         places.push((Client::VsCode, under(data, "User/mcp.json")));
     }
     let gemini = named("GEMINI_CLI_HOME").or_else(|| at_home(""));
@@ -99,7 +52,7 @@ mod tests {
             ("windows", "/roaming"),
         ];
         for (os, folder) in folders {
-            let places = places(&environment, os);
+            let places = all(&environment, os);
             let has =
                 |client, folder, file| places.contains(&(client, Path::new(folder).join(file)));
             let desktop = "Claude/claude_desktop_config.json";

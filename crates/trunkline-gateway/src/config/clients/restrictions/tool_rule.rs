@@ -1,0 +1,152 @@
+//! A client's rule on tools, which it matches by names of its own, such as `mcp__files__read`.
+
+use std::path::Path;
+
+use crate::config::node::Node;
+
+/// Stands for any name, since no rule spells it.
+const ANY_NAME: &str = "\u{1}";
+
+/// What a client puts before a server's name, and between that and a tool's.
+pub(super) type Naming = (&'static str, &'static str);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(in crate::config) enum Effect {
+    Deny,
+    /// A person must confirm each call.
+    Ask,
+    /// A program of the user's sees each call.
+    Hook,
+}
+
+/// Some tools of some servers.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) enum ToolPattern {
+    /// A pattern of tools' own names, at one server or at all.
+    Own { server: Option<String>, tool: String },
+    /// A pattern of the client's names.
+    Qualified(Naming, String),
+}
+
+impl ToolPattern {
+    pub(super) fn own(server: &str, tool: &str) -> Self {
+        Self::Own { server: (server != "*").then(|| server.into()), tool: tool.into() }
+    }
+
+    /// The pattern, and what stands before the name of each tool of `server`.
+    fn at(&self, server: &str) -> Option<(String, String)> {
+        match self {
+            Self::Own { server: Some(only), .. } if plain(only) != plain(server) => None,
+            Self::Own { tool, .. } => Some((plain(tool), String::new())),
+            Self::Qualified((prefix, separator), pattern) => {
+                // Gemini CLI doesn't repeat its prefix.
+                let server =
+                    if *prefix == "mcp_" { server.trim_start_matches(prefix) } else { server };
+                Some((plain(pattern), plain(&[prefix, server, separator].concat())))
+            }
+        }
+    }
+
+    fn matches(&self, server: &str, tool: &str) -> bool {
+        self.at(server).is_some_and(|(pattern, start)| is_like(&(start + &plain(tool)), &pattern))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct ToolRule {
+    pub(in crate::config) effect: Effect,
+    pattern: ToolPattern,
+    /// What a stronger rule allows.
+    exceptions: Vec<ToolPattern>,
+    /// The setting and its file.
+    pub(in crate::config) source: String,
+}
+
+impl ToolRule {
+    pub(super) fn new(effect: Effect, pattern: ToolPattern, setting: &str, file: &Path) -> Self {
+        let source = format!("{setting} in {}", file.display());
+        Self { effect, pattern, exceptions: Vec::new(), source }
+    }
+
+    pub(super) fn except(self, exceptions: Vec<ToolPattern>) -> Self {
+        Self { exceptions, ..self }
+    }
+
+    /// A rule for each place where `hooks` name tools, in a regular expression or in a script.
+    pub(super) fn of_hooks(hooks: Option<&Node>, naming: Naming, file: &Path) -> Vec<Self> {
+        let text = hooks.map(|hooks| hooks.plain().to_string()).unwrap_or_default();
+        let (prefix, separator) = naming;
+        let rule = |after: &str| {
+            let end = after.find(|c: char| !is_kept(c)).unwrap_or(after.len());
+            let (name, rest) = after.split_at(end);
+            let is_pattern = rest.starts_with(['.', '*', '(', '[']);
+            let pattern = match name {
+                "" if rest.starts_with(['(', '[']) => ToolPattern::own("*", "*"),
+                "" => return None,
+                _ if is_pattern || name.contains(separator) => {
+                    ToolPattern::Qualified(naming, format!("{prefix}{name}*"))
+                }
+                _ => ToolPattern::own(name, "*"),
+            };
+            Some(Self::new(Effect::Hook, pattern, "a hook", file))
+        };
+        text.split(prefix).skip(1).filter_map(rule).collect()
+    }
+
+    pub(crate) fn matches(&self, server: &str, tool: &str) -> bool {
+        self.pattern.matches(server, tool)
+            && !self.exceptions.iter().any(|exception| exception.matches(server, tool))
+    }
+
+    /// Whether it may match some tool of this server.
+    pub(in crate::config) fn concerns(&self, server: &str) -> bool {
+        self.pattern.at(server).is_some_and(|(pattern, start)| {
+            pattern.starts_with(&start)
+                || pattern.split_once('*').is_some_and(|(head, _)| start.starts_with(head))
+        })
+    }
+
+    pub(in crate::config) fn concerns_every_server(&self) -> bool {
+        self.concerns(ANY_NAME)
+    }
+
+    pub(in crate::config) fn denies_every_tool_of(&self, server: &str) -> bool {
+        self.effect == Effect::Deny && self.matches(server, ANY_NAME)
+    }
+
+    /// Whether it still matches once the tools are the gateway's, under names `SERVER__TOOL`.
+    pub(in crate::config) fn outlasts_renaming(&self) -> bool {
+        let is_open_at_the_start = match &self.pattern {
+            ToolPattern::Own { server, tool } => server.is_none() && tool.starts_with('*'),
+            ToolPattern::Qualified((prefix, _), pattern) => {
+                pattern.strip_prefix(prefix).unwrap_or(pattern).starts_with('*')
+            }
+        };
+        is_open_at_the_start && self.effect != Effect::Hook && self.exceptions.is_empty()
+    }
+
+    /// The one name that it denies at every server, which `disabled_tools` can say as well.
+    pub(in crate::config) fn denied_name(&self) -> Option<&str> {
+        let ToolPattern::Own { server: None, tool } = &self.pattern else { return None };
+        let is_plain = !tool.contains('*') && self.exceptions.is_empty();
+        (is_plain && self.effect == Effect::Deny).then_some(tool)
+    }
+}
+
+fn is_kept(c: char) -> bool {
+    c.is_ascii_alphanumeric() || "_-".contains(c)
+}
+
+/// Clients replace the characters that a model's API refuses.
+fn plain(name: &str) -> String {
+    name.trim().replace(|c| !is_kept(c) && c != '*' && !ANY_NAME.contains(c), "_")
+}
+
+/// Whether `text` fits a pattern in which `*` stands for any text.
+pub(super) fn is_like(text: &str, pattern: &str) -> bool {
+    let Some((head, rest)) = pattern.split_once('*') else { return text == pattern };
+    let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let between = text.strip_prefix(head).and_then(|text| text.strip_suffix(tail));
+    let after = |text, piece| str::split_once(text, piece).map(|(_, after)| after);
+    between.and_then(|text| middle.split('*').try_fold(text, after)).is_some()
+}

@@ -1,0 +1,176 @@
+//! Which of the gateway's variables a server inherits.
+//!
+//! One gateway holds the credentials of all its servers. So a variable that a file names for one
+//! server, or for the gateway, is withheld from every server that doesn't name it too.
+
+use trunkline_redact::{Redactor, TextKind};
+
+use super::environment::Environment;
+use super::error::Fault;
+use super::node::{Node, Value};
+use super::references;
+use super::scope::is_name_character;
+use super::server::{ServerConfig, Transport};
+
+/// What a program needs to find other programs, its files, its language and the network.
+const BASE: &str = "PATH HOME USER LOGNAME SHELL TERM TMPDIR TZ LANG LANGUAGE \
+    HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY \
+    SSL_CERT_FILE SSL_CERT_DIR CURL_CA_BUNDLE REQUESTS_CA_BUNDLE NODE_EXTRA_CA_CERTS";
+
+const BASE_ON_WINDOWS: &str = "APPDATA COMSPEC HOMEDRIVE HOMEPATH LOCALAPPDATA PATHEXT \
+    PROCESSOR_ARCHITECTURE PROGRAMDATA PROGRAMFILES PROGRAMFILES(X86) SYSTEMDRIVE SYSTEMROOT \
+    TEMP TMP USERNAME USERPROFILE WINDIR";
+
+/// These describe the machine, so no entry makes one its own by naming it.
+const MACHINE: &str = "PWD TEMP TMP HOSTNAME UID DISPLAY WAYLAND_DISPLAY XAUTHORITY \
+    DBUS_SESSION_BUS_ADDRESS DOCKER_HOST DOCKER_CONTEXT LD_LIBRARY_PATH DYLD_LIBRARY_PATH \
+    JAVA_HOME DOTNET_ROOT GOPATH GOROOT CARGO_HOME RUSTUP_HOME HOMEBREW_PREFIX \
+    NODE_PATH NODE_OPTIONS NVM_DIR NVM_BIN VOLTA_HOME PNPM_HOME BUN_INSTALL ASDF_DATA_DIR \
+    PYTHONPATH PYTHONHOME PYENV_ROOT VIRTUAL_ENV CONDA_PREFIX";
+
+/// Gemini CLI withholds a variable that has one of these in its name.
+const SECRET_WORDS: &str = "TOKEN SECRET PASSWORD PASSWD KEY AUTH CREDENTIAL CREDS PRIVATE CERT \
+    CLIENT_ID DB_URI CONNECTION_STRING DATABASE_URL WEBHOOK_URL ACCOUNT_SID TENANT_ID";
+
+/// How much of the gateway's environment a server gets, from the least to the most.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Inheritance {
+    Base,
+    NoSecrets,
+    All,
+}
+
+impl Inheritance {
+    const NO_SECRETS: &str = "no-secrets";
+
+    /// Reads `inherit_env`.
+    pub(super) fn read(node: &Node) -> Result<Self, Fault> {
+        match node.text() {
+            Ok(Self::NO_SECRETS) => Ok(Self::NoSecrets),
+            Ok(_) => Err(node.invalid(r#"write true or false without quotes, or "no-secrets""#)),
+            Err(_) => Ok(if node.flag()? { Self::All } else { Self::Base }),
+        }
+    }
+
+    /// As `inherit_env` has it, unless it is the default.
+    pub(super) fn written(self) -> Option<serde_json::Value> {
+        match self {
+            Self::Base => None,
+            Self::NoSecrets => Some(Self::NO_SECRETS.into()),
+            Self::All => Some(true.into()),
+        }
+    }
+
+    pub(super) fn apply(self, server: &mut ServerConfig, environment: &Environment) {
+        let Transport::Stdio { inherit_env, .. } = &mut server.transport else { return };
+        *inherit_env = self != Self::Base;
+        if self == Self::NoSecrets {
+            let is_secret = |name: &&str| {
+                !is_base(name)
+                    && (has_secret_name(name) || environment.var(name).is_some_and(has_secret))
+            };
+            server.withheld_env.extend(environment.names().filter(is_secret).map(String::from));
+            server.withheld_env.sort();
+        }
+    }
+}
+
+/// Whether every server gets it. Case is ignored, since proxy variables come in both and Windows
+/// has `Path`.
+pub(crate) fn is_base(name: &str) -> bool {
+    name.starts_with("LC_") || is_in(BASE, name) || (cfg!(windows) && is_in(BASE_ON_WINDOWS, name))
+}
+
+fn is_in(list: &str, name: &str) -> bool {
+    list.split(' ').any(|listed| listed.eq_ignore_ascii_case(name))
+}
+
+pub(super) fn has_secret_name(name: &str) -> bool {
+    let name = name.to_ascii_uppercase();
+    SECRET_WORDS.split(' ').any(|word| name.contains(word))
+}
+
+/// Whether a text has something in the shape of a secret.
+pub(super) fn has_secret(text: &str) -> bool {
+    Redactor::default().text(text, TextKind::Data) != text
+}
+
+/// Keeps from a server that inherits the variables in `named`, but for its `own`.
+pub(super) fn withhold(server: &mut ServerConfig, named: &[String], own: &[String]) {
+    if matches!(server.transport, Transport::Stdio { inherit_env: true, .. }) {
+        server.withheld_env.extend(named.iter().filter(|name| !own.contains(name)).cloned());
+    }
+}
+
+/// The variables that an entry or a section names, in the spelling of any client or shell.
+pub(super) fn named_in(node: &Node, environment: &Environment) -> Vec<String> {
+    let mut names = Names { environment, found: Vec::new() };
+    names.visit(node, false);
+    let is_shared = |name: &str| is_base(name) || is_in(MACHINE, name) || name.starts_with("XDG_");
+    names.found.into_iter().filter(|name| !is_shared(name)).collect()
+}
+
+struct Names<'a> {
+    environment: &'a Environment,
+    found: Vec<String>,
+}
+
+impl Names<'_> {
+    fn visit(&mut self, node: &Node, holds_names: bool) {
+        let holds_names = holds_names
+            || matches!(&*node.key, "env_vars" | "bearer_token_env_var" | "env_http_headers");
+        match &node.value {
+            Value::Text(name) if holds_names => self.add_if_set(name),
+            Value::Text(text) => {
+                self.visit_text(text);
+                if matches!(&*node.key, "command" | "args") {
+                    self.visit_words(text);
+                }
+            }
+            Value::List(items) => {
+                items.iter().for_each(|item| self.visit(item, holds_names));
+                // As in `docker run -e NAME`.
+                let words: Vec<_> = items.iter().filter_map(|item| item.text().ok()).collect();
+                for pair in words.windows(2).filter(|pair| matches!(pair[0], "-e" | "--env")) {
+                    self.add_if_set(pair[1]);
+                }
+            }
+            Value::Table(members) => {
+                for member in members {
+                    // An entry that sets its own `LOG_LEVEL` says nothing about another's.
+                    if &*node.key == "env" && !member.is_null() && has_secret_name(&member.key) {
+                        self.add_if_set(&member.key);
+                    }
+                    self.visit(member, holds_names);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn visit_text(&mut self, text: &str) {
+        let variables = references::in_text(text).filter_map(|reference| reference.variable());
+        self.found.extend(variables.map(String::from));
+        // Gemini CLI, a shell or the server itself expands these.
+        for piece in text.split(['$', '%']).skip(1) {
+            let piece = piece.trim_start_matches('{').trim_start_matches("env:");
+            self.add_if_set(piece.split(|c| !is_name_character(c)).next().unwrap_or_default());
+        }
+    }
+
+    /// As in `--token-from GITHUB_TOKEN`.
+    fn visit_words(&mut self, text: &str) {
+        for piece in text.split_inclusive(|c| !is_name_character(c)) {
+            let word = piece.trim_end_matches(|c| !is_name_character(c));
+            let is_read = word.contains('_') && !piece.ends_with('=');
+            if !word.contains(char::is_lowercase) && (is_read || has_secret_name(word)) {
+                self.add_if_set(word);
+            }
+        }
+    }
+
+    /// What only may be a name may as well be a secret, and mustn't be kept.
+    fn add_if_set(&mut self, name: &str) {
+        self.found.extend(self.environment.var_os(name).map(|_| name.to_owned()));
+    }
+}
