@@ -54,7 +54,8 @@ struct ModelFlags {
     /// The model, of openai, anthropic, gemini or ollama; its key is in the provider's usual variable
     #[arg(long, value_name = "PROVIDER:NAME")]
     model: String,
-    /// Another endpoint in the provider's format, written as the provider's own SDK takes it
+    /// Another endpoint in the provider's format, written as the provider's own SDK takes it; it
+    /// gets the key only if a variable such as OPENAI_BASE_URL names it too
     #[arg(long, value_name = "URL")]
     base_url: Option<String>,
     /// The most tokens in one reply of the model

@@ -140,3 +140,19 @@ fn a_hosts_steps_show_four_parties_and_what_the_model_was_told() {
     let report = home.run("trunkline explain trace --json").exits(1).json();
     assert_eq!(report["events"][3]["party"], "model");
 }
+
+#[test]
+fn a_log_and_a_paste_are_redacted_as_a_trace_is() {
+    let home = Home::new();
+    let request = call("login", json!({ "user": "robert", "password": "hunter2" }));
+    let answer = said("can't reach pg://ada:hunter3@db", true);
+    home.write("log", format!("{request}\n{answer}\n"));
+    home.write(
+        "paste",
+        format!("POST /mcp HTTP/1.1\nHost: a\n\n{request}\nHTTP/1.1 200 OK\n\n{answer}\n"),
+    );
+    for file in ["log", "paste"] {
+        let report = home.run(&format!("trunkline explain {file}")).exits(1).stdout;
+        assert!(report.contains("robert") && !report.contains("hunter"), "{report}");
+    }
+}

@@ -79,6 +79,30 @@ fn a_failed_call_shows_the_end_of_its_servers_stderr() {
 }
 
 #[test]
+fn a_servers_stderr_has_no_secret_whichever_command_quotes_it() {
+    let home = Home::new();
+    let leak = r#"echo "one $2 $API_KEY pg://ada:leak-3@db password=leak-4" >&2"#;
+    home.write("dying", format!("{leak}; exit 1"));
+    let failing = r#"reply '{"content":[],"isError":true}'"#;
+    Script::new(&format!("{}; {failing}", leak.replace("$2", "leak-1"))).save(&home, "failing");
+    let entry =
+        "[servers.a]\ncommand = 'sh'\nargs = ['dying', '--pass', 'leak-1']\ninherit_env = true";
+    home.write("trunkline.toml", entry);
+    for (line, status) in [
+        ("call work -- sh dying --pass leak-1", 4),
+        ("call work -- sh failing --pass leak-1", 1),
+        ("doctor -- sh dying --pass leak-1", 1),
+        ("doctor --config trunkline.toml", 1),
+        ("list --config trunkline.toml", 4),
+    ] {
+        let run = home.run(&format!("env API_KEY=leak-2 trunkline {line}")).exits(status);
+        let said = run.stdout + &run.stderr;
+        assert_has!(said, "one *** ${API_KEY} pg://ada:[redacted]@db password=[redacted]");
+        assert!(!said.contains("leak-"), "{line}: {said}");
+    }
+}
+
+#[test]
 fn a_refusal_that_is_sent_as_a_failed_tool_is_recognised() {
     let cases = [
         ("work n=x", "Input validation error: expected number", "invalid_arguments", 1),

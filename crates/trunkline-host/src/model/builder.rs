@@ -13,6 +13,8 @@ use crate::Provider;
 /// As in OpenAI's and Anthropic's SDKs: a model may think this long without a word.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+/// Ollama issues its keys for this, though its default is a local server.
+const HOSTED_OLLAMA: &str = "https://ollama.com";
 
 /// Settings of a [`Model`].
 #[derive(Clone)]
@@ -32,7 +34,8 @@ impl ModelBuilder {
     }
 
     /// Another endpoint in the provider's format, written as the provider's own SDK takes it.
-    /// A key is then optional.
+    /// A key is then optional, and the one in the provider's variable is sent only if the variable
+    /// for its base URL names the same origin.
     pub fn base_url(mut self, url: &str) -> Self {
         self.base_url = Some(url.to_owned());
         self
@@ -70,6 +73,19 @@ impl ModelBuilder {
                     .with_detail("help", service.base_advice())
             })?;
         let (key_variable, key) = find_key(self.key, &service)?;
+        let is_withheld =
+            key_variable.is_some() && key.is_some() && !is_keys_origin(provider, &url);
+        let key_advice = match (key_variable, &key) {
+            (Some(name), _) if is_withheld => format!(
+                "the key in {name} was not sent, since it is for another endpoint; to send it, \
+                give this base URL in {}",
+                service.base_variable
+            ),
+            (Some(name), None) => format!("no key was sent: set {name}"),
+            (Some(name), Some(_)) => format!("check the key in {name}"),
+            (None, _) => "check the key".into(),
+        };
+        let key = key.filter(|_| !is_withheld);
         if key.is_none() && base.is_none() && provider != Provider::Ollama {
             let names = service.key_variables.join(" or ");
             let message = format!("{provider} needs a key, and {names} is not set");
@@ -82,7 +98,7 @@ impl ModelBuilder {
             client: client(&url)?,
             url,
             key,
-            key_variable,
+            key_advice,
             max_tokens: self.max_tokens,
             timeout: self.timeout,
         })
@@ -131,6 +147,15 @@ fn find_key(
             Err(Error::new(Outcome::Auth, message).with_detail("help", "copy the key again"))
         }
     }
+}
+
+/// Whether the key in the provider's variable is meant for this URL.
+fn is_keys_origin(provider: Provider, url: &Url) -> bool {
+    let service = Service::of(provider);
+    let base = variable(service.base_variable);
+    let hosted = (provider == Provider::Ollama).then_some(HOSTED_OLLAMA);
+    let bases = [Some(service.default_base), base.as_deref(), hosted].into_iter().flatten();
+    bases.filter_map(|base| service::url(provider, base, "")).any(|it| it.origin() == url.origin())
 }
 
 fn variable(name: &str) -> Option<String> {

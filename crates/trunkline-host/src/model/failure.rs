@@ -130,12 +130,7 @@ fn advice(
     // Gemini's status for a wrong key is 400.
     let is_bad_key = details(body).any(|detail| detail["reason"] == "API_KEY_INVALID");
     if is_bad_key || matches!(status.as_u16(), 401 | 403) {
-        let help = match (model.key(), model.key_variable) {
-            (None, Some(name)) => format!("no key was sent: set {name}"),
-            (Some(_), Some(name)) => format!("check the key in {name}"),
-            (_, None) => "check the key".into(),
-        };
-        return (Outcome::Auth, Some(help));
+        return (Outcome::Auth, Some(model.key_advice.clone()));
     }
     let help = match status.as_u16() {
         300..400 => {

@@ -30,8 +30,8 @@ pub struct Model {
     /// Where requests are posted.
     url: Url,
     key: Option<String>,
-    /// The variable that the key came from, or would have.
-    key_variable: Option<&'static str>,
+    /// What to do if the provider wants another key.
+    key_advice: String,
     max_tokens: Option<u32>,
     timeout: Duration,
     client: genai::Client,

@@ -62,6 +62,18 @@ fn a_missing_key_names_its_variable() {
 }
 
 #[test]
+fn the_providers_key_goes_only_where_its_own_variable_points() {
+    let (url, heads) = http::refusing("401 Unauthorized");
+    let ask =
+        format!("OPENAI_API_KEY=walnut trunkline ask hi --model openai:m --base-url {url} {DEMO}");
+    let said = Home::new().run(&format!("env {ask}")).exits(5).stderr;
+    assert_has!(said, "was not sent", "OPENAI_BASE_URL");
+    assert!(!heads.recv().unwrap().contains("walnut"));
+    Home::new().run(&format!("env OPENAI_BASE_URL={url} {ask}")).exits(5);
+    assert_has!(heads.recv().unwrap(), "bearer walnut");
+}
+
+#[test]
 fn with_too_many_tools_a_pattern_chooses() {
     let stage = Stage::new([say("Hello.")]);
     let large = format!("{DEMO} --extra-tools 127");

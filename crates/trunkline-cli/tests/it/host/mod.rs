@@ -48,6 +48,7 @@ impl Stage {
         let line = format!("{launcher} trunkline {verb} --model {model} --base-url {url} {rest}");
         let mut command = self.home.command(&line);
         command.env(self.model.key_variable(), KEY).env("NO_COLOR", "1");
+        command.env(self.model.key_variable().replace("API_KEY", "BASE_URL"), url);
         command
     }
 
