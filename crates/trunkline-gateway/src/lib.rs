@@ -44,5 +44,4 @@ pub use identity::Identity;
 pub use state::State;
 pub use store::Store;
 pub use telemetry::MetricsPage;
-pub use trunkline_redact::escape;
 pub use upstream::PARENT_VARIABLE;

@@ -11,6 +11,8 @@ use crate::{MASK, REDACTED};
 /// How the tokens start that a gateway issues.
 pub const TOKEN_PREFIX: &str = "trunkline_";
 
+/// What an HTTP client has put in place of the credentials that it sent.
+const HIDDEN_BY_ADDRESS: &str = "[hidden]";
 const DIGEST_MARK: &str = "[digest:";
 /// How far past a cut to look for the end of a secret that starts before it.
 const LOOKAHEAD: usize = 4096;
@@ -114,9 +116,10 @@ pub(crate) fn hide(text: &str, limit: usize, kind: TextKind) -> Cow<'_, str> {
 
 /// Whether a secret was already taken out here. `${NAME}` says more than another mark would.
 fn is_mark(value: &str) -> bool {
-    let word = value.split(' ').next().unwrap_or_default().trim_matches(['"', '\'']);
+    let mut words = value.split(' ').map(|word| word.trim_matches(['"', '\'']));
+    let word = words.find(|word| !word.eq_ignore_ascii_case("bearer")).unwrap_or_default();
     let variable = word.strip_prefix("${").and_then(|it| it.strip_suffix('}'));
     let is_name =
         |name: &str| name.bytes().all(|it| matches!(it, b'A'..=b'Z' | b'0'..=b'9' | b'_'));
-    word == MASK || variable.is_some_and(is_name)
+    matches!(word, MASK | HIDDEN_BY_ADDRESS) || variable.is_some_and(is_name)
 }

@@ -93,7 +93,7 @@ fn a_servers_stderr_has_no_secret_whichever_command_quotes_it() {
         ("call work -- sh failing --pass leak-1", 1),
         ("doctor -- sh dying --pass leak-1", 1),
         ("doctor --config trunkline.toml", 1),
-        ("list --config trunkline.toml", 4),
+        ("list --config trunkline.toml", 0),
     ] {
         let run = home.run(&format!("env API_KEY=leak-2 trunkline {line}")).exits(status);
         let said = run.stdout + &run.stderr;

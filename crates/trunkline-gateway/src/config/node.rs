@@ -165,7 +165,7 @@ impl Node {
 
     /// The key in backticks, safe for a terminal.
     pub(super) fn label(&self) -> String {
-        format!("`{}`", self.key.escape_debug())
+        format!("`{}`", trunkline_redact::escape::line(&self.key))
     }
 
     pub(super) fn fault(&self, message: impl Into<String>, help: impl Into<String>) -> Fault {

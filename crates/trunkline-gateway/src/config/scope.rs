@@ -7,6 +7,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::{MAIN_SEPARATOR_STR, Path, PathBuf};
 
+use trunkline_redact::escape;
+
 use super::environment::Environment;
 use super::error::{Fault, FaultKind};
 use super::node::Node;
@@ -187,7 +189,7 @@ impl Expansion<'_> {
 
     fn variable(&self, name: &str) -> Result<String, Fault> {
         let value = self.scope.environment.var(name).map(str::to_owned);
-        value.ok_or_else(|| unset_variable(self.node, &name.escape_debug().to_string()))
+        value.ok_or_else(|| unset_variable(self.node, &escape::line(name)))
     }
 
     /// The editor would prompt for it. A gateway has nobody to ask.
@@ -197,7 +199,7 @@ impl Expansion<'_> {
         let value = self.scope.environment.var(&variable).or(self.scope.inputs.get(id).copied());
         value.map(str::to_owned).ok_or_else(|| {
             self.unset(
-                format!("${{input:{}}} has no value", id.escape_debug()),
+                format!("${{input:{}}} has no value", escape::line(id)),
                 &format!("set {variable} in the gateway's environment"),
             )
         })

@@ -8,7 +8,7 @@ use trunkline::Limits;
 use trunkline::model::{List, Tool};
 use trunkline::schema::{MirroredArguments, Schema};
 use trunkline::wire::{Object, Raw, keys};
-use trunkline_redact::SecretSchema;
+use trunkline_redact::{SecretSchema, escape};
 
 use super::Upstream;
 use crate::config::ServerConfig;
@@ -74,8 +74,9 @@ impl Inventory {
                     inventory.entries.push(entry.clone());
                     let Err(reason) = &entry.schema else { continue };
                     format!(
-                        "the arguments of {:?} can't be checked, as {reason:?}; `validate = false` serves it unchecked",
-                        entry.name
+                        "the arguments of {:?} can't be checked, as {}; `validate = false` serves it unchecked",
+                        entry.name,
+                        escape::quoted(reason)
                     )
                 }
                 Ok(entry) => format!("{:?} is listed twice", entry.name),
