@@ -121,7 +121,8 @@ fn split_root(text: &str) -> (String, &str, bool) {
         |it: &str| it.len() > 1 && it.chars().all(|it| it.is_alphanumeric() || it == '+');
     let Some((scheme, rest)) = text.split_once("://").filter(|(scheme, _)| is_scheme(scheme))
     else {
-        let path = text.strip_prefix("FILE:").or(text.strip_prefix("~/")).unwrap_or(text);
+        let in_a_home = || Some(text.strip_prefix('~')?.split_once('/')?.1.trim_start_matches('/'));
+        let path = text.strip_prefix("FILE:").or_else(in_a_home).unwrap_or(text);
         return (if path.starts_with('/') { "/" } else { "" }.into(), path, false);
     };
     let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));

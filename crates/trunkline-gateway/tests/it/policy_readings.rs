@@ -134,6 +134,7 @@ fn g2_no_spelling_of_a_path_escapes_a_forbid() {
         "/srv/x/../hr/a",
         "../hr/a",
         "hr/a",
+        "~srv//hr/a",
         "./srv/hr/a",
         "/srv/hr",
         "/SRV/HR/a",
