@@ -49,7 +49,7 @@ async fn a_denial_reaches_the_caller_with_its_note_and_a_refused_note_is_not_los
     sam.post(&path, &[("decision", "deny"), ("note", &long)]).await.is(409).says(long.trim());
     sam.post(&path, &[("decision", "")]).await.is(400);
     sam.post(&path, &[("decision", "deny"), ("note", "Ask Bo first")]).await.is(303);
-    uma.run("demo/echo", &MESSAGE).await.says("denied").says(r#"Their note: "Ask Bo first""#);
+    uma.run("demo/echo", &MESSAGE).await.says("denied").says("Their note: Ask Bo first");
 }
 
 #[tokio::test]
