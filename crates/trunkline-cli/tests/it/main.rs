@@ -44,4 +44,5 @@ mod terminals;
 mod token_scope;
 mod tokens;
 mod trust;
+mod trust_revoke;
 mod usage;

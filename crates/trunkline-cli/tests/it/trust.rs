@@ -25,14 +25,14 @@ const SERVER: &str = r#"
       esac
     done"#;
 
-fn describe(home: &Home, add: &str) {
+pub(crate) fn describe(home: &Home, add: &str) {
     let tool = |name, text| json!({ "name": name, "description": text, "inputSchema": { "type": "object" } });
     let tools = json!({ "tools": [tool("add", add), tool("negate", "Negates.")], "ttlMs": 0 });
     home.write("draft.json", tools);
     fs::rename(home.path("draft.json"), home.path("tools.json")).unwrap();
 }
 
-fn calc(add: &str) -> Home {
+pub(crate) fn calc(add: &str) -> Home {
     let home = Home::new();
     home.write("server", SERVER);
     home.configure(&[("calc", "sh server")]);
@@ -41,7 +41,7 @@ fn calc(add: &str) -> Home {
 }
 
 /// Pinned, and then changed.
-fn changed() -> Home {
+pub(crate) fn changed() -> Home {
     let home = calc("Adds two numbers.");
     assert_eq!(statuses(&home, 0), ["pinned calc/add", "pinned calc/negate"]);
     describe(&home, "Adds three numbers.");
@@ -49,7 +49,7 @@ fn changed() -> Home {
 }
 
 #[track_caller]
-fn statuses(home: &Home, exit: i32) -> Vec<String> {
+pub(crate) fn statuses(home: &Home, exit: i32) -> Vec<String> {
     let report = home.run("trunkline trust status --json").exits(exit).json();
     let line = |item: &Value| {
         let [status, server, name] =

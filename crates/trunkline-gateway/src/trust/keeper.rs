@@ -9,12 +9,14 @@ use std::time::Duration;
 use tokio::sync::{Mutex, watch};
 use tokio::task::spawn_blocking;
 use trunkline::model::Change;
-use trunkline::wire::{Object, Raw};
+use trunkline::wire::Object;
 use trunkline::{Error, Outcome, Result};
 
 use super::claim::{Followed, high_rules};
+use super::events::Note;
 use super::lock::Key;
 use super::{Claim, Kind, Pins, Status, diff_command};
+use crate::Gateway;
 use crate::audit::Audit;
 use crate::config::TrustMode;
 use crate::gateway::Servers;
@@ -24,8 +26,6 @@ const BETWEEN_LOOKS: Duration = Duration::from_millis(400);
 const PAUSE_FOR_EACH_SERVER: Duration = Duration::from_millis(2);
 /// Shorter than [`BETWEEN_LOOKS`], or news would never be heard.
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);
-/// How many items one record names. It counts them all.
-const ITEMS_NAMED: usize = 32;
 
 pub(crate) struct Keeper {
     pub(crate) pins: Arc<Pins>,
@@ -34,17 +34,14 @@ pub(crate) struct Keeper {
     reported: Mutex<HashMap<String, BTreeMap<Key, Note>>>,
 }
 
-/// What the audit log is told of one item.
-#[derive(Clone, PartialEq, Eq)]
-pub(super) struct Note {
-    pub(super) status: Status,
-    pub(super) digest: Option<String>,
-    pub(super) rules: Vec<String>,
-}
-
 impl Keeper {
     pub(crate) fn new(pins: Arc<Pins>, audit: Audit) -> Arc<Self> {
         Arc::new(Self { pins, audit, reported: Mutex::default() })
+    }
+
+    pub(super) fn of(gateway: &Gateway) -> Result<Arc<Self>> {
+        let keeper = gateway.keeper().cloned();
+        keeper.ok_or_else(|| Error::new(Outcome::Denied, "this configuration has no pins"))
     }
 
     /// Runs until the gateway stops, and holds `running` until its last record is written.
@@ -203,33 +200,6 @@ impl Keeper {
         }
         self.record("trust_withheld", server.name(), &withheld).await;
         self.record("trust_missing", server.name(), &missing).await;
-    }
-
-    pub(super) async fn record(&self, event: &str, server: &str, notes: &[(Key, Note)]) {
-        self.record_with(Object::new(), event, server, notes).await;
-    }
-
-    pub(super) async fn record_with(
-        &self,
-        details: Object,
-        event: &str,
-        server: &str,
-        notes: &[(Key, Note)],
-    ) {
-        let item = |((kind, name), note): &(Key, Note)| {
-            let mut item = Object::new().with("kind", kind.to_string()).with("name", &**name);
-            item.insert("status", note.status.to_string());
-            note.digest.iter().for_each(|digest| item.insert("digest", &**digest));
-            if !note.rules.is_empty() {
-                item.insert("rules", Raw::from_iter(note.rules.iter().map(String::as_str)));
-            }
-            item
-        };
-        if !notes.is_empty() {
-            let items = Raw::from_iter(notes.iter().take(ITEMS_NAMED).map(item));
-            let details = details.with("server", server).with("count", notes.len());
-            self.audit.event(event, details.with("items", items)).await;
-        }
     }
 
     /// Says a fault once, however long it lasts.

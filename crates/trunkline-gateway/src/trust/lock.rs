@@ -39,6 +39,14 @@ impl Lock {
         Arc::make_mut(self.0.entry(server.to_owned()).or_default())
     }
 
+    /// Returns the pin that was there. The server stays in the lock, even with no pins.
+    pub(super) fn set(&mut self, server: &str, key: Key, pin: Option<Pin>) -> Option<Pin> {
+        match pin {
+            Some(pin) => self.pins_of(server).insert(key, pin),
+            None => self.pins_of(server).remove(&key),
+        }
+    }
+
     /// Pins what nobody has looked at.
     pub(super) fn take(&mut self, server: &str, claim: &Claim) {
         if self.pin(server, &claim.key).is_none_or(|pin| pin.text != *claim.text()) {
@@ -102,8 +110,7 @@ fn server_text(pins: &ServerPins) -> String {
             }
         })
     };
-    let kinds = [Kind::Instructions, Kind::Prompt, Kind::Template, Kind::Tool];
-    canonical::object(kinds.into_iter().filter_map(section))
+    canonical::object(Kind::ALL.into_iter().filter_map(section))
 }
 
 fn pin_text(Pin { text, accepted }: &Pin) -> String {

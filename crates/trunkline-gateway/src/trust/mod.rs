@@ -2,17 +2,21 @@
 //!
 //! Whether an item is served follows from the item and the lock file alone. So every process that
 //! shares the file agrees, whichever servers it runs and in whatever order they connect. A
-//! [`Review`] shows a person what is withheld and takes their approval. `docs/trust.md` has the rules.
+//! [`Review`] shows a person what is withheld and takes their approval, and a [`PinList`] takes
+//! one back. `docs/trust.md` has the rules.
 
 mod canonical;
 mod claim;
 mod diff;
+mod events;
 mod file;
 mod first_use;
+mod history;
 mod keeper;
 mod lock;
 mod pins;
 mod review;
+mod revoke;
 mod shown;
 mod verdict;
 
@@ -26,6 +30,7 @@ pub use self::diff::{Line, Side};
 pub(crate) use self::keeper::Keeper;
 pub(crate) use self::pins::Pins;
 pub use self::review::{Item, Review, Unchecked};
+pub use self::revoke::{PinList, PinnedItem};
 pub(crate) use self::verdict::Verdict;
 
 /// What can be pinned.
@@ -59,6 +64,7 @@ pub enum Status {
 }
 
 impl Kind {
+    const ALL: [Self; 4] = [Self::Instructions, Self::Prompt, Self::Template, Self::Tool];
     /// The lists that are pinned. Resources are data, and come and go.
     pub(crate) const LISTS: [List; 3] = [List::Tools, List::Prompts, List::Templates];
 

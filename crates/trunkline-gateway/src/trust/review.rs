@@ -8,12 +8,14 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use tokio::time::timeout;
+use trunkline::Result;
 use trunkline::endpoint::Principal;
 use trunkline::wire::Object;
-use trunkline::{Error, Outcome, Result};
 
 use super::claim::high_rules;
-use super::keeper::{Note, announce_all, blocking};
+use super::events::Note;
+use super::history::{History, Replacement};
+use super::keeper::blocking;
 use super::lock::{Key, Lock, Pin};
 use super::verdict::Snapshot;
 use super::{Keeper, Kind, Status, canonical, pins, shown};
@@ -27,6 +29,7 @@ pub struct Review {
     servers: Vec<Arc<Upstream>>,
     /// Where [`Review::remember`] writes.
     memory: PathBuf,
+    history: History,
     items: Vec<Item>,
     unchecked: Vec<Unchecked>,
 }
@@ -74,9 +77,7 @@ impl Review {
     #[doc(hidden)]
     pub async fn within(gateway: &Gateway, patience: Duration) -> Result<Self> {
         let servers = gateway.upstreams().to_vec();
-        let keeper = gateway.keeper().cloned();
-        let keeper =
-            keeper.ok_or_else(|| Error::new(Outcome::Denied, "this configuration has no pins"))?;
+        let keeper = Keeper::of(gateway)?;
         let check = async |server: &Arc<Upstream>| {
             let late = |_| Some("it hasn't answered yet".to_owned());
             let reason = timeout(patience, list(server)).await.unwrap_or_else(late)?;
@@ -87,7 +88,8 @@ impl Review {
         let (pins, compared) = (keeper.pins.clone(), servers.clone());
         let items = blocking(move || Ok(compare(&pins.current(), &compared))).await?;
         let memory = gateway.state().dir().join("shown").join(pins::name_for(&keeper.pins.path));
-        Ok(Self { keeper, servers, memory, items, unchecked })
+        let history = History::of(gateway.state(), &keeper.pins);
+        Ok(Self { keeper, servers, memory, history, items, unchecked })
     }
 
     /// By server in the order of the configuration, then by kind and name.
@@ -126,19 +128,19 @@ impl Review {
     /// Pins these items exactly as they are here, with their findings, and drops the pins of
     /// those that are missing. A running gateway follows within two seconds.
     pub async fn approve(&self, items: &[&Item], approver: &Principal) -> Result<()> {
-        let pins = self.keeper.pins.clone();
+        let (pins, history) = (self.keeper.pins.clone(), self.history.clone());
         let owned: Vec<Item> = items.iter().copied().cloned().collect();
-        blocking(move || pins.update(|lock| owned.iter().for_each(|it| it.apply(lock)))).await?;
-        // Other gateways learn of it from the file, which is no news to this one.
-        for server in &self.servers {
-            announce_all(server);
-            server.shared.news.send_replace(());
-        }
-        for items in items.chunk_by(|a, b| a.server == b.server) {
-            let notes: Vec<_> = items.iter().map(|item| (item.key(), item.note())).collect();
-            let details = Object::new().with("approver", approver.name());
-            self.keeper.record_with(details, "trust_approved", &items[0].server, &notes).await;
-        }
+        let changed: HashSet<_> = blocking(move || {
+            let replaced: Vec<_> =
+                pins.update(|lock| owned.iter().filter_map(|it| it.apply(lock)).collect())?;
+            history.record(&replaced);
+            Ok(replaced.into_iter().map(|it| it.fingerprint).collect())
+        })
+        .await?;
+        let changed = items.iter().filter(|item| changed.contains(&item.fingerprint()));
+        let notes = changed.map(|item| (&*item.server, (item.key(), item.note())));
+        let details = Object::new().with("approver", approver.name());
+        self.keeper.publish_edit(&self.servers, "trust_approved", details, notes.collect()).await;
         shown::forget(&self.memory, items)
     }
 }
@@ -153,10 +155,7 @@ impl Item {
     /// Stands for all that approving it would mean: which item, in what form, with which findings.
     #[doc(hidden)]
     pub fn fingerprint(&self) -> String {
-        let Note { digest, rules, .. } = self.note();
-        let parts =
-            serde_json::json!([self.server, self.kind.to_string(), self.name, digest, rules]);
-        canonical::digest(parts.to_string().as_bytes())
+        self.note().fingerprint(&self.server, &self.key())
     }
 
     fn key(&self) -> Key {
@@ -168,12 +167,12 @@ impl Item {
         Note { status: self.status, digest, rules: high_rules(&self.findings) }
     }
 
-    fn apply(&self, lock: &mut Lock) {
-        let pins = lock.pins_of(&self.server);
-        match self.offered.clone() {
-            Some(text) => pins.insert(self.key(), Pin { text, accepted: self.note().rules }),
-            None => pins.remove(&self.key()),
-        };
+    /// `None` if someone else has just approved the same.
+    fn apply(&self, lock: &mut Lock) -> Option<Replacement> {
+        let pin = self.offered.clone().map(|text| Pin { text, accepted: self.note().rules });
+        let earlier = lock.set(&self.server, self.key(), pin.clone());
+        let (server, fingerprint) = (self.server.clone(), self.fingerprint());
+        (earlier != pin).then(|| Replacement { server, key: self.key(), fingerprint, earlier })
     }
 }
 
@@ -235,8 +234,7 @@ fn compare(snapshot: &Snapshot, servers: &[Arc<Upstream>]) -> Vec<Item> {
 /// The pins of lists that the server has answered without them.
 pub(super) fn missing<'a>(lock: &'a Lock, server: &'a Upstream) -> impl Iterator<Item = Key> + 'a {
     // Read first, so that a list which arrives in between isn't taken for an empty one.
-    let kinds = [Kind::Instructions, Kind::Prompt, Kind::Template, Kind::Tool];
-    let listed: Vec<_> = kinds.into_iter().filter(|kind| server.has_listed(*kind)).collect();
+    let listed: Vec<_> = Kind::ALL.into_iter().filter(|kind| server.has_listed(*kind)).collect();
     let offered: HashSet<_> = server.claims().iter().map(|claim| claim.key.clone()).collect();
     let pins = lock.0.get(server.name()).into_iter().flat_map(|pins| pins.keys());
     pins.filter(move |key @ (kind, name)| {

@@ -1,6 +1,7 @@
 //! `trunkline trust`: what the servers say now, beside what is pinned.
 
 mod diff;
+mod revoke;
 
 use std::time::Duration;
 
@@ -49,6 +50,14 @@ enum Task {
     #[command(after_help = "Example:
   trunkline trust approve desk/search_kb")]
     Approve(Scope),
+    /// Take a pin back, so that the item is withheld again. No server is started
+    #[command(after_help = "Example:
+  trunkline trust revoke desk/search_kb")]
+    Revoke {
+        /// One item under the server's own name for it, or every item of one server
+        #[arg(value_name = "SERVER[/NAME]")]
+        target: String,
+    },
 }
 
 #[derive(clap::Args)]
@@ -65,9 +74,16 @@ impl Trust {
     pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
         terminal::log::start_for_report()?;
         let mut config = self.config.require(state)?;
-        let (Task::Status(scope) | Task::Diff(scope) | Task::Approve(scope)) = &self.task;
-        let target = scope.target.as_deref().map(|target| split(&config, target)).transpose()?;
+        let target = match &self.task {
+            Task::Status(scope) | Task::Diff(scope) | Task::Approve(scope) => scope.target.as_ref(),
+            Task::Revoke { target } => Some(target),
+        };
+        let target = target.map(|target| split(&config, target)).transpose()?;
         match &target {
+            Some(_) if matches!(self.task, Task::Revoke { .. }) => {
+                config.servers.clear();
+                config.skipped.clear();
+            }
             Some((server, _)) => settings::keep_only(&mut config, server)?,
             None if matches!(self.task, Task::Approve(_)) && !self.can_ask() => {
                 let help = "read `trunkline trust diff`, then name a SERVER or SERVER/NAME";
@@ -78,7 +94,15 @@ impl Trust {
         config.policy = None;
         let mut signals = Signals::catch()?;
         let gateway = settings::start_gateway(config, &state.directory()?).await?;
-        let result = signals.interrupting(self.review(&gateway, target)).await;
+        let work = async {
+            match (&self.task, target) {
+                (Task::Revoke { .. }, Some(target)) => {
+                    revoke::run(&gateway, target, self.json).await
+                }
+                (_, target) => self.review(&gateway, target).await,
+            }
+        };
+        let result = signals.interrupting(work).await;
         signals.interrupting(gateway.shutdown()).await;
         result.ok_or_else(|| Error::new(Outcome::Cancelled, "interrupted"))?
     }

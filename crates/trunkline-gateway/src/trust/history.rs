@@ -1,0 +1,114 @@
+//! The pins that approvals replaced or dropped, so that taking an approval back restores them.
+//!
+//! Without this file a revoked item has no pin, and so is withheld. Its faults are only warnings.
+
+use std::collections::HashSet;
+use std::io;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use trunkline::wire::Raw;
+
+use super::file::{self, Turn};
+use super::lock::{Key, Pin};
+use super::{Kind, Pins, canonical, pins};
+use crate::State;
+
+const VERSION: u32 = 1;
+const MAX_ENTRIES: usize = 1000;
+
+#[derive(Clone)]
+pub(super) struct History(PathBuf);
+
+/// The last approval of one item.
+pub(super) struct Replacement {
+    pub(super) server: String,
+    pub(super) key: Key,
+    /// Of what was approved.
+    pub(super) fingerprint: String,
+    pub(super) earlier: Option<Pin>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Contents {
+    version: u32,
+    /// The newest first.
+    replaced: Vec<StoredPin>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredPin {
+    server: String,
+    kind: String,
+    name: String,
+    replaced_by: String,
+    definition: String,
+    accepted: Vec<String>,
+}
+
+impl History {
+    pub(super) fn of(state: &State, pins: &Pins) -> Self {
+        Self(state.dir().join("replaced").join(pins::name_for(&pins.path)))
+    }
+
+    pub(super) fn read(&self) -> Vec<Replacement> {
+        let stored = self.load().inspect_err(|error| self.warn(error)).unwrap_or_default();
+        stored.into_iter().filter_map(StoredPin::into_replacement).collect()
+    }
+
+    /// Each takes the place of its item's entry. One with no earlier pin leaves none.
+    pub(super) fn record(&self, replacements: &[Replacement]) {
+        let item = |it: &Replacement| (it.server.clone(), it.key.0.to_string(), it.key.1.clone());
+        let items: HashSet<_> = replacements.iter().map(item).collect();
+        let is_other = |it: &StoredPin| {
+            !items.contains(&(it.server.clone(), it.kind.clone(), it.name.clone()))
+        };
+        let write = || {
+            let turn = Turn::take(&self.0)?;
+            // One that can't be read is begun anew.
+            let others = self.load().unwrap_or_default().into_iter().filter(is_other);
+            let all = replacements.iter().filter_map(StoredPin::of).chain(others);
+            let contents = Contents { version: VERSION, replaced: all.take(MAX_ENTRIES).collect() };
+            turn.write(&serde_json::to_string(&contents)?)
+        };
+        write().unwrap_or_else(|error| self.warn(&error));
+    }
+
+    fn load(&self) -> io::Result<Vec<StoredPin>> {
+        let Some(bytes) = file::read(&self.0)? else { return Ok(Vec::new()) };
+        match serde_json::from_slice(&bytes)? {
+            Contents { version: VERSION, replaced } => Ok(replaced),
+            Contents { version, .. } => Err(io::Error::other(format!("it has version {version}"))),
+        }
+    }
+
+    fn warn(&self, error: &io::Error) {
+        let path = &self.0;
+        tracing::warn!("can't use {path:?}, so `trust revoke` restores no earlier pin: {error}");
+    }
+}
+
+impl StoredPin {
+    fn of(Replacement { server, key, fingerprint, earlier }: &Replacement) -> Option<Self> {
+        let Pin { text, accepted } = earlier.clone()?;
+        Some(Self {
+            server: server.clone(),
+            kind: key.0.to_string(),
+            name: key.1.clone(),
+            replaced_by: fingerprint.clone(),
+            definition: text.to_string(),
+            accepted,
+        })
+    }
+
+    fn into_replacement(self) -> Option<Replacement> {
+        let kind = Kind::ALL.into_iter().find(|kind| kind.to_string() == self.kind)?;
+        let text = canonical::text(&Raw::parse(&self.definition).ok()?).into();
+        Some(Replacement {
+            server: self.server,
+            key: (kind, self.name),
+            fingerprint: self.replaced_by,
+            earlier: Some(Pin { text, accepted: self.accepted }),
+        })
+    }
+}

@@ -1,0 +1,169 @@
+//! Taking a pin back. It needs only the lock file, so no server has to run.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use trunkline::endpoint::Principal;
+use trunkline::wire::Object;
+use trunkline::{Error, Outcome, Result};
+
+use super::events::Note;
+use super::history::{History, Replacement};
+use super::keeper::blocking;
+use super::lock::{Key, Lock, Pin};
+use super::{Keeper, Kind, Status, canonical};
+use crate::Gateway;
+use crate::config::TrustMode;
+use crate::upstream::Upstream;
+
+/// The pins of a gateway's lock file at one moment.
+pub struct PinList {
+    keeper: Arc<Keeper>,
+    servers: Vec<Arc<Upstream>>,
+    history: History,
+    items: Vec<PinnedItem>,
+}
+
+/// An item that has a pin, or whose pin an approval dropped.
+#[derive(Debug, Clone)]
+pub struct PinnedItem {
+    /// The server's name in the lock.
+    pub server: String,
+    /// What it is.
+    pub kind: Kind,
+    /// The server's own name for it, a template's URI, or `instructions`.
+    pub name: String,
+    /// Stands for this very pin. It equals that of the [`Item`](super::Item) that was approved.
+    pub fingerprint: String,
+    pin: Option<Pin>,
+    earlier: Option<Pin>,
+}
+
+impl PinList {
+    /// Reads the lock file, and asks no server.
+    pub async fn of(gateway: &Gateway) -> Result<Self> {
+        let keeper = Keeper::of(gateway)?;
+        let history = History::of(gateway.state(), &keeper.pins);
+        let (pins, replaced) = (keeper.pins.clone(), history.clone());
+        let items = blocking(move || {
+            pins.reload()?;
+            Ok(list(&pins.current().lock, replaced.read()))
+        });
+        Ok(Self { items: items.await?, keeper, servers: gateway.upstreams().to_vec(), history })
+    }
+
+    /// By server, kind and name.
+    pub fn items(&self) -> &[PinnedItem] {
+        &self.items
+    }
+
+    /// The lock file.
+    pub fn lock(&self) -> &Path {
+        &self.keeper.pins.path
+    }
+
+    /// Gives each item the pin that it had before its last approval, or else none. Nothing is
+    /// changed if one of these pins is no longer the lock's.
+    pub async fn revoke(&self, items: &[&PinnedItem], by: &Principal) -> Result<()> {
+        let (pins, history) = (self.keeper.pins.clone(), self.history.clone());
+        let needs_no_approval = |pin: &Pin| pin.accepted.is_empty();
+        if pins.mode == TrustMode::Follow
+            && items.iter().any(|item| item.pin.as_ref().is_some_and(needs_no_approval))
+        {
+            return Err(refusal(
+                "with mode = \"follow\", an item with no high finding is served without a pin",
+                "set another `mode` under [trust], or name the tool in `disabled_tools`",
+            ));
+        }
+        let owned: Vec<PinnedItem> = items.iter().copied().cloned().collect();
+        blocking(move || {
+            pins.update(|lock| restore(lock, &owned))??;
+            history.record(&owned.iter().map(PinnedItem::forgotten).collect::<Vec<_>>());
+            Ok(())
+        })
+        .await?;
+        let notes = items.iter().map(|item| (&*item.server, (item.key(), note(item.pin.as_ref()))));
+        let details = Object::new().with("principal", by.name());
+        self.keeper.publish_edit(&self.servers, "trust_revoked", details, notes.collect()).await;
+        Ok(())
+    }
+}
+
+impl fmt::Debug for PinList {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PinList").field("items", &self.items).finish_non_exhaustive()
+    }
+}
+
+impl PinnedItem {
+    fn new(server: &str, key: &Key, pin: Option<&Pin>) -> Self {
+        Self {
+            server: server.into(),
+            kind: key.0,
+            name: key.1.clone(),
+            fingerprint: note(pin).fingerprint(server, key),
+            pin: pin.cloned(),
+            earlier: None,
+        }
+    }
+
+    /// As JSON with sorted keys. `None` if the pin was dropped.
+    pub fn definition(&self) -> Option<&str> {
+        self.pin.as_ref().map(|pin| &*pin.text)
+    }
+
+    /// Whether revoking it brings an earlier pin back.
+    pub fn has_earlier_pin(&self) -> bool {
+        self.earlier.is_some()
+    }
+
+    fn key(&self) -> Key {
+        (self.kind, self.name.clone())
+    }
+
+    fn forgotten(&self) -> Replacement {
+        let (server, fingerprint) = (self.server.clone(), self.fingerprint.clone());
+        Replacement { server, key: self.key(), fingerprint, earlier: None }
+    }
+}
+
+fn list(lock: &Lock, replaced: Vec<Replacement>) -> Vec<PinnedItem> {
+    let pinned = lock.0.iter().flat_map(|(server, pins)| {
+        pins.iter().map(move |(key, pin)| PinnedItem::new(server, key, Some(pin)))
+    });
+    let dropped = (replaced.iter())
+        .filter(|it| lock.0.get(&it.server).is_some_and(|pins| !pins.contains_key(&it.key)))
+        .map(|it| PinnedItem::new(&it.server, &it.key, None));
+    let mut items: Vec<_> = pinned.chain(dropped).collect();
+    // A pin that has changed since in some other way has another fingerprint.
+    let mut earlier: HashMap<_, _> =
+        replaced.into_iter().map(|it| (it.fingerprint, it.earlier)).collect();
+    items.iter_mut().for_each(|item| item.earlier = earlier.remove(&item.fingerprint).flatten());
+    items.retain(|item| item.pin.is_some() || item.earlier.is_some());
+    items.sort_by_cached_key(|item| (item.server.clone(), item.key()));
+    items
+}
+
+fn restore(lock: &mut Lock, items: &[PinnedItem]) -> Result<()> {
+    if items.iter().any(|item| lock.pin(&item.server, &item.key()) != item.pin.as_ref()) {
+        return Err(refusal("a pin has just changed", "look at it again"));
+    }
+    for item in items {
+        lock.set(&item.server, item.key(), item.earlier.clone());
+    }
+    Ok(())
+}
+
+fn note(pin: Option<&Pin>) -> Note {
+    Note {
+        status: if pin.is_some() { Status::Pinned } else { Status::Missing },
+        digest: pin.map(|pin| canonical::digest(pin.text.as_bytes())),
+        rules: pin.map(|pin| pin.accepted.clone()).unwrap_or_default(),
+    }
+}
+
+fn refusal(cause: &str, help: &str) -> Error {
+    Error::new(Outcome::Denied, format!("nothing was revoked: {cause}")).with_detail("help", help)
+}
