@@ -1,13 +1,14 @@
 // The stories that the console must play in a real browser. Screenshots go to `screenshots/`.
 //
 //   node console.ts link|provider URL
-//   node console.ts team URL OPERATOR APPROVER CALLER OUTSIDER    (their tokens)
+//   node console.ts team|slips URL OPERATOR APPROVER CALLER OUTSIDER    (their tokens)
 
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import type { Page } from "playwright-core";
+import { slip } from "./slips.ts";
 import {
   browser,
   call,
@@ -145,7 +146,7 @@ async function meetMarkup(olga: Page): Promise<void> {
   await search(olga, "onerror");
   await staysText(olga, "catalog");
   await follow(olga, /onerror/);
-  assert.equal(await olga.locator("#arguments textarea").first().inputValue(), MARKUP);
+  assert.equal(await olga.locator("#arguments [data-grows]").first().inputValue(), MARKUP);
   await press(olga, "Run");
   await shows(olga, "#result", MARKUP);
   await staysText(olga, "result");
@@ -214,6 +215,11 @@ const stories: Record<string, () => Promise<string>> = {
     await meetMarkup(olga);
     await turnAway(olga, request);
     return "tried tools, approved a call and a change, found a failure; markup and outsiders got nowhere";
+  },
+
+  async slips() {
+    await slip({ operator, approver, caller });
+    return "a double tap approved one change or request and ran one call, and Enter sent a form";
   },
 
   async link() {

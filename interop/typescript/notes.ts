@@ -1,7 +1,9 @@
 // A server for the console's checks, which files in its directory change. `description.txt` becomes
-// the description of `find_note`. `markup.txt` becomes a tool that has it in every text.
+// the description of `find_note`. `markup.txt` becomes a tool that has it in every text. Each
+// title that is looked for is added to `calls.txt`.
 
-import { existsSync, readFileSync } from "node:fs";
+import { appendFileSync, existsSync, readFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
 import { Server } from "@modelcontextprotocol/sdk/server/index.js";
 import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js";
 import { CallToolRequestSchema, ListToolsRequestSchema } from "@modelcontextprotocol/sdk/types.js";
@@ -33,8 +35,10 @@ function tools() {
 
 server.setRequestHandler(ListToolsRequestSchema, () => ({ tools: tools() }));
 
-server.setRequestHandler(CallToolRequestSchema, ({ params }) => {
+server.setRequestHandler(CallToolRequestSchema, async ({ params }) => {
   if (params.name === "find_note") {
+    appendFileSync("calls.txt", `${JSON.stringify(params.arguments?.title)}\n`);
+    if (params.arguments?.title === "slow") await sleep(800);
     const isError = params.arguments?.title === "lost";
     return {
       isError,

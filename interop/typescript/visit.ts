@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { chromium, type Locator, type Page } from "playwright-core";
+import { type BrowserContextOptions, chromium, type Locator, type Page } from "playwright-core";
 
 export const gateway = process.argv[3];
 /** What the browser complained of, and what it fetched from anywhere else. */
@@ -12,8 +12,8 @@ export const browser = await chromium.launch({
   executablePath: execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim(),
 });
 
-export async function newVisitor(): Promise<Page> {
-  const context = await browser.newContext({ viewport: { width: 1280, height: 760 } });
+export async function newVisitor(device: BrowserContextOptions = {}): Promise<Page> {
+  const context = await browser.newContext({ viewport: { width: 1280, height: 760 }, ...device });
   context.setDefaultTimeout(60_000);
   const page = await context.newPage();
   page.on("pageerror", (error) => faults.push(`${page.url()}: ${error}`));
@@ -29,8 +29,12 @@ export async function newVisitor(): Promise<Page> {
 }
 
 /** With the keyboard alone, on the way to `address`. */
-export async function signIn(token: string, address = `${gateway}/console`): Promise<Page> {
-  const page = await newVisitor();
+export async function signIn(
+  token: string,
+  address = `${gateway}/console`,
+  device: BrowserContextOptions = {},
+): Promise<Page> {
+  const page = await newVisitor(device);
   await page.goto(address);
   await page.locator("input[name=token]:focus").waitFor();
   await page.keyboard.type(token);
@@ -57,6 +61,7 @@ export async function shows(page: Page, selector: string, text: string | RegExp)
 
 /** Saves the page in light, in dark, and on a phone, where it must not scroll sideways. */
 export async function photograph(page: Page, name: string): Promise<void> {
+  const own = page.viewportSize();
   const looks = [
     ["dark", "dark", 1280],
     ["phone", "light", 375],
@@ -70,6 +75,7 @@ export async function photograph(page: Page, name: string): Promise<void> {
     const needed = await page.evaluate(() => document.documentElement.scrollWidth);
     assert.ok(needed <= width, `${name} is ${needed} pixels wide in a window of ${width}`);
   }
+  if (own) await page.setViewportSize(own);
 }
 
 /** The text of a tool's result. */

@@ -1,6 +1,6 @@
 // Keeps a page up to date, and adds a few comforts. Every page works without it.
 //
-// The server draws everything. This only moves its elements around, and never makes markup.
+// The server draws everything. This moves its elements around, and never makes markup from text.
 
 /** The list of calls starts afresh when it has grown to this. */
 const MOST_CALLS = 400;
@@ -16,6 +16,7 @@ const drawn = new WeakMap();
 /** @type {Set<string>} */
 const stale = new Set();
 let isRefreshing = false;
+let steadyingTimer = 0;
 /** @type {EventSource | undefined} */
 let events;
 
@@ -58,19 +59,38 @@ function load(address) {
 /** What the reader has opened, typed and focused goes over to the new element.
  * @param {Element} old @param {Element} fresh */
 function replace(old, fresh) {
-  const parts = "a, button, details, summary, textarea";
-  const [before, after] = [all(parts, old), all(parts, fresh)];
+  const pairs = ["details", "a", "button", "summary", "textarea"].flatMap((tag) => {
+    const twins = all(tag, fresh);
+    return all(tag, old).map((part, index) => [part, twins[index]]);
+  });
   const focused = document.activeElement;
   old.replaceWith(fresh);
-  before.forEach((part, index) => {
-    const twin = after[index];
+  for (const [part, twin] of pairs) {
     if (part instanceof HTMLDetailsElement && twin instanceof HTMLDetailsElement) {
       twin.open = part.open;
     } else if (part instanceof HTMLTextAreaElement && twin instanceof HTMLTextAreaElement) {
       twin.value = part.value;
     }
     if (part === focused && twin?.outerHTML === part.outerHTML) twin.focus();
-  });
+  }
+}
+
+/** Something has moved, so a finger that is on its way may now be over another button. */
+function steady() {
+  const main = document.getElementById("main");
+  main?.classList.add("steadying");
+  clearTimeout(steadyingTimer);
+  steadyingTimer = setTimeout(() => main?.classList.remove("steadying"), STEADYING_MS);
+}
+
+/** @param {string} id @param {boolean} isShown */
+function show(id, isShown) {
+  const element = document.getElementById(id);
+  if (element?.hidden !== isShown) return;
+  const top = () => document.getElementById("main")?.offsetTop;
+  const before = top();
+  element.hidden = !isShown;
+  if (top() !== before) steady();
 }
 
 /** Gives `region` the children of `fresh`, touching only those that differ.
@@ -108,10 +128,7 @@ async function refreshRegions(topics) {
     if (page && !fresh) location.assign(location.href);
     if (!fresh) continue;
     const hadFocus = region.contains(document.activeElement);
-    if (merge(region, fresh, false) && "steady" in region.dataset) {
-      region.classList.add("steadying");
-      setTimeout(() => region.classList.remove("steadying"), STEADYING_MS);
-    }
+    if (merge(region, fresh, false)) steady();
     if (hadFocus && !region.contains(document.activeElement)) {
       region.tabIndex = -1;
       region.focus({ preventScroll: true });
@@ -174,8 +191,6 @@ function listen() {
   if (document.hidden) return;
   const source = new EventSource(`${root}/events`);
   events = source;
-  /** @param {string} id @param {boolean} isShown */
-  const show = (id, isShown) => document.getElementById(id)?.toggleAttribute("hidden", !isShown);
   source.onmessage = (event) => {
     /** @type {{ changed: string[], waiting: number }} */
     const { changed, waiting } = JSON.parse(event.data);
@@ -230,10 +245,47 @@ function sendOnce(event) {
   form.ariaBusy = "true";
 }
 
+/** Enter sends a one-line field. This makes it a box, on request or for pasted lines.
+ * @param {HTMLInputElement} line */
+function offerMoreLines(line) {
+  const button = line.closest(".one-field")?.querySelector(".more-lines");
+  /** @param {string} inserted */
+  const grow = (inserted) => {
+    const box = document.createElement("textarea");
+    for (const { name, value } of line.attributes) box.setAttribute(name, value);
+    box.value = line.value;
+    box.setRangeText(inserted, line.selectionStart ?? 0, line.selectionEnd ?? 0, "end");
+    line.replaceWith(box);
+    button?.remove();
+    box.focus();
+    steady();
+  };
+  button?.removeAttribute("hidden");
+  button?.addEventListener("click", () => {
+    line.setSelectionRange(line.value.length, line.value.length);
+    grow("");
+  });
+  line.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" || !event.shiftKey || event.isComposing) return;
+    event.preventDefault();
+    grow("\n");
+  });
+  line.addEventListener("paste", (event) => {
+    const text = event.clipboardData?.getData("text") ?? "";
+    if (!/[\r\n]/.test(text.trimEnd())) return;
+    event.preventDefault();
+    grow(text);
+  });
+}
+
+for (const line of all("[data-grows]")) if (line instanceof HTMLInputElement) offerMoreLines(line);
 for (const child of all("[data-live] > *, #calls > *")) adopt(child);
 showLocalTimes(document.body);
 document.addEventListener("keydown", takeShortcut);
 document.addEventListener("submit", sendOnce);
+document.addEventListener("click", ({ target }) => {
+  if (target instanceof Element && target.closest("summary")) steady();
+});
 addEventListener("pageshow", () => {
   for (const form of all("form[aria-busy]")) form.ariaBusy = null;
 });

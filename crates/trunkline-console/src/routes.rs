@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::DefaultBodyLimit;
-use axum::middleware::from_fn_with_state;
+use axum::middleware::{from_fn, from_fn_with_state};
 use axum::routing::{get, post};
 use trunkline_gateway::CONSOLE_PATH;
 
-use crate::access::{shield, sign_in, visitor};
+use crate::access::{repeats, shield, sign_in, visitor};
 use crate::pages::{approvals, call, calls, catalog, overview, trace, trial, trust};
 use crate::site::{CALLBACK, Site};
 use crate::view::Problem;
@@ -17,6 +17,7 @@ use crate::{assets, events};
 pub(crate) fn router(site: &Arc<Site>) -> Router {
     let at = |path: &str| [CONSOLE_PATH, path].concat();
     let upload = post(trace::upload).layer(DefaultBodyLimit::max(trace::LARGEST));
+    let to_end = from_fn(repeats::run_to_end);
     Router::new()
         .route(&at(""), get(overview::show))
         .route(&at("/"), get(overview::show))
@@ -27,8 +28,13 @@ pub(crate) fn router(site: &Arc<Site>) -> Router {
         .route(&at("/trace"), upload.get(trace::choose))
         .route(&at("/trace/recording"), get(trace::recording))
         .route(&at("/approvals"), get(approvals::list))
-        .route(&at("/approvals/{id}"), get(approvals::show).post(approvals::decide))
-        .route(&at("/trust"), get(trust::review).post(trust::approve))
+        .route(
+            &at("/approvals/{id}"),
+            post(approvals::decide).layer(to_end.clone()).get(approvals::show),
+        )
+        .route(&at("/trust"), post(trust::approve).layer(to_end.clone()).get(trust::review))
+        .route(&at("/trust/approved"), get(trust::pins::approved))
+        .route(&at("/trust/pins"), post(trust::pins::revoke).layer(to_end).get(trust::pins::list))
         .route(&at("/events"), get(events::stream))
         .route(&at("/sign-out"), post(sign_in::sign_out))
         .fallback(async || Problem::not_found())

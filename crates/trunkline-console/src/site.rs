@@ -11,6 +11,7 @@ use trunkline_gateway::audit::Log;
 use trunkline_gateway::{CONSOLE_PATH, Gateway, Identity, Store};
 use url::{Url, form_urlencoded};
 
+use crate::access::repeats::Repeats;
 use crate::pages::overview::Activity;
 
 /// Where the provider sends people back to, below the console's root.
@@ -27,6 +28,7 @@ pub(crate) struct Site {
     pub(crate) recording: OnceLock<PathBuf>,
     /// Traces are drawn one at a time, since each may take seconds.
     pub(crate) drawing: Arc<Semaphore>,
+    pub(crate) repeats: Repeats,
     pub(crate) stopping: watch::Sender<bool>,
 }
 
@@ -46,6 +48,7 @@ impl Site {
             log,
             recording: OnceLock::new(),
             drawing: Arc::new(Semaphore::new(1)),
+            repeats: Repeats::default(),
             stopping: watch::Sender::new(false),
         }
     }

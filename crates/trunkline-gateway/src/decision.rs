@@ -13,13 +13,14 @@ use crate::store::Approval;
 pub struct Decision<'a> {
     pub(crate) approves: bool,
     pub(crate) note: &'a str,
+    pub(crate) unless_approved: bool,
 }
 
 impl<'a> Decision<'a> {
     /// Lets the call run once, when its caller makes it again.
-    pub const APPROVE: Self = Self { approves: true, note: "" };
+    pub const APPROVE: Self = Self { approves: true, note: "", unless_approved: false };
     /// Refuses the call until the request expires.
-    pub const DENY: Self = Self { approves: false, note: "" };
+    pub const DENY: Self = Self { approves: false, note: "", unless_approved: false };
     /// The most characters that a note may have.
     pub const LONGEST_NOTE: usize = 500;
 
@@ -27,6 +28,13 @@ impl<'a> Decision<'a> {
     #[must_use]
     pub fn with_note(self, note: &'a str) -> Self {
         Self { note, ..self }
+    }
+
+    /// Refused if this person's yes is already counted. It is for a button, which a second tap
+    /// may hit before its page has changed.
+    #[must_use]
+    pub fn unless_approved(self) -> Self {
+        Self { unless_approved: true, ..self }
     }
 
     /// Decides the request `id`, and audits that. `approver` is the result of checking their

@@ -13,12 +13,17 @@ const LIFETIME: Duration = Duration::from_secs(3600);
 /// A link that signs in whoever opens it first, within an hour, as an operator named `local`.
 /// A gateway with `[auth]` refuses it.
 pub fn one_time_link(state: &State, identity: &Identity) -> Result<String> {
-    let mut nonce = [0; 16];
-    getrandom::fill(&mut nonce).map_err(|error| {
+    let link = seal(state, PURPOSE, &random_id()?, LIFETIME)?;
+    Ok(format!("{}{CONSOLE_PATH}/enter/{link}", identity.base_url()))
+}
+
+/// 128 bits, in hexadecimal.
+pub(crate) fn random_id() -> Result<String> {
+    let mut bytes = [0; 16];
+    getrandom::fill(&mut bytes).map_err(|error| {
         Error::new(Outcome::Denied, format!("the system gives no random numbers: {error}"))
     })?;
-    let link = seal(state, PURPOSE, &format!("{:x}", u128::from_be_bytes(nonce)), LIFETIME)?;
-    Ok(format!("{}{CONSOLE_PATH}/enter/{link}", identity.base_url()))
+    Ok(format!("{:x}", u128::from_be_bytes(bytes)))
 }
 
 /// Whether this is the first use of a link that is still good.

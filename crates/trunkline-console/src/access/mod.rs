@@ -2,6 +2,7 @@
 
 mod cookie;
 pub(crate) mod link;
+pub(crate) mod repeats;
 pub(crate) mod shield;
 pub(crate) mod sign_in;
 mod submission;

@@ -44,6 +44,7 @@ struct Card {
     is_long: bool,
     may_approve: bool,
     may_deny: bool,
+    has_approved: bool,
     /// What the visitor had written, if their decision was refused.
     note: String,
 }
@@ -95,20 +96,27 @@ pub(crate) async fn decide(
     Path(id): Path<String>,
     Submitted(form): Submitted,
 ) -> Page {
-    let decision = match form.get("decision") {
-        "approve" => Decision::APPROVE,
-        "deny" => Decision::DENY,
+    // Only a page that was drawn after the visitor's own yes has the button that takes it back.
+    let (decision, approves) = match form.get("decision") {
+        "approve" => (Decision::APPROVE.unless_approved(), true),
+        "deny" => (Decision::DENY.unless_approved(), false),
+        "withdraw" => (Decision::DENY, false),
         _ => {
             let message = "The form says neither yes nor no.";
             return Err(Problem::new(StatusCode::BAD_REQUEST, message, "Use one of its buttons."));
         }
     };
     let (decision, approver) = (decision.with_note(form.get("note")), visitor.principal.clone());
+    let decided = || Ok(site.redirect(&format!("/approvals/{id}"), &[]));
     let Err(refusal) = decision.make(&id, Ok(approver), site.store(), site.gateway.audit()).await
     else {
-        return Ok(site.redirect(&format!("/approvals/{id}"), &[]));
+        return decided();
     };
-    let mut card = Card::new(&site, &visitor, find(&site, &visitor, &id).await?, usize::MAX);
+    let request = find(&site, &visitor, &id).await?;
+    if is_repeat(&visitor, &request, approves, form.get("note").trim()) {
+        return decided();
+    }
+    let mut card = Card::new(&site, &visitor, request, usize::MAX);
     card.note = form.get("note").into();
     let frame = Frame::of(&site, &visitor, "Approvals").await;
     let page = render(&ApprovalPage { frame, card, refusal: Some(refusal) })?;
@@ -120,6 +128,20 @@ async fn find(site: &Site, visitor: &Visitor, id: &str) -> Result<Approval, Prob
         return Err(Problem::not_found());
     }
     Ok(site.store().approval(id).await?)
+}
+
+/// Whether this very decision already stands, as after a double tap.
+fn is_repeat(visitor: &Visitor, request: &Approval, approves: bool, note: &str) -> bool {
+    let stands = match &request.denied_by {
+        Some(name) => !approves && name == visitor.name(),
+        None => approves && has_approved(visitor, request),
+    };
+    let is_noted = request.notes.iter().any(|it| it.by == visitor.name() && it.text == note);
+    stands && (note.is_empty() || is_noted)
+}
+
+fn has_approved(visitor: &Visitor, request: &Approval) -> bool {
+    request.approvers.iter().any(|name| name == visitor.name())
 }
 
 fn may_see(visitor: &Visitor, request: &Approval) -> bool {
@@ -153,6 +175,7 @@ impl Card {
                 .map(|it| pretty(it.json())),
             may_approve: waits_for(visitor, &request),
             may_deny,
+            has_approved: has_approved(visitor, &request),
             note: String::new(),
             request,
         }

@@ -19,6 +19,10 @@ pub(crate) use self::values::{Badge, When, brief, count, duration, pretty};
 pub(crate) type Page = Result<Response, Problem>;
 
 pub(crate) fn render(template: &impl Template) -> Page {
+    html(template).map(IntoResponse::into_response)
+}
+
+pub(crate) fn html(template: &impl Template) -> Result<Html<String>, Problem> {
     let failed = |error| Error::new(Outcome::Protocol, format!("can't draw the page: {error}"));
-    Ok(Html(template.render().map_err(failed)?).into_response())
+    Ok(Html(template.render().map_err(failed)?))
 }

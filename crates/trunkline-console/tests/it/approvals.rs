@@ -1,14 +1,16 @@
 //! Deciding what others want to run.
 
-use trunkline_gateway::audit::Log;
-
 use crate::browser::Browser;
 use crate::stage::{GUARDED, Stage};
 
 const MESSAGE: [(&str, &str); 1] = [("arguments.message", "pay \u{202e}<b>bo</b>")];
 
 /// The path that the waiting call's message links to.
-async fn request(stage: &Stage, caller: &mut Browser, fields: &[(&str, &str)]) -> String {
+pub(crate) async fn request(
+    stage: &Stage,
+    caller: &mut Browser,
+    fields: &[(&str, &str)],
+) -> String {
     let text = caller.run("demo/echo", fields).await.says("input_required").text();
     let (_, rest) = text.split_once(&format!("They open http://{}", stage.address)).unwrap();
     rest.split(' ').next().unwrap().into()
@@ -32,11 +34,9 @@ async fn an_approver_follows_the_link_and_the_call_then_runs_once() {
     sam.get(&path).await.says("used the approval up").lacks("name=\"decision\"");
     assert_ne!(request(&stage, &mut uma, &MESSAGE).await, path);
 
-    let entries = Log::of(stage.gateway.state()).entries().unwrap().map(Result::unwrap);
-    let mut events = entries.map(|entry| serde_json::to_value(entry.fields).unwrap());
-    let event = events.find(|entry| entry["event"] == "approval_granted").unwrap();
-    assert_eq!(event["details"]["approver"], "sam");
-    assert_eq!(event["details"]["notes"][0]["text"], "ticket <7>");
+    let event = &stage.events("approval_granted")[0];
+    assert_eq!(event["approver"], "sam");
+    assert_eq!(event["notes"][0]["text"], "ticket <7>");
 }
 
 #[tokio::test]

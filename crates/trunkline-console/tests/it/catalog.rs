@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::browser::Page;
 use crate::stage::{GUARDED, Stage, TOKENS};
 
-fn asking(params: Value) -> Value {
+pub(crate) fn asking(params: Value) -> Value {
     let ask = json!({ "method": "elicitation/create", "params": params });
     json!({ "resultType": "input_required", "inputRequests": { "q": ask }, "requestState": "s1" })
 }

@@ -9,6 +9,7 @@ mod browser;
 mod calls;
 mod catalog;
 mod provider;
+mod slips;
 mod stage;
 mod traces;
 mod trust;

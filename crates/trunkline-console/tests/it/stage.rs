@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
 use trunkline::endpoint::{BoxFuture, Caller, Endpoint};
 use trunkline::http::Listener;
 use trunkline::wire::{Raw, Reply, Request, method};
 use trunkline::{Error, Frontend, Sealer};
 use trunkline_console::{Console, one_time_link};
+use trunkline_gateway::audit::Log;
 use trunkline_gateway::config::Config;
 use trunkline_gateway::{Gateway, State};
 
@@ -41,9 +42,15 @@ pub(crate) struct Stage {
 }
 
 /// Its one tool, `work`, gives the results that it is told to, and otherwise its request.
+#[derive(Default)]
 pub(crate) struct Lab {
     pub(crate) tool: parking_lot::Mutex<Value>,
     pub(crate) results: parking_lot::Mutex<Vec<Value>>,
+    /// It lists these after `work`.
+    pub(crate) others: parking_lot::Mutex<Vec<Value>>,
+    pub(crate) calls: watch::Sender<usize>,
+    /// Calls wait while a test holds it.
+    pub(crate) pause: tokio::sync::Mutex<()>,
 }
 
 impl Stage {
@@ -54,7 +61,7 @@ impl Stage {
     pub(crate) async fn with_tool(settings: &str, mut tool: Value) -> Self {
         tool["name"] = json!("work");
         tool["inputSchema"]["type"] = json!("object");
-        let lab = Arc::new(Lab { tool: tool.into(), results: Vec::new().into() });
+        let lab = Arc::new(Lab { tool: tool.into(), ..Lab::default() });
         let demo = serve(trunkline_samples::demo(0).into_frontend().unwrap()).await;
         let url = serve(Frontend::new(lab.clone(), Sealer::random().unwrap())).await;
         let servers = format!("[servers.demo]\nurl = '{demo}'\n[servers.lab]\nurl = '{url}'\n");
@@ -102,6 +109,13 @@ impl Stage {
         self.person("olga", &["ops"]).await
     }
 
+    /// The details of each audited event of this kind.
+    pub(crate) fn events(&self, kind: &str) -> Vec<Value> {
+        let entries = Log::of(self.gateway.state()).entries().unwrap().map(Result::unwrap);
+        let entries = entries.map(|entry| serde_json::to_value(entry.fields).unwrap());
+        entries.filter(|it| it["event"] == kind).map(|mut it| it["details"].take()).collect()
+    }
+
     pub(crate) async fn stop(self) {
         self.stop.send(()).unwrap();
         self.serving.await.unwrap();
@@ -130,7 +144,8 @@ impl Endpoint for Lab {
                 Ok(json!({ "supportedVersions": ["2026-07-28"], "capabilities": { "tools": {} } }))
             }
             method::LIST_TOOLS => {
-                Ok(json!({ "tools": [*self.tool.lock()], "ttlMs": 0, "cacheScope": "public" }))
+                let tools = [vec![self.tool.lock().clone()], self.others.lock().clone()].concat();
+                Ok(json!({ "tools": tools, "ttlMs": 0, "cacheScope": "public" }))
             }
             method::CALL_TOOL => Ok(self.results.lock().pop().unwrap_or_else(|| {
                 let text = format!("got {}", Raw::from(request.params()));
@@ -138,6 +153,12 @@ impl Endpoint for Lab {
             })),
             other => Err(Error::unknown_method(other)),
         };
-        Box::pin(async { result.map(|it| Reply::complete(Raw::from(it).object().unwrap())) })
+        Box::pin(async move {
+            if request.method() == method::CALL_TOOL {
+                self.calls.send_modify(|calls| *calls += 1);
+                drop(self.pause.lock().await);
+            }
+            result.map(|it| Reply::complete(Raw::from(it).object().unwrap()))
+        })
     }
 }

@@ -1,13 +1,17 @@
 //! Reviewing and approving what a server has changed.
 
 use serde_json::json;
-use trunkline_gateway::audit::Log;
 
 use crate::browser::{Browser, Page};
 use crate::stage::{Stage, TOKENS};
 
 /// Lists are fetched no more often than a floor allows, so a change takes a moment to show.
-async fn describe(stage: &Stage, olga: &mut Browser, description: &str, sign: &str) -> Page {
+pub(crate) async fn describe(
+    stage: &Stage,
+    olga: &mut Browser,
+    description: &str,
+    sign: &str,
+) -> Page {
     stage.lab.tool.lock()["description"] = json!(description);
     loop {
         let page = olga.get("/console/trust").await.is(200);
@@ -30,14 +34,12 @@ async fn only_the_form_that_was_read_is_approved() {
 
     let newer = describe(&stage, &mut olga, "Does the work later", "later").await;
     let stale = olga.post("/console/trust", &[("item", &read.field("item"))]).await;
-    stale.is(409).says("Nothing was approved").says("later");
+    stale.is(409).says("Nothing was approved").says("later").lacks("name=\"item\"");
     olga.post("/console/trust", &[("item", &newer.field("item"))]).await.is(303);
     olga.run("lab/work", &[]).await.says("got ");
 
-    let entries = Log::of(stage.gateway.state()).entries().unwrap().map(Result::unwrap);
-    let events = entries.map(|entry| serde_json::to_value(entry.fields).unwrap());
-    let approvals = events.filter(|entry| entry["event"] == "trust_approved");
-    assert_eq!(approvals.map(|it| it["details"]["approver"].clone()).collect::<Vec<_>>(), ["olga"]);
+    let approvals = stage.events("trust_approved");
+    assert_eq!(approvals.iter().map(|it| &it["approver"]).collect::<Vec<_>>(), ["olga"]);
 }
 
 #[tokio::test]

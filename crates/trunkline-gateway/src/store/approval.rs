@@ -125,6 +125,12 @@ impl Approval {
             let help = "a denial stands until the request expires; then the call can be made again";
             return Err(refusal(format!("{} has already denied this request", quoted(by)), help));
         }
+        let has_approved = self.approvers.iter().any(|earlier| earlier == name);
+        let adds_a_group = decision.approves && self.missing.iter().any(is_in);
+        if decision.unless_approved && has_approved && !adds_a_group {
+            let help = "to take that back, deny the request as it stands now";
+            return Err(refusal(format!("{name:?} has already approved this request"), help));
+        }
         let note = decision.note.trim();
         if note.chars().count() > Decision::LONGEST_NOTE {
             let limit = Decision::LONGEST_NOTE;
@@ -142,7 +148,7 @@ impl Approval {
         }
         if decision.approves {
             self.missing.retain(|group| !is_in(group));
-            if !self.approvers.iter().any(|earlier| earlier == name) {
+            if !has_approved {
                 self.approvers.push(name.into());
             }
         } else {

@@ -35,13 +35,14 @@ when { context.arguments.user == "ceo" };
 
 pub(super) fn checks() -> Vec<Check> {
     vec![
-        Check::new("console/team", team),
+        Check::new("console/team", |sandbox| team(sandbox, "team")),
+        Check::new("console/slips", |sandbox| team(sandbox, "slips")),
         Check::new("console/one-time-link", |sandbox| play(sandbox, "link", &[])),
         Check::new("console/provider", provider),
     ]
 }
 
-fn team(sandbox: &Sandbox) -> Result<String> {
+fn team(sandbox: &Sandbox, story: &str) -> Result<String> {
     let mut desk = built("trunkline")?;
     desk.args(["sample", "desk", "--state", "desk"]);
     let mut broken = Command::new("sh");
@@ -65,7 +66,7 @@ fn team(sandbox: &Sandbox) -> Result<String> {
     };
     let people =
         [("olga", "platform"), ("sam", "security"), ("hana", "helpdesk"), ("eve", "sales")];
-    play(sandbox, "team", &people.into_iter().map(token).collect::<Result<Vec<_>>>()?)
+    play(sandbox, story, &people.into_iter().map(token).collect::<Result<Vec<_>>>()?)
 }
 
 fn provider(sandbox: &Sandbox) -> Result<String> {

@@ -37,7 +37,10 @@ pub(super) enum Control {
     Number,
     /// An array of strings.
     Lines,
+    /// An array or an object.
     Json,
+    /// JSON that may be a single word or number.
+    AnyJson,
     /// The whole object as JSON, in place of a form that would be too large.
     Whole,
     /// Each choice as JSON, and its label.
@@ -144,13 +147,24 @@ fn control(field: &Field<'_>) -> (Control, &'static str) {
         }
         Some("array") => (Control::Json, "JSON array"),
         Some("object") => (Control::Json, "JSON object"),
-        _ => (Control::Json, "JSON"),
+        _ => (Control::AnyJson, "JSON"),
     }
 }
 
 impl Input {
     pub(super) fn text(&self) -> &str {
         self.entered.first().map_or("", String::as_str)
+    }
+
+    /// In such a field Enter sends the form. A browser would drop the line ends of its value.
+    pub(super) fn is_one_line(&self) -> bool {
+        !matches!(self.control, Control::Lines | Control::Json | Control::Whole)
+            && !self.text().contains(['\n', '\r'])
+    }
+
+    /// Whether the script offers to turn its one line into several.
+    pub(super) fn can_grow(&self) -> bool {
+        matches!(self.control, Control::Text | Control::AnyJson) && self.is_one_line()
     }
 
     /// What was entered doesn't count: the visitor may write as much as a message holds.
@@ -174,7 +188,7 @@ impl Input {
             Control::Lines => text.lines().filter(|line| !line.is_empty()).collect(),
             Control::AnyOf(_) => entered.iter().map(|it| json(it)).collect::<Result<_, _>>()?,
             Control::Number => number(text.trim()).ok_or("write a number, such as 1234.5")?,
-            Control::Json | Control::Whole | Control::OneOf(_) => json(text)?,
+            Control::Json | Control::AnyJson | Control::Whole | Control::OneOf(_) => json(text)?,
         }))
     }
 }
@@ -193,7 +207,7 @@ impl Control {
         match self {
             Self::Text | Self::Line | Self::Secret | Self::Number => vec![text(value)],
             Self::Lines => vec![items.iter().map(text).collect::<Vec<_>>().join("\n")],
-            Self::Json | Self::Whole => vec![pretty(value.json())],
+            Self::Json | Self::AnyJson | Self::Whole => vec![pretty(value.json())],
             Self::OneOf(_) => self.chosen(std::slice::from_ref(value)),
             Self::AnyOf(_) => self.chosen(&items),
         }

@@ -1,6 +1,7 @@
 //! What differs from its pin, for an operator to read and approve.
 
 mod marks;
+pub(crate) mod pins;
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -34,7 +35,7 @@ struct Trust {
     total: usize,
     more: Option<usize>,
     unchecked: Vec<Unchecked>,
-    approved: Option<usize>,
+    /// It answers a tap, so it has no buttons for a second one to hit.
     is_stale: bool,
 }
 
@@ -49,8 +50,7 @@ pub(crate) async fn review(
     query: Query,
 ) -> Page {
     let first = query.get("from").parse().unwrap_or(0);
-    let page = Trust::of(&site, &visitor, look(&site).await?.as_ref(), first).await?;
-    render(&Trust { approved: query.get("approved").parse().ok(), ..page })
+    render(&Trust::of(&site, &visitor, look(&site).await?.as_ref(), first).await?)
 }
 
 /// The form names each item by its fingerprint, so only what was read can be approved.
@@ -62,12 +62,15 @@ pub(crate) async fn approve(
     let review = look(&site).await?.ok_or_else(Problem::not_found)?;
     let shown: HashSet<_> = form.all("item").iter().collect();
     let items: Vec<_> = differing(&review).filter(|it| shown.contains(&it.fingerprint())).collect();
-    if items.is_empty() || items.len() < shown.len() {
+    if !items.is_empty() && items.len() == shown.len() {
+        review.approve(&items, &visitor.principal).await.map_err(lock_failed)?;
+    } else if !pins::are_approved(&site, &shown).await? {
         let page = Trust { is_stale: true, ..Trust::of(&site, &visitor, Some(&review), 0).await? };
         return Ok((StatusCode::CONFLICT, render(&page)?).into_response());
     }
-    review.approve(&items, &visitor.principal).await.map_err(lock_failed)?;
-    Ok(site.redirect("/trust", &[("approved", &items.len().to_string())]))
+    // Not back to the list, where the next item's button would be under the finger.
+    let approved: Vec<_> = shown.iter().map(|fingerprint| ("item", fingerprint.as_str())).collect();
+    Ok(site.redirect("/trust/approved", &approved))
 }
 
 async fn look(site: &Site) -> Result<Option<Review>, Problem> {
@@ -107,7 +110,6 @@ impl Trust {
             total,
             more: (next < total).then_some(next),
             unchecked: review.map(|review| review.unchecked().into()).unwrap_or_default(),
-            approved: None,
             is_stale: false,
         })
     }
