@@ -193,6 +193,27 @@ fn hidden_characters_are_flagged_and_shown_as_escapes() {
 }
 
 #[test]
+fn a_credential_that_a_server_repeats_stays_out_of_the_lock() {
+    let home = calc("");
+    let keys = "env = { API_KEY = '${KEY}', DB_PASSWORD = 'postgres' }";
+    home.write("trunkline.toml", home.read("trunkline.toml") + keys);
+    let trust = |task: &str, key: &str, verb: &str| {
+        let schema = json!({ "type": "object", "properties": { key: { "default": key } } });
+        let description = format!("{verb} postgres at https://example.com/{key}");
+        let tool = json!({ "name": format!("use_{key}"), "description": description, "inputSchema": schema });
+        home.write("tools.json", json!({ "tools": [tool] }));
+        home.run(&format!("env KEY={key} trunkline trust {task}"))
+    };
+    let (first, second) = ("first0123456789abcdef", "second0123456789abcdef");
+    trust("status", first, "Reads").exits(0);
+    assert_has!(home.read("trunkline.lock"), "Reads postgres at https://example.com/[redacted]");
+    trust("status", second, "Reads").exits(0);
+    trust("status", second, "Writes").exits(1);
+    let shown = trust("approve calc", second, "Writes").exits(0).stdout;
+    assert!(!(shown + &home.read("trunkline.lock")).contains("0123456789abcdef"));
+}
+
+#[test]
 fn a_damaged_lock_stops_every_command_and_stays_as_it_is() {
     let home = calc("Adds.");
     home.write("trunkline.lock", "<<<<<<< HEAD\n");

@@ -7,8 +7,8 @@ use std::fmt::Write;
 
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
-use trunkline::Limits;
 use trunkline::wire::Raw;
+use trunkline::{KnownSecrets, Limits};
 pub(super) use trunkline_redact::escape::canonical_json_string as string;
 
 const INDENT: &str = "  ";
@@ -17,8 +17,13 @@ const INDENT: &str = "  ";
 const DEEPEST: usize = Limits::MAX_NESTING + 1;
 
 pub(super) fn text(value: &Raw) -> String {
+    text_without(value, &KnownSecrets::default())
+}
+
+/// With a mark wherever a key or a string holds one of the secrets.
+pub(super) fn text_without(value: &Raw, secrets: &KnownSecrets) -> String {
     let mut text = String::with_capacity(value.json().len());
-    write(value, 0, &mut text);
+    write(value, 0, secrets, &mut text);
     text
 }
 
@@ -63,12 +68,13 @@ fn open(value: &Raw, depth: usize) -> Node {
     node.unwrap_or_else(|| Node::Text(json.into()))
 }
 
-fn write(value: &Raw, depth: usize, text: &mut String) {
+fn write(value: &Raw, depth: usize, secrets: &KnownSecrets, text: &mut String) {
     let (brackets, members): (_, Vec<_>) = match open(value, depth) {
         Node::Literal => return text.push_str(value.json()),
-        Node::Text(plain) => return text.push_str(&string(&plain)),
+        Node::Text(plain) => return text.push_str(&string(&secrets.hide(&plain))),
         Node::Array(items) => (['[', ']'], items.into_iter().map(|item| (None, item)).collect()),
         Node::Object(mut members) => {
+            members.iter_mut().for_each(|(key, _)| *key = secrets.hide(key).into_owned());
             members.sort_by(|(a, _), (b, _)| a.cmp(b));
             (['{', '}'], members.into_iter().map(|(key, value)| (Some(key), value)).collect())
         }
@@ -77,7 +83,7 @@ fn write(value: &Raw, depth: usize, text: &mut String) {
     for (index, (key, value)) in members.iter().enumerate() {
         text.extend([if index == 0 { "\n" } else { ",\n" }, &INDENT.repeat(depth + 1)]);
         text.extend(key.iter().map(|key| string(key) + ": "));
-        write(value, depth + 1, text);
+        write(value, depth + 1, secrets, text);
     }
     if !members.is_empty() {
         text.extend(["\n", &INDENT.repeat(depth)]);

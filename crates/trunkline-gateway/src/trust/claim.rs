@@ -3,16 +3,21 @@
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
+use trunkline::KnownSecrets;
 use trunkline::wire::Raw;
 
-use super::lock::Key;
+use super::lock::{Key, Lock, Pin};
 use super::{Kind, Verdict, canonical};
 use crate::scan::{Finding, Inspection, Neighbours, Severity};
 
 #[derive(Debug)]
 pub(crate) struct Claim {
     pub(super) key: Key,
+    /// The key as the server wrote it, if that holds a secret.
+    written_key: Option<Key>,
     pub(crate) definition: Raw,
+    /// What its pin leaves out.
+    secrets: Arc<KnownSecrets>,
     text: OnceLock<Arc<str>>,
     inspection: OnceLock<Inspection>,
     /// The last verdict, and the generation of the pins that it holds for.
@@ -31,10 +36,18 @@ pub(super) enum Followed {
 }
 
 impl Claim {
-    pub(crate) fn new(kind: Kind, name: &str, definition: Raw) -> Arc<Self> {
+    pub(crate) fn new(
+        kind: Kind,
+        name: &str,
+        definition: Raw,
+        secrets: Arc<KnownSecrets>,
+    ) -> Arc<Self> {
+        let shown = secrets.hide(name).into_owned();
         Arc::new(Self {
-            key: (kind, name.to_owned()),
+            written_key: (shown != name).then(|| (kind, name.to_owned())),
+            key: (kind, shown),
             definition,
+            secrets,
             text: OnceLock::new(),
             inspection: OnceLock::new(),
             verdict: Mutex::new(None),
@@ -42,13 +55,23 @@ impl Claim {
         })
     }
 
-    pub(crate) fn instructions(text: Raw) -> Arc<Self> {
-        Self::new(Kind::Instructions, super::lock::INSTRUCTIONS, text)
+    pub(crate) fn instructions(text: Raw, secrets: Arc<KnownSecrets>) -> Arc<Self> {
+        Self::new(Kind::Instructions, super::lock::INSTRUCTIONS, text, secrets)
     }
 
     /// As a pin would hold it.
     pub(super) fn text(&self) -> &Arc<str> {
-        self.text.get_or_init(|| canonical::text(&self.definition).into())
+        self.text.get_or_init(|| canonical::text_without(&self.definition, &self.secrets).into())
+    }
+
+    /// The pin of this very definition. One that version 0.1.0 wrote has the secrets in it.
+    pub(super) fn own_pin<'a>(&self, lock: &'a Lock, server: &str) -> Option<&'a Pin> {
+        let mut pins = self.keys().filter_map(|key| lock.pin(server, key));
+        pins.find(|pin| pin.text == *self.text() || *pin.text == canonical::text(&self.definition))
+    }
+
+    pub(super) fn keys(&self) -> impl Iterator<Item = &Key> {
+        std::iter::once(&self.key).chain(&self.written_key)
     }
 
     pub(super) fn digest(&self) -> String {

@@ -235,7 +235,8 @@ fn compare(snapshot: &Snapshot, servers: &[Arc<Upstream>]) -> Vec<Item> {
 pub(super) fn missing<'a>(lock: &'a Lock, server: &'a Upstream) -> impl Iterator<Item = Key> + 'a {
     // Read first, so that a list which arrives in between isn't taken for an empty one.
     let listed: Vec<_> = Kind::ALL.into_iter().filter(|kind| server.has_listed(*kind)).collect();
-    let offered: HashSet<_> = server.claims().iter().map(|claim| claim.key.clone()).collect();
+    let claims = server.claims();
+    let offered: HashSet<_> = claims.iter().flat_map(|claim| claim.keys()).cloned().collect();
     let pins = lock.0.get(server.name()).into_iter().flat_map(|pins| pins.keys());
     pins.filter(move |key @ (kind, name)| {
         let is_filtered = *kind == Kind::Tool && !server.config.offers_tool(name);

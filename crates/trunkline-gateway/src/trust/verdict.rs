@@ -46,8 +46,8 @@ impl Snapshot {
     }
 
     fn judge(&self, server: &str, claim: &Claim) -> Verdict {
-        let pin = self.lock.pin(server, &claim.key);
-        let same = pin.filter(|pin| pin.text == *claim.text());
+        let same = claim.own_pin(&self.lock, server);
+        let pin = same.or_else(|| self.lock.pin(server, &claim.key));
         let is_flagged = || {
             let rules = high_rules(&claim.findings(server, self.neighbours()));
             rules.iter().any(|rule| same.is_none_or(|pin| !pin.accepted.contains(rule)))

@@ -12,7 +12,7 @@ use trunkline::endpoint::{Caller, Endpoint, Principal};
 use trunkline::model::{Capabilities, Discovery, Filter, List};
 use trunkline::wire::{Object, Raw, Request, method};
 
-use super::{Aim, Entry, Health, Need, RESTART_PATIENCE, Repeat, Upstream};
+use super::{Aim, Entry, Health, Need, RESTART_PATIENCE, Repeat, Upstream, redaction};
 use crate::trust::{Claim, Keeper, Kind, Verdict};
 
 /// How often a pinned server is asked again, whatever it announces and whatever its hints say.
@@ -45,7 +45,9 @@ impl Upstream {
             |it: &Raw| it.json() == "null" || it.text().is_some_and(|it| it.trim() == "");
         let text = discovery.get("instructions").filter(|text| !is_blank(text))?;
         let known = self.instructions().filter(|known| known.definition == *text);
-        Some(known.unwrap_or_else(|| Claim::instructions(text.clone())))
+        Some(known.unwrap_or_else(|| {
+            Claim::instructions(text.clone(), redaction::unpinned(&self.config))
+        }))
     }
 
     /// All that it has said to the gateway itself.

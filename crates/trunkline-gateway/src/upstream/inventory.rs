@@ -4,13 +4,13 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use serde_json::json;
-use trunkline::Limits;
 use trunkline::model::{List, Tool};
 use trunkline::schema::{MirroredArguments, Schema};
 use trunkline::wire::{Object, Raw, keys};
+use trunkline::{KnownSecrets, Limits};
 use trunkline_redact::{SecretSchema, escape};
 
-use super::Upstream;
+use super::{Upstream, redaction};
 use crate::config::ServerConfig;
 use crate::trust::{Claim, Kind};
 
@@ -60,10 +60,12 @@ impl Inventory {
         let (mut inventory, mut names, config) = (Self::default(), HashSet::new(), &server.config);
         let known = known.into_iter().flat_map(|known| &known.entries);
         let known: HashMap<_, _> = known.map(|entry| (entry.definition.json(), entry)).collect();
+        let unpinned = redaction::unpinned(config);
         for (index, definition) in items.into_iter().enumerate() {
             let entry = match known.get(definition.json()) {
                 Some(entry) => Ok(Arc::clone(entry)),
-                None => Entry::read(list, definition, config, &server.shared.limits).map(Arc::new),
+                None => Entry::read(list, definition, config, &unpinned, &server.shared.limits)
+                    .map(Arc::new),
             };
             let fault = match entry {
                 Ok(entry) if list == List::Tools && !config.offers_tool(&entry.name) => {
@@ -104,6 +106,7 @@ impl Entry {
         list: List,
         definition: Raw,
         config: &ServerConfig,
+        unpinned: &Arc<KnownSecrets>,
         limits: &Limits,
     ) -> Result<Self, String> {
         let (members, key) = (definition.object().unwrap_or_default(), list.identifier());
@@ -123,7 +126,8 @@ impl Entry {
                 .map_err(|error| format!("{name:?} has an {}", error.message()))?,
             _ => MirroredArguments::default(),
         };
-        let claim = Kind::of(list).map(|kind| Claim::new(kind, &name, definition.clone()));
+        let claim = Kind::of(list)
+            .map(|kind| Claim::new(kind, &name, definition.clone(), unpinned.clone()));
         let secrets = input_schema.as_ref().map(SecretSchema::of).unwrap_or_default();
         Ok(Self { name, definition, mirrored, input_schema, schema, secrets, claim })
     }

@@ -1,14 +1,19 @@
 //! Keeps an entry's secrets out of the log, even when the server prints them as it fails.
 
-use trunkline::Error;
+use std::sync::Arc;
+
+use trunkline::{Error, KnownSecrets};
 use trunkline_redact::command::{mask_argument, masked_part};
-use trunkline_redact::names::is_secret_setting;
-use trunkline_redact::{MASK, Redactor, TextKind, escape};
+use trunkline_redact::names::{inherited_secrets, is_secret_setting};
+use trunkline_redact::{MASK, REDACTED, Redactor, TextKind, escape};
 
 use crate::config::{ServerConfig, Transport};
 
 /// Of a variable that isn't named like a secret. A shorter value is more likely a mode or a number.
 const MIN_ORDINARY_VALUE: usize = 8;
+/// A password such as `postgres` stands in a description by chance. Hiding it there would give it
+/// away, and the pin wouldn't hold for whoever has another.
+const MIN_UNPINNED_SECRET: usize = 16;
 
 /// The command as the file spells it, with what looks like a literal credential hidden.
 pub(super) fn command_line(config: &ServerConfig) -> String {
@@ -47,6 +52,18 @@ pub(super) fn credentials(config: &ServerConfig) -> impl Iterator<Item = String>
         .into_iter()
         .filter(move |(_, mark)| is_program && is_credential(mark))
         .map(|(it, _)| it)
+}
+
+/// The credentials that its server has, which must stay out of a lock file that is committed.
+pub(super) fn unpinned(config: &ServerConfig) -> Arc<KnownSecrets> {
+    let inherits = matches!(config.transport, Transport::Stdio { inherit_env: true, .. });
+    let inherited = inherits.then(inherited_secrets).into_iter().flatten().map(|(_, it)| it);
+    let own = secrets(config).into_iter().filter(|(_, mark)| is_credential(mark)).map(|(it, _)| it);
+    let mut known = KnownSecrets::default();
+    for secret in own.chain(inherited).filter(|it| it.len() >= MIN_UNPINNED_SECRET) {
+        known.add(&secret, REDACTED);
+    }
+    Arc::new(known)
 }
 
 fn is_credential(mark: &str) -> bool {

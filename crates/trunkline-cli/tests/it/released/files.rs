@@ -47,6 +47,19 @@ fn the_pins_hold_and_a_changed_tool_is_withheld() {
     call("notes__count").outcome("denied", 5);
 }
 
+/// Here two of the pinned texts are a credential's value, which the release wrote as it was.
+#[test]
+fn a_pin_that_has_a_credential_in_it_holds() {
+    let home = Home::released(&["gateway"]);
+    for file in ["answers", "trunkline.lock"] {
+        home.replace_in(file, "notes://", "notes://ada:0123456789abcdef@");
+    }
+    home.configure(&[("notes", "sh server.sh")]);
+    let keys = "env = { API_KEY = '0123456789abcdef', TOKEN = 'Ça ne revient pas.' }";
+    home.write("trunkline.toml", home.read("trunkline.toml") + keys);
+    assert_pins_hold(&home, "trunkline.toml");
+}
+
 #[test]
 fn the_lock_of_a_clients_own_file_is_found() {
     let home = Home::released(&["gateway", "client"]);
