@@ -15,9 +15,11 @@ const STYLES: &str = concat!(
     include_str!("../assets/pages.css"),
     include_str!("../assets/narrow.css"),
 );
+const SCRIPT: &str =
+    concat!(include_str!("../assets/console.js"), include_str!("../assets/fields.js"));
 const FILES: [(&str, &str, &str); 3] = [
     ("console.css", "text/css; charset=utf-8", STYLES),
-    ("console.js", "text/javascript; charset=utf-8", include_str!("../assets/console.js")),
+    ("console.js", "text/javascript; charset=utf-8", SCRIPT),
     ("icon.svg", "image/svg+xml", include_str!("../assets/icon.svg")),
 ];
 

@@ -49,5 +49,5 @@ fn typescript() -> Result<()> {
     }
     process::run(linter("tsc")?.current_dir(install::typescript_dir()?))?;
     let options = ["--allowJs", "--checkJs", "--noEmit", "--strict", "--target", "es2023"];
-    process::run(linter("tsc")?.args(options).arg("console.js").current_dir(assets))
+    process::run(linter("tsc")?.args(options).args(["console.js", "fields.js"]).current_dir(assets))
 }
