@@ -81,7 +81,8 @@ async fn check(
     match policy::Policy::read(file) {
         Err(faults) => findings = faults,
         Ok(policy) => {
-            let offers = survey(config, state).await?;
+            let mut offers = survey(config, state).await?;
+            offers.retain(|offer| policy.concerns(offer));
             findings.extend(policy.check(&offers));
             for offer in &offers {
                 let failure =

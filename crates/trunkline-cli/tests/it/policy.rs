@@ -133,3 +133,17 @@ fn g5_a_gateway_reports_rules_that_do_not_fit_at_the_start_and_after_each_edit()
     let called = home.run(&format!("trunkline call demo__add a=7 b=1 --url {url}"));
     assert_has!(called.stderr + &called.stdout, "denied", "another type");
 }
+
+#[test]
+fn a_server_that_is_off_or_not_started_is_no_fault_of_the_policy() {
+    let home = home(POLICY, "[servers.off]\ncommand = 'no-such-program'\nenabled = false");
+    assert_has!(home.run("trunkline policy check").exits(0).stdout, "No faults");
+
+    home.write(
+        "policy.cedar",
+        format!(r#"{POLICY} forbid (principal, action, resource == Tool::"demo/ad");"#),
+    );
+    let gateway = home.start("trunkline serve --stdio --server demo");
+    let said = gateway.says("demo/ad\" matches nothing");
+    assert!(!said.contains("desk/reset_password"), "{said}");
+}

@@ -8,6 +8,7 @@ mod discovery;
 mod listen;
 mod lists;
 mod rename;
+mod resolve;
 mod route;
 mod selection;
 mod table;

@@ -36,6 +36,7 @@ pub(super) fn from_document(
         loader.warnings.push(format!("{message}; {help}"));
     }
     config.named_variables = loader.variables;
+    config.entry_names = entries.iter().map(|entry| entry.name.clone()).collect();
     let secret_variables = config.secret_variables();
     for Entry { name, state, variables: own, .. } in entries {
         match state {

@@ -106,6 +106,8 @@ pub struct Config {
     at_own_address: Vec<(usize, ServerConfig)>,
     /// The variables that its files name, but for those that describe the machine.
     named_variables: Vec<String>,
+    /// Every entry of its files, also one that a command has since taken out of `servers`.
+    pub(crate) entry_names: Vec<String>,
 }
 
 /// An entry that is disabled, or that is the gateway itself.
@@ -199,6 +201,7 @@ impl Default for Config {
             warnings: Vec::new(),
             at_own_address: Vec::new(),
             named_variables: Vec::new(),
+            entry_names: Vec::new(),
         }
     }
 }

@@ -7,6 +7,7 @@
 mod approval;
 mod approvals;
 mod chains;
+mod claims;
 mod database;
 mod denylist;
 mod fault;
@@ -27,8 +28,8 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use trunkline::{Error, Outcome, Result};
 
 pub use approval::{Approval, ApprovalStatus, Note};
-pub use approvals::{ApprovalRequest, Claim};
 pub use chains::{Chain, Origin};
+pub use claims::{ApprovalRequest, Claim};
 pub(crate) use members::Member;
 pub use tokens::{TOKEN_PREFIX, Token, TokenStatus};
 

@@ -26,6 +26,8 @@ pub(crate) struct Shared {
     /// `None` where there are no pins.
     pub(crate) keeper: Option<Arc<Keeper>>,
     pub(crate) config_path: Option<PathBuf>,
+    /// The entries of the configuration at the start, whether or not they run here.
+    pub(crate) entry_names: Vec<String>,
     pub(crate) tracer: Option<Tracer>,
     pub(super) runtime: Handle,
     stopping: watch::Sender<bool>,
@@ -47,6 +49,7 @@ impl Shared {
             news: watch::Sender::new(()),
             keeper,
             config_path: config.path.clone(),
+            entry_names: config.entry_names.clone(),
             tracer,
             runtime: Handle::current(),
             stopping: watch::Sender::new(false),

@@ -109,14 +109,14 @@ fn any_call() -> impl Strategy<Value = Request> {
         respelt(&["prod", "test"]).prop_map(|it| Some(it.into()))
     ];
     let calls = prop_oneof![
-        respelt(PATHS).prop_map(|path| ("s__read", vec![("path", Some(path.into()))])),
-        respelt(PATHS).prop_map(|path| ("s__read_many", vec![("paths", Some(path.into()))])),
+        respelt(PATHS).prop_map(|path| ("s__read", vec![("path", Some(json!(path)))])),
+        respelt(PATHS).prop_map(|path| ("s__read_many", vec![("paths", Some(json!(path)))])),
         (respelt(&["ceo", "José", "admin1", "bob", "ceora"]), env)
-            .prop_map(|(user, env)| ("s__reset", vec![("user", Some(user.into())), ("env", env)])),
+            .prop_map(|(user, env)| ("s__reset", vec![("user", Some(json!(user))), ("env", env)])),
     ];
     let added =
         select(vec![json!({}), json!({ "path": "/srv/alice/notes" }), json!({ "dry_run": true })]);
-    (calls, added).prop_map(|((tool, members), added): ((_, Vec<(&str, Option<Value>)>), _)| {
+    (calls, added).prop_map(|((tool, members), added)| {
         let mut arguments: Map<_, _> = added.as_object().unwrap().clone();
         arguments.extend(members.into_iter().filter_map(|(key, value)| Some((key.into(), value?))));
         Request::call_tool(tool, Value::Object(arguments))

@@ -54,14 +54,26 @@ impl Policy {
         findings
     }
 
+    /// Whether a check must take this server in. One that is switched off matters only if a rule
+    /// names it.
+    pub fn concerns(&self, offer: &Offer) -> bool {
+        let prefix = id_prefix(&offer.server);
+        !offer.is_skipped
+            || self.rules.iter().any(|rule| rule.named("Server").contains(&offer.server))
+            || Action::ALL.into_iter().any(|action| self.names_a_target(action, &prefix))
+    }
+
     /// Whether [`Policy::check`] has all that it needs of this server.
     pub fn can_check(&self, offer: &Offer) -> bool {
-        let needs_resources = || self.names_a_resource(&id_prefix(&offer.server));
+        let needs_resources = || self.names_a_target(Action::Read, &id_prefix(&offer.server));
         offer.lists.as_ref().is_some_and(|lists| lists.resources.is_some() || !needs_resources())
     }
 
-    fn names_a_resource(&self, prefix: &str) -> bool {
-        self.rules.iter().flat_map(|rule| rule.named("Resource")).any(|id| id.starts_with(prefix))
+    fn names_a_target(&self, action: Action, prefix: &str) -> bool {
+        self.rules
+            .iter()
+            .flat_map(|rule| rule.named(action.resource_type()))
+            .any(|id| id.starts_with(prefix))
     }
 }
 

@@ -13,7 +13,7 @@ use trunkline::model::List;
 
 use super::Offer;
 use crate::gateway::Servers;
-use crate::policy::Policy;
+use crate::policy::{Action, Policy};
 use crate::upstream::{Shared, Upstream};
 use trunkline_redact::escape;
 
@@ -60,14 +60,20 @@ impl Monitor {
     }
 
     async fn check(&self, policy: Arc<Policy>, servers: &Servers) -> Vec<String> {
-        let lists: &[_] =
-            if policy.names_a_resource("") { &List::ALL } else { &[List::Tools, List::Prompts] };
+        let lists: &[_] = if policy.names_a_target(Action::Read, "") {
+            &List::ALL
+        } else {
+            &[List::Tools, List::Prompts]
+        };
         let mut offers = join_all(servers.iter().map(|server| Offer::of(server, lists))).await;
         for (offer, server) in offers.iter_mut().zip(servers.iter()) {
             if let Some(keeper) = self.shared.keeper.as_ref().filter(|_| !server.is_starting()) {
                 offer.fall_back_on(&keeper.pins, Some(&server.config));
             }
         }
+        let is_elsewhere = |name: &&String| servers.iter().all(|server| server.name() != *name);
+        let elsewhere = self.shared.entry_names.iter().filter(is_elsewhere);
+        offers.extend(elsewhere.map(|name| Offer::failed(name, "it doesn't run here")));
         let findings = spawn_blocking(move || policy.check(&offers)).await.unwrap_or_default();
         let shown = findings.iter().take(MAX_REPORTED);
         let shown =

@@ -23,6 +23,8 @@ pub struct Offer {
     /// As it lists them, or else as they were pinned.
     pub(super) lists: Option<Lists>,
     failure: Option<String>,
+    /// Whether the configuration leaves it out on purpose.
+    pub(super) is_skipped: bool,
 }
 
 #[derive(Debug, Default)]
@@ -41,7 +43,10 @@ impl Offer {
         gateway.settled().await;
         let (servers, config) = (gateway.upstreams(), gateway.config());
         let running = join_all(servers.iter().map(|it| Self::of(it, &List::ALL))).await;
-        let skipped = config.skipped.iter().map(|it| Self::failed(&it.name, &it.reason));
+        let skipped = config
+            .skipped
+            .iter()
+            .map(|it| Self { is_skipped: true, ..Self::failed(&it.name, &it.reason) });
         running.into_iter().chain(skipped).collect()
     }
 
@@ -97,7 +102,7 @@ impl Offer {
             inventory.entries.iter().for_each(|entry| found.add(list, &entry.definition));
             found.tools.extend(inventory.hidden.iter().map(|name| (name.clone(), None)));
         }
-        Self { server: name.into(), lists: Some(found), failure: None }
+        Self { server: name.into(), lists: Some(found), failure: None, is_skipped: false }
     }
 
     pub(super) fn fall_back_on(&mut self, pins: &Pins, entry: Option<&ServerConfig>) {
@@ -111,8 +116,8 @@ impl Offer {
         self.lists = Some(lists);
     }
 
-    fn failed(server: &str, reason: &str) -> Self {
-        Self { server: server.into(), lists: None, failure: Some(reason.into()) }
+    pub(super) fn failed(server: &str, reason: &str) -> Self {
+        Self { server: server.into(), lists: None, failure: Some(reason.into()), is_skipped: false }
     }
 }
 

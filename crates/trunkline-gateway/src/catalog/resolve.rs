@@ -1,0 +1,221 @@
+//! The first step of a request: which server it is for, and what that server calls it.
+
+use std::sync::Arc;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use trunkline::model::List;
+use trunkline::wire::{Request, keys, method};
+use trunkline::{Error, Result};
+
+use super::route::{Route, Subject};
+use super::table::Row;
+use super::{Catalog, Naming, Viewer, uri};
+use crate::policy::ambiguous_arguments;
+use crate::upstream::{Entry, Need, Upstream};
+
+/// The methods that the gateway must understand before a server sees them.
+const INTERPRETED: [&str; 6] = [
+    method::CALL_TOOL,
+    method::GET_PROMPT,
+    method::READ_RESOURCE,
+    method::COMPLETE,
+    method::DISCOVER,
+    method::LISTEN,
+];
+
+impl Catalog {
+    /// Waits only for the servers that the request may be for.
+    pub(crate) async fn resolve(&self, mut request: Request, viewer: &Viewer) -> Result<Route> {
+        let (server, subject) = match request.method() {
+            method::CALL_TOOL => {
+                let (server, tool) = self.find(List::Tools, request.name(), viewer).await?;
+                // The guard refuses a withheld tool, and this error would quote its schema.
+                if !server.withholds_entry(&tool) {
+                    tool.mirrored.check(&request)?;
+                }
+                (server, Subject::Tool(tool))
+            }
+            method::GET_PROMPT => {
+                let (server, prompt) = self.find(List::Prompts, request.name(), viewer).await?;
+                (server, Subject::Prompt(prompt))
+            }
+            method::READ_RESOURCE => {
+                let asked = request.name().to_owned();
+                let (server, original) = self.locate(&[List::Resources], &asked, viewer).await?;
+                request.set_name(&original);
+                (server, Subject::Resource(asked))
+            }
+            method::COMPLETE => {
+                let (server, prompt) =
+                    Box::pin(self.resolve_reference(&mut request, viewer)).await?;
+                (server, Subject::Completion(prompt))
+            }
+            other => match self.only_server() {
+                Some(server) if is_an_extension(other) && viewer.may_send(server, other) => {
+                    (server.clone(), Subject::Extension)
+                }
+                _ => return Err(Error::unknown_method(other)),
+            },
+        };
+        if let Subject::Tool(entry) | Subject::Prompt(entry) = &subject {
+            request.set_name(&entry.name);
+        }
+        Ok(Route { server, request, subject, naming: self.naming })
+    }
+
+    /// The server that a URI names, and that server's own spelling of it.
+    pub(crate) fn named_server(&self, uri: &str) -> Option<(Arc<Upstream>, String)> {
+        if let Some(server) = self.only_server() {
+            return Some((server.clone(), uri.to_owned()));
+        }
+        let (name, original) = uri::unqualify(uri)?;
+        Some((self.servers.iter().find(|server| server.name() == name)?.clone(), original))
+    }
+
+    /// [`Catalog::named_server`], for a URI that the viewer may see as an item of one of `lists`.
+    /// A URI that names no server goes to the one that lists it.
+    pub(crate) async fn locate(
+        &self,
+        lists: &[List],
+        uri: &str,
+        viewer: &Viewer,
+    ) -> Result<(Arc<Upstream>, String)> {
+        if let Some((server, original)) = self.named_server(uri)
+            && lists.iter().any(|list| viewer.sees(*list, &server, &original))
+        {
+            return Ok((server, original));
+        }
+        let missing = Error::unknown_name(method::READ_RESOURCE, uri);
+        if self.only_server().is_some() {
+            return Err(missing);
+        }
+        let mut tables = Vec::new();
+        for list in lists {
+            tables.push(Box::pin(self.fresh_table(*list, &viewer.principal)).await);
+        }
+        let listed = |server: &Arc<Upstream>| {
+            let qualified = uri::qualify(server.name(), uri);
+            tables.iter().find_map(|table| table.get_for(&qualified, viewer))
+        };
+        match &self.servers.iter().filter_map(listed).collect::<Vec<_>>()[..] {
+            [] => Err(missing),
+            [row] => Ok((row.server.clone(), uri.to_owned())),
+            rows => {
+                let choices: Vec<_> = rows.iter().map(|row| &row.name).collect();
+                let message =
+                    format!("Several servers have this resource. Use one of {choices:?}.");
+                Err(missing.with_message(message))
+            }
+        }
+    }
+
+    async fn find(
+        &self,
+        list: List,
+        name: &str,
+        viewer: &Viewer,
+    ) -> Result<(Arc<Upstream>, Arc<Entry>)> {
+        let principal = &viewer.principal;
+        let table = self.table(list, principal);
+        let row = table.get_for(name, viewer);
+        let row = row.filter(|row| !(row.is_withheld && row.server.is_about_to_be_pinned()));
+        match row.filter(|row| row.server.can_route(list, principal)) {
+            Some(row) => Ok(destination(row)),
+            None => Box::pin(self.find_after_listing(list, name, viewer)).await,
+        }
+    }
+
+    /// The prefix says only whose list is worth waiting for. The table decides.
+    async fn find_after_listing(
+        &self,
+        list: List,
+        name: &str,
+        viewer: &Viewer,
+    ) -> Result<(Arc<Upstream>, Arc<Entry>)> {
+        let principal = &viewer.principal;
+        let may_have_it = |server: &&Arc<Upstream>| {
+            (self.naming == Naming::Own || name.starts_with(&server.config.prefix))
+                && viewer.uses(server)
+        };
+        let mut listing = FuturesUnordered::new();
+        for server in self.servers.iter().filter(may_have_it) {
+            listing.push(async move {
+                server.settled().await;
+                server.refresh(list, principal, Need::Newest).await;
+                (server, server.first_pins().await)
+            });
+        }
+        let (mut listed, mut failure) = (Vec::new(), None);
+        while let Some((server, pinned)) = listing.next().await {
+            if let Err(down) = pinned {
+                failure = failure.or(Some(down));
+                continue;
+            }
+            listed.push(server);
+            if let Some(row) = self.table(list, principal).get_for(name, viewer)
+                && listed.iter().any(|server| Arc::ptr_eq(server, &row.server))
+            {
+                return Ok(destination(row));
+            }
+            // A server that has never listed may well have it.
+            if server.inventory(list, principal).is_none() {
+                failure = failure.or_else(|| server.failure(list, principal));
+            }
+        }
+        let asked_by = if list == List::Tools { method::CALL_TOOL } else { method::GET_PROMPT };
+        Err(failure.unwrap_or_else(|| Error::unknown_name(asked_by, name)))
+    }
+
+    async fn resolve_reference(
+        &self,
+        request: &mut Request,
+        viewer: &Viewer,
+    ) -> Result<(Arc<Upstream>, Option<Arc<Entry>>)> {
+        if viewer.policy().is_some() {
+            let parts = ["ref", "argument", "context"].map(|key| request.params().get(key));
+            parts
+                .into_iter()
+                .flatten()
+                .try_for_each(keys::check_all)
+                .map_err(ambiguous_arguments)?;
+        }
+        let reference = request.params().object("ref").unwrap_or_default();
+        let (kind, name, uri) =
+            (reference.text("type"), reference.text("name"), reference.text("uri"));
+        let (server, key, original, prompt) = match (kind.as_deref(), name, uri, self.only_server())
+        {
+            (Some("ref/prompt"), Some(name), ..) => {
+                let (server, prompt) = self.find(List::Prompts, &name, viewer).await?;
+                (server, "name", prompt.name.clone(), Some(prompt))
+            }
+            (.., Some(server)) if viewer.policy().is_none() => return Ok((server.clone(), None)),
+            (Some("ref/resource"), _, Some(uri), _) => {
+                let lists = [List::Templates, List::Resources];
+                let (server, original) = self.locate(&lists, &uri, viewer).await?;
+                (server, "uri", original, None)
+            }
+            _ => {
+                let message =
+                    "params.ref must be a ref/prompt with a name or a ref/resource with a uri";
+                return Err(Error::invalid_params(message));
+            }
+        };
+        request.params_mut().insert("ref", reference.with(key, original));
+        Ok((server, prompt))
+    }
+}
+
+fn destination(row: &Row) -> (Arc<Upstream>, Arc<Entry>) {
+    (row.server.clone(), row.entry.clone())
+}
+
+/// A lax server might take `Tools/Call` for a call, or a request for a notification, and either
+/// would get past the tables. What the revision removed would act on the gateway's own session.
+fn is_an_extension(name: &str) -> bool {
+    let name = keys::fold_case(name.trim()).to_lowercase();
+    !(INTERPRETED.contains(&&*name)
+        || List::of_method(&name).is_some()
+        || name.starts_with("notifications/")
+        || method::was_removed(&name))
+}
