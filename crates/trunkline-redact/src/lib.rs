@@ -22,15 +22,17 @@ pub mod command;
 pub mod escape;
 mod json;
 pub mod names;
+mod quotes;
 mod redactor;
 mod schema;
 mod shapes;
 
 pub use trunkline::trace::REDACTED;
 
+pub use self::quotes::Quotable;
 pub use self::redactor::Redactor;
 pub use self::schema::{SecretPlace, SecretSchema, marks_secret};
-pub use self::shapes::{TOKEN_PREFIX, TextKind, digest};
+pub use self::shapes::{TOKEN_PREFIX, TextKind, digest, secrets_in};
 
 /// What stands for a secret in a command line, and in what a server is quoted as saying.
 pub const MASK: &str = "***";

@@ -1,4 +1,8 @@
-//! The arguments that a tool's own schema marks as secret. Any branch that might apply counts.
+//! The arguments that a tool's own schema marks as secret. Any branch that might apply counts, and
+//! so does a value that may be meant for a marked place, and has the wrong shape or name.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 use trunkline::Limits;
@@ -11,14 +15,27 @@ use crate::names::can_be_secret;
 /// Which of a tool's arguments are secret: those marked `writeOnly` or `"format": "password"`, and
 /// those behind a reference that can't be followed. The default marks none.
 #[derive(Debug, Clone, Default)]
-pub struct SecretSchema(Option<Value>);
+pub struct SecretSchema(Option<Arc<Marks>>);
+
+#[derive(Debug)]
+struct Marks {
+    /// Boxed, so that its address holds.
+    schema: Box<Value>,
+    /// The addresses of the parts of `schema` that have a mark, or lead to one.
+    holders: HashSet<usize>,
+}
 
 /// One place in a tool's arguments.
 #[derive(Debug, Default)]
-pub struct SecretPlace<'a> {
-    /// `None` where nothing at or below it is marked.
-    shape: Option<Shape<'a>>,
+pub struct SecretPlace<'a>(Option<Box<NearMark<'a>>>);
+
+/// A place with a mark at it, below it or beside it.
+#[derive(Debug)]
+struct NearMark<'a> {
+    marks: &'a Marks,
+    shape: Shape<'a>,
     is_secret: bool,
+    holds_mark: bool,
 }
 
 impl SecretSchema {
@@ -28,34 +45,60 @@ impl SecretSchema {
         if !hints.iter().any(|hint| input_schema.json().contains(hint)) {
             return Self::default();
         }
-        let Ok(schema) = input_schema.decode::<Value>() else { return Self::unknown() };
-        let has_secrets = has_secrets(&schema, &Resolver::new(&schema));
-        Self(has_secrets.then_some(schema))
+        input_schema.decode().map_or_else(|_| Self::unknown(), Self::new)
     }
 
     /// For a tool whose schema isn't known, so that any of its arguments may be a secret.
     pub fn unknown() -> Self {
-        Self(Some(json!({ "writeOnly": true })))
+        Self::new(json!({ "writeOnly": true }))
+    }
+
+    fn new(schema: Value) -> Self {
+        let schema = Box::new(schema);
+        let holders = holders(&schema);
+        Self((!holders.is_empty()).then(|| Arc::new(Marks { schema, holders })))
     }
 
     /// Whether no argument is marked.
+    #[inline]
     pub fn is_empty(&self) -> bool {
         self.0.is_none()
     }
 
-    /// The arguments as a whole.
-    pub fn root(&self) -> SecretPlace<'_> {
-        self.0
-            .as_ref()
-            .map(|it| SecretPlace::new(Shape::with_conditions(it), false))
-            .unwrap_or_default()
+    /// The place of `arguments` as a whole. `None` if nothing of them may be shown, since they are
+    /// a text or a list where an object with a secret belongs.
+    #[inline]
+    pub fn root(&self, arguments: &Raw) -> Option<SecretPlace<'_>> {
+        let Some(marks) = &self.0 else { return Some(SecretPlace::default()) };
+        let json = arguments.json();
+        let is_misshapen = json.starts_with(['"', '[']) && json.len() > "[]".len();
+        (!is_misshapen).then(|| marks.place(Shape::with_conditions(&marks.schema), false, true))
     }
 
     /// The arguments with [`REDACTED`] for each secret, and those secrets. `None` if there is none.
     pub fn hide(&self, arguments: &Raw) -> Option<(Raw, Vec<Raw>)> {
+        let Some(root) = self.root(arguments) else {
+            return Some((REDACTED.into(), vec![arguments.clone()]));
+        };
         let mut hidden = Vec::new();
-        let shown = self.root().hide_parts(arguments, 0, &mut hidden);
+        let shown = root.hide_parts(arguments, 0, &mut hidden);
         (!hidden.is_empty()).then_some((shown, hidden))
+    }
+}
+
+impl Marks {
+    fn place<'a>(
+        &'a self,
+        shape: Shape<'a>,
+        in_secret: bool,
+        is_expected: bool,
+    ) -> SecretPlace<'a> {
+        let holds_mark = shape.subschemas().iter().any(|it| self.holders.contains(&address(it)));
+        let is_secret = in_secret
+            || marks_secret(&shape)
+            || !shape.is_complete()
+            || !(is_expected || holds_mark);
+        SecretPlace(Some(Box::new(NearMark { marks: self, shape, is_secret, holds_mark })))
     }
 }
 
@@ -63,33 +106,28 @@ impl<'a> SecretPlace<'a> {
     /// Whether `value` must not be shown here. `true`, `false` and `null` give nothing away.
     #[inline]
     pub fn hides(&self, value: &Raw) -> bool {
-        self.is_secret && can_be_secret(value.json())
+        self.0.as_ref().is_some_and(|place| place.hides(value.json()))
     }
 
-    /// The place of an object's member.
+    /// The place of an object's member. One that isn't declared may be a marked one, misspelt.
     #[inline]
     pub fn member(&self, name: &str) -> Self {
-        let Some(shape) = &self.shape else { return Self::default() };
-        let place = Self::new(shape.member(name), self.is_secret);
-        if shape.declares(name) {
-            return place;
-        }
-        // Some servers match keys in any case.
-        match shape.declared().find(|it| it.eq_ignore_ascii_case(name)) {
-            Some(declared) => Self::new(shape.member(declared), place.is_secret),
-            None => place,
-        }
+        let Some(place) = self.with_marked_parts() else { return Self::default() };
+        place.marks.place(place.shape.member(name), place.is_secret, place.shape.declares(name))
     }
 
     /// The place of an array's item.
     #[inline]
     pub fn item(&self, index: usize) -> Self {
-        self.shape.as_ref().map(|it| Self::new(it.item(index), self.is_secret)).unwrap_or_default()
+        let Some(place) = self.with_marked_parts() else { return Self::default() };
+        let shape = place.shape.item(index);
+        let is_expected = !shape.subschemas().is_empty();
+        place.marks.place(shape, place.is_secret, is_expected)
     }
 
-    fn new(shape: Shape<'a>, is_in_secret: bool) -> Self {
-        let is_secret = is_in_secret || marks_secret(&shape) || !shape.is_complete();
-        Self { shape: (is_secret || !shape.subschemas().is_empty()).then_some(shape), is_secret }
+    #[inline]
+    fn with_marked_parts(&self) -> Option<&NearMark<'a>> {
+        self.0.as_deref().filter(|place| place.is_secret || place.holds_mark)
     }
 
     fn hide_parts(&self, value: &Raw, depth: usize, hidden: &mut Vec<Raw>) -> Raw {
@@ -100,7 +138,7 @@ impl<'a> SecretPlace<'a> {
             }
             place.hide_parts(value, depth + 1, hidden)
         };
-        if self.shape.is_none() {
+        if self.with_marked_parts().is_none() {
             value.clone()
         } else if let Some(object) = value.object() {
             let members = object.iter().map(|(name, it)| (name, part(self.member(name), it)));
@@ -109,6 +147,26 @@ impl<'a> SecretPlace<'a> {
             items.iter().enumerate().map(|(index, it)| part(self.item(index), it)).collect()
         } else {
             value.clone()
+        }
+    }
+}
+
+impl NearMark<'_> {
+    fn hides(&self, json: &str) -> bool {
+        can_be_secret(json) && (self.is_secret || !self.fits(json))
+    }
+
+    /// Whether a value is of a kind in which the marks can be told from the rest. Beside a mark, an
+    /// object or a list where none belongs may be the secret, one level too deep.
+    fn fits(&self, json: &str) -> bool {
+        let shape = &self.shape;
+        let allows = |kind| shape.types().next().is_none() || shape.types().any(|it| it == kind);
+        let has_members = || shape.declared().next().is_some() || shape.describes_other_members();
+        let has_items = || !shape.item(0).subschemas().is_empty();
+        match json.as_bytes().first() {
+            Some(b'{') => allows("object") && (!self.holds_mark || has_members()),
+            Some(b'[') => allows("array") && (!self.holds_mark || has_items()),
+            _ => !self.holds_mark,
         }
     }
 }
@@ -123,9 +181,32 @@ fn is_marked(schema: &Value) -> bool {
 }
 
 /// A reference may lead anywhere, so every object is taken for a schema.
-fn has_secrets<'a>(value: &'a Value, resolver: &Resolver<'a>) -> bool {
-    let members = value.as_object().into_iter().flat_map(|members| members.values());
-    is_marked(value)
-        || resolver.references(value).any(|reference| reference.targets.is_empty())
-        || members.chain(value.as_array().into_iter().flatten()).any(|it| has_secrets(it, resolver))
+fn holders(schema: &Value) -> HashSet<usize> {
+    let resolver = Resolver::new(schema);
+    let (mut unread, mut marked) = (vec![schema], Vec::new());
+    let mut reached_from = HashMap::<_, Vec<_>>::new();
+    while let Some(value) = unread.pop() {
+        let members = value.as_object().into_iter().flat_map(|members| members.values());
+        let parts = members.chain(value.as_array().into_iter().flatten());
+        let mut next: Vec<_> = parts.filter(|it| it.is_object() || it.is_array()).collect();
+        unread.extend(&next);
+        let mut is_secret = is_marked(value);
+        for reference in resolver.references(value) {
+            is_secret |= reference.targets.is_empty();
+            next.extend(reference.targets);
+        }
+        marked.extend(is_secret.then(|| address(value)));
+        next.iter()
+            .for_each(|it| reached_from.entry(address(it)).or_default().push(address(value)));
+    }
+    let mut holders = HashSet::new();
+    while let Some(holder) = marked.pop() {
+        holders.insert(holder);
+        marked.extend(reached_from.remove(&holder).into_iter().flatten());
+    }
+    holders
+}
+
+fn address(schema: &Value) -> usize {
+    std::ptr::from_ref(schema).addr()
 }

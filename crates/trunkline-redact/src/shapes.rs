@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Match, Regex};
 use sha2::{Digest, Sha256};
 
 use crate::{MASK, REDACTED};
@@ -96,22 +96,42 @@ pub(crate) fn hide(text: &str, limit: usize, kind: TextKind) -> Cow<'_, str> {
         return text[..end].into();
     }
 
-    let (mut shown, mut done, mut from) = (String::new(), 0, 0);
-    while let Some(found) = shapes.captures_at(searched, from) {
-        let secret = found.iter().skip(1).flatten().next();
-        let Some(secret) = secret.filter(|secret| secret.start() < end) else { break };
-        let is_innocent = (kind == TextKind::Sentence && found.name("after_colon").is_some())
-            || (found.name("in_form").is_some() && !searched.contains("&grant_type="))
-            || is_mark(secret.as_str());
-        if is_innocent {
-            from = secret.start();
-            continue;
-        }
-        let mark = found.name("session").map_or(REDACTED.into(), |it| digest(it.as_str()));
+    let (mut shown, mut done) = (String::new(), 0);
+    for (secret, is_session) in find(shapes, searched, kind).take_while(|(it, _)| it.start() < end)
+    {
+        let mark = if is_session { digest(secret.as_str()) } else { REDACTED.into() };
         shown.extend([&text[done..secret.start()], &mark]);
-        (done, from) = (secret.end(), secret.end());
+        done = secret.end();
     }
     (shown + &text[done.min(end)..end]).into()
+}
+
+/// The parts of a value that are secrets by their shape, such as the password in a URL.
+pub fn secrets_in(text: &str) -> impl Iterator<Item = &str> {
+    let found = SHAPES.iter().flat_map(move |shapes| find(shapes, text, TextKind::Data));
+    found.map(|(secret, _)| secret.as_str().trim_matches(['"', '\'']))
+}
+
+/// Each secret, and whether it is a session's id.
+fn find<'a>(
+    shapes: &Regex,
+    text: &'a str,
+    kind: TextKind,
+) -> impl Iterator<Item = (Match<'a>, bool)> {
+    let mut from = 0;
+    std::iter::from_fn(move || {
+        loop {
+            let found = shapes.captures_at(text, from)?;
+            let secret = found.iter().skip(1).flatten().next()?;
+            let is_innocent = (kind == TextKind::Sentence && found.name("after_colon").is_some())
+                || (found.name("in_form").is_some() && !text.contains("&grant_type="))
+                || is_mark(secret.as_str());
+            from = if is_innocent { secret.start() } else { secret.end() };
+            if !is_innocent {
+                return Some((secret, found.name("session").is_some()));
+            }
+        }
+    })
 }
 
 /// Whether a secret was already taken out here. `${NAME}` says more than another mark would.

@@ -214,6 +214,22 @@ fn a_credential_that_a_server_repeats_stays_out_of_the_lock() {
 }
 
 #[test]
+fn so_does_the_secret_part_of_a_value_with_an_ordinary_name() {
+    let long = "0123456789abcdef";
+    for (setting, password, description) in [
+        ("env = { DATABASE_URL = '${DB}' }", long, "Opens pg://app:§@db/main"),
+        ("env = { DATABASE_URL = '${DB}' }", long, "Signs in with §"),
+        ("env = { DATABASE_URL = '${DB}' }", "hunter2", "Opens pg://app:§@db/main"),
+        ("inherit_env = true", long, "Signs in with §"),
+    ] {
+        let home = calc(&description.replace('§', password));
+        home.write("trunkline.toml", home.read("trunkline.toml") + setting);
+        home.run(&format!("env DB=pg://app:{password}@db/main trunkline trust status")).exits(0);
+        assert_has!(home.read("trunkline.lock"), &description.replace('§', "[redacted]"));
+    }
+}
+
+#[test]
 fn a_damaged_lock_stops_every_command_and_stays_as_it_is() {
     let home = calc("Adds.");
     home.write("trunkline.lock", "<<<<<<< HEAD\n");

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use trunkline::KnownSecrets;
 use trunkline::wire::{Object, Raw, method};
-use trunkline_redact::{REDACTED, Redactor, SecretPlace, SecretSchema, TextKind, names};
+use trunkline_redact::{Quotable, REDACTED, Redactor, SecretPlace, SecretSchema, TextKind, names};
 
 use super::key::Key;
 use trunkline::wire::keys::WRAPPER;
@@ -17,9 +17,6 @@ const MAX_ARRAY: usize = 64 * 1024;
 const CROWDED: usize = 8 * 1024;
 const MAX_TEXT_WHEN_CROWDED: usize = 128;
 const FULL: usize = 32 * 1024;
-/// How many hidden values are looked for in a reason. A shorter one would be found by chance.
-const MAX_QUOTED: usize = 256;
-const MIN_QUOTED: usize = 4;
 
 /// The marks to record a request by. A call that was refused before its tool was found, as for a
 /// rate limit or a misspelt name, may have a secret in any argument.
@@ -56,7 +53,8 @@ fn cut_mark(whole: &str, key: &Key) -> String {
 /// Writes the values of one record.
 pub(super) struct ValueWriter<'a> {
     key: &'a Key,
-    hidden: Vec<Raw>,
+    /// Each with whether it is a secret, down to the names in it.
+    hidden: Vec<(Raw, bool)>,
 }
 
 impl<'a> ValueWriter<'a> {
@@ -71,20 +69,30 @@ impl<'a> ValueWriter<'a> {
         secrets: Option<&SecretSchema>,
         json: &mut Vec<u8>,
     ) {
-        self.value(value, &secrets.map(SecretSchema::root).unwrap_or_default(), 0, json);
+        match secrets.map_or_else(|| Some(SecretPlace::default()), |it| it.root(value)) {
+            Some(place) => self.value(value, &place, 0, json),
+            None => self.secret(value, json),
+        }
     }
 
     /// Notes a value that the record must not show.
     pub(super) fn withhold(&mut self, value: &Raw) {
-        self.hidden.push(value.clone());
+        self.hidden.push((value.clone(), false));
+    }
+
+    fn secret(&mut self, value: &Raw, json: &mut Vec<u8>) {
+        self.hidden.push((value.clone(), true));
+        put_text(REDACTED, json);
     }
 
     /// A reason may quote an argument, as in `"hunter2" is too short`.
     pub(super) fn reason(&self, reason: &str) -> String {
-        let mut quoted = Vec::new();
-        self.hidden.iter().for_each(|value| quotable(value, 0, &mut quoted));
+        let mut quoted = Quotable::default();
+        for (value, is_secret) in &self.hidden {
+            if *is_secret { quoted.add_with_names(value) } else { quoted.add(value) }
+        }
         let mut known = KnownSecrets::default();
-        for secret in &quoted {
+        for secret in quoted.texts() {
             known.add_whole(&secret[..secret.ceil_char_boundary(reason.len())], REDACTED);
         }
         clean(&known.hide(reason), MAX_TEXT, TextKind::Sentence, self.key).into_owned()
@@ -171,8 +179,7 @@ impl<'a> ValueWriter<'a> {
         json: &mut Vec<u8>,
     ) {
         if (is_secret && names::can_be_secret(value.json())) || place.hides(value) {
-            self.withhold(value);
-            put_text(REDACTED, json);
+            self.secret(value, json);
         } else {
             self.value(value, place, depth + 1, json);
         }
@@ -181,22 +188,4 @@ impl<'a> ValueWriter<'a> {
 
 fn put_text(text: &str, json: &mut Vec<u8>) {
     let _ = serde_json::to_writer(json, text);
-}
-
-/// Collects the strings and numbers in a value, as a message might quote them.
-fn quotable(value: &Raw, depth: usize, found: &mut Vec<String>) {
-    let source = value.json();
-    if depth > MAX_DEPTH || found.len() >= MAX_QUOTED {
-        return;
-    }
-    if let Some(object) = value.object() {
-        object.iter().for_each(|(_, member)| quotable(member, depth + 1, found));
-    } else if source.starts_with('[') {
-        let items = (source.len() <= MAX_ARRAY).then(|| value.items()).flatten();
-        items.iter().flatten().for_each(|item| quotable(item, depth + 1, found));
-    } else if let text = value.text().unwrap_or(source.into())
-        && text.len() >= MIN_QUOTED
-    {
-        found.push(text.into_owned());
-    }
 }

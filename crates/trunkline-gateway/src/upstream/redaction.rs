@@ -1,11 +1,12 @@
 //! Keeps an entry's secrets out of the log, even when the server prints them as it fails.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use trunkline::{Error, KnownSecrets};
-use trunkline_redact::command::{mask_argument, masked_part};
+use trunkline_redact::command::{mask_argument, mask_arguments, masked_part};
 use trunkline_redact::names::{inherited_secrets, is_secret_setting};
-use trunkline_redact::{MASK, REDACTED, Redactor, TextKind, escape};
+use trunkline_redact::{MASK, REDACTED, Redactor, TextKind, escape, secrets_in};
 
 use crate::config::{ServerConfig, Transport};
 
@@ -60,10 +61,38 @@ pub(super) fn unpinned(config: &ServerConfig) -> Arc<KnownSecrets> {
     let inherited = inherits.then(inherited_secrets).into_iter().flatten().map(|(_, it)| it);
     let own = secrets(config).into_iter().filter(|(_, mark)| is_credential(mark)).map(|(it, _)| it);
     let mut known = KnownSecrets::default();
-    for secret in own.chain(inherited).filter(|it| it.len() >= MIN_UNPINNED_SECRET) {
+    let is_long = |secret: &str| secret.len() >= MIN_UNPINNED_SECRET;
+    for secret in own.chain(inherited).chain(flagged(config)).filter(|it| is_long(it)) {
         known.add(&secret, REDACTED);
     }
+    for value in given_values(config).into_iter().filter(|it| is_long(it)) {
+        secrets_in(&value).filter(|it| is_long(it)).for_each(|it| known.add(it, REDACTED));
+        // A short password doesn't stand by chance in the whole of its URL.
+        if let Cow::Owned(shown) = Redactor::default().text(&value, TextKind::Data) {
+            known.add_whole(&value, &shown);
+        }
+    }
     Arc::new(known)
+}
+
+/// The values of flags such as `--token`, also where a variable of an ordinary name fills them in.
+fn flagged(config: &ServerConfig) -> Vec<String> {
+    let Transport::Stdio { args, .. } = &config.transport else { return Vec::new() };
+    let masked = args.iter().zip(mask_arguments(args)).filter(|(_, shown)| !shown.contains("://"));
+    masked.map(|(real, shown)| masked_part(real, &shown).0.to_owned()).collect()
+}
+
+/// All that its server is given, whatever the name.
+fn given_values(config: &ServerConfig) -> Vec<String> {
+    match &config.transport {
+        Transport::Stdio { args, env, inherit_env, .. } => {
+            let inherited = inherit_env.then(std::env::vars_os).into_iter().flatten();
+            let inherited = inherited.filter_map(|(_, value)| value.into_string().ok());
+            args.iter().chain(env.values()).cloned().chain(inherited).collect()
+        }
+        Transport::Http { urls, .. } => urls.clone(),
+        _ => Vec::new(),
+    }
 }
 
 fn is_credential(mark: &str) -> bool {

@@ -7,13 +7,13 @@ use trunkline_redact::command::{mask_arguments, masked_part};
 use trunkline_redact::names::{inherited_secrets, is_secret_setting};
 use trunkline_redact::{MASK, REDACTED, Redactor, TextKind, digest};
 
-use super::arguments::MarkedTools;
+use super::arguments::ListedTools;
 
 /// Learns secrets from the events that pass, and hides them in those that follow.
 #[derive(Debug, Default)]
 pub(crate) struct EventRedactor {
     redactor: RwLock<Redactor>,
-    tools: RwLock<MarkedTools>,
+    tools: RwLock<ListedTools>,
 }
 
 impl EventRedactor {
@@ -64,8 +64,8 @@ impl EventRedactor {
             self.tools.write().learn(&message);
         }
         let (message, hidden) = self.tools.read().hide(message);
-        for secret in hidden.iter().filter_map(Raw::text) {
-            self.redactor.write().known().add_passing(&secret, REDACTED);
+        for secret in hidden.texts() {
+            self.redactor.write().known().add_passing(secret, REDACTED);
         }
         self.redactor.read().message(message)
     }

@@ -66,12 +66,17 @@ fn what_only_speaks_of_secrets_is_kept() {
 #[test]
 fn an_argument_that_a_listed_schema_marks_is_hidden_and_so_is_its_echo() {
     let list = r##"{"id":1,"result":{"tools":[{"name":"set","inputSchema":{
-        "properties":{"a":{"$ref":"#/$defs/H%3Cs%3E"}},"$defs":{"H<s>":{"writeOnly":true}}}}]}}"##;
+        "properties":{"a":{"$ref":"#/$defs/H%3Cs%3E"},"b":{},"c":{"items":{"writeOnly":true}}},
+        "$defs":{"H<s>":{"writeOnly":true}}}},{"name":"bulk_set","inputSchema":{}}]}}"##;
     let later = [
+        r#"{"id":5,"params":{"name":"ste","arguments":{"a":"@-1"}}}"#,
+        r#"{"id":6,"params":{"name":"set","arguments":{"aa":"@-2","c":"@-3"}}}"#,
+        r#"{"id":7,"params":{"name":"set","arguments":"@-4"}}"#,
+        r#"{"id":8,"method":"prompts/get","params":{"name":"ste","arguments":{"a":"kept"}}}"#,
         r#"{ "id": 2, "params": {"name":"desk__set","arguments":{"a":"@","b":"kept"}} }"#,
         r#"[{"id":3,"params":{"name":"set","arguments":{"a":"@"}}}]"#,
         r#"{"id":2,"error":{"message":"@ is too weak"}}"#,
-        r#"{"id":4,"params":{"name":"reset","arguments":{"a":"kept"}}}"#,
+        r#"{"id":4,"params":{"name":"bulk_set","arguments":{"a":"kept"}}}"#,
     ];
     let events = events(|link| {
         link.record_bytes(Side::Server, list.as_bytes());
@@ -79,11 +84,18 @@ fn an_argument_that_a_listed_schema_marks_is_hidden_and_so_is_its_echo() {
             link.record_bytes(Side::Client, message.replace('@', "hunter2").as_bytes());
         }
     });
+    let redacted = |message: &str| {
+        let whole = (1..5).fold(message.to_owned(), |it, n| it.replace(&format!("@-{n}"), "@"));
+        whole.replace('@', "[redacted]")
+    };
     let messages = events.iter().filter_map(|event| match event {
         Event::Message(message) => Some(message.json()),
         _ => None,
     });
-    assert_eq!(Vec::from_iter(messages.skip(1)), later.map(|it| it.replace('@', "[redacted]")));
+    assert_eq!(Vec::from_iter(messages.skip(1)), later.map(redacted));
+
+    let unlisted = later[0].replace('@', "no tool has a mark");
+    assert_eq!(recorded(&unlisted), unlisted);
 }
 
 #[test]

@@ -68,7 +68,7 @@ fn no_name_in_a_tools_arguments_is_taken_for_the_protocols() {
 /// G8.
 #[test]
 fn a_mark_is_found_however_the_schemas_text_spells_it() {
-    let schema = Raw::parse(r#"{"properties": {"a": {"write\u004fnly": true}}}"#).unwrap();
+    let schema = Raw::parse(r#"{"properties": {"a": {"write\u004fnly": true}, "b": {}}}"#).unwrap();
     let (shown, _) = SecretSchema::of(&schema).hide(&json!({ "a": 1, "b": 2 }).into()).unwrap();
     assert_eq!(shown.json(), r#"{"a":"[redacted]","b":2}"#);
 }

@@ -44,8 +44,8 @@ async fn secrets_are_hidden_by_their_name() {
 #[tokio::test]
 async fn secrets_are_hidden_by_the_schema() {
     let schema = json!({
-        "properties": { "a": { "format": "password" }, "b": { "items": { "$ref": "#/$defs/b" } } },
-        "$defs": { "b": { "anyOf": [{ "$ref": "#/$defs/b" }, { "properties": { "c": { "writeOnly": true } } }] } },
+        "properties": { "a": { "format": "password" }, "b": { "items": { "$ref": "#/$defs/b" } }, "c": {} },
+        "$defs": { "b": { "anyOf": [{ "$ref": "#/$defs/b" }, { "properties": { "c": { "writeOnly": true }, "d": {} } }] } },
     });
     let with =
         |secret: &str| json!({ "a": secret, "b": [{ "c": secret, "d": "kept" }], "c": "kept" });
@@ -85,6 +85,7 @@ async fn a_mark_counts_behind_every_reference_and_branch() {
     for mut schema in objects {
         (schema["$id"], schema["$defs"]) =
             (json!("https://example.com/root.json"), defined.clone());
+        schema["properties"]["b"] = json!({});
         let logged = logged(&json!({ "a": "hunter2", "b": "kept" }), schema.clone()).await;
         assert_eq!(logged, json!({ "a": HIDDEN, "b": "kept" }), "{schema}");
     }
@@ -99,6 +100,60 @@ async fn a_mark_counts_behind_every_reference_and_branch() {
     }
     for root in [mark, json!({ "$ref": "remote.json" })] {
         assert_eq!(logged(&json!({ "a": "hunter2" }), root).await, json!({ "a": HIDDEN }));
+    }
+}
+
+/// G8.
+#[tokio::test]
+async fn a_secret_in_the_wrong_shape_or_under_the_wrong_name_is_hidden() {
+    let mark = json!({ "type": "string", "writeOnly": true });
+    let (db, text) = (json!({ "$ref": "#/$defs/db" }), json!({ "type": "string" }));
+    let schema = json!({
+        "properties": {
+            "v": mark, "user": text, "db": db, "keys": { "type": "array", "items": mark },
+            "dbs": { "additionalProperties": db }, "options": { "type": "object" },
+        },
+        "additionalProperties": text,
+        "$defs": { "db": { "properties": { "x": mark, "host": text, "replica": db } } },
+    });
+    for (name, value) in [
+        ("db", json!(r#"{"x":"hunter2"}"#)),
+        ("db", json!([{ "x": "hunter2" }])),
+        ("db", json!(123_456)),
+        ("keys", json!("hunter2")),
+        ("keys", json!({ "hunter2": true })),
+        ("dbs", json!(["hunter2"])),
+        ("user", json!({ "v": "hunter2" })),
+        ("vv", json!("hunter2")),
+        ("bd", json!({ "x": "hunter2" })),
+    ] {
+        let logged = logged(&json!({ name: value }), schema.clone()).await;
+        assert_eq!(logged, json!({ name: HIDDEN }), "{value}");
+    }
+    for arguments in [json!(r#"{"v":"hunter2"}"#), json!([{ "v": "hunter2" }])] {
+        assert_eq!(logged(&arguments, schema.clone()).await, HIDDEN);
+    }
+    let with = |secret: &str| {
+        json!({
+            "user": "bob", "options": { "any": ["kept"] }, "keys": [secret], "other": true,
+            "db": { "host": "kept", "y": secret, "replica": secret },
+            "dbs": { "one": { "host": "kept", "x": secret }, "two": secret },
+        })
+    };
+    assert_eq!(logged(&with("hunter2"), schema).await, with(HIDDEN));
+}
+
+/// G8.
+#[tokio::test]
+async fn a_reason_quotes_no_part_of_a_misshapen_secret() {
+    let schema = json!({ "properties": { "keys": { "items": { "writeOnly": true } } } });
+    let secrets = SecretSchema::of(&schema.into());
+    for keys in [json!({ "hunter2": 1 }), json!(r#"["hunter2"]"#), json!({ "a": ["hunter2"] })] {
+        let (fixture, arguments) = (Fixture::new().await, json!({ "keys": keys }).into());
+        let act = Act { arguments: Some(&arguments), secrets: Some(&secrets), ..call("work") };
+        let reason = "`keys`: 'hunter2' was unexpected";
+        fixture.open(|_| {}).await.refusal(&act, Outcome::InvalidArguments, reason).await;
+        assert_eq!(fixture.entries()[0]["reason"], reason.replace("hunter2", HIDDEN));
     }
 }
 

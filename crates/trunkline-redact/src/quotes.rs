@@ -1,0 +1,62 @@
+//! What a message may quote of the values that were hidden.
+
+use trunkline::wire::Raw;
+
+/// How many texts are collected. One that is too short would be found by chance.
+const MAX_TEXTS: usize = 256;
+const MIN_LENGTH: usize = 4;
+const MAX_DEPTH: usize = 16;
+/// Of a list, or of JSON in a string, that is opened.
+const MAX_SIZE: usize = 64 << 10;
+
+/// The strings and numbers in some values, also those of JSON within a string.
+#[derive(Debug, Default)]
+pub struct Quotable(Vec<String>);
+
+impl Quotable {
+    /// Adds those of `value`.
+    pub fn add(&mut self, value: &Raw) {
+        self.collect(value, false, 0);
+    }
+
+    /// Adds the names of its members too.
+    pub fn add_with_names(&mut self, value: &Raw) {
+        self.collect(value, true, 0);
+    }
+
+    /// The first 256 that have four bytes or more.
+    pub fn texts(&self) -> &[String] {
+        &self.0
+    }
+
+    fn collect(&mut self, value: &Raw, with_names: bool, depth: usize) {
+        let source = value.json();
+        if depth > MAX_DEPTH || self.0.len() >= MAX_TEXTS {
+            return;
+        }
+        if let Some(object) = value.object() {
+            for (name, member) in object.iter() {
+                self.collect(member, with_names, depth + 1);
+                self.push(if with_names { name } else { "" });
+            }
+        } else if source.starts_with('[') {
+            let items = (source.len() <= MAX_SIZE).then(|| value.items()).flatten();
+            items.iter().flatten().for_each(|item| self.collect(item, with_names, depth + 1));
+        } else {
+            let text = value.text().unwrap_or(source.into());
+            self.push(&text);
+            if text.len() <= MAX_SIZE
+                && text.trim_start().starts_with(['{', '['])
+                && let Ok(inner) = Raw::parse(&text)
+            {
+                self.collect(&inner, false, depth + 1);
+            }
+        }
+    }
+
+    fn push(&mut self, text: &str) {
+        if text.len() >= MIN_LENGTH && self.0.len() < MAX_TEXTS {
+            self.0.push(text.into());
+        }
+    }
+}
