@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry::{Occupied, Vacant};
 use std::path::PathBuf;
 
+use trunkline_redact::escape;
+
 use super::document::Document;
 use super::environment::Environment;
 use super::node::Node;
@@ -60,7 +62,7 @@ impl Entry {
 
 /// A server with such a name is unusable, but its name is still shown.
 fn printable(name: &str) -> String {
-    name.replace(char::is_control, "\u{fffd}")
+    if name.contains(char::is_control) { escape::line(name) } else { name.into() }
 }
 
 /// Lays a file's `own` entries over those that it imports. Names are unique in the result.

@@ -7,7 +7,7 @@ use unicode_normalization::char::is_combining_mark;
 
 use super::finding::{self, Findings};
 use super::{Finding, Inspection, Severity};
-use trunkline_redact::escape::is_hidden;
+use trunkline_redact::escape::{is_hidden, spell_out};
 
 /// Tools that are remembered for one key. Any number may share it, and a lookup stays quick.
 const MOST_ALIKE: usize = 4;
@@ -75,7 +75,9 @@ impl Neighbours {
         }
         if let Some((severity, rule, other)) = self.likeness(server, name) {
             findings.add(severity, rule, "/name", || {
-                let (name, Tool { server, name: other }) = (name.escape_default(), other);
+                // A look-alike differs in letters that can't be told apart as they are.
+                let name = spell_out(name, |it| !it.is_ascii());
+                let Tool { server, name: other } = other;
                 finding::excerpt(&format!("{name} is like {other} of server {server}"))
             });
         }

@@ -201,7 +201,7 @@ fn a_bad_entry_costs_only_itself() {
         assert_eq!(server(&config, "good").transport, http("http://a/sse", &[]));
     }
     let config = machine.load("mcp.json", r#"{"servers": {"a\u001b[2J": {"command": "x"}}}"#);
-    assert_says(reason(&config, "a\u{fffd}[2J"), &["control character"]);
+    assert_says(reason(&config, r"a\u{1b}[2J"), &["control character"]);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use reqwest::StatusCode;
 use reqwest::header::{HeaderMap, LOCATION};
 use serde_json::Value;
 use trunkline::{Error, Outcome};
-use trunkline_redact::{Redactor, TextKind};
+use trunkline_redact::{Redactor, TextKind, escape};
 
 use super::Model;
 use super::service::Service;
@@ -183,7 +183,8 @@ fn quote(model: &Model, text: &str) -> String {
     let mut redactor = Redactor::default();
     model.key().into_iter().for_each(|key| redactor.known().add(key, "[key]"));
     let text = redactor.text(text, TextKind::Documentation);
-    let mut plain = text.trim().chars().map(|c| if c.is_control() { ' ' } else { c });
+    let text = escape::line(&text.split_whitespace().collect::<Vec<_>>().join(" "));
+    let mut plain = text.chars();
     let mut line: String = plain.by_ref().take(LONGEST_QUOTE).collect();
     line.extend(plain.next().map(|_| '…'));
     line

@@ -98,6 +98,18 @@ pub(crate) mod key {
     pub(crate) const PROGRESS_TOKEN: &str = "progressToken";
 }
 
+/// A peer's text on one line, with escapes for what would steer a terminal.
+pub(crate) fn one_line(text: &str) -> String {
+    const READABLE: [char; 3] = ['"', '\'', '\\'];
+    let mut line = String::with_capacity(text.len());
+    for piece in text.split_inclusive(READABLE) {
+        let plain = piece.trim_end_matches(READABLE);
+        line.extend(plain.escape_debug());
+        line.push_str(&piece[plain.len()..]);
+    }
+    line
+}
+
 /// As much of a peer's text as belongs in a message about it.
 pub(crate) fn excerpt(text: &str) -> Cow<'_, str> {
     const LONGEST: usize = 300;

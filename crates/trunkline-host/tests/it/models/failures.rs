@@ -66,9 +66,10 @@ async fn a_refusal_says_what_to_check() {
 
 #[tokio::test]
 async fn a_providers_words_are_one_short_line_of_plain_text() {
-    let body = overloaded(OpenAi, &"\u{1b}[2J\nhelp: x".repeat(1000));
+    let body = overloaded(OpenAi, &"\u{1b}[2J\nhelp: \u{202e}x".repeat(1000));
     let error = exchange(OpenAi, [Response::new(400, &[], body)]).await.0.answer.unwrap_err();
     assert!(error.message().len() < 500 && !error.message().contains(char::is_control));
+    assert!(error.message().contains(r"\u{1b}[2J help: \u{202e}x"), "{error}");
 }
 
 #[tokio::test]

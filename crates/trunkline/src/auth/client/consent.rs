@@ -15,7 +15,7 @@ use super::grant::Credential;
 use super::receiver::Receiver;
 use super::registration::{Identity, identify};
 use super::{OAuth, failure};
-use crate::wire::excerpt;
+use crate::wire::{excerpt, one_line};
 use crate::{Error, Result};
 
 const PATIENCE: Duration = Duration::from_secs(300);
@@ -149,7 +149,7 @@ fn code<'a>(metadata: &Metadata, answer: &'a HashMap<String, String>) -> Result<
         (error, _) => {
             let error = error.map_or("it sent no code", String::as_str);
             let more = answer.get("error_description").map(|it| format!(" ({it})"));
-            let why = format!("{error}{}", more.unwrap_or_default()).replace(char::is_control, " ");
+            let why = one_line(&format!("{error}{}", more.unwrap_or_default()));
             Err(failure(
                 format!("{issuer:?} refused the login: {}", excerpt(&why)),
                 "check that you may use this server, and the scopes asked for",

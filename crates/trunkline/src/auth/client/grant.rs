@@ -16,7 +16,7 @@ use super::registration::{Identity, Proof};
 use super::{failure, words};
 use crate::http::client::Zone;
 use crate::http::client::fetch::{Fetched, Fetcher};
-use crate::wire::excerpt;
+use crate::wire::{excerpt, one_line};
 use crate::{Error, Result};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
@@ -212,7 +212,7 @@ pub(super) fn complaint(answer: &Fetched, secrets: &[&str]) -> Option<String> {
     let mut known = crate::KnownSecrets::default();
     secrets.iter().for_each(|secret| known.add_whole(secret, "[hidden]"));
     let text = known.hide(&text);
-    Some(excerpt(&text).replace(char::is_control, " "))
+    Some(one_line(&excerpt(&text)))
 }
 
 fn sensitive(value: String) -> Option<HeaderValue> {

@@ -8,7 +8,7 @@ use super::agent::Agent;
 use crate::model::{List, Tool};
 use crate::schema::MirroredArguments;
 use crate::schema::mirror::ANNOTATION;
-use crate::wire::{Raw, Reply, Request, excerpt};
+use crate::wire::{Raw, Reply, Request, excerpt, one_line};
 
 pub(super) struct Marks(RwLock<HashMap<String, MirroredArguments>>);
 
@@ -30,7 +30,7 @@ impl Marks {
         tools.retain(|raw| {
             let Some(tool) = raw.object().map(Tool::from) else { return true };
             let marks = MirroredArguments::of(&tool).inspect_err(|fault| {
-                let (name, fault) = (tool.name(), fault.message().escape_debug());
+                let (name, fault) = (tool.name(), one_line(fault.message()));
                 tracing::warn!(
                     "the tool {:?} of {} is left out: {fault}",
                     excerpt(&name),

@@ -167,7 +167,7 @@ pub(crate) fn malformed_answer(label: &Label, fault: &Error) -> Error {
 
 pub(crate) fn log_unclaimed(label: &Label, notification: &Notification) {
     let data = notification.params.get("data").map_or("", wire::Raw::json);
-    tracing::info!("{label} logged: {}", label.quote(data).escape_debug());
+    tracing::info!("{label} logged: {}", wire::one_line(&label.quote(data)));
 }
 
 fn sole<T>(mut items: impl Iterator<Item = T>) -> Option<T> {

@@ -87,6 +87,16 @@ async fn a_refusal_that_may_pass_does_not_cost_the_login() {
 }
 
 #[tokio::test]
+async fn a_providers_complaint_is_one_readable_line() {
+    let provider = Provider::start().await;
+    let home = Home::logged_in(&provider).await;
+    provider.desk().access = None;
+    provider.desk().token_error = Some("can't\n\u{202e}हिंदी");
+    let refused = provider.connect(home.oauth()).await.unwrap_err().to_string();
+    assert!(refused.contains(r"can't\n\u{202e}हिंदी"), "{refused}");
+}
+
+#[tokio::test]
 async fn a_registration_that_was_dropped_asks_for_a_new_login() {
     let provider = Provider::start().await;
     let home = Home::logged_in(&provider).await;
