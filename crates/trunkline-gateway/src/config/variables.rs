@@ -3,13 +3,14 @@
 //! One gateway holds the credentials of all its servers. So a variable that a file names for one
 //! server, or for the gateway, is withheld from every server that doesn't name it too.
 
+use trunkline_redact::names::is_secret_setting;
 use trunkline_redact::{Redactor, TextKind};
 
 use super::environment::Environment;
 use super::error::Fault;
 use super::node::{Node, Value};
 use super::references;
-use super::scope::is_name_character;
+use super::scope::{is_name_character, is_plainly_meant};
 use super::server::{ServerConfig, Transport};
 
 /// What a program needs to find other programs, its files, its language and the network.
@@ -29,8 +30,14 @@ const MACHINE: &str = "PWD TEMP TMP HOSTNAME UID DISPLAY WAYLAND_DISPLAY XAUTHOR
     PYTHONPATH PYTHONHOME PYENV_ROOT VIRTUAL_ENV CONDA_PREFIX";
 
 /// Gemini CLI withholds a variable that has one of these in its name.
-const SECRET_WORDS: &str = "TOKEN SECRET PASSWORD PASSWD KEY AUTH CREDENTIAL CREDS PRIVATE CERT \
+const GEMINI_SECRET_WORDS: &str = "TOKEN SECRET PASSWORD PASSWD KEY AUTH CREDENTIAL CREDS PRIVATE CERT \
     CLIENT_ID DB_URI CONNECTION_STRING DATABASE_URL WEBHOOK_URL ACCOUNT_SID TENANT_ID";
+
+/// A longer part of a name is more likely a part of a key.
+const MAX_WORD: usize = 15;
+
+/// The key of `trunkline.toml` that names variables only to keep them from its servers.
+pub(super) const WITHHOLD_KEY: &str = "withhold_env";
 
 /// How much of the gateway's environment a server gets, from the least to the most.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -67,7 +74,8 @@ impl Inheritance {
         if self == Self::NoSecrets {
             let is_secret = |name: &&str| {
                 !is_base(name)
-                    && (has_secret_name(name) || environment.var(name).is_some_and(has_secret))
+                    && (is_withheld_by_gemini(name)
+                        || environment.var(name).is_some_and(has_secret))
             };
             server.withheld_env.extend(environment.names().filter(is_secret).map(String::from));
             server.withheld_env.sort();
@@ -85,9 +93,9 @@ fn is_in(list: &str, name: &str) -> bool {
     list.split(' ').any(|listed| listed.eq_ignore_ascii_case(name))
 }
 
-pub(super) fn has_secret_name(name: &str) -> bool {
+pub(super) fn is_withheld_by_gemini(name: &str) -> bool {
     let name = name.to_ascii_uppercase();
-    SECRET_WORDS.split(' ').any(|word| name.contains(word))
+    GEMINI_SECRET_WORDS.split(' ').any(|word| name.contains(word))
 }
 
 /// Whether a text has something in the shape of a secret.
@@ -104,23 +112,34 @@ pub(super) fn withhold(server: &mut ServerConfig, named: &[String], own: &[Strin
 
 /// The variables that an entry or a section names, in the spelling of any client or shell.
 pub(super) fn named_in(node: &Node, environment: &Environment) -> Vec<String> {
-    let mut names = Names { environment, found: Vec::new() };
-    names.visit(node, false);
-    let is_shared = |name: &str| is_base(name) || is_in(MACHINE, name) || name.starts_with("XDG_");
-    names.found.into_iter().filter(|name| !is_shared(name)).collect()
+    Names { environment, with_unset: false, found: Vec::new() }.of(node)
+}
+
+/// Like [`named_in`], for a gateway that will run with other variables than these.
+pub(super) fn named_for_later(node: &Node, environment: &Environment) -> Vec<String> {
+    Names { environment, with_unset: true, found: Vec::new() }.of(node)
 }
 
 struct Names<'a> {
     environment: &'a Environment,
+    with_unset: bool,
     found: Vec<String>,
 }
 
 impl Names<'_> {
+    fn of(mut self, node: &Node) -> Vec<String> {
+        self.visit(node, false);
+        let is_shared =
+            |name: &str| is_base(name) || is_in(MACHINE, name) || name.starts_with("XDG_");
+        self.found.into_iter().filter(|name| !is_shared(name)).collect()
+    }
+
     fn visit(&mut self, node: &Node, holds_names: bool) {
         let holds_names = holds_names
+            || &*node.key == WITHHOLD_KEY
             || matches!(&*node.key, "env_vars" | "bearer_token_env_var" | "env_http_headers");
         match &node.value {
-            Value::Text(name) if holds_names => self.add_if_set(name),
+            Value::Text(name) if holds_names => self.add(name),
             Value::Text(text) => {
                 self.visit_text(text);
                 if matches!(&*node.key, "command" | "args") {
@@ -132,14 +151,14 @@ impl Names<'_> {
                 // As in `docker run -e NAME`.
                 let words: Vec<_> = items.iter().filter_map(|item| item.text().ok()).collect();
                 for pair in words.windows(2).filter(|pair| matches!(pair[0], "-e" | "--env")) {
-                    self.add_if_set(pair[1]);
+                    self.add(pair[1]);
                 }
             }
             Value::Table(members) => {
                 for member in members {
                     // An entry that sets its own `LOG_LEVEL` says nothing about another's.
-                    if &*node.key == "env" && !member.is_null() && has_secret_name(&member.key) {
-                        self.add_if_set(&member.key);
+                    if &*node.key == "env" && self.sets_secret(member) {
+                        self.add(&member.key);
                     }
                     self.visit(member, holds_names);
                 }
@@ -152,10 +171,19 @@ impl Names<'_> {
         let variables = references::in_text(text).filter_map(|reference| reference.variable());
         self.found.extend(variables.map(String::from));
         // Gemini CLI, a shell or the server itself expands these.
-        for piece in text.split(['$', '%']).skip(1) {
-            let piece = piece.trim_start_matches('{').trim_start_matches("env:");
-            self.add_if_set(piece.split(|c| !is_name_character(c)).next().unwrap_or_default());
+        for (at, sign) in text.match_indices(['$', '%']) {
+            let rest = text[at + 1..].trim_start_matches('{').trim_start_matches("env:");
+            let name = rest.split(|c| !is_name_character(c)).next().unwrap_or_default();
+            let starts_word = sign == "$" && !text[..at].ends_with(is_name_character);
+            if starts_word { self.add(name) } else { self.add_if_set(name) }
         }
+    }
+
+    /// By its name, or by the shape of the entry's value or of the gateway's own.
+    fn sets_secret(&self, variable: &Node) -> bool {
+        let values = [variable.text().ok(), self.environment.var(&variable.key)];
+        !variable.is_null()
+            && (is_secret_setting(&variable.key) || values.into_iter().flatten().any(has_secret))
     }
 
     /// As in `--token-from GITHUB_TOKEN`.
@@ -163,9 +191,21 @@ impl Names<'_> {
         for piece in text.split_inclusive(|c| !is_name_character(c)) {
             let word = piece.trim_end_matches(|c| !is_name_character(c));
             let is_read = word.contains('_') && !piece.ends_with('=');
-            if !word.contains(char::is_lowercase) && (is_read || has_secret_name(word)) {
+            if !word.contains(char::is_lowercase) && (is_read || is_secret_setting(word)) {
                 self.add_if_set(word);
             }
+        }
+    }
+
+    /// For a word that stands where a name belongs. People paste the key itself there too.
+    fn add(&mut self, name: &str) {
+        let is_name = is_plainly_meant(name, false)
+            && (name.contains('_') || !name.contains(char::is_numeric))
+            && name.split('_').all(|word| word.len() <= MAX_WORD);
+        if self.with_unset && is_name {
+            self.found.push(name.into());
+        } else {
+            self.add_if_set(name);
         }
     }
 

@@ -76,6 +76,23 @@ fn no_server_inherits_what_only_another_entry_names() {
 }
 
 #[test]
+fn an_entry_names_a_secret_that_it_sets_by_any_telltale_name_or_shape() {
+    for (name, value, is_named) in [
+        ("GH_PAT", "a", true),
+        ("DB_PASS", "a", true),
+        ("DATABASE_URL", "pg://ada:sesame@db", true),
+        ("GIT_AUTHOR_NAME", "Ada", false),
+    ] {
+        let other = json!({"command": "x", "env": {name: value}});
+        let file = json!({"mcpServers": {"a": {"command": "x"}, "b": other}});
+        let config = Machine::new(&[(name, "set")]).load("mcp.json", file.to_string());
+        assert_eq!(server(&config, "a").withheld_env == [name], is_named, "{name}");
+    }
+    let refused = Machine::new(&[]).try_load("trunkline.toml", "withhold_env = ['AWS_*']");
+    assert_says(refused.unwrap_err(), &["withhold_env", "whole name"]);
+}
+
+#[test]
 fn nor_what_an_import_or_the_gateways_own_settings_name() {
     let machine = Machine::new(&VARIABLES);
     for (file, entry) in [
@@ -89,6 +106,7 @@ fn nor_what_an_import_or_the_gateways_own_settings_name() {
         "import = ['a.toml']",
         "import = ['b.toml']\nservers.b.enabled = false",
         "import = ['c.toml']",
+        "withhold_env = ['GITHUB_TOKEN']",
         "store.url = 'postgres://ada:${GITHUB_TOKEN}@db/db?sslrootcert=${HOME}/ca'",
         "servers.b = { url = 'http://a', oauth = { client_id = 'c', client_secret = '${GITHUB_TOKEN}' } }",
         "servers.b = { command = 'x', env_vars = ['GITHUB_TOKEN'] }",

@@ -77,6 +77,7 @@ fn claude_codes_lists_and_rules_hold_from_every_settings_file() {
 
     let (file, local) = ("project/.mcp.json", "project/.claude/settings.local.json");
     assert_eq!(served_beside(file, local, json!({"enabledMcpjsonServers": ["a"]})), "a");
+    assert_eq!(served_beside(file, local, json!({"enabledMcpjsonServers": []})), "a a_b web");
     let all = json!({"enabledMcpjsonServers": ["a"], "enableAllProjectMcpServers": true});
     assert_eq!(served_beside(file, local, all), "a a_b web");
     let machine = Machine::new(&[]);

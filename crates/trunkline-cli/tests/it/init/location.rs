@@ -53,9 +53,23 @@ fn a_file_in_a_checkout_takes_no_key() {
     let by_variable = json!({
         "command": "x", "args": ["--token", "${TOKEN}"], "env": { "AUTH": "Bearer ${env:TOKEN}" },
     });
-    home.write_servers(CURSOR, json!({ "a": demo(), "b": by_variable }));
+    let mut servers = json!({ "a": demo(), "b": by_variable });
+    for (at, line) in [
+        "npx -y @scope/server2@1.2.3 /srv/docs2 -p 8080 --host localhost:80",
+        "python3 -m server postgres://ada:${PASSWORD}@${HOST:-db}/db --token=${A:-}",
+        "docker run -i --rm -e TOKEN -e A=${A} ghcr.io/a/b:latest",
+        "x https://example.com/mcp --header 'Authorization: Bearer ${TOKEN}'",
+        "sh -c 'cd ${HOME} && uvx server==1.2 -p $PASSWORD'",
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let words = shlex::split(line).unwrap();
+        servers[format!("b{at}")] = json!({ "command": words[0], "args": words[1..] });
+    }
+    home.write_servers(CURSOR, servers);
     let first = home.run("trunkline init --yes --json --config shop/trunkline.toml").exits(0);
-    assert_eq!(client(&first.json(), "Cursor")["moved"], json!(["a", "b"]));
+    assert_eq!(client(&first.json(), "Cursor")["kept"], json!([]));
 
     for entry in [
         keyed(),
@@ -63,6 +77,18 @@ fn a_file_in_a_checkout_takes_no_key() {
         json!({ "command": "x", "args": ["--api-key", "s3cret"] }),
         json!({ "command": "x --token=s3cret" }),
         json!({ "command": "x", "args": ["postgres://ada:s3cret@db/db"] }),
+        json!({ "command": "x", "args": ["postgres://ada:s3cret@${HOST}/db"] }),
+        json!({ "command": "x", "args": ["postgres://ada:${A:-s3cret}@db/db"] }),
+        json!({ "command": "sh", "args": ["-c", "cd ${HOME} && x --pass sesame"] }),
+        json!({ "command": "sh", "args": ["-c", "DB='sesame' x ${A}"] }),
+        json!({ "command": "x", "args": ["--token", "${A}sesame"] }),
+        json!({ "command": "x", "args": ["-p", "sesame"] }),
+        json!({ "command": "x", "args": ["-psesame"] }),
+        json!({ "command": "x", "args": ["--header", "X-Id: sesame"] }),
+        json!({ "command": "x", "args": ["ada:sesame@tcp(${HOST})/db"] }),
+        json!({ "command": "x", "args": ["ada", "s3cret"] }),
+        json!({ "command": "x", "args": [r#"{"host": "${HOST}", "pin": 1234}"#] }),
+        json!({ "url": "https://ada:sesame@${HOST}/mcp" }),
         json!({ "url": "https://example.com/mcp?key=s3cret" }),
         json!({ "url": "https://example.com/s3cret0123456789abcdef/mcp" }),
         json!({ "url": "https://example.com", "headers": { "X": "s3cret" } }),
@@ -71,7 +97,7 @@ fn a_file_in_a_checkout_takes_no_key() {
         file["mcpServers"]["c"] = entry;
         home.write(CURSOR, file);
         assert_has!(reason(client(&home.init(), "Cursor"), "c"), "git repository", "--undo");
-        home.run("grep -r s3cret shop").exits(1);
+        home.run("grep -r -e s3cret -e sesame shop").exits(1);
     }
 }
 

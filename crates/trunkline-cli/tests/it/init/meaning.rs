@@ -109,6 +109,39 @@ fn a_server_gets_the_variables_that_its_client_gave_it() {
     );
 }
 
+/// G18.
+#[test]
+fn no_server_inherits_what_only_an_entry_that_stays_names() {
+    let home = Home::new();
+    home.write("witness", "env | grep =given | sort > ~/seen; exec trunkline sample demo");
+    let witness = json!({ "command": "sh", "args": [home.path("witness"), "${env:SHARED:-}"] });
+    let off = json!({ "command": "x", "disabled": true, "args": ["${env:OFF}", "${env:SHARED}"] });
+    let kept = json!({ "command": "x", "args": ["${workspaceFolder}"], "env": { "DB_PASS": "a" } });
+    home.write_servers(CURSOR, json!({ "w": witness, "off": off, "kept": kept }));
+    let project = json!({ "mcpServers": { "p": { "command": "x", "args": ["-e", "PROJECT"] } } });
+    home.write(CLAUDE, json!({ "projects": { "/shop": project } }));
+    let codex = |name: &str| {
+        let entry = format!("url = 'http://a'\nbearer_token_env_var = '{name}'\nenabled = false");
+        home.write(CODEX, format!("{}\n[mcp_servers.{name}]\n{entry}\n", home.read(CODEX)));
+    };
+    let seen = || {
+        let names = ["OFF", "DB_PASS", "PROJECT", "BEARER", "LATER", "SHARED"];
+        let variables = names.map(|name| format!("{name}=given")).join(" ");
+        home.run(&format!("env {variables} trunkline call w__echo message=hi")).exits(0);
+        home.read("seen").replace("=given\n", " ")
+    };
+    codex("BEARER");
+    codex("ABC123SECRET");
+    assert_has!(home.init()["notes"].to_string(), "BEARER, DB_PASS, OFF, PROJECT.");
+    assert_eq!(seen(), "LATER SHARED ");
+    codex("LATER");
+    home.init();
+    assert_eq!(seen(), "SHARED ");
+    assert_has!(home.run("trunkline init --yes").exits(0).stdout, "Nothing was changed");
+    home.undo();
+    assert!(!home.path(OWN).exists());
+}
+
 #[test]
 fn a_variable_that_comes_empty_takes_down_only_its_server() {
     let home = Home::new();

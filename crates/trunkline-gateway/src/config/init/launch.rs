@@ -10,7 +10,7 @@ use super::edit::ServerFile;
 use crate::config::clients::Client;
 use crate::config::clients::restrictions::Identity;
 use crate::config::environment::same_file;
-use crate::config::variables::has_secret_name;
+use crate::config::variables::is_withheld_by_gemini;
 use crate::config::{Environment, itself};
 
 /// A client's own limits, with their defaults. They now apply to the gateway as a whole.
@@ -94,7 +94,7 @@ impl Launch {
             // It withholds what looks like a secret, unless the entry names it.
             Client::Gemini => {
                 for (name, is_required) in &self.variables {
-                    if *is_required || has_secret_name(name) {
+                    if *is_required || is_withheld_by_gemini(name) {
                         set(name, format!("${{{name}{}}}", if *is_required { "" } else { ":-" }));
                     }
                 }

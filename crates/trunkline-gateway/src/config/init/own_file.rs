@@ -1,6 +1,6 @@
 //! The `trunkline.toml` that takes the servers. What it already has is never changed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use super::edit::{self, ServerFile};
@@ -9,6 +9,7 @@ use super::portable::{Portable, Reason};
 use super::survey::Survey;
 use crate::config::environment::same_file;
 use crate::config::node::{Node, Value};
+use crate::config::variables::{WITHHOLD_KEY, named_for_later};
 use crate::config::{Config, ConfigError, Environment, TrustMode, find, load, native, references};
 
 const SECTION: &str = "servers";
@@ -24,6 +25,8 @@ pub(super) struct OwnFile {
     pub(super) is_changed: bool,
     /// Whether git may pick it up.
     is_exposed: bool,
+    /// The variables that this run adds to those that no server inherits.
+    withheld: Vec<String>,
 }
 
 impl OwnFile {
@@ -39,7 +42,7 @@ impl OwnFile {
         let is_hidden = location::is_in_own_dir(path, environment)
             && (before.is_none() || path.with_file_name(".gitignore").exists());
         let is_exposed = location::is_in_checkout(path) && !is_hidden;
-        Ok(Self { before, file, config, is_changed: false, is_exposed })
+        Ok(Self { before, file, config, is_changed: false, is_exposed, withheld: Vec::new() })
     }
 
     pub(super) fn has_servers(&self) -> bool {
@@ -89,6 +92,27 @@ impl OwnFile {
         Ok(())
     }
 
+    /// Keeps from the servers that inherit those of `named` that nothing in the file names.
+    pub(super) fn withhold(
+        &mut self,
+        mut named: BTreeSet<String>,
+        environment: &Environment,
+    ) -> Result<(), ConfigError> {
+        let inherits =
+            |entry: &Node| entry.get("inherit_env").is_some_and(|it| it.plain() != false);
+        let root = &self.file.document.root;
+        let mut listed = root.read(WITHHOLD_KEY, Node::texts).ok().flatten().unwrap_or_default();
+        for name in named_for_later(root, environment).iter().chain(&listed) {
+            named.remove(name);
+        }
+        if !named.is_empty() && self.file.entries().iter().any(inherits) {
+            listed.extend(named.iter().cloned());
+            self.file = self.file.with_setting(WITHHOLD_KEY, &listed.into(), HEADING)?;
+            (self.withheld, self.is_changed) = (named.into_iter().collect(), true);
+        }
+        Ok(())
+    }
+
     /// The variables that the file reads, each with whether it must be set.
     pub(super) fn variables(&self) -> BTreeMap<String, bool> {
         let mut variables = BTreeMap::new();
@@ -114,6 +138,13 @@ impl OwnFile {
             (
                 self.is_changed,
                 "trunkline.toml may hold secrets, so only you will be able to read it.".into(),
+            ),
+            (
+                !self.withheld.is_empty(),
+                format!(
+                    "Its `{WITHHOLD_KEY}` keeps from the servers what only entries that stay name: {}.",
+                    self.withheld.join(", ")
+                ),
             ),
             (
                 find::in_current_dir(environment).is_some_and(|here| !same_file(&here, path)),

@@ -75,6 +75,10 @@ impl Plan {
         let receivers = found.iter().chain(skipped.iter().filter(|(_, it)| is_pointed(it)));
         let receivers: Vec<_> = receivers.map(|(_, survey)| survey).collect();
         let moved = choose(&found, &receivers, &mut own, &mut report, environment);
+        if !found.is_empty() {
+            let named = found.iter().chain(&skipped).flat_map(|(_, it)| it.variables(environment));
+            own.withhold(named.collect(), environment)?;
+        }
         launch.variables = own.variables();
         for name in moved.iter().flat_map(|(_, server)| &server.forwarded) {
             launch.variables.insert(name.clone(), true);
@@ -91,9 +95,11 @@ impl Plan {
                 edits.push((at, survey, entry));
             }
         }
+        if !edits.is_empty() || own.is_changed {
+            report.notes = own.notes(environment);
+        }
         if !edits.is_empty() {
             let has_desktop = edits.iter().any(|(_, it, _)| it.client == Client::ClaudeDesktop);
-            report.notes = own.notes(environment);
             for (_, survey, _) in &edits {
                 report.notes.extend(own.config.servers.iter().filter_map(|server| {
                     let (name, client) = (&server.name, survey.client.name());
@@ -115,7 +121,7 @@ impl Plan {
 
     /// Whether there is nothing to change.
     pub fn is_empty(&self) -> bool {
-        self.edits.is_empty()
+        self.edits.is_empty() && !self.own.is_changed
     }
 
     /// Writes `trunkline.toml`, and then each client's file. One of those that fails stops no other.

@@ -9,7 +9,7 @@ use crate::config::clients::restrictions::{Identity, Projects, Restrictions, Too
 use crate::config::clients::{self, Client};
 use crate::config::merge::{State, merge};
 use crate::config::node::Node;
-use crate::config::{Config, ConfigError, Environment, ServerConfig, itself};
+use crate::config::{Config, ConfigError, Environment, ServerConfig, itself, variables};
 
 pub(super) struct Survey {
     pub(super) client: Client,
@@ -74,6 +74,14 @@ impl Survey {
     pub(super) fn projects(&self) -> &[Node] {
         let projects = self.file.document.root.members_of("projects").unwrap_or_default();
         if self.client == Client::ClaudeCode { projects } else { &[] }
+    }
+
+    /// The variables that its entries name, whether they move or stay.
+    pub(super) fn variables(&self, environment: &Environment) -> Vec<String> {
+        let of_projects = self.projects().iter().filter_map(|it| it.members_of("mcpServers").ok());
+        let entries = self.file.entries().iter().filter(|entry| &*entry.key != GATEWAY);
+        let entries = entries.chain(of_projects.flatten());
+        entries.flat_map(|entry| variables::named_for_later(entry, environment)).collect()
     }
 
     /// Why this client wouldn't use the gateway, or would lose a rule by it, whatever it serves.

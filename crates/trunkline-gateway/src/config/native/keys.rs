@@ -2,6 +2,7 @@
 
 use crate::config::error::Fault;
 use crate::config::node::Node;
+use crate::config::variables::WITHHOLD_KEY;
 
 pub(super) struct Section {
     place: &'static str,
@@ -15,6 +16,7 @@ pub(super) const TOP: Section = Section {
         "public_url",
         "allowed_origins",
         "import",
+        WITHHOLD_KEY,
         "lenient",
         "servers",
         "limits",

@@ -23,6 +23,7 @@ use super::error::Fault;
 use super::merge::Entry;
 use super::node::Node;
 use super::scope::{Scope, Syntax};
+use super::variables::WITHHOLD_KEY;
 use super::{Config, Rate, entry, parse_listen, references};
 
 /// More than any machine can hold, and safe to double.
@@ -78,6 +79,7 @@ fn settings(scope: &Scope<'_>, root: &Node) -> Result<Config, Fault> {
             "console" => config.console = console::read(scope, node, root)?,
             "fleet" => config.fleet = Some(fleet::fleet(scope, node)?),
             "metrics" => config.metrics = Some(fleet::metrics(scope, node)?),
+            WITHHOLD_KEY => node.list()?.iter().try_for_each(variable_name)?,
             "import" | "servers" => {}
             _ => return Err(keys::not_enforced(node)),
         }
@@ -117,6 +119,14 @@ fn limits(table: &Node, config: &mut Config) -> Result<(), Fault> {
             "legacy_sessions" => limits.legacy_sessions = node.count(MAX_COUNT)?,
             _ => return Err(keys::not_enforced(node)),
         }
+    }
+    Ok(())
+}
+
+fn variable_name(node: &Node) -> Result<(), Fault> {
+    let name = node.text()?;
+    if name.is_empty() || name.contains(['$', '*', '=', ' ', ',']) {
+        return Err(node.invalid(r#"write each variable's whole name alone: ["GITHUB_TOKEN"]"#));
     }
     Ok(())
 }

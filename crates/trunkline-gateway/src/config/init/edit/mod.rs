@@ -82,6 +82,17 @@ impl ServerFile {
         self.checked(&text, name, Some(value))
     }
 
+    /// The TOML file with `key` set at its top level. A new key comes first, or after `heading`.
+    pub(super) fn with_setting(
+        &self,
+        key: &str,
+        value: &Value,
+        heading: &str,
+    ) -> Result<Self, ConfigError> {
+        let text = toml::set(&self.document, key, value, heading);
+        Self::parse(&self.document.path, self.section, &[&*self.byte_order_mark, &text].concat())
+    }
+
     /// Fails where all servers stand in one inline table of TOML, which nothing can be added to.
     pub(super) fn takes_entries(&self) -> Result<(), ConfigError> {
         match self.entry(GATEWAY) {

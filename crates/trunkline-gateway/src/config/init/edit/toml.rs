@@ -47,6 +47,15 @@ pub(super) fn append(text: &str, table: &str) -> String {
     [text, &end.repeat(missing), &lines].concat()
 }
 
+pub(super) fn set(document: &Document, key: &str, value: &Value, heading: &str) -> String {
+    let (text, value) = (&*document.text, inline(value));
+    if let Some(old) = document.root.get(key) {
+        return [&text[..old.span.start], &value, &text[old.span.end..]].concat();
+    }
+    let (start, rest) = text.split_at(if text.starts_with(heading) { heading.len() } else { 0 });
+    format!("{start}{key} = {value}{}{rest}", line_end(text))
+}
+
 pub(super) fn lines_of(document: &Document, entry: &Node) -> String {
     let own = line_numbers(document, entry);
     numbered(document).filter(|(number, _)| own.contains(number)).map(|(_, line)| line).collect()
