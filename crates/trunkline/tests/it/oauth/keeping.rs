@@ -88,11 +88,9 @@ async fn a_refusal_that_may_pass_does_not_cost_the_login() {
 
 #[tokio::test]
 async fn a_providers_complaint_is_one_readable_line() {
-    let provider = Provider::start().await;
-    let home = Home::logged_in(&provider).await;
-    provider.desk().access = None;
+    let (provider, home) = (Provider::start().await, Home(TempDir::new().unwrap()));
     provider.desk().token_error = Some("can't\n\u{202e}हिंदी");
-    let refused = provider.connect(home.oauth()).await.unwrap_err().to_string();
+    let refused = attended(home.oauth()).login(&provider.address()).await.unwrap_err().to_string();
     assert!(refused.contains(r"can't\n\u{202e}हिंदी"), "{refused}");
 }
 
