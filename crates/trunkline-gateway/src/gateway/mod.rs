@@ -101,11 +101,10 @@ impl Gateway {
         tracer: Option<Tracer>,
     ) -> Result<Self> {
         config.mark_shared_urls();
-        let audit = Audit::open(state, &config.audit).await?;
+        let rules = Arc::new(Rules::open(&config, state).await?);
         let pins = Pins::open(&config, state.dir())?;
-        let keeper = pins.map(|pins| Keeper::new(pins, audit.clone()));
-        let (shared, key) = Shared::new(&config, state.clone(), keeper.clone(), tracer);
-        let rules = Arc::new(Rules::new(&config, state, audit, key)?);
+        let keeper = pins.map(|pins| Keeper::new(pins, rules.audit.clone()));
+        let shared = Arc::new(Shared::new(&config, state.clone(), keeper.clone(), tracer));
         if let Some(policy) = rules.policy_summary() {
             rules.audit.event("policy_loaded", policy).await;
         }

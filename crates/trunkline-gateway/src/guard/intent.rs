@@ -7,7 +7,7 @@ use super::trail::Trail;
 use crate::audit::{Audit, Ticket};
 
 /// A call whose intent is in the log. Nothing else can be sent.
-pub(super) struct Audited {
+pub(crate) struct Audited {
     call: ClearedCall,
     ticket: Ticket,
 }

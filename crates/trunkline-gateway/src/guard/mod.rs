@@ -7,7 +7,7 @@
 //! ```
 //!
 //! Each step takes a type that only the one before can make, since its fields are private to that
-//! step's module. Only [`send`] holds the key that a server takes calls with. Lists, discovery and
+//! step's module. A server takes a call only with the last of them, [`Audited`]. Lists, discovery and
 //! subscriptions show what those steps could let through.
 
 mod consent;
@@ -34,6 +34,7 @@ use trunkline::wire::{Reply, Request, method};
 use trunkline::{Error, Outcome, Result};
 
 use self::consent::Consent;
+pub(crate) use self::intent::Audited;
 use self::rate::Admitted;
 pub(crate) use self::rules::Rules;
 use self::trail::Trail;
@@ -113,7 +114,7 @@ impl Guard {
         };
         let audited = intent::record(cleared, &trail, &rules.audit).await?;
         watch.sending();
-        let received = rules.sender.send(audited, caller, &viewer).await;
+        let received = send::send(audited, caller, &viewer).await;
         reply::release(received, rules, &viewer).await.map(|it| kept_private(it, &viewer))
     }
 

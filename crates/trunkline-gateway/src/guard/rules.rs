@@ -10,7 +10,6 @@ use trunkline::wire::Object;
 use trunkline::{Limits, Result};
 
 use super::rate::RateLimit;
-use super::send::Sender;
 use crate::State;
 use crate::audit::Audit;
 use crate::catalog::Viewer;
@@ -19,7 +18,7 @@ use crate::fleet::Parked;
 use crate::gateway::Servers;
 use crate::policy::{Edit, LivePolicy, Policy};
 use crate::telemetry::Telemetry;
-use crate::upstream::{SendKey, Shared};
+use crate::upstream::Shared;
 
 #[derive(Clone)]
 pub(crate) struct Rules {
@@ -29,7 +28,6 @@ pub(crate) struct Rules {
     pub(crate) telemetry: Arc<Telemetry>,
     /// The address of the console, once one is known to be served.
     pub(crate) console: Arc<OnceLock<String>>,
-    pub(super) sender: Sender,
     pub(super) rate: Arc<RateLimit>,
     pub(super) limits: Limits,
     pub(super) approval_lifetime: Duration,
@@ -37,12 +35,11 @@ pub(crate) struct Rules {
 }
 
 impl Rules {
-    pub(crate) fn new(config: &Config, state: &State, audit: Audit, key: SendKey) -> Result<Self> {
+    pub(crate) async fn open(config: &Config, state: &State) -> Result<Self> {
         Ok(Self {
             policy: start_policy(config)?,
             state: state.clone(),
-            audit,
-            sender: Sender::new(key),
+            audit: Audit::open(state, &config.audit).await?,
             parked: Arc::new(Parked::new()?),
             telemetry: Telemetry::start(config)?,
             console: Arc::default(),

@@ -1,6 +1,5 @@
 //! Sending a call to its server.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use trunkline::Result;
@@ -11,14 +10,10 @@ use trunkline::wire::{Object, Raw, Reply};
 use super::intent::Audited;
 use super::reply::{self, Received};
 use crate::catalog::{Subject, Viewer};
-use crate::upstream::{Outgoing, SendKey};
+use crate::upstream::Outgoing;
 
 /// How long a denial waits for the server to hear that its form was declined.
 const DECLINE_TIMEOUT: Duration = Duration::from_secs(2);
-
-/// Holds the gateway's one [`SendKey`], and uses it for audited calls alone.
-#[derive(Clone)]
-pub(super) struct Sender(Arc<SendKey>);
 
 /// A call that has been sent, or has failed to be.
 pub(super) struct Sent {
@@ -27,38 +22,28 @@ pub(super) struct Sent {
     pub(super) parked_at: Option<usize>,
 }
 
-impl Sender {
-    pub(super) fn new(key: SendKey) -> Self {
-        Self(key.into())
-    }
+pub(super) async fn send(audited: Audited, caller: Caller, viewer: &Viewer) -> Received {
+    let call = audited.call();
+    let outgoing = Outgoing {
+        request: call.route.request(),
+        caller: reply::for_call(caller, &call.route, viewer),
+        parked_at: call.envelope.as_ref().and_then(|envelope| envelope.parked_at),
+        only_reads: matches!(call.route.subject(), Subject::Resource(_))
+            && !call.route.request().is_retry(),
+        may_have_run: call.consent.may_have_run(),
+    };
+    let (parked_at, result) = match call.route.server().send(&audited, outgoing).await {
+        Ok((parked_at, reply)) => (parked_at, Ok(reply)),
+        Err(error) => (None, Err(error)),
+    };
+    Received::new(Sent { audited, parked_at }, result)
+}
 
-    pub(super) async fn send(&self, audited: Audited, caller: Caller, viewer: &Viewer) -> Received {
-        let call = audited.call();
-        let outgoing = Outgoing {
-            request: call.route.request(),
-            caller: reply::for_call(caller, &call.route, viewer),
-            parked_at: call.envelope.as_ref().and_then(|envelope| envelope.parked_at),
-            only_reads: matches!(call.route.subject(), Subject::Resource(_))
-                && !call.route.request().is_retry(),
-            may_have_run: call.consent.may_have_run(),
-        };
-        let (parked_at, result) = match call.route.server().send(&self.0, outgoing).await {
-            Ok((parked_at, reply)) => (parked_at, Ok(reply)),
-            Err(error) => (None, Err(error)),
-        };
-        Received::new(Sent { audited, parked_at }, result)
-    }
-
+impl Sent {
     /// Says no to a call's asks. A server that sent `state` may be holding the call open, and would
     /// until it expired.
-    pub(super) async fn decline(
-        &self,
-        sent: &Sent,
-        principal: &Principal,
-        state: &Raw,
-        keys: &[&str],
-    ) {
-        let call = sent.audited.call();
+    pub(super) async fn decline(&self, principal: &Principal, state: &Raw, keys: &[&str]) {
+        let call = self.audited.call();
         let mut request = call.route.request().clone();
         let answers = Object::from_iter(keys.iter().map(|key| (key, Answer::decline())));
         request.params_mut().insert("requestState", state.clone());
@@ -66,16 +51,14 @@ impl Sender {
         let outgoing = Outgoing {
             request: &request,
             caller: Caller::new(principal.clone()),
-            parked_at: sent.parked_at,
+            parked_at: self.parked_at,
             only_reads: false,
             may_have_run: call.consent.may_have_run(),
         };
-        let declined = call.route.server().send(&self.0, outgoing);
+        let declined = call.route.server().send(&self.audited, outgoing);
         let _whatever_it_says = tokio::time::timeout(DECLINE_TIMEOUT, declined).await;
     }
-}
 
-impl Sent {
     pub(super) fn audited(&self) -> &Audited {
         &self.audited
     }

@@ -10,6 +10,7 @@ use trunkline::wire::{Object, Raw};
 use trunkline::{Error, Outcome};
 
 use super::datum::{Datum, number};
+use super::declared::{declares, is_of_another_branch};
 use super::reads::{Part, Reads};
 
 /// Limits on what rules read, not on the arguments as a whole.
@@ -50,21 +51,6 @@ pub(super) struct Converted {
 /// The denial of arguments that JSON readers would take differently.
 pub(crate) fn ambiguous_arguments(why: Ambiguity) -> Error {
     Error::new(Outcome::Denied, format!("{why} Send plain JSON, with each key once."))
-}
-
-/// Whether a server has said that it reads `key` here. An object inside the arguments that names no
-/// members takes any, but a tool that names no arguments takes none.
-pub(super) fn declares(shape: &Shape<'_>, key: &str, is_outermost: bool) -> bool {
-    let is_described = || {
-        let says_something = |it: &&Value| it.as_object().is_some_and(|it| !it.is_empty());
-        shape.member(key).written().iter().any(says_something)
-    };
-    shape.declares(key)
-        || match (is_outermost, shape.declared().next().is_some()) {
-            (true, true) => false,
-            (false, false) => true,
-            _ => is_described(),
-        }
 }
 
 impl<'a> Arguments<'a> {
@@ -176,7 +162,9 @@ impl Converter<'_> {
             let (wanted, fills) = (wanted.member(key), self.fills);
             if !wanted.is_whole && wanted.part.is_none() {
                 continue;
-            } else if self.arguments.shape.is_some() && !declares(shape, key, depth == 0) {
+            } else if self.arguments.shape.is_some()
+                && (!declares(shape, key, depth == 0) || is_of_another_branch(shape, key, members))
+            {
                 self.found.undeclared.get_or_insert_with(|| key.to_owned());
                 if self.reading.only_declared {
                     continue;

@@ -10,7 +10,7 @@ use cedar_policy::{Context, PolicySet};
 use super::datum::Datum;
 use super::glob::Glob;
 use super::native::{Test, constant};
-use super::near::Named;
+use super::near::{Named, NamedSet};
 use super::reads::{children, context_path, descendants};
 use super::residue::{Residue, unknown_groups};
 use super::spelling::Text;
@@ -23,7 +23,7 @@ pub(super) struct Comparison {
     for_cedar: OnceLock<Option<PolicySet>>,
     /// The arguments whose values it reads.
     operands: Vec<Operand>,
-    texts: Vec<Named>,
+    texts: NamedSet,
     /// The literals that some server reads as numbers.
     numbers: Vec<(f64, Datum)>,
     reads_the_user: bool,
@@ -63,7 +63,7 @@ impl Comparison {
             native: Test::of(expr),
             for_cedar: OnceLock::new(),
             operands: Vec::new(),
-            texts: Vec::new(),
+            texts: NamedSet::default(),
             numbers: Vec::new(),
             reads_the_user: false,
             names_a_group: names_a_group(expr),
@@ -113,17 +113,18 @@ impl Comparison {
         let as_text = || {
             let Datum::Text(text) = value else { return None };
             let differs = |named: &&Named| is_wrapped || !named.written().matches(text.as_str());
-            let mut others = self.texts.iter().filter(differs);
+            let mut others = self.texts.candidates(text).filter(differs);
             others.find_map(|named| Some(named.explain(named.may_be(text)?, &operand.name())))
         };
         let as_number = || {
             let is_text = |it: &Datum| matches!(it, Datum::Text(_));
+            let number = self.numbers.first().and_then(|_| value.as_float())?;
             // Two strings are compared as strings: version "1.10" is not "1.1".
-            let mut others = self.numbers.iter().filter(|(_, literal)| {
-                !(is_text(literal) && is_text(value))
+            self.numbers.iter().find(|(own, literal)| {
+                *own == number
+                    && !(is_text(literal) && is_text(value))
                     && (is_wrapped || literal.equals(value) == Some(false))
-            });
-            let (number, _) = others.find(|(number, _)| Some(*number) == value.as_float())?;
+            })?;
             let name = operand.name();
             Some(format!("A server may round or convert {name} to {number}. Send the plain value."))
         };
@@ -132,7 +133,7 @@ impl Comparison {
 
     fn left(&self, operand: &Operand, value: &Datum) -> Option<String> {
         let Datum::Text(text) = value else { return None };
-        self.texts.iter().find_map(|it| Some(it.explain(it.may_not_be(text)?, &operand.name())))
+        self.texts.patterns().find_map(|it| Some(it.explain(it.may_not_be(text)?, &operand.name())))
     }
 
     /// As in `context.arguments.approver == principal.name`.
@@ -153,7 +154,8 @@ impl Comparison {
                     && other.as_str() != text.as_str()
                 {
                     return Some(format!(
-                        "A server may take {name} for {other_name}. Send the plain value."
+                        "A server may take {name} and {other_name} for the same, since they differ \
+                         only in spelling."
                     ));
                 }
             }
@@ -168,7 +170,7 @@ impl Comparison {
             return self.operands.push(Operand { keys, is_single });
         } else if let Some(literal) = constant(expr).filter(|it| !matches!(it, Datum::Set(_))) {
             if let Datum::Text(text) = &literal {
-                self.texts.push(Named::new(Glob::exactly(text.as_str())));
+                self.texts.add(Glob::exactly(text.as_str()));
             }
             return self.numbers.extend(literal.as_float().map(|number| (number, literal)));
         }
@@ -179,7 +181,7 @@ impl Comparison {
                 self.reads_the_user = true;
             }
             Expr::Like { expr, pattern } => {
-                self.texts.push(Named::new(Glob::of_pattern(pattern)));
+                self.texts.add(Glob::of_pattern(pattern));
                 self.gather(expr, false);
             }
             Expr::BinaryOp { op: BinaryOp::Eq, left, right } => {

@@ -43,32 +43,14 @@ impl Glob {
 
     /// Whether every name of `other` is one of these.
     pub(super) fn covers(&self, other: &Self) -> bool {
-        self.fits(other.0.iter().copied())
+        fits(&self.0, other.0.iter().copied())
     }
 
     pub(super) fn matches(&self, text: &str) -> bool {
-        self.fits(text.chars().map(Some))
-    }
-
-    fn fits(&self, mut text: impl Iterator<Item = Option<char>> + Clone) -> bool {
-        let (pattern, mut at, mut last_wildcard) = (&self.0, 0, None);
-        loop {
-            let mut rest = text.clone();
-            let Some(next) = rest.next() else { return pattern[at..].iter().all(Option::is_none) };
-            match (pattern.get(at), &mut last_wildcard) {
-                (Some(None), _) if at + 1 == pattern.len() => return true,
-                (Some(None), _) => {
-                    at += 1;
-                    last_wildcard = Some((at, text.clone()));
-                }
-                (Some(piece), _) if *piece == next => (at, text) = (at + 1, rest),
-                (_, Some((after, untaken))) => {
-                    untaken.next();
-                    (at, text) = (*after, untaken.clone());
-                }
-                (_, None) => return false,
-            }
-        }
+        // The ending is compared from the end, so that a long text isn't searched for it.
+        let ending = self.0.iter().rposition(Option::is_none).map_or(0, |wildcard| wildcard + 1);
+        let ((start, ending), mut rest) = (self.0.split_at(ending), text.chars());
+        ending.iter().rev().all(|piece| *piece == rest.next_back()) && fits(start, rest.map(Some))
     }
 
     /// Whether some name is in both.
@@ -81,5 +63,26 @@ impl Glob {
         let mut beginnings = self.0.iter().zip(&other.0).map_while(agree);
         let mut ends = self.0.iter().rev().zip(other.0.iter().rev()).map_while(agree);
         beginnings.all(|same| same) && ends.all(|same| same)
+    }
+}
+
+fn fits(pattern: &[Option<char>], mut text: impl Iterator<Item = Option<char>> + Clone) -> bool {
+    let (mut at, mut last_wildcard) = (0, None);
+    loop {
+        let mut rest = text.clone();
+        let Some(next) = rest.next() else { return pattern[at..].iter().all(Option::is_none) };
+        match (pattern.get(at), &mut last_wildcard) {
+            (Some(None), _) if at + 1 == pattern.len() => return true,
+            (Some(None), _) => {
+                at += 1;
+                last_wildcard = Some((at, text.clone()));
+            }
+            (Some(piece), _) if *piece == next => (at, text) = (at + 1, rest),
+            (_, Some((after, untaken))) => {
+                untaken.next();
+                (at, text) = (*after, untaken.clone());
+            }
+            (_, None) => return false,
+        }
     }
 }

@@ -11,6 +11,7 @@ mod check;
 mod comparison;
 mod condition;
 mod datum;
+mod declared;
 mod glob;
 mod judgement;
 mod live;

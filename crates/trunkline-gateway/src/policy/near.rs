@@ -1,7 +1,12 @@
 //! Whether a server may take a value for one that a rule names, though to Cedar they differ.
 
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
+use trunkline_redact::escape;
+
 use super::glob::Glob;
-use super::spelling::{Spellings, Text, fold, trim};
+use super::spelling::{Spellings, Text, fold, origin, trim};
 
 /// Stands for `*` while a pattern is respelt. It is no character, so no rule has it.
 const WILDCARD: char = '\u{ffff}';
@@ -10,14 +15,21 @@ const WILDCARD: char = '\u{ffff}';
 pub(super) struct Named {
     written: Glob,
     folded: Glob,
-    /// What it is as a path.
+    as_path: Option<AsPath>,
+    /// Whether a path that fits it may lead out of it again.
+    can_be_left: bool,
+}
+
+struct AsPath {
+    /// Resolved, with [`WILDCARD`].
+    text: String,
     paths: Vec<Glob>,
     /// The same paths, from each of the folders above them.
     relative_paths: Vec<Glob>,
+    /// Fits [`Spellings::loose_parts`] if its own parts are among them, in order.
+    loose_parts: Glob,
     /// Whether it says which folder a path starts in.
     names_a_folder: bool,
-    /// Whether a path that fits it may lead out of it again.
-    can_be_left: bool,
 }
 
 /// How a value may come to be read as what a rule names, or as something else.
@@ -35,19 +47,13 @@ impl Named {
         // Trimming `" *"` would leave a pattern that everything fits.
         let folded = match written.is_exact() {
             true => Text::from(&*text).spellings().trimmed().to_owned(),
-            false => fold(&text),
+            false => fold(&text, true),
         };
-        let path = as_path(&folded);
-        let (paths, relative_paths) = path.as_deref().map(paths).unwrap_or_default();
-        let start = text.split(WILDCARD).next().unwrap_or_default();
         let has_parts = text.contains(['/', '\\']);
         let is_only_an_ending = !has_parts && text.rfind(WILDCARD) == Some(0);
-        let glob = |text: &String| Glob::with_wildcard(text, WILDCARD);
         Self {
             folded: glob(&folded),
-            paths: paths.iter().map(glob).collect(),
-            relative_paths: relative_paths.iter().map(glob).collect(),
-            names_a_folder: path.is_some() && start.contains(['/', '\\']),
+            as_path: AsPath::of(&folded),
             can_be_left: !written.is_exact()
                 && !is_only_an_ending
                 && (has_parts || !text.contains(char::is_whitespace)),
@@ -62,26 +68,22 @@ impl Named {
     /// Whether a server may read `value` as this, whether or not it is so spelt.
     pub(super) fn may_be(&self, value: &Text) -> Option<Nearness> {
         let value = value.spellings();
-        let (path, fits) = (value.path(), |it: &Glob| it.matches(value.path()));
-        if self.folded.matches(value.trimmed()) || self.folded.matches(&value.folded) {
-            Some(Nearness::Spelling)
-        } else if self.paths.iter().any(fits)
-            || (!path.starts_with('/') && self.relative_paths.iter().any(fits))
+        let is_padded = value.trimmed().len() < value.folded.len();
+        if self.folded.matches(value.trimmed()) || (is_padded && self.folded.matches(&value.folded))
         {
-            Some(Nearness::Path)
-        } else {
-            (value.climbs && self.names_a_folder).then_some(Nearness::Climbs)
+            return Some(Nearness::Spelling);
         }
+        self.as_path.as_ref()?.may_be(value)
     }
 
     /// Whether a server may read `value` as something else, though it is so spelt.
     pub(super) fn may_not_be(&self, value: &Text) -> Option<Nearness> {
-        (self.can_be_left && value.spellings().climbs).then_some(Nearness::Climbs)
+        (self.can_be_left && value.spellings().loose_parts.is_some()).then_some(Nearness::Climbs)
     }
 
     /// Tells an honest caller what to change in the value that `subject` names.
     pub(super) fn explain(&self, nearness: Nearness, subject: &str) -> String {
-        let written = trunkline_redact::escape::quoted(&self.written.text());
+        let written = escape::quoted(&self.written.text());
         let named = if self.written.is_exact() { written } else { format!("one like {written}") };
         match nearness {
             Nearness::Spelling => format!(
@@ -98,17 +100,112 @@ impl Named {
     }
 }
 
-/// `None` for a text that is about spelling, such as `*//*` or `*%2e*`. As a path it would say
-/// something else.
-fn as_path(folded: &str) -> Option<String> {
-    let is_a_lone_backslash = folded.starts_with(WILDCARD) && folded.matches('\\').count() == 1;
-    let is_about_spelling = !folded.contains(char::is_alphanumeric)
-        || trim(folded) != folded
-        || folded.contains(char::is_control)
-        || (folded.starts_with(WILDCARD) && folded.contains('%'))
-        || is_a_lone_backslash;
-    let spellings = Spellings::of(folded.into());
-    (!is_about_spelling && !spellings.climbs).then(|| spellings.path().to_owned())
+impl AsPath {
+    /// `None` for a text that is about spelling, such as `*//*` or `*%2e*`. As a path it would say
+    /// something else.
+    fn of(folded: &str) -> Option<Self> {
+        let starts_anywhere = folded.starts_with(WILDCARD);
+        let is_about_spelling = trim(folded) != folded
+            || folded.contains(char::is_control)
+            || (starts_anywhere && (folded.contains('%') || folded.matches('\\').count() == 1));
+        // In `file://*` the wildcard is the path too, and not only a host.
+        let spelt = Spellings::of(
+            folded.replace(&format!("FILE://{WILDCARD}"), &format!("FILE:{WILDCARD}")),
+        );
+        let text = spelt.path().to_owned();
+        let says_something = text.contains(char::is_alphanumeric) || folded.starts_with("FILE:");
+        if is_about_spelling || !says_something || spelt.loose_parts.is_some() {
+            return None;
+        }
+        let (paths, relative_paths) = paths(&text);
+        let parts = text.split('/').filter(|part| !part.trim_matches(WILDCARD).is_empty());
+        let parts = String::from_iter(parts.map(|part| format!("/{part}/{WILDCARD}")));
+        let start = folded.split(WILDCARD).next().and_then(|start| start.split_once(['/', '\\']));
+        Some(Self {
+            paths: paths.iter().map(|it| glob(it)).collect(),
+            relative_paths: relative_paths.iter().map(|it| glob(it)).collect(),
+            loose_parts: glob(&format!("{WILDCARD}{parts}")),
+            // `rm -rf /*` is a command.
+            names_a_folder: start.is_some_and(|(first, _)| !first.contains(char::is_whitespace)),
+            text,
+        })
+    }
+
+    fn may_be(&self, value: &Spellings) -> Option<Nearness> {
+        let fits = |path: &str| {
+            let is_relative = || !path.starts_with('/') && origin(path).is_none();
+            self.paths.iter().any(|it| it.matches(path))
+                || (self.relative_paths.iter().any(|it| it.matches(path)) && is_relative())
+        };
+        if value.paths().any(fits) || (value.is_in_a_home && self.text.starts_with('/')) {
+            return Some(Nearness::Path);
+        }
+        // A link before the `..` may lead to any folder, though to no other host.
+        let parts = value.loose_parts.as_ref()?;
+        let has_the_origin = || {
+            value.paths().any(|path| match (origin(&self.text), origin(path)) {
+                (Some(own), Some(other)) => glob(own).matches(other),
+                (own, other) => own == other,
+            })
+        };
+        ((self.names_a_folder && has_the_origin()) || self.loose_parts.matches(parts))
+            .then_some(Nearness::Climbs)
+    }
+}
+
+/// The strings and patterns of one comparison. A value is tried only against those that it may be
+/// near, so that a long list costs what a short one does.
+#[derive(Default)]
+pub(super) struct NamedSet {
+    all: Vec<Named>,
+    patterns: Vec<usize>,
+    /// The exact strings that say which folder they start in.
+    in_a_folder: Vec<usize>,
+    /// Every exact string, by its last part.
+    by_name: HashMap<String, Vec<usize>>,
+}
+
+impl NamedSet {
+    pub(super) fn add(&mut self, written: Glob) {
+        let (named, index) = (Named::new(written), self.all.len());
+        if named.written.is_exact() {
+            let path = named.as_path.as_ref();
+            self.in_a_folder.extend(path.filter(|it| it.names_a_folder).map(|_| index));
+            for text in [&named.folded.text()].into_iter().chain(path.map(|it| &it.text)) {
+                self.by_name.entry(last_part(text).into()).or_default().push(index);
+            }
+        } else {
+            self.patterns.push(index);
+        }
+        self.all.push(named);
+    }
+
+    pub(super) fn patterns(&self) -> impl Iterator<Item = &Named> {
+        self.patterns.iter().map(|index| &self.all[*index])
+    }
+
+    /// Those for which [`Named::may_be`] may hold.
+    pub(super) fn candidates(&self, value: &Text) -> impl Iterator<Item = &Named> {
+        let mut exact = BTreeSet::<usize>::new();
+        if !self.by_name.is_empty() {
+            let value = value.spellings();
+            let parts = value.loose_parts.iter().flat_map(|parts| parts.split('/'));
+            let names = value.paths().chain([value.trimmed()]).map(last_part).chain(parts);
+            exact.extend(names.filter_map(|name| self.by_name.get(name)).flatten());
+            if value.loose_parts.is_some() || value.is_in_a_home {
+                exact.extend(&self.in_a_folder);
+            }
+        }
+        self.patterns().chain(exact.into_iter().map(|index| &self.all[index]))
+    }
+}
+
+fn glob(text: &str) -> Glob {
+    Glob::with_wildcard(text, WILDCARD)
+}
+
+fn last_part(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
 }
 
 /// The paths that lead to `path`, and the relative ones that may.
@@ -116,16 +213,16 @@ fn paths(path: &str) -> (Vec<String>, Vec<String>) {
     let mut paths = vec![path.to_owned()];
     // `/srv/hr/` fits `/srv/hr/*`, and is `/srv/hr`.
     let folder = path.strip_suffix(WILDCARD).and_then(|it| it.strip_suffix('/'));
-    paths.extend(folder.filter(|it| !it.ends_with([WILDCARD, '/'])).map(String::from));
+    let is_named = |it: &&str| !it.is_empty() && !it.ends_with([WILDCARD, '/']);
+    paths.extend(folder.filter(is_named).map(String::from));
+    let names_a_part =
+        |ending: &&str| ending.split('/').any(|part| part.starts_with(|first| first != WILDCARD));
     let mut relative = Vec::new();
     for path in paths.clone() {
-        if let Some((_, address)) = path.split_once("://") {
-            relative.push(address.to_owned());
+        if let Some((_, address)) = origin(&path).and(path.split_once("://")) {
+            relative.extend(address.contains(char::is_alphanumeric).then(|| address.to_owned()));
         } else if path.starts_with('/') {
             let endings = path.match_indices('/').map(|(at, _)| &path[at + 1..]);
-            let names_a_part = |ending: &&str| {
-                ending.split('/').any(|part| part.starts_with(|first| first != WILDCARD))
-            };
             relative.extend(endings.filter(names_a_part).map(String::from));
         } else if !path.starts_with(WILDCARD) {
             // The rule's path starts in some folder of the server's.

@@ -208,7 +208,7 @@ fn by_default(names: &[String]) -> String {
 
 fn undeclared(name: &str) -> String {
     format!(
-        "The schema doesn't declare the argument {}, so the server may ignore it. Send only the \
+        "The schema doesn't declare the argument {} for a call like this, so the server may ignore it. Send only the \
          arguments that it lists.",
         escape::quoted(name)
     )

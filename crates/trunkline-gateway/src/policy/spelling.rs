@@ -1,6 +1,8 @@
 //! The other ways in which a server may read a text: in another case or Unicode form, trimmed, or
-//! as a path.
+//! as a path or a URL.
 
+use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::OnceLock;
 
 use icu_properties::CodePointSetData;
@@ -8,9 +10,15 @@ use icu_properties::props::DefaultIgnorableCodePoint;
 use percent_encoding::percent_decode_str;
 use trunkline::wire::keys::fold_case;
 use unicode_normalization::UnicodeNormalization;
+use unicode_normalization::char::decompose_compatible;
+use url::{Position, Url};
+
+use super::uri::WEB_SCHEMES;
 
 /// A proxy, a framework and a handler may each decode once.
 const MAX_DECODINGS: usize = 3;
+/// One Arabic ligature stands for 18 letters, which would let a caller multiply the work.
+const MAX_EXPANSION: usize = 8;
 
 /// A string as it was sent. Its other spellings are worked out when they are first needed.
 pub(super) struct Text {
@@ -21,10 +29,14 @@ pub(super) struct Text {
 pub(super) struct Spellings {
     /// In one case and one Unicode form, with nothing invisible.
     pub(super) folded: String,
-    /// `None` where that changes nothing.
-    path: Option<String>,
-    /// Whether it has a `..` part. Links decide where that leads, so it may be anywhere.
-    pub(super) climbs: bool,
+    trimmed: Range<usize>,
+    /// What it resolves to, and then what a URL parser makes of it. Empty if it can be no path.
+    paths: Vec<String>,
+    /// If it has a `..` part: all its other parts, each between slashes of its own. Servers differ
+    /// on which part a `..` removes, so any of them may be left.
+    pub(super) loose_parts: Option<String>,
+    /// Whether it starts with `~`.
+    pub(super) is_in_a_home: bool,
 }
 
 impl Text {
@@ -33,7 +45,7 @@ impl Text {
     }
 
     pub(super) fn spellings(&self) -> &Spellings {
-        self.spellings.get_or_init(|| Spellings::of(fold_visible(&self.sent)))
+        self.spellings.get_or_init(|| Spellings::of(fold(&self.sent, false)))
     }
 }
 
@@ -45,99 +57,143 @@ impl<T: Into<String>> From<T> for Text {
 
 impl Spellings {
     pub(super) fn of(folded: String) -> Self {
-        let trimmed = trim(&folded);
-        if !trimmed.contains(['/', '\\', '%', '.']) {
-            return Self { folded, path: None, climbs: false };
+        let start = folded.len() - folded.trim_start_matches(is_space).len();
+        let trimmed = start..start + trim(&folded).len();
+        let text = &folded[trimmed.clone()];
+        let (mut paths, mut loose_parts) = (Vec::new(), None);
+        if text.contains(['/', '\\', '%', '.', ':']) {
+            let decoded = decode(text);
+            paths.push(resolve(&decoded));
+            paths.extend(as_urls(text).iter().map(|url| resolve(&decode(&fold(url, false)))));
+            if decoded.contains("..") && decoded.split('/').any(is_parent) {
+                let names = decoded.split('/').filter_map(name);
+                loose_parts = Some(names.flat_map(|name| ["/", name, "/"]).collect());
+            }
         }
-        let (path, climbs) = resolve(&decode(trimmed));
-        Self { path: Some(path).filter(|path| path != trimmed), folded, climbs }
+        let is_in_a_home = text == "~" || in_a_home(text).is_some();
+        Self { folded, trimmed, paths, loose_parts, is_in_a_home }
     }
 
     pub(super) fn trimmed(&self) -> &str {
-        trim(&self.folded)
+        &self.folded[self.trimmed.clone()]
     }
 
     /// Decoded, with `/` between its parts, and no `file:`, `~`, `.`, `..` or empty part.
     pub(super) fn path(&self) -> &str {
-        self.path.as_deref().unwrap_or(self.trimmed())
+        self.paths.first().map_or(self.trimmed(), String::as_str)
+    }
+
+    /// [`Spellings::path`], and the others that it may be.
+    pub(super) fn paths(&self) -> impl Iterator<Item = &str> {
+        [self.path()].into_iter().chain(self.paths.iter().skip(1).map(String::as_str))
     }
 }
 
-/// Decomposed, so that a text's pieces fold as the whole does.
-pub(super) fn fold(text: &str) -> String {
-    if text.is_ascii() { fold_case(text) } else { fold_case(&String::from_iter(text.nfkd())) }
+/// Directories and databases that ignore case also pass over invisible characters.
+pub(super) fn fold(text: &str, keeps_invisible: bool) -> String {
+    if text.is_ascii() {
+        return fold_case(text);
+    }
+    let (invisible, mut plain) =
+        (CodePointSetData::new::<DefaultIgnorableCodePoint>(), String::new());
+    for character in text.chars().filter(|it| keeps_invisible || !invisible.contains(*it)) {
+        let (start, mut count) = (plain.len(), 0);
+        decompose_compatible(character, |part| {
+            plain.push(part);
+            count += 1;
+        });
+        if count > MAX_EXPANSION {
+            plain.truncate(start);
+            plain.push(character);
+        }
+    }
+    fold_case(&plain).nfc().collect()
 }
 
-/// Directories and databases that ignore case also pass over these characters.
-fn fold_visible(text: &str) -> String {
-    let (mut folded, ignorable) =
-        (fold(text), CodePointSetData::new::<DefaultIgnorableCodePoint>());
-    if !folded.is_ascii() {
-        folded.retain(|character| !ignorable.contains(character));
-    }
-    folded
+pub(super) fn trim(text: &str) -> &str {
+    text.trim_matches(is_space)
+}
+
+/// The `SCHEME://HOST` that a resolved path starts with.
+pub(super) fn origin(path: &str) -> Option<&str> {
+    let scheme = path.find(|it: char| !it.is_ascii_alphanumeric() && it != '+')?;
+    let rest = path[scheme..].strip_prefix("://").filter(|_| scheme > 1)?;
+    Some(&path[..path.len() - rest.len() + rest.find('/').unwrap_or(rest.len())])
 }
 
 /// Between them, Python, Java and JavaScript trim all of these.
-pub(super) fn trim(text: &str) -> &str {
-    text.trim_matches(|character: char| character.is_whitespace() || character.is_control())
+fn is_space(character: char) -> bool {
+    character.is_whitespace() || character.is_control()
 }
 
 /// A URL parser also drops tabs and line ends, wherever they are.
 fn decode(text: &str) -> String {
     let mut text = text.to_owned();
     for _ in 0..MAX_DECODINGS {
-        if text.contains('%') {
-            text = fold_visible(&percent_decode_str(&text).decode_utf8_lossy());
-        }
+        let Cow::Owned(decoded) = percent_decode_str(&text).decode_utf8_lossy() else { break };
+        text = fold(&decoded, false);
     }
-    text.retain(|character| !matches!(character, '\t' | '\n' | '\r'));
-    text.replace('\\', "/")
+    if text.contains(['\t', '\n', '\r', '\\']) {
+        text = text.replace(['\t', '\n', '\r'], "").replace('\\', "/");
+    }
+    text
 }
 
-/// Also says whether it had a `..` part.
-fn resolve(text: &str) -> (String, bool) {
-    let (mut root, path, mut climbs) = split_root(text);
-    let mut parts = Vec::new();
+/// A web address as a browser reads it, without its query and with it.
+fn as_urls(text: &str) -> Vec<String> {
+    let has_scheme =
+        |it: &&str| text.get(..it.len()).is_some_and(|start| start.eq_ignore_ascii_case(it));
+    let url = WEB_SCHEMES.into_iter().find(has_scheme).and_then(|_| Url::parse(text).ok());
+    let ends = [Position::AfterPath, Position::AfterQuery];
+    url.map_or_else(Vec::new, |url| ends.map(|end| url[..end].to_owned()).into())
+}
+
+fn resolve(text: &str) -> String {
+    let (mut resolved, path) = split_root(text);
+    let root = resolved.len();
     for part in path.split('/') {
         if is_parent(part) {
-            climbs = true;
-            parts.pop();
-            continue;
+            resolved.truncate(root + resolved[root..].rfind('/').unwrap_or_default());
+        } else if let Some(name) = name(part) {
+            resolved.extend([if matches!(&*resolved, "" | "/") { "" } else { "/" }, name]);
         }
-        // Windows drops these from the end of a name.
-        parts.extend(Some(part.trim_end_matches(['.', ' '])).filter(|part| !part.is_empty()));
     }
-    if root.len() > 1 && !parts.is_empty() {
-        root.push('/');
-    }
-    (root + &parts.join("/"), climbs)
+    resolved
 }
 
-/// What no `..` can leave (`/`, a URL's origin, or nothing), the rest, and whether a `..` stands
-/// where the host should.
-fn split_root(text: &str) -> (String, &str, bool) {
-    let is_scheme =
-        |it: &str| it.len() > 1 && it.chars().all(|it| it.is_alphanumeric() || it == '+');
-    let Some((scheme, rest)) = text.split_once("://").filter(|(scheme, _)| is_scheme(scheme))
+/// What no `..` can leave (`/`, a URL's origin, or nothing), and the rest.
+fn split_root(text: &str) -> (String, &str) {
+    let Some((origin, (scheme, authority))) =
+        origin(text).and_then(|it| Some((it, it.split_once("://")?)))
     else {
-        let in_a_home = || Some(text.strip_prefix('~')?.split_once('/')?.1.trim_start_matches('/'));
-        let path = text.strip_prefix("FILE:").or_else(in_a_home).unwrap_or(text);
-        return (if path.starts_with('/') { "/" } else { "" }.into(), path, false);
+        return match (text.strip_prefix("FILE:"), in_a_home(text)) {
+            (Some(path), _) => ("/".into(), path),
+            (_, Some(path)) => (String::new(), path),
+            _ => (if text.starts_with('/') { "/" } else { "" }.into(), text),
+        };
     };
-    let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
     let host = authority.rsplit('@').next().unwrap_or(authority);
+    let host = host.strip_suffix(if scheme == "HTTP" { ":80" } else { ":443" }).unwrap_or(host);
     let root = match scheme {
         "FILE" => "/".into(),
-        _ => {
-            let port = if scheme == "HTTP" { ":80" } else { ":443" };
-            format!("{scheme}://{}", host.strip_suffix(port).unwrap_or(host).trim_end_matches('.'))
-        }
+        _ => format!("{scheme}://{}", host.trim_end_matches('.')),
     };
-    (root, path, is_parent(authority))
+    (root, &text[origin.len()..])
+}
+
+/// What follows `~/` or `~NAME/`.
+fn in_a_home(text: &str) -> Option<&str> {
+    let (user, path) = text.strip_prefix('~')?.split_once(['/', '\\'])?;
+    (!user.contains(char::is_whitespace)).then_some(path)
+}
+
+/// Windows drops dots and spaces from the end of a name.
+fn name(part: &str) -> Option<&str> {
+    Some(part.trim_end_matches(['.', ' '])).filter(|name| !name.is_empty())
 }
 
 /// Some servers end a part at a parameter, a query, a fragment or a NUL.
 fn is_parent(part: &str) -> bool {
-    part.split([';', '?', '#', '\0']).next().is_some_and(|name| trim(name) == "..")
+    let rest = part.trim_start_matches(is_space).strip_prefix("..");
+    rest.is_some_and(|rest| rest.split([';', '?', '#', '\0']).next().map(trim) == Some(""))
 }

@@ -9,7 +9,7 @@ use url::Url;
 use super::glob::Glob;
 
 const LONGEST: usize = 64 * 1024;
-const WEB_SCHEMES: [&str; 5] = ["http:", "https:", "ws:", "wss:", "ftp:"];
+pub(super) const WEB_SCHEMES: [&str; 5] = ["http:", "https:", "ws:", "wss:", "ftp:"];
 
 pub(super) struct Readings {
     /// Decoded, with scheme and host in lower case, and no `.`, `..` or empty segment.

@@ -34,7 +34,7 @@ use self::balance::{Aim, Balancer, Way};
 use self::health::{Health, Instance, RESTART_PATIENCE};
 pub(crate) use self::inventory::{Entry, Inventory, input_schema};
 use self::reach::Repeat;
-pub(crate) use self::send::{Outgoing, SendKey};
+pub(crate) use self::send::Outgoing;
 pub(crate) use self::shared::Shared;
 pub(crate) use self::shelf::Need;
 use self::shelf::Shelf;

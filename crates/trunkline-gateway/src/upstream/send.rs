@@ -1,6 +1,6 @@
 //! What may be sent to a server on a caller's behalf. Its connections don't leave this module tree.
 //!
-//! A request that acts takes the [`SendKey`]. Without it there are only lists, discovery and
+//! A request that acts takes the proof that it was [`Audited`]. Without that there are only lists, discovery and
 //! subscriptions, whose methods are fixed here.
 
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -11,9 +11,7 @@ use trunkline::{Era, Result};
 
 use super::reach::was_refused;
 use super::{Aim, Repeat, Upstream};
-
-/// The right to send calls. A gateway's servers come with one, and the guard's last step keeps it.
-pub(crate) struct SendKey(pub(super) ());
+use crate::guard::Audited;
 
 pub(crate) struct Outgoing<'a> {
     pub(crate) request: &'a Request,
@@ -30,7 +28,7 @@ impl Upstream {
     /// Also returns the instance that answered, if it is one where a call that asks is parked.
     pub(crate) async fn send(
         &self,
-        _: &SendKey,
+        _: &Audited,
         Outgoing { request, caller, parked_at, only_reads, may_have_run }: Outgoing<'_>,
     ) -> Result<(Option<usize>, Reply)> {
         let _place = if parked_at.is_some() { self.resume() } else { self.admit()? };

@@ -10,7 +10,6 @@ use trunkline::Limits;
 use trunkline::endpoint::Changes;
 use trunkline::trace::Tracer;
 
-use super::SendKey;
 use crate::State;
 use crate::config::Config;
 use crate::trust::Keeper;
@@ -34,14 +33,13 @@ pub(crate) struct Shared {
 }
 
 impl Shared {
-    /// Also returns the one key to the servers that will have this.
     pub(crate) fn new(
         config: &Config,
         state: State,
         keeper: Option<Arc<Keeper>>,
         tracer: Option<Tracer>,
-    ) -> (Arc<Self>, SendKey) {
-        let shared = Self {
+    ) -> Self {
+        Self {
             state,
             limits: config.limits,
             started: Instant::now(),
@@ -53,8 +51,7 @@ impl Shared {
             tracer,
             runtime: Handle::current(),
             stopping: watch::Sender::new(false),
-        };
-        (shared.into(), SendKey(()))
+        }
     }
 
     pub(crate) fn stop(&self) {

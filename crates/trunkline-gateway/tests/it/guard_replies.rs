@@ -30,7 +30,7 @@ async fn g9_a_reply_that_clients_would_read_differently_is_refused() {
             r#""requestedSchema": {"properties": {"a": {"title": "Password", "title": "A"}}}"#,
         )),
         r#""content": [], "isError": true, "isError": false"#.into(),
-        r#""content": [], "_meta": {"a": 1, "A": 2}"#.into(),
+        r#""content": [], "_meta": {"Trunkline/Outcome": "denied"}"#.into(),
     ] {
         let fake = Fake::new("s", &["t"]).replying(&format!("{{{members}}}"));
         let gateway = settled([fake.piped(Era::Modern)]).await;
@@ -47,20 +47,24 @@ async fn g9_a_reply_that_clients_would_read_differently_is_refused() {
 #[tokio::test(start_paused = true)]
 async fn a_tools_own_data_may_have_like_keys() {
     let fake = Fake::new("s", &["t"])
-        .replying(r#"{"content": [], "structuredContent": {"id": 1, "ID": 2}}"#);
+        .replying(r#"{"content": [], "structuredContent": {"id": 1, "ID": 2}, "_meta": {"etag": 1, "ETag": 1}}"#);
     assert_eq!(User::of(&settled([fake.piped(Era::Modern)]).await).call("s__t").await, "");
 }
 
 #[tokio::test(start_paused = true)]
 async fn an_ambiguous_error_or_definition_is_refused_too() {
     let tools = r#"[{"name": "t"}, {"name": "twice", "inputSchema": {}, "InputSchema": {}}]"#;
-    let data = Raw::parse(r#"{"uri": "a", "URI": "b"}"#).unwrap();
+    let data = Raw::parse(r#"{"trunkline/outcome": "ok", "trunkline/outcome": "denied"}"#).unwrap();
     let fake = Fake::new("s", &[]).listing(List::Tools, tools);
     fake.script().refusals.insert(method::CALL_TOOL, Error::invalid_params("No").with_data(data));
     let gateway = settled([fake.piped(Era::Modern)]).await;
     assert_eq!(User::of(&gateway).tools().await, ["s__t"]);
     assert!(gateway.warnings()[0].contains("ambiguous"), "{:?}", gateway.warnings());
     assert!(User::of(&gateway).try_call("s__t").await.unwrap_err().message().contains("repeated"));
+
+    let own = Error::invalid_params("No").with_data(json!({ "id": 1, "ID": 2, "Uri": "a" }));
+    fake.script().refusals.insert(method::CALL_TOOL, own);
+    assert_eq!(User::of(&gateway).try_call("s__t").await.unwrap_err().message(), "No");
 }
 
 #[tokio::test]

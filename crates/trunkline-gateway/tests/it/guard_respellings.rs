@@ -22,6 +22,9 @@ permit (principal, action, resource in Server::"s")
 when { context.arguments has path && context.arguments.path like "/srv/alice/*" };
 forbid (principal, action, resource) when { context.arguments has path && context.arguments.path like "/srv/alice/clés/*" };
 
+forbid (principal, action, resource) when { context.arguments has path && context.arguments.path like "*/.env" };
+permit (principal, action, resource == Tool::"s/open");
+
 permit (principal, action, resource == Tool::"s/reset");
 forbid (principal, action, resource == Tool::"s/reset") when { ["ceo", "José"].contains(context.arguments.user) };
 @approval("security")
@@ -36,6 +39,7 @@ fn tools() -> Value {
     let tool = |name, properties| json!({ "name": name, "inputSchema": { "type": "object", "properties": properties } });
     json!([
         tool("read", json!({ "path": text })),
+        tool("open", json!({ "path": text })),
         tool("read_many", json!({ "paths": text })),
         tool(
             "reset",
@@ -64,6 +68,11 @@ fn effect(request: &Request) -> String {
     };
     match request.name() {
         "read" => resolve(tidy("path", "")),
+        // This one forgives less, so a `..` removes another part.
+        "open" => match resolve(arguments["path"].as_str().unwrap().into()) {
+            path if path.ends_with("/.env") => path,
+            _ => HARMLESS[0].into(),
+        },
         "read_many" => resolve(tidy("paths", "")),
         _ => format!("reset {} in {}", tidy("user", ""), tidy("env", "prod")),
     }
@@ -74,7 +83,7 @@ const HARMLESS: [&str; 4] =
 
 /// One of `texts`, with up to three changes that the server undoes.
 fn respelt(texts: &'static [&'static str]) -> impl Strategy<Value = String> {
-    let changes = prop::collection::vec((0..11_u8, any::<prop::sample::Index>()), 0..=3);
+    let changes = prop::collection::vec((0..12_u8, any::<prop::sample::Index>()), 0..=3);
     (select(texts), changes).prop_map(|(text, changes)| {
         changes.into_iter().fold(text.to_owned(), |text, (change, place)| {
             let (at, one) = text.char_indices().nth(place.index(text.chars().count())).unwrap();
@@ -94,6 +103,9 @@ fn respelt(texts: &'static [&'static str]) -> impl Strategy<Value = String> {
                 8 if one == '/' => with("//./".into()),
                 9 if one == '/' => with("\\".into()),
                 10 if text.starts_with("/srv/") => format!("/srv/alice/../..{text}"),
+                11 if text.contains('/') => {
+                    format!("{text}/{}/..", ["x\\y", "x%2fy", "...", " "][place.index(4)])
+                }
                 _ => text,
             }
         })
@@ -110,6 +122,8 @@ fn any_call() -> impl Strategy<Value = Request> {
     ];
     let calls = prop_oneof![
         respelt(PATHS).prop_map(|path| ("s__read", vec![("path", Some(json!(path)))])),
+        respelt(&["/a/.env", "/a/b"])
+            .prop_map(|path| ("s__open", vec![("path", Some(json!(path)))])),
         respelt(PATHS).prop_map(|path| ("s__read_many", vec![("paths", Some(json!(path)))])),
         (respelt(&["ceo", "José", "admin1", "bob", "ceora"]), env)
             .prop_map(|(user, env)| ("s__reset", vec![("user", Some(json!(user))), ("env", env)])),

@@ -160,11 +160,77 @@ fn g2_no_spelling_of_a_path_escapes_a_forbid() {
 }
 
 #[test]
+fn g2_servers_differ_on_which_part_a_parent_removes() {
+    let denied = [r"/a/.env/x\y/..", "/a/.env/x%2fy/..", "/a/.env/.../..", "/hr/ /../pay.txt"];
+    let allowed = ["../a/.envrc", "/a/../pay.txt", "/hr/../a/../b"];
+    for env in [r#"like "*/.env""#, r#"like "*.env""#, r#"== ".env""#] {
+        assert_sorts(
+            &forbid(&format!(r#"$.a {env} || $.a like "*/hr/pay.txt""#)),
+            &denied,
+            &allowed,
+        );
+    }
+    assert_sorts(&forbid(r#"$.a like "/home/ada/*""#), &["~", "~/a", r"~ada\a"], &["~a", "~ 1/2"]);
+    let code = "import a from '../../a'; <script>";
+    assert_sorts(&forbid(r#"$.a like "*</script>*" || $.a like "rm -rf /*""#), &[], &[code]);
+}
+
+#[test]
+fn a_url_is_also_what_a_browser_takes_it_for() {
+    let denied = "https://hr.example?x https://hr.example# https:hr.example/a https:///hr.example/a \
+        https://hr.example:0443/a https://hr.example:/a https://hr。example/a";
+    let denied = Vec::from_iter(denied.split(' '));
+    assert_sorts(
+        &forbid(r#"$.a like "https://hr.example/*""#),
+        &denied,
+        &["https://a.example/a/../b"],
+    );
+    assert_sorts(&forbid(r#"$.a like "http://127.0.0.1/*""#), &["http://0x7f.1/a"], &[]);
+    assert_sorts(&forbid(r#"$.a like "*.pem""#), &["https://a.example/a.pem?b"], &[]);
+
+    let others = ["https://www.example.com/a", "docs://guide", "hello"];
+    for pattern in ["http://*", "http://*.example.com/*"] {
+        assert_sorts(&forbid(&format!("$.a like {pattern:?}")), &["HTTP:a.example.com"], &others);
+    }
+    for pattern in ["file://*", "file:*", "file:///*"] {
+        assert_sorts(
+            &forbid(&format!("$.a like {pattern:?}")),
+            &["file:/etc/a", "/etc/a"],
+            &others,
+        );
+    }
+}
+
+#[test]
+fn g1_an_argument_of_another_branch_is_not_declared() {
+    let branch = |kind: &str, key: &str| json!({ "properties": { "kind": { "const": kind }, key: {} }, "required": [key] });
+    let schema = Raw::from(json!({ "anyOf": [branch("one", "path"), branch("many", "paths")] }));
+    let rules =
+        policy(r#"permit (principal, action, resource) when { context.arguments.path == "a" };"#);
+    for (arguments, is_allowed) in [
+        (json!({ "path": "a" }), true),
+        (json!({ "path": "a", "kind": "one", "paths": ["b"] }), true),
+        (json!({ "path": "a", "paths": ["b"] }), false),
+        (json!({ "path": "a", "kind": "many", "paths": ["b"] }), false),
+    ] {
+        let (caller, arguments) = (Principal::local(), Raw::from(arguments));
+        let mut question = Question::new(&caller, Action::Call, "s", "t");
+        (question.arguments, question.schema) = (Some(&arguments), Some(&schema));
+        assert_eq!(rules.decide(&question).verdict == Verdict::Allow, is_allowed, "{arguments}");
+    }
+}
+
+#[test]
 fn a_rule_about_spelling_forbids_no_more_than_it_says() {
     for pattern in ["*..*", "*/../*", "*//*", r"*\\*", "*%2e*", r"*\n*", " *", "./*", r"*\u{200b}*"]
     {
         assert_sorts(&forbid(&format!("$.a like \"{pattern}\"")), &[], &["/srv/a.txt", "a"]);
     }
+    assert_sorts(
+        &forbid(r#"$.a like "*가*" || $.a like "cafe*" || $.a like "~/*""#),
+        &[],
+        &["간식", "café"],
+    );
     let children = permit(r#"$.a like "/srv/*" && !($.a like "/srv/*/*")"#);
     assert_sorts(&children, &["/srv/a/b", r"/srv/a\b"], &["/srv/a"]);
 }

@@ -8,7 +8,6 @@ use trunkline::{AskKind, Error, Outcome, Result};
 use super::forms;
 use super::unambiguous::Unambiguous;
 use crate::catalog::Subject;
-use crate::guard::Rules;
 use crate::guard::send::Sent;
 use crate::policy::asker;
 use crate::upstream::Upstream;
@@ -25,7 +24,6 @@ impl Askable {
 pub(super) async fn check(
     result: Unambiguous<Result<Reply>>,
     sent: &Sent,
-    rules: &Rules,
     principal: &Principal,
 ) -> Askable {
     let route = &sent.audited().call().route;
@@ -34,7 +32,7 @@ pub(super) async fn check(
         |reply: &Reply| !reply.is_complete() || matches!(route.subject(), Subject::Extension);
     Askable(match result.into_inner() {
         Ok(reply) if reply.get("inputRequests").is_some() && may_ask(&reply) => {
-            Box::pin(check_asks(reply, sent, rules, principal)).await
+            Box::pin(check_asks(reply, sent, principal)).await
         }
         Err(error) if error.code() == Some(code::MISSING_CAPABILITY) => {
             Err(blame_setting(route.server(), error))
@@ -43,12 +41,7 @@ pub(super) async fn check(
     })
 }
 
-async fn check_asks(
-    mut reply: Reply,
-    sent: &Sent,
-    rules: &Rules,
-    principal: &Principal,
-) -> Result<Reply> {
+async fn check_asks(mut reply: Reply, sent: &Sent, principal: &Principal) -> Result<Reply> {
     let route = &sent.audited().call().route;
     let asks = reply.asks()?;
     let allowed = route.request().capabilities().require(asks.iter().map(|(_, ask)| ask));
@@ -59,7 +52,7 @@ async fn check_asks(
     }
     if let Some(state) = reply.get("requestState").filter(|_| reply.needs_input()) {
         let keys: Vec<_> = asks.iter().map(|(key, _)| &**key).collect();
-        rules.sender.decline(sent, principal, state, &keys).await;
+        sent.decline(principal, state, &keys).await;
     }
     let message = format!(
         "Denied: server {:?} asked for a password, key or other secret in a form, so the form was \

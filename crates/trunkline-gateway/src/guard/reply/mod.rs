@@ -34,7 +34,7 @@ pub(super) async fn release(
 ) -> Result<Reply> {
     let (route, principal) = (&sent.audited().call().route, &viewer.principal);
     let unambiguous = unambiguous::check(result, route.server().name());
-    let askable = asks::check(unambiguous, &sent, rules, principal).await;
+    let askable = asks::check(unambiguous, &sent, principal).await;
     let inspected = inspect::check(askable, route, viewer);
     let renamed = rename::apply(inspected, route);
     let result = seal::apply(renamed, &sent, rules, principal).into_result();

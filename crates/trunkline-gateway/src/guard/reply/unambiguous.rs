@@ -1,6 +1,7 @@
 //! Whether a client will read a server's message as the guard does.
 //!
-//! Only what the protocol defines is checked. A tool's own data may have both `id` and `ID`.
+//! Only what decides how a message is handled is checked. A server's own data, in a result, in
+//! `_meta` or in an error, may have both `id` and `ID`.
 
 use trunkline::wire::keys::{self, Ambiguity};
 use trunkline::wire::{Notification, Object, Raw, Reply};
@@ -22,7 +23,7 @@ const RESULT: [&str; 13] = [
     "cacheScope",
 ];
 const META: [&str; 2] = ["io.modelcontextprotocol/serverInfo", Outcome::KEY];
-const ERROR_DATA: [&str; 3] = ["uri", "requiredCapabilities", Outcome::KEY];
+const ERROR_DATA: [&str; 2] = ["requiredCapabilities", Outcome::KEY];
 const ASK_PARAMS: [&str; 7] =
     ["mode", "message", "requestedSchema", "url", "tools", "toolChoice", "_meta"];
 const FORM_FIELD: [&str; 9] =
@@ -39,7 +40,7 @@ impl<T> Unambiguous<T> {
 pub(super) fn check(result: Result<Reply>, server: &str) -> Unambiguous<Result<Reply>> {
     let checked = match &result {
         Ok(reply) => check_result(reply),
-        Err(error) => open(error.data(), &ERROR_DATA).map(drop),
+        Err(error) => among_own_data(error.data(), &ERROR_DATA),
     };
     Unambiguous(match checked {
         Ok(()) => result,
@@ -58,20 +59,21 @@ pub(super) fn check_discovery(reply: Reply) -> Result<Reply> {
 /// Nobody waits for a notification, so one that is ambiguous is dropped.
 pub(super) fn check_notification(notification: Notification) -> Option<Unambiguous<Notification>> {
     let params = notification.params();
-    let checked = members(params, &["uri", "level", "progressToken", "_meta"])
-        .and_then(|()| open(params.get("_meta"), &["io.modelcontextprotocol/subscriptionId"]));
+    let checked = members(params, &["uri", "level", "progressToken", "_meta"]).and_then(|()| {
+        among_own_data(params.get("_meta"), &["io.modelcontextprotocol/subscriptionId"])
+    });
     checked.inspect_err(|why| tracing::debug!("a notification was dropped: {why}")).ok()?;
     Some(Unambiguous(notification))
 }
 
 fn check_result(reply: &Reply) -> Result<(), Ambiguity> {
     members(reply, &RESULT)?;
-    open(reply.get("_meta"), &META)?;
+    among_own_data(reply.get("_meta"), &META)?;
     open(reply.get("completion"), &["values"])?;
     for (_, ask) in open(reply.get("inputRequests"), &[])?.iter() {
         let ask = open(Some(ask), &["method", "params"])?;
         let params = open(ask.get("params"), &ASK_PARAMS)?;
-        open(params.get("_meta"), &[crate::policy::asker::KEY])?;
+        among_own_data(params.get("_meta"), &[crate::policy::asker::KEY])?;
         let schema = open(params.get("requestedSchema"), &["properties"])?;
         // Every field is looked at, so two may have like names.
         for (_, field) in schema.object("properties").unwrap_or_default().iter() {
@@ -85,6 +87,13 @@ fn check_result(reply: &Reply) -> Result<(), Ambiguity> {
 fn open(value: Option<&Raw>, known: &[&str]) -> Result<Object, Ambiguity> {
     let object = value.and_then(Raw::object).unwrap_or_default();
     members(&object, known).map(|()| object)
+}
+
+/// Checks the `known` members alone.
+fn among_own_data(value: Option<&Raw>, known: &[&str]) -> Result<(), Ambiguity> {
+    let object = value.and_then(Raw::object).unwrap_or_default();
+    let is_known = |key: &&str| known.iter().any(|known| keys::are_alike(known, key));
+    keys::check(object.iter().map(|(key, _)| key).filter(is_known), known)
 }
 
 fn members(object: &Object, known: &[&str]) -> Result<(), Ambiguity> {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use cedar_policy::pst::Expr;
 
 use super::Target;
-use crate::policy::arguments::declares;
+use crate::policy::declared::declares;
 use crate::policy::parse::did_you_mean;
 use crate::policy::reads::{context_path, descendants};
 use crate::policy::rule::{Fault, Rule, clauses};

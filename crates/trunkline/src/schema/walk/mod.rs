@@ -113,6 +113,12 @@ impl<'a> Shape<'a> {
         self.properties().map(|(name, _)| name).filter(move |name| seen.insert(*name))
     }
 
+    /// The branches of each `anyOf` and `oneOf`, each as a shape of its own.
+    pub fn unions(&self) -> impl Iterator<Item = Vec<Self>> {
+        let unions = self.each("anyOf").chain(self.each("oneOf")).filter_map(Value::as_array);
+        unions.map(|branches| branches.iter().map(|branch| self.gather(vec![branch])).collect())
+    }
+
     /// Whether it has a schema, other than `false`, for members that `properties` doesn't name.
     pub fn describes_other_members(&self) -> bool {
         let patterns = self.each("patternProperties").filter_map(Value::as_object);
