@@ -96,8 +96,14 @@ impl Action {
             Self::Revoke { which, format } => {
                 let revoked = store.revoke_token(&which).await;
                 if revoked.as_ref().is_ok_and(Vec::is_empty) {
+                    let message = match store::is_token(&which) {
+                        true => {
+                            "this store has no such token, and will refuse it if a restored one does"
+                        }
+                        false => "no token has this id or user",
+                    };
                     return Err(Failure::usage(
-                        "no token has this id or user",
+                        message,
                         "see `trunkline token list`, with the gateway's --config and --state",
                     ));
                 }

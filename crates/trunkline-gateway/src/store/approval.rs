@@ -129,7 +129,8 @@ impl Approval {
         let adds_a_group = decision.approves && self.missing.iter().any(is_in);
         if decision.unless_approved && has_approved && !adds_a_group {
             let help = "to take that back, deny the request as it stands now";
-            return Err(refusal(format!("{name:?} has already approved this request"), help));
+            let message = format!("{} has already approved this request", quoted(name));
+            return Err(refusal(message, help));
         }
         let note = decision.note.trim();
         if note.chars().count() > Decision::LONGEST_NOTE {

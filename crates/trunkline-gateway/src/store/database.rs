@@ -4,6 +4,7 @@
 //! sends bad tokens holds up nothing else.
 
 use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, Instant};
 
@@ -16,17 +17,14 @@ use url::Url;
 use super::fault::Fault;
 use super::postgres::{self, Postgres};
 use super::sqlite::{self, Sqlite};
-use super::stamp::Stamp;
 use super::{millis, now, schema};
 
 pub(super) type Connection = sqlx::AnyConnection;
 pub(super) type Row = sqlx::any::AnyRow;
 pub(super) type Transaction<'a> = sqlx::Transaction<'a, sqlx::Any>;
-/// A connection, and for SQLite the state of the file in which it may be used again.
-pub(super) type Stamped = (Connection, Option<Stamp>);
 
 pub(super) enum Backend {
-    Sqlite(Sqlite),
+    Sqlite(Arc<Sqlite>),
     Postgres(Postgres),
 }
 
@@ -41,7 +39,7 @@ pub(super) struct Database {
 
 struct Lane {
     turns: Semaphore,
-    idle: Mutex<Vec<Stamped>>,
+    idle: Mutex<Vec<Connection>>,
     /// When and why the last try to connect failed.
     failure: Mutex<Option<(Instant, Fault)>>,
 }
@@ -60,7 +58,6 @@ pub(super) struct Writer<'a>(Lease<'a>);
 pub(super) struct Lease<'a> {
     /// Absent only while the lease is dropped.
     connection: Option<Connection>,
-    stamp: Option<Stamp>,
     turn: Turn<'a>,
 }
 
@@ -142,13 +139,13 @@ impl Database {
     }
 
     /// The `idle` connection if it still works, or else a new one.
-    async fn connect(&self, idle: Option<Stamped>) -> Result<Stamped, Fault> {
+    async fn connect(&self, idle: Option<Connection>) -> Result<Connection, Fault> {
         match &self.backend {
-            Backend::Sqlite(sqlite) => sqlite.connect(idle).await,
+            Backend::Sqlite(sqlite) => sqlite.connect().await,
             Backend::Postgres(postgres) => {
-                let (connection, clock) = postgres.connect(idle.map(|(idle, _)| idle)).await?;
+                let (connection, clock) = postgres.connect(idle).await?;
                 self.skew.store(clock.saturating_sub(now()), Ordering::Relaxed);
-                Ok((connection, None))
+                Ok(connection)
             }
         }
     }
@@ -172,8 +169,7 @@ impl<'a> Turn<'a> {
         let connected = self.database.connect(idle).await;
         let failure = connected.as_ref().err().map(|fault| (Instant::now(), fault.clone()));
         *self.lane.failure.lock() = failure;
-        let (connection, stamp) = connected?;
-        Ok(Lease { connection: Some(connection), stamp, turn: self })
+        Ok(Lease { connection: Some(connected?), turn: self })
     }
 }
 
@@ -196,9 +192,8 @@ impl Drop for Lease<'_> {
         // PostgreSQL's driver only queues the rollback of an abandoned transaction, which would
         // keep the lock until the next use. Closing the connection ends it now.
         let settled = self.connection.take().filter(|connection| !connection.should_flush());
-        let may_stay =
-            self.stamp.is_some() || matches!(self.turn.database.backend, Backend::Postgres(_));
-        self.turn.lane.idle.lock().extend(settled.filter(|_| may_stay).map(|it| (it, self.stamp)));
+        let may_stay = matches!(self.turn.database.backend, Backend::Postgres(_));
+        self.turn.lane.idle.lock().extend(settled.filter(|_| may_stay));
     }
 }
 

@@ -5,7 +5,7 @@
 //! holds the file open and remembers it, and so puts it back if it is deleted or replaced too.
 
 use std::collections::HashMap;
-use std::fs::{File, OpenOptions};
+use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -14,8 +14,8 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tempfile::NamedTempFile;
 
-use super::now;
 use super::stamp::Stamp;
+use super::{now, private_file};
 use crate::config::state_dir;
 
 const FILE: &str = "denylist";
@@ -64,10 +64,25 @@ impl Denylist {
     /// Lists `id` until `expiry`, or with a past one takes it off. The database has the fact
     /// already, so a full disk fails nothing here.
     pub(super) fn set(&self, id: &str, expiry: i64) {
+        self.write(|_| HashMap::from([(id.into(), expiry)]));
+    }
+
+    /// Lists each id that isn't listed, until its expiry.
+    pub(super) fn add_missing(&self, mut ids: Vec<(String, i64)>) {
+        let now = now();
+        self.write(|listed| {
+            ids.retain(|(id, expiry)| *expiry > now && listed.get(id).is_none_or(|it| *it <= now));
+            ids.into_iter().collect()
+        });
+    }
+
+    fn write(&self, changes: impl FnOnce(&HashMap<String, i64>) -> HashMap<String, i64>) {
         let mut contents = self.contents.lock();
         let refreshed = contents.refresh(&self.directory);
-        contents.expiries.insert(id.into(), expiry);
-        let written = refreshed.and_then(|()| contents.append(&line(id, expiry)));
+        let changes = changes(&contents.expiries);
+        let text = lines(&changes);
+        contents.expiries.extend(changes);
+        let written = refreshed.and_then(|()| contents.append(&text));
         if let Err(error) = written.and_then(|()| contents.compact(&self.directory)) {
             let path = self.directory.join(FILE);
             tracing::warn!("can't write {path:?}: {error}; check its owner, and the disk's room");
@@ -84,11 +99,7 @@ impl Contents {
             return Ok(());
         }
         state_dir(Some(directory))?;
-        let mut options = OpenOptions::new();
-        #[cfg(unix)]
-        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        let file = options.read(true).append(true).create(true).open(path)?;
-        let mut new = Self { file: Some(file), ..Self::default() };
+        let mut new = Self { file: Some(private_file(&path)?), ..Self::default() };
         new.read_on()?;
 
         let mut lost = std::mem::replace(self, new).expiries;
@@ -146,11 +157,7 @@ impl Contents {
 }
 
 fn lines(expiries: &HashMap<String, i64>) -> String {
-    expiries.iter().map(|(id, expiry)| line(id, *expiry)).collect()
-}
-
-fn line(id: &str, expiry: i64) -> String {
-    format!("{VERSION} {id} {expiry}\n")
+    expiries.iter().map(|(id, expiry)| format!("{VERSION} {id} {expiry}\n")).collect()
 }
 
 #[cfg(test)]

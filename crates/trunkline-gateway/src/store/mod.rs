@@ -19,8 +19,11 @@ mod sessions;
 mod sqlite;
 mod stamp;
 mod tokens;
+mod wal;
 
 use std::fmt::{self, Write};
+use std::fs::File;
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -31,7 +34,7 @@ pub use approval::{Approval, ApprovalStatus, Note};
 pub use chains::{Chain, Origin};
 pub use claims::{ApprovalRequest, Claim};
 pub(crate) use members::Member;
-pub use tokens::{TOKEN_PREFIX, Token, TokenStatus};
+pub use tokens::{TOKEN_PREFIX, Token, TokenStatus, is_token};
 
 use crate::config::StoreConfig;
 use database::{Backend, Database};
@@ -66,6 +69,7 @@ impl Store {
             recent_tokens: tokens::Recent::default(),
         }));
         store.run(store.database().prepare()).await?;
+        store.run(store.complete_denylist()).await?;
         Ok(store)
     }
 
@@ -82,13 +86,31 @@ impl Store {
         &self.0.denylist
     }
 
+    /// Lists what was revoked or used without this denylist: by the first release, or by another
+    /// instance. The write lock keeps out whoever is taking a use back.
+    async fn complete_denylist(&self) -> Result<(), Fault> {
+        let mut writer = self.database().writer().await?;
+        let mut transaction = writer.begin().await?;
+        let ended = sqlx::query_as(
+            "SELECT id, COALESCE(expires, $1) FROM tokens WHERE revoked IS NOT NULL
+             UNION ALL SELECT id, expires FROM approvals WHERE binding IS NULL OR denied_by IS NOT NULL
+             UNION ALL SELECT nonce, expires FROM nonces",
+        );
+        self.denylist().add_missing(ended.bind(i64::MAX).fetch_all(&mut *transaction).await?);
+        Ok(transaction.commit().await?)
+    }
+
     /// Runs queries, and explains their failure. They are never tried again, since a commit that
     /// got no answer may have happened.
     async fn run<T>(&self, queries: impl Future<Output = Result<T, Fault>>) -> Result<T> {
         // The driver's futures are large, and would be part of every request's.
         let (queries, backend) = (Box::pin(queries), self.database().backend());
         let result = match backend {
-            Backend::Sqlite(_) => queries.await,
+            Backend::Sqlite(sqlite) => {
+                let result = queries.await;
+                Box::pin(sqlite.checkpoint()).await;
+                result
+            }
             Backend::Postgres(_) => postgres::within(postgres::PATIENCE, queries).await,
         };
         result.map_err(|fault| fault.into_error(backend))
@@ -103,6 +125,14 @@ impl fmt::Debug for Store {
 
 fn refusal(message: impl Into<String>, help: impl Into<String>) -> Error {
     Error::new(Outcome::Denied, message).with_detail("help", help)
+}
+
+/// Opens a file to read and append, and makes it for its owner only.
+fn private_file(path: &Path) -> io::Result<File> {
+    let mut options = File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options.read(true).append(true).create(true).open(path)
 }
 
 fn millis(duration: Duration) -> i64 {

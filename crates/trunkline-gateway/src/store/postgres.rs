@@ -74,9 +74,10 @@ impl Postgres {
         let stricter = match mode {
             // The driver's default, like libpq's, gives the password to whoever answers.
             None if !is_local(&options, address) => Some("verify-full"),
-            // As in libpq, naming an authority means that it is checked.
+            // As in libpq, naming an authority means that it is checked. The driver trusts the
+            // system's authorities too, which certify anyone's host, so the name must match.
             Some(PgSslMode::Require) => {
-                setting("sslrootcert", "PGSSLROOTCERT").map(|_| "verify-ca")
+                setting("sslrootcert", "PGSSLROOTCERT").map(|_| "verify-full")
             }
             _ => None,
         };
@@ -189,7 +190,8 @@ mod tests {
             ("db.example.com/db?sslmode=disable", "Disable"),
             ("db.example.com/db?sslmode=prefer", "Prefer"),
             ("db.example.com/db?sslmode=require", "Require"),
-            ("db.example.com/db?sslmode=require&sslrootcert=ca.pem", "VerifyCa"),
+            ("db.example.com/db?sslmode=require&sslrootcert=ca.pem", "VerifyFull"),
+            ("db.example.com/db?sslmode=verify-ca&sslrootcert=ca.pem", "VerifyCa"),
             ("localhost/db?sslmode=verify-full", "VerifyFull"),
         ] {
             let url = Postgres::at(&format!("postgres://ada@{rest}")).unwrap().url;

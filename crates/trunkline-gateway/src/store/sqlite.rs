@@ -1,22 +1,25 @@
 //! The SQLite file, which several processes have open at once.
 //!
-//! Someone may replace or delete it at any time, so a connection serves only while the file is
-//! unchanged. For the same reason there is no write-ahead log: SQLite finds that by its name, and
-//! would apply the old file's log to the new file.
+//! Its write-ahead log lets a reader, such as a backup, and a writer work at the same time. Someone
+//! may also replace or delete the file, so the log is emptied after each write, and a connection
+//! serves only once.
 
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use sqlx::{AssertSqlSafe, Connection as _, Executor};
 use tempfile::NamedTempFile;
+use tokio::sync::Mutex;
 
-use super::database::{Connection, Stamped, dial};
+use super::database::{Connection, dial};
 use super::fault::Fault;
 use super::schema;
 use super::stamp::Stamp;
+use super::wal::{FileIds, Wal};
 use crate::config::state_dir;
 
 /// How long to wait for a connection, and then for another process's lock.
@@ -25,48 +28,112 @@ pub(super) const PATIENCE: Duration = Duration::from_secs(10);
 pub(super) const BEGIN: &str = "BEGIN IMMEDIATE";
 /// A file that has gone or is empty may be about to be written, as by `cp`.
 const RESTORE_GRACE: Duration = Duration::from_millis(250);
+const WATCH_INTERVAL: Duration = Duration::from_millis(250);
 
 pub(super) struct Sqlite {
     pub(super) path: PathBuf,
     was_opened: AtomicBool,
+    checkpointer: Mutex<Option<Checkpointer>>,
+}
+
+/// The connection that empties the log. It stays open, because the first to open the file and the
+/// last to close it lock it, and `sqlite3` gives up on a locked file.
+struct Checkpointer {
+    connection: Connection,
+    files: FileIds,
+    /// Of the database, when it was last found fit for use.
+    stamp: Option<Stamp>,
 }
 
 impl Sqlite {
-    pub(super) fn at(path: PathBuf) -> Self {
-        Self { path, was_opened: AtomicBool::new(false) }
+    pub(super) fn at(path: PathBuf) -> Arc<Self> {
+        let sqlite = Arc::new(Self {
+            path,
+            was_opened: AtomicBool::new(false),
+            checkpointer: Mutex::default(),
+        });
+        let weak = Arc::downgrade(&sqlite);
+        // Other programs leave writes in the log, hold up a checkpoint, or need a replaced file let go.
+        tokio::spawn(async move {
+            loop {
+                tokio::time::sleep(WATCH_INTERVAL).await;
+                let Some(sqlite) = weak.upgrade() else { return };
+                sqlite.checkpoint().await;
+            }
+        });
+        sqlite
     }
 
-    /// A connection to the file that has the name now, with current tables. It can serve again for
-    /// as long as the file has the stamp that comes with it.
-    pub(super) async fn connect(&self, idle: Option<Stamped>) -> Result<Stamped, Fault> {
-        let stamp = self.stamp();
-        // On a full disk SQLite ends a transaction by itself, and the driver never finds out.
-        // The ping lets an ordinary rollback finish first.
-        if let Some((mut connection, _)) = idle.filter(|(_, then)| *then == stamp)
-            && connection.ping().await.is_ok()
-            && !connection.is_in_transaction()
-        {
-            return Ok((connection, stamp));
-        }
-        let is_first = !self.was_opened.load(Ordering::Relaxed);
-        if !is_first && stamp.is_none_or(|stamp| stamp.length == 0) {
+    /// A connection to the file that has the name now, with current tables.
+    pub(super) async fn connect(&self) -> Result<Connection, Fault> {
+        let mut checkpointer = self.checkpointer.lock().await;
+        self.close_if_replaced(&mut checkpointer).await;
+        if self.was_opened.load(Ordering::Relaxed) && self.is_blank() {
             tokio::time::sleep(RESTORE_GRACE).await;
         }
         create(&self.path)?;
+        self.prepare(&mut checkpointer).await?;
+        drop(checkpointer);
+        open(&self.path).await
+    }
+
+    /// Moves the log into the file, unless that means waiting. What fails is tried again.
+    pub(super) async fn checkpoint(&self) {
+        let mut checkpointer = self.checkpointer.lock().await;
+        self.close_if_replaced(&mut checkpointer).await;
+        let is_usable = self.was_opened.load(Ordering::Relaxed) && !self.is_blank();
+        if is_usable
+            && self.prepare(&mut checkpointer).await.is_ok()
+            && let Some(Checkpointer { connection, .. }) = &mut *checkpointer
+            && !Wal::of(&self.path).is_empty()
+        {
+            let _ = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").await;
+        }
+    }
+
+    async fn close_if_replaced(&self, checkpointer: &mut Option<Checkpointer>) {
+        let files = Wal::of(&self.path).file_ids();
+        close(checkpointer.take_if(|it| it.files != files || self.is_blank())).await;
+    }
+
+    /// Makes the file fit for use, if it has changed.
+    async fn prepare(&self, checkpointer: &mut Option<Checkpointer>) -> Result<(), Fault> {
         let stamp = self.stamp();
+        if checkpointer.as_ref().is_some_and(|it| it.stamp == stamp) {
+            return Ok(());
+        }
+        let wal = Wal::of(&self.path);
+        let [database, ..] = wal.file_ids();
+        wal.discard_if_orphaned()?;
+        wal.invalidate_stale_index()?;
         let mut connection = open(&self.path).await?;
 
         // Nothing is written to a file before it is known to be ours, and whole.
         let is_outdated = version(&mut connection).await? < schema::VERSION;
-        if is_first || is_outdated {
+        if is_outdated || !self.was_opened.load(Ordering::Relaxed) {
             check(&mut connection).await?;
         }
-        let is_one_file = leave_write_ahead_log(&mut connection).await?;
+        let mode = sqlx::query_scalar::<_, String>("PRAGMA journal_mode");
+        if mode.fetch_one(&mut connection).await? != "wal" {
+            close(checkpointer.take()).await;
+            use_write_ahead_log(&mut connection).await?;
+            // The log appears with the first read.
+            version(&mut connection).await?;
+        }
         if is_outdated {
             migrate(&mut connection).await?;
         }
+        connection.execute("PRAGMA busy_timeout = 0").await?;
+        let [_, log, index] = wal.file_ids();
+        let files = [database, log, index];
+        let _a_full_disk_must_not_stop_reading = wal.record_owner(&files);
         self.was_opened.store(true, Ordering::Relaxed);
-        Ok((connection, stamp.filter(|_| is_one_file)))
+        close(checkpointer.replace(Checkpointer { connection, files, stamp })).await;
+        Ok(())
+    }
+
+    fn is_blank(&self) -> bool {
+        self.stamp().is_none_or(|stamp| stamp.length == 0)
     }
 
     fn stamp(&self) -> Option<Stamp> {
@@ -93,11 +160,17 @@ async fn open(path: &Path) -> Result<Connection, Fault> {
     let mut connection = dial(&format!("sqlite:{path}").parse().map_err(io::Error::other)?).await?;
     // What was used once stays used after a power cut, and an approval's arguments may be secret.
     let settings = format!(
-        "PRAGMA busy_timeout = {}; PRAGMA synchronous = EXTRA; PRAGMA secure_delete = ON",
+        "PRAGMA busy_timeout = {}; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON",
         PATIENCE.as_millis()
     );
     connection.execute(AssertSqlSafe(settings)).await?;
     Ok(connection)
+}
+
+async fn close(checkpointer: Option<Checkpointer>) {
+    if let Some(checkpointer) = checkpointer {
+        let _ = checkpointer.connection.close().await;
+    }
 }
 
 async fn version(connection: &mut Connection) -> Result<usize, Fault> {
@@ -111,11 +184,16 @@ async fn check(connection: &mut Connection) -> Result<(), Fault> {
     if verdict == "ok" { Ok(()) } else { Err(Fault::Damaged(verdict.replace('\n', " "))) }
 }
 
-/// The first release wrote one. False while another program has it open, and so keeps it.
-async fn leave_write_ahead_log(connection: &mut Connection) -> Result<bool, Fault> {
-    match connection.execute("PRAGMA journal_mode = DELETE").await.map_err(Fault::from) {
-        Err(Fault::Busy) => Ok(false),
-        left => left.map(|_| true),
+/// When two processes switch a new file at once, SQLite fails one of them without waiting.
+async fn use_write_ahead_log(connection: &mut Connection) -> Result<(), Fault> {
+    let start = Instant::now();
+    loop {
+        match connection.execute("PRAGMA journal_mode = WAL").await.map_err(Fault::from) {
+            Err(Fault::Busy) if start.elapsed() < PATIENCE => {
+                tokio::time::sleep(Duration::from_millis(5)).await;
+            }
+            switched => return switched.map(drop),
+        }
     }
 }
 

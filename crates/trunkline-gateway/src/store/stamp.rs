@@ -1,7 +1,9 @@
 //! Telling that a file was written or replaced, without opening it.
 
+use std::fmt;
 use std::fs::Metadata;
-use std::time::SystemTime;
+use std::path::Path;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 /// Equal only for one file in one state.
 #[derive(Clone, Copy, PartialEq)]
@@ -23,5 +25,30 @@ impl From<Metadata> for Stamp {
             #[cfg(unix)]
             inode: (file.ino(), file.ctime(), file.ctime_nsec()),
         }
+    }
+}
+
+/// Equal for one file in any state. The time of its birth tells it from a later one with its inode.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct FileId {
+    inode: u64,
+    born: u128,
+}
+
+impl FileId {
+    pub(super) fn at(path: &Path) -> Option<Self> {
+        let file = path.metadata().ok()?;
+        #[cfg(unix)]
+        let inode = std::os::unix::fs::MetadataExt::ino(&file);
+        #[cfg(not(unix))]
+        let inode = 0;
+        let born = file.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+        Some(Self { inode, born: born.unwrap_or_default().as_nanos() })
+    }
+}
+
+impl fmt::Display for FileId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.inode, self.born)
     }
 }

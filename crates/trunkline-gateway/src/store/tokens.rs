@@ -79,7 +79,7 @@ impl Store {
             let row = sqlx::query_as(
                 "INSERT INTO tokens (id, hash, principal, group_names, created, expires)
                  VALUES ($1, $2, $3, $4, $5, $6)
-                 RETURNING id, principal, group_names, created, expires, revoked",
+                 RETURNING id, principal, group_names, created, expires, revoked, hash",
             )
             .bind(random_hex::<6>()?)
             .bind(hex(&hash(&secret)))
@@ -100,7 +100,7 @@ impl Store {
         self.run(async {
             let mut reader = self.database().reader().await?;
             let rows = sqlx::query_as(
-                "SELECT id, principal, group_names, created, expires, revoked FROM tokens
+                "SELECT id, principal, group_names, created, expires, revoked, hash FROM tokens
                  ORDER BY created, id",
             );
             rows.fetch_all(&mut *reader).await?.into_iter().map(|row| self.token(row)).collect()
@@ -110,6 +110,9 @@ impl Store {
 
     /// Revokes the token with this id, or this very token, or every token of this user. Returns
     /// those that it names, even if they were revoked before.
+    ///
+    /// A token that is given whole is refused from now on even if the store doesn't have it, as
+    /// while its file is moved away.
     pub async fn revoke_token(&self, which: &str) -> Result<Vec<Token>> {
         self.run(async {
             let mut writer = self.database().writer().await?;
@@ -117,7 +120,7 @@ impl Store {
             let rows: Vec<Row> = sqlx::query_as(
                 "UPDATE tokens SET revoked = COALESCE(revoked, $1)
                  WHERE id = $2 OR principal = $2 OR hash = $3
-                 RETURNING id, principal, group_names, created, expires, revoked",
+                 RETURNING id, principal, group_names, created, expires, revoked, hash",
             )
             .bind(self.database().now())
             .bind(encode_text(which))
@@ -125,8 +128,11 @@ impl Store {
             .fetch_all(&mut *transaction)
             .await?;
             transaction.commit().await?;
-            for (id, _, _, _, expires, _) in &rows {
+            for (id, _, _, _, expires, ..) in &rows {
                 self.denylist().set(id, expires.unwrap_or(i64::MAX));
+            }
+            if rows.is_empty() && is_token(which) {
+                self.denylist().set(&hex(&hash(which)), i64::MAX);
             }
             self.0.recent_tokens.clear();
             rows.into_iter().map(|row| self.token(row)).collect()
@@ -138,7 +144,7 @@ impl Store {
     /// a second; a new token and an expiry count at once.
     #[doc(hidden)]
     pub async fn principal_of(&self, token: &str) -> Result<Option<Principal>> {
-        if token.strip_prefix(TOKEN_PREFIX).is_none_or(|rest| rest.len() != 2 * TOKEN_BYTES) {
+        if !is_token(token) {
             return Ok(None);
         }
         let hash = hash(token);
@@ -164,17 +170,22 @@ impl Store {
         .bind(self.database().now())
         .fetch_optional(&mut *reader)
         .await?;
-        let row = row.filter(|(id, ..)| !self.denylist().contains(id));
+        let row = row.filter(|(id, ..)| !self.is_denied(id, &hex(&hash)));
         let Some((_, user, groups, expires)) = row else { return Ok(None) };
         let principal = Principal::new(user, decode_names(&groups)?);
         self.0.recent_tokens.insert(hash, Seen { principal: principal.clone(), expires, asked });
         Ok(Some(principal))
     }
 
-    fn token(&self, (id, user, groups, created, expires, revoked): Row) -> Result<Token, Fault> {
+    fn is_denied(&self, id: &str, hash: &str) -> bool {
+        self.denylist().contains(id) || self.denylist().contains(hash)
+    }
+
+    fn token(&self, row: Row) -> Result<Token, Fault> {
+        let (id, user, groups, created, expires, revoked, hash) = row;
         let status = match (revoked, expires) {
             (Some(_), _) => TokenStatus::Revoked,
-            _ if self.denylist().contains(&id) => TokenStatus::Revoked,
+            _ if self.is_denied(&id, &hash) => TokenStatus::Revoked,
             (None, Some(expires)) if expires <= self.database().now() => TokenStatus::Expired,
             (None, _) => TokenStatus::Active,
         };
@@ -219,11 +230,16 @@ impl Seen {
     }
 }
 
+/// Whether `text` has the form of an issued token.
+pub fn is_token(text: &str) -> bool {
+    text.strip_prefix(TOKEN_PREFIX).is_some_and(|rest| rest.len() == 2 * TOKEN_BYTES)
+}
+
 fn hash(token: &str) -> Hash {
     Sha256::digest(token).into()
 }
 
-type Row = (String, String, String, i64, Option<i64>, Option<i64>);
+type Row = (String, String, String, i64, Option<i64>, Option<i64>, String);
 
 /// The name isn't repeated, since it may be a token that was pasted in the wrong place.
 fn check_name(kind: &str, name: &str) -> Result<()> {

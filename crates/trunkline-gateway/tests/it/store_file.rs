@@ -1,6 +1,7 @@
 //! SQLite's file.
 
 use std::fs;
+use std::time::Duration;
 
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{ConnectOptions, Connection, Executor, SqliteConnection};
@@ -29,6 +30,7 @@ async fn file_after(edit: &'static str) -> Vec<u8> {
     let _store = open(&dir).await;
     let mut connection = connect(&dir).await;
     connection.execute(edit).await.unwrap();
+    connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").await.unwrap();
     fs::read(dir.path().join(FILE)).unwrap()
 }
 
@@ -54,7 +56,8 @@ async fn every_file_is_for_its_owner_only() {
         names.push(entry.file_name());
     }
     names.sort();
-    assert_eq!(names, ["denylist", "secret", FILE]);
+    let [owner, index, log] = ["owner", "shm", "wal"].map(|suffix| format!("{FILE}-{suffix}"));
+    assert_eq!(names, ["denylist", "secret", FILE, &owner, &index, &log]);
 }
 
 #[tokio::test]
@@ -118,6 +121,15 @@ async fn no_file_holds_a_token() {
 
 #[tokio::test]
 async fn g16_a_backup_restored_between_runs_brings_back_nothing_that_was_used_or_ended() {
+    restore_between_runs(true).await;
+}
+
+#[tokio::test]
+async fn g16_what_was_used_or_revoked_before_there_was_a_denylist_stays_so_too() {
+    restore_between_runs(false).await;
+}
+
+async fn restore_between_runs(had_denylist: bool) {
     let (dir, groups) = (TempDir::new().unwrap(), ["security".to_owned()]);
     let (ada, sam) = (Principal::new("ada", []), Principal::new("sam", groups.clone()));
     let requests = ["used", "denied", "kept"].map(|name| ApprovalRequest {
@@ -147,6 +159,10 @@ async fn g16_a_backup_restored_between_runs_brings_back_nothing_that_was_used_or
     store.revoke_token("ada").await.unwrap();
     store.close_session(&session).await.unwrap();
     drop(store);
+    if !had_denylist {
+        fs::remove_file(dir.path().join("denylist")).unwrap();
+        open(&dir).await;
+    }
     fs::write(dir.path().join(FILE), backup).unwrap();
 
     let store = open(&dir).await;
@@ -157,7 +173,8 @@ async fn g16_a_backup_restored_between_runs_brings_back_nothing_that_was_used_or
     }
     assert!(store.principal_of(&token).await.unwrap().is_none());
     assert_eq!(store.tokens().await.unwrap()[0].status, TokenStatus::Revoked);
-    assert_eq!(store.session(&session).await.unwrap(), None);
+    // An ended session leaves no row to learn from.
+    assert_eq!(store.session(&session).await.unwrap().is_none(), had_denylist);
 }
 
 #[tokio::test]
@@ -172,20 +189,111 @@ async fn g16_half_a_copy_is_not_written_to_and_the_whole_one_is_used() {
     assert_eq!(store.chains().await.unwrap()[0].id, "theirs");
 }
 
-#[tokio::test]
-async fn a_write_ahead_log_is_shared_while_another_program_has_it_and_then_folded_in() {
-    let dir = TempDir::new().unwrap();
-    let (store, log) = (open(&dir).await, dir.path().join("store.sqlite-wal"));
-    let mut released = connect(&dir).await;
-    let write = "PRAGMA journal_mode = WAL; INSERT INTO chains VALUES ('theirs', '', '', 0, 1, '')";
-    released.execute(write).await.unwrap();
-    store.checkpoint("ours", 1, "").await.unwrap();
-    assert!(log.exists());
-    released.close().await.unwrap();
-    // This byte of the header says which journal the file has.
-    while store.chains().await.is_ok() && fs::read(dir.path().join(FILE)).unwrap()[18] != 1 {
-        tokio::task::yield_now().await;
+/// Another program's read, which lasts until its connection is closed.
+async fn start_reading(dir: &TempDir) -> SqliteConnection {
+    let mut reader = connect(dir).await;
+    reader.execute("BEGIN; SELECT count(*) FROM tokens").await.unwrap();
+    reader
+}
+
+fn log_length(dir: &TempDir) -> u64 {
+    fs::metadata(dir.path().join("store.sqlite-wal")).unwrap().len()
+}
+
+async fn assert_whole_with_their_chain_and_no_token(dir: &TempDir, stores: [Store; 2]) {
+    for store in stores {
+        assert_eq!(store.chains().await.unwrap()[0].id, "theirs");
+        assert_eq!(store.tokens().await.unwrap(), []);
+        store.checkpoint("ours", 1, "").await.unwrap();
     }
-    assert!(!log.exists());
-    assert_eq!(store.chains().await.unwrap().len(), 2);
+    assert_eq!(log_length(dir), 0);
+    let verdict = sqlx::query_scalar::<_, String>("PRAGMA integrity_check");
+    assert_eq!(verdict.fetch_one(&mut connect(dir).await).await.unwrap(), "ok");
+}
+
+#[tokio::test]
+async fn a_slow_reader_holds_up_nothing_and_the_log_is_emptied_after_it() {
+    let dir = TempDir::new().unwrap();
+    let store = open(&dir).await;
+    let (_, token) = store.create_token("ada", &[], None).await.unwrap();
+    assert_eq!(log_length(&dir), 0);
+    let reader = start_reading(&dir).await;
+    open(&dir).await.revoke_token("ada").await.unwrap();
+    assert!(store.principal_of(&token).await.unwrap().is_none());
+    assert_ne!(log_length(&dir), 0);
+    reader.close().await.unwrap();
+    while log_length(&dir) > 0 {
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+}
+
+#[tokio::test]
+async fn a_backup_that_waits_for_no_lock_works_during_writes() {
+    let dir = TempDir::new().unwrap();
+    let store = open(&dir).await;
+    let impatient =
+        SqliteConnectOptions::new().filename(dir.path().join(FILE)).busy_timeout(Duration::ZERO);
+    let writing = async {
+        for nonce in 0..40 {
+            store.consume(&[nonce; 16], HOUR).await.unwrap();
+        }
+    };
+    let reading = async {
+        loop {
+            let mut reader = impatient.connect().await.unwrap();
+            reader.execute("SELECT * FROM nonces").await.unwrap();
+        }
+    };
+    tokio::select! { () = writing => {}, _ = reading => {} }
+}
+
+#[tokio::test]
+async fn g16_a_log_that_a_reader_kept_is_not_applied_to_the_next_file() {
+    let dir = TempDir::new().unwrap();
+    let (store, new) = (open(&dir).await, dir.path().join("new"));
+    let _reader = start_reading(&dir).await;
+    store.create_token("ada", &[], None).await.unwrap();
+    fs::write(&new, file_after("INSERT INTO chains VALUES ('theirs', '', '', 0, 1, '')").await)
+        .unwrap();
+    fs::rename(new, dir.path().join(FILE)).unwrap();
+    assert_whole_with_their_chain_and_no_token(&dir, [open(&dir).await, store]).await;
+}
+
+#[tokio::test]
+async fn a_log_that_is_copied_with_its_file_is_applied() {
+    let [dir, copy] = [(); 2].map(|()| TempDir::new().unwrap());
+    let store = open(&dir).await;
+    let _reader = start_reading(&dir).await;
+    store.create_token("ada", &[], None).await.unwrap();
+    for entry in fs::read_dir(dir.path()).unwrap().map(Result::unwrap) {
+        fs::copy(entry.path(), copy.path().join(entry.file_name())).unwrap();
+    }
+    assert_eq!(open(&copy).await.tokens().await.unwrap().len(), 1);
+}
+
+#[tokio::test]
+async fn g16_a_larger_or_a_smaller_file_may_be_copied_over_it() {
+    let dir = TempDir::new().unwrap();
+    let store = open(&dir).await;
+    for edit in [
+        "INSERT INTO chains VALUES ('theirs', hex(zeroblob(500000)), '', 0, 1, '')",
+        "INSERT INTO chains VALUES ('theirs', '', '', 0, 1, '')",
+    ] {
+        let backup = file_after(edit).await;
+        store.create_token("ada", &[], None).await.unwrap();
+        fs::write(dir.path().join(FILE), backup).unwrap();
+        assert_whole_with_their_chain_and_no_token(&dir, [open(&dir).await, store.clone()]).await;
+    }
+}
+
+#[tokio::test]
+async fn g16_a_token_that_is_revoked_while_the_file_is_away_stays_revoked() {
+    let dir = TempDir::new().unwrap();
+    let (store, path, aside) = (open(&dir).await, dir.path().join(FILE), dir.path().join("aside"));
+    let (_, token) = store.create_token("ada", &[], None).await.unwrap();
+    fs::rename(&path, &aside).unwrap();
+    assert_eq!(open(&dir).await.revoke_token(&token).await.unwrap(), []);
+    fs::rename(aside, path).unwrap();
+    assert!(store.principal_of(&token).await.unwrap().is_none());
+    assert_eq!(store.tokens().await.unwrap()[0].status, TokenStatus::Revoked);
 }
