@@ -135,12 +135,21 @@ impl Address {
         !self.headers.is_empty()
     }
 
-    /// What is sent in confidence. Only a long part of the URL is taken for a key.
-    pub(super) fn secrets(&self) -> impl Iterator<Item = &str> {
+    /// What is sent in confidence: the headers, the keys in the path, and the query's values that
+    /// are `is_secret`.
+    fn sent_secrets(&self, is_secret: fn(&str) -> bool) -> impl Iterator<Item = &str> {
         let headers = self.headers.values().filter_map(|it| str::from_utf8(it.as_bytes()).ok());
-        let query = self.url.query().unwrap_or_default().split('&');
-        let values = query.map(|pair| pair.split_once('=').map_or(pair, |(_, value)| value));
-        headers.chain(self.url.path().split('/').chain(values).filter(|it| may_be_a_key(it)))
+        let path = self.url.path().split('/').filter(|segment| may_be_a_key(segment));
+        // A server may quote Base64 without its padding.
+        let pairs =
+            self.url.query().unwrap_or_default().split('&').map(|it| it.trim_end_matches('='));
+        let values = pairs.map(|pair| pair.split_once('=').map_or(pair, |(_, value)| value));
+        headers.chain(path).chain(values.filter(move |value| is_secret(value)))
+    }
+
+    /// What to hide throughout a trace, where a short value of the query would hide ordinary words.
+    pub(super) fn secrets(&self) -> impl Iterator<Item = &str> {
+        self.sent_secrets(may_be_a_key)
     }
 
     /// A server's text without what was sent to it in confidence, since servers quote what they refuse.
@@ -150,17 +159,7 @@ impl Address {
         for token in self.oauth.iter().flat_map(|session| session.recent_tokens()) {
             secrets.add_whole(&token, HIDDEN);
         }
-        let headers =
-            self.headers.values().filter_map(|value| str::from_utf8(value.as_bytes()).ok());
-        let tokens = headers.filter_map(|value| value.rsplit(' ').next());
-        let query = self
-            .url
-            .query()
-            .unwrap_or_default()
-            .split('&')
-            .filter_map(|pair| pair.rsplit('=').find(|it| !it.is_empty()));
-        let path = self.url.path().split('/').filter(|segment| may_be_a_key(segment));
-        tokens.chain(query).chain(path).for_each(|secret| secrets.add(secret, HIDDEN));
+        self.sent_secrets(|_| true).for_each(|secret| secrets.add(secret, HIDDEN));
         secrets.hide(text).into_owned()
     }
 }
