@@ -25,7 +25,12 @@ impl State {
 
     /// Whether the user named a directory, which another process wouldn't find by itself.
     pub(crate) fn is_chosen(&self) -> bool {
-        self.directory.is_some() || env::var_os("TRUNKLINE_STATE").is_some()
+        self.is_flag() || env::var_os("TRUNKLINE_STATE").is_some()
+    }
+
+    /// Whether `--state` named it, so that the user's next command needs that too.
+    pub(crate) fn is_flag(&self) -> bool {
+        self.directory.is_some()
     }
 
     /// The secrets and the store.
@@ -56,7 +61,7 @@ impl ConfigFile {
             let help = "write a trunkline.toml, run `trunkline init`, or name a file with --config";
             Failure::usage("there is no configuration", help)
         })?;
-        load(&path)
+        load(&path, state)
     }
 }
 
@@ -87,8 +92,12 @@ pub(crate) async fn start_traced_gateway(
 }
 
 /// Reads a configuration, unless a gateway that serves the same file is above this process.
-pub(crate) fn load(path: &Path) -> Result<Config, Failure> {
-    let config = Config::load(path)?;
+pub(crate) fn load(path: &Path, state: &State) -> Result<Config, Failure> {
+    let mut config = Config::load(path)?;
+    let found = find(None, state).ok().flatten();
+    let named = config.path.clone().filter(|own| Some(own) != found.as_ref());
+    let state_dir = state.is_flag().then(|| state.directory()).transpose()?;
+    config.set_login_flags(named.as_deref(), state_dir.as_deref());
     let parents = env::var_os(PARENT_VARIABLE).unwrap_or_default();
     let is_a_parents = |own: &Path| {
         parents

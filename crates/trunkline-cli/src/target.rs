@@ -113,9 +113,12 @@ impl Target {
             return Ok(None);
         }
         let Some(path) = settings::find(self.config.as_deref(), state)? else { return Ok(None) };
-        let mut config = settings::load(&path)?;
+        let mut config = settings::load(&path, state)?;
         if let Some(name) = &self.server {
             settings::keep_only(&mut config, name)?;
+        }
+        if self.config.is_none() {
+            terminal::note_on_terminal(&format!("Using the servers of {path:?}"));
         }
         Ok(Some(config))
     }
@@ -163,11 +166,11 @@ impl Target {
         (self.era, self.timeout)
     }
 
-    /// The address, after telling the user if it carries a token that they didn't name in the clear.
+    /// The address, after telling the user if it carries a token that they didn't name.
     fn announced_address(&self, url: &str, state: &State) -> Result<Address, Failure> {
         let (address, has_variable) = self.address(url, state)?;
-        if has_variable {
-            Url::parse(url).iter().for_each(token::warn_if_unencrypted);
+        if has_variable && let Ok(url) = Url::parse(url) {
+            token::announce(&url, state)?;
         }
         Ok(with_login(address, url, state))
     }
@@ -210,7 +213,8 @@ impl Target {
 fn with_login(address: Address, url: &str, state: &State) -> Address {
     let Ok(directory) = state.directory() else { return address };
     let has_no_key = address.to_string().trim_end_matches('/') == url.trim_end_matches('/');
-    address.oauth(OAuthConfig::default().client(&directory, if has_no_key { url } else { "URL" }))
+    let target = if has_no_key { url } else { "URL" };
+    address.oauth(OAuthConfig::default().client(&directory, target, state.is_flag()))
 }
 
 fn no_target() -> Failure {

@@ -4,24 +4,38 @@
 //! its own, and so has each URL that is used without an entry.
 
 use std::path::Path;
+use std::time::UNIX_EPOCH;
 
 use trunkline::Result;
 use trunkline::auth::OAuth;
 use trunkline::http::Address;
 use url::Url;
 
-use crate::config::{Config, OAuthConfig, ServerConfig, Transport};
+use crate::config::{self, Config, Environment, OAuthConfig, ServerConfig, Transport};
+
+/// What `trunkline login` needs in order to find an entry and its state directory.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct LoginFlags {
+    pub(crate) for_operator: String,
+    /// Without the paths, if callers are other people.
+    pub(crate) for_callers: String,
+}
 
 impl OAuthConfig {
     /// The client that these settings describe, with the logins to bare URLs in the state directory.
-    /// `target` is what its errors tell the user to give to `trunkline login`.
+    /// `target` is what its errors tell the user to give to `trunkline login`, and with `--state` if
+    /// `names_state`.
     #[doc(hidden)]
-    pub fn client(&self, state_dir: &Path, target: &str) -> OAuth {
+    pub fn client(&self, state_dir: &Path, target: &str, names_state: bool) -> OAuth {
+        self.client_advising(state_dir, target, flag("--state", names_state.then_some(state_dir)))
+    }
+
+    fn client_advising(&self, state_dir: &Path, target: &str, flags: String) -> OAuth {
         let target = target.to_owned();
         let mut oauth = OAuth::new()
             .directory(state_dir.join("oauth"))
             .scopes(&self.scopes)
-            .advice(move |scopes| format!("run `{}`", command(&target, scopes)));
+            .advice(move |scopes| format!("run `{}{flags}`", command(&target, scopes)));
         oauth = match (&self.client_id, self.client_secret.as_deref()) {
             (Some(id), Some(secret)) if self.client_credentials => {
                 oauth.client_credentials(id, secret)
@@ -38,16 +52,23 @@ impl Config {
     /// Marks the entries for which a login that was stored by URL alone could be another entry's.
     /// Marks stay, since a command may have left out the servers that it doesn't need.
     pub(crate) fn mark_shared_urls(&mut self) {
-        let urls: Vec<_> = self.servers.iter().map(ServerConfig::login_urls).collect();
-        let ids: Vec<_> = self.servers.iter().map(|it| it.oauth.client_id.clone()).collect();
-        for (own, server) in self.servers.iter_mut().enumerate() {
-            let is_rival = |other: usize| {
-                other != own
-                    && urls[own].iter().any(|url| urls[other].contains(url))
-                    && ids[own].as_ref().zip(ids[other].as_ref()).is_none_or(|(a, b)| a == b)
-            };
-            server.shares_url |= (0..urls.len()).any(is_rival);
+        for own in 0..self.servers.len() {
+            let mut others = self.servers.iter().enumerate().filter(|(other, _)| *other != own);
+            let is_shared = others.any(|(_, other)| other.may_share_login(&self.servers[own]));
+            self.servers[own].shares_url |= is_shared;
         }
+    }
+
+    /// Names this file and this state directory wherever a message says to run `trunkline login`, for
+    /// when that command wouldn't find them by itself.
+    pub fn set_login_flags(&mut self, file: Option<&Path>, state_dir: Option<&Path>) {
+        let flags = |file, state_dir| flag("--config", file) + &flag("--state", state_dir);
+        let for_callers = match self.auth.is_required() {
+            true => flags(file.and(Some("FILE".as_ref())), state_dir.and(Some("DIR".as_ref()))),
+            false => flags(file, state_dir),
+        };
+        let flags = LoginFlags { for_operator: flags(file, state_dir), for_callers };
+        self.servers.iter_mut().for_each(|server| server.login_flags = flags.clone());
     }
 }
 
@@ -55,12 +76,45 @@ impl ServerConfig {
     /// The client for this entry's `oauth`, with the entry's own login in the state directory. An
     /// entry is known by its name and its file, since several projects may share that directory.
     pub fn oauth_client(&self, state_dir: &Path) -> OAuth {
+        let flags = self.login_flags.for_operator.clone();
+        let written = self.source.metadata().and_then(|file| file.modified()).unwrap_or(UNIX_EPOCH);
+        let (entry, state) = (self.clone(), state_dir.to_owned());
+        let is_sole = move || !entry.shares_url && !entry.shares_url_with_another_file(&state);
+        let oauth = self.oauth.client_advising(state_dir, &self.name, flags);
+        oauth.account(&self.account()).inherit_login(written, is_sole)
+    }
+
+    /// The command that logs in to this entry.
+    pub fn login_command(&self) -> String {
+        command(&self.name, &[]) + &self.login_flags.for_operator
+    }
+
+    /// Whether it acts with a person's login at `url`.
+    pub fn takes_login_at(&self, url: &str) -> bool {
+        login_url(url).is_some_and(|url| self.login_urls().contains(&url))
+    }
+
+    fn account(&self) -> String {
         // The file itself may be a link whose target changes with each edit, as under Nix or Kubernetes.
         let folder = self.source.parent().and_then(|folder| folder.canonicalize().ok());
         let file = folder.zip(self.source.file_name()).map(|(folder, name)| folder.join(name));
         let file = file.as_ref().unwrap_or(&self.source).to_string_lossy();
-        let account = format!("entry {}", serde_json::json!([file, self.name]));
-        self.oauth.client(state_dir, &self.name).account(&account).inherit_login(!self.shares_url)
+        format!("entry {}", serde_json::json!([file, self.name]))
+    }
+
+    /// Only the files that a command would find are known.
+    fn shares_url_with_another_file(&self, state_dir: &Path) -> bool {
+        let files = config::candidates(state_dir, &Environment::process());
+        let mut entries =
+            files.iter().flat_map(|file| Config::load(file)).flat_map(|it| it.servers);
+        entries.any(|other| other.account() != self.account() && other.may_share_login(self))
+    }
+
+    /// Whether a login that was stored by URL alone could be either one's.
+    fn may_share_login(&self, other: &Self) -> bool {
+        let ids = self.oauth.client_id.as_ref().zip(other.oauth.client_id.as_ref());
+        self.login_urls().iter().any(|url| other.login_urls().contains(url))
+            && ids.is_none_or(|(own, other)| own == other)
     }
 
     /// The URLs at which it acts with a person's login.
@@ -68,9 +122,7 @@ impl ServerConfig {
         let Transport::Http { urls, headers } = &self.transport else { return Vec::new() };
         let has_token = headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("authorization"));
         let urls = urls.iter().filter(|_| !has_token && !self.oauth.client_credentials);
-        let mut urls: Vec<_> = urls.filter_map(|url| Url::parse(url).ok()).collect();
-        urls.iter_mut().for_each(|url| url.set_fragment(None));
-        urls
+        urls.filter_map(|url| login_url(url)).collect()
     }
 
     /// The address of each instance, with its headers. Empty unless the server is on HTTP.
@@ -80,6 +132,16 @@ impl ServerConfig {
         let add = |address: Address, (name, value): &(String, String)| address.header(name, value);
         urls.iter().map(|url| headers.iter().try_fold(Address::new(url)?, add)).collect()
     }
+}
+
+fn login_url(url: &str) -> Option<Url> {
+    let mut url = Url::parse(url).ok()?;
+    url.set_fragment(None);
+    Some(url)
+}
+
+fn flag(name: &str, path: Option<&Path>) -> String {
+    path.map(|path| format!(" {name} {}", quote(&path.to_string_lossy()))).unwrap_or_default()
 }
 
 /// The command that logs in, safe to paste into a shell although a server chose the scopes.

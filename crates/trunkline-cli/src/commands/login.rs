@@ -1,4 +1,4 @@
-//! `trunkline login` and `trunkline logout`: OAuth credentials for a remote server.
+//! `trunkline login`: OAuth credentials for a remote server.
 
 use std::env;
 use std::path::PathBuf;
@@ -48,17 +48,7 @@ pub(crate) struct Login {
 }
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:
-  trunkline logout https://mcp.example.com/mcp")]
-pub(crate) struct Logout {
-    #[command(flatten)]
-    server: Protected,
-    #[command(flatten)]
-    format: Format,
-}
-
-#[derive(clap::Args)]
-struct Protected {
+pub(super) struct Protected {
     /// The server's URL, or its name in the configuration
     #[arg(value_name = "URL|SERVER")]
     target: String,
@@ -74,6 +64,7 @@ impl Login {
         let (opens, withheld) = (!self.no_browser, self.server.secret_variables(state));
         let settings =
             self.completed(entry.as_ref().map(|it| it.oauth.clone()).unwrap_or_default())?;
+        let is_by_url = entry.is_none();
         let oauth = self.server.client(entry, settings, state)?.browser(move |url| {
             terminal::note(&format!("Sign in on this page:\n  {url}"));
             if opens {
@@ -91,6 +82,9 @@ impl Login {
             for address in &addresses {
                 logins.push((address, oauth.login(address).await?));
             }
+            if let Some(address) = addresses.first().filter(|_| is_by_url) {
+                self.offer_to_entry(address, state).await?;
+            }
             Ok(logins)
         };
         self.format.report(
@@ -98,6 +92,33 @@ impl Login {
             |logins| ok().with("logins", logins.iter().map(json).collect::<serde_json::Value>()),
             |logins| logins.iter().map(text).collect(),
         )
+    }
+
+    /// Gives a login by URL to the one entry that it can be meant for, and says who doesn't get it.
+    async fn offer_to_entry(&self, address: &Address, state: &State) -> Result<()> {
+        let path = settings::find(self.server.config.as_deref(), state).ok().flatten();
+        let mut entries =
+            path.and_then(|it| settings::load(&it, state).ok()).unwrap_or_default().servers;
+        entries.retain(|entry| entry.takes_login_at(&self.server.target));
+        if let ([entry], Ok(directory)) = (&entries[..], state.directory())
+            && entry.oauth_client(&directory).adopt_login(address).await?
+        {
+            let (name, file) = (&entry.name, &entry.source);
+            terminal::note(&format!("The server {name:?} of {file:?} uses this login too."));
+            return Ok(());
+        }
+        for entry in &entries {
+            let (name, command) = (&entry.name, entry.login_command());
+            terminal::note(&format!(
+                "warning: the server {name:?} doesn't use this login: for its own, run `{command}`"
+            ));
+        }
+        if entries.is_empty() {
+            terminal::note(
+                "This login is for --url. For a gateway's server, run `trunkline login NAME --config FILE`.",
+            );
+        }
+        Ok(())
     }
 
     /// A login with another client or issuer than the entry's is one that the gateway wouldn't use.
@@ -122,29 +143,11 @@ impl Login {
     }
 }
 
-impl Logout {
-    pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
-        terminal::log::start_for_client()?;
-        let (addresses, entry) = self.server.find(state)?;
-        let settings = entry.as_ref().map(|it| it.oauth.clone()).unwrap_or_default();
-        let oauth = self.server.client(entry, settings, state)?;
-        let logging_out = async {
-            let mut had_login = false;
-            for address in &addresses {
-                had_login |= oauth.logout(address).await?;
-            }
-            Ok(had_login)
-        };
-        self.format.report(
-            logging_out.await,
-            |had_login| ok().with("removed", *had_login),
-            |had_login| if *had_login { "Logged out." } else { "There was no login." }.into(),
-        )
-    }
-}
-
 impl Protected {
-    fn find(&self, state: &State) -> Result<(Vec<Address>, Option<ServerConfig>), Failure> {
+    pub(super) fn find(
+        &self,
+        state: &State,
+    ) -> Result<(Vec<Address>, Option<ServerConfig>), Failure> {
         let name = &self.target;
         if name.contains("://") {
             return Ok((vec![Address::new(name).map_err(Failure::setup)?], None));
@@ -153,7 +156,7 @@ impl Protected {
             let help = "give a URL that starts with https://, or the server's file with --config";
             Failure::usage("there is no trunkline.toml to find the server in", help)
         })?;
-        let servers = settings::load(&path)?.servers;
+        let servers = settings::load(&path, state)?.servers;
         let Some(server) = servers.iter().find(|server| server.name == *name) else {
             let names: Vec<_> = servers.iter().map(|server| &server.name).collect();
             let help = format!("give a URL, or one of {names:?}");
@@ -183,14 +186,16 @@ impl Protected {
         ours.chain(config.secret_variables()).collect()
     }
 
-    fn client(
+    pub(super) fn client(
         &self,
         entry: Option<ServerConfig>,
         settings: OAuthConfig,
         state: &State,
     ) -> Result<OAuth, Failure> {
         let directory = state.directory()?;
-        let Some(mut entry) = entry else { return Ok(settings.client(&directory, &self.target)) };
+        let Some(mut entry) = entry else {
+            return Ok(settings.client(&directory, &self.target, state.is_flag()));
+        };
         entry.oauth = settings;
         Ok(entry.oauth_client(&directory))
     }
@@ -219,7 +224,7 @@ fn open(url: &str, withheld: &[String]) {
     }
 }
 
-fn ok() -> Object {
+pub(super) fn ok() -> Object {
     Object::new().with("outcome", Outcome::Ok.as_str())
 }
 

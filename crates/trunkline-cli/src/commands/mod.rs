@@ -12,6 +12,7 @@ mod explain;
 mod init;
 mod list;
 mod login;
+mod logout;
 mod policy;
 mod prompt;
 mod read;
@@ -72,7 +73,7 @@ pub(crate) enum Command {
     /// Sign in to a remote server with OAuth
     Login(login::Login),
     /// Forget a remote server's credential, and have it revoked
-    Logout(login::Logout),
+    Logout(logout::Logout),
     /// Print a shell's completion script
     Completions(completions::Completions),
 }

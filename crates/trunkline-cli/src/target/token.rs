@@ -49,9 +49,22 @@ fn named_url() -> Result<Option<Url>, Failure> {
     })
 }
 
-pub(super) fn warn_if_unencrypted(url: &Url) {
-    if url.scheme() == "http" && !is_loopback(url) {
-        let origin = url.origin().ascii_serialization();
+/// Says what the user may not expect of a token that leaves the machine. A file that was merely
+/// found, as in a cloned folder, may be someone else's.
+pub(super) fn announce(url: &Url, state: &State) -> Result<(), Failure> {
+    if is_loopback(url) {
+        return Ok(());
+    }
+    let origin = url.origin().ascii_serialization();
+    if named_url()?.is_none()
+        && let Some(file) = settings::find(None, state)?
+    {
+        terminal::note_on_terminal(&format!(
+            "Sending {VARIABLE} to {origin}, the gateway that {file:?} names"
+        ));
+    }
+    if url.scheme() == "http" {
         terminal::note(&format!("warning: {VARIABLE} is sent unencrypted to {origin}; use https"));
     }
+    Ok(())
 }

@@ -43,6 +43,13 @@ pub(crate) fn note(text: &str) {
     write_stderr(&(margin::beside(escape::lines(text)) + "\n"));
 }
 
+/// A [`note`] that only a person needs, and so only a terminal gets.
+pub(crate) fn note_on_terminal(text: &str) {
+    if io::stderr().is_terminal() {
+        note(text);
+    }
+}
+
 /// Shows progress, if standard error is a terminal. Whatever is printed next replaces it.
 pub(crate) fn status(text: &str) {
     if !io::stderr().is_terminal() {

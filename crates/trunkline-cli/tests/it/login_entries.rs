@@ -35,11 +35,11 @@ impl Stage {
         self.home.write(file, entries.iter().map(entry).collect::<String>());
     }
 
-    fn log_in(&self, target: &str, person: &'static str) {
+    fn log_in(&self, target: &str, person: &'static str) -> String {
         *self.person.lock().unwrap() = person;
         let login = self.home.start(&format!("trunkline login {target}"));
         agree(&login);
-        login.finish().exits(0);
+        login.finish().exits(0).stderr
     }
 
     /// Leaves a login as the first release stored any, with a token that has to be renewed.
@@ -81,8 +81,7 @@ fn g14_each_entry_and_the_bare_url_keep_their_own_login() {
     stage.log_in("a --config other/trunkline.toml", "di");
     assert_eq!(everyone(), ["ada", "bob", "di", "cy"]);
     stage.home.run("trunkline logout b").exits(0);
-    stage.home.run(&format!("trunkline logout {}", stage.url)).exits(0);
-    assert_eq!(everyone(), ["ada", "nobody", "di", "nobody"]);
+    assert_eq!(everyone(), ["ada", "nobody", "di", "cy"]);
 
     stage.home.write("importing.toml", "import = ['trunkline.toml']");
     assert_eq!(
@@ -141,6 +140,73 @@ fn g14_a_released_login_that_could_be_either_entry_s_is_neither_s() {
     assert_eq!(["a", "b", "url"].map(|it| stage.who(it)), ["nobody", "nobody", "bob"]);
     stage.configure("trunkline.toml", &["a"]);
     assert_eq!(stage.who("a"), "nobody");
+}
+
+#[test]
+fn g14_a_released_login_that_could_be_another_file_s_is_neither_s() {
+    let stage = Stage::with(&["a"]);
+    stage.configure("other.toml", &["a"]);
+    stage.log_in_as_released("bob");
+    assert_eq!(["other.toml:a", "a"].map(|it| stage.who(it)), ["nobody"; 2]);
+
+    // Nothing leads to the other file until it is used.
+    let stage = Stage::with(&["a"]);
+    stage.configure("other.toml", &["a"]);
+    stage.log_in_as_released("bob");
+    let whoami = || stage.home.run("trunkline call a__whoami").exits(0).stderr;
+    assert_has!(whoami(), "an earlier release stored a login", "run `trunkline login a`");
+    assert_eq!(whoami(), "");
+    assert_eq!(["other.toml:a", "a", "url"].map(|it| stage.who(it)), ["nobody", "nobody", "bob"]);
+}
+
+#[test]
+fn g14_the_advice_to_log_in_works_as_printed() {
+    let stage = Stage::with(&["a"]);
+    stage.configure("the other/trunkline.toml", &["a"]);
+    let whoami = "trunkline call a__whoami --config 'the other/trunkline.toml' --state mine";
+    let refused = stage.home.run(whoami).stderr;
+    let mut advice: Vec<_> =
+        refused.split('`').filter_map(|it| it.strip_prefix("trunkline login ")).collect();
+    advice.dedup();
+    assert_eq!(advice.len(), 1, "{refused}");
+    stage.log_in(advice[0], "bob");
+    assert_eq!(stage.home.run(whoami).exits(0).stdout, "a bob\n");
+    assert_eq!(stage.who("a"), "nobody");
+}
+
+#[test]
+fn g14_the_advice_shows_other_people_no_path() {
+    let stage = Stage::with(&["a"]);
+    stage.home.write("team.toml", format!("auth.tokens = true\nservers.a.url = '{}'", stage.url));
+    let token = stage.home.run("trunkline token create ada").exits(0).stdout;
+    let (gateway, url) = stage.home.listen("trunkline serve --config team.toml");
+    gateway.says("/team.toml`");
+    let refused = stage.home.run(&format!("trunkline call a__whoami --url {url} --token {token}"));
+    assert_has!(refused.stderr, "`trunkline login a --config FILE`");
+}
+
+#[test]
+fn g14_logging_out_of_a_url_ends_every_login_there() {
+    let stage = Stage::with(&["a"]);
+    stage.log_in("a", "ada");
+    stage.configure("trunkline.toml", &["renamed"]);
+    assert_has!(stage.home.run("trunkline logout renamed").exits(0).stderr, "logout URL");
+    let by_url = stage.home.run(&format!("trunkline logout {}", stage.url));
+    assert_has!(by_url.exits(0).stdout, "Logged out");
+    assert_eq!(stage.home.run("grep -r token-of .local/state/trunkline/oauth").status, Some(1));
+}
+
+#[test]
+fn g14_a_login_by_url_serves_the_only_entry_there_or_says_that_it_doesn_t() {
+    let stage = Stage::with(&["a"]);
+    assert_has!(stage.log_in(&stage.url, "ada"), "uses this login too");
+    stage.configure("other.toml", &["a"]);
+    assert_eq!(["other.toml:a", "a", "url"].map(|it| stage.who(it)), ["nobody", "ada", "ada"]);
+    assert_has!(stage.log_in(&stage.url, "bob"), "doesn't use this login", "`trunkline login a`");
+    assert_eq!(["a", "url"].map(|it| stage.who(it)), ["ada", "bob"]);
+
+    let stage = Stage::with(&["a", "b"]);
+    assert_has!(stage.log_in(&stage.url, "ada"), "`trunkline login a`", "`trunkline login b`");
 }
 
 #[test]

@@ -7,7 +7,7 @@ use std::thread;
 use serde_json::json;
 
 use crate::login::{agree, answer, serve};
-use crate::support::{Home, assert_has, http, request};
+use crate::support::{Home, Process, assert_has, http, request};
 
 const EXPORTED: &str = "env TRUNKLINE_TOKEN=s3cret";
 
@@ -79,6 +79,23 @@ fn g12_the_token_goes_to_the_named_origin_or_else_to_the_configured_gateway() {
         let said = home.run(&line).exits(5).stderr;
         assert_eq!(heads.recv().unwrap().contains("bearer s3cret"), is_sent, "{variable} {file}");
         assert_eq!(said.contains("wasn't sent"), !is_sent, "{said}");
+    }
+}
+
+#[test]
+fn g12_a_terminal_is_told_which_file_was_found_and_sent_the_token() {
+    let (home, (proxy, _heads)) = (Home::new(), http::refusing("403 Forbidden"));
+    let demo = "servers.demo = { command = 'trunkline', args = ['sample', 'demo'] }";
+    home.write("trunkline.toml", format!("public_url = 'https://gateway.invalid'\n{demo}"));
+    let remote =
+        format!("{EXPORTED} HTTPS_PROXY={proxy} trunkline list --url https://gateway.invalid");
+    for (line, words) in [
+        (&*remote, "Sending TRUNKLINE_TOKEN to https://gateway.invalid"),
+        ("trunkline list", "Using the servers of"),
+    ] {
+        let shown = Process::on_terminal(home.command(line)).wait().stderr;
+        assert_has!(shown, words, "/trunkline.toml");
+        assert!(!home.run(line).stderr.contains(words));
     }
 }
 

@@ -32,6 +32,14 @@ pub fn find(
     Ok(recorded.or_else(|| in_user_dir(environment).filter(|path| exists(path))))
 }
 
+/// Every file that [`find`] chooses among.
+pub(crate) fn candidates(state: &Path, environment: &Environment) -> Vec<PathBuf> {
+    let recorded = init::recorded_config(state).ok().flatten();
+    let all =
+        [in_variable(environment), in_current_dir(environment), recorded, in_user_dir(environment)];
+    all.into_iter().flatten().filter(|path| exists(path)).collect()
+}
+
 pub(super) fn in_variable(environment: &Environment) -> Option<PathBuf> {
     environment.directory("TRUNKLINE_CONFIG")
 }

@@ -45,6 +45,7 @@ pub use auth::{AuthConfig, OidcConfig, TlsConfig};
 pub use console::ConsoleConfig;
 pub use environment::Environment;
 pub use error::ConfigError;
+pub(crate) use find::candidates;
 pub use find::find;
 pub use fleet::{FleetConfig, StoreConfig};
 pub use oauth::OAuthConfig;

@@ -12,6 +12,7 @@ use url::Url;
 
 use super::OAuthConfig;
 use super::clients::restrictions::ToolRule;
+use crate::login::LoginFlags;
 
 /// How to reach one server, and what of it to offer.
 #[derive(Debug, Clone, PartialEq)]
@@ -54,6 +55,7 @@ pub struct ServerConfig {
     pub(crate) written_args: WrittenArgs,
     /// Whether another entry takes a login at one of its URLs.
     pub(crate) shares_url: bool,
+    pub(crate) login_flags: LoginFlags,
     /// The rules of its client that leave out tools.
     pub(super) client_rules: Vec<ToolRule>,
 }
@@ -83,6 +85,7 @@ impl ServerConfig {
             withheld_env: Vec::new(),
             written_args: WrittenArgs::default(),
             shares_url: false,
+            login_flags: LoginFlags::default(),
             client_rules: Vec::new(),
         }
     }

@@ -4,7 +4,7 @@ use trunkline::{Error, Outcome};
 
 use super::reach::is_turned_away;
 use super::{Instance, Upstream, redaction};
-use crate::login;
+use crate::login::{self, LoginFlags};
 
 impl Upstream {
     /// The error as the operator may see it.
@@ -36,7 +36,8 @@ impl Upstream {
 
     /// What to tell a caller, if the server is down only for want of a login.
     pub(crate) fn login_advice(&self) -> Option<String> {
-        let (name, command) = (self.name(), login::command(self.name(), &[]));
+        let name = self.name();
+        let command = login::command(name, &[]) + &self.config.login_flags.for_callers;
         let asks_for_it = |instance: &Instance| {
             matches!(instance, Instance::Down(error) | Instance::Restarting(error)
                 if self.wants_login(error))
@@ -73,7 +74,13 @@ impl Upstream {
             Outcome::Transport => return self.down(),
             Outcome::OutcomeUnknown => "was lost before it answered",
             // It names the scopes that the login lacks.
-            _ if self.wants_login(&error) => return Error::new(Outcome::Auth, error.message()),
+            _ if self.wants_login(&error) => {
+                let LoginFlags { for_operator, for_callers } = &self.config.login_flags;
+                return Error::new(
+                    Outcome::Auth,
+                    error.message().replace(for_operator, for_callers),
+                );
+            }
             Outcome::Auth => "refused the gateway's credential",
             _ => "gave no usable answer",
         };

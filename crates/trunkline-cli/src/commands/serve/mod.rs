@@ -92,7 +92,7 @@ impl Serve {
 
     fn configuration(&self, file: Option<&Path>, state: &State) -> Result<Config, Failure> {
         let mut config = match file {
-            Some(path) => settings::load(path)?,
+            Some(path) => settings::load(path, state)?,
             None => samples(state)?,
         };
         if let Some(name) = &self.server {

@@ -23,7 +23,7 @@ pub(super) struct Account {
     pub(super) oauth: OAuth,
     /// The server's.
     origin: Origin,
-    storage: Storage,
+    pub(super) storage: Storage,
 }
 
 impl Account {

@@ -15,6 +15,7 @@ mod vault;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use self::account::Account;
 pub(crate) use self::challenge::Challenge;
@@ -22,6 +23,7 @@ use self::grant::Credential;
 use self::registration::Identity;
 pub(crate) use self::session::{Recovery, Session, Tries};
 pub use self::sign_in::SignIn;
+use self::storage::Heir;
 use self::vault::Vault;
 use crate::endpoint::BoxFuture;
 use crate::http::Address;
@@ -53,7 +55,7 @@ type Advice = dyn Fn(&[String]) -> String + Send + Sync;
 pub struct OAuth {
     vault: Vault,
     account: String,
-    is_sole_heir: Option<bool>,
+    heir: Option<Heir>,
     client: Option<Identity>,
     is_machine: bool,
     metadata_document: Option<String>,
@@ -84,7 +86,7 @@ impl OAuth {
         Self {
             vault: Vault::default(),
             account: storage::DEFAULT_ACCOUNT.into(),
-            is_sole_heir: None,
+            heir: None,
             client: None,
             is_machine: false,
             metadata_document: None,
@@ -111,8 +113,14 @@ impl OAuth {
     /// For a program that has started to name its [`account`](Self::account)s. A login that the first
     /// release stored under none serves this account too, until it logs in itself, provided that it
     /// `is_sole` in wanting it. Otherwise the login may be someone else's, and no named account gets it.
-    pub fn inherit_login(self, is_sole: bool) -> Self {
-        Self { is_sole_heir: Some(is_sole), ..self }
+    /// It is also taken back from an account that inherited it when this one, set up `since` then,
+    /// already existed.
+    pub fn inherit_login(
+        self,
+        since: SystemTime,
+        is_sole: impl Fn() -> bool + Send + Sync + 'static,
+    ) -> Self {
+        Self { heir: Some(Heir { since, is_sole: Arc::new(is_sole) }), ..self }
     }
 
     /// Lets a person sign in: `open` shows them this URL, which is https, or http on loopback.
@@ -192,6 +200,18 @@ impl OAuth {
     /// there were any.
     pub async fn logout(&self, server: &Address) -> Result<bool> {
         Account::new(self.clone(), server).logout(server).await
+    }
+
+    /// The [`account`](Self::account)s that have a login to the server in the
+    /// [`directory`](Self::directory).
+    pub async fn accounts(&self, server: &Address) -> Result<Vec<String>> {
+        Account::new(self.clone(), server).storage.accounts().await
+    }
+
+    /// Lets this [`account`](Self::account) use the login that was made with none, until either logs
+    /// in again. False if it has its own, or that login is another client's or shared already.
+    pub async fn adopt_login(&self, server: &Address) -> Result<bool> {
+        Account::new(self.clone(), server).storage.adopt_default().await
     }
 
     /// Completes when a token is kept for the server that wasn't at first, as after a login in

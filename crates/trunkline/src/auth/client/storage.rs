@@ -1,8 +1,11 @@
 //! Which file holds an account's credentials.
 //!
-//! It is the account's own, with one exception. A login that the first release stored under the
-//! default account doesn't say whose it is, and one named account may go on using it. The two share
-//! that file, since copies would spend one refresh token twice, until either logs in again.
+//! It is the account's own, with one exception: one named account may use the default account's
+//! login, which it was given, or inherited from the first release. The two share that file, since
+//! copies would spend one refresh token twice, until either logs in again.
+
+use std::sync::Arc;
+use std::time::SystemTime;
 
 use super::OAuth;
 use super::grant::Credential;
@@ -10,13 +13,22 @@ use super::vault::{Drawer, Sharing, Stored, Turn};
 use crate::Result;
 
 pub(super) const DEFAULT_ACCOUNT: &str = "default";
+/// Stands before the name of a person's account.
+const USER: &str = "user ";
+
+/// The arguments of [`OAuth::inherit_login`].
+#[derive(Clone)]
+pub(super) struct Heir {
+    pub(super) since: SystemTime,
+    pub(super) is_sole: Arc<dyn Fn() -> bool + Send + Sync>,
+}
 
 pub(super) struct Storage {
     oauth: OAuth,
     account: String,
     server: String,
     own: Drawer,
-    /// The default account's, if this one may inherit from it.
+    /// The default account's, if this one may share it.
     default: Option<Drawer>,
 }
 
@@ -29,7 +41,7 @@ pub(super) struct Locked<'a> {
 
 impl Storage {
     pub(super) fn new(oauth: OAuth, server: String) -> Self {
-        let user = |account: &str| format!("user {account}");
+        let user = |account: &str| format!("{USER}{account}");
         let drawer = |account: &str| oauth.vault.drawer(account, &server);
         let account = match &oauth.client {
             Some(client) if oauth.is_machine => {
@@ -37,10 +49,8 @@ impl Storage {
             }
             _ => user(&oauth.account),
         };
-        let may_inherit =
-            oauth.is_sole_heir.is_some() && !oauth.is_machine && oauth.account != DEFAULT_ACCOUNT;
-        let (own, default) =
-            (drawer(&account), may_inherit.then(|| drawer(&user(DEFAULT_ACCOUNT))));
+        let may_share = !oauth.is_machine && oauth.account != DEFAULT_ACCOUNT;
+        let (own, default) = (drawer(&account), may_share.then(|| drawer(&user(DEFAULT_ACCOUNT))));
         Self { oauth, account, server, own, default }
     }
 
@@ -52,7 +62,7 @@ impl Storage {
     /// For renewing or forgetting the credentials that are in use.
     pub(super) async fn lock(&self) -> Result<Locked<'_>> {
         let locked = Locked::new(self.find().await?.0).await?;
-        if std::ptr::eq(locked.drawer, &self.own) || self.has_inherited(&locked.stored) {
+        if std::ptr::eq(locked.drawer, &self.own) || self.is_shared_with_us(&locked.stored) {
             return Ok(locked);
         }
         // Someone else has logged in there meanwhile.
@@ -63,20 +73,42 @@ impl Storage {
     /// For storing a new login, which may be another person's, and so is shared with nobody.
     pub(super) async fn lock_for_login(&self) -> Result<Locked<'_>> {
         if let Some(default) = &self.default
-            && self.has_inherited(&self.find().await?.1)
+            && self.is_shared_with_us(&self.find().await?.1)
         {
             let mut left = Locked::new(default).await?;
             left.stored.sharing = Sharing::Off;
             left.save().await?;
         }
         let mut locked = Locked::new(&self.own).await?;
-        if let Sharing::With(heir) = std::mem::replace(&mut locked.stored.sharing, Sharing::Off) {
-            let drawer = self.oauth.vault.drawer(&heir, &self.server);
+        let sharing = std::mem::replace(&mut locked.stored.sharing, Sharing::Off);
+        if let Some(heir) = sharing.other_account() {
+            let drawer = self.oauth.vault.drawer(heir, &self.server);
             let mut heirs = Locked::new(&drawer).await?;
             heirs.stored.credentials.append(&mut locked.stored.credentials);
             heirs.save().await?;
         }
         Ok(locked)
+    }
+
+    /// Starts to use the default account's login, unless this one has its own or another uses that.
+    pub(super) async fn adopt_default(&self) -> Result<bool> {
+        let Some(default) = &self.default else { return Ok(false) };
+        let mut locked = Locked::new(default).await?;
+        let is_free = locked.stored.sharing.other_account().is_none_or(|it| it == self.account);
+        if !is_free
+            || !self.may_use(&locked.stored)
+            || !self.own.read().await?.credentials.is_empty()
+        {
+            return Ok(false);
+        }
+        locked.stored.sharing = Sharing::With(self.account.clone());
+        locked.save().await.map(|()| true)
+    }
+
+    /// The names of all who have a login to the server.
+    pub(super) async fn accounts(&self) -> Result<Vec<String>> {
+        let accounts = self.oauth.vault.accounts(&self.server).await?;
+        Ok(accounts.iter().filter_map(|it| it.strip_prefix(USER)).map(String::from).collect())
     }
 
     async fn find(&self) -> Result<(&Drawer, Stored)> {
@@ -85,28 +117,49 @@ impl Storage {
             return Ok((&self.own, own));
         };
         let mut stored = default.read().await?;
-        if self.may_decide(&stored) {
+        if let Some(heir) = self.oauth.heir.as_ref().filter(|it| self.may_claim(it, &stored)) {
             let mut locked = Locked::new(default).await?;
-            if self.may_decide(&locked.stored) {
-                // A doubt is recorded too, or it would end when the other account is removed.
-                locked.stored.sharing = match self.oauth.is_sole_heir {
-                    Some(true) => Sharing::With(self.account.clone()),
-                    _ => Sharing::Off,
-                };
+            if self.may_claim(heir, &locked.stored) {
+                locked.stored.sharing = self.claim(heir, &locked.stored);
             }
             locked.save().await?;
             stored = default.read().await?;
         }
-        Ok(if self.has_inherited(&stored) { (default, stored) } else { (&self.own, own) })
+        Ok(if self.is_shared_with_us(&stored) { (default, stored) } else { (&self.own, own) })
     }
 
-    fn may_decide(&self, stored: &Stored) -> bool {
-        stored.sharing == Sharing::Undecided
-            && stored.credentials.iter().any(|it| self.oauth.may_use(it))
+    /// Whether this may be a login of ours that the first release stored.
+    fn may_claim(&self, heir: &Heir, stored: &Stored) -> bool {
+        self.may_use(stored)
+            && match &stored.sharing {
+                Sharing::Undecided => true,
+                Sharing::Inherited(other, at) => *other != self.account && heir.since < *at,
+                Sharing::With(_) | Sharing::Off => false,
+            }
     }
 
-    fn has_inherited(&self, stored: &Stored) -> bool {
-        matches!(&stored.sharing, Sharing::With(heir) if *heir == self.account)
+    fn claim(&self, heir: &Heir, stored: &Stored) -> Sharing {
+        let server = url::Url::parse(&self.server).map(|url| url.origin().ascii_serialization());
+        let login = format!("an earlier release stored a login to {}", server.unwrap_or_default());
+        let advice = self.oauth.advice.as_ref().map_or("log in again".into(), |advice| advice(&[]));
+        if stored.sharing == Sharing::Undecided && (heir.is_sole)() {
+            tracing::warn!(
+                "{login} without saying whose it is, and it stays in use; if anyone else has logged \
+                 in there from this state directory, {advice}"
+            );
+            return Sharing::Inherited(self.account.clone(), SystemTime::now());
+        }
+        tracing::warn!("{login}, and it may be either of two entries', so each needs a new login");
+        // A doubt is recorded too, or it would end when the other account is removed.
+        Sharing::Off
+    }
+
+    fn may_use(&self, stored: &Stored) -> bool {
+        stored.credentials.iter().any(|it| self.oauth.may_use(it))
+    }
+
+    fn is_shared_with_us(&self, stored: &Stored) -> bool {
+        stored.sharing.other_account() == Some(&self.account)
     }
 }
 

@@ -8,7 +8,7 @@ use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use antidote::Mutex;
 use serde::{Deserialize, Serialize};
@@ -58,6 +58,8 @@ pub(super) enum Sharing {
     #[default]
     Undecided,
     With(String),
+    /// This account took them over at this time, when no other was known to want them.
+    Inherited(String, SystemTime),
     Off,
 }
 
@@ -76,6 +78,15 @@ struct Versioned {
     version: u64,
 }
 
+impl Sharing {
+    pub(super) fn other_account(&self) -> Option<&str> {
+        match self {
+            Self::With(account) | Self::Inherited(account, _) => Some(account),
+            Self::Undecided | Self::Off => None,
+        }
+    }
+}
+
 impl Default for Vault {
     fn default() -> Self {
         Self::Memory(Arc::default())
@@ -83,6 +94,27 @@ impl Default for Vault {
 }
 
 impl Vault {
+    /// The accounts that have a readable file for `server`.
+    pub(super) async fn accounts(&self, server: &str) -> Result<Vec<String>> {
+        let directory = match self {
+            Self::Directory(directory) if directory.exists() => directory,
+            _ => return Ok(Vec::new()),
+        };
+        let failed = |error| inaccessible(directory, &error);
+        let mut files = tokio::fs::read_dir(directory).await.map_err(failed)?;
+        let mut accounts = Vec::new();
+        while let Some(path) = files.next_entry().await.map_err(failed)?.map(|file| file.path()) {
+            if path.extension().is_some_and(|extension| extension == "json")
+                && let Ok(bytes) = tokio::fs::read(&path).await
+                && let Ok(contents) = serde_json::from_slice::<Contents>(&bytes)
+                && contents.server == server
+            {
+                accounts.push(contents.account);
+            }
+        }
+        Ok(accounts)
+    }
+
     pub(super) fn drawer(&self, account: &str, server: &str) -> Drawer {
         let digest = Sha256::digest(format!("{}:{account}{server}", account.len()));
         let name: String = digest.iter().take(16).map(|byte| format!("{byte:02x}")).collect();
