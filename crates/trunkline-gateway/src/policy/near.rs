@@ -215,6 +215,9 @@ fn paths(path: &str) -> (Vec<String>, Vec<String>) {
     let folder = path.strip_suffix(WILDCARD).and_then(|it| it.strip_suffix('/'));
     let is_named = |it: &&str| !it.is_empty() && !it.ends_with([WILDCARD, '/']);
     paths.extend(folder.filter(is_named).map(String::from));
+    // On Windows `\hr` is on the present drive.
+    let on_the_drive = |it: &String| it.get(1..)?.strip_prefix(":/").map(|rest| format!("/{rest}"));
+    paths.extend(Vec::from_iter(paths.iter().filter_map(on_the_drive)));
     let names_a_part =
         |ending: &&str| ending.split('/').any(|part| part.starts_with(|first| first != WILDCARD));
     let mut relative = Vec::new();

@@ -61,9 +61,13 @@ impl Spellings {
         let trimmed = start..start + trim(&folded).len();
         let text = &folded[trimmed.clone()];
         let (mut paths, mut loose_parts) = (Vec::new(), None);
-        if text.contains(['/', '\\', '%', '.', ':']) {
+        if text.contains(['/', '\\', '%', '.', ':', '\0']) {
             let decoded = decode(text);
             paths.push(resolve(&decoded));
+            // C ends a string at a NUL, and on Windows `a::$DATA` is `a`.
+            paths.extend(
+                decoded.find('\0').or(decoded.find("::$")).map(|end| resolve(&decoded[..end])),
+            );
             paths.extend(as_urls(text).iter().map(|url| resolve(&decode(&fold(url, false)))));
             if decoded.contains("..") && decoded.split('/').any(is_parent) {
                 let names = decoded.split('/').filter_map(name);

@@ -152,8 +152,17 @@ fn g2_no_spelling_of_a_path_escapes_a_forbid() {
         &[".ssh/id", "~/.ssh", r"C:\u\.ssh\id"],
         &["ssh/id"],
     );
+    assert_sorts(
+        &forbid(r#"$.a like "C:\\hr\\*""#),
+        &["c:/hr/a", r"\hr\a", r"hr\a"],
+        &[r"D:\hr\a"],
+    );
     assert_sorts(&forbid(r#"$.a like "keys/*""#), &["./keys/a", "/repo/keys/a"], &["docs/keys/a"]);
-    assert_sorts(&forbid(r#"$.a like "*.pem""#), &["a.PEM", "a.pem/", "a%2Epem"], &["../a.md"]);
+    assert_sorts(
+        &forbid(r#"$.a like "*.pem""#),
+        &["a.PEM", "a.pem/", "a%2Epem", "a.pem\0.md", "a.pem::$DATA"],
+        &["../a.md"],
+    );
     let denied = ["https://HR.example:443/a", "https://u@hr.example./a", "hr.example/a"];
     assert_sorts(&forbid(r#"$.a like "https://hr.example/*""#), &denied, &["https://a.example/"]);
     reason(on(&forbid(r#"$.a.contains("/etc/passwd")"#), json!(["a", "/etc/./passwd"])));

@@ -57,9 +57,12 @@ fn hide_unreadable_values(reply: &mut Reply, route: &Route, viewer: &Viewer) {
     };
     reply.edit("completion", |completion| {
         let values = completion.get("values").and_then(Raw::items).unwrap_or_default();
-        completion.insert("values", Raw::from_iter(values.into_iter().filter(is_readable)));
-        // It would count what is hidden.
-        completion.remove("total");
+        let shown: Vec<_> = values.into_iter().filter(is_readable).collect();
+        // A larger total would count what is hidden.
+        if completion.get("total").is_some_and(|total| total.decode().ok() != Some(shown.len())) {
+            completion.remove("total");
+        }
+        completion.insert("values", Raw::from_iter(shown));
     });
 }
 

@@ -7,16 +7,12 @@ use trunkline::wire::keys::{self, Ambiguity};
 use trunkline::wire::{Notification, Object, Raw, Reply};
 use trunkline::{Error, Outcome, Result};
 
-const RESULT: [&str; 13] = [
-    "content",
-    "structuredContent",
+const RESULT: [&str; 9] = [
     "isError",
     "resultType",
     "_meta",
     "inputRequests",
     "requestState",
-    "contents",
-    "messages",
     "completion",
     "instructions",
     "ttlMs",
