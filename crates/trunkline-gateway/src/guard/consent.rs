@@ -26,7 +26,7 @@ pub(super) struct Cleared(ClearedCall);
 
 pub(super) struct ClearedCall {
     /// Its request is as the server gets it.
-    pub(super) route: Route,
+    pub(super) route: Box<Route>,
     /// What the rounds so far have left, with the yes if there is one.
     pub(super) envelope: Option<Box<Envelope>>,
     pub(super) consent: UsedConsent,
@@ -41,7 +41,11 @@ pub(super) struct Grant {
 }
 
 impl Cleared {
-    fn new(mut route: Route, mut envelope: Option<Box<Envelope>>, consent: UsedConsent) -> Self {
+    fn new(
+        mut route: Box<Route>,
+        mut envelope: Option<Box<Envelope>>,
+        consent: UsedConsent,
+    ) -> Self {
         route.prepare(envelope.as_mut().and_then(|envelope| envelope.state.take()));
         Self(ClearedCall { route, envelope, consent })
     }
@@ -72,7 +76,7 @@ pub(super) async fn check(
 }
 
 async fn obtain(
-    mut route: Route,
+    mut route: Box<Route>,
     need: Need,
     mut envelope: Box<Envelope>,
     rules: &Rules,

@@ -12,12 +12,12 @@ use crate::policy::{Action, Decision, Policy, Question, Verdict};
 
 /// A request that the policy permits, perhaps only with a person's consent.
 pub(super) struct Permitted {
-    route: Route,
+    route: Box<Route>,
     need: Option<Need>,
 }
 
 impl Permitted {
-    pub(super) fn into_parts(self) -> (Route, Option<Need>) {
+    pub(super) fn into_parts(self) -> (Box<Route>, Option<Need>) {
         (self.route, self.need)
     }
 }

@@ -7,11 +7,11 @@ use super::rate::Admitted;
 use super::trail::Trail;
 use crate::catalog::{Route, Viewer};
 
-/// A request that has found its server.
-pub(super) struct Routed(Route);
+/// A request that has found its server. It is boxed, since every step moves it.
+pub(super) struct Routed(Box<Route>);
 
 impl Routed {
-    pub(super) fn into_route(self) -> Route {
+    pub(super) fn into_route(self) -> Box<Route> {
         self.0
     }
 }
@@ -27,7 +27,7 @@ pub(super) async fn check(
     match catalog.resolve(request, viewer).await {
         Ok(route) => {
             trail.note_route(&route);
-            Ok(Routed(route))
+            Ok(Routed(route.into()))
         }
         Err(error) => Err(match trail.note_hidden(catalog, viewer) {
             Some(reason) => Error::new(Outcome::Denied, reason),

@@ -7,10 +7,10 @@ use crate::catalog::{Route, Subject};
 use crate::trust::{self, Status};
 
 /// A request for something that isn't withheld.
-pub(super) struct Trusted(Route);
+pub(super) struct Trusted(Box<Route>);
 
 impl Trusted {
-    pub(super) fn into_route(self) -> Route {
+    pub(super) fn into_route(self) -> Box<Route> {
         self.0
     }
 }

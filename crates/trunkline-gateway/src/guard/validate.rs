@@ -7,10 +7,10 @@ use super::trust::Trusted;
 use crate::catalog::{Route, Subject};
 
 /// A request whose arguments fit their schema.
-pub(super) struct Valid(Route);
+pub(super) struct Valid(Box<Route>);
 
 impl Valid {
-    pub(super) fn into_route(self) -> Route {
+    pub(super) fn into_route(self) -> Box<Route> {
         self.0
     }
 }

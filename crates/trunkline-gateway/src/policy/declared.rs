@@ -21,15 +21,17 @@ pub(super) fn declares(shape: &Shape<'_>, key: &str, is_outermost: bool) -> bool
 
 /// Whether only some branches of a union declare `key`, and the server may take `sent` for another.
 pub(super) fn is_of_another_branch(shape: &Shape<'_>, key: &str, sent: &Object) -> bool {
-    shape.unions().any(|branches| {
-        let is_in_a_branch = |schema: &Value| {
-            branches.iter().flat_map(Shape::subschemas).any(|it| std::ptr::eq(*it, schema))
-        };
-        let mut declaring = shape.subschemas().iter().filter(|it| !it["properties"][key].is_null());
-        shape.declares(key)
-            && declaring.all(|schema| is_in_a_branch(schema))
-            && branches.iter().any(|branch| !branch.declares(key) && may_take(branch, sent))
-    })
+    shape.subschemas().len() > 1
+        && shape.unions().any(|branches| {
+            let is_in_a_branch = |schema: &Value| {
+                branches.iter().flat_map(Shape::subschemas).any(|it| std::ptr::eq(*it, schema))
+            };
+            let mut declaring =
+                shape.subschemas().iter().filter(|it| !it["properties"][key].is_null());
+            shape.declares(key)
+                && declaring.all(|schema| is_in_a_branch(schema))
+                && branches.iter().any(|branch| !branch.declares(key) && may_take(branch, sent))
+        })
 }
 
 /// Goes by what tells branches apart: the members that they need, and those with a fixed value.

@@ -131,16 +131,16 @@ fn is_space(character: char) -> bool {
 }
 
 /// A URL parser also drops tabs and line ends, wherever they are.
-fn decode(text: &str) -> String {
-    let mut text = text.to_owned();
+fn decode(text: &str) -> Cow<'_, str> {
+    let mut text = Cow::Borrowed(text);
+    if !text.bytes().any(|byte| matches!(byte, b'%' | b'\t' | b'\n' | b'\r' | b'\\')) {
+        return text;
+    }
     for _ in 0..MAX_DECODINGS {
         let Cow::Owned(decoded) = percent_decode_str(&text).decode_utf8_lossy() else { break };
-        text = fold(&decoded, false);
+        text = fold(&decoded, false).into();
     }
-    if text.contains(['\t', '\n', '\r', '\\']) {
-        text = text.replace(['\t', '\n', '\r'], "").replace('\\', "/");
-    }
-    text
+    text.replace(['\t', '\n', '\r'], "").replace('\\', "/").into()
 }
 
 /// A web address as a browser reads it, without its query and with it.
@@ -155,6 +155,7 @@ fn as_urls(text: &str) -> Vec<String> {
 fn resolve(text: &str) -> String {
     let (mut resolved, path) = split_root(text);
     let root = resolved.len();
+    resolved.reserve(path.len());
     for part in path.split('/') {
         if is_parent(part) {
             resolved.truncate(root + resolved[root..].rfind('/').unwrap_or_default());

@@ -30,7 +30,7 @@ async fn g9_a_reply_that_clients_would_read_differently_is_refused() {
             r#""requestedSchema": {"properties": {"a": {"title": "Password", "title": "A"}}}"#,
         )),
         r#""content": [], "isError": true, "isError": false"#.into(),
-        r#""content": [], "_meta": {"Trunkline/Outcome": "denied"}"#.into(),
+        r#""content": [], "isError": true, "_meta": {"Trunkline/Outcome": "denied"}"#.into(),
     ] {
         let fake = Fake::new("s", &["t"]).replying(&format!("{{{members}}}"));
         let gateway = settled([fake.piped(Era::Modern)]).await;

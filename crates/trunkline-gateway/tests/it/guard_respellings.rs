@@ -20,7 +20,7 @@ use crate::guarded::Guarded;
 const POLICY: &str = r#"
 permit (principal, action, resource in Server::"s")
 when { context.arguments has path && context.arguments.path like "/srv/alice/*" };
-forbid (principal, action, resource) when { context.arguments has path && context.arguments.path like "/srv/alice/clés/*" };
+forbid (principal, action, resource == Tool::"s/read") when { context.arguments.path like "/srv/alice/clés/*" };
 
 forbid (principal, action, resource) when { context.arguments has path && context.arguments.path like "*/.env" };
 permit (principal, action, resource == Tool::"s/open");

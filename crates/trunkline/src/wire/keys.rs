@@ -15,6 +15,7 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 use std::fmt;
 
+use super::cursor::Cursor;
 use super::{Raw, excerpt};
 use crate::Limits;
 
@@ -38,12 +39,23 @@ pub enum Ambiguity {
 }
 
 /// Checks the keys of one object. `known` are the keys that mean something there, so that another
-/// spelling of one is ambiguous even alone.
+/// spelling of one is ambiguous even alone. They are ASCII, and at most 64.
 pub fn check<'a>(keys: impl IntoIterator<Item = &'a str>, known: &[&str]) -> Result<(), Ambiguity> {
-    let mut seen = Seen::default();
-    let is_ambiguous =
-        |key: &&'a str| imitates(key, known) || !seen.insert(key, are_alike, fold_case);
-    keys.into_iter().find(is_ambiguous).map_or(Ok(()), |key| Err(Ambiguity::of(key)))
+    let (mut seen_known, mut others) = (0_u64, Seen::default());
+    for key in keys {
+        let is_new = match known.iter().take(64).position(|known| *known == key) {
+            Some(index) => {
+                let is_new = seen_known >> index & 1 == 0;
+                seen_known |= 1 << index;
+                is_new
+            }
+            None => !imitates(key, known) && others.insert(key, are_alike, fold_case),
+        };
+        if !is_new {
+            return Err(Ambiguity::of(key));
+        }
+    }
+    Ok(())
 }
 
 /// For a validator. A tool's own arguments may differ only in case, as long as no rule reads them.
@@ -60,7 +72,9 @@ pub(super) fn check_exact<'a>(keys: impl Iterator<Item = &'a str>) -> Result<(),
 pub fn check_all(value: &Raw) -> Result<(), Ambiguity> {
     // Read as text, since a decoder would stop at a number that is too large for it.
     let (mut rest, mut open) = (value.json(), Vec::<Vec<Cow<'_, str>>>::new());
-    while let Some(start) = rest.find(['"', '{', '}', '[', ']']) {
+    while let Some(start) =
+        rest.bytes().position(|it| matches!(it, b'"' | b'{' | b'}' | b'[' | b']'))
+    {
         rest = &rest[start..];
         let mut length = 1;
         match rest.as_bytes()[0] {
@@ -102,8 +116,10 @@ pub fn fold_case(text: &str) -> String {
     String::from_iter(folded).replace("I\u{307}", "I")
 }
 
+/// For a key that is none of the `known`.
 pub(super) fn imitates(key: &str, known: &[&str]) -> bool {
-    !known.contains(&key) && known.iter().any(|known| are_alike(key, known))
+    let key = if key.is_ascii() { Cow::Borrowed(key) } else { fold_case(key).into() };
+    known.iter().any(|known| known.eq_ignore_ascii_case(&key))
 }
 
 /// The keys of one object so far. The usual object allocates nothing.
@@ -157,13 +173,7 @@ impl std::error::Error for Ambiguity {}
 
 /// Of the string that `json` starts with, quotes included.
 fn string_length(json: &str) -> usize {
-    let mut is_escaped = false;
-    let end = json.bytes().skip(1).position(|byte| {
-        let ends = byte == b'"' && !is_escaped;
-        is_escaped = byte == b'\\' && !is_escaped;
-        ends
-    });
-    end.map_or(json.len(), |end| end + 2)
+    Cursor::new(json).value().map_or(json.len(), str::len)
 }
 
 fn decode(string: &str) -> Result<Cow<'_, str>, Ambiguity> {

@@ -18,7 +18,6 @@ const RESULT: [&str; 9] = [
     "ttlMs",
     "cacheScope",
 ];
-const META: [&str; 2] = ["io.modelcontextprotocol/serverInfo", Outcome::KEY];
 const ERROR_DATA: [&str; 2] = ["requiredCapabilities", Outcome::KEY];
 const ASK_PARAMS: [&str; 7] =
     ["mode", "message", "requestedSchema", "url", "tools", "toolChoice", "_meta"];
@@ -64,7 +63,8 @@ pub(super) fn check_notification(notification: Notification) -> Option<Unambiguo
 
 fn check_result(reply: &Reply) -> Result<(), Ambiguity> {
     members(reply, &RESULT)?;
-    among_own_data(reply.get("_meta"), &META)?;
+    // Only a failure is named there.
+    among_own_data(reply.get("_meta").filter(|_| reply.is_true("isError")), &[Outcome::KEY])?;
     open(reply.get("completion"), &["values"])?;
     for (_, ask) in open(reply.get("inputRequests"), &[])?.iter() {
         let ask = open(Some(ask), &["method", "params"])?;
@@ -81,13 +81,13 @@ fn check_result(reply: &Reply) -> Result<(), Ambiguity> {
 
 /// The checked members of `value`. What is absent, or no object, has none.
 fn open(value: Option<&Raw>, known: &[&str]) -> Result<Object, Ambiguity> {
-    let object = value.and_then(Raw::object).unwrap_or_default();
+    let Some(object) = value.and_then(Raw::object) else { return Ok(Object::new()) };
     members(&object, known).map(|()| object)
 }
 
 /// Checks the `known` members alone.
 fn among_own_data(value: Option<&Raw>, known: &[&str]) -> Result<(), Ambiguity> {
-    let object = value.and_then(Raw::object).unwrap_or_default();
+    let Some(object) = value.and_then(Raw::object) else { return Ok(()) };
     let is_known = |key: &&str| known.iter().any(|known| keys::are_alike(known, key));
     keys::check(object.iter().map(|(key, _)| key).filter(is_known), known)
 }
