@@ -48,7 +48,7 @@ grant = "authorization_code"
 redirect_uri = "http://127.0.0.1:8976/callback""#,
     )?;
     let log = crate::workspace::read(sandbox.path("gateway.err"))?;
-    ensure!(log.contains("needs a login: run `trunkline login far"), "the log says:\n{log}");
+    ensure!(log.contains("needs a login: run `trunkline login far --"), "the log says:\n{log}");
     stage.login(&["far"])?;
     let works =
         || Ok((stage.add(&front.url(), "far__demo__add")?["outcome"] == "ok").then_some(()));
