@@ -201,7 +201,8 @@ fn log_length(dir: &TempDir) -> u64 {
 }
 
 async fn assert_whole_with_their_chain_and_no_token(dir: &TempDir, stores: [Store; 2]) {
-    for store in stores {
+    // They stay open, since the last to close deletes the log.
+    for store in &stores {
         assert_eq!(store.chains().await.unwrap()[0].id, "theirs");
         assert_eq!(store.tokens().await.unwrap(), []);
         store.checkpoint("ours", 1, "").await.unwrap();
