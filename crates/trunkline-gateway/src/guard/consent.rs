@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use trunkline::endpoint::Principal;
 use trunkline::wire::{Reply, keys};
 use trunkline::{Error, Outcome, Result};
+use trunkline_redact::escape;
 
 use super::decide::{Need, Permitted};
 use super::envelope::{ConsentState, Envelope, bad_state};
@@ -13,7 +14,6 @@ use super::{Rules, question};
 use crate::catalog::Route;
 use crate::policy::ambiguous_arguments;
 use crate::store::{ApprovalRequest, Claim};
-use trunkline_redact::escape;
 
 pub(super) enum Consent {
     Given(Cleared),

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use cedar_policy::pst::{BinaryOp, Expr, UnaryOp, Var};
 use cedar_policy::{Context, PolicySet};
+use trunkline_redact::escape;
 
 use super::datum::Datum;
 use super::glob::Glob;
@@ -15,7 +16,6 @@ use super::reads::{children, context_path, descendants};
 use super::residue::{Residue, unknown_groups};
 use super::spelling::Text;
 use super::subject::{World, as_rule, names_a_group};
-use trunkline_redact::escape;
 
 pub(super) struct Comparison {
     pub(super) expr: Arc<Expr>,

@@ -105,10 +105,10 @@ impl LivePolicy {
 }
 
 impl Inner {
-    fn take(&self, file: &Path, loaded: Result<Policy>) {
+    fn take(&self, loaded: Result<Policy>) {
         let edit = match loaded {
             Ok(policy) => {
-                tracing::info!("the edited policy {} is in force", file.display());
+                tracing::info!("the edited policy {} is in force", self.file.display());
                 let (digest, policy) = (policy.digest.clone(), Arc::new(policy));
                 self.current.store(policy.clone());
                 self.versions.send_replace(policy);
@@ -137,7 +137,7 @@ async fn follow(policy: Weak<Inner>, file: PathBuf, mut taken: Contents) -> Opti
             let (path, contents) = (file.clone(), seen.clone());
             // A panic in Cedar's parser must not end the watch.
             let loaded = spawn_blocking(move || load(&path, &contents)).await;
-            policy.upgrade()?.take(&file, loaded.unwrap_or_else(|_| Err(first_error(&file, &[]))));
+            policy.upgrade()?.take(loaded.unwrap_or_else(|_| Err(first_error(&file, &[]))));
         }
     }
     None

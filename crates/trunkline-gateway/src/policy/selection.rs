@@ -9,6 +9,7 @@ use serde_json::Value;
 use trunkline::endpoint::Principal;
 use trunkline::schema::Shape;
 use trunkline::wire::Raw;
+use trunkline_redact::escape;
 
 use super::arguments::{Arguments, Converted, Reading};
 use super::comparison::{Comparison, Facts};
@@ -19,7 +20,6 @@ use super::residue::Residue;
 use super::rule::Rule;
 use super::subject::{Subject, World};
 use super::types;
-use trunkline_redact::escape;
 
 const WRONG_TYPE: &str = "A rule of the policy compares an argument of this call with a value of \
     another type, so it can't be decided. The operator can find it with `trunkline policy check`.";
@@ -132,13 +132,15 @@ impl Selected {
         let judge = |reading: Reading| {
             let plain = arguments.read(reading)?;
             let mut judgement = self.judge_reading(residues, &plain, None);
-            for choice in (0..MAX_DEFAULTS).take_while(|_| plain.lacks_something) {
+            let (mut choice, mut choices) = (0, usize::from(plain.lacks_something));
+            while choice < choices && !judgement.is_denial() {
                 let filled = arguments.read(Reading { default: Some(choice), ..reading })?;
-                if judgement.is_denial() || choice >= filled.defaults {
-                    break;
+                choices = filled.defaults.min(MAX_DEFAULTS);
+                if choice < choices {
+                    let with_defaults = self.judge_reading(residues, &plain, Some(&filled));
+                    judgement = judgement.and(with_defaults.because(|| by_default(&filled.filled)));
                 }
-                let with_defaults = self.judge_reading(residues, &plain, Some(&filled));
-                judgement = judgement.and(with_defaults.because(|| by_default(&filled.filled)));
+                choice += 1;
             }
             Ok::<_, String>((judgement, plain.undeclared))
         };
@@ -208,8 +210,8 @@ fn by_default(names: &[String]) -> String {
 
 fn undeclared(name: &str) -> String {
     format!(
-        "The schema doesn't declare the argument {} for a call like this, so the server may ignore it. Send only the \
-         arguments that it lists.",
+        "The schema doesn't declare the argument {} for a call like this, so the server may \
+         ignore it. Send only the arguments that it lists.",
         escape::quoted(name)
     )
 }

@@ -2,9 +2,9 @@
 
 use icu_properties::CodePointSetData;
 use icu_properties::props::Emoji;
+use trunkline_redact::escape::is_hidden;
 
 use super::Severity;
-use trunkline_redact::escape::is_hidden;
 
 /// Blank space that pushes what follows out of sight. A line counts as several columns.
 const PADDING: usize = 120;

@@ -2,12 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 
+use trunkline_redact::escape::{is_hidden, spell_out};
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 
 use super::finding::{self, Findings};
 use super::{Finding, Inspection, Severity};
-use trunkline_redact::escape::{is_hidden, spell_out};
 
 /// Tools that are remembered for one key. Any number may share it, and a lookup stays quick.
 const MOST_ALIKE: usize = 4;

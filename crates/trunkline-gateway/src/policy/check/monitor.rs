@@ -10,12 +10,12 @@ use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 use trunkline::endpoint::Principal;
 use trunkline::model::List;
+use trunkline_redact::escape;
 
 use super::Offer;
 use crate::gateway::Servers;
 use crate::policy::{Action, Policy};
 use crate::upstream::{Shared, Upstream};
-use trunkline_redact::escape;
 
 /// How long a check waits for servers that are starting. A later one is checked when it arrives.
 const START_TIMEOUT: Duration = Duration::from_secs(5);
