@@ -9,7 +9,7 @@ use super::environment::Environment;
 use super::error::ConfigError;
 use super::merge::{Entry, State, merge};
 use super::node::Node;
-use super::{Config, Skipped, clients, itself, native, variables};
+use super::{Config, Skipped, TrustMode, clients, itself, native, variables};
 
 const MAX_IMPORT_DEPTH: usize = 16;
 
@@ -54,8 +54,10 @@ pub(super) fn from_document(
         }
     }
     let trust = config.trust.get_or_insert_default();
-    // A client's directory is the client's own.
-    if !is_client_file(document) {
+    if is_client_file(document) {
+        // Nobody reads the log of a gateway that a client starts, and its directory is the client's own.
+        trust.mode = TrustMode::Keep;
+    } else {
         trust.lock.get_or_insert_with(|| path.with_file_name("trunkline.lock"));
     }
     config.path = Some(path);

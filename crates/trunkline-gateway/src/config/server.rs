@@ -10,8 +10,8 @@ use trunkline::client::Target;
 use trunkline::{AskKind, Era};
 use url::Url;
 
-use super::OAuthConfig;
 use super::clients::restrictions::ToolRule;
+use super::{OAuthConfig, TrustMode};
 use crate::login::LoginFlags;
 
 /// How to reach one server, and what of it to offer.
@@ -36,6 +36,8 @@ pub struct ServerConfig {
     pub asks: Vec<AskKind>,
     /// Whether all principals use one process or session of a legacy server.
     pub shared: bool,
+    /// Its own mode, in place of that of `[trust]`.
+    pub trust: Option<TrustMode>,
     /// Whether arguments are checked against a tool's schema before they are sent.
     pub validate: bool,
     /// The extension methods that may pass under a policy.
@@ -75,6 +77,7 @@ impl ServerConfig {
             disabled_tools: Vec::new(),
             asks: vec![AskKind::Form, AskKind::Url],
             shared: false,
+            trust: None,
             validate: true,
             methods: Vec::new(),
             era: Era::Auto,

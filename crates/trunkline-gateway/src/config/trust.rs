@@ -6,7 +6,7 @@ use std::path::PathBuf;
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct TrustConfig {
-    /// What is pinned without a person's approval.
+    /// What is pinned without a person's approval, unless a server has a mode of its own.
     pub mode: TrustMode,
     /// The lock file. Without one it is in the state directory, under a name that stands for the
     /// configuration's path.
@@ -20,6 +20,9 @@ pub enum TrustMode {
     /// What a server offers when it is first seen.
     #[default]
     FirstUse,
+    /// The same. An item whose descriptions change, or that gains optional arguments, is served as
+    /// it was pinned.
+    Keep,
     /// Nothing: the gateway never writes the lock file.
     Locked,
     /// Every change, which is logged.

@@ -51,6 +51,7 @@ pub(super) const SERVER: Section = Section {
         "asks",
         "shared",
         "era",
+        "trust",
         "validate",
         "methods",
         "timeout",

@@ -3,7 +3,7 @@
 
 use trunkline::{AskKind, Era};
 
-use super::{keys, oauth};
+use super::{keys, oauth, trust};
 use crate::config::document::Document;
 use crate::config::entry::{self, Target};
 use crate::config::error::{Fault, FaultKind};
@@ -119,6 +119,7 @@ fn options(scope: &Scope<'_>, server: &mut ServerConfig, table: &Node) -> Result
             "max_time" => server.max_time = node.duration()?,
             "startup_timeout" => server.startup_timeout = node.duration()?,
             "concurrent_calls" => server.concurrent_calls = node.count(MOST_CALLS)?,
+            "trust" => server.trust = Some(node.one_of(&trust::MODES)?),
             "validate" => server.validate = node.flag()?,
             "methods" => server.methods = super::texts(scope, node)?,
             _ => {}

@@ -6,8 +6,9 @@ use crate::config::node::Node;
 use crate::config::scope::Scope;
 use crate::config::{TrustConfig, TrustMode};
 
-const MODES: [(&str, TrustMode); 3] = [
+pub(super) const MODES: [(&str, TrustMode); 4] = [
     ("first-use", TrustMode::FirstUse),
+    ("keep", TrustMode::Keep),
     ("locked", TrustMode::Locked),
     ("follow", TrustMode::Follow),
 ];
