@@ -95,6 +95,14 @@ impl Plan {
         Self { capabilities: Some(capabilities), ..self }
     }
 
+    /// Has a gateway also list the tools that only an App's page calls.
+    pub(crate) fn with_app_tools(self) -> Self {
+        match self.route {
+            Route::Gateway { .. } => self.declaring(Capabilities::default().with_apps(&[])),
+            Route::Direct { .. } => self,
+        }
+    }
+
     /// For a look at the servers that is no first use of them.
     pub(crate) fn without_pins(mut self) -> Self {
         if let Route::Gateway { config, .. } = &mut self.route {

@@ -4,7 +4,7 @@ use trunkline::endpoint::Principal;
 use trunkline::model::List;
 use trunkline_redact::escape::quoted;
 
-use crate::catalog::Catalog;
+use crate::catalog::{AppServers, Catalog};
 use crate::upstream::Upstream;
 
 /// Model APIs take names of 64 characters. Claude Code and Codex put `mcp__trunkline__` first.
@@ -18,6 +18,9 @@ pub(crate) fn about(catalog: &Catalog) -> Vec<String> {
     let tools = catalog.table(List::Tools, &Principal::local());
     let mut warnings =
         Vec::from_iter(count(tools.rows.iter().filter(|row| !row.is_withheld).count()));
+    let apps = AppServers::among(tools.rows.iter().filter(|row| !row.is_withheld));
+    let with_apps = catalog.servers().iter().filter(|server| apps.has(server));
+    warnings.extend(several_apps(&with_apps.map(|server| server.name()).collect::<Vec<_>>()));
     let mut rest = &tools.rows[..];
     for server in catalog.servers() {
         let own;
@@ -47,6 +50,16 @@ fn count(tools: usize) -> Option<String> {
             "the catalog has {tools} tools, but {}; set `enabled_tools` or `disabled_tools`, \
              or give such a client /mcp/NAME",
             passed.join(" and ")
+        )
+    })
+}
+
+fn several_apps(servers: &[&str]) -> Option<String> {
+    (servers.len() > 1).then(|| {
+        format!(
+            "the servers {servers:?} each have an MCP App, so in the catalog the page of one can \
+             call the tools of another, and a name that two share is refused to both; give a \
+             client that shows Apps /mcp/NAME or `--server NAME` for each"
         )
     })
 }

@@ -135,7 +135,8 @@ impl Catalog {
             self.patterns.is_empty()
                 || self.patterns.iter().any(|it| pattern::matches(it, &tool.name()))
         };
-        Ok(listed.iter().filter(is_chosen).cloned().collect())
+        let for_model = listed.iter().filter(|tool| tool.app_meta().is_for_model);
+        Ok(for_model.filter(is_chosen).cloned().collect())
     }
 
     /// The reason for withholding each tool that the scanner flags, by its listed name.

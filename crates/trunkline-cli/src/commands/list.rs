@@ -57,7 +57,7 @@ impl List {
             session.warn_of_gaps();
             Ok(listed)
         };
-        self.format.report(self.target.plan(state)?.run(fetch).await?, json, text)
+        self.format.report(self.target.plan(state)?.with_app_tools().run(fetch).await?, json, text)
     }
 }
 

@@ -7,7 +7,7 @@ use askama::Template;
 use axum::extract::State;
 use futures_util::future::join_all;
 use trunkline::endpoint::{Caller, Endpoint};
-use trunkline::model::List;
+use trunkline::model::{Capabilities, List};
 use trunkline::wire::{Object, Request, code};
 use trunkline::{Error, Outcome, Result};
 
@@ -106,7 +106,10 @@ pub(super) async fn fetch(
         let (mut definitions, mut params) = (Vec::new(), Object::new());
         loop {
             let caller = Caller::new(visitor.principal.clone());
-            let mut page = match endpoint.call(Request::new(list.method(), params), caller).await {
+            let mut request = Request::new(list.method(), params);
+            // So that the tools that only an App's page calls are listed too.
+            request.set_capabilities(Capabilities::default().with_apps(&[]));
+            let mut page = match endpoint.call(request, caller).await {
                 Err(error) if error.code() == Some(code::METHOD_NOT_FOUND) => {
                     return Ok(definitions);
                 }

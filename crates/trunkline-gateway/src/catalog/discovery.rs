@@ -9,7 +9,7 @@ use trunkline::Result;
 use trunkline::model::{Discovery, Freshness, List};
 use trunkline::wire::{Object, Raw, Reply, Request, keys};
 
-use super::{Catalog, Viewer};
+use super::{Catalog, Viewer, apps};
 use crate::trust::{self, Kind};
 use crate::upstream::{Need, Upstream};
 
@@ -40,11 +40,15 @@ impl Catalog {
                 self.list_for_counting(viewer).await;
                 self.vet_instructions(server, &mut reply, viewer);
             }
+            if self.has_an_app(viewer) {
+                apps::declare(&mut reply);
+            }
             return Ok(reply);
         }
         self.await_starting_servers(GRACE).await;
         self.list_for_counting(viewer).await;
         let mut result = Object::from(GATEWAY.clone());
+        apps::declare(&mut result);
         let instructions = self.instructions(viewer);
         if !instructions.is_empty() {
             result.insert("instructions", instructions);

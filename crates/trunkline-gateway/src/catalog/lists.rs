@@ -10,6 +10,7 @@ use trunkline::model::{Freshness, List};
 use trunkline::wire::{Object, Reply, Request};
 use trunkline::{Error, Result};
 
+use super::apps::AppSupport;
 use super::table::Table;
 use super::{Catalog, Viewer};
 use crate::upstream::{Need, Upstream};
@@ -39,8 +40,9 @@ impl Catalog {
             }
             None => self.fresh_table(list, principal).await,
         };
+        let apps = AppSupport::of(&request.capabilities());
         // Half, since a client of an older revision may get a somewhat longer form.
-        let pages = table.pages(viewer, self.shared().limits.message_size / 2);
+        let pages = table.pages(viewer, apps, self.shared().limits.message_size / 2);
         let index = match request.params().get("cursor") {
             None => Some(0),
             Some(cursor) => cursor.text().and_then(|cursor| cursor.parse::<usize>().ok()),
@@ -52,7 +54,9 @@ impl Catalog {
         if index + 1 < pages.len() {
             result.insert("nextCursor", (index + 1).to_string());
         }
-        self.freshness(list, principal).stamp(&mut result);
+        let mut freshness = self.freshness(list, principal);
+        freshness.public &= !table.varies_by_client;
+        freshness.stamp(&mut result);
         if let Some(signature) = self.signature() {
             result.insert("_meta", signature);
         }

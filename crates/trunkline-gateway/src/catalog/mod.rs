@@ -4,6 +4,7 @@
 //! [`Catalog::resolve`] finds the server, the original name and the definition, the guard sends the
 //! request, and [`Route::rename`] maps the result back.
 
+mod apps;
 mod discovery;
 mod listen;
 mod lists;
@@ -20,6 +21,7 @@ use std::sync::Arc;
 use trunkline::model::List;
 use trunkline::{Error, Outcome, Result};
 
+pub(crate) use self::apps::AppServers;
 pub(crate) use self::route::{Route, Subject};
 use self::table::Tables;
 pub(crate) use self::viewer::Viewer;

@@ -8,6 +8,7 @@ use trunkline::model::List;
 use trunkline::wire::{Request, keys, method};
 use trunkline::{Error, Result};
 
+use super::apps::{self, AppSupport};
 use super::route::{Route, Subject};
 use super::table::Row;
 use super::{Catalog, Naming, Viewer, uri};
@@ -29,7 +30,13 @@ impl Catalog {
     pub(crate) async fn resolve(&self, mut request: Request, viewer: &Viewer) -> Result<Route> {
         let (server, subject) = match request.method() {
             method::CALL_TOOL => {
-                let (server, tool) = self.find(List::Tools, request.name(), viewer).await?;
+                let (server, tool) = match self.find(List::Tools, request.name(), viewer).await {
+                    Err(error) if apps::is_missing(&error) => {
+                        let apps = AppSupport::of(&request.capabilities());
+                        Box::pin(self.find_app_tool(request.name(), apps, viewer)).await?
+                    }
+                    found => found?,
+                };
                 // The guard refuses a withheld tool, and this error would quote its schema.
                 if !server.withholds_entry(&tool) {
                     tool.mirrored.check(&request)?;
@@ -74,7 +81,7 @@ impl Catalog {
     }
 
     /// [`Catalog::named_server`], for a URI that the viewer may see as an item of one of `lists`.
-    /// A URI that names no server goes to the one that lists it.
+    /// A URI that names no server goes to the one that lists it, or else to the App that has it.
     pub(crate) async fn locate(
         &self,
         lists: &[List],
@@ -99,7 +106,7 @@ impl Catalog {
             tables.iter().find_map(|table| table.get_for(&qualified, viewer))
         };
         match &self.servers.iter().filter_map(listed).collect::<Vec<_>>()[..] {
-            [] => Err(missing),
+            [] => Ok((Box::pin(self.locate_app_resource(uri, missing, viewer)).await?, uri.into())),
             [row] => Ok((row.server.clone(), uri.to_owned())),
             rows => {
                 let choices: Vec<_> = rows.iter().map(|row| &row.name).collect();
@@ -110,7 +117,7 @@ impl Catalog {
         }
     }
 
-    async fn find(
+    pub(super) async fn find(
         &self,
         list: List,
         name: &str,

@@ -7,6 +7,7 @@ use parking_lot::RwLock;
 use trunkline::wire::Raw;
 
 use super::Viewer;
+use super::apps::AppSupport;
 
 const SELECTIONS_KEPT: usize = 64;
 const VIEWERS_KEPT: usize = 4096;
@@ -26,7 +27,7 @@ struct Known {
 
 pub(super) struct Selection {
     listed: Arc<[bool]>,
-    pages: OnceLock<Arc<[Raw]>>,
+    pages: [OnceLock<Arc<[Raw]>>; AppSupport::COUNT],
     digest: OnceLock<[u8; 32]>,
 }
 
@@ -52,7 +53,7 @@ impl Selections {
         }
         let new = || Selection {
             listed: listed.clone(),
-            pages: OnceLock::new(),
+            pages: Default::default(),
             digest: OnceLock::new(),
         };
         let selection = known.by_rows.entry(listed.clone()).or_insert_with(|| new().into()).clone();
@@ -62,8 +63,16 @@ impl Selections {
 }
 
 impl Selection {
-    pub(super) fn pages(&self, make: impl FnOnce(&[bool]) -> Arc<[Raw]>) -> &Arc<[Raw]> {
-        self.pages.get_or_init(|| make(&self.listed))
+    pub(super) fn has(&self, row: usize) -> bool {
+        self.listed.get(row).is_some_and(|is_listed| *is_listed)
+    }
+
+    pub(super) fn pages(
+        &self,
+        apps: AppSupport,
+        make: impl FnOnce(&[bool]) -> Arc<[Raw]>,
+    ) -> &Arc<[Raw]> {
+        self.pages[apps as usize].get_or_init(|| make(&self.listed))
     }
 
     pub(super) fn digest(&self, make: impl FnOnce(&[bool]) -> [u8; 32]) -> &[u8; 32] {

@@ -10,6 +10,7 @@ use trunkline::endpoint::Principal;
 use trunkline::model::List;
 use trunkline::wire::{Object, Raw};
 
+use super::apps::{AppServers, AppSupport};
 use super::selection::{Selection, Selections};
 use super::{Catalog, Naming, Viewer, uri};
 use crate::upstream::{Entry, Inventory, Upstream};
@@ -31,6 +32,8 @@ pub(crate) struct Table {
     /// In the order of the configuration, and then of each server.
     pub(crate) rows: Vec<Row>,
     by_name: HashMap<String, usize>,
+    /// Whether clients with and without MCP Apps are listed different items.
+    pub(super) varies_by_client: bool,
     selections: Selections,
 }
 
@@ -41,7 +44,7 @@ pub(crate) struct Row {
     pub(crate) entry: Arc<Entry>,
     pub(crate) is_withheld: bool,
     /// Withheld, and never approved in any form.
-    is_a_stranger: bool,
+    pub(super) is_a_stranger: bool,
 }
 
 impl Catalog {
@@ -90,8 +93,15 @@ impl Table {
     }
 
     /// The items as JSON arrays, each within `page_size` bytes unless one item is larger.
-    pub(super) fn pages(&self, viewer: &Viewer, page_size: usize) -> Arc<[Raw]> {
-        self.selection(viewer).pages(|listed| self.paginate(listed, page_size)).clone()
+    pub(super) fn pages(&self, viewer: &Viewer, apps: AppSupport, page_size: usize) -> Arc<[Raw]> {
+        let apps = if self.list == List::Tools { apps } else { AppSupport::Undeclared };
+        self.selection(viewer).pages(apps, |listed| self.paginate(listed, apps, page_size)).clone()
+    }
+
+    /// What the viewer is listed, through a client that takes it all.
+    pub(super) fn listed_to(&self, viewer: &Viewer) -> impl Iterator<Item = &Row> + use<'_> {
+        let selection = self.selection(viewer);
+        self.rows.iter().enumerate().filter(move |(at, _)| selection.has(*at)).map(|(_, row)| row)
     }
 
     fn selection(&self, viewer: &Viewer) -> Arc<Selection> {
@@ -111,10 +121,12 @@ impl Table {
             && viewer.sees(self.list, &row.server, &row.entry.name)
     }
 
-    fn paginate(&self, listed: &[bool], page_size: usize) -> Arc<[Raw]> {
+    fn paginate(&self, listed: &[bool], apps: AppSupport, page_size: usize) -> Arc<[Raw]> {
+        let rows = self.rows.iter().zip(listed).filter(|(_, is_listed)| **is_listed).map(|it| it.0);
+        let app_servers = AppServers::among(rows.clone());
         let (mut pages, mut page, mut size) = (Vec::new(), Vec::new(), 0);
-        for (row, _) in self.rows.iter().zip(listed).filter(|(_, is_listed)| **is_listed) {
-            let definition = self.definition(row);
+        for row in rows.filter(|row| apps.lists(&row.entry)) {
+            let definition = self.definition(row, &app_servers, apps);
             size += definition.json().len();
             if size > page_size && !page.is_empty() {
                 pages.push(Raw::from_iter(page.drain(..)));
@@ -152,6 +164,7 @@ impl Table {
             sources: sources.iter().map(|source| source.as_ref().map(Arc::downgrade)).collect(),
             pins,
             by_name: settle_names(&mut rows),
+            varies_by_client: rows.iter().any(|row| !row.entry.app.is_for_model),
             rows,
             selections: Selections::default(),
         }
@@ -162,13 +175,14 @@ impl Table {
         pairs.all(|(then, now)| then.as_ref().map(Weak::as_ptr) == now.as_ref().map(Arc::as_ptr))
     }
 
-    fn definition(&self, row: &Row) -> Raw {
+    fn definition(&self, row: &Row, app_servers: &AppServers<'_>, apps: AppSupport) -> Raw {
         let original = &row.entry.definition;
         if self.naming == Naming::Own {
             return original.clone();
         }
         let mut definition = original.object().unwrap_or_default();
         definition.insert(self.list.identifier(), &*row.name);
+        app_servers.confine(row, &mut definition, apps);
         uri::qualify_in_meta(row.server.name(), &mut definition);
         fill_required(self.list, &mut definition, &row.entry.name);
         definition.into()

@@ -40,6 +40,8 @@ pub struct ServerConfig {
     pub trust: Option<TrustMode>,
     /// Whether arguments are checked against a tool's schema before they are sent.
     pub validate: bool,
+    /// Whether the gateway declares MCP Apps to it.
+    pub apps: bool,
     /// The extension methods that may pass under a policy.
     pub methods: Vec<String>,
     /// Its era, or [`Era::Auto`] to detect it.
@@ -79,6 +81,7 @@ impl ServerConfig {
             shared: false,
             trust: None,
             validate: true,
+            apps: true,
             methods: Vec::new(),
             era: Era::Auto,
             timeout: Duration::from_secs(120),

@@ -140,7 +140,7 @@ impl Upstream {
 
     async fn check_instructions(&self) {
         let mut request = Request::new(method::DISCOVER, Object::new());
-        request.set_capabilities(Capabilities::answering(self.asks()));
+        request.set_capabilities(self.with_apps(Capabilities::answering(self.asks())));
         let asked = self.reach(Aim::First, Repeat::Once, |way| {
             let request = request.clone();
             async move { way.connection.call(request, Caller::new(Principal::local())).await }

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use serde_json::json;
-use trunkline::model::{List, Tool};
+use trunkline::model::{AppMeta, List, Tool};
 use trunkline::schema::{MirroredArguments, Schema};
 use trunkline::wire::{Object, Raw, keys};
 use trunkline::{KnownSecrets, Limits};
@@ -44,6 +44,8 @@ pub(crate) struct Entry {
     pub(crate) schema: Result<Option<Schema>, String>,
     /// Which of a tool's arguments the audit log leaves out.
     pub(crate) secrets: SecretSchema,
+    /// A tool's page, and who may call it.
+    pub(crate) app: AppMeta,
     /// What is compared with its pin. A resource has none.
     pub(crate) claim: Option<Arc<Claim>>,
 }
@@ -114,6 +116,10 @@ impl Entry {
         let name = name.ok_or_else(|| format!("it has no {key}"))?.into_owned();
         keys::check(members.iter().map(|(key, _)| key), &DEFINITION_KEYS)
             .map_err(|why| format!("{name:?} is ambiguous. {why}"))?;
+        let app = match list {
+            List::Tools => Tool::from(members.clone()).app_meta(),
+            _ => AppMeta::default(),
+        };
         let input_schema = input_schema(list, &members);
         let checked = match list {
             List::Prompts => required_arguments(&members),
@@ -129,7 +135,7 @@ impl Entry {
         let claim = Kind::of(list)
             .map(|kind| Claim::new(kind, &name, definition.clone(), unpinned.clone()));
         let secrets = input_schema.as_ref().map(SecretSchema::of).unwrap_or_default();
-        Ok(Self { name, definition, mirrored, input_schema, schema, secrets, claim })
+        Ok(Self { name, definition, mirrored, input_schema, schema, secrets, app, claim })
     }
 }
 

@@ -28,7 +28,7 @@ use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 use trunkline::AskKind;
 use trunkline::endpoint::Changes;
-use trunkline::model::{Change, List};
+use trunkline::model::{AppMeta, Capabilities, Change, List};
 
 use self::balance::{Aim, Balancer, Way};
 use self::health::{Health, Instance, RESTART_PATIENCE};
@@ -103,6 +103,12 @@ impl Upstream {
     /// What it may ask. In a process that everyone shares, an ask could reach the wrong person.
     pub(crate) fn asks(&self) -> &[AskKind] {
         if self.config.shared { &[] } else { &self.config.asks }
+    }
+
+    /// With MCP Apps declared, whoever the client is: a server may describe itself differently
+    /// without, and it has one set of pins.
+    fn with_apps(&self, capabilities: Capabilities) -> Capabilities {
+        if self.config.apps { capabilities.with_apps(&[AppMeta::MIME_TYPE]) } else { capabilities }
     }
 
     fn is_at_an_address(&self) -> bool {

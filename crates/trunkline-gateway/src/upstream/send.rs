@@ -51,7 +51,8 @@ impl Upstream {
 
     /// What the server says of itself to the client that made `asked`.
     pub(crate) async fn discover(&self, asked: &Request, principal: &Principal) -> Result<Reply> {
-        let request = self.request_like(asked, method::DISCOVER, Object::new());
+        let mut request = self.request_like(asked, method::DISCOVER, Object::new());
+        request.set_capabilities(self.with_apps(request.capabilities()));
         let _place = self.admit()?;
         let sent = self.reach_patiently(Aim::First, Repeat::Once, |way| {
             let (request, caller) = (request.clone(), Caller::new(principal.clone()));

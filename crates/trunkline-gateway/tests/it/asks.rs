@@ -145,10 +145,12 @@ async fn a_server_is_offered_the_callers_capabilities_within_its_setting() {
     let sent = |fake: &Fake, method, index: usize| {
         value(&fake.requests(method)[index].capabilities().to_object())
     };
-    let exactly_asks = json!({ "elicitation": { "form": {} }, "roots": {} });
+    let apps =
+        json!({ "io.modelcontextprotocol/ui": { "mimeTypes": ["text/html;profile=mcp-app"] } });
+    let exactly_asks = json!({ "elicitation": { "form": {} }, "roots": {}, "extensions": apps });
     assert_eq!(sent(&fake, method::DISCOVER, 0), exactly_asks);
     assert_eq!(sent(&fake, method::LIST_TOOLS, 0), exactly_asks);
-    assert_eq!(sent(&shared, method::LIST_TOOLS, 0), json!({}));
+    assert_eq!(sent(&shared, method::LIST_TOOLS, 0), json!({ "extensions": apps }));
 
     let (forms, without_tasks) =
         (json!({ "form": {} }), json!({ "io.modelcontextprotocol/ui": {} }));

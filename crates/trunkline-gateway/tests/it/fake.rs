@@ -31,6 +31,8 @@ pub(crate) struct Fake {
 pub(crate) struct Script {
     /// `{principal}` in an item becomes the name of whoever lists.
     pub(crate) lists: HashMap<List, Vec<Raw>>,
+    /// What it lists instead to a client that doesn't declare MCP Apps.
+    pub(crate) lists_without_apps: HashMap<List, Vec<Raw>>,
     pub(crate) hints: Option<Freshness>,
     pub(crate) instructions: Option<&'static str>,
     pub(crate) capabilities: Value,
@@ -162,11 +164,13 @@ impl Fake {
         result
     }
 
-    fn list(&self, list: List, principal: &Principal) -> Reply {
+    fn list(&self, list: List, request: &Request, principal: &Principal) -> Reply {
         let script = self.script();
         let fill =
             |item: &Raw| Raw::parse(&item.json().replace("{principal}", principal.name())).unwrap();
-        let items = script.lists.get(&list).into_iter().flatten().map(fill);
+        let without_apps = script.lists_without_apps.get(&list);
+        let without_apps = without_apps.filter(|_| request.capabilities().apps().is_none());
+        let items = without_apps.or(script.lists.get(&list)).into_iter().flatten().map(fill);
         let mut result = Object::new().with(list.key(), Raw::from_iter(items));
         script.hints.inspect(|hints| hints.stamp(&mut result));
         Reply::complete(result)
@@ -186,8 +190,8 @@ impl Endpoint for Fake {
                     script.answerer.clone(),
                 )
             };
-            let listed =
-                List::of_method(request.method()).map(|it| self.list(it, caller.principal()));
+            let listed = List::of_method(request.method())
+                .map(|it| self.list(it, &request, caller.principal()));
             if let Some(delay) = delay {
                 tokio::time::sleep(delay).await;
             }

@@ -47,6 +47,7 @@ macro_rules! object_type {
     };
 }
 
+mod apps;
 mod ask;
 mod capabilities;
 mod content;
@@ -58,6 +59,7 @@ mod list;
 mod output;
 mod subscription;
 
+pub use apps::AppMeta;
 pub use ask::{Answer, Ask, AskKind};
 pub use capabilities::Capabilities;
 pub use content::{Content, PromptMessage, ResourceContents};

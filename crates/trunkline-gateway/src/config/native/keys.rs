@@ -54,6 +54,7 @@ pub(super) const SERVER: Section = Section {
         "trust",
         "validate",
         "methods",
+        "apps",
         "timeout",
         "max_time",
         "startup_timeout",

@@ -122,6 +122,7 @@ fn options(scope: &Scope<'_>, server: &mut ServerConfig, table: &Node) -> Result
             "trust" => server.trust = Some(node.one_of(&trust::MODES)?),
             "validate" => server.validate = node.flag()?,
             "methods" => server.methods = super::texts(scope, node)?,
+            "apps" => server.apps = node.flag()?,
             _ => {}
         }
     }

@@ -1,5 +1,6 @@
 //! Pins, through gateways that share one lock file.
 
+mod apps;
 mod attacks;
 mod changes;
 mod forms;
