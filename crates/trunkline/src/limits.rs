@@ -22,8 +22,11 @@ pub struct Limits {
     pub state_lifetime: Duration,
     /// Time for an HTTP client to send a request's headers. Default: 10 seconds.
     pub header_timeout: Duration,
-    /// Processes or sessions of one legacy server, which needs one per principal. Default: 32.
+    /// Processes or sessions of one legacy server, which needs one per caller. Default: 32.
     pub legacy_sessions: usize,
+    /// Silence after which a legacy client's session counts as ended. What it held at a legacy
+    /// server is closed after as long again. Default: 10 minutes.
+    pub session_idle: Duration,
     /// Bytes in an HTTP request's headers, at least [`Limits::MIN_HEADER_SIZE`]. Default: 64 KiB.
     pub header_size: usize,
     /// Requests that one HTTP listener answers at once, subscriptions apart. Default: 4,096.
@@ -59,6 +62,7 @@ impl Default for Limits {
             state_lifetime: Duration::from_secs(600),
             header_timeout: Duration::from_secs(10),
             legacy_sessions: 32,
+            session_idle: Duration::from_secs(600),
             header_size: 64 << 10,
             concurrent_requests: 4096,
             subscriptions: 16_384,

@@ -35,6 +35,7 @@ impl Catalog {
         viewer: &Viewer,
     ) -> Result<Reply> {
         let wanted = Filter::of(request.params())?;
+        let sessions = self.relay_session_changes(wanted.clone(), &caller, viewer);
         let listening = async {
             match self.only_server() {
                 Some(server) => Box::pin(listen_alone(server, wanted, request, &caller)).await,
@@ -42,10 +43,44 @@ impl Catalog {
             }
         };
         tokio::select! {
+            biased;
             () = listening => {}
+            () = sessions => {}
             () = self.shared().stopped() => {}
         }
         Ok(Reply::complete(Object::new()))
+    }
+
+    /// Tells the caller of the list changes in their own sessions at legacy servers.
+    fn relay_session_changes(
+        &self,
+        wanted: Filter,
+        caller: &Caller,
+        viewer: &Viewer,
+    ) -> impl Future<Output = ()> {
+        let mut changes = self.shared().session_changes.subscribe();
+        async move {
+            loop {
+                let mut theirs = Vec::new();
+                match changes.recv().await {
+                    Ok(it) => {
+                        if let Some(server) = self.servers.iter().find(|s| s.name() == it.server)
+                            && wanted.admits(&it.change)
+                            && viewer.uses(server)
+                            && Box::pin(server.is_for(&it, caller.principal())).await
+                        {
+                            theirs.push(it.change);
+                        }
+                    }
+                    Err(_missed) => {
+                        theirs.extend([Change::Tools, Change::Prompts, Change::Resources])
+                    }
+                }
+                for change in theirs.into_iter().filter(|change| wanted.admits(change)) {
+                    caller.notify(change.into()).await;
+                }
+            }
+        }
     }
 
     async fn listen_merged(

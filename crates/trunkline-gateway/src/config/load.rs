@@ -61,6 +61,7 @@ pub(super) fn from_document(
         trust.lock.get_or_insert_with(|| path.with_file_name("trunkline.lock"));
     }
     config.path = Some(path);
+    config.is_client_file = is_client_file(document);
     config.warnings = loader.warnings;
     config.mark_shared_urls();
     config.set_listen(config.listen);

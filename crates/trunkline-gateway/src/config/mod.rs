@@ -38,7 +38,8 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use trunkline::Limits;
+use trunkline::client::Sessions;
+use trunkline::{AskKind, Limits};
 
 pub use audit::{AuditArguments, AuditConfig, AuditSync};
 pub use auth::{AuthConfig, OidcConfig, TlsConfig};
@@ -109,6 +110,8 @@ pub struct Config {
     named_variables: Vec<String>,
     /// Every entry of its files, also one that a command has since taken out of `servers`.
     pub(crate) entry_names: Vec<String>,
+    /// Whether `path` is a client's own file.
+    is_client_file: bool,
 }
 
 /// An entry that is disabled, or that is the gateway itself.
@@ -150,6 +153,17 @@ impl Config {
         let public_url = self.public_url.as_deref().and_then(|it| url::Url::parse(it).ok());
         public_url.is_some_and(|it| it.origin() == url.origin())
             || (url.scheme() == scheme && itself::reaches(url, self.listen))
+    }
+
+    /// Prepares to serve one client on stdio. If the file is that client's own, its servers may ask
+    /// for roots, as they could directly.
+    pub fn for_stdio(&mut self) {
+        for server in &mut self.servers {
+            server.sessions = Sessions::User;
+            if self.is_client_file && !server.asks.contains(&AskKind::Roots) {
+                server.asks.push(AskKind::Roots);
+            }
+        }
     }
 
     /// Moves the gateway to `address`, and decides again which URLs are the gateway itself.
@@ -203,6 +217,7 @@ impl Default for Config {
             at_own_address: Vec::new(),
             named_variables: Vec::new(),
             entry_names: Vec::new(),
+            is_client_file: false,
         }
     }
 }

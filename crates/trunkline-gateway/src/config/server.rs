@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use trunkline::client::Target;
+use trunkline::client::{Sessions, Target};
 use trunkline::{AskKind, Era};
 use url::Url;
 
@@ -38,6 +38,8 @@ pub struct ServerConfig {
     pub shared: bool,
     /// Its own mode, in place of that of `[trust]`.
     pub trust: Option<TrustMode>,
+    /// Otherwise, who gets one of their own.
+    pub sessions: Sessions,
     /// Whether arguments are checked against a tool's schema before they are sent.
     pub validate: bool,
     /// Whether the gateway declares MCP Apps to it.
@@ -80,6 +82,7 @@ impl ServerConfig {
             asks: vec![AskKind::Form, AskKind::Url],
             shared: false,
             trust: None,
+            sessions: Sessions::default(),
             validate: true,
             apps: true,
             methods: Vec::new(),

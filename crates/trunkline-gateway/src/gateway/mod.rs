@@ -156,7 +156,7 @@ impl Gateway {
     /// [`Gateway::endpoint`], ready to serve to clients of every revision.
     pub fn frontend(&self, server: Option<&str>) -> Result<Frontend> {
         let frontend = Frontend::new(self.endpoint(server)?, self.state().sealer().clone());
-        let frontend = frontend.limits(self.config().limits);
+        let frontend = frontend.proxy().limits(self.config().limits);
         Ok(self
             .0
             .shared

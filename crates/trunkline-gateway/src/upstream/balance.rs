@@ -35,7 +35,7 @@ pub(super) struct Balancer {
     pub(super) tallies: Vec<Tally>,
     /// Counts choices, to order them.
     clock: u64,
-    /// Where each principal's legacy session is.
+    /// Where each user's legacy sessions are: all at one instance, so that one can take over another.
     homes: HashMap<String, Home>,
     most_homes: usize,
 }
@@ -109,7 +109,7 @@ impl Balancer {
         Some(Way { instance, connection })
     }
 
-    fn home_of(&mut self, principal: &Principal) -> Option<usize> {
+    pub(super) fn home_of(&mut self, principal: &Principal) -> Option<usize> {
         let home = self.homes.get_mut(principal.name())?;
         home.last_used = self.clock;
         Some(home.instance)

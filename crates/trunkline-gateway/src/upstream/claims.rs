@@ -127,7 +127,7 @@ impl Upstream {
                 } else if is_edited {
                     self.recheck_lists();
                 }
-                let lists = Kind::LISTS.map(|list| self.refresh(list, &local, Need::Newest));
+                let lists = Kind::LISTS.map(|list| self.refresh(list, &local, Need::Check));
                 let asking = join(join_all(lists), self.check_instructions());
                 let _still_fetching = timeout(BETWEEN_CHECKS, asking).await;
             }

@@ -5,6 +5,7 @@
 
 mod balance;
 mod claims;
+mod copies;
 mod ejection;
 mod failure;
 mod health;
@@ -12,6 +13,7 @@ mod inventory;
 mod reach;
 mod redaction;
 mod send;
+mod sessions;
 mod shared;
 mod shelf;
 mod subscription;
@@ -19,7 +21,7 @@ mod supervisor;
 mod target;
 mod traffic;
 
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 
 use arc_swap::ArcSwapOption;
@@ -31,13 +33,14 @@ use trunkline::endpoint::Changes;
 use trunkline::model::{AppMeta, Capabilities, Change, List};
 
 use self::balance::{Aim, Balancer, Way};
+use self::copies::Shelf;
 use self::health::{Health, Instance, RESTART_PATIENCE};
 pub(crate) use self::inventory::{Entry, Inventory, input_schema};
 use self::reach::Repeat;
 pub(crate) use self::send::Outgoing;
+pub(crate) use self::sessions::SessionChange;
 pub(crate) use self::shared::Shared;
 pub(crate) use self::shelf::Need;
-use self::shelf::Shelf;
 pub(crate) use self::subscription::Subscription;
 pub use self::target::PARENT_VARIABLE;
 use crate::config::{ServerConfig, Transport};
@@ -56,6 +59,8 @@ pub(crate) struct Upstream {
     shelves: [watch::Sender<Shelf>; List::ALL.len()],
     instructions: ArcSwapOption<Claim>,
     first_ready: OnceLock<Instant>,
+    /// Whether an instance has been a legacy server.
+    has_sessions: AtomicBool,
     calls: AtomicUsize,
     retirement: Notify,
     stopping: watch::Sender<bool>,
@@ -81,6 +86,7 @@ impl Upstream {
             shelves: Default::default(),
             instructions: ArcSwapOption::empty(),
             first_ready: OnceLock::new(),
+            has_sessions: AtomicBool::new(false),
             calls: AtomicUsize::new(0),
             retirement: Notify::new(),
             stopping: watch::Sender::new(false),

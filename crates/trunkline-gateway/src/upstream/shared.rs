@@ -4,15 +4,18 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use tokio::runtime::Handle;
-use tokio::sync::watch;
+use tokio::sync::{broadcast, watch};
 use tokio::time::Instant;
 use trunkline::Limits;
 use trunkline::endpoint::Changes;
 use trunkline::trace::Tracer;
 
+use super::SessionChange;
 use crate::State;
 use crate::config::Config;
 use crate::trust::Keeper;
+
+const SESSION_CHANGES_KEPT: usize = 256;
 
 pub(crate) struct Shared {
     pub(crate) state: State,
@@ -20,6 +23,7 @@ pub(crate) struct Shared {
     pub(crate) started: Instant,
     /// The list changes of every server.
     pub(crate) changes: Changes,
+    pub(crate) session_changes: broadcast::Sender<SessionChange>,
     /// Signals that a server's state or lists have changed.
     pub(crate) news: watch::Sender<()>,
     /// `None` where there are no pins.
@@ -44,6 +48,7 @@ impl Shared {
             limits: config.limits,
             started: Instant::now(),
             changes: Changes::default(),
+            session_changes: broadcast::Sender::new(SESSION_CHANGES_KEPT),
             news: watch::Sender::new(()),
             keeper,
             config_path: config.path.clone(),

@@ -114,6 +114,7 @@ impl Supervisor<'_> {
         let error = tokio::select! {
             biased;
             error = connection.closed() => error,
+            never = self.server.hear_sessions(connection) => match never {},
             error = self.server.probe(self.instance, connector, connection) => error,
             (never, ()) = join(self.hear_changes(connection, &listening), opening) => match never {},
         };

@@ -35,6 +35,7 @@ pub(super) fn connector(server: &Upstream, instance: usize) -> Result<Connector>
         .capabilities(server.with_apps(Capabilities::answering(server.asks())))
         .limits(server.shared.limits)
         .shared(config.shared)
+        .sessions(config.sessions)
         .timeout(config.timeout)
         .max_time(config.max_time)
         .startup_timeout(config.startup_timeout))

@@ -67,8 +67,8 @@ async fn a_cap_on_sessions_that_keeps_being_hit_is_reported_once_a_minute() {
         warnings.lines().filter(|it| it.contains("\"crowded\"")).map(String::from).collect()
     };
 
-    assert!(warnings_after(&["ann", "bob", "bob", "ann"]).await.is_empty());
-    let warnings = warnings_after(&["bob", "ann", "bob", "ann", "bob"]).await;
+    assert!(warnings_after(&["ann", "bob", "bob", "cy", "ann"]).await.is_empty());
+    let warnings = warnings_after(&["bob", "cy", "ann", "bob", "cy"]).await;
     assert_eq!(warnings.len(), 1);
     assert_says(&warnings[0], &["2 sessions", "legacy_sessions", "shared = true"]);
     leap(Duration::from_secs(60)).await;

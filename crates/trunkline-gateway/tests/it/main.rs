@@ -44,6 +44,8 @@ mod reload;
 mod resources;
 mod scan;
 mod scan_shadowing;
+#[cfg(unix)]
+mod sessions;
 mod store;
 mod store_approvals;
 mod store_audit;

@@ -69,7 +69,7 @@ async fn each_ask_reaches_only_the_person_whose_call_made_it() {
         for (name, output) in people.into_iter().zip(futures_util::future::join_all(calls).await) {
             assert_eq!(output.unwrap().text(), format!("{name} was asked {name}"));
         }
-        assert_eq!(back.count("initialize"), 1 + people.len());
+        assert_eq!(back.count("initialize"), people.len());
         gateway.shutdown().await;
         back.save(&format!("principals-{transport:?}"));
     }
@@ -80,7 +80,7 @@ async fn at_the_cap_the_longest_idle_session_gives_way_and_a_busy_one_does_not()
     let back = legacy_server(Transport::Stdio).await;
     let state = tempfile::tempdir().unwrap();
     let gateway =
-        gateway(&format!("[limits]\nlegacy_sessions = 3\n{}", back.entry("s")), &state).await;
+        gateway(&format!("[limits]\nlegacy_sessions = 2\n{}", back.entry("s")), &state).await;
     let endpoint = gateway.endpoint(Some("s")).unwrap();
     let call = async |name: &str, tool: &str| -> Reply {
         let mut request = Request::call_tool(tool, json!({"name": name}));
@@ -88,7 +88,7 @@ async fn at_the_cap_the_longest_idle_session_gives_way_and_a_busy_one_does_not()
         endpoint.call(request, Caller::new(Principal::new(name, []))).await.unwrap()
     };
     for (name, sessions_opened) in
-        [("ann", 2), ("bob", 3), ("ann", 3), ("cy", 4), ("ann", 4), ("bob", 5)]
+        [("ann", 1), ("bob", 2), ("ann", 2), ("cy", 3), ("ann", 3), ("bob", 4)]
     {
         assert_eq!(call(name, "nothing").await.outcome(), Outcome::Ok);
         assert_eq!(back.count("initialize"), sessions_opened, "after {name}");

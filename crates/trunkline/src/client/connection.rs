@@ -9,6 +9,7 @@ use tokio::time::{Instant, timeout_at};
 use crate::endpoint::{BoxFuture, Caller, Endpoint};
 use crate::legacy::outbound::{Established, Terms};
 use crate::model::Discovery;
+use crate::transport::link::Remote;
 use crate::wire::{Reply, Request, method};
 use crate::{Era, Error, Outcome, Result};
 
@@ -57,6 +58,13 @@ impl Connection {
 
     pub(super) fn new(server: Established, terms: Terms, patience: Patience) -> Self {
         Self(Arc::new(Inner { server, terms, patience }))
+    }
+
+    /// The same server, with every request sent to `remote`.
+    pub(super) fn through(&self, remote: Arc<dyn Remote>) -> Self {
+        let (discovery, version) = (self.discovery().clone(), self.version());
+        let server = Established { remote, discovery, version, pool: None };
+        Self::new(server, self.0.terms.clone(), self.0.patience)
     }
 
     async fn call_in_time(&self, request: Request, caller: Caller) -> Result<Reply> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::connection::Patience;
-use super::{Connection, Target};
+use super::{Connection, Sessions, Target};
 use crate::legacy::outbound::Terms;
 use crate::model::Capabilities;
 use crate::trace::{Parties, Tracer};
@@ -38,6 +38,7 @@ impl Connector {
                 .into(),
             limits: Limits::default(),
             shared: false,
+            sessions: Sessions::default(),
             startup_timeout: Duration::from_secs(120),
         };
         let patience =
@@ -94,6 +95,12 @@ impl Connector {
     /// no asks. By default each has their own.
     pub fn shared(mut self, shared: bool) -> Self {
         self.terms.shared = shared;
+        self
+    }
+
+    /// Who gets a process or session of their own at a legacy server that isn't shared.
+    pub fn sessions(mut self, sessions: Sessions) -> Self {
+        self.terms.sessions = sessions;
         self
     }
 

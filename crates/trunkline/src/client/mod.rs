@@ -16,6 +16,7 @@ mod observers;
 mod outputs;
 mod recorded;
 pub(crate) mod refusals;
+mod sessions;
 mod subscription;
 mod target;
 
@@ -26,6 +27,7 @@ pub use connector::Connector;
 pub use handle::Client;
 pub use listing::Listing;
 pub use observers::{LogMessage, Progress};
+pub use sessions::{ServerSession, SessionChanges, Sessions};
 pub use subscription::Subscription;
 pub use target::Target;
 

@@ -7,6 +7,7 @@
 mod call;
 mod caller;
 mod changes;
+mod client_session;
 mod principal;
 pub(crate) mod rounds;
 
@@ -17,6 +18,7 @@ pub(crate) use call::Canceller;
 pub use call::{Call, Event};
 pub use caller::Caller;
 pub use changes::{Changes, Watch};
+pub(crate) use client_session::ClientSession;
 pub use principal::Principal;
 
 use crate::Result;

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use inbound::OlderTools;
 
 use crate::transport::link::Stray;
-use crate::wire::{Id, Message, Notification, Reply, Request, excerpt, method};
+use crate::wire::{Id, Message, Notification, Object, Raw, Reply, Request, excerpt, method};
 use crate::{Error, Result};
 
 /// Newest first. They are dates, so they compare as text.
@@ -28,9 +28,12 @@ const BATCHING: &str = "2025-03-26";
 pub(crate) const INITIALIZE: &str = "initialize";
 pub(crate) const INITIALIZED: &str = "notifications/initialized";
 const PING: &str = "ping";
+pub(crate) const ROOTS_CHANGED: &str = "notifications/roots/list_changed";
 const SET_LEVEL: &str = "logging/setLevel";
 const SUBSCRIBE: &str = "resources/subscribe";
 const UNSUBSCRIBE: &str = "resources/unsubscribe";
+
+const NO_ROOTS: Raw = Raw::literal("[]");
 
 pub(crate) const RESOURCE_NOT_FOUND: i64 = -32002;
 pub(crate) const URL_ELICITATION_REQUIRED: i64 = -32042;
@@ -81,6 +84,11 @@ pub(crate) fn is_older(version: &str) -> bool {
 
 fn known(version: &str) -> Option<&'static str> {
     VERSIONS.into_iter().find(|known| *known == version)
+}
+
+/// The list in an answer to `roots/list`. An answer without one names no roots.
+fn roots_in(answer: &Object) -> Raw {
+    answer.get("roots").and_then(Raw::items).map_or(NO_ROOTS, Raw::from_iter)
 }
 
 /// Whether only the legacy revisions have this request. Case is ignored, as a lax server would.

@@ -18,6 +18,7 @@ pub struct Frontend {
     pub(crate) sealer: Sealer,
     pub(crate) limits: Limits,
     pub(crate) era: Era,
+    pub(crate) is_proxy: bool,
     pub(crate) older_tools: Arc<legacy::OlderTools>,
     pub(crate) trace: Option<Arc<Parties>>,
 }
@@ -30,6 +31,7 @@ impl Frontend {
             sealer,
             limits: Limits::default(),
             era: Era::Auto,
+            is_proxy: false,
             older_tools: Arc::default(),
             trace: None,
         }
@@ -38,6 +40,14 @@ impl Frontend {
     /// Serves one era only, as a server written for that era would.
     pub fn era(mut self, era: Era) -> Self {
         self.era = era;
+        self
+    }
+
+    /// Serves legacy clients as the servers behind a proxy might. One that never returns its session
+    /// id is served without asks, one that doesn't name its roots when asked has none, and DELETE
+    /// ends a session.
+    pub fn proxy(mut self) -> Self {
+        self.is_proxy = true;
         self
     }
 

@@ -22,6 +22,7 @@ pub(crate) struct Multiplexer {
     pub(super) label: Label,
     pub(crate) outlet: Outlet,
     pub(super) limit: usize,
+    pub(crate) opened: tokio::time::Instant,
     /// Set when the owner is done with the stream.
     pub(crate) closing: watch::Sender<bool>,
     /// Set, with the reason, when the stream is gone.
@@ -51,6 +52,7 @@ impl Multiplexer {
         Arc::new(Self {
             label,
             limit,
+            opened: tokio::time::Instant::now(),
             outlet: Outlet::default(),
             closing: watch::Sender::new(false),
             ended: watch::Sender::new(None),
@@ -121,6 +123,11 @@ impl Multiplexer {
         if let Some(pending) = pending {
             let _gone = pending.result.send(result);
         }
+    }
+
+    /// Why the stream is gone, if it is.
+    pub(crate) fn ending(&self) -> Option<Error> {
+        self.ended.borrow().clone()
     }
 
     pub(crate) async fn reason(&self) -> Error {

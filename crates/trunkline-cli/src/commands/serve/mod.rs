@@ -65,6 +65,9 @@ impl Serve {
 
     pub(super) async fn serve(&self, mut config: Config, state: &State) -> Result<(), Failure> {
         self.listen.into_iter().for_each(|address| config.set_listen(address));
+        if self.stdio {
+            config.for_stdio();
+        }
         let tracer = self.trace.as_deref().map(|path| trace::open(path, self.stdio)).transpose()?;
         let launch = Launch::new(&config, self.server.as_deref(), state)?;
         let mut signals = Signals::catch()?;

@@ -50,6 +50,7 @@ pub(super) const SERVER: Section = Section {
         "disabled_tools",
         "asks",
         "shared",
+        "sessions",
         "era",
         "trust",
         "validate",
@@ -87,6 +88,7 @@ pub(super) const LIMITS: Section = Section {
         "send_memory",
         "drain_timeout",
         "legacy_sessions",
+        "session_idle",
         "rate",
     ],
 };

@@ -116,6 +116,7 @@ fn limits(table: &Node, config: &mut Config) -> Result<(), Fault> {
                 let help = r#"write a count and a unit of s, min or h, such as "20/s""#;
                 config.rate = Some(Rate::parse(node.text()?).ok_or_else(|| node.invalid(help))?);
             }
+            "session_idle" => limits.session_idle = node.duration()?,
             "legacy_sessions" => limits.legacy_sessions = node.count(MAX_COUNT)?,
             _ => return Err(keys::not_enforced(node)),
         }

@@ -1,6 +1,7 @@
 //! One `[servers.NAME]` section. A mistake in it stops the gateway; a variable that is not set
 //! takes down only this server.
 
+use trunkline::client::Sessions;
 use trunkline::{AskKind, Era};
 
 use super::{keys, oauth, trust};
@@ -18,6 +19,8 @@ const MOST_CALLS: usize = 1_000_000;
 
 const ERAS: [(&str, Era); 3] =
     [("auto", Era::Auto), ("modern", Era::Modern), ("legacy", Era::Legacy)];
+
+const SESSIONS: [(&str, Sessions); 2] = [("client", Sessions::Client), ("user", Sessions::User)];
 
 const ASKS: [(&str, AskKind); 4] = [
     ("form", AskKind::Form),
@@ -115,6 +118,7 @@ fn options(scope: &Scope<'_>, server: &mut ServerConfig, table: &Node) -> Result
             "disabled_tools" => server.disabled_tools = super::texts(scope, node)?,
             "asks" => server.asks = asks(node)?,
             "shared" => server.shared = node.flag()?,
+            "sessions" => server.sessions = node.one_of(&SESSIONS)?,
             "era" => server.era = node.one_of(&ERAS)?,
             "max_time" => server.max_time = node.duration()?,
             "startup_timeout" => server.startup_timeout = node.duration()?,

@@ -55,7 +55,7 @@ pub enum Tie<'a> {
         /// The session's id, which is the caller's own.
         id: &'a str,
     },
-    /// It answers or cancels something, which may run wherever the session has been.
+    /// It answers, cancels, changes or ends something, which may run wherever the session has been.
     Sequel {
         /// The instance that opened the session.
         origin: &'a str,
@@ -103,11 +103,18 @@ impl Placing<'_> {
         self.place(admitted, tie, message.as_ref().ok(), body).await
     }
 
-    /// The same for the GET that opens a session's stream.
-    pub(super) async fn get(&self) -> Result<Option<Response>, Refusal> {
+    /// The same for the GET that opens a session's stream, and the DELETE that ends the session.
+    pub(super) async fn other_method(&self) -> Result<Option<Response>, Refusal> {
         let session = self.older.origin(&McpHeaders::of(&self.head.headers), self.principal);
-        let tie = session.map(|(origin, id)| Tie::Session { origin, id });
-        self.place(self.lifecycle.require_open(), tie, None, Bytes::new()).await
+        let (admitted, tie) = match self.head.method {
+            Method::GET => (
+                self.lifecycle.require_open(),
+                session.map(|(origin, id)| Tie::Session { origin, id }),
+            ),
+            Method::DELETE => (Ok(()), session.map(|(origin, id)| Tie::Sequel { origin, id })),
+            _ => return Ok(None),
+        };
+        self.place(admitted, tie, None, Bytes::new()).await
     }
 
     async fn place(
@@ -185,7 +192,10 @@ fn tie_of<'a>(
         Ok(Message::Request(_, request)) => {
             (request.method() != crate::legacy::INITIALIZE).then_some(session)
         }
-        Ok(Message::Notification(it)) => (it.method() == method::CANCELLED).then_some(sequel),
+        Ok(Message::Notification(it)) => {
+            matches!(it.method(), method::CANCELLED | crate::legacy::ROOTS_CHANGED)
+                .then_some(sequel)
+        }
         Ok(Message::Response(..)) => Some(sequel),
         Ok(Message::Batch(messages)) => {
             let ties = messages.iter().filter_map(|it| tie_of(it, origin, id));

@@ -93,8 +93,8 @@ impl Responder {
             if head.method == Method::GET {
                 limited().map_or(Ok(()), Admission::admit_subscription)?;
             }
-            if let Some(placing) = placing.filter(|_| head.method == Method::GET)
-                && let Some(response) = Box::pin(placing.get()).await?
+            if let Some(placing) = placing
+                && let Some(response) = Box::pin(placing.other_method()).await?
             {
                 return Ok(response);
             }

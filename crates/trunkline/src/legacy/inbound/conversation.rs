@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Session;
 use super::hello::Hello;
-use crate::endpoint::{Call, Principal};
+use crate::endpoint::{Call, ClientSession, Principal};
 use crate::legacy::{self, Era, INITIALIZE, INITIALIZED, PING};
 use crate::transport::exchange::{Answers, Exchange, Running};
 use crate::wire::{Id, Malformed, Message, Reply, Request, method};
@@ -56,7 +56,14 @@ impl Conversation {
 
     fn initialize(&mut self, id: Id, request: Request) -> Option<Answers> {
         let session = Hello::read(request.params(), self.frontend.era).and_then(|hello| {
-            Session::new(self.frontend.clone(), hello, self.principal.clone(), self.running.clone())
+            let (principal, running) = (self.principal.clone(), self.running.clone());
+            Session::new(
+                self.frontend.clone(),
+                hello,
+                Some(ClientSession::new()),
+                principal,
+                running,
+            )
         });
         match session {
             Ok(session) => {

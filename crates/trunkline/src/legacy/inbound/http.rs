@@ -12,7 +12,7 @@ use crate::http::server::delivery::{Delivery, Lifecycle};
 use crate::http::server::headers::McpHeaders;
 use crate::http::server::response::{Body, Refusal, Response, empty, json};
 use crate::legacy::{Era, INITIALIZE, VERSIONS, is_older};
-use crate::wire::{Id, Malformed, Message, Request, code, excerpt};
+use crate::wire::{Id, Malformed, Message, Request, code, excerpt, method};
 use crate::{Error, Frontend, Result};
 
 const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
@@ -20,13 +20,15 @@ const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
 /// The part of an HTTP service that answers clients of older revisions.
 pub(crate) struct OlderClients {
     era: Era,
+    is_proxy: bool,
     sessions: Sessions,
     lifecycle: Arc<Lifecycle>,
 }
 
 impl OlderClients {
     pub(crate) fn new(frontend: Arc<Frontend>, lifecycle: Arc<Lifecycle>) -> Self {
-        Self { era: frontend.era, sessions: Sessions::new(frontend), lifecycle }
+        let (era, is_proxy) = (frontend.era, frontend.is_proxy);
+        Self { era, is_proxy, sessions: Sessions::new(frontend), lifecycle }
     }
 
     /// Whether a POST is for [`OlderClients::post`].
@@ -36,6 +38,9 @@ impl OlderClients {
         message: &Result<Message, Malformed>,
     ) -> bool {
         Self::would_claim(self.era, headers, message)
+            || (self.is_proxy
+                && self.era == Era::Auto
+                && is_older_without_session(headers, message))
     }
 
     /// The same, for a server of this era.
@@ -111,7 +116,8 @@ impl OlderClients {
         Ok(delivery.respond(&self.lifecycle, |_| StatusCode::OK).await)
     }
 
-    /// Answers any method but POST. DELETE can't end a session, which any instance may adopt.
+    /// Answers any method but POST. DELETE can't end a session for good, since any instance may
+    /// adopt it. A proxy takes it all the same, to free what the session holds.
     pub(crate) fn other_method(
         &self,
         method: &Method,
@@ -125,9 +131,17 @@ impl OlderClients {
             let session = self.session(headers, principal)?;
             return Ok(Delivery::new(session.stream()).stream_now(&self.lifecycle));
         }
+        if is_older_client && method == Method::DELETE && self.is_proxy {
+            self.session(headers, principal)?.end();
+            return Ok(empty(StatusCode::OK));
+        }
         let text =
             "This is an MCP endpoint (Streamable HTTP). Send it JSON-RPC messages with POST.";
-        let allowed = HeaderValue::from_static(if is_older_client { "GET, POST" } else { "POST" });
+        let allowed = HeaderValue::from_static(match (is_older_client, self.is_proxy) {
+            (true, true) => "GET, POST, DELETE",
+            (true, false) => "GET, POST",
+            (false, _) => "POST",
+        });
         // Not a JSON-RPC error: before 2025-11-25 that needs an id, and there is no request here.
         let mut response = Body::text(StatusCode::METHOD_NOT_ALLOWED, text);
         response.headers_mut().insert(ALLOW, allowed);
@@ -163,7 +177,11 @@ impl OlderClients {
                 VERSIONS.join(", ")
             )));
         }
-        let Some(id) = headers.all.get(SESSION_ID) else {
+        let Some(id) = headers.all.get(SESSION_ID).filter(|id| !id.is_empty()) else {
+            if self.is_proxy {
+                let session = self.sessions.anonymous(headers.version(), principal);
+                return session.map_err(|error| bad_request(error, None));
+            }
             let text = "The Mcp-Session-Id header is missing. Open a session with initialize.";
             return Err(Refusal::bad_request(text));
         };
@@ -172,6 +190,26 @@ impl OlderClients {
             Refusal::invalid(StatusCode::NOT_FOUND, text)
         })
     }
+}
+
+/// Whether it has no mark of the current revision. Before 2025-06-18 no header named one.
+fn is_older_without_session(
+    headers: &McpHeaders<'_>,
+    message: &Result<Message, Malformed>,
+) -> bool {
+    let is_older_message = match message {
+        Ok(Message::Request(_, request)) => {
+            !matches!(request.method(), method::DISCOVER | method::LISTEN)
+                && match request.meta.version.as_deref() {
+                    Some(version) => headers.version() == Some(version),
+                    None => request.meta.capabilities.is_none(),
+                }
+        }
+        other => matches!(other, Ok(Message::Batch(_))),
+    };
+    is_older_message
+        && headers.version().is_none_or(is_older)
+        && !headers.all.contains_key("mcp-method")
 }
 
 /// Whether it is no JSON-RPC message at all, unlike a request with the wrong parameters.

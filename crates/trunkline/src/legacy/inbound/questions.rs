@@ -62,10 +62,10 @@ impl Questions {
         }
     }
 
-    pub(super) fn settle(&self, id: Option<Id>, response: Result<Reply>) {
-        if let Some(waiting) = id.as_ref().and_then(number).and_then(|id| self.close(id)) {
-            let _gone = waiting.send(response);
-        }
+    /// False if no question waits for this response.
+    pub(super) fn settle(&self, id: Option<Id>, response: Result<Reply>) -> bool {
+        let waiting = id.as_ref().and_then(number).and_then(|id| self.close(id));
+        waiting.is_some_and(|waiting| waiting.send(response).is_ok())
     }
 
     pub(super) fn end(&self) {

@@ -1,6 +1,7 @@
 //! A legacy client's session: it remembers what `initialize` said, and adds that to each request.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use antidote::Mutex;
 
@@ -8,12 +9,17 @@ use super::downgrade;
 use super::hello::Hello;
 use super::questions::Questions;
 use super::updates::Updates;
-use crate::endpoint::{Call, Caller, Principal, rounds};
-use crate::legacy::{self, BATCHING, INITIALIZE, PING, SET_LEVEL, SUBSCRIBE, UNSUBSCRIBE};
-use crate::model::{Filter, Level};
+use crate::endpoint::{Call, Caller, ClientSession, Principal, rounds};
+use crate::legacy::{
+    self, BATCHING, INITIALIZE, PING, ROOTS_CHANGED, SET_LEVEL, SUBSCRIBE, UNSUBSCRIBE,
+};
+use crate::model::{Answer, Ask, AskKind, Filter, Level};
 use crate::transport::exchange::{Answers, Exchange, Running};
 use crate::wire::{Malformed, Message, Object, Reply, Request, method};
 use crate::{Error, Frontend, Result};
+
+/// No person answers for roots, so a client that is silent for this long has none.
+const ROOTS_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A session, and who is using it now. One person's groups can differ between credentials.
 #[derive(Debug, Clone)]
@@ -26,6 +32,8 @@ pub(crate) struct Session {
 pub(super) struct State {
     frontend: Arc<Frontend>,
     hello: Hello,
+    /// `None` for a client that doesn't return its session's id.
+    pub(super) client: Option<ClientSession>,
     running: Running,
     log_level: Mutex<Level>,
     questions: Questions,
@@ -36,14 +44,19 @@ impl Session {
     pub(super) fn new(
         frontend: Arc<Frontend>,
         hello: Hello,
+        client: Option<ClientSession>,
         principal: Principal,
         running: Running,
     ) -> Result<Self> {
         let questions = Questions::new(frontend.limits.state_lifetime)?;
         let updates = Updates::new(frontend.endpoint.clone(), frontend.limits.concurrent_calls);
         let log_level = Mutex::new(Level::Info);
-        let state = State { frontend, hello, running, log_level, questions, updates };
-        Ok(Self { state: Arc::new(state), principal })
+        let state = State { frontend, hello, client, running, log_level, questions, updates };
+        Ok(Self::resume(Arc::new(state), &principal))
+    }
+
+    pub(super) fn resume(state: Arc<State>, principal: &Principal) -> Self {
+        Self { principal: principal.in_session(state.client.as_ref()), state }
     }
 
     pub(crate) fn version(&self) -> &'static str {
@@ -65,7 +78,9 @@ impl Session {
     pub(crate) fn stream(&self) -> Answers {
         let state = self.state.clone();
         let listen = self.modern(Filter::lists().request());
+        let activity = state.client.as_ref().map(ClientSession::begin_stream);
         let call = Call::running(self.principal.clone(), |caller| async move {
+            let _open = activity;
             state.updates.relay(listen, &caller).await
         });
         self.state.updates.replace_stream(Some(call.canceller()));
@@ -74,7 +89,8 @@ impl Session {
 
     pub(super) fn end(&self) {
         self.state.questions.end();
-        self.state.updates.replace_stream(None);
+        self.state.updates.end();
+        self.state.client.iter().for_each(ClientSession::end);
     }
 
     pub(super) async fn greet(&self, caller: Caller) -> Result<Reply> {
@@ -84,7 +100,7 @@ impl Session {
     }
 
     fn take(&self, message: Result<Message, Malformed>) -> Option<Exchange> {
-        let State { running, questions, .. } = &*self.state;
+        let State { running, questions, client, .. } = &*self.state;
         match message {
             Ok(Message::Request(id, request)) => {
                 let session = self.clone();
@@ -93,16 +109,26 @@ impl Session {
                 };
                 return Some(Exchange::new(id, request, start).cancellable(running));
             }
+            Ok(Message::Notification(it)) if it.method() == ROOTS_CHANGED => {
+                client.iter().for_each(ClientSession::forget_roots);
+            }
             Ok(Message::Notification(notification)) => running.heed(&notification),
-            Ok(Message::Response(id, result)) => questions.settle(id, result),
+            Ok(Message::Response(id, result)) => {
+                // Roots that come too late are worth asking for again.
+                let names_roots = result.as_ref().is_ok_and(|it| it.get("roots").is_some());
+                if !questions.settle(id, result) && names_roots {
+                    client.iter().for_each(ClientSession::forget_roots);
+                }
+            }
             Ok(Message::Batch(_)) => return Some(Exchange::refused(None, no_batches())),
-            Err(it) if it.is_response => questions.settle(it.id, Err(it.error)),
+            Err(it) if it.is_response => drop(questions.settle(it.id, Err(it.error))),
             Err(it) => return Some(Exchange::refused(it.id, it.error)),
         }
         None
     }
 
     async fn answer(self, request: Request, caller: Caller) -> Result<Reply> {
+        let _running = self.state.client.as_ref().map(|it| it.begin_request(request.may_ask()));
         let uri = || {
             let missing =
                 || Error::invalid_params(format!("{} needs params.uri", request.method()));
@@ -130,7 +156,7 @@ impl Session {
     }
 
     async fn forward(&self, request: Request, caller: &Caller) -> Result<Reply> {
-        let State { frontend, questions, .. } = &*self.state;
+        let frontend = &self.state.frontend;
         frontend.limit_nesting(&request)?;
         let mut request = self.modern(request);
         if request.may_ask() {
@@ -141,13 +167,28 @@ impl Session {
             }
         }
         let (method, version) = (request.method.clone(), self.version());
-        let put = |ask| async move { questions.put(downgrade::ask(ask, version)?, caller).await };
+        let put = |ask| Box::pin(self.ask(ask, caller));
         match rounds::drive(&*frontend.endpoint, request, caller, frontend.limits.ask_rounds, put)
             .await
         {
             Ok(reply) => downgrade::reply(&method, reply, version, &frontend.older_tools),
             Err(error) => Err(downgrade::error(&method, error)),
         }
+    }
+
+    async fn ask(&self, ask: Ask, caller: &Caller) -> Result<Answer> {
+        let State { frontend, questions, client, .. } = &*self.state;
+        let is_for_roots = ask.kind() == AskKind::Roots;
+        let answer = questions.put(downgrade::ask(ask, self.version())?, caller);
+        let Some(client) = client.as_ref().filter(|_| is_for_roots && frontend.is_proxy) else {
+            return answer.await;
+        };
+        let keep = client.expect_roots();
+        let answer = tokio::time::timeout(ROOTS_TIMEOUT, answer).await;
+        let answer = answer.ok().and_then(Result::ok).map(Object::from).unwrap_or_default();
+        let roots = legacy::roots_in(&answer);
+        keep(roots.clone());
+        Ok(Answer(answer.with("roots", roots)))
     }
 
     fn modern(&self, mut request: Request) -> Request {
@@ -158,6 +199,13 @@ impl Session {
         request.meta.fill_required();
         request.mirrored = None;
         request
+    }
+}
+
+/// A session that is forgotten holds nothing at any server.
+impl Drop for State {
+    fn drop(&mut self) {
+        self.client.iter().for_each(ClientSession::end);
     }
 }
 

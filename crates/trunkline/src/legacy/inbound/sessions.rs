@@ -1,5 +1,6 @@
 //! Sessions over HTTP. An id is a sealed token that holds what `initialize` said, so whichever
-//! instance gets it can go on, and forgetting a session costs only its subscriptions and log level.
+//! instance gets it can go on, and forgetting a session costs only its subscriptions, its log level
+//! and its claim to what it held at a legacy server.
 //! In a fleet it starts with the name of the instance that opened it, and a dot.
 
 use std::collections::HashMap;
@@ -10,7 +11,8 @@ use antidote::RwLock;
 
 use super::hello::Hello;
 use super::session::{Session, State};
-use crate::endpoint::{Caller, Principal};
+use crate::endpoint::{Caller, ClientSession, Principal};
+use crate::legacy::{self, BATCHING};
 use crate::transport::exchange::Running;
 use crate::wire::{Raw, Reply, Request};
 use crate::{Frontend, Result, seal};
@@ -55,23 +57,51 @@ impl Sessions {
         let sealed =
             self.frontend.sealer.seal(&binding(&principal, origin), said.json().as_bytes())?;
         let id = origin.map(|origin| format!("{origin}.{sealed}")).unwrap_or(sealed);
-        let session =
-            Session::new(self.frontend.clone(), hello, principal.clone(), Running::default())?;
-        Ok((session.greet(Caller::new(principal)).await?, id))
+        let session = self.new_session(hello, Some(ClientSession::new()), &principal)?;
+        let reply = session.greet(Caller::new(session.principal.clone())).await?;
+        self.remember(&id, session, &principal);
+        Ok((reply, id))
     }
 
-    /// The session with this id, unless the id is forged or another principal's.
+    /// For one message of a client that doesn't return its id, so that nothing is known of it.
+    pub(crate) fn anonymous(
+        &self,
+        version: Option<&str>,
+        principal: &Principal,
+    ) -> Result<Session> {
+        // The specification says to assume this revision where no header names one.
+        let version = version.and_then(legacy::known).unwrap_or(BATCHING);
+        let hello = Hello { version, capabilities: Default::default(), client: None };
+        self.new_session(hello, None, principal)
+    }
+
+    /// The session with this id, unless the id is forged, deleted or another principal's.
     pub(crate) fn find(&self, id: &str, principal: &Principal) -> Option<Session> {
-        let now = self.clock.fetch_add(1, Ordering::Relaxed);
         if let Some(entry) = self.table.read().entries.get(id) {
-            return entry.visit(principal, now);
+            return entry.visit(principal, self.tick());
         }
         let said = String::from_utf8(self.unseal(id, principal)?).ok()?;
         let hello = Hello::read(&Raw::parse(&said).ok()?.object()?, self.frontend.era).ok()?;
-        let session =
-            Session::new(self.frontend.clone(), hello, principal.clone(), Running::default());
-        let entry =
-            Entry { state: session.ok()?.state, owner: principal.clone(), last_used: now.into() };
+        let session = self.new_session(hello, Some(ClientSession::new()), principal).ok()?;
+        self.remember(id, session, principal)
+    }
+
+    fn new_session(
+        &self,
+        hello: Hello,
+        client: Option<ClientSession>,
+        principal: &Principal,
+    ) -> Result<Session> {
+        Session::new(self.frontend.clone(), hello, client, principal.clone(), Running::default())
+    }
+
+    fn tick(&self) -> u64 {
+        self.clock.fetch_add(1, Ordering::Relaxed)
+    }
+
+    fn remember(&self, id: &str, session: Session, principal: &Principal) -> Option<Session> {
+        let now = self.tick();
+        let entry = Entry { state: session.state, owner: principal.clone(), last_used: now.into() };
         let mut table = self.table.write();
         table.make_room();
         table.entries.entry(id.to_owned()).or_insert(entry).visit(principal, now)
@@ -106,9 +136,10 @@ impl Table {
 
 impl Entry {
     fn visit(&self, principal: &Principal, now: u64) -> Option<Session> {
-        (self.owner.name() == principal.name()).then(|| {
+        let is_deleted = self.state.client.as_ref().is_some_and(ClientSession::is_deleted);
+        (self.owner.name() == principal.name() && !is_deleted).then(|| {
             self.last_used.store(now, Ordering::Relaxed);
-            Session { state: self.state.clone(), principal: principal.clone() }
+            Session::resume(self.state.clone(), principal)
         })
     }
 

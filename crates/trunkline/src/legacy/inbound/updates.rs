@@ -72,6 +72,11 @@ impl Updates {
         self.subscriptions.lock().remove(uri);
     }
 
+    pub(super) fn end(&self) {
+        self.subscriptions.lock().clear();
+        self.replace_stream(None);
+    }
+
     /// A message may go out on one stream only, and the newest is the likeliest to be alive.
     pub(super) fn replace_stream(&self, stream: Option<Canceller>) {
         if let Some(older) = std::mem::replace(&mut *self.stream.lock(), stream) {

@@ -31,9 +31,9 @@ impl Crowding {
         }
         let (label, limit, hits) = (&terms.label, terms.limits.legacy_sessions, self.hits);
         tracing::warn!(
-            "{label} keeps reaching its {limit} sessions, the limit (legacy_sessions): {hits} users \
-             lost theirs or were refused one. Raise the limit, or set `shared = true` if the server \
-             keeps nothing for each user and asks nothing"
+            "{label} keeps reaching its {limit} sessions, the limit (legacy_sessions): {hits} callers \
+             lost theirs or were refused one. Raise the limit, set `sessions = \"user\"`, or set \
+             `shared = true` if the server keeps nothing for each user and asks nothing"
         );
         (self.hits, self.last_warning) = (0, Some(now));
     }

@@ -212,13 +212,7 @@ impl Attempt<'_> {
             }
             greeted => greeted?,
         };
-        let bridge =
-            Bridge::open(self.dialer.clone(), self.link.clone(), &greeting, self.terms).await?;
-        Ok(Established {
-            remote: Arc::new(bridge),
-            discovery: greeting.discovery,
-            version: greeting.version,
-        })
+        Bridge::open(self.dialer.clone(), self.link.clone(), greeting, self.terms).await
     }
 
     fn modern(&self, discovery: Discovery) -> Established {

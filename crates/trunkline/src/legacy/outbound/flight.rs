@@ -6,9 +6,9 @@ use super::roster::{Place, nobody_to_ask};
 use super::seat::Seat;
 use super::upgrade;
 use crate::endpoint::{Call, Caller, Event, rounds};
-use crate::model::{Answer, Ask};
+use crate::model::{Answer, Ask, AskKind};
 use crate::transport::link::Link;
-use crate::wire::{Id, Notification, Reply, Request, method};
+use crate::wire::{Id, Message, Notification, Reply, Request, method};
 use crate::{Error, Result};
 
 pub(super) struct Flight {
@@ -57,6 +57,9 @@ impl Flight {
         let Some((answer, place)) = answer.zip(self.place.as_ref()) else {
             return self.park(question, seat, request);
         };
+        if question.ask.kind() == AskKind::Roots {
+            seat.roots.answered(&answer, caller.principal());
+        }
         place.respond(question.id, Ok(Reply(answer.into()))).await.map_err(lost)?;
         self.follow(seat, request, caller).await
     }
@@ -74,7 +77,7 @@ impl Flight {
                 Event::Notification(notification) => notification,
             };
             if notification.id.is_some() {
-                if let Some(question) = self.question(notification, request).await? {
+                if let Some(question) = self.question(notification, seat, request).await? {
                     return self.park(question, seat, request);
                 }
             } else if !seat.announce(&notification) && is_wanted(&notification, request) {
@@ -83,13 +86,25 @@ impl Flight {
         }
     }
 
-    /// `None` if the server's request was refused and the call goes on.
+    /// `None` if the server's request was answered here and the call goes on.
     async fn question(
         &mut self,
         asked: Notification,
+        seat: &Seat,
         request: &Request,
     ) -> Result<Option<Question>> {
         let Some(id) = asked.id.clone() else { return Ok(None) };
+        if asked.method() == method::LIST_ROOTS && seat.terms.offers_roots() {
+            let roots = seat.roots.asked(true);
+            let can_ask = self.place.is_some() && request.capabilities().answers(AskKind::Roots);
+            if seat.roots.are_known() || !can_ask {
+                let responded = match &self.place {
+                    Some(place) => place.respond(id, Ok(roots)).await,
+                    None => self.link.send(Message::Response(Some(id), Ok(roots))).await,
+                };
+                return responded.map(|()| None).map_err(lost);
+            }
+        }
         let Some(place) = &self.place else {
             super::roster::respond_later(self.link.clone(), id, Err(nobody_to_ask()));
             return Ok(None);

@@ -15,13 +15,16 @@ pub(super) struct Greeting {
 }
 
 pub(super) async fn initialize(link: &dyn Link, terms: &Terms, offered: &str) -> Result<Greeting> {
-    let capabilities = match terms.shared {
-        true => terms.capabilities.limited_to(&[]),
-        false => terms.capabilities.clone(),
+    let mut capabilities = match terms.shared {
+        true => terms.capabilities.limited_to(&[]).to_object(),
+        false => terms.capabilities.to_object(),
     };
+    if terms.offers_roots() {
+        capabilities.edit("roots", |roots| roots.insert("listChanged", true));
+    }
     let params = Object::new()
         .with("protocolVersion", offered)
-        .with("capabilities", capabilities.0)
+        .with("capabilities", capabilities)
         .with("clientInfo", terms.client.clone());
     let result = request(link, INITIALIZE, params).await?;
     let answered = result.text("protocolVersion").unwrap_or_default();

@@ -6,7 +6,6 @@
 use std::sync::Arc;
 
 use antidote::Mutex;
-use futures_util::FutureExt;
 use futures_util::future::join_all;
 
 use crate::transport::link::{Dialer, Label, Link};
@@ -30,13 +29,25 @@ impl Links {
         Self { dialer, label, opened: Mutex::new(opened) }
     }
 
-    pub(super) fn dial(&self) -> Result<Arc<dyn Link>> {
+    pub(super) fn is_stream(&self) -> bool {
+        self.dialer.is_stream()
+    }
+
+    pub(super) fn closed(&self) -> Error {
+        Error::transport(format!("{} is closed", self.label))
+    }
+
+    /// Waits first for the links that are closing, since one may hold what the new one needs.
+    pub(super) async fn dial(&self) -> Result<Arc<dyn Link>> {
+        let mut closing = self.opened.lock().unended.clone();
+        closing.retain(|it| *it.closing.borrow());
+        join_all(closing.iter().map(|it| it.reason())).await;
         let mut opened = self.opened.lock();
         if opened.is_closed {
-            return Err(Error::transport(format!("{} is closed", self.label)));
+            return Err(self.closed());
         }
         let link = self.dialer.dial()?;
-        opened.unended.retain(|it| it.reason().now_or_never().is_none());
+        opened.unended.retain(|it| it.ending().is_none());
         opened.unended.push(link.multiplexer().clone());
         Ok(link)
     }

@@ -1,14 +1,20 @@
 //! Reaching a server of either era as one modern endpoint.
 
+mod announcer;
 mod bridge;
 mod crowding;
 mod detect;
 mod flight;
 mod handshake;
+mod holders;
+mod lease;
 mod links;
 mod parking;
+mod pool;
+mod roots;
 mod roster;
 mod seat;
+mod second_session;
 mod subscriptions;
 mod upgrade;
 
@@ -16,10 +22,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use detect::establish;
+pub(crate) use seat::Seat;
 
 use super::Era;
 use crate::Limits;
-use crate::model::{Capabilities, Discovery, Freshness};
+use crate::client::Sessions;
+use crate::model::{AskKind, Capabilities, Discovery, Freshness};
 use crate::transport::link::{Label, Remote};
 use crate::wire::{Object, Raw, Request, VERSION};
 
@@ -33,10 +41,15 @@ pub(crate) struct Terms {
     pub(crate) limits: Limits,
     /// All principals use one legacy session, which is offered no asks.
     pub(crate) shared: bool,
+    pub(crate) sessions: Sessions,
     pub(crate) startup_timeout: Duration,
 }
 
 impl Terms {
+    fn offers_roots(&self) -> bool {
+        !self.shared && self.capabilities.answers(AskKind::Roots)
+    }
+
     /// A request that the connection makes for itself.
     pub(crate) fn request(&self, method: &str, params: Object) -> Request {
         let mut request = Request::new(method, params);
@@ -51,11 +64,13 @@ pub(crate) struct Established {
     pub(crate) remote: Arc<dyn Remote>,
     pub(crate) discovery: Discovery,
     pub(crate) version: &'static str,
+    /// The sessions of a legacy server.
+    pub(crate) pool: Option<Arc<pool::Pool>>,
 }
 
 impl Established {
     pub(crate) fn modern(remote: Arc<dyn Remote>, discovery: Discovery) -> Self {
-        Self { remote, discovery, version: VERSION }
+        Self { remote, discovery, version: VERSION, pool: None }
     }
 
     pub(crate) fn era(&self) -> Era {

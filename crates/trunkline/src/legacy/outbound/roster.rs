@@ -46,6 +46,10 @@ impl Roster {
         Place { roster: self.clone(), key, link }
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.lock().oldest_first.is_empty()
+    }
+
     /// Gives a request that names no call to the oldest one that can take it, since it would fail
     /// any other. A call that already waits for an answer is passed over if it can be: its handler
     /// is the least likely to be asking.

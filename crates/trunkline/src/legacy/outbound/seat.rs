@@ -1,23 +1,26 @@
-//! One principal's session with a legacy server. It outlives the process or session id behind it.
+//! One caller's session with a legacy server. It outlives the process or session id behind it.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use antidote::Mutex;
-use futures_util::FutureExt;
-use tokio::sync::watch;
+use tokio::sync::{Notify, SetOnce, watch};
 use tokio::time::timeout;
 
+use super::announcer::{Announcer, LIST_CHANGES};
 use super::flight::Flight;
+use super::lease::Leases;
 use super::links::Links;
 use super::parking::Parking;
+use super::pool::Pool;
+use super::roots::Roots;
 use super::roster::{Roster, nobody_to_ask, respond_later};
 use super::subscriptions::Subscriptions;
 use super::{Terms, handshake};
-use crate::endpoint::{Caller, Changes};
+use crate::endpoint::{BoxFuture, Caller, Endpoint};
 use crate::legacy::{INITIALIZED, SET_LEVEL};
 use crate::model::{Change, Level};
-use crate::transport::link::{Link, Stray};
+use crate::transport::link::{Link, Remote, Stray};
 use crate::transport::multiplexer::log_unclaimed;
 use crate::wire::{Message, Notification, Object, Reply, Request, method};
 use crate::{Error, Outcome, Result};
@@ -25,11 +28,15 @@ use crate::{Error, Outcome, Result};
 /// How long a call waits for `logging/setLevel` before it goes on without its log messages.
 const LEVEL_PATIENCE: Duration = Duration::from_secs(2);
 
-pub(super) struct Seat {
-    pub(super) terms: Arc<Terms>,
+pub(crate) struct Seat {
+    pub(crate) terms: Arc<Terms>,
     pub(super) roster: Arc<Roster>,
     pub(super) parking: Parking,
-    pub(super) changes: Changes,
+    pub(crate) announcer: Arc<Announcer>,
+    pub(super) roots: Arc<Roots>,
+    pub(super) leases: Leases,
+    pub(super) changed_hands: Notify,
+    ended: SetOnce<Error>,
     pub(super) subscriptions: Subscriptions,
     links: Arc<Links>,
     version: &'static str,
@@ -40,14 +47,18 @@ pub(super) struct Seat {
 }
 
 impl Seat {
-    pub(super) fn new(links: Arc<Links>, version: &'static str, terms: Arc<Terms>) -> Self {
+    pub(super) fn new(pool: &Pool, version: &'static str) -> Self {
         Self {
             roster: Arc::default(),
-            parking: Parking::new(terms.limits),
-            changes: Changes::default(),
+            parking: Parking::new(pool.terms.limits),
+            announcer: Arc::new(Announcer::new(pool.audience.clone())),
+            roots: Arc::new(Roots::new(pool.roots.clone())),
+            leases: Leases::default(),
+            changed_hands: Notify::new(),
+            ended: SetOnce::new(),
             subscriptions: Subscriptions::default(),
-            terms,
-            links,
+            terms: pool.terms.clone(),
+            links: pool.links.clone(),
             version,
             link: watch::Sender::new(None),
             opening: tokio::sync::Mutex::new(()),
@@ -55,13 +66,21 @@ impl Seat {
         }
     }
 
+    pub(crate) fn id(&self) -> u64 {
+        self.announcer.id
+    }
+
     /// Finishes the handshake on a link whose `initialize` has been answered.
     pub(super) async fn begin(&self, link: Arc<dyn Link>, version: &'static str) -> Result<()> {
+        self.roots.reset();
         link.begin_session(version, self.stray(&link));
         link.send(Message::Notification(Notification::new(INITIALIZED, Object::new()))).await?;
         link.listen().await;
         *self.log_level.lock() = None;
         self.link.send_replace(Some(link));
+        if self.ended.initialized() {
+            self.close_link();
+        }
         Ok(())
     }
 
@@ -77,11 +96,12 @@ impl Seat {
         }
     }
 
-    pub(super) async fn call(&self, request: &Request, caller: &Caller) -> Result<Reply> {
+    pub(super) async fn request(&self, request: &Request, caller: &Caller) -> Result<Reply> {
         let link = self.link().await?;
         match self.send(link.clone(), request, caller).await {
             Err(error) if is_session_gone(&error) => {
                 let link = Box::pin(self.replace(Some(&link))).await?;
+                Box::pin(self.roots.catch_up(&*link)).await;
                 Box::pin(self.send(link, request, caller)).await
             }
             result => result,
@@ -90,15 +110,48 @@ impl Seat {
 
     /// Passes on a change, and says whether the notification was one.
     pub(super) fn announce(&self, notification: &Notification) -> bool {
-        Change::of(notification).map(|change| self.changes.announce(change)).is_some()
+        Change::of(notification).map(|change| self.announcer.announce(change)).is_some()
     }
 
-    pub(super) fn is_closed(&self) -> bool {
-        self.current().is_some_and(|link| link.closed().now_or_never().is_some())
+    pub(crate) fn is_closed(&self) -> bool {
+        self.ending().is_some()
     }
 
-    pub(super) async fn closed(&self) -> Error {
-        self.on_current_link(|link| async move { link.closed().await }).await
+    /// Why the session is over, if it is.
+    pub(super) fn ending(&self) -> Option<Error> {
+        self.ended.get().cloned().or_else(|| self.link.borrow().as_ref()?.multiplexer().ending())
+    }
+
+    pub(super) async fn until_closed(&self) -> Error {
+        tokio::select! {
+            biased;
+            reason = self.ended.wait() => reason.clone(),
+            reason = self.on_current_link(|link| async move { link.closed().await }) => reason,
+        }
+    }
+
+    /// Closes the session for good.
+    pub(super) fn end(&self, reason: Error) {
+        let _ended_already = self.ended.set(reason);
+        self.parking.clear();
+        self.close_link();
+    }
+
+    /// Starts over in a new process or session, with none of the old one's state.
+    pub(super) async fn restart(self: &Arc<Self>) -> Result<()> {
+        let (seat, stale) = (self.clone(), self.close_link());
+        self.parking.clear();
+        // In a task, so that a caller who gives up doesn't leave the session without a link.
+        let restarting = tokio::spawn(async move {
+            seat.replace(stale.as_ref()).await.inspect_err(|error| seat.end(error.clone()))
+        });
+        let link = restarting.await.map_err(|_| self.links.closed())??;
+        self.roots.catch_up(&*link).await;
+        Ok(())
+    }
+
+    fn close_link(&self) -> Option<Arc<dyn Link>> {
+        self.link.send_replace(None).inspect(|link| link.multiplexer().begin_closing())
     }
 
     /// Opens the session again whenever the server forgets it, for a listener who makes no calls
@@ -161,7 +214,8 @@ impl Seat {
         {
             return Ok(link);
         }
-        let link = self.links.dial()?;
+        self.ended.get().cloned().map_or(Ok(()), Err)?;
+        let link = self.links.dial().await?;
         let opened = timeout(self.terms.startup_timeout, async {
             let greeting = handshake::initialize(&*link, &self.terms, self.version).await?;
             self.begin(link.clone(), greeting.version).await
@@ -174,28 +228,48 @@ impl Seat {
         if stale.is_some() {
             // The server has probably restarted, and anything may have changed.
             self.subscriptions.renew(&*link).await;
-            for change in [Change::Tools, Change::Prompts, Change::Resources] {
-                self.changes.announce(change);
-            }
+            LIST_CHANGES.into_iter().for_each(|change| self.announcer.announce(change));
         }
         Ok(link)
     }
 
     fn stray(&self, link: &Arc<dyn Link>) -> Stray {
-        let (roster, changes, label) =
-            (self.roster.clone(), self.changes.clone(), self.terms.label.clone());
+        let (roster, announcer, label) =
+            (self.roster.clone(), self.announcer.clone(), self.terms.label.clone());
+        let roots = self.terms.offers_roots().then(|| self.roots.clone());
         let link = Arc::downgrade(link);
         Arc::new(move |notification: Notification| match notification.id.clone() {
             Some(id) => {
-                if let (false, Some(link)) = (roster.assign(notification), link.upgrade()) {
-                    respond_later(link, id, Err(nobody_to_ask()));
+                let roots = roots.as_ref().filter(|_| notification.method() == method::LIST_ROOTS);
+                let response = roots.map(|it| it.asked(!roster.is_empty()));
+                let is_assigned =
+                    !roots.is_some_and(|it| it.are_known()) && roster.assign(notification);
+                if let (false, Some(link)) = (is_assigned, link.upgrade()) {
+                    respond_later(link, id, response.ok_or_else(nobody_to_ask));
                 }
             }
             None if notification.method() == method::LOG => log_unclaimed(&label, &notification),
             None => {
-                Change::of(&notification).into_iter().for_each(|change| changes.announce(change))
+                Change::of(&notification).into_iter().for_each(|change| announcer.announce(change))
             }
         })
+    }
+}
+
+/// For a connection that lists in this session alone.
+impl Endpoint for Seat {
+    fn call(&self, request: Request, caller: Caller) -> BoxFuture<'_, Result<Reply>> {
+        Box::pin(async move { self.request(&request, &caller).await })
+    }
+}
+
+impl Remote for Seat {
+    fn closed(&self) -> BoxFuture<'_, Error> {
+        Box::pin(self.until_closed())
+    }
+
+    fn close(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async { self.end(self.links.closed()) })
     }
 }
 

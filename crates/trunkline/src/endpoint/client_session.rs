@@ -1,0 +1,144 @@
+//! A legacy client's session, as the endpoints behind it see it: whether its client is still there,
+//! and what its roots are.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use antidote::Mutex;
+use tokio::time::Instant;
+
+use crate::wire::Raw;
+
+/// How long a client whose stream has closed gets to open another.
+const RECONNECT_GRACE: Duration = Duration::from_secs(30);
+
+static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+
+/// Clones are the same session.
+#[derive(Debug, Clone)]
+pub(crate) struct ClientSession(Arc<Inner>);
+
+#[derive(Debug)]
+struct Inner {
+    id: u64,
+    opened: Instant,
+    state: Mutex<State>,
+}
+
+#[derive(Debug)]
+struct State {
+    /// Its running requests and open streams.
+    active: usize,
+    last_active: Instant,
+    /// Whether the last thing to happen was that its stream closed.
+    has_disconnected: bool,
+    calls: usize,
+    ended: Option<Instant>,
+    roots: Option<Raw>,
+    roots_changes: u64,
+}
+
+/// A running request or an open stream.
+pub(crate) struct Activity {
+    session: ClientSession,
+    is_stream: bool,
+}
+
+impl ClientSession {
+    pub(crate) fn new() -> Self {
+        let opened = Instant::now();
+        let state = State {
+            active: 0,
+            last_active: opened,
+            has_disconnected: false,
+            calls: 0,
+            ended: None,
+            roots: None,
+            roots_changes: 0,
+        };
+        let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
+        Self(Arc::new(Inner { id, opened, state: Mutex::new(state) }))
+    }
+
+    pub(crate) fn id(&self) -> u64 {
+        self.0.id
+    }
+
+    /// `is_call` is false for a list, a ping and the like.
+    pub(crate) fn begin_request(&self, is_call: bool) -> Activity {
+        let mut state = self.0.state.lock();
+        state.active += 1;
+        state.calls += usize::from(is_call);
+        Activity { session: self.clone(), is_stream: false }
+    }
+
+    pub(crate) fn begin_stream(&self) -> Activity {
+        self.0.state.lock().active += 1;
+        Activity { session: self.clone(), is_stream: true }
+    }
+
+    pub(crate) fn end(&self) {
+        self.0.state.lock().ended.get_or_insert_with(Instant::now);
+    }
+
+    /// Whether the client itself has ended it.
+    #[cfg(feature = "http")]
+    pub(crate) fn is_deleted(&self) -> bool {
+        self.0.state.lock().ended.is_some()
+    }
+
+    /// When the client ended it, or had been silent for too long. A silent one may yet return.
+    pub(crate) fn ended_at(&self, idle: Duration) -> Option<Instant> {
+        let state = self.0.state.lock();
+        let limit = if state.has_disconnected { idle.min(RECONNECT_GRACE) } else { idle };
+        let is_silent = state.active == 0 && state.last_active.elapsed() >= limit;
+        state.ended.or_else(|| is_silent.then(|| state.last_active + limit))
+    }
+
+    pub(crate) fn is_active(&self) -> bool {
+        self.0.state.lock().active > 0
+    }
+
+    /// Whether it made a single call, and hasn't been heard from since `next` was opened. That is
+    /// all there is to see of a client that opens a session for each call and never ends one.
+    pub(crate) fn looks_abandoned_for(&self, next: &Self) -> bool {
+        let state = self.0.state.lock();
+        state.active == 0 && state.calls <= 1 && state.last_active <= next.0.opened
+    }
+
+    /// The client's list of roots, unless it has yet to be asked or they have changed since.
+    pub(crate) fn roots(&self) -> Option<Raw> {
+        self.0.state.lock().roots.clone()
+    }
+
+    /// Call it before asking the client, and what it returns with the answer. An answer that a
+    /// change has overtaken isn't kept.
+    pub(crate) fn expect_roots(&self) -> impl FnOnce(Raw) {
+        let changes = self.0.state.lock().roots_changes;
+        move |roots| {
+            let mut state = self.0.state.lock();
+            state.roots = (state.roots_changes == changes).then_some(roots);
+        }
+    }
+
+    pub(crate) fn forget_roots(&self) {
+        let mut state = self.0.state.lock();
+        state.roots = None;
+        state.roots_changes += 1;
+    }
+}
+
+impl PartialEq for ClientSession {
+    fn eq(&self, other: &Self) -> bool {
+        self.id() == other.id()
+    }
+}
+
+impl Drop for Activity {
+    fn drop(&mut self) {
+        let mut state = self.session.0.state.lock();
+        state.active -= 1;
+        (state.last_active, state.has_disconnected) = (Instant::now(), self.is_stream);
+    }
+}

@@ -1,0 +1,192 @@
+//! Roots for a legacy server, which asks when it likes and keeps the answer.
+//!
+//! A client can be asked only during a call, and the server may have started before any client
+//! came. So it is first told that there are none. From then on each call gets its client's roots
+//! before it is sent, and if they aren't what the server has, the server hears that they changed.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use antidote::Mutex;
+use tokio::sync::{RwLock, RwLockReadGuard, watch};
+use tokio::time::{sleep, timeout};
+
+use super::handshake;
+use super::seat::Seat;
+use crate::Result;
+use crate::endpoint::{ClientSession, Principal};
+use crate::legacy::{NO_ROOTS, PING, ROOTS_CHANGED, roots_in};
+use crate::model::{Ask, AskKind};
+use crate::transport::link::Link;
+use crate::wire::{Message, Notification, Object, Raw, Reply, Request};
+
+/// The key of the ask that comes before a call.
+const KEY: &str = "roots";
+/// How long a call waits for the server to ask.
+const ASK_TIMEOUT: Duration = Duration::from_secs(2);
+/// Nothing says when a server has taken an answer in. One on Node looks each folder up meanwhile.
+const SETTLING: Duration = Duration::from_millis(100);
+
+/// What the sessions of one server have shown of its interest in roots.
+#[derive(Default)]
+pub(super) struct Interest {
+    has_asked: AtomicBool,
+    /// Outside any call, as after the handshake.
+    asks_unprompted: AtomicBool,
+}
+
+/// The roots of one session.
+pub(super) struct Roots {
+    interest: Arc<Interest>,
+    /// What the server gets if it asks now, and the id of the client's session that they are from.
+    current: Mutex<Option<(Raw, Option<u64>)>>,
+    /// What it was last told on the session's present link.
+    told: watch::Sender<Option<Raw>>,
+    /// The roots of the last call. Held while others are delivered.
+    delivered: tokio::sync::Mutex<Option<Raw>>,
+    /// Shared by the calls that are running, so that no other client's roots replace theirs.
+    running: RwLock<()>,
+}
+
+pub(super) enum Needed {
+    Nothing,
+    Roots(Raw),
+    /// The reply that asks the client for them.
+    Asking(Reply),
+}
+
+impl Interest {
+    /// What must be known of the client's roots before this request is sent.
+    pub(super) fn needed(&self, request: &Request, principal: &Principal) -> Result<Needed> {
+        if !self.has_asked.load(Ordering::Relaxed) {
+            return Ok(Needed::Nothing);
+        } else if !request.capabilities().answers(AskKind::Roots) {
+            return Ok(Needed::Roots(NO_ROOTS));
+        }
+        let answered = request.answers()?.object(KEY).map(|answer| roots_in(&answer));
+        Ok(match answered.or_else(|| principal.session()?.roots()) {
+            Some(roots) => Needed::Roots(roots),
+            None if request.may_ask() => {
+                Needed::Asking(Reply::input_required([(KEY, Ask::roots())], None))
+            }
+            None => Needed::Nothing,
+        })
+    }
+
+    fn asks_unprompted(&self) -> bool {
+        self.asks_unprompted.load(Ordering::Relaxed)
+    }
+}
+
+impl Roots {
+    pub(super) fn new(interest: Arc<Interest>) -> Self {
+        let (current, told, delivered, running) = Default::default();
+        Self { interest, current, told, delivered, running }
+    }
+
+    /// Takes the server's `roots/list`, and returns the result that it gets unless a client is asked.
+    pub(super) fn asked(&self, is_during_a_call: bool) -> Reply {
+        self.interest.has_asked.store(true, Ordering::Relaxed);
+        let current = self.current.lock().clone();
+        self.interest.asks_unprompted.fetch_or(!is_during_a_call, Ordering::Relaxed);
+        let roots = current.map_or(NO_ROOTS, |(roots, _)| roots);
+        self.told.send_replace(Some(roots.clone()));
+        Reply(Object::new().with("roots", roots))
+    }
+
+    pub(super) fn are_known(&self) -> bool {
+        self.current.lock().is_some()
+    }
+
+    /// Notes an answer that a client gave in the middle of a call.
+    pub(super) fn answered(&self, answer: &Object, principal: &Principal) {
+        self.set(&roots_in(answer), principal);
+        self.told.send_replace(Some(roots_in(answer)));
+    }
+
+    pub(super) fn set(&self, roots: &Raw, principal: &Principal) {
+        *self.current.lock() = Some((roots.clone(), principal.session().map(ClientSession::id)));
+    }
+
+    /// Whether the session holds no roots that a client with these shouldn't see.
+    pub(super) fn may_pass_to(&self, roots: Option<&Raw>) -> bool {
+        self.current
+            .lock()
+            .as_ref()
+            .is_none_or(|(held, _)| *held == NO_ROOTS || roots == Some(held))
+    }
+
+    /// A new link has been told nothing.
+    pub(super) fn reset(&self) {
+        self.told.send_replace(None);
+    }
+
+    /// Gives the server time to ask, if it does so by itself, and to take the answer in.
+    pub(super) async fn catch_up(&self, link: &dyn Link) {
+        let Some((roots, _)) = self.current.lock().clone().filter(|it| it.0 != NO_ROOTS) else {
+            return;
+        };
+        if self.interest.asks_unprompted() {
+            self.until_told(&roots, link).await;
+        }
+    }
+
+    /// False if the server doesn't ask in time.
+    async fn until_told(&self, roots: &Raw, link: &dyn Link) -> bool {
+        let mut told = self.told.subscribe();
+        let asked = async { told.wait_for(|told| told.as_ref() == Some(roots)).await.is_ok() };
+        if timeout(ASK_TIMEOUT, asked).await.is_err() {
+            return false;
+        }
+        let _any_answer = timeout(ASK_TIMEOUT, handshake::request(link, PING, Object::new())).await;
+        sleep(SETTLING).await;
+        true
+    }
+}
+
+impl Seat {
+    /// Returns once the server has these roots. They stay while the guard is held.
+    pub(super) async fn deliver_roots(
+        self: &Arc<Self>,
+        roots: Raw,
+        principal: &Principal,
+    ) -> Result<RwLockReadGuard<'_, ()>> {
+        let Roots { current, delivered, running, .. } = &*self.roots;
+        let mut delivered = delivered.lock().await;
+        if delivered.as_ref() != Some(&roots) {
+            let before = current.lock().clone();
+            let client = principal.session().map(ClientSession::id);
+            let is_same_client = client.is_some() && before.is_some_and(|it| it.1 == client);
+            if !is_same_client {
+                drop(running.write().await);
+            }
+            *delivered = None;
+            self.roots.set(&roots, principal);
+            self.change_roots(&roots, is_same_client).await?;
+        }
+        self.roots.set(&roots, principal);
+        *delivered = Some(roots);
+        Ok(running.read().await)
+    }
+
+    async fn change_roots(self: &Arc<Self>, roots: &Raw, is_same_client: bool) -> Result<()> {
+        let link = self.link().await?;
+        if self.roots.told.borrow().as_ref().is_none_or(|told| told == roots) {
+            self.roots.catch_up(&*link).await;
+            return Ok(());
+        }
+        // A server that is given no roots may keep the last ones, as the filesystem server does.
+        if *roots == NO_ROOTS && !is_same_client {
+            return self.restart().await;
+        }
+        let changed = Message::Notification(Notification::new(ROOTS_CHANGED, Object::new()));
+        let has_asked =
+            link.send(changed).await.is_ok() && self.roots.until_told(roots, &*link).await;
+        // One that asks only after the handshake needs another handshake.
+        if !has_asked && !is_same_client && self.roots.interest.asks_unprompted() {
+            return self.restart().await;
+        }
+        Ok(())
+    }
+}
