@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use trunkline::client::ClientBuilder;
 use trunkline::trace::Tracer;
@@ -14,6 +15,9 @@ use crate::parties::Parties;
 use crate::steps::Steps;
 use crate::user::Nobody;
 use crate::{Host, Model, User};
+
+/// How long a legacy server's list is used if it announces no change. Not every server can.
+const LEGACY_LIST_TTL: Duration = Duration::from_secs(300);
 
 /// The settings of a [`Host`] that isn't connected yet. See [`Host::builder`].
 #[must_use]
@@ -31,7 +35,7 @@ impl HostBuilder {
     pub(crate) fn new(model: Model, client: ClientBuilder) -> Self {
         let (user, usage) = (Arc::new(Nobody), Default::default());
         Self {
-            client,
+            client: client.legacy_list_ttl(LEGACY_LIST_TTL),
             parties: Parties { user, model, steps: None, max_result_bytes: 100_000, usage },
             catalog: Catalog::default(),
             agreed: Agreed::default(),

@@ -11,7 +11,7 @@ use trunkline_gateway::Gateway;
 use trunkline_gateway::scan::{Severity, Sighting, Survey};
 
 use crate::parties::Parties;
-use crate::{Event, LeftOut, Offer, pattern};
+use crate::{Event, LeftOut, Offer, Provider, pattern};
 
 /// How long a turn waits for a new list when it has an old one.
 const LIST_PATIENCE: Duration = Duration::from_secs(3);
@@ -117,12 +117,14 @@ impl Catalog {
         self.server_of.get(tool).map_or("", String::as_str)
     }
 
-    pub(crate) fn require_few_enough(&self) -> Result<()> {
-        let (count, most) = (self.offer.specs().len(), Offer::MOST_TOOLS);
-        if count <= most {
-            return Ok(());
+    pub(crate) fn require_few_enough(&self, provider: Provider) -> Result<()> {
+        let count = self.offer.specs().len();
+        match provider.max_tools().filter(|most| count > *most) {
+            Some(most) => Err(unusable(format!(
+                "there are {count} tools, and {provider} takes at most {most}"
+            ))),
+            None => Ok(()),
         }
-        Err(unusable(format!("there are {count} tools, and a model is offered at most {most}")))
     }
 
     fn choose(&self, listed: &[Tool]) -> Result<Vec<Tool>> {

@@ -109,7 +109,7 @@ impl Host {
         }
         loop {
             self.catalog.refresh(&self.client, &self.parties).await?;
-            self.catalog.require_few_enough()?;
+            self.catalog.require_few_enough(self.parties.model.provider())?;
             let (system, messages) = (&*self.system, &*self.conversation.messages);
             let tools = self.catalog.offer.specs();
             *model_calls += 1;
@@ -118,7 +118,10 @@ impl Host {
             if reply.is_cut_short {
                 let message =
                     "the model stopped at its limit on tokens, before the end of its reply";
-                return Err(stopped(message.into(), "raise --max-tokens, or ask for less"));
+                // Local servers give the same reason when the context fills up during a reply.
+                let help = "raise --max-tokens, or ask for less; if the conversation has filled \
+                    the model's context, start over with /clear";
+                return Err(stopped(message.into(), help));
             }
             if reply.proposals.is_empty() {
                 let answer = reply.text.clone();

@@ -29,6 +29,15 @@ impl Provider {
             Self::Ollama => "ollama",
         }
     }
+
+    /// The most tools that it takes in one request, if it has a limit.
+    pub(crate) fn max_tools(self) -> Option<usize> {
+        match self {
+            Self::OpenAi => Some(128),
+            Self::Gemini => Some(512),
+            Self::Anthropic | Self::Ollama => None,
+        }
+    }
 }
 
 impl fmt::Display for Provider {

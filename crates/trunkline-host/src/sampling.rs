@@ -38,17 +38,23 @@ impl Parties {
             return Err(Error::new(Outcome::Denied, message));
         }
         let stop = params.get("stopSequences").and_then(|it| it.decode::<Vec<String>>().ok());
+        let mut stop = stop.unwrap_or_default();
+        stop.retain(|sequence| !sequence.is_empty());
         let request = ModelRequest {
             system: &system,
             messages: &messages,
-            tools: &[],
             max_tokens: Some(max_tokens as u32),
             temperature: params.get("temperature").and_then(|it| it.decode().ok()),
-            stop: &stop.unwrap_or_default(),
+            stop: &stop,
+            ..Default::default()
         };
         let reply = self.reply(request, false).await?;
-        let reason = if reply.is_cut_short { "maxTokens" } else { "endTurn" };
-        Ok(Answer::sampled(self.model.name(), Content::text(&reply.text))
-            .with("stopReason", reason))
+        // The provider may have refused the sequences, and they hold all the same.
+        let (text, reason) = match stop.iter().filter_map(|it| reply.text.find(it)).min() {
+            Some(end) => (&reply.text[..end], "stopSequence"),
+            None if reply.is_cut_short => (&*reply.text, "maxTokens"),
+            None => (&*reply.text, "endTurn"),
+        };
+        Ok(Answer::sampled(self.model.name(), Content::text(text)).with("stopReason", reason))
     }
 }

@@ -92,10 +92,12 @@ impl ModelBuilder {
             let help = format!("set {names}, or give the base URL of a server that needs no key");
             return Err(Error::new(Outcome::Auth, message).with_detail("help", help));
         }
+        let (http, client) = clients(&url)?;
         Ok(Model {
             provider,
             name: name.to_owned(),
-            client: client(&url)?,
+            http,
+            client,
             url,
             key,
             key_advice,
@@ -163,7 +165,7 @@ fn variable(name: &str) -> Option<String> {
     (!value.is_empty()).then_some(value)
 }
 
-fn client(url: &Url) -> Result<genai::Client> {
+fn clients(url: &Url) -> Result<(reqwest::Client, genai::Client)> {
     let mut http = reqwest::Client::builder()
         // A redirect would carry `x-api-key` and the conversation to any host.
         .redirect(reqwest::redirect::Policy::none())
@@ -182,7 +184,8 @@ fn client(url: &Url) -> Result<genai::Client> {
         Error::new(Outcome::Transport, format!("can't set up the model's HTTP client: {cause}"))
     };
     let http = http.build().map_err(|error| unusable(&error))?;
-    genai::Client::builder().with_reqwest(http).build().map_err(|error| unusable(&error))
+    let client = genai::Client::builder().with_reqwest(http.clone()).build();
+    Ok((http, client.map_err(|error| unusable(&error))?))
 }
 
 fn is_this_machine(url: &Url) -> bool {

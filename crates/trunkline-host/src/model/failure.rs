@@ -6,9 +6,9 @@ use serde_json::Value;
 use trunkline::{Error, Outcome};
 use trunkline_redact::{Redactor, TextKind, escape};
 
-use super::Model;
 use super::service::Service;
 use super::stream::MOST_STREAM_BYTES;
+use super::{Model, outgrown};
 
 const LONGEST_QUOTE: usize = 400;
 
@@ -29,8 +29,8 @@ pub(super) enum Failure {
     Silent,
     TooLong,
     Filtered(String),
-    /// The conversation has filled the context window.
-    Outgrown,
+    /// The conversation has filled the context window. It holds the provider's error or reason.
+    Outgrown(Value),
     /// Gemini keeps a broken call to itself, so the model can't be told.
     MalformedCall,
 }
@@ -39,23 +39,58 @@ impl Failure {
     pub(super) fn of(error: genai::Error, has_begun: bool) -> Self {
         match error {
             genai::Error::HttpError { status, headers, body, .. } => {
-                let body = serde_json::from_str(&body).unwrap_or(Value::String(body));
-                Self::Status { status, headers, body }
+                Self::status(status, headers, body)
             }
             genai::Error::WebStream { error, .. } => match error.downcast::<genai::Error>() {
                 Ok(inner) => Self::of(*inner, has_begun),
                 Err(error) => match error.downcast_ref::<reqwest::Error>() {
-                    Some(http) if http.is_connect() => Self::Unreachable(root_cause(http)),
-                    Some(http) if http.is_request() => Self::Dropped(root_cause(http)),
-                    _ => Self::Broken(root_cause(&*error)),
+                    Some(http) => Self::of_http(http),
+                    None => Self::Broken(root_cause(&*error)),
                 },
             },
             genai::Error::ChatResponse { body, .. } => Self::Reported(body),
-            genai::Error::StreamParse { .. } if !has_begun => Self::NoStream,
             genai::Error::StreamParse { serde_error, .. } => {
-                Self::Broken(format!("an event is not JSON: {serde_error}"))
+                Self::not_json(&serde_error, has_begun)
             }
             other => Self::Broken(other.to_string()),
+        }
+    }
+
+    pub(super) fn of_http(error: &reqwest::Error) -> Self {
+        match root_cause(error) {
+            cause if error.is_connect() => Self::Unreachable(cause),
+            cause if error.is_request() => Self::Dropped(cause),
+            cause => Self::Broken(cause),
+        }
+    }
+
+    pub(super) fn status(status: StatusCode, headers: Box<HeaderMap>, body: String) -> Self {
+        let body = serde_json::from_str(&body).unwrap_or(Value::String(body));
+        Self::Status { status, headers, body }
+    }
+
+    pub(super) fn not_json(error: &serde_json::Error, has_begun: bool) -> Self {
+        if has_begun {
+            Self::Broken(format!("an event is not JSON: {error}"))
+        } else {
+            Self::NoStream
+        }
+    }
+
+    pub(super) fn unfinished(has_begun: bool) -> Self {
+        if has_begun { Self::Broken("the stream ended early".into()) } else { Self::NoStream }
+    }
+
+    /// [`Failure::Outgrown`], if that is what the provider's error means.
+    pub(super) fn or_outgrown(self) -> Self {
+        match self {
+            Self::Status { status, body, .. }
+                if outgrown::is_outgrown(Some(status.as_u16()), &body) =>
+            {
+                Self::Outgrown(body)
+            }
+            Self::Reported(body) if outgrown::is_outgrown(None, &body) => Self::Outgrown(body),
+            other => other,
         }
     }
 
@@ -104,10 +139,10 @@ impl Failure {
             Self::Filtered(reason) => {
                 (Outcome::Denied, format!("refused to reply: {}", quote(model, reason)), None)
             }
-            Self::Outgrown => (
+            Self::Outgrown(body) => (
                 Outcome::InputRequired,
-                "has no room left for this conversation".into(),
-                Some("start over with /clear, or lower --max-result-size".into()),
+                format!("has no room left for this conversation{}", said(model, body)),
+                Some(outgrown::advice(model.provider, body)),
             ),
             Self::MalformedCall => (
                 Outcome::InvalidArguments,
@@ -153,6 +188,11 @@ fn advice(
 pub(super) fn inner(body: &Value) -> &Value {
     let body = body.get(0).unwrap_or(body);
     body.get("error").unwrap_or(body)
+}
+
+/// All of the error, its codes too, as lower-case words to search.
+pub(super) fn words_of(body: &Value) -> String {
+    inner(body).to_string().to_lowercase().replace('_', " ")
 }
 
 /// Google's typed details.

@@ -1,6 +1,6 @@
 //! What `genai` drops from a stream, read from the frames as they pass.
 //!
-//! It ignores Ollama's errors and a refusal's text, loses a call that has no index, and rewrites
+//! It ignores vLLM's bare errors and a refusal's text, loses a call that has no index, and rewrites
 //! arguments that a server should get as the model wrote them.
 
 use std::collections::HashMap;
@@ -17,8 +17,6 @@ pub(super) struct Frames {
     pub(super) has_begun: bool,
     pub(super) error: Option<Value>,
     pub(super) refusal: String,
-    /// Ollama's last frame came.
-    pub(super) is_done: bool,
     /// The latest frame was Gemini's and had only token counts, which genai takes for an error.
     pub(super) is_count_alone: bool,
     /// How a reply in OpenAI's format ended. genai keeps it back unless `[DONE]` follows.
@@ -39,6 +37,7 @@ impl Frames {
         let Ok(frame) = serde_json::from_str::<Value>(data) else { return };
         self.has_begun = true;
         match provider {
+            Provider::OpenAi if frame["object"] == "error" => self.error = Some(frame),
             Provider::OpenAi => self.read_openai(&frame),
             Provider::Anthropic => self.read_anthropic(&frame),
             Provider::Gemini => {
@@ -47,8 +46,7 @@ impl Frames {
                     && frame.get("candidates").or(frame.get("error")).is_none()
                     && self.refusal.is_empty();
             }
-            Provider::Ollama if frame["error"].is_null() => self.is_done = frame["done"] == true,
-            Provider::Ollama => self.error = Some(frame),
+            Provider::Ollama => {}
         }
     }
 

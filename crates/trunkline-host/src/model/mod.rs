@@ -1,11 +1,14 @@
 //! A language model behind its provider's API.
 //!
-//! `genai` writes the requests and decodes the streams. This module decides where they go, when a
-//! reply is whole, and what is worth another attempt.
+//! `genai` writes the requests and decodes the streams, except Ollama's. This module decides where
+//! they go, when a reply is whole, and what is worth another attempt.
 
 mod builder;
 mod failure;
 mod frames;
+mod ollama;
+mod outgrown;
+mod refused;
 mod request;
 mod retry;
 mod service;
@@ -18,6 +21,7 @@ use trunkline::Result;
 use url::Url;
 
 pub use self::builder::ModelBuilder;
+use self::refused::Amended;
 pub(crate) use self::request::Thoughts;
 use crate::Provider;
 use crate::message::{Message, Reply, ToolSpec};
@@ -34,6 +38,8 @@ pub struct Model {
     key_advice: String,
     max_tokens: Option<u32>,
     timeout: Duration,
+    http: reqwest::Client,
+    /// It sends through `http`.
     client: genai::Client,
 }
 
@@ -46,6 +52,14 @@ pub(crate) struct ModelRequest<'a> {
     pub(crate) max_tokens: Option<u32>,
     pub(crate) temperature: Option<f64>,
     pub(crate) stop: &'a [String],
+    /// What the provider's refusals have changed.
+    pub(crate) amended: Amended,
+}
+
+impl ModelRequest<'_> {
+    fn token_limit(&self, model: &Model) -> Option<u32> {
+        self.max_tokens.into_iter().chain(model.max_tokens).min()
+    }
 }
 
 /// What happens before a reply is whole.
@@ -83,26 +97,38 @@ impl Model {
     /// One whole reply, or an error. Text that `on` has heard is never repeated.
     pub(crate) async fn reply(
         &self,
-        request: ModelRequest<'_>,
+        mut request: ModelRequest<'_>,
         on: &mut (dyn FnMut(Streamed<'_>) + Send),
     ) -> Result<Reply> {
         let mut attempts = 0;
         loop {
-            attempts += 1;
             let mut has_spoken = false;
             let mut speak = |text: &str| {
                 has_spoken = true;
                 on(Streamed::Text(text));
             };
-            let failure = match stream::attempt(self, request, &mut speak).await {
-                Ok(reply) => return Ok(reply),
-                Err(failure) => failure,
+            let attempt = match self.provider {
+                Provider::Ollama => ollama::attempt(self, request, &mut speak).await,
+                _ => stream::attempt(self, request, &mut speak).await,
+            };
+            let failure = match attempt {
+                Ok(mut reply) => {
+                    stream::name_calls(self.provider, &mut reply.proposals, request.messages);
+                    return Ok(reply);
+                }
+                Err(failure) => failure.or_outgrown(),
             };
             let error = failure.to_error(self);
             if has_spoken {
                 return Err(error);
             }
-            let wait = retry::wait(&failure, attempts, &error)?;
+            let wait = if let Some(amended) = refused::amend(request, &failure) {
+                request = amended;
+                Duration::ZERO
+            } else {
+                attempts += 1;
+                retry::wait(&failure, attempts, &error)?
+            };
             on(Streamed::Retrying { reason: error.message(), wait });
             tokio::time::sleep(wait).await;
         }

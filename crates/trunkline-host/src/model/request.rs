@@ -29,12 +29,10 @@ pub(super) fn target(model: &Model) -> ServiceTarget {
         Provider::Ollama => AdapterKind::Ollama,
     };
     // genai reads `a::` as a namespace and the `-max` of `qwen3-max` as a reasoning effort, so it
-    // is given an empty one of each. For Ollama it strips only the namespace, and for the others
-    // the body or the URL has the true name.
-    let suffix = if model.provider == Provider::Ollama { "" } else { "-" };
+    // is given an empty one of each. The body or the URL has the true name.
     let headers = service::headers(model.provider, model.key()).into();
     ServiceTarget {
-        model: ModelIden::new(adapter, format!("::{}{suffix}", model.name)),
+        model: ModelIden::new(adapter, format!("::{}-", model.name)),
         endpoint: Endpoint::from_owned(model.url.to_string()),
         auth: AuthData::RequestOverride { url: model.url.to_string(), headers },
     }
@@ -44,8 +42,13 @@ pub(super) fn options(model: &Model, request: ModelRequest<'_>) -> ChatOptions {
     let mut options =
         ChatOptions::default().with_capture_usage(true).with_stop_sequences(request.stop.to_vec());
     options.temperature = request.temperature;
-    options.max_tokens = request.max_tokens.into_iter().chain(model.max_tokens).min();
+    options.max_tokens = request.token_limit(model);
     let mut body = Map::new();
+    if request.amended.says_completion_tokens
+        && let Some(most) = options.max_tokens.take()
+    {
+        body.insert("max_completion_tokens".into(), most.into());
+    }
     if model.provider != Provider::Gemini {
         body.insert("model".into(), model.name.as_str().into());
     }
@@ -83,22 +86,20 @@ fn verbatim_tools(provider: Provider, tools: &[ToolSpec]) -> Option<Value> {
 
 pub(super) fn chat(provider: Provider, request: ModelRequest<'_>) -> ChatRequest {
     let mut messages = Vec::new();
+    let mut preamble = request.amended.system_as_user.then(|| Part::Text(request.system.into()));
     for message in request.messages {
         match message {
-            Message::User(parts) if provider == Provider::Ollama => {
-                messages.push(ChatMessage::user(content(&as_one_text(parts))));
+            Message::User(parts) => {
+                messages.push(ChatMessage::user(content(preamble.take().iter().chain(parts))));
             }
-            Message::User(parts) => messages.push(ChatMessage::user(content(parts))),
             Message::Assistant(reply) => messages.extend(assistant(reply)),
             Message::Results(results) if provider == Provider::Anthropic => {
                 let blocks = results.iter().map(anthropic_result).collect::<Vec<_>>();
                 messages.push(ChatMessage::tool(MessageContent::from_parts(blocks)));
             }
             Message::Results(results) => {
-                // genai gives Ollama neither a result's id nor its tool's name.
-                let names_each = provider == Provider::Ollama && results.len() > 1;
-                messages.extend(results.iter().map(|told| text_result(told, names_each)));
-                messages.extend(images_of(results));
+                messages.extend(results.iter().map(text_result));
+                messages.extend(images_of(results).map(|it| ChatMessage::user(content(&it))));
             }
         }
     }
@@ -110,8 +111,9 @@ pub(super) fn chat(provider: Provider, request: ModelRequest<'_>) -> ChatRequest
         messages.push(last.with_options(CacheControl::Ephemeral));
     }
     let mut chat = ChatRequest::new(messages);
-    chat.system = (!request.system.is_empty()).then(|| request.system.to_owned());
-    if matches!(provider, Provider::OpenAi | Provider::Ollama) && !request.tools.is_empty() {
+    let has_system = !request.system.is_empty() && !request.amended.system_as_user;
+    chat.system = has_system.then(|| request.system.to_owned());
+    if provider == Provider::OpenAi && !request.tools.is_empty() {
         chat.tools = Some(request.tools.iter().map(function).collect());
     }
     chat
@@ -133,19 +135,6 @@ fn content<'a>(parts: impl IntoIterator<Item = &'a Part>) -> MessageContent {
     };
     let parts = parts.into_iter().filter(|part| !is_blank(part));
     MessageContent::from_parts(parts.map(convert).collect::<Vec<_>>())
-}
-
-/// Ollama takes one text, and genai would run the parts together.
-fn as_one_text(parts: &[Part]) -> Vec<Part> {
-    let (mut texts, mut joined) = (Vec::new(), Vec::new());
-    for part in parts {
-        match part {
-            Part::Text(text) => texts.push(text.as_str()),
-            Part::Image { .. } => joined.push(part.clone()),
-        }
-    }
-    joined.push(Part::Text(texts.join("\n\n")));
-    joined
 }
 
 /// Anthropic refuses a block of white space.
@@ -173,13 +162,13 @@ fn assistant(reply: &Reply) -> Option<ChatMessage> {
 }
 
 /// A name that the model made up must not get the whole conversation refused.
-fn acceptable_name(name: &str) -> String {
+pub(super) fn acceptable_name(name: &str) -> String {
     let keep = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
     if name.is_empty() { "_".into() } else { name.chars().take(64).map(keep).collect() }
 }
 
 /// Providers read back only an object. The wrapper is the one that Anthropic recommends.
-fn acceptable_arguments(written: &str) -> Value {
+pub(super) fn acceptable_arguments(written: &str) -> Value {
     let object = serde_json::from_str(written).ok().filter(Value::is_object);
     object.unwrap_or_else(|| json!({ "INVALID_JSON": written }))
 }
@@ -203,20 +192,22 @@ fn anthropic_result(told: &Told) -> ContentPart {
     ContentPart::from_custom(result, None)
 }
 
-fn text_result(told: &Told, is_named: bool) -> ChatMessage {
-    let name = acceptable_name(&told.name);
-    let heading = is_named.then(|| format!("[The result of {name}:]"));
+fn text_result(told: &Told) -> ChatMessage {
+    let response =
+        ToolResponse::new(&told.id, result_text(told)).with_fn_name(acceptable_name(&told.name));
+    ChatMessage::tool(MessageContent::from_parts(vec![ContentPart::ToolResponse(response)]))
+}
+
+pub(super) fn result_text(told: &Told) -> String {
     let lines = told.parts.iter().map(|part| match part {
         Part::Text(text) => text.as_str(),
         Part::Image { .. } => "[An image, which follows the results.]",
     });
-    let lines: Vec<_> = heading.as_deref().into_iter().chain(lines).collect();
-    let response = ToolResponse::new(&told.id, lines.join("\n")).with_fn_name(name);
-    ChatMessage::tool(MessageContent::from_parts(vec![ContentPart::ToolResponse(response)]))
+    lines.collect::<Vec<_>>().join("\n")
 }
 
 /// Where a result holds text alone, its images go in a message after the last result.
-fn images_of(results: &[Told]) -> Option<ChatMessage> {
+pub(super) fn images_of(results: &[Told]) -> Option<Vec<Part>> {
     let mut parts = Vec::new();
     for told in results {
         for image in told.parts.iter().filter(|part| matches!(part, Part::Image { .. })) {
@@ -225,5 +216,5 @@ fn images_of(results: &[Told]) -> Option<ChatMessage> {
             parts.extend([Part::Text(label), image.clone()]);
         }
     }
-    (!parts.is_empty()).then(|| ChatMessage::user(content(&parts)))
+    (!parts.is_empty()).then_some(parts)
 }

@@ -1,4 +1,4 @@
-//! One attempt at a reply. It counts only if the provider says that it is finished.
+//! One attempt at a reply, through `genai`. It counts only if the provider says that it is finished.
 
 use std::collections::HashSet;
 use std::mem;
@@ -14,7 +14,7 @@ use tracing::subscriber::NoSubscriber;
 
 use super::failure::Failure;
 use super::frames::Frames;
-use super::{Model, ModelRequest, request};
+use super::{Model, ModelRequest, outgrown, request};
 use crate::Provider;
 use crate::message::{Message, Proposal, Reply, Usage};
 
@@ -51,9 +51,7 @@ pub(super) async fn attempt(
                 text.push_str(&chunk.content);
             }
             ChatStreamEvent::End(end) => {
-                let mut reply = finish(provider, text, end, mem::take(&mut frames.lock()))?;
-                name_calls(provider, &mut reply.proposals, request.messages);
-                return Ok(reply);
+                return finish(provider, text, end, mem::take(&mut frames.lock()));
             }
             _ => {}
         }
@@ -77,15 +75,7 @@ fn check(
         Some(Err(error)) => Err(Failure::of(error, frames.has_begun)),
         // Not every server in OpenAI's format sends `[DONE]` after the reply's end.
         None if frames.finish_reason.is_some() => Ok(ChatStreamEvent::End(StreamEnd::default())),
-        None => Err(unfinished(frames)),
-    }
-}
-
-fn unfinished(frames: &Frames) -> Failure {
-    if frames.has_begun {
-        Failure::Broken("the stream ended early".into())
-    } else {
-        Failure::NoStream
+        None => Err(Failure::unfinished(frames.has_begun)),
     }
 }
 
@@ -127,8 +117,8 @@ fn finish(
     Ok(reply)
 }
 
-/// Fails unless the model stopped by itself or at its limit. genai reports an end for Gemini and
-/// Ollama even if the connection just closed.
+/// Fails unless the model stopped by itself or at its limit. genai reports an end for Gemini
+/// even if the connection just closed.
 fn is_cut_short(
     provider: Provider,
     reason: Option<StopReason>,
@@ -138,15 +128,14 @@ fn is_cut_short(
         return Err(Failure::Filtered(frames.refusal.clone()));
     }
     match reason.filter(|reason| !reason.raw().is_empty()) {
-        None if frames.is_done => Ok(false),
-        None => Err(unfinished(frames)),
+        None => Err(Failure::unfinished(frames.has_begun)),
         Some(StopReason::ContentFilter(reason)) => Err(Failure::Filtered(reason)),
-        Some(StopReason::ToolCall(_))
-            if provider != Provider::Ollama && frames.proposals.is_empty() =>
-        {
+        Some(StopReason::ToolCall(_)) if frames.proposals.is_empty() => {
             Err(Failure::Broken("it announced a tool call and sent none".into()))
         }
-        Some(reason) if reason.raw() == "model_context_window_exceeded" => Err(Failure::Outgrown),
+        Some(reason) if outgrown::STOP_REASONS.contains(&reason.raw()) => {
+            Err(Failure::Outgrown(reason.raw().into()))
+        }
         Some(reason) if reason.raw() == "MALFORMED_FUNCTION_CALL" => Err(Failure::MalformedCall),
         Some(StopReason::Other(reason))
             if provider == Provider::Gemini || FAILED.contains(&reason.as_str()) =>
@@ -167,7 +156,7 @@ fn usage(counted: genai::chat::Usage) -> Usage {
 }
 
 /// Gives a call an id if it has none, or one that the conversation has seen.
-fn name_calls(provider: Provider, proposals: &mut [Proposal], earlier: &[Message]) {
+pub(super) fn name_calls(provider: Provider, proposals: &mut [Proposal], earlier: &[Message]) {
     let mut taken = HashSet::new();
     for message in earlier {
         if let Message::Assistant(reply) = message {

@@ -50,9 +50,6 @@ struct Offered {
 }
 
 impl Offer {
-    /// The most tools that every provider takes in one request. [`Offer::new`] doesn't enforce it.
-    pub(crate) const MOST_TOOLS: usize = 128;
-
     /// Adapts each tool, or leaves it out. The order of `tools` makes no difference.
     pub fn new(tools: &[Tool], provider: Provider) -> Self {
         let mut by_name = BTreeMap::<_, Vec<_>>::new();

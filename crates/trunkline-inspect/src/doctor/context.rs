@@ -10,8 +10,8 @@ use super::report::{Check, Layer, counted};
 const BYTES_PER_TOKEN: usize = 4;
 const WINDOW: usize = 200_000;
 const MOST_TOKENS: usize = WINDOW / 10;
-/// What OpenAI's Chat Completions API takes in one request.
-const MOST_TOOLS: usize = 128;
+/// What the providers that have a limit take in one request.
+const MAX_TOOLS: [(usize, &str); 2] = [(128, "OpenAI's Chat Completions"), (512, "Gemini")];
 const LARGEST_SHOWN: usize = 3;
 
 pub(super) fn check(tools: &[Object], instructions: &str) -> Check {
@@ -28,9 +28,11 @@ pub(super) fn check(tools: &[Object], instructions: &str) -> Check {
         WINDOW / 1000,
     );
     let advice = "Shorten the largest, or offer fewer with `enabled_tools` in trunkline.toml.";
-    let check = if tools.len() > MOST_TOOLS {
-        let summary =
-            format!("{summary}. OpenAI's Chat Completions takes {MOST_TOOLS} tools at most");
+    let passed = MAX_TOOLS.iter().filter(|(most, _)| tools.len() > *most);
+    let passed: String =
+        passed.map(|(most, api)| format!(". {api} takes {most} tools at most")).collect();
+    let check = if !passed.is_empty() {
+        let summary = summary + &passed;
         Layer::Context.warn("many-tools", summary).advising(advice)
     } else if total > MOST_TOKENS {
         Layer::Context.warn("large", summary).advising(advice)

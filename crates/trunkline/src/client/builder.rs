@@ -22,6 +22,7 @@ pub struct ClientBuilder {
     capabilities: Option<Capabilities>,
     on_notification: Option<Callback<Notification>>,
     caches: bool,
+    legacy_list_ttl: Option<Duration>,
 }
 
 impl ClientBuilder {
@@ -32,6 +33,7 @@ impl ClientBuilder {
             capabilities: None,
             on_notification: None,
             caches: true,
+            legacy_list_ttl: None,
         }
     }
 
@@ -67,6 +69,13 @@ impl ClientBuilder {
     /// Fetches every list and resource anew, whatever the server's hints allow.
     pub fn without_cache(mut self) -> Self {
         self.caches = false;
+        self
+    }
+
+    /// Reuses a legacy server's lists for this long, or until it announces a change. Such a server
+    /// gives no `ttlMs`, so by default they are fetched each time.
+    pub fn legacy_list_ttl(mut self, ttl: Duration) -> Self {
+        self.legacy_list_ttl = Some(ttl);
         self
     }
 
@@ -120,8 +129,10 @@ impl ClientBuilder {
         let capabilities = self.capabilities.unwrap_or_else(|| self.answerers.capabilities());
         let (limits, timeout) = (self.connector.terms.limits, self.connector.patience.timeout);
         let connection = self.connector.capabilities(capabilities.clone()).connect().await?;
+        let legacy_list_ttl = self.legacy_list_ttl.filter(|_| connection.era() == Era::Legacy);
         let calls = Calls { connection, capabilities, answerers: self.answerers, limits, timeout };
-        Ok(Client::start(calls, Observers::hearing(self.on_notification), self.caches).await)
+        let observers = Observers::hearing(self.on_notification);
+        Ok(Client::start(calls, observers, self.caches, legacy_list_ttl).await)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::Serialize;
 use tokio::sync::{OnceCell, Semaphore};
@@ -51,6 +52,8 @@ pub struct Client {
 struct Shared {
     calls: Arc<Calls>,
     caches: bool,
+    /// For a list that comes without hints.
+    list_ttl: Option<Duration>,
     cache: Arc<Cache>,
     outputs: OutputSchemas,
     /// Calls that find a schema unknown take turns, so that one list serves them all.
@@ -81,11 +84,17 @@ impl Client {
         ClientBuilder::new(target.into())
     }
 
-    pub(super) async fn start(calls: Calls, observers: Observers, caches: bool) -> Self {
+    pub(super) async fn start(
+        calls: Calls,
+        observers: Observers,
+        caches: bool,
+        list_ttl: Option<Duration>,
+    ) -> Self {
         let (cache, outputs, watch) = Default::default();
         let shared = Arc::new(Shared {
             calls: Arc::new(calls),
             caches,
+            list_ttl,
             cache,
             outputs,
             looking_up: Semaphore::new(1),
@@ -260,7 +269,7 @@ impl Client {
     async fn list(&self, list: List) -> Result<Items> {
         let fetch = async {
             let listing = self.connection().list(list, &Caller::new(Principal::local())).await?;
-            Ok((listing.items, listing.freshness))
+            Ok((listing.items, listing.freshness.or(self.shared.list_ttl.map(Freshness::private))))
         };
         self.cached(Key::List(list), fetch).await
     }
@@ -286,9 +295,17 @@ impl Client {
     }
 
     async fn watch_lists(&self) {
-        let Shared { calls, cache, watch, .. } = &*self.shared;
-        let observers = || Observers::hearing(self.observers.everything.clone());
-        watch.get_or_init(|| watch_lists(calls.clone(), cache.clone(), observers())).await;
+        let Shared { calls, cache, watch, list_ttl, .. } = &*self.shared;
+        let start = || {
+            // Many legacy servers announce changes without having declared that they will.
+            let filter = match list_ttl {
+                Some(_) => Filter::lists(),
+                None => self.discovery().announces(&Filter::lists()),
+            };
+            let observers = Observers::hearing(self.observers.everything.clone());
+            watch_lists(calls.clone(), filter, cache.clone(), observers)
+        };
+        watch.get_or_init(start).await;
     }
 
     async fn diagnose(&self, tool: &str, arguments: &Raw, output: ToolOutput) -> Error {

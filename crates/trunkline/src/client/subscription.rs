@@ -76,15 +76,17 @@ impl fmt::Debug for Subscription {
     }
 }
 
-/// Starts a client's own subscription to the lists whose changes the server announces. Returns once
-/// it is in effect, has failed, or has had its head start.
+/// Starts a client's own subscription to these lists. Returns once it is in effect, has failed, or
+/// has had its head start.
 pub(super) async fn watch_lists(
     calls: Arc<Calls>,
+    filter: Filter,
     cache: Arc<Cache>,
     observers: Observers,
 ) -> Option<Task> {
-    let filter = Some(calls.connection.discovery().announces(&Filter::lists()))
-        .filter(|it| !it.is_empty())?;
+    if filter.is_empty() {
+        return None;
+    }
     let (opening, opened) = oneshot::channel();
     let task = Task::spawn(async move {
         tokio::select! {

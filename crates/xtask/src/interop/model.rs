@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 use std::process::Command;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
@@ -16,6 +17,7 @@ pub(super) fn checks() -> Vec<Check> {
     vec![
         Check::new("model/openai", |sandbox| add(sandbox, "openai", "/v1")),
         Check::new("model/anthropic", |sandbox| add(sandbox, "anthropic", "")),
+        Check::new("model/outgrown", outgrow),
     ]
 }
 
@@ -45,6 +47,26 @@ fn add(sandbox: &Sandbox, provider: &str, base_path: &str) -> Result<String> {
     ensure!(answer.contains("42"), "the answer lacks the sum: {report}");
     ensure!(report["usage"]["output"].as_u64() > Some(0), "no tokens were counted: {report}");
     Ok(format!("the model called add, and said {answer:?}"))
+}
+
+fn outgrow(sandbox: &Sandbox) -> Result<String> {
+    let address = SocketAddr::from(([127, 0, 0, 1], 8080));
+    let llama = serve(sandbox, address)?;
+    for (provider, base_path) in [("openai", "/v1"), ("anthropic", "")] {
+        let mut ask = built("trunkline")?;
+        ask.args(["ask", &"Add 19 and 23. ".repeat(1000), "--json"]);
+        ask.args(["--model", &format!("{provider}:local")]);
+        ask.args(["--base-url", &format!("http://{address}{base_path}")]);
+        ask.arg("--").args(argv(built("trunkline")?.args(["sample", "demo"])));
+        let mut asking = Process::start(&mut ask, &sandbox.path(provider))?;
+        let status = asking.wait(Duration::from_secs(60))?;
+        let report: Value = serde_json::from_str(&asking.stdout()?)?;
+        let is_reported = report["error"]["outcome"] == "input_required"
+            && report["error"]["error"].as_str().is_some_and(|it| it.contains("no room left"));
+        ensure!(is_reported && status.code() == Some(1), "{provider}: {status}, {report}");
+    }
+    llama.stop()?;
+    Ok("a question past the context is input_required, in both formats".into())
 }
 
 /// With no randomness and one thread, the model writes the same each time.

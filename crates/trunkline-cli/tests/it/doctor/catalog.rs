@@ -98,8 +98,11 @@ fn the_share_of_context_is_an_estimate_with_the_largest_tools() {
     let mut tools = with("description", json!("word ".repeat(20_000)));
     tools.as_array_mut().unwrap().insert(0, tool("small"));
     server().listing(tools).examine("").only("warn context.large", "work 25007, small 8");
-    let many = (0..129).map(|number| tool(&format!("t{number}"))).collect();
-    server().listing(many).examine("").only("warn context.many-tools", "129 tools");
+    let many = |count| server().listing((0..count).map(|it| tool(&format!("t{it}"))).collect());
+    let past_one = many(129).examine("");
+    past_one.only("warn context.many-tools", "OpenAI's Chat Completions takes 128 tools");
+    assert!(!past_one.said("context.many-tools").contains("Gemini"));
+    many(513).examine("").only("warn context.many-tools", "Gemini takes 512 tools");
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod bad_input;
 mod chat;
 mod consent;
 mod guard;
+mod lists;
 mod printing;
 mod scenarios;
 

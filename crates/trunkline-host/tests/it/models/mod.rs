@@ -3,8 +3,10 @@
 mod endpoint;
 mod failures;
 mod frames;
+mod outgrown;
 mod requests;
 mod retries;
+mod sampling;
 mod streams;
 
 use std::sync::Arc;

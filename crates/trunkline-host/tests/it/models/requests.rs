@@ -69,7 +69,9 @@ async fn a_models_name_is_sent_as_written_and_chooses_nothing_else() {
             );
             let usual =
                 ["model", "stream", "stream_options", "system", "tools", "messages", "max_tokens"];
-            let mut keys = request.body.as_object().unwrap().keys();
+            let own: &[_] = if provider == Ollama { &["truncate", "shift"] } else { &[] };
+            let mut keys =
+                request.body.as_object().unwrap().keys().filter(|key| !own.contains(&key.as_str()));
             assert_eq!(keys.find(|key| !usual.contains(&key.as_str())), None);
         }
     }
@@ -206,4 +208,23 @@ async fn ollama_gets_an_attachment_apart_from_the_question() {
     host.ask("Who greets?").await.answer.unwrap();
     let text = endpoint.requests()[0].body["messages"][1]["content"].as_str().unwrap().to_owned();
     assert!(text.contains("Hello from Trunkline!") && text.ends_with("\n\nWho greets?"), "{text}");
+}
+
+#[tokio::test]
+async fn only_a_provider_with_a_limit_on_tools_is_held_to_it() {
+    for (provider, count, refusal) in [
+        (OpenAi, 128, None),
+        (OpenAi, 129, Some("there are 129 tools, and openai takes at most 128")),
+        (Gemini, 129, None),
+        (Gemini, 513, Some("there are 513 tools, and gemini takes at most 512")),
+        (Anthropic, 129, None),
+        (Ollama, 129, None),
+    ] {
+        let endpoint = Endpoint::start([answer(provider, "Hi")]);
+        let mut host =
+            host(model(provider, &endpoint), demo(count - 2), &Listener::default()).await;
+        let answer = host.ask("Hello").await.answer;
+        assert_eq!(answer.as_ref().err().map(|error| error.message()), refusal);
+        assert_eq!(endpoint.requests().len(), usize::from(refusal.is_none()));
+    }
 }

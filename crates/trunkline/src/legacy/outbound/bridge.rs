@@ -95,7 +95,9 @@ impl Bridge {
     }
 
     async fn listen(&self, request: &Request, caller: &Caller) -> Result<Reply> {
-        let mut filter = self.discovery.announces(&Filter::of(request.params())?);
+        let asked = Filter::of(request.params())?;
+        // Many announce a change to their tools without having declared that they will.
+        let mut filter = Filter { tools: asked.tools, ..self.discovery.announces(&asked) };
         let wanted = std::mem::take(&mut filter.uris);
         let lists = self.relay_lists(filter.clone(), caller);
         if wanted.is_empty() {
