@@ -18,13 +18,20 @@ import { ElicitRequestSchema } from "@modelcontextprotocol/sdk/types.js";
 type Server = { url: string } | { command: string; args: string[] };
 type Call = { name: string; arguments: Record<string, unknown> };
 type Answer = Record<string, string | number | boolean>;
-type Job = { era: "modern" | "legacy"; server: Server; calls: Call[]; answer: Answer };
+type Job = {
+  era: "modern" | "legacy";
+  server: Server;
+  calls: Call[];
+  answer: Answer;
+  extensions?: Record<string, Record<string, string[]>>;
+  reads?: string[];
+};
 type Connection = { client: Client | LegacyClient; protocolVersion: string | undefined };
 
 const identity = { name: "trunkline-interop", version: "1.0.0" };
-const capabilities = { elicitation: { form: {} } };
 
-async function connectModern({ server, answer }: Job): Promise<Connection> {
+async function connectModern({ server, answer, extensions }: Job): Promise<Connection> {
+  const capabilities = { elicitation: { form: {} }, extensions };
   const client = new Client(identity, { capabilities, versionNegotiation: { mode: "auto" } });
   client.setRequestHandler("elicitation/create", () => ({ action: "accept", content: answer }));
   await client.connect(
@@ -35,7 +42,8 @@ async function connectModern({ server, answer }: Job): Promise<Connection> {
   return { client, protocolVersion: client.getNegotiatedProtocolVersion() };
 }
 
-async function connectLegacy({ server, answer }: Job): Promise<Connection> {
+async function connectLegacy({ server, answer, extensions }: Job): Promise<Connection> {
+  const capabilities = { elicitation: { form: {} }, extensions };
   const client = new LegacyClient(identity, { capabilities });
   client.setRequestHandler(ElicitRequestSchema, () => ({ action: "accept", content: answer }));
   const transport: Transport =
@@ -56,17 +64,21 @@ const connect = { modern: connectModern, legacy: connectLegacy }[job.era];
 const { client, protocolVersion } = await connect(job);
 try {
   const tools: string[] = [];
+  const meta: Record<string, unknown> = {};
   let cursor: string | undefined;
   do {
     const page = await client.listTools(cursor === undefined ? undefined : { cursor });
     tools.push(...page.tools.map((tool) => tool.name));
+    for (const tool of page.tools) meta[tool.name] = tool._meta;
     cursor = page.nextCursor;
   } while (cursor !== undefined);
   const results: unknown[] = [];
   for (const call of job.calls) {
     results.push(await client.callTool(call).catch((error: unknown) => ({ error: `${error}` })));
   }
-  console.log(JSON.stringify({ protocolVersion, tools, results }));
+  const contents: unknown[] = [];
+  for (const uri of job.reads ?? []) contents.push((await client.readResource({ uri })).contents);
+  console.log(JSON.stringify({ protocolVersion, tools, meta, results, contents }));
 } finally {
   await client.close();
 }

@@ -16,6 +16,7 @@ use crate::workspace::{empty_dir, read, source, target};
 pub(crate) const NODE_PEERS: Pins = Pins::Npm("peers");
 pub(crate) const PYTHON_PEERS: Pins = Pins::Pip("peers");
 pub(crate) const AGENTS: Pins = Pins::Npm("agents");
+pub(crate) const APPS: Pins = Pins::Npm("apps");
 pub(crate) const LLAMA: Pins = Pins::Conda("llama");
 const CONVERTER: Pins = Pins::Pip("model");
 pub(crate) const NODE_LINTERS: Pins = Pins::Npm("linters");

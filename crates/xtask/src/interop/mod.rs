@@ -5,6 +5,7 @@
 //! no process behind.
 
 mod agents;
+mod apps;
 mod call;
 mod conformance;
 mod console;
@@ -46,6 +47,7 @@ impl Check {
 fn checks(full: bool) -> Result<Vec<Check>> {
     let mut checks = sdks::checks();
     checks.extend(conformance::checks()?);
+    checks.extend(apps::checks());
     checks.extend(call::checks());
     checks.extend(console::checks());
     checks.extend(doctor::checks());
@@ -68,6 +70,9 @@ pub(crate) fn run(full: bool, filters: &[&str]) -> Result<ExitCode> {
     let has = |prefix| checks.iter().any(|check| check.name.starts_with(prefix));
     if has("agent/") {
         install::AGENTS.install()?;
+    }
+    if has("apps/") {
+        install::APPS.install()?;
     }
     if has("model/") {
         install::local_model()?;
