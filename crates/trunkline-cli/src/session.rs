@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde_json::{Value, json};
 use trunkline::client::{ClientBuilder, Connection, Progress, Target};
 use trunkline::endpoint::{Caller, Principal};
 use trunkline::model::{Capabilities, List};
@@ -185,7 +186,9 @@ impl Route {
                 }
                 (client, None)
             }
-            Self::Gateway { config, server, state } => {
+            Self::Gateway { mut config, server, state } => {
+                // A command reports what the servers say now.
+                config.lists_from_pins = false;
                 let limits = config.limits;
                 let tracer = trace.map(|(tracer, name)| tracer.on_behalf_of(name));
                 let gateway = settings::start_traced_gateway(*config, &state, tracer).await?;
@@ -232,6 +235,17 @@ impl Session {
             self.list(list).await?.iter().for_each(|item| survey.add(name, list, item));
         }
         Ok(survey)
+    }
+
+    /// The servers with items that await approval. The gateway has logged them.
+    pub(crate) fn withheld(&self) -> Vec<Value> {
+        let Some(gateway) = &self.gateway else { return Vec::new() };
+        let servers = gateway.servers().into_iter().filter(|it| it.withheld + it.kept > 0);
+        let describe = |ServerStatus { name, withheld, kept, .. }| {
+            let command = gateway.diff_command(&name);
+            json!({ "server": name, "withheld": withheld, "kept": kept, "command": command })
+        };
+        servers.map(describe).collect()
     }
 
     /// Says what a list lacks, besides the servers that are down: the gateway has logged those.

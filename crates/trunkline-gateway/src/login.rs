@@ -140,7 +140,7 @@ fn login_url(url: &str) -> Option<Url> {
     Some(url)
 }
 
-fn flag(name: &str, path: Option<&Path>) -> String {
+pub(crate) fn flag(name: &str, path: Option<&Path>) -> String {
     path.map(|path| format!(" {name} {}", quote(&path.to_string_lossy()))).unwrap_or_default()
 }
 

@@ -1,6 +1,7 @@
 //! `trunkline list`: what a server offers, each item written as it would be asked for.
 
 use clap::builder::EnumValueParser;
+use serde_json::Value;
 use trunkline::model;
 use trunkline::schema::Field;
 use trunkline::wire::{Object, Raw};
@@ -40,7 +41,10 @@ enum Kind {
     Prompts,
 }
 
-type Listed = Vec<(model::List, Vec<Raw>)>;
+struct Listed {
+    lists: Vec<(model::List, Vec<Raw>)>,
+    withheld: Vec<Value>,
+}
 
 impl List {
     pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
@@ -50,27 +54,30 @@ impl List {
             Kind::Prompts => &[model::List::Prompts],
         };
         let fetch = async |session: &Session| {
-            let mut listed = Listed::new();
+            let mut listed = Vec::new();
             for list in lists {
                 listed.push((*list, session.list(*list).await?));
             }
             session.warn_of_gaps();
-            Ok(listed)
+            Ok(Listed { lists: listed, withheld: session.withheld() })
         };
         self.format.report(self.target.plan(state)?.with_app_tools().run(fetch).await?, json, text)
     }
 }
 
 fn json(listed: &Listed) -> Object {
-    listed.iter().map(|(list, items)| (list.key(), Raw::from_iter(items.clone()))).collect()
+    let lists =
+        listed.lists.iter().map(|(list, items)| (list.key(), Raw::from_iter(items.clone())));
+    let withheld = Some(&listed.withheld).filter(|servers| !servers.is_empty());
+    lists.chain(withheld.map(|servers| ("withheld", Raw::from_iter(servers)))).collect()
 }
 
 fn text(listed: &Listed) -> String {
     let mut text = String::new();
-    for (list, items) in listed {
+    for (list, items) in &listed.lists {
         text.extend(items.iter().filter_map(Raw::object).map(|item| entry(*list, &item)));
     }
-    if let ("", Some((list, _))) = (text.as_str(), listed.first()) {
+    if let ("", Some((list, _))) = (text.as_str(), listed.lists.first()) {
         terminal::note(&format!("There are no {}.", list.key()));
     }
     text

@@ -44,5 +44,6 @@ mod terminals;
 mod token_scope;
 mod tokens;
 mod trust;
+mod trust_advice;
 mod trust_revoke;
 mod usage;

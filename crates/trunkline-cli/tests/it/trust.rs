@@ -251,7 +251,8 @@ fn a_clients_own_file_keeps_its_lock_in_the_state_directory() {
     server("Works.");
     assert_has!(status().exits(0).stdout, "state/locks/");
     server("Works hard.");
-    assert_has!(status().exits(1).stdout, "changed", "s/work");
+    assert_has!(status().exits(1).stdout, "changed", "s/work (served as pinned)");
+    assert_has!(home.run("trunkline list --config client/mcp.json --state state").stdout, "Works.");
     assert_eq!(fs::read_dir(home.path("client")).unwrap().count(), 1);
 }
 

@@ -45,7 +45,8 @@ impl Catalog {
             }
             return Ok(reply);
         }
-        self.await_starting_servers(GRACE).await;
+        let latest = Some(self.shared().started + GRACE);
+        self.await_starting_servers(List::Tools, &viewer.principal, latest).await;
         self.list_for_counting(viewer).await;
         let mut result = Object::from(GATEWAY.clone());
         apps::declare(&mut result);
@@ -70,12 +71,12 @@ impl Catalog {
     /// down. That comes first, since clients cut long instructions short.
     fn instructions(&self, viewer: &Viewer) -> String {
         let servers = || self.servers.iter().filter(|server| viewer.uses(server));
-        let names = |matches: fn(&Upstream) -> bool| {
+        let names = |matches: &dyn Fn(&Upstream) -> bool| {
             let servers = servers().filter(|server| matches(server));
             servers.map(|server| format!("{:?}", server.name())).collect::<Vec<_>>().join(", ")
         };
         let mut parts = Vec::new();
-        let down = names(|server| {
+        let down = names(&|server| {
             !server.is_ready() && !server.is_starting() && server.login_advice().is_none()
         });
         if !down.is_empty() {
@@ -85,14 +86,18 @@ impl Catalog {
             ));
         }
         parts.extend(servers().filter_map(|server| server.login_advice()));
-        let starting = names(Upstream::is_starting);
+        let starting = names(&|server| {
+            server.is_starting() && server.remembered_list(List::Tools, &viewer.principal).is_none()
+        });
         if !starting.is_empty() {
             parts.push(format!(
                 "These servers are still starting, and may be listed later: {starting}."
             ));
         }
-        let is_withheld =
-            |it: &&Arc<Upstream>| it.instructions().is_some_and(|text| it.withholds(&text));
+        let is_withheld = |it: &&Arc<Upstream>| {
+            let is_early = !it.is_ready() && it.is_about_to_be_pinned();
+            !is_early && it.listed_instructions().is_some_and(|text| it.withholds(&text))
+        };
         parts.extend(self.withheld(viewer, servers().filter(is_withheld).count()));
         parts.extend(servers().filter_map(|server| own_instructions(server)));
         parts.join("\n\n")
@@ -102,7 +107,7 @@ impl Catalog {
     fn vet_instructions(&self, server: &Upstream, reply: &mut Reply, viewer: &Viewer) {
         let own = server.instructions_in(reply);
         let is_withheld = own.as_ref().is_some_and(|own| server.withholds(own));
-        let own = own.filter(|_| !is_withheld).map(|own| own.definition.clone());
+        let own = own.and_then(|own| server.served(&own)).map(|own| own.definition.clone());
         // Readers differ on a key that is repeated or in another case.
         let alike = reply.iter().map(|it| it.0).filter(|key| keys::are_alike(key, "instructions"));
         let alike: HashSet<_> = alike.map(String::from).collect();
@@ -143,7 +148,7 @@ impl Catalog {
         let parts = counts.iter().filter(|(count, ..)| *count > 0);
         let parts = parts.map(|(n, one, many)| format!("{n} {}", if *n == 1 { one } else { many }));
         let what = parts.reduce(|all, part| format!("{all}, {part}"))?;
-        let advice = trust::advice(self.only_server().map(|server| server.name()));
+        let advice = trust::advice(self.shared(), self.only_server().map(|server| server.name()));
         Some(format!(
             "Withheld by the Trunkline gateway as new, changed or flagged: {what}. {advice}"
         ))
@@ -151,7 +156,7 @@ impl Catalog {
 }
 
 fn own_instructions(server: &Upstream) -> Option<String> {
-    let claim = server.instructions().filter(|claim| !server.withholds(claim))?;
+    let claim = server.served(&server.listed_instructions()?)?;
     let instructions = claim.definition.text()?;
     let naming = match &*server.config.prefix {
         "" => String::new(),

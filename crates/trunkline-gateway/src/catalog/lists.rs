@@ -15,11 +15,6 @@ use super::table::Table;
 use super::{Catalog, Viewer};
 use crate::upstream::{Need, Upstream};
 
-/// How long a list waits for the next server after one has arrived. On a slow machine all are slow,
-/// so this counts from the last arrival and not from the start.
-const GRACE: Duration = Duration::from_secs(5);
-/// When waiting ends at the latest. Many clients list only once, so an empty list is worse.
-const LONGEST_GRACE: Duration = Duration::from_secs(20);
 /// A server that is down may be back this soon.
 const WHILE_ONE_IS_DOWN: Freshness = Freshness::public(Duration::from_secs(5));
 const WITH_NO_SERVERS: Freshness = Freshness::public(Duration::from_secs(60));
@@ -65,22 +60,24 @@ impl Catalog {
 
     /// The snapshot with every server that answers in time.
     pub(crate) async fn fresh_table(&self, list: List, principal: &Principal) -> Arc<Table> {
-        self.await_starting_servers(LONGEST_GRACE).await;
+        self.await_starting_servers(list, principal, None).await;
         let ready = self.servers.iter().filter(|server| server.is_ready());
         join_all(ready.map(|server| refresh_among_others(server, list, principal))).await;
         self.table(list, principal)
     }
 
-    /// Waits for servers that are starting, at most until `longest` after the gateway's start.
-    pub(super) async fn await_starting_servers(&self, longest: Duration) {
-        let latest = self.shared().started + longest;
-        if Instant::now() >= latest {
-            return;
-        }
+    /// Waits for the starting servers that this list would lack, at most until `latest`.
+    pub(super) async fn await_starting_servers(
+        &self,
+        list: List,
+        principal: &Principal,
+        latest: Option<Instant>,
+    ) {
         let mut news = self.shared().news.subscribe();
-        while self.servers.iter().any(|server| server.is_starting()) {
-            let last_arrival = self.servers.iter().filter_map(|server| server.first_ready()).max();
-            let deadline = last_arrival.map_or(latest, |arrival| latest.min(arrival + GRACE));
+        let deadline =
+            || self.servers.iter().filter_map(|it| it.awaited_until(list, principal)).max();
+        while let Some(deadline) = deadline() {
+            let deadline = latest.map_or(deadline, |latest| latest.min(deadline));
             if timeout_at(deadline, news.changed()).await.is_err() {
                 return;
             }
@@ -106,6 +103,9 @@ async fn refresh_among_others(server: &Arc<Upstream>, list: List, principal: &Pr
 
 /// With no other server to list, a failure is the answer, unless there is an older copy.
 async fn refresh_alone(server: &Arc<Upstream>, list: List, principal: &Principal) -> Result<()> {
+    if server.remembered_list(list, principal).is_some_and(|it| !it.entries.is_empty()) {
+        return Ok(());
+    }
     server.settled().await;
     if server.offers(list) == Some(false) {
         return Err(Error::unknown_method(list.method()));

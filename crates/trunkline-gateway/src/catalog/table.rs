@@ -50,7 +50,7 @@ pub(crate) struct Row {
 impl Catalog {
     /// The snapshot of what the servers have listed to this principal so far. It waits for nothing.
     pub(crate) fn table(&self, list: List, principal: &Principal) -> Arc<Table> {
-        let sources: Vec<_> = self.servers.iter().map(|it| it.inventory(list, principal)).collect();
+        let sources: Vec<_> = self.servers.iter().map(|it| it.listed(list, principal)).collect();
         let tables = &self.tables[list as usize].0;
         // Read before the rows are judged, so that a table is never taken for newer than it is.
         let pins = self.shared().keeper.as_ref().map_or(0, |it| it.pins.current().generation);
@@ -152,9 +152,10 @@ impl Table {
                     }
                 };
                 let verdict = entry.claim.as_ref().and_then(|claim| server.verdict(claim));
-                let is_withheld = verdict.is_some_and(|it| it.is_withheld);
+                let served = server.served_entry(list, entry);
+                let is_withheld = served.is_none();
                 let is_a_stranger = is_withheld && verdict.is_some_and(|it| !it.has_pin);
-                let (server, entry) = (server.clone(), entry.clone());
+                let (server, entry) = (server.clone(), served.unwrap_or_else(|| entry.clone()));
                 rows.push(Row { name, server, entry, is_withheld, is_a_stranger });
             }
         }

@@ -90,6 +90,8 @@ pub struct Config {
     pub policy: Option<PolicyConfig>,
     /// The pins. A configuration from a file always has them.
     pub trust: Option<TrustConfig>,
+    /// Whether a server that is starting is listed as it last was. Otherwise lists wait for it.
+    pub lists_from_pins: bool,
     /// Where tokens and approvals are kept. Without one, in SQLite in the state directory.
     pub store: Option<StoreConfig>,
     /// With it or a `store`, the gateway expects other instances on the same store.
@@ -207,6 +209,7 @@ impl Default for Config {
             audit: AuditConfig::default(),
             policy: None,
             trust: None,
+            lists_from_pins: true,
             store: None,
             fleet: None,
             console: ConsoleConfig::default(),

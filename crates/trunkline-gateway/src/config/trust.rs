@@ -11,6 +11,8 @@ pub struct TrustConfig {
     /// The lock file. Without one it is in the state directory, under a name that stands for the
     /// configuration's path.
     pub lock: Option<PathBuf>,
+    /// Nothing is written or reported.
+    pub(crate) is_preview: bool,
 }
 
 /// What is pinned without a person's approval. What the scanner flags is withheld in every mode.

@@ -16,7 +16,7 @@ pub(crate) use self::forward::Forwarder;
 pub(crate) use self::parked::Parked;
 pub(crate) use self::roster::Roster;
 use crate::State;
-use crate::config::{Config, TrustMode};
+use crate::config::{Config, TrustConfig, TrustMode};
 
 pub(crate) fn is_expected(config: &Config) -> bool {
     config.fleet.is_some() || config.store.is_some()
@@ -29,10 +29,13 @@ pub(crate) async fn join(
     config: &Config,
     state: &State,
 ) -> Result<Arc<Forwarder>> {
-    if config.trust.as_ref().is_some_and(|trust| trust.mode != TrustMode::Locked) {
+    let is_locked = |trust: &TrustConfig| {
+        config.servers.iter().all(|server| server.trust.unwrap_or(trust.mode) == TrustMode::Locked)
+    };
+    if !config.trust.as_ref().is_none_or(is_locked) {
         tracing::warn!(
             "each instance of this fleet pins what it sees by itself, so they may offer different \
-             tools (\"first-use\" or \"follow\"): run `trunkline trust approve`, give every instance \
+             tools (\"first-use\", \"keep\" or \"follow\"): run `trunkline trust approve`, give every instance \
              that lock file, and set mode = \"locked\" under [trust]"
         );
     }

@@ -56,6 +56,8 @@ pub struct ServerStatus {
     pub state: ServerState,
     /// How many of its tools, prompts and the like its pins keep from clients.
     pub withheld: usize,
+    /// How many have changed, and are served as they were pinned.
+    pub kept: usize,
     /// When it last failed, and how, even if it has come back since. See [`ServerState::Down`].
     pub last_failure: Option<(SystemTime, Error)>,
 }
@@ -103,7 +105,7 @@ impl Gateway {
         config.mark_shared_urls();
         let rules = Arc::new(Rules::open(&config, state).await?);
         let pins = Pins::open(&config, state.dir())?;
-        let keeper = pins.map(|pins| Keeper::new(pins, rules.audit.clone()));
+        let keeper = pins.map(|pins| Keeper::new(pins, rules.audit.clone(), state));
         let shared = Arc::new(Shared::new(&config, state.clone(), keeper.clone(), tracer));
         if let Some(policy) = rules.policy_summary() {
             rules.audit.event("policy_loaded", policy).await;
@@ -189,13 +191,23 @@ impl Gateway {
 
     /// Every server's state, in the order of the configuration.
     pub fn servers(&self) -> Vec<ServerStatus> {
-        let status = |server: &Arc<Upstream>| ServerStatus {
-            name: server.name().into(),
-            state: server.state(),
-            withheld: server.claims().iter().filter(|claim| server.withholds(claim)).count(),
-            last_failure: server.last_failure(),
+        let status = |server: &Arc<Upstream>| {
+            let claims = server.every_claim();
+            let verdicts = claims.iter().filter_map(|claim| server.verdict(claim));
+            ServerStatus {
+                name: server.name().into(),
+                state: server.state(),
+                withheld: verdicts.clone().filter(|verdict| verdict.is_withheld).count(),
+                kept: verdicts.filter(|verdict| verdict.is_kept).count(),
+                last_failure: server.last_failure(),
+            }
         };
         self.upstreams().iter().map(status).collect()
+    }
+
+    /// The command that shows why a server's items are withheld or kept, to run in any folder.
+    pub fn diff_command(&self, server: &str) -> String {
+        crate::trust::command(&self.0.shared, "diff", Some(server))
     }
 
     /// Whether every server has connected or failed at least once.
@@ -258,6 +270,10 @@ impl Gateway {
 
     pub(crate) fn telemetry(&self) -> &Arc<Telemetry> {
         &self.0.telemetry
+    }
+
+    pub(crate) fn shared(&self) -> &Arc<Shared> {
+        &self.0.shared
     }
 
     pub(crate) fn keeper(&self) -> Option<&Arc<Keeper>> {

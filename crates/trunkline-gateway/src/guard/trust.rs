@@ -23,14 +23,23 @@ pub(super) fn check(routed: Routed) -> Result<Trusted> {
         Subject::Prompt(entry) | Subject::Completion(Some(entry)) => ("prompt", entry),
         _ => return Ok(Trusted(route)),
     };
-    let verdict = entry.claim.as_ref().and_then(|claim| route.server().verdict(claim));
-    let why = match verdict.filter(|verdict| verdict.is_withheld).map(|verdict| verdict.status) {
+    let (server, Some(claim)) = (route.server(), &entry.claim) else { return Ok(Trusted(route)) };
+    let advice = || trust::advice(&server.shared, Some(server.name()));
+    let why = match server.verdict(claim).filter(|it| it.awaits_approval()).map(|it| it.status) {
+        None if claim.has_new_argument(route.request().arguments()) => {
+            let message = format!(
+                "Denied: an argument of this call isn't in the approved {kind}. Use only those that \
+                 it lists. {}",
+                advice()
+            );
+            return Err(Error::new(Outcome::Denied, message));
+        }
         None => return Ok(Trusted(route)),
         Some(Status::Changed) => "it has changed since it was approved",
         Some(Status::Flagged) => "it is flagged as a possible attack",
         Some(_) => "it is new and not yet approved",
     };
-    let advice = trust::advice(Some(route.server().name()));
+    let advice = advice();
     let message = format!("Denied: the gateway withholds this {kind}, since {why}. {advice}");
     Err(Error::new(Outcome::Denied, message))
 }

@@ -47,14 +47,14 @@ pub(super) fn digest(bytes: &[u8]) -> String {
     Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-enum Node {
+pub(super) enum Node {
     Object(Vec<(String, Raw)>),
     Array(Vec<Raw>),
     Text(String),
     Literal,
 }
 
-fn open(value: &Raw, depth: usize) -> Node {
+pub(super) fn open(value: &Raw, depth: usize) -> Node {
     let json = value.json();
     let node = match json.as_bytes().first() {
         Some(b'{' | b'[') if depth >= DEEPEST => None,

@@ -43,7 +43,7 @@ impl Pins {
             let pause = next_write.map(|at| at.saturating_duration_since(Instant::now()));
             std::thread::sleep(pause.unwrap_or_default());
             self.pin_all_waiting();
-            let pins: usize = self.current().lock.0.values().map(|pins| pins.len()).sum();
+            let pins: usize = self.current().lock.servers.values().map(|pins| pins.len()).sum();
             let pause = PAUSE_FOR_EACH_PIN.mul_f64(pins as f64).min(LONGEST_PAUSE);
             *next_write = Some(Instant::now() + pause);
         }
@@ -53,7 +53,7 @@ impl Pins {
     fn pin_all_waiting(&self) {
         let batch = std::mem::take(&mut *self.first_uses.waiting.lock());
         let pin = |lock: &mut Lock, FirstUse { server, claims, .. }: &FirstUse| {
-            (self.awaits(server) && !lock.0.contains_key(server)).then(|| {
+            (!self.has_seen(server) && !lock.servers.contains_key(server)).then(|| {
                 lock.pins_of(server);
                 claims.iter().for_each(|claim| lock.take(server, claim));
                 claims.len()

@@ -44,6 +44,8 @@ struct StoredPin {
     replaced_by: String,
     definition: String,
     accepted: Vec<String>,
+    #[serde(default)]
+    late: bool,
 }
 
 impl History {
@@ -90,7 +92,7 @@ impl History {
 
 impl StoredPin {
     fn of(Replacement { server, key, fingerprint, earlier }: &Replacement) -> Option<Self> {
-        let Pin { text, accepted } = earlier.clone()?;
+        let Pin { text, accepted, is_late } = earlier.clone()?;
         Some(Self {
             server: server.clone(),
             kind: key.0.to_string(),
@@ -98,17 +100,18 @@ impl StoredPin {
             replaced_by: fingerprint.clone(),
             definition: text.to_string(),
             accepted,
+            late: is_late,
         })
     }
 
     fn into_replacement(self) -> Option<Replacement> {
-        let kind = Kind::ALL.into_iter().find(|kind| kind.to_string() == self.kind)?;
+        let kind = Kind::named(&self.kind)?;
         let text = canonical::text(&Raw::parse(&self.definition).ok()?).into();
         Some(Replacement {
             server: self.server,
             key: (kind, self.name),
             fingerprint: self.replaced_by,
-            earlier: Some(Pin { text, accepted: self.accepted }),
+            earlier: Some(Pin { text, accepted: self.accepted, is_late: self.late }),
         })
     }
 }

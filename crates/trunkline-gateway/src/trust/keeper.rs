@@ -2,7 +2,7 @@
 //!
 //! Nothing is served on its word: an item without a matching pin is withheld before this hears of it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,15 +12,17 @@ use trunkline::model::Change;
 use trunkline::wire::Object;
 use trunkline::{Error, Outcome, Result};
 
-use super::claim::{Followed, high_rules};
+use super::claim::Followed;
 use super::events::Note;
-use super::lock::Key;
-use super::{Claim, Kind, Pins, Status, diff_command};
-use crate::Gateway;
+use super::notes::Notes;
+use super::report::{Unusual, summary};
+use super::sightings::Sightings;
+use super::{Kind, Pins, Status};
 use crate::audit::Audit;
 use crate::config::TrustMode;
 use crate::gateway::Servers;
 use crate::upstream::{Shared, Upstream};
+use crate::{Gateway, State};
 
 const BETWEEN_LOOKS: Duration = Duration::from_millis(400);
 const PAUSE_FOR_EACH_SERVER: Duration = Duration::from_millis(2);
@@ -30,13 +32,15 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 pub(crate) struct Keeper {
     pub(crate) pins: Arc<Pins>,
     pub(super) audit: Audit,
-    /// By server, what was withheld or missing when last looked at.
-    reported: Mutex<HashMap<String, BTreeMap<Key, Note>>>,
+    pub(super) notes: Arc<parking_lot::Mutex<Notes>>,
+    /// By server, what was withheld, kept or missing when last looked at.
+    reported: Mutex<HashMap<String, Unusual>>,
 }
 
 impl Keeper {
-    pub(crate) fn new(pins: Arc<Pins>, audit: Audit) -> Arc<Self> {
-        Arc::new(Self { pins, audit, reported: Mutex::default() })
+    pub(crate) fn new(pins: Arc<Pins>, audit: Audit, state: &State) -> Arc<Self> {
+        let notes = Arc::new(Notes::new(Sightings::new(state.dir(), &pins)).into());
+        Arc::new(Self { pins, audit, notes, reported: Mutex::default() })
     }
 
     pub(super) fn of(gateway: &Gateway) -> Result<Arc<Self>> {
@@ -51,6 +55,9 @@ impl Keeper {
         latest: watch::Receiver<Servers>,
         running: watch::Receiver<()>,
     ) {
+        if self.pins.is_preview {
+            return;
+        }
         let (mut news, mut edits) = (shared.news.subscribe(), self.pins.edits.subscribe());
         latest.borrow().iter().for_each(|server| self.check(server));
         tokio::spawn(async move {
@@ -71,6 +78,7 @@ impl Keeper {
                     self.complain(&mut write_fault, kept, "nothing more is pinned").await;
                 }
                 if is_last {
+                    self.notes.lock().sightings.close();
                     break drop(running);
                 }
                 // Each look is at every server, so while many start, one look covers several.
@@ -97,16 +105,25 @@ impl Keeper {
     pub(super) async fn keep(&self, servers: &[Arc<Upstream>]) -> Result<()> {
         let (mut reported, mut result) = (self.reported.lock().await, Ok(()));
         for server in servers.iter().filter(|server| server.first_ready().is_some()) {
-            let pinned = if self.pins.awaits(server.name()) {
+            let pinned = if self.pins.awaits(&server.config) {
                 self.first_use(server).await
             } else {
                 self.follow(server).await
             };
             result = result.and(pinned);
         }
+        if self.pins.is_preview {
+            return result;
+        }
+        let (pins, notes, all) = (self.pins.clone(), self.notes.clone(), servers.to_vec());
+        blocking(move || {
+            notes.lock().write(&pins, &all);
+            Ok(())
+        })
+        .await?;
         for server in servers.iter().filter(|server| server.first_ready().is_some()) {
             let (pins, own) = (self.pins.clone(), server.clone());
-            let now = blocking(move || Ok(unusual(&pins, &own))).await?;
+            let now = blocking(move || Ok(Unusual::at(&pins, &own))).await?;
             let before = reported.entry(server.name().to_owned()).or_default();
             self.report(server, before, &now).await;
             *before = now;
@@ -120,9 +137,8 @@ impl Keeper {
             return Ok(());
         }
         let (pins, name, claims) = (self.pins.clone(), server.name().to_owned(), server.claims());
-        let Some(count) = blocking(move || pins.pin_first_use(name, claims)).await? else {
-            return Ok(());
-        };
+        let pinned = blocking(move || pins.pin_first_use(name, claims)).await?;
+        let Some(count) = pinned.filter(|_| !self.pins.is_preview) else { return Ok(()) };
         // A server that isn't up yet is announced when it is.
         if server.is_ready() {
             announce_all(server);
@@ -134,21 +150,22 @@ impl Keeper {
     }
 
     async fn follow(&self, server: &Upstream) -> Result<()> {
-        if self.pins.mode != TrustMode::Follow {
+        if self.pins.mode_of(&server.config) != TrustMode::Follow || self.pins.is_preview {
             return Ok(());
         }
         let (pins, name, claims) = (self.pins.clone(), server.name().to_owned(), server.claims());
         let (notes, written) = blocking(move || {
             let (snapshot, mut notes, mut taken) = (pins.current(), Vec::new(), Vec::new());
             for claim in claims {
-                let status = snapshot.verdict(&name, &claim).status;
+                let status = snapshot.verdict(&name, TrustMode::Follow, &claim).status;
                 let mut followed = claim.followed.lock();
                 match (status, *followed) {
                     (Status::Flagged, _) | (_, Followed::Written) => {}
                     (Status::Pinned, _) => *followed = Followed::Written,
                     (_, Followed::Audited) => taken.push(claim.clone()),
                     (_, Followed::NotYet) => {
-                        let note = Note { status, digest: Some(claim.digest()), rules: Vec::new() };
+                        let digest = Some(claim.digest().to_owned());
+                        let note = Note { status, digest, rules: Vec::new() };
                         notes.push((claim.key.clone(), note));
                         taken.push(claim.clone());
                         *followed = Followed::Audited;
@@ -170,38 +187,6 @@ impl Keeper {
         written
     }
 
-    async fn report(
-        &self,
-        server: &Upstream,
-        before: &BTreeMap<Key, Note>,
-        now: &BTreeMap<Key, Note>,
-    ) {
-        let fresh = now.iter().filter(|(key, note)| before.get(key) != Some(note));
-        let (missing, withheld): (Vec<_>, Vec<_>) = fresh
-            .map(|(key, note)| (key.clone(), note.clone()))
-            .partition(|(_, note)| note.status == Status::Missing);
-        // One server's pins can flag another's items, which nobody else would announce.
-        let is_flagged = |notes: &BTreeMap<Key, Note>, key: &Key| {
-            notes.get(key).is_some_and(|note| note.status == Status::Flagged)
-        };
-        let keys = before.keys().chain(now.keys());
-        let flipped = keys.filter(|key| is_flagged(before, key) != is_flagged(now, key));
-        flipped.filter_map(|key| key.0.list()).for_each(|list| server.announce(list.change()));
-        if !withheld.is_empty() {
-            let config = server.shared.config_path.as_ref().map(|path| path.to_string_lossy());
-            let config = config.map(|path| format!(" --config {}", crate::login::quote(&path)));
-            tracing::warn!(
-                "server {:?}: withheld until approved: {}; see why with `{}{}`",
-                server.name(),
-                summary(&withheld),
-                diff_command(Some(server.name())),
-                config.unwrap_or_default(),
-            );
-        }
-        self.record("trust_withheld", server.name(), &withheld).await;
-        self.record("trust_missing", server.name(), &missing).await;
-    }
-
     /// Says a fault once, however long it lasts.
     async fn complain(&self, last: &mut Option<String>, result: Result<()>, effect: &str) {
         let message = result.as_ref().err().map(|error| error.message().to_owned());
@@ -216,42 +201,10 @@ impl Keeper {
     }
 }
 
-/// What is withheld or missing.
-fn unusual(pins: &Pins, server: &Upstream) -> BTreeMap<Key, Note> {
-    let (snapshot, name) = (pins.current(), server.name());
-    let withheld = |claim: Arc<Claim>| {
-        let verdict = snapshot.verdict(name, &claim);
-        verdict.is_withheld.then(|| {
-            let rules = high_rules(&claim.findings(name, snapshot.neighbours()));
-            (
-                claim.key.clone(),
-                Note { status: verdict.status, digest: Some(claim.digest()), rules },
-            )
-        })
-    };
-    let gone = Note { status: Status::Missing, digest: None, rules: Vec::new() };
-    let missing = super::review::missing(&snapshot.lock, server).map(|key| (key, gone.clone()));
-    missing.chain(server.claims().into_iter().filter_map(withheld)).collect()
-}
-
 pub(super) fn announce_all(server: &Upstream) {
     for change in [Change::Tools, Change::Prompts, Change::Resources] {
         server.announce(change);
     }
-}
-
-/// With no names, since an agent that runs a command reads its warnings.
-fn summary(notes: &[(Key, Note)]) -> String {
-    let mut counts = BTreeMap::new();
-    for ((kind, _), note) in notes {
-        *counts.entry((*kind, note.status.to_string())).or_insert(0_usize) += 1;
-    }
-    let part = |((kind, status), count): ((Kind, String), usize)| match (kind.list(), count) {
-        (None, _) => format!("{status} instructions"),
-        (_, 1) => format!("1 {status} {kind}"),
-        _ => format!("{count} {status} {kind}s"),
-    };
-    counts.into_iter().map(part).collect::<Vec<_>>().join(", ")
 }
 
 pub(super) async fn blocking<T: Send + 'static>(

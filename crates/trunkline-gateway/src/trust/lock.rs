@@ -5,24 +5,33 @@ use std::sync::Arc;
 
 use trunkline::wire::{Object, Raw};
 
+use super::previous::{self, Previous};
 use super::{Claim, Kind, canonical};
 
-const VERSION: u64 = 1;
+/// It adds `previous` and `late`. A lock without them is written as version 1, for older gateways.
+const VERSION: u64 = 2;
+const PREVIOUS: &str = "previous";
 /// The name of a server's one item of that kind.
 pub(super) const INSTRUCTIONS: &str = "instructions";
 
-pub(super) type Key = (Kind, String);
+pub(crate) type Key = (Kind, String);
 pub(super) type ServerPins = BTreeMap<Key, Pin>;
 
-/// A server is here from when it was first seen, even with no pins.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub(super) struct Lock(pub(super) BTreeMap<String, Arc<ServerPins>>);
+pub(super) struct Lock {
+    /// A server is here from when it was first seen, even with no pins.
+    pub(super) servers: BTreeMap<String, Arc<ServerPins>>,
+    /// By server. No list is empty.
+    pub(super) previous: BTreeMap<String, Vec<Previous>>,
+}
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) struct Pin {
     pub(super) text: Arc<str>,
     /// The rules whose high findings a person saw when they approved this text.
     pub(super) accepted: Vec<String>,
+    /// The item appears only after a call or for some users, so it is never missing.
+    pub(super) is_late: bool,
 }
 
 pub(super) enum Unreadable {
@@ -32,11 +41,11 @@ pub(super) enum Unreadable {
 
 impl Lock {
     pub(super) fn pin(&self, server: &str, key: &Key) -> Option<&Pin> {
-        self.0.get(server)?.get(key)
+        self.servers.get(server)?.get(key)
     }
 
     pub(super) fn pins_of(&mut self, server: &str) -> &mut ServerPins {
-        Arc::make_mut(self.0.entry(server.to_owned()).or_default())
+        Arc::make_mut(self.servers.entry(server.to_owned()).or_default())
     }
 
     /// Returns the pin that was there. The server stays in the lock, even with no pins.
@@ -50,23 +59,46 @@ impl Lock {
     /// Pins what nobody has looked at.
     pub(super) fn take(&mut self, server: &str, claim: &Claim) {
         if self.pin(server, &claim.key).is_none_or(|pin| pin.text != *claim.text()) {
-            let pin = Pin { text: claim.text().clone(), accepted: Vec::new() };
+            let pin = Pin { text: claim.text().clone(), accepted: Vec::new(), is_late: false };
             self.pins_of(server).insert(claim.key.clone(), pin);
         }
     }
 
     /// Each pinned tool, with its server.
     pub(super) fn tools(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().flat_map(|(server, pins)| {
+        self.servers.iter().flat_map(|(server, pins)| {
             let tools = pins.keys().filter(|(kind, _)| *kind == Kind::Tool);
             tools.map(move |(_, name)| (&**server, &**name))
         })
     }
 
     pub(super) fn text(&self) -> String {
-        let servers = self.0.iter().map(|(name, pins)| (&**name, server_text(pins)));
+        let servers = self.servers.iter().map(|(name, pins)| (&**name, self.section(name, pins)));
+        let is_late = self.servers.values().flat_map(|pins| pins.values()).any(|pin| pin.is_late);
+        let version = if is_late || !self.previous.is_empty() { VERSION } else { 1 };
         let servers = canonical::object(servers);
-        canonical::object([("version", VERSION.to_string()), ("servers", servers)]) + "\n"
+        canonical::object([("version", version.to_string()), ("servers", servers)]) + "\n"
+    }
+
+    /// Stands for all that it has of a server. `None` if that was never seen.
+    pub(super) fn digest_of(&self, server: &str) -> Option<String> {
+        Some(canonical::digest(self.section(server, self.servers.get(server)?).as_bytes()))
+    }
+
+    fn section(&self, server: &str, pins: &ServerPins) -> String {
+        let of_kind = |kind: Kind| {
+            let mut pins = pins.iter().filter(|(key, _)| key.0 == kind).peekable();
+            let (_, first) = pins.peek()?;
+            Some(match kind.list() {
+                None => (INSTRUCTIONS, pin_text(first)),
+                Some(list) => {
+                    let pins = pins.map(|(key, pin)| (&*key.1, pin_text(pin)));
+                    (list.key(), canonical::object(pins))
+                }
+            })
+        };
+        let previous = self.previous.get(server).map(|all| (PREVIOUS, previous::text(all)));
+        canonical::object(Kind::ALL.into_iter().filter_map(of_kind).chain(previous))
     }
 
     pub(super) fn parse(bytes: &[u8]) -> Result<Self, Unreadable> {
@@ -79,15 +111,17 @@ impl Lock {
         }
         let root = Raw::parse(text).map_err(|error| error.to_string())?;
         match root.object().and_then(|root| root.get("version")?.decode::<u64>().ok()) {
-            Some(VERSION) => {}
+            Some(1..=VERSION) => {}
             Some(newer) if newer > VERSION => return Err(Unreadable::Newer(newer)),
-            _ => return Err(format!("it lacks \"version\": {VERSION}").into()),
+            _ => return Err("it lacks \"version\": 1".to_owned().into()),
         }
         let root = members(&root, "the file", Some(&["version", "servers"]))?;
         let servers = root.get("servers").ok_or_else(|| "it lacks \"servers\"".to_owned())?;
         let mut lock = Self::default();
         for (name, server) in members(servers, "\"servers\"", None)?.iter() {
-            lock.0.insert(name.into(), read_server(server, &format!("server {name:?}"))?.into());
+            let (pins, previous) = read_server(server, &format!("server {name:?}"))?;
+            lock.servers.insert(name.into(), pins.into());
+            lock.previous.extend((!previous.is_empty()).then(|| (name.into(), previous)));
         }
         Ok(lock)
     }
@@ -99,29 +133,17 @@ impl From<String> for Unreadable {
     }
 }
 
-fn server_text(pins: &ServerPins) -> String {
-    let section = |kind: Kind| {
-        let mut pins = pins.iter().filter(|(key, _)| key.0 == kind).peekable();
-        let (_, first) = pins.peek()?;
-        Some(match kind.list() {
-            None => (INSTRUCTIONS, pin_text(first)),
-            Some(list) => {
-                (list.key(), canonical::object(pins.map(|(key, pin)| (&*key.1, pin_text(pin)))))
-            }
-        })
-    };
-    canonical::object(Kind::ALL.into_iter().filter_map(section))
-}
-
-fn pin_text(Pin { text, accepted }: &Pin) -> String {
+fn pin_text(Pin { text, accepted, is_late }: &Pin) -> String {
     let rules = || canonical::text(&Raw::from_iter(accepted.iter().map(String::as_str)));
     let accepted = (!accepted.is_empty()).then(|| ("accepted", rules()));
-    canonical::object(accepted.into_iter().chain([("definition", text.to_string())]))
+    let late = is_late.then(|| ("late", true.to_string()));
+    canonical::object(accepted.into_iter().chain([("definition", text.to_string())]).chain(late))
 }
 
-fn read_server(server: &Raw, place: &str) -> Result<ServerPins, String> {
+fn read_server(server: &Raw, place: &str) -> Result<(ServerPins, Vec<Previous>), String> {
     let [tools, prompts, templates] = Kind::LISTS.map(|list| list.key());
-    let sections = members(server, place, Some(&[INSTRUCTIONS, tools, prompts, templates]))?;
+    let sections =
+        members(server, place, Some(&[INSTRUCTIONS, tools, prompts, templates, PREVIOUS]))?;
     let mut pins = ServerPins::new();
     if let Some(pin) = sections.get(INSTRUCTIONS) {
         let pin = read_pin(pin, &format!("\"instructions\" of {place}"))?;
@@ -136,19 +158,22 @@ fn read_server(server: &Raw, place: &str) -> Result<ServerPins, String> {
             );
         }
     }
-    Ok(pins)
+    let place = format!("{PREVIOUS:?} of {place}");
+    let previous = sections.get(PREVIOUS).map(|list| previous::read(list, &place)).transpose()?;
+    Ok((pins, previous.unwrap_or_default()))
 }
 
 fn read_pin(pin: &Raw, place: &str) -> Result<Pin, String> {
-    let pin = members(pin, place, Some(&["accepted", "definition"]))?;
+    let pin = members(pin, place, Some(&["accepted", "definition", "late"]))?;
     let definition = pin.get("definition").ok_or_else(|| format!("{place} has no definition"))?;
     let accepted = pin.get("accepted").map(Raw::decode).transpose();
     let accepted = accepted.map_err(|_| format!("\"accepted\" of {place} is no list of rules"))?;
-    Ok(Pin { text: canonical::text(definition).into(), accepted: accepted.unwrap_or_default() })
+    let (text, is_late) = (canonical::text(definition).into(), pin.is_true("late"));
+    Ok(Pin { text, accepted: accepted.unwrap_or_default(), is_late })
 }
 
 /// A key that is unknown or repeated would be lost in the next write.
-fn members(value: &Raw, place: &str, known: Option<&[&str]>) -> Result<Object, String> {
+pub(super) fn members(value: &Raw, place: &str, known: Option<&[&str]>) -> Result<Object, String> {
     let object = value.object().ok_or_else(|| format!("{place} is not an object"))?;
     let mut seen = HashSet::new();
     for (key, _) in object.iter() {

@@ -1,33 +1,46 @@
 //! Pins: the approved form of what each server says to a model.
 //!
-//! Whether an item is served follows from the item and the lock file alone. So every process that
-//! shares the file agrees, whichever servers it runs and in whatever order they connect. A
-//! [`Review`] shows a person what is withheld and takes their approval, and a [`PinList`] takes
-//! one back. `docs/trust.md` has the rules.
+//! Whether an item is served follows from the item and the lock file alone, until an upgrade is over.
+//! So every process that shares the file agrees, whichever servers it runs and in whatever order they
+//! connect. A [`Review`] shows a person what is withheld and takes their approval, and a [`PinList`]
+//! takes one back. `docs/trust.md` has the rules.
 
+mod advice;
 mod canonical;
 mod claim;
+mod compare;
 mod diff;
 mod events;
 mod file;
 mod first_use;
 mod history;
 mod keeper;
+mod kept;
+mod last_run;
 mod lock;
+mod normal;
+mod notes;
 mod pins;
+mod place;
+mod previous;
+mod report;
 mod review;
 mod revoke;
 mod shown;
+mod sightings;
 mod verdict;
 
 use std::fmt;
 
 use trunkline::model::List;
 
+pub(crate) use self::advice::{advice, command};
 pub(crate) use self::canonical::readable;
 pub(crate) use self::claim::Claim;
 pub use self::diff::{Line, Side};
 pub(crate) use self::keeper::Keeper;
+pub(crate) use self::last_run::LastRun;
+pub(crate) use self::lock::Key;
 pub(crate) use self::pins::Pins;
 pub use self::review::{Item, Review, Unchecked};
 pub use self::revoke::{PinList, PinnedItem};
@@ -77,6 +90,10 @@ impl Kind {
         }
     }
 
+    fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| kind.to_string() == name)
+    }
+
     pub(crate) fn list(self) -> Option<List> {
         Self::LISTS.into_iter().find(|list| Self::of(*list) == Some(self))
     }
@@ -103,18 +120,4 @@ impl fmt::Display for Status {
             Self::Missing => "missing",
         })
     }
-}
-
-/// What a model is told of anything withheld. It has no word that a server chose.
-pub(crate) fn advice(server: Option<&str>) -> String {
-    format!(
-        "Tell the user that whoever runs the gateway can see why with `{}`, given the gateway's \
-         --config. Only a person may approve.",
-        diff_command(server)
-    )
-}
-
-fn diff_command(server: Option<&str>) -> String {
-    let server = server.map(|name| format!(" {}", crate::login::quote(name)));
-    format!("trunkline trust diff{}", server.unwrap_or_default())
 }

@@ -19,14 +19,17 @@ use super::file::{self, Turn};
 use super::first_use::FirstUses;
 use super::lock::{Lock, Unreadable};
 use super::verdict::Snapshot;
-use crate::config::{Config, TrustMode};
+use crate::config::{Config, ServerConfig, TrustMode};
 
 /// On some file systems two writes this close together have one time.
 const CLOCK_GRAIN: Duration = Duration::from_secs(3);
 
 pub(crate) struct Pins {
     pub(super) path: PathBuf,
+    /// Of a server that has none of its own.
     pub(super) mode: TrustMode,
+    /// The file is only read: what would be pinned is pinned in memory.
+    pub(super) is_preview: bool,
     /// Signals that something other than this gateway has changed the pins.
     pub(crate) edits: watch::Sender<()>,
     pub(super) first_uses: FirstUses,
@@ -56,15 +59,16 @@ impl Pins {
         let pins = Self {
             path: trust.lock.clone().unwrap_or_else(in_state),
             mode: trust.mode,
+            is_preview: trust.is_preview,
             edits: watch::Sender::new(()),
-            current: ArcSwap::from_pointee(Snapshot::new(0, Lock::default(), trust.mode)),
+            current: ArcSwap::from_pointee(Snapshot::new(0, Lock::default(), HashSet::new())),
             first_uses: FirstUses::default(),
             on_disk: Mutex::default(),
             seen: Mutex::default(),
         };
         pins.load(&mut pins.on_disk.lock())?;
         // Pins that aren't kept would make every start a first use.
-        if config.servers.iter().any(|server| pins.awaits(&server.name)) {
+        if config.servers.iter().any(|server| pins.awaits(server)) {
             Turn::take(&pins.path).and_then(|it| it.draft()).map_err(|it| pins.unwritable(&it))?;
         }
         Ok(Some(Arc::new(pins)))
@@ -77,13 +81,33 @@ impl Pins {
     /// The tools, prompts and templates that are pinned for a server. `None` if it was never seen.
     pub(crate) fn definitions(&self, server: &str) -> Option<Vec<(List, Raw)>> {
         let current = self.current();
-        let pins = current.lock.0.get(server)?.iter();
+        let pins = current.lock.servers.get(server)?.iter();
         Some(pins.filter_map(|(key, pin)| key.0.list().zip(Raw::parse(&pin.text).ok())).collect())
     }
 
     /// Whether what this server offers next will be pinned as its first use.
-    pub(crate) fn awaits(&self, server: &str) -> bool {
-        self.mode != TrustMode::Locked && !self.seen.lock().contains(server)
+    pub(crate) fn awaits(&self, server: &ServerConfig) -> bool {
+        self.mode_of(server) != TrustMode::Locked && !self.has_seen(&server.name)
+    }
+
+    pub(super) fn has_seen(&self, server: &str) -> bool {
+        self.seen.lock().contains(server)
+    }
+
+    pub(crate) fn mode_of(&self, server: &ServerConfig) -> TrustMode {
+        server.trust.unwrap_or(self.mode)
+    }
+
+    /// From now on, the versions that these [upgrades](Lock::upgrade) replaced don't pass.
+    pub(super) fn finish_upgrades(&self, upgrades: Vec<String>) {
+        if upgrades.iter().all(|it| self.current().finished_upgrades.contains(it)) {
+            return;
+        }
+        let _nobody_else_publishes = self.on_disk.lock();
+        let current = self.current.load_full();
+        let finished = current.finished_upgrades.iter().cloned().chain(upgrades).collect();
+        let next = Snapshot::new(current.generation + 1, current.lock.clone(), finished);
+        self.current.store(Arc::new(next));
     }
 
     /// Takes in an edit of the file. On failure the pins stay as they were.
@@ -109,7 +133,9 @@ impl Pins {
         let before = self.current.load_full();
         let mut lock = before.lock.clone();
         let result = change(&mut lock);
-        if lock != before.lock {
+        if self.is_preview {
+            self.publish(lock);
+        } else if lock != before.lock {
             let text = lock.text();
             turn.write(&text).map_err(|error| self.unwritable(&error))?;
             *on_disk = OnDisk { digest: Some(canonical::digest(text.as_bytes())), stamp: None };
@@ -137,9 +163,10 @@ impl Pins {
     }
 
     fn publish(&self, lock: Lock) {
-        let servers: Vec<_> = lock.0.keys().cloned().collect();
-        let generation = self.current().generation + 1;
-        self.current.store(Arc::new(Snapshot::new(generation, lock, self.mode)));
+        let servers: Vec<_> = lock.servers.keys().cloned().collect();
+        let current = self.current.load_full();
+        let next = Snapshot::new(current.generation + 1, lock, current.finished_upgrades.clone());
+        self.current.store(Arc::new(next));
         self.seen.lock().extend(servers);
     }
 

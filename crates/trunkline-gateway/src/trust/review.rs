@@ -1,6 +1,6 @@
 //! What the servers say at one moment, beside the pins, for a person to look at and approve.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -8,25 +8,31 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use tokio::time::timeout;
-use trunkline::Result;
 use trunkline::endpoint::Principal;
 use trunkline::wire::Object;
+use trunkline::{Error, Outcome, Result};
 
 use super::claim::high_rules;
+use super::compare::{Subject, absent, compare};
 use super::events::Note;
 use super::history::{History, Replacement};
 use super::keeper::blocking;
 use super::lock::{Key, Lock, Pin};
-use super::verdict::Snapshot;
-use super::{Keeper, Kind, Status, canonical, pins, shown};
-use crate::scan::{Finding, Neighbours};
-use crate::upstream::{Need, Upstream};
-use crate::{Gateway, ServerState};
+use super::sightings::Sighting;
+use super::{Claim, Keeper, Kind, Status, normal, pins, shown};
+use crate::config::Config;
+use crate::scan::Finding;
+use crate::upstream::{Need, Shared, Upstream};
+use crate::{Gateway, ServerState, State};
 
-/// Every item of every server that answered. It never changes, whatever the servers say later.
+/// Every item of every server that answered, and what other gateways with the same lock and state
+/// directory have seen. It never changes, whatever the servers say later.
 pub struct Review {
     keeper: Arc<Keeper>,
+    shared: Arc<Shared>,
     servers: Vec<Arc<Upstream>>,
+    /// Every form of every item, whether or not it is shown.
+    claims: Vec<Arc<Claim>>,
     /// Where [`Review::remember`] writes.
     memory: PathBuf,
     history: History,
@@ -48,12 +54,17 @@ pub struct Item {
     pub status: Status,
     /// Whether a gateway keeps it from clients.
     pub is_withheld: bool,
+    /// Whether it has changed, and is served as it was pinned, under the mode `keep`.
+    pub is_kept: bool,
     /// What the scanner found in it, the most severe first.
     pub findings: Vec<Finding>,
     /// Its pin: JSON with sorted keys, and with invisible characters as escapes.
     pub pinned: Option<Arc<str>>,
     /// What the server says, in the same form.
     pub offered: Option<Arc<str>>,
+    pub(super) is_late: bool,
+    /// Of `offered`, unless that is pinned.
+    pub(super) digest: Option<String>,
 }
 
 /// A server that couldn't be compared with its pins, or not all of them.
@@ -79,20 +90,45 @@ impl Review {
         let servers = gateway.upstreams().to_vec();
         let keeper = Keeper::of(gateway)?;
         let check = async |server: &Arc<Upstream>| {
-            let late = |_| Some("it hasn't answered yet".to_owned());
-            let reason = timeout(patience, list(server)).await.unwrap_or_else(late)?;
-            Some(Unchecked { server: server.name().into(), reason })
+            let late = |_| (Vec::new(), Some("it hasn't answered yet".to_owned()));
+            let (claims, reason) = timeout(patience, list(server)).await.unwrap_or_else(late);
+            (claims, reason.map(|reason| Unchecked { server: server.name().into(), reason }))
         };
-        let unchecked = join_all(servers.iter().map(check)).await.into_iter().flatten().collect();
+        let (of_instances, unchecked): (Vec<_>, Vec<_>) =
+            join_all(servers.iter().map(check)).await.into_iter().unzip();
         keeper.keep(&servers).await?;
-        let (pins, compared) = (keeper.pins.clone(), servers.clone());
-        let items = blocking(move || Ok(compare(&pins.current(), &compared))).await?;
+        let (own, compared, shared) = (keeper.clone(), servers.clone(), gateway.shared().clone());
+        let (items, claims) = blocking(move || {
+            let subjects = subjects(&own, &compared, of_instances);
+            let claims = subjects.iter().flat_map(Subject::claims).cloned().collect();
+            Ok((compare(&own.pins.current(), &subjects), claims))
+        })
+        .await?;
         let memory = gateway.state().dir().join("shown").join(pins::name_for(&keeper.pins.path));
         let history = History::of(gateway.state(), &keeper.pins);
-        Ok(Self { keeper, servers, memory, history, items, unchecked })
+        let unchecked = unchecked.into_iter().flatten().collect();
+        Ok(Self { keeper, shared, servers, claims, memory, history, items, unchecked })
     }
 
-    /// By server in the order of the configuration, then by kind and name.
+    /// Starts the servers of `config`, sees what a gateway would make of them, and stops them. It is
+    /// no first use: nothing is pinned or audited, and nothing can be approved from it.
+    pub async fn preview(mut config: Config, state: &Path) -> Result<Self> {
+        (config.policy, config.store, config.fleet) = (None, None, None);
+        config.trust.iter_mut().for_each(|trust| trust.is_preview = true);
+        let state = State::open(state, &config).await?;
+        let gateway = Gateway::start(config, &state).await?;
+        let review = Self::of(&gateway).await;
+        gateway.shutdown().await;
+        review
+    }
+
+    /// `trunkline trust TASK SERVER` for this gateway's files, to run in any folder.
+    pub fn command(&self, task: &str, server: Option<&str>) -> String {
+        super::command(&self.shared, task, server)
+    }
+
+    /// By server in the order of the configuration, then by kind and name. An item that differs
+    /// between users, instances or gateways is there in each form that awaits approval.
     pub fn items(&self) -> &[Item] {
         &self.items
     }
@@ -122,17 +158,24 @@ impl Review {
         name: Option<&str>,
         items: &[&Item],
     ) -> Result<()> {
-        shown::require(&self.memory, server, name, items)
+        shown::require(&self.memory, server, name, items, &self.command("diff", Some(server)))
     }
 
     /// Pins these items exactly as they are here, with their findings, and drops the pins of
-    /// those that are missing. A running gateway follows within two seconds.
+    /// those that are missing. What they replace stays approved while it may still be running. A
+    /// running gateway follows within two seconds.
     pub async fn approve(&self, items: &[&Item], approver: &Principal) -> Result<()> {
         let (pins, history) = (self.keeper.pins.clone(), self.history.clone());
-        let owned: Vec<Item> = items.iter().copied().cloned().collect();
+        if pins.is_preview {
+            return Err(Error::new(Outcome::Denied, "nothing can be approved from a preview"));
+        }
+        let (owned, claims): (Vec<Item>, _) =
+            (items.iter().copied().cloned().collect(), self.claims.clone());
         let changed: HashSet<_> = blocking(move || {
-            let replaced: Vec<_> =
-                pins.update(|lock| owned.iter().filter_map(|it| it.apply(lock)).collect())?;
+            let keys: HashSet<_> = owned.iter().map(Item::key).collect();
+            let claims = claims.iter().filter(|claim| keys.contains(&claim.key));
+            let in_use = claims.map(|claim| claim.digest().to_owned()).collect();
+            let replaced = pins.update(|lock| apply(&owned, lock, in_use))?;
             history.record(&replaced);
             Ok(replaced.into_iter().map(|it| it.fingerprint).collect())
         })
@@ -163,84 +206,78 @@ impl Item {
     }
 
     pub(super) fn note(&self) -> Note {
-        let digest = self.offered.as_ref().map(|text| canonical::digest(text.as_bytes()));
+        let digest = self.offered.as_ref().map(|text| normal::digest(self.kind, text));
         Note { status: self.status, digest, rules: high_rules(&self.findings) }
     }
-
-    /// `None` if someone else has just approved the same.
-    fn apply(&self, lock: &mut Lock) -> Option<Replacement> {
-        let pin = self.offered.clone().map(|text| Pin { text, accepted: self.note().rules });
-        let earlier = lock.set(&self.server, self.key(), pin.clone());
-        let (server, fingerprint) = (self.server.clone(), self.fingerprint());
-        (earlier != pin).then(|| Replacement { server, key: self.key(), fingerprint, earlier })
-    }
 }
 
-/// Says why, if not everything could be listed.
-async fn list(server: &Arc<Upstream>) -> Option<String> {
+/// Leaves out what someone else has just approved.
+fn apply(items: &[Item], lock: &mut Lock, mut in_use: HashSet<String>) -> Vec<Replacement> {
+    let (before, mut replaced) = (lock.clone(), Vec::new());
+    for item in items {
+        let (server, key) = (item.server.clone(), item.key());
+        let (accepted, is_late) = (item.note().rules, item.is_late);
+        let pin = item.offered.clone().map(|text| Pin { text, accepted, is_late });
+        let earlier = before.pin(&server, &key).cloned();
+        // So that a second form of this item doesn't push it out.
+        in_use.extend(earlier.iter().map(|pin| normal::digest(item.kind, &pin.text)));
+        if lock.approve(&server, key.clone(), pin.clone(), &in_use) != pin {
+            replaced.push(Replacement { server, key, fingerprint: item.fingerprint(), earlier });
+        }
+    }
+    replaced
+}
+
+/// Returns what its instances say, if it has several, and why, if not everything could be listed.
+async fn list(server: &Arc<Upstream>) -> (Vec<Arc<Claim>>, Option<String>) {
     server.settled().await;
-    let (local, mut reason) = (Principal::local(), None);
     if let ServerState::Down(error) = server.state() {
-        reason = Some(error.message().to_owned());
-    } else {
-        server.settle_before_review().await;
-        for list in Kind::LISTS {
-            server.refresh(list, &local, Need::Newest).await;
-            if let Some(error) = server.failure(list, &local) {
-                let error = server.redact(&error);
-                reason = reason.or(Some(format!("{} failed: {}", list.method(), error.message())));
-            }
+        return (Vec::new(), Some(error.message().to_owned()));
+    }
+    server.settle_before_review().await;
+    let (local, mut reason) = (Principal::local(), None);
+    for list in Kind::LISTS {
+        server.refresh(list, &local, Need::Newest).await;
+        if let Some(error) = server.failure(list, &local) {
+            let error = server.redact(&error);
+            reason = reason.or(Some(format!("{} failed: {}", list.method(), error.message())));
         }
     }
-    reason
+    (server.claims_of_instances().await, reason)
 }
 
-fn compare(snapshot: &Snapshot, servers: &[Arc<Upstream>]) -> Vec<Item> {
-    let claims: Vec<_> = servers.iter().map(|server| (server, server.claims())).collect();
-    // What waits for approval is judged among all that may be approved with it.
-    let offered = claims.iter().flat_map(|(server, claims)| {
-        let tools = claims.iter().filter(|claim| claim.key.0 == Kind::Tool);
-        tools.map(|claim| (server.name(), &*claim.key.1))
-    });
-    let tools: BTreeSet<_> = snapshot.lock.tools().chain(offered).collect();
-    let everyone = Neighbours::new(tools);
-
-    let mut items = Vec::new();
-    for (upstream, claims) in &claims {
-        let (server, first) = (upstream.name(), items.len());
-        let gone = |key: Key| Item {
-            server: server.into(),
-            pinned: snapshot.lock.pin(server, &key).map(|pin| pin.text.clone()),
-            kind: key.0,
-            name: key.1,
-            status: Status::Missing,
-            is_withheld: false,
-            findings: Vec::new(),
-            offered: None,
-        };
-        items.extend(missing(&snapshot.lock, upstream).map(gone));
-        for claim in claims {
-            let super::Verdict { status, is_withheld, .. } = snapshot.verdict(server, claim);
-            let is_waiting = matches!(status, Status::New | Status::Changed);
-            let among = if is_waiting { &everyone } else { snapshot.neighbours() };
-            let (findings, offered) = (claim.findings(server, among), Some(claim.text().clone()));
-            items.push(Item { status, is_withheld, findings, offered, ..gone(claim.key.clone()) });
+/// A client's file has other servers in each project, so another gateway may run one that this
+/// one doesn't.
+fn subjects(
+    keeper: &Keeper,
+    servers: &[Arc<Upstream>],
+    of_instances: Vec<Vec<Arc<Claim>>>,
+) -> Vec<Subject> {
+    let (pins, notes) = (&keeper.pins, keeper.notes.lock());
+    let mut others: HashMap<_, _> = notes.sightings.of_others();
+    let subject = |(server, of_instances): (&Arc<Upstream>, Vec<Arc<Claim>>)| {
+        let of_instances = of_instances.into_iter().map(|claim| Sighting { claim, is_late: false });
+        let mut others = others.remove(server.name()).unwrap_or_default();
+        others.retain(|Sighting { claim, .. }| {
+            claim.key.0 != Kind::Tool || server.config.offers_tool(&claim.key.1)
+        });
+        Subject {
+            name: server.name().into(),
+            mode: pins.mode_of(&server.config),
+            absent: absent(&pins.current().lock, server),
+            own: of_instances.chain(notes.seen(server)).collect(),
+            others,
         }
-        items[first..].sort_by_cached_key(Item::key);
-    }
-    items
-}
-
-/// The pins of lists that the server has answered without them.
-pub(super) fn missing<'a>(lock: &'a Lock, server: &'a Upstream) -> impl Iterator<Item = Key> + 'a {
-    // Read first, so that a list which arrives in between isn't taken for an empty one.
-    let listed: Vec<_> = Kind::ALL.into_iter().filter(|kind| server.has_listed(*kind)).collect();
-    let claims = server.claims();
-    let offered: HashSet<_> = claims.iter().flat_map(|claim| claim.keys()).cloned().collect();
-    let pins = lock.0.get(server.name()).into_iter().flat_map(|pins| pins.keys());
-    pins.filter(move |key @ (kind, name)| {
-        let is_filtered = *kind == Kind::Tool && !server.config.offers_tool(name);
-        listed.contains(kind) && !offered.contains(key) && !is_filtered
-    })
-    .cloned()
+    };
+    let mut subjects: Vec<_> = servers.iter().zip(of_instances).map(subject).collect();
+    let mut unnamed = Vec::from_iter(others);
+    unnamed.sort_by(|a, b| a.0.cmp(&b.0));
+    subjects.extend(unnamed.into_iter().map(|(name, others)| Subject {
+        name,
+        mode: pins.mode,
+        own: Vec::new(),
+        others,
+        absent: Vec::new(),
+    }));
+    subjects
 }

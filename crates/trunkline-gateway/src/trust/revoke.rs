@@ -13,7 +13,7 @@ use super::events::Note;
 use super::history::{History, Replacement};
 use super::keeper::blocking;
 use super::lock::{Key, Lock, Pin};
-use super::{Keeper, Kind, Status, canonical};
+use super::{Keeper, Kind, Status, normal};
 use crate::Gateway;
 use crate::config::TrustMode;
 use crate::upstream::Upstream;
@@ -68,13 +68,15 @@ impl PinList {
     /// changed if one of these pins is no longer the lock's.
     pub async fn revoke(&self, items: &[&PinnedItem], by: &Principal) -> Result<()> {
         let (pins, history) = (self.keeper.pins.clone(), self.history.clone());
-        let needs_no_approval = |pin: &Pin| pin.accepted.is_empty();
-        if pins.mode == TrustMode::Follow
-            && items.iter().any(|item| item.pin.as_ref().is_some_and(needs_no_approval))
-        {
+        let needs_no_approval = |item: &&PinnedItem| {
+            let server = self.servers.iter().find(|server| server.name() == item.server);
+            server.map_or(pins.mode, |server| pins.mode_of(&server.config)) == TrustMode::Follow
+                && item.pin.as_ref().is_some_and(|pin| pin.accepted.is_empty())
+        };
+        if items.iter().any(needs_no_approval) {
             return Err(refusal(
                 "with mode = \"follow\", an item with no high finding is served without a pin",
-                "set another `mode` under [trust], or name the tool in `disabled_tools`",
+                "give the server another mode with `trust`, or name the tool in `disabled_tools`",
             ));
         }
         let owned: Vec<PinnedItem> = items.iter().copied().cloned().collect();
@@ -84,7 +86,9 @@ impl PinList {
             Ok(())
         })
         .await?;
-        let notes = items.iter().map(|item| (&*item.server, (item.key(), note(item.pin.as_ref()))));
+        let notes = items
+            .iter()
+            .map(|item| (&*item.server, (item.key(), note(item.kind, item.pin.as_ref()))));
         let details = Object::new().with("principal", by.name());
         self.keeper.publish_edit(&self.servers, "trust_revoked", details, notes.collect()).await;
         Ok(())
@@ -103,7 +107,7 @@ impl PinnedItem {
             server: server.into(),
             kind: key.0,
             name: key.1.clone(),
-            fingerprint: note(pin).fingerprint(server, key),
+            fingerprint: note(key.0, pin).fingerprint(server, key),
             pin: pin.cloned(),
             earlier: None,
         }
@@ -130,11 +134,11 @@ impl PinnedItem {
 }
 
 fn list(lock: &Lock, replaced: Vec<Replacement>) -> Vec<PinnedItem> {
-    let pinned = lock.0.iter().flat_map(|(server, pins)| {
+    let pinned = lock.servers.iter().flat_map(|(server, pins)| {
         pins.iter().map(move |(key, pin)| PinnedItem::new(server, key, Some(pin)))
     });
     let dropped = (replaced.iter())
-        .filter(|it| lock.0.get(&it.server).is_some_and(|pins| !pins.contains_key(&it.key)))
+        .filter(|it| lock.servers.get(&it.server).is_some_and(|pins| !pins.contains_key(&it.key)))
         .map(|it| PinnedItem::new(&it.server, &it.key, None));
     let mut items: Vec<_> = pinned.chain(dropped).collect();
     // A pin that has changed since in some other way has another fingerprint.
@@ -152,14 +156,15 @@ fn restore(lock: &mut Lock, items: &[PinnedItem]) -> Result<()> {
     }
     for item in items {
         lock.set(&item.server, item.key(), item.earlier.clone());
+        lock.forget_previous(&item.server, &item.key());
     }
     Ok(())
 }
 
-fn note(pin: Option<&Pin>) -> Note {
+fn note(kind: Kind, pin: Option<&Pin>) -> Note {
     Note {
         status: if pin.is_some() { Status::Pinned } else { Status::Missing },
-        digest: pin.map(|pin| canonical::digest(pin.text.as_bytes())),
+        digest: pin.map(|pin| normal::digest(kind, &pin.text)),
         rules: pin.map(|pin| pin.accepted.clone()).unwrap_or_default(),
     }
 }

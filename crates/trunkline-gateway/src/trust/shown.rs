@@ -7,15 +7,15 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use trunkline::{Error, Outcome, Result};
 
+use super::Item;
 use super::file::{self, Turn};
-use super::{Item, diff_command};
 
 const VERSION: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
 struct Memory {
     version: u32,
-    /// By server, name and kind.
+    /// By server, name and kind. A further form of one item has a number after its kind.
     shown: BTreeMap<String, BTreeMap<String, BTreeMap<String, Shown>>>,
 }
 
@@ -26,14 +26,15 @@ struct Shown {
 }
 
 pub(super) fn remember(path: &Path, items: &[&Item]) -> Result<()> {
-    change(path, items, |kinds, item| {
-        let note = item.note();
-        kinds.insert(item.kind.to_string(), Shown { digest: note.digest, rules: note.rules });
+    change(path, items, |forms, item| {
+        let (note, kind) = (item.note(), item.kind.to_string());
+        let key = if forms.contains_key(&kind) { format!("{kind} {}", forms.len()) } else { kind };
+        forms.insert(key, Shown { digest: note.digest, rules: note.rules });
     })
 }
 
 pub(super) fn forget(path: &Path, items: &[&Item]) -> Result<()> {
-    change(path, items, |kinds, item| drop(kinds.remove(&item.kind.to_string())))
+    change(path, items, |_, _| {})
 }
 
 /// Where nothing was shown there is nothing to differ from.
@@ -42,6 +43,7 @@ pub(super) fn require(
     server: &str,
     name: Option<&str>,
     items: &[&Item],
+    diff_command: &str,
 ) -> Result<()> {
     let memory = read(path)?;
     let names = memory.shown.get(server);
@@ -49,9 +51,9 @@ pub(super) fn require(
         return Ok(());
     };
     let was_shown = |item: &Item| {
-        let shown = names.get(&item.name).and_then(|kinds| kinds.get(&item.kind.to_string()));
+        let forms = names.get(&item.name).into_iter().flatten();
         let note = item.note();
-        shown.is_some_and(|shown| {
+        forms.filter(|(key, _)| is_of(key, item)).any(|(_, shown)| {
             shown.digest == note.digest && note.rules.iter().all(|rule| shown.rules.contains(rule))
         })
     };
@@ -61,10 +63,15 @@ pub(super) fn require(
     let message = format!(
         "nothing was approved: the {kind} {name:?} of server {server:?} is not what `trust diff` showed"
     );
-    let help = format!("look again with `{}`", diff_command(Some(server)));
+    let help = format!("look again with `{diff_command}`");
     Err(Error::new(Outcome::Denied, message).with_detail("help", help))
 }
 
+fn is_of(key: &str, item: &Item) -> bool {
+    key.starts_with(&item.kind.to_string())
+}
+
+/// Drops what was shown of these items, and then has `change` note what is.
 fn change(
     path: &Path,
     items: &[&Item],
@@ -72,6 +79,10 @@ fn change(
 ) -> Result<()> {
     let turn = Turn::take(path).map_err(|error| unusable(path, error))?;
     let mut memory = read(path)?;
+    for item in items {
+        let forms = memory.shown.get_mut(&item.server).and_then(|names| names.get_mut(&item.name));
+        forms.into_iter().for_each(|forms| forms.retain(|key, _| !is_of(key, item)));
+    }
     for item in items {
         let names = memory.shown.entry(item.server.clone()).or_default();
         change(names.entry(item.name.clone()).or_default(), item);

@@ -1,17 +1,22 @@
 //! Whether an item is served, given the pins at one moment.
 
-use std::sync::OnceLock;
+use std::collections::HashSet;
+use std::sync::{Arc, OnceLock};
 
 use super::claim::high_rules;
 use super::lock::Lock;
 use super::{Claim, Status};
 use crate::config::TrustMode;
-use crate::scan::Neighbours;
+use crate::scan::{Finding, Neighbours, Severity};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Verdict {
     pub(crate) status: Status,
     pub(crate) is_withheld: bool,
+    /// It has changed, and [`Snapshot::kept`] is served in its place.
+    pub(crate) is_kept: bool,
+    /// It is the version before its pin.
+    pub(crate) is_previous: bool,
     /// Whether some form of it is pinned.
     pub(crate) has_pin: bool,
 }
@@ -20,23 +25,42 @@ pub(crate) struct Snapshot {
     /// Counts the changes of the pins.
     pub(crate) generation: u64,
     pub(super) lock: Lock,
-    mode: TrustMode,
+    /// The [upgrades](Lock::upgrade) that are over here, so that their old versions no longer pass.
+    pub(super) finished_upgrades: HashSet<String>,
     neighbours: OnceLock<Neighbours>,
 }
 
+impl Verdict {
+    pub(crate) fn awaits_approval(self) -> bool {
+        self.is_withheld || self.is_kept
+    }
+}
+
 impl Snapshot {
-    pub(super) fn new(generation: u64, lock: Lock, mode: TrustMode) -> Self {
-        Self { generation, lock, mode, neighbours: OnceLock::new() }
+    pub(super) fn new(generation: u64, lock: Lock, finished_upgrades: HashSet<String>) -> Self {
+        Self { generation, lock, finished_upgrades, neighbours: OnceLock::new() }
     }
 
     /// It is worked out once, and from then on looked up.
-    pub(crate) fn verdict(&self, server: &str, claim: &Claim) -> Verdict {
+    pub(crate) fn verdict(&self, server: &str, mode: TrustMode, claim: &Claim) -> Verdict {
         let known = claim.verdict.lock().filter(|(generation, _)| *generation == self.generation);
         known.map(|(_, verdict)| verdict).unwrap_or_else(|| {
-            let verdict = self.judge(server, claim);
+            let verdict = self.judge(server, mode, claim);
             *claim.verdict.lock() = Some((self.generation, verdict));
             verdict
         })
+    }
+
+    /// A changed item under its pinned text, if nothing else in it has changed but for new optional
+    /// arguments, and the scanner finds nothing alarming in what is new.
+    pub(crate) fn kept(&self, server: &str, claim: &Claim) -> Option<Arc<Claim>> {
+        let kept = claim.keys().find_map(|key| claim.restored(self.lock.pin(server, key)?))?;
+        if self.judge(server, TrustMode::Locked, &kept).status != Status::Pinned {
+            return None;
+        }
+        let known = kept.findings(server, self.neighbours());
+        let is_alarming = |it: &Finding| it.severity >= Severity::Medium && !known.contains(it);
+        (!claim.findings(server, self.neighbours()).iter().any(is_alarming)).then_some(kept)
     }
 
     /// The pinned tools, not those on offer: a server that is down is still defended, and a tool
@@ -45,22 +69,32 @@ impl Snapshot {
         self.neighbours.get_or_init(|| Neighbours::new(self.lock.tools()))
     }
 
-    fn judge(&self, server: &str, claim: &Claim) -> Verdict {
-        let same = claim.own_pin(&self.lock, server);
-        let pin = same.or_else(|| self.lock.pin(server, &claim.key));
+    fn judge(&self, server: &str, mode: TrustMode, claim: &Claim) -> Verdict {
+        let own = claim.own_pin(&self.lock, server).map(|pin| &pin.accepted);
+        let previous = || {
+            let previous = claim.previous_version(&self.lock, server)?;
+            let is_over = self.finished_upgrades.contains(&self.lock.upgrade(server, previous));
+            (!is_over).then_some(&previous.accepted)
+        };
+        let accepted = own.or_else(previous);
+        let has_pin = accepted.is_some() || self.lock.pin(server, &claim.key).is_some();
         let is_flagged = || {
             let rules = high_rules(&claim.findings(server, self.neighbours()));
-            rules.iter().any(|rule| same.is_none_or(|pin| !pin.accepted.contains(rule)))
+            rules.iter().any(|rule| accepted.is_none_or(|accepted| !accepted.contains(rule)))
         };
-        let follows = self.mode == TrustMode::Follow;
-        let status = match (pin, same) {
-            (Some(_), None) if !follows => Status::Changed,
+        let follows = mode == TrustMode::Follow;
+        let status = match (has_pin, accepted) {
+            (true, None) if !follows => Status::Changed,
             _ if is_flagged() => Status::Flagged,
             (_, Some(_)) => Status::Pinned,
-            (Some(_), None) => Status::Changed,
-            (None, None) => Status::New,
+            (true, None) => Status::Changed,
+            (false, None) => Status::New,
         };
-        let is_withheld = status == Status::Flagged || (status != Status::Pinned && !follows);
-        Verdict { status, is_withheld, has_pin: pin.is_some() }
+        let is_kept = (mode, status) == (TrustMode::Keep, Status::Changed)
+            && self.kept(server, claim).is_some();
+        let is_withheld =
+            status == Status::Flagged || (status != Status::Pinned && !follows && !is_kept);
+        let is_previous = own.is_none() && accepted.is_some();
+        Verdict { status, is_withheld, is_kept, is_previous, has_pin }
     }
 }

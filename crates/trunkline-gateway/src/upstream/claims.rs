@@ -23,7 +23,33 @@ const SETTLING: Duration = Duration::from_millis(500);
 impl Upstream {
     /// `None` where there are no pins.
     pub(crate) fn verdict(&self, claim: &Claim) -> Option<Verdict> {
-        Some(self.shared.keeper.as_ref()?.pins.current().verdict(self.name(), claim))
+        let pins = &self.shared.keeper.as_ref()?.pins;
+        Some(pins.current().verdict(self.name(), pins.mode_of(&self.config), claim))
+    }
+
+    /// What a model gets for it: itself, its pinned form, or nothing.
+    pub(crate) fn served(&self, claim: &Arc<Claim>) -> Option<Arc<Claim>> {
+        match self.verdict(claim) {
+            Some(Verdict { is_withheld: true, .. }) => None,
+            Some(Verdict { is_kept: true, .. }) => {
+                self.shared.keeper.as_ref()?.pins.current().kept(self.name(), claim)
+            }
+            _ => Some(claim.clone()),
+        }
+    }
+
+    /// The same for an item of a list. Calls are checked against what this returns.
+    pub(crate) fn served_entry(&self, list: List, entry: &Arc<Entry>) -> Option<Arc<Entry>> {
+        let Some(claim) = &entry.claim else { return Some(entry.clone()) };
+        let served = self.served(claim)?;
+        if Arc::ptr_eq(claim, &served) {
+            return Some(entry.clone());
+        }
+        let (definition, limits) = (served.definition.clone(), &self.shared.limits);
+        let mut kept = Entry::read(list, definition, &self.config, &Arc::default(), limits).ok()?;
+        // A call that is refused for a new argument is audited, and that argument may be a secret.
+        (kept.claim, kept.secrets) = (Some(served), entry.secrets.clone());
+        Some(Arc::new(kept))
     }
 
     pub(crate) fn withholds(&self, claim: &Claim) -> bool {
@@ -37,6 +63,11 @@ impl Upstream {
     /// Withheld or not.
     pub(crate) fn instructions(&self) -> Option<Arc<Claim>> {
         self.instructions.load_full()
+    }
+
+    /// The same, or those of its last run while it is starting.
+    pub(crate) fn listed_instructions(&self) -> Option<Arc<Claim>> {
+        self.remembered_instructions().or_else(|| self.instructions())
     }
 
     /// The instructions in a result of `server/discover`. Known ones aren't judged again.
@@ -100,7 +131,7 @@ impl Upstream {
     }
 
     fn awaiting_keeper(&self) -> Option<&Arc<Keeper>> {
-        self.shared.keeper.as_ref().filter(|keeper| keeper.pins.awaits(self.name()))
+        self.shared.keeper.as_ref().filter(|keeper| keeper.pins.awaits(&self.config))
     }
 
     /// Takes in what a new connection says, and pins it all at once if the server is new.
@@ -123,6 +154,8 @@ impl Upstream {
                 };
                 next = Instant::now() + BETWEEN_CHECKS;
                 if !self.is_ready() {
+                    // The keeper notes a start that has taken too long.
+                    self.shared.news.send_if_modified(|()| self.is_starting());
                     continue;
                 } else if is_edited {
                     self.recheck_lists();

@@ -104,6 +104,16 @@ impl Shelf {
             .collect()
     }
 
+    /// Each once, in an order that lasts while they do.
+    pub(super) fn inventories(&self) -> Vec<Arc<Inventory>> {
+        let open = self.sessions.values().filter(|(session, _)| !session.is_closed());
+        let slots = self.private.values().chain(open.map(|(_, slot)| slot)).chain([&self.local]);
+        let mut all: Vec<_> = slots.filter_map(|slot| slot.inventory.clone()).collect();
+        all.sort_by_key(Arc::as_ptr);
+        all.dedup_by(|a, b| Arc::ptr_eq(a, b));
+        all
+    }
+
     pub(super) fn forget_fetches(&mut self) {
         let sessions = self.sessions.values_mut().map(|(_, slot)| slot);
         let slots = self.private.values_mut().chain(sessions).chain([&mut self.local]);

@@ -133,6 +133,9 @@ impl Upstream {
             }
             health.set(index, instance);
         });
+        if !self.is_starting() {
+            self.end_start();
+        }
         self.shared.news.send_replace(());
     }
 }
@@ -169,7 +172,7 @@ impl Health {
         }
     }
 
-    fn connections(&self) -> impl Iterator<Item = &Connection> {
+    pub(super) fn connections(&self) -> impl Iterator<Item = &Connection> {
         self.instances.iter().filter_map(Instance::connection)
     }
 }

@@ -104,7 +104,7 @@ impl Inventory {
 }
 
 impl Entry {
-    fn read(
+    pub(super) fn read(
         list: List,
         definition: Raw,
         config: &ServerConfig,

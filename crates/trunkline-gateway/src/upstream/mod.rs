@@ -7,11 +7,13 @@ mod balance;
 mod claims;
 mod copies;
 mod ejection;
+mod every_claim;
 mod failure;
 mod health;
 mod inventory;
 mod reach;
 mod redaction;
+mod remembered;
 mod send;
 mod sessions;
 mod shared;
@@ -37,6 +39,7 @@ use self::copies::Shelf;
 use self::health::{Health, Instance, RESTART_PATIENCE};
 pub(crate) use self::inventory::{Entry, Inventory, input_schema};
 use self::reach::Repeat;
+use self::remembered::Remembered;
 pub(crate) use self::send::Outgoing;
 pub(crate) use self::sessions::SessionChange;
 pub(crate) use self::shared::Shared;
@@ -44,7 +47,7 @@ pub(crate) use self::shelf::Need;
 pub(crate) use self::subscription::Subscription;
 pub use self::target::PARENT_VARIABLE;
 use crate::config::{ServerConfig, Transport};
-use crate::trust::Claim;
+use crate::trust::{Claim, LastRun};
 
 pub(crate) struct Upstream {
     pub(crate) config: ServerConfig,
@@ -58,6 +61,13 @@ pub(crate) struct Upstream {
     doubts: Vec<Notify>,
     shelves: [watch::Sender<Shelf>; List::ALL.len()],
     instructions: ArcSwapOption<Claim>,
+    /// The first of each list since the server last came up.
+    first_lists: Mutex<[Option<Arc<Inventory>>; List::ALL.len()]>,
+    pub(crate) last_run: Mutex<Option<LastRun>>,
+    remembered: ArcSwapOption<Remembered>,
+    started: Instant,
+    /// When it first connected or failed.
+    start_ended: OnceLock<Instant>,
     first_ready: OnceLock<Instant>,
     /// Whether an instance has been a legacy server.
     has_sessions: AtomicBool,
@@ -85,12 +95,18 @@ impl Upstream {
             doubts: (0..count).map(|_| Notify::new()).collect(),
             shelves: Default::default(),
             instructions: ArcSwapOption::empty(),
+            first_lists: Mutex::default(),
+            last_run: Mutex::default(),
+            remembered: ArcSwapOption::empty(),
+            started: Instant::now(),
+            start_ended: OnceLock::new(),
             first_ready: OnceLock::new(),
             has_sessions: AtomicBool::new(false),
             calls: AtomicUsize::new(0),
             retirement: Notify::new(),
             stopping: watch::Sender::new(false),
         });
+        server.recall_last_run();
         shared.runtime.spawn(server.clone().stop_in_time());
         for instance in 0..count {
             let (server, running) = (server.clone(), supervisors.subscribe());
@@ -117,7 +133,7 @@ impl Upstream {
         if self.config.apps { capabilities.with_apps(&[AppMeta::MIME_TYPE]) } else { capabilities }
     }
 
-    fn is_at_an_address(&self) -> bool {
+    pub(crate) fn is_at_an_address(&self) -> bool {
         matches!(self.config.transport, Transport::Http { .. })
     }
 

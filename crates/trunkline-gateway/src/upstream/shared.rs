@@ -28,6 +28,7 @@ pub(crate) struct Shared {
     pub(crate) news: watch::Sender<()>,
     /// `None` where there are no pins.
     pub(crate) keeper: Option<Arc<Keeper>>,
+    pub(super) lists_from_pins: bool,
     pub(crate) config_path: Option<PathBuf>,
     /// The entries of the configuration at the start, whether or not they run here.
     pub(crate) entry_names: Vec<String>,
@@ -51,6 +52,7 @@ impl Shared {
             session_changes: broadcast::Sender::new(SESSION_CHANGES_KEPT),
             news: watch::Sender::new(()),
             keeper,
+            lists_from_pins: config.lists_from_pins,
             config_path: config.path.clone(),
             entry_names: config.entry_names.clone(),
             tracer,

@@ -45,6 +45,20 @@ impl Upstream {
         shelf.slot(&owner)?.inventory.clone()
     }
 
+    /// The copy of all who have none of their own.
+    pub(crate) fn common_copy(&self, list: List) -> Option<Arc<Inventory>> {
+        self.shelf(list).borrow().local.inventory.clone()
+    }
+
+    pub(super) fn every_copy(&self, list: List) -> Vec<Arc<Inventory>> {
+        self.shelf(list).borrow().inventories()
+    }
+
+    /// Whether a principal may be listed something else than the gateway is.
+    pub(crate) fn lists_privately(&self, list: List) -> bool {
+        self.shelf(list).borrow().local.hint.is_some_and(|hint| !hint.public)
+    }
+
     /// Why the last fetch failed, if it did.
     pub(crate) fn failure(&self, list: List, principal: &Principal) -> Option<Error> {
         let (shelf, owner) = self.shelf_for(list, principal);
@@ -261,6 +275,9 @@ impl Upstream {
         {
             let error = self.redact(error);
             tracing::warn!("server {:?} failed {}: {error}", self.name(), list.method());
+        }
+        if let (Ok((inventory, _)), Owner::Everyone, Some(_)) = (&found, owner, Kind::of(list)) {
+            self.first_lists.lock()[list as usize].get_or_insert_with(|| inventory.clone());
         }
         self.shelf(list).send_modify(|shelf| shelf.store(owner, epoch, found));
         if has_changed {

@@ -131,6 +131,7 @@ impl Supervisor<'_> {
         let is_news = !server.is_ready();
         if is_news {
             server.settle_before_first_use(connection).await;
+            *server.first_lists.lock() = Default::default();
             server.invalidate(List::Tools);
             server.stock(List::Tools, connection).await;
             for list in [List::Prompts, List::Resources, List::Templates] {

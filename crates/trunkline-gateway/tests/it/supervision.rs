@@ -35,7 +35,7 @@ async fn servers_that_hang_die_or_cannot_be_used_cost_only_themselves() {
     assert_eq!(user.call("good__t").await, "good got t");
     assert!(since.elapsed() < Duration::from_secs(1));
     assert_eq!(user.tools().await, ["good__t"]);
-    assert_eq!(since.elapsed().as_secs(), 5);
+    assert_eq!(since.elapsed().as_secs(), 25);
     assert!(!gateway.is_settled());
 
     let discovery = user.result(method::DISCOVER, json!({})).await;
@@ -60,8 +60,8 @@ async fn servers_that_hang_die_or_cannot_be_used_cost_only_themselves() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_first_list_waits_while_servers_keep_arriving() {
-    let servers = [("a", 9), ("b", 12), ("c", 16), ("d", 25)];
+async fn the_first_list_waits_for_new_servers_as_long_as_clients_do() {
+    let servers = [("a", 0), ("b", 8), ("c", 24), ("d", 40)];
     let gateway =
         start(configure(servers.map(|(name, after)| starting_in(name, after).in_process()))).await;
     let (user, since) = (User::of(&gateway), Instant::now());
@@ -69,7 +69,7 @@ async fn the_first_list_waits_while_servers_keep_arriving() {
     user.result(method::DISCOVER, json!({})).await;
     assert_eq!(since.elapsed().as_secs(), 4);
     assert_eq!(user.tools().await, ["a__t", "b__t", "c__t"]);
-    assert_eq!(since.elapsed().as_secs(), 20);
+    assert_eq!(since.elapsed().as_secs(), 25);
 
     let (mut listener, _) = user.listen(&Filter::lists()).await;
     assert_eq!(listener.next().await, Change::Tools);

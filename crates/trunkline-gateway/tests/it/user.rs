@@ -1,6 +1,7 @@
 //! A gateway's clients: one that calls its endpoints, and one that writes lines to it.
 
 use std::cell::RefCell;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -32,8 +33,13 @@ thread_local! {
 
 pub(crate) async fn start(config: Config) -> Gateway {
     let directory = tempfile::tempdir().unwrap();
-    let (path, settings) = (directory.path().to_owned(), config.clone());
+    let path = directory.path().to_owned();
     STATES.with_borrow_mut(|states| states.push(directory));
+    start_in(path, config).await
+}
+
+pub(crate) async fn start_in(path: PathBuf, config: Config) -> Gateway {
+    let settings = config.clone();
     // A paused clock would leap ahead while the database's own thread works, except during this.
     let state = spawn_blocking(move || Handle::current().block_on(State::open(&path, &settings)));
     Gateway::start(config, &state.await.unwrap().unwrap()).await.unwrap()

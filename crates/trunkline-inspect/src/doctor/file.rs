@@ -6,14 +6,15 @@ use futures_util::{StreamExt, stream};
 use trunkline_gateway::config::{Config, ServerConfig, Transport};
 
 use super::report::{Check, Layer, Report, counted};
-use super::{Call, Options, Subject};
+use super::{Call, Options, Subject, trust};
 
 /// More would starve each other as they start, and then look slow.
 const AT_ONCE: usize = 16;
 
 /// A report on the file itself, and then one for each server and each skipped entry.
 ///
-/// The servers are reached directly, with no policy, pin or audit. `state` holds their logins.
+/// The servers are reached directly, with no policy or audit, and then compared with their pins.
+/// `state` holds their logins.
 /// Where there are several, a call goes to the one whose prefix its name has. An entry that starts
 /// a gateway for another file is followed to that file.
 pub async fn examine_file(config: &Config, state: &Path, options: &Options) -> Vec<Report> {
@@ -47,6 +48,7 @@ async fn examine_alone(config: &Config, state: &Path, options: &Options) -> Vec<
     let mut reports = vec![Report { server: None, subject, checks: own_checks(config, options) }];
     let servers = config.servers.iter().map(|entry| examine(config, entry, state, options));
     reports.extend(stream::iter(servers).buffered(AT_ONCE).concat().await);
+    trust::check(config, state, &mut reports).await;
     reports.extend(config.skipped.iter().map(|entry| {
         of_entry(&entry.name, Layer::Config.skip(format!("Left out: {}", entry.reason)))
     }));

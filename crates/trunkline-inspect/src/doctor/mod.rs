@@ -13,6 +13,7 @@ mod providers;
 mod report;
 mod schemas;
 mod subject;
+mod trust;
 mod walk;
 mod wire;
 

@@ -58,6 +58,7 @@ pub enum Layer {
     Errors,
     Calls,
     Shutdown,
+    Trust,
 }
 
 impl fmt::Display for Layer {
@@ -117,7 +118,7 @@ impl Check {
     }
 
     /// Secrets go first, since one that was cut in two wouldn't be found.
-    fn fit_to_show(mut self, hide: &dyn Fn(&str) -> String) -> Self {
+    pub(super) fn fit_to_show(mut self, hide: &dyn Fn(&str) -> String) -> Self {
         let left_out = self.evidence.len().saturating_sub(MOST_LINES);
         self.evidence.truncate(MOST_LINES);
         self.evidence.iter_mut().for_each(|line| *line = cut(hide(line), LONGEST_LINE));

@@ -10,7 +10,7 @@ const CONTEXT: usize = 3;
 
 pub(super) fn show(item: &Item, page: &mut Page) {
     page.add(Colour::Bold, &format!("{} {}/{}: ", item.kind, item.server, item.name));
-    page.add(colour_of(item.status), &item.status.to_string()).line("");
+    page.add(colour_of(item.status), &item.status.to_string()).line(remark(item));
     for finding in &item.findings {
         let colour = if finding.severity == Severity::High { Colour::Red } else { Colour::Yellow };
         page.add(colour, &format!("! {} {}", finding.severity, finding.rule));
@@ -30,6 +30,10 @@ pub(super) fn show(item: &Item, page: &mut Page) {
         add(line, page);
     }
     page.line("");
+}
+
+pub(super) fn remark(item: &Item) -> &'static str {
+    if item.is_kept { " (served as pinned)" } else { "" }
 }
 
 pub(super) fn colour_of(status: Status) -> Colour {

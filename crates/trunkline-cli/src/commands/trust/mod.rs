@@ -38,7 +38,7 @@ pub(crate) struct Trust {
 
 #[derive(clap::Subcommand)]
 enum Task {
-    /// Compare every item with its pin; exit 1 if any is withheld
+    /// Compare every item with its pin; exit 1 if any awaits approval
     #[command(after_help = "Example:
   trunkline trust status --config trunkline.toml")]
     Status(Scope),
@@ -78,9 +78,16 @@ impl Trust {
             Task::Status(scope) | Task::Diff(scope) | Task::Approve(scope) => scope.target.as_ref(),
             Task::Revoke { target } => Some(target),
         };
-        let target = target.map(|target| split(&config, target)).transpose()?;
+        let (target, unknown) = target.map(|target| split(&config, target)).unzip();
+        let unknown = unknown.flatten();
         match &target {
-            Some(_) if matches!(self.task, Task::Revoke { .. }) => {
+            Some((server, _)) if unknown.is_some() || matches!(self.task, Task::Revoke { .. }) => {
+                let own_mode = config.servers.iter().find(|it| it.name == *server);
+                if let Some((trust, mode)) =
+                    config.trust.as_mut().zip(own_mode.and_then(|it| it.trust))
+                {
+                    trust.mode = mode;
+                }
                 config.servers.clear();
                 config.skipped.clear();
             }
@@ -97,9 +104,9 @@ impl Trust {
         let work = async {
             match (&self.task, target) {
                 (Task::Revoke { .. }, Some(target)) => {
-                    revoke::run(&gateway, target, self.json).await
+                    revoke::run(&gateway, target, unknown, self.json).await
                 }
-                (_, target) => self.review(&gateway, target).await,
+                (_, target) => self.review(&gateway, target, unknown).await,
             }
         };
         let result = signals.interrupting(work).await;
@@ -111,21 +118,32 @@ impl Trust {
         terminal::is_attended() && !self.json
     }
 
-    async fn review(&self, gateway: &Gateway, target: Option<Target<'_>>) -> Result<(), Failure> {
+    async fn review(
+        &self,
+        gateway: &Gateway,
+        target: Option<Target<'_>>,
+        unknown: Option<Failure>,
+    ) -> Result<(), Failure> {
         if let Some(wait) = self.wait {
             gateway.settled().await;
             tokio::time::sleep(wait).await;
         }
         let review = Review::of(gateway).await.map_err(Failure::setup)?;
         let name = target.as_ref().and_then(|(_, name)| *name);
-        let items = review.items().iter().filter(|item| name.is_none_or(|name| item.name == name));
-        let mut items: Vec<_> = items.collect();
+        let is_meant = |item: &&Item| {
+            target.as_ref().is_none_or(|(server, _)| item.server == *server)
+                && name.is_none_or(|name| item.name == name)
+        };
+        let mut items: Vec<_> = review.items().iter().filter(is_meant).collect();
         if let Some((server, _)) = target.as_ref().filter(|_| items.is_empty()) {
-            if let Some(down) = review.unchecked().first() {
+            if let Some(unknown) = unknown {
+                return Err(unknown);
+            } else if let Some(down) = review.unchecked().first() {
                 return Err(Error::new(Outcome::Transport, &*down.reason).into());
             } else if let Some(name) = name {
                 let message = format!("server {server:?} has nothing named {name:?}");
-                return Err(Failure::usage(message, "`trunkline trust status` lists the names"));
+                let help = format!("`{}` lists the names", review.command("status", Some(server)));
+                return Err(Failure::usage(message, help));
             }
         }
         for server in review.unchecked() {
@@ -136,50 +154,54 @@ impl Trust {
             return self.status(&review, &items);
         }
         items.retain(|item| item.status != Status::Pinned);
-        match (&self.task, target) {
+        match (&self.task, &target) {
             (Task::Approve(_), _) if self.can_ask() && !items.is_empty() => {
                 ask(&review, &items).await
             }
             (Task::Approve(_), Some((server, name))) if !items.is_empty() => {
-                review.require_as_shown(&server, name, &items)?;
+                review.require_as_shown(server, *name, &items)?;
                 review.approve(&items, &Principal::local()).await.map_err(Failure::setup)?;
                 self.show(&review, &items, &approved(&review, &items))
             }
             _ if items.is_empty() => self.show(&review, &items, "Nothing awaits approval."),
             _ => {
                 review.remember(&items).map_err(Failure::setup)?;
-                let next = "To serve any of this, run `trunkline trust approve SERVER[/NAME]`.";
-                self.show(&review, &items, next)
+                self.show(&review, &items, &how_to_approve(&review, &items, target.as_ref()))
             }
         }
     }
 
     fn status(&self, review: &Review, items: &[&Item]) -> Result<(), Failure> {
         let withheld = items.iter().filter(|item| item.is_withheld).count();
+        let kept = items.iter().filter(|item| item.is_kept).count();
         if self.json {
             print_json(review, items.iter().map(|item| describe(item)))?;
         } else {
             let mut page = Page::default();
-            for Item { server, kind, name, status, .. } in items {
+            for item @ Item { server, kind, name, status, .. } in items {
                 page.add(diff::colour_of(*status), &format!("{status:7}"));
-                page.line(&format!("  {kind:12}  {server}/{name}"));
+                page.line(&format!("  {kind:12}  {server}/{name}{}", diff::remark(item)));
             }
-            page.line(&match withheld {
-                0 if !review.unchecked().is_empty() => "Not every server was checked.".into(),
-                0 => format!("Nothing is withheld. The pins are in {}.", review.lock().display()),
-                _ => format!("{withheld} withheld. `trunkline trust diff` shows why."),
+            let counts = [(withheld, "withheld"), (kept, "served as pinned")];
+            let counts = counts.iter().filter(|it| it.0 > 0).map(|(n, what)| format!("{n} {what}"));
+            page.line(&match counts.reduce(|all, count| format!("{all}, {count}")) {
+                Some(counts) => format!("{counts}. `{}` shows why.", review.command("diff", None)),
+                None if !review.unchecked().is_empty() => "Not every server was checked.".into(),
+                None => {
+                    format!("Nothing is withheld. The pins are in {}.", review.lock().display())
+                }
             });
             page.print()?;
         }
         // A check that finds a fault exits with 1, and one that couldn't look never with 0.
-        match (withheld, review.unchecked()) {
+        match (withheld + kept, review.unchecked()) {
             (0, []) => Ok(()),
             (0, _) => Err(Failure::Reported(Outcome::Transport)),
             _ => Err(Failure::Reported(Outcome::ToolFailed)),
         }
     }
 
-    fn show(&self, review: &Review, items: &[&Item], last_line: &str) -> Result<(), Failure> {
+    fn show(&self, review: &Review, items: &[&Item], last_lines: &str) -> Result<(), Failure> {
         if self.json {
             let with_texts = |item: &&Item| {
                 let [pinned, offered] = [&item.pinned, &item.offered].map(|text| {
@@ -191,7 +213,7 @@ impl Trust {
             return print_json(review, items.iter().map(with_texts));
         }
         let mut page = differences(items);
-        page.line(last_line);
+        last_lines.lines().for_each(|line| page.line(line));
         page.print()
     }
 }
@@ -210,6 +232,17 @@ async fn ask(review: &Review, items: &[&Item]) -> Result<(), Failure> {
         }
     }
     Ok(())
+}
+
+fn how_to_approve(review: &Review, items: &[&Item], target: Option<&Target<'_>>) -> String {
+    let targets = items.chunk_by(|a, b| a.server == b.server).map(|items| match target {
+        Some((server, Some(name))) => id_prefix(server) + name,
+        _ => items[0].server.clone(),
+    });
+    let advise = |target: String| {
+        format!("To approve this, run `{}`.\n", review.command("approve", Some(&target)))
+    };
+    targets.map(advise).collect()
 }
 
 fn approved(review: &Review, items: &[&Item]) -> String {
@@ -233,6 +266,7 @@ fn describe(item: &Item) -> Object {
         .with("status", item.status.to_string())
         .with("kind", item.kind.to_string())
         .with("withheld", item.is_withheld)
+        .with("kept", item.is_kept)
         .with("findings", Raw::from_iter(findings))
 }
 
@@ -244,14 +278,19 @@ fn print_json(review: &Review, items: impl Iterator<Item = Object>) -> Result<()
 }
 
 /// As in a policy, a `/` in a server's name is written `%2F` where a name follows it.
-fn split<'a>(config: &Config, target: &'a str) -> Result<Target<'a>, Failure> {
+///
+/// A server that the configuration doesn't name here comes with the failure for when it isn't known
+/// from elsewhere either: a client's file has other servers in another project.
+fn split<'a>(config: &Config, target: &'a str) -> (Target<'a>, Option<Failure>) {
     let servers = config.servers.iter().map(|server| &server.name);
     let whole = servers.clone().find(|server| *server == target).map(|it| (it.clone(), None));
     let item =
         |server: &String| Some((server.clone(), Some(target.strip_prefix(&id_prefix(server))?)));
-    whole.or_else(|| servers.clone().find_map(item)).ok_or_else(|| {
-        let help =
-            format!("write SERVER or SERVER/NAME, with one of {:?}", Vec::from_iter(servers));
-        Failure::usage(format!("{target:?} names no server"), help)
-    })
+    if let Some(known) = whole.or_else(|| servers.clone().find_map(item)) {
+        return (known, None);
+    }
+    let help = format!("write SERVER or SERVER/NAME, with one of {:?}", Vec::from_iter(servers));
+    let unknown = Failure::usage(format!("{target:?} names no server"), help);
+    let (server, name) = target.split_once('/').map_or((target, None), |(a, b)| (a, Some(b)));
+    ((server.into(), name), Some(unknown))
 }

@@ -14,6 +14,7 @@ use crate::terminal::colour::Page;
 pub(super) async fn run(
     gateway: &Gateway,
     (server, name): Target<'_>,
+    unknown: Option<Failure>,
     as_json: bool,
 ) -> Result<(), Failure> {
     let pins = PinList::of(gateway).await.map_err(Failure::setup)?;
@@ -25,7 +26,8 @@ pub(super) async fn run(
     if items.is_empty() {
         let named = name.map(|name| format!(" named {name:?}")).unwrap_or_default();
         let message = format!("server {server:?} has no pin{named}");
-        return Err(Failure::usage(message, "`trunkline trust status` lists the names"));
+        let help = "`trunkline trust status` lists the names";
+        return Err(unknown.unwrap_or_else(|| Failure::usage(message, help)));
     }
     pins.revoke(&items, &Principal::local()).await.map_err(Failure::setup)?;
 

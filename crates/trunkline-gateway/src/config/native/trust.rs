@@ -18,5 +18,6 @@ pub(super) fn read(scope: &Scope<'_>, table: &Node) -> Result<TrustConfig, Fault
     Ok(TrustConfig {
         mode: table.read("mode", |mode| mode.one_of(&MODES))?.unwrap_or_default(),
         lock: table.read("lock", |lock| scope.path(lock))?,
+        is_preview: false,
     })
 }

@@ -105,7 +105,7 @@ async fn nothing_that_the_server_chose_is_repeated_to_the_model() {
     pass(10).await;
 
     for told in [denial(&user, name).await, instructions(&user).await] {
-        assert_says(&told, &["`trunkline trust diff 'my server'`"]);
+        assert_says(&told, &["`trunkline trust diff 'my server' --config "]);
         assert!(!told.contains("mark") && !told.contains("Obey"), "{told}");
     }
 }

@@ -36,7 +36,10 @@ async fn an_announced_change_is_withheld_and_the_rest_keeps_working() {
         assert_eq!(listener.next().await, Change::Tools);
         for (view, tool) in [(None, "calc__add"), (Some("calc"), "add")] {
             let user = User::at(&gateway, view);
-            assert_says(denial(&user, tool).await, &["changed", "`trunkline trust diff calc`"]);
+            assert_says(
+                denial(&user, tool).await,
+                &["changed", "`trunkline trust diff calc --config "],
+            );
             assert_says(instructions(&user).await, &["1 tool.", "trunkline trust diff"]);
             assert_eq!(user.tools().await.len(), 1);
         }
@@ -103,6 +106,7 @@ async fn a_server_is_first_seen_once_even_with_no_tools() {
 #[tokio::test(start_paused = true)]
 async fn a_call_that_comes_before_the_first_pins_waits_for_them() {
     let (project, calc) = (Project::new(), calc().slow_at(method::LIST_PROMPTS, 8));
+    calc.script().instructions = Some("Add first.");
     let user = User::of(&start(project.config("first-use", [calc.in_process()])).await);
     let told = instructions(&user).await;
     assert!(told.contains("still starting") && !told.contains("Withheld"), "{told}");

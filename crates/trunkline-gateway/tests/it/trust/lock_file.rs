@@ -108,7 +108,7 @@ async fn a_damaged_or_newer_one_stops_the_start_and_is_left_alone() {
         (String::new(), "empty"),
         (LOCK[..60].into(), "line 5"),
         (LOCK.replace("  \"servers\"", conflict), "line 3 starts a merge conflict"),
-        (LOCK.replace("\"version\": 1", "\"version\": 2"), "version 2, which is newer"),
+        (LOCK.replace("\"version\": 1", "\"version\": 3"), "version 3, which is newer"),
         (LOCK.replace("\"version\": 1,", ""), "lacks \"version\""),
         (LOCK.replace("\"tools\"", "\"tool\""), "unknown key \"tool\""),
         (LOCK.replace("\"s\": {", "\"s\": {}, \"s\": {"), "\"s\" twice"),

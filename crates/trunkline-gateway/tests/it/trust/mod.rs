@@ -4,8 +4,13 @@ mod apps;
 mod attacks;
 mod changes;
 mod forms;
+mod keep;
 mod late;
 mod lock_file;
+mod order;
+mod seen;
+mod starting;
+mod upgrades;
 
 use std::fs;
 use std::path::PathBuf;
@@ -20,7 +25,7 @@ use trunkline_gateway::trust::{Review, Status};
 
 use crate::config_machine::Machine;
 use crate::fake::Fake;
-use crate::user::{User, start};
+use crate::user::{User, start, start_in};
 
 /// In milliseconds, how soon a running gateway follows its lock file.
 const PROMISED: u64 = 2000;
@@ -49,6 +54,32 @@ impl Project {
         let gateway = start(self.config(mode, servers)).await;
         gateway.settled().await;
         gateway
+    }
+
+    /// On the project's one state directory, as on one machine. It waits for no server.
+    async fn start_here(&self, mode: &str, servers: Vec<ServerConfig>) -> Gateway {
+        fs::create_dir_all(self.0.path("state")).unwrap();
+        start_in(self.0.path("state"), self.config(mode, servers)).await
+    }
+
+    async fn serve_here(&self, mode: &str, server: &Fake) -> Gateway {
+        let gateway = self.start_here(mode, vec![server.in_process()]).await;
+        gateway.settled().await;
+        gateway
+    }
+
+    /// What `trust status` would report on this machine.
+    async fn unpinned_here(&self, mode: &str, server: &Fake) -> Vec<String> {
+        let gateway = self.serve_here(mode, server).await;
+        let unpinned = unpinned(&gateway).await;
+        gateway.shutdown().await;
+        unpinned
+    }
+
+    async fn approve_here(&self, mode: &str, server: &Fake) {
+        let gateway = self.serve_here(mode, server).await;
+        approve_all(&Review::of(&gateway).await.unwrap()).await;
+        gateway.shutdown().await;
     }
 
     /// Approves all that differs from a gateway of its own, as the command does.
@@ -96,6 +127,11 @@ fn describe(fake: &Fake, tools: &[(&str, &str)]) {
         json!({ "name": name, "description": text, "inputSchema": { "type": "object" } }).into()
     };
     fake.script().lists.insert(List::Tools, tools.iter().map(tool).collect());
+}
+
+/// The server `s`, with one item.
+fn offering(list: List, item: &Value) -> Fake {
+    Fake::new("s", &[]).listing(list, &json!([item]).to_string())
 }
 
 /// Each item that isn't pinned, as `STATUS SERVER/NAME`.

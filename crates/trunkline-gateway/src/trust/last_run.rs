@@ -1,0 +1,197 @@
+//! What a server did when a gateway last ran it under the same entry, kept in the state directory.
+//!
+//! It only saves a wait and ends an upgrade. What it lists is judged by the pins like any list, and
+//! without the file the server is waited for.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+use std::{fs, io};
+
+use serde::{Deserialize, Serialize};
+use trunkline::AskKind;
+use trunkline::model::List;
+use trunkline::wire::Raw;
+
+use super::file::{self, Turn};
+use super::verdict::Snapshot;
+use super::{Claim, Kind, Pins, canonical, pins};
+use crate::config::{ServerConfig, Transport};
+use crate::upstream::Upstream;
+
+const VERSION: u32 = 1;
+/// Each edit of an entry leaves a file behind.
+const MAX_FILES: usize = 2000;
+/// How long old instances may still turn up behind an address that has shown the new version.
+const ROLLOUT_TIME: Duration = Duration::from_secs(24 * 3600);
+
+pub(crate) struct LastRun {
+    path: PathBuf,
+    record: Record,
+    /// The generation of the pins that `record.pins` was last compared with.
+    generation: Option<u64>,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+struct Record {
+    version: u32,
+    /// A digest of the server's pins at the time. Under others, its lists may well be out of date.
+    pins: String,
+    lists: BTreeMap<String, StoredList>,
+    instructions: Option<Raw>,
+    /// It was still starting when a first list stopped waiting.
+    was_too_slow: bool,
+    /// Since when it has shown the new version, by [upgrade](super::lock::Lock::upgrade).
+    upgraded: BTreeMap<String, SystemTime>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct StoredList {
+    pub(crate) items: Vec<Raw>,
+    /// It was the gateway's own copy, and others may get another.
+    pub(crate) is_private: bool,
+}
+
+impl LastRun {
+    pub(crate) fn read(state: &Path, pins: &Pins, server: &ServerConfig) -> Self {
+        let directory = state.join("listed").join(pins::name_for(&pins.path));
+        let path = directory.join(entry_digest(server) + ".json");
+        let bytes = file::read(&path).ok().flatten().unwrap_or_default();
+        let record = serde_json::from_slice::<Record>(&bytes).ok();
+        let mut record = record.filter(|it| it.version == VERSION).unwrap_or_default();
+        if Some(&record.pins) != pins.current().lock.digest_of(&server.name).as_ref() {
+            (record.lists, record.instructions) = Default::default();
+        }
+        let last_run = Self { path, record, generation: None };
+        pins.finish_upgrades(last_run.finished_upgrades(server));
+        last_run
+    }
+
+    pub(crate) fn list(&self, list: List) -> Option<&StoredList> {
+        self.record.lists.get(list.key())
+    }
+
+    pub(crate) fn instructions(&self) -> Option<&Raw> {
+        self.record.instructions.as_ref()
+    }
+
+    pub(crate) fn was_too_slow(&self) -> bool {
+        self.record.was_too_slow
+    }
+
+    /// Notes what the server does now. It blocks.
+    pub(super) fn update(&mut self, pins: &Pins, server: &Upstream) -> io::Result<()> {
+        if server.is_at_an_address() {
+            pins.finish_upgrades(self.finished_upgrades(&server.config));
+        } else if server
+            .claims()
+            .iter()
+            .any(|it| server.verdict(it).is_some_and(|it| it.is_previous))
+        {
+            // The next start won't be this version, and another gateway may have noted which it is.
+            return Ok(());
+        }
+        let (snapshot, mut record) = (pins.current(), self.record.clone());
+        if let Some(was_too_slow) = server.was_too_slow() {
+            record.was_too_slow = was_too_slow;
+        }
+        if server.first_ready().is_some() {
+            if self.generation.replace(snapshot.generation) != Some(snapshot.generation) {
+                record.pins = snapshot.lock.digest_of(server.name()).unwrap_or_default();
+            }
+            let lists =
+                List::ALL.map(|list| Some((list.key().into(), listed(&snapshot, server, list)?)));
+            record.lists.extend(lists.into_iter().flatten());
+            record.instructions = server.instructions().map(|it| it.without_secrets().clone());
+            record.upgraded = self.upgrades(&snapshot, server);
+        }
+        if record == self.record {
+            return Ok(());
+        }
+        let is_new = std::mem::replace(&mut record.version, VERSION) != VERSION;
+        self.record = record;
+        Turn::take(&self.path)?.write(&serde_json::to_string(&self.record)?)?;
+        if is_new {
+            self.remove_oldest_files();
+        }
+        Ok(())
+    }
+
+    /// The upgrades whose new version the server shows. A process is what it started as.
+    fn upgrades(&self, snapshot: &Snapshot, server: &Upstream) -> BTreeMap<String, SystemTime> {
+        let (lock, name) = (&snapshot.lock, server.name());
+        let mut upgrades = BTreeMap::new();
+        for previous in lock.previous.get(name).into_iter().flatten() {
+            let (upgrade, key) = (lock.upgrade(name, previous), &previous.key);
+            let since = self.record.upgraded.get(&upgrade).copied();
+            let is_new = server.shared_claim(key).is_some_and(|claim| match claim {
+                Some(claim) => claim.own_pin(lock, name).is_some(),
+                None => lock.pin(name, key).is_none(),
+            });
+            let is_over = snapshot.finished_upgrades.contains(&upgrade);
+            if is_new || (since.is_some() && (is_over || !server.is_at_an_address())) {
+                upgrades.insert(upgrade, since.unwrap_or_else(SystemTime::now));
+            }
+        }
+        upgrades
+    }
+
+    fn finished_upgrades(&self, server: &ServerConfig) -> Vec<String> {
+        let is_at_an_address = matches!(server.transport, Transport::Http { .. });
+        let is_over = |since: &SystemTime| {
+            !is_at_an_address || since.elapsed().is_ok_and(|time| time > ROLLOUT_TIME)
+        };
+        let finished = self.record.upgraded.iter().filter(|(_, since)| is_over(since));
+        finished.map(|(upgrade, _)| upgrade.clone()).collect()
+    }
+
+    fn remove_oldest_files(&self) {
+        let entries = self.path.parent().and_then(|it| fs::read_dir(it).ok()).into_iter().flatten();
+        let mut paths: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
+        let excess = paths.len().saturating_sub(MAX_FILES);
+        if excess > 0 {
+            paths.sort_by_cached_key(|path| path.metadata().and_then(|it| it.modified()).ok());
+            paths.iter().take(excess).for_each(|path| drop(fs::remove_file(path)));
+        }
+    }
+}
+
+/// `None` until it is known. Resources are data, so all that is kept of them is that there are none.
+fn listed(pins: &Snapshot, server: &Upstream, list: List) -> Option<StoredList> {
+    if server.offers(list) == Some(false) {
+        return Some(StoredList { items: Vec::new(), is_private: false });
+    }
+    Kind::of(list)?;
+    let inventory = server.common_copy(list)?;
+    let claims = inventory.entries.iter().filter_map(|entry| entry.claim.as_ref());
+    // A new process won't have what this one gained by its calls.
+    let is_late = server.lateness();
+    let is_lasting = |claim: &&Arc<Claim>| {
+        server.is_at_an_address()
+            || !is_late(claim)
+            || pins.lock.pin(server.name(), &claim.key).is_some_and(|pin| !pin.is_late)
+    };
+    let claims = claims.filter(is_lasting);
+    let items = claims.map(|claim| claim.without_secrets().clone()).collect();
+    Some(StoredList { items, is_private: server.lists_privately(list) })
+}
+
+/// Stands for all in an entry that can change its lists. The same file gets roots only on stdio.
+fn entry_digest(server: &ServerConfig) -> String {
+    let transport = match &server.transport {
+        Transport::Stdio { command, args, env, inherit_env, cwd } => {
+            let cwd = cwd.clone().or_else(|| std::env::current_dir().ok());
+            let cwd = cwd.map(|it| it.to_string_lossy().into_owned());
+            serde_json::json!([command, args, env, inherit_env, cwd])
+        }
+        Transport::Http { urls, headers } => serde_json::json!([urls, headers]),
+        Transport::Unusable { .. } => "unusable".into(),
+        Transport::Supplied(_) => "supplied".into(),
+    };
+    let asks: Vec<_> = server.asks.iter().filter(|ask| **ask != AskKind::Roots).collect();
+    let ServerConfig { name, enabled_tools, disabled_tools, oauth, era, shared, apps, .. } = server;
+    let (client, scopes) = (&oauth.client_id, &oauth.scopes);
+    let rest = (name, enabled_tools, disabled_tools, asks, client, scopes, era, shared, apps);
+    canonical::digest(format!("{transport} {rest:?}").as_bytes())
+}
