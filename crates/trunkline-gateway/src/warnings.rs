@@ -9,10 +9,19 @@ use crate::upstream::Upstream;
 
 /// Model APIs take names of 64 characters. Claude Code and Codex put `mcp__trunkline__` first.
 const LONGEST_NAME: usize = 64 - "mcp__trunkline__".len();
-/// The most tools that each client takes, in all.
-const MOST_TOOLS: [(usize, &str); 2] =
-    [(40, "some versions of Cursor take 40"), (128, "VS Code takes 128")];
+pub(crate) const TOOL_CAPS: [ToolCap; 3] = [
+    ToolCap { client: "Cursor", tools: 40, limit: "some versions of Cursor take 40" },
+    ToolCap { client: "Windsurf", tools: 100, limit: "Windsurf takes 100" },
+    ToolCap { client: "VS Code", tools: 128, limit: "VS Code takes 128" },
+];
 const NAMES_SHOWN: usize = 3;
+
+/// The most tools that a client takes, in all.
+pub(crate) struct ToolCap {
+    pub(crate) client: &'static str,
+    pub(crate) tools: usize,
+    pub(crate) limit: &'static str,
+}
 
 pub(crate) fn about(catalog: &Catalog) -> Vec<String> {
     let tools = catalog.table(List::Tools, &Principal::local());
@@ -43,8 +52,8 @@ pub(crate) fn about(catalog: &Catalog) -> Vec<String> {
 }
 
 fn count(tools: usize) -> Option<String> {
-    let passed = MOST_TOOLS.iter().filter(|(most, _)| tools > *most);
-    let passed: Vec<_> = passed.map(|(_, client)| *client).collect();
+    let passed = TOOL_CAPS.iter().filter(|cap| tools > cap.tools);
+    let passed: Vec<_> = passed.map(|cap| cap.limit).collect();
     (!passed.is_empty()).then(|| {
         format!(
             "the catalog has {tools} tools, but {}; set `enabled_tools` or `disabled_tools`, \

@@ -12,8 +12,9 @@ use crate::settings::State;
 use crate::terminal;
 use crate::terminal::colour::{Colour, Page};
 
-const NO_CLIENTS: &str = "Found no file of Claude Desktop, Claude Code, Cursor, VS Code, Gemini CLI or \
-    Codex. Add a server to one of them, or see `trunkline serve --help`.";
+const NO_CLIENTS: &str = "Found no file of Claude Desktop, Claude Code, Cursor, VS Code, Gemini CLI, \
+    Codex, Cline, Roo Code, Kilo, opencode, Zed, Goose, Continue, Windsurf or Copilot CLI. Add a server \
+    to one of them, or see `trunkline serve --help`.";
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

@@ -1,4 +1,4 @@
-//! A file on disk as a tree that remembers where each part stood, the same for TOML and JSON.
+//! A file on disk as a tree that remembers where each part stood, the same in every format.
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
@@ -14,13 +14,22 @@ use toml::de::{DeTable, DeValue};
 
 use super::error::{ConfigError, Fault, FaultKind};
 use super::node::{Node, Value};
+use super::yaml;
 
 /// Claude Code keeps its history beside its servers, so a real file can be large.
 const MAX_FILE_MIB: u64 = 64;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Format {
+    Json,
+    Toml,
+    Yaml,
+}
+
+#[derive(Clone)]
 pub(super) struct Document {
     pub(super) path: PathBuf,
-    pub(super) is_json: bool,
+    pub(super) format: Format,
     /// Always a table; an empty one if the file is blank.
     pub(super) root: Node,
     pub(super) text: String,
@@ -43,15 +52,26 @@ impl Document {
     }
 
     pub(super) fn parse(path: &Path, text: String) -> Result<Self, ConfigError> {
-        let is_json = match path.extension().and_then(|extension| extension.to_str()) {
-            Some("json" | "jsonc") => true,
-            Some("toml") => false,
-            _ => text.trim_start().starts_with(['{', '/']),
+        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+        let format = match extension.to_str() {
+            Some("json" | "jsonc") => Format::Json,
+            Some("toml") => Format::Toml,
+            Some("yaml" | "yml") => Format::Yaml,
+            _ if text.trim_start().starts_with(['{', '/']) => Format::Json,
+            _ => Format::Toml,
         };
-        let parsed = if is_json { parse_json(&text) } else { parse_toml(&text) };
+        Self::parse_as(format, path, text)
+    }
+
+    pub(super) fn parse_as(format: Format, path: &Path, text: String) -> Result<Self, ConfigError> {
+        let parsed = match format {
+            Format::Json => parse_json(&text),
+            Format::Toml => parse_toml(&text),
+            Format::Yaml => parse_yaml(&text),
+        };
         let line_starts =
             [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
-        let document = Self { path: path.into(), is_json, root: empty_table(), text, line_starts };
+        let document = Self { path: path.into(), format, root: empty_table(), text, line_starts };
         match parsed {
             Ok(root) => Ok(Self { root, ..document }),
             Err(mut fault) => {
@@ -68,7 +88,7 @@ impl Document {
         let line = self.text.lines().nth(self.line(offset) - 1)?;
         if line.trim_start().starts_with("```") {
             Some("remove the ``` lines that came with the copied text")
-        } else if line.contains('\u{a0}') && !self.is_json {
+        } else if line.contains('\u{a0}') && self.format != Format::Json {
             Some("this line has a no-break space; type its spaces again")
         } else {
             None
@@ -203,6 +223,17 @@ fn from_json(key: &Rc<str>, key_span: Range<usize>, value: ast::Value<'_>) -> No
         ),
     };
     Node { key: Rc::clone(key), key_span, span, value }
+}
+
+fn parse_yaml(text: &str) -> Result<Node, Fault> {
+    match yaml::parse(text)? {
+        None => Ok(empty_table()),
+        Some(root @ Node { value: Value::Table(_), .. }) => Ok(root),
+        Some(root) => Err(root.fault(
+            "the file is not a YAML mapping",
+            "put the servers under `extensions:` or `mcpServers:`",
+        )),
+    }
 }
 
 fn parse_toml(text: &str) -> Result<Node, Fault> {

@@ -4,12 +4,12 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::clients::restrictions::Identity;
-use super::document::{self, Document};
+use super::document::{self, Document, Format};
 use super::environment::Environment;
 use super::error::ConfigError;
 use super::merge::{Entry, State, merge};
 use super::node::Node;
-use super::{Config, Skipped, TrustMode, clients, itself, native, variables};
+use super::{Config, Skipped, TrustConfig, TrustMode, clients, itself, native, variables};
 
 const MAX_IMPORT_DEPTH: usize = 16;
 
@@ -142,7 +142,11 @@ impl Loader<'_> {
             refuse(format!("the import {}", unreadable.why), unreadable.help)
         })?;
         let document = Document::parse(path, text)?;
-        let (settings, entries) = self.read(&document)?;
+        let (mut settings, entries) = self.read(&document)?;
+        // `init` writes that into every file, and it only eases the default.
+        settings.trust.take_if(|trust| {
+            *trust == TrustConfig { mode: TrustMode::Keep, ..TrustConfig::default() }
+        });
         let guards = [("policy", settings.policy.is_some()), ("trust", settings.trust.is_some())];
         if let Some((section, _)) = guards.iter().find(|(_, is_there)| *is_there) {
             let message = format!("the import has a [{section}], which would not be enforced");
@@ -167,7 +171,7 @@ pub(super) fn identity(path: &Path) -> PathBuf {
 /// A TOML file with any of our keys is ours, or a `[policy]` in it would be ignored in silence.
 pub(super) fn is_client_file(document: &Document) -> bool {
     let root = &document.root;
-    document.is_json
+    document.format != Format::Toml
         || document.path.ends_with(".codex/config.toml")
         || (root.get("mcp_servers").is_some()
             && !native::has_own_keys(root)
@@ -176,8 +180,10 @@ pub(super) fn is_client_file(document: &Document) -> bool {
 
 fn no_servers(document: &Document) -> (String, &'static str) {
     let state = if document.is_blank() { "is empty" } else { "has no servers" };
-    let help = if document.is_json {
+    let help = if document.format == Format::Json {
         r#"list them under "mcpServers" or "servers": {"mcpServers": {"NAME": {"command": "…"}}}"#
+    } else if document.format == Format::Yaml {
+        "list them under `extensions`, as Goose does, or under `mcpServers`, as Continue does"
     } else if is_client_file(document) {
         "add one as [mcp_servers.NAME]"
     } else {

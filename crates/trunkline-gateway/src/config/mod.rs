@@ -23,6 +23,7 @@ mod merge;
 mod native;
 mod node;
 mod oauth;
+mod placeholders;
 mod policy;
 mod rate;
 mod references;
@@ -32,6 +33,7 @@ mod server;
 mod state;
 mod trust;
 mod variables;
+mod yaml;
 
 use std::collections::HashSet;
 use std::net::{Ipv4Addr, SocketAddr};

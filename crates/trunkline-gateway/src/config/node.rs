@@ -12,6 +12,7 @@ use super::error::{Fault, FaultKind};
 /// Far enough for any wait, and near enough that adding it to a clock can't overflow.
 const MAX_DURATION: Duration = Duration::from_secs(365 * 24 * 3600);
 
+#[derive(Clone)]
 pub(super) struct Node {
     /// The key that it stands under. An item of a list has the key of the list.
     pub(super) key: Rc<str>,
@@ -20,6 +21,7 @@ pub(super) struct Node {
     pub(super) value: Value,
 }
 
+#[derive(Clone)]
 pub(super) enum Value {
     Null,
     Bool(bool),
@@ -59,6 +61,22 @@ impl Node {
     /// The items of the list under `key`; none if it is absent.
     pub(super) fn items_of(&self, key: &str) -> Result<&[Self], Fault> {
         Ok(self.read(key, Self::list)?.unwrap_or_default())
+    }
+
+    /// The items of a list, each under its `name`, or else under the block that it `uses` or its number.
+    pub(super) fn named_items(&self) -> Result<Vec<Self>, Fault> {
+        let named = |(number, item): (usize, &Self)| {
+            let name = item.first_of(&["name", "uses"]).and_then(|name| name.scalar().ok());
+            let key = name.map_or_else(|| format!("server-{number}").into(), Rc::from);
+            Self { key, key_span: item.span.start..item.span.start, ..item.clone() }
+        };
+        Ok((1..).zip(self.list()?).map(named).collect())
+    }
+
+    /// Another value in the same place.
+    pub(super) fn holding(&self, value: Value) -> Self {
+        let (key_span, span) = (self.key_span.clone(), self.span.clone());
+        Self { key: Rc::clone(&self.key), key_span, span, value }
     }
 
     pub(super) fn is_null(&self) -> bool {

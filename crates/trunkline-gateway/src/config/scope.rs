@@ -1,21 +1,24 @@
 //! What the variables and relative paths in one file mean.
 //!
-//! Each client has its own spelling for a variable. They don't conflict, so all are read in any
-//! file that has variables at all. The exception is a bare `$NAME`, which is a variable to Gemini
-//! CLI and part of a password to everyone else.
+//! Clients that have `${NAME}` spell their other variables in ways that don't conflict, so all are
+//! read in any such file. The exception is a bare `$NAME`, which is a variable to Gemini CLI and
+//! Copilot CLI, and part of a password to everyone else.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{MAIN_SEPARATOR_STR, Path, PathBuf};
 
 use trunkline_redact::escape;
 
+use super::document::read_text;
 use super::environment::Environment;
 use super::error::{Fault, FaultKind};
 use super::node::Node;
+use super::placeholders::{Dialect, Piece};
 use super::references;
 
 /// How deep `${A:-${B:-…}}` may go.
 const MAX_DEFAULTS: usize = 8;
+const OPTION: &str = "user_config.";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Syntax {
@@ -25,6 +28,8 @@ pub(super) enum Syntax {
     Braced,
     /// `${…}` and `$NAME`.
     Gemini,
+    /// Only the placeholders of one client.
+    Only(Dialect),
     /// No variables, as in Codex.
     Literal,
 }
@@ -39,12 +44,19 @@ pub(super) struct Scope<'a> {
     pub(super) project: Option<PathBuf>,
     /// The default answers to VS Code's `${input:ID}`.
     pub(super) inputs: HashMap<&'a str, &'a str>,
+    /// The folder of the file itself, where `{file:PATH}` starts.
+    pub(super) directory: PathBuf,
+    /// Variables that the client sets for the file, and for its servers.
+    pub(super) exported: BTreeMap<String, String>,
+    /// Variables from the client's own files of secrets.
+    pub(super) secrets: BTreeMap<String, String>,
 }
 
 impl<'a> Scope<'a> {
     pub(super) fn new(environment: &'a Environment, syntax: Syntax, project: &Path) -> Self {
-        let (base, project) = (project.into(), Some(project.into()));
-        Self { environment, syntax, base, project, inputs: HashMap::new() }
+        let (base, directory, project) = (project.into(), project.into(), Some(project.into()));
+        let (inputs, exported, secrets) = Default::default();
+        Self { environment, syntax, base, project, inputs, directory, exported, secrets }
     }
 
     /// The node's text with its variables expanded.
@@ -114,6 +126,8 @@ impl Expansion<'_> {
         let syntax = self.scope.syntax;
         if syntax == Syntax::Literal {
             return Ok(text.into());
+        } else if let Syntax::Only(dialect) = syntax {
+            return dialect.pieces(text).into_iter().map(|piece| self.piece(piece)).collect();
         }
         if depth > MAX_DEFAULTS {
             return Err(self.node.invalid(format!("nest at most {MAX_DEFAULTS} defaults")));
@@ -145,6 +159,21 @@ impl Expansion<'_> {
         Ok(expanded + rest)
     }
 
+    fn piece(&self, piece: Piece<'_>) -> Result<String, Fault> {
+        match piece {
+            Piece::Text(text) => Ok(text.into()),
+            Piece::Variable(name) => self.variable(name),
+            Piece::OptionalVariable(name) => Ok(self.variable(name).unwrap_or_default()),
+            Piece::Input(id) => self.input(id),
+            Piece::Workspace => self.workspace().map(lossy),
+            Piece::File(path) => {
+                let path = self.scope.resolve(self.node, &self.scope.directory, path)?;
+                let text = read_text(&path).map_err(|it| self.unset(it.why, it.help))?;
+                Ok(text.trim().into())
+            }
+        }
+    }
+
     /// The value of `${reference}`, or `None` if it is text in a client's file, like a script's `${1}`.
     fn braced(&self, reference: &str, depth: usize) -> Result<Option<String>, Fault> {
         let (name, default) = match reference.split_once(":-") {
@@ -160,6 +189,10 @@ impl Expansion<'_> {
                 .ok_or_else(|| unset_variable(self.node, "HOME")),
             ("", "cwd") => Ok(lossy(&self.scope.environment.current_dir)),
             ("", "pathSeparator" | "/") => Ok(MAIN_SEPARATOR_STR.into()),
+            // What a plugin of Claude Code asks its user for.
+            ("", name) if name.starts_with(OPTION) && !self.scope.exported.is_empty() => {
+                self.input(&name[OPTION.len()..])
+            }
             ("", name) if !is_variable_name(name) => return Ok(None),
             ("" | "env", name) => self.variable(name),
             ("input", id) => self.input(id),
@@ -188,7 +221,9 @@ impl Expansion<'_> {
     }
 
     fn variable(&self, name: &str) -> Result<String, Fault> {
-        let value = self.scope.environment.var(name).map(str::to_owned);
+        let Scope { exported, secrets, environment, .. } = self.scope;
+        let own = exported.get(name).or(secrets.get(name)).cloned();
+        let value = own.or_else(|| environment.var(name).map(str::to_owned));
         value.ok_or_else(|| unset_variable(self.node, &escape::line(name)))
     }
 

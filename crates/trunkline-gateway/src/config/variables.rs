@@ -9,9 +9,9 @@ use trunkline_redact::{Redactor, TextKind};
 use super::environment::Environment;
 use super::error::Fault;
 use super::node::{Node, Value};
-use super::references;
 use super::scope::{is_name_character, is_plainly_meant};
 use super::server::{ServerConfig, Transport};
+use super::{placeholders, references};
 
 /// What a program needs to find other programs, its files, its language and the network.
 const BASE: &str = "PATH HOME USER LOGNAME SHELL TERM TMPDIR TZ LANG LANGUAGE \
@@ -27,7 +27,7 @@ const MACHINE: &str = "PWD TEMP TMP HOSTNAME UID DISPLAY WAYLAND_DISPLAY XAUTHOR
     DBUS_SESSION_BUS_ADDRESS DOCKER_HOST DOCKER_CONTEXT LD_LIBRARY_PATH DYLD_LIBRARY_PATH \
     JAVA_HOME DOTNET_ROOT GOPATH GOROOT CARGO_HOME RUSTUP_HOME HOMEBREW_PREFIX \
     NODE_PATH NODE_OPTIONS NVM_DIR NVM_BIN VOLTA_HOME PNPM_HOME BUN_INSTALL ASDF_DATA_DIR \
-    PYTHONPATH PYTHONHOME PYENV_ROOT VIRTUAL_ENV CONDA_PREFIX";
+    PYTHONPATH PYTHONHOME PYENV_ROOT VIRTUAL_ENV CONDA_PREFIX CLAUDE_PROJECT_DIR";
 
 /// Gemini CLI withholds a variable that has one of these in its name.
 const GEMINI_SECRET_WORDS: &str = "TOKEN SECRET PASSWORD PASSWD KEY AUTH CREDENTIAL CREDS PRIVATE CERT \
@@ -137,7 +137,10 @@ impl Names<'_> {
     fn visit(&mut self, node: &Node, holds_names: bool) {
         let holds_names = holds_names
             || &*node.key == WITHHOLD_KEY
-            || matches!(&*node.key, "env_vars" | "bearer_token_env_var" | "env_http_headers");
+            || matches!(
+                &*node.key,
+                "env_vars" | "env_keys" | "bearer_token_env_var" | "env_http_headers"
+            );
         match &node.value {
             Value::Text(name) if holds_names => self.add(name),
             Value::Text(text) => {
@@ -169,7 +172,7 @@ impl Names<'_> {
 
     fn visit_text(&mut self, text: &str) {
         let variables = references::in_text(text).filter_map(|reference| reference.variable());
-        self.found.extend(variables.map(String::from));
+        self.found.extend(variables.chain(placeholders::variables(text)).map(String::from));
         // Gemini CLI, a shell or the server itself expands these.
         for (at, sign) in text.match_indices(['$', '%']) {
             let rest = text[at + 1..].trim_start_matches('{').trim_start_matches("env:");

@@ -7,6 +7,8 @@ mod apps;
 mod asks;
 mod audit;
 mod catalog;
+mod config_client_formats;
+mod config_client_switches;
 mod config_clients;
 mod config_errors;
 mod config_imports;

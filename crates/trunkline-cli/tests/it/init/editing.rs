@@ -97,6 +97,7 @@ off = { command = 'three', enabled = false }
 [mcp_servers.trunkline]
 command = COMMAND
 args = ARGS
+required = true
 ";
     for end in ["\n", "\r\n"] {
         let (file, own) = edited(CODEX, &before.replace('\n', end));

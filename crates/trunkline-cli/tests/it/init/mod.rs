@@ -1,8 +1,10 @@
 //! `trunkline init`, on clients' files in a home of the test's own.
 
+mod clients;
 mod editing;
 mod location;
 mod meaning;
+mod plan;
 mod restrictions;
 mod runs;
 mod undoing;
@@ -104,7 +106,10 @@ fn the_command_in_each_clients_file_serves_the_servers_of_all() {
     }
     assert_eq!(command_line(&home.parsed(&code)["servers"]["trunkline"]), line);
     let args = entry["args"].to_string().replace(',', ", ");
-    let table = format!("[mcp_servers.trunkline]\ncommand = {}\nargs = {args}", entry["command"]);
+    let table = format!(
+        "[mcp_servers.trunkline]\ncommand = {}\nargs = {args}\nrequired = true",
+        entry["command"]
+    );
     assert_eq!(home.read(CODEX).trim(), table);
 
     let expected = "a__echo a__add b__echo b__add c__echo c__add d__echo d__add e__add f__echo";

@@ -6,7 +6,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Reader, json};
+use super::Reader;
 use crate::config::document::Document;
 use crate::config::environment::{Environment, repository, same_file};
 use crate::config::error::ConfigError;
@@ -32,11 +32,11 @@ pub(super) fn read_user_file<'a>(
     for project in current {
         let scope = Scope::new(environment, user_scope.syntax, Path::new(&*project.key));
         for node in reader.sections(&[(project, "mcpServers")])? {
-            entries.push(reader.entry(&scope, node, json::server));
+            entries.push(reader.entry(&scope, &node));
         }
     }
     for node in reader.sections(&[(&document.root, "mcpServers")])? {
-        entries.push(reader.entry(user_scope, node, json::server));
+        entries.push(reader.entry(user_scope, &node));
     }
     for project in others {
         for node in project.members_of("mcpServers").unwrap_or_default() {

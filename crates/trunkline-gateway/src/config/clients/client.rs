@@ -1,9 +1,14 @@
-//! The clients whose files are read, and how to tell whose a file is.
+//! The clients whose files are read, and what each does for its servers.
+
+use std::path::Path;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use trunkline::AskKind;
 
-use super::{claude_code, gemini};
-use crate::config::document::Document;
+use super::{opencode, places};
+use crate::config::node::Node;
+use crate::config::placeholders::Dialect;
 use crate::config::scope::Syntax;
 use crate::config::variables::Inheritance;
 
@@ -16,35 +21,21 @@ pub(in crate::config) enum Client {
     VsCode,
     Gemini,
     Codex,
+    Cline,
+    Roo,
+    /// The fork of Roo Code.
+    KiloCode,
+    Opencode,
+    /// Kilo Code's successor, a fork of opencode.
+    Kilo,
+    Zed,
+    Goose,
+    Continue,
+    Windsurf,
+    Copilot,
 }
 
 impl Client {
-    /// By the file's name and place, or else by what it holds.
-    pub(super) fn of(document: &Document) -> Option<Self> {
-        let directory = document.directory();
-        let is_claude_codes = claude_code::is_user_file(document)
-            || document.is_named(".mcp.json")
-            || document.is_named("managed-mcp.json");
-        let clients = [
-            (Self::Codex, !document.is_json),
-            (Self::ClaudeCode, is_claude_codes),
-            (Self::ClaudeDesktop, document.is_named("claude_desktop_config.json")),
-            (Self::Cursor, directory.ends_with(".cursor")),
-            (Self::VsCode, directory.ends_with(".vscode") || is_editor_profile(document)),
-            (Self::Gemini, gemini::is_settings(document)),
-        ];
-        clients.into_iter().find_map(|(client, is_its)| is_its.then_some(client))
-    }
-
-    /// What it gives a server of its own environment.
-    pub(in crate::config) fn inheritance(self) -> Inheritance {
-        match self {
-            Self::ClaudeDesktop | Self::Codex => Inheritance::Base,
-            Self::Gemini => Inheritance::NoSecrets,
-            Self::ClaudeCode | Self::Cursor | Self::VsCode => Inheritance::All,
-        }
-    }
-
     pub(in crate::config) fn name(self) -> &'static str {
         match self {
             Self::ClaudeDesktop => "Claude Desktop",
@@ -53,30 +44,79 @@ impl Client {
             Self::VsCode => "VS Code",
             Self::Gemini => "Gemini CLI",
             Self::Codex => "Codex",
+            Self::Cline => "Cline",
+            Self::Roo => "Roo Code",
+            Self::KiloCode => "Kilo Code",
+            Self::Opencode => "opencode",
+            Self::Kilo => "Kilo",
+            Self::Zed => "Zed",
+            Self::Goose => "Goose",
+            Self::Continue => "Continue",
+            Self::Windsurf => "Windsurf",
+            Self::Copilot => "Copilot CLI",
         }
     }
 
-    /// The key that its servers stand under.
-    pub(in crate::config) fn section(self) -> &'static str {
+    /// The keys that its servers stand under, in a file with this `root`.
+    pub(in crate::config) fn section(self, root: &Node) -> &'static [&'static str] {
         match self {
-            Self::VsCode => "servers",
-            Self::Codex => "mcp_servers",
-            _ => "mcpServers",
+            Self::VsCode => &["servers"],
+            Self::Codex => &["mcp_servers"],
+            Self::Opencode | Self::Kilo if opencode::grouped(root).is_some() => &["mcp", "servers"],
+            Self::Opencode | Self::Kilo => &["mcp"],
+            Self::Zed => &["context_servers"],
+            Self::Goose => &["extensions"],
+            _ => &["mcpServers"],
         }
     }
 
     /// The variables that the client itself expands.
     pub(in crate::config) fn syntax(self) -> Syntax {
         match self {
-            Self::ClaudeDesktop | Self::Codex => Syntax::Literal,
-            Self::Gemini => Syntax::Gemini,
-            _ => Syntax::Braced,
+            Self::ClaudeDesktop | Self::Codex | Self::Zed | Self::Goose => Syntax::Literal,
+            Self::Gemini | Self::Copilot => Syntax::Gemini,
+            Self::ClaudeCode | Self::Cursor | Self::VsCode => Syntax::Braced,
+            Self::Cline | Self::Roo | Self::KiloCode => Syntax::Only(Dialect::Cline),
+            Self::Opencode | Self::Kilo => Syntax::Only(Dialect::Opencode),
+            Self::Continue => Syntax::Only(Dialect::Continue),
+            Self::Windsurf => Syntax::Only(Dialect::Windsurf),
         }
     }
-}
 
-pub(super) fn is_editor_profile(document: &Document) -> bool {
-    let directory = document.directory();
-    directory.ends_with("User")
-        || directory.parent().is_some_and(|up| up.ends_with("User/profiles"))
+    /// What it gives a server of its own environment, if the entry is in `file`.
+    pub(in crate::config) fn inheritance(self, file: &Path) -> Inheritance {
+        use Client::*;
+        match self {
+            ClaudeDesktop | Codex | Roo | KiloCode | Continue | Copilot => Inheritance::Base,
+            Gemini => Inheritance::NoSecrets,
+            // Cline's command line passes on everything, but doesn't read this file.
+            Cline if places::is_of_extension(file) => Inheritance::Base,
+            ClaudeCode | Cursor | VsCode | Cline | Opencode | Kilo | Zed | Goose | Windsurf => {
+                Inheritance::All
+            }
+        }
+    }
+
+    /// Whether a server can ask it for roots, or for sampling.
+    pub(in crate::config) fn answers(self, ask: AskKind) -> bool {
+        use Client::*;
+        match ask {
+            AskKind::Roots => {
+                matches!(self, ClaudeCode | Cursor | VsCode | Gemini | Opencode | Kilo | Goose)
+            }
+            AskKind::Sampling => matches!(self, VsCode | Goose | Copilot),
+            _ => true,
+        }
+    }
+
+    /// No less than it waits for a call, where the entry doesn't say.
+    pub(in crate::config) fn usual_timeout(self) -> Duration {
+        use Client::*;
+        let minutes = match self {
+            ClaudeDesktop | Codex | Cline | Roo | KiloCode | Zed | Goose | Continue | Copilot => 5,
+            Gemini => 10,
+            ClaudeCode | Cursor | VsCode | Opencode | Kilo | Windsurf => 60,
+        };
+        Duration::from_secs(minutes * 60)
+    }
 }

@@ -1,4 +1,4 @@
-//! The `envFile` of VS Code and Cursor.
+//! The `envFile` of VS Code and Cursor, and Continue's `.env`.
 //!
 //! The dotenv crates expand `$NAME` in a value and refuse an unquoted space. VS Code does neither,
 //! and a password must reach the server as it does from the editor.
@@ -14,7 +14,11 @@ pub(super) fn read(scope: &Scope<'_>, node: &Node) -> Result<BTreeMap<String, St
     let text = read_text(&scope.path(node)?).map_err(|unreadable| {
         node.fault(format!("the envFile {}", unreadable.why), unreadable.help)
     })?;
-    Ok(text.lines().filter_map(assignment).collect())
+    Ok(parse(&text))
+}
+
+pub(super) fn parse(text: &str) -> BTreeMap<String, String> {
+    text.lines().filter_map(assignment).collect()
 }
 
 fn assignment(line: &str) -> Option<(String, String)> {

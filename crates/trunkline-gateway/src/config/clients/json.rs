@@ -1,9 +1,8 @@
-//! One server's entry in the JSON of Claude Desktop, Claude Code, Cursor, VS Code or Gemini CLI.
+//! One server's entry in the JSON that most clients share, and that [`super::shape`] gives the rest.
 //!
 //! People copy entries from one client to another, so each client's keys are honoured in all.
 
-use std::time::Duration;
-
+use super::shape::{MILLISECOND, STARTUP_KEY};
 use super::{env_file, unsupported};
 use crate::config::entry::{self, Target};
 use crate::config::error::Fault;
@@ -15,9 +14,7 @@ use crate::config::server::{ServerConfig, Transport};
 pub(super) const URL_KEYS: [&str; 3] = ["httpUrl", "url", "serverUrl"];
 
 pub(super) fn server(scope: &Scope<'_>, node: &Node) -> Result<Option<ServerConfig>, Fault> {
-    if node.read("disabled", Node::flag)? == Some(true)
-        || node.read("enabled", Node::flag)? == Some(false)
-    {
+    if is_off(node)? {
         return Ok(None);
     }
     let mut server = ServerConfig::new(&*node.key, transport(scope, node)?);
@@ -25,7 +22,16 @@ pub(super) fn server(scope: &Scope<'_>, node: &Node) -> Result<Option<ServerConf
     Ok(Some(server))
 }
 
-/// The tool filters and the timeout.
+pub(super) fn is_off(node: &Node) -> Result<bool, Fault> {
+    Ok(node.read("disabled", Node::flag)? == Some(true)
+        || node.read("enabled", Node::flag)? == Some(false))
+}
+
+pub(super) fn looks_like_entry(node: &Node) -> bool {
+    node.get("command").or(node.first_of(&URL_KEYS)).is_some_and(|it| it.text().is_ok())
+}
+
+/// The tool filters and the timeouts.
 pub(in crate::config) fn options(server: &mut ServerConfig, node: &Node) -> Result<(), Fault> {
     // Gemini CLI takes `name(arguments)` for `name`.
     let without_arguments = |tool: &String| tool.split('(').next().unwrap_or(tool).to_owned();
@@ -36,10 +42,12 @@ pub(in crate::config) fn options(server: &mut ServerConfig, node: &Node) -> Resu
     }
 
     // Claude Code ignores less than a second too: whoever wrote 60 didn't mean milliseconds.
-    let timeout = node.read("timeout", |node| node.duration_in(Duration::from_millis(1)))?;
+    let timeout = node.read("timeout", |node| node.duration_in(MILLISECOND))?;
     if let Some(timeout) = timeout.filter(|timeout| timeout.as_secs() > 0) {
         server.set_timeout(timeout);
     }
+    let startup = node.read(STARTUP_KEY, |node| node.duration_in(MILLISECOND))?;
+    server.startup_timeout = server.startup_timeout.max(startup.unwrap_or_default());
     Ok(())
 }
 
@@ -52,8 +60,11 @@ fn transport(scope: &Scope<'_>, node: &Node) -> Result<Transport, Fault> {
                 let help = "define the server in trunkline.toml to run it without one";
                 return Err(unsupported(sandbox, "VS Code's sandbox", help));
             }
-            let env = node.read("envFile", |file| env_file::read(scope, file))?;
-            entry::stdio(scope, node, command, env.unwrap_or_default())
+            let mut env = scope.exported.clone();
+            env.extend(
+                node.read("envFile", |file| env_file::read(scope, file))?.unwrap_or_default(),
+            );
+            entry::stdio(scope, node, command, env)
         }
         Target::Url(url) => {
             if let Some(helper) = node.get("headersHelper") {

@@ -4,17 +4,16 @@ use super::launch::Launch;
 use super::own_file::OwnFile;
 use super::portable::Portable;
 use super::survey::{Candidate, Survey};
-use super::{ClientReport, GATEWAY, Report, Status, places};
+use super::{ClientReport, GATEWAY, Report, Status};
 use crate::config::Environment;
+use crate::config::clients::places;
 use crate::config::environment::same_file;
 
 /// Reports each client's file, and returns those that can be read, each with its place in the report.
 pub(super) fn survey(report: &mut Report, environment: &Environment) -> Vec<(usize, Survey)> {
     let mut found = Vec::new();
-    for (client, path) in places::all(environment, std::env::consts::OS) {
-        if path.symlink_metadata().is_err()
-            || report.clients.iter().any(|it| same_file(&it.file, &path))
-        {
+    for (client, path) in places::present(environment) {
+        if report.clients.iter().any(|it| same_file(&it.file, &path)) {
             continue;
         }
         let mut line = ClientReport::new(client.name(), path);

@@ -5,20 +5,14 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::GATEWAY;
-use super::edit::ServerFile;
+use super::survey::Survey;
+use super::{GATEWAY, timeouts};
 use crate::config::clients::Client;
 use crate::config::clients::restrictions::Identity;
 use crate::config::environment::same_file;
+use crate::config::node::Node;
 use crate::config::variables::is_withheld_by_gemini;
 use crate::config::{Environment, itself};
-
-/// A client's own limits, with their defaults. They now apply to the gateway as a whole.
-const PATIENCE: [(Client, &str, f64); 3] = [
-    (Client::Codex, "startup_timeout_sec", 10.0),
-    (Client::Codex, "tool_timeout_sec", 60.0),
-    (Client::Gemini, "timeout", 600_000.0),
-];
 
 pub(super) struct Launch {
     pub(super) program: PathBuf,
@@ -27,6 +21,7 @@ pub(super) struct Launch {
     pub(super) search_path: Option<String>,
     /// Those that the servers read, each with whether it must be set.
     pub(super) variables: BTreeMap<String, bool>,
+    pub(super) has_several_servers: bool,
 }
 
 impl Launch {
@@ -51,34 +46,71 @@ impl Launch {
     }
 
     /// The entry for a file that gives up the servers in `moved`. One that is there is only added to.
-    pub(super) fn entry(&self, client: Client, file: &ServerFile, moved: &[String]) -> Value {
-        let mut entry = file.entry(GATEWAY).map_or_else(|| json!({}), |entry| entry.plain());
-        if entry.get("args").is_none() {
-            if matches!(client, Client::ClaudeCode | Client::VsCode) {
-                entry["type"] = "stdio".into();
+    pub(super) fn entry(
+        &self,
+        survey: &Survey,
+        moved: &[String],
+        environment: &Environment,
+    ) -> Value {
+        let (client, file) = (survey.client, &survey.file);
+        let mut entry = file.entry(GATEWAY).map_or_else(|| self.new_entry(client), Node::plain);
+        let places = ["/command", "/command/0", "/command/path", "/cmd", "/transport/command"];
+        for place in places {
+            let is_gone = |it: &str| Path::new(it).is_absolute() && !Path::new(it).exists();
+            if let Some(program) =
+                entry.pointer_mut(place).filter(|it| it.as_str().is_some_and(is_gone))
+            {
+                *program = text(&self.program).into();
             }
-            entry["command"] = text(&self.program).into();
-            entry["args"] = self.args().into();
-        } else if entry["command"]
-            .as_str()
-            .map(Path::new)
-            .is_some_and(|it| it.is_absolute() && !it.exists())
-        {
-            entry["command"] = text(&self.program).into();
         }
+        // Cline's command line rewrites an entry that way.
+        let process = match entry.get_mut("transport").filter(|it| it.is_object()) {
+            Some(transport) => transport,
+            None => &mut entry,
+        };
+        self.add_variables(client, process, environment);
 
-        self.add_variables(client, &mut entry);
-        for (_, key, usual) in PATIENCE.into_iter().filter(|(owner, ..)| *owner == client) {
-            for time in moved.iter().filter_map(|name| Some(file.entry(name)?.get(key)?.plain())) {
-                if time.as_f64() > entry.get(key).and_then(Value::as_f64).or(Some(usual)) {
-                    entry[key] = time;
-                }
+        let moved: Vec<_> = moved.iter().filter_map(|name| file.entry(name)).collect();
+        if client == Client::Codex {
+            // It gives any other server a second before its first turn, and the gateway's first list
+            // waits for the slowest.
+            let was_required = moved.iter().any(|it| it.plain()["required"] == true);
+            if (was_required || self.has_several_servers) && entry["required"].is_null() {
+                entry["required"] = true.into();
             }
         }
+        timeouts::extend(survey, &moved, &mut entry);
         entry
     }
 
-    fn add_variables(&self, client: Client, entry: &mut Value) {
+    fn new_entry(&self, client: Client) -> Value {
+        let (command, args) = (text(&self.program), self.args());
+        match client {
+            Client::ClaudeCode | Client::VsCode => {
+                json!({ "type": "stdio", "command": command, "args": args })
+            }
+            Client::Copilot => {
+                json!({ "type": "local", "command": command, "args": args, "tools": ["*"] })
+            }
+            Client::Opencode | Client::Kilo => {
+                json!({ "type": "local", "command": self.identity().command })
+            }
+            Client::Goose => json!({
+                "enabled": true, "type": "stdio", "name": GATEWAY, "description": "The servers of trunkline.toml",
+                "cmd": command, "args": args, "timeout": 300,
+            }),
+            Client::Continue => json!({ "name": GATEWAY, "command": command, "args": args }),
+            _ => json!({ "command": command, "args": args }),
+        }
+    }
+
+    fn add_variables(&self, client: Client, entry: &mut Value, environment: &Environment) {
+        // These clients leave a reference to an unset variable as text, which would hide a default.
+        let needed = self
+            .variables
+            .iter()
+            .filter(|(name, is_required)| **is_required || environment.var_os(name).is_some());
+        let needed = needed.map(|(name, _)| name);
         let mut set = |name: &str, value: String| {
             if entry["env"].is_null()
                 || (entry["env"].is_object() && entry["env"].get(name).is_none())
@@ -98,6 +130,16 @@ impl Launch {
                         set(name, format!("${{{name}{}}}", if *is_required { "" } else { ":-" }));
                     }
                 }
+            }
+            // These pass on only what the entry sets.
+            Client::Cline | Client::Roo | Client::KiloCode => {
+                needed.for_each(|name| set(name, format!("${{env:{name}}}")))
+            }
+            Client::Continue => {
+                needed.for_each(|name| set(name, format!("${{{{ secrets.{name} }}}}")))
+            }
+            Client::Copilot => {
+                self.variables.keys().for_each(|name| set(name, format!("${{{name}:-}}")))
             }
             // It passes on only what the entry lists.
             Client::Codex if !self.variables.is_empty() => {

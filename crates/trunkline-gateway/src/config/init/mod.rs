@@ -4,18 +4,20 @@
 //! An entry moves only if the gateway can give it the same meaning. Any other stays with its client,
 //! and the [`Report`] says why.
 
+mod approvals;
 mod choice;
 mod edit;
 mod journal;
 mod keys;
 mod launch;
 mod location;
+mod notes;
 mod own_file;
-mod places;
 mod plan;
 mod portable;
 mod spelling;
 mod survey;
+mod timeouts;
 mod undo;
 
 use std::path::PathBuf;

@@ -1,4 +1,4 @@
-//! The `trunkline.toml` that takes the servers. What it already has is never changed.
+//! The `trunkline.toml` that takes the servers. What it already says is never changed.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -32,7 +32,7 @@ pub(super) struct OwnFile {
 impl OwnFile {
     pub(super) fn open(path: &Path, environment: &Environment) -> Result<Self, ConfigError> {
         let before = path.symlink_metadata().is_ok().then(|| edit::read(path)).transpose()?;
-        let file = ServerFile::parse(path, SECTION, before.as_deref().unwrap_or(HEADING))?;
+        let file = ServerFile::parse(path, None, before.as_deref().unwrap_or(HEADING))?;
         if load::is_client_file(&file.document) {
             let message = "this is a client's file, and the servers go into a trunkline.toml";
             return Err(ConfigError::in_file(path, message, "give --config another path"));
@@ -64,7 +64,13 @@ impl OwnFile {
                 || entry.get("command").is_none()
                 || server.forwarded.iter().all(|name| passed.contains(name));
             let is_same = server.is(&entry.plain()) && gets_its_variables;
-            return if is_same { Ok(()) } else { Err(taken.into()) };
+            return match (is_same, server.ask_missing_from(&entry.plain())) {
+                (false, _) => Err(taken.into()),
+                (true, Some(ask)) => {
+                    Err(format!("trunkline.toml has it without {ask} in its `asks`; add that"))
+                }
+                (true, None) => Ok(()),
+            };
         }
         // What it imports from a client's file is about to leave that file.
         let is_clients =
@@ -90,6 +96,26 @@ impl OwnFile {
         native::read(&file.document, environment).map_err(|fault| Reason::from(fault).0)?;
         (self.file, self.is_changed) = (file, true);
         Ok(())
+    }
+
+    /// The names of its servers, each with whether this run adds it.
+    pub(super) fn served(&self, moved: &[(String, Portable)]) -> BTreeMap<String, bool> {
+        let before = self.config.servers.iter().map(|server| (server.name.clone(), false));
+        moved.iter().map(|(name, _)| (name.clone(), true)).chain(before).collect()
+    }
+
+    /// Sets the mode `keep`, unless the file has a mode. An update shouldn't cost a person their tools.
+    pub(super) fn keep_pins(&mut self) -> Result<(), ConfigError> {
+        if self.file.document.root.get("trust").and_then(|it| it.get("mode")).is_none() {
+            self.file = self.file.with_setting_in("trust", "mode", &"keep".into())?;
+            self.config.trust.get_or_insert_default().mode = TrustMode::Keep;
+            self.is_changed = true;
+        }
+        Ok(())
+    }
+
+    pub(super) fn trust_mode(&self) -> TrustMode {
+        self.config.trust.as_ref().map(|trust| trust.mode).unwrap_or_default()
     }
 
     /// Keeps from the servers that inherit those of `named` that nothing in the file names.
@@ -124,7 +150,7 @@ impl OwnFile {
     pub(super) fn notes(&self, environment: &Environment) -> Vec<String> {
         let (path, config) = (&self.file.document.path, &self.config);
         let names: Vec<_> = config.servers.iter().map(|server| &*server.name).collect();
-        let is_locked = config.trust.as_ref().is_some_and(|trust| trust.mode == TrustMode::Locked);
+        let is_locked = self.trust_mode() == TrustMode::Locked;
         let notes = [
             (!names.is_empty(), format!("trunkline.toml already serves {}.", names.join(", "))),
             (

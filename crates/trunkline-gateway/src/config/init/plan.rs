@@ -12,8 +12,7 @@ use super::launch::Launch;
 use super::own_file::OwnFile;
 use super::portable::Portable;
 use super::survey::Survey;
-use super::{GATEWAY, Report, Status, location};
-use crate::config::clients::Client;
+use super::{GATEWAY, Report, Status, approvals, location, notes};
 use crate::config::node::Node;
 use crate::config::{ConfigError, Environment};
 
@@ -64,6 +63,7 @@ impl Plan {
             state: names_state.then(|| options.state.into()),
             search_path: environment.search_path(),
             variables: Default::default(),
+            has_several_servers: false,
         };
 
         let (found, skipped): (Vec<_>, Vec<_>) = surveys.into_iter().partition(|(at, survey)| {
@@ -84,10 +84,14 @@ impl Plan {
             launch.variables.insert(name.clone(), true);
         }
 
-        let mut edits = Vec::new();
+        let served = own.served(&moved);
+        launch.has_several_servers = served.len() > 1;
+
+        let (mut edits, mut approvals) = (Vec::new(), Vec::new());
         for (at, survey) in found.into_iter().filter(|_| own.has_servers()) {
             let client = &mut report.clients[at];
-            let entry = launch.entry(survey.client, &survey.file, &client.moved);
+            let mut entry = launch.entry(&survey, &client.moved, environment);
+            approvals.extend(approvals::carry_over(&survey, &client.moved, &served, &mut entry));
             if !client.moved.is_empty()
                 || survey.file.entry(GATEWAY).map(Node::plain).as_ref() != Some(&entry)
             {
@@ -96,10 +100,11 @@ impl Plan {
             }
         }
         if !edits.is_empty() || own.is_changed {
+            own.keep_pins()?;
             report.notes = own.notes(environment);
+            report.notes.extend(approvals);
         }
         if !edits.is_empty() {
-            let has_desktop = edits.iter().any(|(_, it, _)| it.client == Client::ClaudeDesktop);
             for (_, survey, _) in &edits {
                 report.notes.extend(own.config.servers.iter().filter_map(|server| {
                     let (name, client) = (&server.name, survey.client.name());
@@ -109,7 +114,8 @@ impl Plan {
                     ))
                 }));
             }
-            report.notes.extend(consequences(&moved, &launch, has_desktop));
+            let clients: Vec<_> = edits.iter().map(|(_, survey, _)| survey.client).collect();
+            report.notes.extend(notes::consequences(&clients, &moved, &own, &launch));
         }
         Ok(Self { journal, own, own_dir, edits, report })
     }
@@ -151,32 +157,6 @@ impl fmt::Debug for Plan {
     }
 }
 
-fn consequences(moved: &[(String, Portable)], launch: &Launch, has_desktop: bool) -> Vec<String> {
-    let mut notes = vec![
-        "Each client gets every server of trunkline.toml, with tools named SERVER__TOOL."
-            .to_owned(),
-        "Tools that you allowed, or unticked in an editor or in Claude Desktop, start afresh there."
-            .into(),
-        "Servers get no roots and no sampling, unless you add those to their `asks`.".into(),
-    ];
-    let remote = moved.iter().filter(|(_, server)| server.is_remote_without_credentials());
-    notes.extend(remote.map(|(name, _)| {
-        format!(
-            "If {name} needs a sign-in, run: trunkline login {name:?} --config {:?}",
-            launch.config
-        )
-    }));
-    let required = launch.variables.iter().filter(|(_, is_required)| **is_required);
-    let required: Vec<_> = required.map(|(name, _)| name.as_str()).collect();
-    if has_desktop && !required.is_empty() {
-        notes.push(format!(
-            "Claude Desktop lacks your shell's variables. Add to the `env` of its entry {GATEWAY:?}: {}.",
-            required.join(", ")
-        ));
-    }
-    notes
-}
-
 /// The file is read again, since its client may have saved other settings while the user read the plan.
 fn point(
     journal: &mut Journal,
@@ -186,7 +166,7 @@ fn point(
 ) -> Result<Option<PathBuf>, ConfigError> {
     let path = &survey.file.document.path;
     let before = edit::read(path)?;
-    let mut file = ServerFile::parse(path, survey.client.section(), &before)?;
+    let mut file = ServerFile::parse(path, Some(survey.client), &before)?;
     let plain = |file: &ServerFile, name: &str| file.entry(name).map(Node::plain);
     if moved
         .iter()

@@ -6,31 +6,35 @@ use std::path::{Path, is_separator};
 use std::time::Duration;
 
 use serde_json::{Map, Value, json};
+use trunkline::AskKind;
 
-use super::keys;
 use super::spelling::respell;
-use crate::config::clients::{Client, codex, is_comment, json};
+use super::{approvals, keys};
+use crate::config::Environment;
+use crate::config::clients::{Client, codex, defaults, is_comment, json};
 use crate::config::entry::Target;
 use crate::config::error::Fault;
 use crate::config::node::Node;
 use crate::config::scope::is_plainly_meant;
 use crate::config::variables::Inheritance;
-use crate::config::{Environment, ServerConfig, Transport};
 
 /// The keys that carry over, and those that only describe an entry.
 const JSON_KEYS: &str = "type command args env cwd url httpUrl serverUrl headers timeout enabled \
-    includeTools excludeTools disabledTools name description version gallery";
+    includeTools excludeTools disabledTools startup_timeout_ms name description version gallery";
 const CODEX_KEYS: &str = "command args env env_vars cwd url http_headers bearer_token_env_var enabled \
-    enabled_tools disabled_tools tool_timeout_sec startup_timeout_sec startup_timeout_ms";
+    enabled_tools disabled_tools tool_timeout_sec startup_timeout_sec startup_timeout_ms required";
 const TIMEOUTS: [&str; 2] = ["timeout", "startup_timeout"];
-const INHERITED: [&str; 2] = ["inherit_env", "env_vars"];
+/// What a server gets from its client.
+const FROM_CLIENT: [&str; 3] = ["inherit_env", "env_vars", "asks"];
+const ASKS: [AskKind; 4] = [AskKind::Form, AskKind::Url, AskKind::Sampling, AskKind::Roots];
 
 #[derive(Clone)]
 pub(super) struct Portable {
-    /// All but the timeouts and what it inherits, which don't make it another server.
+    /// All but the timeouts and what it gets from its client, which don't make it another server.
     table: Map<String, Value>,
     timeouts: [Duration; 2],
     inheritance: Inheritance,
+    asks: Vec<AskKind>,
     pub(super) comments: Vec<String>,
     /// Variables that reach the server through the gateway's own environment, as Codex's `env_vars` do.
     pub(super) forwarded: Vec<String>,
@@ -45,9 +49,10 @@ impl From<Fault> for Reason {
 }
 
 impl Portable {
-    /// `denied` are the tools that the client has off at every server.
+    /// `node` is an entry of `file`, in the common shape. `denied` are the tools that the client has off at every server.
     pub(super) fn of<'a>(
         client: Client,
+        file: &Path,
         node: &Node,
         denied: impl Iterator<Item = &'a str>,
         environment: &Environment,
@@ -57,7 +62,14 @@ impl Portable {
         }
         let is_codex = client == Client::Codex;
         let keys = if is_codex { CODEX_KEYS } else { JSON_KEYS };
-        let is_known = |key: &Node| keys.split(' ').any(|it| *it == *key.key) || is_comment(key);
+        let is_known = |key: &Node| {
+            keys.split(' ').any(|it| *it == *key.key)
+                || is_comment(key)
+                || approvals::is_approval(client, key)
+        };
+        if !node.items_of("env_keys")?.is_empty() {
+            return Err(Reason("only Goose can read the secrets of its `env_keys`".into()));
+        }
         if let Some(key) = node.table()?.iter().find(|key| !is_known(key) && !says_nothing(key)) {
             return Err(Reason(format!("trunkline.toml has nothing like its {}", key.label())));
         }
@@ -69,7 +81,7 @@ impl Portable {
             Target::Url(url) => reader.remote(url)?,
         };
         let mut server = defaults();
-        server.set_timeout(usual_timeout(client));
+        server.set_timeout(client.usual_timeout());
         (if is_codex { codex::options } else { json::options })(&mut server, node)?;
         server.disabled_tools.extend(denied.map(String::from));
         let sorted = |tools: Vec<String>| {
@@ -82,11 +94,13 @@ impl Portable {
         Ok(Self {
             table: table.into_iter().map(|(key, value)| (key.into(), value)).collect(),
             timeouts: [server.timeout, server.startup_timeout],
-            inheritance: client.inheritance(),
+            inheritance: client.inheritance(file),
+            asks: ASKS.into_iter().filter(|ask| client.answers(*ask)).collect(),
             comments: node
                 .read("description", Node::text)?
                 .iter()
                 .flat_map(|it| it.split(char::is_control))
+                .filter(|line| !line.is_empty())
                 .map(String::from)
                 .collect(),
             forwarded: codex::forwarded(node)?,
@@ -95,6 +109,27 @@ impl Portable {
 
     pub(super) fn is_remote_without_credentials(&self) -> bool {
         self.table.contains_key("url") && !self.table.contains_key("headers")
+    }
+
+    pub(super) fn may_ask(&self, ask: AskKind) -> bool {
+        self.asks.contains(&ask)
+    }
+
+    /// An ask that the server had, and that `asks` of an existing table would take away.
+    pub(super) fn ask_missing_from(&self, table: &Value) -> Option<Value> {
+        let listed = table["asks"].as_array().cloned().unwrap_or_default();
+        let beyond_default = self.asks.iter().filter(|ask| !defaults().asks.contains(ask));
+        beyond_default.map(|ask| json!(ask)).find(|ask| !listed.contains(ask))
+    }
+
+    pub(super) fn allow_for_startup(&mut self, time: Duration) {
+        self.timeouts[1] = self.timeouts[1].max(time);
+    }
+
+    /// How many tools it has at most, if a filter tells.
+    pub(super) fn tool_count(&self) -> Option<usize> {
+        let enabled = self.table.get("enabled_tools")?.as_array()?;
+        Some(enabled.iter().filter_map(Value::as_str).filter(|it| self.offers_tool(it)).count())
     }
 
     pub(super) fn offers_tool(&self, tool: &str) -> bool {
@@ -112,9 +147,14 @@ impl Portable {
         let compared = |table: &Map<String, Value>| {
             let mut table = table.clone();
             table.retain(|key, _| {
-                !TIMEOUTS.contains(&key.as_str()) && !INHERITED.contains(&key.as_str())
+                !TIMEOUTS.contains(&key.as_str()) && !FROM_CLIENT.contains(&key.as_str())
             });
-            Value::from(table).to_string().replace("${env:", "${").parse::<Value>().ok()
+            Value::from(table)
+                .to_string()
+                .replace("${env:", "${")
+                .replace(":-}", "}")
+                .parse::<Value>()
+                .ok()
         };
         table.as_object().is_some_and(|table| compared(table) == compared(&self.table))
     }
@@ -127,6 +167,8 @@ impl Portable {
         self.comments.extend(new);
         // Each client gives its own gateway only what it gave the server.
         self.inheritance = self.inheritance.max(twin.inheritance);
+        self.asks =
+            ASKS.into_iter().filter(|ask| self.may_ask(*ask) || twin.may_ask(*ask)).collect();
         self.forwarded.extend(twin.forwarded.clone());
     }
 
@@ -144,22 +186,9 @@ impl Portable {
                 table.insert(key.into(), humantime::format_duration(time).to_string().into());
             }
         }
+        table.extend((self.asks != defaults.asks).then(|| ("asks".into(), json!(self.asks))));
         table.into()
     }
-}
-
-/// A call mustn't time out in the gateway while its client would still wait.
-fn usual_timeout(client: Client) -> Duration {
-    let minutes = match client {
-        Client::ClaudeDesktop | Client::Codex => 5,
-        Client::Gemini => 10,
-        Client::ClaudeCode | Client::Cursor | Client::VsCode => 60,
-    };
-    Duration::from_secs(minutes * 60)
-}
-
-fn defaults() -> ServerConfig {
-    ServerConfig::new("", Transport::Unusable { reason: String::new() })
 }
 
 /// Like `"trust": false` or `"autoApprove": []`. An empty table may be a switch, as VS Code's `dev` is.

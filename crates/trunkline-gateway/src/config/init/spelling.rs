@@ -1,6 +1,7 @@
 //! Variables in a client's text, spelt as `trunkline.toml` has them. None is ever expanded.
 
 use crate::config::Environment;
+use crate::config::placeholders::{Dialect, Piece};
 use crate::config::references::Reference;
 use crate::config::scope::{Syntax, is_name_character, is_plainly_meant, is_variable_name};
 
@@ -24,6 +25,8 @@ pub(super) fn respell(
 ) -> Result<String, String> {
     if syntax == Syntax::Literal {
         return Ok(text.replace("${", "$${"));
+    } else if let Syntax::Only(dialect) = syntax {
+        return respell_placeholders(text, dialect);
     }
     if text.contains("$${") {
         return Err("it has `$${`, which means something else in trunkline.toml".into());
@@ -53,6 +56,29 @@ pub(super) fn respell(
                     || !Reference::at(&text[at + 2..]).is_known());
             spelt.extend([if stays_text { "$$" } else { "$" }, piece]);
         }
+    }
+    Ok(spelt)
+}
+
+fn respell_placeholders(text: &str, dialect: Dialect) -> Result<String, String> {
+    let mut spelt = String::new();
+    for piece in dialect.pieces(text) {
+        let (name, default) = match piece {
+            Piece::Text(text) => {
+                spelt += &text.replace("${", "$${");
+                continue;
+            }
+            Piece::Variable(name) => (name, ""),
+            Piece::OptionalVariable(name) => (name, ":-"),
+            Piece::File(_) => return Err("only the client can fill in what a file holds".into()),
+            Piece::Input(_) => return Err("only the client can fill in its inputs".into()),
+            Piece::Workspace => return Err("only the client can fill in ${workspaceFolder}".into()),
+        };
+        if spelt.ends_with('$') || !is_variable_name(name) {
+            return Err("it has a variable that trunkline.toml can't spell".into());
+        }
+        let is_plain = Reference::at(&format!("{name}}}")).variable().is_some();
+        spelt += &format!("${{{}{name}{default}}}", if is_plain { "" } else { "env:" });
     }
     Ok(spelt)
 }

@@ -6,7 +6,7 @@ use super::GATEWAY;
 use super::edit::{self, ServerFile};
 use super::portable::{Portable, Reason};
 use crate::config::clients::restrictions::{Identity, Projects, Restrictions, ToolRule};
-use crate::config::clients::{self, Client};
+use crate::config::clients::{self, Client, goose, shape};
 use crate::config::merge::{State, merge};
 use crate::config::node::Node;
 use crate::config::{Config, ConfigError, Environment, ServerConfig, itself, variables};
@@ -18,7 +18,7 @@ pub(super) struct Survey {
     pub(super) servers: Vec<Candidate>,
     /// The entry under the gateway's name.
     pub(super) gateway: Option<Identity>,
-    restrictions: Restrictions,
+    pub(super) restrictions: Restrictions,
 }
 
 /// One of a client's entries.
@@ -35,34 +35,52 @@ impl Survey {
         path: &Path,
         environment: &Environment,
     ) -> Result<Self, ConfigError> {
-        let file = ServerFile::parse(path, client.section(), &edit::read(path)?)?;
+        let file = ServerFile::parse(path, Some(client), &edit::read(path)?)?;
         let scope = clients::scope(&file.document, environment);
         let restrictions = Restrictions::read(&file.document, &scope, Projects::All)?;
         let entries = clients::read(&file.document, environment, &mut Vec::new())?;
         let mut servers = Vec::new();
         for entry in merge(entries, Vec::new(), &mut Vec::new()) {
-            let Some(node) = file.entry(&entry.name).filter(|_| entry.name != GATEWAY) else {
+            let Some(written) = file.entry(&entry.name) else {
+                // opencode also takes entries beside those that it has grouped.
+                if file.section.len() > 1 {
+                    let portable = Err(format!("it is not under `{}`", file.section.join(".")));
+                    let identity = Identity { name: entry.name, command: Vec::new(), url: None };
+                    servers.push(Candidate { identity, portable, state: entry.state });
+                }
                 continue;
             };
+            if entry.name == GATEWAY || (client == Client::Goose && goose::is_built_in(written)) {
+                continue;
+            }
+            let node = &shape::common(Some(client), &file.document, written);
+            let foreign = shape::elsewhere(Some(client), node);
             let portable = match &entry.state {
                 State::Disabled(reason) => Err(reason.clone()),
+                State::Elsewhere(reason) if foreign.is_some() => Err(reason.clone()),
+                _ if !file.can_give_up(&entry.name) => {
+                    Err("it can't be taken out without touching the rest of the file".into())
+                }
                 State::Server(server) if is_gateway(server, environment) => {
                     Err("it is a gateway itself".into())
                 }
                 _ => {
                     let denied = restrictions.tools.iter().filter_map(ToolRule::denied_name);
-                    Portable::of(client, node, denied, environment).map_err(|Reason(reason)| reason)
+                    Portable::of(client, path, node, denied, environment)
+                        .map_err(|Reason(reason)| reason)
                 }
             };
             let portable = portable.map(|mut portable| {
-                portable.comments.extend(file.comments(node));
+                portable.comments.extend(file.comments(written));
+                portable.allow_for_startup(restrictions.startup_timeout);
                 portable.forwarded.extend(restrictions.allowed_variables.iter().cloned());
                 portable
             });
             let identity = Identity::of_entry(&scope, node);
             servers.push(Candidate { identity, portable, state: entry.state });
         }
-        let gateway = file.entry(GATEWAY).map(|node| Identity::of_entry(&scope, node));
+        let gateway = file.entry(GATEWAY).map(|it| shape::common(Some(client), &file.document, it));
+        let gateway = gateway.map(|node| Identity::of_entry(&scope, &node));
         Ok(Self { client, file, servers, gateway, restrictions })
     }
 
@@ -81,7 +99,8 @@ impl Survey {
         let of_projects = self.projects().iter().filter_map(|it| it.members_of("mcpServers").ok());
         let entries = self.file.entries().iter().filter(|entry| &*entry.key != GATEWAY);
         let entries = entries.chain(of_projects.flatten());
-        entries.flat_map(|entry| variables::named_for_later(entry, environment)).collect()
+        let entries = entries.map(|it| shape::common(Some(self.client), &self.file.document, it));
+        entries.flat_map(|entry| variables::named_for_later(&entry, environment)).collect()
     }
 
     /// Why this client wouldn't use the gateway, or would lose a rule by it, whatever it serves.

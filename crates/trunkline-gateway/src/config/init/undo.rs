@@ -65,7 +65,7 @@ fn restore(
             report.moved.extend(step.moved.clone());
             text = before;
         } else {
-            let parse = |text| ServerFile::parse(&path, client.section(), text);
+            let parse = |text| ServerFile::parse(&path, Some(client), text);
             text = merge(parse(&text)?, &parse(&before)?, step, report)?.text();
         }
     }
@@ -87,6 +87,14 @@ fn merge(
     step: &Step,
     report: &mut ClientReport,
 ) -> Result<ServerFile, ConfigError> {
+    if file.section != before.section {
+        let help = "copy them from the backup beside the journal, in the new layout";
+        return Err(ConfigError::in_file(
+            &report.file,
+            "its servers now have another layout",
+            help,
+        ));
+    }
     for entry in step.moved.iter().filter_map(|name| before.entry(name)) {
         match file.entry(&entry.key).map(|newer| newer.plain() == entry.plain()) {
             None => {

@@ -1,11 +1,15 @@
 //! Claude Code's lists of servers, permission rules and hooks, from every file that may hold them.
 
 use std::path::Path;
+use std::time::Duration;
 
 use super::server_list::ServerList;
 use super::tool_rule::{Effect, Naming, ToolPattern, ToolRule};
-use super::{Reader, read_folder, read_present, texts_at, within};
+use super::{AllowRule, Reader, read_folder, read_present, texts_at, within};
 use crate::config::clients::claude_code::{is_user_file, sections, user_file};
+use crate::config::clients::places::claude_code_home;
+use crate::config::clients::plugin::Plugin;
+use crate::config::clients::shape::MILLISECOND;
 use crate::config::document::Document;
 use crate::config::environment::{repository, same_file};
 use crate::config::error::ConfigError;
@@ -21,7 +25,9 @@ type Settings<'a> = (&'a Document, &'a Node);
 impl Reader<'_> {
     pub(super) fn claude_code(&mut self) -> Result<(), ConfigError> {
         let (document, environment) = (self.document, self.scope.environment);
-        let home = environment.directory("CLAUDE_CONFIG_DIR").or(environment.at_home(".claude"));
+        let home = claude_code_home(environment);
+        let startup = environment.var("MCP_TIMEOUT").and_then(|it| it.parse::<u32>().ok());
+        self.found.startup_timeout = Duration::from_millis(startup.unwrap_or_default().into());
         let in_home = |name| home.as_ref().map(|home| home.join(name));
         let system = self.system_path(MANAGED);
         // The second is its copy of what an organisation sets through Anthropic.
@@ -61,7 +67,9 @@ impl Reader<'_> {
             }
             let others = [&*user, &local].concat();
             self.claude_code_lists(&managed, &others)?;
-            if document.is_named(".mcp.json") {
+            if let Some(plugin) = Plugin::of(document) {
+                self.claude_code_plugin(&plugin, &[&*others, &managed].concat())?;
+            } else if document.is_named(".mcp.json") {
                 self.claude_code_approvals(&[&*managed, &others].concat())?;
             }
         }
@@ -98,7 +106,46 @@ impl Reader<'_> {
                 ));
             }
         }
+        // Its older versions kept a project's approvals in `allowedTools`.
+        for key in ["permissions.allow", "allowedTools"] {
+            for rule in texts_at(file, table, key).unwrap_or_default() {
+                let allowed = tool_pattern(&rule).map(|pattern| {
+                    AllowRule::new(pattern, &rule, key, &file.path, "mcp__trunkline__*")
+                });
+                self.found.allowed_tools.extend(allowed.map(AllowRule::with_wildcards));
+            }
+        }
+        let startup = table.get("env").and_then(|it| it.get("MCP_TIMEOUT"));
+        let startup = startup.and_then(|it| it.duration_in(MILLISECOND).ok()).unwrap_or_default();
+        self.found.startup_timeout = self.found.startup_timeout.max(startup);
         self.found.tools.extend(ToolRule::of_hooks(table.get("hooks"), NAMING, &file.path));
+        Ok(())
+    }
+
+    /// A plugin's switch, and what is said of its servers under their longer names. The last of
+    /// `settings` is the strongest.
+    fn claude_code_plugin(
+        &mut self,
+        plugin: &Plugin<'_>,
+        settings: &[Settings<'_>],
+    ) -> Result<(), ConfigError> {
+        let mut off_in = None;
+        for (file, table) in settings {
+            let switches = within(file, || table.members_of("enabledPlugins"))?;
+            if let Some(switch) = switches.iter().rfind(|it| plugin.has_id(&it.key)) {
+                off_in = (switch.plain() == false).then_some(&file.path);
+            }
+            let off = texts_at(file, table, "disabledMcpServers")?;
+            let start = format!("plugin:{}:", plugin.name);
+            self.block("`disabledMcpServers`", &file.path, move |it| {
+                off.contains(&format!("{start}{}", it.name))
+            });
+        }
+        if let Some(file) = off_in {
+            self.block("`enabledPlugins`", file, |_| true);
+        }
+        let start = format!("plugin_{}_", plugin.name);
+        self.found.tools.iter_mut().for_each(|rule| rule.prefix_servers(&start));
         Ok(())
     }
 

@@ -9,9 +9,11 @@ use url::Url;
 
 use super::server_list::ServerList;
 use super::tool_rule::{Effect, ToolPattern, ToolRule};
-use super::{Projects, Reader, children, read_present, setting, texts_at, unreadable, within};
-use crate::config::clients::client::is_editor_profile;
-use crate::config::clients::vs_code_data;
+use super::{
+    AllowRule, Projects, Reader, children, read_present, setting, texts_at, unreadable, within,
+};
+use crate::config::clients::detect::is_editor_profile;
+use crate::config::clients::places::vs_code_data;
 use crate::config::document::{Document, read_text};
 use crate::config::environment::same_file;
 use crate::config::error::ConfigError;
@@ -94,13 +96,30 @@ impl Reader<'_> {
         // The rules of its command-line agent.
         let local = self.projects([]).into_iter().map(|it| it.join(".cursor/cli.json"));
         for file in read_present(local.chain(environment.at_home(".cursor/cli-config.json")))? {
-            for rule in texts_at(&file, &file.root, "permissions.deny")? {
-                let named = rule.strip_prefix("Mcp(").and_then(|rest| rest.strip_suffix(')'));
-                let Some(named) = named else { continue };
-                let (server, tool) = named.split_once(':').unwrap_or((named, "*"));
-                let pattern = ToolPattern::own(server.trim(), tool);
+            let pattern =
+                |rule: &str| Some(cursor_pattern(rule.strip_prefix("Mcp(")?.strip_suffix(')')?));
+            for pattern in
+                texts_at(&file, &file.root, "permissions.deny")?.iter().filter_map(|it| pattern(it))
+            {
                 let rule = ToolRule::new(Effect::Deny, pattern, "`permissions.deny`", &file.path);
                 self.found.tools.push(rule);
+            }
+            let key = "permissions.allow";
+            for rule in texts_at(&file, &file.root, key).unwrap_or_default() {
+                let allowed = |it| AllowRule::new(it, &rule, key, &file.path, "Mcp(trunkline:*)");
+                self.found
+                    .allowed_tools
+                    .extend(pattern(&rule).map(allowed).map(AllowRule::with_wildcards));
+            }
+        }
+        // The editor's own list only allows, so a fault in it switches nothing off.
+        let editors = read_present(environment.at_home(".cursor/permissions.json"));
+        for file in editors.unwrap_or_default() {
+            for rule in texts_at(&file, &file.root, "mcpAllowlist").unwrap_or_default() {
+                let pattern = cursor_pattern(&rule);
+                let rule =
+                    AllowRule::new(pattern, &rule, "mcpAllowlist", &file.path, "trunkline:*");
+                self.found.allowed_tools.push(rule.with_wildcards());
             }
         }
         Ok(())
@@ -121,6 +140,12 @@ impl Reader<'_> {
     }
 }
 
+/// `SERVER:TOOL`, or `SERVER` alone.
+fn cursor_pattern(rule: &str) -> ToolPattern {
+    let (server, tool) = rule.split_once(':').unwrap_or((rule, "*"));
+    ToolPattern::own(server.trim(), tool)
+}
+
 /// The folder that an editor keeps this storage for.
 fn workspace(storage: &Path) -> Option<PathBuf> {
     let record: serde_json::Value =
@@ -128,7 +153,10 @@ fn workspace(storage: &Path) -> Option<PathBuf> {
     Url::parse(record["folder"].as_str()?).ok()?.to_file_path().ok()
 }
 
-fn stored<T: DeserializeOwned + Default>(database: &Path, key: &str) -> Result<T, ConfigError> {
+pub(super) fn stored<T: DeserializeOwned + Default>(
+    database: &Path,
+    key: &str,
+) -> Result<T, ConfigError> {
     let read = || -> rusqlite::Result<Option<String>> {
         let connection = Connection::open_with_flags(database, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
         if !connection.table_exists(None, "ItemTable")? {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::tool_rule::{Effect, Naming, ToolPattern, ToolRule};
-use super::{Reader, read_folder, read_present, setting, texts_at, within};
+use super::{AllowRule, Reader, read_folder, read_present, setting, texts_at, within};
 use crate::config::document::Document;
 use crate::config::error::{ConfigError, Fault};
 use crate::config::node::Node;
@@ -87,6 +87,11 @@ impl Reader<'_> {
             let rules = patterns(keys)?.into_iter().map(|it| rule(effect, it, keys[0]));
             self.found.tools.extend(rules);
         }
+        for name in list(&["tools.allowed", "allowedTools"])? {
+            let rule =
+                |it| AllowRule::new(it, &name, "tools.allowed", &file.path, "mcp_trunkline_*");
+            self.found.allowed_tools.extend(tool_pattern(&name).map(rule));
+        }
         // With it, every tool is denied that it or `tools.allowed` doesn't name.
         if setting(&file.root, "tools.core").is_some() {
             let all = rule(Effect::Deny, ToolPattern::own("*", "*"), "tools.core");
@@ -109,7 +114,14 @@ impl Reader<'_> {
             }
         }
         for (file, policy) in &policies {
-            let Some(effect) = policy.effect else { continue };
+            let Some(effect) = policy.effect else {
+                let instead = r#"mcpName = "trunkline" with toolName = "*""#;
+                let rule = |it: &ToolPattern| {
+                    AllowRule::new(it.clone(), &it.to_string(), "[[rule]]", &file.path, instead)
+                };
+                self.found.allowed_tools.extend(policy.patterns.iter().map(rule));
+                continue;
+            };
             let overrides = |other: &&Policy| {
                 other.effect.is_none() && !other.is_conditional && other.priority > policy.priority
             };

@@ -1,24 +1,33 @@
 //! What a client has switched off outside a server's own entry: in its other settings files, in
-//! an administrator's, or in its interface.
+//! an administrator's, or in its interface. The same files say which tools need no confirming.
 //!
 //! A file or a list that can't be read is an error, since there is no telling what it turns off.
 
+mod allow_rule;
 mod claude_code;
 mod codex;
+mod continue_dev;
+mod copilot;
 mod editors;
 mod gemini;
+mod goose;
+mod opencode;
+mod roo;
 mod server_list;
 mod tool_rule;
+mod zed;
 
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
+pub(in crate::config) use self::allow_rule::AllowRule;
 pub(in crate::config) use self::tool_rule::Effect;
 pub(crate) use self::tool_rule::ToolRule;
 use super::Client;
-use super::json::URL_KEYS;
-use crate::config::document::Document;
+use super::json::{URL_KEYS, is_off};
+use crate::config::document::{Document, Format};
 use crate::config::error::{ConfigError, Fault};
 use crate::config::node::Node;
 use crate::config::scope::Scope;
@@ -82,6 +91,9 @@ pub(in crate::config) struct Restrictions {
     /// Each with the reason to give for a server that it blocks.
     servers: Vec<(Blocks, String)>,
     pub(in crate::config) tools: Vec<ToolRule>,
+    pub(in crate::config) allowed_tools: Vec<AllowRule>,
+    /// How long the client waits for any server to start, if a setting says so.
+    pub(in crate::config) startup_timeout: Duration,
     /// Variables that no server inherits.
     pub(super) blocked_variables: Vec<String>,
     /// Those that every server gets, though they look like secrets.
@@ -96,18 +108,28 @@ impl Restrictions {
         projects: Projects,
     ) -> Result<Self, ConfigError> {
         let mut reader = Reader { document, scope, projects, found: Self::default() };
-        if document.is_json {
+        let client = Client::of(document, scope.environment);
+        let has_own_layout = matches!(client, Some(Client::Opencode | Client::Kilo | Client::Zed));
+        if document.format == Format::Json && !has_own_layout {
             // People copy these from one client's file to another's.
             reader.claude_code_names(document, &document.root, true)?;
             reader.gemini_settings(document)?;
         }
-        match Client::of(document) {
+        match client {
             Some(Client::ClaudeCode) => reader.claude_code()?,
             Some(Client::Gemini) => reader.gemini()?,
             Some(Client::Codex) => reader.codex()?,
             Some(Client::Cursor) => reader.cursor()?,
             Some(Client::VsCode) => reader.vs_code()?,
-            Some(Client::ClaudeDesktop) => {}
+            Some(Client::Roo) => reader.roo(&roo::ROO)?,
+            Some(Client::KiloCode) => reader.roo(&roo::KILO_CODE)?,
+            Some(Client::Opencode) => reader.opencode("opencode")?,
+            Some(Client::Kilo) => reader.opencode("kilo")?,
+            Some(Client::Zed) => reader.zed()?,
+            Some(Client::Goose) => reader.goose()?,
+            Some(Client::Continue) => reader.continue_dev()?,
+            Some(Client::Copilot) => reader.copilot()?,
+            Some(Client::ClaudeDesktop | Client::Cline | Client::Windsurf) => {}
             None => reader.claude_code_lists(&[], &[(document, &document.root)])?,
         }
         Ok(reader.found)
@@ -131,6 +153,21 @@ impl Reader<'_> {
     fn block(&mut self, by: &str, file: &Path, blocks: impl Fn(&Identity) -> bool + 'static) {
         let reason = format!("disabled by {by} in {}", file.display());
         self.found.servers.push((Box::new(blocks), reason));
+    }
+
+    /// Turns off the servers whose entries in another of the client's files say that they are off.
+    fn block_entries<'n>(
+        &mut self,
+        file: &Document,
+        entries: impl IntoIterator<Item = &'n Node>,
+    ) -> Result<(), ConfigError> {
+        for entry in entries {
+            if file.path != self.document.path && within(file, || is_off(entry))? {
+                let name = entry.key.to_string();
+                self.block("its entry", &file.path, move |it| it.name == name);
+            }
+        }
+        Ok(())
     }
 
     /// The projects whose settings count, the current one first, and then those that the client `knows`.

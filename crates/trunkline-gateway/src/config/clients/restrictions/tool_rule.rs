@@ -1,5 +1,6 @@
 //! A client's rule on tools, which it matches by names of its own, such as `mcp__files__read`.
 
+use std::fmt;
 use std::path::Path;
 
 use crate::config::node::Node;
@@ -34,7 +35,7 @@ impl ToolPattern {
     }
 
     /// The pattern, and what stands before the name of each tool of `server`.
-    fn at(&self, server: &str) -> Option<(String, String)> {
+    pub(super) fn at(&self, server: &str) -> Option<(String, String)> {
         match self {
             Self::Own { server: Some(only), .. } if plain(only) != plain(server) => None,
             Self::Own { tool, .. } => Some((plain(tool), String::new())),
@@ -47,8 +48,27 @@ impl ToolPattern {
         }
     }
 
+    /// Whether it starts with a `*`, which also takes in the gateway's name and the server's.
+    pub(super) fn outlasts_renaming(&self) -> bool {
+        match self {
+            Self::Own { server, tool } => server.is_none() && tool.starts_with('*'),
+            Self::Qualified((prefix, _), pattern) => {
+                pattern.strip_prefix(prefix).unwrap_or(pattern).starts_with('*')
+            }
+        }
+    }
+
     fn matches(&self, server: &str, tool: &str) -> bool {
         self.at(server).is_some_and(|(pattern, start)| is_like(&(start + &plain(tool)), &pattern))
+    }
+}
+
+impl fmt::Display for ToolPattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Own { server: Some(server), tool } => write!(f, "{tool} of {server}"),
+            Self::Own { tool: pattern, .. } | Self::Qualified(_, pattern) => f.write_str(pattern),
+        }
     }
 }
 
@@ -58,6 +78,8 @@ pub(crate) struct ToolRule {
     pattern: ToolPattern,
     /// What a stronger rule allows.
     exceptions: Vec<ToolPattern>,
+    /// What the client puts before the name that a server has in its file.
+    server_prefix: String,
     /// The setting and its file.
     pub(in crate::config) source: String,
 }
@@ -65,11 +87,15 @@ pub(crate) struct ToolRule {
 impl ToolRule {
     pub(super) fn new(effect: Effect, pattern: ToolPattern, setting: &str, file: &Path) -> Self {
         let source = format!("{setting} in {}", file.display());
-        Self { effect, pattern, exceptions: Vec::new(), source }
+        Self { effect, pattern, exceptions: Vec::new(), server_prefix: String::new(), source }
     }
 
     pub(super) fn except(self, exceptions: Vec<ToolPattern>) -> Self {
         Self { exceptions, ..self }
+    }
+
+    pub(super) fn prefix_servers(&mut self, prefix: &str) {
+        self.server_prefix = prefix.into();
     }
 
     /// A rule for each place where `hooks` name tools, in a regular expression or in a script.
@@ -94,13 +120,14 @@ impl ToolRule {
     }
 
     pub(crate) fn matches(&self, server: &str, tool: &str) -> bool {
+        let server = &[&self.server_prefix, server].concat();
         self.pattern.matches(server, tool)
             && !self.exceptions.iter().any(|exception| exception.matches(server, tool))
     }
 
     /// Whether it may match some tool of this server.
     pub(in crate::config) fn concerns(&self, server: &str) -> bool {
-        self.pattern.at(server).is_some_and(|(pattern, start)| {
+        self.pattern.at(&[&self.server_prefix, server].concat()).is_some_and(|(pattern, start)| {
             pattern.starts_with(&start)
                 || pattern.split_once('*').is_some_and(|(head, _)| start.starts_with(head))
         })
@@ -116,13 +143,9 @@ impl ToolRule {
 
     /// Whether it still matches once the tools are the gateway's, under names `SERVER__TOOL`.
     pub(in crate::config) fn outlasts_renaming(&self) -> bool {
-        let is_open_at_the_start = match &self.pattern {
-            ToolPattern::Own { server, tool } => server.is_none() && tool.starts_with('*'),
-            ToolPattern::Qualified((prefix, _), pattern) => {
-                pattern.strip_prefix(prefix).unwrap_or(pattern).starts_with('*')
-            }
-        };
-        is_open_at_the_start && self.effect != Effect::Hook && self.exceptions.is_empty()
+        self.pattern.outlasts_renaming()
+            && self.effect != Effect::Hook
+            && self.exceptions.is_empty()
     }
 
     /// The one name that it denies at every server, which `disabled_tools` can say as well.

@@ -14,19 +14,21 @@ use crate::config::node::Node;
 /// The text with `name` under `section`, which is added if it is missing.
 pub(super) fn insert(
     document: &Document,
-    section: &str,
+    section: &[&str],
     name: &str,
     value: &Value,
     written: Option<&str>,
 ) -> Result<String, ConfigError> {
     let (text, root) = (&document.text, &document.root);
-    let prepared = match root.get(section) {
-        Some(object) => return Ok(append(document, object, name, value, written)),
-        None if root.span.is_empty() => {
+    let mut parent = root;
+    let missing = section.iter().find(|key| parent.get(key).map(|it| parent = it).is_none());
+    let prepared = match missing {
+        None => return Ok(append(document, parent, name, value, written)),
+        Some(_) if root.span.is_empty() => {
             let end = line_end(text);
             format!("{text}{}{{}}{end}", if text.is_empty() { "" } else { end })
         }
-        None => append(document, root, section, &json!({}), None),
+        Some(key) => append(document, parent, key, &json!({}), None),
     };
     insert(&Document::parse(&document.path, prepared)?, section, name, value, written)
 }

@@ -56,6 +56,28 @@ pub(super) fn set(document: &Document, key: &str, value: &Value, heading: &str) 
     format!("{start}{key} = {value}{}{rest}", line_end(text))
 }
 
+/// The text with `key` as the first of the top-level table `name`, however that is written.
+pub(super) fn set_within(document: &Document, name: &str, key: &str, value: &Value) -> String {
+    let (text, pair) = (&*document.text, format!("{key} = {}", inline(value)));
+    let Some(table) = document.root.get(name) else {
+        return append(text, &format!("[{name}]\n{pair}"));
+    };
+    if text[table.span.start..].starts_with('{') {
+        let comma = if table.table().is_ok_and(<[_]>::is_empty) { " " } else { "," };
+        let (before, after) = text.split_at(table.span.start + 1);
+        return format!("{before} {pair}{comma}{after}");
+    }
+    let (first, end) = (document.line(table.key_span.start), line_end(text));
+    let edit = |(number, line): (usize, &str)| match number == first {
+        true if line.trim_start().starts_with('[') => {
+            format!("{}{end}{pair}{end}", line.trim_end())
+        }
+        true => format!("{name}.{pair}{end}{line}"),
+        false => line.into(),
+    };
+    numbered(document).map(edit).collect()
+}
+
 pub(super) fn lines_of(document: &Document, entry: &Node) -> String {
     let own = line_numbers(document, entry);
     numbered(document).filter(|(number, _)| own.contains(number)).map(|(_, line)| line).collect()

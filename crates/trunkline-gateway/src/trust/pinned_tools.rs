@@ -1,0 +1,17 @@
+//! What a lock file says that each server has, for an estimate that needs no gateway.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use super::file;
+use super::lock::Lock;
+
+/// The names of each server's pinned tools. None if the file is missing or can't be read.
+pub(crate) fn pinned_tools(lock: &Path) -> HashMap<String, Vec<String>> {
+    let lock = file::read(lock).ok().flatten().and_then(|bytes| Lock::parse(&bytes).ok());
+    let mut tools: HashMap<_, Vec<_>> = HashMap::new();
+    for (server, tool) in lock.iter().flat_map(Lock::tools) {
+        tools.entry(server.to_owned()).or_default().push(tool.to_owned());
+    }
+    tools
+}
