@@ -1,12 +1,16 @@
-"""Runs the real Claude Code or Codex against one MCP server, with a scripted model.
+"""Runs the real Claude Code or Codex against MCP servers, with a scripted model.
 
     run_agent.py claude|codex --bin PATH --script FILE (--url URL | -- COMMAND...)
+    run_agent.py claude|codex --bin PATH --script FILE --home DIR --project DIR
 
 Prints the final answer. Exits 1 unless every call in the script (see scripted_model.py)
 succeeded and its result reached the model; a result with isError counts as a failure.
 
-The client gets only PATH from this environment, a dummy key, and a fresh HOME and working
-directory, so give COMMAND absolute paths. The caller cuts off the network, as
+With --home the client has the servers and permissions of its own files there. The results
+are then printed as a JSON list, for the caller to judge, and a call may fail.
+
+The client gets only PATH from this environment, a dummy key, and by default a fresh HOME
+and working directory, so give COMMAND absolute paths. The caller cuts off the network, as
 `cargo xtask interop` does.
 """
 
@@ -37,14 +41,15 @@ class Outcome:
 
 
 def claude_launch(args: argparse.Namespace, model: str) -> tuple[list[str], dict[str, str]]:
-    server: Json
-    if args.url:
-        server = {"type": "http", "url": args.url, "headers": args.headers}
-    else:
-        server = {"type": "stdio", "command": args.command[0], "args": args.command[1:]}
     argv = ["-p", PROMPT, "--output-format", "stream-json", "--verbose", "--tools", ""]
-    argv += ["--mcp-config", json.dumps({"mcpServers": {SERVER: server}})]
-    argv += ["--strict-mcp-config", "--allowedTools", f"mcp__{SERVER}"]
+    if not args.home:
+        server: Json
+        if args.url:
+            server = {"type": "http", "url": args.url, "headers": args.headers}
+        else:
+            server = {"type": "stdio", "command": args.command[0], "args": args.command[1:]}
+        argv += ["--mcp-config", json.dumps({"mcpServers": {SERVER: server}})]
+        argv += ["--strict-mcp-config", "--allowedTools", f"mcp__{SERVER}"]
     return argv, {
         "ANTHROPIC_BASE_URL": model,
         "ANTHROPIC_API_KEY": "dummy",
@@ -63,7 +68,9 @@ def claude_outcome(events: list[Json]) -> Outcome:
 
 def codex_launch(args: argparse.Namespace, model: str) -> tuple[list[str], dict[str, str]]:
     server: Json = {"default_tools_approval_mode": "approve", "required": True}
-    if args.url:
+    if args.home:
+        server = {}
+    elif args.url:
         server["url"] = args.url
         server |= {f"http_headers.{name}": value for name, value in args.headers.items()}
     else:
@@ -94,7 +101,9 @@ def codex_outcome(events: list[Json]) -> Outcome:
 CLIENTS = {"claude": (claude_launch, claude_outcome), "codex": (codex_launch, codex_outcome)}
 
 
-def run(argv: list[str], env: dict[str, str], timeout: float) -> tuple[int | None, str, str]:
+def run(
+    argv: list[str], env: dict[str, str], args: argparse.Namespace
+) -> tuple[int | None, str, str]:
     """The exit status (None after a timeout), stdout and stderr of an isolated run."""
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as root:
         home, work, out, err = (Path(root, name) for name in ("home", "work", "out", "err"))
@@ -104,8 +113,8 @@ def run(argv: list[str], env: dict[str, str], timeout: float) -> tuple[int | Non
         with out.open("wb") as stdout, err.open("wb") as stderr:
             client = subprocess.Popen(
                 argv,
-                env={"PATH": os.environ["PATH"], "HOME": str(home)} | env,
-                cwd=work,
+                env={"PATH": os.environ["PATH"], "HOME": str(args.home or home)} | env,
+                cwd=args.project or work,
                 stdin=subprocess.DEVNULL,
                 stdout=stdout,
                 stderr=stderr,
@@ -113,7 +122,7 @@ def run(argv: list[str], env: dict[str, str], timeout: float) -> tuple[int | Non
             )
         status = None
         try:
-            status = client.wait(timeout)
+            status = client.wait(args.timeout)
         except subprocess.TimeoutExpired:
             client.terminate()  # lets the client end its server
             with contextlib.suppress(subprocess.TimeoutExpired):
@@ -135,6 +144,8 @@ def parse_args() -> argparse.Namespace:
     add("--script", type=Path, required=True, help="JSON list of model turns")
     add("--url", help="Streamable HTTP endpoint; for stdio, end with -- COMMAND...")
     add("--header", action="append", default=[], metavar="'NAME: VALUE'", help="with --url")
+    add("--home", type=Path, help="a home that has the client's own configuration")
+    add("--project", type=Path, help="the working directory")
     add("--expect", metavar="TEXT", help="text that the last tool result must contain")
     add("--client-arg", action="append", default=[], metavar="ARG", help="for the client")
     add("--log", type=Path, help="append each model request as one JSON line")
@@ -144,8 +155,8 @@ def parse_args() -> argparse.Namespace:
     args = parser.parse_args(own[:split])
     args.command = own[split + 1 :]
     args.headers = {k: v.strip() for k, _, v in (h.partition(":") for h in args.header)}
-    if bool(args.url) == bool(args.command):
-        parser.error("give either --url URL or -- COMMAND...")
+    if sum(map(bool, (args.url, args.command, args.home))) != 1:
+        parser.error("give one of --url URL, -- COMMAND... and --home DIR")
     # No search of PATH: that could pick up the developer's own installation.
     args.bin = os.path.abspath(args.bin)
     if not shutil.which(args.bin):
@@ -160,11 +171,12 @@ def main() -> int:
     launch, read_outcome = CLIENTS[args.client]
     with ScriptedModel(script, log=args.log) as model:
         argv, env = launch(args, model.url)
-        status, stdout, stderr = run([args.bin, *argv, *args.client_arg], env, args.timeout)
+        status, stdout, stderr = run([args.bin, *argv, *args.client_arg], env, args)
     events = [json.loads(line) for line in stdout.split("\n")[:-1] if line.startswith("{")]
     outcome = read_outcome(events)
     results = max(map(tool_results, model.requests), key=len, default=[])
-    print(outcome.answer, flush=True)
+    results = [CODEX_PREAMBLE.sub("", result) for result in results]
+    print(json.dumps(results) if args.home else outcome.answer, flush=True)
 
     if status is None:
         problem = f"no answer within {args.timeout:g} s"
@@ -174,9 +186,9 @@ def main() -> int:
         problem = "the script calls no tool"
     elif len(results) < wanted:
         problem = f"{len(results)} of {wanted} tool results reached the model"
-    elif sum(outcome.calls_ok) < wanted:
+    elif sum(outcome.calls_ok) < wanted and not args.home:
         problem = f"{sum(outcome.calls_ok)} of {wanted} tool calls succeeded"
-    elif args.expect and args.expect not in CODEX_PREAMBLE.sub("", results[-1]):
+    elif args.expect and args.expect not in results[-1]:
         problem = f"the last tool result lacks {args.expect!r}"
     else:
         return 0

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use anyhow::Result;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Check;
 use super::sandbox::{Sandbox, argv, built};
@@ -69,12 +69,18 @@ pub(super) fn add(
 ) -> Result<String> {
     let script =
         json!([{ "call": tool, "arguments": { "a": 19, "b": 23 } }, { "say": "{result}" }]);
+    let mut runner = runner(sandbox, agent, &script)?;
+    runner.args(["--expect", "42"]).args(target);
+    let answer = sandbox.output("agent", &mut runner)?;
+    Ok(format!("the model saw {}", answer.lines().last().unwrap_or_default()))
+}
+
+/// Runs the agent with a model that follows `script`. It has yet to be told of its servers.
+pub(super) fn runner(sandbox: &Sandbox, agent: &str, script: &Value) -> Result<Command> {
     let mut runner = Command::new(PYTHON_PEERS.program("python")?);
     runner.arg(source("interop/python/run_agent.py")).arg(agent);
     runner.arg("--bin").arg(AGENTS.program(agent)?);
     runner.arg("--script").arg(sandbox.write("script.json", script)?);
     runner.arg("--log").arg(sandbox.path("model-requests.jsonl"));
-    runner.args(["--expect", "42"]).args(target);
-    let answer = sandbox.output("agent", &mut runner)?;
-    Ok(format!("the model saw {}", answer.lines().last().unwrap_or_default()))
+    Ok(runner)
 }

@@ -10,6 +10,7 @@ mod call;
 mod conformance;
 mod console;
 mod doctor;
+mod init;
 mod model;
 mod oauth;
 mod sandbox;
@@ -56,6 +57,7 @@ fn checks(full: bool) -> Result<Vec<Check>> {
     checks.push(schemas::check());
     if full {
         checks.extend(agents::checks());
+        checks.extend(init::checks());
         checks.extend(tap::agent_checks());
         checks.extend(model::checks());
     }
