@@ -33,7 +33,6 @@ mod server;
 mod state;
 mod trust;
 mod variables;
-mod yaml;
 
 use std::collections::HashSet;
 use std::net::{Ipv4Addr, SocketAddr};

@@ -96,3 +96,28 @@ fn an_entry_that_a_project_adds_to_stays_in_codex() {
     home.write("shop/.codex/config.toml", "[mcp_servers.a]\ntool_timeout_sec = 5");
     assert_has!(reason(client(&home.init(), "Codex"), "a"), "shop/.codex/config.toml");
 }
+
+#[test]
+fn a_server_stays_if_a_project_that_roo_or_opencode_has_opened_switches_it_off() {
+    let home = Home::new();
+    let user = application("Code/User");
+    let roo = format!("{user}/globalStorage/rooveterinaryinc.roo-cline/settings/mcp_settings.json");
+    home.write_servers(&roo, json!({ "a": demo(), "b": demo(), "c": demo() }));
+    let folder = format!("file://{}", home.path("shop").display());
+    home.write(&format!("{user}/workspaceStorage/1/workspace.json"), json!({ "folder": folder }));
+    home.write_servers("shop/.roo/mcp.json", json!({ "a": { "command": "x", "disabled": true } }));
+
+    home.write(".config/opencode/opencode.json", "{}");
+    home.write("blog/opencode.json", json!({ "mcp": { "b": { "enabled": false } } }));
+    let database = ".local/share/opencode/opencode.db";
+    home.write(database, "");
+    let database = rusqlite::Connection::open(home.path(database)).unwrap();
+    let create = "CREATE TABLE project AS SELECT ?1 AS worktree";
+    database.execute(create, [home.path("blog").to_str()]).unwrap();
+
+    let report = home.init();
+    let roo = client(&report, "Roo Code");
+    assert_eq!(roo["moved"], json!(["c"]));
+    assert_has!(reason(roo, "a"), "shop/.roo/mcp.json");
+    assert_has!(reason(roo, "b"), "blog/opencode.json");
+}

@@ -18,6 +18,7 @@ mod portable;
 mod spelling;
 mod survey;
 mod timeouts;
+mod transport;
 mod undo;
 
 use std::path::PathBuf;

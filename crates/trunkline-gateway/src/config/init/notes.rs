@@ -51,6 +51,13 @@ pub(super) fn consequences(
             required.join(", ")
         ));
     }
+    if clients.contains(&Client::Zed) {
+        notes.push(
+            "Zed: a server that another project's .zed/settings.json switches off will be on there, \
+             through the gateway. Only this folder's was read."
+                .into(),
+        );
+    }
     if clients.contains(&Client::Codex) && launch.has_several_servers {
         notes.push(format!(
             "Codex waits for the gateway, and doesn't start without it: its entry {GATEWAY:?} is \

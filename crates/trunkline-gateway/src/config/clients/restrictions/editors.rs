@@ -147,7 +147,7 @@ fn cursor_pattern(rule: &str) -> ToolPattern {
 }
 
 /// The folder that an editor keeps this storage for.
-fn workspace(storage: &Path) -> Option<PathBuf> {
+pub(super) fn workspace(storage: &Path) -> Option<PathBuf> {
     let record: serde_json::Value =
         read_text(&storage.join("workspace.json")).ok()?.parse().ok()?;
     Url::parse(record["folder"].as_str()?).ok()?.to_file_path().ok()

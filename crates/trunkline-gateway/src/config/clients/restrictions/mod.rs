@@ -12,6 +12,7 @@ mod editors;
 mod gemini;
 mod goose;
 mod opencode;
+mod opencode_files;
 mod roo;
 mod server_list;
 mod tool_rule;

@@ -2,17 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
+use super::opencode_files::agent_pages;
 use super::tool_rule::{Effect, Naming, ToolPattern, ToolRule};
-use super::{AllowRule, Projects, Reader, children, read_present, within};
+use super::{AllowRule, Projects, Reader, read_present, within};
 use crate::config::clients::opencode::entries;
-use crate::config::clients::places::{under, xdg_config};
-use crate::config::document::{Document, Format, read_text};
-use crate::config::environment::repository;
 use crate::config::error::{ConfigError, Fault};
 use crate::config::node::Node;
 
 const NAMING: Naming = ("", "_");
-const SYSTEM: [&str; 3] = ["etc", "Library/Application Support", "ProgramData"];
 /// Its own permissions that could pass for a server's tool.
 const BUILT_IN: [&str; 5] =
     ["external_directory", "doom_loop", "apply_patch", "plan_enter", "plan_exit"];
@@ -32,7 +29,7 @@ impl Reader<'_> {
     /// `product` is the name of its files and folders.
     pub(super) fn opencode(&mut self, product: &str) -> Result<(), ConfigError> {
         let document = self.document;
-        let folders = self.opencode_folders(product);
+        let folders = self.opencode_folders(product)?;
         let in_folder =
             |it: &PathBuf| ["json", "jsonc"].map(|end| it.join(format!("{product}.{end}")));
         let mut paths: Vec<_> = folders.iter().flat_map(in_folder).collect();
@@ -87,23 +84,6 @@ impl Reader<'_> {
             self.opencode_rules(&rules);
         }
         Ok(())
-    }
-
-    /// The folders that may hold a layer, from the weakest to the strongest.
-    fn opencode_folders(&self, product: &str) -> Vec<PathBuf> {
-        let environment = self.scope.environment;
-        let mut folders = vec![under(xdg_config(environment), product).unwrap_or_default()];
-        for project in self.projects([]) {
-            let root = repository(&project).unwrap_or(&project);
-            let mut within: Vec<_> =
-                project.ancestors().take_while(|it| it.starts_with(root)).collect();
-            within.reverse();
-            folders.extend(within.iter().map(PathBuf::from));
-            folders.extend(within.iter().map(|it| it.join(format!(".{product}"))));
-        }
-        folders.extend(environment.directory(&format!("{}_CONFIG_DIR", product.to_uppercase())));
-        folders.push(self.system_path(SYSTEM).join(product));
-        folders
     }
 
     fn opencode_rules(&mut self, rules: &[Rule<'_>]) {
@@ -164,40 +144,4 @@ fn read_rules<'a>(table: &'a Node, file: &'a Path) -> Result<Vec<Rule<'a>>, Faul
     }
     rules.retain(|rule| rule.name.contains(['_', '*', '?']) && !BUILT_IN.contains(&rule.name));
     Ok(rules)
-}
-
-/// The front matter of the agents that are written in Markdown, as far as it is about tools.
-fn agent_pages(
-    folders: &[PathBuf],
-    product: &str,
-    counts: impl Fn(&str) -> bool,
-) -> Result<Vec<Document>, ConfigError> {
-    let is_own = |it: &&PathBuf| it.ends_with(product) || it.ends_with(format!(".{product}"));
-    let mut pages = Vec::new();
-    for folder in folders.iter().filter(is_own).flat_map(|it| [it.join("agent"), it.join("agents")])
-    {
-        for path in children(&folder)? {
-            let name = path.file_name().unwrap_or_default().to_string_lossy();
-            if !name.strip_suffix(".md").is_some_and(&counts) {
-                continue;
-            }
-            let text =
-                read_text(&path).map_err(|it| ConfigError::in_file(&path, &it.why, it.help))?;
-            let Some(rest) = text.strip_prefix("---") else { continue };
-            // It forgives a description that isn't YAML, so only the keys that matter are parsed.
-            let mut is_kept = false;
-            let lines = rest.split("\n---").next().unwrap_or(rest).lines().map(|line| {
-                if line.starts_with(char::is_alphabetic) {
-                    is_kept = line.starts_with("tools") || line.starts_with("permission");
-                }
-                if is_kept { line } else { "" }
-            });
-            pages.push(Document::parse_as(
-                Format::Yaml,
-                &path,
-                lines.collect::<Vec<_>>().join("\n"),
-            )?);
-        }
-    }
-    Ok(pages)
 }

@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use super::editors::stored;
+use super::editors::{stored, workspace};
 use super::tool_rule::{Effect, ToolPattern, ToolRule};
-use super::{Reader, read_present, texts_at, within};
+use super::{Projects, Reader, children, read_present, texts_at, within};
 use crate::config::clients::places::{under, vs_code_data};
 use crate::config::error::ConfigError;
 
@@ -24,13 +24,18 @@ impl Reader<'_> {
         let own = self.document.path.ancestors().find(|it| it.ends_with("globalStorage"));
         let usual = vs_code_data(self.scope.environment, std::env::consts::OS, "Code");
         let storage = own.map(Into::into).or_else(|| under(usual, "User/globalStorage"));
-        if let Some(database) = under(storage, "state.vscdb").filter(|it| it.is_file())
+        if let Some(database) = under(storage.clone(), "state.vscdb").filter(|it| it.is_file())
             && stored::<Value>(&database, extension.id)?["mcpEnabled"] == false
         {
             self.block("the switch for all servers, kept", &database, |_| true);
         }
 
-        let paths = self.projects([]).into_iter().map(|it| it.join(extension.project_file));
+        let mut projects = self.projects([]);
+        if let Some(storage) = storage.filter(|_| self.projects == Projects::All) {
+            let opened = children(&storage.with_file_name("workspaceStorage"))?;
+            projects.extend(opened.iter().filter_map(|it| workspace(it)));
+        }
+        let paths = projects.into_iter().map(|it| it.join(extension.project_file));
         for file in read_present(paths.filter(|path| *path != self.document.path))? {
             let entries = within(&file, || file.root.members_of("mcpServers"))?;
             self.block_entries(&file, entries)?;

@@ -1,20 +1,16 @@
 //! A file on disk as a tree that remembers where each part stood, the same in every format.
 
+mod json;
+mod toml;
+mod yaml;
+
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
 
-use jsonc_parser::common::Ranged;
-use jsonc_parser::errors::ParseErrorKind;
-use jsonc_parser::{CollectOptions, ParseOptions, ast};
-use toml::Spanned;
-use toml::de::{DeTable, DeValue};
-
-use super::error::{ConfigError, Fault, FaultKind};
+use super::error::{ConfigError, Fault};
 use super::node::{Node, Value};
-use super::yaml;
 
 /// Claude Code keeps its history beside its servers, so a real file can be large.
 const MAX_FILE_MIB: u64 = 64;
@@ -65,9 +61,9 @@ impl Document {
 
     pub(super) fn parse_as(format: Format, path: &Path, text: String) -> Result<Self, ConfigError> {
         let parsed = match format {
-            Format::Json => parse_json(&text),
-            Format::Toml => parse_toml(&text),
-            Format::Yaml => parse_yaml(&text),
+            Format::Json => json::parse(&text),
+            Format::Toml => toml::parse(&text),
+            Format::Yaml => yaml::parse(&text),
         };
         let line_starts =
             [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
@@ -172,108 +168,4 @@ pub(super) fn read_verbatim(path: &Path) -> Result<String, Unreadable> {
 
 fn empty_table() -> Node {
     Node { key: "".into(), key_span: 0..0, span: 0..0, value: Value::Table(Vec::new()) }
-}
-
-fn parse_json(text: &str) -> Result<Node, Fault> {
-    // A missing comma may as well be a stray quote in an argument, so it isn't guessed at.
-    let options = ParseOptions {
-        allow_missing_commas: false,
-        allow_extended_string_escapes: false,
-        ..ParseOptions::default()
-    };
-    let parsed = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &options).map_err(
-        |error| {
-            let help = match error.kind() {
-                ParseErrorKind::String(_) => "close the string, and write each backslash as `\\\\`",
-                ParseErrorKind::ExpectedComma => "add a comma after this value",
-                ParseErrorKind::UnterminatedArray | ParseErrorKind::UnterminatedObject => {
-                    "add the missing `}` or `]`"
-                }
-                ParseErrorKind::MultipleRootJsonValues => "put everything in one pair of braces",
-                _ => "check the commas and brackets here, and put text in straight double quotes",
-            };
-            let span = error.range().start..error.range().end;
-            Fault::new(span, format!("invalid JSON: {}", error.kind()), help)
-        },
-    )?;
-    match parsed.value.map(|value| from_json(&"".into(), 0..0, value)) {
-        None => Ok(empty_table()),
-        Some(root @ Node { value: Value::Table(_), .. }) => Ok(root),
-        Some(root) => Err(root.fault(
-            "the file is not a JSON object",
-            r#"write it as {"mcpServers": {"NAME": {"command": "…"}}}"#,
-        )),
-    }
-}
-
-fn from_json(key: &Rc<str>, key_span: Range<usize>, value: ast::Value<'_>) -> Node {
-    let span = value.start()..value.end();
-    let value = match value {
-        ast::Value::NullKeyword(_) => Value::Null,
-        ast::Value::BooleanLit(flag) => Value::Bool(flag.value),
-        ast::Value::NumberLit(number) => Value::Number(number.value.into()),
-        ast::Value::StringLit(text) => Value::Text(text.value.into()),
-        ast::Value::Array(list) => Value::List(
-            list.elements.into_iter().map(|item| from_json(key, key_span.clone(), item)).collect(),
-        ),
-        ast::Value::Object(object) => Value::Table(
-            (object.properties.into_iter())
-                .map(|p| from_json(&p.name.as_str().into(), p.name.start()..p.name.end(), p.value))
-                .collect(),
-        ),
-    };
-    Node { key: Rc::clone(key), key_span, span, value }
-}
-
-fn parse_yaml(text: &str) -> Result<Node, Fault> {
-    match yaml::parse(text)? {
-        None => Ok(empty_table()),
-        Some(root @ Node { value: Value::Table(_), .. }) => Ok(root),
-        Some(root) => Err(root.fault(
-            "the file is not a YAML mapping",
-            "put the servers under `extensions:` or `mcpServers:`",
-        )),
-    }
-}
-
-fn parse_toml(text: &str) -> Result<Node, Fault> {
-    let table = DeTable::parse(text).map_err(|error| {
-        let message = error.message();
-        let (kind, help) = if message.contains("duplicate key") {
-            (FaultKind::Key, "it is defined earlier in the file; rename or remove one of the two")
-        } else if message.contains("escape") || message.contains("unicode") {
-            (FaultKind::Value, "put text with backslashes in single quotes, as in 'C:\\tools'")
-        } else if text.trim_start().starts_with('{') {
-            (FaultKind::Value, "this looks like JSON; give the file a name that ends in .json")
-        } else {
-            (FaultKind::Value, "write `key = value` or `[section]`, with text in straight quotes")
-        };
-        Fault::new(error.span().unwrap_or(0..0), format!("invalid TOML: {message}"), help)
-            .of_kind(kind)
-    })?;
-    Ok(from_toml(&"".into(), 0..0, Spanned::new(0..0, DeValue::Table(table.into_inner()))))
-}
-
-fn from_toml(key: &Rc<str>, key_span: Range<usize>, value: Spanned<DeValue<'_>>) -> Node {
-    let span = value.span();
-    let value = match value.into_inner() {
-        DeValue::Boolean(flag) => Value::Bool(flag),
-        DeValue::Integer(number) => Value::Number(
-            i128::from_str_radix(number.as_str(), number.radix())
-                .map_or_else(|_| number.to_string(), |number| number.to_string()),
-        ),
-        DeValue::Float(number) => Value::Number(number.as_str().into()),
-        DeValue::String(text) => Value::Text(text.into()),
-        DeValue::Datetime(time) => Value::Text(time.to_string()),
-        DeValue::Array(list) => Value::List(
-            list.into_iter().map(|item| from_toml(key, key_span.clone(), item)).collect(),
-        ),
-        DeValue::Table(table) => Value::Table(
-            table
-                .into_iter()
-                .map(|(k, value)| from_toml(&k.get_ref().as_ref().into(), k.span(), value))
-                .collect(),
-        ),
-    };
-    Node { key: Rc::clone(key), key_span, span, value }
 }

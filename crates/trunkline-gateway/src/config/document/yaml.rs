@@ -6,16 +6,28 @@ use std::rc::Rc;
 
 use saphyr_parser::{Event, Marker, Parser, ScalarStyle, StrInput};
 
-use super::error::Fault;
-use super::node::{Node, Value};
+use super::empty_table;
+use crate::config::error::Fault;
+use crate::config::node::{Node, Value};
 
 const MAX_DEPTH: usize = 64;
 /// Aliases of aliases grow without bound. Each value counts as its text and [`VALUE_BYTES`].
 const MAX_COPIED_BYTES: usize = 16 << 20;
 const VALUE_BYTES: usize = 64;
 
+pub(super) fn parse(text: &str) -> Result<Node, Fault> {
+    match root(text)? {
+        None => Ok(empty_table()),
+        Some(root @ Node { value: Value::Table(_), .. }) => Ok(root),
+        Some(root) => Err(root.fault(
+            "the file is not a YAML mapping",
+            "put the servers under `extensions:` or `mcpServers:`",
+        )),
+    }
+}
+
 /// `None` if the text has no value.
-pub(super) fn parse(text: &str) -> Result<Option<Node>, Fault> {
+fn root(text: &str) -> Result<Option<Node>, Fault> {
     let mut reader = Reader {
         text,
         events: Parser::new_from_str(text),
