@@ -8,6 +8,7 @@ use trunkline::wire::Raw;
 
 use super::kept::{self, NewArguments};
 use super::lock::{Key, Lock, Pin};
+use super::new_app::without_new_app;
 use super::previous::Previous;
 use super::{Kind, Verdict, canonical, normal};
 use crate::scan::{Finding, Inspection, Neighbours, Severity};
@@ -111,10 +112,21 @@ impl Claim {
     pub(super) fn restored(&self, pin: &Pin) -> Option<Arc<Self>> {
         let (kind, name) = self.written_key.as_ref().unwrap_or(&self.key);
         let pinned = Raw::parse(&pin.text).ok()?;
-        let (definition, new_arguments) = kept::restore(*kind, &self.definition, &pinned);
+        let offered = without_new_app(&self.definition, &pinned);
+        let offered = offered.as_ref().unwrap_or(&self.definition);
+        let (definition, new_arguments) = kept::restore(*kind, offered, &pinned);
         let restored = Self::new(*kind, name, definition, self.secrets.clone());
         new_arguments.map(|new| restored.new_arguments.get_or_init(|| new));
         Some(restored)
+    }
+
+    /// Whether it differs from its pin only by having gained the metadata of MCP Apps.
+    pub(super) fn only_adds_app(&self, lock: &Lock, server: &str) -> bool {
+        let (kind, name) = self.written_key.as_ref().unwrap_or(&self.key);
+        let pin = self.keys().find_map(|key| Raw::parse(&lock.pin(server, key)?.text).ok());
+        let rest = pin.and_then(|pin| without_new_app(&self.definition, &pin));
+        let rest = rest.map(|rest| Self::new(*kind, name, rest, self.secrets.clone()));
+        rest.is_some_and(|rest| rest.own_pin(lock, server).is_some())
     }
 
     /// Whether a call uses an argument that its server has added since the pin.

@@ -18,6 +18,7 @@ mod keeper;
 mod kept;
 mod last_run;
 mod lock;
+mod new_app;
 mod normal;
 mod notes;
 mod pinned_tools;

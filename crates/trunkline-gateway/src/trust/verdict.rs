@@ -90,7 +90,8 @@ impl Snapshot {
             (true, None) => Status::Changed,
             (false, None) => Status::New,
         };
-        let is_kept = (mode, status) == (TrustMode::Keep, Status::Changed)
+        let is_kept = status == Status::Changed
+            && (mode == TrustMode::Keep || (!follows && claim.only_adds_app(&self.lock, server)))
             && self.kept(server, claim).is_some();
         let is_withheld =
             status == Status::Flagged || (status != Status::Pinned && !follows && !is_kept);
