@@ -6,6 +6,7 @@ The job is {"era", "server": {"url"} or {"command", "args"}, "calls": [{"name", 
 "answer": CONTENT}. Any form that the server asks for is accepted with that content.
 The caller judges the output: {"protocolVersion", "tools": [NAME], "results": [RESULT]}.
 A call that the server refuses has {"error": MESSAGE} for its result.
+With "listsAll" in the job, the output has the prompts, resources and templates too.
 """
 
 import asyncio
@@ -29,6 +30,15 @@ async def result_of(client: Client, call: dict[str, Any]) -> dict[str, Any]:
     return result.model_dump(mode="json", by_alias=True)
 
 
+async def other_lists(client: Client) -> dict[str, list[str]]:
+    templates = (await client.list_resource_templates()).resource_templates
+    return {
+        "prompts": [prompt.name for prompt in (await client.list_prompts()).prompts],
+        "resources": [resource.uri for resource in (await client.list_resources()).resources],
+        "resourceTemplates": [template.uri_template for template in templates],
+    }
+
+
 async def run(job: dict[str, Any]) -> dict[str, Any]:
     async def fill_in(
         context: ClientRequestContext, params: types.ElicitRequestParams
@@ -48,6 +58,7 @@ async def run(job: dict[str, Any]) -> dict[str, Any]:
             "protocolVersion": client.protocol_version,
             "tools": [tool.name for tool in tools],
             "results": results,
+            **(await other_lists(client) if job.get("listsAll") else {}),
         }
 
 

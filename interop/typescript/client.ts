@@ -4,6 +4,7 @@
 //
 // Any form that the server asks for is accepted with the job's `answer`.
 // A call that fails has {"error": MESSAGE} for its result.
+// With `listsAll`, it reports the prompts, resources and templates too.
 // The legacy era uses version 1 of the SDK, which is what deployed clients are built on.
 
 import { readFileSync } from "node:fs";
@@ -25,6 +26,7 @@ type Job = {
   answer: Answer;
   extensions?: Record<string, Record<string, string[]>>;
   reads?: string[];
+  listsAll?: boolean;
 };
 type Connection = { client: Client | LegacyClient; protocolVersion: string | undefined };
 
@@ -59,6 +61,17 @@ async function connectLegacy({ server, answer, extensions }: Job): Promise<Conne
   return { client, protocolVersion };
 }
 
+async function otherLists(client: Client | LegacyClient): Promise<Record<string, string[]>> {
+  const { prompts } = await client.listPrompts();
+  const { resources } = await client.listResources();
+  const { resourceTemplates } = await client.listResourceTemplates();
+  return {
+    prompts: prompts.map((prompt) => prompt.name),
+    resources: resources.map((resource) => resource.uri),
+    resourceTemplates: resourceTemplates.map((template) => template.uriTemplate),
+  };
+}
+
 const job: Job = JSON.parse(readFileSync(process.argv[2], "utf8"));
 const connect = { modern: connectModern, legacy: connectLegacy }[job.era];
 const { client, protocolVersion } = await connect(job);
@@ -76,9 +89,10 @@ try {
   for (const call of job.calls) {
     results.push(await client.callTool(call).catch((error: unknown) => ({ error: `${error}` })));
   }
+  const others = job.listsAll ? await otherLists(client) : {};
   const contents: unknown[] = [];
   for (const uri of job.reads ?? []) contents.push((await client.readResource({ uri })).contents);
-  console.log(JSON.stringify({ protocolVersion, tools, meta, results, contents }));
+  console.log(JSON.stringify({ protocolVersion, tools, meta, results, contents, ...others }));
 } finally {
   await client.close();
 }

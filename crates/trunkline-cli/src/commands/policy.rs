@@ -2,6 +2,8 @@
 
 use serde_json::json;
 use trunkline::endpoint::Principal;
+use trunkline::schema::LenientSchema;
+use trunkline::wire::Raw;
 use trunkline::{Error, Outcome};
 use trunkline_gateway::config::{Config, PolicyConfig, PolicyMode};
 use trunkline_gateway::policy::{self, Action, Explanation, Offer, Question, Verdict};
@@ -140,6 +142,7 @@ impl Explain {
 
         config.servers.retain(|it| it.name == server && action != Action::Read);
         config.skipped.clear();
+        let (validates, limits) = (config.servers.iter().all(|it| it.validate), config.limits);
         let offers = survey(config, state).await?;
         let listed = offers.first().and_then(|offer| offer.find(action, name));
         if let (Some(offer), None) = (offers.first(), listed) {
@@ -147,11 +150,26 @@ impl Explain {
             tracing::warn!("deciding without the schema of {name:?}: {why}");
         }
 
+        let checked = listed.flatten().filter(|_| validates && action == Action::Call);
+        let checked = checked.map(|schema| LenientSchema::for_arguments(schema, &limits));
+        let arguments = arguments.map(|sent| as_mended(sent, checked.as_ref()));
+
         let principal = &Principal::new(self.user, self.group);
         let mut question = Question::new(principal, action, &server, name);
         (question.arguments, question.schema) = (arguments.as_ref(), listed.flatten());
+        question.is_unchecked =
+            action == Action::Call && checked.is_none_or(|schema| schema.faults().is_some());
         report(&policy.explain(&question), section.mode == PolicyMode::Enforce, as_json)
     }
+}
+
+/// The arguments as the gateway would put them to the rules.
+fn as_mended(sent: Raw, schema: Option<&LenientSchema>) -> Raw {
+    let Some(mended) = schema.map(|schema| schema.mend(&sent)) else { return sent };
+    if let Err(misfit) = mended.fit {
+        tracing::warn!("the gateway would refuse these arguments before any rule: {misfit}");
+    }
+    mended.converted.unwrap_or(sent)
 }
 
 fn report(explanation: &Explanation, is_enforced: bool, as_json: bool) -> Result<(), Failure> {

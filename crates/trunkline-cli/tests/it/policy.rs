@@ -34,6 +34,19 @@ fn check_sees_disabled_tools_and_names_the_servers_that_it_could_not_list() {
 }
 
 #[test]
+fn explain_converts_arguments_as_the_gateway_does() {
+    let explain = r#"trunkline policy explain ann demo/add --json --args '{"a": "5", "b": 1}'"#;
+    assert_eq!(home(POLICY, "").run(explain).exits(0).json()["verdict"], "allow");
+    let unconverted = home(POLICY, "");
+    let config = unconverted.read("trunkline.toml");
+    unconverted.write(
+        "trunkline.toml",
+        config.replace("[servers.desk]", "validate = false\n[servers.desk]"),
+    );
+    assert_eq!(unconverted.run(explain).exits(0).json()["verdict"], "deny");
+}
+
+#[test]
 fn check_names_the_line_of_a_syntax_error() {
     let checked = home("\n\npermit (principal action);", "").run("trunkline policy check").exits(1);
     assert_has!(checked.stdout, "policy.cedar:3: unexpected token");

@@ -5,6 +5,7 @@
 //! request, and [`Route::rename`] maps the result back.
 
 mod apps;
+mod conform;
 mod discovery;
 mod listen;
 mod lists;
@@ -22,6 +23,7 @@ use trunkline::model::List;
 use trunkline::{Error, Outcome, Result};
 
 pub(crate) use self::apps::AppServers;
+pub use self::conform::invalid_fields;
 pub(crate) use self::route::{Route, Subject};
 use self::table::Tables;
 pub(crate) use self::viewer::Viewer;

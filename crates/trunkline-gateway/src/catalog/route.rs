@@ -46,6 +46,10 @@ impl Route {
         self.naming
     }
 
+    pub(crate) fn set_arguments(&mut self, arguments: Raw) {
+        self.request.params_mut().insert("arguments", arguments);
+    }
+
     /// For a retry whose answers were to the gateway's own question.
     pub(crate) fn forget_answers(&mut self) {
         self.request.params_mut().remove("inputResponses");

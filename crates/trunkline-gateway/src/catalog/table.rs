@@ -8,11 +8,11 @@ use parking_lot::RwLock;
 use sha2::{Digest, Sha256};
 use trunkline::endpoint::Principal;
 use trunkline::model::List;
-use trunkline::wire::{Object, Raw};
+use trunkline::wire::Raw;
 
 use super::apps::{AppServers, AppSupport};
 use super::selection::{Selection, Selections};
-use super::{Catalog, Naming, Viewer, uri};
+use super::{Catalog, Naming, Viewer, conform, uri};
 use crate::upstream::{Entry, Inventory, Upstream};
 
 /// More than one is in use only while private lists differ between principals.
@@ -116,9 +116,7 @@ impl Table {
     }
 
     fn lists(&self, row: &Row, viewer: &Viewer) -> bool {
-        !row.is_withheld
-            && row.entry.schema.is_ok()
-            && viewer.sees(self.list, &row.server, &row.entry.name)
+        !row.is_withheld && viewer.sees(self.list, &row.server, &row.entry.name)
     }
 
     fn paginate(&self, listed: &[bool], apps: AppSupport, page_size: usize) -> Arc<[Raw]> {
@@ -177,7 +175,7 @@ impl Table {
     }
 
     fn definition(&self, row: &Row, app_servers: &AppServers<'_>, apps: AppSupport) -> Raw {
-        let original = &row.entry.definition;
+        let original = conform::listed(self.list, &row.entry);
         if self.naming == Naming::Own {
             return original.clone();
         }
@@ -185,7 +183,7 @@ impl Table {
         definition.insert(self.list.identifier(), &*row.name);
         app_servers.confine(row, &mut definition, apps);
         uri::qualify_in_meta(row.server.name(), &mut definition);
-        fill_required(self.list, &mut definition, &row.entry.name);
+        conform::forget_output_id(&mut definition);
         definition.into()
     }
 }
@@ -213,17 +211,4 @@ fn tag(server: &str) -> u32 {
     let step = |hash: u32, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
     let hash = server.bytes().fold(0x811c_9dc5, step);
     (hash >> 16) ^ (hash & 0xffff)
-}
-
-/// A strict client refuses a whole list for one item that lacks these, and with it every server.
-fn fill_required(list: List, definition: &mut Object, name: &str) {
-    match list {
-        List::Tools
-            if definition.object("inputSchema").is_none_or(|it| it.get("type").is_none()) =>
-        {
-            definition.edit("inputSchema", |schema| schema.insert("type", "object"));
-        }
-        List::Resources | List::Templates => definition.insert_default("name", name),
-        List::Tools | List::Prompts => {}
-    }
 }

@@ -65,7 +65,9 @@ fn decide(policy: &Policy, route: &Route, viewer: &Viewer) -> Option<Decision> {
         Subject::Completion(_) | Subject::Extension => return None,
     };
     let (principal, server, name) = (&viewer.principal, route.server().name(), request.name());
-    Some(policy.decide(&Question { principal, action, server, name, arguments, schema }))
+    let is_unchecked = matches!(route.subject(), Subject::Tool(tool) if tool.is_unchecked());
+    let question = Question { principal, action, server, name, arguments, schema, is_unchecked };
+    Some(policy.decide(&question))
 }
 
 fn name(verdict: &Verdict) -> &'static str {

@@ -1,7 +1,7 @@
 //! The guard: the one way to a catalog, on every transport and in process.
 //!
 //! ```text
-//! request        rate → route → trust → validate → decide → consent → intent → send
+//! request        rate → route → trust → mend → validate → decide → consent → intent → send
 //! reply, error   unambiguous → asks → inspect → rename → seal → outcome
 //! notification   unambiguous → inspect → rename
 //! ```
@@ -15,6 +15,7 @@ mod decide;
 mod envelope;
 mod intent;
 mod listen;
+mod mend;
 mod question;
 mod rate;
 mod reply;
@@ -132,7 +133,7 @@ impl Guard {
         trail.step = Step::Trust;
         let trusted = trust::check(routed)?;
         trail.step = Step::Validate;
-        let valid = validate::check(trusted)?;
+        let valid = validate::check(mend::apply(trusted, trail))?;
         trail.step = Step::Decide;
         let permitted = decide::check(valid, &self.rules, viewer, trail)?;
         trail.step = Step::Consent;

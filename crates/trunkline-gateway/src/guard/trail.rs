@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use trunkline::endpoint::Principal;
 use trunkline::model::List;
-use trunkline::wire::{Request, method};
+use trunkline::wire::{Raw, Request, method};
 use trunkline::{Error, Outcome};
 
 use super::consent::Grant;
@@ -16,7 +16,7 @@ use crate::upstream::{Entry, Upstream};
 
 pub(super) struct Trail {
     principal: Principal,
-    /// As the client sent it.
+    /// As the client sent it, but for arguments that were converted.
     request: Request,
     server: Option<Arc<Upstream>>,
     entry: Option<Arc<Entry>>,
@@ -55,6 +55,10 @@ impl Trail {
         }
     }
 
+    pub(super) fn note_arguments(&mut self, converted: Raw) {
+        self.request.params_mut().insert("arguments", converted);
+    }
+
     /// The caller is told that it doesn't exist, and the log says what it was. Returns a reason for
     /// the caller too, if it is hidden only because their groups aren't known.
     pub(super) fn note_hidden(&mut self, catalog: &Catalog, viewer: &Viewer) -> Option<String> {
@@ -90,8 +94,8 @@ impl Trail {
         }
         let arguments = self.request.arguments();
         let schema = self.entry.as_ref().and_then(|entry| entry.input_schema.as_ref());
-        let decision =
-            policy.decide(&Question { principal, action, server, name, arguments, schema });
+        let question = Question::new(principal, action, server, name);
+        let decision = policy.decide(&Question { arguments, schema, ..question });
         let may_be_told = principal.all_groups().is_none()
             && policy.could_allow(&Principal::new(principal.name(), []), action, server, name);
         (self.is_hidden, self.rule) = (!may_be_told, decision.rule);

@@ -1,10 +1,9 @@
 //! Whether a call fits the definition that the catalog holds.
 
-use trunkline::wire::Raw;
 use trunkline::{Error, Outcome, Result};
 
-use super::trust::Trusted;
-use crate::catalog::{Route, Subject};
+use super::mend::Mended;
+use crate::catalog::Route;
 
 /// A request whose arguments fit their schema.
 pub(super) struct Valid(Box<Route>);
@@ -15,29 +14,12 @@ impl Valid {
     }
 }
 
-pub(super) fn check(trusted: Trusted) -> Result<Valid> {
-    let route = trusted.into_route();
-    let (Subject::Tool(entry) | Subject::Prompt(entry)) = route.subject() else {
-        return Ok(Valid(route));
-    };
-    let name = &entry.name;
-    match &entry.schema {
-        Ok(None) => {}
-        Ok(Some(schema)) => {
-            let none = Raw::from(trunkline::wire::Object::new());
-            let arguments = route.request().arguments().unwrap_or(&none);
-            let invalid = |fault: String| {
-                let message = format!("Invalid arguments for {name}: {fault}");
-                Error::new(Outcome::InvalidArguments, message)
-            };
-            schema.check(arguments).map_err(|fault| invalid(fault.to_string()))?;
-        }
-        Err(reason) => {
-            let message = format!(
-                "The gateway withholds {name}, since it can't check its arguments: {reason}"
-            );
-            return Err(Error::new(Outcome::Denied, message));
+pub(super) fn check(mended: Mended) -> Result<Valid> {
+    match mended.into_parts() {
+        (route, Ok(())) => Ok(Valid(route)),
+        (route, Err(fault)) => {
+            let message = format!("Invalid arguments for {}: {fault}", route.request().name());
+            Err(Error::new(Outcome::InvalidArguments, message))
         }
     }
-    Ok(Valid(route))
 }

@@ -8,6 +8,7 @@ use trunkline::schema::Shape;
 use trunkline::wire::keys::{self, Ambiguity};
 use trunkline::wire::{Object, Raw};
 use trunkline::{Error, Outcome};
+use trunkline_redact::escape;
 
 use super::datum::{Datum, number};
 use super::declared::{declares, is_of_another_branch};
@@ -190,6 +191,7 @@ impl Converter<'_> {
         shape: &Shape<'_>,
         depth: usize,
     ) -> Result<(), String> {
+        refuse_unknown_default(fields, wanted, shape)?;
         let is_wanted = |key: &&str| wanted.is_whole || wanted.member(key).part.is_some();
         for key in shape.declared().filter(is_wanted) {
             if fields.iter().any(|(sent, _)| sent == key) {
@@ -242,5 +244,26 @@ impl Converter<'_> {
                 "The key {key:?} differs only in case from {read:?}, which the policy reads."
             )),
         }
+    }
+}
+
+/// What a broken reference stands for may have a default, and that may be what a rule forbids.
+fn refuse_unknown_default(
+    sent: &Members,
+    wanted: Wanted<'_>,
+    shape: &Shape<'_>,
+) -> Result<(), String> {
+    let is_unknown = |key: &&str| {
+        let own = shape.member(key);
+        !own.is_complete() && own.each("default").next().is_none()
+    };
+    let read = wanted.keys().filter(|key| wanted.member(key).is_whole);
+    match read.filter(|key| sent.iter().all(|(name, _)| name != key)).find(is_unknown) {
+        None => Ok(()),
+        Some(key) => Err(format!(
+            "The policy reads the argument {}, and the tool's schema is too broken to tell its \
+             default. Send the value that you mean.",
+            escape::quoted(key)
+        )),
     }
 }

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use cedar_policy::pst::{BinaryOp, Expr, UnaryOp, Var};
 use cedar_policy::{Context, PolicySet};
+use trunkline::schema::Shape;
 use trunkline_redact::escape;
 
 use super::datum::Datum;
@@ -16,6 +17,7 @@ use super::reads::{children, context_path, descendants};
 use super::residue::{Residue, unknown_groups};
 use super::spelling::Text;
 use super::subject::{World, as_rule, names_a_group};
+use super::unchecked::Expected;
 
 pub(super) struct Comparison {
     pub(super) expr: Arc<Expr>,
@@ -26,6 +28,7 @@ pub(super) struct Comparison {
     texts: NamedSet,
     /// The literals that some server reads as numbers.
     numbers: Vec<(f64, Datum)>,
+    expected: OnceLock<Expected>,
     reads_the_user: bool,
     names_a_group: bool,
     /// Whether it only asks that values match, so that a looser reading can't undo it.
@@ -43,12 +46,18 @@ struct Operand {
 pub(super) struct Facts<'a> {
     pub(super) world: &'a World,
     context: &'a Datum,
+    /// The shape of the arguments, if they weren't checked against all of it.
+    unchecked: Option<&'a Shape<'a>>,
     for_cedar: OnceCell<Option<Context>>,
 }
 
 impl<'a> Facts<'a> {
-    pub(super) fn new(world: &'a World, context: &'a Datum) -> Self {
-        Self { world, context, for_cedar: OnceCell::new() }
+    pub(super) fn new(
+        world: &'a World,
+        context: &'a Datum,
+        unchecked: Option<&'a Shape<'a>>,
+    ) -> Self {
+        Self { world, context, unchecked, for_cedar: OnceCell::new() }
     }
 
     pub(super) fn cedar_context(&self) -> Option<Context> {
@@ -65,6 +74,7 @@ impl Comparison {
             operands: Vec::new(),
             texts: NamedSet::default(),
             numbers: Vec::new(),
+            expected: OnceLock::new(),
             reads_the_user: false,
             names_a_group: names_a_group(expr),
             only_matches: only_matches(expr),
@@ -106,7 +116,24 @@ impl Comparison {
                 gained.flatten().or_else(|| may_lose_a_match.then(|| self.left(operand, value))?)
             })
         });
-        near_a_literal.or_else(|| may_gain_a_match.then(|| self.near_each_other(facts))?)
+        let otherwise = || self.near_each_other(facts).or_else(|| self.of_another_type(facts));
+        near_a_literal.or_else(|| may_gain_a_match.then(otherwise)?)
+    }
+
+    fn of_another_type(&self, facts: &Facts<'_>) -> Option<String> {
+        let (arguments, first) =
+            (facts.unchecked?, facts.context.at(&self.operands.first()?.keys)?);
+        let expected = self.expected.get_or_init(|| Expected::by(&self.expr));
+        let stray = self.operands.iter().find(|Operand { keys, is_single }| {
+            let shape = keys.iter().skip(1).fold(arguments.clone(), |shape, key| shape.member(key));
+            let value = facts.context.at(keys);
+            value.is_some_and(|it| expected.is_missed_by(it, &shape, *is_single, first))
+        })?;
+        Some(format!(
+            "The type of {} isn't checked, and a server may convert it to the one that a rule \
+             compares it with. Send it as that type.",
+            stray.name()
+        ))
     }
 
     fn near(&self, operand: &Operand, value: &Datum, is_wrapped: bool) -> Option<String> {

@@ -26,6 +26,7 @@ mod selection;
 mod spelling;
 mod subject;
 mod types;
+mod unchecked;
 mod uri;
 
 use std::fmt;
@@ -84,6 +85,9 @@ pub struct Question<'a> {
     /// The tool's `inputSchema`: which arguments it declares, with their types and defaults. With
     /// `None`, every argument counts as declared.
     pub schema: Option<&'a Raw>,
+    /// Whether some or all of the schema was skipped in checking the arguments. A value of another
+    /// type than a rule compares it with is then in doubt.
+    pub is_unchecked: bool,
 }
 
 /// The policy's answer.
@@ -130,10 +134,14 @@ impl Policy {
 
     /// [`Policy::decide`], with the rule's text.
     pub fn explain(&self, question: &Question<'_>) -> Explanation {
-        let Question { principal, action, server, name, arguments, schema } = *question;
+        let Question { principal, action, server, name, arguments, schema, is_unchecked } =
+            *question;
         match action {
             Action::Read => self.judge_uri(principal, server, name).into(),
-            _ => self.select(principal, action, server, name).judge(arguments, schema).into(),
+            _ => self
+                .select(principal, action, server, name)
+                .judge(arguments, schema, is_unchecked)
+                .into(),
         }
     }
 
@@ -207,7 +215,8 @@ impl Policy {
             Ok(readings) => readings,
             Err(doubt) => return Judgement::refusal(format!("The URI {doubt}.")),
         };
-        let judge = |uri: &str| self.select(principal, Action::Read, server, uri).judge(None, None);
+        let judge =
+            |uri: &str| self.select(principal, Action::Read, server, uri).judge(None, None, false);
         let normal = judge(&readings.normal);
         // Otherwise `key.pem?.md` would pass for one of the files that `*.md` permits.
         let query_is_meant = normal.rule.as_ref().is_some_and(|rule| rule.names_a_query);
@@ -221,7 +230,7 @@ impl Policy {
 impl<'a> Question<'a> {
     /// A question with no arguments and no schema.
     pub fn new(principal: &'a Principal, action: Action, server: &'a str, name: &'a str) -> Self {
-        Self { principal, action, server, name, arguments: None, schema: None }
+        Self { principal, action, server, name, arguments: None, schema: None, is_unchecked: false }
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use cedar_policy::Context;
 use parking_lot::Mutex;
-use serde_json::Value;
+use serde_json::{Value, json};
 use trunkline::endpoint::Principal;
 use trunkline::schema::Shape;
 use trunkline::wire::Raw;
@@ -92,11 +92,16 @@ impl Selection {
         Self { could_allow, answer: Answer::new(relevant, subject) }
     }
 
-    pub(super) fn judge(&self, arguments: Option<&Raw>, schema: Option<&Raw>) -> Judgement {
+    pub(super) fn judge(
+        &self,
+        arguments: Option<&Raw>,
+        schema: Option<&Raw>,
+        is_unchecked: bool,
+    ) -> Judgement {
         match &self.answer {
             Answer::Fixed(judgement) => judgement.clone(),
             Answer::ByArguments(it) => {
-                it.judge(arguments, schema).unwrap_or_else(Judgement::refusal)
+                it.judge(arguments, schema, is_unchecked).unwrap_or_else(Judgement::refusal)
             }
         }
     }
@@ -122,22 +127,29 @@ impl Answer {
 
 impl Selected {
     /// The strictest verdict of all readings. The error is safe to show the caller.
-    fn judge(&self, arguments: Option<&Raw>, schema: Option<&Raw>) -> Result<Judgement, String> {
+    fn judge(
+        &self,
+        arguments: Option<&Raw>,
+        schema: Option<&Raw>,
+        is_unchecked: bool,
+    ) -> Result<Judgement, String> {
         let typed = self.typed(schema);
         let residues = match &typed.residues {
             Ok(residues) => residues,
             Err(denial) => return Ok(denial.clone()),
         };
         let arguments = Arguments::new(&self.reads, arguments, typed.schema.as_ref())?;
+        let unchecked = typed.schema.as_ref().filter(|_| is_unchecked).map(Shape::of);
         let judge = |reading: Reading| {
             let plain = arguments.read(reading)?;
-            let mut judgement = self.judge_reading(residues, &plain, None);
+            let mut judgement = self.judge_reading(residues, &plain, None, unchecked.as_ref());
             let (mut choice, mut choices) = (0, usize::from(plain.lacks_something));
             while choice < choices && !judgement.is_denial() {
                 let filled = arguments.read(Reading { default: Some(choice), ..reading })?;
                 choices = filled.defaults.min(MAX_DEFAULTS);
                 if choice < choices {
-                    let with_defaults = self.judge_reading(residues, &plain, Some(&filled));
+                    let with_defaults =
+                        self.judge_reading(residues, &plain, Some(&filled), unchecked.as_ref());
                     judgement = judgement.and(with_defaults.because(|| by_default(&filled.filled)));
                 }
                 choice += 1;
@@ -159,9 +171,10 @@ impl Selected {
         residues: &[Residue],
         plain: &Converted,
         filled: Option<&Converted>,
+        unchecked: Option<&Shape<'_>>,
     ) -> Judgement {
-        let facts = Facts::new(&self.world, &plain.context);
-        let filled = filled.map(|it| (Facts::new(&self.world, &it.context), &it.filled));
+        let facts = Facts::new(&self.world, &plain.context, unchecked);
+        let filled = filled.map(|it| (Facts::new(&self.world, &it.context, unchecked), &it.filled));
         let evaluate = |residue: &Residue| {
             let reads_a_default = |(_, names): &&(_, &Vec<String>)| {
                 residue.tests().iter().any(|test| names.iter().any(|name| test.reads(name)))
@@ -178,7 +191,8 @@ impl Selected {
         if let Some(typed) = self.typed.lock().as_ref().filter(|it| it.source.as_ref() == source) {
             return typed.clone();
         }
-        let schema = source.map(|source| source.decode::<Value>().unwrap_or_default());
+        // One that can't be read may say anything, like the target of a broken reference.
+        let schema = source.map(|it| it.decode().unwrap_or_else(|_| json!({ "$ref": null })));
         let shape = schema.as_ref().map_or_else(Shape::default, Shape::of);
         let residues = self.rules.iter().map(|(rule, it)| fitted(rule, it, &shape)).collect();
         let typed = Arc::new(Typed { source: source.cloned(), schema, residues });

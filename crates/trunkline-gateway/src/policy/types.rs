@@ -6,6 +6,7 @@ use cedar_policy::pst::{BinaryOp, Expr, Literal, UnaryOp};
 use serde_json::Value;
 use trunkline::schema::Shape;
 
+use super::datum::Datum;
 use super::reads::{context_path, descendants};
 use super::rule::Fault;
 
@@ -32,6 +33,18 @@ pub(super) fn silent_mismatch(expr: &Expr, arguments: &Shape<'_>) -> Option<Stri
 pub(super) fn may_be_a_record(shape: &Shape<'_>) -> bool {
     let kinds = kinds_of(shape);
     kinds.is_empty() || kinds.contains(RECORD)
+}
+
+/// Whether the schema names the kind that this value is of.
+pub(super) fn is_declared(value: &Datum, shape: &Shape<'_>) -> bool {
+    kinds_of(shape).contains(match value {
+        Datum::Bool(_) => BOOLEAN,
+        Datum::Long(_) => INTEGER,
+        Datum::Decimal(_) => DECIMAL,
+        Datum::Text(_) => STRING,
+        Datum::Set(_) => SET,
+        Datum::Record(_) => RECORD,
+    })
 }
 
 pub(super) fn mismatch(expr: &Expr, arguments: &Shape<'_>) -> Option<Fault> {

@@ -71,8 +71,7 @@ impl Upstream {
                     era: connection.era(),
                     version: connection.version().to_owned(),
                     tools: tools.map_or(0, |it| {
-                        let usable = it.entries.iter().filter(|tool| tool.schema.is_ok());
-                        usable.filter(|tool| !self.withholds_entry(tool)).count()
+                        it.entries.iter().filter(|tool| !self.withholds_entry(tool)).count()
                     }),
                 }
             }

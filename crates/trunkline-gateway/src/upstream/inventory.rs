@@ -1,11 +1,11 @@
 //! One list of one server, as the gateway offers it: filtered, checked, and never changed again.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde_json::json;
 use trunkline::model::{AppMeta, List, Tool};
-use trunkline::schema::{MirroredArguments, Schema};
+use trunkline::schema::{LenientSchema, MirroredArguments};
 use trunkline::wire::{Object, Raw, keys};
 use trunkline::{KnownSecrets, Limits};
 use trunkline_redact::{SecretSchema, escape};
@@ -26,7 +26,7 @@ pub(crate) struct Inventory {
     pub(crate) entries: Vec<Arc<Entry>>,
     /// The tools that the configuration leaves out.
     pub(crate) hidden: HashSet<String>,
-    /// Why items were left out, for the operator.
+    /// Why items were left out or aren't checked in full, for the operator.
     pub(crate) faults: Vec<String>,
 }
 
@@ -37,11 +37,13 @@ pub(crate) struct Entry {
     pub(crate) name: String,
     /// Byte for byte as the server listed it.
     pub(crate) definition: Raw,
+    /// As clients get it, once the catalog has listed it.
+    pub(crate) listed: OnceLock<Raw>,
     pub(crate) mirrored: MirroredArguments,
     /// The arguments that a tool or a prompt declares.
     pub(crate) input_schema: Option<Raw>,
-    /// What they are checked against. One that can't be compiled withholds the tool.
-    pub(crate) schema: Result<Option<Schema>, String>,
+    /// What they are mended by and checked against, unless `validate` is off.
+    pub(crate) schema: Option<LenientSchema>,
     /// Which of a tool's arguments the audit log leaves out.
     pub(crate) secrets: SecretSchema,
     /// A tool's page, and who may call it.
@@ -69,6 +71,8 @@ impl Inventory {
                 None => Entry::read(list, definition, config, &unpinned, &server.shared.limits)
                     .map(Arc::new),
             };
+            let left_out =
+                |why| format!("item {} of its {} is left out: {why}", index + 1, list.key());
             let fault = match entry {
                 Ok(entry) if list == List::Tools && !config.offers_tool(&entry.name) => {
                     inventory.hidden.insert(entry.name.clone());
@@ -76,19 +80,20 @@ impl Inventory {
                 }
                 Ok(entry) if names.insert(entry.name.clone()) => {
                     inventory.entries.push(entry.clone());
-                    let Err(reason) = &entry.schema else { continue };
+                    let Some(faults) = entry.schema.as_ref().and_then(LenientSchema::faults) else {
+                        continue;
+                    };
                     format!(
-                        "the arguments of {:?} can't be checked, as {}; `validate = false` serves it unchecked",
+                        "{:?} is served, and checked without what is unusable in its schema: {}",
                         entry.name,
-                        escape::quoted(reason)
+                        escape::line(faults)
                     )
                 }
-                Ok(entry) => format!("{:?} is listed twice", entry.name),
-                Err(fault) => fault,
+                Ok(entry) => left_out(format!("{:?} is listed twice", entry.name)),
+                Err(fault) => left_out(fault),
             };
             if inventory.faults.len() < FAULTS_KEPT {
-                let place = format!("item {} of its {}", index + 1, list.key());
-                inventory.faults.push(format!("{place} is left out: {fault}"));
+                inventory.faults.push(fault);
             }
         }
         inventory
@@ -125,8 +130,8 @@ impl Entry {
             List::Prompts => required_arguments(&members),
             _ => members.get("inputSchema").and(input_schema.clone()),
         };
-        let schema = checked.filter(|_| config.validate).map(|it| Schema::compile(&it, limits));
-        let schema = schema.transpose().map_err(|error| error.message().to_owned());
+        let checked = checked.filter(|_| config.validate);
+        let schema = checked.map(|it| LenientSchema::for_arguments(&it, limits));
         let mirrored = match list {
             List::Tools => MirroredArguments::of(&Tool::from(members))
                 .map_err(|error| format!("{name:?} has an {}", error.message()))?,
@@ -135,7 +140,13 @@ impl Entry {
         let claim = Kind::of(list)
             .map(|kind| Claim::new(kind, &name, definition.clone(), unpinned.clone()));
         let secrets = input_schema.as_ref().map(SecretSchema::of).unwrap_or_default();
-        Ok(Self { name, definition, mirrored, input_schema, schema, secrets, app, claim })
+        let listed = OnceLock::new();
+        Ok(Self { name, definition, listed, mirrored, input_schema, schema, secrets, app, claim })
+    }
+
+    /// Whether a tool's arguments may pass with types that its author didn't mean.
+    pub(crate) fn is_unchecked(&self) -> bool {
+        self.schema.as_ref().is_none_or(|schema| schema.faults().is_some())
     }
 }
 

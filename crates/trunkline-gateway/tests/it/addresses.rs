@@ -14,11 +14,11 @@ use crate::config_machine::Machine;
 use crate::fake::{Fake, reply};
 use crate::user::{User, is_down, is_ready, settled, start, until};
 
-fn any_port() -> SocketAddr {
+pub(crate) fn any_port() -> SocketAddr {
     (Ipv4Addr::LOCALHOST, 0).into()
 }
 
-fn at(url: String) -> ServerConfig {
+pub(crate) fn at(url: String) -> ServerConfig {
     ServerConfig::new("s", Transport::http(vec![url], Vec::new()))
 }
 

@@ -78,7 +78,7 @@ async fn a_hidden_tool_looks_like_an_unknown_one_on_both_views() {
 
 #[tokio::test(start_paused = true)]
 async fn definitions_pass_byte_for_byte_but_for_the_name() {
-    let rest = r#""inputSchema":{ "type":"object", "max":1.50e40 },"x-new":[12345678901234567890123, "\ud83d"]}"#;
+    let rest = r#""inputSchema":{ "type":"object", "max":1.50e40 },"x-new":[12345678901234567890123, "\ud83d\ude00"]}"#;
     let fake = Fake::new("s", &[]).listing(List::Tools, &format!(r#"[{{"name":"t",{rest}]"#));
     let gateway = settled([fake.in_process()]).await;
 

@@ -26,23 +26,35 @@ async fn arguments_that_do_not_fit_are_named_and_never_sent() {
 }
 
 #[tokio::test]
-async fn a_schema_that_cannot_be_compiled_withholds_its_tool_unless_validation_is_off() {
+async fn a_tool_with_a_broken_schema_is_served_with_one_warning_and_the_rest_is_checked() {
+    let properties = json!({
+        "remote": {"$ref": "https://example.com/schema"},
+        "count": {"type": "integer", "minimum": 0, "exclusiveMinimum": true, "required": true},
+        "file": {"type": "string", "pattern": "^[\\w-.]+$"},
+    });
     let tools = json!([
-        {"name": "remote", "inputSchema": {"type": "object", "$ref": "https://example.com/schema"}},
-        {"name": "fine", "inputSchema": {"$schema": "http://json-schema.org/draft-07/schema#", "type": "object"}},
+        {"name": "broken", "inputSchema": {"type": "object", "properties": properties}},
+        {"name": "fine", "inputSchema": {"type": "object", "properties": {"file": properties["file"]}}},
+        {"name": "odd", "inputSchema": {"type": "string"}},
     ]);
     let server = Fake::new("s", &[]).listing(List::Tools, &tools.to_string());
     let gateway = settled([server.in_process()]).await;
     let user = User::of(&gateway);
-    assert_eq!(user.tools().await, ["s__fine"]);
-    let (outcome, text) = user.try_call("s__remote").await.unwrap();
-    assert_eq!((outcome, calls(&server)), (Outcome::Denied, 0));
-    assert!(text.contains("example.com"), "{text}");
-    assert!(gateway.warnings()[0].contains("validate = false"), "{:?}", gateway.warnings());
-
-    let mut unchecked = server.in_process();
-    unchecked.validate = false;
-    assert_eq!(User::of(&settled([unchecked]).await).call("s__remote").await, "s got remote");
+    assert_eq!(user.tools().await, ["s__broken", "s__fine", "s__odd"]);
+    assert_eq!(user.call("s__odd").await, "s got odd");
+    for (arguments, expected) in [
+        (json!({"remote": [1], "count": 1, "file": "a-b.txt"}), Outcome::Ok),
+        (json!({"count": 0}), Outcome::InvalidArguments),
+        (json!({"file": "a/b"}), Outcome::InvalidArguments),
+    ] {
+        let reply = user.send(Request::call_tool("s__broken", &arguments)).await.unwrap();
+        assert_eq!(reply.outcome(), expected, "{arguments}");
+    }
+    let warnings = gateway.warnings();
+    assert_eq!(warnings.len(), 2, "{warnings:?}");
+    for part in ["\"broken\" is served", "properties.remote.$ref", "properties.count.required"] {
+        assert!(warnings[0].contains(part), "{warnings:?}");
+    }
 }
 
 #[tokio::test]

@@ -14,7 +14,7 @@ mod source;
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
-use trunkline::schema::Schema;
+use trunkline::schema::{LenientSchema, Schema};
 use trunkline::wire::Raw;
 use trunkline::{Error, Limits, Outcome, Result, Tool};
 
@@ -46,7 +46,7 @@ pub struct LeftOut {
 struct Offered {
     tool: Tool,
     source: Source,
-    schema: Schema,
+    schema: LenientSchema,
 }
 
 impl Offer {
@@ -107,10 +107,14 @@ impl Offer {
 
     fn add(&mut self, name: &str, tool: &Tool, provider: Provider) -> Result<(), String> {
         let written = tool.input_schema().cloned().unwrap_or_else(|| json!({}).into());
-        let source = Source::new(&written)?;
-        // Inlining comes first, since its limits refuse a schema that would take too long to apply.
+        let mut source = Source::new(&written)?;
+        let limits = Limits::default();
+        let schema = LenientSchema::new(&written, &limits);
+        // Nothing is left of one that is too deep, so inlining must refuse it as it is.
+        if schema.faults().is_some() && !written.nests_deeper_than(limits.nesting) {
+            source = Source::new(schema.usable())?;
+        }
         let plain = inline::inline(&source)?;
-        let schema = compile(&written)?;
         let (parameters, remarks) = dialect::of_root(root::flatten(plain)?, provider);
         vet(&parameters)?;
         let mut description = tool.description().trim().to_owned();
@@ -146,9 +150,5 @@ fn vet(parameters: &Value) -> Result<(), String> {
     if parameters.nests_deeper_than(DEEPEST) {
         return Err(format!("its schema nests more than {DEEPEST} levels deep"));
     }
-    compile(&parameters).map(drop)
-}
-
-fn compile(schema: &Raw) -> Result<Schema, String> {
-    Schema::compile(schema, &Limits::default()).map_err(|error| error.message().into())
+    Schema::compile(&parameters, &Limits::default()).map(drop).map_err(|it| it.message().into())
 }

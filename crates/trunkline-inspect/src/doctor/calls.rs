@@ -5,7 +5,7 @@ use std::str::FromStr;
 use http::{HeaderMap, HeaderName};
 use serde_json::{Value, json};
 use trunkline::Limits;
-use trunkline::schema::Schema;
+use trunkline::schema::LenientSchema;
 use trunkline::wire::{Object, Raw, code, method};
 
 use super::report::{Check, Layer, counted};
@@ -112,7 +112,7 @@ fn asks(name: &str) -> Check {
 }
 
 fn misfit(schema: &Raw, value: &Raw) -> Option<String> {
-    Some(Schema::compile(schema, &Limits::default()).ok()?.check(value).err()?.to_string())
+    Some(LenientSchema::new(schema, &Limits::default()).check(value).err()?.to_string())
 }
 
 /// The headers for the arguments that the schema marks with `x-mcp-header`.

@@ -146,6 +146,21 @@ fn check_items(list: List, items: &[Object], findings: &mut Findings) {
     let advice = "Add what is missing. A client that validates refuses the whole list.";
     findings.add_cases(check.advising(advice), nameless);
 
+    let invalid = items.iter().filter_map(|item| {
+        let mut fields = trunkline_gateway::invalid_fields(list, item);
+        // Those have a verdict of their own.
+        let has_output = item.get("outputSchema").is_some_and(|it| it.json() != "null");
+        fields.retain(|it| it != "name" && !it.starts_with("inputSchema"));
+        fields.retain(|it| it != "outputSchema" || !has_output);
+        fields.dedup();
+        let name = item.text(key).filter(|_| !fields.is_empty())?;
+        Some(format!("{name}: {}", fields.join(", ")))
+    });
+    let check = Layer::Lists.fail("invalid-field", format!("A {noun} has an invalid field"));
+    let advice = "Give it the type that the specification names, and leave out what is null. The \
+        official clients refuse the whole list.";
+    findings.add_cases(check.advising(advice), invalid.collect());
+
     let twins = counts.iter().filter(|(_, count)| **count > 1);
     let twins = twins.map(|(name, count)| format!("{name:?} is listed {count} times")).collect();
     let summary = format!("Duplicate {noun} {key}s");

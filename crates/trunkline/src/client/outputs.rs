@@ -7,6 +7,9 @@ use antidote::Mutex;
 
 use super::cache::{Epoch, Items};
 use crate::model::Tool;
+#[cfg(feature = "full-schema")]
+use crate::schema::LenientSchema as Schema;
+#[cfg(not(feature = "full-schema"))]
 use crate::schema::Schema;
 use crate::wire::Raw;
 use crate::{Limits, Result};
@@ -21,7 +24,7 @@ pub(super) struct OutputSchemas(Mutex<Known>);
 #[derive(Default)]
 struct Known {
     epoch: Epoch,
-    /// `None` for a tool that has no usable schema.
+    /// `None` for a tool that has no schema.
     by_tool: HashMap<String, Option<Arc<Schema>>>,
 }
 
@@ -45,14 +48,8 @@ impl OutputSchemas {
     ) -> Result<()> {
         let definition =
             tools.iter().filter_map(Raw::object).map(Tool::from).find(|it| it.name() == tool);
-        let schema =
-            match definition.and_then(|it| Some(Schema::compile(it.output_schema()?, limits))) {
-                // The schema may be sound, and the caller would take its result for a checked one.
-                Some(Err(unsupported)) if cfg!(not(feature = "full-schema")) => {
-                    return Err(unsupported);
-                }
-                compiled => compiled.and_then(Result::ok).map(Arc::new),
-            };
+        let schema = definition.and_then(|it| Some(compile(it.output_schema()?, limits)));
+        let schema = schema.transpose()?.map(Arc::new);
         let mut known = self.0.lock();
         if known.epoch != epoch || known.by_tool.len() >= MOST_SCHEMAS {
             *known = Known { epoch, ..Known::default() };
@@ -61,4 +58,15 @@ impl OutputSchemas {
         drop(known);
         schema.map_or(Ok(()), |schema| schema.check(value))
     }
+}
+
+#[cfg(feature = "full-schema")]
+fn compile(schema: &Raw, limits: &Limits) -> Result<Schema> {
+    Ok(Schema::new(schema, limits))
+}
+
+/// A schema that isn't plain may be sound, and the caller would take its result for a checked one.
+#[cfg(not(feature = "full-schema"))]
+fn compile(schema: &Raw, limits: &Limits) -> Result<Schema> {
+    Schema::compile(schema, limits)
 }

@@ -3,13 +3,16 @@
 //! A schema without `$schema` is read as draft 2020-12. Drafts 4, 6, 7 and 2019-09 are read as they
 //! declare. A `$ref` never reaches the network or the disk, and `format` is only an annotation.
 //!
-//! A schema that isn't [plain](Schema::is_plain) needs the feature `full-schema`.
+//! A schema that isn't [plain](Schema::is_plain) needs the feature `full-schema`. So does
+//! `LenientSchema`, which is for the schemas of other programs.
 
 pub(crate) mod derive;
 mod faults;
 mod fields;
 #[cfg(feature = "full-schema")]
 mod full;
+#[cfg(feature = "full-schema")]
+mod lenient;
 pub(crate) mod mirror;
 mod plain;
 mod typing;
@@ -18,6 +21,8 @@ mod walk;
 use serde_json::Value;
 
 pub use fields::{Choice, Field};
+#[cfg(feature = "full-schema")]
+pub use lenient::{LenientSchema, Mended};
 pub use mirror::MirroredArguments;
 pub use typing::typed_argument;
 pub use walk::{Reference, Resolver, Shape};
@@ -42,14 +47,11 @@ impl Schema {
     pub fn compile(source: &Raw, limits: &Limits) -> Result<Self> {
         let unusable =
             |reason: &str| Error::protocol(format!("the schema is unusable: {}", excerpt(reason)));
-        if source.nests_deeper_than(limits.nesting) {
-            return Err(unusable(&format!("it nests past the limit of {} levels", limits.nesting)));
-        }
-        let schema: Value = source.decode().map_err(|error| unusable(&error.to_string()))?;
+        let schema = decode(source, limits).map_err(|reason| unusable(&reason))?;
         match Plain::compile(&schema) {
             Ok(plain) => Ok(Self(Validator::Plain(plain))),
             #[cfg(feature = "full-schema")]
-            Err(_) => match full::Full::compile(&schema, source) {
+            Err(_) => match full::Full::compile(jsonschema::options(), &schema, source) {
                 Ok(full) => Ok(Self(Validator::Full(full.into()))),
                 Err(reason) => Err(unusable(&reason)),
             },
@@ -85,4 +87,11 @@ impl Schema {
         });
         checked.map_err(|message| Error::new(Outcome::InvalidArguments, message))
     }
+}
+
+fn decode(source: &Raw, limits: &Limits) -> Result<Value, String> {
+    if source.nests_deeper_than(limits.nesting) {
+        return Err(format!("it nests past the limit of {} levels", limits.nesting));
+    }
+    source.decode().map_err(|error| error.to_string())
 }

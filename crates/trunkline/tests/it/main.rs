@@ -16,6 +16,10 @@ mod http_server;
 mod json_text;
 mod legacy_clients;
 mod legacy_servers;
+#[cfg(feature = "full-schema")]
+mod lenient_schemas;
+#[cfg(feature = "full-schema")]
+mod mending;
 #[cfg(feature = "auth")]
 mod oauth;
 mod peer;

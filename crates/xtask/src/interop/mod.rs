@@ -17,6 +17,7 @@ mod sandbox;
 mod schemas;
 mod score;
 mod sdks;
+mod strict;
 mod tap;
 
 use std::os::unix::process::parent_id;
@@ -47,6 +48,7 @@ impl Check {
 
 fn checks(full: bool) -> Result<Vec<Check>> {
     let mut checks = sdks::checks();
+    checks.extend(strict::checks());
     checks.extend(conformance::checks()?);
     checks.extend(apps::checks());
     checks.extend(call::checks());

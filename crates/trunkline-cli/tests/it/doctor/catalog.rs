@@ -71,6 +71,32 @@ fn an_invalid_schema() {
 }
 
 #[test]
+fn faults_of_a_schema_that_the_gateway_forgives() {
+    let of = |property| with_schema(json!({ "type": "object", "properties": { "a": property } }));
+    of(json!({ "exclusiveMinimum": true })).only("fail schemas.invalid", "a.exclusiveMinimum");
+    of(json!({ "required": true })).only("fail schemas.invalid", "a.required");
+    of(json!({ "items": [{}] })).only("fail schemas.invalid", "a.items");
+    of(json!({ "$ref": "#/$defs/gone" })).only("fail schemas.invalid", "gone");
+    of(json!({ "pattern": "^[\\w-.]+$" })).only("fail schemas.invalid", "a.pattern");
+    of(json!({ "pattern": "(?P<id>a)" })).only("warn schemas.unsupported", "a.pattern");
+}
+
+#[test]
+fn fields_that_make_strict_clients_refuse_a_list() {
+    let with = |key: &str, value| {
+        let mut tool = tool("work");
+        tool[key] = value;
+        server().listing(json!([tool])).examine("")
+    };
+    with("title", Value::Null).only("fail lists.invalid-field", "work: title");
+    with("outputSchema", Value::Null).only("fail lists.invalid-field", "work: outputSchema");
+    let hints = json!({ "readOnlyHint": "yes" });
+    with("annotations", hints).only("fail lists.invalid-field", "annotations.readOnlyHint");
+    let output = json!({ "type": "object", "properties": { "a": { "nullable": true } } });
+    with("outputSchema", output).only("warn schemas.unsupported", "Ajv");
+}
+
+#[test]
 fn what_a_provider_would_refuse() {
     let of = |properties| with_schema(json!({ "type": "object", "properties": properties }));
     with_schema(json!({ "type": "object", "anyOf": [{}] })).only("warn schemas.provider", "anyOf");

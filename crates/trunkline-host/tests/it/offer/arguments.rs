@@ -39,6 +39,14 @@ fn f31_json_in_a_string_is_decoded_where_no_string_is_allowed() {
 }
 
 #[test]
+fn json_in_a_string_gets_the_servers_own_names_back() {
+    let inner = object(json!({ "$top": { "type": "integer" } }));
+    let offer = offer(object(json!({ "query": inner })), Provider::OpenAi);
+    let sent = offer.arguments("it", r#"{"query":"{\"_top\":\"5\"}"}"#).unwrap();
+    assert_eq!(sent.json(), r#"{"query":{"$top":5}}"#);
+}
+
+#[test]
 fn f31_a_string_stays_one_where_it_is_allowed() {
     assert_eq!(
         sent(r#"{"at":"{}","either":"{}","text":"{}","any":"{}","other":"{}"}"#),
@@ -50,7 +58,7 @@ fn f31_a_string_stays_one_where_it_is_allowed() {
 fn null_stays_null_and_numbers_stay_as_written() {
     let written = r#"{"maybe":null,"text":"null","any":[null,12345678901234567890123,1.10,1e2]}"#;
     assert_eq!(sent(written), written);
-    assert!(refusal(r#"{"text":null}"#).contains("`text`"));
+    assert_eq!(sent(r#"{"text":null}"#), r#"{"text":null}"#);
 }
 
 #[test]

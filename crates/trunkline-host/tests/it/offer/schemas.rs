@@ -118,7 +118,7 @@ fn f29_a_recursive_reference_is_shown_once_and_enforced_at_any_depth() {
         let description = "Recursive: like the enclosing object with n, next.";
         assert_eq!(*next, json!({ "type": "object", "description": description }));
         assert!(offer.arguments("it", r#"{"tree":{"next":{"next":{"n":1}}}}"#).is_ok());
-        let error = offer.arguments("it", r#"{"tree":{"next":{"next":{"n":"1"}}}}"#).unwrap_err();
+        let error = offer.arguments("it", r#"{"tree":{"next":{"next":{"n":"one"}}}}"#).unwrap_err();
         assert!(error.message().contains("`tree.next.next.n`"), "{error}");
     }
 }
@@ -127,16 +127,10 @@ fn f29_a_recursive_reference_is_shown_once_and_enforced_at_any_depth() {
 fn f29_a_tool_that_cannot_be_adapted_is_left_out_alone() {
     let with = |property| object(json!({ "p": property }));
     let deep = |levels| (0..levels).fold(json!({}), |inner, _| with(inner));
-    let mut unchecked = with(json!({ "$ref": "#/parts/p" }));
-    unchecked["parts"] = json!({ "p": { "description": 5 } });
     for (schema, why) in [
         (json!({ "type": "string" }), "doesn't describe an object"),
         (json!(false), "allows no arguments"),
-        (with(json!({ "$ref": "other.json" })), r#"refers to "other.json""#),
-        (with(json!({ "$ref": "#/$defs/gone" })), r##"refers to "#/$defs/gone""##),
-        (with(json!({ "type": "text" })), "unusable"),
         (with(json!({ "description": "x".repeat(300_000) })), "over 256 KiB"),
-        (unchecked, "unusable"),
         (deep(32), "nests more than 64"),
         (deep(100), "nests more than 64"),
     ] {
@@ -144,6 +138,26 @@ fn f29_a_tool_that_cannot_be_adapted_is_left_out_alone() {
         assert!(reason.contains(why), "{reason}");
     }
     offer(deep(31), Provider::Gemini);
+}
+
+#[test]
+fn a_tool_with_a_broken_schema_is_offered_with_what_can_be_used() {
+    let mut schema = object(json!({
+        "remote": { "$ref": "other.json" },
+        "gone": { "$ref": "#/$defs/gone", "description": "Kept" },
+        "unknown": { "type": "text", "required": true },
+        "part": { "$ref": "#/parts/p" },
+        "page": { "type": "INTEGER", "minimum": 0, "exclusiveMinimum": true },
+    }));
+    schema["parts"] = json!({ "p": { "description": 5 } });
+    let offer = offer(schema, Provider::OpenAi);
+    let shown = json!({
+        "remote": {}, "gone": { "description": "Kept" }, "unknown": {}, "part": {},
+        "page": { "type": "integer", "minimum": 0, "exclusiveMinimum": 0 },
+    });
+    assert_eq!(offer.specs()[0].parameters["properties"], shown);
+    assert_eq!(offer.arguments("it", r#"{"page":"2"}"#).unwrap().json(), r#"{"page":2}"#);
+    assert!(offer.arguments("it", r#"{"page":0}"#).is_err());
 }
 
 #[test]

@@ -1,12 +1,13 @@
 //! Schemas that aren't plain, which the `jsonschema` crate checks on a decoded value.
 
+pub(super) mod backtracking;
 mod effort;
 mod patterns;
 
 use std::fmt::Write;
 
 use jsonschema::error::ValidationErrorKind;
-use jsonschema::{ValidationError, Validator};
+use jsonschema::{ValidationError, ValidationOptions, Validator};
 use serde_json::Value;
 
 pub(super) use self::patterns::Patterns;
@@ -21,8 +22,12 @@ pub(super) struct Full {
 
 impl Full {
     /// `schema` is `source`, decoded.
-    pub(super) fn compile(schema: &Value, source: &Raw) -> Result<Self, String> {
-        let options = jsonschema::options().offline().should_validate_formats(false);
+    pub(super) fn compile(
+        options: ValidationOptions<'_>,
+        schema: &Value,
+        source: &Raw,
+    ) -> Result<Self, String> {
+        let options = options.offline().should_validate_formats(false);
         let validator = options.build(schema).map_err(|error| describe(&error))?;
         Ok(Self { validator, source: source.clone() })
     }
@@ -31,7 +36,14 @@ impl Full {
     pub(super) fn check(&self, value: &Raw) -> Result<(), String> {
         let size = value.json().len();
         let value: Value = value.decode().map_err(|error| error.to_string())?;
-        if self.validator.is_valid(&value) { Ok(()) } else { Err(self.explain(&value, size)) }
+        backtracking::renew_budget();
+        if self.validator.is_valid(&value) {
+            return Ok(());
+        }
+        backtracking::renew_budget();
+        Err(Some(self.explain(&value, size))
+            .filter(|it| !it.is_empty())
+            .unwrap_or(UNEXPLAINED.into()))
     }
 
     fn explain(&self, value: &Value, size: usize) -> String {

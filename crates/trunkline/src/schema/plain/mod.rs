@@ -14,7 +14,8 @@ use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 
 use self::check::Checker;
-use self::value::{Canonical, Kind, Number};
+pub(super) use self::value::Kind;
+use self::value::{Canonical, Number};
 use crate::wire::Node;
 
 /// A schema and its subschemas, each as the rules that it sets. The root is the first.
@@ -54,6 +55,11 @@ struct Members {
 }
 
 impl Plain {
+    #[cfg(feature = "full-schema")]
+    pub(super) fn anything() -> Self {
+        Self(vec![Vec::new()])
+    }
+
     /// Says why a value doesn't fit, if it doesn't. `size` is the length of its text.
     pub(super) fn check(&self, value: Node<'_>, size: usize) -> Result<(), String> {
         let mut checker = Checker::new(self);

@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::wire::Node;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(in crate::schema) enum Kind {
     Null,
     Boolean,
     Integer,
@@ -26,7 +26,7 @@ impl Kind {
     };
 
     /// Never `Integer`, which takes reading the number.
-    pub(super) fn of(value: Node<'_>) -> Self {
+    pub(in crate::schema) fn of(value: Node<'_>) -> Self {
         match value.token().bytes().next() {
             Some(b'{') => Self::Object,
             Some(b'[') => Self::Array,

@@ -80,6 +80,6 @@ pub(super) fn of_item<'a>(
     }
 }
 
-pub(super) fn one_or_many(value: &Value) -> &[Value] {
+pub(in crate::schema) fn one_or_many(value: &Value) -> &[Value] {
     value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
 }

@@ -139,7 +139,9 @@ impl<'a> Indexer<'a> {
         let is_ignored = scope.draft != Draft::Current && keywords.contains_key("$ref");
         if !uri.is_empty() && (!is_ignored || self.path.is_empty()) {
             let uri = scope.base.and_then(|base| join(self.index.uris.get(base)?, uri));
-            scope.base = uri.and_then(|uri| self.resource(uri));
+            let named = uri.and_then(|uri| self.resource(uri));
+            // A pointer into the whole schema is clear, whatever its name.
+            scope.base = named.or(scope.base.filter(|_| self.path.is_empty()));
         }
         let dynamic = text("$dynamicAnchor");
         let anchors = [Some(old_anchor), text("$anchor"), dynamic].into_iter().flatten();

@@ -8,7 +8,7 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-pub(super) use self::applying::Reach;
+pub(super) use self::applying::{Reach, one_or_many};
 pub use self::resolver::{Reference, Resolver};
 
 /// Subschemas that are gathered for one value.
@@ -99,7 +99,7 @@ impl<'a> Shape<'a> {
 
     /// The types that are named for it. One may come more than once.
     pub fn types(&self) -> impl Iterator<Item = &'a str> {
-        self.each("type").flat_map(applying::one_or_many).filter_map(Value::as_str)
+        self.each("type").flat_map(one_or_many).filter_map(Value::as_str)
     }
 
     /// Whether some `properties` names this member, other than to forbid it.
@@ -129,6 +129,14 @@ impl<'a> Shape<'a> {
     pub(super) fn properties(&self) -> impl Iterator<Item = (&'a str, &'a Value)> {
         let properties = self.each("properties").filter_map(Value::as_object).flatten();
         properties.filter(|(_, it)| **it != false).map(|(name, it)| (name.as_str(), it))
+    }
+
+    /// For finding its members, once some branches are known not to be meant.
+    #[cfg(feature = "full-schema")]
+    pub(super) fn without(&self, is_ruled_out: impl Fn(&Value) -> bool) -> Self {
+        let mut shape = Self { written: 0, ..self.clone() };
+        shape.subschemas.retain(|schema| self.subschemas.len() == 1 || !is_ruled_out(schema));
+        shape
     }
 
     fn part(&self, find: impl Fn(&Resolver<'a>, &'a Value, &mut Vec<&'a Value>)) -> Self {
@@ -164,7 +172,7 @@ impl<'a> Shape<'a> {
 }
 
 /// Equal subschemas in two places are not the same: a reference means something else in each.
-fn address(schema: &Value) -> usize {
+pub(super) fn address(schema: &Value) -> usize {
     std::ptr::from_ref(schema).addr()
 }
 

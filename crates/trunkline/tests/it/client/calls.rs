@@ -145,6 +145,14 @@ async fn a_schema_or_a_list_that_is_unusable_does_not_cost_the_result() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_result_is_held_to_what_can_be_used_of_a_broken_schema() {
+    let client = declaring(vec!["INTEGER"; 2]).client().await;
+    client.call("echo", json!({"value": 1})).await.unwrap();
+    let error = client.call("echo", json!({"value": "one"})).await.unwrap_err();
+    assert!(error.message().contains("`value`"), "{error}");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_result_of_an_unknown_type_is_only_for_those_who_ask_for_it_raw() {
     let client = Scripted::new(|_| json!({"resultType": "task"})).client().await;
     assert_eq!(client.call("work", ()).await.unwrap_err().outcome(), Outcome::Protocol);

@@ -1,0 +1,40 @@
+//! Forgiving a client's slips in the arguments, once, so that every later step and the server see
+//! the same values.
+
+use trunkline::Result;
+use trunkline::wire::{Object, Raw};
+
+use super::trail::Trail;
+use super::trust::Trusted;
+use crate::catalog::{Route, Subject};
+
+/// A request with the arguments that its server would get.
+pub(super) struct Mended {
+    route: Box<Route>,
+    /// Mending starts by checking them, and a valid call is checked only that once.
+    fit: Result<()>,
+}
+
+impl Mended {
+    pub(super) fn into_parts(self) -> (Box<Route>, Result<()>) {
+        (self.route, self.fit)
+    }
+}
+
+pub(super) fn apply(trusted: Trusted, trail: &mut Trail) -> Mended {
+    let mut route = trusted.into_route();
+    let schema = match route.subject() {
+        Subject::Tool(entry) | Subject::Prompt(entry) => entry.schema.as_ref(),
+        _ => None,
+    };
+    let Some(schema) = schema else { return Mended { route, fit: Ok(()) } };
+    let mended = match route.request().arguments() {
+        Some(arguments) => schema.mend(arguments),
+        None => schema.mend(&Raw::from(Object::new())),
+    };
+    if let Some(arguments) = mended.converted {
+        trail.note_arguments(arguments.clone());
+        route.set_arguments(arguments);
+    }
+    Mended { route, fit: mended.fit }
+}

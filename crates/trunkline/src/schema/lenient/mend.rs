@@ -1,0 +1,240 @@
+//! Arguments as their sender meant them: `"5"` as 5, and `null` as left out.
+//!
+//! The work is done on JSON text, so that no number passes through a float.
+
+use serde_json::Value;
+
+use super::LenientSchema;
+use crate::schema::plain::Kind;
+use crate::schema::walk::one_or_many;
+use crate::schema::{Resolver, Shape};
+use crate::wire::{Node, Raw, Tree};
+use crate::{Error, Outcome, Result};
+
+/// Subschemas that may be looked at for one call. Past that, the rest stays as it is.
+const MAX_STEPS: usize = 1_000_000;
+/// References and branches within one another, which also ends a circle.
+const MAX_CHAIN: usize = 32;
+
+/// What [`LenientSchema::mend`] made of some arguments.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Mended {
+    /// What to use in their place, if a string among them was converted.
+    pub converted: Option<Raw>,
+    /// Whether they fit now. The error is that of [`Schema::check`](crate::schema::Schema::check).
+    pub fit: Result<()>,
+}
+
+impl LenientSchema {
+    /// Checks arguments, and forgives two slips if they don't fit as they are.
+    ///
+    /// Where the schema doesn't allow a string, and does allow the JSON that it spells, it becomes
+    /// that JSON. A `null` for an optional member stays, and is checked as if it weren't there.
+    pub fn mend(&self, arguments: &Raw) -> Mended {
+        let Err(misfit) = self.check(arguments) else {
+            return Mended { converted: None, fit: Ok(()) };
+        };
+        let root: Value = self.usable.decode().unwrap_or_default();
+        let mut mender = Mender {
+            resolver: Resolver::new(&root),
+            nesting: self.nesting,
+            steps_left: MAX_STEPS,
+            sent: String::new(),
+            checked: String::new(),
+            has_converted: false,
+        };
+        let mended = mender.whole(arguments, &Shape::of(&root), 0).and_then(|()| {
+            let parse = |json| Raw::parse(json).map_err(|error| error.to_string());
+            Ok((parse(&mender.sent)?, parse(&mender.checked)?))
+        });
+        match mended {
+            Ok((sent, checked)) if !mender.has_converted && sent == checked => {
+                Mended { converted: None, fit: Err(misfit) }
+            }
+            Ok((sent, checked)) => Mended {
+                converted: mender.has_converted.then_some(sent),
+                fit: self.check(&checked),
+            },
+            Err(why) => {
+                Mended { converted: None, fit: Err(Error::new(Outcome::InvalidArguments, why)) }
+            }
+        }
+    }
+}
+
+struct Mender<'a> {
+    resolver: Resolver<'a>,
+    nesting: usize,
+    steps_left: usize,
+    sent: String,
+    /// `sent` without the nulls that count as left out.
+    checked: String,
+    has_converted: bool,
+}
+
+impl<'a> Mender<'a> {
+    /// Laying a value out refuses what JSON readers disagree on.
+    fn whole(&mut self, value: &Raw, shape: &Shape<'a>, depth: usize) -> Result<(), String> {
+        if value.nests_deeper_than(self.nesting.saturating_sub(depth)) {
+            return Err(format!("the arguments nest more than {} levels", self.nesting));
+        }
+        self.value(Tree::of(value)?.root(), shape, depth)
+    }
+
+    fn value(&mut self, value: Node<'_>, shape: &Shape<'a>, depth: usize) -> Result<(), String> {
+        let unknown = Shape::default();
+        let shape = if self.spend(shape) { shape } else { &unknown };
+        match Kind::of(value) {
+            Kind::Object => return self.object(value, shape, depth),
+            Kind::Array => return self.array(value, shape, depth),
+            _ => {}
+        }
+        match value.text().and_then(|text| self.converted(&text, shape)) {
+            Some(converted) => {
+                self.has_converted = true;
+                self.whole(&converted, shape, depth)?;
+            }
+            None => self.write(value.token()),
+        }
+        Ok(())
+    }
+
+    fn object(&mut self, object: Node<'_>, shape: &Shape<'a>, depth: usize) -> Result<(), String> {
+        let shape = shape.without(|schema| is_another_variant(schema, object));
+        self.write("{");
+        for member in object.children() {
+            let name = member.key();
+            let own = if self.spend(&shape) { shape.member(name) } else { Shape::default() };
+            let key = format!("{}:", Raw::from(name));
+            let is_left_out =
+                Kind::of(member) == Kind::Null && self.is_optional(&shape, name, &own);
+            start_member(&mut self.sent, &key);
+            if is_left_out {
+                self.sent += member.token();
+            } else {
+                start_member(&mut self.checked, &key);
+                self.value(member, &own, depth + 1)?;
+            }
+        }
+        self.write("}");
+        Ok(())
+    }
+
+    fn array(&mut self, array: Node<'_>, shape: &Shape<'a>, depth: usize) -> Result<(), String> {
+        let positions = shape.positions();
+        let rest = shape.item(positions);
+        self.write("[");
+        for (index, item) in array.children().enumerate() {
+            self.write(if index == 0 { "" } else { "," });
+            let own = (index < positions).then(|| shape.item(index));
+            self.value(item, own.as_ref().unwrap_or(&rest), depth + 1)?;
+        }
+        self.write("]");
+        Ok(())
+    }
+
+    /// Leaving out a required member that can't be null only changes the words of the refusal.
+    fn is_optional(&mut self, object: &Shape<'a>, name: &str, member: &Shape<'a>) -> bool {
+        // A branch that only requires it is one choice among members, as in "`id` or `name`".
+        let is_a_choice = |schema: &Value| {
+            let mut branches =
+                object.each("anyOf").chain(object.each("oneOf")).flat_map(one_or_many);
+            schema["properties"].get(name).is_none() && branches.any(|it| std::ptr::eq(it, schema))
+        };
+        let is_required = object.subschemas().iter().any(|schema| {
+            one_or_many(&schema["required"]).iter().any(|it| it == name) && !is_a_choice(schema)
+        });
+        !member.written().is_empty() && (!is_required || self.refuses(member, &Value::Null))
+    }
+
+    fn converted(&mut self, text: &str, shape: &Shape<'a>) -> Option<Raw> {
+        let names = |kind: &str| {
+            shape.types().any(|it| it == kind || (it, kind) == ("integer", "number"))
+                || listed(shape).any(|it| kind_of(it) == kind)
+        };
+        let kind = match text.trim_start().bytes().next()? {
+            b'{' => "object",
+            b'[' => "array",
+            b't' | b'f' | b'T' | b'F' => "boolean",
+            b'n' => "null",
+            b'-' | b'0'..=b'9' => "number",
+            _ => return None,
+        };
+        if !names(kind) || !self.refuses(shape, &text.into()) {
+            return None;
+        }
+        if kind == "boolean" { Raw::parse(&text.to_lowercase()) } else { Raw::parse(text) }.ok()
+    }
+
+    /// Whether a string or null can't stand here, by the types and values that are listed.
+    fn refuses(&mut self, shape: &Shape<'a>, value: &Value) -> bool {
+        shape.written().iter().any(|schema| self.is_refused_by(schema, value, MAX_CHAIN))
+            && !shape.subschemas().iter().any(|schema| names(schema, value) == Some(true))
+    }
+
+    fn is_refused_by(&mut self, schema: &'a Value, value: &Value, room: usize) -> bool {
+        if room == 0 || self.steps_left == 0 {
+            return false;
+        }
+        self.steps_left -= 1;
+        let targets = self.resolver.references(schema).flat_map(|it| it.targets);
+        let parts = Vec::from_iter(targets.chain(schema["allOf"].as_array().into_iter().flatten()));
+        let mut refuses = |inner| self.is_refused_by(inner, value, room - 1);
+        *schema == false
+            || names(schema, value) == Some(false)
+            || parts.into_iter().any(&mut refuses)
+            || ["anyOf", "oneOf"].into_iter().any(|keyword| {
+                schema[keyword].as_array().is_some_and(|it| it.iter().all(&mut refuses))
+            })
+    }
+
+    fn spend(&mut self, shape: &Shape<'_>) -> bool {
+        self.steps_left = self.steps_left.saturating_sub(shape.subschemas().len());
+        self.steps_left > 0
+    }
+
+    fn write(&mut self, json: &str) {
+        self.sent += json;
+        self.checked += json;
+    }
+}
+
+fn start_member(json: &mut String, key: &str) {
+    *json += if json.ends_with('{') { "" } else { "," };
+    *json += key;
+}
+
+/// Whether a string or null is among the types and values that a schema lists, if it lists any.
+fn names(schema: &Value, value: &Value) -> Option<bool> {
+    let by_type =
+        schema.get("type").map(|it| one_or_many(it).iter().any(|it| it == kind_of(value)));
+    let by_enum = schema.get("enum").map(|choices| one_or_many(choices).contains(value));
+    let by_const = schema.get("const").map(|only| only == value);
+    [by_type, by_enum, by_const].into_iter().flatten().reduce(|a, b| a && b)
+}
+
+/// Whether a tag such as `"kind": "circle"` shows that this branch of a union isn't meant.
+fn is_another_variant(schema: &Value, object: Node<'_>) -> bool {
+    let mut properties = schema["properties"].as_object().into_iter().flatten();
+    properties.any(|(name, property)| {
+        let tags = property.get("const").or(property.get("enum")).map_or(&[][..], one_or_many);
+        let sent = || object.children().find(|it| it.key() == name)?.text();
+        matches!(tags, [Value::String(tag)] if sent().is_some_and(|sent| sent != *tag))
+    })
+}
+
+fn listed<'a>(shape: &Shape<'a>) -> impl Iterator<Item = &'a Value> {
+    shape.each("enum").flat_map(one_or_many).chain(shape.each("const"))
+}
+
+fn kind_of(value: &Value) -> &'static str {
+    match value {
+        Value::Null => "null",
+        Value::Bool(_) => "boolean",
+        Value::Number(_) => "number",
+        Value::String(_) => "string",
+        Value::Array(_) => "array",
+        Value::Object(_) => "object",
+    }
+}

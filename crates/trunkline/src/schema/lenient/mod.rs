@@ -1,0 +1,111 @@
+//! Another program's schema, used as far as it can be.
+//!
+//! Real servers list schemas that break the meta-schema, and real clients send `"5"` for 5 and `null`
+//! for what they leave out. They forgive each other, so whatever stands between them must too.
+
+mod keywords;
+mod mend;
+mod patterns;
+mod repair;
+mod rewrite;
+
+use serde_json::{Value, json};
+
+pub use self::mend::Mended;
+use self::patterns::Patterns;
+use self::repair::Repaired;
+use super::full::Full;
+use super::plain::Plain;
+use super::{Schema, Validator, faults};
+use crate::wire::Raw;
+use crate::{Limits, Result};
+
+/// A schema that always compiles: what can't be used is skipped, and the rest is checked.
+///
+/// Skipping never makes a value invalid. Patterns are matched as JavaScript matches them.
+///
+/// ```
+/// use serde_json::json;
+/// use trunkline::Limits;
+/// use trunkline::schema::LenientSchema;
+///
+/// let count = json!({ "type": "integer", "required": true });
+/// let schema = json!({ "properties": { "count": count } }).into();
+/// let schema = LenientSchema::for_arguments(&schema, &Limits::default());
+/// assert!(schema.faults().unwrap().contains("properties.count.required"));
+///
+/// let mended = schema.mend(&json!({ "count": "5" }).into());
+/// assert_eq!(mended.converted.unwrap().json(), r#"{"count":5}"#);
+/// ```
+#[derive(Debug)]
+pub struct LenientSchema {
+    schema: Schema,
+    usable: Raw,
+    faults: Option<String>,
+    is_portable: bool,
+    nesting: usize,
+}
+
+impl LenientSchema {
+    /// Compiles what can be used of `source`.
+    pub fn new(source: &Raw, limits: &Limits) -> Self {
+        Self::compile(source, limits, None)
+    }
+
+    /// For a tool's `inputSchema`. Arguments are an object, whatever type its root names.
+    pub fn for_arguments(source: &Raw, limits: &Limits) -> Self {
+        let mut root = source.object().unwrap_or_default();
+        match root.remove("type") {
+            Some(kind) if !kind.json().to_lowercase().contains("object") => {
+                Self::compile(&root.into(), limits, Some("`type` isn't \"object\"".into()))
+            }
+            _ => Self::new(source, limits),
+        }
+    }
+
+    /// What was skipped or read as an older draft, in one line. It may quote the schema.
+    pub fn faults(&self) -> Option<&str> {
+        self.faults.as_deref()
+    }
+
+    /// The valid schema that values are checked against.
+    pub fn usable(&self) -> &Raw {
+        &self.usable
+    }
+
+    /// Whether the source, as it is, compiles in Ajv, the official TypeScript client's validator,
+    /// whatever other schemas that has compiled.
+    pub fn is_portable(&self) -> bool {
+        self.is_portable
+    }
+
+    /// As [`Schema::check`].
+    pub fn check(&self, value: &Raw) -> Result<()> {
+        self.schema.check(value)
+    }
+
+    fn compile(source: &Raw, limits: &Limits, fault: Option<String>) -> Self {
+        let nesting = limits.nesting.min(Limits::MAX_NESTING);
+        let compiled = super::decode(source, limits).and_then(|root| match Plain::compile(&root) {
+            Ok(plain) => Ok((Validator::Plain(plain), source.clone(), Vec::new(), true)),
+            Err(_) => repaired(&root),
+        });
+        let (validator, usable, found, is_portable) = compiled.unwrap_or_else(|reason| {
+            let fault = format!("all of it is unusable: {reason}");
+            (Validator::Plain(Plain::anything()), json!({}).into(), vec![fault], false)
+        });
+        let faults = Some(faults::list(fault.into_iter().chain(found))).filter(|it| !it.is_empty());
+        Self { schema: Schema(validator), usable, faults, is_portable, nesting }
+    }
+}
+
+fn repaired(root: &Value) -> Result<(Validator, Raw, Vec<String>, bool), String> {
+    let mut patterns = Patterns::default();
+    let Repaired { schema, faults, is_portable } = repair::repair(root, &mut patterns);
+    let usable = Raw::from(&schema);
+    let validator = match Plain::compile(&schema) {
+        Ok(plain) => Validator::Plain(plain),
+        Err(_) => Validator::Full(Full::compile(patterns.options(), &schema, &usable)?.into()),
+    };
+    Ok((validator, usable, faults, is_portable))
+}

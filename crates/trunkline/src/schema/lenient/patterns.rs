@@ -1,0 +1,124 @@
+//! Patterns as JavaScript reads them, matched by engines that can't stall.
+//!
+//! `regress` knows what JavaScript takes, but nothing limits its backtracking. So the validator's
+//! own engines match, and they take only the spelling that is valid under the `u` flag.
+
+use std::collections::HashMap;
+
+use jsonschema::{PatternCache, PatternOptions, ValidationOptions};
+use serde_json::json;
+
+use crate::schema::full::backtracking::{self, BacktrackingPattern};
+
+/// The engines' own `\b` counts letters beyond ASCII, and their `\w` doesn't.
+const BOUNDARY: &str = r"(?:(?<=\w)(?!\w)|(?<!\w)(?=\w))";
+const NO_BOUNDARY: &str = r"(?:(?<=\w)(?=\w)|(?<!\w)(?!\w))";
+
+#[derive(Clone)]
+pub(super) enum Pattern {
+    Linear(String),
+    Backtracking(String),
+    Unusable,
+}
+
+/// The patterns of one schema.
+#[derive(Default)]
+pub(super) struct Patterns {
+    known: HashMap<String, Pattern>,
+    compiled: PatternCache,
+}
+
+impl Patterns {
+    pub(super) fn read(&mut self, written: &str) -> Pattern {
+        if let Some(pattern) = self.known.get(written) {
+            return pattern.clone();
+        }
+        let pattern = match respell(written).filter(|it| is_valid(it)) {
+            Some(it) if self.options().build(&json!({ "pattern": it })).is_ok() => {
+                Pattern::Linear(it)
+            }
+            Some(it) if BacktrackingPattern::compile(&json!(it)).is_ok() => {
+                Pattern::Backtracking(it)
+            }
+            _ => Pattern::Unusable,
+        };
+        self.known.insert(written.into(), pattern.clone());
+        pattern
+    }
+
+    /// For a validator of the schema that has these patterns.
+    pub(super) fn options(&self) -> ValidationOptions<'static> {
+        jsonschema::options()
+            .with_pattern_options(PatternOptions::regex())
+            .with_pattern_cache(self.compiled.clone())
+            .with_keyword(backtracking::KEYWORD, |_, pattern, _| {
+                Ok(Box::new(BacktrackingPattern::compile(pattern)?))
+            })
+    }
+}
+
+/// Ajv compiles with the `u` flag, and Node 22 has no modifiers such as `(?i:`.
+pub(super) fn is_portable(pattern: &str) -> bool {
+    is_valid(pattern) && !pattern.split("(?").skip(1).any(|it| it.starts_with(['i', 'm', 's', '-']))
+}
+
+fn is_valid(pattern: &str) -> bool {
+    regress::Regex::with_flags(pattern, "u").is_ok()
+}
+
+/// Escapes what only JavaScript without the `u` flag takes as a literal, as in `[\w-.]` or `{id}`.
+///
+/// `None` for what it would take too, though its author wrote another language: `[[:alpha:]]`,
+/// `[]a]` and `a{,3}`. An escape such as `\Z` stays, and is invalid under the flag.
+fn respell(pattern: &str) -> Option<String> {
+    let is_class_escape = |text: &str| {
+        text.strip_prefix('\\').is_some_and(|it| it.starts_with(['d', 'D', 's', 'S', 'w', 'W']))
+    };
+    let (mut spelt, mut rest, mut previous) = (String::new(), pattern, "");
+    let (mut in_class, mut has_odd_class) = (false, false);
+    while !rest.is_empty() {
+        let token;
+        (token, rest) = rest.split_at(token_length(rest, in_class)?);
+        has_odd_class |= token == "[^]" || (in_class && token == "[");
+        spelt += match (token, in_class) {
+            ("[]", _) => return None,
+            ("[^]", _) => r"[\s\S]",
+            ("[", _) | ("]", true) => {
+                in_class = token == "[";
+                token
+            }
+            ("]", false) if has_odd_class => return None,
+            ("{", false) if rest.starts_with(',') => return None,
+            ("]", false) => r"\]",
+            ("{", false) => r"\{",
+            ("}", false) => r"\}",
+            ("-", true) if is_class_escape(previous) || is_class_escape(rest) => r"\-",
+            (r"\-", true) => token,
+            (r"\b", false) => BOUNDARY,
+            (r"\B", false) => NO_BOUNDARY,
+            _ => {
+                let has_meaning =
+                    |it: char| it.is_ascii_alphanumeric() || r"^$\.*+?()[]{}|/".contains(it);
+                token.strip_prefix('\\').filter(|it| !it.starts_with(has_meaning)).unwrap_or(token)
+            }
+        };
+        previous = token;
+    }
+    Some(spelt)
+}
+
+/// Of the escape, count, empty class or character that `text` starts with.
+fn token_length(text: &str, in_class: bool) -> Option<usize> {
+    let mut characters = text.chars();
+    Some(match (characters.next()?, characters.next(), characters.next()) {
+        ('\\', Some('p' | 'P' | 'u'), Some('{')) => text.find('}')? + 1,
+        ('\\', escaped, _) => 1 + escaped?.len_utf8(),
+        ('[', Some(']'), _) if !in_class => 2,
+        ('[', Some('^'), Some(']')) if !in_class => 3,
+        ('{', Some('0'..='9'), _) if !in_class => {
+            let after = text[1..].trim_start_matches(|it: char| it.is_ascii_digit() || it == ',');
+            if after.starts_with('}') { text.len() - after.len() + 1 } else { 1 }
+        }
+        (other, ..) => other.len_utf8(),
+    })
+}

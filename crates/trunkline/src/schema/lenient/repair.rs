@@ -1,0 +1,176 @@
+//! Making a valid schema of draft 2020-12 that allows all that the written one may mean.
+//!
+//! A subschema is *widened* if it may allow more than its author meant. Where allowing more would
+//! refuse more, as under `not`, the keyword above it has to give way too.
+
+use std::collections::{HashMap, HashSet};
+
+use serde_json::{Map, Value, json};
+
+use super::keywords::Draft;
+use super::patterns::Patterns;
+use crate::schema::Resolver;
+use crate::schema::faults::SHOWN;
+use crate::schema::walk::address;
+use crate::wire::excerpt;
+
+pub(super) struct Repaired {
+    pub(super) schema: Value,
+    pub(super) faults: Vec<String>,
+    pub(super) is_portable: bool,
+}
+
+pub(super) struct Repairer<'a, 'p> {
+    pub(super) resolver: Resolver<'a>,
+    pub(super) patterns: &'p mut Patterns,
+    pub(super) draft: Draft,
+    /// The keys that lead to what is being rewritten.
+    pub(super) path: Vec<String>,
+    /// Grows whenever something is widened.
+    pub(super) widenings: usize,
+    pub(super) is_portable: bool,
+    faults: Vec<String>,
+    /// The root, and then each subschema that a reference leads to.
+    targets: Vec<Target<'a>>,
+    /// Places in `targets`, by address.
+    places: HashMap<usize, usize>,
+    current: usize,
+}
+
+struct Target<'a> {
+    schema: &'a Value,
+    path: Vec<String>,
+    is_widened: bool,
+    /// Places in `targets`.
+    referrers: HashSet<usize>,
+}
+
+pub(super) fn repair(root: &Value, patterns: &mut Patterns) -> Repaired {
+    let declared = root.get("$schema").map(|uri| uri.as_str().and_then(Draft::named));
+    let mut repairer = Repairer {
+        resolver: Resolver::new(root),
+        patterns,
+        draft: declared.flatten().unwrap_or(Draft::Of2020),
+        path: Vec::new(),
+        widenings: 0,
+        is_portable: !has_names(root) && !has_circle(root),
+        faults: Vec::new(),
+        targets: Vec::new(),
+        places: HashMap::new(),
+        current: 0,
+    };
+    if declared == Some(None) {
+        repairer.report("$schema", "names no draft that is known");
+    }
+    repairer.place_of(root, "#");
+    let mut schema = repairer.rewrite_targets();
+    // A reference is met before its target is known to be widened.
+    if repairer.widen_referrers() {
+        schema = repairer.rewrite_targets();
+    }
+    Repaired { schema, faults: repairer.faults, is_portable: repairer.is_portable }
+}
+
+impl<'a> Repairer<'a, '_> {
+    /// Notes a fault in a keyword of the current subschema.
+    pub(super) fn report(&mut self, keyword: &str, fault: &str) {
+        self.is_portable = false;
+        self.remark(keyword, fault);
+    }
+
+    /// Notes a keyword that can't be used.
+    pub(super) fn skip(&mut self, keyword: &str, fault: &str) {
+        self.widenings += 1;
+        self.report(keyword, fault);
+    }
+
+    /// Notes a keyword that is valid, and still isn't checked in full.
+    pub(super) fn remark(&mut self, keyword: &str, remark: &str) {
+        if self.faults.len() > SHOWN {
+            return;
+        }
+        let keys =
+            self.path.iter().map(String::as_str).chain([keyword]).filter(|it| !it.is_empty());
+        let fault = match Vec::from_iter(keys).join(".") {
+            place if place.is_empty() => format!("it {remark}"),
+            place => format!("`{}` {remark}", excerpt(&place)),
+        };
+        if !self.faults.contains(&fault) {
+            self.faults.push(fault);
+        }
+    }
+
+    /// The subschema that stands for `target` in the repaired schema.
+    pub(super) fn refer_to(&mut self, target: &'a Value, written: &str) -> Value {
+        let place = self.place_of(target, written);
+        self.targets[place].referrers.insert(self.current);
+        self.widenings += usize::from(self.targets[place].is_widened);
+        json!({ "$ref": if place == 0 { "#".into() } else { format!("#/$defs/{place}") } })
+    }
+
+    fn place_of(&mut self, schema: &'a Value, written: &str) -> usize {
+        *self.places.entry(address(schema)).or_insert_with(|| {
+            let path = vec![written.trim_start_matches(['#', '/']).replace('/', ".")];
+            let referrers = HashSet::new();
+            self.targets.push(Target { schema, path, is_widened: false, referrers });
+            self.targets.len() - 1
+        })
+    }
+
+    fn rewrite_targets(&mut self) -> Value {
+        let mut rewritten = Vec::new();
+        while let Some(Target { schema, path, .. }) = self.targets.get(rewritten.len()) {
+            let (schema, before) = (*schema, self.widenings);
+            (self.current, self.path) = (rewritten.len(), path.clone());
+            rewritten.push(self.rewrite(schema));
+            self.targets[self.current].is_widened |= self.widenings > before;
+        }
+        let mut rewritten = rewritten.into_iter().enumerate();
+        let mut root = rewritten.next().unwrap_or_default().1;
+        let definitions: Map<_, _> = rewritten.map(|(place, it)| (place.to_string(), it)).collect();
+        if let Some(root) = root.as_object_mut().filter(|_| !definitions.is_empty()) {
+            root.insert("$defs".into(), definitions.into());
+        }
+        root
+    }
+
+    /// Marks each target that leads to a widened one, and says whether there is any.
+    fn widen_referrers(&mut self) -> bool {
+        let widened = self.targets.iter().filter(|target| target.is_widened);
+        let mut unmarked: Vec<_> = widened.flat_map(|it| it.referrers.iter().copied()).collect();
+        let is_any = !unmarked.is_empty();
+        while let Some(place) = unmarked.pop() {
+            let target = &mut self.targets[place];
+            if !std::mem::replace(&mut target.is_widened, true) {
+                unmarked.extend(&target.referrers);
+            }
+        }
+        is_any
+    }
+}
+
+/// Ajv keeps the names of all its schemas in one table, and looks for them in unused parts too.
+fn has_names(value: &Value) -> bool {
+    ["$id", "$anchor", "$dynamicAnchor"].iter().any(|keyword| value[keyword].is_string())
+        || parts(value).any(has_names)
+}
+
+/// Whether some `$ref` leads only to references, which overflows Ajv's stack.
+fn has_circle<'a>(root: &'a Value) -> bool {
+    const MAX_CHAIN: usize = 32;
+    let (resolver, mut unread) = (Resolver::new(root), vec![root]);
+    while let Some(value) = unread.pop() {
+        let follow =
+            |schema: &&'a Value| resolver.references(schema).next()?.targets.first().copied();
+        if std::iter::successors(Some(value), follow).nth(MAX_CHAIN).is_some() {
+            return true;
+        }
+        unread.extend(parts(value));
+    }
+    false
+}
+
+fn parts(value: &Value) -> impl Iterator<Item = &Value> {
+    let members = value.as_object().into_iter().flat_map(Map::values);
+    members.chain(value.as_array().into_iter().flatten())
+}

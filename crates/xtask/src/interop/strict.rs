@@ -1,0 +1,67 @@
+//! The official clients refuse the lists of a server with faulty definitions. Through the gateway
+//! they get all of its items, and those of the server beside it.
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+use super::sandbox::{Sandbox, argv, built};
+use super::sdks::{Script, python, typescript};
+use super::{Check, ensure_text};
+use crate::install::PYTHON_PEERS;
+use crate::workspace::{read, source};
+
+const LISTS: &str = "interop/faulty_lists.json";
+
+pub(super) fn checks() -> Vec<Check> {
+    let mut checks = Vec::new();
+    for (language, script) in [("typescript", typescript as Script), ("python", python)] {
+        for era in ["modern", "legacy"] {
+            let name = format!("strict/{language}/{era}");
+            checks.push(Check::new(name, move |sandbox| run(sandbox, script, era)));
+        }
+    }
+    checks
+}
+
+fn run(sandbox: &Sandbox, script: Script, era: &str) -> Result<String> {
+    let faulty = json!({
+        "command": PYTHON_PEERS.program("python")?,
+        "args": [source("interop/python/listing_server.py"), source(LISTS)],
+    });
+    let calls = json!([
+        { "name": "demo__add", "arguments": { "a": "19", "b": 23 } },
+        { "name": "faulty__output-pattern", "arguments": { "p": "a.txt" } },
+        { "name": "faulty__output-name-2", "arguments": { "p": "its own schema" } },
+    ]);
+    let client = |log, server: &Value| {
+        let job = json!({ "era": era, "server": server, "calls": calls, "listsAll": true });
+        sandbox.output(log, script()?.arg(sandbox.write("job.json", job)?))
+    };
+    let refusal =
+        client("direct", &faulty).err().context("the client takes these lists as they are")?;
+    let refusal = format!("{refusal:#}");
+    let is_of_the_list = ["invalid_", "undecodable text"].iter().any(|it| refusal.contains(it));
+    ensure!(is_of_the_list, "it failed for another reason: {refusal}");
+
+    let demo = argv(built("trunkline")?.args(["sample", "demo"]));
+    let demo = json!({ "command": demo[0], "args": demo[1..] });
+    let servers = json!({ "mcpServers": { "demo": demo, "faulty": faulty } });
+    let config = sandbox.write("servers.json", servers)?;
+    let gateway = argv(sandbox.gateway()?.args(["--stdio", "--config"]).arg(config));
+    let report = client("client", &json!({ "command": gateway[0], "args": gateway[1..] }))?;
+    let report: Value = serde_json::from_str(&report).context("reading the client's report")?;
+
+    // serde_json is as strict about half of a surrogate pair.
+    let lists: Value = read(source(LISTS))?.replace(r"\ud83d", "").parse()?;
+    let mut count = 0;
+    for (list, items) in lists.as_object().context("the lists are no object")? {
+        let listed = report[list].as_array().into_iter().flatten().filter_map(Value::as_str);
+        let listed = listed.filter(|name| name.contains("faulty")).count();
+        ensure!(items.as_array().map(Vec::len) == Some(listed), "{list}: {}", report[list]);
+        count += listed;
+    }
+    for (index, expected) in ["The sum is 42", "a.txt", "its own schema"].iter().enumerate() {
+        ensure_text(&report["results"][index], expected)?;
+    }
+    Ok(format!("{count} faulty items listed, 3 calls"))
+}
