@@ -112,6 +112,14 @@ impl Plan {
         self
     }
 
+    /// For listing what a client that starts the gateway gets, which may be the first use.
+    pub(crate) fn like_stdio(mut self) -> Self {
+        if let Route::Gateway { config, .. } = &mut self.route {
+            config.for_stdio();
+        }
+        self
+    }
+
     /// The inner result is that of `work`, or says why it couldn't start or finish.
     pub(crate) async fn run<T>(
         mut self,

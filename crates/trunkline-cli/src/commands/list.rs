@@ -61,7 +61,11 @@ impl List {
             session.warn_of_gaps();
             Ok(Listed { lists: listed, withheld: session.withheld() })
         };
-        self.format.report(self.target.plan(state)?.with_app_tools().run(fetch).await?, json, text)
+        self.format.report(
+            self.target.plan(state)?.like_stdio().with_app_tools().run(fetch).await?,
+            json,
+            text,
+        )
     }
 }
 

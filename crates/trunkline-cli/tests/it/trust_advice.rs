@@ -97,3 +97,23 @@ fn what_a_projects_gateway_saw_is_approved_where_its_server_is_not_configured() 
         is_served.then_some(()).ok_or(listed.to_string())
     });
 }
+
+#[test]
+fn the_commands_pin_what_a_clients_file_offers_on_stdio() {
+    let home = calc("Adds.");
+    home.write("roots.json", home.read("tools.json").replace("negate", "roots"));
+    let by_capability = r#"case $line in *'"roots"'*) file=roots.json;; esac
+      id=${line#"#;
+    let server = home.read("server").replace("id=${line#", by_capability);
+    home.write("server", server.replace("cat tools.json", "cat ${file:-tools.json}"));
+    let entry = json!({ "command": "sh", "args": ["server"] });
+    home.write("mcp.json", json!({ "mcpServers": { "calc": entry } }));
+    home.run("trunkline list --config mcp.json").exits(0);
+
+    let mut gateway = home.start("trunkline serve --stdio --config mcp.json");
+    let called = gateway.exchange(&call("calc__roots", json!({})));
+    assert_eq!(called["result"]["content"][0]["text"], "done");
+    assert!(
+        !home.run("trunkline trust status --config mcp.json").exits(0).stdout.contains("missing")
+    );
+}

@@ -114,6 +114,7 @@ impl Review {
     /// no first use: nothing is pinned or audited, and nothing can be approved from it.
     pub async fn preview(mut config: Config, state: &Path) -> Result<Self> {
         (config.policy, config.store, config.fleet) = (None, None, None);
+        config.for_stdio();
         config.trust.iter_mut().for_each(|trust| trust.is_preview = true);
         let state = State::open(state, &config).await?;
         let gateway = Gateway::start(config, &state).await?;

@@ -99,6 +99,8 @@ impl Trust {
             None => {}
         }
         config.policy = None;
+        // A server may have tools for roots alone, and the pins must cover those.
+        config.for_stdio();
         let mut signals = Signals::catch()?;
         let gateway = settings::start_gateway(config, &state.directory()?).await?;
         let work = async {
