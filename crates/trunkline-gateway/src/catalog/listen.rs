@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::{join, join_all};
+use futures_util::future::{join_all, join3};
 use tokio::time::timeout;
 use trunkline::Result;
 use trunkline::endpoint::Caller;
@@ -35,52 +35,22 @@ impl Catalog {
         viewer: &Viewer,
     ) -> Result<Reply> {
         let wanted = Filter::of(request.params())?;
-        let sessions = self.relay_session_changes(wanted.clone(), &caller, viewer);
+        let sessions = Box::pin(self.follow_sessions(wanted.clone(), &request, &caller, viewer));
         let listening = async {
             match self.only_server() {
-                Some(server) => Box::pin(listen_alone(server, wanted, request, &caller)).await,
-                None => Box::pin(self.listen_merged(wanted, request, &caller, viewer)).await,
+                Some(server) => {
+                    Box::pin(listen_alone(server, wanted, request, &caller, sessions)).await
+                }
+                None => {
+                    Box::pin(self.listen_merged(wanted, request, &caller, viewer, sessions)).await
+                }
             }
         };
         tokio::select! {
-            biased;
             () = listening => {}
-            () = sessions => {}
             () = self.shared().stopped() => {}
         }
         Ok(Reply::complete(Object::new()))
-    }
-
-    /// Tells the caller of the list changes in their own sessions at legacy servers.
-    fn relay_session_changes(
-        &self,
-        wanted: Filter,
-        caller: &Caller,
-        viewer: &Viewer,
-    ) -> impl Future<Output = ()> {
-        let mut changes = self.shared().session_changes.subscribe();
-        async move {
-            loop {
-                let mut theirs = Vec::new();
-                match changes.recv().await {
-                    Ok(it) => {
-                        if let Some(server) = self.servers.iter().find(|s| s.name() == it.server)
-                            && wanted.admits(&it.change)
-                            && viewer.uses(server)
-                            && Box::pin(server.is_for(&it, caller.principal())).await
-                        {
-                            theirs.push(it.change);
-                        }
-                    }
-                    Err(_missed) => {
-                        theirs.extend([Change::Tools, Change::Prompts, Change::Resources])
-                    }
-                }
-                for change in theirs.into_iter().filter(|change| wanted.admits(change)) {
-                    caller.notify(change.into()).await;
-                }
-            }
-        }
     }
 
     async fn listen_merged(
@@ -89,6 +59,7 @@ impl Catalog {
         request: Request,
         caller: &Caller,
         viewer: &Viewer,
+        sessions: impl Future<Output = ()>,
     ) {
         let uris = std::mem::take(&mut agreed.uris);
         let mut lists = self.shared().changes.watch(agreed.clone());
@@ -102,7 +73,7 @@ impl Catalog {
             }
         }
         caller.notify(agreed.acknowledgement()).await;
-        join(lists.relay::<()>(caller), join_all(relays)).await;
+        join3(sessions, lists.relay::<()>(caller), join_all(relays)).await;
     }
 
     /// A URI that leads to no server is left out, as the acknowledgement will show.
@@ -160,6 +131,7 @@ async fn listen_alone(
     mut wanted: Filter,
     mut request: Request,
     caller: &Caller,
+    sessions: impl Future<Output = ()>,
 ) {
     server.settled().await;
     wanted.uris.clear();
@@ -181,7 +153,7 @@ async fn listen_alone(
     }
     let params = Object::new().with("notifications", agreed);
     caller.notify(Notification::new(method::ACKNOWLEDGED, params)).await;
-    join(lists.relay::<()>(caller), join_all(relay)).await;
+    join3(sessions, lists.relay::<()>(caller), join_all(relay)).await;
 }
 
 /// Also returns the filter that the client may count on: what the server agreed to, nothing if it

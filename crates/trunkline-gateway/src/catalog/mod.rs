@@ -13,6 +13,7 @@ mod rename;
 mod resolve;
 mod route;
 mod selection;
+mod sessions;
 mod table;
 mod uri;
 mod viewer;

@@ -1,15 +1,17 @@
 //! A legacy server's sessions, each of which may list what the others don't.
 
 use std::convert::Infallible;
+use std::future::pending;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use futures_util::future::{join, join_all};
 use trunkline::Era;
 use trunkline::client::{Connection, ServerSession};
 use trunkline::endpoint::Principal;
 use trunkline::model::{Change, List};
 
-use super::{Need, Upstream};
+use super::{Instance, Need, Upstream};
 
 /// A list has changed in one session.
 #[derive(Clone)]
@@ -41,6 +43,26 @@ impl Upstream {
             match changes.next().await {
                 Some((session, change)) => self.changed_in(session, change),
                 None => List::ALL.into_iter().for_each(|list| self.announce(list.change())),
+            }
+        }
+    }
+
+    /// Keeps a listener's sessions supplied with their roots, for as long as it is polled.
+    pub(crate) async fn follow_roots(&self, listener: &Principal) -> Infallible {
+        let mut health = self.health.subscribe();
+        loop {
+            let connections = Vec::from_iter(
+                health
+                    .borrow_and_update()
+                    .instances
+                    .iter()
+                    .filter_map(Instance::connection)
+                    .cloned(),
+            );
+            let following = join_all(connections.iter().map(|it| it.follow_roots(listener)));
+            tokio::select! {
+                (_, never) = join(following, pending()) => return never,
+                _ = health.changed() => {}
             }
         }
     }

@@ -72,6 +72,14 @@ impl Connection {
         SessionChanges(self.0.server.pool.as_ref().map(|pool| pool.audience.sessions.subscribe()))
     }
 
+    /// Tells a legacy server of this legacy client's roots as they change, without waiting for the
+    /// next call. Poll it while the client listens. For any other pair it returns at once.
+    pub async fn follow_roots(&self, principal: &Principal) {
+        if let Some(pool) = &self.0.server.pool {
+            pool.follow_roots(principal).await;
+        }
+    }
+
     fn session(&self, seat: Arc<Seat>) -> ServerSession {
         ServerSession { seat, connection: Arc::downgrade(&self.0) }
     }

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use antidote::Mutex;
+use tokio::sync::watch;
 use tokio::time::Instant;
 
 use crate::wire::Raw;
@@ -24,6 +25,7 @@ struct Inner {
     id: u64,
     opened: Instant,
     state: Mutex<State>,
+    roots: watch::Sender<Roots>,
 }
 
 #[derive(Debug)]
@@ -35,8 +37,14 @@ struct State {
     has_disconnected: bool,
     calls: usize,
     ended: Option<Instant>,
-    roots: Option<Raw>,
-    roots_changes: u64,
+}
+
+#[derive(Debug, Default)]
+struct Roots {
+    list: Option<Raw>,
+    changes: u64,
+    /// Whether a server waits for them outside any call.
+    are_wanted: bool,
 }
 
 /// A running request or an open stream.
@@ -54,11 +62,9 @@ impl ClientSession {
             has_disconnected: false,
             calls: 0,
             ended: None,
-            roots: None,
-            roots_changes: 0,
         };
         let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
-        Self(Arc::new(Inner { id, opened, state: Mutex::new(state) }))
+        Self(Arc::new(Inner { id, opened, state: Mutex::new(state), roots: Default::default() }))
     }
 
     pub(crate) fn id(&self) -> u64 {
@@ -109,23 +115,49 @@ impl ClientSession {
 
     /// The client's list of roots, unless it has yet to be asked or they have changed since.
     pub(crate) fn roots(&self) -> Option<Raw> {
-        self.0.state.lock().roots.clone()
+        self.0.roots.borrow().list.clone()
+    }
+
+    /// The same, after the client has been asked on its stream if need be.
+    pub(crate) async fn fetch_roots(&self) -> Raw {
+        self.0.roots.send_modify(|roots| roots.are_wanted = true);
+        let mut changes = self.0.roots.subscribe();
+        loop {
+            if let Some(roots) = self.roots() {
+                return roots;
+            }
+            let _never_closed = changes.changed().await;
+        }
+    }
+
+    /// Completes when the client's stream should ask for them.
+    pub(crate) async fn roots_wanted(&self) {
+        let is_due = |roots: &Roots| roots.are_wanted && roots.list.is_none();
+        let _never_closed = self.0.roots.subscribe().wait_for(is_due).await.map(drop);
+    }
+
+    /// Completes when the client says that they have changed, counting from this call.
+    pub(crate) fn next_roots_change(&self) -> impl Future<Output = ()> {
+        let mut roots = self.0.roots.subscribe();
+        let before = roots.borrow().changes;
+        async move { drop(roots.wait_for(|roots| roots.changes != before).await) }
     }
 
     /// Call it before asking the client, and what it returns with the answer. An answer that a
-    /// change has overtaken isn't kept.
+    /// change or another answer has overtaken isn't kept.
     pub(crate) fn expect_roots(&self) -> impl FnOnce(Raw) {
-        let changes = self.0.state.lock().roots_changes;
-        move |roots| {
-            let mut state = self.0.state.lock();
-            state.roots = (state.roots_changes == changes).then_some(roots);
+        let changes = self.0.roots.borrow().changes;
+        move |list| {
+            self.0.roots.send_modify(|roots| {
+                if roots.changes == changes {
+                    roots.list.get_or_insert(list);
+                }
+            });
         }
     }
 
     pub(crate) fn forget_roots(&self) {
-        let mut state = self.0.state.lock();
-        state.roots = None;
-        state.roots_changes += 1;
+        self.0.roots.send_modify(|it| *it = Roots { changes: it.changes + 1, ..Roots::default() });
     }
 }
 

@@ -55,6 +55,31 @@ fn a_session_is_opened_called_and_answered_at_three_instances() {
 }
 
 #[test]
+fn a_session_keeps_its_own_process_and_is_deleted_from_any_instance() {
+    let home = Home::new();
+    // A legacy server whose every call answers with the id of its process.
+    let server = r#"while read -r line; do
+        id=${line#*\"id\":}; id=${id%%,*}
+        case $line in *notifications/*) continue;; esac
+        echo '{"jsonrpc":"2.0","id":'$id',"result":{"protocolVersion":"2025-11-25","pid":'$$',
+            "capabilities":{"tools":{}},"tools":[{"name":"pid"}],"content":[]}}' | tr -d '\n'; echo
+    done"#;
+    home.write("server", server);
+    let [(_a, a), (_b, b), (_c, c)] = fleet(&home, "sh server");
+    let process = |session: &Session, url| {
+        session.call(url, "pid", json!({})).next()["result"]["pid"].as_u64().unwrap()
+    };
+    let (first, second) = (Session::open(&a), Session::open(&a));
+    let own = process(&first, &b);
+    assert_ne!(process(&second, &b), own);
+    assert_eq!(process(&first, &c), own);
+
+    assert_eq!(first.send("DELETE", &c, "").status, 200);
+    assert_eq!(first.call(&b, "pid", json!({})).status, 404);
+    assert_eq!(process(&Session::open(&a), &b), own);
+}
+
+#[test]
 fn a_session_has_one_heir_after_another() {
     let home = Home::new();
     let [(origin, a), (heir, b), (_c, c)] = fleet(&home, DESK);

@@ -10,7 +10,7 @@ use trunkline::{Answer, AskKind, Era};
 use super::client::{Messages, roots};
 use super::{Habit, Setup};
 use crate::config_machine::Machine;
-use crate::user::leap;
+use crate::user::{Wire, leap};
 
 const ASKS: &str = "asks = ['roots']";
 const LISTENING: [Habit; 2] = [Habit::AsksForRoots, Habit::AsksForRootsInACall];
@@ -43,6 +43,36 @@ async fn clients_of_both_eras_on_stdio_are_asked_before_their_call() {
             let client = client.on_ask(&[AskKind::Roots], answer).connect().await.unwrap();
             assert_eq!(client.call("roots", json!({})).await.unwrap().text(), folder);
         }
+    }
+}
+
+#[tokio::test]
+async fn a_client_with_a_stream_is_asked_there_when_its_roots_change() {
+    let setup = Setup::new(Habit::AsksForRoots, ASKS).await;
+    let client = setup.client_in("file:///a").await;
+    let mut stream = client.listen().await;
+    client.call("roots", "").await;
+    client.post(json!({ "method": "notifications/roots/list_changed" })).await;
+    let ask = stream.next().await;
+    client.post(json!({ "id": ask["id"], "result": { "roots": [{ "uri": "file:///b" }] } })).await;
+    let mut given = setup.server.last_roots.subscribe();
+    tokio::select! {
+        _ = given.wait_for(|roots| roots == "file:///b") => {}
+        message = stream.next() => panic!("{message}"),
+    }
+}
+
+#[tokio::test]
+async fn the_one_client_on_stdio_is_asked_without_a_call() {
+    let setup = Setup::new(Habit::AsksForRoots, "asks = ['roots']\nsessions = 'user'").await;
+    let mut wire = Wire::to(&setup.gateway, None);
+    wire.initialize(json!({ "roots": {} })).await;
+    for folder in ["file:///a", "file:///b"] {
+        let ask = wire.read().await;
+        assert_eq!(ask["method"], "roots/list");
+        wire.write(json!({ "id": ask["id"], "result": { "roots": [{ "uri": folder }] } })).await;
+        setup.server.last_roots.subscribe().wait_for(|roots| roots == folder).await.unwrap();
+        wire.write(json!({ "method": "notifications/roots/list_changed" })).await;
     }
 }
 

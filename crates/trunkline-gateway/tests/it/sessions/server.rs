@@ -29,6 +29,8 @@ pub(super) struct Stateful {
     habit: Habit,
     /// How many processes have started, and how many are running.
     counts: watch::Sender<(usize, usize)>,
+    /// The roots that any process was given last.
+    pub(super) last_roots: watch::Sender<String>,
     /// What each process lists besides its own tools.
     pub(super) common_tools: Arc<Mutex<Vec<&'static str>>>,
 }
@@ -47,7 +49,13 @@ impl Stateful {
     pub(super) async fn new(habit: Habit) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let (port, counts) = (listener.local_addr().unwrap().port(), watch::Sender::new((0, 0)));
-        let server = Self { port, habit, counts, common_tools: Arc::default() };
+        let server = Self {
+            port,
+            habit,
+            counts,
+            last_roots: Default::default(),
+            common_tools: Arc::default(),
+        };
         let serving = server.clone();
         tokio::spawn(async move {
             loop {
@@ -142,6 +150,7 @@ impl Stateful {
                 let roots = message["result"]["roots"].as_array().unwrap().iter();
                 let roots =
                     Vec::from_iter(roots.map(|root| root["uri"].as_str().unwrap().to_owned()));
+                self.last_roots.send_replace(roots.join(" "));
                 if !roots.is_empty() || process.roots.is_none() {
                     process.roots = Some(roots);
                 }

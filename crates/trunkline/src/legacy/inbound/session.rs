@@ -76,12 +76,16 @@ impl Session {
 
     /// The notifications that belong to no request. It ends the stream that carried them until now.
     pub(crate) fn stream(&self) -> Answers {
-        let state = self.state.clone();
+        let session = self.clone();
         let listen = self.modern(Filter::lists().request());
-        let activity = state.client.as_ref().map(ClientSession::begin_stream);
+        let activity = self.state.client.as_ref().map(ClientSession::begin_stream);
         let call = Call::running(self.principal.clone(), |caller| async move {
             let _open = activity;
-            state.updates.relay(listen, &caller).await
+            tokio::select! {
+                biased;
+                never = session.state.updates.relay(listen, &caller) => never,
+                never = session.supply_roots(&caller) => never,
+            }
         });
         self.state.updates.replace_stream(Some(call.canceller()));
         Answers::One(Exchange::background(call))
@@ -189,6 +193,19 @@ impl Session {
         let roots = legacy::roots_in(&answer);
         keep(roots.clone());
         Ok(Answer(answer.with("roots", roots)))
+    }
+
+    /// Asks for roots whenever a server behind a proxy waits for them. It never returns.
+    async fn supply_roots<T>(&self, stream: &Caller) -> T {
+        let State { frontend, hello, client, .. } = &*self.state;
+        let has_roots = frontend.is_proxy && hello.capabilities.answers(AskKind::Roots);
+        while let Some(client) = client.as_ref().filter(|_| has_roots) {
+            client.roots_wanted().await;
+            if Box::pin(self.ask(Ask::roots(), stream)).await.is_err() {
+                break;
+            }
+        }
+        std::future::pending().await
     }
 
     fn modern(&self, mut request: Request) -> Request {

@@ -74,6 +74,13 @@ impl Announcer {
         }
     }
 
+    /// Counts a change of every list, though the server has announced none.
+    pub(super) fn doubt_lists(&self) {
+        for count in &self.counts {
+            count.fetch_add(1, Ordering::SeqCst);
+        }
+    }
+
     fn counter(&self, change: &Change) -> Option<&AtomicU64> {
         self.counts.get(LIST_CHANGES.iter().position(|it| it == change)?)
     }

@@ -4,6 +4,7 @@ mod announcer;
 mod bridge;
 mod crowding;
 mod detect;
+mod expiry;
 mod flight;
 mod handshake;
 mod holders;

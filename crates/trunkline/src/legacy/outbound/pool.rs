@@ -3,8 +3,7 @@
 //! The first caller gets the session that the connection was made with, so a server with one
 //! caller runs once.
 
-use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::sync::Arc;
 
 use antidote::Mutex;
 
@@ -23,8 +22,6 @@ use crate::transport::link::Link;
 use crate::wire::Raw;
 use crate::{Error, Outcome, Result};
 
-const MIN_SWEEP_INTERVAL: Duration = Duration::from_millis(100);
-
 pub(crate) struct Pool {
     pub(crate) audience: Audience,
     pub(super) terms: Arc<Terms>,
@@ -35,13 +32,13 @@ pub(crate) struct Pool {
     state: Mutex<State>,
 }
 
-struct State {
-    holders: Holders,
+pub(super) struct State {
+    pub(super) holders: Holders,
     crowding: Crowding,
     /// Why the last session ended, once none is left.
     ending: Option<Error>,
     /// Runs from the first session that can expire.
-    sweeper: Option<Task>,
+    pub(super) sweeper: Option<Task>,
 }
 
 impl Pool {
@@ -166,7 +163,7 @@ impl Pool {
         own.min_by_key(|(_, entry)| !entry.has_started).map(|(index, _)| index)
     }
 
-    fn is_for_each_client(&self) -> bool {
+    pub(super) fn is_for_each_client(&self) -> bool {
         self.terms.sessions == Sessions::Client && !self.second.fails()
     }
 
@@ -223,7 +220,7 @@ impl Pool {
     }
 
     /// A session that fails to start is given up.
-    async fn start(&self, seat: &Arc<Seat>) -> Result<()> {
+    pub(super) async fn start(&self, seat: &Arc<Seat>) -> Result<()> {
         let has_company = || {
             let state = self.state.lock();
             let mut others = state.holders.entries.iter().filter(|it| it.seat.id() != seat.id());
@@ -239,30 +236,14 @@ impl Pool {
         })
     }
 
-    fn new_seat(&self) -> Arc<Seat> {
+    pub(super) fn new_seat(&self) -> Arc<Seat> {
         Arc::new(Seat::new(self, self.version))
     }
 
-    fn tidied(&self) -> Result<antidote::MutexGuard<'_, State>> {
+    pub(super) fn tidied(&self) -> Result<antidote::MutexGuard<'_, State>> {
         let mut state = self.state.lock();
         state.tidy()?;
         Ok(state)
-    }
-
-    fn keep_sweeping(self: &Arc<Self>, state: &mut State) {
-        let interval = (state.holders.idle / 10).max(MIN_SWEEP_INTERVAL);
-        state.sweeper.get_or_insert_with(|| Task::spawn(sweep(Arc::downgrade(self), interval)));
-    }
-
-    /// Closes what has expired. The last session is replaced with an unused one, which is returned.
-    fn close_expired(&self) -> Option<Arc<Seat>> {
-        let holders = &mut self.tidied().ok()?.holders;
-        while let Some(index) = holders.expired() {
-            holders.entries.remove(index).seat.end(self.links.closed());
-        }
-        let replacement = holders.entries.is_empty().then(|| self.new_seat())?;
-        holders.entries.push(Entry::unused(replacement.clone()));
-        Some(replacement)
     }
 }
 
@@ -285,15 +266,5 @@ impl State {
 impl Drop for Pool {
     fn drop(&mut self) {
         self.end();
-    }
-}
-
-async fn sweep(pool: Weak<Pool>, interval: Duration) {
-    loop {
-        tokio::time::sleep(interval).await;
-        let Some(pool) = pool.upgrade() else { return };
-        if let Some(replacement) = pool.close_expired() {
-            let _ends_the_connection = pool.start(&replacement).await;
-        }
     }
 }

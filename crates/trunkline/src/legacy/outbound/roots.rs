@@ -1,20 +1,22 @@
 //! Roots for a legacy server, which asks when it likes and keeps the answer.
 //!
-//! A client can be asked only during a call, and the server may have started before any client
-//! came. So it is first told that there are none. From then on each call gets its client's roots
-//! before it is sent, and if they aren't what the server has, the server hears that they changed.
+//! The server may have started before any client came, so it is first told that there are none. From
+//! then on each call gets its client's roots before it is sent, and if they aren't what the server
+//! has, the server hears that they changed. A legacy client's stream brings them without a call too.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use antidote::Mutex;
-use tokio::sync::{RwLock, RwLockReadGuard, watch};
+use tokio::sync::{RwLock, RwLockReadGuard, SetOnce, watch};
 use tokio::time::{sleep, timeout};
 
 use super::handshake;
+use super::pool::Pool;
 use super::seat::Seat;
 use crate::Result;
+use crate::client::Sessions;
 use crate::endpoint::{ClientSession, Principal};
 use crate::legacy::{NO_ROOTS, PING, ROOTS_CHANGED, roots_in};
 use crate::model::{Ask, AskKind};
@@ -31,7 +33,7 @@ const SETTLING: Duration = Duration::from_millis(100);
 /// What the sessions of one server have shown of its interest in roots.
 #[derive(Default)]
 pub(super) struct Interest {
-    has_asked: AtomicBool,
+    has_asked: SetOnce<()>,
     /// Outside any call, as after the handshake.
     asks_unprompted: AtomicBool,
 }
@@ -43,7 +45,7 @@ pub(super) struct Roots {
     current: Mutex<Option<(Raw, Option<u64>)>>,
     /// What it was last told on the session's present link.
     told: watch::Sender<Option<Raw>>,
-    /// The roots of the last call. Held while others are delivered.
+    /// The roots of the last call. It is `null` while others are on their way, or if that was cut short.
     delivered: tokio::sync::Mutex<Option<Raw>>,
     /// Shared by the calls that are running, so that no other client's roots replace theirs.
     running: RwLock<()>,
@@ -59,7 +61,7 @@ pub(super) enum Needed {
 impl Interest {
     /// What must be known of the client's roots before this request is sent.
     pub(super) fn needed(&self, request: &Request, principal: &Principal) -> Result<Needed> {
-        if !self.has_asked.load(Ordering::Relaxed) {
+        if !self.has_asked.initialized() {
             return Ok(Needed::Nothing);
         } else if !request.capabilities().answers(AskKind::Roots) {
             return Ok(Needed::Roots(NO_ROOTS));
@@ -72,6 +74,10 @@ impl Interest {
             }
             None => Needed::Nothing,
         })
+    }
+
+    pub(super) async fn first_ask(&self) {
+        self.has_asked.wait().await;
     }
 
     fn asks_unprompted(&self) -> bool {
@@ -87,7 +93,7 @@ impl Roots {
 
     /// Takes the server's `roots/list`, and returns the result that it gets unless a client is asked.
     pub(super) fn asked(&self, is_during_a_call: bool) -> Reply {
-        self.interest.has_asked.store(true, Ordering::Relaxed);
+        let _asked_before = self.interest.has_asked.set(());
         let current = self.current.lock().clone();
         self.interest.asks_unprompted.fetch_or(!is_during_a_call, Ordering::Relaxed);
         let roots = current.map_or(NO_ROOTS, |(roots, _)| roots);
@@ -145,6 +151,26 @@ impl Roots {
     }
 }
 
+impl Pool {
+    /// Keeps the caller's session supplied with their roots between calls. It takes no session for
+    /// that, unless all the local principal's clients have the same one.
+    pub(crate) async fn follow_roots(self: &Arc<Self>, caller: &Principal) {
+        let Some(client) = caller.session() else { return };
+        self.roots.first_ask().await;
+        loop {
+            let change = client.next_roots_change();
+            let is_sole = caller.is_local() && self.terms.sessions == Sessions::User;
+            if is_sole || (self.is_for_each_client() && self.held_by(caller).is_some()) {
+                let roots = client.fetch_roots().await;
+                if let Ok(seat) = self.lease(caller, Some(&roots)).await {
+                    drop(seat.deliver_roots(roots, caller).await);
+                }
+            }
+            change.await;
+        }
+    }
+}
+
 impl Seat {
     /// Returns once the server has these roots. They stay while the guard is held.
     pub(super) async fn deliver_roots(
@@ -157,13 +183,18 @@ impl Seat {
         if delivered.as_ref() != Some(&roots) {
             let before = current.lock().clone();
             let client = principal.session().map(ClientSession::id);
-            let is_same_client = client.is_some() && before.is_some_and(|it| it.1 == client);
+            let is_same_client = client.is_some()
+                && before.is_some_and(|it| it.1 == client)
+                && *delivered != Some(Raw::NULL);
             if !is_same_client {
                 drop(running.write().await);
             }
-            *delivered = None;
+            *delivered = Some(Raw::NULL);
             self.roots.set(&roots, principal);
             self.change_roots(&roots, is_same_client).await?;
+            if roots != NO_ROOTS {
+                self.announcer.doubt_lists();
+            }
         }
         self.roots.set(&roots, principal);
         *delivered = Some(roots);

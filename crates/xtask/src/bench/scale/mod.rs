@@ -3,6 +3,7 @@
 mod calls;
 mod catalog;
 mod console;
+mod sessions;
 mod slow;
 mod streams;
 
@@ -16,11 +17,12 @@ use crate::workspace::{empty_dir, selected};
 
 type Measure = fn(&Stage, usize) -> Result<()>;
 
-pub(super) const CASES: [(&str, Measure); 5] = [
+pub(super) const CASES: [(&str, Measure); 6] = [
     ("scale-streams", streams::measure),
     ("scale-calls", calls::measure),
     ("scale-catalog", catalog::measure),
     ("scale-console", console::measure),
+    ("scale-sessions", sessions::measure),
     ("scale-slow-clients", slow::measure),
 ];
 

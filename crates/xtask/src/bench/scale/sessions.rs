@@ -1,0 +1,142 @@
+//! `scale-sessions`: a legacy client that opens a session for each call, at the public memory server.
+
+use std::fs;
+use std::io::{BufRead, BufReader, Write};
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+use crate::bench::client::Client;
+use crate::bench::server::Server;
+use crate::bench::stage::{Stage, Transport};
+use crate::install::{self, NODE_PEERS};
+use crate::workspace::{empty_dir, read};
+
+const CALLS: usize = 1_000;
+const DIRECT_CALLS: usize = 10;
+const MAX_PROCESSES: usize = 4;
+/// What the server's answer holds.
+const GRAPH: &str = "entities";
+
+#[derive(Clone, Copy)]
+enum Habit {
+    OneSession,
+    Deletes,
+    Abandons,
+}
+
+pub(super) fn measure(stage: &Stage, divisor: usize) -> Result<()> {
+    NODE_PEERS.install()?;
+    let (calls, direct_calls) = (CALLS.div_ceil(divisor), DIRECT_CALLS.div_ceil(divisor));
+    let direct = mean(direct_calls, || call_directly(stage))?;
+    println!("  directly, a process for each call: {direct:.1?} a call");
+    let (long, _) = through_gateway(stage, Habit::OneSession, calls)?;
+    println!("  one session: {long:.1?} a call");
+    for (habit, label) in [(Habit::Deletes, "with"), (Habit::Abandons, "without")] {
+        let (each, processes) = through_gateway(stage, habit, calls)?;
+        let (to_long, to_direct) = (each.div_duration_f64(long), each.div_duration_f64(direct));
+        println!(
+            "  a session for each call, {label} DELETE: {each:.1?} a call, {to_long:.1} times one \
+             session and {to_direct:.3} times direct; processes started: {processes}"
+        );
+        ensure!(processes <= MAX_PROCESSES, "more than {MAX_PROCESSES} processes were started");
+        ensure!(each < direct, "it is slower than going direct");
+    }
+    Ok(())
+}
+
+/// The mean time of a call, and how many processes were started.
+fn through_gateway(stage: &Stage, habit: Habit, calls: usize) -> Result<(Duration, usize)> {
+    empty_dir(&stage.path("gateway"))?;
+    let (config, starts) = (stage.path("gateway/trunkline.toml"), stage.path("gateway/starts"));
+    let args = json!(["-c", "echo >> \"$0\"; exec \"$1\"", starts, program()?]);
+    fs::write(
+        &config,
+        format!("[servers.memory]\ncommand = \"sh\"\nargs = {args}\nprefix = \"\""),
+    )?;
+    let mut serve = stage.both_cores().trunkline()?;
+    serve.args(["serve", "--listen", "127.0.0.1:0", "--config"]).arg(config);
+    serve.arg("--state").arg(stage.path("gateway/state"));
+    let mut gateway = stage.start("serve", with_node(&mut serve)?, Transport::Http)?;
+    let address = gateway.address()?;
+    gateway.process.wait_for_ready(address, "/readyz")?;
+
+    let mut kept = None;
+    let each = mean(calls, || {
+        let session = kept.take().map_or_else(|| open(&gateway), Ok)?;
+        send(&gateway, "POST", &session, &call().to_string())?.expect(GRAPH)?;
+        match habit {
+            Habit::OneSession => kept = Some(session),
+            Habit::Deletes => drop(send(&gateway, "DELETE", &session, "")?.expect(" 200 ")?),
+            Habit::Abandons => {}
+        }
+        Ok(())
+    })?;
+    gateway.process.stop()?;
+    Ok((each, read(starts)?.lines().count()))
+}
+
+/// Returns the header that names the session.
+fn open(gateway: &Server) -> Result<String> {
+    let [initialize, initialized] = handshake().map(|message| message.to_string());
+    let mut response = send(gateway, "POST", "", &initialize)?;
+    response.expect("mcp-session-id: ")?;
+    let session = format!("Mcp-Session-Id: {}\r\n", String::from_utf8(response.expect("\r\n")?)?);
+    send(gateway, "POST", &session, &initialized)?.expect(" 202 ")?;
+    Ok(session)
+}
+
+fn send(gateway: &Server, method: &str, session: &str, body: &str) -> Result<Client> {
+    let request = format!(
+        "{method} /mcp HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n\
+         {session}Content-Length: {}\r\n\r\n{body}",
+        body.len()
+    );
+    Client::sending(gateway, request.as_bytes())
+}
+
+fn call_directly(stage: &Stage) -> Result<()> {
+    let mut command = stage.both_cores().command(program()?);
+    let mut server = stage.start("memory", with_node(&mut command)?, Transport::Stdio)?;
+    let child = &mut server.process.child;
+    let (mut input, output) = child.stdin.take().zip(child.stdout.take()).context("no pipes")?;
+    let (mut lines, [initialize, initialized]) = (BufReader::new(output).lines(), handshake());
+    writeln!(input, "{initialize}")?;
+    lines.next().context("the server didn't answer initialize")??;
+    writeln!(input, "{initialized}\n{}", call())?;
+    let answer = lines.next().context("the server didn't answer the call")??;
+    ensure!(answer.contains(GRAPH), "the server answered {answer}");
+    Ok(())
+}
+
+fn mean(count: usize, mut work: impl FnMut() -> Result<()>) -> Result<Duration> {
+    let start = Instant::now();
+    (0..count).try_for_each(|_| work())?;
+    Ok(start.elapsed() / u32::try_from(count)?)
+}
+
+fn program() -> Result<PathBuf> {
+    NODE_PEERS.program("mcp-server-memory")
+}
+
+fn with_node(command: &mut Command) -> Result<&mut Command> {
+    Ok(command.env_clear().env("PATH", install::search_path()?))
+}
+
+fn handshake() -> [Value; 2] {
+    let client = json!({ "name": "bench", "version": "1" });
+    let params =
+        json!({ "protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client });
+    [
+        json!({ "jsonrpc": "2.0", "id": 0, "method": "initialize", "params": params }),
+        json!({ "jsonrpc": "2.0", "method": "notifications/initialized" }),
+    ]
+}
+
+fn call() -> Value {
+    let params = json!({ "name": "read_graph", "arguments": {} });
+    json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params })
+}
