@@ -7,6 +7,7 @@
 mod approvals;
 mod asks;
 mod audit;
+mod awkward_servers;
 mod client_commands;
 mod console;
 mod doctor;

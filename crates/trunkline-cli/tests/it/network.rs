@@ -25,7 +25,11 @@ pub(crate) fn refusing_securely() -> (String, String) {
             let mut stream =
                 StreamOwned::new(ServerConnection::new(config.clone()).unwrap(), socket);
             if stream.read_exact(&mut [0]).is_ok() {
-                stream.write_all(b"HTTP/1.1 503 Busy\r\nContent-Length: 0\r\n\r\n").unwrap();
+                stream
+                    .write_all(
+                        b"HTTP/1.1 503 Busy\r\nConnection: close\r\nContent-Length: 0\r\n\r\n",
+                    )
+                    .unwrap();
                 let _until_it_hangs_up = stream.read_to_end(&mut Vec::new());
             }
         }

@@ -4,7 +4,7 @@ use trunkline::Result;
 use trunkline::endpoint::Principal;
 
 use super::claims::expiry;
-use super::database::Connection;
+use super::connection::Connection;
 use super::fault::Fault;
 use super::{Approval, Store, encode_names, encode_text, refusal};
 use crate::Decision;

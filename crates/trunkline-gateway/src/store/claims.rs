@@ -7,7 +7,7 @@ use trunkline::Result;
 use trunkline::endpoint::Principal;
 use trunkline::wire::Raw;
 
-use super::database::Connection;
+use super::connection::Connection;
 use super::fault::Fault;
 use super::{
     Approval, Store, encode_names, encode_text, hex, millis, random_hex, refusal, schema, sorted,

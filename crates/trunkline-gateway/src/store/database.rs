@@ -9,19 +9,15 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use sqlx::any::AnyConnectOptions;
-use sqlx::{ConnectOptions, Connection as _};
 use tokio::sync::{Semaphore, SemaphorePermit};
-use url::Url;
 
+use super::connection::{Connection, Transaction};
 use super::fault::Fault;
 use super::postgres::{self, Postgres};
 use super::sqlite::{self, Sqlite};
 use super::{millis, now, schema};
 
-pub(super) type Connection = sqlx::AnyConnection;
 pub(super) type Row = sqlx::any::AnyRow;
-pub(super) type Transaction<'a> = sqlx::Transaction<'a, sqlx::Any>;
 
 pub(super) enum Backend {
     Sqlite(Arc<Sqlite>),
@@ -156,11 +152,6 @@ impl Database {
             Backend::Postgres(_) => postgres::BEGIN,
         }
     }
-}
-
-pub(super) async fn dial(url: &Url) -> Result<Connection, Fault> {
-    sqlx::any::install_default_drivers();
-    Ok(AnyConnectOptions::from_url(url)?.disable_statement_logging().connect().await?)
 }
 
 impl<'a> Turn<'a> {

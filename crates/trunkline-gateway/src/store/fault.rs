@@ -98,6 +98,16 @@ impl Fault {
                 ("denied permission", "let the user own the database, or its schema `trunkline`")
             }
             "53300" => ("has no connection to spare", "raise its max_connections"),
+            // PgBouncer gives this code to all that it refuses.
+            "08P01" => (
+                "or its pooler refused the connection",
+                "check the URL's user, password and database; PgBouncer must be in session mode, \
+                 and may refuse `options`",
+            ),
+            "42P05" | "26000" => (
+                "mixed up the prepared statements of two connections",
+                "put the pooler in session mode, or connect without it",
+            ),
             _ if code.starts_with("28") => {
                 ("refused the login", "check the user, the password and pg_hba.conf")
             }

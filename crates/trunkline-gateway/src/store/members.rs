@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use trunkline::Result;
 
-use super::database::Connection;
+use super::connection::Connection;
 use super::fault::Fault;
 use super::{Store, decode_names, encode_names, encode_text, millis, now};
 

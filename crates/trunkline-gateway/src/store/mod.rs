@@ -8,6 +8,7 @@ mod approval;
 mod approvals;
 mod chains;
 mod claims;
+mod connection;
 mod database;
 mod denylist;
 mod fault;

@@ -8,7 +8,7 @@ use sqlx::{ConnectOptions, Executor};
 use trunkline::Result;
 use url::Url;
 
-use super::database::{Connection, dial};
+use super::connection::Connection;
 use super::fault::Fault;
 use super::{refusal, schema};
 
@@ -111,7 +111,9 @@ impl Postgres {
             return Ok(answered);
         }
         within(CONNECTS_WITHIN, async {
-            let mut connection = dial(&self.url).await?;
+            // PgBouncer refuses this startup parameter, and the store has no floats.
+            let options = PgConnectOptions::from_url(&self.url)?.extra_float_digits(None);
+            let mut connection = Connection::open(options).await?;
             connection.execute(SETTINGS).await?;
             ask_time(connection).await
         })

@@ -2,7 +2,7 @@
 
 use sqlx::{AssertSqlSafe, Executor};
 
-use super::database::Connection;
+use super::connection::Connection;
 use super::fault::Fault;
 
 /// Step `n` leads from version `n` to `n + 1`. A step that was released is never edited.

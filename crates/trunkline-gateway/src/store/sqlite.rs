@@ -10,12 +10,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
-use sqlx::{AssertSqlSafe, Connection as _, Executor};
+use sqlx::sqlite::SqliteConnectOptions;
+use sqlx::{AssertSqlSafe, Executor};
 use tempfile::NamedTempFile;
 use tokio::sync::Mutex;
 
-use super::database::{Connection, dial};
+use super::connection::Connection;
 use super::fault::Fault;
 use super::schema;
 use super::stamp::Stamp;
@@ -156,8 +156,7 @@ fn create(path: &Path) -> io::Result<()> {
 }
 
 async fn open(path: &Path) -> Result<Connection, Fault> {
-    let path = percent_encode(path.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC);
-    let mut connection = dial(&format!("sqlite:{path}").parse().map_err(io::Error::other)?).await?;
+    let mut connection = Connection::open(SqliteConnectOptions::new().filename(path)).await?;
     // What was used once stays used after a power cut, and an approval's arguments may be secret.
     let settings = format!(
         "PRAGMA busy_timeout = {}; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON",

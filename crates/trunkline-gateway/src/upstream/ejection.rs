@@ -63,7 +63,7 @@ impl Upstream {
                 doubts.notified().await;
             }
             let began = Instant::now();
-            match connector.connect().await {
+            match connector.clone().find_undeclared_lists(false).connect().await {
                 Ok(second) => {
                     second.close().await;
                     if second.version() != connection.version() {

@@ -32,6 +32,7 @@ pub(super) fn connector(server: &Upstream, instance: usize) -> Result<Connector>
         .redact(move |line| redactor.line(line))
         .info("trunkline", env!("CARGO_PKG_VERSION"))
         .era(config.era)
+        .find_undeclared_lists(true)
         .capabilities(server.with_apps(Capabilities::answering(server.asks())))
         .limits(server.shared.limits)
         .shared(config.shared)

@@ -55,6 +55,10 @@ pub(super) async fn check(wire: &mut Wire<'_>, call: &Call, tools: &[Object]) ->
         Err(check) if check.layer == Layer::Authorization => {
             return check.showing([format!("seen when calling {name}, which didn't run")]);
         }
+        Err(Check { name: "encoding", summary, evidence, advice, .. }) => {
+            let check = Layer::Calls.fail("encoding", format!("{name} ran. {summary}"));
+            return check.showing(evidence).advising(advice);
+        }
         Err(check) => {
             let summary = format!("{name} may have run. {}", check.summary);
             let Check { evidence, advice, .. } = check.during(Layer::Calls);

@@ -28,7 +28,8 @@ pub(super) async fn check(
     for list in List::ALL {
         let (capability, noun) = words(list);
         let is_advertised = capabilities.object(capability).is_some();
-        let Listed { items, lacks } = match fetch(wire, list, is_advertised).await {
+        let fetched = fetch(wire, list, is_advertised, opened.is_modern).await;
+        let Listed { items, lacks, has_empty_cursor } = match fetched {
             Ok(listed) => listed,
             Err(check) if opened.is_modern && speaks_of_session(&check) => {
                 findings.add(wants_session().showing(check.evidence));
@@ -43,6 +44,9 @@ pub(super) async fn check(
                 return tools;
             }
         };
+        if has_empty_cursor {
+            findings.add(empty_cursor(list));
+        }
         if is_advertised {
             counts.push(counted(items.len(), noun));
             unhinted.extend(lacks.filter(|_| opened.is_modern));
@@ -79,11 +83,17 @@ struct Listed {
     items: Vec<Object>,
     /// The hints that the first page without them lacks.
     lacks: Option<String>,
+    has_empty_cursor: bool,
 }
 
-async fn fetch(wire: &mut Wire<'_>, list: List, is_advertised: bool) -> Result<Listed, Check> {
+async fn fetch(
+    wire: &mut Wire<'_>,
+    list: List,
+    is_advertised: bool,
+    is_modern: bool,
+) -> Result<Listed, Check> {
     let (method, limits) = (list.method(), Limits::default());
-    let mut listed = Listed { items: Vec::new(), lacks: None };
+    let mut listed = Listed { items: Vec::new(), lacks: None, has_empty_cursor: false };
     let (mut params, mut cursors, mut size) = (json!({}), HashSet::new(), 0);
     loop {
         let answer = match is_advertised {
@@ -112,9 +122,11 @@ async fn fetch(wire: &mut Wire<'_>, list: List, is_advertised: bool) -> Result<L
         listed.items.extend(items.iter().map(|item| item.object().unwrap_or_default()));
         listed.lacks = listed.lacks.or_else(|| missing_hints(method, &page));
         size += page.iter().map(|(_, value)| value.json().len()).sum::<usize>();
-        let Some(cursor) = page.text("nextCursor").filter(|it| !it.is_empty()) else {
+        let Some(cursor) = page.text("nextCursor") else { return Ok(listed) };
+        listed.has_empty_cursor |= cursor.is_empty();
+        if cursor.is_empty() && !is_modern {
             return Ok(listed);
-        };
+        }
         let fault = if !cursors.insert(cursor.to_string()) {
             "it gave the same nextCursor twice".into()
         } else if cursors.len() >= limits.list_pages
@@ -169,6 +181,13 @@ fn check_items(list: List, items: &[Object], findings: &mut Findings) {
         _ => Layer::Lists.warn("duplicate", summary),
     };
     findings.add_cases(check.advising("Rename or remove one. Only one can be reached."), twins);
+}
+
+fn empty_cursor(list: List) -> Check {
+    let advice = "Leave nextCursor out of the last page. Some clients stop at an empty one, and \
+        others ask for its page, as 2026-07-28 requires.";
+    let summary = format!("A page of {} has \"nextCursor\": \"\"", list.method());
+    Layer::Lists.warn("empty-cursor", summary).advising(advice)
 }
 
 fn not_advertised(list: List, count: usize, capabilities: &Object) -> Check {

@@ -46,7 +46,11 @@ pub(super) async fn open(
 
 async fn detect(wire: &mut Wire<'_>, findings: &mut Findings) -> Result<Opened, Check> {
     let (probed, greeted) = probe(wire).await?;
+    let status = wire.last_status();
     let seen = match probed {
+        Some(Err(check)) if is_refusal(status) || check.name == "broken" => {
+            return greet_after_refusal(wire, check, findings).await;
+        }
         Some(Ok(answer)) => match discovered(answer) {
             Ok(opened) => {
                 // It got both openings, and may have bound itself to the later one.
@@ -90,8 +94,36 @@ async fn detect(wire: &mut Wire<'_>, findings: &mut Findings) -> Result<Opened, 
         Err(check) if check.layer == Layer::Era => return Err(check.showing([seen])),
         greeted => greeted?,
     };
+    if is_refusal(status) {
+        findings.add(refuses_probe().showing([&seen]));
+    }
     findings.add(legacy_only(&opened.version).showing([seen]));
     Ok(opened)
+}
+
+/// What some legacy servers answer to a method that they don't know.
+fn is_refusal(status: Option<u16>) -> bool {
+    matches!(status, Some(401 | 403 | 500..))
+}
+
+async fn greet_after_refusal(
+    wire: &mut Wire<'_>,
+    refusal: Check,
+    findings: &mut Findings,
+) -> Result<Opened, Check> {
+    match greet(wire).await {
+        Ok(opened) => {
+            findings.add(refuses_probe().showing([refusal.summary]).showing(refusal.evidence));
+            findings.add(legacy_only(&opened.version));
+            Ok(opened)
+        }
+        // That is all a modern server has to say to `initialize`.
+        Err(check) if matches!(check.name, "unsupported" | "path" | "status") => Err(refusal),
+        Err(check) if check.layer == Layer::Http && refusal.layer == Layer::Authorization => {
+            Err(refusal)
+        }
+        Err(check) => Err(check),
+    }
 }
 
 type Probed = (Option<Result<Answer, Check>>, Option<Answer>);
@@ -201,6 +233,13 @@ fn exits_on_probe(exit: Check) -> Check {
         client that opens with this probe must otherwise start the server twice, or gives up.";
     let summary = "It exits when its first request is server/discover";
     Layer::Era.warn("exits-on-probe", summary).showing(exit.evidence).advising(advice)
+}
+
+fn refuses_probe() -> Check {
+    let advice = "Answer a method that you don't know with error -32601, under status 200, 400 or \
+        404. A client that opens with this probe may take anything else for an outage, and give up.";
+    let summary = "It fails or denies server/discover, and does answer initialize";
+    Layer::Era.warn("refuses-probe", summary).advising(advice)
 }
 
 fn legacy_only(version: &str) -> Check {

@@ -5,7 +5,7 @@ use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use futures_util::TryStreamExt;
-use http::header::{ACCEPT_ENCODING, AUTHORIZATION, CONNECTION, EXPECT, HOST};
+use http::header::{AUTHORIZATION, CONNECTION, EXPECT, HOST};
 use http::request::Parts;
 use http::{HeaderMap, Request, Response, StatusCode};
 use http_body::Frame;
@@ -50,8 +50,7 @@ impl Proxy {
     async fn relay(&self, head: Parts, body: Bytes) -> Result<Relayed> {
         let Parts { method, uri, mut headers, .. } = head;
         remove_hop_by_hop(&mut headers);
-        // A compressed answer could be neither read in the trace nor redacted.
-        for name in [HOST, EXPECT, ACCEPT_ENCODING] {
+        for name in [HOST, EXPECT] {
             headers.remove(name);
         }
         if !headers.contains_key(AUTHORIZATION) {

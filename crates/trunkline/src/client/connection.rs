@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
 
+use super::undeclared::Undeclared;
 use crate::endpoint::{BoxFuture, Caller, Endpoint};
 use crate::legacy::outbound::{Established, Terms};
 use crate::model::Discovery;
@@ -21,6 +22,7 @@ pub struct Connection(pub(super) Arc<Inner>);
 pub(super) struct Inner {
     pub(super) server: Established,
     pub(super) terms: Terms,
+    pub(super) undeclared: Undeclared,
     patience: Patience,
 }
 
@@ -56,20 +58,26 @@ impl Connection {
         self.0.server.remote.close().await;
     }
 
-    pub(super) fn new(server: Established, terms: Terms, patience: Patience) -> Self {
-        Self(Arc::new(Inner { server, terms, patience }))
+    pub(super) fn new(
+        mut server: Established,
+        terms: Terms,
+        undeclared: Undeclared,
+        patience: Patience,
+    ) -> Self {
+        undeclared.declare(&mut server.discovery.0);
+        Self(Arc::new(Inner { server, terms, undeclared, patience }))
     }
 
     /// The same server, with every request sent to `remote`.
     pub(super) fn through(&self, remote: Arc<dyn Remote>) -> Self {
         let (discovery, version) = (self.discovery().clone(), self.version());
         let server = Established { remote, discovery, version, pool: None };
-        Self::new(server, self.0.terms.clone(), self.0.patience)
+        Self::new(server, self.0.terms.clone(), self.0.undeclared.clone(), self.0.patience)
     }
 
     async fn call_in_time(&self, request: Request, caller: Caller) -> Result<Reply> {
-        let Inner { server, terms: Terms { label, .. }, patience: Patience { timeout, max_time } } =
-            &*self.0;
+        let Inner { server, terms: Terms { label, .. }, patience, .. } = &*self.0;
+        let Patience { timeout, max_time } = patience;
         let started = Instant::now();
         let (mut quiet_until, end) = (started + *timeout, started + *max_time);
         let mut call = server.remote.call(request, caller.clone());
@@ -98,6 +106,13 @@ impl Endpoint for Connection {
         request.meta.client = Some(self.0.terms.client.clone());
         if request.method() == method::LISTEN {
             return self.0.server.remote.call(request, caller);
+        }
+        if request.method() == method::DISCOVER {
+            return Box::pin(async move {
+                let mut discovery = self.call_in_time(request, caller).await?;
+                self.0.undeclared.declare(&mut discovery);
+                Ok(discovery)
+            });
         }
         let names_something = request.may_ask();
         Box::pin(async move {

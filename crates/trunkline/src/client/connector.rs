@@ -1,9 +1,13 @@
 //! The choices that are made before connecting.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
+
 use super::connection::Patience;
+use super::undeclared::Undeclared;
 use super::{Connection, Sessions, Target};
 use crate::legacy::outbound::Terms;
 use crate::model::Capabilities;
@@ -22,6 +26,7 @@ pub struct Connector {
     pub(super) target: Target,
     pub(super) terms: Terms,
     pub(super) patience: Patience,
+    finds_undeclared_lists: bool,
 }
 
 impl Connector {
@@ -44,7 +49,7 @@ impl Connector {
         let patience =
             Patience { timeout: Duration::from_secs(120), max_time: Duration::from_secs(3600) };
         let shown = target.shown.clone();
-        let connector = Self { target, terms, patience };
+        let connector = Self { target, terms, patience, finds_undeclared_lists: false };
         if shown.is_empty() { connector } else { connector.name(&shown) }
     }
 
@@ -104,6 +109,13 @@ impl Connector {
         self
     }
 
+    /// On connecting, asks for each list that the server doesn't declare. One that has items is
+    /// added to the capabilities in its discovery. Default: off.
+    pub fn find_undeclared_lists(mut self, find: bool) -> Self {
+        self.finds_undeclared_lists = find;
+        self
+    }
+
     /// How long a call may go without progress. Default: 2 minutes.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.patience.timeout = timeout.min(FOREVER);
@@ -137,7 +149,23 @@ impl Connector {
                 format!("connecting to {} was given up", self.terms.label),
             )
         };
-        let established = Box::pin(self.target.establish(&self.terms, stop)).await?;
-        Ok(Connection::new(established, self.terms.clone(), self.patience))
+        let (terms, mut stop) = (&self.terms, pin!(stop));
+        let mut server = Box::pin(self.target.establish(terms, &mut stop)).await?;
+        let mut undeclared = Undeclared::default();
+        if self.finds_undeclared_lists {
+            let found = tokio::select! {
+                found = Box::pin(Undeclared::find(&server, terms)) => Ok(found),
+                error = &mut stop => Err(error),
+            };
+            // Some servers exit on a method that they don't know.
+            if found.is_err() || server.remote.closed().now_or_never().is_some() {
+                server.remote.close().await;
+                undeclared = found?;
+                server = Box::pin(self.target.establish(terms, &mut stop)).await?;
+            } else {
+                undeclared = found?;
+            }
+        }
+        Ok(Connection::new(server, terms.clone(), undeclared, self.patience))
     }
 }

@@ -2,11 +2,14 @@
 
 use std::collections::HashSet;
 
-use super::Connection;
+use sha2::{Digest, Sha256};
+
+use super::connection::Inner;
+use super::{Connection, undeclared};
 use crate::endpoint::{Caller, Endpoint};
 use crate::model::{Freshness, List};
-use crate::wire::{Object, Raw, code};
-use crate::{Error, Result};
+use crate::wire::{Object, Raw, Reply, code};
+use crate::{Era, Error, Result};
 
 /// Every item of one of a server's lists.
 #[derive(Debug, Clone, Default)]
@@ -18,50 +21,91 @@ pub struct Listing {
     pub freshness: Option<Freshness>,
 }
 
+/// Pages in a row with nothing new, after which the server is taken to ignore the cursor.
+const MAX_REPEATED_PAGES: usize = 3;
+
 impl Connection {
     /// Fetches every page of a list. A list that the server doesn't have is empty.
+    ///
+    /// An item that an earlier page had is left out, and a cursor that repeats ends the list. A
+    /// list that the server doesn't declare is waited for only briefly, and is empty if it fails.
     pub async fn list(&self, list: List, caller: &Caller) -> Result<Listing> {
         let (terms, method) = (&self.0.terms, list.method());
         let faulty =
             |fault: String| Error::protocol(format!("{}: its {method} {fault}", terms.label));
         let (most_pages, most_items) = (terms.limits.list_pages, terms.limits.list_items);
-        let (mut listing, mut params, mut cursors) =
-            (Listing::default(), Object::new(), HashSet::new());
-        for _ in 0..most_pages {
-            let mut page = match self.call(terms.request(method, params), caller.clone()).await {
-                Err(error)
-                    if cursors.is_empty() && error.code() == Some(code::METHOD_NOT_FOUND) =>
-                {
-                    return Ok(listing);
-                }
-                page => page?,
-            };
-            // Some languages write an empty array as null.
-            let items = page
-                .get(list.key())
-                .and_then(|it| it.items().or((*it == Raw::NULL).then(Vec::new)));
-            listing
-                .items
-                .extend(items.ok_or_else(|| faulty(format!("has no array `{}`", list.key())))?);
+        let Some(mut page) = self.first_page(list, caller).await? else {
+            return Ok(Listing::default());
+        };
+        let (mut listing, mut cursors) = (Listing::default(), HashSet::new());
+        let (mut earlier, mut names, mut repeated_pages) = (HashSet::new(), HashSet::new(), 0);
+        loop {
+            let mut items = items(list, &page)
+                .ok_or_else(|| faulty(format!("has no array `{}`", list.key())))?;
+            let is_known = |item: &Raw| names.contains(&name(list, item));
+            let is_repeated = !names.is_empty() && !items.is_empty() && items.iter().all(is_known);
+            repeated_pages = if is_repeated { repeated_pages + 1 } else { 0 };
+            // Another definition under a known name stays, for the scanner to see.
+            items.retain(|item| !earlier.contains(item));
+            let new_items = listing.items.len()..;
+            listing.items.extend(items);
             if listing.items.len() > most_items {
                 return Err(faulty(format!(
                     "has more than {most_items} items, the limit (list_items)"
                 )));
             }
-            listing.freshness = listing
-                .freshness
-                .into_iter()
-                .chain(self.0.server.hints(&page))
-                .reduce(Freshness::and);
-            let Some(cursor) = page.remove("nextCursor").filter(|cursor| cursor.text().is_some())
-            else {
+            let hints = listing.freshness.into_iter().chain(self.0.server.hints(&page));
+            listing.freshness = hints.reduce(Freshness::and);
+
+            let Some(cursor) = page.text("nextCursor").map(String::from) else {
                 return Ok(listing);
             };
-            if !cursors.insert(cursor.clone()) {
-                return Err(faulty("repeats a cursor, so it would never end".into()));
+            // Some languages write no cursor as "". Only 2026-07-28 says that it is one.
+            let is_empty = cursor.is_empty();
+            if (is_empty && self.era() == Era::Legacy)
+                || repeated_pages == MAX_REPEATED_PAGES
+                || !cursors.insert(Sha256::digest(&cursor))
+            {
+                return Ok(listing);
             }
-            params = Object::new().with("cursor", cursor);
+            if cursors.len() >= most_pages {
+                return Err(faulty(format!(
+                    "has more than {most_pages} pages, the limit (list_pages)"
+                )));
+            }
+            for item in &listing.items[new_items] {
+                names.insert(name(list, item));
+                earlier.insert(item.clone());
+            }
+            let cursor = page.remove("nextCursor").unwrap_or(Raw::NULL);
+            let request = terms.request(method, Object::new().with("cursor", cursor));
+            page = match self.call(request, caller.clone()).await {
+                Err(error) if is_empty && error.code().is_some() => return Ok(listing),
+                Ok(page) if is_empty && page.get(list.key()).is_none() => return Ok(listing),
+                page => page?,
+            };
         }
-        Err(faulty(format!("has more than {most_pages} pages, the limit (list_pages)")))
     }
+
+    /// `None` if the server has no such list.
+    async fn first_page(&self, list: List, caller: &Caller) -> Result<Option<Reply>> {
+        let Inner { server, terms, undeclared, .. } = &*self.0;
+        if !undeclared.is_expected(list, &server.discovery) {
+            return undeclared::first_page(self, &server.discovery, terms, list, caller).await;
+        }
+        match self.call(terms.request(list.method(), Object::new()), caller.clone()).await {
+            Err(error) if error.code() == Some(code::METHOD_NOT_FOUND) => Ok(None),
+            page => page.map(Some),
+        }
+    }
+}
+
+pub(super) fn items(list: List, page: &Reply) -> Option<Vec<Raw>> {
+    // Some languages write an empty array as null.
+    page.get(list.key()).and_then(|it| it.items().or((*it == Raw::NULL).then(Vec::new)))
+}
+
+/// A page that is sent again has the same names, though a count or a date in it may differ.
+fn name(list: List, item: &Raw) -> Raw {
+    item.object().and_then(|it| it.get(list.identifier()).cloned()).unwrap_or_else(|| item.clone())
 }

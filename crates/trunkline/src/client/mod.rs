@@ -19,6 +19,7 @@ pub(crate) mod refusals;
 mod sessions;
 mod subscription;
 mod target;
+mod undeclared;
 
 pub use builder::ClientBuilder;
 pub use completion::{Completions, PartialArgument};

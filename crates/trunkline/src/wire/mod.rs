@@ -24,7 +24,7 @@ use std::borrow::Cow;
 pub(crate) use message::{Id, Malformed, Message};
 pub use notification::Notification;
 pub use object::Object;
-pub(crate) use parse::{parse, salvage_id};
+pub(crate) use parse::{lossy_utf8, parse, salvage_id};
 pub use raw::Raw;
 pub use reply::Reply;
 pub(crate) use request::Meta;

@@ -35,6 +35,16 @@ pub(crate) fn parse(bytes: Bytes) -> Result<Message, Malformed> {
     Ok(Message::Batch(items.into_iter().map(|item| single(&source, item.get())).collect()))
 }
 
+/// What a server sent, with U+FFFD for bytes that aren't UTF-8, as when it quotes a file in a legacy
+/// encoding. Never for what a client sent: the server might read those bytes in another way.
+pub(crate) fn lossy_utf8(bytes: Bytes) -> Bytes {
+    // This check is much quicker than the conversion's own.
+    match str::from_utf8(&bytes) {
+        Ok(_) => bytes,
+        Err(_) => String::from_utf8_lossy(&bytes).into_owned().into(),
+    }
+}
+
 const LONGEST_BATCH: usize = 256;
 const PARAMS_KEYS: [&str; 7] =
     ["name", "uri", "arguments", "_meta", "requestState", "inputResponses", "ref"];

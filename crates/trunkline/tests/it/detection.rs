@@ -7,9 +7,8 @@ use tokio::task::JoinHandle;
 use tokio::time::sleep;
 use trunkline::client::{Connection, Connector};
 use trunkline::endpoint::{Caller, Endpoint, Principal};
-use trunkline::model::List;
 use trunkline::wire::{Object, Reply, Request};
-use trunkline::{Era, Limits, Outcome, Result};
+use trunkline::{Era, Outcome, Result};
 
 use crate::peer::Peer;
 
@@ -194,30 +193,11 @@ async fn progress_renews_the_timeout_until_the_maximum() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_list_that_would_never_end_is_cut_off() {
-    let mut limits = Limits::default();
-    (limits.list_pages, limits.list_items) = (5, 20);
-    for (items, distinct_cursors, fault) in
-        [(0, 99, "list_pages"), (9, 99, "list_items"), (0, 2, "repeats a cursor")]
-    {
-        let (mut server, connection) = modern_server(|it| it.limits(limits)).await;
-        let paging = async {
-            for page in 0.. {
-                let request = server.expect("tools/list").await;
-                let cursor = (page % distinct_cursors).to_string();
-                server
-                    .answer(
-                        &request,
-                        json!({"tools": vec![json!({}); items], "nextCursor": cursor}),
-                    )
-                    .await;
-            }
-        };
-        let caller = Caller::new(Principal::local());
-        let error = tokio::select! {
-            listed = connection.list(List::Tools, &caller) => listed.unwrap_err(),
-            () = paging => unreachable!(),
-        };
-        assert!(error.message().contains(fault), "{error}");
-    }
+async fn a_result_that_is_not_utf_8_arrives_with_replacement_characters() {
+    let (mut server, connection) = modern_server(|it| it).await;
+    let called = call(&connection);
+    let id = server.expect("tools/call").await["id"].take();
+    let start = format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{{"file":"caf"#);
+    server.send_bytes(&[start.as_bytes(), b"\xe9\"}}"].concat()).await;
+    assert_eq!(called.await.unwrap().unwrap().text("file").unwrap(), "caf\u{fffd}");
 }

@@ -18,6 +18,7 @@ mod legacy_clients;
 mod legacy_servers;
 #[cfg(feature = "full-schema")]
 mod lenient_schemas;
+mod lists;
 #[cfg(feature = "full-schema")]
 mod mending;
 #[cfg(feature = "auth")]

@@ -42,7 +42,7 @@ pub(super) struct Client {
     /// The last message that answered an ask.
     pub(super) last_answer: Value,
     address: SocketAddr,
-    session: Option<String>,
+    pub(super) session: Option<String>,
 }
 
 impl Client {

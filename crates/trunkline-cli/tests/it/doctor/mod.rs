@@ -3,6 +3,7 @@
 mod catalog;
 mod files;
 mod http;
+mod quirks;
 mod stdio;
 
 use serde_json::{Value, json};

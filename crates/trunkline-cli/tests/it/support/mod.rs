@@ -1,5 +1,6 @@
 //! What the tests share: a home to run the binary in, and peers for it to talk to.
 
+pub(crate) mod awkward;
 pub(crate) mod http;
 mod process;
 mod script;

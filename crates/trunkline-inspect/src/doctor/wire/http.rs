@@ -13,7 +13,9 @@ use serde_json::{Value, json};
 use sse_stream::{Sse, SseByteStream};
 use tokio::time::timeout;
 use trunkline::http::{Chunks, Sender};
+use trunkline::{Error, Outcome};
 
+use super::headers::ResponseHeaders;
 use super::message::{self, Answer, MOST_BYTES, Message, quote};
 use super::refusal::{self, media_type, unreachable};
 use super::{INITIALIZE, is_modern};
@@ -33,6 +35,8 @@ pub(super) struct Http {
     is_reached: bool,
     is_mcp: bool,
     has_needless_session: bool,
+    response_headers: ResponseHeaders,
+    pub(super) last_status: Option<u16>,
 }
 
 impl Http {
@@ -45,6 +49,8 @@ impl Http {
             is_reached: false,
             is_mcp: false,
             has_needless_session: false,
+            response_headers: ResponseHeaders::default(),
+            last_status: None,
         }
     }
 
@@ -57,6 +63,8 @@ impl Http {
     ) -> Result<Answer, Check> {
         let response = self.post(request, version, headers).await;
         self.is_reached |= response.as_ref().map_or_else(refusal::was_sent, |_| true);
+        self.last_status =
+            response.as_ref().map_or_else(Error::http_status, |it| Some(it.status().as_u16()));
         let (head, body) = response.map_err(|error| unreachable(&error))?.into_parts();
         let session = head.headers.get(SESSION).filter(|_| head.status.is_success());
         if request["method"] == INITIALIZE {
@@ -119,7 +127,11 @@ impl Http {
         Ok(answer)
     }
 
-    pub(super) async fn notify(&self, message: &Value, version: Option<&str>) -> Result<(), Check> {
+    pub(super) async fn notify(
+        &mut self,
+        message: &Value,
+        version: Option<&str>,
+    ) -> Result<(), Check> {
         let response = self.post(message, version, HeaderMap::new()).await;
         let (head, body) = response.map_err(|error| unreachable(&error))?.into_parts();
         if head.status.is_success() {
@@ -136,7 +148,7 @@ impl Http {
     }
 
     async fn post(
-        &self,
+        &mut self,
         message: &Value,
         version: Option<&str>,
         mut headers: HeaderMap,
@@ -152,14 +164,17 @@ impl Http {
             }
         }
         let body = Bytes::from(message.to_string());
-        match &self.endpoint {
+        let response = match &self.endpoint {
             Some(path) => {
                 // The stream was opened with the login's token, which a relay doesn't add.
                 headers.extend(self.sender.stored_token().await?.map(|it| (AUTHORIZATION, it)));
                 self.sender.relay(Method::POST, Some(path), headers, body).await
             }
             None => self.sender.send(Method::POST, headers, body).await,
-        }
+        };
+        let (head, body) = response?.into_parts();
+        self.response_headers.note(&head, self.session.is_some() || self.endpoint.is_some());
+        Ok(Response::from_parts(head, body))
     }
 
     fn headers(&self, version: Option<&str>) -> HeaderMap {
@@ -194,10 +209,11 @@ impl Http {
         Err(refusal)
     }
 
-    async fn old_transport(&self) -> Option<(String, Events)> {
+    async fn old_transport(&mut self) -> Option<(String, Events)> {
         let headers = HeaderMap::from_iter([(ACCEPT, HeaderValue::from_static(EVENT_STREAM))]);
         let response = self.sender.send(Method::GET, headers, Bytes::new()).await.ok()?;
         let (head, body) = response.into_parts();
+        self.response_headers.note(&head, false);
         let mut events = (media_type(&head) == EVENT_STREAM).then(|| events(body))?;
         loop {
             let Sse { event, data, .. } = events.next().await?.ok()?;
@@ -241,6 +257,7 @@ impl Http {
             findings.add(Layer::Http.pass("Streamable HTTP"));
             findings.add(Layer::Authorization.pass("Requests are let in"));
         }
+        self.response_headers.report(findings);
         if self.endpoint.is_some() {
             let summary = "It uses the old HTTP+SSE transport, which is deprecated. That shuts out \
                 clients that speak only Streamable HTTP";
@@ -300,7 +317,6 @@ fn events(body: Chunks) -> Events {
 
 /// A stream that all requests share may still bring the answer to one that was given up.
 async fn answer_in(events: &mut Events, id: u64, is_shared: bool) -> Result<Answer, Check> {
-    let is_too_large = |error: &io::Error| error.kind() == io::ErrorKind::FileTooLarge;
     let mut evidence = None;
     while let Some(event) = events.next().await {
         let data = match event {
@@ -310,11 +326,20 @@ async fn answer_in(events: &mut Events, id: u64, is_shared: bool) -> Result<Answ
                 data
             }
             Ok(_) => continue,
-            Err(sse_stream::Error::Body(cause))
-                if cause.downcast_ref().is_some_and(is_too_large) =>
-            {
-                return Err(message::flood());
+            Err(sse_stream::Error::Body(cause)) => {
+                match cause
+                    .downcast_ref()
+                    .map(|it: &io::Error| it.get_ref()?.downcast_ref::<Error>())
+                {
+                    Some(None) => return Err(message::flood()),
+                    Some(Some(error)) if error.outcome() == Outcome::Protocol => {
+                        return Err(unreachable(error));
+                    }
+                    _ => evidence = Some(cause.to_string()),
+                }
+                break;
             }
+            Err(sse_stream::Error::Utf8Parse(fault)) => return Err(message::not_utf8(fault)),
             Err(error) => {
                 evidence = Some(error.to_string());
                 break;

@@ -40,7 +40,12 @@ pub(super) enum Message {
 }
 
 pub(super) fn read(bytes: &[u8]) -> Result<Message, Check> {
-    let text = str::from_utf8(bytes).unwrap_or_default().trim();
+    let text = match str::from_utf8(bytes) {
+        Err(fault) if Raw::parse(&String::from_utf8_lossy(bytes)).is_ok() => {
+            return Err(not_utf8(fault).showing([quote(bytes)]));
+        }
+        text => text.unwrap_or_default().trim(),
+    };
     let object = match Raw::parse(text) {
         Ok(json) => json.object(),
         Err(fault)
@@ -111,6 +116,12 @@ pub(super) fn wrong_id(id: Option<&Raw>, awaited: &[u64], bytes: &[u8]) -> Check
         notification. A client drops an answer that it can't match, and waits.";
     let check = Layer::Framing.fail("wrong-id", "An answer has the wrong id");
     check.showing([format!("sent {sent}, got {got}"), quote(bytes)]).advising(advice)
+}
+
+pub(super) fn not_utf8(fault: std::str::Utf8Error) -> Check {
+    let advice = "Write UTF-8, whatever the locale is, and decode a file before quoting it. Some \
+        clients drop such a message, and the others show U+FFFD.";
+    Layer::Framing.fail("encoding", format!("A message isn't UTF-8: {fault}")).advising(advice)
 }
 
 pub(super) fn flood() -> Check {

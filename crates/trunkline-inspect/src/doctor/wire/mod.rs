@@ -1,5 +1,6 @@
 //! Requests and answers on either transport. Whatever isn't a proper answer becomes a verdict.
 
+mod headers;
 mod http;
 mod message;
 mod refusal;
@@ -68,6 +69,14 @@ impl<'a> Wire<'a> {
 
     pub(super) fn is_http(&self) -> bool {
         matches!(self.transport, Transport::Http(_))
+    }
+
+    /// Of the last response to a request on HTTP.
+    pub(super) fn last_status(&self) -> Option<u16> {
+        match &self.transport {
+            Transport::Http(http) => http.last_status,
+            Transport::Stdio(_) => None,
+        }
     }
 
     pub(super) async fn ask(&mut self, method: &str, params: Value) -> Result<Answer, Check> {

@@ -21,6 +21,7 @@ pub(in crate::doctor) fn unreachable(error: &Error) -> Check {
         Outcome::Auth if error.http_status() == Some(403) => forbidden(summary),
         Outcome::Auth => sign_in(summary),
         Outcome::Http => (Layer::Http.fail("redirect", summary), "Use the URL that it leads to."),
+        Outcome::Protocol => (Layer::Http.fail("coding", summary), ""),
         Outcome::OutcomeUnknown => (
             Layer::Http.fail("broken", summary),
             "Read the server's log, and check whether this port wants https:// or isn't HTTP.",

@@ -1,6 +1,7 @@
 //! How calls end: with a verdict, by cancellation, with their link, or for want of room.
 
 use trunkline::Outcome;
+use trunkline::model::List;
 use trunkline::trace::Side;
 use trunkline::wire::{Object, Request, code, method};
 
@@ -32,6 +33,15 @@ impl Explainer {
             call.fallback = Some(verdict);
             return if is_late { self.excuse(call) } else { self.keep(vec![refused], call) };
         }
+        if self.is_undeclared_list(&call)
+            && (verdict.code.is_some() || verdict.outcome == Outcome::Cancelled)
+        {
+            let mut excused =
+                Verdict::new(Outcome::Ok, "No fault: the server doesn't declare this list");
+            excused.layer = (Layer::Protocol, Mark::Refused);
+            excused.evidence.push(verdict.detail);
+            return self.report(call, excused, at);
+        }
         // Another client's call may end between a refused probe and its handshake.
         if !call.is_opening() {
             return self.report(call, verdict, at);
@@ -56,6 +66,12 @@ impl Explainer {
             }
         }
         self.report(call, verdict, at);
+    }
+
+    /// A gateway asks for those too, in case the server has them.
+    fn is_undeclared_list(&self, call: &Pending) -> bool {
+        let list = List::of_method(call.request.method());
+        list.zip(self.offers.get(call.peer)).is_some_and(|(list, offers)| !offers[list as usize])
     }
 
     fn excuse(&mut self, mut opening: Pending) {

@@ -1,5 +1,6 @@
 //! Pairing requests with their answers.
 
+use trunkline::model::{Discovery, List};
 use trunkline::observe::{self, Seen};
 use trunkline::trace::Side;
 use trunkline::wire::{Notification, Object, Raw, Reply, Request, method};
@@ -136,6 +137,10 @@ impl Explainer {
             Ok(reply) if reply.needs_input() => return self.await_retry(at, call, reply),
             Ok(page) if call.request.method() == method::LIST_TOOLS => {
                 self.catalogs.add_page(call.peer, &call.request, page);
+            }
+            Ok(opened) if call.is_opening() => {
+                let discovery = Discovery::from(Object::from(opened.clone()));
+                self.offers.set(call.peer, 0, List::ALL.map(|list| discovery.offers(list)));
             }
             _ => {}
         }

@@ -8,6 +8,7 @@ mod messages;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use trunkline::model::List;
 use trunkline::trace::{Event, Headers, Link, Record, Side};
 use trunkline::wire::{Raw, Request};
 
@@ -30,6 +31,8 @@ pub struct Explainer {
     given_up: Table<()>,
     /// The links on which a probe succeeded.
     discovered: Table<()>,
+    /// Which lists each peer declared when it was opened.
+    offers: Table<[bool; List::ALL.len()]>,
     links: Table<LinkState>,
     exchanges: Table<Exchange>,
     turn: Turn,

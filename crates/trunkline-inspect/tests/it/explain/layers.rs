@@ -170,3 +170,16 @@ fn a_refused_get_is_noted_only_if_it_was_the_opening() {
         assert_eq!(entries(&file).iter().any(is_noted), !is_open);
     }
 }
+
+#[test]
+fn a_refused_list_is_a_fault_only_if_the_server_declares_it() {
+    let file = lines(&[
+        request(1, "initialize", json!({})),
+        result(1, json!({"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}})),
+        request(2, "prompts/list", json!({})),
+        error(2, -32601, "Method not found"),
+        request(3, "tools/list", json!({})),
+        error(3, -32601, "Method not found"),
+    ]);
+    assert_eq!(outcomes(&file), [Outcome::Ok, Outcome::Ok, Outcome::Protocol]);
+}

@@ -32,7 +32,7 @@ const OURS: [&str; 10] = [
     "mcp-session-id",
     "transfer-encoding",
 ];
-const HIDDEN: &str = "[hidden]";
+pub(super) const HIDDEN: &str = "[hidden]";
 
 /// The URL of a server, and the headers to send it.
 ///

@@ -2,20 +2,22 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
 use http::header::{
-    ACCEPT, AUTHORIZATION, CONTENT_TYPE, HOST, LOCATION, PROXY_AUTHORIZATION, USER_AGENT,
+    ACCEPT_ENCODING, AUTHORIZATION, CONTENT_ENCODING, CONTENT_LENGTH, HOST, LOCATION,
+    PROXY_AUTHORIZATION, USER_AGENT,
 };
-use http::{HeaderMap, HeaderValue, Method, Response, StatusCode, Uri};
+use http::{HeaderMap, HeaderValue, Response, StatusCode, Uri};
 use http_body_util::Full;
 use url::{Position, Url};
 
 use super::Address;
-use super::pool::{Body, Failure, Pool, drain};
+use super::body::Body;
+use super::coding::{Coding, Undecodable};
+use super::outgoing::Outgoing;
+use super::pool::{Failure, Pool, drain};
 use super::route::{Cause, Route};
 use crate::trace::{Event, Passage, Recorder, Side};
 use crate::transport::link::Label;
-use crate::wire::Request;
 use crate::{Error, Limits, Outcome, Result};
 
 const MOST_REDIRECTS: usize = 5;
@@ -33,61 +35,9 @@ pub(super) struct Agent {
     link: Option<Recorder>,
 }
 
-/// A request that can be sent again, after a redirect or with a renewed credential.
-pub(super) struct Outgoing<'a> {
-    pub(super) method: Method,
-    url: Option<&'a Url>,
-    pub(super) headers: HeaderMap,
-    body: Bytes,
-    /// Someone else wrote it, so it keeps their `User-Agent`, or lack of one.
-    is_relayed: bool,
-}
-
-impl<'a> Outgoing<'a> {
-    pub(super) fn call(id: u64, request: &Request) -> Self {
-        let mut body = Vec::with_capacity(512 + request.params.size());
-        request.write(&id.into(), &mut body);
-        Self::post(body)
-    }
-
-    pub(super) fn post(body: impl Into<Bytes>) -> Self {
-        let mut post = Self::new(Method::POST, "application/json, text/event-stream");
-        post.headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        Self { body: body.into(), ..post }
-    }
-
-    pub(super) fn get_events() -> Self {
-        Self::new(Method::GET, "text/event-stream")
-    }
-
-    #[cfg(feature = "auth")]
-    pub(super) fn get_json() -> Self {
-        Self::new(Method::GET, "application/json")
-    }
-
-    pub(super) fn delete() -> Self {
-        Self::new(Method::DELETE, "*/*")
-    }
-
-    pub(super) fn written(method: Method, headers: HeaderMap, body: Bytes) -> Self {
-        Self { method, url: None, headers, body, is_relayed: false }
-    }
-
-    pub(super) fn relayed(self) -> Self {
-        Self { is_relayed: true, ..self }
-    }
-
-    /// Sends it to another URL of the address's origin.
-    pub(super) fn to(self, url: &'a Url) -> Self {
-        Self { url: Some(url), ..self }
-    }
-
-    fn new(method: Method, accepted: &'static str) -> Self {
-        let mut headers = HeaderMap::with_capacity(12);
-        headers.insert(ACCEPT, HeaderValue::from_static(accepted));
-        Self::written(method, headers, Bytes::new())
-    }
-}
+/// The values of the cookies that a request carried, beside a response that may quote them.
+#[derive(Clone)]
+pub(super) struct SentCookies(pub(super) Vec<String>);
 
 impl Agent {
     pub(super) fn new(address: Address, label: Label, limits: Limits) -> Result<Self> {
@@ -104,6 +54,8 @@ impl Agent {
             USER_AGENT,
             HeaderValue::from_static(concat!("trunkline/", env!("CARGO_PKG_VERSION"))),
         );
+        // Without it any coding is allowed, and one that compresses may hold events back.
+        headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         headers.extend(route.forwarding_credential().map(|it| (PROXY_AUTHORIZATION, it.clone())));
         headers.extend(address.headers.clone());
         let link = label.trace.as_ref().map(|parties| {
@@ -165,8 +117,13 @@ impl Agent {
         Ok(())
     }
 
-    /// The request went out, and the connection failed before the answer was whole.
+    /// The request went out, and its answer couldn't be read to the end.
     pub(super) fn unanswered(&self, cause: &Cause) -> Error {
+        if cause.is::<Undecodable>() {
+            let help = "have the server or its proxy honour Accept-Encoding: identity";
+            let error = Error::protocol(format!("{} {cause}", self.label));
+            return self.located(error).with_detail("help", help);
+        }
         let message =
             format!("the connection to {} broke before it answered: {}", self.label, root(cause));
         self.located(Error::new(Outcome::OutcomeUnknown, message))
@@ -197,6 +154,8 @@ impl Agent {
             self.headers.iter().filter(|(name, _)| !outgoing.is_relayed || *name != USER_AGENT);
         request.headers_mut().extend(ours.map(|(name, value)| (name.clone(), value.clone())));
         request.headers_mut().extend(token.map(|token| (AUTHORIZATION, token.clone())));
+        let url = url.unwrap_or(&self.address.url);
+        let cookies = outgoing.cookies.map(|it| it.add_to(request.headers_mut(), url));
         let passage = self.link.as_ref().map(|link| {
             let mut passage =
                 Passage::begin(link, request.method(), request.uri(), request.headers());
@@ -204,14 +163,39 @@ impl Agent {
             passage.end_body();
             Box::new(passage)
         });
-        let mut sent = self.pool.send(request).await.map_err(|failure| match failure {
-            Failure::NotSent(cause) => self.not_sent(&cause),
-            Failure::Unanswered(cause) => self.unanswered(&cause),
-        });
-        if let Some(passage) = passage {
-            record(passage, &mut sent);
+        let mut response = match self.pool.send(request).await {
+            Ok(response) => response,
+            Err(failure) => return Err(self.failed(&failure, passage)),
+        };
+        outgoing.cookies.inspect(|it| it.store(response.headers(), url));
+        if let Some(values) = cookies.filter(|_| !response.status().is_success()) {
+            response.extensions_mut().insert(SentCookies(values));
         }
-        sent
+        // Whoever wrote a relayed request may know a coding that isn't known here.
+        let coding =
+            Coding::of(response.headers()).filter(|it| it.is_supported() || !outgoing.is_relayed);
+        let is_passed_on_decoded = coding.is_some() && outgoing.is_relayed;
+        let mut response = response.map(|raw| Body::new(raw, coding));
+        if let Some(mut passage) = passage {
+            passage.respond(response.status(), response.headers());
+            response.body_mut().record(passage);
+        }
+        if is_passed_on_decoded {
+            response.headers_mut().remove(CONTENT_ENCODING);
+            response.headers_mut().remove(CONTENT_LENGTH);
+        }
+        Ok(response)
+    }
+
+    fn failed(&self, failure: &Failure, passage: Option<Box<Passage>>) -> Error {
+        let (error, side, event): (_, _, fn(String) -> Event) = match failure {
+            Failure::NotSent(cause) => (self.not_sent(cause), Side::Client, Event::Unsent),
+            Failure::Unanswered(cause) => (self.unanswered(cause), Side::Server, Event::End),
+        };
+        if let Some(mut passage) = passage {
+            passage.fail(side, event(error.message().into()));
+        }
+        error
     }
 
     fn not_sent(&self, cause: &Cause) -> Error {
@@ -232,19 +216,6 @@ impl Agent {
         };
         let error = Error::transport(format!("{} can't be reached: {}", self.label, root(cause)));
         self.located(error).with_detail("help", help)
-    }
-}
-
-fn record(mut passage: Box<Passage>, sent: &mut Result<Response<Body>>) {
-    match sent {
-        Ok(response) => {
-            passage.respond(response.status(), response.headers());
-            response.body_mut().record(passage);
-        }
-        Err(error) if error.outcome() == Outcome::Transport => {
-            passage.fail(Side::Client, Event::Unsent(error.message().into()));
-        }
-        Err(error) => passage.fail(Side::Server, Event::End(error.message().into())),
     }
 }
 

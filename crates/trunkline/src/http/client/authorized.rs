@@ -7,8 +7,9 @@ use std::time::Duration;
 use http::{HeaderValue, Method, Response};
 
 use super::Address;
-use super::agent::{Agent, Outgoing};
-use super::pool::Body;
+use super::agent::Agent;
+use super::body::Body;
+use super::outgoing::Outgoing;
 use crate::auth::client::{Challenge, OAuth, Recovery, Session, Tries};
 use crate::transport::link::Label;
 use crate::{Error, Limits, Outcome, Result};
@@ -50,7 +51,10 @@ impl Agent {
         let token = session.token(&self.address).await.map_err(|error| self.unauthorized(error))?;
         let response = self.follow(outgoing, token.as_ref()).await?;
         // Nobody is asked to sign in just to end a session.
-        if response.status().is_success() || outgoing.method == Method::DELETE {
+        if response.status().is_success()
+            || outgoing.method == Method::DELETE
+            || !outgoing.may_sign_in
+        {
             return Ok(response);
         }
         Box::pin(self.insist(session, outgoing, token, response)).await

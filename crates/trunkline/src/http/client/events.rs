@@ -13,7 +13,8 @@ use futures_util::{Stream, StreamExt};
 use sse_stream::{Sse, SseByteStream};
 
 use super::agent::Agent;
-use super::pool::{Body, drain};
+use super::body::Body;
+use super::pool::drain;
 use crate::transport::frontend::too_large;
 use crate::transport::multiplexer::malformed_answer;
 use crate::wire::{self, Message};
@@ -21,6 +22,7 @@ use crate::{Error, Limits, Outcome, Result};
 
 /// Room for an event's id and the names of its fields, beside its data.
 const FRAMING: usize = 4 << 10;
+/// The one error of a [`Metered`] body that wraps no cause.
 const TOO_LARGE: io::ErrorKind = io::ErrorKind::FileTooLarge;
 
 pub(super) struct Events {
@@ -41,7 +43,12 @@ impl Events {
     pub(super) fn new(body: Body, limits: &Limits) -> Self {
         let (unfinished, limit) =
             (Arc::<AtomicUsize>::default(), limits.message_size.saturating_add(FRAMING));
-        let stream = SseByteStream::new(Metered { body, unfinished: unfinished.clone(), limit });
+        let stream = SseByteStream::new(Metered {
+            body,
+            unfinished: unfinished.clone(),
+            limit,
+            cut_character: Bytes::new(),
+        });
         Self { stream, unfinished, batch: VecDeque::new(), bookmark: Bookmark::default() }
     }
 
@@ -51,13 +58,13 @@ impl Events {
         let oversized = || malformed_answer(&agent.label, &too_large(agent.limits.message_size));
         while let Some(event) = self.stream.next().await {
             let Sse { event, data, id, retry } = event.map_err(|error| match error {
-                sse_stream::Error::Body(cause)
-                    if cause.downcast_ref().map(io::Error::kind) == Some(TOO_LARGE) =>
-                {
-                    oversized()
+                sse_stream::Error::Body(cause) => {
+                    match cause.downcast::<io::Error>().map(|error| error.into_inner()) {
+                        Ok(Some(cause)) | Err(cause) => agent.unanswered(&cause),
+                        Ok(None) => oversized(),
+                    }
                 }
-                sse_stream::Error::Body(cause) => agent.unanswered(&cause),
-                _ => malformed_answer(&agent.label, &Error::protocol("An event is not UTF-8")),
+                other => malformed_answer(&agent.label, &Error::protocol(other.to_string())),
             })?;
             self.unfinished.store(0, Ordering::Relaxed);
             if let Some(id) = id {
@@ -110,11 +117,26 @@ impl Events {
     }
 }
 
-/// A body that fails once it has given too many bytes towards one event.
+/// A body as UTF-8, which fails once it has given too many bytes towards one event.
 struct Metered {
     body: Body,
     unfinished: Arc<AtomicUsize>,
     limit: usize,
+    /// The end of the last piece, if the next may complete it.
+    cut_character: Bytes,
+}
+
+impl Metered {
+    fn text(&mut self, piece: Bytes) -> Bytes {
+        let mut piece = match self.cut_character.is_empty() {
+            true => piece,
+            false => [&self.cut_character[..], &piece].concat().into(),
+        };
+        let end = piece.iter().rev().take(3).take_while(|byte| !byte.is_ascii());
+        let cut = end.zip(1..).find(|(byte, _)| **byte >= 0xc0).map_or(0, |(_, length)| length);
+        self.cut_character = piece.split_off(piece.len() - cut);
+        wire::lossy_utf8(piece)
+    }
 }
 
 impl Stream for Metered {
@@ -131,7 +153,7 @@ impl Stream for Metered {
         {
             self.unfinished.store(unfinished + bytes.len(), Ordering::Relaxed);
         }
-        Poll::Ready(piece.map(|piece| piece.map_err(io::Error::other)))
+        Poll::Ready(piece.map(|piece| piece.map(|it| self.text(it)).map_err(io::Error::other)))
     }
 }
 

@@ -8,7 +8,8 @@ use serde::de::DeserializeOwned;
 use url::Url;
 
 use super::address::show;
-use super::agent::{Agent, Outgoing};
+use super::agent::Agent;
+use super::outgoing::Outgoing;
 use super::route::is_loopback;
 use super::{Address, Zone};
 use crate::transport::link::Label;

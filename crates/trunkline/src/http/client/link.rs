@@ -1,5 +1,6 @@
 //! Calls over HTTP: each is one POST, answered by a JSON body or by a stream of its own.
 
+use std::collections::HashSet;
 use std::ops::ControlFlow;
 use std::pin::pin;
 use std::sync::Arc;
@@ -7,10 +8,12 @@ use std::sync::Arc;
 use bytestring::ByteString;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
-use super::agent::{Agent, Outgoing};
+use super::agent::Agent;
+use super::cookies::{Cookies, Jars};
 use super::events::Events;
 use super::legacy::{Session, SseDialer};
 use super::marks::Marks;
+use super::outgoing::Outgoing;
 use super::response::{Answer, answer_to};
 use crate::endpoint::{BoxFuture, Caller, Endpoint};
 use crate::schema::mirror::encode;
@@ -32,6 +35,7 @@ impl Dialer for HttpDialer {
             session: Session::start(agent.clone()),
             agent,
             marks: Marks::default(),
+            jars: Jars::default(),
         }))
     }
 
@@ -47,6 +51,7 @@ impl Dialer for HttpDialer {
 struct HttpLink {
     agent: Arc<Agent>,
     marks: Marks,
+    jars: Jars,
     /// Takes the requests that carry no version, and knows whether the link is closed.
     session: Arc<Session>,
 }
@@ -59,7 +64,13 @@ impl Endpoint for HttpLink {
                 multiplexer.while_open(pin!(self.call_tool(request, &caller))).await
             }),
             _ => Box::pin(async move {
-                multiplexer.while_open(pin!(self.persist(&request, &caller))).await
+                let result = multiplexer.while_open(pin!(self.persist(&request, &caller))).await;
+                if request.method() == method::DISCOVER
+                    && result.as_ref().is_err_and(|error| error.http_status() == Some(401))
+                {
+                    self.session.open_without_sign_in();
+                }
+                result
             }),
         }
     }
@@ -87,11 +98,15 @@ impl HttpLink {
         let mut request = Request::new(method::LIST_TOOLS, Object::new());
         request.meta = call.meta.clone();
         request.meta.progress_token = None;
+        let mut cursors = HashSet::new();
         for _ in 0..self.agent.limits.list_pages {
-            let mut page = self.persist(&request, caller).await?;
-            let Some(cursor) = page.remove("nextCursor").filter(|it| it.text().is_some()) else {
-                break;
+            let mut page = match self.persist(&request, caller).await {
+                // The pages before it have been learned.
+                Err(_) if !cursors.is_empty() => break,
+                page => page?,
             };
+            let cursor = page.remove("nextCursor").filter(|it| it.text().is_some());
+            let Some(cursor) = cursor.filter(|it| cursors.insert(it.clone())) else { break };
             request.params.insert("cursor", cursor);
         }
         Ok(())
@@ -118,7 +133,8 @@ impl HttpLink {
 
     async fn exchange(&self, request: &Request, caller: &Caller) -> Result<Reply> {
         let id = self.session.multiplexer.new_id();
-        let mut post = Outgoing::call(id, request);
+        let cookies = Cookies::OfPrincipal(&self.jars, caller.principal());
+        let mut post = Outgoing::call(id, request).with_cookies(cookies);
         describe(request, &mut post.headers)?;
         let mut reply = match self.agent.answer(id, self.agent.send(&post).await?).await? {
             Answer::Whole(reply) => reply,

@@ -7,12 +7,17 @@ mod address;
 mod agent;
 #[cfg(feature = "auth")]
 mod authorized;
+mod body;
+mod coding;
+mod cookies;
 mod events;
 #[cfg(feature = "auth")]
 pub(crate) mod fetch;
+mod keep_alive;
 mod legacy;
 mod link;
 mod marks;
+mod outgoing;
 mod pool;
 mod response;
 mod route;

@@ -8,14 +8,14 @@ use http::header::{CONNECTION, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::response::Parts;
 use http::{HeaderMap, Response, StatusCode};
 
-use super::address::show;
-use super::agent::{Agent, location};
+use super::address::{HIDDEN, show};
+use super::agent::{Agent, SentCookies, location};
+use super::body::Body;
 use super::events::Events;
-use super::pool::Body;
 use crate::transport::frontend::too_large;
 use crate::transport::multiplexer::{malformed_answer, number};
 use crate::wire::{self, Message, Reply, excerpt};
-use crate::{Error, Outcome, Result};
+use crate::{Error, KnownSecrets, Outcome, Result};
 
 /// As much of an error page as is searched for secrets before its start is shown.
 const PAGE_READ: usize = 16 << 10;
@@ -52,7 +52,10 @@ impl Agent {
     /// response belongs to one request.
     pub(super) async fn refusal(&self, response: Response<Body>) -> Error {
         let (head, body) = response.into_parts();
-        let bytes = self.read(body).await.unwrap_or_default();
+        let (bytes, unread) = match self.read(body).await {
+            Ok(bytes) => (without_cookies(&head, bytes), None),
+            Err(error) => (Bytes::new(), Some(error)),
+        };
         // A server that is stopping closes its idle connections next, perhaps under a request.
         if head.status == StatusCode::SERVICE_UNAVAILABLE
             && head.headers.get(CONNECTION).is_some_and(|it| it == "close")
@@ -67,6 +70,7 @@ impl Agent {
             }
             _ => self.not_mcp(&head, &bytes),
         };
+        let error = unread.iter().fold(error, |error, it| error.with_detail("cause", it.message()));
         error.with_http_status(head.status)
     }
 
@@ -103,8 +107,8 @@ impl Agent {
         let (mut first, mut joined) = (Bytes::new(), Vec::new());
         while announced.max(first.len()).max(joined.len()) <= limit {
             match body.next().await.transpose().map_err(|cause| self.unanswered(&cause))? {
-                None if joined.is_empty() => return Ok(first),
-                None => return Ok(joined.into()),
+                None if joined.is_empty() => return Ok(wire::lossy_utf8(first)),
+                None => return Ok(wire::lossy_utf8(joined.into())),
                 Some(piece) if first.is_empty() && joined.is_empty() => first = piece,
                 Some(piece) => {
                     joined.reserve(announced.saturating_sub(joined.len()));
@@ -166,6 +170,15 @@ impl Agent {
             .collect();
         if words.is_empty() { error } else { error.with_detail("body", excerpt(&words.join(" "))) }
     }
+}
+
+/// Servers quote what they refuse.
+fn without_cookies(head: &Parts, body: Bytes) -> Bytes {
+    let sent = head.extensions.get::<SentCookies>().filter(|sent| !sent.0.is_empty());
+    let Some(SentCookies(values)) = sent else { return body };
+    let mut secrets = KnownSecrets::default();
+    values.iter().for_each(|value| secrets.add(value, HIDDEN));
+    secrets.hide(&String::from_utf8_lossy(&body)).into_owned().into()
 }
 
 /// Breaks with the answer to request `id`, if a message on that request's own response is one.

@@ -8,8 +8,9 @@ use futures_util::stream::BoxStream;
 use http::{HeaderMap, Method, Response, StatusCode};
 
 use super::Address;
-use super::agent::{Agent, Outgoing};
-use super::pool::Body;
+use super::agent::Agent;
+use super::body::Body;
+use super::outgoing::Outgoing;
 use crate::trace::{Parties, Tracer};
 use crate::transport::link::Label;
 use crate::{Error, Limits, Result};
@@ -51,7 +52,7 @@ impl Sender {
     }
 
     /// Sends to the address's URL as a client would: it renews a token, and follows a redirect that
-    /// keeps the method and the origin.
+    /// keeps the method and the origin. The body is decoded, and the headers are as they came.
     pub async fn send(
         &self,
         method: Method,
@@ -61,8 +62,9 @@ impl Sender {
         Ok(self.chunked(self.0.send(&Outgoing::written(method, headers, body)).await?))
     }
 
-    /// Sends once, to a path and query of the address's origin or else to its URL. Only `Host`, the
-    /// address's own headers and a proxy's credential are added.
+    /// Sends once, to a path and query of the address's origin or else to its URL. Only `Host`,
+    /// `Accept-Encoding`, the address's own headers and a proxy's credential are added. A body that
+    /// is decoded loses the headers that spoke of its coding.
     pub async fn relay(
         &self,
         method: Method,

@@ -10,12 +10,13 @@ use tokio::time::timeout;
 
 use super::bridge::Bridge;
 use super::handshake::{self, Greeting, initialize};
+use super::opening_errors::{has_ended, more_telling, supported, versions, wants_modern};
 use super::{Established, Terms};
 use crate::endpoint::{Caller, Principal};
 use crate::legacy::{Era, NEWEST, VERSIONS};
 use crate::model::Discovery;
 use crate::transport::link::{Dialer, Link};
-use crate::wire::{Object, Raw, VERSION, code, excerpt, method};
+use crate::wire::{Object, VERSION, code, excerpt, method};
 use crate::{Error, Outcome, Result};
 
 /// How long a stream may leave the probe unanswered before `initialize` follows it.
@@ -56,6 +57,8 @@ enum Probed {
     Modern(Discovery),
     /// Offer this revision in `initialize`. The error is why the probe failed.
     Older(&'static str, Error),
+    /// It got 401, 403 or a 5xx, as some legacy servers give to a method that they don't know.
+    Refused(Error),
     /// The stream ended. Some legacy servers exit on any first message but `initialize`.
     Ended(Error),
     Failed(Error),
@@ -81,6 +84,7 @@ impl Attempt<'_> {
             (Some(Probed::Ended(error)), _) => self.start_again(NEWEST, error).await,
             (_, Some(greeted)) => self.bridge(greeted).await,
             (Some(Probed::Failed(error)), None) => Err(error),
+            (Some(Probed::Refused(error)), None) => self.greet_after_refusal(error).await,
             (Some(Probed::Older(version, _)), None) => match self.greet(version).await {
                 // Its answer to the probe may have been its last act.
                 Err(error) if self.dialer.is_stream() && has_ended(&error) => {
@@ -90,6 +94,21 @@ impl Attempt<'_> {
             },
             (None, None) => self.greet(NEWEST).await,
         }
+    }
+
+    async fn greet_after_refusal(&mut self, refusal: Error) -> Result<Established> {
+        let greeting = match self.initialize(NEWEST).await {
+            Err(error) if !wants_modern(&error) => return Err(more_telling(refusal, error)),
+            greeting => greeting,
+        };
+        // A proxy may have answered for a modern server that was just coming back.
+        if greeting.is_ok()
+            && matches!(refusal.http_status(), Some(502..=504))
+            && let Probed::Modern(discovery) = self.probe().await
+        {
+            return Ok(self.modern(discovery));
+        }
+        self.bridge(greeting).await
     }
 
     /// Opens with `initialize` alone. `ending` is the error if there can be no second stream.
@@ -148,11 +167,14 @@ impl Attempt<'_> {
                 }
             },
             Err(error) => match (error.code(), error.http_status(), supported(&error)) {
-                (_, Some(401 | 403 | 407 | 408 | 429 | 500..), _) => Probed::Failed(error),
+                (_, Some(407 | 408 | 429), _) => Probed::Failed(error),
+                // A server on this SDK that is stopping or overloaded says so.
+                (_, Some(503), _) if error.outcome() == Outcome::Transport => Probed::Failed(error),
                 (.., Some(listed)) if !wants_modern(&error) => self.choose_older(&listed),
                 (Some(code::UNSUPPORTED_VERSION..=code::HEADER_MISMATCH), ..) => {
                     Probed::Failed(error)
                 }
+                (_, Some(401 | 403 | 500..), _) => Probed::Refused(error),
                 _ if self.dialer.is_stream() && has_ended(&error) => Probed::Ended(error),
                 (_, None, _) if matches!(error.outcome(), Outcome::Transport | Outcome::Auth) => {
                     Probed::Failed(error)
@@ -181,11 +203,17 @@ impl Attempt<'_> {
             Probed::Older(_, error) => {
                 Err(error.with_detail("help", "it may be a legacy server: let the era be detected"))
             }
-            Probed::Ended(error) | Probed::Failed(error) => Err(error),
+            Probed::Refused(error) | Probed::Ended(error) | Probed::Failed(error) => Err(error),
         }
     }
 
     async fn greet(&mut self, version: &str) -> Result<Established> {
+        let greeted = self.initialize(version).await;
+        self.bridge(greeted).await
+    }
+
+    /// On the old HTTP transport, if the server has only that.
+    async fn initialize(&mut self, version: &str) -> Result<Greeting> {
         let mut greeted = initialize(&*self.link, self.terms, version).await;
         let is_refused = |error: &Error| {
             matches!(error.http_status(), Some(400 | 404 | 405)) && supported(error).is_none()
@@ -202,7 +230,7 @@ impl Attempt<'_> {
                 second => (self.dialer, self.link, greeted) = (dialer, link, second),
             }
         }
-        self.bridge(greeted).await
+        greeted
     }
 
     async fn bridge(&self, greeted: Result<Greeting>) -> Result<Established> {
@@ -218,23 +246,4 @@ impl Attempt<'_> {
     fn modern(&self, discovery: Discovery) -> Established {
         Established::modern(self.link.clone(), discovery)
     }
-}
-
-fn has_ended(error: &Error) -> bool {
-    error.code().is_none()
-        && matches!(error.outcome(), Outcome::Transport | Outcome::OutcomeUnknown)
-}
-
-fn wants_modern(error: &Error) -> bool {
-    supported(error).is_some_and(|listed| listed.iter().any(|it| it == VERSION))
-}
-
-/// The revisions that a -32022 lists.
-fn supported(error: &Error) -> Option<Vec<String>> {
-    let data = error.data().filter(|_| error.code() == Some(code::UNSUPPORTED_VERSION))?;
-    versions(data.object()?.get("supported"))
-}
-
-fn versions(list: Option<&Raw>) -> Option<Vec<String>> {
-    list?.decode().ok()
 }

@@ -10,6 +10,7 @@ mod handshake;
 mod holders;
 mod lease;
 mod links;
+mod opening_errors;
 mod parking;
 mod pool;
 mod roots;

@@ -21,7 +21,7 @@ impl Multiplexer {
         let mut lines = Lines::new(input, self.limit, transcript);
         while let Some(line) = lines.next().await {
             match line {
-                Line::Whole(bytes) => self.receive(bytes),
+                Line::Whole(bytes) => self.receive(wire::lossy_utf8(bytes)),
                 Line::TooLong { head, tail } => {
                     self.refuse(wire::salvage_id(&head, &tail, too_large(self.limit)))
                 }

@@ -36,21 +36,6 @@ async fn a_refused_probe_leads_to_initialize() {
 }
 
 #[tokio::test]
-async fn a_status_that_says_nothing_of_the_era_ends_the_attempt() {
-    for (status, outcome) in
-        [(401, Outcome::Auth), (403, Outcome::Auth), (429, Outcome::Http), (502, Outcome::Http)]
-    {
-        let mut mock = Mock::start().await;
-        let (client, ()) = tokio::join!(mock.builder().connect(), async {
-            mock.next().await.status(status).await
-        });
-        let error = client.unwrap_err();
-        assert_eq!((error.outcome(), error.http_status()), (outcome, Some(status)));
-        assert!(mock.is_quiet());
-    }
-}
-
-#[tokio::test]
 async fn a_response_that_is_no_result_is_named_by_its_layer_and_keeps_its_status() {
     let mut mock = Mock::start().await;
     let client = mock.modern(mock.builder()).await;

@@ -160,10 +160,25 @@ impl Received {
         self.respond(status, &[], "").await;
     }
 
-    pub(super) async fn respond(mut self, status: u16, headers: &[(&str, &str)], body: &str) {
+    pub(super) async fn respond(self, status: u16, headers: &[(&str, &str)], body: &str) {
+        self.respond_bytes(status, headers, body.as_bytes()).await;
+    }
+
+    /// A result, under these further headers.
+    pub(super) async fn result_with(self, headers: &[(&str, &str)], result: Value) {
+        let response = self.response(result).to_string();
+        self.respond(200, &[headers, &[JSON]].concat(), &response).await;
+    }
+
+    pub(super) async fn respond_bytes(
+        mut self,
+        status: u16,
+        headers: &[(&str, &str)],
+        body: &[u8],
+    ) {
         let length = body.len().to_string();
         self.head(status, &[headers, &[("content-length", &length)]].concat()).await;
-        self.write(body.as_bytes()).await;
+        self.write(body).await;
         self.serve_on();
     }
 
@@ -171,8 +186,16 @@ impl Received {
         self.chunked("text/event-stream; charset=utf-8").await
     }
 
-    pub(super) async fn chunked(mut self, content_type: &str) -> Stream {
-        self.head(200, &[("content-type", content_type), ("transfer-encoding", "chunked")]).await;
+    pub(super) async fn events_with(self, header: (&str, &str)) -> Stream {
+        self.stream(&[("content-type", "text/event-stream"), header]).await
+    }
+
+    pub(super) async fn chunked(self, content_type: &str) -> Stream {
+        self.stream(&[("content-type", content_type)]).await
+    }
+
+    async fn stream(mut self, headers: &[(&str, &str)]) -> Stream {
+        self.head(200, &[headers, &[("transfer-encoding", "chunked")]].concat()).await;
         Stream(self)
     }
 

@@ -1,9 +1,13 @@
 //! The HTTP client, against servers on loopback that say exactly what each test needs.
 
+mod codings;
+mod cookies;
 mod failures;
 mod headers;
+mod keep_alive;
 mod mock;
 mod old_transport;
+mod probe;
 mod routes;
 mod sessions;
 mod streams;

@@ -55,11 +55,10 @@ async fn a_modern_stream_that_ends_unanswered_fails_at_once_even_with_an_event_i
 async fn an_event_that_can_never_become_a_result_fails_the_call() {
     let mut mock = Mock::start().await;
     let client = mock.modern(mock.builder()).await;
-    let events: [&[u8]; 4] = [
+    let events: [&[u8]; 3] = [
         br#"{"jsonrpc": "2.0", "id": null, "error": {"code": -32603, "message": "Broken"}}"#,
         br#"{"jsonrpc": "2.0", "id": 3, "result": {}, "error": {"code": 1, "message": "Both"}}"#,
         br#"{"jsonrpc": "2.0", "id": 0, "method": "roots/list"}"#,
-        b"\xff",
     ];
     for event in events {
         let output = call(&client, &mut mock, async |request| {

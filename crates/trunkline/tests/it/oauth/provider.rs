@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use antidote::{Mutex, MutexGuard};
+use async_compression::tokio::bufread::GzipEncoder;
 use axum::Router;
 use axum::extract::State;
 use axum::response::{IntoResponse, Redirect, Response};
@@ -16,6 +17,7 @@ use hyper_util::client::legacy::Client as HttpClient;
 use hyper_util::rt::TokioExecutor;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
+use tokio::io::AsyncReadExt;
 use tokio::net::TcpListener;
 use trunkline::auth::OAuth;
 use trunkline::http::Address;
@@ -37,6 +39,7 @@ pub(super) struct Desk {
     pub(super) refresh: Option<String>,
     pub(super) needed_scope: Option<&'static str>,
     pub(super) declines: bool,
+    pub(super) compresses: bool,
     /// The error with which the token endpoint turns everyone away.
     pub(super) token_error: Option<&'static str>,
     pub(super) rejects_every_token: bool,
@@ -65,7 +68,7 @@ impl Provider {
         });
         let documents = [(RESOURCE.into(), resource), (METADATA.into(), metadata)].into();
         let provider = Self(Arc::new(Mutex::new(Desk { origin, documents, ..Desk::default() })));
-        let app = Router::new().fallback(respond).with_state(provider.clone());
+        let app = Router::new().fallback(respond_coded).with_state(provider.clone());
         tokio::spawn(axum::serve(listener, app).into_future());
         provider
     }
@@ -109,16 +112,27 @@ pub(super) fn form(text: &str) -> Form {
     form_urlencoded::parse(text.as_bytes()).into_owned().collect()
 }
 
-async fn respond(State(provider): State<Provider>, head: Parts, body: String) -> Response {
+async fn respond_coded(State(provider): State<Provider>, head: Parts, body: String) -> Response {
+    let response = respond(&provider, &head, &body);
+    if !provider.desk().compresses {
+        return response;
+    }
+    let (head, body) = response.into_parts();
+    let (plain, mut coded) = (axum::body::to_bytes(body, usize::MAX).await.unwrap(), Vec::new());
+    GzipEncoder::new(&plain[..]).read_to_end(&mut coded).await.unwrap();
+    (head, [("content-encoding", "gzip")], coded).into_response()
+}
+
+fn respond(provider: &Provider, head: &Parts, body: &str) -> Response {
     let mut desk = provider.desk();
     let credential = head.headers.get("authorization").map(|it| it.to_str().unwrap());
     match head.uri.path() {
-        "/mcp" => desk.mcp(credential, &body),
+        "/mcp" => desk.mcp(credential, body),
         "/register" => document(&json!({"client_id": "registered"})),
         "/authorize" => desk.authorize(form(head.uri.query().unwrap())),
-        "/token" => desk.token(credential, form(&body)),
+        "/token" => desk.token(credential, form(body)),
         "/revoke" => {
-            desk.revoked.extend(form(&body).remove("token"));
+            desk.revoked.extend(form(body).remove("token"));
             ().into_response()
         }
         path => desk.documents.get(path).map_or(StatusCode::NOT_FOUND.into_response(), document),

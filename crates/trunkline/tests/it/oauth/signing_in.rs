@@ -184,3 +184,23 @@ async fn g13_a_client_s_secret_leaves_the_server_s_origin_only_for_an_issuer_tha
         machine.issuer(&issuer).login(&server.address()).await.unwrap();
     }
 }
+
+#[tokio::test]
+async fn a_refusal_of_both_openings_sends_the_person_to_a_browser_once() {
+    for declines in [true, false] {
+        let provider = Provider::start().await;
+        provider.desk().declines = declines;
+        provider.desk().rejects_every_token = true;
+        let error = provider.connect(attended(OAuth::new())).await.unwrap_err();
+        assert_eq!((error.outcome(), error.http_status()), (trunkline::Outcome::Auth, Some(401)));
+        assert_eq!(provider.desk().authorizations.len(), 1);
+    }
+}
+
+#[tokio::test]
+async fn metadata_and_tokens_may_come_compressed() {
+    let provider = Provider::start().await;
+    provider.desk().compresses = true;
+    provider.connect(attended(OAuth::new())).await.unwrap();
+    assert_eq!(provider.grants(), ["authorization_code"]);
+}

@@ -31,9 +31,12 @@ impl Check {
 pub(super) fn all() -> Vec<Check> {
     let mut checks = vec![
         Check::new("nginx/503", proxy::passes_on_what_was_refused),
+        Check::new("nginx/headers", proxy::passes_every_header),
+        Check::new("nginx/session", proxy::passes_the_longest_session_id),
         Check::new("nginx/lost", proxy::never_repeats_what_was_sent),
         Check::new("store/migration", store::migration),
         Check::new("store/outage", store::outage),
+        Check::new("store/pgbouncer", store::through_pgbouncer),
         Check::new("store/secret", store::another_secret),
         Check::new("store/tests", store::tests),
         Check::new("revocation", policy::revocation),

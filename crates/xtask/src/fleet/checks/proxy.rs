@@ -1,14 +1,16 @@
-//! What `deploy/nginx.conf` sends again, and what it doesn't. This program stands at the gateways'
+//! What `deploy/nginx.conf` passes on, and what it sends again. This program stands at the gateways'
 //! addresses, so that it can choose each answer and see each request.
 
 use std::io::{ErrorKind, Write};
 use std::net::TcpListener;
 use std::thread;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
+use serde_json::json;
 
+use crate::fleet::client::{Client, Era};
 use crate::fleet::http::{self, Message};
-use crate::fleet::stage::{Nginx, Site};
+use crate::fleet::stage::{Fleet, Nginx, Site};
 use crate::process::{PATIENCE, wait_for};
 
 const SERVED: &str = "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 6\r\n\r\nserved";
@@ -49,9 +51,41 @@ pub(super) fn never_repeats_what_was_sent(site: &Site<'_>) -> Result<String> {
     Ok("a POST that got no answer is 502, and isn't sent again".into())
 }
 
+pub(super) fn passes_every_header(site: &Site<'_>) -> Result<String> {
+    const NAMES: [&str; 3] = ["project_id", "a.b", "!#$%&'*+^`|~"];
+    let mut stubs = Stubs::start(site)?;
+    stubs.headers.extend(NAMES.map(|name| (format!("Mcp-Param-{name}"), "7".into())));
+    for size in [9_000, 60_000] {
+        stubs.headers[0].1 = format!("Bearer {}", "t".repeat(size));
+        // The second gateway is reached by another location.
+        let (response, takers) = stubs.post(100, &[REFUSED, SERVED])?;
+        let status = response.status();
+        ensure!(status == 200 && takers.len() == 2, "a token of {size} bytes got {status}");
+    }
+    Ok("every character of a header's name, and a token of 60 kB".into())
+}
+
+/// With real gateways, since the id's length is theirs to choose.
+pub(super) fn passes_the_longest_session_id(site: &Site<'_>) -> Result<String> {
+    let fleet = Fleet::start(site, Era::Modern)?;
+    let token = fleet.token("ada", "helpdesk")?;
+    let mut client = Client::new(fleet.nginx.address, Era::Legacy, &token);
+    let mut opening = client.opening();
+    opening["params"]["capabilities"] = json!({ "experimental": { "x".repeat(4000): {} } });
+    let response = client.post(&opening)?;
+    let id = response.header("Mcp-Session-Id");
+    let id = id.with_context(|| format!("initialize got {}", response.first_line()))?;
+    ensure!(id.len() > 4096, "the id has only {} bytes", id.len());
+    client.session = Some(id.into());
+    ensure!(!client.tools()?.is_empty(), "the session lists no tools");
+    Ok(format!("an id of {} bytes passes both ways", id.len()))
+}
+
 struct Stubs {
     nginx: Nginx,
     gateways: Vec<TcpListener>,
+    /// What each request has, and must arrive with.
+    headers: Vec<(String, String)>,
 }
 
 impl Stubs {
@@ -59,14 +93,16 @@ impl Stubs {
         let gateways =
             site.gateways().iter().map(TcpListener::bind).collect::<Result<Vec<_>, _>>()?;
         gateways.iter().try_for_each(|gateway| gateway.set_nonblocking(true))?;
-        Ok(Self { nginx: Nginx::start(site)?, gateways })
+        let headers = vec![("Authorization".into(), "Bearer it".into())];
+        Ok(Self { nginx: Nginx::start(site)?, gateways, headers })
     }
 
     /// Whoever gets the request gives the next of `answers`, and after those serves it. Returns what
     /// the client got, and which gateways had the request.
     fn post(&self, size: usize, answers: &[&str]) -> Result<(Message, Vec<usize>)> {
         let (address, body, mut takers) = (self.nginx.address, "x".repeat(size), Vec::new());
-        let headers = [("Authorization", "Bearer it")];
+        let headers: Vec<_> =
+            self.headers.iter().map(|(name, value)| (&**name, &**value)).collect();
         let response = thread::scope(|scope| {
             let client = scope.spawn(|| http::send(address, "POST /mcp/a%20b", &headers, &body));
             wait_for(PATIENCE, || {
@@ -77,7 +113,7 @@ impl Stubs {
                     };
                     let is_intact = request.first_line() == "POST /mcp/a%20b HTTP/1.1"
                         && request.header("Host") == Some(&address.to_string())
-                        && request.header("Authorization") == Some("Bearer it")
+                        && headers.iter().all(|(name, value)| request.header(name) == Some(value))
                         && request.text()? == body;
                     ensure!(is_intact, "nginx changed the request: {}", request.first_line());
                     let answer = answers.get(takers.len()).unwrap_or(&SERVED);

@@ -78,6 +78,29 @@ fn wait_for_service(fleet: &Fleet<'_>, client: &mut Client) -> Result<()> {
     everywhere?.with_context(|| format!("only gateways {serving:?} serve again"))
 }
 
+pub(super) fn through_pgbouncer(site: &Site<'_>) -> Result<String> {
+    let mut fleet = Fleet::without_gateways(site, Era::Modern)?;
+    let log = site.dir.join("pgbouncer");
+    let (pooler, url) = site.postgres.pooler(site.pooler(), &fleet.database, &log)?;
+    for gateway in &mut fleet.gateways {
+        gateway.command.env("DATABASE_URL", &url);
+    }
+    fleet.database = url;
+    let fleet = fleet.with_gateways()?;
+
+    let mut client = fleet.client(Era::Modern, &fleet.token("ada", "helpdesk")?)?;
+    wait_for_service(&fleet, &mut client)?;
+    let confirmed = client.approval_of(RESET, json!({ "user": "bob" }))?;
+    client.exchange(&confirmed)?.must_be("ok", "bob")?;
+    ensure!(client.exchange(&confirmed)?.outcome() != "ok", "a confirmation was used twice");
+    let resets = fleet.resets()?;
+    ensure!(resets == ["bob"], "the desks reset {resets:?}");
+    fleet.verify_logs()?;
+    let logins = pooler.stderr()?.matches("login attempt").count();
+    ensure!(logins > 3, "PgBouncer saw {logins} logins");
+    Ok(format!("a migration, tokens, a confirmation and checkpoints, over {logins} connections"))
+}
+
 pub(super) fn another_secret(site: &Site<'_>) -> Result<String> {
     const WARNING: &str = "different secret";
     let mut fleet = Fleet::start(site, Era::Modern)?;

@@ -1,8 +1,9 @@
 //! A PostgreSQL cluster that lasts for one run, and logs each statement that changes a schema.
 
 use std::cell::{Cell, RefCell};
+use std::fs;
 use std::io::{BufRead, BufReader};
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
@@ -10,7 +11,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use rustix::process::Signal;
 
-use super::programs::{Family, is_root, postgres_dir, tethered};
+use super::programs::{Family, is_root, pgbouncer, postgres_dir, tethered};
 use crate::process::{self, Process};
 use crate::workspace::read;
 
@@ -86,6 +87,31 @@ impl Postgres {
         format!("postgres://{USER}@127.0.0.1:{}/{database}", self.port)
     }
 
+    /// Starts PgBouncer with its defaults, which include session mode. Returns it, and the URL of
+    /// the same database through it.
+    pub(crate) fn pooler(
+        &self,
+        at: SocketAddr,
+        url: &str,
+        log: &Path,
+    ) -> Result<(Process, String)> {
+        let config = format!(
+            "[databases]\n* = host=127.0.0.1 port={}\n[pgbouncer]\nlisten_addr = {}\n\
+             listen_port = {}\nunix_socket_dir =\nauth_file = users.txt\n",
+            self.port,
+            at.ip(),
+            at.port(),
+        );
+        fs::write(self.data.path.join("pgbouncer.ini"), config)?;
+        fs::write(self.data.path.join("users.txt"), format!("\"{USER}\" \"pooled\"\n"))?;
+        let mut command = tethered(&pgbouncer()?, "KILL", owner())?;
+        command.current_dir(&self.data.path).arg("pgbouncer.ini");
+        let mut pooler = Process::start(&mut command, log)?;
+        pooler.wait_for_listener(at)?;
+        let (_, database) = url.rsplit_once('/').context("the URL names no database")?;
+        Ok((pooler, format!("postgres://{USER}:pooled@{at}/{database}")))
+    }
+
     pub(crate) fn query(&self, url: &str, sql: &str) -> Result<String> {
         let mut psql = self.program("psql")?;
         psql.args(["--no-psqlrc", "--tuples-only", "--no-align", "--command", sql, url]);
@@ -108,7 +134,7 @@ impl Postgres {
     }
 }
 
-/// PostgreSQL refuses to run as root.
+/// PostgreSQL and PgBouncer refuse to run as root.
 fn owner() -> Option<&'static str> {
     is_root().then_some("postgres")
 }

@@ -10,11 +10,15 @@ use rustix::process::{Signal, geteuid};
 use crate::process::{PATIENCE, Process};
 
 pub(crate) fn require_all() -> Result<()> {
-    [nginx, promtool, postgres_dir, setpriv].iter().try_for_each(|find| find().map(drop))
+    [nginx, pgbouncer, promtool, postgres_dir, setpriv].iter().try_for_each(|find| find().map(drop))
 }
 
 pub(super) fn nginx() -> Result<PathBuf> {
     find("nginx", "nginx-light")
+}
+
+pub(super) fn pgbouncer() -> Result<PathBuf> {
+    find("pgbouncer", "pgbouncer")
 }
 
 pub(crate) fn promtool() -> Result<PathBuf> {

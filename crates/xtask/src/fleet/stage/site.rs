@@ -43,6 +43,10 @@ impl<'a> Site<'a> {
         self.address(10, 8080)
     }
 
+    pub(crate) fn pooler(&self) -> SocketAddr {
+        self.address(30, 6432)
+    }
+
     pub(crate) fn gateways(&self) -> [SocketAddr; 3] {
         [11, 12, 13].map(|host| self.address(host, 8750))
     }

@@ -12,8 +12,9 @@ use tokio::time::{sleep, timeout};
 pub(super) use session::Session;
 pub(super) use sse::SseDialer;
 
-use super::agent::{Agent, Outgoing};
+use super::agent::Agent;
 use super::events::Events;
+use super::outgoing::Outgoing;
 use crate::transport::multiplexer::Multiplexer;
 use crate::{Error, Outcome, Result};
 

@@ -2,6 +2,7 @@
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use antidote::Mutex;
@@ -12,9 +13,11 @@ use tokio::time::{sleep, timeout};
 
 use super::{FAREWELL_TIMEOUT, deliver_promptly, listening, post_queued};
 use crate::endpoint::Caller;
-use crate::http::client::agent::{Agent, Outgoing};
+use crate::http::client::agent::Agent;
+use crate::http::client::cookies::{Cookies, Jar};
 use crate::http::client::events::{Bookmark, Events};
 use crate::http::client::link::PROTOCOL_VERSION;
+use crate::http::client::outgoing::Outgoing;
 use crate::http::client::response::{Answer, answer_to};
 use crate::task::Task;
 use crate::transport::link::Stray;
@@ -37,6 +40,8 @@ pub(in crate::http::client) struct Session {
     pub(in crate::http::client) multiplexer: Arc<Multiplexer>,
     pub(super) agent: Arc<Agent>,
     terms: Mutex<Terms>,
+    jar: Jar,
+    may_open_with_sign_in: AtomicBool,
     listener: Mutex<Option<Task>>,
     pub(super) forgotten: SetOnce<()>,
 }
@@ -56,11 +61,19 @@ impl Session {
             multiplexer,
             agent,
             terms: Mutex::default(),
+            jar: Jar::default(),
+            may_open_with_sign_in: AtomicBool::new(true),
             listener: Mutex::default(),
             forgotten: SetOnce::new(),
         });
         tokio::spawn(session.clone().run());
         session
+    }
+
+    /// After a probe that was refused: whatever could get a token has just been tried, and nobody
+    /// is sent to a browser twice.
+    pub(in crate::http::client) fn open_without_sign_in(&self) {
+        self.may_open_with_sign_in.store(false, Ordering::Relaxed);
     }
 
     pub(in crate::http::client) fn begin(&self, version: &'static str, stray: Stray) {
@@ -124,7 +137,12 @@ impl Session {
 
     async fn exchange(&self, id: u64, request: &Request, caller: &Caller) -> Result<Reply> {
         let (post, opens) = (Outgoing::call(id, request), request.method() == legacy::INITIALIZE);
-        let post = if opens { post } else { self.within(post) };
+        let mut post = if opens {
+            post.with_cookies(Cookies::OfSession(&self.jar))
+        } else {
+            self.within(post)
+        };
+        post.may_sign_in = !opens || self.may_open_with_sign_in.load(Ordering::Relaxed);
         let response = self.agent.send(&post).await?;
         if opens && response.status().is_success() {
             self.terms.lock().id = response.headers().get(SESSION_ID).cloned();
@@ -197,13 +215,13 @@ impl Session {
         }
     }
 
-    fn within<'a>(&self, mut outgoing: Outgoing<'a>) -> Outgoing<'a> {
+    fn within<'a>(&'a self, mut outgoing: Outgoing<'a>) -> Outgoing<'a> {
         let terms = self.terms.lock();
         outgoing.headers.extend(terms.id.clone().map(|id| (SESSION_ID, id)));
         outgoing
             .headers
             .extend(terms.version.map(|it| (PROTOCOL_VERSION, HeaderValue::from_static(it))));
-        outgoing
+        outgoing.with_cookies(Cookies::OfSession(&self.jar))
     }
 
     fn is_listening(&self) -> bool {

@@ -12,8 +12,10 @@ use url::Url;
 
 use super::{deliver_promptly, post_queued, receive_all};
 use crate::endpoint::{BoxFuture, Caller, Endpoint};
-use crate::http::client::agent::{Agent, Outgoing};
+use crate::http::client::agent::Agent;
+use crate::http::client::cookies::{Cookies, Jar};
 use crate::http::client::events::Events;
+use crate::http::client::outgoing::Outgoing;
 use crate::transport::link::{Dialer, Link, Remote, Stray};
 use crate::transport::multiplexer::Multiplexer;
 use crate::wire::{Message, Reply, Request};
@@ -28,7 +30,8 @@ impl Dialer for SseDialer {
     fn dial(&self) -> Result<Arc<dyn Link>> {
         let agent = self.0.clone();
         let multiplexer = Multiplexer::new(agent.label.clone(), agent.limits.message_size);
-        let stream = Arc::new(Stream { agent, multiplexer, inbox: watch::Sender::new(None) });
+        let (inbox, jar) = (watch::Sender::new(None), Jar::default());
+        let stream = Arc::new(Stream { agent, multiplexer, inbox, jar });
         tokio::spawn(stream.clone().run());
         Ok(Arc::new(SseLink(stream)))
     }
@@ -42,6 +45,7 @@ struct Stream {
     multiplexer: Arc<Multiplexer>,
     /// Where to post, once the server has said.
     inbox: watch::Sender<Option<Url>>,
+    jar: Jar,
 }
 
 impl Stream {
@@ -71,7 +75,7 @@ impl Stream {
 
     async fn open(&self) -> Result<Events> {
         let Agent { address, label, .. } = &*self.agent;
-        let response = self.agent.send(&Outgoing::get_events()).await;
+        let response = self.agent.send(&Outgoing::get_events().with_cookies(self.cookies())).await;
         let mut events =
             self.agent.events(response.map_err(|it| it.with_outcome(Outcome::Transport))?).await?;
         let first = events.next_event(&self.agent).await.ok();
@@ -89,6 +93,10 @@ impl Stream {
         }
         self.inbox.send_replace(Some(inbox));
         Ok(events)
+    }
+
+    fn cookies(&self) -> Cookies<'_> {
+        Cookies::OfSession(&self.jar)
     }
 
     fn no_endpoint(&self) -> Error {
@@ -110,12 +118,13 @@ impl Stream {
 
     async fn deliver(&self, body: Bytes) -> Result<()> {
         let inbox = self.inbox().await?;
-        deliver_promptly(&self.agent, &Outgoing::post(body).to(&inbox)).await
+        deliver_promptly(&self.agent, &Outgoing::post(body).to(&inbox).with_cookies(self.cookies()))
+            .await
     }
 
     async fn call(&self, inbox: &Url, request: Request, caller: Caller) -> Result<Reply> {
         let mut awaited = self.multiplexer.expect(&request, caller);
-        let post = Outgoing::call(awaited.id, &request).to(inbox);
+        let post = Outgoing::call(awaited.id, &request).to(inbox).with_cookies(self.cookies());
         let result = tokio::select! {
             Err(error) = self.agent.deliver(&post) => Err(error),
             result = awaited.answer() => result,

@@ -1,0 +1,91 @@
+//! Lists that a server serves without declaring their capability.
+//!
+//! A server owes no answer to a request for one, so an error or silence means that it has none.
+
+use std::future::pending;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use tokio::time::{sleep, timeout};
+
+use super::listing::items;
+use crate::endpoint::{Caller, Endpoint, Principal};
+use crate::legacy::outbound::{Established, Terms};
+use crate::model::{Discovery, List};
+use crate::wire::{Object, Raw, Reply};
+use crate::{Outcome, Result};
+
+const TOOLS_TIMEOUT: Duration = Duration::from_secs(1);
+/// Most servers have only tools, so waiting for another list is seldom worth it.
+const OTHER_LISTS_TIMEOUT: Duration = Duration::from_millis(250);
+/// For a server that answers nothing else meanwhile, and so may only be busy.
+const BUSY_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// The lists that were found to have items, though the server doesn't declare them.
+#[derive(Clone, Default)]
+pub(super) struct Undeclared(Vec<List>);
+
+impl Undeclared {
+    pub(super) async fn find(server: &Established, terms: &Terms) -> Self {
+        let caller = Caller::new(Principal::local());
+        let probe = async |list: List| {
+            let page = first_page(&*server.remote, &server.discovery, terms, list, &caller).await;
+            let page = page.ok()??;
+            let has_more = page.text("nextCursor").is_some_and(|it| !it.is_empty());
+            (has_more || !items(list, &page)?.is_empty()).then_some(list)
+        };
+        let lists = List::ALL.into_iter().filter(|list| !server.discovery.offers(*list));
+        Self(join_all(lists.map(probe)).await.into_iter().flatten().collect())
+    }
+
+    /// Adds their capabilities to a result of `server/discover`.
+    pub(super) fn declare(&self, discovery: &mut Object) {
+        let mut capabilities = discovery.object("capabilities").unwrap_or_default();
+        for list in &self.0 {
+            if !capabilities.get(list.capability()).is_some_and(Raw::is_object) {
+                capabilities.insert(list.capability(), Raw::EMPTY_OBJECT);
+                discovery.insert("capabilities", &capabilities);
+            }
+        }
+    }
+
+    /// Whether the server must answer for this list. Resources and templates share a capability, so
+    /// finding one says nothing of the other.
+    pub(super) fn is_expected(&self, list: List, discovery: &Discovery) -> bool {
+        let is_declared_here = self.0.iter().any(|it| it.capability() == list.capability());
+        self.0.contains(&list) || (discovery.offers(list) && !is_declared_here)
+    }
+}
+
+/// Fails only if the server wasn't reached, or wants a sign-in for its tools.
+pub(super) async fn first_page(
+    server: &dyn Endpoint,
+    discovery: &Discovery,
+    terms: &Terms,
+    list: List,
+    caller: &Caller,
+) -> Result<Option<Reply>> {
+    let ask = |list: List| server.call(terms.request(list.method(), Object::new()), caller.clone());
+    // When it has answered a later request, it isn't merely slow.
+    let is_ignored = async {
+        sleep(if list == List::Tools { TOOLS_TIMEOUT } else { OTHER_LISTS_TIMEOUT }).await;
+        let declared = List::ALL.into_iter().find(|it| discovery.offers(*it));
+        match declared.or(Some(List::Tools)).filter(|other| *other != list) {
+            Some(other) => drop(ask(other).await),
+            None => pending().await,
+        }
+    };
+    let page = tokio::select! {
+        biased;
+        page = ask(list) => page,
+        _ = timeout(BUSY_TIMEOUT, is_ignored) => return Ok(None),
+    };
+    match page {
+        Ok(page) => Ok(Some(page).filter(|page| items(list, page).is_some())),
+        Err(error) => match error.outcome() {
+            Outcome::Transport if error.http_status().is_none() => Err(error),
+            Outcome::Auth if list == List::Tools => Err(error),
+            _ => Ok(None),
+        },
+    }
+}
