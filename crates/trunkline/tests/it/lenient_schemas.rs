@@ -143,6 +143,15 @@ fn a_pattern_of_another_language_is_skipped() {
 }
 
 #[test]
+fn a_pattern_that_is_too_large_to_compile_is_skipped() {
+    for pattern in [format!("{}a{}", "(".repeat(30), "{5})".repeat(30)), "a?".repeat(50_000)] {
+        let schema = lenient(&json!({"pattern": pattern, "type": "string"}));
+        assert!(schema.check(&5.into()).is_err());
+        assert!(schema.faults().unwrap().contains("too large"));
+    }
+}
+
+#[test]
 fn a_pattern_that_backtracks_without_end_gets_a_verdict() {
     let hard = format!("{}!", "a".repeat(100));
     assert_checks(&json!({"pattern": "^(a+)+$"}), &json!(["aa"]), &json!([hard]));

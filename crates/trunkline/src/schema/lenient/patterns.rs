@@ -10,6 +10,11 @@ use serde_json::json;
 
 use crate::schema::full::backtracking::{self, BacktrackingPattern};
 
+/// Compiling takes more than linear time.
+const MAX_BYTES: usize = 16 << 10;
+/// The validator writes out counted groups before it applies its own limit on size.
+const MAX_REPEATS: usize = 10_000;
+
 /// The engines' own `\b` counts letters beyond ASCII, and their `\w` doesn't.
 const BOUNDARY: &str = r"(?:(?<=\w)(?!\w)|(?<!\w)(?=\w))";
 const NO_BOUNDARY: &str = r"(?:(?<=\w)(?=\w)|(?<!\w)(?!\w))";
@@ -33,7 +38,8 @@ impl Patterns {
         if let Some(pattern) = self.known.get(written) {
             return pattern.clone();
         }
-        let pattern = match respell(written).filter(|it| is_valid(it)) {
+        let pattern = match respell(written).filter(|it| is_valid(it) && repeats(it) <= MAX_REPEATS)
+        {
             Some(it) if self.options().build(&json!({ "pattern": it })).is_ok() => {
                 Pattern::Linear(it)
             }
@@ -63,7 +69,9 @@ pub(super) fn is_portable(pattern: &str) -> bool {
 }
 
 fn is_valid(pattern: &str) -> bool {
-    regress::Regex::with_flags(pattern, "u").is_ok()
+    // The optimiser unrolls counts, and nested ones multiply.
+    let flags = regress::Flags { unicode: true, no_opt: true, ..regress::Flags::default() };
+    pattern.len() <= MAX_BYTES && regress::Regex::with_flags(pattern, flags).is_ok()
 }
 
 /// Escapes what only JavaScript without the `u` flag takes as a literal, as in `[\w-.]` or `{id}`.
@@ -105,6 +113,26 @@ fn respell(pattern: &str) -> Option<String> {
         previous = token;
     }
     Some(spelt)
+}
+
+/// How often the counts on nested groups repeat the innermost, as 6 for `((a){2}){3}`.
+fn repeats(pattern: &str) -> usize {
+    let (mut outer, mut most, mut rest, mut in_class) = (Vec::new(), 1_usize, pattern, false);
+    while let Some(length) = token_length(rest, in_class) {
+        let token;
+        (token, rest) = rest.split_at(length);
+        match token {
+            "[" | "]" => in_class = token == "[",
+            "(" if !in_class => outer.push(std::mem::replace(&mut most, 1)),
+            ")" if !in_class => {
+                let count = rest.strip_prefix('{').and_then(|it| it.split([',', '}']).next());
+                let count = count.map_or(1, |it| it.parse().unwrap_or(usize::MAX));
+                most = most.saturating_mul(count.max(1)).max(outer.pop().unwrap_or(1));
+            }
+            _ => {}
+        }
+    }
+    most
 }
 
 /// Of the escape, count, empty class or character that `text` starts with.
