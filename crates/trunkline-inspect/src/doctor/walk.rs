@@ -1,5 +1,7 @@
 //! The order of the checks.
 
+use std::time::Duration;
+
 use trunkline::Era;
 
 use super::opening::{self, Opened};
@@ -22,6 +24,12 @@ pub(super) async fn walk(route: &Route, options: &Options, findings: &mut Findin
     match &opened {
         Ok(opened) => served(&mut wire, opened, options, findings).await,
         Err(check) => findings.add(check.clone()),
+    }
+    if era == Era::Auto
+        && opened.as_ref().is_ok_and(|it| !it.is_modern)
+        && findings.failed().is_none()
+    {
+        second_client(route, timeout, findings).await;
     }
     wire.close(findings).await;
 
@@ -53,6 +61,18 @@ async fn served(wire: &mut Wire<'_>, opened: &Opened, options: &Options, finding
             findings.add(calls::check(wire, call, &tools).await);
         }
     }
+}
+
+/// Each legacy client needs a process or session of its own, while the others have theirs.
+async fn second_client(route: &Route, timeout: Duration, findings: &mut Findings) {
+    let Ok(mut wire) = Wire::open(route, timeout) else { return };
+    if let Err(Check { summary, evidence, .. }) = opening::greet(&mut wire).await {
+        let advice = "Take a lock or a port only when a tool needs it, and keep state for each \
+            session. Behind a gateway, several users need `shared = true`.";
+        let check = Layer::Era.warn("one-client", "It serves no second client while it has one");
+        findings.add(check.showing([summary]).showing(evidence).advising(advice));
+    }
+    wire.close(&mut Findings::default()).await;
 }
 
 async fn also_legacy(mut wire: Wire<'_>, findings: &mut Findings) {

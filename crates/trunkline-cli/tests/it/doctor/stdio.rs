@@ -134,6 +134,14 @@ fn an_exit_on_the_probe() {
 }
 
 #[test]
+fn a_legacy_server_that_holds_a_lock() {
+    let locking = server().before("mkdir lock || exit 1").on("server/discover", "refuse -32601 No");
+    let checks = locking.examine("");
+    assert_has!(checks.said("era.one-client"), "exited with status 1");
+    assert_has!(checks.said("era.one-client"), "shared = true");
+}
+
+#[test]
 fn a_broken_handshake() {
     let changed = |key: &str, value| {
         let mut result = greeting();
