@@ -22,7 +22,16 @@ const CONVERTER: Pins = Pins::Pip("model");
 pub(crate) const NODE_LINTERS: Pins = Pins::Npm("linters");
 pub(crate) const PYTHON_LINTERS: Pins = Pins::Pip("linters");
 
-/// A file that lists one package and its exact version a line.
+/// The public servers. Those on version 1 of the Python SDK can't share an environment with the rest.
+pub(crate) const SERVERS: [Pins; 5] = [
+    NODE_PEERS,
+    PYTHON_PEERS,
+    Pins::Npm("servers"),
+    Pins::Pip("servers"),
+    Pins::Pip("servers-sdk1"),
+];
+
+/// A file that lists one package and its exact version a line, after any options for the installer.
 #[derive(Clone, Copy)]
 pub(crate) enum Pins {
     Npm(&'static str),
@@ -84,6 +93,12 @@ impl Pins {
             Self::Conda(name) => format!("{name}.conda"),
         }
     }
+}
+
+/// The one of [`SERVERS`] that has this file name.
+pub(crate) fn server_pins(file_name: &str) -> Result<Pins> {
+    let found = SERVERS.into_iter().find(|pins| pins.file_name() == file_name);
+    found.with_context(|| format!("no public servers are installed from {file_name}"))
 }
 
 /// Empties `dir` and fills it, unless it was last filled from the same `recipe`.

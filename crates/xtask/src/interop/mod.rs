@@ -17,6 +17,7 @@ mod sandbox;
 mod schemas;
 mod score;
 mod sdks;
+mod servers;
 mod strict;
 mod tap;
 
@@ -62,6 +63,7 @@ fn checks(full: bool) -> Result<Vec<Check>> {
         checks.extend(init::checks());
         checks.extend(tap::agent_checks());
         checks.extend(model::checks());
+        checks.extend(servers::checks()?);
     }
     Ok(checks)
 }
@@ -70,7 +72,10 @@ pub(crate) fn run(full: bool, filters: &[&str]) -> Result<ExitCode> {
     install::peers()?;
     let mut checks = checks(full)?;
     checks.retain(|check| selected(&check.name, filters));
-    ensure!(!checks.is_empty(), "no check matches {filters:?}; agents and models need --full");
+    ensure!(
+        !checks.is_empty(),
+        "no check matches {filters:?}; agents, models and public servers need --full"
+    );
     let has = |prefix| checks.iter().any(|check| check.name.starts_with(prefix));
     if has("agent/") {
         install::AGENTS.install()?;
@@ -80,6 +85,9 @@ pub(crate) fn run(full: bool, filters: &[&str]) -> Result<ExitCode> {
     }
     if has("model/") {
         install::local_model()?;
+    }
+    if has("server/") {
+        install::SERVERS.into_iter().try_for_each(install::Pins::install)?;
     }
     build()?;
     if checks.iter().any(|check| check.name == schemas::NAME) {

@@ -1,0 +1,199 @@
+//! Widely used public servers, each used directly and then through the gateway by an official
+//! client. The two must agree wherever `interop/servers.json` gives no reason.
+
+mod compare;
+mod table;
+
+use std::fmt::Write;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use regex::Regex;
+use serde_json::{Value, json};
+
+use self::table::{Call, Item, SITE_PORT, Server, Service, Table};
+use super::Check;
+use super::sandbox::{Sandbox, argv, script};
+use crate::install;
+use crate::process::Process;
+use crate::workspace::empty_dir;
+
+/// The server's folder and home. Each run finds it as `setup` leaves it.
+const FOLDER: &str = "work";
+const PID_FILE: &str = "server.pids";
+
+#[derive(Clone, Copy, PartialEq)]
+enum Route {
+    Direct,
+    /// The first gateway, which pins the server.
+    OwnView,
+    /// A second gateway, on the lock and the state of the first. The server crashes under it.
+    Catalog,
+}
+
+pub(super) fn checks() -> Result<Vec<Check>> {
+    let names = Table::read(FOLDER.as_ref())?.servers.into_keys();
+    Ok(names.map(|name| Check::new(format!("server/{name}"), move |it| check(it, &name))).collect())
+}
+
+fn check(sandbox: &Sandbox, name: &str) -> Result<String> {
+    let table = Table::read(&sandbox.path(FOLDER))?;
+    let subject = Subject { sandbox, name, server: &table.servers[name] };
+    let mut site = script("site.ts")?;
+    let mut site = Process::start(site.arg(SITE_PORT.to_string()), &sandbox.path("site"))?;
+    site.wait_for_listener(SocketAddr::from((Ipv4Addr::LOCALHOST, SITE_PORT)))?;
+    let service = subject.server.service.as_ref().map(|it| start(sandbox, it)).transpose()?;
+    sandbox.write("trunkline.toml", subject.configuration()?)?;
+
+    let (mut faults, mut tools) = (Vec::new(), 0);
+    for (era, route) in [("modern", Route::OwnView), ("legacy", Route::Catalog)] {
+        let direct = subject.observe(era, Route::Direct)?;
+        let gateway = subject.observe(era, route)?;
+        let found = subject.faults(&direct, &gateway)?;
+        faults.extend(found.iter().map(|fault| format!("{era} client, {fault:#}")));
+        tools = direct[0]["tools"].as_array().map_or(0, Vec::len);
+    }
+    ensure!(faults.is_empty(), "{}", faults.join("\n"));
+    ensure!(sandbox.path("trunkline.lock").is_file(), "the gateway pinned nothing");
+    service.map(Process::stop).transpose()?;
+
+    let calls = &subject.server.calls;
+    let differing = calls.iter().filter(|call| call.gateway.is_some()).count();
+    Ok(format!("{tools} tools, {} calls, {differing} differ for a reason", calls.len()))
+}
+
+fn start(sandbox: &Sandbox, service: &Service) -> Result<Process> {
+    let mut process = Process::start(&mut shell(&service.command), &sandbox.path("service"))?;
+    process.wait_until("start", |it| Ok(it.stderr()?.find(&service.ready)))?;
+    Ok(process)
+}
+
+fn shell(line: &str) -> Command {
+    let mut shell = Command::new("sh");
+    shell.args(["-c", line]);
+    shell
+}
+
+/// The server of one check.
+struct Subject<'a> {
+    sandbox: &'a Sandbox,
+    name: &'a str,
+    server: &'a Server,
+}
+
+impl Subject<'_> {
+    /// The shell notes its process id, for the crash, and becomes the server.
+    fn argv(&self) -> Result<Vec<String>> {
+        let program = install::server_pins(&self.server.pins)?.program(&self.server.command)?;
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", r#"echo $$ >> "$0" && exec "$@""#]).arg(self.sandbox.path(PID_FILE));
+        Ok(argv(shell.arg(program).args(&self.server.args)))
+    }
+
+    /// A file with no setting but how the server starts. JSON's strings and lists are TOML too.
+    fn configuration(&self) -> Result<String> {
+        let (name, argv) = (self.name, self.argv()?);
+        let mut toml = format!("[servers.{name}]\ncwd = {}\n", json!(self.sandbox.path(FOLDER)));
+        writeln!(toml, "command = {}\nargs = {}", json!(argv[0]), json!(argv[1..]))?;
+        for (variable, value) in &self.server.env {
+            writeln!(toml, "env.{variable} = {}", json!(value))?;
+        }
+        Ok(toml)
+    }
+
+    fn launch(&self, route: Route) -> Result<Value> {
+        if route == Route::Direct {
+            let (argv, env, cwd) = (self.argv()?, &self.server.env, self.sandbox.path(FOLDER));
+            return Ok(json!({ "command": argv[0], "args": argv[1..], "env": env, "cwd": cwd }));
+        }
+        let mut gateway = self.sandbox.gateway()?;
+        gateway.args(["--stdio", "--config"]).arg(self.sandbox.path("trunkline.toml"));
+        if route == Route::OwnView {
+            gateway.args(["--server", self.name]);
+        }
+        let argv = argv(&gateway);
+        Ok(json!({ "command": argv[0], "args": argv[1..] }))
+    }
+
+    /// The lists, the calls and the lists again. The catalog's run goes on with a crash, the first
+    /// call and the lists once more.
+    fn steps(&self, route: Route) -> Result<Vec<Value>> {
+        let list = json!({ "action": "list" });
+        let calls: Vec<_> = self.server.calls.iter().map(|call| self.step(call, route)).collect();
+        let first = calls.first().context("the table has no call")?;
+        let mut steps = [vec![list.clone()], calls.clone(), vec![list.clone()]].concat();
+        if route == Route::Catalog {
+            let pid_file = self.sandbox.path(PID_FILE);
+            steps.extend([json!({ "action": "crash", "pidFile": pid_file, "retry": first }), list]);
+        }
+        Ok(steps)
+    }
+
+    fn step(&self, call: &Call, route: Route) -> Value {
+        let server = self.name;
+        let (action, own_name, in_catalog) = match &call.item {
+            Item::Tool(name) => ("tool", name, format!("{server}__{name}")),
+            Item::Prompt(name) => ("prompt", name, format!("{server}__{name}")),
+            Item::Resource(uri) => match uri.strip_prefix("ui://") {
+                Some(page) => ("resource", uri, format!("ui://{server}/{page}")),
+                None => ("resource", uri, format!("trunkline://{server}/{uri}")),
+            },
+        };
+        let name = if route == Route::Catalog { &in_catalog } else { own_name };
+        let mut step = json!({ "action": action, "name": name });
+        if let Some(arguments) = &call.arguments {
+            step["arguments"] = arguments.clone();
+        }
+        step
+    }
+
+    /// What each step gave.
+    fn observe(&self, era: &str, route: Route) -> Result<Vec<Value>> {
+        let (sandbox, folder) = (self.sandbox, self.sandbox.path(FOLDER));
+        empty_dir(&folder)?;
+        sandbox.output("setup", shell(&self.server.setup).current_dir(folder))?;
+        sandbox.write(PID_FILE, "")?;
+
+        let log = format!("{era}-{}", if route == Route::Direct { "direct" } else { "gateway" });
+        let (server, steps) = (self.launch(route)?, self.steps(route)?);
+        let job =
+            json!({ "era": era, "server": server, "steps": steps, "answer": { "name": "Ada" } });
+        let job = sandbox.write(&format!("{log}.json"), job)?;
+        let mut seen: Vec<Value> =
+            serde_json::from_str(&sandbox.output(&log, script("observe.ts")?.arg(job))?)?;
+        ensure!(
+            seen.len() == steps.len(),
+            "{log}: {} results of {} steps",
+            seen.len(),
+            steps.len()
+        );
+        for seen in &mut seen {
+            if route == Route::Catalog {
+                compare::undo_catalog_names(seen, self.name)?;
+            }
+            compare::drop_revision_fields(seen, era == "modern");
+        }
+        Ok(seen)
+    }
+
+    fn faults(&self, direct: &[Value], gateway: &[Value]) -> Result<Vec<anyhow::Error>> {
+        let calls = &self.server.calls;
+        let varies: Vec<_> =
+            self.server.varies.iter().map(|it| Regex::new(it)).collect::<Result<_, _>>()?;
+        let end = calls.len() + 1;
+        let lists = |direct, gateway| compare::lists(direct, gateway, &varies);
+        let mut verdicts = vec![lists(&direct[0], &gateway[0]).context("the first lists")];
+        for (call, at) in calls.iter().zip(1..) {
+            let verdict = compare::results(call, &direct[at], &gateway[at], &varies);
+            verdicts.push(verdict.with_context(|| format!("call {at}, {:?}", call.item)));
+        }
+        verdicts.push(lists(&direct[end], &gateway[end]).context("the last lists"));
+        if let [result, relisted] = &gateway[end + 1..] {
+            let verdict = compare::results(&calls[0], &direct[1], result, &varies);
+            verdicts.push(verdict.context("the call after a crash"));
+            verdicts.push(lists(&direct[0], relisted).context("the lists after a crash"));
+        }
+        Ok(verdicts.into_iter().filter_map(Result::err).collect())
+    }
+}
