@@ -91,6 +91,19 @@ async fn a_null_meets_the_rules_that_an_absent_argument_or_its_default_would() {
 }
 
 #[tokio::test]
+async fn a_required_argument_that_is_left_out_meets_the_rules_on_its_default() {
+    let mut tool = tool();
+    tool["inputSchema"]["required"] = json!(["mode"]);
+    let server = server(&tool);
+    let (left_out, given) = (json!([{"mode": null}, {}]), json!([{"mode": "one"}]));
+    let entry = || server.in_process();
+    assert_forbids(entry(), r#"$ has mode && $.mode == "all""#, given.clone(), left_out.clone())
+        .await;
+    assert_forbids(entry(), r#"$ has mode && $.mode == "one""#, left_out, given).await;
+    assert_eq!(last_arguments(&server), "{}");
+}
+
+#[tokio::test]
 async fn an_argument_whose_schema_was_skipped_is_denied_in_doubt() {
     let entry = |schema: Value| {
         let properties = json!({"a": schema});

@@ -1,4 +1,4 @@
-//! Strings that spell another type, and nulls that stand for nothing.
+//! Strings that spell another type, nulls that stand for nothing, and defaults that are left out.
 
 use serde_json::json;
 use trunkline::Limits;
@@ -22,6 +22,11 @@ fn mend(arguments: &str) -> Result<String, String> {
             "either": {"type": ["integer", "string"]},
             "limit": {"anyOf": [{"type": "integer"}, {"const": "all"}, {"type": "null"}]},
             "level": {"enum": [1, 2, "3"]},
+            "shot": {
+                "type": "object",
+                "properties": {"name": {}, "scale": {"enum": ["css", "device"], "default": "css"}},
+                "required": ["name", "scale"],
+            },
             "at": point,
             "path": {"type": "array", "items": point},
             "shape": {"oneOf": [variant("box", "integer"), variant("shirt", "string")]},
@@ -97,4 +102,14 @@ fn null_for_an_optional_member_stays_and_counts_as_left_out() {
     for sent in [r#"{"path":[null]}"#, r#"{"unknown":null}"#, r#"{"n":null,"n":1}"#] {
         assert!(mend(sent).is_err(), "{sent}");
     }
+}
+
+#[test]
+fn a_required_member_with_a_default_may_be_left_out_and_is_not_filled_in() {
+    for sent in [r#"{"shot":{"name":1}}"#, r#"{"shot":{"name":1,"scale":null}}"#] {
+        assert_eq!(mend(sent).as_deref(), Ok(sent));
+    }
+    assert_eq!(mend(r#"{"shot":"{\"name\":1}"}"#).unwrap(), r#"{"shot":{"name":1}}"#);
+    assert_eq!(mend(r#"{"shot":{}}"#).unwrap_err(), "`shot.name` is required");
+    assert!(mend(r#"{"shot":{"name":1,"scale":"huge"}}"#).unwrap_err().contains("`shot.scale`"));
 }

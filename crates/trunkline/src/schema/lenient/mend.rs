@@ -2,6 +2,8 @@
 //!
 //! The work is done on JSON text, so that no number passes through a float.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 
 use super::LenientSchema;
@@ -27,10 +29,11 @@ pub struct Mended {
 }
 
 impl LenientSchema {
-    /// Checks arguments, and forgives two slips if they don't fit as they are.
+    /// Checks arguments, and forgives common slips if they don't fit as they are.
     ///
     /// Where the schema doesn't allow a string, and does allow the JSON that it spells, it becomes
     /// that JSON. A `null` for an optional member stays, and is checked as if it weren't there.
+    /// A required member that has a `default` may be left out.
     pub fn mend(&self, arguments: &Raw) -> Mended {
         let Err(misfit) = self.check(arguments) else {
             return Mended { converted: None, fit: Ok(()) };
@@ -68,7 +71,7 @@ struct Mender<'a> {
     nesting: usize,
     steps_left: usize,
     sent: String,
-    /// `sent` without the nulls that count as left out.
+    /// `sent` without the nulls that count as left out, and with the defaults of required members.
     checked: String,
     has_converted: bool,
 }
@@ -102,6 +105,9 @@ impl<'a> Mender<'a> {
 
     fn object(&mut self, object: Node<'_>, shape: &Shape<'a>, depth: usize) -> Result<(), String> {
         let shape = shape.without(|schema| is_another_variant(schema, object));
+        let required = shape.each("required").map(|names| one_or_many(names).len());
+        self.steps_left = self.steps_left.saturating_sub(required.sum());
+        let mut defaults = required_defaults(&shape);
         self.write("{");
         for member in object.children() {
             let name = member.key();
@@ -113,9 +119,15 @@ impl<'a> Mender<'a> {
             if is_left_out {
                 self.sent += member.token();
             } else {
+                defaults.remove(name);
                 start_member(&mut self.checked, &key);
                 self.value(member, &own, depth + 1)?;
             }
+        }
+        for (name, default) in defaults {
+            let member = format!("{}:{default}", Raw::from(name));
+            self.steps_left = self.steps_left.saturating_sub(member.len());
+            start_member(&mut self.checked, &member);
         }
         self.write("}");
         Ok(())
@@ -198,6 +210,16 @@ impl<'a> Mender<'a> {
         self.sent += json;
         self.checked += json;
     }
+}
+
+/// Zod 4 lists a member with a default as required, and fills it in when it is left out.
+fn required_defaults<'a>(object: &Shape<'a>) -> BTreeMap<&'a str, &'a Value> {
+    let of_one = |schema: &&'a Value| {
+        let schema = *schema;
+        let names = one_or_many(&schema["required"]).iter().filter_map(Value::as_str);
+        names.filter_map(|name| Some((name, schema["properties"][name].get("default")?)))
+    };
+    object.subschemas().iter().flat_map(of_one).collect()
 }
 
 fn start_member(json: &mut String, key: &str) {
