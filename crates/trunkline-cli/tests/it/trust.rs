@@ -271,3 +271,25 @@ fn samples_and_bare_targets_have_no_pins() {
     samples.finish().exits(0);
     assert!(!home.path("trunkline.lock").exists() && !home.path("state/locks").exists());
 }
+
+#[test]
+fn a_pinned_server_is_listed_before_it_starts_in_any_project_until_its_entry_is_edited() {
+    let home = calc("Adds.");
+    home.write("server", format!("until [ -e go ]; do sleep 0.1; done\n{SERVER}"));
+    let entry = format!("[servers.calc]\ncommand = 'sh'\nargs = [{:?}]\n", home.path("server"));
+    home.write("trunkline.toml", entry + "cwd = '${cwd}'\n");
+    home.write("go", "");
+    statuses(&home, 0);
+
+    home.write("project/tools.json", home.read("tools.json"));
+    let ask = |method| {
+        let mut serve = home.command("trunkline serve --stdio --config ../trunkline.toml");
+        let mut gateway = Process::start(serve.current_dir(home.path("project")));
+        let result = gateway.exchange(&request(method, json!({})))["result"].take();
+        gateway.finish();
+        result
+    };
+    assert_eq!(names(&ask("tools/list")["tools"]), ["calc__add", "calc__negate"]);
+    home.write("trunkline.toml", home.read("trunkline.toml") + "env = { MODE = 'other' }");
+    assert_has!(ask("server/discover")["instructions"], "still starting");
+}

@@ -28,6 +28,8 @@ const ROLLOUT_TIME: Duration = Duration::from_secs(24 * 3600);
 
 pub(crate) struct LastRun {
     path: PathBuf,
+    /// Of the copy for other projects, if the entry depends on the folder that the gateway starts in.
+    any_project: Option<PathBuf>,
     record: Record,
     /// The generation of the pins that `record.pins` was last compared with.
     generation: Option<u64>,
@@ -56,14 +58,23 @@ pub(crate) struct StoredList {
 impl LastRun {
     pub(crate) fn read(state: &Path, pins: &Pins, server: &ServerConfig) -> Self {
         let directory = state.join("listed").join(pins::name_for(&pins.path));
-        let path = directory.join(entry_digest(server) + ".json");
-        let bytes = file::read(&path).ok().flatten().unwrap_or_default();
-        let record = serde_json::from_slice::<Record>(&bytes).ok();
-        let mut record = record.filter(|it| it.version == VERSION).unwrap_or_default();
-        if Some(&record.pins) != pins.current().lock.digest_of(&server.name).as_ref() {
-            (record.lists, record.instructions) = Default::default();
+        let [path, any_project] =
+            entry_digests(server).map(|digest| directory.join(digest + ".json"));
+        let any_project = Some(any_project).filter(|it| *it != path);
+        let read = |path: &PathBuf| {
+            let record: Record = serde_json::from_slice(&file::read(path).ok()??).ok()?;
+            (record.version == VERSION).then_some(record)
+        };
+        let pinned = pins.current().lock.digest_of(&server.name);
+        let is_current = |record: &Record| Some(&record.pins) == pinned.as_ref();
+        let mut record = read(&path).unwrap_or_default();
+        if !is_current(&record) {
+            // Only its lists: another project may well have another version installed.
+            let other = any_project.as_ref().and_then(read).filter(is_current).unwrap_or_default();
+            let was_too_slow = record.was_too_slow || other.was_too_slow;
+            record = Record { upgraded: record.upgraded, was_too_slow, ..other };
         }
-        let last_run = Self { path, record, generation: None };
+        let last_run = Self { path, any_project, record, generation: None };
         pins.finish_upgrades(last_run.finished_upgrades(server));
         last_run
     }
@@ -111,7 +122,10 @@ impl LastRun {
         }
         let is_new = std::mem::replace(&mut record.version, VERSION) != VERSION;
         self.record = record;
-        Turn::take(&self.path)?.write(&serde_json::to_string(&self.record)?)?;
+        let text = serde_json::to_string(&self.record)?;
+        for path in self.any_project.iter().chain([&self.path]) {
+            Turn::take(path)?.write(&text)?;
+        }
         if is_new {
             self.remove_oldest_files();
         }
@@ -177,21 +191,27 @@ fn listed(pins: &Snapshot, server: &Upstream, list: List) -> Option<StoredList> 
     Some(StoredList { items, is_private: server.lists_privately(list) })
 }
 
-/// Stands for all in an entry that can change its lists. The same file gets roots only on stdio.
-fn entry_digest(server: &ServerConfig) -> String {
-    let transport = match &server.transport {
-        Transport::Stdio { command, args, env, inherit_env, cwd } => {
-            let cwd = cwd.clone().or_else(|| std::env::current_dir().ok());
-            let cwd = cwd.map(|it| it.to_string_lossy().into_owned());
-            serde_json::json!([command, args, env, inherit_env, cwd])
-        }
-        Transport::Http { urls, headers } => serde_json::json!([urls, headers]),
-        Transport::Unusable { .. } => "unusable".into(),
-        Transport::Supplied(_) => "supplied".into(),
-    };
+/// Stands for all in an entry that can change its lists: exactly, and whichever folder the gateway
+/// starts in. The same file gets roots only on stdio.
+fn entry_digests(server: &ServerConfig) -> [String; 2] {
+    let here = std::env::current_dir().unwrap_or_default().to_string_lossy().into_owned();
     let asks: Vec<_> = server.asks.iter().filter(|ask| **ask != AskKind::Roots).collect();
     let ServerConfig { name, enabled_tools, disabled_tools, oauth, era, shared, apps, .. } = server;
     let (client, scopes) = (&oauth.client_id, &oauth.scopes);
     let rest = (name, enabled_tools, disabled_tools, asks, client, scopes, era, shared, apps);
-    canonical::digest(format!("{transport} {rest:?}").as_bytes())
+    let digest = |show: &dyn Fn(&str) -> String| {
+        let transport = match &server.transport {
+            Transport::Stdio { command, args, env, inherit_env, cwd } => {
+                let cwd = cwd.as_ref().map_or(here.as_str().into(), |it| it.to_string_lossy());
+                let args: Vec<_> = args.iter().map(|it| show(it)).collect();
+                let env: Vec<_> = env.iter().map(|(name, value)| (name, show(value))).collect();
+                serde_json::json!([command, args, env, inherit_env, show(&cwd)])
+            }
+            Transport::Http { urls, headers } => serde_json::json!([urls, headers]),
+            Transport::Unusable { .. } => "unusable".into(),
+            Transport::Supplied(_) => "supplied".into(),
+        };
+        canonical::digest(format!("{transport} {rest:?}").as_bytes())
+    };
+    [digest(&str::to_owned), digest(&|text| if text == here { "${cwd}" } else { text }.to_owned())]
 }
