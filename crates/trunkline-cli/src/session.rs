@@ -15,6 +15,7 @@ use trunkline::wire::{Object, Raw, Request, method};
 use trunkline::{Client, Era, Error, Outcome, Result};
 use trunkline_gateway::config::{Config, ServerConfig};
 use trunkline_gateway::scan::Survey;
+use trunkline_gateway::trust::Review;
 use trunkline_gateway::{Gateway, ServerState, ServerStatus};
 use trunkline_redact::Redactor;
 
@@ -245,15 +246,26 @@ impl Session {
         Ok(survey)
     }
 
-    /// The servers with items that await approval. The gateway has logged them.
-    pub(crate) fn withheld(&self) -> Vec<Value> {
+    /// The servers with items that await approval. This gateway logs those that it was told of itself.
+    pub(crate) async fn withheld(&self) -> Vec<Value> {
         let Some(gateway) = &self.gateway else { return Vec::new() };
-        let servers = gateway.servers().into_iter().filter(|it| it.withheld + it.kept > 0);
-        let describe = |ServerStatus { name, withheld, kept, .. }| {
-            let command = gateway.diff_command(&name);
-            json!({ "server": name, "withheld": withheld, "kept": kept, "command": command })
+        let Ok(review) = Review::within(gateway, Duration::ZERO).await else { return Vec::new() };
+        let describe = |own: ServerStatus| {
+            let items = review.items().iter().filter(|item| item.server == own.name);
+            let withheld = items.clone().filter(|item| item.is_withheld).count();
+            let kept = items.filter(|item| item.is_kept).count();
+            let (name, command) = (&own.name, review.command("diff", Some(&own.name)));
+            if withheld > own.withheld {
+                tracing::warn!(
+                    "server {name:?}: another gateway withholds more until approved; see why with `{command}`"
+                );
+            }
+            let report =
+                json!({ "server": name, "withheld": withheld, "kept": kept, "command": command });
+            (withheld + kept > 0).then_some(report)
         };
-        servers.map(describe).collect()
+        let is_up = |server: &ServerStatus| matches!(server.state, ServerState::Ready { .. });
+        gateway.servers().into_iter().filter(is_up).filter_map(describe).collect()
     }
 
     /// Says what a list lacks, besides the servers that are down: the gateway has logged those.

@@ -139,10 +139,15 @@ fn add_check(page: &mut Page, check: &Check) {
     }
 }
 
-/// The page's last line is already `indent` wide.
+/// The page's last line is already `indent` wide. A command in backticks stays whole, to be pasted.
 fn add_wrapped(page: &mut Page, text: &str, indent: usize) {
     let mut line = String::new();
-    for word in text.split(' ') {
+    let mut is_in_command = false;
+    let is_break = |c: char| {
+        is_in_command ^= c == '`';
+        c == ' ' && !is_in_command
+    };
+    for word in text.split(is_break) {
         if !line.is_empty() && indent + line.chars().count() + word.chars().count() > WIDTH {
             page.line(std::mem::take(&mut line).trim_end());
             page.add(Colour::Plain, &" ".repeat(indent));

@@ -59,7 +59,7 @@ impl List {
                 listed.push((*list, session.list(*list).await?));
             }
             session.warn_of_gaps();
-            Ok(Listed { lists: listed, withheld: session.withheld() })
+            Ok(Listed { lists: listed, withheld: session.withheld().await })
         };
         self.format.report(
             self.target.plan(state)?.like_stdio().with_app_tools().run(fetch).await?,

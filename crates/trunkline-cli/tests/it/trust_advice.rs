@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::support::{Finished, Home, assert_has, call, names, request};
+use crate::support::{Finished, Home, Process, assert_has, call, names, request};
 use crate::trust::{calc, changed, describe};
 
 const ELSEWHERE: &str = "--config 'my project/gateway.toml' --state 'my state'";
@@ -47,6 +47,7 @@ fn every_mention_has_a_command_that_works_from_any_folder() {
         &listed.stderr,
         &format!("`{}`", text(&listed.json()["withheld"][0]["command"])),
         text(&check["advice"]),
+        &run("doctor").stdout,
         &run("trust status").exits(1).stdout,
     ] {
         assert_has!(follow(mention).exits(0).stdout, "Adds {+three+} numbers");
@@ -116,4 +117,25 @@ fn the_commands_pin_what_a_clients_file_offers_on_stdio() {
     assert!(
         !home.run("trunkline trust status --config mcp.json").exits(0).stdout.contains("missing")
     );
+}
+
+#[test]
+fn what_only_one_project_offers_is_shown_from_another_after_its_gateway_has_stopped() {
+    let home = calc("Adds.");
+    let entry = format!("[servers.calc]\ncommand = 'sh'\nargs = [{:?}]\n", home.path("server"));
+    home.write("trunkline.toml", entry + "cwd = '${cwd}'\n");
+    home.run("trunkline trust status").exits(0);
+    let serve = |tools: String| {
+        home.write("project/tools.json", tools);
+        let mut serve = home.command("trunkline serve --stdio --config ../trunkline.toml");
+        let mut gateway = Process::start(serve.current_dir(home.path("project")));
+        gateway.exchange(&call("calc__add", json!({})));
+        gateway.finish();
+    };
+
+    serve(home.read("tools.json").replace("negate", "deploy"));
+    assert_has!(home.run("trunkline trust diff").stdout, "tool calc/deploy: new");
+    assert_has!(home.run("trunkline list").stderr, "another gateway", "trunkline trust diff calc");
+    serve(home.read("tools.json"));
+    home.run("trunkline trust status").exits(0);
 }

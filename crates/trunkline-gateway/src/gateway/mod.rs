@@ -205,11 +205,6 @@ impl Gateway {
         self.upstreams().iter().map(status).collect()
     }
 
-    /// The command that shows why a server's items are withheld or kept, to run in any folder.
-    pub fn diff_command(&self, server: &str) -> String {
-        crate::trust::command(&self.0.shared, "diff", Some(server))
-    }
-
     /// Whether every server has connected or failed at least once.
     pub fn is_settled(&self) -> bool {
         !self.upstreams().iter().any(|server| server.is_starting())

@@ -65,6 +65,10 @@ impl Restorer {
                 self.arguments(offered, &pinned)
             }
             Some((offered, pinned)) if offered.len() == pinned.len() => {
+                let pinned = match place {
+                    Place::Branches(_) => in_order_of(&offered, pinned),
+                    _ => pinned,
+                };
                 let pairs = offered.iter().zip(&pinned);
                 pairs.map(|(offered, pinned)| self.value(offered, pinned, place.item())).collect()
             }
@@ -122,10 +126,28 @@ impl Restorer {
     }
 }
 
+/// Branches may come in any order. Those that are unchanged find each other, and the rest go by position.
+fn in_order_of(offered: &[Raw], pinned: Vec<Raw>) -> Vec<Raw> {
+    let mut places = HashMap::<_, Vec<_>>::new();
+    for (index, branch) in offered.iter().enumerate() {
+        places.entry(canonical::text(branch)).or_default().push(index);
+    }
+    let (mut ordered, mut rest) = (vec![None; offered.len()], Vec::new());
+    for branch in pinned {
+        match places.get_mut(&canonical::text(&branch)).and_then(Vec::pop) {
+            Some(index) => ordered[index] = Some(branch),
+            None => rest.push(branch),
+        }
+    }
+    let mut rest = rest.into_iter();
+    ordered.into_iter().filter_map(|branch| branch.or_else(|| rest.next())).collect()
+}
+
 impl NewArguments {
     /// Whether a server could find one of them in these arguments, however it is spelt.
     pub(super) fn are_in(&self, arguments: &Raw) -> bool {
-        self.search(arguments, &Shape::of(&self.offered), &Shape::of(&self.pinned), 0)
+        let [offered, pinned] = [&self.offered, &self.pinned].map(Shape::with_conditions);
+        self.search(arguments, &offered, &pinned, 0)
     }
 
     fn search(&self, value: &Raw, offered: &Shape<'_>, pinned: &Shape<'_>, depth: usize) -> bool {
@@ -136,17 +158,24 @@ impl NewArguments {
         }
         if let Some(object) = value.object() {
             let declared: Vec<_> = offered.declared().map(|it| (keys::fold_case(it), it)).collect();
+            // Counted, since one branch may gain a name that another had.
+            let is_new = |name: &str| {
+                let count = |shape: &Shape<'_>| {
+                    shape.each("properties").filter(|named| named.get(name).is_some()).count()
+                };
+                count(offered) > count(pinned)
+            };
             object.iter().any(|(key, value)| {
                 let folded = keys::fold_case(key.trim());
                 let search = |name| {
                     self.search(value, &offered.member(name), &pinned.member(name), depth + 1)
                 };
                 if pinned.declares(key) {
-                    return search(key);
+                    return is_new(key) || search(key);
                 }
                 let mut alike = declared.iter().filter(|(name, _)| *name == folded);
                 (!offered.is_complete() && self.names.contains(&folded))
-                    || alike.any(|(_, name)| !pinned.declares(name) || search(name))
+                    || alike.any(|(_, name)| is_new(name) || search(name))
                     || search(key)
             })
         } else if let Some(items) = value.items() {

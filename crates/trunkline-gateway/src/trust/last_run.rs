@@ -191,6 +191,22 @@ fn listed(pins: &Snapshot, server: &Upstream, list: List) -> Option<StoredList> 
     Some(StoredList { items, is_private: server.lists_privately(list) })
 }
 
+/// Stands for the entry, if it would be another where the gateway started in another folder.
+pub(super) fn project_entry(server: &ServerConfig) -> Option<String> {
+    let Transport::Stdio { args, env, cwd, .. } = &server.transport else { return None };
+    let here = std::env::current_dir().ok()?;
+    let names_here =
+        |text: &String| here.parent().is_some() && text.contains(&*here.to_string_lossy());
+    let is_project = cwd.as_ref().is_none_or(|cwd| *cwd == here)
+        || args.iter().chain(env.values()).any(names_here);
+    is_project.then(|| entry_digest(server))
+}
+
+pub(super) fn entry_digest(server: &ServerConfig) -> String {
+    let [exact, _] = entry_digests(server);
+    exact
+}
+
 /// Stands for all in an entry that can change its lists: exactly, and whichever folder the gateway
 /// starts in. The same file gets roots only on stdio.
 fn entry_digests(server: &ServerConfig) -> [String; 2] {

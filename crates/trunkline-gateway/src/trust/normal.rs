@@ -48,12 +48,20 @@ impl Sorter {
             }
             Node::Object(members) if has_parts => {
                 // `enumNames` and its like go with `enum` by position.
-                let labels_enum = |key: &str| key != "enum" && key.to_lowercase().contains("enum");
-                let has_labels = matches!(place, Place::Schema(_))
-                    && members.iter().any(|(key, _)| labels_enum(key));
-                let sort = |(key, value): &(String, Raw)| match &**key {
-                    "enum" if has_labels => (key.clone(), value.clone()),
-                    _ => (key.clone(), self.sort(value, place.member(key), depth + 1)),
+                let labels_enum = |(key, value): &(String, Raw)| {
+                    key != "enum" && key.to_lowercase().contains("enum") && value.items().is_some()
+                };
+                let is_schema = matches!(place, Place::Schema(_));
+                let has_labels = is_schema && members.iter().any(labels_enum);
+                let is_set = is_schema
+                    && members.iter().any(|(key, it)| key == "uniqueItems" && it.json() == "true");
+                let sort = |(key, value): &(String, Raw)| {
+                    let place = match &**key {
+                        "enum" if has_labels => Place::Data,
+                        "default" if is_set => Place::Set,
+                        _ => place.member(key),
+                    };
+                    (key.clone(), self.sort(value, place, depth + 1))
                 };
                 members.iter().map(sort).collect::<Object>().into()
             }

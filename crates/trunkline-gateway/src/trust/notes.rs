@@ -28,7 +28,7 @@ impl Notes {
     /// Nothing is served on the word of these files, so a failure is only a warning.
     pub(super) fn write(&mut self, pins: &Pins, servers: &[Arc<Upstream>]) {
         self.late.retain(|name, _| servers.iter().any(|server| server.name() == name));
-        let seen: Vec<_> = servers.iter().map(|it| (it.name().into(), self.unusual(it))).collect();
+        let seen: Vec<_> = servers.iter().map(|it| (&**it, self.unusual(it))).collect();
         let update = |server: &Arc<Upstream>| match &mut *server.last_run.lock() {
             Some(last_run) => last_run.update(pins, server),
             None => Ok(()),

@@ -1,6 +1,6 @@
 //! What the servers say at one moment, beside the pins, for a person to look at and approve.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -255,7 +255,7 @@ fn subjects(
     of_instances: Vec<Vec<Arc<Claim>>>,
 ) -> Vec<Subject> {
     let (pins, notes) = (&keeper.pins, keeper.notes.lock());
-    let mut others: HashMap<_, _> = notes.sightings.of_others();
+    let mut others = notes.sightings.of_others(servers);
     let subject = |(server, of_instances): (&Arc<Upstream>, Vec<Arc<Claim>>)| {
         let of_instances = of_instances.into_iter().map(|claim| Sighting { claim, is_late: false });
         let mut others = others.remove(server.name()).unwrap_or_default();

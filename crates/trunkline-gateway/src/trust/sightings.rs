@@ -1,7 +1,8 @@
 //! What each gateway has seen beside the pins, left in the state directory for a review elsewhere.
 //!
-//! A command starts its own copy of a server, which may be another version, and which never gets the
-//! call or the user that makes a tool appear. A sighting grants nothing: it is judged when it is read.
+//! A command starts its own copy of a server, which may be another version or another project's, and
+//! which never gets the call or the user that makes a tool appear. A sighting grants nothing: it is
+//! judged when it is read.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::{self, File, TryLockError};
@@ -15,13 +16,14 @@ use trunkline::wire::Raw;
 
 use super::file::{self, Turn};
 use super::lock::Key;
-use super::{Claim, Kind, Pins, pins};
+use super::{Claim, Kind, Pins, last_run, pins};
+use crate::upstream::Upstream;
 
 const VERSION: u32 = 1;
 /// Of one server's definitions, for one gateway.
 const MAX_BYTES: usize = 8 << 20;
-/// How long a late item can be approved after its gateway has stopped.
-const LATE_ITEM_LIFETIME: Duration = Duration::from_secs(24 * 3600);
+/// How long what a command can't see for itself can be approved after its gateway has stopped.
+const LIFETIME: Duration = Duration::from_secs(24 * 3600);
 const MAX_STOPPED_GATEWAYS: usize = 32;
 
 /// One gateway's file, among those of all gateways with the same lock.
@@ -29,7 +31,9 @@ pub(super) struct Sightings {
     path: PathBuf,
     /// Locked while this gateway runs.
     running: Option<File>,
-    servers: BTreeMap<String, Vec<Stored>>,
+    contents: Contents,
+    /// The servers that have come up here.
+    listed: HashSet<String>,
 }
 
 #[derive(Clone)]
@@ -42,6 +46,8 @@ pub(super) struct Sighting {
 #[derive(Serialize, Deserialize)]
 struct Contents {
     version: u32,
+    /// Where the gateway was started.
+    folder: String,
     servers: BTreeMap<String, Vec<Stored>>,
 }
 
@@ -51,20 +57,30 @@ struct Stored {
     name: String,
     definition: String,
     late: bool,
+    /// See [`last_run::project_entry`].
+    project_entry: Option<String>,
 }
 
 impl Sightings {
     pub(super) fn new(state: &Path, pins: &Pins) -> Self {
         let name = format!("{:016x}.json", getrandom::u64().unwrap_or_default());
         let path = state.join("seen").join(pins::name_for(&pins.path)).join(name);
-        Self { path, running: None, servers: BTreeMap::new() }
+        let folder = std::env::current_dir().unwrap_or_default().to_string_lossy().into_owned();
+        let contents = Contents { version: VERSION, folder, servers: BTreeMap::new() };
+        Self { path, running: None, contents, listed: HashSet::new() }
     }
 
     /// Replaces all that this gateway has noted.
-    pub(super) fn write(&mut self, seen: &[(String, Vec<Sighting>)]) -> io::Result<()> {
+    pub(super) fn write(&mut self, seen: &[(&Upstream, Vec<Sighting>)]) -> io::Result<()> {
+        let up = seen.iter().map(|(server, _)| server).filter(|it| it.first_ready().is_some());
+        let names = up.map(|server| server.name());
+        let newly_listed: Vec<_> = names.filter(|it| self.listed.insert((*it).into())).collect();
+        if !newly_listed.is_empty() {
+            self.tidy_stopped(&newly_listed)?;
+        }
         let servers = seen.iter().filter(|(_, sightings)| !sightings.is_empty());
-        let servers = servers.map(|(name, sightings)| (name.clone(), stored(sightings))).collect();
-        if servers == self.servers {
+        let servers = servers.map(|(it, seen)| (it.name().into(), stored(it, seen))).collect();
+        if servers == self.contents.servers {
             return Ok(());
         }
         let turn = Turn::take(&self.path)?;
@@ -72,34 +88,40 @@ impl Sightings {
             let running = File::create(self.path.with_extension("running"))?;
             running.lock()?;
             self.running = Some(running);
-            self.remove_old_files();
         }
-        let contents = Contents { version: VERSION, servers };
-        turn.write(&serde_json::to_string(&contents)?)?;
-        self.servers = contents.servers;
-        Ok(())
+        self.contents.servers = servers;
+        turn.write(&serde_json::to_string(&self.contents)?)
     }
 
     /// From now on this counts as a gateway that has stopped.
     pub(super) fn close(&mut self) {
-        if self.running.take().is_some() && !self.servers.values().flatten().any(|it| it.late) {
+        let mut items = self.contents.servers.values().flatten();
+        if self.running.take().is_some() && !items.any(|it| it.late || it.project_entry.is_some()) {
             remove(&self.path);
         }
     }
 
-    /// By server: all that the other running gateways have noted, and the last form of each late
-    /// item that a stopped one saw. A file that can't be read only means less to review.
-    pub(super) fn of_others(&self) -> HashMap<String, Vec<Sighting>> {
+    /// By server: all that the other running gateways have noted, and from those that have stopped,
+    /// the last form of what `servers` won't list here. A file that can't be read only means less
+    /// to review.
+    pub(super) fn of_others(&self, servers: &[Arc<Upstream>]) -> HashMap<String, Vec<Sighting>> {
+        let entries: HashSet<_> =
+            servers.iter().map(|it| last_run::entry_digest(&it.config)).collect();
         let (mut found, mut known) = (HashMap::<_, Vec<_>>::new(), HashSet::<(String, Key)>::new());
         for (path, written) in self.other_files() {
             let is_running = is_running(&path);
-            if !is_running && is_expired(written) {
+            let Some(contents) = read(&path).filter(|_| is_running || !is_expired(written)) else {
                 continue;
-            }
-            for (server, items) in read(&path).unwrap_or_default() {
-                for sighting in items.into_iter().filter_map(Stored::into_sighting) {
-                    let is_newest = known.insert((server.clone(), sighting.claim.key.clone()));
-                    if is_running || (sighting.is_late && is_newest) {
+            };
+            let is_of_another_project = |item: &Stored| {
+                contents.folder != self.contents.folder
+                    && item.project_entry.as_ref().is_some_and(|entry| !entries.contains(entry))
+            };
+            for (server, items) in &contents.servers {
+                let items =
+                    items.iter().filter(|it| is_running || it.late || is_of_another_project(it));
+                for sighting in items.filter_map(Stored::sighting) {
+                    if known.insert((server.clone(), sighting.claim.key.clone())) || is_running {
                         found.entry(server.clone()).or_default().push(sighting);
                     }
                 }
@@ -119,37 +141,53 @@ impl Sightings {
         files
     }
 
-    fn remove_old_files(&self) {
+    /// Drops old files, and what earlier gateways in this folder saw that these servers now show anew.
+    fn tidy_stopped(&self, servers: &[&str]) -> io::Result<()> {
         let stopped = self.other_files().into_iter().filter(|(path, _)| !is_running(path));
         for (rank, (path, written)) in stopped.enumerate() {
             if rank >= MAX_STOPPED_GATEWAYS || is_expired(written) {
                 remove(&path);
+            } else if let Some(mut contents) =
+                read(&path).filter(|it| it.folder == self.contents.folder)
+            {
+                let before = contents.servers.clone();
+                contents.servers.retain(|name, items| {
+                    items.retain(|item| item.late || !servers.contains(&&**name));
+                    !items.is_empty()
+                });
+                if contents.servers.is_empty() {
+                    remove(&path);
+                } else if contents.servers != before {
+                    Turn::take(&path)?.write(&serde_json::to_string(&contents)?)?;
+                }
             }
         }
+        Ok(())
     }
 }
 
-fn stored(sightings: &[Sighting]) -> Vec<Stored> {
-    let mut room = MAX_BYTES;
+fn stored(server: &Upstream, sightings: &[Sighting]) -> Vec<Stored> {
+    let (mut room, project_entry) = (MAX_BYTES, last_run::project_entry(&server.config));
     let store = |Sighting { claim, is_late }: &Sighting| {
         room = room.checked_sub(claim.text().len())?;
         let (kind, name) = (claim.key.0.to_string(), claim.key.1.clone());
-        Some(Stored { kind, name, definition: claim.text().to_string(), late: *is_late })
+        let (definition, project_entry) = (claim.text().to_string(), project_entry.clone());
+        Some(Stored { kind, name, definition, late: *is_late, project_entry })
     };
     sightings.iter().filter_map(store).collect()
 }
 
 impl Stored {
-    fn into_sighting(self) -> Option<Sighting> {
+    fn sighting(&self) -> Option<Sighting> {
         let (kind, definition) = (Kind::named(&self.kind)?, Raw::parse(&self.definition).ok()?);
         let claim = Claim::new(kind, &self.name, definition, Arc::default());
         Some(Sighting { claim, is_late: self.late })
     }
 }
 
-fn read(path: &Path) -> Option<BTreeMap<String, Vec<Stored>>> {
+fn read(path: &Path) -> Option<Contents> {
     let contents: Contents = serde_json::from_slice(&file::read(path).ok()??).ok()?;
-    (contents.version == VERSION).then_some(contents.servers)
+    (contents.version == VERSION).then_some(contents)
 }
 
 fn is_running(path: &Path) -> bool {
@@ -158,7 +196,7 @@ fn is_running(path: &Path) -> bool {
 }
 
 fn is_expired(written: SystemTime) -> bool {
-    written.elapsed().is_ok_and(|age| age > LATE_ITEM_LIFETIME)
+    written.elapsed().is_ok_and(|age| age > LIFETIME)
 }
 
 fn remove(path: &Path) {

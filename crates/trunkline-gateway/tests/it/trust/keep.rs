@@ -151,6 +151,32 @@ async fn a_call_may_not_use_a_new_argument_however_it_is_spelt() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn branches_may_be_reordered_and_one_may_not_borrow_anothers_argument() {
+    let branch = |kind, others: Value| {
+        let mut properties = json!({ "kind": { "const": kind } });
+        properties.as_object_mut().unwrap().extend(others.as_object().unwrap().clone());
+        json!({ "description": format!("The {kind}."), "properties": properties })
+    };
+    let tool = |branches: [Value; 2], contained| {
+        let properties = json!({ "x": { "anyOf": branches }, "y": { "contains": contained } });
+        json!({ "name": "t", "inputSchema": { "type": "object", "properties": properties } })
+    };
+    let (force, none) = (json!({ "force": {} }), json!({}));
+    let before = tool([branch("a", force.clone()), branch("b", none.clone())], none.clone());
+    let after = [branch("b", force.clone()), branch("a", force.clone())];
+    let after = tool(after, json!({ "properties": force }));
+    let (_project, _, gateway) = changed(List::Tools, &before, &after).await;
+    for (arguments, outcome) in [
+        (json!({ "x": { "kind": "b" }, "y": [{}] }), Outcome::Ok),
+        (json!({ "x": { "kind": "b", "force": true } }), Outcome::Denied),
+        (json!({ "y": [{ "force": true }] }), Outcome::Denied),
+    ] {
+        let reply = User::of(&gateway).send(Request::call_tool("s__t", arguments)).await;
+        assert_eq!(reply.unwrap().outcome(), outcome);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn prompts_templates_and_instructions_are_kept_too() {
     let who = json!({ "name": "who", "description": "A name.", "required": true });
     let prompt = json!({ "name": "p", "description": "Greets.", "arguments": [who] });

@@ -25,6 +25,8 @@ async fn an_order_that_means_nothing_is_no_change() {
     for (schema, path) in [
         (json!({ "required": ["a", "b"] }), "required"),
         (json!({ "enum": ["a", 1, null] }), "enum"),
+        (json!({ "enum": ["a", "b"], "x-enum-open": false }), "enum"),
+        (json!({ "uniqueItems": true, "default": ["a", "b"] }), "default"),
         (json!({ "type": ["string", "null"] }), "type"),
         (json!({ "anyOf": branches }), "anyOf"),
         (json!({ "oneOf": branches }), "oneOf/1/required"),
