@@ -2,19 +2,17 @@
 //! and what its roots are.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use antidote::Mutex;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
+use super::ClientId;
 use crate::wire::Raw;
 
 /// How long a client whose stream has closed gets to open another.
 const RECONNECT_GRACE: Duration = Duration::from_secs(30);
-
-static NEXT_ID: AtomicU64 = AtomicU64::new(0);
 
 /// Clones are the same session.
 #[derive(Debug, Clone)]
@@ -22,7 +20,7 @@ pub(crate) struct ClientSession(Arc<Inner>);
 
 #[derive(Debug)]
 struct Inner {
-    id: u64,
+    id: ClientId,
     opened: Instant,
     state: Mutex<State>,
     roots: watch::Sender<Roots>,
@@ -35,6 +33,7 @@ struct State {
     last_active: Instant,
     /// Whether the last thing to happen was that its stream closed.
     has_disconnected: bool,
+    has_had_stream: bool,
     calls: usize,
     ended: Option<Instant>,
 }
@@ -60,14 +59,15 @@ impl ClientSession {
             active: 0,
             last_active: opened,
             has_disconnected: false,
+            has_had_stream: false,
             calls: 0,
             ended: None,
         };
-        let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
+        let id = ClientId::new();
         Self(Arc::new(Inner { id, opened, state: Mutex::new(state), roots: Default::default() }))
     }
 
-    pub(crate) fn id(&self) -> u64 {
+    pub(crate) fn id(&self) -> ClientId {
         self.0.id
     }
 
@@ -80,7 +80,9 @@ impl ClientSession {
     }
 
     pub(crate) fn begin_stream(&self) -> Activity {
-        self.0.state.lock().active += 1;
+        let mut state = self.0.state.lock();
+        state.active += 1;
+        state.has_had_stream = true;
         Activity { session: self.clone(), is_stream: true }
     }
 
@@ -104,6 +106,10 @@ impl ClientSession {
 
     pub(crate) fn is_active(&self) -> bool {
         self.0.state.lock().active > 0
+    }
+
+    pub(crate) fn has_had_stream(&self) -> bool {
+        self.0.state.lock().has_had_stream
     }
 
     /// Whether it made a single call, and hasn't been heard from since `next` was opened. That is
@@ -154,6 +160,11 @@ impl ClientSession {
                 }
             });
         }
+    }
+
+    /// Takes an answer that came after the wait for it had ended.
+    pub(crate) fn replace_roots(&self, list: Raw) {
+        self.0.roots.send_modify(|it| (it.list, it.changes) = (Some(list), it.changes + 1));
     }
 
     pub(crate) fn forget_roots(&self) {

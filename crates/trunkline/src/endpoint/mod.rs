@@ -19,6 +19,7 @@ pub use call::{Call, Event};
 pub use caller::Caller;
 pub use changes::{Changes, Watch};
 pub(crate) use client_session::ClientSession;
+pub(crate) use principal::ClientId;
 pub use principal::Principal;
 
 use crate::Result;

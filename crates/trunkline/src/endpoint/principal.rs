@@ -1,6 +1,8 @@
 //! Who is calling.
 
+use std::num::NonZeroU64;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::ClientSession;
 
@@ -12,6 +14,19 @@ use super::ClientSession;
 pub struct Principal {
     identity: Option<Arc<Identity>>,
     session: Option<ClientSession>,
+    /// Set on stdio, where all that arrives is from one client, whatever its era.
+    connection: Option<ClientId>,
+}
+
+/// Tells one client from every other in this process.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) struct ClientId(NonZeroU64);
+
+impl ClientId {
+    pub(super) fn new() -> Self {
+        static ISSUED: AtomicU64 = AtomicU64::new(0);
+        Self(NonZeroU64::MIN.saturating_add(ISSUED.fetch_add(1, Ordering::Relaxed)))
+    }
 }
 
 #[derive(Debug)]
@@ -23,7 +38,7 @@ struct Identity {
 impl Principal {
     /// The caller where nobody signs in, such as on stdio. Its name is `local`.
     pub const fn local() -> Self {
-        Self { identity: None, session: None }
+        Self { identity: None, session: None, connection: None }
     }
 
     /// A named caller who is in these groups.
@@ -43,7 +58,7 @@ impl Principal {
     }
 
     fn of(identity: Identity) -> Self {
-        Self { identity: Some(Arc::new(identity)), session: None }
+        Self { identity: Some(Arc::new(identity)), ..Self::local() }
     }
 
     pub(crate) fn session(&self) -> Option<&ClientSession> {
@@ -51,7 +66,16 @@ impl Principal {
     }
 
     pub(crate) fn in_session(&self, session: Option<&ClientSession>) -> Self {
-        Self { identity: self.identity.clone(), session: session.cloned() }
+        Self { identity: self.identity.clone(), session: session.cloned(), ..*self }
+    }
+
+    pub(crate) fn on_new_connection(self) -> Self {
+        Self { connection: Some(ClientId::new()), ..self }
+    }
+
+    /// `None` on HTTP without a session, where one user's clients can't be told apart.
+    pub(crate) fn client(&self) -> Option<ClientId> {
+        self.connection.or_else(|| self.session().map(ClientSession::id))
     }
 
     pub(crate) fn is_local(&self) -> bool {

@@ -29,6 +29,9 @@ pub(crate) trait Link: Remote {
     /// and whatever names no call goes to `stray`.
     fn begin_session(&self, version: &'static str, stray: Stray);
 
+    /// Notes that every principal will call in this session.
+    fn share(&self) {}
+
     /// Opens the way for messages that belong to no call, where that takes a step.
     fn listen(&self) -> BoxFuture<'_, ()> {
         Box::pin(async {})

@@ -86,6 +86,7 @@ impl Connection {
     fn new(frontend: Frontend, principal: Principal, outlet: Arc<Outlet>) -> Self {
         let turns = frontend.limits.concurrent_calls.clamp(1, Semaphore::MAX_PERMITS);
         let (frontend, running) = (Arc::new(frontend), Running::default());
+        let principal = principal.on_new_connection();
         Self {
             conversation: Conversation::new(frontend.clone(), principal.clone(), running.clone()),
             frontend,

@@ -50,3 +50,30 @@ async fn a_second_process_that_waits_for_the_lock_is_given_up() {
         setup.server.until(started, 1).await;
     }
 }
+
+#[tokio::test]
+async fn a_second_process_that_exits_a_moment_later_shows_it_too() {
+    for second in ["ann", "bob"] {
+        let setup = Setup::new(Habit::ExitsBeforeItsFirstAnswer, "").await;
+        setup.client("ann").await.call("note", "one").await;
+        let client = setup.client(second).await;
+        assert_says(client.call("note", "").await, &["was lost"]);
+        let told = if second == "ann" { "one" } else { "`shared = true`" };
+        assert_says(client.call("note", "one").await, &[told]);
+        assert_eq!(setup.client("ann").await.call("note", "").await, "one");
+        assert_says(setup.client("cy").await.call("note", "").await, &["`shared = true`"]);
+        assert_eq!(setup.server.started(), 2, "it is tried once");
+    }
+}
+
+#[tokio::test]
+async fn a_crash_shows_nothing_once_a_second_process_has_answered() {
+    let setup = Setup::new(Habit::Plain, "").await;
+    setup.client("ann").await.call("note", "ann's").await;
+    let (bob, cy) = (setup.client("bob").await, setup.client("cy").await);
+    bob.call("note", "bob's").await;
+    for client in [&cy, &bob] {
+        assert_says(client.call("crash", "").await, &["was lost"]);
+    }
+    assert_eq!([bob.call("note", "").await, cy.call("note", "").await], ["", ""]);
+}

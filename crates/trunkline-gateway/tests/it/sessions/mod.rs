@@ -1,6 +1,7 @@
 //! The sessions of legacy clients, and those that the gateway keeps for them at a legacy server.
 
 mod client;
+mod kept_roots;
 mod lists;
 mod locks;
 mod roots;

@@ -163,6 +163,11 @@ async fn a_client_that_never_answers_holds_up_one_call_and_a_late_answer_counts(
     assert_eq!(messages.next().await["result"]["content"][0]["text"], "");
     assert_eq!(client.call("roots", "").await, "", "it isn't asked again");
 
-    client.post(json!({ "id": ask["id"], "result": { "roots": [{ "uri": "file:///a" }] } })).await;
-    assert_eq!(client.call("roots", "").await, "file:///a");
+    let late = json!({ "id": ask["id"], "result": { "roots": [{ "uri": "file:///late" }] } });
+    client.post(late.clone()).await;
+    assert_eq!(client.call("roots", "").await, "file:///late");
+
+    client.post(json!({ "method": "notifications/roots/list_changed" })).await;
+    client.post(late).await;
+    assert_eq!(client.call("roots", "").await, "file:///a", "a change has overtaken it");
 }

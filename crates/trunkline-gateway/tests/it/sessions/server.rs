@@ -8,18 +8,23 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 
+/// A folder that the server can't find.
+pub(super) const MISSING: &str = "file:///missing";
+
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) enum Habit {
     #[default]
     Plain,
-    /// As the filesystem server: after the handshake and each change, and none leaves the last.
+    /// As the filesystem server: after the handshake and each change, and keeps the last
+    /// if it gets none, or only [`MISSING`].
     AsksForRoots,
     AsksForRootsOnce,
     /// In its first call, and after each change.
     AsksForRootsInACall,
-    /// These three are what a process does while another is running.
+    /// These four are what a process does while another is running.
     Exits,
     ExitsAfterTheHandshake,
+    ExitsBeforeItsFirstAnswer,
     Hangs,
 }
 
@@ -97,6 +102,7 @@ impl Stateful {
             match when_second {
                 Habit::Exits => return,
                 Habit::ExitsAfterTheHandshake if message["method"] != "initialize" => return,
+                Habit::ExitsBeforeItsFirstAnswer if message["method"] == "tools/call" => return,
                 Habit::Hangs => continue,
                 _ if message["params"]["name"] == "crash" => return,
                 _ => {}
@@ -151,7 +157,7 @@ impl Stateful {
                 let roots =
                     Vec::from_iter(roots.map(|root| root["uri"].as_str().unwrap().to_owned()));
                 self.last_roots.send_replace(roots.join(" "));
-                if !roots.is_empty() || process.roots.is_none() {
+                if roots.iter().any(|root| root != MISSING) || process.roots.is_none() {
                     process.roots = Some(roots);
                 }
                 process.waiting.take().map(|call| process.call(&call)).unwrap_or_default()

@@ -73,10 +73,11 @@ async fn another_user_cannot_delete_a_session() {
 
 #[tokio::test]
 async fn a_client_that_opens_a_session_for_each_call_piles_up_no_processes() {
-    for (deletes, processes) in [(true, 1), (false, 4)] {
+    for (deletes, listens, processes) in [(true, false, 1), (false, true, 4), (false, false, 16)] {
         let setup = Setup::new(Habit::Plain, "").await;
         for _ in 0..20 {
             let client = setup.client("ann").await;
+            let _stream = if listens { Some(client.listen().await) } else { None };
             assert!(client.lists("note").await);
             assert_eq!(client.call("roots", "").await, "");
             if deletes {
@@ -84,6 +85,19 @@ async fn a_client_that_opens_a_session_for_each_call_piles_up_no_processes() {
             }
         }
         assert_eq!(setup.server.started(), processes);
+    }
+}
+
+#[tokio::test]
+async fn quiet_clients_that_come_one_after_another_keep_their_own_state() {
+    let (setup, mut clients) = (Setup::new(Habit::Plain, "").await, Vec::new());
+    for index in 0..16 {
+        let client = setup.client("ann").await;
+        assert_eq!(client.call("note", &index.to_string()).await, "");
+        clients.push(client);
+    }
+    for (index, client) in clients.iter().enumerate() {
+        assert_eq!(client.call("note", "").await, index.to_string());
     }
 }
 

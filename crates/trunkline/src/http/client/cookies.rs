@@ -1,7 +1,7 @@
 //! A server's cookies, by which a load balancer finds the node that holds a session.
 //!
 //! A cookie may also stand for a user, so each legacy session has a jar of its own, and so has each
-//! principal who calls a modern server.
+//! principal who calls a server without sessions.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -25,7 +25,7 @@ const MAX_JARS: usize = 4096;
 #[derive(Default)]
 pub(super) struct Jar(Mutex<CookieStore>);
 
-/// The jars of a modern server's callers, by name.
+/// The jars of the callers of a server without sessions, by name.
 #[derive(Default)]
 pub(super) struct Jars(Mutex<HashMap<Option<String>, JarAndLastUse>>);
 

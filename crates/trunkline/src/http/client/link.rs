@@ -223,6 +223,10 @@ impl Link for HttpLink {
         self.session.begin(version, stray);
     }
 
+    fn share(&self) {
+        self.session.share();
+    }
+
     fn listen(&self) -> BoxFuture<'_, ()> {
         Box::pin(self.session.listen())
     }

@@ -18,6 +18,8 @@ pub(super) struct Questions {
     /// `None` once the client is gone.
     open: Mutex<Option<HashMap<u64, oneshot::Sender<Result<Reply>>>>>,
     next_id: AtomicU64,
+    /// The id of the first question since the client's roots last changed.
+    first_current_id: AtomicU64,
     patience: Duration,
 }
 
@@ -29,6 +31,7 @@ impl Questions {
         Ok(Self {
             open: Mutex::new(Some(HashMap::new())),
             next_id: u64::from(first_id + 1).into(),
+            first_current_id: u64::from(first_id + 1).into(),
             patience,
         })
     }
@@ -66,6 +69,17 @@ impl Questions {
     pub(super) fn settle(&self, id: Option<Id>, response: Result<Reply>) -> bool {
         let waiting = id.as_ref().and_then(number).and_then(|id| self.close(id));
         waiting.is_some_and(|waiting| waiting.send(response).is_ok())
+    }
+
+    pub(super) fn note_roots_change(&self) {
+        self.first_current_id.store(self.next_id.load(Ordering::Relaxed), Ordering::Relaxed);
+    }
+
+    /// Whether a question with this id has been put since the client's roots last changed.
+    pub(super) fn is_current(&self, id: Option<&Id>) -> bool {
+        let ids =
+            self.first_current_id.load(Ordering::Relaxed)..self.next_id.load(Ordering::Relaxed);
+        id.and_then(number).is_some_and(|id| ids.contains(&id))
     }
 
     pub(super) fn end(&self) {

@@ -18,7 +18,7 @@ use crate::transport::exchange::{Answers, Exchange, Running};
 use crate::wire::{Malformed, Message, Object, Reply, Request, method};
 use crate::{Error, Frontend, Result};
 
-/// No person answers for roots, so a client that is silent for this long has none.
+/// No person answers for roots, so a client that is silent for this long has none until it answers.
 const ROOTS_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A session, and who is using it now. One person's groups can differ between credentials.
@@ -114,14 +114,19 @@ impl Session {
                 return Some(Exchange::new(id, request, start).cancellable(running));
             }
             Ok(Message::Notification(it)) if it.method() == ROOTS_CHANGED => {
+                questions.note_roots_change();
                 client.iter().for_each(ClientSession::forget_roots);
             }
             Ok(Message::Notification(notification)) => running.heed(&notification),
             Ok(Message::Response(id, result)) => {
-                // Roots that come too late are worth asking for again.
-                let names_roots = result.as_ref().is_ok_and(|it| it.get("roots").is_some());
-                if !questions.settle(id, result) && names_roots {
-                    client.iter().for_each(ClientSession::forget_roots);
+                let answer = result.as_ref().ok().filter(|it| it.get("roots").is_some());
+                let roots = answer.filter(|_| questions.is_current(id.as_ref()));
+                let roots = roots.map(|answer| legacy::roots_in(answer));
+                // Roots that come late still count. Asked again, a slow client would be late again.
+                if !questions.settle(id, result)
+                    && let Some((client, roots)) = client.as_ref().zip(roots)
+                {
+                    client.replace_roots(roots);
                 }
             }
             Ok(Message::Batch(_)) => return Some(Exchange::refused(None, no_batches())),

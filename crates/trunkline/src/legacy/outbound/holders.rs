@@ -11,9 +11,11 @@ use super::seat::Seat;
 use crate::endpoint::Principal;
 use crate::wire::Raw;
 
-/// How many sessions of one user may look abandoned before the next takes over the oldest. With
-/// fewer, they are as likely to be clients that will come back.
-const MAX_ABANDONED: usize = 4;
+/// How many of a user's sessions may look abandoned, their streams closed, before the next takes
+/// over the oldest. With fewer, they are as likely to be clients that will come back.
+const MAX_DISCONNECTED: usize = 4;
+/// The same for those that never had a stream. Nothing but their number says that they have gone.
+const MAX_QUIET: usize = 16;
 
 pub(super) struct Entry {
     pub(super) seat: Arc<Seat>,
@@ -22,6 +24,8 @@ pub(super) struct Entry {
     pub(super) last_used: Instant,
     /// Whether it has ever been open for calls.
     pub(super) has_started: bool,
+    /// Whether it started beside another only a moment ago.
+    pub(super) is_watched: bool,
 }
 
 /// In the order of their opening.
@@ -32,7 +36,17 @@ pub(super) struct Holders {
 
 impl Entry {
     pub(super) fn unused(seat: Arc<Seat>) -> Self {
-        Self { seat, holder: None, last_used: Instant::now(), has_started: false }
+        Self {
+            seat,
+            holder: None,
+            last_used: Instant::now(),
+            has_started: false,
+            is_watched: false,
+        }
+    }
+
+    pub(super) fn is_open(&self) -> bool {
+        self.has_started && !self.seat.is_closed()
     }
 
     pub(super) fn give_to(&mut self, holder: &Principal) {
@@ -86,12 +100,16 @@ impl Holders {
             return Some(index);
         }
         let next = next.session()?;
-        let abandoned = free.filter(|(_, entry)| {
-            let session = entry.holder.as_ref().and_then(Principal::session);
-            session.is_some_and(|session| session.looks_abandoned_for(next))
-        });
-        let (index, _) = abandoned.clone().min_by_key(|(_, entry)| entry.last_used)?;
-        (abandoned.count() >= MAX_ABANDONED).then_some(index)
+        [(true, MAX_DISCONNECTED), (false, MAX_QUIET)].into_iter().find_map(|(had_stream, max)| {
+            let abandoned = free.clone().filter(|(_, entry)| {
+                let session = entry.holder.as_ref().and_then(Principal::session);
+                session.is_some_and(|it| {
+                    it.has_had_stream() == had_stream && it.looks_abandoned_for(next)
+                })
+            });
+            let (index, _) = abandoned.clone().min_by_key(|(_, entry)| entry.last_used)?;
+            (abandoned.count() >= max).then_some(index)
+        })
     }
 
     /// What makes way at the cap: the caller's own first, then one whose client isn't connected,

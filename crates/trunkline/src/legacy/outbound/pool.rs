@@ -28,7 +28,7 @@ pub(crate) struct Pool {
     pub(super) links: Arc<Links>,
     pub(super) roots: Arc<Interest>,
     version: &'static str,
-    second: SecondSession,
+    pub(super) second: SecondSession,
     state: Mutex<State>,
 }
 
@@ -173,13 +173,13 @@ impl Pool {
         let is_open = |index: &usize| {
             state.holders.entries.get(*index).is_some_and(|it| !it.seat.is_closed())
         };
-        let index = match self.find(&state.holders, caller).filter(is_open) {
-            Some(index) => index,
-            None => {
-                state.tidy()?;
-                self.make_room(&mut state, caller, roots)?
-            }
-        };
+        let mut found = self.find(&state.holders, caller).filter(is_open);
+        if found.is_none() {
+            // That may show that the server can't run twice, and so change what the caller has.
+            self.tidy(&mut state)?;
+            found = self.find(&state.holders, caller);
+        }
+        let index = found.map_or_else(|| self.make_room(&mut state, caller, roots), Ok)?;
         let entry = state.holders.entries.get_mut(index).ok_or_else(|| self.links.closed())?;
         if self.is_for_each_client() && !self.terms.shared {
             entry.give_to(caller);
@@ -220,19 +220,24 @@ impl Pool {
     }
 
     /// A session that fails to start is given up.
-    pub(super) async fn start(&self, seat: &Arc<Seat>) -> Result<()> {
+    pub(super) async fn start(self: &Arc<Self>, seat: &Arc<Seat>) -> Result<()> {
         let has_company = || {
             let state = self.state.lock();
             let mut others = state.holders.entries.iter().filter(|it| it.seat.id() != seat.id());
-            others.any(|it| it.has_started && !it.seat.is_closed())
+            others.any(Entry::is_open)
         };
         let started = self.second.start(seat, has_company).await;
+        let is_second = started.is_ok() && has_company();
         let mut state = self.state.lock();
-        let entry = state.holders.entries.iter_mut().find(|it| it.seat.id() == seat.id());
-        entry.into_iter().for_each(|entry| entry.has_started = started.is_ok());
+        if let Some(entry) = state.holders.entries.iter_mut().find(|it| it.seat.id() == seat.id()) {
+            entry.has_started = started.is_ok();
+            if is_second {
+                self.watch_for_exit(entry);
+            }
+        }
         started.inspect_err(|error| {
             seat.end(error.clone());
-            let _others_go_on = state.tidy();
+            let _others_go_on = self.tidy(&mut state);
         })
     }
 
@@ -242,24 +247,21 @@ impl Pool {
 
     pub(super) fn tidied(&self) -> Result<antidote::MutexGuard<'_, State>> {
         let mut state = self.state.lock();
-        state.tidy()?;
+        self.tidy(&mut state)?;
         Ok(state)
     }
-}
 
-impl State {
     /// Forgets the sessions that are over, and fails if that leaves none.
-    fn tidy(&mut self) -> Result<()> {
-        let mut last_ending = None;
-        self.holders.entries.retain(|entry| {
-            let Some(ending) = entry.seat.ending() else { return true };
-            last_ending = Some(ending);
-            false
-        });
-        if self.holders.entries.is_empty() {
-            self.ending = self.ending.take().or(last_ending);
+    fn tidy(&self, state: &mut State) -> Result<()> {
+        let entries = &mut state.holders.entries;
+        let endings = Vec::from_iter(entries.iter().map(|entry| entry.seat.ending()));
+        self.note_early_exits(entries);
+        let mut is_open = endings.iter().map(Option::is_none);
+        entries.retain(|_| is_open.next() == Some(true));
+        if entries.is_empty() {
+            state.ending = state.ending.take().or(endings.into_iter().flatten().next_back());
         }
-        self.ending.clone().map_or(Ok(()), Err)
+        state.ending.clone().map_or(Ok(()), Err)
     }
 }
 

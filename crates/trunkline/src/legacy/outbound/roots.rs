@@ -12,12 +12,13 @@ use antidote::Mutex;
 use tokio::sync::{RwLock, RwLockReadGuard, SetOnce, watch};
 use tokio::time::{sleep, timeout};
 
+use super::given_roots::GivenRoots;
 use super::handshake;
 use super::pool::Pool;
 use super::seat::Seat;
 use crate::Result;
 use crate::client::Sessions;
-use crate::endpoint::{ClientSession, Principal};
+use crate::endpoint::{ClientId, Principal};
 use crate::legacy::{NO_ROOTS, PING, ROOTS_CHANGED, roots_in};
 use crate::model::{Ask, AskKind};
 use crate::transport::link::Link;
@@ -41,8 +42,9 @@ pub(super) struct Interest {
 /// The roots of one session.
 pub(super) struct Roots {
     interest: Arc<Interest>,
-    /// What the server gets if it asks now, and the id of the client's session that they are from.
-    current: Mutex<Option<(Raw, Option<u64>)>>,
+    /// What the server gets if it asks now, and the client that they are from.
+    current: Mutex<Option<(Raw, Option<ClientId>)>>,
+    given: Mutex<GivenRoots>,
     /// What it was last told on the session's present link.
     told: watch::Sender<Option<Raw>>,
     /// The roots of the last call. It is `null` while others are on their way, or if that was cut short.
@@ -87,16 +89,18 @@ impl Interest {
 
 impl Roots {
     pub(super) fn new(interest: Arc<Interest>) -> Self {
-        let (current, told, delivered, running) = Default::default();
-        Self { interest, current, told, delivered, running }
+        let (current, given, told, delivered, running) = Default::default();
+        Self { interest, current, given, told, delivered, running }
     }
 
     /// Takes the server's `roots/list`, and returns the result that it gets unless a client is asked.
     pub(super) fn asked(&self, is_during_a_call: bool) -> Reply {
         let _asked_before = self.interest.has_asked.set(());
-        let current = self.current.lock().clone();
         self.interest.asks_unprompted.fetch_or(!is_during_a_call, Ordering::Relaxed);
-        let roots = current.map_or(NO_ROOTS, |(roots, _)| roots);
+        // Held until they are noted, so that the next client's check can't miss them.
+        let current = self.current.lock();
+        let (roots, client) = current.clone().unwrap_or((NO_ROOTS, None));
+        self.given.lock().add(client, &roots);
         self.told.send_replace(Some(roots.clone()));
         Reply(Object::new().with("roots", roots))
     }
@@ -107,24 +111,31 @@ impl Roots {
 
     /// Notes an answer that a client gave in the middle of a call.
     pub(super) fn answered(&self, answer: &Object, principal: &Principal) {
-        self.set(&roots_in(answer), principal);
-        self.told.send_replace(Some(roots_in(answer)));
+        let roots = roots_in(answer);
+        self.set(&roots, principal);
+        self.given.lock().add(principal.client(), &roots);
+        self.told.send_replace(Some(roots));
     }
 
     pub(super) fn set(&self, roots: &Raw, principal: &Principal) {
-        *self.current.lock() = Some((roots.clone(), principal.session().map(ClientSession::id)));
+        *self.current.lock() = Some((roots.clone(), principal.client()));
     }
 
     /// Whether the session holds no roots that a client with these shouldn't see.
     pub(super) fn may_pass_to(&self, roots: Option<&Raw>) -> bool {
-        self.current
-            .lock()
-            .as_ref()
-            .is_none_or(|(held, _)| *held == NO_ROOTS || roots == Some(held))
+        let roots = &roots.cloned().unwrap_or(NO_ROOTS);
+        let current = self.current.lock();
+        current.as_ref().is_none_or(|(held, _)| *held == NO_ROOTS || held == roots)
+            && self.given.lock().are_only(roots)
+    }
+
+    fn may_serve(&self, principal: &Principal, roots: &Raw) -> bool {
+        self.given.lock().may_serve(principal.client(), roots)
     }
 
     /// A new link has been told nothing.
     pub(super) fn reset(&self) {
+        *self.given.lock() = GivenRoots::default();
         self.told.send_replace(None);
     }
 
@@ -162,7 +173,10 @@ impl Pool {
             let is_sole = caller.is_local() && self.terms.sessions == Sessions::User;
             if is_sole || (self.is_for_each_client() && self.held_by(caller).is_some()) {
                 let roots = client.fetch_roots().await;
-                if let Ok(seat) = self.lease(caller, Some(&roots)).await {
+                // Only a call is worth the restart that would cost another client its state.
+                if let Ok(seat) = self.lease(caller, Some(&roots)).await
+                    && seat.roots.may_serve(caller, &roots)
+                {
                     drop(seat.deliver_roots(roots, caller).await);
                 }
             }
@@ -178,25 +192,34 @@ impl Seat {
         roots: Raw,
         principal: &Principal,
     ) -> Result<RwLockReadGuard<'_, ()>> {
-        let Roots { current, delivered, running, .. } = &*self.roots;
+        let Roots { current, given, told, delivered, running, .. } = &*self.roots;
+        let client = principal.client();
         let mut delivered = delivered.lock().await;
-        if delivered.as_ref() != Some(&roots) {
+        if delivered.as_ref() != Some(&roots) || !self.roots.may_serve(principal, &roots) {
             let before = current.lock().clone();
-            let client = principal.session().map(ClientSession::id);
             let is_same_client = client.is_some()
                 && before.is_some_and(|it| it.1 == client)
-                && *delivered != Some(Raw::NULL);
+                && *delivered != Some(Raw::NULL)
+                && self.roots.may_serve(principal, &roots);
             if !is_same_client {
                 drop(running.write().await);
             }
             *delivered = Some(Raw::NULL);
             self.roots.set(&roots, principal);
-            self.change_roots(&roots, is_same_client).await?;
+            if self.roots.may_serve(principal, &roots) {
+                self.change_roots(&roots, is_same_client).await?;
+            } else {
+                self.restart().await?;
+            }
             if roots != NO_ROOTS {
                 self.announcer.doubt_lists();
             }
         }
         self.roots.set(&roots, principal);
+        let is_told = told.borrow().as_ref() == Some(&roots);
+        if is_told {
+            given.lock().add(client, &roots);
+        }
         *delivered = Some(roots);
         Ok(running.read().await)
     }
@@ -206,10 +229,6 @@ impl Seat {
         if self.roots.told.borrow().as_ref().is_none_or(|told| told == roots) {
             self.roots.catch_up(&*link).await;
             return Ok(());
-        }
-        // A server that is given no roots may keep the last ones, as the filesystem server does.
-        if *roots == NO_ROOTS && !is_same_client {
-            return self.restart().await;
         }
         let changed = Message::Notification(Notification::new(ROOTS_CHANGED, Object::new()));
         let has_asked =

@@ -1,6 +1,7 @@
 //! One caller's session with a legacy server. It outlives the process or session id behind it.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use antidote::Mutex;
@@ -11,6 +12,7 @@ use super::announcer::{Announcer, LIST_CHANGES};
 use super::flight::Flight;
 use super::lease::Leases;
 use super::links::Links;
+use super::opening_errors::has_ended;
 use super::parking::Parking;
 use super::pool::Pool;
 use super::roots::Roots;
@@ -37,6 +39,7 @@ pub(crate) struct Seat {
     pub(super) leases: Leases,
     pub(super) changed_hands: Notify,
     ended: SetOnce<Error>,
+    has_answered: AtomicBool,
     pub(super) subscriptions: Subscriptions,
     links: Arc<Links>,
     version: &'static str,
@@ -56,6 +59,7 @@ impl Seat {
             leases: Leases::default(),
             changed_hands: Notify::new(),
             ended: SetOnce::new(),
+            has_answered: AtomicBool::new(false),
             subscriptions: Subscriptions::default(),
             terms: pool.terms.clone(),
             links: pool.links.clone(),
@@ -74,6 +78,9 @@ impl Seat {
     pub(super) async fn begin(&self, link: Arc<dyn Link>, version: &'static str) -> Result<()> {
         self.roots.reset();
         link.begin_session(version, self.stray(&link));
+        if self.terms.shared {
+            link.share();
+        }
         link.send(Message::Notification(Notification::new(INITIALIZED, Object::new()))).await?;
         link.listen().await;
         *self.log_level.lock() = None;
@@ -120,6 +127,16 @@ impl Seat {
     /// Why the session is over, if it is.
     pub(super) fn ending(&self) -> Option<Error> {
         self.ended.get().cloned().or_else(|| self.link.borrow().as_ref()?.multiplexer().ending())
+    }
+
+    /// Why the server itself has ended the session, if it has.
+    pub(super) fn exit(&self) -> Option<Error> {
+        self.current()?.multiplexer().ending().filter(has_ended)
+    }
+
+    /// Whether the server has answered a call here. A list is none.
+    pub(super) fn has_answered(&self) -> bool {
+        self.has_answered.load(Ordering::Relaxed)
     }
 
     pub(super) async fn until_closed(&self) -> Error {
@@ -194,7 +211,11 @@ impl Seat {
             let setting = handshake::request(&*link, SET_LEVEL, Object::new().with("level", level));
             let _best_effort = Box::pin(timeout(LEVEL_PATIENCE, setting)).await;
         }
-        Flight::start(self, link, request, caller).follow(self, request, caller).await
+        let result = Flight::start(self, link, request, caller).follow(self, request, caller).await;
+        if request.may_ask() && result.as_ref().err().is_none_or(|error| error.code().is_some()) {
+            self.has_answered.store(true, Ordering::Relaxed);
+        }
+        result
     }
 
     fn lowers_log_level(&self, wanted: Level) -> bool {

@@ -1,6 +1,7 @@
 //! Finding out whether a server can run twice. One that holds a lock or a port can't: its second
 //! process exits, or waits for the first to end.
 
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use antidote::Mutex;
@@ -19,18 +20,40 @@ pub(super) struct SecondSession {
     start_timeout: Duration,
     /// `None` until one has been tried.
     works: Mutex<Option<bool>>,
+    /// What a process showed after it had passed its trial. That is final.
+    proves_to_work: OnceLock<bool>,
     /// One trial at a time, since many at once would be slow for want of a processor.
     trial: tokio::sync::Mutex<()>,
 }
 
 impl SecondSession {
     pub(super) fn new(is_process: bool, first_start: Duration) -> Self {
-        let (works, trial) = Default::default();
-        Self { is_process, start_timeout: first_start * 2 + START_ALLOWANCE, works, trial }
+        let (works, proves_to_work, trial) = Default::default();
+        let start_timeout = first_start * 2 + START_ALLOWANCE;
+        Self { is_process, start_timeout, works, proves_to_work, trial }
     }
 
     pub(super) fn fails(&self) -> bool {
-        *self.works.lock() == Some(false)
+        self.exits_early() || *self.works.lock() == Some(false)
+    }
+
+    fn exits_early(&self) -> bool {
+        self.proves_to_work.get() == Some(&false)
+    }
+
+    /// Whether a process that passes its trial may still show that the server can't run twice.
+    pub(super) fn is_in_doubt(&self) -> bool {
+        self.is_process && self.proves_to_work.get().is_none()
+    }
+
+    pub(super) fn confirm(&self) {
+        let _known_already = self.proves_to_work.set(true);
+    }
+
+    pub(super) fn exited_early(&self, seat: &Seat, cause: &Error) {
+        if self.proves_to_work.set(false).is_ok() {
+            warn(seat, cause);
+        }
     }
 
     /// Opens the session. `has_company` says whether another is open.
@@ -38,10 +61,10 @@ impl SecondSession {
         let before = *self.works.lock();
         let trial = self.trial.lock().await;
         let works = *self.works.lock();
-        if works == Some(true) || seat.is_closed() || !has_company() {
+        if (works == Some(true) && !self.exits_early()) || seat.is_closed() || !has_company() {
             drop(trial);
             return seat.link().await.map(drop);
-        } else if works != before {
+        } else if works != before || self.exits_early() {
             return Err(refusal(seat));
         }
         let cause = match self.try_start(seat).await {
@@ -53,14 +76,7 @@ impl SecondSession {
             Err(error) => return Err(error),
         };
         if self.works.lock().replace(false).is_none() {
-            let label = &seat.terms.label;
-            let stderr = cause.details().filter(|(name, _)| *name == "stderr").map(|it| it.1);
-            let cause = label
-                .quote(&Vec::from_iter([cause.message()].into_iter().chain(stderr)).join(": "));
-            tracing::warn!(
-                "{label} can't run twice, so the clients of one user share it, and other users are \
-                 refused unless `shared = true` is set. The second start failed with {cause:?}"
-            );
+            warn(seat, &cause);
         }
         seat.end(refusal(seat));
         Err(refusal(seat))
@@ -85,6 +101,17 @@ fn is_refusal(error: &Error) -> bool {
         None | Some(200) => error.code().is_some(),
         Some(_) => false,
     }
+}
+
+fn warn(seat: &Seat, cause: &Error) {
+    let label = &seat.terms.label;
+    let stderr = cause.details().filter(|(name, _)| *name == "stderr").map(|it| it.1);
+    let cause =
+        label.quote(&Vec::from_iter([cause.message()].into_iter().chain(stderr)).join(": "));
+    tracing::warn!(
+        "{label} can't run twice, so the clients of one user share it, and other users are refused \
+         unless `shared = true` is set. The second start failed with {cause:?}"
+    );
 }
 
 fn refusal(seat: &Seat) -> Error {

@@ -1,5 +1,6 @@
 //! Cookies go back to the server, and only for whoever was given them.
 
+use trunkline::client::{Connection, Connector};
 use trunkline::endpoint::{Caller, Endpoint, Principal};
 use trunkline::http::Address;
 use trunkline::wire::{Object, Request};
@@ -11,9 +12,14 @@ use super::{call, detail};
 const SET: &str = "set-cookie";
 
 /// The `Cookie` of a call whose response sets these.
-async fn exchange(client: &Client, mock: &mut Mock, who: Principal, set: &[&str]) -> String {
+async fn exchange(
+    connection: &Connection,
+    mock: &mut Mock,
+    who: Principal,
+    set: &[&str],
+) -> String {
     let request = Request::call_tool("work", Object::new());
-    let (reply, sent) = tokio::join!(client.connection().call(request, Caller::new(who)), async {
+    let (reply, sent) = tokio::join!(connection.call(request, Caller::new(who)), async {
         let request = mock.expect("tools/call").await;
         let sent = request.header("cookie").unwrap_or_default().to_owned();
         let headers: Vec<_> = set.iter().map(|cookie| (SET, *cookie)).collect();
@@ -41,7 +47,7 @@ async fn each_legacy_session_returns_its_own_cookies_to_its_end() {
     let mut mock = Mock::start().await;
     let connecting = mock.builder().era(Era::Legacy).connect();
     let client = tokio::join!(connecting, open_on(&mut mock, "node=1")).0.unwrap();
-    assert_eq!(exchange(&client, &mut mock, Principal::local(), &[]).await, "node=1");
+    assert_eq!(exchange(client.connection(), &mut mock, Principal::local(), &[]).await, "node=1");
     for (name, node) in [("ada", "node=2"), ("bob", "node=3")] {
         let (request, caller) =
             (Request::call_tool("work", Object::new()), Principal::new(name, []));
@@ -54,7 +60,7 @@ async fn each_legacy_session_returns_its_own_cookies_to_its_end() {
             });
         reply.unwrap();
     }
-    assert_eq!(exchange(&client, &mut mock, Principal::local(), &[]).await, "node=1");
+    assert_eq!(exchange(client.connection(), &mut mock, Principal::local(), &[]).await, "node=1");
     let ((), mut ended) = tokio::join!(client.connection().close(), async {
         let mut ended = Vec::new();
         for _ in 0..3 {
@@ -93,10 +99,36 @@ async fn a_modern_server_s_cookies_never_cross_principals() {
     let client = mock.modern(mock.builder()).await;
     let everyone = [Principal::local(), Principal::new("local", []), Principal::new("ada", [])];
     for (index, who) in everyone.iter().enumerate() {
-        assert_eq!(exchange(&client, &mut mock, who.clone(), &[&format!("who={index}")]).await, "");
+        assert_eq!(
+            exchange(client.connection(), &mut mock, who.clone(), &[&format!("who={index}")]).await,
+            ""
+        );
     }
     for (index, who) in everyone.into_iter().enumerate() {
-        assert_eq!(exchange(&client, &mut mock, who, &[]).await, format!("who={index}"));
+        assert_eq!(
+            exchange(client.connection(), &mut mock, who, &[]).await,
+            format!("who={index}")
+        );
+    }
+}
+
+#[tokio::test]
+async fn principals_share_cookies_only_in_a_session_that_has_an_id() {
+    for (headers, bob_sends) in [(&[(SESSION, "id")][..], "user=ada"), (&[], "")] {
+        let mut mock = Mock::start().await;
+        let connector = Connector::new(Address::new(&mock.url()).unwrap());
+        let connector = connector.era(Era::Legacy).shared(true);
+        let (connection, ()) = tokio::join!(connector.connect(), async {
+            mock.expect("initialize").await.result_with(headers, greeting("2025-06-18")).await;
+            mock.expect("notifications/initialized").await.status(202).await;
+            mock.expect_line("GET /mcp").await.status(405).await;
+        });
+        let (connection, named) = (connection.unwrap(), |name: &str| Principal::new(name, []));
+        exchange(&connection, &mut mock, named("ada"), &["user=ada"]).await;
+        for other in [named("bob"), Principal::local()] {
+            assert_eq!(exchange(&connection, &mut mock, other, &[]).await, bob_sends);
+        }
+        assert_eq!(exchange(&connection, &mut mock, named("ada"), &[]).await, "user=ada");
     }
 }
 
@@ -111,8 +143,11 @@ async fn a_cookie_is_replaced_expired_and_kept_to_its_place() {
         (&["z=1; Path=/mcp; Expires=Fri, 01-Jan-2100 00:00:00 GMT"], "z=1; a=2"),
         (&["a=2; Expires=Thu, 01 Jan 1970 00:00:00 GMT"], "z=1"),
     ] {
-        exchange(&client, &mut mock, Principal::local(), set).await;
-        assert_eq!(exchange(&client, &mut mock, Principal::local(), &[]).await, returned);
+        exchange(client.connection(), &mut mock, Principal::local(), set).await;
+        assert_eq!(
+            exchange(client.connection(), &mut mock, Principal::local(), &[]).await,
+            returned
+        );
     }
 }
 
@@ -121,8 +156,8 @@ async fn a_secure_cookie_is_not_sent_in_the_clear() {
     let mut proxy = Mock::start().await;
     let address = Address::new("http://mcp.test/mcp").unwrap().proxy(&proxy.url()).unwrap();
     let client = proxy.modern(Client::builder(address)).await;
-    exchange(&client, &mut proxy, Principal::local(), &["a=1; Secure", "b=2"]).await;
-    assert_eq!(exchange(&client, &mut proxy, Principal::local(), &[]).await, "b=2");
+    exchange(client.connection(), &mut proxy, Principal::local(), &["a=1; Secure", "b=2"]).await;
+    assert_eq!(exchange(client.connection(), &mut proxy, Principal::local(), &[]).await, "b=2");
 }
 
 #[tokio::test]
@@ -132,9 +167,9 @@ async fn a_full_jar_takes_no_more_and_still_replaces() {
         let client = mock.modern(mock.builder()).await;
         let flood: Vec<_> = (0..60).map(|index| format!("c{index}={value}")).collect();
         let set: Vec<_> = ["node=1"].into_iter().chain(flood.iter().map(|it| &**it)).collect();
-        exchange(&client, &mut mock, Principal::local(), &set).await;
-        exchange(&client, &mut mock, Principal::local(), &["node=2"]).await;
-        let sent = exchange(&client, &mut mock, Principal::local(), &[]).await;
+        exchange(client.connection(), &mut mock, Principal::local(), &set).await;
+        exchange(client.connection(), &mut mock, Principal::local(), &["node=2"]).await;
+        let sent = exchange(client.connection(), &mut mock, Principal::local(), &[]).await;
         assert_eq!(sent.split("; ").count(), kept);
         assert!(sent.ends_with("node=2"));
     }
@@ -146,7 +181,10 @@ async fn a_configured_cookie_stays_and_no_error_repeats_one() {
     let address = Address::new(&mock.url()).unwrap().header("Cookie", "login=mine").unwrap();
     let client = mock.modern(Client::builder(address)).await;
     let set = ["login=other", "node=secret-node"];
-    assert_eq!(exchange(&client, &mut mock, Principal::local(), &set).await, "login=mine");
+    assert_eq!(
+        exchange(client.connection(), &mut mock, Principal::local(), &set).await,
+        "login=mine"
+    );
     let refused = call(&client, &mut mock, async |request| {
         assert_eq!(request.header("cookie"), Some("login=mine; node=secret-node"));
         request.respond(400, &[], "secret-node is gone").await;

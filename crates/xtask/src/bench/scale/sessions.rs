@@ -17,7 +17,10 @@ use crate::workspace::{empty_dir, read};
 
 const CALLS: usize = 1_000;
 const DIRECT_CALLS: usize = 10;
-const MAX_PROCESSES: usize = 4;
+/// A short run still needs enough calls to spread the cost of the starts.
+const MIN_CALLS: usize = 100;
+/// For sessions that have no stream and are never deleted.
+const MAX_PROCESSES: usize = 16;
 /// What the server's answer holds.
 const GRAPH: &str = "entities";
 
@@ -30,19 +33,22 @@ enum Habit {
 
 pub(super) fn measure(stage: &Stage, divisor: usize) -> Result<()> {
     NODE_PEERS.install()?;
-    let (calls, direct_calls) = (CALLS.div_ceil(divisor), DIRECT_CALLS.div_ceil(divisor));
+    let calls = CALLS.div_ceil(divisor).max(MIN_CALLS);
+    let direct_calls = DIRECT_CALLS.div_ceil(divisor);
     let direct = mean(direct_calls, || call_directly(stage))?;
     println!("  directly, a process for each call: {direct:.1?} a call");
     let (long, _) = through_gateway(stage, Habit::OneSession, calls)?;
     println!("  one session: {long:.1?} a call");
-    for (habit, label) in [(Habit::Deletes, "with"), (Habit::Abandons, "without")] {
+    for (habit, label, max) in
+        [(Habit::Deletes, "with", 1), (Habit::Abandons, "without", MAX_PROCESSES)]
+    {
         let (each, processes) = through_gateway(stage, habit, calls)?;
         let (to_long, to_direct) = (each.div_duration_f64(long), each.div_duration_f64(direct));
         println!(
             "  a session for each call, {label} DELETE: {each:.1?} a call, {to_long:.1} times one \
              session and {to_direct:.3} times direct; processes started: {processes}"
         );
-        ensure!(processes <= MAX_PROCESSES, "more than {MAX_PROCESSES} processes were started");
+        ensure!(processes <= max, "{processes} processes were started, and the bound is {max}");
         ensure!(each < direct, "it is slower than going direct");
     }
     Ok(())

@@ -1,8 +1,8 @@
 //! A session of Streamable HTTP, as in revisions 2025-03-26 to 2025-11-25.
 
 use std::ops::ControlFlow;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use antidote::Mutex;
@@ -12,9 +12,9 @@ use tokio::sync::{SetOnce, oneshot};
 use tokio::time::{sleep, timeout};
 
 use super::{FAREWELL_TIMEOUT, deliver_promptly, listening, post_queued};
-use crate::endpoint::Caller;
+use crate::endpoint::{Caller, Principal};
 use crate::http::client::agent::Agent;
-use crate::http::client::cookies::{Cookies, Jar};
+use crate::http::client::cookies::{Cookies, Jar, Jars};
 use crate::http::client::events::{Bookmark, Events};
 use crate::http::client::link::PROTOCOL_VERSION;
 use crate::http::client::outgoing::Outgoing;
@@ -41,6 +41,8 @@ pub(in crate::http::client) struct Session {
     pub(super) agent: Arc<Agent>,
     terms: Mutex<Terms>,
     jar: Jar,
+    /// Set if principals share a server that gave no session id. `jar` is then the local one's.
+    jars: OnceLock<Jars>,
     may_open_with_sign_in: AtomicBool,
     listener: Mutex<Option<Task>>,
     pub(super) forgotten: SetOnce<()>,
@@ -62,6 +64,7 @@ impl Session {
             agent,
             terms: Mutex::default(),
             jar: Jar::default(),
+            jars: OnceLock::new(),
             may_open_with_sign_in: AtomicBool::new(true),
             listener: Mutex::default(),
             forgotten: SetOnce::new(),
@@ -79,6 +82,13 @@ impl Session {
     pub(in crate::http::client) fn begin(&self, version: &'static str, stray: Stray) {
         self.terms.lock().version = Some(version);
         self.multiplexer.begin_session(stray);
+    }
+
+    /// A cookie may stand for a user, so it is shared only where it has a session's node to find.
+    pub(in crate::http::client) fn share(&self) {
+        if self.terms.lock().id.is_none() {
+            self.jars.get_or_init(Jars::default);
+        }
     }
 
     pub(in crate::http::client) async fn listen(self: &Arc<Self>) {
@@ -116,7 +126,11 @@ impl Session {
 
     /// Opens the GET stream, or picks up the stream that the bookmark is from.
     pub(super) async fn open(&self, bookmark: &Bookmark) -> Result<Events> {
-        let mut get = self.within(Outgoing::get_events());
+        self.open_for(bookmark, &Principal::local()).await
+    }
+
+    async fn open_for(&self, bookmark: &Bookmark, principal: &Principal) -> Result<Events> {
+        let mut get = self.within(Outgoing::get_events()).with_cookies(self.cookies(principal));
         let id = bookmark.id.as_ref().and_then(|id| HeaderValue::try_from(id).ok());
         get.headers.extend(id.map(|id| (LAST_EVENT_ID, id)));
         let mut events = self.agent.events(self.agent.send(&get).await?).await?;
@@ -137,11 +151,8 @@ impl Session {
 
     async fn exchange(&self, id: u64, request: &Request, caller: &Caller) -> Result<Reply> {
         let (post, opens) = (Outgoing::call(id, request), request.method() == legacy::INITIALIZE);
-        let mut post = if opens {
-            post.with_cookies(Cookies::OfSession(&self.jar))
-        } else {
-            self.within(post)
-        };
+        let post = if opens { post } else { self.within(post) };
+        let mut post = post.with_cookies(self.cookies(caller.principal()));
         post.may_sign_in = !opens || self.may_open_with_sign_in.load(Ordering::Relaxed);
         let response = self.agent.send(&post).await?;
         if opens && response.status().is_success() {
@@ -177,7 +188,7 @@ impl Session {
                     if broken.outcome() == Outcome::OutcomeUnknown
                         && events.bookmark.id.is_some() =>
                 {
-                    let resumed = Box::pin(self.resume(&events.bookmark)).await;
+                    let resumed = Box::pin(self.resume(&events.bookmark, caller.principal())).await;
                     *events =
                         resumed.map_err(|error| broken.with_detail("resume", error.message()))?;
                 }
@@ -204,11 +215,11 @@ impl Session {
         }
     }
 
-    async fn resume(&self, bookmark: &Bookmark) -> Result<Events> {
+    async fn resume(&self, bookmark: &Bookmark, principal: &Principal) -> Result<Events> {
         let mut attempts = 1;
         loop {
             sleep(retry_delay(bookmark)).await;
-            match self.open(bookmark).await {
+            match self.open_for(bookmark, principal).await {
                 Err(error) if attempts < RESUME_ATTEMPTS && may_pass(&error) => attempts += 1,
                 opened => return opened,
             }
@@ -222,6 +233,13 @@ impl Session {
             .headers
             .extend(terms.version.map(|it| (PROTOCOL_VERSION, HeaderValue::from_static(it))));
         outgoing.with_cookies(Cookies::OfSession(&self.jar))
+    }
+
+    fn cookies<'a>(&'a self, principal: &'a Principal) -> Cookies<'a> {
+        match self.jars.get().filter(|_| !principal.is_local()) {
+            Some(jars) => Cookies::OfPrincipal(jars, principal),
+            None => Cookies::OfSession(&self.jar),
+        }
     }
 
     fn is_listening(&self) -> bool {

@@ -1,0 +1,63 @@
+//! The roots that a process has ever been given, and whom it may serve with them.
+//!
+//! A server that dislikes new roots may keep the old ones, as the filesystem server does when it
+//! gets none, or none that exist. So only a restart takes roots away.
+
+use std::collections::VecDeque;
+
+use crate::endpoint::ClientId;
+use crate::legacy::NO_ROOTS;
+use crate::wire::Raw;
+
+/// A client that has dropped out of this many costs a restart when it changes its roots.
+const MAX_OWNERS: usize = 32;
+
+#[derive(Default)]
+pub(super) struct GivenRoots {
+    lists: Lists,
+    /// The clients that have had every one of the lists as their own.
+    owners: VecDeque<Option<ClientId>>,
+}
+
+#[derive(Default)]
+enum Lists {
+    #[default]
+    None,
+    One(Raw),
+    Several,
+}
+
+impl GivenRoots {
+    /// Whether the process can hold no roots but these.
+    pub(super) fn are_only(&self, roots: &Raw) -> bool {
+        match &self.lists {
+            Lists::None => true,
+            Lists::One(given) => given == roots,
+            Lists::Several => false,
+        }
+    }
+
+    /// Clients that can't be told apart count as one whose roots change, but for one with no roots.
+    pub(super) fn may_serve(&self, client: Option<ClientId>, roots: &Raw) -> bool {
+        self.are_only(roots)
+            || (self.owners.contains(&client) && (client.is_some() || *roots != NO_ROOTS))
+    }
+
+    /// Notes that the process has this client's roots.
+    pub(super) fn add(&mut self, client: Option<ClientId>, roots: &Raw) {
+        if *roots == NO_ROOTS {
+            return;
+        }
+        let is_owner = self.may_serve(client, roots);
+        if self.are_only(roots) {
+            self.lists = Lists::One(roots.clone());
+        } else {
+            self.lists = Lists::Several;
+            self.owners.clear();
+        }
+        if is_owner && !self.owners.contains(&client) {
+            self.owners.truncate(MAX_OWNERS - 1);
+            self.owners.push_front(client);
+        }
+    }
+}
