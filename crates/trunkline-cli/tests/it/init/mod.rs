@@ -1,9 +1,11 @@
 //! `trunkline init`, on clients' files in a home of the test's own.
 
+mod agents;
 mod clients;
 mod editing;
 mod location;
 mod meaning;
+mod names;
 mod plan;
 mod restrictions;
 mod runs;
@@ -76,6 +78,11 @@ fn client<'a>(report: &'a Value, name: &str) -> &'a Value {
 fn reason<'a>(client: &'a Value, name: &str) -> &'a Value {
     let kept = client["kept"].as_array().unwrap().iter().find(|it| it["name"] == name);
     &kept.unwrap_or_else(|| panic!("{name} didn't stay: {client:#}"))["reason"]
+}
+
+fn notes(report: &Value) -> String {
+    let notes = report["notes"].as_array().unwrap().iter();
+    notes.map(|note| note.as_str().unwrap()).collect::<Vec<_>>().join("\n")
 }
 
 fn command_line(entry: &Value) -> String {

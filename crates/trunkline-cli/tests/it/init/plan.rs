@@ -2,13 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::{CLAUDE, CODEX, CURSOR, GEMINI, OWN, application, client, demo, desktop, reason};
+use super::{
+    CLAUDE, CODEX, CURSOR, GEMINI, OWN, application, client, demo, desktop, notes, reason,
+};
 use crate::support::{Home, assert_has};
-
-fn notes(report: &Value) -> String {
-    let notes = report["notes"].as_array().unwrap().iter();
-    notes.map(|note| note.as_str().unwrap()).collect::<Vec<_>>().join("\n")
-}
 
 fn table(home: &Home, server: &str) -> String {
     let own = home.read(OWN);
@@ -36,6 +33,32 @@ fn a_server_may_ask_for_what_its_clients_gave_it() {
     let report = home.init();
     assert_has!(reason(client(&report, "Cursor"), "desktop"), "roots", "`asks`");
     assert_eq!(client(&report, "Cursor")["moved"], json!(["claude"]));
+}
+
+#[test]
+fn the_plan_names_the_local_servers_that_a_client_will_newly_start() {
+    let home = Home::new();
+    let web = json!({ "url": "https://mcp.example.com/mcp" });
+    home.write_servers(CLAUDE, json!({ "db": demo(), "web": web }));
+    let plan = || home.run("trunkline init --dry-run").exits(0).stdout;
+    assert!(!plan().contains("own copy"));
+
+    let starts = |client, names| {
+        format!("{client} will now start local servers that it didn't have: {names}.")
+    };
+    home.write_servers(CURSOR, json!({}));
+    assert_has!(
+        plan(),
+        &starts("Cursor", "db"),
+        "its own copy",
+        "a lock or a port",
+        "back to the client"
+    );
+    assert!(!plan().contains("Claude Code will now start"));
+
+    home.init();
+    home.write_servers(GEMINI, json!({ "new": demo() }));
+    assert_has!(plan(), &starts("Cursor", "new"), &starts("Gemini CLI", "db"));
 }
 
 #[test]

@@ -82,7 +82,7 @@ pub(super) fn carry_over(
     notes
 }
 
-fn prefix(server: &str) -> String {
+pub(super) fn prefix(server: &str) -> String {
     ServerConfig::new(server, defaults().transport).prefix
 }
 

@@ -7,6 +7,7 @@ use super::survey::{Candidate, Survey};
 use super::{ClientReport, GATEWAY, Report, Status};
 use crate::config::Environment;
 use crate::config::clients::places;
+use crate::config::clients::restrictions::Identity;
 use crate::config::environment::same_file;
 
 /// Reports each client's file, and returns those that can be read, each with its place in the report.
@@ -50,6 +51,18 @@ fn obstacle(
 ) -> Option<String> {
     if survey.file.document.path.metadata().is_ok_and(|it| it.permissions().readonly()) {
         return Some("the file is read-only".into());
+    }
+    // The servers that move would be gone from that project.
+    let is_other = |it: &Identity| {
+        it.name == GATEWAY
+            && (it.url.is_some() || !it.command.is_empty())
+            && !launch.is(it, environment)
+    };
+    if let Some(other) = survey.restrictions.replacements.iter().find(|it| is_other(&it.entry)) {
+        return Some(format!(
+            "the entry {GATEWAY:?} in {} would replace the gateway's; rename or remove that",
+            other.file.display()
+        ));
     }
     match &survey.gateway {
         Some(entry) if launch.is(entry, environment) => survey.objection_to_gateway(entry),

@@ -6,8 +6,9 @@ use super::GATEWAY;
 use super::launch::Launch;
 use super::own_file::OwnFile;
 use super::portable::Portable;
-use crate::config::TrustMode;
+use super::survey::Survey;
 use crate::config::clients::Client;
+use crate::config::{Transport, TrustMode};
 use crate::warnings::TOOL_CAPS;
 
 /// `clients` are those that are to be changed.
@@ -53,7 +54,7 @@ pub(super) fn consequences(
     }
     if clients.contains(&Client::Zed) {
         notes.push(
-            "Zed: a server that another project's .zed/settings.json switches off will be on there, \
+            "Zed: a server that another project's .zed/settings.json switches off or replaces will be on there, \
              through the gateway. Only this folder's was read."
                 .into(),
         );
@@ -62,6 +63,40 @@ pub(super) fn consequences(
         notes.push(format!(
             "Codex waits for the gateway, and doesn't start without it: its entry {GATEWAY:?} is \
              `required`. Otherwise one slow server would cost the first turn the tools of all."
+        ));
+    }
+    notes
+}
+
+/// The local servers that each of `receivers` will start and didn't before.
+pub(super) fn new_processes(
+    receivers: &[&Survey],
+    moved: &[(String, Portable)],
+    own: &OwnFile,
+) -> Vec<String> {
+    let before = &own.config.servers;
+    let served = before.iter().filter(|it| matches!(it.transport, Transport::Stdio { .. }));
+    let added =
+        moved.iter().filter(|(name, it)| it.is_local() && before.iter().all(|it| it.name != *name));
+    let mut notes = Vec::new();
+    for survey in receivers {
+        let served = served.clone().filter(|_| survey.gateway.is_none()).map(|it| &*it.name);
+        let names = served.chain(added.clone().map(|(name, _)| &**name));
+        let names: Vec<_> = names.filter(|name| survey.server(name).is_none()).collect();
+        let note = format!(
+            "{} will now start local servers that it didn't have: {}.",
+            survey.client.name(),
+            names.join(", ")
+        );
+        if !names.is_empty() && !notes.contains(&note) {
+            notes.push(note);
+        }
+    }
+    if !notes.is_empty() {
+        notes.push(format!(
+            "Each client starts its own copy of each, even if it never calls it. A server that holds a \
+             lock or a port works only for the client that starts first. Move such a server from \
+             trunkline.toml back to the client that needs it, or remove the entry {GATEWAY:?} from the others."
         ));
     }
     notes

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use super::approvals::prefix;
 use super::edit::{self, ServerFile};
 use super::location;
 use super::portable::{Portable, Reason};
@@ -57,6 +58,12 @@ impl OwnFile {
         surveys: &[&Survey],
         environment: &Environment,
     ) -> Result<(), String> {
+        if let Some(other) = self.sharing_prefix_with(name) {
+            return Err(format!(
+                "its tools would be named {}TOOL, which may clash with those of {other}; rename one of the two",
+                prefix(name)
+            ));
+        }
         let taken = "trunkline.toml has another server of that name; rename one of the two";
         if let Some(entry) = self.file.entry(name) {
             let passed = entry.read("env_vars", Node::texts).ok().flatten().unwrap_or_default();
@@ -96,6 +103,20 @@ impl OwnFile {
         native::read(&file.document, environment).map_err(|fault| Reason::from(fault).0)?;
         (self.file, self.is_changed) = (file, true);
         Ok(())
+    }
+
+    /// Another server whose tools may get the names of this one's, as `my.db` and `my_db` do, or
+    /// `db` and `db__dev`. What a client allows under such a name would run on the wrong server.
+    fn sharing_prefix_with(&self, name: &str) -> Option<&str> {
+        let before = &self.config.servers;
+        let added = self.file.entries().iter().map(|it| &*it.key);
+        let added = added.filter(|name| before.iter().all(|it| it.name != *name));
+        let others = before.iter().map(|it| (&*it.name, it.prefix.clone()));
+        let own = prefix(name);
+        let overlaps =
+            |it: &str| it.starts_with(&own) || (it.ends_with("__") && own.starts_with(it));
+        let mut others = others.chain(added.map(|it| (it, prefix(it))));
+        others.find(|(other, prefix)| *other != name && overlaps(prefix)).map(|(other, _)| other)
     }
 
     /// The names of its servers, each with whether this run adds it.

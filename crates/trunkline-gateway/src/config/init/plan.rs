@@ -84,6 +84,7 @@ impl Plan {
             launch.variables.insert(name.clone(), true);
         }
 
+        let new_processes = notes::new_processes(&receivers, &moved, &own);
         let served = own.served(&moved);
         launch.has_several_servers = served.len() > 1;
 
@@ -116,6 +117,7 @@ impl Plan {
             }
             let clients: Vec<_> = edits.iter().map(|(_, survey, _)| survey.client).collect();
             report.notes.extend(notes::consequences(&clients, &moved, &own, &launch));
+            report.notes.extend(new_processes);
         }
         Ok(Self { journal, own, own_dir, edits, report })
     }

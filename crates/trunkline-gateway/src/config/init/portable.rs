@@ -99,6 +99,10 @@ impl Portable {
         })
     }
 
+    pub(super) fn is_local(&self) -> bool {
+        self.table.contains_key("command")
+    }
+
     pub(super) fn is_remote_without_credentials(&self) -> bool {
         self.table.contains_key("url") && !self.table.contains_key("headers")
     }

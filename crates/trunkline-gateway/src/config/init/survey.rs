@@ -129,13 +129,8 @@ impl Survey {
 
     /// Why a client's entry mustn't reach this client through the gateway.
     pub(super) fn objection(&self, server: &Identity, portable: &Portable) -> Option<String> {
-        let own = self.server(&server.name);
-        if let Some(Err(reason)) = own.map(|own| &own.portable) {
+        if let Some(Err(reason)) = self.server(&server.name).map(|own| &own.portable) {
             return Some(reason.clone());
-        }
-        let has_it = |project: &&Node| project.get("mcpServers")?.get(&server.name).map(drop);
-        if let Some(project) = self.projects().iter().find(|it| has_it(it).and(own).is_some()) {
-            return Some(format!("the project {} replaces it with its own", project.key));
         }
         self.restriction(server, |tool| portable.offers_tool(tool))
     }
@@ -157,13 +152,33 @@ impl Survey {
     }
 
     fn restriction(&self, server: &Identity, offers: impl Fn(&str) -> bool) -> Option<String> {
-        self.restrictions.blocks(server).map(String::from).or_else(|| {
+        let by_rule = || {
             let rule = self.restrictions.tools.iter().find(|rule| {
                 rule.concerns(&server.name)
                     && !rule.outlasts_renaming()
                     && rule.denied_name().is_none_or(&offers)
             })?;
             Some(format!("{} covers its tools, and would no longer match", rule.source))
+        };
+        let blocked = self.restrictions.blocks(server).map(String::from);
+        blocked.or_else(by_rule).or_else(|| self.replacement(&server.name))
+    }
+
+    /// Which project has another server in the place of this client's entry `name`.
+    fn replacement(&self, name: &str) -> Option<String> {
+        self.server(name)?;
+        let has_it =
+            |project: &&Node| project.get("mcpServers").and_then(|it| it.get(name)).is_some();
+        let project =
+            self.projects().iter().find(has_it).map(|it| format!("the project {}", it.key));
+        let is_named = |other: &str| {
+            other == name || (self.client == Client::VsCode && other.eq_ignore_ascii_case(name))
+        };
+        let file = self.restrictions.replacements.iter().find(|it| is_named(&it.entry.name));
+        let place = project.or(file.map(|it| it.file.display().to_string()))?;
+        Some(match self.client {
+            Client::Continue => format!("it replaces the one in {place}, which would start"),
+            _ => format!("{place} replaces it with its own"),
         })
     }
 }

@@ -1,11 +1,13 @@
 //! Claude Code's lists of servers, permission rules and hooks, from every file that may hold them.
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use super::replacements::servers;
 use super::server_list::ServerList;
 use super::tool_rule::{Effect, Naming, ToolPattern, ToolRule};
-use super::{AllowRule, Reader, read_folder, read_present, texts_at, within};
+use super::{AllowRule, Projects, Reader, read_folder, read_present, texts_at, within};
 use crate::config::clients::claude_code::{is_user_file, sections, user_file};
 use crate::config::clients::places::claude_code_home;
 use crate::config::clients::plugin::Plugin;
@@ -48,6 +50,7 @@ impl Reader<'_> {
 
         let known = user_file.and_then(|file| file.root.members_of("projects").ok());
         let known = known.unwrap_or_default();
+        let mut with_agents = BTreeSet::from_iter(home.into_iter().chain([system.join(".claude")]));
         for (at, project) in self.projects(known.iter().map(|it| &*it.key)).into_iter().enumerate()
         {
             let folders = [&*project].into_iter().chain(repository(&project));
@@ -67,11 +70,37 @@ impl Reader<'_> {
             }
             let others = [&*user, &local].concat();
             self.claude_code_lists(&managed, &others)?;
+            if self.projects == Projects::All {
+                let folders = self.claude_code_folders(&project);
+                with_agents.extend(folders.iter().map(|it| it.join(".claude")));
+                let folders = folders.into_iter().chain(project.ancestors().map(PathBuf::from));
+                self.claude_code_replacements(folders.collect(), &others)?;
+            }
             if let Some(plugin) = Plugin::of(document) {
                 self.claude_code_plugin(&plugin, &[&*others, &managed].concat())?;
             } else if document.is_named(".mcp.json") {
                 self.claude_code_approvals(&[&*managed, &others].concat())?;
             }
+        }
+        match self.projects {
+            Projects::All => self.claude_code_agents(with_agents),
+            Projects::Current => Ok(()),
+        }
+    }
+
+    /// The servers in the `.mcp.json` of a project's `folders`, but for those that the user rejected.
+    fn claude_code_replacements(
+        &mut self,
+        folders: BTreeSet<PathBuf>,
+        settings: &[Settings<'_>],
+    ) -> Result<(), ConfigError> {
+        for shared in read_present(folders.iter().map(|it| it.join(".mcp.json")))? {
+            let mut rejected = Vec::new();
+            for (file, table) in settings {
+                rejected.extend(texts_at(file, table, "disabledMcpjsonServers")?);
+            }
+            let is_in_use = |entry: &&Node| rejected.iter().all(|it| **it != *entry.key);
+            self.replace_entries(&shared.path, servers(&shared).iter().filter(is_in_use));
         }
         Ok(())
     }
@@ -109,10 +138,7 @@ impl Reader<'_> {
         // Its older versions kept a project's approvals in `allowedTools`.
         for key in ["permissions.allow", "allowedTools"] {
             for rule in texts_at(file, table, key).unwrap_or_default() {
-                let allowed = tool_pattern(&rule).map(|pattern| {
-                    AllowRule::new(pattern, &rule, key, &file.path, "mcp__trunkline__*")
-                });
-                self.found.allowed_tools.extend(allowed.map(AllowRule::with_wildcards));
+                self.found.allowed_tools.extend(allow_rule(&rule, key, &file.path));
             }
         }
         let startup = table.get("env").and_then(|it| it.get("MCP_TIMEOUT"));
@@ -219,8 +245,12 @@ fn is_set(table: &Node, key: &str) -> bool {
     table.get(key).is_some_and(|flag| flag.plain() == true)
 }
 
+pub(super) fn allow_rule(rule: &str, key: &str, file: &Path) -> Option<AllowRule> {
+    Some(AllowRule::new(tool_pattern(rule)?, rule, key, file, "mcp__trunkline__*").with_wildcards())
+}
+
 /// `mcp__SERVER`, or a pattern of `mcp__SERVER__TOOL`. Any other rule is about Claude Code's own tools.
-fn tool_pattern(rule: &str) -> Option<ToolPattern> {
+pub(super) fn tool_pattern(rule: &str) -> Option<ToolPattern> {
     let name = rule.split('(').next().unwrap_or(rule).trim();
     match name.strip_prefix(NAMING.0) {
         Some(server) if !server.contains(NAMING.1) && !server.contains('*') => {

@@ -7,9 +7,9 @@ use serde_json::Value;
 
 use super::claude_code::NAMING;
 use super::tool_rule::{Effect, ToolPattern, ToolRule};
-use super::{Identity, Projects, Reader, read_present, texts_at, within};
+use super::{Identity, Projects, Reader, read_present, texts_at, up_to_repository, within};
 use crate::config::document::Document;
-use crate::config::environment::{repository, same_file};
+use crate::config::environment::same_file;
 use crate::config::error::ConfigError;
 use crate::config::node::Node;
 
@@ -30,9 +30,7 @@ impl Reader<'_> {
         let mut above = vec![system.join("managed_config.toml"), home.join("managed_config.toml")];
         let known = document.root.members_of("projects").unwrap_or_default();
         for project in self.projects(known.iter().map(|project| &*project.key)) {
-            let root = repository(&project).unwrap_or(&project);
-            let folders = project.ancestors().take_while(|folder| folder.starts_with(root));
-            above.extend(folders.map(|folder| folder.join(".codex/config.toml")));
+            above.extend(up_to_repository(&project).map(|it| it.join(".codex/config.toml")));
         }
         above.retain(|path| !beneath.contains(path));
         for (paths, is_above) in [(beneath.into(), false), (above, true)] {
@@ -55,7 +53,9 @@ impl Reader<'_> {
         let (document, path) = (self.document, &layer.path);
         let is_other = *path != document.path;
         self.found.tools.extend(ToolRule::of_hooks(layer.root.get("hooks"), NAMING, path));
-        for entry in layer.root.members_of("mcp_servers").unwrap_or_default() {
+        let entries = layer.root.members_of("mcp_servers").unwrap_or_default();
+        self.replace_entries(path, entries.iter().filter(|_| is_above));
+        for entry in entries {
             let name = entry.key.to_string();
             let own = document.root.get("mcp_servers").and_then(|servers| servers.get(&name));
             let counts = |key| is_above || own.and_then(|own| own.get(key)).is_none();

@@ -1,7 +1,7 @@
 //! Copilot CLI's list of disabled servers, and the approvals that it has saved.
 
 use super::tool_rule::ToolPattern;
-use super::{AllowRule, Reader, read_present, texts_at};
+use super::{AllowRule, Reader, read_present, texts_at, up_to_repository};
 use crate::config::clients::places::{copilot_home, under};
 use crate::config::environment::repository;
 use crate::config::error::ConfigError;
@@ -16,13 +16,23 @@ impl Reader<'_> {
         });
 
         // Older versions kept their settings in `config.json`.
-        let mut paths =
-            Vec::from_iter(["settings.json", "config.json"].into_iter().filter_map(at_home));
-        for project in self.projects(locations.clone().map(|(_, it)| &*it.key)) {
+        let mut files =
+            read_present(["settings.json", "config.json"].into_iter().filter_map(at_home))?;
+        let trusted =
+            files.iter().filter_map(|it| it.root.first_of(&["trustedFolders", "trusted_folders"]));
+        let trusted =
+            trusted.flat_map(|it| it.list().unwrap_or_default()).filter_map(|it| it.text().ok());
+        for project in self.projects(locations.clone().map(|(_, it)| &*it.key).chain(trusted)) {
             let folder = repository(&project).unwrap_or(&project).join(".github/copilot");
-            paths.extend(["settings.json", "settings.local.json"].map(|name| folder.join(name)));
+            files.extend(read_present(
+                ["settings.json", "settings.local.json"].map(|it| folder.join(it)),
+            )?);
+            let names = [".mcp.json", ".github/mcp.json"];
+            self.replace_from(
+                up_to_repository(&project).flat_map(|it| names.map(|name| it.join(name))),
+            )?;
         }
-        for file in read_present(paths)? {
+        for file in files {
             for key in ["disabledMcpServers", "disabled_mcp_servers"] {
                 let off = texts_at(&file, &file.root, key)?;
                 self.block(&format!("`{key}`"), &file.path, move |it| off.contains(&it.name));

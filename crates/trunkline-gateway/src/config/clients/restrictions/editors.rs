@@ -5,16 +5,17 @@ use std::path::{Path, PathBuf};
 
 use rusqlite::{Connection, OpenFlags, OptionalExtension};
 use serde::de::DeserializeOwned;
-use url::Url;
 
+use super::replacements::servers;
 use super::server_list::ServerList;
 use super::tool_rule::{Effect, ToolPattern, ToolRule};
+use super::workspaces::workspace;
 use super::{
     AllowRule, Projects, Reader, children, read_present, setting, texts_at, unreadable, within,
 };
 use crate::config::clients::detect::is_editor_profile;
 use crate::config::clients::places::vs_code_data;
-use crate::config::document::{Document, read_text};
+use crate::config::document::Document;
 use crate::config::environment::same_file;
 use crate::config::error::ConfigError;
 use crate::config::node::Node;
@@ -32,6 +33,11 @@ impl Reader<'_> {
         for file in read_present(folders.map(|folder| folder.join("settings.json")))? {
             self.vs_code_settings(&file)?;
         }
+
+        let (projects, workspaces) = self.workspaces(profile.as_deref())?;
+        let names = [".vscode/mcp.json", ".mcp.json"];
+        self.replace_from(projects.iter().flat_map(|it| names.map(|name| it.join(name))))?;
+        workspaces.iter().for_each(|file| self.replace_entries(&file.path, servers(file)));
 
         let origin = if is_users { "usrlocal" } else { "ws" };
         for database in profile.map(|it| self.databases(&it)).transpose()?.unwrap_or_default() {
@@ -85,6 +91,8 @@ impl Reader<'_> {
             }
         };
         let user = environment.config_dir(std::env::consts::OS).map(|it| it.join("Cursor/User"));
+        let (projects, _) = self.workspaces(user.as_deref())?;
+        self.replace_from(projects.iter().map(|it| it.join(".cursor/mcp.json")))?;
         for database in user.map(|it| self.databases(&it)).transpose()?.unwrap_or_default() {
             for key in ["cursor/disabledMcpServers", "cursor/disabledGlobalMcpServers"] {
                 let ids: Vec<String> = stored(&database, key)?;
@@ -94,7 +102,7 @@ impl Reader<'_> {
         }
 
         // The rules of its command-line agent.
-        let local = self.projects([]).into_iter().map(|it| it.join(".cursor/cli.json"));
+        let local = projects.iter().map(|it| it.join(".cursor/cli.json"));
         for file in read_present(local.chain(environment.at_home(".cursor/cli-config.json")))? {
             let pattern =
                 |rule: &str| Some(cursor_pattern(rule.strip_prefix("Mcp(")?.strip_suffix(')')?));
@@ -144,13 +152,6 @@ impl Reader<'_> {
 fn cursor_pattern(rule: &str) -> ToolPattern {
     let (server, tool) = rule.split_once(':').unwrap_or((rule, "*"));
     ToolPattern::own(server.trim(), tool)
-}
-
-/// The folder that an editor keeps this storage for.
-pub(super) fn workspace(storage: &Path) -> Option<PathBuf> {
-    let record: serde_json::Value =
-        read_text(&storage.join("workspace.json")).ok()?.parse().ok()?;
-    Url::parse(record["folder"].as_str()?).ok()?.to_file_path().ok()
 }
 
 pub(super) fn stored<T: DeserializeOwned + Default>(

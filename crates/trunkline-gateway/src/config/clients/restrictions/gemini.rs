@@ -36,12 +36,19 @@ impl Reader<'_> {
         let folders: Vec<_> =
             projects.iter().map(|it| it.join(".gemini")).chain([home.clone()]).collect();
 
-        let paths = folders.iter().map(|it| it.join("settings.json")).chain([overrides, defaults]);
+        let paths =
+            folders.iter().map(|it| it.join("settings.json")).chain([overrides, defaults.clone()]);
         let others = read_present(paths.filter(|path| *path != self.document.path))?;
         let mut policies: Vec<PathBuf> =
             folders.iter().chain([&system]).map(|folder| folder.join("policies")).collect();
         for file in &others {
             self.gemini_settings(file)?;
+            if file.path != defaults {
+                self.replace_entries(
+                    &file.path,
+                    within(file, || file.root.members_of("mcpServers"))?,
+                );
+            }
         }
         for file in others.iter().chain([self.document]) {
             for key in ["policyPaths", "adminPolicyPaths"] {

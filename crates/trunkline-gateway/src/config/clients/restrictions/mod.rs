@@ -5,17 +5,21 @@
 
 mod allow_rule;
 mod claude_code;
+mod claude_code_agents;
 mod codex;
 mod continue_dev;
 mod copilot;
 mod editors;
+mod front_matter;
 mod gemini;
 mod goose;
 mod opencode;
 mod opencode_files;
+mod replacements;
 mod roo;
 mod server_list;
 mod tool_rule;
+mod workspaces;
 mod zed;
 
 use std::fs;
@@ -24,11 +28,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub(in crate::config) use self::allow_rule::AllowRule;
+use self::replacements::Replacement;
 pub(in crate::config) use self::tool_rule::Effect;
 pub(crate) use self::tool_rule::ToolRule;
 use super::Client;
 use super::json::{URL_KEYS, is_off};
 use crate::config::document::{Document, Format};
+use crate::config::environment::repository;
 use crate::config::error::{ConfigError, Fault};
 use crate::config::node::Node;
 use crate::config::scope::Scope;
@@ -93,6 +99,8 @@ pub(in crate::config) struct Restrictions {
     servers: Vec<(Blocks, String)>,
     pub(in crate::config) tools: Vec<ToolRule>,
     pub(in crate::config) allowed_tools: Vec<AllowRule>,
+    /// Only read for [`Projects::All`].
+    pub(in crate::config) replacements: Vec<Replacement>,
     /// How long the client waits for any server to start, if a setting says so.
     pub(in crate::config) startup_timeout: Duration,
     /// Variables that no server inherits.
@@ -187,6 +195,12 @@ impl Reader<'_> {
         };
         self.scope.environment.root.join(path)
     }
+}
+
+/// A folder and those above it, as far as they are in its repository.
+fn up_to_repository(folder: &Path) -> impl Iterator<Item = &Path> {
+    let root = repository(folder).unwrap_or(folder);
+    folder.ancestors().take_while(move |it| it.starts_with(root))
 }
 
 /// Runs `read`, and places its fault in `document`.

@@ -45,6 +45,10 @@ impl Reader<'_> {
         let own = layers.iter().position(|it| it.path == document.path).unwrap_or_default();
         for layer in layers.iter().skip(own) {
             self.block_entries(layer, entries(&layer.root))?;
+            // The user's other file gives up its servers too.
+            if layer.directory() != document.directory() {
+                self.replace_entries(&layer.path, entries(&layer.root));
+            }
         }
         // Layers are merged key by key, so an earlier switch holds where this file has none.
         let has_switch = |name: &str| {

@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use rusqlite::{Connection, OpenFlags};
 
-use super::{Projects, Reader, children, unreadable};
+use super::front_matter::FrontMatter;
+use super::{Projects, Reader, children, unreadable, up_to_repository};
 use crate::config::clients::places::{under, xdg_config};
-use crate::config::document::{Document, Format, read_text};
-use crate::config::environment::repository;
+use crate::config::document::Document;
 use crate::config::error::ConfigError;
 
 const SYSTEM: [&str; 3] = ["etc", "Library/Application Support", "ProgramData"];
@@ -23,9 +23,7 @@ impl Reader<'_> {
         let known = database.map(|it| known_projects(&it).map_err(|error| unreadable(&it, &error)));
         let known = known.transpose()?.unwrap_or_default();
         for project in self.projects(known.iter().map(String::as_str)) {
-            let root = repository(&project).unwrap_or(&project);
-            let mut within: Vec<_> =
-                project.ancestors().take_while(|it| it.starts_with(root)).collect();
+            let mut within: Vec<_> = up_to_repository(&project).collect();
             within.reverse();
             folders.extend(within.iter().map(PathBuf::from));
             folders.extend(within.iter().map(|it| it.join(format!(".{product}"))));
@@ -60,22 +58,9 @@ pub(super) fn agent_pages(
             if !name.strip_suffix(".md").is_some_and(&counts) {
                 continue;
             }
-            let text =
-                read_text(&path).map_err(|it| ConfigError::in_file(&path, &it.why, it.help))?;
-            let Some(rest) = text.strip_prefix("---") else { continue };
-            // It forgives a description that isn't YAML, so only the keys that matter are parsed.
-            let mut is_kept = false;
-            let lines = rest.split("\n---").next().unwrap_or(rest).lines().map(|line| {
-                if line.starts_with(char::is_alphabetic) {
-                    is_kept = line.starts_with("tools") || line.starts_with("permission");
-                }
-                if is_kept { line } else { "" }
-            });
-            pages.push(Document::parse_as(
-                Format::Yaml,
-                &path,
-                lines.collect::<Vec<_>>().join("\n"),
-            )?);
+            if let Some(front) = FrontMatter::read(&path)? {
+                pages.push(front.parse(&["tools", "permission"])?);
+            }
         }
     }
     Ok(pages)

@@ -1,10 +1,12 @@
 //! Roo Code and Kilo Code: their switch for all servers, and a project's entry that replaces the user's.
 
+use std::path::Path;
+
 use serde_json::Value;
 
-use super::editors::{stored, workspace};
+use super::editors::stored;
 use super::tool_rule::{Effect, ToolPattern, ToolRule};
-use super::{Projects, Reader, children, read_present, texts_at, within};
+use super::{Reader, read_present, texts_at, within};
 use crate::config::clients::places::{under, vs_code_data};
 use crate::config::error::ConfigError;
 
@@ -30,15 +32,12 @@ impl Reader<'_> {
             self.block("the switch for all servers, kept", &database, |_| true);
         }
 
-        let mut projects = self.projects([]);
-        if let Some(storage) = storage.filter(|_| self.projects == Projects::All) {
-            let opened = children(&storage.with_file_name("workspaceStorage"))?;
-            projects.extend(opened.iter().filter_map(|it| workspace(it)));
-        }
+        let (projects, _) = self.workspaces(storage.as_deref().and_then(Path::parent))?;
         let paths = projects.into_iter().map(|it| it.join(extension.project_file));
         for file in read_present(paths.filter(|path| *path != self.document.path))? {
             let entries = within(&file, || file.root.members_of("mcpServers"))?;
             self.block_entries(&file, entries)?;
+            self.replace_entries(&file.path, entries);
             for entry in entries {
                 self.found.tools.extend(texts_at(&file, entry, "disabledTools")?.iter().map(
                     |it| {

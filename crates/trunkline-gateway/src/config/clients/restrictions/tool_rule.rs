@@ -116,7 +116,13 @@ impl ToolRule {
             };
             Some(Self::new(Effect::Hook, pattern, "a hook", file))
         };
-        text.split(prefix).skip(1).filter_map(rule).collect()
+        let (mut rules, mut rest) = (Vec::new(), &*text);
+        while let Some((_, after)) = rest.split_once(prefix) {
+            rules.extend(rule(after));
+            // The prefix may come again within a name, as in `mcp__git-mcp__push`.
+            rest = after.trim_start_matches(is_kept);
+        }
+        rules
     }
 
     pub(crate) fn matches(&self, server: &str, tool: &str) -> bool {

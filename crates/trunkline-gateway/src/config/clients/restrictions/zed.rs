@@ -23,10 +23,9 @@ impl Reader<'_> {
             }
             // A project's entry replaces the user's.
             if self.scope.project.is_none() {
-                self.block_entries(
-                    file,
-                    within(file, || file.root.members_of("context_servers"))?,
-                )?;
+                let entries = within(file, || file.root.members_of("context_servers"))?;
+                self.block_entries(file, entries)?;
+                self.replace_entries(&file.path, entries);
             }
             if let Some(agent) = file.root.get("agent") {
                 within(file, || self.zed_permissions(file, agent))?;
