@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use trunkline::endpoint::Principal;
-use trunkline::schema::LenientSchema;
+use trunkline::schema::{LenientSchema, Unchecked};
 use trunkline::wire::Raw;
 use trunkline::{Error, Outcome};
 use trunkline_gateway::config::{Config, PolicyConfig, PolicyMode};
@@ -152,24 +152,27 @@ impl Explain {
 
         let checked = listed.flatten().filter(|_| validates && action == Action::Call);
         let checked = checked.map(|schema| LenientSchema::for_arguments(schema, &limits));
-        let arguments = arguments.map(|sent| as_mended(sent, checked.as_ref()));
+        let (arguments, unchecked) = as_mended(arguments, checked.as_ref());
 
         let principal = &Principal::new(self.user, self.group);
         let mut question = Question::new(principal, action, &server, name);
         (question.arguments, question.schema) = (arguments.as_ref(), listed.flatten());
-        question.is_unchecked =
-            action == Action::Call && checked.is_none_or(|schema| schema.faults().is_some());
+        question.unchecked = (action == Action::Call).then_some(&unchecked);
         report(&policy.explain(&question), section.mode == PolicyMode::Enforce, as_json)
     }
 }
 
-/// The arguments as the gateway would put them to the rules.
-fn as_mended(sent: Raw, schema: Option<&LenientSchema>) -> Raw {
-    let Some(mended) = schema.map(|schema| schema.mend(&sent)) else { return sent };
-    if let Err(misfit) = mended.fit {
+/// The arguments as the gateway would put them to the rules, and what it wouldn't have checked.
+fn as_mended(sent: Option<Raw>, schema: Option<&LenientSchema>) -> (Option<Raw>, Unchecked) {
+    let (Some(arguments), Some(schema)) = (&sent, schema) else {
+        return (sent, Unchecked::everything());
+    };
+    let mended = schema.mend(arguments);
+    let unchecked = mended.fit.unwrap_or_else(|misfit| {
         tracing::warn!("the gateway would refuse these arguments before any rule: {misfit}");
-    }
-    mended.converted.unwrap_or(sent)
+        Unchecked::default()
+    });
+    (mended.converted.or(sent), unchecked)
 }
 
 fn report(explanation: &Explanation, is_enforced: bool, as_json: bool) -> Result<(), Failure> {

@@ -1,6 +1,7 @@
 //! What the policy says of one request, arguments included.
 
 use serde::{Deserialize, Serialize};
+use trunkline::schema::Unchecked;
 use trunkline::{Error, Outcome, Result};
 
 use super::Rules;
@@ -35,13 +36,14 @@ pub(super) fn check(
     viewer: &Viewer,
     trail: &mut Trail,
 ) -> Result<Permitted> {
-    let route = valid.into_route();
+    let (route, unchecked) = valid.into_parts();
+    let decide = |policy: &Policy| decide(policy, &route, &unchecked, viewer);
     if let Some(trial) = rules.policy_in(PolicyMode::Log) {
-        let decision = decide(&trial, &route, viewer);
+        let decision = decide(&trial);
         trail.would_have = decision.as_ref().map(|it| name(&it.verdict));
         trail.rule = decision.and_then(|it| it.rule);
     }
-    let Some(decision) = viewer.policy().and_then(|policy| decide(policy, &route, viewer)) else {
+    let Some(decision) = viewer.policy().and_then(|policy| decide(policy)) else {
         return Ok(Permitted { route, need: None });
     };
     trail.rule = decision.rule;
@@ -56,7 +58,12 @@ pub(super) fn check(
 
 /// `None` for a completion or an extension's method. Routing has let through only those that the
 /// policy leaves open, and no rule can name one.
-fn decide(policy: &Policy, route: &Route, viewer: &Viewer) -> Option<Decision> {
+fn decide(
+    policy: &Policy,
+    route: &Route,
+    unchecked: &Unchecked,
+    viewer: &Viewer,
+) -> Option<Decision> {
     let request = route.request();
     let (action, arguments, schema) = match route.subject() {
         Subject::Tool(tool) => (Action::Call, request.arguments(), tool.input_schema.as_ref()),
@@ -65,8 +72,8 @@ fn decide(policy: &Policy, route: &Route, viewer: &Viewer) -> Option<Decision> {
         Subject::Completion(_) | Subject::Extension => return None,
     };
     let (principal, server, name) = (&viewer.principal, route.server().name(), request.name());
-    let is_unchecked = matches!(route.subject(), Subject::Tool(tool) if tool.is_unchecked());
-    let question = Question { principal, action, server, name, arguments, schema, is_unchecked };
+    let unchecked = Some(unchecked);
+    let question = Question { principal, action, server, name, arguments, schema, unchecked };
     Some(policy.decide(&question))
 }
 

@@ -2,6 +2,7 @@
 //! the same values.
 
 use trunkline::Result;
+use trunkline::schema::Unchecked;
 use trunkline::wire::{Object, Raw};
 
 use super::trail::Trail;
@@ -12,11 +13,11 @@ use crate::catalog::{Route, Subject};
 pub(super) struct Mended {
     route: Box<Route>,
     /// Mending starts by checking them, and a valid call is checked only that once.
-    fit: Result<()>,
+    fit: Result<Unchecked>,
 }
 
 impl Mended {
-    pub(super) fn into_parts(self) -> (Box<Route>, Result<()>) {
+    pub(super) fn into_parts(self) -> (Box<Route>, Result<Unchecked>) {
         (self.route, self.fit)
     }
 }
@@ -27,7 +28,11 @@ pub(super) fn apply(trusted: Trusted, trail: &mut Trail) -> Mended {
         Subject::Tool(entry) | Subject::Prompt(entry) => entry.schema.as_ref(),
         _ => None,
     };
-    let Some(schema) = schema else { return Mended { route, fit: Ok(()) } };
+    let Some(schema) = schema else {
+        let is_a_tool = matches!(route.subject(), Subject::Tool(_));
+        let unchecked = if is_a_tool { Unchecked::everything() } else { Unchecked::default() };
+        return Mended { route, fit: Ok(unchecked) };
+    };
     let mended = match route.request().arguments() {
         Some(arguments) => schema.mend(arguments),
         None => schema.mend(&Raw::from(Object::new())),

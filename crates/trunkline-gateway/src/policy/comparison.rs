@@ -6,7 +6,6 @@ use std::sync::{Arc, OnceLock};
 
 use cedar_policy::pst::{BinaryOp, Expr, UnaryOp, Var};
 use cedar_policy::{Context, PolicySet};
-use trunkline::schema::Shape;
 use trunkline_redact::escape;
 
 use super::datum::Datum;
@@ -17,7 +16,7 @@ use super::reads::{children, context_path, descendants};
 use super::residue::{Residue, unknown_groups};
 use super::spelling::Text;
 use super::subject::{World, as_rule, names_a_group};
-use super::unchecked::Expected;
+use super::unchecked::{Expected, Gaps};
 
 pub(super) struct Comparison {
     pub(super) expr: Arc<Expr>,
@@ -46,18 +45,13 @@ struct Operand {
 pub(super) struct Facts<'a> {
     pub(super) world: &'a World,
     context: &'a Datum,
-    /// The shape of the arguments, if they weren't checked against all of it.
-    unchecked: Option<&'a Shape<'a>>,
+    gaps: Gaps<'a>,
     for_cedar: OnceCell<Option<Context>>,
 }
 
 impl<'a> Facts<'a> {
-    pub(super) fn new(
-        world: &'a World,
-        context: &'a Datum,
-        unchecked: Option<&'a Shape<'a>>,
-    ) -> Self {
-        Self { world, context, unchecked, for_cedar: OnceCell::new() }
+    pub(super) fn new(world: &'a World, context: &'a Datum, gaps: Gaps<'a>) -> Self {
+        Self { world, context, gaps, for_cedar: OnceCell::new() }
     }
 
     pub(super) fn cedar_context(&self) -> Option<Context> {
@@ -106,6 +100,16 @@ impl Comparison {
         if self.names_a_group && !facts.world.knows_groups {
             return Some(unknown_groups());
         }
+        let is_unmatched = |it: &&Operand| {
+            facts.context.at(&it.keys).is_some_and(|value| facts.gaps.has_unmatched_text(value))
+        };
+        if let Some(operand) = self.operands.iter().find(is_unmatched) {
+            return Some(format!(
+                "A rule reads {}, and there is too much text to check it against its pattern. \
+                 Send less.",
+                operand.name()
+            ));
+        }
         let may_gain_a_match = !holds || !self.only_matches;
         let may_lose_a_match = holds || !self.only_matches;
         let near_a_literal = self.operands.iter().find_map(|operand| {
@@ -121,13 +125,12 @@ impl Comparison {
     }
 
     fn of_another_type(&self, facts: &Facts<'_>) -> Option<String> {
-        let (arguments, first) =
-            (facts.unchecked?, facts.context.at(&self.operands.first()?.keys)?);
-        let expected = self.expected.get_or_init(|| Expected::by(&self.expr));
-        let stray = self.operands.iter().find(|Operand { keys, is_single }| {
-            let shape = keys.iter().skip(1).fold(arguments.clone(), |shape, key| shape.member(key));
-            let value = facts.context.at(keys);
-            value.is_some_and(|it| expected.is_missed_by(it, &shape, *is_single, first))
+        let first = facts.context.at(&self.operands.first()?.keys)?;
+        let stray = self.operands.iter().find(|Operand { keys, .. }| {
+            facts.gaps.at(keys).zip(facts.context.at(keys)).is_some_and(|(place, value)| {
+                let expected = self.expected.get_or_init(|| Expected::by(&self.expr));
+                expected.is_missed_by(keys, value, &place, first)
+            })
         })?;
         Some(format!(
             "The type of {} isn't checked, and a server may convert it to the one that a rule \

@@ -33,6 +33,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use trunkline::endpoint::Principal;
+use trunkline::schema::Unchecked;
 use trunkline::wire::Raw;
 
 pub(crate) use arguments::ambiguous_arguments;
@@ -85,9 +86,8 @@ pub struct Question<'a> {
     /// The tool's `inputSchema`: which arguments it declares, with their types and defaults. With
     /// `None`, every argument counts as declared.
     pub schema: Option<&'a Raw>,
-    /// Whether some or all of the schema was skipped in checking the arguments. A value of another
-    /// type than a rule compares it with is then in doubt.
-    pub is_unchecked: bool,
+    /// What validation let pass without checking it, and is therefore in doubt.
+    pub unchecked: Option<&'a Unchecked>,
 }
 
 /// The policy's answer.
@@ -134,13 +134,12 @@ impl Policy {
 
     /// [`Policy::decide`], with the rule's text.
     pub fn explain(&self, question: &Question<'_>) -> Explanation {
-        let Question { principal, action, server, name, arguments, schema, is_unchecked } =
-            *question;
+        let Question { principal, action, server, name, arguments, schema, unchecked } = *question;
         match action {
             Action::Read => self.judge_uri(principal, server, name).into(),
             _ => self
                 .select(principal, action, server, name)
-                .judge(arguments, schema, is_unchecked)
+                .judge(arguments, schema, unchecked)
                 .into(),
         }
     }
@@ -216,7 +215,7 @@ impl Policy {
             Err(doubt) => return Judgement::refusal(format!("The URI {doubt}.")),
         };
         let judge =
-            |uri: &str| self.select(principal, Action::Read, server, uri).judge(None, None, false);
+            |uri: &str| self.select(principal, Action::Read, server, uri).judge(None, None, None);
         let normal = judge(&readings.normal);
         // Otherwise `key.pem?.md` would pass for one of the files that `*.md` permits.
         let query_is_meant = normal.rule.as_ref().is_some_and(|rule| rule.names_a_query);
@@ -230,7 +229,7 @@ impl Policy {
 impl<'a> Question<'a> {
     /// A question with no arguments and no schema.
     pub fn new(principal: &'a Principal, action: Action, server: &'a str, name: &'a str) -> Self {
-        Self { principal, action, server, name, arguments: None, schema: None, is_unchecked: false }
+        Self { principal, action, server, name, arguments: None, schema: None, unchecked: None }
     }
 }
 

@@ -7,7 +7,7 @@ use cedar_policy::Context;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use trunkline::endpoint::Principal;
-use trunkline::schema::Shape;
+use trunkline::schema::{Shape, Unchecked};
 use trunkline::wire::Raw;
 use trunkline_redact::escape;
 
@@ -20,6 +20,7 @@ use super::residue::Residue;
 use super::rule::Rule;
 use super::subject::{Subject, World};
 use super::types;
+use super::unchecked::Gaps;
 
 const WRONG_TYPE: &str = "A rule of the policy compares an argument of this call with a value of \
     another type, so it can't be decided. The operator can find it with `trunkline policy check`.";
@@ -96,12 +97,12 @@ impl Selection {
         &self,
         arguments: Option<&Raw>,
         schema: Option<&Raw>,
-        is_unchecked: bool,
+        unchecked: Option<&Unchecked>,
     ) -> Judgement {
         match &self.answer {
             Answer::Fixed(judgement) => judgement.clone(),
             Answer::ByArguments(it) => {
-                it.judge(arguments, schema, is_unchecked).unwrap_or_else(Judgement::refusal)
+                it.judge(arguments, schema, unchecked).unwrap_or_else(Judgement::refusal)
             }
         }
     }
@@ -131,7 +132,7 @@ impl Selected {
         &self,
         arguments: Option<&Raw>,
         schema: Option<&Raw>,
-        is_unchecked: bool,
+        unchecked: Option<&Unchecked>,
     ) -> Result<Judgement, String> {
         let typed = self.typed(schema);
         let residues = match &typed.residues {
@@ -139,17 +140,16 @@ impl Selected {
             Err(denial) => return Ok(denial.clone()),
         };
         let arguments = Arguments::new(&self.reads, arguments, typed.schema.as_ref())?;
-        let unchecked = typed.schema.as_ref().filter(|_| is_unchecked).map(Shape::of);
+        let gaps = Gaps { schema: typed.schema.as_ref(), unchecked, filled: &[] };
         let judge = |reading: Reading| {
             let plain = arguments.read(reading)?;
-            let mut judgement = self.judge_reading(residues, &plain, None, unchecked.as_ref());
+            let mut judgement = self.judge_reading(residues, &plain, None, gaps);
             let (mut choice, mut choices) = (0, usize::from(plain.lacks_something));
             while choice < choices && !judgement.is_denial() {
                 let filled = arguments.read(Reading { default: Some(choice), ..reading })?;
                 choices = filled.defaults.min(MAX_DEFAULTS);
                 if choice < choices {
-                    let with_defaults =
-                        self.judge_reading(residues, &plain, Some(&filled), unchecked.as_ref());
+                    let with_defaults = self.judge_reading(residues, &plain, Some(&filled), gaps);
                     judgement = judgement.and(with_defaults.because(|| by_default(&filled.filled)));
                 }
                 choice += 1;
@@ -171,10 +171,12 @@ impl Selected {
         residues: &[Residue],
         plain: &Converted,
         filled: Option<&Converted>,
-        unchecked: Option<&Shape<'_>>,
+        gaps: Gaps<'_>,
     ) -> Judgement {
-        let facts = Facts::new(&self.world, &plain.context, unchecked);
-        let filled = filled.map(|it| (Facts::new(&self.world, &it.context, unchecked), &it.filled));
+        let facts = Facts::new(&self.world, &plain.context, gaps);
+        let filled = filled.map(|Converted { context, filled, .. }| {
+            (Facts::new(&self.world, context, Gaps { filled, ..gaps }), filled)
+        });
         let evaluate = |residue: &Residue| {
             let reads_a_default = |(_, names): &&(_, &Vec<String>)| {
                 residue.tests().iter().any(|test| names.iter().any(|name| test.reads(name)))

@@ -35,16 +35,18 @@ pub(super) fn may_be_a_record(shape: &Shape<'_>) -> bool {
     kinds.is_empty() || kinds.contains(RECORD)
 }
 
-/// Whether the schema names the kind that this value is of.
-pub(super) fn is_declared(value: &Datum, shape: &Shape<'_>) -> bool {
-    kinds_of(shape).contains(match value {
-        Datum::Bool(_) => BOOLEAN,
-        Datum::Long(_) => INTEGER,
-        Datum::Decimal(_) => DECIMAL,
-        Datum::Text(_) => STRING,
-        Datum::Set(_) => SET,
-        Datum::Record(_) => RECORD,
-    })
+/// Whether the schema names the kind that this value is of, and if `alone`, no other.
+pub(super) fn is_declared(value: &Datum, shape: &Shape<'_>, alone: bool) -> bool {
+    let kinds = kinds_of(shape);
+    (!alone || kinds.len() == 1)
+        && kinds.contains(match value {
+            Datum::Bool(_) => BOOLEAN,
+            Datum::Long(_) => INTEGER,
+            Datum::Decimal(_) => DECIMAL,
+            Datum::Text(_) => STRING,
+            Datum::Set(_) => SET,
+            Datum::Record(_) => RECORD,
+        })
 }
 
 pub(super) fn mismatch(expr: &Expr, arguments: &Shape<'_>) -> Option<Fault> {

@@ -143,11 +143,6 @@ impl Entry {
         let listed = OnceLock::new();
         Ok(Self { name, definition, listed, mirrored, input_schema, schema, secrets, app, claim })
     }
-
-    /// Whether a tool's arguments may pass with types that its author didn't mean.
-    pub(crate) fn is_unchecked(&self) -> bool {
-        self.schema.as_ref().is_none_or(|schema| schema.faults().is_some())
-    }
 }
 
 /// The schema of a tool's or a prompt's arguments. A tool without one declares none.

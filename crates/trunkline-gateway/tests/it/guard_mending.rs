@@ -113,9 +113,12 @@ async fn an_argument_whose_schema_was_skipped_is_denied_in_doubt() {
         |values: Value| values.as_array().unwrap().iter().map(|it| json!({"a": it})).collect();
     for (condition, passing, denied) in [
         ("$.a == true", json!([false]), json!([true, "true", "yes", 2, ["on"]])),
-        ("$.a == 7", json!([8, 7.5]), json!([7, "7", "0x7", "0_7"])),
+        ("$.a == 7", json!([8]), json!([7, 7.5, "7", "0x7", "0_7"])),
         (r#"$.a == "ceo""#, json!(["ann"]), json!(["CEO", "[\"ceo\"]", {"name": "ceo"}])),
-        ("$.a.contains(7)", json!([[8]]), json!(["[7]", ["0x7"]])),
+        ("$.a.contains(7)", json!([[8]]), json!(["[7]", ["0x7"], [[7]], [{"id": 7}], [7.5]])),
+        (r#"$.a.containsAny(["ceo"])"#, json!([["ann"]]), json!([[["ceo"]]])),
+        (r#"$.a.contains(["ceo"])"#, json!([[["ann"]]]), json!([[[["ceo"]]]])),
+        (r#"[$.a, "x"].contains("ceo")"#, json!(["ann"]), json!([["ceo"]])),
         (r#"$.a == ["x"]"#, json!([["y"]]), json!(["x"])),
     ] {
         for schema in [json!({"type": "bool"}), json!({"$ref": "#/$defs/gone"})] {
@@ -127,6 +130,59 @@ async fn an_argument_whose_schema_was_skipped_is_denied_in_doubt() {
     assert_forbids(entry(json!({"$ref": "#/gone"})), condition, json!([]), absent.clone()).await;
     assert_forbids(entry(json!({"$ref": "#/gone", "default": 1})), condition, absent, json!([]))
         .await;
+}
+
+fn with_schema(schema: Value) -> ServerConfig {
+    server(&json!({"name": "t", "inputSchema": schema})).in_process()
+}
+
+#[tokio::test]
+async fn a_type_that_is_declared_and_not_enforced_is_in_doubt() {
+    let draft = |number| format!("http://json-schema.org/draft-0{number}/schema#");
+    let or_text = |text| json!({"properties": {"a": {"anyOf": [{"type": "boolean"}, text]}}});
+    let (flag, any) = (json!({"type": "boolean"}), json!({"any": {}}));
+    for schema in [
+        json!({"$schema": draft(7), "definitions": any,
+            "properties": {"a": {"$ref": "#/definitions/any", "type": "boolean"}}}),
+        json!({"$schema": draft(7), "definitions": any, "$ref": "#/definitions/any",
+            "properties": {"a": flag}}),
+        json!({"$schema": draft(4), "properties": {"a": {"enum": [true, false, "yes"], "const": false}}}),
+        json!({"properties": {"a": {"$ref": "#/$defs/a"}}, "$defs": {"a": {"type": "bool"}}}),
+        or_text(json!({"type": "string", "pattern": r"\Aauto\Z"})),
+        or_text(json!({"type": "string", "not": {"pattern": "^(?!auto)"}})),
+    ] {
+        let (passing, denied) = (json!([{"a": false}]), json!([{"a": "yes"}]));
+        assert_forbids(with_schema(schema), "$.a == true", passing, denied).await;
+    }
+    let tuple = json!({"prefixItems": [flag], "items": {"type": "string"}});
+    let entry = with_schema(json!({"$schema": draft(7), "properties": {"a": tuple}}));
+    assert_forbids(entry, "$.a.contains(true)", json!([]), json!([{"a": ["yes"]}])).await;
+}
+
+#[tokio::test]
+async fn a_fault_in_one_argument_puts_no_other_in_doubt() {
+    let properties = json!({"a": {"type": ["integer", "string"]}, "b": {"type": "int"}});
+    let entry = with_schema(json!({"properties": properties}));
+    assert_forbids(entry, "$.a == 7", json!([{"a": "all", "b": 1}]), json!([{"a": 7}])).await;
+}
+
+#[tokio::test]
+async fn a_default_of_a_type_that_is_not_declared_is_in_doubt() {
+    let entry = |kind| with_schema(json!({"properties": {"a": {"type": kind, "default": "yes"}}}));
+    let (condition, absent) = ("$ has a && $.a == true", json!([{}, {"a": null}]));
+    assert_forbids(entry(json!("boolean")), condition, json!([{"a": false}]), absent.clone()).await;
+    assert_forbids(entry(json!(["boolean", "string"])), condition, absent, json!([])).await;
+}
+
+#[tokio::test]
+async fn a_text_too_long_for_its_pattern_is_in_doubt_where_a_rule_reads_it() {
+    let text = json!({"type": "string", "pattern": "^(?!.*:)"});
+    let (entry, long) =
+        (|| with_schema(json!({"properties": {"a": text, "b": text}})), "x:".repeat(3000));
+    for condition in [r#"!($.a like "x*")"#, r#"$.a == "prod""#] {
+        let (passing, denied) = (json!([{"a": "x", "b": long}]), json!([{"a": long}]));
+        assert_forbids(entry(), condition, passing, denied).await;
+    }
 }
 
 #[tokio::test]

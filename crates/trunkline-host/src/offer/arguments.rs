@@ -18,7 +18,7 @@ pub(super) fn read(written: &str, source: &Source, schema: &LenientSchema) -> Re
         let mended = schema.mend(&arguments);
         match mended.converted {
             Some(converted) => arguments = converted,
-            None => return mended.fit.map(|()| arguments),
+            None => return mended.fit.map(|_| arguments),
         }
     }
 }

@@ -18,11 +18,13 @@ mod plain;
 mod typing;
 mod walk;
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 pub use fields::{Choice, Field};
 #[cfg(feature = "full-schema")]
-pub use lenient::{LenientSchema, Mended};
+pub use lenient::{LenientSchema, Mended, Unchecked};
 pub use mirror::MirroredArguments;
 pub use typing::typed_argument;
 pub use walk::{Reference, Resolver, Shape};
@@ -77,8 +79,15 @@ impl Schema {
     /// No schema allows what JSON readers disagree on: a repeated key, half of a surrogate pair, or
     /// a number too large for a float.
     pub fn check(&self, value: &Raw) -> Result<()> {
+        self.unmatched_texts(value).map(drop)
+    }
+
+    /// Checks a value, and gives the texts in it that cost too much to match against a pattern.
+    fn unmatched_texts(&self, value: &Raw) -> Result<BTreeSet<String>> {
         let checked = Tree::of(value).and_then(|tree| match &self.0 {
-            Validator::Plain(plain) => plain.check(tree.root(), value.json().len()),
+            Validator::Plain(plain) => {
+                plain.check(tree.root(), value.json().len()).map(|()| BTreeSet::new())
+            }
             #[cfg(feature = "full-schema")]
             Validator::Full(full) => {
                 drop(tree);

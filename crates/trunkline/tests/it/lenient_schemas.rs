@@ -155,9 +155,87 @@ fn a_pattern_that_is_too_large_to_compile_is_skipped() {
 fn a_pattern_that_backtracks_without_end_gets_a_verdict() {
     let hard = format!("{}!", "a".repeat(100));
     assert_checks(&json!({"pattern": "^(a+)+$"}), &json!(["aa"]), &json!([hard]));
-    let each = json!({"items": {"pattern": r"^(a*)*\1b$"}});
+    let each = json!({"items": {"pattern": r"^(?:a|(?=a)a)*b$"}});
     assert_checks(&each, &json!([vec![&hard; 100_000]]), &json!([["c"]]));
     assert_checks(&json!({"not": each}), &json!([[hard]]), &json!([]));
+}
+
+#[test]
+fn a_pattern_whose_matching_has_no_bound_is_skipped() {
+    for pattern in [
+        "^(?:(?=(?:(?=a*$)a)*$)a)*$",
+        "(?:(?=a*$)a){4000}b",
+        "(?:(?:(?<=^a+))a|b)+c",
+        "(?:(?=a)){9000}b",
+        r"()\1{999999999}b",
+        r"^(?:(a)|b)+\1$",
+        &format!("{}b", "(?=a*$)".repeat(100)),
+    ] {
+        let texts = json!(["a".repeat(4000), "ab"]);
+        let schema = assert_checks(&json!({"pattern": pattern}), &texts, &json!([]));
+        assert!(schema.faults().unwrap().starts_with("`pattern`"), "{pattern}");
+    }
+    for pattern in ["^(?:(?!no).)*$", r"^(?!.*\bno\b)(?=.*y)", r"^(?![(*]*no)(?:[)+y]|e|s)+$"] {
+        let schema = assert_checks(&json!({"pattern": pattern}), &json!(["yes"]), &json!(["no"]));
+        assert_eq!(schema.faults(), None);
+    }
+}
+
+#[test]
+fn one_argument_cannot_use_up_the_budget_of_another_and_what_is_unmatched_is_told() {
+    let text = json!({"$ref": "#/$defs/text"});
+    let schema = lenient(&json!({
+        "properties": {"a": {"items": text}, "b": text, "c": {"pattern": "^(?:a|(?=a)a)*b$"}},
+        "$defs": {"text": {"pattern": "^(?!.*:)"}},
+    }));
+    for padding in [json!(["x".repeat(4070)]), json!(vec!["x"; 9000])] {
+        assert!(schema.check(&json!({"a": padding, "b": "x:y"}).into()).is_err());
+    }
+    let (long, hard) = (":".repeat(5000), "a".repeat(100));
+    let unchecked = schema.mend(&json!({"a": [long], "b": "x", "c": hard}).into()).fit.unwrap();
+    assert_eq!(*unchecked.texts(), [long, hard].into());
+}
+
+#[test]
+fn an_emoji_passes_if_it_does_with_or_without_the_u_flag() {
+    for pattern in ["^.$", "^..$", r"^[\u0000-\uFFFF]+$", r"^(?!a)[\s\S]{2}$"] {
+        assert_checks(&json!({"pattern": pattern}), &json!(["😀"]), &json!([""]));
+        assert_checks(&json!({"not": {"pattern": pattern}}), &json!(["😀"]), &json!([]));
+    }
+    for pattern in ["^...$", r"^\w+$", r"^[^\p{So}]+$", "^[^😀]+$"] {
+        assert_checks(&json!({"pattern": pattern}), &json!([]), &json!(["😀"]));
+    }
+}
+
+#[test]
+fn listed_values_that_contradict_the_type_are_skipped() {
+    let cases = json!([
+        [{"type": "array", "enum": ["a", "b"], "items": {"type": "string"}}, [["a"]], ["a", [1]]],
+        [{"type": "integer", "enum": ["1", "2"]}, [1], [true]],
+        [{"type": "string", "const": null}, ["a"], [1]],
+    ]);
+    for case in cases.as_array().unwrap() {
+        let schema = assert_checks(&case[0], &case[1], &case[2]);
+        assert!(schema.faults().unwrap().contains("contradicts") && schema.is_portable());
+    }
+    assert_checks(&json!({"type": "integer", "enum": [1, "2"]}), &json!([1]), &json!([2]));
+}
+
+#[test]
+fn what_node_or_ajv_cannot_read_is_not_portable() {
+    let referring = |to: &str, name: &str| json!({"items": {"$ref": to}, "$defs": {name: {}}});
+    for (schema, is_portable) in [
+        (json!({"pattern": "(?<y>a)|(?<y>b)"}), false),
+        (json!({"patternProperties": {r"(?<y>a)|(?<\u0079>b)": {}}}), false),
+        (json!({"pattern": "(?<=a)(?<=a)(?<x>a)|(?<y>b)"}), true),
+        (referring("#/$defs/100%", "100%"), false),
+        (referring("#/$defs/%zz", "%zz"), false),
+        (referring("#/$defs%2Fa", "a"), false),
+        (referring("#/$defs/C#", "C#"), false),
+        (referring("#/$defs/a%20b", "a b"), true),
+    ] {
+        assert_eq!(lenient(&schema).is_portable(), is_portable, "{schema}");
+    }
 }
 
 fn any_schema() -> impl Strategy<Value = Value> {

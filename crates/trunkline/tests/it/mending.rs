@@ -113,3 +113,22 @@ fn a_required_member_with_a_default_may_be_left_out_and_is_not_filled_in() {
     assert_eq!(mend(r#"{"shot":{}}"#).unwrap_err(), "`shot.name` is required");
     assert!(mend(r#"{"shot":{"name":1,"scale":"huge"}}"#).unwrap_err().contains("`shot.scale`"));
 }
+
+#[test]
+fn the_refusal_of_json_in_a_string_quotes_none_of_it() {
+    let why = mend(&json!({"at": r#"{"hunter2":1,"hunter2":2}"#}).to_string()).unwrap_err();
+    assert!(why.contains("repeated") && !why.contains("hunter2"), "{why}");
+}
+
+#[test]
+fn a_branch_that_lacks_a_required_member_keeps_no_string_from_being_converted() {
+    let schema = json!({"anyOf": [
+        {"properties": {"v": {"type": "integer"}}, "required": ["v"]},
+        {"properties": {"v": {"type": "string"}}, "required": ["w"]},
+    ]});
+    let schema = LenientSchema::for_arguments(&schema.into(), &Limits::default());
+    let mended = schema.mend(&json!({"v": "1"}).into());
+    assert!(mended.fit.is_ok());
+    assert_eq!(mended.converted.unwrap().json(), r#"{"v":1}"#);
+    assert!(schema.mend(&json!({"v": "1", "w": 1}).into()).converted.is_none());
+}

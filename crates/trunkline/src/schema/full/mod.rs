@@ -1,15 +1,17 @@
 //! Schemas that aren't plain, which the `jsonschema` crate checks on a decoded value.
 
-pub(super) mod backtracking;
 mod effort;
+pub(super) mod matching;
 mod patterns;
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use jsonschema::error::ValidationErrorKind;
 use jsonschema::{ValidationError, ValidationOptions, Validator};
 use serde_json::Value;
 
+use self::matching::Pass;
 pub(super) use self::patterns::Patterns;
 use super::faults::{self, UNEXPLAINED};
 use crate::wire::Raw;
@@ -18,6 +20,7 @@ use crate::wire::Raw;
 pub(super) struct Full {
     validator: Validator,
     source: Raw,
+    backtracks: bool,
 }
 
 impl Full {
@@ -29,21 +32,24 @@ impl Full {
     ) -> Result<Self, String> {
         let options = options.offline().should_validate_formats(false);
         let validator = options.build(schema).map_err(|error| describe(&error))?;
-        Ok(Self { validator, source: source.clone() })
+        let backtracks = source.json().contains(matching::BACKTRACKING);
+        Ok(Self { validator, source: source.clone(), backtracks })
     }
 
-    /// Says why a value doesn't fit, if it doesn't.
-    pub(super) fn check(&self, value: &Raw) -> Result<(), String> {
+    /// Says why a value doesn't fit. If it does, gives the texts that a pattern left unmatched.
+    pub(super) fn check(&self, value: &Raw) -> Result<BTreeSet<String>, String> {
         let size = value.json().len();
         let value: Value = value.decode().map_err(|error| error.to_string())?;
-        backtracking::renew_budget();
-        if self.validator.is_valid(&value) {
-            return Ok(());
+        let pass = |is_utf16| Pass::new(self.backtracks.then_some(&value), is_utf16);
+        for is_utf16 in [false, true] {
+            match pass(is_utf16).run(|| self.validator.is_valid(&value)) {
+                (true, done) => return Ok(done.unmatched),
+                (false, done) if done.depends_on_the_flag => {}
+                _ => break,
+            }
         }
-        backtracking::renew_budget();
-        Err(Some(self.explain(&value, size))
-            .filter(|it| !it.is_empty())
-            .unwrap_or(UNEXPLAINED.into()))
+        let (why, _) = pass(false).run(|| self.explain(&value, size));
+        Err(if why.is_empty() { UNEXPLAINED.into() } else { why })
     }
 
     fn explain(&self, value: &Value, size: usize) -> String {

@@ -2,7 +2,9 @@
 
 use std::collections::HashSet;
 
-use serde_json::Value;
+use serde_json::{Map, Value};
+
+use crate::schema::walk::{one_or_many, parts};
 
 const TYPES: [&str; 7] = ["null", "boolean", "integer", "number", "string", "array", "object"];
 
@@ -89,8 +91,62 @@ pub(super) fn types(value: &Value) -> Option<Value> {
     }
 }
 
+/// Whether `enum` or `const` lists no value of the schema's `type`, so that nothing would fit.
+pub(super) fn contradicts_type(schema: &Value, keyword: &str) -> bool {
+    let listed = match (keyword, schema.get(keyword)) {
+        ("enum", Some(Value::Array(all))) if !all.is_empty() => all.as_slice(),
+        ("const", Some(only)) => std::slice::from_ref(only),
+        _ => return false,
+    };
+    let has_a_value = |name: &Value| {
+        listed.iter().any(|it| name == kind_of(it) || (name == "integer" && it.is_number()))
+    };
+    types(&schema["type"]).is_some_and(|names| !one_or_many(&names).iter().any(has_a_value))
+}
+
+/// Whether [`contradicts_type`] holds anywhere in `value`.
+pub(super) fn has_contradiction(value: &Value) -> bool {
+    ["enum", "const"].iter().any(|keyword| contradicts_type(value, keyword))
+        || parts(value).any(has_contradiction)
+}
+
+pub(super) fn kind_of(value: &Value) -> &'static str {
+    match value {
+        Value::Null => "null",
+        Value::Bool(_) => "boolean",
+        Value::Number(_) => "number",
+        Value::String(_) => "string",
+        Value::Array(_) => "array",
+        Value::Object(_) => "object",
+    }
+}
+
 /// The strings of a list such as `required`, each once.
 pub(super) fn names(value: &Value) -> Option<Value> {
     let mut seen = HashSet::new();
     Some(value.as_array()?.iter().filter_map(Value::as_str).filter(|it| seen.insert(*it)).collect())
+}
+
+/// Goes by the keywords that the meta-schema leaves open, and Ajv doesn't.
+pub(super) fn are_portable(written: &Map<String, Value>) -> bool {
+    let kind = written.get("type");
+    written.iter().all(|(keyword, value)| match (keyword.as_str(), value) {
+        ("nullable", Value::Bool(true)) => kind.is_some(),
+        ("nullable", Value::Bool(false)) => kind.is_some_and(|it| it.is_string() && it != "null"),
+        ("$ref", Value::String(reference)) => is_portable_reference(reference),
+        ("additionalItems", _) => value.is_object() || value.is_boolean(),
+        ("nullable" | "id" | "$async", _) => false,
+        _ => keyword == "format" || !keyword.starts_with("format"),
+    })
+}
+
+/// Ajv throws at a stray `%`, and takes `#` and `/` for separators before it decodes a name.
+fn is_portable_reference(reference: &str) -> bool {
+    let is_escape = |after: &str| {
+        let digits = after.get(..2).filter(|it| it.bytes().all(|it| it.is_ascii_hexdigit()));
+        digits.is_some_and(|it| it != "23" && !it.eq_ignore_ascii_case("2f"))
+    };
+    reference.split('%').skip(1).all(is_escape)
+        && reference.matches('#').count() <= 1
+        && !reference.contains(char::is_control)
 }

@@ -2,11 +2,12 @@
 //!
 //! The work is done on JSON text, so that no number passes through a float.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use serde_json::Value;
 
-use super::LenientSchema;
+use super::keywords::kind_of;
+use super::{LenientSchema, Unchecked};
 use crate::schema::plain::Kind;
 use crate::schema::walk::one_or_many;
 use crate::schema::{Resolver, Shape};
@@ -17,6 +18,8 @@ use crate::{Error, Outcome, Result};
 const MAX_STEPS: usize = 1_000_000;
 /// References and branches within one another, which also ends a circle.
 const MAX_CHAIN: usize = 32;
+const UNCLEAR: &str = "JSON in a string has a repeated or reserved key, half of a surrogate pair, \
+    or a number out of range";
 
 /// What [`LenientSchema::mend`] made of some arguments.
 #[derive(Debug)]
@@ -24,8 +27,9 @@ const MAX_CHAIN: usize = 32;
 pub struct Mended {
     /// What to use in their place, if a string among them was converted.
     pub converted: Option<Raw>,
-    /// Whether they fit now. The error is that of [`Schema::check`](crate::schema::Schema::check).
-    pub fit: Result<()>,
+    /// If they fit now, what among them wasn't really checked. The error is that of
+    /// [`Schema::check`](crate::schema::Schema::check).
+    pub fit: Result<Unchecked>,
 }
 
 impl LenientSchema {
@@ -35,8 +39,12 @@ impl LenientSchema {
     /// that JSON. A `null` for an optional member stays, and is checked as if it weren't there.
     /// A required member that has a `default` may be left out.
     pub fn mend(&self, arguments: &Raw) -> Mended {
-        let Err(misfit) = self.check(arguments) else {
-            return Mended { converted: None, fit: Ok(()) };
+        let fit = |value: &Raw| {
+            Ok(Unchecked { texts: self.schema.unmatched_texts(value)?, ..self.unchecked.clone() })
+        };
+        let misfit = match fit(arguments) {
+            Err(misfit) => misfit,
+            fit => return Mended { converted: None, fit },
         };
         let root: Value = self.usable.decode().unwrap_or_default();
         let mut mender = Mender {
@@ -55,10 +63,9 @@ impl LenientSchema {
             Ok((sent, checked)) if !mender.has_converted && sent == checked => {
                 Mended { converted: None, fit: Err(misfit) }
             }
-            Ok((sent, checked)) => Mended {
-                converted: mender.has_converted.then_some(sent),
-                fit: self.check(&checked),
-            },
+            Ok((sent, checked)) => {
+                Mended { converted: mender.has_converted.then_some(sent), fit: fit(&checked) }
+            }
             Err(why) => {
                 Mended { converted: None, fit: Err(Error::new(Outcome::InvalidArguments, why)) }
             }
@@ -82,7 +89,9 @@ impl<'a> Mender<'a> {
         if value.nests_deeper_than(self.nesting.saturating_sub(depth)) {
             return Err(format!("the arguments nest more than {} levels", self.nesting));
         }
-        self.value(Tree::of(value)?.root(), shape, depth)
+        // The string may be a secret, and the tree's own words quote a key.
+        let tree = Tree::of(value).map_err(|why| if depth == 0 { why } else { UNCLEAR.into() })?;
+        self.value(tree.root(), shape, depth)
     }
 
     fn value(&mut self, value: Node<'_>, shape: &Shape<'a>, depth: usize) -> Result<(), String> {
@@ -108,6 +117,8 @@ impl<'a> Mender<'a> {
         let required = shape.each("required").map(|names| one_or_many(names).len());
         self.steps_left = self.steps_left.saturating_sub(required.sum());
         let mut defaults = required_defaults(&shape);
+        let sent: HashSet<_> = object.children().map(Node::key).collect();
+        let possible = shape.without(|schema| lacks_a_member(schema, &sent));
         self.write("{");
         for member in object.children() {
             let name = member.key();
@@ -121,7 +132,12 @@ impl<'a> Mender<'a> {
             } else {
                 defaults.remove(name);
                 start_member(&mut self.checked, &key);
-                self.value(member, &own, depth + 1)?;
+                // A string that only a branch which can't fit allows is converted too.
+                let is_narrower =
+                    possible.subschemas().len() < shape.subschemas().len() && self.spend(&possible);
+                let narrow = is_narrower.then(|| possible.member(name));
+                let narrow = narrow.filter(|it| !it.written().is_empty());
+                self.value(member, narrow.as_ref().unwrap_or(&own), depth + 1)?;
             }
         }
         for (name, default) in defaults {
@@ -246,17 +262,11 @@ fn is_another_variant(schema: &Value, object: Node<'_>) -> bool {
     })
 }
 
-fn listed<'a>(shape: &Shape<'a>) -> impl Iterator<Item = &'a Value> {
-    shape.each("enum").flat_map(one_or_many).chain(shape.each("const"))
+fn lacks_a_member(schema: &Value, sent: &HashSet<&str>) -> bool {
+    let mut required = one_or_many(&schema["required"]).iter().filter_map(Value::as_str);
+    required.any(|name| !sent.contains(name) && schema["properties"][name].get("default").is_none())
 }
 
-fn kind_of(value: &Value) -> &'static str {
-    match value {
-        Value::Null => "null",
-        Value::Bool(_) => "boolean",
-        Value::Number(_) => "number",
-        Value::String(_) => "string",
-        Value::Array(_) => "array",
-        Value::Object(_) => "object",
-    }
+fn listed<'a>(shape: &Shape<'a>) -> impl Iterator<Item = &'a Value> {
+    shape.each("enum").flat_map(one_or_many).chain(shape.each("const"))
 }

@@ -3,17 +3,20 @@
 //! Real servers list schemas that break the meta-schema, and real clients send `"5"` for 5 and `null`
 //! for what they leave out. They forgive each other, so whatever stands between them must too.
 
+mod backtracking;
 mod keywords;
 mod mend;
 mod patterns;
 mod repair;
 mod rewrite;
+mod unchecked;
 
 use serde_json::{Value, json};
 
 pub use self::mend::Mended;
 use self::patterns::Patterns;
-use self::repair::Repaired;
+use self::repair::Findings;
+pub use self::unchecked::Unchecked;
 use super::full::Full;
 use super::plain::Plain;
 use super::{Schema, Validator, faults};
@@ -43,6 +46,7 @@ pub struct LenientSchema {
     usable: Raw,
     faults: Option<String>,
     is_portable: bool,
+    unchecked: Unchecked,
     nesting: usize,
 }
 
@@ -87,25 +91,32 @@ impl LenientSchema {
     fn compile(source: &Raw, limits: &Limits, fault: Option<String>) -> Self {
         let nesting = limits.nesting.min(Limits::MAX_NESTING);
         let compiled = super::decode(source, limits).and_then(|root| match Plain::compile(&root) {
-            Ok(plain) => Ok((Validator::Plain(plain), source.clone(), Vec::new(), true)),
-            Err(_) => repaired(&root),
+            Ok(plain) if !keywords::has_contradiction(&root) => {
+                Ok((Validator::Plain(plain), source.clone(), Findings::default()))
+            }
+            _ => repaired(&root),
         });
-        let (validator, usable, found, is_portable) = compiled.unwrap_or_else(|reason| {
-            let fault = format!("all of it is unusable: {reason}");
-            (Validator::Plain(Plain::anything()), json!({}).into(), vec![fault], false)
+        let (validator, usable, found) = compiled.unwrap_or_else(|reason| {
+            let faults = vec![format!("all of it is unusable: {reason}")];
+            let found =
+                Findings { faults, is_unportable: true, unchecked: Unchecked::everything() };
+            (Validator::Plain(Plain::anything()), json!({}).into(), found)
         });
-        let faults = Some(faults::list(fault.into_iter().chain(found))).filter(|it| !it.is_empty());
-        Self { schema: Schema(validator), usable, faults, is_portable, nesting }
+        let unchecked = if fault.is_some() { Unchecked::everything() } else { found.unchecked };
+        let faults = faults::list(fault.into_iter().chain(found.faults));
+        let (faults, is_portable) =
+            (Some(faults).filter(|it| !it.is_empty()), !found.is_unportable);
+        Self { schema: Schema(validator), usable, faults, is_portable, unchecked, nesting }
     }
 }
 
-fn repaired(root: &Value) -> Result<(Validator, Raw, Vec<String>, bool), String> {
+fn repaired(root: &Value) -> Result<(Validator, Raw, Findings), String> {
     let mut patterns = Patterns::default();
-    let Repaired { schema, faults, is_portable } = repair::repair(root, &mut patterns);
+    let (schema, found) = repair::repair(root, &mut patterns);
     let usable = Raw::from(&schema);
     let validator = match Plain::compile(&schema) {
         Ok(plain) => Validator::Plain(plain),
         Err(_) => Validator::Full(Full::compile(patterns.options(), &schema, &usable)?.into()),
     };
-    Ok((validator, usable, faults, is_portable))
+    Ok((validator, usable, found))
 }

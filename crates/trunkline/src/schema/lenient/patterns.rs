@@ -3,12 +3,13 @@
 //! `regress` knows what JavaScript takes, but nothing limits its backtracking. So the validator's
 //! own engines match, and they take only the spelling that is valid under the `u` flag.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use jsonschema::{PatternCache, PatternOptions, ValidationOptions};
 use serde_json::json;
 
-use crate::schema::full::backtracking::{self, BacktrackingPattern};
+use super::backtracking;
+use crate::schema::full::matching::{self, Matcher};
 
 /// Compiling takes more than linear time.
 const MAX_BYTES: usize = 16 << 10;
@@ -23,6 +24,7 @@ const NO_BOUNDARY: &str = r"(?:(?<=\w)(?=\w)|(?<!\w)(?!\w))";
 pub(super) enum Pattern {
     Linear(String),
     Backtracking(String),
+    Unbounded,
     Unusable,
 }
 
@@ -40,11 +42,15 @@ impl Patterns {
         }
         let pattern = match respell(written).filter(|it| is_valid(it) && repeats(it) <= MAX_REPEATS)
         {
-            Some(it) if self.options().build(&json!({ "pattern": it })).is_ok() => {
+            Some(it) if Matcher::linear(&json!(it), &self.linear_engine()).is_ok() => {
                 Pattern::Linear(it)
             }
-            Some(it) if BacktrackingPattern::compile(&json!(it)).is_ok() => {
-                Pattern::Backtracking(it)
+            Some(it) if Matcher::backtracking(&json!(it)).is_ok() => {
+                if backtracking::is_bounded(written) {
+                    Pattern::Backtracking(it)
+                } else {
+                    Pattern::Unbounded
+                }
             }
             _ => Pattern::Unusable,
         };
@@ -54,12 +60,20 @@ impl Patterns {
 
     /// For a validator of the schema that has these patterns.
     pub(super) fn options(&self) -> ValidationOptions<'static> {
+        let engine = self.linear_engine();
+        self.linear_engine()
+            .with_keyword("pattern", move |_, pattern, _| {
+                Ok(Box::new(Matcher::linear(pattern, &engine)?))
+            })
+            .with_keyword(matching::BACKTRACKING, |_, pattern, _| {
+                Ok(Box::new(Matcher::backtracking(pattern)?))
+            })
+    }
+
+    fn linear_engine(&self) -> ValidationOptions<'static> {
         jsonschema::options()
             .with_pattern_options(PatternOptions::regex())
             .with_pattern_cache(self.compiled.clone())
-            .with_keyword(backtracking::KEYWORD, |_, pattern, _| {
-                Ok(Box::new(BacktrackingPattern::compile(pattern)?))
-            })
     }
 }
 
@@ -71,7 +85,16 @@ pub(super) fn is_portable(pattern: &str) -> bool {
 fn is_valid(pattern: &str) -> bool {
     // The optimiser unrolls counts, and nested ones multiply.
     let flags = regress::Flags { unicode: true, no_opt: true, ..regress::Flags::default() };
-    pattern.len() <= MAX_BYTES && regress::Regex::with_flags(pattern, flags).is_ok()
+    pattern.len() <= MAX_BYTES
+        && has_distinct_names(pattern)
+        && regress::Regex::with_flags(pattern, flags).is_ok()
+}
+
+/// Only the newest JavaScript lets two groups share a name, which an escape may hide.
+fn has_distinct_names(pattern: &str) -> bool {
+    let named = pattern.split("(?<").skip(1).filter(|it| !it.starts_with(['=', '!']));
+    let mut seen = HashSet::new();
+    named.filter_map(|it| it.split('>').next()).all(|it| !it.contains('\\') && seen.insert(it))
 }
 
 /// Escapes what only JavaScript without the `u` flag takes as a literal, as in `[\w-.]` or `{id}`.
@@ -125,8 +148,7 @@ fn repeats(pattern: &str) -> usize {
             "[" | "]" => in_class = token == "[",
             "(" if !in_class => outer.push(std::mem::replace(&mut most, 1)),
             ")" if !in_class => {
-                let count = rest.strip_prefix('{').and_then(|it| it.split([',', '}']).next());
-                let count = count.map_or(1, |it| it.parse().unwrap_or(usize::MAX));
+                let count = backtracking::least_count(rest).unwrap_or(1);
                 most = most.saturating_mul(count.max(1)).max(outer.pop().unwrap_or(1));
             }
             _ => {}
@@ -136,7 +158,7 @@ fn repeats(pattern: &str) -> usize {
 }
 
 /// Of the escape, count, empty class or character that `text` starts with.
-fn token_length(text: &str, in_class: bool) -> Option<usize> {
+pub(super) fn token_length(text: &str, in_class: bool) -> Option<usize> {
     let mut characters = text.chars();
     Some(match (characters.next()?, characters.next(), characters.next()) {
         ('\\', Some('p' | 'P' | 'u'), Some('{')) => text.find('}')? + 1,

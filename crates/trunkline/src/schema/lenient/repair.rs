@@ -3,21 +3,23 @@
 //! A subschema is *widened* if it may allow more than its author meant. Where allowing more would
 //! refuse more, as under `not`, the keyword above it has to give way too.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use serde_json::{Map, Value, json};
 
+use super::Unchecked;
 use super::keywords::Draft;
 use super::patterns::Patterns;
 use crate::schema::Resolver;
 use crate::schema::faults::SHOWN;
-use crate::schema::walk::address;
+use crate::schema::walk::{address, parts};
 use crate::wire::excerpt;
 
-pub(super) struct Repaired {
-    pub(super) schema: Value,
+#[derive(Default)]
+pub(super) struct Findings {
     pub(super) faults: Vec<String>,
-    pub(super) is_portable: bool,
+    pub(super) is_unportable: bool,
+    pub(super) unchecked: Unchecked,
 }
 
 pub(super) struct Repairer<'a, 'p> {
@@ -35,6 +37,10 @@ pub(super) struct Repairer<'a, 'p> {
     /// Places in `targets`, by address.
     places: HashMap<usize, usize>,
     current: usize,
+    /// The root's `properties` that nothing has widened.
+    whole_arguments: BTreeSet<String>,
+    /// The widenings that are within one of those `properties`, and so say nothing of the others.
+    argument_widenings: usize,
 }
 
 struct Target<'a> {
@@ -45,7 +51,7 @@ struct Target<'a> {
     referrers: HashSet<usize>,
 }
 
-pub(super) fn repair(root: &Value, patterns: &mut Patterns) -> Repaired {
+pub(super) fn repair(root: &Value, patterns: &mut Patterns) -> (Value, Findings) {
     let declared = root.get("$schema").map(|uri| uri.as_str().and_then(Draft::named));
     let mut repairer = Repairer {
         resolver: Resolver::new(root),
@@ -58,6 +64,8 @@ pub(super) fn repair(root: &Value, patterns: &mut Patterns) -> Repaired {
         targets: Vec::new(),
         places: HashMap::new(),
         current: 0,
+        whole_arguments: BTreeSet::new(),
+        argument_widenings: 0,
     };
     if declared == Some(None) {
         repairer.report("$schema", "names no draft that is known");
@@ -68,7 +76,9 @@ pub(super) fn repair(root: &Value, patterns: &mut Patterns) -> Repaired {
     if repairer.widen_referrers() {
         schema = repairer.rewrite_targets();
     }
-    Repaired { schema, faults: repairer.faults, is_portable: repairer.is_portable }
+    let except = repairer.targets[0].is_widened.then(|| repairer.whole_arguments.into());
+    let unchecked = Unchecked { except, ..Unchecked::default() };
+    (schema, Findings { faults: repairer.faults, is_unportable: !repairer.is_portable, unchecked })
 }
 
 impl<'a> Repairer<'a, '_> {
@@ -85,7 +95,20 @@ impl<'a> Repairer<'a, '_> {
     }
 
     /// Notes a keyword that is valid, and still isn't checked in full.
-    pub(super) fn remark(&mut self, keyword: &str, remark: &str) {
+    pub(super) fn loosen(&mut self, keyword: &str, remark: &str) {
+        self.widenings += 1;
+        self.remark(keyword, remark);
+    }
+
+    /// Notes a member of the current `properties`, which was rewritten after `before` widenings.
+    pub(super) fn note_property(&mut self, name: &str, before: usize) {
+        if self.current == 0 && self.path.len() == 2 {
+            self.argument_widenings += self.widenings - before;
+            self.whole_arguments.extend((self.widenings == before).then(|| name.into()));
+        }
+    }
+
+    fn remark(&mut self, keyword: &str, remark: &str) {
         if self.faults.len() > SHOWN {
             return;
         }
@@ -119,11 +142,15 @@ impl<'a> Repairer<'a, '_> {
 
     fn rewrite_targets(&mut self) -> Value {
         let mut rewritten = Vec::new();
+        (self.whole_arguments, self.argument_widenings) = Default::default();
         while let Some(Target { schema, path, .. }) = self.targets.get(rewritten.len()) {
             let (schema, before) = (*schema, self.widenings);
             (self.current, self.path) = (rewritten.len(), path.clone());
             rewritten.push(self.rewrite(schema));
             self.targets[self.current].is_widened |= self.widenings > before;
+            if self.current == 0 && self.widenings - before > self.argument_widenings {
+                self.whole_arguments.clear();
+            }
         }
         let mut rewritten = rewritten.into_iter().enumerate();
         let mut root = rewritten.next().unwrap_or_default().1;
@@ -168,9 +195,4 @@ fn has_circle<'a>(root: &'a Value) -> bool {
         unread.extend(parts(value));
     }
     false
-}
-
-fn parts(value: &Value) -> impl Iterator<Item = &Value> {
-    let members = value.as_object().into_iter().flat_map(Map::values);
-    members.chain(value.as_array().into_iter().flatten())
 }

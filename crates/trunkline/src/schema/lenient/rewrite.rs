@@ -5,11 +5,12 @@ use serde_json::{Map, Value, json};
 use super::keywords::{self, Draft};
 use super::patterns::{self, Pattern};
 use super::repair::Repairer;
-use crate::schema::full::backtracking;
+use crate::schema::full::matching;
 
 const INVALID: &str = "is invalid";
 const OLDER: &str = "is in the form of an older draft";
 const BAD_PATTERN: &str = "is not a JavaScript pattern, or is too large";
+const UNBOUNDED: &str = "may backtrack without bound";
 
 /// A subschema as far as it is rewritten.
 #[derive(Default)]
@@ -33,15 +34,19 @@ impl<'a> Repairer<'a, '_> {
         let mut new = Rewritten::default();
         // The old drafts ignore what stands beside a reference.
         let only_refers = self.draft <= Draft::Seven && schema["$ref"].is_string();
-        self.is_portable &= is_portable(written);
+        self.is_portable &= keywords::are_portable(written);
         for (keyword, value) in written {
             let before = self.widenings;
             match keywords::annotation(keyword, value) {
                 Some(true) => new.set(keyword, value.clone()),
                 Some(false) => self.report(keyword, INVALID),
-                // Ajv reads them all the same, so their faults count.
+                // Ajv reads them all the same, and their author meant them.
                 None if only_refers || self.draft.predates(keyword) => {
-                    self.keyword(schema, keyword, value, &mut Rewritten::default());
+                    let mut ignored = Rewritten::default();
+                    self.keyword(schema, keyword, value, &mut ignored);
+                    if !ignored.keywords.is_empty() {
+                        self.loosen(keyword, "is ignored there by the draft that is declared");
+                    }
                 }
                 None => self.keyword(schema, keyword, value, &mut new),
             }
@@ -71,9 +76,9 @@ impl<'a> Repairer<'a, '_> {
                     new.set(keyword, bound.clone());
                 }
             }
-            // Some serialisers write every keyword that isn't set as null.
-            ("const", Value::Null) if schema["type"].as_str().is_some_and(|it| it != "null") => {
-                self.skip(keyword, "contradicts `type`");
+            // As `enum` beside `items`, or the null of a serialiser that writes every keyword.
+            _ if keywords::contradicts_type(schema, keyword) => {
+                self.loosen(keyword, "contradicts `type`");
             }
             ("pattern", Value::String(pattern)) => self.pattern(pattern, new),
             ("items", Value::Array(items)) if is_tuple => {
@@ -130,8 +135,9 @@ impl<'a> Repairer<'a, '_> {
             Pattern::Linear(pattern) => new.set("pattern", pattern.into()),
             Pattern::Backtracking(pattern) => {
                 self.widenings += 1;
-                new.set(backtracking::KEYWORD, pattern.into());
+                new.set(matching::BACKTRACKING, pattern.into());
             }
+            Pattern::Unbounded => self.loosen("pattern", UNBOUNDED),
             Pattern::Unusable => self.skip("pattern", BAD_PATTERN),
         }
     }
@@ -162,7 +168,12 @@ impl<'a> Repairer<'a, '_> {
                     };
                     (keyword, pattern, self.under(name, member))
                 }
-                ("properties", _) => (keyword, name.clone(), self.under(name, member)),
+                ("properties", _) => {
+                    let before = self.widenings;
+                    let member = self.under(name, member);
+                    self.note_property(name, before);
+                    (keyword, name.clone(), member)
+                }
                 _ => ("dependentSchemas", name.clone(), self.under(name, member)),
             };
             new.keywords.entry(keyword).or_insert(json!({}))[name] = member;
@@ -180,8 +191,7 @@ impl<'a> Repairer<'a, '_> {
                     new.set("$ref", only["$ref"].clone())
                 }
                 several => {
-                    self.widenings += 1;
-                    self.remark("$ref", "may lead to several parts, and any of them is taken");
+                    self.loosen("$ref", "may lead to several parts, and any of them is taken");
                     new.require(json!({ "anyOf": several }));
                 }
             }
@@ -247,16 +257,4 @@ fn or_null(keywords: Map<String, Value>) -> Value {
     let (mut outer, inner): (Map<_, _>, Map<_, _>) = keywords.into_iter().partition(is_annotation);
     outer.insert("anyOf".into(), json!([inner, { "type": "null" }]));
     outer.into()
-}
-
-/// Goes by the keywords that the meta-schema leaves open, and Ajv doesn't.
-fn is_portable(written: &Map<String, Value>) -> bool {
-    let kind = written.get("type");
-    written.iter().all(|(keyword, value)| match (keyword.as_str(), value) {
-        ("nullable", Value::Bool(true)) => kind.is_some(),
-        ("nullable", Value::Bool(false)) => kind.is_some_and(|it| it.is_string() && it != "null"),
-        ("additionalItems", _) => value.is_object() || value.is_boolean(),
-        ("nullable" | "id" | "$async", _) => false,
-        _ => keyword == "format" || !keyword.starts_with("format"),
-    })
 }

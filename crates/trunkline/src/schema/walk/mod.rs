@@ -176,6 +176,13 @@ pub(super) fn address(schema: &Value) -> usize {
     std::ptr::from_ref(schema).addr()
 }
 
+/// The members or the items of a value.
+#[cfg(feature = "full-schema")]
+pub(super) fn parts(value: &Value) -> impl Iterator<Item = &Value> {
+    let members = value.as_object().into_iter().flat_map(|it| it.values());
+    members.chain(value.as_array().into_iter().flatten())
+}
+
 /// One step of the walk, for counting what a validator would try: no repeat is left out.
 #[cfg(feature = "full-schema")]
 pub(super) fn steps<'a, 'v>(

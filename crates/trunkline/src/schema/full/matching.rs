@@ -1,0 +1,147 @@
+//! Matching another program's patterns: with or without JavaScript's `u` flag, and within a budget
+//! where they need backtracking.
+//!
+//! A text that the budget doesn't cover passes, and is noted. So such a pattern is only sound where
+//! passing can't make a value invalid.
+
+use std::cell::RefCell;
+use std::collections::{BTreeSet, HashMap};
+
+use jsonschema::error::ValidationErrorKind;
+use jsonschema::{Keyword, PatternOptions, ValidationError, ValidationOptions, Validator};
+use serde_json::{Value, json};
+
+use crate::schema::walk::{address, parts};
+
+/// Stands in place of a `pattern` with a lookaround or a backreference.
+pub(in crate::schema) const BACKTRACKING: &str = "backtrackingPattern";
+
+const MAX_BACKTRACKS: usize = 10_000;
+/// Each step back may read the rest of its text again.
+const BYTES_PER_ARGUMENT: usize = 4 << 10;
+const BYTES_PER_CALL: usize = 16 << 10;
+/// What a match is charged beside its text, which bounds their number.
+const BYTES_PER_MATCH: usize = 16;
+/// No string can hold surrogates. This is no letter either, and is in the ranges that span them.
+const SURROGATE_PAIR: &str = "\u{ffff}\u{ffff}";
+
+thread_local! {
+    /// The validator hands a keyword no state, and checks a value on one thread.
+    static PASS: RefCell<Pass> = RefCell::default();
+}
+
+/// One run of a validator over one value.
+#[derive(Default)]
+pub(super) struct Pass {
+    /// Whether a character beyond U+FFFF counts as two, as it does without the `u` flag.
+    is_utf16: bool,
+    /// By the address of a text, the argument that it is in.
+    arguments: HashMap<usize, usize>,
+    spent_by_argument: HashMap<Option<usize>, usize>,
+    spent: usize,
+    /// Whether a pattern met such a character.
+    pub(super) depends_on_the_flag: bool,
+    /// The texts that passed only because matching them cost too much.
+    pub(super) unmatched: BTreeSet<String>,
+}
+
+impl Pass {
+    /// `budgeted` is the value, if its schema has a pattern that backtracks.
+    pub(super) fn new(budgeted: Option<&Value>, is_utf16: bool) -> Self {
+        let mut unread = Vec::from_iter(budgeted.into_iter().flat_map(parts).enumerate());
+        let mut arguments = HashMap::new();
+        while let Some((argument, value)) = unread.pop() {
+            arguments.extend(value.is_string().then(|| (address(value), argument)));
+            unread.extend(parts(value).map(|part| (argument, part)));
+        }
+        Self { is_utf16, arguments, ..Self::default() }
+    }
+
+    pub(super) fn run<T>(self, validate: impl FnOnce() -> T) -> (T, Self) {
+        PASS.set(self);
+        (validate(), PASS.take())
+    }
+
+    fn spend(&mut self, value: &Value, length: usize) -> bool {
+        let argument = self.arguments.get(&address(value)).copied();
+        let (own, cost) =
+            (self.spent_by_argument.entry(argument).or_default(), length + BYTES_PER_MATCH);
+        let is_covered = *own + cost <= BYTES_PER_ARGUMENT && self.spent + cost <= BYTES_PER_CALL;
+        if is_covered {
+            *own += cost;
+            self.spent += cost;
+        }
+        is_covered
+    }
+}
+
+pub(in crate::schema) struct Matcher {
+    validator: Validator,
+    pattern: String,
+    backtracks: bool,
+    /// Whether it was clearly written for the `u` flag.
+    needs_the_flag: bool,
+}
+
+impl Matcher {
+    /// `engine` must take linear time.
+    pub(in crate::schema) fn linear(
+        pattern: &Value,
+        engine: &ValidationOptions<'_>,
+    ) -> Result<Self, ValidationError<'static>> {
+        let validator = engine.build(&json!({ "pattern": pattern }))?;
+        let pattern = pattern.as_str().unwrap_or_default().to_owned();
+        let needs_the_flag = pattern.contains(is_two_units)
+            || [r"\p{", r"\P{", r"\u{"].iter().any(|it| pattern.contains(it));
+        Ok(Self { validator, pattern, backtracks: false, needs_the_flag })
+    }
+
+    pub(in crate::schema) fn backtracking(
+        pattern: &Value,
+    ) -> Result<Self, ValidationError<'static>> {
+        let engine = PatternOptions::fancy_regex().backtrack_limit(MAX_BACKTRACKS);
+        let matcher = Self::linear(pattern, &jsonschema::options().with_pattern_options(engine))?;
+        Ok(Self { backtracks: true, ..matcher })
+    }
+
+    /// `None` if it costs too much to find out.
+    fn matches(&self, value: &Value, text: &str, pass: &mut Pass) -> Option<bool> {
+        if self.backtracks && !pass.spend(value, text.len()) {
+            return None;
+        }
+        let depends = !self.needs_the_flag && !text.is_ascii() && text.contains(is_two_units);
+        pass.depends_on_the_flag |= depends;
+        let in_units: Option<Value> =
+            (depends && pass.is_utf16).then(|| text.replace(is_two_units, SURROGATE_PAIR).into());
+        match self.validator.validate(in_units.as_ref().unwrap_or(value)) {
+            Ok(()) => Some(true),
+            Err(error) => {
+                matches!(error.kind(), ValidationErrorKind::Pattern { .. }).then_some(false)
+            }
+        }
+    }
+}
+
+impl<'i> Keyword<'i> for Matcher {
+    fn validate(&self, value: &'i Value) -> Result<(), ValidationError<'i>> {
+        if self.is_valid(value) {
+            return Ok(());
+        }
+        Err(ValidationError::custom(format!("the text does not match \"{}\"", self.pattern)))
+    }
+
+    fn is_valid(&self, value: &'i Value) -> bool {
+        let Some(text) = value.as_str() else { return true };
+        PASS.with_borrow_mut(|pass| {
+            let matches = self.matches(value, text, pass);
+            if matches.is_none() && !pass.unmatched.contains(text) {
+                pass.unmatched.insert(text.into());
+            }
+            matches != Some(false)
+        })
+    }
+}
+
+fn is_two_units(character: char) -> bool {
+    character.len_utf16() == 2
+}
