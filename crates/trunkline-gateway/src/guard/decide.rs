@@ -43,7 +43,7 @@ pub(super) fn check(
         trail.would_have = decision.as_ref().map(|it| name(&it.verdict));
         trail.rule = decision.and_then(|it| it.rule);
     }
-    let Some(decision) = viewer.policy().and_then(|policy| decide(policy)) else {
+    let Some(decision) = viewer.policy().and_then(decide) else {
         return Ok(Permitted { route, need: None });
     };
     trail.rule = decision.rule;

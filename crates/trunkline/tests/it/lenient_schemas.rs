@@ -169,7 +169,8 @@ fn a_pattern_whose_matching_has_no_bound_is_skipped() {
         "(?:(?=a)){9000}b",
         r"()\1{999999999}b",
         r"^(?:(a)|b)+\1$",
-        &format!("{}b", "(?=a*$)".repeat(100)),
+        &format!("{}b", "(?=a*$)".repeat(9)),
+        "(?=(?:(?=a)a)*$)b",
     ] {
         let texts = json!(["a".repeat(4000), "ab"]);
         let schema = assert_checks(&json!({"pattern": pattern}), &texts, &json!([]));

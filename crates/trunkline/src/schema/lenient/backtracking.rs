@@ -5,26 +5,29 @@
 
 use super::patterns::token_length;
 
-/// With their counts written out. Each may read the whole text between two steps back.
+/// With their counts written out.
 const MAX_GROUPS: usize = 32;
+/// What a lookaround counts as if it may read the whole text between two steps back.
+const GROUPS_PER_SCAN: usize = 4;
 
 #[derive(Default)]
 struct Group {
     is_lookaround: bool,
     has_repetition: bool,
+    repeats_a_group: bool,
     /// Whether it holds a lookaround that may read any length of text.
     has_scan: bool,
     groups: usize,
 }
 
-/// False if a lookaround that repeats something is itself repeated, which multiplies their costs.
+/// False where costs multiply: a lookaround repeats a group, or repeats anything and is repeated.
 ///
 /// And for a backreference in a pattern that repeats a group or a backreference: that may go on
 /// without reading anything, and JavaScript forgets captures at each round, unlike the engine.
 pub(super) fn is_bounded(pattern: &str) -> bool {
     let (mut outer, mut group, mut rest, mut in_class) =
         (Vec::new(), Group::default(), pattern, false);
-    let (mut has_backreference, mut repeats_a_group) = (false, false);
+    let mut has_backreference = false;
     while let Some(length) = token_length(rest, in_class) {
         let token;
         (token, rest) = rest.split_at(length);
@@ -39,15 +42,17 @@ pub(super) fn is_bounded(pattern: &str) -> bool {
             }
             b")" => {
                 let inner = std::mem::replace(&mut group, outer.pop().unwrap_or_default());
-                let scans = inner.has_scan || (inner.is_lookaround && inner.has_repetition);
+                let is_scan = inner.is_lookaround && inner.has_repetition;
+                let scans = is_scan || inner.has_scan;
                 let count = least_count(rest);
-                if scans && count.is_some() {
+                if (scans && count.is_some()) || (is_scan && inner.repeats_a_group) {
                     return false;
                 }
-                repeats_a_group |= count.is_some();
+                group.repeats_a_group |= inner.repeats_a_group || count.is_some();
                 group.has_repetition |= inner.has_repetition;
                 group.has_scan |= scans;
-                let copies = (inner.groups + 1).saturating_mul(count.unwrap_or(1).max(1));
+                let own = if is_scan { GROUPS_PER_SCAN } else { 1 };
+                let copies = (inner.groups + own).saturating_mul(count.unwrap_or(1).max(1));
                 group.groups = group.groups.saturating_add(copies);
                 if group.groups > MAX_GROUPS {
                     return false;
@@ -59,12 +64,12 @@ pub(super) fn is_bounded(pattern: &str) -> bool {
                     _ => rest.trim_start_matches(|it: char| it.is_ascii_digit()),
                 };
                 has_backreference = true;
-                repeats_a_group |= after.starts_with('{');
+                group.repeats_a_group |= after.starts_with('{');
             }
             _ => group.has_repetition |= least_count(token).is_some(),
         }
     }
-    !(has_backreference && repeats_a_group)
+    !(has_backreference && group.repeats_a_group)
 }
 
 /// Of the repetition that `text` starts with, if it does.
