@@ -95,8 +95,8 @@ impl Catalog {
             ));
         }
         let is_withheld = |it: &&Arc<Upstream>| {
-            let is_early = !it.is_ready() && it.is_about_to_be_pinned();
-            !is_early && it.listed_instructions().is_some_and(|text| it.withholds(&text))
+            !it.is_too_early_to_report()
+                && it.listed_instructions().is_some_and(|text| it.withholds(&text))
         };
         parts.extend(self.withheld(viewer, servers().filter(is_withheld).count()));
         parts.extend(servers().filter_map(|server| own_instructions(server)));

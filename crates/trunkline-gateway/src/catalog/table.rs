@@ -110,8 +110,8 @@ impl Table {
 
     /// How many items the viewer would be listed if they were approved.
     pub(super) fn withheld_from(&self, viewer: &Viewer) -> usize {
-        let is_early = |server: &Upstream| !server.is_ready() && server.is_about_to_be_pinned();
-        let withheld = self.rows.iter().filter(|row| row.is_withheld && !is_early(&row.server));
+        let withheld =
+            self.rows.iter().filter(|row| row.is_withheld && !row.server.is_too_early_to_report());
         withheld.filter(|row| viewer.sees(self.list, &row.server, &row.entry.name)).count()
     }
 
@@ -149,10 +149,10 @@ impl Table {
                         uri::qualify(server.name(), &entry.name)
                     }
                 };
-                let verdict = entry.claim.as_ref().and_then(|claim| server.verdict(claim));
+                let verdict = || server.verdict(entry.claim.as_ref()?);
                 let served = server.served_entry(list, entry);
                 let is_withheld = served.is_none();
-                let is_a_stranger = is_withheld && verdict.is_some_and(|it| !it.has_pin);
+                let is_a_stranger = is_withheld && verdict().is_some_and(|it| !it.has_pin);
                 let (server, entry) = (server.clone(), served.unwrap_or_else(|| entry.clone()));
                 rows.push(Row { name, server, entry, is_withheld, is_a_stranger });
             }

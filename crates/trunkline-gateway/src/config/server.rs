@@ -108,6 +108,10 @@ impl ServerConfig {
             && !self.client_rules.iter().any(|rule| rule.matches(&self.name, tool))
     }
 
+    pub(crate) fn is_at_an_address(&self) -> bool {
+        matches!(self.transport, Transport::Http { .. })
+    }
+
     /// Sets the timeout, and keeps `max_time` from cutting a longer one short.
     pub fn set_timeout(&mut self, timeout: Duration) {
         self.timeout = timeout;

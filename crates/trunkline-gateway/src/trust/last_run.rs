@@ -152,9 +152,8 @@ impl LastRun {
     }
 
     fn finished_upgrades(&self, server: &ServerConfig) -> Vec<String> {
-        let is_at_an_address = matches!(server.transport, Transport::Http { .. });
         let is_over = |since: &SystemTime| {
-            !is_at_an_address || since.elapsed().is_ok_and(|time| time > ROLLOUT_TIME)
+            !server.is_at_an_address() || since.elapsed().is_ok_and(|time| time > ROLLOUT_TIME)
         };
         let finished = self.record.upgraded.iter().filter(|(_, since)| is_over(since));
         finished.map(|(upgrade, _)| upgrade.clone()).collect()

@@ -117,6 +117,11 @@ impl Upstream {
         self.awaiting_keeper().is_some() && self.has_listed(Kind::Tool)
     }
 
+    /// The same while it is still coming up, when that is nothing to tell a caller.
+    pub(crate) fn is_too_early_to_report(&self) -> bool {
+        !self.is_ready() && self.is_about_to_be_pinned()
+    }
+
     /// Waits for those pins. It fails if the server doesn't come up.
     pub(crate) async fn first_pins(&self) -> Result<()> {
         let Some(keeper) = self.awaiting_keeper().filter(|_| self.has_listed(Kind::Tool)) else {

@@ -134,7 +134,7 @@ impl Upstream {
     }
 
     pub(crate) fn is_at_an_address(&self) -> bool {
-        matches!(self.config.transport, Transport::Http { .. })
+        self.config.is_at_an_address()
     }
 
     /// What the log adds to the server's name for one of its instances.

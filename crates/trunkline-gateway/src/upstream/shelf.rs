@@ -260,8 +260,9 @@ impl Upstream {
             if self.shared.keeper.is_some() && Kind::of(list).is_some() {
                 listing.freshness.iter_mut().for_each(|it| it.ttl = it.ttl.min(BETWEEN_CHECKS));
             }
-            let inventory =
-                Inventory::new(list, listing.items, own.as_deref().or(newest.as_deref()), self);
+            let read =
+                own.clone().or(newest.clone()).or_else(|| self.remembered_list(list, &LOCAL));
+            let inventory = Inventory::new(list, listing.items, read.as_deref(), self);
             let known = own.iter().chain(&newest).find(|known| known.has_same_items(&inventory));
             (known.cloned().unwrap_or_else(|| Arc::new(inventory)), listing.freshness)
         });
