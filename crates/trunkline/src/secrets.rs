@@ -42,7 +42,7 @@ impl KnownSecrets {
     }
 
     /// Like [`add`](Self::add), for one of an endless series. Only the latest are kept.
-    pub fn add_passing(&mut self, secret: &str, mark: &str) {
+    pub fn add_transient(&mut self, secret: &str, mark: &str) {
         pieces(secret).for_each(|piece| self.insert(piece, mark, true));
         let mut excess =
             self.0.iter().filter(|it| it.is_passing).count().saturating_sub(MAX_PASSING);

@@ -135,7 +135,8 @@ async fn listen_alone(
 ) {
     server.settled().await;
     wanted.uris.clear();
-    let lists = server.discovery().map_or(wanted.clone(), |discovery| discovery.announces(&wanted));
+    let lists =
+        server.discovery().map_or(wanted.clone(), |discovery| discovery.supported_changes(&wanted));
     let mut agreed = lists.acknowledgement().params().object("notifications").unwrap_or_default();
     let mut lists = server.changes.watch(lists);
 

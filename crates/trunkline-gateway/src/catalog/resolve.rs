@@ -224,5 +224,5 @@ fn is_an_extension(name: &str) -> bool {
     !(INTERPRETED.contains(&&*name)
         || List::of_method(&name).is_some()
         || name.starts_with("notifications/")
-        || method::was_removed(&name))
+        || method::is_legacy_only(&name))
 }

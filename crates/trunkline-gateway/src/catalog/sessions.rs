@@ -33,7 +33,7 @@ impl Catalog {
             loop {
                 let theirs = match changes.recv().await {
                     Ok(it)
-                        if wanted.admits(&it.change)
+                        if wanted.matches(&it.change)
                             && Box::pin(self.concerns(&it, viewer)).await =>
                     {
                         vec![it.change]
@@ -41,7 +41,7 @@ impl Catalog {
                     Ok(_) => continue,
                     Err(_missed) => vec![Change::Tools, Change::Prompts, Change::Resources],
                 };
-                for change in theirs.into_iter().filter(|change| wanted.admits(change)) {
+                for change in theirs.into_iter().filter(|change| wanted.matches(change)) {
                     caller.notify(change.into()).await;
                 }
             }

@@ -115,7 +115,7 @@ impl Latest {
             {
                 let agreed = Filter::of(notification.params()).unwrap_or_default();
                 let lists = [Change::Tools, Change::Prompts, Change::Resources];
-                let lists: Vec<_> = lists.into_iter().filter(|it| agreed.admits(it)).collect();
+                let lists: Vec<_> = lists.into_iter().filter(|it| agreed.matches(it)).collect();
                 for change in lists.into_iter().chain(agreed.uris.into_iter().map(Change::Resource))
                 {
                     caller.notify(change.into()).await;

@@ -193,5 +193,5 @@ impl Upstream {
 }
 
 fn may_grow(discovery: &Discovery) -> bool {
-    !discovery.announces(&Filter::lists()).is_empty()
+    !discovery.supported_changes(&Filter::lists()).is_empty()
 }

@@ -159,7 +159,7 @@ impl Supervisor<'_> {
     /// Holds a subscription to the lists. A server that refuses one is left to its cache hints.
     async fn hear_changes(&self, connection: &Connection, listening: &Notify) -> Infallible {
         let server = self.server;
-        let filter = connection.discovery().announces(&Filter::lists());
+        let filter = connection.discovery().supported_changes(&Filter::lists());
         let (mut backoff, mut has_listened) = (Backoff::default(), false);
         while !filter.is_empty() {
             let since = Instant::now();

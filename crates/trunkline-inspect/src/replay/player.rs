@@ -52,7 +52,7 @@ impl Player {
         match request.method() {
             method::DISCOVER => return Ok(Reply::complete(discovery.clone())),
             method::LISTEN => {
-                let filter = discovery.announces(&Filter::of(request.params())?);
+                let filter = discovery.supported_changes(&Filter::of(request.params())?);
                 return self.changes.listen(filter, &caller).await;
             }
             _ => {}

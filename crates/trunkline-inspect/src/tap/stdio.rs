@@ -27,7 +27,7 @@ pub async fn stdio(
     mut next_signal: impl AsyncFnMut() -> i32,
 ) -> Result<Option<ExitStatus>> {
     let link = tracer.link(CLIENT, SERVER);
-    let (mut process, Pipes { stdin, stdout, stderr }) = server.start_recorded(&link)?;
+    let (mut process, Pipes { stdin, stdout, stderr }) = server.start(Some(&link))?;
     let exited = watch::Sender::new(false);
     let input = async {
         let lines = link.transcript(Side::Client, Framing::Lines);

@@ -65,7 +65,7 @@ impl EventRedactor {
         }
         let (message, hidden) = self.tools.read().hide(message);
         for secret in hidden.texts() {
-            self.redactor.write().known().add_passing(secret, REDACTED);
+            self.redactor.write().known().add_transient(secret, REDACTED);
         }
         self.redactor.read().message(message)
     }
@@ -79,7 +79,7 @@ impl EventRedactor {
                 }
                 "location" | "content-location" | "referer" => self.redactor.read().url(value),
                 name if is_secret_setting(name) && !name.starts_with("access-control-") => {
-                    self.redactor.write().known().add_passing(value, REDACTED);
+                    self.redactor.write().known().add_transient(value, REDACTED);
                     REDACTED.into()
                 }
                 _ => self.text(value, TextKind::Data),

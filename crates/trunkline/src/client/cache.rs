@@ -80,7 +80,7 @@ impl Cache {
             Key::List(list) => list.change() == *change,
             // A resource that left the list is gone, and one whose part changed has changed.
             Key::Resource(uri) => {
-                *change == Change::Resources || Filter::default().with_resource(uri).admits(change)
+                *change == Change::Resources || Filter::default().with_resource(uri).matches(change)
             }
         });
     }

@@ -43,6 +43,14 @@ impl Connection {
         self.0.server.era()
     }
 
+    /// Whether the server holds a session for this client, so that a call may depend on earlier ones.
+    ///
+    /// If so, a caller's later calls, and the retry after an ask, must go to this same connection
+    /// and not to another instance of the server. That is true of every legacy server.
+    pub fn keeps_state(&self) -> bool {
+        self.0.server.pool.is_some()
+    }
+
     /// The revision that the server speaks.
     pub fn version(&self) -> &'static str {
         self.0.server.version

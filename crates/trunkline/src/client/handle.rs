@@ -300,7 +300,7 @@ impl Client {
             // Many legacy servers announce changes without having declared that they will.
             let filter = match list_ttl {
                 Some(_) => Filter::lists(),
-                None => self.discovery().announces(&Filter::lists()),
+                None => self.discovery().supported_changes(&Filter::lists()),
             };
             let observers = Observers::hearing(self.observers.everything.clone());
             watch_lists(calls.clone(), filter, cache.clone(), observers)

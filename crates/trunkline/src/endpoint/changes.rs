@@ -39,7 +39,7 @@ impl Changes {
     /// Tells the subscribers who asked for this change.
     pub fn announce(&self, change: Change) {
         for subscriber in self.0.lock().all.values_mut() {
-            if subscriber.filter.admits(&change)
+            if subscriber.filter.matches(&change)
                 && subscriber.unread.len() < BACKLOG + subscriber.filter.uris.len()
                 && subscriber.unread.insert(change.clone())
             {

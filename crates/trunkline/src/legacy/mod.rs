@@ -93,7 +93,7 @@ fn roots_in(answer: &Object) -> Raw {
 
 /// Whether only the legacy revisions have this request. Case is ignored, as a lax server would.
 #[doc(hidden)]
-pub fn was_removed(method: &str) -> bool {
+pub fn is_legacy_only(method: &str) -> bool {
     [INITIALIZE, PING, SET_LEVEL, SUBSCRIBE, UNSUBSCRIBE, "tasks/list", "tasks/result"]
         .iter()
         .any(|removed| removed.eq_ignore_ascii_case(method))

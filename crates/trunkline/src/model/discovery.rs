@@ -43,7 +43,7 @@ impl Discovery {
 
     /// The part of `wanted` that the server says it can announce.
     #[doc(hidden)]
-    pub fn announces(&self, wanted: &Filter) -> Filter {
+    pub fn supported_changes(&self, wanted: &Filter) -> Filter {
         let capabilities = self.capabilities();
         let has =
             |capability, flag| capabilities.object(capability).is_some_and(|it| it.is_true(flag));

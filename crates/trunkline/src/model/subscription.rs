@@ -98,7 +98,7 @@ impl Filter {
 
     /// Whether it carries this change. A resource's subscribers also hear of those below it.
     #[doc(hidden)]
-    pub fn admits(&self, change: &Change) -> bool {
+    pub fn matches(&self, change: &Change) -> bool {
         match change {
             Change::Tools => self.tools,
             Change::Prompts => self.prompts,

@@ -6,7 +6,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use crate::http::server::body::is_json;
 use crate::http::server::headers::McpHeaders;
 use crate::legacy::inbound::http::OlderClients;
-use crate::legacy::{INITIALIZE, INITIALIZED, is_older, was_removed};
+use crate::legacy::{INITIALIZE, INITIALIZED, is_legacy_only, is_older};
 use crate::transport::frontend::{require_meta, require_version};
 use crate::wire::{self, Message, Object, Raw, Request, VERSION, excerpt};
 use crate::{Era, Result};
@@ -171,7 +171,7 @@ impl Review {
         self.require(Topic::Headers, headers.require_method(request));
         self.require(Topic::Headers, headers.require_name(request));
         self.require(Topic::Meta, require_meta(request));
-        if was_removed(request.method()) {
+        if is_legacy_only(request.method()) {
             self.add(Topic::Habits, true, format!("{VERSION} removed {}", request.method()));
         }
         for key in ["protocolVersion", "capabilities", "clientInfo"] {

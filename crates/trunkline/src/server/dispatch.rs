@@ -103,7 +103,7 @@ impl Dispatcher {
             method::GET_PROMPT => self.get_prompt(request, caller).await,
             method::COMPLETE => self.complete(request, caller).await,
             method::LISTEN => {
-                let filter = self.discovery().announces(&Filter::of(request.params())?);
+                let filter = self.discovery().supported_changes(&Filter::of(request.params())?);
                 self.offerings.changes().listen(filter, &caller).await
             }
             other => Err(Error::unknown_method(other)),

@@ -101,16 +101,12 @@ impl Program {
         std::path::Path::new(&self.command).file_name().unwrap_or_default().display().to_string()
     }
 
-    /// Starts the program and says nothing to it, for tools that look at the protocol from outside.
-    #[doc(hidden)]
-    pub fn start(&self) -> Result<(Process, Pipes)> {
-        self.start_as(&Label::default(), None)
-    }
-
-    /// [`Program::start`], which also records the link's opening, and a failure to start.
-    #[doc(hidden)]
-    pub fn start_recorded(&self, link: &Recorder) -> Result<(Process, Pipes)> {
-        self.start_as(&Label::default(), Some(link))
+    /// Starts the program without speaking MCP to it, for a tool that relays or checks its bytes.
+    ///
+    /// The `recorder` gets the command line, and any failure to start. Record the traffic with
+    /// [`Recorder::transcript`].
+    pub fn start(&self, recorder: Option<&Recorder>) -> Result<(Process, Pipes)> {
+        self.start_as(&Label::default(), recorder)
     }
 
     pub(crate) fn spawn(&self, label: &Label, limit: usize) -> Result<Arc<dyn Link>> {

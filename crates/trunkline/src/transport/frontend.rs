@@ -72,7 +72,7 @@ impl Frontend {
     pub(crate) fn admit(&self, request: &Request) -> Result<()> {
         require_meta(request)?;
         require_version(request.meta.version.as_deref().unwrap_or_default())?;
-        if legacy::was_removed(request.method()) {
+        if legacy::is_legacy_only(request.method()) {
             return Err(Error::unknown_method(request.method()));
         }
         self.limit_nesting(request)

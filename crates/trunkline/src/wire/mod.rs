@@ -40,7 +40,7 @@ pub const VERSION: &str = "2026-07-28";
 /// The protocol's method names.
 #[expect(missing_docs, reason = "each is the method that its value spells")]
 pub mod method {
-    pub use crate::legacy::was_removed;
+    pub use crate::legacy::is_legacy_only;
 
     pub const DISCOVER: &str = "server/discover";
     pub const LIST_TOOLS: &str = "tools/list";

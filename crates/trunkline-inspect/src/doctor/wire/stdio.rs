@@ -44,7 +44,8 @@ pub(super) struct Stdio {
 
 impl Stdio {
     pub(super) fn start(program: &Program) -> Result<Self, Check> {
-        let (process, Pipes { stdin, stdout, stderr }) = program.start().map_err(not_started)?;
+        let (process, Pipes { stdin, stdout, stderr }) =
+            program.start(None).map_err(not_started)?;
         let (kept, mut stderr_reader) = (Arc::default(), JoinSet::new());
         stderr_reader.spawn(keep_end(stderr, Arc::clone(&kept)));
         Ok(Self {

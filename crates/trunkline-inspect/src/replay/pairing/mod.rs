@@ -164,7 +164,7 @@ impl Pairing {
                 self.capabilities = declared.into();
             }
             // Whoever serves the recording answers these itself.
-            other if other == method::LISTEN || method::was_removed(other) => return,
+            other if other == method::LISTEN || method::is_legacy_only(other) => return,
             _ => {}
         }
         if era == Era::Legacy {

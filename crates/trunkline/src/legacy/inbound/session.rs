@@ -155,7 +155,7 @@ impl Session {
             UNSUBSCRIBE => self.state.updates.unsubscribe(&uri()?),
             other
                 if matches!(other, method::DISCOVER | method::LISTEN)
-                    || legacy::was_removed(other) =>
+                    || legacy::is_legacy_only(other) =>
             {
                 return Err(Error::unknown_method(other));
             }

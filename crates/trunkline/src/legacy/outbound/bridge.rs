@@ -48,7 +48,7 @@ impl Bridge {
         match request.method() {
             method::DISCOVER => Ok(Reply::complete(self.discovery.clone())),
             method::LISTEN => Box::pin(self.listen(&request, &caller)).await,
-            removed if legacy::was_removed(removed) => Err(Error::unknown_method(removed)),
+            removed if legacy::is_legacy_only(removed) => Err(Error::unknown_method(removed)),
             list if List::of_method(list).is_some() => Box::pin(self.list(&request, &caller)).await,
             _ => match request.state()?.filter(|_| request.may_ask()) {
                 Some(token) => {
@@ -97,7 +97,7 @@ impl Bridge {
     async fn listen(&self, request: &Request, caller: &Caller) -> Result<Reply> {
         let asked = Filter::of(request.params())?;
         // Many announce a change to their tools without having declared that they will.
-        let mut filter = Filter { tools: asked.tools, ..self.discovery.announces(&asked) };
+        let mut filter = Filter { tools: asked.tools, ..self.discovery.supported_changes(&asked) };
         let wanted = std::mem::take(&mut filter.uris);
         let lists = self.relay_lists(filter.clone(), caller);
         if wanted.is_empty() {
@@ -140,7 +140,7 @@ impl Bridge {
                     Err(RecvError::Lagged(_)) => LIST_CHANGES.into(),
                     Err(RecvError::Closed) => return self.pool.links.closed(),
                 };
-                for change in changes.into_iter().filter(|change| filter.admits(change)) {
+                for change in changes.into_iter().filter(|change| filter.matches(change)) {
                     caller.notify(change.into()).await;
                 }
             }
