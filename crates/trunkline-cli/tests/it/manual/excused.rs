@@ -31,9 +31,7 @@ const EXCUSED: &[(&str, &[(&str, &str)])] = &[
     (
         "It needs an OAuth provider, and a person at a browser",
         &[
-            ("docs/commands.md", "trunkline login"),
-            ("docs/commands.md", "trunkline logout"),
-            ("docs/identity.md", "trunkline approvals approve"),
+            ("docs/approvals.md", "trunkline approvals approve ID"),
             ("docs/oauth.md", "trunkline login"),
             ("docs/oauth.md", "trunkline list --url https://"),
             ("docs/oauth.md", "trunkline logout"),
@@ -42,6 +40,7 @@ const EXCUSED: &[(&str, &[(&str, &str)])] = &[
     ),
     ("It needs another machine", &[("docs/oauth.md", "ssh -L")]),
     ("It needs a collector", &[("docs/monitoring.md", "OTEL_EXPORTER_OTLP_ENDPOINT=")]),
+    ("It needs sqlite3", &[("docs/store.md", "sqlite3")]),
     ("It needs Docker", &[("deploy/README.md", "docker compose")]),
     ("It fetches a server from npm", &[("docs/scanner.md", "trunkline scan -- npx")]),
 ];

@@ -15,11 +15,8 @@ const GIVEN: &[(&str, &str, &[&str])] = &[
     ("README.md", "trunkline call demo__add", &[SERVE]),
     ("README.md", "trunkline serve --config ~/.cursor", &[CURSOR]),
     ("deploy/README.md", "cd deploy", &["mkdir deploy"]),
-    (
-        "docs/audit.md",
-        "trunkline audit show --principal",
-        &[DEMO, "trunkline call demo__add a=19 b=23 --config trunkline.toml"],
-    ),
+    ("docs/approvals.md", "ADA=", &[DESK, SERVE]),
+    ("docs/audit.md", "trunkline call demo__add", &[DEMO]),
     (
         "docs/audit.md",
         "trunkline audit show logs/",
@@ -27,17 +24,6 @@ const GIVEN: &[(&str, &str, &[&str])] = &[
            for each in a b c; do
              trunkline call demo__add a=1 b=2 --config trunkline.toml --state logs/$each
            done"],
-    ),
-    (
-        "docs/commands.md",
-        "trunkline approvals list",
-        &[
-            DESK,
-            SERVE,
-            "SAMS_TOKEN=$(trunkline token create sam --group security)",
-            "trunkline call desk__reset_password user=admin1 --url http://127.0.0.1:8750/mcp \
-             --token $(trunkline token create ada --group helpdesk) # exits with 1",
-        ],
     ),
     ("docs/doctor.md", "trunkline doctor --config", &[CURSOR]),
     (
@@ -57,11 +43,8 @@ const GIVEN: &[(&str, &str, &[&str])] = &[
         "trunkline replay calls.jsonl --call-all",
         &["trunkline sample demo --listen 127.0.0.1:9000"],
     ),
-    (
-        "docs/scanner.md",
-        "trunkline scan --config",
-        &[DEMO, "trunkline list --json -- trunkline sample demo >tools.json"],
-    ),
+    ("docs/scanner.md", "trunkline scan --config", &[DEMO]),
+    ("docs/security.md", "trunkline call desk__", &[DESK, SERVE]),
     ("docs/traces.md", "trunkline tap", &["trunkline sample desk --listen 127.0.0.1:9000"]),
     ("docs/troubleshooting.md", "trunkline doctor --config", &[CURSOR]),
     (
