@@ -37,7 +37,6 @@ pub mod trust;
 mod upstream;
 mod warnings;
 
-pub use catalog::invalid_fields;
 pub use decision::Decision;
 pub use gateway::{Gateway, Reloaded, ServerState, ServerStatus};
 pub use http::{Bound, CONSOLE_PATH, Pages};

@@ -24,7 +24,6 @@ use trunkline::model::List;
 use trunkline::{Error, Outcome, Result};
 
 pub(crate) use self::apps::AppServers;
-pub use self::conform::invalid_fields;
 pub(crate) use self::route::{Route, Subject};
 use self::table::Tables;
 pub(crate) use self::viewer::Viewer;

@@ -159,7 +159,7 @@ fn check_items(list: List, items: &[Object], findings: &mut Findings) {
     findings.add_cases(check.advising(advice), nameless);
 
     let invalid = items.iter().filter_map(|item| {
-        let mut fields = trunkline_gateway::invalid_fields(list, item);
+        let (_, mut fields) = list.without_invalid_fields(item);
         // Those have a verdict of their own.
         let has_output = item.get("outputSchema").is_some_and(|it| it.json() != "null");
         fields.retain(|it| it != "name" && !it.starts_with("inputSchema"));

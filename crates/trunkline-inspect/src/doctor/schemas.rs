@@ -61,7 +61,7 @@ fn unsupported(tool: &Object) -> Option<String> {
     });
     skipped.or_else(|| {
         output_schema(tool)?;
-        let refused = trunkline_gateway::invalid_fields(List::Tools, tool);
+        let (_, refused) = List::Tools.without_invalid_fields(tool);
         refused.iter().any(|it| it == "outputSchema").then(|| {
             "outputSchema: Ajv may not compile it, and the TypeScript client then refuses the list"
                 .into()

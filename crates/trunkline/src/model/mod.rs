@@ -58,6 +58,8 @@ mod level;
 mod list;
 mod output;
 mod subscription;
+#[cfg(feature = "full-schema")]
+mod validity;
 
 pub use apps::AppMeta;
 pub use ask::{Answer, Ask, AskKind};
