@@ -10,6 +10,7 @@ mod failure;
 #[cfg(test)]
 mod help_tests;
 mod hosting;
+mod pins;
 mod report;
 mod schema;
 mod session;

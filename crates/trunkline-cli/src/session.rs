@@ -23,7 +23,7 @@ use self::stderr::Stderr;
 use crate::asks::{self, Answerer, Answers, Asker};
 use crate::failure::Failure;
 use crate::signals::Signals;
-use crate::{settings, terminal};
+use crate::{pins, settings, terminal};
 
 /// A gateway in this process applies each server's own timeouts, so its client needs none.
 const UNHURRIED: Duration = Duration::from_secs(365 * 24 * 3600);
@@ -251,10 +251,9 @@ impl Session {
         let Some(gateway) = &self.gateway else { return Vec::new() };
         let Ok(review) = Review::within(gateway, Duration::ZERO).await else { return Vec::new() };
         let describe = |own: ServerStatus| {
-            let items = review.items().iter().filter(|item| item.server == own.name);
-            let withheld = items.clone().filter(|item| item.is_withheld).count();
-            let kept = items.filter(|item| item.is_kept).count();
-            let (name, command) = (&own.name, review.command("diff", Some(&own.name)));
+            let effects = pins::effects(&review, &own.name);
+            let (withheld, kept) = (effects.withheld.len(), effects.kept.len());
+            let (name, command) = (&own.name, effects.diff_command);
             if withheld > own.withheld {
                 tracing::warn!(
                     "server {name:?}: another gateway withholds more until approved; see why with `{command}`"

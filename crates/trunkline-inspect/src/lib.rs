@@ -2,10 +2,11 @@
 
 pub mod doctor;
 pub mod explain;
+mod protocol;
 pub mod replay;
 mod status;
-#[doc(hidden)]
 pub mod tap;
+mod text;
 pub mod trace;
 
 pub use status::Status;

@@ -1,8 +1,10 @@
-//! How a check came out, whether of a server or of a pasted request.
+//! The status of a check, of a server or of a pasted request.
 
 use std::fmt;
 
-/// How a check came out.
+use crate::text::lowercase_name;
+
+/// The result of a check.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Status {
     /// Nothing is wrong.
@@ -15,20 +17,8 @@ pub enum Status {
     Skip,
 }
 
-impl Status {
-    /// Its name in reports.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Pass => "pass",
-            Self::Warn => "warn",
-            Self::Fail => "fail",
-            Self::Skip => "skip",
-        }
-    }
-}
-
 impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.as_str())
+        f.pad(&lowercase_name(self))
     }
 }

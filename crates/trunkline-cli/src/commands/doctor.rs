@@ -3,14 +3,14 @@
 use serde_json::{Value, json};
 use trunkline::{Error, Outcome};
 use trunkline_inspect::Status;
-use trunkline_inspect::doctor::{Call, Check, Options, Report, Subject, examine_file};
+use trunkline_inspect::doctor::{self, Call, Check, Options, Report};
 
 use crate::failure::Failure;
 use crate::settings::State;
 use crate::signals::Signals;
 use crate::target::{Named, Target};
-use crate::terminal;
 use crate::terminal::colour::{Colour, Page};
+use crate::{pins, terminal};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -52,10 +52,16 @@ impl Doctor {
         let examining = async {
             Ok::<_, Failure>(match target {
                 Named::Command(command, args) => {
-                    vec![Subject::command(command, args).examine(&options).await]
+                    vec![doctor::Target::command(command, args).examine(&options).await]
                 }
-                Named::Address(address) => vec![Subject::address(*address).examine(&options).await],
-                Named::File(config) => examine_file(&config, &state.directory()?, &options).await,
+                Named::Address(address) => {
+                    vec![doctor::Target::address(*address).examine(&options).await]
+                }
+                Named::File(config) => {
+                    let state = state.directory()?;
+                    let preview = async |config| pins::preview(config, &state).await;
+                    doctor::examine_file(&config, &state, &options, preview).await
+                }
             })
         };
         let interrupted = || Error::new(Outcome::Cancelled, "interrupted");

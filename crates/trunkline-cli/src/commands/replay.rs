@@ -7,11 +7,10 @@ use std::sync::Arc;
 
 use bytesize::ByteSize;
 use trunkline::http::Listener;
-use trunkline::model::List;
-use trunkline::wire::{Object, Raw, method};
+use trunkline::wire::{Object, Raw};
 use trunkline::{Frontend, Outcome, Sealer};
 use trunkline_inspect::replay::{
-    Difference, Path, Player, Recording, Repeat, Resent, Summary, Verdict,
+    Difference, JsonPath, Player, Recording, Repeat, Resent, Summary, Verdict,
 };
 
 use crate::failure::Failure;
@@ -54,7 +53,7 @@ pub(crate) struct Replay {
     call_all: bool,
     /// Don't compare this part, such as 'result.content[*].text'; may be repeated
     #[arg(long, value_name = "PATH")]
-    ignore: Vec<Path>,
+    ignore: Vec<JsonPath>,
     #[command(flatten)]
     format: Format,
     #[command(flatten)]
@@ -87,7 +86,7 @@ impl Replay {
         let plan = self.target.plan(state)?.declaring(recording.capabilities());
         let report = plan.run(resend).await?;
         let differs = report.as_ref().is_ok_and(|report| count(report, "differs") > 0);
-        let is_idle = report.as_ref().is_ok_and(|report| skips_every_call(report));
+        let is_idle = report.as_ref().is_ok_and(|report| Resent::are_all_skipped(report));
         self.format.report(report, |it| json(it, recording.summary()), |it| text(it))?;
         if is_idle {
             terminal::note(IDLE);
@@ -128,42 +127,23 @@ fn status(verdict: &Verdict) -> &'static str {
     match verdict {
         Verdict::Sent(differences) if differences.is_empty() => "same",
         Verdict::Sent(_) => "differs",
-        _ => "skipped",
+        Verdict::Skipped(_) => "skipped",
     }
-}
-
-fn reason(verdict: &Verdict) -> Option<&'static str> {
-    match verdict {
-        Verdict::Sent(_) => None,
-        Verdict::HasEffect => Some("it may have an effect, so it needs --call or --call-all"),
-        Verdict::Redacted => Some("a value in it was redacted"),
-        Verdict::NoSuchPage => Some("the list ended before this page"),
-        _ => Some("it can't be sent again"),
-    }
-}
-
-fn differences(verdict: &Verdict) -> &[Difference] {
-    if let Verdict::Sent(differences) = verdict { differences } else { &[] }
 }
 
 fn count(report: &[Resent], wanted: &str) -> usize {
     report.iter().filter(|it| status(&it.verdict) == wanted).count()
 }
 
-/// Discovery and lists don't count, since a client sends those whatever it has come for.
-fn skips_every_call(report: &[Resent]) -> bool {
-    let is_call =
-        |it: &&Resent| it.method != method::DISCOVER && List::of_method(&it.method).is_none();
-    let mut calls = report.iter().filter(is_call).peekable();
-    calls.peek().is_some() && calls.all(|call| status(&call.verdict) == "skipped")
-}
-
 fn text(report: &[Resent]) -> String {
     let mut text = String::new();
     for Resent { description, verdict, .. } in report {
-        let why = reason(verdict).map(|it| format!(" ({it})")).unwrap_or_default();
+        let (why, differences) = match verdict {
+            Verdict::Sent(differences) => (String::new(), &differences[..]),
+            Verdict::Skipped(reason) => (format!(" ({reason})"), &[][..]),
+        };
         let _ = writeln!(text, "{:8} {}{why}", status(verdict), escape::line(description));
-        for Difference { path, recorded, now, .. } in differences(verdict) {
+        for Difference { path, recorded, now, .. } in differences {
             let (old, new) = (recorded.as_ref().map(Raw::json), now.as_ref().map(Raw::json));
             let pairs = old.unwrap_or_default().bytes().zip(new.unwrap_or_default().bytes());
             let shared = pairs.take_while(|(old, new)| old == new).count();
@@ -195,10 +175,11 @@ fn json(report: &[Resent], summary: &Summary) -> Object {
     let call = |Resent { method, name, verdict, .. }: &Resent| {
         let call = Object::new().with("method", &**method).with("name", &**name);
         let call = call.with("status", status(verdict));
-        match reason(verdict) {
-            Some(reason) => call.with("reason", reason),
-            None => call
-                .with("differences", Raw::from_iter(differences(verdict).iter().map(difference))),
+        match verdict {
+            Verdict::Skipped(reason) => call.with("reason", *reason),
+            Verdict::Sent(found) => {
+                call.with("differences", Raw::from_iter(found.iter().map(difference)))
+            }
         }
     };
     Object::new()

@@ -4,20 +4,21 @@
 //! exactly the faults that must be shown here.
 
 mod calls;
-mod context;
+mod client;
+mod config;
+mod context_size;
 mod errors;
-mod file;
+mod handshake;
 mod lists;
-mod opening;
 mod providers;
 mod report;
 mod schemas;
-mod subject;
+mod sequence;
+mod target;
 mod trust;
-mod walk;
-mod wire;
 
 pub use calls::Call;
-pub use file::examine_file;
+pub use config::examine_file;
 pub use report::{Check, Layer, Report};
-pub use subject::{Options, Subject};
+pub use target::{Options, Target};
+pub use trust::PinEffects;

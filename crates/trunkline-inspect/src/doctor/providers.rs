@@ -5,8 +5,8 @@ use trunkline::wire::Object;
 
 use super::report::{Findings, Layer};
 
-const OPENAI_NAME: usize = 64;
-const LONGEST_PROPERTY: usize = 64;
+const MAX_OPENAI_NAME: usize = 64;
+const MAX_PROPERTY_NAME: usize = 64;
 
 pub(super) fn check(tools: &[Object], findings: &mut Findings) {
     let (mut names, mut schemas) = (Vec::new(), Vec::new());
@@ -19,17 +19,17 @@ pub(super) fn check(tools: &[Object], findings: &mut Findings) {
     let check = Layer::Schemas.warn("provider-name", "A model provider would refuse these names");
     let advice = "Use letters, digits, _ and -, starting with a letter. Keep well under 64 \
         characters, since clients put the server's name in front.";
-    findings.add_cases(check.advising(advice), names);
+    findings.add_cases(check.advice(advice), names);
     let check = Layer::Schemas.warn("provider", "A model provider would refuse these schemas");
     let advice = "Make the root a plain object with plainly named properties, and give each array \
         `items`. Unless the client adapts the schema, one such tool fails every model request.";
-    findings.add_cases(check.advising(advice), schemas);
+    findings.add_cases(check.advice(advice), schemas);
 }
 
 fn name_fault(name: &str) -> Option<&'static str> {
     if !is_made_of(name, "_-") {
         Some("Anthropic and OpenAI take only letters, digits, _ and -")
-    } else if name.len() > OPENAI_NAME {
+    } else if name.len() > MAX_OPENAI_NAME {
         Some("OpenAI takes at most 64 characters")
     } else if !name.starts_with(|it: char| it.is_ascii_alphabetic() || it == '_') {
         Some("Gemini wants a letter or _ first")
@@ -44,16 +44,17 @@ fn schema_faults(schema: &Value) -> Vec<String> {
         branches.map(|it| format!("Anthropic refuses {it} at the root")).collect();
     let properties = schema["properties"].as_object().into_iter().flatten().map(|(key, _)| key);
     let refused = properties
-        .filter(|key| !(1..=LONGEST_PROPERTY).contains(&key.len()) || !is_made_of(key, "_-."));
+        .filter(|key| !(1..=MAX_PROPERTY_NAME).contains(&key.len()) || !is_made_of(key, "_-."));
     faults.extend(refused.map(|key| format!("Anthropic refuses the property name {key:?}")));
     faults.extend(
-        bare_array(schema).map(|at| format!("OpenAI refuses an array without `items`, at {at}")),
+        array_without_items(schema)
+            .map(|at| format!("OpenAI refuses an array without `items`, at {at}")),
     );
     faults
 }
 
-/// Where the first one is. Compiling the schema has bounded its depth.
-fn bare_array(schema: &Value) -> Option<String> {
+/// The path of the first one. Compiling the schema has already bounded its depth.
+fn array_without_items(schema: &Value) -> Option<String> {
     let kind = &schema["type"];
     let is_array =
         kind == "array" || kind.as_array().is_some_and(|it| it.iter().any(|it| it == "array"));
@@ -62,14 +63,14 @@ fn bare_array(schema: &Value) -> Option<String> {
     }
     schema.as_object()?.iter().find_map(|(keyword, value)| {
         let rest = match (keyword.as_str(), value) {
-            ("properties" | "$defs" | "definitions", Value::Object(members)) => {
-                members.iter().find_map(|(key, it)| Some(format!("/{key}{}", bare_array(it)?)))
-            }
+            ("properties" | "$defs" | "definitions", Value::Object(members)) => members
+                .iter()
+                .find_map(|(key, it)| Some(format!("/{key}{}", array_without_items(it)?))),
             ("anyOf" | "oneOf" | "allOf" | "prefixItems", Value::Array(items)) => items
                 .iter()
                 .enumerate()
-                .find_map(|(at, it)| Some(format!("/{at}{}", bare_array(it)?))),
-            ("items" | "additionalProperties", _) => bare_array(value),
+                .find_map(|(at, it)| Some(format!("/{at}{}", array_without_items(it)?))),
+            ("items" | "additionalProperties", _) => array_without_items(value),
             _ => None,
         };
         Some(format!("/{keyword}{}", rest?))

@@ -1,13 +1,13 @@
-//! Verdicts, and the order in which they are told.
+//! The results of checks, and how they are ordered into a report.
 
 use std::fmt;
 
 use crate::Status;
+use crate::text::{lowercase_name, truncate};
 
-/// Characters in one line of evidence.
-const LONGEST_LINE: usize = 300;
-/// Room for all that is kept of a process's two streams, since its last line often names the cause.
-const MOST_LINES: usize = 16;
+const MAX_LINE_CHARS: usize = 300;
+/// Enough for all that is kept of stdout and stderr, since the last line often names the cause.
+const MAX_LINES: usize = 16;
 
 /// What was found out about one server, or about a configuration file.
 #[derive(Debug, Clone)]
@@ -21,7 +21,7 @@ pub struct Report {
     pub checks: Vec<Check>,
 }
 
-/// One verdict. Its text may quote the server, so escape it for wherever it is shown.
+/// The result of one check. Its text may quote the server, so escape it where it is shown.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Check {
@@ -63,7 +63,7 @@ pub enum Layer {
 
 impl fmt::Display for Layer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{self:?}").to_lowercase())
+        f.pad(&lowercase_name(self))
     }
 }
 
@@ -96,45 +96,45 @@ impl Check {
         format!("{}{dot}{}", self.layer, self.name)
     }
 
-    pub(super) fn showing(mut self, lines: impl IntoIterator<Item = impl Into<String>>) -> Self {
+    pub(super) fn evidence(mut self, lines: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.evidence.extend(lines.into_iter().map(Into::into));
         self
     }
 
-    pub(super) fn advising(self, advice: impl Into<String>) -> Self {
+    pub(super) fn advice(self, advice: impl Into<String>) -> Self {
         Self { advice: advice.into(), ..self }
     }
 
-    /// A transport that has worked isn't to blame when one request brings the server down.
-    pub(super) fn during(self, layer: Layer) -> Self {
+    /// Moves a transport failure to `layer`: the transport worked until this request.
+    pub(super) fn blame(self, layer: Layer) -> Self {
         match self.layer {
             Layer::Process | Layer::Connection | Layer::Http => {
                 let advice = "Earlier requests were answered, so look at this one's handler and \
                     at the server's log. If it is only slow, raise --timeout.";
-                Self { layer, name: "unanswered", ..self }.advising(advice)
+                Self { layer, name: "unanswered", ..self }.advice(advice)
             }
             _ => self,
         }
     }
 
-    /// Secrets go first, since one that was cut in two wouldn't be found.
-    pub(super) fn fit_to_show(mut self, hide: &dyn Fn(&str) -> String) -> Self {
-        let left_out = self.evidence.len().saturating_sub(MOST_LINES);
-        self.evidence.truncate(MOST_LINES);
-        self.evidence.iter_mut().for_each(|line| *line = cut(hide(line), LONGEST_LINE));
+    /// Redacts before it truncates, since a truncated secret wouldn't be recognised.
+    pub(super) fn for_display(mut self, hide: &dyn Fn(&str) -> String) -> Self {
+        let left_out = self.evidence.len().saturating_sub(MAX_LINES);
+        self.evidence.truncate(MAX_LINES);
+        self.evidence.iter_mut().for_each(|line| *line = truncate(hide(line), MAX_LINE_CHARS));
         self.evidence.extend((left_out > 0).then(|| format!("and {left_out} more")));
-        self.summary = cut(hide(&self.summary), 2 * LONGEST_LINE);
-        self.advice = cut(hide(&self.advice), 2 * LONGEST_LINE);
+        self.summary = truncate(hide(&self.summary), 2 * MAX_LINE_CHARS);
+        self.advice = truncate(hide(&self.advice), 2 * MAX_LINE_CHARS);
         self
     }
 }
 
-/// Verdicts in the order that they were reached.
+/// Checks in the order that they were made.
 #[derive(Default)]
 pub(super) struct Findings(Vec<Check>);
 
 impl Findings {
-    /// What both eras show is said once.
+    /// Skips a duplicate, as when both eras show the same thing.
     pub(super) fn add(&mut self, check: Check) {
         let is_same = |it: &Check| {
             (it.layer, it.name, it.status) == (check.layer, check.name, check.status)
@@ -146,17 +146,17 @@ impl Findings {
         }
     }
 
-    /// For a verdict whose figures change each time that it is reached.
+    /// Keeps only the first with this id, for a check whose numbers differ each time.
     pub(super) fn add_first(&mut self, check: Check) {
         if !self.0.iter().any(|it| (it.layer, it.name) == (check.layer, check.name)) {
             self.0.push(check);
         }
     }
 
-    /// Adds the faults that are news, each with a line that says where it was seen.
+    /// Adds the warnings and failures of `other`, each with a line that says where it was seen.
     pub(super) fn add_faults(&mut self, other: Self, place: &str) {
         let faults = other.0.into_iter().filter(|it| it.status != Status::Pass);
-        faults.for_each(|check| self.add(check.showing([place])));
+        faults.for_each(|check| self.add(check.evidence([place])));
     }
 
     pub(super) fn replace_pass(&mut self, check: Check) {
@@ -167,7 +167,7 @@ impl Findings {
     /// Adds the check only if there are cases of it.
     pub(super) fn add_cases(&mut self, check: Check, cases: Vec<String>) {
         if !cases.is_empty() {
-            self.add(check.showing(cases));
+            self.add(check.evidence(cases));
         }
     }
 
@@ -175,14 +175,15 @@ impl Findings {
         self.0.iter().filter(|it| it.status == Status::Fail).map(|it| it.layer).min()
     }
 
-    /// At least one check for each layer. Those above a failure are skipped, except that a tool
-    /// which was called is never said not to have been.
+    /// At least one check for each layer. Layers above a failure are reported as skipped, except
+    /// for calls, since a tool that ran must be reported.
     pub(super) fn in_order(self, layers: &[Layer], hide: &dyn Fn(&str) -> String) -> Vec<Check> {
         let failed = self.failed();
         let mut checks = Vec::new();
         for &layer in layers {
-            let is_told = failed.is_none_or(|failed| layer <= failed) || layer == Layer::Calls;
-            let mut own: Vec<_> = self.0.iter().filter(|it| is_told && it.layer == layer).collect();
+            let is_shown = failed.is_none_or(|failed| layer <= failed) || layer == Layer::Calls;
+            let mut own: Vec<_> =
+                self.0.iter().filter(|it| is_shown && it.layer == layer).collect();
             if layer != Layer::Calls && own.iter().any(|it| it.status != Status::Pass) {
                 own.retain(|it| it.status != Status::Pass);
             }
@@ -192,20 +193,8 @@ impl Findings {
                     None => "Not checked".into(),
                 }));
             }
-            checks.extend(own.into_iter().map(|it| it.clone().fit_to_show(hide)));
+            checks.extend(own.into_iter().map(|it| it.clone().for_display(hide)));
         }
         checks
     }
-}
-
-fn cut(text: String, longest: usize) -> String {
-    match text.char_indices().nth(longest) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text,
-    }
-}
-
-/// Such as "1 tool" or "3 tools".
-pub(super) fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

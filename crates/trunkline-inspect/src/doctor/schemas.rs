@@ -1,11 +1,12 @@
-//! Whether each tool's definition is one that a client can use.
+//! The schemas layer: checks that clients can use each tool's schemas and description.
 
 use trunkline::Limits;
 use trunkline::model::List;
 use trunkline::schema::{LenientSchema, MirroredArguments, Schema};
 use trunkline::wire::{Object, Raw};
 
-use super::report::{Findings, Layer, counted};
+use super::report::{Findings, Layer};
+use crate::text::counted;
 
 pub(super) fn check(tools: &[Object], is_modern: bool, findings: &mut Findings) {
     let (mut invalid, mut marks, mut undescribed) = (Vec::new(), Vec::new(), Vec::new());
@@ -38,22 +39,22 @@ pub(super) fn check(tools: &[Object], is_modern: bool, findings: &mut Findings) 
     }));
     let advice = "Correct the schema. One bad tool makes some clients drop the whole list.";
     let check = Layer::Schemas.fail("invalid", "A tool's schema is invalid");
-    findings.add_cases(check.advising(advice), invalid);
+    findings.add_cases(check.advice(advice), invalid);
     let check = Layer::Schemas.warn("unsupported", "Some clients can't use parts of these schemas");
     let advice = "Correct or remove them. Write patterns for JavaScript with its `u` flag.";
-    findings.add_cases(check.advising(advice), unportable);
+    findings.add_cases(check.advice(advice), unportable);
     let check = Layer::Schemas.warn("header", "Modern clients on HTTP must leave out these tools");
-    findings.add_cases(check.advising("Correct or remove the x-mcp-header mark."), marks);
+    findings.add_cases(check.advice("Correct or remove the x-mcp-header mark."), marks);
     let check = Layer::Schemas.warn("undescribed", "These tools have no description");
     let advice = "Say what each does and when to use it. A model has little else to choose by.";
-    findings.add_cases(check.advising(advice), undescribed);
+    findings.add_cases(check.advice(advice), undescribed);
 }
 
 pub(super) fn output_schema(tool: &Object) -> Option<&Raw> {
     tool.get("outputSchema").filter(|it| it.json() != "null")
 }
 
-/// What compiles here and not everywhere, such as a pattern that only Python takes.
+/// A schema feature that only some clients support, such as a pattern that only Python accepts.
 fn unsupported(tool: &Object) -> Option<String> {
     let skipped = ["inputSchema", "outputSchema"].into_iter().find_map(|key| {
         let schema = tool.get(key).filter(|it| it.is_object())?;

@@ -1,4 +1,4 @@
-//! The five questions about one HTTP request.
+//! The five checks of a pasted HTTP request.
 
 use trunkline::observe::{Review, Topic};
 use trunkline::wire::VERSION;

@@ -5,11 +5,11 @@ use std::fmt::Write;
 use trunkline::Outcome;
 use trunkline_redact::escape;
 
-use super::Entry;
+use super::TimelineEntry;
 use crate::Status;
 
-const MOST_PARTIES: usize = 64;
-const LONGEST_LABEL: usize = 160;
+const MAX_PARTIES: usize = 64;
+const MAX_LABEL_CHARS: usize = 160;
 
 /// Draws entries one at a time, declaring each party where it first appears.
 #[derive(Debug, Default)]
@@ -22,21 +22,21 @@ impl Diagram {
     pub const START: &'static str = "sequenceDiagram\n";
 
     /// The lines for this entry, which may be none.
-    pub fn draw(&mut self, entry: &Entry) -> String {
+    pub fn draw(&mut self, entry: &TimelineEntry) -> String {
         let mut lines = String::new();
         let (client, server, text) = match entry {
-            Entry::Message(arrow) | Entry::Step(arrow) => {
+            TimelineEntry::Message(arrow) | TimelineEntry::Step(arrow) => {
                 let [from, to] = [&arrow.from, &arrow.to].map(|name| self.party(name, &mut lines));
                 let line = if arrow.is_answer { "-->>" } else { "->>" };
                 return format!("{lines}    p{from}{line}p{to}: {}\n", label(&arrow.text));
             }
-            Entry::Note(note) => (&*note.party, &*note.party, label(&note.text)),
-            Entry::Call(call) if call.outcome != Outcome::Ok => {
+            TimelineEntry::Note(note) => (&*note.party, &*note.party, label(&note.text)),
+            TimelineEntry::Call(call) if call.outcome != Outcome::Ok => {
                 let verdict = label(&format!("{}: {}", call.outcome, call.detail));
                 (&*call.client, &*call.server, format!("{verdict}<br/>{}", call.path()))
             }
-            Entry::Check(check) if matches!(check.status, Status::Warn | Status::Fail) => {
-                ("client", "client", label(&format!("{}: {}", check.status.as_str(), check.detail)))
+            TimelineEntry::Check(check) if matches!(check.status, Status::Warn | Status::Fail) => {
+                ("client", "client", label(&format!("{}: {}", check.status, check.detail)))
             }
             _ => return lines,
         };
@@ -48,7 +48,7 @@ impl Diagram {
     fn party(&mut self, name: &str, lines: &mut String) -> usize {
         let find = |name: &str| self.parties.iter().position(|it| it == name);
         let name =
-            if self.parties.len() < MOST_PARTIES || find(name).is_some() { name } else { "others" };
+            if self.parties.len() < MAX_PARTIES || find(name).is_some() { name } else { "others" };
         find(name).unwrap_or_else(|| {
             let _ = writeln!(lines, "    participant p{} as {}", self.parties.len(), label(name));
             self.parties.push(name.into());
@@ -57,10 +57,10 @@ impl Diagram {
     }
 }
 
-/// Only what is known to mean nothing to Mermaid, HTML or Markdown stays. The rest is an entity.
+/// Escapes every character that isn't known to be harmless in Mermaid, HTML and Markdown.
 fn label(text: &str) -> String {
     let mut label = String::new();
-    for character in text.chars().take(LONGEST_LABEL) {
+    for character in text.chars().take(MAX_LABEL_CHARS) {
         match character {
             _ if character.is_control() => label.push(' '),
             _ if escape::is_hidden(character) => {
@@ -74,7 +74,7 @@ fn label(text: &str) -> String {
             }
         }
     }
-    if label.trim().is_empty() || text.chars().nth(LONGEST_LABEL).is_some() {
+    if label.trim().is_empty() || text.chars().nth(MAX_LABEL_CHARS).is_some() {
         label += "...";
     }
     label

@@ -1,21 +1,23 @@
-//! What an explanation is made of. Any text here may be a server's, so escape it where it is shown.
+//! The entries of a timeline. Any text here may be a server's, so escape it where it is shown.
 
+use std::fmt;
 use std::time::{Duration, SystemTime};
 
 use trunkline::Outcome;
 use trunkline::wire::{Object, Raw};
 
 use super::Check;
+use crate::text::lowercase_name;
 
 /// One item of a timeline.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
-pub enum Entry {
+pub enum TimelineEntry {
     /// An MCP message, as soon as it is seen.
     Message(Arrow),
     /// What a user, a host or a model said to another of them.
     Step(Arrow),
-    /// Something worth knowing that is no message.
+    /// A remark that isn't a message.
     Note(Note),
     /// A call, once it is known how it ended.
     Call(Box<Call>),
@@ -23,10 +25,10 @@ pub enum Entry {
     Check(Check),
 }
 
-/// Where something stands in its file, and in time.
+/// A position in the file, and in time.
 #[derive(Debug, Clone, Copy, Default)]
 #[non_exhaustive]
-pub struct Place {
+pub struct Position {
     /// The number of its line, from 1.
     pub line: u64,
     /// When it happened, if the file says.
@@ -37,8 +39,8 @@ pub struct Place {
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Arrow {
-    /// Where it stands.
-    pub place: Place,
+    /// Its position.
+    pub position: Position,
     /// The sender's name.
     pub from: String,
     /// The receiver's name.
@@ -53,8 +55,8 @@ pub struct Arrow {
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Note {
-    /// Where it stands.
-    pub place: Place,
+    /// Its position.
+    pub position: Position,
     /// The party's name.
     pub party: String,
     /// The remark.
@@ -65,8 +67,8 @@ pub struct Note {
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Call {
-    /// Where its first request stands.
-    pub place: Place,
+    /// The position of its first request.
+    pub position: Position,
     /// From that request to its end.
     pub duration: Option<Duration>,
     /// The caller's name.
@@ -88,14 +90,14 @@ pub struct Call {
     /// What to do next.
     pub advice: &'static str,
     /// The layers that it reached, in order.
-    pub layers: Vec<(Layer, Mark)>,
+    pub layers: Vec<(Layer, LayerStatus)>,
     /// What else the outcome rests on.
     pub evidence: Vec<String>,
     /// Another cause that the evidence can't rule out.
     pub doubt: Option<String>,
 }
 
-/// What a call passes on its way to a tool.
+/// A layer that a call passes through on its way to a tool.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 #[expect(missing_docs, reason = "each is the layer that it names")]
 #[non_exhaustive]
@@ -107,13 +109,13 @@ pub enum Layer {
     Tool,
 }
 
-/// How a call fared at a [`Layer`].
+/// What happened to a call at a [`Layer`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Mark {
+pub enum LayerStatus {
     /// It passed.
     Ok,
-    /// The layer worked, and turned the call away.
+    /// The layer worked, and rejected the call.
     Refused,
     /// The layer failed.
     Failed,
@@ -121,27 +123,13 @@ pub enum Mark {
     Unfinished,
 }
 
-impl Layer {
-    /// Its name in reports.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Transport => "transport",
-            Self::Http => "http",
-            Self::Authorization => "authorization",
-            Self::Protocol => "protocol",
-            Self::Tool => "tool",
-        }
-    }
-}
-
-impl Mark {
-    /// Its name in reports.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Ok => "ok",
-            Self::Refused => "refused",
-            Self::Failed => "failed",
-            Self::Unfinished => "unfinished",
+impl fmt::Display for Position {
+    /// The time of day in UTC, or else the line.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let time = self.time.map(|time| humantime::format_rfc3339_millis(time).to_string());
+        match time.as_deref().and_then(|time| time.split_once('T')) {
+            Some((_, of_day)) => f.write_str(of_day.trim_end_matches('Z')),
+            None => write!(f, "line {}", self.line),
         }
     }
 }
@@ -149,27 +137,30 @@ impl Mark {
 impl Call {
     /// Its layers in a line, such as `transport ok, protocol ok, tool failed`.
     pub fn path(&self) -> String {
-        let marked =
-            |(layer, mark): &(Layer, Mark)| format!("{} {}", layer.as_str(), mark.as_str());
-        self.layers.iter().map(marked).collect::<Vec<_>>().join(", ")
+        let layers = self.layer_names().map(|(layer, status)| format!("{layer} {status}"));
+        layers.collect::<Vec<_>>().join(", ")
+    }
+
+    fn layer_names(&self) -> impl Iterator<Item = (String, String)> {
+        self.layers.iter().map(|(layer, status)| (lowercase_name(layer), lowercase_name(status)))
     }
 }
 
-impl Entry {
+impl TimelineEntry {
     /// Its members, as `explain --json` prints them.
     pub fn to_json(&self) -> Object {
         match self {
-            Self::Message(arrow) | Self::Step(arrow) => placed(Object::new(), arrow.place)
+            Self::Message(arrow) | Self::Step(arrow) => located(Object::new(), arrow.position)
                 .with("from", &*arrow.from)
                 .with("to", &*arrow.to)
                 .with("text", &*arrow.text),
-            Self::Note(note) => placed(Object::new(), note.place)
+            Self::Note(note) => located(Object::new(), note.position)
                 .with("party", &*note.party)
                 .with("text", &*note.text),
             Self::Check(check) => Object::new()
                 .with("id", check.id)
                 .with("question", check.question)
-                .with("status", check.status.as_str())
+                .with("status", check.status.to_string())
                 .with("detail", &*check.detail),
             Self::Call(call) => call_json(call),
         }
@@ -177,7 +168,6 @@ impl Entry {
 }
 
 fn call_json(call: &Call) -> Object {
-    let layers = call.layers.iter().map(|(layer, mark)| (layer.as_str(), mark.as_str()));
     let members = Object::new()
         .with("method", &*call.method)
         .with("name", or_null(call.name.as_deref()))
@@ -185,18 +175,18 @@ fn call_json(call: &Call) -> Object {
         .with("detail", &*call.detail)
         .with("advice", call.advice)
         .with("doubt", or_null(call.doubt.as_deref()))
-        .with("layers", layers.collect::<Object>())
+        .with("layers", call.layer_names().collect::<Object>())
         .with("evidence", call.evidence.iter().map(String::as_str).collect::<Raw>())
         .with("rounds", u64::from(call.rounds))
         .with("client", &*call.client)
         .with("server", &*call.server)
         .with("duration_ms", or_null(call.duration.map(|it| it.as_micros() as f64 / 1000.0)));
-    placed(members, call.place)
+    located(members, call.position)
 }
 
-fn placed(members: Object, place: Place) -> Object {
-    let time = place.time.map(|time| humantime::format_rfc3339_micros(time).to_string());
-    members.with("line", place.line).with("time", or_null(time))
+fn located(members: Object, position: Position) -> Object {
+    let time = position.time.map(|time| humantime::format_rfc3339_micros(time).to_string());
+    members.with("line", position.line).with("time", or_null(time))
 }
 
 fn or_null(value: Option<impl Into<Raw>>) -> Raw {

@@ -1,37 +1,32 @@
 //! What happened to each call in a trace, a log or a pasted HTTP request, and at which layer.
 //!
-//! [`Explanation`] reads a file as a stream of [`Entry`]s, which a terminal, a [`Diagram`] or a
+//! [`Explanation`] reads a file as a stream of [`TimelineEntry`]s, which a terminal, a [`Diagram`] or a
 //! page can draw. [`Explainer`] does the same for records that come from anywhere else.
 
-mod bare;
-mod catalog;
+mod bounded_table;
 mod checks;
-mod conversation;
 mod diagram;
 mod entry;
-mod file;
-mod pasted;
-mod pending;
-mod steps;
-mod table;
+mod explainer;
+mod explanation;
+mod host_steps;
+mod log_line;
+mod pasted_http;
+mod pending_call;
+mod sdk_errors;
+mod tool_lists;
 mod verdict;
-mod wording;
 
 pub use checks::Check;
-pub use conversation::Explainer;
 pub use diagram::Diagram;
-pub use entry::{Arrow, Call, Entry, Layer, Mark, Note, Place};
-pub use file::{Explanation, Summary};
+pub use entry::{Arrow, Call, Layer, LayerStatus, Note, Position, TimelineEntry};
+pub use explainer::Explainer;
+pub use explanation::{Explanation, Summary};
 
-/// A peer's text on one line, and no more of it than belongs in a report.
+/// A peer's text on one line, truncated for a report.
 fn brief(text: &str) -> String {
-    const LONGEST: usize = 400;
-    let end = text.floor_char_boundary(LONGEST);
+    const MAX_BYTES: usize = 400;
+    let end = text.floor_char_boundary(MAX_BYTES);
     let words = text[..end].split_whitespace().collect::<Vec<_>>().join(" ");
     if end < text.len() { words + "…" } else { words }
-}
-
-/// The first value of a header whose name is in lower case.
-fn header<'a>(headers: &'a [(String, String)], name: &str) -> Option<&'a str> {
-    headers.iter().find(|(it, _)| it == name).map(|(_, value)| value.as_str())
 }

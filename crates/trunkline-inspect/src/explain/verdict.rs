@@ -1,19 +1,19 @@
-//! From an answer, or an HTTP response that is none, to an outcome and the layer that decided it.
+//! Classifies a response, or an HTTP failure, into an outcome and the layer that decided it.
 
 use trunkline::model::ToolOutput;
 use trunkline::observe::judge;
 use trunkline::wire::{Object, Raw, Reply, Request, code, method};
 use trunkline::{Error, Outcome, Result};
 
-use super::catalog::Listed;
-use super::wording::{Meaning, recognise};
-use super::{Layer, Mark, brief};
+use super::sdk_errors::{Meaning, recognise};
+use super::tool_lists::ToolLookup;
+use super::{Layer, LayerStatus, brief};
 
 #[derive(Debug)]
 pub(super) struct Verdict {
     pub(super) outcome: Outcome,
     /// The last layer that the call reached.
-    pub(super) layer: (Layer, Mark),
+    pub(super) layer: (Layer, LayerStatus),
     pub(super) detail: String,
     pub(super) evidence: Vec<String>,
     pub(super) doubt: Option<String>,
@@ -26,19 +26,19 @@ impl Verdict {
         Self { outcome, layer, detail, evidence: Vec::new(), doubt: None, code: None }
     }
 
-    /// `listed` is asked only about a tool call that failed.
+    /// `listed` is called only for a tool call that failed.
     pub(super) fn of_answer(
         request: &Request,
         answer: Result<Reply>,
-        listed: impl FnOnce() -> Listed,
+        listed: impl FnOnce() -> ToolLookup,
     ) -> Self {
         let is_call = request.method() == method::CALL_TOOL;
         let has_failed = !answer.as_ref().is_ok_and(|reply| !reply.is_true("isError"));
-        let listed = if is_call && has_failed { listed() } else { Listed::Unseen };
+        let listed = if is_call && has_failed { listed() } else { ToolLookup::Unseen };
         let tools = match &listed {
-            Listed::Unseen => None,
-            Listed::Absent => Some(&[][..]),
-            Listed::Present(tool, _) => Some(std::slice::from_ref(tool)),
+            ToolLookup::Unseen => None,
+            ToolLookup::Absent => Some(&[][..]),
+            ToolLookup::Present(tool, _) => Some(std::slice::from_ref(tool)),
         };
         let error = match judge(request, answer, tools) {
             Ok(reply) if reply.needs_input() => {
@@ -51,12 +51,12 @@ impl Verdict {
         if is_labelled(&error) {
             verdict.evidence.push(format!("The server labelled the failure {}", error.outcome()));
             if verdict.layer.0 < Layer::Protocol && verdict.outcome != Outcome::Denied {
-                verdict.layer = (Layer::Tool, Mark::Failed);
+                verdict.layer = (Layer::Tool, LayerStatus::Failed);
                 verdict.evidence.push("It lies behind this server, which did answer".into());
             }
-            verdict.cite(&listed);
+            verdict.add_list_evidence(&listed);
         } else if is_call {
-            verdict.weigh(request, &error, &listed);
+            verdict.refine(request, &error, &listed);
         }
         verdict
     }
@@ -74,8 +74,8 @@ impl Verdict {
         verdict
     }
 
-    /// Goes on from the SDK's outcome, for a reader who can't ask the server anything.
-    fn weigh(&mut self, request: &Request, error: &Error, listed: &Listed) {
+    /// Refines the SDK's outcome from the error's wording and the server's tool list.
+    fn refine(&mut self, request: &Request, error: &Error, listed: &ToolLookup) {
         let wording = recognise(error.message(), request.name());
         let is_vague = self.outcome == Outcome::Protocol
             && self.code == Some(code::INVALID_PARAMS)
@@ -87,23 +87,23 @@ impl Verdict {
             return;
         }
         self.evidence.extend(wording.map(|(_, whose)| format!("That is the wording of {whose}")));
-        self.cite(listed);
-        let (outcome, doubt) = settle(self.outcome, wording.map(|(it, _)| it), listed);
+        self.add_list_evidence(listed);
+        let (outcome, doubt) = classify(self.outcome, wording.map(|(it, _)| it), listed);
         (self.outcome, self.layer) = (outcome, layer_of(outcome));
         self.doubt = doubt.map(Into::into);
     }
 
-    fn cite(&mut self, listed: &Listed) {
+    fn add_list_evidence(&mut self, listed: &ToolLookup) {
         self.evidence.extend(match listed {
-            Listed::Absent => Some("The server's last tools/list has no such tool".into()),
-            Listed::Present(_, Some(fault)) => {
+            ToolLookup::Absent => Some("The server's last tools/list has no such tool".into()),
+            ToolLookup::Present(_, Some(fault)) => {
                 Some(format!("The arguments don't fit the listed schema: {}", brief(fault)))
             }
             _ => None,
         });
     }
 
-    /// An HTTP response that is no MCP answer. `body` is what it held instead.
+    /// For an HTTP response that isn't an MCP message. `body` is what it held instead.
     pub(super) fn of_status(status: u16, body: Option<&str>) -> Self {
         let mut verdict = match status {
             401 => {
@@ -145,15 +145,15 @@ impl Verdict {
     }
 }
 
-/// The outcome that wording and list bear out, and the cause that they can't rule out.
-fn settle(
+/// The outcome that the wording and the tool list support, and any cause that they can't rule out.
+fn classify(
     so_far: Outcome,
     wording: Option<Meaning>,
-    listed: &Listed,
+    listed: &ToolLookup,
 ) -> (Outcome, Option<&'static str>) {
-    use Listed::{Absent, Present, Unseen};
-    use Meaning::{Masked, Missing, Misused};
+    use Meaning::{Ambiguous, BadArgs, Missing};
     use Outcome::{InvalidArguments, Protocol, ToolFailed, UnknownTool};
+    use ToolLookup::{Absent, Present, Unseen};
     let (outcome, doubt) = match (so_far, wording, listed) {
         (ToolFailed, Some(Missing), Present(..)) => (
             ToolFailed,
@@ -164,11 +164,11 @@ fn settle(
             "The tool was listed. It may have gone since, or that list was another caller's or instance's",
         ),
         (UnknownTool, ..) | (_, Some(Missing), _) => return (UnknownTool, None),
-        (InvalidArguments, _, Present(_, None)) | (_, Some(Misused), Present(_, None)) => (
+        (InvalidArguments, _, Present(_, None)) | (_, Some(BadArgs), Present(_, None)) => (
             InvalidArguments,
             "The listed schema shows no fault in the arguments. Either the server checks more than it lists, or the tool ran and its own validation failed",
         ),
-        (InvalidArguments, ..) | (_, Some(Misused), _) | (Protocol, _, Present(_, Some(_))) => {
+        (InvalidArguments, ..) | (_, Some(BadArgs), _) | (Protocol, _, Present(_, Some(_))) => {
             return (InvalidArguments, None);
         }
         (Protocol, _, Absent) => return (UnknownTool, None),
@@ -176,11 +176,11 @@ fn settle(
             Protocol,
             "-32602 stands for an unknown tool and for bad arguments alike, and the file has no tools/list to tell which",
         ),
-        (ToolFailed, Some(Masked), Present(_, Some(_))) => (
+        (ToolFailed, Some(Ambiguous), Present(_, Some(_))) => (
             InvalidArguments,
             "The server hides the cause. It may also have taken these arguments and failed later: its log tells",
         ),
-        (ToolFailed, Some(Masked), Unseen) => (
+        (ToolFailed, Some(Ambiguous), Unseen) => (
             ToolFailed,
             "The server says this both for arguments that it refused and for a tool that failed: its log tells which",
         ),
@@ -196,18 +196,18 @@ fn settle(
     (outcome, Some(doubt))
 }
 
-fn layer_of(outcome: Outcome) -> (Layer, Mark) {
+fn layer_of(outcome: Outcome) -> (Layer, LayerStatus) {
     match outcome {
-        Outcome::Ok => (Layer::Tool, Mark::Ok),
-        Outcome::ToolFailed => (Layer::Tool, Mark::Failed),
-        Outcome::InvalidArguments => (Layer::Tool, Mark::Refused),
-        Outcome::InputRequired => (Layer::Tool, Mark::Unfinished),
-        Outcome::UnknownTool => (Layer::Protocol, Mark::Refused),
-        Outcome::Transport => (Layer::Transport, Mark::Failed),
-        Outcome::Http => (Layer::Http, Mark::Failed),
-        Outcome::Auth | Outcome::Denied => (Layer::Authorization, Mark::Refused),
-        Outcome::OutcomeUnknown | Outcome::Cancelled => (Layer::Transport, Mark::Unfinished),
-        _ => (Layer::Protocol, Mark::Failed),
+        Outcome::Ok => (Layer::Tool, LayerStatus::Ok),
+        Outcome::ToolFailed => (Layer::Tool, LayerStatus::Failed),
+        Outcome::InvalidArguments => (Layer::Tool, LayerStatus::Refused),
+        Outcome::InputRequired => (Layer::Tool, LayerStatus::Unfinished),
+        Outcome::UnknownTool => (Layer::Protocol, LayerStatus::Refused),
+        Outcome::Transport => (Layer::Transport, LayerStatus::Failed),
+        Outcome::Http => (Layer::Http, LayerStatus::Failed),
+        Outcome::Auth | Outcome::Denied => (Layer::Authorization, LayerStatus::Refused),
+        Outcome::OutcomeUnknown | Outcome::Cancelled => (Layer::Transport, LayerStatus::Unfinished),
+        _ => (Layer::Protocol, LayerStatus::Failed),
     }
 }
 
@@ -217,7 +217,7 @@ fn is_labelled(error: &Error) -> bool {
     holder.is_some_and(|it| it.text(Outcome::KEY).as_deref() == Some(error.outcome().as_str()))
 }
 
-/// What a good result holds, in short.
+/// A short summary of a successful result.
 fn summary(reply: Reply) -> String {
     for list in ["tools", "prompts", "resources", "resourceTemplates", "contents", "messages"] {
         if let Some(items) = reply.get(list).and_then(Raw::items) {

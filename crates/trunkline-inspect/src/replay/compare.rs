@@ -1,4 +1,4 @@
-//! Where two JSON values differ.
+//! Compares a recorded JSON value with a new one, ignoring what changes from run to run.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -8,14 +8,14 @@ use regex::Regex;
 use trunkline::wire::Raw;
 use trunkline_redact::REDACTED;
 
-use super::matching::{Shape, text_fits};
-use super::path::{Path, Step};
+use super::json_path::{JsonPath, Segment};
+use super::matching::{JsonNode, text_fits};
 
-/// Starts each `_meta` key that a hop writes for itself.
+/// The prefix of the `_meta` keys that each hop rewrites.
 pub(super) const RESERVED: &str = "io.modelcontextprotocol/";
 
 /// A UUID, or a date with a time of day as in RFC 3339.
-static FLEETING: LazyLock<Option<Regex>> = LazyLock::new(|| {
+static VOLATILE: LazyLock<Option<Regex>> = LazyLock::new(|| {
     let uuid = "[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}";
     let time =
         r"[0-9]{4}(-[0-9]{2}){2}[T ][0-9]{2}(:[0-9]{2}){2}(\.[0-9]+)?(Z|[+-][0-9]{2}:[0-9]{2})?";
@@ -27,79 +27,79 @@ static FLEETING: LazyLock<Option<Regex>> = LazyLock::new(|| {
 #[non_exhaustive]
 pub struct Difference {
     /// Where.
-    pub path: Path,
+    pub path: JsonPath,
     /// What the recording has there, if anything.
     pub recorded: Option<Raw>,
     /// What is there now, if anything.
     pub now: Option<Raw>,
 }
 
-/// What differs, apart from UUIDs, times, what was redacted and what lies under `ignored`.
-/// `root` is where the two values stand.
+/// The differences, apart from UUIDs, times, redacted values and the `ignored` paths. `root` is the
+/// path of the two values.
 pub(super) fn differences(
-    root: Path,
+    root: JsonPath,
     recorded: &Raw,
     now: &Raw,
-    ignored: &[Path],
+    ignored: &[JsonPath],
 ) -> Vec<Difference> {
-    let mut walk = Walk { ignored, path: root, found: Vec::new() };
-    walk.visit(Some(recorded), Some(now));
-    walk.found
+    let mut comparison = Comparison { ignored, path: root, found: Vec::new() };
+    comparison.visit(Some(recorded), Some(now));
+    comparison.found
 }
 
-struct Walk<'a> {
-    ignored: &'a [Path],
-    path: Path,
+struct Comparison<'a> {
+    ignored: &'a [JsonPath],
+    path: JsonPath,
     found: Vec<Difference>,
 }
 
-impl Walk<'_> {
+impl Comparison<'_> {
     fn visit(&mut self, recorded: Option<&Raw>, now: Option<&Raw>) {
         if recorded == now || self.ignored.iter().any(|it| it.covers(&self.path)) {
             return;
         }
-        let shape = |value: Option<&Raw>| value.map(|it| Shape::of(it, self.path.0.len()));
-        match (shape(recorded), shape(now)) {
-            (Some(Shape::Object(recorded)), Some(Shape::Object(now))) => {
+        let node = |value: Option<&Raw>| value.map(|it| JsonNode::of(it, self.path.0.len()));
+        match (node(recorded), node(now)) {
+            (Some(JsonNode::Object(recorded)), Some(JsonNode::Object(now))) => {
                 for key in recorded.keys().chain(now.keys()).collect::<BTreeSet<_>>() {
-                    self.descend(Step::Key(key.clone()), recorded.get(key), now.get(key));
+                    self.descend(Segment::Key(key.clone()), recorded.get(key), now.get(key));
                 }
             }
-            (Some(Shape::Array(recorded)), Some(Shape::Array(now))) => {
+            (Some(JsonNode::Array(recorded)), Some(JsonNode::Array(now))) => {
                 for index in 0..recorded.len().max(now.len()) {
-                    self.descend(Step::Index(index), recorded.get(index), now.get(index));
+                    self.descend(Segment::Index(index), recorded.get(index), now.get(index));
                 }
             }
-            (Some(Shape::Text(recorded)), Some(_)) if recorded == REDACTED => {}
-            (Some(Shape::Text(old)), Some(Shape::Text(new))) => {
+            (Some(JsonNode::Text(recorded)), Some(_)) if recorded == REDACTED => {}
+            (Some(JsonNode::Text(old)), Some(JsonNode::Text(new))) => {
                 match embedded(&old).zip(embedded(&new)) {
                     Some((old, new)) => self.visit(Some(&old), Some(&new)),
-                    None if text_fits(&steady(&old), &steady(&new)) => {}
-                    None => self.note(recorded, now),
+                    None if text_fits(&mask_volatile(&old), &mask_volatile(&new)) => {}
+                    None => self.record_difference(recorded, now),
                 }
             }
-            (Some(Shape::Other(recorded)), Some(Shape::Other(now))) if recorded == now => {}
-            _ => self.note(recorded, now),
+            (Some(JsonNode::Other(recorded)), Some(JsonNode::Other(now))) if recorded == now => {}
+            _ => self.record_difference(recorded, now),
         }
     }
 
-    fn descend(&mut self, step: Step, recorded: Option<&Raw>, now: Option<&Raw>) {
-        self.path.0.push(step);
+    fn descend(&mut self, segment: Segment, recorded: Option<&Raw>, now: Option<&Raw>) {
+        self.path.0.push(segment);
         self.visit(recorded, now);
         self.path.0.pop();
     }
 
-    fn note(&mut self, recorded: Option<&Raw>, now: Option<&Raw>) {
+    fn record_difference(&mut self, recorded: Option<&Raw>, now: Option<&Raw>) {
         let (recorded, now) = (recorded.cloned(), now.cloned());
         self.found.push(Difference { path: self.path.clone(), recorded, now });
     }
 }
 
-/// Tools put their structured result in a text too.
+/// Tools often repeat their structured result as JSON in a text block.
 fn embedded(text: &str) -> Option<Raw> {
     Raw::parse(text).ok().filter(|it| it.json().starts_with(['{', '[']))
 }
 
-fn steady(text: &str) -> Cow<'_, str> {
-    FLEETING.as_ref().map_or(text.into(), |it| it.replace_all(text, "\0"))
+fn mask_volatile(text: &str) -> Cow<'_, str> {
+    VOLATILE.as_ref().map_or(text.into(), |it| it.replace_all(text, "\0"))
 }

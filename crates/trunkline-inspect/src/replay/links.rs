@@ -1,6 +1,6 @@
-//! Which of a trace's links to replay. Those to servers of one name count as one, since a client
-//! may start its server twice, and a file may hold several runs. A gateway's `/mcp/desk` has another
-//! catalog than its `/mcp`, and so another name: `gateway/desk`.
+//! Selects the link of a trace to replay. Links to servers of one name count as one, since a client
+//! may start its server twice, and a file may hold several runs. A gateway's `/mcp/desk` has a
+//! different catalog from its `/mcp`, and so its own name: `gateway/desk`.
 
 use std::collections::{BTreeSet, HashMap};
 use std::io;
@@ -9,38 +9,38 @@ use trunkline::trace::{Event, Record};
 
 /// What `tap` and the gateway call the party that they don't control.
 const OUTERMOST: &str = "client";
-const MOST_NAMES: usize = 64;
-const MOST_ENDPOINTS: usize = 4096;
+const MAX_NAMES: usize = 64;
+const MAX_ENDPOINTS: usize = 4096;
 
 #[derive(Default)]
-pub(super) struct Links {
+pub(super) struct LinkSelector {
     wanted: Option<String>,
-    /// The name of the server, once a record has been admitted.
+    /// The name of the server, once a record has been selected.
     chosen: Option<String>,
     seen: BTreeSet<String>,
     /// By a link's id, the name of its endpoint below `/mcp`.
     endpoints: HashMap<String, String>,
 }
 
-impl Links {
-    pub(super) fn wanting(link: Option<&str>) -> Self {
+impl LinkSelector {
+    pub(super) fn new(link: Option<&str>) -> Self {
         Self { wanted: link.map(String::from), ..Self::default() }
     }
 
-    pub(super) fn admits(&mut self, Record { link, event, .. }: &Record) -> bool {
+    pub(super) fn selects(&mut self, Record { link, event, .. }: &Record) -> bool {
         if matches!(event, Event::Step { .. }) {
             return false;
         }
         if let Event::Open { transport, target } = event
             && transport == "http"
             && let Some(endpoint) = target.strip_prefix("/mcp/").filter(|it| !it.is_empty())
-            && self.endpoints.len() < MOST_ENDPOINTS
+            && self.endpoints.len() < MAX_ENDPOINTS
         {
             let name = format!("{}/{}", link.server, endpoint.trim_end_matches('/'));
             self.endpoints.insert(link.id.clone(), name);
         }
         let name = self.endpoints.get(&link.id).unwrap_or(&link.server);
-        if self.seen.len() < MOST_NAMES && !self.seen.contains(name) {
+        if self.seen.len() < MAX_NAMES && !self.seen.contains(name) {
             self.seen.insert(name.clone());
         }
         let is_wanted = match &self.wanted {
@@ -50,7 +50,7 @@ impl Links {
         is_wanted && self.chosen.get_or_insert_with(|| name.clone()) == name
     }
 
-    /// At the end of the file: the link to read instead, if none was admitted and only one is there.
+    /// At the end of the file: the link to read instead, if none was selected and only one exists.
     pub(super) fn fallback(mut self) -> io::Result<Option<String>> {
         let names = Vec::from_iter(self.seen.iter().map(|name| format!("{name:?}"))).join(", ");
         Err(io::Error::other(match (self.chosen, self.wanted, self.seen.len()) {

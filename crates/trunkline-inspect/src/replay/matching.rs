@@ -1,42 +1,45 @@
-//! When a request, or an answer to an ask, is the same as a recorded one.
+//! Decides whether a request, or an answer to an ask, matches a recorded one.
 
 use std::collections::BTreeMap;
 
 use trunkline::wire::{Object, Raw, Request, method};
 use trunkline_redact::REDACTED;
 
-/// Below this many levels, values are compared as the text that they are.
-const DEEPEST: usize = 128;
+use crate::protocol::filter_members;
+use crate::text::truncate;
 
-/// What a request is about, the same in each of its rounds: its method, its name and its parameters.
-pub(super) fn subject(request: &Request) -> Raw {
-    let mut subject = Object::new().with("method", request.method()).with("name", request.name());
+/// Values that are nested deeper are compared as text.
+const MAX_DEPTH: usize = 128;
+
+/// The parts of a request that stay the same across its rounds: method, name and parameters.
+pub(super) fn identity(request: &Request) -> Raw {
+    let mut identity = Object::new().with("method", request.method()).with("name", request.name());
     let has_arguments = matches!(request.method(), method::CALL_TOOL | method::GET_PROMPT);
-    let params = request.params().iter().filter(|(key, value)| match (*key, value.json()) {
+    let params = filter_members(request.params(), |key, value| match (key, value.json()) {
         ("requestState" | "inputResponses" | "task", _) | (_, "null") => false,
         ("arguments", _) if has_arguments => value.object().is_none_or(|it| !it.is_empty()),
         _ => true,
     });
-    subject.insert("params", params.map(|(key, it)| (key, it.clone())).collect::<Object>());
-    subject.into()
+    identity.insert("params", params);
+    identity.into()
 }
 
-/// A value opened by one level.
-pub(super) enum Shape {
+/// A JSON value, parsed one level deep.
+pub(super) enum JsonNode {
     Object(BTreeMap<String, Raw>),
     Array(Vec<Raw>),
     Text(String),
-    /// A number in one spelling, a boolean, null, or something nested too deeply.
+    /// A normalised number, a boolean, null, or a value that is nested too deeply.
     Other(String),
 }
 
-impl Shape {
+impl JsonNode {
     pub(super) fn of(value: &Raw, depth: usize) -> Self {
         let opened = match value.json().as_bytes().first() {
-            Some(b'{') if depth < DEEPEST => value.object().map(|object| {
+            Some(b'{') if depth < MAX_DEPTH => value.object().map(|object| {
                 Self::Object(object.iter().map(|(key, it)| (key.into(), it.clone())).collect())
             }),
-            Some(b'[') if depth < DEEPEST => value.items().map(Self::Array),
+            Some(b'[') if depth < MAX_DEPTH => value.items().map(Self::Array),
             Some(b'"') => value.text().map(|text| Self::Text(text.into())),
             _ => number(value.json()).map(Self::Other),
         };
@@ -51,11 +54,11 @@ fn number(json: &str) -> Option<String> {
     (is_exact && number.is_finite()).then(|| number.to_string())
 }
 
-/// A text that two values share only if they are equal, whatever their order of keys and spelling.
+/// A key that is equal only for equal values, whatever their key order and number format.
 pub(super) fn canonical(value: &Raw) -> String {
     fn write(value: &Raw, depth: usize, text: &mut String) {
-        match Shape::of(value, depth) {
-            Shape::Object(members) => {
+        match JsonNode::of(value, depth) {
+            JsonNode::Object(members) => {
                 text.push('{');
                 for (key, member) in members {
                     text.push_str(Raw::from(key).json());
@@ -63,13 +66,13 @@ pub(super) fn canonical(value: &Raw) -> String {
                 }
                 text.push('}');
             }
-            Shape::Array(items) => {
+            JsonNode::Array(items) => {
                 text.push('[');
                 items.iter().for_each(|item| write(item, depth + 1, text));
                 text.push(']');
             }
-            Shape::Text(string) => text.push_str(Raw::from(string).json()),
-            Shape::Other(other) => text.push_str(&other),
+            JsonNode::Text(string) => text.push_str(Raw::from(string).json()),
+            JsonNode::Other(other) => text.push_str(&other),
         }
         text.push(',');
     }
@@ -81,25 +84,25 @@ pub(super) fn canonical(value: &Raw) -> String {
 /// Whether `given` equals `recorded`, or could have before that was redacted.
 pub(super) fn fits(recorded: &Raw, given: &Raw) -> bool {
     fn at(depth: usize, recorded: &Raw, given: &Raw) -> bool {
-        match (Shape::of(recorded, depth), Shape::of(given, depth)) {
-            (Shape::Text(recorded), _) if recorded == REDACTED => true,
-            (Shape::Text(recorded), Shape::Text(given)) => text_fits(&recorded, &given),
-            (Shape::Object(recorded), Shape::Object(given)) => {
+        match (JsonNode::of(recorded, depth), JsonNode::of(given, depth)) {
+            (JsonNode::Text(recorded), _) if recorded == REDACTED => true,
+            (JsonNode::Text(recorded), JsonNode::Text(given)) => text_fits(&recorded, &given),
+            (JsonNode::Object(recorded), JsonNode::Object(given)) => {
                 recorded.keys().eq(given.keys())
                     && recorded.values().zip(given.values()).all(|(a, b)| at(depth + 1, a, b))
             }
-            (Shape::Array(recorded), Shape::Array(given)) => {
+            (JsonNode::Array(recorded), JsonNode::Array(given)) => {
                 recorded.len() == given.len()
                     && recorded.iter().zip(&given).all(|(a, b)| at(depth + 1, a, b))
             }
-            (Shape::Other(recorded), Shape::Other(given)) => recorded == given,
+            (JsonNode::Other(recorded), JsonNode::Other(given)) => recorded == given,
             _ => false,
         }
     }
     at(0, recorded, given)
 }
 
-/// Within a text, each redacted part stands for any text.
+/// Each redacted part of `recorded` matches any text.
 pub(super) fn text_fits(recorded: &str, given: &str) -> bool {
     let Some((first, rest)) = recorded.split_once(REDACTED) else { return recorded == given };
     let (middle, last) = rest.rsplit_once(REDACTED).unwrap_or(("", rest));
@@ -116,8 +119,8 @@ pub(super) fn is_redacted(value: &Raw) -> bool {
 
 /// A request in a few words, such as `tools/call add {"a":1}`.
 pub(super) fn describe(request: &Request) -> String {
-    const LONGEST: usize = 200;
-    let params = subject(request).object().and_then(|it| it.object("params")).unwrap_or_default();
+    const MAX_CHARS: usize = 200;
+    let params = identity(request).object().and_then(|it| it.object("params")).unwrap_or_default();
     let details = match params.get("arguments") {
         Some(arguments) => arguments.to_string(),
         None if params.is_empty() => String::new(),
@@ -125,8 +128,5 @@ pub(super) fn describe(request: &Request) -> String {
     };
     let words = [request.method(), request.name(), &details];
     let whole = Vec::from_iter(words.into_iter().filter(|it| !it.is_empty())).join(" ");
-    match whole.char_indices().nth(LONGEST) {
-        Some((end, _)) => format!("{}…", &whole[..end]),
-        None => whole,
-    }
+    truncate(whole, MAX_CHARS)
 }

@@ -1,4 +1,4 @@
-//! A recording as a server.
+//! An endpoint that answers from a recording.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -9,21 +9,22 @@ use trunkline::wire::{Notification, Object, Raw, Reply, Request, method};
 use trunkline::{Error, Result};
 use trunkline_redact::REDACTED;
 
-use super::matching::{canonical, describe, fits, subject};
+use super::matching::{canonical, describe, fits, identity};
 use super::recording::{Call, Recording, Round};
+use crate::protocol::filter_members;
 
 /// Answers each request as the recorded server did, and one that wasn't recorded with an error.
 #[derive(Debug)]
 pub struct Player {
     recording: Recording,
     groups: Vec<Group>,
-    by_subject: HashMap<String, usize>,
-    /// The groups whose subject has a redacted part.
+    by_identity: HashMap<String, usize>,
+    /// The groups whose request has a redacted part.
     redacted: Vec<usize>,
     changes: Changes,
 }
 
-/// The recorded calls of one subject.
+/// The recorded calls that have the same request.
 #[derive(Debug)]
 struct Group {
     first: usize,
@@ -32,19 +33,19 @@ struct Group {
 }
 
 impl Player {
-    /// Its callers share one place in the order of repeated answers.
+    /// A repeated request gets its recorded answers in order, counted across all callers.
     pub fn new(recording: Recording) -> Self {
-        let (mut groups, mut by_subject, mut redacted) = (Vec::new(), HashMap::new(), Vec::new());
+        let (mut groups, mut by_identity, mut redacted) = (Vec::new(), HashMap::new(), Vec::new());
         for (index, call) in recording.calls.iter().enumerate() {
-            let key = canonical(&opening(&call.request));
-            let group = *by_subject.entry(key).or_insert_with_key(|key: &String| {
+            let key = canonical(&first_request(&call.request));
+            let group = *by_identity.entry(key).or_insert_with_key(|key: &String| {
                 redacted.extend(key.contains(REDACTED).then_some(groups.len()));
                 groups.push(Group { first: index, calls: Vec::new(), played: 0.into() });
                 groups.len() - 1
             });
             groups[group].calls.push(index);
         }
-        Self { recording, groups, by_subject, redacted, changes: Changes::default() }
+        Self { recording, groups, by_identity, redacted, changes: Changes::default() }
     }
 
     async fn answer(&self, request: Request, caller: Caller) -> Result<Reply> {
@@ -63,25 +64,25 @@ impl Player {
         };
         let Position { group, call, round } = found.inspect_err(|it| tracing::warn!("{it}"))?;
         let Call { rounds, changes, .. } = &calls[call];
-        let Round { notifications, ending, .. } = &rounds[round];
+        let Round { notifications, response, .. } = &rounds[round];
         for notification in notifications.iter().filter(|it| is_wanted(it, &request)) {
             caller.notify(notification.clone()).await;
         }
-        let Some(asking) = rounds[round].asking() else {
+        let Some(input_required) = rounds[round].input_required() else {
             changes.iter().for_each(|change| self.changes.announce(change.clone()));
-            return ending.clone();
+            return response.clone();
         };
-        request.capabilities().require(asking.asks()?.iter().map(|(_, ask)| ask))?;
-        let mut asking = asking.clone();
-        asking.insert("requestState", format!("{group}.{call}.{round}"));
-        Ok(asking)
+        request.capabilities().require(input_required.asks()?.iter().map(|(_, ask)| ask))?;
+        let mut input_required = input_required.clone();
+        input_required.insert("requestState", format!("{group}.{call}.{round}"));
+        Ok(input_required)
     }
 
     fn begin(&self, request: &Request) -> Result<Position> {
-        let opening = opening(request);
-        let group = self.by_subject.get(&canonical(&opening)).copied().or_else(|| {
+        let key = first_request(request);
+        let group = self.by_identity.get(&canonical(&key)).copied().or_else(|| {
             let fitting = self.redacted.iter().copied();
-            let fitting = fitting.filter(|it| fits(&self::opening(self.request_of(*it)), &opening));
+            let fitting = fitting.filter(|it| fits(&first_request(self.request_of(*it)), &key));
             let fitting = Vec::from_iter(fitting);
             let is_fresh = |it: &&usize| {
                 self.groups[**it].played.load(Ordering::Relaxed) < self.groups[**it].calls.len()
@@ -94,7 +95,7 @@ impl Player {
         Ok(Position { group, call: *call.unwrap_or(first), round: 0 })
     }
 
-    /// What followed these answers: in this call, or in another that went the same way until now.
+    /// Finds the round after these answers, in this call or in another with the same history.
     fn resume(&self, request: &Request, state: &str) -> Result<Position> {
         let Position { group, call, round } = self.position(request, state).ok_or_else(|| {
             Error::invalid_params("requestState is not one that this replay gave for this request")
@@ -127,12 +128,9 @@ impl Player {
         let [group, call, round] = numbers.try_into().ok()?;
         self.groups.get(group)?.calls.binary_search(&call).ok()?;
         let recorded = &self.recording.calls[call];
-        recorded.rounds.get(round)?.asking()?;
-        fits(&subject(&recorded.request), &subject(request)).then_some(Position {
-            group,
-            call,
-            round,
-        })
+        recorded.rounds.get(round)?.input_required()?;
+        let is_same_request = fits(&identity(&recorded.request), &identity(request));
+        is_same_request.then_some(Position { group, call, round })
     }
 
     /// The request itself isn't quoted, since it hasn't been redacted and this goes to the log.
@@ -169,27 +167,25 @@ impl Endpoint for Player {
     }
 }
 
-/// A round of a recorded call. As text it is the `requestState`, which protects nothing: all that
-/// it can lead to is a recorded answer to the same request.
+/// A round of a recorded call. It is sent as the `requestState` and needs no seal, since it can
+/// only select a recorded answer to the same request.
 struct Position {
     group: usize,
     call: usize,
     round: usize,
 }
 
-/// A call's first request. It may bring answers to asks that it expects.
-fn opening(request: &Request) -> Raw {
-    Raw::from_iter([subject(request), comparable(&request.answers().unwrap_or_default())])
+/// The key of a call's first request, which may already carry answers.
+fn first_request(request: &Request) -> Raw {
+    Raw::from_iter([identity(request), comparable(&request.answers().unwrap_or_default())])
 }
 
-/// Answers without what SDKs add of their own.
+/// Answers without the members that SDKs add.
 fn comparable(answers: &Object) -> Raw {
     let plain = |answer: &Raw| -> Object {
-        let answer = answer.object().unwrap_or_default();
-        let said = answer.iter().filter(|(key, value)| {
-            !matches!((*key, value.json()), ("_meta" | "resultType", _) | (_, "null" | "{}"))
-        });
-        said.map(|(key, value)| (key, value.clone())).collect()
+        filter_members(&answer.object().unwrap_or_default(), |key, value| {
+            !matches!((key, value.json()), ("_meta" | "resultType", _) | (_, "null" | "{}"))
+        })
     };
     answers.iter().map(|(key, answer)| (key, plain(answer))).collect::<Object>().into()
 }

@@ -1,14 +1,15 @@
-//! The calls of one link of a trace, and reading them from a file.
+//! Reads the calls of one link from a trace file.
 
 use std::fs::File;
 use std::io::{self, BufReader};
+use std::path::Path;
 
 use bytesize::ByteSize;
 use trunkline::model::{Capabilities, Change, Discovery, List};
 use trunkline::wire::{Notification, Object, Raw, Reply, Request, method};
 use trunkline::{Era, Result};
 
-use super::links::Links;
+use super::links::LinkSelector;
 use super::pairing::Pairing;
 use crate::trace::{Line, Reader};
 
@@ -50,7 +51,7 @@ pub(super) struct Call {
 #[derive(Debug)]
 pub(super) struct Round {
     pub(super) notifications: Vec<Notification>,
-    pub(super) ending: Result<Reply>,
+    pub(super) response: Result<Reply>,
     /// What the client answered to this round's asks, by their keys.
     pub(super) answers: Option<Object>,
 }
@@ -60,11 +61,11 @@ impl Recording {
     /// outermost: the one that `tap` recorded, or that between a gateway and its clients.
     ///
     /// It fails as soon as the messages that it keeps take more than `limit` bytes.
-    pub async fn read(path: &std::path::Path, link: Option<&str>, limit: u64) -> io::Result<Self> {
-        let mut links = Links::wanting(link);
+    pub async fn read(path: &Path, link: Option<&str>, limit: u64) -> io::Result<Self> {
+        let mut links = LinkSelector::new(link);
         let mut recording = Self::read_links(path, &mut links, limit).await?;
         if let Some(only) = links.fallback()? {
-            recording = Self::read_links(path, &mut Links::wanting(Some(&only)), limit).await?;
+            recording = Self::read_links(path, &mut LinkSelector::new(Some(&only)), limit).await?;
         }
         if recording.calls.is_empty() {
             return Err(io::Error::other(format!(
@@ -86,17 +87,16 @@ impl Recording {
         declared.find(|it| *it != Capabilities::default()).unwrap_or_default()
     }
 
-    async fn read_links(path: &std::path::Path, links: &mut Links, limit: u64) -> io::Result<Self> {
+    async fn read_links(path: &Path, links: &mut LinkSelector, limit: u64) -> io::Result<Self> {
         let mut lines = Reader::new(BufReader::new(File::open(path)?));
-        let mut pairing = Pairing::new().await.map_err(io::Error::other)?;
-        let mut skipped_lines = 0;
+        let (mut pairing, mut skipped_lines) = (Pairing::default(), 0);
         while let Some(line) = lines.next() {
             match line? {
-                Line::Record(record) if links.admits(&record) => pairing.take(record).await,
+                Line::Record(record) if links.selects(&record) => pairing.take(record).await,
                 Line::Record(_) => {}
                 _ => skipped_lines += 1,
             }
-            if pairing.size() as u64 > limit {
+            if pairing.size as u64 > limit {
                 return Err(io::Error::other(format!(
                     "by line {} its calls take more than {}, the limit (--max-size): \
                      raise that, or replay a part of the file",
@@ -115,18 +115,18 @@ impl Recording {
 impl Round {
     /// Each ask as `{"method", "params"}`, by its key.
     pub(super) fn asks(&self) -> Object {
-        self.asking().and_then(|reply| reply.object("inputRequests")).unwrap_or_default()
+        self.input_required().and_then(|reply| reply.object("inputRequests")).unwrap_or_default()
     }
 
-    pub(super) fn asking(&self) -> Option<&Reply> {
-        self.ending.as_ref().ok().filter(|reply| reply.needs_input())
+    pub(super) fn input_required(&self) -> Option<&Reply> {
+        self.response.as_ref().ok().filter(|reply| reply.needs_input())
     }
 }
 
-/// What the server said of itself or, if the file lacks that, what its answers show it to offer.
+/// The recorded discovery result or, if there is none, one inferred from the recorded calls.
 fn discovery(calls: &[Call]) -> Discovery {
     let results = calls.iter().filter_map(|call| {
-        Some((call.request.method(), call.rounds.first()?.ending.as_ref().ok()?))
+        Some((call.request.method(), call.rounds.first()?.response.as_ref().ok()?))
     });
     let mut capabilities = Object::new();
     for (method, reply) in results {

@@ -1,6 +1,6 @@
-//! Sending a recording's requests to a server again, and comparing what comes back.
+//! Sends a recording's requests to a server again, and compares the responses.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use trunkline::Result;
 use trunkline::client::Connection;
@@ -8,10 +8,12 @@ use trunkline::endpoint::{Caller, Endpoint, Principal};
 use trunkline::model::List;
 use trunkline::wire::{Object, Raw, Reply, Request, method};
 
-use super::compare::{Difference, RESERVED, differences};
-use super::matching::{describe, is_redacted, subject};
-use super::path::{Path, Step};
+use super::compare::{Difference, differences};
+use super::json_path::{JsonPath, Segment};
+use super::matching::{describe, identity, is_redacted};
+use super::normalise::{Normaliser, normalise_ask};
 use super::recording::{Call, Recording, Round};
+use crate::protocol::filter_members;
 
 /// Which of the requests that may have an effect are sent again.
 #[derive(Debug, Clone)]
@@ -37,24 +39,30 @@ pub struct Resent {
     pub verdict: Verdict,
 }
 
-/// Whether a call was sent again, and what came of it.
+/// Whether a call was sent again, and the result.
 #[derive(Debug, Clone)]
-#[non_exhaustive]
 pub enum Verdict {
-    /// It was. With no differences the answer is the recorded one.
+    /// It was sent. With no differences the answer is the recorded one.
     Sent(Vec<Difference>),
-    /// It may have an effect, and [`Repeat`] didn't name it.
-    HasEffect,
-    /// A part of it, or of an answer to its asks, was redacted.
-    Redacted,
-    /// It fetches a page of a list that the server didn't offer this time.
-    NoSuchPage,
+    /// It wasn't sent, for this reason.
+    Skipped(&'static str),
+}
+
+impl Resent {
+    /// Whether calls were recorded and none was sent. Discovery and lists don't count, since a client
+    /// sends those in any case.
+    pub fn are_all_skipped(report: &[Self]) -> bool {
+        let is_call =
+            |it: &&Self| it.method != method::DISCOVER && List::of_method(&it.method).is_none();
+        let mut calls = report.iter().filter(is_call).peekable();
+        calls.peek().is_some() && calls.all(|call| matches!(call.verdict, Verdict::Skipped(_)))
+    }
 }
 
 impl Recording {
     /// Whether a request names this, or has it as its method.
     pub fn has(&self, name: &str) -> bool {
-        self.calls.iter().any(|call| call.goes_by(name))
+        self.calls.iter().any(|call| call.is_named(name))
     }
 
     /// Sends the calls one at a time, in their order. Nothing under an `ignored` path is compared.
@@ -62,16 +70,16 @@ impl Recording {
         &self,
         server: &Connection,
         repeat: &Repeat,
-        ignored: &[Path],
+        ignored: &[JsonPath],
     ) -> Vec<Resent> {
-        let mut run = Run { server, repeat, ignored, cursors: HashMap::new() };
+        let mut run = Resender { server, repeat, ignored, cursors: HashMap::new() };
         let mut report = Vec::new();
         for call in &self.calls {
             report.push(Resent {
                 method: call.request.method().into(),
                 name: call.request.name().into(),
                 description: describe(&call.request),
-                verdict: run.judge(call).await,
+                verdict: run.resend(call).await,
             });
         }
         report
@@ -79,11 +87,11 @@ impl Recording {
 }
 
 impl Call {
-    fn goes_by(&self, name: &str) -> bool {
+    fn is_named(&self, name: &str) -> bool {
         !name.is_empty() && [self.request.name(), self.request.method()].contains(&name)
     }
 
-    /// A read that asked something may act on the answer.
+    /// A read that elicited input may act on the answer, so it doesn't count.
     fn only_reads(&self) -> bool {
         let method = self.request.method();
         let reads = [method::DISCOVER, method::READ_RESOURCE, method::GET_PROMPT, method::COMPLETE];
@@ -95,7 +103,7 @@ impl Call {
     fn is_redacted(&self) -> bool {
         let answers = self.rounds.iter().filter_map(|round| round.answers.as_ref());
         let mut objects = answers.chain([self.request.params()]);
-        is_redacted(&subject(&self.request)) || objects.any(|it| is_redacted(&it.into()))
+        is_redacted(&identity(&self.request)) || objects.any(|it| is_redacted(&it.into()))
     }
 
     /// The rounds up to the first ask that the client didn't answer.
@@ -105,48 +113,51 @@ impl Call {
     }
 }
 
-struct Run<'a> {
+struct Resender<'a> {
     server: &'a Connection,
     repeat: &'a Repeat,
-    ignored: &'a [Path],
-    /// By method and recorded cursor, the one that the server gave in its place, if any.
+    ignored: &'a [JsonPath],
+    /// Maps a method and a recorded cursor to the cursor that the server gave this time, if any.
     cursors: HashMap<(String, Raw), Option<Raw>>,
 }
 
-impl Run<'_> {
-    async fn judge(&mut self, call: &Call) -> Verdict {
+impl Resender<'_> {
+    async fn resend(&mut self, call: &Call) -> Verdict {
         let is_allowed = match self.repeat {
-            Repeat::Only(names) => names.iter().any(|name| call.goes_by(name)),
+            Repeat::Only(names) => names.iter().any(|name| call.is_named(name)),
             Repeat::All => true,
         };
         if !is_allowed && !call.only_reads() {
-            return Verdict::HasEffect;
+            return Verdict::Skipped("it may have an effect, so it needs --call or --call-all");
         }
         if call.is_redacted() {
-            return Verdict::Redacted;
+            return Verdict::Skipped("a value in it was redacted");
         }
-        let Some(request) = self.prepare(call) else { return Verdict::NoSuchPage };
+        let Some(request) = self.prepare(call) else {
+            return Verdict::Skipped("the list ended before this page");
+        };
         let rounds = call.repeatable_rounds();
-        let endings = match request.method() {
+        let responses = match request.method() {
             method::DISCOVER => vec![Ok(Reply::complete(self.server.discovery().clone()))],
             _ => self.send(request, rounds).await,
         };
-        let cursor = |ending: &Result<Reply>| ending.as_ref().ok()?.get("nextCursor").cloned();
-        if let Some(recorded) = rounds.last().and_then(|round| cursor(&round.ending)) {
+        let cursor = |response: &Result<Reply>| response.as_ref().ok()?.get("nextCursor").cloned();
+        if let Some(recorded) = rounds.last().and_then(|round| cursor(&round.response)) {
             let page = (call.request.method().to_owned(), recorded);
-            self.cursors.insert(page, endings.last().and_then(cursor));
+            self.cursors.insert(page, responses.last().and_then(cursor));
         }
-        let view =
-            View { method: call.request.method(), across_eras: call.era != self.server.era() };
-        let recorded = view.of(rounds.iter().map(|round| &round.ending));
-        let now = view.of(endings.iter());
-        Verdict::Sent(differences(Path::default(), &recorded, &now, self.ignored))
+        let normaliser = Normaliser {
+            method: call.request.method(),
+            across_eras: call.era != self.server.era(),
+        };
+        let recorded = normaliser.of(rounds.iter().map(|round| &round.response));
+        let now = normaliser.of(responses.iter());
+        Verdict::Sent(differences(JsonPath::default(), &recorded, &now, self.ignored))
     }
 
     fn prepare(&self, call: &Call) -> Option<Request> {
         let mut request = call.request.clone();
-        let meta = call.request.meta().iter().filter(|(_, value)| !is_redacted(value));
-        *request.meta_mut() = meta.map(|(key, value)| (key, value.clone())).collect();
+        *request.meta_mut() = filter_members(call.request.meta(), |_, value| !is_redacted(value));
         if let Some(cursor) = request.params().get("cursor")
             && let Some(current) = self.cursors.get(&(request.method().into(), cursor.clone()))
         {
@@ -155,7 +166,7 @@ impl Run<'_> {
         Some(request)
     }
 
-    /// Goes on for as long as the server asks only what it asked in the recording.
+    /// Retries with the recorded answers, as long as the server asks only what it asked before.
     async fn send(&self, mut request: Request, rounds: &[Round]) -> Vec<Result<Reply>> {
         let mut unused = Vec::new();
         for (index, round) in rounds.iter().enumerate() {
@@ -165,23 +176,23 @@ impl Run<'_> {
                 unused.push((ask.clone(), answers.and_then(|it| it.get(key)).cloned()));
             }
         }
-        let (mut endings, mut idle_rounds) = (Vec::new(), 0);
+        let (mut responses, mut idle_rounds) = (Vec::new(), 0);
         let mut unused = Vec::from_iter(unused.into_iter().enumerate());
         loop {
-            let ending = self.server.call(request.clone(), Caller::new(Principal::local())).await;
-            endings.push(ending.clone());
-            let Some(reply) = ending.ok().filter(Reply::needs_input) else { return endings };
+            let response = self.server.call(request.clone(), Caller::new(Principal::local())).await;
+            responses.push(response.clone());
+            let Some(reply) = response.ok().filter(Reply::needs_input) else { return responses };
             let asks = reply.object("inputRequests").unwrap_or_default();
             let mut answers = Object::new();
             for (key, ask) in asks.iter() {
                 let at = unused.iter().position(|(index, (recorded, _))| {
-                    let path = Path(vec![Step::Key("asks".into()), Step::Index(*index)]);
-                    differences(path, &plain_ask(recorded), &plain_ask(ask), self.ignored)
+                    let path = JsonPath(vec![Segment::Key("asks".into()), Segment::Index(*index)]);
+                    differences(path, &normalise_ask(recorded), &normalise_ask(ask), self.ignored)
                         .is_empty()
                 });
                 match at.and_then(|at| unused.remove(at).1.1) {
                     Some(answer) => answers.insert(key.to_owned(), answer),
-                    None => return endings,
+                    None => return responses,
                 }
             }
             let params = request.params_mut();
@@ -193,88 +204,11 @@ impl Run<'_> {
             if answers.is_empty() {
                 idle_rounds += 1;
                 if idle_rounds >= rounds.len() {
-                    return endings;
+                    return responses;
                 }
             } else {
                 params.insert("inputResponses", answers);
             }
         }
     }
-}
-
-/// How a call's rounds become the value that is compared: `{"asks", "result" or "error"}`.
-struct View<'a> {
-    method: &'a str,
-    across_eras: bool,
-}
-
-impl View<'_> {
-    fn of<'a>(&self, endings: impl Iterator<Item = &'a Result<Reply>>) -> Raw {
-        let (mut whole, mut asks) = (Object::new(), Vec::new());
-        for ending in endings {
-            match ending {
-                Ok(reply) if reply.needs_input() => {
-                    let round = reply.object("inputRequests").unwrap_or_default();
-                    asks.extend(round.iter().map(|(_, ask)| plain_ask(ask)));
-                }
-                Ok(reply) => whole.insert("result", self.result(reply.clone().into())),
-                Err(error) => whole.insert("error", error.to_object()),
-            }
-        }
-        whole.with("asks", Raw::from_iter(asks)).into()
-    }
-
-    fn result(&self, mut result: Object) -> Object {
-        result.insert_default("resultType", "complete");
-        if self.method != method::DISCOVER {
-            result.edit("_meta", without_reserved);
-        }
-        if self.across_eras {
-            for only_modern in ["ttlMs", "cacheScope", "supportedVersions"] {
-                result.remove(only_modern);
-            }
-        }
-        // A cache, such as a gateway's, counts `ttlMs` down.
-        for fleeting in ["nextCursor", "ttlMs"] {
-            if result.remove(fleeting).is_some_and(|it| it.json() != "null") {
-                result.insert(fleeting, "…");
-            }
-        }
-        if let Some(list) = List::of_method(self.method)
-            && let Some(items) = by_name(&result, list)
-        {
-            result.insert(list.key(), items);
-        }
-        result
-    }
-}
-
-/// So that one new tool is one difference. `None` unless each item has a name of its own.
-fn by_name(result: &Object, list: List) -> Option<Object> {
-    let mut named = BTreeMap::new();
-    for item in result.get(list.key())?.items()? {
-        let name = item.object()?.text(list.identifier())?.into_owned();
-        if named.insert(name, item).is_some() {
-            return None;
-        }
-    }
-    Some(named.into_iter().collect())
-}
-
-fn plain_ask(ask: &Raw) -> Raw {
-    let Some(mut ask) = ask.object() else { return ask.clone() };
-    ask.edit("params", |params| {
-        params.edit("_meta", without_reserved);
-        // Older revisions have forms only, and don't say so.
-        if params.text("mode").is_some_and(|mode| mode == "form") {
-            params.remove("mode");
-        }
-    });
-    ask.into()
-}
-
-fn without_reserved(meta: &mut Object) {
-    let others =
-        meta.iter().filter(|(key, _)| !key.starts_with(RESERVED) && *key != "progressToken");
-    *meta = others.map(|(key, value)| (key, value.clone())).collect();
 }

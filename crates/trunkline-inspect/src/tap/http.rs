@@ -19,8 +19,8 @@ use trunkline::{Error, Result};
 use super::{CLIENT, SERVER};
 
 /// A request's body is held whole. This is well past what servers take, so that they do the refusing.
-const LARGEST_REQUEST: usize = 64 << 20;
-/// These speak of one connection, as do those that `Connection` names.
+const MAX_REQUEST_BYTES: usize = 64 << 20;
+/// These apply to one connection only, as do the headers that `Connection` names.
 const HOP_BY_HOP: [&str; 8] = [
     "connection",
     "keep-alive",
@@ -54,7 +54,7 @@ impl Proxy {
             headers.remove(name);
         }
         if !headers.contains_key(AUTHORIZATION) {
-            // Without a token the server says what it wants, and that is recorded.
+            // Without a token the server sends its challenge, and that is recorded.
             let token = self.0.stored_token().await.inspect_err(|it| tracing::warn!("{it}"));
             headers.extend(token.ok().flatten().map(|token| (AUTHORIZATION, token)));
         }
@@ -82,14 +82,14 @@ where
         Box::pin(async move {
             if let Some(refusal) = refuse_web_page(&head) {
                 tracing::warn!("refused a request whose Host or Origin isn't this machine's");
-                return Ok(own(refusal));
+                return Ok(boxed(refusal));
             }
             let body = match read(body).await {
                 Ok(body) => body,
-                Err((status, why)) => return Ok(complaint(status, &why)),
+                Err((status, why)) => return Ok(error_response(status, &why)),
             };
             let relayed = proxy.relay(head, body).await;
-            Ok(relayed.unwrap_or_else(|it| complaint(StatusCode::BAD_GATEWAY, it.message())))
+            Ok(relayed.unwrap_or_else(|it| error_response(StatusCode::BAD_GATEWAY, it.message())))
         })
     }
 }
@@ -98,22 +98,22 @@ async fn read<B>(body: B) -> Result<Bytes, (StatusCode, String)>
 where
     B: http_body::Body<Error: std::error::Error + Send + Sync + 'static>,
 {
-    match Limited::new(body, LARGEST_REQUEST).collect().await {
+    match Limited::new(body, MAX_REQUEST_BYTES).collect().await {
         Ok(body) => Ok(body.to_bytes()),
         Err(error) if error.is::<LengthLimitError>() => Err((
             StatusCode::PAYLOAD_TOO_LARGE,
-            format!("a request is larger than the limit of {LARGEST_REQUEST} bytes"),
+            format!("a request is larger than the limit of {MAX_REQUEST_BYTES} bytes"),
         )),
         Err(error) => Err((StatusCode::BAD_REQUEST, format!("a request was cut short: {error}"))),
     }
 }
 
-fn complaint(status: StatusCode, why: &str) -> Relayed {
+fn error_response(status: StatusCode, why: &str) -> Relayed {
     tracing::warn!("{why}");
-    own(Body::text(status, &format!("trunkline tap: {why}")))
+    boxed(Body::text(status, &format!("trunkline tap: {why}")))
 }
 
-fn own(response: Response<Body>) -> Relayed {
+fn boxed(response: Response<Body>) -> Relayed {
     response.map(|body| body.map_err(|never| match never {}).boxed_unsync())
 }
 

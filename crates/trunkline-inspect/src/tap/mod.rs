@@ -1,7 +1,8 @@
-//! Standing between a client and a server, and recording what passes.
+//! Proxies that record the traffic between a client and a server.
 //!
-//! `stdio` and [`Proxy`] pass bytes on as they come. Between two different transports there are
-//! no bytes to keep, and [`bridge`] rebuilds each message.
+//! [`stdio()`] and [`Proxy`] forward the bytes unchanged, within one transport. [`bridge`] joins
+//! two different transports, and so rebuilds each message. Give each a tracer, such as one from
+//! [`append_to`](crate::trace::append_to).
 
 mod http;
 mod stdio;

@@ -1,4 +1,4 @@
-//! This process's standard streams, joined to those of a server.
+//! A proxy from this process's standard streams to a child server's.
 
 use std::pin::pin;
 use std::process::ExitStatus;
@@ -14,8 +14,8 @@ use trunkline::{Program, Result};
 
 use super::{CLIENT, SERVER};
 
-/// How long a pipe may stay silent after the server's exit, since a daemon of its may hold it open.
-const LAST_WORDS: Duration = Duration::from_millis(250);
+/// How long to keep reading after the server exits, since its children may hold the pipe open.
+const PIPE_GRACE: Duration = Duration::from_millis(250);
 
 /// Runs the server until it exits, and returns how it did.
 ///
@@ -73,12 +73,12 @@ async fn wait(process: &mut Process, next_signal: &mut impl AsyncFnMut() -> i32)
     for _ in 0..2 {
         tokio::select! {
             _ = process.wait() => return,
-            signal = next_signal() => pass_on(signal, process),
+            signal = next_signal() => forward_signal(signal, process),
         }
     }
 }
 
-/// Reads no more until what was read has been written. An error is the writer's.
+/// Copies and records, with backpressure. Only a failed write is an error.
 async fn copy(
     mut from: impl AsyncRead + Unpin,
     mut to: impl AsyncWrite + Unpin,
@@ -87,7 +87,7 @@ async fn copy(
 ) -> io::Result<()> {
     let (mut buffer, mut exited) = (vec![0; 64 << 10], exited.subscribe());
     loop {
-        let silence = exited.wait_for(|it| *it).map(drop).then(|()| tokio::time::sleep(LAST_WORDS));
+        let silence = exited.wait_for(|it| *it).map(drop).then(|()| tokio::time::sleep(PIPE_GRACE));
         let length = tokio::select! {
             biased;
             read = from.read(&mut buffer) => read.unwrap_or(0),
@@ -103,7 +103,7 @@ async fn copy(
 }
 
 #[cfg(unix)]
-fn pass_on(signal: i32, process: &Process) {
+fn forward_signal(signal: i32, process: &Process) {
     use rustix::process::{Pid, Signal, kill_process};
 
     let id = process.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
@@ -112,9 +112,9 @@ fn pass_on(signal: i32, process: &Process) {
     }
 }
 
-/// The console has told the server itself.
+/// On Windows the console sends Ctrl-C to the server too.
 #[cfg(not(unix))]
-fn pass_on(_signal: i32, _process: &Process) {}
+fn forward_signal(_signal: i32, _process: &Process) {}
 
 /// A server may close its output and live on, and its client must see that.
 fn close_stdout() {

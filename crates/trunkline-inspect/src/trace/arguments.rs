@@ -5,6 +5,8 @@ use std::collections::HashMap;
 use trunkline::wire::{Object, Raw, method};
 use trunkline_redact::{Quotable, REDACTED, SecretSchema};
 
+use crate::protocol::unbatch;
+
 /// Bytes of names and schemas that are kept. Past this, every argument is hidden.
 const MAX_BYTES: usize = 32 << 20;
 /// How many gateways may each have put a prefix before a tool's own name.
@@ -41,7 +43,7 @@ impl ListedTools {
         }
     }
 
-    /// A request, a batch or a model's reply without its marked arguments, and what is in those.
+    /// Redacts the secret arguments in a request, a batch or a model's reply, and returns them too.
     pub(super) fn hide(&self, mut message: Raw) -> (Raw, Quotable) {
         let mut hidden = Quotable::default();
         if !self.has_marks {
@@ -75,7 +77,7 @@ impl ListedTools {
                 secrets.iter().for_each(|secret| hidden.add(secret));
             }
         }
-        // It may be a marked tool, misspelt. Most of its values are ordinary, and may show elsewhere.
+        // It may be a misspelt tool with secrets. Most values are ordinary, so may show elsewhere.
         if listed.is_empty() || self.bytes > MAX_BYTES {
             return SecretSchema::unknown().hide(&shown).map_or(shown, |(rest, _)| rest);
         }
@@ -85,6 +87,5 @@ impl ListedTools {
 
 /// A message, or those of a batch.
 fn objects(message: &Raw) -> Vec<Object> {
-    let messages = message.items().unwrap_or_else(|| vec![message.clone()]);
-    messages.iter().filter_map(Raw::object).collect()
+    unbatch(message).iter().filter_map(Raw::object).collect()
 }

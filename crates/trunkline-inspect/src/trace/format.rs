@@ -1,4 +1,4 @@
-//! A record as a line, and back. Each line stands alone, so that any part of a file can be read.
+//! Converts between records and lines. Each line stands alone, so any part of a file can be read.
 
 use std::sync::Arc;
 

@@ -1,4 +1,6 @@
 //! Trace files: JSON Lines, one [`Record`](trunkline::trace::Record) to a line.
+//!
+//! [`append_to`] writes one with secrets redacted, and [`Reader`] reads one.
 
 mod arguments;
 mod format;

@@ -1,4 +1,4 @@
-//! Reading a trace as a stream, whatever else has been mixed into it.
+//! Reads a trace line by line, tolerating other text in the file.
 
 use std::io::{self, BufRead, Read};
 
@@ -8,7 +8,7 @@ use trunkline::wire::Raw;
 use super::format::{self, FORMAT};
 
 /// Room for the largest message that a default limit lets through, even as escaped text.
-const LONGEST_LINE: u64 = 128 << 20;
+const MAX_LINE_BYTES: u64 = 128 << 20;
 
 /// One line of a file that isn't blank.
 #[derive(Debug)]
@@ -47,12 +47,12 @@ impl<R: BufRead> Reader<R> {
         loop {
             self.buffer.clear();
             let length =
-                (&mut self.input).take(LONGEST_LINE).read_until(b'\n', &mut self.buffer)?;
+                (&mut self.input).take(MAX_LINE_BYTES).read_until(b'\n', &mut self.buffer)?;
             if length == 0 {
                 return Ok(None);
             }
             self.number += 1;
-            if length as u64 == LONGEST_LINE && !self.buffer.ends_with(b"\n") {
+            if length as u64 == MAX_LINE_BYTES && !self.buffer.ends_with(b"\n") {
                 self.input.skip_until(b'\n')?;
                 return Ok(Some(Line::TooLong));
             }

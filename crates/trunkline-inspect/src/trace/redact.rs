@@ -1,4 +1,4 @@
-//! Keeps credentials out of a trace, and everything else in it as it was.
+//! Redacts credentials from trace events, and changes nothing else.
 
 use parking_lot::RwLock;
 use trunkline::trace::{Event, Headers};

@@ -1,4 +1,4 @@
-//! A file as a tracer.
+//! A tracer that appends to a file.
 
 use std::fs::{File, OpenOptions};
 use std::io::{self, Read, Seek, SeekFrom, Write};
@@ -36,8 +36,8 @@ struct Output {
     file: File,
     path: PathBuf,
     /// The file may end in part of a line, which mustn't spoil the next.
-    is_torn: bool,
-    has_complained: bool,
+    ends_mid_line: bool,
+    has_warned: bool,
 }
 
 impl Output {
@@ -54,19 +54,19 @@ impl Output {
         {
             tracing::warn!("others may be able to read the trace {path:?}: {error}");
         }
-        let is_torn = is_regular && last_byte(path).is_ok_and(|it| it != b'\n');
-        Ok(Self { file, path: path.into(), is_torn, has_complained: false })
+        let ends_mid_line = is_regular && last_byte(path).is_ok_and(|it| it != b'\n');
+        Ok(Self { file, path: path.into(), ends_mid_line, has_warned: false })
     }
 
     fn write(&mut self, mut line: String) {
-        if self.is_torn {
+        if self.ends_mid_line {
             line.insert(0, '\n');
         }
         line.push('\n');
         let written = self.file.write_all(line.as_bytes());
-        self.is_torn = written.is_err();
+        self.ends_mid_line = written.is_err();
         if let Err(error) = written
-            && !std::mem::replace(&mut self.has_complained, true)
+            && !std::mem::replace(&mut self.has_warned, true)
         {
             let path = &self.path;
             tracing::warn!(

@@ -1,7 +1,7 @@
 //! One JSON object that is printed as it grows, a call to a line.
 
 use trunkline::wire::{Object, Raw};
-use trunkline_inspect::explain::{Entry, Summary};
+use trunkline_inspect::explain::{Summary, TimelineEntry};
 
 use crate::failure::Failure;
 use crate::terminal::{self, escape};
@@ -22,15 +22,15 @@ impl Json {
         terminal::print("{\"calls\":[").map(|()| Self::default())
     }
 
-    pub(super) fn print(&mut self, entry: &Entry) -> Result<(), Failure> {
+    pub(super) fn print(&mut self, entry: &TimelineEntry) -> Result<(), Failure> {
         match entry {
-            Entry::Call(_) => {
+            TimelineEntry::Call(_) => {
                 let comma = if std::mem::replace(&mut self.has_calls, true) { "," } else { "" };
                 let call = escape::json(Raw::from(entry.to_json()).json());
                 return terminal::print(&format!("{comma}{call}"));
             }
-            Entry::Check(_) => self.checks.push(entry.to_json()),
-            Entry::Message(_) => {}
+            TimelineEntry::Check(_) => self.checks.push(entry.to_json()),
+            TimelineEntry::Message(_) => {}
             _ if self.events.len() < MOST_EVENTS => self.events.push(entry.to_json()),
             _ => self.events_omitted += 1,
         }

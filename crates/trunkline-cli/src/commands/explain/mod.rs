@@ -8,7 +8,7 @@ use std::io::{self, BufRead, BufReader};
 use std::path::PathBuf;
 
 use trunkline::Outcome;
-use trunkline_inspect::explain::{Diagram, Entry, Explanation, Summary};
+use trunkline_inspect::explain::{Diagram, Explanation, Summary, TimelineEntry};
 
 use self::json::Json;
 use crate::failure::Failure;
@@ -88,7 +88,7 @@ impl Explain {
 }
 
 impl Printer {
-    fn print(&mut self, entry: &Entry) -> Result<(), Failure> {
+    fn print(&mut self, entry: &TimelineEntry) -> Result<(), Failure> {
         match self {
             Self::Timeline => timeline::print(entry),
             Self::Json(json) => json.print(entry),

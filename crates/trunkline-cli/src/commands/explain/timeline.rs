@@ -1,21 +1,21 @@
 //! Entries as text for a person.
 
 use trunkline::Outcome;
-use trunkline_inspect::explain::{Call, Check, Entry, Place, Summary};
+use trunkline_inspect::explain::{Call, Check, Summary, TimelineEntry};
 
 use crate::failure::Failure;
 use crate::terminal::colour::{Colour, Page};
 
-pub(super) fn print(entry: &Entry) -> Result<(), Failure> {
+pub(super) fn print(entry: &TimelineEntry) -> Result<(), Failure> {
     let mut page = Page::default();
     match entry {
-        Entry::Call(call) => add_call(&mut page, call),
-        Entry::Check(check) => add_check(&mut page, check),
-        Entry::Step(step) => {
-            page.line(&format!("{}  {} → {}  {}", when(step.place), step.from, step.to, step.text));
+        TimelineEntry::Call(call) => add_call(&mut page, call),
+        TimelineEntry::Check(check) => add_check(&mut page, check),
+        TimelineEntry::Step(step) => {
+            page.line(&format!("{}  {} → {}  {}", step.position, step.from, step.to, step.text));
         }
-        Entry::Note(note) => {
-            page.line(&format!("{}  {}  {}", when(note.place), note.party, note.text))
+        TimelineEntry::Note(note) => {
+            page.line(&format!("{}  {}  {}", note.position, note.party, note.text))
         }
         _ => return Ok(()),
     }
@@ -27,7 +27,7 @@ fn add_call(page: &mut Page, call: &Call) {
     let name = call.name.as_ref().map(|name| format!(" {name}")).unwrap_or_default();
     let took = call.duration.map(|it| format!("  {:.1} ms", it.as_secs_f64() * 1000.0));
     let rounds = (call.rounds > 1).then(|| format!("  {} rounds", call.rounds));
-    page.add(Colour::Plain, &format!("{}  {} → {}  ", when(call.place), call.client, call.server))
+    page.add(Colour::Plain, &format!("{}  {} → {}  ", call.position, call.client, call.server))
         .add(Colour::Bold, &format!("{}{name}  ", call.method))
         .add(if is_ok { Colour::Green } else { Colour::Red }, call.outcome.as_str())
         .line(&[took, rounds].into_iter().flatten().collect::<String>());
@@ -53,18 +53,10 @@ fn add_call(page: &mut Page, call: &Call) {
 }
 
 fn add_check(page: &mut Page, check: &Check) {
-    page.add(check.status.into(), check.status.as_str()).line(&format!("  {}", check.question));
+    page.add(check.status.into(), &check.status.to_string()).line(&format!("  {}", check.question));
     if !check.detail.is_empty() {
         page.line(&format!("      {}", check.detail));
     }
-}
-
-/// The time of day in UTC, or else the line.
-fn when(place: Place) -> String {
-    let time = place.time.map(|time| humantime::format_rfc3339_millis(time).to_string());
-    let of_day =
-        time.as_deref().and_then(|it| it.split_once('T')).map(|(_, it)| it.trim_end_matches('Z'));
-    of_day.map_or_else(|| format!("line {}", place.line), Into::into)
 }
 
 pub(super) fn totals(summary: &Summary) -> String {

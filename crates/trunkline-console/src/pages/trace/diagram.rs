@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use trunkline::Outcome;
 use trunkline_inspect::Status;
-use trunkline_inspect::explain::{Arrow, Call, Entry, Explanation, Place, Summary};
+use trunkline_inspect::explain::{Arrow, Call, Explanation, Position, Summary, TimelineEntry};
 
 const MOST_ROWS: usize = 2000;
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -29,7 +29,7 @@ pub(super) enum Keep {
 }
 
 pub(super) struct Row {
-    place: Place,
+    place: Position,
     /// The columns that it covers.
     pub(super) start: usize,
     pub(super) end: usize,
@@ -68,9 +68,9 @@ impl Diagram {
         Ok(diagram)
     }
 
-    fn row(&mut self, entry: Entry) -> Option<Row> {
+    fn row(&mut self, entry: TimelineEntry) -> Option<Row> {
         let (place, [from, to], shape) = match entry {
-            Entry::Message(arrow) | Entry::Step(arrow) => {
+            TimelineEntry::Message(arrow) | TimelineEntry::Step(arrow) => {
                 let [from, to] = [&arrow.from, &arrow.to].map(|name| self.party(name));
                 if from != to {
                     let line = if arrow.is_answer { "answer" } else { "request" };
@@ -79,18 +79,20 @@ impl Diagram {
                         [if from < to { "right" } else { "left" }, line],
                     );
                     let (start, end) = (2 * from.min(to) + 1, 2 * from.max(to) + 1);
-                    return Some(Row { place: arrow.place, start, end, shape });
+                    return Some(Row { place: arrow.position, start, end, shape });
                 }
-                (arrow.place, [from, to], Shape::Note(arrow.text))
+                (arrow.position, [from, to], Shape::Note(arrow.text))
             }
-            Entry::Note(note) => (note.place, [self.party(&note.party); 2], Shape::Note(note.text)),
-            Entry::Call(call) => {
+            TimelineEntry::Note(note) => {
+                (note.position, [self.party(&note.party); 2], Shape::Note(note.text))
+            }
+            TimelineEntry::Call(call) => {
                 let parties = [&call.client, &call.server].map(|name| self.party(name));
-                (Place::default(), parties, Shape::Failure(call))
+                (Position::default(), parties, Shape::Failure(call))
             }
-            Entry::Check(check) => {
-                let text = format!("{}: {}", check.status.as_str(), check.detail);
-                (Place::default(), [self.party("client"); 2], Shape::Note(text))
+            TimelineEntry::Check(check) => {
+                let text = format!("{}: {}", check.status, check.detail);
+                (Position::default(), [self.party("client"); 2], Shape::Note(text))
             }
             _ => return None,
         };
@@ -113,19 +115,14 @@ impl Diagram {
 impl Row {
     /// The time of day in UTC, or else the line.
     pub(super) fn when(&self) -> String {
-        let time = self.place.time.map(|time| humantime::format_rfc3339_millis(time).to_string());
-        match time.as_deref().and_then(|time| time.split_once('T')) {
-            Some((_, of_day)) => of_day.trim_end_matches('Z').into(),
-            None if self.place.line > 0 => format!("line {}", self.place.line),
-            None => String::new(),
-        }
+        if self.place.line > 0 { self.place.to_string() } else { String::new() }
     }
 }
 
-fn is_drawn(entry: &Entry) -> bool {
+fn is_drawn(entry: &TimelineEntry) -> bool {
     match entry {
-        Entry::Call(call) => call.outcome != Outcome::Ok,
-        Entry::Check(check) => matches!(check.status, Status::Warn | Status::Fail),
+        TimelineEntry::Call(call) => call.outcome != Outcome::Ok,
+        TimelineEntry::Check(check) => matches!(check.status, Status::Warn | Status::Fail),
         _ => true,
     }
 }

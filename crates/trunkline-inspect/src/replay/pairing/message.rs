@@ -1,14 +1,15 @@
-//! What one recorded message is.
+//! Parses one recorded JSON-RPC message, leniently.
 
 use trunkline::wire::{Notification, Object, Raw, Reply, Request, VERSION};
 use trunkline::{Era, Error, Result};
 
+use crate::protocol::filter_members;
 use crate::replay::compare::RESERVED;
 
 pub(super) enum Message {
     Request { id: Raw, method: String, params: Object },
     Notification(Notification),
-    Response { id: Option<Raw>, ending: Result<Reply> },
+    Response { id: Option<Raw>, response: Result<Reply> },
 }
 
 impl Message {
@@ -23,11 +24,11 @@ impl Message {
                 None => Self::Notification(Notification::new(&method, params)),
             });
         }
-        let ending = match message.object("result") {
+        let response = match message.object("result") {
             Some(result) => Ok(Reply::complete(result)),
             None => Err(error(&message.object("error")?)?),
         };
-        Some(Self::Response { id, ending })
+        Some(Self::Response { id, response })
     }
 }
 
@@ -36,21 +37,21 @@ fn error(object: &Object) -> Option<Error> {
     Some(object.get("data").cloned().into_iter().fold(error, Error::with_data))
 }
 
-/// A client's request, with what its `_meta` said of that one hop taken out.
-pub(super) struct Sent {
+/// A client's request, without the `_meta` keys that applied only to the recorded hop.
+pub(super) struct ClientRequest {
     pub(super) request: Request,
     pub(super) era: Era,
-    pub(super) progress_token: Option<Raw>,
+    /// Its progress token.
+    pub(super) token: Option<Raw>,
 }
 
-impl Sent {
+impl ClientRequest {
     pub(super) fn new(method: &str, params: Object) -> Self {
-        let params = params.iter().filter(|(_, value)| value.json() != "null").collect::<Vec<_>>();
         let mut request =
-            Request::new(method, params.into_iter().map(|(key, it)| (key, it.clone())).collect());
+            Request::new(method, filter_members(&params, |_, it| it.json() != "null"));
         let mut meta = std::mem::take(request.meta_mut());
-        let progress_token = meta.remove("progressToken");
-        if progress_token.is_some() {
+        let token = meta.remove("progressToken");
+        if token.is_some() {
             request.want_progress();
         }
         if let Some(declared) = meta.object(&format!("{RESERVED}clientCapabilities")) {
@@ -58,8 +59,7 @@ impl Sent {
         }
         let version = meta.text(&format!("{RESERVED}protocolVersion"));
         let era = if version.is_some_and(|it| *it >= *VERSION) { Era::Modern } else { Era::Legacy };
-        let others = meta.iter().filter(|(key, _)| !key.starts_with(RESERVED));
-        *request.meta_mut() = others.map(|(key, value)| (key, value.clone())).collect();
-        Self { request, era, progress_token }
+        *request.meta_mut() = filter_members(&meta, |key, _| !key.starts_with(RESERVED));
+        Self { request, era, token }
     }
 }

@@ -67,7 +67,7 @@ fn a_trace_cut_anywhere_and_mixed_with_a_log_is_explained_as_far_as_it_goes() {
 fn requests_that_are_never_answered_are_let_go_before_the_file_ends() {
     let file: String = (0..10_100).map(|id| format!("{}\n", call(id, "add"))).collect();
     let mut explanation = Explanation::new(file.as_bytes()).unwrap();
-    explanation.find(|entry| matches!(entry, Ok(Entry::Call(_)))).unwrap().unwrap();
+    explanation.find(|entry| matches!(entry, Ok(TimelineEntry::Call(_)))).unwrap().unwrap();
     assert_eq!(explanation.summary().understood, 10_001);
     explanation.by_ref().for_each(drop);
     assert_eq!(explanation.summary().failed, 10_100);

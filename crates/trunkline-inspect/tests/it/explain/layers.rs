@@ -166,7 +166,7 @@ fn a_refused_get_is_noted_only_if_it_was_the_opening() {
                 "No",
             );
         });
-        let is_noted = |it: &Entry| matches!(it, Entry::Note(it) if it.text.contains("HTTP 404"));
+        let is_noted = |it: &TimelineEntry| matches!(it, TimelineEntry::Note(it) if it.text.contains("HTTP 404"));
         assert_eq!(entries(&file).iter().any(is_noted), !is_open);
     }
 }

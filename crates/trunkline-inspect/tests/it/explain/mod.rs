@@ -9,15 +9,15 @@ use std::sync::mpsc;
 use serde_json::{Value, json};
 use trunkline::Outcome;
 use trunkline::trace::{Event, Recorder, Side, Tracer};
-use trunkline_inspect::explain::{Call, Entry, Explanation};
+use trunkline_inspect::explain::{Call, Explanation, TimelineEntry};
 use trunkline_inspect::trace::line;
 
-fn entries(file: &str) -> Vec<Entry> {
+fn entries(file: &str) -> Vec<TimelineEntry> {
     Explanation::new(file.as_bytes()).unwrap().map(Result::unwrap).collect()
 }
 
 fn calls(file: &str) -> Vec<Call> {
-    let call = |entry| if let Entry::Call(call) = entry { Some(*call) } else { None };
+    let call = |entry| if let TimelineEntry::Call(call) = entry { Some(*call) } else { None };
     entries(file).into_iter().filter_map(call).collect()
 }
 

@@ -15,8 +15,8 @@ fn sound() -> String {
 /// The five answers, and the outcome.
 fn answers(file: &str) -> String {
     let words = entries(file).into_iter().filter_map(|entry| match entry {
-        Entry::Check(check) => Some(check.status.as_str()),
-        Entry::Call(call) => Some(call.outcome.as_str()),
+        TimelineEntry::Check(check) => Some(check.status.to_string()),
+        TimelineEntry::Call(call) => Some(call.outcome.to_string()),
         _ => None,
     });
     words.collect::<Vec<_>>().join(" ")

@@ -17,7 +17,7 @@ fn a_retry_joins_the_round_whose_state_it_carries() {
     retry["params"]["inputResponses"] = json!({"k": {"action": "accept"}});
     let rounds = [call(1, "fix"), asking(1, "first"), call(2, "fix"), asking(2, "second"), retry];
     let calls = calls(&(lines(&rounds) + &lines(&[said(3, "done", false)])));
-    let told: Vec<_> = calls.iter().map(|it| (it.place.line, it.rounds, it.outcome)).collect();
+    let told: Vec<_> = calls.iter().map(|it| (it.position.line, it.rounds, it.outcome)).collect();
     assert_eq!(told, [(3, 2, Outcome::Ok), (1, 1, Outcome::InputRequired)]);
     assert_eq!(
         calls[0].evidence,
@@ -140,6 +140,6 @@ fn a_legacy_call_that_is_repeated_after_a_visit_is_one_call() {
     let other = asked + &lines(&[call(2, "other"), said(2, "42", false)]);
     assert_eq!(outcomes(&other), [Outcome::Ok, Outcome::InputRequired]);
     let calls = calls(&(other + &lines(&[call(3, "pay"), said(3, "Paid", false)])));
-    let told: Vec<_> = calls.iter().map(|it| (it.place.line, it.rounds, it.outcome)).collect();
+    let told: Vec<_> = calls.iter().map(|it| (it.position.line, it.rounds, it.outcome)).collect();
     assert_eq!(told, [(3, 1, Outcome::Ok), (1, 2, Outcome::Ok)]);
 }
