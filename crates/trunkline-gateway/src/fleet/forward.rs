@@ -1,4 +1,4 @@
-//! Finding the instance that a tied request belongs to, and sending it there.
+//! Sends a request to the instance that holds its state, or to the one that has taken over.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -6,71 +6,65 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
-use http::{HeaderValue, Request, Response, StatusCode};
+use http::{HeaderName, HeaderValue, Request, Response, StatusCode};
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use tokio::sync::watch;
-use trunkline::endpoint::BoxFuture;
-use trunkline::http::{ADDRESSEE, Chunks, Fleet, Tie};
+use trunkline::http::Chunks;
 use trunkline::{Error, Outcome, Result};
 
-use super::roster::Roster;
+use super::Fleet;
 
-/// An instance's sessions are inherited in this many shares, so that they spread over the others.
-const SHARES: u8 = 16;
-const MOST_LINES_KEPT: usize = 4096;
+/// The header that names the instance for which a forwarded request is meant. Status 421 in reply
+/// means that the request wasn't run, because that instance is gone or stopping.
+pub(super) const TARGET_INSTANCE: HeaderName = HeaderName::from_static("trunkline-instance");
 
-type Answer = Option<Response<Chunks>>;
-/// The heirs to one share of an instance's sessions, the earliest first.
-type Line = Arc<[String]>;
+/// An instance's sessions are taken over in this many shards, so that they spread over the others.
+const SHARDS: u8 = 16;
+const MAX_CACHED_SHARDS: usize = 4096;
 
-pub(crate) struct Forwarder {
-    pub(crate) roster: Roster,
-    /// The heirs that we know of, by origin and share. The store only ever adds to a line's end.
-    lines: Mutex<HashMap<(String, u8), Line>>,
+/// Another instance's response, or `None` if this one should answer.
+type Forwarded = Option<Response<Chunks>>;
+/// The instances that have taken over one shard of an instance's sessions, the earliest first.
+type Successors = Arc<[String]>;
+/// By origin and shard. The store only appends to these lists, so a stale one is merely short.
+pub(super) type SuccessorCache = Mutex<HashMap<(String, u8), Successors>>;
+
+/// Why a request belongs to one instance. `origin` opened the session `id`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Affinity<'a> {
+    /// It starts something in a session.
+    Session { origin: &'a str, id: &'a str },
+    /// It answers, cancels, changes or ends something, which may run wherever the session has been.
+    FollowUp { origin: &'a str, id: &'a str },
+    /// It is a retry. The caller wrote this name, so it may be anything.
+    ParkedCall { instance: &'a str },
 }
 
 enum Sent {
     Answered(Response<Chunks>),
+    /// The target is this instance.
     Here,
-    /// It is gone or stopping, and has run nothing.
+    /// The target is gone or stopping, and has run nothing.
     Unreachable,
 }
 
-impl Fleet for Forwarder {
-    fn name(&self) -> &str {
-        self.roster.name()
+impl Fleet {
+    /// An error is `outcome_unknown` if the request may have run.
+    pub(super) async fn forward(&self, affinity: Affinity<'_>, request: &Request<Bytes>) -> Result<Forwarded> {
+        match affinity {
+            Affinity::Session { origin, id } => self.send_to_owner(origin, shard_of(id), request).await,
+            Affinity::FollowUp { origin, id } => self.send_to_all_owners(origin, shard_of(id), request).await,
+            Affinity::ParkedCall { instance } => match self.send(instance, request).await? {
+                Sent::Answered(response) => Ok(Some(response)),
+                Sent::Here | Sent::Unreachable => Ok(None),
+            },
+        }
     }
 
-    fn forward<'a>(
-        &'a self,
-        tie: Tie<'a>,
-        request: &'a Request<Bytes>,
-    ) -> BoxFuture<'a, Result<Answer>> {
-        Box::pin(async move {
-            match tie {
-                Tie::Session { origin, id } => self.to_keeper(origin, share(id), request).await,
-                Tie::Sequel { origin, id } => {
-                    self.to_every_keeper(origin, share(id), request).await
-                }
-                Tie::Call { holder } => match self.send(holder, request).await? {
-                    Sent::Answered(response) => Ok(Some(response)),
-                    Sent::Here | Sent::Unreachable => Ok(None),
-                },
-                _ => Ok(None),
-            }
-        })
-    }
-}
-
-impl Forwarder {
-    pub(super) fn new(roster: Roster) -> Self {
-        Self { roster, lines: Mutex::default() }
-    }
-
-    /// A session is kept by its origin, or else by the first heir that can be reached. The first
-    /// instance to find none becomes the next.
-    async fn to_keeper(&self, origin: &str, share: u8, request: &Request<Bytes>) -> Result<Answer> {
+    /// A session's owner is its origin, or else the first successor that can be reached. The first
+    /// instance to find none becomes the next successor.
+    async fn send_to_owner(&self, origin: &str, shard: u8, request: &Request<Bytes>) -> Result<Forwarded> {
         let (mut next, mut unreachable) = (origin.to_owned(), Vec::new());
         loop {
             match self.send(&next, request).await? {
@@ -79,35 +73,36 @@ impl Forwarder {
                 Sent::Unreachable => unreachable.push(next),
             }
             let untried =
-                |line: &[String]| line.iter().find(|it| !unreachable.contains(it)).cloned();
-            next = match untried(&self.known_line(origin, share)) {
-                Some(heir) => heir,
+                |successors: &[String]| successors.iter().find(|it| !unreachable.contains(it)).cloned();
+            next = match untried(&self.cached_successors(origin, shard)) {
+                Some(successor) => successor,
                 None => {
-                    let line = self.roster.store.inherit(origin, share, self.name(), &unreachable);
-                    let line = self.remember(origin, share, line.await?);
-                    untried(&line).unwrap_or_else(|| self.name().into())
+                    let successors = self.membership.store.inherit(origin, shard, self.name(), &unreachable);
+                    let successors = self.cache_successors(origin, shard, successors.await?);
+                    untried(&successors).unwrap_or_else(|| self.name().into())
                 }
             };
         }
     }
 
-    /// An instance that is stopping has passed its sessions on, and still waits for the answers of
-    /// its own calls. Whoever doesn't know an id ignores it.
-    async fn to_every_keeper(
+    /// An instance that is stopping has handed its sessions over, but still waits for the answers
+    /// to its own requests. So all owners get the message, and those that don't know its id ignore
+    /// it.
+    async fn send_to_all_owners(
         &self,
         origin: &str,
-        share: u8,
+        shard: u8,
         request: &Request<Bytes>,
-    ) -> Result<Answer> {
-        let to_heirs = async {
-            let line = match self.roster.store.heirs(origin, share).await {
-                Ok(line) => self.remember(origin, share, line),
-                Err(_) => self.known_line(origin, share),
+    ) -> Result<Forwarded> {
+        let to_successors = async {
+            let successors = match self.membership.store.heirs(origin, shard).await {
+                Ok(successors) => self.cache_successors(origin, shard, successors),
+                Err(_) => self.cached_successors(origin, shard),
             };
-            join_all(line.iter().map(|heir| self.send(heir, request))).await
+            join_all(successors.iter().map(|successor| self.send(successor, request))).await
         };
-        let (to_origin, to_heirs) = tokio::join!(self.send(origin, request), to_heirs);
-        for sent in to_heirs.into_iter().chain([to_origin]) {
+        let (to_origin, to_successors) = tokio::join!(self.send(origin, request), to_successors);
+        for sent in to_successors.into_iter().chain([to_origin]) {
             match sent {
                 Ok(Sent::Answered(response)) if !response.status().is_success() => {
                     return Ok(Some(response));
@@ -123,19 +118,19 @@ impl Forwarder {
         if name == self.name() {
             return Ok(Sent::Here);
         }
-        let (Some(way), Ok(addressee)) =
-            (self.roster.way_to(name).await?, HeaderValue::try_from(name))
+        let (Some(peer), Ok(target)) =
+            (self.membership.peer(name).await?, HeaderValue::try_from(name))
         else {
             return Ok(Sent::Unreachable);
         };
-        let (sender, mut alive) = (&way.sender, way.alive.clone());
+        let (sender, mut alive) = (&peer.sender, peer.alive.clone());
         let mut headers = request.headers().clone();
-        headers.insert(ADDRESSEE, addressee);
+        headers.insert(TARGET_INSTANCE, target);
         let (method, path) = (request.method().clone(), request.uri().path());
         let sent = tokio::select! {
             biased;
             sent = sender.relay(method, Some(path), headers, request.body().clone()) => sent,
-            error = death(&mut alive) => Err(error),
+            error = instance_gone(&mut alive) => Err(error),
         };
         match sent {
             Ok(response) if response.status() == StatusCode::MISDIRECTED_REQUEST => {
@@ -143,7 +138,7 @@ impl Forwarder {
             }
             Ok(response) => Ok(Sent::Answered(response.map(|body| while_alive(body, alive)))),
             Err(error) => {
-                way.doubt();
+                peer.request_probe();
                 tracing::debug!("can't forward to instance {name}: {error:#}");
                 if error.outcome() == Outcome::Transport {
                     Ok(Sent::Unreachable)
@@ -154,39 +149,39 @@ impl Forwarder {
         }
     }
 
-    fn known_line(&self, origin: &str, share: u8) -> Line {
-        self.lines.lock().get(&(origin.to_owned(), share)).cloned().unwrap_or_default()
+    fn cached_successors(&self, origin: &str, shard: u8) -> Successors {
+        self.successors.lock().get(&(origin.to_owned(), shard)).cloned().unwrap_or_default()
     }
 
-    fn remember(&self, origin: &str, share: u8, line: Vec<String>) -> Line {
-        let (line, mut lines) = (Line::from(line), self.lines.lock());
-        if lines.len() >= MOST_LINES_KEPT {
-            lines.clear();
+    fn cache_successors(&self, origin: &str, shard: u8, successors: Vec<String>) -> Successors {
+        let (successors, mut cache) = (Successors::from(successors), self.successors.lock());
+        if cache.len() >= MAX_CACHED_SHARDS {
+            cache.clear();
         }
-        lines.insert((origin.to_owned(), share), line.clone());
-        line
+        cache.insert((origin.to_owned(), shard), successors.clone());
+        successors
     }
 }
 
-fn share(session: &str) -> u8 {
-    Sha256::digest(session)[0] % SHARES
+fn shard_of(session: &str) -> u8 {
+    Sha256::digest(session)[0] % SHARDS
 }
 
-/// A machine that has lost its power closes no connection.
+/// Fails the body when its instance is gone, since a machine that loses power closes no connection.
 fn while_alive(body: Chunks, alive: watch::Receiver<()>) -> Chunks {
     let next = |(mut body, mut alive): (Chunks, watch::Receiver<()>)| async move {
         let chunk = tokio::select! {
             biased;
             chunk = body.next() => chunk?,
-            error = death(&mut alive) => Err(error),
+            error = instance_gone(&mut alive) => Err(error),
         };
         Some((chunk, (body, alive)))
     };
     stream::unfold((body, alive), next).boxed()
 }
 
-/// An instance that has left may have last words on the wire, which get a moment to arrive.
-async fn death(alive: &mut watch::Receiver<()>) -> Error {
+/// Completes a second after the instance has left, so that what it last sent can still arrive.
+async fn instance_gone(alive: &mut watch::Receiver<()>) -> Error {
     while alive.changed().await.is_ok() {}
     tokio::time::sleep(std::time::Duration::from_secs(1)).await;
     Error::new(Outcome::OutcomeUnknown, "the instance is gone")

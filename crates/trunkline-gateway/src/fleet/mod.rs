@@ -1,34 +1,48 @@
 //! This gateway as one of several instances behind a load balancer.
 //!
-//! Instances find each other in the store. What a legacy peer has tied to one of them is forwarded
-//! there. When that one is gone, its sessions pass to an heir, and its parked calls fail.
+//! Instances find each other in the store. A request that a legacy peer has tied to one of them is
+//! forwarded there. When that one is gone, another takes over its sessions, and its parked calls
+//! fail.
 
 mod forward;
 mod parked;
-mod roster;
-mod way;
+mod intercept;
+mod membership;
+mod peer;
 
 use std::sync::Arc;
 
 use trunkline::Result;
 
-pub(crate) use self::forward::Forwarder;
+use self::forward::SuccessorCache;
 pub(crate) use self::parked::Parked;
-pub(crate) use self::roster::Roster;
-use crate::State;
+use self::membership::Membership;
+use crate::state::State;
 use crate::config::{Config, TrustConfig, TrustMode};
 
-pub(crate) fn is_expected(config: &Config) -> bool {
+pub(crate) struct Fleet {
+    pub(crate) membership: Membership,
+    successors: SuccessorCache,
+}
+
+impl Fleet {
+    /// This instance's name, which no other has had, nor this one before a restart.
+    pub(crate) fn name(&self) -> &str {
+        self.membership.name()
+    }
+}
+
+pub(crate) fn is_configured(config: &Config) -> bool {
     config.fleet.is_some() || config.store.is_some()
 }
 
-/// Enters the instance `name` in the store, and reports what would keep the fleet from agreeing.
+/// Registers the instance `name` in the store. Warns if instances could pin different tools.
 pub(crate) async fn join(
     name: &str,
     own_url: String,
     config: &Config,
     state: &State,
-) -> Result<Arc<Forwarder>> {
+) -> Result<Arc<Fleet>> {
     let is_locked = |trust: &TrustConfig| {
         config.servers.iter().all(|server| server.trust.unwrap_or(trust.mode) == TrustMode::Locked)
     };
@@ -40,5 +54,6 @@ pub(crate) async fn join(
         );
     }
     let url = config.fleet.as_ref().and_then(|it| it.advertise.clone()).unwrap_or(own_url);
-    Ok(Arc::new(Forwarder::new(Roster::join(name, url, state).await?)))
+    let membership = Membership::join(name, url, state).await?;
+Ok(Arc::new(Fleet { membership, successors: SuccessorCache::default() }))
 }

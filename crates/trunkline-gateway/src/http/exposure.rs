@@ -1,4 +1,4 @@
-//! What must hold before the gateway listens beyond loopback.
+//! Refuses, or warns about, listening beyond loopback with unsafe settings.
 
 use trunkline::{Error, Outcome, Result};
 

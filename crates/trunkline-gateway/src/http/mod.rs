@@ -1,8 +1,9 @@
 //! The gateway on HTTP: the catalog at `/mcp`, each server at `/mcp/NAME`, and the health checks.
 //! A console can be mounted beside them.
 
+mod authenticate;
 mod exposure;
-mod pages;
+mod console;
 mod routes;
 
 use std::future::pending;
@@ -14,11 +15,12 @@ use futures_util::future::OptionFuture;
 use trunkline::Result;
 use trunkline::http::{Listener, Tls};
 
-pub use self::pages::{CONSOLE_PATH, Pages};
-pub(crate) use self::routes::{NOTHING_HERE, path_of};
-use self::routes::{Router, Routes, Site};
+pub use self::console::{CONSOLE_PATH, Pages};
+pub(crate) use self::routes::path_of;
+use self::routes::{Router, Routes, ServiceFactory};
 use crate::identity::Identity;
-use crate::{Gateway, MetricsPage, fleet};
+use crate::{MetricsPage, fleet};
+use crate::gateway::Gateway;
 
 /// A gateway that has its port. Clients that connect now wait until [`Bound::serve`].
 #[must_use]
@@ -44,14 +46,14 @@ impl Gateway {
         let metrics = self.serve_metrics().await?;
 
         let mut fleet = None;
-        if fleet::is_expected(config) {
+        if fleet::is_configured(config) {
             let scheme = if config.tls.is_some() { "https" } else { "http" };
             let (name, url) =
                 (self.parked().instance(), format!("{scheme}://{}", listener.address()));
             fleet = Some(fleet::join(name, url, config, self.state()).await?);
         }
-        let identity = Arc::new(Identity::at(listener.address(), config, self.state())?);
-        let routes = Routes::new(Site { gateway: self.clone(), identity, fleet })?;
+        let identity = Arc::new(Identity::for_address(listener.address(), config, self.state())?);
+        let routes = Routes::new(ServiceFactory { gateway: self.clone(), identity, fleet })?;
         Ok(Bound { listener, routes: Arc::new(routes), metrics })
     }
 }
@@ -72,21 +74,21 @@ impl Bound {
         self.identity().base_url().into()
     }
 
-    /// What checks the tokens of its callers.
+    /// Checks the tokens of its callers.
     pub fn identity(&self) -> &Arc<Identity> {
-        &self.routes.site.identity
+        &self.routes.factory.identity
     }
 
     /// Serves a console at `/console`, unless it has one.
     pub fn mount(&self, console: impl Pages) {
         self.routes.console.get_or_init(|| Box::new(console));
-        self.routes.site.gateway.link_console(self.base_url() + CONSOLE_PATH);
+        self.routes.factory.gateway.link_console(self.base_url() + CONSOLE_PATH);
     }
 
     /// Serves until `shutdown` completes. Then `/readyz` fails, subscriptions end, and running calls
     /// get `drain_timeout` to finish. The servers go on until [`Gateway::shutdown`].
     pub async fn serve(self, shutdown: impl Future<Output = ()>) -> Result<()> {
-        let Site { gateway, identity, fleet } = &self.routes.site;
+        let ServiceFactory { gateway, identity, fleet } = &self.routes.factory;
         let shutdown = async {
             tokio::select! {
                 () = shutdown => {}
@@ -101,9 +103,9 @@ impl Bound {
         let Some(fleet) = fleet else { return serving.await };
         let served = tokio::select! {
             served = serving => served,
-            never = fleet.roster.keep_beating() => match never {},
+            never = fleet.membership.run_heartbeat() => match never {},
         };
-        fleet.roster.leave().await;
+        fleet.membership.leave().await;
         served
     }
 }

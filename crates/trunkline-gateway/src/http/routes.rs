@@ -1,4 +1,4 @@
-//! What answers at each path.
+//! Routes a request by its path: to an MCP service, the console, OAuth metadata or a health check.
 
 use std::collections::HashMap;
 use std::convert::Infallible;
@@ -21,64 +21,68 @@ use trunkline::endpoint::BoxFuture;
 use trunkline::http::{Body, Service};
 use url::Url;
 
-use super::pages::{Pages, is_for_console};
-use crate::Gateway;
-use crate::fleet::Forwarder;
-use crate::identity::{Behind, Door, Identity};
+use super::console::{Pages, is_for_console};
+use super::authenticate::{EndpointAuthenticator, Target};
+use crate::gateway::Gateway;
+use crate::fleet::Fleet;
+use crate::identity::Identity;
 
-pub(crate) const NOTHING_HERE: &str = "Nothing is here. Every server is at /mcp, and each alone at \
+pub(super) const NOT_FOUND_TEXT: &str = "Nothing is here. Every server is at /mcp, and each alone at \
                                        /mcp/NAME, under its name in the configuration.";
 
-type Responding = BoxFuture<'static, Result<Response<Body>, Infallible>>;
+type ResponseFuture = BoxFuture<'static, Result<Response<Body>, Infallible>>;
 
-/// What every service is made from.
-pub(super) struct Site {
+/// Makes the MCP service for each path.
+pub(super) struct ServiceFactory {
     pub(super) gateway: Gateway,
     pub(super) identity: Arc<Identity>,
-    pub(super) fleet: Option<Arc<Forwarder>>,
+    pub(super) fleet: Option<Arc<Fleet>>,
 }
 
 pub(super) struct Routes {
-    pub(super) site: Site,
+    pub(super) factory: ServiceFactory,
     catalog: Service,
     /// A server that a reload adds gets its service with its first request.
     servers: RwLock<HashMap<String, Service>>,
-    no_server: Service,
+    unknown_server: Service,
     pub(super) console: OnceLock<Box<dyn Pages>>,
-    /// A reload that starts a server must not take the whole fleet out of service.
+    /// Stays true once set: a reload that starts a server must not take the whole fleet out of
+    /// service.
     has_settled: AtomicBool,
     is_draining: AtomicBool,
 }
 
-impl Site {
-    fn service(&self, behind: Behind) -> Result<Service> {
+impl ServiceFactory {
+    fn service(&self, target: Target) -> Result<Service> {
         let (Self { gateway, identity, fleet }, config) = (self, self.gateway.config());
-        let server = if let Behind::Server(name) = &behind { Some(&**name) } else { None };
+        let server = if let Target::Server(name) = &target { Some(&**name) } else { None };
         let mut service = gateway.frontend(server)?.into_http().lenient(config.lenient);
-        let advertised = fleet.iter().map(|it| it.roster.url());
+        let advertised = fleet.iter().map(|it| it.membership.url());
         for url in config.public_url.as_deref().into_iter().chain(advertised).flat_map(Url::parse) {
             service = url.host_str().into_iter().fold(service, Service::allow_host);
         }
-        service = fleet.iter().fold(service, |service, fleet| service.fleet(fleet.clone()));
+        if let Some(fleet) = fleet {
+service = service.session_prefix(fleet.name()).interceptor(fleet.clone());
+}
         service = config.allowed_origins.iter().fold(service, |it, origin| it.allow_origin(origin));
-        Ok(service.authenticator(Door {
+        Ok(service.authenticator(EndpointAuthenticator {
             gateway: gateway.clone(),
             identity: identity.clone(),
-            behind,
+            target,
         }))
     }
 }
 
 impl Routes {
-    pub(super) fn new(site: Site) -> Result<Self> {
-        let alone = |name: &String| Ok((name.clone(), site.service(Behind::Server(name.clone()))?));
-        let config = site.gateway.config();
-        let servers = config.servers.iter().map(|server| alone(&server.name));
+    pub(super) fn new(factory: ServiceFactory) -> Result<Self> {
+        let entry = |name: &String| Ok((name.clone(), factory.service(Target::Server(name.clone()))?));
+        let config = factory.gateway.config();
+        let servers = config.servers.iter().map(|server| entry(&server.name));
         Ok(Self {
             servers: RwLock::new(servers.collect::<Result<_>>()?),
-            catalog: site.service(Behind::Catalog)?,
-            no_server: site.service(Behind::Nothing)?,
-            site,
+            catalog: factory.service(Target::Catalog)?,
+            unknown_server: factory.service(Target::UnknownServer)?,
+            factory,
             console: OnceLock::new(),
             has_settled: AtomicBool::new(false),
             is_draining: AtomicBool::new(false),
@@ -92,7 +96,7 @@ impl Routes {
         join_all(servers.iter().chain([&self.catalog]).map(Service::drain)).await;
     }
 
-    fn respond<B>(&self, request: Request<B>) -> Responding
+    fn respond<B>(&self, request: Request<B>) -> ResponseFuture
     where
         B: http_body::Body<Data = Bytes, Error: Error + Send + Sync> + Send + 'static,
     {
@@ -104,10 +108,10 @@ impl Routes {
             let request = request.map(|body| body.map_err(io::Error::other).boxed_unsync());
             return Box::pin(console.respond(request).map(Ok));
         }
-        let response = match self.site.identity.described_at(path) {
+        let response = match self.factory.identity.metadata_at(path) {
             Some(resource) => resource.metadata(request.method()),
             None => {
-                let (status, text) = self.page(path);
+                let (status, text) = self.health_check(path);
                 Body::text(status, text)
             }
         };
@@ -119,27 +123,27 @@ impl Routes {
             "" => Some(self.catalog.clone()),
             rest => {
                 let name = percent_decode_str(rest.strip_prefix('/')?).decode_utf8().ok();
-                Some(name.and_then(|it| self.alone(&it)).unwrap_or_else(|| self.no_server.clone()))
+                Some(name.and_then(|it| self.server_service(&it)).unwrap_or_else(|| self.unknown_server.clone()))
             }
         }
     }
 
-    fn alone(&self, name: &str) -> Option<Service> {
+    fn server_service(&self, name: &str) -> Option<Service> {
         if let Some(service) = self.servers.read().get(name) {
             return Some(service.clone());
         }
-        self.site.gateway.has_server(name).then_some(())?;
-        let service = self.site.service(Behind::Server(name.into())).ok()?;
+        self.factory.gateway.has_server(name).then_some(())?;
+        let service = self.factory.service(Target::Server(name.into())).ok()?;
         let service = self.servers.write().entry(name.into()).or_insert(service).clone();
         if self.is_draining.load(Ordering::Relaxed) {
-            // Its first poll turns it to draining, and it has no calls to wait for.
+            // One poll starts the drain, and a new service has no calls to wait for.
             service.drain().now_or_never();
         }
         Some(service)
     }
 
     /// These answer anyone under any `Host`, as a load balancer needs, so they name no server.
-    fn page(&self, path: &str) -> (StatusCode, &'static str) {
+    fn health_check(&self, path: &str) -> (StatusCode, &'static str) {
         match path {
             "/healthz" => (StatusCode::OK, "alive"),
             "/readyz" if self.is_draining.load(Ordering::Relaxed) => {
@@ -147,12 +151,12 @@ impl Routes {
             }
             "/readyz" if self.has_settled() => (StatusCode::OK, "ready"),
             "/readyz" => (StatusCode::SERVICE_UNAVAILABLE, "starting"),
-            _ => (StatusCode::NOT_FOUND, NOTHING_HERE),
+            _ => (StatusCode::NOT_FOUND, NOT_FOUND_TEXT),
         }
     }
 
     fn has_settled(&self) -> bool {
-        let is_settled = self.site.gateway.is_settled();
+        let is_settled = self.factory.gateway.is_settled();
         self.has_settled.fetch_or(is_settled, Ordering::Relaxed) || is_settled
     }
 }
@@ -166,14 +170,14 @@ where
 {
     type Response = Response<Body>;
     type Error = Infallible;
-    type Future = Responding;
+    type Future = ResponseFuture;
 
     fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
         Poll::Ready(Ok(()))
     }
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        self.0.site.gateway.telemetry().http(request, |request| self.0.respond(request))
+        self.0.factory.gateway.telemetry().http(request, |request| self.0.respond(request))
     }
 }
 

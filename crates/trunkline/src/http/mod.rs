@@ -5,7 +5,7 @@ pub(crate) mod server;
 
 pub use client::{Address, Chunks, Sender, is_loopback};
 pub use server::{
-    ADDRESSEE, Authenticator, Body, Fleet, Listener, Rejection, Service, Tie, Tls, bearer_token,
+    Authenticator, Body, Intercepted, Interceptor, Listener, MessageKind, Rejection, Service, Tls, Verdict, bearer_token,
     refuse_web_page,
 };
 

@@ -25,7 +25,6 @@ mod sender;
 mod zone;
 
 pub use address::Address;
-pub(crate) use response::is_of_type;
 pub use route::is_loopback;
 pub use sender::{Chunks, Sender};
 pub(crate) use zone::Zone;

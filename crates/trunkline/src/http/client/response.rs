@@ -192,7 +192,7 @@ pub(super) fn answer_to(id: u64, message: Message) -> ControlFlow<Result<Reply>,
     }
 }
 
-pub(crate) fn is_of_type(headers: &HeaderMap, media_type: &str) -> bool {
+fn is_of_type(headers: &HeaderMap, media_type: &str) -> bool {
     let declared = headers.get(CONTENT_TYPE).and_then(|it| it.to_str().ok()?.split(';').next());
     declared.is_some_and(|declared| declared.trim().eq_ignore_ascii_case(media_type))
 }

@@ -116,7 +116,7 @@ impl Events {
 
 const COMMENT: Bytes = Bytes::from_static(b":\n\n");
 
-pub(super) fn event(message: &Message) -> Bytes {
+fn event(message: &Message) -> Bytes {
     let mut event = Vec::with_capacity(256);
     event.extend_from_slice(b"event: message\ndata: ");
     message.write_line(&mut event);

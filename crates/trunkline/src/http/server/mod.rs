@@ -8,7 +8,7 @@ mod connections;
 pub(crate) mod delivery;
 mod endless;
 mod farewell;
-mod fleet;
+mod interceptor;
 pub(crate) mod headers;
 mod listener;
 mod load;
@@ -25,7 +25,7 @@ mod watched;
 mod workers;
 
 pub use authenticator::{Authenticator, Rejection, bearer_token};
-pub use fleet::{ADDRESSEE, Fleet, Tie};
+pub use interceptor::{Intercepted, Interceptor, MessageKind, Verdict};
 pub use listener::Listener;
 pub use origins::refuse_web_page;
 pub use response::Body;

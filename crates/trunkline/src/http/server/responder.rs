@@ -10,7 +10,7 @@ use super::admission::Admission;
 use super::authenticator::{Authenticator, detached, lapse};
 use super::body::read_json;
 use super::delivery::{Delivery, Lifecycle};
-use super::fleet::{Fleet, Placing};
+use super::interceptor::{Intercepted, Interceptor};
 use super::headers::McpHeaders;
 use super::origins::{Origins, preflight, share_with};
 use super::response::{Refusal, Response, empty};
@@ -31,7 +31,8 @@ pub(super) struct Responder {
     pub(super) lifecycle: Arc<Lifecycle>,
     pub(super) origins: Origins,
     pub(super) authenticator: Option<Arc<dyn Authenticator>>,
-    pub(super) fleet: Option<Arc<dyn Fleet>>,
+    pub(super) interceptor: Option<Arc<dyn Interceptor>>,
+pub(super) session_prefix: Option<String>,
     #[cfg(feature = "auth")]
     pub(super) resource: Option<Arc<ProtectedResource>>,
     pub(super) lenient: bool,
@@ -83,9 +84,11 @@ impl Responder {
         principal: Principal,
     ) -> Result<Response, Refusal> {
         let headers = McpHeaders::of(&head.headers);
-        let (fleet, older, lifecycle) = (self.fleet.as_deref(), &*self.older, &*self.lifecycle);
-        let placing =
-            fleet.map(|fleet| Placing { fleet, older, lifecycle, head, principal: &principal });
+        let (older, lifecycle) = (&*self.older, &*self.lifecycle);
+        let intercepted = |body, message| {
+            let (headers, principal) = (&headers, &principal);
+            Intercepted { responder: self, head, headers, principal, body, message }
+        };
         let admission = Admission::of(head);
         // A server that is stopping has its own refusals.
         let limited = || admission.filter(|_| !lifecycle.is_draining());
@@ -93,8 +96,8 @@ impl Responder {
             if head.method == Method::GET {
                 limited().map_or(Ok(()), Admission::admit_subscription)?;
             }
-            if let Some(placing) = placing
-                && let Some(response) = Box::pin(placing.other_method()).await?
+            if let (Some(interceptor), &(Method::GET | Method::DELETE)) = (&self.interceptor, &head.method)
+                && let Some(response) = intercepted(Bytes::new(), None).submit(&**interceptor).await?
             {
                 return Ok(response);
             }
@@ -107,21 +110,21 @@ impl Responder {
             // Or the stream would keep the whole buffer that its request was read into.
             bytes = Bytes::copy_from_slice(&bytes);
         }
-        let placing = placing.map(|placing| (placing, bytes.clone()));
+        let interceptor = self.interceptor.as_deref().map(|it| (it, bytes.clone()));
         let message = wire::parse(bytes);
         limited().map_or(Ok(()), |it| it.admit(&message))?;
-        // The futures are boxed, so that their size isn't every request's.
-        match placing {
-            Some((placing, bytes)) => {
-                if let Some(response) = Box::pin(placing.post(&message, bytes)).await? {
+        match interceptor {
+            Some((interceptor, bytes)) => {
+                if let Some(response) = intercepted(bytes, Some(&message)).submit(interceptor).await? {
                     return Ok(response);
                 }
             }
             None => lifecycle.admit(&message)?,
         }
         if older.claims(&headers, &message) {
-            let instance = fleet.map(Fleet::name);
-            return Box::pin(older.post(&headers, message, principal, instance)).await;
+            let prefix = self.session_prefix.as_deref();
+            // Boxed, so that modern requests don't pay for this future's size.
+            return Box::pin(older.post(&headers, message, principal, prefix)).await;
         }
         match self.start(&headers, message, principal)? {
             Some(answers) => Ok(Delivery::new(answers).respond(&self.lifecycle, status).await),

@@ -115,10 +115,6 @@ pub(crate) fn empty(status: StatusCode) -> Response {
     response
 }
 
-pub(super) fn whole(bytes: Vec<u8>) -> Response {
-    Response::new(Body(Kind::Whole(bytes.into())))
-}
-
 pub(crate) fn json(status: StatusCode, message: &Message) -> Response {
     typed(status, "application/json", Body(Kind::Whole(Chunks::of(|out| message.write(out)))))
 }

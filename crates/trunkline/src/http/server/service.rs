@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 
 use super::authenticator::Authenticator;
 use super::delivery::Lifecycle;
-use super::fleet::Fleet;
+use super::interceptor::Interceptor;
 use super::origins::Origins;
 use super::recording::Recorded;
 use super::responder::Responder;
@@ -41,7 +41,8 @@ impl Frontend {
             lifecycle,
             origins: Origins::default(),
             authenticator: None,
-            fleet: None,
+            interceptor: None,
+session_prefix: None,
             #[cfg(feature = "auth")]
             resource: None,
             lenient: false,
@@ -76,11 +77,19 @@ impl Service {
         self
     }
 
-    /// Makes it one of several instances, which send each other what is tied to one of them. Without
-    /// a fleet, any instance takes a session, but loses an answer to another's question.
-    #[doc(hidden)]
-    pub fn fleet(mut self, fleet: Arc<dyn Fleet>) -> Self {
-        Arc::make_mut(&mut self.0).fleet = Some(fleet);
+    /// Lets `interceptor` see each request before it runs, and answer it instead.
+    pub fn interceptor(mut self, interceptor: Arc<dyn Interceptor>) -> Self {
+        Arc::make_mut(&mut self.0).interceptor = Some(interceptor);
+        self
+    }
+
+    /// Starts each legacy session's id with `prefix` and a dot. Use only letters and digits.
+    ///
+    /// Any process with the same [`Sealer`](crate::Sealer) can continue a session, but a client's
+    /// answer to an elicitation must reach the process that asked. With a prefix for each process, a
+    /// load balancer or an [`Interceptor`] can send a session's requests to the one that opened it.
+    pub fn session_prefix(mut self, prefix: &str) -> Self {
+        Arc::make_mut(&mut self.0).session_prefix = Some(prefix.into());
         self
     }
 

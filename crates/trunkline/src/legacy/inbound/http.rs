@@ -67,23 +67,23 @@ impl OlderClients {
         }
     }
 
-    /// The instance that opened the request's session, and the session's id, if it is the caller's.
-    pub(crate) fn origin<'a>(
+    /// The request's session id, if it is genuine and the caller's.
+    pub(crate) fn verified_session_id<'a>(
         &self,
         headers: &McpHeaders<'a>,
         principal: &Principal,
-    ) -> Option<(&'a str, &'a str)> {
+    ) -> Option<&'a str> {
         let id = headers.all.get(SESSION_ID)?.to_str().ok()?;
-        Some((self.sessions.origin(id, principal)?, id))
+        self.sessions.unseal(id, principal).map(|_| id)
     }
 
-    /// A session that this opens names `instance` as its origin.
+    /// The id of a session that this opens starts with `prefix`.
     pub(crate) async fn post(
         &self,
         headers: &McpHeaders<'_>,
         message: Result<Message, Malformed>,
         principal: Principal,
-        instance: Option<&str>,
+        prefix: Option<&str>,
     ) -> Result<Response, Refusal> {
         let id = match &message {
             Ok(Message::Request(id, request)) => {
@@ -95,7 +95,7 @@ impl OlderClients {
         };
         let message = match message {
             Ok(Message::Request(id, request)) if request.method() == INITIALIZE => {
-                return self.open(id, request, principal, instance).await;
+                return self.open(id, request, principal, prefix).await;
             }
             // What is wrong with the message says more than that it has no session.
             Err(malformed)
@@ -153,9 +153,9 @@ impl OlderClients {
         id: Id,
         request: Request,
         principal: Principal,
-        instance: Option<&str>,
+        prefix: Option<&str>,
     ) -> Result<Response, Refusal> {
-        let (reply, session_id) = match self.sessions.open(request, principal, instance).await {
+        let (reply, session_id) = match self.sessions.open(request, principal, prefix).await {
             Ok(opened) => opened,
             Err(error) if error.code() == Some(code::UNSUPPORTED_VERSION) => {
                 return Err(bad_request(error, Some(id)));

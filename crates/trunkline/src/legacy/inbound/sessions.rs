@@ -1,7 +1,7 @@
 //! Sessions over HTTP. An id is a sealed token that holds what `initialize` said, so whichever
 //! instance gets it can go on, and forgetting a session costs only its subscriptions, its log level
 //! and its claim to what it held at a legacy server.
-//! In a fleet it starts with the name of the instance that opened it, and a dot.
+//! It starts with the service's session prefix and a dot, if there is one.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -50,13 +50,13 @@ impl Sessions {
         &self,
         request: Request,
         principal: Principal,
-        origin: Option<&str>,
+        prefix: Option<&str>,
     ) -> Result<(Reply, String)> {
         let hello = Hello::read(request.params(), self.frontend.era)?;
         let said = Raw::from(hello.to_params());
         let sealed =
-            self.frontend.sealer.seal(&binding(&principal, origin), said.json().as_bytes())?;
-        let id = origin.map(|origin| format!("{origin}.{sealed}")).unwrap_or(sealed);
+            self.frontend.sealer.seal(&binding(&principal, prefix), said.json().as_bytes())?;
+        let id = prefix.map(|prefix| format!("{prefix}.{sealed}")).unwrap_or(sealed);
         let session = self.new_session(hello, Some(ClientSession::new()), &principal)?;
         let reply = session.greet(Caller::new(session.principal.clone())).await?;
         self.remember(&id, session, &principal);
@@ -107,15 +107,9 @@ impl Sessions {
         table.entries.entry(id.to_owned()).or_insert(entry).visit(principal, now)
     }
 
-    /// The instance that a genuine id names.
-    pub(crate) fn origin<'a>(&self, id: &'a str, principal: &Principal) -> Option<&'a str> {
-        let (origin, _) = id.split_once('.')?;
-        self.unseal(id, principal).map(|_| origin)
-    }
-
-    fn unseal(&self, id: &str, principal: &Principal) -> Option<Vec<u8>> {
-        let (origin, sealed) = id.split_once('.').map_or((None, id), |it| (Some(it.0), it.1));
-        self.frontend.sealer.open(&binding(principal, origin), sealed)
+    pub(crate) fn unseal(&self, id: &str, principal: &Principal) -> Option<Vec<u8>> {
+        let (prefix, sealed) = id.split_once('.').map_or((None, id), |it| (Some(it.0), it.1));
+        self.frontend.sealer.open(&binding(principal, prefix), sealed)
     }
 }
 
@@ -149,7 +143,7 @@ impl Entry {
     }
 }
 
-fn binding(principal: &Principal, origin: Option<&str>) -> [u8; 32] {
-    let parts = ["legacy session", principal.name()].into_iter().chain(origin);
+fn binding(principal: &Principal, prefix: Option<&str>) -> [u8; 32] {
+    let parts = ["legacy session", principal.name()].into_iter().chain(prefix);
     seal::digest(&parts.map(str::as_bytes).collect::<Vec<_>>())
 }

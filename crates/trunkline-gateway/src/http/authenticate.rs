@@ -1,4 +1,4 @@
-//! What every message on HTTP passes first: who sent it, and then whether anything is there for them.
+//! Authenticates each HTTP request, and hides the servers that its caller may not use.
 
 use std::sync::Arc;
 
@@ -8,26 +8,26 @@ use trunkline::Outcome;
 use trunkline::endpoint::{BoxFuture, Principal};
 use trunkline::http::{Authenticator, Rejection, bearer_token};
 
-use super::Identity;
-use crate::Gateway;
+use super::routes::{NOT_FOUND_TEXT, path_of};
+use crate::gateway::Gateway;
+use crate::identity::Identity;
 use crate::audit::{Act, Step};
-use crate::http::{NOTHING_HERE, path_of};
 use crate::store::TOKEN_PREFIX;
 
-pub(crate) struct Door {
-    pub(crate) gateway: Gateway,
-    pub(crate) identity: Arc<Identity>,
-    pub(crate) behind: Behind,
+pub(super) struct EndpointAuthenticator {
+    pub(super) gateway: Gateway,
+    pub(super) identity: Arc<Identity>,
+    pub(super) target: Target,
 }
 
-pub(crate) enum Behind {
+pub(super) enum Target {
     Catalog,
     Server(String),
-    /// A name that no server has. It gets a door too, so that a stranger can't tell.
-    Nothing,
+    /// A name that no server has. It needs a token too, so that a stranger can't probe for names.
+    UnknownServer,
 }
 
-impl Door {
+impl EndpointAuthenticator {
     async fn identify(&self, request: &Parts) -> Result<Principal, Rejection> {
         if !self.identity.is_required {
             return Ok(Principal::local());
@@ -37,9 +37,9 @@ impl Door {
             Some(token) => match self.identity.principal_at(path, token).await {
                 Ok(principal) => return Ok(principal),
                 Err(error) => {
-                    self.record(error.message());
+                    self.audit_rejection(error.message());
                     if error.outcome() != Outcome::Auth && token.starts_with(TOKEN_PREFIX) {
-                        // The store keeps its address out of its messages.
+                        // Safe to show: the store's errors don't contain its address.
                         Rejection::unavailable(format!("The token can't be checked now: {error}"))
                     } else {
                         Rejection::of_token(&error)
@@ -47,7 +47,7 @@ impl Door {
                 }
             },
             None => {
-                self.record(match request.headers.contains_key(AUTHORIZATION) {
+                self.audit_rejection(match request.headers.contains_key(AUTHORIZATION) {
                     true => "the credential is not one bearer token",
                     false => "no token was sent",
                 });
@@ -60,13 +60,13 @@ impl Door {
         })
     }
 
-    /// Nothing that the caller wrote is in the record.
-    fn record(&self, reason: &str) {
+    /// `reason` must hold nothing that the caller wrote.
+    fn audit_rejection(&self, reason: &str) {
         self.gateway.audit().turn_away(reason);
     }
 
     /// The guard never sees this request, so only this record shows that it was made.
-    fn record_hidden(&self, principal: &Principal, server: &str) {
+    fn audit_hidden_server(&self, principal: &Principal, server: &str) {
         let (principal, server) = (Some(principal), Some(server));
         let act = Act { principal, server, ..Act::at_the_door(Step::Route) };
         let reason = "the policy lets this caller use nothing of the server";
@@ -74,21 +74,21 @@ impl Door {
     }
 }
 
-impl Authenticator for Door {
+impl Authenticator for EndpointAuthenticator {
     fn authenticate<'a>(
         &'a self,
         request: &'a Parts,
     ) -> BoxFuture<'a, Result<Principal, Rejection>> {
         Box::pin(async move {
             let principal = self.identify(request).await?;
-            match &self.behind {
-                Behind::Catalog => Ok(principal),
-                Behind::Server(name) if self.gateway.may_use(&principal, name) => Ok(principal),
-                Behind::Server(name) if self.gateway.has_server(name) => {
-                    self.record_hidden(&principal, name);
-                    Err(Rejection::not_found(NOTHING_HERE))
+            match &self.target {
+                Target::Catalog => Ok(principal),
+                Target::Server(name) if self.gateway.may_use(&principal, name) => Ok(principal),
+                Target::Server(name) if self.gateway.has_server(name) => {
+                    self.audit_hidden_server(&principal, name);
+                    Err(Rejection::not_found(NOT_FOUND_TEXT))
                 }
-                Behind::Server(_) | Behind::Nothing => Err(Rejection::not_found(NOTHING_HERE)),
+                Target::Server(_) | Target::UnknownServer => Err(Rejection::not_found(NOT_FOUND_TEXT)),
             }
         })
     }

@@ -1,6 +1,4 @@
-//! Who is calling: from a token, issued here or by a provider, to a principal.
-
-mod door;
+//! Turns a token, issued by the gateway or by an OpenID Connect provider, into a principal.
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
@@ -10,14 +8,12 @@ use trunkline::auth::{ProtectedResource, SignIn, Verifier};
 use trunkline::endpoint::Principal;
 use trunkline::{Error, Outcome, Result};
 
-pub(crate) use door::{Behind, Door};
-
 use crate::config::{Config, ConsoleConfig, OidcConfig};
-use crate::store::TOKEN_PREFIX;
-use crate::{State, Store};
+use crate::state::State;
+use crate::store::{Store, TOKEN_PREFIX};
 
 /// The path of the merged catalog. A token for it is good for each server too.
-const CATALOG: &str = "/mcp";
+const CATALOG_PATH: &str = "/mcp";
 
 /// Checks tokens as a configuration's `[auth]` says.
 #[derive(Debug)]
@@ -27,16 +23,16 @@ pub struct Identity {
     provider: Option<(Arc<Verifier>, OidcConfig)>,
     /// From the configuration alone: a caller chooses the `Host` header.
     base_url: String,
-    is_required: bool,
+    pub(crate) is_required: bool,
 }
 
 impl Identity {
     /// Where nobody has to sign in, it accepts issued tokens, so that an approver can have a name.
     pub fn new(config: &Config, state: &State) -> Result<Self> {
-        Self::at(config.listen, config, state)
+        Self::for_address(config.listen, config, state)
     }
 
-    pub(crate) fn at(address: SocketAddr, config: &Config, state: &State) -> Result<Self> {
+    pub(crate) fn for_address(address: SocketAddr, config: &Config, state: &State) -> Result<Self> {
         let provider = |oidc: &OidcConfig| {
             let verifier = Verifier::new(&oidc.issuer)?.user_claim(&oidc.user_claim);
             Ok::<_, Error>((Arc::new(verifier.groups_claim(&oidc.groups_claim)), oidc.clone()))
@@ -51,9 +47,9 @@ impl Identity {
     ///
     /// The outcome is `auth` for a bad token. With any other, the token couldn't be checked.
     pub async fn principal_of(&self, token: &str) -> Result<Principal> {
-        self.principal_at(CATALOG, token).await.map_err(|error| match &self.provider {
+        self.principal_at(CATALOG_PATH, token).await.map_err(|error| match &self.provider {
             Some((_, oidc)) if !token.starts_with(TOKEN_PREFIX) => {
-                let audience = oidc.audience.clone().unwrap_or_else(|| self.url(CATALOG));
+                let audience = oidc.audience.clone().unwrap_or_else(|| self.url(CATALOG_PATH));
                 error.with_detail("wanted", format!("a token from {} for {audience}", oidc.issuer))
             }
             _ => error,
@@ -61,35 +57,34 @@ impl Identity {
     }
 
     /// Whether the tokens of `trunkline token create` are accepted.
-    #[doc(hidden)]
     pub fn takes_issued_tokens(&self) -> bool {
         self.store.is_some()
     }
 
     /// How clients reach the gateway: `public_url`, or else its address.
-    #[doc(hidden)]
     pub fn base_url(&self) -> &str {
         &self.base_url
     }
 
-    /// The way into the console through the provider, which sends people back to `path`.
-    #[doc(hidden)]
+    /// The console's sign-in through the provider, which redirects to `path` afterwards. `None`
+    /// unless the configuration has a provider and the console's `client_id`.
     pub fn sign_in(&self, console: &ConsoleConfig, path: &str) -> Option<SignIn> {
         let ((verifier, oidc), client_id) =
             self.provider.as_ref().zip(console.client_id.as_ref())?;
-        let sign_in = SignIn::new(verifier.clone(), &self.url(CATALOG), client_id, &self.url(path));
+        let sign_in = SignIn::new(verifier.clone(), &self.url(CATALOG_PATH), client_id, &self.url(path));
         let sign_in = console.client_secret.iter().fold(sign_in, |it, secret| it.secret(secret));
         let sign_in = oidc.audience.iter().fold(sign_in, |it, audience| it.audience(audience));
         Some(sign_in.scopes(&oidc.scopes))
     }
 
-    async fn principal_at(&self, path: &str, token: &str) -> Result<Principal> {
+    /// Whose token this is, if it is valid for the endpoint at `path`.
+    pub(crate) async fn principal_at(&self, path: &str, token: &str) -> Result<Principal> {
         let refused = |reason: &str| Error::new(Outcome::Auth, reason);
         match (&self.provider, &self.store) {
             (Some((verifier, oidc)), _) if !token.starts_with(TOKEN_PREFIX) => match &oidc.audience
             {
                 Some(audience) => verifier.verify(token, &[audience]).await,
-                None => verifier.verify(token, &[&self.url(CATALOG), &self.url(path)]).await,
+                None => verifier.verify(token, &[&self.url(CATALOG_PATH), &self.url(path)]).await,
             },
             (_, Some(store)) => (store.principal_of(token).await?)
                 .filter(|principal| principal.name() != Principal::local().name())
@@ -105,19 +100,20 @@ impl Identity {
         }
     }
 
-    /// What a request for this path asks about, if it is one for metadata. The answer is the same
+    /// The resource whose OAuth metadata is served at `path`, if any. The answer is the same
     /// whether or not a server has that name.
-    pub(crate) fn described_at(&self, path: &str) -> Option<ProtectedResource> {
+    pub(crate) fn metadata_at(&self, path: &str) -> Option<ProtectedResource> {
         let rest = path.strip_prefix(ProtectedResource::WELL_KNOWN)?;
-        let is_mcp = |path: &&str| *path == CATALOG || path.starts_with("/mcp/");
+        let is_mcp = |path: &&str| *path == CATALOG_PATH || path.starts_with("/mcp/");
         let base: Uri = self.base_url.parse().ok()?;
         let unprefixed = rest.strip_prefix(base.path().trim_end_matches('/')).filter(is_mcp);
         self.resource(
-            unprefixed.or(Some(rest).filter(is_mcp)).or(rest.is_empty().then_some(CATALOG))?,
+            unprefixed.or(Some(rest).filter(is_mcp)).or(rest.is_empty().then_some(CATALOG_PATH))?,
         )
     }
 
-    fn resource(&self, path: &str) -> Option<ProtectedResource> {
+    /// The OAuth metadata of the endpoint at `path`, if there is a provider.
+    pub(crate) fn resource(&self, path: &str) -> Option<ProtectedResource> {
         let (_, oidc) = self.provider.as_ref()?;
         let resource = ProtectedResource::new(&self.url(path), &oidc.issuer).ok()?;
         // Under `public_url`, since a proxy may pass on nothing else.

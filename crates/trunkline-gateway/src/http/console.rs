@@ -1,4 +1,4 @@
-//! The place in the gateway's routes for a web console.
+//! The trait by which a web console is mounted beside the gateway's routes.
 
 use std::io;
 
@@ -9,11 +9,10 @@ use trunkline::endpoint::BoxFuture;
 use trunkline::http::Body;
 
 /// Where the console is, below the gateway's base URL.
-#[doc(hidden)]
 pub const CONSOLE_PATH: &str = "/console";
 
-/// Whatever answers at [`CONSOLE_PATH`] and below. It signs its visitors in by itself.
-#[doc(hidden)]
+/// A web console, which answers at [`CONSOLE_PATH`] and below once it is given to
+/// [`Bound::mount`](super::Bound::mount). The gateway doesn't authenticate its requests.
 pub trait Pages: Send + Sync + 'static {
     /// Answers one request.
     fn respond(
@@ -21,7 +20,7 @@ pub trait Pages: Send + Sync + 'static {
         request: Request<UnsyncBoxBody<Bytes, io::Error>>,
     ) -> BoxFuture<'static, Response<Body>>;
 
-    /// The gateway is stopping, so responses that would never end must.
+    /// Ends responses that stay open, such as event streams, because the gateway is stopping.
     fn drain(&self);
 }
 

@@ -1,4 +1,4 @@
-//! Which other instances are alive, and the way to each.
+//! Heartbeats through the store, which tell which other instances are alive and where they are.
 
 use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
@@ -8,47 +8,48 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use trunkline::Result;
 
-use super::way::Way;
+use super::peer::Peer;
 use crate::store::{Member, Store};
-use crate::{State, audit};
+use crate::audit;
+use crate::state::State;
 
-pub(super) const BETWEEN_BEATS: Duration = Duration::from_secs(2);
-/// An instance is gone after missing this many of our own beats. While the store is down nobody
-/// beats, so nobody is taken for gone.
-const MOST_MISSED: u32 = 5;
-/// A caller can write any name before a `requestState`.
-const MOST_ABSENT: usize = 1024;
+pub(super) const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(2);
+/// An instance is gone if it writes no heartbeat during this many of ours. While the store is down
+/// our own fail too, so no instance is taken for gone.
+const MAX_MISSED_HEARTBEATS: u32 = 5;
+/// Bounded, since a caller can write any name before a `requestState`.
+const MAX_ABSENT_NAMES: usize = 1024;
 
-pub(crate) struct Roster {
+pub(crate) struct Membership {
     own: Member,
     pub(super) store: Store,
-    known: Mutex<Known>,
+    known: Mutex<KnownMembers>,
 }
 
 #[derive(Default)]
-struct Known {
+struct KnownMembers {
     beats: i64,
-    others: HashMap<String, Other>,
-    /// Names that the store didn't have, since the last beat.
+    others: HashMap<String, OtherMember>,
+    /// Names that the store didn't have, since the last heartbeat.
     absent: HashSet<String>,
 }
 
-struct Other {
+struct OtherMember {
     member: Member,
-    way: Option<Way>,
+    peer: Option<Peer>,
     missed: u32,
     has_been_seen_alive: bool,
     /// Dropped when the instance is gone.
     _alive: watch::Sender<()>,
 }
 
-impl Roster {
+impl Membership {
     pub(super) async fn join(name: &str, url: String, state: &State) -> Result<Self> {
         let keys = state.secrets().iter().map(audit::key_name).collect();
         let own = Member { name: name.into(), url, keys, beat: 0 };
-        let roster = Self { own, store: state.store().clone(), known: Mutex::default() };
-        roster.beat().await?;
-        Ok(roster)
+        let membership = Self { own, store: state.store().clone(), known: Mutex::default() };
+        membership.heartbeat().await?;
+        Ok(membership)
     }
 
     pub(super) fn name(&self) -> &str {
@@ -59,11 +60,11 @@ impl Roster {
         &self.own.url
     }
 
-    pub(crate) async fn keep_beating(&self) -> Infallible {
+    pub(crate) async fn run_heartbeat(&self) -> Infallible {
         let mut is_failing = false;
         loop {
-            tokio::time::sleep(BETWEEN_BEATS).await;
-            let beat = self.beat().await;
+            tokio::time::sleep(HEARTBEAT_INTERVAL).await;
+            let beat = self.heartbeat().await;
             match (&beat, is_failing) {
                 (Err(error), false) => tracing::warn!("{error:#}"),
                 (Ok(()), true) => tracing::info!("the store answers again"),
@@ -73,33 +74,33 @@ impl Roster {
         }
     }
 
-    /// If this fails, the others find out by the missing beats.
+    /// If this fails, the others notice the missing heartbeats.
     pub(crate) async fn leave(&self) {
-        let _they_will = tokio::time::timeout(BETWEEN_BEATS, self.store.leave(self.name())).await;
+        let _best_effort = tokio::time::timeout(HEARTBEAT_INTERVAL, self.store.leave(self.name())).await;
     }
 
     /// `None` if the instance is gone.
-    pub(super) async fn way_to(&self, name: &str) -> Result<Option<Way>> {
-        if let Some(way) = self.known.lock().way_to(name) {
-            return Ok(way);
+    pub(super) async fn peer(&self, name: &str) -> Result<Option<Peer>> {
+        if let Some(peer) = self.known.lock().peer(name) {
+            return Ok(peer);
         }
         let member = self.store.members().await?.into_iter().find(|it| it.name == name);
         let mut known = self.known.lock();
         match member {
-            Some(member) => _ = self.meet(member, &mut known),
-            None if known.absent.len() < MOST_ABSENT && name.len() == self.name().len() => {
+            Some(member) => _ = self.track(member, &mut known),
+            None if known.absent.len() < MAX_ABSENT_NAMES && name.len() == self.name().len() => {
                 known.absent.insert(name.into());
             }
             None => {}
         }
-        Ok(known.way_to(name).flatten())
+        Ok(known.peer(name).flatten())
     }
 
-    async fn beat(&self) -> Result<()> {
+    async fn heartbeat(&self) -> Result<()> {
         let (beat, before, silent) = {
             let mut known = self.known.lock();
             known.beats += 1;
-            let silent = known.others.values().filter(|other| other.missed >= MOST_MISSED);
+            let silent = known.others.values().filter(|other| other.missed >= MAX_MISSED_HEARTBEATS);
             let silent: Vec<_> = silent.map(|other| other.member.clone()).collect();
             (known.beats, known.others.keys().cloned().collect::<HashSet<_>>(), silent)
         };
@@ -108,20 +109,20 @@ impl Roster {
 
         let mut known = self.known.lock();
         known.absent.clear();
-        // One that a request has met meanwhile may be newer than this list.
+        // A member that a request looked up meanwhile may be newer than this list.
         known.others.retain(|name, _| {
             !before.contains(name) || members.iter().any(|member| member.name == *name)
         });
         for member in members.into_iter().filter(|member| member.name != self.own.name) {
             let beat = member.beat;
-            let other = self.meet(member, &mut known);
+            let other = self.track(member, &mut known);
             if beat == other.member.beat {
                 other.missed += 1;
                 continue;
             }
             (other.member.beat, other.missed) = (beat, 0);
-            other.way.iter().for_each(Way::settle_doubt);
-            // Until it beats, an entry with our address may be our own, from before a crash.
+            other.peer.iter().for_each(Peer::probe_if_requested);
+            // Until it writes a heartbeat, a member at our address may be us, before a crash.
             if !std::mem::replace(&mut other.has_been_seen_alive, true)
                 && other.member.url == self.own.url
             {
@@ -136,14 +137,14 @@ impl Roster {
         Ok(())
     }
 
-    fn meet<'a>(&self, member: Member, known: &'a mut Known) -> &'a mut Other {
+    fn track<'a>(&self, member: Member, known: &'a mut KnownMembers) -> &'a mut OtherMember {
         known.others.entry(member.name.clone()).or_insert_with(|| {
             if member.url != self.own.url {
                 self.compare_secrets(&member);
             }
             let (_alive, alive) = watch::channel(());
-            let way = Way::to(&member.url, alive).inspect_err(|it| tracing::warn!("{it:#}")).ok();
-            Other { member, way, missed: 0, has_been_seen_alive: false, _alive }
+            let peer = Peer::new(&member.url, alive).inspect_err(|it| tracing::warn!("{it:#}")).ok();
+            OtherMember { member, peer, missed: 0, has_been_seen_alive: false, _alive }
         })
     }
 
@@ -161,10 +162,10 @@ impl Roster {
     }
 }
 
-impl Known {
-    /// The outer `None` is a name that only the store can tell about.
-    fn way_to(&self, name: &str) -> Option<Option<Way>> {
-        let known = self.others.get(name).map(|other| other.way.clone());
+impl KnownMembers {
+    /// The outer `None` means that the store must be asked.
+    fn peer(&self, name: &str) -> Option<Option<Peer>> {
+        let known = self.others.get(name).map(|other| other.peer.clone());
         known.or_else(|| self.absent.contains(name).then_some(None))
     }
 }
