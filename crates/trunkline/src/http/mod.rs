@@ -9,8 +9,10 @@ pub use server::{
     refuse_web_page,
 };
 
+type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
 /// PEM text without byte order marks, behind which the parser would skip a section in silence.
 /// A chain that was joined from several files has one for each.
-fn without_marks(pem: &[u8]) -> Vec<u8> {
+fn strip_byte_order_marks(pem: &[u8]) -> Vec<u8> {
     String::from_utf8_lossy(pem).replace('\u{feff}', "").into_bytes()
 }

@@ -118,7 +118,7 @@ impl Service {
         let url = Url::parse(&resource.url).ok();
         let service = url.iter().filter_map(Url::host_str).fold(self, Self::allow_host);
         let resource = Arc::new(resource);
-        service.publishing(resource.clone()).authenticator(Protection { resource, verifier })
+        service.serve_metadata(resource.clone()).authenticator(Protection { resource, verifier })
     }
 }
 

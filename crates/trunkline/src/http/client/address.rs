@@ -118,7 +118,7 @@ impl Address {
 
     /// Trusts the certificates in this PEM text as well as the system's.
     pub fn trust(mut self, pem: &[u8]) -> Result<Self> {
-        let pem = &crate::http::without_marks(pem);
+        let pem = &crate::http::strip_byte_order_marks(pem);
         let (added, _) =
             self.roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem).flatten());
         if added == 0 {

@@ -1,4 +1,4 @@
-//! The hook that says who sent a message.
+//! The hook that authenticates a request, and its rejections.
 
 use std::future::ready;
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use crate::wire::code;
 use crate::{Error, Outcome};
 
 /// How often the credential of an open subscription is checked again.
-const RECHECK: Duration = Duration::from_secs(1);
+const RECHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Turns a request's credential into a [`Principal`]. It runs for every message, before the body
 /// is read. It runs again each second for a subscription that stays open, which ends when its
@@ -56,26 +56,27 @@ where
     }
 }
 
-/// Completes when a request that was let in would no longer be.
-pub(super) async fn lapse(authenticator: Arc<dyn Authenticator>, request: Parts) {
-    loop {
-        tokio::time::sleep(RECHECK).await;
-        if authenticator.authenticate(&request).await.is_err() {
-            return;
+/// Completes when `authenticator` stops accepting the request.
+pub(super) fn credential_expired(
+    authenticator: Arc<dyn Authenticator>,
+    request: &Parts,
+) -> impl Future<Output = ()> + use<> {
+    // A plain clone would hold on to the whole buffer that the request was read into.
+    let mut request = request.clone();
+    request.uri = request.uri.to_string().parse().unwrap_or(request.uri);
+    for value in request.headers.values_mut() {
+        if let Ok(copy) = HeaderValue::from_bytes(value.as_bytes()) {
+            *value = copy;
         }
     }
-}
-
-/// A copy to keep for as long as a stream. A clone would keep the whole buffer that it was read into.
-pub(super) fn detached(request: &Parts) -> Parts {
-    let mut copy = request.clone();
-    copy.uri = request.uri.to_string().parse().unwrap_or(copy.uri);
-    for value in copy.headers.values_mut() {
-        if let Ok(own) = HeaderValue::from_bytes(value.as_bytes()) {
-            *value = own;
+    async move {
+        loop {
+            tokio::time::sleep(RECHECK_INTERVAL).await;
+            if authenticator.authenticate(&request).await.is_err() {
+                return;
+            }
         }
     }
-    copy
 }
 
 /// Why an [`Authenticator`] turned a request away. The client sees the message.

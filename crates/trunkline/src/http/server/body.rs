@@ -13,16 +13,20 @@ use tokio::time::{Instant, timeout_at};
 use super::response::Refusal;
 use crate::transport::frontend::too_large;
 
-/// The time that any body gets. Each byte that arrives earns more, so only a trickle runs out.
-const PATIENCE: Duration = Duration::from_secs(30);
-const SLOWEST_BYTES_A_SECOND: u64 = 1024;
+/// The time that any body gets. Each byte that arrives extends it, so only a trickle times out.
+const BODY_TIMEOUT: Duration = Duration::from_secs(30);
+const MIN_BYTES_PER_SECOND: u64 = 1024;
 
 pub(super) async fn read_json(
     headers: &HeaderMap,
     body: impl http_body::Body,
     limit: usize,
 ) -> Result<Bytes, Refusal> {
-    require_json(headers)?;
+    // Besides being the protocol's rule, this stops a web page's form, which can't send this type.
+    if !is_json(headers) {
+        let text = "A message must be sent with Content-Type: application/json";
+        return Err(Refusal::invalid(StatusCode::UNSUPPORTED_MEDIA_TYPE, text));
+    }
     let past_limit = || Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, too_large(limit));
     let declared = body.size_hint().exact().or_else(|| declared_length(headers)).unwrap_or(0);
     if declared > limit as u64 {
@@ -37,8 +41,8 @@ pub(super) async fn read_json(
         let frame = match next.as_mut().now_or_never() {
             Some(frame) => frame,
             None => {
-                let earned = Duration::from_secs(received as u64 / SLOWEST_BYTES_A_SECOND);
-                let deadline = *waiting_since.get_or_insert_with(Instant::now) + PATIENCE + earned;
+                let earned = Duration::from_secs(received as u64 / MIN_BYTES_PER_SECOND);
+                let deadline = *waiting_since.get_or_insert_with(Instant::now) + BODY_TIMEOUT + earned;
                 timeout_at(deadline, next).await.map_err(|_| too_slow())?
             }
         };
@@ -51,7 +55,7 @@ pub(super) async fn read_json(
         if received == 0 {
             first = data.copy_to_bytes(data.remaining());
         } else {
-            // Room for all that is announced would let a client take memory with a header.
+            // Reserving the whole declared length would let a client take memory with a header.
             if joined.capacity() < received + data.remaining() {
                 joined.reserve((declared as usize).min(received * 8).saturating_sub(joined.len()));
             }
@@ -59,15 +63,6 @@ pub(super) async fn read_json(
         }
     }
     Ok(if joined.is_empty() { first } else { joined.freeze() })
-}
-
-/// Besides being the protocol's rule, this stops a web page's form, which can't send JSON's type.
-fn require_json(headers: &HeaderMap) -> Result<(), Refusal> {
-    if is_json(headers) {
-        return Ok(());
-    }
-    let text = "A message must be sent with Content-Type: application/json";
-    Err(Refusal::invalid(StatusCode::UNSUPPORTED_MEDIA_TYPE, text))
 }
 
 pub(crate) fn is_json(headers: &HeaderMap) -> bool {
@@ -82,8 +77,8 @@ fn declared_length(headers: &HeaderMap) -> Option<u64> {
 
 fn too_slow() -> Refusal {
     let text = format!(
-        "The body came more slowly than the limit: {PATIENCE:?}, and a second more for each \
-         {SLOWEST_BYTES_A_SECOND} bytes"
+        "The body came more slowly than the limit: {BODY_TIMEOUT:?}, and a second more for each \
+         {MIN_BYTES_PER_SECOND} bytes"
     );
     Refusal::invalid(StatusCode::REQUEST_TIMEOUT, text)
 }

@@ -1,4 +1,4 @@
-//! Getting a call's messages to its client.
+//! Sends a call's messages to its client, as one JSON body or as an event stream.
 //!
 //! The call runs inside the response: first in the service's future, then in the body. So it needs
 //! no task, runs no faster than the client reads, and is dropped when the client goes.
@@ -20,24 +20,24 @@ use crate::transport::exchange::{Answers, Exchange};
 use crate::wire::{Malformed, Message};
 
 /// How long a stream may be silent. Proxies close one that is silent for about a minute.
-const KEEP_ALIVE: Duration = Duration::from_secs(15);
+const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(15);
 
 /// What is still to be sent in answer to one HTTP request.
 #[derive(Debug)]
 pub(crate) struct Delivery {
     answers: Option<Answers>,
-    /// Who finishes the call if the client goes. With nobody, it is cancelled.
-    heir: Option<Arc<Lifecycle>>,
+    /// Finishes the call if the client disconnects. With `None`, the call is cancelled.
+    finisher: Option<Arc<Lifecycle>>,
 }
 
 impl Delivery {
     pub(crate) fn new(answers: Answers) -> Self {
-        Self { answers: Some(answers), heir: None }
+        Self { answers: Some(answers), finisher: None }
     }
 
     /// Lets the call run to its end even if the client goes, as long as it needs nothing more from it.
     pub(crate) fn outliving_client(mut self, lifecycle: &Arc<Lifecycle>) -> Self {
-        self.heir = Some(lifecycle.clone());
+        self.finisher = Some(lifecycle.clone());
         self
     }
 
@@ -62,7 +62,7 @@ impl Delivery {
 
     fn stream(mut self, first: Option<Message>, lifecycle: &Lifecycle) -> Response {
         // Some proxies hold the headers back until the body begins.
-        let first = first.as_ref().map_or(COMMENT, event);
+        let first = first.as_ref().map_or(KEEP_ALIVE_COMMENT, event);
         let is_endless = (self.answers.as_mut())
             .is_some_and(|answers| answers.exchanges().iter().any(Exchange::is_endless));
         let events = Events { delivery: self, draining: Some(lifecycle.draining.subscribe()) };
@@ -78,17 +78,17 @@ impl Delivery {
 
 impl Drop for Delivery {
     fn drop(&mut self) {
-        if let Some(heir) = &self.heir
+        if let Some(finisher) = &self.finisher
             && let Some(answers) = self.answers.take()
         {
-            heir.finish(answers);
+            finisher.finish(answers);
         }
     }
 }
 
 struct Events {
     delivery: Delivery,
-    /// `None` once it has been heeded.
+    /// `None` once the drain has been acted on.
     draining: Option<watch::Receiver<bool>>,
 }
 
@@ -101,20 +101,16 @@ impl Events {
                 biased;
                 Some(()) = draining => {}
                 message = self.delivery.next() => return message.as_ref().map(event),
-                () = sleep(KEEP_ALIVE) => return Some(COMMENT),
+                () = sleep(KEEP_ALIVE_INTERVAL) => return Some(KEEP_ALIVE_COMMENT),
             }
             self.draining = None;
-            self.delivery
-                .answers
-                .as_mut()?
-                .exchanges()
-                .iter_mut()
-                .for_each(Exchange::end_if_endless);
+            let exchanges = self.delivery.answers.as_mut()?.exchanges();
+            exchanges.iter_mut().for_each(Exchange::end_if_endless);
         }
     }
 }
 
-const COMMENT: Bytes = Bytes::from_static(b":\n\n");
+const KEEP_ALIVE_COMMENT: Bytes = Bytes::from_static(b":\n\n");
 
 fn event(message: &Message) -> Bytes {
     let mut event = Vec::with_capacity(256);
@@ -124,30 +120,31 @@ fn event(message: &Message) -> Bytes {
     event.into()
 }
 
-/// What outlasts one request: whether the service is stopping, and the calls whose clients have gone.
+/// The state of a whole service: whether it is draining, and the calls that run on after their
+/// clients have disconnected.
 #[derive(Debug)]
 pub(crate) struct Lifecycle {
     draining: watch::Sender<bool>,
     /// The same, for requests to read without a lock.
     is_draining: AtomicBool,
     detached: watch::Sender<usize>,
-    most_detached: usize,
+    max_detached: usize,
 }
 
 impl Lifecycle {
-    pub(super) fn new(most_detached: usize) -> Self {
+    pub(super) fn new(max_detached: usize) -> Self {
         Self {
             draining: watch::Sender::new(false),
             is_draining: AtomicBool::new(false),
             detached: watch::Sender::new(0),
-            most_detached,
+            max_detached,
         }
     }
 
-    pub(super) async fn drain(&self, patience: Duration) {
+    pub(super) async fn drain(&self, deadline: Duration) {
         self.is_draining.store(true, Ordering::Relaxed);
         self.draining.send_replace(true);
-        let _ = timeout(patience, self.detached.subscribe().wait_for(|count| *count == 0)).await;
+        let _ = timeout(deadline, self.detached.subscribe().wait_for(|count| *count == 0)).await;
     }
 
     pub(super) fn is_draining(&self) -> bool {
@@ -183,12 +180,12 @@ impl Lifecycle {
         let (true, Ok(runtime)) = (answers.can_finish_alone(), Handle::try_current()) else {
             return;
         };
-        let has_place = self.detached.send_if_modified(|count| {
-            let has_place = *count < self.most_detached;
-            *count += usize::from(has_place);
-            has_place
+        let has_room = self.detached.send_if_modified(|count| {
+            let has_room = *count < self.max_detached;
+            *count += usize::from(has_room);
+            has_room
         });
-        if !has_place {
+        if !has_room {
             tracing::warn!(
                 "cancelled a call whose client has gone: at the limit (concurrent_calls)"
             );

@@ -17,23 +17,23 @@ const PARAMETER_PREFIX: &str = "mcp-param-";
 #[derive(Debug)]
 pub(crate) struct McpHeaders<'a> {
     pub(crate) all: &'a HeaderMap,
-    version: Sent<'a>,
-    method: Sent<'a>,
-    name: Sent<'a>,
+    version: Occurrence<'a>,
+    method: Occurrence<'a>,
+    name: Occurrence<'a>,
     has_parameters: bool,
 }
 
 #[derive(Debug, Clone, Copy)]
-enum Sent<'a> {
+enum Occurrence<'a> {
     Never,
     Once(&'a HeaderValue),
-    /// Two readers could each take a different one.
+    /// Refused, since a proxy and the server could each read a different one.
     Repeatedly,
 }
 
 impl<'a> McpHeaders<'a> {
     pub(crate) fn of(all: &'a HeaderMap) -> Self {
-        let never = Sent::Never;
+        let never = Occurrence::Never;
         let mut found =
             Self { all, version: never, method: never, name: never, has_parameters: false };
         for (name, value) in all {
@@ -46,21 +46,21 @@ impl<'a> McpHeaders<'a> {
                     continue;
                 }
             };
-            *sent = if let Sent::Never = sent { Sent::Once(value) } else { Sent::Repeatedly };
+            *sent = if let Occurrence::Never = sent { Occurrence::Once(value) } else { Occurrence::Repeatedly };
         }
         found
     }
 
     pub(super) fn announces(&self, method: &str) -> bool {
-        matches!(self.method, Sent::Once(value) if value == method)
+        matches!(self.method, Occurrence::Once(value) if value == method)
     }
 
     /// The revision that the request claims. One that can't be read is empty.
     pub(crate) fn version(&self) -> Option<&'a str> {
         match self.version {
-            Sent::Never => None,
-            Sent::Once(value) => Some(value.to_str().unwrap_or_default().trim_ascii()),
-            Sent::Repeatedly => Some(""),
+            Occurrence::Never => None,
+            Occurrence::Once(value) => Some(value.to_str().unwrap_or_default().trim_ascii()),
+            Occurrence::Repeatedly => Some(""),
         }
     }
 
@@ -85,11 +85,11 @@ impl<'a> McpHeaders<'a> {
 
     /// For a request that needn't carry a method or a name: fails if it carries a wrong one.
     pub(crate) fn refuse_mismatch(&self, request: &Request) -> Result<()> {
-        if !matches!(self.method, Sent::Never) {
+        if !matches!(self.method, Occurrence::Never) {
             self.method.require(METHOD, request.method())?;
         }
         match (self.name, &request.name) {
-            (Sent::Never, _) | (_, None) => Ok(()),
+            (Occurrence::Never, _) | (_, None) => Ok(()),
             (sent, Some(name)) => sent.require(NAME, name),
         }
     }
@@ -106,7 +106,7 @@ impl<'a> McpHeaders<'a> {
     }
 }
 
-impl Sent<'_> {
+impl Occurrence<'_> {
     fn require(self, header: &str, in_body: &str) -> Result<()> {
         let fault = match self {
             Self::Never => "is missing".into(),

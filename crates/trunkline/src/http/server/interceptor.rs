@@ -5,7 +5,6 @@ use futures_util::{Stream, StreamExt};
 use http::request::Parts;
 use http::{Method, StatusCode};
 
-use super::admission::unavailable;
 use super::headers::McpHeaders;
 use super::responder::Responder;
 use super::response::{Body, Refusal, Response, event_stream};
@@ -95,12 +94,12 @@ impl Intercepted<'_> {
 
     /// Whether it is of a revision before 2026-07-28. GET and DELETE always are.
     pub fn is_legacy(&self) -> bool {
-        self.message.is_none_or(|message| self.responder.older.claims(self.headers, message))
+        self.message.is_none_or(|message| self.responder.legacy.claims(self.headers, message))
     }
 
     /// Its `Mcp-Session-Id`, if that was sealed with this service's secret for this caller.
     pub fn session_id(&self) -> Option<&str> {
-        self.responder.older.verified_session_id(self.headers, self.principal)
+        self.responder.legacy.verified_session_id(self.headers, self.principal)
     }
 
     /// Whether [`Verdict::Continue`] would refuse it, because it starts work and the service is
@@ -138,7 +137,7 @@ impl Intercepted<'_> {
             Verdict::Run => Ok(None),
             Verdict::Respond(response) => Ok(Some(response)),
             Verdict::Refuse(status, error) => Err(Refusal::new(status, error)),
-            Verdict::Unavailable(text) => Err(unavailable(text).answering(match self.message {
+            Verdict::Unavailable(text) => Err(Refusal::unavailable(text).answering(match self.message {
                 Some(Ok(Message::Request(id, _))) => Some(id.clone()),
                 _ => None,
             })),

@@ -1,7 +1,6 @@
 //! Accepting connections, and giving each to one thread for its whole life.
 
 use std::convert::Infallible;
-use std::error::Error as StdError;
 use std::future::ready;
 use std::io;
 use std::net::SocketAddr;
@@ -14,12 +13,13 @@ use tokio::net::{TcpListener, ToSocketAddrs};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use super::connections::Connections;
+use super::acceptor::Acceptor;
 use super::load::Load;
-use super::socket::{Socket, claim_descriptors};
+use super::socket::{Socket, raise_descriptor_limit};
 use super::workers::Workers;
-use super::{Body, Service, Tls, connection};
+use super::{Body, Service, Tls, http1};
 use crate::endpoint::BoxFuture;
+use crate::http::BoxError;
 use crate::{Error, Limits, Result};
 
 /// An HTTP/1.1 server with a thread for each core.
@@ -102,9 +102,9 @@ impl Listener {
         S: tower_service::Service<http::Request<Incoming>, Response = http::Response<B>>,
         S: Clone + Send + 'static,
         S::Future: Send,
-        S::Error: Into<Box<dyn StdError + Send + Sync>>,
+        S::Error: Into<BoxError>,
         B: http_body::Body<Data: Send> + Send + 'static,
-        B::Error: Into<Box<dyn StdError + Send + Sync>>,
+        B::Error: Into<BoxError>,
     {
         self.serve_and_drain(service, shutdown, ready(())).await
     }
@@ -121,25 +121,25 @@ impl Listener {
         S: tower_service::Service<http::Request<Incoming>, Response = http::Response<B>>,
         S: Clone + Send + 'static,
         S::Future: Send,
-        S::Error: Into<Box<dyn StdError + Send + Sync>>,
+        S::Error: Into<BoxError>,
         B: http_body::Body<Data: Send> + Send + 'static,
-        B::Error: Into<Box<dyn StdError + Send + Sync>>,
+        B::Error: Into<BoxError>,
     {
         let mut workers = Workers::start(self.threads).await.map_err(|error| {
             Error::transport(format!("can't start the server's threads: {error}"))
         })?;
-        let load = Load::new(self.limits.unwrap_or_default(), claim_descriptors());
+        let load = Load::new(self.limits.unwrap_or_default(), raise_descriptor_limit());
         let (tls, shared) = (self.tls, load.clone());
         let start = move |stream, tasks: &mut JoinSet<()>| {
-            let serving = connection::serve(stream, tls.clone(), service.clone(), shared.enter());
+            let serving = http1::serve(stream, tls.clone(), service.clone(), shared.register());
             tasks.spawn_on(serving, workers.next());
         };
-        let mut connections = Connections::new(self.socket, start);
-        connections.accept_until(shutdown).await;
+        let mut acceptor = Acceptor::new(self.socket, start);
+        acceptor.accept_until(shutdown).await;
         load.stop();
-        let patience = load.limits.drain_timeout;
-        if timeout(patience, connections.drain(drain)).await.is_err() {
-            tracing::warn!("gave up on what was still running after {patience:?} (drain_timeout)");
+        let drain_timeout = load.limits.drain_timeout;
+        if timeout(drain_timeout, acceptor.drain(drain)).await.is_err() {
+            tracing::warn!("gave up on what was still running after {drain_timeout:?} (drain_timeout)");
         }
         Ok(())
     }

@@ -1,7 +1,7 @@
-//! What a listener's connections hold between them, and who goes when that is too much.
+//! Counts what a listener's connections hold together, and evicts clients when a limit is passed.
 //!
 //! A request only adds to counters. The list of connections is locked when one opens or closes, and
-//! when a limit has been passed; that of pieces, when a large response has to wait.
+//! when a limit is passed. The shared buffers are locked when a large response stalls.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -11,78 +11,92 @@ use std::time::Duration;
 use antidote::Mutex;
 use tokio::time::Instant;
 
-use super::admission::Limit;
-use super::watchdog::Watchdog;
+use super::http1::Monitor;
 use crate::Limits;
 
-/// A client that has kept us waiting this long may be dropped before its room is needed.
-const STALE: Duration = Duration::from_secs(1);
+/// A client that has kept us waiting this long may be evicted ahead of need.
+const STALE_AFTER: Duration = Duration::from_secs(1);
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Load {
     pub(super) limits: Limits,
     pub(super) requests: Gauge,
     pub(super) subscriptions: Gauge,
     pub(super) receiving: Gauge,
     pub(super) sending: Gauge,
-    /// How many slow readers wait for each large piece.
-    pieces: Mutex<HashMap<Piece, usize>>,
-    open: Mutex<Open>,
+    /// How many slow readers wait for each buffer.
+    shared_buffers: Mutex<HashMap<SharedBuffer, usize>>,
+    open: Mutex<OpenConnections>,
 }
 
-/// Bytes of a response that others may be sending too, such as a cached list. They count once.
+/// A limit on all of a listener's clients together.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Limit {
+    Requests,
+    Subscriptions,
+    Connections,
+    ReceiveMemory,
+    SendMemory,
+}
+
+impl Limit {
+    pub(super) fn describe(self, limits: &Limits) -> String {
+        let (value, what) = match self {
+            Self::Requests => (limits.concurrent_requests, "requests at once (concurrent_requests)"),
+            Self::Subscriptions => (limits.subscriptions, "open subscriptions (subscriptions)"),
+            Self::Connections => (limits.connections, "connections (connections)"),
+            Self::ReceiveMemory => (limits.receive_memory, "bytes of unfinished requests (receive_memory)"),
+            Self::SendMemory => (limits.send_memory, "bytes of unread responses (send_memory)"),
+        };
+        format!("at its limit of {value} {what}")
+    }
+}
+
+/// A large buffer that several responses may share, such as a cached list. It is counted once.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Piece {
+pub(super) struct SharedBuffer {
     address: usize,
     pub(super) length: usize,
 }
 
-impl Piece {
+impl SharedBuffer {
     pub(super) fn if_large(bytes: &[u8]) -> Option<Self> {
-        let piece = Self { address: bytes.as_ptr().addr(), length: bytes.len() };
-        (piece.length >= 64 << 10).then_some(piece)
+        let buffer = Self { address: bytes.as_ptr().addr(), length: bytes.len() };
+        (buffer.length >= 64 << 10).then_some(buffer)
     }
 }
 
 #[derive(Debug, Default)]
-struct Open {
-    connections: HashMap<u64, Arc<Watchdog>>,
+struct OpenConnections {
+    connections: HashMap<u64, Arc<Monitor>>,
     next_number: u64,
     is_stopping: bool,
 }
 
 impl Load {
-    /// Keeps a quarter of `descriptors` for other uses, and of the connections for requests.
+    /// Reserves a quarter of `descriptors` for other uses, and a quarter of the connections for
+    /// requests that aren't subscriptions.
     pub(super) fn new(mut limits: Limits, descriptors: usize) -> Arc<Self> {
-        let most_of = |count: usize| count - count / 4;
-        limits.connections = limits.connections.min(most_of(descriptors));
-        limits.subscriptions = limits.subscriptions.min(most_of(limits.connections));
+        let three_quarters = |count: usize| count - count / 4;
+        limits.connections = limits.connections.min(three_quarters(descriptors));
+        limits.subscriptions = limits.subscriptions.min(three_quarters(limits.connections));
         limits.header_size = limits.header_size.max(Limits::MIN_HEADER_SIZE);
-        let [requests, subscriptions, receiving, sending] = Default::default();
-        Arc::new(Self {
-            limits,
-            requests,
-            subscriptions,
-            receiving,
-            sending,
-            pieces: Mutex::default(),
-            open: Mutex::default(),
-        })
+        Arc::new(Self { limits, ..Self::default() })
     }
 
-    pub(super) fn enter(self: &Arc<Self>) -> Entry {
-        let watchdog = Arc::new(Watchdog::new(self.clone()));
+    pub(super) fn register(self: &Arc<Self>) -> Registration {
+        let monitor = Arc::new(Monitor::new(self.clone()));
         let mut open = self.open.lock();
         if open.is_stopping {
-            watchdog.stop();
+            monitor.stop();
         }
         let number = open.next_number;
         open.next_number += 1;
-        open.connections.insert(number, watchdog.clone());
+        open.connections.insert(number, monitor.clone());
         if open.connections.len() > self.limits.connections {
             open.make_room(self.limits.connections);
         }
-        Entry { watchdog, number }
+        Registration { monitor, number }
     }
 
     pub(super) fn stop(&self) {
@@ -91,70 +105,73 @@ impl Load {
         open.connections.values().for_each(|it| it.stop());
     }
 
-    /// Whether a connection that was dismissed may keep its descriptor for a moment.
+    /// Whether an evicted connection may keep its descriptor for a moment.
     pub(super) fn has_spare_descriptors(&self) -> bool {
         let over = self.open.lock().connections.len().saturating_sub(self.limits.connections);
         over <= 16 + self.limits.connections / 16
     }
 
-    /// Changes the piece that one reader waits for, and says whether more is now held.
-    pub(super) fn hold_piece(&self, held: &mut Option<Piece>, new: Option<Piece>) -> bool {
-        let mut pieces = self.pieces.lock();
+    /// Replaces the buffer that one reader waits for. Returns whether more memory is now held.
+    pub(super) fn hold_shared_buffer(&self, held: &mut Option<SharedBuffer>, new: Option<SharedBuffer>) -> bool {
+        let mut shared_buffers = self.shared_buffers.lock();
         if let Some(old) = std::mem::replace(held, new) {
-            match pieces.get_mut(&old) {
+            match shared_buffers.get_mut(&old) {
                 Some(readers @ 2..) => *readers -= 1,
                 _ => {
-                    pieces.remove(&old);
+                    shared_buffers.remove(&old);
                     self.sending.adjust(&mut { old.length }, 0);
                 }
             }
         }
         new.is_some_and(|new| {
-            let readers = pieces.entry(new).or_default();
+            let readers = shared_buffers.entry(new).or_default();
             *readers += 1;
             *readers == 1 && self.sending.adjust(&mut 0, new.length)
         })
     }
 
-    /// Dismisses the clients that have held memory longest, if they hold too much. The newest stays.
+    /// Evicts the clients that have held memory longest, until it is within `limit`. The newest
+    /// stays.
     pub(super) fn free_memory(&self, limit: Limit) {
-        let gauge = if limit == Limit::SendMemory { &self.sending } else { &self.receiving };
-        let most = limit.value(&self.limits);
-        if gauge.get() <= most {
+        let (gauge, max) = match limit {
+            Limit::SendMemory => (&self.sending, self.limits.send_memory),
+            _ => (&self.receiving, self.limits.receive_memory),
+        };
+        if gauge.get() <= max {
             return;
         }
         let open = self.open.lock();
-        let mut holders = open.stalest(limit);
+        let mut holders = open.longest_waiting(limit);
         holders.pop();
         for (since, holder) in holders {
-            // Going further than needed saves a search at the next read.
-            let enough = if since.elapsed() < STALE { most } else { most - most / 8 };
+            // Freeing more than needed saves a search at the next read.
+            let enough = if since.elapsed() < STALE_AFTER { max } else { max - max / 8 };
             if gauge.get() <= enough {
                 break;
             }
-            holder.dismiss(limit);
+            holder.evict(limit);
         }
     }
 }
 
-impl Open {
-    /// The newcomer itself goes only if every other connection is being answered.
-    fn make_room(&self, most: usize) {
-        let staying = self.connections.values().filter(|it| !it.is_dismissed()).count();
-        let needed = staying.saturating_sub(most);
+impl OpenConnections {
+    /// The new connection is itself evicted only if every other one is being answered.
+    fn make_room(&self, max: usize) {
+        let staying = self.connections.values().filter(|it| !it.is_evicted()).count();
+        let needed = staying.saturating_sub(max);
         if needed == 0 {
             return;
         }
-        // Going further than needed saves a search for each of the next arrivals.
-        let stalest = self.stalest(Limit::Connections).into_iter().take(needed + most / 64);
-        for (count, (since, connection)) in stalest.enumerate() {
-            if count < needed || since.elapsed() >= STALE {
-                connection.dismiss(Limit::Connections);
+        // Evicting more than needed saves a search for each of the next connections.
+        let longest_waiting = self.longest_waiting(Limit::Connections).into_iter().take(needed + max / 64);
+        for (count, (since, connection)) in longest_waiting.enumerate() {
+            if count < needed || since.elapsed() >= STALE_AFTER {
+                connection.evict(Limit::Connections);
             }
         }
     }
 
-    fn stalest(&self, limit: Limit) -> Vec<(Instant, &Watchdog)> {
+    fn longest_waiting(&self, limit: Limit) -> Vec<(Instant, &Monitor)> {
         let waiting = (self.connections.iter())
             .filter_map(|(number, it)| Some((it.holding_since(limit)?, *number, &**it)));
         let mut waiting: Vec<_> = waiting.collect();
@@ -163,17 +180,17 @@ impl Open {
     }
 }
 
-/// A connection's place in the list, until it is dropped.
+/// Keeps a connection in the list until it is dropped.
 #[derive(Debug)]
-pub(super) struct Entry {
-    pub(super) watchdog: Arc<Watchdog>,
+pub(super) struct Registration {
+    pub(super) monitor: Arc<Monitor>,
     number: u64,
 }
 
-impl Drop for Entry {
+impl Drop for Registration {
     fn drop(&mut self) {
-        self.watchdog.release();
-        self.watchdog.load.open.lock().connections.remove(&self.number);
+        self.monitor.release();
+        self.monitor.load.open.lock().connections.remove(&self.number);
     }
 }
 
@@ -185,19 +202,13 @@ impl Gauge {
         self.0.load(Ordering::Relaxed)
     }
 
-    /// Adds `count`, unless that would pass `most`.
-    pub(super) fn take(&self, count: usize, most: usize) -> bool {
-        let (order, mut held) = (Ordering::Relaxed, self.get());
-        while held + count <= most {
-            match self.0.compare_exchange_weak(held, held + count, order, order) {
-                Ok(_) => return true,
-                Err(changed) => held = changed,
-            }
-        }
-        false
+    /// Adds `count`, unless the sum would exceed `max`.
+    pub(super) fn take(&self, count: usize, max: usize) -> bool {
+        let add = |held| Some(held + count).filter(|sum| *sum <= max);
+        self.0.fetch_update(Ordering::Relaxed, Ordering::Relaxed, add).is_ok()
     }
 
-    /// Changes one holder's share, and says whether it grew.
+    /// Sets one connection's share of the total. Returns whether it grew.
     pub(super) fn adjust(&self, share: &mut usize, new: usize) -> bool {
         let old = std::mem::replace(share, new);
         if new != old {

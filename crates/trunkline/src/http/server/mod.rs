@@ -1,18 +1,15 @@
 //! Serving Streamable HTTP: a tower [`Service`] that answers, and a [`Listener`] to run it on.
 
+mod acceptor;
 mod admission;
 mod authenticator;
 pub(crate) mod body;
-mod connection;
-mod connections;
 pub(crate) mod delivery;
-mod endless;
-mod farewell;
+pub(crate) mod http1;
 mod interceptor;
 pub(crate) mod headers;
 mod listener;
 mod load;
-mod notes;
 mod origins;
 mod recording;
 mod responder;
@@ -20,8 +17,6 @@ pub(crate) mod response;
 mod service;
 mod socket;
 mod tls;
-mod watchdog;
-mod watched;
 mod workers;
 
 pub use authenticator::{Authenticator, Rejection, bearer_token};

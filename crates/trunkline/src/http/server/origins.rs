@@ -1,8 +1,8 @@
-//! Keeping web pages out, unless they are invited.
+//! Checks `Origin` and `Host`, against cross-site requests and DNS rebinding, and answers CORS.
 //!
-//! A page can make a browser call any address. `Origin` gives such a call away. A page can also
-//! point its own DNS name at this server, so that the call looks like one to itself, and then `Host`
-//! gives it away. An IP address or `localhost` can't be pointed anywhere else, so those are safe.
+//! A page can make a browser call any address, which `Origin` reveals. A page can also point its
+//! own DNS name at this server, so that the call looks same-origin, which `Host` reveals. An IP
+//! address or `localhost` can't be rebound, so those are safe.
 
 use std::net::{IpAddr, Ipv6Addr};
 
@@ -24,7 +24,7 @@ pub(super) struct Origins {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Host {
+enum HostKind {
     Loopback,
     Address,
     Name,
@@ -39,13 +39,13 @@ impl Origins {
         self.origins.push(origin.trim_end_matches('/').into());
     }
 
-    /// Refuses a request from a stranger's page, and returns the origin of one from a listed page.
+    /// Refuses a request from a page that isn't allowed. Returns the origin if it is a listed one.
     pub(super) fn check<'a>(&self, head: &'a Parts) -> Result<Option<&'a HeaderValue>, Refusal> {
         // HTTP/2 has no `Host`. A request with neither isn't a browser's.
         let in_uri = head.uri.authority().map(|authority| authority.as_str());
         let mut is_loopback = false;
         for authority in head.headers.get_all(HOST).iter().map(text).chain(in_uri) {
-            is_loopback = self.check_host(host_name(authority))? == Host::Loopback;
+            is_loopback = self.check_host(host_name(authority))? == HostKind::Loopback;
         }
         let Some(value) = head.headers.get(ORIGIN) else { return Ok(None) };
         let origin = text(value);
@@ -53,7 +53,7 @@ impl Origins {
             return Ok(Some(value));
         }
         let authority = origin.strip_prefix("http://").or_else(|| origin.strip_prefix("https://"));
-        if is_loopback && authority.is_some_and(|it| Host::of(host_name(it)) == Host::Loopback) {
+        if is_loopback && authority.is_some_and(|it| HostKind::of(host_name(it)) == HostKind::Loopback) {
             return Ok(None);
         }
         Err(forbidden(format!(
@@ -62,9 +62,9 @@ impl Origins {
         )))
     }
 
-    fn check_host(&self, name: &str) -> Result<Host, Refusal> {
-        let host = Host::of(name);
-        if host != Host::Name || self.hosts.iter().any(|it| it.eq_ignore_ascii_case(name)) {
+    fn check_host(&self, name: &str) -> Result<HostKind, Refusal> {
+        let host = HostKind::of(name);
+        if host != HostKind::Name || self.hosts.iter().any(|it| it.eq_ignore_ascii_case(name)) {
             return Ok(host);
         }
         Err(forbidden(format!(
@@ -75,7 +75,7 @@ impl Origins {
     }
 }
 
-impl Host {
+impl HostKind {
     fn of(name: &str) -> Self {
         let address = match name.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
             Some(inner) => inner.parse::<Ipv6Addr>().map(|address| address.to_canonical()),
@@ -91,10 +91,11 @@ impl Host {
     }
 }
 
-/// The 403 for a request that a stranger's web page made, for a route that isn't a
-/// [`Service`](super::Service). It checks `Host` and `Origin` as one does by default. A page's
-/// image or link has no `Origin`, so what a browser says of those counts too.
-#[doc(hidden)]
+/// Protects a route that is served beside a [`Service`](super::Service), such as metrics on
+/// loopback, from web pages. Returns the 403 to send, or `None` if the request may pass.
+///
+/// It checks `Host` and `Origin` as a service does by default. It also checks `Sec-Fetch-Site`,
+/// because a page's images and links send no `Origin`.
 pub fn refuse_web_page(head: &Parts) -> Option<http::Response<super::Body>> {
     let is_foreign = head.headers.get("sec-fetch-site").is_some_and(|it| it == "cross-site");
     let refusal = match Origins::default().check(head) {
@@ -106,7 +107,7 @@ pub fn refuse_web_page(head: &Parts) -> Option<http::Response<super::Body>> {
     Some(refusal.into())
 }
 
-/// The answer to a browser that asks what a listed page may send.
+/// The response to a CORS preflight request from a listed origin.
 pub(super) fn preflight(request: &HeaderMap) -> Response {
     let mut response = empty(StatusCode::NO_CONTENT);
     let headers = response.headers_mut();
@@ -120,7 +121,7 @@ pub(super) fn preflight(request: &HeaderMap) -> Response {
 }
 
 /// Lets a page from `origin` read the response.
-pub(super) fn share_with(origin: &HeaderValue, response: &mut Response) {
+pub(super) fn add_cors_headers(origin: &HeaderValue, response: &mut Response) {
     let exposed = HeaderValue::from_static("Mcp-Session-Id, WWW-Authenticate, Retry-After");
     let headers = response.headers_mut();
     headers.insert(ACCESS_CONTROL_ALLOW_ORIGIN, origin.clone());

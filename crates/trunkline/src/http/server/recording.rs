@@ -1,4 +1,4 @@
-//! Recording a request as the service reads it.
+//! Records a request and its response in the trace, as the service reads and writes them.
 
 use std::future::poll_fn;
 use std::pin::Pin;
@@ -12,36 +12,36 @@ use http_body::{Body, Frame};
 use super::response::Response;
 use crate::trace::{Passage, Recorder};
 
-/// A request that is refused by its headers is read this far and this long, to say what it was.
-const UNREAD_BYTES: usize = 64 << 10;
-const UNREAD_PATIENCE: Duration = Duration::from_millis(250);
+/// How much of a body is read for the trace when its headers alone got the request refused.
+const MAX_UNREAD_BYTES: usize = 64 << 10;
+const UNREAD_TIMEOUT: Duration = Duration::from_millis(250);
 
-pub(super) struct Recorded<B> {
+pub(super) struct RecordedBody<B> {
     body: Pin<Box<B>>,
     passage: Passage,
     length: usize,
     has_ended: bool,
 }
 
-impl<B: Body> Recorded<B> {
-    pub(super) fn new(link: &Recorder, head: &Parts, body: B) -> Self {
-        let passage = Passage::begin(link, &head.method, &head.uri, &head.headers);
+impl<B: Body> RecordedBody<B> {
+    pub(super) fn new(recorder: &Recorder, head: &Parts, body: B) -> Self {
+        let passage = Passage::begin(recorder, &head.method, &head.uri, &head.headers);
         Self { body: Box::pin(body), passage, length: 0, has_ended: false }
     }
 
-    pub(super) async fn answered(mut self, response: Response) -> Response {
+    pub(super) async fn record_response(mut self, response: Response) -> Response {
         let rest = async {
-            while !self.has_ended && self.length < UNREAD_BYTES {
+            while !self.has_ended && self.length < MAX_UNREAD_BYTES {
                 poll_fn(|cx| Pin::new(&mut self).poll_frame(cx)).await;
             }
         };
-        let _too_slow = tokio::time::timeout(UNREAD_PATIENCE, rest).await;
+        let _too_slow = tokio::time::timeout(UNREAD_TIMEOUT, rest).await;
         self.passage.respond(response.status(), response.headers());
         response.map(|body| body.recorded(self.passage))
     }
 }
 
-impl<B: Body> Body for Recorded<B> {
+impl<B: Body> Body for RecordedBody<B> {
     type Data = Bytes;
     type Error = ();
 

@@ -1,4 +1,5 @@
-//! One HTTP request to its response: the checks in their order, then the call.
+//! Answers one HTTP request: checks its origin, credential, limits and headers, then starts the
+//! call.
 
 use std::sync::{Arc, OnceLock};
 
@@ -7,13 +8,13 @@ use http::request::Parts;
 use http::{Method, StatusCode};
 
 use super::admission::Admission;
-use super::authenticator::{Authenticator, detached, lapse};
+use super::authenticator::{Authenticator, credential_expired};
 use super::body::read_json;
 use super::delivery::{Delivery, Lifecycle};
 use super::interceptor::{Intercepted, Interceptor};
 use super::headers::McpHeaders;
-use super::origins::{Origins, preflight, share_with};
-use super::response::{Refusal, Response, empty};
+use super::origins::{Origins, preflight, add_cors_headers};
+use super::response::{LongLived, Refusal, Response, empty};
 #[cfg(feature = "auth")]
 use crate::auth::ProtectedResource;
 use crate::endpoint::Principal;
@@ -27,7 +28,7 @@ use crate::{Error, Frontend, Result};
 #[derive(Clone)]
 pub(super) struct Responder {
     pub(super) frontend: Arc<Frontend>,
-    pub(super) older: Arc<OlderClients>,
+    pub(super) legacy: Arc<OlderClients>,
     pub(super) lifecycle: Arc<Lifecycle>,
     pub(super) origins: Origins,
     pub(super) authenticator: Option<Arc<dyn Authenticator>>,
@@ -37,11 +38,11 @@ pub(super) session_prefix: Option<String>,
     pub(super) resource: Option<Arc<ProtectedResource>>,
     pub(super) lenient: bool,
     /// Opened by the first request that is recorded.
-    pub(super) link: OnceLock<Recorder>,
+    pub(super) recorder: OnceLock<Recorder>,
 }
 
 impl Responder {
-    pub(super) async fn screen_and_respond(
+    pub(super) async fn respond(
         &self,
         head: &Parts,
         body: impl http_body::Body,
@@ -52,15 +53,15 @@ impl Responder {
         };
         let mut response = match listed_origin {
             Some(_) if head.method == Method::OPTIONS => preflight(&head.headers),
-            _ => self.identify_and_respond(head, body).await,
+            _ => self.authenticate_and_dispatch(head, body).await,
         };
         if let Some(origin) = listed_origin {
-            share_with(origin, &mut response);
+            add_cors_headers(origin, &mut response);
         }
         response
     }
 
-    async fn identify_and_respond(&self, head: &Parts, body: impl http_body::Body) -> Response {
+    async fn authenticate_and_dispatch(&self, head: &Parts, body: impl http_body::Body) -> Response {
         let principal = match &self.authenticator {
             Some(authenticator) => match authenticator.authenticate(head).await {
                 Ok(principal) => principal,
@@ -68,28 +69,28 @@ impl Responder {
             },
             None => Principal::local(),
         };
-        let response = self.respond(head, body, principal).await.unwrap_or_else(Response::from);
+        let response = self.dispatch(head, body, principal).await.unwrap_or_else(Response::from);
         match &self.authenticator {
-            Some(authenticator) if response.body().is_endless() => {
-                response.map(|body| body.until(lapse(authenticator.clone(), detached(head))))
+            Some(authenticator) if response.extensions().get::<LongLived>().is_some() => {
+                response.map(|body| body.until(credential_expired(authenticator.clone(), head)))
             }
             _ => response,
         }
     }
 
-    async fn respond(
+    async fn dispatch(
         &self,
         head: &Parts,
         body: impl http_body::Body,
         principal: Principal,
     ) -> Result<Response, Refusal> {
         let headers = McpHeaders::of(&head.headers);
-        let (older, lifecycle) = (&*self.older, &*self.lifecycle);
+        let (legacy, lifecycle) = (&*self.legacy, &*self.lifecycle);
         let intercepted = |body, message| {
             let (headers, principal) = (&headers, &principal);
             Intercepted { responder: self, head, headers, principal, body, message }
         };
-        let admission = Admission::of(head);
+        let admission = head.extensions.get::<Admission>();
         // A server that is stopping has its own refusals.
         let limited = || admission.filter(|_| !lifecycle.is_draining());
         if head.method != Method::POST {
@@ -101,13 +102,14 @@ impl Responder {
             {
                 return Ok(response);
             }
-            return self.older.other_method(&head.method, &headers, &principal);
+            return self.legacy.other_method(&head.method, &headers, &principal);
         }
-        admission.inspect(|it| it.receiving());
+        admission.inspect(|it| it.0.receiving_body());
         let mut bytes = read_json(&head.headers, body, self.frontend.limits.message_size).await?;
-        admission.inspect(|it| it.received());
+        admission.inspect(|it| it.0.body_received());
         if headers.announces(method::LISTEN) {
-            // Or the stream would keep the whole buffer that its request was read into.
+            // Otherwise the stream would hold on to the whole buffer that the request was read
+            // into.
             bytes = Bytes::copy_from_slice(&bytes);
         }
         let interceptor = self.interceptor.as_deref().map(|it| (it, bytes.clone()));
@@ -121,10 +123,10 @@ impl Responder {
             }
             None => lifecycle.admit(&message)?,
         }
-        if older.claims(&headers, &message) {
+        if legacy.claims(&headers, &message) {
             let prefix = self.session_prefix.as_deref();
             // Boxed, so that modern requests don't pay for this future's size.
-            return Box::pin(older.post(&headers, message, principal, prefix)).await;
+            return Box::pin(legacy.post(&headers, message, principal, prefix)).await;
         }
         match self.start(&headers, message, principal)? {
             Some(answers) => Ok(Delivery::new(answers).respond(&self.lifecycle, status).await),

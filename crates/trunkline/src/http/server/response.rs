@@ -1,4 +1,4 @@
-//! The shapes that a response takes: nothing, one JSON message, or a stream of events.
+//! Responses and their bodies: empty, one JSON message, an event stream, or a refusal.
 
 use std::convert::Infallible;
 use std::fmt;
@@ -6,62 +6,60 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
+use futures_util::stream::BoxStream;
 use futures_util::{Stream, StreamExt};
-use http::header::{CACHE_CONTROL, CONTENT_TYPE};
-use http::{HeaderName, HeaderValue, StatusCode};
+use http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER};
+use http::{HeaderValue, StatusCode};
 use http_body::{Frame, SizeHint};
 
-use super::endless::Endless;
 use crate::Error;
 use crate::trace::Passage;
-use crate::wire::{Chunks, Id, Message};
+use crate::wire::{Chunks, Id, Message, code};
 
 pub(crate) type Response = http::Response<Body>;
 
 /// The body of a [`Service`](super::Service)'s response. Dropping it tells the call that its client
 /// has gone.
-pub struct Body(Kind);
+pub struct Body(BodyKind);
 
-enum Kind {
+enum BodyKind {
     Whole(Chunks),
-    Events { events: Pin<Box<dyn Stream<Item = Bytes> + Send>>, is_endless: bool },
+    Stream(BoxStream<'static, Bytes>),
     Recorded(Box<(Body, Passage)>),
 }
+
+/// Marks the response of a stream that no answer ends, such as a subscription.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct LongLived;
 
 impl Body {
     /// A plain-text response, for the routes that stand beside a service.
     pub fn text(status: StatusCode, text: &str) -> http::Response<Self> {
-        let body = Self(Kind::Whole(format!("{text}\n").into_bytes().into()));
-        typed(status, "text/plain; charset=utf-8", body)
+        typed(status, "text/plain; charset=utf-8", format!("{text}\n").into_bytes().into())
     }
 
     /// A body that is sent piece by piece, for the routes that stand beside a service.
     pub fn stream(pieces: impl Stream<Item = Bytes> + Send + 'static) -> Self {
-        Self(Kind::Events { events: Box::pin(pieces), is_endless: false })
-    }
-
-    /// Whether it is a stream that no answer will end, such as a subscription.
-    pub(super) fn is_endless(&self) -> bool {
-        matches!(self.0, Kind::Events { is_endless: true, .. })
+        Self(BodyKind::Stream(pieces.boxed()))
     }
 
     pub(super) fn recorded(self, mut passage: Passage) -> Self {
         if http_body::Body::is_end_stream(&self) {
             passage.finish();
         }
-        Self(Kind::Recorded(Box::new((self, passage))))
+        Self(BodyKind::Recorded(Box::new((self, passage))))
     }
 
     /// Cuts a stream off when `end` completes.
     pub(super) fn until(self, end: impl Future<Output = ()> + Send + 'static) -> Self {
-        let Kind::Events { events, is_endless } = self.0 else { return self };
-        Self(Kind::Events { events: Box::pin(events.take_until(end)), is_endless })
+        let BodyKind::Stream(pieces) = self.0 else { return self };
+        Self::stream(pieces.take_until(end))
     }
 }
 
 impl From<Vec<u8>> for Body {
     fn from(bytes: Vec<u8>) -> Self {
-        Self(Kind::Whole(bytes.into()))
+        Self(BodyKind::Whole(bytes.into()))
     }
 }
 
@@ -74,9 +72,9 @@ impl http_body::Body for Body {
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
         let bytes = match &mut self.get_mut().0 {
-            Kind::Whole(chunks) => chunks.pop(),
-            Kind::Events { events, .. } => ready!(events.as_mut().poll_next(cx)),
-            Kind::Recorded(recorded) => {
+            BodyKind::Whole(chunks) => chunks.pop(),
+            BodyKind::Stream(pieces) => ready!(pieces.poll_next_unpin(cx)),
+            BodyKind::Recorded(recorded) => {
                 let (body, passage) = &mut **recorded;
                 let frame = ready!(Pin::new(&mut *body).poll_frame(cx));
                 let bytes = frame.and_then(|frame| frame.ok()?.into_data().ok());
@@ -96,9 +94,9 @@ impl http_body::Body for Body {
 
     fn size_hint(&self) -> SizeHint {
         match &self.0 {
-            Kind::Whole(chunks) => SizeHint::with_exact(chunks.len() as u64),
-            Kind::Events { .. } => SizeHint::default(),
-            Kind::Recorded(recorded) => recorded.0.size_hint(),
+            BodyKind::Whole(chunks) => SizeHint::with_exact(chunks.len() as u64),
+            BodyKind::Stream(_) => SizeHint::default(),
+            BodyKind::Recorded(recorded) => recorded.0.size_hint(),
         }
     }
 }
@@ -110,32 +108,26 @@ impl fmt::Debug for Body {
 }
 
 pub(crate) fn empty(status: StatusCode) -> Response {
-    let mut response = Response::new(Body(Kind::Whole(Chunks::default())));
+    let mut response = Response::new(Body(BodyKind::Whole(Chunks::default())));
     *response.status_mut() = status;
     response
 }
 
 pub(crate) fn json(status: StatusCode, message: &Message) -> Response {
-    typed(status, "application/json", Body(Kind::Whole(Chunks::of(|out| message.write(out)))))
-}
-
-#[cfg(feature = "auth")]
-pub(crate) fn document(value: &serde_json::Value) -> Response {
-    let body = Body(Kind::Whole(value.to_string().into_bytes().into()));
-    typed(StatusCode::OK, "application/json", body)
+    typed(status, "application/json", Body(BodyKind::Whole(Chunks::of(|out| message.write(out)))))
 }
 
 pub(super) fn event_stream(
     events: impl Stream<Item = Bytes> + Send + 'static,
-    is_endless: bool,
+    is_long_lived: bool,
 ) -> Response {
     let mut response = typed(
         StatusCode::OK,
         "text/event-stream",
-        Body(Kind::Events { events: Box::pin(events), is_endless }),
+        Body::stream(events)
     );
-    if is_endless {
-        response.extensions_mut().insert(Endless);
+    if is_long_lived {
+        response.extensions_mut().insert(LongLived);
     }
     let headers = response.headers_mut();
     headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-cache, no-transform"));
@@ -143,25 +135,26 @@ pub(super) fn event_stream(
     response
 }
 
-fn typed(status: StatusCode, media_type: &'static str, body: Body) -> Response {
+pub(crate) fn typed(status: StatusCode, media_type: &'static str, body: Body) -> Response {
     let mut response = Response::new(body);
     *response.status_mut() = status;
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(media_type));
     response
 }
 
-/// A request that is turned away before any call starts: a status, and a JSON-RPC error that says why.
+/// The response to a request that is refused before any call starts: a status and a JSON-RPC error.
 #[derive(Debug)]
 pub(crate) struct Refusal {
     status: StatusCode,
     id: Option<Id>,
     error: Error,
-    header: Option<Box<(HeaderName, HeaderValue)>>,
+    /// Adds `Retry-After`.
+    is_retryable: bool,
 }
 
 impl Refusal {
     pub(crate) fn new(status: StatusCode, error: Error) -> Self {
-        Self { status, id: None, error, header: None }
+        Self { status, id: None, error, is_retryable: false }
     }
 
     pub(crate) fn invalid(status: StatusCode, message: impl Into<String>) -> Self {
@@ -172,22 +165,23 @@ impl Refusal {
         Self::invalid(StatusCode::BAD_REQUEST, message)
     }
 
-    pub(crate) fn answering(mut self, id: Option<Id>) -> Self {
-        self.id = id;
-        self
+    /// The 503 after which proxies and gateways send the request elsewhere. It must not have run.
+    pub(super) fn unavailable(message: String) -> Self {
+        let error = Error::transport(message).with_code(code::INTERNAL_ERROR);
+        Self { is_retryable: true, ..Self::new(StatusCode::SERVICE_UNAVAILABLE, error) }
     }
 
-    pub(crate) fn with_header(mut self, name: HeaderName, value: HeaderValue) -> Self {
-        self.header = Some(Box::new((name, value)));
+    pub(crate) fn answering(mut self, id: Option<Id>) -> Self {
+        self.id = id;
         self
     }
 }
 
 impl From<Refusal> for Response {
-    fn from(Refusal { status, id, error, header }: Refusal) -> Self {
+    fn from(Refusal { status, id, error, is_retryable }: Refusal) -> Self {
         tracing::debug!("refused an HTTP request with {status}: {:?}", error.message());
         let mut response = json(status, &Message::Response(id, Err(error)));
-        response.headers_mut().extend(header.map(|header| *header));
+        response.headers_mut().extend(is_retryable.then_some((RETRY_AFTER, HeaderValue::from(1))));
         response
     }
 }

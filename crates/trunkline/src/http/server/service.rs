@@ -9,7 +9,7 @@ use super::authenticator::Authenticator;
 use super::delivery::Lifecycle;
 use super::interceptor::Interceptor;
 use super::origins::Origins;
-use super::recording::Recorded;
+use super::recording::RecordedBody;
 use super::responder::Responder;
 use super::response::Body;
 #[cfg(feature = "auth")]
@@ -36,7 +36,7 @@ impl Frontend {
         let lifecycle = Arc::new(Lifecycle::new(self.limits.concurrent_calls));
         let frontend = Arc::new(self);
         Service(Arc::new(Responder {
-            older: Arc::new(OlderClients::new(frontend.clone(), lifecycle.clone())),
+            legacy: Arc::new(OlderClients::new(frontend.clone(), lifecycle.clone())),
             frontend,
             lifecycle,
             origins: Origins::default(),
@@ -46,7 +46,7 @@ session_prefix: None,
             #[cfg(feature = "auth")]
             resource: None,
             lenient: false,
-            link: OnceLock::new(),
+            recorder: OnceLock::new(),
         }))
     }
 }
@@ -109,7 +109,7 @@ impl Service {
 
 #[cfg(feature = "auth")]
 impl Service {
-    pub(crate) fn publishing(mut self, resource: Arc<ProtectedResource>) -> Self {
+    pub(crate) fn serve_metadata(mut self, resource: Arc<ProtectedResource>) -> Self {
         Arc::make_mut(&mut self.0).resource = Some(resource);
         self
     }
@@ -139,13 +139,13 @@ where
         let responder = self.0.clone();
         let (head, body) = request.into_parts();
         let Some(parties) = &self.0.frontend.trace else {
-            return Box::pin(async move { Ok(responder.screen_and_respond(&head, body).await) });
+            return Box::pin(async move { Ok(responder.respond(&head, body).await) });
         };
-        let link = self.0.link.get_or_init(|| parties.open("http", head.uri.path()));
-        let mut body = Recorded::new(link, &head, body);
+        let recorder = self.0.recorder.get_or_init(|| parties.open("http", head.uri.path()));
+        let mut body = RecordedBody::new(recorder, &head, body);
         Box::pin(async move {
-            let response = responder.screen_and_respond(&head, &mut body).await;
-            Ok(body.answered(response).await)
+            let response = responder.respond(&head, &mut body).await;
+            Ok(body.record_response(response).await)
         })
     }
 }

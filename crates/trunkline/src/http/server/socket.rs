@@ -1,4 +1,4 @@
-//! The listening socket, and what is asked of the operating system for it.
+//! The listening socket, its options, and the process's limit on descriptors.
 
 use std::io;
 use std::time::Duration;
@@ -8,11 +8,11 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::time::sleep;
 
 /// How long to leave the backlog alone after a failure to accept, such as having no descriptors left.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
 /// Connections that may wait to be accepted. The system may allow fewer.
 const BACKLOG: i32 = 4096;
 /// Time for a handshake that has begun to reach the backlog.
-const HANDSHAKE: Duration = Duration::from_millis(25);
+const HANDSHAKE_GRACE: Duration = Duration::from_millis(25);
 
 #[derive(Debug)]
 pub(super) struct Socket(TcpListener);
@@ -27,11 +27,11 @@ impl Socket {
     pub(super) async fn accept(&self) -> std::net::TcpStream {
         loop {
             match self.0.accept().await.and_then(|(stream, _)| TcpStream::into_std(stream)) {
-                Ok(stream) => return tuned(stream),
+                Ok(stream) => return configure(stream),
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                 Err(error) => {
                     tracing::warn!("can't accept a connection: {error}");
-                    sleep(ACCEPT_PAUSE).await;
+                    sleep(ACCEPT_RETRY_DELAY).await;
                 }
             }
         }
@@ -40,25 +40,25 @@ impl Socket {
     /// Stops listening, and returns the backlog, which closing would have reset.
     pub(super) async fn close(self) -> Vec<std::net::TcpStream> {
         if ignore_new_handshakes(&self.0) {
-            sleep(HANDSHAKE).await;
+            sleep(HANDSHAKE_GRACE).await;
         }
         let Ok(listener) = self.0.into_std() else { return Vec::new() };
         let waiting = (0..BACKLOG).map_while(|_| listener.accept().ok());
-        waiting.filter_map(|(it, _)| it.set_nonblocking(true).ok().map(|()| tuned(it))).collect()
+        waiting.filter_map(|(it, _)| it.set_nonblocking(true).ok().map(|()| configure(it))).collect()
     }
 }
 
-/// These fail only on a connection that is already dead.
-fn tuned(stream: std::net::TcpStream) -> std::net::TcpStream {
+/// Errors are ignored, since these calls fail only on a connection that is already dead.
+fn configure(stream: std::net::TcpStream) -> std::net::TcpStream {
     let _ = stream.set_nodelay(true);
-    // Or the kernel would hold megabytes for each slow reader, where no limit of ours counts them.
+    // Otherwise the kernel would buffer megabytes for each slow reader, outside our limits.
     #[cfg(target_os = "linux")]
     let _ = SockRef::from(&stream).set_tcp_notsent_lowat(128 << 10);
     stream
 }
 
-/// Drops each SYN, so that nothing joins the backlog between our last look and the close. Its
-/// sender tries again and is refused, with nothing sent.
+/// Drops each SYN, so that nothing joins the backlog between the last accept and the close. The
+/// client retransmits and is refused, before it has sent a request.
 #[cfg(target_os = "linux")]
 fn ignore_new_handshakes(listener: &TcpListener) -> bool {
     use socket2::SockFilter;
@@ -83,12 +83,12 @@ fn ignore_new_handshakes(_: &TcpListener) -> bool {
 
 /// Raises the process's soft limit on descriptors towards the hard one, and returns it.
 #[cfg(unix)]
-pub(super) fn claim_descriptors() -> usize {
+pub(super) fn raise_descriptor_limit() -> usize {
     use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
     // No system takes "unlimited": these are the most that Linux and macOS allow by default.
-    for most in [1 << 20, 10_240] {
+    for max in [1 << 20, 10_240] {
         let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-        let wanted = maximum.map_or(most, |hard| hard.min(most));
+        let wanted = maximum.map_or(max, |hard| hard.min(max));
         if current.is_some_and(|soft| soft < wanted) {
             let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum });
         }
@@ -97,6 +97,6 @@ pub(super) fn claim_descriptors() -> usize {
 }
 
 #[cfg(not(unix))]
-pub(super) fn claim_descriptors() -> usize {
+pub(super) fn raise_descriptor_limit() -> usize {
     usize::MAX
 }

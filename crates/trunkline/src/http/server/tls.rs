@@ -9,7 +9,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{InconsistentKeys, ServerConfig};
 use tokio_rustls::TlsAcceptor;
 
-use crate::http::without_marks;
+use crate::http::strip_byte_order_marks;
 use crate::{Error, Result};
 
 /// What a [`Listener`](super::Listener) needs to serve https.
@@ -35,7 +35,7 @@ impl Tls {
 
     /// From the server's certificate followed by its issuers', and its key without a passphrase.
     pub fn from_pem(certificates: &[u8], key: &[u8]) -> Result<Self> {
-        let (certificates, key) = (&without_marks(certificates), &without_marks(key));
+        let (certificates, key) = (&strip_byte_order_marks(certificates), &strip_byte_order_marks(key));
         // The parser's errors quote the text, which may be a key.
         let chain = CertificateDer::pem_slice_iter(certificates).collect::<Result<Vec<_>, _>>();
         let chain = chain.ok().filter(|chain| !chain.is_empty()).ok_or_else(|| {
@@ -58,7 +58,7 @@ impl Tls {
                 "use an X.509 v3 certificate with an RSA (2048 bits or more), ECDSA or Ed25519 key",
             ),
         })?;
-        config.alpn_protocols = vec![b"http/1.1".to_vec()];
+        config.alpn_protocols = vec![super::http1::ALPN.to_vec()];
         Ok(Self(Arc::new(config).into()))
     }
 }

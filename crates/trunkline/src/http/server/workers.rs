@@ -9,15 +9,15 @@ use tokio::runtime::{Builder, Handle, RuntimeFlavor};
 use tokio::sync::oneshot;
 use tokio::time::sleep;
 
-const AFTERLIFE: Duration = Duration::from_secs(10);
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(10);
 
-/// Single-threaded runtimes, which take turns. Their threads end a while after this is dropped:
-/// a call may have started a task there that is yet to be stopped in good order, such as the one
-/// that tends a child process.
+/// Single-threaded runtimes, used round-robin. Their threads outlive this by [`SHUTDOWN_GRACE`],
+/// since a call may have started a task there that has yet to stop cleanly, such as the one that
+/// supervises a child process.
 #[derive(Default)]
 pub(super) struct Workers {
     runtimes: Vec<Handle>,
-    turn: usize,
+    last: usize,
     _keep_running: Vec<oneshot::Sender<Infallible>>,
 }
 
@@ -35,7 +35,7 @@ impl Workers {
                 match Builder::new_current_thread().enable_all().build() {
                     Ok(runtime) => {
                         let _ = started.send(Ok(runtime.handle().clone()));
-                        runtime.block_on(stopped.then(|_| sleep(AFTERLIFE)));
+                        runtime.block_on(stopped.then(|_| sleep(SHUTDOWN_GRACE)));
                     }
                     Err(error) => drop(started.send(Err(error))),
                 }
@@ -47,7 +47,7 @@ impl Workers {
     }
 
     pub(super) fn next(&mut self) -> &Handle {
-        self.turn = (self.turn + 1) % self.runtimes.len();
-        &self.runtimes[self.turn]
+        self.last = (self.last + 1) % self.runtimes.len();
+        &self.runtimes[self.last]
     }
 }

@@ -1,7 +1,7 @@
-//! The response that we write before closing a connection on which nothing is being answered.
+//! The response that is written just before the server closes a connection that isn't busy.
 //!
-//! A request may be on its way. A bare close would leave its sender unsure whether it ran; this way
-//! it reads that it didn't. A client that has sent nothing just drops the connection.
+//! A request may be on its way. After a bare close its sender couldn't tell whether it ran, so this
+//! says that it didn't. A client that has sent nothing just drops the connection.
 
 use std::io;
 
@@ -11,29 +11,29 @@ use http::response::Parts;
 use http_body_util::BodyExt;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 
-use super::admission::shutting_down;
-use super::response::{Refusal, Response};
-use super::watchdog::Ending;
+use crate::http::server::admission::{at_limit, shutting_down};
+use crate::http::server::response::{Refusal, Response};
+use super::monitor::CloseReason;
 use crate::Limits;
 
-/// Logs the ending, and returns what the client should be told.
-pub(super) fn explain(ending: Ending, limits: &Limits) -> Option<Refusal> {
-    match ending {
-        Ending::Fault(fault) => {
-            tracing::debug!("closed a connection that {fault}");
+/// Logs the reason, and returns what the client should be told.
+pub(super) fn for_reason(reason: CloseReason, limits: &Limits) -> Option<Refusal> {
+    match reason {
+        CloseReason::Timeout(what) => {
+            tracing::debug!("closed a connection that {what}");
             None
         }
-        Ending::Dismissed(limit) => {
+        CloseReason::Evicted(limit) => {
             tracing::debug!("closed a stale connection: the server is {}", limit.describe(limits));
-            Some(limit.refusal(limits))
+            Some(at_limit(limit, limits))
         }
-        Ending::LongHeaders => {
-            let most = limits.header_size;
+        CloseReason::OversizedHeaders => {
+            let max = limits.header_size;
             let text =
-                format!("The headers are larger than the limit of {most} bytes (header_size)");
+                format!("The headers are larger than the limit of {max} bytes (header_size)");
             Some(Refusal::invalid(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, text))
         }
-        Ending::Stopping => Some(shutting_down()),
+        CloseReason::Stopping => Some(shutting_down()),
     }
 }
 
@@ -41,14 +41,14 @@ pub(super) async fn send(io: &mut (impl AsyncWrite + Unpin), refusal: Refusal) -
     let (head, body) = Response::from(refusal).into_parts();
     let Ok(body) = body.collect().await;
     let body = body.to_bytes();
-    let mut bytes = last_head(head, &format!("content-length: {}", body.len()));
+    let mut bytes = closing_head(head, &format!("content-length: {}", body.len()));
     bytes.put(body);
     io.write_all(&bytes).await?;
     io.shutdown().await
 }
 
 /// The head of a connection's last response. `framing` is the header that says where it ends.
-pub(super) fn last_head(head: Parts, framing: &str) -> Vec<u8> {
+pub(super) fn closing_head(head: Parts, framing: &str) -> Vec<u8> {
     let Parts { status, headers, .. } = head;
     let mut bytes = format!("HTTP/1.1 {status}\r\nconnection: close\r\n{framing}\r\n").into_bytes();
     for (name, value) in &headers {

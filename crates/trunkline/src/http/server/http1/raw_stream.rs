@@ -1,9 +1,8 @@
-//! Sending a stream that stays open, such as a subscription, without hyper.
+//! Writes a long-lived response, such as a subscription, straight to the socket.
 //!
 //! hyper keeps two buffers of 8 KiB for as long as it has a connection. That is as much as all the
 //! rest of a subscription, so the connection is taken from it, and ends with the stream.
 
-use std::error::Error as StdError;
 use std::io;
 use std::pin::pin;
 
@@ -12,24 +11,19 @@ use futures_util::FutureExt;
 use http_body_util::BodyExt;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
-use super::farewell::last_head;
-use super::watchdog::Busy;
+use super::close_response::closing_head;
+use super::monitor::InFlight;
+use crate::http::BoxError;
 
-/// Marks such a response.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Endless;
-
-/// Returns when the stream ends or its client goes.
-pub(super) async fn send<B>(
+/// Returns when the stream ends or its client disconnects.
+pub(super) async fn send(
     io: impl AsyncRead + AsyncWrite,
-    response: http::Response<B>,
-    busy: Busy,
-) where
-    B: http_body::Body<Error: Into<Box<dyn StdError + Send + Sync>>>,
-{
+    response: http::Response<impl http_body::Body<Error: Into<BoxError>>>,
+    in_flight: InFlight,
+) {
     let (mut reader, mut writer) = tokio::io::split(io);
     let (head, body) = response.into_parts();
-    let head = last_head(head, "transfer-encoding: chunked");
+    let head = closing_head(head, "transfer-encoding: chunked");
     let sending = async {
         writer.write_all(&{ head }).await?;
         let mut body = pin!(body);
@@ -38,7 +32,7 @@ pub(super) async fn send<B>(
             let next = body.frame().map(|frame| frame.transpose().map_err(io::Error::other));
             let Some(frame) = next.await? else { break };
             let Some(data) = frame.into_data().ok().filter(Buf::has_remaining) else { continue };
-            busy.buffered(&data);
+            in_flight.buffered(&data);
             let size = format!("{:x}\r\n", data.remaining());
             let mut chunk = Buf::chain(size.as_bytes(), data).chain(&b"\r\n"[..]);
             writer.write_all_buf(&mut chunk).await?;

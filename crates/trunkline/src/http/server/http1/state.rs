@@ -1,13 +1,12 @@
-//! What one connection is waiting for, and what it holds meanwhile.
+//! What one connection is waiting for, and its share of the listener's gauges.
 
 use tokio::time::Instant;
 
-use super::admission::Limit;
-use super::load::{Load, Piece};
+use crate::http::server::load::{Limit, Load, SharedBuffer};
 use crate::Limits;
 
 #[derive(Debug)]
-pub(super) struct Notes {
+pub(super) struct ConnectionState {
     pub(super) phase: Phase,
     /// When the request began, or the last response ended.
     pub(super) since: Instant,
@@ -16,15 +15,15 @@ pub(super) struct Notes {
     /// Bytes of the response that wait in its body, and in the connection's buffer.
     pub(super) unwritten: usize,
     pub(super) buffered: usize,
-    /// The last large piece among those buffered.
-    pub(super) piece: Option<Piece>,
+    /// The last large buffer among those buffered.
+    pub(super) shared_buffer: Option<SharedBuffer>,
     pub(super) stall: Option<Stall>,
     pub(super) last_was_refused: bool,
     pub(super) stopping_since: Option<Instant>,
-    pub(super) dismissed: Option<Limit>,
+    pub(super) evicted_for: Option<Limit>,
     requests: usize,
     subscriptions: usize,
-    counted: Shares,
+    counted: GaugeShares,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -44,15 +43,15 @@ pub(super) struct Stall {
 
 /// This connection's part of each of the listener's gauges.
 #[derive(Debug, Default)]
-struct Shares {
+struct GaugeShares {
     requests: usize,
     subscriptions: usize,
     receiving: usize,
     sending: usize,
-    piece: Option<Piece>,
+    shared_buffer: Option<SharedBuffer>,
 }
 
-impl Notes {
+impl ConnectionState {
     pub(super) fn new() -> Self {
         Self {
             phase: Phase::Headers,
@@ -60,20 +59,20 @@ impl Notes {
             received: 0,
             unwritten: 0,
             buffered: 0,
-            piece: None,
+            shared_buffer: None,
             stall: None,
             last_was_refused: false,
             stopping_since: None,
-            dismissed: None,
+            evicted_for: None,
             requests: 0,
             subscriptions: 0,
-            counted: Shares::default(),
+            counted: GaugeShares::default(),
         }
     }
 
-    /// A client that has done its part just in time isn't dismissed after all.
+    /// A client whose request arrives just in time isn't evicted after all.
     pub(super) fn begin_work(&mut self) {
-        (self.phase, self.dismissed) = (Phase::Busy, None);
+        (self.phase, self.evicted_for) = (Phase::Busy, None);
     }
 
     pub(super) fn end_response(&mut self) {
@@ -81,14 +80,12 @@ impl Notes {
         (self.received, self.unwritten, self.requests, self.subscriptions) = (0, 0, 0, 0);
     }
 
-    pub(super) fn took_requests(&mut self, count: usize) {
-        self.requests += count;
-        self.counted.requests += count;
-    }
-
-    pub(super) fn took_subscription(&mut self) {
-        self.subscriptions += 1;
-        self.counted.subscriptions += 1;
+    /// The caller has added these to the gauges already.
+    pub(super) fn hold(&mut self, requests: usize, subscriptions: usize) {
+        self.requests += requests;
+        self.counted.requests += requests;
+        self.subscriptions += subscriptions;
+        self.counted.subscriptions += subscriptions;
     }
 
     /// Whether nothing has been run or written for the request that is coming, if one is.
@@ -96,44 +93,44 @@ impl Notes {
         self.phase != Phase::Busy && self.stall.is_none()
     }
 
-    /// Since when the client has made us hold some of what `limit` bounds.
+    /// Since when the connection has waited for its client while holding what `limit` bounds.
     pub(super) fn holding_since(&self, limit: Limit) -> Option<Instant> {
         let stalled = self.stall.map(|stall| stall.since);
         match limit {
-            _ if self.dismissed.is_some() => None,
+            _ if self.evicted_for.is_some() => None,
             Limit::ReceiveMemory => (self.counted.receiving > 0).then_some(self.since),
             Limit::SendMemory => stalled,
             _ => stalled.or((self.phase != Phase::Busy).then_some(self.since)),
         }
     }
 
-    /// Brings the gauges up to date, and names the memory of which it now holds more.
+    /// Returns the limit on memory, if any, that the connection now holds more of.
     #[inline]
-    pub(super) fn settle(&mut self, load: &Load) -> Option<Limit> {
+    pub(super) fn update_gauges(&mut self, load: &Load) -> Option<Limit> {
         let is_stalled = self.stall.is_some();
-        // A call runs no faster than its client reads, so a slow reader needs nobody's turn.
+        // A call runs no faster than its client reads, so a stalled one doesn't count as running.
         load.requests.adjust(&mut self.counted.requests, only_if(!is_stalled, self.requests));
         load.subscriptions.adjust(&mut self.counted.subscriptions, self.subscriptions);
-        let Shares { receiving, sending, piece, .. } = self.counted;
-        let held_memory = receiving > 0 || sending > 0 || piece.is_some();
-        (held_memory || is_stalled || self.is_large()).then(|| self.settle_memory(load))?
+        let GaugeShares { receiving, sending, shared_buffer, .. } = self.counted;
+        let held_memory = receiving > 0 || sending > 0 || shared_buffer.is_some();
+        (held_memory || is_stalled || self.is_large()).then(|| self.update_memory_gauges(load))?
     }
 
-    /// Every connection has a buffer of the least size, so small requests don't count.
+    /// Every connection has a buffer of the minimum size, so small requests don't count.
     fn is_large(&self) -> bool {
         self.received > Limits::MIN_HEADER_SIZE
     }
 
-    fn settle_memory(&mut self, load: &Load) -> Option<Limit> {
-        let (stays, is_stalled) = (self.dismissed.is_none(), self.stall.is_some());
+    fn update_memory_gauges(&mut self, load: &Load) -> Option<Limit> {
+        let (stays, is_stalled) = (self.evicted_for.is_none(), self.stall.is_some());
         let is_receiving = matches!(self.phase, Phase::Headers | Phase::Body) && self.is_large();
         let receiving = only_if(stays && is_receiving, self.received);
-        let piece = self.piece.filter(|_| stays && is_stalled);
-        let unshared = self.buffered.saturating_sub(piece.map_or(0, |it| it.length));
+        let shared_buffer = self.shared_buffer.filter(|_| stays && is_stalled);
+        let unshared = self.buffered.saturating_sub(shared_buffer.map_or(0, |it| it.length));
         let sending = only_if(stays && is_stalled, self.unwritten.saturating_add(unshared));
         let receives_more = load.receiving.adjust(&mut self.counted.receiving, receiving);
         let sends_more = load.sending.adjust(&mut self.counted.sending, sending)
-            | (self.counted.piece != piece && load.hold_piece(&mut self.counted.piece, piece));
+            | (self.counted.shared_buffer != shared_buffer && load.hold_shared_buffer(&mut self.counted.shared_buffer, shared_buffer));
         sends_more.then_some(Limit::SendMemory).or(receives_more.then_some(Limit::ReceiveMemory))
     }
 }

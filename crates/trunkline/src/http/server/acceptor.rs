@@ -1,4 +1,4 @@
-//! Taking connections in, and ceasing to without losing one.
+//! Accepts connections, and at shutdown stops without resetting any that has been made.
 
 use std::net::TcpStream;
 use std::pin::pin;
@@ -9,20 +9,20 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::socket::Socket;
 
-/// With no connection for this long, the clients have turned elsewhere.
-const QUIET: Duration = Duration::from_millis(200);
+/// With no new connection for this long, clients are taken to have gone elsewhere.
+const QUIET_PERIOD: Duration = Duration::from_millis(200);
 /// How long to wait for that. Some load balancers go on trying until the port is closed.
-const QUIET_PATIENCE: Duration = Duration::from_secs(2);
+const QUIET_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Dropping it ends every connection.
-pub(super) struct Connections<F> {
+pub(super) struct Acceptor<F> {
     socket: Socket,
     start: F,
     tasks: JoinSet<()>,
     quiet_at: Instant,
 }
 
-impl<F: FnMut(TcpStream, &mut JoinSet<()>)> Connections<F> {
+impl<F: FnMut(TcpStream, &mut JoinSet<()>)> Acceptor<F> {
     pub(super) fn new(socket: Socket, start: F) -> Self {
         Self { socket, start, tasks: JoinSet::new(), quiet_at: Instant::now() }
     }
@@ -33,7 +33,7 @@ impl<F: FnMut(TcpStream, &mut JoinSet<()>)> Connections<F> {
             tokio::select! {
                 biased;
                 () = &mut end => return,
-                () = self.turn() => {}
+                () = self.next_event() => {}
             }
         }
     }
@@ -46,7 +46,7 @@ impl<F: FnMut(TcpStream, &mut JoinSet<()>)> Connections<F> {
         let closed = async { while earlier.join_next().await.is_some() {} };
         self.accept_until(async { ((), ()) = tokio::join!(work, closed) }).await;
         if had_connections {
-            self.quiet_at = Instant::now() + QUIET;
+            self.quiet_at = Instant::now() + QUIET_PERIOD;
         }
         self.accept_until_quiet().await;
         for stream in self.socket.close().await {
@@ -56,23 +56,23 @@ impl<F: FnMut(TcpStream, &mut JoinSet<()>)> Connections<F> {
     }
 
     async fn accept_until_quiet(&mut self) {
-        let mut patience = pin!(sleep(QUIET_PATIENCE));
+        let mut deadline = pin!(sleep(QUIET_TIMEOUT));
         loop {
             let (is_empty, quiet_at) = (self.tasks.is_empty(), self.quiet_at);
             tokio::select! {
-                () = &mut patience => return,
+                () = &mut deadline => return,
                 () = sleep_until(quiet_at), if is_empty => return,
-                () = self.turn() => {}
+                () = self.next_event() => {}
             }
         }
     }
 
     /// Waits for one connection to come or go.
-    async fn turn(&mut self) {
+    async fn next_event(&mut self) {
         tokio::select! {
             Some(_) = self.tasks.join_next() => {}
             stream = self.socket.accept() => (self.start)(stream, &mut self.tasks),
         }
-        self.quiet_at = Instant::now() + QUIET;
+        self.quiet_at = Instant::now() + QUIET_PERIOD;
     }
 }

@@ -1,4 +1,4 @@
-//! A stream that keeps its connection's notes up to date.
+//! Wraps a socket, and reports its reads and stalled writes to the connection's monitor.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
@@ -7,63 +7,52 @@ use std::task::{Context, Poll, ready};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::Instant;
 
-use super::notes::{Notes, Phase, Stall};
-use super::watchdog::Watchdog;
+use super::state::{Phase, Stall};
+use super::monitor::Monitor;
 
-pub(super) struct Watched<'a, Io> {
+pub(super) struct MonitoredIo<'a, Io> {
     io: &'a mut Io,
-    watchdog: &'a Watchdog,
+    monitor: &'a Monitor,
     is_stalled: bool,
     has_written: bool,
 }
 
-impl<'a, Io: AsyncWrite + Unpin> Watched<'a, Io> {
-    pub(super) fn new(io: &'a mut Io, watchdog: &'a Watchdog) -> Self {
-        Self { io, watchdog, is_stalled: false, has_written: false }
+impl<'a, Io: AsyncWrite + Unpin> MonitoredIo<'a, Io> {
+    pub(super) fn new(io: &'a mut Io, monitor: &'a Monitor) -> Self {
+        Self { io, monitor, is_stalled: false, has_written: false }
     }
 
     fn write(
         &mut self,
         write: impl FnOnce(Pin<&mut Io>) -> Poll<io::Result<usize>>,
     ) -> Poll<io::Result<usize>> {
-        // hyper's own refusal of such headers doesn't name the limit, so ours takes its place.
-        if !self.has_written && has_long_headers(self.watchdog) {
+        // hyper's own 431 doesn't name the limit, so its write fails and ours is sent instead.
+        if !self.has_written && self.monitor.has_oversized_headers() {
             return Poll::Ready(Err(io::ErrorKind::InvalidData.into()));
         }
         self.has_written = true;
         let written = write(Pin::new(self.io));
         if self.is_stalled || written.is_pending() {
-            self.note_stall(written.is_ready());
+            self.record_stall(written.is_ready());
         }
         written
     }
 
-    fn note_stall(&mut self, has_progressed: bool) {
+    fn record_stall(&mut self, has_progressed: bool) {
         self.is_stalled = true;
         let now = Instant::now();
-        self.watchdog.note(|notes| {
-            let stall = notes.stall.get_or_insert(Stall { since: now, last_progress: now });
+        self.monitor.update(|state| {
+            let stall = state.stall.get_or_insert(Stall { since: now, last_progress: now });
             if has_progressed {
                 stall.last_progress = now;
-                restart_idle_time(notes);
+                // The end of a response may still be going out after its body was dropped.
+if state.phase == Phase::Idle { state.since = now; }
             }
         });
     }
 }
 
-pub(super) fn has_long_headers(watchdog: &Watchdog) -> bool {
-    let most = watchdog.load.limits.header_size;
-    watchdog.read(|notes| notes.phase == Phase::Headers && notes.received >= most)
-}
-
-/// The end of a response may still be going out after its body was dropped.
-fn restart_idle_time(notes: &mut Notes) {
-    if notes.phase == Phase::Idle {
-        notes.since = Instant::now();
-    }
-}
-
-impl<Io: AsyncRead + Unpin> AsyncRead for Watched<'_, Io> {
+impl<Io: AsyncRead + Unpin> AsyncRead for MonitoredIo<'_, Io> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -71,17 +60,17 @@ impl<Io: AsyncRead + Unpin> AsyncRead for Watched<'_, Io> {
     ) -> Poll<io::Result<()>> {
         let before = buffer.filled().len();
         ready!(Pin::new(&mut *self.io).poll_read(cx, buffer))?;
-        self.watchdog.note(|notes| {
-            if notes.phase == Phase::Idle {
-                (notes.phase, notes.since) = (Phase::Headers, Instant::now());
+        self.monitor.update(|state| {
+            if state.phase == Phase::Idle {
+                (state.phase, state.since) = (Phase::Headers, Instant::now());
             }
-            notes.received = notes.received.saturating_add(buffer.filled().len() - before);
+            state.received = state.received.saturating_add(buffer.filled().len() - before);
         });
         Poll::Ready(Ok(()))
     }
 }
 
-impl<Io: AsyncWrite + Unpin> AsyncWrite for Watched<'_, Io> {
+impl<Io: AsyncWrite + Unpin> AsyncWrite for MonitoredIo<'_, Io> {
     fn poll_write(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -106,11 +95,11 @@ impl<Io: AsyncWrite + Unpin> AsyncWrite for Watched<'_, Io> {
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         let flushed = Pin::new(&mut *self.io).poll_flush(cx);
         if flushed.is_pending() {
-            self.note_stall(false);
+            self.record_stall(false);
         } else if std::mem::take(&mut self.has_written) {
             self.is_stalled = false;
-            self.watchdog
-                .note(|notes| (notes.buffered, notes.piece, notes.stall) = (0, None, None));
+            self.monitor
+                .update(|state| (state.buffered, state.shared_buffer, state.stall) = (0, None, None));
         }
         flushed
     }
