@@ -71,7 +71,8 @@ impl Identity {
     pub fn sign_in(&self, console: &ConsoleConfig, path: &str) -> Option<SignIn> {
         let ((verifier, oidc), client_id) =
             self.provider.as_ref().zip(console.client_id.as_ref())?;
-        let sign_in = SignIn::new(verifier.clone(), &self.url(CATALOG_PATH), client_id, &self.url(path));
+        let sign_in =
+            SignIn::new(verifier.clone(), &self.url(CATALOG_PATH), client_id, &self.url(path));
         let sign_in = console.client_secret.iter().fold(sign_in, |it, secret| it.secret(secret));
         let sign_in = oidc.audience.iter().fold(sign_in, |it, audience| it.audience(audience));
         Some(sign_in.scopes(&oidc.scopes))

@@ -51,10 +51,18 @@ enum Sent {
 
 impl Fleet {
     /// An error is `outcome_unknown` if the request may have run.
-    pub(super) async fn forward(&self, affinity: Affinity<'_>, request: &Request<Bytes>) -> Result<Forwarded> {
+    pub(super) async fn forward(
+        &self,
+        affinity: Affinity<'_>,
+        request: &Request<Bytes>,
+    ) -> Result<Forwarded> {
         match affinity {
-            Affinity::Session { origin, id } => self.send_to_owner(origin, shard_of(id), request).await,
-            Affinity::FollowUp { origin, id } => self.send_to_all_owners(origin, shard_of(id), request).await,
+            Affinity::Session { origin, id } => {
+                self.send_to_owner(origin, shard_of(id), request).await
+            }
+            Affinity::FollowUp { origin, id } => {
+                self.send_to_all_owners(origin, shard_of(id), request).await
+            }
             Affinity::ParkedCall { instance } => match self.send(instance, request).await? {
                 Sent::Answered(response) => Ok(Some(response)),
                 Sent::Here | Sent::Unreachable => Ok(None),
@@ -64,7 +72,12 @@ impl Fleet {
 
     /// A session's owner is its origin, or else the first successor that can be reached. The first
     /// instance to find none becomes the next successor.
-    async fn send_to_owner(&self, origin: &str, shard: u8, request: &Request<Bytes>) -> Result<Forwarded> {
+    async fn send_to_owner(
+        &self,
+        origin: &str,
+        shard: u8,
+        request: &Request<Bytes>,
+    ) -> Result<Forwarded> {
         let (mut next, mut unreachable) = (origin.to_owned(), Vec::new());
         loop {
             match self.send(&next, request).await? {
@@ -72,12 +85,14 @@ impl Fleet {
                 Sent::Here => return Ok(None),
                 Sent::Unreachable => unreachable.push(next),
             }
-            let untried =
-                |successors: &[String]| successors.iter().find(|it| !unreachable.contains(it)).cloned();
+            let untried = |successors: &[String]| {
+                successors.iter().find(|it| !unreachable.contains(it)).cloned()
+            };
             next = match untried(&self.cached_successors(origin, shard)) {
                 Some(successor) => successor,
                 None => {
-                    let successors = self.membership.store.inherit(origin, shard, self.name(), &unreachable);
+                    let successors =
+                        self.membership.store.inherit(origin, shard, self.name(), &unreachable);
                     let successors = self.cache_successors(origin, shard, successors.await?);
                     untried(&successors).unwrap_or_else(|| self.name().into())
                 }

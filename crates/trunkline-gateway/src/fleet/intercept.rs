@@ -93,8 +93,10 @@ fn affinity<'a>(request: &'a Intercepted<'_>, state: Option<&'a str>) -> Option<
 
 async fn relay(request: &Intercepted<'_>, response: Response<Chunks>) -> Result<Response<Body>> {
     let (head, chunks) = response.into_parts();
-    let media_type = head.headers.get(CONTENT_TYPE).and_then(|it| it.to_str().ok()?.split(';').next());
-    let is_stream = media_type.is_some_and(|it| it.trim().eq_ignore_ascii_case("text/event-stream"));
+    let media_type =
+        head.headers.get(CONTENT_TYPE).and_then(|it| it.to_str().ok()?.split(';').next());
+    let is_stream =
+        media_type.is_some_and(|it| it.trim().eq_ignore_ascii_case("text/event-stream"));
     let mut response = if is_stream {
         request.event_stream(with_final_event(chunks, instance_lost(request)))
     } else {

@@ -9,9 +9,9 @@ use tokio::sync::watch;
 use trunkline::Result;
 
 use super::peer::Peer;
-use crate::store::{Member, Store};
 use crate::audit;
 use crate::state::State;
+use crate::store::{Member, Store};
 
 pub(super) const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(2);
 /// An instance is gone if it writes no heartbeat during this many of ours. While the store is down
@@ -76,7 +76,8 @@ impl Membership {
 
     /// If this fails, the others notice the missing heartbeats.
     pub(crate) async fn leave(&self) {
-        let _best_effort = tokio::time::timeout(HEARTBEAT_INTERVAL, self.store.leave(self.name())).await;
+        let _best_effort =
+            tokio::time::timeout(HEARTBEAT_INTERVAL, self.store.leave(self.name())).await;
     }
 
     /// `None` if the instance is gone.
@@ -100,7 +101,8 @@ impl Membership {
         let (beat, before, silent) = {
             let mut known = self.known.lock();
             known.beats += 1;
-            let silent = known.others.values().filter(|other| other.missed >= MAX_MISSED_HEARTBEATS);
+            let silent =
+                known.others.values().filter(|other| other.missed >= MAX_MISSED_HEARTBEATS);
             let silent: Vec<_> = silent.map(|other| other.member.clone()).collect();
             (known.beats, known.others.keys().cloned().collect::<HashSet<_>>(), silent)
         };
@@ -143,7 +145,8 @@ impl Membership {
                 self.compare_secrets(&member);
             }
             let (_alive, alive) = watch::channel(());
-            let peer = Peer::new(&member.url, alive).inspect_err(|it| tracing::warn!("{it:#}")).ok();
+            let peer =
+                Peer::new(&member.url, alive).inspect_err(|it| tracing::warn!("{it:#}")).ok();
             OtherMember { member, peer, missed: 0, has_been_seen_alive: false, _alive }
         })
     }

@@ -5,9 +5,9 @@
 //! fail.
 
 mod forward;
-mod parked;
 mod intercept;
 mod membership;
+mod parked;
 mod peer;
 
 use std::sync::Arc;
@@ -15,10 +15,10 @@ use std::sync::Arc;
 use trunkline::Result;
 
 use self::forward::SuccessorCache;
-pub(crate) use self::parked::Parked;
 use self::membership::Membership;
-use crate::state::State;
+pub(crate) use self::parked::Parked;
 use crate::config::{Config, TrustConfig, TrustMode};
+use crate::state::State;
 
 pub(crate) struct Fleet {
     pub(crate) membership: Membership,
@@ -55,5 +55,5 @@ pub(crate) async fn join(
     }
     let url = config.fleet.as_ref().and_then(|it| it.advertise.clone()).unwrap_or(own_url);
     let membership = Membership::join(name, url, state).await?;
-Ok(Arc::new(Fleet { membership, successors: SuccessorCache::default() }))
+    Ok(Arc::new(Fleet { membership, successors: SuccessorCache::default() }))
 }

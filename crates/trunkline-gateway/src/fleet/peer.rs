@@ -41,7 +41,8 @@ impl Peer {
         }
         let Self { sender, probe, alive } = self.clone();
         tokio::spawn(async move {
-            let health = sender.relay(Method::GET, Some("/healthz"), HeaderMap::new(), Bytes::new());
+            let health =
+                sender.relay(Method::GET, Some("/healthz"), HeaderMap::new(), Bytes::new());
             let failure = health.await.err();
             // A peer that has just stopped needs time to leave the store.
             tokio::time::sleep(2 * super::membership::HEARTBEAT_INTERVAL).await;

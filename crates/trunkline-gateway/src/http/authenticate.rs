@@ -9,9 +9,9 @@ use trunkline::endpoint::{BoxFuture, Principal};
 use trunkline::http::{Authenticator, Rejection, bearer_token};
 
 use super::routes::{NOT_FOUND_TEXT, path_of};
+use crate::audit::{Act, Step};
 use crate::gateway::Gateway;
 use crate::identity::Identity;
-use crate::audit::{Act, Step};
 use crate::store::TOKEN_PREFIX;
 
 pub(super) struct EndpointAuthenticator {
@@ -55,7 +55,7 @@ impl EndpointAuthenticator {
             }
         };
         Err(match self.identity.resource(path) {
-            Some(resource) => resource.guide(rejection),
+            Some(resource) => resource.add_challenge(rejection),
             None => rejection,
         })
     }
@@ -88,7 +88,9 @@ impl Authenticator for EndpointAuthenticator {
                     self.audit_hidden_server(&principal, name);
                     Err(Rejection::not_found(NOT_FOUND_TEXT))
                 }
-                Target::Server(_) | Target::UnknownServer => Err(Rejection::not_found(NOT_FOUND_TEXT)),
+                Target::Server(_) | Target::UnknownServer => {
+                    Err(Rejection::not_found(NOT_FOUND_TEXT))
+                }
             }
         })
     }

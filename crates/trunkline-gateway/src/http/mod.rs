@@ -2,8 +2,8 @@
 //! A console can be mounted beside them.
 
 mod authenticate;
-mod exposure;
 mod console;
+mod exposure;
 mod routes;
 
 use std::future::pending;
@@ -18,9 +18,9 @@ use trunkline::http::{Listener, Tls};
 pub use self::console::{CONSOLE_PATH, Pages};
 pub(crate) use self::routes::path_of;
 use self::routes::{Router, Routes, ServiceFactory};
+use crate::gateway::Gateway;
 use crate::identity::Identity;
 use crate::{MetricsPage, fleet};
-use crate::gateway::Gateway;
 
 /// A gateway that has its port. Clients that connect now wait until [`Bound::serve`].
 #[must_use]

@@ -21,10 +21,10 @@ use trunkline::endpoint::BoxFuture;
 use trunkline::http::{Body, Service};
 use url::Url;
 
-use super::console::{Pages, is_for_console};
 use super::authenticate::{EndpointAuthenticator, Target};
-use crate::gateway::Gateway;
+use super::console::{Pages, is_for_console};
 use crate::fleet::Fleet;
+use crate::gateway::Gateway;
 use crate::identity::Identity;
 
 pub(super) const NOT_FOUND_TEXT: &str = "Nothing is here. Every server is at /mcp, and each alone at \
@@ -62,8 +62,8 @@ impl ServiceFactory {
             service = url.host_str().into_iter().fold(service, Service::allow_host);
         }
         if let Some(fleet) = fleet {
-service = service.session_prefix(fleet.name()).interceptor(fleet.clone());
-}
+            service = service.session_prefix(fleet.name()).interceptor(fleet.clone());
+        }
         service = config.allowed_origins.iter().fold(service, |it, origin| it.allow_origin(origin));
         Ok(service.authenticator(EndpointAuthenticator {
             gateway: gateway.clone(),
@@ -75,7 +75,8 @@ service = service.session_prefix(fleet.name()).interceptor(fleet.clone());
 
 impl Routes {
     pub(super) fn new(factory: ServiceFactory) -> Result<Self> {
-        let entry = |name: &String| Ok((name.clone(), factory.service(Target::Server(name.clone()))?));
+        let entry =
+            |name: &String| Ok((name.clone(), factory.service(Target::Server(name.clone()))?));
         let config = factory.gateway.config();
         let servers = config.servers.iter().map(|server| entry(&server.name));
         Ok(Self {
@@ -123,7 +124,10 @@ impl Routes {
             "" => Some(self.catalog.clone()),
             rest => {
                 let name = percent_decode_str(rest.strip_prefix('/')?).decode_utf8().ok();
-                Some(name.and_then(|it| self.server_service(&it)).unwrap_or_else(|| self.unknown_server.clone()))
+                Some(
+                    name.and_then(|it| self.server_service(&it))
+                        .unwrap_or_else(|| self.unknown_server.clone()),
+                )
             }
         }
     }

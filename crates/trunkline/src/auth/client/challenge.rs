@@ -1,10 +1,10 @@
-//! What a server's refusal says about the token that it wants.
+//! Parses the `WWW-Authenticate` challenge, in which a server says what token it wants.
 
 use http::header::WWW_AUTHENTICATE;
 use http::{HeaderMap, StatusCode};
 
-use super::words;
-use crate::http::client::Zone;
+use super::split_scopes;
+use crate::http::client::AddressSpace;
 
 /// The `Bearer` challenge of a response. A response without one gives an empty challenge.
 pub(crate) struct Challenge {
@@ -13,12 +13,16 @@ pub(crate) struct Challenge {
     pub(super) lacks_scope: bool,
     pub(super) scopes: Vec<String>,
     pub(super) metadata: Option<String>,
-    /// Where the server that sent it is.
-    pub(super) zone: Zone,
+    /// That of the server that sent it.
+    pub(super) address_space: AddressSpace,
 }
 
 impl Challenge {
-    pub(crate) fn new(status: StatusCode, headers: &HeaderMap, zone: Zone) -> Self {
+    pub(crate) fn new(
+        status: StatusCode,
+        headers: &HeaderMap,
+        address_space: AddressSpace,
+    ) -> Self {
         let values = headers.get_all(WWW_AUTHENTICATE).iter();
         let parameters: Vec<_> =
             values.flat_map(|it| bearer(&String::from_utf8_lossy(it.as_bytes()))).collect();
@@ -28,9 +32,9 @@ impl Challenge {
             is_refusal: status == StatusCode::UNAUTHORIZED
                 || (status == StatusCode::FORBIDDEN && lacks_scope),
             lacks_scope,
-            scopes: words(get("scope").unwrap_or_default()),
+            scopes: split_scopes(get("scope").unwrap_or_default()),
             metadata: get("resource_metadata").map(str::to_owned),
-            zone,
+            address_space,
         }
     }
 }

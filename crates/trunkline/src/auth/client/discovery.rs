@@ -1,15 +1,15 @@
-//! From a server's refusal to its authorization server.
+//! Finds a server's authorization server from its challenge and metadata (RFC 9728 and RFC 8414).
 //!
-//! Issuers and resources stay the text that they were written as, because a URL parser adds a
-//! slash that makes them another. Each document may lead no nearer to us than where it came from.
+//! Issuers and resources are kept as text, because a URL parser adds a slash that makes them
+//! differ. No document may point into a nearer address space than the one that it came from.
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use url::{Position, Url};
 
-use super::{Challenge, OAuth, failure};
+use super::{Challenge, OAuth, auth_error};
 use crate::http::Address;
-use crate::http::client::Zone;
+use crate::http::client::AddressSpace;
 use crate::http::client::fetch::Fetcher;
 use crate::wire::excerpt;
 use crate::{Error, Result};
@@ -18,14 +18,14 @@ use crate::{Error, Result};
 pub(super) struct Provider {
     pub(super) metadata: Metadata,
     pub(super) resource: String,
-    /// Those that the server lists.
+    /// The scopes that the server's metadata lists.
     pub(super) scopes: Vec<String>,
-    pub(super) zone: Zone,
+    pub(super) address_space: AddressSpace,
     pub(super) fetcher: Fetcher,
 }
 
 #[derive(Deserialize)]
-struct Resource {
+struct ResourceMetadata {
     resource: String,
     authorization_servers: Option<Vec<String>>,
     scopes_supported: Option<Vec<String>>,
@@ -47,7 +47,7 @@ pub(super) struct Metadata {
 }
 
 /// Whether a list in the metadata has `item`, or `None` if there is no list.
-pub(super) fn lists(list: &Option<Vec<String>>, item: &str) -> Option<bool> {
+pub(super) fn supports(list: &Option<Vec<String>>, item: &str) -> Option<bool> {
     list.as_ref().map(|list| list.iter().any(|it| it == item))
 }
 
@@ -56,46 +56,49 @@ pub(super) async fn discover(
     server: &Address,
     challenge: &Challenge,
 ) -> Result<Provider> {
-    let within = |zone| Fetcher::like(server).no_nearer_than(zone);
-    // A token is as good as a password, so the server itself must be reached as safely.
-    let url = within(Zone::Loopback).admit(server.url.as_str())?;
+    let fetcher_for = |space| Fetcher::for_address(server).no_nearer_than(space);
+    // A token is as sensitive as a password, so the server's own URL must pass the same check.
+    let url = fetcher_for(AddressSpace::Loopback).check_url(server.url.as_str())?;
     let candidates = match &challenge.metadata {
         Some(named) => vec![named.clone()],
         None => vec![
             well_known(&url, "oauth-protected-resource"),
-            root(&url, "oauth-protected-resource"),
+            well_known_at_root(&url, "oauth-protected-resource"),
         ],
     };
-    let (described, zone) = match first::<Resource>(&within(challenge.zone), candidates).await? {
-        Ok((described, zone)) => (Some(described), zone.max(challenge.zone)),
-        Err(missing) if challenge.metadata.is_some() => return Err(missing),
-        Err(_) => (None, challenge.zone),
-    };
-    let issuer = match &described {
-        Some(described) => Some(described.issuer_for(&url, oauth.issuer.as_deref())?),
+    let (document, space) =
+        match fetch_first::<ResourceMetadata>(&fetcher_for(challenge.address_space), candidates)
+            .await?
+        {
+            Ok((document, space)) => (Some(document), space.max(challenge.address_space)),
+            Err(missing) if challenge.metadata.is_some() => return Err(missing),
+            Err(_) => (None, challenge.address_space),
+        };
+    let issuer = match &document {
+        Some(document) => Some(document.issuer_for(&url, oauth.issuer.as_deref())?),
         None => oauth.issuer.as_deref(),
     };
-    let nearest = if oauth.issuer.is_some() { Zone::Loopback } else { zone };
-    let (metadata, zone) = match issuer {
-        Some(issuer) => of_issuer(&within(nearest), issuer).await?,
-        None => of_origin(&within(nearest), &url, challenge).await?,
+    let nearest = if oauth.issuer.is_some() { AddressSpace::Loopback } else { space };
+    let (metadata, space) = match issuer {
+        Some(issuer) => metadata_of_issuer(&fetcher_for(nearest), issuer).await?,
+        None => metadata_of_origin(&fetcher_for(nearest), &url, challenge).await?,
     };
-    let (resource, scopes) = match described {
+    let (resource, scopes) = match document {
         Some(it) => (it.resource, it.scopes_supported.unwrap_or_default()),
         None if url.path() == "/" => (url.origin().ascii_serialization(), Vec::new()),
         None => (url[..Position::AfterPath].to_owned(), Vec::new()),
     };
-    let zone = zone.max(nearest);
-    let fetcher = within(zone);
-    // Before anyone is sent to sign in for nothing.
-    fetcher.admit(&metadata.token_endpoint)?;
-    Ok(Provider { metadata, resource, scopes, zone, fetcher })
+    let space = space.max(nearest);
+    let fetcher = fetcher_for(space);
+    // Checked now, so that nobody signs in only to fail.
+    fetcher.check_url(&metadata.token_endpoint)?;
+    Ok(Provider { metadata, resource, scopes, address_space: space, fetcher })
 }
 
-impl Resource {
+impl ResourceMetadata {
     fn issuer_for(&self, server: &Url, wanted: Option<&str>) -> Result<&str> {
         if !Url::parse(&self.resource).is_ok_and(|resource| covers(&resource, server)) {
-            return Err(failure(
+            return Err(auth_error(
                 format!(
                     "the server's metadata describes another resource, {:?}",
                     excerpt(&self.resource)
@@ -106,11 +109,11 @@ impl Resource {
         let issuers = self.authorization_servers.as_deref().unwrap_or_default();
         let issuer = issuers.iter().find(|issuer| wanted.is_none_or(|wanted| wanted == *issuer));
         issuer.map(String::as_str).ok_or_else(|| match wanted {
-            Some(wanted) => failure(
+            Some(wanted) => auth_error(
                 format!("the server doesn't name {wanted:?} as its authorization server"),
                 format!("it names {}; a trailing slash counts", excerpt(&format!("{issuers:?}"))),
             ),
-            None => failure(
+            None => auth_error(
                 "the server's metadata names no authorization server",
                 "ask whoever runs the server for a token",
             ),
@@ -125,41 +128,47 @@ fn covers(resource: &Url, server: &Url) -> bool {
         && below.is_some_and(|below| below.is_empty() || below.starts_with('/'))
 }
 
-pub(super) async fn of_issuer(fetcher: &Fetcher, issuer: &str) -> Result<(Metadata, Zone)> {
-    let url = fetcher.admit(issuer)?;
+pub(super) async fn metadata_of_issuer(
+    fetcher: &Fetcher,
+    issuer: &str,
+) -> Result<(Metadata, AddressSpace)> {
+    let url = fetcher.check_url(issuer)?;
     let appended = url[..Position::AfterPath].trim_end_matches('/');
     let candidates = vec![
         well_known(&url, "oauth-authorization-server"),
         well_known(&url, "openid-configuration"),
         format!("{appended}/.well-known/openid-configuration"),
     ];
-    let (metadata, zone) = first::<Metadata>(fetcher, candidates).await?.map_err(|missing| {
-        let message =
-            format!("the authorization server {:?} has no metadata: {missing}", excerpt(issuer));
-        failure(message, "check that the server names its issuer correctly")
-    })?;
+    let (metadata, space) =
+        fetch_first::<Metadata>(fetcher, candidates).await?.map_err(|missing| {
+            let message = format!(
+                "the authorization server {:?} has no metadata: {missing}",
+                excerpt(issuer)
+            );
+            auth_error(message, "check that the server names its issuer correctly")
+        })?;
     if metadata.issuer != issuer {
-        return Err(impostor(issuer, &metadata));
+        return Err(issuer_mismatch(issuer, &metadata));
     }
-    Ok((metadata, zone))
+    Ok((metadata, space))
 }
 
 /// Under revision 2025-03-26 a server is its own authorization server, with or without metadata.
-async fn of_origin(
+async fn metadata_of_origin(
     fetcher: &Fetcher,
     server: &Url,
     challenge: &Challenge,
-) -> Result<(Metadata, Zone)> {
+) -> Result<(Metadata, AddressSpace)> {
     let origin = server.origin().ascii_serialization();
-    let candidates =
-        ["oauth-authorization-server", "openid-configuration"].map(|it| root(server, it));
-    match first::<Metadata>(fetcher, candidates.into()).await? {
-        // Nobody wrote the issuer down, so any of the origin's own will do.
+    let candidates = ["oauth-authorization-server", "openid-configuration"]
+        .map(|it| well_known_at_root(server, it));
+    match fetch_first::<Metadata>(fetcher, candidates.into()).await? {
+        // No issuer was named, so any at this origin will do.
         Ok(found) if Url::parse(&found.0.issuer).is_ok_and(|it| it.origin() == server.origin()) => {
             Ok(found)
         }
-        Ok((metadata, _)) => Err(impostor(&origin, &metadata)),
-        Err(_) if !challenge.is_refusal => Err(failure(
+        Ok((metadata, _)) => Err(issuer_mismatch(&origin, &metadata)),
+        Err(_) if !challenge.is_refusal => Err(auth_error(
             "the server doesn't ask for a login, and has no OAuth metadata",
             "use it without one, or check the URL",
         )),
@@ -172,42 +181,42 @@ async fn of_origin(
                 issuer: origin,
                 ..Metadata::default()
             };
-            Ok((metadata, challenge.zone))
+            Ok((metadata, challenge.address_space))
         }
     }
 }
 
-fn impostor(issuer: &str, metadata: &Metadata) -> Error {
+fn issuer_mismatch(issuer: &str, metadata: &Metadata) -> Error {
     let (issuer, claimed) = (excerpt(issuer), excerpt(&metadata.issuer));
-    failure(
+    auth_error(
         format!("the metadata of {issuer:?} is that of another issuer, {claimed:?}"),
         "the server must name its issuer exactly as the issuer does; a trailing slash counts",
     )
 }
 
-/// The first of these documents that exists. The inner error says that none does, and the outer
-/// that there is no telling.
-async fn first<T: DeserializeOwned>(
+/// The first of these documents that exists. The inner error means that none does, and the outer
+/// that a request failed.
+async fn fetch_first<T: DeserializeOwned>(
     fetcher: &Fetcher,
     mut candidates: Vec<String>,
-) -> Result<Result<(T, Zone)>> {
+) -> Result<Result<(T, AddressSpace)>> {
     candidates.dedup();
-    let (mut missing, mut doubt) = (Error::transport("there is nowhere to look"), None);
+    let (mut missing, mut unavailable) = (Error::transport("there is nowhere to look"), None);
     for url in candidates {
         let fetched = fetcher.get(&url).await?;
         match fetched.json() {
-            Ok(document) => return Ok(Ok((document, fetched.zone))),
-            Err(error) if fetched.is_unavailable() => doubt = Some(error),
+            Ok(document) => return Ok(Ok((document, fetched.address_space))),
+            Err(error) if fetched.is_unavailable() => unavailable = Some(error),
             Err(error) => missing = error,
         }
     }
-    doubt.map_or(Ok(Err(missing)), Err)
+    unavailable.map_or(Ok(Err(missing)), Err)
 }
 
 fn well_known(url: &Url, name: &str) -> String {
-    root(url, name) + url.path().trim_end_matches('/')
+    well_known_at_root(url, name) + url.path().trim_end_matches('/')
 }
 
-fn root(url: &Url, name: &str) -> String {
+fn well_known_at_root(url: &Url, name: &str) -> String {
     format!("{}/.well-known/{name}", url.origin().ascii_serialization())
 }

@@ -1,16 +1,16 @@
 //! The OAuth client: getting a token for a server, keeping it, and renewing it.
 
 mod account;
+mod account_storage;
+mod authorization_code;
 mod challenge;
-mod consent;
+mod credential;
+mod credential_store;
 mod discovery;
-mod grant;
-mod receiver;
+mod redirect_listener;
 mod registration;
-mod session;
 mod sign_in;
-mod storage;
-mod vault;
+mod token_source;
 
 use std::fmt;
 use std::path::PathBuf;
@@ -18,13 +18,13 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use self::account::Account;
+use self::account_storage::Inheritance;
 pub(crate) use self::challenge::Challenge;
-use self::grant::Credential;
-use self::registration::Identity;
-pub(crate) use self::session::{Recovery, Session, Tries};
+use self::credential::Credential;
+use self::credential_store::CredentialStore;
+use self::registration::OAuthClient;
 pub use self::sign_in::SignIn;
-use self::storage::Heir;
-use self::vault::Vault;
+pub(crate) use self::token_source::{Attempts, Recovery, TokenSource};
 use crate::endpoint::BoxFuture;
 use crate::http::Address;
 use crate::{Error, Outcome, Result};
@@ -53,10 +53,10 @@ type Advice = dyn Fn(&[String]) -> String + Send + Sync;
 #[derive(Clone)]
 #[must_use]
 pub struct OAuth {
-    vault: Vault,
+    store: CredentialStore,
     account: String,
-    heir: Option<Heir>,
-    client: Option<Identity>,
+    inheritance: Option<Inheritance>,
+    client: Option<OAuthClient>,
     is_machine: bool,
     metadata_document: Option<String>,
     client_name: String,
@@ -84,9 +84,9 @@ impl OAuth {
     /// [`client_credentials`](Self::client_credentials).
     pub fn new() -> Self {
         Self {
-            vault: Vault::default(),
-            account: storage::DEFAULT_ACCOUNT.into(),
-            heir: None,
+            store: CredentialStore::default(),
+            account: account_storage::DEFAULT_ACCOUNT.into(),
+            inheritance: None,
             client: None,
             is_machine: false,
             metadata_document: None,
@@ -102,7 +102,7 @@ impl OAuth {
     /// Keeps credentials in this directory, for its owner only. Processes may share it: one renews
     /// a token for all, and each notices a login or a logout within a second.
     pub fn directory(self, directory: impl Into<PathBuf>) -> Self {
-        Self { vault: Vault::Directory(directory.into()), ..self }
+        Self { store: CredentialStore::Directory(directory.into()), ..self }
     }
 
     /// Whose credentials these are, for a program that signs several people in.
@@ -110,17 +110,18 @@ impl OAuth {
         Self { account: account.into(), ..self }
     }
 
-    /// For a program that has started to name its [`account`](Self::account)s. A login that the first
-    /// release stored under none serves this account too, until it logs in itself, provided that it
-    /// `is_sole` in wanting it. Otherwise the login may be someone else's, and no named account gets it.
-    /// It is also taken back from an account that inherited it when this one, set up `since` then,
-    /// already existed.
+    /// For a program that has started to name its [`account`](Self::account)s. This account uses a
+    /// login that the first release stored with no account, until it logs in itself.
+    ///
+    /// `is_sole` must say that no other account could own that login. Otherwise no named account
+    /// gets it. `since` is when this account was set up: if another inherited the login after that,
+    /// it loses it again.
     pub fn inherit_login(
         self,
         since: SystemTime,
         is_sole: impl Fn() -> bool + Send + Sync + 'static,
     ) -> Self {
-        Self { heir: Some(Heir { since, is_sole: Arc::new(is_sole) }), ..self }
+        Self { inheritance: Some(Inheritance { since, is_sole: Arc::new(is_sole) }), ..self }
     }
 
     /// Lets a person sign in: `open` shows them this URL, which is https, or http on loopback.
@@ -135,7 +136,7 @@ impl OAuth {
     /// Signs people in through a client that was registered by hand. Its secret goes only to
     /// the server's own origin, or to the [`issuer`](Self::issuer).
     pub fn client(self, id: &str, secret: Option<&str>) -> Self {
-        Self { client: Some(Identity::given(id, secret)), is_machine: false, ..self }
+        Self { client: Some(OAuthClient::given(id, secret)), is_machine: false, ..self }
     }
 
     /// Signs in as the client itself, with no person. The secret is never stored, and goes only to
@@ -163,7 +164,7 @@ impl OAuth {
     /// Asks for these scopes, and not for all that the server's metadata lists. Those that the
     /// server demands in a refusal are added.
     pub fn scopes(self, scopes: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        let scopes: Vec<_> = scopes.into_iter().flat_map(|it| words(it.as_ref())).collect();
+        let scopes: Vec<_> = scopes.into_iter().flat_map(|it| split_scopes(it.as_ref())).collect();
         Self { scopes, ..self }
     }
 
@@ -181,9 +182,8 @@ impl OAuth {
 
     /// Gets a new credential for the server now, whether or not one is kept.
     pub async fn login(&self, server: &Address) -> Result<Login> {
-        let challenge = server.challenge().await?;
         let Credential { issuer, granted, refresh_token, .. } =
-            Account::new(self.clone(), server).login(server, &challenge).await?;
+            Account::new(self.clone(), server).login(server).await?;
         let is_renewable = self.is_machine || refresh_token.is_some();
         Ok(Login { issuer, scopes: granted, is_renewable })
     }
@@ -191,9 +191,8 @@ impl OAuth {
     /// Signs in for one access token, to hand to another program. Nothing is kept, and what was
     /// kept stays as it is.
     pub async fn token(&self, server: &Address) -> Result<String> {
-        let challenge = server.challenge().await?;
-        let forgetful = Self { vault: Vault::default(), ..self.clone() };
-        Ok(Account::new(forgetful, server).login(server, &challenge).await?.access_token)
+        let in_memory = Self { store: CredentialStore::default(), ..self.clone() };
+        Ok(Account::new(in_memory, server).login(server).await?.access_token)
     }
 
     /// Forgets the server's credentials, and asks their issuer to revoke them. Returns whether
@@ -214,9 +213,8 @@ impl OAuth {
         Account::new(self.clone(), server).storage.adopt_default().await
     }
 
-    /// Completes when a token is kept for the server that wasn't at first, as after a login in
-    /// another process.
-    #[doc(hidden)]
+    /// Completes when a new token is stored for the server, as after a login in another process.
+    /// Use it to reconnect to a server that refused access.
     pub async fn next_login(&self, server: &Address) {
         Account::new(self.clone(), server).next_login().await;
     }
@@ -244,10 +242,10 @@ impl fmt::Debug for OAuth {
     }
 }
 
-fn failure(message: impl Into<String>, help: impl Into<String>) -> Error {
+fn auth_error(message: impl Into<String>, help: impl Into<String>) -> Error {
     Error::new(Outcome::Auth, message).with_detail("help", help)
 }
 
-fn words(scope: &str) -> Vec<String> {
+fn split_scopes(scope: &str) -> Vec<String> {
     scope.split_ascii_whitespace().map(str::to_owned).collect()
 }

@@ -1,84 +1,87 @@
-//! Who the client is to an authorization server.
+//! The client's id and secret at an authorization server, and dynamic client registration.
 
 use http::HeaderMap;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use url::Url;
 
-use super::discovery::{Metadata, Provider, lists};
-use super::grant::complaint;
-use super::{OAuth, failure};
+use super::credential::error_description;
+use super::discovery::{Metadata, Provider, supports};
+use super::{OAuth, auth_error};
 use crate::Result;
 
-const BY_HAND: &str = "register a client with the provider by hand, and give its id";
+const REGISTER_MANUALLY: &str = "register a client with the provider by hand, and give its id";
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Identity {
+pub(super) struct OAuthClient {
     pub(super) id: String,
     pub(super) secret: Option<String>,
-    pub(super) proof: Proof,
-    /// The one that it registered itself with, if it did.
+    #[serde(rename = "proof")]
+    pub(super) auth_method: AuthMethod,
+    /// The URI that it registered, if it registered dynamically.
     pub(super) redirect_uri: Option<String>,
 }
 
-/// How a client shows its secret to the token endpoint.
+/// How a client authenticates to the token endpoint.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Proof {
+pub(super) enum AuthMethod {
     None,
     ClientSecretBasic,
     ClientSecretPost,
 }
 
 #[derive(Deserialize)]
-struct Registered {
+struct RegistrationResponse {
     client_id: String,
     client_secret: Option<String>,
-    token_endpoint_auth_method: Option<Proof>,
+    token_endpoint_auth_method: Option<AuthMethod>,
 }
 
-impl Identity {
+impl OAuthClient {
     pub(super) fn given(id: &str, secret: Option<&str>) -> Self {
         let secret = secret.map(str::to_owned);
-        Self { id: id.into(), secret, proof: Proof::None, redirect_uri: None }
+        Self { id: id.into(), secret, auth_method: AuthMethod::None, redirect_uri: None }
     }
 
-    /// With the proof that this authorization server takes.
-    pub(super) fn towards(&self, metadata: &Metadata) -> Self {
-        let proof = if self.secret.is_some() { proof_of_secret(metadata) } else { Proof::None };
-        Self { proof, ..self.clone() }
+    /// With an authentication method that this authorization server supports.
+    pub(super) fn for_provider(&self, metadata: &Metadata) -> Self {
+        let auth_method =
+            if self.secret.is_some() { secret_auth_method(metadata) } else { AuthMethod::None };
+        Self { auth_method, ..self.clone() }
     }
 }
 
-/// The client that was given, else its metadata document, else a new registration.
-pub(super) async fn identify(
+/// The configured client, else its metadata document, else a new registration.
+pub(super) async fn register(
     oauth: &OAuth,
     provider: &Provider,
     redirect_uri: &str,
-) -> Result<Identity> {
+) -> Result<OAuthClient> {
     let metadata = &provider.metadata;
     if let Some(client) = &oauth.client {
-        return Ok(client.towards(metadata));
+        return Ok(client.for_provider(metadata));
     }
     if let Some(document) = &oauth.metadata_document
         && metadata.client_id_metadata_document_supported == Some(true)
     {
         if !Url::parse(document).is_ok_and(|it| it.scheme() == "https" && it.path() != "/") {
-            return Err(failure(
+            return Err(auth_error(
                 "the URL of the client's metadata document can't be its id",
                 "give an https URL with a path, such as https://example.com/client.json",
             ));
         }
-        return Ok(Identity::given(document, None));
+        return Ok(OAuthClient::given(document, None));
     }
     let Some(endpoint) = &metadata.registration_endpoint else {
         let message = format!("{:?} doesn't let clients register themselves", metadata.issuer);
-        return Err(failure(message, BY_HAND));
+        return Err(auth_error(message, REGISTER_MANUALLY));
     };
-    let is_public = lists(&metadata.token_endpoint_auth_methods_supported, "none") != Some(false);
-    let proof = if is_public { Proof::None } else { proof_of_secret(metadata) };
+    let is_public =
+        supports(&metadata.token_endpoint_auth_methods_supported, "none") != Some(false);
+    let auth_method = if is_public { AuthMethod::None } else { secret_auth_method(metadata) };
     let mut grants = vec!["authorization_code"];
-    if lists(&metadata.grant_types_supported, "refresh_token") != Some(false) {
+    if supports(&metadata.grant_types_supported, "refresh_token") != Some(false) {
         grants.push("refresh_token");
     }
     let request = json!({
@@ -87,28 +90,33 @@ pub(super) async fn identify(
         "redirect_uris": [redirect_uri],
         "grant_types": grants,
         "response_types": ["code"],
-        "token_endpoint_auth_method": proof,
+        "token_endpoint_auth_method": auth_method,
     });
     let answer = provider.fetcher.post(endpoint, HeaderMap::new(), request.to_string()).await?;
-    let registered: Registered = answer.json().map_err(|error| {
-        let why = complaint(&answer, &[]).unwrap_or_else(|| error.to_string());
-        failure(format!("{:?} didn't register the client: {why}", metadata.issuer), BY_HAND)
+    let registered: RegistrationResponse = answer.json().map_err(|error| {
+        let why = error_description(&answer, &[]).unwrap_or_else(|| error.to_string());
+        auth_error(
+            format!("{:?} didn't register the client: {why}", metadata.issuer),
+            REGISTER_MANUALLY,
+        )
     })?;
     let secret = registered.client_secret.filter(|secret| !secret.is_empty());
-    let client = Identity::given(&registered.client_id, secret.as_deref()).towards(metadata);
-    let unstated = if lists(&metadata.token_endpoint_auth_methods_supported, "none") == Some(true) {
-        Proof::None
-    } else {
-        client.proof
-    };
-    let proof = registered.token_endpoint_auth_method.unwrap_or(unstated);
-    Ok(Identity { proof, redirect_uri: Some(redirect_uri.into()), ..client })
+    let client =
+        OAuthClient::given(&registered.client_id, secret.as_deref()).for_provider(metadata);
+    let unstated =
+        if supports(&metadata.token_endpoint_auth_methods_supported, "none") == Some(true) {
+            AuthMethod::None
+        } else {
+            client.auth_method
+        };
+    let auth_method = registered.token_endpoint_auth_method.unwrap_or(unstated);
+    Ok(OAuthClient { auth_method, redirect_uri: Some(redirect_uri.into()), ..client })
 }
 
-fn proof_of_secret(metadata: &Metadata) -> Proof {
-    let takes = |method| lists(&metadata.token_endpoint_auth_methods_supported, method);
+fn secret_auth_method(metadata: &Metadata) -> AuthMethod {
+    let takes = |method| supports(&metadata.token_endpoint_auth_methods_supported, method);
     match (takes("client_secret_basic"), takes("client_secret_post")) {
-        (Some(false), Some(true)) => Proof::ClientSecretPost,
-        _ => Proof::ClientSecretBasic,
+        (Some(false), Some(true)) => AuthMethod::ClientSecretPost,
+        _ => AuthMethod::ClientSecretBasic,
     }
 }

@@ -7,26 +7,26 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use url::form_urlencoded;
 
-use super::consent::{Attempt, random};
-use super::discovery::{Provider, of_issuer};
-use super::failure;
-use super::registration::Identity;
+use super::auth_error;
+use super::authorization_code::{AuthorizationRequest, random};
+use super::discovery::{Provider, metadata_of_issuer};
+use super::registration::OAuthClient;
 use crate::Result;
 use crate::auth::Verifier;
 use crate::endpoint::Principal;
-use crate::http::client::Zone;
+use crate::http::client::AddressSpace;
 use crate::http::client::fetch::Fetcher;
 
-const AGAIN: &str = "start again from the sign-in page";
-
-/// Signs people in to a server's web pages at the provider whose tokens the server takes.
+/// Signs users in to a server's own web pages with OpenID Connect, at the provider whose tokens the
+/// server accepts. Redirect to the URL from [`SignIn::begin`], and call [`SignIn::finish`] when the
+/// browser returns.
 ///
-/// It asks for a token as one of the server's clients would, so a person is the same principal in
-/// both places. Where that token can't be used, the ID token counts, if it lists the groups.
-#[doc(hidden)]
+/// It requests an access token as an MCP client would, so a user is the same principal in both
+/// places. If that token can't be verified, the ID token is used, provided that it lists the
+/// groups.
 pub struct SignIn {
     verifier: Arc<Verifier>,
-    client: Identity,
+    client: OAuthClient,
     redirect_uri: String,
     resource: String,
     audience: String,
@@ -34,8 +34,9 @@ pub struct SignIn {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Begun {
-    attempt: Attempt,
+struct PendingSignIn {
+    #[serde(rename = "attempt")]
+    request: AuthorizationRequest,
     nonce: String,
 }
 
@@ -50,7 +51,7 @@ impl SignIn {
     ) -> Self {
         Self {
             verifier,
-            client: Identity::given(client_id, None),
+            client: OAuthClient::given(client_id, None),
             redirect_uri: redirect_uri.into(),
             resource: resource.into(),
             audience: resource.into(),
@@ -85,25 +86,33 @@ impl SignIn {
         let provider = self.provider().await?;
         let page = provider.metadata.authorization_endpoint.as_deref().ok_or_else(|| {
             let message = format!("{:?} has no page to sign in at", self.verifier.issuer());
-            failure(message, "sign in with a token")
+            auth_error(message, "sign in with a token")
         })?;
-        let begun = Begun { attempt: Attempt::new(self.redirect_uri.clone())?, nonce: random()? };
-        let page = provider.fetcher.admit(page)?;
-        let mut address = begun.attempt.address(page, &provider, &self.client, &self.scopes);
-        address.query_pairs_mut().append_pair("nonce", &begun.nonce);
-        Ok((address.into(), serde_json::json!(begun).to_string()))
+        let pending = PendingSignIn {
+            request: AuthorizationRequest::new(self.redirect_uri.clone())?,
+            nonce: random()?,
+        };
+        let page = provider.fetcher.check_url(page)?;
+        let mut address = pending.request.url(page, &provider, &self.client, &self.scopes);
+        address.query_pairs_mut().append_pair("nonce", &pending.nonce);
+        Ok((address.into(), serde_json::json!(pending).to_string()))
     }
 
     /// Who signed in, given the query that the browser came back with.
     pub async fn finish(&self, secret: &str, query: &str) -> Result<Principal> {
         let answer: HashMap<_, _> = form_urlencoded::parse(query.as_bytes()).into_owned().collect();
-        let begun = serde_json::from_str::<Begun>(secret).ok();
-        let Begun { attempt, nonce } = begun
-            .filter(|begun| answer.get("state") == Some(&begun.attempt.state))
-            .ok_or_else(|| failure("this answer belongs to another sign-in", AGAIN))?;
+        let pending = serde_json::from_str::<PendingSignIn>(secret).ok();
+        let PendingSignIn { request, nonce } = pending
+            .filter(|pending| answer.get("state") == Some(&pending.request.state))
+            .ok_or_else(|| {
+                auth_error(
+                    "this answer belongs to another sign-in",
+                    "start again from the sign-in page",
+                )
+            })?;
         let provider = self.provider().await?;
-        let client = self.client.towards(&provider.metadata);
-        let issued = attempt.redeem(&provider, client, self.scopes.clone(), &answer).await?;
+        let client = self.client.for_provider(&provider.metadata);
+        let issued = request.redeem(&provider, client, self.scopes.clone(), &answer).await?;
 
         let mut identified = None;
         if let Some(token) = &issued.id_token {
@@ -121,10 +130,10 @@ impl SignIn {
 
     async fn provider(&self) -> Result<Provider> {
         let fetcher = Fetcher::default();
-        let (metadata, _) = of_issuer(&fetcher, self.verifier.issuer()).await?;
+        let (metadata, _) = metadata_of_issuer(&fetcher, self.verifier.issuer()).await?;
         // The operator chose the issuer, so its endpoints may be anywhere.
-        let (resource, zone) = (self.resource.clone(), Zone::Loopback);
-        Ok(Provider { metadata, resource, scopes: Vec::new(), zone, fetcher })
+        let (resource, address_space) = (self.resource.clone(), AddressSpace::Loopback);
+        Ok(Provider { metadata, resource, scopes: Vec::new(), address_space, fetcher })
     }
 }
 

@@ -1,45 +1,45 @@
-//! What a token's claims must say, and whom they name.
+//! Validates a token's claims, and reads the principal from them.
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde_json::{Map, Value};
 
-use super::refused;
+use super::invalid_token;
 use crate::Result;
 use crate::endpoint::Principal;
 
 /// How far the provider's clock may be ahead, so that a new token works at once.
-const SKEW_SECONDS: f64 = 60.0;
-const LONGEST_NAME: usize = 256;
+const CLOCK_SKEW_SECONDS: f64 = 60.0;
+const MAX_NAME_LENGTH: usize = 256;
 
 type Claims = Map<String, Value>;
 
 #[derive(Debug, Clone)]
-pub(super) struct Rules {
+pub(super) struct ClaimRules {
     pub(super) issuer: String,
     pub(super) user_claim: String,
     pub(super) groups_claim: String,
 }
 
-/// What a token is good for.
+/// The principal of a token, and where and until when it is valid.
 pub(super) struct Grant {
     principal: Principal,
-    terms: Terms,
+    validity: Validity,
 }
 
-struct Terms {
+struct Validity {
     audiences: Vec<String>,
     expires: f64,
 }
 
-impl Rules {
+impl ClaimRules {
     pub(super) fn read(&self, claims: &Claims) -> Result<Grant> {
-        let terms = self.terms(claims)?;
+        let validity = self.validity(claims)?;
         let principal = match (self.user(claims)?, self.groups(claims)?) {
             (name, Some(groups)) => Principal::new(name, groups),
             (name, None) => Principal::with_unknown_groups(name),
         };
-        Ok(Grant { principal, terms })
+        Ok(Grant { principal, validity })
     }
 
     pub(super) fn read_identity(
@@ -48,47 +48,49 @@ impl Rules {
         client_id: &str,
         nonce: &str,
     ) -> Result<Option<Principal>> {
-        self.terms(claims)?.admit(&[client_id])?;
+        self.validity(claims)?.check(&[client_id])?;
         if claims.get("azp").is_some_and(|party| party != client_id) {
-            return Err(refused("was issued to another client (`azp`)"));
+            return Err(invalid_token("was issued to another client (`azp`)"));
         }
         if claims.get("nonce").is_none_or(|sent| sent != nonce) {
-            return Err(refused("belongs to another sign-in (`nonce`)"));
+            return Err(invalid_token("belongs to another sign-in (`nonce`)"));
         }
         let principal = self.read(claims).ok().map(|grant| grant.principal);
         Ok(principal.filter(|principal| principal.all_groups().is_some()))
     }
 
-    fn terms(&self, claims: &Claims) -> Result<Terms> {
+    fn validity(&self, claims: &Claims) -> Result<Validity> {
         if claims.get("iss").and_then(Value::as_str) != Some(&self.issuer) {
-            return Err(refused(format_args!("was not issued by {}", self.issuer)));
+            return Err(invalid_token(format_args!("was not issued by {}", self.issuer)));
         }
         let expires = claims.get("exp").and_then(Value::as_f64);
-        let expires = expires.ok_or_else(|| refused("has no expiry (`exp`)"))?;
-        let has_begun = |start: &Value| start.as_f64().is_some_and(|it| it <= now() + SKEW_SECONDS);
+        let expires = expires.ok_or_else(|| invalid_token("has no expiry (`exp`)"))?;
+        let has_begun =
+            |start: &Value| start.as_f64().is_some_and(|it| it <= now() + CLOCK_SKEW_SECONDS);
         if !claims.get("nbf").is_none_or(has_begun) {
-            return Err(refused("is not valid yet (`nbf`)"));
+            return Err(invalid_token("is not valid yet (`nbf`)"));
         }
         if claims.contains_key("cnf") {
-            return Err(refused("is bound to a key (`cnf`), so it can't be a bearer token"));
+            return Err(invalid_token("is bound to a key (`cnf`), so it can't be a bearer token"));
         }
-        let audiences = claims.get("aud").and_then(texts).unwrap_or_default();
-        Ok(Terms { audiences, expires })
+        let audiences = claims.get("aud").and_then(strings).unwrap_or_default();
+        Ok(Validity { audiences, expires })
     }
 
     fn user<'a>(&self, claims: &'a Claims) -> Result<&'a str> {
         let claim = &self.user_claim;
         let is_name = |name: &&str| {
-            (1..=LONGEST_NAME).contains(&name.len()) && !name.chars().any(char::is_control)
+            (1..=MAX_NAME_LENGTH).contains(&name.len()) && !name.chars().any(char::is_control)
         };
         let name = find(claims, claim).and_then(Value::as_str).filter(is_name);
-        let name = name.ok_or_else(|| refused(format_args!("has no usable name in `{claim}`")))?;
+        let name =
+            name.ok_or_else(|| invalid_token(format_args!("has no usable name in `{claim}`")))?;
         if name == Principal::local().name() {
-            return Err(refused("names `local`, which is the caller where nobody signs in"));
+            return Err(invalid_token("names `local`, which is the caller where nobody signs in"));
         }
         // Some providers let a user type in anyone's address.
         if claim == "email" && !claims.get("email_verified").is_none_or(is_true) {
-            return Err(refused("has an email address that isn't verified"));
+            return Err(invalid_token("has an email address that isn't verified"));
         }
         Ok(name)
     }
@@ -100,12 +102,12 @@ impl Rules {
         let has_more = claims.get("hasgroups").is_some_and(is_true);
         match find(claims, claim).filter(|groups| !groups.is_null()) {
             Some(groups) if has_more && groups.as_array().is_some_and(Vec::is_empty) => Ok(None),
-            Some(groups) => texts(groups)
+            Some(groups) => strings(groups)
                 .map(Some)
-                .ok_or_else(|| refused(format_args!("has no list of names in `{claim}`"))),
-            None if claims.get("_claim_names").is_some_and(|it| it.get(claim).is_some()) => {
-                Err(refused(format_args!("leaves `{claim}` out; have the provider send fewer")))
-            }
+                .ok_or_else(|| invalid_token(format_args!("has no list of names in `{claim}`"))),
+            None if claims.get("_claim_names").is_some_and(|it| it.get(claim).is_some()) => Err(
+                invalid_token(format_args!("leaves `{claim}` out; have the provider send fewer")),
+            ),
             None => Ok(None),
         }
     }
@@ -113,21 +115,21 @@ impl Rules {
 
 impl Grant {
     pub(super) fn has_expired(&self) -> bool {
-        self.terms.expires <= now()
+        self.validity.expires <= now()
     }
 
     pub(super) fn principal_at(&self, audiences: &[&str]) -> Result<Principal> {
-        self.terms.admit(audiences).map(|()| self.principal.clone())
+        self.validity.check(audiences).map(|()| self.principal.clone())
     }
 }
 
-impl Terms {
-    fn admit(&self, audiences: &[&str]) -> Result<()> {
+impl Validity {
+    fn check(&self, audiences: &[&str]) -> Result<()> {
         if self.expires <= now() {
-            return Err(refused("has expired"));
+            return Err(invalid_token("has expired"));
         }
         if !self.audiences.iter().any(|audience| audiences.contains(&audience.as_str())) {
-            return Err(refused("is for another audience (`aud`)"));
+            return Err(invalid_token("is for another audience (`aud`)"));
         }
         Ok(())
     }
@@ -146,7 +148,7 @@ fn is_true(flag: &Value) -> bool {
     flag == true || flag == "true"
 }
 
-fn texts(value: &Value) -> Option<Vec<String>> {
+fn strings(value: &Value) -> Option<Vec<String>> {
     let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
     items.iter().map(|item| item.as_str().map(Into::into)).collect()
 }

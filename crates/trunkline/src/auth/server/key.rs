@@ -11,7 +11,7 @@ use super::token::Token;
 
 pub(super) struct Key {
     id: Option<String>,
-    /// The key decides these, so a token can't have it read as a key of another kind.
+    /// The key decides these, not the token, which prevents algorithm confusion.
     algorithms: Vec<Algorithm>,
     public: DecodingKey,
 }
@@ -49,7 +49,7 @@ impl Key {
         token.key_id.is_none() || token.key_id == self.id
     }
 
-    pub(super) fn signed(&self, token: &Token<'_>) -> bool {
+    pub(super) fn verifies(&self, token: &Token<'_>) -> bool {
         // The library's own choice of provider panics in a program that has enabled two.
         self.is_named_by(token)
             && self.algorithms.contains(&token.algorithm)

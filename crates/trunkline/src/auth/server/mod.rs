@@ -2,7 +2,7 @@
 
 mod claims;
 mod key;
-mod keyring;
+mod key_cache;
 mod resource;
 mod token;
 mod verifier;
@@ -12,7 +12,8 @@ pub use verifier::Verifier;
 
 use crate::{Error, Outcome};
 
-/// The reason is ours alone, and quotes nothing of the token: it goes to logs and to strangers.
-fn refused(reason: impl std::fmt::Display) -> Error {
+/// `reason` must quote nothing from the token, since it goes to logs and to unauthenticated
+/// callers.
+fn invalid_token(reason: impl std::fmt::Display) -> Error {
     Error::new(Outcome::Auth, format!("the token {reason}"))
 }

@@ -11,7 +11,7 @@ use url::{Position, Url};
 
 use super::Verifier;
 use crate::endpoint::{BoxFuture, Principal};
-use crate::http::server::response::{document, empty};
+use crate::http::server::response::{empty, typed};
 use crate::http::{Authenticator, Body, Rejection, Service, bearer_token};
 use crate::{Error, Outcome, Result};
 
@@ -30,7 +30,6 @@ pub struct ProtectedResource {
 
 impl ProtectedResource {
     /// Where the metadata is served: at this path, and at this path followed by the resource's own.
-    #[doc(hidden)]
     pub const WELL_KNOWN: &str = "/.well-known/oauth-protected-resource";
 
     /// `url` is what clients connect to, and `issuer` is who gives them tokens for it. Both are
@@ -60,8 +59,9 @@ impl ProtectedResource {
         self
     }
 
-    /// The answer to a request for the metadata. It is public, so any page may read it.
-    #[doc(hidden)]
+    /// The response to a request for the metadata, for a router that serves
+    /// [`WELL_KNOWN`](Self::WELL_KNOWN) itself. The metadata is public, so any web page may read
+    /// it.
     pub fn metadata(&self, method: &Method) -> http::Response<Body> {
         let mut response = match *method {
             Method::GET | Method::HEAD => {
@@ -73,7 +73,7 @@ impl ProtectedResource {
                 if !self.scopes.is_empty() {
                     metadata["scopes_supported"] = json!(self.scopes);
                 }
-                document(&metadata)
+                typed(StatusCode::OK, "application/json", metadata.to_string().into_bytes().into())
             }
             Method::OPTIONS => empty(StatusCode::NO_CONTENT),
             _ => Body::text(StatusCode::METHOD_NOT_ALLOWED, "Read this document with GET."),
@@ -85,9 +85,9 @@ impl ProtectedResource {
         response
     }
 
-    /// Adds to a 401 what a client needs to sign in. Any other rejection stays as it is.
-    #[doc(hidden)]
-    pub fn guide(&self, rejection: Rejection) -> Rejection {
+    /// Adds the metadata's URL and the scopes to a 401's challenge, so that a client can sign in.
+    /// It is for your own [`Authenticator`]. A rejection with no challenge is returned unchanged.
+    pub fn add_challenge(&self, rejection: Rejection) -> Rejection {
         let quotable = |text| utf8_percent_encode(text, UNQUOTABLE).to_string();
         let rejection =
             rejection.with_parameter("resource_metadata", &quotable(&self.metadata_url));
@@ -118,16 +118,18 @@ impl Service {
         let url = Url::parse(&resource.url).ok();
         let service = url.iter().filter_map(Url::host_str).fold(self, Self::allow_host);
         let resource = Arc::new(resource);
-        service.serve_metadata(resource.clone()).authenticator(Protection { resource, verifier })
+        service
+            .serve_metadata(resource.clone())
+            .authenticator(TokenAuthenticator { resource, verifier })
     }
 }
 
-struct Protection {
+struct TokenAuthenticator {
     resource: Arc<ProtectedResource>,
     verifier: Verifier,
 }
 
-impl Authenticator for Protection {
+impl Authenticator for TokenAuthenticator {
     fn authenticate<'a>(
         &'a self,
         request: &'a Parts,
@@ -140,7 +142,7 @@ impl Authenticator for Protection {
                 },
                 None => Rejection::no_token(),
             };
-            Err(self.resource.guide(rejection))
+            Err(self.resource.add_challenge(rejection))
         })
     }
 }

@@ -1,4 +1,4 @@
-//! A JWT taken apart. Nothing in it is believed until a key has vouched for it.
+//! Parses a JWT. Nothing in it is trusted until its signature has been verified.
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
@@ -7,10 +7,10 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Map, Value};
 
-use super::refused;
+use super::invalid_token;
 use crate::Result;
 
-const LONGEST: usize = 64 << 10;
+const MAX_TOKEN_SIZE: usize = 64 << 10;
 
 pub(super) struct Token<'a> {
     pub(super) algorithm: Algorithm,
@@ -31,19 +31,21 @@ struct Header {
 
 impl<'a> Token<'a> {
     pub(super) fn parse(text: &'a str) -> Result<Self> {
-        if text.len() > LONGEST {
-            return Err(refused(format_args!("is longer than the limit of {LONGEST} bytes")));
+        if text.len() > MAX_TOKEN_SIZE {
+            return Err(invalid_token(format_args!(
+                "is longer than the limit of {MAX_TOKEN_SIZE} bytes"
+            )));
         }
-        let malformed = || refused("is not a JWT");
+        let malformed = || invalid_token("is not a JWT");
         let (signed, signature) = text.rsplit_once('.').ok_or_else(malformed)?;
         let (header, claims) = signed.split_once('.').ok_or_else(malformed)?;
         let header: Header = decode(header).ok_or_else(malformed)?;
         if header.crit.is_some() {
-            return Err(refused("requires an extension that isn't supported (`crit`)"));
+            return Err(invalid_token("requires an extension that isn't supported (`crit`)"));
         }
         let algorithm = (header.alg.parse::<Algorithm>().ok())
             .filter(|algorithm| algorithm.family() != AlgorithmFamily::Hmac)
-            .ok_or_else(|| refused("isn't signed with RSA, ES256, ES384 or EdDSA"))?;
+            .ok_or_else(|| invalid_token("isn't signed with RSA, ES256, ES384 or EdDSA"))?;
         Ok(Self {
             algorithm,
             key_id: header.kid,

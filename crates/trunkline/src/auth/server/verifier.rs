@@ -1,4 +1,4 @@
-//! From a provider's token to a principal.
+//! Verifies a provider's token, and caches the result.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -8,15 +8,15 @@ use antidote::Mutex;
 use sha2::{Digest, Sha256};
 use tokio::time::Instant;
 
-use super::claims::{Grant, Rules};
-use super::keyring::{Keyring, Keys};
-use super::refused;
+use super::claims::{ClaimRules, Grant};
+use super::invalid_token;
+use super::key_cache::{KeyCache, Keys};
 use super::token::Token;
 use crate::endpoint::Principal;
 use crate::http::client::fetch::Fetcher;
 use crate::{Error, Outcome, Result};
 
-const MOST_REMEMBERED: usize = 10_000;
+const MAX_CACHED_TOKENS: usize = 10_000;
 
 /// Checks the JWT access tokens of one OpenID Connect or OAuth provider.
 ///
@@ -27,15 +27,15 @@ const MOST_REMEMBERED: usize = 10_000;
 /// The keys are fetched when first needed, again after five minutes, and when a token fits none
 /// of them. While the provider is down, the last ones serve for a day.
 pub struct Verifier {
-    rules: Rules,
-    keyring: Arc<Keyring>,
-    /// Only tokens that were signed get in, so strangers can't push others out.
+    rules: ClaimRules,
+    key_cache: Arc<KeyCache>,
+    /// Holds only verified tokens, so that an unauthenticated caller can't evict others.
     verified: Mutex<HashMap<[u8; 32], Verified>>,
 }
 
 struct Verified {
     grant: Grant,
-    /// Which keys vouched for it. Newer ones have to do so again.
+    /// When the keys that verified it were fetched. Newer keys must verify it again.
     keys_fetched: Instant,
 }
 
@@ -43,16 +43,16 @@ impl Verifier {
     /// For the provider with this issuer, an https URL or one on loopback. Nothing is fetched yet.
     pub fn new(issuer: &str) -> Result<Self> {
         let fetcher = Fetcher::default();
-        let url = fetcher.admit(issuer)?;
+        let url = fetcher.check_url(issuer)?;
         if url.query().or(url.fragment()).is_some() || issuer.contains(char::is_whitespace) {
             return Err(Error::new(Outcome::Auth, "an issuer has no query, fragment or space"));
         }
-        let rules = Rules {
+        let rules = ClaimRules {
             issuer: issuer.into(),
             user_claim: "sub".into(),
             groups_claim: "groups".into(),
         };
-        Ok(Self { rules, keyring: Keyring::new(issuer, fetcher), verified: Mutex::default() })
+        Ok(Self { rules, key_cache: KeyCache::new(issuer, fetcher), verified: Mutex::default() })
     }
 
     /// The claim that names the principal. The default is `sub`.
@@ -79,7 +79,7 @@ impl Verifier {
 
     /// Fetches the keys ahead of the first token, which shows a wrong issuer early.
     pub async fn prepare(&self) -> Result<()> {
-        self.keyring.current().await.map(drop)
+        self.key_cache.current().await.map(drop)
     }
 
     /// Whose token this is, if it is good for one of `audiences`. It is never [`Principal::local`].
@@ -89,7 +89,7 @@ impl Verifier {
     pub async fn verify(&self, token: &str, audiences: &[&str]) -> Result<Principal> {
         let digest = Sha256::digest(token).into();
         if self.verified.lock().contains_key(&digest) {
-            let keys = self.keyring.current().await?;
+            let keys = self.key_cache.current().await?;
             if let Some(known) = self.verified.lock().get(&digest)
                 && known.keys_fetched == keys.fetched
             {
@@ -102,7 +102,7 @@ impl Verifier {
         grant.principal_at(audiences)?;
         let keys = self.keys_that_signed(&token).await?;
         let principal = grant.principal_at(audiences);
-        self.remember(digest, Verified { grant, keys_fetched: keys.fetched });
+        self.cache(digest, Verified { grant, keys_fetched: keys.fetched });
         principal
     }
 
@@ -122,29 +122,29 @@ impl Verifier {
 
     async fn keys_that_signed(&self, token: &Token<'_>) -> Result<Arc<Keys>> {
         let asked = Instant::now();
-        let keys = self.keyring.current().await?;
-        if keys.signed(token) {
+        let keys = self.key_cache.current().await?;
+        if keys.verifies(token) {
             return Ok(keys);
         }
         if keys.fetched <= asked {
-            match self.keyring.newest().await {
-                Ok(newer) if !Arc::ptr_eq(&newer, &keys) && newer.signed(token) => {
+            match self.key_cache.newest().await {
+                Ok(newer) if !Arc::ptr_eq(&newer, &keys) && newer.verifies(token) => {
                     return Ok(newer);
                 }
                 Err(unavailable) if !keys.has_key_for(token) => return Err(unavailable),
                 _ => {}
             }
         }
-        Err(refused("isn't signed by any of the provider's keys"))
+        Err(invalid_token("isn't signed by any of the provider's keys"))
     }
 
-    fn remember(&self, digest: [u8; 32], token: Verified) {
+    fn cache(&self, digest: [u8; 32], token: Verified) {
         let mut verified = self.verified.lock();
-        if verified.len() >= MOST_REMEMBERED {
+        if verified.len() >= MAX_CACHED_TOKENS {
             verified
                 .retain(|_, it| it.keys_fetched == token.keys_fetched && !it.grant.has_expired());
             // Leaves enough room that the next sweep is far off.
-            if verified.len() > MOST_REMEMBERED / 10 * 9 {
+            if verified.len() > MAX_CACHED_TOKENS / 10 * 9 {
                 verified.clear();
             }
         }

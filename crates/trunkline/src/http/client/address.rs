@@ -1,4 +1,4 @@
-//! Where a server is, and what is sent along to be let in.
+//! A server's URL, with the headers, proxy and trusted certificates that are used to reach it.
 
 use std::fmt;
 use std::sync::Arc;
@@ -12,15 +12,15 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use url::Url;
 
-use super::Zone;
-use super::agent::Agent;
-use super::link::HttpDialer;
+use super::AddressSpace;
+use super::http_client::HttpClient;
+use super::streamable::HttpDialer;
 use crate::client::Target;
 use crate::wire::excerpt;
 use crate::{Error, KnownSecrets, Result};
 
 /// Headers that the transport writes, as it does those that start with `Mcp-Param-`.
-const OURS: [&str; 10] = [
+const RESERVED_HEADERS: [&str; 10] = [
     "accept",
     "accept-encoding",
     "content-length",
@@ -49,10 +49,10 @@ pub struct Address {
     pub(super) proxy: Option<Url>,
     pub(super) is_direct: bool,
     pub(super) roots: RootCertStore,
-    pub(super) nearest: Zone,
+    pub(super) nearest: AddressSpace,
     pub(super) refusal_note: Option<Arc<str>>,
     #[cfg(feature = "auth")]
-    pub(super) oauth: Option<Arc<crate::auth::client::Session>>,
+    pub(super) oauth: Option<Arc<crate::auth::client::TokenSource>>,
 }
 
 impl Address {
@@ -63,8 +63,10 @@ impl Address {
         if !url.username().is_empty() || url.password().is_some() {
             let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
             let pair = BASE64_STANDARD.encode(percent_decode_str(&pair).collect::<Vec<u8>>());
-            headers
-                .insert(AUTHORIZATION, secret(AUTHORIZATION.as_str(), &format!("Basic {pair}"))?);
+            headers.insert(
+                AUTHORIZATION,
+                sensitive_value(AUTHORIZATION.as_str(), &format!("Basic {pair}"))?,
+            );
             let _has_a_host = url.set_username("").and(url.set_password(None));
         }
         Ok(Self {
@@ -73,7 +75,7 @@ impl Address {
             proxy: None,
             is_direct: false,
             roots: RootCertStore::empty(),
-            nearest: Zone::Loopback,
+            nearest: AddressSpace::Loopback,
             refusal_note: None,
             #[cfg(feature = "auth")]
             oauth: None,
@@ -83,12 +85,12 @@ impl Address {
     /// Sends this header with every request, in place of any earlier one of that name.
     /// One that the transport writes itself, such as `Accept` or `Mcp-Method`, is ignored.
     pub fn header(mut self, name: &str, value: &str) -> Result<Self> {
-        // The name isn't repeated: a misplaced colon puts the value there.
+        // The error doesn't quote the name, since a misplaced colon puts the secret value there.
         let name = HeaderName::try_from(name.trim()).map_err(|_| {
             Error::transport("a header's name is empty, or holds a space, a colon or another character that it can't")
         })?;
-        let value = secret(name.as_str(), value.trim())?;
-        if !OURS.contains(&name.as_str()) && !name.as_str().starts_with("mcp-param-") {
+        let value = sensitive_value(name.as_str(), value.trim())?;
+        if !RESERVED_HEADERS.contains(&name.as_str()) && !name.as_str().starts_with("mcp-param-") {
             self.headers.insert(name, value);
         }
         Ok(self)
@@ -129,14 +131,14 @@ impl Address {
 
     pub(super) fn has_credential(&self) -> bool {
         #[cfg(feature = "auth")]
-        if self.oauth.as_ref().is_some_and(|session| session.has_token()) {
+        if self.oauth.as_ref().is_some_and(|tokens| tokens.has_token()) {
             return true;
         }
         !self.headers.is_empty()
     }
 
-    /// What is sent in confidence: the headers, the keys in the path, and the query's values that
-    /// are `is_secret`.
+    /// The secrets in a request: the headers' values, keys in the path, and the query's values for
+    /// which `is_secret` holds.
     fn sent_secrets(&self, is_secret: fn(&str) -> bool) -> impl Iterator<Item = &str> {
         let headers = self.headers.values().filter_map(|it| str::from_utf8(it.as_bytes()).ok());
         let path = self.url.path().split('/').filter(|segment| may_be_a_key(segment));
@@ -147,16 +149,17 @@ impl Address {
         headers.chain(path).chain(values.filter(move |value| is_secret(value)))
     }
 
-    /// What to hide throughout a trace, where a short value of the query would hide ordinary words.
+    /// The secrets to hide in a trace. Short values of the query are left out, since they would
+    /// match ordinary words.
     pub(super) fn secrets(&self) -> impl Iterator<Item = &str> {
         self.sent_secrets(may_be_a_key)
     }
 
-    /// A server's text without what was sent to it in confidence, since servers quote what they refuse.
+    /// Hides the secrets that were sent to the server, since servers quote what they refuse.
     pub(super) fn redact(&self, text: &str) -> String {
         let mut secrets = KnownSecrets::default();
         #[cfg(feature = "auth")]
-        for token in self.oauth.iter().flat_map(|session| session.recent_tokens()) {
+        for token in self.oauth.iter().flat_map(|tokens| tokens.recent_tokens()) {
             secrets.add_whole(&token, HIDDEN);
         }
         self.sent_secrets(|_| true).for_each(|secret| secrets.add(secret, HIDDEN));
@@ -167,14 +170,14 @@ impl Address {
 impl From<Address> for Target {
     fn from(address: Address) -> Self {
         Self::dialing(address.url.origin().ascii_serialization(), move |label, limits| {
-            Ok(Arc::new(HttpDialer(Arc::new(Agent::new(address.clone(), label, limits)?))))
+            Ok(Arc::new(HttpDialer(Arc::new(HttpClient::new(address.clone(), label, limits)?))))
         })
     }
 }
 
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&show(&self.url))
+        f.write_str(&display_url(&self.url))
     }
 }
 
@@ -184,8 +187,8 @@ impl fmt::Debug for Address {
     }
 }
 
-/// A URL as far as it may be shown.
-pub(super) fn show(url: &Url) -> String {
+/// A URL for messages: without its query, or any segment that may be a key.
+pub(super) fn display_url(url: &Url) -> String {
     let segments = url.path().split('/').map(|it| if may_be_a_key(it) { HIDDEN } else { it });
     url.origin().ascii_serialization() + &*excerpt(&segments.collect::<Vec<_>>().join("/"))
 }
@@ -210,7 +213,7 @@ fn parse(url: &str, what: &str) -> Result<Url> {
     Err(Error::transport(format!("{what} can't be used: {fault}")))
 }
 
-fn secret(name: &str, value: &str) -> Result<HeaderValue> {
+fn sensitive_value(name: &str, value: &str) -> Result<HeaderValue> {
     let mut value = HeaderValue::try_from(value).map_err(|_| {
         Error::transport(format!(
             "the value of the header {name} holds a line break or a control character"

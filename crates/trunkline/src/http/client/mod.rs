@@ -1,30 +1,26 @@
 //! Streamable HTTP as a client.
-//!
-//! The connections are pooled here, because only hyper's own connection can say that a request
-//! was never written. That is what tells a call that is safe to repeat from one that may have run.
 
 mod address;
-mod agent;
-#[cfg(feature = "auth")]
-mod authorized;
+mod address_space;
 mod body;
-mod coding;
+mod content_encoding;
 mod cookies;
-mod events;
+mod event_stream;
 #[cfg(feature = "auth")]
 pub(crate) mod fetch;
-mod keep_alive;
+mod http1;
+mod http_client;
 mod legacy;
-mod link;
-mod marks;
+#[cfg(feature = "auth")]
+mod oauth;
 mod outgoing;
-mod pool;
+mod param_headers;
 mod response;
 mod route;
 mod sender;
-mod zone;
+mod streamable;
 
 pub use address::Address;
+pub(crate) use address_space::AddressSpace;
 pub use route::is_loopback;
 pub use sender::{Chunks, Sender};
-pub(crate) use zone::Zone;

@@ -11,10 +11,11 @@ use crate::wire::Request;
 /// A request that can be sent again, after a redirect or with a renewed credential.
 pub(super) struct Outgoing<'a> {
     pub(super) method: Method,
+    /// Another URL of the address's origin, in place of its own.
     pub(super) url: Option<&'a Url>,
     pub(super) headers: HeaderMap,
     pub(super) body: Bytes,
-    /// Someone else wrote it, so it keeps their `User-Agent`, or lack of one.
+    /// It is relayed for another client, so it keeps that client's `User-Agent`, or lack of one.
     pub(super) is_relayed: bool,
     pub(super) cookies: Option<Cookies<'a>>,
     /// A refusal of its token may lead to a renewal or a sign-in.
@@ -29,25 +30,16 @@ impl<'a> Outgoing<'a> {
     }
 
     pub(super) fn post(body: impl Into<Bytes>) -> Self {
-        let mut post = Self::new(Method::POST, "application/json, text/event-stream");
+        let mut post = Self::accepting(Method::POST, "application/json, text/event-stream");
         post.headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         Self { body: body.into(), ..post }
     }
 
     pub(super) fn get_events() -> Self {
-        Self::new(Method::GET, "text/event-stream")
+        Self::accepting(Method::GET, "text/event-stream")
     }
 
-    #[cfg(feature = "auth")]
-    pub(super) fn get_json() -> Self {
-        Self::new(Method::GET, "application/json")
-    }
-
-    pub(super) fn delete() -> Self {
-        Self::new(Method::DELETE, "*/*")
-    }
-
-    pub(super) fn written(method: Method, headers: HeaderMap, body: Bytes) -> Self {
+    pub(super) fn new(method: Method, headers: HeaderMap, body: Bytes) -> Self {
         Self {
             method,
             url: None,
@@ -59,22 +51,13 @@ impl<'a> Outgoing<'a> {
         }
     }
 
-    pub(super) fn relayed(self) -> Self {
-        Self { is_relayed: true, ..self }
-    }
-
     pub(super) fn with_cookies(self, cookies: Cookies<'a>) -> Self {
         Self { cookies: Some(cookies), ..self }
     }
 
-    /// Sends it to another URL of the address's origin.
-    pub(super) fn to(self, url: &'a Url) -> Self {
-        Self { url: Some(url), ..self }
-    }
-
-    fn new(method: Method, accepted: &'static str) -> Self {
+    pub(super) fn accepting(method: Method, accepted: &'static str) -> Self {
         let mut headers = HeaderMap::with_capacity(12);
         headers.insert(ACCEPT, HeaderValue::from_static(accepted));
-        Self::written(method, headers, Bytes::new())
+        Self::new(method, headers, Bytes::new())
     }
 }

@@ -1,69 +1,70 @@
-//! What an HTTP response means: an MCP answer, a stream of messages, or a failure at some layer.
+//! Interprets an HTTP response: as an MCP result, a stream of messages, or an error.
 
 use std::ops::ControlFlow;
 
 use bytes::Bytes;
 use futures_util::StreamExt;
-use http::header::{CONNECTION, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::response::Parts;
 use http::{HeaderMap, Response, StatusCode};
 
-use super::address::{HIDDEN, show};
-use super::agent::{Agent, SentCookies, location};
+use super::address::{HIDDEN, display_url};
 use super::body::Body;
-use super::events::Events;
+use super::event_stream::EventStream;
+use super::http_client::{HttpClient, SentCookies, location};
 use crate::transport::frontend::too_large;
 use crate::transport::multiplexer::{malformed_answer, number};
 use crate::wire::{self, Message, Reply, excerpt};
 use crate::{Error, KnownSecrets, Outcome, Result};
 
-/// As much of an error page as is searched for secrets before its start is shown.
-const PAGE_READ: usize = 16 << 10;
+/// How much of an error page is searched for secrets before its start is shown.
+const MAX_ERROR_PAGE: usize = 16 << 10;
 
-/// The response to a request that the server took.
+/// The response to a request that the server accepted.
 pub(super) enum Answer {
     Whole(Reply),
-    Stream(Box<Events>),
+    Stream(Box<EventStream>),
 }
 
-impl Agent {
+impl HttpClient {
     /// Reads the response to the request with this id, or its head if it is a stream.
     pub(super) async fn answer(&self, id: u64, response: Response<Body>) -> Result<Answer> {
         if !response.status().is_success() {
             return Err(self.refusal(response).await);
         }
-        if is_of_type(response.headers(), "text/event-stream") {
-            return Ok(Answer::Stream(Box::new(Events::new(response.into_body(), &self.limits))));
+        if has_media_type(response.headers(), "text/event-stream") {
+            return Ok(Answer::Stream(Box::new(EventStream::new(
+                response.into_body(),
+                &self.limits,
+            ))));
         }
         let (head, body) = response.into_parts();
-        let reply = self.read(body).await.and_then(|bytes| self.reply(id, &head, bytes));
+        let reply = self.read(body).await.and_then(|bytes| self.parse_reply(id, &head, bytes));
         reply.map(Answer::Whole).map_err(|error| error.with_http_status(head.status))
     }
 
     /// The stream that a GET opened.
-    pub(super) async fn events(&self, response: Response<Body>) -> Result<Events> {
-        if response.status().is_success() && is_of_type(response.headers(), "text/event-stream") {
-            return Ok(Events::new(response.into_body(), &self.limits));
+    pub(super) async fn events(&self, response: Response<Body>) -> Result<EventStream> {
+        if response.status().is_success() && has_media_type(response.headers(), "text/event-stream")
+        {
+            return Ok(EventStream::new(response.into_body(), &self.limits));
         }
         Err(self.refusal(response).await)
     }
 
-    /// The failure that a response stands for. An error in it counts whatever its id, since the
-    /// response belongs to one request.
+    /// The error for an unsuccessful response. A JSON-RPC error in it counts whatever its id, since
+    /// the response belongs to one request.
     pub(super) async fn refusal(&self, response: Response<Body>) -> Error {
         let (head, body) = response.into_parts();
         let (bytes, unread) = match self.read(body).await {
             Ok(bytes) => (without_cookies(&head, bytes), None),
             Err(error) => (Bytes::new(), Some(error)),
         };
-        // A server that is stopping closes its idle connections next, perhaps under a request.
-        if head.status == StatusCode::SERVICE_UNAVAILABLE
-            && head.headers.get(CONNECTION).is_some_and(|it| it == "close")
-        {
-            self.pool.empty();
-        }
+        self.pool.close_idle_if_stopping(&head);
         let error = match (head.status, wire::parse(bytes.clone())) {
-            (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, _) => self.not_let_in(&head, &bytes),
+            (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, _) => {
+                self.access_denied(&head, &bytes)
+            }
             (_, Ok(Message::Response(_, Err(error)))) => {
                 let message = self.address.redact(error.message());
                 error.with_message(message)
@@ -74,39 +75,33 @@ impl Agent {
         error.with_http_status(head.status)
     }
 
-    fn reply(&self, id: u64, head: &Parts, bytes: Bytes) -> Result<Reply> {
-        match wire::parse(bytes.clone()) {
-            Ok(Message::Batch(messages)) => messages
-                .into_iter()
-                .flatten()
-                .find_map(|message| answer_to(id, message).break_value()),
-            Ok(message) => answer_to(id, message).break_value(),
+    fn parse_reply(&self, id: u64, head: &Parts, bytes: Bytes) -> Result<Reply> {
+        let label = &self.label;
+        let answer = |message| answer_to(id, message).break_value();
+        let result = match wire::parse(bytes.clone()) {
+            Ok(Message::Batch(messages)) => messages.into_iter().flatten().find_map(answer),
+            Ok(message) => answer(message),
             Err(_) if head.status == StatusCode::ACCEPTED => {
                 let message =
-                    format!("{} accepted the request (HTTP 202) and didn't answer it", self.label);
-                Some(Err(Error::new(Outcome::OutcomeUnknown, message)))
+                    format!("{label} accepted the request (HTTP 202) and didn't answer it");
+                return Err(Error::new(Outcome::OutcomeUnknown, message));
             }
-            Err(malformed)
-                if malformed.is_response || is_of_type(&head.headers, "application/json") =>
-            {
-                Some(Err(malformed_answer(&self.label, &malformed.error)))
+            Err(it) if it.is_response || has_media_type(&head.headers, "application/json") => {
+                return Err(malformed_answer(label, &it.error));
             }
-            Err(_) => Some(Err(self.not_mcp(head, &bytes))),
-        }
-        .unwrap_or_else(|| {
-            Err(Error::protocol(format!(
-                "{} sent a message that doesn't answer the request",
-                self.label
-            )))
-        })
+            Err(_) => return Err(self.not_mcp(head, &bytes)),
+        };
+        result.ok_or_else(|| {
+            Error::protocol(format!("{label} sent a message that doesn't answer the request"))
+        })?
     }
 
     pub(super) async fn read(&self, mut body: Body) -> Result<Bytes> {
-        let (limit, announced) = (self.limits.message_size, body.announced_length());
+        let (limit, announced) = (self.limits.message_size, body.content_length());
         // Most bodies come in one piece, which needs no copy.
         let (mut first, mut joined) = (Bytes::new(), Vec::new());
         while announced.max(first.len()).max(joined.len()) <= limit {
-            match body.next().await.transpose().map_err(|cause| self.unanswered(&cause))? {
+            match body.next().await.transpose().map_err(|cause| self.unanswered_error(&cause))? {
                 None if joined.is_empty() => return Ok(wire::lossy_utf8(first)),
                 None => return Ok(wire::lossy_utf8(joined.into())),
                 Some(piece) if first.is_empty() && joined.is_empty() => first = piece,
@@ -120,7 +115,7 @@ impl Agent {
         Err(malformed_answer(&self.label, &too_large(limit)))
     }
 
-    fn not_let_in(&self, head: &Parts, body: &[u8]) -> Error {
+    fn access_denied(&self, head: &Parts, body: &[u8]) -> Error {
         let what = match head.status {
             StatusCode::UNAUTHORIZED if !self.address.has_credential() => "needs a credential",
             StatusCode::UNAUTHORIZED => "didn't accept the credential",
@@ -128,28 +123,28 @@ impl Agent {
         };
         let error =
             Error::new(Outcome::Auth, format!("{} {what} (HTTP {})", self.label, head.status));
-        let challenges = head.headers.get_all(WWW_AUTHENTICATE).iter();
-        let error = challenges.fold(self.located(error), |error, challenge| {
-            error.with_detail(
-                "www-authenticate",
-                self.address.redact(&String::from_utf8_lossy(challenge.as_bytes())),
-            )
-        });
+        let mut error = self.with_url(error);
+        for challenge in head.headers.get_all(WWW_AUTHENTICATE) {
+            let challenge = self.address.redact(&String::from_utf8_lossy(challenge.as_bytes()));
+            error = error.with_detail("www-authenticate", challenge);
+        }
         let note = self.address.refusal_note.iter();
-        note.fold(self.quoting(error, body), |error, note| error.with_detail("note", &**note))
+        note.fold(self.with_body_excerpt(error, body), |error, note| {
+            error.with_detail("note", &**note)
+        })
     }
 
     fn not_mcp(&self, head: &Parts, body: &[u8]) -> Error {
         let message = format!("{} answered HTTP {}, with no MCP message", self.label, head.status);
-        let error = self.quoting(self.located(Error::new(Outcome::Http, message)), body);
-        let moved =
+        let error = self.with_body_excerpt(self.with_url(Error::new(Outcome::Http, message)), body);
+        let redirect =
             location(&self.address.url, &head.headers).filter(|_| head.status.is_redirection());
         let wait =
             head.headers.get(RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse::<u32>().ok());
-        let help = match (head.status.as_u16(), moved, wait) {
-            (_, Some(moved), _) => format!(
+        let help = match (head.status.as_u16(), redirect, wait) {
+            (_, Some(redirect), _) => format!(
                 "it redirects to {}; use that URL if you trust it, since only 307 and 308 within one origin are followed",
-                show(&moved)
+                display_url(&redirect)
             ),
             (_, _, Some(seconds)) => format!("try again in {seconds} seconds"),
             (407, ..) => "put the proxy's user and password in its URL".to_owned(),
@@ -161,9 +156,9 @@ impl Agent {
         error.with_detail("help", help)
     }
 
-    fn quoting(&self, error: Error, body: &[u8]) -> Error {
+    fn with_body_excerpt(&self, error: Error, body: &[u8]) -> Error {
         let text =
-            self.address.redact(&String::from_utf8_lossy(&body[..body.len().min(PAGE_READ)]));
+            self.address.redact(&String::from_utf8_lossy(&body[..body.len().min(MAX_ERROR_PAGE)]));
         let words: Vec<_> = text
             .split(|c: char| c.is_whitespace() || c.is_control())
             .filter(|it| !it.is_empty())
@@ -172,7 +167,7 @@ impl Agent {
     }
 }
 
-/// Servers quote what they refuse.
+/// Hides the cookies that were sent, since servers quote what they refuse.
 fn without_cookies(head: &Parts, body: Bytes) -> Bytes {
     let sent = head.extensions.get::<SentCookies>().filter(|sent| !sent.0.is_empty());
     let Some(SentCookies(values)) = sent else { return body };
@@ -192,7 +187,7 @@ pub(super) fn answer_to(id: u64, message: Message) -> ControlFlow<Result<Reply>,
     }
 }
 
-fn is_of_type(headers: &HeaderMap, media_type: &str) -> bool {
+fn has_media_type(headers: &HeaderMap, media_type: &str) -> bool {
     let declared = headers.get(CONTENT_TYPE).and_then(|it| it.to_str().ok()?.split(';').next());
     declared.is_some_and(|declared| declared.trim().eq_ignore_ascii_case(media_type))
 }

@@ -1,4 +1,4 @@
-//! Opening a connection to a server: TCP, perhaps a proxy, perhaps TLS.
+//! Opens a connection to a server: TCP, then a proxy and TLS where they apply.
 
 use std::sync::{Arc, LazyLock};
 use std::task::{Context, Poll};
@@ -17,13 +17,14 @@ use tokio_rustls::TlsConnector;
 use tower_service::Service;
 use url::{Host, Url};
 
-use super::zone::Resolver;
-use super::{Address, Zone};
+use super::address_space::Resolver;
+use super::{Address, AddressSpace};
 use crate::endpoint::BoxFuture;
+use crate::http::BoxError;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Quiet time before TCP asks whether the other end is still there. A subscription can be quiet for days.
-const KEEPALIVE: Duration = Duration::from_secs(30);
+const TCP_KEEPALIVE: Duration = Duration::from_secs(30);
 
 static SYSTEM_ROOTS: LazyLock<RootCertStore> = LazyLock::new(|| {
     let found = rustls_native_certs::load_native_certs();
@@ -35,32 +36,31 @@ static SYSTEM_ROOTS: LazyLock<RootCertStore> = LazyLock::new(|| {
     roots
 });
 
-pub(super) type Cause = Box<dyn std::error::Error + Send + Sync>;
 pub(super) type Socket = TokioIo<Box<dyn Duplex>>;
 
 pub(super) trait Duplex: AsyncRead + AsyncWrite + Unpin + Send {}
 
 impl<T: AsyncRead + AsyncWrite + Unpin + Send> Duplex for T {}
 
-/// The way to one origin.
+/// How to connect to one origin: directly or through a proxy.
 pub(super) struct Route {
     origin: Uri,
     proxy: Option<Intercept>,
-    direct: Direct,
+    direct: DirectConnector,
 }
 
 /// Connects to a URI's host, with TLS if its scheme says so.
 #[derive(Clone)]
-struct Direct {
+struct DirectConnector {
     tcp: HttpConnector<Resolver>,
     /// Absent where no hop has TLS, which saves reading the system's roots.
     tls: Option<TlsConnector>,
-    /// The farthest that any connection has gone.
-    reached: Arc<Mutex<Zone>>,
+    /// The farthest address space that any connection has reached.
+    farthest: Arc<Mutex<AddressSpace>>,
 }
 
 impl Route {
-    pub(super) fn new(address: &Address) -> Result<Self, Cause> {
+    pub(super) fn new(address: &Address) -> Result<Self, BoxError> {
         let origin: Uri = address.url.origin().ascii_serialization().parse()?;
         let proxy = match &address.proxy {
             Some(proxy) => {
@@ -75,28 +75,28 @@ impl Route {
             return Err("a SOCKS proxy can't be used; set HTTPS_PROXY to an HTTP proxy, or name the host in NO_PROXY".into());
         }
         // A proxy is the operator's choice, and looks the origin's name up itself.
-        let nearest = if proxy.is_some() { Zone::Loopback } else { address.nearest };
+        let nearest = if proxy.is_some() { AddressSpace::Loopback } else { address.nearest };
         let mut tcp = HttpConnector::new_with_resolver(Resolver(nearest));
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
-        tcp.set_keepalive(Some(KEEPALIVE));
+        tcp.set_keepalive(Some(TCP_KEEPALIVE));
         let needs_tls = is_secure(&origin) || via.is_some_and(is_secure);
         let tls = needs_tls.then(|| tls_connector(&address.roots)).transpose()?;
-        Ok(Self { origin, proxy, direct: Direct { tcp, tls, reached: Arc::default() } })
+        Ok(Self { origin, proxy, direct: DirectConnector { tcp, tls, farthest: Arc::default() } })
     }
 
-    pub(super) async fn open(&self) -> Result<Socket, Cause> {
-        let late = |_| format!("no connection within {} seconds", CONNECT_TIMEOUT.as_secs());
+    pub(super) async fn open(&self) -> Result<Socket, BoxError> {
+        let timed_out = |_| format!("no connection within {} seconds", CONNECT_TIMEOUT.as_secs());
         // Boxed, or every request's future would carry room for a TLS handshake.
-        Box::pin(tokio::time::timeout(CONNECT_TIMEOUT, self.connect())).await.map_err(late)?
+        Box::pin(tokio::time::timeout(CONNECT_TIMEOUT, self.connect())).await.map_err(timed_out)?
     }
 
-    /// Where the origin at `url` turned out to be. Behind a proxy there is only its spelling to go by.
+    /// The address space of the origin at `url`. Behind a proxy, only the URL's text can tell.
     #[cfg(feature = "auth")]
-    pub(super) fn zone(&self, url: &Url) -> Zone {
+    pub(super) fn address_space(&self, url: &Url) -> AddressSpace {
         match self.proxy {
-            Some(_) => Zone::written_in(url).unwrap_or(Zone::Public),
-            None => *self.direct.reached.lock(),
+            Some(_) => AddressSpace::of_literal(url).unwrap_or(AddressSpace::Public),
+            None => *self.direct.farthest.lock(),
         }
     }
 
@@ -115,7 +115,7 @@ impl Route {
         self.proxy.as_ref().filter(|_| self.is_forwarded())?.basic_auth()
     }
 
-    async fn connect(&self) -> Result<Socket, Cause> {
+    async fn connect(&self) -> Result<Socket, BoxError> {
         let mut direct = self.direct.clone();
         let Some(proxy) = &self.proxy else { return direct.call(self.origin.clone()).await };
         if self.is_forwarded() {
@@ -126,17 +126,12 @@ impl Route {
             tunnel = tunnel.with_auth(credential.clone());
         }
         let socket = tunnel.call(self.origin.clone()).await?;
-        self.direct.secure(&self.origin, socket.into_inner()).await
+        self.direct.add_tls(&self.origin, socket.into_inner()).await
     }
 }
 
-impl Direct {
-    fn note(&self, zone: Zone) {
-        let mut reached = self.reached.lock();
-        *reached = zone.max(*reached);
-    }
-
-    async fn secure(&self, uri: &Uri, socket: Box<dyn Duplex>) -> Result<Socket, Cause> {
+impl DirectConnector {
+    async fn add_tls(&self, uri: &Uri, socket: Box<dyn Duplex>) -> Result<Socket, BoxError> {
         let Some(tls) = self.tls.as_ref().filter(|_| is_secure(uri)) else {
             return Ok(TokioIo::new(socket));
         };
@@ -146,12 +141,12 @@ impl Direct {
     }
 }
 
-impl Service<Uri> for Direct {
+impl Service<Uri> for DirectConnector {
     type Response = Socket;
-    type Error = Cause;
-    type Future = BoxFuture<'static, Result<Socket, Cause>>;
+    type Error = BoxError;
+    type Future = BoxFuture<'static, Result<Socket, BoxError>>;
 
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Cause>> {
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
         Poll::Ready(Ok(()))
     }
 
@@ -159,20 +154,25 @@ impl Service<Uri> for Direct {
         let mut direct = self.clone();
         Box::pin(async move {
             let socket = direct.tcp.call(uri.clone()).await?.into_inner();
-            direct.note(socket.peer_addr().map_or(Zone::Public, |peer| Zone::of(peer.ip())));
-            direct.secure(&uri, Box::new(socket)).await
+            let space =
+                socket.peer_addr().map_or(AddressSpace::Public, |peer| AddressSpace::of(peer.ip()));
+            {
+                let mut farthest = direct.farthest.lock();
+                *farthest = space.max(*farthest);
+            }
+            direct.add_tls(&uri, Box::new(socket)).await
         })
     }
 }
 
-fn tls_connector(extra: &RootCertStore) -> Result<TlsConnector, Cause> {
+fn tls_connector(extra: &RootCertStore) -> Result<TlsConnector, BoxError> {
     let roots = SYSTEM_ROOTS.roots.iter().chain(&extra.roots).cloned().collect::<RootCertStore>();
     let mut config =
         ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
             .with_safe_default_protocol_versions()?
             .with_root_certificates(roots)
             .with_no_client_auth();
-    config.alpn_protocols = vec![b"http/1.1".to_vec()];
+    config.alpn_protocols = vec![super::http1::ALPN.to_vec()];
     Ok(Arc::new(config).into())
 }
 
@@ -186,8 +186,8 @@ fn exempts_every_host() -> bool {
     exempt.is_ok_and(|hosts| hosts.split(',').any(|host| host.trim() == "*"))
 }
 
-/// Whether a URL names a loopback address, or `localhost`.
-#[doc(hidden)]
+/// Whether a URL's host is a loopback address or `localhost`. An [`Address`] reaches such a host
+/// without the environment's proxy, and OAuth accepts plain http only there.
 pub fn is_loopback(url: &Url) -> bool {
     match url.host() {
         Some(Host::Ipv4(ip)) => ip.is_loopback(),

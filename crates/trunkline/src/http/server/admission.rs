@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
+use super::http1::Monitor;
 use super::load::Limit;
 use super::response::Refusal;
-use super::http1::Monitor;
-use crate::wire::{Malformed, Message, method};
 use crate::Limits;
+use crate::wire::{Malformed, Message, method};
 
 pub(super) fn at_limit(limit: Limit, limits: &Limits) -> Refusal {
     not_run(&limit.describe(limits))
@@ -17,7 +17,9 @@ pub(super) fn shutting_down() -> Refusal {
 }
 
 fn not_run(state: &str) -> Refusal {
-    Refusal::unavailable(format!("The server is {state} and didn't run this request. Send it again."))
+    Refusal::unavailable(format!(
+        "The server is {state} and didn't run this request. Send it again."
+    ))
 }
 
 /// An extension on each request from a listener, so that all its services share the limits. What a

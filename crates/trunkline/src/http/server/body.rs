@@ -42,7 +42,8 @@ pub(super) async fn read_json(
             Some(frame) => frame,
             None => {
                 let earned = Duration::from_secs(received as u64 / MIN_BYTES_PER_SECOND);
-                let deadline = *waiting_since.get_or_insert_with(Instant::now) + BODY_TIMEOUT + earned;
+                let deadline =
+                    *waiting_since.get_or_insert_with(Instant::now) + BODY_TIMEOUT + earned;
                 timeout_at(deadline, next).await.map_err(|_| too_slow())?
             }
         };

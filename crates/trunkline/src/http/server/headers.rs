@@ -46,7 +46,11 @@ impl<'a> McpHeaders<'a> {
                     continue;
                 }
             };
-            *sent = if let Occurrence::Never = sent { Occurrence::Once(value) } else { Occurrence::Repeatedly };
+            *sent = if let Occurrence::Never = sent {
+                Occurrence::Once(value)
+            } else {
+                Occurrence::Repeatedly
+            };
         }
         found
     }

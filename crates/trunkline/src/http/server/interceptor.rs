@@ -122,7 +122,9 @@ impl Intercepted<'_> {
         events: impl Stream<Item = Bytes> + Send + 'static,
     ) -> http::Response<Body> {
         match self.head.method {
-            Method::GET => event_stream(events.take_until(self.responder.lifecycle.draining()), true),
+            Method::GET => {
+                event_stream(events.take_until(self.responder.lifecycle.draining()), true)
+            }
             _ => event_stream(events, false),
         }
     }
@@ -137,10 +139,12 @@ impl Intercepted<'_> {
             Verdict::Run => Ok(None),
             Verdict::Respond(response) => Ok(Some(response)),
             Verdict::Refuse(status, error) => Err(Refusal::new(status, error)),
-            Verdict::Unavailable(text) => Err(Refusal::unavailable(text).answering(match self.message {
-                Some(Ok(Message::Request(id, _))) => Some(id.clone()),
-                _ => None,
-            })),
+            Verdict::Unavailable(text) => {
+                Err(Refusal::unavailable(text).answering(match self.message {
+                    Some(Ok(Message::Request(id, _))) => Some(id.clone()),
+                    _ => None,
+                }))
+            }
         }
     }
 

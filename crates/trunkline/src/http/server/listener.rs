@@ -139,7 +139,9 @@ impl Listener {
         load.stop();
         let drain_timeout = load.limits.drain_timeout;
         if timeout(drain_timeout, acceptor.drain(drain)).await.is_err() {
-            tracing::warn!("gave up on what was still running after {drain_timeout:?} (drain_timeout)");
+            tracing::warn!(
+                "gave up on what was still running after {drain_timeout:?} (drain_timeout)"
+            );
         }
         Ok(())
     }

@@ -42,10 +42,14 @@ pub(super) enum Limit {
 impl Limit {
     pub(super) fn describe(self, limits: &Limits) -> String {
         let (value, what) = match self {
-            Self::Requests => (limits.concurrent_requests, "requests at once (concurrent_requests)"),
+            Self::Requests => {
+                (limits.concurrent_requests, "requests at once (concurrent_requests)")
+            }
             Self::Subscriptions => (limits.subscriptions, "open subscriptions (subscriptions)"),
             Self::Connections => (limits.connections, "connections (connections)"),
-            Self::ReceiveMemory => (limits.receive_memory, "bytes of unfinished requests (receive_memory)"),
+            Self::ReceiveMemory => {
+                (limits.receive_memory, "bytes of unfinished requests (receive_memory)")
+            }
             Self::SendMemory => (limits.send_memory, "bytes of unread responses (send_memory)"),
         };
         format!("at its limit of {value} {what}")
@@ -112,7 +116,11 @@ impl Load {
     }
 
     /// Replaces the buffer that one reader waits for. Returns whether more memory is now held.
-    pub(super) fn hold_shared_buffer(&self, held: &mut Option<SharedBuffer>, new: Option<SharedBuffer>) -> bool {
+    pub(super) fn hold_shared_buffer(
+        &self,
+        held: &mut Option<SharedBuffer>,
+        new: Option<SharedBuffer>,
+    ) -> bool {
         let mut shared_buffers = self.shared_buffers.lock();
         if let Some(old) = std::mem::replace(held, new) {
             match shared_buffers.get_mut(&old) {
@@ -163,7 +171,8 @@ impl OpenConnections {
             return;
         }
         // Evicting more than needed saves a search for each of the next connections.
-        let longest_waiting = self.longest_waiting(Limit::Connections).into_iter().take(needed + max / 64);
+        let longest_waiting =
+            self.longest_waiting(Limit::Connections).into_iter().take(needed + max / 64);
         for (count, (since, connection)) in longest_waiting.enumerate() {
             if count < needed || since.elapsed() >= STALE_AFTER {
                 connection.evict(Limit::Connections);

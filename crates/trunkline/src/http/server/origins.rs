@@ -53,7 +53,9 @@ impl Origins {
             return Ok(Some(value));
         }
         let authority = origin.strip_prefix("http://").or_else(|| origin.strip_prefix("https://"));
-        if is_loopback && authority.is_some_and(|it| HostKind::of(host_name(it)) == HostKind::Loopback) {
+        if is_loopback
+            && authority.is_some_and(|it| HostKind::of(host_name(it)) == HostKind::Loopback)
+        {
             return Ok(None);
         }
         Err(forbidden(format!(

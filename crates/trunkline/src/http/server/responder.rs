@@ -11,9 +11,9 @@ use super::admission::Admission;
 use super::authenticator::{Authenticator, credential_expired};
 use super::body::read_json;
 use super::delivery::{Delivery, Lifecycle};
-use super::interceptor::{Intercepted, Interceptor};
 use super::headers::McpHeaders;
-use super::origins::{Origins, preflight, add_cors_headers};
+use super::interceptor::{Intercepted, Interceptor};
+use super::origins::{Origins, add_cors_headers, preflight};
 use super::response::{LongLived, Refusal, Response, empty};
 #[cfg(feature = "auth")]
 use crate::auth::ProtectedResource;
@@ -33,7 +33,7 @@ pub(super) struct Responder {
     pub(super) origins: Origins,
     pub(super) authenticator: Option<Arc<dyn Authenticator>>,
     pub(super) interceptor: Option<Arc<dyn Interceptor>>,
-pub(super) session_prefix: Option<String>,
+    pub(super) session_prefix: Option<String>,
     #[cfg(feature = "auth")]
     pub(super) resource: Option<Arc<ProtectedResource>>,
     pub(super) lenient: bool,
@@ -42,11 +42,7 @@ pub(super) session_prefix: Option<String>,
 }
 
 impl Responder {
-    pub(super) async fn respond(
-        &self,
-        head: &Parts,
-        body: impl http_body::Body,
-    ) -> Response {
+    pub(super) async fn respond(&self, head: &Parts, body: impl http_body::Body) -> Response {
         let listed_origin = match self.origins.check(head) {
             Ok(origin) => origin,
             Err(refusal) => return refusal.into(),
@@ -61,7 +57,11 @@ impl Responder {
         response
     }
 
-    async fn authenticate_and_dispatch(&self, head: &Parts, body: impl http_body::Body) -> Response {
+    async fn authenticate_and_dispatch(
+        &self,
+        head: &Parts,
+        body: impl http_body::Body,
+    ) -> Response {
         let principal = match &self.authenticator {
             Some(authenticator) => match authenticator.authenticate(head).await {
                 Ok(principal) => principal,
@@ -97,8 +97,10 @@ impl Responder {
             if head.method == Method::GET {
                 limited().map_or(Ok(()), Admission::admit_subscription)?;
             }
-            if let (Some(interceptor), &(Method::GET | Method::DELETE)) = (&self.interceptor, &head.method)
-                && let Some(response) = intercepted(Bytes::new(), None).submit(&**interceptor).await?
+            if let (Some(interceptor), &(Method::GET | Method::DELETE)) =
+                (&self.interceptor, &head.method)
+                && let Some(response) =
+                    intercepted(Bytes::new(), None).submit(&**interceptor).await?
             {
                 return Ok(response);
             }
@@ -117,7 +119,9 @@ impl Responder {
         limited().map_or(Ok(()), |it| it.admit(&message))?;
         match interceptor {
             Some((interceptor, bytes)) => {
-                if let Some(response) = intercepted(bytes, Some(&message)).submit(interceptor).await? {
+                if let Some(response) =
+                    intercepted(bytes, Some(&message)).submit(interceptor).await?
+                {
                     return Ok(response);
                 }
             }

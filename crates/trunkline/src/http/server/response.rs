@@ -121,11 +121,7 @@ pub(super) fn event_stream(
     events: impl Stream<Item = Bytes> + Send + 'static,
     is_long_lived: bool,
 ) -> Response {
-    let mut response = typed(
-        StatusCode::OK,
-        "text/event-stream",
-        Body::stream(events)
-    );
+    let mut response = typed(StatusCode::OK, "text/event-stream", Body::stream(events));
     if is_long_lived {
         response.extensions_mut().insert(LongLived);
     }

@@ -42,7 +42,7 @@ impl Frontend {
             origins: Origins::default(),
             authenticator: None,
             interceptor: None,
-session_prefix: None,
+            session_prefix: None,
             #[cfg(feature = "auth")]
             resource: None,
             lenient: false,

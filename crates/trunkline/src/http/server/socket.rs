@@ -44,7 +44,9 @@ impl Socket {
         }
         let Ok(listener) = self.0.into_std() else { return Vec::new() };
         let waiting = (0..BACKLOG).map_while(|_| listener.accept().ok());
-        waiting.filter_map(|(it, _)| it.set_nonblocking(true).ok().map(|()| configure(it))).collect()
+        waiting
+            .filter_map(|(it, _)| it.set_nonblocking(true).ok().map(|()| configure(it)))
+            .collect()
     }
 }
 

@@ -35,7 +35,8 @@ impl Tls {
 
     /// From the server's certificate followed by its issuers', and its key without a passphrase.
     pub fn from_pem(certificates: &[u8], key: &[u8]) -> Result<Self> {
-        let (certificates, key) = (&strip_byte_order_marks(certificates), &strip_byte_order_marks(key));
+        let (certificates, key) =
+            (&strip_byte_order_marks(certificates), &strip_byte_order_marks(key));
         // The parser's errors quote the text, which may be a key.
         let chain = CertificateDer::pem_slice_iter(certificates).collect::<Result<Vec<_>, _>>();
         let chain = chain.ok().filter(|chain| !chain.is_empty()).ok_or_else(|| {

@@ -1,6 +1,6 @@
-//! HTTP as the older revisions use it: sessions, a stream beside the calls, and HTTP+SSE.
+//! The legacy revisions' HTTP transports: sessions with a GET stream, and HTTP+SSE.
 
-mod listening;
+mod get_stream;
 mod session;
 mod sse;
 
@@ -12,25 +12,22 @@ use tokio::time::{sleep, timeout};
 pub(super) use session::Session;
 pub(super) use sse::SseDialer;
 
-use super::agent::Agent;
-use super::events::Events;
+use super::event_stream::EventStream;
+use super::http_client::HttpClient;
 use super::outgoing::Outgoing;
 use crate::transport::multiplexer::Multiplexer;
 use crate::{Error, Outcome, Result};
 
 /// How long a server may take to accept a notification or a response.
 const DELIVERY_TIMEOUT: Duration = Duration::from_secs(30);
-/// How long each step of closing may take. The server needs none of them.
-const FAREWELL_TIMEOUT: Duration = Duration::from_secs(1);
-const DELIVERIES_AT_ONCE: usize = 8;
+/// How long each step of closing may take. They are only a courtesy to the server.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
+const MAX_CONCURRENT_DELIVERIES: usize = 8;
 
-async fn deliver_promptly(agent: &Agent, post: &Outgoing<'_>) -> Result<()> {
-    timeout(DELIVERY_TIMEOUT, agent.deliver(post)).await.unwrap_or_else(|_| {
-        let message = format!(
-            "{} didn't accept a message within {} seconds",
-            agent.label,
-            DELIVERY_TIMEOUT.as_secs()
-        );
+async fn deliver_with_timeout(client: &HttpClient, post: &Outgoing<'_>) -> Result<()> {
+    timeout(DELIVERY_TIMEOUT, client.deliver(post)).await.unwrap_or_else(|_| {
+        let (label, seconds) = (&client.label, DELIVERY_TIMEOUT.as_secs());
+        let message = format!("{label} didn't accept a message within {seconds} seconds");
         Err(Error::new(Outcome::OutcomeUnknown, message))
     })
 }
@@ -45,7 +42,7 @@ async fn post_queued<F: Future<Output = Result<()>>>(
         while multiplexer.outlet.take(&mut lines).await {
             let bodies: Vec<Bytes> =
                 lines.split_inclusive(|byte| *byte == b'\n').map(Bytes::copy_from_slice).collect();
-            for group in bodies.chunks(DELIVERIES_AT_ONCE) {
+            for group in bodies.chunks(MAX_CONCURRENT_DELIVERIES) {
                 futures_util::future::join_all(group.iter().cloned().map(&deliver)).await;
             }
         }
@@ -53,7 +50,7 @@ async fn post_queued<F: Future<Output = Result<()>>>(
     let overdue = async {
         let _open_while_borrowed =
             multiplexer.closing.subscribe().wait_for(|closing| *closing).await.map(drop);
-        sleep(FAREWELL_TIMEOUT).await;
+        sleep(CLOSE_TIMEOUT).await;
     };
     tokio::select! {
         () = posting => {}
@@ -62,11 +59,15 @@ async fn post_queued<F: Future<Output = Result<()>>>(
 }
 
 /// Routes each message of a stream that many calls share. Returns why the stream ended.
-async fn receive_all(events: &mut Events, agent: &Agent, multiplexer: &Multiplexer) -> Error {
+async fn receive_all(
+    events: &mut EventStream,
+    client: &HttpClient,
+    multiplexer: &Multiplexer,
+) -> Error {
     loop {
         // A server that pings without taking the answers isn't read until it does.
         multiplexer.outlet.room().await;
-        match events.next_data(agent).await {
+        match events.next_data(client).await {
             Ok(data) => multiplexer.receive(data),
             Err(error) => return error,
         }

@@ -7,18 +7,18 @@ use std::time::Duration;
 
 use antidote::Mutex;
 use bytes::Bytes;
-use http::{HeaderName, HeaderValue, StatusCode};
+use http::{HeaderName, HeaderValue, Method, StatusCode};
 use tokio::sync::{SetOnce, oneshot};
 use tokio::time::{sleep, timeout};
 
-use super::{FAREWELL_TIMEOUT, deliver_promptly, listening, post_queued};
+use super::{CLOSE_TIMEOUT, deliver_with_timeout, get_stream, post_queued};
 use crate::endpoint::{Caller, Principal};
-use crate::http::client::agent::Agent;
 use crate::http::client::cookies::{Cookies, Jar, Jars};
-use crate::http::client::events::{Bookmark, Events};
-use crate::http::client::link::PROTOCOL_VERSION;
+use crate::http::client::event_stream::{EventStream, ResumePoint};
+use crate::http::client::http_client::HttpClient;
 use crate::http::client::outgoing::Outgoing;
 use crate::http::client::response::{Answer, answer_to};
+use crate::http::client::streamable::PROTOCOL_VERSION;
 use crate::task::Task;
 use crate::transport::link::Stray;
 use crate::transport::multiplexer::{Multiplexer, unlabel};
@@ -29,90 +29,85 @@ const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
 const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
 
 /// Some servers send the head of the GET stream only with its first event.
-const LISTEN_WAIT: Duration = Duration::from_millis(300);
-/// The wait before resuming a stream that named none, and the least that one can name.
-const USUAL_RETRY: Duration = Duration::from_millis(500);
-const SHORTEST_RETRY: Duration = Duration::from_millis(50);
-const RESUME_ATTEMPTS: usize = 3;
+const GET_STREAM_TIMEOUT: Duration = Duration::from_millis(300);
+/// The delay before resuming a stream that sent no `retry`.
+const DEFAULT_RETRY_DELAY: Duration = Duration::from_millis(500);
+const MIN_RETRY_DELAY: Duration = Duration::from_millis(50);
+const MAX_RESUME_ATTEMPTS: usize = 3;
 
-pub(in crate::http::client) struct Session {
-    /// Knows the calls under way, for the progress and the answers that come on the GET stream.
-    pub(in crate::http::client) multiplexer: Arc<Multiplexer>,
-    pub(super) agent: Arc<Agent>,
-    terms: Mutex<Terms>,
+pub(crate) struct Session {
+    /// Tracks pending calls, for the progress and the responses that arrive on the GET stream.
+    pub(crate) multiplexer: Arc<Multiplexer>,
+    pub(super) client: Arc<HttpClient>,
+    negotiated: Mutex<Negotiated>,
     jar: Jar,
     /// Set if principals share a server that gave no session id. `jar` is then the local one's.
     jars: OnceLock<Jars>,
     may_open_with_sign_in: AtomicBool,
-    listener: Mutex<Option<Task>>,
-    pub(super) forgotten: SetOnce<()>,
+    get_stream_task: Mutex<Option<Task>>,
+    /// Set when the server turns out to have forgotten the session.
+    pub(crate) expired: SetOnce<()>,
 }
 
-/// What the handshake settled.
+/// The headers that `initialize` settled.
 #[derive(Default)]
-struct Terms {
+struct Negotiated {
     id: Option<HeaderValue>,
-    version: Option<&'static str>,
+    version: Option<HeaderValue>,
 }
 
 impl Session {
     /// It sends nothing until it is used, and ends when its multiplexer begins closing.
-    pub(in crate::http::client) fn start(agent: Arc<Agent>) -> Arc<Self> {
-        let multiplexer = Multiplexer::new(agent.label.clone(), agent.limits.message_size);
+    pub(crate) fn start(client: Arc<HttpClient>) -> Arc<Self> {
+        let multiplexer = Multiplexer::new(client.label.clone(), client.limits.message_size);
         let session = Arc::new(Self {
             multiplexer,
-            agent,
-            terms: Mutex::default(),
+            client,
+            negotiated: Mutex::default(),
             jar: Jar::default(),
             jars: OnceLock::new(),
             may_open_with_sign_in: AtomicBool::new(true),
-            listener: Mutex::default(),
-            forgotten: SetOnce::new(),
+            get_stream_task: Mutex::default(),
+            expired: SetOnce::new(),
         });
         tokio::spawn(session.clone().run());
         session
     }
 
-    /// After a probe that was refused: whatever could get a token has just been tried, and nobody
-    /// is sent to a browser twice.
-    pub(in crate::http::client) fn open_without_sign_in(&self) {
+    /// Call it after a probe got 401. Every way to get a token has just been tried, and the user
+    /// shouldn't be sent to a browser twice.
+    pub(crate) fn open_without_sign_in(&self) {
         self.may_open_with_sign_in.store(false, Ordering::Relaxed);
     }
 
-    pub(in crate::http::client) fn begin(&self, version: &'static str, stray: Stray) {
-        self.terms.lock().version = Some(version);
+    pub(crate) fn begin(&self, version: &'static str, stray: Stray) {
+        self.negotiated.lock().version = Some(HeaderValue::from_static(version));
         self.multiplexer.begin_session(stray);
     }
 
-    /// A cookie may stand for a user, so it is shared only where it has a session's node to find.
-    pub(in crate::http::client) fn share(&self) {
-        if self.terms.lock().id.is_none() {
+    /// A cookie may identify a user, so principals share cookies only if there is a session id,
+    /// whose requests a load balancer must keep on one node.
+    pub(crate) fn share(&self) {
+        if self.negotiated.lock().id.is_none() {
             self.jars.get_or_init(Jars::default);
         }
     }
 
-    pub(in crate::http::client) async fn listen(self: &Arc<Self>) {
+    pub(crate) async fn listen(self: &Arc<Self>) {
         let (opening, opened) = oneshot::channel();
-        *self.listener.lock() = Some(Task::spawn(listening::follow(self.clone(), opening)));
-        let _either_way = timeout(LISTEN_WAIT, opened).await;
+        *self.get_stream_task.lock() =
+            Some(Task::spawn(get_stream::keep_open(self.clone(), opening)));
+        let _either_way = timeout(GET_STREAM_TIMEOUT, opened).await;
     }
 
-    pub(in crate::http::client) async fn lapsed(&self) {
-        self.forgotten.wait().await;
-    }
-
-    pub(in crate::http::client) async fn deliver(&self, body: Bytes) -> Result<()> {
-        let post = self.within(Outgoing::post(body));
-        deliver_promptly(&self.agent, &post)
+    pub(crate) async fn deliver(&self, body: Bytes) -> Result<()> {
+        let post = self.with_session(Outgoing::post(body));
+        deliver_with_timeout(&self.client, &post)
             .await
-            .map_err(|error| self.unless_expired(&post, error))
+            .map_err(|error| self.check_expiry(&post, error))
     }
 
-    pub(in crate::http::client) async fn call(
-        &self,
-        request: &Request,
-        caller: &Caller,
-    ) -> Result<Reply> {
+    pub(crate) async fn call(&self, request: &Request, caller: &Caller) -> Result<Reply> {
         let mut awaited = self.multiplexer.expect(request, caller.clone());
         let id = awaited.id;
         let result = tokio::select! {
@@ -124,71 +119,74 @@ impl Session {
         result
     }
 
-    /// Opens the GET stream, or picks up the stream that the bookmark is from.
-    pub(super) async fn open(&self, bookmark: &Bookmark) -> Result<Events> {
-        self.open_for(bookmark, &Principal::local()).await
-    }
-
-    async fn open_for(&self, bookmark: &Bookmark, principal: &Principal) -> Result<Events> {
-        let mut get = self.within(Outgoing::get_events()).with_cookies(self.cookies(principal));
-        let id = bookmark.id.as_ref().and_then(|id| HeaderValue::try_from(id).ok());
+    /// Opens the GET stream, or resumes the stream that `bookmark` is from.
+    pub(super) async fn open(
+        &self,
+        resume_point: &ResumePoint,
+        principal: &Principal,
+    ) -> Result<EventStream> {
+        let mut get =
+            self.with_session(Outgoing::get_events()).with_cookies(self.cookies(principal));
+        let id = resume_point.id.as_ref().and_then(|id| HeaderValue::try_from(id).ok());
         get.headers.extend(id.map(|id| (LAST_EVENT_ID, id)));
-        let mut events = self.agent.events(self.agent.send(&get).await?).await?;
-        events.bookmark = bookmark.clone();
+        let mut events = self.client.events(self.client.send(&get).await?).await?;
+        events.resume_point = resume_point.clone();
         Ok(events)
     }
 
     async fn run(self: Arc<Self>) {
         post_queued(&self.multiplexer, |body| self.deliver(body)).await;
-        let delete = self.within(Outgoing::delete());
-        *self.listener.lock() = None;
-        if delete.headers.contains_key(SESSION_ID) && !self.forgotten.initialized() {
-            let _may_refuse = timeout(FAREWELL_TIMEOUT, self.agent.send(&delete)).await;
+        let delete = self.with_session(Outgoing::accepting(Method::DELETE, "*/*"));
+        *self.get_stream_task.lock() = None;
+        if delete.headers.contains_key(SESSION_ID) && !self.expired.initialized() {
+            let _may_refuse = timeout(CLOSE_TIMEOUT, self.client.send(&delete)).await;
         }
         self.multiplexer
-            .end(Error::transport(format!("the connection to {} was closed", self.agent.label)));
+            .end(Error::transport(format!("the connection to {} was closed", self.client.label)));
     }
 
     async fn exchange(&self, id: u64, request: &Request, caller: &Caller) -> Result<Reply> {
         let (post, opens) = (Outgoing::call(id, request), request.method() == legacy::INITIALIZE);
-        let post = if opens { post } else { self.within(post) };
+        let post = if opens { post } else { self.with_session(post) };
         let mut post = post.with_cookies(self.cookies(caller.principal()));
         post.may_sign_in = !opens || self.may_open_with_sign_in.load(Ordering::Relaxed);
-        let response = self.agent.send(&post).await?;
+        let response = self.client.send(&post).await?;
         if opens && response.status().is_success() {
-            self.terms.lock().id = response.headers().get(SESSION_ID).cloned();
+            self.negotiated.lock().id = response.headers().get(SESSION_ID).cloned();
         }
         // Against the specification, some servers answer on the GET stream.
         if response.status() == StatusCode::ACCEPTED && self.is_listening() {
             return std::future::pending().await;
         }
-        match self
-            .agent
-            .answer(id, response)
-            .await
-            .map_err(|error| self.unless_expired(&post, error))?
-        {
+        let answer = self.client.answer(id, response).await;
+        match answer.map_err(|error| self.check_expiry(&post, error))? {
             Answer::Whole(reply) => Ok(reply),
-            Answer::Stream(events) => self
-                .relay(id, events, caller)
-                .await
-                .map_err(|error| error.with_http_status(StatusCode::OK)),
+            Answer::Stream(events) => {
+                let result = self.read_stream(id, events, caller).await;
+                result.map_err(|error| error.with_http_status(StatusCode::OK))
+            }
         }
     }
 
-    async fn relay(&self, id: u64, mut events: Box<Events>, caller: &Caller) -> Result<Reply> {
+    async fn read_stream(
+        &self,
+        id: u64,
+        mut events: Box<EventStream>,
+        caller: &Caller,
+    ) -> Result<Reply> {
         loop {
-            match events.next_message(&self.agent).await.map(|message| answer_to(id, message)) {
+            match events.next_message(&self.client).await.map(|message| answer_to(id, message)) {
                 Ok(ControlFlow::Break(result)) => {
                     events.finish();
                     return result;
                 }
-                Ok(ControlFlow::Continue(message)) => self.pass_on(message, caller).await,
+                Ok(ControlFlow::Continue(message)) => self.dispatch(message, caller).await,
                 Err(broken)
                     if broken.outcome() == Outcome::OutcomeUnknown
-                        && events.bookmark.id.is_some() =>
+                        && events.resume_point.id.is_some() =>
                 {
-                    let resumed = Box::pin(self.resume(&events.bookmark, caller.principal())).await;
+                    let resumed =
+                        Box::pin(self.resume(&events.resume_point, caller.principal())).await;
                     *events =
                         resumed.map_err(|error| broken.with_detail("resume", error.message()))?;
                 }
@@ -197,8 +195,9 @@ impl Session {
         }
     }
 
-    /// What comes on a call's own stream is that call's, unless it is news for the whole session.
-    async fn pass_on(&self, message: Message, caller: &Caller) {
+    /// Requests, progress and logs on a call's stream belong to that call. The rest is the
+    /// session's.
+    async fn dispatch(&self, message: Message, caller: &Caller) {
         match message {
             Message::Request(id, request) => {
                 if let Some((ask, _)) = self.multiplexer.take_request(id, request) {
@@ -215,23 +214,27 @@ impl Session {
         }
     }
 
-    async fn resume(&self, bookmark: &Bookmark, principal: &Principal) -> Result<Events> {
+    async fn resume(
+        &self,
+        resume_point: &ResumePoint,
+        principal: &Principal,
+    ) -> Result<EventStream> {
         let mut attempts = 1;
         loop {
-            sleep(retry_delay(bookmark)).await;
-            match self.open_for(bookmark, principal).await {
-                Err(error) if attempts < RESUME_ATTEMPTS && may_pass(&error) => attempts += 1,
+            sleep(retry_delay(resume_point)).await;
+            match self.open(resume_point, principal).await {
+                Err(error) if attempts < MAX_RESUME_ATTEMPTS && is_transient(&error) => {
+                    attempts += 1
+                }
                 opened => return opened,
             }
         }
     }
 
-    fn within<'a>(&'a self, mut outgoing: Outgoing<'a>) -> Outgoing<'a> {
-        let terms = self.terms.lock();
-        outgoing.headers.extend(terms.id.clone().map(|id| (SESSION_ID, id)));
-        outgoing
-            .headers
-            .extend(terms.version.map(|it| (PROTOCOL_VERSION, HeaderValue::from_static(it))));
+    fn with_session<'a>(&'a self, mut outgoing: Outgoing<'a>) -> Outgoing<'a> {
+        let negotiated = self.negotiated.lock();
+        outgoing.headers.extend(negotiated.id.clone().map(|id| (SESSION_ID, id)));
+        outgoing.headers.extend(negotiated.version.clone().map(|it| (PROTOCOL_VERSION, it)));
         outgoing.with_cookies(Cookies::OfSession(&self.jar))
     }
 
@@ -243,25 +246,25 @@ impl Session {
     }
 
     fn is_listening(&self) -> bool {
-        self.listener.lock().as_ref().is_some_and(Task::is_running)
+        self.get_stream_task.lock().as_ref().is_some_and(Task::is_running)
     }
 
-    /// A request for a session that the server has forgotten didn't run.
-    fn unless_expired(&self, post: &Outgoing<'_>, error: Error) -> Error {
+    /// Turns a 404 into the end of the session. Such a request didn't run.
+    fn check_expiry(&self, post: &Outgoing<'_>, error: Error) -> Error {
         if !post.headers.contains_key(SESSION_ID) || error.http_status() != Some(404) {
             return error;
         }
-        let _known_already = self.forgotten.set(());
-        let expired = Error::transport(format!("{} no longer knows the session", self.agent.label));
-        self.agent.located(expired).with_http_status(StatusCode::NOT_FOUND)
+        let _known_already = self.expired.set(());
+        let error = Error::transport(format!("{} no longer knows the session", self.client.label));
+        self.client.with_url(error).with_http_status(StatusCode::NOT_FOUND)
     }
 }
 
-pub(super) fn retry_delay(bookmark: &Bookmark) -> Duration {
-    bookmark.retry.map_or(USUAL_RETRY, |retry| retry.max(SHORTEST_RETRY))
+pub(super) fn retry_delay(resume_point: &ResumePoint) -> Duration {
+    resume_point.retry.map_or(DEFAULT_RETRY_DELAY, |retry| retry.max(MIN_RETRY_DELAY))
 }
 
-/// Whether a GET that failed so is worth repeating. 409 means that the server still holds the last one.
-pub(super) fn may_pass(error: &Error) -> bool {
+/// Whether a failed GET is worth repeating. 409 means that the server still holds the last one.
+pub(super) fn is_transient(error: &Error) -> bool {
     error.http_status().is_none_or(|status| matches!(status, 408 | 409 | 429 | 500 | 502..))
 }

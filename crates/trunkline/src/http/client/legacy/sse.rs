@@ -10,11 +10,11 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 use url::Url;
 
-use super::{deliver_promptly, post_queued, receive_all};
+use super::{deliver_with_timeout, post_queued, receive_all};
 use crate::endpoint::{BoxFuture, Caller, Endpoint};
-use crate::http::client::agent::Agent;
 use crate::http::client::cookies::{Cookies, Jar};
-use crate::http::client::events::Events;
+use crate::http::client::event_stream::EventStream;
+use crate::http::client::http_client::HttpClient;
 use crate::http::client::outgoing::Outgoing;
 use crate::transport::link::{Dialer, Link, Remote, Stray};
 use crate::transport::multiplexer::Multiplexer;
@@ -24,45 +24,45 @@ use crate::{Error, Outcome, Result};
 /// A server of a later revision may open a stream too, and stay silent on it.
 const ENDPOINT_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub(in crate::http::client) struct SseDialer(pub(in crate::http::client) Arc<Agent>);
+pub(crate) struct SseDialer(pub(crate) Arc<HttpClient>);
 
 impl Dialer for SseDialer {
     fn dial(&self) -> Result<Arc<dyn Link>> {
-        let agent = self.0.clone();
-        let multiplexer = Multiplexer::new(agent.label.clone(), agent.limits.message_size);
-        let (inbox, jar) = (watch::Sender::new(None), Jar::default());
-        let stream = Arc::new(Stream { agent, multiplexer, inbox, jar });
+        let client = self.0.clone();
+        let multiplexer = Multiplexer::new(client.label.clone(), client.limits.message_size);
+        let (post_url, jar) = (watch::Sender::new(None), Jar::default());
+        let stream = Arc::new(SseConnection { client, multiplexer, post_url, jar });
         tokio::spawn(stream.clone().run());
-        Ok(Arc::new(SseLink(stream)))
+        Ok(Arc::new(SseTransport(stream)))
     }
 }
 
 /// The handle that callers hold. Dropping it closes the stream.
-struct SseLink(Arc<Stream>);
+struct SseTransport(Arc<SseConnection>);
 
-struct Stream {
-    agent: Arc<Agent>,
+struct SseConnection {
+    client: Arc<HttpClient>,
     multiplexer: Arc<Multiplexer>,
-    /// Where to post, once the server has said.
-    inbox: watch::Sender<Option<Url>>,
+    /// From the `endpoint` event, once it has come.
+    post_url: watch::Sender<Option<Url>>,
     jar: Jar,
 }
 
-impl Stream {
+impl SseConnection {
     async fn run(self: Arc<Self>) {
         let reason = tokio::select! {
             reason = self.read() => reason,
             () = post_queued(&self.multiplexer, |body| self.deliver(body)) => {
-                Error::transport(format!("the connection to {} was closed", self.agent.label))
+                Error::transport(format!("the connection to {} was closed", self.client.label))
             }
         };
         self.multiplexer.end(reason);
     }
 
     async fn read(&self) -> Error {
-        let label = &self.agent.label;
+        let label = &self.client.label;
         let broken = match timeout(ENDPOINT_TIMEOUT, self.open()).await {
-            Ok(Ok(mut events)) => receive_all(&mut events, &self.agent, &self.multiplexer).await,
+            Ok(Ok(mut events)) => receive_all(&mut events, &self.client, &self.multiplexer).await,
             Ok(Err(error)) => return error,
             Err(_) => return self.no_endpoint(),
         };
@@ -70,63 +70,59 @@ impl Stream {
             Outcome::OutcomeUnknown => format!("{label} closed the event stream"),
             _ => format!("{broken}, so the event stream was closed"),
         };
-        self.agent.located(Error::transport(ended))
+        self.client.with_url(Error::transport(ended))
     }
 
-    async fn open(&self) -> Result<Events> {
-        let Agent { address, label, .. } = &*self.agent;
-        let response = self.agent.send(&Outgoing::get_events().with_cookies(self.cookies())).await;
+    async fn open(&self) -> Result<EventStream> {
+        let HttpClient { address, label, .. } = &*self.client;
+        let response = self.client.send(&self.prepare(Outgoing::get_events(), None)).await;
         let mut events =
-            self.agent.events(response.map_err(|it| it.with_outcome(Outcome::Transport))?).await?;
-        let first = events.next_event(&self.agent).await.ok();
+            self.client.events(response.map_err(|it| it.with_outcome(Outcome::Transport))?).await?;
+        let first = events.next_event(&self.client).await.ok();
         let named = first.filter(|(kind, _)| kind.as_deref() == Some("endpoint"));
-        let inbox = named
+        let post_url = named
             .and_then(|(_, url)| address.url.join(url.trim()).ok())
             .ok_or_else(|| self.no_endpoint())?;
-        if inbox.origin() != address.url.origin() {
-            let origin = inbox.origin().ascii_serialization();
+        if post_url.origin() != address.url.origin() {
+            let origin = post_url.origin().ascii_serialization();
             let message = format!("{label} wants messages posted to another origin, {origin}");
-            return Err(self
-                .agent
-                .located(Error::protocol(message))
-                .with_detail("help", "if you trust it, use that origin in the URL"));
+            let help = "if you trust it, use that origin in the URL";
+            return Err(self.client.with_url(Error::protocol(message)).with_detail("help", help));
         }
-        self.inbox.send_replace(Some(inbox));
+        self.post_url.send_replace(Some(post_url));
         Ok(events)
     }
 
-    fn cookies(&self) -> Cookies<'_> {
-        Cookies::OfSession(&self.jar)
+    fn prepare<'a>(&'a self, outgoing: Outgoing<'a>, url: Option<&'a Url>) -> Outgoing<'a> {
+        Outgoing { url, cookies: Some(Cookies::OfSession(&self.jar)), ..outgoing }
     }
 
     fn no_endpoint(&self) -> Error {
-        self.agent.located(Error::transport(format!(
-            "{} didn't say where to post messages",
-            self.agent.label
-        )))
+        let message = format!("{} didn't say where to post messages", self.client.label);
+        self.client.with_url(Error::transport(message))
     }
 
-    async fn inbox(&self) -> Result<Url> {
-        let mut inbox = self.inbox.subscribe();
-        let named = async { inbox.wait_for(Option::is_some).await.ok()?.clone() };
+    async fn post_url(&self) -> Result<Url> {
+        let mut post_url = self.post_url.subscribe();
+        let named = async { post_url.wait_for(Option::is_some).await.ok()?.clone() };
         tokio::select! {
             biased;
             reason = self.multiplexer.reason() => Err(reason),
-            Some(inbox) = named => Ok(inbox),
+            Some(post_url) = named => Ok(post_url),
         }
     }
 
     async fn deliver(&self, body: Bytes) -> Result<()> {
-        let inbox = self.inbox().await?;
-        deliver_promptly(&self.agent, &Outgoing::post(body).to(&inbox).with_cookies(self.cookies()))
+        let post_url = self.post_url().await?;
+        deliver_with_timeout(&self.client, &self.prepare(Outgoing::post(body), Some(&post_url)))
             .await
     }
 
-    async fn call(&self, inbox: &Url, request: Request, caller: Caller) -> Result<Reply> {
+    async fn call(&self, post_url: &Url, request: Request, caller: Caller) -> Result<Reply> {
         let mut awaited = self.multiplexer.expect(&request, caller);
-        let post = Outgoing::call(awaited.id, &request).to(inbox).with_cookies(self.cookies());
+        let post = self.prepare(Outgoing::call(awaited.id, &request), Some(post_url));
         let result = tokio::select! {
-            Err(error) = self.agent.deliver(&post) => Err(error),
+            Err(error) = self.client.deliver(&post) => Err(error),
             result = awaited.answer() => result,
         };
         awaited.settle();
@@ -134,16 +130,16 @@ impl Stream {
     }
 }
 
-impl Endpoint for SseLink {
+impl Endpoint for SseTransport {
     fn call(&self, request: Request, caller: Caller) -> BoxFuture<'_, Result<Reply>> {
         Box::pin(async move {
-            let inbox = self.0.inbox().await?;
-            self.0.multiplexer.while_open(pin!(self.0.call(&inbox, request, caller))).await
+            let post_url = self.0.post_url().await?;
+            self.0.multiplexer.while_open(pin!(self.0.call(&post_url, request, caller))).await
         })
     }
 }
 
-impl Remote for SseLink {
+impl Remote for SseTransport {
     fn closed(&self) -> BoxFuture<'_, Error> {
         Box::pin(self.0.multiplexer.reason())
     }
@@ -154,7 +150,7 @@ impl Remote for SseLink {
     }
 }
 
-impl Link for SseLink {
+impl Link for SseTransport {
     fn multiplexer(&self) -> &Arc<Multiplexer> {
         &self.0.multiplexer
     }
@@ -170,7 +166,7 @@ impl Link for SseLink {
     }
 }
 
-impl Drop for SseLink {
+impl Drop for SseTransport {
     fn drop(&mut self) {
         self.0.multiplexer.begin_closing();
     }

@@ -11,10 +11,10 @@ use http::response::Parts;
 use http_body_util::BodyExt;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 
-use crate::http::server::admission::{at_limit, shutting_down};
-use crate::http::server::response::{Refusal, Response};
 use super::monitor::CloseReason;
 use crate::Limits;
+use crate::http::server::admission::{at_limit, shutting_down};
+use crate::http::server::response::{Refusal, Response};
 
 /// Logs the reason, and returns what the client should be told.
 pub(super) fn for_reason(reason: CloseReason, limits: &Limits) -> Option<Refusal> {

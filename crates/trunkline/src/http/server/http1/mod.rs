@@ -20,7 +20,6 @@ use futures_util::stream::FuturesUnordered;
 use http::header::CONNECTION;
 use http::{HeaderValue, Method, Request, Response, Version};
 use http_body::{Body, Frame};
-use tower_service::Service;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
@@ -29,9 +28,10 @@ use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout};
+use tower_service::Service;
 
-pub(super) use self::monitor::Monitor;
 use self::monitor::CloseReason;
+pub(super) use self::monitor::Monitor;
 use self::monitored_io::MonitoredIo;
 use self::state::ConnectionState;
 use super::Tls;
@@ -107,8 +107,7 @@ async fn serve_tls(
     stream: &mut TcpStream,
     service: impl HttpService,
     monitor: &Arc<Monitor>,
-) -> Close
-{
+) -> Close {
     let handshake = async {
         let mut first = [0];
         stream.peek(&mut first).await?;
@@ -137,8 +136,7 @@ async fn serve_requests(
     io: &mut (impl AsyncRead + AsyncWrite + Unpin),
     service: impl HttpService,
     monitor: &Arc<Monitor>,
-) -> Close
-{
+) -> Close {
     // hyper is dropped when a response is put here, which `raw_stream` then sends.
     let taken_over = &Mutex::new(None);
     let respond = service_fn(move |mut request: Request<Incoming>| {

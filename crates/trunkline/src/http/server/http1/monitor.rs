@@ -10,8 +10,8 @@ use bytes::Buf;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
 
-use crate::http::server::load::{Limit, Load, SharedBuffer};
 use super::state::{ConnectionState, Phase};
+use crate::http::server::load::{Limit, Load, SharedBuffer};
 
 /// Longer than clients and load balancers keep an idle connection, so that they close it first and
 /// no request is lost in a race with our close.
@@ -139,7 +139,9 @@ impl Monitor {
         let waits = [
             stopping.map(|since| (since.max(state.since), grace, CloseReason::Stopping)),
             reading.map(|(allowed, what)| (state.since, allowed, CloseReason::Timeout(what))),
-            state.stall.map(|it| (it.last_progress, STALL_TIMEOUT, CloseReason::Timeout("stopped reading"))),
+            state.stall.map(|it| {
+                (it.last_progress, STALL_TIMEOUT, CloseReason::Timeout("stopped reading"))
+            }),
         ];
         // No timeout that starts later can expire sooner than this.
         let soonest = if state.stopping_since.is_some() { grace } else { STALL_TIMEOUT };

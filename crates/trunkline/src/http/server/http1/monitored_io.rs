@@ -7,8 +7,8 @@ use std::task::{Context, Poll, ready};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::Instant;
 
-use super::state::{Phase, Stall};
 use super::monitor::Monitor;
+use super::state::{Phase, Stall};
 
 pub(super) struct MonitoredIo<'a, Io> {
     io: &'a mut Io,
@@ -46,7 +46,9 @@ impl<'a, Io: AsyncWrite + Unpin> MonitoredIo<'a, Io> {
             if has_progressed {
                 stall.last_progress = now;
                 // The end of a response may still be going out after its body was dropped.
-if state.phase == Phase::Idle { state.since = now; }
+                if state.phase == Phase::Idle {
+                    state.since = now;
+                }
             }
         });
     }
@@ -98,8 +100,9 @@ impl<Io: AsyncWrite + Unpin> AsyncWrite for MonitoredIo<'_, Io> {
             self.record_stall(false);
         } else if std::mem::take(&mut self.has_written) {
             self.is_stalled = false;
-            self.monitor
-                .update(|state| (state.buffered, state.shared_buffer, state.stall) = (0, None, None));
+            self.monitor.update(|state| {
+                (state.buffered, state.shared_buffer, state.stall) = (0, None, None)
+            });
         }
         flushed
     }

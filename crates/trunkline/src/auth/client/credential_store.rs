@@ -1,7 +1,7 @@
-//! Where credentials are kept: one file for each account and server, with an entry for each issuer.
+//! Stores credentials: one file for each account and server, with an entry for each issuer.
 //!
-//! A file is replaced whole, so reading needs no lock. Changing it takes a [`Turn`], which is what
-//! keeps two processes from spending one refresh token.
+//! A file is replaced whole, so reading needs no lock. Changing it takes a lock, which keeps two
+//! processes from using the same refresh token.
 
 use std::collections::HashMap;
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
@@ -13,38 +13,37 @@ use std::time::{Duration, SystemTime};
 use antidote::Mutex;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-use tokio::sync::OwnedMutexGuard;
 use tokio::time::{sleep, timeout};
 
-use super::failure;
-use super::grant::Credential;
+use super::auth_error;
+use super::credential::Credential;
 use crate::{Error, Result};
 
 const VERSION: u64 = 1;
 /// Longer than the request that another process may be making.
-const LONGEST_WAIT: Duration = Duration::from_secs(40);
-const BETWEEN_TRIES: Duration = Duration::from_millis(20);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(40);
+const LOCK_POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 #[derive(Clone)]
-pub(super) enum Vault {
-    Memory(Arc<Mutex<HashMap<String, Drawer>>>),
+pub(super) enum CredentialStore {
+    Memory(Arc<Mutex<HashMap<String, CredentialFile>>>),
     Directory(PathBuf),
 }
 
 /// The credentials of one account for one server, the latest first.
 #[derive(Clone)]
-pub(super) enum Drawer {
-    Memory { turn: Arc<tokio::sync::Mutex<()>>, credentials: Arc<Mutex<Vec<Credential>>> },
-    File { path: PathBuf, account: String, server: String },
+pub(super) enum CredentialFile {
+    Memory { lock: Arc<tokio::sync::Mutex<()>>, credentials: Arc<Mutex<Vec<Credential>>> },
+    Disk { path: PathBuf, account: String, server: String },
 }
 
-/// The right to change a drawer.
-pub(super) enum Turn {
-    Memory { _guard: OwnedMutexGuard<()> },
-    File { _lock: File },
+/// A file's contents, which nobody else can change until this is saved or dropped.
+pub(super) struct Locked<'a> {
+    pub(super) file: &'a CredentialFile,
+    pub(super) stored: Stored,
+    guard: Box<dyn Send + Sync>,
 }
 
-/// What a drawer holds.
 pub(super) struct Stored {
     pub(super) credentials: Vec<Credential>,
     pub(super) sharing: Sharing,
@@ -58,7 +57,7 @@ pub(super) enum Sharing {
     #[default]
     Undecided,
     With(String),
-    /// This account took them over at this time, when no other was known to want them.
+    /// This account inherited them at this time, when no other was known to want them.
     Inherited(String, SystemTime),
     Off,
 }
@@ -87,13 +86,13 @@ impl Sharing {
     }
 }
 
-impl Default for Vault {
+impl Default for CredentialStore {
     fn default() -> Self {
         Self::Memory(Arc::default())
     }
 }
 
-impl Vault {
+impl CredentialStore {
     /// The accounts that have a readable file for `server`.
     pub(super) async fn accounts(&self, server: &str) -> Result<Vec<String>> {
         let directory = match self {
@@ -115,48 +114,44 @@ impl Vault {
         Ok(accounts)
     }
 
-    pub(super) fn drawer(&self, account: &str, server: &str) -> Drawer {
+    pub(super) fn file(&self, account: &str, server: &str) -> CredentialFile {
         let digest = Sha256::digest(format!("{}:{account}{server}", account.len()));
         let name: String = digest.iter().take(16).map(|byte| format!("{byte:02x}")).collect();
         match self {
-            Self::Directory(it) => Drawer::File {
+            Self::Directory(it) => CredentialFile::Disk {
                 path: it.join(name + ".json"),
                 account: account.into(),
                 server: server.into(),
             },
-            Self::Memory(drawers) => {
-                let empty = || Drawer::Memory { turn: Arc::default(), credentials: Arc::default() };
-                drawers.lock().entry(name).or_insert_with(empty).clone()
+            Self::Memory(files) => {
+                let empty =
+                    || CredentialFile::Memory { lock: Arc::default(), credentials: Arc::default() };
+                files.lock().entry(name).or_insert_with(empty).clone()
             }
         }
     }
 }
 
-impl Drawer {
+impl CredentialFile {
     pub(super) async fn read(&self) -> Result<Stored> {
         let unshared = |credentials| Ok(Stored { credentials, sharing: Sharing::Off });
         let path = match self {
             Self::Memory { credentials, .. } => return unshared(credentials.lock().clone()),
-            Self::File { path, .. } => path,
+            Self::Disk { path, .. } => path,
         };
         let bytes = match tokio::fs::read(path).await {
             Err(error) if error.kind() == ErrorKind::NotFound => return unshared(Vec::new()),
             bytes => bytes.map_err(|error| inaccessible(path, &error))?,
         };
         // The parser's own message could quote a token.
-        let damaged = |_| {
-            failure(
-                format!("the credentials in {path:?} are damaged"),
-                "delete the file, and log in again",
-            )
-        };
+        let help = "delete the file, and log in again";
+        let damaged = |_| auth_error(format!("the credentials in {path:?} are damaged"), help);
         match serde_json::from_slice::<Versioned>(&bytes).map_err(damaged)?.version {
             VERSION => {
-                let Contents { credentials, sharing, .. } =
-                    serde_json::from_slice(&bytes).map_err(damaged)?;
-                Ok(Stored { credentials, sharing })
+                let contents: Contents = serde_json::from_slice(&bytes).map_err(damaged)?;
+                Ok(Stored { credentials: contents.credentials, sharing: contents.sharing })
             }
-            other => Err(failure(
+            other => Err(auth_error(
                 format!(
                     "the credentials in {path:?} have version {other}, and this build reads {VERSION}"
                 ),
@@ -165,47 +160,52 @@ impl Drawer {
         }
     }
 
-    pub(super) async fn turn(&self) -> Result<Turn> {
-        let path = match self {
-            Self::Memory { turn, .. } => {
-                return Ok(Turn::Memory { _guard: turn.clone().lock_owned().await });
-            }
-            Self::File { path, .. } => path.with_extension("lock"),
+    pub(super) async fn lock(&self) -> Result<Locked<'_>> {
+        let guard: Box<dyn Send + Sync> = match self {
+            Self::Memory { lock, .. } => Box::new(lock.clone().lock_owned().await),
+            Self::Disk { path, .. } => Box::new(lock_file(&path.with_extension("lock")).await?),
         };
-        let locking = async {
-            let lock = open_private(&path)?;
-            loop {
-                match lock.try_lock() {
-                    Ok(()) => return Ok(Turn::File { _lock: lock }),
-                    Err(TryLockError::WouldBlock) => sleep(BETWEEN_TRIES).await,
-                    Err(TryLockError::Error(error)) => return Err(error),
-                }
-            }
-        };
-        let locked = timeout(LONGEST_WAIT, locking).await.map_err(|_| {
-            let seconds = LONGEST_WAIT.as_secs();
-            let message = format!("another process has held {path:?} for {seconds} seconds");
-            failure(message, "end or resume that process")
-        })?;
-        locked.map_err(|error| inaccessible(&path, &error))
+        Ok(Locked { file: self, stored: self.read().await?, guard })
     }
+}
 
-    pub(super) async fn write(&self, turn: Turn, new: Stored) -> Result<()> {
-        let (path, account, server) = match self.clone() {
-            Self::Memory { credentials, .. } => {
-                *credentials.lock() = new.credentials;
+impl Locked<'_> {
+    pub(super) async fn save(self) -> Result<()> {
+        let Self { file, stored, guard } = self;
+        let (path, account, server) = match file.clone() {
+            CredentialFile::Memory { credentials, .. } => {
+                *credentials.lock() = stored.credentials;
                 return Ok(());
             }
-            Self::File { path, account, server } => (path, account, server),
+            CredentialFile::Disk { path, account, server } => (path, account, server),
         };
-        let Stored { credentials, sharing } = new;
+        let Stored { credentials, sharing } = stored;
         let contents = Contents { version: VERSION, account, server, credentials, sharing };
         let writing = tokio::task::spawn_blocking(move || {
-            let _until_it_is_written = turn;
+            let _held_until_written = guard;
             replace(&path, &contents).map_err(|error| inaccessible(&path, &error))
         });
         writing.await.map_err(|_| Error::transport("storing the credential was interrupted"))?
     }
+}
+
+async fn lock_file(path: &Path) -> Result<File> {
+    let locking = async {
+        let file = open_private(path)?;
+        loop {
+            match file.try_lock() {
+                Ok(()) => return Ok(file),
+                Err(TryLockError::WouldBlock) => sleep(LOCK_POLL_INTERVAL).await,
+                Err(TryLockError::Error(error)) => return Err(error),
+            }
+        }
+    };
+    let locked = timeout(LOCK_TIMEOUT, locking).await.map_err(|_| {
+        let seconds = LOCK_TIMEOUT.as_secs();
+        let message = format!("another process has held {path:?} for {seconds} seconds");
+        auth_error(message, "end or resume that process")
+    })?;
+    locked.map_err(|error| inaccessible(path, &error))
 }
 
 fn replace(path: &Path, contents: &Contents) -> io::Result<()> {
@@ -213,15 +213,15 @@ fn replace(path: &Path, contents: &Contents) -> io::Result<()> {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
         removed => removed,
     };
-    let draft = path.with_extension("new");
-    remove(draft.as_path())?;
+    let temporary = path.with_extension("new");
+    remove(temporary.as_path())?;
     if contents.credentials.is_empty() {
         return remove(path);
     }
-    let mut file = open_private(&draft)?;
+    let mut file = open_private(&temporary)?;
     file.write_all(&serde_json::to_vec_pretty(contents)?)?;
     file.sync_all()?;
-    fs::rename(&draft, path)
+    fs::rename(&temporary, path)
 }
 
 fn open_private(path: &Path) -> io::Result<File> {
@@ -236,7 +236,7 @@ fn open_private(path: &Path) -> io::Result<File> {
 }
 
 fn inaccessible(path: &Path, error: &io::Error) -> Error {
-    failure(
+    auth_error(
         format!("the credentials in {path:?} can't be used: {error}"),
         "check who owns the directory, and that its disk has room",
     )

@@ -1,4 +1,4 @@
-//! Calls over HTTP: each is one POST, answered by a JSON body or by a stream of its own.
+//! The Streamable HTTP transport: each call is one POST, answered by JSON or an event stream.
 
 use std::collections::HashSet;
 use std::ops::ControlFlow;
@@ -8,12 +8,12 @@ use std::sync::Arc;
 use bytestring::ByteString;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
-use super::agent::Agent;
 use super::cookies::{Cookies, Jars};
-use super::events::Events;
+use super::event_stream::EventStream;
+use super::http_client::HttpClient;
 use super::legacy::{Session, SseDialer};
-use super::marks::Marks;
 use super::outgoing::Outgoing;
+use super::param_headers::ParamHeaders;
 use super::response::{Answer, answer_to};
 use crate::endpoint::{BoxFuture, Caller, Endpoint};
 use crate::schema::mirror::encode;
@@ -26,17 +26,14 @@ pub(super) const PROTOCOL_VERSION: HeaderName = HeaderName::from_static("mcp-pro
 const METHOD: HeaderName = HeaderName::from_static("mcp-method");
 const NAME: HeaderName = HeaderName::from_static("mcp-name");
 
-pub(super) struct HttpDialer(pub(super) Arc<Agent>);
+pub(super) struct HttpDialer(pub(super) Arc<HttpClient>);
 
 impl Dialer for HttpDialer {
     fn dial(&self) -> Result<Arc<dyn Link>> {
-        let agent = self.0.clone();
-        Ok(Arc::new(HttpLink {
-            session: Session::start(agent.clone()),
-            agent,
-            marks: Marks::default(),
-            jars: Jars::default(),
-        }))
+        let client = self.0.clone();
+        let (session, param_headers, jars) =
+            (Session::start(client.clone()), ParamHeaders::new(), Jars::default());
+        Ok(Arc::new(StreamableHttp { client, param_headers, jars, session }))
     }
 
     fn is_stream(&self) -> bool {
@@ -48,15 +45,16 @@ impl Dialer for HttpDialer {
     }
 }
 
-struct HttpLink {
-    agent: Arc<Agent>,
-    marks: Marks,
+struct StreamableHttp {
+    client: Arc<HttpClient>,
+    param_headers: ParamHeaders,
     jars: Jars,
-    /// Takes the requests that carry no version, and knows whether the link is closed.
+    /// Carries legacy requests, which have no version in `_meta`. Also knows when the transport
+    /// closes.
     session: Arc<Session>,
 }
 
-impl Endpoint for HttpLink {
+impl Endpoint for StreamableHttp {
     fn call(&self, request: Request, caller: Caller) -> BoxFuture<'_, Result<Reply>> {
         let multiplexer = &self.session.multiplexer;
         match (&request.meta.version, request.method()) {
@@ -64,7 +62,8 @@ impl Endpoint for HttpLink {
                 multiplexer.while_open(pin!(self.call_tool(request, &caller))).await
             }),
             _ => Box::pin(async move {
-                let result = multiplexer.while_open(pin!(self.persist(&request, &caller))).await;
+                let result =
+                    multiplexer.while_open(pin!(self.send_with_retry(&request, &caller))).await;
                 if request.method() == method::DISCOVER
                     && result.as_ref().is_err_and(|error| error.http_status() == Some(401))
                 {
@@ -76,17 +75,18 @@ impl Endpoint for HttpLink {
     }
 }
 
-impl HttpLink {
-    /// A refusal of the headers means that the tool didn't run, and that its marks may have changed.
+impl StreamableHttp {
+    /// After a header mismatch the tool didn't run, and its header annotations may have changed. So
+    /// the tools are listed again, and the call is repeated once.
     async fn call_tool(&self, mut request: Request, caller: &Caller) -> Result<Reply> {
         let received = request.mirrored.clone();
-        self.marks.apply(&mut request);
+        self.param_headers.apply(&mut request);
         let result = self.exchange(&request, caller).await;
         if result.as_ref().is_err_and(|error| error.code() == Some(code::HEADER_MISMATCH)) {
             let second_try = async {
-                self.relist(&request, caller).await.ok()?;
+                self.relist_tools(&request, caller).await.ok()?;
                 request.mirrored = received;
-                self.marks.apply(&mut request);
+                self.param_headers.apply(&mut request);
                 Some(self.exchange(&request, caller).await)
             };
             return Box::pin(second_try).await.unwrap_or(result);
@@ -94,14 +94,16 @@ impl HttpLink {
         result
     }
 
-    async fn relist(&self, call: &Request, caller: &Caller) -> Result<()> {
+    /// Lists the tools, only so that their header annotations are learned. It can't use
+    /// `Connection::list`, which is built on this transport and wouldn't send the call's `_meta`.
+    async fn relist_tools(&self, call: &Request, caller: &Caller) -> Result<()> {
         let mut request = Request::new(method::LIST_TOOLS, Object::new());
         request.meta = call.meta.clone();
         request.meta.progress_token = None;
         let mut cursors = HashSet::new();
-        for _ in 0..self.agent.limits.list_pages {
-            let mut page = match self.persist(&request, caller).await {
-                // The pages before it have been learned.
+        for _ in 0..self.client.limits.list_pages {
+            let mut page = match self.send_with_retry(&request, caller).await {
+                // The earlier pages have been learned, which may be enough.
                 Err(_) if !cursors.is_empty() => break,
                 page => page?,
             };
@@ -112,22 +114,22 @@ impl HttpLink {
         Ok(())
     }
 
-    /// Sends a request, and once more if it only reads and its answer was lost.
-    async fn persist(&self, request: &Request, caller: &Caller) -> Result<Reply> {
+    /// Sends a request, and repeats it once if it is read-only and its response was lost.
+    async fn send_with_retry(&self, request: &Request, caller: &Caller) -> Result<Reply> {
         let mut may_resend = request.only_reads();
         loop {
             let result = match request.meta.version {
                 Some(_) => self.exchange(request, caller).await,
                 None => self.session.call(request, caller).await,
             };
-            // With a code, it is the server's own answer about a hop further on.
+            // An error with a code is the server's own response, about a server behind it.
             let is_lost = |error: &Error| {
                 error.outcome() == Outcome::OutcomeUnknown && error.code().is_none()
             };
             if !std::mem::take(&mut may_resend) || !result.as_ref().is_err_and(is_lost) {
                 return result;
             }
-            self.agent.pool.empty();
+            self.client.pool.close_idle();
         }
     }
 
@@ -135,23 +137,28 @@ impl HttpLink {
         let id = self.session.multiplexer.new_id();
         let cookies = Cookies::OfPrincipal(&self.jars, caller.principal());
         let mut post = Outgoing::call(id, request).with_cookies(cookies);
-        describe(request, &mut post.headers)?;
-        let mut reply = match self.agent.answer(id, self.agent.send(&post).await?).await? {
+        add_mcp_headers(request, &mut post.headers)?;
+        let mut reply = match self.client.answer(id, self.client.send(&post).await?).await? {
             Answer::Whole(reply) => reply,
-            Answer::Stream(events) => self
-                .relay(id, events, caller)
-                .await
-                .map_err(|error| error.with_http_status(StatusCode::OK))?,
+            Answer::Stream(events) => {
+                let result = self.read_stream(id, events, caller).await;
+                result.map_err(|error| error.with_http_status(StatusCode::OK))?
+            }
         };
         if request.method() == method::LIST_TOOLS {
-            self.marks.learn(&mut reply, &self.agent);
+            self.param_headers.learn(&mut reply, &self.client);
         }
         Ok(reply)
     }
 
-    async fn relay(&self, id: u64, mut events: Box<Events>, caller: &Caller) -> Result<Reply> {
+    async fn read_stream(
+        &self,
+        id: u64,
+        mut events: Box<EventStream>,
+        caller: &Caller,
+    ) -> Result<Reply> {
         loop {
-            match answer_to(id, events.next_message(&self.agent).await?) {
+            match answer_to(id, events.next_message(&self.client).await?) {
                 ControlFlow::Break(result) => {
                     events.finish();
                     return result;
@@ -163,7 +170,7 @@ impl HttpLink {
                     }
                 }
                 ControlFlow::Continue(Message::Request(..)) => {
-                    let label = &self.agent.label;
+                    let label = &self.client.label;
                     return Err(Error::protocol(format!(
                         "{label} sent a request of its own, where it must answer input_required"
                     )));
@@ -174,14 +181,14 @@ impl HttpLink {
     }
 }
 
-/// Writes the headers that repeat the body, for whoever routes requests without reading them.
-fn describe(request: &Request, headers: &mut HeaderMap) -> Result<()> {
-    let unfit = || {
+/// Adds the headers that mirror the body, for proxies that route without parsing it.
+fn add_mcp_headers(request: &Request, headers: &mut HeaderMap) -> Result<()> {
+    let invalid = || {
         Error::invalid_request("The method or a mirrored argument can't be put in an HTTP header")
     };
-    let value = |text: &str| HeaderValue::try_from(text).map_err(|_| unfit());
+    let value = |text: &str| HeaderValue::try_from(text).map_err(|_| invalid());
     let shared = |text: &ByteString| {
-        HeaderValue::from_maybe_shared(text.as_bytes().clone()).map_err(|_| unfit())
+        HeaderValue::from_maybe_shared(text.as_bytes().clone()).map_err(|_| invalid())
     };
     headers.insert(PROTOCOL_VERSION, shared(&request.meta.version.clone().unwrap_or_default())?);
     headers.insert(METHOD, shared(&request.method)?);
@@ -191,13 +198,13 @@ fn describe(request: &Request, headers: &mut HeaderMap) -> Result<()> {
         headers.insert(NAME, value(&encode(name))?);
     }
     for (name, text) in request.mirrored.iter().flatten() {
-        let name = HeaderName::try_from(format!("mcp-param-{name}")).map_err(|_| unfit())?;
-        headers.try_append(name, value(text)?).map_err(|_| unfit())?;
+        let name = HeaderName::try_from(format!("mcp-param-{name}")).map_err(|_| invalid())?;
+        headers.try_append(name, value(text)?).map_err(|_| invalid())?;
     }
     Ok(())
 }
 
-impl Remote for HttpLink {
+impl Remote for StreamableHttp {
     fn closed(&self) -> BoxFuture<'_, Error> {
         Box::pin(self.session.multiplexer.reason())
     }
@@ -208,7 +215,7 @@ impl Remote for HttpLink {
     }
 }
 
-impl Link for HttpLink {
+impl Link for StreamableHttp {
     fn multiplexer(&self) -> &Arc<Multiplexer> {
         &self.session.multiplexer
     }
@@ -232,11 +239,11 @@ impl Link for HttpLink {
     }
 
     fn lapsed(&self) -> BoxFuture<'_, ()> {
-        Box::pin(self.session.lapsed())
+        Box::pin(async { *self.session.expired.wait().await })
     }
 }
 
-impl Drop for HttpLink {
+impl Drop for StreamableHttp {
     fn drop(&mut self) {
         self.session.multiplexer.begin_closing();
     }

@@ -1,4 +1,4 @@
-//! Which of an account's tokens to send, and what to do when it is refused.
+//! Supplies the token for each request, and renews or replaces it when the server refuses it.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -9,55 +9,59 @@ use http::HeaderValue;
 use tokio::time::Instant;
 
 use super::account::Account;
-use super::grant::Credential;
+use super::credential::Credential;
 use super::{Challenge, OAuth};
 use crate::http::Address;
 use crate::wire::excerpt;
 use crate::{Error, Result};
 
-/// How long a token is used before the vault is read again.
-const FRESH: Duration = Duration::from_secs(1);
+/// How long a token is used before the store is read again.
+const RELOAD_INTERVAL: Duration = Duration::from_secs(1);
 /// New authorizations that one request may cause.
-const MOST_AUTHORIZATIONS: usize = 3;
-/// Tokens that a request under way may still carry, and its answer quote.
-const RECENT_TOKENS: usize = 4;
+const MAX_AUTHORIZATIONS: usize = 3;
+/// How many tokens to remember for redaction, since a pending request may carry an older one.
+const MAX_RECENT_TOKENS: usize = 4;
 
-pub(crate) struct Session {
+pub(crate) struct TokenSource {
     account: Arc<Account>,
-    held: Mutex<Held>,
+    cached: Mutex<CachedToken>,
     /// Held across a renewal on purpose: the requests that queue here all use its result. It keeps
     /// the last failure for them too, so that twenty requests don't open twenty browsers.
-    gate: tokio::sync::Mutex<Option<(Instant, Error)>>,
+    renewal_lock: tokio::sync::Mutex<Option<(Instant, Error)>>,
 }
 
 #[derive(Default)]
-struct Held {
+struct CachedToken {
     token: Option<HeaderValue>,
     since: Option<Instant>,
-    /// A token that couldn't be renewed early, and now serves until it is refused.
+    /// A token that couldn't be renewed early, and is used until it is refused.
     overdue: Option<HeaderValue>,
     recent: VecDeque<String>,
 }
 
-/// What has been done for one request.
+/// What has been tried for one request.
 #[derive(Default)]
-pub(crate) struct Tries {
+pub(crate) struct Attempts {
     has_renewed: bool,
     authorizations: usize,
 }
 
 pub(crate) enum Recovery {
     Retry(HeaderValue),
-    /// The refusal stands, and this is what the server needs.
+    /// Give up, and report that the server needs this.
     Needs(String),
-    /// The refusal stands, and this may help.
-    Stands(Option<String>),
+    /// Give up, perhaps with advice.
+    GiveUp(Option<String>),
 }
 
-impl Session {
+impl TokenSource {
     pub(crate) fn new(oauth: OAuth, server: &Address) -> Arc<Self> {
         let account = Arc::new(Account::new(oauth, server));
-        Arc::new(Self { account, held: Mutex::default(), gate: tokio::sync::Mutex::default() })
+        Arc::new(Self {
+            account,
+            cached: Mutex::default(),
+            renewal_lock: tokio::sync::Mutex::default(),
+        })
     }
 
     /// The `Authorization` header to send, if there is a token.
@@ -70,97 +74,100 @@ impl Session {
 
     /// The tokens that a server was sent, and so may quote.
     pub(crate) fn recent_tokens(&self) -> Vec<String> {
-        self.held.lock().recent.iter().cloned().collect()
+        self.cached.lock().recent.iter().cloned().collect()
     }
 
     pub(crate) fn has_token(&self) -> bool {
-        self.held.lock().token.is_some()
+        self.cached.lock().token.is_some()
     }
 
-    /// Answers a refusal of the token `sent`.
+    /// Decides what to do after the server has refused the token `sent`.
     pub(crate) async fn recover(
         &self,
         server: &Address,
         sent: Option<&HeaderValue>,
         challenge: &Challenge,
-        tries: &mut Tries,
+        attempts: &mut Attempts,
     ) -> Result<Recovery> {
         let arrived = Instant::now();
-        let mut last_failure = self.gate.lock().await;
-        let kept = self.account.kept().await?;
-        if let Some(newer) = self.hold(self.account.current(&kept)).filter(|it| Some(it) != sent) {
+        let mut last_failure = self.renewal_lock.lock().await;
+        let stored = self.account.storage.read().await?;
+        if let Some(newer) = self.cache(self.account.current(&stored)).filter(|it| Some(it) != sent)
+        {
             return Ok(Recovery::Retry(newer));
         }
         if let Some((_, error)) = last_failure.as_ref().filter(|(time, _)| *time > arrived) {
             return Err(error.clone());
         }
-        let recovery = self.replace(server, &kept, challenge, tries).await;
+        let recovery = self.get_new_token(server, &stored, challenge, attempts).await;
         *last_failure = recovery.as_ref().err().map(|error| (Instant::now(), error.clone()));
         recovery
     }
 
     fn fresh(&self) -> Option<Option<HeaderValue>> {
-        let held = self.held.lock();
-        held.since.filter(|since| since.elapsed() < FRESH).map(|_| held.token.clone())
+        let cached = self.cached.lock();
+        cached.since.filter(|since| since.elapsed() < RELOAD_INTERVAL).map(|_| cached.token.clone())
     }
 
     async fn reload(&self, server: &Address) -> Result<Option<HeaderValue>> {
-        let kept = self.account.kept().await?;
-        let current = self.account.current(&kept);
-        // While another request renews the token or waits for a person, the old one may still serve.
-        let Ok(_gate) = self.gate.try_lock() else { return Ok(self.hold(current)) };
-        let overdue = self.held.lock().overdue.clone();
-        if let Some(due) = current.filter(|it| it.is_due() && it.header() != overdue) {
+        let stored = self.account.storage.read().await?;
+        let current = self.account.current(&stored);
+        // While another request renews the token or waits for a user, the old one may still work.
+        let Ok(_guard) = self.renewal_lock.try_lock() else { return Ok(self.cache(current)) };
+        let overdue = self.cached.lock().overdue.clone();
+        if let Some(due) = current.filter(|it| it.needs_renewal() && it.header() != overdue) {
             if let Ok(Some(renewed)) = self.account.renew(server, due).await {
-                return Ok(self.hold(Some(&renewed)));
+                return Ok(self.cache(Some(&renewed)));
             }
-            self.held.lock().overdue = due.header();
+            self.cached.lock().overdue = due.header();
         }
-        Ok(self.hold(current))
+        Ok(self.cache(current))
     }
 
-    fn hold(&self, credential: Option<&Credential>) -> Option<HeaderValue> {
-        let mut held = self.held.lock();
+    fn cache(&self, credential: Option<&Credential>) -> Option<HeaderValue> {
+        let mut cached = self.cached.lock();
         if let Some(token) =
-            credential.map(|it| &it.access_token).filter(|it| !held.recent.contains(it))
+            credential.map(|it| &it.access_token).filter(|it| !cached.recent.contains(it))
         {
-            held.recent.push_front(token.clone());
-            held.recent.truncate(RECENT_TOKENS);
+            cached.recent.push_front(token.clone());
+            cached.recent.truncate(MAX_RECENT_TOKENS);
         }
-        (held.token, held.since) = (credential.and_then(Credential::header), Some(Instant::now()));
-        held.token.clone()
+        (cached.token, cached.since) =
+            (credential.and_then(Credential::header), Some(Instant::now()));
+        cached.token.clone()
     }
 
-    async fn replace(
+    async fn get_new_token(
         &self,
         server: &Address,
-        kept: &[Credential],
+        stored: &[Credential],
         challenge: &Challenge,
-        tries: &mut Tries,
+        attempts: &mut Attempts,
     ) -> Result<Recovery> {
         let retry = |credential: &Credential| {
-            self.hold(Some(credential)).map_or(Recovery::Stands(None), Recovery::Retry)
+            self.cache(Some(credential)).map_or(Recovery::GiveUp(None), Recovery::Retry)
         };
-        let (oauth, current) = (&self.account.oauth, self.account.current(kept));
+        let (oauth, current) = (&self.account.oauth, self.account.current(stored));
         let may_authorize = oauth.is_machine || oauth.browser.is_some();
         let may_renew = !challenge.lacks_scope
-            && !tries.has_renewed
+            && !attempts.has_renewed
             && current.is_some_and(|it| oauth.is_machine || it.refresh_token.is_some());
-        let is_hopeless = match tries.authorizations {
-            0 => oauth.is_machine && tries.has_renewed && !challenge.lacks_scope,
-            count => count >= MOST_AUTHORIZATIONS || !challenge.lacks_scope,
+        let is_exhausted = match attempts.authorizations {
+            0 => oauth.is_machine && attempts.has_renewed && !challenge.lacks_scope,
+            count => count >= MAX_AUTHORIZATIONS || !challenge.lacks_scope,
         };
-        if is_hopeless {
-            return Ok(Recovery::Stands(None));
+        if is_exhausted {
+            return Ok(Recovery::GiveUp(None));
         }
         if !may_authorize && !may_renew {
             return Ok(self.advise(challenge, current.is_some()));
         }
-        // The server may have moved to another issuer, to which nothing of the old one's is shown.
-        let provider = self.account.provider(server, kept, challenge).await?;
-        let earlier = self.account.issued_by(&provider, kept);
+        // The server may have moved to another issuer, which must not get the old one's refresh
+        // token.
+        let provider = self.account.provider(server, stored, challenge).await?;
+        let earlier = self.account.issued_by(&provider, stored);
         if let Some(stale) = earlier.filter(|_| may_renew) {
-            tries.has_renewed = true;
+            attempts.has_renewed = true;
             if let Some(renewed) = self.account.renew(server, stale).await? {
                 return Ok(retry(&renewed));
             }
@@ -172,9 +179,9 @@ impl Session {
         let is_nothing_new =
             earlier.is_some_and(|it| scopes.iter().all(|scope| it.requested.contains(scope)));
         if challenge.lacks_scope && is_nothing_new {
-            return Ok(Recovery::Stands(None));
+            return Ok(Recovery::GiveUp(None));
         }
-        tries.authorizations += 1;
+        attempts.authorizations += 1;
         Ok(retry(&self.account.authorize(&provider, earlier, scopes).await?))
     }
 
@@ -189,7 +196,7 @@ impl Session {
                 "a login".into()
             }
             ([], false) => {
-                return Recovery::Stands(advice.map(|it| format!("if it uses OAuth, {it}")));
+                return Recovery::GiveUp(advice.map(|it| format!("if it uses OAuth, {it}")));
             }
         };
         Recovery::Needs(need + &advice.map(|it| format!(": {it}")).unwrap_or_default())

@@ -12,26 +12,28 @@ use serde_json::Value;
 use url::{Origin, Url, form_urlencoded};
 
 use super::discovery::Provider;
-use super::registration::{Identity, Proof};
-use super::{failure, words};
-use crate::http::client::Zone;
+use super::registration::{AuthMethod, OAuthClient};
+use super::{auth_error, split_scopes};
+use crate::http::client::AddressSpace;
 use crate::http::client::fetch::{Fetched, Fetcher};
 use crate::wire::{excerpt, one_line};
 use crate::{Error, Result};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 /// A token is renewed this many seconds before it expires, or in the last quarter of a short life.
-const MARGIN: u64 = 60;
+const RENEWAL_MARGIN_SECONDS: u64 = 60;
 
-/// Everything needed to use and renew one issuer's token for one server. It has no `Debug`.
+/// Everything needed to use and renew one issuer's token for one server. It has no `Debug`, so that
+/// it can't be logged.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Credential {
     pub(super) issuer: String,
     resource: String,
     token_endpoint: String,
     revocation_endpoint: Option<String>,
-    zone: Zone,
-    pub(super) client: Identity,
+    #[serde(rename = "zone")]
+    address_space: AddressSpace,
+    pub(super) client: OAuthClient,
     pub(super) requested: Vec<String>,
     pub(super) granted: Vec<String>,
     pub(super) access_token: String,
@@ -44,14 +46,14 @@ pub(super) struct Credential {
 }
 
 /// Why the token endpoint gave no token.
-pub(super) enum Denial {
-    /// The grant is no good, and never will be.
-    Final(Error),
+pub(super) enum TokenError {
+    /// The grant is invalid, so retrying won't help.
+    Permanent(Error),
     Other(Error),
 }
 
 #[derive(Deserialize)]
-struct Issued {
+struct TokenResponse {
     access_token: String,
     token_type: Option<String>,
     refresh_token: Option<String>,
@@ -62,20 +64,20 @@ struct Issued {
 }
 
 #[derive(Deserialize)]
-struct Complaint {
+struct ErrorResponse {
     error: String,
     error_description: Option<String>,
 }
 
 impl Credential {
     /// One that has no token yet.
-    pub(super) fn new(provider: &Provider, client: Identity, scopes: Vec<String>) -> Self {
+    pub(super) fn new(provider: &Provider, client: OAuthClient, scopes: Vec<String>) -> Self {
         Self {
             issuer: provider.metadata.issuer.clone(),
             resource: provider.resource.clone(),
             token_endpoint: provider.metadata.token_endpoint.clone(),
             revocation_endpoint: provider.metadata.revocation_endpoint.clone(),
-            zone: provider.zone,
+            address_space: provider.address_space,
             client,
             granted: scopes.clone(),
             requested: scopes,
@@ -90,7 +92,7 @@ impl Credential {
         sensitive(format!("Bearer {}", self.access_token))
     }
 
-    pub(super) fn is_due(&self) -> bool {
+    pub(super) fn needs_renewal(&self) -> bool {
         self.renew_at.is_some_and(|time| time <= now())
     }
 
@@ -101,7 +103,10 @@ impl Credential {
     }
 
     /// Gets a token with the client's own secret.
-    pub(super) async fn as_machine(&self, fetcher: &Fetcher) -> Result<Self, Denial> {
+    pub(super) async fn redeem_client_credentials(
+        &self,
+        fetcher: &Fetcher,
+    ) -> Result<Self, TokenError> {
         let scope = self.requested.join(" ");
         let mut form = vec![("grant_type", "client_credentials")];
         form.extend((!scope.is_empty()).then_some(("scope", &*scope)));
@@ -112,14 +117,15 @@ impl Credential {
         &self,
         fetcher: &Fetcher,
         grant: &[(&str, &str)],
-    ) -> Result<Self, Denial> {
+    ) -> Result<Self, TokenError> {
         let form = [grant, &[("resource", self.resource.as_str())]].concat();
         let answer =
-            self.post(fetcher, &self.token_endpoint, &form).await.map_err(Denial::Other)?;
-        let issued: Issued = answer.json().map_err(|error| self.denial(&answer, grant, &error))?;
+            self.post(fetcher, &self.token_endpoint, &form).await.map_err(TokenError::Other)?;
+        let issued: TokenResponse =
+            answer.json().map_err(|error| self.token_error(&answer, grant, &error))?;
         let lifetime =
             issued.expires_in.and_then(|it| it.as_u64().or_else(|| it.as_str()?.parse().ok()));
-        let granted = issued.scope.as_ref().and_then(Value::as_str).map(words);
+        let granted = issued.scope.as_ref().and_then(Value::as_str).map(split_scopes);
         let rotated = issued.refresh_token.filter(|token| !token.is_empty());
         let renewed = Self {
             granted: granted.unwrap_or_else(|| self.granted.clone()),
@@ -128,13 +134,16 @@ impl Credential {
             id_token: issued.id_token,
             renew_at: lifetime
                 .filter(|it| *it > 0)
-                .map(|it| now().saturating_add(it - MARGIN.min(it / 4))),
+                .map(|it| now().saturating_add(it - RENEWAL_MARGIN_SECONDS.min(it / 4))),
             ..self.clone()
         };
         let is_bearer = issued.token_type.is_none_or(|it| it.eq_ignore_ascii_case("bearer"));
         if !is_bearer || renewed.access_token.is_empty() || renewed.header().is_none() {
             let message = format!("{:?} issued something other than a bearer token", self.issuer);
-            return Err(Denial::Other(failure(message, "set the client up for bearer tokens")));
+            return Err(TokenError::Other(auth_error(
+                message,
+                "set the client up for bearer tokens",
+            )));
         }
         Ok(renewed)
     }
@@ -151,16 +160,18 @@ impl Credential {
         let (mut form, mut headers) = (form.to_vec(), HeaderMap::new());
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/x-www-form-urlencoded"));
         let id = ("client_id", self.client.id.as_str());
-        match (self.client.proof, self.client.secret.as_deref()) {
-            (Proof::ClientSecretBasic, Some(_)) => {
+        match (self.client.auth_method, self.client.secret.as_deref()) {
+            (AuthMethod::ClientSecretBasic, Some(_)) => {
                 let value = sensitive(format!("Basic {}", self.basic()));
                 headers.extend(value.map(|it| (AUTHORIZATION, it)));
             }
-            (Proof::ClientSecretPost, Some(secret)) => form.extend([id, ("client_secret", secret)]),
+            (AuthMethod::ClientSecretPost, Some(secret)) => {
+                form.extend([id, ("client_secret", secret)])
+            }
             _ => form.push(id),
         }
         let body = form_urlencoded::Serializer::new(String::new()).extend_pairs(form).finish();
-        fetcher.clone().no_nearer_than(self.zone).post(url, headers, body).await
+        fetcher.clone().no_nearer_than(self.address_space).post(url, headers, body).await
     }
 
     fn basic(&self) -> String {
@@ -169,15 +180,21 @@ impl Credential {
             .encode(parts.map(|it| utf8_percent_encode(it, RESERVED).to_string()).join(":"))
     }
 
-    fn denial(&self, answer: &Fetched, grant: &[(&str, &str)], unusable: &Error) -> Denial {
+    fn token_error(
+        &self,
+        answer: &Fetched,
+        grant: &[(&str, &str)],
+        unusable: &Error,
+    ) -> TokenError {
         let basic = self.basic();
         let sent = grant
             .iter()
             .filter(|(name, _)| matches!(*name, "code" | "code_verifier" | "refresh_token"));
         let secrets = sent.map(|(_, value)| *value).chain(self.client.secret.as_deref());
         let secrets: Vec<_> = secrets.chain([&*basic]).collect();
-        let why = complaint(answer, &secrets).unwrap_or_else(|| unusable.to_string());
-        let code = answer.json_anyway::<Complaint>().map(|it| it.error).unwrap_or_default();
+        let why = error_description(answer, &secrets).unwrap_or_else(|| unusable.to_string());
+        let code =
+            answer.json_ignoring_status::<ErrorResponse>().map(|it| it.error).unwrap_or_default();
         let help = match &*code {
             "invalid_client" => "check the client's id and secret",
             "invalid_scope" => "check the scopes, and that the client may have them",
@@ -187,27 +204,28 @@ impl Credential {
             }
             _ => "try again, and see the provider's log if it goes on",
         };
-        let error = failure(format!("{:?} gave no token: {why}", self.issuer), help);
-        let may_pass = match &*code {
+        let error = auth_error(format!("{:?} gave no token: {why}", self.issuer), help);
+        let is_transient = match &*code {
             "" | "server_error" | "temporarily_unavailable" | "slow_down" => true,
-            // A secret that was given can be corrected, unlike a registration that was dropped.
+            // A configured secret can be corrected, unlike a registration that the provider
+            // dropped.
             "invalid_client" => self.client.redirect_uri.is_none(),
             _ => answer.is_unavailable(),
         };
-        if may_pass { Denial::Other(error) } else { Denial::Final(error) }
+        if is_transient { TokenError::Other(error) } else { TokenError::Permanent(error) }
     }
 }
 
-impl From<Denial> for Error {
-    fn from(denial: Denial) -> Self {
-        let (Denial::Final(error) | Denial::Other(error)) = denial;
+impl From<TokenError> for Error {
+    fn from(token_error: TokenError) -> Self {
+        let (TokenError::Permanent(error) | TokenError::Other(error)) = token_error;
         error
     }
 }
 
-/// An authorization server's own words for a refusal, without the `secrets` that it may quote.
-pub(super) fn complaint(answer: &Fetched, secrets: &[&str]) -> Option<String> {
-    let Complaint { error, error_description } = answer.json_anyway()?;
+/// The authorization server's error and its description, without the `secrets` that it may quote.
+pub(super) fn error_description(answer: &Fetched, secrets: &[&str]) -> Option<String> {
+    let ErrorResponse { error, error_description } = answer.json_ignoring_status()?;
     let text = error + &error_description.map(|it| format!(" ({it})")).unwrap_or_default();
     let mut known = crate::KnownSecrets::default();
     secrets.iter().for_each(|secret| known.add_whole(secret, "[hidden]"));

@@ -1,4 +1,5 @@
-//! The authorization code flow: a person agrees in a browser, and the code becomes a token.
+//! The authorization code flow with PKCE: a user consents in a browser, and the code is exchanged
+//! for a token.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -10,73 +11,73 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use url::Url;
 
-use super::discovery::{Metadata, Provider, lists};
-use super::grant::Credential;
-use super::receiver::Receiver;
-use super::registration::{Identity, identify};
-use super::{OAuth, failure};
+use super::credential::Credential;
+use super::discovery::{Metadata, Provider, supports};
+use super::redirect_listener::RedirectListener;
+use super::registration::{OAuthClient, register};
+use super::{OAuth, auth_error};
 use crate::wire::{excerpt, one_line};
-use crate::{Error, Result};
+use crate::{Outcome, Result, seal};
 
-const PATIENCE: Duration = Duration::from_secs(300);
-const OFFLINE: &str = "offline_access";
+const LOGIN_TIMEOUT: Duration = Duration::from_secs(300);
+const OFFLINE_SCOPE: &str = "offline_access";
 
 /// `known` is the client of an earlier login with this issuer.
-pub(super) async fn ask(
+pub(super) async fn authorize(
     oauth: &OAuth,
     provider: &Provider,
-    known: Option<&Identity>,
+    known: Option<&OAuthClient>,
     mut scopes: Vec<String>,
 ) -> Result<Credential> {
     let metadata = &provider.metadata;
     let (Some(browser), Some(endpoint)) = (&oauth.browser, &metadata.authorization_endpoint) else {
         let message =
             format!("there is no browser, or no page at {:?}, to sign in with", metadata.issuer);
-        return Err(failure(message, "use client credentials"));
+        return Err(auth_error(message, "use client credentials"));
     };
-    let page = provider.fetcher.admit(endpoint)?;
-    if lists(&metadata.code_challenge_methods_supported, "S256") != Some(true) {
+    let page = provider.fetcher.check_url(endpoint)?;
+    if supports(&metadata.code_challenge_methods_supported, "S256") != Some(true) {
         let why = "doesn't declare PKCE with S256, without which a login can be stolen";
         let help = "have the provider list S256 in code_challenge_methods_supported";
-        return Err(failure(format!("{:?} {why}", metadata.issuer), help));
+        return Err(auth_error(format!("{:?} {why}", metadata.issuer), help));
     }
-    let (receiver, client) = prepare(oauth, provider, known).await?;
+    let (listener, client) = listen_and_register(oauth, provider, known).await?;
     // Alone, it would take the place of the provider's default scopes.
     if !scopes.is_empty()
-        && lists(&metadata.scopes_supported, OFFLINE) == Some(true)
-        && !scopes.iter().any(|it| it == OFFLINE)
+        && supports(&metadata.scopes_supported, OFFLINE_SCOPE) == Some(true)
+        && !scopes.iter().any(|it| it == OFFLINE_SCOPE)
     {
-        scopes.push(OFFLINE.into());
+        scopes.push(OFFLINE_SCOPE.into());
     }
-    let attempt = Attempt::new(receiver.uri.clone())?;
-    let url = attempt.address(page, provider, &client, &scopes);
-    let visit = try_join(browser(url.into()), receiver.answer(&attempt.state));
-    let ((), answer) = tokio::time::timeout(PATIENCE, visit).await.map_err(|_| {
-        let message = format!("nobody signed in within {} minutes", PATIENCE.as_secs() / 60);
-        failure(message, "try again, with a browser on this machine")
+    let request = AuthorizationRequest::new(listener.uri.clone())?;
+    let url = request.url(page, provider, &client, &scopes);
+    let visit = try_join(browser(url.into()), listener.answer(&request.state));
+    let ((), answer) = tokio::time::timeout(LOGIN_TIMEOUT, visit).await.map_err(|_| {
+        let message = format!("nobody signed in within {} minutes", LOGIN_TIMEOUT.as_secs() / 60);
+        auth_error(message, "try again, with a browser on this machine")
     })??;
-    attempt.redeem(provider, client, scopes, &answer).await
+    request.redeem(provider, client, scopes, &answer).await
 }
 
-/// What ties the provider's answer to the request that a browser was sent with.
+/// The secrets that tie the provider's response to the request that a browser was sent with.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Attempt {
+pub(super) struct AuthorizationRequest {
     pub(super) state: String,
     verifier: String,
     redirect_uri: String,
 }
 
-impl Attempt {
+impl AuthorizationRequest {
     pub(super) fn new(redirect_uri: String) -> Result<Self> {
         Ok(Self { state: random()?, verifier: random()?, redirect_uri })
     }
 
     /// The provider's `page`, with the request in its query.
-    pub(super) fn address(
+    pub(super) fn url(
         &self,
         mut page: Url,
         provider: &Provider,
-        client: &Identity,
+        client: &OAuthClient,
         scopes: &[String],
     ) -> Url {
         let challenge = BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(&self.verifier));
@@ -90,7 +91,9 @@ impl Attempt {
             .append_pair("resource", &provider.resource)
             .extend_pairs((!scopes.is_empty()).then(|| ("scope", scopes.join(" "))))
             // OpenID Connect ignores the scope without it.
-            .extend_pairs(scopes.iter().any(|it| it == OFFLINE).then_some(("prompt", "consent")));
+            .extend_pairs(
+                scopes.iter().any(|it| it == OFFLINE_SCOPE).then_some(("prompt", "consent")),
+            );
         page
     }
 
@@ -98,13 +101,13 @@ impl Attempt {
     pub(super) async fn redeem(
         &self,
         provider: &Provider,
-        client: Identity,
+        client: OAuthClient,
         scopes: Vec<String>,
         answer: &HashMap<String, String>,
     ) -> Result<Credential> {
         let grant = [
             ("grant_type", "authorization_code"),
-            ("code", code(&provider.metadata, answer)?),
+            ("code", extract_code(&provider.metadata, answer)?),
             ("redirect_uri", &self.redirect_uri),
             ("code_verifier", &self.verifier),
         ];
@@ -112,32 +115,32 @@ impl Attempt {
     }
 }
 
-/// A registration serves again if its port is free, since some providers compare ports too.
-async fn prepare(
+/// A registration is reused only if its port is free, since some providers compare ports too.
+async fn listen_and_register(
     oauth: &OAuth,
     provider: &Provider,
-    known: Option<&Identity>,
-) -> Result<(Receiver, Identity)> {
+    known: Option<&OAuthClient>,
+) -> Result<(RedirectListener, OAuthClient)> {
     if let Some(client) = known
         && let Some(uri) = &client.redirect_uri
-        && let Ok(receiver) = Receiver::bind(Some(uri)).await
+        && let Ok(listener) = RedirectListener::bind(Some(uri)).await
     {
-        return Ok((receiver, client.clone()));
+        return Ok((listener, client.clone()));
     }
-    let receiver = Receiver::bind(oauth.redirect_uri.as_deref()).await?;
-    let client = identify(oauth, provider, &receiver.uri).await?;
-    Ok((receiver, client))
+    let listener = RedirectListener::bind(oauth.redirect_uri.as_deref()).await?;
+    let client = register(oauth, provider, &listener.uri).await?;
+    Ok((listener, client))
 }
 
-/// Nothing in an answer is believed or shown until its issuer is known to be the right one.
-fn code<'a>(metadata: &Metadata, answer: &'a HashMap<String, String>) -> Result<&'a str> {
+/// Nothing in the response is trusted or shown until its issuer has been checked (RFC 9207).
+fn extract_code<'a>(metadata: &Metadata, answer: &'a HashMap<String, String>) -> Result<&'a str> {
     let issuer = &metadata.issuer;
     let is_genuine = match answer.get("iss") {
         Some(named) => named == issuer,
         None => metadata.authorization_response_iss_parameter_supported != Some(true),
     };
     if !is_genuine {
-        return Err(failure(
+        return Err(auth_error(
             format!(
                 "the browser came back with an answer that doesn't name {issuer:?} as its issuer"
             ),
@@ -150,7 +153,7 @@ fn code<'a>(metadata: &Metadata, answer: &'a HashMap<String, String>) -> Result<
             let error = error.map_or("it sent no code", String::as_str);
             let more = answer.get("error_description").map(|it| format!(" ({it})"));
             let why = one_line(&format!("{error}{}", more.unwrap_or_default()));
-            Err(failure(
+            Err(auth_error(
                 format!("{issuer:?} refused the login: {}", excerpt(&why)),
                 "check that you may use this server, and the scopes asked for",
             ))
@@ -159,8 +162,6 @@ fn code<'a>(metadata: &Metadata, answer: &'a HashMap<String, String>) -> Result<
 }
 
 pub(super) fn random() -> Result<String> {
-    let mut bytes = [0; 32];
-    getrandom::fill(&mut bytes)
-        .map_err(|error| Error::transport(format!("the system gave no random bytes: {error}")))?;
+    let bytes = seal::random::<32>().map_err(|error| error.with_outcome(Outcome::Transport))?;
     Ok(BASE64_URL_SAFE_NO_PAD.encode(bytes))
 }

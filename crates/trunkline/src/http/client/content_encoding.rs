@@ -1,4 +1,4 @@
-//! Decoding the response of a server that compresses although it was asked not to.
+//! Decompresses the response of a server that ignores `Accept-Encoding: identity`.
 
 use std::io;
 use std::pin::Pin;
@@ -15,33 +15,34 @@ use http::header::CONTENT_ENCODING;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt};
 use tokio_util::io::StreamReader;
 
-use super::pool::RawBody;
-use super::route::Cause;
+use super::http1::RawBody;
+use crate::http::BoxError;
 use crate::wire::excerpt;
 
 /// The most that is decoded before the reader can check its limit.
-const PIECE_SIZE: usize = 32 << 10;
+const CHUNK_SIZE: usize = 32 << 10;
 /// 8 MiB, which is all that RFC 9659 lets a server use.
 const ZSTD_WINDOW_LOG: u32 = 23;
-/// Servers write the others to keep a proxy from compressing, or in place of a charset.
-const UNCODED: [&str; 6] = ["", "identity", "none", "binary", "utf-8", "utf8"];
+/// Servers send these to stop a proxy from compressing, or by mistake for a charset.
+const NOT_ENCODINGS: [&str; 6] = ["", "identity", "none", "binary", "utf-8", "utf8"];
 
 /// What a response's `Content-Encoding` names.
-pub(super) struct Coding(String);
+pub(super) struct ContentEncoding(String);
 
-/// A body arrived, and isn't what can be decoded. It reads as the rest of a sentence about a server.
-#[derive(Debug)]
-pub(super) struct Undecodable(String);
+/// The cause for a body that arrived and can't be decoded. Every other cause is hyper's. Its
+/// message continues a sentence whose subject is the server.
+pub(super) type Undecodable = crate::Error;
 
 type Reader = Pin<Box<dyn AsyncRead + Send>>;
 
-impl Coding {
+impl ContentEncoding {
     /// `None` for a body that can be read as it is.
     pub(super) fn of(headers: &HeaderMap) -> Option<Self> {
         let mut names = Vec::new();
         for value in headers.get_all(CONTENT_ENCODING) {
             let value = String::from_utf8_lossy(value.as_bytes()).to_lowercase();
-            let listed = value.split(',').map(str::trim).filter(|name| !UNCODED.contains(name));
+            let listed =
+                value.split(',').map(str::trim).filter(|name| !NOT_ENCODINGS.contains(name));
             names.extend(listed.map(String::from));
         }
         (!names.is_empty()).then(|| Self(names.join(", ")))
@@ -51,32 +52,32 @@ impl Coding {
         matches!(&*self.0, "gzip" | "x-gzip" | "deflate" | "br" | "zstd")
     }
 
-    /// Gives each piece as soon as it can be decoded, so that no event is held back.
-    pub(super) fn decode(self, body: RawBody) -> BoxStream<'static, Result<Bytes, Cause>> {
+    /// Yields each chunk as soon as it can be decoded, so that no event is delayed.
+    pub(super) fn decode(self, body: RawBody) -> BoxStream<'static, Result<Bytes, BoxError>> {
         let pieces = async move {
             let reader = self.reader(body).await?;
-            Ok::<_, Cause>(stream::try_unfold((self, reader), async |(coding, mut reader)| {
+            Ok::<_, BoxError>(stream::try_unfold((self, reader), async |(encoding, mut reader)| {
                 // A few bytes can decode to gigabytes with no wait for the network.
                 tokio::task::consume_budget().await;
-                let mut piece = BytesMut::with_capacity(PIECE_SIZE);
+                let mut piece = BytesMut::with_capacity(CHUNK_SIZE);
                 match reader.read_buf(&mut piece).await {
                     Ok(0) => Ok(None),
-                    Ok(_) => Ok(Some((piece.freeze(), (coding, reader)))),
+                    Ok(_) => Ok(Some((piece.freeze(), (encoding, reader)))),
                     // Servers end an event stream without the coding's trailer.
                     Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(None),
-                    Err(error) => Err(coding.cause(error)),
+                    Err(error) => Err(encoding.cause(error)),
                 }
             }))
         };
         stream::once(pieces).try_flatten().boxed()
     }
 
-    async fn reader(&self, body: RawBody) -> Result<Reader, Cause> {
+    async fn reader(&self, body: RawBody) -> Result<Reader, BoxError> {
         let mut input = StreamReader::new(body.map_err(io::Error::other));
         let start = input.fill_buf().await.map_err(|error| self.cause(error))?;
         let Some(&first) = start.first() else { return Ok(Box::pin(input)) };
         // Looking for a further member also reads the body's end, which frees its connection.
-        macro_rules! whole {
+        macro_rules! multi_member {
             ($decoder:expr) => {{
                 let mut decoder = $decoder;
                 decoder.multiple_members(true);
@@ -84,16 +85,16 @@ impl Coding {
             }};
         }
         match &*self.0 {
-            "gzip" | "x-gzip" => whole!(GzipDecoder::new(input)),
+            "gzip" | "x-gzip" => multi_member!(GzipDecoder::new(input)),
             // The name means zlib, whose first byte ends in 8. Some servers leave that wrapper off.
-            "deflate" if first & 0x0f == 8 => whole!(ZlibDecoder::new(input)),
-            "deflate" => whole!(DeflateDecoder::new(input)),
-            "br" => whole!(BrotliDecoder::new(input)),
+            "deflate" if first & 0x0f == 8 => multi_member!(ZlibDecoder::new(input)),
+            "deflate" => multi_member!(DeflateDecoder::new(input)),
+            "br" => multi_member!(BrotliDecoder::new(input)),
             "zstd" => {
                 let window = DParameter::window_log_max(ZSTD_WINDOW_LOG);
-                whole!(ZstdDecoder::with_params(input, &[window]))
+                multi_member!(ZstdDecoder::with_params(input, &[window]))
             }
-            other => Err(Box::new(Undecodable(format!(
+            other => Err(Box::new(Undecodable::protocol(format!(
                 "answered with Content-Encoding {:?}, and only one of gzip, deflate, br and zstd \
                  can be decoded",
                 excerpt(other)
@@ -101,21 +102,13 @@ impl Coding {
         }
     }
 
-    fn cause(&self, error: io::Error) -> Cause {
+    fn cause(&self, error: io::Error) -> BoxError {
         match error.downcast::<hyper::Error>() {
             Ok(broken) => broken.into(),
-            Err(error) => Box::new(Undecodable(format!(
+            Err(error) => Box::new(Undecodable::protocol(format!(
                 "answered with Content-Encoding {:?}, and the body isn't that: {error}",
                 self.0
             ))),
         }
     }
 }
-
-impl std::fmt::Display for Undecodable {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Undecodable {}

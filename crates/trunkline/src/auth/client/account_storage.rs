@@ -1,4 +1,4 @@
-//! Which file holds an account's credentials.
+//! Chooses the file that holds an account's credentials.
 //!
 //! It is the account's own, with one exception: one named account may use the default account's
 //! login, which it was given, or inherited from the first release. The two share that file, since
@@ -8,41 +8,34 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use super::OAuth;
-use super::grant::Credential;
-use super::vault::{Drawer, Sharing, Stored, Turn};
+use super::credential::Credential;
+use super::credential_store::{CredentialFile, Locked, Sharing, Stored};
 use crate::Result;
 
 pub(super) const DEFAULT_ACCOUNT: &str = "default";
-/// Stands before the name of a person's account.
-const USER: &str = "user ";
+/// Distinguishes a user's account from that of a client with its own credentials.
+const USER_PREFIX: &str = "user ";
 
 /// The arguments of [`OAuth::inherit_login`].
 #[derive(Clone)]
-pub(super) struct Heir {
+pub(super) struct Inheritance {
     pub(super) since: SystemTime,
     pub(super) is_sole: Arc<dyn Fn() -> bool + Send + Sync>,
 }
 
-pub(super) struct Storage {
+pub(super) struct AccountStorage {
     oauth: OAuth,
     account: String,
     server: String,
-    own: Drawer,
+    own: CredentialFile,
     /// The default account's, if this one may share it.
-    default: Option<Drawer>,
+    default: Option<CredentialFile>,
 }
 
-/// Credentials that nobody else can change until this is saved or dropped.
-pub(super) struct Locked<'a> {
-    drawer: &'a Drawer,
-    turn: Turn,
-    pub(super) stored: Stored,
-}
-
-impl Storage {
+impl AccountStorage {
     pub(super) fn new(oauth: OAuth, server: String) -> Self {
-        let user = |account: &str| format!("{USER}{account}");
-        let drawer = |account: &str| oauth.vault.drawer(account, &server);
+        let user = |account: &str| format!("{USER_PREFIX}{account}");
+        let file = |account: &str| oauth.store.file(account, &server);
         let account = match &oauth.client {
             Some(client) if oauth.is_machine => {
                 format!("client {:?} {:?}", client.id, oauth.scopes)
@@ -50,7 +43,7 @@ impl Storage {
             _ => user(&oauth.account),
         };
         let may_share = !oauth.is_machine && oauth.account != DEFAULT_ACCOUNT;
-        let (own, default) = (drawer(&account), may_share.then(|| drawer(&user(DEFAULT_ACCOUNT))));
+        let (own, default) = (file(&account), may_share.then(|| file(&user(DEFAULT_ACCOUNT))));
         Self { oauth, account, server, own, default }
     }
 
@@ -61,13 +54,13 @@ impl Storage {
 
     /// For renewing or forgetting the credentials that are in use.
     pub(super) async fn lock(&self) -> Result<Locked<'_>> {
-        let locked = Locked::new(self.find().await?.0).await?;
-        if std::ptr::eq(locked.drawer, &self.own) || self.is_shared_with_us(&locked.stored) {
+        let locked = self.find().await?.0.lock().await?;
+        if std::ptr::eq(locked.file, &self.own) || self.is_shared_with_us(&locked.stored) {
             return Ok(locked);
         }
         // Someone else has logged in there meanwhile.
         drop(locked);
-        Locked::new(&self.own).await
+        self.own.lock().await
     }
 
     /// For storing a new login, which may be another person's, and so is shared with nobody.
@@ -75,17 +68,17 @@ impl Storage {
         if let Some(default) = &self.default
             && self.is_shared_with_us(&self.find().await?.1)
         {
-            let mut left = Locked::new(default).await?;
-            left.stored.sharing = Sharing::Off;
-            left.save().await?;
+            let mut shared = default.lock().await?;
+            shared.stored.sharing = Sharing::Off;
+            shared.save().await?;
         }
-        let mut locked = Locked::new(&self.own).await?;
+        let mut locked = self.own.lock().await?;
         let sharing = std::mem::replace(&mut locked.stored.sharing, Sharing::Off);
-        if let Some(heir) = sharing.other_account() {
-            let drawer = self.oauth.vault.drawer(heir, &self.server);
-            let mut heirs = Locked::new(&drawer).await?;
-            heirs.stored.credentials.append(&mut locked.stored.credentials);
-            heirs.save().await?;
+        if let Some(account) = sharing.other_account() {
+            let file = self.oauth.store.file(account, &self.server);
+            let mut other = file.lock().await?;
+            other.stored.credentials.append(&mut locked.stored.credentials);
+            other.save().await?;
         }
         Ok(locked)
     }
@@ -93,7 +86,7 @@ impl Storage {
     /// Starts to use the default account's login, unless this one has its own or another uses that.
     pub(super) async fn adopt_default(&self) -> Result<bool> {
         let Some(default) = &self.default else { return Ok(false) };
-        let mut locked = Locked::new(default).await?;
+        let mut locked = default.lock().await?;
         let is_free = locked.stored.sharing.other_account().is_none_or(|it| it == self.account);
         if !is_free
             || !self.may_use(&locked.stored)
@@ -107,20 +100,26 @@ impl Storage {
 
     /// The names of all who have a login to the server.
     pub(super) async fn accounts(&self) -> Result<Vec<String>> {
-        let accounts = self.oauth.vault.accounts(&self.server).await?;
-        Ok(accounts.iter().filter_map(|it| it.strip_prefix(USER)).map(String::from).collect())
+        let accounts = self.oauth.store.accounts(&self.server).await?;
+        Ok(accounts
+            .iter()
+            .filter_map(|it| it.strip_prefix(USER_PREFIX))
+            .map(String::from)
+            .collect())
     }
 
-    async fn find(&self) -> Result<(&Drawer, Stored)> {
+    async fn find(&self) -> Result<(&CredentialFile, Stored)> {
         let own = self.own.read().await?;
         let Some(default) = self.default.as_ref().filter(|_| own.credentials.is_empty()) else {
             return Ok((&self.own, own));
         };
         let mut stored = default.read().await?;
-        if let Some(heir) = self.oauth.heir.as_ref().filter(|it| self.may_claim(it, &stored)) {
-            let mut locked = Locked::new(default).await?;
-            if self.may_claim(heir, &locked.stored) {
-                locked.stored.sharing = self.claim(heir, &locked.stored);
+        if let Some(inheritance) =
+            self.oauth.inheritance.as_ref().filter(|it| self.may_claim(it, &stored))
+        {
+            let mut locked = default.lock().await?;
+            if self.may_claim(inheritance, &locked.stored) {
+                locked.stored.sharing = self.claim(inheritance, &locked.stored);
             }
             locked.save().await?;
             stored = default.read().await?;
@@ -129,20 +128,20 @@ impl Storage {
     }
 
     /// Whether this may be a login of ours that the first release stored.
-    fn may_claim(&self, heir: &Heir, stored: &Stored) -> bool {
+    fn may_claim(&self, inheritance: &Inheritance, stored: &Stored) -> bool {
         self.may_use(stored)
             && match &stored.sharing {
                 Sharing::Undecided => true,
-                Sharing::Inherited(other, at) => *other != self.account && heir.since < *at,
+                Sharing::Inherited(other, at) => *other != self.account && inheritance.since < *at,
                 Sharing::With(_) | Sharing::Off => false,
             }
     }
 
-    fn claim(&self, heir: &Heir, stored: &Stored) -> Sharing {
+    fn claim(&self, inheritance: &Inheritance, stored: &Stored) -> Sharing {
         let server = url::Url::parse(&self.server).map(|url| url.origin().ascii_serialization());
         let login = format!("an earlier release stored a login to {}", server.unwrap_or_default());
         let advice = self.oauth.advice.as_ref().map_or("log in again".into(), |advice| advice(&[]));
-        if stored.sharing == Sharing::Undecided && (heir.is_sole)() {
+        if stored.sharing == Sharing::Undecided && (inheritance.is_sole)() {
             tracing::warn!(
                 "{login} without saying whose it is, and it stays in use; if anyone else has logged \
                  in there from this state directory, {advice}"
@@ -150,7 +149,7 @@ impl Storage {
             return Sharing::Inherited(self.account.clone(), SystemTime::now());
         }
         tracing::warn!("{login}, and it may be either of two entries', so each needs a new login");
-        // A doubt is recorded too, or it would end when the other account is removed.
+        // The ambiguity is stored too, or it would vanish when the other account is removed.
         Sharing::Off
     }
 
@@ -160,16 +159,5 @@ impl Storage {
 
     fn is_shared_with_us(&self, stored: &Stored) -> bool {
         stored.sharing.other_account() == Some(&self.account)
-    }
-}
-
-impl<'a> Locked<'a> {
-    async fn new(drawer: &'a Drawer) -> Result<Self> {
-        let turn = drawer.turn().await?;
-        Ok(Self { drawer, turn, stored: drawer.read().await? })
-    }
-
-    pub(super) async fn save(self) -> Result<()> {
-        self.drawer.write(self.turn, self.stored).await
     }
 }

@@ -1,9 +1,9 @@
-//! Sending one HTTP request to a server: its credentials, its redirects, and why it failed.
+//! Sends an HTTP request to one server: adds credentials, follows redirects and explains failures.
 
 use std::sync::Arc;
 
 use http::header::{
-    ACCEPT_ENCODING, AUTHORIZATION, CONTENT_ENCODING, CONTENT_LENGTH, HOST, LOCATION,
+    ACCEPT_ENCODING, AUTHORIZATION, CONTENT_ENCODING, CONTENT_LENGTH, LOCATION,
     PROXY_AUTHORIZATION, USER_AGENT,
 };
 use http::{HeaderMap, HeaderValue, Response, StatusCode, Uri};
@@ -12,102 +12,96 @@ use url::{Position, Url};
 
 use super::Address;
 use super::body::Body;
-use super::coding::{Coding, Undecodable};
+use super::content_encoding::{ContentEncoding, Undecodable};
+use super::http1::{Pool, SendError, drain, host_header, request_target};
 use super::outgoing::Outgoing;
-use super::pool::{Failure, Pool, drain};
-use super::route::{Cause, Route};
+use super::route::Route;
+use crate::http::BoxError;
 use crate::trace::{Event, Passage, Recorder, Side};
 use crate::transport::link::Label;
 use crate::{Error, Limits, Outcome, Result};
 
-const MOST_REDIRECTS: usize = 5;
+const PRODUCT: &str = concat!("trunkline/", env!("CARGO_PKG_VERSION"));
+const MAX_REDIRECTS: usize = 5;
 
-/// Everything that the links to one server share.
-pub(super) struct Agent {
+/// Shared by all transports to one server.
+pub(crate) struct HttpClient {
     pub(super) address: Address,
     pub(super) label: Label,
     pub(super) limits: Limits,
     pub(super) pool: Arc<Pool>,
-    /// The address's URL as a request names it.
+    /// The request target of the address's URL.
     target: Uri,
-    /// Those that every request has.
+    /// The headers of every request.
     headers: HeaderMap,
-    link: Option<Recorder>,
+    recorder: Option<Recorder>,
 }
 
-/// The values of the cookies that a request carried, beside a response that may quote them.
+/// A response extension: the values of the cookies that were sent, which an error may quote.
 #[derive(Clone)]
 pub(super) struct SentCookies(pub(super) Vec<String>);
 
-impl Agent {
+impl HttpClient {
     pub(super) fn new(address: Address, label: Label, limits: Limits) -> Result<Self> {
-        let unusable = |cause: Cause| {
+        let unusable = |cause: BoxError| {
             Error::transport(format!("{label} can't be reached: {cause}"))
                 .with_detail("url", address.to_string())
         };
         let route = Route::new(&address).map_err(unusable)?;
-        let target = target(&route, &address.url).map_err(unusable)?;
-        let host = HeaderValue::try_from(&address.url[Position::BeforeHost..Position::AfterPort]);
-        let mut headers = HeaderMap::new();
-        headers.insert(HOST, host.map_err(|error| unusable(error.into()))?);
-        headers.insert(
-            USER_AGENT,
-            HeaderValue::from_static(concat!("trunkline/", env!("CARGO_PKG_VERSION"))),
-        );
-        // Without it any coding is allowed, and one that compresses may hold events back.
+        let target = request_target(&route, &address.url).map_err(unusable)?;
+        let mut headers = host_header(&address.url).map_err(unusable)?;
+        headers.insert(USER_AGENT, HeaderValue::from_static(PRODUCT));
+        // Without it any encoding is allowed, and compression may delay events.
         headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         headers.extend(route.forwarding_credential().map(|it| (PROXY_AUTHORIZATION, it.clone())));
         headers.extend(address.headers.clone());
-        let link = label.trace.as_ref().map(|parties| {
+        let recorder = label.trace.as_ref().map(|parties| {
             address.secrets().for_each(|secret| parties.tracer.conceal(secret));
             let url = &address.url[..Position::AfterQuery];
             parties.open("http", url)
         });
-        Ok(Self { address, label, limits, pool: Pool::new(route), target, headers, link })
+        Ok(Self { address, label, limits, pool: Pool::new(route), target, headers, recorder })
     }
 
-    /// The response, whatever its status. Every request to the server passes here.
+    /// Sends a request, with an OAuth token if there is one. A response of any status is `Ok`.
     pub(super) async fn send(&self, outgoing: &Outgoing<'_>) -> Result<Response<Body>> {
         #[cfg(feature = "auth")]
-        if let Some(session) = &self.address.oauth
-            && !self.address.headers.contains_key(AUTHORIZATION)
-        {
-            return self.send_authorized(session, outgoing).await;
+        if let Some(tokens) = self.address.token_source() {
+            return self.send_authorized(tokens, outgoing).await;
         }
-        self.follow(outgoing, None).await
+        self.send_with_redirects(outgoing, None).await
     }
 
-    /// Sends a request as it is, to wherever in the origin it is redirected.
-    pub(super) async fn follow(
+    /// Follows 307 and 308 within the origin.
+    pub(super) async fn send_with_redirects(
         &self,
         outgoing: &Outgoing<'_>,
         token: Option<&HeaderValue>,
     ) -> Result<Response<Body>> {
-        let mut moved = None;
-        for _ in 0..=MOST_REDIRECTS {
-            let url = moved.as_ref().or(outgoing.url);
-            let response = self.send_to(url, outgoing, token).await?;
+        let mut redirected = None;
+        for _ in 0..=MAX_REDIRECTS {
+            let url = redirected.as_ref().or(outgoing.url);
+            let response = self.send_once(url, outgoing, token).await?;
             // The other redirects turn a POST into a GET.
-            let repeats = matches!(
+            let keeps_method = matches!(
                 response.status(),
                 StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT
             );
-            let next =
-                repeats.then(|| location(url.unwrap_or(&self.address.url), response.headers()));
+            let next = keeps_method
+                .then(|| location(url.unwrap_or(&self.address.url), response.headers()));
             match next.flatten().filter(|next| next.origin() == self.address.url.origin()) {
-                Some(next) => moved = Some(next),
+                Some(next) => redirected = Some(next),
                 None => return Ok(response),
             }
             drain(response.into_body());
         }
         let message =
-            format!("{} redirects more than the limit of {MOST_REDIRECTS} times", self.label);
-        Err(self
-            .located(Error::new(Outcome::Http, message))
-            .with_http_status(StatusCode::TEMPORARY_REDIRECT))
+            format!("{} redirects more than the limit of {MAX_REDIRECTS} times", self.label);
+        let error = self.with_url(Error::new(Outcome::Http, message));
+        Err(error.with_http_status(StatusCode::TEMPORARY_REDIRECT))
     }
 
-    /// Posts a message whose answer, if it has one, comes another way.
+    /// Posts a message whose response, if it has one, arrives on an event stream.
     pub(super) async fn deliver(&self, post: &Outgoing<'_>) -> Result<()> {
         let response = self.send(post).await?;
         if !response.status().is_success() {
@@ -117,19 +111,22 @@ impl Agent {
         Ok(())
     }
 
-    /// The request went out, and its answer couldn't be read to the end.
-    pub(super) fn unanswered(&self, cause: &Cause) -> Error {
+    /// The error for a request that was sent, and whose response couldn't be read to the end.
+    pub(super) fn unanswered_error(&self, cause: &BoxError) -> Error {
         if cause.is::<Undecodable>() {
             let help = "have the server or its proxy honour Accept-Encoding: identity";
             let error = Error::protocol(format!("{} {cause}", self.label));
-            return self.located(error).with_detail("help", help);
+            return self.with_url(error).with_detail("help", help);
         }
-        let message =
-            format!("the connection to {} broke before it answered: {}", self.label, root(cause));
-        self.located(Error::new(Outcome::OutcomeUnknown, message))
+        let message = format!(
+            "the connection to {} broke before it answered: {}",
+            self.label,
+            root_cause(cause)
+        );
+        self.with_url(Error::new(Outcome::OutcomeUnknown, message))
     }
 
-    pub(super) fn located(&self, error: Error) -> Error {
+    pub(super) fn with_url(&self, error: Error) -> Error {
         let error = error.with_detail("url", self.address.to_string());
         match self.pool.route.proxy() {
             Some(proxy) => error.with_detail("proxy", proxy.to_string()),
@@ -137,7 +134,7 @@ impl Agent {
         }
     }
 
-    pub(super) async fn send_to(
+    pub(super) async fn send_once(
         &self,
         url: Option<&Url>,
         outgoing: &Outgoing<'_>,
@@ -146,7 +143,9 @@ impl Agent {
         let mut request = http::Request::new(Full::new(outgoing.body.clone()));
         *request.method_mut() = outgoing.method.clone();
         *request.uri_mut() = match url {
-            Some(url) => target(&self.pool.route, url).map_err(|cause| self.not_sent(&cause))?,
+            Some(url) => {
+                request_target(&self.pool.route, url).map_err(|cause| self.unsent_error(&cause))?
+            }
             None => self.target.clone(),
         };
         *request.headers_mut() = outgoing.headers.clone();
@@ -156,9 +155,9 @@ impl Agent {
         request.headers_mut().extend(token.map(|token| (AUTHORIZATION, token.clone())));
         let url = url.unwrap_or(&self.address.url);
         let cookies = outgoing.cookies.map(|it| it.add_to(request.headers_mut(), url));
-        let passage = self.link.as_ref().map(|link| {
+        let passage = self.recorder.as_ref().map(|recorder| {
             let mut passage =
-                Passage::begin(link, request.method(), request.uri(), request.headers());
+                Passage::begin(recorder, request.method(), request.uri(), request.headers());
             passage.feed(&outgoing.body);
             passage.end_body();
             Box::new(passage)
@@ -171,11 +170,11 @@ impl Agent {
         if let Some(values) = cookies.filter(|_| !response.status().is_success()) {
             response.extensions_mut().insert(SentCookies(values));
         }
-        // Whoever wrote a relayed request may know a coding that isn't known here.
-        let coding =
-            Coding::of(response.headers()).filter(|it| it.is_supported() || !outgoing.is_relayed);
-        let is_passed_on_decoded = coding.is_some() && outgoing.is_relayed;
-        let mut response = response.map(|raw| Body::new(raw, coding));
+        // The author of a relayed request may support an encoding that we don't.
+        let encoding = ContentEncoding::of(response.headers())
+            .filter(|it| it.is_supported() || !outgoing.is_relayed);
+        let is_passed_on_decoded = encoding.is_some() && outgoing.is_relayed;
+        let mut response = response.map(|raw| Body::new(raw, encoding));
         if let Some(mut passage) = passage {
             passage.respond(response.status(), response.headers());
             response.body_mut().record(passage);
@@ -187,10 +186,12 @@ impl Agent {
         Ok(response)
     }
 
-    fn failed(&self, failure: &Failure, passage: Option<Box<Passage>>) -> Error {
+    fn failed(&self, failure: &SendError, passage: Option<Box<Passage>>) -> Error {
         let (error, side, event): (_, _, fn(String) -> Event) = match failure {
-            Failure::NotSent(cause) => (self.not_sent(cause), Side::Client, Event::Unsent),
-            Failure::Unanswered(cause) => (self.unanswered(cause), Side::Server, Event::End),
+            SendError::NotSent(cause) => (self.unsent_error(cause), Side::Client, Event::Unsent),
+            SendError::Unanswered(cause) => {
+                (self.unanswered_error(cause), Side::Server, Event::End)
+            }
         };
         if let Some(mut passage) = passage {
             passage.fail(side, event(error.message().into()));
@@ -198,7 +199,7 @@ impl Agent {
         error
     }
 
-    fn not_sent(&self, cause: &Cause) -> Error {
+    fn unsent_error(&self, cause: &BoxError) -> Error {
         let tls =
             cause.downcast_ref::<std::io::Error>().and_then(|it| it.get_ref()?.downcast_ref());
         let help = match tls {
@@ -214,8 +215,9 @@ impl Agent {
             }
             None => "check the URL, and that the server is running",
         };
-        let error = Error::transport(format!("{} can't be reached: {}", self.label, root(cause)));
-        self.located(error).with_detail("help", help)
+        let error =
+            Error::transport(format!("{} can't be reached: {}", self.label, root_cause(cause)));
+        self.with_url(error).with_detail("help", help)
     }
 }
 
@@ -224,15 +226,8 @@ pub(super) fn location(url: &Url, headers: &HeaderMap) -> Option<Url> {
     url.join(headers.get(LOCATION)?.to_str().ok()?).ok()
 }
 
-fn target(route: &Route, url: &Url) -> Result<Uri, Cause> {
-    let path = &url[Position::BeforePath..Position::AfterQuery];
-    let origin =
-        if route.is_forwarded() { url.origin().ascii_serialization() } else { String::new() };
-    Ok((origin + path).parse()?)
-}
-
 /// The outer layers say only "connect error" and the like.
-fn root(cause: &Cause) -> String {
+fn root_cause(cause: &BoxError) -> String {
     let outermost: &dyn std::error::Error = &**cause;
     std::iter::successors(Some(outermost), |it| it.source()).last().unwrap_or(outermost).to_string()
 }

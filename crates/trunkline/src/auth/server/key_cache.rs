@@ -1,6 +1,6 @@
-//! A provider's keys: finding them, keeping them, and following their rotation.
+//! Fetches and caches a provider's signing keys (JWKS), and follows their rotation.
 //!
-//! Any stranger can send a token that no key fits, so fetches are rationed, and there is one at a time.
+//! Anyone can send a token that matches no key, so fetches are rate-limited and run one at a time.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,21 +20,21 @@ use crate::http::client::fetch::Fetcher;
 use crate::wire::excerpt;
 use crate::{Error, Result};
 
-/// How long a key that the provider has withdrawn may still be believed.
-const FRESH: Duration = Duration::from_secs(300);
+/// How long a key that the provider has withdrawn may still be trusted.
+const REFRESH_INTERVAL: Duration = Duration::from_secs(300);
 /// The same, while the provider can't be reached.
-const USABLE: Duration = Duration::from_secs(24 * 3600);
+const MAX_KEY_AGE: Duration = Duration::from_secs(24 * 3600);
 /// How long a fetch may hold up a request that older keys could serve.
-const PATIENCE: Duration = Duration::from_secs(2);
-/// One more fetch is allowed each time that this has passed.
-const RATION: Duration = Duration::from_secs(5);
-/// How many unused rations are kept for later.
-const SAVED_RATIONS: u32 = 2;
+const REFRESH_TIMEOUT: Duration = Duration::from_secs(2);
+/// The sustained rate of fetches.
+const MIN_FETCH_INTERVAL: Duration = Duration::from_secs(5);
+/// How many extra fetches may run ahead of that rate.
+const FETCH_BURST: u32 = 2;
 
-pub(super) struct Keyring {
+pub(super) struct KeyCache {
     issuer: String,
     fetcher: Fetcher,
-    state: Mutex<State>,
+    state: Mutex<CacheState>,
 }
 
 /// The keys of one fetch.
@@ -44,13 +44,13 @@ pub(super) struct Keys {
 }
 
 #[derive(Default)]
-struct State {
+struct CacheState {
     keys: Option<Arc<Keys>>,
     /// Why the last fetch failed, if it did.
     failure: Option<Error>,
     running: Option<Fetch>,
-    /// When the fetches so far will have been paid for.
-    rationed_until: Option<Instant>,
+    /// When the next fetch would be due at the sustained rate.
+    next_fetch_at: Option<Instant>,
 }
 
 #[derive(Clone)]
@@ -60,8 +60,8 @@ struct Fetch {
 }
 
 impl Keys {
-    pub(super) fn signed(&self, token: &Token<'_>) -> bool {
-        self.all.iter().any(|key| key.signed(token))
+    pub(super) fn verifies(&self, token: &Token<'_>) -> bool {
+        self.all.iter().any(|key| key.verifies(token))
     }
 
     pub(super) fn has_key_for(&self, token: &Token<'_>) -> bool {
@@ -69,50 +69,50 @@ impl Keys {
     }
 }
 
-impl Keyring {
+impl KeyCache {
     pub(super) fn new(issuer: &str, fetcher: Fetcher) -> Arc<Self> {
         Arc::new(Self { issuer: issuer.into(), fetcher, state: Mutex::default() })
     }
 
-    /// The keys to go by, fetched again first if they are old.
+    /// The current keys, refreshed first if they are old.
     pub(super) async fn current(self: &Arc<Self>) -> Result<Arc<Keys>> {
-        if let Some(keys) = self.younger_than(FRESH) {
+        if let Some(keys) = self.younger_than(REFRESH_INTERVAL) {
             return Ok(keys);
         }
         match self.fetch() {
-            Some(fetch) if self.younger_than(USABLE).is_some() => {
-                let _late = timeout_at(fetch.started + PATIENCE, fetch.done).await;
+            Some(fetch) if self.younger_than(MAX_KEY_AGE).is_some() => {
+                let _late = timeout_at(fetch.started + REFRESH_TIMEOUT, fetch.done).await;
             }
             Some(fetch) => fetch.done.await,
             None => {}
         }
-        self.younger_than(USABLE).ok_or_else(|| self.unavailable())
+        self.younger_than(MAX_KEY_AGE).ok_or_else(|| self.unavailable())
     }
 
-    /// The newest keys that can be had. It fails if the last fetch did.
+    /// Fetches the keys again, if the rate limit allows. It fails if the last fetch did.
     pub(super) async fn newest(self: &Arc<Self>) -> Result<Arc<Keys>> {
         if let Some(fetch) = self.fetch() {
             fetch.done.await;
         }
         let has_failed = self.state.lock().failure.is_some();
-        self.younger_than(USABLE).filter(|_| !has_failed).ok_or_else(|| self.unavailable())
+        self.younger_than(MAX_KEY_AGE).filter(|_| !has_failed).ok_or_else(|| self.unavailable())
     }
 
     fn younger_than(&self, age: Duration) -> Option<Arc<Keys>> {
         self.state.lock().keys.clone().filter(|keys| keys.fetched.elapsed() < age)
     }
 
-    /// The fetch that is running, or a new one if the ration allows.
+    /// The fetch that is running, or a new one if the rate limit allows.
     fn fetch(self: &Arc<Self>) -> Option<Fetch> {
         let (mut state, now) = (self.state.lock(), Instant::now());
         if let Some(running) = state.running.as_ref().filter(|it| it.done.peek().is_none()) {
             return Some(running.clone());
         }
-        let owed_until = state.rationed_until.map_or(now, |until| until.max(now));
-        if owed_until > now + RATION * SAVED_RATIONS {
+        let next_fetch_at = state.next_fetch_at.map_or(now, |until| until.max(now));
+        if next_fetch_at > now + MIN_FETCH_INTERVAL * FETCH_BURST {
             return None;
         }
-        state.rationed_until = Some(owed_until + RATION);
+        state.next_fetch_at = Some(next_fetch_at + MIN_FETCH_INTERVAL);
         // A task, so that it doesn't end with the request that started it.
         let task = tokio::spawn(self.clone().renew());
         state.running = Some(Fetch { started: now, done: task.map(drop).boxed().shared() });
@@ -140,7 +140,7 @@ impl Keyring {
         struct KeySet {
             keys: Vec<Value>,
         }
-        let set: KeySet = self.fetcher.json(&self.discover().await?).await?;
+        let set: KeySet = self.fetcher.get(&self.discover().await?).await?.json()?;
         let keys: Vec<_> = set.keys.iter().filter_map(Key::from_jwk).collect();
         if keys.is_empty() {
             tracing::warn!("{} publishes no RSA, P-256, P-384 or Ed25519 signing key", self.issuer);
@@ -155,13 +155,15 @@ impl Keyring {
             issuer: String,
             jwks_uri: String,
         }
-        let issuer: Url = self.fetcher.admit(&self.issuer)?;
+        let issuer: Url = self.fetcher.check_url(&self.issuer)?;
         let (origin, path) = (&issuer[..Position::BeforePath], issuer.path().trim_end_matches('/'));
         let open_id = format!("{origin}{path}/.well-known/openid-configuration");
         let oauth = format!("{origin}/.well-known/oauth-authorization-server{path}");
         let metadata: Metadata = match self.fetcher.get(&open_id).await?.json() {
             Ok(metadata) => metadata,
-            Err(first) => self.fetcher.json(&oauth).await.map_err(|_| first)?,
+            Err(first) => {
+                self.fetcher.get(&oauth).await.and_then(|it| it.json()).map_err(|_| first)?
+            }
         };
         if metadata.issuer != self.issuer {
             let message = format!("the provider calls itself {:?}", excerpt(&metadata.issuer));

@@ -1,4 +1,10 @@
-//! HTTP/1 connections to one origin, kept between requests.
+//! Everything on the client's side that is particular to HTTP/1: a pool of connections to one
+//! origin, how long they are kept alive, and how a request names its target.
+//!
+//! The pool is our own, because only hyper's bare connection can say that a request was never
+//! written. That tells a call that is safe to repeat from one that may have run.
+
+mod keep_alive;
 
 use std::collections::VecDeque;
 use std::pin::Pin;
@@ -9,7 +15,9 @@ use std::time::Duration;
 use antidote::Mutex;
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
-use http::{Request, Response};
+use http::header::{CONNECTION, HOST};
+use http::response::Parts;
+use http::{HeaderMap, Request, Response, StatusCode, Uri};
 use http_body::Body as _;
 use http_body_util::Full;
 use hyper::body::Incoming;
@@ -17,40 +25,42 @@ use hyper::client::conn::http1::{self, SendRequest};
 use tokio::runtime::{self, Handle};
 use tokio::task;
 use tokio::time::{Instant, timeout};
+use url::{Position, Url};
 
-use super::keep_alive;
-use super::route::{Cause, Route};
+use super::route::Route;
+use crate::http::BoxError;
 
-const MOST_IDLE: usize = 256;
-/// How long the end of a response that has served its purpose is awaited, to keep its connection.
-const LINGER: Duration = Duration::from_secs(1);
+pub(super) const ALPN: &[u8] = b"http/1.1";
+const MAX_IDLE_CONNECTIONS: usize = 256;
+/// How long to wait for the end of a response that is no longer needed, to reuse its connection.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(super) struct Pool {
     pub(super) route: Route,
-    idle: Mutex<Idle>,
+    idle: Mutex<IdleConnections>,
 }
 
 #[derive(Default)]
-struct Idle {
-    /// With the start of their idleness. The longest idle come first.
+struct IdleConnections {
+    /// Each with the time since when it is idle, the oldest first.
     connections: VecDeque<(Instant, Connection)>,
-    /// Learned from the last one that the server closed.
+    /// The longest safe idle time, learned from the last connection that the server closed.
     limit: Option<Duration>,
 }
 
 struct Connection {
     sender: SendRequest<Full<Bytes>>,
     /// Where its task runs. Using it from another runtime would wake a second thread for each request.
-    home: runtime::Id,
-    /// Its task.
+    runtime: runtime::Id,
+    /// The task that drives it.
     driver: task::Id,
-    /// By its last response.
+    /// How long it may stay idle, according to its last response.
     idle_limit: Duration,
 }
 
-pub(super) enum Failure {
-    NotSent(Cause),
-    Unanswered(Cause),
+pub(super) enum SendError {
+    NotSent(BoxError),
+    Unanswered(BoxError),
 }
 
 /// A response's bytes. Its connection returns to the pool at the end, and closes if it is dropped sooner.
@@ -67,11 +77,11 @@ impl Pool {
     pub(super) async fn send(
         self: &Arc<Self>,
         mut request: Request<Full<Bytes>>,
-    ) -> Result<Response<RawBody>, Failure> {
+    ) -> Result<Response<RawBody>, SendError> {
         loop {
             let (mut connection, idle_for) = match self.take_idle() {
                 Some((since, connection)) => (connection, Some(since.elapsed())),
-                None => (self.open().await.map_err(Failure::NotSent)?, None),
+                None => (self.open().await.map_err(SendError::NotSent)?, None),
             };
             if idle_for.is_some() && connection.sender.ready().await.is_err() {
                 continue;
@@ -85,70 +95,79 @@ impl Pool {
                 Err(error) => error,
             };
             if let Some(idle_for) = idle_for {
-                self.idle.lock().note_close(idle_for);
+                self.idle.lock().record_close(idle_for);
             }
             match error.take_message() {
                 Some(unsent) if idle_for.is_some() => request = unsent,
-                Some(_) => return Err(Failure::NotSent(error.into_error().into())),
-                None => return Err(Failure::Unanswered(error.into_error().into())),
+                Some(_) => return Err(SendError::NotSent(error.into_error().into())),
+                None => return Err(SendError::Unanswered(error.into_error().into())),
             }
         }
     }
 
     /// Closes the idle connections. After one has broken, the others are suspect.
-    pub(super) fn empty(&self) {
+    pub(super) fn close_idle(&self) {
         self.idle.lock().connections.clear();
     }
 
-    async fn open(self: &Arc<Self>) -> Result<Connection, Cause> {
+    /// A server that is stopping closes its idle connections next, perhaps during a request.
+    pub(super) fn close_idle_if_stopping(&self, response: &Parts) {
+        if response.status == StatusCode::SERVICE_UNAVAILABLE
+            && response.headers.get(CONNECTION).is_some_and(|it| it == "close")
+        {
+            self.close_idle();
+        }
+    }
+
+    async fn open(self: &Arc<Self>) -> Result<Connection, BoxError> {
         let (sender, driver) = http1::handshake(self.route.open().await?).await?;
         let pool = Arc::downgrade(self);
         let driver = tokio::spawn(async move {
-            let _its_request_is_told = driver.await;
+            let _reported_to_the_request = driver.await;
             if let Some(pool) = pool.upgrade() {
                 pool.idle.lock().remove_closed(task::id());
             }
         });
-        let (home, driver) = (Handle::current().id(), driver.id());
-        Ok(Connection { sender, home, driver, idle_limit: Duration::ZERO })
+        let (runtime, driver) = (Handle::current().id(), driver.id());
+        Ok(Connection { sender, runtime, driver, idle_limit: Duration::ZERO })
     }
 
     fn take_idle(&self) -> Option<(Instant, Connection)> {
         let (here, now) = (Handle::current().id(), Instant::now());
-        let Idle { connections, limit } = &mut *self.idle.lock();
+        let IdleConnections { connections, limit } = &mut *self.idle.lock();
         let is_usable = |(since, connection): &(Instant, Connection)| {
             now - *since < connection.idle_limit.min(limit.unwrap_or(Duration::MAX))
         };
         while connections.pop_front_if(|it| !is_usable(it)).is_some() {}
-        let newest = connections.iter().rposition(|it| it.1.home == here && is_usable(it))?;
+        let newest = connections.iter().rposition(|it| it.1.runtime == here && is_usable(it))?;
         connections.remove(newest)
     }
 
-    fn keep(&self, connection: Connection) {
+    fn put_idle(&self, connection: Connection) {
         let idle = &mut self.idle.lock().connections;
-        if idle.len() == MOST_IDLE {
+        if idle.len() == MAX_IDLE_CONNECTIONS {
             idle.pop_front();
         }
         idle.push_back((Instant::now(), connection));
     }
 }
 
-impl Idle {
+impl IdleConnections {
     fn remove_closed(&mut self, driver: task::Id) {
         let closed = self.connections.iter().position(|(_, it)| it.driver == driver);
         if let Some((since, _)) = closed.and_then(|index| self.connections.remove(index)) {
-            self.note_close(since.elapsed());
+            self.record_close(since.elapsed());
         }
     }
 
-    fn note_close(&mut self, idle_for: Duration) {
+    fn record_close(&mut self, idle_for: Duration) {
         self.limit = keep_alive::limit_after_close(idle_for).or(self.limit);
     }
 }
 
 impl RawBody {
-    /// The length that the response announced, or zero.
-    pub(super) fn announced_length(&self) -> usize {
+    /// Zero if it is unknown.
+    pub(super) fn content_length(&self) -> usize {
         usize::try_from(self.incoming.size_hint().lower()).unwrap_or(usize::MAX)
     }
 
@@ -174,13 +193,25 @@ impl Stream for RawBody {
         if let Some((pool, connection)) = self.lease.take()
             && !connection.idle_limit.is_zero()
         {
-            pool.keep(connection);
+            pool.put_idle(connection);
         }
         Poll::Ready(None)
     }
 }
 
+/// The path and query, or the whole URL for a proxy that forwards the request.
+pub(super) fn request_target(route: &Route, url: &Url) -> Result<Uri, BoxError> {
+    let path = &url[Position::BeforePath..Position::AfterQuery];
+    let origin =
+        if route.is_forwarded() { url.origin().ascii_serialization() } else { String::new() };
+    Ok((origin + path).parse()?)
+}
+
+pub(super) fn host_header(url: &Url) -> Result<HeaderMap, BoxError> {
+    Ok(HeaderMap::from_iter([(HOST, url[Position::BeforeHost..Position::AfterPort].try_into()?)]))
+}
+
 /// Reads what is left of a response in the background, so that its connection can serve again.
 pub(super) fn drain(rest: impl Stream + Send + 'static) {
-    tokio::spawn(timeout(LINGER, rest.take(16).for_each(|_| async {})));
+    tokio::spawn(timeout(DRAIN_TIMEOUT, rest.take(16).for_each(|_| async {})));
 }

@@ -1,4 +1,5 @@
-//! How far away a host is. A URL that a server names may lead no nearer to us than that server.
+//! Whether a host is on loopback, a private network or the internet. Against request forgery
+//! (SSRF), a URL that a server supplies may not lead to a nearer space than that server's own.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::task::{Context, Poll};
@@ -15,17 +16,17 @@ use crate::endpoint::BoxFuture;
 /// From the nearest to the farthest.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Zone {
+pub(crate) enum AddressSpace {
     #[default]
     Loopback,
     Private,
     Public,
 }
 
-impl Zone {
-    /// The zone that a URL's host is in by its spelling alone.
+impl AddressSpace {
+    /// The space of a URL's host, if it is an IP address or `localhost`.
     #[cfg(any(feature = "auth", test))]
-    pub(crate) fn written_in(url: &Url) -> Option<Self> {
+    pub(crate) fn of_literal(url: &Url) -> Option<Self> {
         match url.host()? {
             Host::Ipv4(ip) => Some(Self::of(ip.into())),
             Host::Ipv6(ip) => Some(Self::of(ip.into())),
@@ -60,10 +61,10 @@ impl Zone {
     }
 }
 
-/// Looks names up, and leaves out addresses nearer than its zone. Since the connection is made to
-/// what it returns, a name can't pass the check as one address and be reached as another.
+/// Resolves names, and drops addresses in a nearer space than its own. The connection is made to
+/// what it returns, so DNS rebinding can't get around the check.
 #[derive(Clone)]
-pub(super) struct Resolver(pub(super) Zone);
+pub(super) struct Resolver(pub(super) AddressSpace);
 
 impl Service<Name> for Resolver {
     type Response = vec::IntoIter<SocketAddr>;
@@ -78,7 +79,7 @@ impl Service<Name> for Resolver {
         let nearest = self.0;
         Box::pin(async move {
             let found = tokio::net::lookup_host((name.as_str(), 0)).await?;
-            let allowed: Vec<_> = found.filter(|it| Zone::of(it.ip()) >= nearest).collect();
+            let allowed: Vec<_> = found.filter(|it| AddressSpace::of(it.ip()) >= nearest).collect();
             if allowed.is_empty() {
                 return Err(io::Error::other(
                     "it has a loopback or private address, and the server that named it is farther away",
@@ -95,20 +96,26 @@ mod tests {
 
     #[test]
     fn every_spelling_of_a_near_host_is_near() {
-        let zones = [
+        let spaces = [
             (
-                Zone::Loopback,
+                AddressSpace::Loopback,
                 "127.0.0.1 127.9.9.9 0.0.0.0 2130706433 0x7f.1 localhost a.localhost.",
             ),
-            (Zone::Loopback, "[::1] [::] [::ffff:127.0.0.1] [64:ff9b::7f00:1] [2002:7f00:1::]"),
-            (Zone::Private, "10.0.0.1 172.16.0.1 192.168.1.1 169.254.0.1 100.64.0.1 224.0.0.1"),
-            (Zone::Private, "[fd00::1] [fe80::1] [::ffff:10.0.0.1] [64:ff9b::a00:1]"),
-            (Zone::Public, "203.0.113.7 172.32.0.1 [2001:db8::1] [64:ff9b::cb00:7107]"),
+            (
+                AddressSpace::Loopback,
+                "[::1] [::] [::ffff:127.0.0.1] [64:ff9b::7f00:1] [2002:7f00:1::]",
+            ),
+            (
+                AddressSpace::Private,
+                "10.0.0.1 172.16.0.1 192.168.1.1 169.254.0.1 100.64.0.1 224.0.0.1",
+            ),
+            (AddressSpace::Private, "[fd00::1] [fe80::1] [::ffff:10.0.0.1] [64:ff9b::a00:1]"),
+            (AddressSpace::Public, "203.0.113.7 172.32.0.1 [2001:db8::1] [64:ff9b::cb00:7107]"),
         ];
-        for (zone, hosts) in zones {
+        for (space, hosts) in spaces {
             for host in hosts.split(' ') {
                 let url = Url::parse(&format!("https://{host}/")).unwrap();
-                assert_eq!(Zone::written_in(&url), Some(zone), "{host}");
+                assert_eq!(AddressSpace::of_literal(&url), Some(space), "{host}");
             }
         }
     }
@@ -116,7 +123,7 @@ mod tests {
     #[tokio::test]
     async fn a_name_is_judged_by_the_address_that_it_has() {
         let name = || "localhost".parse::<Name>().unwrap();
-        assert!(Resolver(Zone::Loopback).call(name()).await.is_ok());
-        assert!(Resolver(Zone::Private).call(name()).await.is_err());
+        assert!(Resolver(AddressSpace::Loopback).call(name()).await.is_ok());
+        assert!(Resolver(AddressSpace::Private).call(name()).await.is_err());
     }
 }
