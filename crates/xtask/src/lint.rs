@@ -1,14 +1,15 @@
-//! `cargo xtask lint`: formatters, linters and type checkers for the source that isn't Rust.
+//! `cargo xtask lint`: the check of the layers, and the linters of the source that isn't Rust.
 
 use std::process::Command;
 
 use anyhow::Result;
 
 use crate::install::{self, NODE_LINTERS, PYTHON_LINTERS, PYTHON_PEERS};
-use crate::process;
 use crate::workspace::{source, target};
+use crate::{layers, process};
 
 pub(crate) fn run() -> Result<()> {
+    layers::run()?;
     install::peers()?; // the scripts are checked against the peers' own types
     python()?;
     typescript()?;

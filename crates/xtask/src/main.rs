@@ -14,6 +14,8 @@ mod install;
 #[cfg(target_os = "linux")]
 mod interop;
 #[cfg(target_os = "linux")]
+mod layers;
+#[cfg(target_os = "linux")]
 mod lint;
 #[cfg(target_os = "linux")]
 mod package;
@@ -45,7 +47,8 @@ fn run() -> Result<ExitCode> {
   cargo xtask fleet [FILTER...]              check three gateways with nginx and PostgreSQL, under faults
   cargo xtask bench [FILTER...]              measure speed, start-up and build time beside other servers
   cargo xtask fuzz [FILTER...]               fuzz the readers of messages, traces and configuration
-  cargo xtask lint                           lint and type-check the Python, TypeScript and shell
+  cargo xtask layers                         check what each crate and module of the gateway depends on
+  cargo xtask lint                           the same, and lint the Python, TypeScript and shell
   cargo xtask package                        install and use the packaged crates outside the checkout
 
 A FILTER selects the checks or cases whose name contains it.";
@@ -60,6 +63,7 @@ A FILTER selects the checks or cases whose name contains it.";
         (["fleet", filters @ ..], []) => return fleet::run(filters),
         (["bench", filters @ ..], []) => bench::run(filters)?,
         (["fuzz", filters @ ..], []) => fuzz::run(filters)?,
+        (["layers"], []) => layers::run()?,
         (["lint"], []) => lint::run()?,
         (["package"], []) => package::run()?,
         // The second halves of `interop` and `bench`, which start this program again.
