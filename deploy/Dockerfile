@@ -2,7 +2,7 @@
 FROM rust:1-bookworm AS build
 WORKDIR /source
 COPY . .
-RUN cargo build --release --locked
+RUN cargo build --profile dist --locked
 
 FROM debian:bookworm-slim
 RUN apt-get update \
@@ -11,7 +11,7 @@ RUN apt-get update \
     && useradd --uid 10001 --user-group --home-dir /var/lib/trunkline trunkline \
     && install --directory --owner trunkline --mode 0700 /var/lib/trunkline \
     && install --directory --owner trunkline /etc/trunkline/pins
-COPY --from=build /source/target/release/trunkline /usr/local/bin/
+COPY --from=build /source/target/dist/trunkline /usr/local/bin/
 USER trunkline
 ENV TRUNKLINE_STATE=/var/lib/trunkline
 # Commands find trunkline.toml here.

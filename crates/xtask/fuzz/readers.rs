@@ -1,4 +1,4 @@
-//! Each reader through its public API, with what must hold for any input besides not panicking.
+//! The fuzz targets. Each calls a parser through its public API, and checks an invariant.
 
 use std::future::Future;
 use std::path::Path;
@@ -27,7 +27,7 @@ pub(crate) fn read(reader: &str, input: &[u8]) -> Result<()> {
     }
 }
 
-/// What is read in place is what serde_json reads.
+/// `Raw` reads the same values as serde_json.
 fn json(input: &[u8]) -> Result<()> {
     let Ok(expected) = serde_json::from_slice::<Value>(input) else { return Ok(()) };
     let raw = Raw::parse(str::from_utf8(input)?)?;
@@ -49,7 +49,7 @@ async fn envelope(input: &[u8]) -> Result<()> {
     str::from_utf8(&output)?.lines().try_for_each(|line| Ok(Raw::parse(line).map(drop)?))
 }
 
-/// A server on HTTP never blames itself, and what it calls JSON is.
+/// A server on HTTP never answers 5xx, and a body labelled as JSON is valid.
 async fn headers(input: &[u8]) -> Result<()> {
     let Some(request) = request(input) else { return Ok(()) };
     let (head, body) = demo()?.into_http().call(request).await?.into_parts();
@@ -77,7 +77,7 @@ fn trace(input: &[u8]) -> Result<()> {
     Ok(())
 }
 
-/// A file is taken, or refused with a message.
+/// A file either loads, or fails with a message.
 fn configuration(name: &str, input: &[u8]) -> Result<()> {
     let here = Path::new(".").canonicalize()?;
     let file = here.join(name);

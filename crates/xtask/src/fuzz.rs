@@ -1,4 +1,4 @@
-//! `cargo xtask fuzz`: libFuzzer on each of the readers that the project wrote, for a bounded time.
+//! `cargo xtask fuzz`: runs libFuzzer on each of the project's own parsers, for a limited time.
 
 use std::process::Command;
 use std::{env, fs};
@@ -22,7 +22,7 @@ pub(crate) fn run(filters: &[&str]) -> Result<()> {
     process::run(build.args(["build", "--workspace", "--example", "fuzz"]))?;
 
     for (name, seeds) in readers {
-        // The corpus is kept, so that a run goes on from the last.
+        // The corpus is kept, so that each run continues the last.
         let directory = workspace::target("fuzz")?.join(name);
         fs::create_dir_all(directory.join("corpus"))?;
         for (number, seed) in seeds.iter().enumerate() {
@@ -34,8 +34,8 @@ pub(crate) fn run(filters: &[&str]) -> Result<()> {
         let log = directory.join("run");
         process::output(&mut fuzzer, &log)
             .with_context(|| format!("{name} failed on an input in {}", directory.display()))?;
-        let said = read(log.with_added_extension("err"))?;
-        println!("{name}: {}", said.lines().last().unwrap_or_default());
+        let stderr = read(log.with_added_extension("err"))?;
+        println!("{name}: {}", stderr.lines().last().unwrap_or_default());
     }
     Ok(())
 }

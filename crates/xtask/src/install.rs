@@ -13,66 +13,53 @@ use anyhow::{Context, Result};
 use crate::process::run;
 use crate::workspace::{empty_dir, read, source, target};
 
-pub(crate) const NODE_PEERS: Pins = Pins::Npm("peers");
-pub(crate) const PYTHON_PEERS: Pins = Pins::Pip("peers");
-pub(crate) const AGENTS: Pins = Pins::Npm("agents");
-pub(crate) const APPS: Pins = Pins::Npm("apps");
-pub(crate) const LLAMA: Pins = Pins::Conda("llama");
-const CONVERTER: Pins = Pins::Pip("model");
-pub(crate) const NODE_LINTERS: Pins = Pins::Npm("linters");
-pub(crate) const PYTHON_LINTERS: Pins = Pins::Pip("linters");
+pub(crate) const NODE_PEERS: Pins = Pins("peers.npm");
+pub(crate) const PYTHON_PEERS: Pins = Pins("peers.pip");
+pub(crate) const AGENTS: Pins = Pins("agents.npm");
+pub(crate) const APPS: Pins = Pins("apps.npm");
+pub(crate) const LLAMA: Pins = Pins("llama.conda");
+const CONVERTER: Pins = Pins("model.pip");
+pub(crate) const NODE_LINTERS: Pins = Pins("linters.npm");
+pub(crate) const PYTHON_LINTERS: Pins = Pins("linters.pip");
 
 /// The public servers. Those on version 1 of the Python SDK can't share an environment with the rest.
-pub(crate) const SERVERS: [Pins; 5] = [
-    NODE_PEERS,
-    PYTHON_PEERS,
-    Pins::Npm("servers"),
-    Pins::Pip("servers"),
-    Pins::Pip("servers-sdk1"),
-];
+pub(crate) const SERVERS: [Pins; 5] =
+    [NODE_PEERS, PYTHON_PEERS, Pins("servers.npm"), Pins("servers.pip"), Pins("servers-sdk1.pip")];
 
-/// A file that lists one package and its exact version a line, after any options for the installer.
+/// The name of a file in `interop/pins/`, whose extension selects the installer. Each line is an
+/// option for the installer, or a package with its exact version.
 #[derive(Clone, Copy)]
-pub(crate) enum Pins {
-    Npm(&'static str),
-    Pip(&'static str),
-    Conda(&'static str),
-}
+pub(crate) struct Pins<'a>(pub(crate) &'a str);
 
-impl Pins {
+impl Pins<'_> {
     pub(crate) fn install(self) -> Result<()> {
-        let (name, dir) = (self.file_name(), self.dir()?);
-        let pins = read(source("interop/pins").join(&name))?;
-        fill_once(&dir, &pins, || run(self.installer()?.args(pins.lines())))
-            .with_context(|| format!("installing interop/pins/{name}"))
+        let pins = read(source("interop/pins").join(self.0))?;
+        install_once(&self.dir()?, &pins, || run(self.installer()?.args(pins.lines())))
+            .with_context(|| format!("installing interop/pins/{}", self.0))
     }
 
     /// Prepares the empty directory, and returns the command that installs packages into it.
     fn installer(self) -> Result<Command> {
         let dir = self.dir()?;
         let mut installer;
-        match self {
-            Self::Npm(_) => {
-                installer = Command::new("npm");
-                installer.args(["install", "--no-audit", "--no-fund", "--loglevel=error"]);
-                installer.arg("--prefix").arg(dir);
-            }
-            Self::Pip(_) => {
-                run(Command::new("python3").args(["-m", "venv"]).arg(dir))?;
-                installer = Command::new(self.program("pip")?);
-                installer.args(["install", "--quiet", "--disable-pip-version-check"]);
-            }
-            Self::Conda(_) => {
-                installer = Command::new("micromamba");
-                installer.args(["create", "--quiet", "--yes", "--override-channels"]);
-                installer.args(["--channel", "conda-forge", "--prefix"]).arg(dir);
-            }
+        if self.0.ends_with(".npm") {
+            installer = Command::new("npm");
+            installer.args(["install", "--no-audit", "--no-fund", "--loglevel=error"]);
+            installer.arg("--prefix").arg(dir);
+        } else if self.0.ends_with(".pip") {
+            run(Command::new("python3").args(["-m", "venv"]).arg(dir))?;
+            installer = Command::new(self.program("pip")?);
+            installer.args(["install", "--quiet", "--disable-pip-version-check"]);
+        } else {
+            installer = Command::new("micromamba");
+            installer.args(["create", "--quiet", "--yes", "--override-channels"]);
+            installer.args(["--channel", "conda-forge", "--prefix"]).arg(dir);
         }
         Ok(installer)
     }
 
     pub(crate) fn dir(self) -> Result<PathBuf> {
-        Ok(target("installed")?.join(self.file_name()))
+        Ok(target("installed")?.join(self.0))
     }
 
     pub(crate) fn program(self, name: &str) -> Result<PathBuf> {
@@ -80,29 +67,12 @@ impl Pins {
     }
 
     fn bin_dir(self) -> Result<PathBuf> {
-        Ok(self.dir()?.join(match self {
-            Self::Npm(_) => "node_modules/.bin",
-            Self::Pip(_) | Self::Conda(_) => "bin",
-        }))
-    }
-
-    fn file_name(self) -> String {
-        match self {
-            Self::Npm(name) => format!("{name}.npm"),
-            Self::Pip(name) => format!("{name}.pip"),
-            Self::Conda(name) => format!("{name}.conda"),
-        }
+        Ok(self.dir()?.join(if self.0.ends_with(".npm") { "node_modules/.bin" } else { "bin" }))
     }
 }
 
-/// The one of [`SERVERS`] that has this file name.
-pub(crate) fn server_pins(file_name: &str) -> Result<Pins> {
-    let found = SERVERS.into_iter().find(|pins| pins.file_name() == file_name);
-    found.with_context(|| format!("no public servers are installed from {file_name}"))
-}
-
-/// Empties `dir` and fills it, unless it was last filled from the same `recipe`.
-fn fill_once(dir: &Path, recipe: &str, fill: impl FnOnce() -> Result<()>) -> Result<()> {
+/// Empties `dir` and installs into it, unless the last install there had the same `recipe`.
+fn install_once(dir: &Path, recipe: &str, install: impl FnOnce() -> Result<()>) -> Result<()> {
     fs::create_dir_all(target("installed")?)?;
     let lock = File::create(dir.with_added_extension("lock"))?;
     lock.lock()?;
@@ -113,7 +83,7 @@ fn fill_once(dir: &Path, recipe: &str, fill: impl FnOnce() -> Result<()>) -> Res
     }
     eprintln!("installing {}", dir.file_name().unwrap_or_default().display());
     empty_dir(dir)?;
-    fill()?;
+    install()?;
     Ok(fs::write(stamp, recipe)?)
 }
 
@@ -122,7 +92,7 @@ pub(crate) fn local_model() -> Result<()> {
     LLAMA.install()?;
     CONVERTER.install()?;
     let script = source("interop/python/local_model.py");
-    fill_once(&target("installed/weights")?, &read(&script)?, || {
+    install_once(&target("installed/weights")?, &read(&script)?, || {
         run(Command::new(CONVERTER.program("python")?).arg(&script).arg(weights()?))
     })
 }

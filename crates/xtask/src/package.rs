@@ -1,4 +1,4 @@
-//! `cargo xtask package`: what is published works for someone who has no checkout.
+//! `cargo xtask package`: checks that the packaged crates install and work outside the checkout.
 //!
 //! Everything is built in the dev profile, in one target directory, with the newest dependencies
 //! that the manifests allow.
@@ -7,11 +7,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use serde_json::json;
 
-use crate::process::{self, PATIENCE, Process};
-use crate::workspace::{self, empty_dir, read, source};
+use crate::process::{self, Process, TIMEOUT};
+use crate::workspace::{self, code_block, empty_dir, read, source};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -35,36 +35,41 @@ async fn main() -> trunkline::Result<()> {
 
 pub(crate) fn run() -> Result<()> {
     let outside = tempfile::tempdir()?;
-    let trial =
-        Trial { outside: outside.path().into(), target: workspace::target("package-trial")? };
-    let patches = trial.unpack()?;
+    let consumer =
+        Consumer { outside: outside.path().into(), target: workspace::target("package-trial")? };
+    let patches = consumer.unpack()?;
 
-    let cli = trial.unpacked("trunkline-cli");
-    let packaged = trial.install("packaged", |it| it.args(patches).arg("--path").arg(cli))?;
-    trial.serves(&packaged)?;
+    let cli = consumer.unpacked("trunkline-cli");
+    let packaged = consumer.install("packaged", |it| it.args(patches).arg("--path").arg(cli))?;
+    consumer.check_serve(&packaged)?;
     println!("ok: installed from the packages, `trunkline serve` answers a call");
 
     let url = format!("file://{}", source("").canonicalize()?.display());
-    trial.serves(&trial.install("cloned", |it| it.args(["--git", &url, "trunkline-cli"]))?)?;
+    consumer.check_serve(
+        &consumer.install("cloned", |it| it.args(["--git", &url, "trunkline-cli"]))?,
+    )?;
     println!("ok: installed from the last commit by git, `trunkline serve` answers a call");
 
-    trial.build_project()?;
-    let server = trial.target.join("debug/readme-server");
-    trial.adds(Command::new(&packaged).args(["call", "add", "a=19", "b=23", "--"]).arg(server))?;
+    consumer.build_project()?;
+    let server = consumer.target.join("debug/readme-server");
+    consumer.check_add(
+        Command::new(&packaged).args(["call", "add", "a=19", "b=23", "--"]).arg(server),
+    )?;
     println!("ok: the README's server, built on the packaged SDK, answers a call");
 
-    trial.refuses_a_pattern()?;
+    consumer.check_pattern_error()?;
     println!("ok: without `full-schema`, a server with a pattern says what it needs");
     Ok(())
 }
 
-struct Trial {
+/// The directories of someone who uses the packages.
+struct Consumer {
     /// A directory that isn't in the checkout.
     outside: PathBuf,
     target: PathBuf,
 }
 
-impl Trial {
+impl Consumer {
     fn cargo(&self, subcommand: &str) -> Command {
         let mut cargo = workspace::cargo();
         cargo.current_dir(&self.outside).arg(subcommand).arg("--target-dir").arg(&self.target);
@@ -113,26 +118,18 @@ impl Trial {
         Ok(root.join("bin/trunkline"))
     }
 
-    fn serves(&self, trunkline: &Path) -> Result<()> {
+    fn check_serve(&self, trunkline: &Path) -> Result<()> {
         let mut serve = Command::new(trunkline);
         serve.current_dir(&self.outside);
         serve.args(["serve", "--listen", "127.0.0.1:0", "--state", "state"]);
-        let mut gateway = Process::start(&mut serve, &self.outside.join("serve"))?;
-        let address = gateway.announced_address()?;
-        gateway.wait_for_ready(address, "/readyz")?;
+        let (gateway, address) = Process::start_gateway(&mut serve, &self.outside.join("serve"))?;
         let url = format!("http://{address}/mcp");
-        self.adds(Command::new(trunkline).args([
-            "call",
-            "demo__add",
-            "a=19",
-            "b=23",
-            "--url",
-            &url,
-        ]))?;
+        let call = ["call", "demo__add", "a=19", "b=23", "--url", &url];
+        self.check_add(Command::new(trunkline).args(call))?;
         gateway.stop()
     }
 
-    fn adds(&self, call: &mut Command) -> Result<()> {
+    fn check_add(&self, call: &mut Command) -> Result<()> {
         call.current_dir(&self.outside).env("TRUNKLINE_STATE", "state");
         let answer = process::output(call, &self.outside.join("call"))?;
         ensure!(answer.trim() == "The sum is 42", "{call:?} printed {answer:?}");
@@ -143,33 +140,24 @@ impl Trial {
     fn build_project(&self) -> Result<()> {
         let project = self.outside.join("project");
         empty_dir(&project.join("src/bin"))?;
-        let dependencies = first_block("docs/guide.md", "toml")?;
+        let dependencies = code_block("docs/guide.md", "[dependencies]")?;
         ensure!(dependencies.contains(SDK_IN_GUIDE), "the guide no longer names {SDK_IN_GUIDE}");
         let dependencies = dependencies.replace(SDK_IN_GUIDE, &format!("../trunkline-{VERSION}"));
         let package = "[package]\nname = \"readme-server\"\nedition = \"2024\"\n";
         fs::write(project.join("Cargo.toml"), format!("{package}\n{dependencies}"))?;
-        fs::write(project.join("src/main.rs"), first_block("README.md", "rust")?)?;
+        fs::write(project.join("src/main.rs"), code_block("README.md", "serve_stdio()")?)?;
         fs::write(project.join("src/bin/pattern-server.rs"), NEEDS_FULL_SCHEMA)?;
         process::run(self.cargo("build").current_dir(project))
     }
 
-    fn refuses_a_pattern(&self) -> Result<()> {
+    fn check_pattern_error(&self) -> Result<()> {
         let mut server = Command::new(self.target.join("debug/pattern-server"));
         let mut server = Process::start(&mut server, &self.outside.join("pattern-server"))?;
-        let (status, said) = (server.wait(PATIENCE)?, server.stderr()?);
+        let (status, stderr) = (server.wait(TIMEOUT)?, server.stderr()?);
         ensure!(
-            !status.success() && said.contains("`pattern`") && said.contains("`full-schema`"),
-            "a server with a pattern ended with {status}, and said {said:?}"
+            !status.success() && stderr.contains("`pattern`") && stderr.contains("`full-schema`"),
+            "a server with a pattern ended with {status}, and said {stderr:?}"
         );
         Ok(())
     }
-}
-
-/// The first code block of a page that is in this language.
-fn first_block(page: &str, language: &str) -> Result<String> {
-    let text = read(source(page))?;
-    let block = text
-        .split_once(&format!("```{language}"))
-        .and_then(|(_, rest)| rest.split_once('\n')?.1.split_once("```"));
-    Ok(block.with_context(|| format!("{page} has no {language} block"))?.0.into())
 }

@@ -1,10 +1,9 @@
-//! Running other programs: to completion, or as a server that ends with its handle.
+//! Runs other programs, either to completion or as servers that are killed on drop.
 //!
 //! Output goes to files, not pipes. A process that wrongly outlives its parent would hold a pipe
 //! open, and the files are there to read after a failure.
 
 use std::fs::File;
-use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
@@ -14,10 +13,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 
+use crate::http;
 use crate::workspace::read;
 
 /// How long a server may take to start or stop, on a loaded machine.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Runs a command on this terminal, and fails if it does.
 pub(crate) fn run(command: &mut Command) -> Result<()> {
@@ -30,7 +30,7 @@ pub(crate) fn run(command: &mut Command) -> Result<()> {
 pub(crate) fn output(command: &mut Command, log: &Path) -> Result<String> {
     let mut process = Process::start(command, log)?;
     let status = process.child.wait()?;
-    ensure!(status.success(), "{} ended with {status}\n{}", process.name(), process.last_words()?);
+    ensure!(status.success(), "{} ended with {status}\n{}", process.name(), process.output_tail()?);
     process.stdout()
 }
 
@@ -62,6 +62,19 @@ impl Process {
         Self::spawn(command, log)
     }
 
+    /// Starts a server that is set to listen at `address`, and waits until it does.
+    pub(crate) fn start_at(command: &mut Command, log: &Path, address: SocketAddr) -> Result<Self> {
+        let mut server = Self::start(command, log)?;
+        server.wait_for_listener(address).map(|()| server)
+    }
+
+    /// Starts a gateway, and waits until it has tried all its servers. Returns its address too.
+    pub(crate) fn start_gateway(command: &mut Command, log: &Path) -> Result<(Self, SocketAddr)> {
+        let mut gateway = Self::start(command, log)?;
+        let address = gateway.announced_address()?;
+        gateway.wait_for_ready(address, "/readyz").map(|()| (gateway, address))
+    }
+
     /// Starts a command whose standard input and output are pipes.
     pub(crate) fn start_piped(command: &mut Command, log: &Path) -> Result<Self> {
         Self::spawn(command.stdin(Stdio::piped()).stdout(Stdio::piped()), log)
@@ -83,27 +96,35 @@ impl Process {
         self.wait_until("listen", |_| Ok(TcpStream::connect(address).ok().map(drop)))
     }
 
-    /// Waits until a server that is listening answers 200 at `path`.
+    /// Waits until a server answers 200 at `path`.
     pub(crate) fn wait_for_ready(&mut self, address: SocketAddr, path: &str) -> Result<()> {
-        self.wait_until("get ready", |_| Ok(is_ready(address, path)?.then_some(())))
+        let request = format!("GET {path}");
+        self.wait_until("get ready", |_| {
+            Ok((http::send(address, &request, &[], "")?.status() == 200).then_some(()))
+        })
+    }
+
+    /// Waits for the program to write `text` on its standard error.
+    pub(crate) fn wait_for_log(&mut self, text: &str) -> Result<()> {
+        self.wait_until(&format!("say {text:?}"), |it| Ok(it.stderr()?.find(text))).map(drop)
     }
 
     /// Polls until `probe` yields a value, and gives up at once if the program ends.
-    pub(crate) fn wait_until<T>(
+    fn wait_until<T>(
         &mut self,
         goal: &str,
         probe: impl Fn(&Self) -> Result<Option<T>>,
     ) -> Result<T> {
-        let found = wait_for(PATIENCE, || match self.child.try_wait()? {
+        let found = wait_for(TIMEOUT, || match self.child.try_wait()? {
             Some(status) => bail!("it ended with {status}"),
             None => probe(self),
         });
         let why = match found {
             Ok(Some(value)) => return Ok(value),
-            Ok(None) => format!("{PATIENCE:?} passed"),
+            Ok(None) => format!("{TIMEOUT:?} passed"),
             Err(error) => format!("{error:#}"),
         };
-        bail!("{} didn't {goal}: {why}\n{}", self.name(), self.last_words()?)
+        bail!("{} didn't {goal}: {why}\n{}", self.name(), self.output_tail()?)
     }
 
     /// Waits for the program to end by itself.
@@ -115,13 +136,13 @@ impl Process {
     /// Sends SIGTERM to a server that must still be running, and waits for it to end.
     pub(crate) fn stop(mut self) -> Result<()> {
         self.signal(Signal::TERM)?;
-        self.wait(PATIENCE).map(drop)
+        self.wait(TIMEOUT).map(drop)
     }
 
     /// Signals a program that must still be running.
     pub(crate) fn signal(&mut self, signal: Signal) -> Result<()> {
         if let Some(status) = self.child.try_wait()? {
-            bail!("{} ended early with {status}\n{}", self.name(), self.last_words()?);
+            bail!("{} ended early with {status}\n{}", self.name(), self.output_tail()?);
         }
         Ok(kill_process(Pid::from_child(&self.child), signal)?)
     }
@@ -138,7 +159,7 @@ impl Process {
         self.log.file_name().unwrap_or_default().display().to_string()
     }
 
-    fn last_words(&self) -> Result<String> {
+    fn output_tail(&self) -> Result<String> {
         // A piped program has no file for its standard output.
         let output = self.stdout().unwrap_or_default() + &self.stderr()?;
         let lines: Vec<&str> = output.lines().collect();
@@ -151,15 +172,6 @@ impl Drop for Process {
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
-}
-
-fn is_ready(address: SocketAddr, path: &str) -> Result<bool> {
-    let mut stream = TcpStream::connect(address)?;
-    stream.set_read_timeout(Some(PATIENCE))?;
-    stream.write_all(format!("GET {path} HTTP/1.1\r\nHost: {address}\r\n\r\n").as_bytes())?;
-    let mut status = [0; 12];
-    stream.read_exact(&mut status)?;
-    Ok(status.ends_with(b" 200"))
 }
 
 fn cannot_start(command: &Command) -> String {

@@ -1,4 +1,4 @@
-//! Where things are in the checkout and its target directory.
+//! Paths in the checkout and its target directory, and helpers for files and Cargo.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -55,4 +55,12 @@ pub(crate) fn read(path: impl AsRef<Path>) -> Result<String> {
 /// Whether the command line's filters select `name`. No filter selects everything.
 pub(crate) fn selected(name: &str, filters: &[&str]) -> bool {
     filters.is_empty() || filters.iter().any(|filter| name.contains(filter))
+}
+
+/// The first fenced code block of a page of the manual that contains `text`.
+pub(crate) fn code_block(page: &str, text: &str) -> Result<String> {
+    let markdown = read(source(page))?;
+    let block = markdown.split("```").skip(1).step_by(2).find(|block| block.contains(text));
+    let code = block.and_then(|it| it.split_once('\n'));
+    Ok(code.with_context(|| format!("{page} has no code block with {text}"))?.1.into())
 }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::build::SECONDS;
 use super::cost::CPU;
 use super::report::{Column, Results, Row};
-use super::start::MILLIS;
+use super::startup::MILLIS;
 
 const PANELS: [(&str, &str, Column); 8] = [
     ("add-http", "add over HTTP", CPU),
@@ -20,13 +20,13 @@ const PANELS: [(&str, &str, Column); 8] = [
     ("build", "Clean build of a small server", SECONDS),
 ];
 const PEERS: [&str; 5] = ["rmcp", "bare-hyper", "nginx", "python", "typescript"];
-/// Drawn to scale, these would leave nothing to see of the others.
+/// Drawn to scale, these would make the other bars too short to read.
 const MAY_BE_CUT: [&str; 3] = ["python", "typescript", "serve-stdio"];
 
 const MARGIN: usize = 20;
 const PANEL_WIDTH: usize = 445;
 const LABEL_WIDTH: usize = 172;
-const LONGEST_BAR: f64 = 180.0;
+const MAX_BAR: f64 = 180.0;
 const CUT_BAR: f64 = 205.0;
 const ROW_HEIGHT: usize = 21;
 
@@ -70,7 +70,7 @@ fn panel(svg: &mut String, title: &str, column: Column, rows: &[&Row]) -> Result
     let to_scale = bars.iter().rfind(|(name, _)| !MAY_BE_CUT.contains(name));
     let full = to_scale.or(bars.last()).map_or(1.0, |(_, value)| *value);
     for (index, (name, value)) in bars.into_iter().enumerate() {
-        let (baseline, length) = ((index + 1) * ROW_HEIGHT, value / full * LONGEST_BAR);
+        let (baseline, length) = ((index + 1) * ROW_HEIGHT, value / full * MAX_BAR);
         let (top, width) = (baseline - 12, length.min(CUT_BAR));
         let class = if PEERS.iter().any(|peer| name.starts_with(peer)) { "peer" } else { "own" };
         let (end, decimals) = (LABEL_WIDTH as f64 + width, usize::from(value < 100.0));

@@ -1,4 +1,4 @@
-//! One blocking connection, for cases that go step by step.
+//! One blocking connection, for cases that time single requests or hold connections open.
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
@@ -6,12 +6,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
-use super::check::Checker;
 use super::framing::{Framing, split_response};
+use super::reply_check::Checker;
 use super::server::Server;
-use super::work::Work;
-
-const PATIENCE: Duration = Duration::from_secs(60);
+use super::workload::Workload;
+use crate::process::TIMEOUT;
 
 pub(super) struct Client {
     stream: TcpStream,
@@ -19,20 +18,20 @@ pub(super) struct Client {
 }
 
 impl Client {
-    pub(super) fn sending(server: &Server, bytes: &[u8]) -> Result<Self> {
+    pub(super) fn connect_and_send(server: &Server, bytes: &[u8]) -> Result<Self> {
         let address = server.address()?;
         ensure!(address.ip().is_loopback(), "load goes only to loopback, not to {address}");
         let mut stream = TcpStream::connect(address)
             .context("connecting, which needs up to 20,000 descriptors")?;
         stream.set_nodelay(true)?;
-        stream.set_read_timeout(Some(PATIENCE))?;
-        stream.set_write_timeout(Some(PATIENCE))?;
+        stream.set_read_timeout(Some(TIMEOUT))?;
+        stream.set_write_timeout(Some(TIMEOUT))?;
         stream.write_all(bytes)?;
         Ok(Self { stream, unread: Vec::new() })
     }
 
     /// Makes one request on a new connection, checks the reply, and returns how long it took.
-    pub(super) fn time(server: &Server, work: &Work) -> Result<Duration> {
+    pub(super) fn time(server: &Server, work: &Workload) -> Result<Duration> {
         let (reply, elapsed) = Self::fetch(server, &Framing::to(server, work).one_request()?)?;
         Checker::new(work).check(&reply)?;
         Ok(elapsed)
@@ -41,7 +40,7 @@ impl Client {
     /// The body of the response, which must be a 200, and how long it took on a new connection.
     pub(super) fn fetch(server: &Server, request: &[u8]) -> Result<(Vec<u8>, Duration)> {
         let start = Instant::now();
-        let mut client = Self::sending(server, request)?;
+        let mut client = Self::connect_and_send(server, request)?;
         loop {
             client.read()?;
             if let Some((body, _)) = split_response(&client.unread)? {

@@ -6,24 +6,25 @@ use anyhow::{Context, Result};
 
 use super::cases::{Case, Contender};
 use super::load::Load;
+use super::proc_stats::{cpu_time, memory_mib};
 use super::report::{Column, Results, percentile};
-use super::stage::Stage;
-use super::usage::{cpu_time, peak_memory};
+use super::testbed::Testbed;
 
-const MEASURED: Duration = Duration::from_secs(1);
+const ROUND_DURATION: Duration = Duration::from_secs(1);
 
 pub(super) const CPU: Column = Column::new("CPU µs", 2);
 pub(super) const RATE: Column = Column::new("requests/s", 0);
 pub(super) const PEAK: Column = Column::new("peak MiB", 1);
 
-pub(super) fn of_contenders(stage: &Stage, case: &Case, results: &mut Results) -> Result<()> {
-    stage.record_output(case).context("preparing")?;
+pub(super) fn of_contenders(testbed: &Testbed, case: &Case, results: &mut Results) -> Result<()> {
+    testbed.record_output(case).context("preparing")?;
     let (scripts, compiled): (Vec<_>, Vec<_>) =
         case.contenders.iter().partition(|it| it.is_script());
-    let mut rounds = stage.take_turns(&compiled, |it| Round::on_fresh_process(stage, case, it))?;
+    let mut rounds =
+        testbed.interleave(&compiled, |it| Round::on_fresh_process(testbed, case, it))?;
     // An interpreter is too slow to warm for each round.
     for script in &scripts {
-        rounds.push(Round::series(stage, case, script, stage.rounds()).context(script.name)?);
+        rounds.push(Round::series(testbed, case, script, testbed.rounds()).context(script.name)?);
     }
     let figures = |it: &Round| [it.cpu, it.rate, it.p50, it.p99, it.peak_mib, it.reply_bytes];
     let rounds = rounds.iter().map(|rounds| rounds.iter().map(figures).collect());
@@ -33,12 +34,12 @@ pub(super) fn of_contenders(stage: &Stage, case: &Case, results: &mut Results) -
     Ok(())
 }
 
-/// The load keeps its core, so the server's second is a shared one. The ceiling is the rate at
+/// The server shares its second core with the load generator. The ceiling is the rate at
 /// which both would be full, if a request cost the server and the load what it does in that row.
-pub(super) fn on_two_cores(stage: &Stage, case: &Case, results: &mut Results) -> Result<()> {
-    let stages = [stage.clone(), stage.with_server_on(stage.both_cores())];
-    let rounds = stage.take_turns(&stages, |stage| {
-        let it = Round::on_fresh_process(stage, case, &case.contenders[0])?;
+pub(super) fn on_two_cores(testbed: &Testbed, case: &Case, results: &mut Results) -> Result<()> {
+    let testbeds = [testbed.clone(), testbed.with_server_on(testbed.both_cores())];
+    let rounds = testbed.interleave(&testbeds, |testbed| {
+        let it = Round::on_fresh_process(testbed, case, &case.contenders[0])?;
         Ok([it.rate, 2e6 / (it.cpu + it.load_cpu), it.cpu, it.load_cpu, it.cpu * it.rate / 1e6])
     })?;
     let [load, busy] = ["load µs", "cores busy"].map(|name| Column::new(name, 2));
@@ -50,7 +51,7 @@ pub(super) fn on_two_cores(stage: &Stage, case: &Case, results: &mut Results) ->
 /// Times are in microseconds, for one request.
 struct Round {
     cpu: f64,
-    /// Of this program, and of the server behind a proxy.
+    /// The CPU time of this program, and of the server behind a proxy.
     load_cpu: f64,
     rate: f64,
     p50: f64,
@@ -60,19 +61,19 @@ struct Round {
 }
 
 impl Round {
-    fn on_fresh_process(stage: &Stage, case: &Case, contender: &Contender) -> Result<Self> {
-        Ok(Self::series(stage, case, contender, 1).context(contender.name)?.remove(0))
+    fn on_fresh_process(testbed: &Testbed, case: &Case, contender: &Contender) -> Result<Self> {
+        Ok(Self::series(testbed, case, contender, 1).context(contender.name)?.remove(0))
     }
 
     /// Rounds on one process, one after the other.
     fn series(
-        stage: &Stage,
+        testbed: &Testbed,
         case: &Case,
         contender: &Contender,
         count: usize,
     ) -> Result<Vec<Self>> {
-        let mut server = (contender.start)(stage, case)?;
-        let pid = server.process.child.id();
+        let mut server = (contender.start)(testbed, case)?;
+        let pid = server.pid();
         let upstream = server.upstream.as_ref().map(|upstream| upstream.child.id());
         let used = || -> Result<[Duration; 2]> {
             let others = upstream.into_iter().chain([std::process::id()]);
@@ -80,10 +81,10 @@ impl Round {
         };
         let mut load = Load::connect(&mut server, &case.work)?;
         load.run(Duration::ZERO)?; // a server on stdio may still be starting
-        load.run(contender.warm_up.div_f64(stage.divisor as f64))?;
+        load.run(contender.warm_up.div_f64(testbed.divisor as f64))?;
         let round = |_| {
             let before = used()?;
-            let run = load.run(MEASURED)?;
+            let run = load.run(ROUND_DURATION)?;
             let after = used()?;
 
             let micros = |time: Duration| time.as_secs_f64() * 1e6;
@@ -95,7 +96,7 @@ impl Round {
                 rate: requests / run.elapsed.as_secs_f64(),
                 p50: percentile(&mut latencies, 50),
                 p99: percentile(&mut latencies, 99),
-                peak_mib: peak_memory(pid)? as f64 / 1024.0,
+                peak_mib: memory_mib(pid, "VmHWM")?,
                 reply_bytes: load.last_reply().len() as f64,
             })
         };

@@ -1,4 +1,4 @@
-//! Requests and replies as bytes: HTTP/1.1, or lines on stdio.
+//! Writes requests and splits replies, as HTTP/1.1 or as lines on stdio.
 
 use std::borrow::Cow;
 use std::io::{BufRead, Write};
@@ -8,27 +8,30 @@ use httparse::Status::Complete;
 use serde_json::json;
 
 use super::server::Server;
-use super::work::{REVISION, Work};
+use super::workload::Workload;
+use crate::era::Era;
+
+const REVISION: &str = Era::Modern.revision();
 
 /// The id of every request that has an HTTP connection to itself, since bare hyper can't read one.
 const HTTP_ID: u64 = 1;
 
 /// The JSON or the body of a whole reply, and what follows it.
-type Split<'a> = Option<(Cow<'a, [u8]>, &'a [u8])>;
+type SplitReply<'a> = Option<(Cow<'a, [u8]>, &'a [u8])>;
 
 pub(super) struct Framing<'a> {
-    work: &'a Work,
+    work: &'a Workload,
     /// The headers, up to the value of `Content-Length`. `None` on stdio.
     head: Option<String>,
-    /// The message up to the work's own parameters.
+    /// The message up to the workload's parameters.
     opening: String,
-    /// From there to its id.
+    /// The message from after those parameters to its id.
     closing: String,
     written: u64,
 }
 
 impl<'a> Framing<'a> {
-    pub(super) fn to(server: &Server, work: &'a Work) -> Self {
+    pub(super) fn to(server: &Server, work: &'a Workload) -> Self {
         let Some(host) = server.address else { return Self::lines(server.prefix, work) };
         let name = work.tool.map(|tool| format!("Mcp-Name: {}{tool}\r\n", server.prefix));
         let token = server.token.as_ref().map(|token| format!("Authorization: Bearer {token}\r\n"));
@@ -44,20 +47,15 @@ impl<'a> Framing<'a> {
     }
 
     /// For a server on stdio that puts `prefix` before the name of a tool.
-    pub(super) fn lines(prefix: &str, work: &'a Work) -> Self {
+    pub(super) fn lines(prefix: &str, work: &'a Workload) -> Self {
         let name = work.tool.map(|tool| format!(r#""name":"{prefix}{tool}","#)).unwrap_or_default();
         let meta = json!({
             "io.modelcontextprotocol/protocolVersion": REVISION,
             "io.modelcontextprotocol/clientCapabilities": {},
         });
         let opening = format!(r#"{{"jsonrpc":"2.0","method":"{}","params":{{{name}"#, work.method);
-        Self {
-            work,
-            head: None,
-            opening,
-            closing: format!(r#""_meta":{meta}}},"id":"#),
-            written: 0,
-        }
+        let closing = format!(r#""_meta":{meta}}},"id":"#);
+        Self { work, head: None, opening, closing, written: 0 }
     }
 
     pub(super) fn one_request(mut self) -> Result<Vec<u8>> {
@@ -81,7 +79,7 @@ impl<'a> Framing<'a> {
         Ok(id)
     }
 
-    pub(super) fn split_reply<'b>(&self, bytes: &'b [u8]) -> Result<Split<'b>> {
+    pub(super) fn split_reply<'b>(&self, bytes: &'b [u8]) -> Result<SplitReply<'b>> {
         if self.head.is_some() {
             return split_response(bytes);
         }
@@ -90,7 +88,7 @@ impl<'a> Framing<'a> {
     }
 }
 
-pub(super) fn split_response(bytes: &[u8]) -> Result<Split<'_>> {
+pub(super) fn split_response(bytes: &[u8]) -> Result<SplitReply<'_>> {
     let mut headers = [httparse::EMPTY_HEADER; 32];
     let mut response = httparse::Response::new(&mut headers);
     let Complete(head) = response.parse(bytes)? else { return Ok(None) };
@@ -101,7 +99,7 @@ pub(super) fn split_response(bytes: &[u8]) -> Result<Split<'_>> {
     Ok(split.map(|(body, rest)| (body.into(), rest)))
 }
 
-fn split_chunked(mut bytes: &[u8]) -> Result<Split<'_>> {
+fn split_chunked(mut bytes: &[u8]) -> Result<SplitReply<'_>> {
     let mut body = Vec::new();
     loop {
         let size = httparse::parse_chunk_size(bytes);
@@ -125,7 +123,7 @@ mod tests {
 
     #[test]
     fn each_add_has_other_numbers() {
-        let (work, mut lines) = (Work::add(), Vec::new());
+        let (work, mut lines) = (Workload::add(), Vec::new());
         let mut framing = Framing::lines("", &work);
         for _ in 0..2 {
             framing.write_request(&mut lines).unwrap();

@@ -13,98 +13,94 @@ use anyhow::{Context, Result, ensure};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::ioctl_fionbio;
 
-use super::check::Checker;
 use super::framing::Framing;
+use super::reply_check::Checker;
 use super::server::Server;
-use super::work::Work;
+use super::workload::Workload;
 
 const HTTP_CONNECTIONS: usize = 32;
 const STDIO_PIPELINE: usize = 512;
 const MAX_REQUESTS: usize = 10_000_000;
-const REPLY_LIMIT: Timespec = Timespec { tv_sec: 30, tv_nsec: 0 };
+const REPLY_TIMEOUT: Timespec = Timespec { tv_sec: 30, tv_nsec: 0 };
 
 pub(super) struct Load<'a> {
-    lanes: Vec<Lane>,
+    channels: Vec<Channel>,
     framing: Framing<'a>,
     checker: Checker<'a>,
 }
 
-/// What one spell of load came to.
-pub(super) struct Run {
+/// The measurements of one [`Load::run`].
+pub(super) struct LoadResult {
     pub(super) elapsed: Duration,
     /// One for each request.
     pub(super) latencies: Vec<Duration>,
 }
 
 impl<'a> Load<'a> {
-    pub(super) fn connect(server: &mut Server, work: &'a Work) -> Result<Self> {
-        let mut lanes = Vec::new();
+    pub(super) fn connect(server: &mut Server, work: &'a Workload) -> Result<Self> {
+        let mut channels = Vec::new();
         if let Some(address) = server.address {
             ensure!(address.ip().is_loopback(), "load goes only to loopback, not to {address}");
             for _ in 0..HTTP_CONNECTIONS {
                 let stream = TcpStream::connect(address)?;
                 stream.set_nodelay(true)?;
-                lanes.push(Lane::new(stream.try_clone()?.into(), stream.into(), work.depth)?);
+                channels.push(Channel::new(stream.try_clone()?.into(), stream.into(), work.depth)?);
             }
         } else {
             let child = &mut server.process.child;
             let pipes = child.stdout.take().zip(child.stdin.take());
             let (replies, requests) = pipes.context("the server's pipes are taken")?;
-            lanes.push(Lane::new(replies.into(), requests.into(), STDIO_PIPELINE)?);
+            channels.push(Channel::new(replies.into(), requests.into(), STDIO_PIPELINE)?);
         }
-        Ok(Self { lanes, framing: Framing::to(server, work), checker: Checker::new(work) })
+        Ok(Self { channels, framing: Framing::to(server, work), checker: Checker::new(work) })
     }
 
-    /// Fills every lane, keeps them full for `duration`, then waits for the last replies.
-    pub(super) fn run(&mut self, duration: Duration) -> Result<Run> {
+    /// Fills every channel, keeps them full for `duration`, then waits for the last replies.
+    pub(super) fn run(&mut self, duration: Duration) -> Result<LoadResult> {
         let started = Instant::now();
         let mut latencies = Vec::new();
         let mut buffer = vec![0; 1 << 20];
-        for lane in &mut self.lanes {
-            lane.fill(&mut self.framing)?;
-            lane.flush()?;
+        for channel in &mut self.channels {
+            channel.fill(&mut self.framing)?;
+            channel.flush()?;
         }
-        while self.lanes.iter().any(|lane| !lane.in_flight.is_empty()) {
-            let ready = self.ready_lanes()?;
+        while self.channels.iter().any(|channel| !channel.in_flight.is_empty()) {
+            let ready = self.ready_channels()?;
             let more = started.elapsed() < duration && latencies.len() < MAX_REQUESTS;
             for index in ready {
-                let lane = &mut self.lanes[index];
-                lane.read(&mut buffer)?;
-                lane.take_replies(&self.framing, &mut self.checker, &mut latencies)?;
+                let channel = &mut self.channels[index];
+                channel.read(&mut buffer)?;
+                channel.take_replies(&self.framing, &mut self.checker, &mut latencies)?;
                 if more {
-                    lane.fill(&mut self.framing)?;
+                    channel.fill(&mut self.framing)?;
                 }
-                lane.flush()?;
+                channel.flush()?;
             }
         }
-        Ok(Run { elapsed: started.elapsed(), latencies })
+        Ok(LoadResult { elapsed: started.elapsed(), latencies })
     }
 
     pub(super) fn last_reply(&self) -> &[u8] {
         self.checker.last_reply()
     }
 
-    fn ready_lanes(&self) -> Result<Vec<usize>> {
+    fn ready_channels(&self) -> Result<Vec<usize>> {
         let mut watched = Vec::new();
-        for lane in &self.lanes {
-            let writable = if lane.unsent.is_empty() { PollFlags::empty() } else { PollFlags::OUT };
-            watched.push(PollFd::new(&lane.replies, PollFlags::IN));
-            watched.push(PollFd::new(&lane.requests, writable));
+        for channel in &self.channels {
+            let writable =
+                if channel.unsent.is_empty() { PollFlags::empty() } else { PollFlags::OUT };
+            watched.push(PollFd::new(&channel.replies, PollFlags::IN));
+            watched.push(PollFd::new(&channel.requests, writable));
         }
-        let ready = poll(&mut watched, Some(&REPLY_LIMIT))?;
-        ensure!(ready > 0, "no reply for {} s", REPLY_LIMIT.tv_sec);
+        let ready = poll(&mut watched, Some(&REPLY_TIMEOUT))?;
+        ensure!(ready > 0, "no reply for {} s", REPLY_TIMEOUT.tv_sec);
         let is_ready = |pair: &[PollFd]| pair.iter().any(|fd| !fd.revents().is_empty());
-        Ok(watched
-            .chunks(2)
-            .enumerate()
-            .filter(|(_, pair)| is_ready(pair))
-            .map(|(i, _)| i)
-            .collect())
+        Ok((0..self.channels.len()).filter(|index| is_ready(&watched[2 * index..][..2])).collect())
     }
 }
 
 /// A connection, or a pair of pipes.
-struct Lane {
+struct Channel {
     replies: File,
     requests: File,
     capacity: usize,
@@ -114,7 +110,7 @@ struct Lane {
     unread: Vec<u8>,
 }
 
-impl Lane {
+impl Channel {
     fn new(replies: OwnedFd, requests: OwnedFd, capacity: usize) -> Result<Self> {
         ioctl_fionbio(&replies, true)?;
         ioctl_fionbio(&requests, true)?;

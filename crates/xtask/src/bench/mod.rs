@@ -1,26 +1,26 @@
-//! `cargo xtask bench`: what Trunkline and its peers cost, side by side in one run.
+//! `cargo xtask bench`: measures Trunkline and its peers side by side.
 //!
 //! `docs/performance.md` gives the method. A new case or contender is an entry in [`cases`].
 
 mod build;
 mod cases;
 mod chart;
-mod check;
 mod client;
 mod cost;
 mod framing;
 mod gateway;
 mod load;
 mod policy;
+mod proc_stats;
+mod reply_check;
 mod report;
 mod scale;
 mod scan;
 mod server;
-mod stage;
-mod start;
+mod startup;
 mod targets;
-mod usage;
-mod work;
+mod testbed;
+mod workload;
 
 use std::process::Command;
 use std::time::Instant;
@@ -29,18 +29,19 @@ use anyhow::{Context, Result, ensure};
 
 use self::cases::{Case, Contender};
 use self::report::Results;
-use self::stage::Stage;
+use self::testbed::Testbed;
 use crate::workspace::{cargo, read, selected, source, target};
 use crate::{install, process};
 
-/// Builds what the cases need in release, this program included, since it generates the load.
+/// Builds what the cases need with the `dist` profile, this program included, since it generates the
+/// load.
 pub(crate) fn run(filters: &[&str]) -> Result<()> {
     let selection = Selection::new(filters)?;
     ensure!(
-        release_profile("Cargo.toml")? == release_profile("bench/Cargo.toml")?,
-        "the comparison would be unfair: copy [profile.release] from Cargo.toml to bench/Cargo.toml"
+        dist_profile("Cargo.toml")? == dist_profile("bench/Cargo.toml")?,
+        "the comparison would be unfair: copy [profile.dist] from Cargo.toml to bench/Cargo.toml"
     );
-    let build = ["build", "--release", "--locked"];
+    let build = ["build", "--profile", "dist", "--locked"];
     for package in ["trunkline-cli", "xtask"] {
         process::run(cargo().args(build).args(["--package", package]))?;
     }
@@ -48,7 +49,7 @@ pub(crate) fn run(filters: &[&str]) -> Result<()> {
         let peers = ["--manifest-path", "bench/Cargo.toml", "--target-dir"];
         process::run(cargo().args(build).args(peers).arg(target("bench-peers")?))?;
     }
-    process::run(Command::new(target("release/xtask")?).arg("measure").args(filters))
+    process::run(Command::new(target("dist/xtask")?).arg("measure").args(filters))
 }
 
 pub(crate) fn measure(filters: &[&str]) -> Result<()> {
@@ -56,9 +57,9 @@ pub(crate) fn measure(filters: &[&str]) -> Result<()> {
     if selection.costs.iter().flat_map(|case| &case.contenders).any(Contender::is_script) {
         install::peers()?;
     }
-    let (stage, started) = (Stage::new()?, Instant::now());
-    let mut results = Results::new(&stage);
-    let outcome = selection.measure(&stage, &mut results);
+    let (testbed, started) = (Testbed::new()?, Instant::now());
+    let mut results = Results::new(&testbed);
+    let outcome = selection.measure(&testbed, &mut results);
     // What was measured before a failure is kept.
     results.publish()?;
     println!("\nmeasured in {:.0?}", started.elapsed());
@@ -75,7 +76,7 @@ struct Selection<'a> {
 
 impl<'a> Selection<'a> {
     fn new(filters: &'a [&'a str]) -> Result<Self> {
-        let mut names = vec![start::NAME];
+        let mut names = vec![startup::NAME];
         let [costs, cores] = [cases::all(), cases::on_two_cores()].map(|mut cases| {
             for Case { name, contenders, .. } in &mut cases {
                 names.push(*name);
@@ -84,7 +85,7 @@ impl<'a> Selection<'a> {
             cases.retain(|case| !case.contenders.is_empty());
             cases
         });
-        let start = selected(&format!("peers/{}", start::NAME), filters);
+        let start = selected(&format!("peers/{}", startup::NAME), filters);
         let slow = || scale::CASES.iter().map(|(name, _)| *name).chain([scan::NAME, build::NAME]);
         names.extend(slow());
         ensure!(
@@ -95,29 +96,29 @@ impl<'a> Selection<'a> {
         Ok(Self { costs, cores, start, filters })
     }
 
-    fn measure(&self, stage: &Stage, results: &mut Results) -> Result<()> {
+    fn measure(&self, testbed: &Testbed, results: &mut Results) -> Result<()> {
         for case in &self.costs {
-            cost::of_contenders(stage, case, results).context(case.name)?;
+            cost::of_contenders(testbed, case, results).context(case.name)?;
         }
         for case in &self.cores {
-            cost::on_two_cores(stage, case, results).context(case.name)?;
+            cost::on_two_cores(testbed, case, results).context(case.name)?;
         }
         if self.start {
-            start::measure(stage, results).context(start::NAME)?;
+            startup::measure(testbed, results).context(startup::NAME)?;
         }
         if selected(build::NAME, self.filters) {
-            build::measure(stage, results).context(build::NAME)?;
+            build::measure(testbed, results).context(build::NAME)?;
         }
         if selected(scan::NAME, self.filters) {
-            scan::measure(stage).context(scan::NAME)?;
+            scan::measure(testbed).context(scan::NAME)?;
         }
-        scale::measure(stage, self.filters)
+        scale::measure(testbed, self.filters)
     }
 }
 
-fn release_profile(manifest: &str) -> Result<Vec<String>> {
+fn dist_profile(manifest: &str) -> Result<Vec<String>> {
     let manifest = read(source(manifest))?;
-    let table = manifest.lines().skip_while(|line| *line != "[profile.release]").skip(1);
+    let table = manifest.lines().skip_while(|line| *line != "[profile.dist]").skip(1);
     let settings = table.take_while(|line| !line.starts_with('['));
     Ok(settings.filter(|line| !line.is_empty() && !line.starts_with('#')).map(Into::into).collect())
 }

@@ -30,8 +30,8 @@ impl Policy {
 
 const ADD: &str = r#"resource == Tool::"demo/add""#;
 
-/// Of 1,000, a hundred are for other groups on the same tool. Ten more bind this caller on that
-/// tool and read an argument, so each call must be tried against them.
+/// One of the rules that don't decide. Of 1,000, a hundred are for other groups on the same tool. Ten
+/// more apply to this caller and read an argument, so each call must evaluate them.
 fn other_rule(number: usize) -> String {
     let (team, server) = (format!("team-{}", number % 97), format!("server-{}", number % 41));
     let tool = format!(r#"resource == Tool::"{server}/tool_{number}""#);

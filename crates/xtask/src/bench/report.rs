@@ -8,8 +8,8 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
 
-use super::stage::Stage;
-use super::{chart, targets, usage};
+use super::testbed::Testbed;
+use super::{chart, proc_stats, targets};
 use crate::workspace::{empty_dir, target};
 
 const FORMAT_VERSION: u32 = 1;
@@ -43,8 +43,8 @@ pub(super) struct Row {
 }
 
 impl Results {
-    pub(super) fn new(stage: &Stage) -> Self {
-        let (processor, divisor) = (usage::processor(), stage.divisor);
+    pub(super) fn new(testbed: &Testbed) -> Self {
+        let (processor, divisor) = (proc_stats::processor(), testbed.divisor);
         match divisor {
             1 => println!("{processor}"),
             _ => println!("{processor}, with counts divided by {divisor}"),
@@ -81,7 +81,7 @@ impl Results {
         }
     }
 
-    /// The lowest among the contenders whose name starts so: a peer is judged by its best set-up.
+    /// The lowest among the contenders with this prefix, so that a peer is compared at its best.
     pub(super) fn lowest(&self, case: &str, contender: &str, column: Column) -> Option<f64> {
         let rows =
             self.rows.iter().filter(|it| it.case == case && it.contender.starts_with(contender));
@@ -93,7 +93,7 @@ impl Results {
         if self.rows.is_empty() {
             return Ok(());
         }
-        let verdicts = targets::judge(self);
+        let verdicts = targets::evaluate(self);
         targets::print(&verdicts);
         let json = json!({
             "version": FORMAT_VERSION,
@@ -144,7 +144,7 @@ mod tests {
         let rounds = rows.into_iter().map(|(name, cpu)| (name, vec![[cpu]]));
         results.add("add-http", [CPU], rounds.clone());
         results.add("list-502", [CPU], rounds.take(1));
-        let verdicts = targets::judge(&results).into_iter();
+        let verdicts = targets::evaluate(&results).into_iter();
         let judged: Vec<_> = verdicts.filter_map(|it| it.measured.zip(it.met)).collect();
         assert_eq!(judged, [(2.0, false), (1.25, true)]);
     }

@@ -1,9 +1,10 @@
-//! A server that has been started, and what a client must know of it.
+//! A running server under test, with what a client needs to call it.
 
 use std::net::SocketAddr;
 
 use anyhow::{Context, Result};
 
+use super::proc_stats::memory_mib;
 use crate::process::Process;
 
 /// A contender that is ready for requests.
@@ -26,6 +27,14 @@ impl Server {
     /// Keeps `upstream` running for as long as this server.
     pub(super) fn in_front_of(self, upstream: Self, prefix: &'static str) -> Self {
         Self { prefix, upstream: Some(upstream.process), ..self }
+    }
+
+    pub(super) fn pid(&self) -> u32 {
+        self.process.child.id()
+    }
+
+    pub(super) fn peak_mib(&self) -> Result<f64> {
+        memory_mib(self.pid(), "VmHWM")
     }
 
     pub(super) fn address(&self) -> Result<SocketAddr> {

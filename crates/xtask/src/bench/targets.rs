@@ -6,10 +6,10 @@ use self::Bound::{AtLeast, Below, CheaperThan, LessThan, Within};
 use super::build::{CRATES, SECONDS};
 use super::cost::{CPU, PEAK, RATE};
 use super::report::{Column, Results};
-use super::start::MILLIS;
+use super::startup::MILLIS;
 
-/// A smaller one could be noise.
-const CLEAR_GAIN: f64 = 1.1;
+/// A smaller gain could be noise.
+const MIN_GAIN: f64 = 1.1;
 
 /// The case, the contender, the figure and its bound.
 const TARGETS: [(&str, &str, Column, Bound); 19] = [
@@ -26,10 +26,10 @@ const TARGETS: [(&str, &str, Column, Bound); 19] = [
     ("gateway", "arguments-among-ten", CPU, Within("nginx", 2.0)),
     ("gateway", "arguments-among-1000", CPU, Within("nginx", 2.0)),
     ("start-stdio", "trunkline", MILLIS, Within("rmcp", 2.0)),
-    ("cores-add", "two-cores", RATE, AtLeast("one-core", CLEAR_GAIN)),
-    ("cores-echo", "two-cores", RATE, AtLeast("one-core", CLEAR_GAIN)),
-    ("cores-guard", "two-cores", RATE, AtLeast("one-core", CLEAR_GAIN)),
-    ("cores-gateway", "two-cores", RATE, AtLeast("one-core", CLEAR_GAIN)),
+    ("cores-add", "two-cores", RATE, AtLeast("one-core", MIN_GAIN)),
+    ("cores-echo", "two-cores", RATE, AtLeast("one-core", MIN_GAIN)),
+    ("cores-guard", "two-cores", RATE, AtLeast("one-core", MIN_GAIN)),
+    ("cores-gateway", "two-cores", RATE, AtLeast("one-core", MIN_GAIN)),
     ("build", "trunkline", SECONDS, LessThan("rmcp")),
     ("build", "trunkline", CRATES, LessThan("rmcp")),
 ];
@@ -48,12 +48,12 @@ pub(super) struct Verdict {
     case: &'static str,
     contender: &'static str,
     target: String,
-    /// A ratio, the way round that the target has it, or else the figure itself.
+    /// The ratio as the target states it, or the figure itself for an absolute bound.
     pub(super) measured: Option<f64>,
     pub(super) met: Option<bool>,
 }
 
-pub(super) fn judge(results: &Results) -> Vec<Verdict> {
+pub(super) fn evaluate(results: &Results) -> Vec<Verdict> {
     let verdict = |(case, contender, column, bound): (_, _, Column, _)| {
         let own = results.lowest(case, contender, column);
         let over = |peer| Some(own? / results.lowest(case, peer, column)?);
@@ -69,7 +69,7 @@ pub(super) fn judge(results: &Results) -> Vec<Verdict> {
             AtLeast(peer, times) => {
                 (format!("at least {times}× {peer}"), over(peer).map(|it| (it, it >= times)))
             }
-            Below(most) => (format!("under {most}"), own.map(|it| (it, it < most))),
+            Below(max) => (format!("under {max}"), own.map(|it| (it, it < max))),
         };
         let (measured, met) = judged.unzip();
         Verdict { case, contender, target: format!("{}: {words}", column.name), measured, met }

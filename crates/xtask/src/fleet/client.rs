@@ -1,4 +1,4 @@
-//! An MCP client of either era. It never sends anything again by itself, so it hides no failure.
+//! An MCP client of either era. It never retries, so it hides no failure.
 
 use std::fmt;
 use std::net::SocketAddr;
@@ -7,30 +7,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use super::http::{self, Message};
-
-pub(super) const ERAS: [Era; 2] = [Era::Modern, Era::Legacy];
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Era {
-    Modern,
-    Legacy,
-}
-
-impl Era {
-    pub(super) fn revision(self) -> &'static str {
-        match self {
-            Self::Modern => "2026-07-28",
-            Self::Legacy => "2025-11-25",
-        }
-    }
-}
-
-impl fmt::Display for Era {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if *self == Self::Modern { "modern" } else { "legacy" })
-    }
-}
+use crate::era::Era;
+use crate::http::{self, Message};
 
 #[derive(Clone)]
 pub(super) struct Client {
@@ -39,7 +17,7 @@ pub(super) struct Client {
     pub(super) token: String,
     /// The `X-Request-Id` of each request, by which nginx's log tells where it went.
     pub(super) sent: Vec<u64>,
-    /// The last message that answered an ask.
+    /// The last message that answered an elicitation.
     pub(super) last_answer: Value,
     address: SocketAddr,
     pub(super) session: Option<String>,
@@ -55,17 +33,19 @@ impl Client {
     pub(super) fn connect(address: SocketAddr, era: Era, token: &str) -> Result<Self> {
         let mut client = Self::new(address, era, token);
         if era == Era::Legacy {
-            let mut response = client.post(&client.opening())?;
+            let mut response = client.post(&client.first_request())?;
             let answer = response.next_json()?;
             ensure!(answer["result"]["protocolVersion"] == era.revision(), "initialize: {answer}");
             client.session = Some(response.header("Mcp-Session-Id").context("no session")?.into());
-            client.tell(&json!({ "jsonrpc": "2.0", "method": "notifications/initialized" }))?;
+            client.send_one_way(
+                &json!({ "jsonrpc": "2.0", "method": "notifications/initialized" }),
+            )?;
         }
         Ok(client)
     }
 
     /// The first request that a client of this era would send.
-    pub(super) fn opening(&self) -> Value {
+    pub(super) fn first_request(&self) -> Value {
         if self.era == Era::Modern {
             return self.request("server/discover", json!({}));
         }
@@ -84,7 +64,7 @@ impl Client {
                 "io.modelcontextprotocol/clientCapabilities": { "elicitation": { "form": {} } },
             });
         }
-        json!({ "jsonrpc": "2.0", "id": unique(), "method": method, "params": params })
+        json!({ "jsonrpc": "2.0", "id": next_id(), "method": method, "params": params })
     }
 
     pub(super) fn call_request(&self, tool: &str, arguments: Value) -> Value {
@@ -92,36 +72,36 @@ impl Client {
     }
 
     pub(super) fn tools(&mut self) -> Result<Vec<String>> {
-        let Answer(answer) = self.exchange(&self.request("tools/list", json!({})))?;
+        let Reply(answer) = self.exchange(&self.request("tools/list", json!({})))?;
         let tools = answer["result"]["tools"].as_array().with_context(|| answer.to_string())?;
         Ok(tools.iter().filter_map(|tool| Some(tool["name"].as_str()?.into())).collect())
     }
 
-    /// A call in which nothing may be asked.
-    pub(super) fn call(&mut self, tool: &str, arguments: Value) -> Result<Answer> {
-        let (answer, question) = self.converse(tool, arguments, || Ok(false))?;
+    /// A call that must not elicit.
+    pub(super) fn call(&mut self, tool: &str, arguments: Value) -> Result<Reply> {
+        let (answer, question) = self.call_and_answer(tool, arguments, || Ok(false))?;
         ensure!(question.is_none(), "{tool} asked {question:?}");
         Ok(answer)
     }
 
-    /// A call that must ask once, unless it fails. Returns the question too.
-    pub(super) fn call_asking(
+    /// A call that must elicit once. Returns the question too.
+    pub(super) fn call_eliciting(
         &mut self,
         tool: &str,
         arguments: Value,
         approves: impl FnOnce() -> Result<bool>,
-    ) -> Result<(Answer, String)> {
-        let (answer, question) = self.converse(tool, arguments, approves)?;
+    ) -> Result<(Reply, String)> {
+        let (answer, question) = self.call_and_answer(tool, arguments, approves)?;
         let question = question.with_context(|| format!("{tool} asked nothing: {answer}"))?;
         Ok((answer, question))
     }
 
-    fn converse(
+    fn call_and_answer(
         &mut self,
         tool: &str,
         arguments: Value,
         approves: impl FnOnce() -> Result<bool>,
-    ) -> Result<(Answer, Option<String>)> {
+    ) -> Result<(Reply, Option<String>)> {
         let request = self.call_request(tool, arguments);
         let mut response = self.post(&request)?;
         let first = response.next_json()?;
@@ -129,12 +109,12 @@ impl Client {
         if self.era == Era::Legacy && first["method"] == "elicitation/create" {
             let answer =
                 json!({ "jsonrpc": "2.0", "id": first["id"], "result": form(approves()?) });
-            self.tell(&answer)?;
+            self.send_one_way(&answer)?;
             self.last_answer = answer;
-            return Ok((Answer(response.next_json()?), question(&first)));
+            return Ok((Reply(response.next_json()?), question(&first)));
         }
-        let Some((_, ask)) = only_ask(&first).filter(|_| self.era == Era::Modern) else {
-            return Ok((Answer(first), None));
+        let Some((_, ask)) = only_input_request(&first).filter(|_| self.era == Era::Modern) else {
+            return Ok((Reply(first), None));
         };
         let retry = retry(request, &first, approves()?)?;
         let answer = self.exchange(&retry)?;
@@ -145,15 +125,15 @@ impl Client {
     /// Makes a modern call's first round, and returns the retry that approves, unsent.
     pub(super) fn approval_of(&mut self, tool: &str, arguments: Value) -> Result<Value> {
         let request = self.call_request(tool, arguments);
-        let Answer(asked) = self.exchange(&request)?;
+        let Reply(asked) = self.exchange(&request)?;
         retry(request, &asked, true)
     }
 
-    pub(super) fn exchange(&mut self, request: &Value) -> Result<Answer> {
-        self.post(request)?.next_json().map(Answer)
+    pub(super) fn exchange(&mut self, request: &Value) -> Result<Reply> {
+        self.post(request)?.next_json().map(Reply)
     }
 
-    fn tell(&mut self, message: &Value) -> Result<()> {
+    fn send_one_way(&mut self, message: &Value) -> Result<()> {
         let mut response = self.post(message)?;
         let status = response.status();
         ensure!(status == 202, "got {status} for {message}: {}", response.text()?);
@@ -161,7 +141,7 @@ impl Client {
     }
 
     pub(super) fn post(&mut self, message: &Value) -> Result<Message> {
-        let id = unique();
+        let id = next_id();
         self.sent.push(id);
         let (id, bearer) = (id.to_string(), format!("Bearer {}", self.token));
         let modern = Some(message).filter(|_| self.era == Era::Modern);
@@ -181,7 +161,7 @@ impl Client {
     }
 }
 
-fn unique() -> u64 {
+fn next_id() -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(1);
     NEXT.fetch_add(1, Ordering::Relaxed)
 }
@@ -190,23 +170,24 @@ fn form(approve: bool) -> Value {
     json!({ "action": "accept", "content": { "approve": approve } })
 }
 
-fn only_ask(response: &Value) -> Option<(&String, &Value)> {
+fn only_input_request(response: &Value) -> Option<(&String, &Value)> {
     response["result"]["inputRequests"].as_object().filter(|asks| asks.len() == 1)?.iter().next()
 }
 
 fn retry(mut request: Value, asked: &Value, approve: bool) -> Result<Value> {
-    let (key, _) = only_ask(asked).with_context(|| format!("expected one ask, got {asked}"))?;
-    request["id"] = unique().into();
+    let (key, _) =
+        only_input_request(asked).with_context(|| format!("expected one ask, got {asked}"))?;
+    request["id"] = next_id().into();
     request["params"]["inputResponses"] = json!({ key: form(approve) });
     request["params"]["requestState"] = asked["result"]["requestState"].clone();
     Ok(request)
 }
 
 /// The response that ends a request.
-pub(super) struct Answer(pub(super) Value);
+pub(super) struct Reply(pub(super) Value);
 
-impl Answer {
-    /// As Trunkline labels it. A JSON-RPC error with no label is `error`.
+impl Reply {
+    /// The `trunkline/outcome` label. A JSON-RPC error with no label is `error`.
     pub(super) fn outcome(&self) -> &str {
         const LABEL: &str = "trunkline/outcome";
         let (result, error) = (&self.0["result"], &self.0["error"]);
@@ -219,18 +200,18 @@ impl Answer {
         }
     }
 
-    /// Fails unless it has that outcome, and `words` in its text.
-    pub(super) fn must_be(&self, outcome: &str, words: &str) -> Result<&Self> {
+    /// Fails unless it has that outcome, and `needle` in its text.
+    pub(super) fn must_be(&self, outcome: &str, needle: &str) -> Result<&Self> {
         let text = self.0["result"]["content"][0]["text"].as_str();
         let text = text.or(self.0["error"]["message"].as_str()).unwrap_or_default();
-        let is_right = self.outcome() == outcome && text.contains(words);
-        ensure!(is_right, "expected {outcome} with {words:?}, got {self}");
+        let is_right = self.outcome() == outcome && text.contains(needle);
+        ensure!(is_right, "expected {outcome} with {needle:?}, got {self}");
         Ok(self)
     }
 
     pub(super) fn must_refuse_state(&self, reason: &str) -> Result<()> {
         let error = &self.0["error"];
-        let says = |words| error["message"].as_str().is_some_and(|it| it.contains(words));
+        let says = |needle| error["message"].as_str().is_some_and(|it| it.contains(needle));
         let is_right = error["code"] == -32602 && says("requestState") && says(reason);
         ensure!(is_right, "expected -32602 for a requestState, with {reason:?}, got {self}");
         Ok(())
@@ -241,7 +222,7 @@ impl Answer {
     }
 }
 
-impl fmt::Display for Answer {
+impl fmt::Display for Reply {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
     }

@@ -10,33 +10,34 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow};
 use serde_json::json;
 
-use super::client::{Answer, Client, ERAS, Era};
-use super::stage::Fleet;
-use super::stage::tools::{DIAGNOSE, REMEDIATE, RESET};
-use crate::process::{PATIENCE, wait_for};
+use super::client::{Client, Reply};
+use super::cluster::Fleet;
+use super::cluster::tools::{DIAGNOSE, REMEDIATE, RESET};
+use crate::era::{ERAS, Era};
+use crate::process::{TIMEOUT, wait_for};
 
 const CLIENTS: usize = 8;
-const AFTER_A_FAILURE: Duration = Duration::from_millis(250);
+const RETRY_DELAY: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
 pub(super) struct Load {
     good_rounds: [AtomicUsize; CLIENTS],
-    is_over: AtomicBool,
+    should_stop: AtomicBool,
 }
 
 pub(super) struct Call {
     pub(super) tool: &'static str,
     pub(super) round: String,
     pub(super) began: Instant,
-    /// Its requests, after the one that opened its session.
+    /// The ids of its requests, preceded for a legacy client by that of `initialize`.
     pub(super) requests: Vec<u64>,
     pub(super) failure: Option<String>,
 }
 
-/// Runs `disturb` between two stretches of good service, and returns every call.
+/// Runs `disturb` under load, which must succeed before and after it. Returns every call.
 pub(super) fn during<T>(
-    fleet: &mut Fleet<'_>,
-    disturb: impl FnOnce(&mut Fleet<'_>, &Load) -> Result<T>,
+    fleet: &mut Fleet,
+    disturb: impl FnOnce(&mut Fleet, &Load) -> Result<T>,
 ) -> Result<(T, Vec<Call>)> {
     let users = [(fleet.token("ada", "helpdesk")?, true), (fleet.token("cron", "scripts")?, false)];
     let mut callers = Vec::new();
@@ -50,9 +51,9 @@ pub(super) fn during<T>(
         for caller in &mut callers {
             scope.spawn(|| caller.keep_calling(&load));
         }
-        let result = load.go_on().and_then(|()| disturb(fleet, &load));
-        let result = result.and_then(|value| load.go_on().map(|()| value));
-        load.is_over.store(true, Relaxed);
+        let result = load.wait_for_progress().and_then(|()| disturb(fleet, &load));
+        let result = result.and_then(|value| load.wait_for_progress().map(|()| value));
+        load.should_stop.store(true, Relaxed);
         result
     });
     let calls: Vec<_> = callers.into_iter().flat_map(|caller| caller.calls).collect();
@@ -62,7 +63,7 @@ pub(super) fn during<T>(
     }
 }
 
-/// The first few that failed, a line each.
+/// Describes the first few failed calls, one on each line.
 pub(super) fn failures<'a>(calls: impl Iterator<Item = &'a Call>) -> String {
     let line = |Call { tool, round, requests, failure, .. }: &Call| {
         Some(format!("{tool} of {round}, requests {requests:?}: {}", failure.as_ref()?))
@@ -72,11 +73,11 @@ pub(super) fn failures<'a>(calls: impl Iterator<Item = &'a Call>) -> String {
 
 impl Load {
     /// Waits until every client has done a whole round that began after now.
-    pub(super) fn go_on(&self) -> Result<()> {
+    pub(super) fn wait_for_progress(&self) -> Result<()> {
         let goals = self.good_rounds.each_ref().map(|rounds| rounds.load(Relaxed) + 2);
         let is_done =
             || self.good_rounds.iter().zip(goals).all(|(it, goal)| it.load(Relaxed) >= goal);
-        wait_for(PATIENCE, || Ok(is_done().then_some(())))?.context("a client gets no service")
+        wait_for(TIMEOUT, || Ok(is_done().then_some(())))?.context("a client gets no service")
     }
 }
 
@@ -89,10 +90,10 @@ struct Caller {
 
 impl Caller {
     fn keep_calling(&mut self, load: &Load) {
-        for number in (1..).take_while(|_| !load.is_over.load(Relaxed)) {
+        for number in (1..).take_while(|_| !load.should_stop.load(Relaxed)) {
             match self.round(&format!("{}-{}-{number}", self.client.era, self.index)) {
                 Some(()) => _ = load.good_rounds[self.index].fetch_add(1, Relaxed),
-                None => thread::sleep(AFTER_A_FAILURE),
+                None => thread::sleep(RETRY_DELAY),
             }
         }
     }
@@ -100,13 +101,13 @@ impl Caller {
     fn round(&mut self, name: &str) -> Option<()> {
         let (user, confirms) = (json!({ "user": name }), self.confirms);
         self.record(RESET, name, name, |client| match confirms {
-            true => Ok(client.call_asking(RESET, user, || Ok(true))?.0),
+            true => Ok(client.call_eliciting(RESET, user, || Ok(true))?.0),
             false => client.call(RESET, user),
         })?;
         let host = json!({ "host": name });
         let diagnosis = self.record(DIAGNOSE, name, "handle", |it| it.call(DIAGNOSE, host))?;
         let handle = diagnosis.data().ok()?;
-        let repair = |it: &mut Client| Ok(it.call_asking(REMEDIATE, handle, || Ok(true))?.0);
+        let repair = |it: &mut Client| Ok(it.call_eliciting(REMEDIATE, handle, || Ok(true))?.0);
         self.record(REMEDIATE, name, name, repair).map(drop)
     }
 
@@ -115,8 +116,8 @@ impl Caller {
         tool: &'static str,
         round: &str,
         expected: &str,
-        call: impl FnOnce(&mut Client) -> Result<Answer>,
-    ) -> Option<Answer> {
+        call: impl FnOnce(&mut Client) -> Result<Reply>,
+    ) -> Option<Reply> {
         self.client.sent.truncate(usize::from(self.client.era == Era::Legacy));
         let began = Instant::now();
         let answer = call(&mut self.client);

@@ -6,18 +6,17 @@
 
 mod checks;
 mod client;
-mod http;
+mod cluster;
 mod load;
-mod stage;
 
 use std::process::ExitCode;
+use std::rc::Rc;
 
 use anyhow::{Result, anyhow, ensure};
 
-use self::stage::{Postgres, Site, programs};
-use crate::install;
-use crate::tally::Tally;
+use self::cluster::{CheckEnv, Postgres, programs};
 use crate::workspace::{build, empty_dir, selected, target};
+use crate::{check, install};
 
 pub(crate) fn run(filters: &[&str]) -> Result<ExitCode> {
     let mut checks = checks::all();
@@ -31,14 +30,10 @@ pub(crate) fn run(filters: &[&str]) -> Result<ExitCode> {
 
     let logs = target("fleet")?;
     empty_dir(&logs)?;
-    let postgres = Postgres::create(&logs)?;
-    let mut tally = Tally::default();
-    for check in &checks {
+    let postgres = Rc::new(Postgres::create(&logs)?);
+    Ok(check::run_all(&checks, |check| {
         let dir = logs.join(&check.name);
-        tally.run(&check.name, || {
-            let verdict = (check.run)(&Site::new(&dir, &postgres)?);
-            verdict.map_err(|error| anyhow!("{error:#}\nlogs: {}", dir.display()))
-        });
-    }
-    Ok(tally.finish())
+        let result = (check.run)(&CheckEnv::new(&dir, postgres.clone())?);
+        result.map_err(|error| anyhow!("{error:#}\nlogs: {}", dir.display()))
+    }))
 }

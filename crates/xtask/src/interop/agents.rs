@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::Check;
-use super::sandbox::{Sandbox, argv, built};
+use super::sandbox::{Sandbox, argv, binary};
 use crate::install::{AGENTS, PYTHON_PEERS};
 use crate::workspace::source;
 
@@ -28,13 +28,13 @@ pub(super) fn checks() -> Vec<Check> {
 }
 
 fn direct_stdio(sandbox: &Sandbox, agent: &str) -> Result<String> {
-    add(sandbox, agent, "add", launch(built("trunkline")?.args(["sample", "demo"])))
+    add(sandbox, agent, "add", stdio_target(binary("trunkline")?.args(["sample", "demo"])))
 }
 
 /// A server that answers one era alone proves that the agent spoke it.
 fn direct_http(sandbox: &Sandbox, agent: &str, era: &str) -> Result<String> {
     let demo =
-        sandbox.listen("demo", built("trunkline")?.args(["sample", "demo", "--era", era]))?;
+        sandbox.listen("demo", binary("trunkline")?.args(["sample", "demo", "--era", era]))?;
     let mut target = vec!["--url".into(), demo.url()];
     if (agent, era) == ("codex", "modern") {
         target.push("--client-arg=--enable=mcp_2026_07_28".into());
@@ -46,7 +46,7 @@ fn direct_http(sandbox: &Sandbox, agent: &str, era: &str) -> Result<String> {
 
 // With no configuration, the gateway serves the samples.
 fn gateway_stdio(sandbox: &Sandbox, agent: &str) -> Result<String> {
-    add(sandbox, agent, "demo__add", launch(sandbox.gateway()?.arg("--stdio")))
+    add(sandbox, agent, "demo__add", stdio_target(sandbox.gateway()?.arg("--stdio")))
 }
 
 fn gateway_http(sandbox: &Sandbox, agent: &str) -> Result<String> {
@@ -56,7 +56,7 @@ fn gateway_http(sandbox: &Sandbox, agent: &str) -> Result<String> {
     Ok(answer)
 }
 
-pub(super) fn launch(server: &Command) -> Vec<String> {
+pub(super) fn stdio_target(server: &Command) -> Vec<String> {
     [vec!["--".into()], argv(server)].concat()
 }
 
@@ -75,7 +75,7 @@ pub(super) fn add(
     Ok(format!("the model saw {}", answer.lines().last().unwrap_or_default()))
 }
 
-/// Runs the agent with a model that follows `script`. It has yet to be told of its servers.
+/// The command that runs the agent with a model that follows `script`. The caller adds the servers.
 pub(super) fn runner(sandbox: &Sandbox, agent: &str, script: &Value) -> Result<Command> {
     let mut runner = Command::new(PYTHON_PEERS.program("python")?);
     runner.arg(source("interop/python/run_agent.py")).arg(agent);

@@ -1,42 +1,39 @@
-//! Two public servers on the official SDK of MCP Apps, behind the gateway, with the official client
-//! in the place of one that shows their pages.
+//! Two public MCP Apps behind the gateway. The official client reads a page and calls their tools, as a
+//! client that renders Apps would.
 
-use anyhow::{Context, Result, ensure};
-use serde_json::{Value, json};
+use anyhow::{Result, ensure};
+use serde_json::json;
 
-use super::sandbox::{Sandbox, argv};
-use super::{Check, typescript};
+use super::Check;
+use super::peers::typescript;
+use super::sandbox::{Sandbox, stdio_entry};
 use crate::install::{APPS, NODE_PEERS};
 
 const PAGE: &str = "ui://monitor/system-monitor/mcp-app.html";
 const MIME_TYPE: &str = "text/html;profile=mcp-app";
 
 pub(super) fn checks() -> Vec<Check> {
-    let check = |era| Check::new(format!("apps/{era}"), move |sandbox| show(sandbox, era));
+    let check = |era| Check::new(format!("apps/{era}"), move |sandbox| use_apps(sandbox, era));
     ["modern", "legacy"].map(check).into()
 }
 
-fn show(sandbox: &Sandbox, era: &str) -> Result<String> {
-    let app = |name| {
-        Ok::<_, anyhow::Error>(json!({ "command": APPS.program(name)?, "args": ["--stdio"] }))
-    };
+fn use_apps(sandbox: &Sandbox, era: &str) -> Result<String> {
     let servers = json!({
-        "monitor": app("mcp-system-monitor-server")?,
-        "clock": app("mcp-server-basic-vanillajs")?,
+        "monitor": { "command": APPS.program("mcp-system-monitor-server")?, "args": ["--stdio"] },
+        "clock": { "command": APPS.program("mcp-server-basic-vanillajs")?, "args": ["--stdio"] },
         "memory": { "command": NODE_PEERS.program("mcp-server-memory")? },
     });
     let config = sandbox.write("claude_desktop_config.json", json!({ "mcpServers": servers }))?;
-    let gateway = argv(sandbox.gateway()?.args(["--stdio", "--config"]).arg(config));
+    let gateway = stdio_entry(sandbox.gateway()?.args(["--stdio", "--config"]).arg(config));
     let calls = ["poll-system-stats", "get-time", "read_graph"];
     let job = json!({
         "era": era,
-        "server": { "command": gateway[0], "args": gateway[1..] },
+        "server": gateway,
         "extensions": { "io.modelcontextprotocol/ui": { "mimeTypes": [MIME_TYPE] } },
         "calls": calls.map(|name| json!({ "name": name, "arguments": {} })),
         "reads": [PAGE],
     });
-    let output = sandbox.output("client", typescript()?.arg(sandbox.write("job.json", job)?))?;
-    let report: Value = serde_json::from_str(&output).context("the report is not JSON")?;
+    let report = sandbox.run_job("client", typescript()?, job)?;
 
     let (meta, results) = (&report["meta"], &report["results"]);
     for (tool, ui) in [

@@ -1,16 +1,12 @@
 //! Trunkline as the client: `trunkline call` against the public `everything` server, which speaks
 //! only the legacy protocol.
 
-use std::net::SocketAddr;
-use std::process::Command;
-
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
-use super::sandbox::{Sandbox, built};
-use super::{Check, ensure_text};
+use super::sandbox::{Sandbox, binary};
+use super::{Check, ensure_text, peers};
 use crate::install::NODE_PEERS;
-use crate::process::Process;
 
 pub(super) fn checks() -> Vec<Check> {
     vec![
@@ -34,13 +30,8 @@ fn elicitation(sandbox: &Sandbox) -> Result<String> {
 }
 
 fn add(sandbox: &Sandbox, mode: &str, path: &str) -> Result<String> {
-    // The sandbox has a network of its own, so any port is free.
-    let address = SocketAddr::from(([127, 0, 0, 1], 3001));
-    let mut everything = Command::new(NODE_PEERS.program("mcp-server-everything")?);
-    everything.arg(mode).env("PORT", address.port().to_string());
-    let mut server = Process::start(&mut everything, &sandbox.path("everything"))?;
-    server.wait_for_listener(address)?;
-    let result = call(sandbox, &format!("http://{address}{path}"), &["get-sum", "a=19", "b=23"])?;
+    let (server, origin) = peers::everything(sandbox, mode)?;
+    let result = call(sandbox, &(origin + path), &["get-sum", "a=19", "b=23"])?;
     ensure_text(&result, "is 42")?;
     server.stop()?;
     Ok("the sum is 42".into())
@@ -48,11 +39,9 @@ fn add(sandbox: &Sandbox, mode: &str, path: &str) -> Result<String> {
 
 /// The result of a call that must end as `ok`.
 fn call(sandbox: &Sandbox, url: &str, args: &[&str]) -> Result<Value> {
-    let mut call = built("trunkline")?;
-    let output =
-        sandbox.output("call", call.arg("call").args(args).args(["--json", "--url", url]))?;
-    let mut report: Value =
-        serde_json::from_str(&output).with_context(|| format!("not JSON: {output}"))?;
+    let mut call = binary("trunkline")?;
+    let mut report =
+        sandbox.json("call", call.arg("call").args(args).args(["--json", "--url", url]))?;
     ensure!(report["outcome"] == "ok", "the outcome is not ok: {report}");
     Ok(report["result"].take())
 }

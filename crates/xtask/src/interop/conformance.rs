@@ -5,8 +5,8 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 
-use super::sandbox::{Sandbox, built};
-use super::{Check, score};
+use super::sandbox::{Sandbox, binary};
+use super::{Check, conformance_results};
 use crate::install::NODE_PEERS;
 use crate::workspace::{read, target};
 
@@ -63,14 +63,14 @@ pub(super) fn checks() -> Result<Vec<Check>> {
 }
 
 fn direct(sandbox: &Sandbox, revision: &Revision) -> Result<String> {
-    let server = sandbox.listen("server", &mut built("conformance-server")?)?;
+    let server = sandbox.listen("server", &mut binary("conformance-server")?)?;
     let summary = server_scenarios(sandbox, revision, &server.url())?;
     server.stop()?;
     Ok(summary)
 }
 
 fn through_gateway(sandbox: &Sandbox, revision: &Revision, era: &str) -> Result<String> {
-    let server = sandbox.listen("server", built("conformance-server")?.args(["--era", era]))?;
+    let server = sandbox.listen("server", binary("conformance-server")?.args(["--era", era]))?;
     let config = format!(
         r#"[servers.suite]
 url = "{}"
@@ -93,12 +93,12 @@ fn server_scenarios(sandbox: &Sandbox, revision: &Revision, url: &str) -> Result
     let scenarios = revision.scenarios("server", &revision.server)?;
     let folders: Vec<String> = scenarios.iter().map(|name| format!("server-{name}")).collect();
     let args = ["server", "--url", url, "--requirements", revision.name];
-    let tally = run_suite(sandbox, &args, &folders)?;
+    let totals = run_suite(sandbox, &args, &folders)?;
     let Required { scored, unscored } = revision.server;
-    Ok(format!("{scored} scored and {} unscored scenarios; {tally}", unscored.len()))
+    Ok(format!("{scored} scored and {} unscored scenarios; {totals}", unscored.len()))
 }
 
-/// Scenarios run singly, because only then does the suite mind a client that fails or hangs.
+/// Scenarios run singly, because only then does the suite report a client that fails or hangs.
 fn client(sandbox: &Sandbox, revision: &Revision, scenario: &str) -> Result<String> {
     // The suite splits its command at spaces, which the path of a checkout may hold.
     let command = "./conformance-client";
@@ -108,15 +108,15 @@ fn client(sandbox: &Sandbox, revision: &Revision, scenario: &str) -> Result<Stri
     run_suite(sandbox, &[&args[..], &version].concat(), &[scenario.to_owned()])
 }
 
-/// Requires both a clean exit and a pass in each of `folders`. Returns a tally in words.
+/// Requires both a clean exit and a pass in each of `folders`. Returns a summary.
 fn run_suite(sandbox: &Sandbox, args: &[&str], folders: &[String]) -> Result<String> {
     let results = sandbox.path("results");
     let mut suite = Command::new(NODE_PEERS.program("conformance")?);
     let exit = sandbox.output("suite", suite.args(args).arg("--output-dir").arg(&results));
     // The results say more than the exit status, so their error comes first.
-    let tally = score::require_passes(&results, folders)?;
+    let totals = conformance_results::require_passes(&results, folders)?;
     exit?;
-    Ok(tally)
+    Ok(totals)
 }
 
 impl Revision {

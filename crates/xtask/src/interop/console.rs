@@ -1,4 +1,4 @@
-//! The console in headless Chromium. `console.ts` plays each story, and fails where a page is wrong.
+//! The console in headless Chromium. `console.ts` runs each scenario, and checks the pages itself.
 
 use std::process::Command;
 
@@ -6,13 +6,13 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::Check;
-use super::sandbox::{Sandbox, argv, built, script};
+use super::peers::{ISSUER, oidc_provider};
+use super::sandbox::{Sandbox, argv, binary, script};
 use crate::install::NODE_PEERS;
 use crate::process::Process;
 
-/// The sandbox has a network of its own, so any port is free.
+/// As in the redirect URI that `provider.ts` registers.
 const GATEWAY: &str = "127.0.0.1:8750";
-const PROVIDER: &str = "127.0.0.1:9400";
 const TOKENS: &str = r#"
 [auth]
 tokens = true
@@ -37,13 +37,13 @@ pub(super) fn checks() -> Vec<Check> {
     vec![
         Check::new("console/team", |sandbox| team(sandbox, "team")),
         Check::new("console/slips", |sandbox| team(sandbox, "slips")),
-        Check::new("console/one-time-link", |sandbox| play(sandbox, "link", &[])),
+        Check::new("console/one-time-link", |sandbox| run_browser(sandbox, "link", &[])),
         Check::new("console/provider", provider),
     ]
 }
 
-fn team(sandbox: &Sandbox, story: &str) -> Result<String> {
-    let mut desk = built("trunkline")?;
+fn team(sandbox: &Sandbox, scenario: &str) -> Result<String> {
+    let mut desk = binary("trunkline")?;
     desk.args(["sample", "desk", "--state", "desk"]);
     let mut broken = Command::new("sh");
     broken.args(["-c", "echo 'Error: GITHUB_TOKEN is not set' >&2; exit 1"]);
@@ -62,37 +62,31 @@ fn team(sandbox: &Sandbox, story: &str) -> Result<String> {
     sandbox.write("policy.cedar", POLICY)?;
     let token = |(name, group)| {
         let create = ["token", "create", name, "--group", group, "--state", "state"];
-        Ok(sandbox.output("token", built("trunkline")?.args(create))?.trim().to_owned())
+        Ok(sandbox.output("token", binary("trunkline")?.args(create))?.trim().to_owned())
     };
     let people =
         [("olga", "platform"), ("sam", "security"), ("hana", "helpdesk"), ("eve", "sales")];
-    play(sandbox, story, &people.into_iter().map(token).collect::<Result<Vec<_>>>()?)
+    run_browser(sandbox, scenario, &people.into_iter().map(token).collect::<Result<Vec<_>>>()?)
 }
 
 fn provider(sandbox: &Sandbox) -> Result<String> {
-    let address: std::net::SocketAddr = PROVIDER.parse()?;
-    let mut node = script("provider.ts")?;
-    node.args([&address.port().to_string(), "600"]);
-    let mut provider = Process::start(&mut node, &sandbox.path("provider"))?;
-    provider.wait_for_listener(address)?;
+    let provider = oidc_provider(sandbox, 600)?;
     let config = format!(
-        "[auth.oidc]\nissuer = 'http://{PROVIDER}'\nscopes = ['mcp:read']\n\
+        "[auth.oidc]\nissuer = '{ISSUER}'\nscopes = ['mcp:read']\n\
          [console]\noperators = 'admins'\nclient_id = 'console'\nclient_secret = 'console-secret'\n"
     );
     sandbox.write("trunkline.toml", config)?;
-    let summary = play(sandbox, "provider", &[])?;
+    let summary = run_browser(sandbox, "provider", &[])?;
     provider.stop()?;
     Ok(summary)
 }
 
-fn play(sandbox: &Sandbox, story: &str, tokens: &[String]) -> Result<String> {
+fn run_browser(sandbox: &Sandbox, scenario: &str, tokens: &[String]) -> Result<String> {
     let mut serve = sandbox.gateway()?;
     serve.args(["--listen", GATEWAY, "--trace", "gateway.trace"]);
-    let mut gateway = Process::start(&mut serve, &sandbox.path("gateway"))?;
-    let address = gateway.announced_address()?;
-    gateway.wait_for_ready(address, "/readyz")?;
+    let (gateway, _) = Process::start_gateway(&mut serve, &sandbox.path("gateway"))?;
     let mut browser = script("console.ts")?;
-    browser.args([story, &format!("http://{GATEWAY}")]).args(tokens);
+    browser.args([scenario, &format!("http://{GATEWAY}")]).args(tokens);
     let summary = sandbox.output("browser", &mut browser)?;
     gateway.stop()?;
     Ok(summary.trim().into())

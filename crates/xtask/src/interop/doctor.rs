@@ -1,16 +1,13 @@
 //! `trunkline doctor` against the public servers, none of which may fail.
 
-use std::net::SocketAddr;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use super::Check;
-use super::sandbox::{Sandbox, built};
+use super::sandbox::{Sandbox, binary};
 use super::sdks::desktop_config;
-use crate::install::NODE_PEERS;
-use crate::process::Process;
+use super::{Check, peers};
 
 const SUM: &str = r#"get-sum={"a":19,"b":23}"#;
 
@@ -23,9 +20,9 @@ pub(super) fn checks() -> Vec<Check> {
 }
 
 fn public_servers(sandbox: &Sandbox) -> Result<String> {
-    let checks = examine(
+    let checks = run_doctor(
         sandbox,
-        built("trunkline")?.arg("doctor").arg("--config").arg(desktop_config(sandbox)?),
+        binary("trunkline")?.arg("doctor").arg("--config").arg(desktop_config(sandbox)?),
     )?;
     let legacy = ["everything", "filesystem", "memory"].map(|name| (name, "era.legacy-only"));
     for (server, id) in legacy.into_iter().chain([("time", "era"), ("git", "era")]) {
@@ -36,15 +33,10 @@ fn public_servers(sandbox: &Sandbox) -> Result<String> {
 }
 
 fn on_http(sandbox: &Sandbox, mode: &str, path: &str, verdict: &str) -> Result<String> {
-    // The sandbox has a network of its own, so any port is free.
-    let address = SocketAddr::from(([127, 0, 0, 1], 3001));
-    let mut everything = Command::new(NODE_PEERS.program("mcp-server-everything")?);
-    everything.arg(mode).env("PORT", address.port().to_string());
-    let mut server = Process::start(&mut everything, &sandbox.path("everything"))?;
-    server.wait_for_listener(address)?;
-    let url = format!("http://{address}{path}");
+    let (server, origin) = peers::everything(sandbox, mode)?;
+    let url = origin + path;
     let checks =
-        examine(sandbox, built("trunkline")?.args(["doctor", "--call", SUM, "--url", &url]))?;
+        run_doctor(sandbox, binary("trunkline")?.args(["doctor", "--call", SUM, "--url", &url]))?;
     for id in [verdict, "calls"] {
         ensure!(checks.iter().any(|check| check["id"] == id), "there is no verdict {id}");
     }
@@ -52,9 +44,9 @@ fn on_http(sandbox: &Sandbox, mode: &str, path: &str, verdict: &str) -> Result<S
     Ok(summary(&checks))
 }
 
-/// The checks of a run that must reach every layer and fail at none.
-fn examine(sandbox: &Sandbox, doctor: &mut Command) -> Result<Vec<Value>> {
-    let report: Value = serde_json::from_str(&sandbox.output("doctor", doctor.arg("--json"))?)?;
+/// Returns the doctor's checks, and fails if any of them failed or was skipped.
+fn run_doctor(sandbox: &Sandbox, doctor: &mut Command) -> Result<Vec<Value>> {
+    let report = sandbox.json("doctor", doctor.arg("--json"))?;
     let checks = report["checks"].as_array().context("there are no checks")?;
     for check in checks {
         ensure!(check["status"] == "pass" || check["status"] == "warn", "{check}");

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::Check;
 use super::agents::runner;
-use super::sandbox::{Sandbox, built};
+use super::sandbox::{Sandbox, binary};
 use crate::install::NODE_PEERS;
 use crate::workspace::target;
 
@@ -98,9 +98,9 @@ fn allow(sandbox: &Sandbox, rules: [&str; 3]) -> Result<()> {
 
 /// Runs `init`, and does what its plan says.
 fn init(sandbox: &Sandbox, agent: &str) -> Result<()> {
-    let mut init = built("trunkline")?;
+    let mut init = binary("trunkline")?;
     init.args(["init", "--yes", "--json"]).env("HOME", sandbox.path("home"));
-    let report: Value = sandbox.output("init", &mut init)?.parse()?;
+    let report = sandbox.json("init", &mut init)?;
     let moved = &report["clients"][0]["moved"];
     ensure!(*moved == json!(["files", "here", "slow"]), "not every server moved: {report:#}");
     if agent == "claude" {
@@ -113,7 +113,7 @@ fn init(sandbox: &Sandbox, agent: &str) -> Result<()> {
     Ok(())
 }
 
-/// What the model was told of each call.
+/// The result of each call, as the model got it.
 fn results(sandbox: &Sandbox, agent: &str, project: &str, run: &str) -> Result<Vec<String>> {
     let note = json!({ "path": sandbox.path(project).join("note.txt") });
     let script = json!([

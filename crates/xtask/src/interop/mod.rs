@@ -8,17 +8,18 @@ mod agents;
 mod apps;
 mod call;
 mod conformance;
+mod conformance_results;
 mod console;
 mod doctor;
+mod faulty_lists;
 mod init;
 mod model;
 mod oauth;
+mod peers;
 mod sandbox;
 mod schemas;
-mod score;
 mod sdks;
 mod servers;
-mod strict;
 mod tap;
 
 use std::os::unix::process::parent_id;
@@ -27,29 +28,16 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
+pub(crate) use self::peers::SDK_CLIENTS;
 use self::sandbox::Sandbox;
-pub(crate) use self::sdks::{python, typescript};
-use crate::install;
-use crate::tally::Tally;
 use crate::workspace::{build, selected};
+use crate::{check, install};
 
-/// A named check. It returns a few words on what it saw.
-struct Check {
-    name: String,
-    run: Box<CheckFn>,
-}
-
-type CheckFn = dyn Fn(&Sandbox) -> Result<String>;
-
-impl Check {
-    fn new(name: impl Into<String>, run: impl Fn(&Sandbox) -> Result<String> + 'static) -> Self {
-        Self { name: name.into(), run: Box::new(run) }
-    }
-}
+type Check = check::Check<Sandbox>;
 
 fn checks(full: bool) -> Result<Vec<Check>> {
     let mut checks = sdks::checks();
-    checks.extend(strict::checks());
+    checks.extend(faulty_lists::checks());
     checks.extend(conformance::checks()?);
     checks.extend(apps::checks());
     checks.extend(call::checks());
@@ -93,12 +81,7 @@ pub(crate) fn run(full: bool, filters: &[&str]) -> Result<ExitCode> {
     if checks.iter().any(|check| check.name == schemas::NAME) {
         schemas::record()?;
     }
-
-    let mut tally = Tally::default();
-    for Check { name, .. } in &checks {
-        tally.run(name, || Sandbox::of(name)?.run_check(name));
-    }
-    Ok(tally.finish())
+    Ok(check::run_all(&checks, |check| Sandbox::of(&check.name)?.run_check(&check.name)))
 }
 
 /// Runs one check, from inside its sandbox.
@@ -107,7 +90,7 @@ pub(crate) fn run_isolated(name: &str) -> Result<()> {
     let checks = checks(true)?;
     let check = checks.iter().find(|check| check.name == name).context("no such check")?;
     let summary = (check.run)(&Sandbox::of(name)?)?;
-    sandbox::ensure_alone()?;
+    sandbox::ensure_no_leaks()?;
     println!("{summary}");
     Ok(())
 }

@@ -2,41 +2,35 @@
 
 use std::net::SocketAddr;
 use std::process::Command;
-use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use serde_json::Value;
 
 use super::Check;
-use super::sandbox::{Sandbox, argv, built};
+use super::sandbox::{Sandbox, argv, binary};
 use crate::install::{LLAMA, weights};
-use crate::process::Process;
+use crate::process::{Process, TIMEOUT};
 use crate::workspace::source;
+
+/// The sandbox has a network of its own, so any port is free.
+const ADDRESS: &str = "127.0.0.1:8080";
 
 pub(super) fn checks() -> Vec<Check> {
     vec![
-        Check::new("model/openai", |sandbox| add(sandbox, "openai", "/v1")),
-        Check::new("model/anthropic", |sandbox| add(sandbox, "anthropic", "")),
-        Check::new("model/outgrown", outgrow),
+        Check::new("model/openai", |sandbox| add(sandbox, "openai")),
+        Check::new("model/anthropic", |sandbox| add(sandbox, "anthropic")),
+        Check::new("model/outgrown", context_overflow),
     ]
 }
 
-fn add(sandbox: &Sandbox, provider: &str, base_path: &str) -> Result<String> {
-    // The sandbox has a network of its own, so any port is free.
-    let address = SocketAddr::from(([127, 0, 0, 1], 8080));
-    let llama = serve(sandbox, address)?;
-    let mut ask = built("trunkline")?;
-    ask.args(["ask", "Add 19 and 23.", "--json", "--max-tokens", "100"]);
-    ask.args(["--model", &format!("{provider}:local")]);
-    ask.args(["--base-url", &format!("http://{address}{base_path}")]);
+fn add(sandbox: &Sandbox, provider: &str) -> Result<String> {
+    let llama = serve(sandbox)?;
     // Offered more tools, so small a model calls some at random.
-    ask.args(["--tools", "add", "--allow", "add", "--trace"]).arg(sandbox.path("trace.jsonl"));
-    ask.arg("--").args(argv(built("trunkline")?.args(["sample", "demo"])));
-    let output = sandbox.output("ask", &mut ask)?;
+    let options =
+        ["--max-tokens", "100", "--tools", "add", "--allow", "add", "--trace", "trace.jsonl"];
+    let report = sandbox.json("ask", &mut ask(provider, "Add 19 and 23.", &options)?)?;
     llama.stop()?;
 
-    let report: Value =
-        serde_json::from_str(&output).with_context(|| format!("not JSON: {output}"))?;
     let is_the_sum = |call: &Value| {
         let (a, b) = (call["arguments"]["a"].as_f64(), call["arguments"]["b"].as_f64());
         call["tool"] == "add" && call["outcome"] == "ok" && (a, b) == (Some(19.0), Some(23.0))
@@ -49,17 +43,12 @@ fn add(sandbox: &Sandbox, provider: &str, base_path: &str) -> Result<String> {
     Ok(format!("the model called add, and said {answer:?}"))
 }
 
-fn outgrow(sandbox: &Sandbox) -> Result<String> {
-    let address = SocketAddr::from(([127, 0, 0, 1], 8080));
-    let llama = serve(sandbox, address)?;
-    for (provider, base_path) in [("openai", "/v1"), ("anthropic", "")] {
-        let mut ask = built("trunkline")?;
-        ask.args(["ask", &"Add 19 and 23. ".repeat(1000), "--json"]);
-        ask.args(["--model", &format!("{provider}:local")]);
-        ask.args(["--base-url", &format!("http://{address}{base_path}")]);
-        ask.arg("--").args(argv(built("trunkline")?.args(["sample", "demo"])));
+fn context_overflow(sandbox: &Sandbox) -> Result<String> {
+    let llama = serve(sandbox)?;
+    for provider in ["openai", "anthropic"] {
+        let mut ask = ask(provider, &"Add 19 and 23. ".repeat(1000), &[])?;
         let mut asking = Process::start(&mut ask, &sandbox.path(provider))?;
-        let status = asking.wait(Duration::from_secs(60))?;
+        let status = asking.wait(TIMEOUT)?;
         let report: Value = serde_json::from_str(&asking.stdout()?)?;
         let is_reported = report["error"]["outcome"] == "input_required"
             && report["error"]["error"].as_str().is_some_and(|it| it.contains("no room left"));
@@ -69,15 +58,24 @@ fn outgrow(sandbox: &Sandbox) -> Result<String> {
     Ok("a question past the context is input_required, in both formats".into())
 }
 
+fn ask(provider: &str, question: &str, options: &[&str]) -> Result<Command> {
+    let base_path = if provider == "openai" { "/v1" } else { "" };
+    let mut ask = binary("trunkline")?;
+    ask.args(["ask", question, "--json", "--model", &format!("{provider}:local")]);
+    ask.args(["--base-url", &format!("http://{ADDRESS}{base_path}")]).args(options);
+    ask.arg("--").args(argv(binary("trunkline")?.args(["sample", "demo"])));
+    Ok(ask)
+}
+
 /// With no randomness and one thread, the model writes the same each time.
-fn serve(sandbox: &Sandbox, address: SocketAddr) -> Result<Process> {
+fn serve(sandbox: &Sandbox) -> Result<Process> {
+    let address: SocketAddr = ADDRESS.parse()?;
     let mut command = Command::new(LLAMA.program("llama-server")?);
     command.arg("--model").arg(weights()?);
     command.args(["--host", &address.ip().to_string(), "--port", &address.port().to_string()]);
     command.args(["--jinja", "--chat-template-file"]).arg(source("interop/model/tools.jinja"));
     command.args(["--temp", "0", "--ctx-size", "2048", "--threads", "1"]);
-    let mut server = Process::start(&mut command, &sandbox.path("llama"))?;
-    server.wait_for_listener(address)?;
+    let mut server = Process::start_at(&mut command, &sandbox.path("llama"), address)?;
     server.wait_for_ready(address, "/health")?;
     Ok(server)
 }

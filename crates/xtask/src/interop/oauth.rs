@@ -1,47 +1,42 @@
 //! OAuth against a real `oidc-provider`, with a gateway that checks its tokens as the server.
 
-use std::net::SocketAddr;
 use std::process::Command;
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use super::sandbox::{HttpServer, Sandbox, built, script};
+use super::peers::{ISSUER, oidc_provider};
+use super::sandbox::{HttpServer, Sandbox, binary, script};
 use super::{Check, ensure_text};
-use crate::process::{Process, wait_for};
+use crate::process::{Process, TIMEOUT, wait_for};
 
-/// The sandbox has a network of its own, so any port is free.
-const PROVIDER: &str = "127.0.0.1:9400";
-/// Seconds that an access token lasts.
-const LIFETIME: &str = "3";
-const PATIENCE: Duration = Duration::from_secs(60);
+const TOKEN_SECONDS: u32 = 3;
 
 pub(super) fn checks() -> Vec<Check> {
     vec![
-        Check::new("oauth/login-call-refresh-logout", person),
+        Check::new("oauth/login-call-refresh-logout", user_login),
         Check::new("oauth/gateway-with-a-login", gateway_with_a_login),
-        Check::new("oauth/gateway-with-client-credentials", gateway_as_a_machine),
+        Check::new("oauth/gateway-with-client-credentials", client_credentials),
     ]
 }
 
-fn person(sandbox: &Sandbox) -> Result<String> {
-    let stage = Stage::new(sandbox)?;
-    let url = stage.protected.url();
-    let refusal = stage.add(&url, "demo__add")?;
+fn user_login(sandbox: &Sandbox) -> Result<String> {
+    let fixture = Fixture::new(sandbox)?;
+    let url = fixture.protected.url();
+    let refusal = fixture.add(&url, "demo__add")?;
     let advice = format!("trunkline login {url}");
     ensure!(refusal["outcome"] == "auth" && refusal.to_string().contains(&advice), "{refusal}");
-    stage.login(&[&url, "--scope", "mcp:read"])?;
-    stage.add_across_renewals(&url, "demo__add", "refresh_token")?;
-    sandbox.output("logout", stage.trunkline()?.args(["logout", &url]))?;
-    ensure!(stage.count("revoked")? == 1, "the provider revoked nothing");
-    ensure!(stage.add(&url, "demo__add")?["outcome"] == "auth", "a call passed after the logout");
-    stage.end("registered, signed in, refreshed twice from racing processes, and revoked")
+    fixture.login(&[&url, "--scope", "mcp:read"])?;
+    fixture.add_across_renewals(&url, "demo__add", "refresh_token")?;
+    sandbox.output("logout", fixture.trunkline()?.args(["logout", &url]))?;
+    ensure!(fixture.count("revoked")? == 1, "the provider revoked nothing");
+    ensure!(fixture.add(&url, "demo__add")?["outcome"] == "auth", "a call passed after the logout");
+    fixture.finish("registered, signed in, refreshed twice from racing processes, and revoked")
 }
 
 fn gateway_with_a_login(sandbox: &Sandbox) -> Result<String> {
-    let stage = Stage::new(sandbox)?;
-    let front = stage.front(
+    let fixture = Fixture::new(sandbox)?;
+    let front = fixture.front(
         r#"client_id = "by-hand"
 client_secret = "by-hand secret+/="
 grant = "authorization_code"
@@ -49,46 +44,43 @@ redirect_uri = "http://127.0.0.1:8976/callback""#,
     )?;
     let log = crate::workspace::read(sandbox.path("gateway.err"))?;
     ensure!(log.contains("needs a login: run `trunkline login far --"), "the log says:\n{log}");
-    stage.login(&["far"])?;
+    fixture.login(&["far"])?;
     let works =
-        || Ok((stage.add(&front.url(), "far__demo__add")?["outcome"] == "ok").then_some(()));
-    wait_for(PATIENCE, works)?.context("the gateway didn't pick the login up")?;
-    stage.add_across_renewals(&front.url(), "far__demo__add", "refresh_token")?;
+        || Ok((fixture.add(&front.url(), "far__demo__add")?["outcome"] == "ok").then_some(()));
+    wait_for(TIMEOUT, works)?.context("the gateway didn't pick the login up")?;
+    fixture.add_across_renewals(&front.url(), "far__demo__add", "refresh_token")?;
     front.stop()?;
-    stage.end(
+    fixture.finish(
         "a client registered by hand; the running gateway picked the login up and refreshed it",
     )
 }
 
-fn gateway_as_a_machine(sandbox: &Sandbox) -> Result<String> {
-    let stage = Stage::new(sandbox)?;
-    let front = stage.front("client_id = \"machine\"\nclient_secret = \"machine-secret\"")?;
-    stage.add_across_renewals(&front.url(), "far__demo__add", "client_credentials")?;
+fn client_credentials(sandbox: &Sandbox) -> Result<String> {
+    let fixture = Fixture::new(sandbox)?;
+    let front = fixture.front("client_id = \"machine\"\nclient_secret = \"machine-secret\"")?;
+    fixture.add_across_renewals(&front.url(), "far__demo__add", "client_credentials")?;
     front.stop()?;
-    stage.end("one gateway called another, and renewed its token twice")
+    fixture.finish("one gateway called another, and renewed its token twice")
 }
 
-struct Stage<'a> {
+/// The provider, and a gateway that requires its tokens.
+struct Fixture<'a> {
     sandbox: &'a Sandbox,
     provider: Process,
     protected: HttpServer,
 }
 
-impl<'a> Stage<'a> {
+impl<'a> Fixture<'a> {
     fn new(sandbox: &'a Sandbox) -> Result<Self> {
-        let address: SocketAddr = PROVIDER.parse()?;
-        let mut node = script("provider.ts")?;
-        node.args([&address.port().to_string(), LIFETIME]);
-        let mut provider = Process::start(&mut node, &sandbox.path("provider"))?;
-        provider.wait_for_listener(address)?;
-
-        let mut serve = built("trunkline")?;
+        let provider = oidc_provider(sandbox, TOKEN_SECONDS)?;
+        let mut serve = binary("trunkline")?;
         let command = json!(serve.get_program().to_str());
-        // In one lock with this `demo`, the front gateway's `demo__add` would pose as its `add`.
+        // In one lock with this `demo`, the front gateway's `demo__add` would be flagged as imitating
+        // its `add`.
         let config = format!(
             "[servers.demo]\ncommand = {command}\nargs = [\"sample\", \"demo\"]\n\
              [trust]\nlock = \"protected.lock\"\n\
-             [auth.oidc]\nissuer = \"http://{PROVIDER}\"\n"
+             [auth.oidc]\nissuer = \"{ISSUER}\"\n"
         );
         serve.args(["serve", "--state", "protected-state", "--config"]);
         serve.arg(sandbox.write("protected.toml", config)?);
@@ -100,14 +92,14 @@ impl<'a> Stage<'a> {
         let url = self.protected.url();
         let entry = format!(
             "[servers.far]\nurl = \"{url}\"\n[servers.far.oauth]\nscopes = [\"mcp:read\"]\n\
-             issuer = \"http://{PROVIDER}\"\n{oauth}"
+             issuer = \"{ISSUER}\"\n{oauth}"
         );
         self.sandbox.write("trunkline.toml", entry)?;
         self.sandbox.listen_until_ready(&mut self.sandbox.gateway()?)
     }
 
     fn trunkline(&self) -> Result<Command> {
-        let mut trunkline = built("trunkline")?;
+        let mut trunkline = binary("trunkline")?;
         trunkline.env("TRUNKLINE_STATE", self.sandbox.path("state"));
         Ok(trunkline)
     }
@@ -116,16 +108,16 @@ impl<'a> Stage<'a> {
         let mut command = self.trunkline()?;
         let mut login =
             Process::start(command.arg("login").args(args), &self.sandbox.path("login"))?;
-        let page = wait_for(PATIENCE, || {
-            let said = login.stderr()?;
+        let page = wait_for(TIMEOUT, || {
+            let stderr = login.stderr()?;
             ensure!(login.child.try_wait()?.is_none(), "login ended: {}", login.stderr()?);
             let page =
-                said.split_inclusive('\n').find(|it| it.contains("state=") && it.ends_with('\n'));
+                stderr.split_inclusive('\n').find(|it| it.contains("state=") && it.ends_with('\n'));
             Ok(page.map(|page| page.trim().to_owned()))
         })?;
         self.sandbox
             .output("browser", script("browser.ts")?.arg(page.context("login showed no page")?))?;
-        ensure!(login.wait(PATIENCE)?.success(), "login failed: {}", login.stderr()?);
+        ensure!(login.wait(TIMEOUT)?.success(), "login failed: {}", login.stderr()?);
         Ok(())
     }
 
@@ -141,7 +133,7 @@ impl<'a> Stage<'a> {
     /// Calls from four processes at a time until the provider has made `grant` twice more.
     fn add_across_renewals(&self, url: &str, tool: &str, grant: &str) -> Result<()> {
         let enough = self.count(grant)? + 2;
-        let renewed = wait_for(PATIENCE, || {
+        let renewed = wait_for(TIMEOUT, || {
             let calls = (0..4).map(|n| self.start_adding(&format!("call-{n}"), url, tool));
             for call in calls.collect::<Result<Vec<_>>>()? {
                 let report = report(call)?;
@@ -156,7 +148,7 @@ impl<'a> Stage<'a> {
         Ok(self.provider.stdout()?.lines().filter(|line| line.starts_with(event)).count())
     }
 
-    fn end(self, summary: &str) -> Result<String> {
+    fn finish(self, summary: &str) -> Result<String> {
         ensure!(self.count("refused")? == 0, "the provider says:\n{}", self.provider.stdout()?);
         self.protected.stop()?;
         self.provider.stop()?;
@@ -165,6 +157,6 @@ impl<'a> Stage<'a> {
 }
 
 fn report(mut call: Process) -> Result<Value> {
-    call.wait(PATIENCE)?;
+    call.wait(TIMEOUT)?;
     serde_json::from_str(&call.stdout()?).with_context(|| call.stderr().unwrap_or_default())
 }

@@ -1,7 +1,7 @@
-//! Where one check runs: a fresh directory, a clean environment, and namespaces of its own.
+//! Isolates one check in a fresh directory, a clean environment and its own namespaces.
 //!
 //! The network namespace has only loopback, since some peers listen on every interface and others
-//! would call home. In the process namespace a leaked process can't hide, and ends with the check.
+//! send telemetry. The process namespace shows a leaked process, and kills it with the check.
 
 use std::fs;
 use std::net::SocketAddr;
@@ -10,15 +10,16 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use serde_json::{Value, json};
 
 use crate::install;
 use crate::process::{self, Process, wait_for};
 use crate::workspace::{empty_dir, read, target};
 
-const CHECK_LIMIT: Duration = Duration::from_secs(300);
+const CHECK_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// How long a process that was told to end may take to do so.
-const EXIT_LIMIT: Duration = Duration::from_secs(10);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The shell stays as process 1, to reap orphans as a real system would.
 const INIT: &str = r#"ip link set lo up && "$@"; exit $?"#;
@@ -49,7 +50,7 @@ impl Sandbox {
             .env("PYTHONDONTWRITEBYTECODE", "1");
         let logs = format!("logs: {}", self.dir.display());
         let mut check = Process::start(&mut unshare, &self.path("check"))?;
-        let status = check.wait(CHECK_LIMIT).context(logs.clone())?;
+        let status = check.wait(CHECK_TIMEOUT).context(logs.clone())?;
         ensure!(status.success(), "{}{logs}", check.stderr()?);
         check.stdout()
     }
@@ -69,6 +70,17 @@ impl Sandbox {
         process::output(command, &self.path(log))
     }
 
+    /// Runs a command that must succeed, and parses its standard output.
+    pub(super) fn json(&self, log: &str, command: &mut Command) -> Result<Value> {
+        let output = self.output(log, command)?;
+        serde_json::from_str(&output).with_context(|| format!("{log} printed {output:.2000}"))
+    }
+
+    /// Runs a client script on a job, and returns its report.
+    pub(super) fn run_job(&self, log: &str, mut client: Command, job: Value) -> Result<Value> {
+        self.json(log, client.arg(self.write(&format!("{log}.json"), job)?))
+    }
+
     /// Starts one of Trunkline's servers on a free port.
     pub(super) fn listen(&self, log: &str, command: &mut Command) -> Result<HttpServer> {
         let mut process =
@@ -78,16 +90,16 @@ impl Sandbox {
 
     /// `trunkline serve`, with its state in the sandbox.
     pub(super) fn gateway(&self) -> Result<Command> {
-        let mut gateway = built("trunkline")?;
+        let mut gateway = binary("trunkline")?;
         gateway.args(["serve", "--state"]).arg(self.path("state"));
         Ok(gateway)
     }
 
     /// Starts a gateway on a free port, and waits until it has tried all its servers.
     pub(super) fn listen_until_ready(&self, gateway: &mut Command) -> Result<HttpServer> {
-        let mut server = self.listen("gateway", gateway)?;
-        server.process.wait_for_ready(server.address, "/readyz")?;
-        Ok(server)
+        gateway.args(["--listen", "127.0.0.1:0"]);
+        let (process, address) = Process::start_gateway(gateway, &self.path("gateway"))?;
+        Ok(HttpServer { process, address })
     }
 }
 
@@ -107,7 +119,7 @@ impl HttpServer {
 }
 
 /// One of the workspace's binaries.
-pub(super) fn built(name: &str) -> Result<Command> {
+pub(super) fn binary(name: &str) -> Result<Command> {
     Ok(Command::new(target("debug")?.join(name)))
 }
 
@@ -124,9 +136,15 @@ pub(super) fn argv(command: &Command) -> Vec<String> {
     words.map(|word| word.display().to_string()).collect()
 }
 
+/// A command as a server's entry in a client's configuration.
+pub(super) fn stdio_entry(command: &Command) -> Value {
+    let words = argv(command);
+    json!({ "command": words[0], "args": words[1..] })
+}
+
 /// Fails if the namespace holds any process but its shell and this one.
-pub(super) fn ensure_alone() -> Result<()> {
-    if wait_for(EXIT_LIMIT, || Ok(other_processes()?.is_empty().then_some(())))?.is_none() {
+pub(super) fn ensure_no_leaks() -> Result<()> {
+    if wait_for(EXIT_TIMEOUT, || Ok(other_processes()?.is_empty().then_some(())))?.is_none() {
         bail!("processes were left running:\n{}", other_processes()?.join("\n"));
     }
     Ok(())

@@ -2,15 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::process::Command;
 use std::{env, fs};
 
 use anyhow::{Result, ensure};
 use serde::Deserialize;
 
 use super::Check;
-use super::sandbox::Sandbox;
-use crate::install::{self, NODE_PEERS};
+use super::sandbox::{Sandbox, script};
 use crate::process;
 use crate::workspace::{cargo, empty_dir, target};
 
@@ -44,11 +42,10 @@ fn transcripts() -> Result<PathBuf> {
 }
 
 fn validate(sandbox: &Sandbox) -> Result<String> {
-    let mut node = Command::new(NODE_PEERS.program("node")?);
-    node.arg(install::typescript_dir()?.join("schemas.ts")).arg(transcripts()?);
+    let mut node = script("schemas.ts")?;
+    node.arg(transcripts()?);
     node.args(Some(target("transcripts")?.join("schemas")).filter(|schemas| schemas.exists()));
-    let Report { messages, faults } =
-        serde_json::from_str(&sandbox.output("validate", &mut node)?)?;
+    let Report { messages, faults } = serde_json::from_value(sandbox.json("validate", &mut node)?)?;
     let shown = faults.iter().take(5).cloned().collect::<Vec<_>>().join("\n");
     ensure!(faults.is_empty(), "{} values don't fit their schema:\n{shown}", faults.len());
     ensure!(messages.len() == REVISIONS, "not every revision was spoken: {messages:?}");

@@ -1,6 +1,6 @@
 //! The official TypeScript and Python clients call five public servers through one gateway, which
-//! is configured by a Claude Desktop file. They also call the samples, which has them check the
-//! SDK's derived schemas and answer its asks.
+//! is configured by a Claude Desktop file. They also call the samples, and so validate the SDK's
+//! derived schemas and answer its elicitations.
 
 use std::fs;
 use std::path::PathBuf;
@@ -11,88 +11,45 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Check;
-use super::sandbox::{Sandbox, argv, built};
-use crate::install::{self, NODE_PEERS, PYTHON_PEERS};
-use crate::workspace::source;
+use super::peers::{SDK_CLIENTS, SdkClient};
+use super::sandbox::{Sandbox, argv, binary, stdio_entry};
+use crate::era::{ERAS, Era};
+use crate::install::{NODE_PEERS, PYTHON_PEERS};
 
 const FILE_TEXT: &str = "Zürich → 東京, \"quoted\"\nand a second line";
 const COMMIT_SUBJECT: &str = "Lay the first cable";
 
-/// Makes the command that runs a client script.
-pub(super) type Script = fn() -> Result<Command>;
-
-#[derive(Clone, Copy)]
-struct Era {
-    name: &'static str,
-    revision: &'static str,
-}
-
-const ERAS: [Era; 2] = [
-    Era { name: "modern", revision: "2026-07-28" },
-    Era { name: "legacy", revision: "2025-11-25" },
-];
-
 pub(super) fn checks() -> Vec<Check> {
     let mut checks = Vec::new();
-    for (language, script) in [("typescript", typescript as Script), ("python", python)] {
+    for (language, client) in SDK_CLIENTS {
         for era in ERAS {
-            let mut check = |route, run: fn(&Sandbox, Script, Era) -> Result<String>| {
-                let name = format!("sdk/{language}/{}/{route}", era.name);
-                checks.push(Check::new(name, move |sandbox| run(sandbox, script, era)));
-            };
-            check("http", over_http);
-            check("stdio", over_stdio);
-            check("samples-http", samples_over_http);
-            check("samples-stdio", samples_over_stdio);
+            for route in ["http", "stdio", "samples-http", "samples-stdio"] {
+                let name = format!("sdk/{language}/{era}/{route}");
+                checks.push(Check::new(name, move |sandbox| run(sandbox, client, era, route)));
+            }
         }
     }
     checks
 }
 
-pub(crate) fn typescript() -> Result<Command> {
-    let mut node = Command::new(NODE_PEERS.program("node")?);
-    node.arg(install::typescript_dir()?.join("client.ts"));
-    Ok(node)
+fn run(sandbox: &Sandbox, client: SdkClient, era: Era, route: &str) -> Result<String> {
+    // With no configuration, the gateway serves the samples.
+    let mut serve = sandbox.gateway()?;
+    let calls = if route.starts_with("samples-") {
+        sample_calls(sandbox)?
+    } else {
+        serve.arg("--config").arg(desktop_config(sandbox)?);
+        public_calls(sandbox)
+    };
+    if route.ends_with("stdio") {
+        return make_calls(sandbox, client, era, stdio_entry(serve.arg("--stdio")), &calls);
+    }
+    let gateway = sandbox.listen_until_ready(&mut serve)?;
+    let summary = make_calls(sandbox, client, era, json!({ "url": gateway.url() }), &calls)?;
+    gateway.stop().map(|()| summary)
 }
 
-pub(crate) fn python() -> Result<Command> {
-    let mut python = Command::new(PYTHON_PEERS.program("python")?);
-    python.arg(source("interop/python/client.py"));
-    Ok(python)
-}
-
-fn over_http(sandbox: &Sandbox, script: Script, era: Era) -> Result<String> {
-    let config = desktop_config(sandbox)?;
-    let gateway = sandbox.listen_until_ready(sandbox.gateway()?.arg("--config").arg(config))?;
-    let server = json!({ "url": gateway.url() });
-    let summary = make_calls(sandbox, script, era, server, &public_calls(sandbox))?;
-    gateway.stop()?;
-    Ok(summary)
-}
-
-fn over_stdio(sandbox: &Sandbox, script: Script, era: Era) -> Result<String> {
-    let config = desktop_config(sandbox)?;
-    let gateway = argv(sandbox.gateway()?.args(["--stdio", "--config"]).arg(config));
-    let server = json!({ "command": gateway[0], "args": gateway[1..] });
-    make_calls(sandbox, script, era, server, &public_calls(sandbox))
-}
-
-// With no configuration, the gateway serves the samples.
-fn samples_over_http(sandbox: &Sandbox, script: Script, era: Era) -> Result<String> {
-    let gateway = sandbox.listen_until_ready(&mut sandbox.gateway()?)?;
-    let server = json!({ "url": gateway.url() });
-    let summary = make_calls(sandbox, script, era, server, &sample_calls(sandbox)?)?;
-    gateway.stop()?;
-    Ok(summary)
-}
-
-fn samples_over_stdio(sandbox: &Sandbox, script: Script, era: Era) -> Result<String> {
-    let gateway = argv(sandbox.gateway()?.arg("--stdio"));
-    let server = json!({ "command": gateway[0], "args": gateway[1..] });
-    make_calls(sandbox, script, era, server, &sample_calls(sandbox)?)
-}
-
-/// Writes the file, and what its servers serve.
+/// Writes a Claude Desktop file for the five public servers, and the repository that they serve.
 pub(super) fn desktop_config(sandbox: &Sandbox) -> Result<PathBuf> {
     let repository = sandbox.path("repository");
     fs::create_dir(&repository)?;
@@ -152,11 +109,10 @@ fn public_calls(sandbox: &Sandbox) -> Vec<Call> {
 fn sample_calls(sandbox: &Sandbox) -> Result<Vec<Call>> {
     // The handle comes from another instance of `desk`, which shares the gateway's state.
     let desk =
-        argv(built("trunkline")?.args(["sample", "desk", "--state"]).arg(sandbox.path("state")));
-    let mut diagnose = built("trunkline")?;
+        argv(binary("trunkline")?.args(["sample", "desk", "--state"]).arg(sandbox.path("state")));
+    let mut diagnose = binary("trunkline")?;
     diagnose.args(["call", "start_diagnosis", "host=laptop-42", "--json", "--"]).args(desk);
-    let mut report: Value = serde_json::from_str(&sandbox.output("diagnose", &mut diagnose)?)?;
-    let handle = report["result"]["structuredContent"].take();
+    let handle = sandbox.json("diagnose", &mut diagnose)?["result"]["structuredContent"].take();
 
     let call = |name, arguments, expected| Call { name, arguments, expected };
     Ok(vec![
@@ -179,22 +135,17 @@ struct Report {
 
 fn make_calls(
     sandbox: &Sandbox,
-    script: Script,
+    client: SdkClient,
     era: Era,
     server: Value,
     calls: &[Call],
 ) -> Result<String> {
     let answer = json!({ "approve": true });
-    let job = json!({ "era": era.name, "server": server, "calls": calls, "answer": answer });
-    let output = sandbox.output("client", script()?.arg(sandbox.write("job.json", job)?))?;
+    let job = json!({ "era": era.to_string(), "server": server, "calls": calls, "answer": answer });
     let Report { protocol_version, tools, results } =
-        serde_json::from_str(&output).context("reading the client's report")?;
-
-    ensure!(
-        protocol_version == era.revision,
-        "negotiated {protocol_version}, not {}",
-        era.revision
-    );
+        serde_json::from_value(sandbox.run_job("client", client()?, job)?)?;
+    let expected = era.revision();
+    ensure!(protocol_version == expected, "negotiated {protocol_version}, not {expected}");
     ensure!(results.len() == calls.len(), "{} results of {} calls", results.len(), calls.len());
     for (Call { name, expected, .. }, result) in calls.iter().zip(&results) {
         ensure!(tools.iter().any(|tool| tool == name), "{name} is not among {tools:?}");

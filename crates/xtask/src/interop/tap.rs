@@ -5,16 +5,16 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use super::agents::{add, launch};
-use super::sandbox::{Sandbox, argv, built};
-use super::sdks::{Script, python, typescript};
+use super::agents::{add, stdio_target};
+use super::peers::{SDK_CLIENTS, SdkClient};
+use super::sandbox::{Sandbox, argv, binary, stdio_entry};
 use super::{Check, ensure_text};
 use crate::install::{NODE_PEERS, PYTHON_PEERS};
 
 const TRACE: &str = "trace.jsonl";
 
 /// A public server, and a call to it that works.
-struct Peer {
+struct PublicServer {
     server: Command,
     tool: &'static str,
     arguments: Value,
@@ -24,10 +24,11 @@ struct Peer {
 
 pub(super) fn checks() -> Vec<Check> {
     let mut checks = Vec::new();
-    for (client, script) in [("typescript", typescript as Script), ("python", python)] {
+    for (client, script) in SDK_CLIENTS {
         for (server, peer) in [("everything", everything as fn() -> _), ("time", time)] {
             let name = format!("tap/{client}/{server}");
-            checks.push(Check::new(name, move |sandbox| mistakes(sandbox, script, peer()?)));
+            checks
+                .push(Check::new(name, move |sandbox| record_and_replay(sandbox, script, peer()?)));
         }
     }
     checks
@@ -41,8 +42,8 @@ pub(super) fn agent_checks() -> Vec<Check> {
 }
 
 /// Built on the TypeScript SDK.
-fn everything() -> Result<Peer> {
-    Ok(Peer {
+fn everything() -> Result<PublicServer> {
+    Ok(PublicServer {
         server: Command::new(NODE_PEERS.program("mcp-server-everything")?),
         tool: "get-sum",
         arguments: json!({ "a": 19, "b": 23 }),
@@ -52,8 +53,8 @@ fn everything() -> Result<Peer> {
 }
 
 /// Built on the Python SDK.
-fn time() -> Result<Peer> {
-    Ok(Peer {
+fn time() -> Result<PublicServer> {
+    Ok(PublicServer {
         server: Command::new(PYTHON_PEERS.program("mcp-server-time")?),
         tool: "convert_time",
         arguments: json!({ "source_timezone": "UTC", "time": "12:00", "target_timezone": "Asia/Tokyo" }),
@@ -62,18 +63,16 @@ fn time() -> Result<Peer> {
     })
 }
 
-fn mistakes(sandbox: &Sandbox, script: Script, peer: Peer) -> Result<String> {
+fn record_and_replay(sandbox: &Sandbox, script: SdkClient, peer: PublicServer) -> Result<String> {
     let calls = json!([
         { "name": peer.tool, "arguments": peer.arguments },
         { "name": "no_such_tool", "arguments": {} },
         { "name": peer.tool, "arguments": peer.bad_arguments },
     ]);
     let results = |log: &str, server: &Command| -> Result<Value> {
-        let words = argv(server);
-        let server = json!({ "command": words[0], "args": words[1..] });
+        let server = stdio_entry(server);
         let job = json!({ "era": "modern", "server": server, "calls": calls, "answer": {} });
-        let output = sandbox.output(log, script()?.arg(sandbox.write("job.json", job)?))?;
-        Ok(serde_json::from_str::<Value>(&output)?["results"].take())
+        Ok(sandbox.run_job(log, script()?, job)?["results"].take())
     };
     let recorded = results("client", tap(sandbox)?.arg("--").args(argv(&peer.server)))?;
     ensure_text(&recorded[0], peer.expected)?;
@@ -82,8 +81,11 @@ fn mistakes(sandbox: &Sandbox, script: Script, peer: Peer) -> Result<String> {
     ensure!(explained.len() == 3, "explain shows {explained:?} for three calls");
     let mut verdicts = Vec::new();
     for (call, right) in explained.iter().zip(["ok", "unknown_tool", "invalid_arguments"]) {
-        let admits = right != "ok" && call["outcome"] != "ok" && call["doubt"].is_string();
-        ensure!(call["outcome"] == right || admits, "expected {right}, but explain says {call}");
+        let is_uncertain = right != "ok" && call["outcome"] != "ok" && call["doubt"].is_string();
+        ensure!(
+            call["outcome"] == right || is_uncertain,
+            "expected {right}, but explain says {call}"
+        );
         verdicts.push(if call["outcome"] == right { right } else { "uncertain" });
     }
 
@@ -98,14 +100,14 @@ fn mistakes(sandbox: &Sandbox, script: Script, peer: Peer) -> Result<String> {
 }
 
 fn claude_on_stdio(sandbox: &Sandbox) -> Result<String> {
-    let demo = argv(built("trunkline")?.args(["sample", "demo"]));
-    let live = add(sandbox, "claude", "add", launch(tap(sandbox)?.arg("--").args(demo)))?;
+    let demo = argv(binary("trunkline")?.args(["sample", "demo"]));
+    let live = add(sandbox, "claude", "add", stdio_target(tap(sandbox)?.arg("--").args(demo)))?;
     ensure_add_was_ok(sandbox)?;
-    the_same(live, &add(sandbox, "claude", "add", launch(&replay(sandbox)?))?)
+    ensure_same(live, &add(sandbox, "claude", "add", stdio_target(&replay(sandbox)?))?)
 }
 
 fn claude_on_http(sandbox: &Sandbox) -> Result<String> {
-    let demo = sandbox.listen("demo", built("trunkline")?.args(["sample", "demo"]))?;
+    let demo = sandbox.listen("demo", binary("trunkline")?.args(["sample", "demo"]))?;
     let tap = sandbox.listen("tap", tap(sandbox)?.args(["--url", &demo.url()]))?;
     let live = add(sandbox, "claude", "add", vec!["--url".into(), tap.url()])?;
     tap.stop()?;
@@ -114,10 +116,10 @@ fn claude_on_http(sandbox: &Sandbox) -> Result<String> {
     let replay = sandbox.listen("replay", &mut replay(sandbox)?)?;
     let replayed = add(sandbox, "claude", "add", vec!["--url".into(), replay.url()])?;
     replay.stop()?;
-    the_same(live, &replayed)
+    ensure_same(live, &replayed)
 }
 
-fn the_same(live: String, replayed: &str) -> Result<String> {
+fn ensure_same(live: String, replayed: &str) -> Result<String> {
     ensure!(live == replayed, "through tap {live}, but from replay {replayed}");
     Ok(live + ", through tap and from replay")
 }
@@ -133,7 +135,7 @@ fn ensure_add_was_ok(sandbox: &Sandbox) -> Result<()> {
 fn explained_calls(sandbox: &Sandbox) -> Result<Vec<Value>> {
     // Its exit status says whether the calls failed, and some are meant to.
     let output =
-        built("trunkline")?.args(["explain", "--json"]).arg(sandbox.path(TRACE)).output()?;
+        binary("trunkline")?.args(["explain", "--json"]).arg(sandbox.path(TRACE)).output()?;
     let report: Value = serde_json::from_slice(&output.stdout)
         .with_context(|| format!("explain: {}", String::from_utf8_lossy(&output.stderr)))?;
     sandbox.write("explain.json", &report)?;
@@ -142,13 +144,13 @@ fn explained_calls(sandbox: &Sandbox) -> Result<Vec<Value>> {
 }
 
 fn tap(sandbox: &Sandbox) -> Result<Command> {
-    let mut tap = built("trunkline")?;
+    let mut tap = binary("trunkline")?;
     tap.args(["tap", "--trace"]).arg(sandbox.path(TRACE));
     Ok(tap)
 }
 
 fn replay(sandbox: &Sandbox) -> Result<Command> {
-    let mut replay = built("trunkline")?;
+    let mut replay = binary("trunkline")?;
     replay.arg("replay").arg(sandbox.path(TRACE));
     Ok(replay)
 }

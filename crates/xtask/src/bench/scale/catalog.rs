@@ -4,42 +4,41 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use super::peak_mib;
 use crate::bench::client::Client;
-use crate::bench::gateway::Plan;
+use crate::bench::gateway::GatewaySetup;
 use crate::bench::load::Load;
+use crate::bench::proc_stats::cpu_time;
 use crate::bench::report::{median, millis};
-use crate::bench::stage::Stage;
-use crate::bench::usage::cpu_time;
-use crate::bench::work::Work;
+use crate::bench::testbed::Testbed;
+use crate::bench::workload::Workload;
 
 const SERVERS: [usize; 3] = [10, 30, 100];
-const TOOLS_OF_A_SERVER: usize = 50;
+const TOOLS_PER_SERVER: usize = 50;
 const ROUNDS: usize = 3;
 const LISTS: usize = 5;
-const CALLING: Duration = Duration::from_secs(1);
-/// How far above proportion a figure may grow. From 10 servers to 100, a square would be at 10.
+const LOAD_DURATION: Duration = Duration::from_secs(1);
+/// How much faster than the catalog a figure may grow. Quadratic growth would reach 10.
 const TOLERANCE: f64 = 1.5;
 const FIGURES: [&str; 5] = ["ready ms", "first list ms", "list ms", "call CPU µs", "peak MiB"];
 
 type Figures = [f64; FIGURES.len()];
 
-pub(super) fn measure(stage: &Stage, divisor: usize) -> Result<()> {
+pub(super) fn measure(testbed: &Testbed, divisor: usize) -> Result<()> {
     println!("  servers  tools{}", FIGURES.map(|name| format!("{name:>15}")).concat());
     let mut smallest = None;
     let mut too_steep = Vec::new();
     for servers in SERVERS {
-        let rounds = (0..ROUNDS.div_ceil(divisor)).map(|_| round(stage, servers));
+        let rounds = (0..ROUNDS.div_ceil(divisor)).map(|_| round(testbed, servers));
         let rounds = rounds.collect::<Result<Vec<_>>>()?;
         let figures: Figures =
             std::array::from_fn(|index| median(rounds.iter().map(|round| round[index]).collect()));
         let row = figures.map(|figure| format!("{figure:>15.1}")).concat();
-        println!("  {servers:>7} {:>6}{row}", servers * TOOLS_OF_A_SERVER);
+        println!("  {servers:>7} {:>6}{row}", servers * TOOLS_PER_SERVER);
 
-        let most_growth = TOLERANCE * servers as f64 / SERVERS[0] as f64;
+        let max_growth = TOLERANCE * servers as f64 / SERVERS[0] as f64;
         let pairs = smallest.get_or_insert(figures).iter().zip(figures);
         for (name, (small, large)) in FIGURES.iter().zip(pairs) {
-            if large > small * most_growth {
+            if large > small * max_growth {
                 too_steep.push(format!("{name} at {servers} servers"));
             }
         }
@@ -48,20 +47,20 @@ pub(super) fn measure(stage: &Stage, divisor: usize) -> Result<()> {
     Ok(())
 }
 
-fn round(stage: &Stage, servers: usize) -> Result<Figures> {
-    let plan = Plan { servers, ..Plan::guarded(TOOLS_OF_A_SERVER - 2) };
-    let (mut gateway, ready) = plan.start_timed(stage)?;
+fn round(testbed: &Testbed, servers: usize) -> Result<Figures> {
+    let setup = GatewaySetup { servers, ..GatewaySetup::guarded(TOOLS_PER_SERVER - 2) };
+    let (mut gateway, ready) = setup.start_timed(testbed)?;
 
-    let list = Work::list(servers * TOOLS_OF_A_SERVER);
+    let list = Workload::list(servers * TOOLS_PER_SERVER);
     let first_list = millis(Client::time(&gateway, &list)?);
     let lists = (0..LISTS).map(|_| Client::time(&gateway, &list).map(millis));
     let list = median(lists.collect::<Result<_>>()?);
 
-    let (add, pid) = (Work::add(), gateway.process.child.id());
+    let (add, pid) = (Workload::add(), gateway.pid());
     let mut load = Load::connect(&mut gateway, &add)?;
     load.run(Duration::ZERO)?;
     let before = cpu_time(pid)?;
-    let calls = load.run(CALLING)?.latencies.len();
+    let calls = load.run(LOAD_DURATION)?.latencies.len();
     let call = millis(cpu_time(pid)? - before) * 1e3 / calls as f64;
-    Ok([millis(ready), first_list, list, call, peak_mib(&gateway)?])
+    Ok([millis(ready), first_list, list, call, gateway.peak_mib()?])
 }

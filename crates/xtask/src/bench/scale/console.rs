@@ -5,36 +5,37 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 
 use crate::bench::client::Client;
-use crate::bench::gateway::Plan;
+use crate::bench::gateway::GatewaySetup;
 use crate::bench::load::Load;
 use crate::bench::report::{median, millis};
 use crate::bench::server::Server;
-use crate::bench::stage::Stage;
-use crate::bench::work::Work;
-use crate::process::{PATIENCE, wait_for};
+use crate::bench::testbed::Testbed;
+use crate::bench::workload::Workload;
+use crate::http;
+use crate::process::{TIMEOUT, wait_for};
 
-/// A call leaves two: its intent and its outcome.
+/// The short log and the long one. A call writes two records: its intent and its outcome.
 const RECORDS: [usize; 2] = [1_000, 1_000_000];
 const CALLS_PAGE: &str = "/console/calls";
 const OVERVIEW: &str = "/console";
-const ROWS_OF_A_PAGE: usize = 50;
+const ROWS_PER_PAGE: usize = 50;
 const LATER_VIEWS: usize = 51;
-const MOST_RATIO: f64 = 3.0;
-const LONGEST_FIRST_VIEW: Duration = Duration::from_secs(1);
+const MAX_RATIO: f64 = 3.0;
+const MAX_FIRST_VIEW: Duration = Duration::from_secs(1);
 
-pub(super) fn measure(stage: &Stage, divisor: usize) -> Result<()> {
-    let short = later_views(stage, RECORDS[0])?;
-    let long = later_views(stage, RECORDS[1] / divisor)?;
+pub(super) fn measure(testbed: &Testbed, divisor: usize) -> Result<()> {
+    let short = later_views(testbed, RECORDS[0])?;
+    let long = later_views(testbed, RECORDS[1] / divisor)?;
     for (page, (short, long)) in [CALLS_PAGE, OVERVIEW].iter().zip(short.iter().zip(long)) {
         println!("  {page} takes {:.2} times as long with the long log", long / short);
-        ensure!(long <= short * MOST_RATIO, "{page} is past the bound of {MOST_RATIO} times");
+        ensure!(long <= short * MAX_RATIO, "{page} is past the bound of {MAX_RATIO} times");
     }
     Ok(())
 }
 
 /// The median milliseconds of each page, on a gateway whose own calls have left that many records.
-fn later_views(stage: &Stage, records: usize) -> Result<[f64; 2]> {
-    let (mut gateway, work) = (Plan::guarded(0).start(stage)?, Work::add());
+fn later_views(testbed: &Testbed, records: usize) -> Result<[f64; 2]> {
+    let (mut gateway, work) = (GatewaySetup::guarded(0).start(testbed)?, Workload::add());
     let (mut load, mut calls) = (Load::connect(&mut gateway, &work)?, 0);
     while calls * 2 < records {
         calls += load.run(Duration::ZERO)?.latencies.len();
@@ -42,7 +43,7 @@ fn later_views(stage: &Stage, records: usize) -> Result<[f64; 2]> {
     println!("  {} records", calls * 2);
     let browser = Browser::signed_in(&gateway)?;
 
-    let is_full = |page: &str| page.matches(r#"<tr class="linked""#).count() == ROWS_OF_A_PAGE;
+    let is_full = |page: &str| page.matches(r#"<tr class="linked""#).count() == ROWS_PER_PAGE;
     let counts_all = |page: &str| {
         page.replace(',', "").contains(&format!(r#"<b class="figure">{calls}</b>"#))
             && !page.contains("data-unfinished")
@@ -58,21 +59,16 @@ struct Browser<'a> {
 impl<'a> Browser<'a> {
     fn signed_in(gateway: &'a Server) -> Result<Self> {
         let form = format!("token={}", gateway.token.as_ref().context("the gateway has no token")?);
-        let request = format!(
-            "POST /console/sign-in HTTP/1.1\r\nHost: {}\r\nConnection: close\r\n\
-             Content-Type: application/x-www-form-urlencoded\r\nContent-Length: {}\r\n\r\n{form}",
-            gateway.address()?,
-            form.len(),
-        );
-        let mut client = Client::sending(gateway, request.as_bytes())?;
-        client.expect("set-cookie: ").context("signing in")?;
-        Ok(Self { gateway, cookie: String::from_utf8(client.expect(";")?)? })
+        let headers = [("Content-Type", "application/x-www-form-urlencoded")];
+        let response = http::send(gateway.address()?, "POST /console/sign-in", &headers, &form)?;
+        let cookie = response.header("Set-Cookie").and_then(|it| it.split(';').next());
+        Ok(Self { gateway, cookie: cookie.context("signing in gave no cookie")?.into() })
     }
 
-    /// Looks until the page is complete, and returns the median milliseconds of the views after that.
+    /// Reloads until the page is complete, and returns the median milliseconds of later views.
     fn time(&self, path: &str, is_complete: impl Fn(&str) -> bool) -> Result<f64> {
         let (start, mut first) = (Instant::now(), None);
-        let complete = wait_for(PATIENCE, || {
+        let complete = wait_for(TIMEOUT, || {
             let (page, time) = self.view(path)?;
             first.get_or_insert(time);
             Ok(is_complete(&page).then(|| start.elapsed()))
@@ -88,10 +84,7 @@ impl<'a> Browser<'a> {
         println!(
             "    {path}: first view {first:.1?}, complete in {complete:.1?}, later {later:.2} ms"
         );
-        ensure!(
-            first < LONGEST_FIRST_VIEW,
-            "the first view of {path} took over {LONGEST_FIRST_VIEW:?}"
-        );
+        ensure!(first < MAX_FIRST_VIEW, "the first view of {path} took over {MAX_FIRST_VIEW:?}");
         Ok(later)
     }
 

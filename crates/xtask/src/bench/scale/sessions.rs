@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::bench::client::Client;
 use crate::bench::server::Server;
-use crate::bench::stage::{Stage, Transport};
+use crate::bench::testbed::{Testbed, Transport};
 use crate::install::{self, NODE_PEERS};
 use crate::workspace::{empty_dir, read};
 
@@ -21,28 +21,28 @@ const DIRECT_CALLS: usize = 10;
 const MIN_CALLS: usize = 100;
 /// For sessions that have no stream and are never deleted.
 const MAX_PROCESSES: usize = 16;
-/// What the server's answer holds.
+/// Text that a correct answer contains.
 const GRAPH: &str = "entities";
 
 #[derive(Clone, Copy)]
-enum Habit {
+enum SessionUse {
     OneSession,
     Deletes,
     Abandons,
 }
 
-pub(super) fn measure(stage: &Stage, divisor: usize) -> Result<()> {
+pub(super) fn measure(testbed: &Testbed, divisor: usize) -> Result<()> {
     NODE_PEERS.install()?;
     let calls = CALLS.div_ceil(divisor).max(MIN_CALLS);
     let direct_calls = DIRECT_CALLS.div_ceil(divisor);
-    let direct = mean(direct_calls, || call_directly(stage))?;
+    let direct = mean(direct_calls, || call_directly(testbed))?;
     println!("  directly, a process for each call: {direct:.1?} a call");
-    let (long, _) = through_gateway(stage, Habit::OneSession, calls)?;
+    let (long, _) = through_gateway(testbed, SessionUse::OneSession, calls)?;
     println!("  one session: {long:.1?} a call");
-    for (habit, label, max) in
-        [(Habit::Deletes, "with", 1), (Habit::Abandons, "without", MAX_PROCESSES)]
+    for (usage, label, max) in
+        [(SessionUse::Deletes, "with", 1), (SessionUse::Abandons, "without", MAX_PROCESSES)]
     {
-        let (each, processes) = through_gateway(stage, habit, calls)?;
+        let (each, processes) = through_gateway(testbed, usage, calls)?;
         let (to_long, to_direct) = (each.div_duration_f64(long), each.div_duration_f64(direct));
         println!(
             "  a session for each call, {label} DELETE: {each:.1?} a call, {to_long:.1} times one \
@@ -55,29 +55,28 @@ pub(super) fn measure(stage: &Stage, divisor: usize) -> Result<()> {
 }
 
 /// The mean time of a call, and how many processes were started.
-fn through_gateway(stage: &Stage, habit: Habit, calls: usize) -> Result<(Duration, usize)> {
-    empty_dir(&stage.path("gateway"))?;
-    let (config, starts) = (stage.path("gateway/trunkline.toml"), stage.path("gateway/starts"));
+fn through_gateway(
+    testbed: &Testbed,
+    usage: SessionUse,
+    calls: usize,
+) -> Result<(Duration, usize)> {
+    empty_dir(&testbed.path("gateway"))?;
+    let (config, starts) = (testbed.path("gateway/trunkline.toml"), testbed.path("gateway/starts"));
     let args = json!(["-c", "echo >> \"$0\"; exec \"$1\"", starts, program()?]);
     fs::write(
         &config,
         format!("[servers.memory]\ncommand = \"sh\"\nargs = {args}\nprefix = \"\""),
     )?;
-    let mut serve = stage.both_cores().trunkline()?;
-    serve.args(["serve", "--listen", "127.0.0.1:0", "--config"]).arg(config);
-    serve.arg("--state").arg(stage.path("gateway/state"));
-    let mut gateway = stage.start("serve", with_node(&mut serve)?, Transport::Http)?;
-    let address = gateway.address()?;
-    gateway.process.wait_for_ready(address, "/readyz")?;
+    let gateway = testbed.serve(with_node(&mut testbed.both_cores().trunkline()?)?, &config)?;
 
     let mut kept = None;
     let each = mean(calls, || {
         let session = kept.take().map_or_else(|| open(&gateway), Ok)?;
         send(&gateway, "POST", &session, &call().to_string())?.expect(GRAPH)?;
-        match habit {
-            Habit::OneSession => kept = Some(session),
-            Habit::Deletes => drop(send(&gateway, "DELETE", &session, "")?.expect(" 200 ")?),
-            Habit::Abandons => {}
+        match usage {
+            SessionUse::OneSession => kept = Some(session),
+            SessionUse::Deletes => drop(send(&gateway, "DELETE", &session, "")?.expect(" 200 ")?),
+            SessionUse::Abandons => {}
         }
         Ok(())
     })?;
@@ -101,12 +100,12 @@ fn send(gateway: &Server, method: &str, session: &str, body: &str) -> Result<Cli
          {session}Content-Length: {}\r\n\r\n{body}",
         body.len()
     );
-    Client::sending(gateway, request.as_bytes())
+    Client::connect_and_send(gateway, request.as_bytes())
 }
 
-fn call_directly(stage: &Stage) -> Result<()> {
-    let mut command = stage.both_cores().command(program()?);
-    let mut server = stage.start("memory", with_node(&mut command)?, Transport::Stdio)?;
+fn call_directly(testbed: &Testbed) -> Result<()> {
+    let mut command = testbed.both_cores().command(program()?);
+    let mut server = testbed.start("memory", with_node(&mut command)?, Transport::Stdio)?;
     let child = &mut server.process.child;
     let (mut input, output) = child.stdin.take().zip(child.stdout.take()).context("no pipes")?;
     let (mut lines, [initialize, initialized]) = (BufReader::new(output).lines(), handshake());

@@ -6,33 +6,32 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-use super::{peak_mib, resident_mib};
 use crate::bench::client::Client;
 use crate::bench::framing::Framing;
-use crate::bench::gateway::{POLICY_FILE, Plan};
-use crate::bench::stage::Stage;
-use crate::bench::usage::cpu_time;
-use crate::bench::work::Work;
+use crate::bench::gateway::{GatewaySetup, POLICY_FILE};
+use crate::bench::proc_stats::{cpu_time, memory_mib};
+use crate::bench::testbed::Testbed;
+use crate::bench::workload::Workload;
 
 const STREAMS: usize = 10_000;
 const TOOLS: usize = 500;
-const MOST_MIB: f64 = 300.0;
+const MAX_MIB: f64 = 300.0;
 const OPENED_AT_ONCE: usize = 500;
 const IDLE: Duration = Duration::from_secs(3);
 const HIDE_A_TOOL: &str = "forbid (principal, action, resource == Tool::\"demo/echo\");\n";
 
-pub(super) fn measure(stage: &Stage, divisor: usize) -> Result<()> {
+pub(super) fn measure(testbed: &Testbed, divisor: usize) -> Result<()> {
     let count = STREAMS.div_ceil(divisor);
-    let gateway = Plan::guarded(TOOLS - 2).start(stage)?;
-    Client::time(&gateway, &Work::list(TOOLS))?;
-    let before = resident_mib(&gateway)?;
+    let gateway = GatewaySetup::guarded(TOOLS - 2).start(testbed)?;
+    Client::time(&gateway, &Workload::list(TOOLS))?;
+    let before = memory_mib(gateway.pid(), "VmRSS")?;
 
-    let request = Framing::to(&gateway, &Work::listen()).one_request()?;
+    let request = Framing::to(&gateway, &Workload::listen()).one_request()?;
     let (start, mut streams) = (Instant::now(), Vec::new());
     while streams.len() < count {
         let first = streams.len();
         for _ in first..count.min(first + OPENED_AT_ONCE) {
-            streams.push(Client::sending(&gateway, &request)?);
+            streams.push(Client::connect_and_send(&gateway, &request)?);
         }
         for stream in &mut streams[first..] {
             stream.expect("notifications/subscriptions/acknowledged")?;
@@ -40,26 +39,26 @@ pub(super) fn measure(stage: &Stage, divisor: usize) -> Result<()> {
     }
     println!("  {count} streams acknowledged in {:.2?}", start.elapsed());
 
-    let cpu_before = cpu_time(gateway.process.child.id())?;
+    let cpu_before = cpu_time(gateway.pid())?;
     std::thread::sleep(IDLE);
-    let idle = (cpu_time(gateway.process.child.id())? - cpu_before).div_duration_f64(IDLE);
+    let idle = (cpu_time(gateway.pid())? - cpu_before).div_duration_f64(IDLE);
     println!("  {:.1}% of a core while they are idle", idle * 100.0);
 
     let start = Instant::now();
     File::options()
         .append(true)
-        .open(stage.path(POLICY_FILE))?
+        .open(testbed.path(POLICY_FILE))?
         .write_all(HIDE_A_TOOL.as_bytes())?;
     for stream in &mut streams {
         stream.expect("notifications/tools/list_changed")?;
     }
     println!("  all told of a change {:.2?} after the policy was edited", start.elapsed());
-    Client::time(&gateway, &Work::list(TOOLS - 1))?;
+    Client::time(&gateway, &Workload::list(TOOLS - 1))?;
 
-    let peak = peak_mib(&gateway)?;
+    let peak = gateway.peak_mib()?;
     let each = (peak - before) / count as f64;
     println!("  {before:.1} MiB before, {peak:.1} MiB at the peak, {:.1} KiB each", each * 1024.0);
     let all = before + each * STREAMS as f64;
-    ensure!(all < MOST_MIB, "{STREAMS} streams take {all:.0} MiB, and the bound is {MOST_MIB}");
+    ensure!(all < MAX_MIB, "{STREAMS} streams take {all:.0} MiB, and the bound is {MAX_MIB}");
     Ok(())
 }

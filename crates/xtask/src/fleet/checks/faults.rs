@@ -1,6 +1,6 @@
 //! Restarts, reloads and crashes under load.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::fs;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -9,95 +9,91 @@ use anyhow::{Context, Result, ensure};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::fleet::client::Era;
+use crate::era::Era;
+use crate::fleet::client::Client;
+use crate::fleet::cluster::tools::{DIAGNOSE, RESET};
+use crate::fleet::cluster::{CONFIG, CheckEnv, Fleet, Instance, STATE_DIRS};
 use crate::fleet::load::{self, Call};
-use crate::fleet::stage::tools::{DIAGNOSE, RESET};
-use crate::fleet::stage::{CONFIG, Fleet, Instance, LOGS, Site};
-use crate::process::{PATIENCE, wait_for};
 use crate::workspace::{read, target};
 
-pub(super) fn rolling_restart(site: &Site<'_>, desks: Era) -> Result<String> {
-    let mut fleet = Fleet::start(site, desks)?;
+pub(super) fn rolling_restart(env: &CheckEnv, desks: Era) -> Result<String> {
+    let mut fleet = Fleet::start(env, desks)?;
     let ((), calls) = load::during(&mut fleet, |fleet, load| {
         for gateway in &mut fleet.gateways {
             gateway.stop()?;
-            load.go_on()?;
+            load.wait_for_progress()?;
             gateway.launch()?;
             gateway.wait_for_ready()?;
-            load.go_on()?;
+            load.wait_for_progress()?;
         }
         for desk in &mut fleet.desks {
             desk.stop()?;
-            load.go_on()?;
+            load.wait_for_progress()?;
             desk.launch()?;
             desk.wait_for_listener()?;
-            load.go_on()?;
+            load.wait_for_progress()?;
         }
         Ok(())
     })?;
-    judge(&fleet, &calls, |_| Ok(false))
+    verify_calls(&fleet, &calls, |_| Ok(false))
 }
 
 /// Adds a server and takes it away again, which shows that each gateway has reloaded.
-pub(super) fn reload(site: &Site<'_>, desks: Era) -> Result<String> {
-    let mut fleet = Fleet::start(site, desks)?;
-    let original = read(site.dir.join(CONFIG))?;
+pub(super) fn reload(env: &CheckEnv, desks: Era) -> Result<String> {
+    let mut fleet = Fleet::start(env, desks)?;
+    let original = read(env.dir.join(CONFIG))?;
     let program = json!(target("debug/trunkline")?);
     let demo = format!("[servers.demo]\ncommand = {program}\nargs = [\"sample\", \"demo\"]\n");
     fleet.edit_config(|config| config + &demo)?;
-    fleet.operate(&["trust", "approve", "demo"])?;
+    fleet.run_command(&["trust", "approve", "demo"])?;
     let token = fleet.token("eve", "sales")?;
     let ((), calls) = load::during(&mut fleet, |fleet, load| {
         for has_demo in [true, false] {
             fleet.gateways.iter_mut().try_for_each(|gateway| gateway.signal(Signal::HUP))?;
-            let mut reloaded = BTreeSet::new();
-            let everywhere = wait_for(PATIENCE, || {
-                let mut client = fleet.client(Era::Modern, &token)?;
-                if client.tools()?.iter().any(|tool| tool == "demo__add") == has_demo {
-                    reloaded.extend(fleet.nginx.gateways_of(&client.sent)?);
-                }
-                Ok((reloaded.len() == 3).then_some(()))
-            });
-            everywhere?.with_context(|| format!("only gateways {reloaded:?} reloaded"))?;
-            load.go_on()?;
+            let has_reloaded = |client: &mut Client| {
+                Ok(client.tools()?.iter().any(|tool| tool == "demo__add") == has_demo)
+            };
+            fleet.wait_for_all_gateways(&mut fleet.client(Era::Modern, &token)?, has_reloaded)?;
+            load.wait_for_progress()?;
             fleet.edit_config(|_| original.clone())?;
         }
         Ok(())
     })?;
-    judge(&fleet, &calls, |_| Ok(false))
+    verify_calls(&fleet, &calls, |_| Ok(false))
 }
 
-pub(super) fn kill_gateway(site: &Site<'_>, desks: Era) -> Result<String> {
-    let mut fleet = Fleet::start(site, desks)?;
+pub(super) fn kill_gateway(env: &CheckEnv, desks: Era) -> Result<String> {
+    let mut fleet = Fleet::start(env, desks)?;
     let (death, calls) = load::during(&mut fleet, |fleet, load| {
         let death = crash(&mut fleet.gateways[0])?;
-        load.go_on()?;
+        load.wait_for_progress()?;
         fleet.gateways[0].launch()?;
         fleet.gateways[0].wait_for_ready()?;
         Ok(death)
     })?;
     ensure_a_failure(&calls)?;
     // A legacy client's calls are forwarded to the gateway that opened its session.
-    judge(&fleet, &calls, |call| {
+    verify_calls(&fleet, &calls, |call| {
         Ok(call.began < death && fleet.nginx.gateways_of(&call.requests)?.contains(&0))
     })
 }
 
-pub(super) fn kill_desk(site: &Site<'_>, desks: Era) -> Result<String> {
-    let mut fleet = Fleet::start(site, desks)?;
+pub(super) fn kill_desk(env: &CheckEnv, desks: Era) -> Result<String> {
+    let mut fleet = Fleet::start(env, desks)?;
     let ((victim, death), calls) = load::during(&mut fleet, |fleet, load| {
         // Legacy sessions may have left a desk with nothing to do.
-        let victim = *fleet.desks_that_said("resetting")?.first().context("no desk is at work")?;
+        let victim =
+            *fleet.desks_that_logged("resetting")?.first().context("no desk is at work")?;
         let death = crash(&mut fleet.desks[victim])?;
-        load.go_on()?;
+        load.wait_for_progress()?;
         fleet.desks[victim].launch()?;
         fleet.desks[victim].wait_for_listener()?;
         Ok((victim, death))
     })?;
     ensure_a_failure(&calls)?;
-    judge(&fleet, &calls, |call| {
+    verify_calls(&fleet, &calls, |call| {
         let ran_elsewhere = desks_that_ran(&fleet, call)?.iter().any(|desk| *desk != victim);
-        // The answer to a legacy desk's ask has nowhere else to go, and may find it dead.
+        // Only the legacy desk that elicited can take the answer, and it may be dead.
         let is_named = call.failure.as_ref().is_some_and(|failure| {
             failure.contains("outcome_unknown")
                 || (desks == Era::Legacy && failure.contains("requestState"))
@@ -106,7 +102,7 @@ pub(super) fn kill_desk(site: &Site<'_>, desks: Era) -> Result<String> {
     })
 }
 
-/// Freezes it first, so that calls are certainly in flight there. Returns when it was dead.
+/// Freezes it first, so that calls are in flight there, and kills it. Returns the time of death.
 fn crash(victim: &mut Instance) -> Result<Instant> {
     victim.signal(Signal::STOP)?;
     sleep(Duration::from_secs(2));
@@ -119,18 +115,18 @@ fn ensure_a_failure(calls: &[Call]) -> Result<()> {
     Ok(())
 }
 
-fn desks_that_ran(fleet: &Fleet<'_>, call: &Call) -> Result<Vec<usize>> {
+fn desks_that_ran(fleet: &Fleet, call: &Call) -> Result<Vec<usize>> {
     let verb = match call.tool {
         RESET => "resetting",
         DIAGNOSE => "diagnosing",
         _ => "repaired",
     };
-    fleet.desks_that_said(&format!("{verb} {:?}", call.round))
+    fleet.desks_that_logged(&format!("{verb} {:?}", call.round))
 }
 
-/// Only the calls that `may_fail` failed, none ran twice, and each that ran has its intent.
-fn judge(
-    fleet: &Fleet<'_>,
+/// Checks that only calls that `may_fail` failed, none ran twice, and each reset has an intent record.
+fn verify_calls(
+    fleet: &Fleet,
     calls: &[Call],
     may_fail: impl Fn(&Call) -> Result<bool>,
 ) -> Result<String> {
@@ -142,7 +138,7 @@ fn judge(
     let (count, total) = (wrong.len(), calls.len());
     ensure!(count == 0, "{count} of {total} calls failed:\n{}", load::failures(wrong.into_iter()));
 
-    let (resets, intents) = (fleet.resets()?, intents_to_reset(fleet.site)?);
+    let (resets, intents) = (fleet.resets()?, intents_to_reset(&fleet.env)?);
     let mut ran = HashSet::new();
     for user in &resets {
         ensure!(ran.insert(user), "the reset of {user} ran twice");
@@ -163,11 +159,11 @@ fn judge(
     ))
 }
 
-/// The users, from the files themselves.
-fn intents_to_reset(site: &Site<'_>) -> Result<HashSet<String>> {
+/// The users in the intent records of resets, read directly from the audit files.
+fn intents_to_reset(env: &CheckEnv) -> Result<HashSet<String>> {
     let mut users = HashSet::new();
-    for state in LOGS {
-        for file in fs::read_dir(site.dir.join(state).join("audit"))? {
+    for state in STATE_DIRS {
+        for file in fs::read_dir(env.dir.join(state).join("audit"))? {
             // A crash may leave half a line.
             for record in read(file?.path())?.lines().flat_map(serde_json::from_str::<Value>) {
                 if record["type"] == "intent" && record["name"] == "reset_password" {

@@ -1,4 +1,4 @@
-//! Each gateway's metrics are Prometheus's format, and count the calls that nginx gave it.
+//! Each gateway's metrics are valid for Prometheus, and count the calls that nginx gave it.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -7,15 +7,15 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
-use crate::fleet::client::Era;
-use crate::fleet::http;
-use crate::fleet::stage::{Fleet, Site, programs};
+use crate::era::Era;
+use crate::fleet::cluster::{CheckEnv, Fleet, programs};
+use crate::http;
 
 /// By tool and outcome.
 type Counts = BTreeMap<(String, String), u64>;
 
-pub(super) fn counts(site: &Site<'_>) -> Result<String> {
-    let fleet = Fleet::start(site, Era::Modern)?;
+pub(super) fn counts(env: &CheckEnv) -> Result<String> {
+    let fleet = Fleet::start(env, Era::Modern)?;
     let mut client = fleet.client(Era::Modern, &fleet.token("ada", "helpdesk")?)?;
     let calls = [
         (10, "search_kb", json!({ "query": "vpn" }), "ok"),
@@ -38,11 +38,11 @@ pub(super) fn counts(site: &Site<'_>) -> Result<String> {
     }
 
     let mut unknown = 0;
-    for ((number, address), expected) in (1..).zip(site.metrics()).zip(&expected) {
+    for ((number, address), expected) in (1..).zip(env.metrics()).zip(&expected) {
         let text = http::send(address, "GET /metrics", &[], "")?.text()?;
-        let file = site.dir.join(format!("gateway-{number}.metrics"));
+        let file = env.dir.join(format!("gateway-{number}.metrics"));
         fs::write(&file, &text)?;
-        let mut promtool = Command::new(programs::promtool()?);
+        let mut promtool = Command::new(programs::find(programs::PROMTOOL)?);
         let verdict = promtool.args(["check", "metrics"]).stdin(File::open(file)?).output()?;
         ensure!(verdict.status.success(), "promtool: {}", String::from_utf8_lossy(&verdict.stderr));
 

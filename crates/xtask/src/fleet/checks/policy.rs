@@ -7,24 +7,27 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use crate::fleet::client::{Client, ERAS, Era};
-use crate::fleet::stage::tools::{RESET, SEARCH};
-use crate::fleet::stage::{Fleet, LOGS, Site};
-use crate::process::{PATIENCE, wait_for};
+use crate::era::{ERAS, Era};
+use crate::fleet::client::Client;
+use crate::fleet::cluster::tools::{RESET, SEARCH};
+use crate::fleet::cluster::{CheckEnv, Fleet, STATE_DIRS};
+use crate::process::{TIMEOUT, wait_for};
 
-pub(super) fn decisions(site: &Site<'_>, era: Era, desks: Era) -> Result<String> {
-    let fleet = Fleet::start(site, desks)?;
-    let mut stranger = Client::new(fleet.nginx.address, era, "");
-    let opening = stranger.opening();
-    ensure_unauthorized(&fleet, &mut stranger, &opening)?;
+pub(super) fn decisions(env: &CheckEnv, era: Era, desks: Era) -> Result<String> {
+    let fleet = Fleet::start(env, desks)?;
+    let mut anonymous = Client::new(fleet.nginx.address, era, "");
+    let first_request = anonymous.first_request();
+    ensure_unauthorized(&fleet, &mut anonymous, &first_request)?;
     outsider(&mut fleet.client(era, &fleet.token("eve", "sales")?)?)?;
 
     let user = |name| json!({ "user": name });
     let mut ada = fleet.client(era, &fleet.token("ada", "helpdesk")?)?;
-    let (answer, question) = ada.call_asking(RESET, user("bob"), || Ok(true))?;
+    let (answer, question) = ada.call_eliciting(RESET, user("bob"), || Ok(true))?;
     answer.must_be("ok", "bob")?;
     ensure!(question.contains("bob"), "the question was {question:?}");
-    ada.call_asking(RESET, user("carl"), || Ok(false))?.0.must_be("denied", "did not approve")?;
+    ada.call_eliciting(RESET, user("carl"), || Ok(false))?
+        .0
+        .must_be("denied", "did not approve")?;
     ada.call(RESET, user("admin1"))?.must_be("input_required", "security")?;
     fleet.approve_pending()?;
     ada.call(RESET, user("admin1"))?.must_be("ok", "admin1")?;
@@ -52,8 +55,8 @@ fn outsider(eve: &mut Client) -> Result<()> {
     Ok(())
 }
 
-/// Returns the number of chains that the calls are in.
-fn ensure_audited(fleet: &Fleet<'_>) -> Result<usize> {
+/// Checks the merged audit log, and returns how many hash chains it has.
+fn ensure_audited(fleet: &Fleet) -> Result<usize> {
     let reset = |principal, user, outcome| json!({ "/principal": principal, "/name": "reset_password", "/arguments/user": user, "/outcome": outcome });
     let wanted = [
         json!({ "/outcome": "auth" }),
@@ -69,8 +72,8 @@ fn ensure_audited(fleet: &Fleet<'_>) -> Result<usize> {
     };
     let mut shown = String::new();
     // An outcome is written a moment after its answer.
-    let chains = wait_for(PATIENCE, || {
-        shown = fleet.operate(&[&["audit", "show", "--json"][..], &LOGS].concat())?;
+    let chains = wait_for(TIMEOUT, || {
+        shown = fleet.run_command(&[&["audit", "show", "--json"][..], &STATE_DIRS].concat())?;
         let lines = shown.lines().map(serde_json::from_str).collect::<Result<Vec<Value>, _>>()?;
         let mut rest = lines.iter();
         let is_complete = wanted.iter().all(|fields| rest.any(|line| fits(line, fields)));
@@ -80,8 +83,8 @@ fn ensure_audited(fleet: &Fleet<'_>) -> Result<usize> {
     chains?.with_context(|| format!("expected in this order {}, got\n{shown}", json!(wanted)))
 }
 
-pub(super) fn revocation(site: &Site<'_>) -> Result<String> {
-    let fleet = Fleet::start(site, Era::Modern)?;
+pub(super) fn revocation(env: &CheckEnv) -> Result<String> {
+    let fleet = Fleet::start(env, Era::Modern)?;
     let token = fleet.token("ada", "helpdesk")?;
     let mut clients =
         ERAS.iter().map(|era| fleet.client(*era, &token)).collect::<Result<Vec<_>>>()?;
@@ -92,8 +95,8 @@ pub(super) fn revocation(site: &Site<'_>) -> Result<String> {
         }
         fleet.ensure_all_gateways(&client.sent)?;
     }
-    fleet.operate(&["token", "revoke", "ada"])?;
-    // As long as a command's effect may take.
+    fleet.run_command(&["token", "revoke", "ada"])?;
+    // The longest that a revocation may take to reach a gateway.
     sleep(Duration::from_secs(2));
     for client in &mut clients {
         let search = client.call_request(SEARCH, json!({ "query": "vpn" }));
@@ -102,7 +105,7 @@ pub(super) fn revocation(site: &Site<'_>) -> Result<String> {
     Ok("all 3 gateways refuse the token, in an open session too".into())
 }
 
-fn ensure_unauthorized(fleet: &Fleet<'_>, client: &mut Client, request: &Value) -> Result<()> {
+fn ensure_unauthorized(fleet: &Fleet, client: &mut Client, request: &Value) -> Result<()> {
     client.sent.clear();
     for _ in 0..3 {
         let response = client.post(request)?;

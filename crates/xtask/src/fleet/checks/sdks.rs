@@ -1,25 +1,25 @@
-//! The official TypeScript and Python clients, of both eras, answer an ask through nginx.
+//! The official TypeScript and Python clients, of both eras, answer an elicitation through nginx.
 
 use std::fs;
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
-use crate::fleet::client::{Answer, ERAS, Era};
-use crate::fleet::stage::tools::{DIAGNOSE, REMEDIATE};
-use crate::fleet::stage::{Fleet, Site};
+use crate::era::{ERAS, Era};
+use crate::fleet::client::Reply;
+use crate::fleet::cluster::tools::{DIAGNOSE, REMEDIATE};
+use crate::fleet::cluster::{CheckEnv, Fleet};
 use crate::{interop, process};
 
-pub(super) fn official_clients(site: &Site<'_>, desks: Era) -> Result<String> {
-    let fleet = Fleet::without_gateways(site, desks)?;
+pub(super) fn official_clients(env: &CheckEnv, desks: Era) -> Result<String> {
+    let fleet = Fleet::without_gateways(env, desks)?;
     // The scripts send no token.
     fleet.edit_config(|config| config.replace("tokens = true", "anonymous = true"))?;
     let fleet = fleet.with_gateways()?;
     let server = json!({ "url": format!("http://{}/mcp", fleet.nginx.address) });
     let mut client = fleet.client(Era::Modern, "")?;
     for era in ERAS {
-        let scripts = [("typescript", interop::typescript()?), ("python", interop::python()?)];
-        for (language, mut script) in scripts {
+        for (language, script) in interop::SDK_CLIENTS {
             let name = format!("{language}-{era}");
             let handle = client.call(DIAGNOSE, json!({ "host": name }))?.data()?;
             let job = json!({
@@ -28,12 +28,13 @@ pub(super) fn official_clients(site: &Site<'_>, desks: Era) -> Result<String> {
                 "calls": [{ "name": REMEDIATE, "arguments": handle }],
                 "answer": { "approve": true },
             });
-            let (log, file) = (site.dir.join(&name), site.dir.join(format!("{name}.json")));
+            let (log, file) = (env.dir.join(&name), env.dir.join(format!("{name}.json")));
             fs::write(&file, job.to_string())?;
+            let mut script = script()?;
             script.arg(file).env_clear().env("PYTHONDONTWRITEBYTECODE", "1");
             let report: Value = serde_json::from_str(&process::output(&mut script, &log)?)?;
             ensure!(report["protocolVersion"] == era.revision(), "{name}: {report}");
-            Answer(json!({ "result": report["results"][0] })).must_be("ok", &name)?;
+            Reply(json!({ "result": report["results"][0] })).must_be("ok", &name)?;
         }
     }
     Ok("4 clients had their repairs applied".into())

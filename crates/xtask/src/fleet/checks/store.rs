@@ -7,22 +7,23 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
-use crate::fleet::client::{Client, Era};
-use crate::fleet::stage::tools::{RESET, SEARCH};
-use crate::fleet::stage::{Fleet, Instance, Site};
-use crate::process::{self, PATIENCE, wait_for};
+use crate::era::Era;
+use crate::fleet::client::Client;
+use crate::fleet::cluster::tools::{RESET, SEARCH};
+use crate::fleet::cluster::{CheckEnv, Fleet, Instance};
+use crate::process;
 use crate::workspace::cargo;
 
-pub(super) fn migration(site: &Site<'_>) -> Result<String> {
-    let mut fleet = Fleet::without_gateways(site, Era::Modern)?;
-    let query = |sql| site.postgres.query(&fleet.database, sql);
+pub(super) fn migration(env: &CheckEnv) -> Result<String> {
+    let mut fleet = Fleet::without_gateways(env, Era::Modern)?;
+    let query = |sql| env.postgres.query(&fleet.database, sql);
     let tables = query("SELECT tablename FROM pg_tables WHERE schemaname = 'trunkline'")?;
     ensure!(tables.is_empty(), "the database already has {tables}");
-    let before = site.postgres.log()?.len();
-    site.postgres.holding_back(|| fleet.gateways.iter_mut().try_for_each(Instance::launch))?;
+    let before = env.postgres.log()?.len();
+    env.postgres.pause_during(|| fleet.gateways.iter_mut().try_for_each(Instance::launch))?;
     fleet.gateways.iter_mut().try_for_each(Instance::wait_for_ready)?;
 
-    let log = site.postgres.log()?.split_off(before);
+    let log = env.postgres.log()?.split_off(before);
     let migrations = log.matches("CREATE TABLE tokens").count();
     ensure!(migrations == 1 && !log.contains("ERROR:"), "{migrations} migrations:\n{log}");
     let rows = query("SELECT (SELECT count(*) FROM trunkline_schema), count(*) FROM members")?;
@@ -30,15 +31,15 @@ pub(super) fn migration(site: &Site<'_>) -> Result<String> {
     Ok("3 gateways, 1 migration".into())
 }
 
-pub(super) fn outage(site: &Site<'_>) -> Result<String> {
-    let fleet = Fleet::start(site, Era::Modern)?;
+pub(super) fn outage(env: &CheckEnv) -> Result<String> {
+    let fleet = Fleet::start(env, Era::Modern)?;
     let token = fleet.token("ada", "helpdesk")?;
     let mut modern = fleet.client(Era::Modern, &token)?;
     let mut legacy = fleet.client(Era::Legacy, &token)?;
     let confirmed = modern.approval_of(RESET, json!({ "user": "bob" }))?;
     let admin = legacy.call_request(RESET, json!({ "user": "admin1" }));
 
-    site.postgres.stop();
+    env.postgres.stop();
     // A gateway remembers a token for a second.
     sleep(Duration::from_secs(2));
     let mut refusals = BTreeSet::new();
@@ -51,7 +52,7 @@ pub(super) fn outage(site: &Site<'_>) -> Result<String> {
         }
     }
 
-    site.postgres.start()?;
+    env.postgres.start()?;
     wait_for_service(&fleet, &mut modern)?;
     modern.exchange(&confirmed)?.must_be("ok", "bob").context("a confirmation from before")?;
     legacy.exchange(&admin)?.must_be("input_required", "security").context("an older session")?;
@@ -66,22 +67,16 @@ pub(super) fn outage(site: &Site<'_>) -> Result<String> {
     Ok("503 with the cause, and then service from all 3 gateways".into())
 }
 
-fn wait_for_service(fleet: &Fleet<'_>, client: &mut Client) -> Result<()> {
-    let mut serving = BTreeSet::new();
-    let everywhere = wait_for(PATIENCE, || {
-        client.sent.clear();
-        if client.call(SEARCH, json!({ "query": "vpn" }))?.outcome() == "ok" {
-            serving.extend(fleet.nginx.gateways_of(&client.sent)?);
-        }
-        Ok((serving.len() == 3).then_some(()))
-    });
-    everywhere?.with_context(|| format!("only gateways {serving:?} serve again"))
+fn wait_for_service(fleet: &Fleet, client: &mut Client) -> Result<()> {
+    let search =
+        |it: &mut Client| Ok(it.call(SEARCH, json!({ "query": "vpn" }))?.outcome() == "ok");
+    fleet.wait_for_all_gateways(client, search)
 }
 
-pub(super) fn through_pgbouncer(site: &Site<'_>) -> Result<String> {
-    let mut fleet = Fleet::without_gateways(site, Era::Modern)?;
-    let log = site.dir.join("pgbouncer");
-    let (pooler, url) = site.postgres.pooler(site.pooler(), &fleet.database, &log)?;
+pub(super) fn through_pgbouncer(env: &CheckEnv) -> Result<String> {
+    let mut fleet = Fleet::without_gateways(env, Era::Modern)?;
+    let log = env.dir.join("pgbouncer");
+    let (pooler, url) = env.postgres.pooler(env.pooler(), &fleet.database, &log)?;
     for gateway in &mut fleet.gateways {
         gateway.command.env("DATABASE_URL", &url);
     }
@@ -101,25 +96,25 @@ pub(super) fn through_pgbouncer(site: &Site<'_>) -> Result<String> {
     Ok(format!("a migration, tokens, a confirmation and checkpoints, over {logins} connections"))
 }
 
-pub(super) fn another_secret(site: &Site<'_>) -> Result<String> {
+pub(super) fn another_secret(env: &CheckEnv) -> Result<String> {
     const WARNING: &str = "different secret";
-    let mut fleet = Fleet::start(site, Era::Modern)?;
-    let odd = &mut fleet.gateways[2];
-    odd.stop()?;
-    ensure!(!odd.log()?.contains(WARNING), "gateways with one secret were reported");
-    odd.command.env("TRUNKLINE_SECRET", "not the secret that the other two have");
-    odd.launch()?;
-    fleet.gateways.iter_mut().try_for_each(|gateway| gateway.wait_for_words(WARNING))?;
+    let mut fleet = Fleet::start(env, Era::Modern)?;
+    let changed = &mut fleet.gateways[2];
+    changed.stop()?;
+    ensure!(!changed.log()?.contains(WARNING), "gateways with one secret were reported");
+    changed.command.env("TRUNKLINE_SECRET", "not the secret that the other two have");
+    changed.launch()?;
+    fleet.gateways.iter_mut().try_for_each(|it| it.process()?.wait_for_log(WARNING))?;
     Ok("all 3 gateways report it".into())
 }
 
-pub(super) fn tests(site: &Site<'_>) -> Result<String> {
+pub(super) fn tests(env: &CheckEnv) -> Result<String> {
     let mut tests = cargo();
     tests.args(["test", "--workspace", "--test", "it", "--", "store"]);
-    tests.env("TRUNKLINE_TEST_POSTGRES", site.postgres.url("postgres"));
-    let report = process::output(&mut tests, &site.dir.join("tests"))?;
+    tests.env("TRUNKLINE_TEST_POSTGRES", env.postgres.url("postgres"));
+    let report = process::output(&mut tests, &env.dir.join("tests"))?;
     let passed = report.lines().filter(|line| line.ends_with("... ok")).count();
-    let log = site.postgres.log()?;
+    let log = env.postgres.log()?;
     let is_creation = |it: &&str| it.contains("CREATE DATABASE") && it.contains("trunkline_test_");
     let databases = log.lines().filter(is_creation).count();
     ensure!(databases > 0, "{passed} tests passed, and none made a database on PostgreSQL");

@@ -1,4 +1,4 @@
-//! Judges what a client saw through the gateway by what it saw directly.
+//! Compares what a client got through the gateway with what it got directly.
 
 use anyhow::{Context, Result, bail, ensure};
 use regex::Regex;

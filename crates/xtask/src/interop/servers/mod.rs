@@ -5,17 +5,17 @@ mod compare;
 mod table;
 
 use std::fmt::Write;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::Ipv4Addr;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use regex::Regex;
 use serde_json::{Value, json};
 
-use self::table::{Call, Item, SITE_PORT, Server, Service, Table};
+use self::table::{Call, CallTarget, SITE_PORT, Server, Service, Table};
 use super::Check;
-use super::sandbox::{Sandbox, argv, script};
-use crate::install;
+use super::sandbox::{Sandbox, argv, script, stdio_entry};
+use crate::install::Pins;
 use crate::process::Process;
 use crate::workspace::empty_dir;
 
@@ -28,7 +28,7 @@ enum Route {
     Direct,
     /// The first gateway, which pins the server.
     OwnView,
-    /// A second gateway, on the lock and the state of the first. The server crashes under it.
+    /// A second gateway, on the lock and the state of the first. The server is killed during this run.
     Catalog,
 }
 
@@ -39,18 +39,17 @@ pub(super) fn checks() -> Result<Vec<Check>> {
 
 fn check(sandbox: &Sandbox, name: &str) -> Result<String> {
     let table = Table::read(&sandbox.path(FOLDER))?;
-    let subject = Subject { sandbox, name, server: &table.servers[name] };
-    let mut site = script("site.ts")?;
-    let mut site = Process::start(site.arg(SITE_PORT.to_string()), &sandbox.path("site"))?;
-    site.wait_for_listener(SocketAddr::from((Ipv4Addr::LOCALHOST, SITE_PORT)))?;
-    let service = subject.server.service.as_ref().map(|it| start(sandbox, it)).transpose()?;
-    sandbox.write("trunkline.toml", subject.configuration()?)?;
+    let tested = ServerUnderTest { sandbox, name, server: &table.servers[name] };
+    let (mut site, address) = (script("site.ts")?, (Ipv4Addr::LOCALHOST, SITE_PORT).into());
+    let _site = Process::start_at(site.arg(SITE_PORT.to_string()), &sandbox.path("site"), address)?;
+    let service = tested.server.service.as_ref().map(|it| start(sandbox, it)).transpose()?;
+    sandbox.write("trunkline.toml", tested.configuration()?)?;
 
     let (mut faults, mut tools) = (Vec::new(), 0);
     for (era, route) in [("modern", Route::OwnView), ("legacy", Route::Catalog)] {
-        let direct = subject.observe(era, Route::Direct)?;
-        let gateway = subject.observe(era, route)?;
-        let found = subject.faults(&direct, &gateway)?;
+        let direct = tested.observe(era, Route::Direct)?;
+        let gateway = tested.observe(era, route)?;
+        let found = tested.faults(&direct, &gateway)?;
         faults.extend(found.iter().map(|fault| format!("{era} client, {fault:#}")));
         tools = direct[0]["tools"].as_array().map_or(0, Vec::len);
     }
@@ -58,15 +57,14 @@ fn check(sandbox: &Sandbox, name: &str) -> Result<String> {
     ensure!(sandbox.path("trunkline.lock").is_file(), "the gateway pinned nothing");
     service.map(Process::stop).transpose()?;
 
-    let calls = &subject.server.calls;
+    let calls = &tested.server.calls;
     let differing = calls.iter().filter(|call| call.gateway.is_some()).count();
     Ok(format!("{tools} tools, {} calls, {differing} differ for a reason", calls.len()))
 }
 
 fn start(sandbox: &Sandbox, service: &Service) -> Result<Process> {
     let mut process = Process::start(&mut shell(&service.command), &sandbox.path("service"))?;
-    process.wait_until("start", |it| Ok(it.stderr()?.find(&service.ready)))?;
-    Ok(process)
+    process.wait_for_log(&service.ready).map(|()| process)
 }
 
 fn shell(line: &str) -> Command {
@@ -75,23 +73,22 @@ fn shell(line: &str) -> Command {
     shell
 }
 
-/// The server of one check.
-struct Subject<'a> {
+struct ServerUnderTest<'a> {
     sandbox: &'a Sandbox,
     name: &'a str,
     server: &'a Server,
 }
 
-impl Subject<'_> {
-    /// The shell notes its process id, for the crash, and becomes the server.
+impl ServerUnderTest<'_> {
+    /// A shell records its process id, so that the check can kill it, and then execs the server.
     fn argv(&self) -> Result<Vec<String>> {
-        let program = install::server_pins(&self.server.pins)?.program(&self.server.command)?;
+        let program = Pins(&self.server.pins).program(&self.server.command)?;
         let mut shell = Command::new("/bin/sh");
         shell.args(["-c", r#"echo $$ >> "$0" && exec "$@""#]).arg(self.sandbox.path(PID_FILE));
         Ok(argv(shell.arg(program).args(&self.server.args)))
     }
 
-    /// A file with no setting but how the server starts. JSON's strings and lists are TOML too.
+    /// A `trunkline.toml` with only the server's command. JSON's strings and lists are TOML too.
     fn configuration(&self) -> Result<String> {
         let (name, argv) = (self.name, self.argv()?);
         let mut toml = format!("[servers.{name}]\ncwd = {}\n", json!(self.sandbox.path(FOLDER)));
@@ -112,8 +109,7 @@ impl Subject<'_> {
         if route == Route::OwnView {
             gateway.args(["--server", self.name]);
         }
-        let argv = argv(&gateway);
-        Ok(json!({ "command": argv[0], "args": argv[1..] }))
+        Ok(stdio_entry(&gateway))
     }
 
     /// The lists, the calls and the lists again. The catalog's run goes on with a crash, the first
@@ -132,10 +128,10 @@ impl Subject<'_> {
 
     fn step(&self, call: &Call, route: Route) -> Value {
         let server = self.name;
-        let (action, own_name, in_catalog) = match &call.item {
-            Item::Tool(name) => ("tool", name, format!("{server}__{name}")),
-            Item::Prompt(name) => ("prompt", name, format!("{server}__{name}")),
-            Item::Resource(uri) => match uri.strip_prefix("ui://") {
+        let (action, own_name, in_catalog) = match &call.target {
+            CallTarget::Tool(name) => ("tool", name, format!("{server}__{name}")),
+            CallTarget::Prompt(name) => ("prompt", name, format!("{server}__{name}")),
+            CallTarget::Resource(uri) => match uri.strip_prefix("ui://") {
                 Some(page) => ("resource", uri, format!("ui://{server}/{page}")),
                 None => ("resource", uri, format!("trunkline://{server}/{uri}")),
             },
@@ -148,7 +144,7 @@ impl Subject<'_> {
         step
     }
 
-    /// What each step gave.
+    /// Runs the steps, and returns the result of each.
     fn observe(&self, era: &str, route: Route) -> Result<Vec<Value>> {
         let (sandbox, folder) = (self.sandbox, self.sandbox.path(FOLDER));
         empty_dir(&folder)?;
@@ -159,15 +155,10 @@ impl Subject<'_> {
         let (server, steps) = (self.launch(route)?, self.steps(route)?);
         let job =
             json!({ "era": era, "server": server, "steps": steps, "answer": { "name": "Ada" } });
-        let job = sandbox.write(&format!("{log}.json"), job)?;
         let mut seen: Vec<Value> =
-            serde_json::from_str(&sandbox.output(&log, script("observe.ts")?.arg(job))?)?;
-        ensure!(
-            seen.len() == steps.len(),
-            "{log}: {} results of {} steps",
-            seen.len(),
-            steps.len()
-        );
+            serde_json::from_value(sandbox.run_job(&log, script("observe.ts")?, job)?)?;
+        let (got, expected) = (seen.len(), steps.len());
+        ensure!(got == expected, "{log}: {got} results of {expected} steps");
         for seen in &mut seen {
             if route == Route::Catalog {
                 compare::undo_catalog_names(seen, self.name)?;
@@ -186,7 +177,7 @@ impl Subject<'_> {
         let mut verdicts = vec![lists(&direct[0], &gateway[0]).context("the first lists")];
         for (call, at) in calls.iter().zip(1..) {
             let verdict = compare::results(call, &direct[at], &gateway[at], &varies);
-            verdicts.push(verdict.with_context(|| format!("call {at}, {:?}", call.item)));
+            verdicts.push(verdict.with_context(|| format!("call {at}, {:?}", call.target)));
         }
         verdicts.push(lists(&direct[end], &gateway[end]).context("the last lists"));
         if let [result, relisted] = &gateway[end + 1..] {

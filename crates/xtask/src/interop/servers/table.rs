@@ -54,7 +54,7 @@ pub(super) struct Service {
 #[derive(Deserialize)]
 pub(super) struct Call {
     #[serde(flatten)]
-    pub(super) item: Item,
+    pub(super) target: CallTarget,
     pub(super) arguments: Option<Value>,
     #[serde(flatten)]
     pub(super) direct: Expected,
@@ -63,7 +63,7 @@ pub(super) struct Call {
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(super) enum Item {
+pub(super) enum CallTarget {
     Tool(String),
     Prompt(String),
     Resource(String),

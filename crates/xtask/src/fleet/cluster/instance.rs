@@ -7,13 +7,13 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use rustix::process::Signal;
 
-use crate::process::{PATIENCE, Process};
+use crate::process::{Process, TIMEOUT};
 use crate::workspace::read;
 
 pub(crate) struct Instance {
     pub(crate) command: Command,
     address: SocketAddr,
-    /// Each start has its own, with its number added.
+    /// The base of the log names. Each start adds its number.
     log: PathBuf,
     starts: usize,
     process: Option<Process>,
@@ -36,41 +36,36 @@ impl Instance {
         self.process()?.wait_for_listener(address)
     }
 
-    /// For a gateway.
+    /// Waits for a gateway's `/readyz`.
     pub(crate) fn wait_for_ready(&mut self) -> Result<()> {
         self.wait_for_listener()?;
         let address = self.address;
         self.process()?.wait_for_ready(address, "/readyz")
     }
 
-    pub(crate) fn wait_for_words(&mut self, words: &str) -> Result<()> {
-        let goal = format!("say {words:?}");
-        self.process()?.wait_until(&goal, |it| Ok(it.stderr()?.find(words))).map(drop)
-    }
-
     pub(crate) fn signal(&mut self, signal: Signal) -> Result<()> {
         self.process()?.signal(signal)
     }
 
-    /// With SIGTERM, after which it must end well.
+    /// Sends SIGTERM, and requires exit status 0.
     pub(crate) fn stop(&mut self) -> Result<()> {
         self.signal(Signal::TERM)?;
-        let status = self.process()?.wait(PATIENCE)?;
+        let status = self.process()?.wait(TIMEOUT)?;
         ensure!(status.success(), "{} ended with {status}", self.log.display());
         Ok(())
     }
 
     pub(crate) fn kill(&mut self) -> Result<()> {
         self.signal(Signal::KILL)?;
-        self.process()?.wait(PATIENCE).map(drop)
+        self.process()?.wait(TIMEOUT).map(drop)
     }
 
-    /// All that it has said, in every life.
+    /// Its standard error, over all its starts.
     pub(crate) fn log(&self) -> Result<String> {
         (1..=self.starts).map(|n| read(self.log.with_added_extension(format!("{n}.err")))).collect()
     }
 
-    fn process(&mut self) -> Result<&mut Process> {
+    pub(crate) fn process(&mut self) -> Result<&mut Process> {
         self.process.as_mut().with_context(|| format!("{} never started", self.log.display()))
     }
 }

@@ -4,8 +4,8 @@
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use super::sandbox::{Sandbox, argv, built};
-use super::sdks::{Script, python, typescript};
+use super::peers::{SDK_CLIENTS, SdkClient};
+use super::sandbox::{Sandbox, binary, stdio_entry};
 use super::{Check, ensure_text};
 use crate::install::PYTHON_PEERS;
 use crate::workspace::{read, source};
@@ -14,7 +14,7 @@ const LISTS: &str = "interop/faulty_lists.json";
 
 pub(super) fn checks() -> Vec<Check> {
     let mut checks = Vec::new();
-    for (language, script) in [("typescript", typescript as Script), ("python", python)] {
+    for (language, script) in SDK_CLIENTS {
         for era in ["modern", "legacy"] {
             let name = format!("strict/{language}/{era}");
             checks.push(Check::new(name, move |sandbox| run(sandbox, script, era)));
@@ -23,7 +23,7 @@ pub(super) fn checks() -> Vec<Check> {
     checks
 }
 
-fn run(sandbox: &Sandbox, script: Script, era: &str) -> Result<String> {
+fn run(sandbox: &Sandbox, script: SdkClient, era: &str) -> Result<String> {
     let faulty = json!({
         "command": PYTHON_PEERS.program("python")?,
         "args": [source("interop/python/listing_server.py"), source(LISTS)],
@@ -35,23 +35,21 @@ fn run(sandbox: &Sandbox, script: Script, era: &str) -> Result<String> {
     ]);
     let client = |log, server: &Value| {
         let job = json!({ "era": era, "server": server, "calls": calls, "listsAll": true });
-        sandbox.output(log, script()?.arg(sandbox.write("job.json", job)?))
+        sandbox.run_job(log, script()?, job)
     };
     let refusal =
         client("direct", &faulty).err().context("the client takes these lists as they are")?;
     let refusal = format!("{refusal:#}");
-    let is_of_the_list = ["invalid_", "undecodable text"].iter().any(|it| refusal.contains(it));
-    ensure!(is_of_the_list, "it failed for another reason: {refusal}");
+    let is_about_the_list = ["invalid_", "undecodable text"].iter().any(|it| refusal.contains(it));
+    ensure!(is_about_the_list, "it failed for another reason: {refusal}");
 
-    let demo = argv(built("trunkline")?.args(["sample", "demo"]));
-    let demo = json!({ "command": demo[0], "args": demo[1..] });
+    let demo = stdio_entry(binary("trunkline")?.args(["sample", "demo"]));
     let servers = json!({ "mcpServers": { "demo": demo, "faulty": faulty } });
     let config = sandbox.write("servers.json", servers)?;
-    let gateway = argv(sandbox.gateway()?.args(["--stdio", "--config"]).arg(config));
-    let report = client("client", &json!({ "command": gateway[0], "args": gateway[1..] }))?;
-    let report: Value = serde_json::from_str(&report).context("reading the client's report")?;
+    let gateway = stdio_entry(sandbox.gateway()?.args(["--stdio", "--config"]).arg(config));
+    let report = client("client", &gateway)?;
 
-    // serde_json is as strict about half of a surrogate pair.
+    // serde_json too refuses a lone surrogate.
     let lists: Value = read(source(LISTS))?.replace(r"\ud83d", "").parse()?;
     let mut count = 0;
     for (list, items) in lists.as_object().context("the lists are no object")? {

@@ -1,4 +1,4 @@
-//! The request that a case repeats, and what a right result is.
+//! The request that a case repeats, and the check of its result.
 
 use std::borrow::Cow;
 
@@ -6,10 +6,9 @@ use serde_json::{Value, json};
 
 use super::policy::LIMIT_OF_A;
 
-pub(super) const REVISION: &str = "2026-07-28";
 const SUM: &str = "The sum is 42";
 
-pub(super) struct Work {
+pub(super) struct Workload {
     pub(super) method: &'static str,
     pub(super) tool: Option<&'static str>,
     /// How many requests are in flight on one HTTP connection.
@@ -22,20 +21,20 @@ pub(super) struct Work {
 enum Params {
     Fixed(String),
     /// No two requests have the same numbers, so no cache helps. Their sum is always 42, so bare
-    /// hyper's one reply is right.
+    /// hyper's fixed reply is correct.
     Addends,
 }
 
-impl Work {
+impl Workload {
     pub(super) fn add() -> Self {
         Self::call("add", Params::Addends, |result| {
-            says(result, SUM) && result["structuredContent"]["sum"].as_f64() == Some(42.0)
+            has_text(result, SUM) && result["structuredContent"]["sum"].as_f64() == Some(42.0)
         })
     }
 
     /// For the README's server, which gives no structured content.
-    pub(super) fn add_in_words() -> Self {
-        Self::call("add", Params::Addends, |result| says(result, SUM))
+    pub(super) fn add_text_only() -> Self {
+        Self::call("add", Params::Addends, |result| has_text(result, SUM))
     }
 
     pub(super) fn denied_add() -> Self {
@@ -46,7 +45,7 @@ impl Work {
 
     pub(super) fn echo(message: String) -> Self {
         let params = arguments(&json!({ "message": message }));
-        Self::call("echo", params, move |result| says(result, &message))
+        Self::call("echo", params, move |result| has_text(result, &message))
     }
 
     pub(super) fn list(count: usize) -> Self {
@@ -73,16 +72,11 @@ impl Work {
     }
 
     fn other(method: &'static str, params: &str, check: impl Fn(&Value) -> bool + 'static) -> Self {
-        Self {
-            method,
-            tool: None,
-            depth: 1,
-            params: Params::Fixed(params.into()),
-            is_right: Box::new(check),
-        }
+        Self { method, tool: None, ..Self::call("", Params::Fixed(params.into()), check) }
     }
 
-    /// The members of `params` that are the work's own, in the request with this serial number.
+    /// The members of `params` that are particular to the workload, in the request with this serial
+    /// number.
     pub(super) fn params(&self, serial: u64) -> Cow<'_, str> {
         match &self.params {
             Params::Fixed(params) => params.into(),
@@ -101,6 +95,6 @@ fn arguments(arguments: &Value) -> Params {
     Params::Fixed(format!(r#""arguments":{arguments},"#))
 }
 
-fn says(result: &Value, text: &str) -> bool {
+fn has_text(result: &Value, text: &str) -> bool {
     result["isError"] != true && result["content"][0]["text"] == text
 }

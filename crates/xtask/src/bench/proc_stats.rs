@@ -1,4 +1,4 @@
-//! What a process has used, as the kernel counts it in `/proc`.
+//! Reads a process's CPU time and memory from `/proc`.
 
 use std::time::Duration;
 
@@ -19,18 +19,10 @@ fn cpu_ticks(stat: &str) -> Option<u64> {
     Some(fields.next()?.ok()? + fields.next()?.ok()?)
 }
 
-/// The most resident memory that the process has had, in KiB.
-pub(super) fn peak_memory(pid: u32) -> Result<u64> {
-    memory(pid, "VmHWM")
-}
-
-/// What it has now, in KiB.
-pub(super) fn resident_memory(pid: u32) -> Result<u64> {
-    memory(pid, "VmRSS")
-}
-
-fn memory(pid: u32, name: &str) -> Result<u64> {
-    Ok(field(&format!("/proc/{pid}/status"), name)?.trim_end_matches(" kB").parse()?)
+/// A field of the process's `status` that is in kB, such as `VmRSS`.
+pub(super) fn memory_mib(pid: u32, name: &str) -> Result<f64> {
+    let kib: f64 = field(&format!("/proc/{pid}/status"), name)?.trim_end_matches(" kB").parse()?;
+    Ok(kib / 1024.0)
 }
 
 pub(super) fn processor() -> String {

@@ -9,23 +9,23 @@ use anyhow::{Context, Result, ensure};
 use rustix::event::{PollFd, PollFlags, poll};
 use serde_json::json;
 
-use super::check::Checker;
 use super::framing::Framing;
+use super::reply_check::Checker;
 use super::report::{Column, Results, median, millis};
-use super::stage::{Stage, peer_binary, trunkline_binary};
-use super::work::Work;
-use crate::process::{PATIENCE, wait_for};
+use super::testbed::{Testbed, peer_binary, trunkline_binary};
+use super::workload::Workload;
+use crate::process::{TIMEOUT, wait_for};
 use crate::workspace::read;
 
 pub(super) const NAME: &str = "start-stdio";
 pub(super) const MILLIS: Column = Column::new("ms", 2);
-const STARTS_IN_A_ROUND: usize = 11;
+const STARTS_PER_ROUND: usize = 11;
 
-pub(super) fn measure(stage: &Stage, results: &mut Results) -> Result<()> {
-    let (trunkline, config) = (trunkline_binary()?, stage.path("start.toml"));
+pub(super) fn measure(testbed: &Testbed, results: &mut Results) -> Result<()> {
+    let (trunkline, config) = (trunkline_binary()?, testbed.path("start.toml"));
     let entry = format!("command = {}\nargs = [\"sample\", \"demo\"]", json!(trunkline));
     fs::write(&config, format!("[servers.demo]\n{entry}\n"))?;
-    let (config, state) = (config.to_string_lossy(), stage.path("start-state"));
+    let (config, state) = (config.to_string_lossy(), testbed.path("start-state"));
     let state = state.to_string_lossy();
     let serve =
         vec!["serve", "--stdio", "--server", "demo", "--config", &config, "--state", &state];
@@ -35,10 +35,10 @@ pub(super) fn measure(stage: &Stage, results: &mut Results) -> Result<()> {
         ("serve-stdio", trunkline, serve),
     ];
     // `taskset` would add its own start to every row, and so bring their ratio nearer to 1.
-    let rounds = stage.on(stage.server_core, || {
-        stage.take_turns(&contenders, |(name, program, args)| {
-            let start = |_| first_answer(stage, Command::new(program).args(args)).map(millis);
-            let times = (0..STARTS_IN_A_ROUND).map(start).collect::<Result<_>>();
+    let rounds = testbed.on(testbed.server_core, || {
+        testbed.interleave(&contenders, |(name, program, args)| {
+            let start = |_| first_answer(testbed, Command::new(program).args(args)).map(millis);
+            let times = (0..STARTS_PER_ROUND).map(start).collect::<Result<_>>();
             Ok([median(times.context(*name)?)])
         })
     })?;
@@ -47,8 +47,8 @@ pub(super) fn measure(stage: &Stage, results: &mut Results) -> Result<()> {
 }
 
 /// Starts a server, calls `add` at once, checks the answer, and returns how long all that took.
-pub(super) fn first_answer(stage: &Stage, server: &mut Command) -> Result<Duration> {
-    let (work, log) = (Work::add_in_words(), stage.path("start.err"));
+pub(super) fn first_answer(testbed: &Testbed, server: &mut Command) -> Result<Duration> {
+    let (work, log) = (Workload::add_text_only(), testbed.path("start.err"));
     let request = Framing::lines("", &work).one_request()?;
     server.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(File::create(&log)?);
     let start = Instant::now();
@@ -58,7 +58,7 @@ pub(super) fn first_answer(stage: &Stage, server: &mut Command) -> Result<Durati
         Checker::new(&work).check(&reply).map(|_| elapsed)
     });
     drop(child.stdin.take());
-    if wait_for(PATIENCE, || Ok(child.try_wait()?))?.is_none() {
+    if wait_for(TIMEOUT, || Ok(child.try_wait()?))?.is_none() {
         child.kill()?;
     }
     answered.with_context(|| format!("no right answer\n{}", read(&log).unwrap_or_default()))
@@ -68,8 +68,8 @@ fn exchange(child: &mut Child, request: &[u8]) -> Result<Vec<u8>> {
     let pipes = child.stdin.as_mut().zip(child.stdout.as_mut());
     let (requests, replies) = pipes.context("the server has no pipes")?;
     requests.write_all(request)?;
-    let ready = poll(&mut [PollFd::new(replies, PollFlags::IN)], Some(&PATIENCE.try_into()?))?;
-    ensure!(ready > 0, "{PATIENCE:?} passed");
+    let ready = poll(&mut [PollFd::new(replies, PollFlags::IN)], Some(&TIMEOUT.try_into()?))?;
+    ensure!(ready > 0, "{TIMEOUT:?} passed");
     let mut reply = Vec::new();
     BufReader::new(replies).read_until(b'\n', &mut reply)?;
     Ok(reply)

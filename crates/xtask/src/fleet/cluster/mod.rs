@@ -1,23 +1,25 @@
-//! The processes of a fleet, and what an operator can do to it.
+//! Starts the processes of a fleet, and runs an operator's commands against it.
 
+mod check_env;
 mod instance;
 mod nginx;
 mod postgres;
 pub(super) mod programs;
-mod site;
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
+pub(super) use self::check_env::CheckEnv;
 pub(super) use self::instance::Instance;
 pub(super) use self::nginx::Nginx;
 pub(super) use self::postgres::Postgres;
-pub(super) use self::site::Site;
-use super::client::{Client, Era};
-use crate::process;
+use super::client::Client;
+use crate::era::Era;
+use crate::process::{self, TIMEOUT, wait_for};
 use crate::workspace::{read, target};
 
 pub(super) mod tools {
@@ -29,7 +31,7 @@ pub(super) mod tools {
 
 pub(super) const CONFIG: &str = "trunkline.toml";
 /// The state directories that hold audit logs: the gateways', and that of the operator's commands.
-pub(super) const LOGS: [&str; 4] = ["gateway-1", "gateway-2", "gateway-3", "operator"];
+pub(super) const STATE_DIRS: [&str; 4] = ["gateway-1", "gateway-2", "gateway-3", "operator"];
 
 const SECRET: &str = "a secret that only these checks use";
 const MORE_POLICY: &str = r#"
@@ -37,50 +39,50 @@ permit (principal in Group::"scripts", action, resource == Tool::"desk/reset_pas
 permit (principal, action, resource in Server::"demo");
 "#;
 
-pub(super) struct Fleet<'a> {
-    pub(super) site: &'a Site<'a>,
+pub(super) struct Fleet {
+    pub(super) env: CheckEnv,
     pub(super) nginx: Nginx,
     pub(super) gateways: Vec<Instance>,
     pub(super) desks: Vec<Instance>,
     pub(super) database: String,
 }
 
-impl<'a> Fleet<'a> {
-    pub(super) fn start(site: &'a Site<'a>, desks: Era) -> Result<Self> {
-        Self::without_gateways(site, desks)?.with_gateways()
+impl Fleet {
+    pub(super) fn start(env: &CheckEnv, desks: Era) -> Result<Self> {
+        Self::without_gateways(env, desks)?.with_gateways()
     }
 
     /// Everything else is running and the pins are approved, but the database is still empty.
-    pub(super) fn without_gateways(site: &'a Site<'a>, era: Era) -> Result<Self> {
-        fs::write(site.dir.join(CONFIG), site.deployed(CONFIG)?)?;
-        fs::write(site.dir.join("policy.cedar"), site.deployed("policy.cedar")? + MORE_POLICY)?;
-        fs::create_dir(site.dir.join("pins"))?;
+    pub(super) fn without_gateways(env: &CheckEnv, era: Era) -> Result<Self> {
+        fs::write(env.dir.join(CONFIG), env.deployed(CONFIG)?)?;
+        fs::write(env.dir.join("policy.cedar"), env.deployed("policy.cedar")? + MORE_POLICY)?;
+        fs::create_dir(env.dir.join("pins"))?;
         let mut fleet = Self {
-            site,
-            nginx: Nginx::start(site)?,
+            env: env.clone(),
+            nginx: Nginx::start(env)?,
             gateways: Vec::new(),
             desks: Vec::new(),
-            database: site.postgres.new_database()?,
+            database: env.postgres.new_database()?,
         };
-        for (number, address) in (1..).zip(site.desks()) {
-            let mut command = trunkline(site, "desk")?;
+        for (number, address) in (1..).zip(env.desks()) {
+            let mut command = trunkline(env, "desk")?;
             command.args(["sample", "desk", "--era", &era.to_string()]);
             command.args(["--listen", &address.to_string()]).env("TRUNKLINE_LOG", "debug");
-            let log = site.dir.join(format!("desk-{number}"));
+            let log = env.dir.join(format!("desk-{number}"));
             fleet.desks.push(Instance::new(command, address, log));
         }
-        for (state, address) in LOGS.into_iter().zip(site.gateways()) {
-            let mut command = fleet.member(state)?;
+        for (state, address) in STATE_DIRS.into_iter().zip(env.gateways()) {
+            let mut command = fleet.gateway_command(state)?;
             command.arg("serve").env("ADDRESS", address.ip().to_string());
-            fleet.gateways.push(Instance::new(command, address, site.dir.join(state)));
+            fleet.gateways.push(Instance::new(command, address, env.dir.join(state)));
         }
         fleet.desks.iter_mut().try_for_each(Instance::launch)?;
         fleet.desks.iter_mut().try_for_each(Instance::wait_for_listener)?;
 
-        let mut approve = fleet.member("pinning")?;
+        let mut approve = fleet.gateway_command("pinning")?;
         approve.args(["trust", "approve", "desk"]);
-        approve.env("DATABASE_URL", site.postgres.url("postgres"));
-        process::output(&mut approve, &site.dir.join("pinning"))?;
+        approve.env("DATABASE_URL", env.postgres.url("postgres"));
+        process::output(&mut approve, &env.dir.join("pinning"))?;
         Ok(fleet)
     }
 
@@ -91,28 +93,31 @@ impl<'a> Fleet<'a> {
     }
 
     pub(super) fn edit_config(&self, edit: impl FnOnce(String) -> String) -> Result<()> {
-        let path = self.site.dir.join(CONFIG);
+        let path = self.env.dir.join(CONFIG);
         Ok(fs::write(&path, edit(read(&path)?))?)
     }
 
     /// Runs one of the operator's commands, which must succeed.
-    pub(super) fn operate(&self, args: &[&str]) -> Result<String> {
-        process::output(self.member("operator")?.args(args), &self.site.dir.join("operator"))
+    pub(super) fn run_command(&self, args: &[&str]) -> Result<String> {
+        process::output(
+            self.gateway_command("operator")?.args(args),
+            &self.env.dir.join("operator"),
+        )
     }
 
     pub(super) fn token(&self, user: &str, group: &str) -> Result<String> {
-        Ok(self.operate(&["token", "create", user, "--group", group])?.trim().into())
+        Ok(self.run_command(&["token", "create", user, "--group", group])?.trim().into())
     }
 
     /// Approves the one request that is pending, as a member of `security`.
     pub(super) fn approve_pending(&self) -> Result<()> {
         let all: Vec<Value> =
-            serde_json::from_str(&self.operate(&["approvals", "list", "--json"])?)?;
+            serde_json::from_str(&self.run_command(&["approvals", "list", "--json"])?)?;
         let pending: Vec<_> = all.iter().filter(|it| it["status"] == "pending").collect();
         ensure!(pending.len() == 1, "expected one pending approval, got {all:?}");
         let id = pending[0]["id"].as_str().context("an approval has no id")?;
         let token = self.token("sam", "security")?;
-        self.operate(&["approvals", "approve", id, "--token", &token]).map(drop)
+        self.run_command(&["approvals", "approve", id, "--token", &token]).map(drop)
     }
 
     pub(super) fn client(&self, era: Era, token: &str) -> Result<Client> {
@@ -126,11 +131,28 @@ impl<'a> Fleet<'a> {
         Ok(())
     }
 
-    /// The index of a desk for each time that it logged these words.
-    pub(super) fn desks_that_said(&self, words: &str) -> Result<Vec<usize>> {
+    /// Polls until `probe`, which sends a request, has returned true for each gateway.
+    pub(super) fn wait_for_all_gateways(
+        &self,
+        client: &mut Client,
+        probe: impl Fn(&mut Client) -> Result<bool>,
+    ) -> Result<()> {
+        let mut passed = BTreeSet::new();
+        let everywhere = wait_for(TIMEOUT, || {
+            client.sent.clear();
+            if probe(client)? {
+                passed.extend(self.nginx.gateways_of(&client.sent)?);
+            }
+            Ok((passed.len() == 3).then_some(()))
+        });
+        everywhere?.with_context(|| format!("only gateways {passed:?} answer as expected"))
+    }
+
+    /// The index of a desk for each time that it logged `needle`.
+    pub(super) fn desks_that_logged(&self, needle: &str) -> Result<Vec<usize>> {
         let mut desks = Vec::new();
         for (index, desk) in self.desks.iter().enumerate() {
-            desks.extend(desk.log()?.matches(words).map(|_| index));
+            desks.extend(desk.log()?.matches(needle).map(|_| index));
         }
         Ok(desks)
     }
@@ -145,17 +167,18 @@ impl<'a> Fleet<'a> {
 
     /// Fails unless the audit logs verify against the store. Returns how many records they have.
     pub(super) fn verify_logs(&self) -> Result<u64> {
-        let report = self.operate(&[&["audit", "verify", "--json"][..], &LOGS].concat())?;
+        let report =
+            self.run_command(&[&["audit", "verify", "--json"][..], &STATE_DIRS].concat())?;
         let report: Value = serde_json::from_str(&report)?;
         let records = report["records"].as_u64().filter(|it| *it > 0 && report["ok"] == true);
         records.with_context(|| format!("audit verify: {report}"))
     }
 
     /// `trunkline` with the variables that `deploy/trunkline.toml` needs.
-    fn member(&self, state: &str) -> Result<Command> {
-        let mut command = trunkline(self.site, state)?;
+    fn gateway_command(&self, state: &str) -> Result<Command> {
+        let mut command = trunkline(&self.env, state)?;
         command
-            .env("ADDRESS", self.site.gateways()[0].ip().to_string())
+            .env("ADDRESS", self.env.gateways()[0].ip().to_string())
             .env("PUBLIC_URL", format!("http://{}", self.nginx.address))
             .env("DATABASE_URL", &self.database)
             .env("TRUNKLINE_SECRET", SECRET);
@@ -163,9 +186,9 @@ impl<'a> Fleet<'a> {
     }
 }
 
-fn trunkline(site: &Site<'_>, state: &str) -> Result<Command> {
-    let mut command = programs::tethered(&target("debug/trunkline")?, "KILL", None)?;
-    command.current_dir(&site.dir).env("HOME", &site.dir);
-    command.env("TRUNKLINE_STATE", site.dir.join(state));
+fn trunkline(env: &CheckEnv, state: &str) -> Result<Command> {
+    let mut command = programs::child_command(&target("debug/trunkline")?, "KILL", None)?;
+    command.current_dir(&env.dir).env("HOME", &env.dir);
+    command.env("TRUNKLINE_STATE", env.dir.join(state));
     Ok(command)
 }

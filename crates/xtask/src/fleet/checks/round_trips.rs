@@ -1,4 +1,4 @@
-//! No stickiness: each step of a piece of work can go to another gateway and another desk.
+//! Calls with several round trips need no sticky routing: any gateway and desk can take each one.
 
 use std::collections::BTreeSet;
 use std::thread::sleep;
@@ -7,24 +7,25 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
-use crate::fleet::client::{Client, Era};
-use crate::fleet::stage::tools::{DIAGNOSE, REMEDIATE};
-use crate::fleet::stage::{Fleet, Site};
+use crate::era::Era;
+use crate::fleet::client::Client;
+use crate::fleet::cluster::tools::{DIAGNOSE, REMEDIATE};
+use crate::fleet::cluster::{CheckEnv, Fleet};
 
 const HOST: &str = "laptop-7";
 
 /// Each desk is stopped once it has done its step, so that none can do two.
-pub(super) fn anywhere(site: &Site<'_>, era: Era, desks: Era) -> Result<String> {
-    let mut fleet = Fleet::start(site, desks)?;
+pub(super) fn across_instances(env: &CheckEnv, era: Era, desks: Era) -> Result<String> {
+    let mut fleet = Fleet::start(env, desks)?;
     let mut client = fleet.client(era, &fleet.token("ada", "helpdesk")?)?;
     client.sent.clear();
     let handle = diagnose(&mut client)?;
-    let diagnosed = the_desk_that_said(&fleet, "diagnosing")?;
+    let diagnosed = desk_that_logged(&fleet, "diagnosing")?;
     fleet.desks[diagnosed].stop()?;
-    let (answer, question) = client.call_asking(REMEDIATE, handle.clone(), || {
+    let (answer, question) = client.call_eliciting(REMEDIATE, handle.clone(), || {
         // A legacy desk holds its call open while it asks.
         if desks == Era::Modern {
-            let asking = the_desk_that_said(&fleet, "planned")?;
+            let asking = desk_that_logged(&fleet, "planned")?;
             fleet.desks[asking].stop()?;
         }
         Ok(true)
@@ -42,19 +43,19 @@ pub(super) fn anywhere(site: &Site<'_>, era: Era, desks: Era) -> Result<String> 
         (Era::Legacy, _) => drop(client.post(&again)?),
     }
     client.call(REMEDIATE, handle)?.must_be("tool_failed", "already been applied")?;
-    let steps = ["diagnosing", "planned", "repaired"].map(|it| the_desk_that_said(&fleet, it));
+    let steps = ["diagnosing", "planned", "repaired"].map(|it| desk_that_logged(&fleet, it));
     let steps = steps.into_iter().collect::<Result<Vec<_>>>()?;
     let expected = if desks == Era::Modern { 3 } else { 2 };
     ensure!(BTreeSet::from_iter(&steps).len() == expected, "the steps ran on desks {steps:?}");
     Ok(format!("3 requests on 3 gateways and {expected} desks, applied once"))
 }
 
-pub(super) fn balance(site: &Site<'_>) -> Result<String> {
+pub(super) fn balance(env: &CheckEnv) -> Result<String> {
     const CALLS: usize = 90;
-    let fleet = Fleet::start(site, Era::Modern)?;
+    let fleet = Fleet::start(env, Era::Modern)?;
     let mut client = fleet.client(Era::Modern, &fleet.token("ada", "helpdesk")?)?;
     (0..CALLS).try_for_each(|_| diagnose(&mut client).map(drop))?;
-    let desks = fleet.desks_that_said("diagnosing")?;
+    let desks = fleet.desks_that_logged("diagnosing")?;
     let shares = [0, 1, 2].map(|desk| desks.iter().filter(|it| **it == desk).count());
     let summary = format!("the desks took {shares:?} of {CALLS} calls");
     ensure!(desks.len() == CALLS && shares.iter().all(|share| *share >= CALLS / 9), summary);
@@ -62,8 +63,8 @@ pub(super) fn balance(site: &Site<'_>) -> Result<String> {
 }
 
 /// Each refusal is tried three times, which is once at each gateway.
-pub(super) fn foreign_state(site: &Site<'_>, desks: Era) -> Result<String> {
-    let fleet = Fleet::start(site, desks)?;
+pub(super) fn foreign_state(env: &CheckEnv, desks: Era) -> Result<String> {
+    let fleet = Fleet::start(env, desks)?;
     let (ada, ben) = (fleet.token("ada", "helpdesk")?, fleet.token("ben", "helpdesk")?);
     let mut client = fleet.client(Era::Modern, &ada)?;
     let handle = diagnose(&mut client)?;
@@ -81,7 +82,7 @@ pub(super) fn foreign_state(site: &Site<'_>, desks: Era) -> Result<String> {
     ensure_nothing_repaired(&fleet)?;
     client.exchange(&retry)?.must_be("ok", HOST).context("the true retry")?;
 
-    // What a legacy client carries is its session's id.
+    // A legacy client has a session id in place of `requestState`.
     let mut other = fleet.client(Era::Legacy, &ada)?;
     (other.token, other.sent) = (ben, Vec::new());
     for _ in 0..3 {
@@ -92,9 +93,9 @@ pub(super) fn foreign_state(site: &Site<'_>, desks: Era) -> Result<String> {
     Ok("every gateway refuses altered state, and another user's state or session".into())
 }
 
-pub(super) fn expired_state(site: &Site<'_>, desks: Era) -> Result<String> {
-    let outlive_it = || sleep(Duration::from_millis(2100));
-    let fleet = Fleet::without_gateways(site, desks)?;
+pub(super) fn expired_state(env: &CheckEnv, desks: Era) -> Result<String> {
+    let wait_for_expiry = || sleep(Duration::from_millis(2100));
+    let fleet = Fleet::without_gateways(env, desks)?;
     fleet.edit_config(|config| config + "[limits]\nstate_lifetime = \"1s\"\n")?;
     let fleet = fleet.with_gateways()?;
     let token = fleet.token("ada", "helpdesk")?;
@@ -102,8 +103,8 @@ pub(super) fn expired_state(site: &Site<'_>, desks: Era) -> Result<String> {
     let handle = diagnose(&mut modern)?;
     let retry = modern.approval_of(REMEDIATE, handle.clone())?;
 
-    let (late, _) = fleet.client(Era::Legacy, &token)?.call_asking(REMEDIATE, handle, || {
-        outlive_it();
+    let (late, _) = fleet.client(Era::Legacy, &token)?.call_eliciting(REMEDIATE, handle, || {
+        wait_for_expiry();
         Ok(true)
     })?;
     ensure!(late.to_string().contains("state_lifetime"), "a late answer got {late}");
@@ -118,14 +119,14 @@ fn diagnose(client: &mut Client) -> Result<Value> {
     client.call(DIAGNOSE, json!({ "host": HOST }))?.data()
 }
 
-fn the_desk_that_said(fleet: &Fleet<'_>, words: &str) -> Result<usize> {
-    match fleet.desks_that_said(words)?[..] {
+fn desk_that_logged(fleet: &Fleet, needle: &str) -> Result<usize> {
+    match fleet.desks_that_logged(needle)?[..] {
         [desk] => Ok(desk),
-        ref desks => bail!("expected {words:?} once, and desks {desks:?} said it"),
+        ref desks => bail!("expected {needle:?} once, and desks {desks:?} said it"),
     }
 }
 
-fn ensure_nothing_repaired(fleet: &Fleet<'_>) -> Result<()> {
-    ensure!(fleet.desks_that_said("repaired")?.is_empty(), "a refused retry ran");
+fn ensure_nothing_repaired(fleet: &Fleet) -> Result<()> {
+    ensure!(fleet.desks_that_logged("repaired")?.is_empty(), "a refused retry ran");
     Ok(())
 }

@@ -1,9 +1,8 @@
-//! The two cores and the scratch directory of a run, and the servers started on them.
+//! The benchmark's two cores and scratch directory, and starting servers on them.
 
 use std::ffi::OsStr;
-use std::net::SocketAddr;
 use std::num::NonZero;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 use std::{env, fs};
@@ -15,7 +14,7 @@ use serde_json::Value;
 use super::cases::Case;
 use super::load::Load;
 use super::server::Server;
-use super::work::Work;
+use super::workload::Workload;
 use crate::process::Process;
 use crate::workspace::{empty_dir, target};
 
@@ -23,7 +22,7 @@ pub(super) const ROUNDS: usize = 5;
 const DIVISOR: &str = "BENCH_DIVISOR";
 
 #[derive(Clone)]
-pub(super) struct Stage {
+pub(super) struct Testbed {
     dir: PathBuf,
     /// Runs the server that is measured, and nothing else of ours.
     pub(super) server_core: Cores,
@@ -48,7 +47,7 @@ impl Transport {
     }
 }
 
-impl Stage {
+impl Testbed {
     /// Also pins this program to the load's core.
     pub(super) fn new() -> Result<Self> {
         let allowed = sched_getaffinity(None)?;
@@ -56,7 +55,7 @@ impl Stage {
         let (Some(load), Some(server)) = (cores.next(), cores.next_back()) else {
             bail!("the benchmark needs two cores: one for the server and one for the load");
         };
-        let (load_core, server_core) = (Cores(load, None), Cores(server, None));
+        let (load_core, server_core) = (Cores(load, load), Cores(server, server));
         load_core.pin()?;
         let divisor = env::var(DIVISOR).map_or(Ok(NonZero::<usize>::MIN), |text| text.parse());
         let divisor =
@@ -67,14 +66,14 @@ impl Stage {
     }
 
     pub(super) fn both_cores(&self) -> Cores {
-        Cores(self.server_core.0, Some(self.load_core.0))
+        Cores(self.server_core.0, self.load_core.0)
     }
 
     pub(super) fn with_server_on(&self, server_core: Cores) -> Self {
         Self { server_core, ..self.clone() }
     }
 
-    /// Moves this program to `cores` for a while, so that what it starts is there with no `taskset`.
+    /// Pins this program to `cores` during `work`, so that its children need no `taskset`.
     pub(super) fn on<T>(&self, cores: Cores, work: impl FnOnce() -> Result<T>) -> Result<T> {
         cores.pin()?;
         let result = work();
@@ -86,8 +85,8 @@ impl Stage {
         ROUNDS.div_ceil(self.divisor)
     }
 
-    /// The rounds of each contender. They take turns, so that a slow spell falls on all of them.
-    pub(super) fn take_turns<C, T>(
+    /// The rounds of each contender. They alternate, so that noise on the machine affects all of them.
+    pub(super) fn interleave<C, T>(
         &self,
         contenders: &[C],
         round: impl Fn(&C) -> Result<T>,
@@ -101,7 +100,7 @@ impl Stage {
         Ok(all)
     }
 
-    /// Saves the tools and the reply of `demo`, from which the peers give the same output.
+    /// Saves the tools and the reply of `demo`, so that the peers can give the same output.
     pub(super) fn record_output(&self, case: &Case) -> Result<()> {
         let mut demo = self.demo(self.server_core, Transport::Http, case.extra_tools)?;
         let mut reply_to = |work| -> Result<Vec<u8>> {
@@ -109,7 +108,7 @@ impl Stage {
             load.run(Duration::ZERO)?;
             Ok(load.last_reply().to_vec())
         };
-        let list = Work::list(2 + case.extra_tools);
+        let list = Workload::list(2 + case.extra_tools);
         let list: Value = serde_json::from_slice(&reply_to(&list)?)?;
         fs::write(self.tools_file(), list["result"]["tools"].to_string())?;
         Ok(fs::write(self.reply_file(), reply_to(&case.work)?)?)
@@ -136,6 +135,14 @@ impl Stage {
         self.start("demo", &mut demo, transport)
     }
 
+    /// Starts a gateway on a free port, with its state in `gateway/`, and waits until it is ready.
+    pub(super) fn serve(&self, trunkline: &mut Command, config: &Path) -> Result<Server> {
+        trunkline.args(["serve", "--listen", "127.0.0.1:0", "--config"]).arg(config);
+        trunkline.arg("--state").arg(self.path("gateway/state"));
+        let (process, address) = Process::start_gateway(trunkline, &self.path("serve"))?;
+        Ok(Server::new(process, Some(address)))
+    }
+
     /// Starts a server on stdio, or one that prints its URL.
     pub(super) fn start(&self, log: &str, command: &mut Command, on: Transport) -> Result<Server> {
         Ok(match on {
@@ -147,18 +154,6 @@ impl Stage {
             }
         })
     }
-
-    /// Starts a server that was told its address.
-    pub(super) fn start_at(
-        &self,
-        log: &str,
-        command: &mut Command,
-        at: SocketAddr,
-    ) -> Result<Server> {
-        let mut process = Process::start(command, &self.path(log))?;
-        process.wait_for_listener(at)?;
-        Ok(Server::new(process, Some(at)))
-    }
 }
 
 /// The binary beside this program, and so of the same profile.
@@ -168,20 +163,18 @@ pub(super) fn trunkline_binary() -> Result<PathBuf> {
 
 /// One of the binaries of `bench/`.
 pub(super) fn peer_binary(name: &str) -> Result<PathBuf> {
-    Ok(target("bench-peers/release")?.join(name))
+    Ok(target("bench-peers/dist")?.join(name))
 }
 
-/// One core, or two.
+/// Two cores, or the same one twice.
 #[derive(Clone, Copy)]
-pub(super) struct Cores(usize, Option<usize>);
+pub(super) struct Cores(usize, usize);
 
 impl Cores {
     /// A program that sees only these cores from its start, when runtimes count their threads.
     pub(super) fn command(self, program: impl AsRef<OsStr>) -> Command {
         let mut taskset = Command::new("taskset");
-        taskset
-            .args(["--cpu-list", &format!("{},{}", self.0, self.1.unwrap_or(self.0))])
-            .arg(program);
+        taskset.args(["--cpu-list", &format!("{},{}", self.0, self.1)]).arg(program);
         taskset
     }
 
@@ -191,7 +184,7 @@ impl Cores {
 
     fn pin(self) -> Result<()> {
         let mut set = CpuSet::new();
-        self.1.into_iter().chain([self.0]).for_each(|core| set.set(core));
+        [self.0, self.1].into_iter().for_each(|core| set.set(core));
         Ok(sched_setaffinity(None, &set)?)
     }
 }

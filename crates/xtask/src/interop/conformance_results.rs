@@ -1,5 +1,5 @@
-//! Judges the conformance suite's result files, because its own summary is too kind: it ticks a
-//! scenario that only warned or checked nothing, even against a dead port.
+//! Reads the conformance suite's result files. Its own summary can't be trusted: it passes a scenario
+//! that only warned or checked nothing, even against a closed port.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -23,12 +23,12 @@ struct Finding {
     details: Value,
 }
 
-/// Fails unless each scenario passed, naming all that didn't. Returns a tally in words.
+/// Fails unless each scenario passed, naming all that didn't. Returns a summary.
 pub(super) fn require_passes(results: &Path, scenarios: &[String]) -> Result<String> {
     let mut passing = Vec::new();
     let mut faults = Vec::new();
     for scenario in scenarios {
-        match findings(&results.join(scenario)).and_then(judge) {
+        match findings(&results.join(scenario)).and_then(require_pass) {
             Ok(findings) => passing.extend(findings),
             Err(fault) => faults.push(format!("{scenario}: {fault:#}")),
         }
@@ -54,8 +54,8 @@ fn without_time(folder: &str) -> Option<&str> {
     folder.get(..folder.len().checked_sub("-2026-07-28T12-00-00-000Z".len())?)
 }
 
-/// Hands back the findings of a scenario that passed.
-fn judge(findings: Vec<Finding>) -> Result<Vec<Finding>> {
+/// Returns the findings if the scenario passed.
+fn require_pass(findings: Vec<Finding>) -> Result<Vec<Finding>> {
     let faults: Vec<String> = findings.iter().filter_map(Finding::fault).collect();
     if !faults.is_empty() {
         bail!(faults.join("\n  "));
@@ -89,7 +89,7 @@ mod tests {
     use super::*;
 
     fn passes(findings: Value) -> bool {
-        judge(serde_json::from_value(findings).unwrap()).is_ok()
+        require_pass(serde_json::from_value(findings).unwrap()).is_ok()
     }
 
     #[test]

@@ -11,16 +11,16 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use rustix::process::Signal;
 
-use super::programs::{Family, is_root, pgbouncer, postgres_dir, tethered};
+use super::programs::{PGBOUNCER, ProcessTree, child_command, find, is_root, postgres_dir};
 use crate::process::{self, Process};
 use crate::workspace::read;
 
 const USER: &str = "trunkline";
 
 pub(crate) struct Postgres {
-    // Before `data`, so that it ends first.
-    server: RefCell<Option<Family>>,
-    data: Scratch,
+    // Declared before `data`, so that it is dropped first.
+    server: RefCell<Option<ProcessTree>>,
+    data: TempDir,
     logs: PathBuf,
     port: u16,
     starts: Cell<usize>,
@@ -34,7 +34,7 @@ impl Postgres {
         let port = ports.find(|port| TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_ok());
         let postgres = Self {
             server: RefCell::default(),
-            data: Scratch::new()?,
+            data: TempDir::new()?,
             logs: logs.into(),
             port: port.context("no free port for PostgreSQL")?,
             starts: Cell::new(0),
@@ -56,8 +56,8 @@ impl Postgres {
         command.args(["-D", ".", "-h", "127.0.0.1", "-k", "", "-p", &self.port.to_string()]);
         command.args(["--fsync=off", "--log_statement=ddl", "--max_connections=300"]);
         self.starts.set(self.starts.get() + 1);
-        let mut server = Family(Process::start(&mut command, &self.log_path())?);
-        server.0.wait_until("start", |it| Ok(it.stderr()?.find("ready to accept connections")))?;
+        let mut server = ProcessTree(Process::start(&mut command, &self.log_path())?);
+        server.0.wait_for_log("ready to accept connections")?;
         self.server.replace(Some(server));
         Ok(())
     }
@@ -66,10 +66,10 @@ impl Postgres {
         self.server.take();
     }
 
-    /// Keeps new connections waiting until a while after `connect`, so that they all begin at once.
-    pub(crate) fn holding_back(&self, connect: impl FnOnce() -> Result<()>) -> Result<()> {
+    /// Suspends the server until a second after `connect`, so that the connections all begin at once.
+    pub(crate) fn pause_during(&self, connect: impl FnOnce() -> Result<()>) -> Result<()> {
         let mut server = self.server.borrow_mut();
-        let Family(server) = server.as_mut().context("PostgreSQL is stopped")?;
+        let ProcessTree(server) = server.as_mut().context("PostgreSQL is stopped")?;
         server.signal(Signal::STOP)?;
         let connected = connect();
         std::thread::sleep(Duration::from_secs(1));
@@ -104,10 +104,9 @@ impl Postgres {
         );
         fs::write(self.data.path.join("pgbouncer.ini"), config)?;
         fs::write(self.data.path.join("users.txt"), format!("\"{USER}\" \"pooled\"\n"))?;
-        let mut command = tethered(&pgbouncer()?, "KILL", owner())?;
+        let mut command = child_command(&find(PGBOUNCER)?, "KILL", owner())?;
         command.current_dir(&self.data.path).arg("pgbouncer.ini");
-        let mut pooler = Process::start(&mut command, log)?;
-        pooler.wait_for_listener(at)?;
+        let pooler = Process::start_at(&mut command, log, at)?;
         let (_, database) = url.rsplit_once('/').context("the URL names no database")?;
         Ok((pooler, format!("postgres://{USER}:pooled@{at}/{database}")))
     }
@@ -118,7 +117,7 @@ impl Postgres {
         process::output(&mut psql, &self.logs.join("psql"))
     }
 
-    /// Since it last started.
+    /// The server's log since it last started.
     pub(crate) fn log(&self) -> Result<String> {
         read(self.log_path().with_added_extension("err"))
     }
@@ -128,7 +127,7 @@ impl Postgres {
     }
 
     fn program(&self, name: &str) -> Result<Command> {
-        let mut command = tethered(&postgres_dir()?.join(name), "QUIT", owner())?;
+        let mut command = child_command(&postgres_dir()?.join(name), "QUIT", owner())?;
         command.current_dir(&self.data.path);
         Ok(command)
     }
@@ -139,29 +138,29 @@ fn owner() -> Option<&'static str> {
     is_root().then_some("postgres")
 }
 
-/// A directory outside the checkout, which the user `postgres` may have no way into. A shell
+/// A directory in `/tmp`, since the user `postgres` may not be able to read the checkout. A shell
 /// removes it when its input ends, and so also after Ctrl-C.
-struct Scratch {
+struct TempDir {
     path: PathBuf,
     shell: Child,
 }
 
-impl Scratch {
+impl TempDir {
     fn new() -> Result<Self> {
         const SCRIPT: &str = r#"trap '' INT TERM HUP
             dir=$(mktemp --directory --tmpdir trunkline-fleet.XXXXXX) && echo "$dir" || exit
             read -r _; rm -rf "$dir" || { sleep 2; rm -rf "$dir"; }"#;
-        let mut shell = tethered(Path::new("/bin/sh"), "clear", owner())?;
+        let mut shell = child_command(Path::new("/bin/sh"), "clear", owner())?;
         shell.args(["-c", SCRIPT]).current_dir("/").stdin(Stdio::piped()).stdout(Stdio::piped());
         let (mut shell, mut path) = (shell.spawn()?, String::new());
         BufReader::new(shell.stdout.take().context("no pipe")?).read_line(&mut path)?;
-        let scratch = Self { path: path.trim_end().into(), shell };
-        ensure!(scratch.path.is_dir(), "can't make a directory in /tmp for PostgreSQL");
-        Ok(scratch)
+        let dir = Self { path: path.trim_end().into(), shell };
+        ensure!(dir.path.is_dir(), "can't make a directory in /tmp for PostgreSQL");
+        Ok(dir)
     }
 }
 
-impl Drop for Scratch {
+impl Drop for TempDir {
     fn drop(&mut self) {
         // Waiting closes its input first.
         let _ = self.shell.wait();

@@ -1,4 +1,4 @@
-//! nginx with `deploy/nginx.conf`, and what its log says of each request.
+//! Runs nginx with `deploy/nginx.conf`, and reads from its log where each request went.
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs;
@@ -8,50 +8,50 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
-use super::programs::{self, Family, is_root, tethered};
-use super::site::Site;
-use crate::process::{PATIENCE, Process, wait_for};
+use super::check_env::CheckEnv;
+use super::programs::{NGINX, ProcessTree, child_command, find, is_root};
+use crate::process::{Process, TIMEOUT, wait_for};
 use crate::workspace::read;
 
 pub(crate) struct Nginx {
     pub(crate) address: SocketAddr,
     gateways: [SocketAddr; 3],
     access_log: PathBuf,
-    _server: Family,
+    _server: ProcessTree,
 }
 
 #[derive(Deserialize)]
-struct Entry {
+struct AccessLogLine {
     id: String,
     gateways: String,
 }
 
 impl Nginx {
-    pub(crate) fn start(site: &Site<'_>) -> Result<Self> {
-        let dir = site.dir.join("nginx");
+    pub(crate) fn start(env: &CheckEnv) -> Result<Self> {
+        let dir = env.dir.join("nginx");
         fs::create_dir(&dir)?;
-        let mut config = site.deployed("nginx.conf")?;
+        let mut config = env.deployed("nginx.conf")?;
         for system_dir in [" /run/", " /var/log/nginx/", " /var/cache/"] {
             config = config.replace(system_dir, " ./");
         }
         fs::write(dir.join("nginx.conf"), config)?;
-        // Root's workers would run as `nobody`, who may have no way into the checkout.
+        // Root's workers would run as `nobody`, who may not be able to read the checkout.
         let globals = if is_root() { "daemon off; user root;" } else { "daemon off;" };
-        let mut command = tethered(&programs::nginx()?, "TERM", None)?;
+        let mut command = child_command(&find(NGINX)?, "TERM", None)?;
         command.arg("-p").arg(&dir).args(["-c", "nginx.conf", "-g", globals]);
-        let mut server = Family(Process::start(&mut command, &dir.join("nginx"))?);
-        let address = site.proxy();
+        let mut server = ProcessTree(Process::start(&mut command, &dir.join("nginx"))?);
+        let address = env.proxy();
         server.0.wait_for_listener(address)?;
         let access_log = dir.join("access.log");
-        Ok(Self { address, gateways: site.gateways(), access_log, _server: server })
+        Ok(Self { address, gateways: env.gateways(), access_log, _server: server })
     }
 
-    /// The gateways that gave these requests their answers, by their index.
+    /// The indexes of the gateways that answered these requests.
     pub(crate) fn gateways_of(&self, requests: &[u64]) -> Result<BTreeSet<usize>> {
         // A request is logged a moment after its answer.
-        let found = wait_for(PATIENCE, || {
+        let found = wait_for(TIMEOUT, || {
             let log = read(&self.access_log)?;
-            let entries = log.lines().flat_map(serde_json::from_str::<Entry>);
+            let entries = log.lines().flat_map(serde_json::from_str::<AccessLogLine>);
             let tried: HashMap<_, _> = entries.map(|it| (it.id, it.gateways)).collect();
             let last = |id: &u64| {
                 let tried = tried.get(&id.to_string())?;

@@ -1,4 +1,4 @@
-//! One yes is one execution, however many gateways are asked at the same moment.
+//! An approval or a confirmation runs its call once, even if several gateways get it at once.
 
 use std::sync::Barrier;
 use std::thread;
@@ -6,14 +6,15 @@ use std::thread;
 use anyhow::{Result, anyhow, ensure};
 use serde_json::{Value, json};
 
-use crate::fleet::client::{Answer, Client, ERAS, Era};
-use crate::fleet::stage::tools::RESET;
-use crate::fleet::stage::{Fleet, Site};
+use crate::era::{ERAS, Era};
+use crate::fleet::client::{Client, Reply};
+use crate::fleet::cluster::tools::RESET;
+use crate::fleet::cluster::{CheckEnv, Fleet};
 
 const USES: usize = 50;
 
-pub(super) fn approval(site: &Site<'_>) -> Result<String> {
-    let fleet = Fleet::start(site, Era::Modern)?;
+pub(super) fn approval(env: &CheckEnv) -> Result<String> {
+    let fleet = Fleet::start(env, Era::Modern)?;
     let (token, admin) = (fleet.token("ada", "helpdesk")?, json!({ "user": "admin1" }));
     fleet.client(Era::Modern, &token)?.call(RESET, admin.clone())?.must_be("input_required", "")?;
     fleet.approve_pending()?;
@@ -27,8 +28,8 @@ pub(super) fn approval(site: &Site<'_>) -> Result<String> {
     Ok(format!("1 of {USES} uses ran, from both eras over 3 gateways"))
 }
 
-pub(super) fn confirmation(site: &Site<'_>) -> Result<String> {
-    let fleet = Fleet::start(site, Era::Modern)?;
+pub(super) fn confirmation(env: &CheckEnv) -> Result<String> {
+    let fleet = Fleet::start(env, Era::Modern)?;
     let mut client = fleet.client(Era::Modern, &fleet.token("ada", "helpdesk")?)?;
     let retry = client.approval_of(RESET, json!({ "user": "bob" }))?;
     for loser in race(&fleet, vec![(retry, client); USES], "bob")? {
@@ -38,7 +39,7 @@ pub(super) fn confirmation(site: &Site<'_>) -> Result<String> {
 }
 
 /// Sends the requests at once. Exactly one must reset `user`, and the others' answers are returned.
-fn race(fleet: &Fleet<'_>, mut uses: Vec<(Value, Client)>, user: &str) -> Result<Vec<Answer>> {
+fn race(fleet: &Fleet, mut uses: Vec<(Value, Client)>, user: &str) -> Result<Vec<Reply>> {
     let start = Barrier::new(uses.len());
     let answers = thread::scope(|scope| {
         let send = |(request, client): &mut (Value, Client)| {

@@ -1,4 +1,4 @@
-//! One request a connection, in HTTP/1.0. It has no chunks, so a line of a body is one on the wire.
+//! A minimal blocking HTTP client. It speaks HTTP/1.0, which has no chunked encoding to decode.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpStream};
@@ -6,16 +6,16 @@ use std::net::{SocketAddr, TcpStream};
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
-use crate::process::PATIENCE;
+use crate::process::TIMEOUT;
 
-/// A request or a response, read as far as its body.
-pub(super) struct Message {
+/// A request or a response whose head has been read.
+pub(crate) struct Message {
     head: String,
-    pub(super) body: BufReader<TcpStream>,
+    pub(crate) body: BufReader<TcpStream>,
 }
 
-/// `line` is a method and a path.
-pub(super) fn send(
+/// Sends one request on a new connection. `line` is its method and path.
+pub(crate) fn send(
     address: SocketAddr,
     line: &str,
     headers: &[(&str, &str)],
@@ -31,8 +31,8 @@ pub(super) fn send(
 }
 
 impl Message {
-    pub(super) fn read(stream: TcpStream) -> Result<Self> {
-        stream.set_read_timeout(Some(PATIENCE))?;
+    pub(crate) fn read(stream: TcpStream) -> Result<Self> {
+        stream.set_read_timeout(Some(TIMEOUT))?;
         let (mut body, mut head) = (BufReader::new(stream), String::new());
         while !head.ends_with("\r\n\r\n") {
             let read = body.read_line(&mut head).context("waiting for headers")?;
@@ -41,20 +41,20 @@ impl Message {
         Ok(Self { head, body })
     }
 
-    pub(super) fn first_line(&self) -> &str {
+    pub(crate) fn first_line(&self) -> &str {
         self.head.lines().next().unwrap_or_default()
     }
 
-    pub(super) fn status(&self) -> u16 {
+    pub(crate) fn status(&self) -> u16 {
         self.first_line().split(' ').nth(1).and_then(|code| code.parse().ok()).unwrap_or(0)
     }
 
-    pub(super) fn header(&self, name: &str) -> Option<&str> {
+    pub(crate) fn header(&self, name: &str) -> Option<&str> {
         let mut headers = self.head.lines().filter_map(|line| line.split_once(':'));
         headers.find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.trim())
     }
 
-    pub(super) fn text(&mut self) -> Result<String> {
+    pub(crate) fn text(&mut self) -> Result<String> {
         let length = self.header("Content-Length").map_or(Ok(u64::MAX), str::parse)?;
         let mut text = String::new();
         self.body.by_ref().take(length).read_to_string(&mut text)?;
@@ -62,7 +62,7 @@ impl Message {
     }
 
     /// The next JSON-RPC request or response, whether the body is one or a stream of them.
-    pub(super) fn next_json(&mut self) -> Result<Value> {
+    pub(crate) fn next_json(&mut self) -> Result<Value> {
         if self.header("Content-Type").is_some_and(|it| it.starts_with("text/event-stream")) {
             for line in self.body.by_ref().lines() {
                 let line = line.context("reading a stream")?;

@@ -1,38 +1,40 @@
-//! Where one check runs: its directory, its addresses, and the run's PostgreSQL.
+//! The environment of one check: its directory, its addresses, and the run's PostgreSQL.
 
 use std::net::{SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use anyhow::{Context, Result};
 
 use super::Postgres;
 use crate::workspace::{empty_dir, read, source};
 
-/// How the addresses in `deploy/` begin.
+/// The prefix of the addresses in `deploy/`.
 const DEPLOYED_NETWORK: &str = "10.77.0.";
 
-pub(crate) struct Site<'a> {
+#[derive(Clone)]
+pub(crate) struct CheckEnv {
     pub(crate) dir: PathBuf,
-    pub(crate) postgres: &'a Postgres,
-    /// A part of loopback that no other run has, so the ports can stay as they are deployed.
+    pub(crate) postgres: Rc<Postgres>,
+    /// A loopback subnet that no other run uses, so the ports can stay as they are deployed.
     network: [u8; 2],
 }
 
-impl<'a> Site<'a> {
-    pub(crate) fn new(dir: &Path, postgres: &'a Postgres) -> Result<Self> {
+impl CheckEnv {
+    pub(crate) fn new(dir: &Path, postgres: Rc<Postgres>) -> Result<Self> {
         empty_dir(dir)?;
         // An earlier check may have failed with it stopped.
         postgres.start()?;
         let [low, high, ..] = std::process::id().to_le_bytes();
-        let site = Self { dir: dir.into(), postgres, network: [high.max(1), low] };
-        // Whatever answers at these must be ours.
-        for address in [site.proxy()].into_iter().chain(site.gateways()).chain(site.desks()) {
+        let env = Self { dir: dir.into(), postgres, network: [high.max(1), low] };
+        // Fail now if another program has one of the addresses.
+        for address in [env.proxy()].into_iter().chain(env.gateways()).chain(env.desks()) {
             TcpListener::bind(address).with_context(|| format!("{address} must be free"))?;
         }
-        Ok(site)
+        Ok(env)
     }
 
-    /// A file of `deploy/`, with this site's addresses.
+    /// A file of `deploy/`, with this check's addresses.
     pub(super) fn deployed(&self, name: &str) -> Result<String> {
         let [second, third] = self.network;
         let text = read(source("deploy").join(name))?;

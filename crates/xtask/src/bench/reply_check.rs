@@ -1,15 +1,14 @@
-//! The check that each reply must pass.
+//! Checks each reply, so that a fast wrong answer fails the benchmark.
 
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::work::Work;
+use super::workload::Workload;
 
-/// Checks every reply, cheaply enough to keep a server busy: bytes that equal those last found
-/// right aren't parsed again.
+/// Skips parsing a reply that equals the last correct one, so that the load can keep a server busy.
 pub(super) struct Checker<'a> {
-    work: &'a Work,
+    work: &'a Workload,
     last: Option<Accepted>,
 }
 
@@ -28,11 +27,11 @@ struct Reply<'a> {
 }
 
 impl<'a> Checker<'a> {
-    pub(super) fn new(work: &'a Work) -> Self {
+    pub(super) fn new(work: &'a Workload) -> Self {
         Self { work, last: None }
     }
 
-    /// Returns the id of a right reply.
+    /// Returns the id of a correct reply.
     pub(super) fn check(&mut self, reply: &[u8]) -> Result<u64> {
         if let Some(last) = self.last.as_ref().filter(|last| last.reply == reply) {
             return Ok(last.id);
@@ -68,7 +67,7 @@ mod tests {
             let result = json!({ "content": content, "structuredContent": { "sum": sum } });
             json!({ "jsonrpc": "2.0", "id": id, "result": result }).to_string().into_bytes()
         };
-        let work = Work::add();
+        let work = Workload::add();
         let mut checker = Checker::new(&work);
         assert!(checker.check(b"").is_err());
         for id in [1, 1, 2] {

@@ -1,4 +1,4 @@
-//! The system's programs, started so that none outlives this one.
+//! Finds the system's programs, and starts them so that none outlives this process.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -7,26 +7,19 @@ use std::{env, fs};
 use anyhow::{Context, Result};
 use rustix::process::{Signal, geteuid};
 
-use crate::process::{PATIENCE, Process};
+use crate::process::{Process, TIMEOUT};
+
+pub(super) const NGINX: Program = Program("nginx", "nginx-light");
+pub(super) const PGBOUNCER: Program = Program("pgbouncer", "pgbouncer");
+pub(crate) const PROMTOOL: Program = Program("promtool", "prometheus");
+const SETPRIV: Program = Program("setpriv", "util-linux");
+
+/// A program's name, and its Debian package.
+pub(crate) struct Program(&'static str, &'static str);
 
 pub(crate) fn require_all() -> Result<()> {
-    [nginx, pgbouncer, promtool, postgres_dir, setpriv].iter().try_for_each(|find| find().map(drop))
-}
-
-pub(super) fn nginx() -> Result<PathBuf> {
-    find("nginx", "nginx-light")
-}
-
-pub(super) fn pgbouncer() -> Result<PathBuf> {
-    find("pgbouncer", "pgbouncer")
-}
-
-pub(crate) fn promtool() -> Result<PathBuf> {
-    find("promtool", "prometheus")
-}
-
-fn setpriv() -> Result<PathBuf> {
-    find("setpriv", "util-linux")
+    [NGINX, PGBOUNCER, PROMTOOL, SETPRIV].into_iter().try_for_each(|it| find(it).map(drop))?;
+    postgres_dir().map(drop)
 }
 
 /// Debian keeps each version's server programs off the `PATH`. This is the newest's directory.
@@ -38,7 +31,7 @@ pub(super) fn postgres_dir() -> Result<PathBuf> {
     Ok(newest.with_context(|| missing("postgres", "postgresql"))?.path().join("bin"))
 }
 
-fn find(name: &str, package: &str) -> Result<PathBuf> {
+pub(crate) fn find(Program(name, package): Program) -> Result<PathBuf> {
     let path = env::var_os("PATH").unwrap_or_default();
     let dirs = env::split_paths(&path).chain(["/usr/sbin".into()]);
     dirs.map(|dir| dir.join(name)).find(|it| it.is_file()).with_context(|| missing(name, package))
@@ -52,10 +45,10 @@ pub(super) fn is_root() -> bool {
     geteuid().is_root()
 }
 
-/// A command with no environment, which gets `signal` when the thread that starts it ends, however
-/// that comes about.
-pub(super) fn tethered(program: &Path, signal: &str, user: Option<&str>) -> Result<Command> {
-    let mut command = Command::new(setpriv()?);
+/// A command with no environment, which gets `signal` when the thread that starts it ends, even by a
+/// crash.
+pub(super) fn child_command(program: &Path, signal: &str, user: Option<&str>) -> Result<Command> {
+    let mut command = Command::new(find(SETPRIV)?);
     command.env_clear().args(["--pdeathsig", signal]);
     if let Some(user) = user {
         command.args(["--reuid", user, "--regid", user, "--init-groups"]);
@@ -65,10 +58,10 @@ pub(super) fn tethered(program: &Path, signal: &str, user: Option<&str>) -> Resu
 }
 
 /// A server with children, which SIGKILL would leave behind. SIGINT ends them all.
-pub(super) struct Family(pub(super) Process);
+pub(super) struct ProcessTree(pub(super) Process);
 
-impl Drop for Family {
+impl Drop for ProcessTree {
     fn drop(&mut self) {
-        let _ = self.0.signal(Signal::INT).and_then(|()| self.0.wait(PATIENCE));
+        let _ = self.0.signal(Signal::INT).and_then(|()| self.0.wait(TIMEOUT));
     }
 }
