@@ -17,6 +17,7 @@ const EXCUSED: &[(&str, &[(&str, &str)])] = &[
             ("docs/host-tools.md", "cargo run -p trunkline-host"),
             ("docs/performance.md", "cargo xtask bench"),
             ("docs/performance.md", "cargo build"),
+            ("docs/testing.md", "cargo test"),
             ("docs/testing.md", "cargo xtask interop"),
         ],
     ),
