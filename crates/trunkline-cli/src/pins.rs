@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
+use trunkline_gateway::admin::{Review, ReviewItem};
 use trunkline_gateway::config::Config;
-use trunkline_gateway::trust::{Item, Review};
 use trunkline_inspect::doctor::PinEffects;
 
 /// Starts the servers to see, and pins nothing.
@@ -13,7 +13,7 @@ pub(crate) async fn preview(config: Config, state: &Path) -> trunkline::Result<V
 }
 
 pub(crate) fn effects(review: &Review, server: &str) -> PinEffects {
-    let lines = |is_wanted: fn(&Item) -> bool| {
+    let lines = |is_wanted: fn(&ReviewItem) -> bool| {
         let items = review.items().iter().filter(|item| item.server == server && is_wanted(item));
         items.map(|item| format!("{} {} {}", item.status, item.kind, item.name)).collect()
     };

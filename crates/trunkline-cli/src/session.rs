@@ -13,9 +13,9 @@ use trunkline::model::{Capabilities, List};
 use trunkline::trace::Tracer;
 use trunkline::wire::{Object, Raw, Request, method};
 use trunkline::{Client, Era, Error, Outcome, Result};
+use trunkline_gateway::admin::Review;
 use trunkline_gateway::config::{Config, ServerConfig};
 use trunkline_gateway::scan::Survey;
-use trunkline_gateway::trust::Review;
 use trunkline_gateway::{Gateway, ServerState, ServerStatus};
 use trunkline_redact::Redactor;
 

@@ -17,6 +17,7 @@
 //! # }
 //! ```
 
+pub mod admin;
 pub mod audit;
 mod catalog;
 pub mod config;
@@ -33,15 +34,15 @@ pub mod scan;
 mod state;
 pub mod store;
 mod telemetry;
-pub mod trust;
+mod trust;
 mod upstream;
-mod warnings;
 
+pub use admin::ServerStatus;
 pub use decision::Decision;
-pub use gateway::{Gateway, Reloaded, ServerState, ServerStatus};
+pub use gateway::{Gateway, Reloaded};
 pub use http::{Bound, CONSOLE_PATH, Pages};
 pub use identity::Identity;
 pub use state::State;
 pub use store::Store;
 pub use telemetry::MetricsPage;
-pub use upstream::PARENT_VARIABLE;
+pub use upstream::{PARENT_VARIABLE, ServerState};

@@ -166,7 +166,7 @@ impl Card {
             may_deny || request.principal == visitor.name() || request.arguments.is_none();
         let arguments = match is_exact {
             true => Some(request.arguments.clone().unwrap_or_else(|| Object::new().into())),
-            false => site.gateway.as_audited(&request),
+            false => site.gateway.redacted_arguments(&request),
         };
         Self {
             is_long: arguments.as_ref().is_some_and(|it| it.json().len() > longest),

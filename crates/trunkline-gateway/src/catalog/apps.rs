@@ -12,7 +12,7 @@ use trunkline::{Error, Outcome, Result};
 
 use super::table::Row;
 use super::{Catalog, Naming, Viewer};
-use crate::upstream::{Entry, Need, Upstream};
+use crate::upstream::{ListEntry, Refresh, Upstream};
 
 /// What a client has declared of MCP Apps.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,16 +35,16 @@ impl AppSupport {
         }
     }
 
-    pub(super) fn lists(self, entry: &Entry) -> bool {
+    pub(super) fn lists(self, entry: &ListEntry) -> bool {
         self != Self::Undeclared || entry.app.is_for_model
     }
 }
 
-/// The servers that have an App: among some rows, a tool with a page.
+/// The servers that have an App, which means a tool with a page.
 pub(crate) struct AppServers<'a>(HashSet<&'a str>);
 
 impl<'a> AppServers<'a> {
-    pub(crate) fn among(rows: impl IntoIterator<Item = &'a Row>) -> Self {
+    pub(crate) fn of(rows: impl IntoIterator<Item = &'a Row>) -> Self {
         let with_page = rows.into_iter().filter(|row| row.entry.app.page.is_some());
         Self(with_page.map(|row| row.server.name()).collect())
     }
@@ -78,7 +78,7 @@ impl Catalog {
     /// Whether the viewer is listed a tool with a page.
     pub(super) fn has_an_app(&self, viewer: &Viewer) -> bool {
         let tools = self.table(List::Tools, &viewer.principal);
-        !AppServers::among(tools.listed_to(viewer)).0.is_empty()
+        !AppServers::of(tools.listed_to(viewer)).0.is_empty()
     }
 
     /// The tool that a page means by a name that the catalog doesn't have.
@@ -87,45 +87,45 @@ impl Catalog {
         name: &str,
         support: AppSupport,
         viewer: &Viewer,
-    ) -> Result<(Arc<Upstream>, Arc<Entry>)> {
+    ) -> Result<(Arc<Upstream>, Arc<ListEntry>)> {
         let unknown = || Error::unknown_name(method::CALL_TOOL, name);
         let may_be_a_page = support == AppSupport::ShowsPages || self.has_an_app(viewer);
-        if self.naming == Naming::Own || !may_be_a_page {
+        if self.view.naming == Naming::Original || !may_be_a_page {
             return Err(unknown());
         }
         // Any server may have the name, so all their lists must be there.
         let principal = &viewer.principal;
         let is_listed = |server: &Arc<Upstream>| {
-            !server.is_starting()
-                && (!server.is_ready() || server.can_route(List::Tools, principal))
+            !server.instances.is_starting()
+                && (!server.instances.is_ready() || server.lists.can_route(List::Tools, principal))
         };
-        let tools = match self.servers.iter().all(is_listed) {
+        let tools = match self.view.servers.iter().all(is_listed) {
             true => self.table(List::Tools, principal),
             false => self.fresh_table(List::Tools, principal).await,
         };
         if tools.get(name).is_some() {
             return Err(unknown());
         }
-        let apps = AppServers::among(tools.listed_to(viewer));
-        let is_meant = |row: &&Row| {
+        let apps = AppServers::of(tools.listed_to(viewer));
+        let is_match = |row: &&Row| {
             row.entry.name == name
                 && row.entry.app.is_for_app
                 && apps.has(&row.server)
                 && viewer.sees(List::Tools, &row.server, name)
-                && !self.is_anothers_name(name, &row.server)
+                && !self.has_other_prefix(name, &row.server)
         };
         // A withheld tool counts, or its page's calls would go to another App. The guard refuses it.
-        let mut meant: Vec<_> = tools.rows.iter().filter(is_meant).collect();
-        if meant.iter().any(|row| !row.is_a_stranger) {
-            meant.retain(|row| !row.is_a_stranger);
+        let mut matches: Vec<_> = tools.rows.iter().filter(is_match).collect();
+        if matches.iter().any(|row| !row.is_unapproved) {
+            matches.retain(|row| !row.is_unapproved);
         }
-        match meant[..] {
+        match matches[..] {
             [] => Err(unknown()),
             [row] => match self.find(List::Tools, &row.name, viewer).await? {
                 found if found.1.name == name && found.1.app.is_for_app => Ok(found),
                 _ => Err(unknown()),
             },
-            _ => Err(ambiguous(unknown(), "tool", meant.iter().map(|row| &*row.server))),
+            _ => Err(ambiguous(unknown(), "tool", matches.iter().map(|row| &*row.server))),
         }
     }
 
@@ -139,12 +139,12 @@ impl Catalog {
     ) -> Result<Arc<Upstream>> {
         let principal = &viewer.principal;
         let tools = self.table(List::Tools, principal);
-        let apps = AppServers::among(tools.listed_to(viewer));
-        let mut meant = Vec::new();
+        let apps = AppServers::of(tools.listed_to(viewer));
+        let mut matches = Vec::new();
         // A URI in the catalog's form is that server's, even if this viewer may not read it.
         let is_bare = self.named_server(uri).is_none();
-        for server in self.servers.iter().filter(|server| is_bare && apps.has(server)) {
-            server.refresh(List::Templates, principal, Need::FreshIfQuick).await;
+        for server in self.view.servers.iter().filter(|server| is_bare && apps.has(server)) {
+            server.lists.refresh(List::Templates, principal, Refresh::IfExpiredAndQuick).await;
             let templates = self.table(List::Templates, principal);
             let is_own = |row: &&Row| Arc::ptr_eq(&row.server, server);
             let is_its_page = |row: &Row| row.entry.app.page.as_deref() == Some(uri);
@@ -155,21 +155,20 @@ impl Catalog {
             let has_it = tools.listed_to(viewer).filter(is_own).any(is_its_page)
                 || templates.listed_to(viewer).filter(is_own).any(fits);
             if has_it && viewer.sees(List::Resources, server, uri) {
-                meant.push(server);
+                matches.push(server);
             }
         }
-        match meant[..] {
+        match matches[..] {
             [] => Err(missing),
             [server] => Ok(server.clone()),
-            _ => Err(ambiguous(missing, "resource", meant.iter().map(|server| &***server))),
+            _ => Err(ambiguous(missing, "resource", matches.iter().map(|server| &***server))),
         }
     }
 
     /// Whether a name has another server's prefix. It is then that server's, listed or not.
-    fn is_anothers_name(&self, name: &str, server: &Upstream) -> bool {
-        let mut others = self.servers.iter().filter(|other| other.name() != server.name());
-        others
-            .any(|other| !other.config.prefix.is_empty() && name.starts_with(&other.config.prefix))
+    fn has_other_prefix(&self, name: &str, server: &Upstream) -> bool {
+        let mut candidates = self.view.candidates(name).map(|(_, other)| other);
+        candidates.any(|other| other.name() != server.name() && !other.config.prefix.is_empty())
     }
 }
 

@@ -7,15 +7,15 @@
 use trunkline::model::List;
 use trunkline::wire::{Object, Raw};
 
-use crate::upstream::Entry;
+use crate::upstream::ListEntry;
 
 /// The entry's definition, byte for byte unless something is wrong with it.
-pub(super) fn listed(list: List, entry: &Entry) -> &Raw {
+pub(super) fn listed(list: List, entry: &ListEntry) -> &Raw {
     entry.listed.get_or_init(|| {
-        let written = entry.definition.object().unwrap_or_default();
+        let written = entry.raw.object().unwrap_or_default();
         let (mut definition, invalid) = list.without_invalid_fields(&written);
         let has_filled = fill_required(list, &mut definition, &entry.name);
-        if has_filled || !invalid.is_empty() { definition.into() } else { entry.definition.clone() }
+        if has_filled || !invalid.is_empty() { definition.into() } else { entry.raw.clone() }
     })
 }
 

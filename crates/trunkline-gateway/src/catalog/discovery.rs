@@ -1,4 +1,4 @@
-//! What a catalog says about itself.
+//! `server/discover`: a catalog's capabilities and instructions.
 
 use std::collections::HashSet;
 use std::sync::{Arc, LazyLock};
@@ -10,13 +10,13 @@ use trunkline::model::{Discovery, Freshness, List};
 use trunkline::wire::{Object, Raw, Reply, Request, keys};
 
 use super::{Catalog, Viewer, apps};
-use crate::trust::{self, Kind};
-use crate::upstream::{Need, Upstream};
+use crate::trust::ItemKind;
+use crate::upstream::{Refresh, Upstream};
 
-/// Discovery is a client's first request, and some take a long silence for an older server's.
-const GRACE: Duration = Duration::from_secs(4);
+/// Discovery is a client's first request, and some clients take a slow answer to mean a legacy server.
+const STARTUP_WAIT: Duration = Duration::from_secs(4);
 /// How long the count of what is withheld waits for lists that haven't been fetched.
-const COUNTING_PATIENCE: Duration = Duration::from_millis(500);
+const COUNT_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// Everything is declared, since a client reads this once and a server may arrive later.
 static GATEWAY: LazyLock<Discovery> = LazyLock::new(|| {
@@ -34,18 +34,18 @@ static GATEWAY: LazyLock<Discovery> = LazyLock::new(|| {
 impl Catalog {
     pub(crate) async fn discover(&self, request: &Request, viewer: &Viewer) -> Result<Reply> {
         self.require_visible(viewer)?;
-        if let Some(server) = self.only_server() {
-            let mut reply = server.discover(request, &viewer.principal).await?;
-            if self.shared().keeper.is_some() {
+        if let Some(server) = self.view.only_server() {
+            let mut reply = server.instances.discover(request, &viewer.principal).await?;
+            if self.launcher.pins().is_some() {
                 self.list_for_counting(viewer).await;
-                self.vet_instructions(server, &mut reply, viewer);
+                self.filter_instructions(server, &mut reply, viewer);
             }
             if self.has_an_app(viewer) {
                 apps::declare(&mut reply);
             }
             return Ok(reply);
         }
-        let latest = Some(self.shared().started + GRACE);
+        let latest = Some(self.launcher.settings.started + STARTUP_WAIT);
         self.await_starting_servers(List::Tools, &viewer.principal, latest).await;
         self.list_for_counting(viewer).await;
         let mut result = Object::from(GATEWAY.clone());
@@ -60,9 +60,9 @@ impl Catalog {
     }
 
     /// The `_meta` that says who made a result.
-    pub(super) fn signature(&self) -> Option<Raw> {
-        match self.only_server() {
-            Some(server) => server.discovery()?.get("_meta").cloned(),
+    pub(super) fn server_info_meta(&self) -> Option<Raw> {
+        match self.view.only_server() {
+            Some(server) => server.instances.discovery()?.get("_meta").cloned(),
             None => GATEWAY.get("_meta").cloned(),
         }
     }
@@ -70,14 +70,16 @@ impl Catalog {
     /// Under a desktop client nobody sees the log, so this is how a user learns that a server is
     /// down. That comes first, since clients cut long instructions short.
     fn instructions(&self, viewer: &Viewer) -> String {
-        let servers = || self.servers.iter().filter(|server| viewer.uses(server));
+        let servers = || self.view.servers.iter().filter(|server| viewer.uses(server));
         let names = |matches: &dyn Fn(&Upstream) -> bool| {
             let servers = servers().filter(|server| matches(server));
             servers.map(|server| format!("{:?}", server.name())).collect::<Vec<_>>().join(", ")
         };
         let mut parts = Vec::new();
         let down = names(&|server| {
-            !server.is_ready() && !server.is_starting() && server.login_advice().is_none()
+            !server.instances.is_ready()
+                && !server.instances.is_starting()
+                && server.instances.login_advice().is_none()
         });
         if !down.is_empty() {
             parts.push(format!(
@@ -85,9 +87,10 @@ impl Catalog {
                  needs one, tell them that the Trunkline gateway's log says why."
             ));
         }
-        parts.extend(servers().filter_map(|server| server.login_advice()));
+        parts.extend(servers().filter_map(|server| server.instances.login_advice()));
         let starting = names(&|server| {
-            server.is_starting() && server.remembered_list(List::Tools, &viewer.principal).is_none()
+            server.instances.is_starting()
+                && server.lists.startup_list(List::Tools, &viewer.principal).is_none()
         });
         if !starting.is_empty() {
             parts.push(format!(
@@ -95,24 +98,24 @@ impl Catalog {
             ));
         }
         let is_withheld = |it: &&Arc<Upstream>| {
-            !it.is_too_early_to_report()
-                && it.listed_instructions().is_some_and(|text| it.withholds(&text))
+            !it.pins.is_too_early_to_report()
+                && it.pins.listed_instructions().is_some_and(|text| it.pins.withholds(&text))
         };
-        parts.extend(self.withheld(viewer, servers().filter(is_withheld).count()));
+        parts.extend(self.withheld_notice(viewer, servers().filter(is_withheld).count()));
         parts.extend(servers().filter_map(|server| own_instructions(server)));
         parts.join("\n\n")
     }
 
-    /// A server alone answers for itself, but only its pinned instructions pass.
-    fn vet_instructions(&self, server: &Upstream, reply: &mut Reply, viewer: &Viewer) {
-        let own = server.instructions_in(reply);
-        let is_withheld = own.as_ref().is_some_and(|own| server.withholds(own));
-        let own = own.and_then(|own| server.served(&own)).map(|own| own.definition.clone());
+    /// A single server's view passes on its own discovery, but only its pinned instructions pass.
+    fn filter_instructions(&self, server: &Upstream, reply: &mut Reply, viewer: &Viewer) {
+        let own = server.pins.instructions_in(reply);
+        let is_withheld = own.as_ref().is_some_and(|own| server.pins.withholds(own));
+        let own = own.and_then(|own| server.pins.served(&own)).map(|own| own.raw.clone());
         // Readers differ on a key that is repeated or in another case.
         let alike = reply.iter().map(|it| it.0).filter(|key| keys::are_alike(key, "instructions"));
         let alike: HashSet<_> = alike.map(String::from).collect();
         alike.iter().for_each(|key| drop(reply.remove(key)));
-        match (self.withheld(viewer, is_withheld.into()), own) {
+        match (self.withheld_notice(viewer, is_withheld.into()), own) {
             (None, None) => {}
             (None, Some(own)) => reply.insert("instructions", own),
             (Some(note), own) => {
@@ -124,20 +127,21 @@ impl Catalog {
     }
 
     async fn list_for_counting(&self, viewer: &Viewer) {
-        let is_pinned = |it: &&Arc<Upstream>| it.shared.keeper.is_some() && it.is_ready();
-        let servers = self.servers.iter().filter(is_pinned).filter(|it| viewer.uses(it));
+        let is_pinned =
+            |it: &&Arc<Upstream>| self.launcher.pins().is_some() && it.instances.is_ready();
+        let servers = self.view.servers.iter().filter(is_pinned).filter(|it| viewer.uses(it));
         let lists = servers.flat_map(|server| {
-            let unseen = |list: &List| server.inventory(*list, &viewer.principal).is_none();
-            let lists = Kind::LISTS.into_iter().filter(unseen);
-            lists.map(|list| server.refresh(list, &viewer.principal, Need::Fresh))
+            let unseen = |list: &List| server.lists.cached(*list, &viewer.principal).is_none();
+            let lists = ItemKind::LISTS.into_iter().filter(unseen);
+            lists.map(|list| server.lists.refresh(list, &viewer.principal, Refresh::IfExpired))
         });
         let lists: Vec<_> = lists.collect();
-        let _counted_without = tokio::time::timeout(COUNTING_PATIENCE, join_all(lists)).await;
+        let _counted_without = tokio::time::timeout(COUNT_TIMEOUT, join_all(lists)).await;
     }
 
     /// Counts only, since a name is the server's own text.
-    fn withheld(&self, viewer: &Viewer, instructions: usize) -> Option<String> {
-        self.shared().keeper.as_ref()?;
+    fn withheld_notice(&self, viewer: &Viewer, instructions: usize) -> Option<String> {
+        let pins = self.launcher.pins()?;
         let count = |list| self.table(list, &viewer.principal).withheld_from(viewer);
         let counts = [
             (count(List::Tools), "tool", "tools"),
@@ -148,7 +152,7 @@ impl Catalog {
         let parts = counts.iter().filter(|(count, ..)| *count > 0);
         let parts = parts.map(|(n, one, many)| format!("{n} {}", if *n == 1 { one } else { many }));
         let what = parts.reduce(|all, part| format!("{all}, {part}"))?;
-        let advice = trust::advice(self.shared(), self.only_server().map(|server| server.name()));
+        let advice = pins.advice(self.view.only_server().map(|server| server.name()));
         Some(format!(
             "Withheld by the Trunkline gateway as new, changed or flagged: {what}. {advice}"
         ))
@@ -156,8 +160,8 @@ impl Catalog {
 }
 
 fn own_instructions(server: &Upstream) -> Option<String> {
-    let claim = server.served(&server.listed_instructions()?)?;
-    let instructions = claim.definition.text()?;
+    let definition = server.pins.served(&server.pins.listed_instructions()?)?;
+    let instructions = definition.raw.text()?;
     let naming = match &*server.config.prefix {
         "" => String::new(),
         prefix => format!(" (its tools and prompts start with {prefix})"),

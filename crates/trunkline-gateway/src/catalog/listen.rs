@@ -1,7 +1,7 @@
 //! `subscriptions/listen`.
 //!
-//! List changes come from the gateway itself, which hears each once and drops its copy before it
-//! tells anyone. The rest of a filter goes to its server, as the principal who asked.
+//! List changes come from the gateway itself, which gets each once and invalidates its cache
+//! before it tells anyone. The rest of a filter goes to its server, as the principal who asked.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -18,11 +18,11 @@ use super::{Catalog, Viewer, uri};
 use crate::upstream::{Subscription, Upstream};
 
 /// How long an acknowledgement waits for a server. A slower one is subscribed to afterwards.
-const PATIENCE: Duration = Duration::from_secs(5);
+const SUBSCRIBE_TIMEOUT: Duration = Duration::from_secs(5);
 const LIST_KEYS: [&str; 3] = ["toolsListChanged", "promptsListChanged", "resourcesListChanged"];
 
 /// The resources of one server that a client wants: the server's URI, and the client's for it.
-struct Interest {
+struct ServerUris {
     server: Arc<Upstream>,
     uris: BTreeSet<(String, String)>,
 }
@@ -37,23 +37,24 @@ impl Catalog {
         let wanted = Filter::of(request.params())?;
         let sessions = Box::pin(self.follow_sessions(wanted.clone(), &request, &caller, viewer));
         let listening = async {
-            match self.only_server() {
+            match self.view.only_server() {
                 Some(server) => {
-                    Box::pin(listen_alone(server, wanted, request, &caller, sessions)).await
+                    Box::pin(listen_to_only_server(server, wanted, request, &caller, sessions))
+                        .await
                 }
                 None => {
-                    Box::pin(self.listen_merged(wanted, request, &caller, viewer, sessions)).await
+                    Box::pin(self.listen_to_all(wanted, request, &caller, viewer, sessions)).await
                 }
             }
         };
         tokio::select! {
             () = listening => {}
-            () = self.shared().stopped() => {}
+            () = self.launcher.events.shutdown.cancelled() => {}
         }
         Ok(Reply::complete(Object::new()))
     }
 
-    async fn listen_merged(
+    async fn listen_to_all(
         &self,
         mut agreed: Filter,
         request: Request,
@@ -62,14 +63,14 @@ impl Catalog {
         sessions: impl Future<Output = ()>,
     ) {
         let uris = std::mem::take(&mut agreed.uris);
-        let mut lists = self.shared().changes.watch(agreed.clone());
-        let interests = Box::pin(self.interests(uris, viewer)).await;
-        let opened = join_all(interests.values().map(|it| it.subscribe(&request, caller))).await;
+        let mut lists = self.launcher.events.list_changes.watch(agreed.clone());
+        let groups = Box::pin(self.group_by_server(uris, viewer)).await;
+        let opened = join_all(groups.values().map(|it| it.subscribe(&request, caller))).await;
         let mut relays = Vec::new();
-        for (interest, (subscription, uris)) in interests.values().zip(opened) {
+        for (group, (subscription, uris)) in groups.values().zip(opened) {
             if !uris.is_empty() {
                 agreed.uris.extend(uris);
-                relays.push(subscription.relay(|it| interest.deliver(it, caller)));
+                relays.push(subscription.relay(|it| group.deliver(it, caller)));
             }
         }
         caller.notify(agreed.acknowledgement()).await;
@@ -77,25 +78,25 @@ impl Catalog {
     }
 
     /// A URI that leads to no server is left out, as the acknowledgement will show.
-    async fn interests(
+    async fn group_by_server(
         &self,
         uris: BTreeSet<String>,
         viewer: &Viewer,
-    ) -> BTreeMap<String, Interest> {
-        let mut interests = BTreeMap::new();
+    ) -> BTreeMap<String, ServerUris> {
+        let mut groups = BTreeMap::new();
         for asked in uris {
             let located = self.locate(&[List::Resources], &asked, viewer).await;
             if let Ok((server, original)) = located {
-                let interest = interests.entry(server.name().to_owned());
-                let interest = interest.or_insert(Interest { server, uris: BTreeSet::new() });
-                interest.uris.insert((original, asked));
+                let group = groups.entry(server.name().to_owned());
+                let group = group.or_insert(ServerUris { server, uris: BTreeSet::new() });
+                group.uris.insert((original, asked));
             }
         }
-        interests
+        groups
     }
 }
 
-impl Interest {
+impl ServerUris {
     /// Also returns the client's URIs that it may count on.
     async fn subscribe(&self, request: &Request, caller: &Caller) -> (Subscription, Vec<String>) {
         let mut wanted = Filter::default();
@@ -108,7 +109,7 @@ impl Interest {
         (subscription, uris.map(|(_, asked)| asked.clone()).collect())
     }
 
-    /// An update is spelt as the client subscribed. One for a resource below that is qualified.
+    /// An update has the URI as the client spelt it. One for a resource below that is qualified.
     async fn deliver(&self, notification: Notification, caller: &Caller) {
         let Some(Change::Resource(updated)) = Change::of(&notification) else { return };
         let from_here = self.uris.range((updated.clone(), String::new())..);
@@ -126,19 +127,21 @@ impl Interest {
 }
 
 /// Keys of the filter that the gateway doesn't know pass too, and so does what they bring.
-async fn listen_alone(
+async fn listen_to_only_server(
     server: &Arc<Upstream>,
     mut wanted: Filter,
     mut request: Request,
     caller: &Caller,
     sessions: impl Future<Output = ()>,
 ) {
-    server.settled().await;
+    server.instances.settled().await;
     wanted.uris.clear();
-    let lists =
-        server.discovery().map_or(wanted.clone(), |discovery| discovery.supported_changes(&wanted));
+    let lists = server
+        .instances
+        .discovery()
+        .map_or(wanted.clone(), |discovery| discovery.supported_changes(&wanted));
     let mut agreed = lists.acknowledgement().params().object("notifications").unwrap_or_default();
-    let mut lists = server.changes.watch(lists);
+    let mut lists = server.lists.changes.watch(lists);
 
     let mut rest = request.params().object("notifications").unwrap_or_default();
     for key in LIST_KEYS {
@@ -161,8 +164,8 @@ async fn listen_alone(
 /// refused, and everything if it can't answer now.
 async fn open(server: &Arc<Upstream>, request: Request, caller: &Caller) -> (Subscription, Object) {
     let wanted = request.params().object("notifications").unwrap_or_default();
-    let mut subscription = Subscription::new(server, &request, caller.principal());
-    let agreed = match timeout(PATIENCE, subscription.open()).await {
+    let mut subscription = Subscription::new(&server.instances, &request, caller.principal());
+    let agreed = match timeout(SUBSCRIBE_TIMEOUT, subscription.open()).await {
         Ok(Ok(agreed)) => agreed,
         Ok(Err(error)) if error.code().is_some() => Object::new(),
         Ok(Err(_)) | Err(_) => wanted,

@@ -13,11 +13,11 @@ use trunkline::{Error, Result};
 use super::apps::AppSupport;
 use super::table::Table;
 use super::{Catalog, Viewer};
-use crate::upstream::{Need, Upstream};
+use crate::upstream::{Refresh, Upstream};
 
 /// A server that is down may be back this soon.
-const WHILE_ONE_IS_DOWN: Freshness = Freshness::public(Duration::from_secs(5));
-const WITH_NO_SERVERS: Freshness = Freshness::public(Duration::from_secs(60));
+const SERVER_DOWN_TTL: Freshness = Freshness::public(Duration::from_secs(5));
+const NO_SERVERS_TTL: Freshness = Freshness::public(Duration::from_secs(60));
 
 impl Catalog {
     pub(crate) async fn list(
@@ -28,16 +28,16 @@ impl Catalog {
     ) -> Result<Reply> {
         self.require_visible(viewer)?;
         let principal = &viewer.principal;
-        let table = match self.only_server() {
+        let table = match self.view.only_server() {
             Some(server) => {
-                refresh_alone(server, list, principal).await?;
+                refresh_only_server(server, list, principal).await?;
                 self.table(list, principal)
             }
             None => self.fresh_table(list, principal).await,
         };
         let apps = AppSupport::of(&request.capabilities());
         // Half, since a client of an older revision may get a somewhat longer form.
-        let pages = table.pages(viewer, apps, self.shared().limits.message_size / 2);
+        let pages = table.pages(viewer, apps, self.launcher.settings.limits.message_size / 2);
         let index = match request.params().get("cursor") {
             None => Some(0),
             Some(cursor) => cursor.text().and_then(|cursor| cursor.parse::<usize>().ok()),
@@ -52,8 +52,8 @@ impl Catalog {
         let mut freshness = self.freshness(list, principal);
         freshness.public &= !table.varies_by_client;
         freshness.stamp(&mut result);
-        if let Some(signature) = self.signature() {
-            result.insert("_meta", signature);
+        if let Some(server_info_meta) = self.server_info_meta() {
+            result.insert("_meta", server_info_meta);
         }
         Ok(Reply::complete(result))
     }
@@ -61,7 +61,7 @@ impl Catalog {
     /// The snapshot with every server that answers in time.
     pub(crate) async fn fresh_table(&self, list: List, principal: &Principal) -> Arc<Table> {
         self.await_starting_servers(list, principal, None).await;
-        let ready = self.servers.iter().filter(|server| server.is_ready());
+        let ready = self.view.servers.iter().filter(|server| server.instances.is_ready());
         join_all(ready.map(|server| refresh_among_others(server, list, principal))).await;
         self.table(list, principal)
     }
@@ -73,47 +73,66 @@ impl Catalog {
         principal: &Principal,
         latest: Option<Instant>,
     ) {
-        let mut news = self.shared().news.subscribe();
-        let deadline =
-            || self.servers.iter().filter_map(|it| it.awaited_until(list, principal)).max();
+        let mut status = self.launcher.events.status.subscribe();
+        let deadline = || {
+            self.view
+                .servers
+                .iter()
+                .filter_map(|it| it.lists.startup_deadline(list, principal))
+                .max()
+        };
         while let Some(deadline) = deadline() {
             let deadline = latest.map_or(deadline, |latest| latest.min(deadline));
-            if timeout_at(deadline, news.changed()).await.is_err() {
+            if timeout_at(deadline, status.changed()).await.is_err() {
                 return;
             }
         }
     }
 
     fn freshness(&self, list: List, principal: &Principal) -> Freshness {
-        let of_server = |server: &Arc<Upstream>| match server.offers(list) {
-            _ if server.is_starting() => Some(Freshness::NONE),
-            Some(true) if server.is_ready() => Some(server.freshness(list, principal)),
-            Some(true) => Some(server.freshness(list, principal).and(WHILE_ONE_IS_DOWN)),
+        let of_server = |server: &Arc<Upstream>| match server.instances.offers(list) {
+            _ if server.instances.is_starting() => Some(Freshness::NONE),
+            Some(true) if server.instances.is_ready() => {
+                Some(server.lists.freshness(list, principal))
+            }
+            Some(true) => Some(server.lists.freshness(list, principal).and(SERVER_DOWN_TTL)),
             Some(false) => None,
-            None => Some(WHILE_ONE_IS_DOWN),
+            None => Some(SERVER_DOWN_TTL),
         };
-        self.servers.iter().filter_map(of_server).reduce(Freshness::and).unwrap_or(WITH_NO_SERVERS)
+        self.view
+            .servers
+            .iter()
+            .filter_map(of_server)
+            .reduce(Freshness::and)
+            .unwrap_or(NO_SERVERS_TTL)
     }
 }
 
 async fn refresh_among_others(server: &Arc<Upstream>, list: List, principal: &Principal) {
-    server.refresh(list, principal, Need::FreshIfQuick).await;
-    let _listed_without_it = server.first_pins().await;
+    server.lists.refresh(list, principal, Refresh::IfExpiredAndQuick).await;
+    let _listed_without_it = server.pins.wait_for_first_pins().await;
 }
 
 /// With no other server to list, a failure is the answer, unless there is an older copy.
-async fn refresh_alone(server: &Arc<Upstream>, list: List, principal: &Principal) -> Result<()> {
-    if server.remembered_list(list, principal).is_some_and(|it| !it.entries.is_empty()) {
+async fn refresh_only_server(
+    server: &Arc<Upstream>,
+    list: List,
+    principal: &Principal,
+) -> Result<()> {
+    if server.lists.startup_list(list, principal).is_some_and(|it| !it.entries.is_empty()) {
         return Ok(());
     }
-    server.settled().await;
-    if server.offers(list) == Some(false) {
+    server.instances.settled().await;
+    if server.instances.offers(list) == Some(false) {
         return Err(Error::unknown_method(list.method()));
     }
-    server.refresh(list, principal, Need::Fresh).await;
-    server.first_pins().await?;
-    match server.inventory(list, principal) {
+    server.lists.refresh(list, principal, Refresh::IfExpired).await;
+    server.pins.wait_for_first_pins().await?;
+    match server.lists.cached(list, principal) {
         Some(_) => Ok(()),
-        None => Err(server.failure(list, principal).unwrap_or_else(|| server.down())),
+        None => Err(server
+            .lists
+            .failure(list, principal)
+            .unwrap_or_else(|| server.instances.down_error())),
     }
 }

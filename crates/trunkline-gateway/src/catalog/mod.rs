@@ -1,4 +1,4 @@
-//! Servers as one catalog. The same code serves all of them merged, and one under its own names.
+//! The catalog of a [`View`]: its servers' items as one set of lists, and the routing of requests.
 //!
 //! Lists, discovery and subscriptions are answered here. For everything else
 //! [`Catalog::resolve`] finds the server, the original name and the definition, the guard sends the
@@ -13,9 +13,10 @@ mod rename;
 mod resolve;
 mod route;
 mod selection;
-mod sessions;
+mod session_changes;
 mod table;
 mod uri;
+mod view;
 mod viewer;
 
 use std::sync::Arc;
@@ -24,52 +25,29 @@ use trunkline::model::List;
 use trunkline::{Error, Outcome, Result};
 
 pub(crate) use self::apps::AppServers;
-pub(crate) use self::route::{Route, Subject};
+pub(crate) use self::route::{Route, Target};
 use self::table::Tables;
+pub(crate) use self::view::{Naming, View};
 pub(crate) use self::viewer::Viewer;
-use crate::gateway::Stop;
-use crate::upstream::{Shared, Upstream};
+use crate::upstream::Launcher;
 
 pub(crate) struct Catalog {
-    servers: Vec<Arc<Upstream>>,
-    naming: Naming,
+    pub(crate) view: View,
     tables: [Tables; List::ALL.len()],
-    running: Arc<Stop>,
-}
-
-/// What a catalog calls the things in it.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Naming {
-    /// Names have their server's prefix, and URIs their server's name.
-    Merged,
-    /// There is one server, and nothing is renamed.
-    Own,
+    launcher: Arc<Launcher>,
 }
 
 impl Catalog {
-    pub(crate) fn new(servers: Vec<Arc<Upstream>>, naming: Naming, running: Arc<Stop>) -> Self {
-        Self { servers, naming, tables: Default::default(), running }
-    }
-
-    pub(crate) fn servers(&self) -> &[Arc<Upstream>] {
-        &self.servers
+    pub(crate) fn new(view: View, launcher: Arc<Launcher>) -> Self {
+        Self { view, tables: Default::default(), launcher }
     }
 
     /// Fails if this is one server's catalog, and the viewer may never use that server.
     pub(crate) fn require_visible(&self, viewer: &Viewer) -> Result<()> {
-        match self.only_server().filter(|server| !viewer.uses(server)) {
+        match self.view.only_server().filter(|server| !viewer.uses(server)) {
             Some(server) => Err(no_such_server(server.name())),
             None => Ok(()),
         }
-    }
-
-    /// The server, if this catalog is one under its own names.
-    fn only_server(&self) -> Option<&Arc<Upstream>> {
-        self.servers.first().filter(|_| self.naming == Naming::Own)
-    }
-
-    fn shared(&self) -> &Shared {
-        &self.running.0
     }
 }
 

@@ -1,4 +1,4 @@
-//! The first step of a request: which server it is for, and what that server calls it.
+//! Routing: which server a request is for, and what that server calls the item.
 
 use std::sync::Arc;
 
@@ -9,11 +9,11 @@ use trunkline::wire::{Request, keys, method};
 use trunkline::{Error, Result};
 
 use super::apps::{self, AppSupport};
-use super::route::{Route, Subject};
+use super::route::{Route, Target};
 use super::table::Row;
-use super::{Catalog, Naming, Viewer, uri};
+use super::{Catalog, Viewer, uri};
 use crate::policy::ambiguous_arguments;
-use crate::upstream::{Entry, Need, Upstream};
+use crate::upstream::{ListEntry, Refresh, Upstream};
 
 /// The methods that the gateway must understand before a server sees them.
 const INTERPRETED: [&str; 6] = [
@@ -28,7 +28,7 @@ const INTERPRETED: [&str; 6] = [
 impl Catalog {
     /// Waits only for the servers that the request may be for.
     pub(crate) async fn resolve(&self, mut request: Request, viewer: &Viewer) -> Result<Route> {
-        let (server, subject) = match request.method() {
+        let (server, target) = match request.method() {
             method::CALL_TOOL => {
                 let (server, tool) = match self.find(List::Tools, request.name(), viewer).await {
                     Err(error) if apps::is_missing(&error) => {
@@ -38,46 +38,46 @@ impl Catalog {
                     found => found?,
                 };
                 // The guard refuses a withheld tool, and this error would quote its schema.
-                if !server.withholds_entry(&tool) {
+                if !server.pins.withholds_entry(&tool) {
                     tool.mirrored.check(&request)?;
                 }
-                (server, Subject::Tool(tool))
+                (server, Target::Tool(tool))
             }
             method::GET_PROMPT => {
                 let (server, prompt) = self.find(List::Prompts, request.name(), viewer).await?;
-                (server, Subject::Prompt(prompt))
+                (server, Target::Prompt(prompt))
             }
             method::READ_RESOURCE => {
                 let asked = request.name().to_owned();
                 let (server, original) = self.locate(&[List::Resources], &asked, viewer).await?;
                 request.set_name(&original);
-                (server, Subject::Resource(asked))
+                (server, Target::Resource(asked))
             }
             method::COMPLETE => {
                 let (server, prompt) =
                     Box::pin(self.resolve_reference(&mut request, viewer)).await?;
-                (server, Subject::Completion(prompt))
+                (server, Target::Completion(prompt))
             }
-            other => match self.only_server() {
+            other => match self.view.only_server() {
                 Some(server) if is_an_extension(other) && viewer.may_send(server, other) => {
-                    (server.clone(), Subject::Extension)
+                    (server.clone(), Target::Extension)
                 }
                 _ => return Err(Error::unknown_method(other)),
             },
         };
-        if let Subject::Tool(entry) | Subject::Prompt(entry) = &subject {
+        if let Target::Tool(entry) | Target::Prompt(entry) = &target {
             request.set_name(&entry.name);
         }
-        Ok(Route { server, request, subject, naming: self.naming })
+        Ok(Route { server, request, target, naming: self.view.naming })
     }
 
     /// The server that a URI names, and that server's own spelling of it.
     pub(crate) fn named_server(&self, uri: &str) -> Option<(Arc<Upstream>, String)> {
-        if let Some(server) = self.only_server() {
+        if let Some(server) = self.view.only_server() {
             return Some((server.clone(), uri.to_owned()));
         }
         let (name, original) = uri::unqualify(uri)?;
-        Some((self.servers.iter().find(|server| server.name() == name)?.clone(), original))
+        Some((self.view.server(&name)?.clone(), original))
     }
 
     /// [`Catalog::named_server`], for a URI that the viewer may see as an item of one of `lists`.
@@ -94,7 +94,7 @@ impl Catalog {
             return Ok((server, original));
         }
         let missing = Error::unknown_name(method::READ_RESOURCE, uri);
-        if self.only_server().is_some() {
+        if self.view.only_server().is_some() {
             return Err(missing);
         }
         let mut tables = Vec::new();
@@ -105,7 +105,7 @@ impl Catalog {
             let qualified = uri::qualify(server.name(), uri);
             tables.iter().find_map(|table| table.get_for(&qualified, viewer))
         };
-        match &self.servers.iter().filter_map(listed).collect::<Vec<_>>()[..] {
+        match &self.view.servers.iter().filter_map(listed).collect::<Vec<_>>()[..] {
             [] => Ok((Box::pin(self.locate_app_resource(uri, missing, viewer)).await?, uri.into())),
             [row] => Ok((row.server.clone(), uri.to_owned())),
             rows => {
@@ -122,35 +122,33 @@ impl Catalog {
         list: List,
         name: &str,
         viewer: &Viewer,
-    ) -> Result<(Arc<Upstream>, Arc<Entry>)> {
+    ) -> Result<(Arc<Upstream>, Arc<ListEntry>)> {
         let principal = &viewer.principal;
-        let table = self.table(list, principal);
+        let table = self.routing_table(list, name, principal);
         let row = table.get_for(name, viewer);
-        let row = row.filter(|row| !(row.is_withheld && row.server.is_about_to_be_pinned()));
-        match row.filter(|row| row.server.can_route(list, principal)) {
+        let row = row.filter(|row| !(row.is_withheld && row.server.pins.is_about_to_be_pinned()));
+        match row.filter(|row| row.server.lists.can_route(list, principal)) {
             Some(row) => Ok(destination(row)),
             None => Box::pin(self.find_after_listing(list, name, viewer)).await,
         }
     }
 
-    /// The prefix says only whose list is worth waiting for. The table decides.
+    /// The prefix only selects whose lists to wait for. The table decides.
     async fn find_after_listing(
         &self,
         list: List,
         name: &str,
         viewer: &Viewer,
-    ) -> Result<(Arc<Upstream>, Arc<Entry>)> {
+    ) -> Result<(Arc<Upstream>, Arc<ListEntry>)> {
         let principal = &viewer.principal;
-        let may_have_it = |server: &&Arc<Upstream>| {
-            (self.naming == Naming::Own || name.starts_with(&server.config.prefix))
-                && viewer.uses(server)
-        };
+        let mut candidates = Vec::from_iter(self.view.candidates(name));
+        candidates.sort_by_key(|(index, _)| *index);
         let mut listing = FuturesUnordered::new();
-        for server in self.servers.iter().filter(may_have_it) {
+        for (_, server) in candidates.into_iter().filter(|(_, it)| viewer.uses(it)) {
             listing.push(async move {
-                server.settled().await;
-                server.refresh(list, principal, Need::Newest).await;
-                (server, server.first_pins().await)
+                server.instances.settled().await;
+                server.lists.refresh(list, principal, Refresh::Now).await;
+                (server, server.pins.wait_for_first_pins().await)
             });
         }
         let (mut listed, mut failure) = (Vec::new(), None);
@@ -166,8 +164,8 @@ impl Catalog {
                 return Ok(destination(row));
             }
             // A server that has never listed may well have it.
-            if server.inventory(list, principal).is_none() {
-                failure = failure.or_else(|| server.failure(list, principal));
+            if server.lists.cached(list, principal).is_none() {
+                failure = failure.or_else(|| server.lists.failure(list, principal));
             }
         }
         let asked_by = if list == List::Tools { method::CALL_TOOL } else { method::GET_PROMPT };
@@ -178,7 +176,7 @@ impl Catalog {
         &self,
         request: &mut Request,
         viewer: &Viewer,
-    ) -> Result<(Arc<Upstream>, Option<Arc<Entry>>)> {
+    ) -> Result<(Arc<Upstream>, Option<Arc<ListEntry>>)> {
         if viewer.policy().is_some() {
             let parts = ["ref", "argument", "context"].map(|key| request.params().get(key));
             parts
@@ -190,30 +188,32 @@ impl Catalog {
         let reference = request.params().object("ref").unwrap_or_default();
         let (kind, name, uri) =
             (reference.text("type"), reference.text("name"), reference.text("uri"));
-        let (server, key, original, prompt) = match (kind.as_deref(), name, uri, self.only_server())
-        {
-            (Some("ref/prompt"), Some(name), ..) => {
-                let (server, prompt) = self.find(List::Prompts, &name, viewer).await?;
-                (server, "name", prompt.name.clone(), Some(prompt))
-            }
-            (.., Some(server)) if viewer.policy().is_none() => return Ok((server.clone(), None)),
-            (Some("ref/resource"), _, Some(uri), _) => {
-                let lists = [List::Templates, List::Resources];
-                let (server, original) = self.locate(&lists, &uri, viewer).await?;
-                (server, "uri", original, None)
-            }
-            _ => {
-                let message =
-                    "params.ref must be a ref/prompt with a name or a ref/resource with a uri";
-                return Err(Error::invalid_params(message));
-            }
-        };
+        let (server, key, original, prompt) =
+            match (kind.as_deref(), name, uri, self.view.only_server()) {
+                (Some("ref/prompt"), Some(name), ..) => {
+                    let (server, prompt) = self.find(List::Prompts, &name, viewer).await?;
+                    (server, "name", prompt.name.clone(), Some(prompt))
+                }
+                (.., Some(server)) if viewer.policy().is_none() => {
+                    return Ok((server.clone(), None));
+                }
+                (Some("ref/resource"), _, Some(uri), _) => {
+                    let lists = [List::Templates, List::Resources];
+                    let (server, original) = self.locate(&lists, &uri, viewer).await?;
+                    (server, "uri", original, None)
+                }
+                _ => {
+                    let message =
+                        "params.ref must be a ref/prompt with a name or a ref/resource with a uri";
+                    return Err(Error::invalid_params(message));
+                }
+            };
         request.params_mut().insert("ref", reference.with(key, original));
         Ok((server, prompt))
     }
 }
 
-fn destination(row: &Row) -> (Arc<Upstream>, Arc<Entry>) {
+fn destination(row: &Row) -> (Arc<Upstream>, Arc<ListEntry>) {
     (row.server.clone(), row.entry.clone())
 }
 

@@ -1,4 +1,4 @@
-//! A request that has found its server.
+//! A routed request: its server, its target, and the request in the server's own names.
 
 use std::sync::Arc;
 
@@ -6,25 +6,25 @@ use trunkline::model::Capabilities;
 use trunkline::wire::{Raw, Request};
 
 use super::Naming;
-use crate::upstream::{Entry, Upstream};
+use crate::upstream::{ListEntry, Upstream};
 
 /// Only [`Catalog::resolve`](super::Catalog::resolve) makes one.
 pub(crate) struct Route {
     pub(super) server: Arc<Upstream>,
     /// In the server's own names.
     pub(super) request: Request,
-    pub(super) subject: Subject,
+    pub(super) target: Target,
     pub(super) naming: Naming,
 }
 
 /// What a request acts on.
-pub(crate) enum Subject {
-    Tool(Arc<Entry>),
-    Prompt(Arc<Entry>),
+pub(crate) enum Target {
+    Tool(Arc<ListEntry>),
+    Prompt(Arc<ListEntry>),
     /// A resource need not be listed, so it has no definition: only the URI as the client wrote it.
     Resource(String),
     /// The arguments of a prompt or a template, to complete. It holds the prompt.
-    Completion(Option<Arc<Entry>>),
+    Completion(Option<Arc<ListEntry>>),
     /// Whatever an extension's method means.
     Extension,
 }
@@ -38,8 +38,8 @@ impl Route {
         &self.request
     }
 
-    pub(crate) fn subject(&self) -> &Subject {
-        &self.subject
+    pub(crate) fn target(&self) -> &Target {
+        &self.target
     }
 
     pub(crate) fn naming(&self) -> Naming {
@@ -63,19 +63,19 @@ impl Route {
             None if request.is_retry() => drop(request.params_mut().remove("requestState")),
             None => {}
         }
-        if let Subject::Tool(_) = self.subject {
+        if let Target::Tool(_) = self.target {
             // Progress renews the timeout, whether or not the client wants to hear of it.
             request.want_progress();
         }
-        let capabilities = request.capabilities().limited_to(self.server.asks());
+        let capabilities = request.capabilities().limited_to(self.server.instances.allowed_asks());
         request.set_capabilities(match self.naming {
-            Naming::Merged => without_tasks(capabilities),
-            Naming::Own => capabilities,
+            Naming::Prefixed => without_tasks(capabilities),
+            Naming::Original => capabilities,
         });
     }
 }
 
-/// A task is fetched by an id that names no server, so only a server alone can offer one.
+/// A task is fetched by an id that names no server, so only a single server's view can offer one.
 fn without_tasks(capabilities: Capabilities) -> Capabilities {
     const TASKS: &str = "io.modelcontextprotocol/tasks";
     if capabilities == Capabilities::default() {

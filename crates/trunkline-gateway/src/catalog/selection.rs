@@ -1,4 +1,4 @@
-//! Which rows of a table a caller is listed. Callers with the same rights share what is made of them.
+//! Which rows of a table a caller is listed. Callers with the same rights share the serialised pages.
 
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
@@ -9,18 +9,18 @@ use trunkline::wire::Raw;
 use super::Viewer;
 use super::apps::AppSupport;
 
-const SELECTIONS_KEPT: usize = 64;
-const VIEWERS_KEPT: usize = 4096;
+const MAX_SELECTIONS: usize = 64;
+const MAX_VIEWERS: usize = 4096;
 
 /// A policy's digest, and a caller's name and groups. With no policy, all see the same.
 type Rights = Option<(String, String, Option<Vec<String>>)>;
 
 /// Emptied when it is full, which costs only selecting again.
 #[derive(Default)]
-pub(super) struct Selections(RwLock<Known>);
+pub(super) struct Selections(RwLock<Cache>);
 
 #[derive(Default)]
-struct Known {
+struct Cache {
     by_rights: HashMap<Rights, Arc<Selection>>,
     by_rows: HashMap<Arc<[bool]>, Arc<Selection>>,
 }
@@ -44,20 +44,20 @@ impl Selections {
             return selection.clone();
         }
         let listed = select();
-        let mut known = self.0.write();
-        if known.by_rights.len() >= VIEWERS_KEPT {
-            known.by_rights.clear();
+        let mut cache = self.0.write();
+        if cache.by_rights.len() >= MAX_VIEWERS {
+            cache.by_rights.clear();
         }
-        if known.by_rows.len() >= SELECTIONS_KEPT && !known.by_rows.contains_key(&listed) {
-            *known = Known::default();
+        if cache.by_rows.len() >= MAX_SELECTIONS && !cache.by_rows.contains_key(&listed) {
+            *cache = Cache::default();
         }
         let new = || Selection {
             listed: listed.clone(),
             pages: Default::default(),
             digest: OnceLock::new(),
         };
-        let selection = known.by_rows.entry(listed.clone()).or_insert_with(|| new().into()).clone();
-        known.by_rights.insert(rights, selection.clone());
+        let selection = cache.by_rows.entry(listed.clone()).or_insert_with(|| new().into()).clone();
+        cache.by_rights.insert(rights, selection.clone());
         selection
     }
 }

@@ -1,7 +1,8 @@
-//! A snapshot of one list of a catalog: what each name leads to, and the list as clients get it.
+//! The routing table: a snapshot of one list, with the server and item behind each name.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::{Arc, Weak};
 
 use parking_lot::RwLock;
@@ -13,10 +14,10 @@ use trunkline::wire::Raw;
 use super::apps::{AppServers, AppSupport};
 use super::selection::{Selection, Selections};
 use super::{Catalog, Naming, Viewer, conform, uri};
-use crate::upstream::{Entry, Inventory, Upstream};
+use crate::upstream::{Inventory, ListEntry, Upstream};
 
 /// More than one is in use only while private lists differ between principals.
-const TABLES_KEPT: usize = 64;
+const MAX_TABLES: usize = 64;
 
 /// The snapshots of one list that are in use, oldest first.
 #[derive(Default)]
@@ -25,12 +26,14 @@ pub(super) struct Tables(RwLock<Vec<Arc<Table>>>);
 pub(crate) struct Table {
     list: List,
     naming: Naming,
-    /// What it was made from, for each server.
+    /// The list of each server that it was made from.
     sources: Vec<Option<Weak<Inventory>>>,
     /// The generation of the pins that its rows were judged by.
-    pins: u64,
+    generation: u64,
     /// In the order of the configuration, and then of each server.
     pub(crate) rows: Vec<Row>,
+    /// For each server, its range of `rows`.
+    by_server: Vec<Range<usize>>,
     by_name: HashMap<String, usize>,
     /// Whether clients with and without MCP Apps are listed different items.
     pub(super) varies_by_client: bool,
@@ -41,30 +44,31 @@ pub(crate) struct Row {
     /// The name or URI that clients use.
     pub(crate) name: String,
     pub(crate) server: Arc<Upstream>,
-    pub(crate) entry: Arc<Entry>,
+    pub(crate) entry: Arc<ListEntry>,
     pub(crate) is_withheld: bool,
     /// Withheld, and never approved in any form.
-    pub(super) is_a_stranger: bool,
+    pub(super) is_unapproved: bool,
 }
 
 impl Catalog {
     /// The snapshot of what the servers have listed to this principal so far. It waits for nothing.
     pub(crate) fn table(&self, list: List, principal: &Principal) -> Arc<Table> {
-        let sources: Vec<_> = self.servers.iter().map(|it| it.listed(list, principal)).collect();
+        let sources: Vec<_> =
+            self.view.servers.iter().map(|it| it.lists.listed(list, principal)).collect();
         let tables = &self.tables[list as usize].0;
         // Read before the rows are judged, so that a table is never taken for newer than it is.
-        let pins = self.shared().keeper.as_ref().map_or(0, |it| it.pins.current().generation);
+        let generation = self.pins_generation();
         let find = |tables: &[Arc<Table>]| {
-            tables.iter().rfind(|it| it.pins == pins && it.is_from(&sources)).cloned()
+            tables.iter().rfind(|it| it.is_from(generation, sources.iter().enumerate())).cloned()
         };
         if let Some(table) = find(&tables.read()) {
             return table;
         }
-        let table = Arc::new(Table::new(self, list, &sources, pins));
+        let table = Arc::new(Table::new(self, list, &sources, generation));
         let mut tables = tables.write();
         tables.retain(|table| table.sources.iter().flatten().all(|it| it.strong_count() > 0));
-        tables.retain(|table| table.pins >= pins);
-        if tables.len() >= TABLES_KEPT {
+        tables.retain(|table| table.generation >= generation);
+        if tables.len() >= MAX_TABLES {
             tables.remove(0);
         }
         find(&tables).unwrap_or_else(|| {
@@ -72,11 +76,37 @@ impl Catalog {
             table
         })
     }
+
+    /// A snapshot that is current for this one name. It looks only at the servers that could have
+    /// the name, so the cost of a call doesn't grow with the number of servers.
+    pub(super) fn routing_table(
+        &self,
+        list: List,
+        name: &str,
+        principal: &Principal,
+    ) -> Arc<Table> {
+        let listed = |(index, it): (_, &Arc<Upstream>)| (index, it.lists.listed(list, principal));
+        let sources: Vec<_> = self.view.candidates(name).map(listed).collect();
+        let generation = self.pins_generation();
+        let is_current =
+            |table: &&Arc<Table>| table.is_from(generation, sources.iter().map(|it| (it.0, &it.1)));
+        let cached = self.tables[list as usize].0.read().iter().rfind(is_current).cloned();
+        cached.unwrap_or_else(|| self.table(list, principal))
+    }
+
+    fn pins_generation(&self) -> u64 {
+        self.launcher.pins().map_or(0, |pins| pins.current().generation)
+    }
 }
 
 impl Table {
     pub(crate) fn get(&self, name: &str) -> Option<&Row> {
         self.rows.get(*self.by_name.get(name)?)
+    }
+
+    /// Each server's rows, in the order of the view.
+    pub(crate) fn rows_by_server(&self) -> impl Iterator<Item = &[Row]> {
+        self.by_server.iter().filter_map(|range| self.rows.get(range.clone()))
     }
 
     pub(super) fn get_for(&self, name: &str, viewer: &Viewer) -> Option<&Row> {
@@ -87,7 +117,7 @@ impl Table {
     pub(crate) fn digest(&self, viewer: &Viewer) -> [u8; 32] {
         *self.selection(viewer).digest(|listed| {
             let rows = self.rows.iter().zip(listed).filter(|(_, is_listed)| **is_listed);
-            let definitions = rows.map(|(row, _)| row.entry.definition.json());
+            let definitions = rows.map(|(row, _)| row.entry.raw.json());
             definitions.fold(Sha256::new(), Sha256::chain_update).finalize().into()
         })
     }
@@ -110,8 +140,10 @@ impl Table {
 
     /// How many items the viewer would be listed if they were approved.
     pub(super) fn withheld_from(&self, viewer: &Viewer) -> usize {
-        let withheld =
-            self.rows.iter().filter(|row| row.is_withheld && !row.server.is_too_early_to_report());
+        let withheld = self
+            .rows
+            .iter()
+            .filter(|row| row.is_withheld && !row.server.pins.is_too_early_to_report());
         withheld.filter(|row| viewer.sees(self.list, &row.server, &row.entry.name)).count()
     }
 
@@ -121,7 +153,7 @@ impl Table {
 
     fn paginate(&self, listed: &[bool], apps: AppSupport, page_size: usize) -> Arc<[Raw]> {
         let rows = self.rows.iter().zip(listed).filter(|(_, is_listed)| **is_listed).map(|it| it.0);
-        let app_servers = AppServers::among(rows.clone());
+        let app_servers = AppServers::of(rows.clone());
         let (mut pages, mut page, mut size) = (Vec::new(), Vec::new(), 0);
         for row in rows.filter(|row| apps.lists(&row.entry)) {
             let definition = self.definition(row, &app_servers, apps);
@@ -136,12 +168,18 @@ impl Table {
         pages.into()
     }
 
-    fn new(catalog: &Catalog, list: List, sources: &[Option<Arc<Inventory>>], pins: u64) -> Self {
-        let mut rows = Vec::new();
-        for (server, inventory) in catalog.servers.iter().zip(sources) {
+    fn new(
+        catalog: &Catalog,
+        list: List,
+        sources: &[Option<Arc<Inventory>>],
+        generation: u64,
+    ) -> Self {
+        let (mut rows, mut by_server) = (Vec::new(), Vec::new());
+        for (server, inventory) in catalog.view.servers.iter().zip(sources) {
+            let start = rows.len();
             for entry in inventory.iter().flat_map(|inventory| &inventory.entries) {
-                let name = match (catalog.naming, list) {
-                    (Naming::Own, _) => entry.name.clone(),
+                let name = match (catalog.view.naming, list) {
+                    (Naming::Original, _) => entry.name.clone(),
                     (_, List::Tools | List::Prompts) => {
                         [&*server.config.prefix, &entry.name].concat()
                     }
@@ -149,34 +187,42 @@ impl Table {
                         uri::qualify(server.name(), &entry.name)
                     }
                 };
-                let verdict = || server.verdict(entry.claim.as_ref()?);
-                let served = server.served_entry(list, entry);
+                let verdict = || server.pins.verdict(entry.definition.as_ref()?);
+                let served = server.pins.served_entry(list, entry);
                 let is_withheld = served.is_none();
-                let is_a_stranger = is_withheld && verdict().is_some_and(|it| !it.has_pin);
+                let is_unapproved = is_withheld && verdict().is_some_and(|it| !it.has_pin);
                 let (server, entry) = (server.clone(), served.unwrap_or_else(|| entry.clone()));
-                rows.push(Row { name, server, entry, is_withheld, is_a_stranger });
+                rows.push(Row { name, server, entry, is_withheld, is_unapproved });
             }
+            by_server.push(start..rows.len());
         }
         Self {
             list,
-            naming: catalog.naming,
+            naming: catalog.view.naming,
             sources: sources.iter().map(|source| source.as_ref().map(Arc::downgrade)).collect(),
-            pins,
-            by_name: settle_names(&mut rows),
+            generation,
+            by_server,
+            by_name: assign_names(&mut rows),
             varies_by_client: rows.iter().any(|row| !row.entry.app.is_for_model),
             rows,
             selections: Selections::default(),
         }
     }
 
-    fn is_from(&self, sources: &[Option<Arc<Inventory>>]) -> bool {
-        let mut pairs = self.sources.iter().zip(sources);
-        pairs.all(|(then, now)| then.as_ref().map(Weak::as_ptr) == now.as_ref().map(Arc::as_ptr))
+    /// Whether it was made under these pins from these lists, each given with its server's index.
+    fn is_from<'a>(
+        &self,
+        generation: u64,
+        mut sources: impl Iterator<Item = (usize, &'a Option<Arc<Inventory>>)>,
+    ) -> bool {
+        let then = |index| self.sources.get(index).and_then(Option::as_ref).map(Weak::as_ptr);
+        self.generation == generation
+            && sources.all(|(index, now)| then(index) == now.as_ref().map(Arc::as_ptr))
     }
 
     fn definition(&self, row: &Row, app_servers: &AppServers<'_>, apps: AppSupport) -> Raw {
         let original = conform::listed(self.list, &row.entry);
-        if self.naming == Naming::Own {
+        if self.naming == Naming::Original {
             return original.clone();
         }
         let mut definition = original.object().unwrap_or_default();
@@ -188,16 +234,16 @@ impl Table {
     }
 }
 
-/// Gives each row a name of its own. Of two that want one name, the longer prefix keeps it, and
+/// Gives each row a unique name. Of two that want one name, the longer prefix keeps it, and
 /// then the earlier server; the other gets its server's tag. So the outcome is the same on every
 /// start and every instance, whichever server answered first. What was never approved takes
 /// no name from what was.
-fn settle_names(rows: &mut [Row]) -> HashMap<String, usize> {
+fn assign_names(rows: &mut [Row]) -> HashMap<String, usize> {
     let mut by_name = HashMap::with_capacity(rows.len());
-    let mut claimants: Vec<_> = rows.iter_mut().enumerate().collect();
-    claimants.sort_by_key(|(_, row)| (row.is_a_stranger, Reverse(row.server.config.prefix.len())));
-    claimants.retain(|(index, row)| *by_name.entry(row.name.clone()).or_insert(*index) != *index);
-    for (index, row) in claimants {
+    let mut pending: Vec<_> = rows.iter_mut().enumerate().collect();
+    pending.sort_by_key(|(_, row)| (row.is_unapproved, Reverse(row.server.config.prefix.len())));
+    pending.retain(|(index, row)| *by_name.entry(row.name.clone()).or_insert(*index) != *index);
+    for (index, row) in pending {
         while by_name.contains_key(&row.name) {
             row.name = format!("{}_{:04x}", row.name, tag(row.server.name()));
         }

@@ -1,4 +1,4 @@
-//! Who is looking at a catalog. What a caller may never use looks exactly like what doesn't exist.
+//! A caller with the policy that decides what they are listed. What a caller may never use looks exactly like what doesn't exist.
 
 use std::sync::Arc;
 

@@ -7,7 +7,6 @@
 mod forward;
 mod intercept;
 mod membership;
-mod parked;
 mod peer;
 
 use std::sync::Arc;
@@ -16,7 +15,6 @@ use trunkline::Result;
 
 use self::forward::SuccessorCache;
 use self::membership::Membership;
-pub(crate) use self::parked::Parked;
 use crate::config::{Config, TrustConfig, TrustMode};
 use crate::state::State;
 

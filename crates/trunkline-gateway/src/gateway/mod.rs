@@ -1,32 +1,27 @@
-//! The running gateway: its servers, their state, and the endpoints that offer them.
+//! [`Gateway`]: puts the layers below together, and offers each view as an endpoint.
 
+mod endpoint;
 mod generation;
 mod reload;
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use arc_swap::ArcSwap;
 use tokio::sync::{Mutex, watch};
 use trunkline::endpoint::{Endpoint, Principal};
-use trunkline::model::List;
 use trunkline::trace::Tracer;
-use trunkline::wire::{Raw, Request, method};
-use trunkline::{Era, Error, Frontend, Outcome, Result};
+use trunkline::{Error, Frontend, Outcome, Result};
 
-pub(crate) use self::generation::Servers;
-use self::generation::{Current, Generation, Latest};
+use self::endpoint::ViewEndpoint;
+use self::generation::{Current, Generation};
 pub use self::reload::Reloaded;
 use crate::audit::Audit;
 use crate::config::Config;
-use crate::fleet::Parked;
-use crate::guard::{Guard, Rules};
-use crate::store::Approval;
+use crate::guard::{Guard, GuardedCatalog, Parked, Rounds};
+use crate::state::State;
 use crate::telemetry::Telemetry;
-use crate::trust::{Keeper, Pins};
-use crate::upstream::{Shared, Upstream};
-use crate::{State, warnings};
+use crate::upstream::{Launcher, Servers, TRACED_AS};
 
 /// The servers of one configuration, connected and kept connected. Clones share them.
 ///
@@ -36,57 +31,17 @@ pub struct Gateway(Arc<Inner>);
 
 struct Inner {
     current: Arc<Current>,
-    shared: Arc<Shared>,
-    stop: Arc<Stop>,
+    state: State,
+    launcher: Arc<Launcher>,
     audit: Audit,
-    parked: Arc<Parked>,
+    rounds: Arc<Rounds>,
     telemetry: Arc<Telemetry>,
-    /// Each supervisor holds a receiver until its server is gone.
-    supervisors: watch::Sender<()>,
+    /// The entries of the configuration at the start, whether or not they run here.
+    entry_names: Vec<String>,
     reloading: Mutex<()>,
 }
 
-/// One server, as the operator sees it.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub struct ServerStatus {
-    /// Its name in the configuration.
-    pub name: String,
-    /// Whether it can be called.
-    pub state: ServerState,
-    /// How many of its tools, prompts and the like its pins keep from clients.
-    pub withheld: usize,
-    /// How many have changed, and are served as they were pinned.
-    pub kept: usize,
-    /// When it last failed, and how, even if it has come back since. See [`ServerState::Down`].
-    pub last_failure: Option<(SystemTime, Error)>,
-}
-
-/// Whether a server can be called.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub enum ServerState {
-    /// It has neither answered nor failed yet.
-    Starting,
-    /// It is connected.
-    #[non_exhaustive]
-    Ready {
-        /// Which era it speaks.
-        era: Era,
-        /// The revision in use, such as `2025-11-25`.
-        version: String,
-        /// How many of its tools are offered.
-        tools: usize,
-    },
-    /// It failed, and is tried again unless its entry is unusable. The error is for the operator
-    /// alone: `{:#}` has the command and the last lines of its stderr.
-    Down(Error),
-}
-
 impl Gateway {
-    /// What a trace calls the gateway.
-    pub(crate) const TRACED_AS: &str = "gateway";
-
     /// Starts every server at once, and returns without waiting for any. It fails, with nothing
     /// started, if the policy, the lock file or the audit log can't be opened.
     ///
@@ -103,38 +58,34 @@ impl Gateway {
         tracer: Option<Tracer>,
     ) -> Result<Self> {
         config.mark_shared_urls();
-        let rules = Arc::new(Rules::open(&config, state).await?);
-        let pins = Pins::open(&config, state.dir())?;
-        let keeper = pins.map(|pins| Keeper::new(pins, rules.audit.clone(), state));
-        let shared = Arc::new(Shared::new(&config, state.clone(), keeper.clone(), tracer));
-        if let Some(policy) = rules.policy_summary() {
-            rules.audit.event("policy_loaded", policy).await;
+        let guard = Arc::new(Guard::open(&config, state).await?);
+        let launcher = Arc::new(Launcher::new(&config, state.dir(), &guard.audit, tracer)?);
+        if let Some(policy) = guard.policy.summary() {
+            guard.audit.event("policy_loaded", policy).await;
         }
-        let (supervisors, stop) = (watch::Sender::new(()), Stop::new(&shared));
-        let start = |server| Upstream::start(server, &shared, &supervisors);
-        let servers: Servers = config.servers.iter().map(start).collect();
-        let generation =
-            ArcSwap::from_pointee(Generation::new(config, &servers, &rules, &stop, None));
+        let servers: Servers = config.servers.iter().map(|it| launcher.start(it)).collect();
+        let entry_names = config.entry_names.clone();
+        let generation = Generation::new(config, &servers, guard.clone(), &launcher, None);
+        let generation = ArcSwap::from_pointee(generation);
         let current = Arc::new(Current { generation, servers: watch::Sender::new(servers) });
-        rules.follow_edits(shared.clone(), current.servers.subscribe());
-        if let Some(keeper) = keeper {
-            keeper.start(shared.clone(), current.servers.subscribe(), supervisors.subscribe());
-        }
-        Ok(Self(Arc::new(Inner {
+        launcher.monitor_pins(current.servers.subscribe());
+        let gateway = Self(Arc::new(Inner {
             current,
-            shared,
-            stop,
-            audit: rules.audit.clone(),
-            parked: rules.parked.clone(),
-            telemetry: rules.telemetry.clone(),
-            supervisors,
+            state: state.clone(),
+            launcher,
+            audit: guard.audit.clone(),
+            rounds: guard.rounds.clone(),
+            telemetry: guard.telemetry.clone(),
+            entry_names,
             reloading: Mutex::default(),
-        })))
+        }));
+        gateway.follow_policy_edits(&guard);
+        Ok(gateway)
     }
 
     /// The state directory that it was started with.
     pub fn state(&self) -> &State {
-        &self.0.shared.state
+        &self.0.state
     }
 
     /// Its chain in the audit log.
@@ -152,97 +103,42 @@ impl Gateway {
         if let Some(name) = server.filter(|name| !self.has_server(name)) {
             return Err(self.no_such_server(name));
         }
-        Ok(Arc::new(Latest { current: self.0.current.clone(), server: server.map(Into::into) }))
+        Ok(Arc::new(ViewEndpoint { current: self.0.current.clone(), view: server.map(Into::into) }))
     }
 
     /// [`Gateway::endpoint`], ready to serve to clients of every revision.
     pub fn frontend(&self, server: Option<&str>) -> Result<Frontend> {
         let frontend = Frontend::new(self.endpoint(server)?, self.state().sealer().clone());
         let frontend = frontend.proxy().limits(self.config().limits);
-        Ok(self
-            .0
-            .shared
-            .tracer
-            .iter()
-            .fold(frontend, |it, tracer| it.trace(tracer, Self::TRACED_AS)))
-    }
-
-    /// The name of the server that the merged catalog would send `request` to.
-    #[doc(hidden)]
-    pub async fn server_for(&self, request: Request, principal: &Principal) -> Option<String> {
-        let generation = self.generation();
-        let Guard { catalog, rules } = &*generation.merged;
-        let route = catalog.resolve(request, &rules.viewer(principal)).await.ok()?;
-        Some(route.server().name().to_owned())
-    }
-
-    /// A request's arguments without their secrets, as the audit log has them. `None` where it
-    /// keeps only a digest, or the tool's schema, which may name secrets, isn't known just now.
-    #[doc(hidden)]
-    pub fn as_audited(&self, request: &Approval) -> Option<Raw> {
-        let (generation, mut entry) = (self.generation(), None);
-        if request.method == method::CALL_TOOL {
-            let catalog = &generation.alone.get(&request.server)?.catalog;
-            let tools = catalog.table(List::Tools, &Principal::local());
-            entry = Some(tools.get(&request.name)?.entry.clone());
-        }
-        self.audit().redacted(request.arguments.as_ref()?, entry.as_ref().map(|it| &it.secrets))
-    }
-
-    /// Every server's state, in the order of the configuration.
-    pub fn servers(&self) -> Vec<ServerStatus> {
-        let status = |server: &Arc<Upstream>| {
-            let claims = server.every_claim();
-            let verdicts = claims.iter().filter_map(|claim| server.verdict(claim));
-            ServerStatus {
-                name: server.name().into(),
-                state: server.state(),
-                withheld: verdicts.clone().filter(|verdict| verdict.is_withheld).count(),
-                kept: verdicts.filter(|verdict| verdict.is_kept).count(),
-                last_failure: server.last_failure(),
-            }
-        };
-        self.upstreams().iter().map(status).collect()
+        let tracer = self.launcher().settings.tracer.iter();
+        Ok(tracer.fold(frontend, |it, tracer| it.trace(tracer, TRACED_AS)))
     }
 
     /// Whether every server has connected or failed at least once.
     pub fn is_settled(&self) -> bool {
-        !self.upstreams().iter().any(|server| server.is_starting())
+        !self.upstreams().iter().any(|server| server.instances.is_starting())
     }
 
     /// Completes when [`Gateway::is_settled`] holds.
     pub async fn settled(&self) {
-        let mut news = self.0.shared.news.subscribe();
-        let _never_closed = news.wait_for(|()| self.is_settled()).await;
+        let mut status = self.launcher().events.status.subscribe();
+        let _never_closed = status.wait_for(|()| self.is_settled()).await;
     }
 
     /// Completes when a server's state or its lists change. It counts from this call, not from the
     /// first poll: make the call before reading [`Gateway::servers`], and no change is missed.
     pub fn next_change(&self) -> impl Future<Output = ()> + Send + use<> {
-        let mut news = self.0.shared.news.subscribe();
+        let mut status = self.launcher().events.status.subscribe();
         async move {
-            if news.changed().await.is_err() {
+            if status.changed().await.is_err() {
                 std::future::pending::<()>().await;
             }
         }
     }
 
-    /// What the operator should know about the tools as they are listed now, one line each: names
-    /// and counts past what clients take, filters that match nothing, and what was left out.
-    pub fn warnings(&self) -> Vec<String> {
-        warnings::about(&self.generation().merged.catalog)
-    }
-
-    /// The rules of the policy that don't fit what the servers list, one line each. They are also
-    /// logged, at the start and after each edit.
-    pub fn policy_faults(&self) -> Vec<String> {
-        self.generation().merged.rules.policy_faults()
-    }
-
     /// Ends subscriptions and connections, and waits until every child process is gone.
     pub async fn shutdown(&self) {
-        self.0.shared.stop();
-        self.0.supervisors.closed().await;
+        self.launcher().shutdown().await;
         tokio::join!(self.audit().close(), self.telemetry().flush());
     }
 
@@ -251,35 +147,47 @@ impl Gateway {
     }
 
     pub(crate) fn has_server(&self, name: &str) -> bool {
-        self.0.current.generation.load().alone.contains_key(name)
+        self.view(Some(name)).is_some()
     }
 
     /// From now on, a call that waits for approval links to the console at `url`.
     pub(crate) fn link_console(&self, url: String) {
-        self.generation().merged.rules.console.get_or_init(|| url);
+        self.guard().consent.console_url.get_or_init(|| url);
     }
 
     pub(crate) fn parked(&self) -> &Parked {
-        &self.0.parked
+        &self.0.rounds.parked
     }
 
     pub(crate) fn telemetry(&self) -> &Arc<Telemetry> {
         &self.0.telemetry
     }
 
-    pub(crate) fn shared(&self) -> &Arc<Shared> {
-        &self.0.shared
+    pub(crate) fn launcher(&self) -> &Launcher {
+        &self.0.launcher
     }
 
-    pub(crate) fn keeper(&self) -> Option<&Arc<Keeper>> {
-        self.0.shared.keeper.as_ref()
+    pub(crate) fn guard(&self) -> Arc<Guard> {
+        self.generation().guard.clone()
+    }
+
+    /// One server's view, or with `None` that of all servers.
+    pub(crate) fn view(&self, name: Option<&str>) -> Option<Arc<GuardedCatalog>> {
+        self.0.current.generation.load().views.get(&name.map(String::from)).cloned()
     }
 
     /// Whether the server exists, and the policy could let this principal use something of it.
     pub(crate) fn may_use(&self, principal: &Principal, server: &str) -> bool {
-        let generation = self.0.current.generation.load();
-        let guard = generation.alone.get(server);
-        guard.is_some_and(|it| it.catalog.require_visible(&it.rules.viewer(principal)).is_ok())
+        let view = self.view(Some(server));
+        view.is_some_and(|it| {
+            it.catalog.require_visible(&it.guard.policy.viewer(principal)).is_ok()
+        })
+    }
+
+    fn follow_policy_edits(&self, guard: &Guard) {
+        let Inner { current, launcher, entry_names, audit, .. } = &*self.0;
+        let servers = current.servers.subscribe();
+        guard.policy.follow_edits(launcher, servers, entry_names.clone(), audit.clone());
     }
 
     fn generation(&self) -> Arc<Generation> {
@@ -302,21 +210,8 @@ impl Gateway {
 
 impl fmt::Debug for Gateway {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Gateway").field("servers", &self.servers()).finish_non_exhaustive()
-    }
-}
-
-/// Stops the servers when nothing is left that could call them.
-pub(crate) struct Stop(pub(crate) Arc<Shared>);
-
-impl Stop {
-    fn new(shared: &Arc<Shared>) -> Arc<Self> {
-        Arc::new(Self(shared.clone()))
-    }
-}
-
-impl Drop for Stop {
-    fn drop(&mut self) {
-        self.0.stop();
+        let servers =
+            Vec::from_iter(self.upstreams().iter().map(|it| (it.name().to_owned(), it.state())));
+        f.debug_struct("Gateway").field("servers", &servers).finish_non_exhaustive()
     }
 }

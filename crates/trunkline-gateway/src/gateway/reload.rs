@@ -1,4 +1,4 @@
-//! Taking a new configuration while calls run.
+//! Reloading the configuration while calls run.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,12 +9,12 @@ use trunkline::wire::{Object, Raw};
 use trunkline::{Error, Outcome, Result};
 
 use super::Gateway;
-use super::generation::{Generation, Servers};
+use super::generation::Generation;
 use crate::config::{Config, ServerConfig};
-use crate::upstream::Upstream;
+use crate::upstream::{Servers, Upstream};
 
 /// How long the old configuration serves on while new servers start.
-const START_PATIENCE: Duration = Duration::from_secs(10);
+const START_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// What a reload did to the servers, by name.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -43,7 +43,7 @@ impl Gateway {
                 let details = Object::new().with("added", names(added));
                 let mut details = details.with("changed", names(changed));
                 details.insert("removed", names(removed));
-                let policy = self.generation().merged.rules.policy_summary();
+                let policy = self.guard().policy.summary();
                 (
                     "config_loaded",
                     details.with("policy", policy.map_or(Value::Null.into(), Raw::from)),
@@ -58,46 +58,46 @@ impl Gateway {
     async fn replace(&self, config: Config) -> Result<Reloaded> {
         let (inner, before) = (&*self.0, self.generation());
         require_same_settings(&before.config, &config)?;
-        let rules = before.merged.rules.under(&before.config, &config)?;
+        let guard = before.guard.reloaded(&before.config, &config)?;
 
-        let old = before.merged.catalog.servers();
-        let (mut reloaded, mut leaving) = (Reloaded::default(), Leaving(Vec::new()));
+        let old = self.upstreams();
+        let (mut reloaded, mut to_retire) = (Reloaded::default(), RetireOnDrop(Vec::new()));
         let take = |entry: &ServerConfig| {
             match old.iter().find(|server| server.name() == entry.name) {
-                Some(server) if server.config == *entry => return server.clone(),
+                Some(server) if *server.config == *entry => return server.clone(),
                 Some(_) => reloaded.changed.push(entry.name.clone()),
                 None => reloaded.added.push(entry.name.clone()),
             }
-            let server = Upstream::start(entry, &inner.shared, &inner.supervisors);
-            inner.shared.keeper.iter().for_each(|keeper| keeper.check(&server));
-            leaving.0.push(server.clone());
+            let server = inner.launcher.start(entry);
+            to_retire.0.push(server.clone());
             server
         };
         let servers: Servers = config.servers.iter().map(take).collect();
-        let starting = join_all(leaving.0.iter().map(|server| server.settled()));
-        let _they_join_later = tokio::time::timeout(START_PATIENCE, starting).await;
+        let starting = join_all(to_retire.0.iter().map(|server| server.instances.settled()));
+        let _they_join_later = tokio::time::timeout(START_TIMEOUT, starting).await;
 
-        if !Arc::ptr_eq(&rules, &before.merged.rules) {
-            rules.follow_edits(inner.shared.clone(), inner.current.servers.subscribe());
+        if !Arc::ptr_eq(&guard, &before.guard) {
+            self.follow_policy_edits(&guard);
         }
-        let next = Generation::new(config, &servers, &rules, &inner.stop, Some(&before));
+        let next = Generation::new(config, &servers, guard, &inner.launcher, Some(&before));
         let names = old.iter().map(|server| server.name().to_owned());
-        reloaded.removed = names.filter(|name| !next.alone.contains_key(name)).collect();
+        reloaded.removed =
+            names.filter(|name| !next.views.contains_key(&Some(name.clone()))).collect();
         let is_gone = |old: &&Arc<Upstream>| !servers.iter().any(|it| Arc::ptr_eq(it, old));
-        leaving.0 = old.iter().filter(is_gone).cloned().collect();
+        to_retire.0 = old.iter().filter(is_gone).cloned().collect();
         inner.current.generation.store(Arc::new(next));
         inner.current.servers.send_replace(servers);
-        inner.shared.news.send_replace(());
+        inner.launcher.events.status.send_replace(());
         Ok(reloaded)
     }
 }
 
-/// The old servers once a reload is done, or the new ones if it is given up.
-struct Leaving(Vec<Arc<Upstream>>);
+/// The old servers once a reload is done, or the new ones if it is cancelled.
+struct RetireOnDrop(Vec<Arc<Upstream>>);
 
-impl Drop for Leaving {
+impl Drop for RetireOnDrop {
     fn drop(&mut self) {
-        self.0.iter().for_each(|server| server.retire());
+        self.0.iter().for_each(|server| server.instances.retire());
     }
 }
 

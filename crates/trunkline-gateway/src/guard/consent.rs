@@ -1,4 +1,7 @@
-//! A person's yes: the caller's own confirmation, or an approval by others. One yes is one execution.
+//! Consent: the caller's own confirmation, or an approval by others. Each allows one execution.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use trunkline::endpoint::Principal;
@@ -6,33 +9,45 @@ use trunkline::wire::{Reply, keys};
 use trunkline::{Error, Outcome, Result};
 use trunkline_redact::escape;
 
-use super::decide::{Need, Permitted};
+use super::audit_entry::AuditEntry;
+use super::decide::{ConsentKind, Permitted};
 use super::envelope::{ConsentState, Envelope, bad_state};
-use super::trail::Trail;
 use super::used_consent::{Mark, UsedConsent};
-use super::{Rules, question};
+use super::{Rounds, confirmation};
 use crate::catalog::Route;
+use crate::config::Config;
 use crate::policy::ambiguous_arguments;
-use crate::store::{ApprovalRequest, Claim};
+use crate::state::State;
+use crate::store::{ApprovalRequest, Claim, Store};
+
+/// Where approvals and confirmations are recorded, so that each is used once.
+#[derive(Clone)]
+pub(crate) struct ConsentStore {
+    store: Store,
+    pub(super) approval_lifetime: Duration,
+    nonce_lifetime: Duration,
+    /// Set once a console is known to be served.
+    pub(crate) console_url: Arc<OnceLock<String>>,
+}
 
 pub(super) enum Consent {
-    Given(Cleared),
+    Given(Consented),
     /// The question to send back to the caller.
     Asking(Reply),
 }
 
-/// A request that has whatever yes it needs.
-pub(super) struct Cleared(ClearedCall);
+/// A request that has the consent that it needs, if any.
+pub(super) struct Consented(ConsentedCall);
 
-pub(super) struct ClearedCall {
+pub(super) struct ConsentedCall {
     /// Its request is as the server gets it.
     pub(super) route: Box<Route>,
-    /// What the rounds so far have left, with the yes if there is one.
+    /// The state of the earlier rounds, and the consent if there is one.
     pub(super) envelope: Option<Box<Envelope>>,
     pub(super) consent: UsedConsent,
 }
 
-/// Who said yes.
+/// Who gave the consent.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Grant {
     pub(super) confirmed: bool,
@@ -40,70 +55,85 @@ pub(super) struct Grant {
     pub(super) approvers: Vec<String>,
 }
 
-impl Cleared {
+impl ConsentStore {
+    pub(super) fn new(config: &Config, state: &State) -> Self {
+        Self {
+            store: state.store().clone(),
+            approval_lifetime: config.approval_lifetime,
+            nonce_lifetime: config.limits.state_lifetime,
+            console_url: Arc::default(),
+        }
+    }
+}
+
+impl Consented {
     fn new(
         mut route: Box<Route>,
         mut envelope: Option<Box<Envelope>>,
         consent: UsedConsent,
     ) -> Self {
         route.prepare(envelope.as_mut().and_then(|envelope| envelope.state.take()));
-        Self(ClearedCall { route, envelope, consent })
+        Self(ConsentedCall { route, envelope, consent })
     }
 
-    pub(super) fn into_call(self) -> ClearedCall {
+    pub(super) fn into_call(self) -> ConsentedCall {
         self.0
     }
 }
 
 pub(super) async fn check(
     permitted: Permitted,
-    rules: &Rules,
+    consents: &ConsentStore,
+    rounds: &Rounds,
     principal: &Principal,
-    trail: &mut Trail,
+    audit_entry: &mut AuditEntry,
 ) -> Result<Consent> {
     let (route, need) = permitted.into_parts();
-    let envelope = Envelope::open(&route, principal, rules)?;
+    let envelope = Envelope::open(&route, principal, rounds)?;
     if envelope.as_ref().is_some_and(|it| it.consent.as_ref().map(|it| &it.need) != need.as_ref()) {
         return Err(bad_state("the policy has changed"));
     }
     match need {
-        None => Ok(Consent::Given(Cleared::new(route, envelope, UsedConsent::default()))),
+        None => Ok(Consent::Given(Consented::new(route, envelope, UsedConsent::default()))),
         Some(need) => {
             let envelope = envelope.unwrap_or_default();
-            Box::pin(obtain(route, need, envelope, rules, principal, trail)).await
+            Box::pin(obtain(route, need, envelope, consents, rounds, principal, audit_entry)).await
         }
     }
 }
 
 async fn obtain(
     mut route: Box<Route>,
-    need: Need,
+    need: ConsentKind,
     mut envelope: Box<Envelope>,
-    rules: &Rules,
+    consents: &ConsentStore,
+    rounds: &Rounds,
     principal: &Principal,
-    trail: &mut Trail,
+    audit_entry: &mut AuditEntry,
 ) -> Result<Consent> {
     // With a key twice, the person could read one value and the server take the other.
     route.request().arguments().map(keys::check_all).transpose().map_err(ambiguous_arguments)?;
     if envelope.parked_at.is_none() {
-        route.server().require_room().await?;
+        route.server().instances.require_capacity().await?;
     }
     let mut next = ConsentState::new(need, None)?;
     let (grant, used) = match (envelope.consent.take(), &next.need) {
         (Some(ConsentState { nonce, grant: Some(grant), .. }), _) => {
-            consume(&nonce, rules).await?;
+            consume(&nonce, consents).await?;
             (grant, Mark::Nonce(nonce))
         }
-        (_, Need::Approval(groups)) => claim(&route, principal, groups, rules, trail).await?,
-        (asked, Need::Confirmation) => {
-            // An answer without state was given to no question of ours.
-            let Some((asked, is_yes)) = asked.zip(question::answer(route.request())?) else {
-                let asks = [(question::KEY, question::about(&route)?)];
+        (_, ConsentKind::Approval(groups)) => {
+            claim(&route, principal, groups, consents, audit_entry).await?
+        }
+        (asked, ConsentKind::Confirmation) => {
+            // An answer that comes without our state isn't to our question.
+            let Some((asked, is_yes)) = asked.zip(confirmation::answer(route.request())?) else {
+                let asks = [(confirmation::KEY, confirmation::about(&route)?)];
                 (envelope.round, envelope.consent) = (envelope.round + 1, Some(next));
-                let state = envelope.seal(&route, principal, rules)?;
+                let state = envelope.seal(&route, principal, rounds)?;
                 return Ok(Consent::Asking(Reply::input_required(asks, Some(&state))));
             };
-            consume(&asked.nonce, rules).await?;
+            consume(&asked.nonce, consents).await?;
             if !is_yes {
                 let message = "Denied: the user did not approve this call.";
                 return Err(Error::new(Outcome::Denied, message));
@@ -112,18 +142,18 @@ async fn obtain(
             (Grant { confirmed: true, ..Grant::default() }, Mark::Nonce(asked.nonce))
         }
     };
-    (trail.grant, next.grant) = (grant.clone(), Some(grant));
+    (audit_entry.grant, next.grant) = (grant.clone(), Some(grant));
     envelope.consent = Some(next);
-    let used = UsedConsent::new(rules.state.store(), used);
-    Ok(Consent::Given(Cleared::new(route, Some(envelope), used)))
+    let used = UsedConsent::new(&consents.store, used);
+    Ok(Consent::Given(Consented::new(route, Some(envelope), used)))
 }
 
 async fn claim(
     route: &Route,
     principal: &Principal,
     groups: &[String],
-    rules: &Rules,
-    trail: &mut Trail,
+    consents: &ConsentStore,
+    audit_entry: &mut AuditEntry,
 ) -> Result<(Grant, Mark)> {
     let request = route.request();
     let wanted = ApprovalRequest {
@@ -134,9 +164,9 @@ async fn claim(
         arguments: request.arguments(),
         digest: request.digest(),
         groups,
-        lifetime: rules.approval_lifetime,
+        lifetime: consents.approval_lifetime,
     };
-    let claim = rules.state.store().claim_approval(&wanted).await.map_err(unchecked)?;
+    let claim = consents.store.claim_approval(&wanted).await.map_err(store_failed)?;
     let (id, outcome, message) = match claim {
         Claim::Approved { id, approvers } => {
             let grant = Grant { confirmed: false, approval: Some(id.clone()), approvers };
@@ -145,7 +175,7 @@ async fn claim(
         Claim::Pending { id, missing } => {
             let groups = Vec::from_iter(missing.iter().map(|it| escape::quoted(it))).join(" and ");
             let command = format!("run `trunkline approvals approve {id}`");
-            let how = match rules.console.get() {
+            let how = match consents.console_url.get() {
                 Some(console) => format!("open {console}/approvals/{id} or {command}"),
                 None => command,
             };
@@ -162,17 +192,17 @@ async fn claim(
             (id, Outcome::Denied, message)
         }
     };
-    trail.grant.approval = Some(id);
+    audit_entry.grant.approval = Some(id);
     Err(Error::new(outcome, message))
 }
 
-async fn consume(nonce: &[u8; 16], rules: &Rules) -> Result<()> {
-    let is_first = rules.state.store().consume(nonce, rules.limits.state_lifetime).await;
-    if is_first.map_err(unchecked)? { Ok(()) } else { Err(bad_state("it was already used")) }
+async fn consume(nonce: &[u8; 16], consents: &ConsentStore) -> Result<()> {
+    let is_first = consents.store.consume(nonce, consents.nonce_lifetime).await;
+    if is_first.map_err(store_failed)? { Ok(()) } else { Err(bad_state("it was already used")) }
 }
 
 /// The details, such as a path, are for the operator.
-fn unchecked(error: Error) -> Error {
+fn store_failed(error: Error) -> Error {
     tracing::warn!("{error:#}");
     Error::new(
         Outcome::Denied,

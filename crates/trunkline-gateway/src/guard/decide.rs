@@ -1,30 +1,30 @@
-//! What the policy says of one request, arguments included.
+//! The policy's decision on one request, arguments included.
 
 use serde::{Deserialize, Serialize};
 use trunkline::schema::Unchecked;
 use trunkline::{Error, Outcome, Result};
 
-use super::Rules;
-use super::trail::Trail;
+use super::ActivePolicy;
+use super::audit_entry::AuditEntry;
 use super::validate::Valid;
-use crate::catalog::{Route, Subject, Viewer};
+use crate::catalog::{Route, Target, Viewer};
 use crate::config::PolicyMode;
 use crate::policy::{Action, Decision, Policy, Question, Verdict};
 
 /// A request that the policy permits, perhaps only with a person's consent.
 pub(super) struct Permitted {
     route: Box<Route>,
-    need: Option<Need>,
+    need: Option<ConsentKind>,
 }
 
 impl Permitted {
-    pub(super) fn into_parts(self) -> (Box<Route>, Option<Need>) {
+    pub(super) fn into_parts(self) -> (Box<Route>, Option<ConsentKind>) {
         (self.route, self.need)
     }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) enum Need {
+pub(super) enum ConsentKind {
     Confirmation,
     /// By someone in each of these groups.
     Approval(Vec<String>),
@@ -32,25 +32,25 @@ pub(super) enum Need {
 
 pub(super) fn check(
     valid: Valid,
-    rules: &Rules,
+    policy: &ActivePolicy,
     viewer: &Viewer,
-    trail: &mut Trail,
+    audit_entry: &mut AuditEntry,
 ) -> Result<Permitted> {
     let (route, unchecked) = valid.into_parts();
     let decide = |policy: &Policy| decide(policy, &route, &unchecked, viewer);
-    if let Some(trial) = rules.policy_in(PolicyMode::Log) {
+    if let Some(trial) = policy.in_mode(PolicyMode::Log) {
         let decision = decide(&trial);
-        trail.would_have = decision.as_ref().map(|it| name(&it.verdict));
-        trail.rule = decision.and_then(|it| it.rule);
+        audit_entry.would_have = decision.as_ref().map(|it| name(&it.verdict));
+        audit_entry.rule = decision.and_then(|it| it.rule);
     }
     let Some(decision) = viewer.policy().and_then(decide) else {
         return Ok(Permitted { route, need: None });
     };
-    trail.rule = decision.rule;
+    audit_entry.rule = decision.rule;
     let need = match decision.verdict {
         Verdict::Allow => None,
-        Verdict::Confirm => Some(Need::Confirmation),
-        Verdict::Approval(groups) => Some(Need::Approval(groups)),
+        Verdict::Confirm => Some(ConsentKind::Confirmation),
+        Verdict::Approval(groups) => Some(ConsentKind::Approval(groups)),
         Verdict::Deny(reason) => return Err(Error::new(Outcome::Denied, reason)),
     };
     Ok(Permitted { route, need })
@@ -65,11 +65,11 @@ fn decide(
     viewer: &Viewer,
 ) -> Option<Decision> {
     let request = route.request();
-    let (action, arguments, schema) = match route.subject() {
-        Subject::Tool(tool) => (Action::Call, request.arguments(), tool.input_schema.as_ref()),
-        Subject::Prompt(prompt) => (Action::Get, request.arguments(), prompt.input_schema.as_ref()),
-        Subject::Resource(_) => (Action::Read, None, None),
-        Subject::Completion(_) | Subject::Extension => return None,
+    let (action, arguments, schema) = match route.target() {
+        Target::Tool(tool) => (Action::Call, request.arguments(), tool.input_schema.as_ref()),
+        Target::Prompt(prompt) => (Action::Get, request.arguments(), prompt.input_schema.as_ref()),
+        Target::Resource(_) => (Action::Read, None, None),
+        Target::Completion(_) | Target::Extension => return None,
     };
     let (principal, server, name) = (&viewer.principal, route.server().name(), request.name());
     let unchecked = Some(unchecked);

@@ -6,21 +6,30 @@
 use serde::{Deserialize, Serialize};
 use trunkline::endpoint::Principal;
 use trunkline::wire::{Raw, code};
-use trunkline::{Error, Outcome, Result};
+use trunkline::{Error, Limits, Outcome, Result, Sealer};
 
-use super::Rules;
+use super::Parked;
 use super::consent::Grant;
-use super::decide::Need;
+use super::decide::ConsentKind;
 use crate::catalog::Route;
+use crate::config::Config;
+use crate::state::State;
 
 const VERSION: u32 = 1;
+
+/// What it takes to continue a call in a later round.
+pub(crate) struct Rounds {
+    sealer: Sealer,
+    pub(super) limits: Limits,
+    pub(crate) parked: Parked,
+}
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Envelope {
     /// How many times the caller has been asked.
     pub(super) round: usize,
     pub(super) consent: Option<ConsentState>,
-    /// The instance of a legacy server where the call waits. A modern one holds nothing.
+    /// The instance where the call is parked, if the server keeps state.
     pub(super) parked_at: Option<usize>,
     /// The server's own `requestState`.
     pub(super) state: Option<Raw>,
@@ -29,9 +38,15 @@ pub(super) struct Envelope {
 #[derive(Serialize, Deserialize)]
 pub(super) struct ConsentState {
     pub(super) nonce: [u8; 16],
-    pub(super) need: Need,
+    pub(super) need: ConsentKind,
     /// `None` while the user is being asked to confirm.
     pub(super) grant: Option<Grant>,
+}
+
+impl Rounds {
+    pub(super) fn new(config: &Config, state: &State) -> Result<Self> {
+        Ok(Self { sealer: state.sealer().clone(), limits: config.limits, parked: Parked::new()? })
+    }
 }
 
 impl Envelope {
@@ -39,13 +54,12 @@ impl Envelope {
     pub(super) fn open(
         route: &Route,
         principal: &Principal,
-        rules: &Rules,
+        rounds: &Rounds,
     ) -> Result<Option<Box<Self>>> {
         if !route.request().is_retry() {
             return Ok(None);
         }
-        let opened =
-            rules.state.sealer().open_state(&purpose(route), principal, route.request())?;
+        let opened = rounds.sealer.open_state(&purpose(route), principal, route.request())?;
         match opened.map(|json| serde_json::from_slice(&json)) {
             None => Ok(None),
             Some(Ok((VERSION, envelope))) => Ok(Some(envelope)),
@@ -57,9 +71,9 @@ impl Envelope {
         &self,
         route: &Route,
         principal: &Principal,
-        rules: &Rules,
+        rounds: &Rounds,
     ) -> Result<String> {
-        let (server, limit) = (route.server().name(), rules.limits.ask_rounds);
+        let (server, limit) = (route.server().name(), rounds.limits.ask_rounds);
         if self.round > limit {
             let message = format!(
                 "Server {server:?} still asks after {limit} rounds, the limit (ask_rounds)"
@@ -67,13 +81,13 @@ impl Envelope {
             return Err(Error::new(Outcome::InputRequired, message));
         }
         let json = serde_json::to_vec(&(VERSION, self)).map_err(internal)?;
-        let (sealer, lifetime) = (rules.state.sealer(), rules.limits.state_lifetime);
+        let (sealer, lifetime) = (&rounds.sealer, rounds.limits.state_lifetime);
         sealer.seal_state(&purpose(route), principal, route.request(), &json, lifetime)
     }
 }
 
 impl ConsentState {
-    pub(super) fn new(need: Need, grant: Option<Grant>) -> Result<Self> {
+    pub(super) fn new(need: ConsentKind, grant: Option<Grant>) -> Result<Self> {
         let mut nonce = [0; 16];
         getrandom::fill(&mut nonce).map_err(internal)?;
         Ok(Self { nonce, need, grant })

@@ -2,31 +2,39 @@
 
 use trunkline::{Error, Outcome, Result};
 
-use super::consent::{Cleared, ClearedCall};
-use super::trail::Trail;
+use super::audit_entry::AuditEntry;
+use super::consent::{Consented, ConsentedCall};
 use crate::audit::{Audit, Ticket};
 
 /// A call whose intent is in the log. Nothing else can be sent.
-pub(crate) struct Audited {
-    call: ClearedCall,
+pub(super) struct Audited {
+    call: ConsentedCall,
     ticket: Ticket,
 }
 
 impl Audited {
-    pub(super) fn call(&self) -> &ClearedCall {
+    pub(super) fn call(&self) -> &ConsentedCall {
         &self.call
     }
 
-    /// Records how it ended. A consent that no server may have acted on is good again after this.
+    pub(super) fn ticket(&self) -> &Ticket {
+        &self.ticket
+    }
+
+    /// Records how it ended. A consent that no server may have acted on can be used again after this.
     pub(super) async fn finish(self, outcome: Outcome) {
         self.ticket.finish(outcome);
         self.call.consent.settle().await;
     }
 }
 
-pub(super) async fn record(cleared: Cleared, trail: &Trail, audit: &Audit) -> Result<Audited> {
-    let call = cleared.into_call();
-    match audit.intent(&trail.act()).await {
+pub(super) async fn record(
+    consented: Consented,
+    audit_entry: &AuditEntry,
+    audit: &Audit,
+) -> Result<Audited> {
+    let call = consented.into_call();
+    match audit.intent(&audit_entry.act()).await {
         Ok(ticket) => Ok(Audited { call, ticket }),
         Err(_) => {
             call.consent.settle().await;

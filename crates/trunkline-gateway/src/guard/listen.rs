@@ -7,17 +7,17 @@ use trunkline::endpoint::{BoxFuture, Call, Caller, Endpoint, Event, Principal};
 use trunkline::model::{Change, Filter, List};
 use trunkline::wire::{Reply, Request, method};
 
-use super::Guard;
+use super::GuardedCatalog;
 use crate::catalog::{Catalog, Viewer};
 
-impl Guard {
+impl GuardedCatalog {
     pub(super) async fn listen(
         &self,
         mut request: Request,
         caller: Caller,
         viewer: Viewer,
     ) -> Result<Reply> {
-        // What a stream needs rarely is boxed, since it has this future for all its life.
+        // Rarely used futures are boxed, since a stream holds this one for all its life.
         if viewer.policy().is_none() {
             return Box::pin(self.catalog.listen(request, caller, &viewer)).await;
         }
@@ -57,7 +57,7 @@ impl Guard {
         principal: &Principal,
         seen: &mut [[u8; 32]; List::ALL.len()],
     ) -> bool {
-        let viewer = self.rules.viewer(principal);
+        let viewer = self.guard.policy.viewer(principal);
         if let Change::Resource(uri) = change {
             return self.catalog.locate(&[List::Resources], uri, &viewer).await.is_ok();
         }

@@ -1,13 +1,13 @@
-//! Forgiving a client's slips in the arguments, once, so that every later step and the server see
+//! Repairs a client's small mistakes in the arguments, once, so that every later step and the server see
 //! the same values.
 
 use trunkline::Result;
 use trunkline::schema::Unchecked;
 use trunkline::wire::{Object, Raw};
 
-use super::trail::Trail;
+use super::audit_entry::AuditEntry;
 use super::trust::Trusted;
-use crate::catalog::{Route, Subject};
+use crate::catalog::{Route, Target};
 
 /// A request with the arguments that its server would get.
 pub(super) struct Mended {
@@ -22,14 +22,14 @@ impl Mended {
     }
 }
 
-pub(super) fn apply(trusted: Trusted, trail: &mut Trail) -> Mended {
+pub(super) fn apply(trusted: Trusted, audit_entry: &mut AuditEntry) -> Mended {
     let mut route = trusted.into_route();
-    let schema = match route.subject() {
-        Subject::Tool(entry) | Subject::Prompt(entry) => entry.schema.as_ref(),
+    let schema = match route.target() {
+        Target::Tool(entry) | Target::Prompt(entry) => entry.schema.as_ref(),
         _ => None,
     };
     let Some(schema) = schema else {
-        let is_a_tool = matches!(route.subject(), Subject::Tool(_));
+        let is_a_tool = matches!(route.target(), Target::Tool(_));
         let unchecked = if is_a_tool { Unchecked::everything() } else { Unchecked::default() };
         return Mended { route, fit: Ok(unchecked) };
     };
@@ -38,7 +38,7 @@ pub(super) fn apply(trusted: Trusted, trail: &mut Trail) -> Mended {
         None => schema.mend(&Raw::from(Object::new())),
     };
     if let Some(arguments) = mended.converted {
-        trail.note_arguments(arguments.clone());
+        audit_entry.set_arguments(arguments.clone());
         route.set_arguments(arguments);
     }
     Mended { route, fit: mended.fit }

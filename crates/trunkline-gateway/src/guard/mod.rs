@@ -1,4 +1,4 @@
-//! The guard: the one way to a catalog, on every transport and in process.
+//! The guard: every request to a catalog passes through it, on every transport and in process.
 //!
 //! ```text
 //! request        rate → route → trust → mend → validate → decide → consent → intent → send
@@ -7,22 +7,23 @@
 //! ```
 //!
 //! Each step takes a type that only the one before can make, since its fields are private to that
-//! step's module. A server takes a call only with the last of them, [`Audited`]. Lists, discovery and
-//! subscriptions show what those steps could let through.
+//! step's module. A server takes a call only with the audit log's ticket, which the last of them
+//! holds. Lists, discovery and subscriptions show what those steps could let through.
 
+mod audit_entry;
+mod confirmation;
 mod consent;
 mod decide;
 mod envelope;
 mod intent;
 mod listen;
 mod mend;
-mod question;
+mod parked;
+mod policy;
 mod rate;
 mod reply;
 mod route;
-mod rules;
 mod send;
-mod trail;
 mod trust;
 mod used_consent;
 mod validate;
@@ -34,115 +35,159 @@ use trunkline::model::{Freshness, List, ToolOutput};
 use trunkline::wire::{Reply, Request, method};
 use trunkline::{Error, Outcome, Result};
 
-use self::consent::Consent;
-pub(crate) use self::intent::Audited;
-use self::rate::Admitted;
-pub(crate) use self::rules::Rules;
-use self::trail::Trail;
-use crate::audit::Step;
+use self::audit_entry::AuditEntry;
+use self::consent::{Consent, ConsentStore};
+pub(crate) use self::envelope::Rounds;
+pub(crate) use self::parked::Parked;
+use self::policy::ActivePolicy;
+use self::rate::{Admitted, RateLimit};
+use crate::audit::{Audit, Step};
 use crate::catalog::{Catalog, Viewer};
-use crate::telemetry::Watch;
+use crate::config::Config;
+use crate::state::State;
+use crate::telemetry::{Telemetry, Watch};
 
+/// The state of the steps, which all views of a gateway share. Each step is given only its own part.
+#[derive(Clone)]
 pub(crate) struct Guard {
+    rate: Arc<RateLimit>,
+    pub(crate) policy: ActivePolicy,
+    pub(crate) consent: ConsentStore,
+    pub(crate) rounds: Arc<Rounds>,
+    pub(crate) audit: Audit,
+    pub(crate) telemetry: Arc<Telemetry>,
+}
+
+/// One view's catalog behind the guard.
+pub(crate) struct GuardedCatalog {
+    pub(crate) guard: Arc<Guard>,
     pub(crate) catalog: Arc<Catalog>,
-    pub(crate) rules: Arc<Rules>,
 }
 
 impl Guard {
+    pub(crate) async fn open(config: &Config, state: &State) -> Result<Self> {
+        Ok(Self {
+            policy: ActivePolicy::load(config)?,
+            audit: Audit::open(state, &config.audit).await?,
+            rounds: Arc::new(Rounds::new(config, state)?),
+            telemetry: Telemetry::start(config)?,
+            rate: Arc::new(RateLimit::new(config.rate)),
+            consent: ConsentStore::new(config, state),
+        })
+    }
+
+    /// The guard for a reload from `old` to `new`. It is this very one if nothing in it changes.
+    pub(crate) fn reloaded(self: &Arc<Self>, old: &Config, new: &Config) -> Result<Arc<Self>> {
+        let (is_same_rate, lifetime) = (old.rate == new.rate, new.approval_lifetime);
+        if old.policy == new.policy && is_same_rate && old.approval_lifetime == lifetime {
+            return Ok(self.clone());
+        }
+        let mut guard = Self { policy: ActivePolicy::load(new)?, ..Self::clone(self) };
+        guard.consent.approval_lifetime = lifetime;
+        if !is_same_rate {
+            guard.rate = RateLimit::new(new.rate).into();
+        }
+        Ok(guard.into())
+    }
+}
+
+impl GuardedCatalog {
     /// Each kind of request has a future of its own, so that none is as large as the largest.
     pub(crate) fn answer(
         self: Arc<Self>,
         request: Request,
         caller: Caller,
     ) -> BoxFuture<'static, Result<Reply>> {
-        let viewer = self.rules.viewer(caller.principal());
+        let viewer = self.guard.policy.viewer(caller.principal());
         match (request.method(), List::of_method(request.method())) {
             (method::LISTEN, _) => Box::pin(async move {
-                let _open = self.rules.telemetry.subscription();
+                let _open = self.guard.telemetry.subscription();
                 self.listen(request, reply::for_subscription(caller), viewer).await
             }),
             (_, Some(list)) => Box::pin(async move {
-                let mut watch = self.rules.telemetry.watch(&request);
+                let mut watch = self.guard.telemetry.watch(&request);
                 let listed = self.catalog.list(list, request, &viewer).await;
-                watch.end(listed).map(|it| kept_private(it, &viewer))
+                watch.end(listed).map(|it| mark_private(it, &viewer))
             }),
             (method::DISCOVER, _) => Box::pin(async move {
-                let mut watch = self.rules.telemetry.watch(&request);
+                let mut watch = self.guard.telemetry.watch(&request);
                 let discovered = self.catalog.discover(&request, &viewer).await;
                 let discovered = discovered.and_then(reply::for_discovery);
-                watch.end(discovered).map(|it| kept_private(it, &viewer))
+                watch.end(discovered).map(|it| mark_private(it, &viewer))
             }),
             (other, _) => {
-                let is_a_tools = other == method::CALL_TOOL;
+                let is_tool_call = other == method::CALL_TOOL;
                 Box::pin(async move {
-                    let mut watch = self.rules.telemetry.watch(&request);
-                    let result = self.act(request, caller, viewer, &mut watch).await;
+                    let mut watch = self.guard.telemetry.watch(&request);
+                    let result = self.call(request, caller, viewer, &mut watch).await;
                     let result = watch.end(result);
-                    if is_a_tools {
+                    if is_tool_call {
                         result.or_else(as_tool_result)
                     } else {
-                        result.map_err(with_a_code)
+                        result.map_err(with_error_code)
                     }
                 })
             }
         }
     }
 
-    async fn act(
+    async fn call(
         &self,
         mut request: Request,
         caller: Caller,
         viewer: Viewer,
         watch: &mut Watch<'_>,
     ) -> Result<Reply> {
-        let rules = &*self.rules;
-        let _running = rules.parked.begin();
+        let Guard { rate, rounds, audit, .. } = &*self.guard;
+        let _running = rounds.parked.begin();
         watch.pass_context(&mut request);
-        let mut trail = Trail::of(&request, &viewer);
-        let admitted = rules.rate.check(request, &viewer.principal);
-        let admitted = admitted.inspect_err(|error| trail.flooded(&rules.audit, error))?;
-        let cleared = match self.clear(admitted, &viewer, &mut trail, watch).await {
-            Ok(Consent::Given(cleared)) => cleared,
+        let mut audit_entry = AuditEntry::of(&request, &viewer);
+        let admitted = rate.check(request, &viewer.principal);
+        let admitted = admitted.inspect_err(|error| audit_entry.rate_limited(audit, error))?;
+        let consented = match self.check(admitted, &viewer, &mut audit_entry, watch).await {
+            Ok(Consent::Given(consented)) => consented,
             Ok(Consent::Asking(reply)) => {
                 let reason = "waiting for the user to confirm";
-                trail.refused(&rules.audit, Outcome::InputRequired, reason).await;
+                audit_entry.refused(audit, Outcome::InputRequired, reason).await;
                 return Ok(reply);
             }
             Err(error) => {
-                trail.refused(&rules.audit, error.outcome(), error.message()).await;
+                audit_entry.refused(audit, error.outcome(), error.message()).await;
                 return Err(error);
             }
         };
-        let audited = intent::record(cleared, &trail, &rules.audit).await?;
+        let audited = intent::record(consented, &audit_entry, audit).await?;
         watch.sending();
         let received = send::send(audited, caller, &viewer).await;
-        reply::release(received, rules, &viewer).await.map(|it| kept_private(it, &viewer))
+        reply::release(received, rounds, &viewer).await.map(|it| mark_private(it, &viewer))
     }
 
-    async fn clear(
+    async fn check(
         &self,
         admitted: Admitted,
         viewer: &Viewer,
-        trail: &mut Trail,
+        audit_entry: &mut AuditEntry,
         watch: &mut Watch<'_>,
     ) -> Result<Consent> {
-        trail.step = Step::Route;
-        let routed = route::check(admitted, self, viewer, trail).await;
-        trail.tell(watch);
+        let Guard { policy, consent, rounds, .. } = &*self.guard;
+        audit_entry.step = Step::Route;
+        let routed =
+            route::check(admitted, &self.catalog, &rounds.parked, viewer, audit_entry).await;
+        audit_entry.report_to(watch);
         let routed = routed?;
-        trail.step = Step::Trust;
+        audit_entry.step = Step::Trust;
         let trusted = trust::check(routed)?;
-        trail.step = Step::Validate;
-        let valid = validate::check(mend::apply(trusted, trail))?;
-        trail.step = Step::Decide;
-        let permitted = decide::check(valid, &self.rules, viewer, trail)?;
-        trail.step = Step::Consent;
-        consent::check(permitted, &self.rules, &viewer.principal, trail).await
+        audit_entry.step = Step::Validate;
+        let valid = validate::check(mend::apply(trusted, audit_entry))?;
+        audit_entry.step = Step::Decide;
+        let permitted = decide::check(valid, policy, viewer, audit_entry)?;
+        audit_entry.step = Step::Consent;
+        consent::check(permitted, consent, rounds, &viewer.principal, audit_entry).await
     }
 }
 
 /// Under a policy, a shared cache must not hand one caller's result to another.
-fn kept_private(mut reply: Reply, viewer: &Viewer) -> Reply {
+fn mark_private(mut reply: Reply, viewer: &Viewer) -> Reply {
     if viewer.policy().is_some()
         && let Some(hints) = Freshness::of(&reply)
     {
@@ -166,7 +211,7 @@ fn as_tool_result(error: Error) -> Result<Reply> {
 }
 
 /// Without a code of its own, a refusal would go out as the gateway's internal error.
-fn with_a_code(error: Error) -> Error {
+fn with_error_code(error: Error) -> Error {
     match (error.code(), error.outcome()) {
         (
             None,

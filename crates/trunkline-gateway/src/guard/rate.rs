@@ -1,4 +1,4 @@
-//! How often each principal may act.
+//! The rate limit for each principal.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -10,8 +10,8 @@ use trunkline::{Error, Outcome, Result};
 
 use crate::config::Rate;
 
-/// Requests between two sweeps for principals who have gone quiet.
-const SWEEP_EVERY: usize = 65_536;
+/// Requests between two sweeps for idle principals.
+const SWEEP_INTERVAL: usize = 65_536;
 
 pub(super) struct RateLimit {
     limit: Option<(Rate, DefaultKeyedRateLimiter<String>)>,
@@ -39,7 +39,7 @@ impl RateLimit {
 
     fn admit(&self, principal: &Principal) -> Result<()> {
         let Some((rate, limiter)) = &self.limit else { return Ok(()) };
-        if self.requests.fetch_add(1, Ordering::Relaxed).is_multiple_of(SWEEP_EVERY) {
+        if self.requests.fetch_add(1, Ordering::Relaxed).is_multiple_of(SWEEP_INTERVAL) {
             limiter.retain_recent();
         }
         limiter.check_key(&principal.name().to_owned()).map_err(|refusal| {

@@ -1,11 +1,11 @@
-//! Whether what a request names exists for this caller.
+//! Routing: whether what a request names exists for this caller, and at which server.
 
 use trunkline::{Error, Outcome, Result};
 
-use super::Guard;
+use super::Parked;
+use super::audit_entry::AuditEntry;
 use super::rate::Admitted;
-use super::trail::Trail;
-use crate::catalog::{Route, Viewer};
+use crate::catalog::{Catalog, Route, Viewer};
 
 /// A request that has found its server. It is boxed, since every step moves it.
 pub(super) struct Routed(Box<Route>);
@@ -18,18 +18,19 @@ impl Routed {
 
 pub(super) async fn check(
     admitted: Admitted,
-    Guard { catalog, rules }: &Guard,
+    catalog: &Catalog,
+    parked: &Parked,
     viewer: &Viewer,
-    trail: &mut Trail,
+    audit_entry: &mut AuditEntry,
 ) -> Result<Routed> {
     let mut request = admitted.into_request();
-    rules.parked.untie(&mut request)?;
+    parked.untag_state(&mut request)?;
     match catalog.resolve(request, viewer).await {
         Ok(route) => {
-            trail.note_route(&route);
+            audit_entry.set_route(&route);
             Ok(Routed(route.into()))
         }
-        Err(error) => Err(match trail.note_hidden(catalog, viewer) {
+        Err(error) => Err(match audit_entry.explain_hidden(catalog, viewer) {
             Some(reason) => Error::new(Outcome::Denied, reason),
             None => error,
         }),

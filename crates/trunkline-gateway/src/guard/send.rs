@@ -9,7 +9,7 @@ use trunkline::wire::{Object, Raw, Reply};
 
 use super::intent::Audited;
 use super::reply::{self, Received};
-use crate::catalog::{Subject, Viewer};
+use crate::catalog::{Target, Viewer};
 use crate::upstream::Outgoing;
 
 /// How long a denial waits for the server to hear that its form was declined.
@@ -18,7 +18,7 @@ const DECLINE_TIMEOUT: Duration = Duration::from_secs(2);
 /// A call that has been sent, or has failed to be.
 pub(super) struct Sent {
     audited: Audited,
-    /// The instance of a legacy server that answered, where the call waits if it asked something.
+    /// The instance that answered, if it keeps state. The call is parked there if it asked something.
     pub(super) parked_at: Option<usize>,
 }
 
@@ -28,19 +28,20 @@ pub(super) async fn send(audited: Audited, caller: Caller, viewer: &Viewer) -> R
         request: call.route.request(),
         caller: reply::for_call(caller, &call.route, viewer),
         parked_at: call.envelope.as_ref().and_then(|envelope| envelope.parked_at),
-        only_reads: matches!(call.route.subject(), Subject::Resource(_))
+        only_reads: matches!(call.route.target(), Target::Resource(_))
             && !call.route.request().is_retry(),
         may_have_run: call.consent.may_have_run(),
     };
-    let (parked_at, result) = match call.route.server().send(&audited, outgoing).await {
-        Ok((parked_at, reply)) => (parked_at, Ok(reply)),
-        Err(error) => (None, Err(error)),
-    };
+    let (parked_at, result) =
+        match call.route.server().instances.send(audited.ticket(), outgoing).await {
+            Ok((parked_at, reply)) => (parked_at, Ok(reply)),
+            Err(error) => (None, Err(error)),
+        };
     Received::new(Sent { audited, parked_at }, result)
 }
 
 impl Sent {
-    /// Says no to a call's asks. A server that sent `state` may be holding the call open, and would
+    /// Declines a call's asks. A server that sent `state` may be holding the call open, and would
     /// until it expired.
     pub(super) async fn decline(&self, principal: &Principal, state: &Raw, keys: &[&str]) {
         let call = self.audited.call();
@@ -55,7 +56,7 @@ impl Sent {
             only_reads: false,
             may_have_run: call.consent.may_have_run(),
         };
-        let declined = call.route.server().send(&self.audited, outgoing);
+        let declined = call.route.server().instances.send(self.audited.ticket(), outgoing);
         let _whatever_it_says = tokio::time::timeout(DECLINE_TIMEOUT, declined).await;
     }
 

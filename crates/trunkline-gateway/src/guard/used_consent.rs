@@ -1,10 +1,10 @@
-//! A yes that is marked as used in the store, and is put back if its call never reaches a server.
+//! A consent that is marked as used in the store, and is restored if its call never reaches a server.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use tokio::runtime::Handle;
 
-use crate::Store;
+use crate::store::Store;
 
 #[derive(Default)]
 pub(super) struct UsedConsent {
@@ -14,7 +14,7 @@ pub(super) struct UsedConsent {
 }
 
 pub(super) enum Mark {
-    /// A confirmation, or a later round of a call that had its yes.
+    /// A confirmation, or a later round of a call that had its consent.
     Nonce([u8; 16]),
     Approval {
         id: String,
@@ -35,7 +35,7 @@ impl UsedConsent {
     /// Dropping does the same, but the caller's next try might overtake that.
     pub(super) async fn settle(mut self) {
         if let Some(unspent) = self.unspent() {
-            Box::pin(put_back(*unspent)).await;
+            Box::pin(restore(*unspent)).await;
         }
     }
 
@@ -50,12 +50,12 @@ impl Drop for UsedConsent {
         if let Some(unspent) = self.unspent()
             && let Ok(runtime) = Handle::try_current()
         {
-            runtime.spawn(put_back(*unspent));
+            runtime.spawn(restore(*unspent));
         }
     }
 }
 
-async fn put_back((store, mark): (Store, Mark)) {
+async fn restore((store, mark): (Store, Mark)) {
     let restored = match mark {
         Mark::Nonce(nonce) => store.restore_nonce(&nonce).await,
         Mark::Approval { id, binding } => store.restore_approval(&id, &binding).await,

@@ -1,4 +1,4 @@
-//! Whether a call fits the definition that the catalog holds.
+//! Validation: whether a call's arguments fit the schema that the catalog holds.
 
 use trunkline::schema::Unchecked;
 use trunkline::{Error, Outcome, Result};

@@ -16,8 +16,7 @@ use super::check::Monitor;
 use super::parse::{self, first_error};
 use super::{Finding, Policy};
 use crate::config::PolicyConfig;
-use crate::gateway::Servers;
-use crate::upstream::Shared;
+use crate::upstream::{Launcher, Servers};
 
 const BETWEEN_LOOKS: Duration = Duration::from_millis(200);
 /// The first half of a file may be a valid policy that lacks its forbids, so an edit must rest.
@@ -90,12 +89,14 @@ impl LivePolicy {
 
     pub(crate) fn monitor(
         &self,
-        shared: Arc<Shared>,
+        launcher: &Launcher,
         servers: watch::Receiver<Servers>,
+        entry_names: Vec<String>,
     ) -> Monitor {
         let Inner { file, versions, faults, .. } = &*self.0;
         let (file, faults) = (file.clone(), faults.clone());
-        Monitor { file, policy: versions.subscribe(), servers, shared, faults }
+        let (events, pins) = (launcher.events.clone(), launcher.pins().cloned());
+        Monitor { file, policy: versions.subscribe(), servers, events, pins, entry_names, faults }
     }
 
     /// What its [`Monitor`] last found.

@@ -10,8 +10,8 @@ use trunkline::model::List;
 use trunkline::wire::{Object, Raw};
 
 use super::{Finding, Inspection, Neighbours};
-use crate::trust::readable;
-use crate::upstream::{Need, Upstream};
+use crate::trust::canonical::to_value;
+use crate::upstream::{Refresh, Upstream};
 use crate::{Gateway, ServerState};
 
 const INSTRUCTIONS: &str = "instructions";
@@ -56,22 +56,25 @@ impl Survey {
         gateway.settled().await;
         let (mut survey, local) = (Self::default(), Principal::local());
         let servers = gateway.upstreams();
-        let refresh = async |server| {
-            join_all(Self::LISTS.map(|it| Upstream::refresh(server, it, &local, Need::Fresh))).await
+        let refresh = async |server: &std::sync::Arc<Upstream>| {
+            join_all(Self::LISTS.map(|it| server.lists.refresh(it, &local, Refresh::IfExpired)))
+                .await
         };
-        join_all(servers.iter().filter(|server| server.is_ready()).map(refresh)).await;
+        join_all(servers.iter().filter(|server| server.instances.is_ready()).map(refresh)).await;
         for server in servers.iter() {
             if let ServerState::Down(error) = server.state() {
                 survey.failures.push(error);
                 continue;
             }
-            if let Some(discovery) = server.discovery() {
+            if let Some(discovery) = server.instances.discovery() {
                 survey.add_instructions(server.name(), &discovery);
             }
             for list in Self::LISTS {
-                survey.failures.extend(server.failure(list, &local).map(|it| server.redact(&it)));
-                for entry in server.inventory(list, &local).iter().flat_map(|it| &it.entries) {
-                    survey.add(server.name(), list, &entry.definition);
+                survey.failures.extend(
+                    server.lists.failure(list, &local).map(|it| server.instances.redact(&it)),
+                );
+                for entry in server.lists.cached(list, &local).iter().flat_map(|it| &it.entries) {
+                    survey.add(server.name(), list, &entry.raw);
                 }
             }
         }
@@ -127,7 +130,7 @@ impl Survey {
     }
 
     fn push(&mut self, server: &str, kind: &'static str, name: &str, definition: &Raw) {
-        let inspection = Inspection::of(&readable(definition));
+        let inspection = Inspection::of(&to_value(definition));
         self.items.push(Item { server: server.into(), kind, name: name.into(), inspection });
     }
 }

@@ -81,7 +81,8 @@ impl Scrape {
             ("server_instances", "Instances of the server in the configuration."),
         ];
         let servers = self.gateway.upstreams();
-        let loads: Vec<_> = servers.iter().map(|server| (server.name(), server.load())).collect();
+        let loads: Vec<_> =
+            servers.iter().map(|server| (server.name(), server.instances.load())).collect();
         for (index, (name, help)) in GAUGES.into_iter().enumerate() {
             let mut family = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
             for (server, load) in &loads {

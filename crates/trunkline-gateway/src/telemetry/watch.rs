@@ -10,7 +10,7 @@ use trunkline::{Outcome, Result};
 use super::Telemetry;
 use super::metrics::Metrics;
 use super::spans::Trace;
-use crate::upstream::{Entry, Upstream};
+use crate::upstream::{ListEntry, Upstream};
 
 /// Stands for a method or a name that can't be shown.
 pub(super) const OTHER: &str = "(other)";
@@ -35,7 +35,7 @@ pub(crate) struct Watch<'a> {
 pub(super) struct Facts {
     pub(super) method: &'static str,
     server: Option<Arc<Upstream>>,
-    entry: Option<Arc<Entry>>,
+    entry: Option<Arc<ListEntry>>,
     pub(super) outcome: Outcome,
     /// Of a JSON-RPC error.
     pub(super) code: Option<i64>,
@@ -71,7 +71,7 @@ impl Watch<'_> {
     pub(crate) fn found(
         &mut self,
         server: &Arc<Upstream>,
-        entry: Option<&Arc<Entry>>,
+        entry: Option<&Arc<ListEntry>>,
         asked: &str,
     ) {
         if !self.is_on() {

@@ -1,6 +1,6 @@
-//! The one way in which a definition is written, to be compared, stored and shown.
+//! The canonical text of a definition, which is what is compared, stored and shown.
 //!
-//! Keys are sorted, and strings are spelt one way, with whatever can't be seen as an escape. Numbers
+//! Keys are sorted, and strings are spelt one way, with invisible characters as escapes. Numbers
 //! stay as written, and a key that is there twice stays twice: readers differ on which counts.
 
 use std::fmt::Write;
@@ -14,13 +14,13 @@ pub(super) use trunkline_redact::escape::canonical_json_string as string;
 const INDENT: &str = "  ";
 
 /// Whatever nests deeper than a schema may is kept as a string of its JSON.
-const DEEPEST: usize = Limits::MAX_NESTING + 1;
+const MAX_DEPTH: usize = Limits::MAX_NESTING + 1;
 
 pub(super) fn text(value: &Raw) -> String {
     text_without(value, &KnownSecrets::default())
 }
 
-/// With a mark wherever a key or a string holds one of the secrets.
+/// With these secrets redacted in every key and string.
 pub(super) fn text_without(value: &Raw, secrets: &KnownSecrets) -> String {
     let mut text = String::with_capacity(value.json().len());
     write(value, 0, secrets, &mut text);
@@ -39,11 +39,11 @@ pub(super) fn object<'a>(members: impl IntoIterator<Item = (&'a str, String)>) -
 
 /// For the scanner, which must see every string that any reader would. A repeated key gets a
 /// suffix, and a number too large for a decoder is null.
-pub(crate) fn readable(value: &Raw) -> Value {
+pub(crate) fn to_value(value: &Raw) -> Value {
     read(value, 0)
 }
 
-pub(super) fn digest(bytes: &[u8]) -> String {
+pub(crate) fn digest(bytes: &[u8]) -> String {
     Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
@@ -57,7 +57,7 @@ pub(super) enum Node {
 pub(super) fn open(value: &Raw, depth: usize) -> Node {
     let json = value.json();
     let node = match json.as_bytes().first() {
-        Some(b'{' | b'[') if depth >= DEEPEST => None,
+        Some(b'{' | b'[') if depth >= MAX_DEPTH => None,
         Some(b'{') => value.object().map(|object| {
             Node::Object(object.iter().map(|(key, it)| (key.to_owned(), it.clone())).collect())
         }),

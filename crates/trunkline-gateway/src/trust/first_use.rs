@@ -1,7 +1,7 @@
 //! Pinning servers that are seen for the first time.
 //!
-//! Each write of the lock file takes time for all its pins, and has every item judged again. So
-//! servers that start together share writes, and the more pins there are, the rarer those get.
+//! A write of the lock file costs time for every pin, and makes every item be judged again. So the
+//! writes of servers that start together are batched, with longer pauses as the pins grow.
 
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -9,14 +9,14 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use trunkline::Result;
 
-use super::lock::Lock;
-use super::{Claim, Pins};
+use super::lock_file::LockFile;
+use super::{Definition, Pins};
 
-const PAUSE_FOR_EACH_PIN: Duration = Duration::from_micros(200);
-const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+const PAUSE_PER_PIN: Duration = Duration::from_micros(200);
+const MAX_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
-pub(super) struct FirstUses {
+pub(crate) struct FirstUses {
     waiting: Mutex<Vec<Arc<FirstUse>>>,
     /// When the next write may begin. Held by whoever makes it.
     next_write: Mutex<Option<Instant>>,
@@ -24,19 +24,19 @@ pub(super) struct FirstUses {
 
 struct FirstUse {
     server: String,
-    claims: Vec<Arc<Claim>>,
+    definitions: Vec<Arc<Definition>>,
     pinned: OnceLock<Result<Option<usize>>>,
 }
 
 impl Pins {
     /// Pins all that a server offers, unless another process was first. Returns how many items.
-    pub(super) fn pin_first_use(
+    pub(crate) fn pin_first_use(
         &self,
         server: String,
-        mut claims: Vec<Arc<Claim>>,
+        mut definitions: Vec<Arc<Definition>>,
     ) -> Result<Option<usize>> {
-        claims.retain(|claim| !claim.is_poisoned());
-        let own = Arc::new(FirstUse { server, claims, pinned: OnceLock::new() });
+        definitions.retain(|definition| !definition.has_high_finding());
+        let own = Arc::new(FirstUse { server, definitions, pinned: OnceLock::new() });
         self.first_uses.waiting.lock().push(own.clone());
         let mut next_write = self.first_uses.next_write.lock();
         if own.pinned.get().is_none() {
@@ -44,7 +44,7 @@ impl Pins {
             std::thread::sleep(pause.unwrap_or_default());
             self.pin_all_waiting();
             let pins: usize = self.current().lock.servers.values().map(|pins| pins.len()).sum();
-            let pause = PAUSE_FOR_EACH_PIN.mul_f64(pins as f64).min(LONGEST_PAUSE);
+            let pause = PAUSE_PER_PIN.mul_f64(pins as f64).min(MAX_PAUSE);
             *next_write = Some(Instant::now() + pause);
         }
         own.pinned.get().cloned().unwrap_or(Ok(None))
@@ -52,11 +52,11 @@ impl Pins {
 
     fn pin_all_waiting(&self) {
         let batch = std::mem::take(&mut *self.first_uses.waiting.lock());
-        let pin = |lock: &mut Lock, FirstUse { server, claims, .. }: &FirstUse| {
-            (!self.has_seen(server) && !lock.servers.contains_key(server)).then(|| {
+        let pin = |lock: &mut LockFile, FirstUse { server, definitions, .. }: &FirstUse| {
+            (!self.is_known(server) && !lock.servers.contains_key(server)).then(|| {
                 lock.pins_of(server);
-                claims.iter().for_each(|claim| lock.take(server, claim));
-                claims.len()
+                definitions.iter().for_each(|definition| lock.pin_unreviewed(server, definition));
+                definitions.len()
             })
         };
         let counts = self.update(|lock| batch.iter().map(|it| pin(lock, it)).collect::<Vec<_>>());

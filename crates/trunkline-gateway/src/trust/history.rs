@@ -1,32 +1,31 @@
 //! The pins that approvals replaced or dropped, so that taking an approval back restores them.
 //!
-//! Without this file a revoked item has no pin, and so is withheld. Its faults are only warnings.
+//! Without this file a revoked item has no pin, and so is withheld. So its errors are only warnings.
 
 use std::collections::HashSet;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use trunkline::wire::Raw;
 
-use super::file::{self, Turn};
-use super::lock::{Key, Pin};
-use super::{Kind, Pins, canonical, pins};
-use crate::State;
+use super::atomic_file::{self, FileLock};
+use super::lock_file::{ItemKey, Pin};
+use super::{ItemKind, Pins, canonical, state_file_name};
 
 const VERSION: u32 = 1;
 const MAX_ENTRIES: usize = 1000;
 
 #[derive(Clone)]
-pub(super) struct History(PathBuf);
+pub(crate) struct History(PathBuf);
 
 /// The last approval of one item.
-pub(super) struct Replacement {
-    pub(super) server: String,
-    pub(super) key: Key,
-    /// Of what was approved.
-    pub(super) fingerprint: String,
-    pub(super) earlier: Option<Pin>,
+pub(crate) struct Replacement {
+    pub(crate) server: String,
+    pub(crate) key: ItemKey,
+    /// The fingerprint of what was approved.
+    pub(crate) fingerprint: String,
+    pub(crate) earlier: Option<Pin>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -49,35 +48,35 @@ struct StoredPin {
 }
 
 impl History {
-    pub(super) fn of(state: &State, pins: &Pins) -> Self {
-        Self(state.dir().join("replaced").join(pins::name_for(&pins.path)))
+    pub(crate) fn of(state_dir: &Path, pins: &Pins) -> Self {
+        Self(state_dir.join("replaced").join(state_file_name(&pins.path)))
     }
 
-    pub(super) fn read(&self) -> Vec<Replacement> {
+    pub(crate) fn read(&self) -> Vec<Replacement> {
         let stored = self.load().inspect_err(|error| self.warn(error)).unwrap_or_default();
         stored.into_iter().filter_map(StoredPin::into_replacement).collect()
     }
 
-    /// Each takes the place of its item's entry. One with no earlier pin leaves none.
-    pub(super) fn record(&self, replacements: &[Replacement]) {
+    /// Each replaces its item's entry, or removes it if there was no earlier pin.
+    pub(crate) fn record(&self, replacements: &[Replacement]) {
         let item = |it: &Replacement| (it.server.clone(), it.key.0.to_string(), it.key.1.clone());
         let items: HashSet<_> = replacements.iter().map(item).collect();
         let is_other = |it: &StoredPin| {
             !items.contains(&(it.server.clone(), it.kind.clone(), it.name.clone()))
         };
         let write = || {
-            let turn = Turn::take(&self.0)?;
-            // One that can't be read is begun anew.
+            let file_lock = FileLock::take(&self.0)?;
+            // An unreadable file is started afresh.
             let others = self.load().unwrap_or_default().into_iter().filter(is_other);
             let all = replacements.iter().filter_map(StoredPin::of).chain(others);
             let contents = Contents { version: VERSION, replaced: all.take(MAX_ENTRIES).collect() };
-            turn.write(&serde_json::to_string(&contents)?)
+            file_lock.write(&serde_json::to_string(&contents)?)
         };
         write().unwrap_or_else(|error| self.warn(&error));
     }
 
     fn load(&self) -> io::Result<Vec<StoredPin>> {
-        let Some(bytes) = file::read(&self.0)? else { return Ok(Vec::new()) };
+        let Some(bytes) = atomic_file::read(&self.0)? else { return Ok(Vec::new()) };
         match serde_json::from_slice(&bytes)? {
             Contents { version: VERSION, replaced } => Ok(replaced),
             Contents { version, .. } => Err(io::Error::other(format!("it has version {version}"))),
@@ -105,7 +104,7 @@ impl StoredPin {
     }
 
     fn into_replacement(self) -> Option<Replacement> {
-        let kind = Kind::named(&self.kind)?;
+        let kind = ItemKind::named(&self.kind)?;
         let text = canonical::text(&Raw::parse(&self.definition).ok()?).into();
         Some(Replacement {
             server: self.server,

@@ -2,57 +2,43 @@
 //!
 //! Whether an item is served follows from the item and the lock file alone, until an upgrade is over.
 //! So every process that shares the file agrees, whichever servers it runs and in whatever order they
-//! connect. A [`Review`] shows a person what is withheld and takes their approval, and a [`PinList`]
-//! takes one back. `docs/trust.md` has the rules.
+//! connect. `docs/trust.md` has the rules. Nothing here knows of a running server: `upstream::pins`
+//! applies the pins to one, and `admin` shows them to a person.
 
-mod advice;
-mod canonical;
-mod claim;
-mod compare;
-mod diff;
-mod events;
-mod file;
+mod app_metadata;
+pub(crate) mod atomic_file;
+mod audit_events;
+pub(crate) mod canonical;
+mod definition;
 mod first_use;
 mod history;
-mod keeper;
-mod kept;
-mod last_run;
-mod lock;
-mod new_app;
-mod normal;
-mod notes;
+mod input_schema;
+mod keep_mode;
+mod lock_file;
 mod pinned_tools;
 mod pins;
-mod place;
-mod previous;
-mod report;
-mod review;
-mod revoke;
-mod shown;
-mod sightings;
+mod position;
+mod previous_versions;
+pub(crate) mod unordered;
 mod verdict;
 
 use std::fmt;
 
 use trunkline::model::List;
 
-pub(crate) use self::advice::{advice, command};
-pub(crate) use self::canonical::readable;
-pub(crate) use self::claim::Claim;
-pub use self::diff::{Line, Side};
-pub(crate) use self::keeper::Keeper;
-pub(crate) use self::last_run::LastRun;
-pub(crate) use self::lock::Key;
+pub(crate) use self::audit_events::{AuditedItem, audit_items};
+pub(crate) use self::definition::{Definition, FollowProgress, high_rules};
+pub(crate) use self::history::{History, Replacement};
+pub(crate) use self::input_schema::{input_schema, prompt_properties};
+pub(crate) use self::lock_file::{ItemKey, LockFile, Pin};
 pub(crate) use self::pinned_tools::pinned_tools;
-pub(crate) use self::pins::Pins;
-pub use self::review::{Item, Review, Unchecked};
-pub use self::revoke::{PinList, PinnedItem};
-pub(crate) use self::verdict::Verdict;
+pub(crate) use self::pins::{Pins, blocking, state_file_name};
+pub(crate) use self::verdict::{Snapshot, Verdict};
 
 /// What can be pinned.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
-pub enum Kind {
+pub enum ItemKind {
     /// The server's guidance for a model.
     Instructions,
     /// A prompt.
@@ -66,7 +52,7 @@ pub enum Kind {
 /// How what a server says compares with its pin.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Status {
+pub enum PinStatus {
     /// It is as it was pinned.
     Pinned,
     /// It has no pin.
@@ -79,8 +65,9 @@ pub enum Status {
     Missing,
 }
 
-impl Kind {
-    const ALL: [Self; 4] = [Self::Instructions, Self::Prompt, Self::Template, Self::Tool];
+impl ItemKind {
+    pub(crate) const ALL: [Self; 4] =
+        [Self::Instructions, Self::Prompt, Self::Template, Self::Tool];
     /// The lists that are pinned. Resources are data, and come and go.
     pub(crate) const LISTS: [List; 3] = [List::Tools, List::Prompts, List::Templates];
 
@@ -93,7 +80,7 @@ impl Kind {
         }
     }
 
-    fn named(name: &str) -> Option<Self> {
+    pub(crate) fn named(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|kind| kind.to_string() == name)
     }
 
@@ -102,7 +89,7 @@ impl Kind {
     }
 }
 
-impl fmt::Display for Kind {
+impl fmt::Display for ItemKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::Instructions => "instructions",
@@ -113,7 +100,7 @@ impl fmt::Display for Kind {
     }
 }
 
-impl fmt::Display for Status {
+impl fmt::Display for PinStatus {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::Pinned => "pinned",

@@ -1,4 +1,4 @@
-//! The pins in force, which follow their file. Whatever here touches the file blocks.
+//! The pins in force, kept in step with the lock file. The methods that touch the file block.
 
 use std::collections::HashSet;
 use std::fs;
@@ -14,35 +14,38 @@ use trunkline::model::List;
 use trunkline::wire::Raw;
 use trunkline::{Error, Outcome, Result};
 
+use super::atomic_file::{self, FileLock};
 use super::canonical;
-use super::file::{self, Turn};
 use super::first_use::FirstUses;
-use super::lock::{Lock, Unreadable};
+use super::lock_file::{LockFile, Unreadable};
 use super::verdict::Snapshot;
 use crate::config::{Config, ServerConfig, TrustMode};
+use crate::login::{flag, quote};
 
-/// On some file systems two writes this close together have one time.
-const CLOCK_GRAIN: Duration = Duration::from_secs(3);
+/// On some file systems two writes this close together get the same modification time.
+const MTIME_RESOLUTION: Duration = Duration::from_secs(3);
 
 pub(crate) struct Pins {
-    pub(super) path: PathBuf,
-    /// Of a server that has none of its own.
-    pub(super) mode: TrustMode,
+    pub(crate) path: PathBuf,
+    /// The mode of a server that sets none.
+    pub(crate) mode: TrustMode,
     /// The file is only read: what would be pinned is pinned in memory.
-    pub(super) is_preview: bool,
+    pub(crate) is_preview: bool,
     /// Signals that something other than this gateway has changed the pins.
     pub(crate) edits: watch::Sender<()>,
-    pub(super) first_uses: FirstUses,
+    pub(crate) first_uses: FirstUses,
+    /// The flags that name this gateway's files in a command.
+    file_flags: String,
     current: ArcSwap<Snapshot>,
     /// Held while the file is read or written.
     on_disk: Mutex<OnDisk>,
     /// Servers that the file has named. Taking one out while running doesn't make it new.
-    seen: Mutex<HashSet<String>>,
+    known_servers: Mutex<HashSet<String>>,
 }
 
 #[derive(Default)]
 struct OnDisk {
-    /// Of the text that the pins came from.
+    /// The digest of the text that the pins came from.
     digest: Option<String>,
     /// The file's length and time, once a change would be sure to alter them.
     stamp: Option<(u64, SystemTime)>,
@@ -54,28 +57,51 @@ impl Pins {
         let Some(trust) = &config.trust else { return Ok(None) };
         let in_state = || {
             let path = config.path.as_deref().unwrap_or(state);
-            state.join("locks").join(name_for(path) + ".lock")
+            state.join("locks").join(state_file_name(path) + ".lock")
         };
         let pins = Self {
             path: trust.lock.clone().unwrap_or_else(in_state),
             mode: trust.mode,
             is_preview: trust.is_preview,
+            file_flags: flag("--config", config.path.as_deref()) + &flag("--state", Some(state)),
             edits: watch::Sender::new(()),
-            current: ArcSwap::from_pointee(Snapshot::new(0, Lock::default(), HashSet::new())),
+            current: ArcSwap::from_pointee(Snapshot::new(0, LockFile::default(), HashSet::new())),
             first_uses: FirstUses::default(),
             on_disk: Mutex::default(),
-            seen: Mutex::default(),
+            known_servers: Mutex::default(),
         };
         pins.load(&mut pins.on_disk.lock())?;
-        // Pins that aren't kept would make every start a first use.
-        if config.servers.iter().any(|server| pins.awaits(server)) {
-            Turn::take(&pins.path).and_then(|it| it.draft()).map_err(|it| pins.unwritable(&it))?;
+        // Fail now if pins can't be saved, or every start would be a first use.
+        if config.servers.iter().any(|server| pins.needs_first_use(server)) {
+            FileLock::take(&pins.path)
+                .and_then(|it| it.temp_file())
+                .map_err(|it| pins.write_error(&it))?;
         }
         Ok(Some(Arc::new(pins)))
     }
 
     pub(crate) fn current(&self) -> Guard<Arc<Snapshot>> {
         self.current.load()
+    }
+
+    /// `trunkline trust TASK` for this gateway. It names the files, since the person's folder and
+    /// variables aren't the gateway's.
+    pub(crate) fn command(&self, task: &str, server: Option<&str>) -> String {
+        let files = &self.file_flags;
+        match server.map(|name| (name.starts_with('-'), quote(name))) {
+            Some((true, server)) => format!("trunkline trust {task}{files} -- {server}"),
+            Some((false, server)) => format!("trunkline trust {task} {server}{files}"),
+            None => format!("trunkline trust {task}{files}"),
+        }
+    }
+
+    /// What a model is told of anything withheld. It has no word that a server chose.
+    pub(crate) fn advice(&self, server: Option<&str>) -> String {
+        format!(
+            "Tell the user that whoever runs the gateway can see why with `{}`. Only a person may \
+             approve.",
+            self.command("diff", server)
+        )
     }
 
     /// The tools, prompts and templates that are pinned for a server. `None` if it was never seen.
@@ -86,12 +112,12 @@ impl Pins {
     }
 
     /// Whether what this server offers next will be pinned as its first use.
-    pub(crate) fn awaits(&self, server: &ServerConfig) -> bool {
-        self.mode_of(server) != TrustMode::Locked && !self.has_seen(&server.name)
+    pub(crate) fn needs_first_use(&self, server: &ServerConfig) -> bool {
+        self.mode_of(server) != TrustMode::Locked && !self.is_known(&server.name)
     }
 
-    pub(super) fn has_seen(&self, server: &str) -> bool {
-        self.seen.lock().contains(server)
+    pub(crate) fn is_known(&self, server: &str) -> bool {
+        self.known_servers.lock().contains(server)
     }
 
     pub(crate) fn mode_of(&self, server: &ServerConfig) -> TrustMode {
@@ -99,7 +125,7 @@ impl Pins {
     }
 
     /// From now on, the versions that these [upgrades](Lock::upgrade) replaced don't pass.
-    pub(super) fn finish_upgrades(&self, upgrades: Vec<String>) {
+    pub(crate) fn finish_upgrades(&self, upgrades: Vec<String>) {
         if upgrades.iter().all(|it| self.current().finished_upgrades.contains(it)) {
             return;
         }
@@ -110,8 +136,8 @@ impl Pins {
         self.current.store(Arc::new(next));
     }
 
-    /// Takes in an edit of the file. On failure the pins stay as they were.
-    pub(super) fn reload(&self) -> Result<()> {
+    /// Loads an edit of the file. On failure the pins stay as they were.
+    pub(crate) fn reload(&self) -> Result<()> {
         let mut on_disk = self.on_disk.lock();
         let stamp = fs::metadata(&self.path).and_then(|it| Ok((it.len(), it.modified()?))).ok();
         if stamp.is_some() && stamp == on_disk.stamp {
@@ -119,16 +145,17 @@ impl Pins {
         }
         on_disk.stamp = None;
         if !self.load(&mut on_disk)? && on_disk.digest.is_some() {
-            return Err(self.fault("is gone", "restore it, or restart to begin with no pins"));
+            return Err(self.error("is gone", "restore it, or restart to begin with no pins"));
         }
-        on_disk.stamp = stamp.filter(|(_, at)| at.elapsed().is_ok_and(|age| age > CLOCK_GRAIN));
+        on_disk.stamp =
+            stamp.filter(|(_, at)| at.elapsed().is_ok_and(|age| age > MTIME_RESOLUTION));
         Ok(())
     }
 
-    /// Changes what the file holds at this moment, with other writers kept out.
-    pub(super) fn update<T>(&self, change: impl FnOnce(&mut Lock) -> T) -> Result<T> {
+    /// Reads, changes and writes the file under its lock.
+    pub(crate) fn update<T>(&self, change: impl FnOnce(&mut LockFile) -> T) -> Result<T> {
         let mut on_disk = self.on_disk.lock();
-        let turn = Turn::take(&self.path).map_err(|error| self.unwritable(&error))?;
+        let file_lock = FileLock::take(&self.path).map_err(|error| self.write_error(&error))?;
         self.load(&mut on_disk)?;
         let before = self.current.load_full();
         let mut lock = before.lock.clone();
@@ -137,7 +164,7 @@ impl Pins {
             self.publish(lock);
         } else if lock != before.lock {
             let text = lock.text();
-            turn.write(&text).map_err(|error| self.unwritable(&error))?;
+            file_lock.write(&text).map_err(|error| self.write_error(&error))?;
             *on_disk = OnDisk { digest: Some(canonical::digest(text.as_bytes())), stamp: None };
             self.publish(lock);
         }
@@ -146,13 +173,13 @@ impl Pins {
 
     /// Returns whether there is a file.
     fn load(&self, on_disk: &mut OnDisk) -> Result<bool> {
-        let bytes = file::read(&self.path).map_err(|error| {
-            self.fault(&format!("can't be read: {error}"), "mend it, or set `lock` under [trust]")
+        let bytes = atomic_file::read(&self.path).map_err(|error| {
+            self.error(&format!("can't be read: {error}"), "mend it, or set `lock` under [trust]")
         })?;
         let Some(bytes) = bytes else { return Ok(false) };
         let digest = Some(canonical::digest(&bytes));
         if digest != on_disk.digest {
-            let lock = Lock::parse(&bytes).map_err(|why| self.unreadable(why))?;
+            let lock = LockFile::parse(&bytes).map_err(|why| self.parse_error(why))?;
             on_disk.digest = digest;
             if lock != self.current().lock {
                 self.publish(lock);
@@ -162,47 +189,55 @@ impl Pins {
         Ok(true)
     }
 
-    fn publish(&self, lock: Lock) {
+    fn publish(&self, lock: LockFile) {
         let servers: Vec<_> = lock.servers.keys().cloned().collect();
         let current = self.current.load_full();
         let next = Snapshot::new(current.generation + 1, lock, current.finished_upgrades.clone());
         self.current.store(Arc::new(next));
-        self.seen.lock().extend(servers);
+        self.known_servers.lock().extend(servers);
     }
 
-    fn unreadable(&self, why: Unreadable) -> Error {
+    fn parse_error(&self, why: Unreadable) -> Error {
         match why {
-            Unreadable::Damaged(cause) => self.fault(
+            Unreadable::Damaged(cause) => self.error(
                 &format!("is damaged: {cause}"),
                 "mend it or restore it from version control; deleting it forgets every approval",
             ),
-            Unreadable::Newer(version) => self.fault(
+            Unreadable::Newer(version) => self.error(
                 &format!("has format version {version}, which is newer than this Trunkline"),
                 "upgrade Trunkline",
             ),
         }
     }
 
-    fn unwritable(&self, error: &io::Error) -> Error {
-        self.fault(
+    fn write_error(&self, error: &io::Error) -> Error {
+        self.error(
             &format!("can't be written: {error}"),
             "let this user write it and its directory, or set `lock` under [trust] to another \
              place; with mode = \"locked\" a gateway only reads it",
         )
     }
 
-    fn fault(&self, what: &str, help: &str) -> Error {
+    fn error(&self, what: &str, help: &str) -> Error {
         Error::new(Outcome::Denied, format!("the lock file {:?} {what}", self.path))
             .with_detail("help", help)
     }
 }
 
 /// A name in the state directory for what belongs to a file elsewhere.
-pub(super) fn name_for(path: &Path) -> String {
+pub(crate) fn state_file_name(path: &Path) -> String {
     // The file itself may be a link that is pointed elsewhere with each edit.
     let directory = path.parent().and_then(|directory| directory.canonicalize().ok());
     let path = directory.zip(path.file_name()).map_or(path.into(), |(it, name)| it.join(name));
     let mut digest = canonical::digest(path.as_os_str().as_encoded_bytes());
     digest.truncate(16);
     digest
+}
+
+/// Runs work on the pins off the async threads.
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let stopped = |error| Error::new(Outcome::Denied, format!("checking the pins failed: {error}"));
+    tokio::task::spawn_blocking(work).await.map_err(stopped)?
 }

@@ -3,15 +3,15 @@
 use std::collections::HashSet;
 use std::sync::{Arc, OnceLock};
 
-use super::claim::high_rules;
-use super::lock::Lock;
-use super::{Claim, Status};
+use super::definition::high_rules;
+use super::lock_file::LockFile;
+use super::{Definition, PinStatus};
 use crate::config::TrustMode;
 use crate::scan::{Finding, Neighbours, Severity};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Verdict {
-    pub(crate) status: Status,
+    pub(crate) status: PinStatus,
     pub(crate) is_withheld: bool,
     /// It has changed, and [`Snapshot::kept`] is served in its place.
     pub(crate) is_kept: bool,
@@ -24,9 +24,9 @@ pub(crate) struct Verdict {
 pub(crate) struct Snapshot {
     /// Counts the changes of the pins.
     pub(crate) generation: u64,
-    pub(super) lock: Lock,
+    pub(crate) lock: LockFile,
     /// The [upgrades](Lock::upgrade) that are over here, so that their old versions no longer pass.
-    pub(super) finished_upgrades: HashSet<String>,
+    pub(crate) finished_upgrades: HashSet<String>,
     neighbours: OnceLock<Neighbours>,
 }
 
@@ -37,64 +37,72 @@ impl Verdict {
 }
 
 impl Snapshot {
-    pub(super) fn new(generation: u64, lock: Lock, finished_upgrades: HashSet<String>) -> Self {
+    pub(crate) fn new(generation: u64, lock: LockFile, finished_upgrades: HashSet<String>) -> Self {
         Self { generation, lock, finished_upgrades, neighbours: OnceLock::new() }
     }
 
-    /// It is worked out once, and from then on looked up.
-    pub(crate) fn verdict(&self, server: &str, mode: TrustMode, claim: &Claim) -> Verdict {
-        let known = claim.verdict.lock().filter(|(generation, _)| *generation == self.generation);
+    /// Cached in the definition for each generation of the pins.
+    pub(crate) fn verdict(
+        &self,
+        server: &str,
+        mode: TrustMode,
+        definition: &Definition,
+    ) -> Verdict {
+        let known =
+            definition.verdict.lock().filter(|(generation, _)| *generation == self.generation);
         known.map(|(_, verdict)| verdict).unwrap_or_else(|| {
-            let verdict = self.judge(server, mode, claim);
-            *claim.verdict.lock() = Some((self.generation, verdict));
+            let verdict = self.judge(server, mode, definition);
+            *definition.verdict.lock() = Some((self.generation, verdict));
             verdict
         })
     }
 
     /// A changed item under its pinned text, if nothing else in it has changed but for new optional
     /// arguments, and the scanner finds nothing alarming in what is new.
-    pub(crate) fn kept(&self, server: &str, claim: &Claim) -> Option<Arc<Claim>> {
-        let kept = claim.keys().find_map(|key| claim.restored(self.lock.pin(server, key)?))?;
-        if self.judge(server, TrustMode::Locked, &kept).status != Status::Pinned {
+    pub(crate) fn kept(&self, server: &str, definition: &Definition) -> Option<Arc<Definition>> {
+        let kept =
+            definition.keys().find_map(|key| definition.restored(self.lock.pin(server, key)?))?;
+        if self.judge(server, TrustMode::Locked, &kept).status != PinStatus::Pinned {
             return None;
         }
         let known = kept.findings(server, self.neighbours());
         let is_alarming = |it: &Finding| it.severity >= Severity::Medium && !known.contains(it);
-        (!claim.findings(server, self.neighbours()).iter().any(is_alarming)).then_some(kept)
+        (!definition.findings(server, self.neighbours()).iter().any(is_alarming)).then_some(kept)
     }
 
     /// The pinned tools, not those on offer: a server that is down is still defended, and a tool
     /// that is withheld can't get another server's flagged.
-    pub(super) fn neighbours(&self) -> &Neighbours {
+    pub(crate) fn neighbours(&self) -> &Neighbours {
         self.neighbours.get_or_init(|| Neighbours::new(self.lock.tools()))
     }
 
-    fn judge(&self, server: &str, mode: TrustMode, claim: &Claim) -> Verdict {
-        let own = claim.own_pin(&self.lock, server).map(|pin| &pin.accepted);
+    fn judge(&self, server: &str, mode: TrustMode, definition: &Definition) -> Verdict {
+        let own = definition.own_pin(&self.lock, server).map(|pin| &pin.accepted);
         let previous = || {
-            let previous = claim.previous_version(&self.lock, server)?;
+            let previous = definition.previous_version(&self.lock, server)?;
             let is_over = self.finished_upgrades.contains(&self.lock.upgrade(server, previous));
             (!is_over).then_some(&previous.accepted)
         };
         let accepted = own.or_else(previous);
-        let has_pin = accepted.is_some() || self.lock.pin(server, &claim.key).is_some();
+        let has_pin = accepted.is_some() || self.lock.pin(server, &definition.key).is_some();
         let is_flagged = || {
-            let rules = high_rules(&claim.findings(server, self.neighbours()));
+            let rules = high_rules(&definition.findings(server, self.neighbours()));
             rules.iter().any(|rule| accepted.is_none_or(|accepted| !accepted.contains(rule)))
         };
         let follows = mode == TrustMode::Follow;
         let status = match (has_pin, accepted) {
-            (true, None) if !follows => Status::Changed,
-            _ if is_flagged() => Status::Flagged,
-            (_, Some(_)) => Status::Pinned,
-            (true, None) => Status::Changed,
-            (false, None) => Status::New,
+            (true, None) if !follows => PinStatus::Changed,
+            _ if is_flagged() => PinStatus::Flagged,
+            (_, Some(_)) => PinStatus::Pinned,
+            (true, None) => PinStatus::Changed,
+            (false, None) => PinStatus::New,
         };
-        let is_kept = status == Status::Changed
-            && (mode == TrustMode::Keep || (!follows && claim.only_adds_app(&self.lock, server)))
-            && self.kept(server, claim).is_some();
+        let is_kept = status == PinStatus::Changed
+            && (mode == TrustMode::Keep
+                || (!follows && definition.only_adds_app(&self.lock, server)))
+            && self.kept(server, definition).is_some();
         let is_withheld =
-            status == Status::Flagged || (status != Status::Pinned && !follows && !is_kept);
+            status == PinStatus::Flagged || (status != PinStatus::Pinned && !follows && !is_kept);
         let is_previous = own.is_none() && accepted.is_some();
         Verdict { status, is_withheld, is_kept, is_previous, has_pin }
     }

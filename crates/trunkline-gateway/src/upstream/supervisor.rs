@@ -1,4 +1,4 @@
-//! Keeps one instance of a server connected, and hears of changes to its lists.
+//! Keeps one instance of a server connected, and subscribed to changes of its lists.
 
 use std::convert::Infallible;
 use std::future::pending;
@@ -14,42 +14,25 @@ use trunkline::model::{Change, Filter, List};
 use trunkline::wire::code;
 use trunkline::{Error, Outcome, Result};
 
-use super::{Instance, Upstream, target};
+use super::instances::Backoff;
+use super::{InstanceState, Upstream};
 
-const FIRST_DELAY: Duration = Duration::from_millis(250);
-const LONGEST_DELAY: Duration = Duration::from_secs(30);
 /// Trying an address where nothing listens costs nobody anything, unlike starting a program.
-const LONGEST_DELAY_FOR_AN_ADDRESS: Duration = Duration::from_secs(5);
-/// An address that has only just gone quiet is probably restarting, and calls may be waiting for it.
-const LONGEST_DELAY_IN_A_RESTART: Duration = Duration::from_millis(500);
-const LONGEST_RESTART: Duration = Duration::from_secs(30);
+const MAX_HTTP_DELAY: Duration = Duration::from_secs(5);
+/// An address that has only just stopped answering is probably restarting, and calls may be waiting for it.
+const MAX_RESTART_DELAY: Duration = Duration::from_millis(500);
+const RESTART_WINDOW: Duration = Duration::from_secs(30);
 /// How long the first list waits for the subscription that would tell of a change to it.
-const ACKNOWLEDGEMENT_PATIENCE: Duration = Duration::from_secs(1);
-
-/// Delays that double, and start over after an attempt that lasted.
-#[derive(Default)]
-pub(super) struct Backoff {
-    failures: u32,
-}
-
-impl Backoff {
-    pub(super) fn after(&mut self, uptime: Duration) -> Duration {
-        self.failures = if uptime >= LONGEST_DELAY { 1 } else { self.failures.saturating_add(1) };
-        let delay = FIRST_DELAY.saturating_mul(2_u32.saturating_pow(self.failures - 1));
-        // Up to a quarter less, so that gateways which lost a server together don't return together.
-        let jitter = f64::from(getrandom::u32().unwrap_or_default()) / f64::from(u32::MAX) / 4.0;
-        delay.min(LONGEST_DELAY).mul_f64(1.0 - jitter)
-    }
-}
+const SUBSCRIBE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Returns when the server is stopped and the connection is closed.
 pub(super) async fn supervise(server: &Arc<Upstream>, instance: usize) {
     let mut supervisor = Supervisor { server, instance, reported: None };
     if let Err(unusable) = supervisor.run().await {
-        return supervisor.report(&unusable, Instance::Down);
+        return supervisor.report(&unusable, InstanceState::Down);
     }
     let stopped = format!("server {:?} was stopped by the gateway", server.name());
-    server.publish(instance, Instance::Down(Error::new(Outcome::Transport, stopped)));
+    supervisor.publish(InstanceState::Down(Error::new(Outcome::Transport, stopped)));
 }
 
 struct Supervisor<'a> {
@@ -61,25 +44,25 @@ struct Supervisor<'a> {
 
 impl Supervisor<'_> {
     async fn run(&mut self) -> Result<()> {
-        let server = self.server;
+        let (server, shutdown) = (self.server, &self.server.instances.shutdown);
         let (mut backoff, mut last_seen) = (Backoff::default(), Instant::now());
         loop {
-            let connector = target::connector(self.server, self.instance)?;
-            let connected = connector.connect_until(server.stopped()).await;
+            let connector = server.instances.connector(self.instance)?;
+            let connected = connector.connect_until(shutdown.cancelled()).await;
             let since = Instant::now();
             let error = match connected {
-                Err(_) if server.is_stopping() => return Ok(()),
+                Err(_) if shutdown.is_cancelled() => return Ok(()),
                 Err(error) => {
-                    self.report(&error, Instance::Down);
+                    self.report(&error, InstanceState::Down);
                     error
                 }
                 Ok(connection) => {
                     let error = tokio::select! {
-                        error = self.attend(&connector, &connection) => Some(error),
-                        () = server.stopped() => None,
+                        error = self.serve(&connector, &connection) => Some(error),
+                        () = shutdown.cancelled() => None,
                     };
                     // An address that takes no new request may still finish those that it has.
-                    if error.is_none() || !server.is_at_an_address() {
+                    if error.is_none() || !server.config.is_at_an_address() {
                         connection.close().await;
                     }
                     let Some(error) = error else { return Ok(()) };
@@ -88,76 +71,79 @@ impl Supervisor<'_> {
                 }
             };
             let mut delay = backoff.after(since.elapsed());
-            if server.is_at_an_address() && is_absent(&error) {
-                delay = delay.min(LONGEST_DELAY_FOR_AN_ADDRESS);
-                if last_seen.elapsed() < LONGEST_RESTART {
-                    delay = delay.min(LONGEST_DELAY_IN_A_RESTART);
+            if server.config.is_at_an_address() && is_absent(&error) {
+                delay = delay.min(MAX_HTTP_DELAY);
+                if last_seen.elapsed() < RESTART_WINDOW {
+                    delay = delay.min(MAX_RESTART_DELAY);
                 }
             }
-            let is_locked_out = error.outcome() == Outcome::Auth;
+            let needs_login = error.outcome() == Outcome::Auth;
             tokio::select! {
-                () = server.stopped() => return Ok(()),
+                () = shutdown.cancelled() => return Ok(()),
                 () = sleep(delay) => {}
-                () = target::next_login(self.server, self.instance), if is_locked_out => {}
+                () = server.instances.next_login(self.instance), if needs_login => {}
             }
         }
     }
 
-    /// Offers the connection for as long as it lasts, and reports why it ended.
-    async fn attend(&mut self, connector: &Connector, connection: &Connection) -> Error {
+    /// Serves calls over the connection for as long as it lasts, and reports why it ended.
+    async fn serve(&mut self, connector: &Connector, connection: &Connection) -> Error {
         let (listening, mut was_ready) = (Notify::new(), false);
         let opening = async {
-            let _late = timeout(ACKNOWLEDGEMENT_PATIENCE, listening.notified()).await;
+            let _late = timeout(SUBSCRIBE_TIMEOUT, listening.notified()).await;
             self.open(connection).await;
             was_ready = true;
         };
         let error = tokio::select! {
             biased;
             error = connection.closed() => error,
-            never = self.server.hear_sessions(connection) => match never {},
-            error = self.server.probe(self.instance, connector, connection) => error,
-            (never, ()) = join(self.hear_changes(connection, &listening), opening) => match never {},
+            never = self.server.lists.relay_session_changes(connection) => match never {},
+            error = self.server.instances.probe(self.instance, connector, connection) => error,
+            (never, ()) = join(self.subscribe_to_lists(connection, &listening), opening) => match never {},
         };
         if was_ready {
             self.reported = None;
         }
-        self.report(&error, if was_ready { Instance::Restarting } else { Instance::Down });
+        self.report(
+            &error,
+            if was_ready { InstanceState::Restarting } else { InstanceState::Down },
+        );
         error
     }
 
     /// Lists the tools, and then lets calls through.
     async fn open(&self, connection: &Connection) {
         let server = self.server;
-        let is_news = !server.is_ready();
-        if is_news {
-            server.settle_before_first_use(connection).await;
-            *server.first_lists.lock() = Default::default();
-            server.invalidate(List::Tools);
-            server.stock(List::Tools, connection).await;
+        let is_first_up = !server.instances.is_ready();
+        if is_first_up {
+            server.pins.settle_before_first_use(connection).await;
+            *server.lists.first_lists.lock() = Default::default();
+            server.lists.invalidate(List::Tools);
+            server.lists.fetch_over(List::Tools, connection).await;
             for list in [List::Prompts, List::Resources, List::Templates] {
-                server.invalidate(list);
+                server.lists.invalidate(list);
             }
-            server.meet(connection).await;
+            server.pins.connected(connection).await;
         }
-        let before = server.discovery();
-        server.publish(self.instance, Instance::Ready(connection.clone()));
+        let before = server.instances.discovery();
+        self.publish(InstanceState::Ready(connection.clone()));
         if self.reported.is_some() {
-            tracing::info!("server {:?} is up again{}", server.name(), self.which());
-            if !is_news {
+            tracing::info!("server {:?} is up again{}", server.name(), self.label());
+            if !is_first_up {
                 // It may be the first of the instances to be upgraded.
-                server.recheck_lists();
+                server.lists.refetch_all();
             }
         }
         for list in [List::Tools, List::Prompts, List::Resources] {
             let had = before.as_ref().is_some_and(|before| before.offers(list));
-            if is_news && (had || connection.discovery().offers(list)) {
-                server.announce(list.change());
+            if is_first_up && (had || connection.discovery().offers(list)) {
+                server.lists.announce(list.change());
             }
         }
     }
 
     /// Holds a subscription to the lists. A server that refuses one is left to its cache hints.
-    async fn hear_changes(&self, connection: &Connection, listening: &Notify) -> Infallible {
+    async fn subscribe_to_lists(&self, connection: &Connection, listening: &Notify) -> Infallible {
         let server = self.server;
         let filter = connection.discovery().supported_changes(&Filter::lists());
         let (mut backoff, mut has_listened) = (Backoff::default(), false);
@@ -169,21 +155,20 @@ impl Supervisor<'_> {
             listening.notify_one();
             match acknowledged {
                 Ok(_) => {
-                    let may_have_missed =
-                        has_listened || since.elapsed() >= ACKNOWLEDGEMENT_PATIENCE;
+                    let may_have_missed = has_listened || since.elapsed() >= SUBSCRIBE_TIMEOUT;
                     if may_have_missed {
-                        server.recheck_lists();
+                        server.lists.refetch_all();
                     }
                     self.relay_changes(call).await;
                 }
                 Err(error) if error.code() == Some(code::METHOD_NOT_FOUND) => break,
                 Err(error) => {
-                    let error = server.redact(&error);
+                    let error = server.instances.redact(&error);
                     tracing::debug!("server {:?} refused a subscription: {error}", server.name());
                 }
             }
             has_listened = true;
-            server.doubt(self.instance);
+            server.instances.request_probe(self.instance);
             sleep(backoff.after(since.elapsed())).await;
         }
         listening.notify_one();
@@ -192,29 +177,33 @@ impl Supervisor<'_> {
 
     async fn relay_changes(&self, mut call: Call) {
         while let Event::Notification(notification) = call.next().await {
-            let Some(change) = Change::of(&notification) else { continue };
-            let mut lists = List::ALL.into_iter().filter(|list| list.change() == change).peekable();
-            if lists.peek().is_some() {
-                lists.for_each(|list| self.server.invalidate(list));
-                self.server.announce(change);
-            }
+            Change::of(&notification).into_iter().for_each(|it| self.server.lists.changed(it));
         }
     }
 
-    fn report(&mut self, error: &Error, state: fn(Error) -> Instance) {
-        let error = self.server.redact(error);
-        let shown = error.clone().with_message(format!("{error}{}", self.which()));
+    fn report(&mut self, error: &Error, state: fn(Error) -> InstanceState) {
+        let error = self.server.instances.redact(error);
+        let shown = error.clone().with_message(format!("{error}{}", self.label()));
         if self.reported.as_deref() == Some(error.message()) {
             tracing::debug!("{shown:#}");
         } else {
             tracing::warn!("{shown:#}");
             self.reported = Some(error.message().to_owned());
         }
-        self.server.publish(self.instance, state(error));
+        self.publish(state(error));
     }
 
-    fn which(&self) -> String {
-        self.server.which(self.instance)
+    fn publish(&self, state: InstanceState) {
+        let Upstream { instances, lists, .. } = &**self.server;
+        instances.set_state(self.instance, state);
+        if !instances.is_starting() {
+            lists.end_startup();
+        }
+        lists.events.status.send_replace(());
+    }
+
+    fn label(&self) -> String {
+        self.server.instances.label(self.instance)
     }
 }
 

@@ -1,14 +1,14 @@
 //! One item beside its pin, in a terminal.
 
+use trunkline_gateway::admin::{DiffLine, DiffSide, PinStatus, ReviewItem};
 use trunkline_gateway::scan::Severity;
-use trunkline_gateway::trust::{Item, Line, Side, Status};
 
 use crate::terminal::colour::{Colour, Page};
 
 /// The unchanged lines that are shown on each side of a change.
 const CONTEXT: usize = 3;
 
-pub(super) fn show(item: &Item, page: &mut Page) {
+pub(super) fn show(item: &ReviewItem, page: &mut Page) {
     page.add(Colour::Bold, &format!("{} {}/{}: ", item.kind, item.server, item.name));
     page.add(colour_of(item.status), &item.status.to_string()).line(remark(item));
     for finding in &item.findings {
@@ -17,7 +17,7 @@ pub(super) fn show(item: &Item, page: &mut Page) {
         page.line(&format!(": {}", finding.excerpt));
     }
     let lines = item.diff();
-    let has_change = |lines: &[Line<'_>]| lines.iter().any(|line| line.side != Side::Both);
+    let has_change = |lines: &[DiffLine<'_>]| lines.iter().any(|line| line.side != DiffSide::Both);
     let (is_changed, mut last_shown) = (has_change(&lines), None);
     for (index, line) in lines.iter().enumerate() {
         let around = &lines[index.saturating_sub(CONTEXT)..lines.len().min(index + CONTEXT + 1)];
@@ -32,23 +32,23 @@ pub(super) fn show(item: &Item, page: &mut Page) {
     page.line("");
 }
 
-pub(super) fn remark(item: &Item) -> &'static str {
+pub(super) fn remark(item: &ReviewItem) -> &'static str {
     if item.is_kept { " (served as pinned)" } else { "" }
 }
 
-pub(super) fn colour_of(status: Status) -> Colour {
+pub(super) fn colour_of(status: PinStatus) -> Colour {
     match status {
-        Status::Pinned => Colour::Green,
-        Status::Flagged | Status::Changed => Colour::Red,
+        PinStatus::Pinned => Colour::Green,
+        PinStatus::Flagged | PinStatus::Changed => Colour::Red,
         _ => Colour::Yellow,
     }
 }
 
-fn add(Line { side, text, changed, .. }: &Line<'_>, page: &mut Page) {
+fn add(DiffLine { side, text, changed, .. }: &DiffLine<'_>, page: &mut Page) {
     let (sign, marks, colour) = match side {
-        Side::Both => ("  ", ["", ""], Colour::Plain),
-        Side::Pinned => ("- ", ["[-", "-]"], Colour::Red),
-        Side::Offered => ("+ ", ["{+", "+}"], Colour::Green),
+        DiffSide::Both => ("  ", ["", ""], Colour::Plain),
+        DiffSide::Pinned => ("- ", ["[-", "-]"], Colour::Red),
+        DiffSide::Offered => ("+ ", ["{+", "+}"], Colour::Green),
     };
     let Some(changed) = changed else { return page.add(colour, &format!("{sign}{text}")).line("") };
     page.add(colour, sign);

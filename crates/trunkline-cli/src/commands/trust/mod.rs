@@ -10,9 +10,9 @@ use trunkline::endpoint::Principal;
 use trunkline::wire::{Object, Raw};
 use trunkline::{Error, Outcome};
 use trunkline_gateway::Gateway;
+use trunkline_gateway::admin::{PinStatus, Review, ReviewItem};
 use trunkline_gateway::config::Config;
 use trunkline_gateway::policy::id_prefix;
-use trunkline_gateway::trust::{Item, Review, Status};
 
 use crate::failure::Failure;
 use crate::settings::{self, ConfigFile, State};
@@ -41,7 +41,7 @@ enum Task {
     /// Compare every item with its pin; exit 1 if any awaits approval
     #[command(after_help = "Example:
   trunkline trust status --config trunkline.toml")]
-    Status(Scope),
+    PinStatus(Scope),
     /// Show what differs from the pins, and what the scanner found in it
     #[command(after_help = "Example:
   trunkline trust diff desk")]
@@ -75,7 +75,9 @@ impl Trust {
         terminal::log::start_for_report()?;
         let mut config = self.config.require(state)?;
         let target = match &self.task {
-            Task::Status(scope) | Task::Diff(scope) | Task::Approve(scope) => scope.target.as_ref(),
+            Task::PinStatus(scope) | Task::Diff(scope) | Task::Approve(scope) => {
+                scope.target.as_ref()
+            }
             Task::Revoke { target } => Some(target),
         };
         let (target, unknown) = target.map(|target| split(&config, target)).unzip();
@@ -132,7 +134,7 @@ impl Trust {
         }
         let review = Review::of(gateway).await.map_err(Failure::setup)?;
         let name = target.as_ref().and_then(|(_, name)| *name);
-        let is_meant = |item: &&Item| {
+        let is_meant = |item: &&ReviewItem| {
             target.as_ref().is_none_or(|(server, _)| item.server == *server)
                 && name.is_none_or(|name| item.name == name)
         };
@@ -152,10 +154,10 @@ impl Trust {
             let (name, reason) = (&server.server, escape::line(&server.reason));
             terminal::note(&format!("warning: server {name:?} is not checked: {reason}"));
         }
-        if let Task::Status(_) = self.task {
+        if let Task::PinStatus(_) = self.task {
             return self.status(&review, &items);
         }
-        items.retain(|item| item.status != Status::Pinned);
+        items.retain(|item| item.status != PinStatus::Pinned);
         match (&self.task, &target) {
             (Task::Approve(_), _) if self.can_ask() && !items.is_empty() => {
                 ask(&review, &items).await
@@ -173,14 +175,14 @@ impl Trust {
         }
     }
 
-    fn status(&self, review: &Review, items: &[&Item]) -> Result<(), Failure> {
+    fn status(&self, review: &Review, items: &[&ReviewItem]) -> Result<(), Failure> {
         let withheld = items.iter().filter(|item| item.is_withheld).count();
         let kept = items.iter().filter(|item| item.is_kept).count();
         if self.json {
             print_json(review, items.iter().map(|item| describe(item)))?;
         } else {
             let mut page = Page::default();
-            for item @ Item { server, kind, name, status, .. } in items {
+            for item @ ReviewItem { server, kind, name, status, .. } in items {
                 page.add(diff::colour_of(*status), &format!("{status:7}"));
                 page.line(&format!("  {kind:12}  {server}/{name}{}", diff::remark(item)));
             }
@@ -203,9 +205,14 @@ impl Trust {
         }
     }
 
-    fn show(&self, review: &Review, items: &[&Item], last_lines: &str) -> Result<(), Failure> {
+    fn show(
+        &self,
+        review: &Review,
+        items: &[&ReviewItem],
+        last_lines: &str,
+    ) -> Result<(), Failure> {
         if self.json {
-            let with_texts = |item: &&Item| {
+            let with_texts = |item: &&ReviewItem| {
                 let [pinned, offered] = [&item.pinned, &item.offered].map(|text| {
                     let definition = text.as_deref().and_then(|text| Raw::parse(text).ok());
                     definition.unwrap_or_else(|| Value::Null.into())
@@ -221,7 +228,7 @@ impl Trust {
 }
 
 /// One question for each server.
-async fn ask(review: &Review, items: &[&Item]) -> Result<(), Failure> {
+async fn ask(review: &Review, items: &[&ReviewItem]) -> Result<(), Failure> {
     for items in items.chunk_by(|a, b| a.server == b.server) {
         differences(items).note();
         let question = format!("Approve the above for server {:?}?", items[0].server);
@@ -236,7 +243,7 @@ async fn ask(review: &Review, items: &[&Item]) -> Result<(), Failure> {
     Ok(())
 }
 
-fn how_to_approve(review: &Review, items: &[&Item], target: Option<&Target<'_>>) -> String {
+fn how_to_approve(review: &Review, items: &[&ReviewItem], target: Option<&Target<'_>>) -> String {
     let targets = items.chunk_by(|a, b| a.server == b.server).map(|items| match target {
         Some((server, Some(name))) => id_prefix(server) + name,
         _ => items[0].server.clone(),
@@ -247,18 +254,18 @@ fn how_to_approve(review: &Review, items: &[&Item], target: Option<&Target<'_>>)
     targets.map(advise).collect()
 }
 
-fn approved(review: &Review, items: &[&Item]) -> String {
+fn approved(review: &Review, items: &[&ReviewItem]) -> String {
     let plural = if items.len() == 1 { "" } else { "s" };
     format!("Approved {} item{plural} in {}.", items.len(), review.lock().display())
 }
 
-fn differences(items: &[&Item]) -> Page {
+fn differences(items: &[&ReviewItem]) -> Page {
     let mut page = Page::default();
     items.iter().for_each(|item| diff::show(item, &mut page));
     page
 }
 
-fn describe(item: &Item) -> Object {
+fn describe(item: &ReviewItem) -> Object {
     let findings = item.findings.iter().map(
         |it| json!({ "severity": it.severity.to_string(), "rule": it.rule, "excerpt": it.excerpt }),
     );

@@ -4,7 +4,7 @@ use serde_json::json;
 use trunkline::endpoint::Principal;
 use trunkline::wire::{Object, Raw};
 use trunkline_gateway::Gateway;
-use trunkline_gateway::trust::{PinList, PinnedItem};
+use trunkline_gateway::admin::{PinList, PinnedItem};
 
 use super::Target;
 use crate::failure::Failure;

@@ -4,8 +4,8 @@
 
 use std::ops::Range;
 
+use trunkline_gateway::admin::{DiffLine, DiffSide, ReviewItem};
 use trunkline_gateway::scan::Finding;
-use trunkline_gateway::trust::{Item, Line, Side};
 
 const CONTEXT: usize = 4;
 const UNIT: usize = r"\u0000".len();
@@ -25,7 +25,7 @@ pub(super) struct Marks {
 }
 
 /// Runs of rows, and whether each is far enough from anything of note to be folded away.
-pub(super) fn sections(item: &Item) -> Vec<(bool, Vec<Row>)> {
+pub(super) fn sections(item: &ReviewItem) -> Vec<(bool, Vec<Row>)> {
     let rows = rows(item);
     let is_of_note =
         |row: &Row| row.side != "same" || row.pieces.iter().any(|it| it.0 != Marks::default());
@@ -42,16 +42,16 @@ pub(super) fn sections(item: &Item) -> Vec<(bool, Vec<Row>)> {
     sections
 }
 
-fn rows(item: &Item) -> Vec<Row> {
+fn rows(item: &ReviewItem) -> Vec<Row> {
     let mut place = Place::default();
-    let row = |line: &Line<'_>| {
-        let pointer = (line.side != Side::Pinned).then(|| place.of(line.text));
+    let row = |line: &DiffLine<'_>| {
+        let pointer = (line.side != DiffSide::Pinned).then(|| place.of(line.text));
         // The most severe is marked last, and so stays.
         let findings = item.findings.iter().rev().filter(|it| Some(&it.at) == pointer.as_ref());
         let (side, sign) = match line.side {
-            Side::Both => ("same", " "),
-            Side::Pinned => ("old", "−"),
-            Side::Offered => ("new", "+"),
+            DiffSide::Both => ("same", " "),
+            DiffSide::Pinned => ("old", "−"),
+            DiffSide::Offered => ("new", "+"),
         };
         Row { side, sign, pieces: pieces(line, findings) }
     };
@@ -59,7 +59,7 @@ fn rows(item: &Item) -> Vec<Row> {
 }
 
 fn pieces<'a>(
-    line: &Line<'_>,
+    line: &DiffLine<'_>,
     findings: impl Iterator<Item = &'a Finding>,
 ) -> Vec<(Marks, String)> {
     let text = line.text;

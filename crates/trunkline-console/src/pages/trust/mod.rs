@@ -12,8 +12,8 @@ use axum::extract::State;
 use axum::response::IntoResponse;
 use http::StatusCode;
 use trunkline::Error;
+use trunkline_gateway::admin::{PinStatus, Review, ReviewItem, UncheckedServer};
 use trunkline_gateway::scan::{Finding, Severity};
-use trunkline_gateway::trust::{Item, Review, Status, Unchecked};
 
 use self::marks::Row;
 use crate::access::{Operator, Submitted, Visitor};
@@ -34,13 +34,13 @@ struct Trust {
     changes: Vec<Change>,
     total: usize,
     more: Option<usize>,
-    unchecked: Vec<Unchecked>,
+    unchecked: Vec<UncheckedServer>,
     /// It answers a tap, so it has no buttons for a second one to hit.
     is_stale: bool,
 }
 
 struct Change {
-    item: Item,
+    item: ReviewItem,
     sections: Vec<(bool, Vec<Row>)>,
 }
 
@@ -80,8 +80,8 @@ async fn look(site: &Site) -> Result<Option<Review>, Problem> {
     Review::within(&site.gateway, PATIENCE).await.map(Some).map_err(lock_failed)
 }
 
-fn differing(review: &Review) -> impl Iterator<Item = &Item> {
-    review.items().iter().filter(|item| item.status != Status::Pinned)
+fn differing(review: &Review) -> impl Iterator<Item = &ReviewItem> {
+    review.items().iter().filter(|item| item.status != PinStatus::Pinned)
 }
 
 fn lock_failed(error: Error) -> Problem {
@@ -100,7 +100,7 @@ impl Trust {
         items.sort_by_key(|item| !item.is_withheld);
         let first = if first < items.len() { first } else { 0 };
         let (total, next) = (items.len(), first.saturating_add(PAGE));
-        let shown: Vec<Item> = items.into_iter().skip(first).take(PAGE).cloned().collect();
+        let shown: Vec<ReviewItem> = items.into_iter().skip(first).take(PAGE).cloned().collect();
         let change = |item| Change { sections: marks::sections(&item), item };
         Ok(Self {
             frame: Frame::of(site, visitor, "Trust").await,
@@ -122,9 +122,9 @@ impl Trust {
 impl Change {
     fn badge(&self) -> Badge {
         let (tone, word) = match self.item.status {
-            Status::Changed => ("warn", "changed"),
-            Status::Flagged => ("bad", "flagged"),
-            Status::Missing => ("calm", "missing"),
+            PinStatus::Changed => ("warn", "changed"),
+            PinStatus::Flagged => ("bad", "flagged"),
+            PinStatus::Missing => ("calm", "missing"),
             _ => ("warn", "new"),
         };
         Badge { tone, word }

@@ -7,7 +7,7 @@ use askama::Template;
 use axum::extract::State;
 use axum::response::IntoResponse;
 use http::StatusCode;
-use trunkline_gateway::trust::{PinList, PinnedItem};
+use trunkline_gateway::admin::{PinList, PinnedItem};
 
 use super::{PAGE, differing, lock_failed, look};
 use crate::access::{Operator, Submitted};

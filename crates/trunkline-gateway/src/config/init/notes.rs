@@ -7,9 +7,9 @@ use super::launch::Launch;
 use super::own_file::OwnFile;
 use super::portable::Portable;
 use super::survey::Survey;
+use crate::admin::TOOL_CAPS;
 use crate::config::clients::Client;
 use crate::config::{Transport, TrustMode};
-use crate::warnings::TOOL_CAPS;
 
 /// `clients` are those that are to be changed.
 pub(super) fn consequences(
@@ -132,7 +132,7 @@ fn tool_caps(clients: &[Client], moved: &[(String, Portable)], own: &OwnFile) ->
 
     let fix = "set `enabled_tools` or `disabled_tools` in trunkline.toml";
     let caps = TOOL_CAPS.iter().filter(|cap| clients.iter().any(|it| it.name() == cap.client));
-    let note = |cap: &crate::warnings::ToolCap| match (known > cap.tools, counts.contains(&None)) {
+    let note = |cap: &crate::admin::ToolCap| match (known > cap.tools, counts.contains(&None)) {
         (true, _) => Some(format!(
             "{} would pass its cap on tools: it would get at least {known}, and {}. To fit, {fix}.",
             cap.client, cap.limit

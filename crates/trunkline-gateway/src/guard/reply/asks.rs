@@ -1,21 +1,21 @@
-//! Whether a server may put its asks to this caller.
+//! Whether a server may send these asks (elicitation, sampling, roots) to this caller.
 
 use trunkline::endpoint::Principal;
 use trunkline::model::Capabilities;
 use trunkline::wire::{Reply, code};
 use trunkline::{AskKind, Error, Outcome, Result};
 
-use super::forms;
+use super::secret_forms;
 use super::unambiguous::Unambiguous;
-use crate::catalog::Subject;
+use crate::catalog::Target;
 use crate::guard::send::Sent;
 use crate::policy::asker;
 use crate::upstream::Upstream;
 
 /// A reply that asks only what it may.
-pub(super) struct Askable(Result<Reply>);
+pub(super) struct AsksChecked(Result<Reply>);
 
-impl Askable {
+impl AsksChecked {
     pub(super) fn into_result(self) -> Result<Reply> {
         self.0
     }
@@ -25,17 +25,17 @@ pub(super) async fn check(
     result: Unambiguous<Result<Reply>>,
     sent: &Sent,
     principal: &Principal,
-) -> Askable {
+) -> AsksChecked {
     let route = &sent.audited().call().route;
     // An extension, such as that for tasks, may carry asks in a complete result.
     let may_ask =
-        |reply: &Reply| !reply.is_complete() || matches!(route.subject(), Subject::Extension);
-    Askable(match result.into_inner() {
+        |reply: &Reply| !reply.is_complete() || matches!(route.target(), Target::Extension);
+    AsksChecked(match result.into_inner() {
         Ok(reply) if reply.get("inputRequests").is_some() && may_ask(&reply) => {
             Box::pin(check_asks(reply, sent, principal)).await
         }
         Err(error) if error.code() == Some(code::MISSING_CAPABILITY) => {
-            Err(blame_setting(route.server(), error))
+            Err(name_the_setting(route.server(), error))
         }
         other => other,
     })
@@ -45,9 +45,9 @@ async fn check_asks(mut reply: Reply, sent: &Sent, principal: &Principal) -> Res
     let route = &sent.audited().call().route;
     let asks = reply.asks()?;
     let allowed = route.request().capabilities().require(asks.iter().map(|(_, ask)| ask));
-    allowed.map_err(|error| blame_setting(route.server(), error))?;
+    allowed.map_err(|error| name_the_setting(route.server(), error))?;
     asker::unmark(&mut reply, &asks);
-    if !asks.iter().any(|(_, ask)| forms::asks_for_a_secret(ask)) {
+    if !asks.iter().any(|(_, ask)| secret_forms::asks_for_a_secret(ask)) {
         return Ok(reply);
     }
     if let Some(state) = reply.get("requestState").filter(|_| reply.needs_input()) {
@@ -63,12 +63,13 @@ async fn check_asks(mut reply: Reply, sent: &Sent, principal: &Principal) -> Res
     Err(Error::new(Outcome::Denied, message))
 }
 
-/// A client can't mend a missing capability that the gateway withheld, so the error says who can.
-fn blame_setting(server: &Upstream, error: Error) -> Error {
+/// A client can't fix a missing capability that the gateway withheld, so the error says who can.
+fn name_the_setting(server: &Upstream, error: Error) -> Error {
     let required = error.data().and_then(|data| data.object()?.object("requiredCapabilities"));
     let required = Capabilities::from(required.unwrap_or_default());
     let kinds = [AskKind::Form, AskKind::Url, AskKind::Sampling, AskKind::Roots];
-    let is_withheld = |kind: &AskKind| required.answers(*kind) && !server.asks().contains(kind);
+    let is_withheld =
+        |kind: &AskKind| required.answers(*kind) && !server.instances.allowed_asks().contains(kind);
     let Some(kind) = kinds.into_iter().find(is_withheld) else { return error };
     let setting = if server.config.shared { "shared" } else { "asks" };
     error.with_message(format!(

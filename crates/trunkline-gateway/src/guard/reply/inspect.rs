@@ -1,12 +1,12 @@
-//! Taking out what this caller may not see.
+//! Removes from a reply or a notification what this caller may not see.
 
 use trunkline::Result;
 use trunkline::model::{Change, List};
 use trunkline::wire::{Notification, Object, Raw, Reply};
 
-use super::asks::Askable;
+use super::asks::AsksChecked;
 use super::unambiguous::Unambiguous;
-use crate::catalog::{Route, Subject, Viewer};
+use crate::catalog::{Route, Target, Viewer};
 use crate::upstream::Upstream;
 
 pub(super) struct Inspected<T>(T);
@@ -17,9 +17,13 @@ impl<T> Inspected<T> {
     }
 }
 
-pub(super) fn check(result: Askable, route: &Route, viewer: &Viewer) -> Inspected<Result<Reply>> {
+pub(super) fn check(
+    result: AsksChecked,
+    route: &Route,
+    viewer: &Viewer,
+) -> Inspected<Result<Reply>> {
     let mut result = result.into_result();
-    if let (Ok(reply), Subject::Completion(None)) = (&mut result, route.subject())
+    if let (Ok(reply), Target::Completion(None)) = (&mut result, route.target())
         && viewer.policy().is_some()
     {
         hide_unreadable_values(reply, route, viewer);

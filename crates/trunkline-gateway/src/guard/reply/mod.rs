@@ -1,21 +1,21 @@
-//! The way back: what a server's reply, error or notification passes before a caller sees it.
+//! The steps that a server's reply, error or notification passes before a caller sees it.
 
 mod asks;
-mod forms;
 mod inspect;
 mod rename;
 mod seal;
+mod secret_forms;
 mod unambiguous;
 
 use trunkline::Result;
 use trunkline::endpoint::Caller;
 use trunkline::wire::Reply;
 
-use super::Rules;
+use super::Rounds;
 use super::send::Sent;
 use crate::catalog::{Route, Viewer};
 
-/// What became of a call. [`release`] is the only way to it.
+/// A call's result, which only [`release`] can take out.
 pub(super) struct Received {
     sent: Sent,
     result: Result<Reply>,
@@ -29,20 +29,20 @@ impl Received {
 
 pub(super) async fn release(
     Received { sent, result }: Received,
-    rules: &Rules,
+    rounds: &Rounds,
     viewer: &Viewer,
 ) -> Result<Reply> {
     let (route, principal) = (&sent.audited().call().route, &viewer.principal);
     let unambiguous = unambiguous::check(result, route.server().name());
-    let askable = asks::check(unambiguous, &sent, principal).await;
-    let inspected = inspect::check(askable, route, viewer);
+    let asks_checked = asks::check(unambiguous, &sent, principal).await;
+    let inspected = inspect::check(asks_checked, route, viewer);
     let renamed = rename::apply(inspected, route);
-    let result = seal::apply(renamed, &sent, rules, principal).into_result();
+    let result = seal::apply(renamed, &sent, rounds, principal).into_result();
     sent.finish(&result).await;
     result
 }
 
-/// The caller as the server of one call gets them: each notification takes the way back.
+/// Wraps the caller so that each notification of a call passes the steps.
 pub(super) fn for_call(caller: Caller, route: &Route, viewer: &Viewer) -> Caller {
     let (server, naming, viewer) = (route.server().clone(), route.naming(), viewer.clone());
     caller.filtered(move |notification| {
@@ -57,7 +57,7 @@ pub(super) fn for_subscription(caller: Caller) -> Caller {
     caller.filtered(|it| Some(unambiguous::check_notification(it)?.into_inner()))
 }
 
-/// Discovery runs nothing and may ask nothing, and the catalog has vetted its instructions.
+/// Discovery runs nothing and may ask nothing, and the catalog has filtered its instructions.
 pub(super) fn for_discovery(reply: Reply) -> Result<Reply> {
     unambiguous::check_discovery(reply)
 }

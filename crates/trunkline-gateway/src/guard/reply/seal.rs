@@ -5,8 +5,7 @@ use trunkline::endpoint::Principal;
 use trunkline::wire::Reply;
 
 use super::rename::Renamed;
-use crate::guard::Rules;
-use crate::guard::envelope::{ConsentState, Envelope};
+use crate::guard::envelope::{ConsentState, Envelope, Rounds};
 use crate::guard::send::Sent;
 
 pub(super) struct Sealed(Result<Reply>);
@@ -17,14 +16,19 @@ impl Sealed {
     }
 }
 
-pub(super) fn apply(result: Renamed, sent: &Sent, rules: &Rules, principal: &Principal) -> Sealed {
+pub(super) fn apply(
+    result: Renamed,
+    sent: &Sent,
+    rounds: &Rounds,
+    principal: &Principal,
+) -> Sealed {
     Sealed(match result.into_result() {
-        Ok(reply) if reply.needs_input() => seal(reply, sent, rules, principal),
+        Ok(reply) if reply.needs_input() => seal(reply, sent, rounds, principal),
         other => other,
     })
 }
 
-fn seal(mut reply: Reply, sent: &Sent, rules: &Rules, principal: &Principal) -> Result<Reply> {
+fn seal(mut reply: Reply, sent: &Sent, rounds: &Rounds, principal: &Principal) -> Result<Reply> {
     let call = sent.audited().call();
     let before = call.envelope.as_deref();
     let consent = before.and_then(|before| before.consent.as_ref());
@@ -36,12 +40,12 @@ fn seal(mut reply: Reply, sent: &Sent, rules: &Rules, principal: &Principal) -> 
         parked_at: sent.parked_at.filter(|_| reply.get("requestState").is_some()),
         state: reply.get("requestState").cloned(),
     };
-    let sealed = next.seal(&call.route, principal, rules)?;
+    let sealed = next.seal(&call.route, principal, rounds)?;
     if next.state.is_some() || next.consent.is_some() {
         reply.insert("requestState", sealed);
     }
     if next.parked_at.is_some() {
-        rules.parked.tie(&mut reply, rules.limits.state_lifetime);
+        rounds.parked.tag_state(&mut reply, rounds.limits.state_lifetime);
     }
     Ok(reply)
 }

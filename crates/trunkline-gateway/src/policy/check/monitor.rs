@@ -13,9 +13,9 @@ use trunkline::model::List;
 use trunkline_redact::escape;
 
 use super::Offer;
-use crate::gateway::Servers;
 use crate::policy::{Action, Policy};
-use crate::upstream::{Shared, Upstream};
+use crate::trust::Pins;
+use crate::upstream::{Events, Servers, Upstream};
 
 /// How long a check waits for servers that are starting. A later one is checked when it arrives.
 const START_TIMEOUT: Duration = Duration::from_secs(5);
@@ -28,20 +28,24 @@ pub(crate) struct Monitor {
     pub(crate) file: PathBuf,
     pub(crate) policy: watch::Receiver<Arc<Policy>>,
     pub(crate) servers: watch::Receiver<Servers>,
-    pub(crate) shared: Arc<Shared>,
+    pub(crate) events: Arc<Events>,
+    pub(crate) pins: Option<Arc<Pins>>,
+    /// The entries of the configuration, whether or not they run here.
+    pub(crate) entry_names: Vec<String>,
     pub(crate) faults: watch::Sender<Vec<String>>,
 }
 
 impl Monitor {
     /// Ends when the policy is gone.
     pub(crate) async fn run(mut self) {
-        let (mut news, mut checked) = (self.shared.news.subscribe(), None);
+        let (mut news, mut checked) = (self.events.status.subscribe(), None);
         loop {
             let is_edited = self.policy.has_changed().unwrap_or_default();
             let (policy, servers) =
                 (self.policy.borrow_and_update().clone(), self.servers.borrow().clone());
             let _late =
-                timeout(START_TIMEOUT, join_all(servers.iter().map(|it| it.settled()))).await;
+                timeout(START_TIMEOUT, join_all(servers.iter().map(|it| it.instances.settled())))
+                    .await;
             news.mark_unchanged();
             let versions = Some(Vec::from_iter(servers.iter().map(|it| version(it))));
             if is_edited || checked != versions {
@@ -67,12 +71,12 @@ impl Monitor {
         };
         let mut offers = join_all(servers.iter().map(|server| Offer::of(server, lists))).await;
         for (offer, server) in offers.iter_mut().zip(servers.iter()) {
-            if let Some(keeper) = self.shared.keeper.as_ref().filter(|_| !server.is_starting()) {
-                offer.fall_back_on(&keeper.pins, Some(&server.config));
+            if let Some(pins) = self.pins.as_ref().filter(|_| !server.instances.is_starting()) {
+                offer.fall_back_on(pins, Some(&server.config));
             }
         }
         let is_elsewhere = |name: &&String| servers.iter().all(|server| server.name() != *name);
-        let elsewhere = self.shared.entry_names.iter().filter(is_elsewhere);
+        let elsewhere = self.entry_names.iter().filter(is_elsewhere);
         offers.extend(elsewhere.map(|name| Offer::failed(name, "it doesn't run here")));
         let findings = spawn_blocking(move || policy.check(&offers)).await.unwrap_or_default();
         let shown = findings.iter().take(MAX_REPORTED);
@@ -94,6 +98,10 @@ impl Monitor {
 /// Differs when a check of this server might.
 fn version(server: &Upstream) -> impl PartialEq + use<> {
     let inventory =
-        |list| server.inventory(list, &Principal::local()).map(|it| Arc::as_ptr(&it).addr());
-    (server.name().to_owned(), server.is_starting(), [List::Tools, List::Prompts].map(inventory))
+        |list| server.lists.cached(list, &Principal::local()).map(|it| Arc::as_ptr(&it).addr());
+    (
+        server.name().to_owned(),
+        server.instances.is_starting(),
+        [List::Tools, List::Prompts].map(inventory),
+    )
 }

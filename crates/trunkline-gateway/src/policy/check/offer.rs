@@ -12,8 +12,8 @@ use trunkline::wire::{Object, Raw};
 
 use crate::config::{Config, ServerConfig};
 use crate::policy::Action;
-use crate::trust::Pins;
-use crate::upstream::{Need, Upstream, input_schema};
+use crate::trust::{Pins, input_schema};
+use crate::upstream::{Refresh, Upstream};
 use crate::{Gateway, ServerState};
 
 /// What one server lists.
@@ -91,15 +91,18 @@ impl Offer {
             ServerState::Starting => return Self::failed(name, "it is still starting"),
         }
         found.resources = lists.contains(&List::Resources).then(Vec::new);
-        for &list in lists.iter().filter(|list| server.offers(**list) != Some(false)) {
-            if server.inventory(list, &local).is_none() {
-                server.refresh(list, &local, Need::Fresh).await;
+        for &list in lists.iter().filter(|list| server.instances.offers(**list) != Some(false)) {
+            if server.lists.cached(list, &local).is_none() {
+                server.lists.refresh(list, &local, Refresh::IfExpired).await;
             }
-            let Some(inventory) = server.inventory(list, &local) else {
-                let error = server.failure(list, &local).unwrap_or_else(|| server.down());
-                return Self::failed(name, server.redact(&error).message());
+            let Some(inventory) = server.lists.cached(list, &local) else {
+                let error = server
+                    .lists
+                    .failure(list, &local)
+                    .unwrap_or_else(|| server.instances.down_error());
+                return Self::failed(name, server.instances.redact(&error).message());
             };
-            inventory.entries.iter().for_each(|entry| found.add(list, &entry.definition));
+            inventory.entries.iter().for_each(|entry| found.add(list, &entry.raw));
             found.tools.extend(inventory.hidden.iter().map(|name| (name.clone(), None)));
         }
         Self { server: name.into(), lists: Some(found), failure: None, is_skipped: false }

@@ -6,7 +6,7 @@ use serde_json::json;
 use trunkline::model::{Change, Filter, Freshness, List};
 use trunkline::wire::{Raw, Request, method};
 use trunkline::{Era, Error, Outcome};
-use trunkline_gateway::trust::Review;
+use trunkline_gateway::admin::Review;
 
 use super::{
     PROMISED, Project, announce, approve_all, calc, denial, describe, events, instructions, reword,

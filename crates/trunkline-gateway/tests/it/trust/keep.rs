@@ -5,8 +5,8 @@ use trunkline::Outcome;
 use trunkline::model::List;
 use trunkline::wire::{Request, method};
 use trunkline_gateway::Gateway;
+use trunkline_gateway::admin::Review;
 use trunkline_gateway::config::TrustMode;
-use trunkline_gateway::trust::Review;
 
 use super::{
     POISON, Project, announce, approve_all, calc, denial, events, instructions, offering, reword,

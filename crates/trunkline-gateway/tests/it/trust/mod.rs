@@ -20,8 +20,8 @@ use trunkline::Outcome;
 use trunkline::model::{Change, List};
 use trunkline::wire::method;
 use trunkline_gateway::Gateway;
+use trunkline_gateway::admin::{PinStatus, Review};
 use trunkline_gateway::config::{Config, ServerConfig};
-use trunkline_gateway::trust::{Review, Status};
 
 use crate::config_machine::Machine;
 use crate::fake::Fake;
@@ -99,7 +99,7 @@ impl Project {
 }
 
 async fn approve_all(review: &Review) {
-    let items: Vec<_> = review.items().iter().filter(|it| it.status != Status::Pinned).collect();
+    let items: Vec<_> = review.items().iter().filter(|it| it.status != PinStatus::Pinned).collect();
     review.approve(&items, &trunkline::endpoint::Principal::local()).await.unwrap();
 }
 
@@ -137,7 +137,7 @@ fn offering(list: List, item: &Value) -> Fake {
 /// Each item that isn't pinned, as `STATUS SERVER/NAME`.
 async fn unpinned(gateway: &Gateway) -> Vec<String> {
     let review = Review::of(gateway).await.unwrap();
-    let items = review.items().iter().filter(|it| it.status != Status::Pinned);
+    let items = review.items().iter().filter(|it| it.status != PinStatus::Pinned);
     items.map(|it| format!("{} {}/{}", it.status, it.server, it.name)).collect()
 }
 

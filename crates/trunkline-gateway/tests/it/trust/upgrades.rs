@@ -2,8 +2,8 @@
 
 use trunkline::Era;
 use trunkline::endpoint::Principal;
+use trunkline_gateway::admin::{PinList, Review};
 use trunkline_gateway::config::{ServerConfig, Transport};
-use trunkline_gateway::trust::{PinList, Review};
 
 use super::{Project, approve_all, calc, denial, server, unpinned};
 use crate::fake::Fake;

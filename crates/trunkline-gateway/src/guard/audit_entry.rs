@@ -1,0 +1,149 @@
+//! The audit entry of one request, to which each step adds what it has learned.
+
+use std::sync::Arc;
+
+use trunkline::endpoint::Principal;
+use trunkline::model::List;
+use trunkline::wire::{Raw, Request, method};
+use trunkline::{Error, Outcome};
+
+use super::consent::Grant;
+use crate::audit::{Act, Audit, Step, secrets_of};
+use crate::catalog::{Catalog, Route, Target, Viewer};
+use crate::policy::{Action, Question, Verdict};
+use crate::telemetry::Watch;
+use crate::upstream::{ListEntry, Upstream};
+
+pub(super) struct AuditEntry {
+    principal: Principal,
+    /// As the client sent it, but for arguments that were converted.
+    request: Request,
+    server: Option<Arc<Upstream>>,
+    entry: Option<Arc<ListEntry>>,
+    /// A resource's URI, or what is being completed. In the server's own spelling once that is known.
+    name: Option<String>,
+    is_hidden: bool,
+    pub(super) step: Step,
+    pub(super) rule: Option<Arc<str>>,
+    pub(super) would_have: Option<&'static str>,
+    pub(super) grant: Grant,
+}
+
+impl AuditEntry {
+    pub(super) fn of(request: &Request, viewer: &Viewer) -> Self {
+        Self {
+            principal: viewer.principal.clone(),
+            request: request.clone(),
+            server: None,
+            entry: None,
+            name: completed(request),
+            is_hidden: false,
+            step: Step::Limit,
+            rule: None,
+            would_have: None,
+            grant: Grant::default(),
+        }
+    }
+
+    pub(super) fn set_route(&mut self, route: &Route) {
+        self.server = Some(route.server().clone());
+        match route.target() {
+            Target::Tool(entry) | Target::Prompt(entry) => self.entry = Some(entry.clone()),
+            Target::Resource(_) => self.name = Some(route.request().name().to_owned()),
+            Target::Completion(_) => self.name = completed(route.request()),
+            Target::Extension => {}
+        }
+    }
+
+    pub(super) fn set_arguments(&mut self, converted: Raw) {
+        self.request.params_mut().insert("arguments", converted);
+    }
+
+    /// Records what an unroutable name really is, though the caller is told that it doesn't exist.
+    /// Returns a reason for the caller if it is hidden only because their groups aren't known.
+    pub(super) fn explain_hidden(&mut self, catalog: &Catalog, viewer: &Viewer) -> Option<String> {
+        let name = self.request.name();
+        let (list, action) = match self.request.method() {
+            method::CALL_TOOL => (List::Tools, Action::Call),
+            method::GET_PROMPT => (List::Prompts, Action::Get),
+            method::READ_RESOURCE => {
+                (self.server, self.name) = catalog.named_server(name).unzip();
+                return self.explain_denial(Action::Read, viewer);
+            }
+            _ => return None,
+        };
+        let table = catalog.table(list, &self.principal);
+        let row = table.get(name)?;
+        (self.server, self.entry) = (Some(row.server.clone()), Some(row.entry.clone()));
+        self.explain_denial(action, viewer)
+    }
+
+    /// Gives metrics and spans the server and the item.
+    pub(super) fn report_to(&self, watch: &mut Watch<'_>) {
+        if let Some(server) = &self.server {
+            watch.found(server, self.entry.as_ref(), self.request.name());
+        }
+    }
+
+    /// Records whether it is the policy that hides it, and by which rule.
+    fn explain_denial(&mut self, action: Action, viewer: &Viewer) -> Option<String> {
+        let (policy, server) = (viewer.policy()?, self.server.as_ref()?.name());
+        let (principal, name) = (&self.principal, self.own_name());
+        if policy.could_allow(principal, action, server, name) {
+            return None;
+        }
+        let arguments = self.request.arguments();
+        let schema = self.entry.as_ref().and_then(|entry| entry.input_schema.as_ref());
+        let question = Question::new(principal, action, server, name);
+        let decision = policy.decide(&Question { arguments, schema, ..question });
+        let may_be_told = principal.all_groups().is_none()
+            && policy.could_allow(&Principal::new(principal.name(), []), action, server, name);
+        (self.is_hidden, self.rule) = (!may_be_told, decision.rule);
+        match decision.verdict {
+            Verdict::Deny(reason) if may_be_told => Some(reason),
+            _ => None,
+        }
+    }
+
+    pub(super) async fn refused(&self, audit: &Audit, outcome: Outcome, reason: &str) {
+        let reason = if self.is_hidden { "the policy hides it from this caller" } else { reason };
+        audit.refusal(&self.act(), outcome, reason).await;
+    }
+
+    pub(super) fn rate_limited(&self, audit: &Audit, error: &Error) {
+        audit.flood(&self.act(), error.outcome(), "past the rate limit");
+    }
+
+    fn own_name(&self) -> &str {
+        let known = self.entry.as_ref().map(|entry| &*entry.name).or(self.name.as_deref());
+        known.unwrap_or(self.request.name())
+    }
+
+    pub(super) fn act(&self) -> Act<'_> {
+        Act {
+            principal: Some(&self.principal),
+            server: self.server.as_ref().map(|server| server.name()),
+            method: self.request.method(),
+            name: self.own_name(),
+            arguments: match self.request.method() {
+                method::COMPLETE => self.request.params().get("argument"),
+                _ => self.request.arguments(),
+            },
+            secrets: secrets_of(self.request.method(), self.entry.as_ref().map(|it| &it.secrets)),
+            rule: self.rule.as_deref(),
+            approval: self.grant.approval.as_deref(),
+            approvers: &self.grant.approvers,
+            confirmed: self.grant.confirmed,
+            would_have: self.would_have,
+            step: Some(self.step),
+        }
+    }
+}
+
+/// The prompt or the template that a completion is for.
+fn completed(request: &Request) -> Option<String> {
+    let reference =
+        (request.method() == method::COMPLETE).then(|| request.params().object("ref"))??;
+    let is_prompt = reference.text("type").is_some_and(|it| it == "ref/prompt");
+    reference.text(if is_prompt { "name" } else { "uri" }).map(String::from)
+}

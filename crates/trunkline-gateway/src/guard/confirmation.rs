@@ -1,0 +1,62 @@
+//! The elicitation form that the caller's user gets under `@confirm`.
+
+use std::fmt::Write;
+
+use serde_json::json;
+use trunkline::wire::{Raw, Request};
+use trunkline::{Answer, Ask, Error, Outcome, Result};
+use trunkline_redact::escape;
+
+use crate::catalog::{Route, Target};
+use crate::policy::asker;
+
+pub(super) const KEY: &str = "trunkline/confirm";
+/// Nobody reads more, and a yes to arguments that weren't read is no consent.
+const MAX_ARGUMENT_BYTES: usize = 16 << 10;
+
+/// Fails if the user can't be shown the question.
+pub(super) fn about(route: &Route) -> Result<Ask> {
+    let request = route.request();
+    let kind = match route.target() {
+        Target::Tool(_) => "Tool",
+        Target::Prompt(_) => "Prompt",
+        _ => "Resource",
+    };
+    let (server, name) = (Raw::from(route.server().name()), Raw::from(request.name()));
+    let mut message = format!(
+        "Allow this?\nServer: {}\n{kind}: {}",
+        escape::json(server.json()),
+        escape::json(name.json())
+    );
+    if let Some(arguments) = request.arguments() {
+        if arguments.json().len() > MAX_ARGUMENT_BYTES {
+            return Err(cannot_ask(&format!(
+                "its arguments pass the {MAX_ARGUMENT_BYTES} bytes that can be shown"
+            )));
+        }
+        let _ = write!(message, "\nArguments: {}", escape::json(arguments.json()));
+    }
+    let approve = json!({"type": "boolean", "title": "Approve", "description": "Let it run, once"});
+    let ask = Ask::form(
+        &message,
+        json!({"type": "object", "properties": {"approve": approve}, "required": ["approve"]}),
+    );
+    let is_askable = request.capabilities().require([&ask]);
+    is_askable
+        .map_err(|_| cannot_ask("this client can't ask its user (it declares no elicitation)"))?;
+    Ok(asker::mark(ask))
+}
+
+/// `None` if the retry brings no answer that fits the form.
+pub(super) fn answer(request: &Request) -> Result<Option<bool>> {
+    let Some(answer) = request.answers()?.object(KEY).map(Answer::from) else { return Ok(None) };
+    Ok(match answer.text("action").as_deref() {
+        Some("accept") => answer.object("content").and_then(|it| it.get("approve")?.decode().ok()),
+        Some("decline" | "cancel") => Some(false),
+        _ => None,
+    })
+}
+
+fn cannot_ask(reason: &str) -> Error {
+    Error::new(Outcome::Denied, format!("Denied: the user must confirm this call, and {reason}."))
+}

@@ -1,0 +1,84 @@
+//! The policy that a gateway enforces or logs, and what happens when its file is edited.
+
+use std::sync::Arc;
+
+use tokio::sync::watch;
+use trunkline::Result;
+use trunkline::endpoint::Principal;
+use trunkline::wire::Object;
+
+use crate::audit::Audit;
+use crate::catalog::Viewer;
+use crate::config::{Config, PolicyConfig, PolicyMode};
+use crate::policy::{Edit, LivePolicy, Policy};
+use crate::upstream::{Launcher, Servers};
+
+/// Empty for a configuration without a policy.
+#[derive(Clone)]
+pub(crate) struct ActivePolicy(Option<(LivePolicy, PolicyMode)>);
+
+impl ActivePolicy {
+    pub(super) fn load(config: &Config) -> Result<Self> {
+        let start = |it: &PolicyConfig| LivePolicy::start(it).map(|live| (live, it.mode));
+        config.policy.as_ref().map(start).transpose().map(Self)
+    }
+
+    /// What the audit log says of it.
+    pub(crate) fn summary(&self) -> Option<Object> {
+        self.0.as_ref().map(|(live, mode)| summary(live.current().digest(), *mode))
+    }
+
+    pub(crate) fn faults(&self) -> Vec<String> {
+        self.0.as_ref().map(|(live, _)| live.faults()).unwrap_or_default()
+    }
+
+    /// One request is judged by one policy from its first step to its last.
+    pub(crate) fn viewer(&self, principal: &Principal) -> Viewer {
+        Viewer::new(principal.clone(), self.in_mode(PolicyMode::Enforce))
+    }
+
+    pub(super) fn in_mode(&self, mode: PolicyMode) -> Option<Arc<Policy>> {
+        self.0.as_ref().filter(|(_, own)| *own == mode).map(|(live, _)| live.current())
+    }
+
+    /// Audits each edit, tells clients to list again, and reports rules that don't fit the servers,
+    /// until this policy is dropped. `entry_names` has those that don't run here too.
+    pub(crate) fn follow_edits(
+        &self,
+        launcher: &Launcher,
+        servers: watch::Receiver<Servers>,
+        entry_names: Vec<String>,
+        audit: Audit,
+    ) {
+        let Some((policy, mode)) = &self.0 else { return };
+        let checking = policy.monitor(launcher, servers.clone(), entry_names).run();
+        let (mode, mut edits) = (*mode, policy.subscribe());
+        let following = async move {
+            while edits.changed().await.is_ok() {
+                let edit = edits.borrow_and_update().clone();
+                let details = match edit {
+                    Edit::Loaded { digest } => summary(&digest, mode),
+                    Edit::Broken { reason } => {
+                        audit.event("policy_refused", Object::new().with("reason", reason)).await;
+                        continue;
+                    }
+                };
+                servers.borrow().iter().for_each(|server| server.lists.announce_all());
+                audit.event("policy_loaded", details).await;
+            }
+        };
+        let shutdown = launcher.events.shutdown.clone();
+        tokio::spawn(async move {
+            tokio::select! {
+                () = following => {}
+                () = checking => {}
+                () = shutdown.cancelled() => {}
+            }
+        });
+    }
+}
+
+fn summary(digest: &str, mode: PolicyMode) -> Object {
+    let mode = if mode == PolicyMode::Enforce { "enforce" } else { "log" };
+    Object::new().with("digest", digest).with("mode", mode)
+}

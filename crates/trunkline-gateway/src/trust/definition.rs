@@ -1,0 +1,176 @@
+//! One tool, prompt, template or instructions text as a server sent it. Its canonical text, digest,
+//! findings and verdict are computed once and cached.
+
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+use trunkline::KnownSecrets;
+use trunkline::wire::Raw;
+
+use super::app_metadata::without_new_app;
+use super::keep_mode::{self, NewArguments};
+use super::lock_file::{ItemKey, LockFile, Pin};
+use super::previous_versions::PreviousVersion;
+use super::{ItemKind, Verdict, canonical, unordered};
+use crate::scan::{Finding, Inspection, Neighbours, Severity};
+
+#[derive(Debug)]
+pub(crate) struct Definition {
+    pub(crate) key: ItemKey,
+    /// The key as the server wrote it, if that holds a secret.
+    written_key: Option<ItemKey>,
+    pub(crate) raw: Raw,
+    /// Redacted from its pin.
+    secrets: Arc<KnownSecrets>,
+    text: OnceLock<Arc<str>>,
+    digest: OnceLock<String>,
+    without_secrets: OnceLock<Raw>,
+    inspection: OnceLock<Inspection>,
+    /// If it is served in place of a changed definition, the arguments that only that one has.
+    new_arguments: OnceLock<NewArguments>,
+    /// The last verdict, and the generation of the pins that it holds for.
+    pub(crate) verdict: Mutex<Option<(u64, Verdict)>>,
+    pub(crate) follow_progress: Mutex<FollowProgress>,
+}
+
+/// How far the mode `follow` has got with a definition.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum FollowProgress {
+    NotYet,
+    Audited,
+    /// It is never written again. Two gateways that are told different things would otherwise
+    /// overwrite each other's pins without end.
+    Written,
+}
+
+impl Definition {
+    pub(crate) fn new(
+        kind: ItemKind,
+        name: &str,
+        raw: Raw,
+        secrets: Arc<KnownSecrets>,
+    ) -> Arc<Self> {
+        let shown = secrets.hide(name).into_owned();
+        Arc::new(Self {
+            written_key: (shown != name).then(|| (kind, name.to_owned())),
+            key: (kind, shown),
+            raw,
+            secrets,
+            text: OnceLock::new(),
+            digest: OnceLock::new(),
+            without_secrets: OnceLock::new(),
+            inspection: OnceLock::new(),
+            new_arguments: OnceLock::new(),
+            verdict: Mutex::new(None),
+            follow_progress: Mutex::new(FollowProgress::NotYet),
+        })
+    }
+
+    pub(crate) fn instructions(text: Raw, secrets: Arc<KnownSecrets>) -> Arc<Self> {
+        Self::new(ItemKind::Instructions, super::lock_file::INSTRUCTIONS, text, secrets)
+    }
+
+    /// Its canonical text, as a pin would hold it.
+    pub(crate) fn text(&self) -> &Arc<str> {
+        self.text.get_or_init(|| canonical::text_without(&self.raw, &self.secrets).into())
+    }
+
+    /// The definition, byte for byte unless it holds a secret.
+    pub(crate) fn without_secrets(&self) -> &Raw {
+        self.without_secrets.get_or_init(|| match self.text_with_secrets() {
+            Some(_) => Raw::parse(self.text()).unwrap_or_else(|_| Raw::from(&**self.text())),
+            None => self.raw.clone(),
+        })
+    }
+
+    /// The pin that matches this exact definition.
+    pub(crate) fn own_pin<'a>(&self, lock: &'a LockFile, server: &str) -> Option<&'a Pin> {
+        let mut pins = self.keys().filter_map(|key| lock.pin(server, key));
+        pins.find(|pin| {
+            pin.text == *self.text() || self.has_digest(&unordered::digest(self.key.0, &pin.text))
+        })
+    }
+
+    pub(crate) fn previous_version<'a>(
+        &self,
+        lock: &'a LockFile,
+        server: &str,
+    ) -> Option<&'a PreviousVersion> {
+        let mut all = lock.previous.get(server)?.iter();
+        all.find(|it| self.keys().any(|key| *key == it.key) && self.has_digest(&it.digest))
+    }
+
+    /// A pin that version 0.1.0 wrote has the secrets in it.
+    fn has_digest(&self, digest: &str) -> bool {
+        self.digest() == digest
+            || self
+                .text_with_secrets()
+                .is_some_and(|it| unordered::digest(self.key.0, &it) == digest)
+    }
+
+    /// `None` if it holds no secret.
+    fn text_with_secrets(&self) -> Option<String> {
+        Some(canonical::text(&self.raw)).filter(|text| **text != **self.text())
+    }
+
+    /// This definition with the pinned text put back, for the mode `keep`.
+    pub(crate) fn restored(&self, pin: &Pin) -> Option<Arc<Self>> {
+        let (kind, name) = self.written_key.as_ref().unwrap_or(&self.key);
+        let pinned = Raw::parse(&pin.text).ok()?;
+        let offered = without_new_app(&self.raw, &pinned);
+        let offered = offered.as_ref().unwrap_or(&self.raw);
+        let (definition, new_arguments) = keep_mode::restore(*kind, offered, &pinned);
+        let restored = Self::new(*kind, name, definition, self.secrets.clone());
+        new_arguments.map(|new| restored.new_arguments.get_or_init(|| new));
+        Some(restored)
+    }
+
+    /// Whether it differs from its pin only by having gained the metadata of MCP Apps.
+    pub(crate) fn only_adds_app(&self, lock: &LockFile, server: &str) -> bool {
+        let (kind, name) = self.written_key.as_ref().unwrap_or(&self.key);
+        let pin = self.keys().find_map(|key| Raw::parse(&lock.pin(server, key)?.text).ok());
+        let rest = pin.and_then(|pin| without_new_app(&self.raw, &pin));
+        let rest = rest.map(|rest| Self::new(*kind, name, rest, self.secrets.clone()));
+        rest.is_some_and(|rest| rest.own_pin(lock, server).is_some())
+    }
+
+    /// Whether a call uses an argument that its server has added since the pin.
+    pub(crate) fn has_new_argument(&self, arguments: Option<&Raw>) -> bool {
+        self.new_arguments.get().zip(arguments).is_some_and(|(new, it)| new.are_in(it))
+    }
+
+    pub(crate) fn keys(&self) -> impl Iterator<Item = &ItemKey> {
+        std::iter::once(&self.key).chain(&self.written_key)
+    }
+
+    pub(crate) fn digest(&self) -> &str {
+        self.digest.get_or_init(|| unordered::digest(self.key.0, self.text()))
+    }
+
+    /// Whether it is flagged whatever the other servers offer.
+    pub(crate) fn has_high_finding(&self) -> bool {
+        self.inspection().findings().iter().any(|finding| finding.severity == Severity::High)
+    }
+
+    /// The most severe first.
+    pub(crate) fn findings(&self, server: &str, neighbours: &Neighbours) -> Vec<Finding> {
+        let mut findings = self.inspection().findings().to_vec();
+        let name = if self.key.0 == ItemKind::Instructions { "" } else { &self.key.1 };
+        findings.extend(neighbours.shadowing(server, name, self.inspection()));
+        findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
+        findings
+    }
+
+    fn inspection(&self) -> &Inspection {
+        self.inspection.get_or_init(|| Inspection::of(&canonical::to_value(&self.raw)))
+    }
+}
+
+/// The rules of the high findings, sorted.
+pub(crate) fn high_rules(findings: &[Finding]) -> Vec<String> {
+    let high = findings.iter().filter(|finding| finding.severity == Severity::High);
+    let mut rules: Vec<_> = high.map(|finding| finding.rule.to_string()).collect();
+    rules.sort();
+    rules.dedup();
+    rules
+}

@@ -1,0 +1,146 @@
+//! Failover: trying one instance after another, without ever running a call twice.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+use trunkline::{Error, Outcome, Result};
+
+use super::{Chosen, Instances, Placement};
+
+/// How many calls in a row must fail at an instance before it is ejected.
+const MAX_CONSECUTIVE_FAILURES: u32 = 3;
+/// How long it then stays ejected at least, since its probes may pass while its calls fail.
+const EJECTION_TIME: Duration = Duration::from_secs(10);
+/// A call that is cancelled this late counts as a failure: many clients time out before we do.
+const ABANDONED_CALL_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Whether a request that may have reached one instance can go to another.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Retry {
+    Never,
+    /// For a request that only reads.
+    Once,
+}
+
+/// One call at one instance. Dropping it updates that instance's load and failures.
+struct CallInFlight<'a> {
+    server: &'a Instances,
+    instance: usize,
+    since: Instant,
+    /// `None` until the instance has answered or failed.
+    has_failed: Option<bool>,
+}
+
+impl Instances {
+    /// Makes a request of one instance after another, until one takes it.
+    pub(in crate::upstream) async fn with_failover<T, F: Future<Output = Result<T>>>(
+        &self,
+        placement: Placement<'_>,
+        mut retry: Retry,
+        mut attempt: impl FnMut(Chosen) -> F,
+    ) -> Result<T> {
+        let (mut tried, mut unsent, mut lost) = (Vec::new(), None, None);
+        while let Some(chosen) = self.choose(placement, &tried) {
+            let instance = chosen.instance;
+            let call = placement.is_a_call().then(|| CallInFlight::begin(self, instance));
+            let result = attempt(chosen).await;
+            if let Some(mut call) = call {
+                call.has_failed = Some(result.as_ref().is_err_and(is_unanswered));
+            }
+            let Err(error) = result else { return result };
+            tried.push(instance);
+            if was_not_run(&error) {
+                self.eject(instance, Duration::ZERO, &error);
+                unsent = Some(error);
+                continue;
+            }
+            if error.code().is_none() && matches!(error.outcome(), Outcome::Http | Outcome::Auth) {
+                self.request_probe(instance);
+            }
+            if !is_unanswered(&error) || retry == Retry::Never {
+                return Err(self.for_callers(&error));
+            }
+            (retry, lost) = (Retry::Never, Some(error));
+        }
+        Err(match (lost.or(unsent), placement) {
+            (Some(error), _) => self.for_callers(&error),
+            (None, Placement::Parked(_)) => self.lost_parked_call_error(),
+            (None, _) => self.down_error(),
+        })
+    }
+
+    /// [`Instances::with_failover`] that also waits briefly for a server that is restarting.
+    pub(super) async fn with_failover_across_restart<T, F: Future<Output = Result<T>>>(
+        &self,
+        placement: Placement<'_>,
+        retry: Retry,
+        mut attempt: impl FnMut(Chosen) -> F,
+    ) -> Result<T> {
+        self.settled().await;
+        let mut first_refused = None;
+        loop {
+            let result = self.with_failover(placement, retry, &mut attempt).await;
+            let may_wait = result.as_ref().is_err_and(was_not_run)
+                && self.config.is_at_an_address()
+                && !matches!(placement, Placement::Parked(_));
+            if !may_wait
+                || !self.recovers_soon(*first_refused.get_or_insert_with(Instant::now)).await
+            {
+                return result;
+            }
+        }
+    }
+
+    fn choose(&self, placement: Placement<'_>, tried: &[usize]) -> Option<Chosen> {
+        let health = self.health.borrow();
+        self.balancer.lock().choose(&health.instances, placement, tried)
+    }
+}
+
+/// Whether the server said that it is stopping or overloaded, and ran nothing. A bare 503 may be a
+/// proxy's, after the request went through.
+pub(super) fn is_unavailable(error: &Error) -> bool {
+    error.outcome() == Outcome::Transport && error.http_status() == Some(503)
+}
+
+/// With a code and another status, `transport` is the server's own answer about a hop further on.
+fn was_not_run(error: &Error) -> bool {
+    is_unavailable(error) || (error.outcome() == Outcome::Transport && error.code().is_none())
+}
+
+/// Whether it is certain that nothing ran: the server wasn't reached, wouldn't take the gateway's
+/// credential, or has no room for another session.
+pub(super) fn was_refused(error: &Error) -> bool {
+    was_not_run(error)
+        || (error.code().is_none() && matches!(error.outcome(), Outcome::Auth | Outcome::Denied))
+}
+
+fn is_unanswered(error: &Error) -> bool {
+    error.code().is_none() && matches!(error.outcome(), Outcome::OutcomeUnknown | Outcome::Http)
+}
+
+impl<'a> CallInFlight<'a> {
+    fn begin(server: &'a Instances, instance: usize) -> Self {
+        Self { server, instance, since: Instant::now(), has_failed: None }
+    }
+}
+
+impl Drop for CallInFlight<'_> {
+    fn drop(&mut self) {
+        let has_failed = self
+            .has_failed
+            .or_else(|| (self.since.elapsed() >= ABANDONED_CALL_TIMEOUT).then_some(true));
+        let mut balancer = self.server.balancer.lock();
+        let Some(load) = balancer.loads.get_mut(self.instance) else { return };
+        load.calls -= 1;
+        let Some(has_failed) = has_failed else { return };
+        let failures = if has_failed { load.failures.saturating_add(1) } else { 0 };
+        load.failures = failures;
+        drop(balancer);
+        if failures >= MAX_CONSECUTIVE_FAILURES {
+            let (name, outcome) = (self.server.name(), Outcome::OutcomeUnknown);
+            let reason = format!("server {name:?} left {failures} calls in a row unanswered");
+            self.server.eject(self.instance, EJECTION_TIME, &Error::new(outcome, reason));
+        }
+    }
+}

@@ -1,0 +1,298 @@
+//! Fetching a list again when its cached copy is too old or invalid.
+//!
+//! A fetch runs in a task of its own, so all who need it share it, and none who gives up cancels it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::{join, join_all};
+use tokio::time::{Instant, timeout, timeout_at};
+use trunkline::client::{Connection, Listing};
+use trunkline::endpoint::{Caller, Principal};
+use trunkline::model::List;
+use trunkline::{Error, Outcome, Result};
+
+use super::cache::{Audience, ListCache};
+use super::{Inventory, Lists, PIN_CHECK_INTERVAL};
+use crate::trust::ItemKind;
+use crate::upstream::instances::{Chosen, Placement, Retry};
+
+/// How long one server's fetch may delay a list that has other servers in it.
+const QUICK_FETCH_TIMEOUT: Duration = Duration::from_secs(3);
+
+static LOCAL: Principal = Principal::local();
+
+/// When a cached copy is fetched again.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Refresh {
+    /// When it is past its TTL.
+    IfExpired,
+    /// The same, but nobody waits for a slow fetch, which announces what it finds.
+    IfExpiredAndQuick,
+    /// Unless it was fetched a moment ago. For a name that is missing from it.
+    Now,
+    /// The same for the gateway's own check of the pins, which covers every session's copy.
+    PinCheck,
+}
+
+impl Lists {
+    /// Whether a call may be routed by the cached copy. An expired one will do, and is fetched again
+    /// in the background. One that the server has invalidated won't.
+    pub(crate) fn can_route(self: &Arc<Self>, list: List, principal: &Principal) -> bool {
+        let (cache, audience) = self.cache_for(list, principal);
+        let (epoch, now) = (cache.epoch_of(list, &audience), Instant::now());
+        let Some(copy) = cache.copy(&audience).filter(|copy| copy.is_from(epoch)) else {
+            return false;
+        };
+        let is_due =
+            copy.fetching_since.is_none() && !copy.satisfies(Refresh::IfExpired, epoch, now);
+        drop(cache);
+        if is_due {
+            self.fetch_if_needed(list, &audience, Refresh::PinCheck, epoch, now);
+        }
+        true
+    }
+
+    /// Waits until `principal`'s copy is as new as needed, or the attempt to get one has failed.
+    pub(crate) async fn refresh(
+        self: &Arc<Self>,
+        list: List,
+        principal: &Principal,
+        refresh: Refresh,
+    ) {
+        let own = self.refresh_copy(list, || self.cache_for(list, principal).1, refresh);
+        if refresh != Refresh::PinCheck {
+            return own.await;
+        }
+        let sessions = self.cache(list).borrow().sessions();
+        let sessions = sessions.into_iter().map(|(session, _)| {
+            self.refresh_copy(list, move || Audience::Session(session.clone()), refresh)
+        });
+        join(own, join_all(sessions)).await;
+    }
+
+    /// The audience is looked up again after each fetch, which may show that the list is private.
+    async fn refresh_copy(
+        self: &Arc<Self>,
+        list: List,
+        audience: impl Fn() -> Audience,
+        refresh: Refresh,
+    ) {
+        let mut cache = self.cache(list).subscribe();
+        let (first, now) = (audience(), Instant::now());
+        let (common_epoch, own_epoch) = {
+            let cache = cache.borrow();
+            (cache.epoch, cache.epoch_of(list, &first))
+        };
+        loop {
+            let (audience, epoch) = match first {
+                Audience::Session(_) => (first.clone(), own_epoch),
+                _ => (audience(), common_epoch),
+            };
+            if cache
+                .borrow_and_update()
+                .copy(&audience)
+                .is_some_and(|it| it.satisfies(refresh, epoch, now))
+            {
+                return;
+            }
+            let Some(since) = self.fetch_if_needed(list, &audience, refresh, epoch, now) else {
+                return;
+            };
+            if refresh != Refresh::IfExpiredAndQuick {
+                let _never_closed = cache.changed().await;
+            } else if timeout_at(since + QUICK_FETCH_TIMEOUT, cache.changed()).await.is_err() {
+                return;
+            }
+        }
+    }
+
+    pub(in crate::upstream) fn invalidate(&self, list: List) {
+        self.cache(list).send_modify(|cache| cache.epoch += 1);
+    }
+
+    /// Expires everyone's copy. Calls may still be routed by it.
+    pub(super) fn expire(&self, list: List) {
+        self.cache(list).send_modify(|cache| {
+            cache
+                .common
+                .last_fetch
+                .iter_mut()
+                .for_each(|it| it.ttl_override = Some(Duration::ZERO));
+        });
+    }
+
+    /// After a time without a subscription: fetches the lists in use, and announces what differs.
+    pub(in crate::upstream) fn refetch_all(self: &Arc<Self>) {
+        for list in List::ALL.into_iter().filter(|list| self.cached(*list, &LOCAL).is_some()) {
+            self.cache(list).send_modify(ListCache::forget_fetches);
+            let (audience, sessions) = {
+                let (cache, audience) = self.cache_for(list, &LOCAL);
+                (audience, cache.sessions())
+            };
+            self.fetch_if_needed(list, &audience, Refresh::PinCheck, 0, Instant::now());
+            // What only one session lists may just have been approved.
+            for (session, _) in sessions.into_iter().filter(|(_, differs)| *differs) {
+                self.announce_in_session(session.id(), list.change());
+            }
+        }
+    }
+
+    /// Fetches over a connection that isn't offered to callers yet.
+    pub(in crate::upstream) async fn fetch_over(&self, list: List, connection: &Connection) {
+        let epoch = self.cache(list).borrow().epoch;
+        let limit = self.instances.config.startup_timeout;
+        let listing = timeout(limit, fetch(connection.clone(), list, &LOCAL, true)).await;
+        let listing = listing.unwrap_or_else(|_| {
+            let (name, method) = (&self.instances.config.name, list.method());
+            let message =
+                format!("server {name:?} didn't answer {method} in {limit:?} (startup_timeout)");
+            Err(Error::new(Outcome::OutcomeUnknown, message))
+        });
+        let listing = listing.map_err(|error| self.instances.for_callers(&error));
+        self.store_or_keep(list, &Audience::Everyone, epoch, listing);
+    }
+
+    /// Returns when the fetch for this audience began, or `None` if none is needed.
+    fn fetch_if_needed(
+        self: &Arc<Self>,
+        list: List,
+        audience: &Audience,
+        refresh: Refresh,
+        epoch: u64,
+        now: Instant,
+    ) -> Option<Instant> {
+        let (mut since, mut begun) = (None, None);
+        self.cache(list).send_if_modified(|cache| {
+            let current_epoch = cache.epoch_of(list, audience);
+            let copy = cache.copy_mut(audience);
+            if !copy.satisfies(refresh, epoch, now) {
+                begun = copy.fetching_since.is_none().then_some(current_epoch);
+                since = Some(*copy.fetching_since.get_or_insert_with(Instant::now));
+            }
+            false
+        });
+        if let Some(epoch) = begun {
+            self.instances.settings.runtime.spawn(self.clone().fetch_for(
+                list,
+                audience.clone(),
+                epoch,
+                refresh,
+            ));
+        }
+        since
+    }
+
+    async fn fetch_for(
+        self: Arc<Self>,
+        list: List,
+        audience: Audience,
+        epoch: u64,
+        refresh: Refresh,
+    ) {
+        let since = Instant::now();
+        let listing = match &audience {
+            Audience::Session(_) if self.instances.offers(list) == Some(false) => {
+                Ok(Some(Listing::default()))
+            }
+            Audience::Session(session) => session
+                .list(list)
+                .await
+                .map(Some)
+                .map_err(|error| self.instances.for_callers(&error)),
+            Audience::Everyone | Audience::User(_) => {
+                let user = if let Audience::User(user) = &audience { user } else { &LOCAL };
+                // No process is started unless a caller waits for the list.
+                let fetch = |chosen: Chosen| {
+                    fetch(chosen.connection, list, user, refresh != Refresh::PinCheck)
+                };
+                self.instances.with_failover(Placement::First, Retry::Once, fetch).await
+            }
+        };
+        let was_expected = {
+            let cache = self.cache(list).borrow();
+            let copy = cache.copy(&audience);
+            // Either nobody has seen the list yet, or everyone has been told that it changed.
+            copy.is_none_or(|copy| match &copy.last_fetch {
+                Some(last_fetch) => last_fetch.epoch < epoch,
+                None => copy.inventory.is_none(),
+            })
+        };
+        let has_changed = self.store_or_keep(list, &audience, epoch, listing);
+        self.cache(list).send_modify(|cache| cache.copy_mut(&audience).fetching_since = None);
+        if has_changed && (!was_expected || since.elapsed() >= QUICK_FETCH_TIMEOUT) {
+            match audience {
+                Audience::Session(session) => self.session_changed(session.id(), list.change()),
+                _ => self.announce(list.change()),
+            }
+        }
+    }
+
+    /// There is no listing when callers hold all of the server's sessions.
+    fn store_or_keep(
+        &self,
+        list: List,
+        audience: &Audience,
+        epoch: u64,
+        listing: Result<Option<Listing>>,
+    ) -> bool {
+        let Some(listing) = listing.transpose() else {
+            self.cache(list).send_modify(|cache| cache.extend(audience, epoch));
+            return false;
+        };
+        self.store(list, audience, epoch, listing)
+    }
+
+    /// Returns whether the audience's items have changed.
+    fn store(&self, list: List, audience: &Audience, epoch: u64, listing: Result<Listing>) -> bool {
+        let before = self.cache(list).borrow().copy(audience).cloned().unwrap_or_default();
+        let (own, newest) = (before.inventory, self.cache(list).borrow().newest.clone());
+        let found = listing.map(|mut listing| {
+            // A long TTL must not postpone the next check of the pins, in any principal's copy.
+            if self.is_pinned && ItemKind::of(list).is_some() {
+                listing.freshness.iter_mut().for_each(|it| it.ttl = it.ttl.min(PIN_CHECK_INTERVAL));
+            }
+            let read = own.clone().or(newest.clone()).or_else(|| self.startup_list(list, &LOCAL));
+            let inventory = Inventory::new(list, listing.items, read.as_deref(), self);
+            let known = own.iter().chain(&newest).find(|known| known.has_same_items(&inventory));
+            (known.cloned().unwrap_or_else(|| Arc::new(inventory)), listing.freshness)
+        });
+        let has_changed = found.as_ref().is_ok_and(|(inventory, _)| match &own {
+            Some(own) => !Arc::ptr_eq(own, inventory),
+            None => !inventory.entries.is_empty(),
+        });
+        if let Err(error) = &found
+            && before.last_fetch.is_none_or(|it| it.failure.is_none())
+            && error.outcome() != Outcome::Transport
+        {
+            let error = self.instances.redact(error);
+            tracing::warn!(
+                "server {:?} failed {}: {error}",
+                &self.instances.config.name,
+                list.method()
+            );
+        }
+        if let (Ok((inventory, _)), Audience::Everyone, Some(_)) =
+            (&found, audience, ItemKind::of(list))
+        {
+            self.first_lists.lock()[list as usize].get_or_insert_with(|| inventory.clone());
+        }
+        self.cache(list).send_modify(|cache| cache.store(audience, epoch, found));
+        if has_changed {
+            self.events.status.send_replace(());
+        }
+        has_changed
+    }
+}
+
+async fn fetch(
+    connection: Connection,
+    list: List,
+    user: &Principal,
+    may_open: bool,
+) -> Result<Option<Listing>> {
+    if !connection.discovery().offers(list) {
+        return Ok(Some(Listing::default()));
+    }
+    connection.list_unused(list, &Caller::new(user.clone()), may_open).await
+}

@@ -1,0 +1,163 @@
+//! One list of one server, as the gateway offers it: filtered, checked and immutable.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, OnceLock};
+
+use serde_json::json;
+use trunkline::model::{AppMeta, List, Tool};
+use trunkline::schema::{LenientSchema, MirroredArguments};
+use trunkline::wire::{Object, Raw, keys};
+use trunkline::{KnownSecrets, Limits};
+use trunkline_redact::{SecretSchema, escape};
+
+use super::Lists;
+use crate::config::ServerConfig;
+use crate::trust::{Definition, ItemKind, input_schema, prompt_properties};
+use crate::upstream::redaction;
+
+/// How many faults of single items are reported for one list.
+const MAX_FAULTS: usize = 10;
+/// The keys of a definition that the gateway reads, and so must be unambiguous.
+const DEFINITION_KEYS: [&str; 6] =
+    ["name", "uri", "uriTemplate", "inputSchema", "arguments", "_meta"];
+
+#[derive(Debug, Default)]
+pub(crate) struct Inventory {
+    /// In the server's order.
+    pub(crate) entries: Vec<Arc<ListEntry>>,
+    /// The tools that the configuration leaves out.
+    pub(crate) hidden: HashSet<String>,
+    /// Why items were left out or aren't checked in full, for the operator.
+    pub(crate) faults: Vec<String>,
+}
+
+/// A tool, prompt, resource or template.
+#[derive(Debug)]
+pub(crate) struct ListEntry {
+    /// The server's own name or URI for it.
+    pub(crate) name: String,
+    /// Byte for byte as the server listed it.
+    pub(crate) raw: Raw,
+    /// As clients get it, once the catalog has listed it.
+    pub(crate) listed: OnceLock<Raw>,
+    pub(crate) mirrored: MirroredArguments,
+    /// The arguments that a tool or a prompt declares.
+    pub(crate) input_schema: Option<Raw>,
+    /// The schema that mends and validates them, unless `validate` is off.
+    pub(crate) schema: Option<LenientSchema>,
+    /// Which of a tool's arguments the audit log leaves out.
+    pub(crate) secrets: SecretSchema,
+    /// A tool's page, and who may call it.
+    pub(crate) app: AppMeta,
+    /// What is compared with its pin. A resource has none.
+    pub(crate) definition: Option<Arc<Definition>>,
+}
+
+impl Inventory {
+    /// Leaves out the items that can't be offered. An item that is unchanged from `known` isn't
+    /// parsed or compiled again.
+    pub(in crate::upstream) fn new(
+        list: List,
+        items: Vec<Raw>,
+        known: Option<&Self>,
+        lists: &Lists,
+    ) -> Self {
+        let (mut inventory, mut names, config) =
+            (Self::default(), HashSet::new(), &lists.instances.config);
+        let known = known.into_iter().flat_map(|known| &known.entries);
+        let known: HashMap<_, _> = known.map(|entry| (entry.raw.json(), entry)).collect();
+        let unpinned = redaction::unpinned(config);
+        for (index, raw) in items.into_iter().enumerate() {
+            let entry = match known.get(raw.json()) {
+                Some(entry) => Ok(Arc::clone(entry)),
+                None => {
+                    ListEntry::read(list, raw, config, &unpinned, &lists.instances.settings.limits)
+                        .map(Arc::new)
+                }
+            };
+            let left_out =
+                |why| format!("item {} of its {} is left out: {why}", index + 1, list.key());
+            let fault = match entry {
+                Ok(entry) if list == List::Tools && !config.offers_tool(&entry.name) => {
+                    inventory.hidden.insert(entry.name.clone());
+                    continue;
+                }
+                Ok(entry) if names.insert(entry.name.clone()) => {
+                    inventory.entries.push(entry.clone());
+                    let Some(faults) = entry.schema.as_ref().and_then(LenientSchema::faults) else {
+                        continue;
+                    };
+                    format!(
+                        "{:?} is served, and checked without what is unusable in its schema: {}",
+                        entry.name,
+                        escape::line(faults)
+                    )
+                }
+                Ok(entry) => left_out(format!("{:?} is listed twice", entry.name)),
+                Err(fault) => left_out(fault),
+            };
+            if inventory.faults.len() < MAX_FAULTS {
+                inventory.faults.push(fault);
+            }
+        }
+        inventory
+    }
+
+    pub(crate) fn definitions(&self) -> impl Iterator<Item = &Arc<Definition>> {
+        self.entries.iter().filter_map(|entry| entry.definition.as_ref())
+    }
+
+    /// Order is ignored, since some servers list from a hash map.
+    pub(super) fn has_same_items(&self, other: &Self) -> bool {
+        fn by_name(inventory: &Inventory) -> HashMap<&str, &Raw> {
+            inventory.entries.iter().map(|entry| (&*entry.name, &entry.raw)).collect()
+        }
+        self.hidden == other.hidden && by_name(self) == by_name(other)
+    }
+}
+
+impl ListEntry {
+    pub(in crate::upstream) fn read(
+        list: List,
+        raw: Raw,
+        config: &ServerConfig,
+        unpinned: &Arc<KnownSecrets>,
+        limits: &Limits,
+    ) -> Result<Self, String> {
+        let (members, key) = (raw.object().unwrap_or_default(), list.identifier());
+        let name = members.text(key).filter(|name| !name.is_empty());
+        let name = name.ok_or_else(|| format!("it has no {key}"))?.into_owned();
+        keys::check(members.iter().map(|(key, _)| key), &DEFINITION_KEYS)
+            .map_err(|why| format!("{name:?} is ambiguous. {why}"))?;
+        let app = match list {
+            List::Tools => Tool::from(members.clone()).app_meta(),
+            _ => AppMeta::default(),
+        };
+        let input_schema = input_schema(list, &members);
+        let checked = match list {
+            List::Prompts => required_arguments(&members),
+            _ => members.get("inputSchema").and(input_schema.clone()),
+        };
+        let checked = checked.filter(|_| config.validate);
+        let schema = checked.map(|it| LenientSchema::for_arguments(&it, limits));
+        let mirrored = match list {
+            List::Tools => MirroredArguments::of(&Tool::from(members))
+                .map_err(|error| format!("{name:?} has an {}", error.message()))?,
+            _ => MirroredArguments::default(),
+        };
+        let definition = ItemKind::of(list)
+            .map(|kind| Definition::new(kind, &name, raw.clone(), unpinned.clone()));
+        let secrets = input_schema.as_ref().map(SecretSchema::of).unwrap_or_default();
+        let listed = OnceLock::new();
+        Ok(Self { name, raw, listed, mirrored, input_schema, schema, secrets, app, definition })
+    }
+}
+
+/// Servers take a number for a prompt's argument too, so only its presence is checked.
+fn required_arguments(prompt: &Object) -> Option<Raw> {
+    let not_null = json!({ "type": ["string", "number", "boolean", "array", "object"] }).into();
+    let required = prompt_properties(prompt, |argument| argument.is_true("required"), &not_null);
+    let names = Raw::from_iter(required.iter().map(|(name, _)| name));
+    (!required.is_empty())
+        .then(|| Object::new().with("required", names).with("properties", required).into())
+}

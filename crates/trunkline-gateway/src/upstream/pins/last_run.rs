@@ -1,0 +1,238 @@
+//! What a server listed when a gateway last ran it under the same entry, kept in the state directory.
+//!
+//! It only saves a wait and ends an upgrade. What it lists is judged by the pins like any list, and
+//! without the file the server is waited for.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+use std::{fs, io};
+
+use serde::{Deserialize, Serialize};
+use trunkline::AskKind;
+use trunkline::model::List;
+use trunkline::wire::Raw;
+
+use super::ServerPins;
+use crate::config::{ServerConfig, Transport};
+use crate::trust::atomic_file::{self, FileLock};
+use crate::trust::{Definition, ItemKind, Pins, Snapshot, canonical, state_file_name};
+use crate::upstream::lists::StartupLists;
+use crate::upstream::{Inventory, Lists, redaction};
+
+const VERSION: u32 = 1;
+/// Each edit of an entry leaves a file behind.
+const MAX_FILES: usize = 2000;
+/// How long old instances may still turn up behind an address that has shown the new version.
+const ROLLOUT_TIME: Duration = Duration::from_secs(24 * 3600);
+
+pub(super) struct LastRun {
+    path: PathBuf,
+    /// The path of the copy for other projects, if the entry depends on the folder that the gateway starts in.
+    any_project: Option<PathBuf>,
+    record: Record,
+    /// The generation of the pins that `record.pins` was last compared with.
+    generation: Option<u64>,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+struct Record {
+    version: u32,
+    /// A digest of the server's pins at the time. Under others, its lists may well be out of date.
+    pins: String,
+    lists: BTreeMap<String, StoredList>,
+    instructions: Option<Raw>,
+    /// It was still starting when a first list stopped waiting.
+    was_too_slow: bool,
+    /// Since when it has shown the new version, by [upgrade](super::lock_file::Lock::upgrade).
+    upgraded: BTreeMap<String, SystemTime>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct StoredList {
+    items: Vec<Raw>,
+    /// It was the gateway's own copy, and others may get another.
+    is_private: bool,
+}
+
+impl LastRun {
+    pub(super) fn read(state: &Path, pins: &Pins, server: &ServerConfig) -> Self {
+        let directory = state.join("listed").join(state_file_name(&pins.path));
+        let [path, any_project] =
+            entry_digests(server).map(|digest| directory.join(digest + ".json"));
+        let any_project = Some(any_project).filter(|it| *it != path);
+        let read = |path: &PathBuf| {
+            let record: Record = serde_json::from_slice(&atomic_file::read(path).ok()??).ok()?;
+            (record.version == VERSION).then_some(record)
+        };
+        let pinned = pins.current().lock.digest_of(&server.name);
+        let is_current = |record: &Record| Some(&record.pins) == pinned.as_ref();
+        let mut record = read(&path).unwrap_or_default();
+        if !is_current(&record) {
+            // Only its lists: another project may well have another version installed.
+            let other = any_project.as_ref().and_then(read).filter(is_current).unwrap_or_default();
+            let was_too_slow = record.was_too_slow || other.was_too_slow;
+            record = Record { upgraded: record.upgraded, was_too_slow, ..other };
+        }
+        let last_run = Self { path, any_project, record, generation: None };
+        pins.finish_upgrades(last_run.finished_upgrades(server));
+        last_run
+    }
+
+    pub(super) fn startup_lists(&self, lists: &Lists) -> StartupLists {
+        let record = Some(&self.record).filter(|_| lists.instances.settings.lists_from_pins);
+        let list = |list: List| {
+            let stored = record?.lists.get(list.key())?;
+            let inventory = Inventory::new(list, stored.items.clone(), None, lists);
+            Some((Arc::new(inventory), stored.is_private))
+        };
+        let secrets = || redaction::unpinned(&lists.instances.config);
+        let instructions = record.and_then(|it| it.instructions.clone());
+        StartupLists {
+            lists: List::ALL.map(list),
+            instructions: instructions.map(|text| Definition::instructions(text, secrets())),
+            was_too_slow: self.record.was_too_slow,
+        }
+    }
+
+    /// Records what the server lists now. It blocks.
+    pub(super) fn update(&mut self, pins: &Pins, server: &ServerPins) -> io::Result<()> {
+        if server.config.is_at_an_address() {
+            pins.finish_upgrades(self.finished_upgrades(&server.config));
+        } else if server
+            .own_definitions()
+            .iter()
+            .any(|it| server.verdict(it).is_some_and(|it| it.is_previous))
+        {
+            // The next start won't be this version, and another gateway may have noted which it is.
+            return Ok(());
+        }
+        let (snapshot, mut record) = (pins.current(), self.record.clone());
+        if let Some(was_too_slow) = server.lists.was_too_slow() {
+            record.was_too_slow = was_too_slow;
+        }
+        if server.instances.first_ready().is_some() {
+            if self.generation.replace(snapshot.generation) != Some(snapshot.generation) {
+                record.pins = snapshot.lock.digest_of(server.name()).unwrap_or_default();
+            }
+            let lists =
+                List::ALL.map(|list| Some((list.key().into(), listed(&snapshot, server, list)?)));
+            record.lists.extend(lists.into_iter().flatten());
+            record.instructions =
+                server.instructions.load_full().map(|it| it.without_secrets().clone());
+            record.upgraded = self.upgrades(&snapshot, server);
+        }
+        if record == self.record {
+            return Ok(());
+        }
+        let is_new = std::mem::replace(&mut record.version, VERSION) != VERSION;
+        self.record = record;
+        let text = serde_json::to_string(&self.record)?;
+        for path in self.any_project.iter().chain([&self.path]) {
+            FileLock::take(path)?.write(&text)?;
+        }
+        if is_new {
+            self.remove_oldest_files();
+        }
+        Ok(())
+    }
+
+    /// The upgrades whose new version the server shows. A process keeps the version that it started with.
+    fn upgrades(&self, snapshot: &Snapshot, server: &ServerPins) -> BTreeMap<String, SystemTime> {
+        let (lock, name) = (&snapshot.lock, server.name());
+        let mut upgrades = BTreeMap::new();
+        for previous in lock.previous.get(name).into_iter().flatten() {
+            let (upgrade, key) = (lock.upgrade(name, previous), &previous.key);
+            let since = self.record.upgraded.get(&upgrade).copied();
+            let is_new = server.running_version(key).is_some_and(|definition| match definition {
+                Some(definition) => definition.own_pin(lock, name).is_some(),
+                None => lock.pin(name, key).is_none(),
+            });
+            let is_over = snapshot.finished_upgrades.contains(&upgrade);
+            if is_new || (since.is_some() && (is_over || !server.config.is_at_an_address())) {
+                upgrades.insert(upgrade, since.unwrap_or_else(SystemTime::now));
+            }
+        }
+        upgrades
+    }
+
+    fn finished_upgrades(&self, server: &ServerConfig) -> Vec<String> {
+        let is_over = |since: &SystemTime| {
+            !server.is_at_an_address() || since.elapsed().is_ok_and(|time| time > ROLLOUT_TIME)
+        };
+        let finished = self.record.upgraded.iter().filter(|(_, since)| is_over(since));
+        finished.map(|(upgrade, _)| upgrade.clone()).collect()
+    }
+
+    fn remove_oldest_files(&self) {
+        let entries = self.path.parent().and_then(|it| fs::read_dir(it).ok()).into_iter().flatten();
+        let mut paths: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
+        let excess = paths.len().saturating_sub(MAX_FILES);
+        if excess > 0 {
+            paths.sort_by_cached_key(|path| path.metadata().and_then(|it| it.modified()).ok());
+            paths.iter().take(excess).for_each(|path| drop(fs::remove_file(path)));
+        }
+    }
+}
+
+/// `None` until it is known. Resources are data, so all that is kept of them is that there are none.
+fn listed(pins: &Snapshot, server: &ServerPins, list: List) -> Option<StoredList> {
+    if server.instances.offers(list) == Some(false) {
+        return Some(StoredList { items: Vec::new(), is_private: false });
+    }
+    ItemKind::of(list)?;
+    let inventory = server.lists.common_copy(list)?;
+    let definitions = inventory.definitions();
+    // A new process won't have what this one gained by its calls.
+    let is_late = server.is_late();
+    let is_lasting = |definition: &&Arc<Definition>| {
+        server.config.is_at_an_address()
+            || !is_late(definition)
+            || pins.lock.pin(server.name(), &definition.key).is_some_and(|pin| !pin.is_late)
+    };
+    let definitions = definitions.filter(is_lasting);
+    let items = definitions.map(|definition| definition.without_secrets().clone()).collect();
+    Some(StoredList { items, is_private: server.lists.is_private(list) })
+}
+
+/// The entry's digest, if the entry depends on the folder that the gateway starts in.
+pub(super) fn project_entry(server: &ServerConfig) -> Option<String> {
+    let Transport::Stdio { args, env, cwd, .. } = &server.transport else { return None };
+    let here = std::env::current_dir().ok()?;
+    let names_here =
+        |text: &String| here.parent().is_some() && text.contains(&*here.to_string_lossy());
+    let is_project = cwd.as_ref().is_none_or(|cwd| *cwd == here)
+        || args.iter().chain(env.values()).any(names_here);
+    is_project.then(|| entry_digest(server))
+}
+
+pub(super) fn entry_digest(server: &ServerConfig) -> String {
+    let [exact, _] = entry_digests(server);
+    exact
+}
+
+/// Digests of all in an entry that can change its lists: one exact, and one that ignores the folder
+/// that the gateway starts in. The same file gets roots only on stdio.
+fn entry_digests(server: &ServerConfig) -> [String; 2] {
+    let here = std::env::current_dir().unwrap_or_default().to_string_lossy().into_owned();
+    let asks: Vec<_> = server.asks.iter().filter(|ask| **ask != AskKind::Roots).collect();
+    let ServerConfig { name, enabled_tools, disabled_tools, oauth, era, shared, apps, .. } = server;
+    let (client, scopes) = (&oauth.client_id, &oauth.scopes);
+    let rest = (name, enabled_tools, disabled_tools, asks, client, scopes, era, shared, apps);
+    let digest = |show: &dyn Fn(&str) -> String| {
+        let transport = match &server.transport {
+            Transport::Stdio { command, args, env, inherit_env, cwd } => {
+                let cwd = cwd.as_ref().map_or(here.as_str().into(), |it| it.to_string_lossy());
+                let args: Vec<_> = args.iter().map(|it| show(it)).collect();
+                let env: Vec<_> = env.iter().map(|(name, value)| (name, show(value))).collect();
+                serde_json::json!([command, args, env, inherit_env, show(&cwd)])
+            }
+            Transport::Http { urls, headers } => serde_json::json!([urls, headers]),
+            Transport::Unusable { .. } => "unusable".into(),
+            Transport::Supplied(_) => "supplied".into(),
+        };
+        canonical::digest(format!("{transport} {rest:?}").as_bytes())
+    };
+    [digest(&str::to_owned), digest(&|text| if text == here { "${cwd}" } else { text }.to_owned())]
+}
