@@ -40,6 +40,7 @@ mod upstream;
 pub use admin::ServerStatus;
 pub use decision::Decision;
 pub use gateway::{Gateway, Reloaded};
+pub use guard::confirmation_mark::is_confirmation;
 pub use http::{Bound, CONSOLE_PATH, Pages};
 pub use identity::Identity;
 pub use state::State;

@@ -8,7 +8,8 @@ use trunkline::model::List;
 use trunkline::wire::{Object, Request};
 use trunkline::{Client, Error, Outcome, Result, Tool};
 use trunkline_gateway::Gateway;
-use trunkline_gateway::scan::{Severity, Sighting, Survey};
+use trunkline_gateway::scan::{Sighting, Survey};
+use trunkline_scan::Severity;
 
 use crate::parties::Parties;
 use crate::{Event, LeftOut, Offer, Provider, pattern};

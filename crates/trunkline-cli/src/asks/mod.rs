@@ -7,7 +7,7 @@ mod visit;
 use trunkline::endpoint::Principal;
 use trunkline::wire::{Raw, Request};
 use trunkline::{Answer, Ask, AskKind, Error, Outcome};
-use trunkline_gateway::{Gateway, policy};
+use trunkline_gateway::{Gateway, is_confirmation};
 
 use crate::failure::Failure;
 use crate::terminal::{self, escape};
@@ -61,7 +61,7 @@ pub(crate) async fn answer(
     given: Option<Raw>,
     ask: Ask,
 ) -> trunkline::Result<Answer> {
-    let server = if is_guarded && policy::is_confirmation(&ask) { "the policy" } else { server };
+    let server = if is_guarded && is_confirmation(&ask) { "the policy" } else { server };
     let help = match (ask.kind(), given) {
         (AskKind::Form, Some(content)) => match schema::check(ask.schema(), &content) {
             Ok(()) => return Ok(Answer::form(content)),

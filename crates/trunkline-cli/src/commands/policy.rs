@@ -6,7 +6,8 @@ use trunkline::schema::{LenientSchema, Unchecked};
 use trunkline::wire::Raw;
 use trunkline::{Error, Outcome};
 use trunkline_gateway::config::{Config, PolicyConfig, PolicyMode};
-use trunkline_gateway::policy::{self, Action, Explanation, Offer, Question, Verdict};
+use trunkline_gateway::policy::Offer;
+use trunkline_policy::{self as policy, Action, Explanation, Question, Verdict};
 
 use crate::arguments;
 use crate::failure::Failure;
@@ -84,12 +85,12 @@ async fn check(
         Err(faults) => findings = faults,
         Ok(policy) => {
             let mut offers = survey(config, state).await?;
-            offers.retain(|offer| policy.concerns(offer));
-            findings.extend(policy.check(&offers));
+            offers.retain(|offer| offer.concerns(&policy));
+            findings.extend(policy.check(offers.iter().map(Offer::description)));
             for offer in &offers {
                 let failure =
                     offer.failure().map(|why| (offer.server().to_owned(), why.to_owned()));
-                if policy.can_check(offer) { &mut from_lock } else { &mut unchecked }
+                if policy.can_check(offer.description()) { &mut from_lock } else { &mut unchecked }
                     .extend(failure);
             }
         }
@@ -177,14 +178,14 @@ fn as_mended(sent: Option<Raw>, schema: Option<&LenientSchema>) -> (Option<Raw>,
 
 fn report(explanation: &Explanation, is_enforced: bool, as_json: bool) -> Result<(), Failure> {
     let Explanation { decision, text, error, .. } = explanation;
-    let (verdict, meaning, groups, reason) = match &decision.verdict {
-        Verdict::Allow => ("allow", "it runs".into(), None, None),
-        Verdict::Confirm => ("confirm", "it runs if the caller's user says yes".into(), None, None),
+    let verdict = decision.verdict.as_str();
+    let (meaning, groups, reason) = match &decision.verdict {
+        Verdict::Allow => ("it runs".into(), None, None),
+        Verdict::Confirm => ("it runs if the caller's user says yes".into(), None, None),
         Verdict::Approval(groups) => {
-            ("approval", format!("it waits for {}", groups.join(" and ")), Some(groups), None)
+            (format!("it waits for {}", groups.join(" and ")), Some(groups), None)
         }
-        Verdict::Deny(reason) => ("deny", reason.clone(), None, Some(reason)),
-        other => ("unknown", format!("{other:?}"), None, None),
+        Verdict::Deny(reason) => (reason.clone(), None, Some(reason)),
     };
     if as_json {
         return terminal::print_json(json!({

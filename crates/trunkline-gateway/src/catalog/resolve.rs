@@ -7,12 +7,12 @@ use futures_util::stream::FuturesUnordered;
 use trunkline::model::List;
 use trunkline::wire::{Request, keys, method};
 use trunkline::{Error, Result};
+use trunkline_policy::ambiguous_arguments;
 
 use super::apps::{self, AppSupport};
 use super::route::{Route, Target};
 use super::table::Row;
 use super::{Catalog, Viewer, uri};
-use crate::policy::ambiguous_arguments;
 use crate::upstream::{ListEntry, Refresh, Upstream};
 
 /// The methods that the gateway must understand before a server sees them.

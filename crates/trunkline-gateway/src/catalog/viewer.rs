@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use trunkline::endpoint::Principal;
 use trunkline::model::List;
+use trunkline_policy::{Action, Policy};
 
-use crate::policy::{Action, Policy};
 use crate::upstream::Upstream;
 
 #[derive(Clone)]

@@ -6,11 +6,11 @@ use trunkline::endpoint::Principal;
 use trunkline::model::List;
 use trunkline::wire::{Raw, Request, method};
 use trunkline::{Error, Outcome};
+use trunkline_policy::{Action, Question, Verdict};
 
 use super::consent::Grant;
 use crate::audit::{Act, Audit, Step, secrets_of};
 use crate::catalog::{Catalog, Route, Target, Viewer};
-use crate::policy::{Action, Question, Verdict};
 use crate::telemetry::Watch;
 use crate::upstream::{ListEntry, Upstream};
 
@@ -94,8 +94,9 @@ impl AuditEntry {
         }
         let arguments = self.request.arguments();
         let schema = self.entry.as_ref().and_then(|entry| entry.input_schema.as_ref());
-        let question = Question::new(principal, action, server, name);
-        let decision = policy.decide(&Question { arguments, schema, ..question });
+        let mut question = Question::new(principal, action, server, name);
+        (question.arguments, question.schema) = (arguments, schema);
+        let decision = policy.decide(&question);
         let may_be_told = principal.all_groups().is_none()
             && policy.could_allow(&Principal::new(principal.name(), []), action, server, name);
         (self.is_hidden, self.rule) = (!may_be_told, decision.rule);

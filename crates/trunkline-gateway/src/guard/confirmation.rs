@@ -8,7 +8,6 @@ use trunkline::{Answer, Ask, Error, Outcome, Result};
 use trunkline_redact::escape;
 
 use crate::catalog::{Route, Target};
-use crate::policy::asker;
 
 pub(super) const KEY: &str = "trunkline/confirm";
 /// Nobody reads more, and a yes to arguments that weren't read is no consent.
@@ -44,7 +43,7 @@ pub(super) fn about(route: &Route) -> Result<Ask> {
     let is_askable = request.capabilities().require([&ask]);
     is_askable
         .map_err(|_| cannot_ask("this client can't ask its user (it declares no elicitation)"))?;
-    Ok(asker::mark(ask))
+    Ok(super::confirmation_mark::mark(ask))
 }
 
 /// `None` if the retry brings no answer that fits the form.

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use trunkline::endpoint::Principal;
 use trunkline::wire::{Reply, keys};
 use trunkline::{Error, Outcome, Result};
+use trunkline_policy::ambiguous_arguments;
 use trunkline_redact::escape;
 
 use super::audit_entry::AuditEntry;
@@ -16,7 +17,6 @@ use super::used_consent::{Mark, UsedConsent};
 use super::{Rounds, confirmation};
 use crate::catalog::Route;
 use crate::config::Config;
-use crate::policy::ambiguous_arguments;
 use crate::state::State;
 use crate::store::{ApprovalRequest, Claim, Store};
 

@@ -3,13 +3,13 @@
 use serde::{Deserialize, Serialize};
 use trunkline::schema::Unchecked;
 use trunkline::{Error, Outcome, Result};
+use trunkline_policy::{Action, Decision, Policy, Question, Verdict};
 
 use super::ActivePolicy;
 use super::audit_entry::AuditEntry;
 use super::validate::Valid;
 use crate::catalog::{Route, Target, Viewer};
 use crate::config::PolicyMode;
-use crate::policy::{Action, Decision, Policy, Question, Verdict};
 
 /// A request that the policy permits, perhaps only with a person's consent.
 pub(super) struct Permitted {
@@ -40,7 +40,7 @@ pub(super) fn check(
     let decide = |policy: &Policy| decide(policy, &route, &unchecked, viewer);
     if let Some(trial) = policy.in_mode(PolicyMode::Log) {
         let decision = decide(&trial);
-        audit_entry.would_have = decision.as_ref().map(|it| name(&it.verdict));
+        audit_entry.would_have = decision.as_ref().map(|it| it.verdict.as_str());
         audit_entry.rule = decision.and_then(|it| it.rule);
     }
     let Some(decision) = viewer.policy().and_then(decide) else {
@@ -72,16 +72,8 @@ fn decide(
         Target::Completion(_) | Target::Extension => return None,
     };
     let (principal, server, name) = (&viewer.principal, route.server().name(), request.name());
-    let unchecked = Some(unchecked);
-    let question = Question { principal, action, server, name, arguments, schema, unchecked };
+    let mut question = Question::new(principal, action, server, name);
+    (question.arguments, question.schema, question.unchecked) =
+        (arguments, schema, Some(unchecked));
     Some(policy.decide(&question))
-}
-
-fn name(verdict: &Verdict) -> &'static str {
-    match verdict {
-        Verdict::Allow => "allow",
-        Verdict::Confirm => "confirm",
-        Verdict::Approval(_) => "approval",
-        Verdict::Deny(_) => "deny",
-    }
 }

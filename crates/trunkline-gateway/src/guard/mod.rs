@@ -12,6 +12,7 @@
 
 mod audit_entry;
 mod confirmation;
+pub(crate) mod confirmation_mark;
 mod consent;
 mod decide;
 mod envelope;

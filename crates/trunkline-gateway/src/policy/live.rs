@@ -10,11 +10,10 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 use tokio::sync::watch;
 use tokio::task::spawn_blocking;
-use trunkline::Result;
+use trunkline::{Error, Outcome, Result};
+use trunkline_policy::{Policy, Source};
 
 use super::check::Monitor;
-use super::parse::{self, first_error};
-use super::{Finding, Policy};
 use crate::config::PolicyConfig;
 use crate::upstream::{Launcher, Servers};
 
@@ -54,8 +53,6 @@ pub enum Edit {
     },
 }
 
-type Contents = Result<Vec<u8>, Finding>;
-
 impl LivePolicy {
     /// Loads the file, and follows it until the last clone is dropped.
     ///
@@ -63,9 +60,9 @@ impl LivePolicy {
     ///
     /// Outside a Tokio runtime.
     pub fn start(config: &PolicyConfig) -> Result<Self> {
-        let contents = parse::contents(&config.file);
-        let policy = Arc::new(load(&config.file, &contents)?);
-        let edits = watch::Sender::new(Edit::Loaded { digest: policy.digest.clone() });
+        let contents = Source::read(&config.file);
+        let policy = Arc::new(contents.load()?);
+        let edits = watch::Sender::new(Edit::Loaded { digest: policy.digest().to_owned() });
         let inner = Arc::new(Inner {
             current: ArcSwap::new(policy.clone()),
             edits,
@@ -110,7 +107,7 @@ impl Inner {
         let edit = match loaded {
             Ok(policy) => {
                 tracing::info!("the edited policy {} is in force", self.file.display());
-                let (digest, policy) = (policy.digest.clone(), Arc::new(policy));
+                let (digest, policy) = (policy.digest().to_owned(), Arc::new(policy));
                 self.current.store(policy.clone());
                 self.versions.send_replace(policy);
                 Edit::Loaded { digest }
@@ -124,30 +121,24 @@ impl Inner {
     }
 }
 
-async fn follow(policy: Weak<Inner>, file: PathBuf, mut taken: Contents) -> Option<()> {
+async fn follow(policy: Weak<Inner>, file: PathBuf, mut taken: Source) -> Option<()> {
     let file: Arc<Path> = file.into();
     let (mut seen, mut looks) = (taken.clone(), 0_u32);
     while policy.strong_count() > 0 {
         tokio::time::sleep(BETWEEN_LOOKS).await;
         let path = file.clone();
-        let contents = spawn_blocking(move || parse::contents(&path)).await.ok()?;
+        let contents = spawn_blocking(move || Source::read(&path)).await.ok()?;
         looks = if contents == seen { looks.saturating_add(1) } else { 0 };
         seen = contents;
         if looks >= LOOKS_AT_REST && seen != taken {
             taken = seen.clone();
-            let (path, contents) = (file.clone(), seen.clone());
+            let contents = seen.clone();
             // A panic in Cedar's parser must not end the watch.
-            let loaded = spawn_blocking(move || load(&path, &contents)).await;
-            policy.upgrade()?.take(loaded.unwrap_or_else(|_| Err(first_error(&file, &[]))));
+            let loaded = spawn_blocking(move || contents.load()).await;
+            let unusable =
+                || Error::new(Outcome::Denied, format!("{} can't be used", file.display()));
+            policy.upgrade()?.take(loaded.unwrap_or_else(|_| Err(unusable())));
         }
     }
     None
-}
-
-fn load(file: &Path, contents: &Contents) -> Result<Policy> {
-    let parsed = match contents {
-        Ok(contents) => Policy::parse(file, contents),
-        Err(finding) => Err(vec![finding.clone()]),
-    };
-    parsed.map_err(|findings| first_error(file, &findings))
 }

@@ -8,8 +8,8 @@ use trunkline::Error;
 use trunkline::endpoint::Principal;
 use trunkline::model::List;
 use trunkline::wire::{Object, Raw};
+use trunkline_scan::{Finding, Inspection, ToolIndex};
 
-use super::{Finding, Inspection, Neighbours};
 use crate::trust::canonical::to_value;
 use crate::upstream::{Refresh, Upstream};
 use crate::{Gateway, ServerState};
@@ -112,7 +112,7 @@ impl Survey {
     /// Every finding, shadowing included: by definition in the order given, the gravest first.
     pub fn sightings(&self) -> Vec<Sighting<'_>> {
         let tools = self.items.iter().filter(|item| item.kind == "tool");
-        let neighbours = Neighbours::new(tools.map(|tool| (&*tool.server, &*tool.name)));
+        let neighbours = ToolIndex::new(tools.map(|tool| (&*tool.server, &*tool.name)));
         let mut sightings = Vec::new();
         for Item { server, kind, name, inspection } in &self.items {
             let mut findings = inspection.findings().to_vec();

@@ -6,13 +6,13 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 use trunkline::KnownSecrets;
 use trunkline::wire::Raw;
+use trunkline_scan::{Finding, Inspection, Severity, ToolIndex};
 
 use super::app_metadata::without_new_app;
 use super::keep_mode::{self, NewArguments};
 use super::lock_file::{ItemKey, LockFile, Pin};
 use super::previous_versions::PreviousVersion;
 use super::{ItemKind, Verdict, canonical, unordered};
-use crate::scan::{Finding, Inspection, Neighbours, Severity};
 
 #[derive(Debug)]
 pub(crate) struct Definition {
@@ -153,7 +153,7 @@ impl Definition {
     }
 
     /// The most severe first.
-    pub(crate) fn findings(&self, server: &str, neighbours: &Neighbours) -> Vec<Finding> {
+    pub(crate) fn findings(&self, server: &str, neighbours: &ToolIndex) -> Vec<Finding> {
         let mut findings = self.inspection().findings().to_vec();
         let name = if self.key.0 == ItemKind::Instructions { "" } else { &self.key.1 };
         findings.extend(neighbours.shadowing(server, name, self.inspection()));

@@ -3,11 +3,12 @@
 use std::collections::HashSet;
 use std::sync::{Arc, OnceLock};
 
+use trunkline_scan::{Finding, Severity, ToolIndex};
+
 use super::definition::high_rules;
 use super::lock_file::LockFile;
 use super::{Definition, PinStatus};
 use crate::config::TrustMode;
-use crate::scan::{Finding, Neighbours, Severity};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Verdict {
@@ -27,7 +28,7 @@ pub(crate) struct Snapshot {
     pub(crate) lock: LockFile,
     /// The [upgrades](Lock::upgrade) that are over here, so that their old versions no longer pass.
     pub(crate) finished_upgrades: HashSet<String>,
-    neighbours: OnceLock<Neighbours>,
+    neighbours: OnceLock<ToolIndex>,
 }
 
 impl Verdict {
@@ -72,8 +73,8 @@ impl Snapshot {
 
     /// The pinned tools, not those on offer: a server that is down is still defended, and a tool
     /// that is withheld can't get another server's flagged.
-    pub(crate) fn neighbours(&self) -> &Neighbours {
-        self.neighbours.get_or_init(|| Neighbours::new(self.lock.tools()))
+    pub(crate) fn neighbours(&self) -> &ToolIndex {
+        self.neighbours.get_or_init(|| ToolIndex::new(self.lock.tools()))
     }
 
     fn judge(&self, server: &str, mode: TrustMode, definition: &Definition) -> Verdict {

@@ -171,7 +171,8 @@ async fn g22_a_prompt_without_a_required_argument_is_not_sent() {
 #[tokio::test]
 async fn g22_the_log_has_the_policys_digest_from_the_start() {
     let guarded = Guarded::new(&desk()).await;
-    let digest = crate::policy::policy(POLICY).digest().to_owned();
+    let policy = trunkline_policy::Policy::parse("p.cedar".as_ref(), POLICY.as_bytes()).unwrap();
+    let digest = policy.digest().to_owned();
     assert_says(
         guarded.audit_log().await.lines().next().unwrap(),
         &["policy_loaded", &digest, "enforce"],

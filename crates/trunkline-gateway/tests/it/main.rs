@@ -33,10 +33,7 @@ mod http;
 mod identity;
 mod instances;
 mod log;
-mod policy;
-mod policy_cedar;
 mod policy_edits;
-mod policy_readings;
 #[cfg(unix)]
 mod processes;
 mod properties;
@@ -46,7 +43,6 @@ mod refreshing;
 mod reload;
 mod resources;
 mod scan;
-mod scan_shadowing;
 #[cfg(unix)]
 mod sessions;
 mod store;

@@ -8,8 +8,8 @@ use trunkline_gateway::config::{PolicyConfig, PolicyMode};
 use trunkline_gateway::policy::{Edit, LivePolicy};
 
 use crate::config_machine::{Machine, assert_says};
-use crate::policy::ALL;
 
+const ALL: &str = "permit (principal, action, resource);";
 const PROMISED: Duration = Duration::from_secs(2);
 
 #[test]

@@ -7,7 +7,8 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 use trunkline::Outcome;
-use trunkline_gateway::scan::{Severity, Sighting, Survey};
+use trunkline_gateway::scan::{Sighting, Survey};
+use trunkline_scan::Severity;
 
 use crate::failure::Failure;
 use crate::report::Format;

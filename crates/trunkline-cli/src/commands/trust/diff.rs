@@ -1,7 +1,7 @@
 //! One item beside its pin, in a terminal.
 
 use trunkline_gateway::admin::{DiffLine, DiffSide, PinStatus, ReviewItem};
-use trunkline_gateway::scan::Severity;
+use trunkline_scan::Severity;
 
 use crate::terminal::colour::{Colour, Page};
 

@@ -12,7 +12,7 @@ use trunkline::{Error, Outcome};
 use trunkline_gateway::Gateway;
 use trunkline_gateway::admin::{PinStatus, Review, ReviewItem};
 use trunkline_gateway::config::Config;
-use trunkline_gateway::policy::id_prefix;
+use trunkline_policy::id_prefix;
 
 use crate::failure::Failure;
 use crate::settings::{self, ConfigFile, State};

@@ -2,7 +2,7 @@
 
 use trunkline::schema::Schema;
 use trunkline::{Answer, Ask, AskKind, Limits};
-use trunkline_gateway::policy::is_confirmation;
+use trunkline_gateway::is_confirmation;
 use url::Url;
 
 use super::inputs::{self, Input};

@@ -5,7 +5,7 @@
 use std::ops::Range;
 
 use trunkline_gateway::admin::{DiffLine, DiffSide, ReviewItem};
-use trunkline_gateway::scan::Finding;
+use trunkline_scan::Finding;
 
 const CONTEXT: usize = 4;
 const UNIT: usize = r"\u0000".len();

@@ -13,7 +13,7 @@ use axum::response::IntoResponse;
 use http::StatusCode;
 use trunkline::Error;
 use trunkline_gateway::admin::{PinStatus, Review, ReviewItem, UncheckedServer};
-use trunkline_gateway::scan::{Finding, Severity};
+use trunkline_scan::{Finding, Severity};
 
 use self::marks::Row;
 use crate::access::{Operator, Submitted, Visitor};

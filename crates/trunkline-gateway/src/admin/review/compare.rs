@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
+use trunkline_scan::ToolIndex;
+
 use super::ReviewItem;
 use crate::config::TrustMode;
-use crate::scan::Neighbours;
 use crate::trust::{Definition, ItemKey, ItemKind, LockFile, PinStatus, Snapshot};
 use crate::upstream::Seen;
 
@@ -27,7 +28,7 @@ pub(super) fn compare(snapshot: &Snapshot, servers: &[ServerDefinitions]) -> Vec
         let tools = server.definitions().filter(|definition| definition.key.0 == ItemKind::Tool);
         tools.map(|definition| (&*server.name, &*definition.key.1))
     });
-    let everyone = Neighbours::new(snapshot.lock.tools().chain(offered).collect::<BTreeSet<_>>());
+    let everyone = ToolIndex::new(snapshot.lock.tools().chain(offered).collect::<BTreeSet<_>>());
     // Another gateway may be rightly running the version before an upgrade that is over here.
     let elsewhere = Snapshot::new(snapshot.generation, snapshot.lock.clone(), HashSet::new());
 
@@ -56,7 +57,7 @@ impl ServerDefinitions {
         self.own.iter().chain(&self.others).map(|seen| &seen.definition)
     }
 
-    fn item(&self, seen: &Seen, pins: &Snapshot, everyone: &Neighbours) -> ReviewItem {
+    fn item(&self, seen: &Seen, pins: &Snapshot, everyone: &ToolIndex) -> ReviewItem {
         let definition = &seen.definition;
         let verdict = pins.verdict(&self.name, self.mode, definition);
         let is_waiting = matches!(verdict.status, PinStatus::New | PinStatus::Changed);

@@ -15,13 +15,13 @@ use tokio::time::timeout;
 use trunkline::endpoint::Principal;
 use trunkline::wire::Object;
 use trunkline::{Error, Outcome, Result};
+use trunkline_scan::Finding;
 
 use self::compare::{ServerDefinitions, compare};
 pub use self::diff::{DiffLine, DiffSide};
 use super::pin_editor::PinEditor;
 use crate::config::Config;
 use crate::gateway::Gateway;
-use crate::scan::Finding;
 use crate::state::State;
 use crate::trust::{
     AuditedItem, Definition, ItemKey, ItemKind, LockFile, Pin, PinStatus, Replacement, blocking,

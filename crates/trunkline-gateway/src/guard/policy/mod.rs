@@ -6,11 +6,12 @@ use tokio::sync::watch;
 use trunkline::Result;
 use trunkline::endpoint::Principal;
 use trunkline::wire::Object;
+use trunkline_policy::Policy;
 
 use crate::audit::Audit;
 use crate::catalog::Viewer;
 use crate::config::{Config, PolicyConfig, PolicyMode};
-use crate::policy::{Edit, LivePolicy, Policy};
+use crate::policy::{Edit, LivePolicy};
 use crate::upstream::{Launcher, Servers};
 
 /// Empty for a configuration without a policy.

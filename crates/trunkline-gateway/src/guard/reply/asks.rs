@@ -8,8 +8,8 @@ use trunkline::{AskKind, Error, Outcome, Result};
 use super::secret_forms;
 use super::unambiguous::Unambiguous;
 use crate::catalog::Target;
+use crate::guard::confirmation_mark;
 use crate::guard::send::Sent;
-use crate::policy::asker;
 use crate::upstream::Upstream;
 
 /// A reply that asks only what it may.
@@ -46,7 +46,7 @@ async fn check_asks(mut reply: Reply, sent: &Sent, principal: &Principal) -> Res
     let asks = reply.asks()?;
     let allowed = route.request().capabilities().require(asks.iter().map(|(_, ask)| ask));
     allowed.map_err(|error| name_the_setting(route.server(), error))?;
-    asker::unmark(&mut reply, &asks);
+    confirmation_mark::unmark(&mut reply, &asks);
     if !asks.iter().any(|(_, ask)| secret_forms::asks_for_a_secret(ask)) {
         return Ok(reply);
     }

@@ -69,7 +69,7 @@ fn check_result(reply: &Reply) -> Result<(), Ambiguity> {
     for (_, ask) in open(reply.get("inputRequests"), &[])?.iter() {
         let ask = open(Some(ask), &["method", "params"])?;
         let params = open(ask.get("params"), &ASK_PARAMS)?;
-        among_own_data(params.get("_meta"), &[crate::policy::asker::KEY])?;
+        among_own_data(params.get("_meta"), &[crate::guard::confirmation_mark::KEY])?;
         let schema = open(params.get("requestedSchema"), &["properties"])?;
         // Every field is looked at, so two may have like names.
         for (_, field) in schema.object("properties").unwrap_or_default().iter() {

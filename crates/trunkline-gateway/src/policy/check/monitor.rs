@@ -10,10 +10,10 @@ use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 use trunkline::endpoint::Principal;
 use trunkline::model::List;
+use trunkline_policy::Policy;
 use trunkline_redact::escape;
 
 use super::Offer;
-use crate::policy::{Action, Policy};
 use crate::trust::Pins;
 use crate::upstream::{Events, Servers, Upstream};
 
@@ -64,11 +64,8 @@ impl Monitor {
     }
 
     async fn check(&self, policy: Arc<Policy>, servers: &Servers) -> Vec<String> {
-        let lists: &[_] = if policy.names_a_target(Action::Read, "") {
-            &List::ALL
-        } else {
-            &[List::Tools, List::Prompts]
-        };
+        let lists: &[_] =
+            if policy.names_resources() { &List::ALL } else { &[List::Tools, List::Prompts] };
         let mut offers = join_all(servers.iter().map(|server| Offer::of(server, lists))).await;
         for (offer, server) in offers.iter_mut().zip(servers.iter()) {
             if let Some(pins) = self.pins.as_ref().filter(|_| !server.instances.is_starting()) {
@@ -78,7 +75,8 @@ impl Monitor {
         let is_elsewhere = |name: &&String| servers.iter().all(|server| server.name() != *name);
         let elsewhere = self.entry_names.iter().filter(is_elsewhere);
         offers.extend(elsewhere.map(|name| Offer::failed(name, "it doesn't run here")));
-        let findings = spawn_blocking(move || policy.check(&offers)).await.unwrap_or_default();
+        let check = move || policy.check(offers.iter().map(Offer::description));
+        let findings = spawn_blocking(check).await.unwrap_or_default();
         let shown = findings.iter().take(MAX_REPORTED);
         let shown =
             shown.map(|it| escape::line(&format!("{}; {}", it.located(&self.file), it.help)));

@@ -1,6 +1,5 @@
 //! What the servers list, which is what a policy's names and comparisons must fit.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -9,9 +8,9 @@ use trunkline::Result;
 use trunkline::endpoint::Principal;
 use trunkline::model::List;
 use trunkline::wire::{Object, Raw};
+use trunkline_policy::{Action, Lists, Policy, ServerDescription};
 
 use crate::config::{Config, ServerConfig};
-use crate::policy::Action;
 use crate::trust::{Pins, input_schema};
 use crate::upstream::{Refresh, Upstream};
 use crate::{Gateway, ServerState};
@@ -25,16 +24,6 @@ pub struct Offer {
     failure: Option<String>,
     /// Whether the configuration leaves it out on purpose.
     pub(super) is_skipped: bool,
-}
-
-#[derive(Debug, Default)]
-pub(super) struct Lists {
-    /// Each with the schema of its arguments, if that is known.
-    tools: BTreeMap<String, Option<Raw>>,
-    prompts: BTreeMap<String, Option<Raw>>,
-    /// `None` if they aren't known. They are never pinned.
-    pub(super) resources: Option<Vec<String>>,
-    pub(super) templates: Vec<String>,
 }
 
 impl Offer {
@@ -72,6 +61,17 @@ impl Offer {
         &self.server
     }
 
+    /// What [`Policy::check`] takes.
+    pub fn description(&self) -> ServerDescription<'_> {
+        ServerDescription { name: &self.server, lists: self.lists.as_ref() }
+    }
+
+    /// Whether a check must take this server in. One that is switched off matters only if a rule
+    /// names it.
+    pub fn concerns(&self, policy: &Policy) -> bool {
+        !self.is_skipped || policy.names_server(&self.server)
+    }
+
     /// Why it couldn't be listed, if so.
     pub fn failure(&self) -> Option<&str> {
         self.failure.as_deref()
@@ -79,7 +79,7 @@ impl Offer {
 
     /// Whether it lists this tool or prompt, and if so with what schema.
     pub fn find(&self, action: Action, name: &str) -> Option<Option<&Raw>> {
-        self.lists.as_ref()?.named(action)?.get(name).map(Option::as_ref)
+        self.lists.as_ref()?.schemas(action)?.get(name).map(Option::as_ref)
     }
 
     /// Fetches those of `lists` that the gateway has no copy of yet.
@@ -102,7 +102,7 @@ impl Offer {
                     .unwrap_or_else(|| server.instances.down_error());
                 return Self::failed(name, server.instances.redact(&error).message());
             };
-            inventory.entries.iter().for_each(|entry| found.add(list, &entry.raw));
+            inventory.entries.iter().for_each(|entry| add(&mut found, list, &entry.raw));
             found.tools.extend(inventory.hidden.iter().map(|name| (name.clone(), None)));
         }
         Self { server: name.into(), lists: Some(found), failure: None, is_skipped: false }
@@ -115,7 +115,7 @@ impl Offer {
         let mut lists = Lists::default();
         let disabled = entry.into_iter().flat_map(|entry| &entry.disabled_tools);
         lists.tools.extend(disabled.map(|name| (name.clone(), None)));
-        pinned.iter().for_each(|(list, definition)| lists.add(*list, definition));
+        pinned.iter().for_each(|(list, definition)| add(&mut lists, *list, definition));
         self.lists = Some(lists);
     }
 
@@ -124,23 +124,13 @@ impl Offer {
     }
 }
 
-impl Lists {
-    pub(super) fn named(&self, action: Action) -> Option<&BTreeMap<String, Option<Raw>>> {
-        match action {
-            Action::Call => Some(&self.tools),
-            Action::Get => Some(&self.prompts),
-            Action::Read => None,
-        }
-    }
-
-    fn add(&mut self, list: List, definition: &Raw) {
-        let item: Object = definition.object().unwrap_or_default();
-        let name = item.text(list.identifier()).unwrap_or_default().into_owned();
-        match list {
-            List::Tools => drop(self.tools.insert(name, input_schema(list, &item))),
-            List::Prompts => drop(self.prompts.insert(name, input_schema(list, &item))),
-            List::Resources => self.resources.get_or_insert_default().push(name),
-            List::Templates => self.templates.push(name),
-        }
+fn add(lists: &mut Lists, list: List, definition: &Raw) {
+    let item: Object = definition.object().unwrap_or_default();
+    let name = item.text(list.identifier()).unwrap_or_default().into_owned();
+    match list {
+        List::Tools => drop(lists.tools.insert(name, input_schema(list, &item))),
+        List::Prompts => drop(lists.prompts.insert(name, input_schema(list, &item))),
+        List::Resources => lists.resources.get_or_insert_default().push(name),
+        List::Templates => lists.templates.push(name),
     }
 }

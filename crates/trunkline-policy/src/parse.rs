@@ -1,7 +1,7 @@
 //! From a file to a [`Policy`], or to what is wrong with it.
 
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io};
 
@@ -29,15 +29,22 @@ pub struct Finding {
     pub help: String,
 }
 
+/// A policy file as it was at one moment. Compare two to see whether it was edited.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Source {
+    file: PathBuf,
+    contents: Result<Vec<u8>, Finding>,
+}
+
 impl Policy {
     /// Reads a policy file. The error names the first fault, with its line.
     pub fn load(file: &Path) -> Result<Self> {
-        Self::read(file).map_err(|findings| first_error(file, &findings))
+        Source::read(file).load()
     }
 
     /// Like [`Policy::load`], with every fault that keeps the file from being used.
     pub fn read(file: &Path) -> Result<Self, Vec<Finding>> {
-        Self::parse(file, &contents(file).map_err(|finding| vec![finding])?)
+        Source::read(file).parse()
     }
 
     /// Reads `contents` as if they were in `file`.
@@ -62,30 +69,39 @@ impl Finding {
     }
 
     /// `FILE:LINE: MESSAGE`.
-    #[doc(hidden)]
     pub fn located(&self, file: &Path) -> String {
         let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
         format!("{}{line}: {}", file.display(), self.message)
     }
 }
 
-pub(super) fn first_error(file: &Path, findings: &[Finding]) -> Error {
-    let Some(first) = findings.first() else {
-        return Error::new(Outcome::Denied, format!("{} can't be used", file.display()));
-    };
-    Error::new(Outcome::Denied, first.located(file)).with_detail("help", &first.help)
-}
+impl Source {
+    /// Reads the file. If that fails, [`Source::load`] says why.
+    pub fn read(file: &Path) -> Self {
+        // Opening a pipe would block for ever.
+        let read = fs::metadata(file).and_then(|it| match it.is_file() {
+            true => fs::read(file),
+            false => Err(io::Error::other("it is not a file")),
+        });
+        let contents = read.map_err(|error| {
+            let help = "create it, or correct `file` under [policy]";
+            Finding::new(None, format!("the policy can't be read: {error}"), help)
+        });
+        Self { file: file.into(), contents }
+    }
 
-pub(super) fn contents(file: &Path) -> Result<Vec<u8>, Finding> {
-    // Opening a pipe would wait for ever.
-    let read = fs::metadata(file).and_then(|it| match it.is_file() {
-        true => fs::read(file),
-        false => Err(io::Error::other("it is not a file")),
-    });
-    read.map_err(|error| {
-        let help = "create it, or correct `file` under [policy]";
-        Finding::new(None, format!("the policy can't be read: {error}"), help)
-    })
+    /// Parses it. The error names the first fault, with its line.
+    pub fn load(&self) -> Result<Policy> {
+        self.parse().map_err(|findings| match findings.first() {
+            Some(first) => Error::new(Outcome::Denied, first.located(&self.file))
+                .with_detail("help", &first.help),
+            None => Error::new(Outcome::Denied, format!("{} can't be used", self.file.display())),
+        })
+    }
+
+    fn parse(&self) -> Result<Policy, Vec<Finding>> {
+        Policy::parse(&self.file, self.contents.as_ref().map_err(|finding| vec![finding.clone()])?)
+    }
 }
 
 fn text(contents: &[u8]) -> Result<String, Finding> {

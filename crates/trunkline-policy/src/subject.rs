@@ -144,7 +144,6 @@ pub(super) fn names_a_group(expr: &Expr) -> bool {
 
 /// The `SERVER/` that starts an id in a policy. A `/` in the name is escaped, since tool `c` of
 /// `a/b` is not tool `b/c` of `a`.
-#[doc(hidden)]
 pub fn id_prefix(server: &str) -> String {
     server.replace('%', "%25").replace('/', "%2F") + "/"
 }

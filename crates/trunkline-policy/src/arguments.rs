@@ -50,7 +50,7 @@ pub(super) struct Converted {
 }
 
 /// The denial of arguments that JSON readers would take differently.
-pub(crate) fn ambiguous_arguments(why: Ambiguity) -> Error {
+pub fn ambiguous_arguments(why: Ambiguity) -> Error {
     Error::new(Outcome::Denied, format!("{why} Send plain JSON, with each key once."))
 }
 

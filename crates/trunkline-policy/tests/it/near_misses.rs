@@ -3,10 +3,9 @@
 use serde_json::{Value, json};
 use trunkline::endpoint::Principal;
 use trunkline::wire::Raw;
-use trunkline_gateway::policy::{Action, Question, Verdict};
+use trunkline_policy::{Action, Question, Verdict};
 
-use crate::config_machine::assert_says;
-use crate::policy::{ALL, policy};
+use crate::{ALL, policy};
 
 /// In `rules`, `$` is `context.arguments` and `(*)` is the scope that holds everything.
 fn verdict_for(caller: &Principal, rules: &str, arguments: Value, properties: Value) -> Verdict {
@@ -39,6 +38,13 @@ fn permit(condition: &str) -> String {
 fn reason(verdict: Verdict) -> String {
     let Verdict::Deny(reason) = verdict else { panic!("it is not denied: {verdict:?}") };
     reason
+}
+
+#[track_caller]
+fn assert_says(reason: String, parts: &[&str]) {
+    for part in parts {
+        assert!(reason.contains(part), "{part:?} is not in: {reason}");
+    }
 }
 
 #[track_caller]

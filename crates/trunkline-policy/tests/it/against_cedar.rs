@@ -7,7 +7,7 @@ use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 use trunkline::endpoint::Principal;
 use trunkline::wire::Raw;
-use trunkline_gateway::policy::{Action, Policy, Question, Verdict};
+use trunkline_policy::{Action, Policy, Question, Verdict};
 
 #[derive(Debug, Clone)]
 struct Case {
@@ -177,7 +177,7 @@ proptest! {
         cases in prop::collection::vec(any_case(), 8),
     ) {
         let text = rules.concat();
-        let (ours, cedars) = (crate::policy::policy(&text), text.parse().unwrap());
+        let (ours, cedars) = (crate::policy(&text), text.parse().unwrap());
         for case in cases {
             let mut is_ever_allowed = false;
             let all = [json!({}), json!({ "n": 1 }), json!({ "n": 2, "x": false })];
@@ -198,11 +198,11 @@ proptest! {
     #[test]
     fn a_test_of_the_arguments_comes_out_as_in_cedar(condition in any_test(), form in 0..3usize) {
         let (others, effect, clause) =
-            [(crate::policy::ALL, "forbid", "when"), ("", "permit", "when"), ("", "permit", "unless")][form];
+            [(crate::ALL, "forbid", "when"), ("", "permit", "when"), ("", "permit", "unless")][form];
         let condition = condition.replace('$', "context.arguments");
         let text = format!("{others} {effect} (principal, action, resource) {clause} {{ {condition} }};");
         let Ok(cedars) = text.parse() else { return Err(TestCaseError::reject("it doesn't parse")) };
-        let ours = crate::policy::policy(&text);
+        let ours = crate::policy(&text);
         let case = Case { user: "ann", groups: vec!["dev"], action: Action::Call, server: "s", name: "t" };
         let values = json!([2, -1, 2.5, -0.5, true, null, "x", "xy", [2, "x"], [[2]], { "a": 2 }]);
         let values = values.as_array().unwrap();

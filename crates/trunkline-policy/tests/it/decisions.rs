@@ -3,9 +3,10 @@
 use serde_json::{Value, json};
 use trunkline::endpoint::Principal;
 use trunkline::wire::{Raw, keys};
-use trunkline_gateway::policy::{Action, Decision, Policy, Question, Verdict};
+use trunkline_policy::{Action, Decision, Policy, Question, Verdict};
 
-pub(crate) const ALL: &str = "permit (principal, action, resource);";
+use crate::{ALL, policy};
+
 const DESK: &str = r#"@confirm
 permit (principal in Group::"helpdesk", action, resource == Tool::"s/t");
 // @approval("security") permit (principal, action, resource == Tool::"s/t");
@@ -17,10 +18,6 @@ when { context.arguments.user == "admin0" };
 @id("ceo") @reason("In person.")
 forbid (principal, action, resource == Tool::"s/t") when { context.arguments.user == "ceo" };
 "#;
-
-pub(crate) fn policy(text: &str) -> Policy {
-    Policy::parse("p.cedar".as_ref(), text.as_bytes()).unwrap()
-}
 
 fn ann() -> Principal {
     Principal::new("ann", ["helpdesk".into()])

@@ -1,13 +1,13 @@
-//! Telling the policy's confirmation from a server's own question.
+//! The `_meta` mark that tells the policy's `@confirm` elicitation from a server's own.
 
 use trunkline::Ask;
 use trunkline::wire::{Object, Reply};
 
 pub(crate) const KEY: &str = "trunkline/policy";
 
-/// Whether an ask that came from a gateway's endpoint is that of `@confirm`. A gateway takes the
-/// mark off a server's asks, but anything else can write it.
-#[doc(hidden)]
+/// Whether an ask (elicitation) from a gateway's endpoint is the policy's `@confirm`.
+///
+/// A gateway removes the mark from its servers' asks. Any other peer can forge it.
 pub fn is_confirmation(ask: &Ask) -> bool {
     ask.params().object("_meta").is_some_and(|meta| meta.get(KEY).is_some())
 }

@@ -4,15 +4,15 @@ use std::collections::BTreeSet;
 
 use cedar_policy::pst::{Expr, PrincipalConstraint as P, ResourceConstraint as R};
 
-use super::Offer;
-use crate::policy::glob::Glob;
-use crate::policy::parse::did_you_mean;
-use crate::policy::reads::descendants;
-use crate::policy::rule::{Fault, Rule, clauses};
-use crate::policy::subject::{TYPE_NAMES, id_prefix};
-use crate::policy::{Action, uri};
+use super::ServerDescription;
+use crate::glob::Glob;
+use crate::parse::did_you_mean;
+use crate::reads::descendants;
+use crate::rule::{Fault, Rule, clauses};
+use crate::subject::{TYPE_NAMES, id_prefix};
+use crate::{Action, uri};
 
-pub(super) fn faults(rule: &Rule, offers: &[Offer]) -> BTreeSet<Fault> {
+pub(super) fn faults(rule: &Rule, servers: &[ServerDescription<'_>]) -> BTreeSet<Fault> {
     let mut types: Vec<_> = (clauses(&rule.syntax).flat_map(descendants))
         .filter_map(|expr| match expr {
             Expr::Is { entity_type, .. } => Some(entity_type),
@@ -27,7 +27,7 @@ pub(super) fn faults(rule: &Rule, offers: &[Offer]) -> BTreeSet<Fault> {
     }
     let entities = rule.cedar.entity_literals();
     let of_entities = (entities.iter())
-        .filter_map(|it| entity_fault(&it.type_name().to_string(), it.id().unescaped(), offers));
+        .filter_map(|it| entity_fault(&it.type_name().to_string(), it.id().unescaped(), servers));
     types.iter().filter_map(|kind| type_fault(&kind.to_string())).chain(of_entities).collect()
 }
 
@@ -37,19 +37,21 @@ fn type_fault(kind: &str) -> Option<Fault> {
     (!TYPE_NAMES.contains(&kind)).then(|| (format!("there is no entity type {kind}"), help))
 }
 
-fn entity_fault(kind: &str, id: &str, offers: &[Offer]) -> Option<Fault> {
+fn entity_fault(kind: &str, id: &str, servers: &[ServerDescription<'_>]) -> Option<Fault> {
     let action = Action::ALL.into_iter().find(|action| action.resource_type() == kind);
     let (known, otherwise): (Vec<String>, _) = match (kind, action) {
         ("Action", _) => {
             (Action::ALL.map(|it| it.as_str().into()).into(), "the actions are call, read and get")
         }
         ("Server", _) => (
-            offers.iter().map(|offer| offer.server.clone()).collect(),
+            servers.iter().map(|server| server.name.to_owned()).collect(),
             "write a server's name as the configuration has it",
         ),
-        (_, Some(action)) if offers.iter().any(|offer| may_have(offer, action, id)) => return None,
+        (_, Some(action)) if servers.iter().any(|server| may_have(server, action, id)) => {
+            return None;
+        }
         (_, Some(action)) => (
-            offers.iter().flat_map(|offer| ids(offer, action)).collect(),
+            servers.iter().flat_map(|server| ids(server, action)).collect(),
             "write the server's name, a slash, and the server's own name for it",
         ),
         _ => return type_fault(kind),
@@ -62,17 +64,17 @@ fn entity_fault(kind: &str, id: &str, offers: &[Offer]) -> Option<Fault> {
 }
 
 /// Whether the server could have it without listing it.
-fn may_have(offer: &Offer, action: Action, id: &str) -> bool {
-    let Some(name) = id.strip_prefix(&id_prefix(&offer.server)) else { return false };
-    let Some(lists) = &offer.lists else { return true };
+fn may_have(server: &ServerDescription<'_>, action: Action, id: &str) -> bool {
+    let Some(name) = id.strip_prefix(&id_prefix(server.name)) else { return false };
+    let Some(lists) = server.lists else { return true };
     let fits = |template: &String| uri::expansions(template).covers(&Glob::exactly(name));
     action == Action::Read && (lists.resources.is_none() || lists.templates.iter().any(fits))
 }
 
-fn ids(offer: &Offer, action: Action) -> Vec<String> {
-    let Some(lists) = &offer.lists else { return Vec::new() };
-    let prefix = id_prefix(&offer.server);
-    match lists.named(action) {
+fn ids(server: &ServerDescription<'_>, action: Action) -> Vec<String> {
+    let Some(lists) = server.lists else { return Vec::new() };
+    let prefix = id_prefix(server.name);
+    match lists.schemas(action) {
         Some(named) => named.keys().map(|name| format!("{prefix}{name}")).collect(),
         None => (lists.resources.iter().flatten().filter_map(|it| uri::read(it).ok()))
             .map(|readings| format!("{prefix}{}", readings.normal))

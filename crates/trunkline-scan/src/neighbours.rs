@@ -16,8 +16,7 @@ const SHORTEST_JUMBLE: usize = 7;
 
 /// The tools of all servers, indexed by what their names look like.
 #[derive(Clone, Debug, Default)]
-#[doc(hidden)]
-pub struct Neighbours {
+pub struct ToolIndex {
     tools: Vec<Tool>,
     by_server: HashMap<String, HashSet<String>>,
     by_name: Index,
@@ -33,7 +32,7 @@ struct Tool {
 
 type Index = HashMap<String, Vec<usize>>;
 
-impl Neighbours {
+impl ToolIndex {
     /// Takes each tool's server, and the name that the server itself gives it.
     pub fn new<'a>(tools: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
         let mut tools: Vec<_> = tools.into_iter().collect();

@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use cedar_policy::pst::Expr;
 
 use super::Target;
-use crate::policy::declared::declares;
-use crate::policy::parse::did_you_mean;
-use crate::policy::reads::{context_path, descendants};
-use crate::policy::rule::{Fault, Rule, clauses};
-use crate::policy::types;
+use crate::declared::declares;
+use crate::parse::did_you_mean;
+use crate::reads::{context_path, descendants};
+use crate::rule::{Fault, Rule, clauses};
+use crate::types;
 
 /// `targets` are those that the rule may apply to.
 pub(super) fn faults(rule: &Rule, targets: &[&Target]) -> BTreeSet<Fault> {
