@@ -1,9 +1,8 @@
-//! The one error type. It says which layer failed, and is what a JSON-RPC error is made from.
+//! The crate's one error type. It names the layer that failed, and converts to a JSON-RPC error.
 
 use std::fmt;
 
 use crate::Outcome;
-use crate::client::refusals::MISUSED;
 use crate::model::ToolOutput;
 use crate::wire::{Object, Raw, code, excerpt, method};
 
@@ -80,14 +79,14 @@ impl Error {
         self
     }
 
-    /// Says the same in other words.
+    /// Replaces the message.
     #[must_use]
     pub fn with_message(mut self, message: String) -> Self {
         self.0.message = message;
         self
     }
 
-    /// Names another layer as the one that failed.
+    /// Replaces the outcome.
     #[must_use]
     pub fn with_outcome(mut self, outcome: Outcome) -> Self {
         self.0.outcome = outcome;
@@ -180,7 +179,7 @@ impl Error {
         self
     }
 
-    /// Takes the other's details, unless this has its own.
+    /// Copies the other's details, unless this has its own.
     pub(crate) fn with_details_of(mut self, other: &Self) -> Self {
         if self.0.details.is_empty() {
             self.0.details.clone_from(&other.0.details);
@@ -192,30 +191,6 @@ impl Error {
     pub(crate) fn with_http_status(mut self, status: http::StatusCode) -> Self {
         self.0.http_status = Some(status.as_u16());
         self
-    }
-
-    /// Tells the meanings of -32602 apart, for an error that answers a call, a read or a get.
-    /// The protocol gives them one code, so other SDKs' wording is the only evidence.
-    pub(crate) fn refined(self) -> Self {
-        if self.outcome() != Outcome::Protocol || self.code() != Some(code::INVALID_PARAMS) {
-            return self;
-        }
-        let message = self.message().to_lowercase();
-        let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
-        if says(&["output validation error"]) {
-            self.with_outcome(Outcome::ToolFailed)
-        } else if says(&["invalid argument", "validation error", "required argument"])
-            || says(&MISUSED)
-        {
-            self.with_outcome(Outcome::InvalidArguments)
-        } else if self.missing_uri().is_some()
-            || says(&["unknown tool", "unknown prompt", "unknown resource"])
-            || (says(&["not found"]) && says(&["tool", "prompt", "resource"]))
-        {
-            self.with_outcome(Outcome::UnknownTool)
-        } else {
-            self
-        }
     }
 
     pub(crate) fn missing_uri(&self) -> Option<Raw> {

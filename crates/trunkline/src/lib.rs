@@ -45,6 +45,19 @@
 //! tower service that mounts in axum. Without it no HTTP or TLS is built. The feature `auth` adds
 //! OAuth to that.
 
+/// Implements `Debug` with only these fields, for a type that holds secrets or closures.
+macro_rules! debug_struct {
+    ($name:ident $(, $field:ident)*) => {
+        impl std::fmt::Debug for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                let mut fields = f.debug_struct(stringify!($name));
+                $(fields.field(stringify!($field), &self.$field);)*
+                fields.finish_non_exhaustive()
+            }
+        }
+    };
+}
+
 #[cfg(feature = "auth")]
 pub mod auth;
 pub mod client;
@@ -55,8 +68,6 @@ pub mod http;
 mod legacy;
 mod limits;
 pub mod model;
-#[doc(hidden)]
-pub mod observe;
 mod outcome;
 pub mod schema;
 mod seal;

@@ -1,4 +1,4 @@
-//! The bounds that keep one peer from using up what the others need.
+//! Limits that keep one peer from exhausting what the others need.
 
 use std::time::Duration;
 

@@ -117,7 +117,7 @@ impl Outcome {
         }
     }
 
-    /// The outcome that a peer put on a failure. It can't turn the failure into a success.
+    /// The outcome that a peer labelled a failure with. `ok` is ignored, so a failure stays one.
     pub(crate) fn of_failure(labelled: &crate::wire::Object) -> Option<Self> {
         labelled.get(Self::KEY)?.decode().ok().filter(|outcome| *outcome != Self::Ok)
     }

@@ -1,6 +1,5 @@
 //! Sealed tokens: state that travels through a client which may neither read nor change it.
 
-use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -16,7 +15,7 @@ use crate::{Error, Result};
 
 const FORMAT: u8 = 1;
 const NONCE_LENGTH: usize = 24;
-const SHORTEST_SECRET: usize = 32;
+const MIN_SECRET_LENGTH: usize = 32;
 
 /// Seals and opens `requestState` and session ids.
 ///
@@ -33,7 +32,7 @@ impl Sealer {
     pub fn new(secrets: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Result<Self> {
         let mut keys = Vec::new();
         for secret in secrets {
-            if secret.as_ref().len() < SHORTEST_SECRET {
+            if secret.as_ref().len() < MIN_SECRET_LENGTH {
                 return Err(Error::protocol("a sealing secret needs at least 32 bytes"));
             }
             let key = digest(&[b"trunkline sealing key", secret.as_ref()]);
@@ -47,12 +46,14 @@ impl Sealer {
 
     /// A sealer whose tokens open only in this process.
     pub fn random() -> Result<Self> {
-        Self::new([random::<SHORTEST_SECRET>()?])
+        Self::new([random::<MIN_SECRET_LENGTH>()?])
     }
 
-    /// Seals `state` for a retry of this request by this principal, within `lifetime`.
-    /// `purpose` keeps one part of a program from opening another's state.
-    #[doc(hidden)]
+    /// Seals `state` as the `requestState` for a retry of this request by this principal, valid for
+    /// `lifetime`. `purpose` keeps one part of a program from opening another's state.
+    ///
+    /// Return it with [`Reply::input_required`](crate::wire::Reply::input_required), and read it
+    /// in the retry with [`Sealer::open_state`].
     pub fn seal_state(
         &self,
         purpose: &str,
@@ -68,7 +69,6 @@ impl Sealer {
 
     /// Opens the request's `requestState`, if it has one. State that is altered, expired, another
     /// principal's or another request's is refused with -32602.
-    #[doc(hidden)]
     pub fn open_state(
         &self,
         purpose: &str,
@@ -86,8 +86,8 @@ impl Sealer {
         Ok(Some(state.to_vec()))
     }
 
-    /// Seals any `content` as text that is safe in a URL. It opens only with the same `binding`.
-    #[doc(hidden)]
+    /// Encrypts and authenticates `content`, as URL-safe text that never expires. It opens only
+    /// with the same `binding`, which should say what the token is for and whose it is.
     pub fn seal(&self, binding: &[u8], content: &[u8]) -> Result<String> {
         let nonce = random::<NONCE_LENGTH>()?;
         let payload = Payload { msg: content, aad: binding };
@@ -96,8 +96,7 @@ impl Sealer {
         Ok(BASE64_URL_SAFE_NO_PAD.encode([&[FORMAT][..], &nonce, &sealed].concat()))
     }
 
-    /// What [`Sealer::seal`] was given, unless the token was altered or has another `binding`.
-    #[doc(hidden)]
+    /// The content of a token from [`Sealer::seal`]. `None` if it was altered or has another `binding`.
     pub fn open(&self, binding: &[u8], token: &str) -> Option<Vec<u8>> {
         let bytes = BASE64_URL_SAFE_NO_PAD.decode(token).ok()?;
         let (nonce, sealed) = bytes.strip_prefix(&[FORMAT])?.split_first_chunk::<NONCE_LENGTH>()?;
@@ -107,11 +106,7 @@ impl Sealer {
     }
 }
 
-impl fmt::Debug for Sealer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Sealer").finish_non_exhaustive()
-    }
-}
+debug_struct!(Sealer);
 
 pub(crate) fn bad_state(reason: &str) -> Error {
     Error::invalid_params(format!(
@@ -123,7 +118,7 @@ pub(crate) fn binding(purpose: &str, principal: &Principal, request: &Request) -
     digest(&[purpose.as_bytes(), principal.name().as_bytes(), &request.digest()])
 }
 
-/// Each part is preceded by its length, so that no two lists of parts run together alike.
+/// Hashes each part with its length, so that different lists of parts can't collide.
 pub(crate) fn digest(parts: &[&[u8]]) -> [u8; 32] {
     let mut hasher = Sha256::new();
     for part in parts {

@@ -1,21 +1,21 @@
-//! Taking secrets whose values are known out of a text.
+//! Redacting known secret values from text.
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
-use std::fmt;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::wire::Raw;
 
-/// A shorter value is more likely a word or a number that also stands in the text by chance.
+/// A shorter value is too likely to appear in a text by chance.
 const MIN_LENGTH: usize = 6;
-/// Spellings of passing secrets that are remembered.
-const MAX_PASSING: usize = 128;
-const IN_A_URL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
-const IN_A_FORM: &AsciiSet = &IN_A_URL.remove(b'*').add(b'~');
+/// The most spellings of transient secrets that are remembered.
+const MAX_TRANSIENT: usize = 128;
+const URL_ESCAPED: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+const FORM_ESCAPED: &AsciiSet = &URL_ESCAPED.remove(b'*').add(b'~');
 
-/// Values that are secrets wherever they stand, since peers quote what they refuse.
+/// Values to redact wherever they appear, since peers quote the credentials that they refuse.
 ///
 /// Each is also found with JSON's or a URL's escapes, and at the end of a line that was cut with `…`.
 ///
@@ -31,34 +31,34 @@ pub struct KnownSecrets(Vec<Spelling>);
 struct Spelling {
     text: String,
     mark: String,
-    is_passing: bool,
+    is_transient: bool,
 }
 
 impl KnownSecrets {
-    /// Has `mark` shown in place of each line of `secret`, and of what follows a scheme such as
-    /// `Bearer`. Pieces of under six bytes are ignored.
+    /// Replaces each line of `secret` with `mark`, and also what follows a scheme such as `Bearer`.
+    /// Pieces shorter than six bytes are ignored.
     pub fn add(&mut self, secret: &str, mark: &str) {
         pieces(secret).for_each(|piece| self.insert(piece, mark, false));
     }
 
-    /// Like [`add`](Self::add), for one of an endless series. Only the latest are kept.
+    /// Like [`add`](Self::add), for a secret that is often renewed. Only the latest ones are kept.
     pub fn add_transient(&mut self, secret: &str, mark: &str) {
         pieces(secret).for_each(|piece| self.insert(piece, mark, true));
         let mut excess =
-            self.0.iter().filter(|it| it.is_passing).count().saturating_sub(MAX_PASSING);
+            self.0.iter().filter(|it| it.is_transient).count().saturating_sub(MAX_TRANSIENT);
         self.0.retain(|it| {
-            let is_dropped = it.is_passing && excess > 0;
+            let is_dropped = it.is_transient && excess > 0;
             excess -= usize::from(is_dropped);
             !is_dropped
         });
     }
 
-    /// Has `mark` shown in place of the whole of `secret`, however short.
+    /// Replaces the whole of `secret` with `mark`, however short it is.
     pub fn add_whole(&mut self, secret: &str, mark: &str) {
         self.insert(secret, mark, false);
     }
 
-    /// The text without them. Secrets that overlap get one mark.
+    /// The text with the secrets replaced. Secrets that overlap get one mark.
     pub fn hide<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let cuts: Vec<_> = text.match_indices('…').map(|(at, _)| at).collect();
         let ends_line = |at: &&usize| matches!(text[**at..].chars().nth(1), None | Some('\n'));
@@ -83,28 +83,24 @@ impl KnownSecrets {
         (shown + &text[done..]).into()
     }
 
-    fn insert(&mut self, secret: &str, mark: &str, is_passing: bool) {
+    fn insert(&mut self, secret: &str, mark: &str, is_transient: bool) {
         let quoted = Raw::from(secret);
         let spellings = [
             secret.to_owned(),
             quoted.json()[1..quoted.json().len() - 1].to_owned(),
-            utf8_percent_encode(secret, IN_A_URL).to_string(),
-            utf8_percent_encode(secret, IN_A_FORM).to_string().replace("%20", "+"),
+            utf8_percent_encode(secret, URL_ESCAPED).to_string(),
+            utf8_percent_encode(secret, FORM_ESCAPED).to_string().replace("%20", "+"),
         ];
         for text in spellings.into_iter().filter(|_| !secret.is_empty() && secret != mark) {
             match self.0.iter_mut().find(|it| it.text == text) {
-                Some(known) => known.is_passing &= is_passing,
-                None => self.0.push(Spelling { text, mark: mark.into(), is_passing }),
+                Some(known) => known.is_transient &= is_transient,
+                None => self.0.push(Spelling { text, mark: mark.into(), is_transient }),
             }
         }
     }
 }
 
-impl fmt::Debug for KnownSecrets {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("KnownSecrets").finish_non_exhaustive()
-    }
-}
+debug_struct!(KnownSecrets);
 
 /// Output is read a line at a time, and `Bearer TOKEN` is as often quoted without its scheme.
 fn pieces(secret: &str) -> impl Iterator<Item = &str> {
@@ -112,7 +108,7 @@ fn pieces(secret: &str) -> impl Iterator<Item = &str> {
     secret.lines().chain(credential).map(str::trim).filter(|it| it.len() >= MIN_LENGTH)
 }
 
-/// Where the start of `secret` begins, if `kept` ends with it.
+/// Where a truncated `secret` begins, if `kept` ends with one.
 fn cut_start(kept: &str, secret: &str) -> Option<usize> {
     let mut starts =
         kept.len().saturating_sub(secret.len())..=kept.len().checked_sub(MIN_LENGTH)?;

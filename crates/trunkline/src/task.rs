@@ -1,4 +1,4 @@
-//! Background work that can't outlive its purpose.
+//! Spawning background tasks: aborted on drop, or detached.
 
 use tokio::runtime::Handle;
 use tokio::task::AbortHandle;
@@ -24,7 +24,7 @@ impl Drop for Task {
     }
 }
 
-/// Runs a farewell from a `drop`. Once the runtime is gone, so is whoever would have heard it.
+/// Spawns cleanup from a `drop`. It is skipped if the runtime is gone, since its peer then is too.
 pub(crate) fn detach(work: impl Future<Output = ()> + Send + 'static) {
     if let Ok(runtime) = Handle::try_current() {
         runtime.spawn(work);

@@ -1,8 +1,8 @@
 //! The five checks of a pasted HTTP request.
 
-use trunkline::observe::{Review, Topic};
 use trunkline::wire::VERSION;
 
+use super::review::{Review, Topic};
 use crate::Status;
 
 const QUESTIONS: [(Topic, &str, &str); 5] = [

@@ -6,12 +6,11 @@ use std::time::SystemTime;
 use std::vec;
 
 use trunkline::Outcome;
-use trunkline::observe;
 use trunkline::trace::{Event, Link, Record};
 use trunkline::wire::Raw;
 
 use super::log_line::{Prefix, RECORD_START, embedded};
-use super::{Explainer, Position, TimelineEntry, pasted_http};
+use super::{Explainer, Position, TimelineEntry, parse, pasted_http};
 use crate::Status;
 use crate::protocol::unbatch;
 use crate::trace::{EventRedactor, Line, Reader};
@@ -120,7 +119,7 @@ impl<R: BufRead> Explanation<R> {
         let link = Arc::new(Link::new(&server, "client", &server));
         let mut is_understood = false;
         for message in unbatch(json) {
-            let Some(seen) = observe::messages(&message).pop() else { continue };
+            let Some(seen) = parse::messages(&message).pop() else { continue };
             let from = prefix.from.unwrap_or_else(|| self.explainer.sender(&link, &seen));
             // A copy, so that one open call of a batch doesn't keep the whole line alive.
             let event = Event::Message(Raw::parse(message.json()).unwrap_or(message));

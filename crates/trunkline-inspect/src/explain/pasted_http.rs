@@ -7,11 +7,11 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use trunkline::Outcome;
-use trunkline::observe::Review;
 use trunkline::trace::{Event, Headers, Link, Record, Side};
 use trunkline::wire::Raw;
 
 use super::log_line::{RECORD_START, leading_json};
+use super::review::Review;
 use super::{Call, Explainer, Layer, LayerStatus, Position, TimelineEntry, brief, checks};
 use crate::Status;
 use crate::protocol::header;

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use trunkline::Outcome;
-use trunkline::observe::Review;
 use trunkline::trace::Headers;
 use trunkline::wire::{Raw, Request, code, method};
 
 use super::bounded_table::Key;
+use super::review::Review;
 use super::verdict::Verdict;
 use super::{Call, Layer, LayerStatus, Position, brief};
 use crate::protocol::INITIALIZE;

@@ -1,7 +1,7 @@
 //! Classifies a response, or an HTTP failure, into an outcome and the layer that decided it.
 
+use trunkline::client;
 use trunkline::model::ToolOutput;
-use trunkline::observe::judge;
 use trunkline::wire::{Object, Raw, Reply, Request, code, method};
 use trunkline::{Error, Outcome, Result};
 
@@ -40,7 +40,7 @@ impl Verdict {
             ToolLookup::Absent => Some(&[][..]),
             ToolLookup::Present(tool, _) => Some(std::slice::from_ref(tool)),
         };
-        let error = match judge(request, answer, tools) {
+        let error = match client::classify(request, answer, tools) {
             Ok(reply) if reply.needs_input() => {
                 return Self::new(Outcome::InputRequired, "The server asked for input");
             }

@@ -1,4 +1,4 @@
-//! Getting the answer to an ask from whoever the client's owner named for its kind.
+//! Passing each ask (elicitation, sampling or roots) to the handler registered for its kind.
 
 use std::sync::Arc;
 
@@ -7,31 +7,32 @@ use crate::model::{Answer, Ask, AskKind, Capabilities};
 use crate::wire::{Object, Raw};
 use crate::{Error, Outcome, Result};
 
-pub(super) type Answerer = Arc<dyn Fn(Ask) -> BoxFuture<'static, Result<Answer>> + Send + Sync>;
+pub(super) type AskHandler = Arc<dyn Fn(Ask) -> BoxFuture<'static, Result<Answer>> + Send + Sync>;
 
 #[derive(Clone, Default)]
-pub(super) struct Answerers(Vec<(AskKind, Answerer)>);
+pub(super) struct AskHandlers(Vec<(AskKind, AskHandler)>);
 
-impl Answerers {
-    pub(super) fn add(&mut self, kinds: &[AskKind], answerer: Answerer) {
+impl AskHandlers {
+    pub(super) fn add(&mut self, kinds: &[AskKind], handler: AskHandler) {
         self.0.retain(|(kind, _)| !kinds.contains(kind));
-        self.0.extend(kinds.iter().map(|kind| (*kind, answerer.clone())));
+        self.0.extend(kinds.iter().map(|kind| (*kind, handler.clone())));
     }
 
     pub(super) fn capabilities(&self) -> Capabilities {
         Capabilities::answering(&self.0.iter().map(|(kind, _)| *kind).collect::<Vec<_>>())
     }
 
-    pub(super) async fn answer(&self, ask: Ask, instead: Option<&Answerer>) -> Result<Answer> {
+    /// `instead` is a handler for this call alone, which takes precedence.
+    pub(super) async fn answer(&self, ask: Ask, instead: Option<&AskHandler>) -> Result<Answer> {
         let named = self.0.iter().find(|(kind, _)| *kind == ask.kind());
-        let Some(answerer) = instead.or(named.map(|(_, answerer)| answerer)) else {
+        let Some(handler) = instead.or(named.map(|(_, handler)| handler)) else {
             let message =
                 format!("the server made a {} ask, and nothing answers those", ask.kind());
             return Err(Error::new(Outcome::InputRequired, message)
                 .with_detail("help", "name that kind in `on_ask`"));
         };
         let fields = ask.schema().and_then(|schema| schema.object()?.object("properties"));
-        let answer = answerer(ask).await?;
+        let answer = handler(ask).await?;
         Ok(match fields {
             Some(fields) if answer.is_accepted() => with_defaults(answer, &fields),
             _ => answer,

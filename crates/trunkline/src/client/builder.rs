@@ -1,12 +1,11 @@
 //! Setting up a [`Client`].
 
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::asks::Answerers;
-use super::calls::Calls;
-use super::observers::{Callback, Observers};
+use super::asks::AskHandlers;
+use super::callbacks::{Callback, Callbacks};
+use super::handle::Shared;
 use super::{Client, Connector, Target};
 use crate::model::{Answer, Ask, AskKind, Capabilities};
 use crate::trace::Tracer;
@@ -18,10 +17,10 @@ use crate::{Era, Limits, Result};
 #[must_use]
 pub struct ClientBuilder {
     connector: Connector,
-    answerers: Answerers,
+    ask_handlers: AskHandlers,
     capabilities: Option<Capabilities>,
     on_notification: Option<Callback<Notification>>,
-    caches: bool,
+    uses_cache: bool,
     legacy_list_ttl: Option<Duration>,
 }
 
@@ -29,10 +28,10 @@ impl ClientBuilder {
     pub(super) fn new(target: Target) -> Self {
         Self {
             connector: Connector::new(target),
-            answerers: Answerers::default(),
+            ask_handlers: AskHandlers::default(),
             capabilities: None,
             on_notification: None,
-            caches: true,
+            uses_cache: true,
             legacy_list_ttl: None,
         }
     }
@@ -49,13 +48,16 @@ impl ClientBuilder {
     where
         F: Future<Output = Result<Answer>> + Send + 'static,
     {
-        self.answerers.add(kinds, Arc::new(move |ask| Box::pin(answer(ask))));
+        self.ask_handlers.add(kinds, Arc::new(move |ask| Box::pin(answer(ask))));
         self
     }
 
-    /// Hears every call's notifications, and changes to the server's lists. It must not block.
-    pub fn on_notification(mut self, hear: impl Fn(Notification) + Send + Sync + 'static) -> Self {
-        self.on_notification = Some(Arc::new(hear));
+    /// Receives every call's notifications, and changes to the server's lists. It must not block.
+    pub fn on_notification(
+        mut self,
+        callback: impl Fn(Notification) + Send + Sync + 'static,
+    ) -> Self {
+        self.on_notification = Some(Arc::new(callback));
         self
     }
 
@@ -68,7 +70,7 @@ impl ClientBuilder {
 
     /// Fetches every list and resource anew, whatever the server's hints allow.
     pub fn without_cache(mut self) -> Self {
-        self.caches = false;
+        self.uses_cache = false;
         self
     }
 
@@ -79,7 +81,7 @@ impl ClientBuilder {
         self
     }
 
-    /// What errors call the server.
+    /// The server's name in error messages.
     pub fn name(self, name: &str) -> Self {
         Self { connector: self.connector.name(name), ..self }
     }
@@ -89,7 +91,7 @@ impl ClientBuilder {
         Self { connector: self.connector.redact(redact), ..self }
     }
 
-    /// What the client calls itself.
+    /// The name and version that the client reports to the server.
     pub fn info(self, name: &str, version: &str) -> Self {
         Self { connector: self.connector.info(name, version), ..self }
     }
@@ -119,25 +121,34 @@ impl ClientBuilder {
         Self { connector: self.connector.max_time(max_time), ..self }
     }
 
-    /// How long the server may take to start and say what it is.
+    /// How long the server may take to start and answer its first request.
     pub fn startup_timeout(self, timeout: Duration) -> Self {
         Self { connector: self.connector.startup_timeout(timeout), ..self }
     }
 
-    /// Starts or reaches the server, and learns what it is.
+    /// Starts the server or connects to it, and discovers what it offers.
     pub async fn connect(self) -> Result<Client> {
-        let capabilities = self.capabilities.unwrap_or_else(|| self.answerers.capabilities());
-        let (limits, timeout) = (self.connector.terms.limits, self.connector.patience.timeout);
-        let connection = self.connector.capabilities(capabilities.clone()).connect().await?;
-        let legacy_list_ttl = self.legacy_list_ttl.filter(|_| connection.era() == Era::Legacy);
-        let calls = Calls { connection, capabilities, answerers: self.answerers, limits, timeout };
-        let observers = Observers::hearing(self.on_notification);
-        Ok(Client::start(calls, observers, self.caches, legacy_list_ttl).await)
+        let capabilities = self.capabilities.unwrap_or_else(|| self.ask_handlers.capabilities());
+        let connection = self.connector.capabilities(capabilities).connect().await?;
+        let default_ttl = self.legacy_list_ttl.filter(|_| connection.era() == Era::Legacy);
+        let shared = Shared {
+            connection,
+            ask_handlers: self.ask_handlers,
+            uses_cache: self.uses_cache,
+            default_ttl,
+            cache: Arc::default(),
+            output_schemas: Default::default(),
+            schema_lookup: Default::default(),
+            list_watcher: Default::default(),
+        };
+        let callbacks =
+            Callbacks { any_notification: self.on_notification, ..Callbacks::default() };
+        let client = Client { shared: Arc::new(shared), callbacks };
+        if client.callbacks.any_notification.is_some() {
+            client.watch_lists().await;
+        }
+        Ok(client)
     }
 }
 
-impl fmt::Debug for ClientBuilder {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ClientBuilder").field("connector", &self.connector).finish_non_exhaustive()
-    }
-}
+debug_struct!(ClientBuilder, connector);

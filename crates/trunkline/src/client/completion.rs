@@ -1,6 +1,9 @@
-//! Asking a server how an argument that is being typed could go on.
+//! `completion/complete`: suggestions for an argument that the user is typing.
 
-use crate::wire::{Object, Reply, Request, method};
+use super::Client;
+use super::calls::missing_member;
+use crate::Result;
+use crate::wire::{Object, Request, method};
 
 /// What to complete, for [`Client::complete`](super::Client::complete).
 #[derive(Debug, Clone)]
@@ -25,12 +28,12 @@ pub struct Completions {
 }
 
 impl PartialArgument {
-    /// A prompt's argument, of which `typed` is there so far.
+    /// An argument of a prompt. `typed` is the text so far.
     pub fn prompt(name: &str, argument: &str, typed: &str) -> Self {
         Self::new(Object::new().with("type", "ref/prompt").with("name", name), argument, typed)
     }
 
-    /// A resource template's variable, of which `typed` is there so far.
+    /// A variable of a resource template. `typed` is the text so far.
     pub fn template(template: &str, variable: &str, typed: &str) -> Self {
         Self::new(Object::new().with("type", "ref/resource").with("uri", template), variable, typed)
     }
@@ -41,22 +44,22 @@ impl PartialArgument {
         self
     }
 
-    pub(super) fn into_request(self) -> Request {
-        let mut params = Object::new().with("ref", self.reference).with("argument", self.argument);
-        if !self.others.is_empty() {
-            params.insert("context", Object::new().with("arguments", self.others));
-        }
-        Request::new(method::COMPLETE, params)
-    }
-
     fn new(reference: Object, argument: &str, typed: &str) -> Self {
         let argument = Object::new().with("name", argument).with("value", typed);
         Self { reference, argument, others: Object::new() }
     }
 }
 
-impl Completions {
-    pub(super) fn of(reply: &Reply) -> Option<Self> {
-        reply.get("completion")?.decode().ok()
+impl Client {
+    /// Suggests values for an argument of a prompt or of a resource template.
+    pub async fn complete(&self, argument: PartialArgument) -> Result<Completions> {
+        let PartialArgument { reference, argument, others } = argument;
+        let mut params = Object::new().with("ref", reference).with("argument", argument);
+        if !others.is_empty() {
+            params.insert("context", Object::new().with("arguments", others));
+        }
+        let (reply, _) = self.run_to_completion(Request::new(method::COMPLETE, params)).await?;
+        let completions = reply.get("completion").and_then(|it| it.decode().ok());
+        completions.ok_or_else(|| missing_member("completion"))
     }
 }

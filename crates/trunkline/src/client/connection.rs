@@ -1,15 +1,16 @@
-//! A server of any era, at the far end of any transport, as an endpoint.
+//! A connection to a server of any era, over any transport, as an endpoint with timeouts.
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
 
-use super::undeclared::Undeclared;
+use super::classify::refine;
+use super::undeclared_lists::UndeclaredLists;
+use super::{ConnectOptions, Listing};
 use crate::endpoint::{BoxFuture, Caller, Endpoint};
-use crate::legacy::outbound::{Established, Terms};
-use crate::model::Discovery;
+use crate::legacy::outbound::Established;
+use crate::model::{Discovery, List};
 use crate::transport::link::Remote;
 use crate::wire::{Reply, Request, method};
 use crate::{Era, Error, Outcome, Result};
@@ -21,15 +22,8 @@ pub struct Connection(pub(super) Arc<Inner>);
 
 pub(super) struct Inner {
     pub(super) server: Established,
-    pub(super) terms: Terms,
-    pub(super) undeclared: Undeclared,
-    patience: Patience,
-}
-
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Patience {
-    pub(super) timeout: Duration,
-    pub(super) max_time: Duration,
+    pub(super) options: ConnectOptions,
+    pub(super) undeclared: UndeclaredLists,
 }
 
 impl Connection {
@@ -48,7 +42,7 @@ impl Connection {
     /// If so, a caller's later calls, and the retry after an ask, must go to this same connection
     /// and not to another instance of the server. That is true of every legacy server.
     pub fn keeps_state(&self) -> bool {
-        self.0.server.pool.is_some()
+        self.0.server.pool().is_some()
     }
 
     /// The revision that the server speaks.
@@ -66,38 +60,35 @@ impl Connection {
         self.0.server.remote.close().await;
     }
 
-    pub(super) fn new(
-        mut server: Established,
-        terms: Terms,
-        undeclared: Undeclared,
-        patience: Patience,
-    ) -> Self {
-        undeclared.declare(&mut server.discovery.0);
-        Self(Arc::new(Inner { server, terms, undeclared, patience }))
+    /// [`Connection::list`], with every request sent to `remote`.
+    pub(super) async fn list_from(
+        &self,
+        remote: Arc<dyn Remote>,
+        list: List,
+        caller: &Caller,
+    ) -> Result<Listing> {
+        let Inner { server, options, undeclared } = &*self.0;
+        let (discovery, version) = (server.discovery.clone(), server.version);
+        let server = Established { remote, discovery, version, adapter: None };
+        let inner = Inner { server, options: options.clone(), undeclared: undeclared.clone() };
+        Self(Arc::new(inner)).list(list, caller).await
     }
 
-    /// The same server, with every request sent to `remote`.
-    pub(super) fn through(&self, remote: Arc<dyn Remote>) -> Self {
-        let (discovery, version) = (self.discovery().clone(), self.version());
-        let server = Established { remote, discovery, version, pool: None };
-        Self::new(server, self.0.terms.clone(), self.0.undeclared.clone(), self.0.patience)
-    }
-
-    async fn call_in_time(&self, request: Request, caller: Caller) -> Result<Reply> {
-        let Inner { server, terms: Terms { label, .. }, patience, .. } = &*self.0;
-        let Patience { timeout, max_time } = patience;
+    async fn call_with_timeouts(&self, request: Request, caller: Caller) -> Result<Reply> {
+        let Inner { server, options: ConnectOptions { label, timeout, max_time, .. }, .. } =
+            &*self.0;
         let started = Instant::now();
-        let (mut quiet_until, end) = (started + *timeout, started + *max_time);
+        let (mut idle_deadline, end) = (started + *timeout, started + *max_time);
         let mut call = server.remote.call(request, caller.clone());
         let message = loop {
-            if let Ok(result) = timeout_at(quiet_until.min(end), &mut call).await {
+            if let Ok(result) = timeout_at(idle_deadline.min(end), &mut call).await {
                 return result;
             }
             match caller.last_progress().map(|at| at + *timeout) {
-                _ if quiet_until >= end => {
+                _ if idle_deadline >= end => {
                     break format!("{label} didn't finish within {max_time:?} (max_time)");
                 }
-                Some(renewed) if renewed > quiet_until => quiet_until = renewed,
+                Some(renewed) if renewed > idle_deadline => idle_deadline = renewed,
                 _ => {
                     break format!(
                         "{label} sent neither an answer nor progress for {timeout:?} (timeout)"
@@ -111,21 +102,21 @@ impl Connection {
 
 impl Endpoint for Connection {
     fn call(&self, mut request: Request, caller: Caller) -> BoxFuture<'_, Result<Reply>> {
-        request.meta.client = Some(self.0.terms.client.clone());
+        request.meta.client = Some(self.0.options.client_info.clone());
         if request.method() == method::LISTEN {
             return self.0.server.remote.call(request, caller);
         }
         if request.method() == method::DISCOVER {
             return Box::pin(async move {
-                let mut discovery = self.call_in_time(request, caller).await?;
+                let mut discovery = self.call_with_timeouts(request, caller).await?;
                 self.0.undeclared.declare(&mut discovery);
                 Ok(discovery)
             });
         }
         let names_something = request.may_ask();
         Box::pin(async move {
-            let result = self.call_in_time(request, caller).await;
-            result.map_err(|error| if names_something { error.refined() } else { error })
+            let result = self.call_with_timeouts(request, caller).await;
+            result.map_err(|error| if names_something { refine(error) } else { error })
         })
     }
 }
@@ -133,7 +124,7 @@ impl Endpoint for Connection {
 impl fmt::Debug for Connection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Connection")
-            .field("to", &self.0.terms.label)
+            .field("to", &self.0.options.label)
             .field("version", &self.version())
             .finish()
     }

@@ -1,11 +1,11 @@
-//! A whole list, gathered from its pages.
+//! Fetching every page of a list, from servers whose cursors may be faulty.
 
 use std::collections::HashSet;
 
 use sha2::{Digest, Sha256};
 
 use super::connection::Inner;
-use super::{Connection, undeclared};
+use super::{Connection, undeclared_lists};
 use crate::endpoint::{Caller, Endpoint};
 use crate::model::{Freshness, List};
 use crate::wire::{Object, Raw, Reply, code};
@@ -17,11 +17,11 @@ use crate::{Era, Error, Result};
 pub struct Listing {
     /// The items as the server wrote them, in its order.
     pub items: Vec<Raw>,
-    /// The hints that hold for all pages, if the server gave any.
+    /// The cache hints that hold for all pages, if the server gave any.
     pub freshness: Option<Freshness>,
 }
 
-/// Pages in a row with nothing new, after which the server is taken to ignore the cursor.
+/// After this many pages in a row with nothing new, the server is assumed to ignore the cursor.
 const MAX_REPEATED_PAGES: usize = 3;
 
 impl Connection {
@@ -30,10 +30,10 @@ impl Connection {
     /// An item that an earlier page had is left out, and a cursor that repeats ends the list. A
     /// list that the server doesn't declare is waited for only briefly, and is empty if it fails.
     pub async fn list(&self, list: List, caller: &Caller) -> Result<Listing> {
-        let (terms, method) = (&self.0.terms, list.method());
+        let (options, method) = (&self.0.options, list.method());
         let faulty =
-            |fault: String| Error::protocol(format!("{}: its {method} {fault}", terms.label));
-        let (most_pages, most_items) = (terms.limits.list_pages, terms.limits.list_items);
+            |fault: String| Error::protocol(format!("{}: its {method} {fault}", options.label));
+        let (max_pages, max_items) = (options.limits.list_pages, options.limits.list_items);
         let Some(mut page) = self.first_page(list, caller).await? else {
             return Ok(Listing::default());
         };
@@ -45,13 +45,13 @@ impl Connection {
             let is_known = |item: &Raw| names.contains(&name(list, item));
             let is_repeated = !names.is_empty() && !items.is_empty() && items.iter().all(is_known);
             repeated_pages = if is_repeated { repeated_pages + 1 } else { 0 };
-            // Another definition under a known name stays, for the scanner to see.
+            // A different definition under a known name is kept, for the scanner to see.
             items.retain(|item| !earlier.contains(item));
             let new_items = listing.items.len()..;
             listing.items.extend(items);
-            if listing.items.len() > most_items {
+            if listing.items.len() > max_items {
                 return Err(faulty(format!(
-                    "has more than {most_items} items, the limit (list_items)"
+                    "has more than {max_items} items, the limit (list_items)"
                 )));
             }
             let hints = listing.freshness.into_iter().chain(self.0.server.hints(&page));
@@ -60,7 +60,7 @@ impl Connection {
             let Some(cursor) = page.text("nextCursor").map(String::from) else {
                 return Ok(listing);
             };
-            // Some languages write no cursor as "". Only 2026-07-28 says that it is one.
+            // Some SDKs write "" for no cursor. Only in 2026-07-28 is it a valid cursor.
             let is_empty = cursor.is_empty();
             if (is_empty && self.era() == Era::Legacy)
                 || repeated_pages == MAX_REPEATED_PAGES
@@ -68,9 +68,9 @@ impl Connection {
             {
                 return Ok(listing);
             }
-            if cursors.len() >= most_pages {
+            if cursors.len() >= max_pages {
                 return Err(faulty(format!(
-                    "has more than {most_pages} pages, the limit (list_pages)"
+                    "has more than {max_pages} pages, the limit (list_pages)"
                 )));
             }
             for item in &listing.items[new_items] {
@@ -78,7 +78,7 @@ impl Connection {
                 earlier.insert(item.clone());
             }
             let cursor = page.remove("nextCursor").unwrap_or(Raw::NULL);
-            let request = terms.request(method, Object::new().with("cursor", cursor));
+            let request = options.request(method, Object::new().with("cursor", cursor));
             page = match self.call(request, caller.clone()).await {
                 Err(error) if is_empty && error.code().is_some() => return Ok(listing),
                 Ok(page) if is_empty && page.get(list.key()).is_none() => return Ok(listing),
@@ -89,11 +89,12 @@ impl Connection {
 
     /// `None` if the server has no such list.
     async fn first_page(&self, list: List, caller: &Caller) -> Result<Option<Reply>> {
-        let Inner { server, terms, undeclared, .. } = &*self.0;
+        let Inner { server, options, undeclared, .. } = &*self.0;
         if !undeclared.is_expected(list, &server.discovery) {
-            return undeclared::first_page(self, &server.discovery, terms, list, caller).await;
+            return undeclared_lists::first_page(self, &server.discovery, options, list, caller)
+                .await;
         }
-        match self.call(terms.request(list.method(), Object::new()), caller.clone()).await {
+        match self.call(options.request(list.method(), Object::new()), caller.clone()).await {
             Err(error) if error.code() == Some(code::METHOD_NOT_FOUND) => Ok(None),
             page => page.map(Some),
         }
@@ -105,7 +106,8 @@ pub(super) fn items(list: List, page: &Reply) -> Option<Vec<Raw>> {
     page.get(list.key()).and_then(|it| it.items().or((*it == Raw::NULL).then(Vec::new)))
 }
 
-/// A page that is sent again has the same names, though a count or a date in it may differ.
+/// Identifies an item across pages. A repeated page may differ in a count or a date, but not in its
+/// names.
 fn name(list: List, item: &Raw) -> Raw {
     item.object().and_then(|it| it.get(list.identifier()).cloned()).unwrap_or_else(|| item.clone())
 }

@@ -1,6 +1,5 @@
-//! Hearing of changes: for the client's owner, and in the background for its cache.
+//! Subscribing to changes: for the program, and in the background to invalidate the cache.
 
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,17 +7,18 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::cache::Cache;
-use super::calls::Calls;
-use super::observers::Observers;
-use crate::endpoint::{Call, Event};
+use super::callbacks::Callback;
+use super::{Client, Connection};
+use crate::endpoint::{Call, Event, Principal};
 use crate::model::{Change, Filter};
 use crate::task::Task;
+use crate::wire::Notification;
 use crate::{Error, Outcome, Result};
 
-/// How long a list waits for the subscription that will keep it fresh.
-const HEAD_START: Duration = Duration::from_secs(1);
-const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+/// How long fetching a list waits for the subscription that will invalidate it.
+const SUBSCRIBE_WAIT: Duration = Duration::from_secs(1);
+const MIN_BACKOFF: Duration = Duration::from_millis(500);
+const MAX_BACKOFF: Duration = Duration::from_secs(30);
 
 /// Changes on a server, from [`Client::listen`](super::Client::listen). Dropping it unsubscribes.
 pub struct Subscription {
@@ -28,18 +28,19 @@ pub struct Subscription {
 }
 
 impl Subscription {
-    pub(super) async fn open(calls: &Calls, wanted: &Filter, cache: Arc<Cache>) -> Result<Self> {
-        let mut call = calls.start(wanted.request());
-        let acknowledgement =
-            timeout(calls.timeout, call.acknowledgement()).await.map_err(|_| {
-                let message = format!(
-                    "the server didn't acknowledge the subscription within {:?} (timeout)",
-                    calls.timeout
-                );
-                Error::new(Outcome::OutcomeUnknown, message)
-            })?;
+    async fn open(connection: &Connection, wanted: &Filter, cache: Arc<Cache>) -> Result<Self> {
+        let (mut request, options) = (wanted.request(), &connection.0.options);
+        request.set_capabilities(options.capabilities.clone());
+        let mut call = Call::new(Arc::new(connection.clone()), request, Principal::local());
+        let limit = options.timeout;
+        let acknowledgement = timeout(limit, call.acknowledgement()).await.map_err(|_| {
+            let message = format!(
+                "the server didn't acknowledge the subscription within {limit:?} (timeout)"
+            );
+            Error::new(Outcome::OutcomeUnknown, message)
+        })?;
         let filter = Filter::of(acknowledgement?.params()).unwrap_or_default();
-        // Nobody was told of what changed before now.
+        // Changes before the subscription began were missed.
         cache.clear();
         Ok(Self { call: Some(call), filter, cache })
     }
@@ -50,13 +51,13 @@ impl Subscription {
     }
 
     /// The next change, or `None` once the server has ended the subscription. The client's cache
-    /// has dropped what the change made stale. Dropping this future loses nothing.
+    /// has already dropped what the change made stale. This is cancel safe.
     pub async fn next(&mut self) -> Result<Option<Change>> {
         while let Some(call) = &mut self.call {
             match call.next().await {
                 Event::Notification(notification) => {
                     if let Some(change) = Change::of(&notification) {
-                        self.cache.forget(&change);
+                        self.cache.invalidate(&change);
                         return Ok(Some(change));
                     }
                 }
@@ -70,51 +71,59 @@ impl Subscription {
     }
 }
 
-impl fmt::Debug for Subscription {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Subscription").field("filter", &self.filter).finish_non_exhaustive()
-    }
-}
+debug_struct!(Subscription, filter);
 
-/// Starts a client's own subscription to these lists. Returns once it is in effect, has failed, or
-/// has had its head start.
-pub(super) async fn watch_lists(
-    calls: Arc<Calls>,
-    filter: Filter,
-    cache: Arc<Cache>,
-    observers: Observers,
-) -> Option<Task> {
-    if filter.is_empty() {
-        return None;
+impl Client {
+    /// Subscribes to changes. It returns once the subscription is in effect.
+    pub async fn listen(&self, filter: Filter) -> Result<Subscription> {
+        Subscription::open(self.connection(), &filter, self.shared.cache.clone()).await
     }
-    let (opening, opened) = oneshot::channel();
-    let task = Task::spawn(async move {
-        tokio::select! {
-            () = follow(&calls, &filter, &cache, &observers, opening) => {}
-            _ = calls.connection.closed() => cache.clear(),
-        }
-    });
-    let _either_way = timeout(HEAD_START, opened).await;
-    Some(task)
+
+    /// Starts the client's own subscription to list changes, unless it has one. Returns once that
+    /// is in effect or has failed, or after [`SUBSCRIBE_WAIT`].
+    pub(super) async fn watch_lists(&self) {
+        let start = async || {
+            // Many legacy servers announce changes without having declared that they will.
+            let filter = match self.shared.default_ttl {
+                Some(_) => Filter::lists(),
+                None => self.discovery().supported_changes(&Filter::lists()),
+            };
+            if filter.is_empty() {
+                return None;
+            }
+            let (connection, cache) = (self.connection().clone(), self.shared.cache.clone());
+            let (callback, (opening, opened)) =
+                (self.callbacks.any_notification.clone(), oneshot::channel());
+            let task = Task::spawn(async move {
+                tokio::select! {
+                    () = stay_subscribed(&connection, &filter, &cache, callback, opening) => {}
+                    _ = connection.closed() => cache.clear(),
+                }
+            });
+            let _ = timeout(SUBSCRIBE_WAIT, opened).await;
+            Some(task)
+        };
+        self.shared.list_watcher.get_or_init(start).await;
+    }
 }
 
 /// Subscribes again whenever the subscription breaks, until the server refuses one.
-async fn follow(
-    calls: &Calls,
+async fn stay_subscribed(
+    connection: &Connection,
     filter: &Filter,
     cache: &Arc<Cache>,
-    observers: &Observers,
+    callback: Option<Callback<Notification>>,
     opening: oneshot::Sender<()>,
 ) {
-    let (mut opening, mut pause) = (Some(opening), SHORTEST_PAUSE);
+    let (mut opening, mut backoff) = (Some(opening), MIN_BACKOFF);
     loop {
-        let (opened, since) =
-            (Subscription::open(calls, filter, cache.clone()).await, Instant::now());
+        let opened = Subscription::open(connection, filter, cache.clone()).await;
+        let since = Instant::now();
         drop(opening.take());
         match opened {
             Ok(mut subscription) => {
                 while let Ok(Some(change)) = subscription.next().await {
-                    observers.tell(change.into());
+                    callback.as_ref().inspect(|callback| callback(change.into()));
                 }
                 cache.clear();
             }
@@ -125,10 +134,10 @@ async fn follow(
                 return tracing::debug!("the server won't announce changes: {:?}", error.message());
             }
         }
-        if since.elapsed() > LONGEST_PAUSE {
-            pause = SHORTEST_PAUSE;
+        if since.elapsed() > MAX_BACKOFF {
+            backoff = MIN_BACKOFF;
         }
-        sleep(pause).await;
-        pause = LONGEST_PAUSE.min(pause * 2);
+        sleep(backoff).await;
+        backoff = MAX_BACKOFF.min(backoff * 2);
     }
 }

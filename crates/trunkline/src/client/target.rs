@@ -1,18 +1,16 @@
-//! Where a server is.
+//! [`Target`]: the kinds of server that a client can connect to.
 
 use std::fmt;
 use std::sync::Arc;
 
 use antidote::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::sync::watch;
 
-use super::recorded::Recorded;
-use crate::endpoint::{BoxFuture, Caller, Endpoint, Principal};
-use crate::legacy::outbound::{self, Established, Terms};
-use crate::transport::link::{Dialer, Label, Link, Remote};
+use super::{ConnectOptions, in_process};
+use crate::endpoint::Endpoint;
+use crate::legacy::outbound::{self, Established};
+use crate::transport::link::{Dialer, Label, Link};
 use crate::transport::over_streams;
-use crate::wire::{Object, Reply, Request, method};
 use crate::{Error, Limits, Program, Result};
 
 /// A server to connect to: a [`Program`], an HTTP address, an endpoint in this process, or a pair
@@ -20,13 +18,13 @@ use crate::{Error, Limits, Program, Result};
 #[derive(Clone)]
 pub struct Target {
     pub(super) shown: String,
-    way: Way,
+    transport: Transport,
 }
 
 type MakeDialer = dyn Fn(Label, Limits) -> Result<Arc<dyn Dialer>> + Send + Sync;
 
 #[derive(Clone)]
-enum Way {
+enum Transport {
     Dial(Arc<MakeDialer>),
     InProcess(Arc<dyn Endpoint>),
 }
@@ -46,36 +44,28 @@ impl Target {
         })
     }
 
-    /// `shown` is what messages call the server unless it is given a name.
+    /// `shown` is the server's default name in messages.
     pub(crate) fn dialing(
         shown: String,
         make: impl Fn(Label, Limits) -> Result<Arc<dyn Dialer>> + Send + Sync + 'static,
     ) -> Self {
-        Self { shown, way: Way::Dial(Arc::new(make)) }
+        Self { shown, transport: Transport::Dial(Arc::new(make)) }
     }
 
     pub(super) async fn establish(
         &self,
-        terms: &Terms,
+        options: &ConnectOptions,
         stop: impl Future<Output = Error>,
     ) -> Result<Established> {
-        match &self.way {
-            Way::Dial(make) => {
-                outbound::establish(make(terms.label.clone(), terms.limits)?, terms, stop).await
+        match &self.transport {
+            Transport::Dial(make) => {
+                outbound::establish(make(options.label.clone(), options.limits)?, options, stop)
+                    .await
             }
-            Way::InProcess(endpoint) => {
-                let endpoint = match &terms.label.trace {
-                    Some(parties) => Arc::new(Recorded::new(endpoint.clone(), parties)),
-                    None => endpoint.clone(),
-                };
-                let discover = terms.request(method::DISCOVER, Object::new());
-                let discovery = tokio::select! {
-                    result = endpoint.call(discover, Caller::new(Principal::local())) => result?,
-                    error = stop => return Err(error),
-                };
-                let local = InProcess { endpoint, is_closed: watch::Sender::new(false) };
-                Ok(Established::modern(Arc::new(local), Object::from(discovery).into()))
-            }
+            Transport::InProcess(endpoint) => tokio::select! {
+                established = in_process::connect(endpoint.clone(), options) => established,
+                error = stop => Err(error),
+            },
         }
     }
 
@@ -85,7 +75,8 @@ impl Target {
     ) -> Self {
         let open = Arc::new(open);
         Self::dialing(shown, move |label, limits| {
-            Ok(Arc::new(StreamDialer { open: open.clone(), label, limits }))
+            let open = open.clone();
+            Ok(Arc::new(move || open(&label, limits.message_size)))
         })
     }
 }
@@ -98,57 +89,12 @@ impl From<Program> for Target {
 
 impl From<Arc<dyn Endpoint>> for Target {
     fn from(endpoint: Arc<dyn Endpoint>) -> Self {
-        Self { shown: String::new(), way: Way::InProcess(endpoint) }
+        Self { shown: String::new(), transport: Transport::InProcess(endpoint) }
     }
 }
 
 impl fmt::Debug for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Target").field(&self.shown).finish()
-    }
-}
-
-struct StreamDialer<F> {
-    open: Arc<F>,
-    label: Label,
-    limits: Limits,
-}
-
-impl<F: Fn(&Label, usize) -> Result<Arc<dyn Link>> + Send + Sync + 'static> Dialer
-    for StreamDialer<F>
-{
-    fn dial(&self) -> Result<Arc<dyn Link>> {
-        (self.open)(&self.label, self.limits.message_size)
-    }
-}
-
-struct InProcess {
-    endpoint: Arc<dyn Endpoint>,
-    is_closed: watch::Sender<bool>,
-}
-
-impl Endpoint for InProcess {
-    fn call(&self, request: Request, caller: Caller) -> BoxFuture<'_, Result<Reply>> {
-        Box::pin(async move {
-            tokio::select! {
-                biased;
-                reason = self.closed() => Err(reason),
-                result = self.endpoint.call(request, caller) => result,
-            }
-        })
-    }
-}
-
-impl Remote for InProcess {
-    fn closed(&self) -> BoxFuture<'_, Error> {
-        Box::pin(async {
-            drop(self.is_closed.subscribe().wait_for(|is_closed| *is_closed).await);
-            Error::transport("the connection is closed")
-        })
-    }
-
-    fn close(&self) -> BoxFuture<'_, ()> {
-        self.is_closed.send_replace(true);
-        Box::pin(async {})
     }
 }

@@ -1,25 +1,24 @@
 //! The calling side of one call: its notifications, then its result.
 
-use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::task::{Context, Poll};
 
-use super::caller::Line;
+use super::caller::Channel;
 use super::{BoxFuture, Caller, Endpoint, Principal};
 use crate::wire::{Notification, Reply, Request, code, method};
 use crate::{Error, Outcome, Result};
 
 /// A call in progress. It advances only while it is awaited, and dropping it cancels it.
 pub struct Call {
-    stage: Stage,
-    line: Arc<Line>,
+    state: CallState,
+    channel: Arc<Channel>,
 }
 
-enum Stage {
+enum CallState {
     Running(BoxFuture<'static, Result<Reply>>),
-    /// The result waits behind notifications that were sent before it.
+    /// The result is held back until earlier notifications have been read.
     Returned(Result<Reply>),
     Over,
 }
@@ -39,7 +38,7 @@ impl Call {
         Self::running(principal, |caller| async move { endpoint.call(request, caller).await })
     }
 
-    /// The next notification, or the result. Dropping this future loses nothing.
+    /// The next notification, or the result. This is cancel safe.
     pub async fn next(&mut self) -> Event {
         std::future::poll_fn(|cx| self.poll_event(cx)).await
     }
@@ -63,58 +62,58 @@ impl Call {
         F: Future<Output = Result<Reply>> + Send + 'static,
     {
         let caller = Caller::listening(principal);
-        let line = caller.line.clone();
-        Self { stage: Stage::Running(Box::pin(start(caller))), line }
+        let channel = caller.channel.clone();
+        Self { state: CallState::Running(Box::pin(start(caller))), channel }
     }
 
     pub(crate) fn settled(result: Result<Reply>) -> Self {
-        Self { stage: Stage::Returned(result), line: Arc::default() }
+        Self { state: CallState::Returned(result), channel: Arc::default() }
     }
 
     pub(crate) fn canceller(&self) -> Canceller {
-        Canceller(self.line.clone())
+        Canceller(self.channel.clone())
     }
 
-    /// A second way to send this call notifications.
+    /// Another handle for sending notifications to this call.
     pub(crate) fn caller(&self, principal: Principal) -> Caller {
         let mut caller = Caller::listening(principal);
-        caller.line = self.line.clone();
+        caller.channel = self.channel.clone();
         caller
     }
 
     pub(crate) fn is_cancelled(&self) -> bool {
-        self.line.cancelled.load(Ordering::Acquire)
+        self.channel.cancelled.load(Ordering::Acquire)
     }
 
     pub(crate) fn poll_event(&mut self, cx: &mut Context<'_>) -> Poll<Event> {
         if !self.is_cancelled()
-            && let Stage::Running(future) = &mut self.stage
+            && let CallState::Running(future) = &mut self.state
         {
             match catch_unwind(AssertUnwindSafe(|| future.as_mut().poll(cx))) {
                 Ok(Poll::Pending) => {}
-                Ok(Poll::Ready(result)) => self.stage = Stage::Returned(result),
+                Ok(Poll::Ready(result)) => self.state = CallState::Returned(result),
                 Err(_) => {
                     let error = Error::rpc(code::INTERNAL_ERROR, "The handler panicked");
-                    self.stage = Stage::Returned(Err(error));
+                    self.state = CallState::Returned(Err(error));
                 }
             }
         }
-        let mut queue = self.line.queue.lock();
+        let mut queue = self.channel.queue.lock();
         if let Some(notification) = queue.pop() {
             drop(queue);
-            self.line.changed.notify_waiters();
+            self.channel.changed.notify_waiters();
             return Poll::Ready(Event::Notification(notification));
         }
-        // Read under the lock, so that a cancellation either shows here or finds the waker.
+        // Read under the lock, so that a cancellation is either seen here or finds the waker.
         let cancelled = self.is_cancelled();
-        if !cancelled && matches!(self.stage, Stage::Running(_)) {
+        if !cancelled && matches!(self.state, CallState::Running(_)) {
             queue.reader = Some(cx.waker().clone());
             return Poll::Pending;
         }
         queue.closed = true;
         drop(queue);
-        Poll::Ready(Event::Done(match std::mem::replace(&mut self.stage, Stage::Over) {
-            Stage::Returned(result) if !cancelled => result,
+        Poll::Ready(Event::Done(match std::mem::replace(&mut self.state, CallState::Over) {
+            CallState::Returned(result) if !cancelled => result,
             _ => Err(Error::new(Outcome::Cancelled, "the call was cancelled")),
         }))
     }
@@ -122,21 +121,17 @@ impl Call {
 
 impl Drop for Call {
     fn drop(&mut self) {
-        if !matches!(self.stage, Stage::Over) {
-            self.line.cancel();
+        if !matches!(self.state, CallState::Over) {
+            self.channel.cancel();
         }
     }
 }
 
-impl fmt::Debug for Call {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Call").finish_non_exhaustive()
-    }
-}
+debug_struct!(Call);
 
 /// Cancels a call that something else is awaiting.
 #[derive(Debug, Clone)]
-pub(crate) struct Canceller(Arc<Line>);
+pub(crate) struct Canceller(Arc<Channel>);
 
 impl Canceller {
     pub(crate) fn cancel(&self) {
@@ -144,6 +139,6 @@ impl Canceller {
     }
 
     pub(crate) fn is_for(&self, call: &Call) -> bool {
-        Arc::ptr_eq(&self.0, &call.line)
+        Arc::ptr_eq(&self.0, &call.channel)
     }
 }

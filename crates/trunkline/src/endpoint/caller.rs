@@ -1,7 +1,6 @@
-//! An endpoint's side of one call: who made it, and the way back for its notifications.
+//! An endpoint's side of one call: who made it, and the queue for its notifications.
 
 use std::collections::VecDeque;
-use std::fmt;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -14,16 +13,16 @@ use tokio::time::Instant;
 use super::Principal;
 use crate::wire::{Notification, method};
 
-/// Queued bytes past which a sender that can wait does so.
-const COMFORTABLE: usize = 32 << 10;
-/// Queued bytes past which a sender that can't wait is refused.
-const FULL: usize = 4 << 20;
+/// Above this many queued bytes, [`Caller::notify`] waits.
+const SOFT_QUEUE_LIMIT: usize = 32 << 10;
+/// Above this many queued bytes, [`Caller::offer`] fails.
+const HARD_QUEUE_LIMIT: usize = 4 << 20;
 
 /// Whoever made a call, as the endpoint that answers it sees them.
 #[derive(Clone)]
 pub struct Caller {
     principal: Principal,
-    pub(super) line: Arc<Line>,
+    pub(super) channel: Arc<Channel>,
     filter: Option<Arc<Filter>>,
 }
 
@@ -31,7 +30,7 @@ type Filter = dyn Fn(Notification) -> Option<Notification> + Send + Sync;
 
 /// What a [`Caller`] and its [`Call`](super::Call) share.
 #[derive(Debug, Default)]
-pub(super) struct Line {
+pub(super) struct Channel {
     pub(super) queue: Mutex<Queue>,
     pub(super) cancelled: AtomicBool,
     /// Signals room in the queue, or the end of the call.
@@ -51,7 +50,7 @@ impl Caller {
     /// A caller who wants only the result. To get notifications too, use [`Call`](super::Call).
     pub fn new(principal: Principal) -> Self {
         let caller = Self::listening(principal);
-        caller.line.queue.lock().closed = true;
+        caller.channel.queue.lock().closed = true;
         caller
     }
 
@@ -60,8 +59,8 @@ impl Caller {
         &self.principal
     }
 
-    /// The same caller, who is sent only what `filter` makes of each notification. A proxy gives
-    /// this to the endpoint behind it.
+    /// The same caller, with each notification passed through `filter` first. A proxy gives this to
+    /// the endpoint behind it, to rewrite or drop notifications.
     #[must_use]
     pub fn filtered(
         mut self,
@@ -74,30 +73,31 @@ impl Caller {
         self
     }
 
-    /// Sends a notification about this call, waiting while the caller is behind with reading.
+    /// Sends a notification about this call. It waits while the caller's queue is full.
     pub async fn notify(&self, notification: Notification) {
-        self.line.wait_until(|| self.line.queue.lock().has_room()).await;
+        self.channel.wait_until(|| self.channel.queue.lock().has_room()).await;
         self.push(notification);
     }
 
-    /// Whether the caller has given up.
+    /// Whether the caller has cancelled.
     pub fn is_cancelled(&self) -> bool {
-        self.line.cancelled.load(Ordering::Acquire)
+        self.channel.cancelled.load(Ordering::Acquire)
     }
 
-    /// Completes when the caller gives up. The call's own future is dropped then, so only work that
+    /// Completes when the caller cancels. The call's own future is dropped then, so only work that
     /// runs outside it needs this.
     pub async fn cancelled(&self) {
-        self.line.wait_until(|| self.is_cancelled()).await;
+        self.channel.wait_until(|| self.is_cancelled()).await;
     }
 
     pub(super) fn listening(principal: Principal) -> Self {
-        Self { principal, line: Arc::default(), filter: None }
+        Self { principal, channel: Arc::default(), filter: None }
     }
 
-    /// Sends without waiting, for a reader that other calls share. False if the caller is too far behind.
+    /// Sends without waiting, so as not to block a stream that other calls share. False if the
+    /// queue is full.
     pub(crate) fn offer(&self, notification: Notification) -> bool {
-        let fits = self.line.queue.lock().bytes < FULL;
+        let fits = self.channel.queue.lock().bytes < HARD_QUEUE_LIMIT;
         if fits {
             self.push(notification);
         }
@@ -105,7 +105,7 @@ impl Caller {
     }
 
     pub(crate) fn last_progress(&self) -> Option<Instant> {
-        self.line.queue.lock().last_progress
+        self.channel.queue.lock().last_progress
     }
 
     fn push(&self, notification: Notification) {
@@ -114,12 +114,12 @@ impl Caller {
             Some(filter) => filter(notification),
             None => Some(notification),
         };
-        let mut queue = self.line.queue.lock();
+        let mut queue = self.channel.queue.lock();
         if is_progress {
             queue.last_progress = Some(Instant::now());
         }
         let Some(notification) = notification.filter(|_| !queue.closed) else { return };
-        queue.bytes += weight(&notification);
+        queue.bytes += queued_size(&notification);
         queue.notifications.push_back(notification);
         let reader = queue.reader.take();
         drop(queue);
@@ -129,13 +129,9 @@ impl Caller {
     }
 }
 
-impl fmt::Debug for Caller {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Caller").field("principal", &self.principal).finish_non_exhaustive()
-    }
-}
+debug_struct!(Caller, principal);
 
-impl Line {
+impl Channel {
     async fn wait_until(&self, holds: impl Fn() -> bool) {
         while !holds() {
             let changed = pin!(self.changed.notified());
@@ -160,15 +156,15 @@ impl Line {
 impl Queue {
     pub(super) fn pop(&mut self) -> Option<Notification> {
         let notification = self.notifications.pop_front()?;
-        self.bytes -= weight(&notification);
+        self.bytes -= queued_size(&notification);
         Some(notification)
     }
 
     fn has_room(&self) -> bool {
-        self.closed || self.bytes < COMFORTABLE
+        self.closed || self.bytes < SOFT_QUEUE_LIMIT
     }
 }
 
-fn weight(notification: &Notification) -> usize {
+fn queued_size(notification: &Notification) -> usize {
     size_of::<Notification>() + notification.params.size()
 }

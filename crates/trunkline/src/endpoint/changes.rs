@@ -1,4 +1,4 @@
-//! Telling many subscribers of changes, without waiting for the slowest.
+//! Broadcasting changes to subscribers, without waiting for the slowest.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
@@ -11,13 +11,14 @@ use crate::Result;
 use crate::model::{Change, Filter};
 use crate::wire::Reply;
 
-/// Distinct changes that may wait for one subscriber. Only resources below a subscribed one can add up so far.
-const BACKLOG: usize = 10_000;
+/// The most distinct changes queued for one subscriber. Only URIs below a subscribed one can reach
+/// it.
+const MAX_BACKLOG: usize = 10_000;
 
 /// The subscribers of one endpoint. Clones share them.
 ///
-/// A change that a subscriber hasn't read yet isn't queued for it a second time, so one that falls
-/// behind holds up nobody and misses no news.
+/// A change that a subscriber hasn't read yet isn't queued a second time, so a slow subscriber
+/// blocks nobody and misses no change.
 #[derive(Debug, Clone, Default)]
 pub struct Changes(Arc<Mutex<Subscribers>>);
 
@@ -40,7 +41,7 @@ impl Changes {
     pub fn announce(&self, change: Change) {
         for subscriber in self.0.lock().all.values_mut() {
             if subscriber.filter.matches(&change)
-                && subscriber.unread.len() < BACKLOG + subscriber.filter.uris.len()
+                && subscriber.unread.len() < MAX_BACKLOG + subscriber.filter.uris.len()
                 && subscriber.unread.insert(change.clone())
             {
                 subscriber.in_order.push_back(change.clone());
@@ -80,7 +81,7 @@ pub struct Watch {
 }
 
 impl Watch {
-    /// The next change. Dropping this future loses nothing.
+    /// The next change. This is cancel safe.
     pub async fn next(&mut self) -> Change {
         loop {
             if let Some(change) = self.pop() {

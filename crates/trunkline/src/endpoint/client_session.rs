@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use super::ClientId;
 use crate::wire::Raw;
 
-/// How long a client whose stream has closed gets to open another.
+/// How long a client whose stream has closed has to open another.
 const RECONNECT_GRACE: Duration = Duration::from_secs(30);
 
 /// Clones are the same session.
@@ -28,10 +28,10 @@ struct Inner {
 
 #[derive(Debug)]
 struct State {
-    /// Its running requests and open streams.
+    /// The number of running requests and open streams.
     active: usize,
     last_active: Instant,
-    /// Whether the last thing to happen was that its stream closed.
+    /// Whether the last activity to end was a stream.
     has_disconnected: bool,
     has_had_stream: bool,
     calls: usize,
@@ -96,7 +96,7 @@ impl ClientSession {
         self.0.state.lock().ended.is_some()
     }
 
-    /// When the client ended it, or had been silent for too long. A silent one may yet return.
+    /// When the client ended the session or went idle. An idle client may still return.
     pub(crate) fn ended_at(&self, idle: Duration) -> Option<Instant> {
         let state = self.0.state.lock();
         let limit = if state.has_disconnected { idle.min(RECONNECT_GRACE) } else { idle };
@@ -112,19 +112,19 @@ impl ClientSession {
         self.0.state.lock().has_had_stream
     }
 
-    /// Whether it made a single call, and hasn't been heard from since `next` was opened. That is
-    /// all there is to see of a client that opens a session for each call and never ends one.
+    /// Whether it made at most one call, and has been idle since `next` was opened. That is the
+    /// only sign of a client that opens a session for each call and never ends one.
     pub(crate) fn looks_abandoned_for(&self, next: &Self) -> bool {
         let state = self.0.state.lock();
         state.active == 0 && state.calls <= 1 && state.last_active <= next.0.opened
     }
 
-    /// The client's list of roots, unless it has yet to be asked or they have changed since.
+    /// The client's roots, unless it hasn't been asked yet or they have changed since.
     pub(crate) fn roots(&self) -> Option<Raw> {
         self.0.roots.borrow().list.clone()
     }
 
-    /// The same, after the client has been asked on its stream if need be.
+    /// The client's roots, asking for them on its stream if necessary.
     pub(crate) async fn fetch_roots(&self) -> Raw {
         self.0.roots.send_modify(|roots| roots.are_wanted = true);
         let mut changes = self.0.roots.subscribe();
@@ -136,21 +136,21 @@ impl ClientSession {
         }
     }
 
-    /// Completes when the client's stream should ask for them.
+    /// Completes when the client should be asked for its roots on its stream.
     pub(crate) async fn roots_wanted(&self) {
         let is_due = |roots: &Roots| roots.are_wanted && roots.list.is_none();
         let _never_closed = self.0.roots.subscribe().wait_for(is_due).await.map(drop);
     }
 
-    /// Completes when the client says that they have changed, counting from this call.
+    /// Completes at the first change of the roots after this call.
     pub(crate) fn next_roots_change(&self) -> impl Future<Output = ()> {
         let mut roots = self.0.roots.subscribe();
         let before = roots.borrow().changes;
         async move { drop(roots.wait_for(|roots| roots.changes != before).await) }
     }
 
-    /// Call it before asking the client, and what it returns with the answer. An answer that a
-    /// change or another answer has overtaken isn't kept.
+    /// Call this before asking the client, and pass the answer to the closure. The answer is
+    /// discarded if a change or another answer came first.
     pub(crate) fn expect_roots(&self) -> impl FnOnce(Raw) {
         let changes = self.0.roots.borrow().changes;
         move |list| {
@@ -162,7 +162,7 @@ impl ClientSession {
         }
     }
 
-    /// Takes an answer that came after the wait for it had ended.
+    /// Stores an answer that arrived after its timeout.
     pub(crate) fn replace_roots(&self, list: Raw) {
         self.0.roots.send_modify(|it| (it.list, it.changes) = (Some(list), it.changes + 1));
     }

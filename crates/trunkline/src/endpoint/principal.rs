@@ -1,4 +1,4 @@
-//! Who is calling.
+//! The authenticated identity of a caller.
 
 use std::num::NonZeroU64;
 use std::sync::Arc;
@@ -8,17 +8,17 @@ use super::ClientSession;
 
 /// The identity behind a request. It comes from a credential, never from what a client calls itself.
 ///
-/// Two principals with one name are the same person. That of a legacy client also stands for its
+/// Two principals with one name are the same person. A legacy client's principal also carries its
 /// session, so a proxy that passes it on keeps one person's clients apart.
 #[derive(Debug, Clone, Default)]
 pub struct Principal {
     identity: Option<Arc<Identity>>,
     session: Option<ClientSession>,
-    /// Set on stdio, where all that arrives is from one client, whatever its era.
+    /// Set on stdio, where every request is from one client, whatever its era.
     connection: Option<ClientId>,
 }
 
-/// Tells one client from every other in this process.
+/// Identifies a client within this process.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct ClientId(NonZeroU64);
 

@@ -1,30 +1,28 @@
-//! Rounds of asks: answer, check the answer, retry, and stop at the limit.
+//! The client's side of `input_required`: answer the asks and retry, up to the limit on rounds.
 
 use std::time::Duration;
 
-use super::{Caller, Endpoint};
 use crate::model::{Answer, Ask, AskKind};
 use crate::schema::Schema;
 use crate::wire::{Object, Raw, Reply, Request};
 use crate::{Error, Limits, Outcome, Result};
 
-/// How long to wait, for each round so far, when a server wants a retry but asks nothing.
-const BREATHER: Duration = Duration::from_millis(50);
+/// The delay, for each round so far, before retrying when the server asked nothing.
+const RETRY_DELAY: Duration = Duration::from_millis(50);
 
 /// Calls until the result no longer needs input, getting each answer from `answer`.
-pub(crate) async fn drive<F: Future<Output = Result<Answer>>>(
-    endpoint: &dyn Endpoint,
+pub(crate) async fn drive<R: Future<Output = Result<Reply>>, F: Future<Output = Result<Answer>>>(
     mut request: Request,
-    caller: &Caller,
+    call: impl Fn(Request) -> R,
     limit: usize,
     answer: impl Fn(Ask) -> F,
 ) -> Result<Reply> {
     if !request.may_ask() {
-        return endpoint.call(request, caller.clone()).await;
+        return call(request).await;
     }
     let mut rounds = 0;
     loop {
-        let mut reply = endpoint.call(request.clone(), caller.clone()).await?;
+        let mut reply = call(request.clone()).await?;
         if !reply.needs_input() {
             return Ok(reply);
         }
@@ -42,8 +40,8 @@ pub(crate) async fn drive<F: Future<Output = Result<Answer>>>(
             request.params.insert("requestState", state);
         }
         if answers.is_empty() {
-            tokio::time::sleep(BREATHER.saturating_mul(u32::try_from(rounds).unwrap_or(u32::MAX)))
-                .await;
+            let delay = RETRY_DELAY.saturating_mul(u32::try_from(rounds).unwrap_or(u32::MAX));
+            tokio::time::sleep(delay).await;
         } else {
             request.params.insert("inputResponses", Object::from_iter(answers));
         }
@@ -60,7 +58,7 @@ pub(crate) fn require_another(rounds: usize, limit: usize) -> Result<()> {
     Err(Error::new(Outcome::InputRequired, message))
 }
 
-/// Whether this is an answer to that ask. It fails if a form's schema can't be used.
+/// Whether the answer is valid for the ask. Fails if a form's schema can't be compiled.
 pub(crate) fn fits(ask: &Ask, answer: &Answer) -> Result<bool> {
     Ok(match (ask.kind(), answer.text("action").as_deref(), ask.schema()) {
         (AskKind::Form, Some("accept"), Some(schema)) => {

@@ -14,7 +14,9 @@ use serde::{Deserialize, Serialize};
 pub(crate) use inbound::OlderTools;
 
 use crate::transport::link::Stray;
-use crate::wire::{Id, Message, Notification, Object, Raw, Reply, Request, excerpt, method};
+use crate::wire::{
+    Id, Message, Notification, Object, Raw, Reply, Request, VERSION, excerpt, method,
+};
 use crate::{Error, Result};
 
 /// Newest first. They are dates, so they compare as text.
@@ -38,7 +40,7 @@ const NO_ROOTS: Raw = Raw::literal("[]");
 pub(crate) const RESOURCE_NOT_FOUND: i64 = -32002;
 pub(crate) const URL_ELICITATION_REQUIRED: i64 = -32042;
 
-/// How a peer opens a conversation.
+/// Which revisions of the protocol a peer speaks.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
@@ -50,6 +52,13 @@ pub enum Era {
     Modern,
     /// The revisions from 2024-11-05 to 2025-11-25, which open with `initialize`.
     Legacy,
+}
+
+impl Era {
+    /// The era of a revision such as `2025-06-18`, if this crate speaks it.
+    pub fn of_version(version: &str) -> Option<Self> {
+        if version == VERSION { Some(Self::Modern) } else { known(version).map(|_| Self::Legacy) }
+    }
 }
 
 impl fmt::Display for Era {
@@ -91,21 +100,21 @@ fn roots_in(answer: &Object) -> Raw {
     answer.get("roots").and_then(Raw::items).map_or(NO_ROOTS, Raw::from_iter)
 }
 
-/// Whether only the legacy revisions have this request. Case is ignored, as a lax server would.
-#[doc(hidden)]
+/// Whether only the legacy revisions have this request, such as `initialize` or `ping`. A proxy
+/// shouldn't forward one. Case is ignored, as a lax server would ignore it.
 pub fn is_legacy_only(method: &str) -> bool {
     [INITIALIZE, PING, SET_LEVEL, SUBSCRIBE, UNSUBSCRIBE, "tasks/list", "tasks/result"]
         .iter()
         .any(|removed| removed.eq_ignore_ascii_case(method))
 }
 
-/// `initialize` must not be cancelled, and a server that ignored the probe doesn't know its id.
+/// `initialize` must not be cancelled, and a server that ignored the probe wouldn't know its id.
 pub(crate) fn may_cancel(method: &str) -> bool {
     !matches!(method, INITIALIZE | method::DISCOVER)
 }
 
-/// A server's request, ready to travel with its call's notifications, or the response that settles
-/// it at once. `stray` is the link's, if it is in a session.
+/// Converts a server's request to a notification that carries its id, or else gives the response to
+/// send at once. `stray` is `None` outside a session.
 #[expect(
     clippy::result_large_err,
     reason = "both sides are messages, and either is sent on at once"

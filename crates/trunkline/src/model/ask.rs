@@ -1,4 +1,5 @@
-//! Asks: what a server needs from the client before it can finish a call, and the answers.
+//! Asks: the elicitation, sampling and roots requests that a server makes during a call, and their
+//! answers.
 
 use std::borrow::Cow;
 use std::fmt;

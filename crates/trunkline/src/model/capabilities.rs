@@ -54,9 +54,9 @@ impl Capabilities {
             .with_data(Object::new().with("requiredCapabilities", missing)))
     }
 
-    /// The same, without any kind of ask that isn't in `kinds`.
+    /// A copy without the kinds of ask that aren't in `kinds`. A proxy uses it to keep a server
+    /// from making such asks.
     #[must_use]
-    #[doc(hidden)]
     pub fn limited_to(&self, kinds: &[AskKind]) -> Self {
         let every_kind = [AskKind::Form, AskKind::Url, AskKind::Sampling, AskKind::Roots];
         let is_excess = |kind: &AskKind| !kinds.contains(kind) && self.answers(*kind);

@@ -21,7 +21,8 @@ impl Discovery {
         )
     }
 
-    /// What the server calls itself. Nobody has checked it: use it for display only.
+    /// The server's name and version, as it reports them. They are unverified: use them for display
+    /// only.
     pub fn info(&self) -> Object {
         self.object("_meta").and_then(|meta| meta.object(key::SERVER)).unwrap_or_default()
     }
@@ -41,8 +42,7 @@ impl Discovery {
         self.capabilities().get(list.capability()).is_some_and(Raw::is_object)
     }
 
-    /// The part of `wanted` that the server says it can announce.
-    #[doc(hidden)]
+    /// The part of `wanted` that the server's capabilities say it can announce.
     pub fn supported_changes(&self, wanted: &Filter) -> Filter {
         let capabilities = self.capabilities();
         let has =

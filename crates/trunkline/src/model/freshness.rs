@@ -30,23 +30,21 @@ impl Freshness {
 
     /// The hints on a result, if it has a `ttlMs`.
     pub fn of(result: &Object) -> Option<Self> {
-        const LONGEST_MS: f64 = 365.0 * 86_400_000.0;
+        const MAX_TTL_MS: f64 = 365.0 * 86_400_000.0;
         let millis: f64 = result.get("ttlMs")?.decode().ok()?;
         Some(Self {
-            ttl: Duration::from_millis(millis.clamp(0.0, LONGEST_MS) as u64),
+            ttl: Duration::from_millis(millis.clamp(0.0, MAX_TTL_MS) as u64),
             public: result.text("cacheScope").is_some_and(|scope| scope == "public"),
         })
     }
 
-    /// The hints that hold for a result made from both.
+    /// The hints for a result merged from two: the shorter `ttl`, and public only if both are.
     #[must_use]
-    #[doc(hidden)]
     pub fn and(self, other: Self) -> Self {
         Self { ttl: self.ttl.min(other.ttl), public: self.public && other.public }
     }
 
-    /// Puts the hints on a result, in place of any that it has.
-    #[doc(hidden)]
+    /// Writes `ttlMs` and `cacheScope` into a result, replacing any that it has.
     pub fn stamp(self, result: &mut Object) {
         let scope = if self.public { "\"public\"" } else { "\"private\"" };
         result.insert("ttlMs", u64::try_from(self.ttl.as_millis()).unwrap_or(u64::MAX));

@@ -43,7 +43,7 @@ impl List {
         }
     }
 
-    /// The member of an item that tells it from the others.
+    /// The member that identifies an item.
     pub fn identifier(self) -> &'static str {
         match self {
             Self::Tools | Self::Prompts => "name",
@@ -52,8 +52,7 @@ impl List {
         }
     }
 
-    /// What is announced when it changes.
-    #[doc(hidden)]
+    /// The change that a server announces when this list changes.
     pub fn change(self) -> Change {
         match self {
             Self::Tools => Change::Tools,

@@ -1,4 +1,4 @@
-//! What can change on a server, and which changes a client wants to hear of.
+//! The changes that a server announces, and the filter with which a client subscribes to them.
 
 use std::collections::BTreeSet;
 
@@ -91,13 +91,12 @@ impl Filter {
         })
     }
 
-    /// Whether it carries nothing.
+    /// Whether it matches no change.
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }
 
-    /// Whether it carries this change. A resource's subscribers also hear of those below it.
-    #[doc(hidden)]
+    /// Whether a subscriber should get this change. A URI also matches the resources below it.
     pub fn matches(&self, change: &Change) -> bool {
         match change {
             Change::Tools => self.tools,
@@ -116,8 +115,7 @@ impl Filter {
         Request::new(method::LISTEN, self.params())
     }
 
-    /// The notification that opens a subscription to these changes.
-    #[doc(hidden)]
+    /// The notification that a server sends first, to confirm a subscription to these changes.
     pub fn acknowledgement(&self) -> Notification {
         Notification::new(method::ACKNOWLEDGED, self.params())
     }

@@ -1,4 +1,4 @@
-//! A handler's way to talk to its caller before it returns.
+//! [`Context`]: asks, progress, logging and cancellation for a running handler.
 
 use std::future::ready;
 use std::sync::Arc;
@@ -18,13 +18,14 @@ use crate::wire::{Meta, Notification, Object, Raw};
 ///
 /// # Asks
 ///
-/// **What stands before an ask runs again in each round**, unless it is inside [`Context::once`].
-/// An ask that has no answer yet returns an error, which `?` passes up and the client gets as a
-/// question. When the answer comes, the handler starts again from the top and the same ask returns
-/// it. Nothing waits in between, so any instance with the same [`Sealer`](crate::Sealer) can go on.
+/// **Code before an ask runs again in each round**, unless it is inside [`Context::once`]. An ask
+/// that has no answer yet returns an error, which `?` passes up and the client gets as a question.
+/// When the answer comes, the handler starts again from the top and the same ask returns it.
+/// Nothing waits in between, so any instance with the same [`Sealer`](crate::Sealer) can go on.
 ///
-/// An answer counts only for the very question that was put. If its text differs in the next round,
-/// it is asked anew, so compute whatever varies, such as a time or a random id, inside `once`.
+/// An answer counts only for the exact question that was asked. If its text differs in the next
+/// round, it is asked again, so compute whatever varies, such as a time or a random id, inside
+/// `once`.
 ///
 /// To put several questions in one round, make them all before the first `?`:
 ///
@@ -48,8 +49,8 @@ pub struct Context {
 impl Context {
     /// Asks the user to fill in a form whose fields are those of `T`, a flat struct.
     ///
-    /// `key` tells the question from others in its round. An answer that doesn't fit is asked for
-    /// again. If the user declines, the tool fails and says so.
+    /// `key` identifies the question in its round. An invalid answer is asked for again. If the
+    /// user declines, the tool fails and says so.
     pub fn ask<T: DeserializeOwned + JsonSchema + Send>(
         &self,
         key: &str,
@@ -103,7 +104,7 @@ impl Context {
 
     /// Reports progress, if the client asked for it. `progress` must grow from one report to the next.
     pub async fn progress(&self, progress: f64, total: Option<f64>, message: Option<&str>) {
-        // JSON has no number for what a division by zero gives.
+        // JSON can't represent infinity or NaN.
         if self.meta.progress_token.is_some() && progress.is_finite() {
             let total = total.filter(|total| total.is_finite());
             self.caller.notify(Notification::progress(progress, total, message)).await;
@@ -127,13 +128,13 @@ impl Context {
         &self.meta.other
     }
 
-    /// Whether the client has given up. For blocking work, which isn't stopped by being dropped.
+    /// Whether the client has cancelled. For blocking work, which isn't stopped by being dropped.
     pub fn is_cancelled(&self) -> bool {
         self.caller.is_cancelled()
     }
 
-    /// Completes when the client gives up. The handler itself is dropped then, so this is for
-    /// tasks that it has spawned.
+    /// Completes when the client cancels. The handler itself is dropped then, so this is for tasks
+    /// that it has spawned.
     pub async fn cancelled(&self) {
         self.caller.cancelled().await;
     }

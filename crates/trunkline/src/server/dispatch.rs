@@ -1,4 +1,4 @@
-//! A built server: each method to the code that answers it.
+//! A built server as an endpoint: it dispatches each method to the code that answers it.
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -32,9 +32,13 @@ impl Endpoint for Dispatcher {
     fn call(&self, request: Request, caller: Caller) -> BoxFuture<'_, Result<Reply>> {
         // Two futures, so that a tool's call doesn't carry the size of the others.
         if request.method() == method::CALL_TOOL {
-            Box::pin(async move { Ok(self.sign(self.call_tool(&request, caller).await?)) })
+            Box::pin(
+                async move { Ok(self.add_server_info(self.call_tool(&request, caller).await?)) },
+            )
         } else {
-            Box::pin(async move { Ok(self.sign(self.answer_other(request, caller).await?)) })
+            Box::pin(
+                async move { Ok(self.add_server_info(self.answer_other(request, caller).await?)) },
+            )
         }
     }
 }
@@ -98,7 +102,7 @@ impl Dispatcher {
             return self.list(list, &request);
         }
         match request.method() {
-            method::DISCOVER => Ok(self.fresh(self.discovery().into())),
+            method::DISCOVER => Ok(self.with_cache_hints(self.discovery().into())),
             method::READ_RESOURCE => self.read_resource(request, caller).await,
             method::GET_PROMPT => self.get_prompt(request, caller).await,
             method::COMPLETE => self.complete(request, caller).await,
@@ -144,15 +148,15 @@ impl Dispatcher {
         if let Some(next) = next {
             result.insert("nextCursor", next.to_string());
         }
-        Ok(self.fresh(result))
+        Ok(self.with_cache_hints(result))
     }
 
-    fn fresh(&self, mut result: Object) -> Reply {
+    fn with_cache_hints(&self, mut result: Object) -> Reply {
         self.list_freshness.stamp(&mut result);
         Reply::complete(result)
     }
 
-    fn sign(&self, mut reply: Reply) -> Reply {
+    fn add_server_info(&self, mut reply: Reply) -> Reply {
         if reply.get("_meta").is_some() {
             reply.edit("_meta", |meta| meta.insert_default(key::SERVER, &self.info));
         } else {

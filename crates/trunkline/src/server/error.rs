@@ -13,9 +13,9 @@ pub type ToolResult<T> = Result<T, ToolError>;
 ///
 /// [`ToolError::new`] shows its text to the model. Any other error converts with `?`: that one is
 /// logged through `tracing`, and the model is told only that the tool failed.
-pub struct ToolError(Kind);
+pub struct ToolError(Failure);
 
-enum Kind {
+enum Failure {
     Shown(String),
     InvalidArguments(String),
     Hidden(Box<dyn std::error::Error + Send + Sync>),
@@ -26,26 +26,26 @@ enum Kind {
 impl ToolError {
     /// A failure whose text the model sees, so that it can act on it.
     pub fn new(message: impl Display) -> Self {
-        Self(Kind::Shown(message.to_string()))
+        Self(Failure::Shown(message.to_string()))
     }
 
     /// An argument is wrong in a way that the schema can't express. Name the field.
     pub fn invalid_arguments(message: impl Display) -> Self {
-        Self(Kind::InvalidArguments(message.to_string()))
+        Self(Failure::InvalidArguments(message.to_string()))
     }
 
     /// A failure that is sent as this JSON-RPC error, not as a result.
     pub fn protocol(error: Error) -> Self {
-        Self(Kind::Protocol(error))
+        Self(Failure::Protocol(error))
     }
 
     pub(super) fn not_found() -> Self {
-        Self(Kind::NotFound)
+        Self(Failure::NotFound)
     }
 
     /// A tool's failure is a result, so that the model sees it.
     pub(super) fn into_tool_result(self, request: &Request) -> Result<Reply> {
-        if let Kind::Protocol(error) = self.0 {
+        if let Failure::Protocol(error) = self.0 {
             return Err(error);
         }
         let error = self.into_error(request);
@@ -58,24 +58,24 @@ impl ToolError {
         let failed =
             |text| Error::rpc(code::INTERNAL_ERROR, text).with_outcome(Outcome::ToolFailed);
         match self.0 {
-            Kind::Shown(text) => failed(text),
-            Kind::InvalidArguments(text) => {
+            Failure::Shown(text) => failed(text),
+            Failure::InvalidArguments(text) => {
                 Error::invalid_params(format!("Invalid arguments for {name}: {text}"))
                     .with_outcome(Outcome::InvalidArguments)
             }
-            Kind::Hidden(error) => {
+            Failure::Hidden(error) => {
                 let causes = std::iter::successors(error.source(), |cause| cause.source());
                 let causes: String = causes.map(|cause| format!(": {cause}")).collect();
                 log_failure(&format!("{name:?} failed: {error}{causes}"));
                 failed(format!("{name} failed unexpectedly. The server's log has the cause."))
             }
-            Kind::NotFound => Error::unknown_name(request.method(), request.name()),
-            Kind::Protocol(error) => error,
+            Failure::NotFound => Error::unknown_name(request.method(), request.name()),
+            Failure::Protocol(error) => error,
         }
     }
 }
 
-/// The smallest server sets up no logging, and its author still needs to see the cause.
+/// Falls back to stderr, since a minimal server sets up no logging and its author needs the cause.
 fn log_failure(message: &str) {
     use std::io::Write;
     if tracing::dispatcher::get_default(|it| it.is::<tracing::subscriber::NoSubscriber>()) {
@@ -87,17 +87,17 @@ fn log_failure(message: &str) {
 
 impl<E: Into<Box<dyn std::error::Error + Send + Sync>>> From<E> for ToolError {
     fn from(error: E) -> Self {
-        Self(Kind::Hidden(error.into()))
+        Self(Failure::Hidden(error.into()))
     }
 }
 
 impl fmt::Debug for ToolError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
-            Kind::Shown(text) | Kind::InvalidArguments(text) => f.write_str(text),
-            Kind::Hidden(error) => fmt::Debug::fmt(error, f),
-            Kind::NotFound => f.write_str("not found"),
-            Kind::Protocol(error) => fmt::Debug::fmt(error, f),
+            Failure::Shown(text) | Failure::InvalidArguments(text) => f.write_str(text),
+            Failure::Hidden(error) => fmt::Debug::fmt(error, f),
+            Failure::NotFound => f.write_str("not found"),
+            Failure::Protocol(error) => fmt::Debug::fmt(error, f),
         }
     }
 }

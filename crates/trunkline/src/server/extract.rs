@@ -22,6 +22,8 @@ use crate::{Error, Result, schema};
 /// A handler that takes the [`Request`] manages `requestState` itself: it reads
 /// [`Request::answers`] and [`Request::state`], and returns
 /// [`Reply::input_required`](crate::wire::Reply::input_required).
+///
+/// It is sealed: its hidden methods take types that only this crate can name.
 pub trait Extract: Sized {
     #[doc(hidden)]
     fn describe(_: &mut Signature) {}
@@ -57,10 +59,10 @@ impl<T: DeserializeOwned + JsonSchema> Extract for Args<T> {
     }
 }
 
-/// Decodes a value that fits `T`'s schema. A type may still refuse it, as an address does text that
-/// isn't one, and then the error names the field.
+/// Decodes a value that fits `T`'s schema. The type may still refuse it, as an IP address refuses
+/// other text, and then the error names the field.
 pub(super) fn decode<T: DeserializeOwned>(value: &Raw) -> Result<T, String> {
-    value.decode_long().map_or_else(|| serde_json::from_str(value.json()), Ok).or_else(|_| {
+    value.decode_large().map_or_else(|| serde_json::from_str(value.json()), Ok).or_else(|_| {
         let mut value: Value = value.decode().map_err(|error| error.to_string())?;
         make_integers(&mut value);
         serde_path_to_error::deserialize(value).map_err(|error| {

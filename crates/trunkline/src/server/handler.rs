@@ -25,7 +25,7 @@ pub trait Handler<Inputs, For>: Send + Sync + 'static {
 type Start =
     dyn Fn(&mut Input<'_>) -> ToolResult<BoxFuture<'static, ToolResult<Reply>>> + Send + Sync;
 
-/// A handler with its types forgotten, and what they said.
+/// A type-erased handler, with what its types declared.
 #[expect(missing_debug_implementations, reason = "not nameable outside the crate")]
 pub struct Erased {
     pub(super) signature: Signature,

@@ -16,7 +16,6 @@ mod rounds;
 mod template;
 mod tools;
 
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -183,7 +182,7 @@ impl Server {
         crate::http::Listener::bind(address).await?.serve_mcp(service, std::future::pending()).await
     }
 
-    /// The server with its choice of transport and era still open.
+    /// The server as a [`Frontend`], on which to choose the transport and the era.
     pub fn into_frontend(mut self) -> Result<Frontend> {
         let sealer = self.sealer.take().map_or_else(Sealer::random, Ok)?;
         let limits = self.limits;
@@ -203,8 +202,4 @@ impl Server {
     }
 }
 
-impl fmt::Debug for Server {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Server").field("info", &self.info).finish_non_exhaustive()
-    }
-}
+debug_struct!(Server, info);

@@ -21,12 +21,12 @@ use crate::wire::{Object, Raw, Reply};
 /// | Any | A [`Reply`], which is sent as it is; a `Result` of one of these |
 #[diagnostic::on_unimplemented(message = "the handler of a `{For}` can't return a `{Self}`")]
 pub trait Output<For> {
-    #[doc(hidden)]
+    /// The JSON Schema of a tool's structured result, if this type gives one.
     fn schema() -> Option<Value> {
         None
     }
 
-    #[doc(hidden)]
+    /// The result to send. For a type of your own, convert to one of the above and call this on it.
     fn into_reply(self) -> ToolResult<Reply>;
 }
 
@@ -133,11 +133,13 @@ outputs! { Prompt:
 
 impl Output<Completing> for Vec<String> {
     fn into_reply(self) -> ToolResult<Reply> {
-        const MOST: usize = 100;
+        const MAX_VALUES: usize = 100;
         let total = self.len();
-        let values = Raw::from_iter(self.into_iter().take(MOST));
-        let completion =
-            Object::new().with("values", values).with("total", total).with("hasMore", total > MOST);
+        let values = Raw::from_iter(self.into_iter().take(MAX_VALUES));
+        let completion = Object::new()
+            .with("values", values)
+            .with("total", total)
+            .with("hasMore", total > MAX_VALUES);
         Ok(Reply::complete(Object::new().with("completion", completion)))
     }
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::dispatch::Dispatcher;
 use super::handler::Erased;
-use super::registry::Entry;
+use super::registry::Offering;
 use super::{Handler, Offerings, tools};
 use crate::endpoint::Caller;
 use crate::model::{List, Prompt};
@@ -41,7 +41,7 @@ impl Offerings {
         if let Some(schema) = &handler.signature.input {
             prompt.0.insert_default("arguments", describe_arguments(schema));
         }
-        self.insert(List::Prompts, Entry::with_text_arguments(prompt.0, handler)?)
+        self.insert(List::Prompts, Offering::with_text_arguments(prompt.0, handler)?)
     }
 }
 
@@ -57,7 +57,7 @@ fn describe_arguments(schema: &Value) -> Raw {
     }))
 }
 
-impl Entry {
+impl Offering {
     pub(super) fn with_text_arguments(definition: Object, handler: Erased) -> Result<Self> {
         let input = handler.signature.input.as_ref().map(|it| tools::compile(&it.into()));
         Ok(Self::new(definition, handler, input.transpose()?))
@@ -75,7 +75,7 @@ impl Dispatcher {
 
     pub(super) async fn run_with_text(
         &self,
-        entry: &Entry,
+        entry: &Offering,
         request: &Request,
         caller: Caller,
         arguments: &Object,

@@ -1,7 +1,6 @@
 //! What a server offers. It can change while the server runs, and each list is serialised once per change.
 
 use std::collections::HashMap;
-use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use antidote::RwLock;
@@ -15,35 +14,35 @@ use crate::schema::{MirroredArguments, Schema};
 use crate::wire::{Object, Raw};
 use crate::{Error, Result};
 
-/// The tools, resources and prompts of a server. Clones share them, and subscribed clients hear of
-/// each change.
+/// The tools, resources and prompts of a server. Clones share them, and subscribed clients are
+/// notified of each change.
 #[derive(Clone, Default)]
 pub struct Offerings(Arc<Lists>);
 
 struct Lists {
-    shelves: [RwLock<Shelf>; List::ALL.len()],
+    lists: [RwLock<OfferingList>; List::ALL.len()],
     changes: Changes,
 }
 
 impl Default for Lists {
     fn default() -> Self {
-        let shelves = List::ALL.map(|_| RwLock::new(Shelf::default()));
-        Self { shelves, changes: Changes::default() }
+        let lists = List::ALL.map(|_| RwLock::new(OfferingList::default()));
+        Self { lists, changes: Changes::default() }
     }
 }
 
 #[derive(Default)]
-struct Shelf {
-    /// Each with its place among all that were ever added. That is what a cursor names, so a
-    /// removal between two pages makes a client skip nothing.
-    in_order: Vec<(usize, Arc<Entry>)>,
-    by_identifier: HashMap<String, Arc<Entry>>,
+struct OfferingList {
+    /// Each with a sequence number that is never reused. A cursor names that number, so a removal
+    /// between two pages makes a client skip nothing.
+    in_order: Vec<(usize, Arc<Offering>)>,
+    by_identifier: HashMap<String, Arc<Offering>>,
     pages: OnceLock<Vec<Raw>>,
     ever_added: usize,
 }
 
 /// One tool, resource, template or prompt.
-pub(super) struct Entry {
+pub(super) struct Offering {
     pub(super) definition: Object,
     pub(super) handler: Erased,
     pub(super) input: Option<Schema>,
@@ -53,7 +52,7 @@ pub(super) struct Entry {
     pub(super) template: Option<Template>,
 }
 
-impl Entry {
+impl Offering {
     pub(super) fn new(definition: Object, handler: Erased, input: Option<Schema>) -> Self {
         Self {
             definition,
@@ -70,11 +69,11 @@ impl Offerings {
     /// Removes the tool, prompt, resource or template with this name or URI. Calls that are running
     /// finish. Returns whether it was there.
     pub fn remove(&self, list: List, identifier: &str) -> bool {
-        let mut shelf = self.shelf(list).write();
-        let Some(removed) = shelf.by_identifier.remove(identifier) else { return false };
-        shelf.in_order.retain(|(_, entry)| !Arc::ptr_eq(entry, &removed));
-        shelf.pages.take();
-        drop(shelf);
+        let mut offered = self.offered(list).write();
+        let Some(removed) = offered.by_identifier.remove(identifier) else { return false };
+        offered.in_order.retain(|(_, entry)| !Arc::ptr_eq(entry, &removed));
+        offered.pages.take();
+        drop(offered);
         self.changes().announce(list.change());
         true
     }
@@ -84,65 +83,68 @@ impl Offerings {
         self.changes().announce(Change::Resource(uri.into()));
     }
 
-    pub(super) fn insert(&self, list: List, entry: Entry) -> Result<()> {
+    pub(super) fn insert(&self, list: List, entry: Offering) -> Result<()> {
         let identifier = entry.definition.text(list.identifier()).unwrap_or_default().into_owned();
-        let mut shelf = self.shelf(list).write();
+        let mut offered = self.offered(list).write();
         let (items, key) = (list.key(), list.identifier());
         if identifier.is_empty() {
             return Err(Error::protocol(format!("one of the {items} has no {key}: give it one")));
         }
-        if shelf.by_identifier.contains_key(&identifier) {
+        if offered.by_identifier.contains_key(&identifier) {
             return Err(Error::protocol(format!(
                 "two of the {items} have the {key} {identifier:?}: change or remove one"
             )));
         }
-        let (place, entry) = (shelf.ever_added, Arc::new(entry));
-        shelf.in_order.push((place, entry.clone()));
-        shelf.by_identifier.insert(identifier, entry);
-        shelf.pages.take();
-        shelf.ever_added += 1;
-        drop(shelf);
+        let (sequence, entry) = (offered.ever_added, Arc::new(entry));
+        offered.in_order.push((sequence, entry.clone()));
+        offered.by_identifier.insert(identifier, entry);
+        offered.pages.take();
+        offered.ever_added += 1;
+        drop(offered);
         self.changes().announce(list.change());
         Ok(())
     }
 
-    pub(super) fn get(&self, list: List, identifier: &str) -> Option<Arc<Entry>> {
-        self.shelf(list).read().by_identifier.get(identifier).cloned()
+    pub(super) fn get(&self, list: List, identifier: &str) -> Option<Arc<Offering>> {
+        self.offered(list).read().by_identifier.get(identifier).cloned()
     }
 
     pub(super) fn find_map<T>(
         &self,
         list: List,
-        f: impl FnMut(&Arc<Entry>) -> Option<T>,
+        f: impl FnMut(&Arc<Offering>) -> Option<T>,
     ) -> Option<T> {
-        self.shelf(list).read().in_order.iter().map(|(_, entry)| entry).find_map(f)
+        self.offered(list).read().in_order.iter().map(|(_, entry)| entry).find_map(f)
     }
 
-    /// The items from the place `from` on, and where the next page starts. `None` if no cursor
-    /// ever named that place.
+    /// The page from sequence number `from`, and the cursor of the next. `None` for an invalid
+    /// cursor.
     pub(super) fn page(
         &self,
         list: List,
         from: usize,
         size: usize,
     ) -> Option<(Raw, Option<usize>)> {
-        let shelf = self.shelf(list).read();
-        if from > 0 && from >= shelf.ever_added {
+        let offered = self.offered(list).read();
+        if from > 0 && from >= offered.ever_added {
             return None;
         }
-        let serialise = |entries: &[(usize, Arc<Entry>)]| {
+        let serialise = |entries: &[(usize, Arc<Offering>)]| {
             entries.iter().take(size).map(|(_, entry)| &entry.definition).collect()
         };
         let pages =
-            shelf.pages.get_or_init(|| shelf.in_order.chunks(size).map(serialise).collect());
-        let start = shelf.in_order.partition_point(|(place, _)| *place < from);
-        let rest = &shelf.in_order[start..];
+            offered.pages.get_or_init(|| offered.in_order.chunks(size).map(serialise).collect());
+        let start = offered.in_order.partition_point(|(sequence, _)| *sequence < from);
+        let rest = &offered.in_order[start..];
         let ready = pages.get(start / size).filter(|_| start.is_multiple_of(size)).cloned();
-        Some((ready.unwrap_or_else(|| serialise(rest)), rest.get(size).map(|(place, _)| *place)))
+        Some((
+            ready.unwrap_or_else(|| serialise(rest)),
+            rest.get(size).map(|(sequence, _)| *sequence),
+        ))
     }
 
     pub(super) fn has_had(&self, list: List) -> bool {
-        self.shelf(list).read().ever_added > 0
+        self.offered(list).read().ever_added > 0
     }
 
     pub(super) fn changes(&self) -> &Changes {
@@ -150,19 +152,15 @@ impl Offerings {
     }
 
     pub(super) fn require_states(&self, states: &States) -> Result<()> {
-        let unmet = |it: &Arc<Entry>| {
+        let unmet = |it: &Arc<Offering>| {
             states.require(&it.definition.text("name").unwrap_or_default(), &it.handler).err()
         };
         List::ALL.into_iter().find_map(|list| self.find_map(list, unmet)).map_or(Ok(()), Err)
     }
 
-    fn shelf(&self, list: List) -> &RwLock<Shelf> {
-        &self.0.shelves[list as usize]
+    fn offered(&self, list: List) -> &RwLock<OfferingList> {
+        &self.0.lists[list as usize]
     }
 }
 
-impl fmt::Debug for Offerings {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Offerings").finish_non_exhaustive()
-    }
-}
+debug_struct!(Offerings);

@@ -2,7 +2,7 @@
 
 use super::dispatch::Dispatcher;
 use super::handler::Erased;
-use super::registry::Entry;
+use super::registry::Offering;
 use super::template::Template;
 use super::{Handler, Offerings};
 use crate::endpoint::Caller;
@@ -19,7 +19,7 @@ impl Offerings {
     ) -> Result<()> {
         let handler = handler.erase();
         require_variables(&resource.uri(), &handler, |_| false)?;
-        self.insert(List::Resources, Entry::with_text_arguments(resource.0, handler)?)
+        self.insert(List::Resources, Offering::with_text_arguments(resource.0, handler)?)
     }
 
     /// Adds a family of resources. It fails if the template is taken or can't be matched.
@@ -31,12 +31,12 @@ impl Offerings {
         let parsed = Template::parse(&template.uri_template())?;
         let handler = handler.erase();
         require_variables(&template.uri_template(), &handler, |name| parsed.has_variable(name))?;
-        let entry = Entry::with_text_arguments(template.0, handler)?;
-        self.insert(List::Templates, Entry { template: Some(parsed), ..entry })
+        let entry = Offering::with_text_arguments(template.0, handler)?;
+        self.insert(List::Templates, Offering { template: Some(parsed), ..entry })
     }
 }
 
-/// A handler that needs what the URI can't give would fail every read.
+/// A handler that requires an argument which the URI can't supply would fail every read.
 fn require_variables(uri: &str, handler: &Erased, has: impl Fn(&str) -> bool) -> Result<()> {
     let required =
         handler.signature.input.as_ref().and_then(|schema| schema["required"].as_array());

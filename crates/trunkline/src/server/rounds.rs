@@ -1,4 +1,5 @@
-//! What a handler has asked and learned so far. Between rounds it lives in a sealed `requestState`.
+//! A handler's asks, answers and `once` values. Between rounds they live in a sealed
+//! `requestState`.
 
 use std::collections::BTreeMap;
 
@@ -22,16 +23,16 @@ pub(super) struct Rounds(Mutex<Round>);
 
 #[derive(Debug)]
 struct Round {
-    carried: Carried,
+    state: SealedState,
     /// The answers that came with this request, by key. Each is taken by one question.
     offered: Object,
     open: Vec<(String, Ask)>,
 }
 
-/// An answer belongs to a question, not to its key: a yes to "Delete a?" is no yes to "Delete b?".
-/// So both `asked` and `answers` hold [`fingerprint`]s.
+/// An answer belongs to a question, not to its key: a yes to "Delete a?" must not answer "Delete
+/// b?". So both `asked` and `answers` hold [`fingerprint`]s.
 #[derive(Debug, Default, Serialize, Deserialize)]
-struct Carried {
+struct SealedState {
     round: usize,
     /// What the last round asked. `None` in a request that came without state.
     asked: Option<Vec<String>>,
@@ -47,16 +48,16 @@ impl Rounds {
         caller: &Caller,
         foreign_state: bool,
     ) -> Result<Self> {
-        let carried = match server.sealer.open_state(PURPOSE, caller.principal(), request) {
+        let state = match server.sealer.open_state(PURPOSE, caller.principal(), request) {
             Ok(Some(state)) => serde_json::from_slice(&state)
                 .map_err(|_| seal::bad_state("another version of the server made it"))?,
             Err(error) if !foreign_state => return Err(error),
-            Ok(None) | Err(_) => Carried::default(),
+            Ok(None) | Err(_) => SealedState::default(),
         };
-        Ok(Self(Mutex::new(Round { carried, offered: request.answers()?, open: Vec::new() })))
+        Ok(Self(Mutex::new(Round { state, offered: request.answers()?, open: Vec::new() })))
     }
 
-    /// The answer as `read` takes it, or an error that ends the round if there is none that fits.
+    /// The answer, converted by `read`. Without a valid one, an error that ends the round.
     pub(super) fn ask<T>(
         &self,
         key: &str,
@@ -64,15 +65,15 @@ impl Rounds {
         read: impl FnOnce(Answer) -> Option<T>,
     ) -> ToolResult<T> {
         let question = fingerprint(key, &ask);
-        let Round { carried, offered, open } = &mut *self.0.lock();
-        let was_asked = carried.asked.as_ref().is_none_or(|asked| asked.contains(&question));
-        let earlier = carried.answers.remove(&question);
+        let Round { state, offered, open } = &mut *self.0.lock();
+        let was_asked = state.asked.as_ref().is_none_or(|asked| asked.contains(&question));
+        let earlier = state.answers.remove(&question);
         if let Some(raw) = earlier.or_else(|| was_asked.then(|| offered.remove(key))?)
             && let Some(answer) = raw.object().map(Answer)
             && fits(&ask, &answer)?
             && let Some(value) = read(answer)
         {
-            carried.answers.insert(question, raw);
+            state.answers.insert(question, raw);
             return Ok(value);
         }
         if open.iter().all(|(open, _)| open != key) {
@@ -82,11 +83,11 @@ impl Rounds {
     }
 
     pub(super) fn recall(&self, key: &str) -> Option<Raw> {
-        self.0.lock().carried.steps.get(key).cloned()
+        self.0.lock().state.steps.get(key).cloned()
     }
 
     pub(super) fn remember(&self, key: &str, value: Raw) {
-        self.0.lock().carried.steps.insert(key.to_owned(), value);
+        self.0.lock().state.steps.insert(key.to_owned(), value);
     }
 
     pub(super) fn is_asking(&self) -> bool {
@@ -102,13 +103,13 @@ impl Rounds {
         if !request.may_ask() {
             return Err(Error::protocol(format!("{} can't ask the client", request.method())));
         }
-        let Round { carried, open, .. } = &mut *self.0.lock();
+        let Round { state, open, .. } = &mut *self.0.lock();
         let asks = std::mem::take(open);
         request.capabilities().require(asks.iter().map(|(_, ask)| ask))?;
-        require_another(carried.round, server.limits.ask_rounds)?;
-        carried.round += 1;
-        carried.asked = Some(asks.iter().map(|(key, ask)| fingerprint(key, ask)).collect());
-        let state = serde_json::to_vec(&*carried).map_err(|it| Error::protocol(it.to_string()))?;
+        require_another(state.round, server.limits.ask_rounds)?;
+        state.round += 1;
+        state.asked = Some(asks.iter().map(|(key, ask)| fingerprint(key, ask)).collect());
+        let state = serde_json::to_vec(&*state).map_err(|it| Error::protocol(it.to_string()))?;
         let lifetime = server.limits.state_lifetime;
         let state =
             server.sealer.seal_state(PURPOSE, caller.principal(), request, &state, lifetime)?;

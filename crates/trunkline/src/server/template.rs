@@ -30,7 +30,7 @@ impl Template {
         })
     }
 
-    /// The values that make the template this URI.
+    /// The values of the variables, if the URI matches.
     pub(super) fn variables(&self, uri: &str) -> Option<Object> {
         let split = uri.split_once('?').filter(|_| !self.query.is_empty());
         let (path, query) = split.unwrap_or((uri, ""));
@@ -41,7 +41,7 @@ impl Template {
             Some(())
         };
         let mut take = |variable: &Variable, value| {
-            variable.admits(value).then(|| set(&variable.name, value))?
+            variable.accepts(value).then(|| set(&variable.name, value))?
         };
         // One variable takes what is left when the others are matched from both ends.
         let widest = self.variables.iter().rposition(|variable| variable.spans_slashes);
@@ -94,7 +94,7 @@ impl Template {
 }
 
 impl Variable {
-    fn admits(&self, value: &str) -> bool {
+    fn accepts(&self, value: &str) -> bool {
         !value.is_empty() && (self.spans_slashes || !value.contains(['/', '?', '#']))
     }
 }

@@ -1,7 +1,7 @@
 //! Tools: adding one, and calling it with checked arguments.
 
 use super::dispatch::Dispatcher;
-use super::registry::Entry;
+use super::registry::Offering;
 use super::{Handler, Offerings, ToolError, ToolResult};
 use crate::endpoint::Caller;
 use crate::model::{List, Tool};
@@ -21,7 +21,7 @@ impl Offerings {
     }
 }
 
-fn entry(mut tool: Tool, mut handler: super::handler::Erased) -> Result<Entry> {
+fn entry(mut tool: Tool, mut handler: super::handler::Erased) -> Result<Offering> {
     let output = tool.output_schema().map(compile).transpose()?;
     let derived = handler.signature.input.take().map_or(NO_ARGUMENTS, Raw::from);
     let input = tool.input_schema().cloned().unwrap_or(derived);
@@ -35,10 +35,10 @@ fn entry(mut tool: Tool, mut handler: super::handler::Erased) -> Result<Entry> {
         tool.0.insert_default("outputSchema", derived);
     }
     let mirrored = MirroredArguments::of(&tool)?;
-    Ok(Entry { output, mirrored, ..Entry::new(tool.0, handler, Some(compile(&input)?)) })
+    Ok(Offering { output, mirrored, ..Offering::new(tool.0, handler, Some(compile(&input)?)) })
 }
 
-/// A server's own schemas are held only to what the stack allows.
+/// A server's own schemas are limited only by what the stack allows.
 pub(super) fn compile(schema: &Raw) -> Result<Schema> {
     Schema::compile(schema, &Limits { nesting: Limits::MAX_NESTING, ..Limits::default() })
 }
@@ -60,7 +60,7 @@ impl Dispatcher {
     }
 }
 
-impl Entry {
+impl Offering {
     pub(super) fn check(&self, arguments: &Raw) -> ToolResult<()> {
         let Some(schema) = &self.input else { return Ok(()) };
         schema.check(arguments).map_err(ToolError::invalid_arguments)

@@ -4,7 +4,7 @@ use http::{HeaderMap, Method, StatusCode, Uri, header};
 
 use super::{Event, Framing, Headers, REDACTED, Recorder, Side, Transcript};
 
-/// An exchange under way. Dropping it before it is over records that the client left.
+/// An HTTP exchange being recorded. Dropping it early records that the client left.
 #[derive(Debug)]
 pub(crate) struct Passage {
     recorder: Recorder,
@@ -13,7 +13,7 @@ pub(crate) struct Passage {
 }
 
 impl Passage {
-    /// Records a request's head. What is fed next is its body.
+    /// Records a request's head. The bytes fed next are its body.
     pub(crate) fn begin(link: &Recorder, method: &Method, uri: &Uri, headers: &HeaderMap) -> Self {
         let recorder = link.exchange();
         let path = uri.path_and_query().map_or("", |it| it.as_str()).to_owned();
@@ -33,7 +33,7 @@ impl Passage {
         self.body = None;
     }
 
-    /// Records the response's head. What is fed next is its body.
+    /// Records the response's head. The bytes fed next are its body.
     pub(crate) fn respond(&mut self, status: StatusCode, headers: &HeaderMap) {
         self.end_body();
         let media_type = headers.get(header::CONTENT_TYPE).map_or(&[][..], |it| it.as_bytes());
@@ -44,7 +44,7 @@ impl Passage {
         self.body = Some(self.recorder.transcript(Side::Server, framing));
     }
 
-    /// The response is whole.
+    /// Marks the response as complete.
     pub(crate) fn finish(&mut self) {
         self.end_body();
         self.is_over = true;
@@ -64,8 +64,8 @@ impl Drop for Passage {
     }
 }
 
-/// Only here is it known which headers an address was given. The sink learns `Authorization` from
-/// the record, since a token may be renewed.
+/// Redacts sensitive headers, which are marked only here. `Authorization` is left for the sink to
+/// redact, which learns renewed tokens that way.
 fn listed(headers: &HeaderMap) -> Headers {
     let pair = |(name, value): (&header::HeaderName, &header::HeaderValue)| {
         let is_withheld = value.is_sensitive() && name != header::AUTHORIZATION;

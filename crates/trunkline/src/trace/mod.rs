@@ -1,4 +1,4 @@
-//! What passed between a client and a server, as it happened.
+//! Recording the traffic between a client and a server.
 //!
 //! A [`Tracer`] hands each [`Record`] to a function. The records may hold credentials: the crate
 //! `trunkline-inspect` redacts them and writes them to a file. Give a tracer to
@@ -20,34 +20,34 @@ pub(crate) use self::http::Passage;
 pub use self::transcript::{Framing, Transcript};
 use crate::wire::{Message, Object, Raw};
 
-/// What stands in a record in place of a secret.
+/// The text that replaces a secret in a record.
 pub const REDACTED: &str = "[redacted]";
 
-/// One thing that one side of a link did.
+/// One event on a link.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Record {
     /// When it was seen.
     pub time: SystemTime,
-    /// Between whom.
+    /// The link that it happened on.
     pub link: Arc<Link>,
-    /// Which of the two did it.
+    /// The side that caused it.
     pub from: Side,
     /// On HTTP, the number that a request shares with its response.
     pub exchange: Option<u64>,
-    /// What it was.
+    /// What happened.
     pub event: Event,
 }
 
-/// Two parties that talk: over one pair of streams, or at one HTTP endpoint.
+/// A client and a server that talk over one pair of streams, or at one HTTP endpoint.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Link {
-    /// Tells it from every other link, those of other processes too.
+    /// Unique, even among the links of other processes.
     pub id: String,
-    /// The name of the party that opened it.
+    /// The client's name.
     pub client: String,
-    /// The name of the other.
+    /// The server's name.
     pub server: String,
 }
 
@@ -91,7 +91,7 @@ pub enum Event {
     },
     /// A line, a body or an event that is JSON.
     Message(Raw),
-    /// One that isn't, such as a log line or an HTML page.
+    /// A line, a body or an event that isn't JSON, such as a log line or an HTML page.
     Text(String),
     /// A line of a process's standard error.
     Stderr(String),
@@ -103,13 +103,13 @@ pub enum Event {
     Step {
         /// What kind of step.
         name: String,
-        /// What goes with that kind.
+        /// Its details, which depend on the kind.
         data: Object,
     },
 }
 
 impl Record {
-    /// A record that is of no HTTP exchange.
+    /// A record that belongs to no HTTP exchange.
     pub fn new(time: SystemTime, link: Arc<Link>, from: Side, event: Event) -> Self {
         Self { time, link, from, exchange: None, event }
     }
@@ -123,8 +123,7 @@ impl Link {
 }
 
 impl Event {
-    /// How a process ended.
-    #[doc(hidden)]
+    /// The [`Event::End`] for a process that exited with this status.
     pub fn exit(status: Option<ExitStatus>) -> Self {
         Self::End(crate::transport::describe_exit(status))
     }
@@ -140,7 +139,7 @@ pub struct Tracer {
 struct Shared {
     sink: Box<dyn Fn(Record) + Send + Sync>,
     conceal: Box<dyn Fn(&str) + Send + Sync>,
-    /// Several processes may add to one file.
+    /// Makes link ids unique where several processes append to one file.
     run: u32,
     links: AtomicU64,
     exchanges: AtomicU64,
@@ -152,9 +151,8 @@ impl Tracer {
         Self::concealing(sink, |_| {})
     }
 
-    /// For a sink that redacts. `conceal` is told each value that is known to be a secret, such as
-    /// a header of an address, before any record can hold it.
-    #[doc(hidden)]
+    /// A tracer whose sink redacts. `conceal` is called with each known secret, such as the value
+    /// of a header, before any record can contain it.
     pub fn concealing(
         sink: impl Fn(Record) + Send + Sync + 'static,
         conceal: impl Fn(&str) + Send + Sync + 'static,
@@ -165,28 +163,22 @@ impl Tracer {
         Self { shared: Arc::new(Shared { sink, conceal, run, links, exchanges }), client: None }
     }
 
-    /// A clone that gives this name to the client of each new link, for a part of a program that
-    /// should be recorded as the program itself.
+    /// A clone that records every new link under this client name, so that a part of a program
+    /// appears as the program itself.
     #[must_use]
-    #[doc(hidden)]
     pub fn on_behalf_of(&self, client: &str) -> Self {
         Self { shared: self.shared.clone(), client: Some(client.into()) }
     }
 
-    /// Says that this value is a secret, wherever it turns up.
-    #[doc(hidden)]
+    /// Passes a secret to the function given to [`Tracer::concealing`], to be redacted everywhere.
     pub fn conceal(&self, secret: &str) {
         (self.shared.conceal)(secret);
     }
 
-    /// Records a new link between the parties of these names.
-    #[doc(hidden)]
+    /// Starts a new link, for traffic that you carry yourself.
     pub fn link(&self, client: &str, server: &str) -> Recorder {
-        let id = format!(
-            "{:08x}-{}",
-            self.shared.run,
-            self.shared.links.fetch_add(1, Ordering::Relaxed)
-        );
+        let number = self.shared.links.fetch_add(1, Ordering::Relaxed);
+        let id = format!("{:08x}-{number}", self.shared.run);
         let client = self.client.as_deref().unwrap_or(client);
         let link = Arc::new(Link::new(&id, client, server));
         Recorder { tracer: self.clone(), link, exchange: None }
@@ -199,7 +191,7 @@ impl fmt::Debug for Tracer {
     }
 }
 
-/// A tracer, and the names for the links that are yet to be opened.
+/// A tracer, with the client's and the server's names for the links that it will record.
 #[derive(Debug)]
 pub(crate) struct Parties {
     pub(crate) tracer: Tracer,
@@ -218,17 +210,14 @@ impl Parties {
 
     pub(crate) fn open(&self, transport: &str, target: &str) -> Recorder {
         let link = self.link();
-        link.record(
-            Side::Client,
-            Event::Open { transport: transport.into(), target: target.into() },
-        );
+        let opened = Event::Open { transport: transport.into(), target: target.into() };
+        link.record(Side::Client, opened);
         link
     }
 }
 
-/// Records the events of one link, or of one HTTP exchange on it.
+/// Records the events of one link, or of one HTTP exchange on it. [`Tracer::link`] makes one.
 #[derive(Debug, Clone)]
-#[doc(hidden)]
 pub struct Recorder {
     tracer: Tracer,
     link: Arc<Link>,
@@ -236,14 +225,14 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    /// Records a new HTTP exchange on this link.
+    /// A recorder for a new HTTP exchange on this link.
     #[must_use]
     pub fn exchange(&self) -> Self {
         let number = self.tracer.shared.exchanges.fetch_add(1, Ordering::Relaxed);
         Self { exchange: Some(number), ..self.clone() }
     }
 
-    /// Records an event as of now.
+    /// Records an event with the current time.
     pub fn record(&self, from: Side, event: Event) {
         let (link, exchange) = (self.link.clone(), self.exchange);
         (self.tracer.shared.sink)(Record { time: SystemTime::now(), link, from, exchange, event });

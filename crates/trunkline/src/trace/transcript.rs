@@ -1,42 +1,40 @@
-//! From bytes in whatever pieces they come, to a record for each line, event or body.
+//! Splitting a byte stream into a record for each line, event or body.
 
 use super::{Event, Recorder, Side};
 
-/// The default limit on a message, and room for an event's field name.
-const LONGEST: usize = (16 << 20) + 64;
-/// How much of a longer one is recorded: enough for its id and method.
-const KEPT: usize = 200;
+/// The default limit on a message, plus room for an event's field name.
+const MAX_LENGTH: usize = (16 << 20) + 64;
+/// How much of a longer message is recorded: enough for its id and method.
+const TRUNCATED_LENGTH: usize = 200;
 
-/// What makes one record of a stream.
+/// How a [`Transcript`] splits its stream into records.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
-#[doc(hidden)]
 pub enum Framing {
     /// Each line that isn't blank, as on stdio.
     Lines,
-    /// The same, of standard error.
+    /// Each line that isn't blank, recorded as [`Event::Stderr`].
     Stderr,
     /// The data of each event of an event stream.
     Events,
-    /// All of it.
+    /// The whole stream, as for an HTTP body.
     Whole,
 }
 
-/// Records what one side writes to a stream. Dropping it records what is left unfinished.
+/// Records the bytes that one side writes to a stream. Dropping it records any unfinished line.
 #[derive(Debug)]
-#[doc(hidden)]
 pub struct Transcript {
     recorder: Recorder,
     from: Side,
     framing: Framing,
-    line: Piece,
-    data: Piece,
+    line: BoundedBytes,
+    data: BoundedBytes,
     follows_cr: bool,
 }
 
-/// Bytes up to the limit, and the count of all.
+/// Keeps bytes up to the limit, and counts all of them.
 #[derive(Debug, Default)]
-struct Piece {
+struct BoundedBytes {
     bytes: Vec<u8>,
     length: usize,
 }
@@ -50,7 +48,7 @@ impl Recorder {
 }
 
 impl Transcript {
-    /// Records whatever these bytes complete.
+    /// Takes the next bytes of the stream, and records each line or event that they complete.
     pub fn feed(&mut self, mut bytes: &[u8]) {
         while let Some(at) = self.line_break(bytes) {
             let completes_crlf = self.follows_cr && at == 0 && bytes[0] == b'\n';
@@ -91,16 +89,14 @@ impl Transcript {
         }
     }
 
-    fn record(&self, piece: &Piece) {
+    fn record(&self, piece: &BoundedBytes) {
         let bytes = piece.bytes.trim_ascii_end();
-        let as_text = if self.framing == Framing::Stderr { Event::Stderr } else { Event::Text };
-        if piece.length > LONGEST {
-            self.recorder.record(self.from, as_text(piece.text()));
-        } else if bytes.is_empty() {
-        } else if self.framing == Framing::Stderr {
-            self.recorder.record(self.from, as_text(piece.text()));
-        } else {
-            self.recorder.record_bytes(self.from, bytes);
+        let (is_stderr, is_cut) = (self.framing == Framing::Stderr, piece.length > MAX_LENGTH);
+        match is_stderr {
+            _ if bytes.is_empty() && !is_cut => {}
+            true => self.recorder.record(self.from, Event::Stderr(piece.text())),
+            false if is_cut => self.recorder.record(self.from, Event::Text(piece.text())),
+            false => self.recorder.record_bytes(self.from, bytes),
         }
     }
 }
@@ -110,24 +106,24 @@ impl Drop for Transcript {
         if self.line.length > 0 {
             self.end_line();
         }
-        // No client acts on an event that never ended, so it is no message.
+        // No client acts on an unterminated event, so it is recorded as text.
         if self.data.length > 0 {
             self.recorder.record(self.from, Event::Text(self.data.text()));
         }
     }
 }
 
-impl Piece {
+impl BoundedBytes {
     fn push(&mut self, bytes: &[u8]) {
         self.length = self.length.saturating_add(bytes.len());
-        self.bytes.extend_from_slice(&bytes[..bytes.len().min(LONGEST - self.bytes.len())]);
+        self.bytes.extend_from_slice(&bytes[..bytes.len().min(MAX_LENGTH - self.bytes.len())]);
     }
 
     fn text(&self) -> String {
-        if self.length <= LONGEST {
+        if self.length <= MAX_LENGTH {
             return String::from_utf8_lossy(self.bytes.trim_ascii_end()).into_owned();
         }
-        let start = String::from_utf8_lossy(&self.bytes[..KEPT.min(self.bytes.len())]);
+        let start = String::from_utf8_lossy(&self.bytes[..TRUNCATED_LENGTH.min(self.bytes.len())]);
         format!("[cut from {} bytes] {start}…", self.length)
     }
 }

@@ -1,34 +1,25 @@
-//! A server that runs as a child process: starting it, hearing why it stopped, and ending it whole.
+//! [`Program`]: the command that starts a server as a child process, and errors in starting it.
 
 mod group;
 mod process;
+mod supervise;
 
-use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::path::PathBuf;
-use std::pin::pin;
-use std::process::ExitStatus;
 use std::sync::Arc;
-use std::time::Duration;
 use std::{fmt, io};
 
-use futures_util::FutureExt;
-use tokio::io::AsyncRead;
 use tokio::process::Command;
-use tokio::time::timeout;
 
 pub use self::process::{Pipes, Process};
-use super::lines::{Line, Lines};
+pub(crate) use self::supervise::describe_exit;
+use self::supervise::supervise;
 use super::link::{Label, Link};
 use super::multiplexer::Multiplexer;
 use super::stream_link::StreamLink;
-use crate::trace::{Event, Framing, Recorder, Side, Transcript};
+use crate::trace::{Event, Recorder, Side};
 use crate::{Error, Result};
-
-/// How long to keep reading from a process that has exited, since its children may hold the pipes.
-const LAST_WORDS: Duration = Duration::from_millis(250);
-const STDERR_LINES_KEPT: usize = 12;
 
 /// The command that starts a server on stdio.
 ///
@@ -48,11 +39,10 @@ pub struct Program {
 impl Program {
     /// A program, by its path or by its name on `PATH`. No shell reads it.
     pub fn new(command: impl Into<OsString>) -> Self {
-        let (args, env) = Default::default();
         Self {
             command: command.into(),
-            args,
-            env,
+            args: Vec::new(),
+            env: Vec::new(),
             inherits_env: true,
             withheld_env: Vec::new(),
             directory: None,
@@ -156,7 +146,8 @@ impl Program {
         found.unwrap_or_else(|| self.command.clone().into())
     }
 
-    /// The command line with its words kept apart, so that one that is a secret can be found whole.
+    /// The command line with shell quoting, so that an argument that is a secret can be found
+    /// whole.
     fn quoted(&self) -> String {
         let quote = |word: &OsString| match word.to_string_lossy() {
             word if !word.is_empty() && !word.contains([' ', '\t', '\n', '\'', '"', '\\', '#']) => {
@@ -195,90 +186,4 @@ impl fmt::Display for Program {
     }
 }
 
-impl fmt::Debug for Program {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Program").field("command", &self.command).finish_non_exhaustive()
-    }
-}
-
-async fn supervise(
-    mut process: Process,
-    pipes: Pipes,
-    stream: Arc<Multiplexer>,
-    command_line: String,
-    link: Option<Recorder>,
-) {
-    let transcript = |from, framing| link.as_ref().map(|it| it.transcript(from, framing));
-    let Pipes { stdin, stdout, stderr } = pipes;
-    let mut last_lines = VecDeque::new();
-    let status = {
-        let output_ended = tokio::sync::Notify::new();
-        let reading = stream
-            .read(stdout, transcript(Side::Server, Framing::Lines))
-            .map(|()| output_ended.notify_one());
-        let said = transcript(Side::Server, Framing::Stderr);
-        let listening = keep_stderr(stderr, said, &stream.label, &mut last_lines);
-        let mut output = pin!(futures_util::future::join(reading, listening).fuse());
-        let mut closing = stream.closing.subscribe();
-        let mut lifetime = pin!(async {
-            let sent = transcript(Side::Client, Framing::Lines);
-            let mut writing = pin!(stream.outlet.write_to(stdin, sent).fuse());
-            tokio::select! {
-                _ = process.wait() => {}
-                _ = &mut writing => {}
-                _ = closing.wait_for(|closing| *closing).map(drop) => {}
-                () = output_ended.notified() => {}
-            }
-            stream.outlet.close();
-            if let Some(link) = link.as_ref().filter(|_| *stream.closing.borrow()) {
-                link.record(Side::Client, Event::End("closed the connection".into()));
-            }
-            tokio::select! {
-                status = process.stop() => status,
-                _ = writing.then(|_| std::future::pending::<()>()) => None,
-            }
-        });
-        let status = tokio::select! {
-            status = &mut lifetime => status,
-            _ = &mut output => lifetime.await,
-        };
-        if !futures_util::future::FusedFuture::is_terminated(&output) {
-            let _held_open = timeout(LAST_WORDS, output).await;
-        }
-        status
-    };
-    if let Some(link) = &link {
-        link.record(Side::Server, Event::exit(status));
-    }
-    let mut reason = Error::transport(format!("{} {}", stream.label, describe_exit(status)))
-        .with_detail("command", (stream.label.redact)(&command_line));
-    if !last_lines.is_empty() {
-        reason = reason.with_detail("stderr", Vec::from(last_lines).join("\n"));
-    }
-    stream.end(reason);
-}
-
-async fn keep_stderr(
-    stderr: impl AsyncRead + Unpin,
-    transcript: Option<Transcript>,
-    label: &Label,
-    last_lines: &mut VecDeque<String>,
-) {
-    let mut lines = Lines::new(stderr, 8 << 10, transcript);
-    while let Some(Line::Whole(line) | Line::TooLong { head: line, .. }) = lines.next().await {
-        let line = label.quote(&String::from_utf8_lossy(&line));
-        tracing::debug!("{label} wrote: {line:?}");
-        if last_lines.len() == STDERR_LINES_KEPT {
-            last_lines.pop_front();
-        }
-        last_lines.push_back(line);
-    }
-}
-
-pub(crate) fn describe_exit(status: Option<ExitStatus>) -> String {
-    match (status, status.and_then(|status| status.code())) {
-        (_, Some(code)) => format!("exited with status {code}"),
-        (Some(status), None) => format!("was ended by {status}"),
-        (None, None) => "is gone".to_owned(),
-    }
-}
+debug_struct!(Program, command);

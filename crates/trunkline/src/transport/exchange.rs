@@ -1,4 +1,4 @@
-//! One request being answered, as the messages that a transport has to write for it.
+//! A request being answered, as the sequence of messages that a transport writes for it.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -10,13 +10,13 @@ use crate::endpoint::{Call, Canceller, Event};
 use crate::wire::{Id, Malformed, Message, Notification, Raw, Request, key, method};
 use crate::{Error, Result};
 
-/// Puts the client's own id and progress token back on what a call sends.
+/// A call whose messages get the client's own id and progress token.
 #[derive(Debug)]
 pub(crate) struct Exchange {
     /// `None` for a stream that no request opened, and for an error about an unreadable id.
     id: Option<Id>,
     progress_token: Option<Raw>,
-    kind: Kind,
+    kind: ExchangeKind,
     call: Call,
     registry: Option<Running>,
     is_registered: bool,
@@ -24,7 +24,7 @@ pub(crate) struct Exchange {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Kind {
+enum ExchangeKind {
     Request,
     Subscription,
     /// Notifications alone, with no response at the end.
@@ -34,8 +34,11 @@ enum Kind {
 
 impl Exchange {
     pub(crate) fn new(id: Id, request: Request, start: impl FnOnce(Request) -> Call) -> Self {
-        let kind =
-            if request.method() == method::LISTEN { Kind::Subscription } else { Kind::Request };
+        let kind = if request.method() == method::LISTEN {
+            ExchangeKind::Subscription
+        } else {
+            ExchangeKind::Request
+        };
         let progress_token = request.meta.progress_token.clone();
         let mut exchange = Self::of(Some(id), kind, start(request));
         exchange.progress_token = progress_token;
@@ -43,11 +46,11 @@ impl Exchange {
     }
 
     pub(crate) fn refused(id: Option<Id>, error: Error) -> Self {
-        Self::of(id, Kind::Request, Call::settled(Err(error)))
+        Self::of(id, ExchangeKind::Request, Call::settled(Err(error)))
     }
 
     pub(crate) fn background(call: Call) -> Self {
-        Self::of(None, Kind::Background, call)
+        Self::of(None, ExchangeKind::Background, call)
     }
 
     /// Lets `notifications/cancelled` find this call, if it doesn't finish at once.
@@ -58,7 +61,7 @@ impl Exchange {
 
     pub(crate) fn register(&mut self) {
         if let (false, Some(running), Some(id)) = (self.is_registered, &self.registry, &self.id) {
-            let is_subscription = self.kind == Kind::Subscription;
+            let is_subscription = self.kind == ExchangeKind::Subscription;
             let call = Registered { canceller: self.call.canceller(), is_subscription };
             running.0.lock().entry(id.clone()).or_default().push(call);
             self.is_registered = true;
@@ -68,10 +71,10 @@ impl Exchange {
     /// Whether it lasts until one side ends it.
     #[cfg(feature = "http")]
     pub(crate) fn is_endless(&self) -> bool {
-        matches!(self.kind, Kind::Subscription | Kind::Background)
+        matches!(self.kind, ExchangeKind::Subscription | ExchangeKind::Background)
     }
 
-    /// Ends a subscription or a background stream in good order, for a server that is stopping.
+    /// Ends a subscription or a background stream cleanly, for a server that is stopping.
     #[cfg(feature = "http")]
     pub(crate) fn end_if_endless(&mut self) {
         if self.is_endless() {
@@ -80,7 +83,7 @@ impl Exchange {
         }
     }
 
-    fn of(id: Option<Id>, kind: Kind, call: Call) -> Self {
+    fn of(id: Option<Id>, kind: ExchangeKind, call: Call) -> Self {
         Self {
             id,
             progress_token: None,
@@ -93,7 +96,7 @@ impl Exchange {
     }
 
     fn poll_message(&mut self, cx: &mut Context<'_>) -> Poll<Option<Message>> {
-        while self.kind != Kind::Over {
+        while self.kind != ExchangeKind::Over {
             let event = self.call.poll_event(cx);
             if !matches!(event, Poll::Ready(Event::Done(_))) {
                 self.register();
@@ -114,18 +117,18 @@ impl Exchange {
         self.has_asked |= notification.id.is_some();
         if notification.method() == method::PROGRESS {
             notification.params.insert(key::PROGRESS_TOKEN, self.progress_token.clone()?);
-        } else if let (Kind::Subscription, Some(id)) = (self.kind, &self.id) {
+        } else if let (ExchangeKind::Subscription, Some(id)) = (self.kind, &self.id) {
             notification.params.edit("_meta", |meta| meta.insert(key::SUBSCRIPTION, id.clone()));
         }
         Some(notification)
     }
 
     fn finish(&mut self, mut result: Result<crate::wire::Reply>) -> Option<Message> {
-        let kind = std::mem::replace(&mut self.kind, Kind::Over);
-        if let (Kind::Subscription, Some(id), Ok(reply)) = (kind, &self.id, &mut result) {
+        let kind = std::mem::replace(&mut self.kind, ExchangeKind::Over);
+        if let (ExchangeKind::Subscription, Some(id), Ok(reply)) = (kind, &self.id, &mut result) {
             reply.edit("_meta", |meta| meta.insert(key::SUBSCRIPTION, id.clone()));
         }
-        let is_silent = kind == Kind::Background || self.call.is_cancelled();
+        let is_silent = kind == ExchangeKind::Background || self.call.is_cancelled();
         (!is_silent).then(|| Message::Response(self.id.clone(), result))
     }
 }
@@ -143,7 +146,7 @@ impl Drop for Exchange {
     }
 }
 
-/// The calls that one client has running. A careless one gives several the same id.
+/// One client's running calls, by id. A faulty client may give several the same id.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Running(Arc<Mutex<HashMap<Id, Vec<Registered>>>>);
 
@@ -174,7 +177,7 @@ impl Running {
     }
 }
 
-/// Everything that answers one message from a client.
+/// The responses and notifications for one message from a client.
 #[derive(Debug)]
 pub(crate) enum Answers {
     One(Exchange),
@@ -218,9 +221,12 @@ impl Answers {
         }
     }
 
-    /// Whether it only waits for news, and so needs no turn among the running calls.
+    /// Whether it only waits for changes, and so doesn't count towards `concurrent_calls`.
     pub(crate) fn only_listens(&self) -> bool {
-        matches!(self, Self::One(Exchange { kind: Kind::Subscription | Kind::Background, .. }))
+        matches!(
+            self,
+            Self::One(Exchange { kind: ExchangeKind::Subscription | ExchangeKind::Background, .. })
+        )
     }
 
     /// Completes if the client cancels, without advancing the call.
@@ -231,11 +237,11 @@ impl Answers {
         }
     }
 
-    /// Whether it can finish without any further word from the client.
+    /// Whether it can finish without another message from the client.
     #[cfg(feature = "http")]
     pub(crate) fn can_finish_alone(&mut self) -> bool {
         let exchanges = self.exchanges();
         !exchanges.is_empty()
-            && exchanges.iter().all(|it| it.kind == Kind::Request && !it.has_asked)
+            && exchanges.iter().all(|it| it.kind == ExchangeKind::Request && !it.has_asked)
     }
 }

@@ -1,4 +1,4 @@
-//! An endpoint made ready to serve: the checks that every transport applies to a request.
+//! [`Frontend`]: an endpoint with its serving options, and the checks that every transport applies.
 
 use std::sync::Arc;
 
@@ -43,9 +43,9 @@ impl Frontend {
         self
     }
 
-    /// Serves legacy clients as the servers behind a proxy might. One that never returns its session
-    /// id is served without asks, one that doesn't name its roots when asked has none, and DELETE
-    /// ends a session.
+    /// Tolerates legacy clients as the servers behind a proxy might. A client that never returns
+    /// its session id is served without asks, one that doesn't answer `roots/list` has no roots,
+    /// and DELETE ends a session.
     pub fn proxy(mut self) -> Self {
         self.is_proxy = true;
         self
@@ -63,7 +63,7 @@ impl Frontend {
         self
     }
 
-    /// Starts answering a request that stands on its own.
+    /// Starts answering a modern request, which needs no session.
     pub(crate) fn start(&self, id: Id, request: Request, principal: Principal) -> Exchange {
         let endpoint = self.endpoint.clone();
         Exchange::new(id, request, |request| Call::new(endpoint, request, principal))

@@ -1,8 +1,9 @@
-//! How messages name a server, how the log quotes it, and where its traffic is recorded.
+//! A server's name in messages, the redaction of its output, and the tracer for its traffic.
 
 use std::fmt;
 use std::sync::Arc;
 
+use crate::Error;
 use crate::trace::Parties;
 use crate::wire::excerpt;
 
@@ -17,7 +18,11 @@ pub(crate) struct Label {
 }
 
 impl Label {
-    /// As much of what the server wrote as the log may show.
+    pub(crate) fn closed(&self) -> Error {
+        Error::transport(format!("{self} is closed"))
+    }
+
+    /// The server's text, redacted and shortened for the log.
     pub(crate) fn quote(&self, text: &str) -> String {
         excerpt(&(self.redact)(text)).into_owned()
     }

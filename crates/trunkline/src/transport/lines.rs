@@ -1,4 +1,4 @@
-//! Cutting a byte stream into lines, without ever holding more than the limit.
+//! Splitting a byte stream into lines, without ever buffering more than the limit.
 
 use bytes::{Bytes, BytesMut};
 use tokio::io::{AsyncRead, AsyncReadExt};
@@ -7,7 +7,7 @@ use crate::trace::Transcript;
 
 const READ_SIZE: usize = 64 << 10;
 /// Bytes kept from each end of a line that is too long, to find its id in.
-const KEPT: usize = 512;
+const END_LENGTH: usize = 512;
 
 pub(crate) enum Line {
     Whole(Bytes),
@@ -38,7 +38,7 @@ impl<R: AsyncRead + Unpin> Lines<R> {
         }
     }
 
-    /// The next line that isn't blank. Dropping this future loses nothing.
+    /// The next line that isn't blank. This is cancel safe.
     pub(crate) async fn next(&mut self) -> Option<Line> {
         loop {
             if let Some(line) = self.buffered() {
@@ -67,11 +67,12 @@ impl<R: AsyncRead + Unpin> Lines<R> {
             let mut line = self.buffer.split_to(self.searched + offset + 1).freeze();
             self.searched = 0;
             line.truncate(line.trim_ascii_end().len());
-            let overlong = (line.len() > self.limit).then(|| line.slice(..KEPT.min(line.len())));
+            let overlong =
+                (line.len() > self.limit).then(|| line.slice(..END_LENGTH.min(line.len())));
             if let Some(head) = self.overlong_head.take().or(overlong) {
                 return Some(Line::TooLong {
                     head,
-                    tail: line.slice(line.len().saturating_sub(KEPT)..),
+                    tail: line.slice(line.len().saturating_sub(END_LENGTH)..),
                 });
             }
             if !line.is_empty() {
@@ -79,9 +80,10 @@ impl<R: AsyncRead + Unpin> Lines<R> {
             }
         }
         let allowed = if self.overlong_head.is_some() { 0 } else { self.limit };
-        if self.buffer.len() > allowed.saturating_add(KEPT) {
-            self.overlong_head.get_or_insert_with(|| Bytes::copy_from_slice(&self.buffer[..KEPT]));
-            self.buffer = BytesMut::from(&self.buffer[self.buffer.len() - KEPT..]);
+        if self.buffer.len() > allowed.saturating_add(END_LENGTH) {
+            self.overlong_head
+                .get_or_insert_with(|| Bytes::copy_from_slice(&self.buffer[..END_LENGTH]));
+            self.buffer = BytesMut::from(&self.buffer[self.buffer.len() - END_LENGTH..]);
         }
         self.searched = self.buffer.len();
         None

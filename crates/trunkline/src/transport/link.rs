@@ -1,4 +1,4 @@
-//! A way to a server, below the question of which era it speaks.
+//! The traits that a transport implements for a client. They know nothing of eras.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use crate::endpoint::{BoxFuture, Endpoint};
 use crate::wire::{Message, Notification};
 use crate::{Error, Result};
 
-/// An endpoint at the far end of something that can break.
+/// An endpoint behind a connection that can close.
 pub(crate) trait Remote: Endpoint {
     /// Completes, with the reason, when no further call can succeed.
     fn closed(&self) -> BoxFuture<'_, Error>;
@@ -17,22 +17,22 @@ pub(crate) trait Remote: Endpoint {
     fn close(&self) -> BoxFuture<'_, ()>;
 }
 
-/// Sends each request as it is. What comes back for a call besides its result goes to its caller.
+/// A connection that sends each request untranslated. A call's notifications go to its caller.
 pub(crate) trait Link: Remote {
-    /// Knows when the link has ended. Holding it doesn't keep the link open.
+    /// Tells when the link has ended. Holding the multiplexer doesn't keep the link open.
     fn multiplexer(&self) -> &Arc<Multiplexer>;
 
     /// Sends a notification or a response.
     fn send(&self, message: Message) -> BoxFuture<'_, Result<()>>;
 
-    /// Turns the link into a session of this revision: the server may now send requests of its own,
-    /// and whatever names no call goes to `stray`.
+    /// Makes the link a session of this revision: the server may then send requests of its own, and
+    /// messages that belong to no call go to `stray`.
     fn begin_session(&self, version: &'static str, stray: Stray);
 
-    /// Notes that every principal will call in this session.
+    /// Marks the session as shared by every principal.
     fn share(&self) {}
 
-    /// Opens the way for messages that belong to no call, where that takes a step.
+    /// Opens the stream for messages that belong to no call, if the transport needs one.
     fn listen(&self) -> BoxFuture<'_, ()> {
         Box::pin(async {})
     }
@@ -43,19 +43,27 @@ pub(crate) trait Link: Remote {
     }
 }
 
+/// Handles a server's messages that belong to no call.
 pub(crate) type Stray = Arc<dyn Fn(Notification) + Send + Sync>;
 
 /// Opens links to one server.
 pub(crate) trait Dialer: Send + Sync + 'static {
     fn dial(&self) -> Result<Arc<dyn Link>>;
 
-    /// Whether the server is a stream, on which a request can meet silence or end the process.
+    /// Whether the server is on a byte stream, where a request may go unanswered or end the
+    /// process.
     fn is_stream(&self) -> bool {
         true
     }
 
-    /// Another way to the same server, to try after this one was refused.
+    /// Another transport to the same server, to try after this one was refused.
     fn fallback(&self) -> Option<Arc<dyn Dialer>> {
         None
+    }
+}
+
+impl<F: Fn() -> Result<Arc<dyn Link>> + Send + Sync + 'static> Dialer for F {
+    fn dial(&self) -> Result<Arc<dyn Link>> {
+        self()
     }
 }

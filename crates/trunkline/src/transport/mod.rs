@@ -7,10 +7,10 @@ mod label;
 mod lines;
 pub(crate) mod link;
 pub(crate) mod multiplexer;
-mod outlet;
 mod standard_streams;
 mod stdio;
 mod stream_link;
+mod write_queue;
 
 pub(crate) use child::describe_exit;
 pub use child::{Pipes, Process, Program};

@@ -1,4 +1,4 @@
-//! Many calls to one server over one stream: each answer finds its call by its id.
+//! Concurrent calls to one server over one stream. Responses are matched to calls by id.
 
 mod incoming;
 
@@ -13,14 +13,14 @@ pub(crate) use self::incoming::log_unclaimed;
 #[cfg(feature = "http")]
 pub(crate) use self::incoming::{malformed_answer, unlabel};
 use super::link::{Label, Stray};
-use super::outlet::Outlet;
+use super::write_queue::WriteQueue;
 use crate::endpoint::Caller;
 use crate::wire::{Id, Message, Notification, Reply, Request, method};
 use crate::{Error, Outcome, Result, legacy};
 
 pub(crate) struct Multiplexer {
     pub(super) label: Label,
-    pub(crate) outlet: Outlet,
+    pub(crate) outlet: WriteQueue,
     pub(super) limit: usize,
     pub(crate) opened: tokio::time::Instant,
     /// Set when the owner is done with the stream.
@@ -30,14 +30,14 @@ pub(crate) struct Multiplexer {
     calls: Mutex<Calls>,
     next_id: AtomicU64,
     stray: OnceLock<Stray>,
-    has_reported_noise: AtomicBool,
+    has_warned_of_junk: AtomicBool,
 }
 
 #[derive(Default)]
 struct Calls {
     pending: HashMap<u64, Pending>,
     /// The first principal to use the stream for more than lists, and whether another has since.
-    user: Option<(String, bool)>,
+    principal: Option<(String, bool)>,
 }
 
 struct Pending {
@@ -53,13 +53,13 @@ impl Multiplexer {
             label,
             limit,
             opened: tokio::time::Instant::now(),
-            outlet: Outlet::default(),
+            outlet: WriteQueue::default(),
             closing: watch::Sender::new(false),
             ended: watch::Sender::new(None),
             calls: Mutex::default(),
             next_id: AtomicU64::new(1),
             stray: OnceLock::new(),
-            has_reported_noise: AtomicBool::new(false),
+            has_warned_of_junk: AtomicBool::new(false),
         })
     }
 
@@ -67,8 +67,8 @@ impl Multiplexer {
         self.next_id.fetch_add(1, Ordering::Relaxed)
     }
 
-    /// Gives an id to a request that is about to be sent, and looks out for what names it.
-    pub(crate) fn expect(&self, request: &Request, caller: Caller) -> Unanswered<'_> {
+    /// Assigns an id to a request that is about to be sent, and registers it for its response.
+    pub(crate) fn expect(&self, request: &Request, caller: Caller) -> PendingCall<'_> {
         let id = self.new_id();
         let (result, answered) = oneshot::channel();
         let (is_subscription, runs_handler) =
@@ -76,14 +76,14 @@ impl Multiplexer {
         let mut calls = self.calls.lock();
         if runs_handler {
             let name = caller.principal().name();
-            let (first, others) = calls.user.get_or_insert_with(|| (name.to_owned(), false));
+            let (first, others) = calls.principal.get_or_insert_with(|| (name.to_owned(), false));
             *others |= first != name;
         }
         calls.pending.insert(id, Pending { caller, result, is_subscription, runs_handler });
-        Unanswered { stream: self, id, may_cancel: legacy::may_cancel(request.method()), answered }
+        PendingCall { stream: self, id, may_cancel: legacy::may_cancel(request.method()), answered }
     }
 
-    /// Runs a call that travels beside the stream, and fails it with the others.
+    /// Runs a call that is sent outside the stream, and fails it if the stream ends.
     #[cfg(feature = "http")]
     pub(crate) async fn while_open(
         &self,
@@ -95,7 +95,7 @@ impl Multiplexer {
         tokio::select! {
             biased;
             result = call => result,
-            reason = self.reason() => Err(cut_short(reason)),
+            reason = self.reason() => Err(interrupted(reason)),
         }
     }
 
@@ -112,7 +112,7 @@ impl Multiplexer {
     pub(crate) fn end(&self, reason: Error) {
         self.outlet.close();
         self.ended.send_replace(Some(reason.clone()));
-        let unanswered = cut_short(reason);
+        let unanswered = interrupted(reason);
         for (_, pending) in std::mem::take(&mut self.calls.lock().pending) {
             let _gone = pending.result.send(Err(unanswered.clone()));
         }
@@ -133,29 +133,29 @@ impl Multiplexer {
     pub(crate) async fn reason(&self) -> Error {
         let mut ended = self.ended.subscribe();
         let reason = ended.wait_for(Option::is_some).await.ok().and_then(|reason| reason.clone());
-        reason.unwrap_or_else(|| Error::transport(format!("{} is closed", self.label)))
+        reason.unwrap_or_else(|| self.label.closed())
     }
 }
 
-/// Some servers answer a number with the same digits as a string.
+/// Parses an id. Some servers return a numeric id as a string.
 pub(crate) fn number(id: &Id) -> Option<u64> {
     id.json().trim_matches('"').parse().ok()
 }
 
-fn cut_short(reason: Error) -> Error {
+fn interrupted(reason: Error) -> Error {
     let message = format!("{} before answering", reason.message());
     reason.with_message(message).with_outcome(Outcome::OutcomeUnknown)
 }
 
-/// A call that has its id. Dropping it before its answer came tells the server.
-pub(crate) struct Unanswered<'a> {
+/// A call that awaits its response. Dropping it early sends `notifications/cancelled`.
+pub(crate) struct PendingCall<'a> {
     stream: &'a Multiplexer,
     pub(crate) id: u64,
     may_cancel: bool,
     answered: oneshot::Receiver<Result<Reply>>,
 }
 
-impl Unanswered<'_> {
+impl PendingCall<'_> {
     pub(crate) async fn answer(&mut self) -> Result<Reply> {
         match (&mut self.answered).await {
             Ok(result) => result,
@@ -170,7 +170,7 @@ impl Unanswered<'_> {
     }
 }
 
-impl Drop for Unanswered<'_> {
+impl Drop for PendingCall<'_> {
     fn drop(&mut self) {
         let was_pending = self.stream.calls.lock().pending.remove(&self.id).is_some();
         if was_pending && self.may_cancel {

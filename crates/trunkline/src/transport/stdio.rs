@@ -13,7 +13,7 @@ use tokio::task::JoinSet;
 use super::exchange::{Answers, Exchange, Running};
 use super::frontend::too_large;
 use super::lines::{Line, Lines};
-use super::outlet::Outlet;
+use super::write_queue::WriteQueue;
 use super::{Frontend, standard_streams};
 use crate::endpoint::Principal;
 use crate::legacy::inbound::Conversation;
@@ -21,9 +21,9 @@ use crate::trace::{Event, Framing, Recorder, Side};
 use crate::wire::{self, Malformed, Message, code};
 use crate::{Error, Result};
 
-/// How long a full connection waits for one call to finish before it starts refusing. It can't wait
-/// longer, because cancellations and answers come down the same pipe.
-const PATIENCE: Duration = Duration::from_millis(100);
+/// How long a full connection waits for a call to finish before it refuses new ones. It can't wait
+/// longer, because cancellations and answers arrive on the same stream.
+const FULL_WAIT: Duration = Duration::from_millis(100);
 
 impl Frontend {
     /// Serves on standard input and output. When the input ends, running calls finish first.
@@ -49,7 +49,7 @@ impl Frontend {
         output: impl AsyncWrite + Unpin,
         principal: Principal,
     ) -> Result<()> {
-        let outlet = Arc::new(Outlet::default());
+        let outlet = Arc::new(WriteQueue::default());
         let link = self.trace.as_ref().map(|it| it.open("stdio", ""));
         let transcript = |from| link.as_ref().map(|it| it.transcript(from, Framing::Lines));
         let lines = Lines::new(input, self.limits.message_size, transcript(Side::Client));
@@ -76,15 +76,15 @@ struct Connection {
     principal: Principal,
     conversation: Conversation,
     running: Running,
-    outlet: Arc<Outlet>,
-    turns: Arc<Semaphore>,
+    outlet: Arc<WriteQueue>,
+    permits: Arc<Semaphore>,
     tasks: JoinSet<()>,
     is_refusing: bool,
 }
 
 impl Connection {
-    fn new(frontend: Frontend, principal: Principal, outlet: Arc<Outlet>) -> Self {
-        let turns = frontend.limits.concurrent_calls.clamp(1, Semaphore::MAX_PERMITS);
+    fn new(frontend: Frontend, principal: Principal, outlet: Arc<WriteQueue>) -> Self {
+        let permits = frontend.limits.concurrent_calls.clamp(1, Semaphore::MAX_PERMITS);
         let (frontend, running) = (Arc::new(frontend), Running::default());
         let principal = principal.on_new_connection();
         Self {
@@ -93,7 +93,7 @@ impl Connection {
             principal,
             running,
             outlet,
-            turns: Arc::new(Semaphore::new(turns)),
+            permits: Arc::new(Semaphore::new(permits)),
             tasks: JoinSet::new(),
             is_refusing: false,
         }
@@ -150,19 +150,19 @@ impl Connection {
     }
 
     async fn has_space(&mut self) -> bool {
-        let most = self.frontend.limits.concurrent_calls.max(1).saturating_mul(2);
+        let max = self.frontend.limits.concurrent_calls.max(1).saturating_mul(2);
         while !self.tasks.is_empty() && self.tasks.try_join_next().is_some() {}
-        self.is_refusing = self.tasks.len() >= most
+        self.is_refusing = self.tasks.len() >= max
             && (self.is_refusing
-                || tokio::time::timeout(PATIENCE, self.tasks.join_next()).await.is_err());
+                || tokio::time::timeout(FULL_WAIT, self.tasks.join_next()).await.is_err());
         !self.is_refusing
     }
 
-    /// Most calls finish without waiting for anything, and those need no task.
+    /// Polls once before spawning, since most calls finish without waiting and need no task.
     fn answer(&mut self, mut answers: Answers) {
         let needed = u32::from(!answers.only_listens());
-        let turn = self.turns.clone().try_acquire_many_owned(needed).ok();
-        if turn.is_some()
+        let permit = self.permits.clone().try_acquire_many_owned(needed).ok();
+        if permit.is_some()
             && let Poll::Ready(message) =
                 answers.poll_message(&mut Context::from_waker(Waker::noop()))
         {
@@ -173,12 +173,12 @@ impl Connection {
             }
         }
         answers.exchanges().iter_mut().for_each(Exchange::register);
-        let (turns, outlet) = (self.turns.clone(), self.outlet.clone());
+        let (permits, outlet) = (self.permits.clone(), self.outlet.clone());
         self.tasks.spawn(async move {
-            let _turn = match turn {
-                Some(turn) => Some(turn),
+            let _permit = match permit {
+                Some(permit) => Some(permit),
                 None => tokio::select! {
-                    turn = turns.acquire_owned() => turn.ok(),
+                    permit = permits.acquire_owned() => permit.ok(),
                     () = answers.cancelled() => return,
                 },
             };

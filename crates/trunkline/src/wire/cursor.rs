@@ -1,15 +1,15 @@
-//! Stepping over JSON text, checking it and building nothing.
+//! A JSON scanner that validates text and skips over values without building anything.
 //!
-//! Every message is read this way, and serde's raw values cost several times as much. It accepts
-//! exactly what `serde_json` accepts as a raw value, and leaves it to that to describe a fault.
+//! Every message is read this way, since serde's raw values cost several times as much. It accepts
+//! exactly what `serde_json` accepts as a raw value, and leaves error messages to `serde_json`.
 
 use std::borrow::Cow;
 
 use super::raw::unquote;
-use super::specials::plain_length;
+use super::special_bytes::plain_length;
 use super::strings::{length_to_end, unescape};
 
-/// A place in some text. Each step returns `None` if the text isn't JSON there.
+/// A position in JSON text. Each method returns `None` if the text there is invalid.
 pub(super) struct Cursor<'a> {
     text: &'a str,
     at: usize,
@@ -60,7 +60,7 @@ impl<'a> Cursor<'a> {
         self.text.get(start..self.at)
     }
 
-    /// Steps over a string, and returns what it says.
+    /// Steps over a string, and returns it unescaped.
     pub(super) fn text(&mut self) -> Option<String> {
         self.token(b'"')?;
         let (text, length) = unescape(self.rest())?;
@@ -68,7 +68,8 @@ impl<'a> Cursor<'a> {
         Some(text)
     }
 
-    /// It doesn't recurse, so any depth is safe. It takes the cursor, which can then stay in registers.
+    /// Iterative, so any depth is safe. It takes the cursor by value, which keeps that in
+    /// registers.
     fn nested_length(mut self) -> Option<usize> {
         let mut open = Brackets::NONE;
         loop {
@@ -100,7 +101,7 @@ impl<'a> Cursor<'a> {
         self.scalar().map(|()| self.at)
     }
 
-    /// Any but a string.
+    /// A number, a boolean or `null`.
     #[inline(always)]
     fn scalar(&mut self) -> Option<()> {
         match self.byte()? {
@@ -185,9 +186,9 @@ enum Escapes {
     Some,
 }
 
-/// The open brackets, a bit each, so that a value of any usual depth allocates nothing.
+/// A stack of open brackets, one bit each, so that a value of usual depth needs no allocation.
 struct Brackets {
-    /// Set for an object. The highest bit that is set only marks where they begin.
+    /// A bit is set for an object. The highest set bit only marks the bottom of the stack.
     inner: u64,
     outer: Vec<u64>,
 }

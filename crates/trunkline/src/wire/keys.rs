@@ -38,10 +38,10 @@ pub enum Ambiguity {
     Depth,
 }
 
-/// Checks the keys of one object. `known` are the keys that mean something there, so that another
-/// spelling of one is ambiguous even alone. They are ASCII, and at most 64.
+/// Checks the keys of one object. `known` are the keys that have a meaning there: another spelling
+/// of one is ambiguous even alone. They must be ASCII, and at most 64.
 pub fn check<'a>(keys: impl IntoIterator<Item = &'a str>, known: &[&str]) -> Result<(), Ambiguity> {
-    let (mut seen_known, mut others) = (0_u64, Seen::default());
+    let (mut seen_known, mut others) = (0_u64, SeenKeys::default());
     for key in keys {
         let is_new = match known.iter().take(64).position(|known| *known == key) {
             Some(index) => {
@@ -49,7 +49,7 @@ pub fn check<'a>(keys: impl IntoIterator<Item = &'a str>, known: &[&str]) -> Res
                 seen_known |= 1 << index;
                 is_new
             }
-            None => !imitates(key, known) && others.insert(key, are_alike, fold_case),
+            None => !is_case_variant(key, known) && others.insert(key, are_alike, fold_case),
         };
         if !is_new {
             return Err(Ambiguity::of(key));
@@ -58,9 +58,10 @@ pub fn check<'a>(keys: impl IntoIterator<Item = &'a str>, known: &[&str]) -> Res
     Ok(())
 }
 
-/// For a validator. A tool's own arguments may differ only in case, as long as no rule reads them.
+/// Refuses only exact repeats. A tool's own arguments may differ only in case, as long as no rule
+/// reads them.
 pub(super) fn check_exact<'a>(keys: impl Iterator<Item = &'a str>) -> Result<(), Ambiguity> {
-    let mut seen = Seen::default();
+    let mut seen = SeenKeys::default();
     keys.into_iter().try_for_each(|key| match key.starts_with(WRAPPER) {
         true => Err(Ambiguity::Wrapper),
         false if seen.insert(key, str::eq, str::to_owned) => Ok(()),
@@ -70,7 +71,7 @@ pub(super) fn check_exact<'a>(keys: impl Iterator<Item = &'a str>) -> Result<(),
 
 /// Checks every object in a value, and its strings.
 pub fn check_all(value: &Raw) -> Result<(), Ambiguity> {
-    // Read as text, since a decoder would stop at a number that is too large for it.
+    // Scanned as text, since a decoder would fail on a number that is too large for it.
     let (mut rest, mut open) = (value.json(), Vec::<Vec<Cow<'_, str>>>::new());
     while let Some(start) =
         rest.bytes().position(|it| matches!(it, b'"' | b'{' | b'}' | b'[' | b']'))
@@ -116,22 +117,22 @@ pub fn fold_case(text: &str) -> String {
     String::from_iter(folded).replace("I\u{307}", "I")
 }
 
-/// For a key that is none of the `known`.
-pub(super) fn imitates(key: &str, known: &[&str]) -> bool {
+/// Whether a key that isn't in `known` differs from one of them only in case.
+pub(super) fn is_case_variant(key: &str, known: &[&str]) -> bool {
     let key = if key.is_ascii() { Cow::Borrowed(key) } else { fold_case(key).into() };
     known.iter().any(|known| known.eq_ignore_ascii_case(&key))
 }
 
-/// The keys of one object so far. The usual object allocates nothing.
+/// The keys of one object so far. A small object needs no allocation.
 #[derive(Default)]
-struct Seen<'a> {
+struct SeenKeys<'a> {
     first: [&'a str; FEW_KEYS],
     count: usize,
-    /// Their identities, once there are more than a few.
+    /// Their normalised forms, once there are more than [`FEW_KEYS`].
     all: Option<HashSet<String>>,
 }
 
-impl<'a> Seen<'a> {
+impl<'a> SeenKeys<'a> {
     /// False if it `is_same` as an earlier key. `identity` must agree with that.
     fn insert(
         &mut self,
@@ -171,7 +172,7 @@ impl fmt::Display for Ambiguity {
 
 impl std::error::Error for Ambiguity {}
 
-/// Of the string that `json` starts with, quotes included.
+/// The length of the string that `json` starts with, quotes included.
 fn string_length(json: &str) -> usize {
     Cursor::new(json).value().map_or(json.len(), str::len)
 }

@@ -1,12 +1,12 @@
-//! Messages as they travel. Nothing here does I/O.
+//! The protocol's messages, and their parsing and serialising. Nothing here does I/O.
 //!
 //! An envelope is parsed once. Values stay [`Raw`] JSON text that shares the bytes which were read,
 //! and are decoded only by whoever needs them. So what nobody interprets, such as an unknown field
 //! or a big integer, passes through byte for byte.
 
 mod cursor;
+mod decode_large;
 pub mod keys;
-mod long;
 mod message;
 mod notification;
 mod object;
@@ -14,14 +14,15 @@ mod parse;
 mod raw;
 mod reply;
 mod request;
-mod specials;
+mod special_bytes;
 mod strings;
 mod tree;
 mod write;
 
 use std::borrow::Cow;
 
-pub(crate) use message::{Id, Malformed, Message};
+pub(crate) use message::Id;
+pub use message::{Malformed, Message};
 pub use notification::Notification;
 pub use object::Object;
 pub(crate) use parse::{lossy_utf8, parse, salvage_id};
@@ -98,7 +99,7 @@ pub(crate) mod key {
     pub(crate) const PROGRESS_TOKEN: &str = "progressToken";
 }
 
-/// A peer's text on one line, with escapes for what would steer a terminal.
+/// A peer's text on one line, with terminal control characters escaped.
 pub(crate) fn one_line(text: &str) -> String {
     const READABLE: [char; 3] = ['"', '\'', '\\'];
     let mut line = String::with_capacity(text.len());
@@ -110,10 +111,10 @@ pub(crate) fn one_line(text: &str) -> String {
     line
 }
 
-/// As much of a peer's text as belongs in a message about it.
-pub(crate) fn excerpt(text: &str) -> Cow<'_, str> {
-    const LONGEST: usize = 300;
-    match text.char_indices().nth(LONGEST) {
+/// A peer's text, cut to 300 characters so that it can be quoted in an error message.
+pub fn excerpt(text: &str) -> Cow<'_, str> {
+    const MAX_CHARS: usize = 300;
+    match text.char_indices().nth(MAX_CHARS) {
         Some((end, _)) => format!("{}…", &text[..end]).into(),
         None => text.into(),
     }

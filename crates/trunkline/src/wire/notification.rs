@@ -1,4 +1,4 @@
-//! What a server sends beside a result.
+//! Notifications: what a server sends during a call, before its result.
 
 use bytestring::ByteString;
 
@@ -13,7 +13,8 @@ use crate::model::Level;
 pub struct Notification {
     pub(crate) method: ByteString,
     pub(crate) params: Object,
-    /// Makes this a legacy server's request to its client, which travels the same way.
+    /// If set, this is a legacy server's request to its client, which is routed like a
+    /// notification.
     pub(crate) id: Option<Id>,
 }
 

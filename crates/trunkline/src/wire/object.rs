@@ -125,7 +125,7 @@ impl Object {
         self.members.push((key, value));
     }
 
-    /// About the length of its text.
+    /// The approximate length of its JSON text.
     pub(crate) fn size(&self) -> usize {
         2 + self.iter().map(|(key, value)| key.len() + value.json().len() + 4).sum::<usize>()
     }

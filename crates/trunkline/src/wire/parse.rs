@@ -1,4 +1,4 @@
-//! Bytes to a message, in one pass that borrows from the input.
+//! Parsing bytes into a message, in one pass that borrows from the input.
 
 mod scan;
 
@@ -21,22 +21,22 @@ use crate::{Error, Result};
 /// Reads one message, or a batch of them.
 pub(crate) fn parse(bytes: Bytes) -> Result<Message, Malformed> {
     let source = ByteString::try_from(bytes)
-        .map_err(|error| anonymous(not_json(format_args!("it is not UTF-8 ({error})"))))?;
+        .map_err(|error| without_id(not_json(format_args!("it is not UTF-8 ({error})"))))?;
     let text = source.trim_start_matches('\u{feff}').trim_ascii_start();
     if !text.starts_with('[') {
         return single(&source, text);
     }
     let items: Vec<&RawValue> =
-        serde_json::from_str(text).map_err(|error| anonymous(not_json(error)))?;
-    if items.is_empty() || items.len() > LONGEST_BATCH {
-        let message = format!("A batch must hold between 1 and {LONGEST_BATCH} messages");
-        return Err(anonymous(Error::invalid_request(message)));
+        serde_json::from_str(text).map_err(|error| without_id(not_json(error)))?;
+    if items.is_empty() || items.len() > MAX_BATCH {
+        let message = format!("A batch must hold between 1 and {MAX_BATCH} messages");
+        return Err(without_id(Error::invalid_request(message)));
     }
     Ok(Message::Batch(items.into_iter().map(|item| single(&source, item.get())).collect()))
 }
 
-/// What a server sent, with U+FFFD for bytes that aren't UTF-8, as when it quotes a file in a legacy
-/// encoding. Never for what a client sent: the server might read those bytes in another way.
+/// Replaces invalid UTF-8 from a server with U+FFFD, as when it quotes a file in a legacy encoding.
+/// Never use it on a client's message: the server might read those bytes differently.
 pub(crate) fn lossy_utf8(bytes: Bytes) -> Bytes {
     // This check is much quicker than the conversion's own.
     match str::from_utf8(&bytes) {
@@ -45,17 +45,17 @@ pub(crate) fn lossy_utf8(bytes: Bytes) -> Bytes {
     }
 }
 
-const LONGEST_BATCH: usize = 256;
+const MAX_BATCH: usize = 256;
 const PARAMS_KEYS: [&str; 7] =
     ["name", "uri", "arguments", "_meta", "requestState", "inputResponses", "ref"];
 const META_KEYS: [&str; 5] =
     [key::VERSION, key::CAPABILITIES, key::CLIENT, key::LOG_LEVEL, key::PROGRESS_TOKEN];
 
-/// What the two ends of a message say about it, when the whole can't be read.
+/// Recovers the id from the start and the end of a message that can't be parsed whole.
 pub(crate) fn salvage_id(head: &[u8], tail: &[u8], error: Error) -> Malformed {
     let head = String::from_utf8_lossy(head);
     let mut envelope = Envelope::default();
-    // It fails where the head was cut, having seen whatever came before.
+    // The scan fails where the head was cut, but keeps the members before that.
     let _cut = envelope.scan(&head);
     // Some SDKs write the id last.
     let tail = String::from_utf8_lossy(tail);
@@ -208,7 +208,7 @@ fn is_id(json: &str) -> bool {
     json.starts_with('"') || json.trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit())
 }
 
-/// Whether `json` is the string `text`, written with no escape. Cheaper to learn than its text.
+/// Whether `json` is the string `text` without escapes. This is cheaper than unquoting it.
 fn is_quoted(json: &str, text: &str) -> bool {
     json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) == Some(text)
 }
@@ -236,6 +236,6 @@ fn not_json(reason: impl std::fmt::Display) -> Error {
     Error::rpc(code::PARSE_ERROR, format!("The message is not valid JSON: {reason}"))
 }
 
-fn anonymous(error: Error) -> Malformed {
+fn without_id(error: Error) -> Malformed {
     Envelope::default().malformed(None, error)
 }

@@ -10,7 +10,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::Object;
-use super::specials::plain_length;
+use super::special_bytes::plain_length;
 use super::strings::unescape;
 use super::write::Buffer;
 use crate::Limits;
@@ -115,7 +115,7 @@ impl Raw {
         self.0.as_bytes()
     }
 
-    /// Whether both are the very same bytes in memory, which is cheaper to learn than equality.
+    /// Whether both point to the same memory, which is cheaper to check than equality.
     pub(crate) fn is_shared_with(&self, other: &Self) -> bool {
         std::ptr::eq(self.json(), other.json())
     }

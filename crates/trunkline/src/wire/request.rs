@@ -117,7 +117,8 @@ impl Request {
         self.meta.capabilities = Some(capabilities);
     }
 
-    /// What the client calls itself. Nobody has checked it: use it for display only.
+    /// The client's name and version, as it reports them. They are unverified: use them for display
+    /// only.
     pub fn client_info(&self) -> Option<&Raw> {
         self.meta.client.as_ref()
     }
@@ -132,12 +133,12 @@ impl Request {
         self.meta.log_level = Some(level);
     }
 
-    /// Whether the client wants to hear of progress.
+    /// Whether the client wants progress notifications.
     pub fn wants_progress(&self) -> bool {
         self.meta.progress_token.is_some()
     }
 
-    /// Asks to hear of progress.
+    /// Requests progress notifications.
     pub fn want_progress(&mut self) {
         self.meta.progress_token.get_or_insert(Raw::literal("0"));
     }

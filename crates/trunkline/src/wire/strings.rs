@@ -1,14 +1,14 @@
 //! Reading and writing the escapes of JSON strings, where large messages spend their time.
 
-use super::specials::{Specials, plain_length};
+use super::special_bytes::{SpecialBytes, plain_length};
 
 /// The length of a string's content and closing quote, if `bytes` starts with a valid one.
 pub(super) fn length_to_end(bytes: &[u8]) -> Option<usize> {
-    let mut specials = Specials::of(bytes);
+    let mut specials = SpecialBytes::of(bytes);
     loop {
         let at = specials.next_escape()?;
         match bytes.get(at..)? {
-            [b'\\', letter, ..] if MEANINGS[usize::from(*letter)] != 0 => {}
+            [b'\\', letter, ..] if ESCAPED_BYTES[usize::from(*letter)] != 0 => {}
             [b'\\', b'u', rest @ ..] => drop(code_unit(rest)?),
             [b'"', ..] => return Some(at + 1),
             _ => return None,
@@ -16,7 +16,7 @@ pub(super) fn length_to_end(bytes: &[u8]) -> Option<usize> {
     }
 }
 
-/// Writes text as it stands between quotes, spelt as `serde_json` spells it.
+/// Writes a string's content with the same escapes as `serde_json`.
 #[inline]
 pub(super) fn escape(text: &str, json: &mut Vec<u8>) {
     let (plain, rest) = text.as_bytes().split_at(plain_length(text.as_bytes()));
@@ -27,10 +27,10 @@ pub(super) fn escape(text: &str, json: &mut Vec<u8>) {
 }
 
 fn escape_each(bytes: &[u8], json: &mut Vec<u8>) {
-    let (mut specials, mut from) = (Specials::of(bytes), 0);
+    let (mut specials, mut from) = (SpecialBytes::of(bytes), 0);
     while let Some(at) = specials.next_byte() {
         copy(&bytes[from..], at - from, json);
-        match LETTERS[usize::from(bytes[at])] {
+        match ESCAPE_LETTERS[usize::from(bytes[at])] {
             0 => json.extend_from_slice(format!("\\u{:04x}", bytes[at]).as_bytes()),
             letter => json.extend_from_slice(&[b'\\', letter]),
         }
@@ -39,10 +39,10 @@ fn escape_each(bytes: &[u8], json: &mut Vec<u8>) {
     json.extend_from_slice(&bytes[from..]);
 }
 
-/// The text of the string whose content `bytes` starts with, and the length up to its end. `None`
-/// also for half of a surrogate pair.
+/// Unescapes the string whose content `bytes` starts with. Returns its text and the bytes consumed.
+/// `None` if it is invalid or has half of a surrogate pair.
 pub(super) fn unescape(bytes: &[u8]) -> Option<(String, usize)> {
-    let (mut specials, mut rest, mut text) = (Specials::of(bytes), bytes, Vec::new());
+    let (mut specials, mut rest, mut text) = (SpecialBytes::of(bytes), bytes, Vec::new());
     loop {
         // The second half of a pair was read with the first.
         let Some(plain) = specials.next_escape()?.checked_sub(bytes.len() - rest.len()) else {
@@ -56,7 +56,7 @@ pub(super) fn unescape(bytes: &[u8]) -> Option<(String, usize)> {
                 rest
             }
             [b'\\', letter, rest @ ..] => {
-                text.push(Some(MEANINGS[usize::from(*letter)]).filter(|byte| *byte != 0)?);
+                text.push(Some(ESCAPED_BYTES[usize::from(*letter)]).filter(|byte| *byte != 0)?);
                 rest
             }
             [b'"', rest @ ..] => {
@@ -78,8 +78,8 @@ const SHORT_ESCAPES: [(u8, u8); 8] = [
     (b'\r', b'r'),
     (b'\t', b't'),
 ];
-static LETTERS: [u8; 256] = tables().0;
-static MEANINGS: [u8; 256] = tables().1;
+static ESCAPE_LETTERS: [u8; 256] = tables().0;
+static ESCAPED_BYTES: [u8; 256] = tables().1;
 
 const fn tables() -> ([u8; 256], [u8; 256]) {
     let (mut letters, mut meanings, mut index) = ([0; 256], [0; 256], 0);
@@ -95,7 +95,7 @@ const fn tables() -> ([u8; 256], [u8; 256]) {
 #[inline(always)]
 fn copy(bytes: &[u8], length: usize, out: &mut Vec<u8>) {
     match bytes.first_chunk::<32>() {
-        // Between close escapes, copying a fixed size and taking some back is cheaper than a call.
+        // For a short run, copying a fixed size and truncating is cheaper than calling `memcpy`.
         Some(chunk) if length <= chunk.len() => {
             let end = out.len() + length;
             out.extend_from_slice(chunk);
@@ -105,7 +105,7 @@ fn copy(bytes: &[u8], length: usize, out: &mut Vec<u8>) {
     }
 }
 
-/// What follows a `\u`, which may be the first of a pair.
+/// Decodes what follows a `\u`, which may be a surrogate pair.
 fn character(bytes: &[u8]) -> Option<(char, &[u8])> {
     let (first, rest) = code_unit(bytes)?;
     if let Some(character) = char::from_u32(first.into()) {

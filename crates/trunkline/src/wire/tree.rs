@@ -1,4 +1,4 @@
-//! A JSON value laid out for walking, with its strings and numbers left where they are in the text.
+//! A JSON value as a flat tree for validation. Strings and numbers stay in the source text.
 //!
 //! What is checked here is read again by a handler or another program, so a value that two readers
 //! could take differently is refused.
@@ -11,7 +11,7 @@ use super::keys::{self, Ambiguity};
 use super::raw::unquote;
 use crate::Limits;
 
-/// Every part of a value, each followed by those inside it.
+/// Every part of a value, in depth-first order.
 pub(crate) struct Tree<'a> {
     parts: Vec<Part<'a>>,
     unread: &'a str,
@@ -20,7 +20,7 @@ pub(crate) struct Tree<'a> {
 
 struct Part<'a> {
     key: Cow<'a, str>,
-    /// Of an array or an object, only the opening bracket.
+    /// For an array or an object, only the opening bracket.
     json: &'a str,
     descendants: usize,
 }
@@ -33,7 +33,7 @@ pub(crate) struct Node<'a> {
 }
 
 impl<'a> Tree<'a> {
-    /// Lays out a value, or says why it can't be relied on.
+    /// Builds the tree, or says why the value is ambiguous.
     pub(crate) fn of(value: &'a Raw) -> Result<Self, String> {
         let json = value.json();
         let may_have_surrogates =
@@ -47,7 +47,7 @@ impl<'a> Tree<'a> {
         self.node(0)
     }
 
-    /// `index` must be that of a part which has been read to its end, and nothing after it.
+    /// `index` must be the last part that was read completely.
     fn node(&self, index: usize) -> Node<'_> {
         Node { part: &self.parts[index], descendants: &self.parts[index + 1..] }
     }
@@ -91,7 +91,7 @@ impl<'a> Tree<'a> {
         }
     }
 
-    /// The text is valid JSON, so its commas and colons say nothing new.
+    /// The text is valid JSON, so commas and colons can be skipped like white space.
     fn peek(&mut self) -> Option<u8> {
         let next = self.unread.bytes().position(|byte| !matches!(byte, 0..=b' ' | b',' | b':'))?;
         self.take(next);
@@ -111,7 +111,7 @@ impl<'a> Node<'a> {
         &self.part.key
     }
 
-    /// Its JSON text. Of an array or an object, only the opening bracket.
+    /// Its JSON text. For an array or an object, only the opening bracket.
     pub(crate) fn token(self) -> &'a str {
         self.part.json
     }
@@ -132,7 +132,7 @@ impl<'a> Node<'a> {
         })
     }
 
-    /// Tells it from every other node of its tree.
+    /// Unique within its tree.
     pub(crate) fn id(self) -> usize {
         std::ptr::from_ref(self.part).addr()
     }

@@ -1,4 +1,4 @@
-//! A message to bytes. The envelope is rebuilt, and raw values are copied or shared as they are.
+//! Serialising a message. The envelope is rebuilt, and raw values are copied or shared unchanged.
 
 use super::request::name_key;
 use super::strings::escape;
@@ -28,7 +28,7 @@ pub(crate) trait Buffer {
         self.close_object();
     }
 
-    /// Leaves a comma after the last member, for [`Buffer::close_object`] to take back.
+    /// Leaves a comma after the last member, which [`Buffer::close_object`] removes.
     fn put_members(&mut self, object: &Object) {
         for (key, value) in object.iter() {
             self.put_member(key, value);
@@ -71,7 +71,7 @@ pub(crate) struct Chunks {
 
 #[cfg(feature = "http")]
 impl Chunks {
-    const WORTH_SHARING: usize = 8 << 10;
+    const MIN_SHARED_SIZE: usize = 8 << 10;
 
     pub(crate) fn of(write: impl FnOnce(&mut Self)) -> Self {
         let mut chunks = Self { tail: Vec::with_capacity(512), ..Self::default() };
@@ -103,7 +103,7 @@ impl Buffer for Chunks {
     }
 
     fn put_raw(&mut self, raw: &Raw) {
-        if raw.json().len() < Self::WORTH_SHARING {
+        if raw.json().len() < Self::MIN_SHARED_SIZE {
             return self.put(raw.json());
         }
         self.full.extend([std::mem::take(&mut self.tail).into(), raw.bytes().clone()]);
@@ -167,7 +167,7 @@ impl Request {
         Raw::written(256, |json| self.write(&id.into(), json))
     }
 
-    /// The id doubles as the progress token, which must be as unique on the connection.
+    /// The id is also used as the progress token, which must be unique on the connection too.
     pub(crate) fn write(&self, id: &Id, out: &mut impl Buffer) {
         open_envelope(Some(id), out);
         out.put_text_member("method", &self.method);

@@ -3,7 +3,6 @@
 
 use std::borrow::Cow;
 
-use trunkline::observe::Seen;
 use trunkline::trace::{Link, Side};
 use trunkline::wire::{Object, Raw, Reply, Request, method};
 use trunkline::{Outcome, Result};
@@ -11,6 +10,7 @@ use trunkline::{Outcome, Result};
 use super::{Context, Explainer, ask_key, link_key, scope};
 use crate::explain::bounded_table::Key;
 use crate::explain::brief;
+use crate::explain::parse::Seen;
 use crate::explain::pending_call::PendingCall;
 use crate::explain::verdict::Verdict;
 use crate::protocol::is_ask;

@@ -1,7 +1,6 @@
 //! Pairs JSON-RPC requests with their responses.
 
 use trunkline::model::{Discovery, List};
-use trunkline::observe::{self, Seen};
 use trunkline::trace::Side;
 use trunkline::wire::{Notification, Object, Raw, Reply, Request, method};
 use trunkline::{Error, Outcome, Result};
@@ -9,6 +8,7 @@ use trunkline::{Error, Outcome, Result};
 use super::{Context, Explainer};
 use crate::explain::bounded_table::Key;
 use crate::explain::brief;
+use crate::explain::parse::{self, Seen};
 use crate::explain::pending_call::PendingCall;
 use crate::explain::tool_lists::ToolLookup;
 use crate::explain::verdict::Verdict;
@@ -18,7 +18,7 @@ impl Explainer {
         if self.is_not_offered(cx) {
             return;
         }
-        let messages = observe::messages(json);
+        let messages = parse::messages(json);
         if messages.is_empty() || self.is_http_refusal(cx, json) {
             return self.on_text(cx, json.json());
         }

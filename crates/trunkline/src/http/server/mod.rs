@@ -3,7 +3,8 @@
 mod acceptor;
 mod admission;
 mod authenticator;
-pub(crate) mod body;
+mod body;
+mod check;
 pub(crate) mod delivery;
 pub(crate) mod headers;
 pub(crate) mod http1;
@@ -20,6 +21,7 @@ mod tls;
 mod workers;
 
 pub use authenticator::{Authenticator, Rejection, bearer_token};
+pub use check::RequestCheck;
 pub use interceptor::{Intercepted, Interceptor, MessageKind, Verdict};
 pub use listener::Listener;
 pub use origins::refuse_web_page;

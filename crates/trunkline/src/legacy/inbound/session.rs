@@ -176,10 +176,9 @@ impl Session {
             }
         }
         let (method, version) = (request.method.clone(), self.version());
-        let put = |ask| Box::pin(self.ask(ask, caller));
-        match rounds::drive(&*frontend.endpoint, request, caller, frontend.limits.ask_rounds, put)
-            .await
-        {
+        let call = |request| frontend.endpoint.call(request, caller.clone());
+        let ask = |ask| Box::pin(self.ask(ask, caller));
+        match rounds::drive(request, call, frontend.limits.ask_rounds, ask).await {
             Ok(reply) => downgrade::reply(&method, reply, version, &frontend.older_tools),
             Err(error) => Err(downgrade::error(&method, error)),
         }

@@ -1,7 +1,7 @@
-//! The roots that a process has ever been given, and whom it may serve with them.
+//! Tracks the roots that a process has ever been given, and so which clients it may serve.
 //!
-//! A server that dislikes new roots may keep the old ones, as the filesystem server does when it
-//! gets none, or none that exist. So only a restart takes roots away.
+//! A server may ignore new roots and keep the old ones, as the filesystem server does when the new
+//! list is empty or names nothing that exists. So only a restart reliably takes roots away.
 
 use std::collections::VecDeque;
 
@@ -9,13 +9,13 @@ use crate::endpoint::ClientId;
 use crate::legacy::NO_ROOTS;
 use crate::wire::Raw;
 
-/// A client that has dropped out of this many costs a restart when it changes its roots.
+/// A client that has been pushed out of this many causes a restart when it changes its roots.
 const MAX_OWNERS: usize = 32;
 
 #[derive(Default)]
 pub(super) struct GivenRoots {
     lists: Lists,
-    /// The clients that have had every one of the lists as their own.
+    /// The clients that each supplied all of the lists.
     owners: VecDeque<Option<ClientId>>,
 }
 
@@ -37,13 +37,13 @@ impl GivenRoots {
         }
     }
 
-    /// Clients that can't be told apart count as one whose roots change, but for one with no roots.
+    /// Clients without an id count as one client whose roots change, unless they have no roots.
     pub(super) fn may_serve(&self, client: Option<ClientId>, roots: &Raw) -> bool {
         self.are_only(roots)
             || (self.owners.contains(&client) && (client.is_some() || *roots != NO_ROOTS))
     }
 
-    /// Notes that the process has this client's roots.
+    /// Records that the process has received this client's roots.
     pub(super) fn add(&mut self, client: Option<ClientId>, roots: &Raw) {
         if *roots == NO_ROOTS {
             return;

@@ -1,6 +1,7 @@
 //! `initialize`, from the client's side.
 
-use super::{Terms, upgrade};
+use super::upgrade;
+use crate::client::ConnectOptions;
 use crate::endpoint::{Caller, Principal};
 use crate::legacy::{self, INITIALIZE, VERSIONS};
 use crate::model::{Discovery, Freshness};
@@ -8,44 +9,47 @@ use crate::transport::link::Link;
 use crate::wire::{Object, Reply, Request, excerpt};
 use crate::{Error, Outcome, Result};
 
-/// What a server said in answer to `initialize`.
-pub(super) struct Greeting {
+pub(super) struct InitializeResult {
     pub(super) version: &'static str,
     pub(super) discovery: Discovery,
 }
 
-pub(super) async fn initialize(link: &dyn Link, terms: &Terms, offered: &str) -> Result<Greeting> {
-    let mut capabilities = match terms.shared {
-        true => terms.capabilities.limited_to(&[]).to_object(),
-        false => terms.capabilities.to_object(),
+pub(super) async fn initialize(
+    link: &dyn Link,
+    options: &ConnectOptions,
+    offered: &str,
+) -> Result<InitializeResult> {
+    let mut capabilities = match options.shared {
+        true => options.capabilities.limited_to(&[]).to_object(),
+        false => options.capabilities.to_object(),
     };
-    if terms.offers_roots() {
+    if options.offers_roots() {
         capabilities.edit("roots", |roots| roots.insert("listChanged", true));
     }
     let params = Object::new()
         .with("protocolVersion", offered)
         .with("capabilities", capabilities)
-        .with("clientInfo", terms.client.clone());
+        .with("clientInfo", options.client_info.clone());
     let result = request(link, INITIALIZE, params).await?;
     let answered = result.text("protocolVersion").unwrap_or_default();
     let version = legacy::known(&answered).ok_or_else(|| {
         Error::protocol(format!(
             "{} answered initialize with revision {:?}, which is none of {}",
-            terms.label,
+            options.label,
             excerpt(&answered),
             VERSIONS.join(", ")
         ))
     })?;
-    Ok(Greeting { version, discovery: discovery(&result) })
+    Ok(InitializeResult { version, discovery: discovery(&result) })
 }
 
 /// A request that the adapter makes for itself.
 pub(super) async fn request(link: &dyn Link, method: &str, params: Object) -> Result<Reply> {
-    let request = upgrade::older_request(Request::new(method, params));
+    let request = upgrade::legacy_request(Request::new(method, params));
     link.call(request, Caller::new(Principal::local())).await
 }
 
-/// A handshake has no effect to wonder about, so a lost one is a failure to connect.
+/// A handshake has no side effects, so an unknown outcome is simply a failure to connect.
 pub(super) fn not_connected(error: Error) -> Error {
     match error.outcome() {
         Outcome::OutcomeUnknown => error.with_outcome(Outcome::Transport),
@@ -53,14 +57,14 @@ pub(super) fn not_connected(error: Error) -> Error {
     }
 }
 
-pub(super) fn too_slow(terms: &Terms) -> Error {
-    let Terms { label, startup_timeout, .. } = terms;
+pub(super) fn too_slow(options: &ConnectOptions) -> Error {
+    let ConnectOptions { label, startup_timeout, .. } = options;
     Error::transport(format!("{label} didn't answer within {startup_timeout:?} (startup_timeout)"))
 }
 
 fn discovery(result: &Object) -> Discovery {
     let mut capabilities = result.object("capabilities").unwrap_or_default();
-    // The tasks of 2025-11-25 are not those of the extension that replaced them.
+    // The `tasks` capability of 2025-11-25 is incompatible with the extension that replaced it.
     capabilities.remove("tasks");
     let mut info = result.object("serverInfo").unwrap_or_default();
     info.insert_default("name", "");

@@ -1,65 +1,34 @@
-//! Reaching a server of either era as one modern endpoint.
+//! Connecting to a server of either era, and presenting a legacy one as a modern endpoint.
 
-mod announcer;
-mod bridge;
-mod crowding;
+mod adapter;
+mod call;
 mod detect;
-mod early_exit;
-mod expiry;
-mod flight;
 mod given_roots;
 mod handshake;
-mod holders;
-mod lease;
 mod links;
-mod opening_errors;
-mod parking;
-mod pool;
+mod parked_calls;
+mod probe_errors;
+mod reconnect;
 mod roots;
-mod roster;
-mod seat;
-mod second_session;
+mod running_calls;
+mod session;
 mod subscriptions;
 mod upgrade;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 pub(crate) use detect::establish;
-pub(crate) use seat::Seat;
 
 use super::Era;
-use crate::Limits;
-use crate::client::Sessions;
-use crate::model::{AskKind, Capabilities, Discovery, Freshness};
-use crate::transport::link::{Label, Remote};
-use crate::wire::{Object, Raw, Request, VERSION};
+use crate::client::ConnectOptions;
+use crate::client::pool::{Pool, Pooled};
+use crate::model::{AskKind, Discovery, Freshness};
+use crate::transport::link::Remote;
+use crate::wire::{Object, VERSION};
 
-/// How to connect, and what to tell the server about the client.
-#[derive(Debug, Clone)]
-pub(crate) struct Terms {
-    pub(crate) label: Label,
-    pub(crate) era: Era,
-    pub(crate) capabilities: Capabilities,
-    pub(crate) client: Raw,
-    pub(crate) limits: Limits,
-    /// All principals use one legacy session, which is offered no asks.
-    pub(crate) shared: bool,
-    pub(crate) sessions: Sessions,
-    pub(crate) startup_timeout: Duration,
-}
-
-impl Terms {
+impl ConnectOptions {
     fn offers_roots(&self) -> bool {
         !self.shared && self.capabilities.answers(AskKind::Roots)
-    }
-
-    /// A request that the connection makes for itself.
-    pub(crate) fn request(&self, method: &str, params: Object) -> Request {
-        let mut request = Request::new(method, params);
-        request.set_capabilities(self.capabilities.clone());
-        request.meta.client = Some(self.client.clone());
-        request
     }
 }
 
@@ -68,20 +37,25 @@ pub(crate) struct Established {
     pub(crate) remote: Arc<dyn Remote>,
     pub(crate) discovery: Discovery,
     pub(crate) version: &'static str,
-    /// The sessions of a legacy server.
-    pub(crate) pool: Option<Arc<pool::Pool>>,
+    /// The same as `remote`, for a legacy server.
+    pub(crate) adapter: Option<Arc<adapter::Adapter>>,
 }
 
 impl Established {
     pub(crate) fn modern(remote: Arc<dyn Remote>, discovery: Discovery) -> Self {
-        Self { remote, discovery, version: VERSION, pool: None }
+        Self { remote, discovery, version: VERSION, adapter: None }
     }
 
     pub(crate) fn era(&self) -> Era {
         if self.version == VERSION { Era::Modern } else { Era::Legacy }
     }
 
-    /// The cache hints on a result, unless they are only those that the bridge had to fill in.
+    /// `None` if all callers use one connection that keeps no state.
+    pub(crate) fn pool(&self) -> Option<&Arc<Pool<impl Pooled>>> {
+        self.adapter.as_ref().map(|adapter| &adapter.pool)
+    }
+
+    /// The cache hints on a result, unless they are only the defaults that the adapter filled in.
     pub(crate) fn hints(&self, result: &Object) -> Option<Freshness> {
         Freshness::of(result).filter(|hints| self.era() == Era::Modern || *hints != Freshness::NONE)
     }

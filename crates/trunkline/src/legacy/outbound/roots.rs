@@ -1,8 +1,9 @@
-//! Roots for a legacy server, which asks when it likes and keeps the answer.
+//! Supplying roots to a legacy server, which requests them at any time and caches the answer.
 //!
-//! The server may have started before any client came, so it is first told that there are none. From
-//! then on each call gets its client's roots before it is sent, and if they aren't what the server
-//! has, the server hears that they changed. A legacy client's stream brings them without a call too.
+//! The server may have started before any client came, so it is first told that there are none.
+//! After that each call gets its client's roots before it is sent. If they differ from the
+//! server's, the server is notified of a change. A legacy client's stream also supplies them
+//! between calls.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -14,42 +15,41 @@ use tokio::time::{sleep, timeout};
 
 use super::given_roots::GivenRoots;
 use super::handshake;
-use super::pool::Pool;
-use super::seat::Seat;
+use super::session::Session;
 use crate::Result;
-use crate::client::Sessions;
 use crate::endpoint::{ClientId, Principal};
 use crate::legacy::{NO_ROOTS, PING, ROOTS_CHANGED, roots_in};
 use crate::model::{Ask, AskKind};
 use crate::transport::link::Link;
 use crate::wire::{Message, Notification, Object, Raw, Reply, Request};
 
-/// The key of the ask that comes before a call.
+/// The key of the ask for roots that precedes a call.
 const KEY: &str = "roots";
-/// How long a call waits for the server to ask.
+/// How long a call waits for the server to request the roots.
 const ASK_TIMEOUT: Duration = Duration::from_secs(2);
-/// Nothing says when a server has taken an answer in. One on Node looks each folder up meanwhile.
-const SETTLING: Duration = Duration::from_millis(100);
+/// Nothing signals that a server has applied new roots. One on Node first looks up each folder.
+const APPLY_DELAY: Duration = Duration::from_millis(100);
 
-/// What the sessions of one server have shown of its interest in roots.
+/// Whether any session of one server has requested roots, and when.
 #[derive(Default)]
-pub(super) struct Interest {
+pub(super) struct RootsDemand {
     has_asked: SetOnce<()>,
-    /// Outside any call, as after the handshake.
+    /// Whether it has done so outside a call, for example after the handshake.
     asks_unprompted: AtomicBool,
 }
 
 /// The roots of one session.
 pub(super) struct Roots {
-    interest: Arc<Interest>,
+    demand: Arc<RootsDemand>,
     /// What the server gets if it asks now, and the client that they are from.
     current: Mutex<Option<(Raw, Option<ClientId>)>>,
     given: Mutex<GivenRoots>,
-    /// What it was last told on the session's present link.
-    told: watch::Sender<Option<Raw>>,
-    /// The roots of the last call. It is `null` while others are on their way, or if that was cut short.
+    /// The roots last sent on the session's current link.
+    sent: watch::Sender<Option<Raw>>,
+    /// The roots of the last call. `null` while new ones are being delivered, or if that was
+    /// cancelled.
     delivered: tokio::sync::Mutex<Option<Raw>>,
-    /// Shared by the calls that are running, so that no other client's roots replace theirs.
+    /// Read-locked by running calls, so that no other client's roots replace theirs.
     running: RwLock<()>,
 }
 
@@ -60,7 +60,7 @@ pub(super) enum Needed {
     Asking(Reply),
 }
 
-impl Interest {
+impl RootsDemand {
     /// What must be known of the client's roots before this request is sent.
     pub(super) fn needed(&self, request: &Request, principal: &Principal) -> Result<Needed> {
         if !self.has_asked.initialized() {
@@ -78,7 +78,7 @@ impl Interest {
         })
     }
 
-    pub(super) async fn first_ask(&self) {
+    pub(super) async fn first_request(&self) {
         self.has_asked.wait().await;
     }
 
@@ -88,20 +88,20 @@ impl Interest {
 }
 
 impl Roots {
-    pub(super) fn new(interest: Arc<Interest>) -> Self {
-        let (current, given, told, delivered, running) = Default::default();
-        Self { interest, current, given, told, delivered, running }
+    pub(super) fn new(demand: Arc<RootsDemand>) -> Self {
+        let (current, given, sent, delivered, running) = Default::default();
+        Self { demand, current, given, sent, delivered, running }
     }
 
-    /// Takes the server's `roots/list`, and returns the result that it gets unless a client is asked.
-    pub(super) fn asked(&self, is_during_a_call: bool) -> Reply {
-        let _asked_before = self.interest.has_asked.set(());
-        self.interest.asks_unprompted.fetch_or(!is_during_a_call, Ordering::Relaxed);
-        // Held until they are noted, so that the next client's check can't miss them.
+    /// Records the server's `roots/list`, and returns the result to send unless a client is asked.
+    pub(super) fn on_request(&self, is_during_a_call: bool) -> Reply {
+        let _asked_before = self.demand.has_asked.set(());
+        self.demand.asks_unprompted.fetch_or(!is_during_a_call, Ordering::Relaxed);
+        // Held until the roots are recorded, so that the next client's check can't miss them.
         let current = self.current.lock();
         let (roots, client) = current.clone().unwrap_or((NO_ROOTS, None));
         self.given.lock().add(client, &roots);
-        self.told.send_replace(Some(roots.clone()));
+        self.sent.send_replace(Some(roots.clone()));
         Reply(Object::new().with("roots", roots))
     }
 
@@ -109,12 +109,12 @@ impl Roots {
         self.current.lock().is_some()
     }
 
-    /// Notes an answer that a client gave in the middle of a call.
+    /// Records an answer that a client gave during a call.
     pub(super) fn answered(&self, answer: &Object, principal: &Principal) {
         let roots = roots_in(answer);
         self.set(&roots, principal);
         self.given.lock().add(principal.client(), &roots);
-        self.told.send_replace(Some(roots));
+        self.sent.send_replace(Some(roots));
     }
 
     pub(super) fn set(&self, roots: &Raw, principal: &Principal) {
@@ -129,70 +129,47 @@ impl Roots {
             && self.given.lock().are_only(roots)
     }
 
-    fn may_serve(&self, principal: &Principal, roots: &Raw) -> bool {
+    pub(super) fn may_serve(&self, principal: &Principal, roots: &Raw) -> bool {
         self.given.lock().may_serve(principal.client(), roots)
     }
 
-    /// A new link has been told nothing.
+    /// For a new link, which has been sent no roots.
     pub(super) fn reset(&self) {
         *self.given.lock() = GivenRoots::default();
-        self.told.send_replace(None);
+        self.sent.send_replace(None);
     }
 
-    /// Gives the server time to ask, if it does so by itself, and to take the answer in.
+    /// If the server requests roots by itself, waits until it has done so and applied them.
     pub(super) async fn catch_up(&self, link: &dyn Link) {
         let Some((roots, _)) = self.current.lock().clone().filter(|it| it.0 != NO_ROOTS) else {
             return;
         };
-        if self.interest.asks_unprompted() {
-            self.until_told(&roots, link).await;
+        if self.demand.asks_unprompted() {
+            self.until_sent(&roots, link).await;
         }
     }
 
     /// False if the server doesn't ask in time.
-    async fn until_told(&self, roots: &Raw, link: &dyn Link) -> bool {
-        let mut told = self.told.subscribe();
-        let asked = async { told.wait_for(|told| told.as_ref() == Some(roots)).await.is_ok() };
+    async fn until_sent(&self, roots: &Raw, link: &dyn Link) -> bool {
+        let mut sent = self.sent.subscribe();
+        let asked = async { sent.wait_for(|sent| sent.as_ref() == Some(roots)).await.is_ok() };
         if timeout(ASK_TIMEOUT, asked).await.is_err() {
             return false;
         }
         let _any_answer = timeout(ASK_TIMEOUT, handshake::request(link, PING, Object::new())).await;
-        sleep(SETTLING).await;
+        sleep(APPLY_DELAY).await;
         true
     }
 }
 
-impl Pool {
-    /// Keeps the caller's session supplied with their roots between calls. It takes no session for
-    /// that, unless all the local principal's clients have the same one.
-    pub(crate) async fn follow_roots(self: &Arc<Self>, caller: &Principal) {
-        let Some(client) = caller.session() else { return };
-        self.roots.first_ask().await;
-        loop {
-            let change = client.next_roots_change();
-            let is_sole = caller.is_local() && self.terms.sessions == Sessions::User;
-            if is_sole || (self.is_for_each_client() && self.held_by(caller).is_some()) {
-                let roots = client.fetch_roots().await;
-                // Only a call is worth the restart that would cost another client its state.
-                if let Ok(seat) = self.lease(caller, Some(&roots)).await
-                    && seat.roots.may_serve(caller, &roots)
-                {
-                    drop(seat.deliver_roots(roots, caller).await);
-                }
-            }
-            change.await;
-        }
-    }
-}
-
-impl Seat {
-    /// Returns once the server has these roots. They stay while the guard is held.
+impl Session {
+    /// Returns once the server has these roots. They aren't replaced while the guard is held.
     pub(super) async fn deliver_roots(
         self: &Arc<Self>,
         roots: Raw,
         principal: &Principal,
     ) -> Result<RwLockReadGuard<'_, ()>> {
-        let Roots { current, given, told, delivered, running, .. } = &*self.roots;
+        let Roots { current, given, sent, delivered, running, .. } = &*self.roots;
         let client = principal.client();
         let mut delivered = delivered.lock().await;
         if delivered.as_ref() != Some(&roots) || !self.roots.may_serve(principal, &roots) {
@@ -212,12 +189,12 @@ impl Seat {
                 self.restart().await?;
             }
             if roots != NO_ROOTS {
-                self.announcer.doubt_lists();
+                self.usage.invalidate_lists();
             }
         }
         self.roots.set(&roots, principal);
-        let is_told = told.borrow().as_ref() == Some(&roots);
-        if is_told {
+        let is_sent = sent.borrow().as_ref() == Some(&roots);
+        if is_sent {
             given.lock().add(client, &roots);
         }
         *delivered = Some(roots);
@@ -226,15 +203,15 @@ impl Seat {
 
     async fn change_roots(self: &Arc<Self>, roots: &Raw, is_same_client: bool) -> Result<()> {
         let link = self.link().await?;
-        if self.roots.told.borrow().as_ref().is_none_or(|told| told == roots) {
+        if self.roots.sent.borrow().as_ref().is_none_or(|sent| sent == roots) {
             self.roots.catch_up(&*link).await;
             return Ok(());
         }
         let changed = Message::Notification(Notification::new(ROOTS_CHANGED, Object::new()));
         let has_asked =
-            link.send(changed).await.is_ok() && self.roots.until_told(roots, &*link).await;
-        // One that asks only after the handshake needs another handshake.
-        if !has_asked && !is_same_client && self.roots.interest.asks_unprompted() {
+            link.send(changed).await.is_ok() && self.roots.until_sent(roots, &*link).await;
+        // A server that requests roots only after the handshake needs a new handshake.
+        if !has_asked && !is_same_client && self.roots.demand.asks_unprompted() {
             return self.restart().await;
         }
         Ok(())

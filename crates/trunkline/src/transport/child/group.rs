@@ -1,4 +1,4 @@
-//! A child together with everything that it starts, since `npx` is a launcher of launchers.
+//! A child process with all its descendants, since launchers such as `npx` start further processes.
 
 #[cfg(unix)]
 pub(super) use self::unix::Group;
@@ -13,32 +13,33 @@ mod unix {
     use rustix::process::{Pid, Signal, kill_process_group};
     use tokio::process::{Child, Command};
 
-    /// Waits for this process to be gone, even by `kill -9`, and then ends its own group.
-    const KEEPER: &str = "trap '' TERM; read _; sleep 1; kill -TERM 0; sleep 1; kill -KILL 0";
+    /// Waits until this process is gone, even by `kill -9`, and then kills its own process group.
+    const WATCHDOG_SCRIPT: &str =
+        "trap '' TERM; read _; sleep 1; kill -TERM 0; sleep 1; kill -KILL 0";
 
-    /// A process group. A small shell in it outlives the server, which keeps the group's id from
-    /// being reused while we may still signal it.
+    /// A process group. A small shell in it outlives the server, so that the group's id isn't
+    /// reused while we may still signal it.
     pub(in super::super) struct Group {
         id: Option<Pid>,
-        keeper: Option<Child>,
+        watchdog: Option<Child>,
     }
 
     impl Group {
         pub(in super::super) fn spawn(mut command: Command) -> io::Result<(Child, Self)> {
             let child = command.process_group(0).spawn()?;
             let id = child.id().and_then(|id| i32::try_from(id).ok()).and_then(Pid::from_raw);
-            // An image without a shell loses only the cleaning up after a `kill -9`.
-            let keeper = id.and_then(|id| {
-                let mut keeper = Command::new("/bin/sh");
-                keeper
-                    .args(["-c", KEEPER])
+            // Without a shell, only the cleanup after a `kill -9` is lost.
+            let watchdog = id.and_then(|id| {
+                let mut watchdog = Command::new("/bin/sh");
+                watchdog
+                    .args(["-c", WATCHDOG_SCRIPT])
                     .env_clear()
                     .env("PATH", "/usr/bin:/bin")
                     .current_dir("/");
-                keeper.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-                keeper.process_group(id.as_raw_pid()).spawn().ok()
+                watchdog.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+                watchdog.process_group(id.as_raw_pid()).spawn().ok()
             });
-            Ok((child, Self { id, keeper }))
+            Ok((child, Self { id, watchdog }))
         }
 
         pub(in super::super) fn terminate(&self) {
@@ -48,8 +49,8 @@ mod unix {
         pub(in super::super) async fn kill(mut self) {
             self.signal(Signal::KILL);
             self.id = None;
-            if let Some(keeper) = &mut self.keeper {
-                let _status = keeper.wait().await;
+            if let Some(watchdog) = &mut self.watchdog {
+                let _status = watchdog.wait().await;
             }
         }
 
@@ -74,7 +75,7 @@ mod windows {
     use tokio::process::{Child, Command};
     use win32job::{ExtendedLimitInfo, Job};
 
-    /// Keeps Ctrl-C from the child, whose turn to stop comes when its input is closed.
+    /// Keeps Ctrl-C from the child, which is stopped by closing its input.
     const CREATE_NEW_PROCESS_GROUP: u32 = 0x200;
 
     /// A job object. Its processes end when its handle is closed, even if we are killed.
@@ -85,7 +86,8 @@ mod windows {
             let job =
                 Job::create_with_limit_info(ExtendedLimitInfo::new().limit_kill_on_job_close())?;
             let mut child = command.creation_flags(CREATE_NEW_PROCESS_GROUP).spawn()?;
-            // A process that has already ended can't be assigned, and its exit says more.
+            // Assigning fails for a process that has exited, and its exit status is the better
+            // error.
             if let Some(handle) = child.raw_handle()
                 && let Err(error) = job.assign_process(handle as isize)
                 && child.try_wait()?.is_none()

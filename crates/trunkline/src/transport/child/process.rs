@@ -1,4 +1,4 @@
-//! A running server and its pipes, below the question of what is said on them.
+//! A running child process and its pipes, and how it is stopped.
 
 use std::io;
 use std::process::{ExitStatus, Stdio};
@@ -9,12 +9,11 @@ use tokio::time::timeout;
 
 use super::group::Group;
 
-/// How long a server gets to exit after its input is closed, and again after it is told to stop.
-const GRACE: Duration = Duration::from_millis(1500);
+/// How long a server has to exit after its input is closed, and again after `SIGTERM`.
+const EXIT_GRACE: Duration = Duration::from_millis(1500);
 
 /// A process that [`Program::start`](super::Program::start) started. Dropping it kills the process
 /// and everything that the process started.
-#[doc(hidden)]
 pub struct Process {
     child: Child,
     group: Group,
@@ -22,7 +21,7 @@ pub struct Process {
 
 /// The standard streams of a [`Process`].
 #[derive(Debug)]
-#[doc(hidden)]
+#[expect(missing_docs, reason = "the three standard streams")]
 pub struct Pipes {
     pub stdin: ChildStdin,
     pub stdout: ChildStdout,
@@ -46,17 +45,17 @@ impl Process {
         self.child.id()
     }
 
-    /// Waits for the process to exit. Dropping this future loses nothing.
+    /// Waits for the process to exit. This is cancel safe.
     pub async fn wait(&mut self) -> Option<ExitStatus> {
         self.child.wait().await.ok()
     }
 
-    /// Ends a process whose input has been closed, in the specification's order: wait, ask, wait,
-    /// and only then insist. Whatever it started goes with it.
+    /// Stops a process whose input has been closed, in the specification's order: wait, `SIGTERM`,
+    /// wait, `SIGKILL`. Its descendants are killed too.
     pub async fn stop(mut self) -> Option<ExitStatus> {
-        if timeout(GRACE, self.child.wait()).await.is_err() {
+        if timeout(EXIT_GRACE, self.child.wait()).await.is_err() {
             self.group.terminate();
-            if timeout(GRACE, self.child.wait()).await.is_err() {
+            if timeout(EXIT_GRACE, self.child.wait()).await.is_err() {
                 let _already_gone = self.child.start_kill();
             }
         }

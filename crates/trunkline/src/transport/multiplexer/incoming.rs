@@ -1,4 +1,4 @@
-//! What the server sends: which call each message is for, and what becomes of one that is for none.
+//! Routing each message from the server to its call, and handling those that belong to none.
 
 use std::sync::atomic::Ordering;
 
@@ -67,14 +67,14 @@ impl Multiplexer {
         }
     }
 
-    /// A server's request, unless it was answered here and now.
+    /// Returns a server's request, unless it could be answered at once.
     pub(crate) fn take_request(&self, id: Id, request: Request) -> Option<(Notification, &Stray)> {
         let taken = legacy::server_request(id, request, self.stray.get());
         taken.map_err(|response| self.outlet.push(&response)).ok()
     }
 
     fn skip(&self, line: &[u8]) {
-        if !self.has_reported_noise.swap(true, Ordering::Relaxed) {
+        if !self.has_warned_of_junk.swap(true, Ordering::Relaxed) {
             let (label, line) = (&self.label, self.label.quote(&String::from_utf8_lossy(line)));
             tracing::warn!(
                 "{label} prints lines that aren't messages, which are skipped: {line:?}"
@@ -92,7 +92,7 @@ impl Multiplexer {
         }
     }
 
-    /// An error without an id can be placed only while a single call could have caused it.
+    /// An error without an id is assigned to a call only if that is the only one running.
     fn fail_unnamed(&self, error: Error) {
         let calls = self.calls.lock();
         let only =
@@ -122,8 +122,9 @@ impl Multiplexer {
                     self.finish(&id.into(), Ok(Reply::complete(wire::Object::new())))
                 });
             }
-            // It names no call. It can't reach the wrong person if only one has ever used the stream.
-            method::LOG if calls.user.as_ref().is_some_and(|(_, others)| !others) => {
+            // A log message names no call. It is relayed only if one principal alone has used the
+            // stream.
+            method::LOG if calls.principal.as_ref().is_some_and(|(_, others)| !others) => {
                 sole(calls.pending.iter().filter(|(_, pending)| pending.runs_handler))
             }
             _ => listening(subscription),
@@ -133,7 +134,8 @@ impl Multiplexer {
         drop(calls);
         match (owner, self.stray.get()) {
             (Some((id, caller, is_subscription)), _) => {
-                // A call can do without some progress. A subscriber must learn that it missed news.
+                // A call may lose some progress, but a subscriber must learn that it missed
+                // changes.
                 if !caller.offer(notification) && is_subscription {
                     self.outlet.push(&Message::Notification(Notification::cancelled(id.into())));
                     self.finish(
@@ -151,7 +153,7 @@ impl Multiplexer {
     }
 }
 
-/// Takes off the progress token or subscription id, which mean something on one hop only.
+/// Removes the progress token or subscription id, which is valid on one hop only.
 pub(crate) fn unlabel(notification: &mut Notification) -> Option<Id> {
     if notification.method() == method::PROGRESS {
         return notification.params.remove(key::PROGRESS_TOKEN);

@@ -1,4 +1,4 @@
-//! The pass over the text. It finds where each member starts and ends, and decodes nothing.
+//! Scanning a message's envelope: it finds where each member starts and ends, and decodes nothing.
 
 use std::borrow::Cow;
 
@@ -6,14 +6,14 @@ use crate::Error;
 use crate::wire::cursor::Cursor;
 use crate::wire::{Id, Malformed, keys};
 
-const USUAL_MEMBERS: usize = 4;
+const TYPICAL_MEMBERS: usize = 4;
 
 /// Keys, and their values as JSON text.
 pub(super) type Members<'a> = Vec<(Cow<'a, str>, &'a str)>;
 
 /// A value that should be an object.
 pub(super) enum Nested<'a> {
-    /// Its members, and apart from them those of its `_meta`, if that was opened.
+    /// Its members, and separately those of its `_meta`, if that was scanned.
     Object(Members<'a>, Members<'a>),
     Null,
     Other,
@@ -29,7 +29,7 @@ impl<'a> Nested<'a> {
     }
 }
 
-/// Filled as the scan goes, so that it holds the id even if the text then turns out broken.
+/// Filled during the scan, so that it has the id even if the rest of the text is invalid.
 #[derive(Default)]
 pub(super) struct Envelope<'a> {
     pub(super) jsonrpc: Option<&'a str>,
@@ -66,7 +66,10 @@ impl<'a> Envelope<'a> {
             "result" => self.result.replace(shallow(cursor)?).is_some(),
             other => {
                 cursor.value()?;
-                keys::imitates(other, &["jsonrpc", "id", "method", "params", "result", "error"])
+                keys::is_case_variant(
+                    other,
+                    &["jsonrpc", "id", "method", "params", "result", "error"],
+                )
             }
         };
         if is_ambiguous {
@@ -81,7 +84,7 @@ pub(super) fn shallow<'a>(cursor: &mut Cursor<'a>) -> Option<Nested<'a>> {
     if cursor.peek()? != b'{' {
         return Some(if cursor.value()? == "null" { Nested::Null } else { Nested::Other });
     }
-    let mut members = Vec::with_capacity(USUAL_MEMBERS);
+    let mut members = Vec::with_capacity(TYPICAL_MEMBERS);
     cursor.members(|key, cursor| cursor.value().map(|value| members.push((key, value))))?;
     Some(Nested::Object(members, Vec::new()))
 }
@@ -91,7 +94,7 @@ fn with_meta<'a>(cursor: &mut Cursor<'a>) -> Option<Nested<'a>> {
     if cursor.peek()? != b'{' {
         return shallow(cursor);
     }
-    let (mut members, mut meta, mut bad_meta) = (Vec::with_capacity(USUAL_MEMBERS), None, false);
+    let (mut members, mut meta, mut bad_meta) = (Vec::with_capacity(TYPICAL_MEMBERS), None, false);
     cursor.members(|key, cursor| {
         if key != "_meta" {
             return cursor.value().map(|value| members.push((key, value)));

@@ -1,71 +1,57 @@
 //! Everything that is wrong with one HTTP request, where a server would stop at the first fault.
 
-use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue};
+use trunkline::http::RequestCheck;
+use trunkline::wire::{Message, Object, Raw, Request, VERSION, excerpt, method};
+use trunkline::{Era, Error, Result};
 
-use crate::http::server::body::is_json;
-use crate::http::server::headers::McpHeaders;
-use crate::legacy::inbound::http::OlderClients;
-use crate::legacy::{INITIALIZE, INITIALIZED, is_legacy_only, is_older};
-use crate::transport::frontend::{require_meta, require_version};
-use crate::wire::{self, Message, Object, Raw, Request, VERSION, excerpt};
-use crate::{Era, Result};
+use crate::protocol::INITIALIZE;
 
-/// What a [`Finding`] is about.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Topic {
+const INITIALIZED: &str = "notifications/initialized";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Topic {
     /// The revision, in the header and in the body.
     Version,
     /// `Mcp-Method` and `Mcp-Name`.
     Headers,
     /// The JSON-RPC envelope, and the media types.
     Form,
-    /// The required fields of `_meta`.
     Meta,
     /// What only an older revision has.
     Habits,
 }
 
-/// One thing that is amiss.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub struct Finding {
-    /// What it is about.
-    pub topic: Topic,
+pub(super) struct Finding {
+    pub(super) topic: Topic,
     /// Whether a server must refuse the request for it. If not, some servers do.
-    pub is_fault: bool,
-    /// What it is.
-    pub text: String,
+    pub(super) is_fault: bool,
+    pub(super) text: String,
 }
 
-/// One HTTP request to an MCP endpoint, judged by the revision that it claims.
-#[derive(Debug, Clone, Default)]
-#[non_exhaustive]
-pub struct Review {
-    /// Whether the request is wholly of an older revision, which needs no `Mcp-Method` or `_meta`.
-    pub is_legacy: bool,
+#[derive(Default)]
+pub(super) struct Review {
+    pub(super) is_legacy: bool,
     /// Whether the body holds a request, against which the headers and `_meta` could be checked.
-    pub has_request: bool,
-    /// What is amiss.
-    pub findings: Vec<Finding>,
+    pub(super) has_request: bool,
+    pub(super) findings: Vec<Finding>,
 }
 
 impl Review {
-    /// Reviews a request with this HTTP method.
-    pub fn of(verb: &str, headers: &[(String, String)], body: &str) -> Self {
+    pub(super) fn of(verb: &str, headers: &[(String, String)], body: &str) -> Self {
         let all: HeaderMap = headers
             .iter()
             .filter_map(|(name, value)| {
                 HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok())
             })
             .collect();
-        let headers = McpHeaders::of(&all);
-        let message = wire::parse(Bytes::copy_from_slice(body.as_bytes()));
-        let is_legacy = OlderClients::would_claim(Era::Auto, &headers, &message);
+        let message = Message::parse(body);
+        let check = RequestCheck::new(&all, &message);
+        let is_legacy = check.is_legacy;
         let mut review = Self { is_legacy, ..Self::default() };
         let request = match (verb, message) {
             ("POST", message) => {
-                review.media_types(&all);
+                review.media_types(&check, &all);
                 review.form(message.map_err(|malformed| malformed.error), body)
             }
             _ => {
@@ -75,16 +61,16 @@ impl Review {
                 None
             }
         };
-        review.version(&headers, request.as_ref());
+        review.version(&check, request.as_ref());
         review.habits(&all);
         if let Some(request) = request {
-            review.request(&headers, &request);
+            review.request(&check, &request);
         }
         review
     }
 
-    fn media_types(&mut self, headers: &HeaderMap) {
-        if !is_json(headers) {
+    fn media_types(&mut self, check: &RequestCheck<'_>, headers: &HeaderMap) {
+        if !check.is_json {
             self.add(Topic::Form, true, "The header Content-Type must be application/json");
         }
         let accepts = |kind| {
@@ -108,11 +94,11 @@ impl Review {
             }
             Ok(Message::Notification(_)) => {
                 self.add(Topic::Form, true, "There is no id, so no answer will come");
-                return in_sound_envelope(body);
+                return with_repaired_envelope(body);
             }
             Err(error) => {
                 self.add(Topic::Form, true, error.message());
-                return in_sound_envelope(body);
+                return with_repaired_envelope(body);
             }
             Ok(Message::Batch(batch)) => {
                 for malformed in batch.into_iter().filter_map(Result::err) {
@@ -126,32 +112,29 @@ impl Review {
         None
     }
 
-    fn version(&mut self, headers: &McpHeaders<'_>, request: Option<&Request>) {
+    fn version(&mut self, check: &RequestCheck<'_>, request: Option<&Request>) {
         if self.is_legacy {
             let offered = request.filter(|it| it.method() == INITIALIZE);
             let offered = offered.and_then(|it| it.params().text("protocolVersion"));
-            let text = match offered.as_deref().or(headers.version()) {
-                Some(version) if is_older(version) => format!("It is of revision {version}"),
+            let text = match offered.as_deref().or(check.version) {
+                Some(version) if Era::of_version(version) == Some(Era::Legacy) => {
+                    format!("It is of revision {version}")
+                }
                 Some(version) => format!("It names {:?}, but has an older form", excerpt(version)),
                 None => "It names no revision, and has an older form".into(),
             };
             let text = format!("{text}: a server that speaks only {VERSION} refuses it");
             return self.add(Topic::Version, false, text);
         }
-        match (request.and_then(|it| it.meta.version.as_deref()), headers.version()) {
-            (Some(in_body), _) => {
-                self.require(Topic::Version, headers.require_version(in_body));
-                self.require(Topic::Version, require_version(in_body));
-            }
-            (None, Some(in_header)) => self.require(Topic::Version, require_version(in_header)),
-            (None, None) => {
-                self.add(
-                    Topic::Version,
-                    request.is_some(),
-                    "The header MCP-Protocol-Version is missing",
-                );
-            }
+        let faults = check.version_faults(request);
+        if faults.is_empty() && check.version.is_none() {
+            self.add(
+                Topic::Version,
+                request.is_some(),
+                "The header MCP-Protocol-Version is missing",
+            );
         }
+        self.add_faults(Topic::Version, faults);
     }
 
     fn habits(&mut self, headers: &HeaderMap) {
@@ -163,15 +146,14 @@ impl Review {
         }
     }
 
-    fn request(&mut self, headers: &McpHeaders<'_>, request: &Request) {
+    fn request(&mut self, check: &RequestCheck<'_>, request: &Request) {
         self.has_request = true;
+        self.add_faults(Topic::Headers, check.header_faults(request));
+        self.add_faults(Topic::Meta, check.meta_fault(request));
         if self.is_legacy {
-            return self.require(Topic::Headers, headers.refuse_mismatch(request));
+            return;
         }
-        self.require(Topic::Headers, headers.require_method(request));
-        self.require(Topic::Headers, headers.require_name(request));
-        self.require(Topic::Meta, require_meta(request));
-        if is_legacy_only(request.method()) {
+        if method::is_legacy_only(request.method()) {
             self.add(Topic::Habits, true, format!("{VERSION} removed {}", request.method()));
         }
         for key in ["protocolVersion", "capabilities", "clientInfo"] {
@@ -182,8 +164,8 @@ impl Review {
         }
     }
 
-    fn require(&mut self, topic: Topic, checked: Result<()>) {
-        if let Err(error) = checked {
+    fn add_faults(&mut self, topic: Topic, faults: impl IntoIterator<Item = Error>) {
+        for error in faults {
             self.add(topic, true, error.message());
         }
     }
@@ -194,9 +176,9 @@ impl Review {
 }
 
 /// The request with its id and `jsonrpc` put right, so that the rest can still be checked.
-fn in_sound_envelope(body: &str) -> Option<Request> {
+fn with_repaired_envelope(body: &str) -> Option<Request> {
     let envelope: Object = Raw::parse(body).ok()?.object()?.with("jsonrpc", "2.0").with("id", 0);
-    match wire::parse(Bytes::copy_from_slice(Raw::from(envelope).json().as_bytes())) {
+    match Message::parse(Raw::from(envelope).json()) {
         Ok(Message::Request(_, request)) => Some(request),
         _ => None,
     }

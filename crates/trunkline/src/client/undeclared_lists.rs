@@ -1,6 +1,7 @@
 //! Lists that a server serves without declaring their capability.
 //!
-//! A server owes no answer to a request for one, so an error or silence means that it has none.
+//! A server needn't answer a request for such a list, so an error or a timeout means that it has
+//! none.
 
 use std::future::pending;
 use std::time::Duration;
@@ -8,9 +9,10 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use tokio::time::{sleep, timeout};
 
+use super::ConnectOptions;
 use super::listing::items;
 use crate::endpoint::{Caller, Endpoint, Principal};
-use crate::legacy::outbound::{Established, Terms};
+use crate::legacy::outbound::Established;
 use crate::model::{Discovery, List};
 use crate::wire::{Object, Raw, Reply};
 use crate::{Outcome, Result};
@@ -18,18 +20,18 @@ use crate::{Outcome, Result};
 const TOOLS_TIMEOUT: Duration = Duration::from_secs(1);
 /// Most servers have only tools, so waiting for another list is seldom worth it.
 const OTHER_LISTS_TIMEOUT: Duration = Duration::from_millis(250);
-/// For a server that answers nothing else meanwhile, and so may only be busy.
+/// For a server that answers no other request meanwhile, and so may only be busy.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The lists that were found to have items, though the server doesn't declare them.
 #[derive(Clone, Default)]
-pub(super) struct Undeclared(Vec<List>);
+pub(super) struct UndeclaredLists(Vec<List>);
 
-impl Undeclared {
-    pub(super) async fn find(server: &Established, terms: &Terms) -> Self {
+impl UndeclaredLists {
+    pub(super) async fn find(server: &Established, options: &ConnectOptions) -> Self {
         let caller = Caller::new(Principal::local());
         let probe = async |list: List| {
-            let page = first_page(&*server.remote, &server.discovery, terms, list, &caller).await;
+            let page = first_page(&*server.remote, &server.discovery, options, list, &caller).await;
             let page = page.ok()??;
             let has_more = page.text("nextCursor").is_some_and(|it| !it.is_empty());
             (has_more || !items(list, &page)?.is_empty()).then_some(list)
@@ -38,7 +40,7 @@ impl Undeclared {
         Self(join_all(lists.map(probe)).await.into_iter().flatten().collect())
     }
 
-    /// Adds their capabilities to a result of `server/discover`.
+    /// Adds the capabilities of these lists to a result of `server/discover`.
     pub(super) fn declare(&self, discovery: &mut Object) {
         let mut capabilities = discovery.object("capabilities").unwrap_or_default();
         for list in &self.0 {
@@ -57,16 +59,18 @@ impl Undeclared {
     }
 }
 
-/// Fails only if the server wasn't reached, or wants a sign-in for its tools.
+/// The first page of a list that may not exist. Fails only if the server wasn't reached, or
+/// requires a sign-in for its tools.
 pub(super) async fn first_page(
     server: &dyn Endpoint,
     discovery: &Discovery,
-    terms: &Terms,
+    options: &ConnectOptions,
     list: List,
     caller: &Caller,
 ) -> Result<Option<Reply>> {
-    let ask = |list: List| server.call(terms.request(list.method(), Object::new()), caller.clone());
-    // When it has answered a later request, it isn't merely slow.
+    let ask =
+        |list: List| server.call(options.request(list.method(), Object::new()), caller.clone());
+    // If the server answers a later request first, it has ignored this one and isn't just slow.
     let is_ignored = async {
         sleep(if list == List::Tools { TOOLS_TIMEOUT } else { OTHER_LISTS_TIMEOUT }).await;
         let declared = List::ALL.into_iter().find(|it| discovery.offers(*it));

@@ -1,8 +1,8 @@
-//! Who hears a call's notifications and asks.
+//! The callbacks that receive a call's notifications and asks.
 
 use std::sync::Arc;
 
-use super::asks::Answerer;
+use super::asks::AskHandler;
 use crate::model::Level;
 use crate::wire::{Notification, Raw, Request, method};
 
@@ -32,21 +32,17 @@ pub struct LogMessage {
     pub data: Raw,
 }
 
-#[derive(Clone)]
-pub(super) struct Observers {
-    pub(super) everything: Option<Callback<Notification>>,
+#[derive(Clone, Default)]
+pub(super) struct Callbacks {
+    pub(super) any_notification: Option<Callback<Notification>>,
     pub(super) progress: Option<Callback<Progress>>,
     pub(super) log: Option<(Level, Callback<LogMessage>)>,
-    pub(super) asks: Option<Answerer>,
+    pub(super) asks: Option<AskHandler>,
 }
 
-impl Observers {
-    pub(super) fn hearing(everything: Option<Callback<Notification>>) -> Self {
-        Self { everything, progress: None, log: None, asks: None }
-    }
-
+impl Callbacks {
     pub(super) fn prepare(&self, request: &mut Request) {
-        // Progress renews the timeout, so it is of use even when nobody watches.
+        // Progress resets the timeout, so it is requested even without a callback.
         if request.may_ask() || self.progress.is_some() {
             request.want_progress();
         }
@@ -55,19 +51,19 @@ impl Observers {
         }
     }
 
-    pub(super) fn tell(&self, notification: Notification) {
-        if let Some(hear) = &self.progress
+    pub(super) fn notify(&self, notification: Notification) {
+        if let Some(callback) = &self.progress
             && let Some(progress) = Progress::of(&notification)
         {
-            hear(progress);
+            callback(progress);
         }
-        if let Some((lowest, hear)) = &self.log
+        if let Some((lowest, callback)) = &self.log
             && let Some(message) = LogMessage::of(&notification).filter(|it| it.level >= *lowest)
         {
-            hear(message);
+            callback(message);
         }
-        if let Some(hear) = &self.everything {
-            hear(notification);
+        if let Some(callback) = &self.any_notification {
+            callback(notification);
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Finding the bytes that JSON writes with an escape: quotes, backslashes and control characters.
 //!
-//! Short text is looked at eight bytes at a time, and long text in blocks that the compiler vectorises.
+//! Short text is searched eight bytes at a time, and long text in blocks that the compiler
+//! vectorises.
 
 const WORD: usize = 8;
 const BLOCK: usize = 64;
@@ -24,11 +25,11 @@ pub(super) fn plain_length(bytes: &[u8]) -> usize {
     }
 }
 
-/// The places of the special bytes, in order.
+/// The positions of the special bytes, in order.
 ///
-/// Those of a block are found together, as bits. A search from each to the next would cost a
-/// mispredicted branch apiece.
-pub(super) struct Specials<'a> {
+/// All those in a block are found at once, as a bit mask. Searching from each to the next would
+/// cost a mispredicted branch every time.
+pub(super) struct SpecialBytes<'a> {
     bytes: &'a [u8],
     /// Where the block after the present one starts.
     next_block: usize,
@@ -36,7 +37,7 @@ pub(super) struct Specials<'a> {
     found: u64,
 }
 
-impl<'a> Specials<'a> {
+impl<'a> SpecialBytes<'a> {
     pub(super) fn of(bytes: &'a [u8]) -> Self {
         Self { bytes, next_block: 0, found: 0 }
     }
@@ -48,7 +49,7 @@ impl<'a> Specials<'a> {
         Some(at)
     }
 
-    /// Also passes over the byte after it, which a backslash makes part of its escape.
+    /// Like `next_byte`, but also skips the following byte, which is part of the escape.
     #[inline(always)]
     pub(super) fn next_escape(&mut self) -> Option<usize> {
         let at = self.peek()?;
@@ -70,7 +71,7 @@ impl<'a> Specials<'a> {
     }
 }
 
-/// Of the first block from `start` on that has special bytes: its end, and a bit for each of them.
+/// Finds the first block from `start` with special bytes. Returns its end and its bit mask.
 #[inline(always)]
 fn first_special_block(bytes: &[u8], mut start: usize) -> Option<(usize, u64)> {
     while let Some(block) = bytes.get(start..)?.first_chunk() {
@@ -98,7 +99,7 @@ fn special_bits(block: &[u8; BLOCK]) -> u64 {
     bytes.enumerate().fold(0, |bits, (index, byte)| bits | byte << (8 * index))
 }
 
-/// Flipping one bit puts the quote right after the control characters, and the space past it.
+/// Flipping one bit moves the quote next to the control characters, so one comparison finds both.
 fn is_special(byte: u8) -> bool {
     (byte ^ 2 <= b' ') | (byte == b'\\')
 }

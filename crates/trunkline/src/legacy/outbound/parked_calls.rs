@@ -1,29 +1,29 @@
-//! Calls that wait at a legacy server while their client fetches an answer.
+//! Calls that stay open at a legacy server while their client gets the answer to an ask.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use antidote::Mutex;
 
-use super::flight::{Flight, Question};
+use super::call::{LegacyCall, PendingAsk};
 use crate::task::Task;
 use crate::wire::Request;
 use crate::{Error, Limits, Outcome, Result, seal};
 
-/// One principal's parked calls, by the random token that is their `requestState`.
-pub(super) struct Parking {
-    calls: Arc<Mutex<HashMap<String, Parked>>>,
+/// One session's parked calls, by the random token that is their `requestState`.
+pub(super) struct ParkedCalls {
+    calls: Arc<Mutex<HashMap<String, ParkedCall>>>,
     limits: Limits,
 }
 
-struct Parked {
-    flight: Flight,
-    question: Question,
+struct ParkedCall {
+    call: LegacyCall,
+    pending: PendingAsk,
     digest: [u8; 32],
     _expiry: Task,
 }
 
-impl Parking {
+impl ParkedCalls {
     pub(super) fn new(limits: Limits) -> Self {
         Self { calls: Arc::default(), limits }
     }
@@ -31,8 +31,8 @@ impl Parking {
     pub(super) fn park(
         &self,
         request: &Request,
-        flight: Flight,
-        question: Question,
+        call: LegacyCall,
+        pending: PendingAsk,
     ) -> Result<String> {
         let (token, digest) = (seal::random_token()?, request.digest());
         let mut calls = self.calls.lock();
@@ -48,17 +48,17 @@ impl Parking {
             tokio::time::sleep(lifetime).await;
             drop(all.upgrade().and_then(|all| all.lock().remove(&expiring)));
         });
-        calls.insert(token.clone(), Parked { flight, question, digest, _expiry: expiry });
+        calls.insert(token.clone(), ParkedCall { call, pending, digest, _expiry: expiry });
         Ok(token)
     }
 
     /// Each token works once, and only for the request that it was given to.
-    pub(super) fn take(&self, token: &str, request: &Request) -> Result<(Flight, Question)> {
+    pub(super) fn take(&self, token: &str, request: &Request) -> Result<(LegacyCall, PendingAsk)> {
         let digest = request.digest();
         let mut calls = self.calls.lock();
         let is_its_own = calls.get(token).is_some_and(|parked| parked.digest == digest);
         let parked = is_its_own.then(|| calls.remove(token)).flatten().ok_or_else(not_parked)?;
-        Ok((parked.flight, parked.question))
+        Ok((parked.call, parked.pending))
     }
 
     pub(super) fn is_empty(&self) -> bool {

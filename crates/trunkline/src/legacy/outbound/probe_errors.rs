@@ -3,13 +3,14 @@
 use crate::wire::{Raw, VERSION, code};
 use crate::{Error, Outcome};
 
-/// Of the failures of both openings, the one that leads to the cause. The other is a detail of it.
-pub(super) fn more_telling(probe: Error, initialize: Error) -> Error {
+/// When both requests failed, picks the error closer to the cause and attaches the other as a
+/// detail.
+pub(super) fn more_informative(probe: Error, initialize: Error) -> Error {
     let weight = |error: &Error| match (error.http_status(), error.code()) {
         (Some(401), _) => 4,
         (Some(403), _) => 3,
         (Some(500..), _) => 1,
-        // All that a modern server has to say to `initialize`.
+        // A modern server's normal answer to `initialize`.
         (Some(400 | 404 | 405), None) | (_, Some(code::METHOD_NOT_FOUND)) => 0,
         _ => 2,
     };

@@ -1,20 +1,22 @@
-//! The sessions of a legacy server, for a proxy that keeps copies of their lists.
+//! The pool as a proxy sees it: each session of a server that keeps state, and its lists.
 //!
 //! A call may change what its own session lists, so one caller's list is not another's.
 
 use std::fmt;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 
 use tokio::sync::broadcast::{self, error::RecvError};
 
-use super::connection::Inner;
-use super::{Connection, Listing};
+use super::Pooled;
+use crate::Result;
+use crate::client::connection::Inner;
+use crate::client::{Connection, Listing};
 use crate::endpoint::{Caller, Principal};
-use crate::legacy::outbound::Seat;
 use crate::model::{Change, List};
-use crate::{Error, Result};
+use crate::transport::link::Label;
 
-/// Who gets a process or session of their own at a legacy server.
+/// Who gets a process or session of their own at a server that [keeps state](Connection::keeps_state).
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Sessions {
@@ -25,41 +27,42 @@ pub enum Sessions {
     User,
 }
 
-/// One process or session of a legacy server. Holding this doesn't keep it open.
+/// One process or session of a server. Holding this doesn't keep it open.
 #[derive(Clone)]
 pub struct ServerSession {
-    seat: Arc<Seat>,
+    pooled: Arc<dyn Pooled>,
+    label: Label,
     connection: Weak<Inner>,
 }
 
-/// The list changes that a legacy server announces in sessions that callers have used.
+/// The list changes that a server announces in sessions that callers have used.
 #[derive(Debug)]
 pub struct SessionChanges(Option<broadcast::Receiver<(u64, Change)>>);
 
 impl Connection {
     /// The session that this caller has, or would take over with their next call. `None` if they
-    /// would start afresh, and for a server that is modern or shared.
+    /// would start afresh, and for a server that is shared or keeps no state.
     pub fn session_of(&self, principal: &Principal) -> Option<ServerSession> {
-        Some(self.session(self.0.server.pool.as_ref()?.seat_of(principal)?))
+        Some(self.session(self.0.server.pool()?.used_by(principal)?))
     }
 
-    /// [`Connection::list`], as it is for a caller who has yet to change anything at the server.
+    /// [`Connection::list`], as a caller who hasn't changed anything at the server would see it.
     ///
-    /// At a legacy server that takes a session which nobody has used. The result is `None` if there
-    /// is none, and either `may_open` is false or none can be opened.
+    /// If the server keeps state, that needs a session which nobody has used. The result is `None` if
+    /// there is none, and either `may_open` is false or none can be opened.
     pub async fn list_unused(
         &self,
         list: List,
         caller: &Caller,
         may_open: bool,
     ) -> Result<Option<Listing>> {
-        let Some(pool) = &self.0.server.pool else {
+        let Some(pool) = self.0.server.pool() else {
             return self.list(list, caller).await.map(Some);
         };
-        while let Some(seat) = pool.unused(may_open).await? {
-            let listing = self.session(seat.clone()).list(list).await;
+        while let Some(pooled) = pool.unused(may_open).await? {
+            let listing = self.session(pooled.clone()).list(list).await;
             // A caller may have taken it meanwhile.
-            if !seat.announcer.is_used() {
+            if !pooled.usage().is_used() {
                 return listing.map(Some);
             }
         }
@@ -69,43 +72,43 @@ impl Connection {
     /// Subscribes to what changes in single sessions. The rest, and the changes in the session of
     /// [`Principal::local`], come with `subscriptions/listen`.
     pub fn session_changes(&self) -> SessionChanges {
-        SessionChanges(self.0.server.pool.as_ref().map(|pool| pool.audience.sessions.subscribe()))
+        SessionChanges(self.0.server.pool().map(|pool| pool.subscribers.by_connection.subscribe()))
     }
 
     /// Tells a legacy server of this legacy client's roots as they change, without waiting for the
     /// next call. Poll it while the client listens. For any other pair it returns at once.
     pub async fn follow_roots(&self, principal: &Principal) {
-        if let Some(pool) = &self.0.server.pool {
-            pool.follow_roots(principal).await;
+        if let Some(adapter) = &self.0.server.adapter {
+            adapter.follow_roots(principal).await;
         }
     }
 
-    fn session(&self, seat: Arc<Seat>) -> ServerSession {
-        ServerSession { seat, connection: Arc::downgrade(&self.0) }
+    fn session(&self, pooled: Arc<dyn Pooled>) -> ServerSession {
+        let label = self.0.options.label.clone();
+        ServerSession { pooled, label, connection: Arc::downgrade(&self.0) }
     }
 }
 
 impl ServerSession {
     /// A number that no other session in this process has.
     pub fn id(&self) -> u64 {
-        self.seat.id()
+        self.pooled.usage().id
     }
 
     /// How often the server has said that this list changed, since the session's first use.
     pub fn changes(&self, list: List) -> u64 {
-        self.seat.announcer.count(&list.change())
+        self.pooled.usage().change_count(&list.change()).map_or(0, |it| it.load(Ordering::SeqCst))
     }
 
-    /// Whether it is over.
+    /// Whether it has closed.
     pub fn is_closed(&self) -> bool {
-        self.seat.is_closed()
+        self.pooled.is_closed()
     }
 
     /// Fetches every page of one of its lists. That doesn't count as using it.
     pub async fn list(&self, list: List) -> Result<Listing> {
-        let closed = || Error::transport(format!("{} is closed", self.seat.terms.label));
-        let connection = Connection(self.connection.upgrade().ok_or_else(closed)?);
-        connection.through(self.seat.clone()).list(list, &Caller::new(Principal::local())).await
+        let connection = Connection(self.connection.upgrade().ok_or_else(|| self.label.closed())?);
+        connection.list_from(self.pooled.clone(), list, &Caller::new(Principal::local())).await
     }
 }
 
@@ -116,8 +119,8 @@ impl fmt::Debug for ServerSession {
 }
 
 impl SessionChanges {
-    /// The next change, after the [id](ServerSession::id) of its session. `None` means that some
-    /// were missed. Dropping this future loses nothing.
+    /// The next change, with the [id](ServerSession::id) of its session. `None` means that some
+    /// were missed. This is cancel safe.
     pub async fn next(&mut self) -> Option<(u64, Change)> {
         if let Some(changes) = &mut self.0 {
             match changes.recv().await {

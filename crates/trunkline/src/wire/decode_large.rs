@@ -1,4 +1,5 @@
-//! Decoding an object whose size is in its strings, such as a file's content among a tool's arguments.
+//! A faster decoder for a large object that is mostly strings, such as arguments with a file's
+//! content.
 
 use std::borrow::Cow;
 use std::vec;
@@ -10,8 +11,8 @@ use serde_json::{Deserializer, Error, Value};
 use super::Raw;
 use super::cursor::Cursor;
 
-/// Below this, `serde_json` alone is as quick.
-const LONG: usize = 2 << 10;
+/// Below this size, `serde_json` alone is as fast.
+const MIN_SIZE: usize = 2 << 10;
 
 enum Member<'a> {
     Text(String),
@@ -24,10 +25,11 @@ struct Members<'a> {
 }
 
 impl Raw {
-    /// Decodes a long object, with its own strings read here. `None` for any other value, and for
-    /// any fault, which [`Raw::decode`] is left to describe.
-    pub(crate) fn decode_long<T: DeserializeOwned>(&self) -> Option<T> {
-        let (json, mut members) = (Some(self.json()).filter(|it| it.len() >= LONG)?, Vec::new());
+    /// Decodes a large object, unescaping its top-level strings with our own scanner. `None` for
+    /// any other value, and on any error, which [`Raw::decode`] is left to describe.
+    pub(crate) fn decode_large<T: DeserializeOwned>(&self) -> Option<T> {
+        let (json, mut members) =
+            (Some(self.json()).filter(|it| it.len() >= MIN_SIZE)?, Vec::new());
         Cursor::new(json).members(|key, cursor| {
             let member = match cursor.peek()? {
                 b'"' => Member::Text(cursor.text()?),

@@ -1,4 +1,4 @@
-//! Many calls writing to one stream. Whatever gathers during one write goes out in the next.
+//! The queue of messages for one stream. Those queued during one write are batched into the next.
 
 use std::pin::pin;
 
@@ -9,11 +9,11 @@ use tokio::sync::Notify;
 use crate::trace::Transcript;
 use crate::wire::Message;
 
-/// Unwritten bytes past which senders wait.
-const BACKED_UP: usize = 256 << 10;
+/// Above this many unwritten bytes, senders wait.
+const MAX_QUEUED: usize = 256 << 10;
 
 #[derive(Debug, Default)]
-pub(crate) struct Outlet {
+pub(crate) struct WriteQueue {
     pending: Mutex<Pending>,
     filled: Notify,
     emptied: Notify,
@@ -25,7 +25,7 @@ struct Pending {
     closed: bool,
 }
 
-impl Outlet {
+impl WriteQueue {
     /// Queues a message at once. False if the stream is closed.
     pub(crate) fn push(&self, message: &Message) -> bool {
         let mut pending = self.pending.lock();
@@ -39,11 +39,11 @@ impl Outlet {
         true
     }
 
-    /// Waits while the reader at the other end is behind.
+    /// Waits while the queue is over its limit.
     pub(crate) async fn room(&self) {
-        while self.is_backed_up() {
+        while self.is_full() {
             let emptied = pin!(self.emptied.notified());
-            if self.is_backed_up() {
+            if self.is_full() {
                 emptied.await;
             }
         }
@@ -56,10 +56,10 @@ impl Outlet {
         self.emptied.notify_waiters();
     }
 
-    /// Moves the queued lines into `lines`. False once the outlet is closed and empty.
+    /// Moves the queued lines into `lines`. False once the queue is closed and empty.
     pub(crate) async fn take(&self, lines: &mut Vec<u8>) -> bool {
         lines.clear();
-        lines.shrink_to(2 * BACKED_UP);
+        lines.shrink_to(2 * MAX_QUEUED);
         loop {
             let closed = {
                 let mut pending = self.pending.lock();
@@ -90,8 +90,8 @@ impl Outlet {
         writer.shutdown().await
     }
 
-    fn is_backed_up(&self) -> bool {
+    fn is_full(&self) -> bool {
         let pending = self.pending.lock();
-        pending.lines.len() > BACKED_UP && !pending.closed
+        pending.lines.len() > MAX_QUEUED && !pending.closed
     }
 }

@@ -1,0 +1,147 @@
+//! Who holds each pooled connection, and which one to reuse, evict or expire.
+//!
+//! A connection that has been used is only ever reused by the same user.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::Pooled;
+use crate::endpoint::{ClientSession, Principal};
+use crate::wire::Raw;
+
+/// When this many of a user's clients have closed their streams and look abandoned, a new client
+/// takes over the oldest one's connection. With fewer, they are as likely to come back.
+const MAX_DISCONNECTED: usize = 4;
+/// The same for clients that never had a stream, whose number is the only sign that they have gone.
+const MAX_STREAMLESS: usize = 16;
+
+pub(super) struct Slot<C> {
+    pub(super) connection: Arc<C>,
+    /// A user, or one of their clients if it has a session. `None` until the first use.
+    pub(super) holder: Option<Principal>,
+    pub(super) last_used: Instant,
+    /// Whether it has ever been open for calls.
+    pub(super) has_started: bool,
+    /// Whether it started beside another so recently that an exit counts as a failure to start.
+    pub(super) is_watched: bool,
+}
+
+pub(super) struct Slots<C> {
+    /// Oldest first.
+    pub(super) all: Vec<Slot<C>>,
+    pub(super) idle: Duration,
+}
+
+impl<C: Pooled> Slot<C> {
+    pub(super) fn unused(connection: Arc<C>) -> Self {
+        let last_used = Instant::now();
+        Self { connection, holder: None, last_used, has_started: false, is_watched: false }
+    }
+
+    pub(super) fn is_open(&self) -> bool {
+        self.has_started && !self.connection.is_closed()
+    }
+
+    pub(super) fn has_answered(&self) -> bool {
+        self.connection.usage().has_answered.load(Relaxed)
+    }
+
+    pub(super) fn give_to(&mut self, holder: &Principal) {
+        if !self.is_held_by(holder) {
+            self.connection.usage().reassign(holder);
+            self.holder = Some(holder.clone());
+        }
+        self.last_used = Instant::now();
+    }
+
+    pub(super) fn is_of_user(&self, user: &Principal) -> bool {
+        let is_them = |it: &Principal| it.name() == user.name() && it.is_local() == user.is_local();
+        self.holder.as_ref().is_some_and(is_them)
+    }
+
+    pub(super) fn is_held_by(&self, holder: &Principal) -> bool {
+        self.is_of_user(holder) && self.client() == holder.session()
+    }
+
+    fn client(&self) -> Option<&ClientSession> {
+        self.holder.as_ref()?.session()
+    }
+
+    fn client_left_at(&self, idle: Duration) -> Option<Instant> {
+        self.client()?.ended_at(idle)
+    }
+
+    /// The subscriptions of a client that has left don't count.
+    fn is_busy(&self, idle: Duration) -> bool {
+        let usage = self.connection.usage();
+        usage.calls.load(SeqCst) > 0
+            || self.connection.has_parked_calls()
+            || (usage.subscriptions.load(SeqCst) > 0 && self.client_left_at(idle).is_none())
+    }
+}
+
+impl<C: Pooled> Slots<C> {
+    pub(super) fn iter(&self) -> impl Iterator<Item = (usize, &Slot<C>)> + Clone {
+        self.all.iter().enumerate()
+    }
+
+    pub(super) fn unused(&self) -> Option<(usize, &Slot<C>)> {
+        self.iter().find(|(_, slot)| slot.holder.is_none())
+    }
+
+    /// A connection that another client of the same user has left, for a client with these roots.
+    pub(super) fn reusable(
+        &self,
+        next: &Principal,
+        roots: Option<&Raw>,
+    ) -> Option<(usize, &Slot<C>)> {
+        let free = self.iter().filter(|(_, slot)| {
+            slot.is_of_user(next) && !slot.is_busy(self.idle) && slot.connection.may_pass_to(roots)
+        });
+        let left = free.clone().filter(|(_, slot)| slot.client_left_at(self.idle).is_some());
+        if let Some(latest) = left.max_by_key(|(_, slot)| slot.last_used) {
+            return Some(latest);
+        }
+        let next = next.session()?;
+        [(true, MAX_DISCONNECTED), (false, MAX_STREAMLESS)].into_iter().find_map(
+            |(had_stream, max)| {
+                let is_abandoned = |it: &ClientSession| {
+                    it.has_had_stream() == had_stream && it.looks_abandoned_for(next)
+                };
+                let abandoned =
+                    free.clone().filter(|(_, slot)| slot.client().is_some_and(is_abandoned));
+                let oldest = abandoned.clone().min_by_key(|(_, slot)| slot.last_used)?;
+                (abandoned.count() >= max).then_some(oldest)
+            },
+        )
+    }
+
+    /// The connection to close at the limit: the same user's first, then one whose client isn't
+    /// connected, then the longest idle.
+    pub(super) fn to_evict(&self, caller: &Principal) -> Option<usize> {
+        let idle = self.iter().filter(|(_, slot)| !slot.is_busy(self.idle));
+        let first = idle.min_by_key(|(_, it)| {
+            (
+                !it.is_of_user(caller),
+                it.client().is_some_and(ClientSession::is_active),
+                it.last_used,
+            )
+        });
+        first.map(|(index, _)| index)
+    }
+
+    /// A connection that has had no client for too long. One held by a user never expires.
+    pub(super) fn expired(&self) -> Option<usize> {
+        self.all.iter().position(|slot| {
+            let vacant_since = match slot.holder {
+                Some(_) => slot.client_left_at(self.idle),
+                None => (self.all.len() > 1).then_some(slot.last_used),
+            };
+            vacant_since.is_some_and(|since| since.max(slot.last_used).elapsed() >= self.idle)
+                && !slot.is_busy(self.idle)
+        })
+    }
+}

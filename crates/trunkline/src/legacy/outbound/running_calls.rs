@@ -1,0 +1,121 @@
+//! The calls running in one session, and the server's requests that await a response from each.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use antidote::Mutex;
+
+use super::upgrade;
+use crate::endpoint::Caller;
+use crate::model::{Answer, Capabilities};
+use crate::task::detach;
+use crate::transport::link::Link;
+use crate::wire::{Id, Message, Notification, Reply, method};
+use crate::{Error, Result};
+
+/// The most requests from the server that may wait on one call.
+const MAX_OPEN_REQUESTS: usize = 64;
+
+#[derive(Default)]
+pub(super) struct RunningCalls(Mutex<Calls>);
+
+#[derive(Default)]
+struct Calls {
+    next_key: u64,
+    oldest_first: BTreeMap<u64, RunningCall>,
+}
+
+struct RunningCall {
+    caller: Caller,
+    capabilities: Capabilities,
+    /// Each request's id, and whether it is for the user.
+    open_requests: Vec<(Id, bool)>,
+}
+
+impl RunningCalls {
+    pub(super) fn register(
+        self: &Arc<Self>,
+        caller: Caller,
+        capabilities: Capabilities,
+        link: Arc<dyn Link>,
+    ) -> Registration {
+        let mut calls = self.0.lock();
+        let key = calls.next_key;
+        calls.next_key += 1;
+        calls
+            .oldest_first
+            .insert(key, RunningCall { caller, capabilities, open_requests: Vec::new() });
+        Registration { running: self.clone(), key, link }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.lock().oldest_first.is_empty()
+    }
+
+    /// Assigns a request that names no call to the oldest call whose client can answer it. Calls
+    /// that already wait for an answer come last, since their handlers are the least likely to be
+    /// asking.
+    pub(super) fn assign(&self, request: Notification) -> bool {
+        let ask = upgrade::ask(&request.method, request.params.clone());
+        let mut calls = self.0.lock();
+        let call = calls.oldest_first.values_mut().min_by_key(|call| {
+            (call.capabilities.require(&ask).is_err(), !call.open_requests.is_empty())
+        });
+        call.is_some_and(|call| {
+            call.open_requests.len() < MAX_OPEN_REQUESTS
+                && call.caller.offer(request.clone())
+                && call.add_request(&request)
+        })
+    }
+}
+
+impl RunningCall {
+    fn add_request(&mut self, request: &Notification) -> bool {
+        let Some(id) = &request.id else { return false };
+        if self.open_requests.iter().all(|(open_requests, _)| open_requests != id) {
+            self.open_requests.push((id.clone(), request.method() == method::ELICIT));
+        }
+        true
+    }
+}
+
+/// One call's entry in [`RunningCalls`]. Dropping it refuses the requests that are still open.
+pub(super) struct Registration {
+    running: Arc<RunningCalls>,
+    key: u64,
+    link: Arc<dyn Link>,
+}
+
+impl Registration {
+    pub(super) fn add_request(&self, request: &Notification) {
+        self.running.0.lock().oldest_first.get_mut(&self.key).map(|call| call.add_request(request));
+    }
+
+    pub(super) async fn respond(&self, id: Id, response: Result<Reply>) -> Result<()> {
+        if let Some(call) = self.running.0.lock().oldest_first.get_mut(&self.key) {
+            call.open_requests.retain(|(open_requests, _)| *open_requests != id);
+        }
+        self.link.send(Message::Response(Some(id), response)).await
+    }
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        let call = self.running.0.lock().oldest_first.remove(&self.key);
+        for (id, is_for_the_user) in call.into_iter().flat_map(|call| call.open_requests) {
+            let response = match is_for_the_user {
+                true => Ok(Reply(Answer::cancel().into())),
+                false => Err(nobody_to_ask()),
+            };
+            respond_later(self.link.clone(), id, response);
+        }
+    }
+}
+
+pub(super) fn respond_later(link: Arc<dyn Link>, id: Id, response: Result<Reply>) {
+    detach(async move { drop(link.send(Message::Response(Some(id), response)).await) });
+}
+
+pub(super) fn nobody_to_ask() -> Error {
+    Error::invalid_request("This client answers only during a tool call, a prompt or a read")
+}
