@@ -1,4 +1,4 @@
-//! Which of a provider's tokens are believed, and how its keys are followed.
+//! Which of a provider's tokens are accepted, and how its keys are rotated.
 
 use std::time::Duration;
 

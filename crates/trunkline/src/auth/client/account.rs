@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::sleep;
-use url::{Origin, Position};
 
 use super::account_storage::AccountStorage;
 use super::credential::{Credential, TokenError};
@@ -22,16 +21,14 @@ const MAX_ISSUERS: usize = 4;
 
 pub(super) struct Account {
     pub(super) oauth: OAuth,
-    /// The MCP server's origin.
-    origin: Origin,
+
     pub(super) storage: AccountStorage,
 }
 
 impl Account {
     pub(super) fn new(oauth: OAuth, server: &Address) -> Self {
-        let storage =
-            AccountStorage::new(oauth.clone(), server.url[..Position::AfterQuery].to_owned());
-        Self { oauth, origin: server.url.origin(), storage }
+        let storage = AccountStorage::new(oauth.clone(), &server.url);
+        Self { oauth, storage }
     }
 
     pub(super) async fn login(&self, server: &Address) -> Result<Credential> {
@@ -68,8 +65,7 @@ impl Account {
         }
     }
 
-    /// Discovers the provider. A pre-registered client stays with the issuer that it was first used
-    /// with.
+    /// Discovers the provider. A pre-registered client stays with the issuer that it first used.
     pub(super) async fn provider(
         &self,
         server: &Address,
@@ -122,15 +118,10 @@ impl Account {
         // Checked for an interactive login too, so that nobody signs in only to fail.
         let tokenless = self.oauth.client.as_ref().map(tokenless).transpose()?;
         let credential = match tokenless.filter(|_| self.oauth.is_machine) {
-            Some(tokenless) => tokenless.redeem_client_credentials(&provider.fetcher).await?,
+            Some(tokenless) => tokenless.redeem_secret(&provider.fetcher).await?,
             None => {
-                authorization_code::authorize(
-                    &self.oauth,
-                    provider,
-                    earlier.map(|it| &it.client),
-                    scopes,
-                )
-                .await?
+                let known = earlier.map(|it| &it.client);
+                authorization_code::authorize(&self.oauth, provider, known, scopes).await?
             }
         };
         self.save(self.storage.lock_for_login().await?, credential.clone()).await?;
@@ -165,11 +156,10 @@ impl Account {
         }
         let stored = self.with_secret(stored)?;
         let renewed = match &stored.refresh_token {
-            _ if self.oauth.is_machine => stored.redeem_client_credentials(fetcher).await,
+            _ if self.oauth.is_machine => stored.redeem_secret(fetcher).await,
             Some(token) => {
-                stored
-                    .redeem(fetcher, &[("grant_type", "refresh_token"), ("refresh_token", token)])
-                    .await
+                let grant = [("grant_type", "refresh_token"), ("refresh_token", token)];
+                stored.redeem(fetcher, &grant).await
             }
             None => return Ok(None),
         };
@@ -200,8 +190,7 @@ impl Account {
     }
 
     /// Adds the configured secret, which is newer than a stored one. A server can name any
-    /// provider, so the secret leaves the server's origin only for an issuer that is configured
-    /// too.
+    /// provider, so the secret leaves its origin only for a configured issuer.
     fn with_secret(&self, credential: &Credential) -> Result<Credential> {
         let client = self.oauth.client.as_ref().filter(|_| self.oauth.may_use(credential));
         let given = client.and_then(|it| it.secret.clone());
@@ -210,7 +199,7 @@ impl Account {
         if given.is_none() || given == credential.client.secret {
             return Ok(credential);
         }
-        if self.oauth.issuer.is_none() && !credential.stays_within(&self.origin) {
+        if self.oauth.issuer.is_none() && !credential.stays_within(&self.storage.origin) {
             let issuer = excerpt(&credential.issuer);
             return Err(auth_error(
                 format!(

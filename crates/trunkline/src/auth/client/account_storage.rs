@@ -7,6 +7,8 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use url::{Origin, Position, Url};
+
 use super::OAuth;
 use super::credential::Credential;
 use super::credential_store::{CredentialFile, Locked, Sharing, Stored};
@@ -27,13 +29,16 @@ pub(super) struct AccountStorage {
     oauth: OAuth,
     account: String,
     server: String,
+    /// The MCP server's origin.
+    pub(super) origin: Origin,
     own: CredentialFile,
     /// The default account's, if this one may share it.
     default: Option<CredentialFile>,
 }
 
 impl AccountStorage {
-    pub(super) fn new(oauth: OAuth, server: String) -> Self {
+    pub(super) fn new(oauth: OAuth, url: &Url) -> Self {
+        let server = url[..Position::AfterQuery].to_owned();
         let user = |account: &str| format!("{USER_PREFIX}{account}");
         let file = |account: &str| oauth.store.file(account, &server);
         let account = match &oauth.client {
@@ -44,7 +49,7 @@ impl AccountStorage {
         };
         let may_share = !oauth.is_machine && oauth.account != DEFAULT_ACCOUNT;
         let (own, default) = (file(&account), may_share.then(|| file(&user(DEFAULT_ACCOUNT))));
-        Self { oauth, account, server, own, default }
+        Self { oauth, account, server, origin: url.origin(), own, default }
     }
 
     /// A credential for each issuer, the newest first.
@@ -101,11 +106,7 @@ impl AccountStorage {
     /// The names of all who have a login to the server.
     pub(super) async fn accounts(&self) -> Result<Vec<String>> {
         let accounts = self.oauth.store.accounts(&self.server).await?;
-        Ok(accounts
-            .iter()
-            .filter_map(|it| it.strip_prefix(USER_PREFIX))
-            .map(String::from)
-            .collect())
+        Ok(accounts.iter().filter_map(|it| Some(it.strip_prefix(USER_PREFIX)?.into())).collect())
     }
 
     async fn find(&self) -> Result<(&CredentialFile, Stored)> {
@@ -138,8 +139,8 @@ impl AccountStorage {
     }
 
     fn claim(&self, inheritance: &Inheritance, stored: &Stored) -> Sharing {
-        let server = url::Url::parse(&self.server).map(|url| url.origin().ascii_serialization());
-        let login = format!("an earlier release stored a login to {}", server.unwrap_or_default());
+        let login =
+            format!("an earlier release stored a login to {}", self.origin.ascii_serialization());
         let advice = self.oauth.advice.as_ref().map_or("log in again".into(), |advice| advice(&[]));
         if stored.sharing == Sharing::Undecided && (inheritance.is_sole)() {
             tracing::warn!(

@@ -81,6 +81,7 @@ impl AuthorizationRequest {
         scopes: &[String],
     ) -> Url {
         let challenge = BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(&self.verifier));
+        let is_offline = scopes.iter().any(|it| it == OFFLINE_SCOPE);
         page.query_pairs_mut()
             .append_pair("response_type", "code")
             .append_pair("client_id", &client.id)
@@ -91,13 +92,11 @@ impl AuthorizationRequest {
             .append_pair("resource", &provider.resource)
             .extend_pairs((!scopes.is_empty()).then(|| ("scope", scopes.join(" "))))
             // OpenID Connect ignores the scope without it.
-            .extend_pairs(
-                scopes.iter().any(|it| it == OFFLINE_SCOPE).then_some(("prompt", "consent")),
-            );
+            .extend_pairs(is_offline.then_some(("prompt", "consent")));
         page
     }
 
-    /// `answer` is the query that the browser came back with, whose `state` is this attempt's.
+    /// `answer` is the query that the browser came back with, whose `state` is this request's.
     pub(super) async fn redeem(
         &self,
         provider: &Provider,

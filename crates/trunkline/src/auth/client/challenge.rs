@@ -1,7 +1,7 @@
 //! Parses the `WWW-Authenticate` challenge, in which a server says what token it wants.
 
 use http::header::WWW_AUTHENTICATE;
-use http::{HeaderMap, StatusCode};
+use http::{Response, StatusCode};
 
 use super::split_scopes;
 use crate::http::client::AddressSpace;
@@ -18,12 +18,9 @@ pub(crate) struct Challenge {
 }
 
 impl Challenge {
-    pub(crate) fn new(
-        status: StatusCode,
-        headers: &HeaderMap,
-        address_space: AddressSpace,
-    ) -> Self {
-        let values = headers.get_all(WWW_AUTHENTICATE).iter();
+    pub(crate) fn new<B>(response: &Response<B>, address_space: AddressSpace) -> Self {
+        let (status, values) =
+            (response.status(), response.headers().get_all(WWW_AUTHENTICATE).iter());
         let parameters: Vec<_> =
             values.flat_map(|it| bearer(&String::from_utf8_lossy(it.as_bytes()))).collect();
         let get = |name| parameters.iter().find(|(it, _)| it == name).map(|(_, value)| &**value);

@@ -15,6 +15,7 @@ use super::discovery::Provider;
 use super::registration::{AuthMethod, OAuthClient};
 use super::{auth_error, split_scopes};
 use crate::http::client::AddressSpace;
+use crate::http::client::address::{HIDDEN, sensitive};
 use crate::http::client::fetch::{Fetched, Fetcher};
 use crate::wire::{excerpt, one_line};
 use crate::{Error, Result};
@@ -77,7 +78,7 @@ impl Credential {
             resource: provider.resource.clone(),
             token_endpoint: provider.metadata.token_endpoint.clone(),
             revocation_endpoint: provider.metadata.revocation_endpoint.clone(),
-            address_space: provider.address_space,
+            address_space: provider.fetcher.nearest,
             client,
             granted: scopes.clone(),
             requested: scopes,
@@ -89,7 +90,7 @@ impl Credential {
     }
 
     pub(super) fn header(&self) -> Option<HeaderValue> {
-        sensitive(format!("Bearer {}", self.access_token))
+        sensitive("authorization", &format!("Bearer {}", self.access_token)).ok()
     }
 
     pub(super) fn needs_renewal(&self) -> bool {
@@ -103,10 +104,7 @@ impl Credential {
     }
 
     /// Gets a token with the client's own secret.
-    pub(super) async fn redeem_client_credentials(
-        &self,
-        fetcher: &Fetcher,
-    ) -> Result<Self, TokenError> {
+    pub(super) async fn redeem_secret(&self, fetcher: &Fetcher) -> Result<Self, TokenError> {
         let scope = self.requested.join(" ");
         let mut form = vec![("grant_type", "client_credentials")];
         form.extend((!scope.is_empty()).then_some(("scope", &*scope)));
@@ -122,7 +120,7 @@ impl Credential {
         let answer =
             self.post(fetcher, &self.token_endpoint, &form).await.map_err(TokenError::Other)?;
         let issued: TokenResponse =
-            answer.json().map_err(|error| self.token_error(&answer, grant, &error))?;
+            answer.json().map_err(|error| self.failure(&answer, grant, &error))?;
         let lifetime =
             issued.expires_in.and_then(|it| it.as_u64().or_else(|| it.as_str()?.parse().ok()));
         let granted = issued.scope.as_ref().and_then(Value::as_str).map(split_scopes);
@@ -140,10 +138,8 @@ impl Credential {
         let is_bearer = issued.token_type.is_none_or(|it| it.eq_ignore_ascii_case("bearer"));
         if !is_bearer || renewed.access_token.is_empty() || renewed.header().is_none() {
             let message = format!("{:?} issued something other than a bearer token", self.issuer);
-            return Err(TokenError::Other(auth_error(
-                message,
-                "set the client up for bearer tokens",
-            )));
+            let help = "set the client up for bearer tokens";
+            return Err(TokenError::Other(auth_error(message, help)));
         }
         Ok(renewed)
     }
@@ -162,8 +158,8 @@ impl Credential {
         let id = ("client_id", self.client.id.as_str());
         match (self.client.auth_method, self.client.secret.as_deref()) {
             (AuthMethod::ClientSecretBasic, Some(_)) => {
-                let value = sensitive(format!("Basic {}", self.basic()));
-                headers.extend(value.map(|it| (AUTHORIZATION, it)));
+                let value = sensitive("authorization", &format!("Basic {}", self.basic()))?;
+                headers.insert(AUTHORIZATION, value);
             }
             (AuthMethod::ClientSecretPost, Some(secret)) => {
                 form.extend([id, ("client_secret", secret)])
@@ -171,7 +167,9 @@ impl Credential {
             _ => form.push(id),
         }
         let body = form_urlencoded::Serializer::new(String::new()).extend_pairs(form).finish();
-        fetcher.clone().no_nearer_than(self.address_space).post(url, headers, body).await
+        let mut fetcher = fetcher.clone();
+        fetcher.nearest = self.address_space;
+        fetcher.post(url, headers, body).await
     }
 
     fn basic(&self) -> String {
@@ -180,21 +178,17 @@ impl Credential {
             .encode(parts.map(|it| utf8_percent_encode(it, RESERVED).to_string()).join(":"))
     }
 
-    fn token_error(
-        &self,
-        answer: &Fetched,
-        grant: &[(&str, &str)],
-        unusable: &Error,
-    ) -> TokenError {
+    fn failure(&self, answer: &Fetched, grant: &[(&str, &str)], cause: &Error) -> TokenError {
         let basic = self.basic();
         let sent = grant
             .iter()
             .filter(|(name, _)| matches!(*name, "code" | "code_verifier" | "refresh_token"));
         let secrets = sent.map(|(_, value)| *value).chain(self.client.secret.as_deref());
         let secrets: Vec<_> = secrets.chain([&*basic]).collect();
-        let why = error_description(answer, &secrets).unwrap_or_else(|| unusable.to_string());
-        let code =
-            answer.json_ignoring_status::<ErrorResponse>().map(|it| it.error).unwrap_or_default();
+        let why = error_description(answer, &secrets).unwrap_or_else(|| cause.to_string());
+        let code = serde_json::from_slice(&answer.body)
+            .map(|it: ErrorResponse| it.error)
+            .unwrap_or_default();
         let help = match &*code {
             "invalid_client" => "check the client's id and secret",
             "invalid_scope" => "check the scopes, and that the client may have them",
@@ -207,8 +201,7 @@ impl Credential {
         let error = auth_error(format!("{:?} gave no token: {why}", self.issuer), help);
         let is_transient = match &*code {
             "" | "server_error" | "temporarily_unavailable" | "slow_down" => true,
-            // A configured secret can be corrected, unlike a registration that the provider
-            // dropped.
+            // A configured secret can be corrected, unlike a dropped registration.
             "invalid_client" => self.client.redirect_uri.is_none(),
             _ => answer.is_unavailable(),
         };
@@ -217,26 +210,19 @@ impl Credential {
 }
 
 impl From<TokenError> for Error {
-    fn from(token_error: TokenError) -> Self {
-        let (TokenError::Permanent(error) | TokenError::Other(error)) = token_error;
+    fn from(failure: TokenError) -> Self {
+        let (TokenError::Permanent(error) | TokenError::Other(error)) = failure;
         error
     }
 }
 
 /// The authorization server's error and its description, without the `secrets` that it may quote.
 pub(super) fn error_description(answer: &Fetched, secrets: &[&str]) -> Option<String> {
-    let ErrorResponse { error, error_description } = answer.json_ignoring_status()?;
+    let ErrorResponse { error, error_description } = serde_json::from_slice(&answer.body).ok()?;
     let text = error + &error_description.map(|it| format!(" ({it})")).unwrap_or_default();
     let mut known = crate::KnownSecrets::default();
-    secrets.iter().for_each(|secret| known.add_whole(secret, "[hidden]"));
-    let text = known.hide(&text);
-    Some(one_line(&excerpt(&text)))
-}
-
-fn sensitive(value: String) -> Option<HeaderValue> {
-    let mut value = HeaderValue::try_from(value).ok()?;
-    value.set_sensitive(true);
-    Some(value)
+    secrets.iter().for_each(|secret| known.add_whole(secret, HIDDEN));
+    Some(one_line(&excerpt(&known.hide(&text))))
 }
 
 fn now() -> u64 {

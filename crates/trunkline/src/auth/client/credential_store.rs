@@ -37,15 +37,21 @@ pub(super) enum CredentialFile {
     Disk { path: PathBuf, account: String, server: String },
 }
 
-/// A file's contents, which nobody else can change until this is saved or dropped.
+/// Contents that nobody else can change until this is saved or dropped.
 pub(super) struct Locked<'a> {
     pub(super) file: &'a CredentialFile,
     pub(super) stored: Stored,
     guard: Box<dyn Send + Sync>,
 }
 
+/// A file's contents.
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Stored {
+    version: u64,
+    account: String,
+    server: String,
     pub(super) credentials: Vec<Credential>,
+    #[serde(default)]
     pub(super) sharing: Sharing,
 }
 
@@ -60,16 +66,6 @@ pub(super) enum Sharing {
     /// This account inherited them at this time, when no other was known to want them.
     Inherited(String, SystemTime),
     Off,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Contents {
-    version: u64,
-    account: String,
-    server: String,
-    credentials: Vec<Credential>,
-    #[serde(default)]
-    sharing: Sharing,
 }
 
 #[derive(Deserialize)]
@@ -105,7 +101,7 @@ impl CredentialStore {
         while let Some(path) = files.next_entry().await.map_err(failed)?.map(|file| file.path()) {
             if path.extension().is_some_and(|extension| extension == "json")
                 && let Ok(bytes) = tokio::fs::read(&path).await
-                && let Ok(contents) = serde_json::from_slice::<Contents>(&bytes)
+                && let Ok(contents) = serde_json::from_slice::<Stored>(&bytes)
                 && contents.server == server
             {
                 accounts.push(contents.account);
@@ -134,7 +130,8 @@ impl CredentialStore {
 
 impl CredentialFile {
     pub(super) async fn read(&self) -> Result<Stored> {
-        let unshared = |credentials| Ok(Stored { credentials, sharing: Sharing::Off });
+        let unshared =
+            |credentials| Ok(Stored { credentials, sharing: Sharing::Off, ..Stored::default() });
         let path = match self {
             Self::Memory { credentials, .. } => return unshared(credentials.lock().clone()),
             Self::Disk { path, .. } => path,
@@ -147,10 +144,7 @@ impl CredentialFile {
         let help = "delete the file, and log in again";
         let damaged = |_| auth_error(format!("the credentials in {path:?} are damaged"), help);
         match serde_json::from_slice::<Versioned>(&bytes).map_err(damaged)?.version {
-            VERSION => {
-                let contents: Contents = serde_json::from_slice(&bytes).map_err(damaged)?;
-                Ok(Stored { credentials: contents.credentials, sharing: contents.sharing })
-            }
+            VERSION => serde_json::from_slice(&bytes).map_err(damaged),
             other => Err(auth_error(
                 format!(
                     "the credentials in {path:?} have version {other}, and this build reads {VERSION}"
@@ -179,8 +173,7 @@ impl Locked<'_> {
             }
             CredentialFile::Disk { path, account, server } => (path, account, server),
         };
-        let Stored { credentials, sharing } = stored;
-        let contents = Contents { version: VERSION, account, server, credentials, sharing };
+        let contents = Stored { version: VERSION, account, server, ..stored };
         let writing = tokio::task::spawn_blocking(move || {
             let _held_until_written = guard;
             replace(&path, &contents).map_err(|error| inaccessible(&path, &error))
@@ -208,7 +201,7 @@ async fn lock_file(path: &Path) -> Result<File> {
     locked.map_err(|error| inaccessible(path, &error))
 }
 
-fn replace(path: &Path, contents: &Contents) -> io::Result<()> {
+fn replace(path: &Path, contents: &Stored) -> io::Result<()> {
     let remove = |path| match fs::remove_file(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
         removed => removed,

@@ -20,7 +20,6 @@ pub(super) struct Provider {
     pub(super) resource: String,
     /// The scopes that the server's metadata lists.
     pub(super) scopes: Vec<String>,
-    pub(super) address_space: AddressSpace,
     pub(super) fetcher: Fetcher,
 }
 
@@ -56,43 +55,40 @@ pub(super) async fn discover(
     server: &Address,
     challenge: &Challenge,
 ) -> Result<Provider> {
-    let fetcher_for = |space| Fetcher::for_address(server).no_nearer_than(space);
+    let mut fetcher = Fetcher::for_address(server);
     // A token is as sensitive as a password, so the server's own URL must pass the same check.
-    let url = fetcher_for(AddressSpace::Loopback).check_url(server.url.as_str())?;
+    let url = fetcher.check_url(server.url.as_str())?;
+    fetcher.nearest = challenge.address_space;
     let candidates = match &challenge.metadata {
         Some(named) => vec![named.clone()],
-        None => vec![
-            well_known(&url, "oauth-protected-resource"),
-            well_known_at_root(&url, "oauth-protected-resource"),
-        ],
+        None => {
+            [well_known, well_known_at_root].map(|at| at(&url, "oauth-protected-resource")).into()
+        }
     };
-    let (document, space) =
-        match fetch_first::<ResourceMetadata>(&fetcher_for(challenge.address_space), candidates)
-            .await?
-        {
-            Ok((document, space)) => (Some(document), space.max(challenge.address_space)),
-            Err(missing) if challenge.metadata.is_some() => return Err(missing),
-            Err(_) => (None, challenge.address_space),
-        };
+    let document = match fetch_first::<ResourceMetadata>(&mut fetcher, candidates).await? {
+        Err(missing) if challenge.metadata.is_some() => return Err(missing),
+        document => document.ok(),
+    };
     let issuer = match &document {
         Some(document) => Some(document.issuer_for(&url, oauth.issuer.as_deref())?),
         None => oauth.issuer.as_deref(),
     };
-    let nearest = if oauth.issuer.is_some() { AddressSpace::Loopback } else { space };
-    let (metadata, space) = match issuer {
-        Some(issuer) => metadata_of_issuer(&fetcher_for(nearest), issuer).await?,
-        None => metadata_of_origin(&fetcher_for(nearest), &url, challenge).await?,
+    if oauth.issuer.is_some() {
+        fetcher.nearest = AddressSpace::Loopback;
+    }
+    let metadata = match issuer {
+        Some(issuer) => metadata_of_issuer(&mut fetcher, issuer).await?,
+        None => metadata_of_origin(&mut fetcher, &url, challenge).await?,
     };
     let (resource, scopes) = match document {
         Some(it) => (it.resource, it.scopes_supported.unwrap_or_default()),
         None if url.path() == "/" => (url.origin().ascii_serialization(), Vec::new()),
         None => (url[..Position::AfterPath].to_owned(), Vec::new()),
     };
-    let space = space.max(nearest);
-    let fetcher = fetcher_for(space);
+
     // Checked now, so that nobody signs in only to fail.
     fetcher.check_url(&metadata.token_endpoint)?;
-    Ok(Provider { metadata, resource, scopes, address_space: space, fetcher })
+    Ok(Provider { metadata, resource, scopes, fetcher })
 }
 
 impl ResourceMetadata {
@@ -128,10 +124,7 @@ fn covers(resource: &Url, server: &Url) -> bool {
         && below.is_some_and(|below| below.is_empty() || below.starts_with('/'))
 }
 
-pub(super) async fn metadata_of_issuer(
-    fetcher: &Fetcher,
-    issuer: &str,
-) -> Result<(Metadata, AddressSpace)> {
+pub(super) async fn metadata_of_issuer(fetcher: &mut Fetcher, issuer: &str) -> Result<Metadata> {
     let url = fetcher.check_url(issuer)?;
     let appended = url[..Position::AfterPath].trim_end_matches('/');
     let candidates = vec![
@@ -139,50 +132,42 @@ pub(super) async fn metadata_of_issuer(
         well_known(&url, "openid-configuration"),
         format!("{appended}/.well-known/openid-configuration"),
     ];
-    let (metadata, space) =
-        fetch_first::<Metadata>(fetcher, candidates).await?.map_err(|missing| {
-            let message = format!(
-                "the authorization server {:?} has no metadata: {missing}",
-                excerpt(issuer)
-            );
-            auth_error(message, "check that the server names its issuer correctly")
-        })?;
+    let metadata = fetch_first::<Metadata>(fetcher, candidates).await?.map_err(|missing| {
+        let message =
+            format!("the authorization server {:?} has no metadata: {missing}", excerpt(issuer));
+        auth_error(message, "check that the server names its issuer correctly")
+    })?;
     if metadata.issuer != issuer {
         return Err(issuer_mismatch(issuer, &metadata));
     }
-    Ok((metadata, space))
+    Ok(metadata)
 }
 
 /// Under revision 2025-03-26 a server is its own authorization server, with or without metadata.
 async fn metadata_of_origin(
-    fetcher: &Fetcher,
+    fetcher: &mut Fetcher,
     server: &Url,
     challenge: &Challenge,
-) -> Result<(Metadata, AddressSpace)> {
+) -> Result<Metadata> {
     let origin = server.origin().ascii_serialization();
     let candidates = ["oauth-authorization-server", "openid-configuration"]
         .map(|it| well_known_at_root(server, it));
     match fetch_first::<Metadata>(fetcher, candidates.into()).await? {
         // No issuer was named, so any at this origin will do.
-        Ok(found) if Url::parse(&found.0.issuer).is_ok_and(|it| it.origin() == server.origin()) => {
-            Ok(found)
-        }
-        Ok((metadata, _)) => Err(issuer_mismatch(&origin, &metadata)),
+        Ok(it) if Url::parse(&it.issuer).is_ok_and(|url| url.origin() == server.origin()) => Ok(it),
+        Ok(metadata) => Err(issuer_mismatch(&origin, &metadata)),
         Err(_) if !challenge.is_refusal => Err(auth_error(
             "the server doesn't ask for a login, and has no OAuth metadata",
             "use it without one, or check the URL",
         )),
-        Err(_) => {
-            let metadata = Metadata {
-                authorization_endpoint: Some(format!("{origin}/authorize")),
-                token_endpoint: format!("{origin}/token"),
-                registration_endpoint: Some(format!("{origin}/register")),
-                code_challenge_methods_supported: Some(vec!["S256".into()]),
-                issuer: origin,
-                ..Metadata::default()
-            };
-            Ok((metadata, challenge.address_space))
-        }
+        Err(_) => Ok(Metadata {
+            authorization_endpoint: Some(format!("{origin}/authorize")),
+            token_endpoint: format!("{origin}/token"),
+            registration_endpoint: Some(format!("{origin}/register")),
+            code_challenge_methods_supported: Some(vec!["S256".into()]),
+            issuer: origin,
+            ..Metadata::default()
+        }),
     }
 }
 
@@ -194,18 +179,21 @@ fn issuer_mismatch(issuer: &str, metadata: &Metadata) -> Error {
     )
 }
 
-/// The first of these documents that exists. The inner error means that none does, and the outer
-/// that a request failed.
+/// The first of these documents that exists. Afterwards `fetcher` refuses anything nearer than it.
+/// The inner error means that none exists, and the outer that a request failed.
 async fn fetch_first<T: DeserializeOwned>(
-    fetcher: &Fetcher,
+    fetcher: &mut Fetcher,
     mut candidates: Vec<String>,
-) -> Result<Result<(T, AddressSpace)>> {
+) -> Result<Result<T>> {
     candidates.dedup();
     let (mut missing, mut unavailable) = (Error::transport("there is nowhere to look"), None);
     for url in candidates {
         let fetched = fetcher.get(&url).await?;
         match fetched.json() {
-            Ok(document) => return Ok(Ok((document, fetched.address_space))),
+            Ok(document) => {
+                fetcher.nearest = fetcher.nearest.max(fetched.address_space);
+                return Ok(Ok(document));
+            }
             Err(error) if fetched.is_unavailable() => unavailable = Some(error),
             Err(error) => missing = error,
         }

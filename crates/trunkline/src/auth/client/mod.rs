@@ -113,9 +113,8 @@ impl OAuth {
     /// For a program that has started to name its [`account`](Self::account)s. This account uses a
     /// login that the first release stored with no account, until it logs in itself.
     ///
-    /// `is_sole` must say that no other account could own that login. Otherwise no named account
-    /// gets it. `since` is when this account was set up: if another inherited the login after that,
-    /// it loses it again.
+    /// `is_sole` must say that no other account could own that login, or else no named account gets
+    /// it. An account that inherited it after `since`, when this one was set up, loses it.
     pub fn inherit_login(
         self,
         since: SystemTime,

@@ -14,7 +14,7 @@ use super::registration::OAuthClient;
 use crate::Result;
 use crate::auth::Verifier;
 use crate::endpoint::Principal;
-use crate::http::client::AddressSpace;
+
 use crate::http::client::fetch::Fetcher;
 
 /// Signs users in to a server's own web pages with OpenID Connect, at the provider whose tokens the
@@ -129,11 +129,10 @@ impl SignIn {
     }
 
     async fn provider(&self) -> Result<Provider> {
-        let fetcher = Fetcher::default();
-        let (metadata, _) = metadata_of_issuer(&fetcher, self.verifier.issuer()).await?;
+        let metadata = metadata_of_issuer(&mut Fetcher::default(), self.verifier.issuer()).await?;
         // The operator chose the issuer, so its endpoints may be anywhere.
-        let (resource, address_space) = (self.resource.clone(), AddressSpace::Loopback);
-        Ok(Provider { metadata, resource, scopes: Vec::new(), address_space, fetcher })
+        let (resource, fetcher) = (self.resource.clone(), Fetcher::default());
+        Ok(Provider { metadata, resource, scopes: Vec::new(), fetcher })
     }
 }
 

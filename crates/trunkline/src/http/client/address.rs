@@ -32,7 +32,7 @@ const RESERVED_HEADERS: [&str; 10] = [
     "mcp-session-id",
     "transfer-encoding",
 ];
-pub(super) const HIDDEN: &str = "[hidden]";
+pub(crate) const HIDDEN: &str = "[hidden]";
 
 /// The URL of a server, and the headers to send it.
 ///
@@ -63,10 +63,7 @@ impl Address {
         if !url.username().is_empty() || url.password().is_some() {
             let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
             let pair = BASE64_STANDARD.encode(percent_decode_str(&pair).collect::<Vec<u8>>());
-            headers.insert(
-                AUTHORIZATION,
-                sensitive_value(AUTHORIZATION.as_str(), &format!("Basic {pair}"))?,
-            );
+            headers.insert(AUTHORIZATION, sensitive("authorization", &format!("Basic {pair}"))?);
             let _has_a_host = url.set_username("").and(url.set_password(None));
         }
         Ok(Self {
@@ -89,7 +86,7 @@ impl Address {
         let name = HeaderName::try_from(name.trim()).map_err(|_| {
             Error::transport("a header's name is empty, or holds a space, a colon or another character that it can't")
         })?;
-        let value = sensitive_value(name.as_str(), value.trim())?;
+        let value = sensitive(name.as_str(), value.trim())?;
         if !RESERVED_HEADERS.contains(&name.as_str()) && !name.as_str().starts_with("mcp-param-") {
             self.headers.insert(name, value);
         }
@@ -213,7 +210,8 @@ fn parse(url: &str, what: &str) -> Result<Url> {
     Err(Error::transport(format!("{what} can't be used: {fault}")))
 }
 
-fn sensitive_value(name: &str, value: &str) -> Result<HeaderValue> {
+/// A header's value that is kept out of `Debug` output.
+pub(crate) fn sensitive(name: &str, value: &str) -> Result<HeaderValue> {
     let mut value = HeaderValue::try_from(value).map_err(|_| {
         Error::transport(format!(
             "the value of the header {name} holds a line break or a control character"

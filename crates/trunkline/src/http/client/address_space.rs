@@ -92,25 +92,17 @@ impl Service<Name> for Resolver {
 
 #[cfg(test)]
 mod tests {
+    use super::AddressSpace::{Loopback, Private, Public};
     use super::*;
 
     #[test]
     fn every_spelling_of_a_near_host_is_near() {
         let spaces = [
-            (
-                AddressSpace::Loopback,
-                "127.0.0.1 127.9.9.9 0.0.0.0 2130706433 0x7f.1 localhost a.localhost.",
-            ),
-            (
-                AddressSpace::Loopback,
-                "[::1] [::] [::ffff:127.0.0.1] [64:ff9b::7f00:1] [2002:7f00:1::]",
-            ),
-            (
-                AddressSpace::Private,
-                "10.0.0.1 172.16.0.1 192.168.1.1 169.254.0.1 100.64.0.1 224.0.0.1",
-            ),
-            (AddressSpace::Private, "[fd00::1] [fe80::1] [::ffff:10.0.0.1] [64:ff9b::a00:1]"),
-            (AddressSpace::Public, "203.0.113.7 172.32.0.1 [2001:db8::1] [64:ff9b::cb00:7107]"),
+            (Loopback, "127.0.0.1 127.9.9.9 0.0.0.0 2130706433 0x7f.1 localhost a.localhost."),
+            (Loopback, "[::1] [::] [::ffff:127.0.0.1] [64:ff9b::7f00:1] [2002:7f00:1::]"),
+            (Private, "10.0.0.1 172.16.0.1 192.168.1.1 169.254.0.1 100.64.0.1 224.0.0.1"),
+            (Private, "[fd00::1] [fe80::1] [::ffff:10.0.0.1] [64:ff9b::a00:1]"),
+            (Public, "203.0.113.7 172.32.0.1 [2001:db8::1] [64:ff9b::cb00:7107]"),
         ];
         for (space, hosts) in spaces {
             for host in hosts.split(' ') {
@@ -123,7 +115,7 @@ mod tests {
     #[tokio::test]
     async fn a_name_is_judged_by_the_address_that_it_has() {
         let name = || "localhost".parse::<Name>().unwrap();
-        assert!(Resolver(AddressSpace::Loopback).call(name()).await.is_ok());
-        assert!(Resolver(AddressSpace::Private).call(name()).await.is_err());
+        assert!(Resolver(Loopback).call(name()).await.is_ok());
+        assert!(Resolver(Private).call(name()).await.is_err());
     }
 }

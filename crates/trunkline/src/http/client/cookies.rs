@@ -1,4 +1,4 @@
-//! A server's cookies, by which a load balancer finds the node that holds a session.
+//! Cookie jars. A load balancer may use a cookie to route a session to the node that holds it.
 //!
 //! A cookie may also stand for a user, so each legacy session has a jar of its own, and so has each
 //! principal who calls a server without sessions.
@@ -49,7 +49,7 @@ impl Cookies<'_> {
         }
     }
 
-    /// Takes in what a response from `url` sets.
+    /// Stores the cookies that a response from `url` sets.
     pub(super) fn store(self, headers: &HeaderMap, url: &Url) {
         match self {
             _ if !headers.contains_key(SET_COOKIE) => {}

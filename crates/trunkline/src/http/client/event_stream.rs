@@ -18,14 +18,15 @@ use super::http1::drain;
 use crate::transport::frontend::too_large;
 use crate::transport::multiplexer::malformed_answer;
 use crate::wire::{self, Message};
-use crate::{Error, Limits, Outcome, Result};
+use crate::{Error, Outcome, Result};
 
 /// Room for an event's id and the names of its fields, beside its data.
 const MAX_FRAMING_SIZE: usize = 4 << 10;
-/// The one error of a [`LimitedBody`] body that wraps no cause.
+/// The one error of a [`LimitedBody`] that wraps no cause.
 const TOO_LARGE: io::ErrorKind = io::ErrorKind::FileTooLarge;
 
-pub(super) struct EventStream {
+pub(super) struct EventStream<'a> {
+    pub(super) client: &'a HttpClient,
     stream: SseByteStream<LimitedBody>,
     event_size: Arc<AtomicUsize>,
     batch: VecDeque<Message>,
@@ -39,26 +40,19 @@ pub(super) struct ResumePoint {
     pub(super) retry: Option<Duration>,
 }
 
-impl EventStream {
-    pub(super) fn new(body: Body, limits: &Limits) -> Self {
+impl<'a> EventStream<'a> {
+    pub(super) fn new(body: Body, client: &'a HttpClient) -> Self {
         let event_size = Arc::<AtomicUsize>::default();
-        let (limit, partial_character) =
-            (limits.message_size.saturating_add(MAX_FRAMING_SIZE), Bytes::new());
-        let stream = SseByteStream::new(LimitedBody {
-            body,
-            event_size: event_size.clone(),
-            limit,
-            partial_character,
-        });
-        Self { stream, event_size, batch: VecDeque::new(), resume_point: ResumePoint::default() }
+        let limit = client.limits.message_size.saturating_add(MAX_FRAMING_SIZE);
+        let body = LimitedBody { body, event_size: event_size.clone(), limit, tail: Bytes::new() };
+        let (batch, resume_point) = Default::default();
+        Self { client, stream: SseByteStream::new(body), event_size, batch, resume_point }
     }
 
     /// The next event that has data: its type, and the data. When the stream ends or breaks, the
     /// error is [`Outcome::OutcomeUnknown`].
-    pub(super) async fn next_event(
-        &mut self,
-        client: &HttpClient,
-    ) -> Result<(Option<String>, String)> {
+    pub(super) async fn next_event(&mut self) -> Result<(Option<String>, String)> {
+        let client = self.client;
         let oversized = || malformed_answer(&client.label, &too_large(client.limits.message_size));
         while let Some(event) = self.stream.next().await {
             let Sse { event, data, id, retry } = event.map_err(|error| match error {
@@ -86,30 +80,29 @@ impl EventStream {
     }
 
     /// The next message's bytes. Events of other types, such as pings, are skipped.
-    pub(super) async fn next_data(&mut self, client: &HttpClient) -> Result<Bytes> {
+    pub(super) async fn next_data(&mut self) -> Result<Bytes> {
         loop {
-            let (kind, data) = self.next_event(client).await?;
+            let (kind, data) = self.next_event().await?;
             if matches!(kind.as_deref(), None | Some("" | "message")) {
                 return Ok(data.into());
             }
         }
     }
 
-    /// The next message on one request's own stream, where a malformed response must be that
-    /// request's.
-    pub(super) async fn next_message(&mut self, client: &HttpClient) -> Result<Message> {
+    /// The next message on one request's own stream, so a malformed response fails that request.
+    pub(super) async fn next_message(&mut self) -> Result<Message> {
         loop {
             if let Some(message) = self.batch.pop_front() {
                 return Ok(message);
             }
-            let data = self.next_data(client).await?;
+            let data = self.next_data().await?;
             match wire::parse(data.clone()) {
                 Ok(Message::Batch(messages)) => self.batch.extend(messages.into_iter().flatten()),
                 Ok(message) => return Ok(message),
                 Err(malformed) => {
                     let malformed = wire::salvage_id(&data, &data, malformed.error);
                     if malformed.is_response {
-                        return Err(malformed_answer(&client.label, &malformed.error));
+                        return Err(malformed_answer(&self.client.label, &malformed.error));
                     }
                 }
             }
@@ -128,18 +121,18 @@ struct LimitedBody {
     event_size: Arc<AtomicUsize>,
     limit: usize,
     /// The last bytes of the previous chunk, if they may be part of a character.
-    partial_character: Bytes,
+    tail: Bytes,
 }
 
 impl LimitedBody {
     fn text(&mut self, piece: Bytes) -> Bytes {
-        let mut piece = match self.partial_character.is_empty() {
+        let mut piece = match self.tail.is_empty() {
             true => piece,
-            false => [&self.partial_character[..], &piece].concat().into(),
+            false => [&self.tail[..], &piece].concat().into(),
         };
         let end = piece.iter().rev().take(3).take_while(|byte| !byte.is_ascii());
         let cut = end.zip(1..).find(|(byte, _)| **byte >= 0xc0).map_or(0, |(_, length)| length);
-        self.partial_character = piece.split_off(piece.len() - cut);
+        self.tail = piece.split_off(piece.len() - cut);
         wire::lossy_utf8(piece)
     }
 }

@@ -10,13 +10,12 @@ use url::Url;
 
 use super::address::display_url;
 use super::http_client::HttpClient;
-use super::outgoing::Outgoing;
+use super::outgoing::{JSON, Outgoing};
 use super::route::is_loopback;
 use super::{Address, AddressSpace};
 use crate::transport::link::Label;
 use crate::{Error, Limits, Outcome, Result};
 
-const JSON: &str = "application/json";
 const MAX_DOCUMENT_SIZE: usize = 1 << 20;
 const FETCH_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -26,7 +25,8 @@ const FETCH_TIMEOUT: Duration = Duration::from_secs(15);
 pub(crate) struct Fetcher {
     proxy: Option<Url>,
     roots: RootCertStore,
-    nearest: AddressSpace,
+    /// Hosts in a nearer address space are refused.
+    pub(crate) nearest: AddressSpace,
 }
 
 /// A whole response, whatever its status.
@@ -34,7 +34,7 @@ pub(crate) struct Fetched {
     pub(crate) status: StatusCode,
     /// Where it came from.
     pub(crate) address_space: AddressSpace,
-    body: bytes::Bytes,
+    pub(crate) body: bytes::Bytes,
     shown_url: String,
 }
 
@@ -49,11 +49,6 @@ impl Fetcher {
     /// With the proxy and the trusted certificates of `address`.
     pub(crate) fn for_address(address: &Address) -> Self {
         Self { proxy: address.proxy.clone(), roots: address.roots.clone(), ..Self::default() }
-    }
-
-    /// Refuses hosts in an address space that is nearer than `nearest`.
-    pub(crate) fn no_nearer_than(self, nearest: AddressSpace) -> Self {
-        Self { nearest, ..self }
     }
 
     pub(crate) async fn get(&self, url: &str) -> Result<Fetched> {
@@ -79,18 +74,17 @@ impl Fetcher {
             Error::new(Outcome::Auth, format!("{what} can't be used for authorization: {why}"))
         };
         let url = Url::parse(url).map_err(|error| refused("a URL", &error.to_string()))?;
-        let why = match url.scheme() {
-            "http" if !is_loopback(&url) => "it must be https, unless it is on loopback",
-            "http" | "https" if !url.username().is_empty() || url.password().is_some() => {
-                "it holds a user or a password"
-            }
-            "http" | "https"
-                if AddressSpace::of_literal(&url).is_some_and(|it| it < self.nearest) =>
-            {
-                "it is a loopback or private address, and the server that named it is farther away"
-            }
-            "http" | "https" => return Ok(url),
-            _ => return Err(refused("a URL", "it must start with https://")),
+        let is_too_near = AddressSpace::of_literal(&url).is_some_and(|it| it < self.nearest);
+        let why = if !matches!(url.scheme(), "http" | "https") {
+            return Err(refused("a URL", "it must start with https://"));
+        } else if url.scheme() == "http" && !is_loopback(&url) {
+            "it must be https, unless it is on loopback"
+        } else if !url.username().is_empty() || url.password().is_some() {
+            "it holds a user or a password"
+        } else if is_too_near {
+            "it is a loopback or private address, and the server that named it is farther away"
+        } else {
+            return Ok(url);
         };
         Err(refused(&display_url(&url), why))
     }
@@ -106,12 +100,8 @@ impl Fetcher {
         let exchange = async {
             let (head, body) = client.send_with_redirects(&outgoing, None).await?.into_parts();
             let address_space = client.pool.route.address_space(&client.address.url);
-            Ok(Fetched {
-                status: head.status,
-                address_space,
-                body: client.read(body).await?,
-                shown_url,
-            })
+            let body = client.read(body).await?;
+            Ok(Fetched { status: head.status, address_space, body, shown_url })
         };
         let late = format!("{origin} didn't answer within {} seconds", FETCH_TIMEOUT.as_secs());
         let fetched = tokio::time::timeout(FETCH_TIMEOUT, exchange).await;
@@ -143,10 +133,5 @@ impl Fetched {
     /// Whether the status is a temporary failure.
     pub(crate) fn is_unavailable(&self) -> bool {
         self.status.is_server_error() || self.status == StatusCode::TOO_MANY_REQUESTS
-    }
-
-    /// The body, even of a failure.
-    pub(crate) fn json_ignoring_status<T: DeserializeOwned>(&self) -> Option<T> {
-        serde_json::from_slice(&self.body).ok()
     }
 }

@@ -57,8 +57,7 @@ impl HttpClient {
         headers.extend(address.headers.clone());
         let recorder = label.trace.as_ref().map(|parties| {
             address.secrets().for_each(|secret| parties.tracer.conceal(secret));
-            let url = &address.url[..Position::AfterQuery];
-            parties.open("http", url)
+            parties.open("http", &address.url[..Position::AfterQuery])
         });
         Ok(Self { address, label, limits, pool: Pool::new(route), target, headers, recorder })
     }
@@ -83,13 +82,11 @@ impl HttpClient {
             let url = redirected.as_ref().or(outgoing.url);
             let response = self.send_once(url, outgoing, token).await?;
             // The other redirects turn a POST into a GET.
-            let keeps_method = matches!(
-                response.status(),
-                StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT
-            );
-            let next = keeps_method
-                .then(|| location(url.unwrap_or(&self.address.url), response.headers()));
-            match next.flatten().filter(|next| next.origin() == self.address.url.origin()) {
+            if !matches!(response.status().as_u16(), 307 | 308) {
+                return Ok(response);
+            }
+            let next = location(url.unwrap_or(&self.address.url), response.headers());
+            match next.filter(|next| next.origin() == self.address.url.origin()) {
                 Some(next) => redirected = Some(next),
                 None => return Ok(response),
             }
@@ -101,16 +98,6 @@ impl HttpClient {
         Err(error.with_http_status(StatusCode::TEMPORARY_REDIRECT))
     }
 
-    /// Posts a message whose response, if it has one, arrives on an event stream.
-    pub(super) async fn deliver(&self, post: &Outgoing<'_>) -> Result<()> {
-        let response = self.send(post).await?;
-        if !response.status().is_success() {
-            return Err(self.refusal(response).await);
-        }
-        drain(response.into_body());
-        Ok(())
-    }
-
     /// The error for a request that was sent, and whose response couldn't be read to the end.
     pub(super) fn unanswered_error(&self, cause: &BoxError) -> Error {
         if cause.is::<Undecodable>() {
@@ -118,11 +105,8 @@ impl HttpClient {
             let error = Error::protocol(format!("{} {cause}", self.label));
             return self.with_url(error).with_detail("help", help);
         }
-        let message = format!(
-            "the connection to {} broke before it answered: {}",
-            self.label,
-            root_cause(cause)
-        );
+        let (label, cause) = (&self.label, root_cause(cause));
+        let message = format!("the connection to {label} broke before it answered: {cause}");
         self.with_url(Error::new(Outcome::OutcomeUnknown, message))
     }
 
@@ -144,7 +128,7 @@ impl HttpClient {
         *request.method_mut() = outgoing.method.clone();
         *request.uri_mut() = match url {
             Some(url) => {
-                request_target(&self.pool.route, url).map_err(|cause| self.unsent_error(&cause))?
+                request_target(&self.pool.route, url).map_err(|it| self.unsent_error(&it))?
             }
             None => self.target.clone(),
         };
@@ -155,17 +139,21 @@ impl HttpClient {
         request.headers_mut().extend(token.map(|token| (AUTHORIZATION, token.clone())));
         let url = url.unwrap_or(&self.address.url);
         let cookies = outgoing.cookies.map(|it| it.add_to(request.headers_mut(), url));
-        let passage = self.recorder.as_ref().map(|recorder| {
+        let mut passage = self.recorder.as_ref().map(|recorder| {
             let mut passage =
                 Passage::begin(recorder, request.method(), request.uri(), request.headers());
             passage.feed(&outgoing.body);
             passage.end_body();
             Box::new(passage)
         });
-        let mut response = match self.pool.send(request).await {
-            Ok(response) => response,
-            Err(failure) => return Err(self.failed(&failure, passage)),
-        };
+        let mut response = self.pool.send(request).await.map_err(|failure| {
+            let (error, side, event): (_, _, fn(String) -> Event) = match &failure {
+                SendError::NotSent(it) => (self.unsent_error(it), Side::Client, Event::Unsent),
+                SendError::Unanswered(it) => (self.unanswered_error(it), Side::Server, Event::End),
+            };
+            passage.iter_mut().for_each(|it| it.fail(side, event(error.message().into())));
+            error
+        })?;
         outgoing.cookies.inspect(|it| it.store(response.headers(), url));
         if let Some(values) = cookies.filter(|_| !response.status().is_success()) {
             response.extensions_mut().insert(SentCookies(values));
@@ -184,19 +172,6 @@ impl HttpClient {
             response.headers_mut().remove(CONTENT_LENGTH);
         }
         Ok(response)
-    }
-
-    fn failed(&self, failure: &SendError, passage: Option<Box<Passage>>) -> Error {
-        let (error, side, event): (_, _, fn(String) -> Event) = match failure {
-            SendError::NotSent(cause) => (self.unsent_error(cause), Side::Client, Event::Unsent),
-            SendError::Unanswered(cause) => {
-                (self.unanswered_error(cause), Side::Server, Event::End)
-            }
-        };
-        if let Some(mut passage) = passage {
-            passage.fail(side, event(error.message().into()));
-        }
-        error
     }
 
     fn unsent_error(&self, cause: &BoxError) -> Error {

@@ -1,6 +1,6 @@
 //! Streamable HTTP as a client.
 
-mod address;
+pub(crate) mod address;
 mod address_space;
 mod body;
 mod content_encoding;

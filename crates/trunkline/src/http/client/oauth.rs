@@ -97,8 +97,7 @@ impl HttpClient {
     }
 
     fn challenge(&self, response: &Response<Body>) -> Challenge {
-        let address_space = self.pool.route.address_space(&self.address.url);
-        Challenge::new(response.status(), response.headers(), address_space)
+        Challenge::new(response, self.pool.route.address_space(&self.address.url))
     }
 
     fn unauthorized(&self, error: Error) -> Error {

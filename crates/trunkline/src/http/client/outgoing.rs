@@ -8,6 +8,9 @@ use url::Url;
 use super::cookies::Cookies;
 use crate::wire::Request;
 
+pub(super) const JSON: &str = "application/json";
+pub(super) const EVENT_STREAM: &str = "text/event-stream";
+
 /// A request that can be sent again, after a redirect or with a renewed credential.
 pub(super) struct Outgoing<'a> {
     pub(super) method: Method,
@@ -31,12 +34,12 @@ impl<'a> Outgoing<'a> {
 
     pub(super) fn post(body: impl Into<Bytes>) -> Self {
         let mut post = Self::accepting(Method::POST, "application/json, text/event-stream");
-        post.headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        post.headers.insert(CONTENT_TYPE, HeaderValue::from_static(JSON));
         Self { body: body.into(), ..post }
     }
 
     pub(super) fn get_events() -> Self {
-        Self::accepting(Method::GET, "text/event-stream")
+        Self::accepting(Method::GET, EVENT_STREAM)
     }
 
     pub(super) fn new(method: Method, headers: HeaderMap, body: Bytes) -> Self {

@@ -31,13 +31,17 @@ impl ParamHeaders {
                 let (name, label, fault) = (tool.name(), &client.label, one_line(fault.message()));
                 tracing::warn!("the tool {:?} of {label} is left out: {fault}", excerpt(&name));
             });
-            let is_valid = mirrored.is_ok();
-            self.update(
-                &tool.name(),
-                mirrored.ok().filter(|_| is_annotated(raw)),
-                client.limits.list_items,
-            );
-            is_valid
+            let mut known = self.0.write();
+            known.remove(&*tool.name());
+            let Ok(mirrored) = mirrored else { return false };
+            if is_annotated(raw) {
+                // Only removed tools can fill it. The rest are learned again after a mismatch.
+                if known.len() >= client.limits.list_items {
+                    known.clear();
+                }
+                known.insert(tool.name().into(), mirrored);
+            }
+            true
         });
         if tools.len() < listed {
             page.insert(List::Tools.key(), Raw::from_iter(tools));
@@ -47,18 +51,6 @@ impl ParamHeaders {
     pub(super) fn apply(&self, call: &mut Request) {
         if let Some(mirrored) = self.0.read().get(call.name()) {
             mirrored.apply(call);
-        }
-    }
-
-    fn update(&self, tool: &str, mirrored: Option<MirroredArguments>, limit: usize) {
-        let mut known = self.0.write();
-        known.remove(tool);
-        if let Some(mirrored) = mirrored {
-            // Only removed tools can fill it. The rest are learned again after a header mismatch.
-            if known.len() >= limit {
-                known.clear();
-            }
-            known.insert(tool.to_owned(), mirrored);
         }
     }
 }

@@ -12,6 +12,7 @@ use super::address::{HIDDEN, display_url};
 use super::body::Body;
 use super::event_stream::EventStream;
 use super::http_client::{HttpClient, SentCookies, location};
+use super::outgoing::{EVENT_STREAM, JSON};
 use crate::transport::frontend::too_large;
 use crate::transport::multiplexer::{malformed_answer, number};
 use crate::wire::{self, Message, Reply, excerpt};
@@ -21,22 +22,19 @@ use crate::{Error, KnownSecrets, Outcome, Result};
 const MAX_ERROR_PAGE: usize = 16 << 10;
 
 /// The response to a request that the server accepted.
-pub(super) enum Answer {
+pub(super) enum Answer<'a> {
     Whole(Reply),
-    Stream(Box<EventStream>),
+    Stream(Box<EventStream<'a>>),
 }
 
 impl HttpClient {
     /// Reads the response to the request with this id, or its head if it is a stream.
-    pub(super) async fn answer(&self, id: u64, response: Response<Body>) -> Result<Answer> {
+    pub(super) async fn answer(&self, id: u64, response: Response<Body>) -> Result<Answer<'_>> {
         if !response.status().is_success() {
             return Err(self.refusal(response).await);
         }
-        if has_media_type(response.headers(), "text/event-stream") {
-            return Ok(Answer::Stream(Box::new(EventStream::new(
-                response.into_body(),
-                &self.limits,
-            ))));
+        if has_media_type(response.headers(), EVENT_STREAM) {
+            return Ok(Answer::Stream(Box::new(EventStream::new(response.into_body(), self))));
         }
         let (head, body) = response.into_parts();
         let reply = self.read(body).await.and_then(|bytes| self.parse_reply(id, &head, bytes));
@@ -44,10 +42,9 @@ impl HttpClient {
     }
 
     /// The stream that a GET opened.
-    pub(super) async fn events(&self, response: Response<Body>) -> Result<EventStream> {
-        if response.status().is_success() && has_media_type(response.headers(), "text/event-stream")
-        {
-            return Ok(EventStream::new(response.into_body(), &self.limits));
+    pub(super) async fn events(&self, response: Response<Body>) -> Result<EventStream<'_>> {
+        if response.status().is_success() && has_media_type(response.headers(), EVENT_STREAM) {
+            return Ok(EventStream::new(response.into_body(), self));
         }
         Err(self.refusal(response).await)
     }
@@ -86,7 +83,7 @@ impl HttpClient {
                     format!("{label} accepted the request (HTTP 202) and didn't answer it");
                 return Err(Error::new(Outcome::OutcomeUnknown, message));
             }
-            Err(it) if it.is_response || has_media_type(&head.headers, "application/json") => {
+            Err(it) if it.is_response || has_media_type(&head.headers, JSON) => {
                 return Err(malformed_answer(label, &it.error));
             }
             Err(_) => return Err(self.not_mcp(head, &bytes)),
@@ -129,14 +126,12 @@ impl HttpClient {
             error = error.with_detail("www-authenticate", challenge);
         }
         let note = self.address.refusal_note.iter();
-        note.fold(self.with_body_excerpt(error, body), |error, note| {
-            error.with_detail("note", &**note)
-        })
+        note.fold(self.with_excerpt(error, body), |error, note| error.with_detail("note", &**note))
     }
 
     fn not_mcp(&self, head: &Parts, body: &[u8]) -> Error {
         let message = format!("{} answered HTTP {}, with no MCP message", self.label, head.status);
-        let error = self.with_body_excerpt(self.with_url(Error::new(Outcome::Http, message)), body);
+        let error = self.with_excerpt(self.with_url(Error::new(Outcome::Http, message)), body);
         let redirect =
             location(&self.address.url, &head.headers).filter(|_| head.status.is_redirection());
         let wait =
@@ -156,7 +151,7 @@ impl HttpClient {
         error.with_detail("help", help)
     }
 
-    fn with_body_excerpt(&self, error: Error, body: &[u8]) -> Error {
+    fn with_excerpt(&self, error: Error, body: &[u8]) -> Error {
         let text =
             self.address.redact(&String::from_utf8_lossy(&body[..body.len().min(MAX_ERROR_PAGE)]));
         let words: Vec<_> = text
@@ -174,6 +169,11 @@ fn without_cookies(head: &Parts, body: Bytes) -> Bytes {
     let mut secrets = KnownSecrets::default();
     values.iter().for_each(|value| secrets.add(value, HIDDEN));
     secrets.hide(&String::from_utf8_lossy(&body)).into_owned().into()
+}
+
+/// Marks an error as having come after the head of an event stream.
+pub(super) fn in_stream(error: Error) -> Error {
+    error.with_http_status(StatusCode::OK)
 }
 
 /// Breaks with the answer to request `id`, if a message on that request's own response is one.

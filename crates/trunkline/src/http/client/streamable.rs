@@ -6,7 +6,7 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use bytestring::ByteString;
-use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::cookies::{Cookies, Jars};
 use super::event_stream::EventStream;
@@ -14,7 +14,7 @@ use super::http_client::HttpClient;
 use super::legacy::{Session, SseDialer};
 use super::outgoing::Outgoing;
 use super::param_headers::ParamHeaders;
-use super::response::{Answer, answer_to};
+use super::response::{Answer, answer_to, in_stream};
 use crate::endpoint::{BoxFuture, Caller, Endpoint};
 use crate::schema::mirror::encode;
 use crate::transport::link::{Dialer, Link, Remote, Stray};
@@ -30,10 +30,8 @@ pub(super) struct HttpDialer(pub(super) Arc<HttpClient>);
 
 impl Dialer for HttpDialer {
     fn dial(&self) -> Result<Arc<dyn Link>> {
-        let client = self.0.clone();
-        let (session, param_headers, jars) =
-            (Session::start(client.clone()), ParamHeaders::new(), Jars::default());
-        Ok(Arc::new(StreamableHttp { client, param_headers, jars, session }))
+        let (session, param_headers) = (Session::start(self.0.clone()), ParamHeaders::new());
+        Ok(Arc::new(StreamableHttp { session, param_headers, jars: Jars::default() }))
     }
 
     fn is_stream(&self) -> bool {
@@ -46,11 +44,9 @@ impl Dialer for HttpDialer {
 }
 
 struct StreamableHttp {
-    client: Arc<HttpClient>,
     param_headers: ParamHeaders,
     jars: Jars,
-    /// Carries legacy requests, which have no version in `_meta`. Also knows when the transport
-    /// closes.
+    /// Carries legacy requests, which have no version in `_meta`, and knows when to close.
     session: Arc<Session>,
 }
 
@@ -101,7 +97,7 @@ impl StreamableHttp {
         request.meta = call.meta.clone();
         request.meta.progress_token = None;
         let mut cursors = HashSet::new();
-        for _ in 0..self.client.limits.list_pages {
+        for _ in 0..self.session.client.limits.list_pages {
             let mut page = match self.send_with_retry(&request, caller).await {
                 // The earlier pages have been learned, which may be enough.
                 Err(_) if !cursors.is_empty() => break,
@@ -129,54 +125,46 @@ impl StreamableHttp {
             if !std::mem::take(&mut may_resend) || !result.as_ref().is_err_and(is_lost) {
                 return result;
             }
-            self.client.pool.close_idle();
+            self.session.client.pool.close_idle();
         }
     }
 
     async fn exchange(&self, request: &Request, caller: &Caller) -> Result<Reply> {
-        let id = self.session.multiplexer.new_id();
+        let (id, client) = (self.session.multiplexer.new_id(), &*self.session.client);
         let cookies = Cookies::OfPrincipal(&self.jars, caller.principal());
         let mut post = Outgoing::call(id, request).with_cookies(cookies);
         add_mcp_headers(request, &mut post.headers)?;
-        let mut reply = match self.client.answer(id, self.client.send(&post).await?).await? {
+        let mut reply = match client.answer(id, client.send(&post).await?).await? {
             Answer::Whole(reply) => reply,
-            Answer::Stream(events) => {
-                let result = self.read_stream(id, events, caller).await;
-                result.map_err(|error| error.with_http_status(StatusCode::OK))?
-            }
+            Answer::Stream(events) => read_stream(id, events, caller).await.map_err(in_stream)?,
         };
         if request.method() == method::LIST_TOOLS {
-            self.param_headers.learn(&mut reply, &self.client);
+            self.param_headers.learn(&mut reply, client);
         }
         Ok(reply)
     }
+}
 
-    async fn read_stream(
-        &self,
-        id: u64,
-        mut events: Box<EventStream>,
-        caller: &Caller,
-    ) -> Result<Reply> {
-        loop {
-            match answer_to(id, events.next_message(&self.client).await?) {
-                ControlFlow::Break(result) => {
-                    events.finish();
-                    return result;
-                }
-                ControlFlow::Continue(Message::Notification(mut notification)) => {
-                    if notification.method() != method::CANCELLED {
-                        unlabel(&mut notification);
-                        caller.notify(notification).await;
-                    }
-                }
-                ControlFlow::Continue(Message::Request(..)) => {
-                    let label = &self.client.label;
-                    return Err(Error::protocol(format!(
-                        "{label} sent a request of its own, where it must answer input_required"
-                    )));
-                }
-                ControlFlow::Continue(_) => {}
+async fn read_stream(id: u64, mut events: Box<EventStream<'_>>, caller: &Caller) -> Result<Reply> {
+    loop {
+        match answer_to(id, events.next_message().await?) {
+            ControlFlow::Break(result) => {
+                events.finish();
+                return result;
             }
+            ControlFlow::Continue(Message::Notification(mut notification)) => {
+                if notification.method() != method::CANCELLED {
+                    unlabel(&mut notification);
+                    caller.notify(notification).await;
+                }
+            }
+            ControlFlow::Continue(Message::Request(..)) => {
+                let label = &events.client.label;
+                return Err(Error::protocol(format!(
+                    "{label} sent a request of its own, where it must answer input_required"
+                )));
+            }
+            ControlFlow::Continue(_) => {}
         }
     }
 }

@@ -14,7 +14,7 @@ use tokio::runtime::Handle;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
-use super::admission::shutting_down;
+use super::admission::{count_requests, not_run};
 use super::response::{Refusal, Response, event_stream, json};
 use crate::transport::exchange::{Answers, Exchange};
 use crate::wire::{Malformed, Message};
@@ -159,27 +159,17 @@ impl Lifecycle {
 
     /// While draining, refuses what would start a call. Running calls may need the rest.
     pub(super) fn admit(&self, message: &Result<Message, Malformed>) -> Result<(), Refusal> {
-        match message {
-            Ok(Message::Request(id, _)) => {
-                self.require_open().map_err(|it| it.answering(Some(id.clone())))
-            }
-            Ok(Message::Batch(messages))
-                if messages.iter().any(|it| matches!(it, Ok(Message::Request(..)))) =>
-            {
-                self.require_open()
-            }
-            _ => Ok(()),
-        }
+        let open = if count_requests(message) > 0 { self.require_open() } else { Ok(()) };
+        open.map_err(|refusal| refusal.of_message(message))
     }
 
     pub(crate) fn require_open(&self) -> Result<(), Refusal> {
-        if self.is_draining() { Err(shutting_down()) } else { Ok(()) }
+        if self.is_draining() { Err(not_run("shutting down")) } else { Ok(()) }
     }
 
     fn finish(&self, mut answers: Answers) {
-        let (true, Ok(runtime)) = (answers.can_finish_alone(), Handle::try_current()) else {
-            return;
-        };
+        let runtime = Handle::try_current().ok().filter(|_| answers.can_finish_alone());
+        let Some(runtime) = runtime else { return };
         let has_room = self.detached.send_if_modified(|count| {
             let has_room = *count < self.max_detached;
             *count += usize::from(has_room);

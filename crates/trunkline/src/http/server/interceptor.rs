@@ -5,6 +5,7 @@ use futures_util::{Stream, StreamExt};
 use http::request::Parts;
 use http::{Method, StatusCode};
 
+use super::admission::messages;
 use super::headers::McpHeaders;
 use super::responder::Responder;
 use super::response::{Body, Refusal, Response, event_stream};
@@ -78,11 +79,7 @@ impl Intercepted<'_> {
 
     /// The messages in the body. Only a batch has more than one.
     pub fn messages(&self) -> impl Iterator<Item = MessageKind<'_>> {
-        let messages = match self.message {
-            Some(Ok(Message::Batch(messages))) => messages,
-            message => message.map(std::slice::from_ref).unwrap_or_default(),
-        };
-        messages.iter().filter_map(|message| match message {
+        self.message.into_iter().flat_map(messages).filter_map(|message| match message {
             Ok(Message::Request(_, it)) => Some(MessageKind::Request(it.method())),
             Ok(Message::Notification(it)) => Some(MessageKind::Notification(it.method())),
             Ok(Message::Response(..)) | Err(Malformed { is_response: true, .. }) => {
@@ -129,11 +126,9 @@ impl Intercepted<'_> {
         }
     }
 
-    /// Runs the interceptor. `None` means that the service should answer.
-    pub(super) async fn submit(
-        &self,
-        interceptor: &dyn Interceptor,
-    ) -> Result<Option<Response>, Refusal> {
+    /// Runs the interceptor, if there is one. `None` means that the service should answer.
+    pub(super) async fn submit(&self) -> Result<Option<Response>, Refusal> {
+        let Some(interceptor) = &self.responder.interceptor else { return Ok(None) };
         match interceptor.intercept(self).await {
             Verdict::Continue => self.check_drain().map(|()| None),
             Verdict::Run => Ok(None),

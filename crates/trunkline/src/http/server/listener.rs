@@ -103,8 +103,7 @@ impl Listener {
         S: Clone + Send + 'static,
         S::Future: Send,
         S::Error: Into<BoxError>,
-        B: http_body::Body<Data: Send> + Send + 'static,
-        B::Error: Into<BoxError>,
+        B: http_body::Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
     {
         self.serve_and_drain(service, shutdown, ready(())).await
     }
@@ -122,8 +121,7 @@ impl Listener {
         S: Clone + Send + 'static,
         S::Future: Send,
         S::Error: Into<BoxError>,
-        B: http_body::Body<Data: Send> + Send + 'static,
-        B::Error: Into<BoxError>,
+        B: http_body::Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
     {
         let mut workers = Workers::start(self.threads).await.map_err(|error| {
             Error::transport(format!("can't start the server's threads: {error}"))

@@ -116,11 +116,14 @@ impl Load {
     }
 
     /// Replaces the buffer that one reader waits for. Returns whether more memory is now held.
-    pub(super) fn hold_shared_buffer(
+    pub(super) fn hold_buffer(
         &self,
         held: &mut Option<SharedBuffer>,
         new: Option<SharedBuffer>,
     ) -> bool {
+        if *held == new {
+            return false;
+        }
         let mut shared_buffers = self.shared_buffers.lock();
         if let Some(old) = std::mem::replace(held, new) {
             match shared_buffers.get_mut(&old) {
@@ -138,8 +141,7 @@ impl Load {
         })
     }
 
-    /// Evicts the clients that have held memory longest, until it is within `limit`. The newest
-    /// stays.
+    /// Evicts those that have held memory longest, until it is within `limit`. The newest stays.
     pub(super) fn free_memory(&self, limit: Limit) {
         let (gauge, max) = match limit {
             Limit::SendMemory => (&self.sending, self.limits.send_memory),
@@ -171,9 +173,8 @@ impl OpenConnections {
             return;
         }
         // Evicting more than needed saves a search for each of the next connections.
-        let longest_waiting =
-            self.longest_waiting(Limit::Connections).into_iter().take(needed + max / 64);
-        for (count, (since, connection)) in longest_waiting.enumerate() {
+        let oldest = self.longest_waiting(Limit::Connections).into_iter().take(needed + max / 64);
+        for (count, (since, connection)) in oldest.enumerate() {
             if count < needed || since.elapsed() >= STALE_AFTER {
                 connection.evict(Limit::Connections);
             }

@@ -1,5 +1,4 @@
-//! Answers one HTTP request: checks its origin, credential, limits and headers, then starts the
-//! call.
+//! Answers one HTTP request: checks its origin, credential, limits and headers, then runs it.
 
 use std::sync::{Arc, OnceLock};
 
@@ -20,7 +19,7 @@ use crate::auth::ProtectedResource;
 use crate::endpoint::Principal;
 use crate::legacy::inbound::http::OlderClients;
 use crate::trace::Recorder;
-use crate::transport::exchange::Answers;
+use crate::transport::exchange::{Answers, Exchange};
 use crate::transport::frontend::require_meta;
 use crate::wire::{self, Malformed, Message, Request, VERSION, code, method};
 use crate::{Error, Frontend, Result};
@@ -49,7 +48,7 @@ impl Responder {
         };
         let mut response = match listed_origin {
             Some(_) if head.method == Method::OPTIONS => preflight(&head.headers),
-            _ => self.authenticate_and_dispatch(head, body).await,
+            _ => self.authenticate(head, body).await,
         };
         if let Some(origin) = listed_origin {
             add_cors_headers(origin, &mut response);
@@ -57,12 +56,9 @@ impl Responder {
         response
     }
 
-    async fn authenticate_and_dispatch(
-        &self,
-        head: &Parts,
-        body: impl http_body::Body,
-    ) -> Response {
-        let principal = match &self.authenticator {
+    async fn authenticate(&self, head: &Parts, body: impl http_body::Body) -> Response {
+        let authenticator = self.authenticator.as_ref();
+        let principal = match authenticator {
             Some(authenticator) => match authenticator.authenticate(head).await {
                 Ok(principal) => principal,
                 Err(rejection) => return rejection.into(),
@@ -70,11 +66,9 @@ impl Responder {
             None => Principal::local(),
         };
         let response = self.dispatch(head, body, principal).await.unwrap_or_else(Response::from);
-        match &self.authenticator {
-            Some(authenticator) if response.extensions().get::<LongLived>().is_some() => {
-                response.map(|body| body.until(credential_expired(authenticator.clone(), head)))
-            }
-            _ => response,
+        match authenticator.filter(|_| response.extensions().get::<LongLived>().is_some()) {
+            Some(it) => response.map(|body| body.until(credential_expired(it.clone(), head))),
+            None => response,
         }
     }
 
@@ -97,10 +91,8 @@ impl Responder {
             if head.method == Method::GET {
                 limited().map_or(Ok(()), Admission::admit_subscription)?;
             }
-            if let (Some(interceptor), &(Method::GET | Method::DELETE)) =
-                (&self.interceptor, &head.method)
-                && let Some(response) =
-                    intercepted(Bytes::new(), None).submit(&**interceptor).await?
+            if matches!(head.method, Method::GET | Method::DELETE)
+                && let Some(response) = intercepted(Bytes::new(), None).submit().await?
             {
                 return Ok(response);
             }
@@ -110,22 +102,18 @@ impl Responder {
         let mut bytes = read_json(&head.headers, body, self.frontend.limits.message_size).await?;
         admission.inspect(|it| it.0.body_received());
         if headers.announces(method::LISTEN) {
-            // Otherwise the stream would hold on to the whole buffer that the request was read
-            // into.
+            // Copied, so that the stream doesn't hold on to the connection's whole read buffer.
             bytes = Bytes::copy_from_slice(&bytes);
         }
-        let interceptor = self.interceptor.as_deref().map(|it| (it, bytes.clone()));
+        let body = self.interceptor.as_ref().map(|_| bytes.clone());
         let message = wire::parse(bytes);
-        limited().map_or(Ok(()), |it| it.admit(&message))?;
-        match interceptor {
-            Some((interceptor, bytes)) => {
-                if let Some(response) =
-                    intercepted(bytes, Some(&message)).submit(interceptor).await?
-                {
-                    return Ok(response);
-                }
+        limited().map_or(Ok(()), |it| it.admit(&message)).map_err(|it| it.of_message(&message))?;
+        if let Some(body) = body {
+            if let Some(response) = intercepted(body, Some(&message)).submit().await? {
+                return Ok(response);
             }
-            None => lifecycle.admit(&message)?,
+        } else {
+            lifecycle.admit(&message)?;
         }
         if legacy.claims(&headers, &message) {
             let prefix = self.session_prefix.as_deref();
@@ -133,7 +121,7 @@ impl Responder {
             return Box::pin(legacy.post(&headers, message, principal, prefix)).await;
         }
         match self.start(&headers, message, principal)? {
-            Some(answers) => Ok(Delivery::new(answers).respond(&self.lifecycle, status).await),
+            Some(call) => Ok(Delivery::new(Answers::One(call)).respond(lifecycle, status).await),
             None => Ok(empty(StatusCode::ACCEPTED)),
         }
     }
@@ -143,12 +131,10 @@ impl Responder {
         headers: &McpHeaders<'_>,
         message: Result<Message, Malformed>,
         principal: Principal,
-    ) -> Result<Option<Answers>, Refusal> {
+    ) -> Result<Option<Exchange>, Refusal> {
         let (id, error) = match message {
             Ok(Message::Request(id, mut request)) => match self.admit(headers, &mut request) {
-                Ok(()) => {
-                    return Ok(Some(Answers::One(self.frontend.start(id, request, principal))));
-                }
+                Ok(()) => return Ok(Some(self.frontend.start(id, request, principal))),
                 Err(error) => (Some(id), error),
             },
             Ok(Message::Notification(_)) => return Ok(None),

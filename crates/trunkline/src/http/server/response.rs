@@ -14,7 +14,7 @@ use http_body::{Frame, SizeHint};
 
 use crate::Error;
 use crate::trace::Passage;
-use crate::wire::{Chunks, Id, Message, code};
+use crate::wire::{Chunks, Id, Malformed, Message, code};
 
 pub(crate) type Response = http::Response<Body>;
 
@@ -167,9 +167,17 @@ impl Refusal {
         Self { is_retryable: true, ..Self::new(StatusCode::SERVICE_UNAVAILABLE, error) }
     }
 
-    pub(crate) fn answering(mut self, id: Option<Id>) -> Self {
-        self.id = id;
-        self
+    pub(crate) fn answering(self, id: Option<Id>) -> Self {
+        Self { id, ..self }
+    }
+
+    /// Takes the id of `message`, if that is one request.
+    pub(super) fn of_message(self, message: &Result<Message, Malformed>) -> Self {
+        self.answering(if let Ok(Message::Request(id, _)) = message {
+            Some(id.clone())
+        } else {
+            None
+        })
     }
 }
 

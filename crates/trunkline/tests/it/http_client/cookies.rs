@@ -6,7 +6,7 @@ use trunkline::http::Address;
 use trunkline::wire::{Object, Request};
 use trunkline::{Client, Era};
 
-use super::mock::{Mock, SESSION, greeting, text};
+use super::mock::{Mock, SESSION, initialize_result, text};
 use super::{call, detail};
 
 const SET: &str = "set-cookie";
@@ -34,7 +34,7 @@ async fn exchange(
 async fn open_on(mock: &mut Mock, node: &str) {
     let hello = mock.expect("initialize").await;
     assert_eq!(hello.header("cookie"), None);
-    hello.result_with(&[(SESSION, "id"), (SET, node)], greeting("2025-06-18")).await;
+    hello.result_with(&[(SESSION, "id"), (SET, node)], initialize_result("2025-06-18")).await;
     for (line, status) in [("POST /mcp", 202), ("GET /mcp", 405)] {
         let request = mock.expect_line(line).await;
         assert_eq!(request.header("cookie"), Some(node));
@@ -83,7 +83,7 @@ async fn the_old_transport_posts_with_its_stream_s_cookie() {
         stream.bytes("event: endpoint\ndata: /post\n\n").await;
         let hello = mock.expect_line("POST /post").await;
         assert_eq!(hello.header("cookie"), Some("node=1"));
-        stream.message(hello.response(greeting("2024-11-05"))).await;
+        stream.message(hello.response(initialize_result("2024-11-05"))).await;
         hello.status(202).await;
         let initialized = mock.expect("notifications/initialized").await;
         assert_eq!(initialized.header("cookie"), Some("node=1"));
@@ -119,7 +119,10 @@ async fn principals_share_cookies_only_in_a_session_that_has_an_id() {
         let connector = Connector::new(Address::new(&mock.url()).unwrap());
         let connector = connector.era(Era::Legacy).shared(true);
         let (connection, ()) = tokio::join!(connector.connect(), async {
-            mock.expect("initialize").await.result_with(headers, greeting("2025-06-18")).await;
+            mock.expect("initialize")
+                .await
+                .result_with(headers, initialize_result("2025-06-18"))
+                .await;
             mock.expect("notifications/initialized").await.status(202).await;
             mock.expect_line("GET /mcp").await.status(405).await;
         });

@@ -127,7 +127,7 @@ async fn a_message_past_the_limit_fails_its_call_before_it_has_ended() {
     let flood = "x".repeat(10_000);
     let announced = call(&client, &mut mock, async |mut request| {
         request.head(200, &[JSON, ("content-length", "1001")]).await;
-        request.hung_up().await;
+        request.disconnected().await;
     });
     let mut errors = vec![announced.await.unwrap_err()];
     for (content_type, start) in
@@ -136,7 +136,7 @@ async fn a_message_past_the_limit_fails_its_call_before_it_has_ended() {
         let endless = call(&client, &mut mock, async |request| {
             let mut stream = request.chunked(content_type).await;
             stream.bytes(format!("{start}{flood}")).await;
-            stream.hung_up().await;
+            stream.disconnected().await;
         });
         errors.push(endless.await.unwrap_err());
     }

@@ -124,7 +124,7 @@ impl Mock {
     pub(super) async fn handshake(&mut self, session: &str) -> Received {
         let initialize = self.expect("initialize").await;
         assert_eq!(initialize.header(SESSION), None);
-        let response = initialize.response(greeting("2025-06-18")).to_string();
+        let response = initialize.response(initialize_result("2025-06-18")).to_string();
         initialize.respond(200, &[JSON, (SESSION, session)], &response).await;
         let initialized = self.expect("notifications/initialized").await;
         assert_eq!(initialized.header(SESSION), Some(session));
@@ -207,7 +207,7 @@ impl Received {
     }
 
     /// Completes when the client closes the connection.
-    pub(super) async fn hung_up(mut self) {
+    pub(super) async fn disconnected(mut self) {
         assert_eq!(self.socket.read(&mut [0]).await.unwrap_or(0), 0);
     }
 
@@ -250,8 +250,8 @@ impl Stream {
         self.0.serve_on();
     }
 
-    pub(super) async fn hung_up(self) {
-        self.0.hung_up().await;
+    pub(super) async fn disconnected(self) {
+        self.0.disconnected().await;
     }
 }
 
@@ -279,7 +279,7 @@ pub(super) fn discovery() -> Value {
     json!({"resultType": "complete", "supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}})
 }
 
-pub(super) fn greeting(version: &str) -> Value {
+pub(super) fn initialize_result(version: &str) -> Value {
     let capabilities = json!({"tools": {"listChanged": true}});
     json!({"protocolVersion": version, "capabilities": capabilities, "serverInfo": {"name": "mock", "version": "1"}})
 }

@@ -1,12 +1,12 @@
 //! The HTTP client, against servers on loopback that say exactly what each test needs.
 
-mod codings;
+mod content_encoding;
 mod cookies;
 mod failures;
 mod headers;
+mod http_sse;
 mod keep_alive;
 mod mock;
-mod old_transport;
 mod probe;
 mod routes;
 mod sessions;

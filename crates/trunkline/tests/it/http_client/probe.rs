@@ -19,7 +19,7 @@ async fn a_failure_that_only_the_probe_gets_leads_to_initialize() {
                         }
                         Some("server/discover") => request.status(status).await,
                         Some("initialize") => {
-                            request.result(super::mock::greeting("2025-06-18")).await;
+                            request.result(super::mock::initialize_result("2025-06-18")).await;
                         }
                         Some(_) => request.status(202).await,
                         None => break request.status(405).await,
@@ -47,7 +47,7 @@ async fn a_modern_server_that_was_just_coming_back_is_modern() {
     let mut mock = Mock::start().await;
     let (client, ()) = tokio::join!(mock.builder().connect(), async {
         mock.expect("server/discover").await.status(502).await;
-        mock.expect("initialize").await.result(super::mock::greeting("2025-11-25")).await;
+        mock.expect("initialize").await.result(super::mock::initialize_result("2025-11-25")).await;
         mock.expect("server/discover").await.result(discovery()).await;
     });
     assert_eq!(client.unwrap().connection().era(), Era::Modern);

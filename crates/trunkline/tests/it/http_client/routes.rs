@@ -1,4 +1,4 @@
-//! The way to a server: redirects, TLS and proxies.
+//! Connecting to a server: redirects, TLS and proxies.
 
 use std::sync::Arc;
 

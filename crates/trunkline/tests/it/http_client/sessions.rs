@@ -34,7 +34,7 @@ async fn a_session_names_itself_on_each_request_and_is_deleted_when_closed_or_dr
                 client.close().await;
             }
         };
-        tokio::join!(ending, get.hung_up(), async {
+        tokio::join!(ending, get.disconnected(), async {
             let delete = mock.expect_line("DELETE /mcp").await;
             assert_eq!(delete.header(SESSION), Some("first"));
             delete.status(405).await;

@@ -80,7 +80,7 @@ async fn dropping_a_modern_call_closes_its_connection_and_sends_nothing() {
         if has_begun {
             request.head(200, &[("content-type", "text/event-stream")]).await;
         }
-        request.hung_up().await;
+        request.disconnected().await;
     }
     client.close().await;
     assert!(mock.is_quiet());
@@ -111,7 +111,7 @@ async fn a_quiet_subscription_outlives_any_number_of_keep_alives_but_not_its_cli
 
     client.close().await;
     subscription.next().await.unwrap_err();
-    stream.hung_up().await;
+    stream.disconnected().await;
     assert_eq!(client.call("work", ()).await.unwrap_err().outcome(), Outcome::Transport);
 }
 

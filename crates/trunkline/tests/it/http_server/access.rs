@@ -1,4 +1,4 @@
-//! Who gets in: hosts, origins and credentials.
+//! Access control: hosts, origins and credentials.
 
 use futures_util::stream;
 use http_body::Frame;

@@ -41,7 +41,7 @@ async fn one_deadline_covers_calls_that_never_end_and_the_work_of_draining() {
     let (gate, mut limits) = (Gate::new(), Limits::default());
     limits.drain_timeout = Duration::from_secs(100);
     let listener = Listener::bind("127.0.0.1:0").await.unwrap().threads(1).limits(limits);
-    let post = Post::call("wait", "").on_the_wire("/");
+    let post = Post::call("wait", "").to_http1("/");
     let _call = listener::Socket::sending(listener.address(), &post).await;
     let mut stopped_at = None;
     let shutdown = async {
@@ -73,7 +73,7 @@ async fn a_request_on_an_idle_connection_is_told_that_it_did_not_run() {
 
     running.stop();
     subscription.until("complete").await;
-    idle.write(&post.on_the_wire("/mcp")).await;
+    idle.write(&post.to_http1("/mcp")).await;
     assert_names(&idle.until("Send it again").await, NOT_RUN);
 }
 
@@ -83,7 +83,7 @@ async fn clients_that_never_let_up_get_an_answer_or_no_connection() {
     let (gate, post) = (Gate::new(), Post::call("echo", "hello").header("connection", "close"));
     let mut running = Running::start(server(&gate), 1).await;
     let clients = [(); 8].map(|()| {
-        let (address, post, gate) = (running.address, post.on_the_wire("/mcp"), gate.clone());
+        let (address, post, gate) = (running.address, post.to_http1("/mcp"), gate.clone());
         tokio::spawn(async move {
             loop {
                 let mut stream = match TcpStream::connect(address).await {

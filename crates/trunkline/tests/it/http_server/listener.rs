@@ -32,7 +32,7 @@ impl Running {
     }
 
     pub(super) async fn send(&self, post: &Post) -> Socket {
-        Socket::sending(self.address, &post.on_the_wire("/mcp")).await
+        Socket::sending(self.address, &post.to_http1("/mcp")).await
     }
 
     pub(super) fn stop(&mut self) {
@@ -41,7 +41,7 @@ impl Running {
 }
 
 impl Post {
-    pub(super) fn on_the_wire(&self, path: &str) -> String {
+    pub(super) fn to_http1(&self, path: &str) -> String {
         let (mut text, body) =
             (format!("{} {path} HTTP/1.1\r\n", self.method), self.body.to_string());
         for (name, value) in &self.headers {
@@ -64,7 +64,7 @@ impl Socket {
         self.0.write_all(text.as_bytes()).await.unwrap();
     }
 
-    /// What has come by the time that `wanted` has.
+    /// Reads until `wanted` has arrived, and returns all that was read.
     pub(super) async fn until(&mut self, wanted: &str) -> String {
         let mut bytes = Vec::new();
         while !String::from_utf8_lossy(&bytes).contains(wanted) {
@@ -87,7 +87,7 @@ async fn it_serves_mcp_at_its_path_and_says_so_elsewhere() {
     let post = Post::call("echo", "hello");
     let mut socket = running.send(&post).await;
     assert_names(&socket.until("hello").await, &["HTTP/1.1 200", "content-length: "]);
-    socket.write(&post.on_the_wire("/sse")).await;
+    socket.write(&post.to_http1("/sse")).await;
     assert_names(&socket.until("/mcp").await, &["HTTP/1.1 404"]);
 }
 
@@ -98,7 +98,7 @@ async fn the_service_mounts_in_axum() {
     let address = listener.address();
     tokio::spawn(listener.serve(router, std::future::pending()));
     let mut socket =
-        Socket::sending(address, &Post::call("echo", "hello").on_the_wire("/tools")).await;
+        Socket::sending(address, &Post::call("echo", "hello").to_http1("/tools")).await;
     assert_names(&socket.until("hello").await, &["HTTP/1.1 200"]);
 }
 
@@ -118,7 +118,7 @@ async fn connections_are_spread_over_the_threads_and_each_stays_on_its_own() {
     for _ in 0..6 {
         let mut socket = running.send(&post).await;
         let first = thread_in(socket.until(">").await);
-        socket.write(&post.on_the_wire("/mcp")).await;
+        socket.write(&post.to_http1("/mcp")).await;
         assert_eq!(thread_in(socket.until(">").await), first);
         threads.insert(first);
     }
@@ -170,7 +170,7 @@ async fn slow_headers_are_cut_off_soon_and_an_idle_connection_much_later() {
 #[tokio::test]
 async fn a_subscription_is_framed_as_its_clients_version_of_http_needs() {
     let mut running = Running::start(server(&Gate::new()), 1).await;
-    let old = Post::listen().on_the_wire("/mcp").replacen("HTTP/1.1", "HTTP/1.0", 1);
+    let old = Post::listen().to_http1("/mcp").replacen("HTTP/1.1", "HTTP/1.0", 1);
     let sockets =
         [running.send(&Post::listen()).await, Socket::sending(running.address, &old).await];
     for socket in &sockets {

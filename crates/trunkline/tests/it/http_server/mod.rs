@@ -55,24 +55,24 @@ impl Gate {
         self.reports.lock().await.recv().await.unwrap()
     }
 
-    fn enter(&self) -> Visit {
+    fn enter(&self) -> CallGuard {
         self.report.send("started").unwrap();
-        Visit { gate: self.clone(), end: "dropped" }
+        CallGuard { gate: self.clone(), end: "dropped" }
     }
 }
 
-struct Visit {
+struct CallGuard {
     gate: Gate,
     end: &'static str,
 }
 
-impl Visit {
+impl CallGuard {
     fn finish(mut self) {
         self.end = "finished";
     }
 }
 
-impl Drop for Visit {
+impl Drop for CallGuard {
     fn drop(&mut self) {
         self.gate.report.send(self.end).unwrap();
     }
@@ -129,7 +129,7 @@ fn by_token(request: &Parts) -> Result<Principal, Rejection> {
     Ok(Principal::new(name.ok_or_else(|| Rejection::unauthorized("Send a token"))?, []))
 }
 
-/// An HTTP request in the making.
+/// Builds an HTTP request.
 #[derive(Clone)]
 struct Post {
     method: Method,

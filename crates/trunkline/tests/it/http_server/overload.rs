@@ -38,7 +38,7 @@ async fn services_behind_one_listener_share_its_limit_on_requests() {
     let listener = Listener::bind("127.0.0.1:0").await.unwrap().threads(1);
     let (address, limits) = (listener.address(), limits(|it| it.concurrent_requests = 1));
     tokio::spawn(listener.limits(limits).serve(router, std::future::pending()));
-    let send = async |post: Post, path| Socket::sending(address, &post.on_the_wire(path)).await;
+    let send = async |post: Post, path| Socket::sending(address, &post.to_http1(path)).await;
 
     let mut running = send(Post::call("wait", "done").with_progress(), "/a").await;
     running.until("progress").await;
@@ -49,7 +49,7 @@ async fn services_behind_one_listener_share_its_limit_on_requests() {
 
     gate.release();
     running.until("\r\n0\r\n").await;
-    refused.write(&Post::call("echo", "hello").on_the_wire("/b")).await;
+    refused.write(&Post::call("echo", "hello").to_http1("/b")).await;
     refused.until("hello").await;
 }
 
@@ -123,7 +123,7 @@ async fn the_stalest_connection_makes_room_and_a_running_call_never_does() {
     let mut newest = assert_served(&running).await;
     assert_shed(&mut stalest, "3 connections (connections)").await;
     for socket in [&mut idle, &mut newest] {
-        socket.write(&Post::call("wait", "").on_the_wire("/mcp")).await;
+        socket.write(&Post::call("wait", "").to_http1("/mcp")).await;
         assert_eq!(gate.next().await, "started");
     }
     assert_shed(&mut running.send(&Post::call("echo", "")).await, "(connections)").await;
@@ -133,7 +133,7 @@ async fn the_stalest_connection_makes_room_and_a_running_call_never_does() {
 
 #[tokio::test]
 async fn half_sent_requests_give_way_to_a_newer_one() {
-    let large = Post::call("echo", &"x".repeat(100_000)).on_the_wire("/mcp");
+    let large = Post::call("echo", &"x".repeat(100_000)).to_http1("/mcp");
     let long_headers = format!("POST /mcp HTTP/1.1\r\nfiller: {}", "x".repeat(60_000));
     for half in [&large[..60_000], &long_headers] {
         let running = start(&Gate::new(), |it| it.receive_memory = 64 << 10).await;
@@ -153,7 +153,7 @@ async fn headers_past_their_limit_are_refused_by_its_name() {
     let post = |size| Post::call("echo", "hello").header("filler", &"x".repeat(size));
     let mut socket = running.send(&post(9_000)).await;
     socket.until("hello").await;
-    socket.write(&post(10_000).on_the_wire("/mcp")).await;
+    socket.write(&post(10_000).to_http1("/mcp")).await;
     assert_names(&socket.until_closed().await, &["HTTP/1.1 431", "10000 bytes (header_size)"]);
 }
 
@@ -192,7 +192,7 @@ async fn a_client_that_does_not_read_keeps_nobody_from_a_turn() {
     let running = start(&gate, |it| it.concurrent_requests = 1).await;
     let _never_read = running.send(&Post::call("flood", "").with_progress()).await;
     assert_eq!(gate.next().await, "started");
-    // It has its turn until the buffers between us are full.
+    // It counts as running until the socket's buffers are full.
     let post = Post::call("echo", "hello");
     while !running.send(&post).await.until("}").await.contains("hello") {}
     assert!(gate.reports.lock().await.is_empty(), "it was served only once the other had gone");

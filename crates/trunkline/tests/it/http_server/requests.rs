@@ -1,4 +1,4 @@
-//! Requests that stand on their own: their headers, their limits and their statuses.
+//! Modern requests: their headers, their limits and their statuses.
 
 use std::convert::Infallible;
 use std::time::Duration;

@@ -1,13 +1,13 @@
 //! The OAuth client, against a provider on loopback.
 
-mod keeping;
+mod login;
 mod provider;
-mod signing_in;
+mod storage;
 
 use trunkline::auth::OAuth;
 use trunkline::{Error, Outcome};
 
-/// With a person who goes wherever they are sent.
+/// With a browser that follows every redirect, as a user who consents.
 fn attended(oauth: OAuth) -> OAuth {
     oauth.browser(|url| async {
         provider::visit(url).await;

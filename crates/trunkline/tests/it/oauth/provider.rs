@@ -27,11 +27,11 @@ use url::form_urlencoded;
 type Form = HashMap<String, String>;
 
 #[derive(Clone)]
-pub(super) struct Provider(Arc<Mutex<Desk>>);
+pub(super) struct Provider(Arc<Mutex<ProviderState>>);
 
 /// What a test may set, and what it may look at.
 #[derive(Default)]
-pub(super) struct Desk {
+pub(super) struct ProviderState {
     pub(super) origin: String,
     /// By path.
     pub(super) documents: HashMap<String, Value>,
@@ -40,7 +40,7 @@ pub(super) struct Desk {
     pub(super) needed_scope: Option<&'static str>,
     pub(super) declines: bool,
     pub(super) compresses: bool,
-    /// The error with which the token endpoint turns everyone away.
+    /// An error that the token endpoint returns for every request.
     pub(super) token_error: Option<&'static str>,
     pub(super) rejects_every_token: bool,
     pub(super) authorizations: Vec<Form>,
@@ -67,22 +67,26 @@ impl Provider {
             "code_challenge_methods_supported": ["S256"],
         });
         let documents = [(RESOURCE.into(), resource), (METADATA.into(), metadata)].into();
-        let provider = Self(Arc::new(Mutex::new(Desk { origin, documents, ..Desk::default() })));
+        let provider = Self(Arc::new(Mutex::new(ProviderState {
+            origin,
+            documents,
+            ..ProviderState::default()
+        })));
         let app = Router::new().fallback(respond_coded).with_state(provider.clone());
         tokio::spawn(axum::serve(listener, app).into_future());
         provider
     }
 
-    pub(super) fn desk(&self) -> MutexGuard<'_, Desk> {
+    pub(super) fn state(&self) -> MutexGuard<'_, ProviderState> {
         self.0.lock()
     }
 
     pub(super) fn set(&self, document: &str, field: &str, value: Value) {
-        self.desk().documents.get_mut(document).unwrap()[field] = value;
+        self.state().documents.get_mut(document).unwrap()[field] = value;
     }
 
     pub(super) fn origin(&self) -> String {
-        self.desk().origin.clone()
+        self.state().origin.clone()
     }
 
     pub(super) fn address(&self) -> Address {
@@ -94,7 +98,7 @@ impl Provider {
     }
 
     pub(super) fn grants(&self) -> Vec<String> {
-        self.desk().token_requests.iter().map(|form| form["grant_type"].clone()).collect()
+        self.state().token_requests.iter().map(|form| form["grant_type"].clone()).collect()
     }
 }
 
@@ -114,7 +118,7 @@ pub(super) fn form(text: &str) -> Form {
 
 async fn respond_coded(State(provider): State<Provider>, head: Parts, body: String) -> Response {
     let response = respond(&provider, &head, &body);
-    if !provider.desk().compresses {
+    if !provider.state().compresses {
         return response;
     }
     let (head, body) = response.into_parts();
@@ -124,22 +128,22 @@ async fn respond_coded(State(provider): State<Provider>, head: Parts, body: Stri
 }
 
 fn respond(provider: &Provider, head: &Parts, body: &str) -> Response {
-    let mut desk = provider.desk();
+    let mut state = provider.state();
     let credential = head.headers.get("authorization").map(|it| it.to_str().unwrap());
     match head.uri.path() {
-        "/mcp" => desk.mcp(credential, body),
+        "/mcp" => state.mcp(credential, body),
         "/register" => document(&json!({"client_id": "registered"})),
-        "/authorize" => desk.authorize(form(head.uri.query().unwrap())),
-        "/token" => desk.token(credential, form(body)),
+        "/authorize" => state.authorize(form(head.uri.query().unwrap())),
+        "/token" => state.token(credential, form(body)),
         "/revoke" => {
-            desk.revoked.extend(form(body).remove("token"));
+            state.revoked.extend(form(body).remove("token"));
             ().into_response()
         }
-        path => desk.documents.get(path).map_or(StatusCode::NOT_FOUND.into_response(), document),
+        path => state.documents.get(path).map_or(StatusCode::NOT_FOUND.into_response(), document),
     }
 }
 
-impl Desk {
+impl ProviderState {
     fn mcp(&mut self, credential: Option<&str>, body: &str) -> Response {
         let token = credential.and_then(|it| it.strip_prefix("Bearer "));
         if token.is_none() || token != self.access.as_deref() || self.rejects_every_token {

@@ -20,15 +20,14 @@ pub(super) async fn keep_open(session: Arc<Session>, opening: oneshot::Sender<()
     let (mut opening, mut resume_point, mut backoff) =
         (Some(opening), ResumePoint::default(), Duration::ZERO);
     let mut has_opened = false;
-    let label = &session.client.label;
     loop {
-        let (opened, since) =
-            (session.open(&resume_point, &Principal::local()).await, Instant::now());
+        let opened = session.open(&resume_point, &Principal::local()).await;
+        let since = Instant::now();
         drop(opening.take());
         match opened {
             Ok(mut events) => {
                 has_opened = true;
-                let error = receive_all(&mut events, &session.client, &session.multiplexer).await;
+                let error = receive_all(&mut events, &session.multiplexer).await;
                 let has_advanced = events.resume_point.id != resume_point.id;
                 resume_point = events.resume_point;
                 if error.outcome() != Outcome::OutcomeUnknown {
@@ -41,17 +40,14 @@ pub(super) async fn keep_open(session: Arc<Session>, opening: oneshot::Sender<()
             }
             Err(error) if is_transient(&error) => {}
             Err(_) if resume_point.id.is_some() => resume_point.id = None,
-            // A server without a GET stream answers the same, but would have done so the first
-            // time.
+            // A server with no GET stream answers the same, but would have the first time too.
             Err(error) if has_opened && matches!(error.http_status(), Some(400 | 404)) => {
                 let _known_already = session.expired.set(());
                 return;
             }
             Err(error) => {
-                return tracing::debug!(
-                    "{label} offers no stream of its own: {:?}",
-                    error.message()
-                );
+                let (label, reason) = (&session.client.label, error.message());
+                return tracing::debug!("{label} offers no stream of its own: {reason:?}");
             }
         }
         sleep(retry_delay(&resume_point).max(backoff)).await;

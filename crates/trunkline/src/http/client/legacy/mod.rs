@@ -14,6 +14,7 @@ pub(super) use sse::SseDialer;
 
 use super::event_stream::EventStream;
 use super::http_client::HttpClient;
+use super::http1::drain;
 use super::outgoing::Outgoing;
 use crate::transport::multiplexer::Multiplexer;
 use crate::{Error, Outcome, Result};
@@ -24,12 +25,24 @@ const DELIVERY_TIMEOUT: Duration = Duration::from_secs(30);
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 const MAX_CONCURRENT_DELIVERIES: usize = 8;
 
-async fn deliver_with_timeout(client: &HttpClient, post: &Outgoing<'_>) -> Result<()> {
-    timeout(DELIVERY_TIMEOUT, client.deliver(post)).await.unwrap_or_else(|_| {
-        let (label, seconds) = (&client.label, DELIVERY_TIMEOUT.as_secs());
-        let message = format!("{label} didn't accept a message within {seconds} seconds");
-        Err(Error::new(Outcome::OutcomeUnknown, message))
-    })
+impl HttpClient {
+    /// Posts a message whose response, if it has one, arrives on an event stream.
+    async fn deliver(&self, post: &Outgoing<'_>) -> Result<()> {
+        let response = self.send(post).await?;
+        if !response.status().is_success() {
+            return Err(self.refusal(response).await);
+        }
+        drain(response.into_body());
+        Ok(())
+    }
+
+    async fn deliver_with_timeout(&self, post: &Outgoing<'_>) -> Result<()> {
+        timeout(DELIVERY_TIMEOUT, self.deliver(post)).await.unwrap_or_else(|_| {
+            let (label, seconds) = (&self.label, DELIVERY_TIMEOUT.as_secs());
+            let message = format!("{label} didn't accept a message within {seconds} seconds");
+            Err(Error::new(Outcome::OutcomeUnknown, message))
+        })
+    }
 }
 
 /// Posts what the multiplexer queues, which is cancellations and answers to pings, until it closes.
@@ -59,18 +72,18 @@ async fn post_queued<F: Future<Output = Result<()>>>(
 }
 
 /// Routes each message of a stream that many calls share. Returns why the stream ended.
-async fn receive_all(
-    events: &mut EventStream,
-    client: &HttpClient,
-    multiplexer: &Multiplexer,
-) -> Error {
+async fn receive_all(events: &mut EventStream<'_>, multiplexer: &Multiplexer) -> Error {
     loop {
         // A server that pings without taking the answers isn't read until it does.
         multiplexer.outlet.room().await;
-        match events.next_data(client).await {
+        match events.next_data().await {
             Ok(data) => multiplexer.receive(data),
             Err(error) => return error,
         }
         tokio::task::consume_budget().await;
     }
+}
+
+fn closed(client: &HttpClient) -> Error {
+    Error::transport(format!("the connection to {} was closed", client.label))
 }

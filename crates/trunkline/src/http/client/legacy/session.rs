@@ -11,13 +11,13 @@ use http::{HeaderName, HeaderValue, Method, StatusCode};
 use tokio::sync::{SetOnce, oneshot};
 use tokio::time::{sleep, timeout};
 
-use super::{CLOSE_TIMEOUT, deliver_with_timeout, get_stream, post_queued};
+use super::{CLOSE_TIMEOUT, closed, get_stream, post_queued};
 use crate::endpoint::{Caller, Principal};
 use crate::http::client::cookies::{Cookies, Jar, Jars};
 use crate::http::client::event_stream::{EventStream, ResumePoint};
 use crate::http::client::http_client::HttpClient;
 use crate::http::client::outgoing::Outgoing;
-use crate::http::client::response::{Answer, answer_to};
+use crate::http::client::response::{Answer, answer_to, in_stream};
 use crate::http::client::streamable::PROTOCOL_VERSION;
 use crate::task::Task;
 use crate::transport::link::Stray;
@@ -30,7 +30,7 @@ const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
 
 /// Some servers send the head of the GET stream only with its first event.
 const GET_STREAM_TIMEOUT: Duration = Duration::from_millis(300);
-/// The delay before resuming a stream that sent no `retry`.
+/// The delay before resuming a stream that sent no `retry`, and the least that one can set.
 const DEFAULT_RETRY_DELAY: Duration = Duration::from_millis(500);
 const MIN_RETRY_DELAY: Duration = Duration::from_millis(50);
 const MAX_RESUME_ATTEMPTS: usize = 3;
@@ -38,7 +38,7 @@ const MAX_RESUME_ATTEMPTS: usize = 3;
 pub(crate) struct Session {
     /// Tracks pending calls, for the progress and the responses that arrive on the GET stream.
     pub(crate) multiplexer: Arc<Multiplexer>,
-    pub(super) client: Arc<HttpClient>,
+    pub(crate) client: Arc<HttpClient>,
     negotiated: Mutex<Negotiated>,
     jar: Jar,
     /// Set if principals share a server that gave no session id. `jar` is then the local one's.
@@ -102,9 +102,7 @@ impl Session {
 
     pub(crate) async fn deliver(&self, body: Bytes) -> Result<()> {
         let post = self.with_session(Outgoing::post(body));
-        deliver_with_timeout(&self.client, &post)
-            .await
-            .map_err(|error| self.check_expiry(&post, error))
+        self.client.deliver_with_timeout(&post).await.map_err(|it| self.check_expiry(&post, it))
     }
 
     pub(crate) async fn call(&self, request: &Request, caller: &Caller) -> Result<Reply> {
@@ -119,18 +117,17 @@ impl Session {
         result
     }
 
-    /// Opens the GET stream, or resumes the stream that `bookmark` is from.
+    /// Opens the GET stream, or resumes the stream that `from` describes.
     pub(super) async fn open(
         &self,
-        resume_point: &ResumePoint,
-        principal: &Principal,
-    ) -> Result<EventStream> {
-        let mut get =
-            self.with_session(Outgoing::get_events()).with_cookies(self.cookies(principal));
-        let id = resume_point.id.as_ref().and_then(|id| HeaderValue::try_from(id).ok());
+        from: &ResumePoint,
+        user: &Principal,
+    ) -> Result<EventStream<'_>> {
+        let mut get = self.with_session(Outgoing::get_events()).with_cookies(self.cookies(user));
+        let id = from.id.as_ref().and_then(|id| HeaderValue::try_from(id).ok());
         get.headers.extend(id.map(|id| (LAST_EVENT_ID, id)));
         let mut events = self.client.events(self.client.send(&get).await?).await?;
-        events.resume_point = resume_point.clone();
+        events.resume_point = from.clone();
         Ok(events)
     }
 
@@ -141,8 +138,7 @@ impl Session {
         if delete.headers.contains_key(SESSION_ID) && !self.expired.initialized() {
             let _may_refuse = timeout(CLOSE_TIMEOUT, self.client.send(&delete)).await;
         }
-        self.multiplexer
-            .end(Error::transport(format!("the connection to {} was closed", self.client.label)));
+        self.multiplexer.end(closed(&self.client));
     }
 
     async fn exchange(&self, id: u64, request: &Request, caller: &Caller) -> Result<Reply> {
@@ -161,42 +157,37 @@ impl Session {
         let answer = self.client.answer(id, response).await;
         match answer.map_err(|error| self.check_expiry(&post, error))? {
             Answer::Whole(reply) => Ok(reply),
-            Answer::Stream(events) => {
-                let result = self.read_stream(id, events, caller).await;
-                result.map_err(|error| error.with_http_status(StatusCode::OK))
-            }
+            Answer::Stream(events) => self.read_stream(id, events, caller).await.map_err(in_stream),
         }
     }
 
-    async fn read_stream(
-        &self,
+    async fn read_stream<'a>(
+        &'a self,
         id: u64,
-        mut events: Box<EventStream>,
+        mut events: Box<EventStream<'a>>,
         caller: &Caller,
     ) -> Result<Reply> {
         loop {
-            match events.next_message(&self.client).await.map(|message| answer_to(id, message)) {
+            let error = match events.next_message().await.map(|message| answer_to(id, message)) {
                 Ok(ControlFlow::Break(result)) => {
                     events.finish();
                     return result;
                 }
-                Ok(ControlFlow::Continue(message)) => self.dispatch(message, caller).await,
-                Err(broken)
-                    if broken.outcome() == Outcome::OutcomeUnknown
-                        && events.resume_point.id.is_some() =>
-                {
-                    let resumed =
-                        Box::pin(self.resume(&events.resume_point, caller.principal())).await;
-                    *events =
-                        resumed.map_err(|error| broken.with_detail("resume", error.message()))?;
+                Ok(ControlFlow::Continue(message)) => {
+                    self.dispatch(message, caller).await;
+                    continue;
                 }
-                Err(error) => return Err(error),
+                Err(error) => error,
+            };
+            if error.outcome() != Outcome::OutcomeUnknown || events.resume_point.id.is_none() {
+                return Err(error);
             }
+            let resumed = Box::pin(self.resume(&events.resume_point, caller.principal())).await;
+            *events = resumed.map_err(|cause| error.with_detail("resume", cause.message()))?;
         }
     }
 
-    /// Requests, progress and logs on a call's stream belong to that call. The rest is the
-    /// session's.
+    /// Requests, progress and logs on a call's stream are that call's. The rest is the session's.
     async fn dispatch(&self, message: Message, caller: &Caller) {
         match message {
             Message::Request(id, request) => {
@@ -214,18 +205,12 @@ impl Session {
         }
     }
 
-    async fn resume(
-        &self,
-        resume_point: &ResumePoint,
-        principal: &Principal,
-    ) -> Result<EventStream> {
-        let mut attempts = 1;
+    async fn resume(&self, from: &ResumePoint, user: &Principal) -> Result<EventStream<'_>> {
+        let mut attempt = 1;
         loop {
-            sleep(retry_delay(resume_point)).await;
-            match self.open(resume_point, principal).await {
-                Err(error) if attempts < MAX_RESUME_ATTEMPTS && is_transient(&error) => {
-                    attempts += 1
-                }
+            sleep(retry_delay(from)).await;
+            match self.open(from, user).await {
+                Err(error) if attempt < MAX_RESUME_ATTEMPTS && is_transient(&error) => attempt += 1,
                 opened => return opened,
             }
         }

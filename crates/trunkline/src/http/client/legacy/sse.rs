@@ -10,7 +10,7 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 use url::Url;
 
-use super::{deliver_with_timeout, post_queued, receive_all};
+use super::{closed, post_queued, receive_all};
 use crate::endpoint::{BoxFuture, Caller, Endpoint};
 use crate::http::client::cookies::{Cookies, Jar};
 use crate::http::client::event_stream::EventStream;
@@ -52,9 +52,7 @@ impl SseConnection {
     async fn run(self: Arc<Self>) {
         let reason = tokio::select! {
             reason = self.read() => reason,
-            () = post_queued(&self.multiplexer, |body| self.deliver(body)) => {
-                Error::transport(format!("the connection to {} was closed", self.client.label))
-            }
+            () = post_queued(&self.multiplexer, |body| self.deliver(body)) => closed(&self.client),
         };
         self.multiplexer.end(reason);
     }
@@ -62,7 +60,7 @@ impl SseConnection {
     async fn read(&self) -> Error {
         let label = &self.client.label;
         let broken = match timeout(ENDPOINT_TIMEOUT, self.open()).await {
-            Ok(Ok(mut events)) => receive_all(&mut events, &self.client, &self.multiplexer).await,
+            Ok(Ok(mut events)) => receive_all(&mut events, &self.multiplexer).await,
             Ok(Err(error)) => return error,
             Err(_) => return self.no_endpoint(),
         };
@@ -73,12 +71,12 @@ impl SseConnection {
         self.client.with_url(Error::transport(ended))
     }
 
-    async fn open(&self) -> Result<EventStream> {
+    async fn open(&self) -> Result<EventStream<'_>> {
         let HttpClient { address, label, .. } = &*self.client;
         let response = self.client.send(&self.prepare(Outgoing::get_events(), None)).await;
         let mut events =
             self.client.events(response.map_err(|it| it.with_outcome(Outcome::Transport))?).await?;
-        let first = events.next_event(&self.client).await.ok();
+        let first = events.next_event().await.ok();
         let named = first.filter(|(kind, _)| kind.as_deref() == Some("endpoint"));
         let post_url = named
             .and_then(|(_, url)| address.url.join(url.trim()).ok())
@@ -114,8 +112,7 @@ impl SseConnection {
 
     async fn deliver(&self, body: Bytes) -> Result<()> {
         let post_url = self.post_url().await?;
-        deliver_with_timeout(&self.client, &self.prepare(Outgoing::post(body), Some(&post_url)))
-            .await
+        self.client.deliver_with_timeout(&self.prepare(Outgoing::post(body), Some(&post_url))).await
     }
 
     async fn call(&self, post_url: &Url, request: Request, caller: Caller) -> Result<Reply> {

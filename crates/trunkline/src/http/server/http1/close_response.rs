@@ -13,7 +13,7 @@ use tokio::io::{AsyncWrite, AsyncWriteExt};
 
 use super::monitor::CloseReason;
 use crate::Limits;
-use crate::http::server::admission::{at_limit, shutting_down};
+use crate::http::server::admission::not_run;
 use crate::http::server::response::{Refusal, Response};
 
 /// Logs the reason, and returns what the client should be told.
@@ -25,7 +25,7 @@ pub(super) fn for_reason(reason: CloseReason, limits: &Limits) -> Option<Refusal
         }
         CloseReason::Evicted(limit) => {
             tracing::debug!("closed a stale connection: the server is {}", limit.describe(limits));
-            Some(at_limit(limit, limits))
+            Some(not_run(&limit.describe(limits)))
         }
         CloseReason::OversizedHeaders => {
             let max = limits.header_size;
@@ -33,7 +33,7 @@ pub(super) fn for_reason(reason: CloseReason, limits: &Limits) -> Option<Refusal
                 format!("The headers are larger than the limit of {max} bytes (header_size)");
             Some(Refusal::invalid(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, text))
         }
-        CloseReason::Stopping => Some(shutting_down()),
+        CloseReason::Stopping => Some(not_run("shutting down")),
     }
 }
 

@@ -90,8 +90,7 @@ impl Monitor {
         self.state.lock().holding_since(limit)
     }
 
-    /// Its memory counts as free at once, so that no other connection is evicted for the same
-    /// bytes.
+    /// Its memory counts as free at once, so that no other is evicted for the same bytes.
     pub(crate) fn evict(&self, limit: Limit) {
         let mut state = self.state.lock();
         if state.holding_since(limit).is_some() {

@@ -130,8 +130,7 @@ impl ConnectionState {
         let sending = only_if(stays && is_stalled, self.unwritten.saturating_add(unshared));
         let receives_more = load.receiving.adjust(&mut self.counted.receiving, receiving);
         let sends_more = load.sending.adjust(&mut self.counted.sending, sending)
-            | (self.counted.shared_buffer != shared_buffer
-                && load.hold_shared_buffer(&mut self.counted.shared_buffer, shared_buffer));
+            | load.hold_buffer(&mut self.counted.shared_buffer, shared_buffer);
         sends_more.then_some(Limit::SendMemory).or(receives_more.then_some(Limit::ReceiveMemory))
     }
 }

@@ -39,7 +39,7 @@ async fn twenty_calls_in_each_of_two_processes_share_one_refresh() {
     let clients =
         try_join_all([home.oauth(), home.oauth()].map(|it| provider.connect(it))).await.unwrap();
     for refreshes in 1..=3 {
-        provider.desk().access = None;
+        provider.state().access = None;
         let calls = (0..40).map(|n| clients[n % 2].call("read", ()));
         try_join_all(calls).await.unwrap();
         assert_eq!(provider.grants()[1..], vec!["refresh_token"; refreshes]);
@@ -61,8 +61,8 @@ async fn a_token_near_its_end_is_renewed_once_before_it_is_refused() {
 async fn a_login_that_has_ended_is_tried_once_and_then_asks_for_another() {
     let provider = Provider::start().await;
     let home = Home::logged_in(&provider).await;
-    provider.desk().access = None;
-    provider.desk().refresh = None;
+    provider.state().access = None;
+    provider.state().refresh = None;
     for _ in 0..2 {
         assert_refused(
             provider.connect(home.oauth()).await.unwrap_err(),
@@ -78,10 +78,10 @@ async fn a_refusal_that_may_pass_does_not_cost_the_login() {
     let oauth = || home.oauth().client("by-hand", Some("secret-1"));
     attended(oauth()).login(&provider.address()).await.unwrap();
     for error in ["invalid_client", "temporarily_unavailable", "server_error", "slow_down"] {
-        provider.desk().access = None;
-        provider.desk().token_error = Some(error);
+        provider.state().access = None;
+        provider.state().token_error = Some(error);
         assert_refused(provider.connect(oauth()).await.unwrap_err(), error);
-        provider.desk().token_error = None;
+        provider.state().token_error = None;
         provider.connect(oauth()).await.unwrap();
     }
 }
@@ -89,7 +89,7 @@ async fn a_refusal_that_may_pass_does_not_cost_the_login() {
 #[tokio::test]
 async fn a_providers_complaint_is_one_readable_line() {
     let (provider, home) = (Provider::start().await, Home(TempDir::new().unwrap()));
-    provider.desk().token_error = Some("can't\n\u{202e}हिंदी");
+    provider.state().token_error = Some("can't\n\u{202e}हिंदी");
     let refused = attended(home.oauth()).login(&provider.address()).await.unwrap_err().to_string();
     assert!(refused.contains(r"can't\n\u{202e}हिंदी"), "{refused}");
 }
@@ -98,8 +98,8 @@ async fn a_providers_complaint_is_one_readable_line() {
 async fn a_registration_that_was_dropped_asks_for_a_new_login() {
     let provider = Provider::start().await;
     let home = Home::logged_in(&provider).await;
-    provider.desk().access = None;
-    provider.desk().token_error = Some("invalid_client");
+    provider.state().access = None;
+    provider.state().token_error = Some("invalid_client");
     assert_refused(provider.connect(home.oauth()).await.unwrap_err(), "needs a new login");
 }
 
@@ -108,7 +108,7 @@ async fn without_a_browser_a_missing_scope_is_named() {
     let provider = Provider::start().await;
     let home = Home::logged_in(&provider).await;
     let client = provider.connect(home.oauth()).await.unwrap();
-    provider.desk().needed_scope = Some("write");
+    provider.state().needed_scope = Some("write");
     assert_refused(client.call("edit", ()).await.unwrap_err(), r#"log in ["write"]"#);
 }
 
@@ -120,7 +120,7 @@ async fn a_login_serves_one_account_until_it_logs_out() {
     assert_refused(error, "needs a login");
 
     assert!(home.oauth().logout(&provider.address()).await.unwrap());
-    assert_eq!(provider.desk().revoked, ["secret-refresh-1"]);
+    assert_eq!(provider.state().revoked, ["secret-refresh-1"]);
     assert_refused(provider.connect(home.oauth()).await.unwrap_err(), "needs a login");
     assert!(!home.oauth().logout(&provider.address()).await.unwrap());
 }
@@ -160,7 +160,7 @@ async fn g13_a_kept_login_is_renewed_with_its_own_secret_and_a_new_one_needs_the
 
     assert_refused(server.connect(oauth("secret-2")).await.unwrap_err(), "only the server named");
     assert_eq!(issuer.grants(), ["authorization_code"]);
-    server.desk().access = Some("secret-access-2".into());
+    server.state().access = Some("secret-access-2".into());
     server.connect(oauth("secret-1")).await.unwrap();
     assert_eq!(issuer.grants(), ["authorization_code", "refresh_token"]);
 }

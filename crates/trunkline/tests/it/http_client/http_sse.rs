@@ -4,7 +4,7 @@ use serde_json::json;
 use trunkline::{Client, Outcome};
 
 use super::call;
-use super::mock::{Mock, Stream, greeting, text};
+use super::mock::{Mock, Stream, initialize_result, text};
 
 /// Refuses both openings, and starts the stream with this endpoint.
 async fn announce(mock: &mut Mock, endpoint: &str) -> Stream {
@@ -19,7 +19,7 @@ async fn connect(mock: &mut Mock) -> (Client, Stream) {
     let (client, stream) = tokio::join!(mock.builder().connect(), async {
         let mut stream = announce(mock, "/messages?session=1").await;
         let initialize = mock.expect_line("POST /messages?session=1").await;
-        stream.message(initialize.response(greeting("2024-11-05"))).await;
+        stream.message(initialize.response(initialize_result("2024-11-05"))).await;
         initialize.respond(202, &[], "Accepted").await;
         mock.expect("notifications/initialized").await.status(202).await;
         stream
@@ -48,7 +48,7 @@ async fn answers_come_on_the_stream_and_a_refused_post_fails_only_its_call() {
     assert_eq!(pong.body, json!({"jsonrpc": "2.0", "id": "p", "result": {}}));
     pong.status(202).await;
     drop(client);
-    stream.hung_up().await;
+    stream.disconnected().await;
 }
 
 #[tokio::test]

@@ -1,4 +1,4 @@
-//! Getting a first token, and a better one.
+//! Logging in, and authorizing again for more scopes.
 
 use futures_util::future::join_all;
 use serde_json::json;
@@ -13,9 +13,9 @@ async fn an_issuer_and_a_resource_gain_no_trailing_slash() {
     let provider = Provider::start().await;
     let login = attended(OAuth::new()).login(&provider.address()).await.unwrap();
     assert_eq!(login.issuer, provider.origin());
-    let desk = provider.desk();
-    assert_eq!(desk.authorizations[0]["resource"], desk.origin);
-    assert_eq!(desk.token_requests[0]["resource"], desk.origin);
+    let state = provider.state();
+    assert_eq!(state.authorizations[0]["resource"], state.origin);
+    assert_eq!(state.token_requests[0]["resource"], state.origin);
 }
 
 #[tokio::test]
@@ -28,16 +28,16 @@ async fn an_issuer_with_a_trailing_slash_is_another_issuer() {
     provider.set(RESOURCE, "authorization_servers", json!([slashed]));
     provider.set(RESOURCE, "resource", json!(slashed));
     provider.connect(attended(OAuth::new())).await.unwrap();
-    assert_eq!(provider.desk().token_requests[0]["resource"], slashed);
+    assert_eq!(provider.state().token_requests[0]["resource"], slashed);
 }
 
 #[tokio::test]
 async fn a_server_with_no_metadata_is_its_own_authorization_server() {
     let provider = Provider::start().await;
-    provider.desk().documents.clear();
+    provider.state().documents.clear();
     provider.connect(attended(OAuth::new())).await.unwrap();
     let resource = provider.origin() + "/mcp";
-    assert_eq!(provider.desk().token_requests[0]["resource"], resource);
+    assert_eq!(provider.state().token_requests[0]["resource"], resource);
 }
 
 #[tokio::test]
@@ -76,21 +76,21 @@ async fn an_answer_with_another_state_is_turned_away_and_the_login_goes_on() {
         Ok(())
     });
     provider.connect(oauth).await.unwrap();
-    assert_eq!(provider.desk().token_requests[0]["code"], "secret-code");
+    assert_eq!(provider.state().token_requests[0]["code"], "secret-code");
 }
 
 #[tokio::test]
 async fn a_step_up_keeps_the_scopes_so_far_and_is_not_repeated_in_vain() {
     let provider = Provider::start().await;
     let client = provider.connect(attended(OAuth::new())).await.unwrap();
-    provider.desk().needed_scope = Some("write");
+    provider.state().needed_scope = Some("write");
     client.call("edit", ()).await.unwrap();
-    provider.desk().needed_scope = Some("never");
+    provider.state().needed_scope = Some("never");
     for _ in 0..3 {
         assert_refused(client.call("edit", ()).await.unwrap_err(), "insufficient_scope");
     }
     let asked: Vec<_> =
-        provider.desk().authorizations.iter().map(|it| it["scope"].clone()).collect();
+        provider.state().authorizations.iter().map(|it| it["scope"].clone()).collect();
     assert_eq!(asked, ["read", "read write", "read write never"]);
 }
 
@@ -108,11 +108,11 @@ async fn a_person_who_declines_is_not_asked_again_by_the_calls_that_waited() {
         }
     });
     let client = provider.connect(oauth).await.unwrap();
-    provider.desk().needed_scope = Some("write");
-    provider.desk().declines = true;
+    provider.state().needed_scope = Some("write");
+    provider.state().declines = true;
     let calls = join_all((0..5).map(|_| client.call("edit", ())));
     let release = async {
-        while provider.desk().scope_refusals < 5 {
+        while provider.state().scope_refusals < 5 {
             tokio::task::yield_now().await;
         }
         calls_are_waiting.add_permits(5);
@@ -120,13 +120,13 @@ async fn a_person_who_declines_is_not_asked_again_by_the_calls_that_waited() {
     for call in tokio::join!(calls, release).0 {
         assert_refused(call.unwrap_err(), "access_denied");
     }
-    assert_eq!(provider.desk().authorizations.len(), 2);
+    assert_eq!(provider.state().authorizations.len(), 2);
 }
 
 #[tokio::test]
 async fn a_server_that_takes_no_token_gets_one_and_is_not_quoted_on_it() {
     let provider = Provider::start().await;
-    provider.desk().rejects_every_token = true;
+    provider.state().rejects_every_token = true;
     let error = provider.connect(attended(OAuth::new())).await.unwrap_err();
     assert_refused(error, "didn't accept the credential");
     assert_eq!(provider.grants(), ["authorization_code"]);
@@ -137,7 +137,7 @@ async fn a_machine_signs_in_with_its_secret_and_a_wrong_one_is_not_shown() {
     let provider = Provider::start().await;
     let machine = |secret| OAuth::new().client_credentials("machine", secret);
     let client = provider.connect(machine("secret+1")).await.unwrap();
-    provider.desk().access = None;
+    provider.state().access = None;
     client.call("read", ()).await.unwrap();
     assert_eq!(provider.grants(), ["client_credentials"; 2]);
 
@@ -152,7 +152,7 @@ async fn a_client_s_secret_does_not_follow_the_server_to_another_issuer() {
     let machine = OAuth::new().client_credentials("machine", "secret+1");
     let client = provider.connect(machine.clone()).await.unwrap();
     provider.set(RESOURCE, "authorization_servers", json!([other.origin()]));
-    provider.desk().access = None;
+    provider.state().access = None;
     assert_refused(client.call("read", ()).await.unwrap_err(), "is registered with");
     let pinned = machine.issuer(&provider.origin());
     assert_refused(provider.connect(pinned).await.unwrap_err(), "doesn't name");
@@ -189,18 +189,18 @@ async fn g13_a_client_s_secret_leaves_the_server_s_origin_only_for_an_issuer_tha
 async fn a_refusal_of_both_openings_sends_the_person_to_a_browser_once() {
     for declines in [true, false] {
         let provider = Provider::start().await;
-        provider.desk().declines = declines;
-        provider.desk().rejects_every_token = true;
+        provider.state().declines = declines;
+        provider.state().rejects_every_token = true;
         let error = provider.connect(attended(OAuth::new())).await.unwrap_err();
         assert_eq!((error.outcome(), error.http_status()), (trunkline::Outcome::Auth, Some(401)));
-        assert_eq!(provider.desk().authorizations.len(), 1);
+        assert_eq!(provider.state().authorizations.len(), 1);
     }
 }
 
 #[tokio::test]
 async fn metadata_and_tokens_may_come_compressed() {
     let provider = Provider::start().await;
-    provider.desk().compresses = true;
+    provider.state().compresses = true;
     provider.connect(attended(OAuth::new())).await.unwrap();
     assert_eq!(provider.grants(), ["authorization_code"]);
 }

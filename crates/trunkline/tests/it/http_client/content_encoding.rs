@@ -10,11 +10,11 @@ use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt, DuplexStream, duplex};
 use trunkline::{Limits, Outcome};
 
-use super::mock::{JSON, Mock, greeting, text};
+use super::mock::{JSON, Mock, initialize_result, text};
 use super::{call, detail};
 
 /// The format, and what the header calls it.
-const CODINGS: [(&str, &str); 7] = [
+const ENCODINGS: [(&str, &str); 7] = [
     ("gzip", "gzip"),
     ("gzip", "X-GZip"),
     ("gzip", "identity, gzip"),
@@ -23,13 +23,13 @@ const CODINGS: [(&str, &str); 7] = [
     ("br", "br"),
     ("zstd", "zstd"),
 ];
-const ROOM: usize = 1 << 20;
+const PIPE_CAPACITY: usize = 1 << 20;
 
 struct Encoder(Pin<Box<dyn AsyncWrite>>, DuplexStream);
 
 impl Encoder {
     fn new(format: &str) -> Self {
-        let (input, output) = duplex(ROOM);
+        let (input, output) = duplex(PIPE_CAPACITY);
         let encoder: Pin<Box<dyn AsyncWrite>> = match format {
             "gzip" => Box::pin(GzipEncoder::new(input)),
             "zlib" => Box::pin(ZlibEncoder::new(input)),
@@ -44,7 +44,7 @@ impl Encoder {
     async fn part(&mut self, text: &str) -> Vec<u8> {
         self.0.write_all(text.as_bytes()).await.unwrap();
         self.0.flush().await.unwrap();
-        let mut bytes = Vec::with_capacity(ROOM);
+        let mut bytes = Vec::with_capacity(PIPE_CAPACITY);
         self.1.read_buf(&mut bytes).await.unwrap();
         bytes
     }
@@ -62,7 +62,7 @@ async fn no_coding_is_asked_for_and_each_is_decoded() {
     let mut mock = Mock::start().await;
     let client = mock.modern(mock.builder()).await;
     let long = "word ".repeat(30_000);
-    for (format, name) in CODINGS {
+    for (format, name) in ENCODINGS {
         let headers = [JSON, ("content-encoding", name)];
         let output = call(&client, &mut mock, async |request| {
             assert_eq!(request.header("accept-encoding"), Some("identity"));
@@ -82,7 +82,7 @@ async fn no_coding_is_asked_for_and_each_is_decoded() {
 async fn a_compressed_event_is_not_held_back_while_its_stream_stays_open() {
     let mut mock = Mock::start().await;
     let client = mock.modern(mock.builder()).await;
-    for (format, name) in CODINGS {
+    for (format, name) in ENCODINGS {
         for long in ["done".to_owned(), "word ".repeat(30_000)] {
             let (output, _open) = tokio::join!(client.call("work", ()), async {
                 let request = mock.expect("tools/call").await;
@@ -108,7 +108,7 @@ async fn the_old_transport_s_stream_is_decoded() {
         let mut encoder = Encoder::new("gzip");
         stream.bytes(encoder.part("event: endpoint\ndata: /post\n\n").await).await;
         let hello = mock.expect_line("POST /post").await;
-        let event = format!("data: {}\n\n", hello.response(greeting("2024-11-05")));
+        let event = format!("data: {}\n\n", hello.response(initialize_result("2024-11-05")));
         hello.respond(202, &[("content-encoding", "gzip")], "").await;
         stream.bytes(encoder.part(&event).await).await;
         mock.expect("notifications/initialized").await.status(202).await;
@@ -123,7 +123,7 @@ async fn the_limit_on_a_message_counts_decoded_bytes() {
     limits.message_size = 10_000;
     let mut mock = Mock::start().await;
     let client = mock.modern(mock.builder().limits(limits)).await;
-    for (format, name) in CODINGS {
+    for (format, name) in ENCODINGS {
         let bomb = Encoder::new(format).whole(&format!("data: {}", "x".repeat(1 << 20))).await;
         assert!(bomb.len() < limits.message_size);
         for kind in ["application/json", "text/event-stream"] {
