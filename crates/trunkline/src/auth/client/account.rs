@@ -1,229 +1,167 @@
-//! Gets, renews, stores and deletes one account's credentials for one server.
+//! An account at one server, and the file that holds its credentials.
+//!
+//! It is the account's own, with one exception: one named account may use the default account's
+//! login, which it was given, or inherited from the first release. The two share that file, since
+//! copies would spend one refresh token twice, until either logs in again.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::SystemTime;
 
-use tokio::time::sleep;
+use url::{Origin, Position};
 
-use super::account_storage::AccountStorage;
-use super::credential::{Credential, TokenError};
-use super::credential_store::Locked;
-use super::discovery::{Provider, discover};
-use super::registration::OAuthClient;
-use super::{Challenge, OAuth, auth_error, authorization_code};
+use super::OAuth;
+use super::credential::Credential;
+use super::credential_store::{CredentialFile, Locked, Sharing, Stored};
+use crate::Result;
 use crate::http::Address;
-use crate::http::client::fetch::Fetcher;
-use crate::wire::excerpt;
-use crate::{Error, Outcome, Result};
 
-const LOGIN_POLL_INTERVAL: Duration = Duration::from_millis(500);
-const MAX_ISSUERS: usize = 4;
+pub(super) const DEFAULT_ACCOUNT: &str = "default";
+/// Distinguishes a user's account from that of a client with its own credentials.
+const USER_PREFIX: &str = "user ";
 
+/// The arguments of [`OAuth::inherit_login`].
+#[derive(Clone)]
+pub(super) struct Inheritance {
+    pub(super) since: SystemTime,
+    pub(super) is_sole: Arc<dyn Fn() -> bool + Send + Sync>,
+}
+
+/// One account at one server.
 pub(super) struct Account {
     pub(super) oauth: OAuth,
-
-    pub(super) storage: AccountStorage,
+    account: String,
+    server: String,
+    /// The MCP server's origin.
+    pub(super) origin: Origin,
+    own: CredentialFile,
+    /// The default account's, if this one may share it.
+    default: Option<CredentialFile>,
 }
 
 impl Account {
     pub(super) fn new(oauth: OAuth, server: &Address) -> Self {
-        let storage = AccountStorage::new(oauth.clone(), &server.url);
-        Self { oauth, storage }
+        let url = &server.url;
+        let server = url[..Position::AfterQuery].to_owned();
+        let user = |account: &str| format!("{USER_PREFIX}{account}");
+        let file = |account: &str| oauth.store.file(account, &server);
+        let account = match &oauth.client {
+            Some(client) if oauth.is_machine => {
+                format!("client {:?} {:?}", client.id, oauth.scopes)
+            }
+            _ => user(&oauth.account),
+        };
+        let may_share = !oauth.is_machine && oauth.account != DEFAULT_ACCOUNT;
+        let (own, default) = (file(&account), may_share.then(|| file(&user(DEFAULT_ACCOUNT))));
+        Self { oauth, account, server, origin: url.origin(), own, default }
     }
 
-    pub(super) async fn login(&self, server: &Address) -> Result<Credential> {
-        let challenge = &server.challenge().await?;
-        let stored = self.storage.read().await?;
-        let provider = self.provider(server, &stored, challenge).await?;
-        let scopes = self.scopes(&provider, self.issued_by(&provider, &stored), challenge);
-        // An earlier registration isn't reused: if the provider has dropped it, only the browser
-        // would see the error.
-        self.authorize(&provider, None, scopes).await
+    /// A credential for each issuer, the newest first.
+    pub(super) async fn read(&self) -> Result<Vec<Credential>> {
+        Ok(self.find().await?.1.credentials)
     }
 
-    pub(super) async fn logout(&self, server: &Address) -> Result<bool> {
-        if self.storage.read().await?.is_empty() {
+    /// For renewing or forgetting the credentials that are in use.
+    pub(super) async fn lock(&self) -> Result<Locked<'_>> {
+        let locked = self.find().await?.0.lock().await?;
+        if std::ptr::eq(locked.file, &self.own) || self.is_shared_with_us(&locked.stored) {
+            return Ok(locked);
+        }
+        // Someone else has logged in there meanwhile.
+        drop(locked);
+        self.own.lock().await
+    }
+
+    /// For storing a new login, which may be another person's, and so is shared with nobody.
+    pub(super) async fn lock_for_login(&self) -> Result<Locked<'_>> {
+        if let Some(default) = &self.default
+            && self.is_shared_with_us(&self.find().await?.1)
+        {
+            let mut shared = default.lock().await?;
+            shared.stored.sharing = Sharing::Off;
+            shared.save().await?;
+        }
+        let mut locked = self.own.lock().await?;
+        let sharing = std::mem::replace(&mut locked.stored.sharing, Sharing::Off);
+        if let Some(account) = sharing.other_account() {
+            let file = self.oauth.store.file(account, &self.server);
+            let mut other = file.lock().await?;
+            other.stored.credentials.append(&mut locked.stored.credentials);
+            other.save().await?;
+        }
+        Ok(locked)
+    }
+
+    /// Starts to use the default account's login, unless this one has its own or another uses that.
+    pub(super) async fn adopt_default(&self) -> Result<bool> {
+        let Some(default) = &self.default else { return Ok(false) };
+        let mut locked = default.lock().await?;
+        let is_free = locked.stored.sharing.other_account().is_none_or(|it| it == self.account);
+        if !is_free
+            || !self.may_use(&locked.stored)
+            || !self.own.read().await?.credentials.is_empty()
+        {
             return Ok(false);
         }
-        let mut locked = self.storage.lock().await?;
-        let stored = std::mem::take(&mut locked.stored.credentials);
-        locked.save().await?;
-        for credential in stored {
-            let credential = self.with_secret(&credential).unwrap_or(credential);
-            if let Err(error) = credential.revoke(&Fetcher::for_address(server)).await {
-                tracing::warn!("{:?} didn't revoke the token: {error}", credential.issuer);
-            }
-        }
-        Ok(true)
+        locked.stored.sharing = Sharing::With(self.account.clone());
+        locked.save().await.map(|()| true)
     }
 
-    pub(super) async fn next_login(&self) {
-        let token = async || self.current(&self.storage.read().await.ok()?)?.header();
-        let before = token().await;
-        while token().await.is_none_or(|now| Some(now) == before) {
-            sleep(LOGIN_POLL_INTERVAL).await;
-        }
+    /// The names of all who have a login to the server.
+    pub(super) async fn accounts(&self) -> Result<Vec<String>> {
+        let accounts = self.oauth.store.accounts(&self.server).await?;
+        Ok(accounts.iter().filter_map(|it| Some(it.strip_prefix(USER_PREFIX)?.into())).collect())
     }
 
-    /// Discovers the provider. A pre-registered client stays with the issuer that it first used.
-    pub(super) async fn provider(
-        &self,
-        server: &Address,
-        stored: &[Credential],
-        challenge: &Challenge,
-    ) -> Result<Provider> {
-        let provider = discover(&self.oauth, server, challenge).await?;
-        match self.current(stored).filter(|_| self.oauth.client.is_some()) {
-            Some(first) if first.issuer != provider.metadata.issuer => Err(auth_error(
-                format!(
-                    "the server now names the issuer {:?}, and the client is registered with {:?}",
-                    excerpt(&provider.metadata.issuer),
-                    first.issuer
-                ),
-                "if the client belongs to the new issuer, log out or set the issuer",
-            )),
-            _ => Ok(provider),
-        }
-    }
-
-    /// The scopes that are required now, and all that were requested before, so that none is lost.
-    pub(super) fn scopes(
-        &self,
-        provider: &Provider,
-        earlier: Option<&Credential>,
-        challenge: &Challenge,
-    ) -> Vec<String> {
-        let none_specified = self.oauth.scopes.is_empty() && challenge.scopes.is_empty();
-        let listed = provider.scopes.iter().filter(|_| none_specified);
-        let before = earlier.into_iter().flat_map(|it| &it.requested);
-        let mut scopes = Vec::new();
-        for scope in before.chain(&self.oauth.scopes).chain(&challenge.scopes).chain(listed) {
-            if !scopes.contains(scope) {
-                scopes.push(scope.clone());
-            }
-        }
-        scopes
-    }
-
-    pub(super) async fn authorize(
-        &self,
-        provider: &Provider,
-        earlier: Option<&Credential>,
-        scopes: Vec<String>,
-    ) -> Result<Credential> {
-        let tokenless = |client: &OAuthClient| {
-            let client = OAuthClient { secret: None, ..client.for_provider(&provider.metadata) };
-            self.with_secret(&Credential::new(provider, client, scopes.clone()))
+    async fn find(&self) -> Result<(&CredentialFile, Stored)> {
+        let own = self.own.read().await?;
+        let Some(default) = self.default.as_ref().filter(|_| own.credentials.is_empty()) else {
+            return Ok((&self.own, own));
         };
-        // Checked for an interactive login too, so that nobody signs in only to fail.
-        let tokenless = self.oauth.client.as_ref().map(tokenless).transpose()?;
-        let credential = match tokenless.filter(|_| self.oauth.is_machine) {
-            Some(tokenless) => tokenless.redeem_secret(&provider.fetcher).await?,
-            None => {
-                let known = earlier.map(|it| &it.client);
-                authorization_code::authorize(&self.oauth, provider, known, scopes).await?
+        let mut stored = default.read().await?;
+        if let Some(inheritance) =
+            self.oauth.inheritance.as_ref().filter(|it| self.may_claim(it, &stored))
+        {
+            let mut locked = default.lock().await?;
+            if self.may_claim(inheritance, &locked.stored) {
+                locked.stored.sharing = self.claim(inheritance, &locked.stored);
             }
-        };
-        self.save(self.storage.lock_for_login().await?, credential.clone()).await?;
-        Ok(credential)
-    }
-
-    /// `None` if a new login is needed. It finishes even if its request is cancelled, since a
-    /// refresh token that is used and not replaced loses the login.
-    pub(super) async fn renew(
-        self: &Arc<Self>,
-        server: &Address,
-        stale: &Credential,
-    ) -> Result<Option<Credential>> {
-        let (account, fetcher, stale) = (self.clone(), Fetcher::for_address(server), stale.clone());
-        let renewal = tokio::spawn(async move { account.renew_locked(&fetcher, &stale).await });
-        renewal
-            .await
-            .map_err(|_| Error::new(Outcome::Auth, "renewing the token was interrupted"))?
-    }
-
-    async fn renew_locked(
-        &self,
-        fetcher: &Fetcher,
-        stale: &Credential,
-    ) -> Result<Option<Credential>> {
-        let locked = self.storage.lock().await?;
-        let mut stored = locked.stored.credentials.iter();
-        let stored = stored.find(|it| it.issuer == stale.issuer && self.oauth.may_use(it));
-        let Some(stored) = stored else { return Ok(None) };
-        if stored.access_token != stale.access_token {
-            return Ok(Some(stored.clone()));
+            locked.save().await?;
+            stored = default.read().await?;
         }
-        let stored = self.with_secret(stored)?;
-        let renewed = match &stored.refresh_token {
-            _ if self.oauth.is_machine => stored.redeem_secret(fetcher).await,
-            Some(token) => {
-                let grant = [("grant_type", "refresh_token"), ("refresh_token", token)];
-                stored.redeem(fetcher, &grant).await
+        Ok(if self.is_shared_with_us(&stored) { (default, stored) } else { (&self.own, own) })
+    }
+
+    /// Whether this may be a login of ours that the first release stored.
+    fn may_claim(&self, inheritance: &Inheritance, stored: &Stored) -> bool {
+        self.may_use(stored)
+            && match &stored.sharing {
+                Sharing::Undecided => true,
+                Sharing::Inherited(other, at) => *other != self.account && inheritance.since < *at,
+                Sharing::With(_) | Sharing::Off => false,
             }
-            None => return Ok(None),
-        };
-        match renewed {
-            Ok(renewed) => self.save(locked, renewed.clone()).await.map(|()| Some(renewed)),
-            Err(TokenError::Permanent(error)) if !self.oauth.is_machine => {
-                tracing::info!("the login has ended: {error}");
-                let mut ended = stored;
-                // Its registration may have ended with it.
-                (ended.refresh_token, ended.client.redirect_uri) = (None, None);
-                self.save(locked, ended).await.map(|()| None)
-            }
-            // The token endpoint may have moved, which a new discovery will find.
-            Err(TokenError::Permanent(_)) => Ok(None),
-            Err(TokenError::Other(error)) => Err(error),
-        }
     }
 
-    async fn save(&self, mut locked: Locked<'_>, mut credential: Credential) -> Result<()> {
-        if self.oauth.is_machine {
-            credential.client.secret = None;
+    fn claim(&self, inheritance: &Inheritance, stored: &Stored) -> Sharing {
+        let login =
+            format!("an earlier release stored a login to {}", self.origin.ascii_serialization());
+        let advice = self.oauth.advice.as_ref().map_or("log in again".into(), |advice| advice(&[]));
+        if stored.sharing == Sharing::Undecided && (inheritance.is_sole)() {
+            tracing::warn!(
+                "{login} without saying whose it is, and it stays in use; if anyone else has logged \
+                 in there from this state directory, {advice}"
+            );
+            return Sharing::Inherited(self.account.clone(), SystemTime::now());
         }
-        let stored = &mut locked.stored.credentials;
-        stored.retain(|other| other.issuer != credential.issuer);
-        stored.insert(0, credential);
-        stored.truncate(MAX_ISSUERS);
-        locked.save().await
+        tracing::warn!("{login}, and it may be either of two entries', so each needs a new login");
+        // The ambiguity is stored too, or it would vanish when the other account is removed.
+        Sharing::Off
     }
 
-    /// Adds the configured secret, which is newer than a stored one. A server can name any
-    /// provider, so the secret leaves its origin only for a configured issuer.
-    fn with_secret(&self, credential: &Credential) -> Result<Credential> {
-        let client = self.oauth.client.as_ref().filter(|_| self.oauth.may_use(credential));
-        let given = client.and_then(|it| it.secret.clone());
-        let mut credential = credential.clone();
-        // A secret that is stored with a login has been sent to its provider already.
-        if given.is_none() || given == credential.client.secret {
-            return Ok(credential);
-        }
-        if self.oauth.issuer.is_none() && !credential.stays_within(&self.storage.origin) {
-            let issuer = excerpt(&credential.issuer);
-            return Err(auth_error(
-                format!(
-                    "the client's secret wasn't sent to the provider {issuer:?}, which only the server named"
-                ),
-                format!(
-                    "if the client is registered there, add issuer = {issuer:?} to the server's `oauth`; \
-                     a login to a URL takes --issuer"
-                ),
-            ));
-        }
-        credential.client.secret = given;
-        Ok(credential)
+    fn may_use(&self, stored: &Stored) -> bool {
+        stored.credentials.iter().any(|it| self.oauth.may_use(it))
     }
 
-    pub(super) fn current<'a>(&self, stored: &'a [Credential]) -> Option<&'a Credential> {
-        stored.iter().find(|it| self.oauth.may_use(it))
-    }
-
-    pub(super) fn issued_by<'a>(
-        &self,
-        provider: &Provider,
-        stored: &'a [Credential],
-    ) -> Option<&'a Credential> {
-        stored.iter().find(|it| it.issuer == provider.metadata.issuer && self.oauth.may_use(it))
+    fn is_shared_with_us(&self, stored: &Stored) -> bool {
+        stored.sharing.other_account() == Some(&self.account)
     }
 }

@@ -1,12 +1,12 @@
 //! The OAuth client: getting a token for a server, keeping it, and renewing it.
 
 mod account;
-mod account_storage;
 mod authorization_code;
 mod challenge;
 mod credential;
 mod credential_store;
 mod discovery;
+mod login;
 mod redirect_listener;
 mod registration;
 mod sign_in;
@@ -18,7 +18,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use self::account::Account;
-use self::account_storage::Inheritance;
+use self::account::Inheritance;
 pub(crate) use self::challenge::Challenge;
 use self::credential::Credential;
 use self::credential_store::CredentialStore;
@@ -85,7 +85,7 @@ impl OAuth {
     pub fn new() -> Self {
         Self {
             store: CredentialStore::default(),
-            account: account_storage::DEFAULT_ACCOUNT.into(),
+            account: account::DEFAULT_ACCOUNT.into(),
             inheritance: None,
             client: None,
             is_machine: false,
@@ -203,13 +203,13 @@ impl OAuth {
     /// The [`account`](Self::account)s that have a login to the server in the
     /// [`directory`](Self::directory).
     pub async fn accounts(&self, server: &Address) -> Result<Vec<String>> {
-        Account::new(self.clone(), server).storage.accounts().await
+        Account::new(self.clone(), server).accounts().await
     }
 
     /// Lets this [`account`](Self::account) use the login that was made with none, until either logs
     /// in again. False if it has its own, or that login is another client's or shared already.
     pub async fn adopt_login(&self, server: &Address) -> Result<bool> {
-        Account::new(self.clone(), server).storage.adopt_default().await
+        Account::new(self.clone(), server).adopt_default().await
     }
 
     /// Completes when a new token is stored for the server, as after a login in another process.

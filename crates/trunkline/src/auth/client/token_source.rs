@@ -91,7 +91,7 @@ impl TokenSource {
     ) -> Result<Recovery> {
         let arrived = Instant::now();
         let mut last_failure = self.renewal_lock.lock().await;
-        let stored = self.account.storage.read().await?;
+        let stored = self.account.read().await?;
         if let Some(newer) = self.cache(self.account.current(&stored)).filter(|it| Some(it) != sent)
         {
             return Ok(Recovery::Retry(newer));
@@ -110,7 +110,7 @@ impl TokenSource {
     }
 
     async fn reload(&self, server: &Address) -> Result<Option<HeaderValue>> {
-        let stored = self.account.storage.read().await?;
+        let stored = self.account.read().await?;
         let current = self.account.current(&stored);
         // While another request renews the token or waits for a user, the old one may still work.
         let Ok(_guard) = self.renewal_lock.try_lock() else { return Ok(self.cache(current)) };

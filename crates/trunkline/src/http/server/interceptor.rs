@@ -135,10 +135,7 @@ impl Intercepted<'_> {
             Verdict::Respond(response) => Ok(Some(response)),
             Verdict::Refuse(status, error) => Err(Refusal::new(status, error)),
             Verdict::Unavailable(text) => {
-                Err(Refusal::unavailable(text).answering(match self.message {
-                    Some(Ok(Message::Request(id, _))) => Some(id.clone()),
-                    _ => None,
-                }))
+                Err(self.message.into_iter().fold(Refusal::unavailable(text), Refusal::of_message))
             }
         }
     }

@@ -9,6 +9,7 @@ pub(crate) mod delivery;
 pub(crate) mod headers;
 pub(crate) mod http1;
 mod interceptor;
+pub(crate) mod lifecycle;
 mod listener;
 mod load;
 mod origins;

@@ -9,9 +9,10 @@ use http::{Method, StatusCode};
 use super::admission::Admission;
 use super::authenticator::{Authenticator, credential_expired};
 use super::body::read_json;
-use super::delivery::{Delivery, Lifecycle};
+use super::delivery::Delivery;
 use super::headers::McpHeaders;
 use super::interceptor::{Intercepted, Interceptor};
+use super::lifecycle::Lifecycle;
 use super::origins::{Origins, add_cors_headers, preflight};
 use super::response::{LongLived, Refusal, Response, empty};
 #[cfg(feature = "auth")]

@@ -6,8 +6,8 @@ use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
 
 use super::authenticator::Authenticator;
-use super::delivery::Lifecycle;
 use super::interceptor::Interceptor;
+use super::lifecycle::Lifecycle;
 use super::origins::Origins;
 use super::recording::RecordedBody;
 use super::responder::Responder;

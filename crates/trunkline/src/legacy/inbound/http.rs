@@ -8,8 +8,9 @@ use http::{HeaderName, HeaderValue, Method, StatusCode};
 
 use super::{Session, Sessions};
 use crate::endpoint::Principal;
-use crate::http::server::delivery::{Delivery, Lifecycle};
+use crate::http::server::delivery::Delivery;
 use crate::http::server::headers::McpHeaders;
+use crate::http::server::lifecycle::Lifecycle;
 use crate::http::server::response::{Body, Refusal, Response, empty, json};
 use crate::legacy::{Era, INITIALIZE, VERSIONS, is_older};
 use crate::wire::{Id, Malformed, Message, Request, code, excerpt, method};

@@ -1,6 +1,8 @@
 //! Clients of the older revisions.
 
 use futures_util::FutureExt;
+use trunkline::endpoint::BoxFuture;
+use trunkline::http::{Intercepted, Interceptor, MessageKind, Verdict};
 use trunkline::{Era, Limits, Sealer, Tool};
 
 use super::*;
@@ -267,4 +269,40 @@ async fn a_server_of_one_era_refuses_the_other_as_a_real_one_would() {
     assert_eq!(session.get().send(&modern).await.status, 405);
     assert_eq!(session.call("echo", "").send(&modern).await.status, 400);
     assert_eq!(Post::call("echo", "new").send(&modern).await.text().await, "new");
+}
+
+/// Answers a legacy `tools/call` with its session's id, and runs every other request.
+struct Echo;
+
+impl Interceptor for Echo {
+    fn intercept<'a>(&'a self, request: &'a Intercepted<'a>) -> BoxFuture<'a, Verdict> {
+        let is_call = request.messages().any(|it| it == MessageKind::Request("tools/call"));
+        Box::pin(std::future::ready(match request.session_id() {
+            Some(id) if is_call => Verdict::Unavailable(id.into()),
+            _ if request.is_legacy() => Verdict::Continue,
+            _ => Verdict::Run,
+        }))
+    }
+}
+
+#[tokio::test]
+async fn an_interceptor_sees_a_genuine_session_id_and_decides_what_runs() {
+    let service = service().authenticator(by_token).session_prefix("here");
+    let service = service.interceptor(Arc::new(Echo));
+    let session = Session::open(&service, NEWEST).await;
+    let call = session.call("echo", "hi");
+    let reply = call.send(&service).await;
+    assert_eq!((reply.status, reply.header("retry-after")), (503, Some("1")));
+    let refusal = reply.json().await;
+    assert_eq!(refusal["id"], 1);
+    assert!(refusal["error"]["message"].as_str().unwrap().starts_with("here."));
+    assert_eq!(
+        call.header("authorization", "Bearer token-of-bob").send(&service).await.status,
+        404
+    );
+
+    service.drain().await;
+    assert_eq!(session.get().send(&service).await.status, 503);
+    let modern = Post::call("echo", "hi").header("authorization", "Bearer token-of-ada");
+    assert_eq!(modern.send(&service).await.text().await, "hi");
 }
