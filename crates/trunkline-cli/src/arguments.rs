@@ -8,7 +8,7 @@ use clap::error::{ContextKind, ContextValue};
 use clap::{Arg, Command};
 use trunkline::Era;
 use trunkline::wire::{Object, Raw};
-use trunkline_gateway::config::parse_listen;
+use trunkline_config::parse_listen;
 
 use crate::failure::Failure;
 

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io;
 
 use trunkline::{Error, Outcome};
-use trunkline_gateway::config::ConfigError;
+use trunkline_config::ConfigError;
 
 use crate::terminal;
 

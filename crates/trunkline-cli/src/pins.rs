@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
+use trunkline_config::Config;
 use trunkline_gateway::admin::{Review, ReviewItem};
-use trunkline_gateway::config::Config;
 use trunkline_inspect::doctor::PinEffects;
 
 /// Starts the servers to see, and pins nothing.

@@ -5,8 +5,8 @@ use std::{env, io};
 
 use trunkline::Sealer;
 use trunkline::trace::Tracer;
-use trunkline_gateway::config::{self, Config, Environment, Secrets, state_dir};
-use trunkline_gateway::{Gateway, PARENT_VARIABLE};
+use trunkline_config::{Config, Environment, PARENT_VARIABLE, Secrets, state_dir};
+use trunkline_gateway::Gateway;
 
 use crate::failure::Failure;
 
@@ -65,11 +65,11 @@ impl ConfigFile {
     }
 }
 
-/// The file that `--config` names, else the one that is [found](config::find).
+/// The file that `--config` names, else the one that is [found](trunkline_config::find).
 pub(crate) fn find(named: Option<&Path>, state: &State) -> Result<Option<PathBuf>, Failure> {
     match named {
         Some(path) => Ok(Some(path.into())),
-        None => Ok(config::find(state.directory.as_deref(), &Environment::process())?),
+        None => Ok(trunkline_config::find(state.directory.as_deref(), &Environment::process())?),
     }
 }
 

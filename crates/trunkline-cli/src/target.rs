@@ -9,7 +9,7 @@ use std::time::Duration;
 use clap::ArgGroup;
 use trunkline::http::Address;
 use trunkline::{Era, Program};
-use trunkline_gateway::config::{Config, OAuthConfig};
+use trunkline_config::{Config, OAuthConfig};
 use trunkline_redact::Redactor;
 use url::Url;
 

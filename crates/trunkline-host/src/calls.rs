@@ -5,11 +5,12 @@ use std::sync::Arc;
 use futures_util::{StreamExt, stream};
 use trunkline::model::{Content, ToolOutput};
 use trunkline::{Client, Error, Outcome, Result, Tool};
+use trunkline_config::wildcard;
 
 use crate::catalog::Catalog;
 use crate::message::{Part, Proposal, Told};
 use crate::parties::Parties;
-use crate::{Call, CallRecord, Consent, Event, pattern, present};
+use crate::{Call, CallRecord, Consent, Event, present};
 
 const MOST_AT_ONCE: usize = 16;
 
@@ -22,7 +23,7 @@ pub(crate) struct Agreed {
 
 impl Agreed {
     async fn covers(&mut self, call: &Call, tool: &Tool, parties: &Parties) -> bool {
-        if self.patterns.iter().any(|it| pattern::matches(it, &call.tool))
+        if self.patterns.iter().any(|it| wildcard::matches(it, &call.tool))
             || self.always.iter().any(|(server, known)| *server == call.server && known == tool)
         {
             return true;

@@ -7,12 +7,13 @@ use trunkline::endpoint::Principal;
 use trunkline::model::List;
 use trunkline::wire::{Object, Request};
 use trunkline::{Client, Error, Outcome, Result, Tool};
+use trunkline_config::wildcard;
 use trunkline_gateway::Gateway;
 use trunkline_gateway::scan::{Sighting, Survey};
 use trunkline_scan::Severity;
 
 use crate::parties::Parties;
-use crate::{Event, LeftOut, Offer, Provider, pattern};
+use crate::{Event, LeftOut, Offer, Provider};
 
 /// How long a turn waits for a new list when it has an old one.
 const LIST_PATIENCE: Duration = Duration::from_secs(3);
@@ -129,14 +130,14 @@ impl Catalog {
     }
 
     fn choose(&self, listed: &[Tool]) -> Result<Vec<Tool>> {
-        let is_idle = |it: &&String| !listed.iter().any(|tool| pattern::matches(it, &tool.name()));
+        let is_idle = |it: &&String| !listed.iter().any(|tool| wildcard::matches(it, &tool.name()));
         if let Some(idle) = self.patterns.iter().find(is_idle).filter(|_| self.listed.is_none()) {
             let names: Vec<_> = listed.iter().take(5).map(Tool::name).collect();
             return Err(unusable(format!("no tool matches {idle:?}; the list begins {names:?}")));
         }
         let is_chosen = |tool: &&Tool| {
             self.patterns.is_empty()
-                || self.patterns.iter().any(|it| pattern::matches(it, &tool.name()))
+                || self.patterns.iter().any(|it| wildcard::matches(it, &tool.name()))
         };
         let for_model = listed.iter().filter(|tool| tool.app_meta().is_for_model);
         Ok(for_model.filter(is_chosen).cloned().collect())

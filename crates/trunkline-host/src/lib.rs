@@ -34,7 +34,6 @@ mod message;
 mod model;
 mod offer;
 mod parties;
-mod pattern;
 mod present;
 mod provider;
 mod sampling;

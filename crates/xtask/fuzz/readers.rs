@@ -12,7 +12,7 @@ use tower_service::Service;
 use trunkline::Frontend;
 use trunkline::endpoint::Principal;
 use trunkline::wire::Raw;
-use trunkline_gateway::config::{Config, Environment};
+use trunkline_config::{Config, Environment};
 use trunkline_inspect::explain::{Diagram, Explanation};
 
 pub(crate) fn read(reader: &str, input: &[u8]) -> Result<()> {

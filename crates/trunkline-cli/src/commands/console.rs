@@ -4,7 +4,7 @@ use std::fmt;
 use std::net::SocketAddr;
 
 use trunkline::wire::Object;
-use trunkline_gateway::config::Config;
+use trunkline_config::Config;
 use trunkline_gateway::{CONSOLE_PATH, Identity};
 
 use crate::failure::Failure;

@@ -4,8 +4,9 @@ use std::io;
 use std::path::PathBuf;
 
 use trunkline::Outcome;
-use trunkline_gateway::config::Environment;
-use trunkline_gateway::config::init::{self, ClientReport, Options, Plan, Report, Status};
+use trunkline_config::Environment;
+use trunkline_config::init::{self, ClientReport, Options, Plan, Report, Status};
+use trunkline_gateway::admin::pinned_tools;
 
 use crate::failure::Failure;
 use crate::settings::State;
@@ -52,7 +53,8 @@ impl Init {
         }
 
         let config = self.config.as_deref();
-        let options = Options { config, state: &directory, names_state: state.is_chosen() };
+        let options =
+            Options { config, state: &directory, names_state: state.is_chosen(), pinned_tools };
         let plan = Plan::new(options, &Environment::process())?;
         if plan.report().clients.is_empty() {
             return self.conclude(plan.report(), NO_CLIENTS);

@@ -8,7 +8,7 @@ use trunkline::auth::{self, OAuth};
 use trunkline::http::Address;
 use trunkline::wire::Object;
 use trunkline::{Error, Outcome, Result};
-use trunkline_gateway::config::{OAuthConfig, ServerConfig, Transport};
+use trunkline_config::{OAuthConfig, ServerConfig, Transport};
 
 use crate::failure::Failure;
 use crate::report::Format;

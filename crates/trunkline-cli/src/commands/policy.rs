@@ -5,7 +5,7 @@ use trunkline::endpoint::Principal;
 use trunkline::schema::{LenientSchema, Unchecked};
 use trunkline::wire::Raw;
 use trunkline::{Error, Outcome};
-use trunkline_gateway::config::{Config, PolicyConfig, PolicyMode};
+use trunkline_config::{Config, PolicyConfig, PolicyMode};
 use trunkline_gateway::policy::Offer;
 use trunkline_policy::{self as policy, Action, Explanation, Question, Verdict};
 

@@ -5,8 +5,8 @@ use std::time::Duration;
 use serde_json::json;
 use trunkline::endpoint::Principal;
 use trunkline::wire::Raw;
+use trunkline_config::{Config, state_dir};
 use trunkline_gateway::State;
-use trunkline_gateway::config::{Config, state_dir};
 use trunkline_gateway::store::{ApprovalRequest, Claim};
 
 use crate::support::{Finished, Home, assert_has};

@@ -11,9 +11,9 @@ use trunkline::endpoint::{BoxFuture, Caller, Endpoint};
 use trunkline::http::Listener;
 use trunkline::wire::{Raw, Reply, Request, method};
 use trunkline::{Error, Frontend, Sealer};
+use trunkline_config::Config;
 use trunkline_console::{Console, one_time_link};
 use trunkline_gateway::audit::Log;
-use trunkline_gateway::config::Config;
 use trunkline_gateway::{Gateway, State};
 
 use crate::browser::{Browser, Page};

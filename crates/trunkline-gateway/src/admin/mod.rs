@@ -10,5 +10,4 @@ mod warnings;
 pub use self::review::{DiffLine, DiffSide, Review, ReviewItem, UncheckedServer};
 pub use self::revoke::{PinList, PinnedItem};
 pub use self::status::ServerStatus;
-pub(crate) use self::warnings::{TOOL_CAPS, ToolCap};
-pub use crate::trust::{ItemKind, PinStatus};
+pub use crate::trust::{ItemKind, PinStatus, pinned_tools};

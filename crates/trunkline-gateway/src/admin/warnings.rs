@@ -5,23 +5,12 @@ use trunkline::model::List;
 use trunkline_redact::escape::quoted;
 
 use crate::catalog::{AppServers, Catalog};
+use crate::config::TOOL_CAPS;
 use crate::upstream::Upstream;
 
 /// Model APIs take names of 64 characters. Claude Code and Codex put `mcp__trunkline__` first.
 const MAX_NAME_LENGTH: usize = 64 - "mcp__trunkline__".len();
-pub(crate) const TOOL_CAPS: [ToolCap; 3] = [
-    ToolCap { client: "Cursor", tools: 40, limit: "some versions of Cursor take 40" },
-    ToolCap { client: "Windsurf", tools: 100, limit: "Windsurf takes 100" },
-    ToolCap { client: "VS Code", tools: 128, limit: "VS Code takes 128" },
-];
 const MAX_NAMES_SHOWN: usize = 3;
-
-/// The most tools that a client takes, in all.
-pub(crate) struct ToolCap {
-    pub(crate) client: &'static str,
-    pub(crate) tools: usize,
-    pub(crate) limit: &'static str,
-}
 
 pub(super) fn of_catalog(catalog: &Catalog) -> Vec<String> {
     let tools = catalog.table(List::Tools, &Principal::local());

@@ -96,7 +96,7 @@ impl Fields {
             (Some(arguments), AuditArguments::Redacted) => {
                 writer.write(arguments, act.secrets, fields.name("arguments"));
             }
-            (Some(arguments), AuditArguments::Digest) => {
+            (Some(arguments), _) => {
                 writer.withhold(arguments);
                 fields.put("digest", &key.digest(arguments.json()));
             }

@@ -121,8 +121,8 @@ impl Writer {
         yield_now().await;
         self.write_through(sequence)?;
         match self.config.sync {
-            AuditSync::Always => self.sync_through(sequence).await.map(drop),
             AuditSync::Interval => Ok(()),
+            _ => self.sync_through(sequence).await.map(drop),
         }
     }
 

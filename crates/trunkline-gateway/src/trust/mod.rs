@@ -31,7 +31,7 @@ pub(crate) use self::definition::{Definition, FollowProgress, high_rules};
 pub(crate) use self::history::{History, Replacement};
 pub(crate) use self::input_schema::{input_schema, prompt_properties};
 pub(crate) use self::lock_file::{ItemKey, LockFile, Pin};
-pub(crate) use self::pinned_tools::pinned_tools;
+pub use self::pinned_tools::pinned_tools;
 pub(crate) use self::pins::{Pins, blocking, state_file_name};
 pub(crate) use self::verdict::{Snapshot, Verdict};
 

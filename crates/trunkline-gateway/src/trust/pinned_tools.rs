@@ -7,7 +7,7 @@ use super::atomic_file;
 use super::lock_file::LockFile;
 
 /// The names of each server's pinned tools. None if the file is missing or can't be read.
-pub(crate) fn pinned_tools(lock: &Path) -> HashMap<String, Vec<String>> {
+pub fn pinned_tools(lock: &Path) -> HashMap<String, Vec<String>> {
     let lock =
         atomic_file::read(lock).ok().flatten().and_then(|bytes| LockFile::parse(&bytes).ok());
     let mut tools: HashMap<_, Vec<_>> = HashMap::new();

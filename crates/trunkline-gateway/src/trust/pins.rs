@@ -19,8 +19,8 @@ use super::canonical;
 use super::first_use::FirstUses;
 use super::lock_file::{LockFile, Unreadable};
 use super::verdict::Snapshot;
+use crate::config::shell::{flag, quote};
 use crate::config::{Config, ServerConfig, TrustMode};
-use crate::login::{flag, quote};
 
 /// On some file systems two writes this close together get the same modification time.
 const MTIME_RESOLUTION: Duration = Duration::from_secs(3);

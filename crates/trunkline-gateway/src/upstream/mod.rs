@@ -12,7 +12,6 @@ mod instances;
 mod launcher;
 mod lists;
 mod pins;
-mod redaction;
 mod supervisor;
 
 use std::sync::Arc;
@@ -22,7 +21,6 @@ use trunkline::model::List;
 use trunkline::{Era, Error};
 
 pub(crate) use self::events::{Events, SessionChange};
-pub use self::instances::PARENT_VARIABLE;
 use self::instances::{InstanceState, Instances};
 pub(crate) use self::instances::{Outgoing, Subscription, TRACED_AS};
 pub(crate) use self::launcher::Launcher;

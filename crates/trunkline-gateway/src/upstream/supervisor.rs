@@ -62,7 +62,7 @@ impl Supervisor<'_> {
                         () = shutdown.cancelled() => None,
                     };
                     // An address that takes no new request may still finish those that it has.
-                    if error.is_none() || !server.config.is_at_an_address() {
+                    if error.is_none() || !server.config.is_http() {
                         connection.close().await;
                     }
                     let Some(error) = error else { return Ok(()) };
@@ -71,7 +71,7 @@ impl Supervisor<'_> {
                 }
             };
             let mut delay = backoff.after(since.elapsed());
-            if server.config.is_at_an_address() && is_absent(&error) {
+            if server.config.is_http() && is_absent(&error) {
                 delay = delay.min(MAX_HTTP_DELAY);
                 if last_seen.elapsed() < RESTART_WINDOW {
                     delay = delay.min(MAX_RESTART_DELAY);

@@ -2,7 +2,8 @@
 
 use tracing::Level;
 use trunkline::Outcome;
-use trunkline_gateway::{Gateway, PARENT_VARIABLE, ServerState};
+use trunkline_gateway::config::PARENT_VARIABLE;
+use trunkline_gateway::{Gateway, ServerState};
 
 use crate::config_machine::{Machine, assert_says};
 use crate::log::LOG;

@@ -3,7 +3,7 @@
 use serde_json::json;
 use tempfile::TempDir;
 use trunkline::{Ask, Context, Server, Tool, ToolResult};
-use trunkline_gateway::config::{Config, ServerConfig, Transport};
+use trunkline_config::{Config, ServerConfig, Transport};
 use trunkline_gateway::{Gateway, State};
 use trunkline_host::Consent::{Always, No, Yes};
 use trunkline_samples::demo;

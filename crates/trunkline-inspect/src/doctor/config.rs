@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use futures_util::{StreamExt, stream};
-use trunkline_gateway::config::{Config, ServerConfig, Transport};
+use trunkline_config::{Config, ServerConfig, Transport};
 
 use super::report::{Check, Layer, Report};
 use super::{Call, Options, PinEffects, Target, trust};

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use trunkline::http::{Address, Sender};
 use trunkline::{Era, Program};
-use trunkline_gateway::config::ServerConfig;
+use trunkline_config::ServerConfig;
 use trunkline_redact::command::mask_arguments;
 use trunkline_redact::{Redactor, TextKind};
 

@@ -1,6 +1,6 @@
 //! The trust layer: what a gateway for this file would withhold because of its pins.
 
-use trunkline_gateway::config::Config;
+use trunkline_config::Config;
 
 use super::report::{Check, Layer, Report};
 use crate::Status;

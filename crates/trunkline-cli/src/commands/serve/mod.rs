@@ -9,8 +9,8 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use trunkline_config::{Config, ServerConfig, Transport};
 use trunkline_console::Console;
-use trunkline_gateway::config::{Config, ServerConfig, Transport};
 use trunkline_gateway::{Gateway, MetricsPage};
 
 use self::paste::Launch;

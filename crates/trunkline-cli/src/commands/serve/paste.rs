@@ -4,7 +4,7 @@ use std::path::Path;
 use std::{env, io};
 
 use serde_json::{Value, json};
-use trunkline_gateway::config::{AuthConfig, Config, Environment, ServerConfig, Transport};
+use trunkline_config::{AuthConfig, Config, Environment, ServerConfig, Transport};
 
 use crate::settings::State;
 use crate::target::token;

@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 
-use trunkline_gateway::config::Config;
+use trunkline_config::Config;
 use trunkline_gateway::{Gateway, Reloaded};
 
 use crate::failure::Failure;

@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 use trunkline::endpoint::Principal;
 use trunkline::wire::{Object, Raw};
 use trunkline::{Error, Outcome};
+use trunkline_config::Config;
 use trunkline_gateway::Gateway;
 use trunkline_gateway::admin::{PinStatus, Review, ReviewItem};
-use trunkline_gateway::config::Config;
 use trunkline_policy::id_prefix;
 
 use crate::failure::Failure;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use askama::Template;
 use axum::extract::State;
 use trunkline::Era;
-use trunkline_gateway::config::Config;
+use trunkline_config::Config;
 use trunkline_gateway::{ServerState, ServerStatus};
 
 pub(crate) use self::activity::Activity;

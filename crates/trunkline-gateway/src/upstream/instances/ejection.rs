@@ -25,7 +25,7 @@ impl Instances {
     /// Keeps calls from an instance until a probe passes, and for at least `min_time`. The last
     /// healthy one is never ejected for a time: the fault may be one slow tool.
     pub(super) fn eject(&self, index: usize, min_time: Duration, reason: &Error) {
-        if !self.config.is_at_an_address() {
+        if !self.config.is_http() {
             return;
         }
         let mut was_healthy = false;
@@ -54,8 +54,7 @@ impl Instances {
         connector: &Connector,
         connection: &Connection,
     ) -> Error {
-        let Some(probe_requests) =
-            self.probe_requests.get(index).filter(|_| self.config.is_at_an_address())
+        let Some(probe_requests) = self.probe_requests.get(index).filter(|_| self.config.is_http())
         else {
             return pending().await;
         };

@@ -4,13 +4,11 @@ use trunkline::{Error, Outcome};
 
 use super::failover::is_unavailable;
 use super::{InstanceState, Instances};
-use crate::login::{self, LoginFlags};
-use crate::upstream::redaction;
 
 impl Instances {
     /// The error as the operator may see it.
     pub(crate) fn redact(&self, error: &Error) -> Error {
-        redaction::redact(&self.config, error)
+        self.config.redact_error(error)
     }
 
     /// All that a caller is told of a server that isn't connected.
@@ -38,19 +36,14 @@ impl Instances {
     /// What to tell a caller, if the server is down only because it needs a login.
     pub(crate) fn login_advice(&self) -> Option<String> {
         let name = self.name();
-        let command = login::command(name, &[]) + &self.config.login_flags.for_callers;
+        let command = self.config.login_command_for_callers();
         let needs_login = |instance: &InstanceState| {
             matches!(instance, InstanceState::Down(error) | InstanceState::Restarting(error)
-                if self.wants_login(error))
+                if self.config.needs_login(error))
         };
         self.health.borrow().instances.iter().all(needs_login).then(|| {
             format!("Server {name:?} needs a login. Whoever runs the gateway must run `{command}`.")
         })
-    }
-
-    fn wants_login(&self, error: &Error) -> bool {
-        let command = login::command(self.name(), &[]);
-        error.outcome() == Outcome::Auth && error.message().contains(&command)
     }
 
     /// A failure of the connection, without the command, exit status or address behind it.
@@ -76,12 +69,8 @@ impl Instances {
             Outcome::Transport => return self.down_error(),
             Outcome::OutcomeUnknown => "was lost before it answered",
             // It names the scopes that the login lacks.
-            _ if self.wants_login(&error) => {
-                let LoginFlags { for_operator, for_callers } = &self.config.login_flags;
-                return Error::new(
-                    Outcome::Auth,
-                    error.message().replace(for_operator, for_callers),
-                );
+            _ if self.config.needs_login(&error) => {
+                return self.config.login_error_for_callers(&error);
             }
             Outcome::Auth => "refused the gateway's credential",
             _ => "gave no usable answer",

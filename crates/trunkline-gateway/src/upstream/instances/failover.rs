@@ -81,7 +81,7 @@ impl Instances {
         loop {
             let result = self.with_failover(placement, retry, &mut attempt).await;
             let may_wait = result.as_ref().is_err_and(was_not_run)
-                && self.config.is_at_an_address()
+                && self.config.is_http()
                 && !matches!(placement, Placement::Parked(_));
             if !may_wait
                 || !self.recovers_soon(*first_refused.get_or_insert_with(Instant::now)).await

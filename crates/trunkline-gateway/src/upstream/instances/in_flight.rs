@@ -38,7 +38,7 @@ impl Instances {
     pub(crate) async fn require_capacity(&self) -> Result<()> {
         self.settled().await;
         let is_up = self.health.borrow().healthy() > 0;
-        if is_up || (self.config.is_at_an_address() && self.recovers_soon(Instant::now()).await) {
+        if is_up || (self.config.is_http() && self.recovers_soon(Instant::now()).await) {
             self.admit().map(drop)
         } else {
             Err(self.down_error())

@@ -26,7 +26,6 @@ use trunkline::model::{AppMeta, Capabilities};
 pub(super) use self::backoff::Backoff;
 use self::balance::Balancer;
 pub(super) use self::balance::{Chosen, Placement};
-pub use self::connector::PARENT_VARIABLE;
 pub(crate) use self::connector::TRACED_AS;
 pub(super) use self::failover::Retry;
 use self::health::Health;

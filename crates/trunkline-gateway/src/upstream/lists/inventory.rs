@@ -13,7 +13,6 @@ use trunkline_redact::{SecretSchema, escape};
 use super::Lists;
 use crate::config::ServerConfig;
 use crate::trust::{Definition, ItemKind, input_schema, prompt_properties};
-use crate::upstream::redaction;
 
 /// How many faults of single items are reported for one list.
 const MAX_FAULTS: usize = 10;
@@ -66,7 +65,7 @@ impl Inventory {
             (Self::default(), HashSet::new(), &lists.instances.config);
         let known = known.into_iter().flat_map(|known| &known.entries);
         let known: HashMap<_, _> = known.map(|entry| (entry.raw.json(), entry)).collect();
-        let unpinned = redaction::unpinned(config);
+        let unpinned = config.lock_file_secrets();
         for (index, raw) in items.into_iter().enumerate() {
             let entry = match known.get(raw.json()) {
                 Some(entry) => Ok(Arc::clone(entry)),

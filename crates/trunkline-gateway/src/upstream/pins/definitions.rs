@@ -10,7 +10,7 @@ use trunkline::wire::{Object, Raw};
 
 use super::ServerPins;
 use crate::trust::{Definition, ItemKey, ItemKind, LockFile};
-use crate::upstream::{Inventory, redaction};
+use crate::upstream::Inventory;
 
 impl ServerPins {
     /// The server's instructions, withheld or not. While it starts, those of its last run.
@@ -25,7 +25,7 @@ impl ServerPins {
             |it: &Raw| it.json() == "null" || it.text().is_some_and(|it| it.trim() == "");
         let text = discovery.get("instructions").filter(|text| !is_blank(text))?;
         let known = self.instructions.load_full().filter(|known| known.raw == *text);
-        let new = || Definition::instructions(text.clone(), redaction::unpinned(&self.config));
+        let new = || Definition::instructions(text.clone(), self.config.lock_file_secrets());
         Some(known.unwrap_or_else(new))
     }
 
@@ -81,7 +81,7 @@ impl ServerPins {
     /// latest from an address. `None` if there has been no such list.
     pub(super) fn running_version(&self, key: &ItemKey) -> Option<Option<Arc<Definition>>> {
         let Some(list) = key.0.list() else { return Some(self.instructions.load_full()) };
-        let inventory = match self.config.is_at_an_address() {
+        let inventory = match self.config.is_http() {
             true => self.lists.common_copy(list)?,
             false => self.lists.first_lists.lock()[list as usize].clone()?,
         };

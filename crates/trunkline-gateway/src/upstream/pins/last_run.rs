@@ -19,7 +19,7 @@ use crate::config::{ServerConfig, Transport};
 use crate::trust::atomic_file::{self, FileLock};
 use crate::trust::{Definition, ItemKind, Pins, Snapshot, canonical, state_file_name};
 use crate::upstream::lists::StartupLists;
-use crate::upstream::{Inventory, Lists, redaction};
+use crate::upstream::{Inventory, Lists};
 
 const VERSION: u32 = 1;
 /// Each edit of an entry leaves a file behind.
@@ -87,7 +87,7 @@ impl LastRun {
             let inventory = Inventory::new(list, stored.items.clone(), None, lists);
             Some((Arc::new(inventory), stored.is_private))
         };
-        let secrets = || redaction::unpinned(&lists.instances.config);
+        let secrets = || lists.instances.config.lock_file_secrets();
         let instructions = record.and_then(|it| it.instructions.clone());
         StartupLists {
             lists: List::ALL.map(list),
@@ -98,7 +98,7 @@ impl LastRun {
 
     /// Records what the server lists now. It blocks.
     pub(super) fn update(&mut self, pins: &Pins, server: &ServerPins) -> io::Result<()> {
-        if server.config.is_at_an_address() {
+        if server.config.is_http() {
             pins.finish_upgrades(self.finished_upgrades(&server.config));
         } else if server
             .own_definitions()
@@ -150,7 +150,7 @@ impl LastRun {
                 None => lock.pin(name, key).is_none(),
             });
             let is_over = snapshot.finished_upgrades.contains(&upgrade);
-            if is_new || (since.is_some() && (is_over || !server.config.is_at_an_address())) {
+            if is_new || (since.is_some() && (is_over || !server.config.is_http())) {
                 upgrades.insert(upgrade, since.unwrap_or_else(SystemTime::now));
             }
         }
@@ -159,7 +159,7 @@ impl LastRun {
 
     fn finished_upgrades(&self, server: &ServerConfig) -> Vec<String> {
         let is_over = |since: &SystemTime| {
-            !server.is_at_an_address() || since.elapsed().is_ok_and(|time| time > ROLLOUT_TIME)
+            !server.is_http() || since.elapsed().is_ok_and(|time| time > ROLLOUT_TIME)
         };
         let finished = self.record.upgraded.iter().filter(|(_, since)| is_over(since));
         finished.map(|(upgrade, _)| upgrade.clone()).collect()
@@ -187,7 +187,7 @@ fn listed(pins: &Snapshot, server: &ServerPins, list: List) -> Option<StoredList
     // A new process won't have what this one gained by its calls.
     let is_late = server.is_late();
     let is_lasting = |definition: &&Arc<Definition>| {
-        server.config.is_at_an_address()
+        server.config.is_http()
             || !is_late(definition)
             || pins.lock.pin(server.name(), &definition.key).is_some_and(|pin| !pin.is_late)
     };
@@ -222,15 +222,15 @@ fn entry_digests(server: &ServerConfig) -> [String; 2] {
     let rest = (name, enabled_tools, disabled_tools, asks, client, scopes, era, shared, apps);
     let digest = |show: &dyn Fn(&str) -> String| {
         let transport = match &server.transport {
-            Transport::Stdio { command, args, env, inherit_env, cwd } => {
+            Transport::Stdio { command, args, env, inherit_env, cwd, .. } => {
                 let cwd = cwd.as_ref().map_or(here.as_str().into(), |it| it.to_string_lossy());
                 let args: Vec<_> = args.iter().map(|it| show(it)).collect();
                 let env: Vec<_> = env.iter().map(|(name, value)| (name, show(value))).collect();
                 serde_json::json!([command, args, env, inherit_env, show(&cwd)])
             }
-            Transport::Http { urls, headers } => serde_json::json!([urls, headers]),
+            Transport::Http { urls, headers, .. } => serde_json::json!([urls, headers]),
             Transport::Unusable { .. } => "unusable".into(),
-            Transport::Supplied(_) => "supplied".into(),
+            _ => "supplied".into(),
         };
         canonical::digest(format!("{transport} {rest:?}").as_bytes())
     };

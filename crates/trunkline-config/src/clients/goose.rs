@@ -1,0 +1,98 @@
+//! The `extensions` of Goose's `config.yaml`, or of a recipe.
+
+use std::collections::BTreeMap;
+
+use super::shape::Draft;
+use super::{json, unsupported};
+use crate::document::Document;
+use crate::error::Fault;
+use crate::node::{Node, Value};
+use crate::scope::{Scope, is_name_character, unset_variable};
+use crate::server::ServerConfig;
+
+pub(crate) fn is_built_in(entry: &Node) -> bool {
+    let kind = entry.get("type").and_then(|it| it.text().ok());
+    matches!(kind, Some("builtin" | "platform" | "frontend" | "inline_python"))
+}
+
+pub(super) fn reshape(entry: &mut Draft) {
+    for (from, to) in [("cmd", "command"), ("uri", "url"), ("envs", "env")] {
+        entry.rename(from, to);
+    }
+    entry.take("bundled");
+    entry.take("display_name");
+    // An empty list means all.
+    entry.drop_empty("available_tools");
+    entry.rename("available_tools", "includeTools");
+    entry.convert_seconds("timeout");
+    entry.allow_for_startup("timeout");
+    let env = entry.get("env").and_then(|it| it.table().ok()).unwrap_or_default().to_vec();
+    fill_in(entry, &env);
+}
+
+/// What Goose keeps in a file where it has no keyring.
+pub(super) fn secrets(document: &Document) -> BTreeMap<String, String> {
+    let file = Document::read(&document.path.with_file_name("secrets.yaml")).ok();
+    let members = file.iter().flat_map(|it| it.root.table().unwrap_or_default());
+    members.filter_map(|it| Some((it.key.to_string(), it.scalar().ok()?.into()))).collect()
+}
+
+/// Adds the variables of `env_keys`, which Goose takes from its environment or from its secrets.
+pub(super) fn server(scope: &Scope<'_>, node: &Node) -> Result<Option<ServerConfig>, Fault> {
+    if json::is_off(node)? {
+        return Ok(None);
+    } else if let Some(socket) = node.get("socket") {
+        return Err(unsupported(socket, "HTTP over a Unix socket", "give the server a port"));
+    }
+    let mut env = node.members_of("env")?.to_vec();
+    let given = env.len();
+    for item in node.items_of("env_keys")? {
+        let name = item.text()?;
+        if env.iter().all(|it| *it.key != *name) {
+            let value = scope.environment.var(&name.to_uppercase());
+            let value = value.or(scope.secrets.get(name).map(String::as_str));
+            let value = value.ok_or_else(|| Fault {
+                help: "set it in the gateway's environment, since Goose's keyring isn't read"
+                    .into(),
+                ..unset_variable(item, &trunkline_redact::escape::line(name))
+            })?;
+            env.push(Node { key: name.into(), ..item.holding(Value::Text(value.into())) });
+        }
+    }
+    let mut entry = Draft::of(node);
+    fill_in(&mut entry, &env[given..]);
+    entry.set("env", node.holding(Value::Table(env)));
+    json::server(scope, &node.holding(entry.into_value()))
+}
+
+/// Only a URL and headers have variables, and only the entry's own.
+fn fill_in(entry: &mut Draft, env: &[Node]) {
+    let filled = |node: &Node| match node.text() {
+        Ok(text) => node.holding(Value::Text(substitute(text, env))),
+        Err(_) => node.clone(),
+    };
+    if let Some(url) = entry.get("url") {
+        entry.set("url", filled(url));
+    }
+    if let Some(headers) = entry.get("headers")
+        && let Ok(members) = headers.table()
+    {
+        entry.set("headers", headers.holding(Value::Table(members.iter().map(filled).collect())));
+    }
+}
+
+/// Replaces `${NAME}` and `$NAME`.
+fn substitute(text: &str, env: &[Node]) -> String {
+    let mut pieces = text.split('$');
+    let mut filled = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let bare = piece.split_at(piece.find(|c| !is_name_character(c)).unwrap_or(piece.len()));
+        let (name, rest) =
+            piece.strip_prefix('{').and_then(|it| it.split_once('}')).unwrap_or(bare);
+        match env.iter().find(|it| *it.key == *name.trim()).and_then(|it| it.scalar().ok()) {
+            Some(value) => filled.extend([value, rest]),
+            None => filled.extend(["$", piece]),
+        }
+    }
+    filled
+}

@@ -1,0 +1,201 @@
+//! The files that MCP clients keep their servers in, read as each client reads them.
+//!
+//! They differ in where the entries stand, in the names and units of an entry's keys, in what a
+//! variable looks like, and in where the list of disabled servers is kept.
+
+pub(crate) mod claude_code;
+mod client;
+pub(crate) mod codex;
+mod continue_dev;
+mod detect;
+mod env_file;
+mod gemini;
+pub(crate) mod goose;
+pub(crate) mod json;
+mod opencode;
+pub(crate) mod places;
+mod plugin;
+pub(crate) mod restrictions;
+mod sections;
+pub(crate) mod shape;
+mod tool_caps;
+
+pub(crate) use self::client::Client;
+use self::plugin::Plugin;
+use self::restrictions::{Effect, Identity, Projects, Restrictions};
+pub(crate) use self::sections::entries_of;
+pub use self::tool_caps::{TOOL_CAPS, ToolCap};
+use crate::document::{Document, Format};
+use crate::entry;
+use crate::environment::Environment;
+use crate::error::{ConfigError, Fault};
+use crate::merge::{Entry, State};
+use crate::node::Node;
+use crate::scope::{Scope, Syntax};
+use crate::server::{ServerConfig, Transport};
+use crate::variables::Inheritance;
+
+/// The clients' commonest keys, which an error may show on a line that it otherwise hides.
+pub(crate) const KEYS: [&str; 14] = [
+    "mcpServers",
+    "mcp_servers",
+    "mcp",
+    "context_servers",
+    "extensions",
+    "type",
+    "httpUrl",
+    "envFile",
+    "environment",
+    "envs",
+    "cmd",
+    "uri",
+    "disabled",
+    "Authorization",
+];
+
+pub(crate) fn read(
+    document: &Document,
+    environment: &Environment,
+    warnings: &mut Vec<String>,
+) -> Result<Vec<Entry>, ConfigError> {
+    let (client, scope) = (Client::of(document, environment), scope(document, environment));
+    let restrictions = Restrictions::read(document, &scope, Projects::Current)?;
+    let mut reader = Reader { document, client, restrictions, warnings };
+    if client == Some(Client::ClaudeCode) && claude_code::is_user_file(document) {
+        return claude_code::read_user_file(&mut reader, &scope);
+    }
+    Ok(reader.servers()?.iter().map(|node| reader.entry(&scope, node)).collect())
+}
+
+pub(crate) fn scope<'a>(document: &'a Document, environment: &'a Environment) -> Scope<'a> {
+    use Client::*;
+    let client = Client::of(document, environment);
+    let syntax = match client {
+        Some(Continue) if document.format == Format::Json => Syntax::Braced,
+        None | Some(ClaudeDesktop | ClaudeCode | Cursor | VsCode) => {
+            if gemini::is_settings(document) { Syntax::Gemini } else { Syntax::Braced }
+        }
+        Some(client) => client.syntax(),
+    };
+    let mut scope = Scope::new(environment, syntax, document.directory());
+    scope.project = detect::project(document, client, environment).map(Into::into);
+    match (&scope.project, client) {
+        (Some(project), _) => scope.base.clone_from(project),
+        (None, None | Some(ClaudeDesktop | ClaudeCode | Cursor | VsCode | Gemini | Codex)) => {}
+        // These start a relative path in the open project.
+        (None, Some(_)) => scope.base.clone_from(&environment.current_dir),
+    }
+    match client {
+        Some(ClaudeCode) => Plugin::of(document).iter().for_each(|it| it.fill_in(&mut scope)),
+        Some(Continue) => scope.secrets = continue_dev::secrets(&scope),
+        Some(Goose) => scope.secrets = goose::secrets(document),
+        _ => {}
+    }
+
+    let root = &document.root;
+    let inputs = root.get("mcp").unwrap_or(root).items_of("inputs").unwrap_or_default();
+    let default = |input: &'a Node| {
+        Some((input.get("id")?.text().ok()?, input.get("default")?.scalar().ok()?))
+    };
+    scope.inputs = inputs.iter().filter_map(default).collect();
+    scope
+}
+
+/// A server's settings where its entry says nothing.
+pub(crate) fn defaults() -> ServerConfig {
+    ServerConfig::new("", Transport::Unusable { reason: String::new() })
+}
+
+struct Reader<'a> {
+    document: &'a Document,
+    client: Option<Client>,
+    restrictions: Restrictions,
+    warnings: &'a mut Vec<String>,
+}
+
+impl Reader<'_> {
+    fn entry(&mut self, scope: &Scope<'_>, node: &Node) -> Entry {
+        let (document, node) = (self.document, &shape::common(self.client, self.document, node));
+        let elsewhere = shape::elsewhere(self.client, node);
+        let entry = match (self.restrictions.blocks(&Identity::of_entry(scope, node)), elsewhere) {
+            (Some(reason), None) => Entry::disabled(document, node, reason),
+            // It may switch off what another file defines.
+            (_, Some(_)) if !goose::is_built_in(node) && json::is_off(node).unwrap_or(true) => {
+                Entry::disabled(document, node, "disabled by its entry")
+            }
+            (_, Some(reason)) => Entry::new(document, node, State::Elsewhere(reason.into())),
+            (None, None) => self.unblocked_entry(scope, node),
+        };
+        entry.naming(node, scope.environment)
+    }
+
+    fn unblocked_entry(&mut self, scope: &Scope<'_>, node: &Node) -> Entry {
+        // `None` means that the entry itself says that it is off.
+        let read = match self.client {
+            Some(Client::Codex) => codex::server,
+            Some(Client::Goose) => goose::server,
+            _ => json::server,
+        };
+        let document = self.document;
+        let checked = entry::check_name(node).and_then(|()| node.table());
+        let mut server = match checked.and_then(|_| read(scope, node)) {
+            Ok(Some(server)) => server,
+            Ok(None) => return Entry::disabled(document, node, "disabled by its entry"),
+            Err(fault) => {
+                let reason = document.reason(&fault);
+                ServerConfig::new(&*node.key, Transport::Unusable { reason })
+            }
+        };
+        if let Some(oauth) = node.first_of(&["oauth", "auth", "authProviderType", "oauthClientId"])
+        {
+            self.warnings.push(format!(
+                "server {:?}: the OAuth settings in {} ({}) are the client's own, and are ignored; \
+                 sign in with `trunkline login`",
+                node.key,
+                oauth.label(),
+                document.place(&oauth.key_span),
+            ));
+        }
+        server.withheld_env.clone_from(&self.restrictions.blocked_variables);
+        let startup = self.restrictions.startup_timeout;
+        server.startup_timeout = server.startup_timeout.max(startup);
+        let inheritance = self.client.map(|it| it.inheritance(&document.path));
+        inheritance.unwrap_or(Inheritance::All).apply(&mut server, scope.environment);
+        server.withheld_env.retain(|name| !self.restrictions.allowed_variables.contains(name));
+        self.restrict_tools(&mut server);
+        Entry::server(document, node, server)
+    }
+
+    /// Whoever calls through the gateway isn't asked by this client, so such a tool is left out too.
+    fn restrict_tools(&mut self, server: &mut ServerConfig) {
+        let rules = self.restrictions.tools.iter().filter(|rule| rule.effect != Effect::Hook);
+        server.client_rules.extend(rules.filter(|rule| rule.concerns(&server.name)).cloned());
+        for rule in &server.client_rules {
+            let source = &rule.source;
+            let warning = match rule.effect {
+                Effect::Ask => format!(
+                    "the tools that need confirming by {source} are left out; to offer them, \
+                     define their server in trunkline.toml, with `@confirm` in a policy"
+                ),
+                _ if rule.denies_every_tool_of(&server.name) => format!(
+                    "server {:?}: {source} denies its tools, but for any that it allows by name",
+                    server.name
+                ),
+                _ => continue,
+            };
+            if !self.warnings.contains(&warning) {
+                self.warnings.push(warning);
+            }
+        }
+    }
+}
+
+/// Plain JSON has no comments, so people write `"//": "…"` or `"_comment": "…"`.
+pub(crate) fn is_comment(node: &Node) -> bool {
+    node.key.starts_with(['/', '_', '#', '$']) && node.table().is_err()
+}
+
+/// Refuses an entry whose client would do something for it that the gateway can't.
+fn unsupported(node: &Node, what: &str, help: &str) -> Fault {
+    node.key_fault(format!("{} needs {what}, which the gateway doesn't have", node.label()), help)
+}

@@ -1,0 +1,251 @@
+//! What a client has switched off outside a server's own entry: in its other settings files, in
+//! an administrator's, or in its interface. The same files say which tools need no confirming.
+//!
+//! A file or a list that can't be read is an error, since there is no telling what it turns off.
+
+mod allow_rule;
+mod claude_code;
+mod claude_code_agents;
+mod codex;
+mod continue_dev;
+mod copilot;
+mod editors;
+mod front_matter;
+mod gemini;
+mod goose;
+mod opencode;
+mod opencode_files;
+mod replacements;
+mod roo;
+mod server_list;
+mod tool_rule;
+mod workspaces;
+mod zed;
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+pub(crate) use self::allow_rule::AllowRule;
+use self::replacements::Replacement;
+pub(crate) use self::tool_rule::Effect;
+pub(crate) use self::tool_rule::ToolRule;
+use super::Client;
+use super::json::{URL_KEYS, is_off};
+use crate::document::{Document, Format};
+use crate::environment::repository;
+use crate::error::{ConfigError, Fault};
+use crate::node::Node;
+use crate::scope::Scope;
+use crate::server::{ServerConfig, Transport};
+
+/// A server as a client's lists see it.
+#[derive(Clone)]
+pub(crate) struct Identity {
+    pub(crate) name: String,
+    /// The program and its arguments. Empty for a remote server.
+    pub(crate) command: Vec<String>,
+    pub(crate) url: Option<String>,
+}
+
+impl Identity {
+    pub(crate) fn of_entry(scope: &Scope<'_>, node: &Node) -> Self {
+        let is_program = node.get("command").is_some();
+        let args = node.items_of("args").ok().filter(|_| is_program).unwrap_or_default();
+        Self {
+            name: node.key.to_string(),
+            command: node
+                .get("command")
+                .into_iter()
+                .chain(args)
+                .map(|it| text(scope, it))
+                .collect(),
+            url: node.first_of(&URL_KEYS).map(|url| text(scope, url)),
+        }
+    }
+
+    pub(crate) fn of_server(server: &ServerConfig) -> Self {
+        let (command, url) = match &server.transport {
+            Transport::Stdio { command, args, .. } => {
+                ([command].into_iter().chain(args).cloned().collect(), None)
+            }
+            Transport::Http { urls, .. } => (Vec::new(), urls.first().cloned()),
+            _ => (Vec::new(), None),
+        };
+        Self { name: server.name.clone(), command, url }
+    }
+}
+
+/// With its variables expanded, or else as it is written.
+fn text(scope: &Scope<'_>, node: &Node) -> String {
+    scope.text(node).unwrap_or_else(|_| node.scalar().unwrap_or_default().into())
+}
+
+/// Whose projects' settings count.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Projects {
+    /// The file's own project, or the one that the gateway starts in.
+    Current,
+    /// Also each that the client knows, since its entry for the gateway holds in all of them.
+    All,
+}
+
+type Blocks = Box<dyn Fn(&Identity) -> bool>;
+
+#[derive(Default)]
+pub(crate) struct Restrictions {
+    /// Each with the reason to give for a server that it blocks.
+    servers: Vec<(Blocks, String)>,
+    pub(crate) tools: Vec<ToolRule>,
+    pub(crate) allowed_tools: Vec<AllowRule>,
+    /// Only read for [`Projects::All`].
+    pub(crate) replacements: Vec<Replacement>,
+    /// How long the client waits for any server to start, if a setting says so.
+    pub(crate) startup_timeout: Duration,
+    /// Variables that no server inherits.
+    pub(super) blocked_variables: Vec<String>,
+    /// Those that every server gets, though they look like secrets.
+    pub(crate) allowed_variables: Vec<String>,
+}
+
+impl Restrictions {
+    /// Those on the servers of `document`.
+    pub(crate) fn read(
+        document: &Document,
+        scope: &Scope<'_>,
+        projects: Projects,
+    ) -> Result<Self, ConfigError> {
+        let mut reader = Reader { document, scope, projects, found: Self::default() };
+        let client = Client::of(document, scope.environment);
+        let has_own_layout = matches!(client, Some(Client::Opencode | Client::Kilo | Client::Zed));
+        if document.format == Format::Json && !has_own_layout {
+            // People copy these from one client's file to another's.
+            reader.claude_code_names(document, &document.root, true)?;
+            reader.gemini_settings(document)?;
+        }
+        match client {
+            Some(Client::ClaudeCode) => reader.claude_code()?,
+            Some(Client::Gemini) => reader.gemini()?,
+            Some(Client::Codex) => reader.codex()?,
+            Some(Client::Cursor) => reader.cursor()?,
+            Some(Client::VsCode) => reader.vs_code()?,
+            Some(Client::Roo) => reader.roo(&roo::ROO)?,
+            Some(Client::KiloCode) => reader.roo(&roo::KILO_CODE)?,
+            Some(Client::Opencode) => reader.opencode("opencode")?,
+            Some(Client::Kilo) => reader.opencode("kilo")?,
+            Some(Client::Zed) => reader.zed()?,
+            Some(Client::Goose) => reader.goose()?,
+            Some(Client::Continue) => reader.continue_dev()?,
+            Some(Client::Copilot) => reader.copilot()?,
+            Some(Client::ClaudeDesktop | Client::Cline | Client::Windsurf) => {}
+            None => reader.claude_code_lists(&[], &[(document, &document.root)])?,
+        }
+        Ok(reader.found)
+    }
+
+    /// Why the client wouldn't start this server.
+    pub(crate) fn blocks(&self, server: &Identity) -> Option<&str> {
+        self.servers.iter().find(|(blocks, _)| blocks(server)).map(|(_, reason)| &**reason)
+    }
+}
+
+struct Reader<'a> {
+    document: &'a Document,
+    scope: &'a Scope<'a>,
+    projects: Projects,
+    found: Restrictions,
+}
+
+impl Reader<'_> {
+    /// Turns off the servers that `blocks` holds for, `by` some setting in `file`.
+    fn block(&mut self, by: &str, file: &Path, blocks: impl Fn(&Identity) -> bool + 'static) {
+        let reason = format!("disabled by {by} in {}", file.display());
+        self.found.servers.push((Box::new(blocks), reason));
+    }
+
+    /// Turns off the servers whose entries in another of the client's files say that they are off.
+    fn block_entries<'n>(
+        &mut self,
+        file: &Document,
+        entries: impl IntoIterator<Item = &'n Node>,
+    ) -> Result<(), ConfigError> {
+        for entry in entries {
+            if file.path != self.document.path && within(file, || is_off(entry))? {
+                let name = entry.key.to_string();
+                self.block("its entry", &file.path, move |it| it.name == name);
+            }
+        }
+        Ok(())
+    }
+
+    /// The projects whose settings count, the current one first, and then those that the client `knows`.
+    fn projects<'p>(&self, knows: impl IntoIterator<Item = &'p str>) -> Vec<PathBuf> {
+        let current = self.scope.project.as_ref().unwrap_or(&self.scope.environment.current_dir);
+        let known = knows.into_iter().filter(|_| self.projects == Projects::All).map(PathBuf::from);
+        [current.clone()].into_iter().chain(known).collect()
+    }
+
+    /// The path of a file that an administrator keeps, given for Linux, macOS and Windows.
+    fn system_path(&self, [linux, macos, windows]: [&str; 3]) -> PathBuf {
+        let path = match std::env::consts::OS {
+            "windows" => windows,
+            "macos" => macos,
+            _ => linux,
+        };
+        self.scope.environment.root.join(path)
+    }
+}
+
+/// A folder and those above it, as far as they are in its repository.
+fn up_to_repository(folder: &Path) -> impl Iterator<Item = &Path> {
+    let root = repository(folder).unwrap_or(folder);
+    folder.ancestors().take_while(move |it| it.starts_with(root))
+}
+
+/// Runs `read`, and places its fault in `document`.
+fn within<T>(
+    document: &Document,
+    read: impl FnOnce() -> Result<T, Fault>,
+) -> Result<T, ConfigError> {
+    read().map_err(|fault| document.error(&fault))
+}
+
+/// The value at a path of keys such as `tools.exclude`, nested or written as one key.
+fn setting<'a>(table: &'a Node, path: &str) -> Option<&'a Node> {
+    path.split('.').try_fold(table, Node::get).or_else(|| table.get(path))
+}
+
+fn texts_at(document: &Document, table: &Node, path: &str) -> Result<Vec<String>, ConfigError> {
+    within(document, || setting(table, path).map_or(Ok(Vec::new()), Node::texts))
+}
+
+fn read_present(paths: impl IntoIterator<Item = PathBuf>) -> Result<Vec<Document>, ConfigError> {
+    paths.into_iter().filter_map(|path| Document::read_if_present(&path).transpose()).collect()
+}
+
+/// What a folder holds, in order. Nothing if there is no such folder.
+fn children(folder: &Path) -> Result<Vec<PathBuf>, ConfigError> {
+    let listed = fs::read_dir(folder)
+        .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>, _>>());
+    match listed {
+        Ok(mut paths) => {
+            paths.sort();
+            Ok(paths)
+        }
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(Vec::new())
+        }
+        Err(error) => Err(unreadable(folder, &error)),
+    }
+}
+
+fn read_folder(folder: &Path, extension: &str) -> Result<Vec<Document>, ConfigError> {
+    let has_extension = |path: &PathBuf| path.extension().is_some_and(|it| it == extension);
+    read_present(children(folder)?.into_iter().filter(has_extension))
+}
+
+fn unreadable(path: &Path, error: &dyn std::error::Error) -> ConfigError {
+    let message = format!("can't read what the client has switched off: {error}");
+    ConfigError::in_file(path, &message, "check the permissions, or close the client and try again")
+}

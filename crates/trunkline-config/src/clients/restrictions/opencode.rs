@@ -1,0 +1,151 @@
+//! The layers of opencode's configuration, and their rules on tools, which it knows as `SERVER_TOOL`.
+
+use std::path::{Path, PathBuf};
+
+use super::opencode_files::agent_pages;
+use super::tool_rule::{Effect, Naming, ToolPattern, ToolRule};
+use super::{AllowRule, Projects, Reader, read_present, within};
+use crate::clients::opencode::entries;
+use crate::error::{ConfigError, Fault};
+use crate::node::Node;
+
+const NAMING: Naming = ("", "_");
+/// Its own permissions that could pass for a server's tool.
+const BUILT_IN: [&str; 5] =
+    ["external_directory", "doom_loop", "apply_patch", "plan_enter", "plan_exit"];
+const EFFECTS: [(&str, Option<Effect>); 3] =
+    [("allow", None), ("ask", Some(Effect::Ask)), ("deny", Some(Effect::Deny))];
+
+/// A pattern of tools' names, and what holds for them. The last that matches decides.
+struct Rule<'a> {
+    name: &'a str,
+    /// `None` if it allows.
+    effect: Option<Effect>,
+    key: &'static str,
+    file: &'a Path,
+}
+
+impl Reader<'_> {
+    /// `product` is the name of its files and folders.
+    pub(super) fn opencode(&mut self, product: &str) -> Result<(), ConfigError> {
+        let document = self.document;
+        let folders = self.opencode_folders(product)?;
+        let in_folder =
+            |it: &PathBuf| ["json", "jsonc"].map(|end| it.join(format!("{product}.{end}")));
+        let mut paths: Vec<_> = folders.iter().flat_map(in_folder).collect();
+        // A file that is named in a variable, or not at all, comes after the user's.
+        let named = self.scope.environment.directory(&format!("{}_CONFIG", product.to_uppercase()));
+        for path in [document.path.clone()].into_iter().chain(named) {
+            if !paths.contains(&path) {
+                paths.insert(2, path);
+            }
+        }
+        let layers = read_present(paths)?;
+
+        let own = layers.iter().position(|it| it.path == document.path).unwrap_or_default();
+        for layer in layers.iter().skip(own) {
+            self.block_entries(layer, entries(&layer.root))?;
+            // The user's other file gives up its servers too.
+            if layer.directory() != document.directory() {
+                self.replace_entries(&layer.path, entries(&layer.root));
+            }
+        }
+        // Layers are merged key by key, so an earlier switch holds where this file has none.
+        let has_switch = |name: &str| {
+            entries(&document.root)
+                .iter()
+                .any(|it| *it.key == *name && it.first_of(&["enabled", "disabled"]).is_some())
+        };
+        for layer in layers.iter().take(own) {
+            self.block_entries(
+                layer,
+                entries(&layer.root).into_iter().filter(|it| !has_switch(&it.key)),
+            )?;
+        }
+
+        let mut rules = Vec::new();
+        for layer in &layers {
+            rules.extend(within(layer, || read_rules(&layer.root, &layer.path))?);
+        }
+        self.opencode_rules(&rules);
+
+        // An agent's own rules only ever take tools away here, since any client may be calling.
+        let usual = layers.iter().rev().find_map(|it| it.root.get("default_agent")?.text().ok());
+        let is_all = self.projects == Projects::All;
+        let counts = |agent: &str| is_all || agent == usual.unwrap_or("build");
+        let pages = agent_pages(&folders, product, counts)?;
+        let mut agents: Vec<_> = pages.iter().map(|page| (page, &page.root, &*page.path)).collect();
+        for layer in &layers {
+            let tables = ["agent", "agents", "mode"]
+                .map(|key| layer.root.members_of(key).unwrap_or_default());
+            let own = tables.into_iter().flatten().filter(|agent| counts(&agent.key));
+            agents.extend(own.map(|agent| (layer, agent, &*layer.path)));
+        }
+        for (file, agent, path) in agents {
+            let mut rules = within(file, || read_rules(agent, path))?;
+            // An agent that has no server's tools will have none of the gateway's either.
+            rules.retain(|rule| !is_all || rule.name != "*");
+            self.opencode_rules(&rules);
+        }
+        Ok(())
+    }
+
+    fn opencode_rules(&mut self, rules: &[Rule<'_>]) {
+        let pattern = |name: &str| ToolPattern::Qualified(NAMING, name.into());
+        for (at, rule) in rules.iter().enumerate() {
+            match rule.effect {
+                None => {
+                    let allowed = AllowRule::new(
+                        pattern(rule.name),
+                        rule.name,
+                        rule.key,
+                        rule.file,
+                        "trunkline_*",
+                    );
+                    self.found.allowed_tools.push(allowed.with_wildcards());
+                }
+                // Most clients ask before any tool.
+                Some(Effect::Ask) if rule.name == "*" => {}
+                Some(effect) => {
+                    let later = rules[at..].iter().filter(|it| it.effect.is_none());
+                    let denied = pattern(&rule.name.replace('?', "*"));
+                    let found =
+                        ToolRule::new(effect, denied, &format!("`{}`", rule.key), rule.file);
+                    self.found.tools.push(found.except(later.map(|it| pattern(it.name)).collect()));
+                }
+            }
+        }
+    }
+}
+
+/// Those of a file or of an agent that may be about a server's tools.
+fn read_rules<'a>(table: &'a Node, file: &'a Path) -> Result<Vec<Rule<'a>>, Fault> {
+    let mut rules = Vec::new();
+    let mut add = |name, effect, key| rules.push(Rule { name, effect, key, file });
+    for tool in table.members_of("tools")? {
+        add(&*tool.key, (!tool.flag()?).then_some(Effect::Deny), "tools");
+    }
+    if let Some(permission) = table.get("permission") {
+        for member in permission.table().unwrap_or(std::slice::from_ref(permission)) {
+            let name = if permission.table().is_ok() { &*member.key } else { "*" };
+            // A server's tool has only the resource `*`.
+            let effect = if member.table().is_ok() { member.get("*") } else { Some(member) };
+            if let Some(effect) = effect {
+                add(name, effect.one_of(&EFFECTS)?, "permission");
+            }
+        }
+    }
+    for item in table.items_of("permissions")? {
+        if item.read("resource", Node::text)?.is_none_or(|it| it == "*")
+            && let Some(effect) = item.get("effect")
+        {
+            add(
+                item.read("action", Node::text)?.unwrap_or("*"),
+                effect.one_of(&EFFECTS)?,
+                "permissions",
+            );
+        }
+    }
+    rules.retain(|rule| rule.name.contains(['_', '*', '?']) && !BUILT_IN.contains(&rule.name));
+    Ok(rules)
+}

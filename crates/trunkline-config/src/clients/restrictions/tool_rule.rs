@@ -1,0 +1,174 @@
+//! A client's rule on tools, which it matches by names of its own, such as `mcp__files__read`.
+
+use std::fmt;
+use std::path::Path;
+
+use crate::node::Node;
+use crate::wildcard;
+
+/// Stands for any name, since no rule spells it.
+const ANY_NAME: &str = "\u{1}";
+
+/// What a client puts before a server's name, and between that and a tool's.
+pub(super) type Naming = (&'static str, &'static str);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Effect {
+    Deny,
+    /// A person must confirm each call.
+    Ask,
+    /// A program of the user's sees each call.
+    Hook,
+}
+
+/// Some tools of some servers.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) enum ToolPattern {
+    /// A pattern of tools' own names, at one server or at all.
+    Own { server: Option<String>, tool: String },
+    /// A pattern of the client's names.
+    Qualified(Naming, String),
+}
+
+impl ToolPattern {
+    pub(super) fn own(server: &str, tool: &str) -> Self {
+        Self::Own { server: (server != "*").then(|| server.into()), tool: tool.into() }
+    }
+
+    /// The pattern, and what stands before the name of each tool of `server`.
+    pub(super) fn at(&self, server: &str) -> Option<(String, String)> {
+        match self {
+            Self::Own { server: Some(only), .. } if plain(only) != plain(server) => None,
+            Self::Own { tool, .. } => Some((plain(tool), String::new())),
+            Self::Qualified((prefix, separator), pattern) => {
+                // Gemini CLI doesn't repeat its prefix.
+                let server =
+                    if *prefix == "mcp_" { server.trim_start_matches(prefix) } else { server };
+                Some((plain(pattern), plain(&[prefix, server, separator].concat())))
+            }
+        }
+    }
+
+    /// Whether it starts with a `*`, which also takes in the gateway's name and the server's.
+    pub(super) fn outlasts_renaming(&self) -> bool {
+        match self {
+            Self::Own { server, tool } => server.is_none() && tool.starts_with('*'),
+            Self::Qualified((prefix, _), pattern) => {
+                pattern.strip_prefix(prefix).unwrap_or(pattern).starts_with('*')
+            }
+        }
+    }
+
+    fn matches(&self, server: &str, tool: &str) -> bool {
+        self.at(server)
+            .is_some_and(|(pattern, start)| wildcard::matches(&pattern, &(start + &plain(tool))))
+    }
+}
+
+impl fmt::Display for ToolPattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Own { server: Some(server), tool } => write!(f, "{tool} of {server}"),
+            Self::Own { tool: pattern, .. } | Self::Qualified(_, pattern) => f.write_str(pattern),
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct ToolRule {
+    pub(crate) effect: Effect,
+    pattern: ToolPattern,
+    /// What a stronger rule allows.
+    exceptions: Vec<ToolPattern>,
+    /// What the client puts before the name that a server has in its file.
+    server_prefix: String,
+    /// The setting and its file.
+    pub(crate) source: String,
+}
+
+impl ToolRule {
+    pub(super) fn new(effect: Effect, pattern: ToolPattern, setting: &str, file: &Path) -> Self {
+        let source = format!("{setting} in {}", file.display());
+        Self { effect, pattern, exceptions: Vec::new(), server_prefix: String::new(), source }
+    }
+
+    pub(super) fn except(self, exceptions: Vec<ToolPattern>) -> Self {
+        Self { exceptions, ..self }
+    }
+
+    pub(super) fn prefix_servers(&mut self, prefix: &str) {
+        self.server_prefix = prefix.into();
+    }
+
+    /// A rule for each place where `hooks` name tools, in a regular expression or in a script.
+    pub(super) fn of_hooks(hooks: Option<&Node>, naming: Naming, file: &Path) -> Vec<Self> {
+        let text = hooks.map(|hooks| hooks.plain().to_string()).unwrap_or_default();
+        let (prefix, separator) = naming;
+        let rule = |after: &str| {
+            let end = after.find(|c: char| !is_kept(c)).unwrap_or(after.len());
+            let (name, rest) = after.split_at(end);
+            let is_pattern = rest.starts_with(['.', '*', '(', '[']);
+            let pattern = match name {
+                "" if rest.starts_with(['(', '[']) => ToolPattern::own("*", "*"),
+                "" => return None,
+                _ if is_pattern || name.contains(separator) => {
+                    ToolPattern::Qualified(naming, format!("{prefix}{name}*"))
+                }
+                _ => ToolPattern::own(name, "*"),
+            };
+            Some(Self::new(Effect::Hook, pattern, "a hook", file))
+        };
+        let (mut rules, mut rest) = (Vec::new(), &*text);
+        while let Some((_, after)) = rest.split_once(prefix) {
+            rules.extend(rule(after));
+            // The prefix may come again within a name, as in `mcp__git-mcp__push`.
+            rest = after.trim_start_matches(is_kept);
+        }
+        rules
+    }
+
+    pub(crate) fn matches(&self, server: &str, tool: &str) -> bool {
+        let server = &[&self.server_prefix, server].concat();
+        self.pattern.matches(server, tool)
+            && !self.exceptions.iter().any(|exception| exception.matches(server, tool))
+    }
+
+    /// Whether it may match some tool of this server.
+    pub(crate) fn concerns(&self, server: &str) -> bool {
+        self.pattern.at(&[&self.server_prefix, server].concat()).is_some_and(|(pattern, start)| {
+            pattern.starts_with(&start)
+                || pattern.split_once('*').is_some_and(|(head, _)| start.starts_with(head))
+        })
+    }
+
+    pub(crate) fn concerns_every_server(&self) -> bool {
+        self.concerns(ANY_NAME)
+    }
+
+    pub(crate) fn denies_every_tool_of(&self, server: &str) -> bool {
+        self.effect == Effect::Deny && self.matches(server, ANY_NAME)
+    }
+
+    /// Whether it still matches once the tools are the gateway's, under names `SERVER__TOOL`.
+    pub(crate) fn outlasts_renaming(&self) -> bool {
+        self.pattern.outlasts_renaming()
+            && self.effect != Effect::Hook
+            && self.exceptions.is_empty()
+    }
+
+    /// The one name that it denies at every server, which `disabled_tools` can say as well.
+    pub(crate) fn denied_name(&self) -> Option<&str> {
+        let ToolPattern::Own { server: None, tool } = &self.pattern else { return None };
+        let is_plain = !tool.contains('*') && self.exceptions.is_empty();
+        (is_plain && self.effect == Effect::Deny).then_some(tool)
+    }
+}
+
+fn is_kept(c: char) -> bool {
+    c.is_ascii_alphanumeric() || "_-".contains(c)
+}
+
+/// Clients replace the characters that a model's API refuses.
+fn plain(name: &str) -> String {
+    name.trim().replace(|c| !is_kept(c) && c != '*' && !ANY_NAME.contains(c), "_")
+}

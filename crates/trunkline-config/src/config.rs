@@ -1,0 +1,190 @@
+//! [`Config`]: the gateway's settings and servers, whichever file they came from.
+
+use std::collections::HashSet;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use trunkline::client::Sessions;
+use trunkline::{AskKind, Limits};
+
+use crate::{
+    AuditConfig, AuthConfig, ConfigError, ConsoleConfig, Environment, FleetConfig, PolicyConfig,
+    Rate, ServerConfig, StoreConfig, TlsConfig, TrustConfig, itself, load,
+};
+
+/// The gateway's settings and servers.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Config {
+    /// The file that was loaded, as an absolute path.
+    pub path: Option<PathBuf>,
+    /// Where the gateway listens. Change it with [`Config::set_listen`].
+    pub listen: SocketAddr,
+    /// How clients reach the gateway through a proxy, without a trailing slash.
+    pub public_url: Option<String>,
+    /// Browser origins that may call the gateway, written as a browser sends them.
+    pub allowed_origins: Vec<String>,
+    /// Whether to fill in the `_meta` fields that a modern HTTP request left out.
+    pub lenient: bool,
+    /// Whether the gateway may listen beyond loopback with no authentication.
+    pub anonymous: bool,
+    /// How callers on HTTP sign in. Where they must, `anonymous` changes nothing.
+    pub auth: AuthConfig,
+    /// With it, the gateway serves https.
+    pub tls: Option<TlsConfig>,
+    /// How much a peer may ask for.
+    pub limits: Limits,
+    /// How often each principal may call, read or get.
+    pub rate: Option<Rate>,
+    /// How long a request for approval lasts.
+    pub approval_lifetime: Duration,
+    /// How the audit log is written.
+    pub audit: AuditConfig,
+    /// Who may call what. Without one, every caller may use everything.
+    pub policy: Option<PolicyConfig>,
+    /// The pins. A configuration from a file always has them.
+    pub trust: Option<TrustConfig>,
+    /// Whether a server that is starting is listed as it last was. Otherwise lists wait for it.
+    pub lists_from_pins: bool,
+    /// Where tokens and approvals are kept. Without one, in SQLite in the state directory.
+    pub store: Option<StoreConfig>,
+    /// With it or a `store`, the gateway expects other instances on the same store.
+    pub fleet: Option<FleetConfig>,
+    /// Who may see what in the web console.
+    pub console: ConsoleConfig,
+    /// Where `/metrics` is served.
+    pub metrics: Option<SocketAddr>,
+    /// The servers in the order of the file, then those of its imports. Names are unique.
+    pub servers: Vec<ServerConfig>,
+    /// Entries that are left out on purpose.
+    pub skipped: Vec<Skipped>,
+    /// What the user should hear about, one line each.
+    pub warnings: Vec<String>,
+    /// Servers that were skipped for their URL, each with the place that it had in `servers`.
+    pub(crate) at_own_address: Vec<(usize, ServerConfig)>,
+    /// The variables that its files name, but for those that describe the machine.
+    pub(crate) named_variables: Vec<String>,
+    /// Every entry of its files, also one that a command has since taken out of `servers`.
+    pub entry_names: Vec<String>,
+    /// Whether `path` is a client's own file.
+    pub(crate) is_client_file: bool,
+}
+
+/// An entry that is disabled, or that is the gateway itself.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Skipped {
+    /// The server's name.
+    pub name: String,
+    /// Why it is left out.
+    pub reason: String,
+    /// If the entry starts a gateway for another file, that file.
+    pub serves: Option<PathBuf>,
+}
+
+impl Config {
+    /// Reads `trunkline.toml` or a client's own file, with the variables of this process.
+    pub fn load(path: &Path) -> Result<Self, ConfigError> {
+        Self::load_with(path, &Environment::process())
+    }
+
+    /// Like [`Config::load`], with the variables and directories given.
+    pub fn load_with(path: &Path, environment: &Environment) -> Result<Self, ConfigError> {
+        load::load(path, environment)
+    }
+
+    /// The variables that may hold a secret of the gateway or of a server. No program that Trunkline
+    /// starts should inherit them, unless they are its own.
+    pub fn secret_variables(&self) -> Vec<String> {
+        let password = self.store.as_ref().map(|_| "PGPASSWORD".to_owned());
+        let mut seen = HashSet::new();
+        let names = password.into_iter().chain(self.named_variables.iter().cloned());
+        names.filter(|name| seen.insert(name.clone())).collect()
+    }
+
+    /// Whether `url` is at the origin of `public_url`, or at the address that the gateway listens on.
+    pub fn is_own_origin(&self, url: &url::Url) -> bool {
+        let scheme = if self.tls.is_some() { "https" } else { "http" };
+        let public_url = self.public_url.as_deref().and_then(|it| url::Url::parse(it).ok());
+        public_url.is_some_and(|it| it.origin() == url.origin())
+            || (url.scheme() == scheme && itself::reaches(url, self.listen))
+    }
+
+    /// Prepares to serve one client on stdio. If the file is that client's own, its servers may ask
+    /// for roots, as they could directly.
+    pub fn for_stdio(&mut self) {
+        for server in &mut self.servers {
+            server.sessions = Sessions::User;
+            if self.is_client_file && !server.asks.contains(&AskKind::Roots) {
+                server.asks.push(AskKind::Roots);
+            }
+        }
+    }
+
+    /// Moves the gateway to `address`, and decides again which URLs are the gateway itself.
+    pub fn set_listen(&mut self, address: SocketAddr) {
+        const REASON: &str = "its URL is this gateway's own address";
+        self.listen = address;
+
+        self.skipped.retain(|skipped| skipped.reason != REASON);
+        for (place, server) in self.at_own_address.drain(..) {
+            self.servers.insert(place.min(self.servers.len()), server);
+        }
+        for (place, server) in std::mem::take(&mut self.servers).into_iter().enumerate() {
+            if itself::connects_to(&server.transport, address, self.public_url.as_deref()) {
+                self.skipped.push(Skipped {
+                    name: server.name.clone(),
+                    reason: REASON.into(),
+                    serves: None,
+                });
+                self.at_own_address.push((place, server));
+            } else {
+                self.servers.push(server);
+            }
+        }
+    }
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            path: None,
+            listen: (Ipv4Addr::LOCALHOST, 8750).into(),
+            public_url: None,
+            allowed_origins: Vec::new(),
+            lenient: false,
+            anonymous: false,
+            auth: AuthConfig::default(),
+            tls: None,
+            limits: Limits::default(),
+            rate: None,
+            approval_lifetime: Duration::from_secs(3600),
+            audit: AuditConfig::default(),
+            policy: None,
+            trust: None,
+            lists_from_pins: true,
+            store: None,
+            fleet: None,
+            console: ConsoleConfig::default(),
+            metrics: None,
+            servers: Vec::new(),
+            skipped: Vec::new(),
+            warnings: Vec::new(),
+            at_own_address: Vec::new(),
+            named_variables: Vec::new(),
+            entry_names: Vec::new(),
+            is_client_file: false,
+        }
+    }
+}
+
+/// Reads an address to listen on: `IP:PORT`, `[IPv6]:PORT` or `localhost:PORT`.
+pub fn parse_listen(text: &str) -> Option<SocketAddr> {
+    match text.split_once(':') {
+        Some((host, port)) if host.eq_ignore_ascii_case("localhost") => {
+            Some((Ipv4Addr::LOCALHOST, port.parse().ok()?).into())
+        }
+        _ => text.parse().ok(),
+    }
+}

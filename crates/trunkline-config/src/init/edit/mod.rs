@@ -1,0 +1,203 @@
+//! Adds and removes entries by cutting into a file's text, so that every other byte stays.
+//!
+//! An edited text is parsed again, and must mean what the old one did but for that one entry.
+
+mod json;
+mod toml;
+mod yaml;
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::GATEWAY;
+use crate::ConfigError;
+use crate::clients::{Client, entries_of};
+use crate::document::{Document, Format, read_verbatim};
+use crate::node::Node;
+
+/// A file whose servers stand under the keys of `section`.
+#[derive(Clone)]
+pub(super) struct ServerFile {
+    pub(super) document: Document,
+    /// `None` for `trunkline.toml`.
+    client: Option<Client>,
+    pub(super) section: &'static [&'static str],
+    entries: Vec<Node>,
+    byte_order_mark: String,
+}
+
+/// The whole text of a file.
+pub(super) fn read(path: &Path) -> Result<String, ConfigError> {
+    read_verbatim(path).map_err(|it| ConfigError::in_file(path, &it.why, it.help))
+}
+
+impl ServerFile {
+    pub(super) fn parse(
+        path: &Path,
+        client: Option<Client>,
+        text: &str,
+    ) -> Result<Self, ConfigError> {
+        let body = text.trim_start_matches('\u{feff}');
+        let document = Document::parse(path, body.into())?;
+        let section = client.map_or(&["servers"][..], |it| it.section(&document.root));
+        let byte_order_mark = text[..text.len() - body.len()].into();
+        let mut file = Self { document, client, section, entries: Vec::new(), byte_order_mark };
+        let entries = file.section().map(|it| entries_of(it, file.document.format)).transpose();
+        file.entries = entries.map_err(|fault| file.document.error(&fault))?.unwrap_or_default();
+        Ok(file)
+    }
+
+    pub(super) fn text(&self) -> String {
+        [&*self.byte_order_mark, &self.document.text].concat()
+    }
+
+    fn section(&self) -> Option<&Node> {
+        self.section.iter().try_fold(&self.document.root, |table, key| table.get(key))
+    }
+
+    pub(super) fn entries(&self) -> &[Node] {
+        &self.entries
+    }
+
+    pub(super) fn entry(&self, name: &str) -> Option<&Node> {
+        self.entries.iter().rfind(|entry| *entry.key == *name).filter(|entry| !entry.is_null())
+    }
+
+    /// The entry as the file spells it.
+    fn written(&self, entry: &Node) -> String {
+        match self.document.format {
+            Format::Json => self.document.text[entry.key_span.start..entry.span.end].into(),
+            Format::Toml => toml::lines_of(&self.document, entry),
+            Format::Yaml => yaml::lines_of(&self.document.text, entry),
+        }
+    }
+
+    /// The lines of the comments that [`Self::without`] would take away with the entry.
+    pub(super) fn comments(&self, entry: &Node) -> Vec<String> {
+        let written = self.written(entry);
+        let comments = match self.document.format {
+            Format::Json => json::comments(&written),
+            Format::Toml => toml::comments(&written),
+            Format::Yaml => yaml::comments(&self.document.text, entry),
+        };
+        let lines = comments.iter().flat_map(|comment| comment.split(char::is_control));
+        lines.map(str::trim).filter(|line| !line.is_empty()).map(String::from).collect()
+    }
+
+    /// The file with a new entry, after the others. Only TOML takes `comments`.
+    pub(super) fn with(
+        &self,
+        name: &str,
+        value: &Value,
+        comments: &[String],
+    ) -> Result<Self, ConfigError> {
+        let (document, key) = (&self.document, &self.section.join("."));
+        let text = match document.format {
+            Format::Json => json::insert(document, self.section, name, value, None)?,
+            Format::Toml => toml::append(&document.text, &toml::table(key, name, value, comments)),
+            Format::Yaml => {
+                let lines = yaml::entry(name, value, self.client == Some(Client::Continue));
+                yaml::insert(document, key, &self.entries, &lines)
+            }
+        };
+        self.checked(&text, name, Some(value))
+    }
+
+    /// The TOML file with `key` added to one of its top-level tables.
+    pub(super) fn with_setting_in(
+        &self,
+        table: &str,
+        key: &str,
+        value: &Value,
+    ) -> Result<Self, ConfigError> {
+        self.with_text(&toml::set_within(&self.document, table, key, value))
+    }
+
+    fn with_text(&self, text: &str) -> Result<Self, ConfigError> {
+        Self::parse(&self.document.path, self.client, &[&self.byte_order_mark, text].concat())
+    }
+
+    /// The TOML file with `key` set at its top level. A new key comes first, or after `heading`.
+    pub(super) fn with_setting(
+        &self,
+        key: &str,
+        value: &Value,
+        heading: &str,
+    ) -> Result<Self, ConfigError> {
+        self.with_text(&toml::set(&self.document, key, value, heading))
+    }
+
+    /// Fails where all servers stand in one inline table of TOML or YAML, which nothing can be added to.
+    pub(super) fn takes_entries(&self) -> Result<(), ConfigError> {
+        match self.entry(GATEWAY) {
+            Some(_) => Ok(()),
+            None => self.with(GATEWAY, &json!({ "name": GATEWAY }), &[]).map(drop),
+        }
+    }
+
+    /// The file with an entry of `other`, spelt as it is there.
+    pub(super) fn with_copy(&self, other: &Self, entry: &Node) -> Result<Self, ConfigError> {
+        let (document, name, value) = (&self.document, &*entry.key, entry.plain());
+        let written = other.written(entry);
+        let text = match document.format {
+            Format::Json => json::insert(document, self.section, name, &value, Some(&written))?,
+            Format::Toml => toml::append(&document.text, &written),
+            Format::Yaml => {
+                yaml::insert(document, &self.section.join("."), &self.entries, &written)
+            }
+        };
+        // Lines with no header of their own mean something else at the end of a file.
+        self.checked(&text, name, Some(&value)).or_else(|_| self.with(name, &value, &[]))
+    }
+
+    pub(super) fn without(self, name: &str) -> Result<Self, ConfigError> {
+        let document = &self.document;
+        let (Some(section), Some(entry)) = (self.section(), self.entry(name)) else {
+            return Ok(self);
+        };
+        let text = match document.format {
+            Format::Json => json::remove(&document.text, section, name),
+            Format::Toml => toml::remove(document, entry),
+            Format::Yaml => yaml::remove(&document.text, section, &self.entries, name),
+        };
+        self.checked(&text, name, None)
+    }
+
+    /// An entry in YAML may hold an anchor that another part of the file needs.
+    pub(super) fn can_give_up(&self, name: &str) -> bool {
+        self.document.format != Format::Yaml || self.clone().without(name).is_ok()
+    }
+
+    fn checked(&self, text: &str, name: &str, entry: Option<&Value>) -> Result<Self, ConfigError> {
+        let is_right = |edited: &Self| {
+            edited.entry(name).map(Node::plain).as_ref() == entry
+                && edited.all_but(name) == self.all_but(name)
+        };
+        self.with_text(text).ok().filter(is_right).ok_or_else(|| {
+            let message = format!("the entry {name:?} can't be edited without touching the rest");
+            let help = match self.document.format {
+                Format::Toml => format!("write each server as [{}.NAME]", self.section.join(".")),
+                _ => "give each server lines of its own".into(),
+            };
+            ConfigError::in_file(&self.document.path, &message, &help)
+        })
+    }
+
+    /// The other settings at each level, and the other entries.
+    fn all_but(&self, name: &str) -> Vec<Value> {
+        let others = |nodes: &[Node], key: &str| -> Value {
+            nodes.iter().filter(|it| *it.key != *key).map(|it| (&*it.key, it.plain())).collect()
+        };
+        let (mut all, mut table) = (vec![others(&self.entries, name)], Some(&self.document.root));
+        for key in self.section {
+            all.push(others(table.and_then(|it| it.table().ok()).unwrap_or_default(), key));
+            table = table.and_then(|it| it.get(key));
+        }
+        all
+    }
+}
+
+fn line_end(text: &str) -> &'static str {
+    if text.contains("\r\n") { "\r\n" } else { "\n" }
+}

@@ -1,0 +1,218 @@
+//! From one path to a whole configuration: tells the formats apart and follows imports.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use crate::clients::restrictions::Identity;
+use crate::document::{self, Document, Format};
+use crate::environment::Environment;
+use crate::error::ConfigError;
+use crate::merge::{Entry, State, merge};
+use crate::node::Node;
+use crate::{Config, Skipped, TrustConfig, TrustMode, clients, itself, native, variables};
+
+const MAX_IMPORT_DEPTH: usize = 16;
+
+pub(crate) fn load(path: &Path, environment: &Environment) -> Result<Config, ConfigError> {
+    // A desktop client passes `~` on as it is, with no shell to expand it.
+    let path = environment.resolve(&environment.current_dir, path).unwrap_or_else(|| path.into());
+    from_document(&Document::read(&path)?, environment)
+}
+
+pub(crate) fn from_document(
+    document: &Document,
+    environment: &Environment,
+) -> Result<Config, ConfigError> {
+    let path = document.path.clone();
+    let (chain, seen, warnings, variables) = Default::default();
+    let mut loader = Loader { environment, chain, seen, warnings, variables };
+    let (mut config, entries) = loader.read(document)?;
+
+    if entries.is_empty() {
+        let (message, help) = no_servers(document);
+        if is_client_file(document) {
+            return Err(ConfigError::in_file(&path, &message, help));
+        }
+        loader.warnings.push(format!("{message}; {help}"));
+    }
+    config.named_variables = loader.variables;
+    config.entry_names = entries.iter().map(|entry| entry.name.clone()).collect();
+    let secret_variables = config.secret_variables();
+    for Entry { name, state, variables: own, .. } in entries {
+        match state {
+            State::Server(mut server) => {
+                variables::withhold(&mut server, &secret_variables, &own);
+                config.servers.push(*server);
+            }
+            State::Disabled(reason) | State::Elsewhere(reason) => {
+                config.skipped.push(Skipped { name, reason, serves: None });
+            }
+            State::Gateway(file) => {
+                let reason = format!("it starts a gateway for the servers of {file:?}");
+                config.skipped.push(Skipped { name, reason, serves: Some(file) });
+            }
+        }
+    }
+    let trust = config.trust.get_or_insert_default();
+    if is_client_file(document) {
+        // Nobody reads the log of a gateway that a client starts, and its directory is the client's own.
+        trust.mode = TrustMode::Keep;
+    } else {
+        trust.lock.get_or_insert_with(|| path.with_file_name("trunkline.lock"));
+    }
+    config.path = Some(path);
+    config.is_client_file = is_client_file(document);
+    config.warnings = loader.warnings;
+    config.mark_shared_urls();
+    config.set_listen(config.listen);
+    warn_of_shared_prefixes(&mut config);
+    warn_of_endpoint_as_base(&mut config);
+    Ok(config)
+}
+
+struct Loader<'a> {
+    environment: &'a Environment,
+    /// The files that are being read, outermost first.
+    chain: Vec<PathBuf>,
+    seen: HashSet<PathBuf>,
+    warnings: Vec<String>,
+    /// Those that any file names, in entries that are off or replaced too.
+    variables: Vec<String>,
+}
+
+impl Loader<'_> {
+    fn read(&mut self, document: &Document) -> Result<(Config, Vec<Entry>), ConfigError> {
+        let (settings, mut own, imports) = if is_client_file(document) {
+            let entries = clients::read(document, self.environment, &mut self.warnings)?;
+            self.variables.extend(entries.iter().flat_map(|entry| entry.variables.clone()));
+            (Config::default(), entries, Vec::new())
+        } else {
+            let file = native::read(document, self.environment).map_err(|f| document.error(&f))?;
+            self.variables.extend(variables::named_in(&document.root, self.environment));
+            (file.settings, file.entries, file.imports)
+        };
+        for entry in &mut own {
+            if let State::Server(server) = &entry.state
+                && itself::launches(&server.transport, self.environment)
+            {
+                let other =
+                    itself::served_file(&Identity::of_server(server).command, self.environment)
+                        .filter(|it| {
+                            self.chain.is_empty() && identity(it) != identity(&document.path)
+                        });
+                entry.state = match other {
+                    Some(other) => State::Gateway(other),
+                    None => State::Elsewhere("it starts this gateway itself".into()),
+                };
+            }
+        }
+
+        self.chain.push(identity(&document.path));
+        let mut imported = Vec::new();
+        for (node, path) in imports {
+            imported.extend(self.import(document, node, &path)?);
+        }
+        self.chain.pop();
+        Ok((settings, merge(own, imported, &mut self.warnings)))
+    }
+
+    fn import(
+        &mut self,
+        from: &Document,
+        node: &Node,
+        path: &Path,
+    ) -> Result<Vec<Entry>, ConfigError> {
+        let refuse = |message: String, help: &str| from.error(&node.fault(message, help));
+        let identity = identity(path);
+        if let Some(start) = self.chain.iter().position(|open| *open == identity) {
+            let cycle = self.chain[start..].iter().chain([&identity]);
+            let cycle: Vec<_> = cycle.map(|path| path.to_string_lossy()).collect();
+            let message = format!("the imports form a cycle: {}", cycle.join(" -> "));
+            return Err(refuse(message, "remove one of these imports"));
+        }
+        if self.chain.len() > MAX_IMPORT_DEPTH {
+            let message = format!("imports are nested more than {MAX_IMPORT_DEPTH} deep");
+            return Err(refuse(message, "list the files in one `import`"));
+        }
+        if !self.seen.insert(identity) {
+            return Ok(Vec::new());
+        }
+
+        let text = document::read_text(path).map_err(|unreadable| {
+            refuse(format!("the import {}", unreadable.why), unreadable.help)
+        })?;
+        let document = Document::parse(path, text)?;
+        let (mut settings, entries) = self.read(&document)?;
+        // `init` writes that into every file, and it only eases the default.
+        settings.trust.take_if(|trust| {
+            *trust == TrustConfig { mode: TrustMode::Keep, ..TrustConfig::default() }
+        });
+        let guards = [("policy", settings.policy.is_some()), ("trust", settings.trust.is_some())];
+        if let Some((section, _)) = guards.iter().find(|(_, is_there)| *is_there) {
+            let message = format!("the import has a [{section}], which would not be enforced");
+            return Err(refuse(message, "move that section to the main file"));
+        }
+        if settings != Config::default() {
+            self.warnings.push(format!(
+                "only the servers of {path:?} are imported; move its other settings to the main file"
+            ));
+        }
+        if entries.is_empty() && document.root.get("import").is_none() {
+            self.warnings.push(no_servers(&document).0);
+        }
+        Ok(entries)
+    }
+}
+
+pub(crate) fn identity(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.into())
+}
+
+/// A TOML file with any of our keys is ours, or a `[policy]` in it would be ignored in silence.
+pub(crate) fn is_client_file(document: &Document) -> bool {
+    let root = &document.root;
+    document.format != Format::Toml
+        || document.path.ends_with(".codex/config.toml")
+        || (root.get("mcp_servers").is_some()
+            && !native::has_own_keys(root)
+            && !document.is_named("trunkline.toml"))
+}
+
+fn no_servers(document: &Document) -> (String, &'static str) {
+    let state = if document.is_blank() { "is empty" } else { "has no servers" };
+    let help = if document.format == Format::Json {
+        r#"list them under "mcpServers" or "servers": {"mcpServers": {"NAME": {"command": "…"}}}"#
+    } else if document.format == Format::Yaml {
+        "list them under `extensions`, as Goose does, or under `mcpServers`, as Continue does"
+    } else if is_client_file(document) {
+        "add one as [mcp_servers.NAME]"
+    } else {
+        "add one as [servers.NAME], or `import` a client's file"
+    };
+    (format!("{:?} {state}", document.path), help)
+}
+
+/// Not an error, since a proxy may really serve the gateway under such a path.
+fn warn_of_endpoint_as_base(config: &mut Config) {
+    let Some(url) = &config.public_url else { return };
+    if let Some(base) = url.strip_suffix("/mcp").filter(|base| !base.ends_with('/')) {
+        config.warnings.push(format!(
+            "`public_url` ends in /mcp, so clients are sent to {url}/mcp; \
+             if {url} is the endpoint, write public_url = {base:?}"
+        ));
+    }
+}
+
+/// `my.server` and `my_server` get the same prefix without anyone having asked for that.
+fn warn_of_shared_prefixes(config: &mut Config) {
+    let mut owners = HashMap::new();
+    for server in config.servers.iter().filter(|server| !server.prefix.is_empty()) {
+        if let Some(other) = owners.insert(&server.prefix, &server.name) {
+            config.warnings.push(format!(
+                "servers {other:?} and {:?} both have the prefix {:?}, so their tools may clash; \
+                 rename one, or set its `prefix` in trunkline.toml",
+                server.name, server.prefix,
+            ));
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! One `[servers.NAME]` section. A mistake in it stops the gateway; a variable that is not set
+//! takes down only this server.
+
+use trunkline::client::Sessions;
+use trunkline::{AskKind, Era};
+
+use super::{keys, oauth, trust};
+use crate::document::Document;
+use crate::entry::{self, Target};
+use crate::error::{Fault, FaultKind};
+use crate::merge::Entry;
+use crate::node::{Node, Value};
+use crate::scope::Scope;
+use crate::server::{ServerConfig, Transport};
+use crate::variables::Inheritance;
+use crate::{OAuthConfig, references};
+
+const MOST_CALLS: usize = 1_000_000;
+
+const ERAS: [(&str, Era); 3] =
+    [("auto", Era::Auto), ("modern", Era::Modern), ("legacy", Era::Legacy)];
+
+const SESSIONS: [(&str, Sessions); 2] = [("client", Sessions::Client), ("user", Sessions::User)];
+
+const ASKS: [(&str, AskKind); 4] = [
+    ("form", AskKind::Form),
+    ("url", AskKind::Url),
+    ("sampling", AskKind::Sampling),
+    ("roots", AskKind::Roots),
+];
+
+pub(super) fn read(document: &Document, scope: &Scope<'_>, table: &Node) -> Result<Entry, Fault> {
+    entry::check_name(table)?;
+    if matches!(&*table.key, "command" | "url") && table.text().is_ok() {
+        return Err(table.key_fault("this server has no name", "start it with [servers.NAME]"));
+    }
+    keys::SERVER.check(table).map_err(|fault| dotted_name(table).unwrap_or(fault))?;
+    // It needs no command, so that it can turn off an imported server.
+    if table.read("enabled", Node::flag)? == Some(false) {
+        return Ok(Entry::disabled(document, table, "disabled by `enabled = false`"));
+    }
+
+    let way = transport(scope, table).and_then(|it| Ok((it, oauth::read(scope, table)?)));
+    let (transport, oauth) = match way {
+        Err(fault) if fault.kind == FaultKind::Unset || is_of_a_variable(table, &fault) => {
+            (Transport::Unusable { reason: document.reason(&fault) }, OAuthConfig::default())
+        }
+        way => way?,
+    };
+    let mut server = ServerConfig::new(&*table.key, transport);
+    server.oauth = oauth;
+    let inheritance = table.read("inherit_env", Inheritance::read)?;
+    inheritance.unwrap_or(Inheritance::Base).apply(&mut server, scope.environment);
+    options(scope, &mut server, table)?;
+    Ok(Entry::server(document, table, server))
+}
+
+/// Whether the fault is in a URL or a header that a variable fills in. A client may pass an unset
+/// variable on as an empty one.
+fn is_of_a_variable(table: &Node, fault: &Fault) -> bool {
+    let headers = table.members_of("headers").unwrap_or_default();
+    let urls = table.get("url").and_then(|url| urls(url).ok()).unwrap_or_default();
+    let mut at_fault = headers.iter().chain(urls).filter(|node| node.span == fault.span);
+    at_fault.any(|node| node.text().is_ok_and(|text| references::in_text(text).next().is_some()))
+}
+
+/// `[servers.my.server]` is a server `my` with a key `server`, which nobody means.
+fn dotted_name(table: &Node) -> Option<Fault> {
+    let [inner] = table.table().ok()? else { return None };
+    inner.first_of(&["command", "url"])?;
+    let name = format!("{}.{}", table.key, inner.key);
+    Some(inner.key_fault("a name with a dot needs quotes", format!("write [servers.{name:?}]")))
+}
+
+fn transport(scope: &Scope<'_>, table: &Node) -> Result<Transport, Fault> {
+    let refuse = |keys: &[&str], kind: &str| match table.first_of(keys) {
+        Some(node) => Err(node.key_fault(
+            format!("{} has no effect on a server with a `{kind}`", node.label()),
+            "remove it; `env` is for a `command`, and `headers` and `oauth` for a `url`",
+        )),
+        None => Ok(()),
+    };
+    match Target::of(table, &["url"])? {
+        Target::Command(command) => {
+            refuse(&["headers", "oauth"], "command")?;
+            let names = table.read("env_vars", |node| super::texts(scope, node))?;
+            entry::stdio(
+                scope,
+                table,
+                command,
+                scope.environment.select(&names.unwrap_or_default()),
+            )
+        }
+        Target::Url(url) => {
+            refuse(&["args", "env", "env_vars", "inherit_env", "cwd"], "url")?;
+            entry::http(scope, table, &urls(url)?, "headers")
+        }
+    }
+}
+
+fn urls(node: &Node) -> Result<Vec<&Node>, Fault> {
+    match &node.value {
+        Value::List(urls) if urls.is_empty() => Err(node.invalid("give the server's URL")),
+        Value::List(urls) => Ok(urls.iter().collect()),
+        _ => Ok(vec![node]),
+    }
+}
+
+fn options(scope: &Scope<'_>, server: &mut ServerConfig, table: &Node) -> Result<(), Fault> {
+    // First, so that a `max_time` that is written down wins wherever it stands.
+    if let Some(timeout) = table.read("timeout", Node::duration)? {
+        server.set_timeout(timeout);
+    }
+    for node in table.table()? {
+        match &*node.key {
+            "prefix" => server.prefix = prefix(node)?,
+            "enabled_tools" => server.enabled_tools = Some(super::texts(scope, node)?),
+            "disabled_tools" => server.disabled_tools = super::texts(scope, node)?,
+            "asks" => server.asks = asks(node)?,
+            "shared" => server.shared = node.flag()?,
+            "sessions" => server.sessions = node.one_of(&SESSIONS)?,
+            "era" => server.era = node.one_of(&ERAS)?,
+            "max_time" => server.max_time = node.duration()?,
+            "startup_timeout" => server.startup_timeout = node.duration()?,
+            "concurrent_calls" => server.concurrent_calls = node.count(MOST_CALLS)?,
+            "trust" => server.trust = Some(node.one_of(&trust::MODES)?),
+            "validate" => server.validate = node.flag()?,
+            "methods" => server.methods = super::texts(scope, node)?,
+            "apps" => server.apps = node.flag()?,
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn prefix(node: &Node) -> Result<String, Fault> {
+    let prefix = node.text()?;
+    if !prefix.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c)) {
+        return Err(node.invalid("use what a tool's name may hold: letters, digits, `_`, `-`, `.`"));
+    }
+    Ok(prefix.into())
+}
+
+fn asks(node: &Node) -> Result<Vec<AskKind>, Fault> {
+    let mut asks = Vec::new();
+    for item in node.list()? {
+        let ask = item.one_of(&ASKS)?;
+        if !asks.contains(&ask) {
+            asks.push(ask);
+        }
+    }
+    Ok(asks)
+}
