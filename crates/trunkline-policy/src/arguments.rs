@@ -1,4 +1,5 @@
-//! A call's arguments as Cedar's `context.arguments`, in each way that a server may fill them in.
+//! Converts a call's arguments to Cedar's `context.arguments`: as sent, without undeclared members,
+//! or with the schema's defaults filled in.
 //!
 //! Cedar's own JSON reader would take `{"__entity": …}` for an entity, which a caller could forge,
 //! and it refuses fractions and null. So the values are built one by one, as plain data.
@@ -10,24 +11,24 @@ use trunkline::wire::{Object, Raw};
 use trunkline::{Error, Outcome};
 use trunkline_redact::escape;
 
-use super::datum::{Datum, number};
 use super::declared::{declares, is_of_another_branch};
-use super::reads::{Part, Reads};
+use super::used_arguments::{UsedArguments, UsedValue};
+use super::value::{CedarValue, number};
 
 /// Limits on what rules read, not on the arguments as a whole.
 const MAX_VALUES: usize = 100_000;
 const MAX_DEPTH: usize = 32;
 const UNDECODABLE: &str = "The arguments can't be decoded for the policy.";
 
-/// Arguments that all JSON readers take alike. Errors here are safe to show the caller.
+/// A call's arguments, known to have no ambiguous keys. Errors here are safe to show the caller.
 pub(super) struct Arguments<'a> {
-    reads: &'a Reads,
+    reads: &'a UsedArguments,
     members: Object,
     /// `None` if the schema isn't known.
     shape: Option<Shape<'a>>,
 }
 
-/// The default is the arguments as they were sent.
+/// One way in which a server may read the arguments. The default is as they were sent.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Reading {
     /// Most servers ignore what their schema doesn't declare.
@@ -36,27 +37,27 @@ pub(super) struct Reading {
     pub(super) default: Option<usize>,
 }
 
-/// One reading, and what was noticed on the way that makes others worth trying.
+/// The arguments under one [`Reading`], and hints at which other readings are worth trying.
 pub(super) struct Converted {
-    pub(super) context: Datum,
+    pub(super) context: CedarValue,
     /// The first key that rules read and the schema doesn't declare.
     pub(super) undeclared: Option<String>,
     /// Whether something that rules read may be absent.
     pub(super) lacks_something: bool,
-    /// The arguments that have a default in them.
+    /// The top-level arguments in which a default was filled in.
     pub(super) filled: Vec<String>,
-    /// The most defaults that one place has.
+    /// The largest number of different defaults that one argument has.
     pub(super) defaults: usize,
 }
 
-/// The denial of arguments that JSON readers would take differently.
+/// The error for arguments that JSON parsers disagree on, such as those with a repeated key.
 pub fn ambiguous_arguments(why: Ambiguity) -> Error {
     Error::new(Outcome::Denied, format!("{why} Send plain JSON, with each key once."))
 }
 
 impl<'a> Arguments<'a> {
     pub(super) fn new(
-        reads: &'a Reads,
+        reads: &'a UsedArguments,
         arguments: Option<&Raw>,
         schema: Option<&'a Value>,
     ) -> Result<Self, String> {
@@ -72,7 +73,7 @@ impl<'a> Arguments<'a> {
 
     pub(super) fn read(&self, reading: Reading) -> Result<Converted, String> {
         let found = Converted {
-            context: Datum::Record(Vec::new()),
+            context: CedarValue::Record(Vec::new()),
             undeclared: None,
             lacks_something: false,
             filled: Vec::new(),
@@ -80,22 +81,23 @@ impl<'a> Arguments<'a> {
         };
         let mut converter = Converter { arguments: self, reading, values: 0, fills: 0, found };
         let part = self.reads.context.as_ref();
-        let wanted = Wanted { part, is_whole: part.is_some_and(|it| it.is_whole) };
+        let usage = Usage { part, is_whole: part.is_some_and(|it| it.is_whole) };
         let unknown = Shape::default();
         let shape = self.shape.as_ref().unwrap_or(&unknown);
-        let arguments = converter.record(&self.members, wanted.member("arguments"), shape, 0)?;
-        let context = Datum::Record(vec![("arguments".into(), Datum::Record(arguments))]);
+        let arguments = converter.record(&self.members, usage.member("arguments"), shape, 0)?;
+        let context = CedarValue::Record(vec![("arguments".into(), CedarValue::Record(arguments))]);
         Ok(Converted { context, ..converter.found })
     }
 }
 
+/// What the rules use of the value that is being converted.
 #[derive(Clone, Copy)]
-struct Wanted<'a> {
-    part: Option<&'a Part>,
+struct Usage<'a> {
+    part: Option<&'a UsedValue>,
     is_whole: bool,
 }
 
-impl<'a> Wanted<'a> {
+impl<'a> Usage<'a> {
     fn member(self, key: &str) -> Self {
         let part = self.part.and_then(|part| part.members.get(key));
         Self { part, is_whole: self.is_whole || part.is_some_and(|part| part.is_whole) }
@@ -115,17 +117,17 @@ struct Converter<'a> {
     found: Converted,
 }
 
-type Members = Vec<(String, Datum)>;
+type Members = Vec<(String, CedarValue)>;
 
 impl Converter<'_> {
-    /// `None` for null, which is absent.
+    /// `None` for null, which counts as absent.
     fn value(
         &mut self,
         value: &Raw,
-        wanted: Wanted<'_>,
+        usage: Usage<'_>,
         shape: &Shape<'_>,
         depth: usize,
-    ) -> Result<Option<Datum>, String> {
+    ) -> Result<Option<CedarValue>, String> {
         self.values += 1;
         if self.values > MAX_VALUES || depth > MAX_DEPTH {
             return Err(format!(
@@ -137,31 +139,31 @@ impl Converter<'_> {
             None | Some(b'n') => return Ok(None),
             Some(b'{') => {
                 let members = value.object().ok_or(UNDECODABLE)?;
-                Datum::Record(self.record(&members, wanted, shape, depth)?)
+                CedarValue::Record(self.record(&members, usage, shape, depth)?)
             }
-            Some(b'[') if wanted.is_whole => self.set(value, shape, depth)?,
-            Some(b'[') => Datum::Set(Vec::new()),
-            Some(b'"') => Datum::Text(value.text().ok_or(UNDECODABLE)?.into()),
-            Some(b't') => Datum::Bool(true),
-            Some(b'f') => Datum::Bool(false),
-            Some(_) if wanted.is_whole => number(value.json(), shape)?,
+            Some(b'[') if usage.is_whole => self.set(value, shape, depth)?,
+            Some(b'[') => CedarValue::Set(Vec::new()),
+            Some(b'"') => CedarValue::Text(value.text().ok_or(UNDECODABLE)?.into()),
+            Some(b't') => CedarValue::Bool(true),
+            Some(b'f') => CedarValue::Bool(false),
+            Some(_) if usage.is_whole => number(value.json(), shape)?,
             // Only tested with `has`.
-            Some(_) => Datum::Long(0),
+            Some(_) => CedarValue::Long(0),
         }))
     }
 
     fn record(
         &mut self,
         members: &Object,
-        wanted: Wanted<'_>,
+        usage: Usage<'_>,
         shape: &Shape<'_>,
         depth: usize,
     ) -> Result<Members, String> {
         let mut fields = Vec::new();
         for (key, member) in members.iter() {
-            self.refuse_imitation(key, wanted)?;
-            let (wanted, fills) = (wanted.member(key), self.fills);
-            if !wanted.is_whole && wanted.part.is_none() {
+            self.refuse_case_variant(key, usage)?;
+            let (usage, fills) = (usage.member(key), self.fills);
+            if !usage.is_whole && usage.part.is_none() {
                 continue;
             } else if self.arguments.shape.is_some()
                 && (!declares(shape, key, depth == 0) || is_of_another_branch(shape, key, members))
@@ -171,13 +173,13 @@ impl Converter<'_> {
                     continue;
                 }
             }
-            let member = self.value(member, wanted, &shape.member(key), depth + 1)?;
+            let member = self.value(member, usage, &shape.member(key), depth + 1)?;
             fields.extend(member.map(|member| (key.to_owned(), member)));
             self.note_fills(key, fills, depth);
         }
-        self.found.lacks_something |= wanted.is_whole || fields.len() < wanted.keys().count();
+        self.found.lacks_something |= usage.is_whole || fields.len() < usage.keys().count();
         if let Some(choice) = self.reading.default {
-            self.fill(&mut fields, choice, wanted, shape, depth)?;
+            self.fill(&mut fields, choice, usage, shape, depth)?;
         }
         Ok(fields)
     }
@@ -187,28 +189,28 @@ impl Converter<'_> {
         &mut self,
         fields: &mut Members,
         choice: usize,
-        wanted: Wanted<'_>,
+        usage: Usage<'_>,
         shape: &Shape<'_>,
         depth: usize,
     ) -> Result<(), String> {
-        refuse_unknown_default(fields, wanted, shape)?;
-        let is_wanted = |key: &&str| wanted.is_whole || wanted.member(key).part.is_some();
-        for key in shape.declared().filter(is_wanted) {
+        refuse_unknown_default(fields, usage, shape)?;
+        let is_used = |key: &&str| usage.is_whole || usage.member(key).part.is_some();
+        for key in shape.declared().filter(is_used) {
             if fields.iter().any(|(sent, _)| sent == key) {
                 continue;
             }
-            let (wanted, shape, fills) = (wanted.member(key), shape.member(key), self.fills);
+            let (usage, shape, fills) = (usage.member(key), shape.member(key), self.fills);
             let defaults: Vec<_> = shape.each("default").filter(|it| !it.is_null()).collect();
             self.found.defaults = self.found.defaults.max(defaults.len());
             let value = match defaults.get(choice).or(defaults.last()) {
                 Some(default) => {
                     self.fills += 1;
-                    self.value(&Raw::from(*default), wanted, &shape, depth + 1)?
+                    self.value(&Raw::from(*default), usage, &shape, depth + 1)?
                 }
-                None if wanted.keys().next().is_some() => {
-                    let named = Wanted { is_whole: false, ..wanted };
+                None if usage.keys().next().is_some() => {
+                    let named = Usage { is_whole: false, ..usage };
                     let inner = self.record(&Object::new(), named, &shape, depth + 1)?;
-                    (!inner.is_empty()).then_some(Datum::Record(inner))
+                    (!inner.is_empty()).then_some(CedarValue::Record(inner))
                 }
                 None => None,
             };
@@ -224,20 +226,21 @@ impl Converter<'_> {
         }
     }
 
-    fn set(&mut self, value: &Raw, shape: &Shape<'_>, depth: usize) -> Result<Datum, String> {
-        let (positions, whole) = (shape.positions(), Wanted { part: None, is_whole: true });
+    fn set(&mut self, value: &Raw, shape: &Shape<'_>, depth: usize) -> Result<CedarValue, String> {
+        let (positions, whole) = (shape.positions(), Usage { part: None, is_whole: true });
         let (rest, mut items) = (shape.item(positions), Vec::new());
         for (index, item) in value.items().ok_or(UNDECODABLE)?.iter().enumerate() {
             let own = (index < positions).then(|| shape.item(index));
             items.extend(self.value(item, whole, own.as_ref().unwrap_or(&rest), depth + 1)?);
         }
-        Ok(Datum::Set(items))
+        Ok(CedarValue::Set(items))
     }
 
-    /// To a server that ignores case `User` is `user`, while a rule would find no `user`.
-    fn refuse_imitation(&self, key: &str, wanted: Wanted<'_>) -> Result<(), String> {
-        let loose = self.arguments.reads.loose_keys.iter().filter(|_| wanted.is_whole);
-        let mut read = wanted.keys().chain(loose.map(String::as_str));
+    /// Refuses `User` where a rule reads `user`: the rule would miss it, and a server that ignores
+    /// case would not.
+    fn refuse_case_variant(&self, key: &str, usage: Usage<'_>) -> Result<(), String> {
+        let loose = self.arguments.reads.loose_keys.iter().filter(|_| usage.is_whole);
+        let mut read = usage.keys().chain(loose.map(String::as_str));
         match read.find(|read| *read != key && keys::are_alike(read, key)) {
             None => Ok(()),
             Some(read) => Err(format!(
@@ -247,17 +250,18 @@ impl Converter<'_> {
     }
 }
 
-/// What a broken reference stands for may have a default, and that may be what a rule forbids.
+/// Refuses to guess an absent argument whose schema has a broken `$ref`. It may have a default that
+/// a rule forbids.
 fn refuse_unknown_default(
     sent: &Members,
-    wanted: Wanted<'_>,
+    usage: Usage<'_>,
     shape: &Shape<'_>,
 ) -> Result<(), String> {
     let is_unknown = |key: &&str| {
         let own = shape.member(key);
         !own.is_complete() && own.each("default").next().is_none()
     };
-    let read = wanted.keys().filter(|key| wanted.member(key).is_whole);
+    let read = usage.keys().filter(|key| usage.member(key).is_whole);
     match read.filter(|key| sent.iter().all(|(name, _)| name != key)).find(is_unknown) {
         None => Ok(()),
         Some(key) => Err(format!(

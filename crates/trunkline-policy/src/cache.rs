@@ -1,4 +1,4 @@
-//! The rules already selected for a caller and a target.
+//! A cache of the rules that apply to each caller and target.
 //!
 //! Callers choose URIs freely, so the cache is bounded. A full shard is emptied, which costs only
 //! selecting again.
@@ -16,16 +16,16 @@ use super::selection::Selection;
 
 const SHARDS: usize = 32;
 const ENTRIES_PER_SHARD: usize = 512;
-const LONGEST_NAME: usize = 1024;
+const MAX_NAME_LENGTH: usize = 1024;
 
 #[derive(Default)]
 pub(super) struct Cache {
     hasher: RandomState,
     /// Keyed by hash, so that a lookup allocates nothing.
-    shards: [RwLock<HashMap<u64, Entry>>; SHARDS],
+    shards: [RwLock<HashMap<u64, CachedSelection>>; SHARDS],
 }
 
-struct Entry {
+struct CachedSelection {
     principal: Principal,
     action: Action,
     server: Box<str>,
@@ -42,7 +42,7 @@ impl Cache {
         name: &str,
         select: impl FnOnce() -> Selection,
     ) -> Arc<Selection> {
-        if name.len() > LONGEST_NAME {
+        if name.len() > MAX_NAME_LENGTH {
             return Arc::new(select());
         }
         let key = (principal.name(), principal.all_groups(), action, server, name);
@@ -58,12 +58,15 @@ impl Cache {
         if shard.len() >= ENTRIES_PER_SHARD {
             shard.clear();
         }
-        shard.insert(hash, Entry { principal, action, server, name, selection: selection.clone() });
+        shard.insert(
+            hash,
+            CachedSelection { principal, action, server, name, selection: selection.clone() },
+        );
         selection
     }
 }
 
-impl Entry {
+impl CachedSelection {
     fn key(&self) -> (&str, Option<&[String]>, Action, &str, &str) {
         (self.principal.name(), self.principal.all_groups(), self.action, &self.server, &self.name)
     }

@@ -1,4 +1,5 @@
-//! One test of the arguments in a rule: what Cedar makes of it, and whether a server might differ.
+//! Evaluates one test of the arguments, such as `context.arguments.user == "ceo"`, and finds out
+//! whether a server might read the value so that the result differs.
 
 use std::cell::OnceCell;
 use std::collections::HashMap;
@@ -8,50 +9,55 @@ use cedar_policy::pst::{BinaryOp, Expr, UnaryOp, Var};
 use cedar_policy::{Context, PolicySet};
 use trunkline_redact::escape;
 
-use super::datum::Datum;
 use super::glob::Glob;
-use super::native::{Test, constant};
-use super::near::{Named, NamedSet};
-use super::reads::{children, context_path, descendants};
-use super::residue::{Residue, unknown_groups};
+use super::native::Test;
+use super::near_miss::{RuleText, RuleTexts};
+use super::residual::{Residual, unknown_groups};
+use super::scope::{CedarRequest, as_rule};
 use super::spelling::Text;
-use super::subject::{World, as_rule, names_a_group};
-use super::unchecked::{Expected, Gaps};
+use super::syntax::{children, constant, context_path, descendants, names_a_group};
+use super::unchecked::{ExpectedTypes, Unvalidated};
+use super::value::CedarValue;
 
+/// An expression that reads the arguments and has no `&&`, `||`, `!` or `if` at its top.
 pub(super) struct Comparison {
     pub(super) expr: Arc<Expr>,
     native: Option<Test>,
     for_cedar: OnceLock<Option<PolicySet>>,
     /// The arguments whose values it reads.
     operands: Vec<Operand>,
-    texts: NamedSet,
+    texts: RuleTexts,
     /// The literals that some server reads as numbers.
-    numbers: Vec<(f64, Datum)>,
-    expected: OnceLock<Expected>,
+    numbers: Vec<(f64, CedarValue)>,
+    expected: OnceLock<ExpectedTypes>,
     reads_the_user: bool,
     names_a_group: bool,
-    /// Whether it only asks that values match, so that a looser reading can't undo it.
+    /// Whether it only tests that values match, so that a looser reading can't make it false.
     only_matches: bool,
 }
 
 struct Operand {
-    /// From `context` down.
+    /// The path from `context`.
     keys: Vec<String>,
-    /// Whether it is compared as one value, which a list of that value is not to Cedar.
+    /// Whether it is compared with a scalar. Cedar tells `["a"]` from `"a"`, and a server may not.
     is_single: bool,
 }
 
-/// One reading of a request.
-pub(super) struct Facts<'a> {
-    pub(super) world: &'a World,
-    context: &'a Datum,
-    gaps: Gaps<'a>,
+/// What a test is evaluated against: the request, under one reading of its arguments.
+pub(super) struct Inputs<'a> {
+    pub(super) request: &'a CedarRequest,
+    context: &'a CedarValue,
+    unvalidated: Unvalidated<'a>,
     for_cedar: OnceCell<Option<Context>>,
 }
 
-impl<'a> Facts<'a> {
-    pub(super) fn new(world: &'a World, context: &'a Datum, gaps: Gaps<'a>) -> Self {
-        Self { world, context, gaps, for_cedar: OnceCell::new() }
+impl<'a> Inputs<'a> {
+    pub(super) fn new(
+        request: &'a CedarRequest,
+        context: &'a CedarValue,
+        unvalidated: Unvalidated<'a>,
+    ) -> Self {
+        Self { request, context, unvalidated, for_cedar: OnceCell::new() }
     }
 
     pub(super) fn cedar_context(&self) -> Option<Context> {
@@ -66,27 +72,27 @@ impl Comparison {
             native: Test::of(expr),
             for_cedar: OnceLock::new(),
             operands: Vec::new(),
-            texts: NamedSet::default(),
+            texts: RuleTexts::default(),
             numbers: Vec::new(),
             expected: OnceLock::new(),
             reads_the_user: false,
             names_a_group: names_a_group(expr),
             only_matches: only_matches(expr),
         };
-        comparison.gather(expr, false);
+        comparison.collect(expr, false);
         comparison
     }
 
-    pub(super) fn evaluate(&self, facts: &Facts<'_>) -> Residue {
+    pub(super) fn evaluate(&self, inputs: &Inputs<'_>) -> Residual {
         let by_cedar = || {
             let rule = self.for_cedar.get_or_init(|| as_rule(&self.expr)).as_ref()?;
-            facts.world.test(rule, facts.cedar_context()?)
+            inputs.request.test(rule, inputs.cedar_context()?)
         };
-        let native = self.native.as_ref().and_then(|test| test.holds(facts.context));
-        let Some(holds) = native.or_else(by_cedar) else { return Residue::Error };
-        match self.doubt(holds, facts) {
-            Some(why) => Residue::doubtful(holds, self.expr.to_string(), why),
-            None => Residue::Known(holds),
+        let native = self.native.as_ref().and_then(|test| test.holds(inputs.context));
+        let Some(holds) = native.or_else(by_cedar) else { return Residual::Error };
+        match self.doubt(holds, inputs) {
+            Some(why) => Residual::doubtful(holds, self.expr.to_string(), why),
+            None => Residual::Known(holds),
         }
     }
 
@@ -95,13 +101,16 @@ impl Comparison {
         self.operands.iter().any(|it| it.keys.get(1).is_none_or(|name| name == argument))
     }
 
-    /// Why a server might come to the other result.
-    fn doubt(&self, holds: bool, facts: &Facts<'_>) -> Option<String> {
-        if self.names_a_group && !facts.world.knows_groups {
+    /// Why a server might get the opposite of `holds`, if it might.
+    fn doubt(&self, holds: bool, inputs: &Inputs<'_>) -> Option<String> {
+        if self.names_a_group && !inputs.request.knows_groups {
             return Some(unknown_groups());
         }
         let is_unmatched = |it: &&Operand| {
-            facts.context.at(&it.keys).is_some_and(|value| facts.gaps.has_unmatched_text(value))
+            inputs
+                .context
+                .at(&it.keys)
+                .is_some_and(|value| inputs.unvalidated.has_unmatched_text(value))
         };
         if let Some(operand) = self.operands.iter().find(is_unmatched) {
             return Some(format!(
@@ -113,41 +122,53 @@ impl Comparison {
         let may_gain_a_match = !holds || !self.only_matches;
         let may_lose_a_match = holds || !self.only_matches;
         let near_a_literal = self.operands.iter().find_map(|operand| {
-            let whole = facts.context.at(&operand.keys)?;
-            let is_wrapped = operand.is_single && matches!(whole, Datum::Set(_));
+            let whole = inputs.context.at(&operand.keys)?;
+            let is_wrapped = operand.is_single && matches!(whole, CedarValue::Set(_));
             whole.find_scalar(&mut |value| {
-                let gained = may_gain_a_match.then(|| self.near(operand, value, is_wrapped));
-                gained.flatten().or_else(|| may_lose_a_match.then(|| self.left(operand, value))?)
+                let gained =
+                    may_gain_a_match.then(|| self.near_literal(operand, value, is_wrapped));
+                gained
+                    .flatten()
+                    .or_else(|| may_lose_a_match.then(|| self.escapes_pattern(operand, value))?)
             })
         });
-        let otherwise = || self.near_each_other(facts).or_else(|| self.of_another_type(facts));
+        let otherwise = || self.near_each_other(inputs).or_else(|| self.wrong_type(inputs));
         near_a_literal.or_else(|| may_gain_a_match.then(otherwise)?)
     }
 
-    fn of_another_type(&self, facts: &Facts<'_>) -> Option<String> {
-        let first = facts.context.at(&self.operands.first()?.keys)?;
-        let stray = self.operands.iter().find(|Operand { keys, .. }| {
-            facts.gaps.at(keys).zip(facts.context.at(keys)).is_some_and(|(place, value)| {
-                let expected = self.expected.get_or_init(|| Expected::by(&self.expr));
-                expected.is_missed_by(keys, value, &place, first)
-            })
+    /// An unvalidated argument of the wrong type, which a server may convert.
+    fn wrong_type(&self, inputs: &Inputs<'_>) -> Option<String> {
+        let first = inputs.context.at(&self.operands.first()?.keys)?;
+        let mistyped = self.operands.iter().find(|Operand { keys, .. }| {
+            inputs.unvalidated.at(keys).zip(inputs.context.at(keys)).is_some_and(
+                |(place, value)| {
+                    let expected = self.expected.get_or_init(|| ExpectedTypes::by(&self.expr));
+                    expected.is_mistyped(keys, value, &place, first)
+                },
+            )
         })?;
         Some(format!(
             "The type of {} isn't checked, and a server may convert it to the one that a rule \
              compares it with. Send it as that type.",
-            stray.name()
+            mistyped.name()
         ))
     }
 
-    fn near(&self, operand: &Operand, value: &Datum, is_wrapped: bool) -> Option<String> {
+    /// A value that differs from a literal of the rule, and that a server may take for it.
+    fn near_literal(
+        &self,
+        operand: &Operand,
+        value: &CedarValue,
+        is_wrapped: bool,
+    ) -> Option<String> {
         let as_text = || {
-            let Datum::Text(text) = value else { return None };
-            let differs = |named: &&Named| is_wrapped || !named.written().matches(text.as_str());
+            let CedarValue::Text(text) = value else { return None };
+            let differs = |named: &&RuleText| is_wrapped || !named.written.matches(text.as_str());
             let mut others = self.texts.candidates(text).filter(differs);
-            others.find_map(|named| Some(named.explain(named.may_be(text)?, &operand.name())))
+            others.find_map(|named| Some(named.explain(named.may_match(text)?, &operand.name())))
         };
         let as_number = || {
-            let is_text = |it: &Datum| matches!(it, Datum::Text(_));
+            let is_text = |it: &CedarValue| matches!(it, CedarValue::Text(_));
             let number = self.numbers.first().and_then(|_| value.as_float())?;
             // Two strings are compared as strings: version "1.10" is not "1.1".
             self.numbers.iter().find(|(own, literal)| {
@@ -161,24 +182,26 @@ impl Comparison {
         as_text().or_else(as_number)
     }
 
-    fn left(&self, operand: &Operand, value: &Datum) -> Option<String> {
-        let Datum::Text(text) = value else { return None };
-        self.texts.patterns().find_map(|it| Some(it.explain(it.may_not_be(text)?, &operand.name())))
+    /// A path that matches a pattern of the rule, and may resolve to one that doesn't.
+    fn escapes_pattern(&self, operand: &Operand, value: &CedarValue) -> Option<String> {
+        let CedarValue::Text(text) = value else { return None };
+        self.texts.patterns().find_map(|it| Some(it.explain(it.may_escape(text)?, &operand.name())))
     }
 
-    /// As in `context.arguments.approver == principal.name`.
-    fn near_each_other(&self, facts: &Facts<'_>) -> Option<String> {
+    /// Two values that differ only in spelling, as in `context.arguments.approver ==
+    /// principal.name`.
+    fn near_each_other(&self, inputs: &Inputs<'_>) -> Option<String> {
         if self.operands.len() + usize::from(self.reads_the_user) < 2 {
             return None;
         }
         let mut earlier: HashMap<&str, (&Text, String)> = HashMap::new();
         if self.reads_the_user {
-            let user = &facts.world.user;
+            let user = &inputs.request.user;
             earlier.insert(user.spellings().path(), (user, "the caller's name".into()));
         }
         for operand in &self.operands {
             let (name, mut texts) = (operand.name(), Vec::new());
-            facts.context.at(&operand.keys).into_iter().for_each(|it| it.texts(&mut texts));
+            inputs.context.at(&operand.keys).into_iter().for_each(|it| it.texts(&mut texts));
             for text in &texts {
                 if let Some((other, other_name)) = earlier.get(text.spellings().path())
                     && other.as_str() != text.as_str()
@@ -194,17 +217,20 @@ impl Comparison {
         None
     }
 
-    fn gather(&mut self, expr: &Expr, is_single: bool) {
+    /// Collects the operands and the literals of `expr`.
+    fn collect(&mut self, expr: &Expr, is_single: bool) {
         if let Some(keys) = context_path(expr) {
             let keys = keys.into_iter().map(String::from).collect();
             return self.operands.push(Operand { keys, is_single });
-        } else if let Some(literal) = constant(expr).filter(|it| !matches!(it, Datum::Set(_))) {
-            if let Datum::Text(text) = &literal {
+        } else if let Some(literal) = constant(expr).filter(|it| !matches!(it, CedarValue::Set(_)))
+        {
+            if let CedarValue::Text(text) = &literal {
                 self.texts.add(Glob::exactly(text.as_str()));
             }
             return self.numbers.extend(literal.as_float().map(|number| (number, literal)));
         }
-        let is_scalar = |it: &Expr| constant(it).is_some_and(|it| !matches!(it, Datum::Set(_)));
+        let is_scalar =
+            |it: &Expr| constant(it).is_some_and(|it| !matches!(it, CedarValue::Set(_)));
         match expr {
             Expr::HasAttr { expr, .. } if context_path(expr).is_some() => {}
             Expr::GetAttr { expr, .. } if **expr == Expr::Var(Var::Principal) => {
@@ -212,19 +238,19 @@ impl Comparison {
             }
             Expr::Like { expr, pattern } => {
                 self.texts.add(Glob::of_pattern(pattern));
-                self.gather(expr, false);
+                self.collect(expr, false);
             }
             Expr::BinaryOp { op: BinaryOp::Eq, left, right } => {
-                self.gather(left, is_scalar(right));
-                self.gather(right, is_scalar(left));
+                self.collect(left, is_scalar(right));
+                self.collect(right, is_scalar(left));
             }
             Expr::BinaryOp { op: BinaryOp::Contains, left, right } => {
                 let has_scalars =
                     matches!(&**left, Expr::Set(all) if all.iter().all(|it| is_scalar(it)));
-                self.gather(left, false);
-                self.gather(right, has_scalars);
+                self.collect(left, false);
+                self.collect(right, has_scalars);
             }
-            _ => children(expr).into_iter().for_each(|child| self.gather(child, false)),
+            _ => children(expr).into_iter().for_each(|child| self.collect(child, false)),
         }
     }
 }

@@ -1,6 +1,6 @@
-//! What a rule may come to before the arguments, or even the target's name, are known.
+//! Partial evaluation of a rule, before the arguments or even the target's name are known.
 //!
-//! This picks the rules that a request needs and says what to list.
+//! It selects the rules that a request needs, and decides what a caller sees in lists.
 
 use std::sync::Arc;
 
@@ -10,28 +10,28 @@ use cedar_policy::{Context, PolicySet};
 use super::Action;
 use super::comparison::Comparison;
 use super::glob::Glob;
-use super::near::Named;
-use super::possible::Possible;
-use super::reads::{children, mentions};
-use super::residue::{Residue, unknown_groups};
-use super::subject::{Name, Subject, as_rule, names_a_group};
+use super::near_miss::RuleText;
+use super::residual::{Residual, unknown_groups};
+use super::results::Results;
+use super::scope::{Scope, TargetName, as_rule};
+use super::syntax::{children, descendants, names_a_group, resource_attribute};
 
-/// A rule's scope and its clauses, as far as they can be followed.
+/// A rule's scope and its `when` and `unless` clauses, as one tree.
 pub(super) enum Condition {
     All(Vec<Condition>),
     Any(Vec<Condition>),
     Not(Box<Condition>),
     If(Box<[Condition; 3]>),
     Is(Var, String),
-    Equals(Var, Literally),
-    In(Var, Literally),
-    /// On `resource.name`, or with `is_uri` on `resource.uri`.
+    Equals(Var, EntityLiteral),
+    In(Var, EntityLiteral),
+    /// A pattern or a string compared with `resource.name`, or with `is_uri` with `resource.uri`.
     Like {
         is_uri: bool,
-        pattern: Box<Named>,
+        pattern: Box<RuleText>,
     },
     /// Anything else that reads no argument, as a rule of its own for Cedar to evaluate.
-    Probe {
+    ForCedar {
         rule: Box<PolicySet>,
         needs_name: bool,
         /// Its text, if it names a group.
@@ -42,19 +42,19 @@ pub(super) enum Condition {
     Unknown,
 }
 
-/// An entity that a rule names.
-pub(super) struct Literally {
+/// An entity literal, such as `Group::"helpdesk"`.
+pub(super) struct EntityLiteral {
     kind: String,
     id: String,
-    /// Of a resource.
-    uri: Option<Box<Named>>,
+    /// The URI in the id of a `Resource`.
+    uri: Option<Box<RuleText>>,
 }
 
 impl Condition {
     pub(super) fn of(rule: &pst::Template) -> Self {
         use pst::{ActionConstraint as A, PrincipalConstraint as P, ResourceConstraint as R};
         let is = |var, kind: &pst::EntityType| Self::Is(var, kind.to_string());
-        let test = |make: fn(Var, Literally) -> Self, var, entity: &EntityOrSlot| match entity {
+        let test = |make: fn(Var, EntityLiteral) -> Self, var, entity: &EntityOrSlot| match entity {
             EntityOrSlot::Entity(entity) => make(var, entity.into()),
             EntityOrSlot::Slot(_) => Self::Unknown,
         };
@@ -97,7 +97,7 @@ impl Condition {
             _ => None,
         };
         let on_arguments = || Self::Arguments(Comparison::new(expr).into());
-        plain.or_else(|| Self::probe(expr)).unwrap_or_else(on_arguments)
+        plain.or_else(|| Self::for_cedar(expr)).unwrap_or_else(on_arguments)
     }
 
     fn of_binary(op: &BinaryOp, left: &Arc<Expr>, right: &Arc<Expr>) -> Option<Self> {
@@ -143,109 +143,102 @@ impl Condition {
 
     fn like(expr: &Expr, pattern: Glob) -> Option<Self> {
         let attribute = resource_attribute(expr).filter(|it| matches!(*it, "name" | "uri"))?;
-        Some(Self::Like { is_uri: attribute == "uri", pattern: Named::new(pattern).into() })
+        Some(Self::Like { is_uri: attribute == "uri", pattern: RuleText::new(pattern).into() })
     }
 
-    fn probe(expr: &Arc<Expr>) -> Option<Self> {
-        if mentions(expr, &Var::Context) {
+    fn for_cedar(expr: &Arc<Expr>) -> Option<Self> {
+        if descendants(expr).contains(&&Expr::Var(Var::Context)) {
             return None;
         }
         let (rule, test) = (as_rule(expr)?.into(), names_a_group(expr).then(|| expr.to_string()));
-        Some(Self::Probe { rule, needs_name: needs_name(expr), on_groups: test })
+        Some(Self::ForCedar { rule, needs_name: needs_name(expr), on_groups: test })
     }
 
-    /// For a caller whose groups are known, and a target as it is spelt.
+    /// The possible results, taking the caller's groups as complete and the target's name as
+    /// written.
     ///
     /// Follows Cedar's order of evaluation, so an error counts only where it would be reached.
-    pub(super) fn possible(&self, subject: &Subject<'_>) -> Possible {
+    pub(super) fn results(&self, scope: &Scope<'_>) -> Results {
         match self {
-            Self::All(parts) => Possible::all(parts.iter().map(|part| part.possible(subject))),
+            Self::All(parts) => Results::all(parts.iter().map(|part| part.results(scope))),
             Self::Any(parts) => {
-                Possible::all(parts.iter().map(|part| part.possible(subject).negated())).negated()
+                Results::all(parts.iter().map(|part| part.results(scope).negated())).negated()
             }
-            Self::Not(inner) => inner.possible(subject).negated(),
-            Self::If(parts) => Possible::choice(|index| parts[index].possible(subject)),
-            Self::Is(var, kind) => (kind == type_of(var, subject)).into(),
+            Self::Not(inner) => inner.results(scope).negated(),
+            Self::If(parts) => Results::choice(|index| parts[index].results(scope)),
+            Self::Is(var, kind) => (kind == type_of(var, scope)).into(),
             Self::In(Var::Principal, it) if it.kind == "Group" => {
-                subject.principal.groups().contains(&it.id).into()
+                scope.principal.groups().contains(&it.id).into()
             }
-            Self::In(Var::Resource, it) if it.kind == "Server" => (it.id == subject.server).into(),
+            Self::In(Var::Resource, it) if it.kind == "Server" => (it.id == scope.server).into(),
             Self::Equals(var, it) | Self::In(var, it) => match var {
-                _ if it.kind != type_of(var, subject) => false.into(),
-                Var::Principal => (it.id == subject.principal.name()).into(),
-                Var::Action => (it.id == subject.action.as_str()).into(),
-                _ => match (it.id.strip_prefix(&subject.prefix), subject.name) {
+                _ if it.kind != type_of(var, scope) => false.into(),
+                Var::Principal => (it.id == scope.principal.name()).into(),
+                Var::Action => (it.id == scope.action.as_str()).into(),
+                _ => match (it.id.strip_prefix(&scope.prefix), scope.name) {
                     (None, _) => false.into(),
-                    (Some(name), Name::Known(known)) => (name == known).into(),
-                    (Some(name), _) => Possible::that(&subject.names, &Glob::exactly(name)),
+                    (Some(name), TargetName::Known(known)) => (name == known).into(),
+                    (Some(name), _) => Results::that(&scope.names, &Glob::exactly(name)),
                 },
             },
-            Self::Like { is_uri: true, .. } if subject.action != Action::Read => Possible::ERROR,
-            Self::Like { pattern, .. } => Possible::that(&subject.names, pattern.written()),
-            Self::Probe { rule, needs_name, .. } => {
-                let is_answerable = !needs_name || matches!(subject.name, Name::Known(_));
-                match subject.world().filter(|_| is_answerable) {
-                    None => Possible::ANYTHING,
-                    Some(it) => it.test(rule, Context::empty()).map_or(Possible::ERROR, Into::into),
+            Self::Like { is_uri: true, .. } if scope.action != Action::Read => Results::ERROR,
+            Self::Like { pattern, .. } => Results::that(&scope.names, &pattern.written),
+            Self::ForCedar { rule, needs_name, .. } => {
+                let is_answerable = !needs_name || matches!(scope.name, TargetName::Known(_));
+                match scope.request().filter(|_| is_answerable) {
+                    None => Results::ANYTHING,
+                    Some(it) => it.test(rule, Context::empty()).map_or(Results::ERROR, Into::into),
                 }
             }
-            Self::Arguments(_) | Self::Unknown => Possible::ANYTHING,
+            Self::Arguments(_) | Self::Unknown => Results::ANYTHING,
         }
     }
 
-    /// For a target whose name is known.
-    pub(super) fn residue(&self, subject: &Subject<'_>) -> Residue {
-        let of = |part: &Self| part.residue(subject);
+    /// What is left to evaluate. The target's name must be known.
+    pub(super) fn residual(&self, scope: &Scope<'_>) -> Residual {
+        let of = |part: &Self| part.residual(scope);
         match self {
-            Self::All(parts) => Residue::all(parts.iter().map(of)),
-            Self::Any(parts) => Residue::all(parts.iter().map(|it| of(it).negated())).negated(),
+            Self::All(parts) => Residual::all(parts.iter().map(of)),
+            Self::Any(parts) => Residual::all(parts.iter().map(|it| of(it).negated())).negated(),
             Self::Not(inner) => of(inner).negated(),
-            Self::If(parts) => Residue::choice(|index| of(&parts[index])),
-            Self::Arguments(test) => Residue::Test(test.clone()),
-            _ => match self.possible(subject) {
-                Possible { holds, fails, errs: false } if holds != fails => {
-                    self.doubt(holds, subject).unwrap_or(Residue::Known(holds))
+            Self::If(parts) => Residual::choice(|index| of(&parts[index])),
+            Self::Arguments(test) => Residual::Test(test.clone()),
+            _ => match self.results(scope) {
+                Results { holds, fails, errs: false } if holds != fails => {
+                    self.doubt(holds, scope).unwrap_or(Residual::Known(holds))
                 }
-                _ => Residue::Error,
+                _ => Residual::Error,
             },
         }
     }
 
-    /// If the other result is possible too: the caller may be in the group, or the server may read
-    /// the URI otherwise.
-    fn doubt(&self, holds: bool, subject: &Subject<'_>) -> Option<Residue> {
+    /// A doubt, if the opposite of `holds` is possible too: the caller's groups are unknown, or the
+    /// server may read the URI differently.
+    fn doubt(&self, holds: bool, scope: &Scope<'_>) -> Option<Residual> {
         let on_groups = |test: &str| {
-            let is_unknown = subject.principal.all_groups().is_none();
-            is_unknown.then(|| Residue::doubtful(holds, test.into(), unknown_groups()))
+            let is_unknown = scope.principal.all_groups().is_none();
+            is_unknown.then(|| Residual::doubtful(holds, test.into(), unknown_groups()))
         };
         let named = match self {
             Self::In(Var::Principal, it) if it.kind == "Group" => return on_groups(&it.id),
-            Self::Probe { on_groups: Some(test), .. } => return on_groups(test),
+            Self::ForCedar { on_groups: Some(test), .. } => return on_groups(test),
             Self::Equals(Var::Resource, it) | Self::In(Var::Resource, it) => {
-                it.uri.as_deref().filter(|_| it.id.starts_with(&subject.prefix))?
+                it.uri.as_deref().filter(|_| it.id.starts_with(&scope.prefix))?
             }
             Self::Like { pattern, .. } => pattern,
             _ => return None,
         };
-        let uri = subject.uri.as_ref()?;
-        let nearness = if holds { named.may_not_be(uri) } else { named.may_be(uri) }?;
-        Some(Residue::doubtful(holds, named.written().text(), named.explain(nearness, "the URI")))
+        let uri = scope.uri.as_ref()?;
+        let near_miss = if holds { named.may_escape(uri) } else { named.may_match(uri) }?;
+        Some(Residual::doubtful(holds, named.written.text(), named.explain(near_miss, "the URI")))
     }
 }
 
-impl From<&pst::EntityUID> for Literally {
+impl From<&pst::EntityUID> for EntityLiteral {
     fn from(entity: &pst::EntityUID) -> Self {
         let (kind, id) = (entity.ty.to_string(), entity.eid.to_string());
         let uri = id.split_once('/').filter(|_| kind == "Resource");
-        Self { uri: uri.map(|(_, uri)| Named::new(Glob::exactly(uri)).into()), kind, id }
-    }
-}
-
-/// `a` for `resource.a`.
-pub(super) fn resource_attribute(expr: &Expr) -> Option<&str> {
-    match expr {
-        Expr::GetAttr { expr, attr } if **expr == Expr::Var(Var::Resource) => Some(attr),
-        _ => None,
+        Self { uri: uri.map(|(_, uri)| RuleText::new(Glob::exactly(uri)).into()), kind, id }
     }
 }
 
@@ -261,10 +254,10 @@ fn needs_name(expr: &Expr) -> bool {
     }
 }
 
-fn type_of(var: &Var, subject: &Subject<'_>) -> &'static str {
+fn type_of(var: &Var, scope: &Scope<'_>) -> &'static str {
     match var {
         Var::Principal => "User",
         Var::Action => "Action",
-        _ => subject.action.resource_type(),
+        _ => scope.action.resource_type(),
     }
 }

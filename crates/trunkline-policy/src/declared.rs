@@ -1,11 +1,11 @@
-//! Which arguments a server has said that it reads.
+//! Which arguments a tool's schema declares. A server may ignore the others.
 
 use serde_json::Value;
 use trunkline::schema::Shape;
 use trunkline::wire::Object;
 
-/// An object inside the arguments that names no members takes any, but a tool that names no
-/// arguments takes none.
+/// Whether the schema declares `key`. A nested object with no `properties` takes any member, but a
+/// tool with none takes no arguments.
 pub(super) fn declares(shape: &Shape<'_>, key: &str, is_outermost: bool) -> bool {
     let is_described = || {
         let says_something = |it: &&Value| it.as_object().is_some_and(|it| !it.is_empty());
@@ -34,7 +34,7 @@ pub(super) fn is_of_another_branch(shape: &Shape<'_>, key: &str, sent: &Object) 
         })
 }
 
-/// Goes by what tells branches apart: the members that they need, and those with a fixed value.
+/// Whether `sent` may fit this branch of a union, judging by its required and its constant members.
 fn may_take(branch: &Shape<'_>, sent: &Object) -> bool {
     let needs = branch.each("required").filter_map(Value::as_array).flatten();
     let has_its_value = |key: &str| {

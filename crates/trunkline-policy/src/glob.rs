@@ -1,4 +1,4 @@
-//! Sets of names, as a `like` pattern or a URI template describes them.
+//! Wildcard patterns, from Cedar's `like` and from URI templates.
 
 use cedar_policy::pst::PatternElem;
 
@@ -28,7 +28,7 @@ impl Glob {
         Self(pattern.iter().map(piece).collect())
     }
 
-    /// As a rule would have it.
+    /// As it is written in a rule.
     pub(super) fn text(&self) -> String {
         self.text_with('*')
     }
@@ -41,7 +41,7 @@ impl Glob {
         !self.0.contains(&None)
     }
 
-    /// Whether every name of `other` is one of these.
+    /// Whether this matches every text that `other` matches.
     pub(super) fn covers(&self, other: &Self) -> bool {
         fits(&self.0, other.0.iter().copied())
     }
@@ -53,7 +53,7 @@ impl Glob {
         ending.iter().rev().all(|piece| *piece == rest.next_back()) && fits(start, rest.map(Some))
     }
 
-    /// Whether some name is in both.
+    /// Whether some text matches both.
     pub(super) fn overlaps(&self, other: &Self) -> bool {
         if self.is_exact() || other.is_exact() {
             return self.covers(other) || other.covers(self);

@@ -1,21 +1,22 @@
-//! From what each rule comes to, to one verdict.
+//! Combines the results of all rules into one verdict.
 //!
 //! A doubt counts against the caller: a forbid or a stricter permit applies if it may hold, and
 //! some permit must hold however the doubts come out.
 
 use std::sync::Arc;
 
-use super::possible::Possible;
-use super::residue::{Doubt, Residue};
+use super::residual::{Doubt, Residual};
+use super::results::Results;
 use super::rule::Rule;
 use super::{Decision, Explanation, Verdict};
 
 const NO_PERMIT: &str = "No rule of the policy permits this.";
 const BROKEN_RULE: &str = "A rule of the policy can't be evaluated for this request. \
     An argument that it reads may be missing, or of another type.";
-/// Every way that these can come out is tried. A request with more is denied.
+/// All combinations of the doubts are tried, so a request with more is denied.
 const MAX_DOUBTS: usize = 8;
 
+/// A verdict, and the rule that decided it.
 #[derive(Clone)]
 pub(super) struct Judgement {
     verdict: Verdict,
@@ -23,17 +24,17 @@ pub(super) struct Judgement {
     error: Option<String>,
 }
 
-/// A rule, with no test of the arguments left.
-pub(super) type Evaluated<'a> = (&'a Arc<Rule>, Residue);
+/// A rule and its result, with every test of the arguments evaluated.
+pub(super) type Evaluated<'a> = (&'a Arc<Rule>, Residual);
 
 impl Judgement {
-    /// `error_in` gives Cedar's words for why a rule fails.
+    /// `error_in` gives Cedar's message for a rule that fails to evaluate.
     pub(super) fn of(rules: &[Evaluated<'_>], error_in: impl Fn(&Rule) -> Option<String>) -> Self {
         let matched = rules.iter().filter(|(_, it)| as_sent(it).holds);
         let strictest = matched.map(|(rule, _)| Self::by(rule)).reduce(Self::and);
         // Cedar skips a rule that fails to evaluate, which would turn a broken forbid into a yes.
         let broken = rules.iter().find(|(_, it)| as_sent(it).errs);
-        let mut doubtful = rules.iter().filter(|(_, it)| !matches!(it, Residue::Known(_)));
+        let mut doubtful = rules.iter().filter(|(_, it)| !matches!(it, Residual::Known(_)));
         match (strictest, broken) {
             (Some(forbid), _) if forbid.is_denial() => forbid,
             (_, Some((rule, _))) => Self { error: error_in(rule), ..Self::broken(rule) },
@@ -99,19 +100,20 @@ impl Judgement {
         Self { rule: Some(rule.clone()), ..Self::undecidable() }
     }
 
-    fn because_of(self, residue: &Residue) -> Self {
-        match residue.doubts().first() {
+    fn because_of(self, residual: &Residual) -> Self {
+        match residual.doubts().first() {
             Some(doubt) => self.because(|| doubt.why.clone()),
             None => self,
         }
     }
 
-    /// What a forbid or a stricter permit adds, if its doubts come out badly.
-    fn restriction((rule, residue): &Evaluated<'_>) -> Option<Self> {
-        let possible = Some(either(residue)).filter(|_| rule.verdict != Verdict::Allow)?;
+    /// The verdict of a forbid or a stricter permit that holds, or fails, if its doubts go against
+    /// the caller.
+    fn restriction((rule, residual): &Evaluated<'_>) -> Option<Self> {
+        let results = Some(either(residual)).filter(|_| rule.verdict != Verdict::Allow)?;
         let results =
-            [possible.holds.then(|| Self::by(rule)), possible.errs.then(|| Self::broken(rule))];
-        Some(results.into_iter().flatten().reduce(Self::and)?.because_of(residue))
+            [results.holds.then(|| Self::by(rule)), results.errs.then(|| Self::broken(rule))];
+        Some(results.into_iter().flatten().reduce(Self::and)?.because_of(residual))
     }
 
     /// A denial, if the doubts can come out so that no permit holds.
@@ -126,10 +128,10 @@ impl Judgement {
         tests.dedup();
         let has_a_permit = |results: u32| {
             let settle = |doubt: &Doubt| match tests.binary_search(&&doubt.test) {
-                Ok(index) => Possible::from(results >> index & 1 == 1),
-                Err(_) => Possible::EITHER,
+                Ok(index) => Results::from(results >> index & 1 == 1),
+                Err(_) => Results::EITHER,
             };
-            permits().any(|it| it.possible(&settle).is_certain())
+            permits().any(|it| it.results(&settle).is_certain())
         };
         if tests.len() <= MAX_DOUBTS && (0..1 << tests.len()).all(has_a_permit) {
             return None;
@@ -147,12 +149,12 @@ impl Judgement {
     }
 }
 
-fn as_sent(residue: &Residue) -> Possible {
-    residue.possible(&|doubt| doubt.as_sent.into())
+fn as_sent(residual: &Residual) -> Results {
+    residual.results(&|doubt| doubt.as_sent.into())
 }
 
-fn either(residue: &Residue) -> Possible {
-    residue.possible(&|_| Possible::EITHER)
+fn either(residual: &Residual) -> Results {
+    residual.results(&|_| Results::EITHER)
 }
 
 impl From<Judgement> for Explanation {

@@ -34,116 +34,49 @@ mod cache;
 mod check;
 mod comparison;
 mod condition;
-mod datum;
 mod declared;
 mod glob;
 mod judgement;
 mod native;
-mod near;
+mod near_miss;
 mod parse;
-mod possible;
-mod reads;
-mod residue;
+mod question;
+mod residual;
+mod results;
 mod rule;
+mod scope;
 mod selection;
 mod spelling;
-mod subject;
+mod syntax;
 mod types;
 mod unchecked;
 mod uri;
+mod used_arguments;
+mod value;
 
 use std::fmt;
 use std::sync::Arc;
 
 use trunkline::endpoint::Principal;
-use trunkline::schema::Unchecked;
-use trunkline::wire::Raw;
 
 pub use arguments::ambiguous_arguments;
 pub use check::{Lists, ServerDescription};
 pub use parse::{Finding, Source};
-pub use subject::id_prefix;
+pub use question::{Action, Decision, Explanation, Question, Verdict};
+pub use scope::id_prefix;
 
 use self::cache::Cache;
 use self::glob::Glob;
 use self::judgement::Judgement;
 use self::rule::Rule;
+use self::scope::{Scope, TargetName};
 use self::selection::Selection;
-use self::subject::{Name, Subject};
 
-/// One version of the policy file, ready to decide.
+/// A parsed policy file. It caches the rules that apply to each caller and target.
 pub struct Policy {
     rules: Vec<Arc<Rule>>,
     digest: String,
     cache: Cache,
-}
-
-/// What a caller wants to do.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Action {
-    /// Call a tool.
-    Call,
-    /// Read a resource.
-    Read,
-    /// Get a prompt.
-    Get,
-}
-
-/// One call, read or get.
-#[derive(Clone, Copy)]
-#[non_exhaustive]
-pub struct Question<'a> {
-    /// Who asks.
-    pub principal: &'a Principal,
-    /// For what.
-    pub action: Action,
-    /// The server's name in the configuration.
-    pub server: &'a str,
-    /// The server's own name for the tool or the prompt, or its own URI.
-    pub name: &'a str,
-    /// The arguments of a call or a get.
-    pub arguments: Option<&'a Raw>,
-    /// The tool's `inputSchema`: which arguments it declares, with their types and defaults. With
-    /// `None`, every argument counts as declared.
-    pub schema: Option<&'a Raw>,
-    /// What validation let pass without checking it, and is therefore in doubt.
-    pub unchecked: Option<&'a Unchecked>,
-}
-
-/// The policy's answer.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Decision {
-    /// What is to happen.
-    pub verdict: Verdict,
-    /// The deciding rule's `@id`, or else its file and line. `None` if no rule decided.
-    pub rule: Option<Arc<str>>,
-}
-
-/// What is to happen to a request.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Verdict {
-    /// It runs.
-    Allow,
-    /// It runs if the caller's user says yes.
-    Confirm,
-    /// It runs if someone else in each of these groups says yes.
-    Approval(Vec<String>),
-    /// It doesn't run. The reason is safe to show the caller.
-    Deny(String),
-}
-
-/// A [`Decision`] with what only the policy's author may see.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub struct Explanation {
-    /// The answer.
-    pub decision: Decision,
-    /// The deciding rule as it is written.
-    pub text: Option<Arc<str>>,
-    /// Why that rule failed to evaluate, if it did. It may quote the arguments.
-    pub error: Option<String>,
 }
 
 impl Policy {
@@ -164,7 +97,8 @@ impl Policy {
         }
     }
 
-    /// Whether some arguments could get this request allowed, confirmed or approved.
+    /// Whether some arguments could get this request allowed, confirmed or approved. Use it to
+    /// leave out of a list what the caller can never use.
     pub fn could_allow(
         &self,
         principal: &Principal,
@@ -209,8 +143,8 @@ impl Policy {
         server: &str,
         names: &Glob,
     ) -> bool {
-        let subject = Subject::new(principal, action, server, Name::AnyOf(names));
-        selection::could_allow(&self.rules, &subject)
+        let scope = Scope::new(principal, action, server, TargetName::AnyOf(names));
+        selection::could_allow(&self.rules, &scope)
     }
 
     fn select(
@@ -221,7 +155,10 @@ impl Policy {
         name: &str,
     ) -> Arc<Selection> {
         self.cache.get_or_insert(principal, action, server, name, || {
-            Selection::new(&self.rules, &Subject::new(principal, action, server, Name::Known(name)))
+            Selection::new(
+                &self.rules,
+                &Scope::new(principal, action, server, TargetName::Known(name)),
+            )
         })
     }
 
@@ -233,7 +170,8 @@ impl Policy {
         let judge =
             |uri: &str| self.select(principal, Action::Read, server, uri).judge(None, None, None);
         let normal = judge(&readings.normal);
-        // Otherwise `key.pem?.md` would pass for one of the files that `*.md` permits.
+        // Also judge it without its query, unless the rule names one. Otherwise `key.pem?.md` would
+        // match a permit for `*.md`.
         let query_is_meant = normal.rule.as_ref().is_some_and(|rule| rule.names_a_query);
         let bare = readings.without_query.as_deref().map(judge);
         let bare = bare.filter(|bare| bare.rule.is_some() || !query_is_meant);
@@ -242,59 +180,8 @@ impl Policy {
     }
 }
 
-impl<'a> Question<'a> {
-    /// A question with no arguments and no schema.
-    pub fn new(principal: &'a Principal, action: Action, server: &'a str, name: &'a str) -> Self {
-        Self { principal, action, server, name, arguments: None, schema: None, unchecked: None }
-    }
-}
-
-impl Verdict {
-    /// Its name in the audit log: `allow`, `confirm`, `approval` or `deny`.
-    pub fn as_str(&self) -> &'static str {
-        match self {
-            Self::Allow => "allow",
-            Self::Confirm => "confirm",
-            Self::Approval(_) => "approval",
-            Self::Deny(_) => "deny",
-        }
-    }
-}
-
-impl Action {
-    const ALL: [Self; 3] = [Self::Call, Self::Read, Self::Get];
-
-    /// Its name in a policy: `call`, `read` or `get`.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Call => "call",
-            Self::Read => "read",
-            Self::Get => "get",
-        }
-    }
-
-    fn resource_type(self) -> &'static str {
-        match self {
-            Self::Call => "Tool",
-            Self::Read => "Resource",
-            Self::Get => "Prompt",
-        }
-    }
-}
-
 impl fmt::Debug for Policy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Policy").field("digest", &self.digest).finish_non_exhaustive()
-    }
-}
-
-// Arguments and URIs may hold secrets.
-impl fmt::Debug for Question<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Question")
-            .field("principal", &self.principal.name())
-            .field("action", &self.action)
-            .field("server", &self.server)
-            .finish_non_exhaustive()
     }
 }

@@ -1,11 +1,14 @@
-//! The usual tests of the arguments, made at a small part of Cedar's cost. Where a test would be an
-//! error, or is any other, there is no answer, and Cedar is asked.
+//! Evaluates the common tests of the arguments without Cedar, whose set-up for one test costs tens
+//! of thousands of instructions.
+//!
+//! Any other test, and any that would be an error, is left to Cedar. Debug builds ask Cedar as
+//! well, and compare.
 
-use cedar_policy::pst::{BinaryOp, Expr, Literal, UnaryOp};
+use cedar_policy::pst::{BinaryOp, Expr};
 
-use super::datum::{Datum, PLACES, scaled};
 use super::glob::Glob;
-use super::reads::context_path;
+use super::syntax::{constant, context_path};
+use super::value::CedarValue;
 
 pub(super) enum Test {
     Is(Operand),
@@ -15,8 +18,8 @@ pub(super) enum Test {
 }
 
 pub(super) enum Operand {
-    Constant(Datum),
-    /// The keys from `context` down.
+    Constant(CedarValue),
+    /// The path from `context`.
     Path(Vec<String>),
 }
 
@@ -36,10 +39,10 @@ impl Test {
         })
     }
 
-    pub(super) fn holds(&self, context: &Datum) -> Option<bool> {
+    pub(super) fn holds(&self, context: &CedarValue) -> Option<bool> {
         match self {
             Self::Is(operand) => match operand.value(context)? {
-                Datum::Bool(value) => Some(*value),
+                CedarValue::Bool(value) => Some(*value),
                 _ => None,
             },
             Self::Has(operand, keys) => {
@@ -51,7 +54,7 @@ impl Test {
                 Some(true)
             }
             Self::Like(operand, pattern) => match operand.value(context)? {
-                Datum::Text(text) => Some(pattern.matches(text.as_str())),
+                CedarValue::Text(text) => Some(pattern.matches(text.as_str())),
                 _ => None,
             },
             Self::Compare(op, left, right) => {
@@ -61,8 +64,8 @@ impl Test {
     }
 }
 
-fn compare(op: &BinaryOp, left: &Datum, right: &Datum) -> Option<bool> {
-    use {BinaryOp as Op, Datum::Decimal, Datum::Long};
+fn compare(op: &BinaryOp, left: &CedarValue, right: &CedarValue) -> Option<bool> {
+    use {BinaryOp as Op, CedarValue::Decimal, CedarValue::Long};
     match (op, left, right) {
         (Op::Eq, ..) => left.equals(right),
         (Op::NotEq, ..) => Some(!left.equals(right)?),
@@ -76,7 +79,7 @@ fn compare(op: &BinaryOp, left: &Datum, right: &Datum) -> Option<bool> {
         (Op::GreaterEq, Long(a), Long(b)) | (Op::DecimalGreaterEq, Decimal(a), Decimal(b)) => {
             Some(a >= b)
         }
-        (Op::Contains, Datum::Set(items), _) => items
+        (Op::Contains, CedarValue::Set(items), _) => items
             .iter()
             .map(|it| it.equals(right))
             .find(|it| *it != Some(false))
@@ -93,31 +96,10 @@ impl Operand {
         }
     }
 
-    fn value<'a>(&'a self, context: &'a Datum) -> Option<&'a Datum> {
+    fn value<'a>(&'a self, context: &'a CedarValue) -> Option<&'a CedarValue> {
         match self {
             Self::Constant(constant) => Some(constant),
             Self::Path(keys) => context.at(keys),
         }
-    }
-}
-
-pub(super) fn constant(expr: &Expr) -> Option<Datum> {
-    match expr {
-        Expr::Literal(Literal::Bool(value)) => Some(Datum::Bool(*value)),
-        Expr::Literal(Literal::Long(value)) => Some(Datum::Long(*value)),
-        Expr::Literal(Literal::String(text)) => Some(Datum::Text(text.as_str().into())),
-        Expr::Set(items) => {
-            items.iter().map(|it| constant(it)).collect::<Option<_>>().map(Datum::Set)
-        }
-        Expr::UnaryOp { op: UnaryOp::Decimal, expr } => {
-            let Datum::Text(text) = constant(expr)? else { return None };
-            let text = text.as_str();
-            let (whole, fraction) = text.strip_prefix('-').unwrap_or(text).split_once('.')?;
-            let are_digits = |it: &str| !it.is_empty() && it.bytes().all(|it| it.is_ascii_digit());
-            let is_valid =
-                are_digits(whole) && are_digits(fraction) && fraction.len() <= PLACES as usize;
-            scaled(text, PLACES).filter(|_| is_valid).map(Datum::Decimal)
-        }
-        _ => None,
     }
 }

@@ -1,4 +1,4 @@
-//! From a file to a [`Policy`], or to what is wrong with it.
+//! Reads and parses a policy file, and reports its faults by line.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -15,7 +15,7 @@ use super::cache::Cache;
 use super::rule::Rule;
 
 /// Cedar reads an expression by recursion, and would overflow the stack.
-const DEEPEST_EXPRESSION: usize = 64;
+const MAX_EXPRESSION_DEPTH: usize = 64;
 
 /// Something wrong in a policy file.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -50,7 +50,7 @@ impl Policy {
     /// Reads `contents` as if they were in `file`.
     pub fn parse(file: &Path, contents: &[u8]) -> Result<Self, Vec<Finding>> {
         let source = text(contents).map_err(|finding| vec![finding])?;
-        let set = PolicySet::from_str_with_depth_limit(&source, DEEPEST_EXPRESSION).map_err(
+        let set = PolicySet::from_str_with_depth_limit(&source, MAX_EXPRESSION_DEPTH).map_err(
             |errors| errors.iter().map(|error| syntax_fault(&source, error)).collect::<Vec<_>>(),
         )?;
         let rules = rules(&set, &source, &file.file_name().unwrap_or_default().to_string_lossy())?;
@@ -136,12 +136,13 @@ fn rules(set: &PolicySet, source: &str, file: &str) -> Result<Vec<Arc<Rule>>, Ve
     for index in 0..set.num_of_policies() + set.num_of_templates() {
         let id = PolicyId::new(format!("policy{index}"));
         let Some(written) = set.policy(&id) else {
-            let line = cursor.pass(&set.template(&id).map(ToString::to_string).unwrap_or_default());
+            let line =
+                cursor.skip_rule(&set.template(&id).map(ToString::to_string).unwrap_or_default());
             let help = "write an entity in place of ?principal or ?resource";
             findings.push(Finding::new(Some(line), "a template applies to nobody", help));
             continue;
         };
-        let line = cursor.pass(&written.to_string());
+        let line = cursor.skip_rule(&written.to_string());
         if let Some(id) = written.annotation("id")
             && let Some(other) = lines_of_ids.insert(id, line)
         {
@@ -156,6 +157,7 @@ fn rules(set: &PolicySet, source: &str, file: &str) -> Result<Vec<Arc<Rule>>, Ve
     if findings.is_empty() { Ok(rules) } else { Err(findings) }
 }
 
+/// Finds each rule's line by searching the source for its text.
 struct Cursor<'a> {
     rest: &'a str,
     line: usize,
@@ -163,7 +165,7 @@ struct Cursor<'a> {
 
 impl Cursor<'_> {
     /// Moves past the next rule, and returns the line that it starts on.
-    fn pass(&mut self, rule: &str) -> usize {
+    fn skip_rule(&mut self, rule: &str) -> usize {
         // A comment may hold a copy of the rule.
         while self.rest.trim_start().starts_with("//") {
             self.advance(self.rest.len() - self.rest.trim_start().len());

@@ -1,4 +1,4 @@
-//! One rule, with its annotations understood.
+//! One rule of the file: its annotations, its normalised URIs and its condition.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,11 +6,11 @@ use std::sync::Arc;
 use cedar_policy::Effect;
 use cedar_policy::pst::{self, BinaryOp, Expr, Literal};
 
-use super::condition::{Condition, resource_attribute};
+use super::condition::Condition;
 use super::glob::Glob;
 use super::parse::{Finding, did_you_mean};
-use super::reads::descendants;
-use super::{Verdict, subject, uri};
+use super::syntax::{clauses, descendants, resource_attribute};
+use super::{Verdict, scope, uri};
 
 const ANNOTATIONS: [&str; 4] = ["id", "confirm", "approval", "reason"];
 
@@ -19,7 +19,7 @@ pub(super) struct Rule {
     pub(super) name: Arc<str>,
     pub(super) line: usize,
     pub(super) text: Arc<str>,
-    /// What it says when it matches.
+    /// The verdict when it matches.
     pub(super) verdict: Verdict,
     pub(super) cedar: cedar_policy::Policy,
     pub(super) syntax: pst::Template,
@@ -63,7 +63,7 @@ impl Rule {
         of_kind.map(|it| it.id().unescaped().into()).collect()
     }
 
-    /// Sets of groups that between them are likely to meet its terms.
+    /// Group memberships to try it with: each group that it names, none, and all.
     pub(super) fn memberships(&self) -> Vec<Vec<String>> {
         let groups = self.named("Group");
         let mut memberships: Vec<_> = groups.iter().map(|group| vec![group.clone()]).collect();
@@ -72,11 +72,7 @@ impl Rule {
     }
 }
 
-pub(super) fn clauses(rule: &pst::Template) -> impl Iterator<Item = &Expr> {
-    rule.clauses().iter().map(|(pst::Clause::When(expr) | pst::Clause::Unless(expr))| &**expr)
-}
-
-/// What is wrong, and the fix.
+/// A message and its help.
 pub(super) type Fault = (String, String);
 
 /// Cedar takes any annotation, so a misspelt `@confirm` would leave a plain permit.
@@ -113,14 +109,14 @@ fn verdict(rule: &cedar_policy::Policy) -> Result<Verdict, Fault> {
     })
 }
 
-/// Requests are normalised, so a resource that is spelt as its server lists it must be too.
+/// Normalises the URIs of the resources that a rule names, as those of requests are.
 fn with_normal_uris(rule: &cedar_policy::Policy) -> Result<cedar_policy::Policy, Fault> {
     let mut changes = BTreeMap::new();
     for written in rule.entity_literals().into_iter().filter(is_resource) {
         let Some((server, uri)) = written.id().unescaped().split_once('/') else { continue };
         let normal = normal_form(uri)?;
         if normal != uri {
-            let normal = subject::uid("Resource", &format!("{server}/{normal}"));
+            let normal = scope::uid("Resource", &format!("{server}/{normal}"));
             changes.extend(normal.map(|normal| (written.clone(), normal)));
         }
     }
@@ -153,7 +149,7 @@ fn uris_in(expr: &Expr) -> Vec<Glob> {
     }
 }
 
-/// A forbid with such a pattern would forbid nothing.
+/// Refuses a pattern that no normalised URI can match. A forbid with it would forbid nothing.
 fn refuse_abnormal(pattern: &Glob) -> Result<(), Fault> {
     let text = pattern.text();
     let normal =

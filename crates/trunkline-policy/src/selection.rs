@@ -1,5 +1,5 @@
-//! The rules that bear on one caller and one target, and what they decide under each reading of
-//! the arguments.
+//! Selects the rules that apply to one caller and one target, and evaluates them under each reading
+//! of the arguments.
 
 use std::sync::Arc;
 
@@ -12,15 +12,15 @@ use trunkline::wire::Raw;
 use trunkline_redact::escape;
 
 use super::arguments::{Arguments, Converted, Reading};
-use super::comparison::{Comparison, Facts};
+use super::comparison::{Comparison, Inputs};
 use super::judgement::Judgement;
-use super::possible::Possible;
-use super::reads::Reads;
-use super::residue::Residue;
+use super::residual::Residual;
+use super::results::Results;
 use super::rule::Rule;
-use super::subject::{Subject, World};
+use super::scope::{CedarRequest, Scope};
 use super::types;
-use super::unchecked::Gaps;
+use super::unchecked::Unvalidated;
+use super::used_arguments::UsedArguments;
 
 const WRONG_TYPE: &str = "A rule of the policy compares an argument of this call with a value of \
     another type, so it can't be decided. The operator can find it with `trunkline policy check`.";
@@ -34,46 +34,47 @@ pub(super) struct Selection {
 
 enum Answer {
     Fixed(Judgement),
-    ByArguments(Box<Selected>),
+    ByArguments(Box<ArgumentRules>),
 }
 
-struct Selected {
+/// The rules of a selection whose verdict depends on the arguments.
+struct ArgumentRules {
     /// In the order of the file.
-    rules: Vec<(Arc<Rule>, Residue)>,
-    world: World,
-    reads: Reads,
-    /// For the tool's schema as it was last seen.
-    typed: Mutex<Option<Arc<Typed>>>,
+    rules: Vec<(Arc<Rule>, Residual)>,
+    request: CedarRequest,
+    reads: UsedArguments,
+    /// Cached for the schema that the tool had at its last call.
+    type_checked: Mutex<Option<Arc<TypeChecked>>>,
 }
 
-/// The rules as they fit one schema.
-struct Typed {
+/// The residuals, type-checked against one schema.
+struct TypeChecked {
     source: Option<Raw>,
     schema: Option<Value>,
     /// One for each rule, or the denial of every call.
-    residues: Result<Vec<Residue>, Judgement>,
+    residuals: Result<Vec<Residual>, Judgement>,
 }
 
 /// Whether some arguments could get the request allowed, confirmed or approved.
-pub(super) fn could_allow(rules: &[Arc<Rule>], subject: &Subject<'_>) -> bool {
-    if subject.principal.all_groups().is_some() {
-        return could_pass(rules, subject);
+pub(super) fn could_allow(rules: &[Arc<Rule>], scope: &Scope<'_>) -> bool {
+    if scope.principal.all_groups().is_some() {
+        return could_permit(rules, scope);
     }
     // Unknown groups get what no group has, less what any group is forbidden.
-    let member = |groups| Principal::new(subject.principal.name(), groups);
+    let member = |groups| Principal::new(scope.principal.name(), groups);
     let forbids_a_group = |rule: &Arc<Rule>| {
         let mut members = rule.memberships().into_iter().map(member);
-        members.any(|it| !rule.condition.possible(&subject.for_another(&it)).fails)
+        members.any(|it| !rule.condition.results(&scope.for_another(&it)).fails)
     };
-    could_pass(rules, &subject.for_another(&member(Vec::new())))
+    could_permit(rules, &scope.for_another(&member(Vec::new())))
         && !rules.iter().filter(|rule| rule.forbids()).any(forbids_a_group)
 }
 
-/// Each rule is taken by itself, so two that only deny everything together go unnoticed.
-fn could_pass(rules: &[Arc<Rule>], subject: &Subject<'_>) -> bool {
+/// Each rule is considered alone, so two forbids that only together deny everything go unnoticed.
+fn could_permit(rules: &[Arc<Rule>], scope: &Scope<'_>) -> bool {
     let mut is_permitted = false;
     for rule in rules {
-        let Possible { holds, fails, .. } = rule.condition.possible(subject);
+        let Results { holds, fails, .. } = rule.condition.results(scope);
         let permits = holds && !rule.forbids();
         if !(permits || fails) {
             return false;
@@ -84,13 +85,14 @@ fn could_pass(rules: &[Arc<Rule>], subject: &Subject<'_>) -> bool {
 }
 
 impl Selection {
-    pub(super) fn new(rules: &[Arc<Rule>], subject: &Subject<'_>) -> Self {
-        let residues = rules.iter().map(|rule| (rule, rule.condition.residue(subject)));
-        let relevant = residues.filter(|(_, residue)| !matches!(residue, Residue::Known(false)));
-        let relevant: Vec<_> = relevant.map(|(rule, residue)| (rule.clone(), residue)).collect();
+    pub(super) fn new(rules: &[Arc<Rule>], scope: &Scope<'_>) -> Self {
+        let residuals = rules.iter().map(|rule| (rule, rule.condition.residual(scope)));
+        let relevant =
+            residuals.filter(|(_, residual)| !matches!(residual, Residual::Known(false)));
+        let relevant: Vec<_> = relevant.map(|(rule, residual)| (rule.clone(), residual)).collect();
         let could_allow =
-            could_allow(&Vec::from_iter(relevant.iter().map(|it| it.0.clone())), subject);
-        Self { could_allow, answer: Answer::new(relevant, subject) }
+            could_allow(&Vec::from_iter(relevant.iter().map(|it| it.0.clone())), scope);
+        Self { could_allow, answer: Answer::new(relevant, scope) }
     }
 
     pub(super) fn judge(
@@ -109,24 +111,27 @@ impl Selection {
 }
 
 impl Answer {
-    fn new(rules: Vec<(Arc<Rule>, Residue)>, subject: &Subject<'_>) -> Self {
-        let mut reads = Reads::default();
-        rules.iter().flat_map(|(_, residue)| residue.tests()).for_each(|it| reads.add(&it.expr));
+    fn new(rules: Vec<(Arc<Rule>, Residual)>, scope: &Scope<'_>) -> Self {
+        let mut reads = UsedArguments::default();
+        rules
+            .iter()
+            .flat_map(|(_, residual)| residual.tests(true))
+            .for_each(|it| reads.add(&it.expr));
         if reads.context.is_none() {
             let rules: Vec<_> = rules.iter().map(|(rule, it)| (rule, it.clone())).collect();
-            let error_in = |rule: &Rule| subject.world()?.error_in(rule, Context::empty());
+            let error_in = |rule: &Rule| scope.request()?.error_in(rule, Context::empty());
             return Self::Fixed(Judgement::of(&rules, error_in));
         }
-        match subject.world().cloned() {
-            Some(world) => {
-                Self::ByArguments(Selected { rules, world, reads, typed: Mutex::new(None) }.into())
-            }
+        match scope.request().cloned() {
+            Some(request) => Self::ByArguments(
+                ArgumentRules { rules, request, reads, type_checked: Mutex::new(None) }.into(),
+            ),
             None => Self::Fixed(Judgement::undecidable()),
         }
     }
 }
 
-impl Selected {
+impl ArgumentRules {
     /// The strictest verdict of all readings. The error is safe to show the caller.
     fn judge(
         &self,
@@ -134,22 +139,24 @@ impl Selected {
         schema: Option<&Raw>,
         unchecked: Option<&Unchecked>,
     ) -> Result<Judgement, String> {
-        let typed = self.typed(schema);
-        let residues = match &typed.residues {
-            Ok(residues) => residues,
+        let type_checked = self.type_checked(schema);
+        let residuals = match &type_checked.residuals {
+            Ok(residuals) => residuals,
             Err(denial) => return Ok(denial.clone()),
         };
-        let arguments = Arguments::new(&self.reads, arguments, typed.schema.as_ref())?;
-        let gaps = Gaps { schema: typed.schema.as_ref(), unchecked, filled: &[] };
+        let arguments = Arguments::new(&self.reads, arguments, type_checked.schema.as_ref())?;
+        let unvalidated =
+            Unvalidated { schema: type_checked.schema.as_ref(), unchecked, filled: &[] };
         let judge = |reading: Reading| {
             let plain = arguments.read(reading)?;
-            let mut judgement = self.judge_reading(residues, &plain, None, gaps);
+            let mut judgement = self.judge_reading(residuals, &plain, None, unvalidated);
             let (mut choice, mut choices) = (0, usize::from(plain.lacks_something));
             while choice < choices && !judgement.is_denial() {
                 let filled = arguments.read(Reading { default: Some(choice), ..reading })?;
                 choices = filled.defaults.min(MAX_DEFAULTS);
                 if choice < choices {
-                    let with_defaults = self.judge_reading(residues, &plain, Some(&filled), gaps);
+                    let with_defaults =
+                        self.judge_reading(residuals, &plain, Some(&filled), unvalidated);
                     judgement = judgement.and(with_defaults.because(|| by_default(&filled.filled)));
                 }
                 choice += 1;
@@ -168,52 +175,61 @@ impl Selected {
     /// A rule that only tests whether an argument was sent doesn't see its default.
     fn judge_reading(
         &self,
-        residues: &[Residue],
+        residuals: &[Residual],
         plain: &Converted,
         filled: Option<&Converted>,
-        gaps: Gaps<'_>,
+        unvalidated: Unvalidated<'_>,
     ) -> Judgement {
-        let facts = Facts::new(&self.world, &plain.context, gaps);
+        let inputs = Inputs::new(&self.request, &plain.context, unvalidated);
         let filled = filled.map(|Converted { context, filled, .. }| {
-            (Facts::new(&self.world, context, Gaps { filled, ..gaps }), filled)
+            (Inputs::new(&self.request, context, Unvalidated { filled, ..unvalidated }), filled)
         });
-        let evaluate = |residue: &Residue| {
+        let evaluate = |residual: &Residual| {
             let reads_a_default = |(_, names): &&(_, &Vec<String>)| {
-                residue.tests().iter().any(|test| names.iter().any(|name| test.reads(name)))
+                residual.tests(true).any(|test| names.iter().any(|name| test.reads(name)))
             };
-            let facts = filled.as_ref().filter(reads_a_default).map_or(&facts, |it| &it.0);
-            residue.with_tests(&|test| test.evaluate(facts))
+            let inputs = filled.as_ref().filter(reads_a_default).map_or(&inputs, |it| &it.0);
+            residual.with_tests(&|test| test.evaluate(inputs))
         };
-        let rules = self.rules.iter().zip(residues).map(|((rule, _), it)| (rule, evaluate(it)));
-        let latest = filled.as_ref().map_or(&facts, |it| &it.0);
-        Judgement::of(&Vec::from_iter(rules), |it| self.world.error_in(it, latest.cedar_context()?))
+        let rules = self.rules.iter().zip(residuals).map(|((rule, _), it)| (rule, evaluate(it)));
+        let latest = filled.as_ref().map_or(&inputs, |it| &it.0);
+        Judgement::of(&Vec::from_iter(rules), |it| {
+            self.request.error_in(it, latest.cedar_context()?)
+        })
     }
 
-    fn typed(&self, source: Option<&Raw>) -> Arc<Typed> {
-        if let Some(typed) = self.typed.lock().as_ref().filter(|it| it.source.as_ref() == source) {
-            return typed.clone();
+    fn type_checked(&self, source: Option<&Raw>) -> Arc<TypeChecked> {
+        if let Some(type_checked) =
+            self.type_checked.lock().as_ref().filter(|it| it.source.as_ref() == source)
+        {
+            return type_checked.clone();
         }
         // One that can't be read may say anything, like the target of a broken reference.
         let schema = source.map(|it| it.decode().unwrap_or_else(|_| json!({ "$ref": null })));
         let shape = schema.as_ref().map_or_else(Shape::default, Shape::of);
-        let residues = self.rules.iter().map(|(rule, it)| fitted(rule, it, &shape)).collect();
-        let typed = Arc::new(Typed { source: source.cloned(), schema, residues });
-        *self.typed.lock() = Some(typed.clone());
-        typed
+        let residuals = self.rules.iter().map(|(rule, it)| type_check(rule, it, &shape)).collect();
+        let type_checked = Arc::new(TypeChecked { source: source.cloned(), schema, residuals });
+        *self.type_checked.lock() = Some(type_checked.clone());
+        type_checked
     }
 }
 
-/// To Cedar `"7" == 7` is false with no error, while the rule's author meant it to hold sometimes.
-fn fitted(rule: &Arc<Rule>, residue: &Residue, shape: &Shape<'_>) -> Result<Residue, Judgement> {
+/// Catches comparisons of different types. To Cedar `"7" == 7` is just false, but the rule's author
+/// meant it to hold sometimes.
+fn type_check(
+    rule: &Arc<Rule>,
+    residual: &Residual,
+    shape: &Shape<'_>,
+) -> Result<Residual, Judgement> {
     let fault = |test: &Arc<Comparison>| types::silent_mismatch(&test.expr, shape);
-    if let Some(fault) = residue.deciding_tests().into_iter().find_map(fault)
+    if let Some(fault) = residual.tests(false).find_map(fault)
         && rule.forbids()
     {
         return Err(Judgement::faulty(rule, WRONG_TYPE, fault));
     }
-    Ok(residue.with_tests(&|test| match fault(test) {
-        Some(_) => Residue::doubtful(false, test.expr.to_string(), WRONG_TYPE.into()),
-        None => Residue::Test(test.clone()),
+    Ok(residual.with_tests(&|test| match fault(test) {
+        Some(_) => Residual::doubtful(false, test.expr.to_string(), WRONG_TYPE.into()),
+        None => Residual::Test(test.clone()),
     }))
 }
 

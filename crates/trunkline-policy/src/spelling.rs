@@ -1,5 +1,5 @@
-//! The other ways in which a server may read a text: in another case or Unicode form, trimmed, or
-//! as a path or a URL.
+//! Normalises a string as a server might: case, Unicode form, trimming, and resolving it as a path
+//! or a URL.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -30,10 +30,10 @@ pub(super) struct Spellings {
     /// In one case and one Unicode form, with nothing invisible.
     pub(super) folded: String,
     trimmed: Range<usize>,
-    /// What it resolves to, and then what a URL parser makes of it. Empty if it can be no path.
+    /// The resolved path, then variants such as a URL parser's. Empty if it can't be a path.
     paths: Vec<String>,
-    /// If it has a `..` part: all its other parts, each between slashes of its own. Servers differ
-    /// on which part a `..` removes, so any of them may be left.
+    /// If it has a `..` segment: all its other segments, each between slashes of its own. Servers
+    /// differ on which segment a `..` removes, so any of them may remain.
     pub(super) loose_parts: Option<String>,
     /// Whether it starts with `~`.
     pub(super) is_in_a_home: bool,
@@ -93,7 +93,8 @@ impl Spellings {
     }
 }
 
-/// Directories and databases that ignore case also pass over invisible characters.
+/// Folds case and Unicode form. It can drop invisible characters too, as directories and databases
+/// that ignore case do.
 pub(super) fn fold(text: &str, keeps_invisible: bool) -> String {
     if text.is_ascii() {
         return fold_case(text);
@@ -130,7 +131,7 @@ fn is_space(character: char) -> bool {
     character.is_whitespace() || character.is_control()
 }
 
-/// A URL parser also drops tabs and line ends, wherever they are.
+/// Percent-decodes. Like a URL parser, it also drops tabs and line ends, wherever they are.
 fn decode(text: &str) -> Cow<'_, str> {
     let mut text = Cow::Borrowed(text);
     if !text.bytes().any(|byte| matches!(byte, b'%' | b'\t' | b'\n' | b'\r' | b'\\')) {
@@ -166,7 +167,7 @@ fn resolve(text: &str) -> String {
     resolved
 }
 
-/// What no `..` can leave (`/`, a URL's origin, or nothing), and the rest.
+/// The root that `..` can't go above (`/`, a URL's origin, or nothing), and the rest.
 fn split_root(text: &str) -> (String, &str) {
     let Some((origin, (scheme, authority))) =
         origin(text).and_then(|it| Some((it, it.split_once("://")?)))
@@ -197,7 +198,7 @@ fn name(part: &str) -> Option<&str> {
     Some(part.trim_end_matches(['.', ' '])).filter(|name| !name.is_empty())
 }
 
-/// Some servers end a part at a parameter, a query, a fragment or a NUL.
+/// Whether a segment is `..`. Some servers end one at a parameter, a query, a fragment or a NUL.
 fn is_parent(part: &str) -> bool {
     let rest = part.trim_start_matches(is_space).strip_prefix("..");
     rest.is_some_and(|rest| rest.split([';', '?', '#', '\0']).next().map(trim) == Some(""))

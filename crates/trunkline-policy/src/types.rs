@@ -1,4 +1,4 @@
-//! Comparisons that don't fit the arguments' schema.
+//! Type-checks a rule's comparisons against the schema of the arguments.
 
 use std::collections::BTreeSet;
 
@@ -6,21 +6,14 @@ use cedar_policy::pst::{BinaryOp, Expr, Literal, UnaryOp};
 use serde_json::Value;
 use trunkline::schema::Shape;
 
-use super::datum::Datum;
-use super::reads::{context_path, descendants};
 use super::rule::Fault;
+use super::syntax::{context_path, descendants};
+use super::value::{CedarValue, Type};
 
-const STRING: &str = "a string";
-const INTEGER: &str = "an integer";
-const DECIMAL: &str = "a decimal";
-const BOOLEAN: &str = "a boolean";
-const SET: &str = "a set";
-const RECORD: &str = "a record";
+/// The types that a value may have. Empty if that isn't known.
+type Types = BTreeSet<Type>;
 
-/// The kinds that a value may have. Empty if that isn't known.
-type Kinds = BTreeSet<&'static str>;
-
-/// A [`mismatch`] in `expr` that to Cedar is no error, but only never equal.
+/// A [`mismatch`] in an equality test, which Cedar evaluates to false with no error.
 pub(super) fn silent_mismatch(expr: &Expr, arguments: &Shape<'_>) -> Option<String> {
     use BinaryOp::{Contains, ContainsAll, ContainsAny, Eq, NotEq};
     let tests_equality = |expr: &&Expr| {
@@ -31,54 +24,47 @@ pub(super) fn silent_mismatch(expr: &Expr, arguments: &Shape<'_>) -> Option<Stri
 }
 
 pub(super) fn may_be_a_record(shape: &Shape<'_>) -> bool {
-    let kinds = kinds_of(shape);
-    kinds.is_empty() || kinds.contains(RECORD)
+    let types = schema_types(shape);
+    types.is_empty() || types.contains(&Type::Record)
 }
 
-/// Whether the schema names the kind that this value is of, and if `alone`, no other.
-pub(super) fn is_declared(value: &Datum, shape: &Shape<'_>, alone: bool) -> bool {
-    let kinds = kinds_of(shape);
-    (!alone || kinds.len() == 1)
-        && kinds.contains(match value {
-            Datum::Bool(_) => BOOLEAN,
-            Datum::Long(_) => INTEGER,
-            Datum::Decimal(_) => DECIMAL,
-            Datum::Text(_) => STRING,
-            Datum::Set(_) => SET,
-            Datum::Record(_) => RECORD,
-        })
+/// Whether the schema allows this value's type, and if `alone`, no other.
+pub(super) fn is_declared(value: &CedarValue, shape: &Shape<'_>, alone: bool) -> bool {
+    let types = schema_types(shape);
+    (!alone || types.len() == 1) && types.contains(&value.kind())
 }
 
+/// The fault, if the operands of `expr` can't have the types that its operator needs.
 pub(super) fn mismatch(expr: &Expr, arguments: &Shape<'_>) -> Option<Fault> {
     use BinaryOp as B;
-    let (of, only) = (|expr| kinds(expr, arguments), |kind| Kinds::from([kind]));
-    let items = |expr| item_kinds(expr, arguments);
+    let (of, only) = (|expr| types(expr, arguments), |kind| Types::from([kind]));
+    let items = |expr| item_types(expr, arguments);
     let each = |kind, left, right| vec![(of(left), only(kind)), (of(right), only(kind))];
     let pairs = match expr {
-        Expr::Like { expr, .. } => vec![(of(expr), only(STRING))],
-        Expr::UnaryOp { op: UnaryOp::Not, expr } => vec![(of(expr), only(BOOLEAN))],
-        Expr::UnaryOp { op: UnaryOp::IsEmpty, expr } => vec![(of(expr), only(SET))],
+        Expr::Like { expr, .. } => vec![(of(expr), only(Type::String))],
+        Expr::UnaryOp { op: UnaryOp::Not, expr } => vec![(of(expr), only(Type::Boolean))],
+        Expr::UnaryOp { op: UnaryOp::IsEmpty, expr } => vec![(of(expr), only(Type::Set))],
         Expr::BinaryOp { op, left, right } => match op {
             B::Eq | B::NotEq => vec![(of(left), of(right)), (items(left), items(right))],
-            B::And | B::Or => each(BOOLEAN, left, right),
+            B::And | B::Or => each(Type::Boolean, left, right),
             B::Less | B::LessEq | B::Greater | B::GreaterEq | B::Add | B::Sub | B::Mul => {
-                each(INTEGER, left, right)
+                each(Type::Integer, left, right)
             }
             B::DecimalLessThan | B::DecimalLessEq | B::DecimalGreater | B::DecimalGreaterEq => {
-                each(DECIMAL, left, right)
+                each(Type::Decimal, left, right)
             }
-            B::Contains => vec![(of(left), only(SET)), (items(left), of(right))],
+            B::Contains => vec![(of(left), only(Type::Set)), (items(left), of(right))],
             B::ContainsAll | B::ContainsAny => {
-                [each(SET, left, right), vec![(items(left), items(right))]].concat()
+                [each(Type::Set, left, right), vec![(items(left), items(right))]].concat()
             }
-            B::In => vec![(of(left), only("an entity"))],
+            B::In => vec![(of(left), only(Type::Entity))],
             _ => return None,
         },
         _ => return None,
     };
-    let clashes = |(a, b): &(Kinds, Kinds)| !a.is_empty() && !b.is_empty() && a.is_disjoint(b);
+    let clashes = |(a, b): &(Types, Types)| !a.is_empty() && !b.is_empty() && a.is_disjoint(b);
     let (a, b) = pairs.into_iter().find(clashes)?;
-    let help = match a.contains(DECIMAL) || b.contains(DECIMAL) {
+    let help = match a.contains(&Type::Decimal) || b.contains(&Type::Decimal) {
         true => {
             r#"a schema's number is a decimal: x == decimal("1.0"), x.lessThan(decimal("1.5"))"#
         }
@@ -86,34 +72,34 @@ pub(super) fn mismatch(expr: &Expr, arguments: &Shape<'_>) -> Option<Fault> {
             "compare it with a value of its own type; for one of several, write [a, b].contains(x)"
         }
     };
-    let [a, b] = [a, b].map(|kinds| Vec::from_iter(kinds).join(" or "));
+    let [a, b] = [a, b].map(|types| Vec::from_iter(types.into_iter().map(Type::name)).join(" or "));
     Some((format!("`{expr}` takes {a} for {b}"), help.into()))
 }
 
-fn kinds(expr: &Expr, arguments: &Shape<'_>) -> Kinds {
-    Kinds::from([match expr {
-        Expr::Literal(Literal::String(_)) => STRING,
-        Expr::Literal(Literal::Long(_)) => INTEGER,
-        Expr::Literal(Literal::Bool(_)) => BOOLEAN,
-        Expr::UnaryOp { op: UnaryOp::Decimal, .. } => DECIMAL,
-        Expr::Set(_) => SET,
-        Expr::Record(_) => RECORD,
+fn types(expr: &Expr, arguments: &Shape<'_>) -> Types {
+    Types::from([match expr {
+        Expr::Literal(Literal::String(_)) => Type::String,
+        Expr::Literal(Literal::Long(_)) => Type::Integer,
+        Expr::Literal(Literal::Bool(_)) => Type::Boolean,
+        Expr::UnaryOp { op: UnaryOp::Decimal, .. } => Type::Decimal,
+        Expr::Set(_) => Type::Set,
+        Expr::Record(_) => Type::Record,
         _ if context_path(expr).is_some() => {
-            return shape(expr, arguments).map(|it| kinds_of(&it)).unwrap_or_default();
+            return shape(expr, arguments).map(|it| schema_types(&it)).unwrap_or_default();
         }
-        Expr::Literal(Literal::EntityUID(_)) | Expr::Var(_) => "an entity",
-        Expr::GetAttr { expr, .. } if matches!(**expr, Expr::Var(_)) => STRING,
-        _ => return Kinds::new(),
+        Expr::Literal(Literal::EntityUID(_)) | Expr::Var(_) => Type::Entity,
+        Expr::GetAttr { expr, .. } if matches!(**expr, Expr::Var(_)) => Type::String,
+        _ => return Types::new(),
     }])
 }
 
-fn item_kinds(expr: &Expr, arguments: &Shape<'_>) -> Kinds {
+fn item_types(expr: &Expr, arguments: &Shape<'_>) -> Types {
     match (expr, shape(expr, arguments)) {
-        (Expr::Set(items), _) => items.iter().flat_map(|item| kinds(item, arguments)).collect(),
+        (Expr::Set(items), _) => items.iter().flat_map(|item| types(item, arguments)).collect(),
         (_, Some(shape)) => {
-            (0..=shape.positions()).flat_map(|i| kinds_of(&shape.item(i))).collect()
+            (0..=shape.positions()).flat_map(|i| schema_types(&shape.item(i))).collect()
         }
-        _ => Kinds::new(),
+        _ => Types::new(),
     }
 }
 
@@ -123,31 +109,31 @@ fn shape<'a>(expr: &Expr, arguments: &Shape<'a>) -> Option<Shape<'a>> {
     Some(keys.iter().fold(arguments.clone(), |shape, key| shape.member(key)))
 }
 
-fn kinds_of(shape: &Shape<'_>) -> Kinds {
+fn schema_types(shape: &Shape<'_>) -> Types {
     let lists = |keyword| shape.each(keyword).filter_map(Value::as_array).flatten();
     let takes_anything = |it: &Value| *it == true || it.as_object().is_some_and(|it| it.is_empty());
     if !shape.is_complete() || lists("anyOf").chain(lists("oneOf")).any(takes_anything) {
-        return Kinds::new();
+        return Types::new();
     }
     let is_decimal = shape.types().any(|it| it == "number");
     let kind = |name| match name {
-        "string" => Some(STRING),
-        "integer" | "number" => Some(if is_decimal { DECIMAL } else { INTEGER }),
-        "boolean" => Some(BOOLEAN),
-        "array" => Some(SET),
-        "object" => Some(RECORD),
+        "string" => Some(Type::String),
+        "integer" | "number" => Some(if is_decimal { Type::Decimal } else { Type::Integer }),
+        "boolean" => Some(Type::Boolean),
+        "array" => Some(Type::Set),
+        "object" => Some(Type::Record),
         _ => None,
     };
     // A branch may give its values and no type.
     let listed = lists("enum").chain(shape.each("const")).filter_map(|value| match value {
         Value::Null => None,
-        Value::Bool(_) => Some(BOOLEAN),
+        Value::Bool(_) => Some(Type::Boolean),
         Value::Number(number) => {
-            Some(if is_decimal || number.is_f64() { DECIMAL } else { INTEGER })
+            Some(if is_decimal || number.is_f64() { Type::Decimal } else { Type::Integer })
         }
-        Value::String(_) => Some(STRING),
-        Value::Array(_) => Some(SET),
-        Value::Object(_) => Some(RECORD),
+        Value::String(_) => Some(Type::String),
+        Value::Array(_) => Some(Type::Set),
+        Value::Object(_) => Some(Type::Record),
     });
     shape.types().filter_map(kind).chain(listed).collect()
 }

@@ -1,4 +1,4 @@
-//! One spelling for each resource, so that no other gets past a forbid.
+//! Normalises resource URIs, so that no other spelling gets past a forbid.
 //!
 //! The server is sent the URI as the caller wrote it, and servers read URIs in many ways. Where they
 //! could disagree about which resource is meant, each reading is judged or the URI is refused.
@@ -8,7 +8,7 @@ use url::Url;
 
 use super::glob::Glob;
 
-const LONGEST: usize = 64 * 1024;
+const MAX_LENGTH: usize = 64 * 1024;
 pub(super) const WEB_SCHEMES: [&str; 5] = ["http:", "https:", "ws:", "wss:", "ftp:"];
 
 pub(super) struct Readings {
@@ -20,11 +20,11 @@ pub(super) struct Readings {
     pub(super) others: Vec<String>,
 }
 
-/// Completes "the URI …".
-type Doubt = &'static str;
+/// Why a URI is refused. It completes "the URI …".
+type Refusal = &'static str;
 
-pub(super) fn read(uri: &str) -> Result<Readings, Doubt> {
-    if uri.len() > LONGEST {
+pub(super) fn read(uri: &str) -> Result<Readings, Refusal> {
+    if uri.len() > MAX_LENGTH {
         return Err("is longer than the policy's limit of 64 KiB");
     }
     let (body, tail) = uri.split_at(uri.find(['?', '#']).unwrap_or(uri.len()));
@@ -34,7 +34,7 @@ pub(super) fn read(uri: &str) -> Result<Readings, Doubt> {
         return Err("has `..` in its query or fragment");
     }
     let (scheme, rest) = split_scheme(body);
-    let (authority, path) = locate(&scheme, rest)?;
+    let (authority, path) = authority_and_path(&scheme, rest)?;
     let path = resolve(&path)?;
 
     let spell = |authority: Option<&str>, path: &str| match authority {
@@ -84,7 +84,7 @@ pub(super) fn normal_pattern(pattern: &str, wildcard: char) -> String {
         let mut authority = inner[..end].to_lowercase();
         rest = &inner[end..];
         if rest.starts_with('/') {
-            let located = locate(&scheme, &format!("//{authority}/")).ok();
+            let located = authority_and_path(&scheme, &format!("//{authority}/")).ok();
             authority = located.and_then(|(normal, _)| normal).unwrap_or(authority);
         }
         head = format!("{scheme}//{authority}");
@@ -110,7 +110,7 @@ fn split_scheme(uri: &str) -> (String, &str) {
 }
 
 /// The normal authority, if there is one, and the decoded path.
-fn locate(scheme: &str, rest: &str) -> Result<(Option<String>, String), Doubt> {
+fn authority_and_path(scheme: &str, rest: &str) -> Result<(Option<String>, String), Refusal> {
     let decoded = decode(rest)?;
     if scheme.is_empty() && !split_scheme(&decoded).0.is_empty() {
         return Err("has an encoded scheme");
@@ -147,7 +147,7 @@ fn host(authority: &str) -> &str {
     host.rsplit_once(':').filter(is_port).map_or(host, |(host, _)| host)
 }
 
-fn decode(text: &str) -> Result<String, Doubt> {
+fn decode(text: &str) -> Result<String, Refusal> {
     let decoded = percent_decode_str(text).decode_utf8().map_err(|_| "is not UTF-8")?;
     if percent_decode_str(&decoded).ne(decoded.bytes()) {
         Err("is percent-encoded twice")
@@ -160,7 +160,7 @@ fn decode(text: &str) -> Result<String, Doubt> {
     }
 }
 
-fn resolve(path: &str) -> Result<String, Doubt> {
+fn resolve(path: &str) -> Result<String, Refusal> {
     let mut segments = Vec::new();
     for segment in path.split('/') {
         match segment {

@@ -1,4 +1,4 @@
-//! Arguments that no schema has, and comparisons that don't fit them.
+//! Finds arguments that no schema declares, and comparisons with the wrong type.
 
 use std::collections::BTreeSet;
 
@@ -7,8 +7,8 @@ use cedar_policy::pst::Expr;
 use super::Target;
 use crate::declared::declares;
 use crate::parse::did_you_mean;
-use crate::reads::{context_path, descendants};
-use crate::rule::{Fault, Rule, clauses};
+use crate::rule::{Fault, Rule};
+use crate::syntax::{clauses, context_path, descendants};
 use crate::types;
 
 /// `targets` are those that the rule may apply to.
@@ -38,7 +38,8 @@ fn path_fault(path: &[&str], tested: &[Vec<&str>], targets: &[&Target]) -> Optio
         let help = "a call's arguments are in context.arguments";
         return Some((format!("there is no context.{first}"), help.into()));
     }
-    let lacking: Vec<_> = targets.iter().filter_map(|it| Some((it, gap(it, keys)?))).collect();
+    let lacking: Vec<_> =
+        targets.iter().filter_map(|it| Some((it, first_undeclared(it, keys)?))).collect();
     let (target, (depth, own)) = lacking.first()?;
     let (name, key, label) = (keys[..=*depth].join("."), keys[*depth], &target.label);
     if lacking.len() == targets.len() {
@@ -59,7 +60,7 @@ fn path_fault(path: &[&str], tested: &[Vec<&str>], targets: &[&Target]) -> Optio
 }
 
 /// The first key that the target's schema lacks, and the keys that it has there.
-fn gap<'a>(target: &'a Target, keys: &[&str]) -> Option<(usize, Vec<&'a str>)> {
+fn first_undeclared<'a>(target: &'a Target, keys: &[&str]) -> Option<(usize, Vec<&'a str>)> {
     let mut shape = target.schema.as_ref().map(|_| target.shape())?;
     for (depth, key) in keys.iter().enumerate() {
         if !declares(&shape, key, depth == 0) || !types::may_be_a_record(&shape) {

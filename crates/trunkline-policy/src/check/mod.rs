@@ -1,4 +1,4 @@
-//! Mistakes that leave a policy valid and make it mean something else.
+//! Checks a valid policy against what the servers list, for mistakes such as a misspelt tool.
 
 mod arguments;
 mod names;
@@ -11,9 +11,9 @@ use trunkline::schema::Shape;
 use trunkline::wire::Raw;
 
 use super::glob::Glob;
-use super::possible::Possible;
+use super::results::Results;
 use super::rule::{Fault, Rule};
-use super::subject::{Name, Subject, id_prefix};
+use super::scope::{Scope, TargetName, id_prefix};
 use super::{Action, Finding, Policy};
 
 /// A server, as [`Policy::check`] needs to know it.
@@ -50,13 +50,13 @@ impl Lists {
     }
 }
 
-/// Something that a rule may apply to.
+/// A tool, a prompt or a resource that a rule may apply to.
 struct Target {
     server: String,
     action: Action,
-    /// `None` for any.
+    /// `None` stands for any name.
     name: Option<String>,
-    /// Of its arguments, if that is known.
+    /// The schema of its arguments, if that is known.
     schema: Option<Value>,
     label: String,
 }
@@ -127,10 +127,10 @@ impl Policy {
 
 fn faults_in_use(rule: &Rule, targets: &[Target]) -> BTreeSet<Fault> {
     let (callers, anything) = (callers(rule), Glob::anything());
-    let results = |target: &Target| -> Vec<Possible> {
-        let name = target.name.as_deref().map_or(Name::AnyOf(&anything), Name::Known);
-        let subject = |caller| Subject::new(caller, target.action, &target.server, name);
-        callers.iter().map(|caller| rule.condition.possible(&subject(caller))).collect()
+    let results = |target: &Target| -> Vec<Results> {
+        let name = target.name.as_deref().map_or(TargetName::AnyOf(&anything), TargetName::Known);
+        let scope = |caller| Scope::new(caller, target.action, &target.server, name);
+        callers.iter().map(|caller| rule.condition.results(&scope(caller))).collect()
     };
     let mut reached = Vec::new();
     for target in targets {
@@ -142,7 +142,7 @@ fn faults_in_use(rule: &Rule, targets: &[Target]) -> BTreeSet<Fault> {
                 and `uri` only where `resource is Resource`";
             return [(message, help.into())].into();
         }
-        reached.extend(results.iter().any(|it| !it.is_irrelevant()).then_some(target));
+        reached.extend(results.iter().any(|it| it.holds || it.errs).then_some(target));
     }
     if reached.is_empty() {
         let help = "check its patterns, and that the action fits the resource; \
@@ -152,7 +152,7 @@ fn faults_in_use(rule: &Rule, targets: &[Target]) -> BTreeSet<Fault> {
     arguments::faults(rule, &reached)
 }
 
-/// Callers that between them are likely to meet the rule's terms.
+/// Sample callers, of whom one is likely to match the rule.
 fn callers(rule: &Rule) -> Vec<Principal> {
     let (mut users, memberships) = (rule.named("User"), rule.memberships());
     // A rule may also know a user by `principal.name`, as a text or a pattern.
@@ -174,7 +174,7 @@ fn targets(server: &ServerDescription<'_>) -> Vec<Target> {
     for action in Action::ALL {
         match server.lists.map(|lists| lists.schemas(action)) {
             None => targets.push(target(action, None, None)),
-            // A link may name a resource that no list has.
+            // A resource link may name one that no list has.
             Some(None) => targets.push(target(action, None, Some(json!({ "properties": {} })))),
             Some(Some(named)) => targets.extend(named.iter().map(|(name, schema)| {
                 target(action, Some(name), schema.as_ref().and_then(|it| Raw::decode(it).ok()))

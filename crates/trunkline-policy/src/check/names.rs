@@ -1,4 +1,4 @@
-//! Names in a rule that match nothing.
+//! Finds entity types and ids in a rule that match nothing.
 
 use std::collections::BTreeSet;
 
@@ -7,9 +7,9 @@ use cedar_policy::pst::{Expr, PrincipalConstraint as P, ResourceConstraint as R}
 use super::ServerDescription;
 use crate::glob::Glob;
 use crate::parse::did_you_mean;
-use crate::reads::descendants;
-use crate::rule::{Fault, Rule, clauses};
-use crate::subject::{TYPE_NAMES, id_prefix};
+use crate::rule::{Fault, Rule};
+use crate::scope::{TYPE_NAMES, id_prefix};
+use crate::syntax::{clauses, descendants};
 use crate::{Action, uri};
 
 pub(super) fn faults(rule: &Rule, servers: &[ServerDescription<'_>]) -> BTreeSet<Fault> {

@@ -48,7 +48,7 @@ fn assert_says(reason: String, parts: &[&str]) {
 }
 
 #[track_caller]
-fn assert_sorts(rules: &str, denied: &[&str], allowed: &[&str]) {
+fn assert_denies_and_allows(rules: &str, denied: &[&str], allowed: &[&str]) {
     for value in denied {
         assert!(matches!(on(rules, *value), Verdict::Deny(_)), "{value:?} under {rules}");
     }
@@ -58,7 +58,7 @@ fn assert_sorts(rules: &str, denied: &[&str], allowed: &[&str]) {
 }
 
 #[test]
-fn g1_an_undeclared_argument_never_helps() {
+fn an_undeclared_argument_never_helps() {
     let decoy = json!({ "paths": ["/srv/bob/notes"], "path": "/srv/alice/x" });
     for rules in [
         permit(r#"$ has path && $.path like "/srv/alice/*""#),
@@ -82,7 +82,7 @@ fn g1_an_undeclared_argument_never_helps() {
 }
 
 #[test]
-fn g1_an_undeclared_argument_still_meets_a_forbid_and_hides_nothing() {
+fn an_undeclared_argument_still_meets_a_forbid_and_hides_nothing() {
     reason(verdict(&forbid("$ has sudo"), json!({ "sudo": true }), json!({ "a": {} })));
     let properties = json!({ "a": { "properties": { "force": {} } } });
     let padded = json!({ "a": { "force": true, "padding": 1 } });
@@ -90,7 +90,7 @@ fn g1_an_undeclared_argument_still_meets_a_forbid_and_hides_nothing() {
 }
 
 #[test]
-fn g2_a_path_cannot_climb_out_of_a_permit() {
+fn a_path_cannot_climb_out_of_a_permit() {
     let denied = [
         "/srv/alice/../bob/notes",
         "/srv/alice/..",
@@ -109,23 +109,23 @@ fn g2_a_path_cannot_climb_out_of_a_permit() {
         "/srv/alice/..\n",
     ];
     let allowed = ["/srv/alice/a..b", "/srv/alice/..a", "/srv/alice/", "/srv/alice/./100%.txt"];
-    assert_sorts(&permit(r#"$.a like "/srv/alice/*""#), &denied, &allowed);
-    assert_sorts(&forbid(r#"!($.a like "/srv/alice/*")"#), &denied, &allowed);
+    assert_denies_and_allows(&permit(r#"$.a like "/srv/alice/*""#), &denied, &allowed);
+    assert_denies_and_allows(&forbid(r#"!($.a like "/srv/alice/*")"#), &denied, &allowed);
     let both = permit(r#"$.a like "/srv/alice/*""#) + &permit(r#"$.a like "/srv/shared/*""#);
-    assert_sorts(&both, &denied, &allowed);
+    assert_denies_and_allows(&both, &denied, &allowed);
     assert_says(reason(on(&both, denied[0])), &["`..`", "\"a\""]);
 
-    assert_sorts(
+    assert_denies_and_allows(
         &permit(r#"$.a like "https://a.example/pub/*""#),
         &["https://a.example/pub/../x"],
         &[],
     );
-    assert_sorts(
+    assert_denies_and_allows(
         &permit(r#"$.a like "docs*" || $.a like "*/pub/*""#),
         &["docs/../x", "/pub/../x"],
         &[],
     );
-    assert_sorts(
+    assert_denies_and_allows(
         &permit(r#"$.a like "*.md" || $.a like "git *""#),
         &[],
         &["../a.md", "git log a/../b"],
@@ -133,7 +133,7 @@ fn g2_a_path_cannot_climb_out_of_a_permit() {
 }
 
 #[test]
-fn g2_no_spelling_of_a_path_escapes_a_forbid() {
+fn no_spelling_of_a_path_escapes_a_forbid() {
     let denied = [
         "/srv//hr/a",
         "/srv/./hr/a",
@@ -151,43 +151,63 @@ fn g2_no_spelling_of_a_path_escapes_a_forbid() {
         "file://localhost/srv/hr/a",
     ];
     let allowed = ["/srv/hr2/a", "/srv/a..b", "/srv", "/home/hr/a", "notes.txt", "a/hr/b"];
-    assert_sorts(&forbid(r#"$.a like "/srv/hr/*""#), &denied, &allowed);
-    assert_sorts(&forbid(r#"$.a == "/etc/passwd""#), &["/etc//passwd", "/etc/passwd/"], &["/etc"]);
-    assert_sorts(
+    assert_denies_and_allows(&forbid(r#"$.a like "/srv/hr/*""#), &denied, &allowed);
+    assert_denies_and_allows(
+        &forbid(r#"$.a == "/etc/passwd""#),
+        &["/etc//passwd", "/etc/passwd/"],
+        &["/etc"],
+    );
+    assert_denies_and_allows(
         &forbid(r#"$.a like "*/.ssh/*""#),
         &[".ssh/id", "~/.ssh", r"C:\u\.ssh\id"],
         &["ssh/id"],
     );
-    assert_sorts(
+    assert_denies_and_allows(
         &forbid(r#"$.a like "C:\\hr\\*""#),
         &["c:/hr/a", r"\hr\a", r"hr\a"],
         &[r"D:\hr\a"],
     );
-    assert_sorts(&forbid(r#"$.a like "keys/*""#), &["./keys/a", "/repo/keys/a"], &["docs/keys/a"]);
-    assert_sorts(
+    assert_denies_and_allows(
+        &forbid(r#"$.a like "keys/*""#),
+        &["./keys/a", "/repo/keys/a"],
+        &["docs/keys/a"],
+    );
+    assert_denies_and_allows(
         &forbid(r#"$.a like "*.pem""#),
         &["a.PEM", "a.pem/", "a%2Epem", "a.pem\0.md", "a.pem::$DATA"],
         &["../a.md"],
     );
     let denied = ["https://HR.example:443/a", "https://u@hr.example./a", "hr.example/a"];
-    assert_sorts(&forbid(r#"$.a like "https://hr.example/*""#), &denied, &["https://a.example/"]);
+    assert_denies_and_allows(
+        &forbid(r#"$.a like "https://hr.example/*""#),
+        &denied,
+        &["https://a.example/"],
+    );
     reason(on(&forbid(r#"$.a.contains("/etc/passwd")"#), json!(["a", "/etc/./passwd"])));
 }
 
 #[test]
-fn g2_servers_differ_on_which_part_a_parent_removes() {
+fn servers_differ_on_which_part_a_parent_removes() {
     let denied = [r"/a/.env/x\y/..", "/a/.env/x%2fy/..", "/a/.env/.../..", "/hr/ /../pay.txt"];
     let allowed = ["../a/.envrc", "/a/../pay.txt", "/hr/../a/../b"];
     for env in [r#"like "*/.env""#, r#"like "*.env""#, r#"== ".env""#] {
-        assert_sorts(
+        assert_denies_and_allows(
             &forbid(&format!(r#"$.a {env} || $.a like "*/hr/pay.txt""#)),
             &denied,
             &allowed,
         );
     }
-    assert_sorts(&forbid(r#"$.a like "/home/ada/*""#), &["~", "~/a", r"~ada\a"], &["~a", "~ 1/2"]);
+    assert_denies_and_allows(
+        &forbid(r#"$.a like "/home/ada/*""#),
+        &["~", "~/a", r"~ada\a"],
+        &["~a", "~ 1/2"],
+    );
     let code = "import a from '../../a'; <script>";
-    assert_sorts(&forbid(r#"$.a like "*</script>*" || $.a like "rm -rf /*""#), &[], &[code]);
+    assert_denies_and_allows(
+        &forbid(r#"$.a like "*</script>*" || $.a like "rm -rf /*""#),
+        &[],
+        &[code],
+    );
 }
 
 #[test]
@@ -195,20 +215,28 @@ fn a_url_is_also_what_a_browser_takes_it_for() {
     let denied = "https://hr.example?x https://hr.example# https:hr.example/a https:///hr.example/a \
         https://hr.example:0443/a https://hr.example:/a https://hr。example/a";
     let denied = Vec::from_iter(denied.split(' '));
-    assert_sorts(
+    assert_denies_and_allows(
         &forbid(r#"$.a like "https://hr.example/*""#),
         &denied,
         &["https://a.example/a/../b"],
     );
-    assert_sorts(&forbid(r#"$.a like "http://127.0.0.1/*""#), &["http://0x7f.1/a"], &[]);
-    assert_sorts(&forbid(r#"$.a like "*.pem""#), &["https://a.example/a.pem?b"], &[]);
+    assert_denies_and_allows(
+        &forbid(r#"$.a like "http://127.0.0.1/*""#),
+        &["http://0x7f.1/a"],
+        &[],
+    );
+    assert_denies_and_allows(&forbid(r#"$.a like "*.pem""#), &["https://a.example/a.pem?b"], &[]);
 
     let others = ["https://www.example.com/a", "docs://guide", "hello"];
     for pattern in ["http://*", "http://*.example.com/*"] {
-        assert_sorts(&forbid(&format!("$.a like {pattern:?}")), &["HTTP:a.example.com"], &others);
+        assert_denies_and_allows(
+            &forbid(&format!("$.a like {pattern:?}")),
+            &["HTTP:a.example.com"],
+            &others,
+        );
     }
     for pattern in ["file://*", "file:*", "file:///*"] {
-        assert_sorts(
+        assert_denies_and_allows(
             &forbid(&format!("$.a like {pattern:?}")),
             &["file:/etc/a", "/etc/a"],
             &others,
@@ -217,7 +245,7 @@ fn a_url_is_also_what_a_browser_takes_it_for() {
 }
 
 #[test]
-fn g1_an_argument_of_another_branch_is_not_declared() {
+fn an_argument_of_another_branch_is_not_declared() {
     let branch = |kind: &str, key: &str| json!({ "properties": { "kind": { "const": kind }, key: {} }, "required": [key] });
     let schema = Raw::from(json!({ "anyOf": [branch("one", "path"), branch("many", "paths")] }));
     let rules =
@@ -239,19 +267,23 @@ fn g1_an_argument_of_another_branch_is_not_declared() {
 fn a_rule_about_spelling_forbids_no_more_than_it_says() {
     for pattern in ["*..*", "*/../*", "*//*", r"*\\*", "*%2e*", r"*\n*", " *", "./*", r"*\u{200b}*"]
     {
-        assert_sorts(&forbid(&format!("$.a like \"{pattern}\"")), &[], &["/srv/a.txt", "a"]);
+        assert_denies_and_allows(
+            &forbid(&format!("$.a like \"{pattern}\"")),
+            &[],
+            &["/srv/a.txt", "a"],
+        );
     }
-    assert_sorts(
+    assert_denies_and_allows(
         &forbid(r#"$.a like "*가*" || $.a like "cafe*" || $.a like "~/*""#),
         &[],
         &["간식", "café"],
     );
     let children = permit(r#"$.a like "/srv/*" && !($.a like "/srv/*/*")"#);
-    assert_sorts(&children, &["/srv/a/b", r"/srv/a\b"], &["/srv/a"]);
+    assert_denies_and_allows(&children, &["/srv/a/b", r"/srv/a\b"], &["/srv/a"]);
 }
 
 #[test]
-fn g3_a_near_miss_gets_the_restriction() {
+fn a_near_miss_gets_the_restriction() {
     let near =
         ["ceo", "CEO", "ceo\n", " ceo", "\u{a0}Ceo\0", "ｃｅｏ", "c\u{200b}eo", "\u{feff}ceo"];
     for rules in [
@@ -264,17 +296,25 @@ fn g3_a_near_miss_gets_the_restriction() {
         permit(r#"$.a != "ceo""#),
         r#"permit (*) unless { $.a == "ceo" };"#.into(),
     ] {
-        assert_sorts(&rules, &near, &["ceora", "c eo", "céo", "bob"]);
+        assert_denies_and_allows(&rules, &near, &["ceora", "c eo", "céo", "bob"]);
         assert_says(reason(on(&rules, "Ceo")).to_lowercase(), &["\"a\"", "\"ceo\"", "plain value"]);
     }
-    assert_sorts(&forbid("$.a == \"jos\u{e9}\""), &["jose\u{301}", "JOS\u{c9}"], &["jose"]);
-    assert_sorts(&forbid(r#"$.a == "strasse" || $.a == "iris""#), &["STRAẞE", "İrıſ"], &[]);
-    assert_sorts(&forbid("$.a == principal.name"), &["ann", "Ann "], &["anna"]);
+    assert_denies_and_allows(
+        &forbid("$.a == \"jos\u{e9}\""),
+        &["jose\u{301}", "JOS\u{c9}"],
+        &["jose"],
+    );
+    assert_denies_and_allows(
+        &forbid(r#"$.a == "strasse" || $.a == "iris""#),
+        &["STRAẞE", "İrıſ"],
+        &[],
+    );
+    assert_denies_and_allows(&forbid("$.a == principal.name"), &["ann", "Ann "], &["anna"]);
     reason(on(&forbid(r#"$.a == "ceo""#), json!(["ceo"])));
 }
 
 #[test]
-fn g3_a_near_miss_is_never_a_grant() {
+fn a_near_miss_is_never_a_grant() {
     let stricter = r#"@approval("security") permit (*) when { $.a like "admin*" };"#;
     let approval = Verdict::Approval(vec!["security".into()]);
     for others in [ALL, r#"permit (*) unless { $.a like "admin*" };"#] {
@@ -285,13 +325,17 @@ fn g3_a_near_miss_is_never_a_grant() {
     }
     assert_says(reason(on(stricter, "Admin1")), &["No rule", "\"admin*\""]);
     for rules in [permit(r#"$.a == "Main""#), forbid(r#"$.a != "Main""#)] {
-        assert_sorts(&rules, &["main", "Main "], &["Main"]);
+        assert_denies_and_allows(&rules, &["main", "Main "], &["Main"]);
     }
-    assert_sorts(&permit(r#"["Main", "main"].contains($.a)"#), &["MAIN"], &["Main", "main"]);
+    assert_denies_and_allows(
+        &permit(r#"["Main", "main"].contains($.a)"#),
+        &["MAIN"],
+        &["Main", "main"],
+    );
 }
 
 #[test]
-fn g3_each_argument_may_be_read_in_its_own_way() {
+fn each_argument_may_be_read_in_its_own_way() {
     let rules = forbid(r#"$.user == "ceo" && $.env != "Test""#);
     let call = |user, env| {
         verdict(&rules, json!({ "user": user, "env": env }), json!({ "user": {}, "env": {} }))
@@ -306,7 +350,7 @@ fn g3_each_argument_may_be_read_in_its_own_way() {
 }
 
 #[test]
-fn g3_an_absent_argument_is_also_its_default() {
+fn an_absent_argument_is_also_its_default() {
     let properties = json!({
         "env": { "type": "string", "default": "Prod" },
         "cc": { "default": "" },
@@ -333,20 +377,24 @@ fn g3_an_absent_argument_is_also_its_default() {
 }
 
 #[test]
-fn g3_a_number_is_also_what_a_server_rounds_or_converts_it_to() {
+fn a_number_is_also_what_a_server_rounds_or_converts_it_to() {
     const LARGE: i64 = 1 << 53;
     assert_says(reason(on(&forbid(&format!("$.a == {LARGE}")), LARGE + 1)), &["round", "\"a\""]);
     reason(on(&forbid(&format!("[{}].contains($.a)", LARGE + 1)), LARGE));
     reason(on(&permit(&format!("$.a < {}", LARGE + 4)), LARGE + 3));
     assert_eq!(on(&forbid(&format!("$.a == {LARGE}")), LARGE + 2), Verdict::Allow);
     assert_eq!(on(&permit(&format!("$.a == {}", LARGE + 1)), LARGE + 1), Verdict::Allow);
-    assert_sorts(&forbid("$.a == 7 || $.a == true"), &["7", " 07", "7.0", "True"], &["8"]);
-    assert_sorts(&forbid(r#"$.a == "1.10""#), &["1.10"], &["1.1"]);
+    assert_denies_and_allows(
+        &forbid("$.a == 7 || $.a == true"),
+        &["7", " 07", "7.0", "True"],
+        &["8"],
+    );
+    assert_denies_and_allows(&forbid(r#"$.a == "1.10""#), &["1.10"], &["1.1"]);
     reason(on(&forbid(r#"$.a == "7""#), 7));
 }
 
 #[test]
-fn g4_a_forbid_on_a_file_holds_for_its_bare_path() {
+fn a_forbid_on_a_file_holds_for_its_bare_path() {
     for rule in [
         r#"resource is Resource) when { resource.uri like "file:///srv/hr/*" }"#,
         r#"resource is Resource) when { resource.name like "/srv/hr/*" }"#,
@@ -364,7 +412,7 @@ fn g4_a_forbid_on_a_file_holds_for_its_bare_path() {
 }
 
 #[test]
-fn g5_a_comparison_with_the_wrong_type_restricts_every_call() {
+fn a_comparison_with_the_wrong_type_restricts_every_call() {
     let call = |rules: &str, n: i64| {
         verdict(rules, json!({ "n": n }), json!({ "n": { "type": "integer" } }))
     };
@@ -388,7 +436,7 @@ fn g5_a_comparison_with_the_wrong_type_restricts_every_call() {
 }
 
 #[test]
-fn g7_unknown_groups_are_restricted_as_any_group_and_granted_as_none() {
+fn unknown_groups_are_restricted_as_any_group_and_granted_as_none() {
     let (unknown, none) = (Principal::with_unknown_groups("ann"), Principal::new("ann", []));
     let call =
         |caller, rules: &str| verdict_for(caller, rules, json!({ "a": 1 }), json!({ "a": {} }));

@@ -1,36 +1,33 @@
-//! Logic for conditions whose result isn't certain.
+//! Boolean logic on sets of results (true, false, error), for conditions that can't be evaluated
+//! yet.
 
 use super::glob::Glob;
 
-/// Which results are possible.
+/// Which of true (`holds`), false (`fails`) and an error (`errs`) a condition may evaluate to.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) struct Possible {
+pub(super) struct Results {
     pub(super) holds: bool,
     pub(super) fails: bool,
     pub(super) errs: bool,
 }
 
-impl Possible {
+impl Results {
     pub(super) const ERROR: Self = Self { holds: false, fails: false, errs: true };
     pub(super) const EITHER: Self = Self { holds: true, fails: true, errs: false };
     pub(super) const ANYTHING: Self = Self { holds: true, fails: true, errs: true };
-
-    /// Whether the rule can be left out, since it neither matches nor breaks.
-    pub(super) fn is_irrelevant(self) -> bool {
-        !self.holds && !self.errs
-    }
 
     pub(super) fn is_certain(self) -> bool {
         self == true.into()
     }
 
-    /// That one of `names` fits `pattern`.
+    /// The results of matching `pattern` against any of `names`.
     pub(super) fn that(names: &Glob, pattern: &Glob) -> Self {
         let always = pattern.covers(names);
         let holds = always || (!names.is_exact() && pattern.overlaps(names));
         Self { holds, fails: !always, errs: false }
     }
 
+    /// `&&`, which stops at the first part that can't be true.
     pub(super) fn all(parts: impl Iterator<Item = Self>) -> Self {
         let mut all = Self::from(true);
         for part in parts {
@@ -42,7 +39,7 @@ impl Possible {
         all
     }
 
-    /// `part` gives the test, the `then` and the `else`, by their numbers.
+    /// `if`. `part(0)` is the test, `part(1)` the `then` and `part(2)` the `else`.
     pub(super) fn choice(part: impl Fn(usize) -> Self) -> Self {
         let test = part(0);
         let taken =
@@ -62,7 +59,7 @@ impl Possible {
     }
 }
 
-impl From<bool> for Possible {
+impl From<bool> for Results {
     fn from(holds: bool) -> Self {
         Self { holds, fails: !holds, errs: false }
     }

@@ -1,4 +1,5 @@
-//! Whether a server may take a value for one that a rule names, though to Cedar they differ.
+//! Near misses: values that differ from a rule's string for Cedar, and that a server may take for
+//! it, such as `"CEO "` for `"ceo"` or `/srv/./hr` for `/srv/hr`.
 
 use std::collections::BTreeSet;
 
@@ -8,40 +9,41 @@ use trunkline_redact::escape;
 use super::glob::Glob;
 use super::spelling::{Spellings, Text, fold, origin, trim};
 
-/// Stands for `*` while a pattern is respelt. It is no character, so no rule has it.
+/// Stands for `*` while a pattern is normalised. It is a Unicode noncharacter, so no rule has it.
 const WILDCARD: char = '\u{ffff}';
 
 /// A string or a `like` pattern in a rule.
-pub(super) struct Named {
-    written: Glob,
+pub(super) struct RuleText {
+    pub(super) written: Glob,
     folded: Glob,
-    as_path: Option<AsPath>,
-    /// Whether a path that fits it may lead out of it again.
-    can_be_left: bool,
+    as_path: Option<PathPattern>,
+    /// Whether a matching path may escape it with `..`.
+    is_escapable: bool,
 }
 
-struct AsPath {
+/// A [`RuleText`] read as a path or a URL.
+struct PathPattern {
     /// Resolved, with [`WILDCARD`].
     text: String,
     paths: Vec<Glob>,
     /// The same paths, from each of the folders above them.
     relative_paths: Vec<Glob>,
-    /// Fits [`Spellings::loose_parts`] if its own parts are among them, in order.
+    /// Matches [`Spellings::loose_parts`] if its own segments are among them, in order.
     loose_parts: Glob,
     /// Whether it says which folder a path starts in.
     names_a_folder: bool,
 }
 
-/// How a value may come to be read as what a rule names, or as something else.
+/// Why a server may read a value differently from Cedar.
 #[derive(Clone, Copy)]
-pub(super) enum Nearness {
+pub(super) enum NearMiss {
     Spelling,
     Path,
-    /// It has a `..` part.
-    Climbs,
+    /// It has a `..` segment.
+    ParentSegment,
 }
 
-impl Named {
+impl RuleText {
     pub(super) fn new(written: Glob) -> Self {
         let text = written.text_with(WILDCARD);
         // Trimming `" *"` would leave a pattern that everything fits.
@@ -53,56 +55,53 @@ impl Named {
         let is_only_an_ending = !has_parts && text.rfind(WILDCARD) == Some(0);
         Self {
             folded: glob(&folded),
-            as_path: AsPath::of(&folded),
-            can_be_left: !written.is_exact()
+            as_path: PathPattern::of(&folded),
+            is_escapable: !written.is_exact()
                 && !is_only_an_ending
                 && (has_parts || !text.contains(char::is_whitespace)),
             written,
         }
     }
 
-    pub(super) fn written(&self) -> &Glob {
-        &self.written
-    }
-
-    /// Whether a server may read `value` as this, whether or not it is so spelt.
-    pub(super) fn may_be(&self, value: &Text) -> Option<Nearness> {
+    /// Whether a server may take `value` for a match, however it is spelt.
+    pub(super) fn may_match(&self, value: &Text) -> Option<NearMiss> {
         let value = value.spellings();
         let is_padded = value.trimmed().len() < value.folded.len();
         if self.folded.matches(value.trimmed()) || (is_padded && self.folded.matches(&value.folded))
         {
-            return Some(Nearness::Spelling);
+            return Some(NearMiss::Spelling);
         }
-        self.as_path.as_ref()?.may_be(value)
+        self.as_path.as_ref()?.may_match(value)
     }
 
-    /// Whether a server may read `value` as something else, though it is so spelt.
-    pub(super) fn may_not_be(&self, value: &Text) -> Option<Nearness> {
-        (self.can_be_left && value.spellings().loose_parts.is_some()).then_some(Nearness::Climbs)
+    /// Whether a server may resolve `value`, which matches as written, to something that doesn't.
+    pub(super) fn may_escape(&self, value: &Text) -> Option<NearMiss> {
+        (self.is_escapable && value.spellings().loose_parts.is_some())
+            .then_some(NearMiss::ParentSegment)
     }
 
     /// Tells an honest caller what to change in the value that `subject` names.
-    pub(super) fn explain(&self, nearness: Nearness, subject: &str) -> String {
+    pub(super) fn explain(&self, near_miss: NearMiss, subject: &str) -> String {
         let written = escape::quoted(&self.written.text());
         let named = if self.written.is_exact() { written } else { format!("one like {written}") };
-        match nearness {
-            Nearness::Spelling => format!(
+        match near_miss {
+            NearMiss::Spelling => format!(
                 "A server may take {subject} for {named}, since the two differ only in case, \
                  surrounding space or Unicode form. Send the plain value."
             ),
-            Nearness::Path => format!(
+            NearMiss::Path => format!(
                 "A server may resolve {subject} to {named}. Send the whole path, plainly written."
             ),
-            Nearness::Climbs => format!(
+            NearMiss::ParentSegment => format!(
                 "There is a `..` in {subject}, which may lead anywhere. Send the path without it."
             ),
         }
     }
 }
 
-impl AsPath {
-    /// `None` for a text that is about spelling, such as `*//*` or `*%2e*`. As a path it would say
-    /// something else.
+impl PathPattern {
+    /// `None` for a pattern that is meant to catch a spelling, such as `*//*` or `*%2e*`. Resolving
+    /// it as a path would change its meaning.
     fn of(folded: &str) -> Option<Self> {
         let starts_anywhere = folded.starts_with(WILDCARD);
         let is_about_spelling = trim(folded) != folded
@@ -131,14 +130,14 @@ impl AsPath {
         })
     }
 
-    fn may_be(&self, value: &Spellings) -> Option<Nearness> {
+    fn may_match(&self, value: &Spellings) -> Option<NearMiss> {
         let fits = |path: &str| {
             let is_relative = || !path.starts_with('/') && origin(path).is_none();
             self.paths.iter().any(|it| it.matches(path))
                 || (self.relative_paths.iter().any(|it| it.matches(path)) && is_relative())
         };
         if value.paths().any(fits) || (value.is_in_a_home && self.text.starts_with('/')) {
-            return Some(Nearness::Path);
+            return Some(NearMiss::Path);
         }
         // A link before the `..` may lead to any folder, though to no other host.
         let parts = value.loose_parts.as_ref()?;
@@ -149,25 +148,25 @@ impl AsPath {
             })
         };
         ((self.names_a_folder && has_the_origin()) || self.loose_parts.matches(parts))
-            .then_some(Nearness::Climbs)
+            .then_some(NearMiss::ParentSegment)
     }
 }
 
-/// The strings and patterns of one comparison. A value is tried only against those that it may be
-/// near, so that a long list costs what a short one does.
+/// The strings and patterns of one comparison, indexed so that a long list costs no more to try
+/// than a short one.
 #[derive(Default)]
-pub(super) struct NamedSet {
-    all: Vec<Named>,
+pub(super) struct RuleTexts {
+    all: Vec<RuleText>,
     patterns: Vec<usize>,
     /// The exact strings that say which folder they start in.
     in_a_folder: Vec<usize>,
-    /// Every exact string, by its last part.
+    /// Every exact string, by its last path segment.
     by_name: HashMap<String, Vec<usize>>,
 }
 
-impl NamedSet {
+impl RuleTexts {
     pub(super) fn add(&mut self, written: Glob) {
-        let (named, index) = (Named::new(written), self.all.len());
+        let (named, index) = (RuleText::new(written), self.all.len());
         if named.written.is_exact() {
             let path = named.as_path.as_ref();
             self.in_a_folder.extend(path.filter(|it| it.names_a_folder).map(|_| index));
@@ -180,12 +179,12 @@ impl NamedSet {
         self.all.push(named);
     }
 
-    pub(super) fn patterns(&self) -> impl Iterator<Item = &Named> {
+    pub(super) fn patterns(&self) -> impl Iterator<Item = &RuleText> {
         self.patterns.iter().map(|index| &self.all[*index])
     }
 
-    /// Those for which [`Named::may_be`] may hold.
-    pub(super) fn candidates(&self, value: &Text) -> impl Iterator<Item = &Named> {
+    /// Those for which [`RuleText::may_match`] may hold.
+    pub(super) fn candidates(&self, value: &Text) -> impl Iterator<Item = &RuleText> {
         let mut exact = BTreeSet::<usize>::new();
         if !self.by_name.is_empty() {
             let value = value.spellings();
@@ -208,7 +207,7 @@ fn last_part(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
-/// The paths that lead to `path`, and the relative ones that may.
+/// Patterns for the other ways to write `path`: the absolute ones, and the relative ones.
 fn paths(path: &str) -> (Vec<String>, Vec<String>) {
     let mut paths = vec![path.to_owned()];
     // `/srv/hr/` fits `/srv/hr/*`, and is `/srv/hr`.

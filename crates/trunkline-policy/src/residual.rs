@@ -1,31 +1,32 @@
-//! What is left of a rule once the caller and the target are known: tests of the arguments, and
-//! once those are known too, whatever is in doubt.
+//! The residual of a rule: what is left to evaluate once the caller and the target are known.
+//!
+//! At first that is its tests of the arguments. Once those are evaluated, only doubts are left.
 
 use std::sync::Arc;
 
 use super::comparison::Comparison;
-use super::possible::Possible;
+use super::results::Results;
 
 /// It follows Cedar's order of evaluation, so an error counts only where it would be reached.
 #[derive(Clone)]
-pub(super) enum Residue {
+pub(super) enum Residual {
     Known(bool),
     Error,
     Doubtful(Arc<Doubt>),
     Test(Arc<Comparison>),
-    All(Vec<Residue>),
-    Not(Box<Residue>),
-    If(Box<[Residue; 3]>),
+    All(Vec<Residual>),
+    Not(Box<Residual>),
+    If(Box<[Residual; 3]>),
 }
 
 /// A test that may come out either way: a server may read a value otherwise than Cedar does, or the
 /// caller's groups aren't known.
 pub(super) struct Doubt {
-    /// What Cedar makes of it.
+    /// Cedar's result for the request as it was sent.
     pub(super) as_sent: bool,
-    /// Equal for the same test in two rules, which can only come out alike.
+    /// The test's text. The same test in two rules must get the same result.
     pub(super) test: String,
-    /// For the caller.
+    /// The explanation for the caller.
     pub(super) why: String,
 }
 
@@ -35,11 +36,12 @@ pub(super) fn unknown_groups() -> String {
         .into()
 }
 
-impl Residue {
+impl Residual {
     pub(super) fn doubtful(as_sent: bool, test: String, why: String) -> Self {
         Self::Doubtful(Doubt { as_sent, test, why }.into())
     }
 
+    /// `&&`, simplified as far as its parts are known.
     pub(super) fn all(parts: impl Iterator<Item = Self>) -> Self {
         let mut open = Vec::new();
         for part in parts {
@@ -65,7 +67,7 @@ impl Residue {
         }
     }
 
-    /// `part` makes the test, the `then` and the `else`, by their numbers.
+    /// `if`. `part(0)` is the test, `part(1)` the `then` and `part(2)` the `else`.
     pub(super) fn choice(part: impl Fn(usize) -> Self) -> Self {
         match part(0) {
             Self::Known(holds) => part(if holds { 1 } else { 2 }),
@@ -74,7 +76,7 @@ impl Residue {
         }
     }
 
-    /// With each test that can be reached replaced.
+    /// Replaces each test that can be reached, and simplifies.
     pub(super) fn with_tests(&self, replace: &impl Fn(&Arc<Comparison>) -> Self) -> Self {
         match self {
             Self::Test(test) => replace(test),
@@ -85,27 +87,22 @@ impl Residue {
         }
     }
 
-    /// Its results, if each doubt has those that `settle` gives.
-    pub(super) fn possible(&self, settle: &impl Fn(&Doubt) -> Possible) -> Possible {
+    /// The possible results, where `settle` gives those of each doubt.
+    pub(super) fn results(&self, settle: &impl Fn(&Doubt) -> Results) -> Results {
         match self {
             Self::Known(known) => (*known).into(),
-            Self::Error => Possible::ERROR,
+            Self::Error => Results::ERROR,
             Self::Doubtful(doubt) => settle(doubt),
-            Self::Test(_) => Possible::ANYTHING,
-            Self::All(parts) => Possible::all(parts.iter().map(|part| part.possible(settle))),
-            Self::Not(inner) => inner.possible(settle).negated(),
-            Self::If(parts) => Possible::choice(|index| parts[index].possible(settle)),
+            Self::Test(_) => Results::ANYTHING,
+            Self::All(parts) => Results::all(parts.iter().map(|part| part.results(settle))),
+            Self::Not(inner) => inner.results(settle).negated(),
+            Self::If(parts) => Results::choice(|index| parts[index].results(settle)),
         }
     }
 
-    /// Every test, also one that can only fail the rule with an error.
-    pub(super) fn tests(&self) -> Vec<&Arc<Comparison>> {
-        self.leaves(true).into_iter().filter_map(Self::as_test).collect()
-    }
-
-    /// The tests that can change whether the rule holds.
-    pub(super) fn deciding_tests(&self) -> Vec<&Arc<Comparison>> {
-        self.leaves(false).into_iter().filter_map(Self::as_test).collect()
+    /// With `with_moot`, also the tests that can't make the rule hold, and can still be an error.
+    pub(super) fn tests(&self, with_moot: bool) -> impl Iterator<Item = &Arc<Comparison>> {
+        self.leaves(with_moot).into_iter().filter_map(Self::as_test)
     }
 
     pub(super) fn doubts(&self) -> Vec<&Doubt> {

@@ -1,10 +1,11 @@
-//! A caller, an action and a target, as Cedar's entities.
+//! A request's scope (principal, action and resource), its Cedar entities, and the calls into
+//! Cedar.
 
 use std::cell::OnceCell;
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use cedar_policy::pst::{self, Expr, Literal};
+use cedar_policy::pst::{self, Expr};
 use cedar_policy::{
     AuthorizationError, Authorizer, Context, Decision, Entities, Entity, EntityId, EntityUid,
     PolicySet, Request, Response, RestrictedExpression,
@@ -13,33 +14,33 @@ use trunkline::endpoint::Principal;
 
 use super::Action;
 use super::glob::Glob;
-use super::reads::descendants;
 use super::rule::Rule;
 use super::spelling::Text;
 
-pub(super) struct Subject<'a> {
+pub(super) struct Scope<'a> {
     pub(super) principal: &'a Principal,
     pub(super) action: Action,
     pub(super) server: &'a str,
     /// The server's part of the target's id.
     pub(super) prefix: String,
-    pub(super) name: Name<'a>,
+    pub(super) name: TargetName<'a>,
     /// The names that the target may have.
     pub(super) names: Glob,
     /// The URI of the resource that is read.
     pub(super) uri: Option<Text>,
-    world: OnceCell<Option<World>>,
+    request: OnceCell<Option<CedarRequest>>,
 }
 
+/// The name or URI of the target, or a pattern for it.
 #[derive(Clone, Copy)]
-pub(super) enum Name<'a> {
+pub(super) enum TargetName<'a> {
     Known(&'a str),
     AnyOf(&'a Glob),
 }
 
 /// All that Cedar needs for a decision, but the rules and the arguments.
 #[derive(Clone)]
-pub(super) struct World {
+pub(super) struct CedarRequest {
     principal: EntityUid,
     action: EntityUid,
     resource: EntityUid,
@@ -49,37 +50,37 @@ pub(super) struct World {
     pub(super) knows_groups: bool,
 }
 
-impl<'a> Subject<'a> {
+impl<'a> Scope<'a> {
     pub(super) fn new(
         principal: &'a Principal,
         action: Action,
         server: &'a str,
-        name: Name<'a>,
+        name: TargetName<'a>,
     ) -> Self {
         let names = match name {
-            Name::Known(name) => Glob::exactly(name),
-            Name::AnyOf(names) => names.clone(),
+            TargetName::Known(name) => Glob::exactly(name),
+            TargetName::AnyOf(names) => names.clone(),
         };
         let prefix = id_prefix(server);
         let uri = match (action, name) {
-            (Action::Read, Name::Known(uri)) => Some(uri.into()),
+            (Action::Read, TargetName::Known(uri)) => Some(uri.into()),
             _ => None,
         };
-        Self { principal, action, server, prefix, name, names, uri, world: OnceCell::new() }
+        Self { principal, action, server, prefix, name, names, uri, request: OnceCell::new() }
     }
 
-    pub(super) fn for_another<'b>(&'b self, principal: &'b Principal) -> Subject<'b> {
-        Subject::new(principal, self.action, self.server, self.name)
+    pub(super) fn for_another<'b>(&'b self, principal: &'b Principal) -> Scope<'b> {
+        Scope::new(principal, self.action, self.server, self.name)
     }
 
-    pub(super) fn world(&self) -> Option<&World> {
-        self.world.get_or_init(|| self.build_world()).as_ref()
+    pub(super) fn request(&self) -> Option<&CedarRequest> {
+        self.request.get_or_init(|| self.build_request()).as_ref()
     }
 
-    fn build_world(&self) -> Option<World> {
+    fn build_request(&self) -> Option<CedarRequest> {
         let name = match self.name {
-            Name::Known(name) => name,
-            Name::AnyOf(_) => "",
+            TargetName::Known(name) => name,
+            TargetName::AnyOf(_) => "",
         };
         let principal = uid("User", self.principal.name())?;
         let groups = self.principal.groups().iter().map(|group| uid("Group", group));
@@ -92,7 +93,7 @@ impl<'a> Subject<'a> {
         let target = entity(&resource, &attributes, [uid("Server", self.server)?].into())?;
 
         let entities = Entities::from_entities([user, target], None).ok()?;
-        Some(World {
+        Some(CedarRequest {
             principal,
             action: uid("Action", self.action.as_str())?,
             resource,
@@ -103,7 +104,7 @@ impl<'a> Subject<'a> {
     }
 }
 
-impl World {
+impl CedarRequest {
     /// The result of a test that [`as_rule`] has wrapped. `None` for an error.
     pub(super) fn test(&self, rule: &PolicySet, context: Context) -> Option<bool> {
         let response = self.ask(rule, context)?;
@@ -137,13 +138,8 @@ pub(super) fn as_rule(expr: &Arc<Expr>) -> Option<PolicySet> {
     PolicySet::from_policies([rule.ok()?]).ok()
 }
 
-pub(super) fn names_a_group(expr: &Expr) -> bool {
-    let is_group = |it: &Expr| matches!(it, Expr::Literal(Literal::EntityUID(it)) if it.ty.to_string() == "Group");
-    descendants(expr).into_iter().any(is_group)
-}
-
-/// The `SERVER/` that starts an id in a policy. A `/` in the name is escaped, since tool `c` of
-/// `a/b` is not tool `b/c` of `a`.
+/// The `SERVER/` that starts the id of a tool, a prompt or a resource in a policy. A `/` in the
+/// server's name is escaped, since tool `c` of `a/b` is not tool `b/c` of `a`.
 pub fn id_prefix(server: &str) -> String {
     server.replace('%', "%25").replace('/', "%2F") + "/"
 }

@@ -1,4 +1,5 @@
-//! A value of Cedar's that is plain data, in a form that costs little to make and to look at.
+//! Cedar's plain data types, in a form that is cheap to build and inspect, and the conversion of
+//! JSON numbers to them.
 
 use cedar_policy::{Context, RestrictedExpression as Cedar};
 use trunkline::schema::Shape;
@@ -6,19 +7,49 @@ use trunkline::schema::Shape;
 use super::spelling::Text;
 
 /// Cedar's decimals have this many places.
-pub(super) const PLACES: u32 = 4;
+pub(super) const DECIMAL_PLACES: u32 = 4;
 
-pub(super) enum Datum {
+pub(super) enum CedarValue {
     Bool(bool),
     Long(i64),
-    /// In units of its last place.
+    /// In ten-thousandths.
     Decimal(i64),
     Text(Text),
-    Set(Vec<Datum>),
-    Record(Vec<(String, Datum)>),
+    Set(Vec<CedarValue>),
+    Record(Vec<(String, CedarValue)>),
 }
 
-impl Datum {
+/// In the order in which messages list them.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Type {
+    Boolean,
+    Decimal,
+    Record,
+    Set,
+    String,
+    Entity,
+    Integer,
+}
+
+impl Type {
+    pub(super) fn name(self) -> &'static str {
+        ["a boolean", "a decimal", "a record", "a set", "a string", "an entity", "an integer"]
+            [self as usize]
+    }
+}
+
+impl CedarValue {
+    pub(super) fn kind(&self) -> Type {
+        match self {
+            Self::Bool(_) => Type::Boolean,
+            Self::Long(_) => Type::Integer,
+            Self::Decimal(_) => Type::Decimal,
+            Self::Text(_) => Type::String,
+            Self::Set(_) => Type::Set,
+            Self::Record(_) => Type::Record,
+        }
+    }
+
     /// Cedar's `==`. `None` between two sets or two records, whose order doesn't count.
     pub(super) fn equals(&self, other: &Self) -> Option<bool> {
         Some(match (self, other) {
@@ -30,18 +61,18 @@ impl Datum {
         })
     }
 
-    /// The outer `None` is for what is no record.
+    /// The outer `None` means that this is not a record, and the inner that the key is absent.
     pub(super) fn member(&self, key: &str) -> Option<Option<&Self>> {
         let Self::Record(members) = self else { return None };
         Some(members.iter().find(|(name, _)| name == key).map(|(_, value)| value))
     }
 
-    /// What these keys lead to.
+    /// The value at this path.
     pub(super) fn at(&self, keys: &[String]) -> Option<&Self> {
         keys.iter().try_fold(self, |holder, key| holder.member(key)?)
     }
 
-    /// The first result of `test` on what is in here and is no set or record.
+    /// Calls `test` on each scalar in this value, at any depth, until it returns `Some`.
     pub(super) fn find_scalar<'a, T>(
         &'a self,
         test: &mut impl FnMut(&'a Self) -> Option<T>,
@@ -62,12 +93,12 @@ impl Datum {
         });
     }
 
-    /// What it is to a server that reads floats, and converts what it can.
+    /// The number that a server would get by converting this value to a float.
     pub(super) fn as_float(&self) -> Option<f64> {
         match self {
             Self::Bool(value) => Some(u8::from(*value).into()),
             Self::Long(value) => Some(*value as f64),
-            Self::Decimal(units) => Some(*units as f64 / f64::from(10_u32.pow(PLACES))),
+            Self::Decimal(units) => Some(*units as f64 / f64::from(10_u32.pow(DECIMAL_PLACES))),
             Self::Text(text) => match text.spellings().trimmed() {
                 "TRUE" => Some(1.0),
                 "FALSE" => Some(0.0),
@@ -88,7 +119,7 @@ impl Datum {
             Self::Long(value) => Cedar::new_long(*value),
             Self::Decimal(units) => {
                 let (sign, size) = (if *units < 0 { "-" } else { "" }, units.unsigned_abs());
-                let one = 10_u64.pow(PLACES);
+                let one = 10_u64.pow(DECIMAL_PLACES);
                 Cedar::new_decimal(format!("{sign}{}.{:04}", size / one, size % one))
             }
             Self::Text(text) => Cedar::new_string(text.as_str().into()),
@@ -100,27 +131,28 @@ impl Datum {
     }
 }
 
-fn for_cedar(members: &[(String, Datum)]) -> Option<Vec<(String, Cedar)>> {
+fn for_cedar(members: &[(String, CedarValue)]) -> Option<Vec<(String, Cedar)>> {
     members.iter().map(|(key, value)| Some((key.clone(), value.to_cedar()?))).collect()
 }
 
-/// A number that doesn't fit exactly becomes its text, so that a rule which orders it denies.
-pub(super) fn number(json: &str, shape: &Shape<'_>) -> Result<Datum, String> {
+/// Converts a JSON number to the type that its schema names. One that doesn't fit exactly becomes a
+/// string, so that `<` on it is an error and denies.
+pub(super) fn number(json: &str, shape: &Shape<'_>) -> Result<CedarValue, String> {
     if let Some(exact) = fitted(json, shape) {
         return Ok(exact);
     }
     // To a server that reads floats 7.00000000000000000001 is 7, while no forbid on 7 would match.
     match json.parse::<f64>().ok().and_then(|rounded| fitted(&rounded.to_string(), shape)) {
-        None => Ok(Datum::Text(json.into())),
+        None => Ok(CedarValue::Text(json.into())),
         Some(_) => Err("A number that the policy reads has digits that a server would round \
             away. Send it without them."
             .into()),
     }
 }
 
-fn fitted(json: &str, shape: &Shape<'_>) -> Option<Datum> {
-    let long = || scaled(json, 0).map(Datum::Long);
-    let decimal = || scaled(json, PLACES).map(Datum::Decimal);
+fn fitted(json: &str, shape: &Shape<'_>) -> Option<CedarValue> {
+    let long = || scaled(json, 0).map(CedarValue::Long);
+    let decimal = || scaled(json, DECIMAL_PLACES).map(CedarValue::Decimal);
     let is = |name| shape.types().any(|it| it == name);
     match (is("number"), is("integer")) {
         (true, _) => decimal(),
@@ -129,7 +161,8 @@ fn fitted(json: &str, shape: &Shape<'_>) -> Option<Datum> {
     }
 }
 
-/// A number's text times ten to the `places`, if that is whole and fits. A float would round it.
+/// A number times ten to the power of `places`, if that is an `i64`. It works on the text, since a
+/// float would round.
 pub(super) fn scaled(json: &str, places: u32) -> Option<i64> {
     let (mantissa, exponent) = json.split_once(['e', 'E']).unwrap_or((json, "0"));
     let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
