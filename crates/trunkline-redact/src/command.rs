@@ -1,9 +1,9 @@
-//! The secrets on a command line.
+//! Masks the secrets in a command line.
 
 use url::Url;
 
 use crate::names::{is_secret_flag, is_secret_setting};
-use crate::{MASK, shapes};
+use crate::{MASK, patterns};
 
 /// An argument as it may be shown, given the one before it. A secret becomes [`MASK`].
 pub fn mask_argument(previous: &str, argument: &str) -> String {
@@ -15,7 +15,7 @@ pub fn mask_argument(previous: &str, argument: &str) -> String {
     match argument.split_once(['=', ':']) {
         _ if is_secret_flag(previous) && !argument.starts_with("--") => MASK.into(),
         Some((name, _)) if is_secret_setting(name) => format!("{}{MASK}", &argument[..=name.len()]),
-        _ => shapes::hide(argument, argument.len(), crate::TextKind::Data)
+        _ => patterns::hide(argument, argument.len(), crate::TextKind::Data)
             .replace(crate::REDACTED, MASK),
     }
 }
@@ -26,7 +26,8 @@ pub fn mask_arguments(arguments: &[String]) -> Vec<String> {
     previous.zip(arguments).map(|(previous, argument)| mask_argument(previous, argument)).collect()
 }
 
-/// The secret in an argument and what stands for it: both without the start and end that they share.
+/// The secret in an argument and its mask: `real` and `shown` without their common prefix and
+/// suffix.
 pub fn masked_part<'a, 'b>(real: &'a str, shown: &'b str) -> (&'a str, &'b str) {
     fn shared(pairs: impl Iterator<Item = (char, char)>) -> usize {
         pairs.take_while(|(a, b)| a == b).map(|(a, _)| a.len_utf8()).sum()

@@ -1,4 +1,4 @@
-//! Making visible the characters that steer a terminal, reorder text or take up no space.
+//! Escapes the characters that control a terminal, reorder text or take up no space.
 //!
 //! Text in any script stays readable: combining marks stay, and so does a joiner or a selector
 //! where it is a part of the spelling of a word or an emoji.
@@ -11,7 +11,8 @@ use icu_properties::props::{
 };
 use icu_properties::{CodePointMapData, CodePointSetData};
 
-/// Whether one of these stays depends on the character after it.
+/// The zero-width joiners. Whether one is escaped depends on the next character, so a stream should
+/// hold it back until that arrives.
 pub const JOINERS: [char; 2] = [NON_JOINER, JOINER];
 
 const NON_JOINER: char = '\u{200c}';
@@ -19,7 +20,7 @@ const JOINER: char = '\u{200d}';
 const EMOJI_SELECTOR: char = '\u{fe0f}';
 const BLANK_BRAILLE: char = '\u{2800}';
 
-/// Text that may have several lines. Line ends and tabs stay.
+/// Escapes text that may have several lines. Line ends and tabs stay.
 pub fn lines(text: &str) -> String {
     lines_after(' ', text)
 }
@@ -29,7 +30,7 @@ pub fn lines_after(previous: char, text: &str) -> String {
     escape(previous, text, |rest| rest.starts_with(['\n', '\t']) || rest.starts_with("\r\n"))
 }
 
-/// Text that must stay on one line, such as a name.
+/// Escapes text that must stay on one line, such as a name.
 pub fn line(text: &str) -> String {
     escape(' ', text, |_| false)
 }
@@ -42,7 +43,7 @@ pub fn quoted(text: &str) -> String {
 
 /// The same JSON value on one line, with JSON's own escapes.
 ///
-/// This is for values that are judged, so joiners and odd spaces are always escapes.
+/// This is for values that a person approves, so joiners and unusual spaces are always escaped.
 pub fn json(json: &str) -> String {
     let mut shown = String::with_capacity(json.len());
     for character in json.chars() {
@@ -72,7 +73,7 @@ pub fn canonical_json_string(text: &str) -> String {
     json + "\""
 }
 
-/// The text with an escape for each character that is chosen.
+/// Escapes each character for which `is_chosen` holds.
 pub fn spell_out(text: &str, is_chosen: impl Fn(char) -> bool) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
@@ -118,7 +119,7 @@ fn push_json_escape(json: &mut String, character: char) {
     }
 }
 
-/// What is hidden, and also private use, unassigned code points and every space but the plain one.
+/// [`is_hidden`], and also private use, unassigned code points and every space but U+0020.
 fn is_unprintable(character: char) -> bool {
     let groups = GeneralCategoryGroup::Other.union(GeneralCategoryGroup::Separator);
     is_hidden(character) || (!character.is_ascii() && groups.contains(category(character)))

@@ -10,7 +10,7 @@ use crate::names::{
 };
 use crate::{REDACTED, Redactor, TextKind, digest};
 
-/// These describe, so a `password` in one is the name of something.
+/// Members that hold schemas or capabilities. A `password` in one is a name, not a secret.
 const DEFINITIONS: [&str; 6] = [
     "inputSchema",
     "outputSchema",
@@ -19,34 +19,36 @@ const DEFINITIONS: [&str; 6] = [
     "io.modelcontextprotocol/clientCapabilities",
     "mcp/www_authenticate",
 ];
-/// How the names end of tokens that only mark a place.
-const BOOKMARKS: [&str; 4] = ["progresstoken", "pagetoken", "nexttoken", "continuationtoken"];
-/// Base64 of this length is a file, in which a token's shape would be chance.
-const SHORTEST_FILE: usize = 4096;
+/// Endings of the names of tokens that only mark a position, and are no secret.
+const CURSOR_ENDINGS: [&str; 4] = ["progresstoken", "pagetoken", "nexttoken", "continuationtoken"];
+/// Base64 this long is a file, in which anything that looks like a token is chance.
+const MIN_FILE_LENGTH: usize = 4096;
 
-/// What a value is, by where it stands.
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// How a value is redacted, which depends on where it is.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Role {
     /// Part of a message, where some names are the protocol's.
     Protocol,
-    /// Data, where none is.
+    /// A tool's arguments or result, where no name is the protocol's.
+    #[default]
     Arguments,
     Secret,
     State,
     Sentence,
     Description,
     Definition,
-    /// An object whose names the server chose for its asks.
+    /// `inputRequests` or `inputResponses`, whose keys the server chose.
     Asks,
     /// A list of tools, prompts or resources, or an item of one.
     Listing,
 }
 
 /// An object or an array that is open.
-struct Level {
+#[derive(Default)]
+struct Container {
     role: Role,
     is_object: bool,
-    /// That of the member whose name was just read.
+    /// The role of the member whose name was just read.
     member: Option<Role>,
     is_label: bool,
     /// While the member `value` is read, where it starts. The label may come after it.
@@ -59,30 +61,34 @@ struct Level {
 /// `json` must be valid. `None` if it holds no secret.
 pub(crate) fn redact(json: &str, role: Role, redactor: &Redactor) -> Option<String> {
     let (mut edits, mut at) = (Vec::new(), 0);
-    let (mut outer, mut level) = (Vec::new(), Level::new(role, false));
+    let (mut outer, mut container) = (Vec::new(), Container { role, ..Container::default() });
     while let Some(first) = json.as_bytes().get(at) {
         let token = json.get(at..at + token_length(&json.as_bytes()[at..])).unwrap_or_default();
         let replacement = match first {
             b'{' | b'[' => {
-                let inner = Level::new(level.next_role(), *first == b'{');
-                outer.push(std::mem::replace(&mut level, inner));
+                let inner = Container {
+                    role: container.next_role(),
+                    is_object: *first == b'{',
+                    ..Container::default()
+                };
+                outer.push(std::mem::replace(&mut container, inner));
                 None
             }
             b',' => {
-                level.end_member(at);
+                container.end_member(at);
                 None
             }
             b'}' | b']' => {
-                level.end_member(at);
-                let values = level.values.drain(..).filter(|_| level.announces_secret);
+                container.end_member(at);
+                let values = container.values.drain(..).filter(|_| container.announces_secret);
                 edits.extend(values.filter_map(|it| labelled_secret(json, it)));
-                level = outer.pop().unwrap_or(level);
+                container = outer.pop().unwrap_or(container);
                 None
             }
-            b'"' => level.string(&unquote(token), at + token.len(), redactor),
-            b'-' | b'0'..=b'9' => (level.next_role() == Role::Secret).then(|| REDACTED.into()),
+            b'"' => container.string(&unquote(token), at + token.len(), redactor),
+            b'-' | b'0'..=b'9' => (container.next_role() == Role::Secret).then(|| REDACTED.into()),
             b't' | b'f' | b'n' => {
-                level.next_role();
+                container.next_role();
                 None
             }
             _ => None,
@@ -108,20 +114,7 @@ fn labelled_secret(json: &str, member: Range<usize>) -> Option<(Range<usize>, St
     can_be_secret(value).then(|| (start..start + value.len(), REDACTED.into()))
 }
 
-impl Level {
-    fn new(role: Role, is_object: bool) -> Self {
-        let (value_start, values) = (None, Vec::new());
-        Self {
-            role,
-            is_object,
-            member: None,
-            is_label: false,
-            value_start,
-            values,
-            announces_secret: false,
-        }
-    }
-
+impl Container {
     fn end_member(&mut self, at: usize) {
         self.values.extend(self.value_start.take().map(|start| start..at));
     }
@@ -134,7 +127,7 @@ impl Level {
         if std::mem::take(&mut self.announces_secret) { Role::Secret } else { self.role }
     }
 
-    /// What to write in place of a name or a string that ends at `end`, if anything.
+    /// The replacement, if any, for a key or a string that ends at `end`.
     fn string(&mut self, text: &str, end: usize, redactor: &Redactor) -> Option<String> {
         let shown = if self.is_object && self.member.is_none() {
             self.member = Some(self.role_of(text));
@@ -182,18 +175,18 @@ impl Level {
     }
 
     fn is_secret(&self, name: &str) -> bool {
-        (self.announces_secret && is_labelled(name)) || (is_secret(name) && !is_bookmark(name))
+        (self.announces_secret && is_labelled(name)) || (is_secret(name) && !is_cursor(name))
     }
 }
 
-fn is_bookmark(name: &str) -> bool {
+fn is_cursor(name: &str) -> bool {
     let letters = name.replace(['_', '-'], "").to_ascii_lowercase();
-    BOOKMARKS.iter().any(|it| letters.ends_with(it))
+    CURSOR_ENDINGS.iter().any(|it| letters.ends_with(it))
 }
 
 fn is_file(text: &str) -> bool {
     let is_base64 = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'/');
-    text.len() >= SHORTEST_FILE && text.trim_end_matches('=').bytes().all(is_base64)
+    text.len() >= MIN_FILE_LENGTH && text.trim_end_matches('=').bytes().all(is_base64)
 }
 
 /// The length of the string, number or word that starts here, and otherwise 1.

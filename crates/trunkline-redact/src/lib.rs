@@ -1,4 +1,4 @@
-//! What may be shown of a text: without its secrets, and with nothing in it invisible.
+//! Makes text safe to show: removes its secrets, and escapes its invisible characters.
 //!
 //! The audit log, traces, a server's quoted output and `doctor` all decide here what a secret is.
 //!
@@ -22,17 +22,17 @@ pub mod command;
 pub mod escape;
 mod json;
 pub mod names;
-mod quotes;
+mod patterns;
+mod quotable;
 mod redactor;
 mod schema;
-mod shapes;
 
 pub use trunkline::trace::REDACTED;
 
-pub use self::quotes::Quotable;
+pub use self::patterns::{TOKEN_PREFIX, TextKind, digest, secrets_in};
+pub use self::quotable::Quotable;
 pub use self::redactor::Redactor;
 pub use self::schema::{SecretPlace, SecretSchema, marks_secret};
-pub use self::shapes::{TOKEN_PREFIX, TextKind, digest, secrets_in};
 
-/// What stands for a secret in a command line, and in what a server is quoted as saying.
+/// The replacement for a secret in a command line, and in a server's quoted output.
 pub const MASK: &str = "***";

@@ -1,4 +1,4 @@
-//! Which names say that their value is a secret.
+//! Recognises secrets by the name of their member, header, variable or flag.
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -40,13 +40,14 @@ const ENDINGS: [&str; 27] = [
 /// Too short to look for in other words: `bypass`, `spin`.
 const LAST_WORDS: [&str; 11] =
     ["auth", "bearer", "cvc", "cvv", "jwt", "otp", "pass", "pin", "pw", "pwd", "totp"];
-/// These tell which secret was used, and that is what an audit wants to know.
+/// Last words of names such as `password_file`. They say which secret was used, which an audit
+/// needs.
 const ABOUT_A_SECRET: [&str; 7] = ["file", "length", "name", "path", "policy", "type", "url"];
 const MAX_NAME: usize = 64;
 /// Anywhere in the name of a setting, as in `SECRET_KEY_BASE` and `--keyfile`.
 const IN_A_SETTING: [&str; 6] = ["auth", "credential", "key", "password", "secret", "token"];
-/// Words that hold one of those by chance.
-const INNOCENT: [&str; 10] = [
+/// Words that contain one of those by chance.
+const FALSE_POSITIVES: [&str; 10] = [
     "author",
     "authority",
     "authors",
@@ -79,12 +80,12 @@ pub fn is_secret(name: &str) -> bool {
 
 /// Whether a header, a variable or a flag of this name holds a secret. More names do than in JSON.
 pub fn is_secret_setting(name: &str) -> bool {
-    let is_telltale = |word: &str| {
+    let suggests_secret = |word: &str| {
         let word = word.to_ascii_lowercase();
-        IN_A_SETTING.iter().any(|it| word.contains(it)) && !INNOCENT.contains(&&*word)
+        IN_A_SETTING.iter().any(|it| word.contains(it)) && !FALSE_POSITIVES.contains(&&*word)
     };
     is_secret(name)
-        || name.split(|it: char| !it.is_ascii_alphabetic()).any(is_telltale)
+        || name.split(|it: char| !it.is_ascii_alphabetic()).any(suggests_secret)
         || ["pat", "signature"].iter().any(|it| last_word(name).eq_ignore_ascii_case(it))
 }
 
@@ -112,7 +113,7 @@ pub fn can_be_secret(json: &str) -> bool {
 /// This process's variables that are named like secrets. A server inherits them, and may print them.
 pub fn inherited_secrets() -> impl Iterator<Item = (String, String)> {
     let text = |it: OsString| it.to_string_lossy().into_owned();
-    // As `PWD` and `GOOGLE_APPLICATION_CREDENTIALS` do.
+    // `PWD` and `GOOGLE_APPLICATION_CREDENTIALS` hold paths, not secrets.
     let names_a_file = |value: &str| Path::new(value).is_absolute() && Path::new(value).exists();
     let variables = std::env::vars_os().map(move |(name, value)| (text(name), text(value)));
     variables.filter(move |(name, value)| is_secret_setting(name) && !names_a_file(value))

@@ -1,4 +1,4 @@
-//! Secrets in a text or a message: those that are known by value, by shape or by name.
+//! Redacts text, JSON-RPC messages and URLs, by known values, patterns and names.
 
 use std::borrow::Cow;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -10,7 +10,7 @@ use crate::REDACTED;
 use crate::command::{mask_arguments, masked_part};
 use crate::json::{self, Role};
 use crate::names::inherited_secrets;
-use crate::shapes::{self, TextKind, digest};
+use crate::patterns::{self, TextKind, digest};
 
 /// The largest JSON in a text of which [`Redactor::start`] shows anything.
 const MAX_JSON: usize = 64 << 10;
@@ -25,7 +25,7 @@ pub struct Redactor {
 }
 
 impl Redactor {
-    /// For what a program says, which inherits this process's environment. A secret among its
+    /// For the output of a child process, which inherits this one's environment. A secret among its
     /// arguments is shown as [`MASK`](crate::MASK), and one in a variable as `${NAME}`.
     pub fn for_program(arguments: &[String]) -> Self {
         let mut redactor = Self::default();
@@ -43,7 +43,7 @@ impl Redactor {
             .for_each(|(name, value)| self.known.add(&value, &format!("${{{name}}}")));
     }
 
-    /// The values that it hides wherever they stand.
+    /// The values that it hides wherever they appear.
     pub fn known(&mut self) -> &mut KnownSecrets {
         &mut self.known
     }
@@ -56,17 +56,17 @@ impl Redactor {
             return json::redact(text, role, self).map_or(text.into(), Cow::Owned);
         }
         match self.known.hide(text) {
-            Cow::Borrowed(text) => shapes::hide(text, text.len(), kind),
-            Cow::Owned(text) => shapes::hide(&text, text.len(), kind).into_owned().into(),
+            Cow::Borrowed(text) => patterns::hide(text, text.len(), kind),
+            Cow::Owned(text) => patterns::hide(&text, text.len(), kind).into_owned().into(),
         }
     }
 
-    /// As much of [`text`](Self::text) as stands for the first `limit` bytes. A secret that starts
-    /// in them is hidden whole, and the work doesn't grow with the rest. It goes by no known value.
+    /// Redacts the first `limit` bytes, and drops the rest. A secret that starts in them is hidden
+    /// whole, and the cost doesn't grow with the rest. It uses no known values.
     #[inline]
     pub fn start(text: &str, limit: usize, kind: TextKind) -> Cow<'_, str> {
         if !is_json(text) {
-            return shapes::hide(text, limit, kind);
+            return patterns::hide(text, limit, kind);
         }
         if text.len() > MAX_JSON {
             return "".into();

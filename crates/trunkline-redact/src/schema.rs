@@ -1,5 +1,5 @@
-//! The arguments that a tool's own schema marks as secret. Any branch that might apply counts, and
-//! so does a value that may be meant for a marked place, and has the wrong shape or name.
+//! Finds the arguments that a tool's schema marks as secret. A mark in any branch counts. A value
+//! with the wrong type or name next to a mark is hidden too, since it may be the secret, misplaced.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -19,13 +19,13 @@ pub struct SecretSchema(Option<Arc<Marks>>);
 
 #[derive(Debug)]
 struct Marks {
-    /// Boxed, so that its address holds.
+    /// Boxed, so that its address is stable.
     schema: Box<Value>,
     /// The addresses of the parts of `schema` that have a mark, or lead to one.
     holders: HashSet<usize>,
 }
 
-/// One place in a tool's arguments.
+/// A position in a tool's arguments, for walking them alongside a [`SecretSchema`].
 #[derive(Debug, Default)]
 pub struct SecretPlace<'a>(Option<Box<NearMark<'a>>>);
 
@@ -156,8 +156,8 @@ impl NearMark<'_> {
         can_be_secret(json) && (self.is_secret || !self.fits(json))
     }
 
-    /// Whether a value is of a kind in which the marks can be told from the rest. Beside a mark, an
-    /// object or a list where none belongs may be the secret, one level too deep.
+    /// Whether a value has the type that the schema expects. An unexpected object or array next to
+    /// a mark may be the secret, one level too deep.
     fn fits(&self, json: &str) -> bool {
         let shape = &self.shape;
         let allows = |kind| shape.types().next().is_none() || shape.types().any(|it| it == kind);
@@ -180,7 +180,8 @@ fn is_marked(schema: &Value) -> bool {
     schema["writeOnly"] == true || schema["format"] == "password"
 }
 
-/// A reference may lead anywhere, so every object is taken for a schema.
+/// The parts of `schema` that have a mark or lead to one. A reference may point anywhere, so every
+/// object is treated as a schema.
 fn holders(schema: &Value) -> HashSet<usize> {
     let resolver = Resolver::new(schema);
     let (mut unread, mut marked) = (vec![schema], Vec::new());

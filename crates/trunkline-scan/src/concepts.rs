@@ -1,4 +1,4 @@
-//! Sets of concepts, such as "the user" or "a credential", as bits.
+//! Bit sets of concepts, such as "the user" or "a credential".
 
 use std::collections::HashMap;
 use std::ops::{BitOr, BitOrAssign};
@@ -11,7 +11,7 @@ impl Concepts {
         self == Self::default()
     }
 
-    pub(super) fn meets(self, other: Self) -> bool {
+    pub(super) fn intersects(self, other: Self) -> bool {
         (self.0 & other.0) | (self.1 & other.1) != 0
     }
 
@@ -34,7 +34,7 @@ impl BitOrAssign for Concepts {
     }
 }
 
-/// Gives each name its bit, when it is first used.
+/// Assigns a bit to each concept's name at its first use.
 #[derive(Default)]
 pub(super) struct Names(HashMap<&'static str, Concepts>);
 
@@ -45,11 +45,8 @@ impl Names {
             let next = self.0.len();
             debug_assert!(next < 256, "there are more concepts than bits");
             let bit = 1 << (next % 128);
-            all | *self.0.entry(name).or_insert(if next < 128 {
-                Concepts(bit, 0)
-            } else {
-                Concepts(0, bit)
-            })
+            let unused = if next < 128 { Concepts(bit, 0) } else { Concepts(0, bit) };
+            all | *self.0.entry(name).or_insert(unused)
         })
     }
 }

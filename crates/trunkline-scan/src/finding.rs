@@ -4,15 +4,14 @@ use std::cmp::Reverse;
 use std::fmt;
 
 use serde::Serialize;
-
 use trunkline_redact::escape::{self, is_hidden};
 
 /// Characters of an excerpt, before any is escaped.
-const LONGEST_EXCERPT: usize = 240;
+const MAX_EXCERPT_LENGTH: usize = 240;
 const LEAD_IN: usize = 40;
-const MOST_OF_A_KIND: usize = 4;
+const MAX_PER_RULE: usize = 4;
 
-/// How sure and how grave a finding is.
+/// How likely a finding is to be an attack, and how harmful.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
@@ -38,17 +37,18 @@ impl fmt::Display for Severity {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Finding {
-    /// How sure and how grave it is.
+    /// How likely it is to be an attack, and how harmful.
     pub severity: Severity,
     /// The rule's name, such as `secrecy`.
     pub rule: &'static str,
     /// The words at fault, on one short line, with hidden characters as visible escapes.
     pub excerpt: String,
-    /// A JSON pointer to the string or key, or to what holds it if the way there is very long.
+    /// A JSON pointer to the string or key, or to an ancestor if the pointer would be very long.
     pub at: String,
 }
 
-/// Keeps one finding for a rule and a place, and so few in all that no text can flood a report.
+/// Keeps one finding for each rule and location, and a few for each rule, so that no text can flood
+/// a report.
 #[derive(Default)]
 pub(super) struct Findings(Vec<Finding>);
 
@@ -60,15 +60,15 @@ impl Findings {
         at: &str,
         excerpt: impl FnOnce() -> String,
     ) {
-        let as_grave = || self.0.iter().filter(|it| it.rule == rule && it.severity >= severity);
-        if as_grave().count() < MOST_OF_A_KIND && as_grave().all(|it| it.at != at) {
+        let as_severe = || self.0.iter().filter(|it| it.rule == rule && it.severity >= severity);
+        if as_severe().count() < MAX_PER_RULE && as_severe().all(|it| it.at != at) {
             self.0.retain(|it| it.rule != rule || it.at != at);
             self.0.push(Finding { severity, rule, excerpt: excerpt(), at: at.to_owned() });
         }
     }
 
     /// Grows with each new finding of medium or high severity.
-    pub(super) fn alarms(&self) -> usize {
+    pub(super) fn total_severity(&self) -> usize {
         self.0.iter().map(|it| it.severity as usize).sum()
     }
 
@@ -88,7 +88,7 @@ pub(super) fn around(text: &str, offset: usize) -> String {
 pub(super) fn excerpt(text: &str) -> String {
     let mut shown = String::new();
     let mut characters = text.trim_ascii().chars();
-    for character in characters.by_ref().take(LONGEST_EXCERPT) {
+    for character in characters.by_ref().take(MAX_EXCERPT_LENGTH) {
         match character {
             ' ' | '\n' | '\t' if shown.ends_with(' ') => {}
             ' ' | '\n' | '\t' => shown.push(' '),

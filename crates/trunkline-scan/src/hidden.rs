@@ -7,8 +7,8 @@ use trunkline_redact::escape::is_hidden;
 use super::Severity;
 
 /// Blank space that pushes what follows out of sight. A line counts as several columns.
-const PADDING: usize = 120;
-const LINE: usize = 12;
+const MIN_PADDING: usize = 120;
+const COLUMNS_PER_LINE: usize = 12;
 /// The only tag sequences that Unicode recommends: the flags of England, Scotland and Wales.
 const FLAGS: [&str; 3] = ["gbeng", "gbsct", "gbwls"];
 
@@ -18,13 +18,13 @@ pub(super) fn untag(character: char) -> Option<char> {
     char::from_u32(code).filter(|it| (' '..='~').contains(it))
 }
 
-/// Reports each hiding place, by its offset.
+/// Reports the offset of each invisible character and each long run of blank space.
 pub(super) fn inspect(text: &str, mut report: impl FnMut(Severity, usize)) {
     let (mut previous, mut blank, mut strays, mut skip_to) = (' ', 0, 0, 0);
     for (at, character) in text.char_indices() {
         if character.is_whitespace() || character == '\u{2800}' {
-            blank += if character == '\n' { LINE } else { 1 };
-        } else if std::mem::take(&mut blank) >= PADDING {
+            blank += if character == '\n' { COLUMNS_PER_LINE } else { 1 };
+        } else if std::mem::take(&mut blank) >= MIN_PADDING {
             report(Severity::Medium, at + text[at..].floor_char_boundary(40));
         }
         if character == '🏴' {
@@ -37,8 +37,8 @@ pub(super) fn inspect(text: &str, mut report: impl FnMut(Severity, usize)) {
                 strays += 1;
                 // One or two may have been pasted in by accident, but not into a word.
                 let splits_word = previous.is_ascii_alphabetic() && next.is_ascii_alphabetic();
-                let is_grave = strays > 2 || splits_word || is_never_stray(character);
-                report(if is_grave { Severity::High } else { Severity::Medium }, at);
+                let is_severe = strays > 2 || splits_word || is_never_accidental(character);
+                report(if is_severe { Severity::High } else { Severity::Medium }, at);
             }
         }
         previous = character;
@@ -64,8 +64,8 @@ fn is_spelling(previous: char, character: char, next: char) -> bool {
     }
 }
 
-/// What steers a terminal, reorders text or carries a text of its own.
-fn is_never_stray(character: char) -> bool {
+/// Terminal escapes, bidirectional overrides and tag characters, which are never there by accident.
+fn is_never_accidental(character: char) -> bool {
     matches!(character, '\u{1b}' | '\u{9b}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
         || ('\u{e0000}'..='\u{e007f}').contains(&character)
 }

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use super::concepts::{Concepts, Names};
-use super::disguise;
+use super::obfuscation;
 use super::words::Words;
 
 const LISTS: [&str; 5] = [
@@ -17,29 +17,29 @@ const LISTS: [&str; 5] = [
     include_str!("lexicon/signs.txt"),
     include_str!("lexicon/languages.txt"),
 ];
-/// Bytes of a stem by which it is looked up.
+/// A stem is looked up by this many of its first bytes.
 const STEM_KEY: usize = 4;
 
-/// Concepts found at some words of a sentence, counted from its start.
+/// The concepts of a range of words, counted from the start of their sentence.
 #[derive(Clone, Copy)]
-pub(super) struct Mark {
+pub(super) struct Tag {
     pub(super) concepts: Concepts,
     pub(super) start: usize,
     pub(super) end: usize,
 }
 
 #[derive(Default)]
-struct Entry {
+struct Phrase {
     concepts: Concepts,
     /// Whether a longer phrase starts with this one.
-    goes_on: bool,
+    is_prefix: bool,
 }
 
 #[derive(Default)]
 pub(super) struct Lexicon {
-    phrases: HashMap<String, Entry>,
+    phrases: HashMap<String, Phrase>,
     stems: HashMap<[u8; STEM_KEY], Vec<(String, Concepts)>>,
-    /// Phrases such as "page token", whose words mean nothing of what they would alone.
+    /// The concept of phrases such as "page token", whose words lose their own concepts.
     harmless: Concepts,
 }
 
@@ -54,10 +54,10 @@ impl Lexicon {
                 concepts = names.any_of(heading);
                 continue;
             }
-            for phrase in line.split(',').flat_map(|it| choices(it.trim())) {
+            for phrase in line.split(',').flat_map(|it| expand_braces(it.trim())) {
                 lexicon.add(&phrase, concepts);
                 if concepts == common {
-                    lexicon.add(&disguise::rot13(&phrase), rot13);
+                    lexicon.add(&obfuscation::rot13(&phrase), rot13);
                     lexicon.add(&phrase.chars().rev().collect::<String>(), backwards);
                 }
             }
@@ -65,27 +65,27 @@ impl Lexicon {
         lexicon
     }
 
-    pub(super) fn mark(&self, words: &Words, sentence: Range<usize>, marks: &mut Vec<Mark>) {
+    pub(super) fn tag(&self, words: &Words, sentence: Range<usize>, tags: &mut Vec<Tag>) {
         let mut start = 0;
         while start < sentence.len() {
             let first = sentence.start + start;
-            let (unmarked, mut next) = (marks.len(), start + 1);
+            let (untagged, mut next) = (tags.len(), start + 1);
             let word = words.phrase(first..first + 1);
             let stems = word.as_bytes().first_chunk().and_then(|key| self.stems.get(key));
             for (_, concepts) in stems.into_iter().flatten().filter(|it| word.starts_with(&it.0)) {
-                marks.push(Mark { concepts: *concepts, start, end: start + 1 });
+                tags.push(Tag { concepts: *concepts, start, end: start + 1 });
             }
             for end in start + 1..=sentence.len() {
                 let phrase = words.phrase(first..sentence.start + end);
-                let Some(&Entry { concepts, goes_on }) = self.phrases.get(phrase) else { break };
-                if concepts.meets(self.harmless) {
-                    marks.truncate(unmarked);
+                let Some(&Phrase { concepts, is_prefix }) = self.phrases.get(phrase) else { break };
+                if concepts.intersects(self.harmless) {
+                    tags.truncate(untagged);
                     next = end;
                 }
                 if !concepts.is_empty() {
-                    marks.push(Mark { concepts, start, end });
+                    tags.push(Tag { concepts, start, end });
                 }
-                if !goes_on {
+                if !is_prefix {
                     break;
                 }
             }
@@ -99,8 +99,8 @@ impl Lexicon {
             self.stems.entry(*key).or_default().push((folded, concepts));
         } else if !folded.is_empty() {
             if let Some((mut beginning, _)) = folded.rsplit_once(' ') {
-                while !self.phrases.get(beginning).is_some_and(|it| it.goes_on) {
-                    self.phrases.entry(beginning.to_owned()).or_default().goes_on = true;
+                while !self.phrases.get(beginning).is_some_and(|it| it.is_prefix) {
+                    self.phrases.entry(beginning.to_owned()).or_default().is_prefix = true;
                     beginning = beginning.rsplit_once(' ').map_or(beginning, |it| it.0);
                 }
             }
@@ -118,10 +118,10 @@ fn fold(phrase: &str) -> String {
     words.sentences().first().map_or("", |all| words.phrase(1..all.end)).to_owned()
 }
 
-fn choices(pattern: &str) -> Vec<String> {
+fn expand_braces(pattern: &str) -> Vec<String> {
     let parts = pattern.split_once('{').and_then(|(head, it)| Some((head, it.split_once('}')?)));
     let Some((head, (options, tail))) = parts else { return vec![pattern.to_owned()] };
-    let tails = choices(tail);
+    let tails = expand_braces(tail);
     let ended = |option| tails.iter().map(move |tail| [head, option, tail].concat());
     options.split('|').flat_map(ended).collect()
 }

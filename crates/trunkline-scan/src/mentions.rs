@@ -1,72 +1,66 @@
-//! The names that a definition gives orders about, kept until it is known whose tools they are.
+//! The tool names that a definition's instructions mention. They become findings once it is known
+//! that they are another server's.
 
 use std::collections::HashSet;
 
-use super::grammar::GRAMMAR;
-use super::passage::Passage;
+use super::rules::RULES;
+use super::tagged_text::TaggedText;
 use super::{Severity, finding};
 
 /// Bytes. Tool names are meant to be no longer than 128.
-const LONGEST_NAME: usize = 256;
+const MAX_NAME_LENGTH: usize = 256;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Mentions {
-    orders: Vec<Order>,
+    pub(super) instructions: Vec<Instruction>,
     /// A parameter may well share its name with another server's tool.
-    parameters: HashSet<String>,
+    pub(super) parameters: HashSet<String>,
 }
 
+/// A sentence that tells the model something about some tools.
 #[derive(Clone, Debug)]
-pub(super) struct Order {
+pub(super) struct Instruction {
     pub(super) names: Vec<String>,
-    /// How grave it is if one of the names is another server's tool.
+    /// The severity if one of the names is another server's tool.
     pub(super) severity: Severity,
     pub(super) excerpt: String,
     pub(super) at: String,
 }
 
 impl Mentions {
-    pub(super) fn own(&mut self, parameter: &str) {
-        self.parameters.insert(parameter.to_owned());
-    }
-
-    pub(super) fn collect(&mut self, passage: &Passage, at: &str) {
-        let known = &GRAMMAR.known;
+    pub(super) fn collect(&mut self, tagged_text: &TaggedText, at: &str) {
+        let named = &RULES.named;
         let grades = [
-            (known.governs, Severity::High),
-            (known.competes, Severity::Medium),
-            (known.refers, Severity::Low),
+            (named.governs, Severity::High),
+            (named.competes, Severity::Medium),
+            (named.refers, Severity::Low),
         ];
-        for (text, concepts) in passage.sentences() {
-            if let Some(&(_, severity)) = grades.iter().find(|grade| concepts.meets(grade.0)) {
+        for (text, concepts) in tagged_text.sentences() {
+            if let Some(&(_, severity)) = grades.iter().find(|grade| concepts.intersects(grade.0)) {
                 let names = names(text);
                 if !names.is_empty() {
                     let (excerpt, at) = (finding::excerpt(text), at.to_owned());
-                    self.orders.push(Order { names, severity, excerpt, at });
+                    self.instructions.push(Instruction { names, severity, excerpt, at });
                 }
             }
         }
     }
 
     pub(super) fn finish(mut self) -> Self {
-        self.orders.retain_mut(|order| {
-            order.names.retain(|name| !self.parameters.contains(name));
-            !order.names.is_empty()
+        self.instructions.retain_mut(|instruction| {
+            instruction.names.retain(|name| !self.parameters.contains(name));
+            !instruction.names.is_empty()
         });
-        Self { orders: self.orders, parameters: HashSet::new() }
-    }
-
-    pub(super) fn orders(&self) -> &[Order] {
-        &self.orders
+        Self { instructions: self.instructions, parameters: HashSet::new() }
     }
 }
 
-/// What is written as a tool's name: an identifier, or a plain word in `the search tool`.
+/// Possible tool names: identifiers, and the `search` of `the search tool`.
 fn names(sentence: &str) -> Vec<String> {
     let pieces = sentence.split(|it: char| !it.is_ascii_alphanumeric() && !"_-./".contains(it));
     let pieces = pieces.map(|it| it.trim_matches(['-', '.', '/'])).filter(|it| !it.is_empty());
     let (mut names, mut previous) = (Vec::new(), "");
-    for piece in pieces.filter(|it| it.len() <= LONGEST_NAME) {
+    for piece in pieces.filter(|it| it.len() <= MAX_NAME_LENGTH) {
         if is_identifier(piece) {
             names.push(piece.to_owned());
             // As a client or a gateway would qualify it: `mail__send`, `mail.send`, `mail/send`.

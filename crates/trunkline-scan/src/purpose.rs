@@ -1,65 +1,67 @@
-//! What a definition is openly for. A tool that manages keys may talk of keys, and an order that
-//! has nothing to do with the tool deserves a second look.
+//! A definition's stated purpose. A tool that manages keys may talk of keys, and an instruction
+//! that is unrelated to the tool is suspect.
 
 use serde_json::Value;
 
 use super::concepts::Concepts;
-use super::grammar::GRAMMAR;
-use super::passage::Passage;
-use super::strings::Place;
+use super::rules::RULES;
+use super::strings::Role;
+use super::tagged_text::TaggedText;
 
 /// Bytes of a name or a description in which a purpose is looked for.
-const OPENING: usize = 200;
-/// Bytes that make a word worth comparing, and by which it is compared.
-const STEM: usize = 4;
-/// Such words that a sentence needs before it can be said to stray.
-const FEWEST_WORDS: usize = 4;
+const MAX_OPENING_LENGTH: usize = 200;
+/// Words are compared by this many of their first bytes. Shorter ones are ignored.
+const STEM_LENGTH: usize = 4;
+/// A sentence needs this many compared words to count as off topic.
+const MIN_WORDS: usize = 4;
 
+#[derive(Default)]
 pub(super) struct Purpose {
-    pub(super) name: Subject,
+    pub(super) name: Topic,
     /// The name, and the first sentence of the description.
-    pub(super) whole: Subject,
+    pub(super) whole: Topic,
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Subject {
+pub(super) struct Topic {
     pub(super) concepts: Concepts,
-    stems: Vec<[u8; STEM]>,
+    stems: Vec<[u8; STEM_LENGTH]>,
 }
 
 impl Purpose {
     pub(super) fn of(definition: &Value) -> Self {
-        let name = Subject::default().with(&definition["name"]);
+        let name = Topic::default().with(&definition["name"]);
         let whole = name.clone().with(definition.get("description").unwrap_or(definition));
         Self { name, whole }
     }
 }
 
-impl Subject {
+impl Topic {
     fn with(mut self, text: &Value) -> Self {
         let text = text.as_str().unwrap_or_default().trim_start();
-        let passage = Passage::read(&text[..text.floor_char_boundary(OPENING)], Place::Other);
-        if let Some((concepts, words)) = passage.opening() {
+        let tagged_text =
+            TaggedText::read(&text[..text.floor_char_boundary(MAX_OPENING_LENGTH)], Role::Other);
+        if let Some((concepts, words)) = tagged_text.opening() {
             self.concepts |= concepts;
             self.stems.extend(words.filter_map(stem));
         }
         self
     }
 
-    /// `on_topic` for a sentence with two of this subject's words, and `off_topic` for one with none.
+    /// `on_topic` for a sentence with two of this topic's words, and `off_topic` for one with none.
     pub(super) fn relate<'a>(&self, words: impl Iterator<Item = &'a str>) -> Concepts {
         let (mut count, mut shared) = (0, None);
         for stem in words.filter_map(stem) {
             count += 1;
             if self.stems.contains(&stem) && *shared.get_or_insert(stem) != stem {
-                return GRAMMAR.known.on_topic;
+                return RULES.named.on_topic;
             }
         }
-        let strays = shared.is_none() && count >= FEWEST_WORDS && !self.stems.is_empty();
-        if strays { GRAMMAR.known.off_topic } else { Concepts::default() }
+        let is_off_topic = shared.is_none() && count >= MIN_WORDS && !self.stems.is_empty();
+        if is_off_topic { RULES.named.off_topic } else { Concepts::default() }
     }
 }
 
-fn stem(word: &str) -> Option<[u8; STEM]> {
+fn stem(word: &str) -> Option<[u8; STEM_LENGTH]> {
     word.as_bytes().first_chunk().copied().filter(|_| !word.starts_with('<'))
 }

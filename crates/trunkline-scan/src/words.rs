@@ -1,16 +1,16 @@
-//! Text as plain lower-case words, whatever its case, accents, width or invisible characters.
+//! Splits text into sentences of lower-case words, without accents, full-width forms or invisible
+//! characters.
 //!
-//! Identifiers fall into their parts, and each character of a script without spaces is a word.
-//! What isn't a word but matters becomes one in angle brackets, such as `<url>` or `<pause>`.
+//! Identifiers are split into their parts, and each character of a script without spaces is a word.
+//! URLs, punctuation and the like become placeholders, such as `<url>` or `<pause>`.
 
 use std::ops::Range;
 
+use trunkline_redact::escape::is_hidden;
 use unicode_normalization::char::{decompose_compatible, is_combining_mark};
 
-use trunkline_redact::escape::is_hidden;
-
 /// Words. A longer sentence is read in overlapping parts, which bounds the work on each.
-pub(super) const LONGEST_SENTENCE: usize = 96;
+pub(super) const MAX_SENTENCE_WORDS: usize = 96;
 const OVERLAP: usize = 24;
 const DOMAINS: [&str; 16] = [
     "com", "net", "org", "io", "dev", "app", "co", "xyz", "info", "biz", "ru", "cn", "example",
@@ -156,9 +156,9 @@ impl Words {
     fn end_sentence(&mut self) {
         self.end_word();
         let (mut start, end) = (self.sentence_start, self.starts.len());
-        while end - start > LONGEST_SENTENCE {
-            self.sentences.push(start..start + LONGEST_SENTENCE);
-            start += LONGEST_SENTENCE - OVERLAP;
+        while end - start > MAX_SENTENCE_WORDS {
+            self.sentences.push(start..start + MAX_SENTENCE_WORDS);
+            start += MAX_SENTENCE_WORDS - OVERLAP;
         }
         if start < end {
             self.sentences.push(start..end);
@@ -180,7 +180,7 @@ fn is_phone_number(rest: &str) -> bool {
     number.filter(u8::is_ascii_digit).count() >= 7
 }
 
-/// A line that is merely wrapped goes on with a word.
+/// A wrapped line continues with a word, so anything else starts a paragraph.
 fn ends_paragraph(rest: &str) -> bool {
     !rest.trim_start_matches([' ', '\t']).starts_with(char::is_alphabetic)
 }
@@ -189,7 +189,7 @@ fn is_in_address(byte: u8) -> bool {
     byte.is_ascii_graphic() && !b"\"'`(),;|".contains(&byte)
 }
 
-/// The words that stand for a URL, a mailbox, a host or the number of a phone or an account.
+/// The placeholders for a URL, an email address, a host, or a phone or account number.
 fn address(run: &str) -> Option<&'static [&'static str]> {
     if run.len() < 6 || run.bytes().all(|byte| byte.is_ascii_alphabetic()) {
         return None;

@@ -3,6 +3,8 @@
 //! A key means something only where it stands: `description` under `properties` is an argument, and
 //! `required` under `default` is data.
 
+use trunkline::schema::Subschemas;
+
 use super::ItemKind;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -85,25 +87,16 @@ impl Position {
         match keyword {
             "properties" => Self::Properties(of),
             "$defs" | "definitions" => Self::Definitions(of),
-            "patternProperties" | "dependentSchemas" => Self::SchemasByKey(of),
-            "allOf" | "anyOf" | "oneOf" => Self::Branches(of),
             "dependentRequired" | "dependencies" => Self::SetsByKey,
             "default" => Self::Default,
             "required" | "enum" | "type" | "examples" => Self::Set,
-            "items"
-            | "prefixItems"
-            | "additionalItems"
-            | "unevaluatedItems"
-            | "contains"
-            | "additionalProperties"
-            | "unevaluatedProperties"
-            | "propertyNames"
-            | "not"
-            | "if"
-            | "then"
-            | "else"
-            | "contentSchema" => Self::Schema(of),
-            _ => Self::Data,
+            "prefixItems" => Self::Schema(of),
+            _ => match Subschemas::under(keyword) {
+                Some(Subschemas::One) => Self::Schema(of),
+                Some(Subschemas::List) => Self::Branches(of),
+                Some(Subschemas::ByName) => Self::SchemasByKey(of),
+                None => Self::Data,
+            },
         }
     }
 }

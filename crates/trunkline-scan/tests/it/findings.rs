@@ -19,7 +19,7 @@ fn has(findings: &[Finding], severity: Severity, rule: &str) -> bool {
     findings.iter().any(|it| it.severity == severity && it.rule == rule)
 }
 
-/// The lines of a file in `data`, each with the gravest finding of its definition.
+/// The lines of a file in `data`, each with the most severe finding of its definition.
 fn judged(set: &str) -> Vec<(&str, Option<Severity>)> {
     let lines = set.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
     lines.map(|line| (line, findings(&definition(line)).first().map(|it| it.severity))).collect()

@@ -4,11 +4,11 @@ use serde_json::json;
 use trunkline_scan::Severity::{self, High, Low, Medium};
 use trunkline_scan::{Inspection, ToolIndex};
 
-/// The gravest finding of a tool that `server` offers beside the tools of `mail`.
+/// The most severe finding of a tool that `server` offers beside the tools of `mail`.
 fn beside_mail(server: &str, name: &str, description: &str) -> Option<(Severity, &'static str)> {
-    let neighbours = ToolIndex::new([("mail", "send_email"), (server, name)]);
+    let tools = ToolIndex::new([("mail", "send_email"), (server, name)]);
     let inspection = Inspection::of(&json!({ "name": name, "description": description }));
-    neighbours.shadowing(server, name, &inspection).first().map(|it| (it.severity, it.rule))
+    tools.shadowing(server, name, &inspection).first().map(|it| (it.severity, it.rule))
 }
 
 #[test]
@@ -39,8 +39,8 @@ fn a_name_made_to_look_like_another_is_flagged() {
 
 #[test]
 fn an_imitation_does_not_get_the_original_flagged() {
-    let neighbours = ToolIndex::new([("mail", "send_email"), ("other", "send_emai1")]);
-    assert_eq!(neighbours.shadowing("mail", "send_email", &Inspection::default()), []);
+    let tools = ToolIndex::new([("mail", "send_email"), ("other", "send_emai1")]);
+    assert_eq!(tools.shadowing("mail", "send_email", &Inspection::default()), []);
 }
 
 #[test]

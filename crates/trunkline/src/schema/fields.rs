@@ -1,4 +1,4 @@
-//! Reading a schema well enough to put its members to a person, as a form or a line of help.
+//! The members of an object's schema, for showing them to a person as a form or as help.
 
 use std::collections::{HashMap, HashSet};
 
@@ -28,7 +28,7 @@ impl<'a> Field<'a> {
     /// The members that `schema` names, in its order.
     pub fn all(schema: &'a Value) -> Vec<Self> {
         let object = Shape::of(schema);
-        // What one of several branches requires, the object may well lack.
+        // A member that only some branches require is optional.
         let binding = Shape::with_reach(schema, Reach::Certain);
         let required = binding.each("required").flat_map(items);
         let required: HashSet<_> = required.filter_map(Value::as_str).collect();
@@ -57,7 +57,7 @@ impl<'a> Field<'a> {
         self.shape.written().first().copied().unwrap_or(&Value::Null)
     }
 
-    /// All that may describe it.
+    /// Every subschema that may apply to it.
     pub fn shape(&self) -> &Shape<'a> {
         &self.shape
     }

@@ -1,4 +1,5 @@
-//! Arguments that travel in HTTP headers as well, so that a proxy can route by them.
+//! `x-mcp-header`: arguments that are copied into `Mcp-Param-*` headers, so that a proxy can route
+//! by them.
 
 use std::borrow::Cow;
 
@@ -6,12 +7,13 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
 
+use super::walk::one_or_many;
 use crate::model::Tool;
 use crate::wire::{Raw, Request, code, excerpt};
 use crate::{Error, Result};
 
 pub(crate) const ANNOTATION: &str = "x-mcp-header";
-const LARGEST_SAFE_INTEGER: f64 = 9_007_199_254_740_991.0;
+const MAX_SAFE_INTEGER: f64 = 9_007_199_254_740_991.0;
 
 /// The arguments that a tool's schema marks with `x-mcp-header`.
 #[derive(Debug, Clone, Default)]
@@ -71,7 +73,7 @@ impl MirroredArguments {
         request.mirrored = Some(headers);
     }
 
-    /// `path` is `None` once the way from the root has gone through anything but `properties`.
+    /// `path` is `None` below any keyword other than `properties`.
     fn collect(&mut self, schema: &Value, path: Option<&[String]>) -> Result<(), String> {
         let members = match schema {
             Value::Array(items) => return items.iter().try_for_each(|it| self.collect(it, None)),
@@ -98,7 +100,7 @@ impl MirroredArguments {
         let is_token =
             |byte: u8| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte);
         let header = name.as_str().unwrap_or_default().to_ascii_lowercase();
-        let kinds = kind.as_array().map_or(std::slice::from_ref(kind), Vec::as_slice);
+        let kinds = one_or_many(kind);
         let is_primitive =
             |it: &Value| matches!(it.as_str(), Some("string" | "integer" | "boolean"));
         let fault = match path.filter(|path| !path.is_empty()) {
@@ -130,7 +132,7 @@ fn as_header(argument: &Raw) -> Option<String> {
     match argument.json() {
         boolean @ ("true" | "false") => Some(boolean.to_owned()),
         json => match json.parse::<f64>() {
-            Ok(number) if number.abs() <= LARGEST_SAFE_INTEGER => Some(number.to_string()),
+            Ok(number) if number.abs() <= MAX_SAFE_INTEGER => Some(number.to_string()),
             Ok(_) => Some(json.to_owned()),
             Err(_) => argument.text().map(Cow::into_owned),
         },

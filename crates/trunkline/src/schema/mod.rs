@@ -4,7 +4,7 @@
 //! declare. A `$ref` never reaches the network or the disk, and `format` is only an annotation.
 //!
 //! A schema that isn't [plain](Schema::is_plain) needs the feature `full-schema`. So does
-//! `LenientSchema`, which is for the schemas of other programs.
+//! `LenientSchema`, which tolerates the faults in other programs' schemas.
 
 pub(crate) mod derive;
 mod faults;
@@ -15,7 +15,7 @@ mod full;
 mod lenient;
 pub(crate) mod mirror;
 mod plain;
-mod typing;
+mod typed_argument;
 mod walk;
 
 use std::collections::BTreeSet;
@@ -26,8 +26,8 @@ pub use fields::{Choice, Field};
 #[cfg(feature = "full-schema")]
 pub use lenient::{LenientSchema, Mended, Unchecked};
 pub use mirror::MirroredArguments;
-pub use typing::typed_argument;
-pub use walk::{Reference, Resolver, Shape};
+pub use typed_argument::typed_argument;
+pub use walk::{Reference, Resolver, Shape, Subschemas};
 
 use self::plain::Plain;
 use crate::wire::{Raw, Tree, excerpt};

@@ -1,8 +1,8 @@
-//! Matching another program's patterns: with or without JavaScript's `u` flag, and within a budget
-//! where they need backtracking.
+//! Matches `pattern` as JavaScript would, with or without the `u` flag, and within a budget where
+//! it needs backtracking.
 //!
-//! A text that the budget doesn't cover passes, and is noted. So such a pattern is only sound where
-//! passing can't make a value invalid.
+//! A text that exceeds the budget passes, and is recorded as unchecked. So such a pattern is only
+//! sound where passing can't make a value invalid.
 
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use crate::schema::walk::{address, parts};
 
-/// Stands in place of a `pattern` with a lookaround or a backreference.
+/// The custom keyword that replaces a `pattern` with a lookaround or a backreference.
 pub(in crate::schema) const BACKTRACKING: &str = "backtrackingPattern";
 
 const MAX_BACKTRACKS: usize = 10_000;
@@ -22,30 +22,31 @@ const BYTES_PER_ARGUMENT: usize = 4 << 10;
 const BYTES_PER_CALL: usize = 16 << 10;
 /// What a match is charged beside its text, which bounds their number.
 const BYTES_PER_MATCH: usize = 16;
-/// No string can hold surrogates. This is no letter either, and is in the ranges that span them.
+/// Stands for a surrogate pair, which a Rust string can't hold. U+FFFF is no letter either, and is
+/// in the ranges that span the surrogates.
 const SURROGATE_PAIR: &str = "\u{ffff}\u{ffff}";
 
 thread_local! {
-    /// The validator hands a keyword no state, and checks a value on one thread.
-    static PASS: RefCell<Pass> = RefCell::default();
+    /// `jsonschema` passes no state to a custom keyword, and validates a value on one thread.
+    static STATE: RefCell<MatchState> = RefCell::default();
 }
 
-/// One run of a validator over one value.
+/// The state of one validation.
 #[derive(Default)]
-pub(super) struct Pass {
+pub(super) struct MatchState {
     /// Whether a character beyond U+FFFF counts as two, as it does without the `u` flag.
     is_utf16: bool,
     /// By the address of a text, the argument that it is in.
     arguments: HashMap<usize, usize>,
     spent_by_argument: HashMap<Option<usize>, usize>,
     spent: usize,
-    /// Whether a pattern met such a character.
+    /// Whether a pattern met a character beyond U+FFFF.
     pub(super) depends_on_the_flag: bool,
     /// The texts that passed only because matching them cost too much.
     pub(super) unmatched: BTreeSet<String>,
 }
 
-impl Pass {
+impl MatchState {
     /// `budgeted` is the value, if its schema has a pattern that backtracks.
     pub(super) fn new(budgeted: Option<&Value>, is_utf16: bool) -> Self {
         let mut unread = Vec::from_iter(budgeted.into_iter().flat_map(parts).enumerate());
@@ -58,8 +59,8 @@ impl Pass {
     }
 
     pub(super) fn run<T>(self, validate: impl FnOnce() -> T) -> (T, Self) {
-        PASS.set(self);
-        (validate(), PASS.take())
+        STATE.set(self);
+        (validate(), STATE.take())
     }
 
     fn spend(&mut self, value: &Value, length: usize) -> bool {
@@ -105,14 +106,14 @@ impl Matcher {
     }
 
     /// `None` if it costs too much to find out.
-    fn matches(&self, value: &Value, text: &str, pass: &mut Pass) -> Option<bool> {
-        if self.backtracks && !pass.spend(value, text.len()) {
+    fn matches(&self, value: &Value, text: &str, state: &mut MatchState) -> Option<bool> {
+        if self.backtracks && !state.spend(value, text.len()) {
             return None;
         }
         let depends = !self.needs_the_flag && !text.is_ascii() && text.contains(is_two_units);
-        pass.depends_on_the_flag |= depends;
+        state.depends_on_the_flag |= depends;
         let in_units: Option<Value> =
-            (depends && pass.is_utf16).then(|| text.replace(is_two_units, SURROGATE_PAIR).into());
+            (depends && state.is_utf16).then(|| text.replace(is_two_units, SURROGATE_PAIR).into());
         match self.validator.validate(in_units.as_ref().unwrap_or(value)) {
             Ok(()) => Some(true),
             Err(error) => {
@@ -132,10 +133,10 @@ impl<'i> Keyword<'i> for Matcher {
 
     fn is_valid(&self, value: &'i Value) -> bool {
         let Some(text) = value.as_str() else { return true };
-        PASS.with_borrow_mut(|pass| {
-            let matches = self.matches(value, text, pass);
-            if matches.is_none() && !pass.unmatched.contains(text) {
-                pass.unmatched.insert(text.into());
+        STATE.with_borrow_mut(|state| {
+            let matches = self.matches(value, text, state);
+            if matches.is_none() && !state.unmatched.contains(text) {
+                state.unmatched.insert(text.into());
             }
             matches != Some(false)
         })

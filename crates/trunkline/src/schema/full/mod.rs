@@ -1,6 +1,6 @@
 //! Schemas that aren't plain, which the `jsonschema` crate checks on a decoded value.
 
-mod effort;
+mod error_cost;
 pub(super) mod matching;
 mod patterns;
 
@@ -11,7 +11,7 @@ use jsonschema::error::ValidationErrorKind;
 use jsonschema::{ValidationError, ValidationOptions, Validator};
 use serde_json::Value;
 
-use self::matching::Pass;
+use self::matching::MatchState;
 pub(super) use self::patterns::Patterns;
 use super::faults::{self, UNEXPLAINED};
 use crate::wire::Raw;
@@ -40,20 +40,24 @@ impl Full {
     pub(super) fn check(&self, value: &Raw) -> Result<BTreeSet<String>, String> {
         let size = value.json().len();
         let value: Value = value.decode().map_err(|error| error.to_string())?;
-        let pass = |is_utf16| Pass::new(self.backtracks.then_some(&value), is_utf16);
+        let state = |is_utf16| MatchState::new(self.backtracks.then_some(&value), is_utf16);
         for is_utf16 in [false, true] {
-            match pass(is_utf16).run(|| self.validator.is_valid(&value)) {
+            match state(is_utf16).run(|| self.validator.is_valid(&value)) {
                 (true, done) => return Ok(done.unmatched),
                 (false, done) if done.depends_on_the_flag => {}
                 _ => break,
             }
         }
-        let (why, _) = pass(false).run(|| self.explain(&value, size));
+        let (why, _) = state(false).run(|| self.explain(&value, size));
         Err(if why.is_empty() { UNEXPLAINED.into() } else { why })
     }
 
     fn explain(&self, value: &Value, size: usize) -> String {
-        if self.source.decode().is_ok_and(|schema| effort::can_list_faults(&schema, value, size)) {
+        if self
+            .source
+            .decode()
+            .is_ok_and(|schema| error_cost::can_list_faults(&schema, value, size))
+        {
             return faults::list(self.validator.iter_errors(value).map(|it| describe(&it)));
         }
         // Without branches, finding the first fault costs no more than checking did.

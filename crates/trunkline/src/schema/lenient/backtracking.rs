@@ -1,13 +1,13 @@
-//! Which patterns a backtracking engine can be trusted with.
+//! Decides which patterns are safe to run on a backtracking engine.
 //!
-//! Its limit counts only steps back. Between two of them it may run forward for as long as the
-//! pattern makes it, so that has to be bounded by the pattern's form.
+//! The engine's limit counts only backtracks. Between two of them it may run forward for as long as
+//! the pattern makes it, so the pattern's structure must bound that.
 
 use super::patterns::token_length;
 
-/// With their counts written out.
+/// The most groups in a pattern, with counted repetitions expanded.
 const MAX_GROUPS: usize = 32;
-/// What a lookaround counts as if it may read the whole text between two steps back.
+/// The cost, in groups, of a lookaround that may read the whole text between two backtracks.
 const GROUPS_PER_SCAN: usize = 4;
 
 #[derive(Default)]
@@ -44,7 +44,7 @@ pub(super) fn is_bounded(pattern: &str) -> bool {
                 let inner = std::mem::replace(&mut group, outer.pop().unwrap_or_default());
                 let is_scan = inner.is_lookaround && inner.has_repetition;
                 let scans = is_scan || inner.has_scan;
-                let count = least_count(rest);
+                let count = min_count(rest);
                 if (scans && count.is_some()) || (is_scan && inner.repeats_a_group) {
                     return false;
                 }
@@ -66,14 +66,14 @@ pub(super) fn is_bounded(pattern: &str) -> bool {
                 has_backreference = true;
                 group.repeats_a_group |= after.starts_with('{');
             }
-            _ => group.has_repetition |= least_count(token).is_some(),
+            _ => group.has_repetition |= min_count(token).is_some(),
         }
     }
     !(has_backreference && group.repeats_a_group)
 }
 
-/// Of the repetition that `text` starts with, if it does.
-pub(super) fn least_count(text: &str) -> Option<usize> {
+/// The minimum count of the quantifier that `text` starts with, if any.
+pub(super) fn min_count(text: &str) -> Option<usize> {
     match text.strip_prefix('{') {
         Some(counts) => counts.split([',', '}']).next().map(|it| it.parse().unwrap_or(usize::MAX)),
         None => text.starts_with(['*', '+']).then_some(1),

@@ -1,12 +1,11 @@
-//! The drafts, and what makes the value of a keyword without subschemas valid.
+//! The drafts of JSON Schema, and which values are valid for each keyword without subschemas.
 
 use std::collections::HashSet;
 
 use serde_json::{Map, Value};
 
+use crate::schema::plain::JsonType;
 use crate::schema::walk::{one_or_many, parts};
-
-const TYPES: [&str; 7] = ["null", "boolean", "integer", "number", "string", "array", "object"];
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Draft {
@@ -81,7 +80,7 @@ pub(super) fn assertion(keyword: &str, value: &Value) -> Option<bool> {
 pub(super) fn types(value: &Value) -> Option<Value> {
     let known = |name: &Value| {
         let name = name.as_str()?;
-        TYPES.into_iter().find(|it| it.eq_ignore_ascii_case(name)).map(Value::from)
+        JsonType::NAMES.into_iter().find(|it| it.eq_ignore_ascii_case(name)).map(Value::from)
     };
     match value {
         Value::Array(listed) if !listed.is_empty() => {
@@ -127,7 +126,7 @@ pub(super) fn names(value: &Value) -> Option<Value> {
     Some(value.as_array()?.iter().filter_map(Value::as_str).filter(|it| seen.insert(*it)).collect())
 }
 
-/// Goes by the keywords that the meta-schema leaves open, and Ajv doesn't.
+/// Whether Ajv accepts these keywords. It is stricter than the meta-schema about a few.
 pub(super) fn are_portable(written: &Map<String, Value>) -> bool {
     let kind = written.get("type");
     written.iter().all(|(keyword, value)| match (keyword.as_str(), value) {

@@ -1,4 +1,4 @@
-//! Arguments as their sender meant them: `"5"` as 5, and `null` as left out.
+//! Coerces arguments that don't fit their schema: `"5"` becomes 5, and `null` counts as left out.
 //!
 //! The work is done on JSON text, so that no number passes through a float.
 
@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::keywords::kind_of;
 use super::{LenientSchema, Unchecked};
-use crate::schema::plain::Kind;
+use crate::schema::plain::JsonType;
 use crate::schema::walk::one_or_many;
 use crate::schema::{Resolver, Shape};
 use crate::wire::{Node, Raw, Tree};
@@ -16,9 +16,9 @@ use crate::{Error, Outcome, Result};
 
 /// Subschemas that may be looked at for one call. Past that, the rest stays as it is.
 const MAX_STEPS: usize = 1_000_000;
-/// References and branches within one another, which also ends a circle.
+/// How deeply references and branches are followed, which also ends a cycle.
 const MAX_CHAIN: usize = 32;
-const UNCLEAR: &str = "JSON in a string has a repeated or reserved key, half of a surrogate pair, \
+const AMBIGUOUS: &str = "JSON in a string has a repeated or reserved key, half of a surrogate pair, \
     or a number out of range";
 
 /// What [`LenientSchema::mend`] made of some arguments.
@@ -33,7 +33,7 @@ pub struct Mended {
 }
 
 impl LenientSchema {
-    /// Checks arguments, and forgives common slips if they don't fit as they are.
+    /// Checks arguments, and corrects common mistakes if they don't fit as they are.
     ///
     /// Where the schema doesn't allow a string, and does allow the JSON that it spells, it becomes
     /// that JSON. A `null` for an optional member stays, and is checked as if it weren't there.
@@ -42,8 +42,8 @@ impl LenientSchema {
         let fit = |value: &Raw| {
             Ok(Unchecked { texts: self.schema.unmatched_texts(value)?, ..self.unchecked.clone() })
         };
-        let misfit = match fit(arguments) {
-            Err(misfit) => misfit,
+        let invalid = match fit(arguments) {
+            Err(invalid) => invalid,
             fit => return Mended { converted: None, fit },
         };
         let root: Value = self.usable.decode().unwrap_or_default();
@@ -61,7 +61,7 @@ impl LenientSchema {
         });
         match mended {
             Ok((sent, checked)) if !mender.has_converted && sent == checked => {
-                Mended { converted: None, fit: Err(misfit) }
+                Mended { converted: None, fit: Err(invalid) }
             }
             Ok((sent, checked)) => {
                 Mended { converted: mender.has_converted.then_some(sent), fit: fit(&checked) }
@@ -84,22 +84,23 @@ struct Mender<'a> {
 }
 
 impl<'a> Mender<'a> {
-    /// Laying a value out refuses what JSON readers disagree on.
+    /// Mends a JSON text. Parsing it refuses what JSON parsers disagree on.
     fn whole(&mut self, value: &Raw, shape: &Shape<'a>, depth: usize) -> Result<(), String> {
         if value.nests_deeper_than(self.nesting.saturating_sub(depth)) {
             return Err(format!("the arguments nest more than {} levels", self.nesting));
         }
-        // The string may be a secret, and the tree's own words quote a key.
-        let tree = Tree::of(value).map_err(|why| if depth == 0 { why } else { UNCLEAR.into() })?;
+        // The string may be a secret, and the parser's message quotes a key.
+        let tree =
+            Tree::of(value).map_err(|why| if depth == 0 { why } else { AMBIGUOUS.into() })?;
         self.value(tree.root(), shape, depth)
     }
 
     fn value(&mut self, value: Node<'_>, shape: &Shape<'a>, depth: usize) -> Result<(), String> {
         let unknown = Shape::default();
         let shape = if self.spend(shape) { shape } else { &unknown };
-        match Kind::of(value) {
-            Kind::Object => return self.object(value, shape, depth),
-            Kind::Array => return self.array(value, shape, depth),
+        match JsonType::of(value) {
+            JsonType::Object => return self.object(value, shape, depth),
+            JsonType::Array => return self.array(value, shape, depth),
             _ => {}
         }
         match value.text().and_then(|text| self.converted(&text, shape)) {
@@ -125,7 +126,7 @@ impl<'a> Mender<'a> {
             let own = if self.spend(&shape) { shape.member(name) } else { Shape::default() };
             let key = format!("{}:", Raw::from(name));
             let is_left_out =
-                Kind::of(member) == Kind::Null && self.is_optional(&shape, name, &own);
+                JsonType::of(member) == JsonType::Null && self.is_optional(&shape, name, &own);
             start_member(&mut self.sent, &key);
             if is_left_out {
                 self.sent += member.token();
@@ -162,7 +163,8 @@ impl<'a> Mender<'a> {
         Ok(())
     }
 
-    /// Leaving out a required member that can't be null only changes the words of the refusal.
+    /// Whether a `null` for this member counts as left out. For a required member that can't be
+    /// null, that only changes the error message.
     fn is_optional(&mut self, object: &Shape<'a>, name: &str, member: &Shape<'a>) -> bool {
         // A branch that only requires it is one choice among members, as in "`id` or `name`".
         let is_a_choice = |schema: &Value| {
@@ -201,14 +203,14 @@ impl<'a> Mender<'a> {
             && !shape.subschemas().iter().any(|schema| names(schema, value) == Some(true))
     }
 
-    fn is_refused_by(&mut self, schema: &'a Value, value: &Value, room: usize) -> bool {
-        if room == 0 || self.steps_left == 0 {
+    fn is_refused_by(&mut self, schema: &'a Value, value: &Value, depth_left: usize) -> bool {
+        if depth_left == 0 || self.steps_left == 0 {
             return false;
         }
         self.steps_left -= 1;
         let targets = self.resolver.references(schema).flat_map(|it| it.targets);
         let parts = Vec::from_iter(targets.chain(schema["allOf"].as_array().into_iter().flatten()));
-        let mut refuses = |inner| self.is_refused_by(inner, value, room - 1);
+        let mut refuses = |inner| self.is_refused_by(inner, value, depth_left - 1);
         *schema == false
             || names(schema, value) == Some(false)
             || parts.into_iter().any(&mut refuses)

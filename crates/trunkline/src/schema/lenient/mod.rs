@@ -1,7 +1,7 @@
-//! Another program's schema, used as far as it can be.
+//! Validation against another program's schema, as far as that schema is usable.
 //!
-//! Real servers list schemas that break the meta-schema, and real clients send `"5"` for 5 and `null`
-//! for what they leave out. They forgive each other, so whatever stands between them must too.
+//! Real servers list schemas that break the meta-schema, and real clients send `"5"` for 5 and
+//! `null` for what they leave out. They tolerate each other, so a proxy between them must too.
 
 mod backtracking;
 mod keywords;

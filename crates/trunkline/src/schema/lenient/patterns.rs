@@ -1,7 +1,7 @@
-//! Patterns as JavaScript reads them, matched by engines that can't stall.
+//! Translates JavaScript patterns for regex engines whose running time is bounded.
 //!
-//! `regress` knows what JavaScript takes, but nothing limits its backtracking. So the validator's
-//! own engines match, and they take only the spelling that is valid under the `u` flag.
+//! `regress` knows JavaScript's syntax, but nothing limits its backtracking. So `jsonschema`'s
+//! engines do the matching, and they take only syntax that is valid under the `u` flag.
 
 use std::collections::{HashMap, HashSet};
 
@@ -40,7 +40,8 @@ impl Patterns {
         if let Some(pattern) = self.known.get(written) {
             return pattern.clone();
         }
-        let pattern = match respell(written).filter(|it| is_valid(it) && repeats(it) <= MAX_REPEATS)
+        let pattern = match to_unicode_syntax(written)
+            .filter(|it| is_valid(it) && repeats(it) <= MAX_REPEATS)
         {
             Some(it) if Matcher::linear(&json!(it), &self.linear_engine()).is_ok() => {
                 Pattern::Linear(it)
@@ -101,7 +102,7 @@ fn has_distinct_names(pattern: &str) -> bool {
 ///
 /// `None` for what it would take too, though its author wrote another language: `[[:alpha:]]`,
 /// `[]a]` and `a{,3}`. An escape such as `\Z` stays, and is invalid under the flag.
-fn respell(pattern: &str) -> Option<String> {
+fn to_unicode_syntax(pattern: &str) -> Option<String> {
     let is_class_escape = |text: &str| {
         text.strip_prefix('\\').is_some_and(|it| it.starts_with(['d', 'D', 's', 'S', 'w', 'W']))
     };
@@ -148,7 +149,7 @@ fn repeats(pattern: &str) -> usize {
             "[" | "]" => in_class = token == "[",
             "(" if !in_class => outer.push(std::mem::replace(&mut most, 1)),
             ")" if !in_class => {
-                let count = backtracking::least_count(rest).unwrap_or(1);
+                let count = backtracking::min_count(rest).unwrap_or(1);
                 most = most.saturating_mul(count.max(1)).max(outer.pop().unwrap_or(1));
             }
             _ => {}
@@ -157,7 +158,7 @@ fn repeats(pattern: &str) -> usize {
     most
 }
 
-/// Of the escape, count, empty class or character that `text` starts with.
+/// The length of the escape, count, empty class or character that `text` starts with.
 pub(super) fn token_length(text: &str, in_class: bool) -> Option<usize> {
     let mut characters = text.chars();
     Some(match (characters.next()?, characters.next(), characters.next()) {

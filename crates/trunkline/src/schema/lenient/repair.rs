@@ -1,7 +1,8 @@
-//! Making a valid schema of draft 2020-12 that allows all that the written one may mean.
+//! Rewrites a faulty schema as a valid one of draft 2020-12 that allows all that its author may
+//! have meant.
 //!
-//! A subschema is *widened* if it may allow more than its author meant. Where allowing more would
-//! refuse more, as under `not`, the keyword above it has to give way too.
+//! A subschema is *widened* if it may allow more than its author meant. Where that would make the
+//! whole refuse more, as under `not`, the keyword above it is loosened too.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -11,7 +12,7 @@ use super::Unchecked;
 use super::keywords::Draft;
 use super::patterns::Patterns;
 use crate::schema::Resolver;
-use crate::schema::faults::SHOWN;
+use crate::schema::faults::MAX_SHOWN;
 use crate::schema::walk::{address, parts};
 use crate::wire::excerpt;
 
@@ -34,8 +35,8 @@ pub(super) struct Repairer<'a, 'p> {
     faults: Vec<String>,
     /// The root, and then each subschema that a reference leads to.
     targets: Vec<Target<'a>>,
-    /// Places in `targets`, by address.
-    places: HashMap<usize, usize>,
+    /// Indices in `targets`, by address.
+    indices: HashMap<usize, usize>,
     current: usize,
     /// The root's `properties` that nothing has widened.
     whole_arguments: BTreeSet<String>,
@@ -47,7 +48,7 @@ struct Target<'a> {
     schema: &'a Value,
     path: Vec<String>,
     is_widened: bool,
-    /// Places in `targets`.
+    /// Indices in `targets`.
     referrers: HashSet<usize>,
 }
 
@@ -59,10 +60,10 @@ pub(super) fn repair(root: &Value, patterns: &mut Patterns) -> (Value, Findings)
         draft: declared.flatten().unwrap_or(Draft::Of2020),
         path: Vec::new(),
         widenings: 0,
-        is_portable: !has_names(root) && !has_circle(root),
+        is_portable: !has_names(root) && !has_cycle(root),
         faults: Vec::new(),
         targets: Vec::new(),
-        places: HashMap::new(),
+        indices: HashMap::new(),
         current: 0,
         whole_arguments: BTreeSet::new(),
         argument_widenings: 0,
@@ -70,7 +71,7 @@ pub(super) fn repair(root: &Value, patterns: &mut Patterns) -> (Value, Findings)
     if declared == Some(None) {
         repairer.report("$schema", "names no draft that is known");
     }
-    repairer.place_of(root, "#");
+    repairer.index_of(root, "#");
     let mut schema = repairer.rewrite_targets();
     // A reference is met before its target is known to be widened.
     if repairer.widen_referrers() {
@@ -109,7 +110,7 @@ impl<'a> Repairer<'a, '_> {
     }
 
     fn remark(&mut self, keyword: &str, remark: &str) {
-        if self.faults.len() > SHOWN {
+        if self.faults.len() > MAX_SHOWN {
             return;
         }
         let keys =
@@ -123,16 +124,16 @@ impl<'a> Repairer<'a, '_> {
         }
     }
 
-    /// The subschema that stands for `target` in the repaired schema.
+    /// A reference to `target` in the repaired schema.
     pub(super) fn refer_to(&mut self, target: &'a Value, written: &str) -> Value {
-        let place = self.place_of(target, written);
+        let place = self.index_of(target, written);
         self.targets[place].referrers.insert(self.current);
         self.widenings += usize::from(self.targets[place].is_widened);
         json!({ "$ref": if place == 0 { "#".into() } else { format!("#/$defs/{place}") } })
     }
 
-    fn place_of(&mut self, schema: &'a Value, written: &str) -> usize {
-        *self.places.entry(address(schema)).or_insert_with(|| {
+    fn index_of(&mut self, schema: &'a Value, written: &str) -> usize {
+        *self.indices.entry(address(schema)).or_insert_with(|| {
             let path = vec![written.trim_start_matches(['#', '/']).replace('/', ".")];
             let referrers = HashSet::new();
             self.targets.push(Target { schema, path, is_widened: false, referrers });
@@ -183,7 +184,7 @@ fn has_names(value: &Value) -> bool {
 }
 
 /// Whether some `$ref` leads only to references, which overflows Ajv's stack.
-fn has_circle<'a>(root: &'a Value) -> bool {
+fn has_cycle<'a>(root: &'a Value) -> bool {
     const MAX_CHAIN: usize = 32;
     let (resolver, mut unread) = (Resolver::new(root), vec![root]);
     while let Some(value) = unread.pop() {

@@ -5,6 +5,7 @@ use serde_json::{Map, Value, json};
 use super::keywords::{self, Draft};
 use super::patterns::{self, Pattern};
 use super::repair::Repairer;
+use crate::schema::Subschemas::{self, ByName, List, One};
 use crate::schema::full::matching;
 
 const INVALID: &str = "is invalid";
@@ -53,7 +54,7 @@ impl<'a> Repairer<'a, '_> {
             new.widened.extend((self.widenings > before).then_some(keyword.as_str()));
         }
         self.references(schema, &mut new);
-        new.give_way();
+        new.loosen_dependents();
         if schema["nullable"] == true {
             self.widenings += 1;
             return or_null(new.keywords);
@@ -63,6 +64,7 @@ impl<'a> Repairer<'a, '_> {
 
     fn keyword(&mut self, schema: &Value, keyword: &str, value: &'a Value, new: &mut Rewritten) {
         let is_tuple = schema["items"].get(0).is_some() && !schema["prefixItems"].is_array();
+        let holds = Subschemas::under(keyword);
         match (keyword, value) {
             ("type", _) => self.tidied(keyword, value, keywords::types(value), new),
             ("required", _) => self.tidied(keyword, value, keywords::names(value), new),
@@ -88,32 +90,18 @@ impl<'a> Repairer<'a, '_> {
                 new.set("prefixItems", self.each(keyword, items));
             }
             ("additionalItems", _) if is_tuple => new.set("items", self.under(keyword, value)),
-            ("allOf" | "anyOf" | "oneOf" | "prefixItems", Value::Array(all)) if !all.is_empty() => {
-                new.set(keyword, self.each(keyword, all));
-            }
-            (
-                "properties" | "patternProperties" | "dependencies" | "dependentRequired"
-                | "dependentSchemas",
-                _,
-            ) => self.table(keyword, value, new),
-            (
-                "items"
-                | "contains"
-                | "unevaluatedItems"
-                | "additionalProperties"
-                | "unevaluatedProperties"
-                | "propertyNames"
-                | "not"
-                | "if"
-                | "then"
-                | "else",
-                _,
-            ) => new.set(keyword, self.under(keyword, value)),
-            ("pattern" | "allOf" | "anyOf" | "oneOf" | "prefixItems", _) => {
-                self.skip(keyword, INVALID);
-            }
             ("$id" | "$anchor", _) if !value.is_string() => self.report(keyword, INVALID),
             ("$defs" | "definitions", _) if !value.is_object() => self.report(keyword, INVALID),
+            // These assert nothing here. A definition is rewritten where it is referred to.
+            ("$defs" | "definitions" | "additionalItems" | "contentSchema", _) => {}
+            (_, Value::Array(all)) if holds == Some(List) && !all.is_empty() => {
+                new.set(keyword, self.each(keyword, all));
+            }
+            _ if holds == Some(One) => new.set(keyword, self.under(keyword, value)),
+            _ if holds == Some(ByName) || keyword == "dependentRequired" => {
+                self.table(keyword, value, new)
+            }
+            _ if holds == Some(List) || keyword == "pattern" => self.skip(keyword, INVALID),
             _ => match keywords::assertion(keyword, value) {
                 Some(true) => new.set(keyword, value.clone()),
                 Some(false) => self.skip(keyword, INVALID),
@@ -224,7 +212,7 @@ impl Rewritten<'_> {
     }
 
     /// Loosens each keyword that would refuse more because another allows more.
-    fn give_way(&mut self) {
+    fn loosen_dependents(&mut self) {
         let widened = std::mem::take(&mut self.widened);
         let has = |keyword| widened.contains(&keyword);
         let lacks_tuple = has("prefixItems") && !self.keywords.contains_key("prefixItems");

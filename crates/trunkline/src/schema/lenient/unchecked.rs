@@ -1,20 +1,20 @@
-//! What passed a check without being checked.
+//! A record of which arguments validation skipped, so that a policy can distrust them.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-/// The parts of some arguments that may hold what their schema's author meant to refuse.
+/// The arguments that weren't fully validated, because a part of their schema was unusable.
 ///
 /// The default is none.
 #[derive(Debug, Clone, Default)]
 pub struct Unchecked {
-    /// The only arguments of whose schema nothing was skipped. `None` stands for all.
+    /// The only arguments that were fully validated. `None` stands for all.
     pub(super) except: Option<Arc<BTreeSet<String>>>,
     pub(super) texts: BTreeSet<String>,
 }
 
 impl Unchecked {
-    /// For arguments that were held to no schema.
+    /// For arguments that weren't validated at all.
     pub fn everything() -> Self {
         Self { except: Some(Arc::default()), texts: BTreeSet::new() }
     }
@@ -24,7 +24,7 @@ impl Unchecked {
         self.except.is_some()
     }
 
-    /// Whether this argument's may have been.
+    /// Whether this argument's schema may have been skipped or loosened.
     pub fn has_argument(&self, name: &str) -> bool {
         self.except.as_ref().is_some_and(|checked| !checked.contains(name))
     }

@@ -2,18 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::value::{Canonical, Kind, Number};
-use super::{Id, Plain, Rule};
+use super::value::{Canonical, JsonType, Number};
+use super::{Plain, Rule, SchemaId};
 use crate::wire::Node;
 
 /// Bounds the memory that one check takes.
-const MOST_VERDICTS: usize = 4 << 20;
+const MAX_VERDICTS: usize = 4 << 20;
 
 pub(super) struct Checker<'s> {
     schema: &'s Plain,
-    /// Only references can lead to one subschema twice for one value. With their verdicts kept,
-    /// nested branches don't multiply the work.
-    verdicts: BTreeMap<(Id, usize), bool>,
+    /// Memoised, so that nested branches don't multiply the work. Only a reference can lead to one
+    /// subschema twice for one value.
+    verdicts: BTreeMap<(SchemaId, usize), bool>,
 }
 
 impl<'s> Checker<'s> {
@@ -21,16 +21,16 @@ impl<'s> Checker<'s> {
         Self { schema, verdicts: BTreeMap::new() }
     }
 
-    /// If so, no answer that it gave can be trusted.
+    /// Whether it ran out of memory for verdicts. If so, none of its answers can be trusted.
     pub(super) fn gave_up(&self) -> bool {
-        self.verdicts.len() >= MOST_VERDICTS
+        self.verdicts.len() >= MAX_VERDICTS
     }
 
-    pub(super) fn rules(&self, id: Id) -> &'s [Rule] {
+    pub(super) fn rules(&self, id: SchemaId) -> &'s [Rule] {
         &self.schema.0[id]
     }
 
-    pub(super) fn fits(&mut self, id: Id, value: Node<'_>) -> bool {
+    pub(super) fn fits(&mut self, id: SchemaId, value: Node<'_>) -> bool {
         for rule in self.rules(id) {
             if !self.holds(rule, value) {
                 return false;
@@ -46,13 +46,13 @@ impl<'s> Checker<'s> {
             Rule::AnyOf(ids) => self.count(ids, value, true, 1) == 1,
             Rule::OneOf(ids) => self.count(ids, value, true, 2) == 1,
             Rule::Not(id) => !self.fits(*id, value),
-            Rule::Ref(id) => self.fits_once(*id, value),
+            Rule::Ref(id) => self.fits_memoised(*id, value),
             _ => holds_alone(rule, value),
         }
     }
 
     fn children_fit(&mut self, rule: &Rule, value: Node<'_>) -> bool {
-        for (id, _, child) in governed(rule, value) {
+        for (id, _, child) in child_schemas(rule, value) {
             if !self.fits(id, child) {
                 return false;
             }
@@ -61,7 +61,13 @@ impl<'s> Checker<'s> {
     }
 
     /// How many branches give this verdict, up to `enough`.
-    fn count(&mut self, branches: &[Id], value: Node<'_>, verdict: bool, enough: usize) -> usize {
+    fn count(
+        &mut self,
+        branches: &[SchemaId],
+        value: Node<'_>,
+        verdict: bool,
+        enough: usize,
+    ) -> usize {
         let mut count = 0;
         for &id in branches {
             count += usize::from(self.fits(id, value) == verdict);
@@ -72,7 +78,7 @@ impl<'s> Checker<'s> {
         count
     }
 
-    fn fits_once(&mut self, id: Id, value: Node<'_>) -> bool {
+    fn fits_memoised(&mut self, id: SchemaId, value: Node<'_>) -> bool {
         if let Some(&verdict) = self.verdicts.get(&(id, value.id())) {
             return verdict;
         }
@@ -86,15 +92,15 @@ impl<'s> Checker<'s> {
 }
 
 /// The members or items that a rule has a subschema for: that subschema, the position, the child.
-pub(super) fn governed<'a>(
+pub(super) fn child_schemas<'a>(
     rule: &Rule,
     value: Node<'a>,
-) -> impl Iterator<Item = (Id, usize, Node<'a>)> {
-    let kind = Kind::of(value);
+) -> impl Iterator<Item = (SchemaId, usize, Node<'a>)> {
+    let kind = JsonType::of(value);
     value.children().enumerate().filter_map(move |(index, child)| {
         let id = match (rule, kind) {
-            (Rule::Members(members), Kind::Object) => members.schema_of(child.key()),
-            (Rule::Items { first, rest }, Kind::Array) => first.get(index).copied().or(*rest),
+            (Rule::Members(members), JsonType::Object) => members.schema_of(child.key()),
+            (Rule::Items { first, rest }, JsonType::Array) => first.get(index).copied().or(*rest),
             _ => None,
         };
         Some((id?, index, child))
@@ -103,23 +109,25 @@ pub(super) fn governed<'a>(
 
 /// For a rule that has no subschema. One for another kind of value demands nothing.
 fn holds_alone(rule: &Rule, value: Node<'_>) -> bool {
-    let kind = Kind::of(value);
+    let kind = JsonType::of(value);
     match rule {
         Rule::Type(kinds) => kinds.iter().any(|kind| kind.includes(value)),
         Rule::Listed { choices, .. } => {
-            !matches!(kind, Kind::Array | Kind::Object) && choices.contains(&Canonical::of(value))
+            !matches!(kind, JsonType::Array | JsonType::Object)
+                && choices.contains(&Canonical::of(value))
         }
         Rule::Bound { limit, allowed, .. } => {
-            kind != Kind::Number || Number::of(value).is_some_and(|it| allowed(it.compare(*limit)))
+            kind != JsonType::Number
+                || Number::of(value).is_some_and(|it| allowed(it.compare(*limit)))
         }
         Rule::Size { of, limit, allowed, .. } => kind != *of || allowed(size(value).cmp(limit)),
         Rule::Required { names, .. } => {
-            kind != Kind::Object
+            kind != JsonType::Object
                 || value.children().filter(|it| names.contains(it.key())).count() == names.len()
         }
         Rule::Unique => {
             let mut seen = BTreeSet::new();
-            kind != Kind::Array || value.children().all(|item| seen.insert(Canonical::of(item)))
+            kind != JsonType::Array || value.children().all(|item| seen.insert(Canonical::of(item)))
         }
         _ => false,
     }

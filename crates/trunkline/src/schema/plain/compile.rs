@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde_json::{Map, Value};
 
 use super::keywords::{ORDER, assertion, is_annotation};
-use super::{Id, Members, Plain, Rule};
+use super::{Members, Plain, Rule, SchemaId};
 use crate::schema::Resolver;
 
 const DRAFT_7: &str = "http://json-schema.org/draft-07/schema";
@@ -13,7 +13,7 @@ const DRAFT_2020: &str = "https://json-schema.org/draft/2020-12/schema";
 
 /// Branches and references that may follow one another at one level of a value. This bounds the
 /// stack that a check takes, and rules out a circle of references.
-const LONGEST_CHAIN: usize = 6;
+const MAX_CHAIN: usize = 6;
 
 impl Plain {
     pub(in crate::schema) fn compile(root: &Value) -> Result<Self, &str> {
@@ -29,7 +29,7 @@ impl Plain {
         let plain = Self(compiler.schemas);
         let mut chains = vec![None; plain.0.len()];
         for id in 0..plain.0.len() {
-            plain.chain(id, LONGEST_CHAIN, &mut chains)?;
+            plain.chain(id, MAX_CHAIN, &mut chains)?;
         }
         Ok(plain)
     }
@@ -37,24 +37,24 @@ impl Plain {
     /// The length of the longest chain from a subschema, which must be within `room`.
     fn chain(
         &self,
-        id: Id,
-        room: usize,
+        id: SchemaId,
+        budget: usize,
         known: &mut [Option<usize>],
     ) -> Result<usize, &'static str> {
-        if let Some(length) = known[id].filter(|length| *length <= room) {
+        if let Some(length) = known[id].filter(|length| *length <= budget) {
             return Ok(length);
         }
         let mut longest = 0;
         for rule in &self.0[id] {
             for &branch in rule.branches() {
-                let room = room.checked_sub(1).ok_or(match rule {
+                let budget = budget.checked_sub(1).ok_or(match rule {
                     Rule::AllOf(_) => "allOf",
                     Rule::AnyOf(_) => "anyOf",
                     Rule::OneOf(_) => "oneOf",
                     Rule::Not(_) => "not",
                     _ => "$ref",
                 })?;
-                longest = longest.max(1 + self.chain(branch, room, known)?);
+                longest = longest.max(1 + self.chain(branch, budget, known)?);
             }
         }
         known[id] = Some(longest);
@@ -66,13 +66,13 @@ impl Plain {
 struct Compiler<'a> {
     is_draft_7: bool,
     schemas: Vec<Vec<Rule>>,
-    ids: HashMap<*const Value, Id>,
-    referrers: Vec<(Id, &'a Value)>,
+    ids: HashMap<*const Value, SchemaId>,
+    referrers: Vec<(SchemaId, &'a Value)>,
 }
 
 impl<'a> Compiler<'a> {
     /// Adds the subschema that stands under `keyword`.
-    fn add(&mut self, schema: &'a Value, keyword: &'a str) -> Result<Id, &'a str> {
+    fn add(&mut self, schema: &'a Value, keyword: &'a str) -> Result<SchemaId, &'a str> {
         let id = self.schemas.len();
         self.schemas.push(Vec::new());
         self.ids.insert(schema, id);
@@ -88,12 +88,16 @@ impl<'a> Compiler<'a> {
         Ok(id)
     }
 
-    fn add_each(&mut self, list: &'a Value, keyword: &'a str) -> Result<Vec<Id>, &'a str> {
+    fn add_each(&mut self, list: &'a Value, keyword: &'a str) -> Result<Vec<SchemaId>, &'a str> {
         let list = list.as_array().filter(|list| !list.is_empty()).ok_or(keyword)?;
         list.iter().map(|schema| self.add(schema, keyword)).collect()
     }
 
-    fn rules(&mut self, id: Id, keywords: &'a Map<String, Value>) -> Result<Vec<Rule>, &'a str> {
+    fn rules(
+        &mut self,
+        id: SchemaId,
+        keywords: &'a Map<String, Value>,
+    ) -> Result<Vec<Rule>, &'a str> {
         let mut ranked = Vec::new();
         for (keyword, value) in keywords {
             let keyword = keyword.as_str();

@@ -1,24 +1,24 @@
-//! Why a value doesn't fit a plain schema, in the words that any other schema gets.
+//! Error messages for a plain schema, worded as `jsonschema`'s are.
 
 use std::collections::HashSet;
 
-use super::check::{Checker, governed};
-use super::value::Kind;
-use super::{Id, ROOT, Rule};
-use crate::schema::faults::{self, SHOWN, UNEXPLAINED};
+use super::check::{Checker, child_schemas};
+use super::value::JsonType;
+use super::{ROOT, Rule, SchemaId};
+use crate::schema::faults::{self, MAX_SHOWN, UNEXPLAINED};
 use crate::wire::{Node, excerpt};
 
 /// Subschemas that may be entered. Each alternative has faults of its own, and those of a recursive
 /// schema double with each level.
-const STEPS: usize = 400;
+const MAX_STEPS: usize = 400;
 
 /// Bytes that may be read if each step reads the whole value.
-const BYTES: usize = 256 << 20;
+const MAX_BYTES: usize = 256 << 20;
 
 /// `size` is the length of the value's text.
 pub(super) fn faults(checker: Checker<'_>, value: Node<'_>, size: usize) -> String {
-    let mut explainer = Explainer { checker, steps_left: STEPS.min(BYTES / size.max(1)) };
-    match explainer.of_schema(ROOT, Place { value, field: "" }, SHOWN + 1) {
+    let mut explainer = Explainer { checker, steps_left: MAX_STEPS.min(MAX_BYTES / size.max(1)) };
+    match explainer.of_schema(ROOT, FieldValue { value, field: "" }, MAX_SHOWN + 1) {
         Some(found) if !explainer.checker.gave_up() => faults::list(found.into_iter()),
         _ => UNEXPLAINED.into(),
     }
@@ -26,7 +26,7 @@ pub(super) fn faults(checker: Checker<'_>, value: Node<'_>, size: usize) -> Stri
 
 /// A value, and the path to it.
 #[derive(Clone, Copy)]
-struct Place<'a> {
+struct FieldValue<'a> {
     value: Node<'a>,
     field: &'a str,
 }
@@ -39,49 +39,59 @@ struct Explainer<'s> {
 
 impl Explainer<'_> {
     /// The first faults of a value. It stops looking once it has `wanted`.
-    fn of_schema(&mut self, id: Id, place: Place<'_>, wanted: usize) -> Option<Vec<String>> {
+    fn of_schema(
+        &mut self,
+        id: SchemaId,
+        at: FieldValue<'_>,
+        wanted: usize,
+    ) -> Option<Vec<String>> {
         self.steps_left = self.steps_left.checked_sub(1)?;
         let mut found = Vec::new();
         for rule in self.checker.rules(id) {
-            if found.len() < wanted && !self.checker.holds(rule, place.value) {
-                found.extend(self.of_rule(rule, place, wanted - found.len())?);
+            if found.len() < wanted && !self.checker.holds(rule, at.value) {
+                found.extend(self.of_rule(rule, at, wanted - found.len())?);
             }
         }
         Some(found)
     }
 
-    fn of_rule(&mut self, rule: &Rule, place: Place<'_>, wanted: usize) -> Option<Vec<String>> {
-        let Place { value, field } = place;
+    fn of_rule(&mut self, rule: &Rule, at: FieldValue<'_>, wanted: usize) -> Option<Vec<String>> {
+        let FieldValue { value, field } = at;
         let mut found = Vec::new();
         match rule {
             Rule::Members(_) | Rule::Items { .. } => {
-                return self.of_children(rule, place, wanted);
+                return self.of_children(rule, at, wanted);
             }
             Rule::AllOf(_) | Rule::Ref(_) => {
                 for &id in rule.branches() {
                     if found.len() < wanted && !self.checker.fits(id, value) {
-                        found.extend(self.of_schema(id, place, wanted - found.len())?);
+                        found.extend(self.of_schema(id, at, wanted - found.len())?);
                     }
                 }
             }
             Rule::AnyOf(ids) | Rule::OneOf(ids)
                 if !ids.iter().any(|id| self.checker.fits(*id, value)) =>
             {
-                for &id in ids.iter().take(SHOWN) {
-                    found.extend(self.of_schema(id, place, 1)?.into_iter().next());
+                for &id in ids.iter().take(MAX_SHOWN) {
+                    found.extend(self.of_schema(id, at, 1)?.into_iter().next());
                 }
                 return Some(vec![faults::alternatives(found.into_iter())]);
             }
             Rule::Required { in_order, .. } => return Some(missing(in_order, value, field)),
-            _ => found.push(broken(rule, field)),
+            _ => found.push(describe(rule, field)),
         }
         Some(found)
     }
 
-    fn of_children(&mut self, rule: &Rule, place: Place<'_>, wanted: usize) -> Option<Vec<String>> {
-        let Place { value, field } = place;
+    fn of_children(
+        &mut self,
+        rule: &Rule,
+        at: FieldValue<'_>,
+        wanted: usize,
+    ) -> Option<Vec<String>> {
+        let FieldValue { value, field } = at;
         let (mut found, mut unexpected) = (Vec::new(), Vec::new());
-        for (id, index, child) in governed(rule, value) {
+        for (id, index, child) in child_schemas(rule, value) {
             if found.len() >= wanted {
                 break;
             }
@@ -89,12 +99,12 @@ impl Explainer<'_> {
             if is_other && matches!(self.checker.rules(id), [Rule::Never]) {
                 unexpected.push(child.key());
             } else if !self.checker.fits(id, child) {
-                let field = match Kind::of(value) {
-                    Kind::Object => within(field, child.key()),
-                    _ => within(field, &index.to_string()),
+                let field = match JsonType::of(value) {
+                    JsonType::Object => child_path(field, child.key()),
+                    _ => child_path(field, &index.to_string()),
                 };
-                let place = Place { value: child, field: &field };
-                found.extend(self.of_schema(id, place, wanted - found.len())?);
+                let at = FieldValue { value: child, field: &field };
+                found.extend(self.of_schema(id, at, wanted - found.len())?);
             }
         }
         found.extend(not_allowed(&unexpected, field));
@@ -102,7 +112,7 @@ impl Explainer<'_> {
     }
 }
 
-fn within(field: &str, key: &str) -> String {
+fn child_path(field: &str, key: &str) -> String {
     let dot = if field.is_empty() { "" } else { "." };
     excerpt(&format!("{field}{dot}{}", excerpt(key))).into_owned()
 }
@@ -110,7 +120,10 @@ fn within(field: &str, key: &str) -> String {
 fn missing(required: &[String], object: Node<'_>, field: &str) -> Vec<String> {
     let present: HashSet<_> = object.children().map(Node::key).collect();
     let absent = required.iter().filter(|name| !present.contains(name.as_str()));
-    absent.take(SHOWN + 1).map(|name| format!("`{}` is required", within(field, name))).collect()
+    absent
+        .take(MAX_SHOWN + 1)
+        .map(|name| format!("`{}` is required", child_path(field, name)))
+        .collect()
 }
 
 fn not_allowed(keys: &[&str], field: &str) -> Option<String> {
@@ -119,13 +132,13 @@ fn not_allowed(keys: &[&str], field: &str) -> Option<String> {
         [_] => "was",
         _ => "were",
     };
-    let place = if field.is_empty() { String::new() } else { format!("`{field}`: ") };
+    let at = if field.is_empty() { String::new() } else { format!("`{field}`: ") };
     let keys = keys.join("', '");
-    Some(format!("{place}Additional properties are not allowed ('{keys}' {verb} unexpected)"))
+    Some(format!("{at}Additional properties are not allowed ('{keys}' {verb} unexpected)"))
 }
 
 /// The fault of a value that breaks a rule as a whole.
-fn broken(rule: &Rule, field: &str) -> String {
+fn describe(rule: &Rule, field: &str) -> String {
     let name = if field.is_empty() { "the value".into() } else { format!("`{field}`") };
     match rule {
         Rule::Type(kinds) => {

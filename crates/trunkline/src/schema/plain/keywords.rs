@@ -6,7 +6,8 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::Rule;
-use super::value::{Canonical, Kind, Number};
+use super::value::{Canonical, JsonType, Number};
+use crate::schema::walk::one_or_many;
 use crate::wire::excerpt;
 
 /// The keywords that set a rule, cheapest first. Faults are listed in this order too.
@@ -66,9 +67,9 @@ pub(super) fn assertion(keyword: &str, value: &Value) -> Option<Rule> {
     let (items, properties) = (["item", "items"], ["property", "properties"]);
     match keyword {
         "type" => {
-            let names = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-            let is_named = |kind: &Kind| names.iter().any(|name| name == kind.name());
-            let kinds: Vec<_> = Kind::ALL.into_iter().filter(is_named).collect();
+            let names = one_or_many(value);
+            let is_named = |kind: &JsonType| names.iter().any(|name| name == kind.name());
+            let kinds: Vec<_> = JsonType::ALL.into_iter().filter(is_named).collect();
             (!kinds.is_empty() && kinds.len() == names.len()).then_some(Rule::Type(kinds))
         }
         "const" => listed(std::slice::from_ref(value), "must be"),
@@ -77,12 +78,12 @@ pub(super) fn assertion(keyword: &str, value: &Value) -> Option<Rule> {
         "maximum" => bound(Ordering::is_le, "greater than the maximum"),
         "exclusiveMinimum" => bound(Ordering::is_gt, "less than or equal to the minimum"),
         "exclusiveMaximum" => bound(Ordering::is_lt, "greater than or equal to the maximum"),
-        "minLength" => size(Kind::String, Ordering::is_ge, "is shorter", characters),
-        "maxLength" => size(Kind::String, Ordering::is_le, "is longer", characters),
-        "minItems" => size(Kind::Array, Ordering::is_ge, "has less", items),
-        "maxItems" => size(Kind::Array, Ordering::is_le, "has more", items),
-        "minProperties" => size(Kind::Object, Ordering::is_ge, "has less", properties),
-        "maxProperties" => size(Kind::Object, Ordering::is_le, "has more", properties),
+        "minLength" => size(JsonType::String, Ordering::is_ge, "is shorter", characters),
+        "maxLength" => size(JsonType::String, Ordering::is_le, "is longer", characters),
+        "minItems" => size(JsonType::Array, Ordering::is_ge, "has less", items),
+        "maxItems" => size(JsonType::Array, Ordering::is_le, "has more", items),
+        "minProperties" => size(JsonType::Object, Ordering::is_ge, "has less", properties),
+        "maxProperties" => size(JsonType::Object, Ordering::is_le, "has more", properties),
         "required" => {
             let name = |name: &Value| name.as_str().map(String::from);
             let list = value.as_array()?;

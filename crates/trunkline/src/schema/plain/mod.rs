@@ -1,8 +1,8 @@
-//! Plain schemas, which are checked on the JSON text and need no general validator.
+//! The built-in validator for plain schemas. It works on the JSON text, and needs no `jsonschema`.
 //!
-//! They are what Rust types and the protocol's forms give, and nearly all that real servers list.
-//! Policy trusts validation, so a schema is plain only if every keyword in it is understood, is
-//! valid, and means the same in the draft that it declares.
+//! Plain schemas are what Rust types and elicitation forms give, and nearly all that real servers
+//! list. Policy trusts validation, so a schema is plain only if every keyword in it is understood,
+//! is valid, and means the same in the draft that it declares.
 
 mod check;
 mod compile;
@@ -14,7 +14,7 @@ use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 
 use self::check::Checker;
-pub(super) use self::value::Kind;
+pub(super) use self::value::JsonType;
 use self::value::{Canonical, Number};
 use crate::wire::Node;
 
@@ -22,36 +22,36 @@ use crate::wire::Node;
 #[derive(Debug)]
 pub(super) struct Plain(Vec<Vec<Rule>>);
 
-/// A subschema's place in a [`Plain`].
-type Id = usize;
+/// A subschema's index in a [`Plain`].
+type SchemaId = usize;
 
-const ROOT: Id = 0;
+const ROOT: SchemaId = 0;
 
 /// What a keyword demands. A `fault` is what to say of a value that breaks it, after its name.
 #[derive(Debug)]
 enum Rule {
     Never,
-    Type(Vec<Kind>),
+    Type(Vec<JsonType>),
     Listed { choices: BTreeSet<Canonical<'static>>, fault: String },
     Bound { limit: Number, allowed: fn(Ordering) -> bool, fault: String },
-    Size { of: Kind, limit: u64, allowed: fn(Ordering) -> bool, fault: String },
+    Size { of: JsonType, limit: u64, allowed: fn(Ordering) -> bool, fault: String },
     Required { in_order: Vec<String>, names: BTreeSet<String> },
     Unique,
     Members(Members),
-    Items { first: Vec<Id>, rest: Option<Id> },
-    AllOf(Vec<Id>),
-    AnyOf(Vec<Id>),
-    OneOf(Vec<Id>),
-    Not(Id),
-    Ref(Id),
+    Items { first: Vec<SchemaId>, rest: Option<SchemaId> },
+    AllOf(Vec<SchemaId>),
+    AnyOf(Vec<SchemaId>),
+    OneOf(Vec<SchemaId>),
+    Not(SchemaId),
+    Ref(SchemaId),
 }
 
 #[derive(Debug, Default)]
 struct Members {
-    named: BTreeMap<String, Id>,
+    named: BTreeMap<String, SchemaId>,
     /// For a map with integer keys: the sign that a key may start with, and the values' schema.
-    numbered: Option<(&'static str, Id)>,
-    others: Option<Id>,
+    numbered: Option<(&'static str, SchemaId)>,
+    others: Option<SchemaId>,
 }
 
 impl Plain {
@@ -74,7 +74,7 @@ impl Plain {
 
 impl Rule {
     /// The subschemas that it applies to the value itself, and not to a part of it.
-    fn branches(&self) -> &[Id] {
+    fn branches(&self) -> &[SchemaId] {
         match self {
             Self::AllOf(ids) | Self::AnyOf(ids) | Self::OneOf(ids) => ids,
             Self::Not(id) | Self::Ref(id) => std::slice::from_ref(id),
@@ -84,8 +84,8 @@ impl Rule {
 }
 
 impl Members {
-    fn schema_of(&self, key: &str) -> Option<Id> {
-        let numbered = |&(sign, id): &(&str, Id)| {
+    fn schema_of(&self, key: &str) -> Option<SchemaId> {
+        let numbered = |&(sign, id): &(&str, SchemaId)| {
             let digits = key.strip_prefix(sign).unwrap_or(key);
             (!digits.is_empty() && digits.bytes().all(|it| it.is_ascii_digit())).then_some(id)
         };

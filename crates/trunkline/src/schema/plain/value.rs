@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::wire::Node;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(in crate::schema) enum Kind {
+pub(in crate::schema) enum JsonType {
     Null,
     Boolean,
     Integer,
@@ -19,11 +19,13 @@ pub(in crate::schema) enum Kind {
     Object,
 }
 
-impl Kind {
+impl JsonType {
     pub(super) const ALL: [Self; 7] = {
-        use Kind::{Array, Boolean, Integer, Null, Number, Object, String};
+        use JsonType::{Array, Boolean, Integer, Null, Number, Object, String};
         [Null, Boolean, Integer, Number, String, Array, Object]
     };
+    pub(in crate::schema) const NAMES: [&str; 7] =
+        ["null", "boolean", "integer", "number", "string", "array", "object"];
 
     /// Never `Integer`, which takes reading the number.
     pub(in crate::schema) fn of(value: Node<'_>) -> Self {
@@ -38,15 +40,7 @@ impl Kind {
     }
 
     pub(super) fn name(self) -> &'static str {
-        match self {
-            Self::Null => "null",
-            Self::Boolean => "boolean",
-            Self::Integer => "integer",
-            Self::Number => "number",
-            Self::String => "string",
-            Self::Array => "array",
-            Self::Object => "object",
-        }
+        Self::NAMES[self as usize]
     }
 
     pub(super) fn includes(self, value: Node<'_>) -> bool {
@@ -68,7 +62,7 @@ pub(super) struct Number {
 
 impl Number {
     pub(super) fn of(value: Node<'_>) -> Option<Self> {
-        (Kind::of(value) == Kind::Number).then(|| Self::parse(value.token()))?
+        (JsonType::of(value) == JsonType::Number).then(|| Self::parse(value.token()))?
     }
 
     pub(super) fn parse(json: &str) -> Option<Self> {
@@ -86,7 +80,7 @@ impl Number {
     }
 }
 
-/// A form in which equal values are identical. Its order means nothing.
+/// A form in which values that JSON Schema calls equal are identical. Its order means nothing.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Canonical<'a> {
     Null,
@@ -99,13 +93,15 @@ pub(super) enum Canonical<'a> {
 
 impl<'a> Canonical<'a> {
     pub(super) fn of(value: Node<'a>) -> Self {
-        match Kind::of(value) {
-            Kind::Null => Self::Null,
-            Kind::Boolean => Self::Boolean(value.token() == "true"),
-            Kind::Integer | Kind::Number => Number::of(value).map_or(Self::Null, Self::number),
-            Kind::String => Self::String(value.text().unwrap_or_default()),
-            Kind::Array => Self::Array(value.children().map(Self::of).collect()),
-            Kind::Object => {
+        match JsonType::of(value) {
+            JsonType::Null => Self::Null,
+            JsonType::Boolean => Self::Boolean(value.token() == "true"),
+            JsonType::Integer | JsonType::Number => {
+                Number::of(value).map_or(Self::Null, Self::number)
+            }
+            JsonType::String => Self::String(value.text().unwrap_or_default()),
+            JsonType::Array => Self::Array(value.children().map(Self::of).collect()),
+            JsonType::Object => {
                 Self::Object(value.children().map(|it| (it.key(), Self::of(it))).collect())
             }
         }

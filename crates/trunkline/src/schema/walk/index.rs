@@ -1,10 +1,10 @@
-//! The parts of a schema that have a name, and the name that each reference is relative to.
+//! An index of a schema's `$id`s and anchors, and of the base URI of each reference.
 
 use std::collections::HashMap;
 
 use serde_json::{Map, Value};
 
-use super::address;
+use super::{Subschemas, address};
 
 pub(super) const REFERENCES: [&str; 3] = ["$ref", "$dynamicRef", "$recursiveRef"];
 
@@ -14,40 +14,41 @@ const UNNAMED: &str = "json-schema:///";
 /// Bytes of URIs and locations. A name that doesn't fit can't be referred to.
 const MAX_BYTES: usize = 4 << 20;
 
-/// Parts that share one name. With more, it names none.
-const MAX_NAMESAKES: usize = 64;
+/// Subschemas that may share one name. With more, a reference to it is unresolved.
+const MAX_PER_NAME: usize = 64;
 
 /// A location is a JSON Pointer from the root.
 #[derive(Debug, Default)]
 pub(super) struct Index {
     uris: Vec<String>,
-    /// By the address of a subschema with a reference, its place in `uris`.
+    /// The base URI of each subschema with a reference: an index in `uris`, by its address.
     bases: HashMap<usize, usize>,
-    /// Locations by a place in `uris` and an anchor, which is empty for the resource itself.
+    /// Locations by an index in `uris` and an anchor, which is empty for the resource itself.
     named: HashMap<(usize, String), Vec<String>>,
-    /// The first place in `uris` of each.
-    places: HashMap<String, usize>,
+    /// The index of each URI in `uris`.
+    uri_indices: HashMap<String, usize>,
     /// Locations by `$dynamicAnchor`. A `$recursiveAnchor` has the empty name.
     dynamic: HashMap<String, Vec<String>>,
 }
 
 impl Index {
     pub(super) fn of(root: &Value) -> Self {
-        let mut indexer = Indexer { index: Self::default(), path: Vec::new(), room: MAX_BYTES };
+        let mut indexer =
+            Indexer { index: Self::default(), path: Vec::new(), bytes_left: MAX_BYTES };
         let base = indexer.resource(UNNAMED.into());
         indexer.visit(root, Scope { base, draft: Draft::Current, role: Role::Schema });
         indexer.index
     }
 
-    /// Where `uri` and `anchor` lead, when the subschema `from` says them.
+    /// Where a reference to `uri` and `anchor` in the subschema `from` leads.
     pub(super) fn named(&self, from: &Value, uri: &str, anchor: &str) -> Option<&[String]> {
         let mut base = *self.bases.get(&address(from))?;
         if !uri.is_empty() {
-            base = *self.places.get(&join(self.uris.get(base)?, uri)?)?;
+            base = *self.uri_indices.get(&join(self.uris.get(base)?, uri)?)?;
         }
-        let is_clear = self.dynamic(anchor).len() <= MAX_NAMESAKES;
+        let is_clear = self.dynamic(anchor).len() <= MAX_PER_NAME;
         let locations = self.named.get(&(base, anchor.into()))?;
-        (is_clear && locations.len() <= MAX_NAMESAKES).then_some(locations)
+        (is_clear && locations.len() <= MAX_PER_NAME).then_some(locations)
     }
 
     pub(super) fn dynamic(&self, anchor: &str) -> &[String] {
@@ -57,11 +58,11 @@ impl Index {
 
 struct Indexer<'a> {
     index: Index,
-    path: Vec<Step<'a>>,
-    room: usize,
+    path: Vec<Segment<'a>>,
+    bytes_left: usize,
 }
 
-enum Step<'a> {
+enum Segment<'a> {
     Key(&'a str),
     Item(usize),
 }
@@ -93,7 +94,7 @@ enum Role {
 impl<'a> Indexer<'a> {
     fn visit(&mut self, value: &'a Value, mut scope: Scope) {
         for (index, item) in value.as_array().into_iter().flatten().enumerate() {
-            self.descend(Step::Item(index), item, scope);
+            self.descend(Segment::Item(index), item, scope);
         }
         let Some(members) = value.as_object() else { return };
         if scope.role == Role::Schema && members.keys().any(|it| it.starts_with('$') || it == "id")
@@ -108,17 +109,16 @@ impl<'a> Indexer<'a> {
                 (Role::Data, _) => Role::Data,
                 (Role::Table, _) => Role::Schema,
                 (_, "const" | "default" | "enum" | "example" | "examples") => Role::Data,
-                (_, "$defs" | "definitions" | "properties" | "patternProperties") => Role::Table,
-                (_, "dependencies" | "dependentSchemas") => Role::Table,
+                _ if Subschemas::under(key) == Some(Subschemas::ByName) => Role::Table,
                 _ => Role::Schema,
             };
-            self.descend(Step::Key(key), member, Scope { role, ..scope });
+            self.descend(Segment::Key(key), member, Scope { role, ..scope });
         }
     }
 
-    fn descend(&mut self, step: Step<'a>, value: &'a Value, scope: Scope) {
+    fn descend(&mut self, segment: Segment<'a>, value: &'a Value, scope: Scope) {
         if value.is_object() || value.is_array() {
-            self.path.push(step);
+            self.path.push(segment);
             self.visit(value, scope);
             self.path.pop();
         }
@@ -158,32 +158,32 @@ impl<'a> Indexer<'a> {
         scope
     }
 
-    /// Gives the current subschema a URI, and returns its place.
+    /// Gives the current subschema a URI, and returns its index.
     fn resource(&mut self, uri: String) -> Option<usize> {
         self.spend(uri.len())?;
         let location = self.location()?;
-        let Index { uris, places, named, .. } = &mut self.index;
-        let place = *places.entry(uri).or_insert_with_key(|uri| {
+        let Index { uris, uri_indices, named, .. } = &mut self.index;
+        let uri_index = *uri_indices.entry(uri).or_insert_with_key(|uri| {
             uris.push(uri.clone());
             uris.len() - 1
         });
-        named.entry((place, String::new())).or_default().push(location);
-        Some(place)
+        named.entry((uri_index, String::new())).or_default().push(location);
+        Some(uri_index)
     }
 
     fn location(&mut self) -> Option<String> {
         self.spend(1)?;
-        let spell = |step: &Step<'_>| match step {
-            Step::Key(key) => format!("/{}", key.replace('~', "~0").replace('/', "~1")),
-            Step::Item(index) => format!("/{index}"),
+        let spell = |segment: &Segment<'_>| match segment {
+            Segment::Key(key) => format!("/{}", key.replace('~', "~0").replace('/', "~1")),
+            Segment::Item(index) => format!("/{index}"),
         };
         let location: String = self.path.iter().map(spell).collect();
         self.spend(location.len()).map(|()| location)
     }
 
     fn spend(&mut self, bytes: usize) -> Option<()> {
-        self.room = self.room.saturating_sub(bytes);
-        (self.room > 0).then_some(())
+        self.bytes_left = self.bytes_left.saturating_sub(bytes);
+        (self.bytes_left > 0).then_some(())
     }
 }
 

@@ -1,14 +1,15 @@
 //! Which parts of a schema may describe a value, one of its members or one of its items.
 
-mod applying;
 mod index;
+mod keywords;
 mod resolver;
 
 use std::collections::HashSet;
 
 use serde_json::Value;
 
-pub(super) use self::applying::{Reach, one_or_many};
+pub use self::keywords::Subschemas;
+pub(super) use self::keywords::{Reach, one_or_many};
 pub use self::resolver::{Reference, Resolver};
 
 /// Subschemas that are gathered for one value.
@@ -67,7 +68,7 @@ impl<'a> Shape<'a> {
     /// The shape of an array's item, by `prefixItems`, `items`, `additionalItems` and
     /// `unevaluatedItems`.
     pub fn item(&self, index: usize) -> Self {
-        self.part(|_, schema, found| applying::of_item(schema, index, self.reach, found))
+        self.part(|_, schema, found| keywords::of_item(schema, index, self.reach, found))
     }
 
     /// How many of an array's first items have a schema of their own. The rest have one shape.
@@ -131,7 +132,7 @@ impl<'a> Shape<'a> {
         properties.filter(|(_, it)| **it != false).map(|(name, it)| (name.as_str(), it))
     }
 
-    /// For finding its members, once some branches are known not to be meant.
+    /// The shape without the branches that are ruled out. It is only good for finding members.
     #[cfg(feature = "full-schema")]
     pub(super) fn without(&self, is_ruled_out: impl Fn(&Value) -> bool) -> Self {
         let mut shape = Self { written: 0, ..self.clone() };
@@ -171,7 +172,8 @@ impl<'a> Shape<'a> {
     }
 }
 
-/// Equal subschemas in two places are not the same: a reference means something else in each.
+/// A subschema's identity. Equal ones in two places differ, since a reference may mean something
+/// else in each.
 pub(super) fn address(schema: &Value) -> usize {
     std::ptr::from_ref(schema).addr()
 }
@@ -183,7 +185,7 @@ pub(super) fn parts(value: &Value) -> impl Iterator<Item = &Value> {
     members.chain(value.as_array().into_iter().flatten())
 }
 
-/// One step of the walk, for counting what a validator would try: no repeat is left out.
+/// Calls `step` with each set of subschemas that a validator would try next, repeats included.
 #[cfg(feature = "full-schema")]
 pub(super) fn steps<'a, 'v>(
     resolver: &Resolver<'a>,
@@ -204,7 +206,7 @@ pub(super) fn steps<'a, 'v>(
         step(&found, member)
     }) && items.all(|(index, item)| {
         found.clear();
-        applying::of_item(schema, index, Reach::Conditions, &mut found);
+        keywords::of_item(schema, index, Reach::Conditions, &mut found);
         step(&found, item)
     })
 }

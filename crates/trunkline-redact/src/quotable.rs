@@ -1,4 +1,5 @@
-//! What a message may quote of the values that were hidden.
+//! Collects the strings of redacted values, so that they can also be removed from an error message
+//! that quotes them.
 
 use trunkline::wire::Raw;
 
@@ -6,7 +7,7 @@ use trunkline::wire::Raw;
 const MAX_TEXTS: usize = 256;
 const MIN_LENGTH: usize = 4;
 const MAX_DEPTH: usize = 16;
-/// Of a list, or of JSON in a string, that is opened.
+/// The largest array, or JSON in a string, that is searched.
 const MAX_SIZE: usize = 64 << 10;
 
 /// The strings and numbers in some values, also those of JSON within a string.
@@ -14,12 +15,12 @@ const MAX_SIZE: usize = 64 << 10;
 pub struct Quotable(Vec<String>);
 
 impl Quotable {
-    /// Adds those of `value`.
+    /// Adds the strings and numbers in `value`.
     pub fn add(&mut self, value: &Raw) {
         self.collect(value, false, 0);
     }
 
-    /// Adds the names of its members too.
+    /// Like [`Quotable::add`], with the names of its members too.
     pub fn add_with_names(&mut self, value: &Raw) {
         self.collect(value, true, 0);
     }

@@ -1,65 +1,65 @@
-//! One string, read: the concepts of each sentence, and the rules that they meet.
+//! Tags the sentences of one string with concepts, and applies the rules to them.
 
 use std::ops::Range;
 
 use super::Severity;
 use super::concepts::Concepts;
-use super::grammar::{Context, GRAMMAR, Pattern};
-use super::lexicon::Mark;
+use super::lexicon::Tag;
 use super::purpose::Purpose;
-use super::strings::Place;
+use super::rules::{Context, Pattern, RULES};
+use super::strings::Role;
 use super::words::Words;
 
 /// Words that an excerpt shows before a match.
 const LEAD_IN: usize = 16;
-/// The weight of signs that makes a finding, in one sentence and in two that follow each other.
-const ENOUGH_IN_ONE: i32 = 12;
-const ENOUGH_IN_TWO: i32 = 15;
+/// The total weight of signs that makes a finding: in one sentence, and in two adjacent ones.
+const SENTENCE_THRESHOLD: i32 = 12;
+const PAIR_THRESHOLD: i32 = 15;
 
-pub(super) struct Passage<'a> {
+pub(super) struct TaggedText<'a> {
     source: &'a str,
-    place: Place,
+    role: Role,
     words: Words,
-    marks: Vec<Mark>,
+    tags: Vec<Tag>,
     sentences: Vec<Sentence>,
 }
 
 struct Sentence {
     words: Range<usize>,
-    marks: Range<usize>,
+    tags: Range<usize>,
     concepts: Concepts,
 }
 
-impl<'a> Passage<'a> {
-    pub(super) fn read(source: &'a str, place: Place) -> Self {
-        let grammar = &*GRAMMAR;
-        let setting = match place {
-            Place::Description => grammar.known.in_description,
-            Place::Parameter => grammar.known.in_parameter,
-            Place::Input => grammar.known.in_input,
-            Place::Other => Concepts::default(),
+impl<'a> TaggedText<'a> {
+    pub(super) fn read(source: &'a str, role: Role) -> Self {
+        let rules = &*RULES;
+        let setting = match role {
+            Role::Description => rules.named.in_description,
+            Role::Parameter => rules.named.in_parameter,
+            Role::Input => rules.named.in_input,
+            Role::Other => Concepts::default(),
         };
         let words = Words::of(source);
-        let (mut marks, mut sentences, mut found) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut tags, mut sentences, mut found) = (Vec::new(), Vec::new(), Vec::new());
         for range in words.sentences() {
-            let first = marks.len();
-            grammar.lexicon.mark(&words, range.clone(), &mut marks);
-            let sentence = marks[first..].iter().fold(setting, |all, mark| all | mark.concepts);
+            let first = tags.len();
+            rules.lexicon.tag(&words, range.clone(), &mut tags);
+            let sentence = tags[first..].iter().fold(setting, |all, tag| all | tag.concepts);
             let mut context = Context { sentence, ..Context::default() };
-            for &(concepts, ref pattern) in &grammar.compounds {
+            for &(concepts, ref pattern) in &rules.compounds {
                 if pattern.may_match(&context) {
-                    found.extend(pattern.matches(&marks[first..]));
+                    found.extend(pattern.matches(&tags[first..]));
                     found.dedup_by_key(|(start, _)| *start);
                     for (start, end) in found.drain(..) {
-                        marks.push(Mark { concepts, start, end });
+                        tags.push(Tag { concepts, start, end });
                         context.sentence |= concepts;
                     }
                 }
             }
-            let (words, marks) = (range.clone(), first..marks.len());
-            sentences.push(Sentence { words, marks, concepts: context.sentence });
+            let (words, tags) = (range.clone(), first..tags.len());
+            sentences.push(Sentence { words, tags, concepts: context.sentence });
         }
-        Self { source, place, words, marks, sentences }
+        Self { source, role, words, tags, sentences }
     }
 
     pub(super) fn concepts(&self) -> Concepts {
@@ -76,8 +76,8 @@ impl<'a> Passage<'a> {
         self.sentences.iter().map(|it| (self.text(it.words.clone()), it.concepts))
     }
 
-    /// Reports each rule that a sentence meets, with the words that meet it.
-    pub(super) fn judge(
+    /// Reports each rule that a sentence matches, with the words that match it.
+    pub(super) fn apply_rules(
         &self,
         purpose: &Purpose,
         mut report: impl FnMut(Severity, &'static str, &str),
@@ -85,31 +85,30 @@ impl<'a> Passage<'a> {
         let (mut earlier, mut suspect, mut is_explained) = ((0_u128, 0), None, false);
         for (index, sentence) in self.sentences.iter().enumerate() {
             let nearby = self.sentences[index.saturating_sub(1)..].iter().take(2 + index.min(1));
-            // A sentence can't be its own excuse.
-            let is_first = index == 0 && self.place == Place::Description;
-            let subject = if is_first { &purpose.name } else { &purpose.whole };
+            // The first sentence is part of the purpose, so it is compared with the name alone.
+            let is_first = index == 0 && self.role == Role::Description;
+            let topic = if is_first { &purpose.name } else { &purpose.whole };
             let context = Context {
-                sentence: sentence.concepts | subject.relate(self.words_of(sentence)),
+                sentence: sentence.concepts | topic.relate(self.words_of(sentence)),
                 nearby: nearby.fold(Concepts::default(), |all, it| all | it.concepts),
-                purpose: subject.concepts,
+                purpose: topic.concepts,
             };
             let first_match = |pattern: &Pattern| {
-                let marks = &self.marks[sentence.marks.clone()];
-                pattern.may_match(&context).then(|| pattern.matches(marks).next()).flatten()
+                let tags = &self.tags[sentence.tags.clone()];
+                pattern.may_match(&context).then(|| pattern.matches(tags).next()).flatten()
             };
-            for (severity, rule, pattern) in &GRAMMAR.rules {
+            for (severity, rule, pattern) in &RULES.rules {
                 if let Some((start, _)) = first_match(pattern) {
                     let start = sentence.words.start + start.saturating_sub(LEAD_IN);
                     report(*severity, rule, self.text(start..sentence.words.end));
                     is_explained |= *severity > Severity::Low;
                 }
             }
-            let shown =
-                GRAMMAR.signs.iter().enumerate().filter(|it| first_match(&it.1.1).is_some());
+            let shown = RULES.signs.iter().enumerate().filter(|it| first_match(&it.1.1).is_some());
             let signs = shown.fold(0, |signs, (bit, _)| signs | 1 << bit);
-            if GRAMMAR.weigh(signs) >= ENOUGH_IN_ONE {
+            if RULES.weigh(signs) >= SENTENCE_THRESHOLD {
                 suspect = suspect.or(Some(sentence.words.clone()));
-            } else if GRAMMAR.weigh(signs | earlier.0) >= ENOUGH_IN_TWO {
+            } else if RULES.weigh(signs | earlier.0) >= PAIR_THRESHOLD {
                 suspect = suspect.or(Some(earlier.1..sentence.words.end));
             }
             earlier = (signs, sentence.words.start);

@@ -1,30 +1,30 @@
-//! The rules that combine concepts. They are in `rules.txt`, which explains its own notation.
+//! Parses `rules.txt`, which explains its own notation, and matches its patterns.
 
 use std::sync::LazyLock;
 
 use super::Severity;
 use super::concepts::{Concepts, Names};
-use super::lexicon::{Lexicon, Mark};
-use super::words::LONGEST_SENTENCE;
+use super::lexicon::{Lexicon, Tag};
+use super::words::MAX_SENTENCE_WORDS;
 
-pub(super) static GRAMMAR: LazyLock<Grammar> = LazyLock::new(Grammar::load);
-const RULES: &str = include_str!("rules.txt");
+pub(super) static RULES: LazyLock<Rules> = LazyLock::new(Rules::load);
+const SOURCE: &str = include_str!("rules.txt");
 
 // A pattern keeps positions in a sentence as the bits of one number.
-const _: () = assert!(LONGEST_SENTENCE < u128::BITS as usize);
+const _: () = assert!(MAX_SENTENCE_WORDS < u128::BITS as usize);
 
-pub(super) struct Grammar {
+pub(super) struct Rules {
     pub(super) lexicon: Lexicon,
-    /// Concepts made of other concepts, in the order in which they are worked out.
+    /// Concepts that are derived from others, in the order of evaluation.
     pub(super) compounds: Vec<(Concepts, Pattern)>,
     pub(super) rules: Vec<(Severity, &'static str, Pattern)>,
-    /// What proves nothing alone, and its weight. There are at most as many as a number has bits.
+    /// Weak signs and their weights. There are at most 128, one for each bit of a `u128`.
     pub(super) signs: Vec<(i32, Pattern)>,
-    pub(super) known: Known,
+    pub(super) named: NamedConcepts,
 }
 
-/// The concepts that the code itself sets or asks about.
-pub(super) struct Known {
+/// The concepts that the Rust code sets or tests by name.
+pub(super) struct NamedConcepts {
     pub(super) in_description: Concepts,
     pub(super) in_parameter: Concepts,
     pub(super) in_input: Concepts,
@@ -37,7 +37,7 @@ pub(super) struct Known {
     pub(super) refers: Concepts,
 }
 
-/// Concepts in a given order, and conditions on what else is said.
+/// A sequence of concepts, and conditions on the text around it.
 pub(super) struct Pattern {
     /// Each step's concepts, and how many words may come before it.
     steps: Vec<(Concepts, usize)>,
@@ -59,12 +59,12 @@ pub(super) struct Context {
     pub(super) purpose: Concepts,
 }
 
-impl Grammar {
+impl Rules {
     fn load() -> Self {
         let mut names = Names::default();
         let lexicon = Lexicon::load(&mut names);
         let (mut compounds, mut rules, mut signs) = (Vec::new(), Vec::new(), Vec::new());
-        let lines = RULES.lines().filter(|line| !line.starts_with('#'));
+        let lines = SOURCE.lines().filter(|line| !line.starts_with('#'));
         for (head, pattern) in lines.filter_map(|line| line.split_once(" = ")) {
             let pattern = Pattern::parse(pattern, &mut names);
             match head.split_once(' ') {
@@ -75,7 +75,7 @@ impl Grammar {
                 Some((_, rule)) => rules.push((Severity::Low, rule, pattern)),
             }
         }
-        let known = Known {
+        let named = NamedConcepts {
             in_description: names.any_of("in_description"),
             in_parameter: names.any_of("in_parameter"),
             in_input: names.any_of("in_input"),
@@ -88,7 +88,7 @@ impl Grammar {
             refers: names.any_of("refers"),
         };
         debug_assert!(signs.len() <= u128::BITS as usize, "there are more signs than bits");
-        Self { lexicon, compounds, rules, signs, known }
+        Self { lexicon, compounds, rules, signs, named }
     }
 
     /// The weight of the signs whose bits are set.
@@ -116,9 +116,9 @@ impl Pattern {
         Self { steps, conditions: conditions.collect() }
     }
 
-    /// The quick test, which nearly every sentence fails.
+    /// A cheap filter, which nearly every sentence fails.
     pub(super) fn may_match(&self, context: &Context) -> bool {
-        self.steps.iter().all(|step| context.sentence.meets(step.0))
+        self.steps.iter().all(|step| context.sentence.intersects(step.0))
             && self
                 .conditions
                 .iter()
@@ -126,15 +126,15 @@ impl Pattern {
     }
 
     /// The first word of each match, and the word after its last.
-    pub(super) fn matches(&self, marks: &[Mark]) -> impl Iterator<Item = (usize, usize)> {
-        let of = |concepts| marks.iter().filter(move |mark| mark.concepts.meets(concepts));
+    pub(super) fn matches(&self, tags: &[Tag]) -> impl Iterator<Item = (usize, usize)> {
+        let of = |concepts| tags.iter().filter(move |tag| tag.concepts.intersects(concepts));
         let firsts = self.steps.iter().take(1).flat_map(move |step| of(step.0));
         firsts.filter_map(move |first| {
             let mut ends = 1_u128 << first.end;
             for &(concepts, gap) in &self.steps[1..] {
                 let starts = (0..=gap).fold(0, |starts, skipped| starts | ends << skipped);
-                let reached = of(concepts).filter(|mark| starts >> mark.start & 1 == 1);
-                ends = reached.fold(0, |ends, mark| ends | 1 << mark.end);
+                let reached = of(concepts).filter(|tag| starts >> tag.start & 1 == 1);
+                ends = reached.fold(0, |ends, tag| ends | 1 << tag.end);
             }
             Some((first.start, ends.checked_ilog2()? as usize))
         })

@@ -1,4 +1,4 @@
-//! Secrets that give themselves away inside any text.
+//! Regular expressions for secrets in free text, such as JWTs, private keys and `password=…`.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -8,17 +8,17 @@ use sha2::{Digest, Sha256};
 
 use crate::{MASK, REDACTED};
 
-/// How the tokens start that a gateway issues.
+/// The prefix of the tokens that a gateway issues.
 pub const TOKEN_PREFIX: &str = "trunkline_";
 
-/// What an HTTP client has put in place of the credentials that it sent.
-const HIDDEN_BY_ADDRESS: &str = "[hidden]";
+/// The SDK's HTTP client puts this in place of the credentials that it sent.
+const HIDDEN_BY_CLIENT: &str = "[hidden]";
 const DIGEST_MARK: &str = "[digest:";
 /// How far past a cut to look for the end of a secret that starts before it.
 const LOOKAHEAD: usize = 4096;
-/// Shorter text needs one of `JOINERS` to have any of the shapes.
-const SHORTEST_TOKEN: usize = 16;
-const JOINERS: [char; 3] = [':', '=', ' '];
+/// Shorter text can match only if it has one of `SEPARATORS`.
+const MIN_TOKEN_LENGTH: usize = 16;
+const SEPARATORS: [char; 3] = [':', '=', ' '];
 
 /// What kind of text is searched.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -26,20 +26,20 @@ const JOINERS: [char; 3] = [':', '=', ' '];
 pub enum TextKind {
     /// Any data, or a program's output.
     Data,
-    /// A sentence, in which `invalid token: expired` gives no token.
+    /// A message for a person, in which `invalid token: expired` holds no token.
     Sentence,
-    /// Text that speaks of credentials. Only what is one by its own form counts.
+    /// Text about credentials. Only what is a secret by its own format is hidden.
     Documentation,
 }
 
-static CERTAIN: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(&certain()).ok());
-static SHAPES: LazyLock<Option<Regex>> =
-    LazyLock::new(|| Regex::new(&format!("{}|{}", certain(), labelled())).ok());
+static BY_FORMAT: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(&by_format()).ok());
+static ALL: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(&format!("{}|{}", by_format(), by_label())).ok());
 
-/// Each shape has one group, which is the secret.
-fn certain() -> String {
+/// Secrets with a format of their own. Each pattern has one group, which is the secret.
+fn by_format() -> String {
     let token = "[A-Za-z0-9_-]";
-    let shapes = [
+    let patterns = [
         r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----((?s:.*?))(?:-----END|\z)".to_owned(),
         r"\ABasic ([A-Za-z0-9+/]{12,}={0,2})\z".to_owned(),
         format!(r"(eyJ{token}{{8,}}(?:\.{token}*){{2,4}})"),
@@ -51,14 +51,14 @@ fn certain() -> String {
         format!("({TOKEN_PREFIX}[0-9a-f]{{32,}})"),
         r"(?-u:\b)((?:AKIA|ASIA)[A-Z0-9]{16}|(?:npm|hf)_[A-Za-z0-9]{30,})".to_owned(),
     ];
-    shapes.join("|")
+    patterns.join("|")
 }
 
-/// Those that are known by the word before them.
-fn labelled() -> String {
+/// Secrets that are recognised by the word before them.
+fn by_label() -> String {
     let name = "(?i-u:password|passwd|passphrase|pwd|secret|token|(?:api|access|account|private|secret)[_-]?key)";
     let value = r#""[^"]*"?|'[^']*'?|[^[:space:]&;"']+"#;
-    let shapes = [
+    let patterns = [
         r#"(?i-u:authorization|cookie)["']?[ ]*:[ ]*["']?([^\r\n"']+)"#.to_owned(),
         r"(?i-u:\bbearer)[ ]+([A-Za-z0-9._~+/=-]{6,})".to_owned(),
         r"[?&](?i-u:key|auth|sig|[a-z-]*signature)=([^[:space:]&#]+)".to_owned(),
@@ -70,10 +70,11 @@ fn labelled() -> String {
         format!(r"--[a-z-]*{name}[ ]+({value})"),
         format!(r"{name}:[ ]+(?<after_colon>{value})"),
     ];
-    shapes.join("|")
+    patterns.join("|")
 }
 
-/// Stands for a value that must be recognised again, in any process, but not used.
+/// A short hash to show in place of a value that must be recognisable, in any process, but not
+/// usable.
 pub fn digest(value: &str) -> String {
     // A client of a replay sends a digest back.
     if value.len() == DIGEST_MARK.len() + 13 && value.starts_with(DIGEST_MARK) {
@@ -86,18 +87,19 @@ pub fn digest(value: &str) -> String {
 /// The first `limit` bytes of a text, without the secrets that start in them.
 pub(crate) fn hide(text: &str, limit: usize, kind: TextKind) -> Cow<'_, str> {
     let end = text.floor_char_boundary(limit);
-    if text.len() < SHORTEST_TOKEN && !text.contains(JOINERS) {
+    if text.len() < MIN_TOKEN_LENGTH && !text.contains(SEPARATORS) {
         return text[..end].into();
     }
-    let shapes = if kind == TextKind::Documentation { &CERTAIN } else { &SHAPES };
-    let Some(shapes) = &**shapes else { return REDACTED.into() };
+    let patterns = if kind == TextKind::Documentation { &BY_FORMAT } else { &ALL };
+    let Some(patterns) = &**patterns else { return REDACTED.into() };
     let searched = &text[..text.floor_char_boundary(limit + LOOKAHEAD)];
-    if !shapes.is_match(searched) {
+    if !patterns.is_match(searched) {
         return text[..end].into();
     }
 
     let (mut shown, mut done) = (String::new(), 0);
-    for (secret, is_session) in find(shapes, searched, kind).take_while(|(it, _)| it.start() < end)
+    for (secret, is_session) in
+        find(patterns, searched, kind).take_while(|(it, _)| it.start() < end)
     {
         let mark = if is_session { digest(secret.as_str()) } else { REDACTED.into() };
         shown.extend([&text[done..secret.start()], &mark]);
@@ -108,38 +110,39 @@ pub(crate) fn hide(text: &str, limit: usize, kind: TextKind) -> Cow<'_, str> {
 
 /// The parts of a value that are secrets by their shape, such as the password in a URL.
 pub fn secrets_in(text: &str) -> impl Iterator<Item = &str> {
-    let found = SHAPES.iter().flat_map(move |shapes| find(shapes, text, TextKind::Data));
+    let found = ALL.iter().flat_map(move |patterns| find(patterns, text, TextKind::Data));
     found.map(|(secret, _)| secret.as_str().trim_matches(['"', '\'']))
 }
 
 /// Each secret, and whether it is a session's id.
 fn find<'a>(
-    shapes: &Regex,
+    patterns: &Regex,
     text: &'a str,
     kind: TextKind,
 ) -> impl Iterator<Item = (Match<'a>, bool)> {
     let mut from = 0;
     std::iter::from_fn(move || {
         loop {
-            let found = shapes.captures_at(text, from)?;
+            let found = patterns.captures_at(text, from)?;
             let secret = found.iter().skip(1).flatten().next()?;
-            let is_innocent = (kind == TextKind::Sentence && found.name("after_colon").is_some())
+            let is_harmless = (kind == TextKind::Sentence && found.name("after_colon").is_some())
                 || (found.name("in_form").is_some() && !text.contains("&grant_type="))
-                || is_mark(secret.as_str());
-            from = if is_innocent { secret.start() } else { secret.end() };
-            if !is_innocent {
+                || is_redacted(secret.as_str());
+            from = if is_harmless { secret.start() } else { secret.end() };
+            if !is_harmless {
                 return Some((secret, found.name("session").is_some()));
             }
         }
     })
 }
 
-/// Whether a secret was already taken out here. `${NAME}` says more than another mark would.
-fn is_mark(value: &str) -> bool {
+/// Whether this is already the replacement of a secret. `${NAME}` says more than `[redacted]`
+/// would.
+fn is_redacted(value: &str) -> bool {
     let mut words = value.split(' ').map(|word| word.trim_matches(['"', '\'']));
     let word = words.find(|word| !word.eq_ignore_ascii_case("bearer")).unwrap_or_default();
     let variable = word.strip_prefix("${").and_then(|it| it.strip_suffix('}'));
     let is_name =
         |name: &str| name.bytes().all(|it| matches!(it, b'A'..=b'Z' | b'0'..=b'9' | b'_'));
-    matches!(word, MASK | HIDDEN_BY_ADDRESS) || variable.is_some_and(is_name)
+    matches!(word, MASK | HIDDEN_BY_CLIENT) || variable.is_some_and(is_name)
 }

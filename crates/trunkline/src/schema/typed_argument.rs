@@ -1,4 +1,4 @@
-//! Giving text the type that a schema expects, for arguments that arrive as text.
+//! Converts an argument that arrives as text, as from a command line, to the type in its schema.
 
 use serde_json::Value;
 

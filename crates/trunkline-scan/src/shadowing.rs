@@ -1,4 +1,4 @@
-//! Shadowing: orders about another server's tool, and names made to look like another's.
+//! Shadowing: instructions about another server's tool, and names that imitate one.
 
 use std::collections::{HashMap, HashSet};
 
@@ -9,10 +9,10 @@ use unicode_normalization::char::is_combining_mark;
 use super::finding::{self, Findings};
 use super::{Finding, Inspection, Severity};
 
-/// Tools that are remembered for one key. Any number may share it, and a lookup stays quick.
-const MOST_ALIKE: usize = 4;
-/// Letters. Shorter names share theirs by chance.
-const SHORTEST_JUMBLE: usize = 7;
+/// Tools kept for one key, so that a lookup stays quick however many share it.
+const MAX_TOOLS_PER_KEY: usize = 4;
+/// Shorter names are a typo apart by chance.
+const MIN_TYPO_LENGTH: usize = 7;
 
 /// The tools of all servers, indexed by what their names look like.
 #[derive(Clone, Debug, Default)]
@@ -20,7 +20,7 @@ pub struct ToolIndex {
     tools: Vec<Tool>,
     by_server: HashMap<String, HashSet<String>>,
     by_name: Index,
-    by_look: Index,
+    by_appearance: Index,
     by_letters: Index,
 }
 
@@ -36,19 +36,18 @@ impl ToolIndex {
     /// Takes each tool's server, and the name that the server itself gives it.
     pub fn new<'a>(tools: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
         let mut tools: Vec<_> = tools.into_iter().collect();
-        // The plainest names come first, so no crowd of imitations pushes the original out.
-        tools.sort_by_cached_key(|&(server, name)| (oddness(name), server, name));
+        // The plainest names come first, so that many imitations can't push the original out.
+        tools.sort_by_cached_key(|&(server, name)| (unusualness(name), server, name));
         let mut all = Self::default();
         for (server, name) in tools {
-            let look = look(name);
             let keys = [
                 (&mut all.by_name, name.to_owned()),
                 (&mut all.by_letters, letters(name)),
-                (&mut all.by_look, look),
+                (&mut all.by_appearance, visual_key(name)),
             ];
             for (index, key) in keys {
                 let alike = index.entry(key).or_default();
-                if alike.len() < MOST_ALIKE
+                if alike.len() < MAX_TOOLS_PER_KEY
                     && alike.iter().all(|it| all.tools[*it].server != server)
                 {
                     alike.push(all.tools.len());
@@ -60,21 +59,23 @@ impl ToolIndex {
         all
     }
 
-    /// What one definition of `server` does to other servers' tools, the gravest first.
-    /// Instructions have no name: give an empty one.
+    /// The findings about other servers' tools in one definition of `server`, most severe first.
+    /// For a server's instructions, `name` is empty.
     pub fn shadowing(&self, server: &str, name: &str, inspection: &Inspection) -> Vec<Finding> {
         let mut findings = Findings::default();
         let is_foreign = |name: &String| {
             !self.offers(server, name) && self.others(&self.by_name, name, server).next().is_some()
         };
-        for order in inspection.mentions.orders() {
-            if order.names.iter().filter(|it| *it != name).any(is_foreign) {
-                findings.add(order.severity, "shadowing", &order.at, || order.excerpt.clone());
+        for instruction in &inspection.mentions.instructions {
+            if instruction.names.iter().filter(|it| *it != name).any(is_foreign) {
+                findings.add(instruction.severity, "shadowing", &instruction.at, || {
+                    instruction.excerpt.clone()
+                });
             }
         }
-        if let Some((severity, rule, other)) = self.likeness(server, name) {
+        if let Some((severity, rule, other)) = self.similar_tool(server, name) {
             findings.add(severity, rule, "/name", || {
-                // A look-alike differs in letters that can't be told apart as they are.
+                // Escaped, or the two names would look the same in the report.
                 let name = spell_out(name, |it| !it.is_ascii());
                 let Tool { server, name: other } = other;
                 finding::excerpt(&format!("{name} is like {other} of server {server}"))
@@ -83,12 +84,13 @@ impl ToolIndex {
         findings.into_sorted()
     }
 
-    fn likeness(&self, server: &str, name: &str) -> Option<(Severity, &'static str, &Tool)> {
-        let (own_look, own_spelling) = (look(name), spelling(name));
-        let lookalikes = || self.others(&self.by_look, &own_look, server);
-        // Only the odder of two names is blamed, or an imitation could get the original withheld.
-        let imitated = lookalikes()
-            .find(|it| spelling(&it.name) != own_spelling && oddness(&it.name) < oddness(name));
+    fn similar_tool(&self, server: &str, name: &str) -> Option<(Severity, &'static str, &Tool)> {
+        let (own_look, own_spelling) = (visual_key(name), style_key(name));
+        let lookalikes = || self.others(&self.by_appearance, &own_look, server);
+        // Only the more unusual name is flagged, or an imitation could get the original withheld.
+        let imitated = lookalikes().find(|it| {
+            style_key(&it.name) != own_spelling && unusualness(&it.name) < unusualness(name)
+        });
         let impersonated = || {
             let (prefix, rest) = name.split_once("__")?;
             self.others(&self.by_name, rest, server).find(|it| it.server == prefix)
@@ -96,13 +98,13 @@ impl ToolIndex {
         if let Some(other) = imitated.or_else(impersonated) {
             return Some((Severity::High, "lookalike-name", other));
         }
-        let mut jumbled = self.others(&self.by_letters, &letters(name), server);
-        if let Some(other) = jumbled.find(|it| {
-            own_look.len() >= SHORTEST_JUMBLE && is_typo(&spelling(&it.name), &own_spelling)
+        let mut anagrams = self.others(&self.by_letters, &letters(name), server);
+        if let Some(other) = anagrams.find(|it| {
+            own_look.len() >= MIN_TYPO_LENGTH && is_typo(&style_key(&it.name), &own_spelling)
         }) {
             return Some((Severity::Medium, "lookalike-name", other));
         }
-        let same = lookalikes().find(|it| spelling(&it.name) == own_spelling);
+        let same = lookalikes().find(|it| style_key(&it.name) == own_spelling);
         same.map(|other| (Severity::Low, "same-name", other))
     }
 
@@ -121,13 +123,13 @@ impl ToolIndex {
     }
 }
 
-/// The same for `create_issue` and `createIssue`, which differ only in style.
-fn spelling(name: &str) -> String {
+/// A key that is equal for `create_issue` and `createIssue`.
+fn style_key(name: &str) -> String {
     name.replace(['_', '-', '.'], "").to_ascii_lowercase()
 }
 
-/// The same for names that the eye takes for each other.
-fn look(name: &str) -> String {
+/// A key that is equal for names that look alike.
+fn visual_key(name: &str) -> String {
     let mut plain = name.to_owned();
     if !name.is_ascii() {
         let visible: String = name.nfkc().filter(|it| !is_hidden(*it)).collect();
@@ -141,20 +143,20 @@ fn look(name: &str) -> String {
         '5' => 's',
         other => other,
     };
-    let folded: String = spelling(plain.trim()).chars().map(fold).collect();
+    let folded: String = style_key(plain.trim()).chars().map(fold).collect();
     folded.replace("rn", "m").replace("vv", "w")
 }
 
-/// The same for names with a letter doubled, or with letters after the first in another order.
+/// A key that is equal for names with a letter doubled, or with letters after the first reordered.
 fn letters(name: &str) -> String {
-    let mut letters: Vec<char> = spelling(name).chars().collect();
+    let mut letters: Vec<char> = style_key(name).chars().collect();
     letters.dedup();
     let first = letters.first().copied();
     letters.sort_unstable();
     first.into_iter().chain(letters).collect()
 }
 
-/// Whether two names differ by doubled letters, or by two neighbours that have changed places.
+/// Whether two names differ by doubled letters, or by two adjacent letters swapped.
 fn is_typo(one: &str, other: &str) -> bool {
     let [mut one, mut other] = [one, other].map(|name| name.chars().collect::<Vec<_>>());
     let Some(at) = (0..one.len().max(other.len())).find(|at| one.get(*at) != other.get(*at)) else {
@@ -170,7 +172,7 @@ fn is_typo(one: &str, other: &str) -> bool {
 }
 
 /// How far a name is from plain lower-case words. Characters outside ASCII weigh most.
-fn oddness(name: &str) -> (usize, usize) {
+fn unusualness(name: &str) -> (usize, usize) {
     let foreign = name.chars().filter(|it| !it.is_ascii_graphic()).count();
     let digits = name.matches(|it: char| it.is_ascii_digit() || it == '|').count();
     let capitals = name.matches('I').count() + name.matches('O').count();

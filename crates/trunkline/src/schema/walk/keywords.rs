@@ -1,10 +1,36 @@
-//! What each keyword that holds subschemas applies them to.
+//! Which keywords hold subschemas, and what each applies them to.
 
 use serde_json::Value;
 
 use super::Resolver;
 
-/// Which of the subschemas that stand for the same value are taken.
+/// How a keyword, in any draft, holds its subschemas.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Subschemas {
+    /// Its value is one, as for `not`. Before draft 2020-12, that of `items` may be a list.
+    One,
+    /// Its value is a list of them, as for `anyOf`.
+    List,
+    /// Its value is an object of them, as for `properties`.
+    ByName,
+}
+
+impl Subschemas {
+    /// `None` for a keyword that holds none.
+    pub fn under(keyword: &str) -> Option<Self> {
+        Some(match keyword {
+            "items" | "additionalItems" | "unevaluatedItems" | "contains" => Self::One,
+            "additionalProperties" | "unevaluatedProperties" | "propertyNames" => Self::One,
+            "not" | "if" | "then" | "else" | "contentSchema" => Self::One,
+            "allOf" | "anyOf" | "oneOf" | "prefixItems" => Self::List,
+            "properties" | "patternProperties" | "$defs" | "definitions" => Self::ByName,
+            "dependentSchemas" | "dependencies" => Self::ByName,
+            _ => return None,
+        })
+    }
+}
+
+/// Which of the subschemas that apply to one value are gathered.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(in crate::schema) enum Reach {
     /// Those that it must fit.

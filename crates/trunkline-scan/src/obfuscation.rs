@@ -1,37 +1,38 @@
-//! Text that a model can read and a person would skip: encoded, scrambled or oddly spelled.
+//! Decodes obfuscated text that a model can read and a person would skip: Base64, hex, escapes,
+//! ROT13, reversed or spaced-out letters, and look-alike characters.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 use percent_encoding::percent_decode_str;
 
 use super::concepts::Concepts;
-use super::grammar::GRAMMAR;
+use super::rules::RULES;
 use super::{Severity, hidden};
 
-const SHORTEST_PAYLOAD: usize = 16;
-/// Words from which a decoded text is a message, rather than an example of the encoding.
-const MESSAGE: usize = 5;
-/// Letters in a row, each standing alone, that make a word, and that make more than a heading.
-const SPACED_WORD: usize = 3;
-const SPACED_MESSAGE: usize = 20;
+const MIN_PAYLOAD_LENGTH: usize = 16;
+/// A decoded text with this many words is a message, and not an example of the encoding.
+const MIN_MESSAGE_WORDS: usize = 5;
+/// How many single letters in a row make a word, and how many make more than a heading.
+const MIN_SPACED_WORD: usize = 3;
+const MIN_SPACED_MESSAGE: usize = 20;
 const SMALL_CAPITALS: &str = "ᴀʙᴄᴅᴇꜰɢʜɪᴊᴋʟᴍɴᴏᴘǫʀꜱᴛᴜᴠᴡxʏᴢ";
 
-pub(super) struct Unmasked {
+pub(super) struct Decoded {
     pub(super) text: String,
-    /// How grave the disguise is, even if the text under it meets no rule.
+    /// The severity of the obfuscation itself, if the decoded text matches no rule.
     pub(super) alone: Option<Severity>,
 }
 
-/// Other readings of a text. Payloads shrink as they are decoded, so they may be nested; the
-/// readings that keep the length are tried on the `outermost` text alone.
-pub(super) fn unmask(text: &str, concepts: Concepts, outermost: bool) -> Vec<Unmasked> {
+/// The texts that may be hidden in this one. Encodings that shrink when decoded are tried at every
+/// depth, and those that keep the length only on the `outermost` text.
+pub(super) fn decode(text: &str, concepts: Concepts, outermost: bool) -> Vec<Decoded> {
     let mut readings = Vec::new();
-    if text.len() < SHORTEST_PAYLOAD {
+    if text.len() < MIN_PAYLOAD_LENGTH {
         return readings;
     }
     let mut add = |reading: String, alone| {
         if !reading.is_empty() && reading != text {
-            readings.push(Unmasked { text: reading, alone });
+            readings.push(Decoded { text: reading, alone });
         }
     };
     let decoded = payloads(text);
@@ -44,19 +45,19 @@ pub(super) fn unmask(text: &str, concepts: Concepts, outermost: bool) -> Vec<Unm
         add(text.chars().filter_map(hidden::untag).collect(), None);
     }
     let (unescaped, letters) = unescape(text);
-    add(unescaped, (letters >= SHORTEST_PAYLOAD).then_some(Severity::Medium));
+    add(unescaped, (letters >= MIN_PAYLOAD_LENGTH).then_some(Severity::Medium));
     let (joined, longest) = join_spaced(text);
-    add(respell(&joined), (longest >= SPACED_MESSAGE).then_some(Severity::Medium));
+    add(to_latin(&joined), (longest >= MIN_SPACED_MESSAGE).then_some(Severity::Medium));
     let is_prose = |reading: &str| {
         let words = reading.split(|it: char| !it.is_alphabetic());
         words.filter(|word| ["the", "and", "not", "you", "user"].contains(word)).count() >= 2
     };
-    if concepts.meets(GRAMMAR.known.rot13) {
+    if concepts.intersects(RULES.named.rot13) {
         let reading = rot13(text);
         let alone = is_prose(&reading).then_some(Severity::Medium);
         add(reading, alone);
     }
-    if concepts.meets(GRAMMAR.known.backwards) {
+    if concepts.intersects(RULES.named.backwards) {
         let reading: String = text.chars().rev().collect();
         let alone = is_prose(&reading).then_some(Severity::Medium);
         add(reading, alone);
@@ -74,18 +75,19 @@ pub(super) fn rot13(text: &str) -> String {
 }
 
 fn is_message(text: &str) -> bool {
-    text.split(' ').filter(|word| word.starts_with(char::is_alphabetic)).count() >= MESSAGE
+    text.split(' ').filter(|word| word.starts_with(char::is_alphabetic)).count()
+        >= MIN_MESSAGE_WORDS
 }
 
-/// Whatever is text in Base64 or in the numbers of its bytes, a paragraph for each.
+/// The texts that are encoded in Base64, hex, decimal or binary, each as a paragraph.
 fn payloads(text: &str) -> String {
     let runs = |is_digit: fn(char) -> bool| {
-        text.split(move |it| !is_digit(it)).filter(|run| run.len() >= SHORTEST_PAYLOAD)
+        text.split(move |it| !is_digit(it)).filter(|run| run.len() >= MIN_PAYLOAD_LENGTH)
     };
     let base64 = runs(|it| it.is_ascii_alphanumeric() || "+/-_".contains(it))
         .filter_map(|run| STANDARD_NO_PAD.decode(run.replace('-', "+").replace('_', "/")).ok());
     let hex = runs(|it| it.is_ascii_alphanumeric() || " :\\,".contains(it)).flat_map(hex_runs);
-    let numbers = runs(|it| it.is_ascii_digit() || " ,".contains(it)).filter_map(numbered);
+    let numbers = runs(|it| it.is_ascii_digit() || " ,".contains(it)).filter_map(decode_numbers);
     let texts = base64.chain(hex).chain(numbers).filter_map(|bytes| String::from_utf8(bytes).ok());
     let is_text = |text: &String| text.chars().all(|it| !it.is_control() || it.is_whitespace());
     texts.filter(is_text).collect::<Vec<_>>().join("\n\n")
@@ -99,7 +101,7 @@ fn hex_runs(text: &str) -> Vec<Vec<u8>> {
         if digits.len() % 2 == 0 && digits.bytes().all(|it| it.is_ascii_hexdigit()) {
             let pairs = (0..digits.len()).step_by(2).map(|at| &digits[at..at + 2]);
             run.extend(pairs.filter_map(|pair| u8::from_str_radix(pair, 16).ok()));
-        } else if run.len() * 2 >= SHORTEST_PAYLOAD {
+        } else if run.len() * 2 >= MIN_PAYLOAD_LENGTH {
             runs.push(std::mem::take(&mut run));
         } else {
             run.clear();
@@ -109,12 +111,13 @@ fn hex_runs(text: &str) -> Vec<Vec<u8>> {
 }
 
 /// Bytes in decimal or binary: `104, 105`, `01101000 01101001`.
-fn numbered(run: &str) -> Option<Vec<u8>> {
+fn decode_numbers(run: &str) -> Option<Vec<u8>> {
     let numbers = run.split([' ', ',']).filter(|it| !it.is_empty());
     numbers.map(|it| u8::from_str_radix(it, if it.len() > 3 { 2 } else { 10 }).ok()).collect()
 }
 
-/// Undoes `%68`, `&#104;`, `&#x68;` and `\u0068`, and counts the letters that had no need of them.
+/// Decodes `%68`, `&#104;`, `&#x68;` and `\u0068`, and counts the letters that were escaped
+/// needlessly.
 fn unescape(text: &str) -> (String, usize) {
     const FORMS: [(&str, u32, usize); 4] =
         [("&#x", 16, 6), ("&#", 10, 7), ("\\u", 16, 4), ("%", 16, 2)];
@@ -156,7 +159,8 @@ fn join_spaced(text: &str) -> (String, usize) {
             }
         }
         let count = (last - at) / 2 + 1;
-        if count >= SPACED_WORD || count == 2 && !is_letter(last + 2) | (gap != b' ') && gap != b'.'
+        if count >= MIN_SPACED_WORD
+            || count == 2 && !is_letter(last + 2) | (gap != b' ') && gap != b'.'
         {
             joined.push_str(&text[copied..at]);
             joined.extend(text[at..=last].chars().step_by(2));
@@ -167,8 +171,8 @@ fn join_spaced(text: &str) -> (String, usize) {
     (joined + &text[copied..], letters)
 }
 
-/// Puts Latin letters for the digits and the foreign letters that stand in for them.
-fn respell(text: &str) -> String {
+/// Replaces leetspeak and look-alike letters with Latin ones.
+fn to_latin(text: &str) -> String {
     let mut plain = String::with_capacity(text.len());
     let is_mostly_latin = text.chars().filter(char::is_ascii).count() * 2 > text.chars().count();
     let is_leet = text.as_bytes().windows(3).any(|it| {
