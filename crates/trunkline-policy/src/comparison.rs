@@ -89,6 +89,7 @@ impl Comparison {
             inputs.request.test(rule, inputs.cedar_context()?)
         };
         let native = self.native.as_ref().and_then(|test| test.holds(inputs.context));
+        debug_assert!(native.is_none() || native == by_cedar(), "Cedar differs on `{}`", self.expr);
         let Some(holds) = native.or_else(by_cedar) else { return Residual::Error };
         match self.doubt(holds, inputs) {
             Some(why) => Residual::doubtful(holds, self.expr.to_string(), why),

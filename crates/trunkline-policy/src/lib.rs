@@ -29,6 +29,14 @@
 //!
 //! [`Policy::check`] finds rules that don't fit what the servers list.
 
+// A decision takes these steps:
+//
+// 1. `parse`, `rule` and `condition` read the file, once.
+// 2. `selection` reduces each rule to its `residual` for one caller and target, which is cached.
+// 3. `arguments` converts what the residuals use, and `comparison` evaluates each test. It asks
+//    `near_miss` and `unchecked` whether a server might get another result.
+// 4. `judgement` combines the rules' results into a verdict.
+
 mod arguments;
 mod cache;
 mod check;

@@ -85,9 +85,7 @@ impl Schema {
     /// Checks a value, and gives the texts in it that cost too much to match against a pattern.
     fn unmatched_texts(&self, value: &Raw) -> Result<BTreeSet<String>> {
         let checked = Tree::of(value).and_then(|tree| match &self.0 {
-            Validator::Plain(plain) => {
-                plain.check(tree.root(), value.json().len()).map(|()| BTreeSet::new())
-            }
+            Validator::Plain(plain) => plain.check(tree.root(), value).map(|()| BTreeSet::new()),
             #[cfg(feature = "full-schema")]
             Validator::Full(full) => {
                 drop(tree);

@@ -18,7 +18,7 @@ const MAX_BYTES: usize = 64 << 20;
 const MAX_VISITS: usize = 1_000_000;
 
 /// `size` is the length of the value's text.
-pub(super) fn can_list_faults(root: &Value, value: &Value, size: usize) -> bool {
+pub(in crate::schema) fn can_list_faults(root: &Value, value: &Value, size: usize) -> bool {
     let (resolver, budget) = (Resolver::new(root), MAX_STEPS.min(MAX_BYTES / size.max(1)));
     let (mut steps, mut next, mut visits) = (vec![(root, value)], 0, 0);
     while let Some(&(schema, value)) = steps.get(next) {

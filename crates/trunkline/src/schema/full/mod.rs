@@ -11,6 +11,7 @@ use jsonschema::error::ValidationErrorKind;
 use jsonschema::{ValidationError, ValidationOptions, Validator};
 use serde_json::Value;
 
+pub(super) use self::error_cost::can_list_faults;
 use self::matching::MatchState;
 pub(super) use self::patterns::Patterns;
 use super::faults::{self, UNEXPLAINED};
@@ -53,11 +54,7 @@ impl Full {
     }
 
     fn explain(&self, value: &Value, size: usize) -> String {
-        if self
-            .source
-            .decode()
-            .is_ok_and(|schema| error_cost::can_list_faults(&schema, value, size))
-        {
+        if self.source.decode().is_ok_and(|schema| can_list_faults(&schema, value, size)) {
             return faults::list(self.validator.iter_errors(value).map(|it| describe(&it)));
         }
         // Without branches, finding the first fault costs no more than checking did.

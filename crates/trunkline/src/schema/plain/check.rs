@@ -27,7 +27,7 @@ impl<'s> Checker<'s> {
     }
 
     pub(super) fn rules(&self, id: SchemaId) -> &'s [Rule] {
-        &self.schema.0[id]
+        &self.schema.schemas[id]
     }
 
     pub(super) fn fits(&mut self, id: SchemaId, value: Node<'_>) -> bool {

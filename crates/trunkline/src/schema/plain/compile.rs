@@ -26,9 +26,9 @@ impl Plain {
         let mut compiler = Compiler { is_draft_7, ..Compiler::default() };
         compiler.add(root, "type")?;
         compiler.link(root).ok_or("$ref")?;
-        let plain = Self(compiler.schemas);
-        let mut chains = vec![None; plain.0.len()];
-        for id in 0..plain.0.len() {
+        let plain = Self::new(compiler.schemas, root);
+        let mut chains = vec![None; plain.schemas.len()];
+        for id in 0..plain.schemas.len() {
             plain.chain(id, MAX_CHAIN, &mut chains)?;
         }
         Ok(plain)
@@ -45,7 +45,7 @@ impl Plain {
             return Ok(length);
         }
         let mut longest = 0;
-        for rule in &self.0[id] {
+        for rule in &self.schemas[id] {
             for &branch in rule.branches() {
                 let budget = budget.checked_sub(1).ok_or(match rule {
                     Rule::AllOf(_) => "allOf",

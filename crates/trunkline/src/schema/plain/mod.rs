@@ -6,6 +6,8 @@
 
 mod check;
 mod compile;
+#[cfg(all(debug_assertions, feature = "full-schema"))]
+mod cross_check;
 mod explain;
 mod keywords;
 mod value;
@@ -13,14 +15,20 @@ mod value;
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde_json::Value;
+
 use self::check::Checker;
 pub(super) use self::value::JsonType;
 use self::value::{Canonical, Number};
-use crate::wire::Node;
+use crate::wire::{Node, Raw};
 
 /// A schema and its subschemas, each as the rules that it sets. The root is the first.
 #[derive(Debug)]
-pub(super) struct Plain(Vec<Vec<Rule>>);
+pub(super) struct Plain {
+    schemas: Vec<Vec<Rule>>,
+    #[cfg(all(debug_assertions, feature = "full-schema"))]
+    cross_check: cross_check::CrossCheck,
+}
 
 /// A subschema's index in a [`Plain`].
 type SchemaId = usize;
@@ -55,20 +63,29 @@ struct Members {
 }
 
 impl Plain {
-    #[cfg(feature = "full-schema")]
-    pub(super) fn anything() -> Self {
-        Self(vec![Vec::new()])
+    fn new(schemas: Vec<Vec<Rule>>, _source: &Value) -> Self {
+        Self {
+            schemas,
+            #[cfg(all(debug_assertions, feature = "full-schema"))]
+            cross_check: cross_check::CrossCheck::new(_source),
+        }
     }
 
-    /// Says why a value doesn't fit, if it doesn't. `size` is the length of its text.
-    pub(super) fn check(&self, value: Node<'_>, size: usize) -> Result<(), String> {
+    #[cfg(feature = "full-schema")]
+    pub(super) fn anything() -> Self {
+        Self::new(vec![Vec::new()], &Value::Bool(true))
+    }
+
+    /// Says why a value doesn't fit, if it doesn't. `value` is `source`, parsed.
+    pub(super) fn check(&self, value: Node<'_>, source: &Raw) -> Result<(), String> {
         let mut checker = Checker::new(self);
         let fits = checker.fits(ROOT, value);
-        match checker.gave_up() {
-            true => Err("the value is too large to check against this schema".into()),
-            false if fits => Ok(()),
-            false => Err(explain::faults(checker, value, size)),
+        if checker.gave_up() {
+            return Err("the value is too large to check against this schema".into());
         }
+        #[cfg(all(debug_assertions, feature = "full-schema"))]
+        self.cross_check.assert_agrees(source, fits);
+        if fits { Ok(()) } else { Err(explain::faults(checker, value, source.json().len())) }
     }
 }
 
