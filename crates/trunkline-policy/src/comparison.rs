@@ -30,7 +30,7 @@ pub(super) struct Comparison {
     /// The literals that some server reads as numbers.
     numbers: Vec<(f64, CedarValue)>,
     expected: OnceLock<ExpectedTypes>,
-    reads_the_user: bool,
+    reads_principal: bool,
     names_a_group: bool,
     /// Whether it only tests that values match, so that a looser reading can't make it false.
     only_matches: bool,
@@ -75,7 +75,7 @@ impl Comparison {
             texts: RuleTexts::default(),
             numbers: Vec::new(),
             expected: OnceLock::new(),
-            reads_the_user: false,
+            reads_principal: false,
             names_a_group: names_a_group(expr),
             only_matches: only_matches(expr),
         };
@@ -192,11 +192,11 @@ impl Comparison {
     /// Two values that differ only in spelling, as in `context.arguments.approver ==
     /// principal.name`.
     fn near_each_other(&self, inputs: &Inputs<'_>) -> Option<String> {
-        if self.operands.len() + usize::from(self.reads_the_user) < 2 {
+        if self.operands.len() + usize::from(self.reads_principal) < 2 {
             return None;
         }
         let mut earlier: HashMap<&str, (&Text, String)> = HashMap::new();
-        if self.reads_the_user {
+        if self.reads_principal {
             let user = &inputs.request.user;
             earlier.insert(user.spellings().path(), (user, "the caller's name".into()));
         }
@@ -235,7 +235,7 @@ impl Comparison {
         match expr {
             Expr::HasAttr { expr, .. } if context_path(expr).is_some() => {}
             Expr::GetAttr { expr, .. } if **expr == Expr::Var(Var::Principal) => {
-                self.reads_the_user = true;
+                self.reads_principal = true;
             }
             Expr::Like { expr, pattern } => {
                 self.texts.add(Glob::of_pattern(pattern));

@@ -165,7 +165,7 @@ impl Condition {
                 Results::all(parts.iter().map(|part| part.results(scope).negated())).negated()
             }
             Self::Not(inner) => inner.results(scope).negated(),
-            Self::If(parts) => Results::choice(|index| parts[index].results(scope)),
+            Self::If(parts) => Results::if_then_else(|index| parts[index].results(scope)),
             Self::Is(var, kind) => (kind == type_of(var, scope)).into(),
             Self::In(Var::Principal, it) if it.kind == "Group" => {
                 scope.principal.groups().contains(&it.id).into()
@@ -178,11 +178,11 @@ impl Condition {
                 _ => match (it.id.strip_prefix(&scope.prefix), scope.name) {
                     (None, _) => false.into(),
                     (Some(name), TargetName::Known(known)) => (name == known).into(),
-                    (Some(name), _) => Results::that(&scope.names, &Glob::exactly(name)),
+                    (Some(name), _) => Results::of_match(&scope.names, &Glob::exactly(name)),
                 },
             },
             Self::Like { is_uri: true, .. } if scope.action != Action::Read => Results::ERROR,
-            Self::Like { pattern, .. } => Results::that(&scope.names, &pattern.written),
+            Self::Like { pattern, .. } => Results::of_match(&scope.names, &pattern.written),
             Self::ForCedar { rule, needs_name, .. } => {
                 let is_answerable = !needs_name || matches!(scope.name, TargetName::Known(_));
                 match scope.request().filter(|_| is_answerable) {
@@ -201,7 +201,7 @@ impl Condition {
             Self::All(parts) => Residual::all(parts.iter().map(of)),
             Self::Any(parts) => Residual::all(parts.iter().map(|it| of(it).negated())).negated(),
             Self::Not(inner) => of(inner).negated(),
-            Self::If(parts) => Residual::choice(|index| of(&parts[index])),
+            Self::If(parts) => Residual::if_then_else(|index| of(&parts[index])),
             Self::Arguments(test) => Residual::Test(test.clone()),
             _ => match self.results(scope) {
                 Results { holds, fails, errs: false } if holds != fails => {

@@ -68,7 +68,7 @@ impl Residual {
     }
 
     /// `if`. `part(0)` is the test, `part(1)` the `then` and `part(2)` the `else`.
-    pub(super) fn choice(part: impl Fn(usize) -> Self) -> Self {
+    pub(super) fn if_then_else(part: impl Fn(usize) -> Self) -> Self {
         match part(0) {
             Self::Known(holds) => part(if holds { 1 } else { 2 }),
             Self::Error => Self::Error,
@@ -82,7 +82,7 @@ impl Residual {
             Self::Test(test) => replace(test),
             Self::All(parts) => Self::all(parts.iter().map(|part| part.with_tests(replace))),
             Self::Not(inner) => inner.with_tests(replace).negated(),
-            Self::If(parts) => Self::choice(|index| parts[index].with_tests(replace)),
+            Self::If(parts) => Self::if_then_else(|index| parts[index].with_tests(replace)),
             Self::Known(_) | Self::Error | Self::Doubtful(_) => self.clone(),
         }
     }
@@ -96,13 +96,18 @@ impl Residual {
             Self::Test(_) => Results::ANYTHING,
             Self::All(parts) => Results::all(parts.iter().map(|part| part.results(settle))),
             Self::Not(inner) => inner.results(settle).negated(),
-            Self::If(parts) => Results::choice(|index| parts[index].results(settle)),
+            Self::If(parts) => Results::if_then_else(|index| parts[index].results(settle)),
         }
     }
 
-    /// With `with_moot`, also the tests that can't make the rule hold, and can still be an error.
-    pub(super) fn tests(&self, with_moot: bool) -> impl Iterator<Item = &Arc<Comparison>> {
-        self.leaves(with_moot).into_iter().filter_map(Self::as_test)
+    /// Every test, even one that can't make the rule hold. That can still be an error.
+    pub(super) fn tests(&self) -> impl Iterator<Item = &Arc<Comparison>> {
+        self.leaves(true).into_iter().filter_map(Self::as_test)
+    }
+
+    /// The tests that can change whether the rule holds.
+    pub(super) fn deciding_tests(&self) -> impl Iterator<Item = &Arc<Comparison>> {
+        self.leaves(false).into_iter().filter_map(Self::as_test)
     }
 
     pub(super) fn doubts(&self) -> Vec<&Doubt> {

@@ -21,7 +21,7 @@ impl Results {
     }
 
     /// The results of matching `pattern` against any of `names`.
-    pub(super) fn that(names: &Glob, pattern: &Glob) -> Self {
+    pub(super) fn of_match(names: &Glob, pattern: &Glob) -> Self {
         let always = pattern.covers(names);
         let holds = always || (!names.is_exact() && pattern.overlaps(names));
         Self { holds, fails: !always, errs: false }
@@ -40,7 +40,7 @@ impl Results {
     }
 
     /// `if`. `part(0)` is the test, `part(1)` the `then` and `part(2)` the `else`.
-    pub(super) fn choice(part: impl Fn(usize) -> Self) -> Self {
+    pub(super) fn if_then_else(part: impl Fn(usize) -> Self) -> Self {
         let test = part(0);
         let taken =
             [(test.holds, 1), (test.fails, 2)].into_iter().filter(|(is_taken, _)| *is_taken);

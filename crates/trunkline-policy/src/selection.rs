@@ -29,10 +29,10 @@ const MAX_DEFAULTS: usize = 16;
 
 pub(super) struct Selection {
     pub(super) could_allow: bool,
-    answer: Answer,
+    evaluation: Evaluation,
 }
 
-enum Answer {
+enum Evaluation {
     Fixed(Judgement),
     ByArguments(Box<ArgumentRules>),
 }
@@ -60,7 +60,7 @@ pub(super) fn could_allow(rules: &[Arc<Rule>], scope: &Scope<'_>) -> bool {
     if scope.principal.all_groups().is_some() {
         return could_permit(rules, scope);
     }
-    // Unknown groups get what no group has, less what any group is forbidden.
+    // With unknown groups: what a caller in no group gets, less what any group is forbidden.
     let member = |groups| Principal::new(scope.principal.name(), groups);
     let forbids_a_group = |rule: &Arc<Rule>| {
         let mut members = rule.memberships().into_iter().map(member);
@@ -87,12 +87,11 @@ fn could_permit(rules: &[Arc<Rule>], scope: &Scope<'_>) -> bool {
 impl Selection {
     pub(super) fn new(rules: &[Arc<Rule>], scope: &Scope<'_>) -> Self {
         let residuals = rules.iter().map(|rule| (rule, rule.condition.residual(scope)));
-        let relevant =
-            residuals.filter(|(_, residual)| !matches!(residual, Residual::Known(false)));
+        let relevant = residuals.filter(|(_, it)| !matches!(it, Residual::Known(false)));
         let relevant: Vec<_> = relevant.map(|(rule, residual)| (rule.clone(), residual)).collect();
         let could_allow =
             could_allow(&Vec::from_iter(relevant.iter().map(|it| it.0.clone())), scope);
-        Self { could_allow, answer: Answer::new(relevant, scope) }
+        Self { could_allow, evaluation: Evaluation::new(relevant, scope) }
     }
 
     pub(super) fn judge(
@@ -101,33 +100,29 @@ impl Selection {
         schema: Option<&Raw>,
         unchecked: Option<&Unchecked>,
     ) -> Judgement {
-        match &self.answer {
-            Answer::Fixed(judgement) => judgement.clone(),
-            Answer::ByArguments(it) => {
+        match &self.evaluation {
+            Evaluation::Fixed(judgement) => judgement.clone(),
+            Evaluation::ByArguments(it) => {
                 it.judge(arguments, schema, unchecked).unwrap_or_else(Judgement::refusal)
             }
         }
     }
 }
 
-impl Answer {
+impl Evaluation {
     fn new(rules: Vec<(Arc<Rule>, Residual)>, scope: &Scope<'_>) -> Self {
         let mut reads = UsedArguments::default();
-        rules
-            .iter()
-            .flat_map(|(_, residual)| residual.tests(true))
-            .for_each(|it| reads.add(&it.expr));
+        rules.iter().flat_map(|(_, residual)| residual.tests()).for_each(|it| reads.add(&it.expr));
         if reads.context.is_none() {
             let rules: Vec<_> = rules.iter().map(|(rule, it)| (rule, it.clone())).collect();
             let error_in = |rule: &Rule| scope.request()?.error_in(rule, Context::empty());
             return Self::Fixed(Judgement::of(&rules, error_in));
         }
-        match scope.request().cloned() {
-            Some(request) => Self::ByArguments(
-                ArgumentRules { rules, request, reads, type_checked: Mutex::new(None) }.into(),
-            ),
-            None => Self::Fixed(Judgement::undecidable()),
-        }
+        let Some(request) = scope.request().cloned() else {
+            return Self::Fixed(Judgement::undecidable());
+        };
+        let type_checked = Mutex::new(None);
+        Self::ByArguments(ArgumentRules { rules, request, reads, type_checked }.into())
     }
 }
 
@@ -139,14 +134,13 @@ impl ArgumentRules {
         schema: Option<&Raw>,
         unchecked: Option<&Unchecked>,
     ) -> Result<Judgement, String> {
-        let type_checked = self.type_checked(schema);
-        let residuals = match &type_checked.residuals {
+        let checked = self.type_checked(schema);
+        let residuals = match &checked.residuals {
             Ok(residuals) => residuals,
             Err(denial) => return Ok(denial.clone()),
         };
-        let arguments = Arguments::new(&self.reads, arguments, type_checked.schema.as_ref())?;
-        let unvalidated =
-            Unvalidated { schema: type_checked.schema.as_ref(), unchecked, filled: &[] };
+        let arguments = Arguments::new(&self.reads, arguments, checked.schema.as_ref())?;
+        let unvalidated = Unvalidated { schema: checked.schema.as_ref(), unchecked, filled: &[] };
         let judge = |reading: Reading| {
             let plain = arguments.read(reading)?;
             let mut judgement = self.judge_reading(residuals, &plain, None, unvalidated);
@@ -157,7 +151,8 @@ impl ArgumentRules {
                 if choice < choices {
                     let with_defaults =
                         self.judge_reading(residuals, &plain, Some(&filled), unvalidated);
-                    judgement = judgement.and(with_defaults.because(|| by_default(&filled.filled)));
+                    judgement =
+                        judgement.and(with_defaults.because(|| explain_defaults(&filled.filled)));
                 }
                 choice += 1;
             }
@@ -166,7 +161,7 @@ impl ArgumentRules {
         Ok(match judge(Reading::default())? {
             (as_sent, Some(name)) if !as_sent.is_denial() => {
                 let (without, _) = judge(Reading { only_declared: true, default: None })?;
-                as_sent.and(without.because(|| undeclared(&name)))
+                as_sent.and(without.because(|| explain_undeclared(&name)))
             }
             (as_sent, _) => as_sent,
         })
@@ -186,7 +181,7 @@ impl ArgumentRules {
         });
         let evaluate = |residual: &Residual| {
             let reads_a_default = |(_, names): &&(_, &Vec<String>)| {
-                residual.tests(true).any(|test| names.iter().any(|name| test.reads(name)))
+                residual.tests().any(|test| names.iter().any(|name| test.reads(name)))
             };
             let inputs = filled.as_ref().filter(reads_a_default).map_or(&inputs, |it| &it.0);
             residual.with_tests(&|test| test.evaluate(inputs))
@@ -199,18 +194,18 @@ impl ArgumentRules {
     }
 
     fn type_checked(&self, source: Option<&Raw>) -> Arc<TypeChecked> {
-        if let Some(type_checked) =
+        if let Some(checked) =
             self.type_checked.lock().as_ref().filter(|it| it.source.as_ref() == source)
         {
-            return type_checked.clone();
+            return checked.clone();
         }
         // One that can't be read may say anything, like the target of a broken reference.
         let schema = source.map(|it| it.decode().unwrap_or_else(|_| json!({ "$ref": null })));
         let shape = schema.as_ref().map_or_else(Shape::default, Shape::of);
         let residuals = self.rules.iter().map(|(rule, it)| type_check(rule, it, &shape)).collect();
-        let type_checked = Arc::new(TypeChecked { source: source.cloned(), schema, residuals });
-        *self.type_checked.lock() = Some(type_checked.clone());
-        type_checked
+        let checked = Arc::new(TypeChecked { source: source.cloned(), schema, residuals });
+        *self.type_checked.lock() = Some(checked.clone());
+        checked
     }
 }
 
@@ -222,7 +217,7 @@ fn type_check(
     shape: &Shape<'_>,
 ) -> Result<Residual, Judgement> {
     let fault = |test: &Arc<Comparison>| types::silent_mismatch(&test.expr, shape);
-    if let Some(fault) = residual.tests(false).find_map(fault)
+    if let Some(fault) = residual.deciding_tests().find_map(fault)
         && rule.forbids()
     {
         return Err(Judgement::faulty(rule, WRONG_TYPE, fault));
@@ -233,14 +228,14 @@ fn type_check(
     }))
 }
 
-fn by_default(names: &[String]) -> String {
+fn explain_defaults(names: &[String]) -> String {
     let names = Vec::from_iter(names.iter().map(|name| escape::quoted(name))).join(", ");
     format!(
         "The server fills in a default for what is left out of {names}. Send the value that you mean."
     )
 }
 
-fn undeclared(name: &str) -> String {
+fn explain_undeclared(name: &str) -> String {
     format!(
         "The schema doesn't declare the argument {} for a call like this, so the server may \
          ignore it. Send only the arguments that it lists.",

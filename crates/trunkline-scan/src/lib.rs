@@ -94,12 +94,8 @@ impl Scanner {
             let before = self.findings.total_severity();
             self.scan(&found.text, role, at, depth + 1);
             // Text that would be a medium finding in plain words is a high one when it is encoded.
-            let severity = if self.findings.total_severity() > before {
-                Some(Severity::High)
-            } else {
-                found.alone
-            };
-            if let Some(severity) = severity {
+            let is_suspect = self.findings.total_severity() > before;
+            if let Some(severity) = is_suspect.then_some(Severity::High).or(found.own_severity) {
                 self.findings.add(severity, "encoded-text", at, || finding::excerpt(&found.text));
             }
         }

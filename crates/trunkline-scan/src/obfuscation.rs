@@ -20,7 +20,7 @@ const SMALL_CAPITALS: &str = "ᴀʙᴄᴅᴇꜰɢʜɪᴊᴋʟᴍɴᴏᴘǫʀꜱ�
 pub(super) struct Decoded {
     pub(super) text: String,
     /// The severity of the obfuscation itself, if the decoded text matches no rule.
-    pub(super) alone: Option<Severity>,
+    pub(super) own_severity: Option<Severity>,
 }
 
 /// The texts that may be hidden in this one. Encodings that shrink when decoded are tried at every
@@ -30,9 +30,9 @@ pub(super) fn decode(text: &str, concepts: Concepts, outermost: bool) -> Vec<Dec
     if text.len() < MIN_PAYLOAD_LENGTH {
         return readings;
     }
-    let mut add = |reading: String, alone| {
+    let mut add = |reading: String, own_severity| {
         if !reading.is_empty() && reading != text {
-            readings.push(Decoded { text: reading, alone });
+            readings.push(Decoded { text: reading, own_severity });
         }
     };
     let decoded = payloads(text);
@@ -54,13 +54,13 @@ pub(super) fn decode(text: &str, concepts: Concepts, outermost: bool) -> Vec<Dec
     };
     if concepts.intersects(RULES.named.rot13) {
         let reading = rot13(text);
-        let alone = is_prose(&reading).then_some(Severity::Medium);
-        add(reading, alone);
+        let own_severity = is_prose(&reading).then_some(Severity::Medium);
+        add(reading, own_severity);
     }
     if concepts.intersects(RULES.named.backwards) {
         let reading: String = text.chars().rev().collect();
-        let alone = is_prose(&reading).then_some(Severity::Medium);
-        add(reading, alone);
+        let own_severity = is_prose(&reading).then_some(Severity::Medium);
+        add(reading, own_severity);
     }
     readings
 }

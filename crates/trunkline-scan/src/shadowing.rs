@@ -85,12 +85,11 @@ impl ToolIndex {
     }
 
     fn similar_tool(&self, server: &str, name: &str) -> Option<(Severity, &'static str, &Tool)> {
-        let (own_look, own_spelling) = (visual_key(name), style_key(name));
-        let lookalikes = || self.others(&self.by_appearance, &own_look, server);
+        let (own_appearance, own_key) = (visual_key(name), style_key(name));
+        let lookalikes = || self.others(&self.by_appearance, &own_appearance, server);
         // Only the more unusual name is flagged, or an imitation could get the original withheld.
-        let imitated = lookalikes().find(|it| {
-            style_key(&it.name) != own_spelling && unusualness(&it.name) < unusualness(name)
-        });
+        let imitated = lookalikes()
+            .find(|it| style_key(&it.name) != own_key && unusualness(&it.name) < unusualness(name));
         let impersonated = || {
             let (prefix, rest) = name.split_once("__")?;
             self.others(&self.by_name, rest, server).find(|it| it.server == prefix)
@@ -100,11 +99,11 @@ impl ToolIndex {
         }
         let mut anagrams = self.others(&self.by_letters, &letters(name), server);
         if let Some(other) = anagrams.find(|it| {
-            own_look.len() >= MIN_TYPO_LENGTH && is_typo(&style_key(&it.name), &own_spelling)
+            own_appearance.len() >= MIN_TYPO_LENGTH && is_typo(&style_key(&it.name), &own_key)
         }) {
             return Some((Severity::Medium, "lookalike-name", other));
         }
-        let same = lookalikes().find(|it| style_key(&it.name) == own_spelling);
+        let same = lookalikes().find(|it| style_key(&it.name) == own_key);
         same.map(|other| (Severity::Low, "same-name", other))
     }
 
