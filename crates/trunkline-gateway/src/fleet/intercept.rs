@@ -8,17 +8,23 @@ use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode};
 use trunkline::endpoint::BoxFuture;
-use trunkline::http::{Body, Chunks, Intercepted, Interceptor, MessageKind, Verdict};
-use trunkline::wire::{code, method};
+use trunkline::http::{Body, Chunks, Intercepted, Interceptor, Verdict};
+use trunkline::wire::{Malformed, Message, code, method};
 use trunkline::{Error, Outcome, Result};
 
 use super::Fleet;
 use super::forward::{Affinity, TARGET_INSTANCE};
 
+/// The notifications that concern work which is already running.
+const FOLLOW_UPS: [&str; 2] = [method::CANCELLED, "notifications/roots/list_changed"];
+
 impl Interceptor for Fleet {
     fn intercept<'a>(&'a self, request: &'a Intercepted<'a>) -> BoxFuture<'a, Verdict> {
         Box::pin(async move {
-            let state = request.request().and_then(|it| it.state().ok()?);
+            let state = match request.message() {
+                Some(Ok(Message::Request(_, call))) => call.state().unwrap_or_default(),
+                _ => None,
+            };
             let affinity = affinity(request, state.as_deref());
             // A call that is parked here has begun, so it may finish while this instance drains.
             let resumes = affinity == Some(Affinity::ParkedCall { instance: self.name() });
@@ -76,19 +82,21 @@ fn affinity<'a>(request: &'a Intercepted<'_>, state: Option<&'a str>) -> Option<
     }
     let id = request.session_id()?;
     let (origin, _) = id.split_once('.')?;
-    let starts_work = |it| matches!(it, MessageKind::Request(method) if method != "initialize");
-    let follows_up = |it| {
-        matches!(
-            it,
-            MessageKind::Response
-                | MessageKind::Notification(method::CANCELLED | "notifications/roots/list_changed")
-        )
+    let (session, follow_up) =
+        (Affinity::Session { origin, id }, Affinity::FollowUp { origin, id });
+    let messages = match request.message() {
+        None if request.head().method == Method::GET => return Some(session),
+        None => return Some(follow_up),
+        Some(Ok(Message::Batch(messages))) => messages,
+        Some(message) => std::slice::from_ref(message),
     };
-    if request.head().method == Method::GET || request.messages().any(starts_work) {
-        return Some(Affinity::Session { origin, id });
-    }
-    (request.head().method == Method::DELETE || request.messages().any(follows_up))
-        .then_some(Affinity::FollowUp { origin, id })
+    let affinities = messages.iter().filter_map(|message| match message {
+        Ok(Message::Request(_, it)) if it.method() != "initialize" => Some(session),
+        Ok(Message::Notification(it)) if FOLLOW_UPS.contains(&it.method()) => Some(follow_up),
+        Ok(Message::Response(..)) | Err(Malformed { is_response: true, .. }) => Some(follow_up),
+        _ => None,
+    });
+    affinities.max_by_key(|it| *it == session)
 }
 
 async fn relay(request: &Intercepted<'_>, response: Response<Chunks>) -> Result<Response<Body>> {

@@ -5,8 +5,8 @@ pub(crate) mod server;
 
 pub use client::{Address, Chunks, Sender, is_loopback};
 pub use server::{
-    Authenticator, Body, Intercepted, Interceptor, Listener, MessageKind, Rejection, RequestCheck,
-    Service, Tls, Verdict, bearer_token, refuse_web_page,
+    Authenticator, Body, Intercepted, Interceptor, Listener, Rejection, RequestCheck, Service, Tls,
+    Verdict, bearer_token, refuse_web_page,
 };
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;

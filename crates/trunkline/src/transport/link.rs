@@ -43,6 +43,17 @@ pub(crate) trait Link: Remote {
     }
 }
 
+impl<T: Link> Remote for T {
+    fn closed(&self) -> BoxFuture<'_, Error> {
+        Box::pin(self.multiplexer().reason())
+    }
+
+    fn close(&self) -> BoxFuture<'_, ()> {
+        self.multiplexer().begin_closing();
+        Box::pin(async { drop(self.closed().await) })
+    }
+}
+
 /// Handles a server's messages that belong to no call.
 pub(crate) type Stray = Arc<dyn Fn(Notification) + Send + Sync>;
 

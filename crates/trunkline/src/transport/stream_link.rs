@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use super::link::{Label, Link, Remote, Stray};
+use super::link::{Label, Link, Stray};
 use super::multiplexer::Multiplexer;
 use crate::endpoint::{BoxFuture, Caller, Endpoint};
 use crate::trace::{Event, Framing, Side};
@@ -51,17 +51,6 @@ impl Endpoint for StreamLink {
             }
             Err(stream.reason().await)
         })
-    }
-}
-
-impl Remote for StreamLink {
-    fn closed(&self) -> BoxFuture<'_, Error> {
-        Box::pin(self.0.reason())
-    }
-
-    fn close(&self) -> BoxFuture<'_, ()> {
-        self.0.begin_closing();
-        Box::pin(async { drop(self.0.reason().await) })
     }
 }
 

@@ -17,7 +17,7 @@ use super::param_headers::ParamHeaders;
 use super::response::{Answer, answer_to, in_stream};
 use crate::endpoint::{BoxFuture, Caller, Endpoint};
 use crate::schema::mirror::encode;
-use crate::transport::link::{Dialer, Link, Remote, Stray};
+use crate::transport::link::{Dialer, Link, Stray};
 use crate::transport::multiplexer::{Multiplexer, unlabel};
 use crate::wire::{Message, Object, Reply, Request, code, method};
 use crate::{Error, Outcome, Result};
@@ -190,17 +190,6 @@ fn add_mcp_headers(request: &Request, headers: &mut HeaderMap) -> Result<()> {
         headers.try_append(name, value(text)?).map_err(|_| invalid())?;
     }
     Ok(())
-}
-
-impl Remote for StreamableHttp {
-    fn closed(&self) -> BoxFuture<'_, Error> {
-        Box::pin(self.session.multiplexer.reason())
-    }
-
-    fn close(&self) -> BoxFuture<'_, ()> {
-        self.session.multiplexer.begin_closing();
-        Box::pin(async { drop(self.closed().await) })
-    }
 }
 
 impl Link for StreamableHttp {

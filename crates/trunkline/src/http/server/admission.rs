@@ -14,13 +14,11 @@ pub(super) fn not_run(state: &str) -> Refusal {
     Refusal::unavailable(text)
 }
 
-/// The messages in a POST's body. Only a batch has more than one.
-pub(super) fn messages(body: &Result<Message, Malformed>) -> &[Result<Message, Malformed>] {
-    if let Ok(Message::Batch(messages)) = body { messages } else { std::slice::from_ref(body) }
-}
-
-pub(super) fn count_requests(body: &Result<Message, Malformed>) -> usize {
-    messages(body).iter().filter(|it| matches!(it, Ok(Message::Request(..)))).count()
+pub(super) fn count_requests(message: &Result<Message, Malformed>) -> usize {
+    match message {
+        Ok(Message::Batch(messages)) => messages.iter().map(count_requests).sum(),
+        other => matches!(other, Ok(Message::Request(..))).into(),
+    }
 }
 
 /// An extension on each request from a listener, so that all its services share the limits. What a

@@ -5,12 +5,11 @@ use futures_util::{Stream, StreamExt};
 use http::request::Parts;
 use http::{Method, StatusCode};
 
-use super::admission::messages;
 use super::headers::McpHeaders;
 use super::responder::Responder;
 use super::response::{Body, Refusal, Response, event_stream};
 use crate::endpoint::{BoxFuture, Principal};
-use crate::wire::{Malformed, Message, Request};
+use crate::wire::{Malformed, Message};
 use crate::{Error, Result};
 
 /// Sees each POST, GET and DELETE after it is authenticated and parsed, and before it runs.
@@ -39,17 +38,6 @@ pub enum Verdict {
     Unavailable(String),
 }
 
-/// One JSON-RPC message in an [`Intercepted`] request.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum MessageKind<'a> {
-    /// A request with this method.
-    Request(&'a str),
-    /// A notification with this method.
-    Notification(&'a str),
-    /// A legacy client's response to the server, valid or not.
-    Response,
-}
-
 /// An HTTP request as an [`Interceptor`] sees it.
 pub struct Intercepted<'a> {
     pub(super) responder: &'a Responder,
@@ -57,7 +45,6 @@ pub struct Intercepted<'a> {
     pub(super) headers: &'a McpHeaders<'a>,
     pub(super) principal: &'a Principal,
     pub(super) body: Bytes,
-    /// `None` unless it is a POST.
     pub(super) message: Option<&'a Result<Message, Malformed>>,
 }
 
@@ -72,21 +59,9 @@ impl Intercepted<'_> {
         &self.body
     }
 
-    /// The JSON-RPC request, if the body is exactly one.
-    pub fn request(&self) -> Option<&Request> {
-        if let Ok(Message::Request(_, request)) = self.message? { Some(request) } else { None }
-    }
-
-    /// The messages in the body. Only a batch has more than one.
-    pub fn messages(&self) -> impl Iterator<Item = MessageKind<'_>> {
-        self.message.into_iter().flat_map(messages).filter_map(|message| match message {
-            Ok(Message::Request(_, it)) => Some(MessageKind::Request(it.method())),
-            Ok(Message::Notification(it)) => Some(MessageKind::Notification(it.method())),
-            Ok(Message::Response(..)) | Err(Malformed { is_response: true, .. }) => {
-                Some(MessageKind::Response)
-            }
-            Ok(Message::Batch(_)) | Err(_) => None,
-        })
+    /// The parsed body of a POST. `None` for another method.
+    pub fn message(&self) -> Option<&Result<Message, Malformed>> {
+        self.message
     }
 
     /// Whether it is of a revision before 2026-07-28. GET and DELETE always are.

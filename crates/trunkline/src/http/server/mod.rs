@@ -23,7 +23,7 @@ mod workers;
 
 pub use authenticator::{Authenticator, Rejection, bearer_token};
 pub use check::RequestCheck;
-pub use interceptor::{Intercepted, Interceptor, MessageKind, Verdict};
+pub use interceptor::{Intercepted, Interceptor, Verdict};
 pub use listener::Listener;
 pub use origins::refuse_web_page;
 pub use response::Body;

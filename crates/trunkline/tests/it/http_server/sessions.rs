@@ -2,7 +2,8 @@
 
 use futures_util::FutureExt;
 use trunkline::endpoint::BoxFuture;
-use trunkline::http::{Intercepted, Interceptor, MessageKind, Verdict};
+use trunkline::http::{Intercepted, Interceptor, Verdict};
+use trunkline::wire::Message;
 use trunkline::{Era, Limits, Sealer, Tool};
 
 use super::*;
@@ -271,12 +272,12 @@ async fn a_server_of_one_era_refuses_the_other_as_a_real_one_would() {
     assert_eq!(Post::call("echo", "new").send(&modern).await.text().await, "new");
 }
 
-/// Answers a legacy `tools/call` with its session's id, and runs every other request.
-struct Echo;
+/// Refuses a request in a session with that session's id, and runs modern ones while draining.
+struct RefuseSessions;
 
-impl Interceptor for Echo {
+impl Interceptor for RefuseSessions {
     fn intercept<'a>(&'a self, request: &'a Intercepted<'a>) -> BoxFuture<'a, Verdict> {
-        let is_call = request.messages().any(|it| it == MessageKind::Request("tools/call"));
+        let is_call = matches!(request.message(), Some(Ok(Message::Request(..))));
         Box::pin(std::future::ready(match request.session_id() {
             Some(id) if is_call => Verdict::Unavailable(id.into()),
             _ if request.is_legacy() => Verdict::Continue,
@@ -288,7 +289,7 @@ impl Interceptor for Echo {
 #[tokio::test]
 async fn an_interceptor_sees_a_genuine_session_id_and_decides_what_runs() {
     let service = service().authenticator(by_token).session_prefix("here");
-    let service = service.interceptor(Arc::new(Echo));
+    let service = service.interceptor(Arc::new(RefuseSessions));
     let session = Session::open(&service, NEWEST).await;
     let call = session.call("echo", "hi");
     let reply = call.send(&service).await;

@@ -16,7 +16,7 @@ use crate::http::client::cookies::{Cookies, Jar};
 use crate::http::client::event_stream::EventStream;
 use crate::http::client::http_client::HttpClient;
 use crate::http::client::outgoing::Outgoing;
-use crate::transport::link::{Dialer, Link, Remote, Stray};
+use crate::transport::link::{Dialer, Link, Stray};
 use crate::transport::multiplexer::Multiplexer;
 use crate::wire::{Message, Reply, Request};
 use crate::{Error, Outcome, Result};
@@ -133,17 +133,6 @@ impl Endpoint for SseTransport {
             let post_url = self.0.post_url().await?;
             self.0.multiplexer.while_open(pin!(self.0.call(&post_url, request, caller))).await
         })
-    }
-}
-
-impl Remote for SseTransport {
-    fn closed(&self) -> BoxFuture<'_, Error> {
-        Box::pin(self.0.multiplexer.reason())
-    }
-
-    fn close(&self) -> BoxFuture<'_, ()> {
-        self.0.multiplexer.begin_closing();
-        Box::pin(async { drop(self.closed().await) })
     }
 }
 
