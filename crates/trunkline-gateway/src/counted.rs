@@ -1,18 +1,18 @@
-//! Counting what is in progress.
+//! A guard for counters of what is in progress, such as calls in flight.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-/// One in a count, until it is dropped.
+/// Adds one to a counter, and takes it off again when dropped.
 pub(crate) struct Counted<'a>(&'a AtomicUsize);
 
 impl<'a> Counted<'a> {
-    pub(crate) fn among(count: &'a AtomicUsize) -> Self {
+    pub(crate) fn new(count: &'a AtomicUsize) -> Self {
         count.fetch_add(1, Ordering::SeqCst);
         Self(count)
     }
 
     /// `None` if the count has reached `limit`.
-    pub(crate) fn within(count: &'a AtomicUsize, limit: usize) -> Option<Self> {
+    pub(crate) fn try_new(count: &'a AtomicUsize, limit: usize) -> Option<Self> {
         let one_more = |now| (now < limit).then_some(now + 1);
         count.fetch_update(Ordering::SeqCst, Ordering::SeqCst, one_more).ok().map(|_| Self(count))
     }

@@ -43,8 +43,8 @@ impl State {
         &self.0.secrets
     }
 
-    /// Seals with the current secret, and opens with any.
-    #[doc(hidden)]
+    /// Encrypts and authenticates values for a client to bring back to any instance. It seals with
+    /// the current secret, and opens with the retired ones too.
     pub fn sealer(&self) -> &Sealer {
         &self.0.sealer
     }

@@ -2,10 +2,10 @@
 
 use std::net::SocketAddr;
 
-use trunkline::wire::{Object, Raw};
+use trunkline::wire::Raw;
 use trunkline_gateway::audit::Audit;
-use trunkline_gateway::store::{Approval, ApprovalStatus};
-use trunkline_gateway::{Decision, Identity};
+use trunkline_gateway::store::{Approval, ApprovalStatus, Decision};
+use trunkline_gateway::{Identity, admin};
 
 use super::token::timestamp;
 use crate::arguments;
@@ -85,7 +85,8 @@ impl Approvals {
         let audit = Audit::open(&state, &config.audit).await.map_err(Failure::setup)?;
         let approver = async { Identity::new(&config, &state)?.principal_of(&token).await }.await;
         let decision = decision.with_note(answer.note.as_deref().unwrap_or_default());
-        let decided = decision.make(&answer.id, approver, state.store(), &audit).await;
+        let decided =
+            admin::approvals::decide(state.store(), &audit, &answer.id, approver, decision).await;
         audit.close().await;
         answer.format.report(decided, Approval::to_object, text)
     }
@@ -98,10 +99,6 @@ impl Answer {
             Failure::usage("nobody is named as the approver", help)
         })
     }
-}
-
-fn arguments(approval: &Approval) -> Raw {
-    approval.arguments.clone().unwrap_or_else(|| Object::new().into())
 }
 
 fn list(approvals: &[Approval]) -> String {
@@ -118,7 +115,7 @@ fn text(approval: &Approval) -> String {
     let fields = [
         ("caller", approval.principal.clone()),
         ("wants", format!("{} {}/{}", approval.method, approval.server, approval.name)),
-        ("arguments", escape::json(arguments(approval).json())),
+        ("arguments", escape::json(approval.arguments_or_empty().json())),
         ("waits for", missing.join(", ")),
         ("approved by", approval.approvers.join(", ")),
         ("denied by", approval.denied_by.clone().unwrap_or_default()),

@@ -6,7 +6,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use trunkline::Outcome;
 use trunkline::wire::Raw;
-use trunkline_gateway::audit::{Entry, Log, Verification};
+use trunkline_gateway::audit::{Log, LogEntry, Verification};
 
 use crate::failure::Failure;
 use crate::settings::{ConfigFile, State};
@@ -120,7 +120,7 @@ fn show(log: &Log, filter: &Filter, json: bool) -> Result<(), Failure> {
     if is_damaged { Err(DAMAGED) } else { Ok(()) }
 }
 
-fn line(Entry { time, fields, .. }: &Entry) -> String {
+fn line(LogEntry { time, fields, .. }: &LogEntry) -> String {
     let time = humantime::format_rfc3339_millis(*time);
     let mut line = if fields.get("event").is_some() {
         time.to_string()
@@ -195,7 +195,7 @@ fn note_unchecked(report: &Verification) {
 }
 
 impl Filter {
-    fn passes(&self, Entry { time, fields, .. }: &Entry) -> bool {
+    fn passes(&self, LogEntry { time, fields, .. }: &LogEntry) -> bool {
         let wanted = [
             ("principal", self.principal.as_deref()),
             ("server", self.server.as_deref()),

@@ -2,8 +2,9 @@
 
 use std::time::{Duration, SystemTime};
 
-use trunkline::wire::{Object, Raw};
+use trunkline::wire::Raw;
 use trunkline::{Outcome, Result};
+use trunkline_gateway::admin::tokens;
 use trunkline_gateway::audit::Audit;
 use trunkline_gateway::store::{self, Store};
 
@@ -78,23 +79,21 @@ impl Action {
     async fn run(self, store: &Store, audit: &Audit) -> Result<(), Failure> {
         match self {
             Self::Create { user, groups, expires, format } => {
-                let created = store.create_token(&user, &groups, expires).await;
-                match &created {
-                    Ok((token, _)) => audit.event("token_created", json(token)).await,
-                    Err(error) if error.outcome() == Outcome::InvalidArguments => {
-                        return Err(Failure::setup(error.clone()));
-                    }
-                    Err(_) => {}
+                let created = tokens::create(store, audit, &user, &groups, expires).await;
+                if let Err(error) = &created
+                    && error.outcome() == Outcome::InvalidArguments
+                {
+                    return Err(Failure::setup(error.clone()));
                 }
                 format.report(
                     created,
-                    |(token, secret)| json(token).with("token", secret.as_str()),
+                    |(token, secret)| token.to_object().with("token", secret.as_str()),
                     |(_, secret)| secret.clone(),
                 )
             }
             Self::List { format } => report(&format, store.tokens().await),
             Self::Revoke { which, format } => {
-                let revoked = store.revoke_token(&which).await;
+                let revoked = tokens::revoke(store, audit, &which).await;
                 if revoked.as_ref().is_ok_and(Vec::is_empty) {
                     let message = match store::is_token(&which) {
                         true => {
@@ -107,9 +106,6 @@ impl Action {
                         "see `trunkline token list`, with the gateway's --config and --state",
                     ));
                 }
-                for token in revoked.iter().flatten() {
-                    audit.event("token_revoked", json(token)).await;
-                }
                 report(&format, revoked)
             }
         }
@@ -117,20 +113,11 @@ impl Action {
 }
 
 fn report(format: &Format, tokens: Result<Vec<store::Token>>) -> Result<(), Failure> {
-    format.report(tokens, |all| all.iter().map(json).collect::<Raw>(), |all| table(all))
-}
-
-fn json(token: &store::Token) -> Object {
-    let object = Object::new()
-        .with("id", token.id.as_str())
-        .with("user", token.user.as_str())
-        .with("groups", token.groups.iter().map(String::as_str).collect::<Raw>())
-        .with("status", token.status.as_str())
-        .with("created", timestamp(token.created));
-    match token.expires {
-        Some(expires) => object.with("expires", timestamp(expires)),
-        None => object,
-    }
+    format.report(
+        tokens,
+        |all| all.iter().map(store::Token::to_object).collect::<Raw>(),
+        |all| table(all),
+    )
 }
 
 fn table(tokens: &[store::Token]) -> String {

@@ -1,41 +1,61 @@
-//! `trunkline approvals`, on requests that this process opens as a gateway does.
+//! `trunkline approvals`, on requests that a gateway in this process opens.
 
-use std::time::Duration;
+use std::sync::Arc;
 
 use serde_json::json;
-use trunkline::endpoint::Principal;
-use trunkline::wire::Raw;
-use trunkline_config::{Config, state_dir};
-use trunkline_gateway::State;
-use trunkline_gateway::store::{ApprovalRequest, Claim};
+use trunkline::Outcome;
+use trunkline::client::Target;
+use trunkline::endpoint::{BoxFuture, Caller, Endpoint, Principal};
+use trunkline::model::ToolOutput;
+use trunkline::wire::{Object, Raw, Reply, Request, method};
+use trunkline_config::{Config, ServerConfig, Transport, state_dir};
+use trunkline_gateway::{Gateway, State};
 
 use crate::support::{Finished, Home, assert_has};
 
 const ADMIN: &str = r#"{"user": "admin1"}"#;
 
-/// Ada's call, which `security` must approve.
-#[tokio::main(flavor = "current_thread")]
-async fn claim(home: &Home, arguments: &str) -> Claim {
-    let dir = state_dir(Some(&home.path("state"))).unwrap();
-    let state = State::open(&dir, &Config::default()).await.unwrap();
-    let request = ApprovalRequest {
-        principal: &Principal::new("ada", []),
-        server: "desk",
-        method: "tools/call",
-        name: "reset_password",
-        arguments: Some(&Raw::parse(arguments).unwrap()),
-        digest: [0; 32],
-        groups: &["security".into()],
-        lifetime: Duration::from_secs(3600),
-    };
-    state.store().claim_approval(&request).await.unwrap()
+/// Its one tool takes any arguments.
+struct Desk;
+
+impl Endpoint for Desk {
+    fn call(&self, request: Request, _: Caller) -> BoxFuture<'_, trunkline::Result<Reply>> {
+        let result = match request.method() {
+            method::DISCOVER => {
+                json!({"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}})
+            }
+            method::LIST_TOOLS => {
+                json!({"tools": [{"name": "reset_password", "inputSchema": {"type": "object"}}]})
+            }
+            _ => json!({"content": []}),
+        };
+        Box::pin(async { Ok(Reply::complete(Raw::from(result).object().unwrap())) })
+    }
 }
 
+/// The outcome and the text of Ada's call, which `security` must approve.
+#[tokio::main(flavor = "current_thread")]
+async fn call(home: &Home, arguments: &str) -> (Outcome, String) {
+    home.write("gateway.cedar", r#"@approval("security") permit (principal, action, resource);"#);
+    home.write("gateway.toml", "policy.file = 'gateway.cedar'");
+    let mut config = Config::load(&home.path("gateway.toml")).unwrap();
+    let desk = Transport::supplied(|| Target::from(Arc::new(Desk) as Arc<dyn Endpoint>));
+    config.servers.push(ServerConfig::new("desk", desk));
+    let state = State::open(&state_dir(Some(&home.path("state"))).unwrap(), &config).await.unwrap();
+    let gateway = Gateway::start(config, &state).await.unwrap();
+    gateway.settled().await;
+    let request = Request::call_tool("reset_password", Raw::parse(arguments).unwrap());
+    let ada = Caller::new(Principal::new("ada", []));
+    let reply = gateway.endpoint(Some("desk")).unwrap().call(request, ada).await.unwrap();
+    gateway.shutdown().await;
+    (reply.outcome(), ToolOutput::from(Object::from(reply)).text())
+}
+
+/// The id of the request that the call waits for.
 fn pending(home: &Home, arguments: &str) -> String {
-    match claim(home, arguments) {
-        Claim::Pending { id, .. } => id,
-        other => panic!("{other:?}"),
-    }
+    let (outcome, text) = call(home, arguments);
+    assert_eq!(outcome, Outcome::InputRequired, "{text}");
+    text.split("approval ").nth(1).unwrap().split(' ').next().unwrap().into()
 }
 
 fn run(home: &Home, line: &str) -> Finished {
@@ -59,7 +79,9 @@ fn an_approved_call_runs_once() {
 
     let approved = run(&home, &format!("approvals approve {id} --token {sam}")).exits(0);
     assert_has!(approved.stdout, format!("{id}  approved"), "desk/reset_password", ADMIN, "sam");
-    assert_eq!(claim(&home, ADMIN), Claim::Approved { id, approvers: vec!["sam".into()] });
+    assert_eq!(call(&home, ADMIN).0, Outcome::Ok);
+    let ran = run(&home, "audit show --outcome ok --json").exits(0).json();
+    assert_eq!([&ran["approval"], &ran["approvers"]], [&json!(id), &json!(["sam"])]);
     pending(&home, ADMIN);
     let listed = run(&home, "approvals list --json").exits(0).json();
     assert_eq!([&listed[0]["status"], &listed[1]["status"]], ["pending", "used"]);
@@ -73,10 +95,8 @@ fn a_denial_takes_its_token_from_the_environment() {
     assert_has!(home.run(&deny).exits(2).stderr, "--token");
     let denied = home.run(&format!("env TRUNKLINE_TOKEN={sam} {deny}")).exits(0).json();
     assert_eq!([&denied["status"], &denied["denied_by"]], ["denied", "sam"]);
-    assert_eq!(
-        claim(&home, ADMIN),
-        Claim::Denied { id, by: "sam".into(), note: Some("Later".into()) }
-    );
+    let text = format!("Denied: \"sam\" turned down approval {id}. Their note: Later");
+    assert_eq!(call(&home, ADMIN), (Outcome::Denied, text));
 }
 
 #[test]

@@ -122,3 +122,11 @@ fn nor_what_an_import_or_the_gateways_own_settings_name() {
     assert_eq!(process(&config, "a").env, pairs(&[("GITHUB_TOKEN", "t")]));
     assert_eq!(given(&config, "b"), all_but(&["GITHUB_TOKEN", "UPSTREAM"]));
 }
+
+#[test]
+fn no_server_inherits_the_password() {
+    let file = "store.url = 'postgres://ada:${env:WORD}@${DB:-db}/db'\n\
+                servers.a = { command = 'a', inherit_env = true }";
+    let config = Machine::new(&[("WORD", "sesame")]).load("trunkline.toml", file);
+    assert_eq!(config.servers[0].withheld_env, ["PGPASSWORD", "WORD", "DB"]);
+}

@@ -30,7 +30,7 @@ pub(crate) fn random_id() -> Result<String> {
 pub(super) async fn use_up(state: &State, link: &str) -> Result<bool> {
     let nonce = open::<String>(state, PURPOSE, link);
     match nonce.and_then(|nonce| u128::from_str_radix(&nonce, 16).ok()) {
-        Some(nonce) => state.store().consume(&nonce.to_be_bytes(), LIFETIME).await,
+        Some(nonce) => state.store().consume_nonce(&nonce.to_be_bytes(), LIFETIME).await,
         None => Ok(false),
     }
 }

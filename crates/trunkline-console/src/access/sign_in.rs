@@ -48,7 +48,7 @@ pub(crate) async fn with_token(State(site): State<Arc<Site>>, head: HeaderMap, b
     match site.identity.principal_of(token).await {
         Ok(principal) => admit(&site, &head, &principal, &Proof::Token(token.into()), next).await,
         Err(error) => {
-            site.gateway.audit().turn_away(&format!("at the console, {}", error.message()));
+            site.gateway.audit().auth_failure(&format!("at the console, {}", error.message()));
             page(&site, next, Some(error))
         }
     }
@@ -68,7 +68,7 @@ pub(crate) async fn with_link(
         return Ok(site.redirect("", &[]));
     }
     let reason = "the link is already used, has expired, or isn't for this gateway";
-    site.gateway.audit().turn_away(&format!("at the console, {reason}"));
+    site.gateway.audit().auth_failure(&format!("at the console, {reason}"));
     page(&site, "", Some(Error::new(Outcome::Auth, reason)))
 }
 
@@ -154,7 +154,7 @@ fn within_console(next: &str) -> &str {
 
 /// The error may quote the address that the browser came with, so the audit log doesn't get it.
 fn provider_failed(site: &Site, next: &str, error: Error) -> Page {
-    site.gateway.audit().turn_away("at the console, signing in with the provider failed");
+    site.gateway.audit().auth_failure("at the console, signing in with the provider failed");
     page(site, next, Some(error))
 }
 

@@ -6,10 +6,10 @@ use askama::Template;
 use axum::extract::{Path, State};
 use axum::response::IntoResponse;
 use http::StatusCode;
-use trunkline::wire::{Object, method};
+use trunkline::wire::method;
 use trunkline::{Error, Result};
-use trunkline_gateway::Decision;
-use trunkline_gateway::store::{Approval, ApprovalStatus};
+use trunkline_gateway::admin::approvals;
+use trunkline_gateway::store::{Approval, ApprovalStatus, Decision};
 
 use crate::access::{Submitted, Visitor};
 use crate::site::Site;
@@ -51,20 +51,20 @@ struct Card {
 
 /// The requests that a visitor made or may decide, without their arguments.
 pub(crate) async fn visible(site: &Site, visitor: &Visitor) -> Result<Vec<Approval>> {
-    let mut requests = site.store().approvals_in_brief().await?;
+    let mut requests = site.store().approvals_without_arguments().await?;
     requests.retain(|request| may_see(visitor, request));
     Ok(requests)
 }
 
 pub(crate) fn waiting_for(visitor: &Visitor, requests: &[Approval]) -> usize {
-    requests.iter().filter(|request| waits_for(visitor, request)).count()
+    requests.iter().filter(|request| request.waits_for(&visitor.principal)).count()
 }
 
 pub(crate) async fn list(State(site): State<Arc<Site>>, visitor: Visitor) -> Page {
     let requests = visible(&site, &visitor).await?.into_iter();
     let (mut pending, decided): (Vec<_>, Vec<_>) =
         requests.partition(|request| request.status() == ApprovalStatus::Pending);
-    pending.sort_by_key(|request| !waits_for(&visitor, request));
+    pending.sort_by_key(|request| !request.waits_for(&visitor.principal));
     let mut waiting = Vec::new();
     for request in pending.iter().take(MOST_LISTED) {
         // One may have expired since.
@@ -108,8 +108,8 @@ pub(crate) async fn decide(
     };
     let (decision, approver) = (decision.with_note(form.get("note")), visitor.principal.clone());
     let decided = || Ok(site.redirect(&format!("/approvals/{id}"), &[]));
-    let Err(refusal) = decision.make(&id, Ok(approver), site.store(), site.gateway.audit()).await
-    else {
+    let (store, audit) = (site.store(), site.gateway.audit());
+    let Err(refusal) = approvals::decide(store, audit, &id, Ok(approver), decision).await else {
         return decided();
     };
     let request = find(&site, &visitor, &id).await?;
@@ -134,38 +134,25 @@ async fn find(site: &Site, visitor: &Visitor, id: &str) -> Result<Approval, Prob
 fn is_repeat(visitor: &Visitor, request: &Approval, approves: bool, note: &str) -> bool {
     let stands = match &request.denied_by {
         Some(name) => !approves && name == visitor.name(),
-        None => approves && has_approved(visitor, request),
+        None => approves && request.is_approved_by(&visitor.principal),
     };
     let is_noted = request.notes.iter().any(|it| it.by == visitor.name() && it.text == note);
     stands && (note.is_empty() || is_noted)
 }
 
-fn has_approved(visitor: &Visitor, request: &Approval) -> bool {
-    request.approvers.iter().any(|name| name == visitor.name())
-}
-
 fn may_see(visitor: &Visitor, request: &Approval) -> bool {
-    visitor.is_operator || request.principal == visitor.name() || is_in(visitor, &request.groups)
-}
-
-fn waits_for(visitor: &Visitor, request: &Approval) -> bool {
-    request.status() == ApprovalStatus::Pending
-        && request.principal != visitor.name()
-        && is_in(visitor, &request.missing)
-}
-
-fn is_in(visitor: &Visitor, groups: &[String]) -> bool {
-    groups.iter().any(|group| visitor.principal.groups().contains(group))
+    let is_in = |group| visitor.principal.groups().contains(group);
+    visitor.is_operator || request.principal == visitor.name() || request.groups.iter().any(is_in)
 }
 
 impl Card {
     /// Whoever says yes must see exactly what to. Nobody else needs the caller's secrets.
     fn new(site: &Site, visitor: &Visitor, request: Approval, longest: usize) -> Self {
-        let may_deny = request.clone().decide(&visitor.principal, Decision::DENY).is_ok();
+        let may_deny = request.may_decide(&visitor.principal);
         let is_exact =
             may_deny || request.principal == visitor.name() || request.arguments.is_none();
         let arguments = match is_exact {
-            true => Some(request.arguments.clone().unwrap_or_else(|| Object::new().into())),
+            true => Some(request.arguments_or_empty()),
             false => site.gateway.redacted_arguments(&request),
         };
         Self {
@@ -173,9 +160,9 @@ impl Card {
             arguments: arguments
                 .filter(|it| it.json().len() <= longest)
                 .map(|it| pretty(it.json())),
-            may_approve: waits_for(visitor, &request),
+            may_approve: request.waits_for(&visitor.principal),
             may_deny,
-            has_approved: has_approved(visitor, &request),
+            has_approved: request.is_approved_by(&visitor.principal),
             note: String::new(),
             request,
         }

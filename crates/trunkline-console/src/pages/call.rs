@@ -8,25 +8,25 @@ use askama::Template;
 use axum::extract::{Path, State};
 use trunkline::Outcome;
 use trunkline::wire::Raw;
-use trunkline_gateway::audit::{Act, Entry, Step};
+use trunkline_gateway::audit::{GuardStep, LogEntry};
 
 use crate::access::Visitor;
 use crate::site::Site;
 use crate::view::{Badge, Frame, Page, Problem, When, brief, duration, filters, pretty, render};
 
-const STEPS: [(Step, &str, &str); 7] = [
-    (Step::Authenticate, "Authenticate", "The credential names the caller."),
-    (Step::Limit, "Limit", "The caller is within any rate limit."),
-    (Step::Route, "Route", "It exists for this caller."),
-    (Step::Trust, "Trust", "Its definition isn't withheld."),
-    (Step::Validate, "Validate", "No argument breaks its schema."),
-    (Step::Decide, "Decide", "No policy stands in its way."),
-    (Step::Consent, "Confirm or approve", "Nobody's yes is needed."),
+const STEPS: [(GuardStep, &str, &str); 7] = [
+    (GuardStep::Authenticate, "Authenticate", "The credential names the caller."),
+    (GuardStep::Limit, "Limit", "The caller is within any rate limit."),
+    (GuardStep::Route, "Route", "It exists for this caller."),
+    (GuardStep::Trust, "Trust", "Its definition isn't withheld."),
+    (GuardStep::Validate, "Validate", "No argument breaks its schema."),
+    (GuardStep::Decide, "Decide", "No policy stands in its way."),
+    (GuardStep::Consent, "Confirm or approve", "Nobody's yes is needed."),
 ];
 
 /// An entry of the audit log.
 pub(super) struct Call {
-    pub(super) entry: Entry,
+    pub(super) entry: LogEntry,
     pub(super) outcome: Outcome,
     /// In another process's chain, a running call can't be told from one that was lost.
     pub(super) is_running: bool,
@@ -54,42 +54,23 @@ pub(crate) async fn show(
 ) -> Page {
     let sequence = sequence.parse().map_err(|_| Problem::not_found())?;
     let entry = site.read_log(move |log| log.call(&chain, sequence)).await?;
-    let is_own = |it: &Entry| it.fields.text("principal").is_some_and(|it| it == visitor.name());
-    let entry = entry.filter(|entry| visitor.is_operator || is_own(entry));
-    let entry = entry.and_then(|entry| as_seen_by(visitor.is_operator, entry));
+    let is_own = |it: &LogEntry| it.fields.text("principal").is_some_and(|it| it == visitor.name());
+    let entry = if visitor.is_operator {
+        entry
+    } else {
+        entry.filter(is_own).and_then(LogEntry::for_caller)
+    };
     let call = Call::new(&site, entry.ok_or_else(Problem::not_found)?);
     let frame = Frame::of(&site, &visitor, "Calls").await;
     render(&CallPage { frame, stages: call.stages(), call })
 }
 
-/// The log knows what a hidden name stood for. To its caller it must stay like one that never was.
-pub(super) fn as_seen_by(is_operator: bool, mut entry: Entry) -> Option<Entry> {
-    let fields = &mut entry.fields;
-    if is_operator {
-        return Some(entry);
-    } else if fields.text("method").is_some_and(|method| method == Act::UNREAD) {
-        return None;
-    }
-    if fields.text("step").is_some_and(|step| step == "route") {
-        for name in ["server", "name", "arguments", "digest", "rule"] {
-            fields.remove(name);
-        }
-        let reason = match fields.text("outcome").as_deref() {
-            Some("unknown_tool") => "the gateway found nothing by that name that you can use",
-            _ => "the request failed before its name was looked up; your client was told why",
-        };
-        fields.insert("reason", reason);
-    }
-    fields.remove("would_have");
-    Some(entry)
-}
-
 impl Call {
-    pub(super) fn new(site: &Site, entry: Entry) -> Self {
+    pub(super) fn new(site: &Site, entry: LogEntry) -> Self {
         let fields = &entry.fields;
         let outcome = fields.get("outcome").and_then(|outcome| outcome.decode().ok());
         let is_running = fields.get("duration_ms").or(fields.get("reason")).is_none()
-            && fields.text("chain").is_some_and(|chain| chain == site.gateway.audit().chain());
+            && fields.text("chain").is_some_and(|chain| chain == site.gateway.audit().chain_id());
         Self { entry, outcome: outcome.unwrap_or(Outcome::OutcomeUnknown), is_running }
     }
 
@@ -126,11 +107,11 @@ impl Call {
     }
 
     fn stages(&self) -> Vec<Stage> {
-        let stop: Option<Step> = self.entry.fields.get("step").and_then(|it| it.decode().ok());
+        let stop: Option<GuardStep> = self.entry.fields.get("step").and_then(|it| it.decode().ok());
         let is_refused = self.entry.fields.get("reason").is_some();
         let is_waiting = self.is_running || self.outcome == Outcome::InputRequired;
         let halted = if is_waiting { "waiting" } else { "stopped" };
-        let stage = |(step, title, usual): (Step, _, &str)| {
+        let stage = |(step, title, usual): (GuardStep, _, &str)| {
             let (state, text) = match stop {
                 Some(stop) if step == stop => (halted, self.text("reason").into()),
                 _ if is_refused && stop.is_none_or(|stop| step > stop) => {
@@ -152,17 +133,21 @@ impl Call {
     }
 
     /// What the record says of a step that was passed.
-    fn passage(&self, step: Step) -> Option<String> {
+    fn passage(&self, step: GuardStep) -> Option<String> {
         let fields = &self.entry.fields;
         match step {
-            Step::Authenticate => Some(format!("The caller is {}.", fields.text("principal")?)),
-            Step::Route => Some(format!("It is for the server {}.", fields.text("server")?)),
-            Step::Decide => Some(match fields.text("would_have") {
+            GuardStep::Authenticate => {
+                Some(format!("The caller is {}.", fields.text("principal")?))
+            }
+            GuardStep::Route => Some(format!("It is for the server {}.", fields.text("server")?)),
+            GuardStep::Decide => Some(match fields.text("would_have") {
                 Some(verdict) => format!("The policy only logs. It would have said: {verdict}."),
                 None => format!("The rule {} permits it.", fields.text("rule")?),
             }),
-            Step::Consent if fields.is_true("confirmed") => Some("The caller confirmed it.".into()),
-            Step::Consent => {
+            GuardStep::Consent if fields.is_true("confirmed") => {
+                Some("The caller confirmed it.".into())
+            }
+            GuardStep::Consent => {
                 let names = fields.get("approvers")?.items()?;
                 let names: Vec<_> = names.iter().filter_map(Raw::text).collect();
                 Some(format!("Approved by {}.", names.join(", ")))

@@ -8,9 +8,9 @@ use askama::Template;
 use axum::extract::State;
 use http::StatusCode;
 use trunkline::Outcome;
-use trunkline_gateway::audit::{Entry, Found, Place, Search};
+use trunkline_gateway::audit::{Cursor, LogEntry, Search, SearchResults};
 
-use super::call::{Call, as_seen_by};
+use super::call::Call;
 use crate::access::Visitor;
 use crate::site::Site;
 use crate::view::{Frame, Page, Problem, Query, When, filters, render};
@@ -43,8 +43,11 @@ pub(crate) async fn list(State(site): State<Arc<Site>>, visitor: Visitor, query:
     let (search, begun) = (search(&visitor, &query)?, SystemTime::now());
     let (is_latest, is_operator, wanted) =
         (search.before.is_none(), visitor.is_operator, query.clone());
-    let keep = move |entry| as_seen_by(is_operator, entry).filter(|entry| fits(entry, &wanted));
-    let Found { calls, rest, open_since, .. } =
+    let keep = move |entry: LogEntry| {
+        let visible = if is_operator { Some(entry) } else { entry.for_caller() };
+        visible.filter(|entry| fits(entry, &wanted))
+    };
+    let SearchResults { calls, rest, open_since, .. } =
         site.read_log(move |log| log.search(&search, keep)).await?;
 
     let address = |name: &str, value: &str| {
@@ -86,7 +89,7 @@ fn search(visitor: &Visitor, query: &Query) -> Result<Search, Problem> {
         false => Some(visitor.name().into()),
     };
     search.outcome = read(query, "outcome", |name| serde_json::from_value(name.into()).ok())?;
-    search.before = read(query, "before", |place| place.parse::<Place>().ok())?;
+    search.before = read(query, "before", |place| place.parse::<Cursor>().ok())?;
     let since =
         read(query, "since", |it| UNIX_EPOCH.checked_add(Duration::from_secs(it.parse().ok()?)));
     search.since = since?.unwrap_or(UNIX_EPOCH);
@@ -94,7 +97,7 @@ fn search(visitor: &Visitor, query: &Query) -> Result<Search, Problem> {
 }
 
 /// A tool is found by a part of its name, or by the name that a client has for it.
-fn fits(Entry { fields, .. }: &Entry, wanted: &Query) -> bool {
+fn fits(LogEntry { fields, .. }: &LogEntry, wanted: &Query) -> bool {
     let text = |name| fields.text(name).unwrap_or(Cow::Borrowed(""));
     let is_or_any =
         |name| wanted.get(name).trim().is_empty() || wanted.get(name).trim() == text(name);

@@ -1,12 +1,13 @@
-//! Gives each record its place in the chain, and holds the lines until they are written.
+//! Numbers and signs each record, and buffers the lines until they are written.
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use super::act::Fields;
+use super::fields::RecordFields;
 use super::key::{Key, Mac};
+use crate::store::random_hex;
 
 pub(super) const VERSION: u32 = 1;
-/// A line is what its MAC covers, and then the MAC between these two.
+/// A line is the signed text, followed by its MAC between these two.
 pub(super) const BEFORE_MAC: &str = ",\"mac\":\"";
 pub(super) const AFTER_MAC: &str = "\"}\n";
 
@@ -23,8 +24,8 @@ impl Link {
 
 pub(super) struct Chain {
     /// What every line starts with.
-    opening: String,
-    /// The second of the last record, and its time up to the fraction.
+    line_prefix: String,
+    /// The last record's second and its formatted text, which is cached for the next record.
     second: Option<(u64, String)>,
     pub(super) last: Link,
     pub(super) unwritten: Vec<u8>,
@@ -32,14 +33,14 @@ pub(super) struct Chain {
 
 impl Chain {
     pub(super) fn new(id: &str, key: &Key) -> Self {
-        let opening = format!(r#"{{"v":{VERSION},"chain":"{id}","key":"{}","seq":"#, key.id());
-        Self { opening, second: None, last: Link::START, unwritten: Vec::new() }
+        let line_prefix = format!(r#"{{"v":{VERSION},"chain":"{id}","key":"{}","seq":"#, key.id);
+        Self { line_prefix, second: None, last: Link::START, unwritten: Vec::new() }
     }
 
-    pub(super) fn append(&mut self, fields: &Fields, key: &Key) -> u64 {
+    pub(super) fn append(&mut self, fields: &RecordFields, key: &Key) -> u64 {
         let (line, sequence) = (&mut self.unwritten, self.last.sequence + 1);
         let start = line.len();
-        extend(line, [&self.opening, itoa::Buffer::new().format(sequence), ",\"time\":\""]);
+        extend(line, [&self.line_prefix, itoa::Buffer::new().format(sequence), ",\"time\":\""]);
         let time = now();
         let elapsed = time.duration_since(UNIX_EPOCH).unwrap_or_default();
         self.second.take_if(|(second, _)| *second != elapsed.as_secs());
@@ -49,12 +50,12 @@ impl Chain {
                 humantime::format_rfc3339_seconds(time).to_string().replace('Z', "."),
             )
         });
-        // The leading one keeps the zeros.
+        // Adding a million and dropping the first digit pads the microseconds with zeros.
         extend(
             line,
             [whole, &itoa::Buffer::new().format(1_000_000 + elapsed.subsec_micros())[1..], "Z\""],
         );
-        line.extend_from_slice(fields.bytes());
+        line.extend_from_slice(&fields.0);
         extend(line, [",\"prev\":\"", self.last.mac.as_str(), "\""]);
 
         let mac = key.sign(&line[start..]);
@@ -65,9 +66,9 @@ impl Chain {
 }
 
 /// A name for a new chain, such as `20261225T093000Z-5f0c2a9e71d4`.
-pub(super) fn new_id() -> Result<String, getrandom::Error> {
+pub(super) fn new_id() -> trunkline::Result<String> {
     let time = humantime::format_rfc3339_seconds(now()).to_string().replace(['-', ':'], "");
-    Ok(format!("{time}-{:012x}", getrandom::u64()? >> 16))
+    Ok(format!("{time}-{}", random_hex::<6>()?))
 }
 
 /// A time before 1970 can't be printed.

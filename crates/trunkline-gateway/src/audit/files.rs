@@ -1,49 +1,45 @@
 //! The files of the chain that this process writes.
 //!
-//! Nothing written is ever taken back. A write that stops halfway goes on from that byte, so a
+//! They are only appended to. A write that stops halfway resumes from that byte, so a
 //! reader sees whole lines and at most an unfinished last one.
 
 use std::fs::{DirBuilder, File, Metadata, OpenOptions};
 use std::io::{self, ErrorKind, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub(super) const DIRECTORY: &str = "audit";
 pub(super) const EXTENSION: &str = "jsonl";
-/// Under load, not every write pays for a look at whether its file is still there.
-const BETWEEN_LOOKS: Duration = Duration::from_millis(10);
+/// How often to check that the file is still in place, so that not every write pays for that.
+const CHECK_INTERVAL: Duration = Duration::from_millis(10);
 
-pub(super) struct Files {
-    directory: PathBuf,
+pub(super) struct ChainFiles {
+    pub(super) directory: PathBuf,
     chain: String,
     file_size: usize,
-    current: Option<Current>,
+    current: Option<OpenFile>,
     /// Full files and changed directories that may not be on the disk yet.
     unsynced: Vec<Arc<File>>,
 }
 
-struct Current {
+struct OpenFile {
     path: PathBuf,
     file: Arc<File>,
     size: usize,
     is_mid_write: bool,
-    looked_at: Instant,
+    checked_at: Instant,
 }
 
-impl Files {
+impl ChainFiles {
     pub(super) fn new(directory: PathBuf, chain: String, file_size: usize) -> Self {
         Self { directory, chain, file_size, current: None, unsynced: Vec::new() }
     }
 
-    pub(super) fn directory(&self) -> &Path {
-        &self.directory
-    }
-
-    /// Takes out of `lines` what it writes. They began with the record `first`.
+    /// Removes from `lines` what it writes. `first` is the number of their first record.
     pub(super) fn write(&mut self, lines: &mut Vec<u8>, first: u64) -> io::Result<()> {
         let file_size = self.file_size;
-        self.retire_if(|current| current.size >= file_size || current.was_taken_away());
+        self.retire_if(|current| current.size >= file_size || current.was_removed_or_replaced());
         let current = match self.current.take() {
             Some(current) => current,
             None => self.create(first)?,
@@ -61,18 +57,18 @@ impl Files {
         self.unsynced.iter().chain(self.current.as_ref().map(|it| &it.file)).cloned().collect()
     }
 
-    /// Notes that what `to_sync` gave is synced. Its last file may have grown since.
+    /// Forgets the files from `to_sync`, except the last, which may have grown since.
     pub(super) fn synced(&mut self, files: &[Arc<File>]) {
         let finished = files.split_last().map_or(&[][..], |(_, finished)| finished);
         self.unsynced.retain(|file| !finished.iter().any(|it| Arc::ptr_eq(it, file)));
     }
 
-    fn retire_if(&mut self, is_due: impl FnOnce(&mut Current) -> bool) {
+    fn retire_if(&mut self, is_due: impl FnOnce(&mut OpenFile) -> bool) {
         let retired = self.current.take_if(|current| !current.is_mid_write && is_due(current));
         self.unsynced.extend(retired.map(|it| it.file));
     }
 
-    fn create(&mut self, first: u64) -> io::Result<Current> {
+    fn create(&mut self, first: u64) -> io::Result<OpenFile> {
         let (mut directory, mut options) = (DirBuilder::new(), OpenOptions::new());
         #[cfg(unix)]
         {
@@ -84,21 +80,21 @@ impl Files {
         let path = self.directory.join(format!("{}.{first:012}.{EXTENSION}", self.chain));
         let file = options.append(true).create_new(true).open(&path)?;
 
-        // A new name lasts once its directory is synced. Not every platform can open one.
+        // A new file is durable once its directory is synced. Not every platform can open one.
         let directories = self.directory.ancestors().take(if first == 1 { 2 } else { 1 });
         self.unsynced.extend(directories.filter_map(|it| File::open(it).ok()).map(Arc::new));
-        let (file, looked_at) = (Arc::new(file), Instant::now());
-        Ok(Current { path, file, size: 0, is_mid_write: false, looked_at })
+        let (file, checked_at) = (Arc::new(file), Instant::now());
+        Ok(OpenFile { path, file, size: 0, is_mid_write: false, checked_at })
     }
 }
 
-impl Current {
-    /// Records that went on into a deleted or replaced file would be lost without a word.
-    fn was_taken_away(&mut self) -> bool {
-        if self.looked_at.elapsed() < BETWEEN_LOOKS {
+impl OpenFile {
+    /// Records appended to a deleted or replaced file would be lost silently.
+    fn was_removed_or_replaced(&mut self) -> bool {
+        if self.checked_at.elapsed() < CHECK_INTERVAL {
             return false;
         }
-        self.looked_at = Instant::now();
+        self.checked_at = Instant::now();
         let marks = |it: io::Result<Metadata>| it.ok().map(|it| (it.len(), it.modified().ok()));
         marks(self.path.metadata()) != marks(self.file.metadata())
     }

@@ -1,4 +1,4 @@
-//! The keys that one secret gives the log.
+//! The HMAC keys of the audit log, derived from the gateway's secret.
 
 use aws_lc_rs::hmac::{self, HMAC_SHA256};
 
@@ -8,7 +8,7 @@ pub(super) struct Mac([u8; Self::LENGTH]);
 
 impl Mac {
     pub(super) const LENGTH: usize = 32;
-    /// What stands before the first record of a chain.
+    /// The `prev` of a chain's first record.
     pub(super) const ZERO: Self = Self([b'0'; Self::LENGTH]);
 
     pub(super) fn as_str(&self) -> &str {
@@ -25,9 +25,10 @@ impl Mac {
 }
 
 pub(super) struct Key {
-    id: String,
+    /// Tells a reader which secret signed a record.
+    pub(super) id: String,
     records: hmac::Key,
-    /// Apart from the other, or a caller could have a forged record signed as an argument.
+    /// A separate key, or a caller could get a forged record signed by passing it as an argument.
     digests: hmac::Key,
 }
 
@@ -42,11 +43,6 @@ impl Key {
             records: derive("trunkline audit 1 records"),
             digests: derive("trunkline audit 1 digests"),
         }
-    }
-
-    /// The name by which a record says which secret signed it.
-    pub(super) fn id(&self) -> &str {
-        &self.id
     }
 
     pub(super) fn sign(&self, record: &[u8]) -> Mac {

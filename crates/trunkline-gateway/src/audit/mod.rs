@@ -1,15 +1,17 @@
 //! The audit log: who called what, what let it through, and how it ended.
 //!
-//! Each process appends to a keyed hash chain of its own in `audit/`, and notes in the store how
-//! far it has come. [`Audit`] writes, [`Log`] reads, and `docs/audit.md` has the format.
+//! Each process appends to a keyed hash chain of its own in `audit/`, and keeps a checkpoint of it
+//! in the store. [`Audit`] writes, [`Log`] reads, and `docs/audit.md` has the format.
 
-mod act;
 mod chain;
+mod fields;
 mod files;
-mod flood;
 mod key;
 mod log;
 mod redact;
+mod repeats;
+#[cfg(test)]
+mod tests;
 mod writer;
 
 use std::fmt;
@@ -21,121 +23,115 @@ use trunkline::wire::{Object, Raw};
 use trunkline::{Outcome, Result};
 use trunkline_redact::SecretSchema;
 
-pub use act::{Act, Step};
+pub(crate) use fields::CallDetails;
+pub use fields::GuardStep;
 pub use log::{
-    Damage, Elsewhere, Ending, Entry, Follower, Found, Log, Place, Problem, Search, Verification,
+    Cursor, Damage, FinishedCall, Follower, Log, LogEntry, Problem, Search, SearchResults,
+    UncheckedChain, Verification,
 };
 
-use self::act::Fields;
+use self::fields::RecordFields;
 pub(crate) use self::redact::secrets_of;
 use self::writer::Writer;
-use crate::State;
 use crate::config::AuditConfig;
+use crate::state::State;
 
-/// The name by which a record says that this secret signed it. It gives nothing of the secret away.
-pub(crate) fn key_name(secret: &str) -> String {
-    key::Key::of(secret).id().into()
+/// The id that records signed with this secret carry. It reveals nothing of the secret.
+pub(crate) fn key_id(secret: &str) -> String {
+    key::Key::of(secret).id
 }
 
-/// This process's chain in the audit log. Clones share it.
+/// Writes this process's chain in the audit log. Clones share it.
 #[derive(Clone)]
-pub struct Audit(Arc<Running>);
+pub struct Audit(Arc<Inner>);
 
-struct Running {
+struct Inner {
     writer: Arc<Writer>,
-    chores: [AbortHandle; 3],
+    tasks: [AbortHandle; 3],
 }
 
 impl Audit {
     /// Prepares a chain. It starts with its first record, so until then nothing is on the disk.
     pub async fn open(state: &State, config: &AuditConfig) -> Result<Self> {
         let writer = Arc::new(Writer::new(state, config)?);
-        let chores = [
-            tokio::spawn(writer.clone().keep_writing()).abort_handle(),
-            tokio::spawn(writer.clone().keep_checkpoints()).abort_handle(),
-            tokio::spawn(writer.clone().keep_counting()).abort_handle(),
+        let tasks = [
+            tokio::spawn(writer.clone().write_loop()).abort_handle(),
+            tokio::spawn(writer.clone().checkpoint_loop()).abort_handle(),
+            tokio::spawn(writer.clone().count_loop()).abort_handle(),
         ];
-        Ok(Self(Arc::new(Running { writer, chores })))
+        Ok(Self(Arc::new(Inner { writer, tasks })))
     }
 
     /// Records that a call is about to run. If this fails, the call must not run.
-    #[doc(hidden)]
-    pub async fn intent(&self, act: &Act<'_>) -> Result<Ticket> {
-        let writer = self.writer();
-        let intent = writer.append(&writer.describe("intent", act, None))?;
-        let mut ticket = Ticket {
+    pub(crate) async fn intent(&self, call: &CallDetails<'_>) -> Result<RunningCall> {
+        let writer = &self.0.writer;
+        let intent = writer.append(&writer.describe("intent", call, None))?;
+        let mut running = RunningCall {
             audit: self.clone(),
             intent,
             started: Instant::now(),
             outcome: Outcome::Cancelled,
         };
         match writer.commit(intent).await {
-            Ok(()) => Ok(ticket),
+            Ok(()) => Ok(running),
             Err(error) => {
-                // The intent stays in the chain, and may reach the disk later.
-                ticket.outcome = Outcome::Denied;
+                // The intent stays in the chain, and may distance the disk later.
+                running.outcome = Outcome::Denied;
                 Err(error)
             }
         }
     }
 
     /// Records a call that didn't run.
-    #[doc(hidden)]
-    pub async fn refusal(&self, act: &Act<'_>, outcome: Outcome, reason: &str) {
-        self.record(self.writer().describe("refusal", act, Some((outcome, reason)))).await;
+    pub(crate) async fn refusal(&self, call: &CallDetails<'_>, outcome: Outcome, reason: &str) {
+        self.record(self.0.writer.describe("refusal", call, Some((outcome, reason)))).await;
     }
 
     /// Records a refusal that anyone can cause at will, without its arguments. Repeats are counted
     /// and share a record, so that they can't fill the disk.
-    #[doc(hidden)]
-    pub fn flood(&self, act: &Act<'_>, outcome: Outcome, reason: &str) {
-        self.writer().flood(act, outcome, reason);
+    pub(crate) fn repeated_refusal(&self, call: &CallDetails<'_>, outcome: Outcome, reason: &str) {
+        self.0.writer.append_repeated(call, outcome, reason);
     }
 
-    /// Records that someone brought no valid credential. The reason must quote nothing of theirs.
-    #[doc(hidden)]
-    pub fn turn_away(&self, reason: &str) {
-        self.flood(&Act::at_the_door(Step::Authenticate), Outcome::Auth, reason);
+    /// Records a failed authentication. Repeats share one record, with a count. The reason must
+    /// not quote anything that the caller sent.
+    pub fn auth_failure(&self, reason: &str) {
+        self.repeated_refusal(&CallDetails::unread(GuardStep::Authenticate), Outcome::Auth, reason);
     }
 
-    /// Arguments as a record would have them, which is not at all if it has their digest.
+    /// The arguments as a record would show them. `None` if the log keeps only their digest.
     pub(crate) fn redacted(&self, arguments: &Raw, secrets: Option<&SecretSchema>) -> Option<Raw> {
-        let act = Act { arguments: Some(arguments), secrets, ..Act::default() };
-        self.writer().describe("intent", &act, None).to_object()?.remove("arguments")
+        let call = CallDetails { arguments: Some(arguments), secrets, ..CallDetails::default() };
+        self.0.writer.describe("intent", &call, None).to_object()?.remove("arguments")
     }
 
-    /// The name of this process's chain.
-    #[doc(hidden)]
-    pub fn chain(&self) -> &str {
-        self.writer().id()
+    /// The id of this process's chain, which its records have as `chain`.
+    pub fn chain_id(&self) -> &str {
+        &self.0.writer.id
     }
 
     /// Records something other than a call, such as a change of policy.
     pub async fn event(&self, kind: &str, details: Object) {
-        self.record(Fields::event(kind, &details.into(), self.writer().key())).await;
+        self.record(RecordFields::event(kind, &details.into(), &self.0.writer.key)).await;
     }
 
     /// Puts every record on the disk, and a checkpoint for the last one in the store.
     pub async fn close(&self) {
-        self.writer().close().await;
+        self.0.writer.close().await;
     }
 
-    /// The writer reports a failure, and counts what it cost.
-    async fn record(&self, fields: Fields) {
-        if let Ok(sequence) = self.writer().append(&fields) {
-            let _ = self.writer().commit(sequence).await;
+    /// A failure is ignored here: the writer logs it, and counts the lost records.
+    async fn record(&self, fields: RecordFields) {
+        if let Ok(sequence) = self.0.writer.append(&fields) {
+            let _ = self.0.writer.commit(sequence).await;
         }
-    }
-
-    fn writer(&self) -> &Writer {
-        &self.0.writer
     }
 }
 
-impl Drop for Running {
+impl Drop for Inner {
     fn drop(&mut self) {
-        self.chores.iter().for_each(AbortHandle::abort);
-        self.writer.write_everything();
+        self.tasks.iter().for_each(AbortHandle::abort);
+        self.writer.flush();
     }
 }
 
@@ -147,25 +143,24 @@ impl fmt::Debug for Audit {
 
 /// A call whose intent is in the log. Dropping it records the outcome `cancelled`.
 #[derive(Debug)]
-#[must_use = "dropping a ticket records that the call was cancelled"]
-#[doc(hidden)]
-pub struct Ticket {
+#[must_use = "dropping it records that the call was cancelled"]
+pub(crate) struct RunningCall {
     audit: Audit,
     intent: u64,
     started: Instant,
     outcome: Outcome,
 }
 
-impl Ticket {
+impl RunningCall {
     /// Records how the call ended, without waiting for the write.
-    pub fn finish(mut self, outcome: Outcome) {
+    pub(crate) fn finish(mut self, outcome: Outcome) {
         self.outcome = outcome;
     }
 }
 
-impl Drop for Ticket {
+impl Drop for RunningCall {
     fn drop(&mut self) {
-        let fields = Fields::outcome(self.intent, self.outcome, self.started.elapsed());
-        self.audit.writer().append_outcome(&fields);
+        let fields = RecordFields::outcome(self.intent, self.outcome, self.started.elapsed());
+        self.audit.0.writer.append_outcome(&fields);
     }
 }

@@ -1,7 +1,7 @@
-//! Takes records from memory to the file, the disk and a checkpoint.
+//! Writes records to the file, syncs them to the disk, and stores checkpoints.
 //!
-//! A caller appends its record and yields once. Whoever resumes first writes all that has gathered,
-//! on its own thread: a write to the page cache costs less than waking another thread would.
+//! Writes are batched. A caller appends its record and yields once, and whoever resumes first writes
+//! the batch on its own thread: a write to the page cache costs less than waking another thread.
 
 use std::io;
 use std::sync::Arc;
@@ -14,37 +14,38 @@ use tokio::time::sleep;
 use trunkline::wire::Object;
 use trunkline::{Error, Outcome, Result};
 
-use super::act::{Act, Fields};
 use super::chain::{self, Chain, Link};
-use super::files::{self, Files};
-use super::flood::{self, Floods};
+use super::fields::{CallDetails, RecordFields};
+use super::files::{self, ChainFiles};
 use super::key::Key;
+use super::repeats::{self, RepeatCounter};
 use crate::config::{AuditConfig, AuditSync};
-use crate::{State, Store};
+use crate::state::State;
+use crate::store::Store;
 
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(super) struct Writer {
-    id: String,
-    key: Key,
+    pub(super) id: String,
+    pub(super) key: Key,
     config: AuditConfig,
     store: Store,
-    progress: Mutex<Progress>,
-    floods: Mutex<Floods>,
+    progress: Mutex<WriteState>,
+    repeats: Mutex<RepeatCounter>,
     /// One sync at a time, which serves everyone who wrote before it began.
-    sync_turn: Semaphore,
+    sync_permit: Semaphore,
     wants_write: Notify,
     wants_checkpoint: Notify,
     wants_count: Notify,
 }
 
-struct Progress {
+struct WriteState {
     chain: Chain,
-    files: Files,
+    files: ChainFiles,
     written: Link,
     synced: Link,
     checkpointed: u64,
-    /// While writes fail: how many records were turned away.
+    /// While writes fail: how many records were dropped.
     lost: Option<u64>,
     is_sync_failing: bool,
     is_store_failing: bool,
@@ -52,13 +53,15 @@ struct Progress {
 
 impl Writer {
     pub(super) fn new(state: &State, config: &AuditConfig) -> Result<Self> {
-        let id = chain::new_id().map_err(|error| {
-            Error::new(Outcome::Denied, format!("the system gives no random numbers: {error}"))
-        })?;
+        let id = chain::new_id()?;
         let key = Key::of(state.secrets().current());
-        let progress = Progress {
+        let progress = WriteState {
             chain: Chain::new(&id, &key),
-            files: Files::new(state.dir().join(files::DIRECTORY), id.clone(), config.file_size),
+            files: ChainFiles::new(
+                state.dir().join(files::DIRECTORY),
+                id.clone(),
+                config.file_size,
+            ),
             written: Link::START,
             synced: Link::START,
             checkpointed: 0,
@@ -72,51 +75,43 @@ impl Writer {
             config: *config,
             store: state.store().clone(),
             progress: Mutex::new(progress),
-            floods: Mutex::default(),
-            sync_turn: Semaphore::new(1),
+            repeats: Mutex::default(),
+            sync_permit: Semaphore::new(1),
             wants_write: Notify::new(),
             wants_checkpoint: Notify::new(),
             wants_count: Notify::new(),
         })
     }
 
-    pub(super) fn id(&self) -> &str {
-        &self.id
-    }
-
-    pub(super) fn key(&self) -> &Key {
-        &self.key
-    }
-
     pub(super) fn describe(
         &self,
         kind: &str,
-        act: &Act<'_>,
+        call: &CallDetails<'_>,
         refusal: Option<(Outcome, &str)>,
-    ) -> Fields {
-        Fields::act(kind, act, refusal, &self.key, self.config.arguments)
+    ) -> RecordFields {
+        RecordFields::call(kind, call, refusal, &self.key, self.config.arguments)
     }
 
-    /// While writes fail, a record is turned away, so that memory doesn't fill too.
-    pub(super) fn append(&self, fields: &Fields) -> Result<u64> {
+    /// While writes fail, the record is dropped, so that memory doesn't fill too.
+    pub(super) fn append(&self, fields: &RecordFields) -> Result<u64> {
         let progress = &mut *self.progress.lock();
         if progress.lost.is_some() {
             self.write(progress).inspect_err(|_| progress.lost = progress.lost.map(|it| it + 1))?;
         }
         if progress.chain.unwritten.is_empty() {
-            // Its author may be cancelled before it writes, or may not wait at all.
+            // The caller may be cancelled before it writes, or may not wait at all.
             self.wants_write.notify_one();
         }
         Ok(progress.chain.append(fields, &self.key))
     }
 
     /// An outcome is always kept: there are no more of them than calls that were let through.
-    pub(super) fn append_outcome(&self, fields: &Fields) {
+    pub(super) fn append_outcome(&self, fields: &RecordFields) {
         self.progress.lock().chain.append(fields, &self.key);
         self.wants_write.notify_one();
     }
 
-    /// Returns once a record is as safe as the configuration asks.
+    /// Returns once a record is as durable as the configuration asks.
     pub(super) async fn commit(&self, sequence: u64) -> Result<()> {
         yield_now().await;
         self.write_through(sequence)?;
@@ -126,15 +121,15 @@ impl Writer {
         }
     }
 
-    pub(super) fn flood(&self, act: &Act<'_>, outcome: Outcome, reason: &str) {
-        if self.floods.lock().is_first(act, outcome, reason) {
-            let act = Act { arguments: None, ..*act };
-            let _ = self.append(&self.describe("refusal", &act, Some((outcome, reason))));
+    pub(super) fn append_repeated(&self, call: &CallDetails<'_>, outcome: Outcome, reason: &str) {
+        if self.repeats.lock().is_first(call, outcome, reason) {
+            let call = CallDetails { arguments: None, ..*call };
+            let _ = self.append(&self.describe("refusal", &call, Some((outcome, reason))));
         }
         self.wants_count.notify_one();
     }
 
-    pub(super) fn write_everything(&self) {
+    pub(super) fn flush(&self) {
         self.append_counts();
         let _ = self.write(&mut self.progress.lock());
     }
@@ -145,7 +140,7 @@ impl Writer {
     }
 
     /// Writes the records that nobody waits for.
-    pub(super) async fn keep_writing(self: Arc<Self>) {
+    pub(super) async fn write_loop(self: Arc<Self>) {
         loop {
             self.wants_write.notified().await;
             yield_now().await;
@@ -154,7 +149,7 @@ impl Writer {
     }
 
     /// The first checkpoint comes at once, and makes the chain known to the store.
-    pub(super) async fn keep_checkpoints(self: Arc<Self>) {
+    pub(super) async fn checkpoint_loop(self: Arc<Self>) {
         loop {
             self.wants_checkpoint.notified().await;
             while !self.checkpoint().await {
@@ -164,20 +159,20 @@ impl Writer {
         }
     }
 
-    pub(super) async fn keep_counting(self: Arc<Self>) {
+    pub(super) async fn count_loop(self: Arc<Self>) {
         loop {
             self.wants_count.notified().await;
-            sleep(flood::WINDOW).await;
+            sleep(repeats::WINDOW).await;
             self.append_counts();
         }
     }
 
     fn append_counts(&self) {
-        let floods = self.floods.lock().take();
-        for flood in floods {
+        let repeats = self.repeats.lock().take();
+        for refusal in repeats {
             let fields =
-                self.describe("refusal", &flood.act(), Some((flood.outcome, &flood.reason)));
-            let _ = self.append(&fields.counted(flood.count));
+                self.describe("refusal", &refusal.call(), Some((refusal.outcome, &refusal.reason)));
+            let _ = self.append(&fields.with_count(refusal.count));
         }
     }
 
@@ -186,7 +181,7 @@ impl Writer {
         if progress.written.sequence >= sequence { Ok(()) } else { self.write(progress) }
     }
 
-    fn write(&self, progress: &mut Progress) -> Result<()> {
+    fn write(&self, progress: &mut WriteState) -> Result<()> {
         while !progress.chain.unwritten.is_empty() {
             self.wants_checkpoint.notify_one();
             let first = progress.written.sequence + 1;
@@ -204,7 +199,7 @@ impl Writer {
                 let details = Object::new().with("lost", lost).into();
                 progress
                     .chain
-                    .append(&Fields::event("log_resumed", &details, &self.key), &self.key);
+                    .append(&RecordFields::event("log_resumed", &details, &self.key), &self.key);
             }
         }
         Ok(())
@@ -212,7 +207,7 @@ impl Writer {
 
     /// Returns the last record that is on the disk.
     async fn sync_through(&self, sequence: u64) -> Result<Link> {
-        let _turn = self.sync_turn.acquire().await;
+        let _permit = self.sync_permit.acquire().await;
         let (written, files) = {
             let progress = self.progress.lock();
             if progress.synced.sequence >= sequence {
@@ -261,9 +256,9 @@ impl Writer {
     }
 }
 
-impl Progress {
+impl WriteState {
     fn unwritable(&self, error: &io::Error) -> Error {
-        let directory = self.files.directory();
+        let directory = &self.files.directory;
         Error::new(Outcome::Denied, format!("can't write the audit log in {directory:?}: {error}"))
             .with_detail("help", "free some space there, and check who owns the directory")
     }

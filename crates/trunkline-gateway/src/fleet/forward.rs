@@ -92,7 +92,7 @@ impl Fleet {
                 Some(successor) => successor,
                 None => {
                     let successors =
-                        self.membership.store.inherit(origin, shard, self.name(), &unreachable);
+                        self.membership.store.take_over(origin, shard, self.name(), &unreachable);
                     let successors = self.cache_successors(origin, shard, successors.await?);
                     untried(&successors).unwrap_or_else(|| self.name().into())
                 }
@@ -110,7 +110,7 @@ impl Fleet {
         request: &Request<Bytes>,
     ) -> Result<Forwarded> {
         let to_successors = async {
-            let successors = match self.membership.store.heirs(origin, shard).await {
+            let successors = match self.membership.store.successors(origin, shard).await {
                 Ok(successors) => self.cache_successors(origin, shard, successors),
                 Err(_) => self.cached_successors(origin, shard),
             };

@@ -45,7 +45,7 @@ struct OtherMember {
 
 impl Membership {
     pub(super) async fn join(name: &str, url: String, state: &State) -> Result<Self> {
-        let keys = state.secrets().iter().map(audit::key_name).collect();
+        let keys = state.secrets().iter().map(audit::key_id).collect();
         let own = Member { name: name.into(), url, keys, beat: 0 };
         let membership = Self { own, store: state.store().clone(), known: Mutex::default() };
         membership.heartbeat().await?;
@@ -77,7 +77,7 @@ impl Membership {
     /// If this fails, the others notice the missing heartbeats.
     pub(crate) async fn leave(&self) {
         let _best_effort =
-            tokio::time::timeout(HEARTBEAT_INTERVAL, self.store.leave(self.name())).await;
+            tokio::time::timeout(HEARTBEAT_INTERVAL, self.store.remove_member(self.name())).await;
     }
 
     /// `None` if the instance is gone.
@@ -106,7 +106,7 @@ impl Membership {
             let silent: Vec<_> = silent.map(|other| other.member.clone()).collect();
             (known.beats, known.others.keys().cloned().collect::<HashSet<_>>(), silent)
         };
-        self.store.beat(&Member { beat, ..self.own.clone() }, &silent).await?;
+        self.store.heartbeat(&Member { beat, ..self.own.clone() }, &silent).await?;
         let members = self.store.members().await?;
 
         let mut known = self.known.lock();

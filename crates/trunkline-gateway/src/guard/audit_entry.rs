@@ -9,9 +9,9 @@ use trunkline::{Error, Outcome};
 use trunkline_policy::{Action, Question, Verdict};
 
 use super::consent::Grant;
-use crate::audit::{Act, Audit, Step, secrets_of};
+use crate::audit::{Audit, CallDetails, GuardStep, secrets_of};
 use crate::catalog::{Catalog, Route, Target, Viewer};
-use crate::telemetry::Watch;
+use crate::telemetry::Observation;
 use crate::upstream::{ListEntry, Upstream};
 
 pub(super) struct AuditEntry {
@@ -23,7 +23,7 @@ pub(super) struct AuditEntry {
     /// A resource's URI, or what is being completed. In the server's own spelling once that is known.
     name: Option<String>,
     is_hidden: bool,
-    pub(super) step: Step,
+    pub(super) step: GuardStep,
     pub(super) rule: Option<Arc<str>>,
     pub(super) would_have: Option<&'static str>,
     pub(super) grant: Grant,
@@ -38,7 +38,7 @@ impl AuditEntry {
             entry: None,
             name: completed(request),
             is_hidden: false,
-            step: Step::Limit,
+            step: GuardStep::Limit,
             rule: None,
             would_have: None,
             grant: Grant::default(),
@@ -79,9 +79,9 @@ impl AuditEntry {
     }
 
     /// Gives metrics and spans the server and the item.
-    pub(super) fn report_to(&self, watch: &mut Watch<'_>) {
+    pub(super) fn report_to(&self, watch: &mut Observation<'_>) {
         if let Some(server) = &self.server {
-            watch.found(server, self.entry.as_ref(), self.request.name());
+            watch.set_target(server, self.entry.as_ref(), self.request.name());
         }
     }
 
@@ -112,7 +112,7 @@ impl AuditEntry {
     }
 
     pub(super) fn rate_limited(&self, audit: &Audit, error: &Error) {
-        audit.flood(&self.act(), error.outcome(), "past the rate limit");
+        audit.repeated_refusal(&self.act(), error.outcome(), "past the rate limit");
     }
 
     fn own_name(&self) -> &str {
@@ -120,8 +120,8 @@ impl AuditEntry {
         known.unwrap_or(self.request.name())
     }
 
-    pub(super) fn act(&self) -> Act<'_> {
-        Act {
+    pub(super) fn act(&self) -> CallDetails<'_> {
+        CallDetails {
             principal: Some(&self.principal),
             server: self.server.as_ref().map(|server| server.name()),
             method: self.request.method(),

@@ -18,7 +18,7 @@ use super::{Rounds, confirmation};
 use crate::catalog::Route;
 use crate::config::Config;
 use crate::state::State;
-use crate::store::{ApprovalRequest, Claim, Store};
+use crate::store::{ApprovalClaim, ApprovalRequest, Store};
 
 /// Where approvals and confirmations are recorded, so that each is used once.
 #[derive(Clone)]
@@ -168,11 +168,11 @@ async fn claim(
     };
     let claim = consents.store.claim_approval(&wanted).await.map_err(store_failed)?;
     let (id, outcome, message) = match claim {
-        Claim::Approved { id, approvers } => {
+        ApprovalClaim::Approved { id, approvers } => {
             let grant = Grant { confirmed: false, approval: Some(id.clone()), approvers };
             return Ok((grant, Mark::Approval { id, binding: wanted.binding() }));
         }
-        Claim::Pending { id, missing } => {
+        ApprovalClaim::Pending { id, missing } => {
             let groups = Vec::from_iter(missing.iter().map(|it| escape::quoted(it))).join(" and ");
             let command = format!("run `trunkline approvals approve {id}`");
             let how = match consents.console_url.get() {
@@ -185,7 +185,7 @@ async fn claim(
             );
             (id, Outcome::InputRequired, message)
         }
-        Claim::Denied { id, by, note } => {
+        ApprovalClaim::Denied { id, by, note } => {
             let note = note.map(|note| format!(" Their note: {}", escape::lines(&note)));
             let (by, note) = (escape::quoted(&by), note.unwrap_or_default());
             let message = format!("Denied: {by} turned down approval {id}.{note}");
@@ -197,7 +197,7 @@ async fn claim(
 }
 
 async fn consume(nonce: &[u8; 16], consents: &ConsentStore) -> Result<()> {
-    let is_first = consents.store.consume(nonce, consents.nonce_lifetime).await;
+    let is_first = consents.store.consume_nonce(nonce, consents.nonce_lifetime).await;
     if is_first.map_err(store_failed)? { Ok(()) } else { Err(bad_state("it was already used")) }
 }
 

@@ -4,12 +4,12 @@ use trunkline::{Error, Outcome, Result};
 
 use super::audit_entry::AuditEntry;
 use super::consent::{Consented, ConsentedCall};
-use crate::audit::{Audit, Ticket};
+use crate::audit::{Audit, RunningCall};
 
 /// A call whose intent is in the log. Nothing else can be sent.
 pub(super) struct Audited {
     call: ConsentedCall,
-    ticket: Ticket,
+    ticket: RunningCall,
 }
 
 impl Audited {
@@ -17,7 +17,7 @@ impl Audited {
         &self.call
     }
 
-    pub(super) fn ticket(&self) -> &Ticket {
+    pub(super) fn ticket(&self) -> &RunningCall {
         &self.ticket
     }
 

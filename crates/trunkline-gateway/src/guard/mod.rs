@@ -42,11 +42,11 @@ pub(crate) use self::envelope::Rounds;
 pub(crate) use self::parked::Parked;
 use self::policy::ActivePolicy;
 use self::rate::{Admitted, RateLimit};
-use crate::audit::{Audit, Step};
+use crate::audit::{Audit, GuardStep};
 use crate::catalog::{Catalog, Viewer};
 use crate::config::Config;
 use crate::state::State;
-use crate::telemetry::{Telemetry, Watch};
+use crate::telemetry::{Observation, Telemetry};
 
 /// The state of the steps, which all views of a gateway share. Each step is given only its own part.
 #[derive(Clone)]
@@ -102,16 +102,16 @@ impl GuardedCatalog {
         let viewer = self.guard.policy.viewer(caller.principal());
         match (request.method(), List::of_method(request.method())) {
             (method::LISTEN, _) => Box::pin(async move {
-                let _open = self.guard.telemetry.subscription();
+                let _open = self.guard.telemetry.count_subscription();
                 self.listen(request, reply::for_subscription(caller), viewer).await
             }),
             (_, Some(list)) => Box::pin(async move {
-                let mut watch = self.guard.telemetry.watch(&request);
+                let mut watch = self.guard.telemetry.observe(&request);
                 let listed = self.catalog.list(list, request, &viewer).await;
                 watch.end(listed).map(|it| mark_private(it, &viewer))
             }),
             (method::DISCOVER, _) => Box::pin(async move {
-                let mut watch = self.guard.telemetry.watch(&request);
+                let mut watch = self.guard.telemetry.observe(&request);
                 let discovered = self.catalog.discover(&request, &viewer).await;
                 let discovered = discovered.and_then(reply::for_discovery);
                 watch.end(discovered).map(|it| mark_private(it, &viewer))
@@ -119,7 +119,7 @@ impl GuardedCatalog {
             (other, _) => {
                 let is_tool_call = other == method::CALL_TOOL;
                 Box::pin(async move {
-                    let mut watch = self.guard.telemetry.watch(&request);
+                    let mut watch = self.guard.telemetry.observe(&request);
                     let result = self.call(request, caller, viewer, &mut watch).await;
                     let result = watch.end(result);
                     if is_tool_call {
@@ -137,11 +137,11 @@ impl GuardedCatalog {
         mut request: Request,
         caller: Caller,
         viewer: Viewer,
-        watch: &mut Watch<'_>,
+        watch: &mut Observation<'_>,
     ) -> Result<Reply> {
         let Guard { rate, rounds, audit, .. } = &*self.guard;
         let _running = rounds.parked.begin();
-        watch.pass_context(&mut request);
+        watch.propagate_context(&mut request);
         let mut audit_entry = AuditEntry::of(&request, &viewer);
         let admitted = rate.check(request, &viewer.principal);
         let admitted = admitted.inspect_err(|error| audit_entry.rate_limited(audit, error))?;
@@ -168,21 +168,21 @@ impl GuardedCatalog {
         admitted: Admitted,
         viewer: &Viewer,
         audit_entry: &mut AuditEntry,
-        watch: &mut Watch<'_>,
+        watch: &mut Observation<'_>,
     ) -> Result<Consent> {
         let Guard { policy, consent, rounds, .. } = &*self.guard;
-        audit_entry.step = Step::Route;
+        audit_entry.step = GuardStep::Route;
         let routed =
             route::check(admitted, &self.catalog, &rounds.parked, viewer, audit_entry).await;
         audit_entry.report_to(watch);
         let routed = routed?;
-        audit_entry.step = Step::Trust;
+        audit_entry.step = GuardStep::Trust;
         let trusted = trust::check(routed)?;
-        audit_entry.step = Step::Validate;
+        audit_entry.step = GuardStep::Validate;
         let valid = validate::check(mend::apply(trusted, audit_entry))?;
-        audit_entry.step = Step::Decide;
+        audit_entry.step = GuardStep::Decide;
         let permitted = decide::check(valid, policy, viewer, audit_entry)?;
-        audit_entry.step = Step::Consent;
+        audit_entry.step = GuardStep::Consent;
         consent::check(permitted, consent, rounds, &viewer.principal, audit_entry).await
     }
 }

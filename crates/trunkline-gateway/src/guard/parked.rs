@@ -34,7 +34,7 @@ impl Parked {
 
     /// Counts a call that may yet be parked.
     pub(crate) fn begin(&self) -> Counted<'_> {
-        Counted::among(&self.running)
+        Counted::new(&self.running)
     }
 
     pub(crate) fn tag_state(&self, reply: &mut Reply, lifetime: Duration) {

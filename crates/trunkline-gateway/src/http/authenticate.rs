@@ -9,7 +9,7 @@ use trunkline::endpoint::{BoxFuture, Principal};
 use trunkline::http::{Authenticator, Rejection, bearer_token};
 
 use super::routes::{NOT_FOUND_TEXT, path_of};
-use crate::audit::{Act, Step};
+use crate::audit::{CallDetails, GuardStep};
 use crate::gateway::Gateway;
 use crate::identity::Identity;
 use crate::store::TOKEN_PREFIX;
@@ -62,15 +62,15 @@ impl EndpointAuthenticator {
 
     /// `reason` must hold nothing that the caller wrote.
     fn audit_rejection(&self, reason: &str) {
-        self.gateway.audit().turn_away(reason);
+        self.gateway.audit().auth_failure(reason);
     }
 
     /// The guard never sees this request, so only this record shows that it was made.
     fn audit_hidden_server(&self, principal: &Principal, server: &str) {
         let (principal, server) = (Some(principal), Some(server));
-        let act = Act { principal, server, ..Act::at_the_door(Step::Route) };
+        let act = CallDetails { principal, server, ..CallDetails::unread(GuardStep::Route) };
         let reason = "the policy lets this caller use nothing of the server";
-        self.gateway.audit().flood(&act, Outcome::Denied, reason);
+        self.gateway.audit().repeated_refusal(&act, Outcome::Denied, reason);
     }
 }
 

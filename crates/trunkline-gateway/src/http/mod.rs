@@ -4,7 +4,10 @@
 mod authenticate;
 mod console;
 mod exposure;
+mod metrics;
 mod routes;
+#[cfg(test)]
+mod tests;
 
 use std::future::pending;
 use std::net::SocketAddr;
@@ -16,11 +19,11 @@ use trunkline::Result;
 use trunkline::http::{Listener, Tls};
 
 pub use self::console::{CONSOLE_PATH, Pages};
-pub(crate) use self::routes::path_of;
+pub use self::metrics::MetricsPage;
 use self::routes::{Router, Routes, ServiceFactory};
+use crate::fleet;
 use crate::gateway::Gateway;
 use crate::identity::Identity;
-use crate::{MetricsPage, fleet};
 
 /// A gateway that has its port. Clients that connect now wait until [`Bound::serve`].
 #[must_use]

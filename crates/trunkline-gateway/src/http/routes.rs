@@ -181,7 +181,7 @@ where
     }
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        self.0.factory.gateway.telemetry().http(request, |request| self.0.respond(request))
+        self.0.factory.gateway.telemetry().observe_http(request, |request| self.0.respond(request))
     }
 }
 

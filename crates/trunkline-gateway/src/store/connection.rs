@@ -4,7 +4,6 @@
 //! startup parameter that PgBouncer refuses.
 
 use std::future::ready;
-use std::ops::{Deref, DerefMut};
 
 use futures_util::future::BoxFuture;
 use futures_util::stream::{self, BoxStream};
@@ -12,13 +11,11 @@ use sqlx::any::{AnyQueryResult, AnyRow, AnyStatement, AnyTypeInfo};
 use sqlx::{Any, ConnectOptions, Either, Error, Execute, Executor, Result, SqlStr};
 use sqlx_core::any::AnyConnectionBackend;
 
+/// Closing or dropping it rolls back its transaction.
 #[derive(Debug)]
-pub(super) struct Connection(Box<dyn AnyConnectionBackend>);
-
-/// Dropping it rolls it back.
-pub(super) struct Transaction<'a> {
-    connection: &'a mut Connection,
-    is_open: bool,
+pub(super) struct Connection {
+    backend: Box<dyn AnyConnectionBackend>,
+    is_in_transaction: bool,
 }
 
 impl Connection {
@@ -26,23 +23,29 @@ impl Connection {
     where
         O: ConnectOptions<Connection: AnyConnectionBackend + Sized>,
     {
-        Ok(Self(Box::new(options.disable_statement_logging().connect().await?)))
+        let backend = Box::new(options.disable_statement_logging().connect().await?);
+        Ok(Self { backend, is_in_transaction: false })
     }
 
-    pub(super) async fn begin_with(&mut self, statement: &'static str) -> Result<Transaction<'_>> {
-        // Made first, so that a wait which is given up is rolled back too.
-        let transaction = Transaction { connection: self, is_open: true };
-        transaction.connection.0.begin(Some(SqlStr::from_static(statement))).await?;
-        Ok(transaction)
+    pub(super) async fn begin_with(&mut self, statement: &'static str) -> Result<()> {
+        // Set first, so that it also holds if the wait for the lock is cancelled.
+        self.is_in_transaction = true;
+        self.backend.begin(Some(SqlStr::from_static(statement))).await
     }
 
-    /// Whether something is queued that the database hasn't been sent.
-    pub(super) fn should_flush(&self) -> bool {
-        self.0.should_flush()
+    pub(super) async fn commit(&mut self) -> Result<()> {
+        self.backend.commit().await?;
+        self.is_in_transaction = false;
+        Ok(())
+    }
+
+    /// Whether it has no open transaction and nothing left to send.
+    pub(super) fn is_reusable(&self) -> bool {
+        !self.is_in_transaction && !self.backend.should_flush()
     }
 
     pub(super) async fn close(self) -> Result<()> {
-        self.0.close().await
+        self.backend.close().await
     }
 }
 
@@ -57,7 +60,7 @@ impl<'c> Executor<'c> for &'c mut Connection {
         'c: 'e,
     {
         match (query.take_arguments(), query.persistent()) {
-            (Ok(arguments), is_cached) => self.0.fetch_many(query.sql(), is_cached, arguments),
+            (Ok(arguments), persist) => self.backend.fetch_many(query.sql(), persist, arguments),
             (Err(error), _) => Box::pin(stream::iter([Err(Error::Encode(error))])),
         }
     }
@@ -70,7 +73,9 @@ impl<'c> Executor<'c> for &'c mut Connection {
         'c: 'e,
     {
         match (query.take_arguments(), query.persistent()) {
-            (Ok(arguments), is_cached) => self.0.fetch_optional(query.sql(), is_cached, arguments),
+            (Ok(arguments), persist) => {
+                self.backend.fetch_optional(query.sql(), persist, arguments)
+            }
             (Err(error), _) => Box::pin(ready(Err(Error::Encode(error)))),
         }
     }
@@ -83,36 +88,6 @@ impl<'c> Executor<'c> for &'c mut Connection {
     where
         'c: 'e,
     {
-        self.0.prepare_with(sql, parameters)
-    }
-}
-
-impl Transaction<'_> {
-    pub(super) async fn commit(mut self) -> Result<()> {
-        self.connection.0.commit().await?;
-        self.is_open = false;
-        Ok(())
-    }
-}
-
-impl Deref for Transaction<'_> {
-    type Target = Connection;
-
-    fn deref(&self) -> &Connection {
-        self.connection
-    }
-}
-
-impl DerefMut for Transaction<'_> {
-    fn deref_mut(&mut self) -> &mut Connection {
-        self.connection
-    }
-}
-
-impl Drop for Transaction<'_> {
-    fn drop(&mut self) {
-        if self.is_open {
-            self.connection.0.start_rollback();
-        }
+        self.backend.prepare_with(sql, parameters)
     }
 }

@@ -1,7 +1,7 @@
-//! The connections to either database, and whose turn it is on them.
+//! Connection pools over either database.
 //!
-//! Writes, token checks and other reads each have a lane of their own, so that a stranger who
-//! sends bad tokens holds up nothing else.
+//! Writes, token checks and other reads each have a pool of their own, so that a flood of bad tokens
+//! delays nothing else.
 
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
@@ -11,13 +11,12 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use super::connection::{Connection, Transaction};
-use super::fault::Fault;
+use super::columns::{millis, now};
+use super::connection::Connection;
+use super::error::StoreError;
 use super::postgres::{self, Postgres};
+use super::schema;
 use super::sqlite::{self, Sqlite};
-use super::{millis, now, schema};
-
-pub(super) type Row = sqlx::any::AnyRow;
 
 pub(super) enum Backend {
     Sqlite(Arc<Sqlite>),
@@ -25,44 +24,41 @@ pub(super) enum Backend {
 }
 
 pub(super) struct Database {
-    backend: Backend,
-    writes: Lane,
-    reads: Lane,
-    token_checks: Lane,
+    pub(super) backend: Backend,
+    writes: Pool,
+    reads: Pool,
+    token_checks: Pool,
     /// How many milliseconds the database's clock is ahead of this machine's.
-    skew: AtomicI64,
+    clock_skew: AtomicI64,
 }
 
-struct Lane {
-    turns: Semaphore,
+struct Pool {
+    permits: Semaphore,
     idle: Mutex<Vec<Connection>>,
-    /// When and why the last try to connect failed.
-    failure: Mutex<Option<(Instant, Fault)>>,
+    /// When and why the last attempt to connect failed.
+    failure: Mutex<Option<(Instant, StoreError)>>,
 }
 
-/// The right to one of a lane's connections.
-pub(super) struct Turn<'a> {
+/// The right to use one of a pool's connections.
+pub(super) struct Permit<'a> {
     database: &'a Database,
-    lane: &'a Lane,
+    pool: &'a Pool,
     _permit: SemaphorePermit<'a>,
 }
 
-/// The turn to write.
-pub(super) struct Writer<'a>(Lease<'a>);
-
-/// A turn whose connection has just answered.
+/// A working connection, which returns to its pool when this is dropped.
 pub(super) struct Lease<'a> {
     /// Absent only while the lease is dropped.
     connection: Option<Connection>,
-    turn: Turn<'a>,
+    permit: Permit<'a>,
 }
 
 impl Backend {
-    /// Where it is, for the operator.
-    pub(super) fn place(&self) -> String {
+    /// The file's path or the server's URL without its password, for the operator.
+    pub(super) fn location(&self) -> String {
         match self {
             Self::Sqlite(sqlite) => sqlite.path.display().to_string(),
-            Self::Postgres(postgres) => postgres.place(),
+            Self::Postgres(postgres) => postgres.location.clone(),
         }
     }
 }
@@ -70,97 +66,99 @@ impl Backend {
 impl Database {
     pub(super) fn new(backend: Backend) -> Self {
         let readers = if matches!(backend, Backend::Sqlite(_)) { 1 } else { 2 };
-        let [writes, reads, token_checks] = [1, readers, readers].map(|turns| Lane {
-            turns: Semaphore::new(turns),
+        let [writes, reads, token_checks] = [1, readers, readers].map(|permits| Pool {
+            permits: Semaphore::new(permits),
             idle: Mutex::default(),
             failure: Mutex::default(),
         });
-        Self { backend, writes, reads, token_checks, skew: AtomicI64::new(0) }
+        Self { backend, writes, reads, token_checks, clock_skew: AtomicI64::new(0) }
     }
 
-    pub(super) fn backend(&self) -> &Backend {
-        &self.backend
-    }
-
-    /// Creates or migrates the tables. Of those that start together, the first does it.
-    pub(super) async fn prepare(&self) -> Result<(), Fault> {
-        let Writer(mut connection) = self.writer().await?;
-        let mut transaction = connection.begin_with(self.begin()).await?;
-        // SQLite's are made on connecting, since its file can be replaced.
+    /// Creates or migrates the tables. If processes start together, the first does it.
+    pub(super) async fn prepare(&self) -> Result<(), StoreError> {
+        let mut transaction = self.begin_unchecked().await?;
+        // SQLite is migrated on each connect, since its file can be replaced.
         if let Backend::Postgres(_) = self.backend {
             let version = postgres::prepare(&mut transaction).await?;
             schema::migrate(&mut transaction, version, postgres::TEXT).await?;
         }
-        schema::sweep(&mut transaction, self.now()).await?;
+        schema::delete_expired(&mut transaction, self.now()).await?;
         Ok(transaction.commit().await?)
     }
 
     /// The time by the database's clock, which is the same for every instance.
     pub(super) fn now(&self) -> i64 {
-        now().saturating_add(self.skew.load(Ordering::Relaxed))
+        now().saturating_add(self.clock_skew.load(Ordering::Relaxed))
     }
 
     pub(super) fn after(&self, lifetime: Duration) -> i64 {
         self.now().saturating_add(millis(lifetime))
     }
 
-    pub(super) async fn reader(&self) -> Result<Lease<'_>, Fault> {
-        self.turn(&self.reads).await?.connect().await
+    pub(super) async fn reader(&self) -> Result<Lease<'_>, StoreError> {
+        self.acquire(&self.reads).await?.connect().await
     }
 
-    pub(super) async fn writer(&self) -> Result<Writer<'_>, Fault> {
-        Ok(Writer(self.turn(&self.writes).await?.connect().await?))
+    /// Begins a transaction that excludes every other, in any process.
+    pub(super) async fn begin(&self) -> Result<Lease<'_>, StoreError> {
+        let mut transaction = self.begin_unchecked().await?;
+        // A newer Trunkline may have migrated the store since it was opened.
+        schema::version(&mut transaction).await?;
+        Ok(transaction)
     }
 
-    pub(super) async fn token_check(&self) -> Result<Turn<'_>, Fault> {
-        self.turn(&self.token_checks).await
+    async fn begin_unchecked(&self) -> Result<Lease<'_>, StoreError> {
+        let mut lease = self.acquire(&self.writes).await?.connect().await?;
+        let statement = match self.backend {
+            Backend::Sqlite(_) => sqlite::BEGIN,
+            Backend::Postgres(_) => postgres::BEGIN,
+        };
+        lease.begin_with(statement).await?;
+        Ok(lease)
     }
 
-    async fn turn<'a>(&'a self, lane: &'a Lane) -> Result<Turn<'a>, Fault> {
+    pub(super) async fn token_check(&self) -> Result<Permit<'_>, StoreError> {
+        self.acquire(&self.token_checks).await
+    }
+
+    async fn acquire<'a>(&'a self, pool: &'a Pool) -> Result<Permit<'a>, StoreError> {
         let start = Instant::now();
-        // While one finds out whether a silent database is back, nobody queues behind it.
-        if let Some((at, Fault::Silent)) = *lane.failure.lock()
-            && at.elapsed() < postgres::PATIENCE
-            && lane.turns.available_permits() == 0
+        // After a timeout, one request probes the database and the others fail fast.
+        if let Some((at, StoreError::TimedOut)) = *pool.failure.lock()
+            && at.elapsed() < postgres::TIMEOUT
+            && pool.permits.available_permits() == 0
         {
-            return Err(Fault::Silent);
+            return Err(StoreError::TimedOut);
         }
-        let _permit = lane.turns.acquire().await.map_err(|_| Fault::Busy)?;
-        // Those that queued behind a failure give up together, not one timeout after another.
-        match &*lane.failure.lock() {
-            Some((at, fault)) if *at > start => Err(fault.clone()),
-            _ if start.elapsed() >= sqlite::PATIENCE => Err(Fault::Busy),
-            _ => Ok(Turn { database: self, lane, _permit }),
+        let _permit = pool.permits.acquire().await.map_err(|_| StoreError::Busy)?;
+        // Requests that queued behind a failure share it, instead of each timing out in permit.
+        match &*pool.failure.lock() {
+            Some((at, error)) if *at > start => Err(error.clone()),
+            _ if start.elapsed() >= sqlite::BUSY_TIMEOUT => Err(StoreError::Busy),
+            _ => Ok(Permit { database: self, pool, _permit }),
         }
     }
 
     /// The `idle` connection if it still works, or else a new one.
-    async fn connect(&self, idle: Option<Connection>) -> Result<Connection, Fault> {
+    async fn connect(&self, idle: Option<Connection>) -> Result<Connection, StoreError> {
         match &self.backend {
             Backend::Sqlite(sqlite) => sqlite.connect().await,
             Backend::Postgres(postgres) => {
                 let (connection, clock) = postgres.connect(idle).await?;
-                self.skew.store(clock.saturating_sub(now()), Ordering::Relaxed);
+                self.clock_skew.store(clock.saturating_sub(now()), Ordering::Relaxed);
                 Ok(connection)
             }
         }
     }
-
-    fn begin(&self) -> &'static str {
-        match self.backend {
-            Backend::Sqlite(_) => sqlite::BEGIN,
-            Backend::Postgres(_) => postgres::BEGIN,
-        }
-    }
 }
 
-impl<'a> Turn<'a> {
-    pub(super) async fn connect(self) -> Result<Lease<'a>, Fault> {
-        let idle = self.lane.idle.lock().pop();
+impl<'a> Permit<'a> {
+    pub(super) async fn connect(self) -> Result<Lease<'a>, StoreError> {
+        let idle = self.pool.idle.lock().pop();
         let connected = self.database.connect(idle).await;
-        let failure = connected.as_ref().err().map(|fault| (Instant::now(), fault.clone()));
-        *self.lane.failure.lock() = failure;
-        Ok(Lease { connection: Some(connected?), turn: self })
+        let failure = connected.as_ref().err().map(|error| (Instant::now(), error.clone()));
+        *self.pool.failure.lock() = failure;
+        Ok(Lease { connection: Some(connected?), permit: self })
     }
 }
 
@@ -180,21 +178,9 @@ impl DerefMut for Lease<'_> {
 
 impl Drop for Lease<'_> {
     fn drop(&mut self) {
-        // PostgreSQL's driver only queues the rollback of an abandoned transaction, which would
-        // keep the lock until the next use. Closing the connection ends it now.
-        let settled = self.connection.take().filter(|connection| !connection.should_flush());
-        let may_stay = matches!(self.turn.database.backend, Backend::Postgres(_));
-        self.turn.lane.idle.lock().extend(settled.filter(|_| may_stay));
-    }
-}
-
-impl Writer<'_> {
-    /// A transaction that excludes every other, in any process. Dropping it rolls it back.
-    pub(super) async fn begin(&mut self) -> Result<Transaction<'_>, Fault> {
-        let begin = self.0.turn.database.begin();
-        let mut transaction = self.0.begin_with(begin).await?;
-        // A newer Trunkline may have migrated the store since it was opened.
-        schema::version(&mut transaction).await?;
-        Ok(transaction)
+        // Closing the connection of an abandoned transaction rolls it back and frees its lock.
+        let reusable = self.connection.take().filter(Connection::is_reusable);
+        let is_pooled = matches!(self.permit.database.backend, Backend::Postgres(_));
+        self.permit.pool.idle.lock().extend(reusable.filter(|_| is_pooled));
     }
 }

@@ -1,8 +1,8 @@
-//! What was used up or revoked, kept beside the database so that a restored or emptied one can't
-//! bring it back.
+//! Ids that were used or revoked, in a file beside the database, so that restoring a backup can't make
+//! them valid again.
 //!
-//! Each line of the file is `VERSION ID EXPIRY`, and the last one for an id counts. Every process
-//! holds the file open and remembers it, and so puts it back if it is deleted or replaced too.
+//! Each line is `VERSION ID EXPIRY`, and the last one for an id counts. Every process keeps a copy in
+//! memory, and writes it back if the file is deleted or replaced.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -14,16 +14,18 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tempfile::NamedTempFile;
 
-use super::stamp::Stamp;
-use super::{now, private_file};
+use super::columns::now;
+use super::file_state::FileState;
+use super::open_private;
 use crate::config::state_dir;
 
 const FILE: &str = "denylist";
 const VERSION: &str = "1";
-/// How many lines of no use the file may have, beyond one for each that counts.
-const SPARE_LINES: usize = 1024;
+/// The file is compacted when it has twice as many lines as live ids, plus this many.
+const COMPACTION_SLACK: usize = 1024;
 const READ_INTERVAL: Duration = Duration::from_secs(1);
 
+#[derive(Clone)]
 pub(super) struct Denylist {
     directory: PathBuf,
     contents: Arc<Mutex<Contents>>,
@@ -48,7 +50,7 @@ impl Denylist {
         // What another process adds must be in memory before a copy overwrites the file.
         let weak = Arc::downgrade(&contents);
         tokio::spawn(async move {
-            while weak.upgrade().map(|contents| contents.lock().read_on()).is_some() {
+            while weak.upgrade().map(|contents| contents.lock().read_new_lines()).is_some() {
                 tokio::time::sleep(READ_INTERVAL).await;
             }
         });
@@ -61,13 +63,13 @@ impl Denylist {
         contents.expiries.get(id).is_some_and(|expiry| *expiry > now())
     }
 
-    /// Lists `id` until `expiry`, or with a past one takes it off. The database has the fact
-    /// already, so a full disk fails nothing here.
+    /// Denies `id` until `expiry`; a past expiry removes it. The database already has the change,
+    /// so a failed write is only logged.
     pub(super) fn set(&self, id: &str, expiry: i64) {
         self.write(|_| HashMap::from([(id.into(), expiry)]));
     }
 
-    /// Lists each id that isn't listed, until its expiry.
+    /// Denies each id that isn't denied yet, until its expiry.
     pub(super) fn add_missing(&self, mut ids: Vec<(String, i64)>) {
         let now = now();
         self.write(|listed| {
@@ -91,16 +93,16 @@ impl Denylist {
 }
 
 impl Contents {
-    /// Reads what other processes have added, and follows the name to another file.
+    /// Reads what other processes have added, and reopens the file if it was replaced.
     fn refresh(&mut self, directory: &Path) -> io::Result<()> {
         let path = directory.join(FILE);
-        let held = self.read_on()?;
-        if held.is_some() && held == path.metadata().ok().map(Stamp::from) {
+        let held = self.read_new_lines()?;
+        if held.is_some() && held == path.metadata().ok().map(FileState::from) {
             return Ok(());
         }
         state_dir(Some(directory))?;
-        let mut new = Self { file: Some(private_file(&path)?), ..Self::default() };
-        new.read_on()?;
+        let mut new = Self { file: Some(open_private(&path)?), ..Self::default() };
+        new.read_new_lines()?;
 
         let mut lost = std::mem::replace(self, new).expiries;
         let now = now();
@@ -108,12 +110,12 @@ impl Contents {
         let text = lines(&lost);
         self.expiries.extend(lost);
         self.expiries.retain(|_, expiry| *expiry > now);
-        self.compact_at = 2 * self.expiries.len() + SPARE_LINES;
+        self.compact_at = 2 * self.expiries.len() + COMPACTION_SLACK;
         self.append(&text)
     }
 
-    /// Returns the stamp of the file that is held, unless it no longer has what was read.
-    fn read_on(&mut self) -> io::Result<Option<Stamp>> {
+    /// Returns the state of the open file, or `None` if it was overwritten since the last read.
+    fn read_new_lines(&mut self) -> io::Result<Option<FileState>> {
         let Some(file) = &mut self.file else { return Ok(None) };
         let mut bytes = Vec::new();
         file.seek(SeekFrom::Start(self.offset - self.last_line.len() as u64))?;
@@ -139,10 +141,10 @@ impl Contents {
             Some(file) if !text.is_empty() => file.write_all(format!("\n{text}").as_bytes())?,
             _ => return Ok(()),
         }
-        self.read_on().map(drop)
+        self.read_new_lines().map(drop)
     }
 
-    /// What another process adds meanwhile goes to the old file, from which the refresh takes it.
+    /// What another process adds meanwhile goes to the old file, where `refresh` finds it.
     fn compact(&mut self, directory: &Path) -> io::Result<()> {
         if self.lines < self.compact_at {
             return Ok(());
@@ -162,7 +164,7 @@ fn lines(expiries: &HashMap<String, i64>) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::{Denylist, FILE, SPARE_LINES};
+    use super::{COMPACTION_SLACK, Denylist, FILE};
 
     #[tokio::test]
     async fn what_has_expired_is_dropped_and_the_rest_stays_for_every_process() {
@@ -171,11 +173,11 @@ mod tests {
         idle.set("lasting", i64::MAX);
         idle.set("taken-off", i64::MAX);
         idle.set("taken-off", 0);
-        (0..3 * SPARE_LINES).for_each(|number| busy.set(&number.to_string(), 1));
+        (0..3 * COMPACTION_SLACK).for_each(|number| busy.set(&number.to_string(), 1));
         busy.set("late", i64::MAX);
 
         let text = std::fs::read_to_string(directory.path().join(FILE)).unwrap();
-        assert!(text.lines().filter(|line| !line.is_empty()).count() < SPARE_LINES + 10);
+        assert!(text.lines().filter(|line| !line.is_empty()).count() < COMPACTION_SLACK + 10);
         for list in [busy, idle, Denylist::open(directory.path())] {
             assert!(list.contains("lasting") && list.contains("late"));
             assert!(!list.contains("taken-off") && !list.contains("7"));

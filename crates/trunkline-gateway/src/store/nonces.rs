@@ -1,4 +1,4 @@
-//! Doing something only once, which a seal alone can't promise.
+//! Single-use nonces. A seal proves who made a value, but doesn't stop its replay.
 
 use std::time::Duration;
 
@@ -7,19 +7,17 @@ use trunkline::Result;
 use super::{Store, hex, schema};
 
 /// A nonce outlives the state that carries it, even if instances' clocks are this far apart.
-const CLOCK_SLACK: Duration = Duration::from_secs(60);
+const MAX_CLOCK_SKEW: Duration = Duration::from_secs(60);
 
 impl Store {
     /// Whether this is the first use of `nonce`, by any process. It is remembered for `lifetime`
     /// at least, so whatever carries it must expire by then.
-    #[doc(hidden)]
-    pub async fn consume(&self, nonce: &[u8; 16], lifetime: Duration) -> Result<bool> {
+    pub async fn consume_nonce(&self, nonce: &[u8; 16], lifetime: Duration) -> Result<bool> {
         self.run(async {
-            let mut writer = self.database().writer().await?;
-            let mut transaction = writer.begin().await?;
+            let mut transaction = self.database.begin().await?;
             let (nonce, expires) =
-                (hex(nonce), self.database().after(lifetime.saturating_add(CLOCK_SLACK)));
-            if self.denylist().contains(&nonce) {
+                (hex(nonce), self.database.after(lifetime.saturating_add(MAX_CLOCK_SKEW)));
+            if self.denylist.contains(&nonce) {
                 return Ok(false);
             }
             let inserted = sqlx::query(
@@ -29,24 +27,22 @@ impl Store {
             .bind(expires)
             .execute(&mut *transaction)
             .await?;
-            schema::sweep(&mut transaction, self.database().now()).await?;
+            schema::delete_expired(&mut transaction, self.database.now()).await?;
             transaction.commit().await?;
-            self.denylist().set(&nonce, expires);
+            self.denylist.set(&nonce, expires);
             Ok(inserted.rows_affected() == 1)
         })
         .await
     }
 
-    /// Undoes [`Store::consume`], for something that certainly wasn't done.
+    /// Undoes [`Store::consume_nonce`], when the action certainly didn't happen.
     pub(crate) async fn restore_nonce(&self, nonce: &[u8; 16]) -> Result<()> {
         self.run(async {
-            let mut writer = self.database().writer().await?;
-            let mut transaction = writer.begin().await?;
-            self.denylist().set(&hex(nonce), 0);
+            let mut transaction = self.database.begin().await?;
+            self.denylist.set(&hex(nonce), 0);
             let forget = sqlx::query("DELETE FROM nonces WHERE nonce = $1").bind(hex(nonce));
             forget.execute(&mut *transaction).await?;
-            transaction.commit().await?;
-            Ok(())
+            Ok(transaction.commit().await?)
         })
         .await
     }

@@ -9,14 +9,14 @@ use trunkline::Result;
 use url::Url;
 
 use super::connection::Connection;
-use super::fault::Fault;
+use super::error::StoreError;
 use super::{refusal, schema};
 
-/// How long anything may take, from the wait for a turn to the commit.
-pub(super) const PATIENCE: Duration = Duration::from_secs(5);
-/// After a failover, the old address may swallow what is sent to it.
-const IDLE_ANSWERS_WITHIN: Duration = Duration::from_secs(1);
-const CONNECTS_WITHIN: Duration = Duration::from_secs(3);
+/// For a whole operation, from the wait for a connection to the commit.
+pub(super) const TIMEOUT: Duration = Duration::from_secs(5);
+/// For the check of an idle connection. After a failover, the old address may drop every packet.
+const PING_TIMEOUT: Duration = Duration::from_secs(1);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The lock's key is "Trunklin" in ASCII. At this level, each later statement sees what the lock's
 /// last holder committed.
@@ -24,37 +24,38 @@ pub(super) const BEGIN: &str =
     "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(6085055163640080750)";
 pub(super) const TEXT: &str = r#"TEXT COLLATE "C""#;
 
-/// The timeouts end what we gave up on, and take the lock from an instance that froze with it.
+/// The timeouts stop statements that we abandoned, and free the lock if its holder freezes.
 const SETTINGS: &str = "
     SET search_path = trunkline;
     SET synchronous_commit = on;
     SET statement_timeout = '4s';
     SET idle_in_transaction_session_timeout = '3s'";
 
-/// The driver would ignore any other, even a misspelt `sslmode`, and log its value.
+/// The URL's allowed parameters. The driver would ignore any other, even a misspelt `sslmode`, and
+/// log its value.
 const PARAMETERS: &str = "application_name dbname host hostaddr options password port sslcert \
                           sslkey sslmode sslrootcert user";
 
 pub(super) struct Postgres {
     /// It may hold the password.
     url: Url,
-    place: String,
+    pub(super) location: String,
 }
 
 impl Postgres {
-    /// No error repeats any of `url`: where it is malformed, any part may be the password.
-    pub(super) fn at(url: &str) -> Result<Self> {
+    /// No error quotes `url`: if it is malformed, any part of it may be the password.
+    pub(super) fn new(url: &str) -> Result<Self> {
         let bad = |problem: &str, help: &str| refusal(format!("the store's URL {problem}"), help);
         let form = "write postgres://USER:PASSWORD@HOST:PORT/DATABASE, and percent-encode any \
                     @ / ? or # within a part";
-        let is_whole = |url: &Url| {
+        let is_well_formed = |url: &Url| {
             matches!(url.scheme(), "postgres" | "postgresql")
                 && url.fragment().is_none()
                 && !url[url::Position::BeforePath..].contains('@')
         };
         let mut url =
-            Url::parse(url).ok().filter(is_whole).ok_or_else(|| bad("is malformed", form))?;
-        // To libpq a plus is no space.
+            Url::parse(url).ok().filter(is_well_formed).ok_or_else(|| bad("is malformed", form))?;
+        // libpq doesn't read a plus as a space.
         url.set_query(url.query().map(|query| query.replace('+', "%2B")).as_deref());
         if url.query_pairs().any(|(name, _)| !PARAMETERS.split(' ').any(|known| known == name)) {
             return Err(bad("has an unknown parameter", &format!("use only these: {PARAMETERS}")));
@@ -86,36 +87,32 @@ impl Postgres {
         }
 
         let host = options.get_socket().map(|socket| socket.display().to_string());
-        let place = format!(
+        let location = format!(
             "postgres://{}@{}:{}/{}",
             options.get_username(),
             host.as_deref().unwrap_or(options.get_host()),
             options.get_port(),
             options.get_database().unwrap_or_default(),
         );
-        Ok(Self { url, place })
+        Ok(Self { url, location })
     }
 
-    pub(super) fn place(&self) -> String {
-        self.place.clone()
-    }
-
-    /// A connection that works, and the time that it told.
+    /// A working connection, `idle` if possible, and the time by the server's clock.
     pub(super) async fn connect(
         &self,
         idle: Option<Connection>,
-    ) -> Result<(Connection, i64), Fault> {
+    ) -> Result<(Connection, i64), StoreError> {
         if let Some(connection) = idle
-            && let Ok(answered) = within(IDLE_ANSWERS_WITHIN, ask_time(connection)).await
+            && let Ok(answered) = with_timeout(PING_TIMEOUT, query_time(connection)).await
         {
             return Ok(answered);
         }
-        within(CONNECTS_WITHIN, async {
+        with_timeout(CONNECT_TIMEOUT, async {
             // PgBouncer refuses this startup parameter, and the store has no floats.
             let options = PgConnectOptions::from_url(&self.url)?.extra_float_digits(None);
             let mut connection = Connection::open(options).await?;
             connection.execute(SETTINGS).await?;
-            ask_time(connection).await
+            query_time(connection).await
         })
         .await
     }
@@ -131,21 +128,21 @@ fn is_local(options: &PgConnectOptions, address: Option<IpAddr>) -> bool {
         }
 }
 
-pub(super) async fn within<T>(
+pub(super) async fn with_timeout<T>(
     limit: Duration,
-    work: impl Future<Output = Result<T, Fault>>,
-) -> Result<T, Fault> {
-    tokio::time::timeout(limit, work).await.unwrap_or(Err(Fault::Silent))
+    work: impl Future<Output = Result<T, StoreError>>,
+) -> Result<T, StoreError> {
+    tokio::time::timeout(limit, work).await.unwrap_or(Err(StoreError::TimedOut))
 }
 
-async fn ask_time(mut connection: Connection) -> Result<(Connection, i64), Fault> {
+async fn query_time(mut connection: Connection) -> Result<(Connection, i64), StoreError> {
     let query = "SELECT floor(extract(epoch FROM clock_timestamp()) * 1000)::bigint";
     let time = sqlx::query_scalar(query).fetch_one(&mut connection).await?;
     Ok((connection, time))
 }
 
-/// Makes the schema that keeps our tables apart from other programs', and returns its version.
-pub(super) async fn prepare(connection: &mut Connection) -> Result<usize, Fault> {
+/// Creates the schema that keeps our tables apart from other programs', and returns its version.
+pub(super) async fn prepare(connection: &mut Connection) -> Result<usize, StoreError> {
     let query = "SELECT current_setting('server_encoding'),
                         EXISTS (SELECT FROM pg_namespace WHERE nspname = 'trunkline')";
     let (encoding, has_schema): (String, bool) =
@@ -196,7 +193,7 @@ mod tests {
             ("db.example.com/db?sslmode=verify-ca&sslrootcert=ca.pem", "VerifyCa"),
             ("localhost/db?sslmode=verify-full", "VerifyFull"),
         ] {
-            let url = Postgres::at(&format!("postgres://ada@{rest}")).unwrap().url;
+            let url = Postgres::new(&format!("postgres://ada@{rest}")).unwrap().url;
             let mode = PgConnectOptions::from_url(&url).unwrap().get_ssl_mode();
             assert_eq!(format!("{mode:?}"), expected, "{rest}");
         }

@@ -1,11 +1,11 @@
-//! The tables, and the steps from each version of them to the next.
+//! The tables, and their migrations.
 
 use sqlx::{AssertSqlSafe, Executor};
 
 use super::connection::Connection;
-use super::fault::Fault;
+use super::error::StoreError;
 
-/// Step `n` leads from version `n` to `n + 1`. A step that was released is never edited.
+/// Migration `n` leads from version `n` to `n + 1`. A released one is never edited.
 const MIGRATIONS: &[&str] = &["
     CREATE TABLE trunkline_schema (version BIGINT NOT NULL);
     INSERT INTO trunkline_schema (version) VALUES (0);
@@ -79,24 +79,24 @@ pub(super) const VERSION: usize = MIGRATIONS.len();
 pub(super) async fn version_among(
     tables: &[String],
     connection: &mut Connection,
-) -> Result<usize, Fault> {
+) -> Result<usize, StoreError> {
     if tables.is_empty() {
         Ok(0)
     } else if tables.iter().any(|name| name == "trunkline_schema") {
         version(connection).await
     } else {
-        Err(Fault::Damaged("it has no format version, and may be another program's".into()))
+        Err(StoreError::Damaged("it has no format version, and may be another program's".into()))
     }
 }
 
 /// The version of a database that has our tables, unless it is one that we can't read.
-pub(super) async fn version(connection: &mut Connection) -> Result<usize, Fault> {
+pub(super) async fn version(connection: &mut Connection) -> Result<usize, StoreError> {
     let stored: i64 =
         sqlx::query_scalar("SELECT version FROM trunkline_schema").fetch_one(connection).await?;
     match usize::try_from(stored) {
         Ok(version @ 1..=VERSION) => Ok(version),
-        _ if stored > 0 => Err(Fault::Newer(stored)),
-        _ => Err(Fault::Damaged(format!("its format version is {stored}"))),
+        _ if stored > 0 => Err(StoreError::NewerVersion(stored)),
+        _ => Err(StoreError::Damaged(format!("its format version is {stored}"))),
     }
 }
 
@@ -106,7 +106,7 @@ pub(super) async fn migrate(
     connection: &mut Connection,
     version: usize,
     text: &str,
-) -> Result<(), Fault> {
+) -> Result<(), StoreError> {
     for step in MIGRATIONS.iter().skip(version) {
         connection.execute(AssertSqlSafe(step.replace("TEXT", text))).await?;
         connection.execute("UPDATE trunkline_schema SET version = version + 1").await?;
@@ -115,7 +115,10 @@ pub(super) async fn migrate(
 }
 
 /// Deletes what has expired. Whatever adds such rows calls this, so they can't pile up.
-pub(super) async fn sweep(connection: &mut Connection, now: i64) -> Result<(), Fault> {
+pub(super) async fn delete_expired(
+    connection: &mut Connection,
+    now: i64,
+) -> Result<(), StoreError> {
     for statement in [
         "DELETE FROM approvals WHERE expires <= $1",
         "DELETE FROM nonces WHERE expires <= $1",
@@ -130,7 +133,7 @@ pub(super) async fn sweep(connection: &mut Connection, now: i64) -> Result<(), F
 mod tests {
     use sha2::{Digest, Sha256};
 
-    /// A store that has taken a step never takes it again, so an edit would reach only new ones.
+    /// A store never runs a migration twice, so an edit would reach only new stores.
     #[test]
     fn the_released_migration_is_unchanged() {
         assert_eq!(

@@ -1,6 +1,6 @@
-//! Sign-ins to the console, which any instance must know and any instance can end.
+//! The console's login sessions, which every instance can read and end.
 //!
-//! The store has a hash of each session's key, and content that only the key itself opens.
+//! The store holds only a hash of each session's key, and content encrypted with that key.
 
 use std::time::Duration;
 
@@ -12,19 +12,17 @@ use super::{Store, hex, random_hex, schema};
 const BINDING: &[u8] = b"trunkline session";
 
 impl Store {
-    /// Keeps `content` for `lifetime`, and returns the key to it, which can't be had again.
-    #[doc(hidden)]
+    /// Stores `content` for `lifetime`. Returns the session's key, of which only a hash is kept.
     pub async fn open_session(&self, content: &[u8], lifetime: Duration) -> Result<String> {
         let key = random_hex::<32>()?;
         let sealed = Sealer::new([&key])?.seal(BINDING, content)?;
         self.run(async {
-            let mut writer = self.database().writer().await?;
-            let mut transaction = writer.begin().await?;
-            schema::sweep(&mut transaction, self.database().now()).await?;
+            let mut transaction = self.database.begin().await?;
+            schema::delete_expired(&mut transaction, self.database.now()).await?;
             sqlx::query("INSERT INTO sessions (hash, content, expires) VALUES ($1, $2, $3)")
                 .bind(hash(&key))
                 .bind(&sealed)
-                .bind(self.database().after(lifetime))
+                .bind(self.database.after(lifetime))
                 .execute(&mut *transaction)
                 .await?;
             Ok(transaction.commit().await?)
@@ -34,36 +32,33 @@ impl Store {
     }
 
     /// The content of a session that has neither expired nor been closed.
-    #[doc(hidden)]
     pub async fn session(&self, key: &str) -> Result<Option<Vec<u8>>> {
         let Ok(sealer) = Sealer::new([key]) else { return Ok(None) };
         self.run(async {
-            let mut reader = self.database().reader().await?;
+            let mut reader = self.database.reader().await?;
             let sealed: Option<String> =
                 sqlx::query_scalar("SELECT content FROM sessions WHERE hash = $1 AND expires > $2")
                     .bind(hash(key))
-                    .bind(self.database().now())
+                    .bind(self.database.now())
                     .fetch_optional(&mut *reader)
                     .await?;
-            let sealed = sealed.filter(|_| !self.denylist().contains(&hash(key)));
+            let sealed = sealed.filter(|_| !self.denylist.contains(&hash(key)));
             Ok(sealed.and_then(|sealed| sealer.open(BINDING, &sealed)))
         })
         .await
     }
 
     /// Ends a session, for every process at once.
-    #[doc(hidden)]
     pub async fn close_session(&self, key: &str) -> Result<()> {
         self.run(async {
-            let mut writer = self.database().writer().await?;
-            let mut transaction = writer.begin().await?;
+            let mut transaction = self.database.begin().await?;
             let expires =
                 sqlx::query_scalar("DELETE FROM sessions WHERE hash = $1 RETURNING expires")
                     .bind(hash(key))
                     .fetch_all(&mut *transaction)
                     .await?;
             transaction.commit().await?;
-            expires.into_iter().for_each(|expires| self.denylist().set(&hash(key), expires));
+            expires.into_iter().for_each(|expires| self.denylist.set(&hash(key), expires));
             Ok(())
         })
         .await

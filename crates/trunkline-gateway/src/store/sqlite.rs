@@ -1,8 +1,8 @@
 //! The SQLite file, which several processes have open at once.
 //!
 //! Its write-ahead log lets a reader, such as a backup, and a writer work at the same time. Someone
-//! may also replace or delete the file, so the log is emptied after each write, and a connection
-//! serves only once.
+//! may also replace or delete the file, so the log is emptied after each write, and each
+//! operation opens a new connection.
 
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -16,19 +16,19 @@ use tempfile::NamedTempFile;
 use tokio::sync::Mutex;
 
 use super::connection::Connection;
-use super::fault::Fault;
+use super::error::StoreError;
+use super::file_state::FileState;
 use super::schema;
-use super::stamp::Stamp;
 use super::wal::{FileIds, Wal};
 use crate::config::state_dir;
 
 /// How long to wait for a connection, and then for another process's lock.
-pub(super) const PATIENCE: Duration = Duration::from_secs(10);
+pub(super) const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 /// Takes the write lock at once, so that what a transaction has read stays true.
 pub(super) const BEGIN: &str = "BEGIN IMMEDIATE";
-/// A file that has gone or is empty may be about to be written, as by `cp`.
+/// How long to wait for a missing or empty file, which `cp` may be about to restore.
 const RESTORE_GRACE: Duration = Duration::from_millis(250);
-const WATCH_INTERVAL: Duration = Duration::from_millis(250);
+const CHECKPOINT_INTERVAL: Duration = Duration::from_millis(250);
 
 pub(super) struct Sqlite {
     pub(super) path: PathBuf,
@@ -41,22 +41,22 @@ pub(super) struct Sqlite {
 struct Checkpointer {
     connection: Connection,
     files: FileIds,
-    /// Of the database, when it was last found fit for use.
-    stamp: Option<Stamp>,
+    /// The state of the database file when it was last prepared.
+    file_state: Option<FileState>,
 }
 
 impl Sqlite {
-    pub(super) fn at(path: PathBuf) -> Arc<Self> {
+    pub(super) fn new(path: PathBuf) -> Arc<Self> {
         let sqlite = Arc::new(Self {
             path,
             was_opened: AtomicBool::new(false),
             checkpointer: Mutex::default(),
         });
         let weak = Arc::downgrade(&sqlite);
-        // Other programs leave writes in the log, hold up a checkpoint, or need a replaced file let go.
+        // Other programs may leave writes in the log, block a checkpoint, or replace the file.
         tokio::spawn(async move {
             loop {
-                tokio::time::sleep(WATCH_INTERVAL).await;
+                tokio::time::sleep(CHECKPOINT_INTERVAL).await;
                 let Some(sqlite) = weak.upgrade() else { return };
                 sqlite.checkpoint().await;
             }
@@ -64,11 +64,11 @@ impl Sqlite {
         sqlite
     }
 
-    /// A connection to the file that has the name now, with current tables.
-    pub(super) async fn connect(&self) -> Result<Connection, Fault> {
+    /// Connects to whichever file is at the path, after migrating it if needed.
+    pub(super) async fn connect(&self) -> Result<Connection, StoreError> {
         let mut checkpointer = self.checkpointer.lock().await;
         self.close_if_replaced(&mut checkpointer).await;
-        if self.was_opened.load(Ordering::Relaxed) && self.is_blank() {
+        if self.was_opened.load(Ordering::Relaxed) && self.is_missing_or_empty() {
             tokio::time::sleep(RESTORE_GRACE).await;
         }
         create(&self.path)?;
@@ -77,11 +77,11 @@ impl Sqlite {
         open(&self.path).await
     }
 
-    /// Moves the log into the file, unless that means waiting. What fails is tried again.
+    /// Moves the log into the file, unless that means waiting. The next call retries a failure.
     pub(super) async fn checkpoint(&self) {
         let mut checkpointer = self.checkpointer.lock().await;
         self.close_if_replaced(&mut checkpointer).await;
-        let is_usable = self.was_opened.load(Ordering::Relaxed) && !self.is_blank();
+        let is_usable = self.was_opened.load(Ordering::Relaxed) && !self.is_missing_or_empty();
         if is_usable
             && self.prepare(&mut checkpointer).await.is_ok()
             && let Some(Checkpointer { connection, .. }) = &mut *checkpointer
@@ -93,13 +93,13 @@ impl Sqlite {
 
     async fn close_if_replaced(&self, checkpointer: &mut Option<Checkpointer>) {
         let files = Wal::of(&self.path).file_ids();
-        close(checkpointer.take_if(|it| it.files != files || self.is_blank())).await;
+        close(checkpointer.take_if(|it| it.files != files || self.is_missing_or_empty())).await;
     }
 
-    /// Makes the file fit for use, if it has changed.
-    async fn prepare(&self, checkpointer: &mut Option<Checkpointer>) -> Result<(), Fault> {
-        let stamp = self.stamp();
-        if checkpointer.as_ref().is_some_and(|it| it.stamp == stamp) {
+    /// Checks and migrates the file and turns on its log, if it changed since the last time.
+    async fn prepare(&self, checkpointer: &mut Option<Checkpointer>) -> Result<(), StoreError> {
+        let file_state = self.file_state();
+        if checkpointer.as_ref().is_some_and(|it| it.file_state == file_state) {
             return Ok(());
         }
         let wal = Wal::of(&self.path);
@@ -108,10 +108,10 @@ impl Sqlite {
         wal.invalidate_stale_index()?;
         let mut connection = open(&self.path).await?;
 
-        // Nothing is written to a file before it is known to be ours, and whole.
+        // Nothing is written to a file before it is known to be ours and undamaged.
         let is_outdated = version(&mut connection).await? < schema::VERSION;
         if is_outdated || !self.was_opened.load(Ordering::Relaxed) {
-            check(&mut connection).await?;
+            check_integrity(&mut connection).await?;
         }
         let mode = sqlx::query_scalar::<_, String>("PRAGMA journal_mode");
         if mode.fetch_one(&mut connection).await? != "wal" {
@@ -128,20 +128,20 @@ impl Sqlite {
         let files = [database, log, index];
         let _a_full_disk_must_not_stop_reading = wal.record_owner(&files);
         self.was_opened.store(true, Ordering::Relaxed);
-        close(checkpointer.replace(Checkpointer { connection, files, stamp })).await;
+        close(checkpointer.replace(Checkpointer { connection, files, file_state })).await;
         Ok(())
     }
 
-    fn is_blank(&self) -> bool {
-        self.stamp().is_none_or(|stamp| stamp.length == 0)
+    fn is_missing_or_empty(&self) -> bool {
+        self.file_state().is_none_or(|file_state| file_state.length == 0)
     }
 
-    fn stamp(&self) -> Option<Stamp> {
-        self.path.metadata().ok().map(Stamp::from)
+    fn file_state(&self) -> Option<FileState> {
+        self.path.metadata().ok().map(FileState::from)
     }
 }
 
-/// Makes an empty file with mode 0600, which SQLite copies to the files that it adds.
+/// Creates an empty file with mode 0600, which SQLite copies to the files that it adds.
 fn create(path: &Path) -> io::Result<()> {
     if path.try_exists()? {
         return Ok(());
@@ -155,12 +155,12 @@ fn create(path: &Path) -> io::Result<()> {
     }
 }
 
-async fn open(path: &Path) -> Result<Connection, Fault> {
+async fn open(path: &Path) -> Result<Connection, StoreError> {
     let mut connection = Connection::open(SqliteConnectOptions::new().filename(path)).await?;
-    // What was used once stays used after a power cut, and an approval's arguments may be secret.
+    // A used nonce must stay used after a power cut, and an approval's arguments may be secret.
     let settings = format!(
         "PRAGMA busy_timeout = {}; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON",
-        PATIENCE.as_millis()
+        BUSY_TIMEOUT.as_millis()
     );
     connection.execute(AssertSqlSafe(settings)).await?;
     Ok(connection)
@@ -172,23 +172,23 @@ async fn close(checkpointer: Option<Checkpointer>) {
     }
 }
 
-async fn version(connection: &mut Connection) -> Result<usize, Fault> {
+async fn version(connection: &mut Connection) -> Result<usize, StoreError> {
     let tables: Vec<String> =
         sqlx::query_scalar("SELECT name FROM sqlite_schema").fetch_all(&mut *connection).await?;
     schema::version_among(&tables, connection).await
 }
 
-async fn check(connection: &mut Connection) -> Result<(), Fault> {
+async fn check_integrity(connection: &mut Connection) -> Result<(), StoreError> {
     let verdict: String = sqlx::query_scalar("PRAGMA quick_check(1)").fetch_one(connection).await?;
-    if verdict == "ok" { Ok(()) } else { Err(Fault::Damaged(verdict.replace('\n', " "))) }
+    if verdict == "ok" { Ok(()) } else { Err(StoreError::Damaged(verdict.replace('\n', " "))) }
 }
 
 /// When two processes switch a new file at once, SQLite fails one of them without waiting.
-async fn use_write_ahead_log(connection: &mut Connection) -> Result<(), Fault> {
+async fn use_write_ahead_log(connection: &mut Connection) -> Result<(), StoreError> {
     let start = Instant::now();
     loop {
-        match connection.execute("PRAGMA journal_mode = WAL").await.map_err(Fault::from) {
-            Err(Fault::Busy) if start.elapsed() < PATIENCE => {
+        match connection.execute("PRAGMA journal_mode = WAL").await.map_err(StoreError::from) {
+            Err(StoreError::Busy) if start.elapsed() < BUSY_TIMEOUT => {
                 tokio::time::sleep(Duration::from_millis(5)).await;
             }
             switched => return switched.map(drop),
@@ -196,10 +196,10 @@ async fn use_write_ahead_log(connection: &mut Connection) -> Result<(), Fault> {
     }
 }
 
-/// Of those that start together, the first does it.
-async fn migrate(connection: &mut Connection) -> Result<(), Fault> {
-    let mut transaction = connection.begin_with(BEGIN).await?;
-    let version = version(&mut transaction).await?;
-    schema::migrate(&mut transaction, version, "TEXT").await?;
-    Ok(transaction.commit().await?)
+/// If processes start together, the first migrates and the others find nothing to do.
+async fn migrate(connection: &mut Connection) -> Result<(), StoreError> {
+    connection.begin_with(BEGIN).await?;
+    let version = version(connection).await?;
+    schema::migrate(connection, version, "TEXT").await?;
+    Ok(connection.commit().await?)
 }

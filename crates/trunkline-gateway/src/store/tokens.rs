@@ -8,12 +8,14 @@ use sha2::{Digest, Sha256};
 use tokio::time::Instant;
 use trunkline::Result;
 use trunkline::endpoint::Principal;
+use trunkline::wire::Object;
 pub use trunkline_redact::TOKEN_PREFIX;
 
-use super::fault::Fault;
-use super::{
-    Store, decode_names, encode_names, encode_text, hex, random_hex, refusal, sorted, time,
+use super::columns::{
+    decode_names, encode_names, encode_text, names_json, sorted, time, timestamp,
 };
+use super::error::StoreError;
+use super::{Store, hex, random_hex, refusal};
 
 const TOKEN_BYTES: usize = 32;
 const MAX_NAME_BYTES: usize = 256;
@@ -24,7 +26,7 @@ const CACHE_LIFETIME: Duration = Duration::from_secs(1);
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Token {
-    /// Names it in lists and logs. It says nothing about the token.
+    /// Identifies it in lists and logs, and reveals nothing of the secret.
     pub id: String,
     /// Whose it is.
     pub user: String,
@@ -38,15 +40,30 @@ pub struct Token {
     pub status: TokenStatus,
 }
 
+impl Token {
+    /// The token as `trunkline token list --json` prints it.
+    pub fn to_object(&self) -> Object {
+        let object = Object::new()
+            .with("id", &*self.id)
+            .with("user", &*self.user)
+            .with("groups", names_json(&self.groups))
+            .with("status", self.status.as_str())
+            .with("created", timestamp(self.created));
+        self.expires
+            .into_iter()
+            .fold(object, |object, time| object.with("expires", timestamp(time)))
+    }
+}
+
 /// Whether a token works.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum TokenStatus {
-    /// It does.
+    /// It is accepted.
     Active,
-    /// Its time is over.
+    /// Its lifetime has passed.
     Expired,
-    /// It was withdrawn.
+    /// An operator revoked it.
     Revoked,
 }
 
@@ -62,8 +79,8 @@ impl TokenStatus {
 }
 
 impl Store {
-    /// Issues a token, and returns its record and the token itself, which can't be had again.
-    /// A name that can't be used is refused with the outcome `invalid_arguments`.
+    /// Issues a token. Returns its record and its secret, of which only a hash is kept. An invalid
+    /// name fails with the outcome `invalid_arguments`. `admin::tokens` also audits it.
     pub async fn create_token(
         &self,
         user: &str,
@@ -74,8 +91,7 @@ impl Store {
         groups.iter().try_for_each(|group| check_name("group", group))?;
         let secret = format!("{TOKEN_PREFIX}{}", random_hex::<TOKEN_BYTES>()?);
         self.run(async {
-            let mut writer = self.database().writer().await?;
-            let mut transaction = writer.begin().await?;
+            let mut transaction = self.database.begin().await?;
             let row = sqlx::query_as(
                 "INSERT INTO tokens (id, hash, principal, group_names, created, expires)
                  VALUES ($1, $2, $3, $4, $5, $6)
@@ -85,8 +101,8 @@ impl Store {
             .bind(hex(&hash(&secret)))
             .bind(user)
             .bind(encode_names(&sorted(groups)))
-            .bind(self.database().now())
-            .bind(lifetime.map(|lifetime| self.database().after(lifetime)))
+            .bind(self.database.now())
+            .bind(lifetime.map(|lifetime| self.database.after(lifetime)))
             .fetch_one(&mut *transaction)
             .await?;
             transaction.commit().await?;
@@ -98,7 +114,7 @@ impl Store {
     /// Every token that was issued, the oldest first.
     pub async fn tokens(&self) -> Result<Vec<Token>> {
         self.run(async {
-            let mut reader = self.database().reader().await?;
+            let mut reader = self.database.reader().await?;
             let rows = sqlx::query_as(
                 "SELECT id, principal, group_names, created, expires, revoked, hash FROM tokens
                  ORDER BY created, id",
@@ -108,33 +124,32 @@ impl Store {
         .await
     }
 
-    /// Revokes the token with this id, or this very token, or every token of this user. Returns
-    /// those that it names, even if they were revoked before.
+    /// Revokes the tokens that `which` matches, as an id, a user or a secret, and returns them,
+    /// even if they were revoked before. `admin::tokens` also audits it.
     ///
-    /// A token that is given whole is refused from now on even if the store doesn't have it, as
-    /// while its file is moved away.
+    /// A secret is refused from now on even if the store doesn't have it, as when the database
+    /// file was moved away.
     pub async fn revoke_token(&self, which: &str) -> Result<Vec<Token>> {
         self.run(async {
-            let mut writer = self.database().writer().await?;
-            let mut transaction = writer.begin().await?;
+            let mut transaction = self.database.begin().await?;
             let rows: Vec<Row> = sqlx::query_as(
                 "UPDATE tokens SET revoked = COALESCE(revoked, $1)
                  WHERE id = $2 OR principal = $2 OR hash = $3
                  RETURNING id, principal, group_names, created, expires, revoked, hash",
             )
-            .bind(self.database().now())
+            .bind(self.database.now())
             .bind(encode_text(which))
             .bind(hex(&hash(which)))
             .fetch_all(&mut *transaction)
             .await?;
             transaction.commit().await?;
             for (id, _, _, _, expires, ..) in &rows {
-                self.denylist().set(id, expires.unwrap_or(i64::MAX));
+                self.denylist.set(id, expires.unwrap_or(i64::MAX));
             }
             if rows.is_empty() && is_token(which) {
-                self.denylist().set(&hex(&hash(which)), i64::MAX);
+                self.denylist.set(&hex(&hash(which)), i64::MAX);
             }
-            self.0.recent_tokens.clear();
+            self.token_cache.0.lock().clear();
             rows.into_iter().map(|row| self.token(row)).collect()
         })
         .await
@@ -142,51 +157,51 @@ impl Store {
 
     /// Whose token this is, if it is an active one. A revocation by another process counts within
     /// a second; a new token and an expiry count at once.
-    #[doc(hidden)]
-    pub async fn principal_of(&self, token: &str) -> Result<Option<Principal>> {
+    pub(crate) async fn principal_of(&self, token: &str) -> Result<Option<Principal>> {
         if !is_token(token) {
             return Ok(None);
         }
         let hash = hash(token);
-        match self.0.recent_tokens.get(&hash, self.database().now()) {
+        match self.token_cache.get(&hash, self.database.now()) {
             Some(principal) => Ok(Some(principal)),
             None => self.run(self.look_up(hash)).await,
         }
     }
 
-    async fn look_up(&self, hash: Hash) -> Result<Option<Principal>, Fault> {
-        let turn = self.database().token_check().await?;
-        // Of many requests with one token, only the first in the queue has to ask.
-        if let Some(principal) = self.0.recent_tokens.get(&hash, self.database().now()) {
+    async fn look_up(&self, hash: Hash) -> Result<Option<Principal>, StoreError> {
+        let permit = self.database.token_check().await?;
+        // Of many requests with one token, only the first in the queue queries the database.
+        if let Some(principal) = self.token_cache.get(&hash, self.database.now()) {
             return Ok(Some(principal));
         }
-        let mut reader = turn.connect().await?;
-        let asked = Instant::now();
+        let mut reader = permit.connect().await?;
+        let checked_at = Instant::now();
         let row: Option<(String, String, String, Option<i64>)> = sqlx::query_as(
             "SELECT id, principal, group_names, expires FROM tokens
              WHERE hash = $1 AND revoked IS NULL AND (expires IS NULL OR expires > $2)",
         )
         .bind(hex(&hash))
-        .bind(self.database().now())
+        .bind(self.database.now())
         .fetch_optional(&mut *reader)
         .await?;
         let row = row.filter(|(id, ..)| !self.is_denied(id, &hex(&hash)));
         let Some((_, user, groups, expires)) = row else { return Ok(None) };
         let principal = Principal::new(user, decode_names(&groups)?);
-        self.0.recent_tokens.insert(hash, Seen { principal: principal.clone(), expires, asked });
+        self.token_cache
+            .insert(hash, CachedToken { principal: principal.clone(), expires, checked_at });
         Ok(Some(principal))
     }
 
     fn is_denied(&self, id: &str, hash: &str) -> bool {
-        self.denylist().contains(id) || self.denylist().contains(hash)
+        self.denylist.contains(id) || self.denylist.contains(hash)
     }
 
-    fn token(&self, row: Row) -> Result<Token, Fault> {
+    fn token(&self, row: Row) -> Result<Token, StoreError> {
         let (id, user, groups, created, expires, revoked, hash) = row;
         let status = match (revoked, expires) {
             (Some(_), _) => TokenStatus::Revoked,
             _ if self.is_denied(&id, &hash) => TokenStatus::Revoked,
-            (None, Some(expires)) if expires <= self.database().now() => TokenStatus::Expired,
+            (None, Some(expires)) if expires <= self.database.now() => TokenStatus::Expired,
             (None, _) => TokenStatus::Active,
         };
         let groups = decode_names(&groups)?;
@@ -196,37 +211,38 @@ impl Store {
 
 type Hash = [u8; 32];
 
-/// Tokens that were found active. A bad one is never kept, so strangers can't make this grow.
+/// Tokens that were found active. A bad one is never kept, so guessing can't make this grow.
 #[derive(Default)]
-pub(super) struct Recent(Mutex<HashMap<Hash, Seen>>);
+pub(super) struct TokenCache(Mutex<HashMap<Hash, CachedToken>>);
 
-struct Seen {
+struct CachedToken {
     principal: Principal,
     expires: Option<i64>,
-    asked: Instant,
+    checked_at: Instant,
 }
 
-impl Recent {
+impl TokenCache {
     fn get(&self, hash: &Hash, now: i64) -> Option<Principal> {
-        self.0.lock().get(hash).filter(|seen| seen.holds(now)).map(|seen| seen.principal.clone())
+        self.0
+            .lock()
+            .get(hash)
+            .filter(|cached| cached.is_fresh(now))
+            .map(|cached| cached.principal.clone())
     }
 
-    fn insert(&self, hash: Hash, seen: Seen) {
-        let mut recent = self.0.lock();
-        if recent.len() == recent.capacity() {
-            recent.retain(|_, seen| seen.asked.elapsed() < CACHE_LIFETIME);
+    fn insert(&self, hash: Hash, cached: CachedToken) {
+        let mut cache = self.0.lock();
+        if cache.len() == cache.capacity() {
+            cache.retain(|_, cached| cached.checked_at.elapsed() < CACHE_LIFETIME);
         }
-        recent.insert(hash, seen);
-    }
-
-    fn clear(&self) {
-        self.0.lock().clear();
+        cache.insert(hash, cached);
     }
 }
 
-impl Seen {
-    fn holds(&self, now: i64) -> bool {
-        self.asked.elapsed() < CACHE_LIFETIME && self.expires.is_none_or(|expires| now < expires)
+impl CachedToken {
+    fn is_fresh(&self, now: i64) -> bool {
+        self.checked_at.elapsed() < CACHE_LIFETIME
+            && self.expires.is_none_or(|expires| now < expires)
     }
 }
 
@@ -241,7 +257,7 @@ fn hash(token: &str) -> Hash {
 
 type Row = (String, String, String, i64, Option<i64>, Option<i64>, String);
 
-/// The name isn't repeated, since it may be a token that was pasted in the wrong place.
+/// The error doesn't quote the name, since it may be a token that was pasted in the wrong place.
 fn check_name(kind: &str, name: &str) -> Result<()> {
     let problem = if name.is_empty() {
         "be empty".into()

@@ -1,6 +1,6 @@
 //! SQLite's write-ahead log and its index, when the database beside them was replaced.
 //!
-//! SQLite finds both by name, and takes them for those of whichever file has the database's name.
+//! SQLite finds both by name, and would apply them to whichever file has the database's name.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 
-use super::private_file;
-use super::stamp::FileId;
+use super::file_state::FileId;
+use super::open_private;
 
 // Offsets in the index's header: https://sqlite.org/walformat.html#the_wal_index_header
 const IS_INIT: usize = 12;
@@ -28,7 +28,7 @@ pub(super) struct Wal {
     owner: PathBuf,
 }
 
-/// Which files the database, its log and its index are.
+/// The identities of the database, its log and its index.
 pub(super) type FileIds = [Option<FileId>; 3];
 
 impl Wal {
@@ -50,7 +50,7 @@ impl Wal {
         !self.log.metadata().is_ok_and(|log| log.len() > 0)
     }
 
-    /// Notes that the log belongs to the database.
+    /// Records that the log belongs to the database.
     pub(super) fn record_owner(&self, [database, log, _]: &FileIds) -> io::Result<()> {
         let Some((database, log)) = database.zip(*log) else { return Ok(()) };
         let (mut file, recorded) = self.lock_owner()?;
@@ -62,8 +62,8 @@ impl Wal {
         file.write_all(record.as_bytes())
     }
 
-    /// Deletes a log whose database has given way to another file. A log that was copied along
-    /// with its database is another file too, and stays.
+    /// Deletes the log if its database was replaced. A log that was copied along with its database
+    /// has a new identity too, and stays.
     pub(super) fn discard_if_orphaned(&self) -> io::Result<()> {
         let (file, recorded) = self.lock_owner()?;
         let [Some(database), Some(log), _] = self.file_ids() else { return Ok(()) };
@@ -82,7 +82,7 @@ impl Wal {
     }
 
     fn lock_owner(&self) -> io::Result<(File, String)> {
-        let (mut file, mut recorded) = (private_file(&self.owner)?, Vec::new());
+        let (mut file, mut recorded) = (open_private(&self.owner)?, Vec::new());
         file.lock()?;
         file.read_to_end(&mut recorded)?;
         Ok((file, String::from_utf8_lossy(&recorded).into()))

@@ -1,4 +1,4 @@
-//! Where spans go: the OTLP collector that the standard environment variables name.
+//! Exports spans to the OTLP collector that the standard environment variables name.
 
 use std::env;
 use std::fmt::Display;
@@ -13,7 +13,6 @@ use opentelemetry_otlp::{
     OTEL_EXPORTER_OTLP_TIMEOUT_DEFAULT, SpanExporter, WithExportConfig, WithHttpConfig,
 };
 use tokio::runtime::Handle;
-use tokio::time::timeout;
 use trunkline::endpoint::BoxFuture;
 use trunkline::http::{Address, Sender};
 use trunkline::{Error, Outcome, Result};
@@ -24,63 +23,63 @@ pub(super) fn exporter() -> Result<Option<SpanExporter>> {
         variable("OTEL_SDK_DISABLED").is_some_and(|it| it.eq_ignore_ascii_case("true"));
     let is_chosen = variable("OTEL_TRACES_EXPORTER")
         .is_none_or(|names| names.split(',').any(|name| name.trim().eq_ignore_ascii_case("otlp")));
-    let Some(endpoint) = Setting::of("ENDPOINT").filter(|_| is_chosen && !is_disabled) else {
+    let Some(endpoint) = OtlpVariable::of("ENDPOINT").filter(|_| is_chosen && !is_disabled) else {
         return Ok(None);
     };
     if let Some(it) =
-        Setting::of("PROTOCOL").filter(|it| !it.value.eq_ignore_ascii_case("http/protobuf"))
+        OtlpVariable::of("PROTOCOL").filter(|it| !it.value.eq_ignore_ascii_case("http/protobuf"))
     {
         let help = "set it to http/protobuf, and use the collector's HTTP port, usually 4318";
-        return Err(it.fault(format!("the protocol {:?} is not supported", it.value), help));
+        return Err(it.error(format!("the protocol {:?} is not supported", it.value), help));
     }
-    if let Some(it) = Setting::of("CLIENT_CERTIFICATE") {
+    if let Some(it) = OtlpVariable::of("CLIENT_CERTIFICATE") {
         let help = "unset it, and send a credential with OTEL_EXPORTER_OTLP_HEADERS";
-        return Err(it.fault("client certificates are not supported", help));
+        return Err(it.error("client certificates are not supported", help));
     }
-    let patience = Setting::of("TIMEOUT").map(|it| match it.value.parse() {
+    let timeout = OtlpVariable::of("TIMEOUT").map(|it| match it.value.parse() {
         Ok(milliseconds @ 1..) => Ok(Duration::from_millis(milliseconds)),
-        _ => Err(it.fault("it is not a time", "give a number of milliseconds, such as 10000")),
+        _ => Err(it.error("it is not a time", "give a number of milliseconds, such as 10000")),
     });
     let collector = Collector {
         sender: Sender::new(address(&endpoint)?)?,
-        patience: patience.transpose()?.unwrap_or(OTEL_EXPORTER_OTLP_TIMEOUT_DEFAULT),
+        timeout: timeout.transpose()?.unwrap_or(OTEL_EXPORTER_OTLP_TIMEOUT_DEFAULT),
         runtime: Handle::current(),
         is_failing: AtomicBool::new(false),
     };
-    // The sender has the URL. The exporter's errors would show a password in it.
+    // Only the sender gets the URL, since the exporter's errors would show a password in it.
     let exporter = SpanExporter::builder().with_http().with_endpoint("/");
     let exporter = exporter.with_http_client(collector).build();
     exporter.map(Some).map_err(|error| Error::new(Outcome::Transport, error.to_string()))
 }
 
-fn address(endpoint: &Setting) -> Result<Address> {
+fn address(endpoint: &OtlpVariable) -> Result<Address> {
     let url = match endpoint.name.contains("TRACES") {
         true => endpoint.value.clone(),
         false => format!("{}/v1/traces", endpoint.value.trim_end_matches('/')),
     };
     let address = Address::new(&url).map_err(|_| {
         endpoint
-            .fault("it is not an HTTP URL", "give the collector's, such as http://127.0.0.1:4318")
+            .error("it is not an HTTP URL", "give the collector's, such as http://127.0.0.1:4318")
     })?;
-    let Some(file) = Setting::of("CERTIFICATE") else { return Ok(address) };
+    let Some(file) = OtlpVariable::of("CERTIFICATE") else { return Ok(address) };
     let help = "name a PEM file with the issuer of the collector's certificate";
-    let pem = std::fs::read(&file.value).map_err(|error| file.fault(error, help))?;
-    address.trust(&pem).map_err(|error| file.fault(error.message(), help))
+    let pem = std::fs::read(&file.value).map_err(|error| file.error(error, help))?;
+    address.trust(&pem).map_err(|error| file.error(error.message(), help))
 }
 
 /// A variable of the exporter. The one for traces alone comes before the one for all signals.
-struct Setting {
+struct OtlpVariable {
     name: String,
     value: String,
 }
 
-impl Setting {
+impl OtlpVariable {
     fn of(suffix: &str) -> Option<Self> {
         let names = ["TRACES_", ""].map(|signal| format!("OTEL_EXPORTER_OTLP_{signal}{suffix}"));
         names.into_iter().find_map(|name| Some(Self { value: variable(&name)?, name }))
     }
 
-    fn fault(&self, cause: impl Display, help: &str) -> Error {
+    fn error(&self, cause: impl Display, help: &str) -> Error {
         let message = format!("can't use {}: {cause}", self.name);
         Error::new(Outcome::Transport, message).with_detail("help", help)
     }
@@ -94,8 +93,8 @@ fn variable(name: &str) -> Option<String> {
 #[derive(Debug)]
 struct Collector {
     sender: Sender,
-    patience: Duration,
-    /// The exporter's thread has none.
+    timeout: Duration,
+    /// The exporter's thread has no runtime of its own.
     runtime: Handle,
     is_failing: AtomicBool,
 }
@@ -105,8 +104,8 @@ impl HttpClient for Collector {
         &'a self,
         request: Request<Bytes>,
     ) -> BoxFuture<'f, Result<Response<Bytes>, HttpError>> {
-        let (sender, patience, (head, body)) =
-            (self.sender.clone(), self.patience, request.into_parts());
+        let (sender, timeout, (head, body)) =
+            (self.sender.clone(), self.timeout, request.into_parts());
         let exchange = async move {
             let (head, mut body) = sender.send(head.method, head.headers, body).await?.into_parts();
             // Read to its end, so that the connection can be used again.
@@ -114,9 +113,9 @@ impl HttpClient for Collector {
             Ok(Response::from_parts(head, Bytes::new()))
         };
         let answer = self.runtime.spawn(async move {
-            let silent =
-                || Error::new(Outcome::OutcomeUnknown, format!("no answer in {patience:?}"));
-            timeout(patience, exchange).await.unwrap_or_else(|_| Err(silent()))
+            let timed_out =
+                || Error::new(Outcome::OutcomeUnknown, format!("no answer in {timeout:?}"));
+            tokio::time::timeout(timeout, exchange).await.unwrap_or_else(|_| Err(timed_out()))
         });
         Box::pin(async move {
             let answer = answer.await?;

@@ -11,12 +11,12 @@ use trunkline::wire::Object;
 
 const PARENT: &str = "traceparent";
 const STATE: &str = "tracestate";
-/// As much as the standard asks anyone to keep. Every waiting span holds a copy.
-const LONGEST: usize = 512;
+/// The length that the standard requires us to keep. Every queued span holds a copy.
+const MAX_HEADER_BYTES: usize = 512;
 
 tokio::task_local! {
     /// The context in the headers of the HTTP request that is being answered.
-    pub(super) static OF_HTTP_REQUEST: SpanContext;
+    pub(super) static HTTP_PARENT: SpanContext;
 }
 
 pub(super) fn in_meta(meta: &Object) -> Option<SpanContext> {
@@ -29,25 +29,26 @@ pub(super) fn in_headers(headers: &HeaderMap) -> Option<SpanContext> {
     parse(parent, &states.join(","))
 }
 
-pub(super) fn set_parent(meta: &mut Object, span: &SpanContext) {
+/// Makes `span` the parent of what the server does.
+pub(super) fn inject(meta: &mut Object, span: &SpanContext, came_in_meta: bool) {
     let (trace, id, flags) = (span.trace_id(), span.span_id(), span.trace_flags());
     meta.insert(PARENT, format!("00-{trace}-{id}-{flags:02x}"));
-}
-
-pub(super) fn set_state(meta: &mut Object, span: &SpanContext) {
-    match span.trace_state().header() {
-        state if state.is_empty() => drop(meta.remove(STATE)),
-        state => meta.insert(STATE, state),
+    // A `tracestate` belongs to the `traceparent` that it came with.
+    if !came_in_meta {
+        match span.trace_state().header() {
+            state if state.is_empty() => drop(meta.remove(STATE)),
+            state => meta.insert(STATE, state),
+        }
     }
 }
 
 fn parse(parent: &str, state: &str) -> Option<SpanContext> {
     // The propagator would take an id that is too short, or has a sign.
     let lengths = parent.split('-').take(4).map(str::len);
-    if parent.len() > LONGEST || !lengths.eq([2, 32, 16, 2]) || parent.contains('+') {
+    if parent.len() > MAX_HEADER_BYTES || !lengths.eq([2, 32, 16, 2]) || parent.contains('+') {
         return None;
     }
-    let state = if state.len() > LONGEST { "" } else { state };
+    let state = if state.len() > MAX_HEADER_BYTES { "" } else { state };
     let fields =
         [(PARENT, parent), (STATE, state)].map(|(key, it)| (key.to_owned(), it.to_owned()));
     let context =

@@ -1,4 +1,4 @@
-//! The counts. Each server's have a lock of their own, and only a new series allocates.
+//! Counters and histograms. Each server's have a lock of their own, and only a new series allocates.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,29 +12,28 @@ use parking_lot::Mutex;
 use prometheus_client::metrics::histogram::Histogram;
 use trunkline::Outcome;
 
-use super::watch::{Facts, OTHER};
-use crate::counted::Counted;
+use super::observation::{OTHER, RequestSummary};
 
-/// The names that one method of one server may have as labels. A server can rename without end.
-const MOST_NAMES: usize = 1000;
-const SECONDS: [f64; 13] =
+/// Limits the name labels for one method of one server, since a server can keep renaming its tools.
+const MAX_NAMES: usize = 1000;
+const BUCKET_SECONDS: [f64; 13] =
     [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 60.0, 300.0];
 /// Shown from the start, since Prometheus sees no increase in a series that has just appeared.
 const EXPECTED_STATUSES: [usize; 3] = [200, 401, 503];
 
-pub(super) struct Metrics {
+pub(crate) struct Metrics {
     pub(super) started: SystemTime,
     servers: ArcSwap<BTreeMap<String, Arc<Mutex<ByMethod>>>>,
-    /// At the index of their status.
+    /// Counts of HTTP responses, indexed by status.
     responses: [AtomicU64; 600],
-    subscriptions: AtomicUsize,
+    pub(super) subscriptions: AtomicUsize,
 }
 
-pub(super) type ByMethod = BTreeMap<&'static str, Calls>;
+pub(super) type ByMethod = BTreeMap<&'static str, MethodMetrics>;
 
 /// The calls of one method of one server.
 #[derive(Clone)]
-pub(super) struct Calls {
+pub(super) struct MethodMetrics {
     /// Not by name, which would multiply the series by the number of buckets.
     pub(super) durations: Histogram,
     pub(super) by_name: BTreeMap<String, Vec<(Outcome, u64)>>,
@@ -50,14 +49,14 @@ impl Metrics {
         }
     }
 
-    pub(super) fn count_call(&self, call: &Facts, took: Duration) {
+    pub(super) fn count_call(&self, call: &RequestSummary, duration: Duration) {
         loop {
             if let Some(methods) = self.servers.load().get(call.server()) {
                 return methods
                     .lock()
                     .entry(call.method)
-                    .or_insert_with(Calls::new)
-                    .add(call, took);
+                    .or_insert_with(MethodMetrics::new)
+                    .add(call, duration);
             }
             self.servers.rcu(|servers| {
                 let mut servers = BTreeMap::clone(servers);
@@ -73,10 +72,6 @@ impl Metrics {
         }
     }
 
-    pub(super) fn open_subscription(&self) -> Counted<'_> {
-        Counted::among(&self.subscriptions)
-    }
-
     /// A copy, so that no call waits while the text is written.
     pub(super) fn calls(&self) -> Vec<(String, ByMethod)> {
         let servers = self.servers.load_full();
@@ -88,20 +83,16 @@ impl Metrics {
         let counts = self.responses.iter().map(|count| count.load(Relaxed)).enumerate();
         counts.filter(|(status, count)| *count > 0 || EXPECTED_STATUSES.contains(status))
     }
-
-    pub(super) fn subscriptions(&self) -> usize {
-        self.subscriptions.load(Relaxed)
-    }
 }
 
-impl Calls {
+impl MethodMetrics {
     fn new() -> Self {
-        Self { durations: Histogram::new(SECONDS), by_name: BTreeMap::new() }
+        Self { durations: Histogram::new(BUCKET_SECONDS), by_name: BTreeMap::new() }
     }
 
-    fn add(&mut self, call: &Facts, took: Duration) {
-        self.durations.observe(took.as_secs_f64());
-        let (name, has_room) = (call.name(), self.by_name.len() < MOST_NAMES);
+    fn add(&mut self, call: &RequestSummary, duration: Duration) {
+        self.durations.observe(duration.as_secs_f64());
+        let (name, has_room) = (call.name(), self.by_name.len() < MAX_NAMES);
         let outcomes = match self.by_name.get_mut(name) {
             Some(outcomes) => outcomes,
             None => self.by_name.entry(if has_room { name } else { OTHER }.into()).or_default(),

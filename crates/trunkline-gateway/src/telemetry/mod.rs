@@ -1,15 +1,14 @@
-//! How the gateway is doing, for a monitoring system. What isn't switched on costs nothing.
+//! Prometheus metrics and OpenTelemetry spans. Each costs nothing while it is switched off.
 //!
 //! No text that a caller chose becomes a label or reaches a span. `docs/monitoring.md` has the names.
 
 mod collector;
 mod context;
 mod metrics;
-mod page;
+mod observation;
 mod process;
-mod scrape;
+pub(crate) mod prometheus;
 mod spans;
-mod watch;
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -20,24 +19,23 @@ use trunkline::endpoint::BoxFuture;
 use trunkline::http::Body;
 
 use self::metrics::Metrics;
-pub use self::page::MetricsPage;
+pub(crate) use self::observation::Observation;
 use self::spans::Spans;
-pub(crate) use self::watch::Watch;
 use crate::config::Config;
 use crate::counted::Counted;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-type Responding = BoxFuture<'static, Result<Response<Body>, Infallible>>;
+pub(crate) type Responding = BoxFuture<'static, Result<Response<Body>, Infallible>>;
 
-/// One for each gateway. It outlasts any one configuration.
+/// A gateway's metrics and span exporter. They survive a reload of the configuration.
 pub(crate) struct Telemetry {
-    metrics: Option<Arc<Metrics>>,
+    pub(crate) metrics: Option<Arc<Metrics>>,
     spans: Option<Arc<Spans>>,
 }
 
 impl Telemetry {
-    /// The configuration switches metrics on, and the environment spans.
+    /// Metrics are enabled by the configuration, and spans by the `OTEL_*` variables.
     pub(crate) fn start(config: &Config) -> Result<Arc<Self>> {
         Ok(Arc::new(Self {
             metrics: config.metrics.map(|_| Arc::new(Metrics::new())),
@@ -45,8 +43,8 @@ impl Telemetry {
         }))
     }
 
-    /// Watches `respond` answer an HTTP request.
-    pub(crate) fn http<B>(
+    /// Runs `respond` under the request's trace context, and counts the response's status.
+    pub(crate) fn observe_http<B>(
         &self,
         request: Request<B>,
         respond: impl FnOnce(Request<B>) -> Responding,
@@ -56,7 +54,7 @@ impl Telemetry {
         let parent = self.spans.as_ref().and_then(|_| context::in_headers(request.headers()));
         let mut responding = respond(request);
         if let Some(parent) = parent {
-            responding = Box::pin(context::OF_HTTP_REQUEST.scope(parent, responding));
+            responding = Box::pin(context::HTTP_PARENT.scope(parent, responding));
         }
         let Some(metrics) = metrics else { return responding };
         Box::pin(async move {
@@ -65,11 +63,11 @@ impl Telemetry {
     }
 
     /// Counts a subscription as open until the result is dropped.
-    pub(crate) fn subscription(&self) -> Option<Counted<'_>> {
-        self.metrics.as_deref().map(Metrics::open_subscription)
+    pub(crate) fn count_subscription(&self) -> Option<Counted<'_>> {
+        self.metrics.as_deref().map(|metrics| Counted::new(&metrics.subscriptions))
     }
 
-    /// Sends the spans that are waiting, and no more after them.
+    /// Sends the queued spans, and stops exporting.
     pub(crate) async fn flush(&self) {
         if let Some(spans) = self.spans.clone() {
             let _lost = tokio::task::spawn_blocking(move || spans.close()).await;

@@ -1,4 +1,4 @@
-//! What the process uses, under the names that every Prometheus client gives. Most need Linux.
+//! The process's resource use, under the standard `process_*` names. Most of it needs Linux.
 
 use std::fs;
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -8,7 +8,7 @@ use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
 
 /// `USER_HZ`, the unit of the times in `/proc`.
-const TICKS_A_SECOND: f64 = 100.0;
+const TICKS_PER_SECOND: f64 = 100.0;
 
 pub(super) fn register(registry: &mut Registry, started: SystemTime) {
     let started = started.duration_since(UNIX_EPOCH).ok().map(|it| it.as_secs());
@@ -40,5 +40,5 @@ fn cpu_seconds() -> Option<f64> {
     // Fields 14 and 15. The second is the program's name in brackets, which may hold anything.
     let times = stat.rsplit_once(')')?.1.split_whitespace().skip(11).take(2);
     let ticks: Option<f64> = times.map(|ticks| ticks.parse::<f64>().ok()).sum();
-    Some(ticks? / TICKS_A_SECOND)
+    Some(ticks? / TICKS_PER_SECOND)
 }

@@ -15,14 +15,14 @@ use opentelemetry_sdk::trace::{
 use trunkline::Outcome;
 use trunkline::wire::{Object, Request, code, method};
 
-use super::watch::Facts;
+use super::observation::RequestSummary;
 use super::{VERSION, context};
 
 const NAME: &str = "trunkline";
 /// How long the collector can hold up a shutdown.
-const CLOSING_PATIENCE: Duration = Duration::from_secs(2);
-/// The conventions don't count these against whoever answers with them.
-const CALLERS_FAULTS: [i64; 4] =
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(2);
+/// By the conventions, these errors don't mark the server span as failed.
+const CALLER_ERRORS: [i64; 4] =
     [code::PARSE_ERROR, code::INVALID_REQUEST, code::METHOD_NOT_FOUND, code::INVALID_PARAMS];
 
 pub(super) struct Spans {
@@ -33,17 +33,17 @@ pub(super) struct Spans {
     scope: InstrumentationScope,
 }
 
-/// The part of a trace that one request makes.
-pub(super) struct Trace<'a> {
+/// The two spans of one request.
+pub(super) struct RequestSpans<'a> {
     spans: &'a Spans,
     parent: SpanId,
     is_from_meta: bool,
     server: SpanContext,
     client: SpanContext,
-    /// Of the tool or prompt, as the caller knows it.
-    name: String,
+    /// The name of the tool or prompt, as the caller knows it.
+    pub(super) name: String,
     started: SystemTime,
-    sent: Option<SystemTime>,
+    pub(super) sent: Option<SystemTime>,
 }
 
 impl Spans {
@@ -61,11 +61,11 @@ impl Spans {
         }
     }
 
-    pub(super) fn begin(&self, method: &str, request: &Request) -> Trace<'_> {
+    pub(super) fn begin(&self, method: &str, request: &Request) -> RequestSpans<'_> {
         let Config { sampler, id_generator: ids, .. } = &self.config;
         let in_meta = context::in_meta(request.meta());
         let is_from_meta = in_meta.is_some();
-        let parent = in_meta.or_else(|| context::OF_HTTP_REQUEST.try_with(Clone::clone).ok());
+        let parent = in_meta.or_else(|| context::HTTP_PARENT.try_with(Clone::clone).ok());
         let (trace, parent_id) = match &parent {
             Some(parent) => (parent.trace_id(), parent.span_id()),
             None => (ids.new_trace_id(), SpanId::INVALID),
@@ -78,7 +78,7 @@ impl Spans {
         let span = || {
             SpanContext::new(trace, ids.new_span_id(), flags, false, sampling.trace_state.clone())
         };
-        Trace {
+        RequestSpans {
             spans: self,
             parent: parent_id,
             is_from_meta,
@@ -92,28 +92,16 @@ impl Spans {
 
     /// Blocks while the last spans are sent.
     pub(super) fn close(&self) {
-        let _lost = self.queue.shutdown_with_timeout(CLOSING_PATIENCE);
+        let _lost = self.queue.shutdown_with_timeout(SHUTDOWN_TIMEOUT);
     }
 }
 
-impl Trace<'_> {
-    pub(super) fn pass_on(&self, meta: &mut Object) {
-        context::set_parent(meta, &self.client);
-        // A `tracestate` belongs to the `traceparent` that it came with.
-        if !self.is_from_meta {
-            context::set_state(meta, &self.client);
-        }
+impl RequestSpans<'_> {
+    pub(super) fn inject(&self, meta: &mut Object) {
+        context::inject(meta, &self.client, self.is_from_meta);
     }
 
-    pub(super) fn name(&mut self, name: &str) {
-        name.clone_into(&mut self.name);
-    }
-
-    pub(super) fn sending(&mut self) {
-        self.sent = Some(SystemTime::now());
-    }
-
-    pub(super) fn end(&self, facts: &Facts) {
+    pub(super) fn end(&self, summary: &RequestSummary) {
         if !self.server.is_sampled() {
             return;
         }
@@ -124,24 +112,24 @@ impl Trace<'_> {
                 parent_span_is_remote: false,
                 span_kind: SpanKind::Client,
                 start_time: sent,
-                ..self.span(facts, facts.name(), error_type(facts))
+                ..self.span(summary, summary.name(), error_type(summary))
             });
         }
-        let is_callers_fault = facts.code.is_some_and(|code| CALLERS_FAULTS.contains(&code));
-        let error = error_type(facts).filter(|_| !is_callers_fault);
-        self.spans.queue.on_end(self.span(facts, &self.name, error));
+        let is_caller_error = summary.code.is_some_and(|code| CALLER_ERRORS.contains(&code));
+        let error = error_type(summary).filter(|_| !is_caller_error);
+        self.spans.queue.on_end(self.span(summary, &self.name, error));
     }
 
     /// The server span. An error's message is left out, since it may quote an argument.
-    fn span(&self, facts: &Facts, name: &str, error: Option<String>) -> SpanData {
-        let (method, outcome) = (facts.method, facts.outcome.as_str());
+    fn span(&self, summary: &RequestSummary, name: &str, error: Option<String>) -> SpanData {
+        let (method, outcome) = (summary.method, summary.outcome.as_str());
         let is_tool = method == method::CALL_TOOL;
         let attributes = [
             ("mcp.method.name", method),
             ("gen_ai.operation.name", if is_tool { "execute_tool" } else { "" }),
             (if is_tool { "gen_ai.tool.name" } else { "gen_ai.prompt.name" }, name),
             ("error.type", error.as_deref().unwrap_or_default()),
-            ("trunkline.server", facts.server()),
+            ("trunkline.server", summary.server()),
             ("trunkline.outcome", outcome),
         ];
         let attributes = attributes.into_iter().filter(|(_, value)| !value.is_empty());
@@ -163,8 +151,8 @@ impl Trace<'_> {
     }
 }
 
-fn error_type(facts: &Facts) -> Option<String> {
-    match (facts.code, facts.outcome) {
+fn error_type(summary: &RequestSummary) -> Option<String> {
+    match (summary.code, summary.outcome) {
         (Some(code), _) => Some(code.to_string()),
         (None, Outcome::Ok | Outcome::InputRequired) => None,
         (None, Outcome::ToolFailed) => Some("tool_error".into()),

@@ -6,7 +6,8 @@ use trunkline::endpoint::Principal;
 use trunkline::model::Capabilities;
 use trunkline::wire::{Object, Raw, Reply, Request, method};
 use trunkline::{Answer, Ask, Era, Error, Outcome};
-use trunkline_gateway::Decision;
+use trunkline_gateway::admin::approvals;
+use trunkline_gateway::store::Decision;
 
 use crate::fake::{Fake, reply};
 use crate::guarded::{Guarded, POLICY, calls, desk, reset, told};
@@ -48,7 +49,8 @@ async fn decide(guarded: &Guarded, approve: bool) {
     );
     let sue = Principal::new("sue", ["security".to_owned()]);
     let decision = if approve { Decision::APPROVE } else { Decision::DENY };
-    guarded.gateway.state().store().decide_approval(id, &sue, decision).await.unwrap();
+    let (store, audit) = (guarded.gateway.state().store(), guarded.gateway.audit());
+    approvals::decide(store, audit, id, Ok(sue), decision).await.unwrap();
 }
 
 #[tokio::test]

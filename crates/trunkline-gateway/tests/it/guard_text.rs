@@ -5,7 +5,8 @@ use trunkline::Outcome;
 use trunkline::endpoint::Principal;
 use trunkline::model::List;
 use trunkline::wire::Request;
-use trunkline_gateway::Decision;
+use trunkline_gateway::admin::approvals::decide;
+use trunkline_gateway::store::Decision;
 
 use crate::fake::Fake;
 use crate::guarded::{Guarded, desk, reset, told};
@@ -52,15 +53,15 @@ async fn a_denials_note_and_its_author_arrive_readable() {
     let guarded = Guarded::new(&desk()).await;
     let (_, waiting) = told(guarded.helper().send(reset("admin1")).await.unwrap());
     let id = waiting.split("approval ").nth(1).unwrap().split(' ').next().unwrap();
-    let store = guarded.gateway.state().store();
+    let (store, audit) = (guarded.gateway.state().store(), guarded.gateway.audit());
     let outsider = Principal::new("कृष्ण\u{3164}", []);
-    let refused = store.decide_approval(id, &outsider, Decision::DENY).await.unwrap_err();
+    let refused = decide(store, audit, id, Ok(outsider), Decision::DENY).await.unwrap_err();
     assert!(refused.message().starts_with(r#""कृष्ण\u{3164}" is in no group"#), "{refused}");
 
     let note = "पहले \"टिकट\" खोलें।\nक्\u{200d}षमा करें";
     let (approver, hidden) =
         (Principal::new("सुनीता", ["security".to_owned()]), format!("{note}\u{202e}"));
-    store.decide_approval(id, &approver, Decision::DENY.with_note(&hidden)).await.unwrap();
+    decide(store, audit, id, Ok(approver), Decision::DENY.with_note(&hidden)).await.unwrap();
     let (outcome, text) = told(guarded.helper().send(reset("admin1")).await.unwrap());
     assert_eq!(outcome, Outcome::Denied);
     assert!(text.contains("सुनीता") && text.contains(&format!(r"{note}\u{{202e}}")), "{text}");

@@ -5,7 +5,6 @@
 mod addresses;
 mod apps;
 mod asks;
-mod audit;
 mod catalog;
 mod config_machine;
 mod crowds;
@@ -35,15 +34,8 @@ mod resources;
 mod scan;
 #[cfg(unix)]
 mod sessions;
-mod store;
-mod store_approvals;
-mod store_audit;
-mod store_file;
-mod store_outage;
-mod store_place;
-mod store_released;
-mod store_sessions;
-mod store_tokens;
+#[cfg(unix)]
+mod state_directory;
 mod strict_clients;
 mod subscriptions;
 mod supervision;

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use parking_lot::Mutex;
 use trunkline::{Outcome, Result};
-use trunkline_gateway::audit::{Ending, Follower, Log};
+use trunkline_gateway::audit::{FinishedCall, Follower, Log};
 
 use crate::site::blocking;
 
@@ -47,8 +47,9 @@ impl Activity {
         let counting = async {
             let (mut follower, minutes) =
                 (self.follower.clone().lock_owned().await, self.minutes.clone());
-            let add =
-                move |it: Ending| minutes.lock().entry(minute_of(it.time)).or_default().add(it);
+            let add = move |it: FinishedCall| {
+                minutes.lock().entry(minute_of(it.time)).or_default().add(it)
+            };
             blocking(move || follower.catch_up(UNIX_EPOCH + Duration::from_secs(first * 60), add))
                 .await?
         };
@@ -77,7 +78,7 @@ impl Hour {
 }
 
 impl Tally {
-    fn add(&mut self, Ending { outcome, count, duration, .. }: Ending) {
+    fn add(&mut self, FinishedCall { outcome, count, duration, .. }: FinishedCall) {
         self.calls = self.calls.saturating_add(count);
         // A call that asks something hasn't failed.
         if !matches!(outcome, Outcome::Ok | Outcome::InputRequired) {

@@ -111,7 +111,7 @@ impl Attempt {
     async fn send_once(self, nonce: [u8; 16]) -> Result<Html<String>, Problem> {
         // The form is good for as long as its session.
         let lifetime = self.site.gateway.config().console.session_lifetime;
-        if self.site.store().consume(&nonce, lifetime).await? {
+        if self.site.store().consume_nonce(&nonce, lifetime).await? {
             return self.send().await;
         }
         let arguments = Some(&self.progress.arguments);

@@ -7,33 +7,59 @@ use trunkline::wire::{Object, Raw};
 use trunkline::{Error, Outcome, Result};
 
 use super::lines::Lines;
-use super::record::{Record, Unreadable};
-use super::scout::{Reach, Scout};
-use super::{Log, Part};
+use super::lookahead::{Distance, Lookahead};
+use super::record::{ParseError, Record};
+use super::{Log, LogFile};
+use crate::audit::CallDetails;
 
-const OF_THE_CHAIN: [&str; 5] = ["v", "key", "type", "prev", "mac"];
+const CHAIN_FIELDS: [&str; 5] = ["v", "key", "type", "prev", "mac"];
 /// Every call's entry has these, if only as `null`.
-const ALWAYS: [&str; 2] = ["principal", "server"];
+const NULLABLE_FIELDS: [&str; 2] = ["principal", "server"];
 
 /// A call with its outcome, a refusal or an event.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
-pub struct Entry {
+pub struct LogEntry {
     /// When it began.
     pub time: SystemTime,
     /// What `trunkline audit show --json` prints. Only an event has `event`.
     pub fields: Object,
 }
 
-impl Entry {
-    /// `ending` is that of an intent, with its duration in microseconds.
+impl LogEntry {
+    /// The entry as its own caller may see it, or `None` if they may not.
+    ///
+    /// The log records what a name hidden by the policy stood for. To the caller, such a name
+    /// must look like one that doesn't exist.
+    pub fn for_caller(mut self) -> Option<Self> {
+        let fields = &mut self.fields;
+        if fields.text("method").is_some_and(|method| method == CallDetails::UNREAD) {
+            return None;
+        }
+        if fields.text("step").is_some_and(|step| step == "route") {
+            for name in ["server", "name", "arguments", "digest", "rule"] {
+                fields.remove(name);
+            }
+            let reason = match fields.text("outcome").as_deref() {
+                Some("unknown_tool") => "the gateway found nothing by that name that you can use",
+                _ => "the request failed before its name was looked up; your client was told why",
+            };
+            fields.insert("reason", reason);
+        }
+        fields.remove("would_have");
+        Some(self)
+    }
+
+    /// `ending` is an intent's outcome, with its duration in microseconds.
     pub(super) fn of(record: Record, ending: Option<(Outcome, Option<u64>)>) -> Self {
         let Record { time, mut fields, .. } = record;
-        for name in OF_THE_CHAIN {
+        for name in CHAIN_FIELDS {
             fields.remove(name);
         }
         if fields.get("event").is_none() {
-            ALWAYS.iter().for_each(|name| fields.insert_default(name, serde_json::Value::Null));
+            NULLABLE_FIELDS
+                .iter()
+                .for_each(|name| fields.insert_default(name, serde_json::Value::Null));
         }
         if let Some((outcome, duration)) = ending {
             fields.insert("outcome", outcome.as_str());
@@ -48,10 +74,10 @@ impl Entry {
 impl Log {
     /// Every entry, the oldest first, read as it is asked for. A line that isn't a record is an
     /// error, after which the rest follows. Nothing is verified.
-    pub fn entries(&self) -> Result<impl Iterator<Item = Result<Entry>> + use<>> {
-        // A chain waits its turn with no file open, since there may be thousands.
-        let waiting = |(index, parts): (usize, Vec<Part>)| {
-            ((start(&parts).unwrap_or(UNIX_EPOCH), index), (None, Reader::new(parts)))
+    pub fn entries(&self) -> Result<impl Iterator<Item = Result<LogEntry>> + use<>> {
+        // A chain's file is opened only when it is reached, since there may be thousands.
+        let waiting = |(index, files): (usize, Vec<LogFile>)| {
+            ((start(&files).unwrap_or(UNIX_EPOCH), index), (None, Reader::new(files)))
         };
         let mut queue: BTreeMap<_, _> =
             self.chains()?.into_values().enumerate().map(waiting).collect();
@@ -70,32 +96,33 @@ impl Log {
     }
 }
 
-fn start(parts: &[Part]) -> Option<SystemTime> {
-    let mut lines = Lines::new(parts.to_vec());
+fn start(files: &[LogFile]) -> Option<SystemTime> {
+    let mut lines = Lines::new(files.to_vec());
     lines.advance().ok()?;
     Record::parse(&lines.text).ok().map(|record| record.time)
 }
 
 struct Reader {
     lines: Lines,
-    near: Scout,
-    far: Scout,
+    near: Lookahead,
+    far: Lookahead,
 }
 
 impl Reader {
-    fn new(parts: Vec<Part>) -> Self {
-        let [near, far] = [Reach::Near, Reach::Far].map(|reach| Scout::new(parts.clone(), reach));
-        Self { lines: Lines::new(parts), near, far }
+    fn new(files: Vec<LogFile>) -> Self {
+        let [near, far] =
+            [Distance::Near, Distance::Far].map(|distance| Lookahead::new(files.clone(), distance));
+        Self { lines: Lines::new(files), near, far }
     }
 
-    fn next(&mut self) -> Result<Option<Entry>> {
+    fn next(&mut self) -> Result<Option<LogEntry>> {
         while self.lines.advance()? {
             let record = Record::parse(&self.lines.text).map_err(|why| self.explain(&why))?;
             if record.has("type", "outcome") {
                 continue;
             }
             let ending = record.has("type", "intent").then(|| self.ending(record.sequence));
-            return Ok(Some(Entry::of(record, ending)));
+            return Ok(Some(LogEntry::of(record, ending)));
         }
         Ok(None)
     }
@@ -105,14 +132,14 @@ impl Reader {
         found.unwrap_or((Outcome::OutcomeUnknown, None))
     }
 
-    fn explain(&self, why: &Unreadable) -> Error {
+    fn explain(&self, why: &ParseError) -> Error {
         let (what, help) = match why {
-            Unreadable::Damaged => ("is not a record".into(), "run `trunkline audit verify`"),
-            Unreadable::Newer(version) => {
+            ParseError::Damaged => ("is not a record".into(), "run `trunkline audit verify`"),
+            ParseError::Newer(version) => {
                 (format!("has format version {version}"), "run the Trunkline that wrote it")
             }
         };
-        let path = self.lines.part().map(|part| part.path.clone()).unwrap_or_default();
+        let path = self.lines.current_file().map(|file| file.path.clone()).unwrap_or_default();
         Error::new(Outcome::Denied, format!("line {} of {path:?} {what}", self.lines.number))
             .with_detail("help", help)
     }

@@ -1,28 +1,26 @@
-//! How calls have ended lately, each told once, for counting.
+//! Follows the log as it grows.
 
 use std::collections::HashMap;
 use std::time::{Duration, SystemTime};
 
 use trunkline::{Outcome, Result};
 
-use super::backwards::Backwards;
-use super::record::Glance;
+use super::record::RecordSummary;
+use super::reverse_lines::ReverseLines;
 use super::{Log, latest_possible};
 
-/// Keeps up with a log, reading only what it hasn't read before.
+/// Follows a growing log and reports each finished call once, as for statistics.
 #[derive(Debug)]
-#[doc(hidden)]
 pub struct Follower {
     log: Log,
-    /// The last record that was told, by chain.
-    told: HashMap<String, u64>,
+    /// The number of the last record that was reported, by chain.
+    reported: HashMap<String, u64>,
 }
 
 /// The end of a call, or a refusal.
 #[derive(Debug, Clone, Copy)]
 #[non_exhaustive]
-#[doc(hidden)]
-pub struct Ending {
+pub struct FinishedCall {
     /// When it ended.
     pub time: SystemTime,
     /// How it ended.
@@ -34,30 +32,40 @@ pub struct Ending {
 }
 
 impl Follower {
-    /// One that has read nothing yet.
+    /// A follower that has read nothing yet.
     pub fn new(log: Log) -> Self {
-        Self { log, told: HashMap::new() }
+        Self { log, reported: HashMap::new() }
     }
 
-    /// Tells of every ending from `since` on that is new, in each chain the latest first.
-    pub fn catch_up(&mut self, since: SystemTime, mut tell: impl FnMut(Ending)) -> Result<()> {
-        for (chain, parts) in self.log.chains()? {
-            if latest_possible(&parts) < since {
-                self.told.remove(&chain);
+    /// Reports each call that ended at `since` or later and wasn't reported before. Within a chain
+    /// the latest comes first.
+    pub fn catch_up(
+        &mut self,
+        since: SystemTime,
+        mut report: impl FnMut(FinishedCall),
+    ) -> Result<()> {
+        for (chain, files) in self.log.chains()? {
+            if latest_possible(&files) < since {
+                self.reported.remove(&chain);
                 continue;
             }
-            let mut lines = Backwards::before(parts, |_, _| true)?;
-            let newest = self.told.entry(chain).or_default();
-            let told = *newest;
-            while lines.retreat()? {
-                let Some((glance, time)) = Glance::at(lines.line()) else { continue };
-                if glance.sequence <= told || time < since {
+            let mut lines = ReverseLines::before(files, |_, _| true)?;
+            let newest = self.reported.entry(chain).or_default();
+            let reported = *newest;
+            while lines.step_back()? {
+                let Some((summary, time)) = RecordSummary::parse(lines.line()) else { continue };
+                if summary.sequence <= reported || time < since {
                     break;
                 }
-                *newest = glance.sequence.max(*newest);
-                if let Some(outcome) = glance.outcome {
-                    let duration = glance.duration_us.map(Duration::from_micros);
-                    tell(Ending { time, outcome, count: glance.count.unwrap_or(1), duration });
+                *newest = summary.sequence.max(*newest);
+                if let Some(outcome) = summary.outcome {
+                    let duration = summary.duration_us.map(Duration::from_micros);
+                    report(FinishedCall {
+                        time,
+                        outcome,
+                        count: summary.count.unwrap_or(1),
+                        duration,
+                    });
                 }
             }
         }

@@ -6,14 +6,14 @@ use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use serde::de::IgnoredAny;
 use trunkline::Result;
 
-use super::{Part, unreadable};
+use super::{LogFile, unreadable};
 
 /// Far more than a record can be. A longer line is read in pieces, none of which is a record.
 pub(super) const MAX_LINE: usize = 1 << 20;
 
 pub(super) struct Lines {
-    parts: Vec<Part>,
-    part: usize,
+    files: Vec<LogFile>,
+    index: usize,
     file: Option<BufReader<File>>,
     /// Counted from 1 in each file.
     pub(super) number: u64,
@@ -22,47 +22,47 @@ pub(super) struct Lines {
 }
 
 impl Lines {
-    pub(super) fn new(parts: Vec<Part>) -> Self {
-        Self { parts, part: 0, file: None, number: 0, text: Vec::new() }
+    pub(super) fn new(files: Vec<LogFile>) -> Self {
+        Self { files, index: 0, file: None, number: 0, text: Vec::new() }
     }
 
-    /// From the line that starts at `offset` in the first of `parts`.
-    pub(super) fn from(parts: Vec<Part>, offset: u64) -> io::Result<Self> {
-        let mut file = parts.first().map(|part| File::open(&part.path)).transpose()?;
+    /// From the line that starts at `offset` in the first of `files`.
+    pub(super) fn from(files: Vec<LogFile>, offset: u64) -> io::Result<Self> {
+        let mut file = files.first().map(|file| File::open(&file.path)).transpose()?;
         file.as_mut().map(|file| file.seek(SeekFrom::Start(offset))).transpose()?;
-        Ok(Self { file: file.map(BufReader::new), ..Self::new(parts) })
+        Ok(Self { file: file.map(BufReader::new), ..Self::new(files) })
     }
 
     /// False at the end. An unfinished last line is being written, or a crash tore it: either
     /// way its call hasn't run, so it is left out.
     pub(super) fn advance(&mut self) -> Result<bool> {
-        while self.part < self.parts.len() {
+        while self.index < self.files.len() {
             let read = self.read();
             let is_whole = self.text.ends_with(b"\n") || self.text.len() == MAX_LINE;
-            let is_last = self.part + 1 == self.parts.len();
+            let is_last = self.index + 1 == self.files.len();
             if read.is_ok() && (is_whole || !(is_last || self.text.is_empty())) {
                 self.number += 1;
                 return Ok(true);
             }
-            (self.part, self.file, self.number) = (self.part + 1, None, 0);
-            read.map_err(|error| unreadable(&self.parts[self.part - 1].path, &error))?;
+            (self.index, self.file, self.number) = (self.index + 1, None, 0);
+            read.map_err(|error| unreadable(&self.files[self.index - 1].path, &error))?;
         }
         Ok(false)
     }
 
     /// The file of the current line.
-    pub(super) fn part(&self) -> Option<&Part> {
-        self.parts.get(self.part)
+    pub(super) fn current_file(&self) -> Option<&LogFile> {
+        self.files.get(self.index)
     }
 
     fn read(&mut self) -> io::Result<()> {
         self.text.clear();
         let file = match &mut self.file {
             Some(file) => file,
-            closed => closed.insert(BufReader::new(File::open(&self.parts[self.part].path)?)),
+            closed => closed.insert(BufReader::new(File::open(&self.files[self.index].path)?)),
         };
         file.take(MAX_LINE as u64).read_until(b'\n', &mut self.text)?;
-        // Other readers take a whole object for a record, with or without its line break.
+        // Other tools read a complete object as a record even without its line break, so we must too.
         if !self.text.ends_with(b"\n") && starts_with_a_value(&self.text) {
             self.text.push(b'\n');
         }

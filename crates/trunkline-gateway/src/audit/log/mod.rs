@@ -1,11 +1,11 @@
 //! Reads what every process has written, while they go on writing.
 
-mod backwards;
 mod entries;
 mod follower;
 mod lines;
+mod lookahead;
 mod record;
-mod scout;
+mod reverse_lines;
 mod search;
 mod verify;
 
@@ -16,24 +16,25 @@ use std::time::{Duration, SystemTime};
 
 use trunkline::{Error, Outcome, Result};
 
-pub use entries::Entry;
-pub use follower::{Ending, Follower};
-pub use search::{Found, Place, Search};
-pub use verify::{Damage, Elsewhere, Problem, Verification};
+pub use entries::LogEntry;
+pub use follower::{FinishedCall, Follower};
+pub use search::{Cursor, Search, SearchResults};
+pub use verify::{Damage, Problem, UncheckedChain, Verification};
 
 use super::files::{DIRECTORY, EXTENSION};
-use crate::State;
+use crate::state::State;
 
 /// The audit logs of one state directory or several, for reading. Reading blocks the thread.
 #[derive(Debug, Clone)]
 pub struct Log {
-    /// Of two files with one name, the later one's is read.
+    /// If two of them have a file of the same name, the later path wins.
     paths: Vec<PathBuf>,
 }
 
 /// One file of a chain.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-struct Part {
+struct LogFile {
+    /// The number of its first record.
     first: u64,
     path: PathBuf,
 }
@@ -56,41 +57,40 @@ impl Log {
         self
     }
 
-    /// How many bytes it has, which changes with every record.
-    #[doc(hidden)]
+    /// Its size in bytes. Polling this is a cheap way to notice new records.
     pub fn size(&self) -> Result<u64> {
-        let parts = self.chains()?.into_values().flatten();
-        Ok(parts.filter_map(|part| part.path.metadata().ok()).map(|file| file.len()).sum())
+        let files = self.chains()?.into_values().flatten();
+        Ok(files.filter_map(|file| file.path.metadata().ok()).map(|file| file.len()).sum())
     }
 
-    /// The files of each chain, in order. One with a name that we never give is a chain of its own.
-    fn chains(&self) -> Result<BTreeMap<String, Vec<Part>>> {
+    /// The files of each chain, in order. A file with a foreign name counts as a chain of its own.
+    fn chains(&self) -> Result<BTreeMap<String, Vec<LogFile>>> {
         let mut chains = BTreeMap::<_, Vec<_>>::new();
         for given in &self.paths {
             for path in files_at(given).map_err(|error| unreadable(given, &error))? {
                 let stem = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
                 let named = stem.split_once('.').and_then(|(id, n)| Some((id, n.parse().ok()?)));
                 let (id, first) = named.unwrap_or((&stem, 1));
-                chains.entry(id.to_owned()).or_default().push(Part { first, path });
+                chains.entry(id.to_owned()).or_default().push(LogFile { first, path });
             }
         }
-        for parts in chains.values_mut() {
-            parts.sort_by_key(|part| part.first);
+        for files in chains.values_mut() {
+            files.sort_by_key(|file| file.first);
             // A file that was copied to an archive counts once.
-            parts.reverse();
-            parts.dedup_by(|a, b| a.path.file_name() == b.path.file_name());
-            parts.reverse();
+            files.reverse();
+            files.dedup_by(|a, b| a.path.file_name() == b.path.file_name());
+            files.reverse();
         }
         Ok(chains)
     }
 }
 
-/// A time that no record of the chain is later than, learned without opening it.
-fn latest_possible(parts: &[Part]) -> SystemTime {
-    /// Some file systems keep their times no closer than this.
-    const COARSENESS: Duration = Duration::from_secs(2);
-    let written = parts.last().and_then(|part| part.path.metadata().ok()?.modified().ok());
-    written.and_then(|time| time.checked_add(COARSENESS)).unwrap_or_else(SystemTime::now)
+/// An upper bound on the time of a chain's last record, from the file's metadata alone.
+fn latest_possible(files: &[LogFile]) -> SystemTime {
+    /// The resolution of modification times on the coarsest file systems.
+    const MTIME_RESOLUTION: Duration = Duration::from_secs(2);
+    let written = files.last().and_then(|file| file.path.metadata().ok()?.modified().ok());
+    written.and_then(|time| time.checked_add(MTIME_RESOLUTION)).unwrap_or_else(SystemTime::now)
 }
 
 fn files_at(path: &Path) -> io::Result<Vec<PathBuf>> {

@@ -1,4 +1,4 @@
-//! One line of the log, opened.
+//! Parses one line of the log.
 
 use std::borrow::Cow;
 use std::time::SystemTime;
@@ -15,9 +15,9 @@ pub(super) struct Record {
     pub(super) fields: Object,
 }
 
-/// As much of a line as it takes to pass over it, read without a copy.
+/// The few fields that a scan needs, borrowed from the line. Much cheaper than a [`Record`].
 #[derive(Deserialize)]
-pub(super) struct Glance<'a> {
+pub(super) struct RecordSummary<'a> {
     #[serde(rename = "seq")]
     pub(super) sequence: u64,
     time: &'a str,
@@ -31,29 +31,29 @@ pub(super) struct Glance<'a> {
     pub(super) count: Option<u64>,
 }
 
-impl<'a> Glance<'a> {
-    /// With the record's time. `None` for a line that is no record.
-    pub(super) fn at(line: &'a [u8]) -> Option<(Self, SystemTime)> {
-        let glance: Self = serde_json::from_str(str::from_utf8(line).ok()?).ok()?;
-        let time = humantime::parse_rfc3339(glance.time).ok()?;
-        Some((glance, time))
+impl<'a> RecordSummary<'a> {
+    /// Also returns the record's time. `None` if the line isn't a record.
+    pub(super) fn parse(line: &'a [u8]) -> Option<(Self, SystemTime)> {
+        let summary: Self = serde_json::from_str(str::from_utf8(line).ok()?).ok()?;
+        let time = humantime::parse_rfc3339(summary.time).ok()?;
+        Some((summary, time))
     }
 }
 
-pub(super) enum Unreadable {
+pub(super) enum ParseError {
     Damaged,
     Newer(u64),
 }
 
 impl Record {
-    pub(super) fn parse(line: &[u8]) -> Result<Self, Unreadable> {
+    pub(super) fn parse(line: &[u8]) -> Result<Self, ParseError> {
         let fields = str::from_utf8(line).ok().and_then(|it| Raw::parse(it).ok()?.object());
-        let fields = fields.ok_or(Unreadable::Damaged)?;
+        let fields = fields.ok_or(ParseError::Damaged)?;
         let time = fields.text("time").and_then(|it| humantime::parse_rfc3339(&it).ok());
         match (number(&fields, "v"), number(&fields, "seq"), time) {
-            (Some(version), ..) if version > VERSION.into() => Err(Unreadable::Newer(version)),
+            (Some(version), ..) if version > VERSION.into() => Err(ParseError::Newer(version)),
             (Some(_), Some(sequence), Some(time)) => Ok(Self { sequence, time, fields }),
-            _ => Err(Unreadable::Damaged),
+            _ => Err(ParseError::Damaged),
         }
     }
 

@@ -1,4 +1,4 @@
-//! The latest calls, found from the end of the log, so that its length costs nothing.
+//! Searches for calls from the end of the log, so that recent ones are found fast in any log.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
@@ -7,17 +7,16 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use trunkline::{Outcome, Result};
 
-use super::backwards::Backwards;
 use super::lines::Lines;
-use super::record::{Glance, Record};
-use super::{Entry, Log, Part, latest_possible};
+use super::record::{Record, RecordSummary};
+use super::reverse_lines::ReverseLines;
+use super::{Log, LogEntry, LogFile, latest_possible};
 
-const INTENT: &str = r#""type":"outcome","intent":"#;
+const OUTCOME_MARKER: &str = r#""type":"outcome","intent":"#;
 
-/// Where a record stands among those of all chains. As text, it fits in a URL.
+/// A position among the records of all chains, for paging. Its text form fits in a URL.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-#[doc(hidden)]
-pub struct Place {
+pub struct Cursor {
     time: SystemTime,
     chain: String,
     sequence: u64,
@@ -26,181 +25,185 @@ pub struct Place {
 /// Which calls to look for, and for how long.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
-#[doc(hidden)]
 pub struct Search {
     /// Only this caller's.
     pub principal: Option<String>,
     /// Only those that ended this way.
     pub outcome: Option<Outcome>,
     /// Only those before this.
-    pub before: Option<Place>,
+    pub before: Option<Cursor>,
     /// Only those from this time on.
     pub since: SystemTime,
-    /// How many are enough.
-    pub most: usize,
-    /// When to stop, and leave the rest to another search.
-    pub patience: Duration,
+    /// The most calls to return.
+    pub limit: usize,
+    /// How long to search before returning what was found, with a cursor to the rest.
+    pub timeout: Duration,
 }
 
 /// The result of a [`Search`].
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
-#[doc(hidden)]
-pub struct Found {
+pub struct SearchResults {
     /// The newest first. One that has neither `duration_ms` nor a `reason` has no outcome in the
     /// log, and counts as `outcome_unknown`.
-    pub calls: Vec<Entry>,
-    /// Where to go on from, unless everything was searched.
-    pub rest: Option<Place>,
-    /// The start of the oldest call that it met with no outcome yet, which may still come to fit.
+    pub calls: Vec<LogEntry>,
+    /// The `before` of the next search, unless the whole log was searched.
+    pub rest: Option<Cursor>,
+    /// When the oldest unfinished call that it saw began. That call may match once it ends.
     pub open_since: Option<SystemTime>,
 }
 
 impl Search {
-    /// For the latest calls of anyone.
-    pub fn new(most: usize, patience: Duration) -> Self {
-        Self { principal: None, outcome: None, before: None, since: UNIX_EPOCH, most, patience }
+    /// A search with no filter, from the end of the log.
+    pub fn new(limit: usize, timeout: Duration) -> Self {
+        Self { principal: None, outcome: None, before: None, since: UNIX_EPOCH, limit, timeout }
     }
 }
 
 impl Log {
-    /// The latest calls that fit the search, and that `keep` gives back. Lines that are no records
-    /// are passed over, and nothing is verified.
-    #[doc(hidden)]
-    pub fn search(&self, search: &Search, keep: impl Fn(Entry) -> Option<Entry>) -> Result<Found> {
-        let deadline = Instant::now() + search.patience;
-        // A chain is opened only when its turn may have come.
-        let waiting = |(chain, parts): (String, Vec<Part>)| {
-            (Place { time: latest_possible(&parts), chain, sequence: 0 }, Turn::Closed(parts))
+    /// The latest calls that match. `keep` can drop or edit each; pass `Some` to keep all. Damaged
+    /// lines are skipped, and nothing is verified.
+    pub fn search(
+        &self,
+        search: &Search,
+        keep: impl Fn(LogEntry) -> Option<LogEntry>,
+    ) -> Result<SearchResults> {
+        let deadline = Instant::now() + search.timeout;
+        // A chain is opened only when it may hold the next record.
+        let waiting = |(chain, files): (String, Vec<LogFile>)| {
+            (
+                Cursor { time: latest_possible(&files), chain, sequence: 0 },
+                QueuedChain::Closed(files),
+            )
         };
         let mut queue: BTreeMap<_, _> = self.chains()?.into_iter().map(waiting).collect();
-        let mut found = Found::default();
-        while let Some((mut place, turn)) = queue.pop_last().filter(|it| it.0.time >= search.since)
+        let mut found = SearchResults::default();
+        while let Some((mut cursor, queued)) =
+            queue.pop_last().filter(|it| it.0.time >= search.since)
         {
-            let mut reader = match turn {
-                Turn::Closed(parts) => Box::new(Reader::open(&place.chain, parts, search)?),
-                Turn::At(mut reader) => {
+            let mut reader = match queued {
+                QueuedChain::Closed(files) => Box::new(Reader::open(&cursor.chain, files, search)?),
+                QueuedChain::Open(mut reader) => {
                     let is_late = found.rest.is_some() && Instant::now() >= deadline;
-                    if is_late || found.calls.len() >= search.most {
+                    if is_late || found.calls.len() >= search.limit {
                         return Ok(found);
                     }
-                    found.calls.extend(reader.entry(place.sequence, search).and_then(&keep));
-                    found.rest = Some(place.clone());
-                    found.open_since = reader.is_open.then_some(place.time).or(found.open_since);
+                    found.calls.extend(reader.entry(cursor.sequence, search).and_then(&keep));
+                    found.rest = Some(cursor.clone());
+                    found.open_since = reader.is_open.then_some(cursor.time).or(found.open_since);
                     reader
                 }
             };
             if let Some((sequence, time)) = reader.next_record(search)? {
-                (place.sequence, place.time) = (sequence, time);
-                queue.insert(place, Turn::At(reader));
+                (cursor.sequence, cursor.time) = (sequence, time);
+                queue.insert(cursor, QueuedChain::Open(reader));
             }
         }
-        Ok(Found { rest: None, ..found })
+        Ok(SearchResults { rest: None, ..found })
     }
 
     /// The call whose record has this number in this chain.
-    #[doc(hidden)]
-    pub fn call(&self, chain: &str, sequence: u64) -> Result<Option<Entry>> {
-        let Some(parts) = self.chains()?.remove(chain) else { return Ok(None) };
+    pub fn call(&self, chain: &str, sequence: u64) -> Result<Option<LogEntry>> {
+        let Some(files) = self.chains()?.remove(chain) else { return Ok(None) };
         let anything = Search::new(1, Duration::ZERO);
-        let mut reader = Reader::new(Backwards::before(parts, |it, _| it <= sequence)?);
+        let mut reader = Reader::new(ReverseLines::before(files, |it, _| it <= sequence)?);
         let found = reader.next_record(&anything)?.filter(|(found, _)| *found == sequence);
         Ok(found.and_then(|_| reader.entry(sequence, &anything)))
     }
 }
 
-enum Turn {
-    Closed(Vec<Part>),
-    At(Box<Reader>),
+enum QueuedChain {
+    Closed(Vec<LogFile>),
+    Open(Box<Reader>),
 }
 
 struct Reader {
-    lines: Backwards,
-    /// What follows the place where it started, in which older calls may have ended.
+    lines: ReverseLines,
+    /// The lines after the starting point, which may hold the outcomes of earlier calls.
     later: Option<Lines>,
-    /// With their durations, by intent. Going backwards, an outcome is met before its intent.
+    /// Outcomes and durations by intent. Reading backwards, an outcome comes before its intent.
     outcomes: HashMap<u64, (Outcome, Option<u64>)>,
     /// The outcome of the current line, if it is a refusal.
     refusal: Option<Outcome>,
-    is_the_callers: bool,
-    /// Whether it is an intent whose outcome was looked for in vain.
+    matches_principal: bool,
+    /// Whether the current line is an intent with no outcome in the log.
     is_open: bool,
 }
 
 impl Reader {
-    fn open(chain: &str, parts: Vec<Part>, search: &Search) -> Result<Self> {
+    fn open(chain: &str, files: Vec<LogFile>, search: &Search) -> Result<Self> {
         let is_early = |sequence, time| match &search.before {
             None => true,
-            Some(place) if place.chain == chain => sequence < place.sequence,
-            Some(place) => (time, chain) < (place.time, &place.chain),
+            Some(cursor) if cursor.chain == chain => sequence < cursor.sequence,
+            Some(cursor) => (time, chain) < (cursor.time, &cursor.chain),
         };
-        Backwards::before(parts, is_early).map(Self::new)
+        ReverseLines::before(files, is_early).map(Self::new)
     }
 
-    fn new(lines: Backwards) -> Self {
+    fn new(lines: ReverseLines) -> Self {
         Self {
             lines,
             later: None,
             outcomes: HashMap::new(),
             refusal: None,
-            is_the_callers: false,
+            matches_principal: false,
             is_open: false,
         }
     }
 
-    /// Goes back to a record that is no outcome, so never far.
+    /// Steps back to the previous record that isn't an outcome.
     fn next_record(&mut self, search: &Search) -> Result<Option<(u64, SystemTime)>> {
-        while self.lines.retreat()? {
-            let Some((glance, time)) = Glance::at(self.lines.line()) else { continue };
-            if let Some((intent, outcome)) = glance.intent.zip(glance.outcome) {
-                self.outcomes.insert(intent, (outcome, glance.duration_us));
+        while self.lines.step_back()? {
+            let Some((summary, time)) = RecordSummary::parse(self.lines.line()) else { continue };
+            if let Some((intent, outcome)) = summary.intent.zip(summary.outcome) {
+                self.outcomes.insert(intent, (outcome, summary.duration_us));
             } else {
-                (self.refusal, self.is_open) = (glance.outcome, false);
-                self.is_the_callers = matches!(glance.kind, "intent" | "refusal")
-                    && search.principal.as_ref().is_none_or(|name| *name == glance.principal);
-                return Ok(Some((glance.sequence, time)));
+                (self.refusal, self.is_open) = (summary.outcome, false);
+                self.matches_principal = matches!(summary.kind, "intent" | "refusal")
+                    && search.principal.as_ref().is_none_or(|name| *name == summary.principal);
+                return Ok(Some((summary.sequence, time)));
             }
         }
         Ok(None)
     }
 
-    /// The current line, if it fits the search.
-    fn entry(&mut self, sequence: u64, search: &Search) -> Option<Entry> {
+    /// The current line, if it matches the search.
+    fn entry(&mut self, sequence: u64, search: &Search) -> Option<LogEntry> {
         let known = self.outcomes.remove(&sequence);
-        self.is_the_callers.then_some(())?;
+        self.matches_principal.then_some(())?;
         let ending = self.refusal.is_none().then(|| {
-            let found = known.or_else(|| self.ending_later(sequence));
+            let found = known.or_else(|| self.find_later_outcome(sequence));
             self.is_open = found.is_none();
             found.unwrap_or((Outcome::OutcomeUnknown, None))
         });
         let outcome = self.refusal.or(ending.map(|(outcome, _)| outcome));
         search.outcome.is_none_or(|wanted| outcome == Some(wanted)).then_some(())?;
-        Some(Entry::of(Record::parse(self.lines.line()).ok()?, ending))
+        Some(LogEntry::of(Record::parse(self.lines.line()).ok()?, ending))
     }
 
-    fn ending_later(&mut self, wanted: u64) -> Option<(Outcome, Option<u64>)> {
+    fn find_later_outcome(&mut self, wanted: u64) -> Option<(Outcome, Option<u64>)> {
         let later = match &mut self.later {
             Some(later) => later,
             unopened => unopened.insert(self.lines.later().ok()?),
         };
-        // This may go to the end of the chain, so most lines are passed over unparsed.
-        let finder = memchr::memmem::Finder::new(INTENT);
+        // This may go to the end of the chain, so most lines are skipped unparsed.
+        let finder = memchr::memmem::Finder::new(OUTCOME_MARKER);
         let intent_in = |line: &[u8]| {
             let digits =
-                line[finder.find(line)? + INTENT.len()..].split(|it| *it == b',').next()?;
+                line[finder.find(line)? + OUTCOME_MARKER.len()..].split(|it| *it == b',').next()?;
             str::from_utf8(digits).ok()?.parse::<u64>().ok()
         };
         while later.advance().unwrap_or(true) {
             if intent_in(&later.text).is_none_or(|intent| intent > wanted) {
                 continue;
             }
-            let Some((glance, _)) = Glance::at(&later.text) else { continue };
-            match glance.intent.zip(glance.outcome) {
+            let Some((summary, _)) = RecordSummary::parse(&later.text) else { continue };
+            match summary.intent.zip(summary.outcome) {
                 Some((intent, outcome)) if intent == wanted => {
-                    return Some((outcome, glance.duration_us));
+                    return Some((outcome, summary.duration_us));
                 }
                 Some((intent, outcome)) if intent < wanted => {
-                    self.outcomes.insert(intent, (outcome, glance.duration_us));
+                    self.outcomes.insert(intent, (outcome, summary.duration_us));
                 }
                 _ => {}
             }
@@ -209,21 +212,21 @@ impl Reader {
     }
 }
 
-impl Place {
+impl Cursor {
     /// When its record was written.
     pub fn time(&self) -> SystemTime {
         self.time
     }
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for Cursor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let micros = self.time.duration_since(UNIX_EPOCH).unwrap_or_default().as_micros();
         write!(f, "{micros}.{}.{}", self.sequence, self.chain)
     }
 }
 
-impl FromStr for Place {
+impl FromStr for Cursor {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {

@@ -8,12 +8,12 @@ use serde::Serialize;
 use trunkline::Result;
 
 use super::lines::Lines;
-use super::record::{Record, Unreadable};
-use super::{Log, Part};
-use crate::State;
+use super::record::{ParseError, Record};
+use super::{Log, LogFile};
 use crate::audit::chain::{AFTER_MAC, BEFORE_MAC, Link};
 use crate::audit::files::DIRECTORY;
 use crate::audit::key::{Key, Mac};
+use crate::state::State;
 use crate::store::{Chain, Origin};
 
 /// What [`Log::verify`] found.
@@ -29,13 +29,13 @@ pub struct Verification {
     /// Chains that the store doesn't know, whose end can't be proven.
     pub without_checkpoint: Vec<String>,
     /// Chains of other state directories, which weren't among the logs and so weren't checked.
-    pub elsewhere: Vec<Elsewhere>,
+    pub elsewhere: Vec<UncheckedChain>,
 }
 
 /// A chain that the store knows from another state directory.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
-pub struct Elsewhere {
+pub struct UncheckedChain {
     /// The chain's name.
     pub chain: String,
     /// Where it was written.
@@ -43,7 +43,7 @@ pub struct Elsewhere {
     pub origin: Origin,
 }
 
-/// The place where a chain stops being trustworthy.
+/// The point where a chain stops being trustworthy.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Problem {
@@ -55,7 +55,7 @@ pub struct Problem {
     pub damage: Damage,
     /// The file and the line where it should be.
     #[serde(skip)]
-    pub place: Option<(PathBuf, u64)>,
+    pub location: Option<(PathBuf, u64)>,
 }
 
 /// What happened to a record.
@@ -65,7 +65,7 @@ pub struct Problem {
 pub enum Damage {
     /// Its line isn't what was signed.
     Edited,
-    /// It is nowhere, and later ones follow.
+    /// It is missing, and later ones follow.
     Removed,
     /// Another record stands in its place.
     Moved,
@@ -75,7 +75,7 @@ pub enum Damage {
     MissingChain,
     /// The chain ends before it, and before its checkpoint.
     TailCut,
-    /// None of the secrets is the one that it names.
+    /// It was signed with a secret that this state directory doesn't have.
     UnknownKey,
     /// This build doesn't know its format.
     NewerFormat,
@@ -85,11 +85,11 @@ impl Log {
     /// Checks every chain with the secrets and checkpoints of `state`. An error means that it
     /// couldn't be done.
     pub async fn verify(&self, state: &State) -> Result<Verification> {
-        // Checkpoints first, so that the files hold all that they promise.
+        // Checkpoints first, so that none is newer than the files that are read.
         let known = state.store().chains().await?;
         let mut chains = self.chains()?;
         let origins = self.origins(&known, &chains);
-        // A store in a state directory knows no other's chains, wherever the directory was before.
+        // An SQLite store has only its own directory's chains, even if that directory was moved.
         let is_all = !state.store().is_shared() && origins.contains(&Origin::local(state.dir()));
 
         let (mut report, mut checkpoints) = (Verification::default(), BTreeMap::new());
@@ -98,69 +98,71 @@ impl Log {
                 chains.entry(id.clone()).or_default();
                 checkpoints.extend(checkpoint.map(|checkpoint| (id, checkpoint)));
             } else {
-                report.elsewhere.push(Elsewhere { chain: id, origin });
+                report.elsewhere.push(UncheckedChain { chain: id, origin });
             }
         }
 
         let keys: Vec<_> = state.secrets().iter().map(Key::of).collect();
-        for (id, parts) in &chains {
+        for (id, files) in &chains {
             let checkpoint = checkpoints.get(id);
-            let mut walk = Walk { id, parts, keys: &keys, checkpoint, proven: Link::START };
-            report.problems.extend(walk.run()?);
+            let mut verifier =
+                ChainVerifier { id, files, keys: &keys, checkpoint, proven: Link::START };
+            report.problems.extend(verifier.run()?);
             report.without_checkpoint.extend(checkpoint.is_none().then(|| id.clone()));
             report.chains += 1;
-            report.records += walk.proven.sequence;
+            report.records += verifier.proven.sequence;
         }
         Ok(report)
     }
 
     /// The state directories of which no chain may be missing: those that were given, and those
     /// that a given directory has files from. A single file stands only for its own chain.
-    fn origins(&self, known: &[Chain], found: &BTreeMap<String, Vec<Part>>) -> BTreeSet<Origin> {
+    fn origins(&self, known: &[Chain], found: &BTreeMap<String, Vec<LogFile>>) -> BTreeSet<Origin> {
         let given = self.paths.iter().filter(|path| path.is_dir()).flat_map(|path| {
             let is_within = path.canonicalize().is_ok_and(|path| path.ends_with(DIRECTORY));
             [Some(Origin::local(path)), is_within.then(|| Origin::local(&path.join("..")))]
         });
-        let is_listed = |part: &Part| !self.paths.contains(&part.path);
+        let is_listed = |file: &LogFile| !self.paths.contains(&file.path);
         let copied = (known.iter())
-            .filter(|chain| found.get(&chain.id).is_some_and(|parts| parts.iter().any(is_listed)));
+            .filter(|chain| found.get(&chain.id).is_some_and(|files| files.iter().any(is_listed)));
         given.flatten().chain(copied.map(|chain| chain.origin.clone())).collect()
     }
 }
 
-struct Walk<'a> {
+struct ChainVerifier<'a> {
     id: &'a str,
-    parts: &'a [Part],
+    files: &'a [LogFile],
     keys: &'a [Key],
     checkpoint: Option<&'a (u64, String)>,
     proven: Link,
 }
 
-impl Walk<'_> {
+impl ChainVerifier<'_> {
     fn run(&mut self) -> Result<Option<Problem>> {
-        let mut lines = Lines::new(self.parts.to_vec());
+        let mut lines = Lines::new(self.files.to_vec());
         while lines.advance()? {
             match self.next_link(&lines.text) {
                 Ok(link) => self.proven = link,
                 Err(damage) => {
-                    let place = lines.part().map(|part| (part.path.clone(), lines.number));
+                    let location =
+                        lines.current_file().map(|file| (file.path.clone(), lines.number));
                     let damage = if damage == Damage::Removed { self.gap(lines)? } else { damage };
-                    return Ok(Some(self.problem(damage, place)));
+                    return Ok(Some(self.problem(damage, location)));
                 }
             }
         }
         let is_short = self.checkpoint.is_some_and(|(end, _)| *end > self.proven.sequence);
-        let damage = if self.parts.is_empty() { Damage::MissingChain } else { Damage::TailCut };
+        let damage = if self.files.is_empty() { Damage::MissingChain } else { Damage::TailCut };
         Ok(is_short.then(|| self.problem(damage, None)))
     }
 
     fn next_link(&self, line: &[u8]) -> Result<Link, Damage> {
         let record = Record::parse(line).map_err(|why| match why {
-            Unreadable::Damaged => Damage::Edited,
-            Unreadable::Newer(_) => Damage::NewerFormat,
+            ParseError::Damaged => Damage::Edited,
+            ParseError::Newer(_) => Damage::NewerFormat,
         })?;
-        let key = self.keys.iter().find(|key| record.has("key", key.id()));
-        // A chain has one key, so only its first record can be short of a secret.
+        let key = self.keys.iter().find(|key| record.has("key", &key.id));
+        // A chain has one key, so only its first record can have an unknown one.
         let is_first = self.proven.sequence == 0;
         let key = key.ok_or(if is_first { Damage::UnknownKey } else { Damage::Edited })?;
         let mac = signature(line, key).ok_or(Damage::Edited)?;
@@ -180,12 +182,12 @@ impl Walk<'_> {
         }
     }
 
-    /// Why a later record stands where the next one should.
+    /// Works out why the next record's number is too high.
     fn gap(&self, mut rest: Lines) -> Result<Damage> {
         let wanted = self.proven.sequence + 1;
         let skips_a_file = rest.number == 1
-            && rest.part().is_some_and(|part| part.first > wanted)
-            && self.parts.iter().all(|part| part.first != wanted);
+            && rest.current_file().is_some_and(|file| file.first > wanted)
+            && self.files.iter().all(|file| file.first != wanted);
         while rest.advance()? {
             if Record::parse(&rest.text).is_ok_and(|record| record.sequence == wanted) {
                 return Ok(Damage::Moved);
@@ -194,8 +196,8 @@ impl Walk<'_> {
         Ok(if skips_a_file { Damage::MissingFile } else { Damage::Removed })
     }
 
-    fn problem(&self, damage: Damage, place: Option<(PathBuf, u64)>) -> Problem {
-        Problem { chain: self.id.into(), record: self.proven.sequence + 1, damage, place }
+    fn problem(&self, damage: Damage, location: Option<(PathBuf, u64)>) -> Problem {
+        Problem { chain: self.id.into(), record: self.proven.sequence + 1, damage, location }
     }
 }
 
@@ -222,6 +224,6 @@ impl fmt::Display for Problem {
             Damage::NewerFormat => "has a newer format; run the Trunkline that wrote it",
         };
         write!(f, "chain {}: record {} {what}", self.chain, self.record)?;
-        self.place.iter().try_for_each(|(path, line)| write!(f, " ({}:{line})", path.display()))
+        self.location.iter().try_for_each(|(path, line)| write!(f, " ({}:{line})", path.display()))
     }
 }

@@ -25,13 +25,13 @@ pub(crate) struct Load {
 impl Instances {
     /// Counts a call, or refuses it at once if the server is at `concurrent_calls`.
     pub(super) fn admit(&self) -> Result<Counted<'_>> {
-        Counted::within(&self.calls_in_flight, self.config.concurrent_calls)
+        Counted::try_new(&self.calls_in_flight, self.config.concurrent_calls)
             .ok_or_else(|| self.busy_error())
     }
 
     /// A parked call has already begun, so the limit doesn't apply to it.
     pub(super) fn resume(&self) -> Counted<'_> {
-        Counted::among(&self.calls_in_flight)
+        Counted::new(&self.calls_in_flight)
     }
 
     /// Fails as a call made now would, so that nobody is asked about one that can't be sent.

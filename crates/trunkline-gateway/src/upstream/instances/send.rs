@@ -1,6 +1,6 @@
 //! Sending a caller's request to a server.
 //!
-//! That takes the audit log's [`Ticket`] for it. Without one there are only lists, discovery and
+//! That takes the audit log's [`RunningCall`] for it. Without one there are only lists, discovery and
 //! subscriptions, whose methods are fixed in `upstream`.
 
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -11,7 +11,7 @@ use trunkline::wire::{Object, Reply, Request, method};
 
 use super::failover::was_refused;
 use super::{Instances, Placement, Retry};
-use crate::audit::Ticket;
+use crate::audit::RunningCall;
 
 pub(crate) struct Outgoing<'a> {
     pub(crate) request: &'a Request,
@@ -28,7 +28,7 @@ impl Instances {
     /// Also returns the instance that answered if it keeps state, since a call that asks is parked there.
     pub(crate) async fn send(
         &self,
-        _: &Ticket,
+        _: &RunningCall,
         Outgoing { request, caller, parked_at, only_reads, may_have_run }: Outgoing<'_>,
     ) -> Result<(Option<usize>, Reply)> {
         let _counted = if parked_at.is_some() { self.resume() } else { self.admit()? };

@@ -110,7 +110,7 @@ pub(super) fn another_secret(env: &CheckEnv) -> Result<String> {
 
 pub(super) fn tests(env: &CheckEnv) -> Result<String> {
     let mut tests = cargo();
-    tests.args(["test", "--workspace", "--test", "it", "--", "store"]);
+    tests.args(["test", "--workspace", "--lib", "--test", "it", "--", "store"]);
     tests.env("TRUNKLINE_TEST_POSTGRES", env.postgres.url("postgres"));
     let report = process::output(&mut tests, &env.dir.join("tests"))?;
     let passed = report.lines().filter(|line| line.ends_with("... ok")).count();

@@ -1,0 +1,125 @@
+//! The lines of one chain, from the newest back, starting anywhere.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::path::Path;
+use std::time::SystemTime;
+
+use trunkline::Result;
+
+use super::lines::{Lines, MAX_LINE};
+use super::record::RecordSummary;
+use super::{LogFile, unreadable};
+
+const BLOCK_SIZE: u64 = 32 << 10;
+
+/// It holds no file open between blocks, since there may be thousands of chains.
+pub(super) struct ReverseLines {
+    files: Vec<LogFile>,
+    /// The file and the offset that it started from.
+    start: (usize, u64),
+    index: usize,
+    /// Where `block` is in that file.
+    offset: u64,
+    block: Vec<u8>,
+    line: Range<usize>,
+}
+
+impl ReverseLines {
+    /// Starts at the last record that `is_early`, which must be true for a prefix of the chain.
+    pub(super) fn before(
+        files: Vec<LogFile>,
+        is_early: impl Fn(u64, SystemTime) -> bool,
+    ) -> Result<Self> {
+        let mut start = (0, 0);
+        for (index, LogFile { path, .. }) in files.iter().enumerate().rev() {
+            start = (index, boundary(path, &is_early).map_err(|it| unreadable(path, &it))?);
+            if start.1 > 0 {
+                break;
+            }
+        }
+        Ok(Self { files, start, index: start.0, offset: start.1, block: Vec::new(), line: 0..0 })
+    }
+
+    /// The lines after the starting point, read forwards.
+    pub(super) fn later(&self) -> io::Result<Lines> {
+        Lines::from(self.files[self.start.0..].to_vec(), self.start.1)
+    }
+
+    pub(super) fn line(&self) -> &[u8] {
+        &self.block[self.line.clone()]
+    }
+
+    /// Steps back a line, which may be empty or damaged. False at the start of the chain.
+    pub(super) fn step_back(&mut self) -> Result<bool> {
+        loop {
+            let end = self.line.start;
+            let start = match memchr::memrchr(b'\n', &self.block[..end.saturating_sub(1)]) {
+                Some(line_break) => Some(line_break + 1),
+                None => (end >= MAX_LINE || (end > 0 && self.offset == 0)).then_some(0),
+            };
+            if let Some(start) = start {
+                self.line = start..end;
+                return Ok(true);
+            }
+            if self.offset == 0 && self.index == 0 {
+                return Ok(false);
+            }
+            self.read_more().map_err(|error| unreadable(&self.files[self.index].path, &error))?;
+        }
+    }
+
+    fn read_more(&mut self) -> io::Result<()> {
+        if self.offset == 0 {
+            self.index -= 1;
+            self.offset = self.files[self.index].path.metadata()?.len();
+        }
+        let mut file = File::open(&self.files[self.index].path)?;
+        let length = self.offset.min(BLOCK_SIZE);
+        self.offset -= length;
+        let mut block = vec![0; length as usize];
+        file.seek(SeekFrom::Start(self.offset))?;
+        file.read_exact(&mut block)?;
+        block.extend_from_slice(&self.block[..self.line.start]);
+        (self.line, self.block) = (block.len()..block.len(), block);
+        Ok(())
+    }
+}
+
+/// The end of the last line in the file whose record is early, by binary search.
+fn boundary(path: &Path, is_early: impl Fn(u64, SystemTime) -> bool) -> io::Result<u64> {
+    let mut file = BufReader::new(File::open(path)?);
+    let (mut low, mut high) = (0, file.get_ref().metadata()?.len());
+    while low < high {
+        let middle = low + (high - low) / 2;
+        match record_from(&mut file, middle, high)? {
+            Some((sequence, time, end)) if is_early(sequence, time) => low = end,
+            _ => high = middle,
+        }
+    }
+    Ok(low)
+}
+
+/// The number, the time and the end of the first record that starts in `from..to`.
+fn record_from(
+    file: &mut BufReader<File>,
+    from: u64,
+    to: u64,
+) -> io::Result<Option<(u64, SystemTime, u64)>> {
+    let (mut at, mut line) = (file.seek(SeekFrom::Start(from.saturating_sub(1)))?, Vec::new());
+    if from > 0 {
+        at += file.skip_until(b'\n')? as u64;
+    }
+    while at < to {
+        line.clear();
+        match file.take(MAX_LINE as u64).read_until(b'\n', &mut line)? {
+            0 => break,
+            length => at += length as u64,
+        }
+        if let Some((summary, time)) = RecordSummary::parse(&line) {
+            return Ok(Some((summary.sequence, time, at)));
+        }
+    }
+    Ok(None)
+}

@@ -1,0 +1,71 @@
+//! The audit log: what it records, what it hides, and what it proves.
+
+mod redaction;
+mod searching;
+mod shared_store;
+mod verification;
+mod writing;
+
+use std::fs;
+use std::path::PathBuf;
+
+use crate::audit::{Audit, CallDetails, Damage, Log};
+use crate::config::{AuditConfig, Config};
+use crate::state::State;
+use serde_json::Value;
+use tempfile::TempDir;
+use trunkline::Outcome;
+
+struct Fixture {
+    directory: TempDir,
+    state: State,
+}
+
+impl Fixture {
+    async fn new() -> Self {
+        let directory = TempDir::new().unwrap();
+        let state = State::open(directory.path(), &Config::default()).await.unwrap();
+        Self { directory, state }
+    }
+
+    async fn open(&self, configure: impl FnOnce(&mut AuditConfig)) -> Audit {
+        let mut config = AuditConfig::default();
+        configure(&mut config);
+        Audit::open(&self.state, &config).await.unwrap()
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.directory.path().join(name)
+    }
+
+    fn files(&self) -> Vec<PathBuf> {
+        let mut files: Vec<_> =
+            fs::read_dir(self.path("audit")).unwrap().map(|it| it.unwrap().path()).collect();
+        files.sort();
+        files
+    }
+
+    fn entries(&self) -> Vec<Value> {
+        let entries = Log::of(&self.state).entries().unwrap();
+        entries.map(|it| serde_json::to_value(it.unwrap().fields).unwrap()).collect()
+    }
+
+    fn column(&self, name: &str) -> Vec<Value> {
+        self.entries().iter().map(|entry| entry[name].clone()).collect()
+    }
+
+    async fn problems(&self) -> Vec<(u64, Damage)> {
+        let report = Log::of(&self.state).verify(&self.state).await.unwrap();
+        report.problems.iter().map(|it| (it.record, it.damage)).collect()
+    }
+}
+
+fn call(name: &str) -> CallDetails<'_> {
+    CallDetails { server: Some("desk"), method: "tools/call", name, ..CallDetails::default() }
+}
+
+async fn refuse(audit: &Audit, count: usize) {
+    for number in 1..=count {
+        audit.refusal(&call(&format!("tool{number}")), Outcome::Denied, "no").await;
+    }
+}

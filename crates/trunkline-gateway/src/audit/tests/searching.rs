@@ -1,0 +1,131 @@
+//! Reading the log from its end gives what reading it from its start does.
+
+use std::io::Write;
+use std::time::{Duration, UNIX_EPOCH};
+
+use crate::audit::{CallDetails, Follower, Log, Search};
+use serde_json::Value;
+use trunkline::Outcome;
+use trunkline::endpoint::Principal;
+use trunkline::wire::{Object, Raw};
+
+use super::{Fixture, call, refuse};
+
+const AMPLE: Duration = Duration::from_secs(600);
+
+/// Three chains of several files, with long records, calls that end late, and one that never does.
+async fn busy_log() -> Fixture {
+    let fixture = Fixture::new().await;
+    let mut audits = Vec::new();
+    for file_size in [3_000, 50_000, 1 << 20] {
+        audits.push(fixture.open(|config| config.file_size = file_size).await);
+    }
+    let people = ["ada", "bo \"b\""].map(|name| Principal::new(name, []));
+    let long = Raw::from_iter((0..8).map(|_| "x".repeat(900)));
+    let (mut open, mut seed) = (Vec::new(), 7_usize);
+    for number in 0..400 {
+        seed = seed * 75 % 65_537;
+        let (audit, name) = (&audits[seed % 3], format!("tool{number}"));
+        let arguments = seed.is_multiple_of(11).then_some(&long);
+        let details =
+            CallDetails { principal: Some(&people[seed / 3 % 2]), arguments, ..call(&name) };
+        match seed / 6 % 8 {
+            0 => audit.refusal(&details, Outcome::Denied, "no").await,
+            1 => open.push(audit.intent(&details).await.unwrap()),
+            2 => audit.event("noise", Object::new()).await,
+            3 if open.len() > 5 => open.remove(0).finish(Outcome::ToolFailed),
+            _ => audit.intent(&details).await.unwrap().finish(Outcome::Ok),
+        }
+    }
+    std::mem::forget(open.remove(0));
+    drop(open);
+    for audit in &audits {
+        audit.close().await;
+    }
+    fixture
+}
+
+fn every_page(log: &Log, mut search: Search) -> Vec<Value> {
+    let mut calls = Vec::new();
+    loop {
+        let found = log.search(&search, Some).unwrap();
+        assert!(found.calls.len() <= search.limit);
+        calls.extend(found.calls.iter().map(|it| serde_json::to_value(&it.fields).unwrap()));
+        let Some(rest) = found.rest else { return calls };
+        search.before = Some(rest.to_string().parse().unwrap());
+    }
+}
+
+fn newest_first(fixture: &Fixture) -> Vec<Value> {
+    fixture.entries().into_iter().filter(|it| it.get("event").is_none()).rev().collect()
+}
+
+#[tokio::test]
+async fn pages_of_any_size_and_timeout_add_up_to_the_whole_log() {
+    let fixture = busy_log().await;
+    let (log, all) = (Log::of(&fixture.state), newest_first(&fixture));
+    assert!(fixture.files().len() > 10 && all.len() > 250);
+    for (limit, timeout) in [(1000, AMPLE), (7, AMPLE), (50, Duration::ZERO)] {
+        assert_eq!(every_page(&log, Search::new(limit, timeout)), all, "{limit} at a time");
+    }
+    for outcome in [Outcome::ToolFailed, Outcome::Denied, Outcome::OutcomeUnknown] {
+        let mut search = Search::new(3, AMPLE);
+        search.outcome = Some(outcome);
+        let expected = all.iter().filter(|it| it["outcome"] == outcome.as_str());
+        let expected: Vec<_> = expected.cloned().collect();
+        assert!(!expected.is_empty());
+        assert_eq!(every_page(&log, search), expected);
+    }
+    let mut search = Search::new(20, AMPLE);
+    search.principal = Some("bo \"b\"".into());
+    let expected: Vec<_> = all.iter().filter(|it| it["principal"] != "ada").cloned().collect();
+    assert_eq!(every_page(&log, search), expected);
+}
+
+#[tokio::test]
+async fn each_call_is_found_by_its_chain_and_number_and_nothing_else_is() {
+    let fixture = busy_log().await;
+    let log = Log::of(&fixture.state);
+    for entry in fixture.entries() {
+        let chain = entry["chain"].as_str().unwrap();
+        let found = log.call(chain, entry["seq"].as_u64().unwrap()).unwrap();
+        let found = found.map(|it| serde_json::to_value(it.fields).unwrap());
+        assert_eq!(found.as_ref(), entry.get("event").is_none().then_some(&entry));
+        assert!(log.call(chain, u64::MAX).unwrap().or(log.call(chain, 0).unwrap()).is_none());
+    }
+    assert!(log.call("../store", 1).unwrap().is_none());
+}
+
+#[tokio::test]
+async fn damaged_and_torn_lines_hide_no_other_call() {
+    let fixture = Fixture::new().await;
+    let audit = fixture.open(|_| {}).await;
+    refuse(&audit, 40).await;
+    audit.close().await;
+    let (all, file) = (newest_first(&fixture), &fixture.files()[0]);
+    let text = std::fs::read_to_string(file).unwrap();
+    let (first, second) = text.split_at(text.match_indices('\n').nth(19).unwrap().0 + 1);
+    let mut file = std::fs::File::create(file).unwrap();
+    let rubbish = "?".repeat(3 << 20);
+    write!(file, "\n{first}{rubbish}\n\n{second}{}", &second[..90]).unwrap();
+    assert_eq!(every_page(&Log::of(&fixture.state), Search::new(6, AMPLE)), all);
+}
+
+#[tokio::test]
+async fn a_follower_reports_each_finished_call_once() {
+    let fixture = busy_log().await;
+    let mut follower = Follower::new(Log::of(&fixture.state));
+    let mut count = || {
+        let mut count = 0;
+        follower.catch_up(UNIX_EPOCH, |ending| count += ending.count).unwrap();
+        count
+    };
+    assert_eq!(
+        count(),
+        newest_first(&fixture).len() as u64 - 1,
+        "all but the one that never ended"
+    );
+    assert_eq!(count(), 0);
+    refuse(&fixture.open(|_| {}).await, 3).await;
+    assert_eq!(count(), 3);
+}

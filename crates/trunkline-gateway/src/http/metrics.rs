@@ -1,0 +1,96 @@
+//! `/metrics`, on a port of its own.
+
+use std::convert::Infallible;
+use std::future::pending;
+use std::net::SocketAddr;
+use std::task::{Context, Poll};
+
+use http::header::{CONTENT_TYPE, USER_AGENT};
+use http::request::Parts;
+use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode};
+use prometheus_client::encoding::prometheus_text;
+use tokio::task::{JoinSet, spawn_blocking};
+use trunkline::Result;
+use trunkline::http::{Body, Listener, refuse_web_page};
+
+use super::routes::path_of;
+use crate::gateway::Gateway;
+use crate::telemetry::{Responding, prometheus};
+
+/// A gateway's metrics, which are served until this is dropped.
+#[derive(Debug)]
+#[must_use]
+pub struct MetricsPage {
+    address: SocketAddr,
+    _serving: JoinSet<Result<()>>,
+}
+
+impl MetricsPage {
+    /// Where `/metrics` is.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+}
+
+impl Gateway {
+    /// Serves `/metrics`, if the configuration has `[metrics]`. [`Gateway::bind`] does this itself.
+    pub async fn serve_metrics(&self) -> Result<Option<MetricsPage>> {
+        let Some(address) = self.config().metrics else { return Ok(None) };
+        let listener = Listener::bind(address).await.map_err(|error| {
+            let message = format!("[metrics]: {}", error.message());
+            error.with_message(message)
+        })?;
+        let (address, mut serving) = (listener.address(), JoinSet::new());
+        serving.spawn(listener.threads(1).serve(MetricsService(self.clone()), pending()));
+        Ok(Some(MetricsPage { address, _serving: serving }))
+    }
+}
+
+#[derive(Clone)]
+struct MetricsService(Gateway);
+
+impl<B> tower_service::Service<Request<B>> for MetricsService {
+    type Response = Response<Body>;
+    type Error = Infallible;
+    type Future = Responding;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request<B>) -> Self::Future {
+        let (head, gateway) = (request.into_parts().0, self.0.clone());
+        Box::pin(async move { Ok(respond(&head, gateway).await) })
+    }
+}
+
+async fn respond(head: &Parts, gateway: Gateway) -> Response<Body> {
+    if is_from_a_browser(&head.headers)
+        && let Some(refusal) = refuse_web_page(head)
+    {
+        return refusal;
+    }
+    let is_wanted = head.method == Method::GET && path_of(&head.uri) == "/metrics";
+    let Some(metrics) = gateway.telemetry().metrics.clone().filter(|_| is_wanted) else {
+        return Body::text(StatusCode::NOT_FOUND, "Only GET /metrics is here.");
+    };
+    // This thread also serves calls, and thousands of series take a while.
+    let servers = gateway.upstreams().to_vec();
+    let Ok(Ok(text)) = spawn_blocking(|| prometheus::encode(metrics, servers)).await else {
+        return Body::text(StatusCode::INTERNAL_SERVER_ERROR, "The metrics can't be written.");
+    };
+    let mut response = Body::text(StatusCode::OK, text.trim_end());
+    let format = HeaderValue::from_static(prometheus_text::CONTENT_TYPE);
+    response.headers_mut().insert(CONTENT_TYPE, format);
+    response
+}
+
+/// A scraper may use any host name, but a web page must not get in by DNS rebinding. Such a page
+/// sends no `Origin`. It can change its `Accept-Language`, but can't leave that out.
+fn is_from_a_browser(headers: &HeaderMap) -> bool {
+    let agent = headers.get(USER_AGENT).map(HeaderValue::as_bytes).unwrap_or_default();
+    agent.starts_with(b"Mozilla/")
+        || ["origin", "sec-fetch-site", "accept-language"]
+            .iter()
+            .any(|it| headers.contains_key(*it))
+}
