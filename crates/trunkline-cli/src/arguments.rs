@@ -1,4 +1,4 @@
-//! Values on the command line that more than one command takes.
+//! Parsers for argument values that several commands take.
 
 use std::ffi::OsStr;
 use std::net::SocketAddr;
@@ -21,7 +21,7 @@ pub(crate) fn address(text: &str) -> Result<SocketAddr, &'static str> {
     parse_listen(text).ok_or("write IP:PORT, such as 127.0.0.1:8750")
 }
 
-/// Shows the usage with a wrong value, for an argument that a server's command is mistaken for.
+/// Adds the usage to a parse error. For an argument that swallows a server's command without `--`.
 #[derive(Clone)]
 pub(crate) struct WithUsage<P>(pub(crate) P);
 
@@ -66,10 +66,9 @@ impl<'a> Pairs<'a> {
         for (index, word) in words.iter().enumerate() {
             let Some((key, value)) = word.split_once('=').filter(|(key, _)| !key.is_empty()) else {
                 let message = format!("argument {} after the name is not KEY=VALUE", index + 1);
-                return Err(Failure::usage(
-                    message,
-                    "quote spaces, as in query='two words', and put -- before a server's command",
-                ));
+                let help =
+                    "quote spaces, as in query='two words', and put -- before a server's command";
+                return Err(Failure::usage(message, help));
             };
             if pairs.iter().any(|(earlier, _)| *earlier == key) {
                 let help = format!(r#"give it once; a list is JSON: {key}='["a", "b"]'"#);
@@ -84,7 +83,7 @@ impl<'a> Pairs<'a> {
         self.0.is_empty()
     }
 
-    /// An object of the values, as `read` makes each from its key and its text.
+    /// Builds an object, with `read` converting each key and text into a value.
     pub(crate) fn to_object(&self, read: impl Fn(&str, &str) -> Raw) -> Object {
         self.0.iter().map(|(key, text)| (key, read(key, text))).collect()
     }

@@ -15,32 +15,35 @@ pub(crate) enum Failure {
     Call(Error),
     /// A question got no answer. The outcome's advice is about tools, so it isn't given.
     Unanswered(Error),
-    /// One of those two, and standard output has already said so.
+    /// Like `Call` or `Unanswered`, but already printed on standard output.
     Reported(Outcome),
-    /// A server whose exit status is this command's has failed.
+    /// Exit with this status and print nothing, as when `tap`'s server fails.
     Status(u8),
     /// The result couldn't be written.
     Output(io::Error),
 }
 
 impl Failure {
+    /// A check found a fault, and has printed it. This is exit status 1.
+    pub(crate) const CHECK_FAILED: Self = Self::Reported(Outcome::ToolFailed);
+
     pub(crate) fn usage(message: impl Display, help: impl Display) -> Self {
         Self::Usage(format!("{message}\n  help:    {help}"))
     }
 
-    /// For an error that comes of how the command was set up, before any call.
+    /// For an error in setting the command up, before any call.
     pub(crate) fn setup(error: Error) -> Self {
         Self::Usage(describe(&error))
     }
 
-    /// Prints what is still to be said, and returns the exit status.
+    /// Prints the message, if there is one, and returns the exit status.
     pub(crate) fn report(self) -> u8 {
         let (text, status) = self.explained();
         text.iter().for_each(|text| terminal::note(&format!("error: {text}")));
         status
     }
 
-    /// What is still to be said, and the exit status.
+    /// The message to print, if any, and the exit status.
     pub(crate) fn explained(self) -> (Option<String>, u8) {
         let (text, status) = match self {
             Self::Usage(text) => (text, 2),
@@ -65,7 +68,7 @@ impl Failure {
     }
 }
 
-/// The outcome's advice, with what only the command line can add.
+/// The outcome's advice, plus hints about flags.
 pub(crate) fn advice(outcome: Outcome) -> String {
     let more = match outcome {
         Outcome::Auth => {
@@ -76,7 +79,7 @@ pub(crate) fn advice(outcome: Outcome) -> String {
     [outcome.advice(), more].concat()
 }
 
-/// The message and its details. A server's own lines are set off, so that none can pass for ours.
+/// The message and its details. A server's lines are quoted, so that they can't imitate ours.
 fn describe(error: &Error) -> String {
     let full = format!("{error:#}");
     let details = full.strip_prefix(error.message()).unwrap_or_default();
@@ -95,7 +98,7 @@ impl From<ConfigError> for Failure {
     }
 }
 
-/// A command's own I/O is all set-up: the state directory, its secret, the runtime.
+/// A command's own I/O errors all come from setup: the state directory, its secret, the runtime.
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
         Self::Usage(error.to_string())

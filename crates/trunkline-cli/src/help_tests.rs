@@ -1,4 +1,4 @@
-//! Only here can an example be parsed without being run.
+//! Checks the help text. These are unit tests, to parse each example without running it.
 
 use clap::{Command, CommandFactory};
 

@@ -1,4 +1,4 @@
-//! How a command that talks to a server reports: as text for a person, or as JSON for a script.
+//! Formats a command's result: as text for a person, or as JSON for a script.
 
 use trunkline::model::{Content, ResourceContents};
 use trunkline::wire::{Object, Raw};
@@ -86,4 +86,9 @@ fn binary(holder: &Object, bytes: Option<Vec<u8>>) -> String {
         Some(bytes) => format!("[{kind}, {} bytes; --json has them]", bytes.len()),
         None => format!("[{kind} that is not valid Base64]"),
     }
+}
+
+/// Such as "1 tool" or "3 tools".
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -1,11 +1,11 @@
-//! Using a server's schema, which may be missing or unusable.
+//! Helpers for a server's schema, which may be missing or unusable.
 
 use serde_json::Value;
 use trunkline::Limits;
 use trunkline::schema::Schema;
 use trunkline::wire::Raw;
 
-/// A schema that is missing or unreadable says nothing, as `null` does.
+/// A missing or unreadable schema becomes `null`, which has no fields.
 pub(crate) fn decode(schema: Option<&Raw>) -> Value {
     schema.and_then(|schema| schema.decode().ok()).unwrap_or_default()
 }

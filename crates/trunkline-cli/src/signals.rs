@@ -1,4 +1,4 @@
-//! The signals that tell a command to stop, caught so that it can first end what it started.
+//! Catches the signals that stop a command, so that it can first shut down what it started.
 
 use std::io;
 use std::pin::pin;
@@ -6,6 +6,7 @@ use std::pin::pin;
 #[cfg(unix)]
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use trunkline::endpoint::BoxFuture;
+use trunkline::{Error, Outcome, Result};
 
 /// The number of the signal that Ctrl-C sends.
 pub(crate) const SIGINT: i32 = 2;
@@ -22,8 +23,8 @@ impl Signals {
         kinds.into_iter().map(|kind| Ok((kind, signal(kind)?))).collect::<io::Result<_>>().map(Self)
     }
 
-    /// From now on SIGHUP asks for a reload, unless it comes because the terminal is gone.
-    pub(crate) fn spare_hangups(&mut self) -> io::Result<Hangups> {
+    /// Makes SIGHUP request a reload, unless it comes because the terminal is gone.
+    pub(crate) fn reload_on_hangup(&mut self) -> io::Result<Hangups> {
         let caught = self.0.len();
         self.0.retain(|(kind, _)| *kind != SignalKind::hangup());
         let ends_with_terminal = self.0.len() < caught && has_terminal();
@@ -87,7 +88,7 @@ impl Signals {
         tokio::signal::windows::ctrl_c().map(Self)
     }
 
-    pub(crate) fn spare_hangups(&mut self) -> io::Result<Hangups> {
+    pub(crate) fn reload_on_hangup(&mut self) -> io::Result<Hangups> {
         Ok(Hangups::default())
     }
 
@@ -111,14 +112,16 @@ impl Signals {
         }
     }
 
+    /// [`Signals::interrupting`], with an error for the signal.
+    pub(crate) async fn cancellable<T>(&mut self, work: impl Future<Output = T>) -> Result<T> {
+        self.interrupting(work).await.ok_or_else(interrupted)
+    }
+
     /// Runs a server. A signal tells it to let its calls finish, and another drops it.
-    pub(crate) async fn serving<F>(
+    pub(crate) async fn serving(
         &mut self,
-        serve: impl FnOnce(BoxFuture<'static, ()>) -> F,
-    ) -> trunkline::Result<()>
-    where
-        F: Future<Output = trunkline::Result<()>>,
-    {
+        serve: impl AsyncFnOnce(BoxFuture<'static, ()>) -> Result<()>,
+    ) -> Result<()> {
         let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
         let mut serving = pin!(serve(Box::pin(async { drop(stopped.await) })));
         if let Some(served) = self.interrupting(&mut serving).await {
@@ -128,4 +131,8 @@ impl Signals {
         drop(stop);
         self.interrupting(serving).await.unwrap_or(Ok(()))
     }
+}
+
+pub(crate) fn interrupted() -> Error {
+    Error::new(Outcome::Cancelled, "interrupted")
 }

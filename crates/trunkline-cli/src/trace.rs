@@ -1,4 +1,4 @@
-//! The file that `--trace` names.
+//! Opens the file that `--trace` names.
 
 use std::path::Path;
 

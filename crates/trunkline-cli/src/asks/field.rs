@@ -1,4 +1,4 @@
-//! One field of a form: how it is put to the user, and how what they type becomes its value.
+//! Prompts for one field of an elicitation form, and converts what is typed to the field's type.
 
 use serde_json::{Value, json};
 use trunkline::schema::{Choice, Field};
@@ -6,9 +6,9 @@ use trunkline::schema::{Choice, Field};
 use crate::schema;
 use crate::terminal::{self, escape};
 
-pub(super) struct Question<'a>(pub(super) Field<'a>);
+pub(super) struct FieldPrompt<'a>(pub(super) Field<'a>);
 
-impl Question<'_> {
+impl FieldPrompt<'_> {
     /// Asks until the value fits. The outer `None` is the end of input, and the inner one leaves the
     /// field as it is.
     pub(super) async fn read(&self, current: Option<&Value>) -> Option<Option<Value>> {
@@ -37,7 +37,7 @@ impl Question<'_> {
         }
         for (index, Choice { value, title, .. }) in self.0.choices().iter().enumerate() {
             let title = title.map(|title| format!(" ({title})")).unwrap_or_default();
-            terminal::note(&escape::line(&format!("  {}) {}{title}", index + 1, plain(value))));
+            terminal::note(&escape::line(&format!("  {}) {}{title}", index + 1, as_typed(value))));
         }
     }
 
@@ -49,11 +49,11 @@ impl Question<'_> {
             kind => self.0.text("format").unwrap_or(kind),
         };
         let optional = if self.0.is_required() { "" } else { ", optional" };
-        let current = current.map(|value| format!(" [{}]", plain(value))).unwrap_or_default();
+        let current = current.map(|value| format!(" [{}]", as_typed(value))).unwrap_or_default();
         format!("{} ({hint}{optional}){current}: ", self.0.name())
     }
 
-    /// Text that isn't of the field's type stays text, for the check to refuse.
+    /// Text that isn't of the field's type stays a string, so that validation rejects it.
     fn value_of(&self, typed: &str) -> Value {
         let word = typed.trim();
         match (self.0.kind().unwrap_or_default(), word.to_lowercase().as_str()) {
@@ -73,7 +73,7 @@ impl Question<'_> {
         let choices = self.0.choices();
         let titled =
             |choice: &&Choice| choice.title.is_some_and(|it| it.eq_ignore_ascii_case(word));
-        let choice = (choices.iter().find(|choice| plain(choice.value) == word))
+        let choice = (choices.iter().find(|choice| as_typed(choice.value) == word))
             .or_else(|| choices.iter().find(titled))
             .or_else(|| choices.get(word.parse::<usize>().ok()?.checked_sub(1)?));
         choice.map(|choice| choice.value.clone())
@@ -86,11 +86,11 @@ impl Question<'_> {
 }
 
 /// A value as the user would type it.
-fn plain(value: &Value) -> String {
+fn as_typed(value: &Value) -> String {
     match value {
         Value::String(text) => text.clone(),
         Value::Bool(yes) => if *yes { "y" } else { "n" }.into(),
-        Value::Array(values) => values.iter().map(plain).collect::<Vec<_>>().join(", "),
+        Value::Array(values) => values.iter().map(as_typed).collect::<Vec<_>>().join(", "),
         other => other.to_string(),
     }
 }

@@ -1,18 +1,18 @@
-//! A form in the terminal: one line for each field, then a chance to review before it is sent.
+//! Form elicitation in the terminal: a line for each field, then a review before it is sent.
 
 use serde_json::{Map, Value};
 use trunkline::schema::Field;
 use trunkline::wire::Raw;
 use trunkline::{Answer, Ask};
 
-use super::field::Question;
+use super::field::FieldPrompt;
 use crate::schema;
 use crate::terminal::{self, escape};
 
 /// `None` if the user declines.
 pub(super) async fn fill(ask: &Ask) -> Option<Answer> {
     let schema = schema::decode(ask.schema());
-    let fields: Vec<_> = Field::all(&schema).into_iter().map(Question).collect();
+    let fields: Vec<_> = Field::all(&schema).into_iter().map(FieldPrompt).collect();
     let mut content: Map<_, _> = fields
         .iter()
         .filter_map(|field| Some((field.0.name().to_owned(), field.0.keyword("default")?.clone())))
@@ -31,7 +31,7 @@ pub(super) async fn fill(ask: &Ask) -> Option<Answer> {
         } else {
             ("Send it? [Y]es, [n]o, [e]dit: ", "yes")
         };
-        match super::choose(prompt, &["yes", "no", "edit"], default).await? {
+        match terminal::choose(prompt, &["yes", "no", "edit"], default).await? {
             "yes" => return Some(Answer::form(filled)),
             "no" => return None,
             _ => {}

@@ -3,7 +3,7 @@
 use trunkline_host::Host;
 
 use crate::failure::Failure;
-use crate::hosting::{Hosting, Screen};
+use crate::hosting::{HostArgs, Output};
 use crate::settings::State;
 use crate::signals::Signals;
 use crate::target::Target;
@@ -21,22 +21,22 @@ pub(crate) struct Ask {
     /// The question; - reads it from standard input
     prompt: String,
     #[command(flatten)]
-    hosting: Hosting,
+    args: HostArgs,
 }
 
 impl Ask {
     pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
-        let prompt = if self.prompt == "-" { input::whole()? } else { self.prompt };
+        let prompt = if self.prompt == "-" { input::read_to_end()? } else { self.prompt };
         if prompt.trim().is_empty() {
             return Err(Failure::usage("the question is empty", "give its text as PROMPT"));
         }
-        let work = async |host: &mut Host, screen: &Screen, signals: &mut Signals| {
+        let work = async |host: &mut Host, output: &Output, signals: &mut Signals| {
             let interrupt = async {
                 signals.next().await;
-                screen.mark_interrupt();
+                output.mark_interrupt();
             };
-            screen.conclude(host.ask_until(&prompt, interrupt).await)
+            output.finish_turn(host.ask_until(&prompt, interrupt).await)
         };
-        self.hosting.run(state, work).await
+        self.args.run(state, work).await
     }
 }

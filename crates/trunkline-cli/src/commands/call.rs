@@ -15,7 +15,7 @@ use crate::settings::State;
 use crate::target::Target;
 
 /// How alike two names must be, from 0 to 1, for one to be offered in place of the other.
-const LIKENESS: f64 = 0.7;
+const MIN_SIMILARITY: f64 = 0.7;
 
 #[derive(clap::Args)]
 #[command(override_usage = Target::usage("trunkline call <NAME> [KEY=VALUE]... [OPTIONS] <TARGET>"))]
@@ -64,7 +64,7 @@ async fn call(
     let schema = schema::decode(tool.and_then(Tool::input_schema));
     let arguments = exact
         .unwrap_or_else(|| pairs.to_object(|key, text| typed_argument(&schema, key, text)).into());
-    match session.call(name, &arguments).await {
+    match session.client.call(name, &arguments).await.map(Object::from) {
         Err(error) if error.outcome() == Outcome::UnknownTool => {
             let listed = match listed {
                 Some(listed) => listed,
@@ -79,7 +79,7 @@ async fn call(
     }
 }
 
-/// A handler's bare value would otherwise pass for a success that says nothing.
+/// Without this check, a handler that returns a bare value would look like an empty success.
 fn require_content(result: Object) -> Result<Object> {
     if result.get("content").or(result.get("structuredContent")).is_some() {
         return Ok(result);
@@ -97,15 +97,15 @@ async fn tools(session: &Session) -> Result<Vec<Tool>> {
     }
 }
 
-/// The likeliest mistake is to leave out a gateway's prefix, and the next a slip of the fingers.
+/// The most similar name. The likeliest mistake is a missing gateway prefix, and then a typo.
 fn nearest(name: &str, tools: &[Tool]) -> Option<String> {
-    let likeness = |listed: &str| match listed.strip_suffix(name) {
+    let similarity = |listed: &str| match listed.strip_suffix(name) {
         Some(prefix) if prefix.ends_with("__") => 1.0,
         _ => strsim::normalized_damerau_levenshtein(name, listed),
     };
-    let scored = tools.iter().map(|tool| (likeness(&tool.name()), tool));
+    let scored = tools.iter().map(|tool| (similarity(&tool.name()), tool));
     let (best, tool) = scored.max_by(|(a, _), (b, _)| a.total_cmp(b))?;
-    (best >= LIKENESS).then(|| tool.name().into_owned())
+    (best >= MIN_SIMILARITY).then(|| tool.name().into_owned())
 }
 
 fn text(result: &Object) -> String {

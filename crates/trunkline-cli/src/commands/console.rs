@@ -1,4 +1,4 @@
-//! `trunkline console`: the way into a running gateway's console.
+//! `trunkline console`: prints the address of a running gateway's console.
 
 use std::fmt;
 use std::net::SocketAddr;
@@ -26,7 +26,7 @@ pub(crate) struct Console {
 }
 
 /// Where a person goes to sign in.
-pub(super) struct WayIn {
+pub(super) struct ConsoleLink {
     url: String,
     is_one_time: bool,
     has_operators: bool,
@@ -38,27 +38,27 @@ impl Console {
         let mut config = self.config.load(state)?;
         self.listen.into_iter().for_each(|address| config.set_listen(address));
         let state = state.open(&config).await?;
-        let way_in = Identity::new(&config, &state).and_then(|it| way_in(&config, &state, &it));
+        let link = Identity::new(&config, &state).and_then(|it| link(&config, &state, &it));
         let json =
-            |it: &WayIn| Object::new().with("url", &*it.url).with("one_time", it.is_one_time);
-        self.format.report(way_in, json, |it| it.url.clone())
+            |it: &ConsoleLink| Object::new().with("url", &*it.url).with("one_time", it.is_one_time);
+        self.format.report(link, json, |it| it.url.clone())
     }
 }
 
-pub(super) fn way_in(
+pub(super) fn link(
     config: &Config,
     state: &trunkline_gateway::State,
     identity: &Identity,
-) -> trunkline::Result<WayIn> {
+) -> trunkline::Result<ConsoleLink> {
     let is_one_time = !config.auth.is_required();
     let url = match is_one_time {
         true => trunkline_console::one_time_link(state, identity)?,
         false => [identity.base_url(), CONSOLE_PATH].concat(),
     };
-    Ok(WayIn { url, is_one_time, has_operators: config.console.operators.is_some() })
+    Ok(ConsoleLink { url, is_one_time, has_operators: config.console.operators.is_some() })
 }
 
-impl fmt::Display for WayIn {
+impl fmt::Display for ConsoleLink {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "The console is at {}", self.url)?;
         if self.is_one_time {

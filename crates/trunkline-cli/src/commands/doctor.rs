@@ -1,11 +1,11 @@
 //! `trunkline doctor`: checks a server layer by layer.
 
 use serde_json::{Value, json};
-use trunkline::{Error, Outcome};
 use trunkline_inspect::Status;
 use trunkline_inspect::doctor::{self, Call, Check, Options, Report};
 
 use crate::failure::Failure;
+use crate::report::counted;
 use crate::settings::State;
 use crate::signals::Signals;
 use crate::target::{Named, Target};
@@ -46,7 +46,7 @@ impl Doctor {
         let target = self.target.named(state)?;
         let is_of_file = matches!(target, Named::File(_));
         let mut signals = Signals::catch()?;
-        if terminal::is_attended() {
+        if terminal::is_interactive() {
             terminal::status("checking…");
         }
         let examining = async {
@@ -64,18 +64,13 @@ impl Doctor {
                 }
             })
         };
-        let interrupted = || Error::new(Outcome::Cancelled, "interrupted");
-        let reports = signals.interrupting(examining).await.ok_or_else(interrupted)??;
+        let reports = signals.cancellable(examining).await??;
         if self.json {
             terminal::print_json(json(&reports, is_of_file))?;
         } else {
             text(&reports).print()?;
         }
-        // A check that finds a fault exits with 1.
-        match count(&reports, Status::Fail) {
-            0 => Ok(()),
-            _ => Err(Failure::Reported(Outcome::ToolFailed)),
-        }
+        if count(&reports, Status::Fail) == 0 { Ok(()) } else { Err(Failure::CHECK_FAILED) }
     }
 }
 
@@ -176,11 +171,9 @@ fn add_conclusion(page: &mut Page, reports: &[Report]) {
         page.add(Colour::Red, failure).line("");
     }
     if failures.is_empty() {
-        page.add(Colour::Green, "No layer fails.").line(&match count(reports, Status::Warn) {
-            0 => String::new(),
-            1 => " 1 warning.".into(),
-            warnings => format!(" {warnings} warnings."),
-        });
+        let warnings = count(reports, Status::Warn);
+        let warnings = (warnings > 0).then(|| format!(" {}.", counted(warnings, "warning")));
+        page.add(Colour::Green, "No layer fails.").line(&warnings.unwrap_or_default());
     }
 }
 

@@ -88,7 +88,7 @@ impl Init {
 
 async fn ask(plan: &Report) -> Result<(), Failure> {
     page(plan).note();
-    if !terminal::is_attended() {
+    if !terminal::is_interactive() {
         let message = "there is no terminal to ask on, so nothing was changed";
         return Err(Failure::usage(message, "add --yes to make the changes above"));
     }

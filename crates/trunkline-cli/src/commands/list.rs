@@ -1,4 +1,4 @@
-//! `trunkline list`: what a server offers, each item written as it would be asked for.
+//! `trunkline list`: prints a server's tools, resources or prompts, each with its arguments.
 
 use clap::builder::EnumValueParser;
 use serde_json::Value;
@@ -9,15 +9,15 @@ use trunkline::wire::{Object, Raw};
 use crate::arguments::WithUsage;
 use crate::failure::Failure;
 use crate::report::Format;
-use crate::schema;
 use crate::session::Session;
 use crate::settings::State;
 use crate::target::Target;
 use crate::terminal::{self, escape};
+use crate::{pins, schema};
 
-/// Characters of a description. Some run to pages, and `--json` has them whole.
-const LONGEST_SUMMARY: usize = 160;
-const LONGEST_CHOICES: usize = 50;
+/// Some descriptions are pages long. `--json` has them whole.
+const MAX_SUMMARY_CHARS: usize = 160;
+const MAX_CHOICES_BYTES: usize = 50;
 
 #[derive(clap::Args)]
 #[command(override_usage = Target::usage("trunkline list [KIND] [OPTIONS] <TARGET>"))]
@@ -26,8 +26,8 @@ const LONGEST_CHOICES: usize = 50;
   trunkline list resources --url https://mcp.example.com/mcp --json")]
 pub(crate) struct List {
     /// What to list; resources come with their templates
-    #[arg(default_value = "tools", value_parser = WithUsage(EnumValueParser::<Kind>::new()))]
-    kind: Kind,
+    #[arg(default_value = "tools", value_parser = WithUsage(EnumValueParser::<ListKind>::new()))]
+    kind: ListKind,
     #[command(flatten)]
     format: Format,
     #[command(flatten)]
@@ -35,7 +35,7 @@ pub(crate) struct List {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Kind {
+enum ListKind {
     Tools,
     Resources,
     Prompts,
@@ -49,23 +49,19 @@ struct Listed {
 impl List {
     pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
         let lists: &[_] = match self.kind {
-            Kind::Tools => &[model::List::Tools],
-            Kind::Resources => &[model::List::Resources, model::List::Templates],
-            Kind::Prompts => &[model::List::Prompts],
+            ListKind::Tools => &[model::List::Tools],
+            ListKind::Resources => &[model::List::Resources, model::List::Templates],
+            ListKind::Prompts => &[model::List::Prompts],
         };
         let fetch = async |session: &Session| {
             let mut listed = Vec::new();
             for list in lists {
                 listed.push((*list, session.list(*list).await?));
             }
-            session.warn_of_gaps();
-            Ok(Listed { lists: listed, withheld: session.withheld().await })
+            session.log_warnings();
+            Ok(Listed { lists: listed, withheld: pins::withheld(session.gateway.as_ref()).await })
         };
-        self.format.report(
-            self.target.plan(state)?.like_stdio().with_app_tools().run(fetch).await?,
-            json,
-            text,
-        )
+        self.format.report(self.target.plan(state)?.for_listing().run(fetch).await?, json, text)
     }
 }
 
@@ -118,7 +114,7 @@ fn placeholder(field: &Field) -> String {
     let choices: Vec<_> =
         field.choices().iter().filter_map(|choice| choice.value.as_str()).collect();
     let choices = choices.join("|");
-    if (1..=LONGEST_CHOICES).contains(&choices.len()) && field.kind() != Some("array") {
+    if (1..=MAX_CHOICES_BYTES).contains(&choices.len()) && field.kind() != Some("array") {
         choices
     } else {
         field.kind().unwrap_or("value").to_uppercase()
@@ -134,6 +130,6 @@ fn summary(item: &Object) -> Option<String> {
     let description = item.text("description").or_else(|| item.text("title"))?;
     let description = description.trim();
     let first_line = description.lines().next()?;
-    let shown: String = first_line.chars().take(LONGEST_SUMMARY).collect();
+    let shown: String = first_line.chars().take(MAX_SUMMARY_CHARS).collect();
     Some(if shown.len() < description.len() { shown + " …" } else { shown })
 }

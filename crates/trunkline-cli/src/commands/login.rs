@@ -210,7 +210,7 @@ async fn interruptible<T>(work: impl Future<Output = Result<T>>) -> Result<Resul
 fn open(url: &str, withheld: &[String]) {
     let mut browser = match env::var_os("BROWSER").filter(|it| !it.is_empty()) {
         Some(program) => Command::new(program),
-        None if !terminal::is_attended() => return,
+        None if !terminal::is_interactive() => return,
         None if cfg!(windows) => {
             let mut handler = Command::new("rundll32");
             handler.arg("url.dll,FileProtocolHandler");

@@ -24,8 +24,13 @@ mod tap;
 mod token;
 mod trust;
 
+use std::net::SocketAddr;
+
+use trunkline::http::Listener;
+
 use crate::failure::Failure;
 use crate::settings::State;
+use crate::terminal;
 
 #[derive(clap::Subcommand)]
 #[command(defer = true)] // only the chosen command's arguments are built
@@ -106,4 +111,11 @@ impl Command {
             Self::Completions(command) => command.run(),
         }
     }
+}
+
+/// Binds the address of `--listen`, and says where.
+async fn bind(address: SocketAddr) -> Result<Listener, Failure> {
+    let listener = Listener::bind(address).await.map_err(Failure::setup)?;
+    terminal::note(&format!("Listening on http://{}/mcp", listener.address()));
+    Ok(listener)
 }

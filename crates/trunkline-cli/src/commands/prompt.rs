@@ -7,7 +7,6 @@ use crate::arguments::Pairs;
 use crate::asks::Answers;
 use crate::failure::Failure;
 use crate::report::{self, Format};
-use crate::session::Session;
 use crate::settings::State;
 use crate::target::Target;
 use crate::terminal::escape;
@@ -34,9 +33,7 @@ impl Prompt {
     pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
         let arguments = Pairs::parse(&self.pairs)?.to_object(|_, text| text.into());
         let request = Request::get_prompt(&self.name, arguments);
-        let plan = self.target.plan(state)?.sending(request.clone(), &self.answers)?;
-        let get = async |session: &Session| session.send(request).await;
-        self.format.outcome(plan.run(get).await?, text)
+        self.format.outcome(self.target.plan(state)?.send(request, &self.answers).await?, text)
     }
 }
 

@@ -6,7 +6,6 @@ use trunkline::wire::{Object, Request};
 use crate::asks::Answers;
 use crate::failure::Failure;
 use crate::report::{self, Format};
-use crate::session::Session;
 use crate::settings::State;
 use crate::target::Target;
 
@@ -28,9 +27,7 @@ pub(crate) struct Read {
 impl Read {
     pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
         let request = Request::read_resource(&self.uri);
-        let plan = self.target.plan(state)?.sending(request.clone(), &self.answers)?;
-        let read = async |session: &Session| session.send(request).await;
-        self.format.outcome(plan.run(read).await?, text)
+        self.format.outcome(self.target.plan(state)?.send(request, &self.answers).await?, text)
     }
 }
 

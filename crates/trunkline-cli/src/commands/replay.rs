@@ -1,4 +1,4 @@
-//! `trunkline replay`: a recording in place of its server, or against a server.
+//! `trunkline replay`: serves a recording, or sends it to a server again and compares.
 
 use std::fmt::Write;
 use std::net::SocketAddr;
@@ -6,9 +6,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytesize::ByteSize;
-use trunkline::http::Listener;
 use trunkline::wire::{Object, Raw};
-use trunkline::{Frontend, Outcome, Sealer};
+use trunkline::{Frontend, Sealer};
 use trunkline_inspect::replay::{
     Difference, JsonPath, Player, Recording, Repeat, Resent, Summary, Verdict,
 };
@@ -26,7 +25,7 @@ const EXAMPLES: &str = "Examples:
   trunkline replay calls.jsonl --listen 127.0.0.1:9000
   trunkline replay calls.jsonl --call add -- trunkline sample demo";
 
-const IDLE: &str = "error: every call was skipped, so none was compared
+const ALL_SKIPPED: &str = "error: every call was skipped, so none was compared
   help:    send them with --call NAME or --call-all; one with a redacted value is never sent";
 
 #[derive(clap::Args)]
@@ -81,17 +80,17 @@ impl Replay {
         }
         let repeat = if self.call_all { Repeat::All } else { Repeat::Only(self.call) };
         let resend = async |session: &Session| {
-            Ok(recording.resend(session.connection(), &repeat, &self.ignore).await)
+            Ok(recording.resend(session.client.connection(), &repeat, &self.ignore).await)
         };
         let plan = self.target.plan(state)?.declaring(recording.capabilities());
         let report = plan.run(resend).await?;
         let differs = report.as_ref().is_ok_and(|report| count(report, "differs") > 0);
-        let is_idle = report.as_ref().is_ok_and(|report| Resent::are_all_skipped(report));
+        let all_skipped = report.as_ref().is_ok_and(|report| Resent::are_all_skipped(report));
         self.format.report(report, |it| json(it, recording.summary()), |it| text(it))?;
-        if is_idle {
-            terminal::note(IDLE);
+        if all_skipped {
+            terminal::note(ALL_SKIPPED);
         }
-        if differs || is_idle { Err(Failure::Reported(Outcome::ToolFailed)) } else { Ok(()) }
+        if differs || all_skipped { Err(Failure::CHECK_FAILED) } else { Ok(()) }
     }
 }
 
@@ -100,8 +99,7 @@ async fn serve(recording: Recording, address: Option<SocketAddr>) -> Result<(), 
     let frontend = Frontend::new(Arc::new(Player::new(recording)), Sealer::random()?);
     let Some(address) = address else { return Ok(frontend.serve_stdio().await?) };
     let mut signals = Signals::catch()?;
-    let listener = Listener::bind(address).await.map_err(Failure::setup)?.threads(1);
-    terminal::note(&format!("Listening on http://{}/mcp", listener.address()));
+    let listener = super::bind(address).await?.threads(1);
     if !address.ip().is_loopback() {
         tracing::warn!("a replay has no authentication: whoever can reach {address} can read it");
     }
@@ -156,12 +154,12 @@ fn text(report: &[Resent]) -> String {
     text + &format!("{same} the same, {differ} different, {skipped} skipped")
 }
 
-/// A long value is shown from just before byte `at`, where the two part.
+/// A long value is shown from just before byte `at`, where the two values first differ.
 fn excerpt(json: Option<&str>, at: usize) -> String {
-    const LONGEST: usize = 160;
+    const MAX_BYTES: usize = 160;
     let Some(json) = json else { return "(absent)".into() };
-    let start = if at < LONGEST / 2 { 0 } else { json.floor_char_boundary(at - LONGEST / 4) };
-    let end = json.floor_char_boundary(start + LONGEST);
+    let start = if at < MAX_BYTES / 2 { 0 } else { json.floor_char_boundary(at - MAX_BYTES / 4) };
+    let end = json.floor_char_boundary(start + MAX_BYTES);
     let dots = |is_cut| if is_cut { "…" } else { "" };
     [dots(start > 0), &escape::line(&json[start..end]), dots(end < json.len())].concat()
 }

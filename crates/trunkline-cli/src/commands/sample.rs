@@ -3,8 +3,7 @@
 use std::net::SocketAddr;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use trunkline::http::Listener;
-use trunkline::{Era, Frontend, Server};
+use trunkline::{Era, Server};
 use trunkline_samples::Fault;
 
 use crate::failure::Failure;
@@ -59,10 +58,15 @@ impl Sample {
     pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
         terminal::log::start_for_server()?;
         let frontend = self.name.server(state)?.into_frontend()?.era(self.era);
-        match self.listen {
-            Some(address) => listen(frontend, address).await,
-            None => Ok(frontend.serve_stdio().await?),
+        let Some(address) = self.listen else { return Ok(frontend.serve_stdio().await?) };
+        let mut signals = Signals::catch()?;
+        let listener = super::bind(address).await?;
+        if !address.ip().is_loopback() {
+            tracing::warn!(
+                "a sample has no authentication: whoever can reach {address} can call it"
+            );
         }
+        Ok(signals.serving(|stop| listener.serve_mcp(frontend.into_http(), stop)).await?)
     }
 }
 
@@ -77,14 +81,4 @@ impl Name {
             Self::Workshops { fault } => trunkline_samples::workshops(fault),
         })
     }
-}
-
-async fn listen(frontend: Frontend, address: SocketAddr) -> Result<(), Failure> {
-    let mut signals = Signals::catch()?;
-    let listener = Listener::bind(address).await.map_err(Failure::setup)?;
-    terminal::note(&format!("Listening on http://{}/mcp", listener.address()));
-    if !address.ip().is_loopback() {
-        tracing::warn!("a sample has no authentication: whoever can reach {address} can call it");
-    }
-    Ok(signals.serving(|stop| listener.serve_mcp(frontend.into_http(), stop)).await?)
 }

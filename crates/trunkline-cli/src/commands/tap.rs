@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitStatus;
 
 use trunkline::client::Connector;
-use trunkline::http::{Address, Listener};
+use trunkline::http::Address;
 use trunkline::trace::Tracer;
 use trunkline::{Era, Program};
 use trunkline_inspect::tap;
@@ -16,7 +16,7 @@ use crate::session::Route;
 use crate::settings::State;
 use crate::signals::Signals;
 use crate::target::Target;
-use crate::{arguments, terminal, trace};
+use crate::{arguments, trace};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -49,12 +49,11 @@ impl Tap {
         if let Some(address) = listen.filter(|it| !it.ip().to_canonical().is_loopback())
             && !allow_remote
         {
-            return Err(Failure::usage(
-                format!(
-                    "refusing to listen on {address}: other machines could use the server as you"
-                ),
-                format!("listen on 127.0.0.1:{}, or add --allow-remote", address.port()),
-            ));
+            let message = format!(
+                "refusing to listen on {address}: other machines could use the server as you"
+            );
+            let help = format!("listen on 127.0.0.1:{}, or add --allow-remote", address.port());
+            return Err(Failure::usage(message, help));
         }
         let program = target.program().filter(|_| listen.is_none());
         let proxied = target.http(state)?.zip(listen);
@@ -80,19 +79,19 @@ impl Tap {
         let server = Connector::new(target).era(era).redact(move |line| redactor.line(line));
         let server =
             timeout.iter().fold(server, |it, time| it.timeout(*time).startup_timeout(*time));
-        across(server, listen, &tracer, &mut signals).await
+        bridge_transports(server, listen, &tracer, &mut signals).await
     }
 }
 
 async fn on_stdio(server: &Program, tracer: &Tracer, signals: &mut Signals) -> Result<(), Failure> {
     let status = tap::stdio(server, tracer, async || signals.next_number().await).await?;
-    match status.and_then(as_a_shell_would).unwrap_or(1) {
+    match status.and_then(shell_exit_code).unwrap_or(1) {
         0 => Ok(()),
         status => Err(Failure::Status(status.try_into().unwrap_or(1))),
     }
 }
 
-fn as_a_shell_would(status: ExitStatus) -> Option<i32> {
+fn shell_exit_code(status: ExitStatus) -> Option<i32> {
     #[cfg(unix)]
     if let Some(signal) = std::os::unix::process::ExitStatusExt::signal(&status) {
         return Some(128 + signal);
@@ -107,13 +106,13 @@ async fn on_http(
     signals: &mut Signals,
 ) -> Result<(), Failure> {
     let proxy = tap::Proxy::new(server, tracer)?;
-    let listener = bind(address).await?;
+    let listener = super::bind(address).await?.threads(1);
     // Only the server knows which streams will end, so none is waited for.
     let serving = listener.serve(proxy, std::future::pending());
     Ok(signals.interrupting(serving).await.unwrap_or(Ok(()))?)
 }
 
-async fn across(
+async fn bridge_transports(
     server: Connector,
     listen: Option<SocketAddr>,
     tracer: &Tracer,
@@ -127,7 +126,7 @@ async fn across(
         let Some(address) = listen else {
             return Ok(signals.interrupting(frontend.serve_stdio()).await.unwrap_or(Ok(()))?);
         };
-        let listener = bind(address).await?;
+        let listener = super::bind(address).await?.threads(1);
         Ok(signals.serving(|stop| listener.serve_mcp(frontend.into_http(), stop)).await?)
     };
     let served = tokio::select! {
@@ -136,10 +135,4 @@ async fn across(
     };
     signals.interrupting(connection.close()).await;
     served
-}
-
-async fn bind(address: SocketAddr) -> Result<Listener, Failure> {
-    let listener = Listener::bind(address).await.map_err(Failure::setup)?.threads(1);
-    terminal::note(&format!("Listening on http://{}/mcp", listener.address()));
-    Ok(listener)
 }

@@ -1,8 +1,8 @@
-//! What `ask` and `chat` share: their flags, and a host's life from its start to its end.
+//! What `ask` and `chat` share: their flags, and starting and stopping the host.
 
-mod person;
-mod screen;
-mod verdict;
+mod output;
+mod summary;
+mod user;
 
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
@@ -10,31 +10,30 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use trunkline::{Error, Outcome};
 use trunkline_gateway::{Gateway, ServerState, ServerStatus};
 use trunkline_host::{Host, HostBuilder, Model};
 use trunkline_inspect::trace;
 
-use self::person::Person;
-pub(crate) use self::screen::Screen;
-use crate::asks::Answers;
+pub(crate) use self::output::Output;
+use self::user::TerminalUser;
+use crate::asks::{Answerer, Answers};
 use crate::failure::Failure;
 use crate::report::Format;
 use crate::session::{self, Route};
 use crate::settings::State;
 use crate::signals::Signals;
 use crate::target::Target;
-use crate::terminal::margin;
+use crate::terminal::line_prefix;
 
 /// How long servers may take to start before the user is told which they are waiting for.
-const QUIET_START: Duration = Duration::from_secs(5);
+const SLOW_START: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
-pub(crate) struct Hosting {
+pub(crate) struct HostArgs {
     #[command(flatten)]
     model: ModelFlags,
     #[command(flatten)]
-    conduct: Conduct,
+    flags: HostFlags,
     /// Give the model this resource with the first question; may be repeated
     #[arg(long, value_name = "URI")]
     attach: Vec<String>,
@@ -64,7 +63,7 @@ struct ModelFlags {
 }
 
 #[derive(clap::Args)]
-struct Conduct {
+struct HostFlags {
     /// Agree to every call beforehand; policy, pins and a server's questions still apply
     #[arg(long)]
     yes: bool,
@@ -88,12 +87,12 @@ struct Conduct {
     sampling: bool,
 }
 
-impl Hosting {
+impl HostArgs {
     /// Connects, does the `work`, and leaves nothing running.
     pub(crate) async fn run(
         self,
         state: &State,
-        work: impl AsyncFnOnce(&mut Host, &Screen, &mut Signals) -> Result<(), Failure>,
+        work: impl AsyncFnOnce(&mut Host, &Output, &mut Signals) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
         let (model, given) = (self.model.build()?, self.answers.given()?);
         let name = self.target.name();
@@ -104,13 +103,14 @@ impl Hosting {
         };
         let tracer = self.trace.as_deref().map(trace::append_to).transpose()?;
         let mut signals = Signals::catch()?;
-        margin::keep();
+        line_prefix::enable();
         let (client, gateway) = route.open(tracer.as_ref().map(|it| (it, "host"))).await?;
 
-        let screen = Arc::new(Screen::new(self.format.json));
-        let person = Person { screen: screen.clone(), is_guarded: gateway.is_some(), given };
-        let builder = Host::builder(model, client).user(person);
-        let builder = tracer.iter().fold(self.conduct.apply(builder), HostBuilder::trace);
+        let output = Arc::new(Output::new(self.format.json));
+        let answerer = Answerer { has_gateway: gateway.is_some(), given };
+        let user = TerminalUser { output: output.clone(), answerer };
+        let builder = Host::builder(model, client).user(user);
+        let builder = tracer.iter().fold(self.flags.apply(builder), HostBuilder::trace);
         let builder = gateway.iter().fold(builder, HostBuilder::gateway);
         let builder = only.as_deref().into_iter().fold(builder, HostBuilder::server_name);
         let mut host = None;
@@ -124,10 +124,10 @@ impl Hosting {
             }
             Ok(())
         };
-        let started = signals.interrupting(starting).await.unwrap_or_else(|| Err(interrupted()));
+        let started = signals.cancellable(starting).await.flatten();
         let result = match (started, &mut host) {
-            (Ok(()), Some(host)) => work(host, &screen, &mut signals).await,
-            (started, _) => started.or_else(|error| screen.fail(error)),
+            (Ok(()), Some(host)) => work(host, &output, &mut signals).await,
+            (started, _) => started.or_else(|error| output.fail(error)),
         };
         let closing = async {
             if let Some(host) = host {
@@ -155,7 +155,7 @@ impl ModelFlags {
     }
 }
 
-impl Conduct {
+impl HostFlags {
     fn apply(&self, mut builder: HostBuilder) -> HostBuilder {
         let allowed = self.allow.iter().map(String::as_str).chain(self.yes.then_some("*"));
         builder = allowed.fold(builder, HostBuilder::allow);
@@ -167,22 +167,16 @@ impl Conduct {
     }
 }
 
-pub(crate) fn interrupted() -> Error {
-    Error::new(Outcome::Cancelled, "interrupted")
-}
-
-/// A model that lacks a slow server's tools would answer without them. With every server down,
-/// it isn't asked.
+/// Waits for every server, or the model would answer without a slow one's tools. Fails if all are
+/// down.
 async fn wait_for_servers(gateway: &Gateway) -> trunkline::Result<()> {
-    if tokio::time::timeout(QUIET_START, gateway.settled()).await.is_err() {
+    if tokio::time::timeout(SLOW_START, gateway.settled()).await.is_err() {
         for name in session::starting(gateway) {
             tracing::warn!("waiting for server {name:?}, which is still starting");
         }
         gateway.settled().await;
     }
-    for warning in &gateway.config().warnings {
-        tracing::warn!("{warning}");
-    }
+    session::log_config_warnings(gateway);
     let failure = |server: ServerStatus| match server.state {
         ServerState::Down(error) => Some(error),
         _ => None,

@@ -1,4 +1,4 @@
-//! The end of a server's standard error, which often has the cause that its failed reply leaves out.
+//! Keeps the last lines of a server's stderr, which often explain an error better than its reply.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
@@ -8,35 +8,33 @@ use trunkline::trace::{Event, Link, Record, Side, Tracer};
 use trunkline::{Error, Outcome};
 use trunkline_redact::Redactor;
 
-const MOST_LINES: usize = 20;
-const LONGEST_LINE: usize = 300;
+const MAX_LINES: usize = 20;
+const MAX_LINE_BYTES: usize = 300;
 
-pub(super) struct Stderr {
-    heard: Arc<Mutex<Heard>>,
-}
+pub(super) struct StderrTail(Arc<Mutex<State>>);
 
-struct Heard {
+struct State {
     method: String,
-    /// By the name of the server whose secrets each knows.
+    /// By server name.
     redactors: HashMap<String, Arc<Redactor>>,
-    /// A gateway may have started other servers too.
+    /// The link of the server that got the request. A gateway may have started others too.
     called: Option<Arc<Link>>,
     lines: HashMap<Arc<Link>, VecDeque<String>>,
 }
 
-impl Stderr {
-    /// That of the server which is sent a request with this method.
+impl StderrTail {
+    /// Follows the server that is sent a request with this method.
     pub(super) fn new(method: &str, redactors: HashMap<String, Arc<Redactor>>) -> Self {
-        let heard = Heard { method: method.into(), redactors, called: None, lines: HashMap::new() };
-        Self { heard: Arc::new(Mutex::new(heard)) }
+        let state = State { method: method.into(), redactors, called: None, lines: HashMap::new() };
+        Self(Arc::new(Mutex::new(state)))
     }
 
     pub(super) fn tracer(&self) -> Tracer {
-        let heard = self.heard.clone();
-        Tracer::new(move |record| heard.lock().take(record))
+        let state = self.0.clone();
+        Tracer::new(move |record| state.lock().take(record))
     }
 
-    /// Only once the server has ended is all that it wrote sure to have been read.
+    /// Call this after the server has exited, so that all of its output has been read.
     pub(super) fn add_to(&self, error: Error) -> Error {
         let is_the_servers = matches!(error.outcome(), Outcome::ToolFailed | Outcome::Protocol);
         let is_lacking = error.details().all(|(label, _)| label != "stderr");
@@ -47,23 +45,23 @@ impl Stderr {
     }
 
     fn last_lines(&self) -> Option<String> {
-        let heard = self.heard.lock();
-        let link = heard.called.as_ref()?;
-        Some(Vec::from(heard.lines.get(link)?.clone()).join("\n"))
+        let state = self.0.lock();
+        let link = state.called.as_ref()?;
+        Some(Vec::from(state.lines.get(link)?.clone()).join("\n"))
     }
 }
 
-impl Heard {
+impl State {
     fn take(&mut self, Record { link, from, event, .. }: Record) {
         match event {
             Event::Stderr(line) => {
                 let Some(redactor) = self.redactors.get(&link.server) else { return };
                 let line = redactor.line(&line);
                 let lines = self.lines.entry(link).or_default();
-                if lines.len() == MOST_LINES {
+                if lines.len() == MAX_LINES {
                     lines.pop_front();
                 }
-                let end = line.floor_char_boundary(LONGEST_LINE);
+                let end = line.floor_char_boundary(MAX_LINE_BYTES);
                 lines.push_back([&line[..end], if end < line.len() { "…" } else { "" }].concat());
             }
             Event::Message(message) if from == Side::Client => {

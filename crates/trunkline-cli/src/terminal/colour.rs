@@ -1,4 +1,4 @@
-//! Lines in colour, on a terminal and unless `NO_COLOR` is set. The words must say it all without.
+//! Coloured text, for a terminal and unless `NO_COLOR` is set. It must be clear without colour too.
 
 use std::env;
 use std::io::{self, IsTerminal};

@@ -1,35 +1,35 @@
-//! Standard input, read so that the runtime goes on meanwhile.
+//! Reads standard input without blocking the runtime.
 
 use std::io::{self, BufRead, Read};
 
 use bytesize::ByteSize;
 
 /// The longest line, and the longest input that is read whole.
-const LONGEST: ByteSize = ByteSize::mib(16);
+const MAX_INPUT: ByteSize = ByteSize::mib(16);
 
 /// The next line without its ending, or `None` at the end of input. On a Unix terminal, dropping
 /// the future leaves no reader behind to take the line that is meant for the next question.
 pub(crate) async fn line() -> io::Result<Option<String>> {
     #[cfg(unix)]
     if io::IsTerminal::is_terminal(&io::stdin()) {
-        return typed().await.and_then(without_ending);
+        return terminal_line().await.and_then(without_ending);
     }
     let read = || {
         let mut line = Vec::new();
-        io::stdin().lock().take(LONGEST.as_u64() + 1).read_until(b'\n', &mut line)?;
+        io::stdin().lock().take(MAX_INPUT.as_u64() + 1).read_until(b'\n', &mut line)?;
         without_ending(line)
     };
     tokio::task::spawn_blocking(read).await?
 }
 
 /// Blocks until the input ends.
-pub(crate) fn whole() -> io::Result<String> {
+pub(crate) fn read_to_end() -> io::Result<String> {
     let mut bytes = Vec::new();
-    io::stdin().take(LONGEST.as_u64() + 1).read_to_end(&mut bytes)?;
+    io::stdin().take(MAX_INPUT.as_u64() + 1).read_to_end(&mut bytes)?;
     text(bytes)
 }
 
-/// Forgets what was typed and not yet read, so that it can't answer a question that wasn't seen.
+/// Discards unread input, so that it can't answer a prompt that the user hasn't seen.
 pub(crate) fn discard_typed() {
     #[cfg(unix)]
     let _no_terminal =
@@ -38,10 +38,10 @@ pub(crate) fn discard_typed() {
 
 /// A terminal becomes readable when a line is complete, and one read takes no more than that line.
 #[cfg(unix)]
-async fn typed() -> io::Result<Vec<u8>> {
+async fn terminal_line() -> io::Result<Vec<u8>> {
     // Of two readers that were woken by one line, the second would block the runtime.
     static READER: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
-    let _alone = READER.lock().await;
+    let _lock = READER.lock().await;
     let mut line = Vec::new();
     while !line.ends_with(b"\n") {
         while !tokio::task::spawn_blocking(becomes_readable).await?? {}
@@ -61,8 +61,8 @@ async fn typed() -> io::Result<Vec<u8>> {
 fn becomes_readable() -> io::Result<bool> {
     use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-    let (stdin, patience) = (io::stdin(), Timespec { tv_sec: 0, tv_nsec: 200_000_000 });
-    match poll(&mut [PollFd::new(&stdin, PollFlags::IN)], Some(&patience)) {
+    let (stdin, timeout) = (io::stdin(), Timespec { tv_sec: 0, tv_nsec: 200_000_000 });
+    match poll(&mut [PollFd::new(&stdin, PollFlags::IN)], Some(&timeout)) {
         Err(rustix::io::Errno::INTR) => Ok(false),
         ready => Ok(ready? > 0),
     }
@@ -73,8 +73,8 @@ fn without_ending(line: Vec<u8>) -> io::Result<Option<String>> {
 }
 
 fn text(bytes: Vec<u8>) -> io::Result<String> {
-    if bytes.len() as u64 > LONGEST.as_u64() {
-        return Err(io::Error::other(format!("standard input is past the limit of {LONGEST}")));
+    if bytes.len() as u64 > MAX_INPUT.as_u64() {
+        return Err(io::Error::other(format!("standard input is past the limit of {MAX_INPUT}")));
     }
     String::from_utf8(bytes).map_err(|_| io::Error::other("standard input is not UTF-8 text"))
 }

@@ -10,18 +10,18 @@ use tracing::{Event, Level};
 
 use super::escape;
 
-static IS_ON: AtomicBool = AtomicBool::new(false);
+static IS_ENABLED: AtomicBool = AtomicBool::new(false);
 
-pub(super) fn switch_on() {
-    IS_ON.store(true, Ordering::Relaxed);
+pub(super) fn enable() {
+    IS_ENABLED.store(true, Ordering::Relaxed);
     std::panic::set_hook(Box::new(|panic| write(Level::ERROR, panic.to_string(), Map::new())));
 }
 
-pub(super) fn is_on() -> bool {
-    IS_ON.load(Ordering::Relaxed)
+pub(super) fn is_enabled() -> bool {
+    IS_ENABLED.load(Ordering::Relaxed)
 }
 
-/// Text that was meant for a person. An error stays whole, and otherwise each line is an entry.
+/// Logs a [`note`](super::note). An error is one entry, and otherwise each line is one.
 pub(super) fn note(text: &str) {
     if let Some(error) = text.strip_prefix("error: ") {
         return write(Level::ERROR, error, Map::new());

@@ -1,4 +1,4 @@
-//! The log on standard error, where the SDK and the gateway say what no call's result does.
+//! Writes the SDK's and the gateway's `tracing` events to standard error.
 
 use std::fmt::{self, Write};
 use std::time::SystemTime;
@@ -32,7 +32,7 @@ enum Format {
 impl Options {
     pub(crate) fn start(&self) -> Result<(), Failure> {
         if self.format()? == Format::Json {
-            json_log::switch_on();
+            json_log::enable();
         }
         start_for_server()
     }
@@ -66,10 +66,8 @@ pub(crate) fn start_for_report() -> Result<(), Failure> {
 fn start(default: LevelFilter, log: Log) -> Result<(), Failure> {
     let level = match std::env::var(VARIABLE) {
         Ok(level) if !level.is_empty() => level.parse().map_err(|_| {
-            Failure::usage(
-                format!("{VARIABLE} is not a level"),
-                "use off, error, warn, info or debug",
-            )
+            let help = "use off, error, warn, info or debug";
+            Failure::usage(format!("{VARIABLE} is not a level"), help)
         })?,
         _ => default,
     };
@@ -85,7 +83,7 @@ struct Log {
 
 impl<S: Subscriber> Layer<S> for Log {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
-        if json_log::is_on() {
+        if json_log::is_enabled() {
             return json_log::event(event);
         }
         let mut entry = String::new();
@@ -104,7 +102,7 @@ impl<S: Subscriber> Layer<S> for Log {
                 name => write!(entry, " {name}={value:?}"),
             };
         });
-        // Only an entry starts at the margin, whatever a server put in its text.
+        // Indent the later lines, so that a server's text can't imitate a log entry.
         super::note(&entry.replace("\n  ", "\n").replace('\n', "\n  "));
     }
 }

@@ -6,8 +6,8 @@
 pub(crate) mod colour;
 pub(crate) mod input;
 mod json_log;
+pub(crate) mod line_prefix;
 pub(crate) mod log;
-pub(crate) mod margin;
 pub(crate) mod stream;
 
 use std::io::{self, ErrorKind, IsTerminal, Write};
@@ -37,10 +37,10 @@ pub(crate) fn print_json(value: impl Into<Raw>) -> Result<(), Failure> {
 
 /// Prints lines on standard error.
 pub(crate) fn note(text: &str) {
-    if json_log::is_on() {
+    if json_log::is_enabled() {
         return json_log::note(text);
     }
-    write_stderr(&(margin::beside(escape::lines(text)) + "\n"));
+    write_stderr(&(line_prefix::apply(escape::lines(text)) + "\n"));
 }
 
 /// A [`note`] that only a person needs, and so only a terminal gets.
@@ -59,28 +59,45 @@ pub(crate) fn status(text: &str) {
     if is_dumb() {
         return note(&line);
     }
-    write_stderr(&margin::beside(line[..line.floor_char_boundary(STATUS_WIDTH)].into()));
+    write_stderr(&line_prefix::apply(line[..line.floor_char_boundary(STATUS_WIDTH)].into()));
     STATUS_IS_SHOWN.store(true, Ordering::Relaxed);
 }
 
-/// Whether the terminal would print an escape sequence, and not follow it.
+/// Whether the terminal lacks support for escape sequences.
 fn is_dumb() -> bool {
     std::env::var_os("TERM").is_some_and(|name| name == "dumb")
 }
 
 /// Whether someone can see a question and type an answer.
-pub(crate) fn is_attended() -> bool {
+pub(crate) fn is_interactive() -> bool {
     io::stdin().is_terminal() && io::stderr().is_terminal()
 }
 
 /// Waits until the user has typed a line. `None` is the end of input, such as Ctrl-D.
 pub(crate) async fn read_line(prompt: &str) -> Option<String> {
-    write_stderr(&margin::beside(escape::line(prompt)));
+    write_stderr(&line_prefix::apply(escape::line(prompt)));
     let line = input::line().await.ok().flatten();
     if line.is_none() {
         note("");
     }
     line
+}
+
+/// Asks until the user picks one of `choices`, by its first letter or in full.
+pub(crate) async fn choose<'a>(
+    prompt: &str,
+    choices: &[&'a str],
+    default: &'a str,
+) -> Option<&'a str> {
+    loop {
+        let typed = read_line(prompt).await?.trim().to_lowercase();
+        if typed.is_empty() {
+            return Some(default);
+        }
+        if let Some(choice) = choices.iter().find(|choice| choice.starts_with(&typed)) {
+            return Some(choice);
+        }
+    }
 }
 
 /// Asks a question that only a typed yes answers with yes.
@@ -89,7 +106,7 @@ pub(crate) async fn confirm(question: &str) -> bool {
     matches!(&*answer.trim().to_lowercase(), "y" | "yes")
 }
 
-/// For a line editor that was given no time to do so itself.
+/// Turns off bracketed paste, for a line editor that was interrupted before it could.
 #[cfg(unix)]
 pub(crate) fn end_bracketed_paste() {
     let _hung_up = write_stdout("\x1b[?2004l");

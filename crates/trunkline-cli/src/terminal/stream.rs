@@ -1,20 +1,20 @@
-//! A model's or a server's text on standard output, in whatever pieces it comes.
+//! Streams a model's or a server's text to standard output, escaping it correctly across chunks.
 
-use super::{escape, margin};
+use super::{escape, line_prefix};
 use crate::failure::Failure;
 
 #[derive(Default)]
 pub(crate) struct Stream {
     /// The last character of a line that hasn't ended.
     previous: Option<char>,
-    /// Whether a carriage return ends a line, or a joiner is spelling, depends on what follows it.
+    /// A trailing carriage return or joiner. How it is escaped depends on the next character.
     held: Option<char>,
 }
 
 impl Stream {
     pub(crate) fn write(&mut self, piece: &str) -> Result<(), Failure> {
         let mut text = String::from_iter(self.held);
-        text += &margin::escape(piece);
+        text += &line_prefix::escape(piece);
         let waits = text.ends_with('\r') || text.ends_with(escape::JOINERS);
         self.held = if waits { text.pop() } else { None };
         let shown = escape::lines_after(self.previous.unwrap_or(' '), &text);

@@ -1,6 +1,6 @@
 //! `trunkline chat`: a conversation, a line at a time.
 
-mod lines;
+mod input;
 mod slash;
 
 use std::io::{self, IsTerminal};
@@ -8,12 +8,12 @@ use std::io::{self, IsTerminal};
 use trunkline::Outcome;
 use trunkline_host::{Host, Usage};
 
-use self::lines::Lines;
+use self::input::LineReader;
 use self::slash::Next;
 use crate::failure::Failure;
-use crate::hosting::{self, Hosting, Screen};
+use crate::hosting::{HostArgs, Output};
 use crate::settings::State;
-use crate::signals::{SIGINT, Signals};
+use crate::signals::{SIGINT, Signals, interrupted};
 use crate::target::Target;
 use crate::terminal;
 
@@ -25,46 +25,46 @@ use crate::terminal;
 In the chat, /help lists the commands. From a pipe, each line is a question.")]
 pub(crate) struct Chat {
     #[command(flatten)]
-    hosting: Hosting,
+    args: HostArgs,
 }
 
 struct Conversation<'a> {
     host: &'a mut Host,
-    screen: &'a Screen,
+    output: &'a Output,
     interrupts: Interrupts<'a>,
 }
 
 /// At a terminal Ctrl-C ends only what is running. Otherwise a signal ends the chat too.
 struct Interrupts<'a> {
     signals: &'a mut Signals,
-    is_typed: bool,
+    is_terminal: bool,
     ends_chat: bool,
 }
 
 impl Chat {
     pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
-        let work = async |host: &mut Host, screen: &Screen, signals: &mut Signals| {
-            let is_typed = io::stdin().is_terminal();
-            let interrupts = Interrupts { signals, is_typed, ends_chat: false };
-            Conversation { host, screen, interrupts }.run(Lines::open(state)?).await
+        let work = async |host: &mut Host, output: &Output, signals: &mut Signals| {
+            let is_terminal = io::stdin().is_terminal();
+            let interrupts = Interrupts { signals, is_terminal, ends_chat: false };
+            Conversation { host, output, interrupts }.run(LineReader::open(state)?).await
         };
-        self.hosting.run(state, work).await
+        self.args.run(state, work).await
     }
 }
 
 impl Conversation<'_> {
-    async fn run(mut self, mut lines: Lines) -> Result<(), Failure> {
-        let is_typed = self.interrupts.is_typed;
-        if is_typed {
+    async fn run(mut self, mut lines: LineReader) -> Result<(), Failure> {
+        let is_terminal = self.interrupts.is_terminal;
+        if is_terminal {
             terminal::note("/help lists the commands. Ctrl-C cancels, and Ctrl-D ends the chat.");
         }
         let mut has_failed = false;
         while !self.interrupts.ends_chat {
-            let Some(line) = self.interrupts.unless(self.screen, lines.next()).await else {
+            let Some(line) = self.interrupts.interrupting(self.output, lines.next()).await else {
                 continue;
             };
             let Some(line) = line? else { break };
-            match self.take(&line).await {
+            match self.handle_line(&line).await {
                 Ok(Next::Quit) => break,
                 Ok(_) => {}
                 Err(failure @ Failure::Output(_)) => return Err(failure),
@@ -74,19 +74,19 @@ impl Conversation<'_> {
         if self.interrupts.ends_chat {
             return Err(Failure::Reported(Outcome::Cancelled));
         }
-        if has_failed && !is_typed { Err(Failure::Status(1)) } else { Ok(()) }
+        if has_failed && !is_terminal { Err(Failure::Status(1)) } else { Ok(()) }
     }
 
-    async fn take(&mut self, line: &str) -> Result<Next, Failure> {
+    async fn handle_line(&mut self, line: &str) -> Result<Next, Failure> {
         let Some(command) = line.strip_prefix('/') else {
             if !line.trim().is_empty() {
                 self.ask(line).await?;
             }
             return Ok(Next::Read);
         };
-        let running = slash::run(command, self.host, self.screen);
-        let next = self.interrupts.unless(self.screen, running).await;
-        let next = next.ok_or_else(hosting::interrupted)??;
+        let running = slash::run(command, self.host, self.output);
+        let next = self.interrupts.interrupting(self.output, running).await;
+        let next = next.ok_or_else(interrupted)??;
         if matches!(next, Next::Send) {
             self.ask("").await?;
         }
@@ -94,10 +94,10 @@ impl Conversation<'_> {
     }
 
     async fn ask(&mut self, question: &str) -> Result<(), Failure> {
-        let turn = self.host.ask_until(question, self.interrupts.next(self.screen)).await;
+        let turn = self.host.ask_until(question, self.interrupts.next(self.output)).await;
         let Usage { input, cached, output, .. } = turn.usage;
         let is_answered = turn.answer.is_ok();
-        let concluded = self.screen.conclude(turn);
+        let concluded = self.output.finish_turn(turn);
         if is_answered {
             let total = self.host.usage();
             terminal::note(&format!(
@@ -110,16 +110,20 @@ impl Conversation<'_> {
 }
 
 impl Interrupts<'_> {
-    async fn next(&mut self, screen: &Screen) {
-        self.ends_chat |= self.signals.next_number().await != SIGINT || !self.is_typed;
-        screen.mark_interrupt();
+    async fn next(&mut self, output: &Output) {
+        self.ends_chat |= self.signals.next_number().await != SIGINT || !self.is_terminal;
+        output.mark_interrupt();
     }
 
     /// Runs `work` to its end, or drops it when a signal comes.
-    async fn unless<T>(&mut self, screen: &Screen, work: impl Future<Output = T>) -> Option<T> {
+    async fn interrupting<T>(
+        &mut self,
+        output: &Output,
+        work: impl Future<Output = T>,
+    ) -> Option<T> {
         tokio::select! {
             biased;
-            () = self.next(screen) => None,
+            () = self.next(output) => None,
             value = work => Some(value),
         }
     }

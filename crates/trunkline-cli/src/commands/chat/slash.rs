@@ -1,4 +1,4 @@
-//! The lines of a chat that start with a slash.
+//! The chat's slash commands.
 
 use trunkline::model::{List, Prompt};
 use trunkline::wire::Object;
@@ -7,7 +7,8 @@ use trunkline_host::Host;
 use crate::arguments::Pairs;
 use crate::commands::list;
 use crate::failure::Failure;
-use crate::hosting::{self, Screen};
+use crate::hosting::Output;
+use crate::signals::interrupted;
 use crate::terminal::{self, escape};
 
 const HELP: &str = "\
@@ -23,22 +24,22 @@ stays out of the history.";
 
 pub(super) enum Next {
     Read,
-    /// The conversation now ends in something for the model to answer.
+    /// A prompt was loaded, so call the model.
     Send,
     Quit,
 }
 
-pub(super) async fn run(line: &str, host: &mut Host, screen: &Screen) -> Result<Next, Failure> {
+pub(super) async fn run(line: &str, host: &mut Host, output: &Output) -> Result<Next, Failure> {
     let (name, rest) = first_word(line);
     match (name, rest) {
-        ("help", "") => screen.show(HELP)?,
-        ("tools", "") => screen.show(&tools(host).await?)?,
+        ("help", "") => output.show(HELP)?,
+        ("tools", "") => output.show(&tools(host).await?)?,
         ("prompts", "") => {
             let entry = |prompt: &Prompt| format!("/{}", list::entry(List::Prompts, prompt));
             let text = host.client().prompts().await?.iter().map(entry).collect();
-            screen.show(&or_none(text, "prompts"))?;
+            output.show(&or_none(text, "prompts"))?;
         }
-        ("resources", "") => screen.show(&resources(host).await?)?,
+        ("resources", "") => output.show(&resources(host).await?)?,
         ("clear", "") => {
             host.clear();
             terminal::note("The conversation is forgotten.");
@@ -102,14 +103,14 @@ async fn load_prompt(line: &str, host: &mut Host) -> Result<Next, Failure> {
 }
 
 async fn value_of(key: &str, argument: &Object) -> Result<String, Failure> {
-    if !terminal::is_attended() {
+    if !terminal::is_interactive() {
         let help = format!("add {}=VALUE", escape::line(key));
         return Err(Failure::usage(format!("the prompt needs the argument {key:?}"), help));
     }
     if let Some(description) = argument.text("description") {
         terminal::note(&format!("  | {}", escape::line(&description)));
     }
-    Ok(terminal::read_line(&format!("{key}: ")).await.ok_or_else(hosting::interrupted)?)
+    Ok(terminal::read_line(&format!("{key}: ")).await.ok_or_else(interrupted)?)
 }
 
 fn first_word(line: &str) -> (&str, &str) {

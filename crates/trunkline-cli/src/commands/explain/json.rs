@@ -1,4 +1,4 @@
-//! One JSON object that is printed as it grows, a call to a line.
+//! `explain --json`: one JSON object, streamed with one call on each line.
 
 use trunkline::wire::{Object, Raw};
 use trunkline_inspect::explain::{Summary, TimelineEntry};
@@ -6,8 +6,8 @@ use trunkline_inspect::explain::{Summary, TimelineEntry};
 use crate::failure::Failure;
 use crate::terminal::{self, escape};
 
-/// Steps and notes stand after the calls, so they have to wait in memory.
-const MOST_EVENTS: usize = 10_000;
+/// Steps and notes are printed after the calls, so they are buffered.
+const MAX_EVENTS: usize = 10_000;
 
 #[derive(Default)]
 pub(super) struct Json {
@@ -31,7 +31,7 @@ impl Json {
             }
             TimelineEntry::Check(_) => self.checks.push(entry.to_json()),
             TimelineEntry::Message(_) => {}
-            _ if self.events.len() < MOST_EVENTS => self.events.push(entry.to_json()),
+            _ if self.events.len() < MAX_EVENTS => self.events.push(entry.to_json()),
             _ => self.events_omitted += 1,
         }
         Ok(())

@@ -7,14 +7,14 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 use std::path::PathBuf;
 
-use trunkline::Outcome;
 use trunkline_inspect::explain::{Diagram, Explanation, Summary, TimelineEntry};
 
 use self::json::Json;
 use crate::failure::Failure;
 use crate::terminal;
 
-const KINDS: &str = "give a trace, JSON-RPC messages one to a line, or one HTTP request, in UTF-8";
+const INPUT_HELP: &str =
+    "give a trace, JSON-RPC messages one to a line, or one HTTP request, in UTF-8";
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -41,32 +41,27 @@ enum Printer {
 impl Explain {
     pub(crate) fn run(self) -> Result<(), Failure> {
         let name = self.file.display();
-        let unreadable = |error| Failure::usage(format!("can't read {name}: {error}"), KINDS);
+        let unreadable = |error| Failure::usage(format!("can't read {name}: {error}"), INPUT_HELP);
         let mut entries = self.open().and_then(Explanation::new).map_err(unreadable)?;
         let first = entries.next().transpose().map_err(unreadable)?;
         if entries.summary().understood == 0 {
             let skipped = entries.summary().skipped;
-            return Err(Failure::usage(
-                format!("{name} holds no MCP message (lines skipped: {skipped})"),
-                KINDS,
-            ));
+            let message = format!("{name} holds no MCP message (lines skipped: {skipped})");
+            return Err(Failure::usage(message, INPUT_HELP));
         }
         let mut printer = self.start()?;
-        let mut cut = None;
+        let mut read_error = None;
         for entry in first.map(Ok).into_iter().chain(&mut entries) {
             match entry {
                 Ok(entry) => printer.print(&entry)?,
-                Err(error) => cut = Some(error),
+                Err(error) => read_error = Some(error),
             }
         }
         let summary = entries.summary();
         printer.finish(&summary)?;
-        match cut {
+        match read_error {
             Some(error) => Err(unreadable(error)),
-            // A check that finds a fault exits with 1, whichever layer it is in.
-            None if summary.failed + summary.failed_checks > 0 => {
-                Err(Failure::Reported(Outcome::ToolFailed))
-            }
+            None if summary.failed + summary.failed_checks > 0 => Err(Failure::CHECK_FAILED),
             None => Ok(()),
         }
     }

@@ -1,9 +1,10 @@
-//! Entries as text for a person.
+//! The default output of `explain`: a timeline as text.
 
 use trunkline::Outcome;
 use trunkline_inspect::explain::{Call, Check, Summary, TimelineEntry};
 
 use crate::failure::Failure;
+use crate::report::counted;
 use crate::terminal::colour::{Colour, Page};
 
 pub(super) fn print(entry: &TimelineEntry) -> Result<(), Failure> {
@@ -14,8 +15,8 @@ pub(super) fn print(entry: &TimelineEntry) -> Result<(), Failure> {
         TimelineEntry::Step(step) => {
             page.line(&format!("{}  {} → {}  {}", step.position, step.from, step.to, step.text));
         }
-        TimelineEntry::Note(note) => {
-            page.line(&format!("{}  {}  {}", note.position, note.party, note.text))
+        TimelineEntry::Note(it) => {
+            page.line(&format!("{}  {}  {}", it.position, it.party, it.text))
         }
         _ => return Ok(()),
     }
@@ -36,7 +37,7 @@ fn add_call(page: &mut Page, call: &Call) {
         row("arguments:", arguments);
     }
     row("detail:", &call.detail);
-    // A handshake or a list that went well needs no more.
+    // A successful handshake or list needs no layers or advice.
     let is_routine = is_ok && call.name.is_none();
     if !is_routine {
         row("layers:", &call.path());
@@ -60,15 +61,13 @@ fn add_check(page: &mut Page, check: &Check) {
 }
 
 pub(super) fn totals(summary: &Summary) -> String {
-    let count =
-        |number: u64, noun: &str| format!("{number} {noun}{}", if number == 1 { "" } else { "s" });
-    let calls = count(summary.calls, "call");
+    let calls = counted(summary.calls as usize, "call");
     let mut text =
         format!("{calls}: {} ok, {} not.", summary.calls - summary.failed, summary.failed);
     if summary.skipped > 0 {
         let first = summary.first_skipped.map(|line| format!(", from line {line} on"));
-        text +=
-            &format!(" Skipped {}{}.", count(summary.skipped, "line"), first.unwrap_or_default());
+        let lines = counted(summary.skipped as usize, "line");
+        text += &format!(" Skipped {lines}{}.", first.unwrap_or_default());
     }
     text
 }

@@ -42,8 +42,9 @@ impl Scan {
             Some(path) => Ok(catalog::read(path)?),
             None => {
                 let name = self.target.name();
-                let survey = async |session: &Session| session.survey(&name).await;
-                self.target.plan(state)?.without_pins().run(survey).await?
+                let scan = async |session: &Session| survey(session, &name).await;
+                // A scan must not pin the servers, as a first use would.
+                self.target.plan(state)?.configure(|config| config.trust = None).run(scan).await?
             }
         };
         let found =
@@ -108,4 +109,19 @@ fn advice(high: usize, medium: usize) -> &'static str {
              `trunkline trust approve SERVER/NAME`."
         }
     }
+}
+
+/// Scans all that the servers say. One that no configuration names is called `name`.
+async fn survey(session: &Session, name: &str) -> Result<Survey> {
+    if let Some(gateway) = &session.gateway {
+        let survey = Survey::of(gateway).await;
+        session.log_warnings();
+        return Ok(survey);
+    }
+    let mut survey = Survey::default();
+    survey.add_instructions(name, session.client.discovery());
+    for list in Survey::LISTS {
+        session.list(list).await?.iter().for_each(|item| survey.add(name, list, item));
+    }
+    Ok(survey)
 }

@@ -1,7 +1,7 @@
 //! `trunkline serve`: the gateway, until a signal comes or its client's input ends.
 
+mod client_setup;
 mod overview;
-mod paste;
 mod reload;
 
 use std::io::{self, IsTerminal};
@@ -13,7 +13,7 @@ use trunkline_config::{Config, ServerConfig, Transport};
 use trunkline_console::Console;
 use trunkline_gateway::{Gateway, MetricsPage};
 
-use self::paste::Launch;
+use self::client_setup::ClientSetup;
 use crate::failure::Failure;
 use crate::settings::{self, State};
 use crate::signals::{Hangups, Signals};
@@ -47,7 +47,7 @@ pub(crate) struct Serve {
 }
 
 impl Serve {
-    /// What `tap --config` amounts to.
+    /// The `serve` command that `tap --config` runs.
     pub(super) fn tapped(
         trace: PathBuf,
         listen: Option<SocketAddr>,
@@ -69,17 +69,17 @@ impl Serve {
             config.for_stdio();
         }
         let tracer = self.trace.as_deref().map(|path| trace::open(path, self.stdio)).transpose()?;
-        let launch = Launch::new(&config, self.server.as_deref(), state)?;
+        let setup = ClientSetup::new(&config, self.server.as_deref(), state)?;
         let mut signals = Signals::catch()?;
         let file = config.path.clone().filter(|_| !self.stdio);
-        let hangups = if file.is_some() { signals.spare_hangups()? } else { Hangups::default() };
+        let hangups = if file.is_some() { signals.reload_on_hangup()? } else { Hangups::default() };
         let gateway = settings::start_traced_gateway(config, &state.directory()?, tracer).await?;
         let served = if self.stdio {
-            self.on_stdio(&gateway, &launch, &mut signals).await
+            self.on_stdio(&gateway, &setup, &mut signals).await
         } else {
             tokio::select! {
-                served = self.on_http(&gateway, &launch, &mut signals) => served,
-                never = reload::on_each(hangups, &gateway, || self.read_again(file.as_deref(), state)) => match never {},
+                served = self.on_http(&gateway, &setup, &mut signals) => served,
+                never = reload::on_hangup(hangups, &gateway, || self.reload_config(file.as_deref(), state)) => match never {},
             }
         };
         // After another signal the servers are killed instead, as the runtime ends.
@@ -87,7 +87,7 @@ impl Serve {
         served
     }
 
-    fn read_again(&self, file: Option<&Path>, state: &State) -> Result<Config, Failure> {
+    fn reload_config(&self, file: Option<&Path>, state: &State) -> Result<Config, Failure> {
         let mut config = self.configuration(file, state)?;
         self.listen.into_iter().for_each(|address| config.set_listen(address));
         Ok(config)
@@ -107,7 +107,7 @@ impl Serve {
     async fn on_stdio(
         &self,
         gateway: &Gateway,
-        launch: &Launch,
+        setup: &ClientSetup,
         signals: &mut Signals,
     ) -> Result<(), Failure> {
         let frontend = gateway.frontend(self.server.as_deref()).map_err(Failure::setup)?;
@@ -116,8 +116,8 @@ impl Serve {
         let metrics = gateway.serve_metrics().await.inspect_err(|it| tracing::warn!("{it}"));
         let metrics = metrics.unwrap_or_default();
         note_metrics(metrics.as_ref().map(MetricsPage::address));
-        // A client that launched this has no use for them.
-        let instructions = io::stderr().is_terminal().then(|| launch.instructions(None));
+        // Only a person at a terminal needs the setup instructions.
+        let instructions = io::stderr().is_terminal().then(|| setup.instructions(None));
         tokio::select! {
             served = frontend.serve_stdio() => Ok(served?),
             () = signals.next() => Ok(()),
@@ -128,7 +128,7 @@ impl Serve {
     async fn on_http(
         &self,
         gateway: &Gateway,
-        launch: &Launch,
+        setup: &ClientSetup,
         signals: &mut Signals,
     ) -> Result<(), Failure> {
         let bound = gateway.bind().await.map_err(Failure::setup)?;
@@ -138,9 +138,9 @@ impl Serve {
         note_metrics(bound.metrics_address());
         let console = Console::new(gateway, bound.identity());
         bound.mount(self.trace.iter().fold(console, |console, path| console.recording(path)));
-        let way_in = super::console::way_in(&gateway.config(), gateway.state(), bound.identity());
-        terminal::note(&way_in.map_err(Failure::setup)?.to_string());
-        let instructions = launch.instructions(Some(&self.url(&bound.base_url())));
+        let link = super::console::link(&gateway.config(), gateway.state(), bound.identity());
+        terminal::note(&link.map_err(Failure::setup)?.to_string());
+        let instructions = setup.instructions(Some(&self.url(&bound.base_url())));
         tokio::select! {
             served = signals.serving(|stop| bound.serve(stop)) => Ok(served?),
             never = overview::follow(gateway, Some(instructions)) => match never {},

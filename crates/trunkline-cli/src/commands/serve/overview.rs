@@ -1,4 +1,4 @@
-//! What the operator is told of the servers: a table at the start, and from then on each change.
+//! Prints the servers' status: a table at the start, and then a log line for each change.
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -6,16 +6,17 @@ use std::time::Duration;
 use trunkline::Era;
 use trunkline_gateway::{Gateway, ServerState, ServerStatus};
 
+use crate::report::counted;
 use crate::terminal::{self, escape};
 
 /// How long the table waits for servers that are still starting.
-const PATIENCE: Duration = Duration::from_secs(5);
-/// Each look is at every tool, and a hundred servers that start make hundreds of changes.
-const BETWEEN_LOOKS: Duration = Duration::from_millis(500);
+const STARTUP_WAIT: Duration = Duration::from_secs(5);
+/// A refresh visits every tool, and a hundred starting servers make hundreds of changes.
+const REFRESH_INTERVAL: Duration = Duration::from_millis(500);
 
 /// `instructions` are printed after the table.
 pub(super) async fn follow(gateway: &Gateway, instructions: Option<String>) -> Infallible {
-    let _still_starting = tokio::time::timeout(PATIENCE, gateway.settled()).await;
+    let _still_starting = tokio::time::timeout(STARTUP_WAIT, gateway.settled()).await;
     let mut change = gateway.next_change();
     let (mut servers, mut warnings) = (gateway.servers(), gateway.warnings());
     let config = gateway.config();
@@ -26,7 +27,7 @@ pub(super) async fn follow(gateway: &Gateway, instructions: Option<String>) -> I
     terminal::note(&format!("\n{}", sections.join("\n")));
 
     loop {
-        tokio::join!(change, tokio::time::sleep(BETWEEN_LOOKS));
+        tokio::join!(change, tokio::time::sleep(REFRESH_INTERVAL));
         change = gateway.next_change();
         let earlier = std::mem::replace(&mut servers, gateway.servers());
         for now in &servers {
@@ -53,7 +54,7 @@ fn summary(ServerStatus { name, state, .. }: &ServerStatus) -> String {
     match state {
         ServerState::Ready { era, version, tools, .. } => {
             let era = if *era == Era::Legacy { "legacy" } else { "modern" };
-            format!("ready, {era} ({version}), {tools} tool{}", if *tools == 1 { "" } else { "s" })
+            format!("ready, {era} ({version}), {}", counted(*tools, "tool"))
         }
         ServerState::Down(error) => {
             let cause = error.message().strip_prefix(&format!("server {name:?} "));

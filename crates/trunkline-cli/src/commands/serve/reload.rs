@@ -8,7 +8,7 @@ use trunkline_gateway::{Gateway, Reloaded};
 use crate::failure::Failure;
 use crate::signals::Hangups;
 
-pub(super) async fn on_each(
+pub(super) async fn on_hangup(
     mut hangups: Hangups,
     gateway: &Gateway,
     read: impl Fn() -> Result<Config, Failure>,
@@ -18,7 +18,7 @@ pub(super) async fn on_each(
         let reloading = async { gateway.reload(read()?).await.map_err(Failure::setup) };
         match reloading.await {
             Ok(Reloaded { added, changed, removed, .. }) => {
-                gateway.config().warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+                crate::session::log_config_warnings(gateway);
                 tracing::info!(
                     "reloaded the configuration: added {added:?}, changed {changed:?}, removed {removed:?}"
                 );

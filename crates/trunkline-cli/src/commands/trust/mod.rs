@@ -119,7 +119,7 @@ impl Trust {
     }
 
     fn can_ask(&self) -> bool {
-        terminal::is_attended() && !self.json
+        terminal::is_interactive() && !self.json
     }
 
     async fn review(

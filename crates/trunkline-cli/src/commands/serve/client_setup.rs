@@ -1,4 +1,4 @@
-//! What to paste into each client so that it uses this gateway.
+//! The commands and JSON that `serve` prints for connecting each client to this gateway.
 
 use std::path::Path;
 use std::{env, io};
@@ -12,21 +12,21 @@ use crate::terminal::escape;
 
 const NAME: &str = "trunkline";
 const TOKEN_PLACEHOLDER: &str = "YOUR_TOKEN";
-const NOWHERE: &str = if cfg!(windows) { "NUL" } else { "/dev/null" };
+const NULL_DEVICE: &str = if cfg!(windows) { "NUL" } else { "/dev/null" };
 
 /// The command that starts this gateway on stdio, from any directory and without a shell.
-pub(super) struct Launch {
+pub(super) struct ClientSetup {
     program: String,
     args: Vec<String>,
     /// A desktop client lacks the shell's `PATH`, where servers find `npx`, `uvx` or `node`.
     search_path: Option<String>,
-    is_from_a_clients_file: bool,
+    is_client_file: bool,
     auth: AuthConfig,
     has_public_url: bool,
     has_tls: bool,
 }
 
-impl Launch {
+impl ClientSetup {
     pub(super) fn new(config: &Config, server: Option<&str>, state: &State) -> io::Result<Self> {
         let text = |path: &Path| path.to_string_lossy().into_owned();
         let mut args = vec!["serve".to_owned(), "--stdio".to_owned()];
@@ -47,7 +47,7 @@ impl Launch {
             program: text(&env::current_exe()?),
             args,
             search_path: Environment::process().search_path().filter(|_| searches),
-            is_from_a_clients_file: config.path.as_deref().is_some_and(is_clients),
+            is_client_file: config.path.as_deref().is_some_and(is_clients),
             auth: config.auth.clone(),
             has_public_url: config.public_url.is_some(),
             has_tls: config.tls.is_some(),
@@ -84,7 +84,7 @@ impl Launch {
         };
         // A gateway of its own would need this one's files, and would know its caller only as `local`.
         let shared = url.filter(|_| self.auth.is_required() || self.has_public_url);
-        let (way, desktop) = match shared {
+        let (how, desktop) = match shared {
             Some(url) => ("it starts a relay to this gateway", self.relay(url)),
             None => ("it starts a gateway of its own", launched),
         };
@@ -92,7 +92,7 @@ impl Launch {
             "Claude Code:\n  claude mcp add {claude}\n\
              Codex:\n  codex mcp add {codex}\n\
              Cursor, in ~/.cursor/mcp.json:\n  {}\n\
-             Claude Desktop, in claude_desktop_config.json ({way}):\n  {}\n",
+             Claude Desktop, in claude_desktop_config.json ({how}):\n  {}\n",
             client_file(&cursor),
             client_file(&desktop),
         );
@@ -102,7 +102,7 @@ impl Launch {
         if let Some(url) = url {
             text += &self.credentials(url);
         }
-        if self.is_from_a_clients_file {
+        if self.is_client_file {
             text += "\nThe client that owns this file would see each tool twice. For that client, \
                      serve a copy\nof the file, and leave only the gateway's entry in the original.\n";
         }
@@ -113,9 +113,9 @@ impl Launch {
         self.auth.tokens && self.auth.oidc.is_none()
     }
 
-    /// From stdio to `url`: a tap that keeps no recording.
+    /// An entry that relays stdio to `url`, using `tap` with its recording discarded.
     fn relay(&self, url: &str) -> Value {
-        let args = ["tap", "--trace", NOWHERE, "--url", url];
+        let args = ["tap", "--trace", NULL_DEVICE, "--url", url];
         let mut entry = json!({ "command": self.program, "args": args });
         if self.takes_only_tokens() {
             entry["env"] = json!({ token::VARIABLE: TOKEN_PLACEHOLDER, token::URL_VARIABLE: url });

@@ -1,4 +1,4 @@
-//! Where a chat's lines come from: an editor with a history, a bare terminal, or a pipe.
+//! Reads a chat's lines: from a line editor with a history, a plain terminal, or a pipe.
 
 use std::io::{self, ErrorKind, IsTerminal};
 use std::path::{Path, PathBuf};
@@ -16,39 +16,39 @@ const PROMPT: &str = "> ";
 const HISTORY_FILE: &str = "chat-history";
 const HISTORY_LINES: usize = 1000;
 
-pub(super) enum Lines {
-    Edited(Box<Editor>),
+pub(super) enum LineReader {
+    Editor(Box<Editor>),
     /// The editor draws on standard output, which here is a file or a pipe.
-    Typed,
-    Piped,
+    Terminal,
+    Pipe,
 }
 
 pub(super) struct Editor {
     editor: Arc<Mutex<DefaultEditor>>,
     history: PathBuf,
-    /// A thread can't be stopped, so a read that was given up is taken up again by the next.
+    /// A blocking read can't be cancelled, so an interrupted one is resumed by the next call.
     reading: Option<JoinHandle<io::Result<Option<String>>>>,
     #[cfg(unix)]
     mode: rustix::termios::Termios,
 }
 
-impl Lines {
+impl LineReader {
     pub(super) fn open(state: &State) -> io::Result<Self> {
         Ok(match (io::stdin().is_terminal(), io::stdout().is_terminal()) {
             (true, true) => {
-                Self::Edited(Editor::new(state.directory()?.join(HISTORY_FILE))?.into())
+                Self::Editor(Editor::new(state.directory()?.join(HISTORY_FILE))?.into())
             }
-            (true, false) => Self::Typed,
-            (false, _) => Self::Piped,
+            (true, false) => Self::Terminal,
+            (false, _) => Self::Pipe,
         })
     }
 
     /// `None` is the end of input.
     pub(super) async fn next(&mut self) -> io::Result<Option<String>> {
         match self {
-            Self::Edited(editor) => editor.next().await,
-            Self::Typed => Ok(terminal::read_line(PROMPT).await),
-            Self::Piped => input::line().await,
+            Self::Editor(editor) => editor.next().await,
+            Self::Terminal => Ok(terminal::read_line(PROMPT).await),
+            Self::Pipe => input::line().await,
         }
     }
 }

@@ -1,4 +1,4 @@
-//! One terminal for the model's text, the calls' activity and the questions, none inside another.
+//! Keeps the model's streamed text, activity lines and prompts from interleaving on the terminal.
 
 use parking_lot::Mutex;
 use tokio::sync::MutexGuard;
@@ -6,55 +6,55 @@ use trunkline::client::Progress;
 use trunkline::{Error, Outcome};
 use trunkline_host::{Turn, Usage};
 
-use super::verdict;
+use super::summary;
 use crate::failure::Failure;
 use crate::session;
 use crate::terminal::stream::Stream;
 use crate::terminal::{self, escape, input};
 
-pub(crate) struct Screen {
+pub(crate) struct Output {
     is_json: bool,
-    shown: Mutex<Shown>,
-    floor: tokio::sync::Mutex<()>,
+    state: Mutex<OutputState>,
+    prompt: tokio::sync::Mutex<()>,
 }
 
 #[derive(Default)]
-struct Shown {
+struct OutputState {
     answer: Stream,
-    /// While a question is open, the lines that wait for its end.
+    /// The lines that are held back while a prompt is open.
     held: Option<Vec<String>>,
-    unwritten: Option<Failure>,
+    write_failure: Option<Failure>,
 }
 
-/// The right to ask the user something. Until it is dropped, other calls print nothing.
-pub(super) struct Floor<'a> {
-    screen: &'a Screen,
-    _turn: MutexGuard<'a, ()>,
+/// Exclusive use of the terminal for a prompt. Other calls print nothing until it is dropped.
+pub(super) struct PromptGuard<'a> {
+    output: &'a Output,
+    _lock: MutexGuard<'a, ()>,
 }
 
-impl Screen {
+impl Output {
     pub(super) fn new(is_json: bool) -> Self {
-        Self { is_json, shown: Mutex::default(), floor: tokio::sync::Mutex::default() }
+        Self { is_json, state: Mutex::default(), prompt: tokio::sync::Mutex::default() }
     }
 
-    /// Prints how a question ended: as JSON, or as the calls that failed, under the answer.
-    pub(crate) fn conclude(&self, turn: Turn) -> Result<(), Failure> {
+    /// Prints the end of a turn: its JSON report, or else any failed calls under the answer.
+    pub(crate) fn finish_turn(&self, turn: Turn) -> Result<(), Failure> {
         // Before the model is asked, only the choice of tools can be invalid.
         if let (Err(error), 0) = (&turn.answer, turn.model_calls)
             && error.outcome() == Outcome::InvalidArguments
         {
             return Err(Failure::setup(error.clone()));
         }
-        let mut shown = self.shown.lock();
-        shown.write(Stream::end_line);
-        if let Some(failure) = shown.unwritten.take() {
+        let mut state = self.state.lock();
+        state.write(Stream::end_line);
+        if let Some(failure) = state.write_failure.take() {
             return Err(failure);
         }
         if self.is_json {
             let answer = turn.answer.as_deref();
-            terminal::print_json(verdict::json(answer, turn.model_calls, &turn.calls, turn.usage))?;
+            terminal::print_json(summary::json(answer, turn.model_calls, &turn.calls, turn.usage))?;
         } else {
-            verdict::failures(&turn).print()?;
+            summary::failures(&turn).print()?;
         }
         let has_failures = turn.failures().next().is_some();
         match turn.answer {
@@ -70,11 +70,11 @@ impl Screen {
         if !self.is_json {
             return Err(error.into());
         }
-        terminal::print_json(verdict::json(Err(&error), 0, &[], Usage::default()))?;
+        terminal::print_json(summary::json(Err(&error), 0, &[], Usage::default()))?;
         Err(Failure::Reported(error.outcome()))
     }
 
-    /// Prints what the user asked to see, which isn't JSON.
+    /// Prints the output of a slash command. With `--json` it goes to standard error.
     pub(crate) fn show(&self, text: &str) -> Result<(), Failure> {
         if self.is_json {
             terminal::note(text.trim_end());
@@ -86,56 +86,56 @@ impl Screen {
 
     pub(super) fn text(&self, piece: &str) {
         if !self.is_json {
-            self.shown.lock().write(|answer| answer.write(piece));
+            self.state.lock().write(|answer| answer.write(piece));
         }
     }
 
     /// One line on standard error.
     pub(super) fn note(&self, line: String) {
-        let (line, mut shown) = (escape::line(&line), self.shown.lock());
-        shown.write(Stream::end_line);
-        match &mut shown.held {
+        let (line, mut state) = (escape::line(&line), self.state.lock());
+        state.write(Stream::end_line);
+        match &mut state.held {
             Some(held) => held.push(line),
             None => terminal::note(&line),
         }
     }
 
     pub(super) fn progress(&self, progress: &Progress) {
-        if self.shown.lock().held.is_none() {
+        if self.state.lock().held.is_none() {
             session::show_progress(progress.clone());
         }
     }
 
-    pub(super) async fn floor(&self) -> Floor<'_> {
-        let turn = self.floor.lock().await;
-        let mut shown = self.shown.lock();
-        shown.write(Stream::end_line);
-        shown.held = Some(Vec::new());
-        if terminal::is_attended() {
+    pub(super) async fn lock_prompt(&self) -> PromptGuard<'_> {
+        let lock = self.prompt.lock().await;
+        let mut state = self.state.lock();
+        state.write(Stream::end_line);
+        state.held = Some(Vec::new());
+        if terminal::is_interactive() {
             input::discard_typed();
         }
-        Floor { screen: self, _turn: turn }
+        PromptGuard { output: self, _lock: lock }
     }
 
     /// Ends the line where the terminal echoed ^C.
     pub(crate) fn mark_interrupt(&self) {
-        if terminal::is_attended() && !self.shown.lock().answer.is_in_a_line() {
+        if terminal::is_interactive() && !self.state.lock().answer.is_in_a_line() {
             terminal::note("");
         }
     }
 }
 
-impl Shown {
+impl OutputState {
     fn write(&mut self, write: impl FnOnce(&mut Stream) -> Result<(), Failure>) {
         if let Err(failure) = write(&mut self.answer) {
-            self.unwritten.get_or_insert(failure);
+            self.write_failure.get_or_insert(failure);
         }
     }
 }
 
-impl Drop for Floor<'_> {
+impl Drop for PromptGuard<'_> {
     fn drop(&mut self) {
-        let held = self.screen.shown.lock().held.take();
+        let held = self.output.state.lock().held.take();
         held.iter().flatten().for_each(|line| terminal::note(line));
     }
 }

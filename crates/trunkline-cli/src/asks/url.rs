@@ -1,4 +1,4 @@
-//! An ask to visit a page. The address is shown, and never opened or fetched.
+//! URL elicitation in the terminal. The address is shown, and never opened or fetched.
 
 use trunkline::{Answer, Ask};
 use url::Url;
@@ -6,7 +6,7 @@ use url::Url;
 use crate::terminal::{self, escape};
 
 /// `None` if the user declines.
-pub(super) async fn agree(ask: &Ask) -> Option<Answer> {
+pub(super) async fn confirm(ask: &Ask) -> Option<Answer> {
     let address = ask.params().text("url").unwrap_or_default();
     terminal::note(&format!("  address: {}", escape::line(&address)));
     let url = Url::parse(&address).ok();
@@ -19,5 +19,5 @@ pub(super) async fn agree(ask: &Ask) -> Option<Answer> {
         terminal::note("  warning: this is not an https address");
     }
     let prompt = "If you trust it, open it yourself. Done, and continue? [y/N] ";
-    (super::choose(prompt, &["yes", "no"], "no").await? == "yes").then(Answer::accept)
+    (terminal::choose(prompt, &["yes", "no"], "no").await? == "yes").then(Answer::accept)
 }

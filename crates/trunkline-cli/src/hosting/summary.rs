@@ -1,31 +1,31 @@
-//! How a question ended, from the host's own records and whatever the model said.
+//! The summary of a turn, built from the host's records so that the model can't hide a failure.
 
 use trunkline::wire::{Object, Raw};
 use trunkline::{Error, Outcome};
 use trunkline_host::{CallRecord, Turn, Usage};
 
-use super::person::glimpse;
+use super::user::preview;
 use crate::report;
 use crate::terminal::colour::{Colour, Page};
-use crate::terminal::margin;
+use crate::terminal::line_prefix;
 
-/// Bytes of a failure's text. `--json` has more.
-const LONGEST_DETAIL: usize = 600;
+/// How much of a failure's text is shown. `--json` has more.
+const MAX_DETAIL_BYTES: usize = 600;
 
-/// The calls that failed and were not put right.
+/// The calls that failed, and that no later call made up for.
 pub(super) fn failures(turn: &Turn) -> Page {
     let mut page = Page::default();
     for CallRecord { call, outcome, detail, .. } in turn.failures() {
-        let (start, rest) = detail.split_at(detail.floor_char_boundary(LONGEST_DETAIL));
+        let (start, rest) = detail.split_at(detail.floor_char_boundary(MAX_DETAIL_BYTES));
         let words = start.split_whitespace().collect::<Vec<_>>().join(" ");
         let detail = if rest.is_empty() { words } else { words + "…" };
         for line in [
-            format!("This call did not succeed: {}", glimpse(call)),
+            format!("This call did not succeed: {}", preview(call)),
             format!("  outcome: {outcome}"),
             format!("  detail:  {detail}"),
             format!("  advice:  {}", outcome.advice()),
         ] {
-            margin::add_line(&mut page, Colour::Red, &line);
+            line_prefix::add_line(&mut page, Colour::Red, &line);
         }
     }
     page
