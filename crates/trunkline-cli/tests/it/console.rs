@@ -1,4 +1,4 @@
-//! The way into the console, as `serve` and `console` print it.
+//! The console's link, as `serve` and `console` print it.
 
 use crate::support::{Home, assert_has, http};
 

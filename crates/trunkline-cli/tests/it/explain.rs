@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::{Home, assert_has, call};
 
-fn said(text: &str, is_error: bool) -> Value {
+fn tool_result(text: &str, is_error: bool) -> Value {
     let result = json!({"content": [{"type": "text", "text": text}], "isError": is_error});
     json!({"jsonrpc": "2.0", "id": 1, "result": result})
 }
@@ -15,7 +15,7 @@ fn the_exit_status_says_whether_a_fault_was_found() {
     for (is_error, status, outcome) in [(false, 0, "ok"), (true, 1, "tool_failed")] {
         home.write(
             "log",
-            format!("hello\n{}\n{}\n", call("add", json!({})), said("\x1b[2J", is_error)),
+            format!("hello\n{}\n{}\n", call("add", json!({})), tool_result("\x1b[2J", is_error)),
         );
         let report = home.run("trunkline explain log --json").exits(status).json();
         let told = &report["calls"][0];
@@ -57,7 +57,7 @@ fn a_call_is_printed_while_the_input_is_still_open() {
     let home = Home::new();
     let mut explain = home.start("sh -c 'trunkline explain - --json >&2'");
     explain.send(&call("add", json!({})));
-    explain.send(&said("The sum is 42", false));
+    explain.send(&tool_result("The sum is 42", false));
     explain.says("The sum is 42");
     explain.finish().exits(0);
 }
@@ -106,7 +106,7 @@ fn a_hosts_steps_show_four_parties_and_what_the_model_was_told() {
         ),
         ("host", "model", "server", step("reply", asks)),
         ("host", "workshops", "client", message(call("search", json!({})))),
-        ("host", "workshops", "server", message(said("Timed out", true))),
+        ("host", "workshops", "server", message(tool_result("Timed out", true))),
         ("host", "model", "client", step("result", told)),
         ("user", "host", "server", step("answer", json!({"text": "No matching workshops"}))),
     ];
@@ -145,7 +145,7 @@ fn a_hosts_steps_show_four_parties_and_what_the_model_was_told() {
 fn a_log_and_a_paste_are_redacted_as_a_trace_is() {
     let home = Home::new();
     let request = call("login", json!({ "user": "robert", "password": "hunter2" }));
-    let answer = said("can't reach pg://ada:hunter3@db", true);
+    let answer = tool_result("can't reach pg://ada:hunter3@db", true);
     home.write("log", format!("{request}\n{answer}\n"));
     home.write(
         "paste",

@@ -1,4 +1,4 @@
-//! What `tap` really records, as `explain` tells it.
+//! `explain` on traces that `tap` really recorded.
 
 use serde_json::{Value, json};
 

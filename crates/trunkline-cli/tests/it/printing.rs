@@ -1,4 +1,4 @@
-//! Whatever a server says and whoever reads it, printing does no harm.
+//! A server's text is escaped, and a closed pipe is harmless.
 
 use std::process::Stdio;
 

@@ -53,7 +53,6 @@ fn a_server_that_could_not_be_scanned_is_no_pass() {
     assert_has!(scan.stdout, "Not scanned", "gone");
 }
 
-/// Field case F27.
 #[test]
 fn hidden_characters_are_flagged_and_printed_as_escapes() {
     let home = Home::new();

@@ -8,8 +8,8 @@ use serde_json::json;
 
 use crate::support::{Home, assert_has, call, eventually, http};
 
-/// What people do to the directory `state`, of which `backup` is an earlier copy.
-const MISHAPS: [&str; 7] = [
+/// Things that people do to the directory `state`, of which `backup` is an earlier copy.
+const ACCIDENTS: [&str; 7] = [
     "cp backup/store.sqlite state/new && mv state/new state/store.sqlite",
     "cp -p backup/store.sqlite state/",
     "cp -Rp backup/. state",
@@ -30,7 +30,7 @@ fn home_with(settings: &str, annotation: &str) -> Home {
 }
 
 /// A copy takes no lock, so it waits for the gateway's last checkpoint.
-fn when_quiet(home: &Home, script: &str) {
+fn run_after_checkpoint(home: &Home, script: &str) {
     let written = || home.path("state/store.sqlite").metadata().unwrap().modified().unwrap();
     eventually(|| match written().elapsed().unwrap_or_default().as_millis() {
         1500.. => Ok(()),
@@ -39,9 +39,9 @@ fn when_quiet(home: &Home, script: &str) {
     home.run(&format!("sh -c '{script}'")).exits(0);
 }
 
-fn for_each_mishap(test: impl Fn(&str) + Sync) {
+fn for_each_accident(test: impl Fn(&str) + Sync) {
     thread::scope(|scope| {
-        for mishap in MISHAPS {
+        for mishap in ACCIDENTS {
             let named = thread::Builder::new().name(mishap.into());
             named.spawn_scoped(scope, || test(mishap)).unwrap();
         }
@@ -50,7 +50,7 @@ fn for_each_mishap(test: impl Fn(&str) + Sync) {
 
 #[test]
 fn g16_the_commands_and_a_running_gateway_share_whichever_store_is_there() {
-    for_each_mishap(|mishap| {
+    for_each_accident(|mishap| {
         let home = home_with("auth.tokens = true", "@approval(\"security\")");
         let run = |line: &str| home.run(&format!("{TRUNKLINE} {line}"));
         let issue =
@@ -62,9 +62,9 @@ fn g16_the_commands_and_a_running_gateway_share_whichever_store_is_there() {
             run(&echo).json()["outcome"].as_str().unwrap().to_owned()
         };
         assert_eq!(outcome(&ada), "input_required");
-        when_quiet(&home, "cp -Rp state backup");
+        run_after_checkpoint(&home, "cp -Rp state backup");
         run("token revoke bob").exits(0);
-        when_quiet(&home, mishap);
+        run_after_checkpoint(&home, mishap);
 
         run("token revoke ada");
         assert_eq!([outcome(&ada), outcome(&bob)], ["auth"; 2]);
@@ -79,7 +79,7 @@ fn g16_the_commands_and_a_running_gateway_share_whichever_store_is_there() {
 
 #[test]
 fn g16_a_used_confirmation_stays_used_at_every_gateway() {
-    for_each_mishap(|mishap| {
+    for_each_accident(|mishap| {
         let home = home_with("", "@confirm");
         let gateways = [(); 2].map(|()| home.listen(&format!("{TRUNKLINE} serve")));
         let confirmed = || {
@@ -91,9 +91,9 @@ fn g16_a_used_confirmation_stays_used_at_every_gateway() {
             assert_has!(http::post(&gateways[0].1, &echo).body.to_string(), "it ran");
             echo
         };
-        when_quiet(&home, "cp -Rp state backup");
+        run_after_checkpoint(&home, "cp -Rp state backup");
         let used = confirmed();
-        when_quiet(&home, mishap);
+        run_after_checkpoint(&home, mishap);
         for (_, url) in gateways.iter().rev() {
             let replayed = http::post(url, &used).body;
             assert_has!(replayed.to_string(), "already used");

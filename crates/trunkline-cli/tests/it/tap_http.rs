@@ -12,14 +12,14 @@ use crate::tap_stdio::{kinds, records};
 const TAP: &str = "trunkline tap --trace t.jsonl";
 
 /// A tap whose server is played by the test.
-struct Stage {
+struct Fixture {
     home: Home,
     server: TcpListener,
     address: String,
     _tap: Process,
 }
 
-impl Stage {
+impl Fixture {
     fn new(rest: &str) -> Self {
         let (home, server) = (Home::new(), TcpListener::bind("127.0.0.1:0").unwrap());
         let (_tap, url) =
@@ -52,12 +52,12 @@ fn read_through(stream: &mut TcpStream, wanted: &str) -> String {
 
 #[test]
 fn a_refusal_passes_whole_and_its_record_has_no_credential() {
-    let stage = Stage::new("/v1/rpc?k=acorn --header 'X-Tenant: cashew-cashew'");
-    let mut client = stage.send(
+    let fixture = Fixture::new("/v1/rpc?k=acorn --header 'X-Tenant: cashew-cashew'");
+    let mut client = fixture.send(
         "POST /mcp HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer filbert-filbert\r\n\
          Mcp-Session-Id: chestnut\r\nConnection: x-hop\r\nX-Hop: 1\r\nContent-Length: 11\r\n\r\n{ \"id\": 1 }",
     );
-    let (mut server, head, body) = stage.receive();
+    let (mut server, head, body) = fixture.receive();
     assert_has!(head, "post /v1/rpc?k=acorn ", "bearer filbert-filbert", "x-tenant: cashew-cashew");
     assert!(head.contains("session-id: chestnut") && !head.contains("x-hop"), "{head}");
     assert_eq!(body, "{ \"id\": 1 }");
@@ -68,7 +68,7 @@ fn a_refusal_passes_whole_and_its_record_has_no_credential() {
     write!(server, "HTTP/1.1 401 Go Away\r\n{head}\r\nSet-Cookie: a=peanut\r\n\r\n{page}").unwrap();
     assert_has!(read_through(&mut client, page), "HTTP/1.1 401 Go Away", challenge, "a=peanut");
 
-    let (records, text) = (records(&stage.home), stage.home.read("t.jsonl"));
+    let (records, text) = (records(&fixture.home), fixture.home.read("t.jsonl"));
     let expected =
         ["client open", "client request", "client message", "server response", "server text"];
     assert_eq!(kinds(&records), expected);
@@ -80,9 +80,9 @@ fn a_refusal_passes_whole_and_its_record_has_no_credential() {
 
 #[test]
 fn events_pass_as_they_arrive_and_other_paths_are_the_servers() {
-    let stage = Stage::new("/sse");
-    let mut listener = stage.send("GET /mcp HTTP/1.1\r\nHost: localhost\r\n\r\n");
-    let (mut events, head, _) = stage.receive();
+    let fixture = Fixture::new("/sse");
+    let mut listener = fixture.send("GET /mcp HTTP/1.1\r\nHost: localhost\r\n\r\n");
+    let (mut events, head, _) = fixture.receive();
     assert_has!(head, "get /sse ");
     write!(events, "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\n").unwrap();
     let first = "event: endpoint\r\ndata: /messages?sessionId=chestnut\r\n\r\n";
@@ -91,18 +91,18 @@ fn events_pass_as_they_arrive_and_other_paths_are_the_servers() {
         read_through(&mut listener, piece);
     }
     for path in ["/messages?sessionId=chestnut", "/.well-known/oauth-protected-resource/mcp"] {
-        let client = stage.send(&format!("POST {path} HTTP/1.1\r\nHost: localhost\r\n\r\n"));
-        let (mut server, head, _) = stage.receive();
+        let client = fixture.send(&format!("POST {path} HTTP/1.1\r\nHost: localhost\r\n\r\n"));
+        let (mut server, head, _) = fixture.receive();
         assert_has!(head, path.to_lowercase());
         write!(server, "HTTP/1.1 202 OK\r\nConnection: close\r\nContent-Length: 0\r\n\r\n")
             .unwrap();
         assert_has!(read_message(&client).0, " 202 ");
     }
     drop(listener);
-    let left = || stage.home.read("t.jsonl").ends_with("left before the response ended\"}\n");
+    let left = || fixture.home.read("t.jsonl").ends_with("left before the response ended\"}\n");
     eventually(|| left().then_some(()).ok_or("the client's leaving".into()));
 
-    let records = records(&stage.home);
+    let records = records(&fixture.home);
     assert_has!(records[3]["text"], "/messages?sessionId=[digest:");
     assert_eq!(records[4]["message"], json!({ "id": 1 }));
     assert_eq!(records[5]["path"], records[3]["text"]);
@@ -111,33 +111,33 @@ fn events_pass_as_they_arrive_and_other_paths_are_the_servers() {
 
 #[test]
 fn web_pages_and_other_machines_are_kept_out() {
-    let stage = Stage::new("/mcp --token walnut-walnut");
+    let fixture = Fixture::new("/mcp --token walnut-walnut");
     for headers in [
         "Host: pages.example",
         "Host: localhost\r\nOrigin: https://pages.example",
         "Host: localhost\r\nSec-Fetch-Site: cross-site",
     ] {
-        let client = stage.send(&format!("GET /mcp HTTP/1.1\r\n{headers}\r\n\r\n"));
+        let client = fixture.send(&format!("GET /mcp HTTP/1.1\r\n{headers}\r\n\r\n"));
         assert_has!(read_message(&client).0, " 403 ");
     }
-    assert_eq!(kinds(&records(&stage.home)), ["client open"]);
-    let refused = stage.home.run(&format!("{TAP} --listen 0.0.0.0:0 -- cat")).exits(2);
+    assert_eq!(kinds(&records(&fixture.home)), ["client open"]);
+    let refused = fixture.home.run(&format!("{TAP} --listen 0.0.0.0:0 -- cat")).exits(2);
     assert_has!(refused.stderr, "--allow-remote");
 }
 
 #[test]
 fn a_server_that_is_down_is_unsent_and_one_that_hangs_up_is_not() {
-    let stage = Stage::new("/mcp");
+    let fixture = Fixture::new("/mcp");
     let request = "POST /mcp HTTP/1.1\r\nHost: localhost\r\n\r\n";
-    let client = stage.send(request);
-    drop(stage.receive());
+    let client = fixture.send(request);
+    drop(fixture.receive());
     assert_has!(read_message(&client).0, " 502 ");
-    drop(stage.server);
-    let mut client = TcpStream::connect(&stage.address).unwrap();
+    drop(fixture.server);
+    let mut client = TcpStream::connect(&fixture.address).unwrap();
     client.write_all(request.as_bytes()).unwrap();
     assert_has!(read_message(&client).1, "trunkline tap: the server can't be reached");
     let expected = ["client request", "server end", "client request", "client unsent"];
-    assert_eq!(kinds(&records(&stage.home)[1..]), expected);
+    assert_eq!(kinds(&records(&fixture.home)[1..]), expected);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! G12: where `TRUNKLINE_TOKEN` goes.
+//! Where `TRUNKLINE_TOKEN` goes.
 
 use std::io::Write;
 use std::net::TcpListener;

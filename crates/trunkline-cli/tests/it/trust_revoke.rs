@@ -1,4 +1,4 @@
-//! C1: `trunkline trust revoke` takes a pin back.
+//! `trunkline trust revoke` takes a pin back.
 
 use serde_json::json;
 

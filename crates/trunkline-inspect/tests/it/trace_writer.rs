@@ -62,7 +62,6 @@ fn what_only_speaks_of_secrets_is_kept() {
     }
 }
 
-/// G8.
 #[test]
 fn an_argument_that_a_listed_schema_marks_is_hidden_and_so_is_its_echo() {
     let list = r##"{"id":1,"result":{"tools":[{"name":"set","inputSchema":{

@@ -29,9 +29,9 @@ fn every_entry_of_a_clients_file_gets_its_own_verdict() {
         ["pass", "fail skip", "fail", "skip"]
     );
     assert!(checks.0.iter().all(|it| it.get("server").is_some()));
-    assert_has!(checks.said("process.exited"), "refused ${KEY}");
-    assert_has!(checks.said("config.unusable"), "NOT_SET");
-    examine(&home, "--config mcp.json --server good").are_sound();
+    assert_has!(checks.text_of("process.exited"), "refused ${KEY}");
+    assert_has!(checks.text_of("config.unusable"), "NOT_SET");
+    examine(&home, "--config mcp.json --server good").assert_all_pass();
 }
 
 #[test]
@@ -42,7 +42,7 @@ fn the_servers_are_checked_side_by_side() {
         server().before(meeting).save(&home, name);
     }
     home.configure(&[("a", "sh a"), ("b", "sh b")]);
-    examine(&home, "--config trunkline.toml").are_sound();
+    examine(&home, "--config trunkline.toml").assert_all_pass();
 }
 
 #[test]
@@ -54,9 +54,9 @@ fn a_call_goes_to_one_server_and_never_to_a_disabled_tool() {
     home.configure(&[("a", "sh a"), ("b", "sh b")]);
     home.write("trunkline.toml", home.read("trunkline.toml") + "disabled_tools = [\"work\"]\n");
     let calling = |name| examine(&home, &format!("--config trunkline.toml --call {name}"));
-    calling("work").only("fail config.call", "SERVER__TOOL");
-    calling("b__work").only("fail calls.disabled", "work");
-    calling("a__work").are_sound();
+    calling("work").assert_only("fail config.call", "SERVER__TOOL");
+    calling("b__work").assert_only("fail calls.disabled", "work");
+    calling("a__work").assert_all_pass();
     let calls = |name| home.read(&format!("{name}.received")).matches(r#""name":"work""#).count();
     assert_eq!([calls("a"), calls("b")], [1, 0]);
 }
@@ -65,9 +65,9 @@ fn a_call_goes_to_one_server_and_never_to_a_disabled_tool() {
 fn the_files_own_faults() {
     let home = Home::new();
     home.write("empty.toml", "");
-    examine(&home, "--config empty.toml").only("warn config.warning", "is empty");
+    examine(&home, "--config empty.toml").assert_only("warn config.warning", "is empty");
     home.write("off.json", json!({ "mcpServers": { "a": { "command": "sh", "disabled": true } } }));
-    examine(&home, "--config off.json").only("warn config.empty", "no server");
+    examine(&home, "--config off.json").assert_only("warn config.empty", "no server");
     home.write("broken.json", "{\"mcpServers\": {\n\"a\" }");
     assert_has!(home.run("trunkline doctor --config broken.json").exits(2).stderr, "broken.json:2");
 }

@@ -1,11 +1,11 @@
-//! Faults on the way to a server on HTTP.
+//! Faults of the connection, HTTP and authorization layers.
 
 use std::io::Write;
 use std::net::{TcpListener, TcpStream};
 
 use serde_json::{Value, json};
 
-use super::{Checks, discovery, examine, greeting, tool};
+use super::{Checks, discovery, examine, initialize_result, tool};
 use crate::support::http::{read_message, refusing};
 use crate::support::{Home, assert_has};
 
@@ -47,9 +47,9 @@ fn always(status: &'static str, kind: &'static str, body: &'static str) -> Check
 fn a_sound_server_passes_and_a_wrong_path_is_corrected() {
     let home = Home::new();
     let (_server, url) = home.listen("trunkline sample demo");
-    examine(&home, &format!(r#"--call 'add={{"a":1,"b":2}}' --url {url}"#)).are_sound();
-    at(&url.replace("/mcp", "/api")).only("fail http.path", "answers at /mcp");
-    at(&url.replace("http:", "https:")).only("fail tls.handshake", "use http://");
+    examine(&home, &format!(r#"--call 'add={{"a":1,"b":2}}' --url {url}"#)).assert_all_pass();
+    at(&url.replace("/mcp", "/api")).assert_only("fail http.path", "answers at /mcp");
+    at(&url.replace("http:", "https:")).assert_only("fail tls.handshake", "use http://");
 }
 
 #[test]
@@ -57,7 +57,7 @@ fn one_era_alone() {
     let home = Home::new();
     for era in ["legacy", "modern"] {
         let (_server, url) = home.listen(&format!("trunkline sample demo --era {era}"));
-        at(&url).only(&format!("warn era.{era}-only"), "shuts out");
+        at(&url).assert_only(&format!("warn era.{era}-only"), "shuts out");
     }
 }
 
@@ -65,15 +65,15 @@ fn one_era_alone() {
 fn a_connection_that_is_refused_ignored_or_dropped() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}/mcp", listener.local_addr().unwrap());
-    at(&format!("{url} --timeout 300ms")).only("fail connection.silent", "300ms");
+    at(&format!("{url} --timeout 300ms")).assert_only("fail connection.silent", "300ms");
     drop(listener);
-    at(&url).only("fail connection.unreachable", "refused");
-    at(&listen(|_, _, _| {})).only("fail http.broken", "broke");
+    at(&url).assert_only("fail connection.unreachable", "refused");
+    at(&listen(|_, _, _| {})).assert_only("fail http.broken", "broke");
 }
 
 #[test]
 fn a_certificate_that_nobody_vouches_for() {
-    at(&crate::network::refusing_securely().0).only("fail tls.handshake", "SSL_CERT_FILE");
+    at(&crate::network::refusing_securely().0).assert_only("fail tls.handshake", "SSL_CERT_FILE");
 }
 
 #[test]
@@ -83,7 +83,7 @@ fn a_stream_that_stays_open_and_empty() {
         respond(&stream, "200 OK", "text/event-stream", "");
         held.push(stream);
     });
-    at(&format!("{url} --timeout 3s")).only("fail http.silent", "server/discover");
+    at(&format!("{url} --timeout 3s")).assert_only("fail http.silent", "server/discover");
 }
 
 #[test]
@@ -91,18 +91,18 @@ fn a_session_id_that_is_given_and_never_needed() {
     let url = listen(|_, request, stream| {
         let answer = match request["method"].as_str().unwrap() {
             "server/discover" => result(&request, discovery()),
-            "tools/list" => result(&request, super::hinted(json!({ "tools": [] }))),
+            "tools/list" => result(&request, super::with_cache_hints(json!({ "tools": [] }))),
             _ => error(&request, -32601, "Method not found"),
         };
         respond(&stream, "200 OK\r\nMcp-Session-Id: 1", "application/json", answer);
     });
-    assert_has!(at(&url).said("era.session-id"), "Mcp-Session-Id");
+    assert_has!(at(&url).text_of("era.session-id"), "Mcp-Session-Id");
 }
 
 #[test]
 fn pages_that_are_not_mcp() {
-    always("200 OK", "text/html", "<h1>Welcome</h1>").only("fail http.html", "<h1>Welcome");
-    always("200 OK", "application/json", "{}").only("fail http.not-mcp", "body: {}");
+    always("200 OK", "text/html", "<h1>Welcome</h1>").assert_only("fail http.html", "<h1>Welcome");
+    always("200 OK", "application/json", "{}").assert_only("fail http.not-mcp", "body: {}");
     let statuses = [
         ("502 Bad Gateway", "http.gateway"),
         ("500 Internal Server Error", "http.server-error"),
@@ -113,7 +113,7 @@ fn pages_that_are_not_mcp() {
         ("403 Forbidden", "authorization.forbidden"),
     ];
     for (status, id) in statuses {
-        at(&refusing(status).0).only(&format!("fail {id}"), status);
+        at(&refusing(status).0).assert_only(&format!("fail {id}"), status);
     }
 }
 
@@ -127,41 +127,43 @@ fn an_http_error_that_is_worded_as_json_rpc() {
         ("405 Method Not Allowed", "http.path"),
     ];
     for (status, id) in statuses {
-        always(status, "application/json", body).only(&format!("fail {id}"), "Not now");
+        always(status, "application/json", body).assert_only(&format!("fail {id}"), "Not now");
     }
 }
 
 #[test]
 fn a_refused_notification() {
     let url = listen(|_, request, stream| match request["method"] == "initialize" {
-        true => respond(&stream, "200 OK", "application/json", result(&request, greeting())),
+        true => {
+            respond(&stream, "200 OK", "application/json", result(&request, initialize_result()))
+        }
         false => respond(&stream, "400 Bad Request", "text/plain", "id is required"),
     });
-    at(&url).only("fail http.notification", "id is required");
+    at(&url).assert_only("fail http.notification", "id is required");
 }
 
 #[test]
 fn open_lists_and_guarded_calls() {
     let url = listen(|_, request, stream| {
         let answer = match request["method"].as_str().unwrap() {
-            "initialize" => result(&request, greeting()),
+            "initialize" => result(&request, initialize_result()),
             "tools/list" => result(&request, json!({ "tools": [tool("work")] })),
             "tools/call" => return respond(&stream, "401 Unauthorized", "text/plain", ""),
             _ => error(&request, -32601, "Method not found"),
         };
         respond(&stream, "200 OK", "application/json", answer);
     });
-    at(&format!("{url} --era legacy")).only("warn authorization.partial", "trunkline login");
+    at(&format!("{url} --era legacy")).assert_only("warn authorization.partial", "trunkline login");
     let checks = at(&format!("{url} --era legacy --call work"));
-    assert_has!(checks.said("authorization.sign-in"), "work, which didn't run");
+    assert_has!(checks.text_of("authorization.sign-in"), "work, which didn't run");
 }
 
 #[test]
 fn a_needed_sign_in_shows_no_credential() {
     let url = listen(|head, _, stream| respond(&stream, "401 Unauthorized", "text/plain", head));
-    at(&url).only("fail authorization.sign-in", "trunkline login");
+    at(&url).assert_only("fail authorization.sign-in", "trunkline login");
     let checks = at(&format!("{url}?key=secret-in-query --token secret-in-header"));
-    checks.only("fail authorization.sign-in", "bearer [hidden]");
+    checks.assert_only("fail authorization.sign-in", "bearer [hidden]");
     assert!(!json!(checks.0).to_string().contains("secret-in"));
 }
 
@@ -170,7 +172,7 @@ fn an_entrys_headers_are_sent() {
     let (home, (url, heads)) = (Home::new(), refusing("502 Bad Gateway"));
     let entry = json!({ "url": url, "headers": { "X-Team": "blue" } });
     home.write("mcp.json", json!({ "mcpServers": { "remote": entry } }));
-    examine(&home, "--config mcp.json").only("fail http.gateway", "502");
+    examine(&home, "--config mcp.json").assert_only("fail http.gateway", "502");
     assert_has!(heads.recv().unwrap(), "x-team: blue");
 }
 
@@ -185,7 +187,7 @@ fn old_transport() -> impl FnMut(&str, Value, TcpStream) {
             respond(&stream, "202 Accepted", "text/plain", "");
             let answer = match request["method"].as_str().unwrap() {
                 "notifications/initialized" => return,
-                "initialize" => result(&request, greeting()),
+                "initialize" => result(&request, initialize_result()),
                 "tools/list" => result(&request, json!({ "tools": [tool("work")] })),
                 "tools/call" => error(&request, -32602, "Unknown tool"),
                 _ => error(&request, -32601, "Method not found"),
@@ -201,7 +203,7 @@ fn old_transport() -> impl FnMut(&str, Value, TcpStream) {
 fn the_old_transport_is_named_and_then_checked() {
     let checks = at(&listen(old_transport()));
     assert_eq!(checks.faults(), ["warn http.old-sse", "warn era.legacy-only"]);
-    assert_has!(checks.said("lists"), "1 tool");
+    assert_has!(checks.text_of("lists"), "1 tool");
 }
 
 #[test]
@@ -233,17 +235,19 @@ fn a_modern_server_that_wants_a_session() {
             respond(&stream, "400 Bad Request", "application/json", refusal);
         }
     });
-    at(&url).only("fail era.session", "Missing Mcp-Session-Id");
+    at(&url).assert_only("fail era.session", "Missing Mcp-Session-Id");
 }
 
 #[test]
 fn answers_that_are_badly_framed() {
     let stranger = r#"{"jsonrpc":"2.0","id":7,"result":{}}"#;
-    always("200 OK", "application/json", stranger).only("fail framing.wrong-id", "got 7");
-    always("200 OK", "text/event-stream", ": hi\n\n").only("fail framing.cut-short", "ended");
-    let url =
-        listen(|_, request, it| respond(&it, "200 OK", "text/plain", result(&request, greeting())));
-    at(&url).only("fail http.content-type", "text/plain");
+    always("200 OK", "application/json", stranger).assert_only("fail framing.wrong-id", "got 7");
+    always("200 OK", "text/event-stream", ": hi\n\n")
+        .assert_only("fail framing.cut-short", "ended");
+    let url = listen(|_, request, it| {
+        respond(&it, "200 OK", "text/plain", result(&request, initialize_result()))
+    });
+    at(&url).assert_only("fail http.content-type", "text/plain");
 }
 
 #[test]
@@ -253,6 +257,6 @@ fn a_flood_is_cut_off() {
             respond(&stream, "200 OK", kind, "data: ");
             while stream.write_all(&[b'a'; 1 << 16]).is_ok() {}
         });
-        at(&url).only("fail framing.flood", "16 MiB");
+        at(&url).assert_only("fail framing.flood", "16 MiB");
     }
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::support::{Home, MODERN};
 
-/// A server in shell that is sound, in both eras, until one of its answers is replaced.
+/// A shell server that passes every check, in both eras, until one of its answers is replaced.
 #[derive(Default)]
 struct Server {
     before: String,
@@ -29,7 +29,7 @@ impl Server {
     }
 
     fn listing(self, tools: Value) -> Self {
-        self.answering("tools/list", hinted(json!({ "tools": tools })))
+        self.answering("tools/list", with_cache_hints(json!({ "tools": tools })))
     }
 
     fn before(self, commands: &str) -> Self {
@@ -43,7 +43,7 @@ impl Server {
     fn save(self, home: &Home, name: &str) {
         let sound = self
             .answering("server/discover", discovery())
-            .answering("initialize", greeting())
+            .answering("initialize", initialize_result())
             .listing(json!([tool("work")]))
             .answering("tools/call", json!({ "content": [] }));
         let Self { before, cases, after } = sound;
@@ -84,7 +84,7 @@ fn tool(name: &str) -> Value {
     json!({ "name": name, "description": "Works", "inputSchema": { "type": "object" } })
 }
 
-fn hinted(mut result: Value) -> Value {
+fn with_cache_hints(mut result: Value) -> Value {
     result["resultType"] = json!("complete");
     result["ttlMs"] = json!(0);
     result["cacheScope"] = json!("public");
@@ -92,17 +92,17 @@ fn hinted(mut result: Value) -> Value {
 }
 
 fn discovery() -> Value {
-    hinted(json!({ "supportedVersions": [MODERN], "capabilities": { "tools": {} } }))
+    with_cache_hints(json!({ "supportedVersions": [MODERN], "capabilities": { "tools": {} } }))
 }
 
-fn greeting() -> Value {
+fn initialize_result() -> Value {
     let info = json!({ "name": "test", "version": "1" });
     json!({ "protocolVersion": "2025-11-25", "capabilities": { "tools": {} }, "serverInfo": info })
 }
 
 struct Checks(Vec<Value>);
 
-/// Also asserts what holds of every report.
+/// Runs `doctor`, and asserts the invariants of every report.
 fn examine(home: &Home, arguments: &str) -> Checks {
     let finished = home.run(&format!("trunkline doctor --json {arguments}"));
     let checks = finished.json()["checks"].as_array().unwrap().clone();
@@ -129,20 +129,20 @@ impl Checks {
     }
 
     #[track_caller]
-    fn are_sound(&self) {
+    fn assert_all_pass(&self) {
         assert!(self.0.iter().all(|it| it["status"] == "pass"), "{:#?}", self.0);
     }
 
     /// Asserts that this is the only fault, and that its detail or advice has the evidence.
     #[track_caller]
-    fn only(&self, fault: &str, evidence: &str) {
+    fn assert_only(&self, fault: &str, evidence: &str) {
         assert_eq!(self.faults(), [fault], "{:#?}", self.0);
-        let said = self.said(fault.split_once(' ').unwrap().1);
-        assert!(said.contains(evidence), "{evidence:?} is not in:\n{said}");
+        let text_of = self.text_of(fault.split_once(' ').unwrap().1);
+        assert!(text_of.contains(evidence), "{evidence:?} is not in:\n{text_of}");
     }
 
     #[track_caller]
-    fn said(&self, id: &str) -> String {
+    fn text_of(&self, id: &str) -> String {
         let check = self.0.iter().find(|it| it["id"] == id);
         let check = check.unwrap_or_else(|| panic!("no {id} in {:#?}", self.0));
         format!("{}\n{}", text(&check["detail"]), text(&check["advice"]))

@@ -1,4 +1,4 @@
-//! What a legacy peer ties to one instance, when its requests come to the others.
+//! Legacy sessions and processes that live on one instance, when requests reach the others.
 
 mod session;
 
@@ -80,9 +80,9 @@ fn a_session_keeps_its_own_process_and_is_deleted_from_any_instance() {
 }
 
 #[test]
-fn a_session_has_one_heir_after_another() {
+fn a_session_passes_from_one_successor_to_the_next() {
     let home = Home::new();
-    let [(origin, a), (heir, b), (_c, c)] = fleet(&home, DESK);
+    let [(origin, a), (successor, b), (_c, c)] = fleet(&home, DESK);
     let session = Session::open(&a);
     drop(origin);
     for (called, answered) in [(&b, &c), (&c, &b)] {
@@ -91,9 +91,9 @@ fn a_session_has_one_heir_after_another() {
         assert_applied(&running.next());
     }
 
-    // The heir runs the call, though it came to another.
+    // The successor runs the call, though another instance received it.
     let (mut running, _) = remediation(&session, &c);
-    drop(heir);
+    drop(successor);
     assert_eq!(running.next()["error"]["data"]["trunkline/outcome"], "outcome_unknown");
     let (mut running, ask) = remediation(&session, &c);
     session.approve(&c, &ask);

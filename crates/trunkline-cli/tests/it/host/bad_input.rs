@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{DEMO, SCRIPT, Stage, obliging, outcomes};
+use super::{DEMO, Fixture, SCRIPT, outcomes, working_server};
 use crate::scripted::{Ending, FORMATS, call, say};
 use crate::support::{Home, assert_has, http};
 
@@ -10,24 +10,25 @@ use crate::support::{Home, assert_has, http};
 fn a_tool_that_doesnt_exist_and_broken_json_reach_no_server() {
     for format in FORMATS {
         let script = [call("wrok", "{}").and("work", r#"{"a": "#), say("All done.")];
-        let stage = Stage::speaking(format, script).with(obliging());
-        let report = stage.run(&format!("ask go --yes --json {SCRIPT}")).exits(1).json();
+        let fixture = Fixture::with_format(format, script).with(working_server());
+        let report = fixture.run(&format!("ask go --yes --json {SCRIPT}")).exits(1).json();
         assert_eq!(report["answer"], "All done.");
         assert_eq!(outcomes(&report["failures"]), ["unknown_tool", "invalid_arguments"]);
         assert_eq!(report["calls"][1]["arguments"], r#"{"a": "#);
-        assert_has!(stage.model.told()[0], "unknown_tool", "wrok");
-        assert_has!(stage.model.told()[1], "invalid_arguments", "JSON");
-        assert_eq!(stage.calls_received(), 0);
+        assert_has!(fixture.model.told()[0], "unknown_tool", "wrok");
+        assert_has!(fixture.model.told()[1], "invalid_arguments", "JSON");
+        assert_eq!(fixture.calls_received(), 0);
     }
 }
 
 #[test]
 fn a_model_that_loops_hits_the_limit() {
     for format in FORMATS {
-        let stage = Stage::speaking(format, vec![call("work", "{}"); 9]).with(obliging());
-        let asked = stage.run(&format!("ask go --yes --max-turns 3 {SCRIPT}")).exits(1);
+        let fixture =
+            Fixture::with_format(format, vec![call("work", "{}"); 9]).with(working_server());
+        let asked = fixture.run(&format!("ask go --yes --max-turns 3 {SCRIPT}")).exits(1);
         assert_has!(asked.stderr, "error: the model gave no answer in 3 turns", "--max-turns");
-        assert_eq!((stage.model.requests().len(), stage.calls_received()), (3, 2));
+        assert_eq!((fixture.model.requests().len(), fixture.calls_received()), (3, 2));
     }
 }
 
@@ -38,17 +39,17 @@ fn a_reply_that_breaks_off_is_an_error_and_its_calls_arent_made() {
         FORMATS.into_iter().flat_map(|it| endings.map(|ending| (it, ending)))
     {
         let reply = say("The answer is").and("work", "{}").ending(ending);
-        let stage = Stage::speaking(format, [reply.clone(), reply]).with(obliging());
-        let asked = stage.run(&format!("ask go --yes --trace trace {SCRIPT}")).exits(status);
+        let fixture = Fixture::with_format(format, [reply.clone(), reply]).with(working_server());
+        let asked = fixture.run(&format!("ask go --yes --trace trace {SCRIPT}")).exits(status);
         assert_eq!(asked.stdout, "The answer is\n");
         assert_has!(asked.stderr, "error: the model", hint);
         assert!(!asked.stderr.contains("advice:"), "a tool's advice: {asked:?}");
-        assert_has!(stage.home.run("trunkline explain trace").stdout, "host → user  failed as");
+        assert_has!(fixture.home.run("trunkline explain trace").stdout, "host → user  failed as");
 
-        let report = stage.run(&format!("ask go --yes --json {SCRIPT}")).exits(status).json();
+        let report = fixture.run(&format!("ask go --yes --json {SCRIPT}")).exits(status).json();
         assert_eq!((&report["answer"], &report["model_calls"]), (&json!(null), &json!(1)));
         assert_has!(report["error"].to_string(), hint);
-        assert_eq!(stage.calls_received(), 0);
+        assert_eq!(fixture.calls_received(), 0);
     }
 }
 
@@ -75,21 +76,21 @@ fn the_providers_key_goes_only_where_its_own_variable_points() {
 
 #[test]
 fn with_too_many_tools_a_pattern_chooses() {
-    let stage = Stage::new([say("Hello.")]);
+    let fixture = Fixture::new([say("Hello.")]);
     let large = format!("{DEMO} --extra-tools 127");
-    let refused = stage.run(&format!("ask hi --json {large}")).exits(2);
+    let refused = fixture.run(&format!("ask hi --json {large}")).exits(2);
     assert_has!(refused.stderr, "129 tools", "128", "--tools PATTERN");
     assert_eq!(refused.stdout, "");
-    assert_has!(stage.run(&format!("ask hi --tools 'ad' {large}")).exits(2).stderr, "\"ad\"");
+    assert_has!(fixture.run(&format!("ask hi --tools 'ad' {large}")).exits(2).stderr, "\"ad\"");
 
-    stage.run(&format!("ask hi --tools add --tools '*_012*' {large}")).exits(0);
-    assert_eq!(stage.model.offered()[..3], ["add", "report_0120", "report_0121"]);
-    assert_eq!(stage.model.offered().len(), 9);
+    fixture.run(&format!("ask hi --tools add --tools '*_012*' {large}")).exits(0);
+    assert_eq!(fixture.model.offered()[..3], ["add", "report_0120", "report_0121"]);
+    assert_eq!(fixture.model.offered().len(), 9);
 }
 
 #[test]
 fn a_wrong_command_line_starts_nothing() {
-    let stage = Stage::new([]);
+    let fixture = Fixture::new([]);
     let lines = [
         ("ask ' '", "the question is empty"),
         ("ask hi --max-turns 0", "--max-turns"),
@@ -98,20 +99,20 @@ fn a_wrong_command_line_starts_nothing() {
         ("chat --answer []", "not a JSON object"),
     ];
     for (line, hint) in lines {
-        assert_has!(stage.run(&format!("{line} -- touch started")).exits(2).stderr, hint);
+        assert_has!(fixture.run(&format!("{line} -- touch started")).exits(2).stderr, hint);
     }
-    let url = stage.model.base_url();
+    let url = fixture.model.base_url();
     let line = format!("trunkline ask hi --model gpt --base-url {url} -- touch started");
-    assert_has!(stage.home.run(&line).exits(2).stderr, "PROVIDER:NAME", "anthropic");
-    assert!(!stage.home.path("started").exists() && stage.model.requests().is_empty());
+    assert_has!(fixture.home.run(&line).exits(2).stderr, "PROVIDER:NAME", "anthropic");
+    assert!(!fixture.home.path("started").exists() && fixture.model.requests().is_empty());
 }
 
 #[test]
 fn a_server_that_doesnt_start_is_reported_before_the_model_is_asked() {
-    let stage = Stage::new([]);
-    stage.home.configure(&[("shop", "./absent")]);
+    let fixture = Fixture::new([]);
+    fixture.home.configure(&[("shop", "./absent")]);
     for target in ["-- ./absent", "--config trunkline.toml"] {
-        let report = stage.run(&format!("ask hi --json {target}")).exits(4).json();
+        let report = fixture.run(&format!("ask hi --json {target}")).exits(4).json();
         assert_eq!((&report["answer"], &report["model_calls"]), (&json!(null), &json!(0)));
         assert_eq!(report["error"]["outcome"], "transport");
     }
@@ -120,8 +121,8 @@ fn a_server_that_doesnt_start_is_reported_before_the_model_is_asked() {
 #[test]
 fn a_server_that_stops_answering_doesnt_hold_the_answer_back() {
     let deaf = crate::support::Script::new("reply '{\"content\":[]}'; cat >/dev/null");
-    let stage = Stage::new([call("work", "{}"), say("Done.")]).with(deaf);
-    let asked = stage.run("ask go --yes -- sh server").exits(0);
+    let fixture = Fixture::new([call("work", "{}"), say("Done.")]).with(deaf);
+    let asked = fixture.run("ask go --yes -- sh server").exits(0);
     assert_eq!(asked.stdout, "Done.\n");
     assert_has!(asked.stderr, "can't list the tools again", "no answer came");
 }

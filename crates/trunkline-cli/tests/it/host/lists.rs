@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{CONFIG, SCRIPT, Stage};
+use super::{CONFIG, Fixture, SCRIPT};
 use crate::scripted::{call, say};
 use crate::support::{Script, assert_has};
 
@@ -34,13 +34,14 @@ done"#
     )
 }
 
-fn chat(tools: [&str; 2], declares_changes: bool, target: &str) -> Stage {
-    let stage = Stage::new([call(tools[0], "{}"), call(tools[1], "{}"), say("Done."), say("Bye.")]);
-    stage.home.write("server", legacy_server(declares_changes));
+fn chat(tools: [&str; 2], declares_changes: bool, target: &str) -> Fixture {
+    let fixture =
+        Fixture::new([call(tools[0], "{}"), call(tools[1], "{}"), say("Done."), say("Bye.")]);
+    fixture.home.write("server", legacy_server(declares_changes));
     let config = "[trust]\nmode = 'follow'\n[servers.s]\ncommand = 'sh'\nargs = ['server']\n";
-    stage.home.write("trunkline.toml", config);
-    stage.piping("Go\nThanks\n", &format!("chat --yes {target}")).exits(0);
-    stage
+    fixture.home.write("trunkline.toml", config);
+    fixture.run_with_input("Go\nThanks\n", &format!("chat --yes {target}")).exits(0);
+    fixture
 }
 
 #[test]
@@ -51,8 +52,8 @@ fn a_legacy_servers_tools_are_listed_once_for_a_whole_chat() {
         (["a", "b"], true, &format!("{CONFIG} --server s")),
         (["s__a", "s__b"], false, CONFIG),
     ] {
-        let stage = chat(tools, declares_changes, target);
-        assert_eq!(stage.home.read("lists"), "list\n", "{target}");
+        let fixture = chat(tools, declares_changes, target);
+        assert_eq!(fixture.home.read("lists"), "list\n", "{target}");
     }
 }
 
@@ -63,9 +64,9 @@ fn they_are_listed_again_before_the_models_next_reply_when_it_announces_a_change
         (["grow", "new"], false, SCRIPT),
         (["s__grow", "s__new"], true, CONFIG),
     ] {
-        let stage = chat(tools, declares_changes, target);
-        assert_eq!(stage.model.requests()[1]["tools"][0]["function"]["name"], tools[1]);
-        assert_eq!(stage.home.read("lists"), "list\nlist\n", "{target}");
+        let fixture = chat(tools, declares_changes, target);
+        assert_eq!(fixture.model.requests()[1]["tools"][0]["function"]["name"], tools[1]);
+        assert_eq!(fixture.home.read("lists"), "list\nlist\n", "{target}");
     }
 }
 
@@ -74,10 +75,10 @@ fn a_tool_that_only_an_apps_page_calls_is_listed_to_the_operator_and_not_to_the_
     let for_page = json!({ "ui": { "visibility": ["app"] } });
     for target in [SCRIPT, CONFIG] {
         let server = Script::replying(&json!({})).with_tool("_meta", for_page.clone());
-        let stage = Stage::new([say("Hello.")]).with(server);
-        stage.home.configure(&[("s", "sh server")]);
-        stage.run(&format!("ask hi {target}")).exits(0);
-        assert_eq!(stage.model.offered(), [""; 0]);
-        assert_has!(stage.home.run(&format!("trunkline list {target}")).exits(0).stdout, "work");
+        let fixture = Fixture::new([say("Hello.")]).with(server);
+        fixture.home.configure(&[("s", "sh server")]);
+        fixture.run(&format!("ask hi {target}")).exits(0);
+        assert_eq!(fixture.model.offered(), [""; 0]);
+        assert_has!(fixture.home.run(&format!("trunkline list {target}")).exits(0).stdout, "work");
     }
 }

@@ -22,17 +22,17 @@ const CONFIG: &str = "--config trunkline.toml";
 const KEY: &str = "orange-teapot-42";
 
 /// A home, and a model that the commands run there talk to.
-struct Stage {
+struct Fixture {
     home: Home,
     model: Scripted,
 }
 
-impl Stage {
+impl Fixture {
     fn new(script: impl IntoIterator<Item = Line>) -> Self {
-        Self::speaking(Format::OpenAi, script)
+        Self::with_format(Format::OpenAi, script)
     }
 
-    fn speaking(format: Format, script: impl IntoIterator<Item = Line>) -> Self {
+    fn with_format(format: Format, script: impl IntoIterator<Item = Line>) -> Self {
         Self { home: Home::new(), model: Scripted::start(format, script) }
     }
 
@@ -61,7 +61,7 @@ impl Stage {
         self.start(line).finish()
     }
 
-    fn piping(&self, input: &str, line: &str) -> Finished {
+    fn run_with_input(&self, input: &str, line: &str) -> Finished {
         let mut process = self.start(line);
         process.type_in(input);
         process.finish()
@@ -93,7 +93,7 @@ impl Process {
     }
 }
 
-fn obliging() -> Script {
+fn working_server() -> Script {
     Script::replying(&json!({ "content": [{ "type": "text", "text": "worked" }] }))
 }
 

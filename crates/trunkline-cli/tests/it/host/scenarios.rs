@@ -2,12 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::{CONFIG, DEMO, Stage, outcomes};
+use super::{CONFIG, DEMO, Fixture, outcomes};
 use crate::scripted::{FORMATS, call, say};
 use crate::support::assert_has;
 
-fn records(stage: &Stage) -> Vec<Value> {
-    stage.home.read("trace").lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+fn records(fixture: &Fixture) -> Vec<Value> {
+    fixture.home.read("trace").lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
 /// For each question, the messages that the model exchanged, and those of `tools/*`.
@@ -42,20 +42,22 @@ fn four_parties_file_a_bug_and_comment_on_it() {
             call("add_comment", json!({ "issue": 1, "body": "Fixed." })),
             say("I have commented."),
         ];
-        let stage = Stage::speaking(format, script);
-        stage.home.configure(&[("desk", "trunkline sample desk")]);
+        let fixture = Fixture::with_format(format, script);
+        fixture.home.configure(&[("desk", "trunkline sample desk")]);
         let questions = "File a bug: the export button does nothing in Safari.\n\
                          comment on the Safari bug that it's fixed\n";
-        let chat = stage.piping(questions, &format!("chat --yes --trace trace {target}")).exits(0);
+        let chat = fixture
+            .run_with_input(questions, &format!("chat --yes --trace trace {target}"))
+            .exits(0);
         assert_eq!(chat.stdout, "Filed as issue 1.\nI have commented.\n");
-        assert_has!(stage.model.told()[1], "Export is broken in Safari");
+        assert_has!(fixture.model.told()[1], "Export is broken in Safari");
 
-        let records = records(&stage);
+        let records = records(&fixture);
         let (list, tool) = (["tools/list", "result"], ["tools/call", "result"]);
         let model = ["model request", "model reply"];
         let (first, second) = ([list, model, tool, model], [model, tool, model, tool, model]);
         assert_eq!(exchanges(&records), [first.concat(), second.concat(), vec![]], "{target}");
-        assert_eq!(stage.model.requests().len(), 5);
+        assert_eq!(fixture.model.requests().len(), 5);
 
         let is_the_servers = |it: &&Value| it["kind"] != "step";
         let seen = json!(records.iter().filter(is_the_servers).collect::<Vec<_>>()).to_string();
@@ -70,10 +72,10 @@ fn four_parties_file_a_bug_and_comment_on_it() {
 fn a_failure_that_the_model_hides_is_printed_and_explained() {
     for format in FORMATS {
         let search = call("search_workshops", json!({ "query": "rust" }));
-        let stage = Stage::speaking(format, [search, say("No matching workshops")]);
+        let fixture = Fixture::with_format(format, [search, say("No matching workshops")]);
         let (_server, url) =
-            stage.home.listen("trunkline sample workshops --fault backend-timeout");
-        let asked = stage.run(&format!("ask 'Any on Rust?' --yes --trace trace --url {url}"));
+            fixture.home.listen("trunkline sample workshops --fault backend-timeout");
+        let asked = fixture.run(&format!("ask 'Any on Rust?' --yes --trace trace --url {url}"));
         assert_eq!(
             asked.exits(1).stdout.lines().collect::<Vec<_>>(),
             [
@@ -84,12 +86,12 @@ fn a_failure_that_the_model_hides_is_printed_and_explained() {
                 "▌   advice:  The tool ran and failed. Read its message: the fault is in the tool or behind it.",
             ]
         );
-        assert_has!(stage.model.told()[0], "tool_failed", "timed out");
-        let records = records(&stage);
+        assert_has!(fixture.model.told()[0], "tool_failed", "timed out");
+        let records = records(&fixture);
         assert_eq!(records.iter().rfind(|it| it["kind"] == "response").unwrap()["status"], 200);
 
         assert_has!(
-            stage.home.run("trunkline explain trace").exits(1).stdout,
+            fixture.home.run("trunkline explain trace").exits(1).stdout,
             "user → host  Any on Rust?",
             "model → host  call search_workshops",
             "host → server  tools/call search_workshops  tool_failed",
@@ -98,7 +100,7 @@ fn a_failure_that_the_model_hides_is_printed_and_explained() {
             "host → user  No matching workshops",
             "the meaning was lost in the model",
         );
-        let diagram = stage.home.run("trunkline explain trace --mermaid").stdout;
+        let diagram = fixture.home.run("trunkline explain trace --mermaid").stdout;
         let parties = diagram.lines().filter(|it| it.trim().starts_with("participant "));
         let mut parties: Vec<_> = parties.filter_map(|it| it.rsplit(' ').next()).collect();
         parties.sort_unstable();
@@ -110,9 +112,10 @@ fn a_failure_that_the_model_hides_is_printed_and_explained() {
 fn json_has_the_answer_and_every_call() {
     for format in FORMATS {
         let sum = json!({ "a": 19, "b": 23 });
-        let stage = Stage::speaking(format, [call("demo__add", &sum), say("It is 42.")]);
-        stage.home.configure(&[("demo", "trunkline sample demo")]);
-        let asked = stage.piping("What is 19 + 23?", &format!("ask - --json --yes {CONFIG}"));
+        let fixture = Fixture::with_format(format, [call("demo__add", &sum), say("It is 42.")]);
+        fixture.home.configure(&[("demo", "trunkline sample demo")]);
+        let asked =
+            fixture.run_with_input("What is 19 + 23?", &format!("ask - --json --yes {CONFIG}"));
         let expected = json!({
             "answer": "It is 42.",
             "model_calls": 2,
@@ -121,15 +124,15 @@ fn json_has_the_answer_and_every_call() {
             "usage": { "input": 200, "cached": 0, "output": 20 },
         });
         assert_eq!(asked.exits(0).json(), expected);
-        assert_has!(stage.conversation(), "What is 19 + 23?", "The sum is 42");
+        assert_has!(fixture.conversation(), "What is 19 + 23?", "The sum is 42");
     }
 }
 
 #[test]
 fn a_failure_that_was_put_right_is_no_failure() {
     let (wrong, right) = (json!({ "a": 19 }), json!({ "a": 19, "b": 23 }));
-    let stage = Stage::new([call("add", wrong), call("add", right), say("42")]);
-    let report = stage.run(&format!("ask sum --json --yes {DEMO}")).exits(0).json();
+    let fixture = Fixture::new([call("add", wrong), call("add", right), say("42")]);
+    let report = fixture.run(&format!("ask sum --json --yes {DEMO}")).exits(0).json();
     assert_eq!(outcomes(&report["calls"]), ["invalid_arguments", "ok"]);
     assert_eq!(report["failures"], json!([]));
 }
@@ -138,16 +141,17 @@ fn a_failure_that_was_put_right_is_no_failure() {
 fn null_stays_null_and_no_such_record_is_an_answer() {
     let read = |id| json!({ "workshop_id": id });
     let both = call("read_workshop", read("W2")).and("read_workshop", read("W99"));
-    let stage = Stage::new([both, say("Unknown.")]);
-    let asked = stage.run("ask room? --yes -- trunkline sample workshops").exits(0);
+    let fixture = Fixture::new([both, say("Unknown.")]);
+    let asked = fixture.run("ask room? --yes -- trunkline sample workshops").exits(0);
     assert_eq!(asked.stdout, "Unknown.\n");
-    assert_has!(stage.model.told()[0], r#""capacity":null"#);
-    assert_has!(stage.model.told()[1], "not_found");
+    assert_has!(fixture.model.told()[0], r#""capacity":null"#);
+    assert_has!(fixture.model.told()[1], "not_found");
 }
 
 #[test]
 fn an_oversized_result_is_cut_with_a_note() {
-    let stage = Stage::new([call("echo", json!({ "message": "x".repeat(5000) })), say("Long.")]);
-    stage.run(&format!("ask echo --yes --max-result-size 1kB {DEMO}")).exits(0);
-    assert_has!(stage.model.told()[0], "the last 4000 of 5000 bytes are left out");
+    let fixture =
+        Fixture::new([call("echo", json!({ "message": "x".repeat(5000) })), say("Long.")]);
+    fixture.run(&format!("ask echo --yes --max-result-size 1kB {DEMO}")).exits(0);
+    assert_has!(fixture.model.told()[0], "the last 4000 of 5000 bytes are left out");
 }

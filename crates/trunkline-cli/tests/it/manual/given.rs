@@ -1,4 +1,4 @@
-//! What a page takes its reader to have, or to have done, without showing it.
+//! The setup that a page assumes without showing it.
 
 use super::page::{Command, Page};
 

@@ -1,3 +1,5 @@
+//! Reading a trace: its links, its limits, and damaged or incomplete records.
+
 use serde_json::json;
 
 use super::{Trace, output, response, text_of};
@@ -16,7 +18,7 @@ fn refusal(home: &Home, flags: &str) -> String {
 #[test]
 fn a_cut_and_mixed_file_works_as_far_as_it_goes() {
     let lines =
-        Trace::default().worked(json!({}), "whole").worked(json!({ "a": 1 }), "cut").lines();
+        Trace::default().tool_call(json!({}), "whole").tool_call(json!({ "a": 1 }), "cut").lines();
     let home = Home::new();
     let mixed = format!("starting\n{{\"level\":\"info\"}}\n{}", &lines[..lines.len() - 20]);
     home.write("t.jsonl", format!("\u{feff}{}", mixed.replace('\n', "\r\n")));
@@ -27,8 +29,9 @@ fn a_cut_and_mixed_file_works_as_far_as_it_goes() {
 
 #[test]
 fn the_outermost_link_is_the_default_and_any_can_be_chosen() {
-    let link =
-        |client, server| Trace::default().worked(json!({}), server).between(client, server).lines();
+    let link = |client, server| {
+        Trace::default().tool_call(json!({}), server).between(client, server).lines()
+    };
     let (home, inner) = (Home::new(), link("gateway", "desk") + &link("gateway", "files"));
     home.write("t.jsonl", inner.clone() + &link("client", "gateway"));
     let (text, notes) = answer(&home, "");
@@ -52,7 +55,7 @@ fn only_what_is_kept_counts_towards_the_limit() {
             .says("client", call("work", json!({ "never": "x".repeat(2000) })))
             .event("server", json!({ "kind": "end", "text": "exited with status 1" }));
     }
-    let home = trace.worked(json!({}), &"y".repeat(20_000)).saved();
+    let home = trace.tool_call(json!({}), &"y".repeat(20_000)).saved();
     assert_has!(answer(&home, "--max-size 40kB").1, "left out: 100");
     assert_has!(refusal(&home, "--max-size 20kB"), "line 302", "--max-size");
 }
@@ -79,7 +82,7 @@ fn an_answer_on_a_resumed_stream_is_kept() {
         ("server", 2, json!({ "kind": "message", "message": response(output("late")) })),
     ];
     let trace = records.into_iter().fold(Trace::default(), |trace, (from, exchange, record)| {
-        trace.event(from, record).within(exchange)
+        trace.event(from, record).in_exchange(exchange)
     });
     assert_eq!(answer(&trace.saved(), "").0, "late");
 }

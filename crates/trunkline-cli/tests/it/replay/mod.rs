@@ -37,7 +37,7 @@ impl Trace {
     }
 
     /// Puts the last record in an HTTP exchange.
-    fn within(mut self, exchange: u64) -> Self {
+    fn in_exchange(mut self, exchange: u64) -> Self {
         self.0.last_mut().unwrap()["exchange"] = exchange.into();
         self
     }
@@ -47,7 +47,7 @@ impl Trace {
     }
 
     /// A call of the tool `work`, and the text of its result.
-    fn worked(self, arguments: Value, text: &str) -> Self {
+    fn tool_call(self, arguments: Value, text: &str) -> Self {
         self.answered(call("work", arguments), output(text))
     }
 

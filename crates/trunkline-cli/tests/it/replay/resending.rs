@@ -1,3 +1,5 @@
+//! Sending a recording to a server again, and the differences that are reported.
+
 use serde_json::{Value, json};
 
 use super::{DEMO, ERAS, Trace, output, record};
@@ -33,8 +35,8 @@ fn the_same_server_does_not_differ_in_either_era_and_a_new_tool_does() {
 #[test]
 fn nothing_with_an_effect_is_sent_unless_named_and_nothing_redacted_ever() {
     let home = Trace::default()
-        .worked(json!({}), "done")
-        .worked(json!({ "deep": ["key [redacted]"] }), "done")
+        .tool_call(json!({}), "done")
+        .tool_call(json!({ "deep": ["key [redacted]"] }), "done")
         .answered(request("acme/reset", json!({})), json!({}))
         .saved();
     Script::replying(&output("done")).save(&home, "server");
@@ -128,7 +130,7 @@ fn pages_are_fetched_with_the_servers_own_cursors() {
 
 #[test]
 fn a_servers_text_cannot_move_the_cursor_and_no_server_is_no_match() {
-    let home = Trace::default().worked(json!({}), "old").saved();
+    let home = Trace::default().tool_call(json!({}), "old").saved();
     Script::replying(&output("\u{9b}2J\u{202e}new")).save(&home, "server");
     let shown = resend(&home, "--call work -- sh server").exits(1).stdout;
     assert!(shown.contains("new") && !shown.contains(['\u{9b}', '\u{202e}']), "{shown}");

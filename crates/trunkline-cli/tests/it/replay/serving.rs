@@ -1,3 +1,5 @@
+//! Serving a recording in place of its server.
+
 use serde_json::{Value, json};
 
 use super::{DEMO, ERAS, Trace, legacy, output, record, response, text_of};
@@ -51,8 +53,8 @@ fn tapped_asks_are_asked_again_and_lead_only_where_they_led() {
 
 #[test]
 fn repeats_get_the_answers_in_order_and_then_the_last() {
-    let trace = Trace::default().worked(json!({ "a": 1, "b": [2.5] }), "first");
-    let home = trace.worked(json!({ "b": [2.5], "a": 1.0 }), "second").saved();
+    let trace = Trace::default().tool_call(json!({ "a": 1, "b": [2.5] }), "first");
+    let home = trace.tool_call(json!({ "b": [2.5], "a": 1.0 }), "second").saved();
     let mut replay = home.start(REPLAY);
     let mut again = call("work", json!({ "b": [2.5], "a": 1 }));
     (again["id"], again["params"]["_meta"]["progressToken"]) = ("x".into(), 7.into());
@@ -65,8 +67,8 @@ fn repeats_get_the_answers_in_order_and_then_the_last() {
 #[test]
 fn what_was_not_recorded_is_an_error_that_names_the_nearest() {
     let trace = Trace::default().answered(call("other", json!({ "a": 1, "b": 3 })), output("no"));
-    let trace = trace.worked(json!({ "a": 5, "b": 5 }), "no");
-    let home = trace.worked(json!({ "a": 1, "b": 9007199254740993_u64 }), "no").saved();
+    let trace = trace.tool_call(json!({ "a": 5, "b": 5 }), "no");
+    let home = trace.tool_call(json!({ "a": 1, "b": 9007199254740993_u64 }), "no").saved();
     let mut replay = home.start(REPLAY);
     for (tool, b) in [("work", 9007199254740992_u64), ("wrok", 9007199254740993)] {
         let error = &replay.exchange(&call(tool, json!({ "a": 1, "b": b })))["error"];
@@ -82,7 +84,7 @@ fn what_was_not_recorded_is_an_error_that_names_the_nearest() {
 #[test]
 fn only_the_redacted_part_matches_anything() {
     let arguments = json!({ "key": "[redacted]", "note": "use [redacted] now" });
-    let home = Trace::default().worked(arguments, "in").saved();
+    let home = Trace::default().tool_call(arguments, "in").saved();
     let mut replay = home.start(REPLAY);
     let mut send = |arguments| replay.exchange(&call("work", arguments));
     assert_eq!(text_of(&send(json!({ "key": [1], "note": "use abc now" }))), "in");
@@ -137,10 +139,10 @@ fn on_the_old_transport_answers_and_batches_come_in_another_exchange() {
     let accepted = json!({ "kind": "response", "status": 202, "headers": [], "exchange": 2 });
     let home = Trace::default()
         .says("client", json!([legacy("tools/call", json!({ "name": "work" }))]))
-        .within(2)
+        .in_exchange(2)
         .event("server", accepted)
         .says("server", json!([response(output("done"))]))
-        .within(1)
+        .in_exchange(1)
         .saved();
     assert_eq!(text_of(&home.start(REPLAY).exchange(&call("work", json!({})))), "done");
 }
@@ -183,18 +185,18 @@ fn http_clients_that_use_one_id_each_get_their_own_answer() {
         json!({ "jsonrpc": "2.0", "id": 1, "error": { "code": -32001, "message": "Who?" } });
     let home = Trace::default()
         .says("client", work("a"))
-        .within(1)
+        .in_exchange(1)
         .event("server", json!({ "kind": "response", "status": 401, "headers": [], "exchange": 1 }))
         .says("server", refusal)
-        .within(1)
+        .in_exchange(1)
         .says("client", work("a"))
-        .within(2)
+        .in_exchange(2)
         .says("client", work("b"))
-        .within(3)
+        .in_exchange(3)
         .says("server", response(output("b")))
-        .within(3)
+        .in_exchange(3)
         .says("server", response(output("a")))
-        .within(2)
+        .in_exchange(2)
         .saved();
     let (_server, url) = home.listen(REPLAY);
     for who in ["a", "b"] {

@@ -1,8 +1,8 @@
 //! What the tests share: a home to run the binary in, and peers for it to talk to.
 
-pub(crate) mod awkward;
 pub(crate) mod http;
 mod process;
+pub(crate) mod quirky_server;
 mod script;
 
 use std::fs;

@@ -15,7 +15,7 @@ use rustix::pty;
 use serde_json::{Value, json};
 
 /// Only turns a hang into a failure. No test depends on how long something takes.
-const HANG: Duration = Duration::from_secs(90);
+const TIMEOUT: Duration = Duration::from_secs(90);
 
 /// Polls until `probe` succeeds. Its error says what is still missing.
 #[track_caller]
@@ -24,7 +24,7 @@ pub(crate) fn eventually<T>(mut probe: impl FnMut() -> Result<T, String>) -> T {
     loop {
         match probe() {
             Ok(value) => return value,
-            Err(missing) => assert!(start.elapsed() < HANG, "gave up waiting for {missing}"),
+            Err(missing) => assert!(start.elapsed() < TIMEOUT, "gave up waiting for {missing}"),
         }
         thread::sleep(Duration::from_millis(10));
     }
@@ -34,8 +34,8 @@ pub(crate) fn eventually<T>(mut probe: impl FnMut() -> Result<T, String>) -> T {
 pub(crate) struct Process {
     child: Child,
     input: Option<Box<dyn Write>>,
-    stdout: Collected,
-    stderr: Collected,
+    stdout: Captured,
+    stderr: Captured,
 }
 
 #[derive(Debug)]
@@ -81,8 +81,8 @@ impl Process {
         stderr: impl Read + Send + 'static,
     ) -> Self {
         let stdout =
-            child.stdout.take().map_or_else(|| Collected::from(io::empty()), Collected::from);
-        Self { child, input: Some(Box::new(input)), stdout, stderr: Collected::from(stderr) }
+            child.stdout.take().map_or_else(|| Captured::from(io::empty()), Captured::from);
+        Self { child, input: Some(Box::new(input)), stdout, stderr: Captured::from(stderr) }
     }
 
     pub(crate) fn id(&self) -> Pid {
@@ -105,13 +105,13 @@ impl Process {
     #[track_caller]
     pub(crate) fn exchange(&mut self, request: &Value) -> Value {
         self.send(request);
-        serde_json::from_str(&self.stdout.through("\n")).unwrap()
+        serde_json::from_str(&self.stdout.read_through("\n")).unwrap()
     }
 
     /// Waits for `text` on standard error, and returns all up to there that wasn't yet returned.
     #[track_caller]
     pub(crate) fn says(&self, text: &str) -> String {
-        self.stderr.through(text)
+        self.stderr.read_through(text)
     }
 
     /// The first URL on standard error.
@@ -141,7 +141,11 @@ impl Process {
                 .unwrap()
                 .ok_or_else(|| format!("an exit, after:\n{}", self.stderr.text()))
         });
-        Finished { status: status.code(), stdout: self.stdout.whole(), stderr: self.stderr.whole() }
+        Finished {
+            status: status.code(),
+            stdout: self.stdout.read_to_end(),
+            stderr: self.stderr.read_to_end(),
+        }
     }
 }
 
@@ -180,13 +184,13 @@ impl Finished {
 }
 
 /// All that has come from one stream.
-struct Collected {
+struct Captured {
     bytes: Arc<Mutex<Vec<u8>>>,
     returned: std::cell::Cell<usize>,
     reader: JoinHandle<()>,
 }
 
-impl Collected {
+impl Captured {
     fn from(mut stream: impl Read + Send + 'static) -> Self {
         let bytes = Arc::new(Mutex::new(Vec::new()));
         let sink = bytes.clone();
@@ -204,7 +208,7 @@ impl Collected {
     }
 
     #[track_caller]
-    fn through(&self, wanted: &str) -> String {
+    fn read_through(&self, wanted: &str) -> String {
         let piece = eventually(|| {
             let has_ended = self.reader.is_finished();
             let text = self.text();
@@ -217,7 +221,7 @@ impl Collected {
         piece
     }
 
-    fn whole(&self) -> String {
+    fn read_to_end(&self) -> String {
         eventually(|| {
             self.reader.is_finished().then(|| self.text()).ok_or("a stream to end".into())
         })

@@ -1,3 +1,5 @@
+//! Kinds of input file, and the diagram.
+
 use trunkline::trace::Side::{Client, Server};
 use trunkline_inspect::explain::Diagram;
 
@@ -14,7 +16,7 @@ fn a_desktop_clients_log_is_read_server_by_server() {
         "\u{feff}2026-08-01T10:00:00.000Z [files] [info] Server started { metadata: undefined }\r\n".into(),
         logged(1, "files", "client", call(1, "read")),
         logged(2, "git", "client", call(1, "log")),
-        logged(4, "files", "server", said(1, "No disk", true)),
+        logged(4, "files", "server", tool_result(1, "No disk", true)),
     ];
     let told = calls(&file.concat())
         .into_iter()
@@ -28,8 +30,10 @@ fn a_desktop_clients_log_is_read_server_by_server() {
 
 #[test]
 fn the_calls_of_a_batch_are_told_one_by_one() {
-    let batches =
-        [json!([call(1, "a"), call(2, "b")]), json!([said(2, "No", true), said(1, "42", false)])];
+    let batches = [
+        json!([call(1, "a"), call(2, "b")]),
+        json!([tool_result(2, "No", true), tool_result(1, "42", false)]),
+    ];
     assert_eq!(outcomes(&lines(&batches)), [Outcome::ToolFailed, Outcome::Ok]);
 }
 
@@ -37,7 +41,7 @@ fn the_calls_of_a_batch_are_told_one_by_one() {
 fn a_trace_cut_anywhere_and_mixed_with_a_log_is_explained_as_far_as_it_goes() {
     let whole = trace(|link| {
         send(link, Client, &call(1, "add"));
-        send(link, Server, &said(1, "42", false));
+        send(link, Server, &tool_result(1, "42", false));
     });
     let answer = whole.trim_end().rfind('\n').unwrap() + 1;
     for end in answer + 1..whole.len() - 1 {
@@ -77,7 +81,7 @@ fn requests_that_are_never_answered_are_let_go_before_the_file_ends() {
 fn a_servers_text_stays_inside_its_label() {
     let text = "a;b\nend %%{init: {}}%% <b>`x`</b> #35; $$y$$";
     let mut diagram = Diagram::default();
-    let drawn: String = entries(&lines(&[call(1, "x:;"), said(1, text, true)]))
+    let drawn: String = entries(&lines(&[call(1, "x:;"), tool_result(1, text, true)]))
         .iter()
         .map(|it| diagram.draw(it))
         .collect();

@@ -1,3 +1,5 @@
+//! The layer at which a call is said to fail.
+
 use trunkline::trace::Side::{Client, Server};
 
 use super::*;
@@ -6,7 +8,7 @@ const JSON: &str = "application/json";
 
 #[test]
 fn each_http_response_is_put_down_to_its_layer() {
-    let mut denied = said(1, "No", true);
+    let mut denied = tool_result(1, "No", true);
     denied["result"]["_meta"] = json!({"trunkline/outcome": "denied"});
     let mut behind = denied.clone();
     behind["result"]["_meta"] = json!({"trunkline/outcome": "transport"});
@@ -28,14 +30,20 @@ fn each_http_response_is_put_down_to_its_layer() {
             Outcome::Protocol,
             let_in("protocol failed"),
         ),
-        (200, JSON, said(9, "42", false).to_string(), Outcome::Protocol, let_in("protocol failed")),
+        (
+            200,
+            JSON,
+            tool_result(9, "42", false).to_string(),
+            Outcome::Protocol,
+            let_in("protocol failed"),
+        ),
         (200, JSON, "{".into(), Outcome::Protocol, let_in("protocol failed")),
         (202, JSON, String::new(), Outcome::OutcomeUnknown, let_in("protocol unfinished")),
         (200, JSON, behind.to_string(), Outcome::Transport, let_in("protocol ok, tool failed")),
         (
             200,
             JSON,
-            said(1, "Timed out", true).to_string(),
+            tool_result(1, "Timed out", true).to_string(),
             Outcome::ToolFailed,
             let_in("protocol ok, tool failed"),
         ),
@@ -53,8 +61,8 @@ fn each_http_response_is_put_down_to_its_layer() {
 fn clients_that_share_an_id_get_their_own_answers() {
     let file = trace(|link| {
         let [first, second] = ["first", "second"].map(|tool| post(link, &[], &call(1, tool)));
-        respond(&second, 200, JSON, said(1, "second", false));
-        respond(&first, 200, JSON, said(1, "first", false));
+        respond(&second, 200, JSON, tool_result(1, "second", false));
+        respond(&first, 200, JSON, tool_result(1, "first", false));
     });
     let told: Vec<_> =
         calls(&file).into_iter().map(|it| it.name.unwrap() + " " + &it.detail).collect();
@@ -67,14 +75,19 @@ fn an_answer_may_come_on_the_old_transports_stream_or_a_resumed_one() {
         let stream = begin(link, "GET", &[]);
         respond(&stream, 200, "text/event-stream", "/messages");
         respond(&post(link, &[], &call(1, "add")), 200, "text/plain", "OK");
-        send(&stream, Server, &said(1, "42", false));
+        send(&stream, Server, &tool_result(1, "42", false));
     });
     let resumed = trace(|link| {
         let session = [("mcp-session-id", "a")];
         let cut = post(link, &session, &call(1, "add"));
         respond(&cut, 200, "text/event-stream", "");
         cut.record(Server, Event::End("reset".into()));
-        respond(&begin(link, "GET", &session), 200, "text/event-stream", said(1, "42", false));
+        respond(
+            &begin(link, "GET", &session),
+            200,
+            "text/event-stream",
+            tool_result(1, "42", false),
+        );
         respond(&begin(link, "DELETE", &session), 405, "text/plain", "No");
     });
     assert_eq!([outcomes(&old), outcomes(&resumed)], [[Outcome::Ok]; 2]);
@@ -102,7 +115,7 @@ fn a_server_that_ends_is_blamed_with_its_last_words() {
 
 #[test]
 fn a_wrong_id_is_evidence_for_the_call_that_got_no_answer() {
-    let mut answer = said(1, "42", false);
+    let mut answer = tool_result(1, "42", false);
     answer["id"] = json!("1");
     let calls = calls(&lines(&[call(1, "add"), answer]));
     assert_eq!(calls[0].outcome, Outcome::OutcomeUnknown);
@@ -120,7 +133,7 @@ fn a_get_or_delete_that_is_not_offered_is_no_fault_whatever_its_body() {
                 let refused = begin(link, verb, &[]);
                 respond(&refused, status, JSON, refusal);
                 refused.record(Client, Event::End("left before the response ended".into()));
-                respond(&running, 200, JSON, said(1, "42", false));
+                respond(&running, 200, JSON, tool_result(1, "42", false));
             });
             assert_eq!(outcomes(&file), [Outcome::Ok], "{file}");
         }
@@ -141,7 +154,7 @@ fn a_refusal_that_may_be_the_servers_own_is_not_put_down_to_the_infrastructure()
 
 #[test]
 fn an_answer_from_before_a_call_is_no_evidence_about_it() {
-    let calls = calls(&lines(&[said(7, "42", false), call(8, "add")]));
+    let calls = calls(&lines(&[tool_result(7, "42", false), call(8, "add")]));
     assert_eq!((calls[0].outcome, calls[0].evidence.len()), (Outcome::OutcomeUnknown, 0));
 }
 
@@ -157,7 +170,7 @@ fn a_refused_get_is_noted_only_if_it_was_the_opening() {
     for is_open in [false, true] {
         let file = trace(|link| {
             if is_open {
-                respond(&post(link, &[], &call(1, "add")), 200, JSON, said(1, "42", false));
+                respond(&post(link, &[], &call(1, "add")), 200, JSON, tool_result(1, "42", false));
             }
             respond(
                 &begin(link, "GET", &[("accept", "text/event-stream")]),

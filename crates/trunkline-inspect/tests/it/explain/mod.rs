@@ -41,7 +41,7 @@ fn result(id: u64, result: Value) -> Value {
     json!({"jsonrpc": "2.0", "id": id, "result": result})
 }
 
-fn said(id: u64, text: &str, is_error: bool) -> Value {
+fn tool_result(id: u64, text: &str, is_error: bool) -> Value {
     result(id, json!({"content": [{"type": "text", "text": text}], "isError": is_error}))
 }
 

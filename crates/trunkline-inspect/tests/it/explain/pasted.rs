@@ -1,6 +1,8 @@
+//! The checks of a pasted HTTP request.
+
 use super::*;
 
-fn sound() -> String {
+fn valid_request() -> String {
     let mut body = call(1, "add");
     body["params"]["_meta"] = json!({
         "io.modelcontextprotocol/protocolVersion": "2026-07-28",
@@ -25,17 +27,20 @@ fn answers(file: &str) -> String {
 #[test]
 fn a_request_is_the_same_however_it_was_pasted() {
     let pastes = [
-        sound(),
-        format!("\u{feff}\r\n{}", sound().replace('\n', "\r\n")),
-        format!("```http\n{}```\n", sound()),
-        sound().replace("Mcp-Name", "Content-Length: 3\nmcp-name"),
-        sound().replace("\n\n", "\n").replace(" HTTP/1.1", ""),
-        sound().replace("Mcp-Name: add", "Mcp-Name: =?base64?YWRk?="),
-        format!("This is what I send:\n\n{}", sound()),
-        format!("@url = http://localhost\n{}", sound().replace("/mcp HTTP/1.1", "{{url}}/mcp")),
-        sound().replace("Mcp-Name", "# the tool\nMcp-Name"),
-        sound().replace("  ", "\u{a0}\u{a0}"),
-        format!("{}###\n{}\nHTTP/1.1 502 Bad Gateway\n", sound(), sound()),
+        valid_request(),
+        format!("\u{feff}\r\n{}", valid_request().replace('\n', "\r\n")),
+        format!("```http\n{}```\n", valid_request()),
+        valid_request().replace("Mcp-Name", "Content-Length: 3\nmcp-name"),
+        valid_request().replace("\n\n", "\n").replace(" HTTP/1.1", ""),
+        valid_request().replace("Mcp-Name: add", "Mcp-Name: =?base64?YWRk?="),
+        format!("This is what I send:\n\n{}", valid_request()),
+        format!(
+            "@url = http://localhost\n{}",
+            valid_request().replace("/mcp HTTP/1.1", "{{url}}/mcp")
+        ),
+        valid_request().replace("Mcp-Name", "# the tool\nMcp-Name"),
+        valid_request().replace("  ", "\u{a0}\u{a0}"),
+        format!("{}###\n{}\nHTTP/1.1 502 Bad Gateway\n", valid_request(), valid_request()),
     ];
     for paste in pastes {
         assert_eq!(answers(&paste), "pass pass pass pass pass ok", "{paste}");
@@ -60,19 +65,19 @@ fn each_fault_fails_its_own_question() {
         ("POST", "GET", "pass skip pass skip fail protocol"),
     ];
     for (right, wrong, expected) in cases {
-        assert_eq!(answers(&sound().replace(right, wrong)), expected, "{wrong}");
+        assert_eq!(answers(&valid_request().replace(right, wrong)), expected, "{wrong}");
     }
 }
 
 #[test]
 fn a_request_of_an_older_revision_is_judged_by_that_one() {
-    let older = sound().replace("2026-07-28", "2025-11-25").replace("_meta", "other");
+    let older = valid_request().replace("2026-07-28", "2025-11-25").replace("_meta", "other");
     assert_eq!(answers(&older), "warn skip pass skip skip ok");
 }
 
 #[test]
 fn a_response_below_it_decides_the_outcome() {
-    let failed = said(1, "Timed out", true);
+    let failed = tool_result(1, "Timed out", true);
     let responses = [
         ("HTTP/1.1 401 Unauthorized\nWWW-Authenticate: Bearer\n".to_owned(), "auth"),
         ("HTTP/2 502\n\n<html>\n</html>".to_owned(), "http"),
@@ -90,7 +95,7 @@ fn a_response_below_it_decides_the_outcome() {
     ];
     for (response, outcome) in responses {
         for gap in ["", "\n\n"] {
-            let file = format!("{}{gap}{response}", sound().trim_end());
+            let file = format!("{}{gap}{response}", valid_request().trim_end());
             for margin in ["", "    ", "> "] {
                 let file: String = file.lines().map(|line| format!("{margin}{line}\n")).collect();
                 assert_eq!(answers(&file), format!("pass pass pass pass pass {outcome}"), "{file}");
@@ -108,7 +113,7 @@ fn a_body_that_was_left_out_of_the_paste_is_not_called_malformed() {
 
 #[test]
 fn a_log_that_mentions_a_request_is_no_paste() {
-    let messages = [call(1, "add"), said(1, "42", false)];
+    let messages = [call(1, "add"), tool_result(1, "42", false)];
     let recorded = trace(|link| {
         send(link, Side::Client, &messages[0]);
         send(link, Side::Server, &messages[1]);

@@ -1,3 +1,5 @@
+//! Joining handshakes, asks and retries into calls.
+
 use trunkline::trace::Side::{Client, Server};
 
 use super::*;
@@ -16,7 +18,7 @@ fn a_retry_joins_the_round_whose_state_it_carries() {
     retry["params"]["requestState"] = json!("second");
     retry["params"]["inputResponses"] = json!({"k": {"action": "accept"}});
     let rounds = [call(1, "fix"), asking(1, "first"), call(2, "fix"), asking(2, "second"), retry];
-    let calls = calls(&(lines(&rounds) + &lines(&[said(3, "done", false)])));
+    let calls = calls(&(lines(&rounds) + &lines(&[tool_result(3, "done", false)])));
     let told: Vec<_> = calls.iter().map(|it| (it.position.line, it.rounds, it.outcome)).collect();
     assert_eq!(told, [(3, 2, Outcome::Ok), (1, 1, Outcome::InputRequired)]);
     assert_eq!(
@@ -32,7 +34,7 @@ fn a_legacy_ask_is_part_of_its_call_even_with_the_same_id_and_no_direction() {
     assert_eq!(outcomes(&open), [Outcome::InputRequired]);
     let answered = open + &lines(&[result(1, json!({"action": "decline"}))]);
     assert_eq!(outcomes(&answered), [Outcome::OutcomeUnknown]);
-    let calls = calls(&(answered + &lines(&[said(1, "Not approved", true)])));
+    let calls = calls(&(answered + &lines(&[tool_result(1, "Not approved", true)])));
     assert_eq!((calls.len(), calls[0].rounds, calls[0].outcome), (1, 2, Outcome::ToolFailed));
 }
 
@@ -111,7 +113,7 @@ fn another_clients_call_may_end_between_a_refused_probe_and_its_handshake() {
     let file = trace(|link| {
         let exchanges = [
             (request(0, "server/discover", json!({})), 400, error(0, -32000, "No session")),
-            (call(5, "add"), 200, said(5, "42", false)),
+            (call(5, "add"), 200, tool_result(5, "42", false)),
             (request(1, "initialize", json!({})), 200, result(1, json!({}))),
         ];
         for (request, status, answer) in exchanges {
@@ -129,7 +131,7 @@ fn a_list_never_owns_an_ask() {
         request(0, "roots/list", json!({})),
         result(0, json!({"roots": []})),
         result(1, json!({"tools": []})),
-        said(2, "done", false),
+        tool_result(2, "done", false),
     ]);
     assert_eq!(calls(&file).iter().map(|it| it.rounds).collect::<Vec<_>>(), [1, 2]);
 }
@@ -137,9 +139,9 @@ fn a_list_never_owns_an_ask() {
 #[test]
 fn a_legacy_call_that_is_repeated_after_a_visit_is_one_call() {
     let asked = lines(&[call(1, "pay"), error(1, -32042, "Sign in first")]);
-    let other = asked + &lines(&[call(2, "other"), said(2, "42", false)]);
+    let other = asked + &lines(&[call(2, "other"), tool_result(2, "42", false)]);
     assert_eq!(outcomes(&other), [Outcome::Ok, Outcome::InputRequired]);
-    let calls = calls(&(other + &lines(&[call(3, "pay"), said(3, "Paid", false)])));
+    let calls = calls(&(other + &lines(&[call(3, "pay"), tool_result(3, "Paid", false)])));
     let told: Vec<_> = calls.iter().map(|it| (it.position.line, it.rounds, it.outcome)).collect();
     assert_eq!(told, [(3, 1, Outcome::Ok), (1, 2, Outcome::Ok)]);
 }

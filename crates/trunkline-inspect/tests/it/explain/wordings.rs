@@ -1,3 +1,5 @@
+//! Recognising each SDK's error messages.
+
 use trunkline::Outcome::{InvalidArguments, Protocol, ToolFailed, UnknownTool};
 
 use super::*;
@@ -20,10 +22,10 @@ const MISFIT: Option<(&str, &str)> = Some(("add", "string"));
 #[test]
 fn each_sdk_has_its_words_for_an_unknown_tool() {
     let answers = [
-        said(1, "MCP error -32602: Tool add not found", true),
+        tool_result(1, "MCP error -32602: Tool add not found", true),
         error(1, -32602, "Tool add disabled"),
-        said(1, "Unknown tool: add", true),
-        said(1, "Unknown tool: 'add'", true),
+        tool_result(1, "Unknown tool: add", true),
+        tool_result(1, "Unknown tool: 'add'", true),
         error(1, -32602, "unknown tool \"add\""),
         error(1, -32602, "tool not found"),
         error(1, -32602, "Unknown tool: invalid_tool_name"),
@@ -45,7 +47,8 @@ fn each_sdk_has_its_words_for_bad_arguments() {
         "failed to deserialize parameters: invalid type",
         "Tool (add) input validation failed: /a: string expected",
     ];
-    for answer in texts.iter().flat_map(|text| [said(1, text, true), error(1, -32602, text)]) {
+    for answer in texts.iter().flat_map(|text| [tool_result(1, text, true), error(1, -32602, text)])
+    {
         assert_eq!(verdict(None, &answer), (InvalidArguments, false), "{answer}");
         assert_eq!(verdict(MISFIT, &answer), (InvalidArguments, false), "{answer}");
         assert_eq!(verdict(FITTING, &answer), (InvalidArguments, true), "{answer}");
@@ -54,7 +57,7 @@ fn each_sdk_has_its_words_for_bad_arguments() {
 
 #[test]
 fn vague_words_are_settled_by_the_list_or_left_in_doubt() {
-    let masked = said(1, "An error occurred invoking 'add'.", true);
+    let masked = tool_result(1, "An error occurred invoking 'add'.", true);
     assert_eq!(verdict(None, &masked), (ToolFailed, true));
     assert_eq!(verdict(MISFIT, &masked), (InvalidArguments, true));
     assert_eq!(verdict(FITTING, &masked), (ToolFailed, false));
@@ -71,8 +74,8 @@ fn vague_words_are_settled_by_the_list_or_left_in_doubt() {
 #[test]
 fn a_tools_own_failure_is_not_taken_for_a_refusal() {
     let answers = [
-        said(1, "add: user not found", true),
-        said(1, "Error executing tool add: 1 validation error for Invoice", true),
+        tool_result(1, "add: user not found", true),
+        tool_result(1, "Error executing tool add: 1 validation error for Invoice", true),
         error(1, -32602, "Output validation error: Invalid structured content for tool add"),
     ];
     for answer in &answers {

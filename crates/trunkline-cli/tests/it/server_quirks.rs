@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::awkward::{Quirk, serve};
+use crate::support::quirky_server::{Quirk, serve};
 use crate::support::{Home, Script, assert_has, http, names, request};
 
 const QUIRKS: [Quirk; 6] = [
@@ -16,7 +16,7 @@ const QUIRKS: [Quirk; 6] = [
 const RESULT: &str = "caf\u{fffd}\n";
 
 #[test]
-fn an_awkward_server_works_directly_and_in_both_views() {
+fn a_server_with_quirks_works_directly_and_in_both_views() {
     let others = [Quirk::Streams, Quirk::FailsTheProbe(401), Quirk::EndsListsWith("again")];
     for quirks in [QUIRKS.to_vec(), [&QUIRKS[..], &others].concat()] {
         let (home, server) = (Home::new(), serve(&quirks));

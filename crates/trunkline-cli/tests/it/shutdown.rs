@@ -9,9 +9,9 @@ use crate::support::{Home, Script, call, eventually, http, request};
 
 /// A launcher that starts a launcher that starts the server, as `npx` does, and a helper that
 /// ignores both the end of input and SIGTERM. All hold a pipe, which ends when the last is gone.
-struct Family(JoinHandle<String>);
+struct ProcessTree(JoinHandle<String>);
 
-impl Family {
+impl ProcessTree {
     fn configure(home: &Home) -> Self {
         home.run("mkfifo alive").exits(0);
         home.write("launcher", "exec 9>alive; sh -c 'sh server; exit'; exit");
@@ -32,11 +32,11 @@ impl Family {
 #[test]
 fn the_end_of_input_leaves_no_process() {
     let home = Home::new();
-    let family = Family::configure(&home);
+    let tree = ProcessTree::configure(&home);
     let gateway = home.start("trunkline serve --stdio");
     gateway.says("ready");
     gateway.finish().exits(0);
-    family.assert_gone();
+    tree.assert_gone();
 }
 
 #[test]
@@ -53,7 +53,7 @@ fn no_signal_leaves_a_process() {
                 continue;
             }
             let home = Home::new();
-            let family = Family::configure(&home);
+            let tree = ProcessTree::configure(&home);
             let gateway = home.start(&format!("trunkline serve {transport}"));
             gateway.says("ready");
             gateway.signal(signal);
@@ -61,7 +61,7 @@ fn no_signal_leaves_a_process() {
             let is_caught =
                 signal != Signal::KILL && (signal != Signal::HUP || cfg!(target_os = "linux"));
             assert_eq!(gateway.wait().status, is_caught.then_some(0), "{signal:?} {transport}");
-            family.assert_gone();
+            tree.assert_gone();
         }
     }
 }
@@ -70,9 +70,9 @@ fn no_signal_leaves_a_process() {
 fn a_client_command_leaves_no_process() {
     for target in ["-- sh launcher", "--config trunkline.toml"] {
         let home = Home::new();
-        let family = Family::configure(&home);
+        let tree = ProcessTree::configure(&home);
         home.run(&format!("trunkline list {target}")).exits(0);
-        family.assert_gone();
+        tree.assert_gone();
     }
 }
 
@@ -82,13 +82,13 @@ fn a_server_that_is_still_starting_is_ended_too() {
         [("serve --stdio", 0), ("list --config trunkline.toml", 130), ("list -- sh launcher", 130)]
     {
         let home = Home::new();
-        let family = Family::configure(&home);
+        let tree = ProcessTree::configure(&home);
         home.write("server", "printf started >&9; touch waiting; exec sleep 600");
         let command = home.start(&format!("trunkline {line}"));
         eventually(|| home.path("waiting").metadata().map_err(|error| error.to_string()));
         command.signal(Signal::TERM);
         command.wait().exits(status);
-        family.assert_gone();
+        tree.assert_gone();
     }
 }
 
