@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use trunkline_config::Config;
-use trunkline_gateway::admin::{Review, ReviewItem};
+use trunkline_gateway::admin::{Review, ReviewItem, UncheckedServer};
 use trunkline_gateway::{Gateway, ServerState, ServerStatus};
 use trunkline_inspect::doctor::PinEffects;
 
@@ -50,4 +50,8 @@ pub(crate) async fn withheld(gateway: Option<&Gateway>) -> Vec<Value> {
     };
     let is_up = |server: &ServerStatus| matches!(server.state, ServerState::Ready { .. });
     gateway.servers().into_iter().filter(is_up).filter_map(describe).collect()
+}
+
+pub(crate) fn unchecked_json(servers: &[UncheckedServer]) -> Value {
+    servers.iter().map(|it| json!({ "server": it.server, "reason": it.reason })).collect()
 }

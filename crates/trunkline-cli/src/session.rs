@@ -9,7 +9,7 @@ use trunkline::model::{Capabilities, List};
 use trunkline::trace::Tracer;
 use trunkline::wire::{Object, Raw, Request, method};
 use trunkline::{Client, Result};
-use trunkline_config::{Config, ServerConfig};
+use trunkline_config::Config;
 use trunkline_gateway::{Gateway, ServerState, ServerStatus};
 
 use self::route::DIRECT_SERVER;
@@ -17,6 +17,7 @@ pub(crate) use self::route::Route;
 use self::stderr::StderrTail;
 use crate::asks::{self, Answerer, Answers};
 use crate::failure::Failure;
+use crate::settings::{self, State};
 use crate::signals::{Signals, interrupted};
 use crate::terminal;
 
@@ -48,12 +49,10 @@ impl Plan {
 
     /// Prepares for a call, a read or a get. Only servers whose prefix fits its name are started.
     pub(crate) fn sending(mut self, request: Request, answers: &Answers) -> Result<Self, Failure> {
-        let may_have_it = |server: &ServerConfig| request.name().starts_with(&server.prefix);
         if let Route::Gateway { config, server: None, .. } = &mut self.route
             && request.method() != method::READ_RESOURCE
-            && config.servers.iter().any(may_have_it)
         {
-            config.servers.retain(may_have_it);
+            config.retain_possible_owners(request.name());
         }
         let redactors = match &self.route {
             Route::Gateway { config, .. } => {
@@ -152,6 +151,19 @@ impl Plan {
         let client = capabilities.into_iter().fold(client, ClientBuilder::capabilities);
         Ok((client.without_cache().on_ask(&asks::KINDS, on_ask), gateway))
     }
+}
+
+/// Starts a gateway, runs `work` until it ends or a signal comes, and shuts the gateway down.
+pub(crate) async fn with_gateway<T>(
+    config: Config,
+    state: &State,
+    work: impl AsyncFnOnce(&Gateway) -> T,
+) -> Result<T, Failure> {
+    let mut signals = Signals::catch()?;
+    let gateway = settings::start_gateway(config, &state.directory()?).await?;
+    let result = signals.cancellable(work(&gateway)).await;
+    signals.interrupting(gateway.shutdown()).await;
+    Ok(result?)
 }
 
 /// Names the server that the gateway sends this request to.

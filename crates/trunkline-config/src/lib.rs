@@ -58,6 +58,7 @@ mod node;
 mod oauth;
 mod placeholders;
 mod policy;
+mod prefixes;
 mod program;
 mod rate;
 mod redaction;

@@ -41,8 +41,7 @@ pub(crate) struct Answerer {
 impl Answerer {
     /// `server` is the user's name for the asker, since the name that a server gives proves nothing.
     pub(crate) async fn answer(&self, server: &str, ask: Ask) -> trunkline::Result<Answer> {
-        let server =
-            if self.has_gateway && is_confirmation(&ask) { "the policy" } else { server };
+        let server = if self.has_gateway && is_confirmation(&ask) { "the policy" } else { server };
         let help = match (ask.kind(), self.given.clone()) {
             (AskKind::Form, Some(content)) => match schema::check(ask.schema(), &content) {
                 Ok(()) => return Ok(Answer::form(content)),

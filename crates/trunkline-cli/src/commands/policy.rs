@@ -1,18 +1,19 @@
-//! `trunkline policy`: whether a policy is sound, and which of its rules decides.
+//! `trunkline policy`: checks a policy, or explains which of its rules decides a call.
+
+use std::path::Path;
 
 use serde_json::json;
 use trunkline::endpoint::Principal;
-use trunkline::schema::{LenientSchema, Unchecked};
-use trunkline::wire::Raw;
-use trunkline::{Error, Outcome};
 use trunkline_config::{Config, PolicyConfig, PolicyMode};
+use trunkline_gateway::admin::{self, PolicyReport, UncheckedServer};
 use trunkline_gateway::policy::Offer;
 use trunkline_policy::{self as policy, Action, Explanation, Question, Verdict};
 
 use crate::arguments;
 use crate::failure::Failure;
-use crate::settings::{self, ConfigFile, State};
-use crate::signals::Signals;
+use crate::pins::unchecked_json;
+use crate::session::with_gateway;
+use crate::settings::{ConfigFile, State};
 use crate::terminal::{self, escape};
 
 #[derive(clap::Args)]
@@ -68,112 +69,77 @@ impl Policy {
             return Err(Failure::usage(format!("{path:?} has no policy"), help));
         };
         match self.task {
-            Task::Check => check(config, &section, state, self.json).await,
+            Task::Check => check(&config, &section.file, state, self.json).await,
             Task::Explain(explain) => explain.run(config, &section, state, self.json).await,
         }
     }
 }
 
-async fn check(
-    config: Config,
-    PolicyConfig { file, .. }: &PolicyConfig,
-    state: &State,
-    as_json: bool,
-) -> Result<(), Failure> {
-    let (mut findings, mut unchecked, mut from_lock) = (Vec::new(), Vec::new(), Vec::new());
-    match policy::Policy::read(file) {
-        Err(faults) => findings = faults,
-        Ok(policy) => {
-            let mut offers = survey(config, state).await?;
-            offers.retain(|offer| offer.concerns(&policy));
-            findings.extend(policy.check(offers.iter().map(Offer::description)));
-            for offer in &offers {
-                let failure =
-                    offer.failure().map(|why| (offer.server().to_owned(), why.to_owned()));
-                if policy.can_check(offer.description()) { &mut from_lock } else { &mut unchecked }
-                    .extend(failure);
-            }
-        }
-    }
+async fn check(config: &Config, file: &Path, state: &State, as_json: bool) -> Result<(), Failure> {
+    let PolicyReport { findings, from_lock, unchecked } = match policy::Policy::read(file) {
+        Ok(policy) => PolicyReport::new(&policy, list_servers(config, state).await?),
+        Err(findings) => PolicyReport { findings, ..PolicyReport::default() },
+    };
     let is_sound = findings.is_empty() && unchecked.is_empty();
     if as_json {
         let finding = |it: &policy::Finding| json!({ "line": it.line, "message": it.message, "help": it.help });
-        let server = |(server, why): &(String, String)| json!({ "server": server, "reason": why });
         terminal::print_json(json!({
             "file": file.to_string_lossy(),
             "findings": Vec::from_iter(findings.iter().map(finding)),
-            "unchecked": Vec::from_iter(unchecked.iter().map(server)),
-            "from_lock": Vec::from_iter(from_lock.iter().map(server)),
+            "unchecked": unchecked_json(&unchecked),
+            "from_lock": unchecked_json(&from_lock),
         }))?;
     } else {
         let mut lines = Vec::new();
         for finding in &findings {
             lines.extend([finding.located(file), format!("  help: {}", finding.help)]);
         }
-        for (server, why) in &from_lock {
-            lines.push(format!("Checked against its pins: {server:?}: {why}"));
+        for UncheckedServer { server, reason, .. } in &from_lock {
+            lines.push(format!("Checked against its pins: {server:?}: {reason}"));
         }
-        for (server, why) in &unchecked {
+        for UncheckedServer { server, reason, .. } in &unchecked {
             let help = "  help: the lock file lacks what the rules need; get the server running, and check again";
-            lines.extend([format!("Not checked: {server:?}: {why}"), help.into()]);
+            lines.extend([format!("Not checked: {server:?}: {reason}"), help.into()]);
         }
         lines.extend(is_sound.then(|| format!("No faults in {}.", file.display())));
         print_lines(&lines)?;
     }
-    // A check that finds a fault, or can't look for one, exits with 1.
-    if is_sound { Ok(()) } else { Err(Failure::Reported(Outcome::ToolFailed)) }
+    if is_sound { Ok(()) } else { Err(Failure::CHECK_FAILED) }
 }
 
 impl Explain {
     async fn run(
         self,
-        mut config: Config,
+        config: Config,
         section: &PolicyConfig,
         state: &State,
         as_json: bool,
     ) -> Result<(), Failure> {
         let policy = policy::Policy::load(&section.file).map_err(Failure::setup)?;
         let arguments = self.args.map(|it| arguments::json_object("--args", &it)).transpose()?;
-        let (server, name) = split(&config, &self.target)?;
+        let Some((server, name)) = admin::split_item(&config, &self.target) else {
+            let forms = config.servers.iter().map(|it| policy::id_prefix(&it.name) + "NAME");
+            let help = format!("write one of {:?}", Vec::from_iter(forms));
+            return Err(Failure::usage(format!("{:?} names no server", self.target), help));
+        };
         let action = match self.action.as_str() {
             "read" => Action::Read,
             "get" => Action::Get,
             _ => Action::Call,
         };
 
-        config.servers.retain(|it| it.name == server && action != Action::Read);
-        config.skipped.clear();
-        let (validates, limits) = (config.servers.iter().all(|it| it.validate), config.limits);
-        let offers = survey(config, state).await?;
-        let listed = offers.first().and_then(|offer| offer.find(action, name));
-        if let (Some(offer), None) = (offers.first(), listed) {
-            let why = offer.failure().unwrap_or("the server doesn't list it");
-            tracing::warn!("deciding without the schema of {name:?}: {why}");
-        }
+        // A read has no schema, so it needs no server.
+        let mut needed = config.clone();
+        needed.servers.retain(|it| it.name == server && action != Action::Read);
+        needed.skipped.clear();
+        let offers = list_servers(&needed, state).await?;
 
-        let checked = listed.flatten().filter(|_| validates && action == Action::Call);
-        let checked = checked.map(|schema| LenientSchema::for_arguments(schema, &limits));
-        let (arguments, unchecked) = as_mended(arguments, checked.as_ref());
-
-        let principal = &Principal::new(self.user, self.group);
-        let mut question = Question::new(principal, action, &server, name);
-        (question.arguments, question.schema) = (arguments.as_ref(), listed.flatten());
-        question.unchecked = (action == Action::Call).then_some(&unchecked);
-        report(&policy.explain(&question), section.mode == PolicyMode::Enforce, as_json)
+        let principal = Principal::new(self.user, self.group);
+        let mut question = Question::new(&principal, action, server, name);
+        question.arguments = arguments.as_ref();
+        let explanation = admin::explain_call(&policy, &config, offers.first(), question);
+        report(&explanation, section.mode == PolicyMode::Enforce, as_json)
     }
-}
-
-/// The arguments as the gateway would put them to the rules, and what it wouldn't have checked.
-fn as_mended(sent: Option<Raw>, schema: Option<&LenientSchema>) -> (Option<Raw>, Unchecked) {
-    let (Some(arguments), Some(schema)) = (&sent, schema) else {
-        return (sent, Unchecked::everything());
-    };
-    let mended = schema.mend(arguments);
-    let unchecked = mended.fit.unwrap_or_else(|misfit| {
-        tracing::warn!("the gateway would refuse these arguments before any rule: {misfit}");
-        Unchecked::default()
-    });
-    (mended.converted.or(sent), unchecked)
 }
 
 fn report(explanation: &Explanation, is_enforced: bool, as_json: bool) -> Result<(), Failure> {
@@ -206,30 +172,9 @@ fn print_lines(lines: &[String]) -> Result<(), Failure> {
     terminal::print(&lines.iter().map(|line| escape::line(line) + "\n").collect::<String>())
 }
 
-/// As in a policy, a `/` in a server's name is written `%2F`.
-fn split<'a>(config: &Config, target: &'a str) -> Result<(String, &'a str), Failure> {
-    let split =
-        |server: &String| Some((server.clone(), target.strip_prefix(&policy::id_prefix(server))?));
-    let servers = config.servers.iter().map(|server| &server.name);
-    servers.clone().find_map(split).ok_or_else(|| {
-        let forms: Vec<_> = servers.map(|server| policy::id_prefix(server) + "NAME").collect();
-        Failure::usage(format!("{target:?} names no server"), format!("write one of {forms:?}"))
-    })
-}
-
-/// Starts the servers just long enough to list all that they have. Pins stand in for one that fails.
-async fn survey(written: Config, state: &State) -> Result<Vec<Offer>, Failure> {
-    let mut config = written.clone();
-    (config.policy, config.trust) = (None, None);
-    for server in &mut config.servers {
-        (server.enabled_tools, server.disabled_tools) = (None, Vec::new());
-        server.validate = false;
-    }
-    let mut signals = Signals::catch()?;
-    let gateway = settings::start_gateway(config, &state.directory()?).await?;
-    let offers = signals.interrupting(Offer::of_all(&gateway)).await;
-    signals.interrupting(gateway.shutdown()).await;
-    let mut offers = offers.ok_or_else(|| Error::new(Outcome::Cancelled, "interrupted"))?;
-    Offer::fall_back_on_lock(&mut offers, &written, &state.directory()?).map_err(Failure::setup)?;
+/// Starts the servers just long enough to list them. Pins stand in for one that fails.
+async fn list_servers(config: &Config, state: &State) -> Result<Vec<Offer>, Failure> {
+    let mut offers = with_gateway(admin::unfiltered(config), state, Offer::of_all).await?;
+    Offer::fall_back_on_lock(&mut offers, config, &state.directory()?).map_err(Failure::setup)?;
     Ok(offers)
 }

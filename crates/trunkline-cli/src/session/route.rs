@@ -7,8 +7,8 @@ use std::time::Duration;
 use trunkline::client::{ClientBuilder, Target};
 use trunkline::trace::Tracer;
 use trunkline::{Client, Era};
-use trunkline_gateway::Gateway;
 use trunkline_config::Config;
+use trunkline_gateway::Gateway;
 use trunkline_redact::Redactor;
 
 use crate::failure::Failure;

@@ -28,7 +28,7 @@ pub async fn examine_file(
         match entry.serves.as_deref().map(Config::load) {
             Some(Ok(served)) => {
                 let has_prefix = |call: &mut Call| {
-                    owner(&served, call).is_some_and(|(_, tool)| tool != call.tool)
+                    served.owner_of(&call.tool).is_some_and(|(_, tool)| tool != call.tool)
                 };
                 let calls = options.calls.extract_if(.., has_prefix).collect();
                 let options = Options { calls, ..options.clone() };
@@ -75,7 +75,7 @@ fn file_checks(config: &Config, options: &Options) -> Vec<Check> {
         let advice = "Add one or enable one, or check that this is the file your client reads.";
         checks.push(Layer::Config.warn("empty", "It has no server to check").advice(advice));
     }
-    for call in options.calls.iter().filter(|call| owner(config, call).is_none()) {
+    for call in options.calls.iter().filter(|call| config.owner_of(&call.tool).is_none()) {
         let summary = format!("{:?} wasn't called, since it names no server", call.tool);
         let advice = "Write it as SERVER__TOOL, or add --server.";
         checks.push(Layer::Config.fail("call", summary).advice(advice));
@@ -107,7 +107,8 @@ async fn examine(
     };
     let default = ServerConfig::new("", entry.transport.clone()).startup_timeout;
     let own = |call: &Call| {
-        let (_, tool) = owner(config, call).filter(|(owner, _)| owner.name == entry.name)?;
+        let (_, tool) =
+            config.owner_of(&call.tool).filter(|(owner, _)| owner.name == entry.name)?;
         Some(Call { tool: tool.into(), is_disabled: !entry.offers_tool(tool), ..call.clone() })
     };
     let mut options = Options {
@@ -123,16 +124,6 @@ async fn examine(
         options.calls.clear();
     }
     reports
-}
-
-/// The server that a call is meant for, and its own name for the tool.
-fn owner<'a>(config: &'a Config, call: &'a Call) -> Option<(&'a ServerConfig, &'a str)> {
-    let prefixed = config.servers.iter().filter(|it| !it.prefix.is_empty());
-    let owners = prefixed.filter_map(|it| Some((it, call.tool.strip_prefix(&it.prefix)?)));
-    owners.min_by_key(|(_, tool)| tool.len()).or(match &config.servers[..] {
-        [only] => Some((only, &call.tool)),
-        _ => None,
-    })
 }
 
 fn entry_report(name: &str, check: Check) -> Report {

@@ -1,4 +1,4 @@
-//! One item beside its pin, in a terminal.
+//! Shows the difference between an item and its pin.
 
 use trunkline_gateway::admin::{DiffLine, DiffSide, PinStatus, ReviewItem};
 use trunkline_scan::Severity;
@@ -8,7 +8,13 @@ use crate::terminal::colour::{Colour, Page};
 /// The unchanged lines that are shown on each side of a change.
 const CONTEXT: usize = 3;
 
-pub(super) fn show(item: &ReviewItem, page: &mut Page) {
+pub(super) fn page(items: &[&ReviewItem]) -> Page {
+    let mut page = Page::default();
+    items.iter().for_each(|item| add_item(item, &mut page));
+    page
+}
+
+fn add_item(item: &ReviewItem, page: &mut Page) {
     page.add(Colour::Bold, &format!("{} {}/{}: ", item.kind, item.server, item.name));
     page.add(colour_of(item.status), &item.status.to_string()).line(remark(item));
     for finding in &item.findings {

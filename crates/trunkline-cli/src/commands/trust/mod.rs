@@ -1,23 +1,20 @@
-//! `trunkline trust`: what the servers say now, beside what is pinned.
+//! `trunkline trust`: compares the servers' definitions with their pins, and approves changes.
 
 mod diff;
+mod print;
 mod revoke;
 
 use std::time::Duration;
 
-use serde_json::{Value, json};
 use trunkline::endpoint::Principal;
-use trunkline::wire::{Object, Raw};
 use trunkline::{Error, Outcome};
-use trunkline_config::Config;
 use trunkline_gateway::Gateway;
-use trunkline_gateway::admin::{PinStatus, Review, ReviewItem};
-use trunkline_policy::id_prefix;
+use trunkline_gateway::admin::{PinStatus, Review, ReviewItem, Selector};
 
 use crate::failure::Failure;
+use crate::report::counted;
+use crate::session::with_gateway;
 use crate::settings::{self, ConfigFile, State};
-use crate::signals::Signals;
-use crate::terminal::colour::Page;
 use crate::terminal::{self, escape};
 
 #[derive(clap::Args)]
@@ -41,7 +38,7 @@ enum Task {
     /// Compare every item with its pin; exit 1 if any awaits approval
     #[command(after_help = "Example:
   trunkline trust status --config trunkline.toml")]
-    PinStatus(Scope),
+    Status(Scope),
     /// Show what differs from the pins, and what the scanner found in it
     #[command(after_help = "Example:
   trunkline trust diff desk")]
@@ -67,33 +64,27 @@ struct Scope {
     target: Option<String>,
 }
 
-/// A server, and perhaps one name at it.
-type Target<'a> = (String, Option<&'a str>);
-
 impl Trust {
     pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
         terminal::log::start_for_report()?;
         let mut config = self.config.require(state)?;
-        let target = match &self.task {
-            Task::PinStatus(scope) | Task::Diff(scope) | Task::Approve(scope) => {
-                scope.target.as_ref()
-            }
+        let text = match &self.task {
+            Task::Status(scope) | Task::Diff(scope) | Task::Approve(scope) => scope.target.as_ref(),
             Task::Revoke { target } => Some(target),
         };
-        let (target, unknown) = target.map(|target| split(&config, target)).unzip();
-        let unknown = unknown.flatten();
+        let target = text.map(|text| Selector::parse(&config, text));
+        // This is reported only if the server has no pins either.
+        let unknown =
+            text.filter(|_| target.as_ref().is_some_and(|it| !it.is_configured)).map(|text| {
+                let servers = Vec::from_iter(config.servers.iter().map(|server| &server.name));
+                let help = format!("write SERVER or SERVER/NAME, with one of {servers:?}");
+                Failure::usage(format!("{text:?} names no server"), help)
+            });
         match &target {
-            Some((server, _)) if unknown.is_some() || matches!(self.task, Task::Revoke { .. }) => {
-                let own_mode = config.servers.iter().find(|it| it.name == *server);
-                if let Some((trust, mode)) =
-                    config.trust.as_mut().zip(own_mode.and_then(|it| it.trust))
-                {
-                    trust.mode = mode;
-                }
-                config.servers.clear();
-                config.skipped.clear();
+            Some(target) if unknown.is_some() || matches!(self.task, Task::Revoke { .. }) => {
+                target.keep_only_pins(&mut config)
             }
-            Some((server, _)) => settings::keep_only(&mut config, server)?,
+            Some(target) => settings::keep_only(&mut config, &target.server)?,
             None if matches!(self.task, Task::Approve(_)) && !self.can_ask() => {
                 let help = "read `trunkline trust diff`, then name a SERVER or SERVER/NAME";
                 return Err(Failure::usage("there is no terminal to ask on", help));
@@ -101,21 +92,15 @@ impl Trust {
             None => {}
         }
         config.policy = None;
-        // A server may have tools for roots alone, and the pins must cover those.
+        // A server may have tools only for a client with roots, and the pins must cover those.
         config.for_stdio();
-        let mut signals = Signals::catch()?;
-        let gateway = settings::start_gateway(config, &state.directory()?).await?;
-        let work = async {
-            match (&self.task, target) {
-                (Task::Revoke { .. }, Some(target)) => {
-                    revoke::run(&gateway, target, unknown, self.json).await
-                }
-                (_, target) => self.review(&gateway, target, unknown).await,
+        let work = async |gateway: &Gateway| match (&self.task, &target) {
+            (Task::Revoke { .. }, Some(target)) => {
+                revoke::run(gateway, target, unknown, self.json).await
             }
+            _ => self.review(gateway, target.as_ref(), unknown).await,
         };
-        let result = signals.interrupting(work).await;
-        signals.interrupting(gateway.shutdown()).await;
-        result.ok_or_else(|| Error::new(Outcome::Cancelled, "interrupted"))?
+        with_gateway(config, state, work).await?
     }
 
     fn can_ask(&self) -> bool {
@@ -125,7 +110,7 @@ impl Trust {
     async fn review(
         &self,
         gateway: &Gateway,
-        target: Option<Target<'_>>,
+        target: Option<&Selector>,
         unknown: Option<Failure>,
     ) -> Result<(), Failure> {
         if let Some(wait) = self.wait {
@@ -133,13 +118,10 @@ impl Trust {
             tokio::time::sleep(wait).await;
         }
         let review = Review::of(gateway).await.map_err(Failure::setup)?;
-        let name = target.as_ref().and_then(|(_, name)| *name);
-        let is_meant = |item: &&ReviewItem| {
-            target.as_ref().is_none_or(|(server, _)| item.server == *server)
-                && name.is_none_or(|name| item.name == name)
-        };
-        let mut items: Vec<_> = review.items().iter().filter(is_meant).collect();
-        if let Some((server, _)) = target.as_ref().filter(|_| items.is_empty()) {
+        let is_selected =
+            |it: &&ReviewItem| target.is_none_or(|target| target.matches(&it.server, &it.name));
+        let mut items: Vec<_> = review.items().iter().filter(is_selected).collect();
+        if let Some(Selector { server, name, .. }) = target.filter(|_| items.is_empty()) {
             if let Some(unknown) = unknown {
                 return Err(unknown);
             } else if let Some(down) = review.unchecked().first() {
@@ -154,87 +136,33 @@ impl Trust {
             let (name, reason) = (&server.server, escape::line(&server.reason));
             terminal::note(&format!("warning: server {name:?} is not checked: {reason}"));
         }
-        if let Task::PinStatus(_) = self.task {
-            return self.status(&review, &items);
+        if let Task::Status(_) = self.task {
+            return print::status(&review, &items, self.json);
         }
         items.retain(|item| item.status != PinStatus::Pinned);
-        match (&self.task, &target) {
-            (Task::Approve(_), _) if self.can_ask() && !items.is_empty() => {
-                ask(&review, &items).await
+        let conclusion = match (&self.task, target) {
+            _ if items.is_empty() => "Nothing awaits approval.".into(),
+            (Task::Approve(_), _) if self.can_ask() => return ask(&review, &items).await,
+            (Task::Approve(_), Some(target)) => {
+                review.require_as_shown(&target.server, target.name.as_deref(), &items)?;
+                approve(&review, &items).await?
             }
-            (Task::Approve(_), Some((server, name))) if !items.is_empty() => {
-                review.require_as_shown(server, *name, &items)?;
-                review.approve(&items, &Principal::local()).await.map_err(Failure::setup)?;
-                self.show(&review, &items, &approved(&review, &items))
-            }
-            _ if items.is_empty() => self.show(&review, &items, "Nothing awaits approval."),
             _ => {
                 review.remember(&items).map_err(Failure::setup)?;
-                self.show(&review, &items, &how_to_approve(&review, &items, target.as_ref()))
+                print::how_to_approve(&review, &items, target)
             }
-        }
-    }
-
-    fn status(&self, review: &Review, items: &[&ReviewItem]) -> Result<(), Failure> {
-        let withheld = items.iter().filter(|item| item.is_withheld).count();
-        let kept = items.iter().filter(|item| item.is_kept).count();
-        if self.json {
-            print_json(review, items.iter().map(|item| describe(item)))?;
-        } else {
-            let mut page = Page::default();
-            for item @ ReviewItem { server, kind, name, status, .. } in items {
-                page.add(diff::colour_of(*status), &format!("{status:7}"));
-                page.line(&format!("  {kind:12}  {server}/{name}{}", diff::remark(item)));
-            }
-            let counts = [(withheld, "withheld"), (kept, "served as pinned")];
-            let counts = counts.iter().filter(|it| it.0 > 0).map(|(n, what)| format!("{n} {what}"));
-            page.line(&match counts.reduce(|all, count| format!("{all}, {count}")) {
-                Some(counts) => format!("{counts}. `{}` shows why.", review.command("diff", None)),
-                None if !review.unchecked().is_empty() => "Not every server was checked.".into(),
-                None => {
-                    format!("Nothing is withheld. The pins are in {}.", review.lock().display())
-                }
-            });
-            page.print()?;
-        }
-        // A check that finds a fault exits with 1, and one that couldn't look never with 0.
-        match (withheld + kept, review.unchecked()) {
-            (0, []) => Ok(()),
-            (0, _) => Err(Failure::Reported(Outcome::Transport)),
-            _ => Err(Failure::Reported(Outcome::ToolFailed)),
-        }
-    }
-
-    fn show(
-        &self,
-        review: &Review,
-        items: &[&ReviewItem],
-        last_lines: &str,
-    ) -> Result<(), Failure> {
-        if self.json {
-            let with_texts = |item: &&ReviewItem| {
-                let [pinned, offered] = [&item.pinned, &item.offered].map(|text| {
-                    let definition = text.as_deref().and_then(|text| Raw::parse(text).ok());
-                    definition.unwrap_or_else(|| Value::Null.into())
-                });
-                describe(item).with("pinned", pinned).with("offered", offered)
-            };
-            return print_json(review, items.iter().map(with_texts));
-        }
-        let mut page = differences(items);
-        last_lines.lines().for_each(|line| page.line(line));
-        page.print()
+        };
+        print::differences(&review, &items, &conclusion, self.json)
     }
 }
 
-/// One question for each server.
+/// Asks once for each server.
 async fn ask(review: &Review, items: &[&ReviewItem]) -> Result<(), Failure> {
     for items in items.chunk_by(|a, b| a.server == b.server) {
-        differences(items).note();
+        diff::page(items).note();
         let question = format!("Approve the above for server {:?}?", items[0].server);
         if terminal::confirm(&question).await {
-            review.approve(items, &Principal::local()).await.map_err(Failure::setup)?;
-            terminal::print(&approved(review, items))?;
+            terminal::print(&approve(review, items).await?)?;
         } else {
             review.remember(items).map_err(Failure::setup)?;
             terminal::print("Not approved.")?;
@@ -243,63 +171,8 @@ async fn ask(review: &Review, items: &[&ReviewItem]) -> Result<(), Failure> {
     Ok(())
 }
 
-fn how_to_approve(review: &Review, items: &[&ReviewItem], target: Option<&Target<'_>>) -> String {
-    let targets = items.chunk_by(|a, b| a.server == b.server).map(|items| match target {
-        Some((server, Some(name))) => id_prefix(server) + name,
-        _ => items[0].server.clone(),
-    });
-    let advise = |target: String| {
-        format!("To approve this, run `{}`.\n", review.command("approve", Some(&target)))
-    };
-    targets.map(advise).collect()
-}
-
-fn approved(review: &Review, items: &[&ReviewItem]) -> String {
-    let plural = if items.len() == 1 { "" } else { "s" };
-    format!("Approved {} item{plural} in {}.", items.len(), review.lock().display())
-}
-
-fn differences(items: &[&ReviewItem]) -> Page {
-    let mut page = Page::default();
-    items.iter().for_each(|item| diff::show(item, &mut page));
-    page
-}
-
-fn describe(item: &ReviewItem) -> Object {
-    let findings = item.findings.iter().map(
-        |it| json!({ "severity": it.severity.to_string(), "rule": it.rule, "excerpt": it.excerpt }),
-    );
-    Object::new()
-        .with("server", &*item.server)
-        .with("name", &*item.name)
-        .with("status", item.status.to_string())
-        .with("kind", item.kind.to_string())
-        .with("withheld", item.is_withheld)
-        .with("kept", item.is_kept)
-        .with("findings", Raw::from_iter(findings))
-}
-
-fn print_json(review: &Review, items: impl Iterator<Item = Object>) -> Result<(), Failure> {
-    let unchecked = review.unchecked().iter();
-    let unchecked = unchecked.map(|it| json!({ "server": it.server, "reason": it.reason }));
-    let report = Object::new().with("items", Raw::from_iter(items));
-    terminal::print_json(report.with("unchecked", Raw::from_iter(unchecked)))
-}
-
-/// As in a policy, a `/` in a server's name is written `%2F` where a name follows it.
-///
-/// A server that the configuration doesn't name here comes with the failure for when it isn't known
-/// from elsewhere either: a client's file has other servers in another project.
-fn split<'a>(config: &Config, target: &'a str) -> (Target<'a>, Option<Failure>) {
-    let servers = config.servers.iter().map(|server| &server.name);
-    let whole = servers.clone().find(|server| *server == target).map(|it| (it.clone(), None));
-    let item =
-        |server: &String| Some((server.clone(), Some(target.strip_prefix(&id_prefix(server))?)));
-    if let Some(known) = whole.or_else(|| servers.clone().find_map(item)) {
-        return (known, None);
-    }
-    let help = format!("write SERVER or SERVER/NAME, with one of {:?}", Vec::from_iter(servers));
-    let unknown = Failure::usage(format!("{target:?} names no server"), help);
-    let (server, name) = target.split_once('/').map_or((target, None), |(a, b)| (a, Some(b)));
-    ((server.into(), name), Some(unknown))
+/// Returns the message to print.
+async fn approve(review: &Review, items: &[&ReviewItem]) -> Result<String, Failure> {
+    review.approve(items, &Principal::local()).await.map_err(Failure::setup)?;
+    Ok(format!("Approved {} in {}.", counted(items.len(), "item"), review.lock().display()))
 }

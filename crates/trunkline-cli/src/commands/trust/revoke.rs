@@ -4,27 +4,28 @@ use serde_json::json;
 use trunkline::endpoint::Principal;
 use trunkline::wire::{Object, Raw};
 use trunkline_gateway::Gateway;
-use trunkline_gateway::admin::{PinList, PinnedItem};
+use trunkline_gateway::admin::{PinList, PinnedItem, Selector};
 
-use super::Target;
 use crate::failure::Failure;
+use crate::report::counted;
 use crate::terminal;
 use crate::terminal::colour::Page;
 
 pub(super) async fn run(
     gateway: &Gateway,
-    (server, name): Target<'_>,
+    target: &Selector,
     unknown: Option<Failure>,
     as_json: bool,
 ) -> Result<(), Failure> {
+    let Selector { server, name, .. } = target;
     let pins = PinList::of(gateway).await.map_err(Failure::setup)?;
-    // A pin that was dropped comes back only by its name.
-    let is_meant = |item: &&PinnedItem| {
-        item.server == server && name.map_or(item.definition().is_some(), |it| item.name == it)
+    // A dropped pin is restored only when it is named.
+    let is_selected = |item: &&PinnedItem| {
+        target.matches(&item.server, &item.name) && (name.is_some() || item.definition().is_some())
     };
-    let items: Vec<_> = pins.items().iter().filter(is_meant).collect();
+    let items: Vec<_> = pins.items().iter().filter(is_selected).collect();
     if items.is_empty() {
-        let named = name.map(|name| format!(" named {name:?}")).unwrap_or_default();
+        let named = name.as_ref().map(|name| format!(" named {name:?}")).unwrap_or_default();
         let message = format!("server {server:?} has no pin{named}");
         let help = "`trunkline trust status` lists the names";
         return Err(unknown.unwrap_or_else(|| Failure::usage(message, help)));
@@ -44,7 +45,6 @@ pub(super) async fn run(
         let now = if item.has_earlier_pin() { "has its earlier pin again" } else { "has no pin" };
         page.line(&format!("{} {server}/{} {now}", item.kind, item.name));
     }
-    let plural = if items.len() == 1 { "" } else { "s" };
-    page.line(&format!("Revoked {} item{plural} in {}.", items.len(), pins.lock().display()));
+    page.line(&format!("Revoked {} in {}.", counted(items.len(), "item"), pins.lock().display()));
     page.print()
 }

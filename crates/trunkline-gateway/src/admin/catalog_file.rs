@@ -1,4 +1,4 @@
-//! A catalog in a file, in any of the shapes in which people save one.
+//! Reads a catalog from a file for scanning, in any of the forms in which people save one.
 
 use std::fmt::Display;
 use std::fs::File;
@@ -8,49 +8,51 @@ use std::path::Path;
 use serde_json::value::RawValue;
 use trunkline::model::List;
 use trunkline::wire::{Object, Raw};
-use trunkline_gateway::scan::Survey;
+use trunkline::{Error, Outcome, Result};
 
-use crate::failure::Failure;
+use crate::scan::Survey;
 
-const LARGEST_MIB: u64 = 512;
-const SHAPES: &str =
+const MAX_MIB: u64 = 512;
+const FORMAT_HELP: &str =
     r#"save the output of `trunkline list --json`, or lines of {"server": "NAME", "tools": [...]}"#;
 
-pub(super) fn read(path: &Path) -> Result<Survey, Failure> {
+/// Scans a saved catalog: `tools/list` results, or JSON Lines of `{"server", "tools"}`.
+pub fn scan_catalog_file(path: &Path) -> Result<Survey> {
     let text = read_text(path)?;
     let text = text.trim_start_matches('\u{feff}');
-    let unnamed = path.file_stem().unwrap_or_default().to_string_lossy();
+    let default_name = path.file_stem().unwrap_or_default().to_string_lossy();
     let (mut survey, mut is_empty) = (Survey::default(), true);
     let mut values = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
     while let Some(value) = values.next() {
         let value = value.and_then(|value| Raw::parse(value.get()));
-        let value = value.map_err(|error| fault(path, format!("is not JSON: {error}"), SHAPES))?;
-        add(&mut survey, &value, &unnamed).map_err(|why| {
+        let value =
+            value.map_err(|error| fault(path, format!("is not JSON: {error}"), FORMAT_HELP))?;
+        add(&mut survey, &value, &default_name).map_err(|why| {
             let line = text[..values.byte_offset() - value.json().len()].matches('\n').count() + 1;
-            fault(path, format!("is not a catalog: at line {line}, {why}"), SHAPES)
+            fault(path, format!("is not a catalog: at line {line}, {why}"), FORMAT_HELP)
         })?;
         is_empty = false;
     }
-    if is_empty { Err(fault(path, "is empty", SHAPES)) } else { Ok(survey) }
+    if is_empty { Err(fault(path, "is empty", FORMAT_HELP)) } else { Ok(survey) }
 }
 
 /// An array holds either the servers of a catalog or the tools of one.
-fn add(survey: &mut Survey, value: &Raw, unnamed: &str) -> Result<(), String> {
-    let Some(items) = value.items() else { return add_server(survey, value, unnamed) };
+fn add(survey: &mut Survey, value: &Raw, default_name: &str) -> Result<(), String> {
+    let Some(items) = value.items() else { return add_server(survey, value, default_name) };
     for item in &items {
         let members = item.object().ok_or("an item of the array is not an object")?;
         if members.get("name").is_some() && members.get("tools").is_none() {
-            survey.add(unnamed, List::Tools, item);
+            survey.add(default_name, List::Tools, item);
         } else {
-            add_server(survey, item, unnamed)?;
+            add_server(survey, item, default_name)?;
         }
     }
     Ok(())
 }
 
-fn add_server(survey: &mut Survey, value: &Raw, unnamed: &str) -> Result<(), String> {
+fn add_server(survey: &mut Survey, value: &Raw, default_name: &str) -> Result<(), String> {
     let outer = value.object().ok_or("the value is not an object")?;
-    let server = outer.text("server").or_else(|| outer.text("name")).unwrap_or(unnamed.into());
+    let server = outer.text("server").or_else(|| outer.text("name")).unwrap_or(default_name.into());
     // A whole JSON-RPC response has its lists one level down.
     let holders: Vec<Object> = outer.object("result").into_iter().chain([outer.clone()]).collect();
     let mut has_any = false;
@@ -67,9 +69,9 @@ fn add_server(survey: &mut Survey, value: &Raw, unnamed: &str) -> Result<(), Str
     if has_any { Ok(()) } else { Err(r#"the object has no "tools""#.into()) }
 }
 
-fn read_text(path: &Path) -> Result<String, Failure> {
-    let limit = LARGEST_MIB << 20;
-    let too_large = || fault(path, format!("is larger than {LARGEST_MIB} MiB"), "split it");
+fn read_text(path: &Path) -> Result<String> {
+    let limit = MAX_MIB << 20;
+    let too_large = || fault(path, format!("is larger than {MAX_MIB} MiB"), "split it");
     let not_text = || {
         let help = "save it as UTF-8; Notepad's \"Unicode\" and PowerShell's `>` write UTF-16";
         fault(path, "is not UTF-8 text", help)
@@ -86,6 +88,6 @@ fn read_text(path: &Path) -> Result<String, Failure> {
     }
 }
 
-fn fault(path: &Path, why: impl Display, help: &str) -> Failure {
-    Failure::usage(format!("{path:?} {why}"), help)
+fn fault(path: &Path, why: impl Display, help: &str) -> Error {
+    Error::new(Outcome::InvalidArguments, format!("{path:?} {why}")).with_detail("help", help)
 }

@@ -1,17 +1,16 @@
-//! `trunkline scan`: what is suspicious in the things that servers say about themselves.
-
-mod catalog;
+//! `trunkline scan`: looks for suspicious text in servers' definitions and instructions.
 
 use std::fmt::Write;
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
 use trunkline::Outcome;
+use trunkline_gateway::admin::scan_catalog_file;
 use trunkline_gateway::scan::{Sighting, Survey};
 use trunkline_scan::Severity;
 
 use crate::failure::Failure;
-use crate::report::Format;
+use crate::report::{Format, counted};
 use crate::session::Session;
 use crate::settings::State;
 use crate::target::Target;
@@ -39,7 +38,7 @@ pub(crate) struct Scan {
 impl Scan {
     pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
         let survey = match &self.catalog {
-            Some(path) => Ok(catalog::read(path)?),
+            Some(path) => Ok(scan_catalog_file(path).map_err(Failure::setup)?),
             None => {
                 let name = self.target.name();
                 let scan = async |session: &Session| survey(session, &name).await;
@@ -51,7 +50,7 @@ impl Scan {
             survey.as_ref().map(|survey| (survey, survey.sightings())).map_err(Clone::clone);
         let verdict = found.as_ref().ok().and_then(|(survey, sightings)| {
             let is_high = |it: &Sighting| it.finding.severity == Severity::High;
-            // A check that finds a fault exits with 1, and one that couldn't look never with 0.
+            // Exit with 1 on a high finding, and never with 0 if a server couldn't be scanned.
             let high = sightings.iter().any(is_high).then_some(Outcome::ToolFailed);
             high.or(survey.failures().first().map(|error| error.outcome()))
         });
@@ -90,13 +89,10 @@ fn text(survey: &Survey, sightings: &[Sighting], with_low: bool) -> String {
     }
     let count = |severity| sightings.iter().filter(|it| it.finding.severity == severity).count();
     let [high, medium, low] = [Severity::High, Severity::Medium, Severity::Low].map(count);
-    let scanned = survey.definitions();
-    let plural = if scanned == 1 { "" } else { "s" };
+    let scanned = counted(survey.definitions(), "definition");
     let hint = if low > 0 && !with_low { " (--all shows those)" } else { "" };
     let advice = advice(high, medium);
-    text + &format!(
-        "Scanned {scanned} definition{plural}: {high} high, {medium} medium, {low} low{hint}.\n{advice}"
-    )
+    text + &format!("Scanned {scanned}: {high} high, {medium} medium, {low} low{hint}.\n{advice}")
 }
 
 fn advice(high: usize, medium: usize) -> &'static str {
@@ -111,8 +107,8 @@ fn advice(high: usize, medium: usize) -> &'static str {
     }
 }
 
-/// Scans all that the servers say. One that no configuration names is called `name`.
-async fn survey(session: &Session, name: &str) -> Result<Survey> {
+/// Scans every definition. `name` is for a server that is reached directly.
+async fn survey(session: &Session, name: &str) -> trunkline::Result<Survey> {
     if let Some(gateway) = &session.gateway {
         let survey = Survey::of(gateway).await;
         session.log_warnings();
