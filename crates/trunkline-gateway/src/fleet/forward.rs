@@ -100,9 +100,8 @@ impl Fleet {
         }
     }
 
-    /// An instance that is stopping has handed its sessions over, but still waits for the answers
-    /// to its own requests. So all owners get the message, and those that don't know its id ignore
-    /// it.
+    /// An instance that is stopping has handed its sessions over, but still awaits answers to its
+    /// own requests. So every owner gets the message, and ignores an id that it doesn't know.
     async fn send_to_all_owners(
         &self,
         origin: &str,

@@ -11,8 +11,8 @@ pub use server::{
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
-/// PEM text without byte order marks, behind which the parser would skip a section in silence.
-/// A chain that was joined from several files has one for each.
+/// Removes byte order marks from PEM text, since the parser silently skips a section after one. A
+/// chain that was joined from several files has one for each.
 fn strip_byte_order_marks(pem: &[u8]) -> Vec<u8> {
     String::from_utf8_lossy(pem).replace('\u{feff}', "").into_bytes()
 }

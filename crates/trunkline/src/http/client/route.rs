@@ -23,7 +23,7 @@ use crate::endpoint::BoxFuture;
 use crate::http::BoxError;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// Quiet time before TCP asks whether the other end is still there. A subscription can be quiet for days.
+/// The idle time before TCP probes the other end. A subscription can be idle for days.
 const TCP_KEEPALIVE: Duration = Duration::from_secs(30);
 
 static SYSTEM_ROOTS: LazyLock<RootCertStore> = LazyLock::new(|| {

@@ -33,7 +33,7 @@ impl Delivery {
         Self { answers: Some(answers), finisher: None }
     }
 
-    /// Lets the call run to its end even if the client goes, as long as it needs nothing more from it.
+    /// Lets the call finish even if the client disconnects, unless it needs more from the client.
     pub(crate) fn outliving_client(mut self, lifecycle: &Arc<Lifecycle>) -> Self {
         self.finisher = Some(lifecycle.clone());
         self

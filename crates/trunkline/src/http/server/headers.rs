@@ -98,7 +98,7 @@ impl<'a> McpHeaders<'a> {
         }
     }
 
-    /// The `Mcp-Param-*` headers, still encoded. Only the tool's schema can tell what they should be.
+    /// The `Mcp-Param-*` headers, still encoded. Checking them takes the tool's schema.
     pub(super) fn parameters(&self) -> Vec<(String, String)> {
         if !self.has_parameters {
             return Vec::new();

@@ -85,9 +85,9 @@ impl Service {
 
     /// Starts each legacy session's id with `prefix` and a dot. Use only letters and digits.
     ///
-    /// Any process with the same [`Sealer`](crate::Sealer) can continue a session, but a client's
-    /// answer to an elicitation must reach the process that asked. With a prefix for each process, a
-    /// load balancer or an [`Interceptor`] can send a session's requests to the one that opened it.
+    /// Any process with the same [`Sealer`](crate::Sealer) can continue a session, but the answer
+    /// to an elicitation must reach the process that asked. With a prefix for each process, a load
+    /// balancer or an [`Interceptor`] can send a session's requests to the one that opened it.
     pub fn session_prefix(mut self, prefix: &str) -> Self {
         Arc::make_mut(&mut self.0).session_prefix = Some(prefix.into());
         self

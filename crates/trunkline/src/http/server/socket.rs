@@ -7,7 +7,7 @@ use socket2::SockRef;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::sleep;
 
-/// How long to leave the backlog alone after a failure to accept, such as having no descriptors left.
+/// The pause after a failure to accept, such as having no descriptors left.
 const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
 /// Connections that may wait to be accepted. The system may allow fewer.
 const BACKLOG: i32 = 4096;

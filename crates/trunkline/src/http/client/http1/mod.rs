@@ -50,7 +50,7 @@ struct IdleConnections {
 
 struct Connection {
     sender: SendRequest<Full<Bytes>>,
-    /// Where its task runs. Using it from another runtime would wake a second thread for each request.
+    /// Where its task runs. Using it from another runtime would wake a second thread each time.
     runtime: runtime::Id,
     /// The task that drives it.
     driver: task::Id,
@@ -63,7 +63,7 @@ pub(super) enum SendError {
     Unanswered(BoxError),
 }
 
-/// A response's bytes. Its connection returns to the pool at the end, and closes if it is dropped sooner.
+/// A response's bytes. Its connection returns to the pool at the end, or closes if dropped sooner.
 pub(super) struct RawBody {
     incoming: Incoming,
     lease: Option<(Arc<Pool>, Connection)>,
