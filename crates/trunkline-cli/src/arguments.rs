@@ -7,10 +7,39 @@ use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::error::{ContextKind, ContextValue};
 use clap::{Arg, Command};
 use trunkline::Era;
-use trunkline::wire::{Object, Raw};
+use trunkline::wire::{Object, Raw, Request};
 use trunkline_config::parse_listen;
 
 use crate::failure::Failure;
+use crate::report::Format;
+use crate::settings::State;
+use crate::target::Target;
+
+// A doc comment here would replace the description of each command that flattens it.
+#[derive(clap::Args)]
+pub(crate) struct RequestArgs {
+    /// Accept any form that the server sends, with this JSON object as its content
+    #[arg(long, value_name = "JSON")]
+    pub(crate) answer: Option<String>,
+    #[command(flatten)]
+    pub(crate) format: Format,
+    #[command(flatten)]
+    pub(crate) target: Target,
+}
+
+impl RequestArgs {
+    /// Sends a read or a get, and prints its result.
+    pub(crate) async fn send(
+        self,
+        request: Request,
+        state: &State,
+        text: fn(&Object) -> String,
+    ) -> Result<(), Failure> {
+        let plan = self.target.plan(state)?.sending(request.clone(), self.answer)?;
+        let result = plan.run(async |session| session.client.request(request).await).await?;
+        self.format.outcome(result.map(Object::from), text)
+    }
+}
 
 pub(crate) fn era() -> impl TypedValueParser<Value = Era> {
     PossibleValuesParser::new(["auto", "modern", "legacy"])
@@ -47,9 +76,10 @@ impl<P: TypedValueParser> TypedValueParser for WithUsage<P> {
 }
 
 /// Reads the value of `flag`. It may hold a secret, so unlike clap this never repeats it.
-pub(crate) fn json_object(flag: &str, text: &str) -> Result<Raw, Failure> {
-    let problem = match Raw::parse(text) {
-        Ok(value) if value.is_object() => return Ok(value),
+pub(crate) fn json_object(flag: &str, text: Option<String>) -> Result<Option<Raw>, Failure> {
+    let Some(text) = text else { return Ok(None) };
+    let problem = match Raw::parse(&text) {
+        Ok(value) if value.is_object() => return Ok(Some(value)),
         Ok(_) => "is not a JSON object".to_owned(),
         Err(error) => format!("is not JSON: {error}"),
     };
@@ -57,34 +87,21 @@ pub(crate) fn json_object(flag: &str, text: &str) -> Result<Raw, Failure> {
     Err(Failure::usage(format!("{flag} {problem}"), help))
 }
 
-/// `KEY=VALUE` arguments, each key once.
-pub(crate) struct Pairs<'a>(Vec<(&'a str, &'a str)>);
-
-impl<'a> Pairs<'a> {
-    pub(crate) fn parse(words: &'a [String]) -> Result<Self, Failure> {
-        let mut pairs = Vec::new();
-        for (index, word) in words.iter().enumerate() {
-            let Some((key, value)) = word.split_once('=').filter(|(key, _)| !key.is_empty()) else {
-                let message = format!("argument {} after the name is not KEY=VALUE", index + 1);
-                let help =
-                    "quote spaces, as in query='two words', and put -- before a server's command";
-                return Err(Failure::usage(message, help));
-            };
-            if pairs.iter().any(|(earlier, _)| *earlier == key) {
-                let help = format!(r#"give it once; a list is JSON: {key}='["a", "b"]'"#);
-                return Err(Failure::usage(format!("the argument {key:?} is given twice"), help));
-            }
-            pairs.push((key, value));
+/// Parses `KEY=VALUE` arguments, each key once.
+pub(crate) fn pairs(words: &[String]) -> Result<Vec<(&str, &str)>, Failure> {
+    let mut pairs = Vec::new();
+    for (index, word) in words.iter().enumerate() {
+        let Some((key, value)) = word.split_once('=').filter(|(key, _)| !key.is_empty()) else {
+            let message = format!("argument {} after the name is not KEY=VALUE", index + 1);
+            let help =
+                "quote spaces, as in query='two words', and put -- before a server's command";
+            return Err(Failure::usage(message, help));
+        };
+        if pairs.iter().any(|(earlier, _)| *earlier == key) {
+            let help = format!(r#"give it once; a list is JSON: {key}='["a", "b"]'"#);
+            return Err(Failure::usage(format!("the argument {key:?} is given twice"), help));
         }
-        Ok(Self(pairs))
+        pairs.push((key, value));
     }
-
-    pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    /// Builds an object, with `read` converting each key and text into a value.
-    pub(crate) fn to_object(&self, read: impl Fn(&str, &str) -> Raw) -> Object {
-        self.0.iter().map(|(key, text)| (key, read(key, text))).collect()
-    }
+    Ok(pairs)
 }

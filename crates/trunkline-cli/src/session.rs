@@ -15,7 +15,8 @@ use trunkline_gateway::{Gateway, ServerState, ServerStatus};
 use self::route::DIRECT_SERVER;
 pub(crate) use self::route::Route;
 use self::stderr::StderrTail;
-use crate::asks::{self, Answerer, Answers};
+use crate::arguments::json_object;
+use crate::asks::{self, Answerer};
 use crate::failure::Failure;
 use crate::settings::{self, State};
 use crate::signals::{Signals, interrupted};
@@ -48,7 +49,11 @@ impl Plan {
     }
 
     /// Prepares for a call, a read or a get. Only servers whose prefix fits its name are started.
-    pub(crate) fn sending(mut self, request: Request, answers: &Answers) -> Result<Self, Failure> {
+    pub(crate) fn sending(
+        mut self,
+        request: Request,
+        answer: Option<String>,
+    ) -> Result<Self, Failure> {
         if let Route::Gateway { config, server: None, .. } = &mut self.route
             && request.method() != method::READ_RESOURCE
         {
@@ -61,17 +66,7 @@ impl Plan {
             Route::Direct { redactor, .. } => [(DIRECT_SERVER.into(), redactor.clone())].into(),
         };
         let stderr = Some(StderrTail::new(request.method(), redactors));
-        Ok(Self { request, answer: answers.given()?, stderr, ..self })
-    }
-
-    /// Sends a read or a get, and returns its whole result.
-    pub(crate) async fn send(
-        self,
-        request: Request,
-        answers: &Answers,
-    ) -> Result<Result<Object>, Failure> {
-        let plan = self.sending(request.clone(), answers)?;
-        plan.run(async |session| session.client.request(request).await.map(Object::from)).await
+        Ok(Self { request, answer: json_object("--answer", answer)?, stderr, ..self })
     }
 
     /// Declares another client's capabilities.
@@ -178,8 +173,7 @@ impl Session {
         Ok(self.client.connection().list(list, &Caller::new(Principal::local())).await?.items)
     }
 
-    /// Warns of what a list may be missing. The gateway has already logged the servers that are
-    /// down.
+    /// Warns of what a list may lack. The gateway has already logged the servers that are down.
     pub(crate) fn log_warnings(&self) {
         let Some(gateway) = &self.gateway else { return };
         for name in starting(gateway) {
@@ -201,7 +195,6 @@ pub(crate) fn starting(gateway: &Gateway) -> impl Iterator<Item = String> {
 
 pub(crate) fn show_progress(Progress { progress, total, message, .. }: Progress) {
     let total = total.map(|total| format!("/{total}")).unwrap_or_default();
-    terminal::status(
-        format!("progress: {progress}{total} {}", message.unwrap_or_default()).trim_end(),
-    );
+    let message = message.unwrap_or_default();
+    terminal::status(format!("progress: {progress}{total} {message}").trim_end());
 }

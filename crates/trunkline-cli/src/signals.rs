@@ -31,7 +31,8 @@ impl Signals {
         Ok(Hangups(Some((signal(SignalKind::hangup())?, ends_with_terminal))))
     }
 
-    pub(crate) async fn next_number(&mut self) -> i32 {
+    /// The number of the next signal.
+    pub(crate) async fn next(&mut self) -> i32 {
         use std::task::Poll;
         std::future::poll_fn(|cx| {
             let mut signals = self.0.iter_mut();
@@ -92,22 +93,18 @@ impl Signals {
         Ok(Hangups::default())
     }
 
-    pub(crate) async fn next_number(&mut self) -> i32 {
+    pub(crate) async fn next(&mut self) -> i32 {
         self.0.recv().await;
         SIGINT
     }
 }
 
 impl Signals {
-    pub(crate) async fn next(&mut self) {
-        self.next_number().await;
-    }
-
     /// Runs `work` to its end, or drops it when a signal comes.
     pub(crate) async fn interrupting<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
         tokio::select! {
             biased;
-            () = self.next() => None,
+            _ = self.next() => None,
             value = work => Some(value),
         }
     }

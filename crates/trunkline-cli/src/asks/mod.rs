@@ -8,26 +8,12 @@ use trunkline::wire::Raw;
 use trunkline::{Answer, Ask, AskKind, Error, Outcome};
 use trunkline_gateway::is_confirmation;
 
-use crate::failure::Failure;
+use crate::schema;
 use crate::terminal::{self, escape};
-use crate::{arguments, schema};
 
 /// The kinds that a person can answer. They are declared even with nobody at the terminal, so that
 /// a script learns what the question was.
 pub(crate) const KINDS: [AskKind; 2] = [AskKind::Form, AskKind::Url];
-
-#[derive(clap::Args)]
-pub(crate) struct Answers {
-    /// Accept any form that the server sends, with this JSON object as its content
-    #[arg(long, value_name = "JSON")]
-    answer: Option<String>,
-}
-
-impl Answers {
-    pub(crate) fn given(&self) -> Result<Option<Raw>, Failure> {
-        self.answer.as_ref().map(|text| arguments::json_object("--answer", text)).transpose()
-    }
-}
 
 /// Answers asks from `--answer`, or else at the terminal.
 #[derive(Clone)]

@@ -1,4 +1,4 @@
-//! `trunkline approvals`: the calls that wait for someone else's yes.
+//! `trunkline approvals`: lists, approves and denies the calls that wait for approval.
 
 use std::net::SocketAddr;
 

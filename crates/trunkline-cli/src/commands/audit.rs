@@ -1,4 +1,4 @@
-//! `trunkline audit`.
+//! `trunkline audit`: prints the audit log's records, or verifies its chains.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -12,9 +12,7 @@ use crate::failure::Failure;
 use crate::settings::{ConfigFile, State};
 use crate::terminal::{self, escape};
 
-/// The log is at fault, not the command line. This is exit status 1.
-const DAMAGED: Failure = Failure::Reported(Outcome::ToolFailed);
-const HEADLINE: [&str; 8] =
+const COLUMNS: [&str; 8] =
     ["chain", "seq", "time", "principal", "server", "method", "name", "outcome"];
 
 #[derive(clap::Args)]
@@ -90,11 +88,11 @@ impl Audit {
             if logs.paths.is_empty() { vec![state.directory()?] } else { logs.paths.clone() };
         let log = self.archive.into_iter().fold(Log::at(&paths), Log::with_archive);
         match self.action {
-            // It leaves the store alone, so it works while that is down.
+            // This doesn't open the store, so it works while that is down.
             Action::Show { filter, .. } => show(&log, &filter, self.json),
             Action::Verify(_) => {
                 let report = log.verify(&state.open(&config).await?).await;
-                judge(&report.map_err(Failure::setup)?, &paths, self.json)
+                print_verification(&report.map_err(Failure::setup)?, &paths, self.json)
             }
         }
     }
@@ -104,7 +102,7 @@ fn show(log: &Log, filter: &Filter, json: bool) -> Result<(), Failure> {
     let (mut is_damaged, mut is_empty) = (false, true);
     for entry in log.entries().map_err(Failure::setup)? {
         match entry {
-            Ok(entry) if !filter.passes(&entry) => continue,
+            Ok(entry) if !filter.matches(&entry) => continue,
             Ok(entry) if json => terminal::print_json(entry.fields)?,
             Ok(entry) => terminal::print(&line(&entry))?,
             Err(error) => {
@@ -117,7 +115,7 @@ fn show(log: &Log, filter: &Filter, json: bool) -> Result<(), Failure> {
     if is_empty && !json {
         terminal::note("The audit log has no such calls.");
     }
-    if is_damaged { Err(DAMAGED) } else { Ok(()) }
+    if is_damaged { Err(Failure::CHECK_FAILED) } else { Ok(()) }
 }
 
 fn line(LogEntry { time, fields, .. }: &LogEntry) -> String {
@@ -126,17 +124,17 @@ fn line(LogEntry { time, fields, .. }: &LogEntry) -> String {
         time.to_string()
     } else {
         let [outcome, principal, server, method, name] =
-            ["outcome", "principal", "server", "method", "name"].map(|it| word(fields.get(it)));
+            ["outcome", "principal", "server", "method", "name"].map(|it| column(fields.get(it)));
         format!("{time}  {outcome:<17}  {principal}  {server}  {method}  {name}")
     };
-    for (name, value) in fields.iter().filter(|(name, _)| !HEADLINE.contains(name)) {
-        line += &format!("  {}={}", escape::line(name), word(Some(value)));
+    for (name, value) in fields.iter().filter(|(name, _)| !COLUMNS.contains(name)) {
+        line += &format!("  {}={}", escape::line(name), column(Some(value)));
     }
     line
 }
 
-/// Text that could pass for more than one column keeps its quotes.
-fn word(value: Option<&Raw>) -> String {
+/// Text that could be mistaken for several columns keeps its quotes.
+fn column(value: Option<&Raw>) -> String {
     let Some(value) = value.filter(|it| !matches!(it.json(), "null" | "\"\"")) else {
         return "-".into();
     };
@@ -146,13 +144,14 @@ fn word(value: Option<&Raw>) -> String {
     }
 }
 
-fn judge(report: &Verification, paths: &[PathBuf], json: bool) -> Result<(), Failure> {
+fn print_verification(report: &Verification, paths: &[PathBuf], json: bool) -> Result<(), Failure> {
     let is_intact = report.problems.is_empty();
     for path in paths.iter().filter(|_| report.chains == 0) {
         terminal::note(&format!(
             "warning: {path:?} has no audit log. Is it the gateway's --state?"
         ));
     }
+
     if !json {
         note_unchecked(report);
     }
@@ -173,7 +172,7 @@ fn judge(report: &Verification, paths: &[PathBuf], json: bool) -> Result<(), Fai
             "The audit log {verdict}. Chains: {chains}, proven records: {records}."
         ))?;
     }
-    if is_intact { Ok(()) } else { Err(DAMAGED) }
+    if is_intact { Ok(()) } else { Err(Failure::CHECK_FAILED) }
 }
 
 fn note_unchecked(report: &Verification) {
@@ -195,7 +194,7 @@ fn note_unchecked(report: &Verification) {
 }
 
 impl Filter {
-    fn passes(&self, LogEntry { time, fields, .. }: &LogEntry) -> bool {
+    fn matches(&self, LogEntry { time, fields, .. }: &LogEntry) -> bool {
         let wanted = [
             ("principal", self.principal.as_deref()),
             ("server", self.server.as_deref()),

@@ -5,10 +5,9 @@ use trunkline::schema::typed_argument;
 use trunkline::wire::{Object, Raw, Request};
 use trunkline::{Error, Outcome, Result};
 
-use crate::arguments::{self, Pairs};
-use crate::asks::Answers;
+use crate::arguments::{self, RequestArgs};
 use crate::failure::Failure;
-use crate::report::{self, Format};
+use crate::report;
 use crate::schema;
 use crate::session::Session;
 use crate::settings::State;
@@ -32,23 +31,18 @@ pub(crate) struct Call {
     #[arg(long, value_name = "JSON", conflicts_with = "pairs")]
     args: Option<String>,
     #[command(flatten)]
-    answers: Answers,
-    #[command(flatten)]
-    format: Format,
-    #[command(flatten)]
-    target: Target,
+    common: RequestArgs,
 }
 
 impl Call {
     pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
-        let pairs = Pairs::parse(&self.pairs)?;
-        let exact = self.args.map(|text| arguments::json_object("--args", &text)).transpose()?;
-        let plan = self
-            .target
-            .plan(state)?
-            .sending(Request::call_tool(&self.name, Object::new()), &self.answers)?;
+        let pairs = arguments::pairs(&self.pairs)?;
+        let exact = arguments::json_object("--args", self.args)?;
+        let RequestArgs { answer, format, target } = self.common;
+        let request = Request::call_tool(&self.name, Object::new());
+        let plan = target.plan(state)?.sending(request, answer)?;
         let work = async |session: &Session| call(session, &self.name, &pairs, exact).await;
-        self.format.outcome(plan.run(work).await?, text)
+        format.outcome(plan.run(work).await?, text)
     }
 }
 
@@ -56,14 +50,14 @@ impl Call {
 async fn call(
     session: &Session,
     name: &str,
-    pairs: &Pairs<'_>,
+    pairs: &[(&str, &str)],
     exact: Option<Raw>,
 ) -> Result<Object> {
     let listed = if pairs.is_empty() { None } else { Some(tools(session).await?) };
     let tool = listed.iter().flatten().find(|tool| tool.name() == name);
     let schema = schema::decode(tool.and_then(Tool::input_schema));
-    let arguments = exact
-        .unwrap_or_else(|| pairs.to_object(|key, text| typed_argument(&schema, key, text)).into());
+    let typed = pairs.iter().map(|(key, text)| (key, typed_argument(&schema, key, text)));
+    let arguments = exact.unwrap_or_else(|| Object::from_iter(typed).into());
     match session.client.call(name, &arguments).await.map(Object::from) {
         Err(error) if error.outcome() == Outcome::UnknownTool => {
             let listed = match listed {

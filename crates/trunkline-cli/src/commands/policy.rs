@@ -116,7 +116,7 @@ impl Explain {
         as_json: bool,
     ) -> Result<(), Failure> {
         let policy = policy::Policy::load(&section.file).map_err(Failure::setup)?;
-        let arguments = self.args.map(|it| arguments::json_object("--args", &it)).transpose()?;
+        let arguments = arguments::json_object("--args", self.args)?;
         let Some((server, name)) = admin::split_item(&config, &self.target) else {
             let forms = config.servers.iter().map(|it| policy::id_prefix(&it.name) + "NAME");
             let help = format!("write one of {:?}", Vec::from_iter(forms));

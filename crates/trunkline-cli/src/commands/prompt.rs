@@ -3,10 +3,9 @@
 use trunkline::model::PromptMessage;
 use trunkline::wire::{Object, Request};
 
-use crate::arguments::Pairs;
-use crate::asks::Answers;
+use crate::arguments::{self, RequestArgs};
 use crate::failure::Failure;
-use crate::report::{self, Format};
+use crate::report;
 use crate::settings::State;
 use crate::target::Target;
 use crate::terminal::escape;
@@ -22,18 +21,14 @@ pub(crate) struct Prompt {
     #[arg(value_name = "KEY=VALUE")]
     pairs: Vec<String>,
     #[command(flatten)]
-    answers: Answers,
-    #[command(flatten)]
-    format: Format,
-    #[command(flatten)]
-    target: Target,
+    common: RequestArgs,
 }
 
 impl Prompt {
     pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
-        let arguments = Pairs::parse(&self.pairs)?.to_object(|_, text| text.into());
+        let arguments = Object::from_iter(arguments::pairs(&self.pairs)?);
         let request = Request::get_prompt(&self.name, arguments);
-        self.format.outcome(self.target.plan(state)?.send(request, &self.answers).await?, text)
+        self.common.send(request, state, text).await
     }
 }
 

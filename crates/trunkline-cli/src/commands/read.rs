@@ -3,9 +3,9 @@
 use trunkline::model::ResourceContents;
 use trunkline::wire::{Object, Request};
 
-use crate::asks::Answers;
+use crate::arguments::RequestArgs;
 use crate::failure::Failure;
-use crate::report::{self, Format};
+use crate::report;
 use crate::settings::State;
 use crate::target::Target;
 
@@ -17,17 +17,13 @@ pub(crate) struct Read {
     /// The resource, as `list resources` shows it
     uri: String,
     #[command(flatten)]
-    answers: Answers,
-    #[command(flatten)]
-    format: Format,
-    #[command(flatten)]
-    target: Target,
+    common: RequestArgs,
 }
 
 impl Read {
     pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
         let request = Request::read_resource(&self.uri);
-        self.format.outcome(self.target.plan(state)?.send(request, &self.answers).await?, text)
+        self.common.send(request, state, text).await
     }
 }
 

@@ -9,7 +9,7 @@ use bytesize::ByteSize;
 use trunkline::wire::{Object, Raw};
 use trunkline::{Frontend, Sealer};
 use trunkline_inspect::replay::{
-    Difference, JsonPath, Player, Recording, Repeat, Resent, Summary, Verdict,
+    Difference, JsonPath, Player, Recording, Resent, Summary, Verdict,
 };
 
 use crate::failure::Failure;
@@ -78,9 +78,9 @@ impl Replay {
             let help = "without --call, replay lists the calls that it skips";
             return Err(Failure::usage(format!("the recording has no call of {name:?}"), help));
         }
-        let repeat = if self.call_all { Repeat::All } else { Repeat::Only(self.call) };
+        let allowed = (!self.call_all).then_some(&self.call[..]);
         let resend = async |session: &Session| {
-            Ok(recording.resend(session.client.connection(), &repeat, &self.ignore).await)
+            Ok(recording.resend(session.client.connection(), allowed, &self.ignore).await)
         };
         let plan = self.target.plan(state)?.declaring(recording.capabilities());
         let report = plan.run(resend).await?;

@@ -4,10 +4,9 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitStatus;
 
+use trunkline::Era;
 use trunkline::client::Connector;
-use trunkline::http::Address;
 use trunkline::trace::Tracer;
-use trunkline::{Era, Program};
 use trunkline_inspect::tap;
 
 use super::serve::Serve;
@@ -61,7 +60,8 @@ impl Tap {
             Route::Direct { target, era, timeout, redactor, .. } => {
                 (target, era, timeout, redactor)
             }
-            Route::Gateway { config, server, .. } => {
+            Route::Gateway { mut config, server, .. } => {
+                listen.into_iter().for_each(|address| config.set_listen(address));
                 return Serve::tapped(trace, listen, server).serve(*config, state).await;
             }
         };
@@ -71,23 +71,22 @@ impl Tap {
         }
         let (tracer, mut signals) = (trace::open(&trace, listen.is_none())?, Signals::catch()?);
         if let Some(program) = program {
-            return on_stdio(&program, &tracer, &mut signals).await;
+            let status = tap::stdio(&program, &tracer, async || signals.next().await).await?;
+            let code =
+                status.and_then(shell_exit_code).and_then(|it| it.try_into().ok()).unwrap_or(1);
+            return if code == 0 { Ok(()) } else { Err(Failure::Status(code)) };
         }
         if let Some((server, address)) = proxied {
-            return on_http(server, address, &tracer, &mut signals).await;
+            let proxy = tap::Proxy::new(server, &tracer)?;
+            // Only the server knows which streams will end, so none is waited for.
+            let serving =
+                super::bind(address).await?.threads(1).serve(proxy, std::future::pending());
+            return Ok(signals.interrupting(serving).await.unwrap_or(Ok(()))?);
         }
         let server = Connector::new(target).era(era).redact(move |line| redactor.line(line));
         let server =
             timeout.iter().fold(server, |it, time| it.timeout(*time).startup_timeout(*time));
         bridge_transports(server, listen, &tracer, &mut signals).await
-    }
-}
-
-async fn on_stdio(server: &Program, tracer: &Tracer, signals: &mut Signals) -> Result<(), Failure> {
-    let status = tap::stdio(server, tracer, async || signals.next_number().await).await?;
-    match status.and_then(shell_exit_code).unwrap_or(1) {
-        0 => Ok(()),
-        status => Err(Failure::Status(status.try_into().unwrap_or(1))),
     }
 }
 
@@ -97,19 +96,6 @@ fn shell_exit_code(status: ExitStatus) -> Option<i32> {
         return Some(128 + signal);
     }
     status.code()
-}
-
-async fn on_http(
-    server: Address,
-    address: SocketAddr,
-    tracer: &Tracer,
-    signals: &mut Signals,
-) -> Result<(), Failure> {
-    let proxy = tap::Proxy::new(server, tracer)?;
-    let listener = super::bind(address).await?.threads(1);
-    // Only the server knows which streams will end, so none is waited for.
-    let serving = listener.serve(proxy, std::future::pending());
-    Ok(signals.interrupting(serving).await.unwrap_or(Ok(()))?)
 }
 
 async fn bridge_transports(

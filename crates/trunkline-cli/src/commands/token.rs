@@ -101,10 +101,9 @@ impl Action {
                         }
                         false => "no token has this id or user",
                     };
-                    return Err(Failure::usage(
-                        message,
-                        "see `trunkline token list`, with the gateway's --config and --state",
-                    ));
+                    let help =
+                        "see `trunkline token list`, with the gateway's --config and --state";
+                    return Err(Failure::usage(message, help));
                 }
                 report(&format, revoked)
             }

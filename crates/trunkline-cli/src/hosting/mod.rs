@@ -16,13 +16,12 @@ use trunkline_inspect::trace;
 
 pub(crate) use self::output::Output;
 use self::user::TerminalUser;
-use crate::asks::{Answerer, Answers};
+use crate::arguments::{RequestArgs, json_object};
+use crate::asks::Answerer;
 use crate::failure::Failure;
-use crate::report::Format;
 use crate::session::{self, Route};
 use crate::settings::State;
 use crate::signals::Signals;
-use crate::target::Target;
 use crate::terminal::line_prefix;
 
 /// How long servers may take to start before the user is told which they are waiting for.
@@ -30,26 +29,6 @@ const SLOW_START: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub(crate) struct HostArgs {
-    #[command(flatten)]
-    model: ModelFlags,
-    #[command(flatten)]
-    flags: HostFlags,
-    /// Give the model this resource with the first question; may be repeated
-    #[arg(long, value_name = "URI")]
-    attach: Vec<String>,
-    /// Add a recording of user, host, model and servers to this file
-    #[arg(long, value_name = "FILE")]
-    trace: Option<PathBuf>,
-    #[command(flatten)]
-    answers: Answers,
-    #[command(flatten)]
-    format: Format,
-    #[command(flatten)]
-    target: Target,
-}
-
-#[derive(clap::Args)]
-struct ModelFlags {
     /// The model, of openai, anthropic, gemini or ollama; its key is in the provider's usual variable
     #[arg(long, value_name = "PROVIDER:NAME")]
     model: String,
@@ -60,6 +39,16 @@ struct ModelFlags {
     /// The most tokens in one reply of the model
     #[arg(long, value_name = "N")]
     max_tokens: Option<NonZeroU32>,
+    #[command(flatten)]
+    flags: HostFlags,
+    /// Give the model this resource with the first question; may be repeated
+    #[arg(long, value_name = "URI")]
+    attach: Vec<String>,
+    /// Add a recording of user, host, model and servers to this file
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
+    #[command(flatten)]
+    common: RequestArgs,
 }
 
 #[derive(clap::Args)]
@@ -94,9 +83,14 @@ impl HostArgs {
         state: &State,
         work: impl AsyncFnOnce(&mut Host, &Output, &mut Signals) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
-        let (model, given) = (self.model.build()?, self.answers.given()?);
-        let name = self.target.name();
-        let route = self.target.route(state, model.provider().key_variables())?;
+        let RequestArgs { answer, format, target } = self.common;
+        let model =
+            self.base_url.iter().fold(Model::builder(&self.model), |it, url| it.base_url(url));
+        let model = self.max_tokens.iter().fold(model, |it, max| it.max_tokens(max.get()));
+        let model = model.build().map_err(Failure::setup)?;
+        let given = json_object("--answer", answer)?;
+        let name = target.name();
+        let route = target.route(state, model.provider().key_variables())?;
         let only = match &route {
             Route::Direct { .. } => Some(name),
             Route::Gateway { server, .. } => server.clone(),
@@ -106,7 +100,7 @@ impl HostArgs {
         line_prefix::enable();
         let (client, gateway) = route.open(tracer.as_ref().map(|it| (it, "host"))).await?;
 
-        let output = Arc::new(Output::new(self.format.json));
+        let output = Arc::new(Output::new(format.json));
         let answerer = Answerer { has_gateway: gateway.is_some(), given };
         let user = TerminalUser { output: output.clone(), answerer };
         let builder = Host::builder(model, client).user(user);
@@ -142,19 +136,6 @@ impl HostArgs {
     }
 }
 
-impl ModelFlags {
-    fn build(&self) -> Result<Model, Failure> {
-        let mut builder = Model::builder(&self.model);
-        if let Some(url) = &self.base_url {
-            builder = builder.base_url(url);
-        }
-        if let Some(most) = self.max_tokens {
-            builder = builder.max_tokens(most.get());
-        }
-        builder.build().map_err(Failure::setup)
-    }
-}
-
 impl HostFlags {
     fn apply(&self, mut builder: HostBuilder) -> HostBuilder {
         let allowed = self.allow.iter().map(String::as_str).chain(self.yes.then_some("*"));
@@ -167,8 +148,7 @@ impl HostFlags {
     }
 }
 
-/// Waits for every server, or the model would answer without a slow one's tools. Fails if all are
-/// down.
+/// Without this wait, the model would lack a slow server's tools. Fails if every server is down.
 async fn wait_for_servers(gateway: &Gateway) -> trunkline::Result<()> {
     if tokio::time::timeout(SLOW_START, gateway.settled()).await.is_err() {
         for name in session::starting(gateway) {

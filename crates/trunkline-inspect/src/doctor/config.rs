@@ -23,6 +23,18 @@ pub async fn examine_file(
     options: &Options,
     preview_pins: impl AsyncFn(Config) -> trunkline::Result<Vec<PinEffects>>,
 ) -> Vec<Report> {
+    let examine_one = async |config: &Config, options: &Options| {
+        let subject = config.path.as_deref().unwrap_or(Path::new("")).display().to_string();
+        let mut reports =
+            vec![Report { server: None, subject, checks: file_checks(config, options) }];
+        let servers = config.servers.iter().map(|entry| examine(config, entry, state, options));
+        reports.extend(stream::iter(servers).buffered(MAX_CONCURRENT).concat().await);
+        trust::check(config, &preview_pins, &mut reports).await;
+        reports.extend(config.skipped.iter().map(|entry| {
+            entry_report(&entry.name, Layer::Config.skip(format!("Left out: {}", entry.reason)))
+        }));
+        reports
+    };
     let (mut options, mut followed) = (options.clone(), Vec::new());
     for entry in &config.skipped {
         match entry.serves.as_deref().map(Config::load) {
@@ -32,7 +44,7 @@ pub async fn examine_file(
                 };
                 let calls = options.calls.extract_if(.., has_prefix).collect();
                 let options = Options { calls, ..options.clone() };
-                followed.extend(examine_one(&served, state, &options, &preview_pins).await);
+                followed.extend(examine_one(&served, &options).await);
             }
             Some(Err(error)) => {
                 let check = Layer::Config.fail("unusable", "The gateway's file can't be used");
@@ -43,25 +55,8 @@ pub async fn examine_file(
             None => {}
         }
     }
-    let mut reports = examine_one(config, state, &options, &preview_pins).await;
+    let mut reports = examine_one(config, &options).await;
     reports.extend(followed);
-    reports
-}
-
-async fn examine_one(
-    config: &Config,
-    state: &Path,
-    options: &Options,
-    preview_pins: &impl AsyncFn(Config) -> trunkline::Result<Vec<PinEffects>>,
-) -> Vec<Report> {
-    let subject = config.path.as_deref().unwrap_or(Path::new("")).display().to_string();
-    let mut reports = vec![Report { server: None, subject, checks: file_checks(config, options) }];
-    let servers = config.servers.iter().map(|entry| examine(config, entry, state, options));
-    reports.extend(stream::iter(servers).buffered(MAX_CONCURRENT).concat().await);
-    trust::check(config, preview_pins, &mut reports).await;
-    reports.extend(config.skipped.iter().map(|entry| {
-        entry_report(&entry.name, Layer::Config.skip(format!("Left out: {}", entry.reason)))
-    }));
     reports
 }
 

@@ -1,5 +1,7 @@
 //! Recognises how the official SDKs and FastMCP word a rejected call. Most report a failed tool.
 
+use self::Meaning::{Ambiguous, BadArgs, Missing};
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Meaning {
     Missing,
@@ -10,31 +12,23 @@ pub(super) enum Meaning {
 
 /// In lower case and without quotes. `@` is the tool's name, `#` a number and `*` any ending.
 const MESSAGES: &[(&str, Meaning, &str)] = &[
-    ("tool @ not found", Meaning::Missing, "the TypeScript SDK"),
-    ("tool @ disabled", Meaning::Missing, "the TypeScript SDK"),
-    ("unknown tool: @", Meaning::Missing, "the Python and C# SDKs and FastMCP"),
-    ("unknown tool @", Meaning::Missing, "the Go SDK"),
-    ("tool not found", Meaning::Missing, "the Rust SDK"),
-    ("unknown tool: invalid_tool_name", Meaning::Missing, "the Java SDK"),
-    ("input validation error: *", Meaning::BadArgs, "the TypeScript and Python SDKs"),
-    ("invalid arguments for tool @: *", Meaning::BadArgs, "the TypeScript SDK"),
-    (
-        "error executing tool @: # validation error for @arguments*",
-        Meaning::BadArgs,
-        "the Python SDK",
-    ),
-    (
-        "error executing tool @: # validation errors for @arguments*",
-        Meaning::BadArgs,
-        "the Python SDK",
-    ),
-    ("# validation error for call[*", Meaning::BadArgs, "FastMCP"),
-    ("# validation errors for call[*", Meaning::BadArgs, "FastMCP"),
-    ("validating arguments: *", Meaning::BadArgs, "the Go SDK"),
-    ("failed to deserialize parameters: *", Meaning::BadArgs, "the Rust SDK"),
-    ("tool (@) input validation failed: *", Meaning::BadArgs, "the Java SDK"),
-    ("an error occurred invoking @.", Meaning::Ambiguous, "the C# SDK"),
-    ("error calling tool @", Meaning::Ambiguous, "FastMCP"),
+    ("tool @ not found", Missing, "the TypeScript SDK"),
+    ("tool @ disabled", Missing, "the TypeScript SDK"),
+    ("unknown tool: @", Missing, "the Python and C# SDKs and FastMCP"),
+    ("unknown tool @", Missing, "the Go SDK"),
+    ("tool not found", Missing, "the Rust SDK"),
+    ("unknown tool: invalid_tool_name", Missing, "the Java SDK"),
+    ("input validation error: *", BadArgs, "the TypeScript and Python SDKs"),
+    ("invalid arguments for tool @: *", BadArgs, "the TypeScript SDK"),
+    ("error executing tool @: # validation error for @arguments*", BadArgs, "the Python SDK"),
+    ("error executing tool @: # validation errors for @arguments*", BadArgs, "the Python SDK"),
+    ("# validation error for call[*", BadArgs, "FastMCP"),
+    ("# validation errors for call[*", BadArgs, "FastMCP"),
+    ("validating arguments: *", BadArgs, "the Go SDK"),
+    ("failed to deserialize parameters: *", BadArgs, "the Rust SDK"),
+    ("tool (@) input validation failed: *", BadArgs, "the Java SDK"),
+    ("an error occurred invoking @.", Ambiguous, "the C# SDK"),
+    ("error calling tool @", Ambiguous, "FastMCP"),
 ];
 
 /// The meaning of the text and the SDK that writes it, if it matches a known message.

@@ -105,21 +105,16 @@ impl Verdict {
 
     /// For an HTTP response that isn't an MCP message. `body` is what it held instead.
     pub(super) fn of_status(status: u16, body: Option<&str>) -> Self {
-        let mut verdict = match status {
-            401 => {
-                Self::new(Outcome::Auth, "Authorization stopped it (HTTP 401): no valid credential")
-            }
-            403 => {
-                Self::new(Outcome::Auth, "Authorization stopped it (HTTP 403): access was refused")
-            }
-            300..500 => Self::new(Outcome::Http, format!("HTTP {status} with no MCP message")),
-            _ => Self::new(
-                Outcome::Http,
-                format!(
-                    "HTTP {status} with no MCP message: the infrastructure's error, not the protocol's"
-                ),
+        let outcome = if matches!(status, 401 | 403) { Outcome::Auth } else { Outcome::Http };
+        let detail = match status {
+            401 => "Authorization stopped it (HTTP 401): no valid credential".into(),
+            403 => "Authorization stopped it (HTTP 403): access was refused".into(),
+            300..500 => format!("HTTP {status} with no MCP message"),
+            _ => format!(
+                "HTTP {status} with no MCP message: the infrastructure's error, not the protocol's"
             ),
         };
+        let mut verdict = Self::new(outcome, detail);
         let is_recorded = body.is_some();
         let body = body.map(brief).filter(|it| !it.is_empty());
         verdict.evidence.extend(body.map(|body| format!("The body says: {body}")));

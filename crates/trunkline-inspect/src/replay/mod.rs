@@ -18,4 +18,4 @@ pub use compare::Difference;
 pub use json_path::JsonPath;
 pub use player::Player;
 pub use recording::{Recording, Summary};
-pub use resend::{Repeat, Resent, Verdict};
+pub use resend::{Resent, Verdict};

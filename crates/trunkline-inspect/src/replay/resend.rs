@@ -15,17 +15,7 @@ use super::normalise::{Normaliser, normalise_ask};
 use super::recording::{Call, Recording, Round};
 use crate::protocol::filter_members;
 
-/// Which of the requests that may have an effect are sent again.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub enum Repeat {
-    /// Those that name one of these, or have it as their method.
-    Only(Vec<String>),
-    /// Every one.
-    All,
-}
-
-/// What became of one recorded call.
+/// The result of sending one recorded call again.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Resent {
@@ -66,13 +56,15 @@ impl Recording {
     }
 
     /// Sends the calls one at a time, in their order. Nothing under an `ignored` path is compared.
+    /// A call that may have an effect is sent only if `allowed` has its name or method, or is
+    /// `None`.
     pub async fn resend(
         &self,
         server: &Connection,
-        repeat: &Repeat,
+        allowed: Option<&[String]>,
         ignored: &[JsonPath],
     ) -> Vec<Resent> {
-        let mut run = Resender { server, repeat, ignored, cursors: HashMap::new() };
+        let mut run = Resender { server, allowed, ignored, cursors: HashMap::new() };
         let mut report = Vec::new();
         for call in &self.calls {
             report.push(Resent {
@@ -115,7 +107,7 @@ impl Call {
 
 struct Resender<'a> {
     server: &'a Connection,
-    repeat: &'a Repeat,
+    allowed: Option<&'a [String]>,
     ignored: &'a [JsonPath],
     /// Maps a method and a recorded cursor to the cursor that the server gave this time, if any.
     cursors: HashMap<(String, Raw), Option<Raw>>,
@@ -123,10 +115,7 @@ struct Resender<'a> {
 
 impl Resender<'_> {
     async fn resend(&mut self, call: &Call) -> Verdict {
-        let is_allowed = match self.repeat {
-            Repeat::Only(names) => names.iter().any(|name| call.is_named(name)),
-            Repeat::All => true,
-        };
+        let is_allowed = self.allowed.is_none_or(|names| names.iter().any(|it| call.is_named(it)));
         if !is_allowed && !call.only_reads() {
             return Verdict::Skipped("it may have an effect, so it needs --call or --call-all");
         }

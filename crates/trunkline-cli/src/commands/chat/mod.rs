@@ -111,7 +111,7 @@ impl Conversation<'_> {
 
 impl Interrupts<'_> {
     async fn next(&mut self, output: &Output) {
-        self.ends_chat |= self.signals.next_number().await != SIGINT || !self.is_terminal;
+        self.ends_chat |= self.signals.next().await != SIGINT || !self.is_terminal;
         output.mark_interrupt();
     }
 

@@ -4,7 +4,7 @@ use trunkline::model::{List, Prompt};
 use trunkline::wire::Object;
 use trunkline_host::Host;
 
-use crate::arguments::Pairs;
+use crate::arguments::pairs;
 use crate::commands::list;
 use crate::failure::Failure;
 use crate::hosting::Output;
@@ -91,7 +91,7 @@ async fn load_prompt(line: &str, host: &mut Host) -> Result<Next, Failure> {
     let words = shlex::split(rest).ok_or_else(|| {
         Failure::usage("a quote isn't closed", "write KEY='two words' or KEY=\"it's\"")
     })?;
-    let mut arguments = Pairs::parse(&words)?.to_object(|_, text| text.into());
+    let mut arguments = Object::from_iter(pairs(&words)?);
     for argument in prompt.objects::<Object>("arguments") {
         let key = argument.text("name").unwrap_or_default();
         if argument.is_true("required") && arguments.get(&key).is_none() {

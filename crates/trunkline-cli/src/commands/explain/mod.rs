@@ -49,7 +49,13 @@ impl Explain {
             let message = format!("{name} holds no MCP message (lines skipped: {skipped})");
             return Err(Failure::usage(message, INPUT_HELP));
         }
-        let mut printer = self.start()?;
+        let mut printer = match (self.mermaid, self.json) {
+            (true, _) => {
+                terminal::print(Diagram::START).map(|()| Printer::Mermaid(Diagram::default()))?
+            }
+            (_, true) => Printer::Json(Json::start()?),
+            _ => Printer::Timeline,
+        };
         let mut read_error = None;
         for entry in first.map(Ok).into_iter().chain(&mut entries) {
             match entry {
@@ -71,14 +77,6 @@ impl Explain {
             Some("-") => Box::new(io::stdin().lock()),
             _ => Box::new(BufReader::new(File::open(&self.file)?)),
         })
-    }
-
-    fn start(&self) -> Result<Printer, Failure> {
-        if self.mermaid {
-            terminal::print(Diagram::START)?;
-            return Ok(Printer::Mermaid(Diagram::default()));
-        }
-        if self.json { Json::start().map(Printer::Json) } else { Ok(Printer::Timeline) }
     }
 }
 

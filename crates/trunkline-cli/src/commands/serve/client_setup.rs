@@ -4,7 +4,7 @@ use std::path::Path;
 use std::{env, io};
 
 use serde_json::{Value, json};
-use trunkline_config::{AuthConfig, Config, Environment, ServerConfig, Transport};
+use trunkline_config::{Config, Environment, ServerConfig, Transport};
 
 use crate::settings::State;
 use crate::target::token;
@@ -20,10 +20,7 @@ pub(super) struct ClientSetup {
     args: Vec<String>,
     /// A desktop client lacks the shell's `PATH`, where servers find `npx`, `uvx` or `node`.
     search_path: Option<String>,
-    is_client_file: bool,
-    auth: AuthConfig,
-    has_public_url: bool,
-    has_tls: bool,
+    config: Config,
 }
 
 impl ClientSetup {
@@ -40,17 +37,11 @@ impl ClientSetup {
         let is_program =
             |server: &ServerConfig| matches!(server.transport, Transport::Stdio { .. });
         let searches = config.path.is_some() && config.servers.iter().any(is_program);
-        let is_clients = |path: &Path| {
-            path.extension().is_some_and(|it| it == "json") || path.ends_with(".codex/config.toml")
-        };
         Ok(Self {
             program: text(&env::current_exe()?),
             args,
             search_path: Environment::process().search_path().filter(|_| searches),
-            is_client_file: config.path.as_deref().is_some_and(is_clients),
-            auth: config.auth.clone(),
-            has_public_url: config.public_url.is_some(),
-            has_tls: config.tls.is_some(),
+            config: config.clone(),
         })
     }
 
@@ -83,7 +74,8 @@ impl ClientSetup {
             }
         };
         // A gateway of its own would need this one's files, and would know its caller only as `local`.
-        let shared = url.filter(|_| self.auth.is_required() || self.has_public_url);
+        let shared =
+            url.filter(|_| self.config.auth.is_required() || self.config.public_url.is_some());
         let (how, desktop) = match shared {
             Some(url) => ("it starts a relay to this gateway", self.relay(url)),
             None => ("it starts a gateway of its own", launched),
@@ -102,7 +94,7 @@ impl ClientSetup {
         if let Some(url) = url {
             text += &self.credentials(url);
         }
-        if self.is_client_file {
+        if self.config.path.as_deref().is_some_and(is_client_file) {
             text += "\nThe client that owns this file would see each tool twice. For that client, \
                      serve a copy\nof the file, and leave only the gateway's entry in the original.\n";
         }
@@ -110,7 +102,7 @@ impl ClientSetup {
     }
 
     fn takes_only_tokens(&self) -> bool {
-        self.auth.tokens && self.auth.oidc.is_none()
+        self.config.auth.tokens && self.config.auth.oidc.is_none()
     }
 
     /// An entry that relays stdio to `url`, using `tap` with its recording discarded.
@@ -125,7 +117,7 @@ impl ClientSetup {
 
     fn credentials(&self, url: &str) -> String {
         let mut text = String::new();
-        if let Some(oidc) = &self.auth.oidc {
+        if let Some(oidc) = &self.config.auth.oidc {
             text += &format!(
                 "\nCallers sign in at {}: with /mcp in Claude Code, `codex mcp login {NAME}`,\n\
                  or for Claude Desktop `trunkline login {}`.\n",
@@ -133,9 +125,9 @@ impl ClientSetup {
                 quote(url)
             );
         }
-        if self.auth.tokens {
+        if self.config.auth.tokens {
             text += "\n`trunkline token create USER`, with this gateway's state directory, issues a token.\n";
-            text += &match self.auth.oidc {
+            text += &match self.config.auth.oidc {
                 Some(_) => {
                     "A client sends it as the header `Authorization: Bearer TOKEN`.\n".into()
                 }
@@ -145,12 +137,16 @@ impl ClientSetup {
                 ),
             };
         }
-        if self.has_tls {
+        if self.config.tls.is_some() {
             text += "\nFor a private certificate, name its issuer's PEM file in NODE_EXTRA_CA_CERTS for \
                      Claude Code,\nor in SSL_CERT_FILE for trunkline.\n";
         }
         text
     }
+}
+
+fn is_client_file(path: &Path) -> bool {
+    path.extension().is_some_and(|it| it == "json") || path.ends_with(".codex/config.toml")
 }
 
 fn client_file(entry: &Value) -> String {

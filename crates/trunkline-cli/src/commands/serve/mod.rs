@@ -64,7 +64,6 @@ impl Serve {
     }
 
     pub(super) async fn serve(&self, mut config: Config, state: &State) -> Result<(), Failure> {
-        self.listen.into_iter().for_each(|address| config.set_listen(address));
         if self.stdio {
             config.for_stdio();
         }
@@ -79,18 +78,12 @@ impl Serve {
         } else {
             tokio::select! {
                 served = self.on_http(&gateway, &setup, &mut signals) => served,
-                never = reload::on_hangup(hangups, &gateway, || self.reload_config(file.as_deref(), state)) => match never {},
+                never = reload::on_hangup(hangups, &gateway, || self.configuration(file.as_deref(), state)) => match never {},
             }
         };
         // After another signal the servers are killed instead, as the runtime ends.
         signals.interrupting(gateway.shutdown()).await;
         served
-    }
-
-    fn reload_config(&self, file: Option<&Path>, state: &State) -> Result<Config, Failure> {
-        let mut config = self.configuration(file, state)?;
-        self.listen.into_iter().for_each(|address| config.set_listen(address));
-        Ok(config)
     }
 
     fn configuration(&self, file: Option<&Path>, state: &State) -> Result<Config, Failure> {
@@ -101,6 +94,7 @@ impl Serve {
         if let Some(name) = &self.server {
             settings::keep_only(&mut config, name)?;
         }
+        self.listen.into_iter().for_each(|address| config.set_listen(address));
         Ok(config)
     }
 
@@ -120,7 +114,7 @@ impl Serve {
         let instructions = io::stderr().is_terminal().then(|| setup.instructions(None));
         tokio::select! {
             served = frontend.serve_stdio() => Ok(served?),
-            () = signals.next() => Ok(()),
+            _ = signals.next() => Ok(()),
             never = overview::follow(gateway, instructions) => match never {},
         }
     }
