@@ -1,6 +1,7 @@
-//! Spawning background tasks: aborted on drop, or detached.
+//! Helpers for tasks: spawning one that is aborted on drop or detached, and waiting for a condition.
 
 use tokio::runtime::Handle;
+use tokio::sync::Notify;
 use tokio::task::AbortHandle;
 
 /// A task that stops when this is dropped.
@@ -28,5 +29,16 @@ impl Drop for Task {
 pub(crate) fn detach(work: impl Future<Output = ()> + Send + 'static) {
     if let Ok(runtime) = Handle::try_current() {
         runtime.spawn(work);
+    }
+}
+
+/// Waits for a condition that `changed` signals with `notify_waiters`.
+pub(crate) async fn wait_until(changed: &Notify, holds: impl Fn() -> bool) {
+    while !holds() {
+        // Checked again after subscribing, so that no signal is missed.
+        let changed = changed.notified();
+        if !holds() {
+            changed.await;
+        }
     }
 }

@@ -106,17 +106,16 @@ impl Endpoint for Connection {
         if request.method() == method::LISTEN {
             return self.0.server.remote.call(request, caller);
         }
-        if request.method() == method::DISCOVER {
-            return Box::pin(async move {
-                let mut discovery = self.call_with_timeouts(request, caller).await?;
-                self.0.undeclared.declare(&mut discovery);
-                Ok(discovery)
-            });
-        }
-        let names_something = request.may_ask();
+        let (is_discover, names_something) =
+            (request.method() == method::DISCOVER, request.may_ask());
         Box::pin(async move {
             let result = self.call_with_timeouts(request, caller).await;
-            result.map_err(|error| if names_something { refine(error) } else { error })
+            let mut reply =
+                result.map_err(|error| if names_something { refine(error) } else { error })?;
+            if is_discover {
+                self.0.undeclared.declare(&mut reply);
+            }
+            Ok(reply)
         })
     }
 }

@@ -10,7 +10,7 @@ use super::connection::Inner;
 use super::undeclared_lists::UndeclaredLists;
 use super::{Connection, Sessions, Target};
 use crate::model::Capabilities;
-use crate::trace::{Parties, Tracer};
+use crate::trace::{LinkTracer, Tracer};
 use crate::transport::link::Label;
 use crate::wire::{Object, Raw, Request};
 use crate::{Era, Error, Limits, Outcome, Result};
@@ -88,7 +88,7 @@ impl Connector {
 
     /// Records the traffic and the server's stderr, on links between parties of these names.
     pub fn trace(mut self, tracer: &Tracer, client: &str, server: &str) -> Self {
-        self.options.label.trace = Some(Parties::new(tracer, client, server));
+        self.options.label.trace = Some(LinkTracer::new(tracer, client, server));
         self
     }
 

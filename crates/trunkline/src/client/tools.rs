@@ -86,10 +86,10 @@ impl Client {
 /// The output schemas of the tools called so far. They outlive the list's freshness, or every call
 /// to a server that allows no caching would cost a list.
 #[derive(Default)]
-pub(super) struct OutputSchemas(Mutex<Known>);
+pub(super) struct OutputSchemas(Mutex<KnownSchemas>);
 
 #[derive(Default)]
-struct Known {
+struct KnownSchemas {
     epoch: Epoch,
     /// `None` for a tool that has no schema.
     by_tool: HashMap<String, Option<Arc<Schema>>>,
@@ -107,7 +107,7 @@ impl OutputSchemas {
     fn insert(&self, tool: &str, schema: Option<Arc<Schema>>, epoch: Epoch) {
         let mut known = self.0.lock();
         if known.epoch != epoch || known.by_tool.len() >= MAX_SCHEMAS {
-            *known = Known { epoch, ..Known::default() };
+            *known = KnownSchemas { epoch, ..KnownSchemas::default() };
         }
         known.by_tool.insert(tool.to_owned(), schema);
     }

@@ -1,7 +1,6 @@
 //! An endpoint's side of one call: who made it, and the queue for its notifications.
 
 use std::collections::VecDeque;
-use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::Waker;
@@ -11,6 +10,7 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::Principal;
+use crate::task::wait_until;
 use crate::wire::{Notification, method};
 
 /// Above this many queued bytes, [`Caller::notify`] waits.
@@ -75,7 +75,7 @@ impl Caller {
 
     /// Sends a notification about this call. It waits while the caller's queue is full.
     pub async fn notify(&self, notification: Notification) {
-        self.channel.wait_until(|| self.channel.queue.lock().has_room()).await;
+        wait_until(&self.channel.changed, || self.channel.queue.lock().has_room()).await;
         self.push(notification);
     }
 
@@ -87,7 +87,7 @@ impl Caller {
     /// Completes when the caller cancels. The call's own future is dropped then, so only work that
     /// runs outside it needs this.
     pub async fn cancelled(&self) {
-        self.channel.wait_until(|| self.is_cancelled()).await;
+        wait_until(&self.channel.changed, || self.is_cancelled()).await;
     }
 
     pub(super) fn listening(principal: Principal) -> Self {
@@ -132,15 +132,6 @@ impl Caller {
 debug_struct!(Caller, principal);
 
 impl Channel {
-    async fn wait_until(&self, holds: impl Fn() -> bool) {
-        while !holds() {
-            let changed = pin!(self.changed.notified());
-            if !holds() {
-                changed.await;
-            }
-        }
-    }
-
     pub(super) fn cancel(&self) {
         self.cancelled.store(true, Ordering::Release);
         let reader =

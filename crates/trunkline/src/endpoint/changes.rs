@@ -1,6 +1,6 @@
 //! Broadcasting changes to subscribers, without waiting for the slowest.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::sync::Arc;
 
 use antidote::Mutex;
@@ -20,13 +20,7 @@ const MAX_BACKLOG: usize = 10_000;
 /// A change that a subscriber hasn't read yet isn't queued a second time, so a slow subscriber
 /// blocks nobody and misses no change.
 #[derive(Debug, Clone, Default)]
-pub struct Changes(Arc<Mutex<Subscribers>>);
-
-#[derive(Debug, Default)]
-struct Subscribers {
-    next_key: u64,
-    all: HashMap<u64, Subscriber>,
-}
+pub struct Changes(Arc<Mutex<BTreeMap<u64, Subscriber>>>);
 
 #[derive(Debug)]
 struct Subscriber {
@@ -39,7 +33,7 @@ struct Subscriber {
 impl Changes {
     /// Tells the subscribers who asked for this change.
     pub fn announce(&self, change: Change) {
-        for subscriber in self.0.lock().all.values_mut() {
+        for subscriber in self.0.lock().values_mut() {
             if subscriber.filter.matches(&change)
                 && subscriber.unread.len() < MAX_BACKLOG + subscriber.filter.uris.len()
                 && subscriber.unread.insert(change.clone())
@@ -55,11 +49,8 @@ impl Changes {
         let arrived = Arc::new(Notify::new());
         let (in_order, unread) = Default::default();
         let mut subscribers = self.0.lock();
-        let key = subscribers.next_key;
-        subscribers.next_key += 1;
-        subscribers
-            .all
-            .insert(key, Subscriber { filter, in_order, unread, arrived: arrived.clone() });
+        let key = subscribers.last_key_value().map_or(0, |(last, _)| last + 1);
+        subscribers.insert(key, Subscriber { filter, in_order, unread, arrived: arrived.clone() });
         Watch { changes: self.clone(), key, arrived }
     }
 
@@ -100,7 +91,7 @@ impl Watch {
 
     fn pop(&self) -> Option<Change> {
         let mut subscribers = self.changes.0.lock();
-        let subscriber = subscribers.all.get_mut(&self.key)?;
+        let subscriber = subscribers.get_mut(&self.key)?;
         let change = subscriber.in_order.pop_front()?;
         subscriber.unread.remove(&change);
         Some(change)
@@ -109,6 +100,6 @@ impl Watch {
 
 impl Drop for Watch {
     fn drop(&mut self) {
-        self.changes.0.lock().all.remove(&self.key);
+        self.changes.0.lock().remove(&self.key);
     }
 }

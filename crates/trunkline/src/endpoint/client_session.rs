@@ -22,12 +22,12 @@ pub(crate) struct ClientSession(Arc<Inner>);
 struct Inner {
     id: ClientId,
     opened: Instant,
-    state: Mutex<State>,
-    roots: watch::Sender<Roots>,
+    state: Mutex<ActivityState>,
+    roots: watch::Sender<RootsState>,
 }
 
 #[derive(Debug)]
-struct State {
+struct ActivityState {
     /// The number of running requests and open streams.
     active: usize,
     last_active: Instant,
@@ -39,7 +39,7 @@ struct State {
 }
 
 #[derive(Debug, Default)]
-struct Roots {
+struct RootsState {
     list: Option<Raw>,
     changes: u64,
     /// Whether a server waits for them outside any call.
@@ -55,7 +55,7 @@ pub(crate) struct Activity {
 impl ClientSession {
     pub(crate) fn new() -> Self {
         let opened = Instant::now();
-        let state = State {
+        let state = ActivityState {
             active: 0,
             last_active: opened,
             has_disconnected: false,
@@ -138,7 +138,7 @@ impl ClientSession {
 
     /// Completes when the client should be asked for its roots on its stream.
     pub(crate) async fn roots_wanted(&self) {
-        let is_due = |roots: &Roots| roots.are_wanted && roots.list.is_none();
+        let is_due = |roots: &RootsState| roots.are_wanted && roots.list.is_none();
         let _never_closed = self.0.roots.subscribe().wait_for(is_due).await.map(drop);
     }
 
@@ -168,7 +168,9 @@ impl ClientSession {
     }
 
     pub(crate) fn forget_roots(&self) {
-        self.0.roots.send_modify(|it| *it = Roots { changes: it.changes + 1, ..Roots::default() });
+        self.0.roots.send_modify(|it| {
+            *it = RootsState { changes: it.changes + 1, ..RootsState::default() }
+        });
     }
 }
 

@@ -11,9 +11,9 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use inbound::OlderTools;
+pub(crate) use inbound::ToolListCache;
 
-use crate::transport::link::Stray;
+use crate::transport::link::StrayHandler;
 use crate::wire::{
     Id, Message, Notification, Object, Raw, Reply, Request, VERSION, excerpt, method,
 };
@@ -87,7 +87,7 @@ impl FromStr for Era {
 }
 
 /// Whether this is one of the legacy revisions.
-pub(crate) fn is_older(version: &str) -> bool {
+pub(crate) fn is_legacy_version(version: &str) -> bool {
     known(version).is_some()
 }
 
@@ -122,8 +122,8 @@ pub(crate) fn may_cancel(method: &str) -> bool {
 pub(crate) fn server_request(
     id: Id,
     request: Request,
-    stray: Option<&Stray>,
-) -> Result<(Notification, &Stray), Message> {
+    stray: Option<&StrayHandler>,
+) -> Result<(Notification, &StrayHandler), Message> {
     match stray {
         _ if request.method() == PING => Err(Message::Response(Some(id), Ok(Reply::default()))),
         None => Err(Message::Response(Some(id), Err(Error::unknown_method(request.method())))),

@@ -5,27 +5,21 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 
-use super::extract::{Input, States};
+use super::extract::Input;
 use super::handler::Erased;
 use super::rounds::Rounds;
-use super::{Offerings, Server, ToolError, ToolResult};
+use super::{Server, ToolError, ToolResult};
 use crate::endpoint::{BoxFuture, Caller, Endpoint};
-use crate::model::{Discovery, Filter, Freshness, List};
+use crate::model::{Discovery, Filter, List};
 use crate::wire::{Object, Raw, Reply, Request, key, method};
-use crate::{Error, Limits, Result, Sealer};
+use crate::{Error, Result, Sealer};
 
 pub(super) struct Dispatcher {
-    pub(super) offerings: Offerings,
-    pub(super) states: States,
-    pub(super) completer: Option<Erased>,
-    pub(super) limits: Limits,
+    /// With its `sealer` taken out.
+    pub(super) server: Server,
     pub(super) sealer: Sealer,
-    info: Object,
     /// The `_meta` of a result that has none of its own.
     meta: Raw,
-    instructions: Option<String>,
-    list_freshness: Freshness,
-    page_size: usize,
 }
 
 impl Endpoint for Dispatcher {
@@ -44,7 +38,7 @@ impl Endpoint for Dispatcher {
 }
 
 impl Dispatcher {
-    pub(super) fn new(server: Server) -> Result<Self> {
+    pub(super) fn new(mut server: Server) -> Result<Self> {
         if let Some(fault) = server.fault {
             return Err(fault);
         }
@@ -52,18 +46,9 @@ impl Dispatcher {
         if let Some(completer) = &server.completer {
             server.states.require("the completion handler", completer)?;
         }
-        Ok(Self {
-            offerings: server.offerings,
-            states: server.states,
-            completer: server.completer,
-            limits: server.limits,
-            sealer: server.sealer.map_or_else(Sealer::random, Ok)?,
-            meta: Object::new().with(key::SERVER, &server.info).into(),
-            info: server.info,
-            instructions: server.instructions,
-            list_freshness: server.list_freshness,
-            page_size: server.page_size,
-        })
+        let sealer = server.sealer.take().map_or_else(Sealer::random, Ok)?;
+        let meta = Object::new().with(key::SERVER, &server.info).into();
+        Ok(Self { server, sealer, meta })
     }
 
     /// Runs a handler for one round. An ask that it made becomes `input_required`.
@@ -108,7 +93,7 @@ impl Dispatcher {
             method::COMPLETE => self.complete(request, caller).await,
             method::LISTEN => {
                 let filter = self.discovery().supported_changes(&Filter::of(request.params())?);
-                self.offerings.changes().listen(filter, &caller).await
+                self.server.offerings.changes().listen(filter, &caller).await
             }
             other => Err(Error::unknown_method(other)),
         }
@@ -118,18 +103,22 @@ impl Dispatcher {
         let changing = Object::new().with("listChanged", true);
         // A client reads capabilities once, and tools may be added after that.
         let mut capabilities = Object::new().with("tools", &changing);
-        if self.offerings.has_had(List::Prompts) {
+        if self.server.offerings.has_had(List::Prompts) {
             capabilities.insert("prompts", &changing);
         }
-        if self.offerings.has_had(List::Resources) || self.offerings.has_had(List::Templates) {
+        if self.server.offerings.has_had(List::Resources)
+            || self.server.offerings.has_had(List::Templates)
+        {
             capabilities.insert("resources", changing.with("subscribe", true));
         }
-        if self.completer.is_some() {
+        if self.server.completer.is_some() {
             capabilities.insert("completions", Raw::EMPTY_OBJECT);
         }
-        let discovery =
-            Discovery::new(self.info.clone(), capabilities.with("logging", Raw::EMPTY_OBJECT));
-        match &self.instructions {
+        let discovery = Discovery::new(
+            self.server.info.clone(),
+            capabilities.with("logging", Raw::EMPTY_OBJECT),
+        );
+        match &self.server.instructions {
             Some(instructions) => discovery.with("instructions", instructions.as_str()),
             None => discovery,
         }
@@ -140,10 +129,9 @@ impl Dispatcher {
             None => Some(0),
             Some(cursor) => cursor.text().and_then(|cursor| cursor.parse().ok()),
         };
-        let (items, next) =
-            from.and_then(|from| self.offerings.page(list, from, self.page_size)).ok_or_else(
-                || Error::invalid_params("Invalid cursor. List again from the start."),
-            )?;
+        let (items, next) = from
+            .and_then(|from| self.server.offerings.page(list, from, self.server.page_size))
+            .ok_or_else(|| Error::invalid_params("Invalid cursor. List again from the start."))?;
         let mut result = Object::new().with(list.key(), items);
         if let Some(next) = next {
             result.insert("nextCursor", next.to_string());
@@ -152,13 +140,13 @@ impl Dispatcher {
     }
 
     fn with_cache_hints(&self, mut result: Object) -> Reply {
-        self.list_freshness.stamp(&mut result);
+        self.server.list_freshness.stamp(&mut result);
         Reply::complete(result)
     }
 
     fn add_server_info(&self, mut reply: Reply) -> Reply {
         if reply.get("_meta").is_some() {
-            reply.edit("_meta", |meta| meta.insert_default(key::SERVER, &self.info));
+            reply.edit("_meta", |meta| meta.insert_default(key::SERVER, &self.server.info));
         } else {
             reply.insert_default("_meta", self.meta.clone());
         }

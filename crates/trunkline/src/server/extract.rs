@@ -114,7 +114,7 @@ impl<T: Send + Sync + 'static> Extract for State<T> {
     }
 
     fn extract(input: &mut Input<'_>) -> ToolResult<Self> {
-        let state = input.dispatcher.states.0.get(&TypeId::of::<T>());
+        let state = input.dispatcher.server.states.0.get(&TypeId::of::<T>());
         let state = state.and_then(|state| state.clone().downcast().ok());
         state.map(Self).ok_or_else(|| missing_state(input.request.name(), type_name::<T>()).into())
     }
@@ -133,7 +133,7 @@ impl Extract for Context {
 
 impl Extract for Offerings {
     fn extract(input: &mut Input<'_>) -> ToolResult<Self> {
-        Ok(input.dispatcher.offerings.clone())
+        Ok(input.dispatcher.server.offerings.clone())
     }
 }
 

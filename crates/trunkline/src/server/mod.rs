@@ -93,12 +93,12 @@ impl Server {
 
     /// Adds a tool with a fuller definition: a title, hints, or a schema made at run time.
     pub fn tool_with<I>(self, tool: Tool, handler: impl Handler<I, Tool>) -> Self {
-        self.adding(|offerings| offerings.add_tool(tool, handler))
+        self.register(|offerings| offerings.add_tool(tool, handler))
     }
 
     /// Adds a resource.
     pub fn resource<I>(self, resource: Resource, handler: impl Handler<I, Resource>) -> Self {
-        self.adding(|offerings| offerings.add_resource(resource, handler))
+        self.register(|offerings| offerings.add_resource(resource, handler))
     }
 
     /// Adds a family of resources. The template's variables are the handler's [`Args`].
@@ -111,7 +111,7 @@ impl Server {
         template: ResourceTemplate,
         handler: impl Handler<I, Resource>,
     ) -> Self {
-        self.adding(|offerings| offerings.add_resource_template(template, handler))
+        self.register(|offerings| offerings.add_resource_template(template, handler))
     }
 
     /// Adds a prompt. Its arguments come from the handler's [`Args`].
@@ -126,7 +126,7 @@ impl Server {
 
     /// Adds a prompt with a fuller definition.
     pub fn prompt_with<I>(self, prompt: Prompt, handler: impl Handler<I, Prompt>) -> Self {
-        self.adding(|offerings| offerings.add_prompt(prompt, handler))
+        self.register(|offerings| offerings.add_prompt(prompt, handler))
     }
 
     /// Suggests values for the arguments of prompts and resource templates.
@@ -195,7 +195,7 @@ impl Server {
         Ok(Arc::new(Dispatcher::new(self)?))
     }
 
-    fn adding(mut self, add: impl FnOnce(&Offerings) -> Result<()>) -> Self {
+    fn register(mut self, add: impl FnOnce(&Offerings) -> Result<()>) -> Self {
         let fault = add(&self.offerings).err();
         self.fault = self.fault.or(fault);
         self

@@ -66,21 +66,21 @@ impl Offering {
 
 impl Dispatcher {
     pub(super) async fn get_prompt(&self, request: Request, caller: Caller) -> Result<Reply> {
-        let Some(entry) = self.offerings.get(List::Prompts, request.name()) else {
+        let Some(offering) = self.server.offerings.get(List::Prompts, request.name()) else {
             return Err(Error::unknown_name(request.method(), request.name()));
         };
         let arguments = request.params().object("arguments").unwrap_or_default();
-        self.run_with_text(&entry, &request, caller, &arguments).await
+        self.run_with_text(&offering, &request, caller, &arguments).await
     }
 
     pub(super) async fn run_with_text(
         &self,
-        entry: &Offering,
+        offering: &Offering,
         request: &Request,
         caller: Caller,
         arguments: &Object,
     ) -> Result<Reply> {
-        let schema = entry.handler.signature.input.as_ref().unwrap_or(&Value::Null);
+        let schema = offering.handler.signature.input.as_ref().unwrap_or(&Value::Null);
         let typed = Object::from_iter(arguments.iter().map(|(name, value)| {
             let declared = value.text().filter(|_| schema["properties"].get(name).is_some());
             (
@@ -90,15 +90,18 @@ impl Dispatcher {
         }));
         let arguments = Raw::from(typed);
         let result = async {
-            entry.check(&arguments)?;
-            self.run(&entry.handler, request, caller, &arguments).await
+            offering.check(&arguments)?;
+            self.run(&offering.handler, request, caller, &arguments).await
         };
         result.await.map_err(|error| error.into_error(request))
     }
 
     pub(super) async fn complete(&self, request: Request, caller: Caller) -> Result<Reply> {
-        let completer =
-            self.completer.as_ref().ok_or_else(|| Error::unknown_method(method::COMPLETE))?;
+        let completer = self
+            .server
+            .completer
+            .as_ref()
+            .ok_or_else(|| Error::unknown_method(method::COMPLETE))?;
         let params: Value = Raw::from(request.params()).decode().unwrap_or_default();
         let (list, target, asked_by) = match params["ref"]["type"].as_str() {
             Some("ref/prompt") => (List::Prompts, &params["ref"]["name"], method::GET_PROMPT),
@@ -110,7 +113,7 @@ impl Dispatcher {
             }
         };
         let target = target.as_str().unwrap_or_default();
-        let is_listed = |list| self.offerings.get(list, target).is_some();
+        let is_listed = |list| self.server.offerings.get(list, target).is_some();
         if !(is_listed(list) || list == List::Templates && is_listed(List::Resources)) {
             return Err(Error::unknown_name(asked_by, target));
         }

@@ -71,7 +71,7 @@ impl Offerings {
     pub fn remove(&self, list: List, identifier: &str) -> bool {
         let mut offered = self.offered(list).write();
         let Some(removed) = offered.by_identifier.remove(identifier) else { return false };
-        offered.in_order.retain(|(_, entry)| !Arc::ptr_eq(entry, &removed));
+        offered.in_order.retain(|(_, offering)| !Arc::ptr_eq(offering, &removed));
         offered.pages.take();
         drop(offered);
         self.changes().announce(list.change());
@@ -83,8 +83,9 @@ impl Offerings {
         self.changes().announce(Change::Resource(uri.into()));
     }
 
-    pub(super) fn insert(&self, list: List, entry: Offering) -> Result<()> {
-        let identifier = entry.definition.text(list.identifier()).unwrap_or_default().into_owned();
+    pub(super) fn insert(&self, list: List, offering: Offering) -> Result<()> {
+        let identifier =
+            offering.definition.text(list.identifier()).unwrap_or_default().into_owned();
         let mut offered = self.offered(list).write();
         let (items, key) = (list.key(), list.identifier());
         if identifier.is_empty() {
@@ -95,9 +96,9 @@ impl Offerings {
                 "two of the {items} have the {key} {identifier:?}: change or remove one"
             )));
         }
-        let (sequence, entry) = (offered.ever_added, Arc::new(entry));
-        offered.in_order.push((sequence, entry.clone()));
-        offered.by_identifier.insert(identifier, entry);
+        let (sequence, offering) = (offered.ever_added, Arc::new(offering));
+        offered.in_order.push((sequence, offering.clone()));
+        offered.by_identifier.insert(identifier, offering);
         offered.pages.take();
         offered.ever_added += 1;
         drop(offered);
@@ -114,7 +115,7 @@ impl Offerings {
         list: List,
         f: impl FnMut(&Arc<Offering>) -> Option<T>,
     ) -> Option<T> {
-        self.offered(list).read().in_order.iter().map(|(_, entry)| entry).find_map(f)
+        self.offered(list).read().in_order.iter().map(|(_, offering)| offering).find_map(f)
     }
 
     /// The page from sequence number `from`, and the cursor of the next. `None` for an invalid
@@ -130,7 +131,7 @@ impl Offerings {
             return None;
         }
         let serialise = |entries: &[(usize, Arc<Offering>)]| {
-            entries.iter().take(size).map(|(_, entry)| &entry.definition).collect()
+            entries.iter().take(size).map(|(_, offering)| &offering.definition).collect()
         };
         let pages =
             offered.pages.get_or_init(|| offered.in_order.chunks(size).map(serialise).collect());

@@ -31,8 +31,8 @@ impl Offerings {
         let parsed = Template::parse(&template.uri_template())?;
         let handler = handler.erase();
         require_variables(&template.uri_template(), &handler, |name| parsed.has_variable(name))?;
-        let entry = Offering::with_text_arguments(template.0, handler)?;
-        self.insert(List::Templates, Offering { template: Some(parsed), ..entry })
+        let offering = Offering::with_text_arguments(template.0, handler)?;
+        self.insert(List::Templates, Offering { template: Some(parsed), ..offering })
     }
 }
 
@@ -51,18 +51,23 @@ fn require_variables(uri: &str, handler: &Erased, has: impl Fn(&str) -> bool) ->
 impl Dispatcher {
     pub(super) async fn read_resource(&self, request: Request, caller: Caller) -> Result<Reply> {
         let uri = request.name();
-        let listed = self.offerings.get(List::Resources, uri).map(|entry| (entry, Object::new()));
+        let listed = self
+            .server
+            .offerings
+            .get(List::Resources, uri)
+            .map(|offering| (offering, Object::new()));
         let found = listed.or_else(|| {
-            self.offerings.find_map(List::Templates, |entry| {
-                Some((entry.clone(), entry.template.as_ref()?.variables(uri)?))
+            self.server.offerings.find_map(List::Templates, |offering| {
+                Some((offering.clone(), offering.template.as_ref()?.variables(uri)?))
             })
         });
-        let (entry, variables) = found.ok_or_else(|| Error::unknown_name(request.method(), uri))?;
-        let mut reply = self.run_with_text(&entry, &request, caller, &variables).await?;
+        let (offering, variables) =
+            found.ok_or_else(|| Error::unknown_name(request.method(), uri))?;
+        let mut reply = self.run_with_text(&offering, &request, caller, &variables).await?;
         if reply.is_complete() {
             reply.edit_each("contents", |contents| {
                 contents.insert_default("uri", uri);
-                if let Some(mime_type) = entry.definition.get("mimeType") {
+                if let Some(mime_type) = offering.definition.get("mimeType") {
                     contents.insert_default("mimeType", mime_type.clone());
                 }
                 true

@@ -43,12 +43,12 @@ struct SealedState {
 impl Rounds {
     /// With `foreign_state`, the handler reads `requestState` itself.
     pub(super) fn resume(
-        server: &Dispatcher,
+        dispatcher: &Dispatcher,
         request: &Request,
         caller: &Caller,
         foreign_state: bool,
     ) -> Result<Self> {
-        let state = match server.sealer.open_state(PURPOSE, caller.principal(), request) {
+        let state = match dispatcher.sealer.open_state(PURPOSE, caller.principal(), request) {
             Ok(Some(state)) => serde_json::from_slice(&state)
                 .map_err(|_| seal::bad_state("another version of the server made it"))?,
             Err(error) if !foreign_state => return Err(error),
@@ -96,7 +96,7 @@ impl Rounds {
 
     pub(super) fn input_required(
         &self,
-        server: &Dispatcher,
+        dispatcher: &Dispatcher,
         request: &Request,
         caller: &Caller,
     ) -> Result<Reply> {
@@ -106,13 +106,13 @@ impl Rounds {
         let Round { state, open, .. } = &mut *self.0.lock();
         let asks = std::mem::take(open);
         request.capabilities().require(asks.iter().map(|(_, ask)| ask))?;
-        require_another(state.round, server.limits.ask_rounds)?;
+        require_another(state.round, dispatcher.server.limits.ask_rounds)?;
         state.round += 1;
         state.asked = Some(asks.iter().map(|(key, ask)| fingerprint(key, ask)).collect());
         let state = serde_json::to_vec(&*state).map_err(|it| Error::protocol(it.to_string()))?;
-        let lifetime = server.limits.state_lifetime;
+        let lifetime = dispatcher.server.limits.state_lifetime;
         let state =
-            server.sealer.seal_state(PURPOSE, caller.principal(), request, &state, lifetime)?;
+            dispatcher.sealer.seal_state(PURPOSE, caller.principal(), request, &state, lifetime)?;
         Ok(Reply::input_required(asks, Some(&state)))
     }
 }

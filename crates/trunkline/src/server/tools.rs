@@ -15,13 +15,13 @@ impl Offerings {
     /// Adds a tool. It fails if the name is taken or a schema is invalid.
     pub fn add_tool<I>(&self, tool: Tool, handler: impl Handler<I, Tool>) -> Result<()> {
         let name = tool.name().into_owned();
-        let entry = entry(tool, handler.erase())
+        let offering = offering(tool, handler.erase())
             .map_err(|error| Error::protocol(format!("tool {name:?}: {error}")))?;
-        self.insert(List::Tools, entry)
+        self.insert(List::Tools, offering)
     }
 }
 
-fn entry(mut tool: Tool, mut handler: super::handler::Erased) -> Result<Offering> {
+fn offering(mut tool: Tool, mut handler: super::handler::Erased) -> Result<Offering> {
     let output = tool.output_schema().map(compile).transpose()?;
     let derived = handler.signature.input.take().map_or(NO_ARGUMENTS, Raw::from);
     let input = tool.input_schema().cloned().unwrap_or(derived);
@@ -45,16 +45,16 @@ pub(super) fn compile(schema: &Raw) -> Result<Schema> {
 
 impl Dispatcher {
     pub(super) async fn call_tool(&self, request: &Request, caller: Caller) -> Result<Reply> {
-        let Some(entry) = self.offerings.get(List::Tools, request.name()) else {
+        let Some(offering) = self.server.offerings.get(List::Tools, request.name()) else {
             return Err(Error::unknown_name(request.method(), request.name()));
         };
-        entry.mirrored.check(request)?;
+        offering.mirrored.check(request)?;
         let result = async {
             static NONE: Raw = Raw::EMPTY_OBJECT;
             let arguments = request.arguments().unwrap_or(&NONE);
-            entry.check(arguments)?;
-            let reply = self.run(&entry.handler, request, caller, arguments).await?;
-            entry.check_output(reply)
+            offering.check(arguments)?;
+            let reply = self.run(&offering.handler, request, caller, arguments).await?;
+            offering.check_output(reply)
         };
         result.await.or_else(|error| error.into_tool_result(request))
     }

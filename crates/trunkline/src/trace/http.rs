@@ -6,13 +6,13 @@ use super::{Event, Framing, Headers, REDACTED, Recorder, Side, Transcript};
 
 /// An HTTP exchange being recorded. Dropping it early records that the client left.
 #[derive(Debug)]
-pub(crate) struct Passage {
+pub(crate) struct HttpRecording {
     recorder: Recorder,
     body: Option<Transcript>,
     is_over: bool,
 }
 
-impl Passage {
+impl HttpRecording {
     /// Records a request's head. The bytes fed next are its body.
     pub(crate) fn begin(link: &Recorder, method: &Method, uri: &Uri, headers: &HeaderMap) -> Self {
         let recorder = link.exchange();
@@ -58,7 +58,7 @@ impl Passage {
     }
 }
 
-impl Drop for Passage {
+impl Drop for HttpRecording {
     fn drop(&mut self) {
         self.fail(Side::Client, Event::End("left before the response ended".into()));
     }

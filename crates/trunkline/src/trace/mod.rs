@@ -16,7 +16,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::SystemTime;
 
 #[cfg(feature = "http")]
-pub(crate) use self::http::Passage;
+pub(crate) use self::http::HttpRecording;
 pub use self::transcript::{Framing, Transcript};
 use crate::wire::{Message, Object, Raw};
 
@@ -193,13 +193,13 @@ impl fmt::Debug for Tracer {
 
 /// A tracer, with the client's and the server's names for the links that it will record.
 #[derive(Debug)]
-pub(crate) struct Parties {
+pub(crate) struct LinkTracer {
     pub(crate) tracer: Tracer,
     client: String,
     server: String,
 }
 
-impl Parties {
+impl LinkTracer {
     pub(crate) fn new(tracer: &Tracer, client: &str, server: &str) -> Arc<Self> {
         Arc::new(Self { tracer: tracer.clone(), client: client.into(), server: server.into() })
     }

@@ -18,7 +18,7 @@ pub(crate) struct Exchange {
     progress_token: Option<Raw>,
     kind: ExchangeKind,
     call: Call,
-    registry: Option<Running>,
+    registry: Option<ClientCalls>,
     is_registered: bool,
     has_asked: bool,
 }
@@ -54,7 +54,7 @@ impl Exchange {
     }
 
     /// Lets `notifications/cancelled` find this call, if it doesn't finish at once.
-    pub(crate) fn cancellable(mut self, running: &Running) -> Self {
+    pub(crate) fn cancellable(mut self, running: &ClientCalls) -> Self {
         self.registry = Some(running.clone());
         self
     }
@@ -69,7 +69,6 @@ impl Exchange {
     }
 
     /// Whether it lasts until one side ends it.
-    #[cfg(feature = "http")]
     pub(crate) fn is_endless(&self) -> bool {
         matches!(self.kind, ExchangeKind::Subscription | ExchangeKind::Background)
     }
@@ -103,7 +102,7 @@ impl Exchange {
             }
             match ready!(event) {
                 Event::Notification(notification) => {
-                    if let Some(labelled) = self.label(notification) {
+                    if let Some(labelled) = self.add_ids(notification) {
                         return Poll::Ready(Some(Message::Notification(labelled)));
                     }
                 }
@@ -113,7 +112,7 @@ impl Exchange {
         Poll::Ready(None)
     }
 
-    fn label(&mut self, mut notification: Notification) -> Option<Notification> {
+    fn add_ids(&mut self, mut notification: Notification) -> Option<Notification> {
         self.has_asked |= notification.id.is_some();
         if notification.method() == method::PROGRESS {
             notification.params.insert(key::PROGRESS_TOKEN, self.progress_token.clone()?);
@@ -148,7 +147,7 @@ impl Drop for Exchange {
 
 /// One client's running calls, by id. A faulty client may give several the same id.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Running(Arc<Mutex<HashMap<Id, Vec<Registered>>>>);
+pub(crate) struct ClientCalls(Arc<Mutex<HashMap<Id, Vec<Registered>>>>);
 
 #[derive(Debug)]
 struct Registered {
@@ -156,9 +155,9 @@ struct Registered {
     is_subscription: bool,
 }
 
-impl Running {
+impl ClientCalls {
     /// Acts on `notifications/cancelled`, and ignores any other.
-    pub(crate) fn heed(&self, notification: &Notification) {
+    pub(crate) fn on_notification(&self, notification: &Notification) {
         if notification.method() == method::CANCELLED
             && let Some(id) = notification.params.get("requestId")
             && let Some(calls) = self.0.lock().get(id)
@@ -179,12 +178,12 @@ impl Running {
 
 /// The responses and notifications for one message from a client.
 #[derive(Debug)]
-pub(crate) enum Answers {
+pub(crate) enum Responses {
     One(Exchange),
     Batch { running: Vec<Exchange>, responses: Vec<Result<Message, Malformed>> },
 }
 
-impl Answers {
+impl Responses {
     pub(crate) async fn next(&mut self) -> Option<Message> {
         std::future::poll_fn(|cx| self.poll_message(cx)).await
     }
@@ -223,10 +222,7 @@ impl Answers {
 
     /// Whether it only waits for changes, and so doesn't count towards `concurrent_calls`.
     pub(crate) fn only_listens(&self) -> bool {
-        matches!(
-            self,
-            Self::One(Exchange { kind: ExchangeKind::Subscription | ExchangeKind::Background, .. })
-        )
+        matches!(self, Self::One(exchange) if exchange.is_endless())
     }
 
     /// Completes if the client cancels, without advancing the call.

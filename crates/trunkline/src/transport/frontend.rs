@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::exchange::Exchange;
 use crate::endpoint::{Call, Endpoint, Principal};
 use crate::legacy::{self, Era};
-use crate::trace::{Parties, Tracer};
+use crate::trace::{LinkTracer, Tracer};
 use crate::wire::{Id, Object, Raw, Request, VERSION, code, excerpt, key};
 use crate::{Error, Limits, Result, Sealer};
 
@@ -19,8 +19,8 @@ pub struct Frontend {
     pub(crate) limits: Limits,
     pub(crate) era: Era,
     pub(crate) is_proxy: bool,
-    pub(crate) older_tools: Arc<legacy::OlderTools>,
-    pub(crate) trace: Option<Arc<Parties>>,
+    pub(crate) legacy_tools: Arc<legacy::ToolListCache>,
+    pub(crate) trace: Option<Arc<LinkTracer>>,
 }
 
 impl Frontend {
@@ -32,7 +32,7 @@ impl Frontend {
             limits: Limits::default(),
             era: Era::Auto,
             is_proxy: false,
-            older_tools: Arc::default(),
+            legacy_tools: Arc::default(),
             trace: None,
         }
     }
@@ -59,7 +59,7 @@ impl Frontend {
 
     /// Records what clients send and get, on links from `client` to `name`.
     pub fn trace(mut self, tracer: &Tracer, name: &str) -> Self {
-        self.trace = Some(Parties::new(tracer, "client", name));
+        self.trace = Some(LinkTracer::new(tracer, "client", name));
         self
     }
 

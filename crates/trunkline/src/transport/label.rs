@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::Error;
-use crate::trace::Parties;
+use crate::trace::LinkTracer;
 use crate::wire::excerpt;
 
 type Redact = dyn Fn(&str) -> String + Send + Sync;
@@ -14,7 +14,7 @@ pub(crate) struct Label {
     /// Such as `server "files"`.
     pub(crate) name: Arc<str>,
     pub(crate) redact: Arc<Redact>,
-    pub(crate) trace: Option<Arc<Parties>>,
+    pub(crate) trace: Option<Arc<LinkTracer>>,
 }
 
 impl Label {

@@ -27,7 +27,7 @@ pub(crate) trait Link: Remote {
 
     /// Makes the link a session of this revision: the server may then send requests of its own, and
     /// messages that belong to no call go to `stray`.
-    fn begin_session(&self, version: &'static str, stray: Stray);
+    fn begin_session(&self, version: &'static str, stray: StrayHandler);
 
     /// Marks the session as shared by every principal.
     fn share(&self) {}
@@ -38,12 +38,12 @@ pub(crate) trait Link: Remote {
     }
 
     /// Completes when the server turns out to have forgotten the session.
-    fn lapsed(&self) -> BoxFuture<'_, ()> {
+    fn session_expired(&self) -> BoxFuture<'_, ()> {
         Box::pin(std::future::pending())
     }
 }
 
-impl<T: Link> Remote for T {
+impl<L: Link> Remote for L {
     fn closed(&self) -> BoxFuture<'_, Error> {
         Box::pin(self.multiplexer().reason())
     }
@@ -55,7 +55,7 @@ impl<T: Link> Remote for T {
 }
 
 /// Handles a server's messages that belong to no call.
-pub(crate) type Stray = Arc<dyn Fn(Notification) + Send + Sync>;
+pub(crate) type StrayHandler = Arc<dyn Fn(Notification) + Send + Sync>;
 
 /// Opens links to one server.
 pub(crate) trait Dialer: Send + Sync + 'static {

@@ -11,8 +11,8 @@ use tokio::sync::{oneshot, watch};
 
 pub(crate) use self::incoming::log_unclaimed;
 #[cfg(feature = "http")]
-pub(crate) use self::incoming::{malformed_answer, unlabel};
-use super::link::{Label, Stray};
+pub(crate) use self::incoming::{malformed_answer, take_call_id};
+use super::link::{Label, StrayHandler};
 use super::write_queue::WriteQueue;
 use crate::endpoint::Caller;
 use crate::wire::{Id, Message, Notification, Reply, Request, method};
@@ -20,27 +20,27 @@ use crate::{Error, Outcome, Result, legacy};
 
 pub(crate) struct Multiplexer {
     pub(super) label: Label,
-    pub(crate) outlet: WriteQueue,
+    pub(crate) outgoing: WriteQueue,
     pub(super) limit: usize,
     pub(crate) opened: tokio::time::Instant,
     /// Set when the owner is done with the stream.
     pub(crate) closing: watch::Sender<bool>,
     /// Set, with the reason, when the stream is gone.
     ended: watch::Sender<Option<Error>>,
-    calls: Mutex<Calls>,
+    calls: Mutex<CallTable>,
     next_id: AtomicU64,
-    stray: OnceLock<Stray>,
+    stray: OnceLock<StrayHandler>,
     has_warned_of_junk: AtomicBool,
 }
 
 #[derive(Default)]
-struct Calls {
-    pending: HashMap<u64, Pending>,
+struct CallTable {
+    pending: HashMap<u64, Waiter>,
     /// The first principal to use the stream for more than lists, and whether another has since.
     principal: Option<(String, bool)>,
 }
 
-struct Pending {
+struct Waiter {
     caller: Caller,
     result: oneshot::Sender<Result<Reply>>,
     is_subscription: bool,
@@ -53,7 +53,7 @@ impl Multiplexer {
             label,
             limit,
             opened: tokio::time::Instant::now(),
-            outlet: WriteQueue::default(),
+            outgoing: WriteQueue::default(),
             closing: watch::Sender::new(false),
             ended: watch::Sender::new(None),
             calls: Mutex::default(),
@@ -79,7 +79,7 @@ impl Multiplexer {
             let (first, others) = calls.principal.get_or_insert_with(|| (name.to_owned(), false));
             *others |= first != name;
         }
-        calls.pending.insert(id, Pending { caller, result, is_subscription, runs_handler });
+        calls.pending.insert(id, Waiter { caller, result, is_subscription, runs_handler });
         PendingCall { stream: self, id, may_cancel: legacy::may_cancel(request.method()), answered }
     }
 
@@ -99,18 +99,18 @@ impl Multiplexer {
         }
     }
 
-    pub(crate) fn begin_session(&self, stray: Stray) {
+    pub(crate) fn begin_session(&self, stray: StrayHandler) {
         self.stray.get_or_init(|| stray);
     }
 
     pub(crate) fn begin_closing(&self) {
-        self.outlet.close();
+        self.outgoing.close();
         self.closing.send_replace(true);
     }
 
     /// Fails every call. Those already sent may have run.
     pub(crate) fn end(&self, reason: Error) {
-        self.outlet.close();
+        self.outgoing.close();
         self.ended.send_replace(Some(reason.clone()));
         let unanswered = interrupted(reason);
         for (_, pending) in std::mem::take(&mut self.calls.lock().pending) {
@@ -119,7 +119,7 @@ impl Multiplexer {
     }
 
     pub(super) fn finish(&self, id: &Id, result: Result<Reply>) {
-        let pending = number(id).and_then(|id| self.calls.lock().pending.remove(&id));
+        let pending = numeric_id(id).and_then(|id| self.calls.lock().pending.remove(&id));
         if let Some(pending) = pending {
             let _gone = pending.result.send(result);
         }
@@ -138,7 +138,7 @@ impl Multiplexer {
 }
 
 /// Parses an id. Some servers return a numeric id as a string.
-pub(crate) fn number(id: &Id) -> Option<u64> {
+pub(crate) fn numeric_id(id: &Id) -> Option<u64> {
     id.json().trim_matches('"').parse().ok()
 }
 
@@ -175,7 +175,7 @@ impl Drop for PendingCall<'_> {
         let was_pending = self.stream.calls.lock().pending.remove(&self.id).is_some();
         if was_pending && self.may_cancel {
             self.stream
-                .outlet
+                .outgoing
                 .push(&Message::Notification(Notification::cancelled(self.id.into())));
         }
     }

@@ -10,13 +10,13 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
-use super::exchange::{Answers, Exchange, Running};
+use super::exchange::{ClientCalls, Exchange, Responses};
 use super::frontend::too_large;
 use super::lines::{Line, Lines};
 use super::write_queue::WriteQueue;
 use super::{Frontend, standard_streams};
 use crate::endpoint::Principal;
-use crate::legacy::inbound::Conversation;
+use crate::legacy::inbound::StdioClient;
 use crate::trace::{Event, Framing, Recorder, Side};
 use crate::wire::{self, Malformed, Message, code};
 use crate::{Error, Result};
@@ -49,15 +49,15 @@ impl Frontend {
         output: impl AsyncWrite + Unpin,
         principal: Principal,
     ) -> Result<()> {
-        let outlet = Arc::new(WriteQueue::default());
+        let outgoing = Arc::new(WriteQueue::default());
         let link = self.trace.as_ref().map(|it| it.open("stdio", ""));
         let transcript = |from| link.as_ref().map(|it| it.transcript(from, Framing::Lines));
         let lines = Lines::new(input, self.limits.message_size, transcript(Side::Client));
-        let mut writing = pin!(outlet.write_to(output, transcript(Side::Server)));
+        let mut writing = pin!(outgoing.write_to(output, transcript(Side::Server)));
         let written = tokio::select! {
             biased;
-            () = Connection::new(self, principal, outlet.clone()).read(lines, link.as_ref()) => {
-                outlet.close();
+            () = Connection::new(self, principal, outgoing.clone()).read(lines, link.as_ref()) => {
+                outgoing.close();
                 writing.await
             }
             written = &mut writing => written,
@@ -74,25 +74,25 @@ impl Frontend {
 struct Connection {
     frontend: Arc<Frontend>,
     principal: Principal,
-    conversation: Conversation,
-    running: Running,
-    outlet: Arc<WriteQueue>,
+    client: StdioClient,
+    running: ClientCalls,
+    outgoing: Arc<WriteQueue>,
     permits: Arc<Semaphore>,
     tasks: JoinSet<()>,
     is_refusing: bool,
 }
 
 impl Connection {
-    fn new(frontend: Frontend, principal: Principal, outlet: Arc<WriteQueue>) -> Self {
+    fn new(frontend: Frontend, principal: Principal, outgoing: Arc<WriteQueue>) -> Self {
         let permits = frontend.limits.concurrent_calls.clamp(1, Semaphore::MAX_PERMITS);
-        let (frontend, running) = (Arc::new(frontend), Running::default());
+        let (frontend, running) = (Arc::new(frontend), ClientCalls::default());
         let principal = principal.on_new_connection();
         Self {
-            conversation: Conversation::new(frontend.clone(), principal.clone(), running.clone()),
+            client: StdioClient::new(frontend.clone(), principal.clone(), running.clone()),
             frontend,
             principal,
             running,
-            outlet,
+            outgoing,
             permits: Arc::new(Semaphore::new(permits)),
             tasks: JoinSet::new(),
             is_refusing: false,
@@ -110,13 +110,13 @@ impl Connection {
                 )),
             };
             self.receive(message).await;
-            self.outlet.room().await;
+            self.outgoing.wait_for_room().await;
         }
         if let Some(link) = link {
             link.record(Side::Client, Event::End("closed the connection".into()));
         }
         self.running.cancel_subscriptions();
-        self.conversation.end();
+        self.client.end();
         while self.tasks.join_next().await.is_some() {}
     }
 
@@ -129,12 +129,12 @@ impl Connection {
             );
             let error = Error::rpc(code::INTERNAL_ERROR, text).with_outcome(crate::Outcome::Denied);
             let id = if let Ok(Message::Request(id, _)) = message { Some(id) } else { None };
-            self.outlet.push(&Message::Response(id, Err(error)));
+            self.outgoing.push(&Message::Response(id, Err(error)));
             return;
         }
-        let answers = match message {
-            Ok(Message::Request(id, request)) if self.conversation.stands_alone(&request) => {
-                Some(Answers::One(match self.frontend.admit(&request) {
+        let responses = match message {
+            Ok(Message::Request(id, request)) if self.client.is_modern(&request) => {
+                Some(Responses::One(match self.frontend.admit(&request) {
                     Ok(()) => {
                         let exchange = self.frontend.start(id, request, self.principal.clone());
                         exchange.cancellable(&self.running)
@@ -142,10 +142,10 @@ impl Connection {
                     Err(error) => Exchange::refused(Some(id), error),
                 }))
             }
-            other => self.conversation.receive(other),
+            other => self.client.receive(other),
         };
-        if let Some(answers) = answers {
-            self.answer(answers);
+        if let Some(responses) = responses {
+            self.answer(responses);
         }
     }
 
@@ -159,32 +159,32 @@ impl Connection {
     }
 
     /// Polls once before spawning, since most calls finish without waiting and need no task.
-    fn answer(&mut self, mut answers: Answers) {
-        let needed = u32::from(!answers.only_listens());
+    fn answer(&mut self, mut responses: Responses) {
+        let needed = u32::from(!responses.only_listens());
         let permit = self.permits.clone().try_acquire_many_owned(needed).ok();
         if permit.is_some()
             && let Poll::Ready(message) =
-                answers.poll_message(&mut Context::from_waker(Waker::noop()))
+                responses.poll_message(&mut Context::from_waker(Waker::noop()))
         {
             let Some(message) = message else { return };
-            self.outlet.push(&message);
+            self.outgoing.push(&message);
             if message.is_final() {
                 return;
             }
         }
-        answers.exchanges().iter_mut().for_each(Exchange::register);
-        let (permits, outlet) = (self.permits.clone(), self.outlet.clone());
+        responses.exchanges().iter_mut().for_each(Exchange::register);
+        let (permits, outgoing) = (self.permits.clone(), self.outgoing.clone());
         self.tasks.spawn(async move {
             let _permit = match permit {
                 Some(permit) => Some(permit),
                 None => tokio::select! {
                     permit = permits.acquire_owned() => permit.ok(),
-                    () = answers.cancelled() => return,
+                    () = responses.cancelled() => return,
                 },
             };
-            while let Some(message) = answers.next().await {
-                outlet.push(&message);
-                outlet.room().await;
+            while let Some(message) = responses.next().await {
+                outgoing.push(&message);
+                outgoing.wait_for_room().await;
             }
         });
     }

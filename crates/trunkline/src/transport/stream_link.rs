@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use super::link::{Label, Link, Stray};
+use super::link::{Label, Link, StrayHandler};
 use super::multiplexer::Multiplexer;
 use crate::endpoint::{BoxFuture, Caller, Endpoint};
 use crate::trace::{Event, Framing, Side};
@@ -28,7 +28,7 @@ pub(crate) fn over_streams(
         let lines = |from| recorder.as_ref().map(|it| it.transcript(from, Framing::Lines));
         let closer = tokio::select! {
             () = multiplexer.read(input, lines(Side::Server)) => Side::Server,
-            written = multiplexer.outlet.write_to(output, lines(Side::Client)) => {
+            written = multiplexer.outgoing.write_to(output, lines(Side::Client)) => {
                 if written.is_ok() { Side::Client } else { Side::Server }
             }
         };
@@ -44,9 +44,9 @@ impl Endpoint for StreamLink {
     fn call(&self, request: Request, caller: Caller) -> BoxFuture<'_, Result<Reply>> {
         Box::pin(async move {
             let stream = &*self.0;
-            stream.outlet.room().await;
+            stream.outgoing.wait_for_room().await;
             let mut awaited = stream.expect(&request, caller);
-            if stream.outlet.push(&Message::Request(awaited.id.into(), request)) {
+            if stream.outgoing.push(&Message::Request(awaited.id.into(), request)) {
                 return awaited.answer().await;
             }
             Err(stream.reason().await)
@@ -60,11 +60,11 @@ impl Link for StreamLink {
     }
 
     fn send(&self, message: Message) -> BoxFuture<'_, Result<()>> {
-        let is_queued = self.0.outlet.push(&message);
+        let is_queued = self.0.outgoing.push(&message);
         Box::pin(async move { if is_queued { Ok(()) } else { Err(self.0.reason().await) } })
     }
 
-    fn begin_session(&self, _version: &'static str, stray: Stray) {
+    fn begin_session(&self, _version: &'static str, stray: StrayHandler) {
         self.0.begin_session(stray);
     }
 }

@@ -1,11 +1,10 @@
 //! The queue of messages for one stream. Those queued during one write are batched into the next.
 
-use std::pin::pin;
-
 use antidote::Mutex;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::sync::Notify;
 
+use crate::task::wait_until;
 use crate::trace::Transcript;
 use crate::wire::Message;
 
@@ -14,13 +13,13 @@ const MAX_QUEUED: usize = 256 << 10;
 
 #[derive(Debug, Default)]
 pub(crate) struct WriteQueue {
-    pending: Mutex<Pending>,
+    pending: Mutex<Unwritten>,
     filled: Notify,
     emptied: Notify,
 }
 
 #[derive(Debug, Default)]
-struct Pending {
+struct Unwritten {
     lines: Vec<u8>,
     closed: bool,
 }
@@ -40,13 +39,8 @@ impl WriteQueue {
     }
 
     /// Waits while the queue is over its limit.
-    pub(crate) async fn room(&self) {
-        while self.is_full() {
-            let emptied = pin!(self.emptied.notified());
-            if self.is_full() {
-                emptied.await;
-            }
-        }
+    pub(crate) async fn wait_for_room(&self) {
+        wait_until(&self.emptied, || !self.is_full()).await;
     }
 
     /// Takes no more messages. What is queued is still written.

@@ -27,7 +27,7 @@ impl Peer {
         peer
     }
 
-    /// A server, and the way to it.
+    /// A scripted server, and the target that connects to it.
     pub(crate) fn server() -> (Self, Target) {
         let (peer, input, output) = Self::new();
         (peer, Target::streams(input, output))

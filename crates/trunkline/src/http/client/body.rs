@@ -10,11 +10,11 @@ use futures_util::{Stream, StreamExt};
 use super::content_encoding::{ContentEncoding, Undecodable};
 use super::http1::RawBody;
 use crate::http::BoxError;
-use crate::trace::{Event, Passage, Side};
+use crate::trace::{Event, HttpRecording, Side};
 
 pub(super) struct Body {
     source: Source,
-    passage: Option<Box<Passage>>,
+    recording: Option<Box<HttpRecording>>,
 }
 
 enum Source {
@@ -28,7 +28,7 @@ impl Body {
             Some(encoding) => Source::Decoded(encoding.decode(raw)),
             None => Source::Plain(raw),
         };
-        Self { source, passage: None }
+        Self { source, recording: None }
     }
 
     /// Zero if it is unknown.
@@ -39,17 +39,17 @@ impl Body {
         }
     }
 
-    pub(super) fn record(&mut self, passage: Box<Passage>) {
-        self.passage = Some(passage);
+    pub(super) fn record(&mut self, recording: Box<HttpRecording>) {
+        self.recording = Some(recording);
         self.feed_trace(&[]);
     }
 
     /// Also records the end, since a reader that knows the length may never poll for it.
     fn feed_trace(&mut self, bytes: &[u8]) {
-        let Some(passage) = &mut self.passage else { return };
-        passage.feed(bytes);
+        let Some(recording) = &mut self.recording else { return };
+        recording.feed(bytes);
         if matches!(&self.source, Source::Plain(raw) if raw.has_ended()) {
-            passage.finish();
+            recording.finish();
         }
     }
 }
@@ -62,14 +62,14 @@ impl Stream for Body {
             Source::Plain(raw) => raw.poll_next_unpin(cx).map_err(BoxError::from),
             Source::Decoded(decoded) => decoded.poll_next_unpin(cx),
         });
-        match (&piece, &mut self.passage) {
+        match (&piece, &mut self.recording) {
             (_, None) => {}
             (Some(Ok(bytes)), _) => self.feed_trace(bytes),
-            (Some(Err(cause)), Some(passage)) => {
+            (Some(Err(cause)), Some(recording)) => {
                 let what = if cause.is::<Undecodable>() { "it" } else { "the connection broke:" };
-                passage.fail(Side::Server, Event::End(format!("{what} {cause}")));
+                recording.fail(Side::Server, Event::End(format!("{what} {cause}")));
             }
-            (None, Some(passage)) => passage.finish(),
+            (None, Some(recording)) => recording.finish(),
         }
         Poll::Ready(piece)
     }

@@ -17,7 +17,7 @@ use super::http1::{Pool, SendError, drain, host_header, request_target};
 use super::outgoing::Outgoing;
 use super::route::Route;
 use crate::http::BoxError;
-use crate::trace::{Event, Passage, Recorder, Side};
+use crate::trace::{Event, HttpRecording, Recorder, Side};
 use crate::transport::link::Label;
 use crate::{Error, Limits, Outcome, Result};
 
@@ -139,19 +139,19 @@ impl HttpClient {
         request.headers_mut().extend(token.map(|token| (AUTHORIZATION, token.clone())));
         let url = url.unwrap_or(&self.address.url);
         let cookies = outgoing.cookies.map(|it| it.add_to(request.headers_mut(), url));
-        let mut passage = self.recorder.as_ref().map(|recorder| {
-            let mut passage =
-                Passage::begin(recorder, request.method(), request.uri(), request.headers());
-            passage.feed(&outgoing.body);
-            passage.end_body();
-            Box::new(passage)
+        let mut recording = self.recorder.as_ref().map(|recorder| {
+            let mut recording =
+                HttpRecording::begin(recorder, request.method(), request.uri(), request.headers());
+            recording.feed(&outgoing.body);
+            recording.end_body();
+            Box::new(recording)
         });
         let mut response = self.pool.send(request).await.map_err(|failure| {
             let (error, side, event): (_, _, fn(String) -> Event) = match &failure {
                 SendError::NotSent(it) => (self.unsent_error(it), Side::Client, Event::Unsent),
                 SendError::Unanswered(it) => (self.unanswered_error(it), Side::Server, Event::End),
             };
-            passage.iter_mut().for_each(|it| it.fail(side, event(error.message().into())));
+            recording.iter_mut().for_each(|it| it.fail(side, event(error.message().into())));
             error
         })?;
         outgoing.cookies.inspect(|it| it.store(response.headers(), url));
@@ -163,9 +163,9 @@ impl HttpClient {
             .filter(|it| it.is_supported() || !outgoing.is_relayed);
         let is_passed_on_decoded = encoding.is_some() && outgoing.is_relayed;
         let mut response = response.map(|raw| Body::new(raw, encoding));
-        if let Some(mut passage) = passage {
-            passage.respond(response.status(), response.headers());
-            response.body_mut().record(passage);
+        if let Some(mut recording) = recording {
+            recording.respond(response.status(), response.headers());
+            response.body_mut().record(recording);
         }
         if is_passed_on_decoded {
             response.headers_mut().remove(CONTENT_ENCODING);

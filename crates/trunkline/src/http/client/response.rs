@@ -14,7 +14,7 @@ use super::event_stream::EventStream;
 use super::http_client::{HttpClient, SentCookies, location};
 use super::outgoing::{EVENT_STREAM, JSON};
 use crate::transport::frontend::too_large;
-use crate::transport::multiplexer::{malformed_answer, number};
+use crate::transport::multiplexer::{malformed_answer, numeric_id};
 use crate::wire::{self, Message, Reply, excerpt};
 use crate::{Error, KnownSecrets, Outcome, Result};
 
@@ -180,7 +180,7 @@ pub(super) fn in_stream(error: Error) -> Error {
 pub(super) fn answer_to(id: u64, message: Message) -> ControlFlow<Result<Reply>, Message> {
     match message {
         Message::Response(_, Err(error)) => ControlFlow::Break(Err(error)),
-        Message::Response(Some(answered), reply) if number(&answered) == Some(id) => {
+        Message::Response(Some(answered), reply) if numeric_id(&answered) == Some(id) => {
             ControlFlow::Break(reply)
         }
         other => ControlFlow::Continue(other),

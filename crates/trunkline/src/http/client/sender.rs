@@ -11,7 +11,7 @@ use super::Address;
 use super::body::Body;
 use super::http_client::HttpClient;
 use super::outgoing::Outgoing;
-use crate::trace::{Parties, Tracer};
+use crate::trace::{LinkTracer, Tracer};
 use crate::transport::link::Label;
 use crate::{Error, Limits, Result};
 
@@ -34,7 +34,8 @@ impl Sender {
 
     /// Like [`Sender::new`], and records each request in `tracer`, as from `client` to `server`.
     pub fn traced(address: Address, tracer: &Tracer, client: &str, server: &str) -> Result<Self> {
-        let label = Label { trace: Some(Parties::new(tracer, client, server)), ..Label::default() };
+        let label =
+            Label { trace: Some(LinkTracer::new(tracer, client, server)), ..Label::default() };
         Ok(Self(Arc::new(HttpClient::new(address, label, Limits::default())?)))
     }
 

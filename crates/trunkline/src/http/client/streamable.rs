@@ -17,8 +17,8 @@ use super::param_headers::ParamHeaders;
 use super::response::{Answer, answer_to, in_stream};
 use crate::endpoint::{BoxFuture, Caller, Endpoint};
 use crate::schema::mirror::encode;
-use crate::transport::link::{Dialer, Link, Stray};
-use crate::transport::multiplexer::{Multiplexer, unlabel};
+use crate::transport::link::{Dialer, Link, StrayHandler};
+use crate::transport::multiplexer::{Multiplexer, take_call_id};
 use crate::wire::{Message, Object, Reply, Request, code, method};
 use crate::{Error, Outcome, Result};
 
@@ -154,7 +154,7 @@ async fn read_stream(id: u64, mut events: Box<EventStream<'_>>, caller: &Caller)
             }
             ControlFlow::Continue(Message::Notification(mut notification)) => {
                 if notification.method() != method::CANCELLED {
-                    unlabel(&mut notification);
+                    take_call_id(&mut notification);
                     caller.notify(notification).await;
                 }
             }
@@ -203,7 +203,7 @@ impl Link for StreamableHttp {
         Box::pin(self.session.deliver(body.into()))
     }
 
-    fn begin_session(&self, version: &'static str, stray: Stray) {
+    fn begin_session(&self, version: &'static str, stray: StrayHandler) {
         self.session.begin(version, stray);
     }
 
@@ -215,7 +215,7 @@ impl Link for StreamableHttp {
         Box::pin(self.session.listen())
     }
 
-    fn lapsed(&self) -> BoxFuture<'_, ()> {
+    fn session_expired(&self) -> BoxFuture<'_, ()> {
         Box::pin(async { *self.session.expired.wait().await })
     }
 }

@@ -4,7 +4,7 @@ use http::HeaderMap;
 
 use super::body::is_json;
 use super::headers::McpHeaders;
-use crate::legacy::inbound::http::OlderClients;
+use crate::legacy::inbound::http::LegacyHttp;
 use crate::transport::frontend::{require_meta, require_version};
 use crate::wire::{Malformed, Message, Request};
 use crate::{Era, Error};
@@ -25,7 +25,7 @@ impl<'a> RequestCheck<'a> {
     /// Reads the headers of a request whose body [`Message::parse`] has read.
     pub fn new(all: &'a HeaderMap, body: &Result<Message, Malformed>) -> Self {
         let headers = McpHeaders::of(all);
-        let is_legacy = OlderClients::would_claim(Era::Auto, &headers, body);
+        let is_legacy = LegacyHttp::is_legacy_post(Era::Auto, &headers, body);
         Self { is_legacy, is_json: is_json(all), version: headers.version(), headers }
     }
 

@@ -14,7 +14,7 @@ use tokio::time::sleep;
 
 use super::lifecycle::Lifecycle;
 use super::response::{Response, event_stream, json};
-use crate::transport::exchange::{Answers, Exchange};
+use crate::transport::exchange::{Exchange, Responses};
 use crate::wire::Message;
 
 /// How long a stream may be silent. Proxies close one that is silent for about a minute.
@@ -23,13 +23,13 @@ const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(15);
 /// What is still to be sent in answer to one HTTP request.
 #[derive(Debug)]
 pub(crate) struct Delivery {
-    answers: Option<Answers>,
+    answers: Option<Responses>,
     /// Finishes the call if the client disconnects. With `None`, the call is cancelled.
     finisher: Option<Arc<Lifecycle>>,
 }
 
 impl Delivery {
-    pub(crate) fn new(answers: Answers) -> Self {
+    pub(crate) fn new(answers: Responses) -> Self {
         Self { answers: Some(answers), finisher: None }
     }
 

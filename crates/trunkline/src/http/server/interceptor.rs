@@ -66,7 +66,7 @@ impl Intercepted<'_> {
 
     /// Whether it is of a revision before 2026-07-28. GET and DELETE always are.
     pub fn is_legacy(&self) -> bool {
-        self.message.is_none_or(|message| self.responder.legacy.claims(self.headers, message))
+        self.message.is_none_or(|message| self.responder.legacy.handles(self.headers, message))
     }
 
     /// Its `Mcp-Session-Id`, if that was sealed with this service's secret for this caller.

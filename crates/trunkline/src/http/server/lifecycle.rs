@@ -9,7 +9,7 @@ use tokio::time::timeout;
 
 use super::admission::{count_requests, not_run};
 use super::response::Refusal;
-use crate::transport::exchange::Answers;
+use crate::transport::exchange::Responses;
 use crate::wire::{Malformed, Message};
 
 #[derive(Debug)]
@@ -58,7 +58,7 @@ impl Lifecycle {
     }
 
     /// Runs a call to its end in the background, if it needs nothing more from its client.
-    pub(super) fn finish(&self, mut answers: Answers) {
+    pub(super) fn finish(&self, mut answers: Responses) {
         let runtime = Handle::try_current().ok().filter(|_| answers.can_finish_alone());
         let Some(runtime) = runtime else { return };
         let has_room = self.detached.send_if_modified(|count| {

@@ -10,7 +10,7 @@ use http::request::Parts;
 use http_body::{Body, Frame};
 
 use super::response::Response;
-use crate::trace::{Passage, Recorder};
+use crate::trace::{HttpRecording, Recorder};
 
 /// How much of a body is read for the trace when its headers alone got the request refused.
 const MAX_UNREAD_BYTES: usize = 64 << 10;
@@ -18,15 +18,15 @@ const UNREAD_TIMEOUT: Duration = Duration::from_millis(250);
 
 pub(super) struct RecordedBody<B> {
     body: Pin<Box<B>>,
-    passage: Passage,
+    recording: HttpRecording,
     length: usize,
     has_ended: bool,
 }
 
 impl<B: Body> RecordedBody<B> {
     pub(super) fn new(recorder: &Recorder, head: &Parts, body: B) -> Self {
-        let passage = Passage::begin(recorder, &head.method, &head.uri, &head.headers);
-        Self { body: Box::pin(body), passage, length: 0, has_ended: false }
+        let recording = HttpRecording::begin(recorder, &head.method, &head.uri, &head.headers);
+        Self { body: Box::pin(body), recording, length: 0, has_ended: false }
     }
 
     pub(super) async fn record_response(mut self, response: Response) -> Response {
@@ -36,8 +36,8 @@ impl<B: Body> RecordedBody<B> {
             }
         };
         let _too_slow = tokio::time::timeout(UNREAD_TIMEOUT, rest).await;
-        self.passage.respond(response.status(), response.headers());
-        response.map(|body| body.recorded(self.passage))
+        self.recording.respond(response.status(), response.headers());
+        response.map(|body| body.recorded(self.recording))
     }
 }
 
@@ -54,11 +54,11 @@ impl<B: Body> Body for RecordedBody<B> {
         });
         if let Some(bytes) = frame.iter().flatten().find_map(Frame::data_ref) {
             self.length += bytes.len();
-            self.passage.feed(bytes);
+            self.recording.feed(bytes);
         }
         if !matches!(frame, Some(Ok(_))) || self.body.is_end_stream() {
             self.has_ended = true;
-            self.passage.end_body();
+            self.recording.end_body();
         }
         Poll::Ready(frame)
     }

@@ -18,9 +18,9 @@ use super::response::{LongLived, Refusal, Response, empty};
 #[cfg(feature = "auth")]
 use crate::auth::ProtectedResource;
 use crate::endpoint::Principal;
-use crate::legacy::inbound::http::OlderClients;
+use crate::legacy::inbound::http::LegacyHttp;
 use crate::trace::Recorder;
-use crate::transport::exchange::{Answers, Exchange};
+use crate::transport::exchange::{Exchange, Responses};
 use crate::transport::frontend::require_meta;
 use crate::wire::{self, Malformed, Message, Request, VERSION, code, method};
 use crate::{Error, Frontend, Result};
@@ -28,7 +28,7 @@ use crate::{Error, Frontend, Result};
 #[derive(Clone)]
 pub(super) struct Responder {
     pub(super) frontend: Arc<Frontend>,
-    pub(super) legacy: Arc<OlderClients>,
+    pub(super) legacy: Arc<LegacyHttp>,
     pub(super) lifecycle: Arc<Lifecycle>,
     pub(super) origins: Origins,
     pub(super) authenticator: Option<Arc<dyn Authenticator>>,
@@ -116,13 +116,13 @@ impl Responder {
         } else {
             lifecycle.admit(&message)?;
         }
-        if legacy.claims(&headers, &message) {
+        if legacy.handles(&headers, &message) {
             let prefix = self.session_prefix.as_deref();
             // Boxed, so that modern requests don't pay for this future's size.
             return Box::pin(legacy.post(&headers, message, principal, prefix)).await;
         }
         match self.start(&headers, message, principal)? {
-            Some(call) => Ok(Delivery::new(Answers::One(call)).respond(lifecycle, status).await),
+            Some(call) => Ok(Delivery::new(Responses::One(call)).respond(lifecycle, status).await),
             None => Ok(empty(StatusCode::ACCEPTED)),
         }
     }

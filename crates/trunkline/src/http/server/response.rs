@@ -13,7 +13,7 @@ use http::{HeaderValue, StatusCode};
 use http_body::{Frame, SizeHint};
 
 use crate::Error;
-use crate::trace::Passage;
+use crate::trace::HttpRecording;
 use crate::wire::{Chunks, Id, Malformed, Message, code};
 
 pub(crate) type Response = http::Response<Body>;
@@ -25,7 +25,7 @@ pub struct Body(BodyKind);
 enum BodyKind {
     Whole(Chunks),
     Stream(BoxStream<'static, Bytes>),
-    Recorded(Box<(Body, Passage)>),
+    Recorded(Box<(Body, HttpRecording)>),
 }
 
 /// Marks the response of a stream that no answer ends, such as a subscription.
@@ -43,11 +43,11 @@ impl Body {
         Self(BodyKind::Stream(pieces.boxed()))
     }
 
-    pub(super) fn recorded(self, mut passage: Passage) -> Self {
+    pub(super) fn recorded(self, mut recording: HttpRecording) -> Self {
         if http_body::Body::is_end_stream(&self) {
-            passage.finish();
+            recording.finish();
         }
-        Self(BodyKind::Recorded(Box::new((self, passage))))
+        Self(BodyKind::Recorded(Box::new((self, recording))))
     }
 
     /// Cuts a stream off when `end` completes.
@@ -75,12 +75,12 @@ impl http_body::Body for Body {
             BodyKind::Whole(chunks) => chunks.pop(),
             BodyKind::Stream(pieces) => ready!(pieces.poll_next_unpin(cx)),
             BodyKind::Recorded(recorded) => {
-                let (body, passage) = &mut **recorded;
+                let (body, recording) = &mut **recorded;
                 let frame = ready!(Pin::new(&mut *body).poll_frame(cx));
                 let bytes = frame.and_then(|frame| frame.ok()?.into_data().ok());
-                passage.feed(bytes.as_deref().unwrap_or_default());
+                recording.feed(bytes.as_deref().unwrap_or_default());
                 if bytes.is_none() || body.is_end_stream() {
-                    passage.finish();
+                    recording.finish();
                 }
                 bytes
             }

@@ -15,7 +15,7 @@ use super::response::Body;
 #[cfg(feature = "auth")]
 use crate::auth::ProtectedResource;
 use crate::endpoint::BoxFuture;
-use crate::legacy::inbound::http::OlderClients;
+use crate::legacy::inbound::http::LegacyHttp;
 use crate::{Frontend, Limits};
 
 /// An MCP endpoint as a tower service, for clients of every revision.
@@ -36,7 +36,7 @@ impl Frontend {
         let lifecycle = Arc::new(Lifecycle::new(self.limits.concurrent_calls));
         let frontend = Arc::new(self);
         Service(Arc::new(Responder {
-            legacy: Arc::new(OlderClients::new(frontend.clone(), lifecycle.clone())),
+            legacy: Arc::new(LegacyHttp::new(frontend.clone(), lifecycle.clone())),
             frontend,
             lifecycle,
             origins: Origins::default(),

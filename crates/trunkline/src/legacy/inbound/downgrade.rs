@@ -1,4 +1,4 @@
-//! What an older revision lacks, put in terms that it has. Everything else stays as it is.
+//! Translating results, errors and asks for a legacy client, where its revision lacks a feature.
 
 use std::collections::VecDeque;
 
@@ -13,7 +13,7 @@ pub(super) fn reply(
     method: &str,
     mut reply: Reply,
     version: &str,
-    tools: &OlderTools,
+    tools: &ToolListCache,
 ) -> Result<Reply> {
     if !reply.is_complete() {
         let kind = reply.text("resultType").unwrap_or_default();
@@ -30,8 +30,8 @@ pub(super) fn reply(
         method::LIST_TOOLS => tools.downgrade(&mut reply, version >= STRUCTURED),
         method::CALL_TOOL => tool_output(&mut reply, version),
         method::GET_PROMPT if version < STRUCTURED => reply.edit_each("messages", |message| {
-            let older = message.object("content").and_then(|block| content(&block, version));
-            older.map(|block| message.insert("content", block)).is_some()
+            let downgraded = message.object("content").and_then(|block| content(&block, version));
+            downgraded.map(|block| message.insert("content", block)).is_some()
         }),
         _ => {}
     }
@@ -59,20 +59,20 @@ pub(super) fn ask(mut ask: Ask, version: &str) -> Result<Ask> {
     Ok(ask)
 }
 
-/// The last few lists of tools as older clients get them. An endpoint hands out the same bytes
-/// until its list changes, so each list is rewritten once.
+/// A cache of the last few tool lists, downgraded. An endpoint returns the same bytes until its
+/// list changes, so each list is rewritten once.
 #[derive(Debug, Default)]
-pub(crate) struct OlderTools(Mutex<VecDeque<Rewritten>>);
+pub(crate) struct ToolListCache(Mutex<VecDeque<Rewritten>>);
 
 #[derive(Debug)]
 struct Rewritten {
     current: Raw,
     has_structure: bool,
-    older: Raw,
+    downgraded: Raw,
 }
 
-impl OlderTools {
-    const KEPT: usize = 8;
+impl ToolListCache {
+    const CAPACITY: usize = 8;
 
     fn downgrade(&self, result: &mut Object, has_structure: bool) {
         let Some(current) = result.get("tools").cloned() else { return };
@@ -80,18 +80,18 @@ impl OlderTools {
             it.current.is_shared_with(&current) && it.has_structure == has_structure
         };
         if let Some(rewritten) = self.0.lock().iter().find(is_same) {
-            return result.insert("tools", rewritten.older.clone());
+            return result.insert("tools", rewritten.downgraded.clone());
         }
         result.edit_each("tools", |definition| tool(definition, has_structure));
-        if let Some(older) = result.get("tools").cloned() {
+        if let Some(downgraded) = result.get("tools").cloned() {
             let mut kept = self.0.lock();
-            kept.truncate(Self::KEPT - 1);
-            kept.push_front(Rewritten { current, has_structure, older });
+            kept.truncate(Self::CAPACITY - 1);
+            kept.push_front(Rewritten { current, has_structure, downgraded });
         }
     }
 }
 
-/// Older clients refuse a whole list over one schema that isn't an object of objects.
+/// Legacy clients reject a whole list if one schema isn't an object whose properties are objects.
 fn tool(tool: &mut Object, has_structure: bool) -> bool {
     let is_of_object = |schema: Object| schema.text("type").is_some_and(|kind| kind == "object");
     let keeps_output = has_structure && tool.object("outputSchema").is_some_and(is_of_object);
@@ -123,7 +123,7 @@ fn edit_properties(schema: &mut Object, replacement: impl Fn(&Raw) -> Option<Raw
     changes
 }
 
-/// `oneOf` constants with titles, as `enum` and `enumNames`.
+/// Rewrites `oneOf` constants with titles as `enum` and `enumNames`.
 fn titled_choices(field: &Object) -> Option<Object> {
     let choices: Vec<Object> = field.objects("oneOf");
     let column =
@@ -149,9 +149,10 @@ fn tool_output(output: &mut Object, version: &str) {
     }
 }
 
-/// What stands in for a block of a type that this revision, one before resource links, doesn't have.
+/// The replacement for a block whose type this revision lacks. Only for revisions before resource
+/// links.
 fn content(block: &Object, version: &str) -> Option<Content> {
-    let older = match &*block.text("type")? {
+    let downgraded = match &*block.text("type")? {
         "resource_link" => {
             let name = block.text("name").unwrap_or_default();
             Content::text(&format!("Resource {name:?}: {}", block.text("uri")?))
@@ -165,7 +166,7 @@ fn content(block: &Object, version: &str) -> Option<Content> {
         _ => return None,
     };
     Some(match block.get("annotations") {
-        Some(annotations) => older.with("annotations", annotations.clone()),
-        None => older,
+        Some(annotations) => downgraded.with("annotations", annotations.clone()),
+        None => downgraded,
     })
 }

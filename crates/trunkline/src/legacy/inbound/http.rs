@@ -1,51 +1,51 @@
-//! Streamable HTTP as the older revisions have it: `initialize` opens a session, a header names it
-//! from then on, and GET opens a stream for what no request asked for.
+//! Streamable HTTP for legacy clients: `initialize` opens a session, a header names it from then
+//! on, and GET opens a stream for messages that belong to no request.
 
 use std::sync::Arc;
 
 use http::header::ALLOW;
 use http::{HeaderName, HeaderValue, Method, StatusCode};
 
-use super::{Session, Sessions};
+use super::{Session, SessionTable};
 use crate::endpoint::Principal;
 use crate::http::server::delivery::Delivery;
 use crate::http::server::headers::McpHeaders;
 use crate::http::server::lifecycle::Lifecycle;
 use crate::http::server::response::{Body, Refusal, Response, empty, json};
-use crate::legacy::{Era, INITIALIZE, VERSIONS, is_older};
+use crate::legacy::{Era, INITIALIZE, VERSIONS, is_legacy_version};
 use crate::wire::{Id, Malformed, Message, Request, code, excerpt, method};
 use crate::{Error, Frontend, Result};
 
 const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
 
-/// The part of an HTTP service that answers clients of older revisions.
-pub(crate) struct OlderClients {
+/// The part of an HTTP service that answers legacy clients.
+pub(crate) struct LegacyHttp {
     era: Era,
     is_proxy: bool,
-    sessions: Sessions,
+    sessions: SessionTable,
     lifecycle: Arc<Lifecycle>,
 }
 
-impl OlderClients {
+impl LegacyHttp {
     pub(crate) fn new(frontend: Arc<Frontend>, lifecycle: Arc<Lifecycle>) -> Self {
         let (era, is_proxy) = (frontend.era, frontend.is_proxy);
-        Self { era, is_proxy, sessions: Sessions::new(frontend), lifecycle }
+        Self { era, is_proxy, sessions: SessionTable::new(frontend), lifecycle }
     }
 
-    /// Whether a POST is for [`OlderClients::post`].
-    pub(crate) fn claims(
+    /// Whether a POST is for [`LegacyHttp::post`].
+    pub(crate) fn handles(
         &self,
         headers: &McpHeaders<'_>,
         message: &Result<Message, Malformed>,
     ) -> bool {
-        Self::would_claim(self.era, headers, message)
+        Self::is_legacy_post(self.era, headers, message)
             || (self.is_proxy
                 && self.era == Era::Auto
-                && is_older_without_session(headers, message))
+                && is_legacy_without_session(headers, message))
     }
 
-    /// The same, for a server of this era.
-    pub(crate) fn would_claim(
+    /// Whether a server of this era, which isn't a proxy, takes a POST for a legacy one.
+    pub(crate) fn is_legacy_post(
         era: Era,
         headers: &McpHeaders<'_>,
         message: &Result<Message, Malformed>,
@@ -57,14 +57,14 @@ impl OlderClients {
         let opens = request.is_some_and(|request| request.method() == INITIALIZE);
         match (era, in_body) {
             (Era::Legacy, _) => true,
-            _ if opens => in_body.is_none_or(is_older),
+            _ if opens => in_body.is_none_or(is_legacy_version),
             (Era::Modern, _) => false,
             (Era::Auto, Some(version)) => {
-                is_older(version) && headers.version() == Some(version) && has_session()
+                is_legacy_version(version) && headers.version() == Some(version) && has_session()
             }
             // A proxy trusts the `Mcp-*` headers beside a current version, so a session must not
             // exempt such a request from their checks.
-            (Era::Auto, None) => headers.version().map_or_else(has_session, is_older),
+            (Era::Auto, None) => headers.version().map_or_else(has_session, is_legacy_version),
         }
     }
 
@@ -98,7 +98,7 @@ impl OlderClients {
             Ok(Message::Request(id, request)) if request.method() == INITIALIZE => {
                 return self.open(id, request, principal, prefix).await;
             }
-            // What is wrong with the message says more than that it has no session.
+            // The fault in the message is a more useful error than the missing session.
             Err(malformed)
                 if !headers.all.contains_key(SESSION_ID) || is_unreadable(&malformed) =>
             {
@@ -108,37 +108,38 @@ impl OlderClients {
             other => other,
         };
         let session = self.session(headers, &principal).map_err(|refusal| refusal.answering(id))?;
-        let Some(answers) = session.receive(message) else {
+        let Some(responses) = session.receive(message) else {
             return Ok(empty(StatusCode::ACCEPTED));
         };
         // These clients take any other status for a failure of the transport, and 404 for the end
         // of their session. They cancel with a notification, never by disconnecting.
-        let delivery = Delivery::new(answers).outliving_client(&self.lifecycle);
+        let delivery = Delivery::new(responses).outliving_client(&self.lifecycle);
         Ok(delivery.respond(&self.lifecycle, |_| StatusCode::OK).await)
     }
 
     /// Answers any method but POST. DELETE can't end a session for good, since any instance may
-    /// adopt it. A proxy takes it all the same, to free what the session holds.
+    /// restore it. A proxy accepts it all the same, to free what the session holds.
     pub(crate) fn other_method(
         &self,
         method: &Method,
         headers: &McpHeaders<'_>,
         principal: &Principal,
     ) -> Result<Response, Refusal> {
-        let is_older_client = self.era != Era::Modern
-            && (headers.all.contains_key(SESSION_ID) || headers.version().is_some_and(is_older));
-        if is_older_client && method == Method::GET {
+        let is_legacy_client = self.era != Era::Modern
+            && (headers.all.contains_key(SESSION_ID)
+                || headers.version().is_some_and(is_legacy_version));
+        if is_legacy_client && method == Method::GET {
             self.lifecycle.require_open()?;
             let session = self.session(headers, principal)?;
             return Ok(Delivery::new(session.stream()).stream_now(&self.lifecycle));
         }
-        if is_older_client && method == Method::DELETE && self.is_proxy {
+        if is_legacy_client && method == Method::DELETE && self.is_proxy {
             self.session(headers, principal)?.end();
             return Ok(empty(StatusCode::OK));
         }
         let text =
             "This is an MCP endpoint (Streamable HTTP). Send it JSON-RPC messages with POST.";
-        let allowed = HeaderValue::from_static(match (is_older_client, self.is_proxy) {
+        let allowed = HeaderValue::from_static(match (is_legacy_client, self.is_proxy) {
             (true, true) => "GET, POST, DELETE",
             (true, false) => "GET, POST",
             (false, _) => "POST",
@@ -171,7 +172,7 @@ impl OlderClients {
     }
 
     fn session(&self, headers: &McpHeaders<'_>, principal: &Principal) -> Result<Session, Refusal> {
-        if let Some(version) = headers.version().filter(|version| !is_older(version)) {
+        if let Some(version) = headers.version().filter(|version| !is_legacy_version(version)) {
             return Err(Refusal::bad_request(format!(
                 "Unsupported protocol version {:?}. Open with initialize, and use one of {}.",
                 excerpt(version),
@@ -193,12 +194,12 @@ impl OlderClients {
     }
 }
 
-/// Whether it has no mark of the current revision. Before 2025-06-18 no header named one.
-fn is_older_without_session(
+/// Whether nothing marks the message as modern. Before 2025-06-18 there was no version header.
+fn is_legacy_without_session(
     headers: &McpHeaders<'_>,
     message: &Result<Message, Malformed>,
 ) -> bool {
-    let is_older_message = match message {
+    let is_legacy_message = match message {
         Ok(Message::Request(_, request)) => {
             !matches!(request.method(), method::DISCOVER | method::LISTEN)
                 && match request.meta.version.as_deref() {
@@ -208,8 +209,8 @@ fn is_older_without_session(
         }
         other => matches!(other, Ok(Message::Batch(_))),
     };
-    is_older_message
-        && headers.version().is_none_or(is_older)
+    is_legacy_message
+        && headers.version().is_none_or(is_legacy_version)
         && !headers.all.contains_key("mcp-method")
 }
 

@@ -1,18 +1,18 @@
 //! Serving a legacy client from an endpoint that knows only the current revision.
 
-mod conversation;
+mod asks;
 mod downgrade;
-mod hello;
+mod handshake;
 #[cfg(feature = "http")]
 pub(crate) mod http;
-mod questions;
 mod session;
 #[cfg(feature = "http")]
-mod sessions;
-mod updates;
+mod session_table;
+mod stdio;
+mod subscriptions;
 
-pub(crate) use conversation::Conversation;
-pub(crate) use downgrade::OlderTools;
+pub(crate) use downgrade::ToolListCache;
 pub(crate) use session::Session;
 #[cfg(feature = "http")]
-pub(crate) use sessions::Sessions;
+pub(crate) use session_table::SessionTable;
+pub(crate) use stdio::StdioClient;

@@ -5,77 +5,80 @@ use std::time::Duration;
 
 use antidote::Mutex;
 
+use super::asks::PendingAsks;
 use super::downgrade;
-use super::hello::Hello;
-use super::questions::Questions;
-use super::updates::Updates;
+use super::handshake::Handshake;
+use super::subscriptions::Subscriptions;
 use crate::endpoint::{Call, Caller, ClientSession, Principal, rounds};
 use crate::legacy::{
     self, BATCHING, INITIALIZE, PING, ROOTS_CHANGED, SET_LEVEL, SUBSCRIBE, UNSUBSCRIBE,
 };
 use crate::model::{Answer, Ask, AskKind, Filter, Level};
-use crate::transport::exchange::{Answers, Exchange, Running};
+use crate::transport::exchange::{ClientCalls, Exchange, Responses};
 use crate::wire::{Malformed, Message, Object, Reply, Request, method};
 use crate::{Error, Frontend, Result};
 
-/// No person answers for roots, so a client that is silent for this long has none until it answers.
+/// No person is asked for roots, so a client that is silent for this long has none until it
+/// answers.
 const ROOTS_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// A session, and who is using it now. One person's groups can differ between credentials.
+/// A session with the principal of the current request, since one person's groups can differ
+/// between credentials.
 #[derive(Debug, Clone)]
 pub(crate) struct Session {
-    pub(super) state: Arc<State>,
+    pub(super) state: Arc<SessionState>,
     pub(super) principal: Principal,
 }
 
 #[derive(Debug)]
-pub(super) struct State {
+pub(super) struct SessionState {
     frontend: Arc<Frontend>,
-    hello: Hello,
+    handshake: Handshake,
     /// `None` for a client that doesn't return its session's id.
     pub(super) client: Option<ClientSession>,
-    running: Running,
+    running: ClientCalls,
     log_level: Mutex<Level>,
-    questions: Questions,
-    updates: Updates,
+    asks: PendingAsks,
+    updates: Subscriptions,
 }
 
 impl Session {
     pub(super) fn new(
-        frontend: Arc<Frontend>,
-        hello: Hello,
+        frontend: &Arc<Frontend>,
+        handshake: Handshake,
         client: Option<ClientSession>,
-        principal: Principal,
-        running: Running,
+        principal: &Principal,
+        running: ClientCalls,
     ) -> Result<Self> {
-        let questions = Questions::new(frontend.limits.state_lifetime)?;
-        let updates = Updates::new(frontend.endpoint.clone(), frontend.limits.concurrent_calls);
-        let log_level = Mutex::new(Level::Info);
-        let state = State { frontend, hello, client, running, log_level, questions, updates };
-        Ok(Self::resume(Arc::new(state), &principal))
+        let asks = PendingAsks::new(frontend.limits.state_lifetime)?;
+        let updates =
+            Subscriptions::new(frontend.endpoint.clone(), frontend.limits.concurrent_calls);
+        let (frontend, log_level) = (frontend.clone(), Mutex::new(Level::Info));
+        let state = SessionState { frontend, handshake, client, running, log_level, asks, updates };
+        Ok(Self::resume(Arc::new(state), principal))
     }
 
-    pub(super) fn resume(state: Arc<State>, principal: &Principal) -> Self {
+    pub(super) fn resume(state: Arc<SessionState>, principal: &Principal) -> Self {
         Self { principal: principal.in_session(state.client.as_ref()), state }
     }
 
     pub(crate) fn version(&self) -> &'static str {
-        self.state.hello.version
+        self.state.handshake.version
     }
 
     /// Takes a message from the client. `None` if nothing answers it.
-    pub(crate) fn receive(&self, message: Result<Message, Malformed>) -> Option<Answers> {
+    pub(crate) fn receive(&self, message: Result<Message, Malformed>) -> Option<Responses> {
         match message {
             Ok(Message::Batch(messages)) if self.version() == BATCHING => {
                 let running: Vec<_> = messages.into_iter().filter_map(|it| self.take(it)).collect();
-                (!running.is_empty()).then(|| Answers::Batch { running, responses: Vec::new() })
+                (!running.is_empty()).then(|| Responses::Batch { running, responses: Vec::new() })
             }
-            message => self.take(message).map(Answers::One),
+            message => self.take(message).map(Responses::One),
         }
     }
 
-    /// The notifications that belong to no request. It ends the stream that carried them until now.
-    pub(crate) fn stream(&self) -> Answers {
+    /// Opens the stream for notifications that belong to no request, and ends the previous one.
+    pub(crate) fn stream(&self) -> Responses {
         let session = self.clone();
         let listen = self.modern(Filter::lists().request());
         let activity = self.state.client.as_ref().map(ClientSession::begin_stream);
@@ -88,23 +91,23 @@ impl Session {
             }
         });
         self.state.updates.replace_stream(Some(call.canceller()));
-        Answers::One(Exchange::background(call))
+        Responses::One(Exchange::background(call))
     }
 
     pub(super) fn end(&self) {
-        self.state.questions.end();
+        self.state.asks.end();
         self.state.updates.end();
         self.state.client.iter().for_each(ClientSession::end);
     }
 
-    pub(super) async fn greet(&self, caller: Caller) -> Result<Reply> {
+    pub(super) async fn initialize(&self, caller: Caller) -> Result<Reply> {
         let request = self.modern(Request::new(method::DISCOVER, Object::new()));
         let discovered = self.state.frontend.endpoint.call(request, caller).await?;
-        Ok(self.state.hello.answer(&Object::from(discovered).into()))
+        Ok(self.state.handshake.answer(&Object::from(discovered).into()))
     }
 
     fn take(&self, message: Result<Message, Malformed>) -> Option<Exchange> {
-        let State { running, questions, client, .. } = &*self.state;
+        let SessionState { running, asks, client, .. } = &*self.state;
         match message {
             Ok(Message::Request(id, request)) => {
                 let session = self.clone();
@@ -114,23 +117,24 @@ impl Session {
                 return Some(Exchange::new(id, request, start).cancellable(running));
             }
             Ok(Message::Notification(it)) if it.method() == ROOTS_CHANGED => {
-                questions.note_roots_change();
+                asks.note_roots_change();
                 client.iter().for_each(ClientSession::forget_roots);
             }
-            Ok(Message::Notification(notification)) => running.heed(&notification),
+            Ok(Message::Notification(notification)) => running.on_notification(&notification),
             Ok(Message::Response(id, result)) => {
                 let answer = result.as_ref().ok().filter(|it| it.get("roots").is_some());
-                let roots = answer.filter(|_| questions.is_current(id.as_ref()));
+                let roots = answer.filter(|_| asks.is_current(id.as_ref()));
                 let roots = roots.map(|answer| legacy::roots_in(answer));
-                // Roots that come late still count. Asked again, a slow client would be late again.
-                if !questions.settle(id, result)
+                // A late answer is kept, since a slow client would be late again if it were asked
+                // again.
+                if !asks.resolve(id, result)
                     && let Some((client, roots)) = client.as_ref().zip(roots)
                 {
                     client.replace_roots(roots);
                 }
             }
             Ok(Message::Batch(_)) => return Some(Exchange::refused(None, no_batches())),
-            Err(it) if it.is_response => drop(questions.settle(it.id, Err(it.error))),
+            Err(it) if it.is_response => drop(asks.resolve(it.id, Err(it.error))),
             Err(it) => return Some(Exchange::refused(it.id, it.error)),
         }
         None
@@ -144,7 +148,7 @@ impl Session {
             request.params.text("uri").ok_or_else(missing)
         };
         match request.method() {
-            INITIALIZE => return Box::pin(self.greet(caller)).await,
+            INITIALIZE => return Box::pin(self.initialize(caller)).await,
             PING => {}
             SET_LEVEL => *self.state.log_level.lock() = level_of(&request)?,
             SUBSCRIBE => {
@@ -170,7 +174,7 @@ impl Session {
         let mut request = self.modern(request);
         if request.may_ask() {
             request.set_log_level(*self.state.log_level.lock());
-            // Rounds are this adapter's to make, and tasks were never offered.
+            // This adapter runs the rounds itself, and never offered tasks.
             for key in ["requestState", "inputResponses", "task"] {
                 request.params.remove(key);
             }
@@ -179,15 +183,15 @@ impl Session {
         let call = |request| frontend.endpoint.call(request, caller.clone());
         let ask = |ask| Box::pin(self.ask(ask, caller));
         match rounds::drive(request, call, frontend.limits.ask_rounds, ask).await {
-            Ok(reply) => downgrade::reply(&method, reply, version, &frontend.older_tools),
+            Ok(reply) => downgrade::reply(&method, reply, version, &frontend.legacy_tools),
             Err(error) => Err(downgrade::error(&method, error)),
         }
     }
 
     async fn ask(&self, ask: Ask, caller: &Caller) -> Result<Answer> {
-        let State { frontend, questions, client, .. } = &*self.state;
+        let SessionState { frontend, asks, client, .. } = &*self.state;
         let is_for_roots = ask.kind() == AskKind::Roots;
-        let answer = questions.put(downgrade::ask(ask, self.version())?, caller);
+        let answer = asks.send(downgrade::ask(ask, self.version())?, caller);
         let Some(client) = client.as_ref().filter(|_| is_for_roots && frontend.is_proxy) else {
             return answer.await;
         };
@@ -201,8 +205,8 @@ impl Session {
 
     /// Asks for roots whenever a server behind a proxy waits for them. It never returns.
     async fn supply_roots<T>(&self, stream: &Caller) -> T {
-        let State { frontend, hello, client, .. } = &*self.state;
-        let has_roots = frontend.is_proxy && hello.capabilities.answers(AskKind::Roots);
+        let SessionState { frontend, handshake, client, .. } = &*self.state;
+        let has_roots = frontend.is_proxy && handshake.capabilities.answers(AskKind::Roots);
         while let Some(client) = client.as_ref().filter(|_| has_roots) {
             client.roots_wanted().await;
             if Box::pin(self.ask(Ask::roots(), stream)).await.is_err() {
@@ -213,18 +217,18 @@ impl Session {
     }
 
     fn modern(&self, mut request: Request) -> Request {
-        let hello = &self.state.hello;
+        let handshake = &self.state.handshake;
         request.meta.version = None;
-        request.meta.capabilities = Some(hello.capabilities.clone());
-        request.meta.client.clone_from(&hello.client);
+        request.meta.capabilities = Some(handshake.capabilities.clone());
+        request.meta.client.clone_from(&handshake.client);
         request.meta.fill_required();
         request.mirrored = None;
         request
     }
 }
 
-/// A session that is forgotten holds nothing at any server.
-impl Drop for State {
+/// Ends the client's session, so that what it holds at any server is released.
+impl Drop for SessionState {
     fn drop(&mut self) {
         self.client.iter().for_each(ClientSession::end);
     }

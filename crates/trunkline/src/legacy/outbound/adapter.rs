@@ -9,7 +9,7 @@ use tokio::sync::broadcast::error::RecvError;
 
 use super::handshake::InitializeResult;
 use super::links::Links;
-use super::roots::{Needed, RootsDemand};
+use super::roots::{RootsDemand, RootsNeeded};
 use super::session::Session;
 use super::subscriptions::Subscribed;
 use super::{Established, parked_calls, upgrade};
@@ -108,9 +108,9 @@ impl Adapter {
         upgrade::require_accepted_urls(request)?;
         let principal = caller.principal();
         let roots = match self.server.roots.needed(request, principal)? {
-            Needed::Nothing => None,
-            Needed::Roots(roots) => Some(roots),
-            Needed::Asking(reply) => return Ok(reply),
+            RootsNeeded::Nothing => None,
+            RootsNeeded::Roots(roots) => Some(roots),
+            RootsNeeded::Asking(reply) => return Ok(reply),
         };
         let session = self.pool.lease(principal, roots.as_ref()).await?;
         let _running = match roots {

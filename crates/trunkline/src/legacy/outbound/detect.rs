@@ -54,7 +54,7 @@ struct Detection<'a> {
     options: &'a ConnectOptions,
 }
 
-enum Probed {
+enum ProbeResult {
     Modern(Discovery),
     /// Offer this revision in `initialize`. The error is why the probe failed.
     Legacy(&'static str, Error),
@@ -75,24 +75,26 @@ impl Detection<'_> {
         };
         match (probed, handshake) {
             // It answered both, and may have settled on the era of the later one.
-            (Some(Probed::Modern(_)), Some(Ok(initialized))) => {
+            (Some(ProbeResult::Modern(_)), Some(Ok(initialized))) => {
                 match timeout(PROBE_TIMEOUT, self.probe()).await {
-                    Ok(Probed::Modern(discovery)) => Ok(self.modern(discovery)),
+                    Ok(ProbeResult::Modern(discovery)) => Ok(self.modern(discovery)),
                     _ => self.adapt(Ok(initialized)).await,
                 }
             }
-            (Some(Probed::Modern(discovery)), _) => Ok(self.modern(discovery)),
-            (Some(Probed::Ended(error)), _) => self.start_again(NEWEST, error).await,
+            (Some(ProbeResult::Modern(discovery)), _) => Ok(self.modern(discovery)),
+            (Some(ProbeResult::Ended(error)), _) => self.start_again(NEWEST, error).await,
             (_, Some(handshake)) => self.adapt(handshake).await,
-            (Some(Probed::Failed(error)), None) => Err(error),
-            (Some(Probed::Refused(error)), None) => self.connect_after_refusal(error).await,
-            (Some(Probed::Legacy(version, _)), None) => match self.connect_legacy(version).await {
-                // The process may have exited right after answering the probe.
-                Err(error) if self.dialer.is_stream() && has_ended(&error) => {
-                    self.start_again(version, error).await
+            (Some(ProbeResult::Failed(error)), None) => Err(error),
+            (Some(ProbeResult::Refused(error)), None) => self.connect_after_refusal(error).await,
+            (Some(ProbeResult::Legacy(version, _)), None) => {
+                match self.connect_legacy(version).await {
+                    // The process may have exited right after answering the probe.
+                    Err(error) if self.dialer.is_stream() && has_ended(&error) => {
+                        self.start_again(version, error).await
+                    }
+                    established => established,
                 }
-                established => established,
-            },
+            }
             (None, None) => self.connect_legacy(NEWEST).await,
         }
     }
@@ -105,7 +107,7 @@ impl Detection<'_> {
         // A proxy may have answered for a modern server that was restarting.
         if initialized.is_ok()
             && matches!(refusal.http_status(), Some(502..=504))
-            && let Probed::Modern(discovery) = self.probe().await
+            && let ProbeResult::Modern(discovery) = self.probe().await
         {
             return Ok(self.modern(discovery));
         }
@@ -120,7 +122,7 @@ impl Detection<'_> {
 
     /// No answer may mean a legacy server or a slow start, so the probe stays open during
     /// `initialize`.
-    async fn probe_stream(&self) -> (Option<Probed>, Option<Result<InitializeResult>>) {
+    async fn probe_stream(&self) -> (Option<ProbeResult>, Option<Result<InitializeResult>>) {
         let mut probe = pin!(self.probe());
         if let Ok(probed) = timeout(PROBE_TIMEOUT, &mut probe).await {
             return (Some(probed), None);
@@ -130,12 +132,12 @@ impl Detection<'_> {
             biased;
             probed = &mut probe => {
                 let handshake = match probed {
-                    Probed::Modern(_) => timeout(PROBE_TIMEOUT, initializing).await.ok(),
+                    ProbeResult::Modern(_) => timeout(PROBE_TIMEOUT, initializing).await.ok(),
                     _ => Some(initializing.await),
                 };
                 // The process may have exited right after answering the probe.
                 match handshake {
-                    Some(Err(error)) if has_ended(&error) => (Some(Probed::Ended(error)), None),
+                    Some(Err(error)) if has_ended(&error) => (Some(ProbeResult::Ended(error)), None),
                     handshake => (Some(probed), handshake),
                 }
             }
@@ -146,7 +148,7 @@ impl Detection<'_> {
         }
     }
 
-    async fn probe(&self) -> Probed {
+    async fn probe(&self) -> ProbeResult {
         let discover = || {
             let request = self.options.request(method::DISCOVER, Object::new());
             self.link.call(request, Caller::new(Principal::local()))
@@ -159,34 +161,36 @@ impl Detection<'_> {
         match answer {
             Ok(result) => match versions(result.get("supportedVersions")) {
                 Some(listed) if listed.iter().any(|it| it == VERSION) => {
-                    Probed::Modern(Discovery(result.into()))
+                    ProbeResult::Modern(Discovery(result.into()))
                 }
                 Some(listed) => self.choose_legacy(&listed),
                 None => {
                     let message =
                         format!("{label} answered {} with something else", method::DISCOVER);
-                    Probed::Legacy(NEWEST, Error::protocol(message))
+                    ProbeResult::Legacy(NEWEST, Error::protocol(message))
                 }
             },
             Err(error) => match (error.code(), error.http_status(), supported(&error)) {
-                (_, Some(407 | 408 | 429), _) => Probed::Failed(error),
+                (_, Some(407 | 408 | 429), _) => ProbeResult::Failed(error),
                 // This SDK's servers answer so while stopping or overloaded.
-                (_, Some(503), _) if error.outcome() == Outcome::Transport => Probed::Failed(error),
+                (_, Some(503), _) if error.outcome() == Outcome::Transport => {
+                    ProbeResult::Failed(error)
+                }
                 (.., Some(listed)) if !wants_modern(&error) => self.choose_legacy(&listed),
                 (Some(code::UNSUPPORTED_VERSION..=code::HEADER_MISMATCH), ..) => {
-                    Probed::Failed(error)
+                    ProbeResult::Failed(error)
                 }
-                (_, Some(401 | 403 | 500..), _) => Probed::Refused(error),
-                _ if self.dialer.is_stream() && has_ended(&error) => Probed::Ended(error),
+                (_, Some(401 | 403 | 500..), _) => ProbeResult::Refused(error),
+                _ if self.dialer.is_stream() && has_ended(&error) => ProbeResult::Ended(error),
                 (_, None, _) if matches!(error.outcome(), Outcome::Transport | Outcome::Auth) => {
-                    Probed::Failed(error)
+                    ProbeResult::Failed(error)
                 }
-                _ => Probed::Legacy(NEWEST, error),
+                _ => ProbeResult::Legacy(NEWEST, error),
             },
         }
     }
 
-    fn choose_legacy(&self, listed: &[String]) -> Probed {
+    fn choose_legacy(&self, listed: &[String]) -> ProbeResult {
         let theirs = listed.join(", ");
         let error = Error::protocol(format!(
             "{} speaks only revisions {:?}",
@@ -194,18 +198,20 @@ impl Detection<'_> {
             excerpt(&theirs)
         ));
         match VERSIONS.into_iter().find(|ours| listed.iter().any(|it| it == ours)) {
-            Some(version) => Probed::Legacy(version, error),
-            None => Probed::Failed(error.with_detail("help", "upgrade this client")),
+            Some(version) => ProbeResult::Legacy(version, error),
+            None => ProbeResult::Failed(error.with_detail("help", "upgrade this client")),
         }
     }
 
     async fn require_modern(&self) -> Result<Established> {
         match self.probe().await {
-            Probed::Modern(discovery) => Ok(self.modern(discovery)),
-            Probed::Legacy(_, error) => {
+            ProbeResult::Modern(discovery) => Ok(self.modern(discovery)),
+            ProbeResult::Legacy(_, error) => {
                 Err(error.with_detail("help", "it may be a legacy server: let the era be detected"))
             }
-            Probed::Refused(error) | Probed::Ended(error) | Probed::Failed(error) => Err(error),
+            ProbeResult::Refused(error)
+            | ProbeResult::Ended(error)
+            | ProbeResult::Failed(error) => Err(error),
         }
     }
 

@@ -14,13 +14,13 @@ const MAX_OWNERS: usize = 32;
 
 #[derive(Default)]
 pub(super) struct GivenRoots {
-    lists: Lists,
+    lists: GivenLists,
     /// The clients that each supplied all of the lists.
     owners: VecDeque<Option<ClientId>>,
 }
 
 #[derive(Default)]
-enum Lists {
+enum GivenLists {
     #[default]
     None,
     One(Raw),
@@ -31,9 +31,9 @@ impl GivenRoots {
     /// Whether the process can hold no roots but these.
     pub(super) fn are_only(&self, roots: &Raw) -> bool {
         match &self.lists {
-            Lists::None => true,
-            Lists::One(given) => given == roots,
-            Lists::Several => false,
+            GivenLists::None => true,
+            GivenLists::One(given) => given == roots,
+            GivenLists::Several => false,
         }
     }
 
@@ -50,9 +50,9 @@ impl GivenRoots {
         }
         let is_owner = self.may_serve(client, roots);
         if self.are_only(roots) {
-            self.lists = Lists::One(roots.clone());
+            self.lists = GivenLists::One(roots.clone());
         } else {
-            self.lists = Lists::Several;
+            self.lists = GivenLists::Several;
             self.owners.clear();
         }
         if is_owner && !self.owners.contains(&client) {

@@ -15,17 +15,17 @@ use crate::transport::multiplexer::Multiplexer;
 pub(super) struct Links {
     dialer: Arc<dyn Dialer>,
     label: Label,
-    opened: Mutex<Opened>,
+    opened: Mutex<LiveLinks>,
 }
 
-struct Opened {
+struct LiveLinks {
     live: Vec<Arc<Multiplexer>>,
     is_closed: bool,
 }
 
 impl Links {
     pub(super) fn new(dialer: Arc<dyn Dialer>, first: &dyn Link, label: Label) -> Self {
-        let opened = Opened { live: vec![first.multiplexer().clone()], is_closed: false };
+        let opened = LiveLinks { live: vec![first.multiplexer().clone()], is_closed: false };
         Self { dialer, label, opened: Mutex::new(opened) }
     }
 

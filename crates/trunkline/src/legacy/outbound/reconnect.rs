@@ -72,11 +72,11 @@ impl Session {
     /// would do so. Returns why that failed.
     pub(super) async fn keep_open(self: &Arc<Self>) -> Error {
         loop {
-            let lapsed = |link: Arc<dyn Link>| async move {
-                link.lapsed().await;
+            let session_expired = |link: Arc<dyn Link>| async move {
+                link.session_expired().await;
                 link
             };
-            let (link, session) = (self.on_current_link(lapsed).await, self.clone());
+            let (link, session) = (self.on_current_link(session_expired).await, self.clone());
             // In a task, since a subscriber that stopped reading would hold the lock against every call.
             let reconnecting = tokio::spawn(async move { session.reconnect(Some(&link)).await });
             if let Ok(Err(error)) = reconnecting.await {

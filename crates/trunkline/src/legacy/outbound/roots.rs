@@ -53,7 +53,7 @@ pub(super) struct Roots {
     running: RwLock<()>,
 }
 
-pub(super) enum Needed {
+pub(super) enum RootsNeeded {
     Nothing,
     Roots(Raw),
     /// The reply that asks the client for them.
@@ -62,19 +62,19 @@ pub(super) enum Needed {
 
 impl RootsDemand {
     /// What must be known of the client's roots before this request is sent.
-    pub(super) fn needed(&self, request: &Request, principal: &Principal) -> Result<Needed> {
+    pub(super) fn needed(&self, request: &Request, principal: &Principal) -> Result<RootsNeeded> {
         if !self.has_asked.initialized() {
-            return Ok(Needed::Nothing);
+            return Ok(RootsNeeded::Nothing);
         } else if !request.capabilities().answers(AskKind::Roots) {
-            return Ok(Needed::Roots(NO_ROOTS));
+            return Ok(RootsNeeded::Roots(NO_ROOTS));
         }
         let answered = request.answers()?.object(KEY).map(|answer| roots_in(&answer));
         Ok(match answered.or_else(|| principal.session()?.roots()) {
-            Some(roots) => Needed::Roots(roots),
+            Some(roots) => RootsNeeded::Roots(roots),
             None if request.may_ask() => {
-                Needed::Asking(Reply::input_required([(KEY, Ask::roots())], None))
+                RootsNeeded::Asking(Reply::input_required([(KEY, Ask::roots())], None))
             }
-            None => Needed::Nothing,
+            None => RootsNeeded::Nothing,
         })
     }
 

@@ -16,14 +16,9 @@ use crate::{Error, Result};
 /// The most requests from the server that may wait on one call.
 const MAX_OPEN_REQUESTS: usize = 64;
 
+/// Oldest first.
 #[derive(Default)]
-pub(super) struct RunningCalls(Mutex<Calls>);
-
-#[derive(Default)]
-struct Calls {
-    next_key: u64,
-    oldest_first: BTreeMap<u64, RunningCall>,
-}
+pub(super) struct RunningCalls(Mutex<BTreeMap<u64, RunningCall>>);
 
 struct RunningCall {
     caller: Caller,
@@ -40,16 +35,13 @@ impl RunningCalls {
         link: Arc<dyn Link>,
     ) -> Registration {
         let mut calls = self.0.lock();
-        let key = calls.next_key;
-        calls.next_key += 1;
-        calls
-            .oldest_first
-            .insert(key, RunningCall { caller, capabilities, open_requests: Vec::new() });
+        let key = calls.last_key_value().map_or(0, |(last, _)| last + 1);
+        calls.insert(key, RunningCall { caller, capabilities, open_requests: Vec::new() });
         Registration { running: self.clone(), key, link }
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.0.lock().oldest_first.is_empty()
+        self.0.lock().is_empty()
     }
 
     /// Assigns a request that names no call to the oldest call whose client can answer it. Calls
@@ -58,7 +50,7 @@ impl RunningCalls {
     pub(super) fn assign(&self, request: Notification) -> bool {
         let ask = upgrade::ask(&request.method, request.params.clone());
         let mut calls = self.0.lock();
-        let call = calls.oldest_first.values_mut().min_by_key(|call| {
+        let call = calls.values_mut().min_by_key(|call| {
             (call.capabilities.require(&ask).is_err(), !call.open_requests.is_empty())
         });
         call.is_some_and(|call| {
@@ -88,11 +80,11 @@ pub(super) struct Registration {
 
 impl Registration {
     pub(super) fn add_request(&self, request: &Notification) {
-        self.running.0.lock().oldest_first.get_mut(&self.key).map(|call| call.add_request(request));
+        self.running.0.lock().get_mut(&self.key).map(|call| call.add_request(request));
     }
 
     pub(super) async fn respond(&self, id: Id, response: Result<Reply>) -> Result<()> {
-        if let Some(call) = self.running.0.lock().oldest_first.get_mut(&self.key) {
+        if let Some(call) = self.running.0.lock().get_mut(&self.key) {
             call.open_requests.retain(|(open_requests, _)| *open_requests != id);
         }
         self.link.send(Message::Response(Some(id), response)).await
@@ -101,7 +93,7 @@ impl Registration {
 
 impl Drop for Registration {
     fn drop(&mut self) {
-        let call = self.running.0.lock().oldest_first.remove(&self.key);
+        let call = self.running.0.lock().remove(&self.key);
         for (id, is_for_the_user) in call.into_iter().flat_map(|call| call.open_requests) {
             let response = match is_for_the_user {
                 true => Ok(Reply(Answer::cancel().into())),

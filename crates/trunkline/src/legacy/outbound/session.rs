@@ -20,7 +20,7 @@ use crate::client::pool::{Pooled, Usage};
 use crate::endpoint::{BoxFuture, Caller, Endpoint, Principal};
 use crate::legacy::{INITIALIZED, SET_LEVEL};
 use crate::model::{Change, Level};
-use crate::transport::link::{Link, Remote, Stray};
+use crate::transport::link::{Link, Remote, StrayHandler};
 use crate::transport::multiplexer::log_unclaimed;
 use crate::wire::{Message, Notification, Object, Raw, Reply, Request, method};
 use crate::{Error, Outcome, Result};
@@ -113,7 +113,7 @@ impl Session {
         lowers
     }
 
-    fn stray_handler(&self, link: &Arc<dyn Link>) -> Stray {
+    fn stray_handler(&self, link: &Arc<dyn Link>) -> StrayHandler {
         let (running, usage) = (self.running.clone(), self.usage.clone());
         let (label, link) = (self.server.options.label.clone(), Arc::downgrade(link));
         let roots = self.server.options.offers_roots().then(|| self.roots.clone());

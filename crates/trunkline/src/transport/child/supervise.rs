@@ -42,14 +42,14 @@ pub(super) async fn supervise(
         let mut closing = stream.closing.subscribe();
         let mut lifetime = pin!(async {
             let sent = transcript(Side::Client, Framing::Lines);
-            let mut writing = pin!(stream.outlet.write_to(stdin, sent).fuse());
+            let mut writing = pin!(stream.outgoing.write_to(stdin, sent).fuse());
             tokio::select! {
                 _ = process.wait() => {}
                 _ = &mut writing => {}
                 _ = closing.wait_for(|closing| *closing).map(drop) => {}
                 () = output_ended.notified() => {}
             }
-            stream.outlet.close();
+            stream.outgoing.close();
             if let Some(link) = link.as_ref().filter(|_| *stream.closing.borrow()) {
                 link.record(Side::Client, Event::End("closed the connection".into()));
             }

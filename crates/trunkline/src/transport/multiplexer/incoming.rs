@@ -4,11 +4,11 @@ use std::sync::atomic::Ordering;
 
 use tokio::io::AsyncRead;
 
-use super::{Multiplexer, number};
+use super::{Multiplexer, numeric_id};
 use crate::trace::Transcript;
 use crate::transport::frontend::too_large;
 use crate::transport::lines::{Line, Lines};
-use crate::transport::link::{Label, Stray};
+use crate::transport::link::{Label, StrayHandler};
 use crate::wire::{self, Id, Malformed, Message, Notification, Reply, Request, key, method};
 use crate::{Error, legacy};
 
@@ -68,9 +68,13 @@ impl Multiplexer {
     }
 
     /// Returns a server's request, unless it could be answered at once.
-    pub(crate) fn take_request(&self, id: Id, request: Request) -> Option<(Notification, &Stray)> {
+    pub(crate) fn take_request(
+        &self,
+        id: Id,
+        request: Request,
+    ) -> Option<(Notification, &StrayHandler)> {
         let taken = legacy::server_request(id, request, self.stray.get());
-        taken.map_err(|response| self.outlet.push(&response)).ok()
+        taken.map_err(|response| self.outgoing.push(&response)).ok()
     }
 
     fn skip(&self, line: &[u8]) {
@@ -85,7 +89,7 @@ impl Multiplexer {
     fn refuse(&self, malformed: Malformed) {
         let error = malformed_answer(&self.label, &malformed.error);
         match &malformed.id {
-            Some(_) if malformed.has_method => drop(self.outlet.push(&malformed.into_response())),
+            Some(_) if malformed.has_method => drop(self.outgoing.push(&malformed.into_response())),
             Some(id) => self.finish(id, Err(error)),
             None if malformed.is_response => self.fail_unnamed(error),
             None => tracing::warn!("{}", self.label.quote(error.message())),
@@ -109,9 +113,9 @@ impl Multiplexer {
     }
 
     fn route_notification(&self, mut notification: Notification) {
-        let subscription = unlabel(&mut notification);
+        let subscription = take_call_id(&mut notification);
         let calls = self.calls.lock();
-        let find = |id: Option<Id>| calls.pending.get_key_value(&number(&id?)?);
+        let find = |id: Option<Id>| calls.pending.get_key_value(&numeric_id(&id?)?);
         let listening = |id| find(id).filter(|(_, pending)| pending.is_subscription);
         let owner = match notification.method() {
             method::PROGRESS => find(subscription),
@@ -137,7 +141,7 @@ impl Multiplexer {
                 // A call may lose some progress, but a subscriber must learn that it missed
                 // changes.
                 if !caller.offer(notification) && is_subscription {
-                    self.outlet.push(&Message::Notification(Notification::cancelled(id.into())));
+                    self.outgoing.push(&Message::Notification(Notification::cancelled(id.into())));
                     self.finish(
                         &id.into(),
                         Err(Error::protocol("the subscriber fell too far behind")),
@@ -154,7 +158,7 @@ impl Multiplexer {
 }
 
 /// Removes the progress token or subscription id, which is valid on one hop only.
-pub(crate) fn unlabel(notification: &mut Notification) -> Option<Id> {
+pub(crate) fn take_call_id(notification: &mut Notification) -> Option<Id> {
     if notification.method() == method::PROGRESS {
         return notification.params.remove(key::PROGRESS_TOKEN);
     }

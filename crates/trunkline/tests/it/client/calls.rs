@@ -94,7 +94,7 @@ async fn calls_run_at_once_and_each_hears_only_its_own_progress_and_logs() {
         })
         .with_log(Level::Info, move |it| log.send(it.data.text().unwrap().into()).unwrap());
     let started = Instant::now();
-    // The second outlasts the timeout, which its progress renews though nobody watches.
+    // The second outlasts the timeout, which its progress resets even without a callback.
     tokio::try_join!(
         watched.call("count", Number { value: 2 }),
         client.call("count", Number { value: 5 })

@@ -17,7 +17,7 @@ use trunkline::{Client, Error, Result};
 
 type Script = dyn FnMut(&Request) -> Value + Send;
 
-/// A server whose results a test writes, and which notes what it was asked.
+/// A server whose results a test writes, and which records its requests.
 struct Scripted {
     results: Mutex<Box<Script>>,
     requests: Mutex<Vec<Request>>,
@@ -70,7 +70,7 @@ impl Endpoint for Scripted {
                 }
                 _ => self.results.lock()(&request),
             };
-            // Lets whatever the script announced overtake the result.
+            // Lets the script's notifications arrive before the result.
             settle().await;
             Ok(Reply::complete(Raw::from(result).object().unwrap()))
         })

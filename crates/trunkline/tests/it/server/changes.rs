@@ -1,4 +1,4 @@
-//! Lists: their pages and hints, changing them while serving, and who hears of it.
+//! Lists: their pages and hints, changing them while serving, and who is notified.
 
 use std::sync::Arc;
 use std::time::Duration;

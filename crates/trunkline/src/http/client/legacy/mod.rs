@@ -52,7 +52,7 @@ async fn post_queued<F: Future<Output = Result<()>>>(
 ) {
     let posting = async {
         let mut lines = Vec::new();
-        while multiplexer.outlet.take(&mut lines).await {
+        while multiplexer.outgoing.take(&mut lines).await {
             let bodies: Vec<Bytes> =
                 lines.split_inclusive(|byte| *byte == b'\n').map(Bytes::copy_from_slice).collect();
             for group in bodies.chunks(MAX_CONCURRENT_DELIVERIES) {
@@ -75,7 +75,7 @@ async fn post_queued<F: Future<Output = Result<()>>>(
 async fn receive_all(events: &mut EventStream<'_>, multiplexer: &Multiplexer) -> Error {
     loop {
         // A server that pings without taking the answers isn't read until it does.
-        multiplexer.outlet.room().await;
+        multiplexer.outgoing.wait_for_room().await;
         match events.next_data().await {
             Ok(data) => multiplexer.receive(data),
             Err(error) => return error,

@@ -20,8 +20,8 @@ use crate::http::client::outgoing::Outgoing;
 use crate::http::client::response::{Answer, answer_to, in_stream};
 use crate::http::client::streamable::PROTOCOL_VERSION;
 use crate::task::Task;
-use crate::transport::link::Stray;
-use crate::transport::multiplexer::{Multiplexer, unlabel};
+use crate::transport::link::StrayHandler;
+use crate::transport::multiplexer::{Multiplexer, take_call_id};
 use crate::wire::{Message, Reply, Request, method};
 use crate::{Error, Outcome, Result, legacy};
 
@@ -80,7 +80,7 @@ impl Session {
         self.may_open_with_sign_in.store(false, Ordering::Relaxed);
     }
 
-    pub(crate) fn begin(&self, version: &'static str, stray: Stray) {
+    pub(crate) fn begin(&self, version: &'static str, stray: StrayHandler) {
         self.negotiated.lock().version = Some(HeaderValue::from_static(version));
         self.multiplexer.begin_session(stray);
     }
@@ -198,7 +198,7 @@ impl Session {
             Message::Notification(mut it)
                 if matches!(it.method(), method::PROGRESS | method::LOG) =>
             {
-                unlabel(&mut it);
+                take_call_id(&mut it);
                 caller.notify(it).await;
             }
             other => self.multiplexer.route(other),

@@ -1,7 +1,8 @@
-//! Sessions over HTTP. An id is a sealed token that holds what `initialize` said, so whichever
-//! instance gets it can go on, and forgetting a session costs only its subscriptions, its log level
-//! and its claim to what it held at a legacy server.
-//! It starts with the service's session prefix and a dot, if there is one.
+//! Legacy sessions over HTTP.
+//!
+//! A session id is a sealed copy of what `initialize` said, after the service's prefix and a dot if
+//! it has one. So any instance can restore the session. Forgetting one loses only its
+//! subscriptions, its log level and its connections to legacy servers.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,19 +10,19 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use antidote::RwLock;
 
-use super::hello::Hello;
-use super::session::{Session, State};
+use super::handshake::Handshake;
+use super::session::{Session, SessionState};
 use crate::endpoint::{Caller, ClientSession, Principal};
 use crate::legacy::{self, BATCHING};
-use crate::transport::exchange::Running;
+use crate::transport::exchange::ClientCalls;
 use crate::wire::{Raw, Reply, Request};
 use crate::{Frontend, Result, seal};
 
-/// Sessions remembered beyond those in use. At twice as many, the longest idle are forgotten.
-const KEPT_IDLE: usize = 4096;
+/// The idle sessions that are kept. At twice as many, the longest idle are forgotten.
+const MAX_IDLE: usize = 4096;
 
 #[derive(Debug)]
-pub(crate) struct Sessions {
+pub(crate) struct SessionTable {
     frontend: Arc<Frontend>,
     table: RwLock<Table>,
     clock: AtomicU64,
@@ -29,18 +30,18 @@ pub(crate) struct Sessions {
 
 #[derive(Debug, Default)]
 struct Table {
-    entries: HashMap<String, Entry>,
+    entries: HashMap<String, StoredSession>,
     added_since_sweep: usize,
 }
 
 #[derive(Debug)]
-struct Entry {
-    state: Arc<State>,
+struct StoredSession {
+    state: Arc<SessionState>,
     owner: Principal,
     last_used: AtomicU64,
 }
 
-impl Sessions {
+impl SessionTable {
     pub(crate) fn new(frontend: Arc<Frontend>) -> Self {
         Self { frontend, table: RwLock::new(Default::default()), clock: AtomicU64::new(0) }
     }
@@ -52,18 +53,18 @@ impl Sessions {
         principal: Principal,
         prefix: Option<&str>,
     ) -> Result<(Reply, String)> {
-        let hello = Hello::read(request.params(), self.frontend.era)?;
-        let said = Raw::from(hello.to_params());
+        let handshake = Handshake::read(request.params(), self.frontend.era)?;
+        let params = Raw::from(handshake.to_params());
         let sealed =
-            self.frontend.sealer.seal(&binding(&principal, prefix), said.json().as_bytes())?;
+            self.frontend.sealer.seal(&binding(&principal, prefix), params.json().as_bytes())?;
         let id = prefix.map(|prefix| format!("{prefix}.{sealed}")).unwrap_or(sealed);
-        let session = self.new_session(hello, Some(ClientSession::new()), &principal)?;
-        let reply = session.greet(Caller::new(session.principal.clone())).await?;
+        let session = self.new_session(handshake, &principal)?;
+        let reply = session.initialize(Caller::new(session.principal.clone())).await?;
         self.remember(&id, session, &principal);
         Ok((reply, id))
     }
 
-    /// For one message of a client that doesn't return its id, so that nothing is known of it.
+    /// A session for one message, for a client that doesn't return its id.
     pub(crate) fn anonymous(
         &self,
         version: Option<&str>,
@@ -71,28 +72,30 @@ impl Sessions {
     ) -> Result<Session> {
         // The specification says to assume this revision where no header names one.
         let version = version.and_then(legacy::known).unwrap_or(BATCHING);
-        let hello = Hello { version, capabilities: Default::default(), client: None };
-        self.new_session(hello, None, principal)
+        let handshake = Handshake { version, capabilities: Default::default(), client: None };
+        Session::new(&self.frontend, handshake, None, principal, ClientCalls::default())
     }
 
     /// The session with this id, unless the id is forged, deleted or another principal's.
     pub(crate) fn find(&self, id: &str, principal: &Principal) -> Option<Session> {
         if let Some(entry) = self.table.read().entries.get(id) {
-            return entry.visit(principal, self.tick());
+            return entry.resume(principal, self.tick());
         }
-        let said = String::from_utf8(self.unseal(id, principal)?).ok()?;
-        let hello = Hello::read(&Raw::parse(&said).ok()?.object()?, self.frontend.era).ok()?;
-        let session = self.new_session(hello, Some(ClientSession::new()), principal).ok()?;
+        let params = String::from_utf8(self.unseal(id, principal)?).ok()?;
+        let handshake =
+            Handshake::read(&Raw::parse(&params).ok()?.object()?, self.frontend.era).ok()?;
+        let session = self.new_session(handshake, principal).ok()?;
         self.remember(id, session, principal)
     }
 
-    fn new_session(
-        &self,
-        hello: Hello,
-        client: Option<ClientSession>,
-        principal: &Principal,
-    ) -> Result<Session> {
-        Session::new(self.frontend.clone(), hello, client, principal.clone(), Running::default())
+    fn new_session(&self, handshake: Handshake, principal: &Principal) -> Result<Session> {
+        Session::new(
+            &self.frontend,
+            handshake,
+            Some(ClientSession::new()),
+            principal,
+            ClientCalls::default(),
+        )
     }
 
     fn tick(&self) -> u64 {
@@ -101,10 +104,11 @@ impl Sessions {
 
     fn remember(&self, id: &str, session: Session, principal: &Principal) -> Option<Session> {
         let now = self.tick();
-        let entry = Entry { state: session.state, owner: principal.clone(), last_used: now.into() };
+        let entry =
+            StoredSession { state: session.state, owner: principal.clone(), last_used: now.into() };
         let mut table = self.table.write();
         table.make_room();
-        table.entries.entry(id.to_owned()).or_insert(entry).visit(principal, now)
+        table.entries.entry(id.to_owned()).or_insert(entry).resume(principal, now)
     }
 
     pub(crate) fn unseal(&self, id: &str, principal: &Principal) -> Option<Vec<u8>> {
@@ -116,20 +120,21 @@ impl Sessions {
 impl Table {
     fn make_room(&mut self) {
         self.added_since_sweep += 1;
-        if self.added_since_sweep < KEPT_IDLE {
+        if self.added_since_sweep < MAX_IDLE {
             return;
         }
         self.added_since_sweep = 0;
-        let mut idle: Vec<u64> = self.entries.values().filter_map(Entry::idle_since).collect();
+        let mut idle: Vec<u64> =
+            self.entries.values().filter_map(StoredSession::idle_since).collect();
         idle.sort_unstable();
-        if let Some(&oldest_kept) = idle.iter().nth_back(KEPT_IDLE) {
+        if let Some(&oldest_kept) = idle.iter().nth_back(MAX_IDLE) {
             self.entries.retain(|_, entry| entry.idle_since().is_none_or(|it| it >= oldest_kept));
         }
     }
 }
 
-impl Entry {
-    fn visit(&self, principal: &Principal, now: u64) -> Option<Session> {
+impl StoredSession {
+    fn resume(&self, principal: &Principal, now: u64) -> Option<Session> {
         let is_deleted = self.state.client.as_ref().is_some_and(ClientSession::is_deleted);
         (self.owner.name() == principal.name() && !is_deleted).then(|| {
             self.last_used.store(now, Ordering::Relaxed);
@@ -137,7 +142,7 @@ impl Entry {
         })
     }
 
-    /// A running call and an open stream each hold the state.
+    /// `None` while a running call or an open stream holds the state.
     fn idle_since(&self) -> Option<u64> {
         (Arc::strong_count(&self.state) == 1).then(|| self.last_used.load(Ordering::Relaxed))
     }

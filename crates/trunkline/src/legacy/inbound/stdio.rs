@@ -1,40 +1,40 @@
-//! One stdio client, who may open a session at any time.
+//! One client on stdio, which may open a legacy session at any time.
 
 use std::sync::Arc;
 
 use super::Session;
-use super::hello::Hello;
+use super::handshake::Handshake;
 use crate::endpoint::{Call, ClientSession, Principal};
 use crate::legacy::{self, Era, INITIALIZE, INITIALIZED, PING};
-use crate::transport::exchange::{Answers, Exchange, Running};
+use crate::transport::exchange::{ClientCalls, Exchange, Responses};
 use crate::wire::{Id, Malformed, Message, Reply, Request, method};
 use crate::{Error, Frontend, Result};
 
-pub(crate) struct Conversation {
+pub(crate) struct StdioClient {
     frontend: Arc<Frontend>,
     principal: Principal,
-    running: Running,
+    running: ClientCalls,
     session: Option<Session>,
 }
 
-impl Conversation {
-    pub(crate) fn new(frontend: Arc<Frontend>, principal: Principal, running: Running) -> Self {
+impl StdioClient {
+    pub(crate) fn new(frontend: Arc<Frontend>, principal: Principal, running: ClientCalls) -> Self {
         Self { frontend, principal, running, session: None }
     }
 
-    /// Whether this is a modern request, to be answered without regard to any session.
-    pub(crate) fn stands_alone(&self, request: &Request) -> bool {
+    /// Whether this is a modern request, which is answered outside any session.
+    pub(crate) fn is_modern(&self, request: &Request) -> bool {
         let in_session = || self.session.is_some() || request.method() == INITIALIZE;
         match (self.frontend.era, &request.meta.version) {
             (Era::Legacy, _) => false,
-            (_, Some(version)) => !(in_session() && legacy::is_older(version)),
+            (_, Some(version)) => !(in_session() && legacy::is_legacy_version(version)),
             (Era::Auto, None) if request.method() == PING => false,
             (_, None) => !in_session(),
         }
     }
 
-    /// Takes every message that doesn't stand alone.
-    pub(crate) fn receive(&mut self, message: Result<Message, Malformed>) -> Option<Answers> {
+    /// Takes every message that isn't a modern request.
+    pub(crate) fn receive(&mut self, message: Result<Message, Malformed>) -> Option<Responses> {
         match (message, &self.session) {
             (Ok(Message::Request(id, request)), _) if request.method() == INITIALIZE => {
                 self.initialize(id, request)
@@ -43,34 +43,28 @@ impl Conversation {
                 Some(session.stream())
             }
             (message, Some(session)) => session.receive(message),
-            (message, None) => self.outside_session(message).map(Answers::One),
+            (message, None) => self.outside_session(message).map(Responses::One),
         }
     }
 
-    /// The client is gone: nothing that waits for it can finish.
+    /// Ends the session, which fails whatever waits for the client.
     pub(crate) fn end(&mut self) {
         if let Some(session) = self.session.take() {
             session.end();
         }
     }
 
-    fn initialize(&mut self, id: Id, request: Request) -> Option<Answers> {
-        let session = Hello::read(request.params(), self.frontend.era).and_then(|hello| {
-            let (principal, running) = (self.principal.clone(), self.running.clone());
-            Session::new(
-                self.frontend.clone(),
-                hello,
-                Some(ClientSession::new()),
-                principal,
-                running,
-            )
+    fn initialize(&mut self, id: Id, request: Request) -> Option<Responses> {
+        let session = Handshake::read(request.params(), self.frontend.era).and_then(|handshake| {
+            let (client, running) = (Some(ClientSession::new()), self.running.clone());
+            Session::new(&self.frontend, handshake, client, &self.principal, running)
         });
         match session {
             Ok(session) => {
                 self.end();
                 self.session.insert(session).receive(Ok(Message::Request(id, request)))
             }
-            Err(error) => Some(Answers::One(Exchange::refused(Some(id), error))),
+            Err(error) => Some(Responses::One(Exchange::refused(Some(id), error))),
         }
     }
 
@@ -86,7 +80,7 @@ impl Conversation {
                 _ => (Some(id), Error::invalid_request("This server needs initialize first")),
             },
             Ok(Message::Notification(notification)) => {
-                self.running.heed(&notification);
+                self.running.on_notification(&notification);
                 return None;
             }
             Ok(Message::Response(..)) | Err(Malformed { is_response: true, .. }) => return None,

@@ -1,4 +1,5 @@
-//! List changes and `resources/subscribe`, made from `subscriptions/listen`.
+//! A legacy client's list changes and `resources/subscribe`, implemented with
+//! `subscriptions/listen`.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -14,28 +15,28 @@ use crate::wire::{Notification, Request};
 use crate::{Error, Outcome, Result};
 
 /// Resource updates kept while the client has no stream open. Further ones wait at the endpoint.
-const BACKLOG: usize = 32;
-const PAUSE_BEFORE_LISTENING_AGAIN: Duration = Duration::from_secs(1);
+const MAX_QUEUED_UPDATES: usize = 32;
+const RESUBSCRIBE_DELAY: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
-pub(super) struct Updates {
+pub(super) struct Subscriptions {
     endpoint: Arc<dyn Endpoint>,
     subscriptions: Mutex<HashMap<String, Task>>,
-    most_subscriptions: usize,
+    max_subscriptions: usize,
     sender: mpsc::Sender<Notification>,
-    /// Whichever stream holds this is the one that carries updates.
+    /// Locked by the stream that carries the updates.
     receiver: tokio::sync::Mutex<mpsc::Receiver<Notification>>,
     stream: Mutex<Option<Canceller>>,
 }
 
-impl Updates {
-    pub(super) fn new(endpoint: Arc<dyn Endpoint>, most_subscriptions: usize) -> Self {
-        let (sender, receiver) = mpsc::channel(BACKLOG);
+impl Subscriptions {
+    pub(super) fn new(endpoint: Arc<dyn Endpoint>, max_subscriptions: usize) -> Self {
+        let (sender, receiver) = mpsc::channel(MAX_QUEUED_UPDATES);
         let (subscriptions, stream) = Default::default();
         Self {
             endpoint,
             subscriptions,
-            most_subscriptions,
+            max_subscriptions,
             sender,
             receiver: receiver.into(),
             stream,
@@ -52,7 +53,7 @@ impl Updates {
         let mut call = Call::new(self.endpoint.clone(), listen, principal.clone());
         call.acknowledgement().await?;
         let mut subscriptions = self.subscriptions.lock();
-        let limit = self.most_subscriptions;
+        let limit = self.max_subscriptions;
         if subscriptions.len() >= limit && !subscriptions.contains_key(uri) {
             let message =
                 format!("This session has {limit} subscriptions, the limit (concurrent_calls)");
@@ -77,10 +78,11 @@ impl Updates {
         self.replace_stream(None);
     }
 
-    /// A message may go out on one stream only, and the newest is the likeliest to be alive.
+    /// Cancels the previous stream. A message may go out on only one, and the newest is the
+    /// likeliest to be alive.
     pub(super) fn replace_stream(&self, stream: Option<Canceller>) {
-        if let Some(older) = std::mem::replace(&mut *self.stream.lock(), stream) {
-            older.cancel();
+        if let Some(previous) = std::mem::replace(&mut *self.stream.lock(), stream) {
+            previous.cancel();
         }
     }
 
@@ -96,7 +98,7 @@ impl Updates {
                 while let Some(change) = next_change(&mut call).await {
                     caller.notify(change).await;
                 }
-                tokio::time::sleep(PAUSE_BEFORE_LISTENING_AGAIN).await;
+                tokio::time::sleep(RESUBSCRIBE_DELAY).await;
             }
         };
         let resources = async {

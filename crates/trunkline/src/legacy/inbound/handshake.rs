@@ -1,4 +1,4 @@
-//! What a client said in `initialize`, and the answer to it.
+//! `initialize` from the server's side: what the client declared, and the result that it gets.
 
 use crate::legacy::{self, Era, NEWEST};
 use crate::model::{Capabilities, Discovery};
@@ -7,18 +7,18 @@ use crate::wire::{Object, Raw, Reply, excerpt};
 use crate::{Error, Result};
 
 /// A session id holds the capabilities, and has to fit in a header.
-const LONGEST_CAPABILITIES: usize = 4096;
-/// Its results have a type of their own, which a legacy client would take for a complete one.
+const MAX_CAPABILITIES_SIZE: usize = 4096;
+/// Never offered, since a legacy client would take its results for complete ones.
 const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
 
 #[derive(Debug)]
-pub(super) struct Hello {
+pub(super) struct Handshake {
     pub(super) version: &'static str,
     pub(super) capabilities: Capabilities,
     pub(super) client: Option<Raw>,
 }
 
-impl Hello {
+impl Handshake {
     /// Reads the parameters of `initialize`, for a server of this era.
     pub(super) fn read(params: &Object, era: Era) -> Result<Self> {
         let offered = params.text("protocolVersion").ok_or_else(|| {
@@ -31,9 +31,9 @@ impl Hello {
         if capabilities.get("roots").is_some_and(Raw::is_object) {
             capabilities.insert("roots", Raw::EMPTY_OBJECT);
         }
-        if capabilities.size() > LONGEST_CAPABILITIES {
+        if capabilities.size() > MAX_CAPABILITIES_SIZE {
             return Err(Error::invalid_params(format!(
-                "params.capabilities is longer than the limit of {LONGEST_CAPABILITIES} bytes"
+                "params.capabilities is longer than the limit of {MAX_CAPABILITIES_SIZE} bytes"
             )));
         }
         Ok(Self {
@@ -43,7 +43,7 @@ impl Hello {
         })
     }
 
-    /// Parameters that [`Hello::read`] turns into the same again.
+    /// Parameters from which [`Handshake::read`] restores this.
     #[cfg(feature = "http")]
     pub(super) fn to_params(&self) -> Object {
         Object::new()
