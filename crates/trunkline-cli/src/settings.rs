@@ -5,7 +5,7 @@ use std::{env, io};
 
 use trunkline::Sealer;
 use trunkline::trace::Tracer;
-use trunkline_config::{Config, Environment, PARENT_VARIABLE, Secrets, state_dir};
+use trunkline_config::{Config, Environment, Secrets, state_dir};
 use trunkline_gateway::Gateway;
 
 use crate::failure::Failure;
@@ -98,38 +98,6 @@ pub(crate) fn load(path: &Path, state: &State) -> Result<Config, Failure> {
     let named = config.path.clone().filter(|own| Some(own) != found.as_ref());
     let state_dir = state.is_flag().then(|| state.directory()).transpose()?;
     config.set_login_flags(named.as_deref(), state_dir.as_deref());
-    let parents = env::var_os(PARENT_VARIABLE).unwrap_or_default();
-    let is_a_parents = |own: &Path| {
-        parents
-            .to_string_lossy()
-            .lines()
-            .any(|it| Path::new(it).canonicalize().is_ok_and(|it| it == own))
-    };
-    match config.path.as_ref().and_then(|own| own.canonicalize().ok()) {
-        Some(own) if is_a_parents(&own) => Err(Failure::usage(
-            format!(
-                "a gateway that serves {own:?} started this one, which would do the same without end"
-            ),
-            "remove or disable the entry in that file that runs trunkline",
-        )),
-        _ => Ok(config),
-    }
-}
-
-/// Leaves only the named server, so that no other is started.
-pub(crate) fn keep_only(config: &mut Config, name: &str) -> Result<(), Failure> {
-    if config.servers.iter().any(|server| server.name == name) {
-        config.servers.retain(|server| server.name == name);
-        config.skipped.clear();
-        return Ok(());
-    }
-    let message = match config.skipped.iter().find(|skipped| skipped.name == name) {
-        Some(skipped) => format!("the server {name:?} is skipped: {}", skipped.reason),
-        None => format!("there is no server named {name:?}"),
-    };
-    let names: Vec<_> = config.servers.iter().map(|server| format!("{:?}", server.name)).collect();
-    if names.is_empty() {
-        return Err(Failure::usage(message, "add it to the configuration"));
-    }
-    Err(Failure::usage(message, format!("give --server one of {}", names.join(", "))))
+    config.check_not_nested().map_err(Failure::setup)?;
+    Ok(config)
 }

@@ -67,7 +67,7 @@ impl Target {
         self.route(state, &[]).map(Plan::new)
     }
 
-    /// [`Target::plan`]'s route, on which no server inherits the `withheld` variables.
+    /// The route to the server. No server on it inherits the `withheld` variables.
     pub(crate) fn route(self, state: &State, withheld: &[&str]) -> Result<Route, Failure> {
         terminal::log::start_for_client()?;
         let route = if let Some(mut config) = self.configuration(state)? {
@@ -95,13 +95,8 @@ impl Target {
                     (Program::new(program).args(words).withholding(withheld).into(), label)
                 }
             };
-            Route::Direct {
-                target,
-                label,
-                era: self.era.unwrap_or_default(),
-                timeout: self.timeout,
-                redactor,
-            }
+            let era = self.era.unwrap_or_default();
+            Route::Direct { target, label, era, timeout: self.timeout, redactor }
         };
         Ok(route)
     }
@@ -115,7 +110,7 @@ impl Target {
         let Some(path) = settings::find(self.config.as_deref(), state)? else { return Ok(None) };
         let mut config = settings::load(&path, state)?;
         if let Some(name) = &self.server {
-            settings::keep_only(&mut config, name)?;
+            config.keep_only(name).map_err(Failure::setup)?;
         }
         if self.config.is_none() {
             terminal::note_on_terminal(&format!("Using the servers of {path:?}"));
@@ -130,10 +125,8 @@ impl Target {
 
     /// The server, if it is named by `--url`.
     pub(crate) fn http(&self, state: &State) -> Result<Option<Address>, Failure> {
-        self.url
-            .as_ref()
-            .map(|url| Ok(with_login(self.address(url, state)?.0, url, state)))
-            .transpose()
+        let Some(url) = &self.url else { return Ok(None) };
+        Ok(Some(with_login(self.address(url, state)?.0, url, state)))
     }
 
     pub(crate) fn is_named(&self) -> bool {
@@ -222,7 +215,7 @@ fn no_target() -> Failure {
     Failure::usage("no server is named", help)
 }
 
-/// Hosted servers put keys in the rest of the URL.
+/// A label with only the URL's origin, since hosted servers put keys in the rest.
 fn origin(url: &str) -> String {
     let origin = Url::parse(url).map(|url| url.origin().ascii_serialization());
     format!("the server at {}", origin.unwrap_or_default())

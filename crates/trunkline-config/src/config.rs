@@ -8,9 +8,11 @@ use std::time::Duration;
 use trunkline::client::Sessions;
 use trunkline::{AskKind, Limits};
 
+use crate::document::Document;
+use crate::error::usage_error;
 use crate::{
     AuditConfig, AuthConfig, ConfigError, ConsoleConfig, Environment, FleetConfig, PolicyConfig,
-    Rate, ServerConfig, StoreConfig, TlsConfig, TrustConfig, itself, load,
+    Rate, ServerConfig, StoreConfig, TlsConfig, TrustConfig, load, self_reference,
 };
 
 /// The gateway's settings and servers.
@@ -31,9 +33,9 @@ pub struct Config {
     pub anonymous: bool,
     /// How callers on HTTP sign in. Where they must, `anonymous` changes nothing.
     pub auth: AuthConfig,
-    /// With it, the gateway serves https.
+    /// The certificate and key, if the gateway serves HTTPS.
     pub tls: Option<TlsConfig>,
-    /// How much a peer may ask for.
+    /// The bounds on sizes, counts and times.
     pub limits: Limits,
     /// How often each principal may call, read or get.
     pub rate: Option<Rate>,
@@ -43,13 +45,13 @@ pub struct Config {
     pub audit: AuditConfig,
     /// Who may call what. Without one, every caller may use everything.
     pub policy: Option<PolicyConfig>,
-    /// The pins. A configuration from a file always has them.
+    /// The settings for pins. A configuration from a file always has them.
     pub trust: Option<TrustConfig>,
     /// Whether a server that is starting is listed as it last was. Otherwise lists wait for it.
     pub lists_from_pins: bool,
     /// Where tokens and approvals are kept. Without one, in SQLite in the state directory.
     pub store: Option<StoreConfig>,
-    /// With it or a `store`, the gateway expects other instances on the same store.
+    /// If this or `store` is set, the gateway expects other instances on the same store.
     pub fleet: Option<FleetConfig>,
     /// Who may see what in the web console.
     pub console: ConsoleConfig,
@@ -59,13 +61,13 @@ pub struct Config {
     pub servers: Vec<ServerConfig>,
     /// Entries that are left out on purpose.
     pub skipped: Vec<Skipped>,
-    /// What the user should hear about, one line each.
+    /// Warnings for the user, one line each.
     pub warnings: Vec<String>,
-    /// Servers that were skipped for their URL, each with the place that it had in `servers`.
-    pub(crate) at_own_address: Vec<(usize, ServerConfig)>,
-    /// The variables that its files name, but for those that describe the machine.
+    /// Servers skipped because their URL is the gateway's, each with its index in `servers`.
+    pub(crate) own_address_servers: Vec<(usize, ServerConfig)>,
+    /// The variables that its files refer to, except those that describe the machine.
     pub(crate) named_variables: Vec<String>,
-    /// Every entry of its files, also one that a command has since taken out of `servers`.
+    /// The name of every entry in its files, including those since removed from `servers`.
     pub entry_names: Vec<String>,
     /// Whether `path` is a client's own file.
     pub(crate) is_client_file: bool,
@@ -91,7 +93,9 @@ impl Config {
 
     /// Like [`Config::load`], with the variables and directories given.
     pub fn load_with(path: &Path, environment: &Environment) -> Result<Self, ConfigError> {
-        load::load(path, environment)
+        // A desktop client passes `~` on as it is, with no shell to expand it.
+        let resolved = environment.resolve(&environment.current_dir, path);
+        load::from_document(&Document::read(resolved.as_deref().unwrap_or(path))?, environment)
     }
 
     /// The variables that may hold a secret of the gateway or of a server. No program that Trunkline
@@ -108,7 +112,7 @@ impl Config {
         let scheme = if self.tls.is_some() { "https" } else { "http" };
         let public_url = self.public_url.as_deref().and_then(|it| url::Url::parse(it).ok());
         public_url.is_some_and(|it| it.origin() == url.origin())
-            || (url.scheme() == scheme && itself::reaches(url, self.listen))
+            || (url.scheme() == scheme && self_reference::reaches(url, self.listen))
     }
 
     /// Prepares to serve one client on stdio. If the file is that client's own, its servers may ask
@@ -122,23 +126,38 @@ impl Config {
         }
     }
 
+    /// Leaves only the server `name`, as `--server` asks, so that no other is started.
+    pub fn keep_only(&mut self, name: &str) -> trunkline::Result<()> {
+        if self.servers.iter().any(|server| server.name == name) {
+            self.servers.retain(|server| server.name == name);
+            self.skipped.clear();
+            return Ok(());
+        }
+        let message = match self.skipped.iter().find(|skipped| skipped.name == name) {
+            Some(skipped) => format!("the server {name:?} is skipped: {}", skipped.reason),
+            None => format!("there is no server named {name:?}"),
+        };
+        let names: Vec<_> = self.servers.iter().map(|it| format!("{:?}", it.name)).collect();
+        if names.is_empty() {
+            return Err(usage_error(message, "add it to the configuration"));
+        }
+        Err(usage_error(message, format!("give --server one of {}", names.join(", "))))
+    }
+
     /// Moves the gateway to `address`, and decides again which URLs are the gateway itself.
     pub fn set_listen(&mut self, address: SocketAddr) {
         const REASON: &str = "its URL is this gateway's own address";
         self.listen = address;
 
         self.skipped.retain(|skipped| skipped.reason != REASON);
-        for (place, server) in self.at_own_address.drain(..) {
-            self.servers.insert(place.min(self.servers.len()), server);
+        for (index, server) in self.own_address_servers.drain(..) {
+            self.servers.insert(index.min(self.servers.len()), server);
         }
-        for (place, server) in std::mem::take(&mut self.servers).into_iter().enumerate() {
-            if itself::connects_to(&server.transport, address, self.public_url.as_deref()) {
-                self.skipped.push(Skipped {
-                    name: server.name.clone(),
-                    reason: REASON.into(),
-                    serves: None,
-                });
-                self.at_own_address.push((place, server));
+        for (index, server) in std::mem::take(&mut self.servers).into_iter().enumerate() {
+            if self_reference::connects_to(&server.transport, address, self.public_url.as_deref()) {
+                let name = server.name.clone();
+                self.skipped.push(Skipped { name, reason: REASON.into(), serves: None });
+                self.own_address_servers.push((index, server));
             } else {
                 self.servers.push(server);
             }
@@ -171,7 +190,7 @@ impl Default for Config {
             servers: Vec::new(),
             skipped: Vec::new(),
             warnings: Vec::new(),
-            at_own_address: Vec::new(),
+            own_address_servers: Vec::new(),
             named_variables: Vec::new(),
             entry_names: Vec::new(),
             is_client_file: false,

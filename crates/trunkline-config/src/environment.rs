@@ -1,5 +1,5 @@
-//! What a configuration may read from outside its files, as a value, so that loading one doesn't
-//! depend on the state of the process.
+//! The variables and directories that a configuration may read, as a value, so that loading one
+//! doesn't depend on the state of the process.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::{OsStr, OsString};
@@ -17,27 +17,22 @@ pub struct Environment {
 }
 
 impl Environment {
-    /// That of this process.
+    /// The environment of this process.
     pub fn process() -> Self {
         let variables =
             env::vars_os().filter_map(|(name, value)| Some((key(name.to_str()?), value))).collect();
-        Self {
-            variables,
-            home: env::home_dir(),
-            current_dir: env::current_dir().unwrap_or_default(),
-            executable: env::current_exe().ok(),
-            root: system_root(),
-        }
+        let current_dir = env::current_dir().unwrap_or_default();
+        Self { variables, home: env::home_dir(), ..Self::new("", current_dir) }
     }
 
-    /// One with no variables. Both directories should be absolute.
+    /// An environment with no variables. Both directories should be absolute.
     pub fn new(home: impl Into<PathBuf>, current_dir: impl Into<PathBuf>) -> Self {
         Self {
             variables: HashMap::new(),
             home: Some(home.into()),
             current_dir: current_dir.into(),
             executable: env::current_exe().ok(),
-            root: system_root(),
+            root: if cfg!(windows) { r"C:\" } else { "/" }.into(),
         }
     }
 
@@ -54,7 +49,7 @@ impl Environment {
         self
     }
 
-    /// The directories on `PATH` that mean the same from anywhere, each once.
+    /// `PATH` with only its existing, absolute directories, each once.
     pub fn search_path(&self) -> Option<String> {
         let mut directories: Vec<PathBuf> = Vec::new();
         for directory in env::split_paths(self.var_os("PATH")?) {
@@ -73,7 +68,7 @@ impl Environment {
 
     /// Where applications keep a user's settings on `os`, which is spelt as in [`env::consts::OS`].
     pub(crate) fn config_dir(&self, os: &str) -> Option<PathBuf> {
-        // A relative one would be another folder wherever a command is run.
+        // A relative path would depend on where a command is run.
         let named = |name| self.var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
         match os {
             "windows" => named("APPDATA").or_else(|| self.at_home("AppData/Roaming")),
@@ -90,7 +85,7 @@ impl Environment {
         self.variables.keys().map(String::as_str)
     }
 
-    /// Those of `names` that are set, with their values.
+    /// The variables in `names` that are set, with their values.
     pub(crate) fn select(&self, names: &[String]) -> BTreeMap<String, String> {
         names.iter().filter_map(|name| Some((name.clone(), self.var(name)?.into()))).collect()
     }
@@ -124,10 +119,6 @@ impl fmt::Debug for Environment {
             .field("current_dir", &self.current_dir)
             .finish_non_exhaustive()
     }
-}
-
-fn system_root() -> PathBuf {
-    if cfg!(windows) { r"C:\" } else { "/" }.into()
 }
 
 /// The root of the git repository that holds `path`.

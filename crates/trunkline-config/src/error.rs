@@ -9,8 +9,9 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
+use trunkline::{Error, Outcome};
 
-use crate::{clients, native};
+use crate::{clients, trunkline_toml};
 
 /// A configuration that can't be used. It displays as several lines, with no `error:` before them.
 #[derive(Debug, Clone)]
@@ -70,6 +71,11 @@ impl fmt::Display for ConfigError {
 
 impl std::error::Error for ConfigError {}
 
+/// A command asked for something that this configuration doesn't allow.
+pub(crate) fn usage_error(message: impl Into<String>, help: impl Into<String>) -> Error {
+    Error::new(Outcome::Transport, message).with_detail("help", help)
+}
+
 fn titled(message: &str) -> Group<'_> {
     Group::with_title(Level::ERROR.no_name().primary_title(message))
 }
@@ -80,7 +86,9 @@ fn mask(text: &str) -> String {
     let mut masked = String::with_capacity(text.len());
     for piece in text.split_inclusive(is_punctuation) {
         let word = piece.trim_end_matches(is_punctuation);
-        if word.split_terminator('.').all(|key| native::is_key(key) || clients::KEYS.contains(&key))
+        if word
+            .split_terminator('.')
+            .all(|key| trunkline_toml::is_key(key) || clients::KEYS.contains(&key))
         {
             masked.push_str(word);
         } else {
@@ -91,7 +99,8 @@ fn mask(text: &str) -> String {
     masked
 }
 
-/// Something wrong at one place in a file. Whoever catches it decides how much it costs.
+/// An error at one span of a file. The caller decides whether it fails one server or the whole
+/// file.
 #[derive(Debug, Clone)]
 pub(crate) struct Fault {
     pub(crate) span: Range<usize>,

@@ -2,9 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::environment::Environment;
-use crate::error::ConfigError;
-use crate::{init, state};
+use crate::{ConfigError, Environment, init, state_dir};
 
 const FILE_NAME: &str = "trunkline.toml";
 
@@ -27,7 +25,7 @@ pub fn find(
     if let Some(path) = in_current_dir(environment) {
         return Ok(Some(path));
     }
-    let state = state::locate(state, environment);
+    let state = state_dir::locate(state, environment);
     let recorded = state.map(|state| init::recorded_config(&state)).transpose()?.flatten();
     Ok(recorded.or_else(|| in_user_dir(environment).filter(|path| exists(path))))
 }
@@ -53,7 +51,7 @@ pub(crate) fn in_user_dir(environment: &Environment) -> Option<PathBuf> {
     Some(environment.config_dir(std::env::consts::OS)?.join("trunkline").join(FILE_NAME))
 }
 
-/// A link that leads nowhere is a mistake to report, not a wish for the next file.
+/// A broken link counts, so that it is reported and not silently passed over.
 fn exists(path: &Path) -> bool {
     path.symlink_metadata().is_ok()
 }

@@ -1,23 +1,20 @@
-//! From one path to a whole configuration: tells the formats apart and follows imports.
+//! Loads a configuration: detects the file's format and follows its imports.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use crate::clients::restrictions::Identity;
+use crate::clients::restrictions::ServerIdentity;
 use crate::document::{self, Document, Format};
-use crate::environment::Environment;
-use crate::error::ConfigError;
-use crate::merge::{Entry, State, merge};
+use crate::environment::same_file;
+use crate::merge::{EntryState, ServerEntry, merge};
 use crate::node::Node;
-use crate::{Config, Skipped, TrustConfig, TrustMode, clients, itself, native, variables};
+use crate::variables::inheritance;
+use crate::{
+    Config, ConfigError, Environment, Skipped, TrustConfig, TrustMode, clients, self_reference,
+    trunkline_toml,
+};
 
 const MAX_IMPORT_DEPTH: usize = 16;
-
-pub(crate) fn load(path: &Path, environment: &Environment) -> Result<Config, ConfigError> {
-    // A desktop client passes `~` on as it is, with no shell to expand it.
-    let path = environment.resolve(&environment.current_dir, path).unwrap_or_else(|| path.into());
-    from_document(&Document::read(&path)?, environment)
-}
 
 pub(crate) fn from_document(
     document: &Document,
@@ -38,16 +35,16 @@ pub(crate) fn from_document(
     config.named_variables = loader.variables;
     config.entry_names = entries.iter().map(|entry| entry.name.clone()).collect();
     let secret_variables = config.secret_variables();
-    for Entry { name, state, variables: own, .. } in entries {
+    for ServerEntry { name, state, variables: own, .. } in entries {
         match state {
-            State::Server(mut server) => {
-                variables::withhold(&mut server, &secret_variables, &own);
+            EntryState::Server(mut server) => {
+                inheritance::withhold(&mut server, &secret_variables, &own);
                 config.servers.push(*server);
             }
-            State::Disabled(reason) | State::Elsewhere(reason) => {
+            EntryState::Disabled(reason) | EntryState::Inapplicable(reason) => {
                 config.skipped.push(Skipped { name, reason, serves: None });
             }
-            State::Gateway(file) => {
+            EntryState::Gateway(file) => {
                 let reason = format!("it starts a gateway for the servers of {file:?}");
                 config.skipped.push(Skipped { name, reason, serves: Some(file) });
             }
@@ -76,38 +73,38 @@ struct Loader<'a> {
     chain: Vec<PathBuf>,
     seen: HashSet<PathBuf>,
     warnings: Vec<String>,
-    /// Those that any file names, in entries that are off or replaced too.
+    /// The variables that any file refers to, even in a disabled or overridden entry.
     variables: Vec<String>,
 }
 
 impl Loader<'_> {
-    fn read(&mut self, document: &Document) -> Result<(Config, Vec<Entry>), ConfigError> {
+    fn read(&mut self, document: &Document) -> Result<(Config, Vec<ServerEntry>), ConfigError> {
         let (settings, mut own, imports) = if is_client_file(document) {
             let entries = clients::read(document, self.environment, &mut self.warnings)?;
             self.variables.extend(entries.iter().flat_map(|entry| entry.variables.clone()));
             (Config::default(), entries, Vec::new())
         } else {
-            let file = native::read(document, self.environment).map_err(|f| document.error(&f))?;
-            self.variables.extend(variables::named_in(&document.root, self.environment));
+            let file = document.locate(trunkline_toml::read(document, self.environment))?;
+            self.variables.extend(inheritance::named_in(&document.root, self.environment));
             (file.settings, file.entries, file.imports)
         };
         for entry in &mut own {
-            if let State::Server(server) = &entry.state
-                && itself::launches(&server.transport, self.environment)
+            if let EntryState::Server(server) = &entry.state
+                && self_reference::starts_gateway(&server.transport, self.environment)
             {
+                let command = ServerIdentity::of_server(server).command;
+                let is_other =
+                    |it: &PathBuf| self.chain.is_empty() && !same_file(it, &document.path);
                 let other =
-                    itself::served_file(&Identity::of_server(server).command, self.environment)
-                        .filter(|it| {
-                            self.chain.is_empty() && identity(it) != identity(&document.path)
-                        });
+                    self_reference::served_file(&command, self.environment).filter(is_other);
                 entry.state = match other {
-                    Some(other) => State::Gateway(other),
-                    None => State::Elsewhere("it starts this gateway itself".into()),
+                    Some(other) => EntryState::Gateway(other),
+                    None => EntryState::Inapplicable("it starts this gateway itself".into()),
                 };
             }
         }
 
-        self.chain.push(identity(&document.path));
+        self.chain.push(canonical(&document.path));
         let mut imported = Vec::new();
         for (node, path) in imports {
             imported.extend(self.import(document, node, &path)?);
@@ -121,11 +118,11 @@ impl Loader<'_> {
         from: &Document,
         node: &Node,
         path: &Path,
-    ) -> Result<Vec<Entry>, ConfigError> {
+    ) -> Result<Vec<ServerEntry>, ConfigError> {
         let refuse = |message: String, help: &str| from.error(&node.fault(message, help));
-        let identity = identity(path);
-        if let Some(start) = self.chain.iter().position(|open| *open == identity) {
-            let cycle = self.chain[start..].iter().chain([&identity]);
+        let file = canonical(path);
+        if let Some(start) = self.chain.iter().position(|open| *open == file) {
+            let cycle = self.chain[start..].iter().chain([&file]);
             let cycle: Vec<_> = cycle.map(|path| path.to_string_lossy()).collect();
             let message = format!("the imports form a cycle: {}", cycle.join(" -> "));
             return Err(refuse(message, "remove one of these imports"));
@@ -134,7 +131,7 @@ impl Loader<'_> {
             let message = format!("imports are nested more than {MAX_IMPORT_DEPTH} deep");
             return Err(refuse(message, "list the files in one `import`"));
         }
-        if !self.seen.insert(identity) {
+        if !self.seen.insert(file) {
             return Ok(Vec::new());
         }
 
@@ -143,7 +140,7 @@ impl Loader<'_> {
         })?;
         let document = Document::parse(path, text)?;
         let (mut settings, entries) = self.read(&document)?;
-        // `init` writes that into every file, and it only eases the default.
+        // `init` writes this mode into every file, and it is only laxer than the default.
         settings.trust.take_if(|trust| {
             *trust == TrustConfig { mode: TrustMode::Keep, ..TrustConfig::default() }
         });
@@ -164,17 +161,18 @@ impl Loader<'_> {
     }
 }
 
-pub(crate) fn identity(path: &Path) -> PathBuf {
+pub(crate) fn canonical(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| path.into())
 }
 
-/// A TOML file with any of our keys is ours, or a `[policy]` in it would be ignored in silence.
+/// A TOML file with any key of `trunkline.toml` is one, or its `[policy]` would be silently
+/// ignored.
 pub(crate) fn is_client_file(document: &Document) -> bool {
     let root = &document.root;
     document.format != Format::Toml
         || document.path.ends_with(".codex/config.toml")
         || (root.get("mcp_servers").is_some()
-            && !native::has_own_keys(root)
+            && !trunkline_toml::has_own_keys(root)
             && !document.is_named("trunkline.toml"))
 }
 

@@ -1,7 +1,7 @@
-//! The credentials that the gateway and the commands hold for protected servers.
+//! OAuth logins to protected servers, and the `trunkline login` command that messages suggest.
 //!
-//! They are the gateway's own, whoever calls: a caller's token never goes to a server. Each entry has
-//! its own, and so has each URL that is used without an entry.
+//! The logins are the gateway's own: a caller's token never goes to a server. Each entry has its
+//! own login, and so has each URL that is used without an entry.
 
 use std::path::Path;
 use std::time::UNIX_EPOCH;
@@ -11,10 +11,11 @@ use trunkline::http::Address;
 use trunkline::{Error, Outcome, Result};
 use url::Url;
 
+use crate::error::usage_error;
 use crate::shell::{flag, quote};
 use crate::{Config, Environment, OAuthConfig, ServerConfig, Transport, find};
 
-/// What `trunkline login` needs in order to find an entry and its state directory.
+/// The flags that `trunkline login` needs to find an entry and its state directory.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct LoginFlags {
     for_operator: String,
@@ -23,14 +24,39 @@ pub(crate) struct LoginFlags {
 }
 
 impl OAuthConfig {
-    /// The client that these settings describe, with the logins to bare URLs in the state directory.
-    /// `target` is what its errors tell the user to give to `trunkline login`, and with `--state` if
-    /// `names_state`.
-    pub fn client(&self, state_dir: &Path, target: &str, names_state: bool) -> OAuth {
-        self.client_advising(state_dir, target, flag("--state", names_state.then_some(state_dir)))
+    /// The OAuth client for a URL that has no entry, with its logins in the state directory. Its
+    /// errors say to run `trunkline login TARGET`, with `--state` if `with_state_flag`.
+    pub fn client(&self, state_dir: &Path, target: &str, with_state_flag: bool) -> OAuth {
+        self.client_with_flags(
+            state_dir,
+            target,
+            flag("--state", with_state_flag.then_some(state_dir)),
+        )
     }
 
-    fn client_advising(&self, state_dir: &Path, target: &str, flags: String) -> OAuth {
+    /// Adds the settings that the user gave to `trunkline login`. Fails if one would replace the
+    /// entry's own client or issuer, or add a scope to a client that signs in by itself, since the
+    /// gateway wouldn't use such a login.
+    pub fn merge(mut self, given: Self) -> Result<Self> {
+        if (given.client_id.is_some() && self.client_id.is_some())
+            || (given.issuer.is_some() && self.issuer.is_some())
+            || (!given.scopes.is_empty() && self.client_credentials)
+        {
+            return Err(usage_error(
+                "the server's `oauth` entry already sets that",
+                "change it there",
+            ));
+        }
+        if given.client_id.is_some() {
+            (self.client_id, self.client_secret) = (given.client_id, given.client_secret);
+        }
+        self.issuer = given.issuer.or(self.issuer);
+        self.redirect_uri = given.redirect_uri.or(self.redirect_uri);
+        self.scopes.extend(given.scopes);
+        Ok(self)
+    }
+
+    fn client_with_flags(&self, state_dir: &Path, target: &str, flags: String) -> OAuth {
         let target = target.to_owned();
         let mut oauth = OAuth::new()
             .directory(state_dir.join("oauth"))
@@ -49,8 +75,9 @@ impl OAuthConfig {
 }
 
 impl Config {
-    /// Marks the entries for which a login that was stored by URL alone could be another entry's.
-    /// Marks stay, since a command may have left out the servers that it doesn't need.
+    /// Marks the entries that share a URL, so that none takes over a login that was stored by URL
+    /// alone. Loading does this; call it again after adding servers. No mark is removed, since a
+    /// command may have dropped the servers that it doesn't need.
     pub fn mark_shared_urls(&mut self) {
         for own in 0..self.servers.len() {
             let mut others = self.servers.iter().enumerate().filter(|(other, _)| *other != own);
@@ -59,8 +86,8 @@ impl Config {
         }
     }
 
-    /// Names this file and this state directory wherever a message says to run `trunkline login`, for
-    /// when that command wouldn't find them by itself.
+    /// Adds `--config` and `--state` to the `trunkline login` commands that messages suggest. Give
+    /// only what that command wouldn't find by itself.
     pub fn set_login_flags(&mut self, file: Option<&Path>, state_dir: Option<&Path>) {
         let flags = |file, state_dir| flag("--config", file) + &flag("--state", state_dir);
         let for_callers = match self.auth.is_required() {
@@ -80,8 +107,21 @@ impl ServerConfig {
         let written = self.source.metadata().and_then(|file| file.modified()).unwrap_or(UNIX_EPOCH);
         let (entry, state) = (self.clone(), state_dir.to_owned());
         let is_sole = move || !entry.shares_url && !entry.shares_url_with_another_file(&state);
-        let oauth = self.oauth.client_advising(state_dir, &self.name, flags);
+        let oauth = self.oauth.client_with_flags(state_dir, &self.name, flags);
         oauth.account(&self.account()).inherit_login(written, is_sole)
+    }
+
+    /// The addresses to log in at. Fails for an entry that takes no OAuth login.
+    pub fn login_addresses(&self) -> Result<Vec<Address>> {
+        let (what, help) = match &self.transport {
+            Transport::Http { headers, .. } if has_authorization(headers) => {
+                ("has an Authorization header", "remove the header to use OAuth")
+            }
+            Transport::Http { .. } => return self.addresses(),
+            Transport::Unusable { reason } => ("can't be used", &**reason),
+            _ => ("is a program, which takes no login", "give it its credentials in `env`"),
+        };
+        Err(usage_error(format!("the server {:?} {what}", self.name), help))
     }
 
     /// The command that logs in to this entry.
@@ -106,7 +146,7 @@ impl ServerConfig {
         Error::new(Outcome::Auth, error.message().replace(for_operator, for_callers))
     }
 
-    /// Whether it acts with a person's login at `url`.
+    /// Whether it uses a person's login at `url`.
     pub fn takes_login_at(&self, url: &str) -> bool {
         login_url(url).is_some_and(|url| self.login_urls().contains(&url))
     }
@@ -119,7 +159,7 @@ impl ServerConfig {
         format!("entry {}", serde_json::json!([file, self.name]))
     }
 
-    /// Only the files that a command would find are known.
+    /// Looks only in the files that [`find`](crate::find()) chooses among.
     fn shares_url_with_another_file(&self, state_dir: &Path) -> bool {
         let files = find::candidates(state_dir, &Environment::process());
         let mut entries =
@@ -134,11 +174,11 @@ impl ServerConfig {
             && ids.is_none_or(|(own, other)| own == other)
     }
 
-    /// The URLs at which it acts with a person's login.
+    /// The URLs at which it uses a person's login.
     fn login_urls(&self) -> Vec<Url> {
         let Transport::Http { urls, headers } = &self.transport else { return Vec::new() };
-        let has_token = headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("authorization"));
-        let urls = urls.iter().filter(|_| !has_token && !self.oauth.client_credentials);
+        let urls =
+            urls.iter().filter(|_| !has_authorization(headers) && !self.oauth.client_credentials);
         urls.filter_map(|url| login_url(url)).collect()
     }
 
@@ -148,6 +188,10 @@ impl ServerConfig {
         let add = |address: Address, (name, value): &(String, String)| address.header(name, value);
         urls.iter().map(|url| headers.iter().try_fold(Address::new(url)?, add)).collect()
     }
+}
+
+fn has_authorization(headers: &[(String, String)]) -> bool {
+    headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("authorization"))
 }
 
 fn login_url(url: &str) -> Option<Url> {

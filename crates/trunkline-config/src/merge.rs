@@ -1,4 +1,4 @@
-//! What a file says about each server, and what to do when two files name the same one.
+//! The entries that files have for servers, and how two of the same name are merged.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry::{Occupied, Vacant};
@@ -7,82 +7,77 @@ use std::path::PathBuf;
 use trunkline_redact::escape;
 
 use crate::document::Document;
-use crate::environment::Environment;
 use crate::node::Node;
-use crate::server::{ServerConfig, Transport};
-use crate::variables;
+use crate::variables::inheritance;
+use crate::{Environment, ServerConfig, Transport};
 
-pub(crate) struct Entry {
+pub(crate) struct ServerEntry {
     pub(crate) name: String,
     /// `FILE:LINE`.
-    place: String,
-    pub(crate) state: State,
-    /// The variables that it names.
+    location: String,
+    pub(crate) state: EntryState,
+    /// The variables that it refers to.
     pub(crate) variables: Vec<String>,
 }
 
-pub(crate) enum State {
+pub(crate) enum EntryState {
     Server(Box<ServerConfig>),
     /// The user turned it off. No other import turns it on again.
     Disabled(String),
-    /// It isn't meant for this gateway, and leaves its name free.
-    Elsewhere(String),
-    /// It starts a gateway for this other file, and leaves its name free too.
+    /// It doesn't apply to this gateway, so another file may use its name.
+    Inapplicable(String),
+    /// It starts a gateway for this other file. Another file may use its name too.
     Gateway(PathBuf),
 }
 
-impl Entry {
+impl ServerEntry {
     pub(crate) fn server(document: &Document, node: &Node, mut server: ServerConfig) -> Self {
         server.source.clone_from(&document.path);
         server.name = printable(&server.name);
         let args = node.items_of("args").unwrap_or_default().iter();
         server.written_args.0 = args.filter_map(|arg| Some(arg.scalar().ok()?.into())).collect();
-        Self::new(document, node, State::Server(Box::new(server)))
+        Self::new(document, node, EntryState::Server(Box::new(server)))
     }
 
     pub(crate) fn disabled(document: &Document, node: &Node, reason: &str) -> Self {
-        let reason = format!("{reason} ({})", document.place(&node.key_span));
-        Self::new(document, node, State::Disabled(reason))
+        let reason = format!("{reason} ({})", document.location(&node.key_span));
+        Self::new(document, node, EntryState::Disabled(reason))
     }
 
-    /// Notes the variables that its `node` names.
+    /// Records the variables that `node` refers to.
     pub(crate) fn naming(self, node: &Node, environment: &Environment) -> Self {
-        Self { variables: variables::named_in(node, environment), ..self }
+        Self { variables: inheritance::named_in(node, environment), ..self }
     }
 
-    pub(crate) fn new(document: &Document, node: &Node, state: State) -> Self {
-        Self {
-            name: printable(&node.key),
-            place: document.place(&node.key_span),
-            state,
-            variables: Vec::new(),
-        }
+    pub(crate) fn new(document: &Document, node: &Node, state: EntryState) -> Self {
+        let (name, location) = (printable(&node.key), document.location(&node.key_span));
+        Self { name, location, state, variables: Vec::new() }
     }
 }
 
-/// A server with such a name is unusable, but its name is still shown.
+/// Escapes control characters. Such a server is unusable, but its name is still shown.
 fn printable(name: &str) -> String {
     if name.contains(char::is_control) { escape::line(name) } else { name.into() }
 }
 
-/// Lays a file's `own` entries over those that it imports. Names are unique in the result.
+/// Merges a file's `own` entries with those that it imports, which they override.
 pub(crate) fn merge(
-    own: Vec<Entry>,
-    imported: Vec<Entry>,
+    own: Vec<ServerEntry>,
+    imported: Vec<ServerEntry>,
     warnings: &mut Vec<String>,
-) -> Vec<Entry> {
+) -> Vec<ServerEntry> {
     let own_count = own.len();
-    let mut merged: Vec<(bool, Entry)> = Vec::new();
-    let mut places = HashMap::new();
+    let mut merged: Vec<(bool, ServerEntry)> = Vec::new();
+    let mut indices = HashMap::new();
     for (index, entry) in own.into_iter().chain(imported).enumerate() {
-        match places.entry(entry.name.clone()) {
-            Vacant(place) => {
-                place.insert(merged.len());
+        match indices.entry(entry.name.clone()) {
+            Vacant(slot) => {
+                slot.insert(merged.len());
                 merged.push((index < own_count, entry));
             }
-            Occupied(place) => {
-                let (is_own, first) = &mut merged[*place.get()];
-                if matches!(first.state, State::Elsewhere(_) | State::Gateway(_)) {
+            Occupied(slot) => {
+                let (is_own, first) = &mut merged[*slot.get()];
+                if matches!(first.state, EntryState::Inapplicable(_) | EntryState::Gateway(_)) {
                     (*is_own, *first) = (index < own_count, entry);
                 } else if !*is_own {
                     warnings.extend(reconcile(first, entry));
@@ -93,12 +88,13 @@ pub(crate) fn merge(
     merged.into_iter().map(|(_, entry)| entry).collect()
 }
 
-/// Settles a clash between two imports, so that nothing is on that either of them turned off.
-fn reconcile(first: &mut Entry, second: Entry) -> Option<String> {
+/// Merges two imports of one name, so that whatever either turned off stays off. Returns a warning.
+fn reconcile(first: &mut ServerEntry, second: ServerEntry) -> Option<String> {
     let outcome = match (&mut first.state, second.state) {
-        (State::Server(kept), State::Server(mut other)) => {
+        (EntryState::Server(kept), EntryState::Server(mut other)) => {
             other.source.clone_from(&kept.source);
-            // That two clients pass on other variables doesn't make their entries differ.
+            // Entries that differ only in the variables that their clients pass on are the same
+            // server.
             other.withheld_env.clone_from(&kept.withheld_env);
             if let (
                 Transport::Stdio { inherit_env: theirs, .. },
@@ -113,16 +109,18 @@ fn reconcile(first: &mut Entry, second: Entry) -> Option<String> {
             narrow_tools(kept, *other);
             "the first is used, without the tools that either leaves out"
         }
-        (state @ State::Server(_), disabled @ State::Disabled(_)) => {
+        (state @ EntryState::Server(_), disabled @ EntryState::Disabled(_)) => {
             *state = disabled;
             "the second disables it, so it stays off"
         }
-        (State::Disabled(_), State::Server(_)) => "the first disables it, so it stays off",
+        (EntryState::Disabled(_), EntryState::Server(_)) => {
+            "the first disables it, so it stays off"
+        }
         _ => return None,
     };
     Some(format!(
         "server {:?} differs between {} and {}: {outcome}; define it in trunkline.toml to decide",
-        first.name, first.place, second.place,
+        first.name, first.location, second.location,
     ))
 }
 

@@ -1,7 +1,7 @@
-//! One value in a file, and the ways to read it.
+//! A value in a JSON, TOML or YAML file, with its position, and typed ways to read it.
 //!
-//! This stands in for serde, whose errors quote the value that didn't fit, lose its place, and
-//! stop at the first entry that is wrong.
+//! Serde isn't used because its errors quote the value, which may be a secret, lose its position,
+//! and stop at the first bad entry.
 
 use std::ops::Range;
 use std::rc::Rc;
@@ -9,12 +9,12 @@ use std::time::Duration;
 
 use crate::error::{Fault, FaultKind};
 
-/// Far enough for any wait, and near enough that adding it to a clock can't overflow.
+/// Long enough for any timeout, and short enough that adding it to a clock can't overflow.
 const MAX_DURATION: Duration = Duration::from_secs(365 * 24 * 3600);
 
 #[derive(Clone)]
 pub(crate) struct Node {
-    /// The key that it stands under. An item of a list has the key of the list.
+    /// Its key. An item of a list has the key of the list.
     pub(crate) key: Rc<str>,
     pub(crate) key_span: Range<usize>,
     pub(crate) span: Range<usize>,
@@ -36,8 +36,27 @@ pub(crate) enum Value {
 impl Node {
     /// The value under `key`: as in the clients, the last one if it repeats, and null is absent.
     pub(crate) fn get(&self, key: &str) -> Option<&Self> {
-        let Value::Table(members) = &self.value else { return None };
-        members.iter().rfind(|member| *member.key == *key).filter(|member| !member.is_null())
+        self.members().iter().rfind(|member| *member.key == *key).filter(|member| !member.is_null())
+    }
+
+    /// The value at a path of nested keys, such as `mcp.allowed`.
+    pub(crate) fn get_nested(&self, path: &str) -> Option<&Self> {
+        path.split('.').try_fold(self, Self::get)
+    }
+
+    /// The text under `key`. A value of another type counts as absent.
+    pub(crate) fn text_of(&self, key: &str) -> Option<&str> {
+        self.get(key)?.text().ok()
+    }
+
+    /// Whether exactly the boolean `flag` is under `key`.
+    pub(crate) fn has_flag(&self, key: &str, flag: bool) -> bool {
+        matches!(self.get(key), Some(Self { value: Value::Bool(it), .. }) if *it == flag)
+    }
+
+    /// The members, or none if this is not a table.
+    pub(crate) fn members(&self) -> &[Self] {
+        if let Value::Table(members) = &self.value { members } else { &[] }
     }
 
     pub(crate) fn first_of(&self, keys: &[&str]) -> Option<&Self> {
@@ -63,7 +82,7 @@ impl Node {
         Ok(self.read(key, Self::list)?.unwrap_or_default())
     }
 
-    /// The items of a list, each under its `name`, or else under the block that it `uses` or its number.
+    /// The items of a list, each keyed by its `name`, or else by what it `uses`, or by its number.
     pub(crate) fn named_items(&self) -> Result<Vec<Self>, Fault> {
         let named = |(number, item): (usize, &Self)| {
             let name = item.first_of(&["name", "uses"]).and_then(|name| name.scalar().ok());
@@ -73,8 +92,8 @@ impl Node {
         Ok((1..).zip(self.list()?).map(named).collect())
     }
 
-    /// Another value in the same place.
-    pub(crate) fn holding(&self, value: Value) -> Self {
+    /// A node with this key and position, and another value.
+    pub(crate) fn with_value(&self, value: Value) -> Self {
         let (key_span, span) = (self.key_span.clone(), self.span.clone());
         Self { key: Rc::clone(&self.key), key_span, span, value }
     }
@@ -159,7 +178,7 @@ impl Node {
         }
     }
 
-    /// The value that goes with this text.
+    /// The choice that this text names.
     pub(crate) fn one_of<T: Copy>(&self, choices: &[(&str, T)]) -> Result<T, Fault> {
         let text = self.text()?;
         let chosen = choices.iter().find(|(name, _)| *name == text).map(|(_, value)| *value);
@@ -169,15 +188,15 @@ impl Node {
         })
     }
 
-    /// The value alone, without its place or its spelling.
-    pub(crate) fn plain(&self) -> serde_json::Value {
+    /// The value as JSON, without its position or formatting.
+    pub(crate) fn to_json(&self) -> serde_json::Value {
         match &self.value {
             Value::Null => serde_json::Value::Null,
             Value::Bool(flag) => (*flag).into(),
             Value::Number(text) => text.parse().unwrap_or_else(|_| text.as_str().into()),
             Value::Text(text) => text.as_str().into(),
-            Value::List(items) => items.iter().map(Self::plain).collect(),
-            Value::Table(members) => members.iter().map(|it| (&*it.key, it.plain())).collect(),
+            Value::List(items) => items.iter().map(Self::to_json).collect(),
+            Value::Table(members) => members.iter().map(|it| (&*it.key, it.to_json())).collect(),
         }
     }
 

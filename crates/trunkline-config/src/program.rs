@@ -4,12 +4,12 @@ use std::path::Path;
 
 use trunkline::Program;
 
-use crate::variables::is_base;
-use crate::{ServerConfig, Transport};
+use crate::error::usage_error;
+use crate::variables::inheritance::is_base;
+use crate::{Config, ServerConfig, Transport};
 
-/// Set for every child process, to the path of the gateway's configuration, after a line for each
-/// gateway above it. A gateway that finds its own file there was started by itself, and can refuse
-/// to go on.
+/// The variable that lists, one a line, the configuration files of the gateways above a process. It
+/// lets a gateway [detect](Config::check_not_nested) that it started itself.
 pub const PARENT_VARIABLE: &str = "MCP_UNDER_TRUNKLINE";
 
 impl ServerConfig {
@@ -34,5 +34,23 @@ impl ServerConfig {
         parents.push(if parents.is_empty() { "" } else { "\n" });
         parents.push(file.unwrap_or(Path::new("")));
         Some(program.env(PARENT_VARIABLE, parents))
+    }
+}
+
+impl Config {
+    /// Fails if [`PARENT_VARIABLE`] shows that a gateway for this same file started this process.
+    pub fn check_not_nested(&self) -> trunkline::Result<()> {
+        let Some(own) = self.path.as_ref().and_then(|it| it.canonicalize().ok()) else {
+            return Ok(());
+        };
+        let parents = std::env::var_os(PARENT_VARIABLE).unwrap_or_default();
+        let is_own = |file: &str| Path::new(file).canonicalize().is_ok_and(|it| it == own);
+        if !parents.to_string_lossy().lines().any(is_own) {
+            return Ok(());
+        }
+        let message = format!(
+            "a gateway that serves {own:?} started this one, which would do the same without end"
+        );
+        Err(usage_error(message, "remove or disable the entry in that file that runs trunkline"))
     }
 }

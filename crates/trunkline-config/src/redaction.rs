@@ -10,10 +10,11 @@ use trunkline_redact::{MASK, REDACTED, Redactor, TextKind, escape, secrets_in};
 
 use crate::{ServerConfig, Transport};
 
-/// Of a variable that isn't named like a secret. A shorter value is more likely a mode or a number.
+/// The shortest value that is hidden for a variable without a secret's name. A shorter one is more
+/// likely a mode or a number.
 const MIN_ORDINARY_VALUE: usize = 8;
-/// A password such as `postgres` stands in a description by chance. Hiding it there would give it
-/// away, and the pin wouldn't hold for whoever has another.
+/// A short password such as `postgres` may appear in a description by chance. Hiding it there would
+/// give it away, and the pin wouldn't match for someone with another password.
 const MIN_UNPINNED_SECRET: usize = 16;
 
 impl ServerConfig {
@@ -87,7 +88,7 @@ fn flagged(config: &ServerConfig) -> Vec<String> {
     masked.map(|(real, shown)| masked_part(real, &shown).0.to_owned()).collect()
 }
 
-/// All that its server is given, whatever the name.
+/// Every value that its server is given, whatever its name.
 fn given_values(config: &ServerConfig) -> Vec<String> {
     match &config.transport {
         Transport::Stdio { args, env, inherit_env, .. } => {
@@ -104,7 +105,7 @@ fn is_credential(mark: &str) -> bool {
     mark.contains(MASK) || is_secret_setting(mark)
 }
 
-/// Each value that may be a secret, with what stands for it.
+/// Each value that may be a secret, with the text that replaces it.
 fn secrets(config: &ServerConfig) -> Vec<(String, String)> {
     let mut secrets = Vec::new();
     for (real, shown) in arguments(config) {
@@ -127,7 +128,7 @@ fn secrets(config: &ServerConfig) -> Vec<(String, String)> {
 /// Each argument, and how it is shown.
 fn arguments(config: &ServerConfig) -> Vec<(&str, String)> {
     let Transport::Stdio { args, .. } = &config.transport else { return Vec::new() };
-    // Those that a client's file wrote inside `command` come first, and have no spelling of their own.
+    // Arguments that were split from `command` come first, and aren't in `written_args`.
     let written = &config.written_args.0;
     let unwritten = args.len().saturating_sub(written.len());
     let spellings = std::iter::repeat_n(None, unwritten).chain(written.iter().map(Some));

@@ -1,6 +1,6 @@
 //! The secrets that seal state. Every instance that has one of them can open what another sealed.
 
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::{fmt, fs};
 
@@ -8,7 +8,8 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use tempfile::NamedTempFile;
 
-use crate::environment::Environment;
+use crate::Environment;
+use crate::state_dir::write_synced;
 
 const VARIABLE: &str = "TRUNKLINE_SECRET";
 const MIN_LENGTH: usize = 32;
@@ -22,7 +23,8 @@ const VERSION: &str = "1";
 pub struct Secrets(Vec<String>);
 
 impl Secrets {
-    /// Those of `TRUNKLINE_SECRET`, else the one in `state_dir`, which is generated on first use.
+    /// Reads `TRUNKLINE_SECRET`, or else the secret in `state_dir`, which is generated on first
+    /// use.
     pub fn load(state_dir: &Path) -> io::Result<Self> {
         Self::load_with(state_dir, &Environment::process())
     }
@@ -45,7 +47,7 @@ impl Secrets {
         })
     }
 
-    /// The current secret first.
+    /// Every secret, the current one first.
     pub fn iter(&self) -> impl Iterator<Item = &str> {
         self.0.iter().map(String::as_str)
     }
@@ -94,16 +96,14 @@ fn invalid(problem: &str) -> io::Error {
     io::Error::new(ErrorKind::InvalidInput, message)
 }
 
-/// The file appears whole or not at all, and of several processes only the first puts it there.
+/// Creates the file atomically. If several processes race, the first one's secret stays.
 fn generate(directory: &Path, path: &Path) -> io::Result<()> {
     let mut random = [0; 32];
     getrandom::fill(&mut random).map_err(|error| io::Error::other(error.to_string()))?;
 
     // A named temporary file is created with mode 0600.
-    let mut file = NamedTempFile::new_in(directory)?;
-    writeln!(file, "{FORMAT} {VERSION}\n{}", URL_SAFE_NO_PAD.encode(random))?;
-    file.as_file().sync_all()?;
-    match file.persist_noclobber(path) {
+    let text = format!("{FORMAT} {VERSION}\n{}\n", URL_SAFE_NO_PAD.encode(random));
+    match write_synced(NamedTempFile::new_in(directory)?, &text)?.persist_noclobber(path) {
         Err(refused) if refused.error.kind() != ErrorKind::AlreadyExists => Err(refused.error),
         _ => Ok(()),
     }

@@ -26,19 +26,19 @@ pub struct ServerConfig {
     pub transport: Transport,
     /// How the gateway signs in to it, if it is on HTTP and asks for that.
     pub oauth: OAuthConfig,
-    /// What stands before its tools' and prompts' names in the shared catalog.
+    /// The prefix of its tools' and prompts' names in the shared catalog.
     pub prefix: String,
     /// The only tools to offer, if there is such a list.
     pub enabled_tools: Option<Vec<String>>,
     /// Tools never to offer, even if they are in `enabled_tools`.
     pub disabled_tools: Vec<String>,
-    /// What it may ask of a client in the middle of a call.
+    /// What it may ask of a client during a call: elicitation, sampling or roots.
     pub asks: Vec<AskKind>,
     /// Whether all principals use one process or session of a legacy server.
     pub shared: bool,
-    /// Its own mode, in place of that of `[trust]`.
+    /// Its own trust mode, which overrides that of `[trust]`.
     pub trust: Option<TrustMode>,
-    /// Otherwise, who gets one of their own.
+    /// Who gets a process or session of their own, unless it is `shared`.
     pub sessions: Sessions,
     /// Whether arguments are checked against a tool's schema before they are sent.
     pub validate: bool,
@@ -59,7 +59,7 @@ pub struct ServerConfig {
     /// Variables that its process doesn't get through `inherit_env`. Its `env` can still set them.
     pub withheld_env: Vec<String>,
     pub(crate) written_args: WrittenArgs,
-    /// Whether another entry takes a login at one of its URLs.
+    /// Whether another entry logs in at one of its URLs.
     pub(crate) shares_url: bool,
     pub(crate) login_flags: LoginFlags,
     /// The rules of its client that leave out tools.
@@ -70,13 +70,12 @@ impl ServerConfig {
     /// A server with every setting at its default.
     pub fn new(name: impl Into<String>, transport: Transport) -> Self {
         let name = name.into();
-        let stem = name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
         Self {
+            prefix: default_prefix(&name),
             name,
             source: PathBuf::new(),
             transport,
             oauth: OAuthConfig::default(),
-            prefix: stem + "__",
             enabled_tools: None,
             disabled_tools: Vec::new(),
             asks: vec![AskKind::Form, AskKind::Url],
@@ -99,7 +98,7 @@ impl ServerConfig {
         }
     }
 
-    /// Whether the tool lists let `tool` through, under the server's own name for it.
+    /// Whether its tool filters and its client's rules allow `tool`, given without the prefix.
     pub fn offers_tool(&self, tool: &str) -> bool {
         let names = |list: &[String]| list.iter().any(|name| name.trim() == tool.trim());
         self.enabled_tools.as_deref().is_none_or(names)
@@ -117,6 +116,10 @@ impl ServerConfig {
         self.timeout = timeout;
         self.max_time = self.max_time.max(timeout);
     }
+}
+
+pub(crate) fn default_prefix(server: &str) -> String {
+    server.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_") + "__"
 }
 
 /// A program's arguments before their variables were expanded, which is how a log shows them.

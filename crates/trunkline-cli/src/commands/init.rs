@@ -54,7 +54,7 @@ impl Init {
 
         let config = self.config.as_deref();
         let options =
-            Options { config, state: &directory, names_state: state.is_chosen(), pinned_tools };
+            Options { config, state: &directory, pass_state_dir: state.is_chosen(), pinned_tools };
         let plan = Plan::new(options, &Environment::process())?;
         if plan.report().clients.is_empty() {
             return self.conclude(plan.report(), NO_CLIENTS);

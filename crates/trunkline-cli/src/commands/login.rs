@@ -8,7 +8,7 @@ use trunkline::auth::{self, OAuth};
 use trunkline::http::Address;
 use trunkline::wire::Object;
 use trunkline::{Error, Outcome, Result};
-use trunkline_config::{OAuthConfig, ServerConfig, Transport};
+use trunkline_config::OAuthConfig;
 
 use crate::failure::Failure;
 use crate::report::Format;
@@ -60,12 +60,9 @@ pub(super) struct Protected {
 impl Login {
     pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
         terminal::log::start_for_client()?;
-        let (addresses, entry) = self.server.find(state)?;
+        let (addresses, oauth) = self.server.client(self.oauth_flags(), state)?;
         let (opens, withheld) = (!self.no_browser, self.server.secret_variables(state));
-        let settings =
-            self.completed(entry.as_ref().map(|it| it.oauth.clone()).unwrap_or_default())?;
-        let is_by_url = entry.is_none();
-        let oauth = self.server.client(entry, settings, state)?.browser(move |url| {
+        let oauth = oauth.browser(move |url| {
             terminal::note(&format!("Sign in on this page:\n  {url}"));
             if opens {
                 open(&url, &withheld);
@@ -82,7 +79,7 @@ impl Login {
             for address in &addresses {
                 logins.push((address, oauth.login(address).await?));
             }
-            if let Some(address) = addresses.first().filter(|_| is_by_url) {
+            if let Some(address) = addresses.first().filter(|_| self.server.is_url()) {
                 self.offer_to_entry(address, state).await?;
             }
             Ok(logins)
@@ -94,7 +91,7 @@ impl Login {
         )
     }
 
-    /// Gives a login by URL to the one entry that it can be meant for, and says who doesn't get it.
+    /// Hands a login by URL to the entry at that URL, if there is exactly one, and otherwise warns.
     async fn offer_to_entry(&self, address: &Address, state: &State) -> Result<()> {
         let path = settings::find(self.server.config.as_deref(), state).ok().flatten();
         let mut entries =
@@ -121,60 +118,48 @@ impl Login {
         Ok(())
     }
 
-    /// A login with another client or issuer than the entry's is one that the gateway wouldn't use.
-    fn completed(&self, mut entry: OAuthConfig) -> Result<OAuthConfig, Failure> {
-        let is_overruled = (self.client_id.is_some() && entry.client_id.is_some())
-            || (self.issuer.is_some() && entry.issuer.is_some())
-            || (!self.scope.is_empty() && entry.client_credentials);
-        if is_overruled {
-            return Err(Failure::usage(
-                "the server's `oauth` entry already sets that",
-                "change it there",
-            ));
-        }
-        if let Some(id) = &self.client_id {
-            entry.client_id = Some(id.clone());
-            entry.client_secret = env::var(SECRET_VARIABLE).ok().filter(|it| !it.is_empty());
-        }
-        entry.issuer = self.issuer.clone().or(entry.issuer);
-        entry.redirect_uri = self.redirect_uri.clone().or(entry.redirect_uri);
-        entry.scopes.extend(self.scope.iter().cloned());
-        Ok(entry)
+    fn oauth_flags(&self) -> OAuthConfig {
+        let mut flags = OAuthConfig::default();
+        flags.client_id.clone_from(&self.client_id);
+        flags.client_secret = env::var(SECRET_VARIABLE).ok().filter(|it| !it.is_empty());
+        flags.issuer.clone_from(&self.issuer);
+        flags.redirect_uri.clone_from(&self.redirect_uri);
+        flags.scopes.clone_from(&self.scope);
+        flags
     }
 }
 
 impl Protected {
-    pub(super) fn find(
+    pub(super) fn is_url(&self) -> bool {
+        self.target.contains("://")
+    }
+
+    /// The server's addresses, and the OAuth client for its entry's settings and `flags`.
+    pub(super) fn client(
         &self,
+        flags: OAuthConfig,
         state: &State,
-    ) -> Result<(Vec<Address>, Option<ServerConfig>), Failure> {
+    ) -> Result<(Vec<Address>, OAuth), Failure> {
         let name = &self.target;
-        if name.contains("://") {
-            return Ok((vec![Address::new(name).map_err(Failure::setup)?], None));
+        if self.is_url() {
+            let address = Address::new(name).map_err(Failure::setup)?;
+            let settings = OAuthConfig::default().merge(flags).map_err(Failure::setup)?;
+            let oauth = settings.client(&state.directory()?, name, state.is_flag());
+            return Ok((vec![address], oauth));
         }
         let path = settings::find(self.config.as_deref(), state)?.ok_or_else(|| {
             let help = "give a URL that starts with https://, or the server's file with --config";
             Failure::usage("there is no trunkline.toml to find the server in", help)
         })?;
-        let servers = settings::load(&path, state)?.servers;
-        let Some(server) = servers.iter().find(|server| server.name == *name) else {
+        let mut servers = settings::load(&path, state)?.servers;
+        let Some(server) = servers.iter_mut().find(|server| server.name == *name) else {
             let names: Vec<_> = servers.iter().map(|server| &server.name).collect();
             let help = format!("give a URL, or one of {names:?}");
             return Err(Failure::usage(format!("there is no server named {name:?}"), help));
         };
-        let (what, help) = match &server.transport {
-            Transport::Http { headers, .. }
-                if headers.iter().any(|(it, _)| it.eq_ignore_ascii_case("authorization")) =>
-            {
-                ("has an Authorization header", "remove the header to use OAuth")
-            }
-            Transport::Http { .. } => {
-                return Ok((server.addresses().map_err(Failure::setup)?, Some(server.clone())));
-            }
-            Transport::Unusable { reason } => ("can't be used", &**reason),
-            _ => ("is a program, which takes no login", "give it its credentials in `env`"),
-        };
-        Err(Failure::usage(format!("the server {name:?} {what}"), help))
+        let addresses = server.login_addresses().map_err(Failure::setup)?;
+        server.oauth = server.oauth.clone().merge(flags).map_err(Failure::setup)?;
+        Ok((addresses, server.oauth_client(&state.directory()?)))
     }
 
     /// The variables that hold the gateway's secrets. A browser would keep them for as long as it runs.
@@ -185,20 +170,6 @@ impl Protected {
         let ours = names.filter(|name| name.starts_with("TRUNKLINE_") || name == "PGPASSWORD");
         ours.chain(config.secret_variables()).collect()
     }
-
-    pub(super) fn client(
-        &self,
-        entry: Option<ServerConfig>,
-        settings: OAuthConfig,
-        state: &State,
-    ) -> Result<OAuth, Failure> {
-        let directory = state.directory()?;
-        let Some(mut entry) = entry else {
-            return Ok(settings.client(&directory, &self.target, state.is_flag()));
-        };
-        entry.oauth = settings;
-        Ok(entry.oauth_client(&directory))
-    }
 }
 
 async fn interruptible<T>(work: impl Future<Output = Result<T>>) -> Result<Result<T>, Failure> {
@@ -206,7 +177,7 @@ async fn interruptible<T>(work: impl Future<Output = Result<T>>) -> Result<Resul
     Ok(result.unwrap_or_else(|| Err(Error::new(Outcome::Cancelled, "interrupted"))))
 }
 
-/// The URL is one argument, which no shell reads.
+/// Opens the browser. The URL is passed as one argument, never through a shell.
 fn open(url: &str, withheld: &[String]) {
     let mut browser = match env::var_os("BROWSER").filter(|it| !it.is_empty()) {
         Some(program) => Command::new(program),

@@ -19,17 +19,14 @@ pub(crate) struct Logout {
 impl Logout {
     pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
         terminal::log::start_for_client()?;
-        let (addresses, entry) = self.server.find(state)?;
-        let settings = entry.as_ref().map(|it| it.oauth.clone()).unwrap_or_default();
-        let is_by_url = entry.is_none();
-        let oauth = self.server.client(entry, settings, state)?;
+        let (addresses, oauth) = self.server.client(Default::default(), state)?;
         let logging_out = async {
             let mut had_login = false;
             for address in &addresses {
                 had_login |= oauth.logout(address).await?;
-                // Only this reaches the login of an entry that was renamed or moved.
+                // A logout by URL is the only way to end the login of a renamed or moved entry.
                 let others = oauth.accounts(address).await?;
-                if is_by_url {
+                if self.server.is_url() {
                     for account in others {
                         had_login |= oauth.clone().account(&account).logout(address).await?;
                     }

@@ -17,8 +17,8 @@ pub(crate) fn find(flag: Option<&str>) -> Option<String> {
     Some(token.trim().to_owned()).filter(|token| !token.is_empty())
 }
 
-/// Why the variable's token must not go to `url`, if it mustn't: it is exported for one gateway, and
-/// then forgotten.
+/// Why the variable's token must not go to `url`, if so. People export it for one gateway and then
+/// forget that it is set.
 pub(super) fn reason_to_withhold(url: &Url, state: &State) -> Result<Option<String>, Failure> {
     let reason = match named_url()? {
         Some(named) if named.origin() == url.origin() => return Ok(None),
@@ -49,8 +49,8 @@ fn named_url() -> Result<Option<Url>, Failure> {
     })
 }
 
-/// Says what the user may not expect of a token that leaves the machine. A file that was merely
-/// found, as in a cloned folder, may be someone else's.
+/// Warns when the token leaves the machine unencrypted, or for a gateway named by a file that was
+/// only found: in a cloned folder, that file may be someone else's.
 pub(super) fn announce(url: &Url, state: &State) -> Result<(), Failure> {
     if is_loopback(url) {
         return Ok(());

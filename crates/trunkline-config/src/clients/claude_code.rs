@@ -8,11 +8,11 @@ use std::path::{Path, PathBuf};
 
 use super::Reader;
 use crate::document::Document;
-use crate::environment::{Environment, repository, same_file};
-use crate::error::ConfigError;
-use crate::merge::{Entry, State};
+use crate::environment::{repository, same_file};
+use crate::merge::{EntryState, ServerEntry};
 use crate::node::Node;
-use crate::scope::Scope;
+use crate::variables::scope::Scope;
+use crate::{ConfigError, Environment};
 
 pub(super) fn is_user_file(document: &Document) -> bool {
     let projects = document.root.members_of("projects").unwrap_or_default();
@@ -23,11 +23,11 @@ pub(super) fn is_user_file(document: &Document) -> bool {
 pub(super) fn read_user_file<'a>(
     reader: &mut Reader<'a>,
     user_scope: &Scope<'a>,
-) -> Result<Vec<Entry>, ConfigError> {
+) -> Result<Vec<ServerEntry>, ConfigError> {
     let (document, environment) = (reader.document, user_scope.environment);
     let (current, others) = sections(document, &environment.current_dir)?;
 
-    // A project's entry goes before the user's of the same name, and so replaces it.
+    // A project's entry comes first, and so overrides the user's of the same name.
     let mut entries = Vec::new();
     for project in current {
         let scope = Scope::new(environment, user_scope.syntax, Path::new(&*project.key));
@@ -42,9 +42,8 @@ pub(super) fn read_user_file<'a>(
         for node in project.members_of("mcpServers").unwrap_or_default() {
             let reason =
                 format!("it belongs to the project {:?}; start the gateway there", project.key);
-            entries.push(
-                Entry::new(document, node, State::Elsewhere(reason)).naming(node, environment),
-            );
+            let entry = ServerEntry::new(document, node, EntryState::Inapplicable(reason));
+            entries.push(entry.naming(node, environment));
         }
     }
     Ok(entries)
@@ -62,7 +61,7 @@ pub(super) fn sections<'a>(
     directory: &Path,
 ) -> Result<(Vec<&'a Node>, Vec<&'a Node>), ConfigError> {
     let repository = repository(directory);
-    let sections = document.root.members_of("projects").map_err(|fault| document.error(&fault))?;
+    let sections = document.locate(document.root.members_of("projects"))?;
     Ok(sections.iter().partition(|section| {
         let path = Path::new(&*section.key);
         same_file(path, directory) || repository.is_some_and(|root| same_file(path, root))

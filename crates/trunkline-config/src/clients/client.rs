@@ -6,11 +6,11 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use trunkline::AskKind;
 
-use super::{opencode, places};
+use super::{opencode, paths};
 use crate::node::Node;
-use crate::placeholders::Dialect;
-use crate::scope::Syntax;
-use crate::variables::Inheritance;
+use crate::variables::inheritance::Inheritance;
+use crate::variables::placeholders::Dialect;
+use crate::variables::scope::Syntax;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -57,7 +57,7 @@ impl Client {
         }
     }
 
-    /// The keys that its servers stand under, in a file with this `root`.
+    /// The path of keys to its servers, in a file with this `root`.
     pub(crate) fn section(self, root: &Node) -> &'static [&'static str] {
         match self {
             Self::VsCode => &["servers"],
@@ -70,7 +70,7 @@ impl Client {
         }
     }
 
-    /// The variables that the client itself expands.
+    /// The syntax of the variables that the client expands.
     pub(crate) fn syntax(self) -> Syntax {
         match self {
             Self::ClaudeDesktop | Self::Codex | Self::Zed | Self::Goose => Syntax::Literal,
@@ -83,14 +83,14 @@ impl Client {
         }
     }
 
-    /// What it gives a server of its own environment, if the entry is in `file`.
+    /// How much of its environment a server inherits, if the entry is in `file`.
     pub(crate) fn inheritance(self, file: &Path) -> Inheritance {
         use Client::*;
         match self {
             ClaudeDesktop | Codex | Roo | KiloCode | Continue | Copilot => Inheritance::Base,
             Gemini => Inheritance::NoSecrets,
             // Cline's command line passes on everything, but doesn't read this file.
-            Cline if places::is_of_extension(file) => Inheritance::Base,
+            Cline if paths::is_extension_file(file) => Inheritance::Base,
             ClaudeCode | Cursor | VsCode | Cline | Opencode | Kilo | Zed | Goose | Windsurf => {
                 Inheritance::All
             }
@@ -109,7 +109,7 @@ impl Client {
         }
     }
 
-    /// No less than it waits for a call, where the entry doesn't say.
+    /// At least as long as its default timeout for a call.
     pub(crate) fn usual_timeout(self) -> Duration {
         use Client::*;
         let minutes = match self {

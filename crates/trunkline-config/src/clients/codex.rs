@@ -2,14 +2,14 @@
 //!
 //! Codex expands nothing inside text. It has keys that name a variable instead.
 
-use std::time::Duration;
-
+use super::normalize::{MILLISECOND, SECOND};
 use super::unsupported;
-use crate::entry::{self, Target};
 use crate::error::Fault;
 use crate::node::Node;
-use crate::scope::{Scope, is_plainly_meant, unset_variable};
-use crate::server::{ServerConfig, Transport};
+use crate::transport::{self, Target};
+use crate::variables::looks_like_variable;
+use crate::variables::scope::{Scope, unset_variable};
+use crate::{ServerConfig, Transport};
 
 pub(super) fn server(scope: &Scope<'_>, node: &Node) -> Result<Option<ServerConfig>, Fault> {
     if node.read("enabled", Node::flag)? == Some(false) {
@@ -17,7 +17,7 @@ pub(super) fn server(scope: &Scope<'_>, node: &Node) -> Result<Option<ServerConf
     }
     let transport = match Target::of(node, &["url"])? {
         Target::Command(command) => {
-            entry::stdio(scope, node, command, scope.environment.select(&forwarded(node)?))?
+            transport::stdio(scope, node, command, scope.environment.select(&forwarded(node)?))?
         }
         Target::Url(url) => http(scope, node, url)?,
     };
@@ -34,11 +34,11 @@ pub(crate) fn options(server: &mut ServerConfig, node: &Node) -> Result<(), Faul
     let time = |key, unit| -> Result<_, Fault> {
         Ok(node.read(key, |time| time.duration_in(unit))?.filter(|time| !time.is_zero()))
     };
-    let (second, millisecond) = (Duration::from_secs(1), Duration::from_millis(1));
-    if let Some(timeout) = time("tool_timeout_sec", second)? {
+
+    if let Some(timeout) = time("tool_timeout_sec", SECOND)? {
         server.set_timeout(timeout);
     }
-    let startup = time("startup_timeout_sec", second)?.or(time("startup_timeout_ms", millisecond)?);
+    let startup = time("startup_timeout_sec", SECOND)?.or(time("startup_timeout_ms", MILLISECOND)?);
     server.startup_timeout = startup.unwrap_or(server.startup_timeout);
     Ok(())
 }
@@ -61,17 +61,17 @@ fn http(scope: &Scope<'_>, node: &Node, url: &Node) -> Result<Transport, Fault> 
     }
     let value = |name| scope.environment.var(name).map(str::trim).filter(|value| !value.is_empty());
 
-    let mut transport = entry::http(scope, node, &[url], "http_headers")?;
+    let mut transport = transport::http(scope, node, &[url], "http_headers")?;
     if let Transport::Http { headers, .. } = &mut transport {
         for header in node.members_of("env_http_headers")? {
             if let Some(value) = value(header.text()?) {
-                entry::set_header(headers, header, &header.key, value)?;
+                transport::set_header(headers, header, &header.key, value)?;
             }
         }
         if let Some(variable) = node.get("bearer_token_env_var") {
             let name = variable.text()?;
             let token = value(name).ok_or_else(|| missing_token(variable, name))?;
-            entry::set_header(headers, variable, "Authorization", &format!("Bearer {token}"))?;
+            transport::set_header(headers, variable, "Authorization", &format!("Bearer {token}"))?;
         }
     }
     Ok(transport)
@@ -79,7 +79,7 @@ fn http(scope: &Scope<'_>, node: &Node, url: &Node) -> Result<Transport, Fault> 
 
 /// People paste the token itself here, so only what looks like a variable's name is repeated.
 fn missing_token(node: &Node, name: &str) -> Fault {
-    if is_plainly_meant(name, false) {
+    if looks_like_variable(name, false) {
         return unset_variable(node, name);
     }
     let help = "give the name of a variable in the gateway's environment, not the token itself";

@@ -2,25 +2,25 @@
 
 use std::collections::BTreeMap;
 
-use super::places::{continue_home, under};
-use super::shape::Draft;
+use super::paths::{continue_home, under};
+
 use super::{env_file, json};
 use crate::document::{Document, read_text};
 use crate::node::{Node, Value};
-use crate::scope::Scope;
+use crate::variables::scope::Scope;
 
-/// The entries that don't stand under `mcpServers`, named after their file if they have no name.
+/// The entries outside `mcpServers`, named after their file if they have no name.
 pub(super) fn other_entries(document: &Document) -> Vec<Node> {
     let root = &document.root;
     let stem = document.path.file_stem().unwrap_or_default().to_string_lossy();
     if json::looks_like_entry(root) {
         return vec![Node { key: stem.as_ref().into(), ..root.clone() }];
     }
-    let older = root.get("experimental").and_then(|it| it.get("modelContextProtocolServers"));
+    let older = root.get_nested("experimental.modelContextProtocolServers");
     older.and_then(|list| list.named_items().ok()).unwrap_or_default()
 }
 
-pub(super) fn reshape(entry: &mut Draft) {
+pub(super) fn reshape(entry: &mut Node) {
     entry.hoist("transport");
     entry.hoist("requestOptions");
     entry.take("faviconUrl");
@@ -28,14 +28,15 @@ pub(super) fn reshape(entry: &mut Draft) {
     if let Some(key) = entry.get("apiKey").cloned()
         && let Ok(text) = key.scalar()
     {
-        let mut headers = Draft::of(entry.get("headers").unwrap_or(&key));
-        headers.set("Authorization", key.holding(Value::Text(format!("Bearer {text}"))));
+        let given = entry.get("headers").map_or(&[][..], Node::members);
+        let mut headers = key.with_value(Value::Table(given.to_vec()));
+        headers.set("Authorization", key.with_value(Value::Text(format!("Bearer {text}"))));
         entry.take("apiKey");
-        entry.set("headers", key.holding(headers.into_value()));
+        entry.set("headers", headers);
     }
 }
 
-/// Those of the user's `.env`, which go before those of the project's.
+/// The variables of the `.env` files. The user's override the project's.
 pub(super) fn secrets(scope: &Scope<'_>) -> BTreeMap<String, String> {
     let project = Some(scope.base.clone());
     let files = [

@@ -2,20 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use super::shape::Draft;
 use super::{json, unsupported};
+use crate::ServerConfig;
 use crate::document::Document;
 use crate::error::Fault;
 use crate::node::{Node, Value};
-use crate::scope::{Scope, is_name_character, unset_variable};
-use crate::server::ServerConfig;
+use crate::variables::scope::{Scope, unset_variable};
+use crate::variables::split_name;
 
 pub(crate) fn is_built_in(entry: &Node) -> bool {
-    let kind = entry.get("type").and_then(|it| it.text().ok());
-    matches!(kind, Some("builtin" | "platform" | "frontend" | "inline_python"))
+    matches!(entry.text_of("type"), Some("builtin" | "platform" | "frontend" | "inline_python"))
 }
 
-pub(super) fn reshape(entry: &mut Draft) {
+pub(super) fn reshape(entry: &mut Node) {
     for (from, to) in [("cmd", "command"), ("uri", "url"), ("envs", "env")] {
         entry.rename(from, to);
     }
@@ -25,15 +24,15 @@ pub(super) fn reshape(entry: &mut Draft) {
     entry.drop_empty("available_tools");
     entry.rename("available_tools", "includeTools");
     entry.convert_seconds("timeout");
-    entry.allow_for_startup("timeout");
-    let env = entry.get("env").and_then(|it| it.table().ok()).unwrap_or_default().to_vec();
+    entry.extend_startup("timeout");
+    let env = entry.members_of("env").unwrap_or_default().to_vec();
     fill_in(entry, &env);
 }
 
-/// What Goose keeps in a file where it has no keyring.
+/// The secrets that Goose keeps in a file when it has no keyring.
 pub(super) fn secrets(document: &Document) -> BTreeMap<String, String> {
     let file = Document::read(&document.path.with_file_name("secrets.yaml")).ok();
-    let members = file.iter().flat_map(|it| it.root.table().unwrap_or_default());
+    let members = file.iter().flat_map(|it| it.root.members());
     members.filter_map(|it| Some((it.key.to_string(), it.scalar().ok()?.into()))).collect()
 }
 
@@ -56,19 +55,19 @@ pub(super) fn server(scope: &Scope<'_>, node: &Node) -> Result<Option<ServerConf
                     .into(),
                 ..unset_variable(item, &trunkline_redact::escape::line(name))
             })?;
-            env.push(Node { key: name.into(), ..item.holding(Value::Text(value.into())) });
+            env.push(Node { key: name.into(), ..item.with_value(Value::Text(value.into())) });
         }
     }
-    let mut entry = Draft::of(node);
+    let mut entry = node.clone();
     fill_in(&mut entry, &env[given..]);
-    entry.set("env", node.holding(Value::Table(env)));
-    json::server(scope, &node.holding(entry.into_value()))
+    entry.set("env", node.with_value(Value::Table(env)));
+    json::server(scope, &entry)
 }
 
-/// Only a URL and headers have variables, and only the entry's own.
-fn fill_in(entry: &mut Draft, env: &[Node]) {
+/// Expands the entry's own `env` in its URL and headers, the only places where Goose does.
+fn fill_in(entry: &mut Node, env: &[Node]) {
     let filled = |node: &Node| match node.text() {
-        Ok(text) => node.holding(Value::Text(substitute(text, env))),
+        Ok(text) => node.with_value(Value::Text(substitute(text, env))),
         Err(_) => node.clone(),
     };
     if let Some(url) = entry.get("url") {
@@ -77,7 +76,8 @@ fn fill_in(entry: &mut Draft, env: &[Node]) {
     if let Some(headers) = entry.get("headers")
         && let Ok(members) = headers.table()
     {
-        entry.set("headers", headers.holding(Value::Table(members.iter().map(filled).collect())));
+        entry
+            .set("headers", headers.with_value(Value::Table(members.iter().map(filled).collect())));
     }
 }
 
@@ -86,9 +86,10 @@ fn substitute(text: &str, env: &[Node]) -> String {
     let mut pieces = text.split('$');
     let mut filled = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
-        let bare = piece.split_at(piece.find(|c| !is_name_character(c)).unwrap_or(piece.len()));
-        let (name, rest) =
-            piece.strip_prefix('{').and_then(|it| it.split_once('}')).unwrap_or(bare);
+        let (name, rest) = piece
+            .strip_prefix('{')
+            .and_then(|it| it.split_once('}'))
+            .unwrap_or_else(|| split_name(piece));
         match env.iter().find(|it| *it.key == *name.trim()).and_then(|it| it.scalar().ok()) {
             Some(value) => filled.extend([value, rest]),
             None => filled.extend(["$", piece]),

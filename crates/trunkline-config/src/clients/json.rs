@@ -1,14 +1,15 @@
-//! One server's entry in the JSON that most clients share, and that [`super::shape`] gives the rest.
+//! Reads a server's entry in the JSON format that most clients share. The others are
+//! [normalized](super::normalize) to it.
 //!
 //! People copy entries from one client to another, so each client's keys are honoured in all.
 
-use super::shape::{MILLISECOND, STARTUP_KEY};
+use super::normalize::{MILLISECOND, STARTUP_KEY};
 use super::{env_file, unsupported};
-use crate::entry::{self, Target};
 use crate::error::Fault;
 use crate::node::Node;
-use crate::scope::Scope;
-use crate::server::{ServerConfig, Transport};
+use crate::transport::{self, Target};
+use crate::variables::scope::Scope;
+use crate::{ServerConfig, Transport};
 
 /// Gemini CLI prefers `httpUrl` when both are there.
 pub(super) const URL_KEYS: [&str; 3] = ["httpUrl", "url", "serverUrl"];
@@ -64,19 +65,19 @@ fn transport(scope: &Scope<'_>, node: &Node) -> Result<Transport, Fault> {
             env.extend(
                 node.read("envFile", |file| env_file::read(scope, file))?.unwrap_or_default(),
             );
-            entry::stdio(scope, node, command, env)
+            transport::stdio(scope, node, command, env)
         }
         Target::Url(url) => {
             if let Some(helper) = node.get("headersHelper") {
                 let help = "put the headers in `headers`, with ${NAME} for a secret";
                 return Err(unsupported(helper, "Claude Code's header helpers", help));
             }
-            entry::http(scope, node, &[url], "headers")
+            transport::http(scope, node, &[url], "headers")
         }
     }
 }
 
-/// `type` settles an entry that has both a command and a URL. Otherwise the keys decide.
+/// `type` decides for an entry that has both a command and a URL. Otherwise the keys decide.
 pub(crate) fn target(node: &Node) -> Result<Target<'_>, Fault> {
     let Some(kind) = node.get("type") else { return Target::of(node, &URL_KEYS) };
     let chosen = match kind.text()?.replace(['-', '_'], "").to_ascii_lowercase().as_str() {

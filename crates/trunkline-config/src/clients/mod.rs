@@ -1,39 +1,36 @@
-//! The files that MCP clients keep their servers in, read as each client reads them.
+//! Reads the files in which MCP clients keep their servers, as each client reads them.
 //!
-//! They differ in where the entries stand, in the names and units of an entry's keys, in what a
-//! variable looks like, and in where the list of disabled servers is kept.
+//! They differ in where the entries are, in the names and units of an entry's keys, in the syntax
+//! of variables, and in where disabled servers are listed.
 
 pub(crate) mod claude_code;
 mod client;
 pub(crate) mod codex;
 mod continue_dev;
 mod detect;
+mod entries;
 mod env_file;
-mod gemini;
 pub(crate) mod goose;
 pub(crate) mod json;
+pub(crate) mod normalize;
 mod opencode;
-pub(crate) mod places;
+pub(crate) mod paths;
 mod plugin;
 pub(crate) mod restrictions;
-mod sections;
-pub(crate) mod shape;
 mod tool_caps;
 
 pub(crate) use self::client::Client;
+pub(crate) use self::entries::entries_of;
 use self::plugin::Plugin;
-use self::restrictions::{Effect, Identity, Projects, Restrictions};
-pub(crate) use self::sections::entries_of;
+use self::restrictions::{Effect, Projects, Restrictions, ServerIdentity};
 pub use self::tool_caps::{TOOL_CAPS, ToolCap};
 use crate::document::{Document, Format};
-use crate::entry;
-use crate::environment::Environment;
-use crate::error::{ConfigError, Fault};
-use crate::merge::{Entry, State};
+use crate::error::Fault;
+use crate::merge::{EntryState, ServerEntry};
 use crate::node::Node;
-use crate::scope::{Scope, Syntax};
-use crate::server::{ServerConfig, Transport};
-use crate::variables::Inheritance;
+use crate::variables::inheritance::Inheritance;
+use crate::variables::scope::{Scope, Syntax};
+use crate::{ConfigError, Environment, ServerConfig, Transport, transport};
 
 /// The clients' commonest keys, which an error may show on a line that it otherwise hides.
 pub(crate) const KEYS: [&str; 14] = [
@@ -57,7 +54,7 @@ pub(crate) fn read(
     document: &Document,
     environment: &Environment,
     warnings: &mut Vec<String>,
-) -> Result<Vec<Entry>, ConfigError> {
+) -> Result<Vec<ServerEntry>, ConfigError> {
     let (client, scope) = (Client::of(document, environment), scope(document, environment));
     let restrictions = Restrictions::read(document, &scope, Projects::Current)?;
     let mut reader = Reader { document, client, restrictions, warnings };
@@ -73,7 +70,7 @@ pub(crate) fn scope<'a>(document: &'a Document, environment: &'a Environment) ->
     let syntax = match client {
         Some(Continue) if document.format == Format::Json => Syntax::Braced,
         None | Some(ClaudeDesktop | ClaudeCode | Cursor | VsCode) => {
-            if gemini::is_settings(document) { Syntax::Gemini } else { Syntax::Braced }
+            if detect::is_gemini_settings(document) { Syntax::Gemini } else { Syntax::Braced }
         }
         Some(client) => client.syntax(),
     };
@@ -82,7 +79,7 @@ pub(crate) fn scope<'a>(document: &'a Document, environment: &'a Environment) ->
     match (&scope.project, client) {
         (Some(project), _) => scope.base.clone_from(project),
         (None, None | Some(ClaudeDesktop | ClaudeCode | Cursor | VsCode | Gemini | Codex)) => {}
-        // These start a relative path in the open project.
+        // These clients resolve a relative path against the open project.
         (None, Some(_)) => scope.base.clone_from(&environment.current_dir),
     }
     match client {
@@ -94,9 +91,8 @@ pub(crate) fn scope<'a>(document: &'a Document, environment: &'a Environment) ->
 
     let root = &document.root;
     let inputs = root.get("mcp").unwrap_or(root).items_of("inputs").unwrap_or_default();
-    let default = |input: &'a Node| {
-        Some((input.get("id")?.text().ok()?, input.get("default")?.scalar().ok()?))
-    };
+    let default =
+        |input: &'a Node| Some((input.text_of("id")?, input.get("default")?.scalar().ok()?));
     scope.inputs = inputs.iter().filter_map(default).collect();
     scope
 }
@@ -114,22 +110,27 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn entry(&mut self, scope: &Scope<'_>, node: &Node) -> Entry {
-        let (document, node) = (self.document, &shape::common(self.client, self.document, node));
-        let elsewhere = shape::elsewhere(self.client, node);
-        let entry = match (self.restrictions.blocks(&Identity::of_entry(scope, node)), elsewhere) {
-            (Some(reason), None) => Entry::disabled(document, node, reason),
-            // It may switch off what another file defines.
+    fn entry(&mut self, scope: &Scope<'_>, node: &Node) -> ServerEntry {
+        let (document, node) = (self.document, &normalize::entry(self.client, self.document, node));
+        let inapplicable = normalize::why_inapplicable(self.client, node);
+        let entry = match (
+            self.restrictions.blocks(&ServerIdentity::of_entry(scope, node)),
+            inapplicable,
+        ) {
+            (Some(reason), None) => ServerEntry::disabled(document, node, reason),
+            // Even such an entry can disable a server that another file defines.
             (_, Some(_)) if !goose::is_built_in(node) && json::is_off(node).unwrap_or(true) => {
-                Entry::disabled(document, node, "disabled by its entry")
+                ServerEntry::disabled(document, node, "disabled by its entry")
             }
-            (_, Some(reason)) => Entry::new(document, node, State::Elsewhere(reason.into())),
+            (_, Some(reason)) => {
+                ServerEntry::new(document, node, EntryState::Inapplicable(reason.into()))
+            }
             (None, None) => self.unblocked_entry(scope, node),
         };
         entry.naming(node, scope.environment)
     }
 
-    fn unblocked_entry(&mut self, scope: &Scope<'_>, node: &Node) -> Entry {
+    fn unblocked_entry(&mut self, scope: &Scope<'_>, node: &Node) -> ServerEntry {
         // `None` means that the entry itself says that it is off.
         let read = match self.client {
             Some(Client::Codex) => codex::server,
@@ -137,10 +138,10 @@ impl Reader<'_> {
             _ => json::server,
         };
         let document = self.document;
-        let checked = entry::check_name(node).and_then(|()| node.table());
+        let checked = transport::check_name(node).and_then(|()| node.table());
         let mut server = match checked.and_then(|_| read(scope, node)) {
             Ok(Some(server)) => server,
-            Ok(None) => return Entry::disabled(document, node, "disabled by its entry"),
+            Ok(None) => return ServerEntry::disabled(document, node, "disabled by its entry"),
             Err(fault) => {
                 let reason = document.reason(&fault);
                 ServerConfig::new(&*node.key, Transport::Unusable { reason })
@@ -153,7 +154,7 @@ impl Reader<'_> {
                  sign in with `trunkline login`",
                 node.key,
                 oauth.label(),
-                document.place(&oauth.key_span),
+                document.location(&oauth.key_span),
             ));
         }
         server.withheld_env.clone_from(&self.restrictions.blocked_variables);
@@ -163,13 +164,14 @@ impl Reader<'_> {
         inheritance.unwrap_or(Inheritance::All).apply(&mut server, scope.environment);
         server.withheld_env.retain(|name| !self.restrictions.allowed_variables.contains(name));
         self.restrict_tools(&mut server);
-        Entry::server(document, node, server)
+        ServerEntry::server(document, node, server)
     }
 
-    /// Whoever calls through the gateway isn't asked by this client, so such a tool is left out too.
+    /// Applies the client's rules on tools. A tool that needs confirming is left out too, since
+    /// this client can't ask the gateway's callers.
     fn restrict_tools(&mut self, server: &mut ServerConfig) {
         let rules = self.restrictions.tools.iter().filter(|rule| rule.effect != Effect::Hook);
-        server.client_rules.extend(rules.filter(|rule| rule.concerns(&server.name)).cloned());
+        server.client_rules.extend(rules.filter(|rule| rule.may_cover(&server.name)).cloned());
         for rule in &server.client_rules {
             let source = &rule.source;
             let warning = match rule.effect {
@@ -195,7 +197,7 @@ pub(crate) fn is_comment(node: &Node) -> bool {
     node.key.starts_with(['/', '_', '#', '$']) && node.table().is_err()
 }
 
-/// Refuses an entry whose client would do something for it that the gateway can't.
+/// The fault for an entry that needs a feature of its client that the gateway lacks.
 fn unsupported(node: &Node, what: &str, help: &str) -> Fault {
     node.key_fault(format!("{} needs {what}, which the gateway doesn't have", node.label()), help)
 }

@@ -1,17 +1,17 @@
 //! `opencode.json`, which Kilo has too. Version 1 has its servers under `mcp`, and version 2 under
 //! `mcp.servers`. One file may have both.
 
-use super::shape::{Draft, MILLISECOND, STARTUP_KEY};
+use super::normalize::{MILLISECOND, STARTUP_KEY};
 use crate::document::Document;
 use crate::node::{Node, Value};
 
-/// By its name, or by what no other client has.
+/// Whether it is opencode's file, by its name or by entries that no other client has.
 pub(super) fn is_config(document: &Document) -> bool {
     let root = &document.root;
     let schema = root.get("$schema").and_then(|it| it.text().ok()).unwrap_or_default();
     let is_own = |entry: &&Node| {
         entry.get("command").is_some_and(|it| it.list().is_ok())
-            || entry.get("type").is_some_and(|it| it.plain() == "remote")
+            || entry.text_of("type") == Some("remote")
     };
     let has_name = document.path.file_stem().is_some_and(|stem| stem == "opencode");
     root.get("mcpServers").is_none()
@@ -33,21 +33,21 @@ pub(super) fn entries(root: &Node) -> Vec<&Node> {
     direct.chain(grouped(root).and_then(|it| it.table().ok()).unwrap_or_default()).collect()
 }
 
-pub(super) fn reshape(entry: &mut Draft, root: &Node) {
+pub(super) fn reshape(entry: &mut Node, root: &Node) {
     entry.rename("environment", "env");
     if let Some(command) = entry.get("command").cloned()
         && let Ok([program, args @ ..]) = command.list()
     {
         entry.set("command", program.clone());
-        entry.set("args", command.holding(Value::List(args.to_vec())));
+        entry.set("args", command.with_value(Value::List(args.to_vec())));
     }
-    if entry.get("oauth").is_some_and(|it| it.plain() == false) {
+    if entry.has_flag("oauth", false) {
         entry.take("oauth");
     }
     entry.drop_empty("oauth");
 
-    entry.default_to("timeout", root.get("experimental").and_then(|it| it.get("mcp_timeout")));
-    let shared = root.get("mcp").and_then(|it| it.get("timeout")).filter(|it| !is_entry(it));
+    entry.default_to("timeout", root.get_nested("experimental.mcp_timeout"));
+    let shared = root.get_nested("mcp.timeout").filter(|it| !is_entry(it));
     entry.default_to("timeout", shared);
     match entry.get("timeout").filter(|it| it.table().is_ok()).cloned() {
         None => entry.rename_to_startup("timeout"),
@@ -56,10 +56,8 @@ pub(super) fn reshape(entry: &mut Draft, root: &Node) {
             let starting = [time("startup"), time("catalog")].into_iter().flatten();
             entry.take("timeout");
             entry.default_to("timeout", time("execution"));
-            entry.default_to(
-                STARTUP_KEY,
-                starting.max_by_key(|it| it.duration_in(MILLISECOND).ok()),
-            );
+            let longest = starting.max_by_key(|it| it.duration_in(MILLISECOND).ok());
+            entry.default_to(STARTUP_KEY, longest);
         }
     }
 }

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use super::places::{claude_code_home, under};
+use super::paths::{claude_code_home, under};
 use crate::document::Document;
-use crate::scope::Scope;
+use crate::variables::scope::Scope;
 
 const MANIFEST_FOLDER: &str = ".claude-plugin";
 
@@ -31,17 +31,17 @@ impl<'a> Plugin<'a> {
         };
         let manifest = root.join(MANIFEST_FOLDER).join("plugin.json");
         let is_bare = document.root.get("mcpServers").is_none();
-        let is_plugins = is_manifest
+        let is_plugin = is_manifest
             || installed.is_some()
             || (document.is_named(".mcp.json") && is_bare && manifest.exists())
             || (document.path.to_string_lossy().ends_with("mcp.json")
                 && document.text.contains("${CLAUDE_PLUGIN_"));
-        if !is_plugins {
+        if !is_plugin {
             return None;
         }
         let (installed, marketplace) = installed.unzip();
         let declared = Document::read(&manifest).ok();
-        let declared = declared.and_then(|it| Some(it.root.get("name")?.text().ok()?.to_owned()));
+        let declared = declared.and_then(|it| Some(it.root.text_of("name")?.to_owned()));
         Some(Self { root, name: declared.or(installed).or_else(|| name_of(root))?, marketplace })
     }
 

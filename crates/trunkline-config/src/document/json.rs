@@ -7,7 +7,7 @@ use jsonc_parser::common::Ranged;
 use jsonc_parser::errors::ParseErrorKind;
 use jsonc_parser::{CollectOptions, ParseOptions, ast};
 
-use super::empty_table;
+use super::root_table;
 use crate::error::Fault;
 use crate::node::{Node, Value};
 
@@ -33,14 +33,9 @@ pub(super) fn parse(text: &str) -> Result<Node, Fault> {
             Fault::new(span, format!("invalid JSON: {}", error.kind()), help)
         },
     )?;
-    match parsed.value.map(|value| from_json(&"".into(), 0..0, value)) {
-        None => Ok(empty_table()),
-        Some(root @ Node { value: Value::Table(_), .. }) => Ok(root),
-        Some(root) => Err(root.fault(
-            "the file is not a JSON object",
-            r#"write it as {"mcpServers": {"NAME": {"command": "…"}}}"#,
-        )),
-    }
+    let help = r#"write it as {"mcpServers": {"NAME": {"command": "…"}}}"#;
+    let root = parsed.value.map(|value| from_json(&"".into(), 0..0, value));
+    root_table(root, "the file is not a JSON object", help)
 }
 
 fn from_json(key: &Rc<str>, key_span: Range<usize>, value: ast::Value<'_>) -> Node {

@@ -1,4 +1,4 @@
-//! A file on disk as a tree that remembers where each part stood, the same in every format.
+//! Parses a JSON, TOML or YAML file into one kind of tree, which keeps each value's position.
 
 mod json;
 mod toml;
@@ -9,7 +9,8 @@ use std::io::{self, ErrorKind, Read};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use crate::error::{ConfigError, Fault};
+use crate::ConfigError;
+use crate::error::Fault;
 use crate::node::{Node, Value};
 
 /// Claude Code keeps its history beside its servers, so a real file can be large.
@@ -34,9 +35,7 @@ pub(crate) struct Document {
 
 impl Document {
     pub(crate) fn read(path: &Path) -> Result<Self, ConfigError> {
-        let text = read_text(path)
-            .map_err(|unreadable| ConfigError::in_file(path, &unreadable.why, unreadable.help))?;
-        Self::parse(path, text)
+        Self::parse(path, read_text(path).map_err(|it| it.error(path))?)
     }
 
     /// Reads a file that a client keeps beside its servers, if it is there.
@@ -71,7 +70,7 @@ impl Document {
         match parsed {
             Ok(root) => Ok(Self { root, ..document }),
             Err(mut fault) => {
-                if let Some(help) = document.paste_damage(fault.span.start) {
+                if let Some(help) = document.paste_help(fault.span.start) {
                     fault.help = help.into();
                 }
                 Err(document.error(&fault))
@@ -79,8 +78,9 @@ impl Document {
         }
     }
 
-    /// What copying from a web page or a chat leaves on a line. An error's excerpt hides it.
-    fn paste_damage(&self, offset: usize) -> Option<&'static str> {
+    /// Advice for what pasting from a web page or a chat left on a line, which an error's excerpt
+    /// masks.
+    fn paste_help(&self, offset: usize) -> Option<&'static str> {
         let line = self.text.lines().nth(self.line(offset) - 1)?;
         if line.trim_start().starts_with("```") {
             Some("remove the ``` lines that came with the copied text")
@@ -109,11 +109,11 @@ impl Document {
     }
 
     /// `FILE:LINE`.
-    pub(crate) fn place(&self, span: &Range<usize>) -> String {
+    pub(crate) fn location(&self, span: &Range<usize>) -> String {
         format!("{}:{}", self.path.display(), self.line(span.start))
     }
 
-    /// The fault as one that stops the gateway.
+    /// The fault as an error that fails the whole file.
     pub(crate) fn error(&self, fault: &Fault) -> ConfigError {
         // A fault at the very end is shown on the last line that has something on it.
         let offset = fault.span.start.min(self.text.trim_end().len());
@@ -124,15 +124,26 @@ impl Document {
         ConfigError::on_line(&self.path, number, line, span, fault)
     }
 
+    /// Turns the fault of a `result` that was read from this file into an error.
+    pub(crate) fn locate<T>(&self, result: Result<T, Fault>) -> Result<T, ConfigError> {
+        result.map_err(|fault| self.error(&fault))
+    }
+
     /// The fault on one line, as the reason that a server is down.
     pub(crate) fn reason(&self, fault: &Fault) -> String {
-        format!("{} ({}); {}", fault.message, self.place(&fault.span), fault.help)
+        format!("{} ({}); {}", fault.message, self.location(&fault.span), fault.help)
     }
 }
 
 pub(crate) struct Unreadable {
     pub(crate) why: String,
     pub(crate) help: &'static str,
+}
+
+impl Unreadable {
+    pub(crate) fn error(&self, path: &Path) -> ConfigError {
+        ConfigError::in_file(path, &self.why, self.help)
+    }
 }
 
 /// The text of a file, without a byte-order mark.
@@ -164,6 +175,12 @@ pub(crate) fn read_verbatim(path: &Path) -> Result<String, Unreadable> {
             _ => unreadable(&format!("can't be read: {error}"), "check the path and permissions"),
         }),
     }
+}
+
+/// A blank file counts as an empty table.
+fn root_table(root: Option<Node>, message: &str, help: &str) -> Result<Node, Fault> {
+    let root = root.unwrap_or_else(empty_table);
+    if root.table().is_ok() { Ok(root) } else { Err(root.fault(message, help)) }
 }
 
 fn empty_table() -> Node {

@@ -6,24 +6,18 @@ use std::rc::Rc;
 
 use saphyr_parser::{Event, Marker, Parser, ScalarStyle, StrInput};
 
-use super::empty_table;
+use super::root_table;
 use crate::error::Fault;
 use crate::node::{Node, Value};
 
 const MAX_DEPTH: usize = 64;
-/// Aliases of aliases grow without bound. Each value counts as its text and [`VALUE_BYTES`].
+/// Bounds the growth from nested aliases. Each value counts as its text plus [`VALUE_BYTES`].
 const MAX_COPIED_BYTES: usize = 16 << 20;
 const VALUE_BYTES: usize = 64;
 
 pub(super) fn parse(text: &str) -> Result<Node, Fault> {
-    match root(text)? {
-        None => Ok(empty_table()),
-        Some(root @ Node { value: Value::Table(_), .. }) => Ok(root),
-        Some(root) => Err(root.fault(
-            "the file is not a YAML mapping",
-            "put the servers under `extensions:` or `mcpServers:`",
-        )),
-    }
+    let help = "put the servers under `extensions:` or `mcpServers:`";
+    root_table(root(text)?, "the file is not a YAML mapping", help)
 }
 
 /// `None` if the text has no value.
@@ -49,19 +43,19 @@ fn root(text: &str) -> Result<Option<Node>, Fault> {
     }
 }
 
-type Placed<'a> = (Event<'a>, Range<usize>);
+type SpannedEvent<'a> = (Event<'a>, Range<usize>);
 
 struct Reader<'a> {
     text: &'a str,
     events: Parser<'a, StrInput<'a>>,
-    /// The last place looked up, in characters and in bytes.
+    /// The last position converted, in characters and in bytes.
     position: (usize, usize),
     anchors: HashMap<usize, Value>,
     copied_bytes: usize,
 }
 
 impl<'a> Reader<'a> {
-    fn next(&mut self) -> Result<Placed<'a>, Fault> {
+    fn next(&mut self) -> Result<SpannedEvent<'a>, Fault> {
         match self.events.next() {
             Some(Ok((event, span))) => Ok((event, self.offset(span.start)..self.offset(span.end))),
             Some(Err(error)) => {
@@ -73,7 +67,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// The parser counts characters.
+    /// Converts the parser's position, which counts characters, to bytes.
     fn offset(&mut self, marker: Marker) -> usize {
         let (index, byte) = self.position;
         let (before, after) = self.text.split_at(byte);
@@ -92,7 +86,7 @@ impl<'a> Reader<'a> {
 
     fn node(
         &mut self,
-        (event, mut span): Placed<'a>,
+        (event, mut span): SpannedEvent<'a>,
         key: &Rc<str>,
         key_span: Range<usize>,
         depth: usize,
@@ -108,7 +102,7 @@ impl<'a> Reader<'a> {
                 span.end = span.start + self.text.get(span.clone()).unwrap_or("").trim_end().len();
                 let is_text =
                     style != ScalarStyle::Plain || tag.is_some_and(|it| it.suffix == "str");
-                (if is_text { Value::Text(text.into()) } else { plain(&text) }, anchor)
+                (if is_text { Value::Text(text.into()) } else { plain_scalar(&text) }, anchor)
             }
             Event::SequenceStart(anchor, _) => {
                 let mut items = Vec::new();
@@ -123,13 +117,13 @@ impl<'a> Reader<'a> {
                 let fault =
                     || Fault::new(span.clone(), "this alias is within its anchor", "remove it");
                 let value = self.anchors.get(&anchor).ok_or_else(fault)?;
-                charge(&mut self.copied_bytes, value, depth, &span)?;
+                count_copy(&mut self.copied_bytes, value, depth, &span)?;
                 (value.clone(), 0)
             }
             _ => return Err(Fault::new(span, "invalid YAML: a value is missing", "add it")),
         };
         if anchor != 0 {
-            charge(&mut self.copied_bytes, &value, depth, &span)?;
+            count_copy(&mut self.copied_bytes, &value, depth, &span)?;
             self.anchors.insert(anchor, value.clone());
         }
         Ok(Node { key: Rc::clone(key), key_span, span, value })
@@ -159,7 +153,7 @@ impl<'a> Reader<'a> {
     }
 
     /// The next event of the list or table at `span`, which grows to its closing bracket.
-    fn next_within(&mut self, span: &mut Range<usize>) -> Result<Option<Placed<'a>>, Fault> {
+    fn next_within(&mut self, span: &mut Range<usize>) -> Result<Option<SpannedEvent<'a>>, Fault> {
         let (event, at) = self.next()?;
         if !matches!(event, Event::SequenceEnd | Event::MappingEnd) {
             return Ok(Some((event, at)));
@@ -173,7 +167,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-fn plain(text: &str) -> Value {
+fn plain_scalar(text: &str) -> Value {
     match text {
         "" | "~" | "null" | "Null" | "NULL" => Value::Null,
         "true" | "True" | "TRUE" => Value::Bool(true),
@@ -184,13 +178,18 @@ fn plain(text: &str) -> Value {
 }
 
 /// Adds the size of a value that is about to be copied to `total`.
-fn charge(total: &mut usize, value: &Value, depth: usize, at: &Range<usize>) -> Result<(), Fault> {
+fn count_copy(
+    total: &mut usize,
+    value: &Value,
+    depth: usize,
+    at: &Range<usize>,
+) -> Result<(), Fault> {
     *total += VALUE_BYTES;
     match value {
         _ if *total > MAX_COPIED_BYTES || depth > MAX_DEPTH => return Err(too_large(at.clone())),
         Value::Text(text) | Value::Number(text) => *total += text.len(),
         Value::List(nodes) | Value::Table(nodes) => {
-            return nodes.iter().try_for_each(|node| charge(total, &node.value, depth + 1, at));
+            return nodes.iter().try_for_each(|node| count_copy(total, &node.value, depth + 1, at));
         }
         Value::Null | Value::Bool(_) => {}
     }

@@ -1,18 +1,18 @@
-//! The tools that a client runs without asking. It knows them by their server's name, and that changes.
+//! Carries over the tools that a client runs without asking, since the gateway renames them.
 
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
 use super::GATEWAY;
-use super::survey::Survey;
-use crate::ServerConfig;
-use crate::clients::{Client, defaults};
+use super::installed_client::InstalledClient;
+use crate::clients::Client;
 use crate::node::Node;
+use crate::server::default_prefix;
 
 const CODEX_MODE: &str = "default_tools_approval_mode";
 
-/// Whether this member of an entry only approves tools, which is the client's affair.
+/// Whether this member of an entry only approves tools, and so doesn't keep the server from moving.
 pub(super) fn is_approval(client: Client, member: &Node) -> bool {
     let is_lenient = |mode: &Node| mode.text().is_ok_and(|it| matches!(it, "approve" | "auto"));
     let only_approves = |tool: &Node| {
@@ -30,28 +30,28 @@ pub(super) fn is_approval(client: Client, member: &Node) -> bool {
     }
 }
 
-/// Puts the approvals in the entries that have `moved` into the gateway's `entry`, as far as they
-/// approve nothing more there. Returns what the user should know of those, and of the rules in the
-/// client's other settings. `served` has all the gateway's servers, each with whether it is new.
+/// Copies the approvals of the `moved` entries into the gateway's `entry`, where that approves
+/// nothing more. Returns notes on those, and on the rules in the client's other settings. `served`
+/// has all the gateway's servers, each with whether it is new.
 pub(super) fn carry_over(
-    survey: &Survey,
+    installed: &InstalledClient,
     moved: &[String],
     served: &BTreeMap<String, bool>,
     entry: &mut Value,
 ) -> Vec<String> {
-    let client = survey.client.name();
-    let entries: Vec<_> = moved.iter().filter_map(|name| survey.file.entry(name)).collect();
+    let client = installed.client.name();
+    let entries: Vec<_> = moved.iter().filter_map(|name| installed.file.entry(name)).collect();
     let mut notes = Vec::new();
 
     let mut carried = Vec::new();
-    for (node, key, tool) in entries.iter().flat_map(|node| single_tools(survey.client, node)) {
-        let name = prefix(&node.key) + &tool;
+    for (node, key, tool) in entries.iter().flat_map(|node| single_tools(installed.client, node)) {
+        let name = default_prefix(&node.key) + &tool;
         if tool == "*" {
             notes.push(format!(
                 "{client} will ask before the tools of {}, which `{key}` allowed with \"*\". \
                  List each there as {}TOOL, in the entry {GATEWAY:?}.",
                 node.key,
-                prefix(&node.key),
+                default_prefix(&node.key),
             ));
         } else if approve(entry, key, &name) {
             carried.push(format!("`{key}` {tool} as {name}"));
@@ -63,12 +63,12 @@ pub(super) fn carry_over(
             carried.join(", ")
         ));
     }
-    notes.extend(whole_servers(survey.client, &entries, served, entry));
+    notes.extend(whole_servers(installed.client, &entries, served, entry));
 
-    let rules = &survey.restrictions.allowed_tools;
+    let rules = &installed.restrictions.allowed_tools;
     let mut by_source: Vec<(&str, Vec<String>)> = Vec::new();
     for (rule, server) in rules.iter().flat_map(|rule| moved.iter().map(move |it| (rule, it))) {
-        let Some(new) = rule.replacement(server, &prefix(server)) else { continue };
+        let Some(new) = rule.replacement(server, &default_prefix(server)) else { continue };
         let change = format!("{new} for {}", rule.written);
         match by_source.iter_mut().find(|(source, _)| *source == rule.source) {
             Some((_, changes)) if changes.contains(&change) => {}
@@ -82,23 +82,19 @@ pub(super) fn carry_over(
     notes
 }
 
-pub(super) fn prefix(server: &str) -> String {
-    ServerConfig::new(server, defaults().transport).prefix
-}
-
 /// Each tool that the entry approves by name, with the key that does.
 fn single_tools(client: Client, entry: &Node) -> Vec<(&Node, &str, String)> {
     let mut found = Vec::new();
-    for member in entry.table().unwrap_or_default().iter().filter(|it| is_approval(client, it)) {
-        let is_approved = |tool: &&Node| tool.plain()["approval_mode"] == "approve";
-        let in_codex = member.table().unwrap_or_default().iter().filter(is_approved);
+    for member in entry.members().iter().filter(|it| is_approval(client, it)) {
+        let is_approved = |tool: &&Node| tool.to_json()["approval_mode"] == "approve";
+        let in_codex = member.members().iter().filter(is_approved);
         let tools = in_codex.map(|it| it.key.to_string()).chain(member.texts().unwrap_or_default());
         found.extend(tools.map(|tool| (entry, &*member.key, tool)));
     }
     found
 }
 
-/// Whether it could, since the user may have written anything under `key`.
+/// Adds `tool` under `key`. Returns false if the user wrote something unexpected there.
 fn approve(entry: &mut Value, key: &str, tool: &str) -> bool {
     if entry[key].is_null() {
         entry[key] = if key == "tools" { json!({}) } else { json!([]) };
@@ -130,14 +126,11 @@ fn whole_servers(
         Client::Gemini => ("trust", json!(true), "mcp_trunkline_SERVER__TOOL in `tools.allowed`"),
         _ => return None,
     };
-    // In Codex a tool's own mode goes before its server's.
-    let has_exception = |node: &Node| {
-        node.members_of("tools")
-            .unwrap_or_default()
-            .iter()
-            .any(|it| it.plain()["approval_mode"] == "auto")
-    };
-    let approved: Vec<_> = moved.iter().filter(|node| node.plain()[key] == value).collect();
+    // In Codex a tool's own mode overrides its server's.
+    let is_auto = |tool: &Node| tool.text_of("approval_mode") == Some("auto");
+    let has_exception =
+        |node: &Node| node.members_of("tools").is_ok_and(|it| it.iter().any(is_auto));
+    let approved: Vec<_> = moved.iter().filter(|node| node.to_json()[key] == value).collect();
     let is_whole = |name: &str| approved.iter().any(|it| *it.key == *name && !has_exception(it));
     let is_set = entry[key] == value;
     let others = served.iter().filter(|(name, is_new)| !is_whole(name) && (**is_new || !is_set));

@@ -1,9 +1,10 @@
-//! What `init` has changed, in `init/` in the state directory: a journal, and a copy of each file.
+//! The journal of what `init` has changed, with a backup of each file, in `init/` in the state
+//! directory.
 //!
-//! A step is written down before it is taken, so one that was interrupted can be undone too.
+//! A change is recorded before it is made, so an interrupted one can be undone too.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use base64::Engine;
@@ -11,11 +12,11 @@ use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-use tempfile::NamedTempFile;
+use tempfile::{Builder, NamedTempFile};
 
 use super::{edit, location};
 use crate::clients::Client;
-use crate::state::create_private_dir;
+use crate::state_dir::{create_private_dir, write_synced};
 use crate::{ConfigError, load};
 
 const VERSION: u64 = 1;
@@ -24,7 +25,7 @@ const FILE_NAME: &str = "journal.json";
 
 /// One change to one file.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Step {
+pub(super) struct FileChange {
     /// `None` for `trunkline.toml`.
     pub(super) client: Option<Client>,
     pub(super) file: PathBuf,
@@ -35,17 +36,17 @@ pub(super) struct Step {
     pub(super) moved: Vec<String>,
 }
 
-impl Step {
+impl FileChange {
     pub(super) fn wrote(&self, text: &str) -> bool {
         self.written == digest(text)
     }
 }
 
-/// Only one process has it open at a time.
+/// The open journal. It holds a lock, so only one process has it at a time.
 pub(super) struct Journal {
     directory: PathBuf,
     /// The oldest first.
-    pub(super) steps: Vec<Step>,
+    pub(super) steps: Vec<FileChange>,
     /// The `trunkline.toml` that the clients were pointed at.
     pub(super) config: Option<PathBuf>,
     _lock: File,
@@ -72,7 +73,7 @@ impl Journal {
 
     /// The file of an earlier run.
     pub(super) fn recorded_config(&self) -> Result<Option<PathBuf>, ConfigError> {
-        still_there(self.config.clone(), &self.steps)
+        check_exists(self.config.clone(), &self.steps)
     }
 
     /// Changes a file from `before` to `after`, and returns the path of its backup.
@@ -85,15 +86,11 @@ impl Journal {
     ) -> Result<Option<PathBuf>, ConfigError> {
         let copy = before.map(|text| self.copy(file, text)).transpose()?;
         let backup = copy.as_deref().and_then(Path::file_name).map(PathBuf::from);
-        self.steps.push(Step {
-            client,
-            file: file.into(),
-            backup,
-            written: digest(after),
-            moved: moved.into(),
-        });
+        let (written, moved) = (digest(after), moved.into());
+        self.steps.push(FileChange { client, file: file.into(), backup, written, moved });
         self.save()?;
-        let readers = if client.is_some() { Readers::AsBefore } else { Readers::Owner };
+        let readers =
+            if client.is_some() { Permissions::Unchanged } else { Permissions::OwnerOnly };
         if let Err(error) = replace(file, before, after, readers) {
             self.steps.pop();
             self.save()?;
@@ -102,21 +99,18 @@ impl Journal {
         Ok(copy)
     }
 
-    /// Keeps `text` under a new name that ends like `file`'s.
+    /// Saves `text` as a backup, under a new name that ends like `file`'s.
     pub(super) fn copy(&self, file: &Path, text: &str) -> Result<PathBuf, ConfigError> {
         let name = file.file_name().unwrap_or_default().to_string_lossy();
         let suffix = format!("-{}", name.trim_start_matches('.'));
         let write = || -> io::Result<_> {
-            let mut copy =
-                tempfile::Builder::new().prefix("").suffix(&suffix).tempfile_in(&self.directory)?;
-            copy.write_all(text.as_bytes())?;
-            copy.as_file().sync_all()?;
-            Ok(copy.keep()?.1)
+            let copy = Builder::new().prefix("").suffix(&suffix).tempfile_in(&self.directory)?;
+            Ok(write_synced(copy, text)?.keep()?.1)
         };
         write().map_err(|error| unwritable(&self.directory, &error))
     }
 
-    pub(super) fn backup(&self, step: &Step) -> Option<PathBuf> {
+    pub(super) fn backup(&self, step: &FileChange) -> Option<PathBuf> {
         Some(self.directory.join(step.backup.as_ref()?.file_name()?))
     }
 
@@ -136,20 +130,24 @@ impl Journal {
             let config =
                 serde_json::to_value(self.config.as_ref().filter(|_| !self.steps.is_empty()))?;
             let stored = json!({ "version": VERSION, "config": config, "steps": serde_json::to_value(&self.steps)? });
-            draft(&path, &format!("{stored:#}\n"))?.persist(&path)?;
+            temp_file(&path, &format!("{stored:#}\n"))?.persist(&path)?;
             Ok(())
         };
         save().map_err(|error| unwritable(&path, &error))
     }
 }
 
-/// The file that the clients were pointed at. It takes no lock, since a journal is replaced at once.
+/// The `trunkline.toml` that the clients use. It takes no lock, since a journal is replaced
+/// atomically.
 pub(crate) fn recorded_config(state: &Path) -> Result<Option<PathBuf>, ConfigError> {
     let (config, steps) = read(&state.join(DIRECTORY).join(FILE_NAME))?;
-    still_there(config, &steps)
+    check_exists(config, &steps)
 }
 
-fn still_there(config: Option<PathBuf>, steps: &[Step]) -> Result<Option<PathBuf>, ConfigError> {
+fn check_exists(
+    config: Option<PathBuf>,
+    steps: &[FileChange],
+) -> Result<Option<PathBuf>, ConfigError> {
     match config {
         Some(path) if !path.exists() && steps.iter().any(|step| step.client.is_some()) => {
             let help = "put it back, or run `trunkline init --undo` to give them their servers";
@@ -159,7 +157,7 @@ fn still_there(config: Option<PathBuf>, steps: &[Step]) -> Result<Option<PathBuf
     }
 }
 
-fn read(path: &Path) -> Result<(Option<PathBuf>, Vec<Step>), ConfigError> {
+fn read(path: &Path) -> Result<(Option<PathBuf>, Vec<FileChange>), ConfigError> {
     if !path.exists() {
         return Ok((None, Vec::new()));
     }
@@ -175,21 +173,21 @@ fn read(path: &Path) -> Result<(Option<PathBuf>, Vec<Step>), ConfigError> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Readers {
-    AsBefore,
-    Owner,
+pub(super) enum Permissions {
+    Unchanged,
+    OwnerOnly,
 }
 
-/// Puts `after` in place of `before`, all at once. A link is written through.
+/// Atomically replaces a file's text `before` with `after`. A link is written through.
 pub(super) fn replace(
     path: &Path,
     before: Option<&str>,
     after: &str,
-    readers: Readers,
+    readers: Permissions,
 ) -> Result<(), ConfigError> {
-    let target = load::identity(path);
+    let target = load::canonical(path);
     let write = || -> io::Result<()> {
-        let draft = draft(&target, after)?;
+        let temp_file = temp_file(&target, after)?;
         if let Ok(old) = target.metadata() {
             if old.permissions().readonly() {
                 return Err(io::Error::new(ErrorKind::PermissionDenied, "it is read-only"));
@@ -197,30 +195,27 @@ pub(super) fn replace(
             #[cfg(unix)]
             {
                 use std::os::unix::fs::{MetadataExt, fchown};
-                fchown(draft.as_file(), Some(old.uid()), Some(old.gid()))?;
+                fchown(temp_file.as_file(), Some(old.uid()), Some(old.gid()))?;
             }
-            if readers == Readers::AsBefore {
-                draft.as_file().set_permissions(old.permissions())?;
+            if readers == Permissions::Unchanged {
+                temp_file.as_file().set_permissions(old.permissions())?;
             }
         }
-        // As late as can be, since a client that is running rewrites its file at any time.
+        // Checked last, since a running client may rewrite its file at any time.
         if fs::read_to_string(&target).ok().as_deref() != before {
             return Err(io::Error::other("another program has just changed it"));
         }
-        draft.persist(&target)?;
+        temp_file.persist(&target)?;
         Ok(())
     };
     write().map_err(|error| unwritable(path, &error))
 }
 
-/// A file beside `path` that only its owner can read.
-fn draft(path: &Path, text: &str) -> io::Result<NamedTempFile> {
+/// A temporary file beside `path` with `text`, which only its owner can read.
+fn temp_file(path: &Path, text: &str) -> io::Result<NamedTempFile> {
     let directory = path.parent().unwrap_or(path);
     create_private_dir(directory)?;
-    let mut draft = NamedTempFile::new_in(directory)?;
-    draft.write_all(text.as_bytes())?;
-    draft.as_file().sync_all()?;
-    Ok(draft)
+    write_synced(NamedTempFile::new_in(directory)?, text)
 }
 
 pub(super) fn unwritable(path: &Path, error: &io::Error) -> ConfigError {

@@ -1,18 +1,18 @@
-//! Where `init` writes, so that no key lands where it may be committed or shared.
+//! Chooses where `init` writes, so that no secret lands where it may be committed or shared.
 
 use std::io;
 use std::path::{Path, PathBuf};
 
 use super::journal::Journal;
 use crate::environment::{repository, same_file};
-use crate::state::create_private_dir;
+use crate::state_dir::create_private_dir;
 use crate::{ConfigError, Environment, find};
 
-/// The `trunkline.toml` to create or add to. `has_keys` is whether any entry may have one written out.
+/// The `trunkline.toml` to create or add to. `has_secrets` is whether an entry may hold a secret.
 pub(super) fn config_path(
     named: Option<&Path>,
     journal: &Journal,
-    has_keys: bool,
+    has_secrets: bool,
     environment: &Environment,
 ) -> Result<PathBuf, ConfigError> {
     let here = &environment.current_dir;
@@ -26,13 +26,10 @@ pub(super) fn config_path(
         }
         (named, earlier) => {
             let local = find::in_current_dir(environment);
-            let local = local.filter(|path| !has_keys && !is_in_checkout(path));
-            earlier.or(named).or(local).or_else(|| find::in_user_dir(environment)).ok_or_else(
-                || {
-                    let message = "there is no home to keep trunkline.toml in";
-                    ConfigError::in_file(here, message, "name a file with --config")
-                },
-            )
+            let local = local.filter(|path| !has_secrets && !is_in_checkout(path));
+            let path = earlier.or(named).or(local).or_else(|| find::in_user_dir(environment));
+            let message = "there is no home to keep trunkline.toml in";
+            path.ok_or_else(|| ConfigError::in_file(here, message, "name a file with --config"))
         }
     }
 }

@@ -1,22 +1,23 @@
-//! Moves the servers of the installed clients into one `trunkline.toml`, points each client at the
-//! gateway, and takes that back.
+//! `trunkline init`: moves the servers of the installed clients into one `trunkline.toml`, and
+//! makes each client start the gateway instead. Make a [`Plan`] and apply it; [`undo()`] reverts
+//! it.
 //!
-//! An entry moves only if the gateway can give it the same meaning. Any other stays with its client,
-//! and the [`Report`] says why.
+//! An entry moves only if the gateway can give it the same meaning. Any other stays with its
+//! client, and the [`Report`] says why.
 
 mod approvals;
-mod choice;
 mod edit;
+mod gateway_entry;
+mod gateway_file;
+mod installed_client;
 mod journal;
-mod keys;
-mod launch;
 mod location;
+mod movable_server;
 mod notes;
-mod own_file;
 mod plan;
-mod portable;
-mod spelling;
-mod survey;
+mod rewrite_variables;
+mod secret_detection;
+mod selection;
 mod timeouts;
 mod transport;
 mod undo;
@@ -45,7 +46,7 @@ pub struct Report {
 }
 
 /// What became of one client's file.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Default, Serialize)]
 #[non_exhaustive]
 pub struct ClientReport {
     /// The client's name.
@@ -75,7 +76,7 @@ pub struct Kept {
 }
 
 /// What became of a client's file.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Status {
@@ -84,6 +85,7 @@ pub enum Status {
     /// It now starts the gateway.
     Changed,
     /// There was nothing to do.
+    #[default]
     Unchanged,
     /// It is left alone on purpose.
     Skipped,
@@ -97,18 +99,10 @@ pub enum Status {
 
 impl ClientReport {
     fn new(client: &str, file: PathBuf) -> Self {
-        Self {
-            client: client.into(),
-            file,
-            status: Status::Unchanged,
-            moved: Vec::new(),
-            kept: Vec::new(),
-            detail: None,
-            backup: None,
-        }
+        Self { client: client.into(), file, ..Self::default() }
     }
 
-    fn leave(&mut self, status: Status, detail: impl ToString) {
+    fn leave_unchanged(&mut self, status: Status, detail: impl ToString) {
         (self.status, self.detail) = (status, Some(detail.to_string()));
         self.moved.clear();
     }

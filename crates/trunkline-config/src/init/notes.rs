@@ -1,23 +1,22 @@
-//! What the plan says of the changes that a user may not expect.
+//! The plan's notes on changes that a user may not expect.
 
 use trunkline::AskKind;
 
 use super::GATEWAY;
-use super::launch::Launch;
-use super::own_file::OwnFile;
+use super::gateway_entry::GatewayEntry;
+use super::gateway_file::GatewayFile;
+use super::installed_client::InstalledClient;
 use super::plan::PinnedTools;
-use super::portable::Portable;
-use super::survey::Survey;
 use crate::clients::Client;
 use crate::{TOOL_CAPS, ToolCap, Transport, TrustMode};
 
-/// `clients` are those that are to be changed.
+/// The notes for the `clients` that are about to be changed.
 pub(super) fn consequences(
     clients: &[Client],
-    moved: &[(String, Portable)],
-    own: &OwnFile,
-    launch: &Launch,
-    pinned_tools: PinnedTools,
+
+    own: &GatewayFile,
+    gateway: &GatewayEntry,
+    pinned: PinnedTools,
 ) -> Vec<String> {
     let mut notes = vec![
         "Each client gets every server of trunkline.toml, with tools named SERVER__TOOL."
@@ -25,27 +24,25 @@ pub(super) fn consequences(
         "Tools that you allowed or unticked in a client's interface start afresh there.".into(),
     ];
     notes.extend(pins(own));
-    for ask in [AskKind::Roots, AskKind::Sampling] {
+    for (ask, what) in [(AskKind::Roots, "roots"), (AskKind::Sampling, "sampling")] {
         let names: Vec<_> =
-            moved.iter().filter(|(_, it)| it.may_ask(ask)).map(|(name, _)| &**name).collect();
-        let what = if ask == AskKind::Roots { "roots" } else { "sampling" };
-        notes.extend((!names.is_empty()).then(|| {
-            format!(
-                "Their `asks` let these have {what}, as their clients did: {}.",
-                names.join(", ")
-            )
-        }));
+            own.moved.iter().filter(|(_, it)| it.may_ask(ask)).map(|(name, _)| &**name).collect();
+        if !names.is_empty() {
+            let names = names.join(", ");
+            notes.push(format!(
+                "Their `asks` let these have {what}, as their clients did: {names}."
+            ));
+        }
     }
-    notes.extend(tool_caps(clients, moved, own, pinned_tools));
+    notes.extend(tool_caps(clients, own, pinned));
 
-    let remote = moved.iter().filter(|(_, server)| server.is_remote_without_credentials());
-    notes.extend(remote.map(|(name, _)| {
-        format!(
-            "If {name} needs a sign-in, run: trunkline login {name:?} --config {:?}",
-            launch.config
-        )
-    }));
-    let required = launch.variables.iter().filter(|(_, is_required)| **is_required);
+    let config = &gateway.config;
+    for (name, _) in own.moved.iter().filter(|(_, it)| it.is_remote_without_credentials()) {
+        notes.push(format!(
+            "If {name} needs a sign-in, run: trunkline login {name:?} --config {config:?}"
+        ));
+    }
+    let required = gateway.variables.iter().filter(|(_, is_required)| **is_required);
     let required: Vec<_> = required.map(|(name, _)| name.as_str()).collect();
     if clients.contains(&Client::ClaudeDesktop) && !required.is_empty() {
         notes.push(format!(
@@ -60,7 +57,7 @@ pub(super) fn consequences(
                 .into(),
         );
     }
-    if clients.contains(&Client::Codex) && launch.has_several_servers {
+    if clients.contains(&Client::Codex) && gateway.has_several_servers {
         notes.push(format!(
             "Codex waits for the gateway, and doesn't start without it: its entry {GATEWAY:?} is \
              `required`. Otherwise one slow server would cost the first turn the tools of all."
@@ -70,23 +67,18 @@ pub(super) fn consequences(
 }
 
 /// The local servers that each of `receivers` will start and didn't before.
-pub(super) fn new_processes(
-    receivers: &[&Survey],
-    moved: &[(String, Portable)],
-    own: &OwnFile,
-) -> Vec<String> {
-    let before = &own.config.servers;
-    let served = before.iter().filter(|it| matches!(it.transport, Transport::Stdio { .. }));
-    let added =
-        moved.iter().filter(|(name, it)| it.is_local() && before.iter().all(|it| it.name != *name));
+pub(super) fn new_processes(receivers: &[&InstalledClient], own: &GatewayFile) -> Vec<String> {
+    let served =
+        own.config.servers.iter().filter(|it| matches!(it.transport, Transport::Stdio { .. }));
     let mut notes = Vec::new();
-    for survey in receivers {
-        let served = served.clone().filter(|_| survey.gateway.is_none()).map(|it| &*it.name);
-        let names = served.chain(added.clone().map(|(name, _)| &**name));
-        let names: Vec<_> = names.filter(|name| survey.server(name).is_none()).collect();
+    for installed in receivers {
+        let served = served.clone().filter(|_| installed.gateway.is_none()).map(|it| &*it.name);
+        let names =
+            served.chain(own.added().filter(|(_, it)| it.is_local()).map(|(name, _)| &**name));
+        let names: Vec<_> = names.filter(|name| installed.server(name).is_none()).collect();
         let note = format!(
             "{} will now start local servers that it didn't have: {}.",
-            survey.client.name(),
+            installed.client.name(),
             names.join(", ")
         );
         if !names.is_empty() && !notes.contains(&note) {
@@ -103,7 +95,7 @@ pub(super) fn new_processes(
     notes
 }
 
-fn pins(own: &OwnFile) -> Option<String> {
+fn pins(own: &GatewayFile) -> Option<String> {
     let on_change = match own.trust_mode() {
         TrustMode::Locked => return None,
         TrustMode::Follow => "Changes are logged.",
@@ -119,12 +111,7 @@ fn pins(own: &OwnFile) -> Option<String> {
 }
 
 /// No server is started for a plan, so tools are counted only where pins or a filter tell.
-fn tool_caps(
-    clients: &[Client],
-    moved: &[(String, Portable)],
-    own: &OwnFile,
-    pinned_tools: PinnedTools,
-) -> Vec<String> {
+fn tool_caps(clients: &[Client], own: &GatewayFile, pinned_tools: PinnedTools) -> Vec<String> {
     let lock = own.config.trust.as_ref().and_then(|trust| trust.lock.as_deref());
     let pinned = lock.map(pinned_tools).unwrap_or_default();
     let served = own.config.servers.iter().map(|server| {
@@ -132,8 +119,7 @@ fn tool_caps(
         let offered = tools.map(|it| it.iter().filter(|tool| server.offers_tool(tool)).count());
         offered.or(server.enabled_tools.as_ref().map(Vec::len))
     });
-    let new = moved.iter().filter(|(name, _)| own.config.servers.iter().all(|it| it.name != *name));
-    let counts: Vec<_> = served.chain(new.map(|(_, server)| server.tool_count())).collect();
+    let counts: Vec<_> = served.chain(own.added().map(|(_, it)| it.tool_count())).collect();
     let known: usize = counts.iter().flatten().sum();
 
     let fix = "set `enabled_tools` or `disabled_tools` in trunkline.toml";

@@ -1,4 +1,4 @@
-//! The changes that `init` would make, and the making of them.
+//! Plans the changes of `init`, and applies them.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::choice::{can_point, choose, survey};
 use super::edit::{self, ServerFile};
+use super::gateway_entry::GatewayEntry;
+use super::gateway_file::GatewayFile;
+use super::installed_client::InstalledClient;
 use super::journal::{Journal, unwritable};
-use super::launch::Launch;
-use super::own_file::OwnFile;
-use super::portable::Portable;
-use super::survey::Survey;
+use super::movable_server::MovableServer;
+use super::selection::{can_switch, choose, read_clients};
 use super::{GATEWAY, Report, Status, approvals, location, notes};
 use crate::node::Node;
 use crate::{ConfigError, Environment};
@@ -20,12 +20,12 @@ use crate::{ConfigError, Environment};
 /// Where `init` keeps things.
 #[derive(Debug, Clone, Copy)]
 pub struct Options<'a> {
-    /// The `trunkline.toml`. Without one, that of `TRUNKLINE_CONFIG` or of an earlier run, else the user's.
+    /// The `trunkline.toml`. By default `TRUNKLINE_CONFIG`, else an earlier run's, else the user's.
     pub config: Option<&'a Path>,
     /// The state directory, as an absolute path.
     pub state: &'a Path,
-    /// Whether a gateway that a client starts must be told of that directory.
-    pub names_state: bool,
+    /// Whether the clients must start the gateway with `--state`.
+    pub pass_state_dir: bool,
     /// Tells the plan how many tools the servers have, so that it can warn of a client's cap.
     pub pinned_tools: PinnedTools,
 }
@@ -36,11 +36,11 @@ pub type PinnedTools = fn(&Path) -> HashMap<String, Vec<String>>;
 /// What `init` would change. Until it is dropped, no other `init` can use its state directory.
 pub struct Plan {
     journal: Journal,
-    own: OwnFile,
+    own: GatewayFile,
     /// The user's folder for Trunkline, if the file is to be created there.
     own_dir: Option<PathBuf>,
-    /// Each with the index of its client in the report, and the gateway's entry.
-    edits: Vec<(usize, Survey, Value)>,
+    /// The clients to edit, each with its index in the report and its new entry for the gateway.
+    edits: Vec<(usize, InstalledClient, Value)>,
     report: Report,
 }
 
@@ -49,84 +49,82 @@ impl Plan {
     pub fn new(options: Options<'_>, environment: &Environment) -> Result<Self, ConfigError> {
         let mut journal = Journal::open(options.state)?;
         let mut report = Report::default();
-        let surveys = survey(&mut report, environment);
-        let mut servers = surveys.iter().flat_map(|(_, survey)| &survey.servers);
-        let has_keys = servers.any(|it| it.portable.as_ref().is_ok_and(Portable::may_hold_key));
-        let config = location::config_path(options.config, &journal, has_keys, environment)?;
+        let clients = read_clients(&mut report, environment);
+        let mut servers = clients.iter().flat_map(|(_, installed)| &installed.servers);
+        let has_secrets =
+            servers.any(|it| it.movable.as_ref().is_ok_and(MovableServer::may_hold_secret));
+        let config = location::config_path(options.config, &journal, has_secrets, environment)?;
         let own_dir = config.parent().filter(|_| location::is_in_own_dir(&config, environment));
         let own_dir = own_dir.filter(|_| !config.exists()).map(PathBuf::from);
         journal.config = Some(config.clone());
-        let mut own = OwnFile::open(&config, environment)?;
+        let mut own = GatewayFile::open(&config, environment)?;
         let program = environment.executable.clone().ok_or_else(|| {
             ConfigError::in_file(&config, "this program can't find its own path", "reinstall it")
         })?;
         report.config = Some(config.clone());
-        // Not every client passes that variable on.
-        let names_state = options.names_state || environment.directory("XDG_STATE_HOME").is_some();
-        let mut launch = Launch {
+        // Not every client passes `XDG_STATE_HOME` on to the gateway.
+        let pass_state_dir =
+            options.pass_state_dir || environment.directory("XDG_STATE_HOME").is_some();
+        let mut gateway = GatewayEntry {
             program,
             config,
-            state: names_state.then(|| options.state.into()),
-            search_path: environment.search_path(),
+            state: pass_state_dir.then(|| options.state.into()),
+            environment: environment.clone(),
             variables: Default::default(),
             has_several_servers: false,
         };
 
-        let (found, skipped): (Vec<_>, Vec<_>) = surveys.into_iter().partition(|(at, survey)| {
-            can_point(survey, &mut report.clients[*at], &launch, &own, environment)
-        });
+        let (found, skipped): (Vec<_>, Vec<_>) =
+            clients.into_iter().partition(|(at, installed)| {
+                can_switch(installed, &mut report.clients[*at], &gateway, &own)
+            });
         // A client that is left alone still gets what moves, if it starts this gateway already.
-        let is_pointed =
-            |it: &Survey| it.gateway.as_ref().is_some_and(|it| launch.is(it, environment));
-        let receivers = found.iter().chain(skipped.iter().filter(|(_, it)| is_pointed(it)));
-        let receivers: Vec<_> = receivers.map(|(_, survey)| survey).collect();
-        let moved = choose(&found, &receivers, &mut own, &mut report, environment);
+        let is_switched =
+            |it: &InstalledClient| it.gateway.as_ref().is_some_and(|it| gateway.matches(it));
+        let receivers = found.iter().chain(skipped.iter().filter(|(_, it)| is_switched(it)));
+        let receivers: Vec<_> = receivers.map(|(_, installed)| installed).collect();
+        choose(&found, &receivers, &mut own, &mut report);
         if !found.is_empty() {
             let named = found.iter().chain(&skipped).flat_map(|(_, it)| it.variables(environment));
-            own.withhold(named.collect(), environment)?;
+            own.withhold(named.collect())?;
         }
-        launch.variables = own.variables();
-        for name in moved.iter().flat_map(|(_, server)| &server.forwarded) {
-            launch.variables.insert(name.clone(), true);
-        }
-
-        let new_processes = notes::new_processes(&receivers, &moved, &own);
-        let served = own.served(&moved);
-        launch.has_several_servers = served.len() > 1;
+        gateway.variables = own.variables();
+        let new_processes = notes::new_processes(&receivers, &own);
+        let served = own.served();
+        gateway.has_several_servers = served.len() > 1;
 
         let (mut edits, mut approvals) = (Vec::new(), Vec::new());
-        for (at, survey) in found.into_iter().filter(|_| own.has_servers()) {
+        for (at, installed) in found.into_iter().filter(|_| own.has_servers()) {
             let client = &mut report.clients[at];
-            let mut entry = launch.entry(&survey, &client.moved, environment);
-            approvals.extend(approvals::carry_over(&survey, &client.moved, &served, &mut entry));
+            let mut entry = gateway.entry(&installed, &client.moved);
+            approvals.extend(approvals::carry_over(&installed, &client.moved, &served, &mut entry));
             if !client.moved.is_empty()
-                || survey.file.entry(GATEWAY).map(Node::plain).as_ref() != Some(&entry)
+                || installed.file.entry(GATEWAY).map(Node::to_json).as_ref() != Some(&entry)
             {
                 client.status = Status::Planned;
-                edits.push((at, survey, entry));
+                edits.push((at, installed, entry));
             }
         }
         if !edits.is_empty() || own.is_changed {
-            own.keep_pins()?;
-            report.notes = own.notes(environment);
+            own.default_to_keep()?;
+            report.notes = own.notes();
             report.notes.extend(approvals);
         }
         if !edits.is_empty() {
-            for (_, survey, _) in &edits {
+            for (_, installed, _) in &edits {
                 report.notes.extend(own.config.servers.iter().filter_map(|server| {
-                    let (name, client) = (&server.name, survey.client.name());
-                    let objection = survey.would_gain(server)?;
+                    let (name, client) = (&server.name, installed.client.name());
+                    let conflict = installed.would_gain(server)?;
                     Some(format!(
-                        "{client} already gets {name} from trunkline.toml, though there: {objection}."
+                        "{client} already gets {name} from trunkline.toml, though there: {conflict}."
                     ))
                 }));
             }
-            let clients: Vec<_> = edits.iter().map(|(_, survey, _)| survey.client).collect();
+            let clients: Vec<_> = edits.iter().map(|(_, installed, _)| installed.client).collect();
             report.notes.extend(notes::consequences(
                 &clients,
-                &moved,
                 &own,
-                &launch,
+                &gateway,
                 options.pinned_tools,
             ));
             report.notes.extend(new_processes);
@@ -144,7 +142,7 @@ impl Plan {
         self.edits.is_empty() && !self.own.is_changed
     }
 
-    /// Writes `trunkline.toml`, and then each client's file. One of those that fails stops no other.
+    /// Writes `trunkline.toml`, and then each client's file. If one client fails, the others go on.
     pub fn apply(self) -> Result<Report, ConfigError> {
         let Self { mut journal, own, own_dir, edits, mut report } = self;
         if own.is_changed {
@@ -154,11 +152,11 @@ impl Plan {
             let texts = (own.before.as_deref(), &*own.file.text());
             journal.change(None, &own.file.document.path, texts, &[])?;
         }
-        for (at, survey, entry) in edits {
+        for (at, installed, entry) in edits {
             let client = &mut report.clients[at];
-            match point(&mut journal, &survey, &entry, &client.moved) {
+            match switch_client(&mut journal, &installed, &entry, &client.moved) {
                 Ok(backup) => (client.status, client.backup) = (Status::Changed, backup),
-                Err(error) => client.leave(Status::Failed, error),
+                Err(error) => client.leave_unchanged(Status::Failed, error),
             }
         }
         Ok(report)
@@ -172,31 +170,24 @@ impl fmt::Debug for Plan {
 }
 
 /// The file is read again, since its client may have saved other settings while the user read the plan.
-fn point(
+fn switch_client(
     journal: &mut Journal,
-    survey: &Survey,
+    installed: &InstalledClient,
     entry: &Value,
     moved: &[String],
 ) -> Result<Option<PathBuf>, ConfigError> {
-    let path = &survey.file.document.path;
+    let path = &installed.file.document.path;
     let before = edit::read(path)?;
-    let mut file = ServerFile::parse(path, Some(survey.client), &before)?;
-    let plain = |file: &ServerFile, name: &str| file.entry(name).map(Node::plain);
-    if moved
-        .iter()
-        .map(String::as_str)
-        .chain([GATEWAY])
-        .any(|it| plain(&file, it) != plain(&survey.file, it))
-    {
-        return Err(ConfigError::in_file(
-            path,
-            "its servers have just changed",
-            "run `trunkline init` again",
-        ));
+    let mut file = ServerFile::parse(path, Some(installed.client), &before)?;
+    let plain = |file: &ServerFile, name: &str| file.entry(name).map(Node::to_json);
+    let mut names = moved.iter().map(String::as_str).chain([GATEWAY]);
+    if names.any(|it| plain(&file, it) != plain(&installed.file, it)) {
+        let help = "run `trunkline init` again";
+        return Err(ConfigError::in_file(path, "its servers have just changed", help));
     }
     if plain(&file, GATEWAY).as_ref() != Some(entry) {
         file = file.without(GATEWAY)?.with(GATEWAY, entry, &[])?;
     }
     let file = moved.iter().try_fold(file, |file, name| file.without(name))?;
-    journal.change(Some(survey.client), path, (Some(&before), &file.text()), moved)
+    journal.change(Some(installed.client), path, (Some(&before), &file.text()), moved)
 }

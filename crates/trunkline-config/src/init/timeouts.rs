@@ -1,21 +1,21 @@
-//! A client's timeouts for the gateway's entry. They now apply to all its servers together.
+//! A client's timeouts for the gateway's entry, which must cover all the servers behind it.
 
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::survey::Survey;
+use super::installed_client::InstalledClient;
 use crate::clients::Client;
-use crate::clients::shape::{MILLISECOND, SECOND};
+use crate::clients::normalize::{MILLISECOND, SECOND};
 use crate::node::Node;
 
 /// The path of a key in an entry, its unit, and the seconds that the client waits without it.
-type Limit = (&'static str, Duration, u64);
+type TimeoutKey = (&'static str, Duration, u64);
 
 /// Makes each timeout of `entry` as long as the longest among the entries that have `moved`.
-pub(super) fn extend(survey: &Survey, moved: &[&Node], entry: &mut Value) {
-    let root = &survey.file.document.root;
-    for &(path, unit, usual) in limits(survey) {
+pub(super) fn extend(installed: &InstalledClient, moved: &[&Node], entry: &mut Value) {
+    let root = &installed.file.document.root;
+    for &(path, unit, usual) in timeout_keys(installed) {
         let time_at = |node: &Node, path: &str| {
             path.split('/').try_fold(node, Node::get)?.duration_in(unit).ok()
         };
@@ -26,7 +26,7 @@ pub(super) fn extend(survey: &Survey, moved: &[&Node], entry: &mut Value) {
         let own =
             moved.iter().filter_map(|node| time_at(node, path).or_else(|| in_older_key(node)));
         let Some(longest) = own.max() else { continue };
-        // What Zed and opencode give the servers that have none of their own.
+        // The defaults that Zed and opencode take from the top of the file.
         let shared = ["context_server_timeout", "experimental/mcp_timeout", &format!("mcp/{path}")];
         let shared = shared.into_iter().filter_map(|path| time_at(root, path));
         let longest = shared.chain([Duration::from_secs(usual)]).fold(longest, Duration::max);
@@ -43,14 +43,14 @@ pub(super) fn extend(survey: &Survey, moved: &[&Node], entry: &mut Value) {
     }
 }
 
-fn limits(survey: &Survey) -> &'static [Limit] {
+fn timeout_keys(installed: &InstalledClient) -> &'static [TimeoutKey] {
     use Client::*;
-    match survey.client {
+    match installed.client {
         Codex => &[("startup_timeout_sec", SECOND, 30), ("tool_timeout_sec", SECOND, 120)],
         Gemini => &[("timeout", MILLISECOND, 600)],
         Cline | Roo | KiloCode | Zed => &[("timeout", SECOND, 60)],
         Goose => &[("timeout", SECOND, 300)],
-        Opencode | Kilo if survey.file.section.len() > 1 => &[
+        Opencode | Kilo if installed.file.section.len() > 1 => &[
             ("timeout/startup", MILLISECOND, 30),
             ("timeout/catalog", MILLISECOND, 30),
             ("timeout/execution", MILLISECOND, 12 * 3600),

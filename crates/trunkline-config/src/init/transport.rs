@@ -4,13 +4,12 @@ use std::path::{Path, is_separator};
 
 use serde_json::{Map, Value};
 
-use super::portable::Reason;
-use super::spelling::respell;
+use super::rewrite_variables::rewrite;
 use crate::Environment;
 use crate::clients::{Client, json};
-use crate::entry::Target;
 use crate::node::Node;
-use crate::scope::is_plainly_meant;
+use crate::transport::Target;
+use crate::variables::looks_like_variable;
 
 type Table = Vec<(&'static str, Value)>;
 
@@ -18,7 +17,7 @@ pub(super) fn table(
     client: Client,
     node: &Node,
     environment: &Environment,
-) -> Result<Table, Reason> {
+) -> Result<Table, String> {
     let reader = Reader { client, node, environment };
     match if client == Client::Codex { Target::of(node, &["url"])? } else { json::target(node)? } {
         Target::Command(command) => reader.program(command),
@@ -33,18 +32,18 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn program(&self, command: &Node) -> Result<Table, Reason> {
+    fn program(&self, command: &Node) -> Result<Table, String> {
         let env = self.pairs("env")?;
         // As in `mcp-remote --header "Authorization:${TOKEN}"`, with TOKEN in the entry's `env`.
         let is_servers = |name: &&str| {
             self.environment.var_os(name).is_none()
                 && !env[*name].to_string().contains(&format!("{name}}}"))
         };
-        let servers_own: Vec<_> = env.keys().map(String::as_str).filter(is_servers).collect();
+        let left_to_server: Vec<_> = env.keys().map(String::as_str).filter(is_servers).collect();
 
         let mut words = words(&self.text(command, &[])?);
         for argument in self.node.items_of("args")? {
-            words.push(self.text(argument, &servers_own)?);
+            words.push(self.text(argument, &left_to_server)?);
         }
         let cwd = self.node.get("cwd").map(|cwd| self.text(cwd, &[])).transpose()?;
         let (command, args) = (words.remove(0), words);
@@ -57,9 +56,7 @@ impl Reader<'_> {
         if (command.contains(is_separator) && !is_anchored(&command))
             || cwd.as_deref().map_or(args.iter().any(is_relative), |cwd| !is_anchored(cwd))
         {
-            return Err(Reason(
-                "it has a relative path, which starts wherever the client runs".into(),
-            ));
+            return Err("it has a relative path, which starts wherever the client runs".into());
         }
         Ok(vec![
             ("command", command.into()),
@@ -69,12 +66,12 @@ impl Reader<'_> {
         ])
     }
 
-    fn remote(&self, url: &Node) -> Result<Table, Reason> {
+    fn remote(&self, url: &Node) -> Result<Table, String> {
         let key = if self.client == Client::Codex { "http_headers" } else { "headers" };
         let mut headers = self.pairs(key)?;
         if let Some(variable) = self.node.read("bearer_token_env_var", Node::text)? {
-            if !is_plainly_meant(variable, false) {
-                return Err(Reason("its `bearer_token_env_var` is not an upper-case name".into()));
+            if !looks_like_variable(variable, false) {
+                return Err("its `bearer_token_env_var` is not an upper-case name".into());
             }
             headers.retain(|name, _| !name.eq_ignore_ascii_case("authorization"));
             headers.insert("Authorization".into(), format!("Bearer ${{{variable}}}").into());
@@ -82,13 +79,13 @@ impl Reader<'_> {
         Ok(vec![("url", self.text(url, &[])?.into()), ("headers", headers.into())])
     }
 
-    fn pairs(&self, key: &str) -> Result<Map<String, Value>, Reason> {
+    fn pairs(&self, key: &str) -> Result<Map<String, Value>, String> {
         let pair = |node: &Node| Ok((node.key.to_string(), self.text(node, &[])?.into()));
         self.node.members_of(key)?.iter().map(pair).collect()
     }
 
-    fn text(&self, node: &Node, servers_own: &[&str]) -> Result<String, Reason> {
-        respell(node.scalar()?, self.client.syntax(), self.environment, servers_own).map_err(Reason)
+    fn text(&self, node: &Node, left_to_server: &[&str]) -> Result<String, String> {
+        rewrite(node.scalar()?, self.client.syntax(), self.environment, left_to_server)
     }
 }
 

@@ -1,10 +1,10 @@
-//! Takes back the journal's steps, the latest first.
+//! Reverts the journal's changes, the latest first.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::edit::{self, ServerFile};
-use super::journal::{self, Journal, Readers, Step};
+use super::journal::{self, FileChange, Journal, Permissions};
 use super::{ClientReport, GATEWAY, Report, Status};
 use crate::ConfigError;
 use crate::clients::Client;
@@ -22,12 +22,12 @@ pub fn undo(state: &Path) -> Result<Report, ConfigError> {
         files.extend(step.client.filter(|_| is_new).map(|client| (client, step.file.clone())));
     }
     for (client, file) in files {
-        let mut line = ClientReport::new(client.name(), file);
-        match restore(&journal, client, &mut line) {
-            Ok(()) => journal.forget(&line.file, line.status == Status::Restored)?,
-            Err(error) => line.leave(Status::Failed, error),
+        let mut outcome = ClientReport::new(client.name(), file);
+        match restore(&journal, client, &mut outcome) {
+            Ok(()) => journal.forget(&outcome.file, outcome.status == Status::Restored)?,
+            Err(error) => outcome.leave_unchanged(Status::Failed, error),
         }
-        report.clients.push(line);
+        report.clients.push(outcome);
     }
     // A client that wasn't restored still needs it.
     if let Some(config) = &report.config
@@ -39,7 +39,7 @@ pub fn undo(state: &Path) -> Result<Report, ConfigError> {
     Ok(report)
 }
 
-fn latest_first<'a>(journal: &'a Journal, file: &Path) -> Vec<&'a Step> {
+fn latest_first<'a>(journal: &'a Journal, file: &Path) -> Vec<&'a FileChange> {
     journal.steps.iter().rev().filter(|step| step.file == file).collect()
 }
 
@@ -52,7 +52,7 @@ fn restore(
     let steps = latest_first(journal, &path);
     if matches!(path.try_exists(), Ok(false)) {
         report.backup = steps.last().and_then(|step| journal.backup(step));
-        report.leave(Status::Skipped, "the file is gone, so it is not written again");
+        report.leave_unchanged(Status::Skipped, "the file is gone, so it is not written again");
         return Ok(());
     }
 
@@ -75,7 +75,7 @@ fn restore(
             report.detail =
                 Some("whatever you added to the gateway's entry is in the backup".into());
         }
-        journal::replace(&path, Some(&now), &text, Readers::AsBefore)?;
+        journal::replace(&path, Some(&now), &text, Permissions::Unchanged)?;
     }
     report.status = if is_exact { Status::Restored } else { Status::Merged };
     Ok(())
@@ -84,19 +84,16 @@ fn restore(
 fn merge(
     mut file: ServerFile,
     before: &ServerFile,
-    step: &Step,
+    step: &FileChange,
     report: &mut ClientReport,
 ) -> Result<ServerFile, ConfigError> {
     if file.section != before.section {
         let help = "copy them from the backup beside the journal, in the new layout";
-        return Err(ConfigError::in_file(
-            &report.file,
-            "its servers now have another layout",
-            help,
-        ));
+        let message = "its servers now have another layout";
+        return Err(ConfigError::in_file(&report.file, message, help));
     }
     for entry in step.moved.iter().filter_map(|name| before.entry(name)) {
-        match file.entry(&entry.key).map(|newer| newer.plain() == entry.plain()) {
+        match file.entry(&entry.key).map(|newer| newer.to_json() == entry.to_json()) {
             None => {
                 file = file.with_copy(before, entry)?;
                 report.moved.push(entry.key.to_string());
@@ -122,13 +119,12 @@ fn restore_config(journal: &mut Journal, path: &Path) -> Result<String, ConfigEr
             "has changed since `init`, so it is left as it is. No client got those changes"
         }
         Some(text) => {
-            journal::replace(path, now.as_deref(), &text, Readers::AsBefore)?;
+            journal::replace(path, now.as_deref(), &text, Permissions::Unchanged)?;
             "is as it was before `init`"
         }
         None => {
-            now.map(|_| fs::remove_file(path))
-                .transpose()
-                .map_err(|error| journal::unwritable(path, &error))?;
+            let removed = now.map_or(Ok(()), |_| fs::remove_file(path));
+            removed.map_err(|error| journal::unwritable(path, &error))?;
             "is removed"
         }
     };

@@ -1,4 +1,4 @@
-//! G18: a server gets the variables that its client gave it, and none that only others name.
+//! A server gets the variables that its client gave it, and none that only others name.
 
 use serde_json::json;
 use trunkline_config::Config;

@@ -1,4 +1,4 @@
-//! G19: a client's file is served without what that client has switched off elsewhere.
+//! A client's file is served without what that client has switched off elsewhere.
 
 use serde_json::{Value, json};
 use trunkline_config::Config;

@@ -92,7 +92,7 @@ impl Serve {
             None => samples(state)?,
         };
         if let Some(name) = &self.server {
-            settings::keep_only(&mut config, name)?;
+            config.keep_only(name).map_err(Failure::setup)?;
         }
         self.listen.into_iter().for_each(|address| config.set_listen(address));
         Ok(config)

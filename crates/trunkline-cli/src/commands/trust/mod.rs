@@ -14,7 +14,7 @@ use trunkline_gateway::admin::{PinStatus, Review, ReviewItem, Selector};
 use crate::failure::Failure;
 use crate::report::counted;
 use crate::session::with_gateway;
-use crate::settings::{self, ConfigFile, State};
+use crate::settings::{ConfigFile, State};
 use crate::terminal::{self, escape};
 
 #[derive(clap::Args)]
@@ -84,7 +84,7 @@ impl Trust {
             Some(target) if unknown.is_some() || matches!(self.task, Task::Revoke { .. }) => {
                 target.keep_only_pins(&mut config)
             }
-            Some(target) => settings::keep_only(&mut config, &target.server)?,
+            Some(target) => config.keep_only(&target.server).map_err(Failure::setup)?,
             None if matches!(self.task, Task::Approve(_)) && !self.can_ask() => {
                 let help = "read `trunkline trust diff`, then name a SERVER or SERVER/NAME";
                 return Err(Failure::usage("there is no terminal to ask on", help));

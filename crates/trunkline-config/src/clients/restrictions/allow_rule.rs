@@ -1,8 +1,8 @@
-//! A client's rule that lets a tool run without asking. It stops matching once the tool is the
-//! gateway's, under another name.
+//! A client's rule that pre-approves a tool. It stops matching once the gateway renames the tool.
 
 use std::path::Path;
 
+use super::Reader;
 use super::tool_rule::ToolPattern;
 
 pub(crate) struct AllowRule {
@@ -10,33 +10,54 @@ pub(crate) struct AllowRule {
     pub(crate) written: String,
     /// The setting and its file.
     pub(crate) source: String,
-    /// A rule of its kind for the gateway, with `*` for the tool.
-    template: &'static str,
-    takes_wildcards: bool,
+    template: Template,
 }
 
-impl AllowRule {
-    pub(super) fn new(
+/// How the client spells such a rule for the gateway, with `*` in place of the tool.
+#[derive(Clone, Copy)]
+pub(super) enum Template {
+    /// The client takes a `*` as part of a tool's name.
+    Wildcard(&'static str),
+    /// The client needs each tool's whole name.
+    Exact(&'static str),
+}
+
+impl Reader<'_> {
+    /// Records a rule that the setting `key` in `file` spells as `written`.
+    pub(super) fn allow(
+        &mut self,
         pattern: ToolPattern,
         written: &str,
         key: &str,
         file: &Path,
-        template: &'static str,
-    ) -> Self {
+        template: Template,
+    ) {
         let source = format!("`{key}` in {}", file.display());
-        Self { pattern, written: written.into(), source, template, takes_wildcards: false }
+        let rule = AllowRule { pattern, written: written.into(), source, template };
+        self.found.allowed_tools.push(rule);
     }
 
-    /// The client takes a `*` as a part of a tool's name.
-    pub(super) fn with_wildcards(self) -> Self {
-        Self { takes_wildcards: true, ..self }
+    /// Records each of the `rules` that `parse` understands.
+    pub(super) fn allow_each(
+        &mut self,
+        rules: &[String],
+        key: &str,
+        file: &Path,
+        template: Template,
+        parse: impl Fn(&str) -> Option<ToolPattern>,
+    ) {
+        for (pattern, written) in rules.iter().filter_map(|it| Some((parse(it)?, it))) {
+            self.allow(pattern, written, key, file, template);
+        }
     }
+}
 
-    /// What allows the same tools of `server` behind the gateway, where `prefix` stands before them.
-    /// `None` if the rule isn't about that server, or goes on matching.
+impl AllowRule {
+    /// The rule that allows the same tools of `server` behind the gateway, where they have
+    /// `prefix`. `None` if this rule isn't about that server, or keeps matching.
     pub(crate) fn replacement(&self, server: &str, prefix: &str) -> Option<String> {
         let (pattern, start) =
-            self.pattern.at(server).filter(|_| !self.pattern.outlasts_renaming())?;
+            self.pattern.at(server).filter(|_| !self.pattern.survives_renaming())?;
         let tool = match &self.pattern {
             ToolPattern::Own { server: None, tool } => return Some(self.spell("SERVER__", tool)),
             ToolPattern::Own { tool, .. } => tool.trim(),
@@ -49,10 +70,12 @@ impl AllowRule {
     }
 
     fn spell(&self, prefix: &str, tool: &str) -> String {
-        let spell = |tool: &str| self.template.replace('*', &[prefix, tool].concat());
-        match self.takes_wildcards || !tool.contains('*') {
-            true => spell(tool),
-            false => format!("{} for each tool", spell("TOOL")),
+        let spell = |text: &str, tool: &str| text.replace('*', &[prefix, tool].concat());
+        match self.template {
+            Template::Exact(text) if tool.contains('*') => {
+                format!("{} for each tool", spell(text, "TOOL"))
+            }
+            Template::Exact(text) | Template::Wildcard(text) => spell(text, tool),
         }
     }
 }

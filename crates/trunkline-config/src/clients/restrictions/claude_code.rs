@@ -4,25 +4,23 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::replacements::servers;
+use super::overrides::servers;
 use super::server_list::ServerList;
 use super::tool_rule::{Effect, Naming, ToolPattern, ToolRule};
-use super::{AllowRule, Projects, Reader, read_folder, read_present, texts_at, within};
+use super::{Projects, Reader, Settings, Template, read_folder, read_present, texts_at};
+use crate::ConfigError;
 use crate::clients::claude_code::{is_user_file, sections, user_file};
-use crate::clients::places::claude_code_home;
+use crate::clients::normalize::MILLISECOND;
+use crate::clients::paths::claude_code_home;
 use crate::clients::plugin::Plugin;
-use crate::clients::shape::MILLISECOND;
 use crate::document::Document;
 use crate::environment::{repository, same_file};
-use crate::error::ConfigError;
 use crate::node::Node;
 
 pub(super) const NAMING: Naming = ("mcp__", "__");
+pub(super) const TEMPLATE: Template = Template::Wildcard("mcp__trunkline__*");
 const MANAGED: [&str; 3] =
     ["etc/claude-code", "Library/Application Support/ClaudeCode", "Program Files/ClaudeCode"];
-
-/// A table of settings, and its file.
-type Settings<'a> = (&'a Document, &'a Node);
 
 impl Reader<'_> {
     pub(super) fn claude_code(&mut self) -> Result<(), ConfigError> {
@@ -58,7 +56,7 @@ impl Reader<'_> {
             let files = read_present(folders.flat_map(|it| names.map(|name| it.join(name))))?;
             let mut local: Vec<_> = files.iter().map(|file| (file, &file.root)).collect();
             if let Some(file) = user_file {
-                // Only the current project may be filed under another path.
+                // Only the current project may be keyed by another path, its repository's.
                 let own = match at.checked_sub(1) {
                     None => sections(file, &project)?.0,
                     Some(at) => known.get(at).into_iter().collect(),
@@ -74,7 +72,7 @@ impl Reader<'_> {
                 let folders = self.claude_code_folders(&project);
                 with_agents.extend(folders.iter().map(|it| it.join(".claude")));
                 let folders = folders.into_iter().chain(project.ancestors().map(PathBuf::from));
-                self.claude_code_replacements(folders.collect(), &others)?;
+                self.claude_code_overrides(folders.collect(), &others)?;
             }
             if let Some(plugin) = Plugin::of(document) {
                 self.claude_code_plugin(&plugin, &[&*others, &managed].concat())?;
@@ -89,7 +87,7 @@ impl Reader<'_> {
     }
 
     /// The servers in the `.mcp.json` of a project's `folders`, but for those that the user rejected.
-    fn claude_code_replacements(
+    fn claude_code_overrides(
         &mut self,
         folders: BTreeSet<PathBuf>,
         settings: &[Settings<'_>],
@@ -100,12 +98,12 @@ impl Reader<'_> {
                 rejected.extend(texts_at(file, table, "disabledMcpjsonServers")?);
             }
             let is_in_use = |entry: &&Node| rejected.iter().all(|it| **it != *entry.key);
-            self.replace_entries(&shared.path, servers(&shared).iter().filter(is_in_use));
+            self.add_overrides(&shared.path, servers(&shared).iter().filter(is_in_use));
         }
         Ok(())
     }
 
-    /// An administrator's ways to allow no server of the user's own.
+    /// Reads the managed settings that forbid all of the user's own servers.
     fn claude_code_exclusions(&mut self, managed_servers: &Path, managed: &[Document]) {
         if same_file(managed_servers, &self.document.path) {
             return;
@@ -114,7 +112,7 @@ impl Reader<'_> {
             self.block("the administrator's own list of servers", managed_servers, |_| true);
         }
         for file in managed {
-            let locked = file.root.get("strictPluginOnlyCustomization").map(Node::plain);
+            let locked = file.root.get("strictPluginOnlyCustomization").map(Node::to_json);
             let locked = locked.unwrap_or_default();
             if locked == true || locked.as_array().is_some_and(|it| it.contains(&"mcp".into())) {
                 self.block("`strictPluginOnlyCustomization`", &file.path, |_| true);
@@ -124,32 +122,22 @@ impl Reader<'_> {
 
     fn claude_code_settings(&mut self, (file, table): Settings<'_>) -> Result<(), ConfigError> {
         self.claude_code_names(file, table, self.document.is_named(".mcp.json"))?;
-        for (key, effect) in [("permissions.deny", Effect::Deny), ("permissions.ask", Effect::Ask)]
-        {
-            for pattern in texts_at(file, table, key)?.iter().filter_map(|it| tool_pattern(it)) {
-                self.found.tools.push(ToolRule::new(
-                    effect,
-                    pattern,
-                    &format!("`{key}`"),
-                    &file.path,
-                ));
-            }
-        }
-        // Its older versions kept a project's approvals in `allowedTools`.
+        self.restrict_listed(Effect::Deny, (file, table), "permissions.deny", tool_pattern)?;
+        self.restrict_listed(Effect::Ask, (file, table), "permissions.ask", tool_pattern)?;
+        // Older versions kept a project's approvals in `allowedTools`.
         for key in ["permissions.allow", "allowedTools"] {
-            for rule in texts_at(file, table, key).unwrap_or_default() {
-                self.found.allowed_tools.extend(allow_rule(&rule, key, &file.path));
-            }
+            let rules = texts_at(file, table, key).unwrap_or_default();
+            self.allow_each(&rules, key, &file.path, TEMPLATE, tool_pattern);
         }
-        let startup = table.get("env").and_then(|it| it.get("MCP_TIMEOUT"));
+        let startup = table.get_nested("env.MCP_TIMEOUT");
         let startup = startup.and_then(|it| it.duration_in(MILLISECOND).ok()).unwrap_or_default();
         self.found.startup_timeout = self.found.startup_timeout.max(startup);
         self.found.tools.extend(ToolRule::of_hooks(table.get("hooks"), NAMING, &file.path));
         Ok(())
     }
 
-    /// A plugin's switch, and what is said of its servers under their longer names. The last of
-    /// `settings` is the strongest.
+    /// Reads whether a plugin is enabled, and the rules on its servers under their qualified names.
+    /// The last of `settings` wins.
     fn claude_code_plugin(
         &mut self,
         plugin: &Plugin<'_>,
@@ -157,9 +145,9 @@ impl Reader<'_> {
     ) -> Result<(), ConfigError> {
         let mut off_in = None;
         for (file, table) in settings {
-            let switches = within(file, || table.members_of("enabledPlugins"))?;
+            let switches = file.locate(table.members_of("enabledPlugins"))?;
             if let Some(switch) = switches.iter().rfind(|it| plugin.has_id(&it.key)) {
-                off_in = (switch.plain() == false).then_some(&file.path);
+                off_in = (switch.to_json() == false).then_some(&file.path);
             }
             let off = texts_at(file, table, "disabledMcpServers")?;
             let start = format!("plugin:{}:", plugin.name);
@@ -171,7 +159,7 @@ impl Reader<'_> {
             self.block("`enabledPlugins`", file, |_| true);
         }
         let start = format!("plugin_{}_", plugin.name);
-        self.found.tools.iter_mut().for_each(|rule| rule.prefix_servers(&start));
+        self.found.tools.iter_mut().for_each(|rule| rule.server_prefix.clone_from(&start));
         Ok(())
     }
 
@@ -179,7 +167,7 @@ impl Reader<'_> {
     fn claude_code_approvals(&mut self, settings: &[Settings<'_>]) -> Result<(), ConfigError> {
         let (mut approved, mut approved_in) = (Vec::new(), None);
         for (file, table) in settings {
-            if is_set(table, "enableAllProjectMcpServers") {
+            if table.has_flag("enableAllProjectMcpServers", true) {
                 return Ok(());
             }
             let names = texts_at(file, table, "enabledMcpjsonServers")?;
@@ -193,7 +181,8 @@ impl Reader<'_> {
         Ok(())
     }
 
-    /// The lists of names. One of them is only about the servers of a project's shared file.
+    /// Reads the lists of disabled names. `disabledMcpjsonServers` applies only to a shared
+    /// `.mcp.json`.
     pub(super) fn claude_code_names(
         &mut self,
         file: &Document,
@@ -213,24 +202,23 @@ impl Reader<'_> {
         Ok(())
     }
 
-    /// The lists that hold in one project. Those of all its settings add up.
+    /// Reads the allow and deny lists for one project. Those of all its settings are combined.
     pub(super) fn claude_code_lists(
         &mut self,
         managed: &[Settings<'_>],
         others: &[Settings<'_>],
     ) -> Result<(), ConfigError> {
         let is_managed_only =
-            |(_, table): &Settings<'_>| is_set(table, "allowManagedMcpServersOnly");
-        let allowing = if managed.iter().any(is_managed_only) { managed.len() } else { usize::MAX };
+            managed.iter().any(|it| it.1.has_flag("allowManagedMcpServersOnly", true));
+        let allowing = if is_managed_only { managed.len() } else { usize::MAX };
         let (mut allowed, mut allowed_in) = (ServerList::default(), None);
         for (at, (file, table)) in managed.iter().chain(others).enumerate() {
             if let Some(list) = table.get("deniedMcpServers") {
-                let mut denied = ServerList::default();
-                within(file, || denied.add(self.scope, list))?;
+                let denied = file.locate(ServerList::default().with(self.scope, list))?;
                 self.block("`deniedMcpServers`", &file.path, move |it| denied.denies(it));
             }
             if let Some(list) = table.get("allowedMcpServers").filter(|_| at < allowing) {
-                within(file, || allowed.add(self.scope, list))?;
+                allowed = file.locate(allowed.with(self.scope, list))?;
                 allowed_in.get_or_insert(&file.path);
             }
         }
@@ -239,14 +227,6 @@ impl Reader<'_> {
         }
         Ok(())
     }
-}
-
-fn is_set(table: &Node, key: &str) -> bool {
-    table.get(key).is_some_and(|flag| flag.plain() == true)
-}
-
-pub(super) fn allow_rule(rule: &str, key: &str, file: &Path) -> Option<AllowRule> {
-    Some(AllowRule::new(tool_pattern(rule)?, rule, key, file, "mcp__trunkline__*").with_wildcards())
 }
 
 /// `mcp__SERVER`, or a pattern of `mcp__SERVER__TOOL`. Any other rule is about Claude Code's own tools.

@@ -4,20 +4,20 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::claude_code::{NAMING, allow_rule, tool_pattern};
+use super::claude_code::{NAMING, TEMPLATE, tool_pattern};
 use super::front_matter::FrontMatter;
 use super::tool_rule::{Effect, ToolPattern, ToolRule};
-use super::{AllowRule, Reader, children, up_to_repository};
+use super::{Reader, Template, children, up_to_repository};
+use crate::ConfigError;
 use crate::environment::repository;
-use crate::error::ConfigError;
 use crate::node::Node;
 
 /// How far down a repository its packages are looked for, as in `apps/shop/web`.
 const PACKAGE_DEPTH: usize = 3;
 
 impl Reader<'_> {
-    /// The folders whose `.claude` counts in `project`. Claude Code files a whole repository as one
-    /// project, and also reads the folder in it that it starts in or works in.
+    /// The folders whose `.claude` applies in `project`. Claude Code treats a whole repository as
+    /// one project, and also reads the folder that it starts in or works in.
     pub(super) fn claude_code_folders(&self, project: &Path) -> Vec<PathBuf> {
         let mut folders: Vec<_> = up_to_repository(project).map(PathBuf::from).collect();
         let root = repository(project).filter(|it| !self.scope.environment.is_home(it));
@@ -30,7 +30,7 @@ impl Reader<'_> {
         folders
     }
 
-    /// Those in each of `folders`, such as `~/.claude`.
+    /// Reads the subagents, commands and skills in each of `folders`, such as `~/.claude`.
     pub(super) fn claude_code_agents(
         &mut self,
         folders: BTreeSet<PathBuf>,
@@ -51,28 +51,26 @@ impl Reader<'_> {
 
     fn claude_code_agent(&mut self, front: &FrontMatter<'_>, path: &Path) {
         for key in ["disallowedTools", "disallowed-tools"] {
-            let rule = |it| ToolRule::new(Effect::Deny, it, &format!("`{key}`"), path);
+            let rule = |it| ToolRule::new(Effect::Deny, it, key, path);
             let names = tool_names(front.lenient(key));
             let rules = names.iter().filter_map(|it| tool_pattern(it)).map(rule);
-            // Nothing escapes such a rule, and the rest of Claude Code still has the gateway.
+            // A rule that denies every tool also denies the gateway's, and only for this agent.
             self.found.tools.extend(rules.filter(|it| !it.denies_every_tool_of("trunkline")));
         }
         self.found.tools.extend(ToolRule::of_hooks(front.lenient("hooks").as_ref(), NAMING, path));
         for key in ["tools", "allowed-tools"] {
-            let names = tool_names(front.lenient(key));
-            self.found.allowed_tools.extend(names.iter().flat_map(|it| allow_rule(it, key, path)));
+            self.allow_each(&tool_names(front.lenient(key)), key, path, TEMPLATE, tool_pattern);
         }
 
         // Each is the name of one of the user's servers, or a table with the subagent's own.
         let servers = front.lenient("mcpServers");
         for server in servers.iter().flat_map(|it| it.list().unwrap_or(std::slice::from_ref(it))) {
-            self.replace_entries(path, server.table().unwrap_or_default());
+            self.add_overrides(path, server.members());
             if let Ok(name) = server.text() {
                 // Naming the gateway there would give it every server.
-                let instead = "mcp__trunkline__* in `tools`, if it has that list,";
-                let pattern = ToolPattern::own(name, "*");
-                let rule = AllowRule::new(pattern, name, "mcpServers", path, instead);
-                self.found.allowed_tools.push(rule.with_wildcards());
+                let template =
+                    Template::Wildcard("mcp__trunkline__* in `tools`, if it has that list,");
+                self.allow(ToolPattern::own(name, "*"), name, "mcpServers", path, template);
             }
         }
     }

@@ -7,10 +7,11 @@ use serde_json::Value;
 
 use super::claude_code::NAMING;
 use super::tool_rule::{Effect, ToolPattern, ToolRule};
-use super::{Identity, Projects, Reader, read_present, texts_at, up_to_repository, within};
+use super::{Projects, Reader, ServerIdentity, read_present, texts_at, up_to_repository};
+use crate::ConfigError;
+use crate::clients::paths::codex_home;
 use crate::document::Document;
 use crate::environment::same_file;
-use crate::error::ConfigError;
 use crate::node::Node;
 
 const SYSTEM: [&str; 3] = ["etc/codex", "etc/codex", "ProgramData/OpenAI/Codex"];
@@ -19,8 +20,7 @@ impl Reader<'_> {
     pub(super) fn codex(&mut self) -> Result<(), ConfigError> {
         let (document, environment) = (self.document, self.scope.environment);
         self.codex_layer(document, true)?;
-        let home = environment.directory("CODEX_HOME").or(environment.at_home(".codex"));
-        let home = home.unwrap_or_default();
+        let home = codex_home(environment).unwrap_or_default();
         if !document.directory().ends_with(".codex") && !same_file(document.directory(), &home) {
             return Ok(());
         }
@@ -48,23 +48,24 @@ impl Reader<'_> {
         Ok(())
     }
 
-    /// Codex merges its layers key by key. One that isn't above the file counts where that is silent.
+    /// Codex merges its layers key by key. A lower layer applies only to keys that the file doesn't
+    /// set.
     fn codex_layer(&mut self, layer: &Document, is_above: bool) -> Result<(), ConfigError> {
         let (document, path) = (self.document, &layer.path);
         let is_other = *path != document.path;
         self.found.tools.extend(ToolRule::of_hooks(layer.root.get("hooks"), NAMING, path));
         let entries = layer.root.members_of("mcp_servers").unwrap_or_default();
-        self.replace_entries(path, entries.iter().filter(|_| is_above));
+        self.add_overrides(path, entries.iter().filter(|_| is_above));
         for entry in entries {
             let name = entry.key.to_string();
             let own = document.root.get("mcp_servers").and_then(|servers| servers.get(&name));
             let counts = |key| is_above || own.and_then(|own| own.get(key)).is_none();
-            let rule = |effect, tool: &str, key: &str| {
-                ToolRule::new(effect, ToolPattern::own(&name, tool), &format!("`{key}`"), path)
+            let rule = |effect, tool: &str, key| {
+                ToolRule::new(effect, ToolPattern::own(&name, tool), key, path)
             };
             let mut rules = Vec::new();
 
-            let mode = |table: &Node, key| table.get(key).map(|mode| mode.plain() == "prompt");
+            let mode = |table: &Node, key| table.get(key).map(|mode| mode.to_json() == "prompt");
             let mut unprompted = Vec::new();
             for tool in entry.members_of("tools").unwrap_or_default() {
                 match mode(tool, "approval_mode") {
@@ -91,11 +92,11 @@ impl Reader<'_> {
             if !is_other {
                 continue;
             }
-            let is_off = within(layer, || entry.read("enabled", Node::flag))? == Some(false);
+            let is_off = layer.locate(entry.read("enabled", Node::flag))? == Some(false);
             if is_off && counts("enabled") {
-                self.block("`enabled = false`", path, move |it| it.name == name);
+                self.block_names("`enabled = false`", path, vec![name]);
             } else if self.projects == Projects::All && own.is_some() && name != "trunkline" {
-                // Without the user's entry, the rest of it would be one that Codex refuses.
+                // If the user's entry moved, Codex would refuse the incomplete part that is left.
                 let reason = format!("a part of its entry is in {}", path.display());
                 self.found.servers.push((Box::new(move |it| it.name == name), reason));
             }
@@ -103,13 +104,15 @@ impl Reader<'_> {
         Ok(())
     }
 
-    /// With a table of servers there, only those run that it has under their name and identity.
+    /// If the requirements list servers, only those run whose name and identity match.
     fn codex_requirements(&mut self, file: &Document) -> Result<(), ConfigError> {
-        let Some(servers) = within(file, || file.root.read("mcp_servers", Node::table))? else {
+        let Some(servers) = file.locate(file.root.read("mcp_servers", Node::table))? else {
             return Ok(());
         };
-        let identities: HashMap<_, _> =
-            servers.iter().map(|it| (it.key.to_string(), it.plain()["identity"].clone())).collect();
+        let identities: HashMap<_, _> = servers
+            .iter()
+            .map(|it| (it.key.to_string(), it.to_json()["identity"].clone()))
+            .collect();
         self.block("its absence from `mcp_servers`", &file.path, move |server| {
             !identities.get(&server.name).is_some_and(|identity| is_identity(server, identity))
         });
@@ -117,7 +120,7 @@ impl Reader<'_> {
     }
 }
 
-fn is_identity(server: &Identity, identity: &Value) -> bool {
+fn is_identity(server: &ServerIdentity, identity: &Value) -> bool {
     let required = &identity["command"];
     match (server.command.split_first(), required["args"].as_array()) {
         (Some((program, args)), Some(matchers)) => {

@@ -1,15 +1,17 @@
 //! Copilot CLI's list of disabled servers, and the approvals that it has saved.
 
 use super::tool_rule::ToolPattern;
-use super::{AllowRule, Reader, read_present, texts_at, up_to_repository};
-use crate::clients::places::{copilot_home, under};
+use super::{Reader, Template, read_present, texts_at, up_to_repository};
+use crate::ConfigError;
+use crate::clients::paths::{copilot_home, under};
 use crate::environment::repository;
-use crate::error::ConfigError;
+
+const TEMPLATE: Template = Template::Exact(r#""serverName": "trunkline" with "toolName": "*""#);
 
 impl Reader<'_> {
     pub(super) fn copilot(&mut self) -> Result<(), ConfigError> {
         let at_home = |name| under(copilot_home(self.scope.environment), name);
-        // It only allows, so a fault in it switches nothing off.
+        // This file only allows, so an error in it can be ignored.
         let approvals = read_present(at_home("permissions-config.json")).unwrap_or_default();
         let locations = approvals.iter().flat_map(|file| {
             file.root.members_of("locations").unwrap_or_default().iter().map(move |it| (file, it))
@@ -24,31 +26,27 @@ impl Reader<'_> {
             trusted.flat_map(|it| it.list().unwrap_or_default()).filter_map(|it| it.text().ok());
         for project in self.projects(locations.clone().map(|(_, it)| &*it.key).chain(trusted)) {
             let folder = repository(&project).unwrap_or(&project).join(".github/copilot");
-            files.extend(read_present(
-                ["settings.json", "settings.local.json"].map(|it| folder.join(it)),
-            )?);
-            let names = [".mcp.json", ".github/mcp.json"];
-            self.replace_from(
-                up_to_repository(&project).flat_map(|it| names.map(|name| it.join(name))),
+            let paths = ["settings.json", "settings.local.json"].map(|it| folder.join(it));
+            files.extend(read_present(paths)?);
+            self.add_override_files(
+                up_to_repository(&project),
+                &[".mcp.json", ".github/mcp.json"],
             )?;
         }
         for file in files {
             for key in ["disabledMcpServers", "disabled_mcp_servers"] {
                 let off = texts_at(&file, &file.root, key)?;
-                self.block(&format!("`{key}`"), &file.path, move |it| off.contains(&it.name));
+                self.block_names(&format!("`{key}`"), &file.path, off);
             }
         }
 
         for (file, location) in locations {
             for approval in location.items_of("tool_approvals").unwrap_or_default() {
-                let text = |key| approval.get(key)?.text().ok();
+                let text = |key| approval.text_of(key);
                 if let (Some("mcp"), Some(server)) = (text("kind"), text("serverName")) {
                     let pattern = ToolPattern::own(server, text("toolName").unwrap_or("*"));
                     let written = pattern.to_string();
-                    let instead = r#""serverName": "trunkline" with "toolName": "*""#;
-                    let rule =
-                        AllowRule::new(pattern, &written, "tool_approvals", &file.path, instead);
-                    self.found.allowed_tools.push(rule);
+                    self.allow(pattern, &written, "tool_approvals", &file.path, TEMPLATE);
                 }
             }
         }

@@ -1,26 +1,19 @@
-//! VS Code and Cursor: their settings, and the switches of their interface, which are in a SQLite
-//! database for the user and in one for each workspace.
+//! VS Code and Cursor: their settings, their permission rules and the switches in their interface.
 
 use std::path::{Path, PathBuf};
 
-use rusqlite::{Connection, OpenFlags, OptionalExtension};
-use serde::de::DeserializeOwned;
-
-use super::replacements::servers;
+use super::editor_storage::read_state;
+use super::overrides::servers;
 use super::server_list::ServerList;
-use super::tool_rule::{Effect, ToolPattern, ToolRule};
-use super::workspaces::workspace;
-use super::{
-    AllowRule, Projects, Reader, children, read_present, setting, texts_at, unreadable, within,
-};
+use super::tool_rule::{Effect, ToolPattern};
+use super::{Reader, Template, read_present, setting, texts_at};
+use crate::ConfigError;
 use crate::clients::detect::is_editor_profile;
-use crate::clients::places::vs_code_data;
+use crate::clients::paths::vs_code_data;
 use crate::document::Document;
-use crate::environment::same_file;
-use crate::error::ConfigError;
 use crate::node::Node;
 
-const INTERFACE: &str = "the editor's switch, kept";
+const UI_SWITCH: &str = "the editor's switch, kept";
 
 impl Reader<'_> {
     pub(super) fn vs_code(&mut self) -> Result<(), ConfigError> {
@@ -35,39 +28,33 @@ impl Reader<'_> {
         }
 
         let (projects, workspaces) = self.workspaces(profile.as_deref())?;
-        let names = [".vscode/mcp.json", ".mcp.json"];
-        self.replace_from(projects.iter().flat_map(|it| names.map(|name| it.join(name))))?;
-        workspaces.iter().for_each(|file| self.replace_entries(&file.path, servers(file)));
+        self.add_override_files(&projects, &[".vscode/mcp.json", ".mcp.json"])?;
+        workspaces.iter().for_each(|file| self.add_overrides(&file.path, servers(file)));
 
         let origin = if is_users { "usrlocal" } else { "ws" };
-        for database in profile.map(|it| self.databases(&it)).transpose()?.unwrap_or_default() {
+        for database in self.databases(profile.as_deref())? {
             // Each is `[mcp.config.ORIGIN.NAME, IS_ON]`.
-            let switches: Vec<(String, bool)> = stored(&database, "mcp.enablement")?;
+            let switches: Vec<(String, bool)> = read_state(&database, "mcp.enablement")?;
             let name = |(id, is_on): &(String, bool)| {
                 let (from, name) = id.strip_prefix("mcp.config.")?.split_once('.')?;
                 (!is_on && from.starts_with(origin)).then(|| name.to_owned())
             };
             let off: Vec<_> = switches.iter().filter_map(name).collect();
-            self.block(INTERFACE, &database, move |it| off.contains(&it.name));
+            self.block_names(UI_SWITCH, &database, off);
         }
         Ok(())
     }
 
     fn vs_code_settings(&mut self, file: &Document) -> Result<(), ConfigError> {
-        let value = |key| setting(&file.root, key).map(Node::plain);
+        let value = |key| setting(&file.root, key).map(Node::to_json);
         if value("chat.mcp.access").is_some_and(|access| access != "all") {
             self.block("`chat.mcp.access`", &file.path, |_| true);
         } else if value("chat.mcp.enabled").is_some_and(|is_on| is_on == false) {
             self.block("`chat.mcp.enabled`", &file.path, |_| true);
         }
         let scope = self.scope;
-        let list = |key| {
-            let read = |node| {
-                let mut list = ServerList::default();
-                within(file, || list.add(scope, node)).map(|()| list)
-            };
-            setting(&file.root, key).filter(|node| !node.is_null()).map(read).transpose()
-        };
+        let read = |list| file.locate(ServerList::default().with(scope, list));
+        let list = |key| setting(&file.root, key).map(read).transpose();
         if let Some(denied) = list("chat.mcp.deniedServers")? {
             self.block("`chat.mcp.deniedServers`", &file.path, move |it| denied.denies(it));
         }
@@ -92,82 +79,37 @@ impl Reader<'_> {
         };
         let user = environment.config_dir(std::env::consts::OS).map(|it| it.join("Cursor/User"));
         let (projects, _) = self.workspaces(user.as_deref())?;
-        self.replace_from(projects.iter().map(|it| it.join(".cursor/mcp.json")))?;
-        for database in user.map(|it| self.databases(&it)).transpose()?.unwrap_or_default() {
+        self.add_override_files(&projects, &[".cursor/mcp.json"])?;
+        for database in self.databases(user.as_deref())? {
             for key in ["cursor/disabledMcpServers", "cursor/disabledGlobalMcpServers"] {
-                let ids: Vec<String> = stored(&database, key)?;
+                let ids: Vec<String> = read_state(&database, key)?;
                 let off: Vec<_> = ids.iter().filter_map(name).collect();
-                self.block(INTERFACE, &database, move |it| off.contains(&it.name));
+                self.block_names(UI_SWITCH, &database, off);
             }
         }
 
         // The rules of its command-line agent.
         let local = projects.iter().map(|it| it.join(".cursor/cli.json"));
         for file in read_present(local.chain(environment.at_home(".cursor/cli-config.json")))? {
-            let pattern =
-                |rule: &str| Some(cursor_pattern(rule.strip_prefix("Mcp(")?.strip_suffix(')')?));
-            for pattern in
-                texts_at(&file, &file.root, "permissions.deny")?.iter().filter_map(|it| pattern(it))
-            {
-                let rule = ToolRule::new(Effect::Deny, pattern, "`permissions.deny`", &file.path);
-                self.found.tools.push(rule);
-            }
-            let key = "permissions.allow";
-            for rule in texts_at(&file, &file.root, key).unwrap_or_default() {
-                let allowed = |it| AllowRule::new(it, &rule, key, &file.path, "Mcp(trunkline:*)");
-                self.found
-                    .allowed_tools
-                    .extend(pattern(&rule).map(allowed).map(AllowRule::with_wildcards));
-            }
+            let parse = |rule: &str| cursor_pattern(rule.strip_prefix("Mcp(")?.strip_suffix(')')?);
+            self.restrict_listed(Effect::Deny, (&file, &file.root), "permissions.deny", parse)?;
+            let (key, template) = ("permissions.allow", Template::Wildcard("Mcp(trunkline:*)"));
+            let rules = texts_at(&file, &file.root, key).unwrap_or_default();
+            self.allow_each(&rules, key, &file.path, template, parse);
         }
-        // The editor's own list only allows, so a fault in it switches nothing off.
+        // The editor's own list only allows, so an error in it can be ignored.
         let editors = read_present(environment.at_home(".cursor/permissions.json"));
         for file in editors.unwrap_or_default() {
-            for rule in texts_at(&file, &file.root, "mcpAllowlist").unwrap_or_default() {
-                let pattern = cursor_pattern(&rule);
-                let rule =
-                    AllowRule::new(pattern, &rule, "mcpAllowlist", &file.path, "trunkline:*");
-                self.found.allowed_tools.push(rule.with_wildcards());
-            }
+            let (key, template) = ("mcpAllowlist", Template::Wildcard("trunkline:*"));
+            let rules = texts_at(&file, &file.root, key).unwrap_or_default();
+            self.allow_each(&rules, key, &file.path, template, cursor_pattern);
         }
         Ok(())
-    }
-
-    /// The databases in an editor's `User` folder, or in a profile's there, that count.
-    fn databases(&self, profile: &Path) -> Result<Vec<PathBuf>, ConfigError> {
-        let user = profile.ancestors().find(|it| it.ends_with("User")).unwrap_or(profile);
-        let current = self.projects([]);
-        let counts = |storage: &PathBuf| {
-            self.projects == Projects::All
-                || workspace(storage)
-                    .is_some_and(|it| current.iter().any(|own| same_file(&it, own)))
-        };
-        let workspaces = children(&user.join("workspaceStorage"))?.into_iter().filter(counts);
-        let folders = [profile.join("globalStorage")].into_iter().chain(workspaces);
-        Ok(folders.map(|folder| folder.join("state.vscdb")).filter(|it| it.is_file()).collect())
     }
 }
 
 /// `SERVER:TOOL`, or `SERVER` alone.
-fn cursor_pattern(rule: &str) -> ToolPattern {
+fn cursor_pattern(rule: &str) -> Option<ToolPattern> {
     let (server, tool) = rule.split_once(':').unwrap_or((rule, "*"));
-    ToolPattern::own(server.trim(), tool)
-}
-
-pub(super) fn stored<T: DeserializeOwned + Default>(
-    database: &Path,
-    key: &str,
-) -> Result<T, ConfigError> {
-    let read = || -> rusqlite::Result<Option<String>> {
-        let connection = Connection::open_with_flags(database, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-        if !connection.table_exists(None, "ItemTable")? {
-            return Ok(None);
-        }
-        let query = "SELECT CAST(value AS TEXT) FROM ItemTable WHERE key = ?1";
-        connection.query_row(query, [key], |row| row.get(0)).optional()
-    };
-    match read().map_err(|error| unreadable(database, &error))? {
-        Some(text) => serde_json::from_str(&text).map_err(|error| unreadable(database, &error)),
-        None => Ok(T::default()),
-    }
+    Some(ToolPattern::own(server.trim(), tool))
 }

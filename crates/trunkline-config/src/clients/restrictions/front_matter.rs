@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
+use crate::ConfigError;
 use crate::document::{Document, Format, read_text};
-use crate::error::ConfigError;
 use crate::node::{Node, Value};
 
 pub(super) struct FrontMatter<'a> {
@@ -14,7 +14,7 @@ pub(super) struct FrontMatter<'a> {
 impl<'a> FrontMatter<'a> {
     /// `None` if the file has none.
     pub(super) fn read(path: &'a Path) -> Result<Option<Self>, ConfigError> {
-        let text = read_text(path).map_err(|it| ConfigError::in_file(path, &it.why, it.help))?;
+        let text = read_text(path).map_err(|it| it.error(path))?;
         let rest = text.strip_prefix("---");
         Ok(rest.map(|rest| Self { path, text: rest.split("\n---").next().unwrap_or(rest).into() }))
     }

@@ -3,26 +3,27 @@
 use std::path::{Path, PathBuf};
 
 use super::tool_rule::{Effect, Naming, ToolPattern, ToolRule};
-use super::{AllowRule, Reader, read_folder, read_present, setting, texts_at, within};
+use super::{Reader, Template, read_folder, read_present, setting, texts_at};
+use crate::ConfigError;
+use crate::clients::paths::gemini_home;
 use crate::document::Document;
-use crate::error::{ConfigError, Fault};
+use crate::error::Fault;
 use crate::node::Node;
 
 const NAMING: Naming = ("mcp_", "_");
-/// As older versions named a tool.
+/// How older versions named a tool.
 const OLD_NAMING: Naming = ("", "__");
 const SYSTEM: [&str; 3] =
     ["etc/gemini-cli", "Library/Application Support/GeminiCli", "ProgramData/gemini-cli"];
 
 impl Reader<'_> {
-    /// The files besides the one that is being read.
+    /// Reads Gemini CLI's other settings files and its policies.
     pub(super) fn gemini(&mut self) -> Result<(), ConfigError> {
         if !self.document.directory().ends_with(".gemini") {
             return Ok(());
         }
         let (environment, system) = (self.scope.environment, self.system_path(SYSTEM));
-        let home = environment.directory("GEMINI_CLI_HOME").or_else(|| environment.home.clone());
-        let home = home.unwrap_or_default().join(".gemini");
+        let home = gemini_home(environment).unwrap_or_else(|| ".gemini".into());
         let overrides = environment.directory("GEMINI_CLI_SYSTEM_SETTINGS_PATH");
         let overrides = overrides.unwrap_or_else(|| system.join("settings.json"));
         let defaults = environment.directory("GEMINI_CLI_SYSTEM_DEFAULTS_PATH");
@@ -31,7 +32,7 @@ impl Reader<'_> {
         let records =
             read_present(["projects.json", "trustedFolders.json"].map(|it| home.join(it)))?;
         let tables = records.iter().map(|it| it.root.get("projects").unwrap_or(&it.root));
-        let known = tables.flat_map(|table| table.table().unwrap_or_default());
+        let known = tables.flat_map(|table| table.members());
         let projects = self.projects(known.map(|project| &*project.key));
         let folders: Vec<_> =
             projects.iter().map(|it| it.join(".gemini")).chain([home.clone()]).collect();
@@ -44,10 +45,8 @@ impl Reader<'_> {
         for file in &others {
             self.gemini_settings(file)?;
             if file.path != defaults {
-                self.replace_entries(
-                    &file.path,
-                    within(file, || file.root.members_of("mcpServers"))?,
-                );
+                let entries = file.locate(file.root.members_of("mcpServers"))?;
+                self.add_overrides(&file.path, entries);
             }
         }
         for file in others.iter().chain([self.document]) {
@@ -72,11 +71,11 @@ impl Reader<'_> {
         };
         let excluded = list(&["mcp.excluded", "excludeMCPServers"])?;
         self.block("`mcp.excluded`", &file.path, move |it| {
-            has(&excluded, &it.name) || has(&excluded, "*")
+            has_name(&excluded, &it.name) || has_name(&excluded, "*")
         });
         let allowed = list(&["mcp.allowed", "allowMCPServers"])?;
         self.block("its absence from `mcp.allowed`", &file.path, move |it| {
-            !allowed.is_empty() && !has(&allowed, &it.name)
+            !allowed.is_empty() && !has_name(&allowed, &it.name)
         });
         let variables = |kind| list(&[&format!("security.environmentVariableRedaction.{kind}")]);
         self.found.blocked_variables.extend(variables("blocked")?);
@@ -85,21 +84,14 @@ impl Reader<'_> {
         let patterns = |keys: &[&str]| -> Result<Vec<_>, ConfigError> {
             Ok(list(keys)?.iter().filter_map(|name| tool_pattern(name)).collect())
         };
-        let rule =
-            |effect, pattern, key| ToolRule::new(effect, pattern, &format!("`{key}`"), &file.path);
-        for (keys, effect) in [
-            (&["tools.exclude", "excludeTools"][..], Effect::Deny),
-            (&["tools.confirmationRequired"], Effect::Ask),
-        ] {
-            let rules = patterns(keys)?.into_iter().map(|it| rule(effect, it, keys[0]));
-            self.found.tools.extend(rules);
-        }
-        for name in list(&["tools.allowed", "allowedTools"])? {
-            let rule =
-                |it| AllowRule::new(it, &name, "tools.allowed", &file.path, "mcp_trunkline_*");
-            self.found.allowed_tools.extend(tool_pattern(&name).map(rule));
-        }
-        // With it, every tool is denied that it or `tools.allowed` doesn't name.
+        let rule = |effect, pattern, key| ToolRule::new(effect, pattern, key, &file.path);
+        let denied = patterns(&["tools.exclude", "excludeTools"])?.into_iter();
+        self.found.tools.extend(denied.map(|it| rule(Effect::Deny, it, "tools.exclude")));
+        let key = "tools.confirmationRequired";
+        self.restrict_listed(Effect::Ask, (file, &file.root), key, tool_pattern)?;
+        let (key, template) = ("tools.allowed", Template::Exact("mcp_trunkline_*"));
+        self.allow_each(&list(&[key, "allowedTools"])?, key, &file.path, template, tool_pattern);
+        // `tools.core` denies every tool that neither it nor `tools.allowed` names.
         if setting(&file.root, "tools.core").is_some() {
             let all = rule(Effect::Deny, ToolPattern::own("*", "*"), "tools.core");
             self.found.tools.push(all.except(patterns(&["tools.core", "tools.allowed"])?));
@@ -116,17 +108,16 @@ impl Reader<'_> {
         };
         let mut policies = Vec::new();
         for file in &files {
-            for table in within(file, || file.root.items_of("rule"))? {
-                policies.extend(within(file, || Policy::read(table))?.map(|it| (file, it)));
+            for table in file.locate(file.root.items_of("rule"))? {
+                policies.extend(file.locate(Policy::read(table))?.map(|it| (file, it)));
             }
         }
         for (file, policy) in &policies {
             let Some(effect) = policy.effect else {
-                let instead = r#"mcpName = "trunkline" with toolName = "*""#;
-                let rule = |it: &ToolPattern| {
-                    AllowRule::new(it.clone(), &it.to_string(), "[[rule]]", &file.path, instead)
-                };
-                self.found.allowed_tools.extend(policy.patterns.iter().map(rule));
+                let template = Template::Exact(r#"mcpName = "trunkline" with toolName = "*""#);
+                for it in &policy.patterns {
+                    self.allow(it.clone(), &it.to_string(), "[[rule]]", &file.path, template);
+                }
                 continue;
             };
             let overrides = |other: &&Policy| {
@@ -135,7 +126,7 @@ impl Reader<'_> {
             let allowing = policies.iter().map(|(_, other)| other).filter(overrides);
             let allowed: Vec<_> = allowing.flat_map(|other| other.patterns.clone()).collect();
             self.found.tools.extend(policy.patterns.iter().map(|pattern| {
-                ToolRule::new(effect, pattern.clone(), "a policy", &file.path)
+                ToolRule::described(effect, pattern.clone(), "a policy", &file.path)
                     .except(allowed.clone())
             }));
         }
@@ -145,12 +136,12 @@ impl Reader<'_> {
     fn gemini_enablement(&mut self, path: &Path) -> Result<(), ConfigError> {
         let Some(record) = Document::read_if_present(path)? else { return Ok(()) };
         let mut off = Vec::new();
-        for server in within(&record, || record.root.table())? {
-            if within(&record, || server.read("enabled", Node::flag))? == Some(false) {
+        for server in record.locate(record.root.table())? {
+            if record.locate(server.read("enabled", Node::flag))? == Some(false) {
                 off.push(server.key.to_string());
             }
         }
-        self.block("`gemini mcp disable`", path, move |it| has(&off, &it.name));
+        self.block("`gemini mcp disable`", path, move |it| has_name(&off, &it.name));
         Ok(())
     }
 }
@@ -169,7 +160,7 @@ impl Policy {
     fn read(table: &Node) -> Result<Option<Self>, Fault> {
         let modes = table.read("modes", Node::texts)?.unwrap_or_default();
         if table.first_of(&["commandPrefix", "commandRegex", "subagent"]).is_some()
-            || (!modes.is_empty() && !has(&modes, "default"))
+            || (!modes.is_empty() && !has_name(&modes, "default"))
         {
             return Ok(None);
         }
@@ -178,7 +169,7 @@ impl Policy {
         let server = table.read("mcpName", Node::text)?;
         let pattern = |name: &String| match server {
             Some(server) => Some(ToolPattern::own(server, name)),
-            // Alone, any other name is of Gemini CLI's own tools.
+            // Without `mcpName`, any other name is one of Gemini CLI's own tools.
             None if name == "*" || name.starts_with(NAMING.0) || name.contains(OLD_NAMING.1) => {
                 tool_pattern(name)
             }
@@ -186,21 +177,13 @@ impl Policy {
         };
         let decisions =
             [("allow", None), ("deny", Some(Effect::Deny)), ("ask_user", Some(Effect::Ask))];
-        Ok(Some(Self {
-            effect: table.read("decision", |it| it.one_of(&decisions))?.flatten(),
-            patterns: names
-                .unwrap_or_else(|| vec!["*".into()])
-                .iter()
-                .filter_map(pattern)
-                .collect(),
-            priority: table
-                .read("priority", Node::scalar)?
-                .and_then(|it| it.parse().ok())
-                .unwrap_or(0),
-            is_conditional: table
-                .first_of(&["argsPattern", "toolAnnotations", "interactive"])
-                .is_some(),
-        }))
+        let effect = table.read("decision", |it| it.one_of(&decisions))?.flatten();
+        let patterns =
+            names.unwrap_or_else(|| vec!["*".into()]).iter().filter_map(pattern).collect();
+        let priority = table.read("priority", Node::scalar)?.and_then(|it| it.parse().ok());
+        let condition = table.first_of(&["argsPattern", "toolAnnotations", "interactive"]);
+        let (priority, is_conditional) = (priority.unwrap_or(0), condition.is_some());
+        Ok(Some(Self { effect, patterns, priority, is_conditional }))
     }
 }
 
@@ -212,13 +195,13 @@ fn tool_pattern(name: &str) -> Option<ToolPattern> {
     }
     Some(match name.strip_prefix(NAMING.0).map(|rest| rest.strip_suffix("_*")) {
         Some(Some(server)) => ToolPattern::own(server, "*"),
-        // A long name loses its middle.
+        // Gemini CLI shortens a long name with `...` in the middle.
         Some(None) => ToolPattern::Qualified(NAMING, name.replace("...", "*")),
         None if name.contains(OLD_NAMING.1) => ToolPattern::Qualified(OLD_NAMING, name.into()),
         None => ToolPattern::own("*", name),
     })
 }
 
-fn has(names: &[String], name: &str) -> bool {
+fn has_name(names: &[String], name: &str) -> bool {
     names.iter().any(|listed| listed.trim().to_lowercase() == name.trim().to_lowercase())
 }

@@ -1,7 +1,8 @@
-//! What a client has switched off outside a server's own entry: in its other settings files, in
-//! an administrator's, or in its interface. The same files say which tools need no confirming.
+//! The servers and tools that a client restricts outside a server's own entry: in its other
+//! settings files, in an administrator's, or in its interface. The same files say which tools are
+//! pre-approved.
 //!
-//! A file or a list that can't be read is an error, since there is no telling what it turns off.
+//! An unreadable file or list is an error, since it might have turned something off.
 
 mod allow_rule;
 mod claude_code;
@@ -9,17 +10,17 @@ mod claude_code_agents;
 mod codex;
 mod continue_dev;
 mod copilot;
+mod editor_storage;
 mod editors;
 mod front_matter;
 mod gemini;
 mod goose;
 mod opencode;
 mod opencode_files;
-mod replacements;
+mod overrides;
 mod roo;
 mod server_list;
 mod tool_rule;
-mod workspaces;
 mod zed;
 
 use std::fs;
@@ -27,40 +28,34 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-pub(crate) use self::allow_rule::AllowRule;
-use self::replacements::Replacement;
-pub(crate) use self::tool_rule::Effect;
-pub(crate) use self::tool_rule::ToolRule;
+use self::allow_rule::{AllowRule, Template};
+use self::overrides::Override;
+use self::tool_rule::ToolPattern;
+pub(crate) use self::tool_rule::{Effect, ToolRule};
 use super::Client;
 use super::json::{URL_KEYS, is_off};
 use crate::document::{Document, Format};
 use crate::environment::repository;
-use crate::error::{ConfigError, Fault};
 use crate::node::Node;
-use crate::scope::Scope;
-use crate::server::{ServerConfig, Transport};
+use crate::variables::scope::Scope;
+use crate::{ConfigError, ServerConfig, Transport};
 
-/// A server as a client's lists see it.
+/// What a client's allow and deny lists match a server by.
 #[derive(Clone)]
-pub(crate) struct Identity {
+pub(crate) struct ServerIdentity {
     pub(crate) name: String,
     /// The program and its arguments. Empty for a remote server.
     pub(crate) command: Vec<String>,
     pub(crate) url: Option<String>,
 }
 
-impl Identity {
+impl ServerIdentity {
     pub(crate) fn of_entry(scope: &Scope<'_>, node: &Node) -> Self {
-        let is_program = node.get("command").is_some();
-        let args = node.items_of("args").ok().filter(|_| is_program).unwrap_or_default();
+        let args = node.items_of("args").unwrap_or_default();
+        let words = node.get("command").into_iter().flat_map(|it| [it].into_iter().chain(args));
         Self {
             name: node.key.to_string(),
-            command: node
-                .get("command")
-                .into_iter()
-                .chain(args)
-                .map(|it| text(scope, it))
-                .collect(),
+            command: words.map(|it| text(scope, it)).collect(),
             url: node.first_of(&URL_KEYS).map(|url| text(scope, url)),
         }
     }
@@ -77,40 +72,43 @@ impl Identity {
     }
 }
 
-/// With its variables expanded, or else as it is written.
+/// The node's text with its variables expanded, or as written if that fails.
 fn text(scope: &Scope<'_>, node: &Node) -> String {
     scope.text(node).unwrap_or_else(|_| node.scalar().unwrap_or_default().into())
 }
 
-/// Whose projects' settings count.
+/// Which projects' settings are read.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Projects {
     /// The file's own project, or the one that the gateway starts in.
     Current,
-    /// Also each that the client knows, since its entry for the gateway holds in all of them.
+    /// Also every project that the client knows, since its entry for the gateway applies in all.
     All,
 }
 
-type Blocks = Box<dyn Fn(&Identity) -> bool>;
+/// A table of settings, and its file.
+type Settings<'a> = (&'a Document, &'a Node);
+
+type Blocks = Box<dyn Fn(&ServerIdentity) -> bool>;
 
 #[derive(Default)]
 pub(crate) struct Restrictions {
-    /// Each with the reason to give for a server that it blocks.
+    /// Tests for blocked servers, each with its reason.
     servers: Vec<(Blocks, String)>,
     pub(crate) tools: Vec<ToolRule>,
     pub(crate) allowed_tools: Vec<AllowRule>,
     /// Only read for [`Projects::All`].
-    pub(crate) replacements: Vec<Replacement>,
+    pub(crate) overrides: Vec<Override>,
     /// How long the client waits for any server to start, if a setting says so.
     pub(crate) startup_timeout: Duration,
     /// Variables that no server inherits.
     pub(super) blocked_variables: Vec<String>,
-    /// Those that every server gets, though they look like secrets.
+    /// Variables that every server inherits, though they look like secrets.
     pub(crate) allowed_variables: Vec<String>,
 }
 
 impl Restrictions {
-    /// Those on the servers of `document`.
+    /// Reads the restrictions on the servers of `document`.
     pub(crate) fn read(
         document: &Document,
         scope: &Scope<'_>,
@@ -130,8 +128,8 @@ impl Restrictions {
             Some(Client::Codex) => reader.codex()?,
             Some(Client::Cursor) => reader.cursor()?,
             Some(Client::VsCode) => reader.vs_code()?,
-            Some(Client::Roo) => reader.roo(&roo::ROO)?,
-            Some(Client::KiloCode) => reader.roo(&roo::KILO_CODE)?,
+            Some(Client::Roo) => reader.roo("RooVeterinaryInc.roo-cline", ".roo/mcp.json")?,
+            Some(Client::KiloCode) => reader.roo("kilocode.kilo-code", ".kilocode/mcp.json")?,
             Some(Client::Opencode) => reader.opencode("opencode")?,
             Some(Client::Kilo) => reader.opencode("kilo")?,
             Some(Client::Zed) => reader.zed()?,
@@ -145,7 +143,7 @@ impl Restrictions {
     }
 
     /// Why the client wouldn't start this server.
-    pub(crate) fn blocks(&self, server: &Identity) -> Option<&str> {
+    pub(crate) fn blocks(&self, server: &ServerIdentity) -> Option<&str> {
         self.servers.iter().find(|(blocks, _)| blocks(server)).map(|(_, reason)| &**reason)
     }
 }
@@ -158,10 +156,15 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    /// Turns off the servers that `blocks` holds for, `by` some setting in `file`.
-    fn block(&mut self, by: &str, file: &Path, blocks: impl Fn(&Identity) -> bool + 'static) {
+    /// Turns off the servers that `blocks` matches. `by` names the setting in `file`.
+    fn block(&mut self, by: &str, file: &Path, blocks: impl Fn(&ServerIdentity) -> bool + 'static) {
         let reason = format!("disabled by {by} in {}", file.display());
         self.found.servers.push((Box::new(blocks), reason));
+    }
+
+    /// Turns off the servers with these `names`.
+    fn block_names(&mut self, by: &str, file: &Path, names: Vec<String>) {
+        self.block(by, file, move |it| names.contains(&it.name));
     }
 
     /// Turns off the servers whose entries in another of the client's files say that they are off.
@@ -171,10 +174,23 @@ impl Reader<'_> {
         entries: impl IntoIterator<Item = &'n Node>,
     ) -> Result<(), ConfigError> {
         for entry in entries {
-            if file.path != self.document.path && within(file, || is_off(entry))? {
-                let name = entry.key.to_string();
-                self.block("its entry", &file.path, move |it| it.name == name);
+            if file.path != self.document.path && file.locate(is_off(entry))? {
+                self.block_names("its entry", &file.path, vec![entry.key.to_string()]);
             }
+        }
+        Ok(())
+    }
+
+    /// Adds a rule for each item that `parse` understands, in the list at `key` of `table`.
+    fn restrict_listed(
+        &mut self,
+        effect: Effect,
+        (file, table): Settings<'_>,
+        key: &str,
+        parse: impl Fn(&str) -> Option<ToolPattern>,
+    ) -> Result<(), ConfigError> {
+        for pattern in texts_at(file, table, key)?.iter().filter_map(|it| parse(it)) {
+            self.found.tools.push(ToolRule::new(effect, pattern, key, &file.path));
         }
         Ok(())
     }
@@ -203,28 +219,20 @@ fn up_to_repository(folder: &Path) -> impl Iterator<Item = &Path> {
     folder.ancestors().take_while(move |it| it.starts_with(root))
 }
 
-/// Runs `read`, and places its fault in `document`.
-fn within<T>(
-    document: &Document,
-    read: impl FnOnce() -> Result<T, Fault>,
-) -> Result<T, ConfigError> {
-    read().map_err(|fault| document.error(&fault))
-}
-
 /// The value at a path of keys such as `tools.exclude`, nested or written as one key.
 fn setting<'a>(table: &'a Node, path: &str) -> Option<&'a Node> {
-    path.split('.').try_fold(table, Node::get).or_else(|| table.get(path))
+    table.get_nested(path).or_else(|| table.get(path))
 }
 
 fn texts_at(document: &Document, table: &Node, path: &str) -> Result<Vec<String>, ConfigError> {
-    within(document, || setting(table, path).map_or(Ok(Vec::new()), Node::texts))
+    document.locate(setting(table, path).map_or(Ok(Vec::new()), Node::texts))
 }
 
 fn read_present(paths: impl IntoIterator<Item = PathBuf>) -> Result<Vec<Document>, ConfigError> {
     paths.into_iter().filter_map(|path| Document::read_if_present(&path).transpose()).collect()
 }
 
-/// What a folder holds, in order. Nothing if there is no such folder.
+/// A folder's entries, sorted. Empty if there is no such folder.
 fn children(folder: &Path) -> Result<Vec<PathBuf>, ConfigError> {
     let listed = fs::read_dir(folder)
         .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>, _>>());

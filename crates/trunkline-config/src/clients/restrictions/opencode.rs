@@ -2,21 +2,23 @@
 
 use std::path::{Path, PathBuf};
 
-use super::opencode_files::agent_pages;
+use super::opencode_files::markdown_agents;
 use super::tool_rule::{Effect, Naming, ToolPattern, ToolRule};
-use super::{AllowRule, Projects, Reader, read_present, within};
+use super::{Projects, Reader, Template, read_present};
+use crate::ConfigError;
 use crate::clients::opencode::entries;
-use crate::error::{ConfigError, Fault};
+use crate::error::Fault;
 use crate::node::Node;
 
 const NAMING: Naming = ("", "_");
-/// Its own permissions that could pass for a server's tool.
+const TEMPLATE: Template = Template::Wildcard("trunkline_*");
+/// opencode's own permissions, whose names look like a server's tool.
 const BUILT_IN: [&str; 5] =
     ["external_directory", "doom_loop", "apply_patch", "plan_enter", "plan_exit"];
 const EFFECTS: [(&str, Option<Effect>); 3] =
     [("allow", None), ("ask", Some(Effect::Ask)), ("deny", Some(Effect::Deny))];
 
-/// A pattern of tools' names, and what holds for them. The last that matches decides.
+/// A pattern of tools' names, and its effect. The last rule that matches decides.
 struct Rule<'a> {
     name: &'a str,
     /// `None` if it allows.
@@ -33,7 +35,7 @@ impl Reader<'_> {
         let in_folder =
             |it: &PathBuf| ["json", "jsonc"].map(|end| it.join(format!("{product}.{end}")));
         let mut paths: Vec<_> = folders.iter().flat_map(in_folder).collect();
-        // A file that is named in a variable, or not at all, comes after the user's.
+        // A file at a custom path is layered just above the user's two.
         let named = self.scope.environment.directory(&format!("{}_CONFIG", product.to_uppercase()));
         for path in [document.path.clone()].into_iter().chain(named) {
             if !paths.contains(&path) {
@@ -47,33 +49,28 @@ impl Reader<'_> {
             self.block_entries(layer, entries(&layer.root))?;
             // The user's other file gives up its servers too.
             if layer.directory() != document.directory() {
-                self.replace_entries(&layer.path, entries(&layer.root));
+                self.add_overrides(&layer.path, entries(&layer.root));
             }
         }
         // Layers are merged key by key, so an earlier switch holds where this file has none.
-        let has_switch = |name: &str| {
-            entries(&document.root)
-                .iter()
-                .any(|it| *it.key == *name && it.first_of(&["enabled", "disabled"]).is_some())
-        };
+        let mut switched = entries(&document.root);
+        switched.retain(|it| it.first_of(&["enabled", "disabled"]).is_some());
+        let has_no_switch = |entry: &&Node| switched.iter().all(|it| it.key != entry.key);
         for layer in layers.iter().take(own) {
-            self.block_entries(
-                layer,
-                entries(&layer.root).into_iter().filter(|it| !has_switch(&it.key)),
-            )?;
+            self.block_entries(layer, entries(&layer.root).into_iter().filter(has_no_switch))?;
         }
 
         let mut rules = Vec::new();
         for layer in &layers {
-            rules.extend(within(layer, || read_rules(&layer.root, &layer.path))?);
+            rules.extend(layer.locate(read_rules(&layer.root, &layer.path))?);
         }
         self.opencode_rules(&rules);
 
         // An agent's own rules only ever take tools away here, since any client may be calling.
-        let usual = layers.iter().rev().find_map(|it| it.root.get("default_agent")?.text().ok());
+        let usual = layers.iter().rev().find_map(|it| it.root.text_of("default_agent"));
         let is_all = self.projects == Projects::All;
         let counts = |agent: &str| is_all || agent == usual.unwrap_or("build");
-        let pages = agent_pages(&folders, product, counts)?;
+        let pages = markdown_agents(&folders, product, counts)?;
         let mut agents: Vec<_> = pages.iter().map(|page| (page, &page.root, &*page.path)).collect();
         for layer in &layers {
             let tables = ["agent", "agents", "mode"]
@@ -82,7 +79,7 @@ impl Reader<'_> {
             agents.extend(own.map(|agent| (layer, agent, &*layer.path)));
         }
         for (file, agent, path) in agents {
-            let mut rules = within(file, || read_rules(agent, path))?;
+            let mut rules = file.locate(read_rules(agent, path))?;
             // An agent that has no server's tools will have none of the gateway's either.
             rules.retain(|rule| !is_all || rule.name != "*");
             self.opencode_rules(&rules);
@@ -94,23 +91,13 @@ impl Reader<'_> {
         let pattern = |name: &str| ToolPattern::Qualified(NAMING, name.into());
         for (at, rule) in rules.iter().enumerate() {
             match rule.effect {
-                None => {
-                    let allowed = AllowRule::new(
-                        pattern(rule.name),
-                        rule.name,
-                        rule.key,
-                        rule.file,
-                        "trunkline_*",
-                    );
-                    self.found.allowed_tools.push(allowed.with_wildcards());
-                }
+                None => self.allow(pattern(rule.name), rule.name, rule.key, rule.file, TEMPLATE),
                 // Most clients ask before any tool.
                 Some(Effect::Ask) if rule.name == "*" => {}
                 Some(effect) => {
                     let later = rules[at..].iter().filter(|it| it.effect.is_none());
                     let denied = pattern(&rule.name.replace('?', "*"));
-                    let found =
-                        ToolRule::new(effect, denied, &format!("`{}`", rule.key), rule.file);
+                    let found = ToolRule::new(effect, denied, rule.key, rule.file);
                     self.found.tools.push(found.except(later.map(|it| pattern(it.name)).collect()));
                 }
             }
@@ -118,7 +105,7 @@ impl Reader<'_> {
     }
 }
 
-/// Those of a file or of an agent that may be about a server's tools.
+/// The rules of a file or an agent that may be about a server's tools.
 fn read_rules<'a>(table: &'a Node, file: &'a Path) -> Result<Vec<Rule<'a>>, Fault> {
     let mut rules = Vec::new();
     let mut add = |name, effect, key| rules.push(Rule { name, effect, key, file });
@@ -139,11 +126,8 @@ fn read_rules<'a>(table: &'a Node, file: &'a Path) -> Result<Vec<Rule<'a>>, Faul
         if item.read("resource", Node::text)?.is_none_or(|it| it == "*")
             && let Some(effect) = item.get("effect")
         {
-            add(
-                item.read("action", Node::text)?.unwrap_or("*"),
-                effect.one_of(&EFFECTS)?,
-                "permissions",
-            );
+            let action = item.read("action", Node::text)?.unwrap_or("*");
+            add(action, effect.one_of(&EFFECTS)?, "permissions");
         }
     }
     rules.retain(|rule| rule.name.contains(['_', '*', '?']) && !BUILT_IN.contains(&rule.name));

@@ -6,9 +6,9 @@ use rusqlite::{Connection, OpenFlags};
 
 use super::front_matter::FrontMatter;
 use super::{Projects, Reader, children, unreadable, up_to_repository};
-use crate::clients::places::{under, xdg_config};
+use crate::ConfigError;
+use crate::clients::paths::{under, xdg_config};
 use crate::document::Document;
-use crate::error::ConfigError;
 
 const SYSTEM: [&str; 3] = ["etc", "Library/Application Support", "ProgramData"];
 
@@ -34,7 +34,7 @@ impl Reader<'_> {
     }
 }
 
-/// The projects that it has been used in.
+/// The projects that opencode has been used in.
 fn known_projects(database: &Path) -> rusqlite::Result<Vec<String>> {
     let connection = Connection::open_with_flags(database, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
     if !connection.column_exists(None, "project", "worktree")? {
@@ -44,7 +44,7 @@ fn known_projects(database: &Path) -> rusqlite::Result<Vec<String>> {
 }
 
 /// The front matter of the agents that are written in Markdown, as far as it is about tools.
-pub(super) fn agent_pages(
+pub(super) fn markdown_agents(
     folders: &[PathBuf],
     product: &str,
     counts: impl Fn(&str) -> bool,

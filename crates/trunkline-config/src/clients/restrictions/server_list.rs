@@ -2,10 +2,10 @@
 
 use url::{Position, Url};
 
-use super::{Identity, text};
+use super::{ServerIdentity, text};
 use crate::error::Fault;
 use crate::node::Node;
-use crate::scope::Scope;
+use crate::variables::scope::Scope;
 use crate::wildcard;
 
 #[derive(Default)]
@@ -17,7 +17,7 @@ pub(super) struct ServerList {
 }
 
 impl ServerList {
-    pub(super) fn add(&mut self, scope: &Scope<'_>, list: &Node) -> Result<(), Fault> {
+    pub(super) fn with(mut self, scope: &Scope<'_>, list: &Node) -> Result<Self, Fault> {
         for item in list.list()? {
             if let Some(command) = item.get("serverCommand") {
                 let words: Vec<_> = command.list()?.iter().map(|it| text(scope, it)).collect();
@@ -33,11 +33,11 @@ impl ServerList {
                 self.names.push(item.text().map_err(|_| item.invalid(help))?.into());
             }
         }
-        Ok(())
+        Ok(self)
     }
 
-    /// As a list of what is denied.
-    pub(super) fn denies(&self, server: &Identity) -> bool {
+    /// Whether this, as a denylist, blocks the server.
+    pub(super) fn denies(&self, server: &ServerIdentity) -> bool {
         let denies_url = |url: &String| {
             let without_query = url.split(['?', '#']).next().unwrap_or(url);
             self.has_url(url)
@@ -49,8 +49,9 @@ impl ServerList {
             || server.url.as_ref().is_some_and(denies_url)
     }
 
-    /// As a list of all that is allowed. A name counts only while no item is of the server's kind.
-    pub(super) fn allows(&self, server: &Identity) -> bool {
+    /// Whether this, as an allowlist, admits the server. Its name counts only if the list has no
+    /// command for a stdio server, or no URL for a remote one.
+    pub(super) fn allows(&self, server: &ServerIdentity) -> bool {
         let by_name = self.names.contains(&server.name);
         let by_command = match self.commands.is_empty() {
             true => by_name,
@@ -64,13 +65,13 @@ impl ServerList {
     }
 
     fn has_url(&self, url: &str) -> bool {
-        Url::parse(url).is_ok_and(|url| self.urls.iter().any(|pattern| fits(&url, pattern)))
+        Url::parse(url).is_ok_and(|url| self.urls.iter().any(|pattern| url_matches(&url, pattern)))
     }
 }
 
-/// Part by part, so that a `*` in the host doesn't reach into the path. A pattern with no path
-/// takes any.
-fn fits(url: &Url, pattern: &str) -> bool {
+/// Matches each part separately, so that a `*` in the host can't reach into the path. A pattern
+/// without a path matches any.
+fn url_matches(url: &Url, pattern: &str) -> bool {
     let Some((scheme, rest)) = pattern.split_once("://") else {
         return wildcard::matches(pattern, url.as_str());
     };

@@ -1,4 +1,4 @@
-//! A client's rule on tools, which it matches by names of its own, such as `mcp__files__read`.
+//! A client's rule that denies, confirms or hooks tools, by names such as `mcp__files__read`.
 
 use std::fmt;
 use std::path::Path;
@@ -6,7 +6,7 @@ use std::path::Path;
 use crate::node::Node;
 use crate::wildcard;
 
-/// Stands for any name, since no rule spells it.
+/// A name that no rule spells, so only a wildcard matches it.
 const ANY_NAME: &str = "\u{1}";
 
 /// What a client puts before a server's name, and between that and a tool's.
@@ -21,12 +21,12 @@ pub(crate) enum Effect {
     Hook,
 }
 
-/// Some tools of some servers.
+/// Which tools a rule is about.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) enum ToolPattern {
     /// A pattern of tools' own names, at one server or at all.
     Own { server: Option<String>, tool: String },
-    /// A pattern of the client's names.
+    /// A pattern of the client's qualified names, which include the server's.
     Qualified(Naming, String),
 }
 
@@ -35,22 +35,23 @@ impl ToolPattern {
         Self::Own { server: (server != "*").then(|| server.into()), tool: tool.into() }
     }
 
-    /// The pattern, and what stands before the name of each tool of `server`.
+    /// The pattern, and the prefix of each tool's name at `server`. `None` if it is about another
+    /// server.
     pub(super) fn at(&self, server: &str) -> Option<(String, String)> {
         match self {
-            Self::Own { server: Some(only), .. } if plain(only) != plain(server) => None,
-            Self::Own { tool, .. } => Some((plain(tool), String::new())),
+            Self::Own { server: Some(only), .. } if sanitize(only) != sanitize(server) => None,
+            Self::Own { tool, .. } => Some((sanitize(tool), String::new())),
             Self::Qualified((prefix, separator), pattern) => {
                 // Gemini CLI doesn't repeat its prefix.
                 let server =
                     if *prefix == "mcp_" { server.trim_start_matches(prefix) } else { server };
-                Some((plain(pattern), plain(&[prefix, server, separator].concat())))
+                Some((sanitize(pattern), sanitize(&[prefix, server, separator].concat())))
             }
         }
     }
 
-    /// Whether it starts with a `*`, which also takes in the gateway's name and the server's.
-    pub(super) fn outlasts_renaming(&self) -> bool {
+    /// Whether it starts with a `*`, which also covers the gateway's name and the server's prefix.
+    pub(super) fn survives_renaming(&self) -> bool {
         match self {
             Self::Own { server, tool } => server.is_none() && tool.starts_with('*'),
             Self::Qualified((prefix, _), pattern) => {
@@ -61,7 +62,7 @@ impl ToolPattern {
 
     fn matches(&self, server: &str, tool: &str) -> bool {
         self.at(server)
-            .is_some_and(|(pattern, start)| wildcard::matches(&pattern, &(start + &plain(tool))))
+            .is_some_and(|(pattern, start)| wildcard::matches(&pattern, &(start + &sanitize(tool))))
     }
 }
 
@@ -78,17 +79,28 @@ impl fmt::Display for ToolPattern {
 pub(crate) struct ToolRule {
     pub(crate) effect: Effect,
     pattern: ToolPattern,
-    /// What a stronger rule allows.
+    /// The tools that a rule of higher priority allows.
     exceptions: Vec<ToolPattern>,
     /// What the client puts before the name that a server has in its file.
-    server_prefix: String,
+    pub(super) server_prefix: String,
     /// The setting and its file.
     pub(crate) source: String,
 }
 
 impl ToolRule {
-    pub(super) fn new(effect: Effect, pattern: ToolPattern, setting: &str, file: &Path) -> Self {
-        let source = format!("{setting} in {}", file.display());
+    /// A rule from the setting `key` in `file`.
+    pub(super) fn new(effect: Effect, pattern: ToolPattern, key: &str, file: &Path) -> Self {
+        Self::described(effect, pattern, &format!("`{key}`"), file)
+    }
+
+    /// A rule from `origin`, such as "a policy", in `file`.
+    pub(super) fn described(
+        effect: Effect,
+        pattern: ToolPattern,
+        origin: &str,
+        file: &Path,
+    ) -> Self {
+        let source = format!("{origin} in {}", file.display());
         Self { effect, pattern, exceptions: Vec::new(), server_prefix: String::new(), source }
     }
 
@@ -96,16 +108,12 @@ impl ToolRule {
         Self { exceptions, ..self }
     }
 
-    pub(super) fn prefix_servers(&mut self, prefix: &str) {
-        self.server_prefix = prefix.into();
-    }
-
     /// A rule for each place where `hooks` name tools, in a regular expression or in a script.
     pub(super) fn of_hooks(hooks: Option<&Node>, naming: Naming, file: &Path) -> Vec<Self> {
-        let text = hooks.map(|hooks| hooks.plain().to_string()).unwrap_or_default();
+        let text = hooks.map(|hooks| hooks.to_json().to_string()).unwrap_or_default();
         let (prefix, separator) = naming;
         let rule = |after: &str| {
-            let end = after.find(|c: char| !is_kept(c)).unwrap_or(after.len());
+            let end = after.find(|c: char| !is_name_char(c)).unwrap_or(after.len());
             let (name, rest) = after.split_at(end);
             let is_pattern = rest.starts_with(['.', '*', '(', '[']);
             let pattern = match name {
@@ -116,13 +124,13 @@ impl ToolRule {
                 }
                 _ => ToolPattern::own(name, "*"),
             };
-            Some(Self::new(Effect::Hook, pattern, "a hook", file))
+            Some(Self::described(Effect::Hook, pattern, "a hook", file))
         };
         let (mut rules, mut rest) = (Vec::new(), &*text);
         while let Some((_, after)) = rest.split_once(prefix) {
             rules.extend(rule(after));
             // The prefix may come again within a name, as in `mcp__git-mcp__push`.
-            rest = after.trim_start_matches(is_kept);
+            rest = after.trim_start_matches(is_name_char);
         }
         rules
     }
@@ -134,15 +142,15 @@ impl ToolRule {
     }
 
     /// Whether it may match some tool of this server.
-    pub(crate) fn concerns(&self, server: &str) -> bool {
+    pub(crate) fn may_cover(&self, server: &str) -> bool {
         self.pattern.at(&[&self.server_prefix, server].concat()).is_some_and(|(pattern, start)| {
             pattern.starts_with(&start)
                 || pattern.split_once('*').is_some_and(|(head, _)| start.starts_with(head))
         })
     }
 
-    pub(crate) fn concerns_every_server(&self) -> bool {
-        self.concerns(ANY_NAME)
+    pub(crate) fn covers_every_server(&self) -> bool {
+        self.may_cover(ANY_NAME)
     }
 
     pub(crate) fn denies_every_tool_of(&self, server: &str) -> bool {
@@ -150,8 +158,8 @@ impl ToolRule {
     }
 
     /// Whether it still matches once the tools are the gateway's, under names `SERVER__TOOL`.
-    pub(crate) fn outlasts_renaming(&self) -> bool {
-        self.pattern.outlasts_renaming()
+    pub(crate) fn survives_renaming(&self) -> bool {
+        self.pattern.survives_renaming()
             && self.effect != Effect::Hook
             && self.exceptions.is_empty()
     }
@@ -164,11 +172,11 @@ impl ToolRule {
     }
 }
 
-fn is_kept(c: char) -> bool {
+fn is_name_char(c: char) -> bool {
     c.is_ascii_alphanumeric() || "_-".contains(c)
 }
 
 /// Clients replace the characters that a model's API refuses.
-fn plain(name: &str) -> String {
-    name.trim().replace(|c| !is_kept(c) && c != '*' && !ANY_NAME.contains(c), "_")
+fn sanitize(name: &str) -> String {
+    name.trim().replace(|c| !is_name_char(c) && c != '*' && !ANY_NAME.contains(c), "_")
 }

@@ -1,13 +1,14 @@
 //! Zed's other settings file, its permissions on tools, and the tools of its agent's profiles.
 
 use super::tool_rule::{Effect, ToolPattern, ToolRule};
-use super::{AllowRule, Projects, Reader, read_present, setting, within};
-use crate::clients::places::zed_settings;
+use super::{Projects, Reader, Template, read_present, setting};
+use crate::ConfigError;
+use crate::clients::paths::zed_settings;
 use crate::document::Document;
-use crate::error::{ConfigError, Fault};
+use crate::error::Fault;
 use crate::node::Node;
 
-/// The usual profile, and the only one that has every server's tools unless it says otherwise.
+/// The default profile, and the only one that has every server's tools unless it says otherwise.
 const WRITE: &str = "write";
 
 impl Reader<'_> {
@@ -18,18 +19,18 @@ impl Reader<'_> {
         let others =
             read_present(user.into_iter().chain(projects).filter(|it| *it != document.path))?;
         for file in others.iter().chain([document]) {
-            if file.root.get("disable_ai").is_some_and(|it| it.plain() == true) {
+            if file.root.has_flag("disable_ai", true) {
                 self.block("`disable_ai`", &file.path, |_| true);
             }
             // A project's entry replaces the user's.
             if self.scope.project.is_none() {
-                let entries = within(file, || file.root.members_of("context_servers"))?;
+                let entries = file.locate(file.root.members_of("context_servers"))?;
                 self.block_entries(file, entries)?;
-                self.replace_entries(&file.path, entries);
+                self.add_overrides(&file.path, entries);
             }
             if let Some(agent) = file.root.get("agent") {
-                within(file, || self.zed_permissions(file, agent))?;
-                within(file, || self.zed_profiles(file, agent))?;
+                file.locate(self.zed_permissions(file, agent))?;
+                file.locate(self.zed_profiles(file, agent))?;
             }
         }
         Ok(())
@@ -37,8 +38,7 @@ impl Reader<'_> {
 
     fn zed_permissions(&mut self, file: &Document, agent: &Node) -> Result<(), Fault> {
         const KEY: &str = "agent.tool_permissions";
-        let rule =
-            |effect, pattern| ToolRule::new(effect, pattern, &format!("`{KEY}`"), &file.path);
+        let rule = |effect, pattern| ToolRule::new(effect, pattern, KEY, &file.path);
         let usual = setting(agent, "tool_permissions.default").map(Node::text).transpose()?;
         let tools = setting(agent, "tool_permissions.tools").map(Node::table).transpose()?;
         let mut exceptions = Vec::new();
@@ -50,16 +50,10 @@ impl Reader<'_> {
             match tool.read("default", Node::text)? {
                 None => continue,
                 Some("allow") => {
-                    let allowed = AllowRule::new(
-                        pattern.clone(),
-                        &tool.key,
-                        KEY,
-                        &file.path,
-                        "mcp:trunkline:*",
-                    );
-                    self.found.allowed_tools.push(allowed);
+                    let template = Template::Exact("mcp:trunkline:*");
+                    self.allow(pattern.clone(), &tool.key, KEY, &file.path, template);
                 }
-                // Under any name, that is what it does anyway.
+                // Zed confirms by default, whatever the tool is called.
                 Some("confirm") if matches!(usual, None | Some("confirm")) => {}
                 Some("confirm") => self.found.tools.push(rule(Effect::Ask, pattern.clone())),
                 Some(_) => self.found.tools.push(rule(Effect::Deny, pattern.clone())),
@@ -67,9 +61,8 @@ impl Reader<'_> {
             exceptions.push(pattern);
         }
         if usual == Some("deny") {
-            self.found
-                .tools
-                .push(rule(Effect::Deny, ToolPattern::own("*", "*")).except(exceptions));
+            let all = rule(Effect::Deny, ToolPattern::own("*", "*"));
+            self.found.tools.push(all.except(exceptions));
         }
         Ok(())
     }
@@ -82,8 +75,7 @@ impl Reader<'_> {
                 continue;
             }
             let key = format!("agent.profiles.{}", profile.key);
-            let deny =
-                |pattern| ToolRule::new(Effect::Deny, pattern, &format!("`{key}`"), &file.path);
+            let deny = |pattern| ToolRule::new(Effect::Deny, pattern, &key, &file.path);
             let has_all = profile.read("enable_all_context_servers", Node::flag)?;
             let has_all = has_all.unwrap_or(&*profile.key == WRITE);
             let mut on = Vec::new();
@@ -97,9 +89,9 @@ impl Reader<'_> {
                     }
                 }
             }
-            self.found.allowed_tools.extend(on.iter().map(|it| {
-                AllowRule::new(it.clone(), &it.to_string(), &key, &file.path, "* of trunkline")
-            }));
+            let template = Template::Exact("* of trunkline");
+            on.iter()
+                .for_each(|it| self.allow(it.clone(), &it.to_string(), &key, &file.path, template));
             if is_usual && !has_all {
                 self.found.tools.push(deny(ToolPattern::own("*", "*")).except(on));
             }

@@ -1,4 +1,4 @@
-//! One member of an object in JSON with comments.
+//! Inserts and removes a member of an object in JSON with comments.
 
 use std::ops::Range;
 
@@ -41,12 +41,12 @@ fn append(
     written: Option<&str>,
 ) -> String {
     let (text, root) = (&document.text, &document.root);
-    let last = object.table().unwrap_or_default().last();
+    let last = object.members().last();
     let has_trailing_comma = last.is_some_and(|last| comma_after(text, last).is_some());
     let close = object.span.end - 1;
     let at = text[..close].trim_end().len();
 
-    let first = root.table().unwrap_or_default().first();
+    let first = root.members().first();
     let is_one_line = first.is_some() && !text[root.span.clone()].contains(['\r', '\n']);
     let step = first.map(|it| indent(text, it.key_span.start)).filter(|it| !it.is_empty());
     let step = step.unwrap_or("  ");
@@ -56,7 +56,7 @@ fn append(
     let member = match written {
         Some(written) => written.into(),
         None if is_one_line => format!("{}:{value}", json!(name)),
-        None => format!("{}: {}", json!(name), laid_out(value, &inner, step)),
+        None => format!("{}: {}", json!(name), pretty(value, &inner, step)),
     };
     let before = if is_one_line { "" } else { &inner };
     let comma = if has_trailing_comma { "," } else { "" };
@@ -71,12 +71,12 @@ fn append(
 }
 
 /// `new_line` ends a line and indents the next as far as the value's key.
-fn laid_out(value: &Value, new_line: &str, step: &str) -> String {
+fn pretty(value: &Value, new_line: &str, step: &str) -> String {
     match value {
         Value::Object(members) if !members.is_empty() => {
             let inner = format!("{new_line}{step}");
             let member =
-                |(key, value)| format!("{inner}{}: {}", json!(key), laid_out(value, &inner, step));
+                |(key, value)| format!("{inner}{}: {}", json!(key), pretty(value, &inner, step));
             format!("{{{}{new_line}}}", members.iter().map(member).collect::<Vec<_>>().join(","))
         }
         Value::Array(items) => {
@@ -88,7 +88,7 @@ fn laid_out(value: &Value, new_line: &str, step: &str) -> String {
 
 /// The text without the members that are called `name`, of which JSON allows several.
 pub(super) fn remove(text: &str, object: &Node, name: &str) -> String {
-    let members = object.table().unwrap_or_default();
+    let members = object.members();
     let mut cuts = Vec::new();
     for member in members.iter().filter(|member| *member.key == *name) {
         cuts.push(member.key_span.start..member.span.end);

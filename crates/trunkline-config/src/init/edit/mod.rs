@@ -3,7 +3,7 @@
 //! An edited text is parsed again, and must mean what the old one did but for that one entry.
 
 mod json;
-mod toml;
+pub(super) mod toml;
 mod yaml;
 
 use std::path::Path;
@@ -12,11 +12,11 @@ use serde_json::{Value, json};
 
 use super::GATEWAY;
 use crate::ConfigError;
-use crate::clients::{Client, entries_of};
+use crate::clients::{Client, entries_of, normalize};
 use crate::document::{Document, Format, read_verbatim};
 use crate::node::Node;
 
-/// A file whose servers stand under the keys of `section`.
+/// A file with its servers at the path of keys `section`.
 #[derive(Clone)]
 pub(super) struct ServerFile {
     pub(super) document: Document,
@@ -29,7 +29,7 @@ pub(super) struct ServerFile {
 
 /// The whole text of a file.
 pub(super) fn read(path: &Path) -> Result<String, ConfigError> {
-    read_verbatim(path).map_err(|it| ConfigError::in_file(path, &it.why, it.help))
+    read_verbatim(path).map_err(|it| it.error(path))
 }
 
 impl ServerFile {
@@ -44,7 +44,7 @@ impl ServerFile {
         let byte_order_mark = text[..text.len() - body.len()].into();
         let mut file = Self { document, client, section, entries: Vec::new(), byte_order_mark };
         let entries = file.section().map(|it| entries_of(it, file.document.format)).transpose();
-        file.entries = entries.map_err(|fault| file.document.error(&fault))?.unwrap_or_default();
+        file.entries = file.document.locate(entries)?.unwrap_or_default();
         Ok(file)
     }
 
@@ -62,6 +62,10 @@ impl ServerFile {
 
     pub(super) fn entry(&self, name: &str) -> Option<&Node> {
         self.entries.iter().rfind(|entry| *entry.key == *name).filter(|entry| !entry.is_null())
+    }
+
+    pub(super) fn normalized(&self, entry: &Node) -> Node {
+        normalize::entry(self.client, &self.document, entry)
     }
 
     /// The entry as the file spells it.
@@ -92,44 +96,37 @@ impl ServerFile {
         value: &Value,
         comments: &[String],
     ) -> Result<Self, ConfigError> {
-        let (document, key) = (&self.document, &self.section.join("."));
+        let written = match self.document.format {
+            Format::Json => None,
+            Format::Toml => Some(toml::table(&self.section.join("."), name, value, comments)),
+            Format::Yaml => Some(yaml::entry(name, value, self.client == Some(Client::Continue))),
+        };
+        self.insert(name, value, written.as_deref())
+    }
+
+    /// `written` is the entry's text, which only JSON can do without.
+    fn insert(
+        &self,
+        name: &str,
+        value: &Value,
+        written: Option<&str>,
+    ) -> Result<Self, ConfigError> {
+        let (document, lines) = (&self.document, written.unwrap_or_default());
         let text = match document.format {
-            Format::Json => json::insert(document, self.section, name, value, None)?,
-            Format::Toml => toml::append(&document.text, &toml::table(key, name, value, comments)),
-            Format::Yaml => {
-                let lines = yaml::entry(name, value, self.client == Some(Client::Continue));
-                yaml::insert(document, key, &self.entries, &lines)
-            }
+            Format::Json => json::insert(document, self.section, name, value, written)?,
+            Format::Toml => toml::append(&document.text, lines),
+            Format::Yaml => yaml::insert(document, &self.section.join("."), &self.entries, lines),
         };
         self.checked(&text, name, Some(value))
     }
 
-    /// The TOML file with `key` added to one of its top-level tables.
-    pub(super) fn with_setting_in(
-        &self,
-        table: &str,
-        key: &str,
-        value: &Value,
-    ) -> Result<Self, ConfigError> {
-        self.with_text(&toml::set_within(&self.document, table, key, value))
-    }
-
-    fn with_text(&self, text: &str) -> Result<Self, ConfigError> {
+    /// The same file with another text.
+    pub(super) fn with_text(&self, text: &str) -> Result<Self, ConfigError> {
         Self::parse(&self.document.path, self.client, &[&self.byte_order_mark, text].concat())
     }
 
-    /// The TOML file with `key` set at its top level. A new key comes first, or after `heading`.
-    pub(super) fn with_setting(
-        &self,
-        key: &str,
-        value: &Value,
-        heading: &str,
-    ) -> Result<Self, ConfigError> {
-        self.with_text(&toml::set(&self.document, key, value, heading))
-    }
-
-    /// Fails where all servers stand in one inline table of TOML or YAML, which nothing can be added to.
-    pub(super) fn takes_entries(&self) -> Result<(), ConfigError> {
+    /// Fails if the servers are in one inline table of TOML or YAML, which nothing can be added to.
+    pub(super) fn check_appendable(&self) -> Result<(), ConfigError> {
         match self.entry(GATEWAY) {
             Some(_) => Ok(()),
             None => self.with(GATEWAY, &json!({ "name": GATEWAY }), &[]).map(drop),
@@ -138,17 +135,9 @@ impl ServerFile {
 
     /// The file with an entry of `other`, spelt as it is there.
     pub(super) fn with_copy(&self, other: &Self, entry: &Node) -> Result<Self, ConfigError> {
-        let (document, name, value) = (&self.document, &*entry.key, entry.plain());
-        let written = other.written(entry);
-        let text = match document.format {
-            Format::Json => json::insert(document, self.section, name, &value, Some(&written))?,
-            Format::Toml => toml::append(&document.text, &written),
-            Format::Yaml => {
-                yaml::insert(document, &self.section.join("."), &self.entries, &written)
-            }
-        };
+        let (name, value, written) = (&*entry.key, entry.to_json(), other.written(entry));
         // Lines with no header of their own mean something else at the end of a file.
-        self.checked(&text, name, Some(&value)).or_else(|_| self.with(name, &value, &[]))
+        self.insert(name, &value, Some(&written)).or_else(|_| self.with(name, &value, &[]))
     }
 
     pub(super) fn without(self, name: &str) -> Result<Self, ConfigError> {
@@ -164,14 +153,14 @@ impl ServerFile {
         self.checked(&text, name, None)
     }
 
-    /// An entry in YAML may hold an anchor that another part of the file needs.
-    pub(super) fn can_give_up(&self, name: &str) -> bool {
+    /// False if the entry holds a YAML anchor that another part of the file needs.
+    pub(super) fn can_remove(&self, name: &str) -> bool {
         self.document.format != Format::Yaml || self.clone().without(name).is_ok()
     }
 
     fn checked(&self, text: &str, name: &str, entry: Option<&Value>) -> Result<Self, ConfigError> {
         let is_right = |edited: &Self| {
-            edited.entry(name).map(Node::plain).as_ref() == entry
+            edited.entry(name).map(Node::to_json).as_ref() == entry
                 && edited.all_but(name) == self.all_but(name)
         };
         self.with_text(text).ok().filter(is_right).ok_or_else(|| {
@@ -187,11 +176,11 @@ impl ServerFile {
     /// The other settings at each level, and the other entries.
     fn all_but(&self, name: &str) -> Vec<Value> {
         let others = |nodes: &[Node], key: &str| -> Value {
-            nodes.iter().filter(|it| *it.key != *key).map(|it| (&*it.key, it.plain())).collect()
+            nodes.iter().filter(|it| *it.key != *key).map(|it| (&*it.key, it.to_json())).collect()
         };
         let (mut all, mut table) = (vec![others(&self.entries, name)], Some(&self.document.root));
         for key in self.section {
-            all.push(others(table.and_then(|it| it.table().ok()).unwrap_or_default(), key));
+            all.push(others(table.map_or(&[], Node::members), key));
             table = table.and_then(|it| it.get(key));
         }
         all

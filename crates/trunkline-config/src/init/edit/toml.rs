@@ -1,4 +1,4 @@
-//! One table in TOML, whose lines may stand anywhere in the file.
+//! Inserts and removes a table in TOML, whose lines may be anywhere in the file.
 
 use std::collections::BTreeSet;
 
@@ -47,7 +47,8 @@ pub(super) fn append(text: &str, table: &str) -> String {
     [text, &end.repeat(missing), &lines].concat()
 }
 
-pub(super) fn set(document: &Document, key: &str, value: &Value, heading: &str) -> String {
+/// The text with `key` set at the top level. A new key comes first, or after `heading`.
+pub(crate) fn set(document: &Document, key: &str, value: &Value, heading: &str) -> String {
     let (text, value) = (&*document.text, inline(value));
     if let Some(old) = document.root.get(key) {
         return [&text[..old.span.start], &value, &text[old.span.end..]].concat();
@@ -57,7 +58,7 @@ pub(super) fn set(document: &Document, key: &str, value: &Value, heading: &str) 
 }
 
 /// The text with `key` as the first of the top-level table `name`, however that is written.
-pub(super) fn set_within(document: &Document, name: &str, key: &str, value: &Value) -> String {
+pub(crate) fn set_within(document: &Document, name: &str, key: &str, value: &Value) -> String {
     let (text, pair) = (&*document.text, format!("{key} = {}", inline(value)));
     let Some(table) = document.root.get(name) else {
         return append(text, &format!("[{name}]\n{pair}"));
@@ -109,11 +110,8 @@ fn line_numbers(document: &Document, node: &Node) -> BTreeSet<usize> {
     let first = document.line(node.key_span.start);
     match &node.value {
         node::Value::Table(members) if !document.text[node.span.start..].starts_with('{') => {
-            members
-                .iter()
-                .flat_map(|member| line_numbers(document, member))
-                .chain([first])
-                .collect()
+            let inner = members.iter().flat_map(|member| line_numbers(document, member));
+            inner.chain([first]).collect()
         }
         _ => (first..=document.line(node.span.end)).collect(),
     }

@@ -1,4 +1,4 @@
-//! One member of a mapping, or one item of a list, in YAML that is written in blocks.
+//! Inserts and removes a member of a mapping, or an item of a list, in block-style YAML.
 
 use std::ops::Range;
 
@@ -18,7 +18,7 @@ pub(super) fn entry(name: &str, value: &Value, is_item: bool) -> String {
     }
 }
 
-/// JSON is YAML too, which settles how a text is quoted.
+/// Writes values as JSON, which is valid YAML and needs no choice of quoting.
 fn block(table: &Value, indent: &str) -> String {
     let member = |(key, value): (&String, &Value)| {
         let is_plain = key.starts_with(char::is_alphabetic)
@@ -38,13 +38,13 @@ pub(super) fn insert(document: &Document, key: &str, entries: &[Node], lines: &s
     if !text.is_empty() && !text.ends_with('\n') {
         text.push_str(end);
     }
-    let section = document.root.table().unwrap_or_default().iter().rfind(|it| *it.key == *key);
+    let section = document.root.members().iter().rfind(|it| *it.key == *key);
     let (at, indent) = match (entries.last(), section) {
         (Some(last), _) => {
             let range = line_range(&text, last);
             (range.end, indentation(&text[range]).to_owned())
         }
-        // It is `{}`, `[]`, null or nothing.
+        // The section is empty: `{}`, `[]`, null or nothing.
         (None, Some(section)) => {
             if !section.span.is_empty() {
                 let start = text[..section.span.start].trim_end_matches(' ').len();
@@ -88,7 +88,7 @@ pub(super) fn remove(text: &str, section: &Node, entries: &[Node], name: &str) -
     edited
 }
 
-/// Those on the entry's lines. A `#` that is in no key and in no value starts one.
+/// The comments on the entry's lines: each `#` outside a key or a value starts one.
 pub(super) fn comments<'a>(text: &'a str, entry: &Node) -> Vec<&'a str> {
     let Range { start: mut at, end } = line_range(text, entry);
     let mut comments = Vec::new();
