@@ -26,8 +26,6 @@ mod gateway;
 mod guard;
 mod http;
 mod identity;
-pub mod policy;
-pub mod scan;
 mod state;
 pub mod store;
 mod telemetry;

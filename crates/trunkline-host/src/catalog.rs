@@ -9,7 +9,7 @@ use trunkline::wire::{Object, Request};
 use trunkline::{Client, Error, Outcome, Result, Tool};
 use trunkline_config::wildcard;
 use trunkline_gateway::Gateway;
-use trunkline_gateway::scan::{Sighting, Survey};
+use trunkline_gateway::admin::{CatalogScan, LocatedFinding};
 use trunkline_scan::Severity;
 
 use crate::parties::Parties;
@@ -104,11 +104,11 @@ impl Catalog {
 
     /// The servers' instructions, unless they are flagged.
     pub(crate) fn instructions(&self, client: &Client, parties: &Parties) -> String {
-        let mut survey = Survey::default();
+        let mut scan = CatalogScan::default();
         if !self.servers.are_pinned() {
-            survey.add_instructions("", client.discovery());
+            scan.add_instructions("", client.discovery());
         }
-        if let Some(reason) = &survey.sightings().iter().find_map(alarm) {
+        if let Some(reason) = &scan.findings().iter().find_map(alarm) {
             parties.user.hear(Event::LeftOut { tool: "the server's instructions text", reason });
             return String::new();
         }
@@ -148,17 +148,17 @@ impl Catalog {
         if self.servers.are_pinned() {
             return HashMap::new();
         }
-        let (mut survey, mut listed_as) = (Survey::default(), HashMap::<_, Vec<_>>::new());
+        let (mut scan, mut listed_as) = (CatalogScan::default(), HashMap::<_, Vec<_>>::new());
         for tool in listed {
             let name = tool.name();
             let server = self.server_of(&name);
             let prefix = self.servers.prefix(server).unwrap_or_default();
             let own = name.strip_prefix(&prefix).unwrap_or(&name).to_owned();
-            survey.add(server, List::Tools, &tool.clone().with("name", &*own).into());
+            scan.add(server, List::Tools, &tool.clone().with("name", &*own).into());
             listed_as.entry((server, own)).or_default().push(name.into_owned());
         }
         let mut flagged = HashMap::new();
-        for sighting in survey.sightings() {
+        for sighting in scan.findings() {
             let Some(reason) = alarm(&sighting) else { continue };
             for name in
                 listed_as.remove(&(sighting.server, sighting.name.into())).unwrap_or_default()
@@ -170,7 +170,7 @@ impl Catalog {
     }
 }
 
-fn alarm(Sighting { finding, .. }: &Sighting<'_>) -> Option<String> {
+fn alarm(LocatedFinding { finding, .. }: &LocatedFinding<'_>) -> Option<String> {
     (finding.severity == Severity::High).then(|| {
         format!(
             "the scanner flags it ({}): \"{}\". To use it anyway, put the server in a configuration, \

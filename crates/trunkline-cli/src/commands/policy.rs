@@ -5,8 +5,8 @@ use std::path::Path;
 use serde_json::json;
 use trunkline::endpoint::Principal;
 use trunkline_config::{Config, PolicyConfig, PolicyMode};
+use trunkline_gateway::admin::ServerLists;
 use trunkline_gateway::admin::{self, PolicyReport, UncheckedServer};
-use trunkline_gateway::policy::Offer;
 use trunkline_policy::{self as policy, Action, Explanation, Question, Verdict};
 
 use crate::arguments;
@@ -132,12 +132,12 @@ impl Explain {
         let mut needed = config.clone();
         needed.servers.retain(|it| it.name == server && action != Action::Read);
         needed.skipped.clear();
-        let offers = list_servers(&needed, state).await?;
+        let lists = list_servers(&needed, state).await?;
 
         let principal = Principal::new(self.user, self.group);
         let mut question = Question::new(&principal, action, server, name);
         question.arguments = arguments.as_ref();
-        let explanation = admin::explain_call(&policy, &config, offers.first(), question);
+        let explanation = admin::explain_call(&policy, &config, lists.first(), question);
         report(&explanation, section.mode == PolicyMode::Enforce, as_json)
     }
 }
@@ -173,8 +173,9 @@ fn print_lines(lines: &[String]) -> Result<(), Failure> {
 }
 
 /// Starts the servers just long enough to list them. Pins stand in for one that fails.
-async fn list_servers(config: &Config, state: &State) -> Result<Vec<Offer>, Failure> {
-    let mut offers = with_gateway(admin::unfiltered(config), state, Offer::of_all).await?;
-    Offer::fall_back_on_lock(&mut offers, config, &state.directory()?).map_err(Failure::setup)?;
-    Ok(offers)
+async fn list_servers(config: &Config, state: &State) -> Result<Vec<ServerLists>, Failure> {
+    let mut lists = with_gateway(admin::unfiltered(config), state, ServerLists::of_all).await?;
+    ServerLists::fall_back_on_lock(&mut lists, config, &state.directory()?)
+        .map_err(Failure::setup)?;
+    Ok(lists)
 }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 use trunkline::Outcome;
 use trunkline_gateway::admin::scan_catalog_file;
-use trunkline_gateway::scan::{Sighting, Survey};
+use trunkline_gateway::admin::{CatalogScan, LocatedFinding};
 use trunkline_scan::Severity;
 
 use crate::failure::Failure;
@@ -37,46 +37,45 @@ pub(crate) struct Scan {
 
 impl Scan {
     pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
-        let survey = match &self.catalog {
+        let scan = match &self.catalog {
             Some(path) => Ok(scan_catalog_file(path).map_err(Failure::setup)?),
             None => {
                 let name = self.target.name();
-                let scan = async |session: &Session| survey(session, &name).await;
+                let scan = async |session: &Session| scan(session, &name).await;
                 // A scan must not pin the servers, as a first use would.
                 self.target.plan(state)?.configure(|config| config.trust = None).run(scan).await?
             }
         };
-        let found =
-            survey.as_ref().map(|survey| (survey, survey.sightings())).map_err(Clone::clone);
-        let verdict = found.as_ref().ok().and_then(|(survey, sightings)| {
-            let is_high = |it: &Sighting| it.finding.severity == Severity::High;
+        let found = scan.as_ref().map(|scan| (scan, scan.findings())).map_err(Clone::clone);
+        let verdict = found.as_ref().ok().and_then(|(scan, findings)| {
+            let is_high = |it: &LocatedFinding| it.finding.severity == Severity::High;
             // Exit with 1 on a high finding, and never with 0 if a server couldn't be scanned.
-            let high = sightings.iter().any(is_high).then_some(Outcome::ToolFailed);
-            high.or(survey.failures().first().map(|error| error.outcome()))
+            let high = findings.iter().any(is_high).then_some(Outcome::ToolFailed);
+            high.or(scan.failures().first().map(|error| error.outcome()))
         });
         self.format.report(
             found,
-            |(survey, sightings)| json(survey, sightings),
-            |(survey, sightings)| text(survey, sightings, self.all),
+            |(scan, findings)| json(scan, findings),
+            |(scan, findings)| text(scan, findings, self.all),
         )?;
         verdict.map_or(Ok(()), |outcome| Err(Failure::Reported(outcome)))
     }
 }
 
-fn json(survey: &Survey, sightings: &[Sighting]) -> Value {
-    let unscanned: Vec<_> = survey.failures().iter().map(|error| error.message()).collect();
-    json!({ "findings": sightings, "scanned": survey.definitions(), "unscanned": unscanned })
+fn json(scan: &CatalogScan, findings: &[LocatedFinding]) -> Value {
+    let unscanned: Vec<_> = scan.failures().iter().map(|error| error.message()).collect();
+    json!({ "findings": findings, "scanned": scan.definitions(), "unscanned": unscanned })
 }
 
-fn text(survey: &Survey, sightings: &[Sighting], with_low: bool) -> String {
+fn text(scan: &CatalogScan, findings: &[LocatedFinding], with_low: bool) -> String {
     let mut text = String::new();
     let shown: Vec<_> =
-        sightings.iter().filter(|it| with_low || it.finding.severity > Severity::Low).collect();
+        findings.iter().filter(|it| with_low || it.finding.severity > Severity::Low).collect();
     for group in shown.chunk_by(|a, b| (a.server, a.kind, a.name) == (b.server, b.kind, b.name)) {
-        let Sighting { server, kind, name, .. } = group[0];
+        let LocatedFinding { server, kind, name, .. } = group[0];
         let kind = if kind == name { String::new() } else { format!(" ({kind})") };
         let _ = writeln!(text, "{}", escape::line(&format!("{server}/{name}{kind}")));
-        for Sighting { finding, .. } in group {
+        for LocatedFinding { finding, .. } in group {
             let place = if finding.at.is_empty() { "" } else { ", at " };
             let (severity, rule, at) = (finding.severity, finding.rule, escape::line(&finding.at));
             let _ = writeln!(text, "  {severity:7} {rule}{place}{at}");
@@ -84,12 +83,12 @@ fn text(survey: &Survey, sightings: &[Sighting], with_low: bool) -> String {
         }
         text.push('\n');
     }
-    for error in survey.failures() {
+    for error in scan.failures() {
         let _ = writeln!(text, "Not scanned: {}", escape::line(error.message()));
     }
-    let count = |severity| sightings.iter().filter(|it| it.finding.severity == severity).count();
+    let count = |severity| findings.iter().filter(|it| it.finding.severity == severity).count();
     let [high, medium, low] = [Severity::High, Severity::Medium, Severity::Low].map(count);
-    let scanned = counted(survey.definitions(), "definition");
+    let scanned = counted(scan.definitions(), "definition");
     let hint = if low > 0 && !with_low { " (--all shows those)" } else { "" };
     let advice = advice(high, medium);
     text + &format!("Scanned {scanned}: {high} high, {medium} medium, {low} low{hint}.\n{advice}")
@@ -108,16 +107,16 @@ fn advice(high: usize, medium: usize) -> &'static str {
 }
 
 /// Scans every definition. `name` is for a server that is reached directly.
-async fn survey(session: &Session, name: &str) -> trunkline::Result<Survey> {
+async fn scan(session: &Session, name: &str) -> trunkline::Result<CatalogScan> {
     if let Some(gateway) = &session.gateway {
-        let survey = Survey::of(gateway).await;
+        let scan = CatalogScan::of(gateway).await;
         session.log_warnings();
-        return Ok(survey);
+        return Ok(scan);
     }
-    let mut survey = Survey::default();
-    survey.add_instructions(name, session.client.discovery());
-    for list in Survey::LISTS {
-        session.list(list).await?.iter().for_each(|item| survey.add(name, list, item));
+    let mut scan = CatalogScan::default();
+    scan.add_instructions(name, session.client.discovery());
+    for list in CatalogScan::LISTS {
+        session.list(list).await?.iter().for_each(|item| scan.add(name, list, item));
     }
-    Ok(survey)
+    Ok(scan)
 }

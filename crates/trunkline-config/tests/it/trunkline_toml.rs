@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use trunkline::{AskKind, Era, Limits};
-use trunkline_config::{Config, ServerConfig};
+use trunkline_config::{Config, PolicyConfig, PolicyMode, ServerConfig};
 
 use crate::machine::*;
 
@@ -159,4 +159,13 @@ fn the_manuals_example_loads() {
     let config = machine.load("trunkline.toml", example);
     assert_eq!(names(&config), ["files", "desk", "git"]);
     assert!(config.warnings.is_empty());
+}
+
+#[test]
+fn the_policy_section_names_a_file_and_a_mode() {
+    let machine = Machine::new(&[]);
+    let config = machine.load("a/trunkline.toml", "[policy]\nfile = 'p.cedar'\nmode = 'log'");
+    let PolicyConfig { file, mode, .. } = config.policy.unwrap();
+    assert_eq!((file, mode), (machine.path("a/p.cedar"), PolicyMode::Log));
+    assert_says(machine.try_load("trunkline.toml", "[policy]").unwrap_err(), &["names no file"]);
 }

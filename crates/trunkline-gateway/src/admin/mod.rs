@@ -2,20 +2,21 @@
 //! console are both built on it.
 
 pub mod approvals;
-mod catalog_file;
 mod pin_editor;
-mod policy_dry_run;
+mod policy_check;
 mod review;
 mod revoke;
+mod scan;
 mod selector;
 mod status;
 pub mod tokens;
 mod warnings;
 
-pub use self::catalog_file::scan_catalog_file;
-pub use self::policy_dry_run::{PolicyReport, explain_call, unfiltered};
+pub use self::policy_check::{PolicyReport, explain_call, unfiltered};
 pub use self::review::{DiffLine, DiffSide, Review, ReviewItem, UncheckedServer};
 pub use self::revoke::{PinList, PinnedItem};
+pub use self::scan::{CatalogScan, LocatedFinding, scan_catalog_file};
 pub use self::selector::{Selector, split_item};
 pub use self::status::ServerStatus;
+pub use crate::guard::ServerLists;
 pub use crate::trust::{ItemKind, PinStatus, pinned_tools};

@@ -41,6 +41,7 @@ use self::consent::{Consent, ConsentStore};
 pub(crate) use self::envelope::Rounds;
 pub(crate) use self::parked::Parked;
 use self::policy::ActivePolicy;
+pub use self::policy::ServerLists;
 use self::rate::{Admitted, RateLimit};
 use crate::audit::{Audit, GuardStep};
 use crate::catalog::{Catalog, Viewer};

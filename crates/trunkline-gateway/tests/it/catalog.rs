@@ -42,6 +42,21 @@ async fn two_tools_that_would_have_one_name_both_stay_reachable() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_call_follows_a_name_that_another_server_has_just_taken() {
+    let (short, long) = (Fake::new("a", &["b__c"]), Fake::new("a__b", &[]));
+    let gateway = settled([short.in_process(), long.in_process()]).await;
+    let user = User::of(&gateway);
+    assert_eq!(user.call("a__b__c").await, "a got b__c");
+
+    long.add_tool("c");
+    pass(10).await;
+    // Through its own view, so that the catalog's table is still the old one.
+    assert_eq!(User::at(&gateway, Some("a__b")).tools().await, ["c"]);
+    assert_eq!(user.call("a__b__c").await, "a__b got c");
+    assert_eq!(user.call("a__b__c_cd20").await, "a got b__c");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_tagged_name_never_takes_the_place_of_a_real_one() {
     let mut servers =
         [Fake::new("b", &["x", "x_cd20"]).in_process(), Fake::new("a", &["x"]).in_process()];

@@ -1,4 +1,4 @@
-//! `@confirm` and `@approval`: one yes is one execution of exactly what was shown.
+//! `@confirm` and `@approval`: one consent allows one execution of exactly what was shown.
 
 use futures_util::future::join_all;
 use serde_json::json;

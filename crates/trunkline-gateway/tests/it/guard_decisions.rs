@@ -1,4 +1,4 @@
-//! Validation, the policy's word on arguments, and the rate limit.
+//! Validation, the policy's decisions on arguments, and the rate limit.
 
 use serde_json::json;
 use trunkline::Outcome;

@@ -1,4 +1,4 @@
-//! Slips in the arguments are forgiven once, and everything after sees the same values.
+//! Small mistakes in the arguments are repaired once, and everything after sees the same values.
 
 use serde_json::{Value, json};
 use trunkline::model::List;
@@ -7,9 +7,9 @@ use trunkline::wire::{Object, Raw, Reply, Request, method};
 use trunkline::{Answer, Era, Outcome};
 use trunkline_gateway::config::ServerConfig;
 
-use crate::addresses::{any_port, at};
 use crate::fake::{Fake, reply};
 use crate::guarded::{Guarded, calls, told};
+use crate::http_servers::{any_port, at};
 use crate::user::{User, settled, value};
 
 const ANYTHING: &str = "permit (principal, action, resource);";

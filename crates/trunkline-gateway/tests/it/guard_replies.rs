@@ -1,4 +1,4 @@
-//! The way back: what a server's replies, errors and notifications pass.
+//! The guard's steps on a server's replies, errors and notifications.
 
 use serde_json::json;
 use trunkline::endpoint::Event;
@@ -80,11 +80,11 @@ async fn notifications_during_a_call_are_checked_filtered_and_renamed() {
     });
     let guarded = Guarded::new(&server).await;
     let mut call = guarded.stranger().begin(Request::call_tool("desk__search", json!({})));
-    let mut heard = Vec::new();
+    let mut changes = Vec::new();
     while let Event::Notification(notification) = call.next().await {
-        heard.extend(Change::of(&notification));
+        changes.extend(Change::of(&notification));
     }
-    assert_eq!(heard, [Change::Resource("trunkline://desk/kb://articles/open".into())]);
+    assert_eq!(changes, [Change::Resource("trunkline://desk/kb://articles/open".into())]);
 }
 
 #[tokio::test]

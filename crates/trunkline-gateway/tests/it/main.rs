@@ -2,33 +2,30 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
-mod addresses;
 mod apps;
 mod asks;
 mod catalog;
+mod concurrency_limits;
 mod config_machine;
-mod crowds;
 mod fake;
+mod guard_bypasses;
 mod guard_consent;
 mod guard_decisions;
 mod guard_mending;
+mod guard_near_misses;
 mod guard_replies;
-mod guard_respellings;
-mod guard_spellings;
 mod guard_text;
 mod guard_visibility;
 mod guarded;
 mod http;
+mod http_servers;
 mod identity;
 mod instances;
+mod list_cache;
 mod log;
-mod policy_edits;
-#[cfg(unix)]
-mod processes;
 mod properties;
 mod provider;
 mod provider_tokens;
-mod refreshing;
 mod reload;
 mod resources;
 mod scan;
@@ -36,6 +33,8 @@ mod scan;
 mod sessions;
 #[cfg(unix)]
 mod state_directory;
+#[cfg(unix)]
+mod stdio_servers;
 mod strict_clients;
 mod subscriptions;
 mod supervision;

@@ -26,10 +26,14 @@ async fn each_view_hears_of_its_own_servers_and_only_what_it_asked_for() {
 
     a.changes.announce(Change::Tools);
     b.changes.announce(Change::Prompts);
-    let heard = merged.heard().await;
-    assert!(heard.len() == 2 && heard.contains(&Change::Tools) && heard.contains(&Change::Prompts));
-    assert_eq!(narrow.heard().await, [Change::Prompts]);
-    assert_eq!(alone.heard().await, [Change::Tools]);
+    let changes = merged.changes().await;
+    assert!(
+        changes.len() == 2
+            && changes.contains(&Change::Tools)
+            && changes.contains(&Change::Prompts)
+    );
+    assert_eq!(narrow.changes().await, [Change::Prompts]);
+    assert_eq!(alone.changes().await, [Change::Tools]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -46,7 +50,7 @@ async fn updates_come_back_as_the_client_spelt_them() {
         a.changes.announce(updated(uri));
     }
     let expected = ["trunkline://a/dir://d", "trunkline://a/dir://d/below", "kb://bare"];
-    assert_eq!(listener.heard().await, expected.map(updated));
+    assert_eq!(listener.changes().await, expected.map(updated));
 }
 
 #[tokio::test(start_paused = true)]
@@ -63,7 +67,7 @@ async fn a_subscription_survives_a_restart_of_its_server() {
             fake.set_up(false);
             until(&gateway, is_down).await;
             fake.set_up(true);
-            let on_return = listener.heard().await;
+            let on_return = listener.changes().await;
             assert_eq!(
                 on_return,
                 [Change::Tools, updated(uri)],
@@ -71,9 +75,9 @@ async fn a_subscription_survives_a_restart_of_its_server() {
             );
 
             fake.changes.announce(updated("kb://1"));
-            assert_eq!(listener.heard().await, [updated(uri)]);
+            assert_eq!(listener.changes().await, [updated(uri)]);
             fake.add_tool("u");
-            assert_eq!(listener.heard().await, [Change::Tools]);
+            assert_eq!(listener.changes().await, [Change::Tools]);
         }
     }
 }
@@ -88,9 +92,9 @@ async fn a_subscription_made_while_the_server_is_down_begins_when_it_is_up() {
     assert_eq!(agreed, filter);
 
     fake.set_up(true);
-    listener.heard().await;
+    listener.changes().await;
     fake.changes.announce(updated("kb://1"));
-    assert_eq!(listener.heard().await, [updated("trunkline://s/kb://1")]);
+    assert_eq!(listener.changes().await, [updated("trunkline://s/kb://1")]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -106,7 +110,7 @@ async fn a_server_that_refuses_to_be_listened_to_works_otherwise() {
 
         assert_eq!(user.call("deaf__t").await, "deaf got t");
         other.changes.announce(updated("kb://1"));
-        assert_eq!(listener.heard().await, [updated("trunkline://other/kb://1")]);
+        assert_eq!(listener.changes().await, [updated("trunkline://other/kb://1")]);
         deaf.set_tools(&["u"]);
         assert_eq!(user.tools().await, ["deaf__u"]);
         assert_eq!(deaf.script().connections, 1);
@@ -120,7 +124,7 @@ async fn a_change_that_came_before_a_slow_subscription_is_found() {
     let (mut listener, _) = user.listen(&Filter::lists()).await;
     fake.add_tool("b");
 
-    assert_eq!(listener.heard().await, [Change::Tools]);
+    assert_eq!(listener.changes().await, [Change::Tools]);
     assert_eq!(user.tools().await, ["s__a", "s__b"]);
 }
 

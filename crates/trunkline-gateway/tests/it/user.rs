@@ -77,7 +77,7 @@ pub(crate) async fn pass(millis: u64) {
 }
 
 /// Moves the clock on. Left paused, it would leap whenever a request is on the wire.
-pub(crate) async fn leap(time: Duration) {
+pub(crate) async fn advance_clock(time: Duration) {
     tokio::time::pause();
     tokio::time::advance(time).await;
     tokio::time::resume();
@@ -179,7 +179,7 @@ impl Listener {
     }
 
     /// All that arrives in the next minute of the paused clock.
-    pub(crate) async fn heard(&mut self) -> Vec<Change> {
+    pub(crate) async fn changes(&mut self) -> Vec<Change> {
         let mut changes = Vec::new();
         let hearing = async {
             loop {

@@ -1,5 +1,9 @@
 //! The policy that a gateway enforces or logs, and what happens when its file is edited.
 
+mod live;
+mod monitor;
+mod server_lists;
+
 use std::sync::Arc;
 
 use tokio::sync::watch;
@@ -8,19 +12,21 @@ use trunkline::endpoint::Principal;
 use trunkline::wire::Object;
 use trunkline_policy::Policy;
 
+use self::live::{Edit, LivePolicy};
+use self::monitor::FaultMonitor;
+pub use self::server_lists::ServerLists;
 use crate::audit::Audit;
 use crate::catalog::Viewer;
 use crate::config::{Config, PolicyConfig, PolicyMode};
-use crate::policy::{Edit, LivePolicy};
 use crate::upstream::{Launcher, Servers};
 
 /// Empty for a configuration without a policy.
 #[derive(Clone)]
-pub(crate) struct ActivePolicy(Option<(LivePolicy, PolicyMode)>);
+pub(crate) struct ActivePolicy(Option<(Arc<LivePolicy>, PolicyMode)>);
 
 impl ActivePolicy {
     pub(super) fn load(config: &Config) -> Result<Self> {
-        let start = |it: &PolicyConfig| LivePolicy::start(it).map(|live| (live, it.mode));
+        let start = |it: &PolicyConfig| LivePolicy::start(&it.file).map(|live| (live, it.mode));
         config.policy.as_ref().map(start).transpose().map(Self)
     }
 
@@ -30,7 +36,7 @@ impl ActivePolicy {
     }
 
     pub(crate) fn faults(&self) -> Vec<String> {
-        self.0.as_ref().map(|(live, _)| live.faults()).unwrap_or_default()
+        self.0.as_ref().map(|(live, _)| live.faults.borrow().clone()).unwrap_or_default()
     }
 
     /// One request is judged by one policy from its first step to its last.
@@ -52,8 +58,16 @@ impl ActivePolicy {
         audit: Audit,
     ) {
         let Some((policy, mode)) = &self.0 else { return };
-        let checking = policy.monitor(launcher, servers.clone(), entry_names).run();
-        let (mode, mut edits) = (*mode, policy.subscribe());
+        let monitor = FaultMonitor {
+            file: policy.file.clone(),
+            policy: policy.versions.subscribe(),
+            faults: policy.faults.clone(),
+            servers: servers.clone(),
+            events: launcher.events.clone(),
+            pins: launcher.pins().cloned(),
+            entry_names,
+        };
+        let (mode, mut edits) = (*mode, policy.edits.subscribe());
         let following = async move {
             while edits.changed().await.is_ok() {
                 let edit = edits.borrow_and_update().clone();
@@ -72,7 +86,7 @@ impl ActivePolicy {
         tokio::spawn(async move {
             tokio::select! {
                 () = following => {}
-                () = checking => {}
+                () = monitor.run() => {}
                 () = shutdown.cancelled() => {}
             }
         });

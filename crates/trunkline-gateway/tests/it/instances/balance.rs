@@ -1,8 +1,8 @@
-//! How calls are spread over instances that are well.
+//! How calls are spread over instances that are healthy.
 
 use trunkline::Era;
 
-use super::{Mood, answerers, asked, begin, three, total};
+use super::{Health, answerers, asked, begin, three, total};
 use crate::guarded::told;
 
 #[tokio::test]
@@ -35,7 +35,7 @@ async fn a_call_its_ask_and_the_retry_land_on_three_instances_of_a_modern_server
 #[tokio::test]
 async fn an_instance_that_is_still_busy_is_passed_over() {
     let (instances, _gateway, user) = three(Era::Modern).await;
-    instances[0].set(Mood::Stuck);
+    instances[0].set(Health::Stuck);
     let before = instances[0].calls();
     let _stuck = loop {
         let call = begin(&user, &instances).await;

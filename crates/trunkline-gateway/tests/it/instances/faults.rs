@@ -9,9 +9,9 @@ use tokio::time::sleep;
 use trunkline::wire::{Request, method};
 use trunkline::{Era, Outcome};
 
-use super::{Mood, TIMEOUT, answerers, begin, three, total, until_all_answer};
+use super::{Health, TIMEOUT, answerers, begin, three, total, until_all_answer};
 use crate::config_machine::assert_says;
-use crate::user::{is_down, leap, until};
+use crate::user::{advance_clock, is_down, until};
 
 #[tokio::test]
 async fn an_instance_that_is_gone_or_refuses_fails_no_call_and_is_readmitted() {
@@ -19,12 +19,12 @@ async fn an_instance_that_is_gone_or_refuses_fails_no_call_and_is_readmitted() {
     let before = total(&instances);
     instances[0].stop().await;
     assert_eq!(answerers(&user, 4).await, "bbcc");
-    instances[1].set(Mood::Overloaded);
+    instances[1].set(Health::Overloaded);
     assert_eq!(answerers(&user, 4).await, "cccc");
     assert_eq!(total(&instances), before + 8);
 
     instances[0].start().await;
-    instances[1].set(Mood::Well);
+    instances[1].set(Health::Well);
     until_all_answer(&user).await;
 }
 
@@ -33,7 +33,7 @@ async fn a_proxys_error_sends_a_read_on_and_never_a_call() {
     use StatusCode as Status;
     for status in [Status::BAD_GATEWAY, Status::SERVICE_UNAVAILABLE, Status::GATEWAY_TIMEOUT] {
         let (instances, _gateway, user) = three(Era::Modern).await;
-        instances[0].set(Mood::Proxied(status));
+        instances[0].set(Health::Proxied(status));
         let (before, mut outcomes) = (total(&instances), Vec::new());
         for _ in 0..3 {
             outcomes.push(user.try_call("t").await.unwrap().0);
@@ -52,7 +52,7 @@ async fn a_proxys_error_sends_a_read_on_and_never_a_call() {
 #[tokio::test]
 async fn an_instance_whose_calls_keep_timing_out_is_left_out_for_a_while() {
     let (instances, _gateway, user) = three(Era::Modern).await;
-    instances[0].set(Mood::Stuck);
+    instances[0].set(Health::Stuck);
     let (before, mut made, mut stuck) = (total(&instances), 0, 0);
     while stuck < 3 {
         let had = instances[0].calls();
@@ -60,7 +60,7 @@ async fn an_instance_whose_calls_keep_timing_out_is_left_out_for_a_while() {
         made += 1;
         let expected = if instances[0].calls() > had {
             stuck += 1;
-            leap(TIMEOUT).await;
+            advance_clock(TIMEOUT).await;
             Outcome::OutcomeUnknown
         } else {
             Outcome::Ok
@@ -69,20 +69,20 @@ async fn an_instance_whose_calls_keep_timing_out_is_left_out_for_a_while() {
     }
     assert_eq!(total(&instances), before + made);
 
-    instances[0].set(Mood::Well);
+    instances[0].set(Health::Well);
     assert_eq!(answerers(&user, 6).await, "bbbccc");
-    leap(Duration::from_secs(10)).await;
+    advance_clock(Duration::from_secs(10)).await;
     until_all_answer(&user).await;
 }
 
 #[tokio::test]
 async fn calls_that_fail_everywhere_do_not_leave_the_server_without_an_instance() {
     let (instances, _gateway, user) = three(Era::Modern).await;
-    instances.iter().for_each(|it| it.set(Mood::Proxied(StatusCode::GATEWAY_TIMEOUT)));
+    instances.iter().for_each(|it| it.set(Health::Proxied(StatusCode::GATEWAY_TIMEOUT)));
     for _ in 0..12 {
         assert_eq!(user.try_call("t").await.unwrap().0, Outcome::Http);
     }
-    instances.iter().for_each(|it| it.set(Mood::Well));
+    instances.iter().for_each(|it| it.set(Health::Well));
     assert_eq!(user.try_call("t").await.unwrap().0, Outcome::Ok);
 }
 
@@ -103,7 +103,7 @@ async fn a_call_waits_a_moment_when_every_instance_is_down() {
 #[tokio::test]
 async fn a_caller_is_told_when_every_instance_goes_on_refusing() {
     let (instances, _gateway, user) = three(Era::Modern).await;
-    instances.iter().for_each(|it| it.set(Mood::Overloaded));
+    instances.iter().for_each(|it| it.set(Health::Overloaded));
     let before = total(&instances);
     let (outcome, text) = user.try_call("t").await.unwrap();
     assert_eq!(outcome, Outcome::Transport);

@@ -32,7 +32,7 @@ const NAMES: [&str; 3] = ["a", "b", "c"];
 const TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Copy, PartialEq)]
-enum Mood {
+enum Health {
     Well,
     /// It refuses every request as Trunkline does, without running it.
     Overloaded,
@@ -46,17 +46,17 @@ enum Mood {
 struct Instance {
     fake: Fake,
     era: Era,
-    mood: Arc<Mutex<Mood>>,
+    health: Arc<Mutex<Health>>,
     address: SocketAddr,
     running: Option<(oneshot::Sender<()>, JoinHandle<Result<()>>)>,
 }
 
 impl Instance {
     async fn new(name: &'static str, era: Era) -> Self {
-        let mood = Arc::new(Mutex::new(Mood::Well));
-        let seen = mood.clone();
+        let health = Arc::new(Mutex::new(Health::Well));
+        let seen = health.clone();
         let fake = Fake::new(name, &["t", "ask"]).answering(move |request, _| {
-            let is_stuck = *seen.lock() == Mood::Stuck;
+            let is_stuck = *seen.lock() == Health::Stuck;
             async move {
                 if is_stuck {
                     std::future::pending::<()>().await;
@@ -71,7 +71,7 @@ impl Instance {
         // With no subscription, only a request can show that an instance is gone.
         fake.script().capabilities = json!({ "tools": {}, "resources": {} });
         let address = (Ipv4Addr::LOCALHOST, 0).into();
-        let mut instance = Self { fake, era, mood, address, running: None };
+        let mut instance = Self { fake, era, health, address, running: None };
         instance.start().await;
         instance
     }
@@ -79,15 +79,15 @@ impl Instance {
     async fn start(&mut self) {
         let listener = Listener::bind(self.address).await.unwrap().threads(1);
         self.address = listener.address();
-        let mood = self.mood.clone();
-        let door = move |_: &http::request::Parts| match *mood.lock() {
-            Mood::Overloaded => Err(Rejection::unavailable("too busy")),
+        let health = self.health.clone();
+        let door = move |_: &http::request::Parts| match *health.lock() {
+            Health::Overloaded => Err(Rejection::unavailable("too busy")),
             _ => Ok(Principal::local()),
         };
         let frontend = Frontend::new(Arc::new(self.fake.clone()), Sealer::random().unwrap());
         let service = frontend.era(self.era).into_http().authenticator(door);
         let (proxy, (stop, stopped)) =
-            (Proxy(service.clone(), self.mood.clone()), oneshot::channel());
+            (Proxy(service.clone(), self.health.clone()), oneshot::channel());
         let shutdown = async move {
             stopped.await.unwrap_or(());
             service.drain().await;
@@ -110,8 +110,8 @@ impl Instance {
         sleep(Duration::from_millis(100)).await;
     }
 
-    fn set(&self, mood: Mood) {
-        *self.mood.lock() = mood;
+    fn set(&self, health: Health) {
+        *self.health.lock() = health;
     }
 
     fn calls(&self) -> usize {
@@ -120,7 +120,7 @@ impl Instance {
 }
 
 #[derive(Clone)]
-struct Proxy(Service, Arc<Mutex<Mood>>);
+struct Proxy(Service, Arc<Mutex<Health>>);
 
 impl<B> tower_service::Service<http::Request<B>> for Proxy
 where
@@ -138,11 +138,11 @@ where
     }
 
     fn call(&mut self, request: http::Request<B>) -> Self::Future {
-        let (mood, acts) = (*self.1.lock(), request.headers().contains_key("mcp-name"));
+        let (health, acts) = (*self.1.lock(), request.headers().contains_key("mcp-name"));
         let response = self.0.call(request);
         Box::pin(async move {
-            match (response.await, mood) {
-                (_, Mood::Proxied(status)) if acts => Ok(Body::text(status, "no answer")),
+            match (response.await, health) {
+                (_, Health::Proxied(status)) if acts => Ok(Body::text(status, "no answer")),
                 (response, _) => response,
             }
         })

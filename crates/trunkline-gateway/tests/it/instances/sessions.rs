@@ -3,7 +3,7 @@
 use trunkline::wire::code;
 use trunkline::{Era, Outcome};
 
-use super::{Mood, NAMES, answerers, asked, three, total, until_all_answer};
+use super::{Health, NAMES, answerers, asked, three, total, until_all_answer};
 use crate::guarded::told;
 
 fn place_of(name: &str) -> usize {
@@ -36,9 +36,9 @@ async fn a_parked_call_is_resumed_where_it_waits_even_after_its_user_has_moved()
     let home = user.call("t").await;
     let retry = asked(&user).await;
 
-    instances[place_of(&home)].set(Mood::Overloaded);
+    instances[place_of(&home)].set(Health::Overloaded);
     assert_ne!(user.call("t").await, home);
-    instances[place_of(&home)].set(Mood::Well);
+    instances[place_of(&home)].set(Health::Well);
     assert_eq!(told(user.send(retry).await.unwrap()), (Outcome::Ok, home));
 }
 

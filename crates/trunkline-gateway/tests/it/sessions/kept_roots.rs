@@ -11,12 +11,12 @@ use trunkline::{Answer, AskKind, Era};
 
 use super::client::Client;
 use super::server::MISSING;
-use super::{Habit, Setup};
+use super::{Behaviour, Setup};
 
 const A: &str = "file:///a";
 
-async fn setup(habit: Habit, sessions: &str) -> Setup {
-    Setup::new(habit, &format!("asks = ['roots']\nsessions = '{sessions}'")).await
+async fn setup(behaviour: Behaviour, sessions: &str) -> Setup {
+    Setup::new(behaviour, &format!("asks = ['roots']\nsessions = '{sessions}'")).await
 }
 
 async fn change_roots(client: &mut Client, folders: &[&str]) {
@@ -29,7 +29,7 @@ async fn change_roots(client: &mut Client, folders: &[&str]) {
 async fn roots_that_a_client_has_given_up_reach_no_other() {
     for sessions in ["client", "user"] {
         for later in [&[][..], &[MISSING]] {
-            let setup = setup(Habit::AsksForRoots, sessions).await;
+            let setup = setup(Behaviour::AsksForRoots, sessions).await;
             let (mut first, mut next) = (setup.client_in(A).await, setup.client_in(A).await);
             first.call("note", "mine").await;
             change_roots(&mut first, later).await;
@@ -44,8 +44,10 @@ async fn roots_that_a_client_has_given_up_reach_no_other() {
 
 #[tokio::test]
 async fn a_process_is_started_again_for_a_client_with_other_roots() {
-    for habit in [Habit::AsksForRoots, Habit::AsksForRootsInACall, Habit::AsksForRootsOnce] {
-        let setup = setup(habit, "user").await;
+    for behaviour in
+        [Behaviour::AsksForRoots, Behaviour::AsksForRootsInACall, Behaviour::AsksForRootsOnce]
+    {
+        let setup = setup(behaviour, "user").await;
         assert_eq!(setup.client_in(A).await.call("roots", "").await, A);
         assert_eq!(setup.client_in(MISSING).await.call("roots", "").await, MISSING);
     }
@@ -53,7 +55,7 @@ async fn a_process_is_started_again_for_a_client_with_other_roots() {
 
 #[tokio::test]
 async fn of_two_clients_with_the_same_roots_either_may_change_them() {
-    let setup = setup(Habit::AsksForRoots, "user").await;
+    let setup = setup(Behaviour::AsksForRoots, "user").await;
     let (mut first, second) = (setup.client_in(A).await, setup.client_in(A).await);
     first.call("note", "one").await;
     assert_eq!(second.call("note", "two").await, "one");
@@ -65,7 +67,7 @@ async fn of_two_clients_with_the_same_roots_either_may_change_them() {
 #[tokio::test]
 async fn a_modern_client_keeps_its_state_when_it_changes_its_roots() {
     for is_on_stdio in [true, false] {
-        let setup = setup(Habit::AsksForRoots, "user").await;
+        let setup = setup(Behaviour::AsksForRoots, "user").await;
         let client = if is_on_stdio {
             let (ours, theirs) = tokio::io::duplex(1 << 16);
             let ((input, output), ours) = (tokio::io::split(theirs), tokio::io::split(ours));

@@ -14,7 +14,7 @@ use trunkline::http::{Rejection, Service, bearer_token};
 use trunkline_gateway::Gateway;
 
 use self::client::Client;
-use self::server::{Habit, Stateful};
+use self::server::{Behaviour, Stateful};
 use crate::config_machine::Machine;
 
 struct Setup {
@@ -26,8 +26,8 @@ struct Setup {
 
 impl Setup {
     /// `settings` go on from the server's table. Its tools keep their names in the catalog.
-    async fn new(habit: Habit, settings: &str) -> Self {
-        let (server, machine) = (Stateful::new(habit).await, Machine::new(&[]));
+    async fn new(behaviour: Behaviour, settings: &str) -> Self {
+        let (server, machine) = (Stateful::new(behaviour).await, Machine::new(&[]));
         let file = format!("{}prefix = ''\n{settings}", server.entry());
         let gateway = crate::user::start(machine.load("trunkline.toml", file)).await;
         gateway.settled().await;

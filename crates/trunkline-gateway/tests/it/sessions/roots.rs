@@ -8,17 +8,17 @@ use trunkline::endpoint::Principal;
 use trunkline::{Answer, AskKind, Era};
 
 use super::client::{Messages, roots};
-use super::{Habit, Setup};
+use super::{Behaviour, Setup};
 use crate::config_machine::Machine;
-use crate::user::{Wire, leap};
+use crate::user::{Wire, advance_clock};
 
 const ASKS: &str = "asks = ['roots']";
-const LISTENING: [Habit; 2] = [Habit::AsksForRoots, Habit::AsksForRootsInACall];
+const LISTENING: [Behaviour; 2] = [Behaviour::AsksForRoots, Behaviour::AsksForRootsInACall];
 
 #[tokio::test]
 async fn it_has_the_clients_roots_for_the_first_call_and_hears_when_they_change() {
-    for (habit, is_alone) in LISTENING.into_iter().zip([false, true]) {
-        let setup = Setup::new(habit, ASKS).await.serving_it_alone(is_alone);
+    for (behaviour, is_alone) in LISTENING.into_iter().zip([false, true]) {
+        let setup = Setup::new(behaviour, ASKS).await.serving_it_alone(is_alone);
         let mut client = setup.client_in("file:///a").await;
         assert_eq!(client.call("roots", "").await, "file:///a");
         client.roots = roots("file:///b");
@@ -32,7 +32,7 @@ async fn it_has_the_clients_roots_for_the_first_call_and_hears_when_they_change(
 #[tokio::test]
 async fn clients_of_both_eras_on_stdio_are_asked_before_their_call() {
     for (era, view) in [(Era::Legacy, None), (Era::Modern, None), (Era::Modern, Some("s"))] {
-        let setup = Setup::new(Habit::AsksForRoots, ASKS).await;
+        let setup = Setup::new(Behaviour::AsksForRoots, ASKS).await;
         for folder in ["file:///a", "file:///b"] {
             let (ours, theirs) = tokio::io::duplex(1 << 16);
             let ((input, output), ours) = (tokio::io::split(theirs), tokio::io::split(ours));
@@ -48,7 +48,7 @@ async fn clients_of_both_eras_on_stdio_are_asked_before_their_call() {
 
 #[tokio::test]
 async fn a_client_with_a_stream_is_asked_there_when_its_roots_change() {
-    let setup = Setup::new(Habit::AsksForRoots, ASKS).await;
+    let setup = Setup::new(Behaviour::AsksForRoots, ASKS).await;
     let client = setup.client_in("file:///a").await;
     let mut stream = client.listen().await;
     client.call("roots", "").await;
@@ -64,7 +64,7 @@ async fn a_client_with_a_stream_is_asked_there_when_its_roots_change() {
 
 #[tokio::test]
 async fn the_one_client_on_stdio_is_asked_without_a_call() {
-    let setup = Setup::new(Habit::AsksForRoots, "asks = ['roots']\nsessions = 'user'").await;
+    let setup = Setup::new(Behaviour::AsksForRoots, "asks = ['roots']\nsessions = 'user'").await;
     let mut wire = Wire::to(&setup.gateway, None);
     wire.initialize(json!({ "roots": {} })).await;
     for folder in ["file:///a", "file:///b"] {
@@ -79,7 +79,7 @@ async fn the_one_client_on_stdio_is_asked_without_a_call() {
 #[tokio::test]
 async fn roots_stay_off_unless_asks_names_them() {
     for settings in ["", "asks = ['roots']\nshared = true"] {
-        let setup = Setup::new(Habit::AsksForRoots, settings).await;
+        let setup = Setup::new(Behaviour::AsksForRoots, settings).await;
         assert_eq!(setup.client_in("file:///a").await.call("roots", "").await, "");
     }
 }
@@ -100,12 +100,12 @@ fn a_clients_own_file_on_stdio_implies_them() {
 
 #[tokio::test]
 async fn one_clients_roots_reach_no_other_also_after_it_has_gone() {
-    for (habit, sessions) in [
-        (Habit::AsksForRoots, "client"),
-        (Habit::AsksForRootsInACall, "client"),
-        (Habit::AsksForRoots, "user"),
+    for (behaviour, sessions) in [
+        (Behaviour::AsksForRoots, "client"),
+        (Behaviour::AsksForRootsInACall, "client"),
+        (Behaviour::AsksForRoots, "user"),
     ] {
-        let setup = Setup::new(habit, &format!("{ASKS}\nsessions = '{sessions}'")).await;
+        let setup = Setup::new(behaviour, &format!("{ASKS}\nsessions = '{sessions}'")).await;
         let (first, second) =
             (setup.client_in("file:///a").await, setup.client_in("file:///b").await);
         for _ in 0..2 {
@@ -121,7 +121,7 @@ async fn one_clients_roots_reach_no_other_also_after_it_has_gone() {
 
 #[tokio::test]
 async fn a_session_with_the_same_roots_takes_over() {
-    let setup = Setup::new(Habit::AsksForRoots, ASKS).await;
+    let setup = Setup::new(Behaviour::AsksForRoots, ASKS).await;
     for before in ["", "kept"] {
         let client = setup.client_in("file:///a").await;
         assert_eq!(client.call("note", "kept").await, before);
@@ -131,15 +131,15 @@ async fn a_session_with_the_same_roots_takes_over() {
 
 #[tokio::test]
 async fn one_that_asks_only_after_the_handshake_is_started_again() {
-    let setup = Setup::new(Habit::AsksForRootsOnce, ASKS).await;
+    let setup = Setup::new(Behaviour::AsksForRootsOnce, ASKS).await;
     assert_eq!(setup.client_in("file:///a").await.call("roots", "").await, "file:///a");
     setup.server.until(2, 1).await;
 }
 
 #[tokio::test]
 async fn a_client_that_has_no_roots_or_refuses_them_is_served() {
-    for habit in LISTENING {
-        let setup = Setup::new(habit, ASKS).await;
+    for behaviour in LISTENING {
+        let setup = Setup::new(behaviour, ASKS).await;
         assert_eq!(setup.client("ann").await.call("roots", "").await, "");
         for response in
             [json!({ "error": { "code": -32601, "message": "No" } }), json!({ "result": {} })]
@@ -153,13 +153,13 @@ async fn a_client_that_has_no_roots_or_refuses_them_is_served() {
 
 #[tokio::test]
 async fn a_client_that_never_answers_holds_up_one_call_and_a_late_answer_counts() {
-    let setup = Setup::new(Habit::AsksForRoots, ASKS).await;
+    let setup = Setup::new(Behaviour::AsksForRoots, ASKS).await;
     let client = setup.client_in("file:///a").await;
     let call = json!({ "id": 1, "method": "tools/call", "params": { "name": "roots" } });
     let mut messages = Messages(client.post(call).await.into_body());
     let ask = messages.next().await;
     assert_eq!(ask["method"], "roots/list");
-    leap(Duration::from_secs(5)).await;
+    advance_clock(Duration::from_secs(5)).await;
     assert_eq!(messages.next().await["result"]["content"][0]["text"], "");
     assert_eq!(client.call("roots", "").await, "", "it isn't asked again");
 

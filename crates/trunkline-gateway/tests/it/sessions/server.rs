@@ -12,7 +12,7 @@ use tokio::sync::watch;
 pub(super) const MISSING: &str = "file:///missing";
 
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(super) enum Habit {
+pub(super) enum Behaviour {
     #[default]
     Plain,
     /// As the filesystem server: after the handshake and each change, and keeps the last
@@ -31,7 +31,7 @@ pub(super) enum Habit {
 #[derive(Clone)]
 pub(super) struct Stateful {
     port: u16,
-    habit: Habit,
+    behaviour: Behaviour,
     /// How many processes have started, and how many are running.
     counts: watch::Sender<(usize, usize)>,
     /// The roots that any process was given last.
@@ -51,12 +51,12 @@ struct Process {
 }
 
 impl Stateful {
-    pub(super) async fn new(habit: Habit) -> Self {
+    pub(super) async fn new(behaviour: Behaviour) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let (port, counts) = (listener.local_addr().unwrap().port(), watch::Sender::new((0, 0)));
         let server = Self {
             port,
-            habit,
+            behaviour,
             counts,
             last_roots: Default::default(),
             common_tools: Arc::default(),
@@ -94,16 +94,17 @@ impl Stateful {
 
     async fn run(&self, stream: TcpStream) {
         stream.set_nodelay(true).unwrap();
-        let when_second = if self.counts.borrow().1 > 1 { self.habit } else { Habit::Plain };
+        let when_second =
+            if self.counts.borrow().1 > 1 { self.behaviour } else { Behaviour::Plain };
         let (input, mut output) = stream.into_split();
         let (mut lines, mut process) = (BufReader::new(input).lines(), Process::default());
         while let Ok(Some(line)) = lines.next_line().await {
             let message: Value = serde_json::from_str(&line).unwrap();
             match when_second {
-                Habit::Exits => return,
-                Habit::ExitsAfterTheHandshake if message["method"] != "initialize" => return,
-                Habit::ExitsBeforeItsFirstAnswer if message["method"] == "tools/call" => return,
-                Habit::Hangs => continue,
+                Behaviour::Exits => return,
+                Behaviour::ExitsAfterTheHandshake if message["method"] != "initialize" => return,
+                Behaviour::ExitsBeforeItsFirstAnswer if message["method"] == "tools/call" => return,
+                Behaviour::Hangs => continue,
                 _ if message["params"]["name"] == "crash" => return,
                 _ => {}
             }
@@ -116,8 +117,8 @@ impl Stateful {
 
     fn answer(&self, process: &mut Process, message: &Value) -> Vec<Value> {
         let result = |result: Value| json!({ "id": message["id"], "result": result });
-        let ask = |habits: &[Habit]| {
-            let asks = process.is_offered_roots && habits.contains(&self.habit);
+        let ask = |behaviours: &[Behaviour]| {
+            let asks = process.is_offered_roots && behaviours.contains(&self.behaviour);
             Vec::from_iter(asks.then(|| json!({ "id": "r", "method": "roots/list" })))
         };
         match message["method"].as_str() {
@@ -130,10 +131,10 @@ impl Stateful {
                 )]
             }
             Some("notifications/initialized") => {
-                ask(&[Habit::AsksForRoots, Habit::AsksForRootsOnce])
+                ask(&[Behaviour::AsksForRoots, Behaviour::AsksForRootsOnce])
             }
             Some("notifications/roots/list_changed") => {
-                ask(&[Habit::AsksForRoots, Habit::AsksForRootsInACall])
+                ask(&[Behaviour::AsksForRoots, Behaviour::AsksForRootsInACall])
             }
             Some("tools/list") => {
                 let common = self.common_tools.lock().clone();
@@ -143,9 +144,9 @@ impl Stateful {
                 vec![result(json!({ "tools": Value::from_iter(tools) }))]
             }
             Some("tools/call")
-                if process.roots.is_none() && self.habit == Habit::AsksForRootsInACall =>
+                if process.roots.is_none() && self.behaviour == Behaviour::AsksForRootsInACall =>
             {
-                let asks = ask(&[self.habit]);
+                let asks = ask(&[self.behaviour]);
                 process.waiting = Some(message.clone());
                 asks
             }

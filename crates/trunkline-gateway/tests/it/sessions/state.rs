@@ -1,4 +1,4 @@
-//! Whose state a call meets.
+//! Which session's state a call gets.
 
 use std::time::Duration;
 
@@ -6,16 +6,16 @@ use http::Method;
 use serde_json::json;
 use trunkline::client::Sessions;
 
-use super::{Habit, Setup};
+use super::{Behaviour, Setup};
 use crate::config_machine::{Machine, assert_says};
-use crate::user::{User, leap};
+use crate::user::{User, advance_clock};
 
 const MINUTE: Duration = Duration::from_secs(60);
 
 #[tokio::test]
 async fn two_clients_of_one_user_each_have_their_own_state() {
     for is_alone in [false, true] {
-        let setup = Setup::new(Habit::Plain, "").await.serving_it_alone(is_alone);
+        let setup = Setup::new(Behaviour::Plain, "").await.serving_it_alone(is_alone);
         let first = setup.client("ann").await;
         assert_eq!(first.call("note", "one").await, "");
         let second = setup.client("ann").await;
@@ -28,7 +28,7 @@ async fn two_clients_of_one_user_each_have_their_own_state() {
 #[tokio::test]
 async fn the_settings_widen_a_session_to_a_user_or_to_everyone() {
     for (settings, bob_sees) in [("sessions = 'user'", ""), ("shared = true", "two")] {
-        let setup = Setup::new(Habit::Plain, settings).await;
+        let setup = Setup::new(Behaviour::Plain, settings).await;
         setup.client("ann").await.call("note", "one").await;
         assert_eq!(setup.client("ann").await.call("note", "two").await, "one");
         assert_eq!(setup.client("bob").await.call("note", "").await, bob_sees);
@@ -50,7 +50,7 @@ fn the_settings_are_read_and_a_wrong_value_is_named() {
 
 #[tokio::test]
 async fn a_deleted_session_passes_to_the_same_user_and_to_no_other() {
-    let setup = Setup::new(Habit::Plain, "").await;
+    let setup = Setup::new(Behaviour::Plain, "").await;
     let deleted = setup.client("ann").await;
     deleted.call("note", "ann's").await;
     deleted.delete().await;
@@ -63,7 +63,7 @@ async fn a_deleted_session_passes_to_the_same_user_and_to_no_other() {
 
 #[tokio::test]
 async fn another_user_cannot_delete_a_session() {
-    let setup = Setup::new(Habit::Plain, "").await;
+    let setup = Setup::new(Behaviour::Plain, "").await;
     let ann = setup.client("ann").await;
     let mut bob = ann.clone();
     bob.headers[0].1 = "Bearer bob".into();
@@ -74,7 +74,7 @@ async fn another_user_cannot_delete_a_session() {
 #[tokio::test]
 async fn a_client_that_opens_a_session_for_each_call_piles_up_no_processes() {
     for (deletes, listens, processes) in [(true, false, 1), (false, true, 4), (false, false, 16)] {
-        let setup = Setup::new(Habit::Plain, "").await;
+        let setup = Setup::new(Behaviour::Plain, "").await;
         for _ in 0..20 {
             let client = setup.client("ann").await;
             let _stream = if listens { Some(client.listen().await) } else { None };
@@ -90,7 +90,7 @@ async fn a_client_that_opens_a_session_for_each_call_piles_up_no_processes() {
 
 #[tokio::test]
 async fn quiet_clients_that_come_one_after_another_keep_their_own_state() {
-    let (setup, mut clients) = (Setup::new(Habit::Plain, "").await, Vec::new());
+    let (setup, mut clients) = (Setup::new(Behaviour::Plain, "").await, Vec::new());
     for index in 0..16 {
         let client = setup.client("ann").await;
         assert_eq!(client.call("note", &index.to_string()).await, "");
@@ -103,7 +103,7 @@ async fn quiet_clients_that_come_one_after_another_keep_their_own_state() {
 
 #[tokio::test]
 async fn many_clients_that_are_there_together_are_not_taken_for_abandoned() {
-    let (setup, mut clients) = (Setup::new(Habit::Plain, "").await, Vec::new());
+    let (setup, mut clients) = (Setup::new(Behaviour::Plain, "").await, Vec::new());
     for _ in 0..6 {
         clients.push(setup.client("ann").await);
     }
@@ -116,12 +116,12 @@ async fn many_clients_that_are_there_together_are_not_taken_for_abandoned() {
 
 #[tokio::test]
 async fn a_silent_session_is_taken_over_and_one_with_an_open_stream_is_not() {
-    let setup = Setup::new(Habit::Plain, "").await;
+    let setup = Setup::new(Behaviour::Plain, "").await;
     let (silent, connected) = (setup.client("ann").await, setup.client("ann").await);
     let _stream = connected.listen().await;
     silent.call("note", "silent").await;
     connected.call("note", "connected").await;
-    leap(MINUTE * 11).await;
+    advance_clock(MINUTE * 11).await;
     assert_eq!(setup.client("ann").await.call("note", "").await, "silent");
     assert_eq!(silent.call("note", "").await, "");
     assert_eq!(connected.call("note", "").await, "connected");
@@ -129,17 +129,17 @@ async fn a_silent_session_is_taken_over_and_one_with_an_open_stream_is_not() {
 
 #[tokio::test]
 async fn idle_sessions_are_closed_and_the_last_gives_way_to_an_unused_one() {
-    let setup = Setup::new(Habit::Plain, "").await;
+    let setup = Setup::new(Behaviour::Plain, "").await;
     let (gone, staying) = (setup.client("ann").await, setup.client("ann").await);
     let stream = staying.listen().await;
     gone.call("note", "gone").await;
     staying.call("note", "staying").await;
-    leap(MINUTE * 21).await;
+    advance_clock(MINUTE * 21).await;
     setup.server.until(2, 1).await;
     assert_eq!(staying.call("note", "staying").await, "staying");
 
     drop(stream);
-    leap(MINUTE * 21).await;
+    advance_clock(MINUTE * 21).await;
     setup.server.until(3, 1).await;
     assert_eq!(staying.call("note", "").await, "");
     assert_eq!(setup.server.started(), 3);
@@ -147,7 +147,7 @@ async fn idle_sessions_are_closed_and_the_last_gives_way_to_an_unused_one() {
 
 #[tokio::test]
 async fn at_the_cap_the_callers_own_session_gives_way_first() {
-    let setup = Setup::new(Habit::Plain, "[limits]\nlegacy_sessions = 2").await;
+    let setup = Setup::new(Behaviour::Plain, "[limits]\nlegacy_sessions = 2").await;
     let (bob, ann) = (setup.client("bob").await, setup.client("ann").await);
     bob.call("note", "bob's").await;
     ann.call("note", "ann's").await;
@@ -158,7 +158,7 @@ async fn at_the_cap_the_callers_own_session_gives_way_first() {
 
 #[tokio::test]
 async fn the_crash_of_the_first_process_costs_other_callers_nothing() {
-    let setup = Setup::new(Habit::Plain, "").await;
+    let setup = Setup::new(Behaviour::Plain, "").await;
     let (ann, bob) = (setup.client("ann").await, setup.client("bob").await);
     ann.call("note", "ann's").await;
     bob.call("note", "bob's").await;
@@ -168,7 +168,7 @@ async fn the_crash_of_the_first_process_costs_other_callers_nothing() {
 
 #[tokio::test]
 async fn a_client_that_never_returns_its_id_is_served_in_its_users_session() {
-    let setup = Setup::new(Habit::AsksForRoots, "asks = ['roots']").await;
+    let setup = Setup::new(Behaviour::AsksForRoots, "asks = ['roots']").await;
     let mut client = setup.client_in("file:///a").await;
     // First without the id, then without the revision too.
     for before in ["", "one"] {

@@ -70,7 +70,7 @@ async fn an_unannounced_change_is_never_shown_and_is_found_in_thirty_seconds() {
         assert_eq!(listed["tools"][0]["description"], "Adds two numbers.");
         pass(1010).await;
         denial(&user, "calc__add").await;
-        assert_eq!(listener.heard().await, [Change::Tools]);
+        assert_eq!(listener.changes().await, [Change::Tools]);
         assert_eq!(user.tools().await, ["calc__negate"]);
     }
 }
@@ -176,7 +176,7 @@ async fn an_approval_covers_what_was_reviewed_and_not_what_came_after() {
     let (mut listener, _) = user.listen(&Filter::lists()).await;
 
     approve_all(&review).await;
-    assert!(listener.heard().await.contains(&Change::Tools));
+    assert!(listener.changes().await.contains(&Change::Tools));
     assert_eq!(user.tools().await, ["calc__negate"]);
     assert_eq!(unpinned(&gateway).await, ["changed calc/add"]);
     assert_eq!(events(&gateway, "trust_approved").await[0]["count"], 2);

@@ -61,7 +61,7 @@ async fn a_notification_bypasses_the_floor_and_the_hint() {
         fake.add_tool("b");
         assert_eq!(listener.next().await, Change::Tools);
         assert_eq!(user.tools().await, ["s__a", "s__b"]);
-        assert_eq!(listener.heard().await, []);
+        assert_eq!(listener.changes().await, []);
     }
 }
 
@@ -147,7 +147,7 @@ async fn calls_alone_keep_a_copy_up_to_date() {
     pass(31_000).await;
 
     user.call("s__t").await;
-    assert_eq!(listener.heard().await, [Change::Tools]);
+    assert_eq!(listener.changes().await, [Change::Tools]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -13,7 +13,7 @@ use trunkline::model::List;
 use trunkline_policy::Policy;
 use trunkline_redact::escape;
 
-use super::Offer;
+use super::ServerLists;
 use crate::trust::Pins;
 use crate::upstream::{Events, Servers, Upstream};
 
@@ -24,21 +24,21 @@ const CHECK_INTERVAL: Duration = Duration::from_millis(500);
 const MAX_REPORTED: usize = 20;
 
 /// Logs what `trunkline policy check` would find, and keeps it in `faults`.
-pub(crate) struct Monitor {
-    pub(crate) file: PathBuf,
-    pub(crate) policy: watch::Receiver<Arc<Policy>>,
-    pub(crate) servers: watch::Receiver<Servers>,
-    pub(crate) events: Arc<Events>,
-    pub(crate) pins: Option<Arc<Pins>>,
+pub(super) struct FaultMonitor {
+    pub(super) file: PathBuf,
+    pub(super) policy: watch::Receiver<Arc<Policy>>,
+    pub(super) servers: watch::Receiver<Servers>,
+    pub(super) events: Arc<Events>,
+    pub(super) pins: Option<Arc<Pins>>,
     /// The entries of the configuration, whether or not they run here.
-    pub(crate) entry_names: Vec<String>,
-    pub(crate) faults: watch::Sender<Vec<String>>,
+    pub(super) entry_names: Vec<String>,
+    pub(super) faults: watch::Sender<Vec<String>>,
 }
 
-impl Monitor {
+impl FaultMonitor {
     /// Ends when the policy is gone.
-    pub(crate) async fn run(mut self) {
-        let (mut news, mut checked) = (self.events.status.subscribe(), None);
+    pub(super) async fn run(mut self) {
+        let (mut status, mut checked) = (self.events.status.subscribe(), None);
         loop {
             let is_edited = self.policy.has_changed().unwrap_or_default();
             let (policy, servers) =
@@ -46,7 +46,7 @@ impl Monitor {
             let _late =
                 timeout(START_TIMEOUT, join_all(servers.iter().map(|it| it.instances.settled())))
                     .await;
-            news.mark_unchanged();
+            status.mark_unchanged();
             let versions = Some(Vec::from_iter(servers.iter().map(|it| version(it))));
             if is_edited || checked != versions {
                 checked = versions;
@@ -54,7 +54,7 @@ impl Monitor {
             }
             sleep(CHECK_INTERVAL).await;
             tokio::select! {
-                _ = news.changed() => {}
+                _ = status.changed() => {}
                 edited = self.policy.changed() => match edited {
                     Ok(()) => self.policy.mark_changed(),
                     Err(_) => return,
@@ -66,16 +66,17 @@ impl Monitor {
     async fn check(&self, policy: Arc<Policy>, servers: &Servers) -> Vec<String> {
         let lists: &[_] =
             if policy.names_resources() { &List::ALL } else { &[List::Tools, List::Prompts] };
-        let mut offers = join_all(servers.iter().map(|server| Offer::of(server, lists))).await;
-        for (offer, server) in offers.iter_mut().zip(servers.iter()) {
+        let mut all_listed =
+            join_all(servers.iter().map(|server| ServerLists::of(server, lists))).await;
+        for (listed, server) in all_listed.iter_mut().zip(servers.iter()) {
             if let Some(pins) = self.pins.as_ref().filter(|_| !server.instances.is_starting()) {
-                offer.fall_back_on(pins, Some(&server.config));
+                listed.fall_back_on(pins, Some(&server.config));
             }
         }
         let is_elsewhere = |name: &&String| servers.iter().all(|server| server.name() != *name);
         let elsewhere = self.entry_names.iter().filter(is_elsewhere);
-        offers.extend(elsewhere.map(|name| Offer::failed(name, "it doesn't run here")));
-        let check = move || policy.check(offers.iter().map(Offer::description));
+        all_listed.extend(elsewhere.map(|name| ServerLists::failed(name, "it doesn't run here")));
+        let check = move || policy.check(all_listed.iter().map(ServerLists::description));
         let findings = spawn_blocking(check).await.unwrap_or_default();
         let shown = findings.iter().take(MAX_REPORTED);
         let shown =

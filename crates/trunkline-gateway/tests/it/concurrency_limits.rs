@@ -12,7 +12,7 @@ use trunkline::{Answer, Ask, AskKind, Era, Outcome};
 use crate::config_machine::{Machine, assert_says};
 use crate::fake::Fake;
 use crate::log::LOG;
-use crate::user::{User, leap, pass, settled, start};
+use crate::user::{User, advance_clock, pass, settled, start};
 
 #[tokio::test(start_paused = true)]
 async fn past_its_limit_a_slow_server_refuses_calls_and_holds_up_nobody_else() {
@@ -71,7 +71,7 @@ async fn a_cap_on_sessions_that_keeps_being_hit_is_reported_once_a_minute() {
     let warnings = warnings_after(&["bob", "cy", "ann", "bob", "cy"]).await;
     assert_eq!(warnings.len(), 1);
     assert_says(&warnings[0], &["2 sessions", "legacy_sessions", "shared = true"]);
-    leap(Duration::from_secs(60)).await;
+    advance_clock(Duration::from_secs(60)).await;
     assert_eq!(warnings_after(&["ann", "bob"]).await.len(), 2);
 }
 

@@ -10,59 +10,61 @@ use trunkline::model::List;
 use trunkline::wire::{Object, Raw};
 use trunkline::{Error, Outcome, Result};
 
-use crate::scan::Survey;
+use super::CatalogScan;
 
 const MAX_MIB: u64 = 512;
 const FORMAT_HELP: &str =
     r#"save the output of `trunkline list --json`, or lines of {"server": "NAME", "tools": [...]}"#;
 
 /// Scans a saved catalog: `tools/list` results, or JSON Lines of `{"server", "tools"}`.
-pub fn scan_catalog_file(path: &Path) -> Result<Survey> {
+pub fn scan_catalog_file(path: &Path) -> Result<CatalogScan> {
     let text = read_text(path)?;
     let text = text.trim_start_matches('\u{feff}');
     let default_name = path.file_stem().unwrap_or_default().to_string_lossy();
-    let (mut survey, mut is_empty) = (Survey::default(), true);
+    let (mut scan, mut is_empty) = (CatalogScan::default(), true);
     let mut values = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
     while let Some(value) = values.next() {
         let value = value.and_then(|value| Raw::parse(value.get()));
         let value =
             value.map_err(|error| fault(path, format!("is not JSON: {error}"), FORMAT_HELP))?;
-        add(&mut survey, &value, &default_name).map_err(|why| {
+        add(&mut scan, &value, &default_name).map_err(|why| {
             let line = text[..values.byte_offset() - value.json().len()].matches('\n').count() + 1;
             fault(path, format!("is not a catalog: at line {line}, {why}"), FORMAT_HELP)
         })?;
         is_empty = false;
     }
-    if is_empty { Err(fault(path, "is empty", FORMAT_HELP)) } else { Ok(survey) }
+    if is_empty { Err(fault(path, "is empty", FORMAT_HELP)) } else { Ok(scan) }
 }
 
 /// An array holds either the servers of a catalog or the tools of one.
-fn add(survey: &mut Survey, value: &Raw, default_name: &str) -> Result<(), String> {
-    let Some(items) = value.items() else { return add_server(survey, value, default_name) };
+fn add(scan: &mut CatalogScan, value: &Raw, default_name: &str) -> Result<(), String> {
+    let Some(items) = value.items() else { return add_server(scan, value, default_name) };
     for item in &items {
         let members = item.object().ok_or("an item of the array is not an object")?;
         if members.get("name").is_some() && members.get("tools").is_none() {
-            survey.add(default_name, List::Tools, item);
+            scan.add(default_name, List::Tools, item);
         } else {
-            add_server(survey, item, default_name)?;
+            add_server(scan, item, default_name)?;
         }
     }
     Ok(())
 }
 
-fn add_server(survey: &mut Survey, value: &Raw, default_name: &str) -> Result<(), String> {
+fn add_server(scan: &mut CatalogScan, value: &Raw, default_name: &str) -> Result<(), String> {
     let outer = value.object().ok_or("the value is not an object")?;
     let server = outer.text("server").or_else(|| outer.text("name")).unwrap_or(default_name.into());
     // A whole JSON-RPC response has its lists one level down.
     let holders: Vec<Object> = outer.object("result").into_iter().chain([outer.clone()]).collect();
     let mut has_any = false;
     for holder in &holders {
-        survey.add_instructions(&server, holder);
+        scan.add_instructions(&server, holder);
         has_any |= holder.get("instructions").is_some();
         for (key, items) in holder.iter() {
-            let Some(list) = Survey::LISTS.into_iter().find(|it| it.key() == key) else { continue };
+            let Some(list) = CatalogScan::LISTS.into_iter().find(|it| it.key() == key) else {
+                continue;
+            };
             let items = items.items().ok_or_else(|| format!("{key:?} is not an array"))?;
-            items.iter().for_each(|item| survey.add(&server, list, item));
+            items.iter().for_each(|item| scan.add(&server, list, item));
             has_any = true;
         }
     }

@@ -1,61 +1,28 @@
 //! What the servers list, which is what a policy's names and comparisons must fit.
 
-use std::path::Path;
 use std::sync::Arc;
 
-use futures_util::future::join_all;
-use trunkline::Result;
 use trunkline::endpoint::Principal;
 use trunkline::model::List;
 use trunkline::wire::{Object, Raw};
 use trunkline_policy::{Action, Lists, Policy, ServerDescription};
 
-use crate::config::{Config, ServerConfig};
+use crate::config::ServerConfig;
 use crate::trust::{Pins, input_schema};
-use crate::upstream::{Refresh, Upstream};
-use crate::{Gateway, ServerState};
+use crate::upstream::{Refresh, ServerState, Upstream};
 
-/// What one server lists.
+/// What one server lists, for checking a policy against.
 #[derive(Debug)]
-pub struct Offer {
-    pub(super) server: String,
+pub struct ServerLists {
+    pub(crate) server: String,
     /// As it lists them, or else as they were pinned.
-    pub(super) lists: Option<Lists>,
-    failure: Option<String>,
+    pub(crate) lists: Option<Lists>,
+    pub(crate) failure: Option<String>,
     /// Whether the configuration leaves it out on purpose.
-    pub(super) is_skipped: bool,
+    pub(crate) is_skipped: bool,
 }
 
-impl Offer {
-    /// Lists every server of a gateway.
-    pub async fn of_all(gateway: &Gateway) -> Vec<Self> {
-        gateway.settled().await;
-        let (servers, config) = (gateway.upstreams(), gateway.config());
-        let running = join_all(servers.iter().map(|it| Self::of(it, &List::ALL))).await;
-        let skipped = config
-            .skipped
-            .iter()
-            .map(|it| Self { is_skipped: true, ..Self::failed(&it.name, &it.reason) });
-        running.into_iter().chain(skipped).collect()
-    }
-
-    /// Takes the lists of each server that couldn't be listed from the lock file of `config`, where
-    /// that has them. `state` is the state directory.
-    pub fn fall_back_on_lock(offers: &mut [Self], config: &Config, state: &Path) -> Result<()> {
-        if offers.iter().all(|offer| offer.lists.is_some()) {
-            return Ok(());
-        }
-        // With no server to pin, opening it writes nothing.
-        let mut reading = config.clone();
-        reading.servers.clear();
-        let Some(pins) = Pins::open(&reading, state)? else { return Ok(()) };
-        for offer in offers {
-            let entry = config.servers.iter().find(|entry| entry.name == offer.server);
-            offer.fall_back_on(&pins, entry);
-        }
-        Ok(())
-    }
-
+impl ServerLists {
     /// The server's name.
     pub fn server(&self) -> &str {
         &self.server
@@ -66,7 +33,7 @@ impl Offer {
         ServerDescription { name: &self.server, lists: self.lists.as_ref() }
     }
 
-    /// Whether a check must take this server in. One that is switched off matters only if a rule
+    /// Whether a check must include this server. One that is switched off matters only if a rule
     /// names it.
     pub fn concerns(&self, policy: &Policy) -> bool {
         !self.is_skipped || policy.names_server(&self.server)
@@ -83,7 +50,7 @@ impl Offer {
     }
 
     /// Fetches those of `lists` that the gateway has no copy of yet.
-    pub(super) async fn of(server: &Arc<Upstream>, lists: &[List]) -> Self {
+    pub(crate) async fn of(server: &Arc<Upstream>, lists: &[List]) -> Self {
         let (name, local, mut found) = (server.name(), Principal::local(), Lists::default());
         match server.state() {
             ServerState::Ready { .. } => {}
@@ -108,7 +75,7 @@ impl Offer {
         Self { server: name.into(), lists: Some(found), failure: None, is_skipped: false }
     }
 
-    pub(super) fn fall_back_on(&mut self, pins: &Pins, entry: Option<&ServerConfig>) {
+    pub(crate) fn fall_back_on(&mut self, pins: &Pins, entry: Option<&ServerConfig>) {
         let Some(pinned) = pins.definitions(&self.server).filter(|_| self.lists.is_none()) else {
             return;
         };
@@ -119,7 +86,7 @@ impl Offer {
         self.lists = Some(lists);
     }
 
-    pub(super) fn failed(server: &str, reason: &str) -> Self {
+    pub(crate) fn failed(server: &str, reason: &str) -> Self {
         Self { server: server.into(), lists: None, failure: Some(reason.into()), is_skipped: false }
     }
 }

@@ -1,6 +1,9 @@
-//! Everything that some servers say, scanned as one catalog.
+//! `trunkline scan`: the definitions of many servers, scanned as one catalog.
+
+mod catalog_file;
 
 use std::cmp::Reverse;
+use std::sync::Arc;
 
 use futures_util::future::join_all;
 use serde::Serialize;
@@ -10,21 +13,22 @@ use trunkline::model::List;
 use trunkline::wire::{Object, Raw};
 use trunkline_scan::{Finding, Inspection, ToolIndex};
 
-use crate::trust::canonical::to_value;
-use crate::upstream::{Refresh, Upstream};
-use crate::{Gateway, ServerState};
+pub use self::catalog_file::scan_catalog_file;
+use crate::gateway::Gateway;
+use crate::trust::{ItemKind, canonical::to_value};
+use crate::upstream::{Refresh, ServerState, Upstream};
 
 const INSTRUCTIONS: &str = "instructions";
 
 /// The definitions of any number of servers. Each is scanned as it is added.
 #[derive(Debug, Default)]
-pub struct Survey {
-    items: Vec<Item>,
+pub struct CatalogScan {
+    items: Vec<ScannedItem>,
     failures: Vec<Error>,
 }
 
 #[derive(Debug)]
-struct Item {
+struct ScannedItem {
     server: String,
     kind: &'static str,
     name: String,
@@ -34,7 +38,7 @@ struct Item {
 /// A finding, and the definition that it is in.
 #[derive(Debug, Serialize)]
 #[non_exhaustive]
-pub struct Sighting<'a> {
+pub struct LocatedFinding<'a> {
     /// The server's name.
     pub server: &'a str,
     /// `tool`, `prompt`, `template` or `instructions`.
@@ -46,42 +50,41 @@ pub struct Sighting<'a> {
     pub finding: Finding,
 }
 
-impl Survey {
+impl CatalogScan {
     /// The lists whose items are definitions. Resources are data.
-    #[doc(hidden)]
-    pub const LISTS: [List; 3] = [List::Tools, List::Prompts, List::Templates];
+    pub const LISTS: [List; 3] = ItemKind::LISTS;
 
     /// Waits for a gateway's servers, and scans what they offer it, whether it is served or not.
     pub async fn of(gateway: &Gateway) -> Self {
         gateway.settled().await;
-        let (mut survey, local) = (Self::default(), Principal::local());
+        let (mut scan, local) = (Self::default(), Principal::local());
         let servers = gateway.upstreams();
-        let refresh = async |server: &std::sync::Arc<Upstream>| {
+        let refresh = async |server: &Arc<Upstream>| {
             join_all(Self::LISTS.map(|it| server.lists.refresh(it, &local, Refresh::IfExpired)))
                 .await
         };
         join_all(servers.iter().filter(|server| server.instances.is_ready()).map(refresh)).await;
         for server in servers.iter() {
             if let ServerState::Down(error) = server.state() {
-                survey.failures.push(error);
+                scan.failures.push(error);
                 continue;
             }
             if let Some(discovery) = server.instances.discovery() {
-                survey.add_instructions(server.name(), &discovery);
+                scan.add_instructions(server.name(), &discovery);
             }
             for list in Self::LISTS {
-                survey.failures.extend(
+                scan.failures.extend(
                     server.lists.failure(list, &local).map(|it| server.instances.redact(&it)),
                 );
                 for entry in server.lists.cached(list, &local).iter().flat_map(|it| &it.entries) {
-                    survey.add(server.name(), list, &entry.raw);
+                    scan.add(server.name(), list, &entry.raw);
                 }
             }
         }
-        survey
+        scan
     }
 
-    /// Scans one item of one of [`Survey::LISTS`].
+    /// Scans one item of one of [`CatalogScan::LISTS`].
     pub fn add(&mut self, server: &str, list: List, definition: &Raw) {
         let kind = match list {
             List::Tools => "tool",
@@ -109,28 +112,24 @@ impl Survey {
         &self.failures
     }
 
-    /// Every finding, shadowing included: by definition in the order given, the gravest first.
-    pub fn sightings(&self) -> Vec<Sighting<'_>> {
+    /// Every finding, shadowing included: by definition in the order given, the most severe first.
+    pub fn findings(&self) -> Vec<LocatedFinding<'_>> {
         let tools = self.items.iter().filter(|item| item.kind == "tool");
-        let neighbours = ToolIndex::new(tools.map(|tool| (&*tool.server, &*tool.name)));
-        let mut sightings = Vec::new();
-        for Item { server, kind, name, inspection } in &self.items {
+        let index = ToolIndex::new(tools.map(|tool| (&*tool.server, &*tool.name)));
+        let mut located = Vec::new();
+        for ScannedItem { server, kind, name, inspection } in &self.items {
             let mut findings = inspection.findings().to_vec();
             let tool = if *kind == "tool" { name } else { "" };
-            findings.extend(neighbours.shadowing(server, tool, inspection));
+            findings.extend(index.shadowing(server, tool, inspection));
             findings.sort_by_key(|finding| Reverse(finding.severity));
-            sightings.extend(findings.into_iter().map(|finding| Sighting {
-                server,
-                kind,
-                name,
-                finding,
-            }));
+            let locate = |finding| LocatedFinding { server, kind, name, finding };
+            located.extend(findings.into_iter().map(locate));
         }
-        sightings
+        located
     }
 
     fn push(&mut self, server: &str, kind: &'static str, name: &str, definition: &Raw) {
         let inspection = Inspection::of(&to_value(definition));
-        self.items.push(Item { server: server.into(), kind, name: name.into(), inspection });
+        self.items.push(ScannedItem { server: server.into(), kind, name: name.into(), inspection });
     }
 }
