@@ -30,8 +30,7 @@ fn effects(review: &Review, server: &str) -> PinEffects {
     }
 }
 
-/// The servers with items that await approval. Warns if another gateway withholds more than this
-/// one.
+/// The servers with items that await approval. Warns if another gateway withholds more.
 pub(crate) async fn withheld(gateway: Option<&Gateway>) -> Vec<Value> {
     let Some(gateway) = gateway else { return Vec::new() };
     let Ok(review) = Review::within(gateway, Duration::ZERO).await else { return Vec::new() };

@@ -2,7 +2,7 @@
 
 use trunkline::wire::VERSION;
 
-use super::review::{Review, Topic};
+use super::request_review::{RequestReview, Topic};
 use crate::Status;
 
 const QUESTIONS: [(Topic, &str, &str); 5] = [
@@ -10,7 +10,7 @@ const QUESTIONS: [(Topic, &str, &str); 5] = [
     (Topic::Headers, "headers", "Do Mcp-Method and Mcp-Name match the body?"),
     (Topic::Form, "form", "Are id, method and params well formed?"),
     (Topic::Meta, "meta", "Is the required _meta there?"),
-    (Topic::Habits, "habits", "Is it free of an older revision's habits?"),
+    (Topic::Legacy, "habits", "Is it free of an older revision's habits?"),
 ];
 
 /// A question about a request, with its answer.
@@ -27,7 +27,7 @@ pub struct Check {
     pub detail: String,
 }
 
-pub(super) fn of(review: &Review) -> [Check; 5] {
+pub(super) fn of(review: &RequestReview) -> [Check; 5] {
     QUESTIONS.map(|(topic, id, question)| {
         let found: Vec<_> = review.findings.iter().filter(|it| it.topic == topic).collect();
         let texts: Vec<_> = found.iter().map(|it| it.text.trim_end_matches('.')).collect();
@@ -40,7 +40,7 @@ pub(super) fn of(review: &Review) -> [Check; 5] {
             Topic::Headers | Topic::Meta if !review.has_request => {
                 (Status::Skip, "The body holds no request to check".into())
             }
-            Topic::Habits if review.is_legacy => {
+            Topic::Legacy if review.is_legacy => {
                 (Status::Skip, "It is of an older revision throughout".into())
             }
             Topic::Version => (Status::Pass, format!("It is {VERSION}")),

@@ -119,8 +119,8 @@ impl<R: BufRead> Explanation<R> {
         let link = Arc::new(Link::new(&server, "client", &server));
         let mut is_understood = false;
         for message in unbatch(json) {
-            let Some(seen) = parse::messages(&message).pop() else { continue };
-            let from = prefix.from.unwrap_or_else(|| self.explainer.sender(&link, &seen));
+            let Some(parsed) = parse::messages(&message).pop() else { continue };
+            let from = prefix.from.unwrap_or_else(|| self.explainer.sender(&link, &parsed));
             // A copy, so that one open call of a batch doesn't keep the whole line alive.
             let event = Event::Message(Raw::parse(message.json()).unwrap_or(message));
             let event = self.redactor.redact(event);

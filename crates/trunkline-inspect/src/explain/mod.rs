@@ -1,7 +1,7 @@
 //! What happened to each call in a trace, a log or a pasted HTTP request, and at which layer.
 //!
-//! [`Explanation`] reads a file as a stream of [`TimelineEntry`]s, which a terminal, a [`Diagram`] or a
-//! page can draw. [`Explainer`] does the same for records that come from anywhere else.
+//! [`Explanation`] reads a file as a stream of [`TimelineEntry`]s, which a terminal, a [`Diagram`]
+//! or a page can draw. [`Explainer`] does the same for records that come from anywhere else.
 
 mod bounded_table;
 mod checks;
@@ -14,7 +14,7 @@ mod log_line;
 mod parse;
 mod pasted_http;
 mod pending_call;
-mod review;
+mod request_review;
 mod sdk_errors;
 mod tool_lists;
 mod verdict;

@@ -1,9 +1,9 @@
-//! Reading the messages in a record, as the SDK's own clients and servers would.
+//! Parses the messages in a record, as the SDK's own clients and servers would.
 
 use trunkline::wire::{Malformed, Message, Notification, Raw, Reply, Request};
 use trunkline::{Error, Outcome, Result};
 
-pub(super) enum Seen {
+pub(super) enum Parsed {
     Request(Raw, Box<Request>),
     Notification(Notification),
     /// A malformed response counts as an error with no code.
@@ -12,24 +12,24 @@ pub(super) enum Seen {
 }
 
 /// The message, or those of a batch. JSON that was never meant as a message gives none.
-pub(super) fn messages(json: &Raw) -> Vec<Seen> {
+pub(super) fn messages(json: &Raw) -> Vec<Parsed> {
     match Message::parse(json.json()) {
-        Ok(Message::Batch(batch)) => batch.into_iter().filter_map(seen).collect(),
-        single => seen(single).into_iter().collect(),
+        Ok(Message::Batch(batch)) => batch.into_iter().filter_map(parsed).collect(),
+        single => parsed(single).into_iter().collect(),
     }
 }
 
-fn seen(message: Result<Message, Malformed>) -> Option<Seen> {
+fn parsed(message: Result<Message, Malformed>) -> Option<Parsed> {
     Some(match message {
-        Ok(Message::Request(id, request)) => Seen::Request(id, Box::new(request)),
-        Ok(Message::Notification(notification)) => Seen::Notification(notification),
-        Ok(Message::Response(id, result)) => Seen::Response(id, result),
+        Ok(Message::Request(id, request)) => Parsed::Request(id, Box::new(request)),
+        Ok(Message::Notification(notification)) => Parsed::Notification(notification),
+        Ok(Message::Response(id, result)) => Parsed::Response(id, result),
         Ok(Message::Batch(_)) => return None,
         Err(malformed) if malformed.is_foreign() && !malformed.has_method => return None,
         Err(Malformed { id, error, is_response: true, .. }) => {
             let message = format!("The answer is malformed: {error}");
-            Seen::Response(id, Err(Error::new(Outcome::Protocol, message)))
+            Parsed::Response(id, Err(Error::new(Outcome::Protocol, message)))
         }
-        Err(Malformed { id, error, .. }) => Seen::Malformed(id, error),
+        Err(Malformed { id, error, .. }) => Parsed::Malformed(id, error),
     })
 }

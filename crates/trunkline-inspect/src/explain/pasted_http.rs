@@ -11,7 +11,7 @@ use trunkline::trace::{Event, Headers, Link, Record, Side};
 use trunkline::wire::Raw;
 
 use super::log_line::{RECORD_START, leading_json};
-use super::review::Review;
+use super::request_review::RequestReview;
 use super::{Call, Explainer, Layer, LayerStatus, Position, TimelineEntry, brief, checks};
 use crate::Status;
 use crate::protocol::header;
@@ -80,7 +80,7 @@ pub(super) fn explain(file: &str, start: usize) -> io::Result<(Vec<TimelineEntry
             "its request has a Content-Length but no body: paste the body below the headers",
         ));
     }
-    let checks = checks::of(&Review::of(verb, &request.headers, request.body));
+    let checks = checks::of(&RequestReview::of(verb, &request.headers, request.body));
     let head =
         Event::Request { method: verb.into(), path: String::new(), headers: request.headers };
     let mut events = vec![(Side::Client, head)];

@@ -7,7 +7,7 @@ use trunkline::trace::Headers;
 use trunkline::wire::{Raw, Request, code, method};
 
 use super::bounded_table::Key;
-use super::review::Review;
+use super::request_review::RequestReview;
 use super::verdict::Verdict;
 use super::{Call, Layer, LayerStatus, Position, brief};
 use crate::protocol::INITIALIZE;
@@ -85,7 +85,7 @@ impl PendingCall {
         if let (Outcome::Protocol | Outcome::Http, Some(headers), Some(body)) =
             (outcome, &self.headers, &self.source)
         {
-            let findings = Review::of("POST", headers, body.json()).findings.into_iter();
+            let findings = RequestReview::of("POST", headers, body.json()).findings.into_iter();
             let faults = findings.filter(|it| it.is_fault && brief(&it.text) != detail);
             self.evidence
                 .extend(faults.take(MAX_EVIDENCE).map(|it| format!("In the request: {}", it.text)));

@@ -10,7 +10,7 @@ use trunkline::{Outcome, Result};
 use super::{Context, Explainer, ask_key, link_key, scope};
 use crate::explain::bounded_table::Key;
 use crate::explain::brief;
-use crate::explain::parse::Seen;
+use crate::explain::parse::Parsed;
 use crate::explain::pending_call::PendingCall;
 use crate::explain::verdict::Verdict;
 use crate::protocol::is_ask;
@@ -88,18 +88,18 @@ impl Explainer {
     }
 
     /// Who sent a message, where the file doesn't say.
-    pub(in crate::explain) fn sender(&self, link: &Link, message: &Seen) -> Side {
+    pub(in crate::explain) fn sender(&self, link: &Link, message: &Parsed) -> Side {
         let is_servers = match message {
-            Seen::Request(_, request) => is_ask(request.method()),
-            Seen::Malformed(..) => false,
-            Seen::Notification(it) => {
+            Parsed::Request(_, request) => is_ask(request.method()),
+            Parsed::Malformed(..) => false,
+            Parsed::Notification(it) => {
                 [method::PROGRESS, method::LOG, method::ACKNOWLEDGED].contains(&it.method())
                     || ["tools", "prompts", "resources", "elicitation"]
                         .iter()
                         .any(|topic| it.method().starts_with(&format!("notifications/{topic}/")))
             }
             // Each side numbers its own requests, so a call and its ask may share an id.
-            Seen::Response(id, answer) => {
+            Parsed::Response(id, answer) => {
                 let ask = id.as_ref().map(|id| ask_key(scope(link_key(link), None), id));
                 let is_answer = |reply: &Reply| {
                     ["action", "role", "roots"].iter().any(|it| reply.get(it).is_some())

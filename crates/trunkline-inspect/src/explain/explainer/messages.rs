@@ -8,7 +8,7 @@ use trunkline::{Error, Outcome, Result};
 use super::{Context, Explainer};
 use crate::explain::bounded_table::Key;
 use crate::explain::brief;
-use crate::explain::parse::{self, Seen};
+use crate::explain::parse::{self, Parsed};
 use crate::explain::pending_call::PendingCall;
 use crate::explain::tool_lists::ToolLookup;
 use crate::explain::verdict::Verdict;
@@ -24,18 +24,18 @@ impl Explainer {
         }
         for message in messages {
             match (cx.from, message) {
-                (Side::Client, Seen::Request(id, it)) => self.on_request(cx, id, *it, json),
-                (Side::Client, Seen::Response(id, answer)) => self.on_ask_answer(cx, id, &answer),
-                (Side::Client, Seen::Malformed(id, why)) => self.on_invalid(cx, id, &why, json),
-                (Side::Server, Seen::Request(id, request)) => self.on_ask(cx, &id, &request),
-                (Side::Server, Seen::Response(id, answer)) => self.on_answer(cx, id, answer),
-                (Side::Server, Seen::Malformed(Some(id), error)) if !has_method(json) => {
+                (Side::Client, Parsed::Request(id, it)) => self.on_request(cx, id, *it, json),
+                (Side::Client, Parsed::Response(id, answer)) => self.on_ask_answer(cx, id, &answer),
+                (Side::Client, Parsed::Malformed(id, why)) => self.on_invalid(cx, id, &why, json),
+                (Side::Server, Parsed::Request(id, request)) => self.on_ask(cx, &id, &request),
+                (Side::Server, Parsed::Response(id, answer)) => self.on_answer(cx, id, answer),
+                (Side::Server, Parsed::Malformed(Some(id), error)) if !has_method(json) => {
                     let error =
                         Error::new(Outcome::Protocol, format!("The answer is malformed: {error}"));
                     self.on_answer(cx, Some(id), Err(error));
                 }
-                (Side::Server, Seen::Malformed(..)) => self.on_text(cx, json.json()),
-                (_, Seen::Notification(notification)) => self.on_notification(cx, &notification),
+                (Side::Server, Parsed::Malformed(..)) => self.on_text(cx, json.json()),
+                (_, Parsed::Notification(notification)) => self.on_notification(cx, &notification),
             }
         }
     }

@@ -1,4 +1,4 @@
-//! Everything that is wrong with one HTTP request, where a server would stop at the first fault.
+//! Finds every fault of one HTTP request, where a server would stop at the first.
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 use trunkline::http::RequestCheck;
@@ -18,8 +18,8 @@ pub(super) enum Topic {
     /// The JSON-RPC envelope, and the media types.
     Form,
     Meta,
-    /// What only an older revision has.
-    Habits,
+    /// Features that only an older revision has.
+    Legacy,
 }
 
 pub(super) struct Finding {
@@ -30,14 +30,14 @@ pub(super) struct Finding {
 }
 
 #[derive(Default)]
-pub(super) struct Review {
+pub(super) struct RequestReview {
     pub(super) is_legacy: bool,
     /// Whether the body holds a request, against which the headers and `_meta` could be checked.
     pub(super) has_request: bool,
     pub(super) findings: Vec<Finding>,
 }
 
-impl Review {
+impl RequestReview {
     pub(super) fn of(verb: &str, headers: &[(String, String)], body: &str) -> Self {
         let all: HeaderMap = headers
             .iter()
@@ -51,25 +51,25 @@ impl Review {
         let mut review = Self { is_legacy, ..Self::default() };
         let request = match (verb, message) {
             ("POST", message) => {
-                review.media_types(&check, &all);
-                review.form(message.map_err(|malformed| malformed.error), body)
+                review.check_media_types(&check, &all);
+                review.check_envelope(message.map_err(|malformed| malformed.error), body)
             }
             _ => {
                 let text =
                     format!("{} is no part of {VERSION}, which has only POST", excerpt(verb));
-                review.add(Topic::Habits, !is_legacy, text);
+                review.add(Topic::Legacy, !is_legacy, text);
                 None
             }
         };
-        review.version(&check, request.as_ref());
-        review.habits(&all);
+        review.check_version(&check, request.as_ref());
+        review.check_legacy_headers(&all);
         if let Some(request) = request {
-            review.request(&check, &request);
+            review.check_request(&check, &request);
         }
         review
     }
 
-    fn media_types(&mut self, check: &RequestCheck<'_>, headers: &HeaderMap) {
+    fn check_media_types(&mut self, check: &RequestCheck<'_>, headers: &HeaderMap) {
         if !check.is_json {
             self.add(Topic::Form, true, "The header Content-Type must be application/json");
         }
@@ -82,11 +82,11 @@ impl Review {
         }
     }
 
-    fn form(&mut self, message: Result<Message>, body: &str) -> Option<Request> {
-        let habit = match message {
+    fn check_envelope(&mut self, message: Result<Message>, body: &str) -> Option<Request> {
+        let legacy_fault = match message {
             Ok(Message::Request(_, request)) => return Some(request),
             Ok(Message::Notification(it)) if it.method() == INITIALIZED => {
-                self.add(Topic::Habits, false, format!("{INITIALIZED} ends an older handshake"));
+                self.add(Topic::Legacy, false, format!("{INITIALIZED} ends an older handshake"));
                 return None;
             }
             Ok(Message::Notification(it)) if it.method().starts_with("notifications/") => {
@@ -108,11 +108,11 @@ impl Review {
             }
             Ok(Message::Response(..)) => "Only a client of an older revision posts a response",
         };
-        self.add(Topic::Habits, !self.is_legacy, habit);
+        self.add(Topic::Legacy, !self.is_legacy, legacy_fault);
         None
     }
 
-    fn version(&mut self, check: &RequestCheck<'_>, request: Option<&Request>) {
+    fn check_version(&mut self, check: &RequestCheck<'_>, request: Option<&Request>) {
         if self.is_legacy {
             let offered = request.filter(|it| it.method() == INITIALIZE);
             let offered = offered.and_then(|it| it.params().text("protocolVersion"));
@@ -128,25 +128,22 @@ impl Review {
         }
         let faults = check.version_faults(request);
         if faults.is_empty() && check.version.is_none() {
-            self.add(
-                Topic::Version,
-                request.is_some(),
-                "The header MCP-Protocol-Version is missing",
-            );
+            let text = "The header MCP-Protocol-Version is missing";
+            self.add(Topic::Version, request.is_some(), text);
         }
         self.add_faults(Topic::Version, faults);
     }
 
-    fn habits(&mut self, headers: &HeaderMap) {
+    fn check_legacy_headers(&mut self, headers: &HeaderMap) {
         for (header, feature) in [("Mcp-Session-Id", "sessions"), ("Last-Event-ID", "resumption")] {
             if !self.is_legacy && headers.contains_key(header) {
                 let text = format!("It sends {header}, but {VERSION} has no {feature}");
-                self.add(Topic::Habits, false, text);
+                self.add(Topic::Legacy, false, text);
             }
         }
     }
 
-    fn request(&mut self, check: &RequestCheck<'_>, request: &Request) {
+    fn check_request(&mut self, check: &RequestCheck<'_>, request: &Request) {
         self.has_request = true;
         self.add_faults(Topic::Headers, check.header_faults(request));
         self.add_faults(Topic::Meta, check.meta_fault(request));
@@ -154,12 +151,12 @@ impl Review {
             return;
         }
         if method::is_legacy_only(request.method()) {
-            self.add(Topic::Habits, true, format!("{VERSION} removed {}", request.method()));
+            self.add(Topic::Legacy, true, format!("{VERSION} removed {}", request.method()));
         }
         for key in ["protocolVersion", "capabilities", "clientInfo"] {
             if request.params().get(key).is_some() {
                 let text = format!("params.{key} is from initialize, and now belongs in _meta");
-                self.add(Topic::Habits, false, text);
+                self.add(Topic::Legacy, false, text);
             }
         }
     }
@@ -175,7 +172,7 @@ impl Review {
     }
 }
 
-/// The request with its id and `jsonrpc` put right, so that the rest can still be checked.
+/// The request with a valid id and `jsonrpc`, so that the rest can still be checked.
 fn with_repaired_envelope(body: &str) -> Option<Request> {
     let envelope: Object = Raw::parse(body).ok()?.object()?.with("jsonrpc", "2.0").with("id", 0);
     match Message::parse(Raw::from(envelope).json()) {
