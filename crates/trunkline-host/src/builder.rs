@@ -1,4 +1,4 @@
-//! Setting up a [`Host`].
+//! [`HostBuilder`]: a host's settings, and connecting it.
 
 use std::fmt;
 use std::sync::Arc;
@@ -9,23 +9,23 @@ use trunkline::trace::Tracer;
 use trunkline::{AskKind, Error, Outcome, Result};
 use trunkline_gateway::Gateway;
 
-use crate::calls::Agreed;
+use crate::calls::Consents;
 use crate::catalog::Catalog;
-use crate::parties::Parties;
-use crate::steps::Steps;
-use crate::user::Nobody;
+use crate::context::HostContext;
+use crate::trace::StepRecorder;
+use crate::user::NoUser;
 use crate::{Host, Model, User};
 
-/// How long a legacy server's list is used if it announces no change. Not every server can.
+/// How long a legacy server's list is used if it announces no change. Some never announce one.
 const LEGACY_LIST_TTL: Duration = Duration::from_secs(300);
 
 /// The settings of a [`Host`] that isn't connected yet. See [`Host::builder`].
 #[must_use]
 pub struct HostBuilder {
     client: ClientBuilder,
-    parties: Parties,
+    context: HostContext,
     catalog: Catalog,
-    agreed: Agreed,
+    consents: Consents,
     system: String,
     max_turns: usize,
     asks: Vec<AskKind>,
@@ -33,28 +33,29 @@ pub struct HostBuilder {
 
 impl HostBuilder {
     pub(crate) fn new(model: Model, client: ClientBuilder) -> Self {
-        let (user, usage) = (Arc::new(Nobody), Default::default());
+        let (user, usage) = (Arc::new(NoUser), Default::default());
         Self {
             client: client.legacy_list_ttl(LEGACY_LIST_TTL),
-            parties: Parties { user, model, steps: None, max_result_bytes: 100_000, usage },
+            context: HostContext { user, model, steps: None, max_result_bytes: 100_000, usage },
             catalog: Catalog::default(),
-            agreed: Agreed::default(),
+            consents: Consents::default(),
             system: String::new(),
             max_turns: 20,
             asks: vec![AskKind::Form, AskKind::Url],
         }
     }
 
-    /// Who is asked before a call, and answers the servers. Without one, every answer is no.
+    /// The user who consents to calls, and answers the servers' elicitations. Without one, every answer
+    /// is no.
     pub fn user(mut self, user: impl User) -> Self {
-        self.parties.user = Arc::new(user);
+        self.context.user = Arc::new(user);
         self
     }
 
-    /// Agrees beforehand to calls of the tools whose listed names match, where `*` is any text. It
-    /// answers no server's ask, and a gateway still decides.
+    /// Agrees beforehand to calls of the tools whose listed names match, where `*` is any text.
+    /// Elicitations still go to the user, and a gateway's policy still applies.
     pub fn allow(mut self, pattern: &str) -> Self {
-        self.agreed.patterns.push(pattern.into());
+        self.consents.patterns.push(pattern.into());
         self
     }
 
@@ -71,14 +72,14 @@ impl HostBuilder {
     }
 
     /// The most replies of the model to one question. The default is 20.
-    pub fn max_turns(mut self, most: usize) -> Self {
-        self.max_turns = most;
+    pub fn max_turns(mut self, max: usize) -> Self {
+        self.max_turns = max;
         self
     }
 
     /// Where the text of one result, attachment or prompt message is cut. The default is 100,000.
-    pub fn max_result_bytes(mut self, most: usize) -> Self {
-        self.parties.max_result_bytes = most;
+    pub fn max_result_bytes(mut self, max: usize) -> Self {
+        self.context.max_result_bytes = max;
         self
     }
 
@@ -103,29 +104,29 @@ impl HostBuilder {
 
     /// Records the steps of the user and the model. For the servers', trace the client or the gateway.
     pub fn trace(mut self, tracer: &Tracer) -> Self {
-        self.parties.steps = Some(Steps::new(tracer, &self.parties.model));
+        self.context.steps = Some(StepRecorder::new(tracer, &self.context.model));
         self
     }
 
-    /// Connects the client, with the host's way of answering asks in place of its own.
+    /// Connects the client, and replaces its handler of elicitations and sampling with the host's.
     pub async fn connect(self) -> Result<Host> {
-        let Self { client, parties, catalog, agreed, mut system, max_turns, asks } = self;
+        let Self { client, context, catalog, consents, mut system, max_turns, asks } = self;
         let unattributed = async |_| {
             Err(Error::new(Outcome::InputRequired, "the server asks, outside the host's calls"))
         };
         let client = client.on_ask(&asks, unattributed).connect().await?;
-        let instructions = catalog.instructions(&client, &parties);
+        let instructions = catalog.instructions(&client, &context);
         if !instructions.is_empty() {
             system = format!("{system}\n\nThe tools' servers say:\n\n{instructions}").trim().into();
         }
-        let (parties, conversation, usage) =
-            (Arc::new(parties), Default::default(), Default::default());
-        Ok(Host { client, parties, catalog, agreed, system, max_turns, conversation, usage })
+        let (context, conversation, usage) =
+            (Arc::new(context), Default::default(), Default::default());
+        Ok(Host { client, context, catalog, consents, system, max_turns, conversation, usage })
     }
 }
 
 impl fmt::Debug for HostBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("HostBuilder").field("model", &self.parties.model).finish_non_exhaustive()
+        f.debug_struct("HostBuilder").field("model", &self.context.model).finish_non_exhaustive()
     }
 }

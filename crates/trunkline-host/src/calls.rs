@@ -1,4 +1,4 @@
-//! From the proposals of one reply to their results: check, ask the user, and run them together.
+//! Runs the tool calls of one reply: validates them, asks for consent, and sends them concurrently.
 
 use std::sync::Arc;
 
@@ -8,28 +8,28 @@ use trunkline::{Client, Error, Outcome, Result, Tool};
 use trunkline_config::wildcard;
 
 use crate::catalog::Catalog;
-use crate::message::{Part, Proposal, Told};
-use crate::parties::Parties;
-use crate::{Call, CallRecord, Consent, Event, present};
+use crate::context::HostContext;
+use crate::message::{CallResult, Part, ProposedCall};
+use crate::{Call, CallRecord, Consent, Event, render};
 
-const MOST_AT_ONCE: usize = 16;
+const MAX_CONCURRENT_CALLS: usize = 16;
 
 /// What the user has agreed to beforehand.
 #[derive(Default)]
-pub(crate) struct Agreed {
+pub(crate) struct Consents {
     pub(crate) patterns: Vec<String>,
     always: Vec<(String, Tool)>,
 }
 
-impl Agreed {
-    async fn covers(&mut self, call: &Call, tool: &Tool, parties: &Parties) -> bool {
+impl Consents {
+    async fn allows(&mut self, call: &Call, tool: &Tool, context: &HostContext) -> bool {
         if self.patterns.iter().any(|it| wildcard::matches(it, &call.tool))
             || self.always.iter().any(|(server, known)| *server == call.server && known == tool)
         {
             return true;
         }
-        let consent = parties.user.consent(call).await;
-        parties.trace(|steps| steps.consent(call, consent));
+        let consent = context.user.consent(call).await;
+        context.trace(|steps| steps.consent(call, consent));
         if consent == Consent::Always {
             self.always.push((call.server.clone(), tool.clone()));
         }
@@ -37,20 +37,24 @@ impl Agreed {
     }
 }
 
-/// The calls of one reply. It is whole at every moment: a call that hasn't ended counts as
-/// interrupted, so the conversation can go on wherever it is interrupted.
-pub(crate) struct Round {
+/// The calls of one reply. Each always has a result, which is "interrupted" until the call ends, so the
+/// conversation stays valid if the future is dropped.
+pub(crate) struct CallBatch {
     pub(crate) records: Vec<CallRecord>,
-    pub(crate) told: Vec<Told>,
+    pub(crate) results: Vec<CallResult>,
     /// The definitions of the calls that passed their checks, until those calls end.
-    open: Vec<Option<Tool>>,
+    pending: Vec<Option<Tool>>,
 }
 
-impl Round {
-    pub(crate) fn check(proposals: &[Proposal], catalog: &Catalog, parties: &Parties) -> Self {
-        let mut round = Self { records: Vec::new(), told: Vec::new(), open: Vec::new() };
+impl CallBatch {
+    pub(crate) fn check(
+        proposals: &[ProposedCall],
+        catalog: &Catalog,
+        context: &HostContext,
+    ) -> Self {
+        let mut batch = Self { records: Vec::new(), results: Vec::new(), pending: Vec::new() };
         for (index, proposal) in proposals.iter().enumerate() {
-            let Proposal { id, name, .. } = proposal;
+            let ProposedCall { id, name, .. } = proposal;
             let tool = catalog.offer.tool(name);
             let arguments = catalog.offer.arguments(name, &proposal.arguments);
             let call = Call {
@@ -59,81 +63,81 @@ impl Round {
                 arguments: arguments.as_ref().map_or_else(|_| proposal.written(), Clone::clone),
             };
             let (outcome, detail) = (Outcome::Cancelled, String::new());
-            round.records.push(CallRecord { call, outcome, detail, is_put_right: false });
+            batch.records.push(CallRecord { call, outcome, detail, is_corrected: false });
             let (id, name) = (id.clone(), name.clone());
-            round.told.push(Told { id, name, is_error: true, parts: Vec::new() });
-            round.open.push(tool.cloned());
+            batch.results.push(CallResult { id, name, is_error: true, parts: Vec::new() });
+            batch.pending.push(tool.cloned());
             match arguments {
-                Ok(_) => round.note(index, &Err(unsent()), parties),
-                Err(error) => round.end(index, &Err(error), parties),
+                Ok(_) => batch.set_result(index, &Err(unsent()), context),
+                Err(error) => batch.end(index, &Err(error), context),
             }
         }
-        round
+        batch
     }
 
     pub(crate) async fn run(
         &mut self,
         client: &Client,
-        agreed: &mut Agreed,
-        parties: &Arc<Parties>,
+        consents: &mut Consents,
+        context: &Arc<HostContext>,
     ) {
-        let mut cleared = Vec::new();
-        for index in 0..self.open.len() {
-            let (Some(tool), call) = (&self.open[index], &self.records[index].call) else {
+        let mut approved = Vec::new();
+        for index in 0..self.pending.len() {
+            let (Some(tool), call) = (&self.pending[index], &self.records[index].call) else {
                 continue;
             };
-            if agreed.covers(call, tool, parties).await {
-                cleared.push((index, Arc::new(call.clone())));
+            if consents.allows(call, tool, context).await {
+                approved.push((index, Arc::new(call.clone())));
             } else {
                 let declined = Error::new(Outcome::Denied, "the user didn't agree to this call");
-                self.end(index, &Err(declined), parties);
+                self.end(index, &Err(declined), context);
             }
         }
-        let (mut waiting, mut running) = (cleared.into_iter(), stream::FuturesUnordered::new());
+        let (mut waiting, mut running) = (approved.into_iter(), stream::FuturesUnordered::new());
         loop {
-            for (index, call) in waiting.by_ref().take(MOST_AT_ONCE - running.len()) {
-                self.note(index, &Err(interrupted()), parties);
-                running.push(async move { (index, send(call, client, parties).await) });
+            for (index, call) in waiting.by_ref().take(MAX_CONCURRENT_CALLS - running.len()) {
+                self.set_result(index, &Err(interrupted()), context);
+                running.push(async move { (index, send(call, client, context).await) });
             }
             let Some((index, result)) = running.next().await else { return };
-            self.end(index, &result, parties);
+            self.end(index, &result, context);
         }
     }
 
     /// Tells the user of the calls that an interruption ended.
-    pub(crate) fn abandon(&self, parties: &Parties) {
-        let open = self.records.iter().zip(&self.open).filter(|(_, tool)| tool.is_some());
-        open.for_each(|(record, _)| parties.user.hear(Event::Ended(record)));
-        self.trace(parties);
+    pub(crate) fn abandon(&self, context: &HostContext) {
+        let pending = self.records.iter().zip(&self.pending).filter(|(_, tool)| tool.is_some());
+        pending.for_each(|(record, _)| context.user.on_event(Event::Ended(record)));
+        self.trace(context);
     }
 
-    pub(crate) fn trace(&self, parties: &Parties) {
-        for (record, told) in self.records.iter().zip(&self.told) {
-            parties.trace(|steps| steps.result(record, told));
+    pub(crate) fn trace(&self, context: &HostContext) {
+        for (record, result) in self.records.iter().zip(&self.results) {
+            context.trace(|steps| steps.result(record, result));
         }
     }
 
-    fn end(&mut self, index: usize, result: &Result<ToolOutput>, parties: &Parties) {
-        self.note(index, result, parties);
-        self.open[index] = None;
-        parties.user.hear(Event::Ended(&self.records[index]));
+    fn end(&mut self, index: usize, result: &Result<ToolOutput>, context: &HostContext) {
+        self.set_result(index, result, context);
+        self.pending[index] = None;
+        context.user.on_event(Event::Ended(&self.records[index]));
     }
 
-    fn note(&mut self, index: usize, result: &Result<ToolOutput>, parties: &Parties) {
-        let (record, told) = (&mut self.records[index], &mut self.told[index]);
+    fn set_result(&mut self, index: usize, result: &Result<ToolOutput>, context: &HostContext) {
+        let (record, sent) = (&mut self.records[index], &mut self.results[index]);
         (record.outcome, record.detail) = match result {
             Ok(_) => (Outcome::Ok, String::new()),
             Err(error) => (error.outcome(), error.message().into()),
         };
-        (told.is_error, told.parts) = (result.is_err(), tell(result, parties));
+        (sent.is_error, sent.parts) = (result.is_err(), result_parts(result, context));
     }
 }
 
-async fn send(call: Arc<Call>, client: &Client, parties: &Arc<Parties>) -> Result<ToolOutput> {
-    parties.user.hear(Event::Started(&call));
-    let (user, running) = (parties.user.clone(), call.clone());
-    let client = parties.asked_by(&call.server, client);
-    let client = client.with_progress(move |it| user.hear(Event::Progress(&running, &it)));
+async fn send(call: Arc<Call>, client: &Client, context: &Arc<HostContext>) -> Result<ToolOutput> {
+    context.user.on_event(Event::Started(&call));
+    let (user, running) = (context.user.clone(), call.clone());
+    let client = context.client_for_server(&call.server, client);
+    let client = client.with_progress(move |it| user.on_event(Event::Progress(&running, &it)));
     client.call(&call.tool, &call.arguments).await
 }
 
@@ -146,10 +150,10 @@ fn interrupted() -> Error {
     Error::new(Outcome::Cancelled, "the user cancelled the call while it ran")
 }
 
-/// Only one provider has a flag for a failure, so the text says it. An error's details are the
-/// operator's: they may hold a command line or a server's log.
-fn tell(result: &Result<ToolOutput>, parties: &Parties) -> Vec<Part> {
-    let show = |output| present::result(output, parties.model.provider(), parties.max_result_bytes);
+/// Only one provider has a flag for a failure, so the text says it. An error's details are left out,
+/// since they may hold a command line or a server's log.
+fn result_parts(result: &Result<ToolOutput>, context: &HostContext) -> Vec<Part> {
+    let show = |output| render::result(output, context.model.provider(), context.max_result_bytes);
     let error = match result {
         Ok(output) => return show(output),
         Err(error) => error,
@@ -157,7 +161,7 @@ fn tell(result: &Result<ToolOutput>, parties: &Parties) -> Vec<Part> {
     let outcome = error.outcome();
     let mut parts = vec![Part::Text(format!("[The call failed: {outcome}. {}]", outcome.advice()))];
     if error.output().is_none_or(|output| output.text() != error.message()) {
-        parts.extend(parties.present(&[Content::text(error.message())]));
+        parts.extend(context.render(&[Content::text(error.message())]));
     }
     parts.extend(error.output().into_iter().flat_map(show));
     parts

@@ -1,4 +1,4 @@
-//! What the model is shown of the servers: the tools that were chosen and scanned, and instructions.
+//! Lists the servers' tools, filters and scans them, and keeps the [`Offer`] for the model current.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -12,22 +12,22 @@ use trunkline_gateway::Gateway;
 use trunkline_gateway::admin::{CatalogScan, LocatedFinding};
 use trunkline_scan::Severity;
 
-use crate::parties::Parties;
+use crate::context::HostContext;
 use crate::{Event, LeftOut, Offer, Provider};
 
 /// How long a turn waits for a new list when it has an old one.
-const LIST_PATIENCE: Duration = Duration::from_secs(3);
+const RELIST_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// Whose tools a client lists.
+/// The servers behind the client: those of a gateway, or a single one.
 #[derive(Default)]
 pub(crate) struct Servers {
     pub(crate) gateway: Option<Gateway>,
-    /// The name of the only one.
+    /// The user's name for the single server.
     pub(crate) only: Option<String>,
 }
 
 impl Servers {
-    /// What a server calls itself proves nothing.
+    /// The configured name of the server that takes `request`. A server's own name can't be trusted.
     pub(crate) async fn name_for(&self, request: Request) -> String {
         let routed = match (&self.only, &self.gateway) {
             (None, Some(gateway)) => gateway.server_for(request, &Principal::local()).await,
@@ -36,7 +36,7 @@ impl Servers {
         routed.unwrap_or_else(|| "server".into())
     }
 
-    /// Pins come with a scan, and with a person's approval of what it flags.
+    /// A gateway with pins has already scanned the tools, and a person has approved what it flagged.
     fn are_pinned(&self) -> bool {
         self.gateway.as_ref().is_some_and(|gateway| gateway.config().trust.is_some())
     }
@@ -58,9 +58,9 @@ pub(crate) struct Catalog {
 }
 
 impl Catalog {
-    /// Lists the tools, unless the last list is still fresh. Once there is a list it outlives its
-    /// server, so that the model can still say what became of a call.
-    pub(crate) async fn refresh(&mut self, client: &Client, parties: &Parties) -> Result<()> {
+    /// Lists the tools, unless the last list is still fresh. If the server fails, the last list stays
+    /// in use, so that the model can still report the failed call.
+    pub(crate) async fn refresh(&mut self, client: &Client, context: &HostContext) -> Result<()> {
         let listed = match self.listed {
             None => Some(client.tools().await?),
             Some(_) => self.list_again(client).await,
@@ -75,25 +75,22 @@ impl Catalog {
         }
         self.server_of = server_of;
         let (flagged, mut chosen) = (self.scan(&listed), self.choose(&listed)?);
-        let mut withheld = Vec::new();
-        chosen.retain(|tool| {
-            let reason = flagged.get(&*tool.name()).cloned();
-            withheld
-                .extend(reason.clone().map(|reason| LeftOut { tool: tool.name().into(), reason }));
-            reason.is_none()
-        });
-        let offer = Offer::new(&chosen, parties.model.provider()).without(withheld);
+        let withheld = chosen.extract_if(.., |tool| flagged.contains_key(&*tool.name()));
+        let withheld = Vec::from_iter(withheld.map(|tool| tool.name().into_owned()));
+        let mut offer = Offer::new(&chosen, context.model.provider());
+        let left_out = |tool: String| Some(LeftOut { reason: flagged.get(&tool)?.clone(), tool });
+        offer.left_out.extend(withheld.into_iter().filter_map(left_out));
         for left in offer.left_out().iter().filter(|it| !self.offer.left_out().contains(it)) {
-            parties.user.hear(Event::LeftOut { tool: &left.tool, reason: &left.reason });
+            context.user.on_event(Event::LeftOut { tool: &left.tool, reason: &left.reason });
         }
         (self.offer, self.listed) = (offer, Some(listed));
         Ok(())
     }
 
     async fn list_again(&mut self, client: &Client) -> Option<Vec<Tool>> {
-        let listed = match tokio::time::timeout(LIST_PATIENCE, client.tools()).await {
+        let listed = match tokio::time::timeout(RELIST_TIMEOUT, client.tools()).await {
             Ok(listed) => listed.map_err(|error| error.to_string()),
-            Err(_) => Err(format!("no answer came in {LIST_PATIENCE:?}")),
+            Err(_) => Err(format!("no answer came in {RELIST_TIMEOUT:?}")),
         };
         if let (Err(reason), false) = (&listed, self.is_stale) {
             tracing::warn!("can't list the tools again, so the last list stays in use: {reason}");
@@ -103,13 +100,14 @@ impl Catalog {
     }
 
     /// The servers' instructions, unless they are flagged.
-    pub(crate) fn instructions(&self, client: &Client, parties: &Parties) -> String {
+    pub(crate) fn instructions(&self, client: &Client, context: &HostContext) -> String {
         let mut scan = CatalogScan::default();
         if !self.servers.are_pinned() {
             scan.add_instructions("", client.discovery());
         }
-        if let Some(reason) = &scan.findings().iter().find_map(alarm) {
-            parties.user.hear(Event::LeftOut { tool: "the server's instructions text", reason });
+        if let Some(reason) = &scan.findings().iter().find_map(reason_to_withhold) {
+            let tool = "the server's instructions text";
+            context.user.on_event(Event::LeftOut { tool, reason });
             return String::new();
         }
         client.discovery().instructions().unwrap_or_default().trim().into()
@@ -119,21 +117,21 @@ impl Catalog {
         self.server_of.get(tool).map_or("", String::as_str)
     }
 
-    pub(crate) fn require_few_enough(&self, provider: Provider) -> Result<()> {
+    pub(crate) fn check_tool_limit(&self, provider: Provider) -> Result<()> {
         let count = self.offer.specs().len();
-        match provider.max_tools().filter(|most| count > *most) {
-            Some(most) => Err(unusable(format!(
-                "there are {count} tools, and {provider} takes at most {most}"
+        match provider.max_tools().filter(|max| count > *max) {
+            Some(max) => Err(unusable(format!(
+                "there are {count} tools, and {provider} takes at most {max}"
             ))),
             None => Ok(()),
         }
     }
 
     fn choose(&self, listed: &[Tool]) -> Result<Vec<Tool>> {
-        let is_idle = |it: &&String| !listed.iter().any(|tool| wildcard::matches(it, &tool.name()));
-        if let Some(idle) = self.patterns.iter().find(is_idle).filter(|_| self.listed.is_none()) {
+        let is_used = |it: &str| listed.iter().any(|tool| wildcard::matches(it, &tool.name()));
+        if let (None, Some(unused)) = (&self.listed, self.patterns.iter().find(|it| !is_used(it))) {
             let names: Vec<_> = listed.iter().take(5).map(Tool::name).collect();
-            return Err(unusable(format!("no tool matches {idle:?}; the list begins {names:?}")));
+            return Err(unusable(format!("no tool matches {unused:?}; the list begins {names:?}")));
         }
         let is_chosen = |tool: &&Tool| {
             self.patterns.is_empty()
@@ -158,11 +156,9 @@ impl Catalog {
             listed_as.entry((server, own)).or_default().push(name.into_owned());
         }
         let mut flagged = HashMap::new();
-        for sighting in scan.findings() {
-            let Some(reason) = alarm(&sighting) else { continue };
-            for name in
-                listed_as.remove(&(sighting.server, sighting.name.into())).unwrap_or_default()
-            {
+        for found in scan.findings() {
+            let Some(reason) = reason_to_withhold(&found) else { continue };
+            for name in listed_as.remove(&(found.server, found.name.into())).unwrap_or_default() {
                 flagged.insert(name, reason.clone());
             }
         }
@@ -170,7 +166,7 @@ impl Catalog {
     }
 }
 
-fn alarm(LocatedFinding { finding, .. }: &LocatedFinding<'_>) -> Option<String> {
+fn reason_to_withhold(LocatedFinding { finding, .. }: &LocatedFinding<'_>) -> Option<String> {
     (finding.severity == Severity::High).then(|| {
         format!(
             "the scanner flags it ({}): \"{}\". To use it anyway, put the server in a configuration, \

@@ -1,10 +1,10 @@
-//! What the model has read and written so far.
+//! The conversation's messages, and the calls of the current question.
 
 use std::mem;
 
 use crate::CallRecord;
-use crate::calls::Round;
-use crate::correction::put_right;
+use crate::calls::CallBatch;
+use crate::correction::mark_corrected;
 use crate::message::{Message, Part, Reply};
 
 #[derive(Default)]
@@ -16,7 +16,7 @@ pub(crate) struct Conversation {
     pub(crate) loaded: Vec<Message>,
     /// Where the question starts, until the model has replied to it.
     unanswered: Option<usize>,
-    round: Option<Round>,
+    batch: Option<CallBatch>,
     /// The calls for the current question, by reply.
     records: Vec<Vec<CallRecord>>,
 }
@@ -41,19 +41,19 @@ impl Conversation {
         self.messages.push(Message::Assistant(reply));
     }
 
-    pub(crate) fn start_round(&mut self, round: Round) -> &mut Round {
-        self.round.insert(round)
+    pub(crate) fn start_batch(&mut self, batch: CallBatch) -> &mut CallBatch {
+        self.batch.insert(batch)
     }
 
-    pub(crate) fn round(&self) -> Option<&Round> {
-        self.round.as_ref()
+    pub(crate) fn batch(&self) -> Option<&CallBatch> {
+        self.batch.as_ref()
     }
 
-    pub(crate) fn end_round(&mut self) {
-        let Some(Round { records, told, .. }) = self.round.take() else { return };
-        self.messages.push(Message::Results(told));
+    pub(crate) fn end_batch(&mut self) {
+        let Some(CallBatch { records, results, .. }) = self.batch.take() else { return };
+        self.messages.push(Message::Results(results));
         for success in records.iter().filter(|record| !record.is_failure()) {
-            put_right(&mut self.records, &success.call);
+            mark_corrected(&mut self.records, &success.call);
         }
         self.records.push(records);
     }
@@ -61,7 +61,7 @@ impl Conversation {
     /// Returns the question's calls. A question that got no reply is forgotten, so that it can be
     /// asked again, with its attachments.
     pub(crate) fn close(&mut self) -> Vec<CallRecord> {
-        self.end_round();
+        self.end_batch();
         if let Some(start) = self.unanswered.take() {
             self.messages.truncate(start);
         }

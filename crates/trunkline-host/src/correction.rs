@@ -1,24 +1,24 @@
-//! Whether a call that succeeded takes the place of one that failed. In doubt it doesn't, since a
-//! failure that is put right is no longer shown.
+//! Decides whether a successful call corrects an earlier failed one. In doubt it doesn't, since a
+//! corrected failure is hidden from the user.
 
 use serde_json::{Map, Value};
 use trunkline::Outcome;
 
 use crate::{Call, CallRecord};
 
-/// Marks what a successful call puts right, among the calls of each earlier reply. If it repeats a
-/// failed call, it is no correction of another. It stands for at most one call of a reply.
-pub(crate) fn put_right(earlier: &mut [Vec<CallRecord>], success: &Call) {
+/// Marks the failed calls that `success` corrects, at most one in each earlier reply. A call that
+/// repeats a failed one exactly doesn't also correct a different `tool_failed` call.
+pub(crate) fn mark_corrected(earlier: &mut [Vec<CallRecord>], success: &Call) {
     let repeats = |record: &CallRecord| record.is_failure() && is_repeat(record, success);
     let has_repeat = earlier.iter().flatten().any(repeats);
     for reply in earlier {
-        let mended = reply.iter_mut().filter(|record| match record.outcome {
+        let fixed = reply.iter_mut().filter(|record| match record.outcome {
             _ if repeats(record) => true,
             Outcome::ToolFailed if has_repeat => false,
             _ => record.is_failure() && is_correction(record, success),
         });
-        if let Some(nearest) = mended.min_by_key(|record| changed(&record.call, success).len()) {
-            nearest.is_put_right = true;
+        if let Some(nearest) = fixed.min_by_key(|record| changed(&record.call, success).len()) {
+            nearest.is_corrected = true;
         }
     }
 }
@@ -31,34 +31,35 @@ fn is_repeat(failed: &CallRecord, later: &Call) -> bool {
 }
 
 fn is_correction(CallRecord { call, outcome, detail, .. }: &CallRecord, later: &Call) -> bool {
-    let is_blamed =
+    let is_named_in_error =
         |key: &str| ["`", "\"", "'"].iter().any(|q| detail.contains(&format!("{q}{key}{q}")));
     match outcome {
         Outcome::ToolFailed if call.tool == later.tool => {
-            changed(call, later).iter().all(|key| is_blamed(key))
+            changed(call, later).iter().all(|key| is_named_in_error(key))
         }
         Outcome::InvalidArguments if call.tool == later.tool => {
             is_same_work(call, later, |key| has_word(detail, key))
         }
-        Outcome::UnknownTool if is_slip(&call.tool, &later.tool) => {
+        Outcome::UnknownTool if is_typo(&call.tool, &later.tool) => {
             is_same_work(call, later, |_| false)
         }
         _ => false,
     }
 }
 
-/// Each earlier value is still there, under any name, unless it was blamed or only dropped.
-fn is_same_work(earlier: &Call, later: &Call, is_blamed: impl Fn(&str) -> bool) -> bool {
+/// Whether each earlier value is still there, under any name, unless the error named it or it was
+/// simply dropped.
+fn is_same_work(earlier: &Call, later: &Call, is_named_in_error: impl Fn(&str) -> bool) -> bool {
     let (old, new) = (members(earlier), members(later));
     let added: Vec<_> = new.iter().filter(|(key, _)| !old.contains_key(*key)).collect();
     old.iter().all(|(key, value)| match new.get(key) {
-        Some(now) => text(now) == text(value) || is_blamed(key),
+        Some(now) => text(now) == text(value) || is_named_in_error(key),
         None => added.is_empty() || added.iter().any(|(_, now)| text(now).contains(&text(value))),
     })
 }
 
 /// The same name but for its server's prefix, its case, its separators, or one wrong letter.
-fn is_slip(wrong: &str, right: &str) -> bool {
+fn is_typo(wrong: &str, right: &str) -> bool {
     let (server, own) = right.split_once("__").unwrap_or(("", right));
     let letters = |name: &str| name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
     let (wrong, own) = (letters(wrong), letters(own));
@@ -70,7 +71,7 @@ fn is_slip(wrong: &str, right: &str) -> bool {
     is_near(&wrong) || is_near(bare)
 }
 
-/// None, if they weren't an object.
+/// The call's arguments, or none if they weren't an object.
 fn members(call: &Call) -> Map<String, Value> {
     call.arguments.decode().unwrap_or_default()
 }

@@ -1,4 +1,4 @@
-//! The loop: the model proposes, the user and the guard decide, and the results go back.
+//! [`Host`], and its loop: ask the model, run the calls that it proposes, and send it the results.
 
 use std::sync::Arc;
 use std::{fmt, future, mem};
@@ -9,22 +9,22 @@ use trunkline::model::Content;
 use trunkline::wire::{Object, Request};
 use trunkline::{Client, Error, Outcome, Result};
 
-use crate::calls::{Agreed, Round};
+use crate::calls::{CallBatch, Consents};
 use crate::catalog::Catalog;
+use crate::context::HostContext;
 use crate::conversation::Conversation;
 use crate::message::Message;
 use crate::model::ModelRequest;
-use crate::parties::Parties;
-use crate::{HostBuilder, Model, Offer, Turn, Usage};
+use crate::{ChatTurn, HostBuilder, Model, Offer, Usage};
 
 /// One conversation between a user and a model that may use a client's tools.
 ///
 /// The model never reaches a server, and a server gets only the arguments of its own calls.
 pub struct Host {
     pub(crate) client: Client,
-    pub(crate) parties: Arc<Parties>,
+    pub(crate) context: Arc<HostContext>,
     pub(crate) catalog: Catalog,
-    pub(crate) agreed: Agreed,
+    pub(crate) consents: Consents,
     pub(crate) system: String,
     pub(crate) max_turns: usize,
     pub(crate) conversation: Conversation,
@@ -44,37 +44,41 @@ impl Host {
 
     /// The tools as the model would be offered them now.
     pub async fn offer(&mut self) -> Result<&Offer> {
-        self.catalog.refresh(&self.client, &self.parties).await?;
+        self.catalog.refresh(&self.client, &self.context).await?;
         Ok(&self.catalog.offer)
     }
 
     /// Asks a question, and runs the model's calls until it answers.
-    pub async fn ask(&mut self, question: &str) -> Turn {
+    pub async fn ask(&mut self, question: &str) -> ChatTurn {
         self.ask_until(question, future::pending()).await
     }
 
-    /// [`Host::ask`], until `interrupt` completes. That cancels the running calls, and the model
-    /// hears so with the next question.
-    pub async fn ask_until(&mut self, question: &str, interrupt: impl Future<Output = ()>) -> Turn {
-        self.parties.trace(|steps| steps.prompt(question));
+    /// [`Host::ask`], until `interrupt` completes. That cancels the running calls, and the model is
+    /// told so with the next question.
+    pub async fn ask_until(
+        &mut self,
+        question: &str,
+        interrupt: impl Future<Output = ()>,
+    ) -> ChatTurn {
+        self.context.trace(|steps| steps.prompt(question));
         let mut model_calls = 0;
         let answer = tokio::select! {
             biased;
-            answer = self.converse(question, &mut model_calls) => answer,
+            answer = self.run_loop(question, &mut model_calls) => answer,
             () = interrupt => Err(Error::new(Outcome::Cancelled, "interrupted")),
         };
-        self.conversation.round().into_iter().for_each(|round| round.abandon(&self.parties));
-        self.parties.trace(|steps| steps.answer(&answer));
-        let usage = mem::take(&mut *self.parties.usage.lock());
+        self.conversation.batch().into_iter().for_each(|batch| batch.abandon(&self.context));
+        self.context.trace(|steps| steps.answer(&answer));
+        let usage = mem::take(&mut *self.context.usage.lock());
         self.usage += usage;
-        Turn { answer, model_calls, calls: self.conversation.close(), usage }
+        ChatTurn { answer, model_calls, calls: self.conversation.close(), usage }
     }
 
     /// Reads a resource, which goes with the next question.
     pub async fn attach(&mut self, uri: &str) -> Result<()> {
         let contents = self.client_for(Request::read_resource(uri)).await.read(uri).await?;
         let blocks: Vec<_> = contents.into_iter().map(Content::embedded).collect();
-        self.conversation.attached.extend(self.parties.present(&blocks));
+        self.conversation.attached.extend(self.context.render(&blocks));
         Ok(())
     }
 
@@ -82,7 +86,7 @@ impl Host {
     pub async fn load_prompt(&mut self, name: &str, arguments: impl Serialize) -> Result<()> {
         let client = self.client_for(Request::get_prompt(name, Object::new())).await;
         for message in client.prompt(name, arguments).await? {
-            let parts = self.parties.present(&[message.content()]);
+            let parts = self.context.render(&[message.content()]);
             self.conversation.loaded.push(Message::of(message.role() == "assistant", parts));
         }
         Ok(())
@@ -103,30 +107,30 @@ impl Host {
         self.client.close().await;
     }
 
-    async fn converse(&mut self, question: &str, model_calls: &mut usize) -> Result<String> {
+    async fn run_loop(&mut self, question: &str, model_calls: &mut usize) -> Result<String> {
         if !self.conversation.open(question) {
-            return Err(stopped("the question is empty".into(), "write one, or load a prompt"));
+            return Err(needs_user("the question is empty".into(), "write one, or load a prompt"));
         }
         loop {
-            self.catalog.refresh(&self.client, &self.parties).await?;
-            self.catalog.require_few_enough(self.parties.model.provider())?;
+            self.catalog.refresh(&self.client, &self.context).await?;
+            self.catalog.check_tool_limit(self.context.model.provider())?;
             let (system, messages) = (&*self.system, &*self.conversation.messages);
             let tools = self.catalog.offer.specs();
             *model_calls += 1;
             let request = ModelRequest { system, messages, tools, ..Default::default() };
-            let reply = self.parties.reply(request, true).await?;
-            if reply.is_cut_short {
+            let reply = self.context.reply(request, true).await?;
+            if reply.is_truncated {
                 let message =
                     "the model stopped at its limit on tokens, before the end of its reply";
                 // Local servers give the same reason when the context fills up during a reply.
                 let help = "raise --max-tokens, or ask for less; if the conversation has filled \
                     the model's context, start over with /clear";
-                return Err(stopped(message.into(), help));
+                return Err(needs_user(message.into(), help));
             }
             if reply.proposals.is_empty() {
                 let answer = reply.text.clone();
                 if answer.trim().is_empty() {
-                    return Err(stopped("the model's reply is empty".into(), "ask again"));
+                    return Err(needs_user("the model's reply is empty".into(), "ask again"));
                 }
                 self.conversation.add_reply(reply);
                 return Ok(answer);
@@ -134,29 +138,29 @@ impl Host {
             // Nobody would read the results, so these calls aren't made.
             if *model_calls >= self.max_turns {
                 let message = format!("the model gave no answer in {model_calls} turns, the limit");
-                return Err(stopped(message, "raise --max-turns, or ask for less at a time"));
+                return Err(needs_user(message, "raise --max-turns, or ask for less at a time"));
             }
-            let round = Round::check(&reply.proposals, &self.catalog, &self.parties);
+            let batch = CallBatch::check(&reply.proposals, &self.catalog, &self.context);
             self.conversation.add_reply(reply);
-            let round = self.conversation.start_round(round);
-            round.run(&self.client, &mut self.agreed, &self.parties).await;
-            round.trace(&self.parties);
-            self.conversation.end_round();
+            let batch = self.conversation.start_batch(batch);
+            batch.run(&self.client, &mut self.consents, &self.context).await;
+            batch.trace(&self.context);
+            self.conversation.end_batch();
         }
     }
 
     async fn client_for(&self, request: Request) -> Client {
-        self.parties.asked_by(&self.catalog.servers.name_for(request).await, &self.client)
+        self.context.client_for_server(&self.catalog.servers.name_for(request).await, &self.client)
     }
 }
 
-/// The conversation needs something of the user before it can go on.
-fn stopped(message: String, help: &str) -> Error {
+/// An error that the user must act on before the conversation can continue.
+fn needs_user(message: String, help: &str) -> Error {
     Error::new(Outcome::InputRequired, message).with_detail("help", help)
 }
 
 impl fmt::Debug for Host {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Host").field("model", &self.parties.model).finish_non_exhaustive()
+        f.debug_struct("Host").field("model", &self.context.model).finish_non_exhaustive()
     }
 }

@@ -1,7 +1,7 @@
 //! Lets a language model use the tools of MCP servers.
 //!
-//! A [`Host`] offers a client's tools to a [`Model`], takes the model's calls as proposals, asks its
-//! [`User`], and keeps its own record of how each call ended.
+//! A [`Host`] offers a client's tools to a [`Model`], asks its [`User`] before it runs a call that the
+//! model proposes, and records how each call ended.
 //!
 //! ```no_run
 //! use trunkline::{Client, Program};
@@ -27,25 +27,25 @@
 mod builder;
 mod calls;
 mod catalog;
+mod chat_turn;
+mod context;
 mod conversation;
 mod correction;
 mod host;
 mod message;
 mod model;
 mod offer;
-mod parties;
-mod present;
 mod provider;
+mod render;
 mod sampling;
-mod steps;
-mod turn;
+mod trace;
 mod user;
 
 pub use builder::HostBuilder;
+pub use chat_turn::{Call, CallRecord, ChatTurn};
 pub use host::Host;
 pub use message::{ToolSpec, Usage};
 pub use model::{Model, ModelBuilder};
 pub use offer::{LeftOut, Offer};
 pub use provider::Provider;
-pub use turn::{Call, CallRecord, Turn};
 pub use user::{Consent, Event, User};

@@ -1,18 +1,18 @@
-//! A conversation in no provider's format.
+//! The messages of a conversation, independent of any provider's format.
 
 use std::ops::AddAssign;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use trunkline::wire::Raw;
 
-use crate::model::Thoughts;
+use crate::model::Reasoning;
 
 #[derive(Debug, Clone)]
 pub(crate) enum Message {
     User(Vec<Part>),
     Assistant(Reply),
     /// One for each proposal of the reply before it, in the same order.
-    Results(Vec<Told>),
+    Results(Vec<CallResult>),
 }
 
 impl Message {
@@ -47,16 +47,16 @@ impl Part {
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Reply {
     pub(crate) text: String,
-    pub(crate) proposals: Vec<Proposal>,
+    pub(crate) proposals: Vec<ProposedCall>,
     pub(crate) usage: Usage,
-    /// The model stopped at its limit on output, not at the end of what it had to say.
-    pub(crate) is_cut_short: bool,
-    pub(crate) thoughts: Thoughts,
+    /// The model stopped at its limit on output tokens.
+    pub(crate) is_truncated: bool,
+    pub(crate) reasoning: Reasoning,
 }
 
 /// A call that the model would like made.
 #[derive(Debug, Clone)]
-pub(crate) struct Proposal {
+pub(crate) struct ProposedCall {
     pub(crate) id: String,
     /// The name under which the tool was offered, if the model got that right.
     pub(crate) name: String,
@@ -64,16 +64,16 @@ pub(crate) struct Proposal {
     pub(crate) arguments: String,
 }
 
-impl Proposal {
+impl ProposedCall {
     /// Its arguments if they are JSON, and otherwise a string of them.
     pub(crate) fn written(&self) -> Raw {
         Raw::parse(&self.arguments).unwrap_or_else(|_| self.arguments.as_str().into())
     }
 }
 
-/// What the model is told of one proposal.
+/// The result of one proposed call, as it is sent to the model.
 #[derive(Debug, Clone)]
-pub(crate) struct Told {
+pub(crate) struct CallResult {
     pub(crate) id: String,
     pub(crate) name: String,
     pub(crate) is_error: bool,
@@ -90,6 +90,13 @@ pub struct ToolSpec {
     pub description: String,
     /// The schema of its arguments, in the provider's dialect.
     pub parameters: Value,
+}
+
+impl ToolSpec {
+    /// The tool as JSON, with its schema under the key that the provider uses.
+    pub(crate) fn declaration(&self, schema_key: &str) -> Value {
+        json!({ "name": self.name, "description": self.description, schema_key: self.parameters })
+    }
 }
 
 /// Tokens, as the provider counted them.

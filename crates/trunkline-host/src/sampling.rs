@@ -1,4 +1,4 @@
-//! A server's own question for the model. It gets no tools, and nothing of the conversation.
+//! Answers a server's sampling request. The model gets no tools, and nothing of the conversation.
 
 use std::fmt::Write;
 
@@ -6,11 +6,11 @@ use trunkline::model::Content;
 use trunkline::wire::Object;
 use trunkline::{Answer, Ask, Error, Outcome, Result};
 
+use crate::context::HostContext;
 use crate::message::{Message, Part};
 use crate::model::ModelRequest;
-use crate::parties::Parties;
 
-impl Parties {
+impl HostContext {
     pub(crate) async fn sample(&self, server: &str, ask: &Ask) -> Result<Answer> {
         let params = ask.params();
         let system = params.text("systemPrompt").unwrap_or_default();
@@ -19,16 +19,14 @@ impl Parties {
         let mut messages = Vec::new();
         for message in params.objects::<Object>("messages") {
             let one = message.object("content").map(Content::from);
-            let parts =
-                self.present(&one.map_or_else(|| message.objects("content"), |it| vec![it]));
+            let parts = self.render(&one.map_or_else(|| message.objects("content"), |it| vec![it]));
             let is_assistant = message.text("role").is_some_and(|role| role == "assistant");
             let role = if is_assistant { "assistant" } else { "user" };
             let _infallible = writeln!(shown, "{role}: {}", Part::text_of(&parts));
             messages.push(Message::of(is_assistant, parts));
         }
         let max_tokens = params.get("maxTokens").and_then(|it| it.decode::<f64>().ok());
-        let Some(max_tokens) = max_tokens.filter(|most| *most >= 1.0 && !messages.is_empty())
-        else {
+        let Some(max_tokens) = max_tokens.filter(|max| *max >= 1.0 && !messages.is_empty()) else {
             let message =
                 format!("server {server:?} asked to sample without messages or maxTokens");
             return Err(Error::new(Outcome::Protocol, message));
@@ -49,10 +47,10 @@ impl Parties {
             ..Default::default()
         };
         let reply = self.reply(request, false).await?;
-        // The provider may have refused the sequences, and they hold all the same.
+        // The provider may have refused the sequences, so they are applied here too.
         let (text, reason) = match stop.iter().filter_map(|it| reply.text.find(it)).min() {
             Some(end) => (&reply.text[..end], "stopSequence"),
-            None if reply.is_cut_short => (&*reply.text, "maxTokens"),
+            None if reply.is_truncated => (&*reply.text, "maxTokens"),
             None => (&*reply.text, "endTurn"),
         };
         Ok(Answer::sampled(self.model.name(), Content::text(text)).with("stopReason", reason))

@@ -1,4 +1,4 @@
-//! The person for whom a host acts.
+//! The [`User`] trait, through which a host asks for consent and reports events.
 
 use std::time::Duration;
 
@@ -18,7 +18,7 @@ pub trait User: Send + Sync + 'static {
         Box::pin(async { Consent::No })
     }
 
-    /// The answer to a server's form or URL. An error ends the call.
+    /// Answers a server's elicitation, a form or a URL. An error ends the call.
     fn answer<'a>(&'a self, server: &'a str, ask: Ask) -> BoxFuture<'a, Result<Answer>> {
         let message = format!("server {server:?} asks, and nobody answers: {}", ask.message());
         Box::pin(async { Err(Error::new(Outcome::InputRequired, message)) })
@@ -29,8 +29,8 @@ pub trait User: Send + Sync + 'static {
         Box::pin(async { false })
     }
 
-    /// Hears what happens. It must not block.
-    fn hear(&self, _event: Event<'_>) {}
+    /// Receives each event. It must not block.
+    fn on_event(&self, _event: Event<'_>) {}
 }
 
 /// The user's answer to a proposed call.
@@ -69,12 +69,12 @@ pub enum Event<'a> {
     },
     /// A call is being sent.
     Started(&'a Call),
-    /// A call has come further.
+    /// A call reported progress.
     Progress(&'a Call, &'a Progress),
     /// A call has ended, or was refused before it was sent.
     Ended(&'a CallRecord),
 }
 
-pub(crate) struct Nobody;
+pub(crate) struct NoUser;
 
-impl User for Nobody {}
+impl User for NoUser {}

@@ -17,7 +17,7 @@ pub fn workshops(fault: Option<Fault>) -> Server {
         .tool_with(search.read_only(), search_workshops)
 }
 
-/// A failure to act out, to see what a client and its model make of it.
+/// A failure to simulate, to see how a client and its model handle it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Fault {

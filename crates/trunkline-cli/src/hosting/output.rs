@@ -4,7 +4,7 @@ use parking_lot::Mutex;
 use tokio::sync::MutexGuard;
 use trunkline::client::Progress;
 use trunkline::{Error, Outcome};
-use trunkline_host::{Turn, Usage};
+use trunkline_host::{ChatTurn, Usage};
 
 use super::summary;
 use crate::failure::Failure;
@@ -38,7 +38,7 @@ impl Output {
     }
 
     /// Prints the end of a turn: its JSON report, or else any failed calls under the answer.
-    pub(crate) fn finish_turn(&self, turn: Turn) -> Result<(), Failure> {
+    pub(crate) fn finish_turn(&self, turn: ChatTurn) -> Result<(), Failure> {
         // Before the model is asked, only the choice of tools can be invalid.
         if let (Err(error), 0) = (&turn.answer, turn.model_calls)
             && error.outcome() == Outcome::InvalidArguments

@@ -2,7 +2,7 @@
 
 use trunkline::wire::{Object, Raw};
 use trunkline::{Error, Outcome};
-use trunkline_host::{CallRecord, Turn, Usage};
+use trunkline_host::{CallRecord, ChatTurn, Usage};
 
 use super::user::preview;
 use crate::report;
@@ -13,7 +13,7 @@ use crate::terminal::line_prefix;
 const MAX_DETAIL_BYTES: usize = 600;
 
 /// The calls that failed, and that no later call made up for.
-pub(super) fn failures(turn: &Turn) -> Page {
+pub(super) fn failures(turn: &ChatTurn) -> Page {
     let mut page = Page::default();
     for CallRecord { call, outcome, detail, .. } in turn.failures() {
         let (start, rest) = detail.split_at(detail.floor_char_boundary(MAX_DETAIL_BYTES));
@@ -39,7 +39,7 @@ pub(super) fn json(
 ) -> Object {
     let usage =
         serde_json::json!({ "input": usage.input, "cached": usage.cached, "output": usage.output });
-    let failures = calls.iter().filter(|it| it.outcome != Outcome::Ok && !it.is_put_right);
+    let failures = calls.iter().filter(|it| it.outcome != Outcome::Ok && !it.is_corrected);
     let report = Object::new()
         .with("answer", serde_json::json!(answer.ok()))
         .with("model_calls", serde_json::json!(model_calls))

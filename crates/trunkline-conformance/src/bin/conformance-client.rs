@@ -82,8 +82,9 @@ async fn use_everything(client: &Client) -> Result<()> {
     let offers = |list| client.discovery().offers(list);
     if offers(List::Tools) {
         let tools = client.tools().await?;
-        let made_up = || tools.iter().map(|tool| made_up_call(tool, &tools)).collect();
-        for ToolCall { name, arguments } in instructions()?.tool_calls.unwrap_or_else(made_up) {
+        let placeholders = || tools.iter().map(|tool| placeholder_call(tool, &tools)).collect();
+        for ToolCall { name, arguments } in instructions()?.tool_calls.unwrap_or_else(placeholders)
+        {
             match client.call(&name, arguments).await {
                 // A server that only tests listing has no way to run its tools.
                 Err(error) if error.code() == Some(code::METHOD_NOT_FOUND) => {}
@@ -112,8 +113,8 @@ fn instructions() -> Result<Instructions> {
 }
 
 /// A tool that takes a `schema` gets another tool's, which shows the server what survived listing.
-fn made_up_call(tool: &Tool, tools: &[Tool]) -> ToolCall {
-    let mut arguments = made_up_values(tool.input_schema());
+fn placeholder_call(tool: &Tool, tools: &[Tool]) -> ToolCall {
+    let mut arguments = placeholder_values(tool.input_schema());
     let other = tools.iter().find(|other| *other != tool).and_then(Tool::input_schema);
     if let Some((argument, schema)) = arguments.get_mut("schema").zip(other) {
         *argument = schema.decode().unwrap_or_default();
@@ -123,7 +124,7 @@ fn made_up_call(tool: &Tool, tools: &[Tool]) -> ToolCall {
 
 async fn answer(ask: Ask) -> Result<Answer> {
     Ok(match ask.kind() {
-        AskKind::Form => Answer::form(Value::from(made_up_values(ask.schema()))),
+        AskKind::Form => Answer::form(Value::from(placeholder_values(ask.schema()))),
         AskKind::Sampling => Answer::sampled("none", Content::text("Hello")),
         AskKind::Roots => Answer::roots(["file:///workspace"]),
         _ => Answer::accept(),
@@ -131,7 +132,7 @@ async fn answer(ask: Ask) -> Result<Answer> {
 }
 
 /// A value of the right type for each property that has no default.
-fn made_up_values(schema: Option<&Raw>) -> Map<String, Value> {
+fn placeholder_values(schema: Option<&Raw>) -> Map<String, Value> {
     let properties =
         schema.and_then(|schema| schema.object()?.object("properties")).unwrap_or_default();
     let value = |property: Object| match &*property.text("type")? {

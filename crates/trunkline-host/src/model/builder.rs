@@ -1,4 +1,4 @@
-//! From `PROVIDER:NAME`, settings and the environment to a [`Model`].
+//! Builds a [`Model`] from `PROVIDER:NAME`, settings and the environment.
 
 use std::time::Duration;
 use std::{env, fmt};
@@ -7,10 +7,10 @@ use trunkline::{Error, Outcome, Result};
 use url::{Host, Url};
 
 use super::Model;
-use super::service::{self, Service};
+use super::provider_api::{self, ProviderApi};
 use crate::Provider;
 
-/// As in OpenAI's and Anthropic's SDKs: a model may think this long without a word.
+/// As in OpenAI's and Anthropic's SDKs: a model may reason this long before its first token.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// Ollama issues its keys for this, though its default is a local server.
@@ -62,24 +62,24 @@ impl ModelBuilder {
     /// Checks the settings. Nothing is sent.
     pub fn build(self) -> Result<Model> {
         let (provider, name) = parse(&self.spec)?;
-        let service = Service::of(provider);
+        let api = ProviderApi::of(provider);
         let (source, base) = match self.base_url {
             Some(base) => ("the base URL", Some(base)),
-            None => (service.base_variable, variable(service.base_variable)),
+            None => (api.base_variable, variable(api.base_variable)),
         };
-        let url = service::url(provider, base.as_deref().unwrap_or(service.default_base), name)
+        let url = provider_api::url(provider, base.as_deref().unwrap_or(api.default_base), name)
             .ok_or_else(|| {
                 invalid(format!("{source} is not an http:// or https:// URL"))
-                    .with_detail("help", service.base_advice())
+                    .with_detail("help", api.base_advice())
             })?;
-        let (key_variable, key) = find_key(self.key, &service)?;
+        let (key_variable, key) = find_key(self.key, &api)?;
         let is_withheld =
             key_variable.is_some() && key.is_some() && !is_keys_origin(provider, &url);
         let key_advice = match (key_variable, &key) {
             (Some(name), _) if is_withheld => format!(
                 "the key in {name} was not sent, since it is for another endpoint; to send it, \
                 give this base URL in {}",
-                service.base_variable
+                api.base_variable
             ),
             (Some(name), None) => format!("no key was sent: set {name}"),
             (Some(name), Some(_)) => format!("check the key in {name}"),
@@ -87,23 +87,14 @@ impl ModelBuilder {
         };
         let key = key.filter(|_| !is_withheld);
         if key.is_none() && base.is_none() && provider != Provider::Ollama {
-            let names = service.key_variables.join(" or ");
+            let names = api.key_variables.join(" or ");
             let message = format!("{provider} needs a key, and {names} is not set");
             let help = format!("set {names}, or give the base URL of a server that needs no key");
             return Err(Error::new(Outcome::Auth, message).with_detail("help", help));
         }
         let (http, client) = clients(&url)?;
-        Ok(Model {
-            provider,
-            name: name.to_owned(),
-            http,
-            client,
-            url,
-            key,
-            key_advice,
-            max_tokens: self.max_tokens,
-            timeout: self.timeout,
-        })
+        let (name, max_tokens, timeout) = (name.to_owned(), self.max_tokens, self.timeout);
+        Ok(Model { provider, name, http, client, url, key, key_advice, max_tokens, timeout })
     }
 }
 
@@ -132,10 +123,10 @@ fn parse(spec: &str) -> Result<(Provider, &str)> {
 /// The variable that holds the key or should, and the key.
 fn find_key(
     given: Option<String>,
-    service: &Service,
+    api: &ProviderApi,
 ) -> Result<(Option<&'static str>, Option<String>)> {
-    let mut names = service.key_variables.iter().copied();
-    let usual = service.key_variables.last().copied();
+    let mut names = api.key_variables.iter().copied();
+    let usual = api.key_variables.last().copied();
     let (name, key) = match given {
         Some(key) => (None, Some(key.trim().to_owned()).filter(|key| !key.is_empty())),
         None => names.find_map(|name| Some((name, variable(name)?))).unzip(),
@@ -153,11 +144,13 @@ fn find_key(
 
 /// Whether the key in the provider's variable is meant for this URL.
 fn is_keys_origin(provider: Provider, url: &Url) -> bool {
-    let service = Service::of(provider);
-    let base = variable(service.base_variable);
+    let api = ProviderApi::of(provider);
+    let base = variable(api.base_variable);
     let hosted = (provider == Provider::Ollama).then_some(HOSTED_OLLAMA);
-    let bases = [Some(service.default_base), base.as_deref(), hosted].into_iter().flatten();
-    bases.filter_map(|base| service::url(provider, base, "")).any(|it| it.origin() == url.origin())
+    let bases = [Some(api.default_base), base.as_deref(), hosted].into_iter().flatten();
+    bases
+        .filter_map(|base| provider_api::url(provider, base, ""))
+        .any(|it| it.origin() == url.origin())
 }
 
 fn variable(name: &str) -> Option<String> {

@@ -1,4 +1,4 @@
-//! Why an attempt gave no reply, and how that is told to a person.
+//! Classifies a failed request to a model, and words the error for the user.
 
 use reqwest::StatusCode;
 use reqwest::header::{HeaderMap, LOCATION};
@@ -6,11 +6,12 @@ use serde_json::Value;
 use trunkline::{Error, Outcome};
 use trunkline_redact::{Redactor, TextKind, escape};
 
-use super::service::Service;
-use super::stream::MOST_STREAM_BYTES;
-use super::{Model, outgrown};
+use super::Model;
+use super::context_overflow::{self, is_overflow};
+use super::provider_api::ProviderApi;
+use super::stream::MAX_STREAM_BYTES;
 
-const LONGEST_QUOTE: usize = 400;
+const MAX_QUOTE_CHARS: usize = 400;
 
 pub(super) enum Failure {
     Unreachable(String),
@@ -26,12 +27,12 @@ pub(super) enum Failure {
     Reported(Value),
     Broken(String),
     NoStream,
-    Silent,
+    TimedOut,
     TooLong,
     Filtered(String),
     /// The conversation has filled the context window. It holds the provider's error or reason.
-    Outgrown(Value),
-    /// Gemini keeps a broken call to itself, so the model can't be told.
+    ContextOverflow(Value),
+    /// Gemini doesn't return a malformed call, so the model can't be asked to fix it.
     MalformedCall,
 }
 
@@ -82,21 +83,19 @@ impl Failure {
     }
 
     /// [`Failure::Outgrown`], if that is what the provider's error means.
-    pub(super) fn or_outgrown(self) -> Self {
+    pub(super) fn detect_overflow(self) -> Self {
         match self {
-            Self::Status { status, body, .. }
-                if outgrown::is_outgrown(Some(status.as_u16()), &body) =>
-            {
-                Self::Outgrown(body)
+            Self::Status { status, body, .. } if is_overflow(Some(status.as_u16()), &body) => {
+                Self::ContextOverflow(body)
             }
-            Self::Reported(body) if outgrown::is_outgrown(None, &body) => Self::Outgrown(body),
+            Self::Reported(body) if is_overflow(None, &body) => Self::ContextOverflow(body),
             other => other,
         }
     }
 
     pub(super) fn to_error(&self, model: &Model) -> Error {
         let again = || Some("ask again".to_owned());
-        let base_advice = Service::of(model.provider).base_advice();
+        let base_advice = ProviderApi::of(model.provider).base_advice();
         let (outcome, what, help) = match self {
             Self::Unreachable(cause) => (
                 Outcome::Transport,
@@ -113,11 +112,13 @@ impl Failure {
                 let code = status.as_u16();
                 let reason = status.canonical_reason().map(|it| format!(" {it}"));
                 let what = format!("answered HTTP {code}{}", reason.unwrap_or_default());
-                (outcome, what + &said(model, body), help)
+                (outcome, what + &provider_message(model, body), help)
             }
-            Self::Reported(body) => {
-                (Outcome::Http, format!("failed while replying{}", said(model, body)), again())
-            }
+            Self::Reported(body) => (
+                Outcome::Http,
+                format!("failed while replying{}", provider_message(model, body)),
+                again(),
+            ),
             Self::Broken(cause) => (
                 Outcome::OutcomeUnknown,
                 format!("broke off before its reply was complete: {}", quote(model, cause)),
@@ -128,21 +129,21 @@ impl Failure {
                 format!("answered, but not with a stream in the {} format", model.provider),
                 Some(format!("the server must support streaming, and {base_advice}")),
             ),
-            Self::Silent => {
+            Self::TimedOut => {
                 (Outcome::OutcomeUnknown, format!("was silent for {:?}", model.timeout), again())
             }
             Self::TooLong => (
                 Outcome::Protocol,
-                format!("sent more than {} MiB in one reply", MOST_STREAM_BYTES >> 20),
+                format!("sent more than {} MiB in one reply", MAX_STREAM_BYTES >> 20),
                 Some("limit the tokens of a reply".into()),
             ),
             Self::Filtered(reason) => {
                 (Outcome::Denied, format!("refused to reply: {}", quote(model, reason)), None)
             }
-            Self::Outgrown(body) => (
+            Self::ContextOverflow(body) => (
                 Outcome::InputRequired,
-                format!("has no room left for this conversation{}", said(model, body)),
-                Some(outgrown::advice(model.provider, body)),
+                format!("has no room left for this conversation{}", provider_message(model, body)),
+                Some(context_overflow::advice(model.provider, body)),
             ),
             Self::MalformedCall => (
                 Outcome::InvalidArguments,
@@ -175,7 +176,7 @@ fn advice(
             Some(format!("a redirect is not followed; if you trust {place}, change the base URL"))
         }
         404 | 405 => {
-            let base_advice = Service::of(model.provider).base_advice();
+            let base_advice = ProviderApi::of(model.provider).base_advice();
             Some(format!("check the model's name; {base_advice}"))
         }
         _ if is_out_of_quota(body) => Some("check the account's quota and billing".into()),
@@ -191,7 +192,7 @@ pub(super) fn inner(body: &Value) -> &Value {
 }
 
 /// All of the error, its codes too, as lower-case words to search.
-pub(super) fn words_of(body: &Value) -> String {
+pub(super) fn search_text(body: &Value) -> String {
     inner(body).to_string().to_lowercase().replace('_', " ")
 }
 
@@ -200,7 +201,7 @@ pub(super) fn details(body: &Value) -> impl Iterator<Item = &Value> {
     inner(body)["details"].as_array().into_iter().flatten()
 }
 
-/// It has a rate limit's status, but a short wait won't help.
+/// An exhausted quota has the status of a rate limit, but a short wait won't help.
 pub(super) fn is_out_of_quota(body: &Value) -> bool {
     let error = inner(body);
     let mut violations = details(body).filter_map(|it| it["violations"].as_array()).flatten();
@@ -211,7 +212,7 @@ pub(super) fn is_out_of_quota(body: &Value) -> bool {
 }
 
 /// A colon and the provider's own words, if it had any. A web page has none worth quoting.
-fn said(model: &Model, body: &Value) -> String {
+fn provider_message(model: &Model, body: &Value) -> String {
     let error = inner(body);
     let words = error.get("message").or_else(|| error.get("detail")).unwrap_or(error);
     let words = quote(model, &words.as_str().map_or_else(|| words.to_string(), str::to_owned));
@@ -225,7 +226,7 @@ fn quote(model: &Model, text: &str) -> String {
     let text = redactor.text(text, TextKind::Documentation);
     let text = escape::line(&text.split_whitespace().collect::<Vec<_>>().join(" "));
     let mut plain = text.chars();
-    let mut line: String = plain.by_ref().take(LONGEST_QUOTE).collect();
+    let mut line: String = plain.by_ref().take(MAX_QUOTE_CHARS).collect();
     line.extend(plain.next().map(|_| '…'));
     line
 }

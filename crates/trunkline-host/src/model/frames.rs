@@ -1,6 +1,7 @@
-//! What `genai` drops from a stream, read from the frames as they pass.
+//! Reads from a stream's raw frames what `genai` drops.
 //!
-//! It ignores vLLM's bare errors and a refusal's text, loses a call that has no index, and rewrites
+//! `genai` ignores vLLM's bare errors and a refusal's text, loses a call that has no index, and
+//! rewrites
 //! arguments that a server should get as the model wrote them.
 
 use std::collections::HashMap;
@@ -8,7 +9,7 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use crate::Provider;
-use crate::message::Proposal;
+use crate::message::ProposedCall;
 
 #[derive(Default)]
 pub(super) struct Frames {
@@ -18,22 +19,22 @@ pub(super) struct Frames {
     pub(super) error: Option<Value>,
     pub(super) refusal: String,
     /// The latest frame was Gemini's and had only token counts, which genai takes for an error.
-    pub(super) is_count_alone: bool,
+    pub(super) is_usage_only: bool,
     /// How a reply in OpenAI's format ended. genai keeps it back unless `[DONE]` follows.
     pub(super) finish_reason: Option<String>,
     pub(super) usage: Option<genai::chat::Usage>,
     /// Some services in OpenAI's format want this back.
     pub(super) reasoning: String,
     /// The calls of the formats that send them in pieces.
-    pub(super) proposals: Vec<Proposal>,
-    /// From the stream's index to the place in `proposals`.
-    places: HashMap<Option<u64>, usize>,
+    pub(super) proposals: Vec<ProposedCall>,
+    /// From the stream's index to the position in `proposals`.
+    positions: HashMap<Option<u64>, usize>,
 }
 
 impl Frames {
     pub(super) fn read(&mut self, provider: Provider, data: &str) {
         self.bytes = self.bytes.saturating_add(data.len());
-        self.is_count_alone = false;
+        self.is_usage_only = false;
         let Ok(frame) = serde_json::from_str::<Value>(data) else { return };
         self.has_begun = true;
         match provider {
@@ -42,7 +43,7 @@ impl Frames {
             Provider::Anthropic => self.read_anthropic(&frame),
             Provider::Gemini => {
                 self.refusal.push_str(text(&frame["promptFeedback"]["blockReason"]));
-                self.is_count_alone = frame["usageMetadata"].is_object()
+                self.is_usage_only = frame["usageMetadata"].is_object()
                     && frame.get("candidates").or(frame.get("error")).is_none()
                     && self.refusal.is_empty();
             }
@@ -65,7 +66,7 @@ impl Frames {
             let (index, id) = (piece["index"].as_u64(), text(&piece["id"]));
             let name = text(&piece["function"]["name"]);
             // Some servers give every call the same index, or none.
-            let is_another = |call: &mut Proposal| {
+            let is_another = |call: &mut ProposedCall| {
                 !name.is_empty()
                     && !call.name.is_empty()
                     && if id.is_empty() { index.is_none() } else { id != call.id }
@@ -99,13 +100,13 @@ impl Frames {
     }
 
     fn begin(&mut self, index: Option<u64>, id: &str, name: &str) {
-        self.places.insert(index, self.proposals.len());
+        self.positions.insert(index, self.proposals.len());
         let (id, name) = (id.to_owned(), name.to_owned());
-        self.proposals.push(Proposal { id, name, arguments: String::new() });
+        self.proposals.push(ProposedCall { id, name, arguments: String::new() });
     }
 
-    fn proposal(&mut self, index: Option<u64>) -> Option<&mut Proposal> {
-        self.proposals.get_mut(*self.places.get(&index)?)
+    fn proposal(&mut self, index: Option<u64>) -> Option<&mut ProposedCall> {
+        self.proposals.get_mut(*self.positions.get(&index)?)
     }
 }
 

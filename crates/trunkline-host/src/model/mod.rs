@@ -1,17 +1,17 @@
 //! A language model behind its provider's API.
 //!
 //! `genai` writes the requests and decodes the streams, except Ollama's. This module decides where
-//! they go, when a reply is whole, and what is worth another attempt.
+//! they go, when a reply is complete, and what is retried.
 
 mod builder;
+mod context_overflow;
 mod failure;
+mod fallback;
 mod frames;
 mod ollama;
-mod outgrown;
-mod refused;
+mod provider_api;
 mod request;
 mod retry;
-mod service;
 mod stream;
 
 use std::fmt;
@@ -21,10 +21,10 @@ use trunkline::Result;
 use url::Url;
 
 pub use self::builder::ModelBuilder;
-use self::refused::Amended;
-pub(crate) use self::request::Thoughts;
-use crate::Provider;
+use self::fallback::Fallbacks;
+pub(crate) use self::request::Reasoning;
 use crate::message::{Message, Reply, ToolSpec};
+use crate::{Event, Provider};
 
 /// A model, and how to reach it. Clones share their connections.
 #[derive(Clone)]
@@ -52,21 +52,14 @@ pub(crate) struct ModelRequest<'a> {
     pub(crate) max_tokens: Option<u32>,
     pub(crate) temperature: Option<f64>,
     pub(crate) stop: &'a [String],
-    /// What the provider's refusals have changed.
-    pub(crate) amended: Amended,
+    /// What was changed because the provider refused an earlier attempt.
+    pub(crate) fallbacks: Fallbacks,
 }
 
 impl ModelRequest<'_> {
     fn token_limit(&self, model: &Model) -> Option<u32> {
         self.max_tokens.into_iter().chain(model.max_tokens).min()
     }
-}
-
-/// What happens before a reply is whole.
-#[derive(Debug, Clone, Copy)]
-pub(crate) enum Streamed<'a> {
-    Text(&'a str),
-    Retrying { reason: &'a str, wait: Duration },
 }
 
 impl Model {
@@ -94,42 +87,42 @@ impl Model {
         self.key.as_deref()
     }
 
-    /// One whole reply, or an error. Text that `on` has heard is never repeated.
+    /// Gets one complete reply. Once `on` has received text, a failure isn't retried.
     pub(crate) async fn reply(
         &self,
         mut request: ModelRequest<'_>,
-        on: &mut (dyn FnMut(Streamed<'_>) + Send),
+        on: &mut (dyn FnMut(Event<'_>) + Send),
     ) -> Result<Reply> {
         let mut attempts = 0;
         loop {
-            let mut has_spoken = false;
-            let mut speak = |text: &str| {
-                has_spoken = true;
-                on(Streamed::Text(text));
+            let mut has_sent_text = false;
+            let mut on_text = |text: &str| {
+                has_sent_text = true;
+                on(Event::Text(text));
             };
             let attempt = match self.provider {
-                Provider::Ollama => ollama::attempt(self, request, &mut speak).await,
-                _ => stream::attempt(self, request, &mut speak).await,
+                Provider::Ollama => ollama::attempt(self, request, &mut on_text).await,
+                _ => stream::attempt(self, request, &mut on_text).await,
             };
             let failure = match attempt {
                 Ok(mut reply) => {
-                    stream::name_calls(self.provider, &mut reply.proposals, request.messages);
+                    stream::assign_call_ids(self.provider, &mut reply.proposals, request.messages);
                     return Ok(reply);
                 }
-                Err(failure) => failure.or_outgrown(),
+                Err(failure) => failure.detect_overflow(),
             };
             let error = failure.to_error(self);
-            if has_spoken {
+            if has_sent_text {
                 return Err(error);
             }
-            let wait = if let Some(amended) = refused::amend(request, &failure) {
-                request = amended;
+            let wait = if let Some(changed) = fallback::apply(request, &failure) {
+                request = changed;
                 Duration::ZERO
             } else {
                 attempts += 1;
                 retry::wait(&failure, attempts, &error)?
             };
-            on(Streamed::Retrying { reason: error.message(), wait });
+            on(Event::Retrying { reason: error.message(), wait });
             tokio::time::sleep(wait).await;
         }
     }

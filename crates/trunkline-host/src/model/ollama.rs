@@ -7,27 +7,27 @@ use tokio::time::timeout;
 
 use super::failure::Failure;
 use super::request::{acceptable_arguments, acceptable_name, images_of, result_text};
-use super::stream::MOST_STREAM_BYTES;
-use super::{Model, ModelRequest, service};
-use crate::message::{Message, Part, Proposal, Reply, ToolSpec, Usage};
+use super::stream::MAX_STREAM_BYTES;
+use super::{Model, ModelRequest, provider_api};
+use crate::message::{Message, Part, ProposedCall, Reply, ToolSpec, Usage};
 
 pub(super) async fn attempt(
     model: &Model,
     request: ModelRequest<'_>,
-    speak: &mut (dyn FnMut(&str) + Send),
+    on_text: &mut (dyn FnMut(&str) + Send),
 ) -> Result<Reply, Failure> {
-    let headers = service::headers(model.provider, model.key()).into_iter();
+    let headers = provider_api::headers(model.provider, model.key()).into_iter();
     let post = model.http.post(model.url.clone()).json(&body(model, request));
     let post = headers.fold(post, |post, (name, value)| post.header(name, value));
-    let mut response = in_time(model, post.send()).await?;
+    let mut response = with_timeout(model, post.send()).await?;
     let (mut reply, mut line, mut received, mut has_begun) =
         (Reply::default(), Vec::new(), 0, false);
     let is_stream = response.status().is_success();
     loop {
-        let chunk = in_time(model, response.chunk()).await?;
+        let chunk = with_timeout(model, response.chunk()).await?;
         let bytes = chunk.as_deref().unwrap_or(b"\n");
         received += bytes.len();
-        if received > MOST_STREAM_BYTES {
+        if received > MAX_STREAM_BYTES {
             return Err(Failure::TooLong);
         }
         for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
@@ -38,7 +38,7 @@ pub(super) async fn attempt(
             let frame =
                 serde_json::from_slice(&line).map_err(|it| Failure::not_json(&it, has_begun))?;
             (line, has_begun) = (Vec::new(), true);
-            if read_frame(frame, &mut reply, speak)? {
+            if read_frame(frame, &mut reply, on_text)? {
                 return Ok(reply);
             }
         }
@@ -50,11 +50,11 @@ pub(super) async fn attempt(
     }
 }
 
-async fn in_time<T>(
+async fn with_timeout<T>(
     model: &Model,
     step: impl Future<Output = reqwest::Result<T>>,
 ) -> Result<T, Failure> {
-    let result = timeout(model.timeout, step).await.map_err(|_| Failure::Silent)?;
+    let result = timeout(model.timeout, step).await.map_err(|_| Failure::TimedOut)?;
     result.map_err(|error| Failure::of_http(&error))
 }
 
@@ -67,7 +67,7 @@ fn refusal(response: &Response, body: &[u8]) -> Failure {
 fn read_frame(
     frame: Value,
     reply: &mut Reply,
-    speak: &mut (dyn FnMut(&str) + Send),
+    on_text: &mut (dyn FnMut(&str) + Send),
 ) -> Result<bool, Failure> {
     if !frame["error"].is_null() {
         return Err(Failure::Reported(frame));
@@ -75,7 +75,7 @@ fn read_frame(
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let content = text(&frame["message"]["content"]);
     if !content.is_empty() {
-        speak(&content);
+        on_text(&content);
         reply.text += &content;
     }
     for call in frame["message"]["tool_calls"].as_array().into_iter().flatten() {
@@ -86,12 +86,12 @@ fn read_frame(
             parsed => parsed.to_string(),
         };
         let (id, name) = (text(&call["id"]), text(&call["function"]["name"]));
-        reply.proposals.push(Proposal { id, name, arguments });
+        reply.proposals.push(ProposedCall { id, name, arguments });
     }
     let count = |key: &str| frame[key].as_u64().unwrap_or(0);
     let (input, cached) = (count("prompt_eval_count"), count("prompt_eval_cached_count"));
     reply.usage = Usage { input, cached, output: count("eval_count") };
-    reply.is_cut_short = frame["done_reason"] == "length";
+    reply.is_truncated = frame["done_reason"] == "length";
     Ok(frame["done"] == true)
 }
 
@@ -104,15 +104,12 @@ fn body(model: &Model, request: ModelRequest<'_>) -> Value {
         "messages": messages(request),
     });
     if !request.tools.is_empty() {
-        let function = |ToolSpec { name, description, parameters }: &ToolSpec| {
-            let function =
-                json!({ "name": name, "description": description, "parameters": parameters });
-            json!({ "type": "function", "function": function })
-        };
+        let function =
+            |it: &ToolSpec| json!({ "type": "function", "function": it.declaration("parameters") });
         body["tools"] = request.tools.iter().map(function).collect();
     }
-    if let Some(most) = request.token_limit(model) {
-        body["options"]["num_predict"] = most.into();
+    if let Some(max) = request.token_limit(model) {
+        body["options"]["num_predict"] = max.into();
     }
     if let Some(temperature) = request.temperature {
         body["options"]["temperature"] = temperature.into();
@@ -126,7 +123,7 @@ fn body(model: &Model, request: ModelRequest<'_>) -> Value {
 fn messages(request: ModelRequest<'_>) -> Vec<Value> {
     let mut messages = Vec::new();
     if !request.system.is_empty() {
-        let role = if request.amended.system_as_user { "user" } else { "system" };
+        let role = if request.fallbacks.system_as_user { "user" } else { "system" };
         messages.push(json!({ "role": role, "content": request.system }));
     }
     for message in request.messages {
@@ -134,8 +131,8 @@ fn messages(request: ModelRequest<'_>) -> Vec<Value> {
             Message::User(parts) => messages.push(user(parts)),
             Message::Assistant(reply) => messages.extend(assistant(reply)),
             Message::Results(results) => {
-                messages.extend(results.iter().map(|told| {
-                    let (name, mut text) = (acceptable_name(&told.name), result_text(told));
+                messages.extend(results.iter().map(|result| {
+                    let (name, mut text) = (acceptable_name(&result.name), result_text(result));
                     // Many models' templates leave out `tool_name`.
                     if results.len() > 1 {
                         text = format!("[The result of {name}:]\n{text}");
@@ -171,7 +168,7 @@ fn assistant(reply: &Reply) -> Option<Value> {
     if reply.proposals.is_empty() {
         return (!reply.text.trim().is_empty()).then_some(message);
     }
-    let call = |Proposal { name, arguments, .. }: &Proposal| {
+    let call = |ProposedCall { name, arguments, .. }: &ProposedCall| {
         let (name, arguments) = (acceptable_name(name), acceptable_arguments(arguments));
         json!({ "function": { "name": name, "arguments": arguments } })
     };

@@ -1,4 +1,4 @@
-//! The conversation in `genai`'s terms, with its guesses about names switched off.
+//! Converts a conversation to a `genai` request, and stops `genai` guessing from names.
 
 use genai::adapter::AdapterKind;
 use genai::chat::{
@@ -9,13 +9,13 @@ use genai::resolver::{AuthData, Endpoint};
 use genai::{ModelIden, ServiceTarget};
 use serde_json::{Map, Value, json};
 
-use super::{Model, ModelRequest, service};
+use super::{Model, ModelRequest, provider_api};
 use crate::Provider;
-use crate::message::{Message, Part, Reply, Told, ToolSpec};
+use crate::message::{CallResult, Message, Part, Reply, ToolSpec};
 
 /// A reply's reasoning, which its provider wants back unchanged with the results.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Thoughts {
+pub(crate) struct Reasoning {
     pub(super) parts: Vec<ContentPart>,
     /// Gemini signs calls: one entry for each proposal.
     pub(super) signatures: Vec<Option<Vec<String>>>,
@@ -30,7 +30,7 @@ pub(super) fn target(model: &Model) -> ServiceTarget {
     };
     // genai reads `a::` as a namespace and the `-max` of `qwen3-max` as a reasoning effort, so it
     // is given an empty one of each. The body or the URL has the true name.
-    let headers = service::headers(model.provider, model.key()).into();
+    let headers = provider_api::headers(model.provider, model.key()).into();
     ServiceTarget {
         model: ModelIden::new(adapter, format!("::{}-", model.name)),
         endpoint: Endpoint::from_owned(model.url.to_string()),
@@ -44,10 +44,10 @@ pub(super) fn options(model: &Model, request: ModelRequest<'_>) -> ChatOptions {
     options.temperature = request.temperature;
     options.max_tokens = request.token_limit(model);
     let mut body = Map::new();
-    if request.amended.says_completion_tokens
-        && let Some(most) = options.max_tokens.take()
+    if request.fallbacks.uses_completion_tokens
+        && let Some(max) = options.max_tokens.take()
     {
-        body.insert("max_completion_tokens".into(), most.into());
+        body.insert("max_completion_tokens".into(), max.into());
     }
     if model.provider != Provider::Gemini {
         body.insert("model".into(), model.name.as_str().into());
@@ -67,10 +67,7 @@ pub(super) fn options(model: &Model, request: ModelRequest<'_>) -> ChatOptions {
 /// genai would turn a tool named `web_search` or `codeExecution` into the provider's own, which
 /// the provider runs with no guard and no consent.
 fn verbatim_tools(provider: Provider, tools: &[ToolSpec]) -> Option<Value> {
-    let declare = |schema_key: &str| -> Vec<Value> {
-        let one = |ToolSpec { name, description, parameters }: &ToolSpec| json!({ "name": name, "description": description, schema_key: parameters });
-        tools.iter().map(one).collect()
-    };
+    let declare = |key| Vec::from_iter(tools.iter().map(|tool| tool.declaration(key)));
     match provider {
         Provider::Anthropic => {
             let mut tools = declare("input_schema");
@@ -86,7 +83,7 @@ fn verbatim_tools(provider: Provider, tools: &[ToolSpec]) -> Option<Value> {
 
 pub(super) fn chat(provider: Provider, request: ModelRequest<'_>) -> ChatRequest {
     let mut messages = Vec::new();
-    let mut preamble = request.amended.system_as_user.then(|| Part::Text(request.system.into()));
+    let mut preamble = request.fallbacks.system_as_user.then(|| Part::Text(request.system.into()));
     for message in request.messages {
         match message {
             Message::User(parts) => {
@@ -111,7 +108,7 @@ pub(super) fn chat(provider: Provider, request: ModelRequest<'_>) -> ChatRequest
         messages.push(last.with_options(CacheControl::Ephemeral));
     }
     let mut chat = ChatRequest::new(messages);
-    let has_system = !request.system.is_empty() && !request.amended.system_as_user;
+    let has_system = !request.system.is_empty() && !request.fallbacks.system_as_user;
     chat.system = has_system.then(|| request.system.to_owned());
     if provider == Provider::OpenAi && !request.tools.is_empty() {
         chat.tools = Some(request.tools.iter().map(function).collect());
@@ -148,14 +145,14 @@ fn assistant(reply: &Reply) -> Option<ChatMessage> {
     if !has_text && reply.proposals.is_empty() {
         return None;
     }
-    let mut parts = reply.thoughts.parts.clone();
+    let mut parts = reply.reasoning.parts.clone();
     parts.extend(has_text.then(|| ContentPart::from_text(&reply.text)));
     parts.extend(reply.proposals.iter().enumerate().map(|(index, proposal)| {
         ContentPart::ToolCall(ToolCall {
             call_id: proposal.id.clone(),
             fn_name: acceptable_name(&proposal.name),
             fn_arguments: acceptable_arguments(&proposal.arguments),
-            thought_signatures: reply.thoughts.signatures.get(index).cloned().flatten(),
+            thought_signatures: reply.reasoning.signatures.get(index).cloned().flatten(),
         })
     }));
     Some(ChatMessage::assistant(MessageContent::from_parts(parts)))
@@ -174,7 +171,7 @@ pub(super) fn acceptable_arguments(written: &str) -> Value {
 }
 
 /// genai's own result has neither `is_error` nor images.
-fn anthropic_result(told: &Told) -> ContentPart {
+fn anthropic_result(result: &CallResult) -> ContentPart {
     let block = |part: &Part| match part {
         Part::Text(text) => json!({ "type": "text", "text": text }),
         Part::Image { media_type, base64 } => json!({
@@ -182,24 +179,24 @@ fn anthropic_result(told: &Told) -> ContentPart {
             "source": { "type": "base64", "media_type": media_type, "data": base64 },
         }),
     };
-    let content: Vec<_> = told.parts.iter().filter(|part| !is_blank(part)).map(block).collect();
-    let result = json!({
+    let content: Vec<_> = result.parts.iter().filter(|part| !is_blank(part)).map(block).collect();
+    let block = json!({
         "type": "tool_result",
-        "tool_use_id": told.id,
-        "is_error": told.is_error,
+        "tool_use_id": result.id,
+        "is_error": result.is_error,
         "content": content,
     });
-    ContentPart::from_custom(result, None)
+    ContentPart::from_custom(block, None)
 }
 
-fn text_result(told: &Told) -> ChatMessage {
-    let response =
-        ToolResponse::new(&told.id, result_text(told)).with_fn_name(acceptable_name(&told.name));
+fn text_result(result: &CallResult) -> ChatMessage {
+    let response = ToolResponse::new(&result.id, result_text(result))
+        .with_fn_name(acceptable_name(&result.name));
     ChatMessage::tool(MessageContent::from_parts(vec![ContentPart::ToolResponse(response)]))
 }
 
-pub(super) fn result_text(told: &Told) -> String {
-    let lines = told.parts.iter().map(|part| match part {
+pub(super) fn result_text(result: &CallResult) -> String {
+    let lines = result.parts.iter().map(|part| match part {
         Part::Text(text) => text.as_str(),
         Part::Image { .. } => "[An image, which follows the results.]",
     });
@@ -207,11 +204,11 @@ pub(super) fn result_text(told: &Told) -> String {
 }
 
 /// Where a result holds text alone, its images go in a message after the last result.
-pub(super) fn images_of(results: &[Told]) -> Option<Vec<Part>> {
+pub(super) fn images_of(results: &[CallResult]) -> Option<Vec<Part>> {
     let mut parts = Vec::new();
-    for told in results {
-        for image in told.parts.iter().filter(|part| matches!(part, Part::Image { .. })) {
-            let name = acceptable_name(&told.name);
+    for result in results {
+        for image in result.parts.iter().filter(|part| matches!(part, Part::Image { .. })) {
+            let name = acceptable_name(&result.name);
             let label = format!("This image is from the result of {name}, not from the user:\n");
             parts.extend([Part::Text(label), image.clone()]);
         }

@@ -1,4 +1,4 @@
-//! Which failures pass by themselves, and how long each provider says to wait.
+//! Decides which failures are transient, and how long to wait before a retry.
 
 use std::time::{Duration, SystemTime};
 
@@ -8,12 +8,12 @@ use trunkline::{Error, Result};
 
 use super::failure::{Failure, details, inner, is_out_of_quota};
 
-const MOST_ATTEMPTS: u32 = 5;
+const MAX_ATTEMPTS: u32 = 5;
 const FIRST_WAIT: Duration = Duration::from_millis(500);
-const LONGEST_WAIT: Duration = Duration::from_secs(60);
+const MAX_WAIT: Duration = Duration::from_secs(60);
 
-/// What an error within a stream has in place of a status.
-const PASSING_KINDS: &[&str] = &[
+/// The transient kinds of an error within a stream, which has no HTTP status.
+const TRANSIENT_KINDS: &[&str] = &[
     "overloaded_error",
     "rate_limit_error",
     "api_error",
@@ -25,37 +25,38 @@ const PASSING_KINDS: &[&str] = &[
 /// The wait before the next attempt, or `error` if there is to be none.
 pub(super) fn wait(failure: &Failure, attempts: u32, error: &Error) -> Result<Duration> {
     let give_up = |why: String| Err(error.clone().with_detail("retries", why));
-    if !is_passing(failure) {
+    if !is_transient(failure) {
         return Err(error.clone());
     }
     match asked_wait(failure) {
-        _ if attempts >= MOST_ATTEMPTS => give_up(format!("gave up after {attempts} attempts")),
-        Some(wait) if wait > LONGEST_WAIT => {
+        _ if attempts >= MAX_ATTEMPTS => give_up(format!("gave up after {attempts} attempts")),
+        Some(wait) if wait > MAX_WAIT => {
             give_up(format!("the provider asks for a wait of {} s; ask again then", wait.as_secs()))
         }
         Some(wait) => Ok(wait),
         None => {
-            // Clients that were refused together shouldn't return together.
+            // Jitter keeps clients that failed together from retrying together.
             let jitter = f64::from(getrandom::u32().unwrap_or(0)) / f64::from(u32::MAX);
             Ok((FIRST_WAIT * 2u32.pow(attempts - 1)).mul_f64(1.0 + jitter / 4.0))
         }
     }
 }
 
-fn is_passing(failure: &Failure) -> bool {
+fn is_transient(failure: &Failure) -> bool {
     match failure {
         Failure::Status { status, headers, body } => {
             let verdict =
                 headers.get("x-should-retry").and_then(|it| it.to_str().ok()?.parse().ok());
-            verdict.unwrap_or(is_passing_status(status.as_u16().into())) && !is_out_of_quota(body)
+            verdict.unwrap_or(is_transient_status(status.as_u16().into())) && !is_out_of_quota(body)
         }
         Failure::Reported(body) => {
-            let is_sign = |sign: &Value| {
-                sign.as_u64().is_some_and(is_passing_status)
-                    || sign.as_str().is_some_and(|kind| PASSING_KINDS.contains(&kind))
+            let is_transient_code = |code: &Value| {
+                code.as_u64().is_some_and(is_transient_status)
+                    || code.as_str().is_some_and(|kind| TRANSIENT_KINDS.contains(&kind))
             };
             let error = inner(body);
-            (is_sign(&error["code"]) || is_sign(&error["type"])) && !is_out_of_quota(body)
+            (is_transient_code(&error["code"]) || is_transient_code(&error["type"]))
+                && !is_out_of_quota(body)
         }
         Failure::Dropped(_) | Failure::MalformedCall => true,
         _ => false,
@@ -63,7 +64,7 @@ fn is_passing(failure: &Failure) -> bool {
 }
 
 /// As in OpenAI's and Anthropic's SDKs, except that "not implemented" won't change.
-fn is_passing_status(status: u64) -> bool {
+fn is_transient_status(status: u64) -> bool {
     matches!(status, 408 | 409 | 429 | 500 | 502..600)
 }
 
@@ -77,8 +78,8 @@ fn asked_wait(failure: &Failure) -> Option<Duration> {
 
 fn in_headers(headers: &HeaderMap) -> Option<Duration> {
     let header = |name| headers.get(name)?.to_str().ok();
-    if let Some(thousandfold) = header("retry-after-ms").and_then(seconds) {
-        return Some(thousandfold / 1000);
+    if let Some(millis) = header("retry-after-ms").and_then(seconds) {
+        return Some(millis / 1000);
     }
     let after = header("retry-after")?;
     let until = || httpdate::parse_http_date(after).ok()?.duration_since(SystemTime::now()).ok();

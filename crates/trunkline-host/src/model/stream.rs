@@ -1,4 +1,4 @@
-//! One attempt at a reply, through `genai`. It counts only if the provider says that it is finished.
+//! Streams one reply through `genai`. It succeeds only if the provider reports a finish reason.
 
 use std::collections::HashSet;
 use std::mem;
@@ -14,12 +14,12 @@ use tracing::subscriber::NoSubscriber;
 
 use super::failure::Failure;
 use super::frames::Frames;
-use super::{Model, ModelRequest, outgrown, request};
+use super::{Model, ModelRequest, context_overflow, request};
 use crate::Provider;
-use crate::message::{Message, Proposal, Reply, Usage};
+use crate::message::{Message, ProposedCall, Reply, Usage};
 
 /// With its framing, the longest reply of today's models is about half of this.
-pub(super) const MOST_STREAM_BYTES: usize = 64 << 20;
+pub(super) const MAX_STREAM_BYTES: usize = 64 << 20;
 
 /// Finish reasons by which services in OpenAI's format report a failure.
 const FAILED: &[&str] = &["error", "abort", "network_error", "insufficient_system_resource"];
@@ -27,7 +27,7 @@ const FAILED: &[&str] = &["error", "abort", "network_error", "insufficient_syste
 pub(super) async fn attempt(
     model: &Model,
     request: ModelRequest<'_>,
-    speak: &mut (dyn FnMut(&str) + Send),
+    on_text: &mut (dyn FnMut(&str) + Send),
 ) -> Result<Reply, Failure> {
     let provider = model.provider;
     let frames = Arc::new(Mutex::new(Frames::default()));
@@ -44,10 +44,10 @@ pub(super) async fn attempt(
     loop {
         let next = events.next().with_subscriber(unlogged.clone());
         let next = tokio::time::timeout(model.timeout, next).await;
-        let event = check(next.map_err(|_| Failure::Silent)?, &mut frames.lock())?;
+        let event = check(next.map_err(|_| Failure::TimedOut)?, &mut frames.lock())?;
         match event {
             ChatStreamEvent::Chunk(chunk) if !chunk.content.is_empty() => {
-                speak(&chunk.content);
+                on_text(&chunk.content);
                 text.push_str(&chunk.content);
             }
             ChatStreamEvent::End(end) => {
@@ -66,10 +66,10 @@ fn check(
         return Err(Failure::Reported(body));
     }
     match next {
-        _ if frames.bytes > MOST_STREAM_BYTES => Err(Failure::TooLong),
+        _ if frames.bytes > MAX_STREAM_BYTES => Err(Failure::TooLong),
         Some(Ok(event)) => Ok(event),
         _ if !frames.refusal.is_empty() => Err(Failure::Filtered(mem::take(&mut frames.refusal))),
-        Some(Err(genai::Error::ChatResponse { .. })) if frames.is_count_alone => {
+        Some(Err(genai::Error::ChatResponse { .. })) if frames.is_usage_only => {
             Ok(ChatStreamEvent::Heartbeat)
         }
         Some(Err(error)) => Err(Failure::of(error, frames.has_begun)),
@@ -86,16 +86,16 @@ fn finish(
     frames: Frames,
 ) -> Result<Reply, Failure> {
     let reason = frames.finish_reason.clone().map(StopReason::from).or(end.captured_stop_reason);
-    let is_cut_short = is_cut_short(provider, reason, &frames)?;
+    let is_truncated = is_truncated(provider, reason, &frames)?;
     let usage = frames.usage.or(end.captured_usage).map(usage).unwrap_or_default();
     let proposals = frames.proposals;
-    let mut reply = Reply { text, proposals, usage, is_cut_short, ..Reply::default() };
+    let mut reply = Reply { text, proposals, usage, is_truncated, ..Reply::default() };
     if !frames.reasoning.is_empty() {
-        reply.thoughts.parts.push(ContentPart::ReasoningContent(frames.reasoning));
+        reply.reasoning.parts.push(ContentPart::ReasoningContent(frames.reasoning));
     }
     for part in end.captured_content.into_iter().flatten() {
         let ContentPart::ToolCall(call) = part else {
-            reply.thoughts.parts.push(part);
+            reply.reasoning.parts.push(part);
             continue;
         };
         let arguments = match call.fn_arguments {
@@ -103,14 +103,14 @@ fn finish(
             Value::String(written) => written,
             parsed => parsed.to_string(),
         };
-        reply.proposals.push(Proposal { id: call.call_id, name: call.fn_name, arguments });
-        reply.thoughts.signatures.push(call.thought_signatures);
+        reply.proposals.push(ProposedCall { id: call.call_id, name: call.fn_name, arguments });
+        reply.reasoning.signatures.push(call.thought_signatures);
     }
     let count = reply.proposals.len();
     for (number, proposal) in (1..).zip(&mut reply.proposals) {
         if proposal.arguments.trim().is_empty() {
             // A call that was cut off before its arguments is not a call without any.
-            let is_unfinished = is_cut_short && number == count;
+            let is_unfinished = is_truncated && number == count;
             proposal.arguments = if is_unfinished { "{" } else { "{}" }.into();
         }
     }
@@ -119,7 +119,7 @@ fn finish(
 
 /// Fails unless the model stopped by itself or at its limit. genai reports an end for Gemini
 /// even if the connection just closed.
-fn is_cut_short(
+fn is_truncated(
     provider: Provider,
     reason: Option<StopReason>,
     frames: &Frames,
@@ -133,8 +133,8 @@ fn is_cut_short(
         Some(StopReason::ToolCall(_)) if frames.proposals.is_empty() => {
             Err(Failure::Broken("it announced a tool call and sent none".into()))
         }
-        Some(reason) if outgrown::STOP_REASONS.contains(&reason.raw()) => {
-            Err(Failure::Outgrown(reason.raw().into()))
+        Some(reason) if context_overflow::STOP_REASONS.contains(&reason.raw()) => {
+            Err(Failure::ContextOverflow(reason.raw().into()))
         }
         Some(reason) if reason.raw() == "MALFORMED_FUNCTION_CALL" => Err(Failure::MalformedCall),
         Some(StopReason::Other(reason))
@@ -156,7 +156,11 @@ fn usage(counted: genai::chat::Usage) -> Usage {
 }
 
 /// Gives a call an id if it has none, or one that the conversation has seen.
-pub(super) fn name_calls(provider: Provider, proposals: &mut [Proposal], earlier: &[Message]) {
+pub(super) fn assign_call_ids(
+    provider: Provider,
+    proposals: &mut [ProposedCall],
+    earlier: &[Message],
+) {
     let mut taken = HashSet::new();
     for message in earlier {
         if let Message::Assistant(reply) = message {

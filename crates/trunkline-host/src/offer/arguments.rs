@@ -1,4 +1,4 @@
-//! From what the model wrote to what the server's schema wants.
+//! Converts the arguments that the model wrote to fit the server's schema.
 //!
 //! The work is done on JSON text, so that no number passes through a float.
 
@@ -8,9 +8,9 @@ use trunkline::schema::{LenientSchema, Shape};
 use trunkline::wire::{Object, Raw};
 use trunkline::{Error, Limits, Outcome, Result};
 
-use super::source::{Source, required};
+use super::source::{SourceSchema, required};
 
-pub(super) fn read(written: &str, source: &Source, schema: &LenientSchema) -> Result<Raw> {
+pub(super) fn read(written: &str, source: &SourceSchema, schema: &LenientSchema) -> Result<Raw> {
     let (mut arguments, shape) = (parse(written)?, Shape::of(&source.root));
     // JSON that came in a string has names to restore too, and what they name may be in a string.
     loop {
@@ -41,7 +41,12 @@ fn invalid(message: String) -> Error {
 }
 
 /// Gives properties the server's own names. `room` is the nesting left.
-fn restore_names(value: &Raw, source: &Source, shape: &Shape<'_>, room: usize) -> Result<Raw> {
+fn restore_names(
+    value: &Raw,
+    source: &SourceSchema,
+    shape: &Shape<'_>,
+    room: usize,
+) -> Result<Raw> {
     if !value.json().starts_with(['{', '[']) {
         return Ok(value.clone());
     }

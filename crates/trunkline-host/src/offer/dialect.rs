@@ -4,16 +4,16 @@
 use serde_json::{Value, json};
 
 use super::merge::{Node, describe, either, keep_distinct, take_list};
-use super::source::listed;
+use super::source::as_slice;
 use crate::Provider;
 
 /// A longer rule costs more tokens in every request than a rare refusal does.
-const LONGEST_RULE: usize = 400;
+const MAX_RULE_LENGTH: usize = 400;
 
 /// llama.cpp makes a grammar of the schemas, and fails the request at about 2000 repetitions.
-const MOST_REPETITIONS: u64 = 1000;
+const MAX_REPETITIONS: u64 = 1000;
 
-/// The parameters, and what the tool's description must say for them.
+/// The parameters, and the text to append to the tool's description.
 pub(super) fn of_root(mut root: Node, provider: Provider) -> (Value, String) {
     root.shift_remove("title");
     let at_root = ["type", "description", "properties", "required", "additionalProperties"];
@@ -23,8 +23,8 @@ pub(super) fn of_root(mut root: Node, provider: Provider) -> (Value, String) {
 }
 
 fn adapt(mut node: Node, provider: Provider, may_stay: &dyn Fn(&str) -> bool) -> Node {
-    settle_items(&mut node);
-    settle_properties(&mut node);
+    normalize_items(&mut node);
+    normalize_properties(&mut node);
     let (mut kept, mut rules) = (Node::new(), Vec::new());
     for (keyword, mut value) in node {
         if !may_stay(&keyword) || !is_read(provider, &keyword, &value) {
@@ -51,13 +51,13 @@ fn adapt(mut node: Node, provider: Provider, may_stay: &dyn Fn(&str) -> bool) ->
 fn is_read(provider: Provider, keyword: &str, value: &Value) -> bool {
     match keyword {
         "type" | "description" | "properties" | "required" | "items" | "anyOf" => true,
-        "enum" if listed(value).is_empty() => false,
+        "enum" if as_slice(value).is_empty() => false,
         "enum" if provider == Provider::Gemini => {
-            listed(value).iter().all(|choice| choice.is_string() || choice.is_number())
+            as_slice(value).iter().all(|choice| choice.is_string() || choice.is_number())
         }
         "enum" => true,
         "minLength" | "maxLength" | "minItems" | "maxItems" if provider == Provider::OpenAi => {
-            value.as_u64().is_some_and(|count| count <= MOST_REPETITIONS)
+            value.as_u64().is_some_and(|count| count <= MAX_REPETITIONS)
         }
         "title" | "additionalProperties" | "minimum" | "maximum" | "minItems" | "maxItems" => {
             provider != Provider::Ollama
@@ -74,26 +74,26 @@ fn rule(keyword: &str, value: &Value) -> Option<String> {
     match (keyword, value) {
         ("title", _) | ("additionalProperties", Value::Bool(false)) => None,
         _ => Some(match value.to_string() {
-            json if json.len() > LONGEST_RULE => format!("{keyword}: too long to show"),
+            json if json.len() > MAX_RULE_LENGTH => format!("{keyword}: too long to show"),
             json => format!("{keyword}: {json}"),
         }),
     }
 }
 
 /// Gives an array one schema for all its items. A tuple's order is left for the description.
-fn settle_items(node: &mut Node) {
-    let is_array = node.get("type").is_some_and(|kinds| listed(kinds).contains(&json!("array")));
+fn normalize_items(node: &mut Node) {
+    let is_array = node.get("type").is_some_and(|kinds| as_slice(kinds).contains(&json!("array")));
     if !is_array && !node.contains_key("items") && !node.contains_key("prefixItems") {
         return;
     }
-    let mut choices = node.get("prefixItems").map(listed).unwrap_or_default().to_vec();
+    let mut choices = node.get("prefixItems").map(as_slice).unwrap_or_default().to_vec();
     let length = choices.len();
     match node.get_mut("items").map(Value::take) {
         Some(Value::Bool(false)) => {
             node.entry("maxItems").or_insert(length.into());
         }
         Some(rest) => choices.push(rest),
-        None if node.get("maxItems").is_some_and(|most| *most == length) => {}
+        None if node.get("maxItems").is_some_and(|max| *max == length) => {}
         None => choices.clear(),
     }
     choices.retain(Value::is_object);
@@ -101,7 +101,7 @@ fn settle_items(node: &mut Node) {
 }
 
 /// Declares each required property, and names it once.
-fn settle_properties(node: &mut Node) {
+fn normalize_properties(node: &mut Node) {
     // Without the patterns beside it, it would forbid what they allow.
     if node.contains_key("patternProperties") {
         node.shift_remove("additionalProperties");

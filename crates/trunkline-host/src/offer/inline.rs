@@ -5,25 +5,25 @@ use serde_json::{Map, Value, json};
 use trunkline::schema::Resolver;
 
 use super::merge::{Node, describe, merge};
-use super::source::{MOST_BYTES, Source, listed, members, required};
+use super::source::{MAX_SCHEMA_BYTES, SourceSchema, as_slice, members, required};
 
-/// Subschemas and references within one another.
-const DEEPEST: usize = 64;
+/// The limit on nested subschemas and references.
+const MAX_DEPTH: usize = 64;
 
-/// What a subschema is taken to weigh, apart from its names and values.
+/// The size charged for each subschema, apart from its names and values.
 const NODE_BYTES: usize = 8;
 
 /// `None` is the schema that nothing fits. An error says why the tool is left out.
 type Inlined = Result<Option<Node>, String>;
 
-pub(super) fn inline(source: &Source) -> Result<Node, String> {
+pub(super) fn inline(source: &SourceSchema) -> Result<Node, String> {
     let resolver = Resolver::new(&source.root);
     let mut inliner = Inliner { source, resolver: &resolver, path: Vec::new(), bytes: 0 };
     inliner.node(&source.root)?.ok_or_else(|| "its schema allows no arguments at all".into())
 }
 
 struct Inliner<'a> {
-    source: &'a Source,
+    source: &'a SourceSchema,
     resolver: &'a Resolver<'a>,
     path: Vec<&'a Value>,
     bytes: usize,
@@ -31,17 +31,17 @@ struct Inliner<'a> {
 
 impl<'a> Inliner<'a> {
     fn node(&mut self, schema: &'a Value) -> Inlined {
-        self.spend(NODE_BYTES)?;
+        self.charge(NODE_BYTES)?;
         let keywords = match schema {
             Value::Object(keywords) => keywords,
             Value::Bool(fits) => return Ok(fits.then(Node::new)),
             _ => return Err("its schema has a part that is neither an object nor a boolean".into()),
         };
         if self.path.iter().any(|outer| std::ptr::eq(*outer, schema)) {
-            return self.recurrence(schema).map(Some);
+            return self.recursion_stub(schema).map(Some);
         }
-        if self.path.len() == DEEPEST {
-            return Err(format!("its schema nests more than {DEEPEST} levels deep"));
+        if self.path.len() == MAX_DEPTH {
+            return Err(format!("its schema nests more than {MAX_DEPTH} levels deep"));
         }
         self.path.push(schema);
         let mut node = Node::new();
@@ -70,7 +70,7 @@ impl<'a> Inliner<'a> {
                 (keyword, self.copy(&names.collect())?)
             }
             "items" | "prefixItems" if value.is_array() => {
-                let items = listed(value).iter().map(|item| self.subschema(item));
+                let items = as_slice(value).iter().map(|item| self.subschema(item));
                 ("prefixItems", items.collect::<Result<_, _>>()?)
             }
             "additionalItems" if schema["items"].is_array() => ("items", self.subschema(value)?),
@@ -87,7 +87,7 @@ impl<'a> Inliner<'a> {
             "patternProperties" | "dependentSchemas" | "dependencies" => {
                 let mut inlined = Map::new();
                 for (name, member) in members(schema, keyword) {
-                    self.spend(name.len())?;
+                    self.charge(name.len())?;
                     let member = match member {
                         Value::Array(_) => self.copy(member)?,
                         _ => self.subschema(member)?,
@@ -123,12 +123,12 @@ impl<'a> Inliner<'a> {
             })?;
             parts.push(self.node(target)?);
         }
-        for part in listed(&schema["allOf"]) {
+        for part in as_slice(&schema["allOf"]) {
             parts.push(self.node(part)?);
         }
         for keyword in ["anyOf", "oneOf"].into_iter().filter(|it| schema[it].is_array()) {
             let mut branches = Vec::new();
-            for branch in listed(&schema[keyword]) {
+            for branch in as_slice(&schema[keyword]) {
                 branches.extend(self.node(branch)?);
             }
             parts.push(match branches.len() {
@@ -142,7 +142,7 @@ impl<'a> Inliner<'a> {
     fn properties(&mut self, schema: &'a Value) -> Result<Node, String> {
         let mut properties = Node::new();
         for (name, property) in members(schema, "properties") {
-            self.spend(name.len())?;
+            self.charge(name.len())?;
             let Some(mut property) = self.node(property)? else { continue };
             let offered = self.source.offered_name(name);
             if offered != name {
@@ -153,8 +153,8 @@ impl<'a> Inliner<'a> {
         Ok(properties)
     }
 
-    /// Stands in for a schema inside itself.
-    fn recurrence(&mut self, schema: &'a Value) -> Result<Node, String> {
+    /// The placeholder for a recursive reference.
+    fn recursion_stub(&mut self, schema: &'a Value) -> Result<Node, String> {
         let mut node = Node::new();
         if let Some(kind) = schema.get("type") {
             node.insert("type".into(), self.copy(kind)?);
@@ -165,7 +165,7 @@ impl<'a> Inliner<'a> {
             [] => "Recursive: of the same form as the value that holds it.".into(),
             names => format!("Recursive: like the enclosing object with {}.", names.join(", ")),
         };
-        self.spend(text.len())?;
+        self.charge(text.len())?;
         describe(&mut node, &text);
         Ok(node)
     }
@@ -175,15 +175,15 @@ impl<'a> Inliner<'a> {
     }
 
     fn copy(&mut self, value: &Value) -> Result<Value, String> {
-        self.spend(value.to_string().len())?;
+        self.charge(value.to_string().len())?;
         Ok(value.clone())
     }
 
-    fn spend(&mut self, bytes: usize) -> Result<(), String> {
+    fn charge(&mut self, bytes: usize) -> Result<(), String> {
         self.bytes += bytes;
-        if self.bytes > MOST_BYTES {
-            let most = MOST_BYTES >> 10;
-            return Err(format!("its schema is over {most} KiB with its references inlined"));
+        if self.bytes > MAX_SCHEMA_BYTES {
+            let max = MAX_SCHEMA_BYTES >> 10;
+            return Err(format!("its schema is over {max} KiB with its references inlined"));
         }
         Ok(())
     }

@@ -1,15 +1,15 @@
-//! Making one schema of several.
+//! Merges several JSON schemas into one.
 
 use std::collections::HashSet;
 
 use serde_json::{Map, Value, json};
 
-use super::source::listed;
+use super::source::as_slice;
 
 /// A schema that is an object.
 pub(super) type Node = Map<String, Value>;
 
-/// Adds the demands of `other`. Those that one schema can't hold twice are kept under `allOf`.
+/// Adds the constraints of `other`. Those that one schema can't hold twice are kept under `allOf`.
 pub(super) fn merge(node: &mut Node, other: Node) {
     for (keyword, theirs) in other {
         let Some(ours) = node.get_mut(&keyword) else {
@@ -45,11 +45,11 @@ fn merge_values(ours: &mut Value, theirs: Value) {
     }
 }
 
-/// The value of a keyword that demands what both of these do.
+/// The value of a keyword that enforces both of these constraints.
 fn narrowed(keyword: &str, ours: &Value, theirs: &Value) -> Option<Value> {
     if matches!(keyword, "type" | "enum") {
-        let allowed: HashSet<_> = listed(theirs).iter().collect();
-        let both: Vec<_> = listed(ours).iter().filter(|it| allowed.contains(it)).collect();
+        let allowed: HashSet<_> = as_slice(theirs).iter().collect();
+        let both: Vec<_> = as_slice(ours).iter().filter(|it| allowed.contains(it)).collect();
         return match both.as_slice() {
             [] if keyword == "type" => None,
             [only] if keyword == "type" => Some((*only).clone()),
@@ -65,7 +65,7 @@ fn narrowed(keyword: &str, ours: &Value, theirs: &Value) -> Option<Value> {
     }
 }
 
-/// A schema that whatever fits one of these fits.
+/// A schema that accepts whatever one of `choices` accepts.
 pub(super) fn either(mut choices: Vec<Value>) -> Value {
     keep_distinct(&mut choices);
     match choices.len() {

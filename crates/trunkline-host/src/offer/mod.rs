@@ -1,7 +1,7 @@
-//! Tools as one provider accepts them, and the way back from what the model wrote.
+//! Adapts tools to what a provider accepts, and converts the model's arguments back.
 //!
 //! One definition that a provider refuses fails the whole request. So the model is shown a plainer
-//! schema, and its arguments are held to the server's own.
+//! schema, and its arguments are validated against the server's own.
 
 mod arguments;
 mod dialect;
@@ -18,18 +18,18 @@ use trunkline::schema::{LenientSchema, Schema};
 use trunkline::wire::Raw;
 use trunkline::{Error, Limits, Outcome, Result, Tool};
 
-use self::source::{MOST_BYTES, Source};
+use self::source::{MAX_SCHEMA_BYTES, SourceSchema};
 use crate::{Provider, ToolSpec};
 
 /// Levels of JSON. Gemini takes 32 schemas within one another, and a property is two levels.
-const DEEPEST: usize = 64;
+const MAX_DEPTH: usize = 64;
 
 /// Tools as one provider accepts them.
 #[derive(Debug, Default)]
 pub struct Offer {
     specs: Vec<ToolSpec>,
     offered: BTreeMap<String, Offered>,
-    left_out: Vec<LeftOut>,
+    pub(crate) left_out: Vec<LeftOut>,
 }
 
 /// A tool that the model is not offered.
@@ -45,7 +45,7 @@ pub struct LeftOut {
 #[derive(Debug)]
 struct Offered {
     tool: Tool,
-    source: Source,
+    source: SourceSchema,
     schema: LenientSchema,
 }
 
@@ -57,14 +57,14 @@ impl Offer {
             by_name.entry(names::of_tool(&tool.name())).or_default().push(tool);
         }
         let mut offer = Self::default();
-        for (name, mut rivals) in by_name {
+        for (name, mut candidates) in by_name {
             // A tool whose own name this is comes first.
-            rivals.sort_by_key(|tool| (tool.name() != name, tool.name()));
-            for (rank, namesakes) in rivals.chunk_by(|a, b| a.name() == b.name()).enumerate() {
-                let tool = namesakes[0];
+            candidates.sort_by_key(|tool| (tool.name() != name, tool.name()));
+            for (rank, same_name) in candidates.chunk_by(|a, b| a.name() == b.name()).enumerate() {
+                let tool = same_name[0];
                 let added = if rank > 0 {
                     Err(format!("its name would become {name}, which another tool has"))
-                } else if namesakes.iter().any(|other| *other != tool) {
+                } else if same_name.iter().any(|other| *other != tool) {
                     Err("it is listed more than once, with different definitions".into())
                 } else {
                     offer.add(&name, tool, provider)
@@ -100,23 +100,19 @@ impl Offer {
         arguments::read(written, &offered.source, &offered.schema)
     }
 
-    pub(crate) fn without(mut self, withheld: Vec<LeftOut>) -> Self {
-        self.left_out.extend(withheld);
-        self
-    }
-
     fn add(&mut self, name: &str, tool: &Tool, provider: Provider) -> Result<(), String> {
         let written = tool.input_schema().cloned().unwrap_or_else(|| json!({}).into());
-        let mut source = Source::new(&written)?;
+        let mut source = SourceSchema::new(&written)?;
         let limits = Limits::default();
         let schema = LenientSchema::new(&written, &limits);
         // Nothing is left of one that is too deep, so inlining must refuse it as it is.
         if schema.faults().is_some() && !written.nests_deeper_than(limits.nesting) {
-            source = Source::new(schema.usable())?;
+            source = SourceSchema::new(schema.usable())?;
         }
-        let plain = inline::inline(&source)?;
-        let (parameters, remarks) = dialect::of_root(root::flatten(plain)?, provider);
-        vet(&parameters)?;
+        let root = root::flatten(inline::inline(&source)?)
+            .ok_or("its schema doesn't describe an object")?;
+        let (parameters, remarks) = dialect::of_root(root, provider);
+        validate(&parameters)?;
         let mut description = tool.description().trim().to_owned();
         merge::append(&mut description, &remarks);
         // Gemini requires a description.
@@ -129,11 +125,13 @@ impl Offer {
     }
 
     fn unknown(&self, name: &str) -> Error {
-        let name: String = name.chars().take(2 * names::LONGEST).collect();
-        let likeness = |offered: &&String| strsim::sorensen_dice(offered, &name);
-        let nearest = self.offered.keys().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+        let name: String = name.chars().take(2 * names::MAX_LENGTH).collect();
+        let similarity = |offered: &&String| strsim::sorensen_dice(offered, &name);
+        let nearest = self.offered.keys().max_by(|a, b| similarity(a).total_cmp(&similarity(b)));
         let advice = match nearest {
-            Some(nearest) if likeness(&nearest) > 0.3 => format!("The nearest name is {nearest:?}"),
+            Some(nearest) if similarity(&nearest) > 0.3 => {
+                format!("The nearest name is {nearest:?}")
+            }
             Some(_) => "Use one of the tools that you were offered".into(),
             None => "No tools are offered".into(),
         };
@@ -142,13 +140,13 @@ impl Offer {
 }
 
 /// A reference can lead to a part that no metaschema covered, so the result is checked as well.
-fn vet(parameters: &Value) -> Result<(), String> {
+fn validate(parameters: &Value) -> Result<(), String> {
     let parameters = Raw::from(parameters.clone());
-    if parameters.json().len() > MOST_BYTES {
-        return Err(format!("its schema is over {} KiB once adapted", MOST_BYTES >> 10));
+    if parameters.json().len() > MAX_SCHEMA_BYTES {
+        return Err(format!("its schema is over {} KiB once adapted", MAX_SCHEMA_BYTES >> 10));
     }
-    if parameters.nests_deeper_than(DEEPEST) {
-        return Err(format!("its schema nests more than {DEEPEST} levels deep"));
+    if parameters.nests_deeper_than(MAX_DEPTH) {
+        return Err(format!("its schema nests more than {MAX_DEPTH} levels deep"));
     }
     Schema::compile(&parameters, &Limits::default()).map(drop).map_err(|it| it.message().into())
 }

@@ -4,16 +4,16 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use sha2::{Digest, Sha256};
 
-pub(super) const LONGEST: usize = 63;
+pub(super) const MAX_LENGTH: usize = 63;
 
 /// Hexadecimal digits that tell adapted names apart.
-const MARK: usize = 8;
+const HASH_DIGITS: usize = 8;
 
 /// It depends on nothing but `name`, so it stays as other tools come and go.
 pub(super) fn of_tool(name: &str) -> String {
     match plain(name, "-") {
         plain if plain == name => plain,
-        plain => marked(&plain, name),
+        plain => with_hash(&plain, name),
     }
 }
 
@@ -27,7 +27,7 @@ pub(super) fn of_properties(names: &BTreeSet<&str>) -> HashMap<String, String> {
             continue;
         }
         while names.contains(new.as_str()) || !given.insert(new.clone()) {
-            new = marked(&new, &format!("{name}{new}"));
+            new = with_hash(&new, &format!("{name}{new}"));
         }
         renamed.insert(name.to_owned(), new);
     }
@@ -37,16 +37,17 @@ pub(super) fn of_properties(names: &BTreeSet<&str>) -> HashMap<String, String> {
 fn plain(name: &str, also_allowed: &str) -> String {
     let is_allowed = |it: char| it.is_ascii_alphanumeric() || also_allowed.contains(it);
     let mut plain: String =
-        name.chars().take(LONGEST).map(|it| if is_allowed(it) { it } else { '_' }).collect();
+        name.chars().take(MAX_LENGTH).map(|it| if is_allowed(it) { it } else { '_' }).collect();
     if !plain.starts_with(|it: char| it.is_ascii_alphabetic() || it == '_') {
         plain.insert(0, '_');
     }
-    plain.truncate(LONGEST);
+    plain.truncate(MAX_LENGTH);
     plain
 }
 
-fn marked(plain: &str, original: &str) -> String {
+fn with_hash(plain: &str, original: &str) -> String {
     let digest = Sha256::digest(original);
-    let mark: String = digest.iter().take(MARK / 2).map(|byte| format!("{byte:02x}")).collect();
-    format!("{plain:.room$}_{mark}", room = LONGEST - MARK - 1)
+    let hash: String =
+        digest.iter().take(HASH_DIGITS / 2).map(|byte| format!("{byte:02x}")).collect();
+    format!("{plain:.room$}_{hash}", room = MAX_LENGTH - HASH_DIGITS - 1)
 }

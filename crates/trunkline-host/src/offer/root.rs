@@ -6,15 +6,11 @@ use std::collections::HashSet;
 use serde_json::{Map, Value, json};
 
 use super::merge::{Node, describe, either, merge, take_list};
-use super::source::listed;
-
-pub(super) fn flatten(root: Node) -> Result<Node, String> {
-    flattened(root).ok_or_else(|| "its schema doesn't describe an object".into())
-}
+use super::source::as_slice;
 
 /// `None` if no object fits.
-fn flattened(mut node: Node) -> Option<Node> {
-    if node.get("type").is_some_and(|kinds| !listed(kinds).contains(&json!("object"))) {
+pub(super) fn flatten(mut node: Node) -> Option<Node> {
+    if node.get("type").is_some_and(|kinds| !as_slice(kinds).contains(&json!("object"))) {
         return None;
     }
     node.insert("type".into(), "object".into());
@@ -28,14 +24,14 @@ fn flattened(mut node: Node) -> Option<Node> {
         merge(&mut node, union(branches)?);
     }
     for choice in choices {
-        merge(&mut node, flattened(object(choice)?)?);
+        merge(&mut node, flatten(object(choice)?)?);
     }
     declare_conditional_properties(&mut node);
     Some(node)
 }
 
 fn union(branches: Vec<Value>) -> Option<Node> {
-    let mut forms: Vec<_> = branches.into_iter().filter_map(object).filter_map(flattened).collect();
+    let mut forms: Vec<_> = branches.into_iter().filter_map(object).filter_map(flatten).collect();
     if forms.len() < 2 {
         return forms.pop();
     }
@@ -75,7 +71,7 @@ fn properties_of_any<'a>(forms: impl Iterator<Item = &'a Node>) -> Node {
             choices.push(property.clone());
         }
     }
-    found.into_iter().map(|(name, choices)| (name, either(listed(&choices).to_vec()))).collect()
+    found.into_iter().map(|(name, choices)| (name, either(as_slice(&choices).to_vec()))).collect()
 }
 
 /// Such as `- kind = "circle", radius, colour (optional)`.
@@ -84,7 +80,7 @@ fn outline(form: &Node) -> String {
     let mut undeclared: HashSet<_> = required.iter().collect();
     let mut names = Vec::new();
     for (name, property) in properties(form) {
-        let value = match listed(&property["enum"]) {
+        let value = match as_slice(&property["enum"]) {
             [only] => format!(" = {only}"),
             _ => String::new(),
         };
@@ -104,7 +100,7 @@ fn properties(node: &Node) -> impl Iterator<Item = (&String, &Value)> {
 }
 
 fn required(node: &Node) -> Vec<&str> {
-    node.get("required").into_iter().flat_map(listed).filter_map(Value::as_str).collect()
+    node.get("required").into_iter().flat_map(as_slice).filter_map(Value::as_str).collect()
 }
 
 fn object(value: Value) -> Option<Node> {

@@ -1,4 +1,4 @@
-//! A schema as the server wrote it, and what its properties are called.
+//! A schema as the server wrote it, and the names that its properties are offered under.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -8,20 +8,20 @@ use trunkline::wire::Raw;
 use super::names;
 
 /// The most JSON text in a schema, before or after its references are inlined.
-pub(super) const MOST_BYTES: usize = 256 << 10;
+pub(super) const MAX_SCHEMA_BYTES: usize = 256 << 10;
 
 #[derive(Debug)]
-pub(super) struct Source {
+pub(super) struct SourceSchema {
     pub(super) root: Value,
     /// The name that the model sees, for each property that it can't be shown under its own.
     renamed: HashMap<String, String>,
     originals: HashMap<String, String>,
 }
 
-impl Source {
+impl SourceSchema {
     pub(super) fn new(written: &Raw) -> Result<Self, String> {
-        if written.json().len() > MOST_BYTES {
-            return Err(format!("its schema is over {} KiB", MOST_BYTES >> 10));
+        if written.json().len() > MAX_SCHEMA_BYTES {
+            return Err(format!("its schema is over {} KiB", MAX_SCHEMA_BYTES >> 10));
         }
         let root = written.decode().map_err(|error| format!("its schema is unusable: {error}"))?;
         let mut used = BTreeSet::new();
@@ -49,11 +49,11 @@ pub(super) fn members<'a>(
 }
 
 pub(super) fn required(schema: &Value) -> impl Iterator<Item = &str> {
-    listed(&schema["required"]).iter().filter_map(Value::as_str)
+    as_slice(&schema["required"]).iter().filter_map(Value::as_str)
 }
 
 /// The items of an array, none for `null`, or else the value alone.
-pub(super) fn listed(value: &Value) -> &[Value] {
+pub(super) fn as_slice(value: &Value) -> &[Value] {
     match value {
         Value::Array(items) => items,
         Value::Null => &[],

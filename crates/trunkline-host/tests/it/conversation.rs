@@ -7,8 +7,8 @@ use tokio::sync::{Barrier, Notify};
 use trunkline::{Args, Context, Outcome, Server, Tool, ToolError, ToolResult};
 use trunkline_samples::{Fault, demo, workshops};
 
+use crate::fixtures::{ScriptedUser, builder, host, outcomes};
 use crate::scripted::{Ending, FORMATS, Format, Line, Scripted, call, say};
-use crate::stage::{Person, builder, host, outcomes};
 
 #[tokio::test]
 async fn a_call_and_its_result_lead_to_the_answer() {
@@ -84,7 +84,7 @@ fn files() -> Server {
 }
 
 #[tokio::test]
-async fn a_failure_is_put_right_only_by_a_later_call_that_takes_its_place() {
+async fn a_failure_is_corrected_only_by_a_later_call_that_takes_its_place() {
     let read = |path: Value| call("read_file", json!({"path": path}));
     let both = |a, b| read(json!(a)).and("read_file", json!({"path": b}));
     let cases = [
@@ -112,7 +112,7 @@ async fn a_failure_is_put_right_only_by_a_later_call_that_takes_its_place() {
 }
 
 #[tokio::test]
-async fn a_misnamed_argument_is_put_right_only_with_its_value() {
+async fn a_misnamed_argument_is_corrected_only_with_its_value() {
     for (second, failures) in [("ann", 0), ("bob", 1)] {
         let (wrong, right) = (json!({"text": "ann"}), json!({"message": second}));
         let script = [call("echo", wrong), call("echo", right), say("Done.")];
@@ -176,7 +176,7 @@ async fn an_interrupt_cancels_the_running_call_and_the_model_hears_of_it() {
         };
         let server = demo(0).tool("wait", "Waits", wait).into_endpoint().unwrap();
         let model = Scripted::start(format, [call("wait", "{}"), say("Very well.")]);
-        let person = Person::default();
+        let person = ScriptedUser::default();
         let host = builder(&model, server).user(person.clone()).allow("*");
         let mut host = host.connect().await.unwrap();
         let turn = host.ask_until("Wait", started.notified()).await;

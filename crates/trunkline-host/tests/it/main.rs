@@ -8,8 +8,8 @@
 
 mod consent;
 mod conversation;
+mod fixtures;
 mod models;
 mod offer;
 mod results;
 mod scripted;
-mod stage;

@@ -7,13 +7,13 @@ use trunkline::Server;
 use trunkline::model::{Content, ToolOutput};
 use trunkline::wire::Raw;
 
+use crate::fixtures::builder;
 use crate::scripted::{FORMATS, Format, Scripted, call, say};
-use crate::stage::builder;
 
 const MOST_BYTES: usize = 400;
 
-/// The model, after it has heard this result.
-async fn hearing(format: Format, output: ToolOutput) -> Scripted {
+/// The model, after it was sent this result.
+async fn model_after(format: Format, output: ToolOutput) -> Scripted {
     let model = Scripted::start(format, [call("get", "{}"), say("Done.")]);
     let get = move || std::future::ready(output.clone());
     let server = Server::new("s", "1").tool("get", "Gets it", get).into_endpoint().unwrap();
@@ -23,7 +23,7 @@ async fn hearing(format: Format, output: ToolOutput) -> Scripted {
 }
 
 async fn told(format: Format, output: ToolOutput) -> String {
-    hearing(format, output).await.told().remove(0)
+    model_after(format, output).await.told().remove(0)
 }
 
 fn structured(texts: &[&str], json: &str) -> ToolOutput {
@@ -63,7 +63,7 @@ async fn f32_an_svg_is_told_as_text() {
     let svg = r#"<svg xmlns="http://www.w3.org/2000/svg"><circle r="4"/></svg>"#;
     for format in FORMATS {
         let image = Content::image(svg.as_bytes(), "image/svg+xml");
-        let model = hearing(format, ToolOutput::new([image])).await;
+        let model = model_after(format, ToolOutput::new([image])).await;
         assert!(model.told()[0].ends_with(svg));
         assert!(!last_request(&model).to_string().contains("base64"));
     }
@@ -75,11 +75,11 @@ async fn f32_an_image_goes_under_the_type_of_its_bytes() {
     let base64 = BASE64_STANDARD.encode(&png);
     let output = || ToolOutput::new([Content::image(&png, "image/jpeg")]);
 
-    let request = last_request(&hearing(Format::Anthropic, output()).await);
+    let request = last_request(&model_after(Format::Anthropic, output()).await);
     let source = &request["messages"][2]["content"][0]["content"][0]["source"];
     assert_eq!(*source, json!({"type": "base64", "media_type": "image/png", "data": base64}));
 
-    let request = last_request(&hearing(Format::OpenAi, output()).await);
+    let request = last_request(&model_after(Format::OpenAi, output()).await);
     let last = request["messages"].as_array().unwrap().last().unwrap();
     assert_eq!(last["content"][1]["image_url"]["url"], format!("data:image/png;base64,{base64}"));
 }
@@ -92,7 +92,7 @@ async fn f32_what_a_provider_refuses_leaves_a_note() {
         (Content::image(&png_header(9000, 1), "image/png"), "9000x1"),
     ];
     for (content, note) in refused {
-        let model = hearing(Format::Anthropic, ToolOutput::new([content])).await;
+        let model = model_after(Format::Anthropic, ToolOutput::new([content])).await;
         let told = model.told().remove(0);
         assert!(told.contains("is left out") && told.contains(note), "{told}");
         assert!(!last_request(&model).to_string().contains("base64"));

@@ -13,7 +13,7 @@ use super::articles::ARTICLES;
 const FILE: &str = "desk.sqlite";
 
 /// How long to wait while another instance writes.
-const PATIENCE: Duration = Duration::from_secs(30);
+const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The articles come with the program, so each instance indexes its own, in memory.
 const TABLES: &str = "
@@ -57,7 +57,7 @@ impl Database {
 fn connect(directory: &Path) -> Result<Connection, Box<dyn std::error::Error>> {
     std::fs::create_dir_all(directory)?;
     let connection = Connection::open(directory.join(FILE))?;
-    connection.busy_timeout(PATIENCE)?;
+    connection.busy_timeout(BUSY_TIMEOUT)?;
     connection.execute_batch(TABLES)?;
     for article in ARTICLES {
         let values = (article.uri(), article.title, article.body);

@@ -1,4 +1,4 @@
-//! A service desk. All that it remembers is in one SQLite file, and none of it in a session, so any
+//! A service desk. Its state is in one SQLite file, and none is in a session, so any
 //! instance can take any request. At the level `debug`, the log shows which one did.
 
 mod articles;

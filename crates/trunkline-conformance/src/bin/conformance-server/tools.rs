@@ -12,7 +12,7 @@ use trunkline::{Args, Context, Result, Server, Tool, ToolError, ToolResult};
 use crate::media::{PNG, WAV};
 
 /// Between notifications, so that the client reads them one by one.
-const PAUSE: Duration = Duration::from_millis(50);
+const NOTIFICATION_INTERVAL: Duration = Duration::from_millis(50);
 
 pub(crate) fn add(server: Server) -> Server {
     let contact = Tool::new("json_schema_2020_12_tool", "Tool with JSON Schema 2020-12 features");
@@ -58,7 +58,7 @@ async fn fail() -> ToolResult<()> {
 async fn log(cx: Context) -> &'static str {
     for message in ["Tool execution started", "Tool processing data", "Tool execution completed"] {
         cx.log(Level::Info, message).await;
-        tokio::time::sleep(PAUSE).await;
+        tokio::time::sleep(NOTIFICATION_INTERVAL).await;
     }
     "Logged three messages."
 }
@@ -66,7 +66,7 @@ async fn log(cx: Context) -> &'static str {
 async fn progress(cx: Context) -> &'static str {
     for percent in [0.0, 50.0, 100.0] {
         cx.progress(percent, Some(100.0), None).await;
-        tokio::time::sleep(PAUSE).await;
+        tokio::time::sleep(NOTIFICATION_INTERVAL).await;
     }
     "Reached 100 of 100."
 }

@@ -1,9 +1,9 @@
 //! All four providers' formats, against responses that are written out frame by frame.
 
+mod context_overflow;
 mod endpoint;
 mod failures;
 mod frames;
-mod outgrown;
 mod requests;
 mod retries;
 mod sampling;
@@ -15,7 +15,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use trunkline::{Client, Error, Server};
-use trunkline_host::{Event, Host, Model, ModelBuilder, Provider, Turn, User};
+use trunkline_host::{ChatTurn, Event, Host, Model, ModelBuilder, Provider, User};
 use trunkline_samples::demo;
 
 use self::endpoint::{Endpoint, Response};
@@ -37,7 +37,7 @@ async fn host(model: ModelBuilder, server: Server, listener: &Listener) -> Host 
     host.allow("*").connect().await.unwrap()
 }
 
-async fn ask(model: ModelBuilder) -> Turn {
+async fn ask(model: ModelBuilder) -> ChatTurn {
     host(model, demo(0), &Listener::default()).await.ask("Add 19 and 23.").await
 }
 
@@ -45,12 +45,12 @@ async fn ask(model: ModelBuilder) -> Turn {
 async fn exchange(
     provider: Provider,
     responses: impl IntoIterator<Item = Response>,
-) -> (Turn, Endpoint) {
+) -> (ChatTurn, Endpoint) {
     let endpoint = Endpoint::start(responses);
     (ask(model(provider, &endpoint)).await, endpoint)
 }
 
-/// Gives up the question at the first text or retry, and returns what was heard.
+/// Interrupts the question at the first text or retry, and returns the events so far.
 async fn first_heard(provider: Provider, response: Response) -> Heard {
     let (endpoint, listener) = (Endpoint::start([response]), Listener::default());
     let mut host = host(model(provider, &endpoint), demo(0), &listener).await;
@@ -74,7 +74,7 @@ fn told(error: &Error) -> String {
 }
 
 #[track_caller]
-fn assert_fails(turn: &Turn, words: &str) {
+fn assert_fails(turn: &ChatTurn, words: &str) {
     let told = told(turn.answer.as_ref().unwrap_err());
     assert!(told.contains(words), "no {words:?} in {told}");
 }
@@ -92,7 +92,7 @@ struct Listener {
 }
 
 impl User for Listener {
-    fn hear(&self, event: Event<'_>) {
+    fn on_event(&self, event: Event<'_>) {
         self.heard.lock().push(match event {
             Event::Text(text) => Heard::Text(text.into()),
             Event::Retrying { wait, .. } => Heard::Wait(wait),

@@ -8,7 +8,7 @@ use trunkline_host::{Consent, Host};
 use super::endpoint::{Endpoint, Response};
 use super::frames::{frame, overloaded, pick};
 use super::{answer, model, proposal};
-use crate::stage::Person;
+use crate::fixtures::ScriptedUser;
 
 /// The outcome of the call that samples, each request for the sample, and the request after them.
 async fn sample(provider: Provider, responses: Vec<Response>) -> (Outcome, Vec<Value>, String) {
@@ -25,7 +25,7 @@ async fn sample(provider: Provider, responses: Vec<Response>) -> (Outcome, Vec<V
     let endpoint = Endpoint::start(around.concat());
     let client = Client::builder(server.into_endpoint().unwrap());
     let host = Host::builder(model(provider, &endpoint).build().unwrap(), client);
-    let host = host.user(Person::saying(&[Consent::Yes])).allow("*").sampling();
+    let host = host.user(ScriptedUser::saying(&[Consent::Yes])).allow("*").sampling();
     let turn = host.connect().await.unwrap().ask("Go").await;
     assert_eq!(turn.answer.unwrap(), "Done");
     let mut bodies: Vec<_> = endpoint.requests().into_iter().skip(1).map(|it| it.body).collect();

@@ -1,4 +1,4 @@
-//! Tools as each provider accepts them, and the way back to the server's schema.
+//! Tools as each provider accepts them, and arguments converted back to the server's schema.
 
 mod any_schema;
 mod arguments;

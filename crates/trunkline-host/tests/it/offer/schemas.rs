@@ -9,7 +9,7 @@ fn shown(property: Value, provider: Provider) -> Value {
         .clone()
 }
 
-/// Why every provider goes without this tool, and without no other.
+/// The reason why this tool, and no other, is left out for every provider.
 fn reason(schema: Value) -> String {
     let tools = [tool("bad", schema), tool("good", object(json!({})))];
     let mut reason = String::new();

@@ -1,10 +1,10 @@
-//! Where each provider is found and how it takes a key, as its own SDK has them.
+//! Each provider's URLs, headers and environment variables, which match its own SDK's.
 
 use url::Url;
 
 use crate::Provider;
 
-pub(super) struct Service {
+pub(super) struct ProviderApi {
     /// In order of precedence. The last is the one to recommend.
     pub(super) key_variables: &'static [&'static str],
     pub(super) base_variable: &'static str,
@@ -16,11 +16,11 @@ pub(super) struct Service {
 impl Provider {
     /// The environment variables that may hold its key, in order of precedence.
     pub fn key_variables(self) -> &'static [&'static str] {
-        Service::of(self).key_variables
+        ProviderApi::of(self).key_variables
     }
 }
 
-impl Service {
+impl ProviderApi {
     pub(super) fn of(provider: Provider) -> Self {
         match provider {
             Provider::OpenAi => Self {

@@ -1,27 +1,27 @@
-//! The host's own record of one question, which holds whatever the model says.
+//! The host's record of one question and its calls. It doesn't rely on what the model reports.
 
 use trunkline::wire::Raw;
 use trunkline::{Outcome, Result};
 
 use crate::Usage;
 
-/// What came of one question.
+/// The outcome of one question: the answer, and every call made for it.
 #[derive(Debug)]
 #[non_exhaustive]
 #[must_use]
-pub struct Turn {
-    /// The model's last words, or why there are none.
+pub struct ChatTurn {
+    /// The model's final answer, or the error that ended the turn.
     pub answer: Result<String>,
     /// How many replies the model was asked for, without retries and servers' sampling.
     pub model_calls: usize,
-    /// The calls that the model proposed, in its order, but for those of a reply that met a limit.
+    /// The calls that the model proposed, in its order, except those of a reply that hit a limit.
     pub calls: Vec<CallRecord>,
     /// The tokens of those replies, and of servers' sampling.
     pub usage: Usage,
 }
 
-impl Turn {
-    /// The calls that failed and were not put right. Show them with the answer.
+impl ChatTurn {
+    /// The calls that failed and were not corrected. Show them with the answer.
     pub fn failures(&self) -> impl Iterator<Item = &CallRecord> {
         self.calls.iter().filter(|record| record.is_failure())
     }
@@ -49,12 +49,12 @@ pub struct CallRecord {
     pub outcome: Outcome,
     /// What went wrong, if anything did.
     pub detail: String,
-    /// It failed, and a call that the model made after hearing so succeeded in its place.
-    pub is_put_right: bool,
+    /// The call failed, and the model then made a successful call in its place.
+    pub is_corrected: bool,
 }
 
 impl CallRecord {
     pub(crate) fn is_failure(&self) -> bool {
-        self.outcome != Outcome::Ok && !self.is_put_right
+        self.outcome != Outcome::Ok && !self.is_corrected
     }
 }

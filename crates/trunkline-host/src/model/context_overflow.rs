@@ -1,10 +1,10 @@
-//! Telling a conversation that has outgrown the model from a provider's other errors.
+//! Recognises a provider's error for a conversation that exceeds the model's context window.
 //!
-//! Few give it a code of its own, and some a status that would be tried again, so the words decide.
+//! Few providers have a code for it, and some use a retryable status, so the text is matched.
 
 use serde_json::Value;
 
-use super::failure::words_of;
+use super::failure::search_text;
 use crate::Provider;
 
 /// Anthropic's and Mistral's reasons for a reply that ends because the context is full.
@@ -34,8 +34,8 @@ const PHRASES: [&str; 14] = [
 ];
 
 /// `status` is absent for an error within a stream.
-pub(super) fn is_outgrown(status: Option<u16>, body: &Value) -> bool {
-    let words = words_of(body);
+pub(super) fn is_overflow(status: Option<u16>, body: &Value) -> bool {
+    let words = search_text(body);
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| words.contains(phrase));
     // A limit on tokens for each minute is worded much the same.
     if matches!(status, Some(401 | 403 | 429)) || says(&["rate limit", "per min", "quota"]) {
@@ -47,7 +47,7 @@ pub(super) fn is_outgrown(status: Option<u16>, body: &Value) -> bool {
 pub(super) fn advice(provider: Provider, body: &Value) -> String {
     let more = match provider {
         Provider::Ollama => "; or give Ollama a larger OLLAMA_CONTEXT_LENGTH",
-        _ if words_of(body).contains("max tokens") => {
+        _ if search_text(body).contains("max tokens") => {
             "; or leave more room with a lower --max-tokens"
         }
         _ => "",

@@ -1,4 +1,4 @@
-//! Tools that ask the client something. Each is written once, for both eras.
+//! Tools that use elicitation, sampling or roots. Each is written once, for both eras.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -17,7 +17,7 @@ pub(crate) fn add(server: Server) -> Server {
         .tool(&named("tampered_state"), "Refuses state that was altered", confirm)
         .tool(&named("multiple_inputs"), "Asks three things in one round", all_at_once)
         .tool(&named("multi_round"), "Asks two things, one after the other", one_by_one)
-        .tool(&named("capabilities"), "Asks only what the client can answer", whatever_it_can)
+        .tool(&named("capabilities"), "Asks only what the client can answer", by_capability)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -88,7 +88,7 @@ async fn one_by_one(cx: Context) -> ToolResult<String> {
     Ok(format!("{name} likes {color}."))
 }
 
-async fn whatever_it_can(cx: Context) -> ToolResult<String> {
+async fn by_capability(cx: Context) -> ToolResult<String> {
     let mut answers = Vec::new();
     if cx.can_ask(AskKind::Form) {
         answers.push(greet(cx.clone()).await);

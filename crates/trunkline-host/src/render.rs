@@ -12,39 +12,39 @@ use crate::Provider;
 use crate::message::Part;
 
 // Anthropic's limits, which are the lowest. The bytes are of base64, for one result's images together.
-const MOST_IMAGE_BYTES: usize = 5 << 20;
-const MOST_IMAGES: usize = 20;
-const LONGEST_SIDE: usize = 8000;
+const MAX_IMAGE_BYTES: usize = 5 << 20;
+const MAX_IMAGES: usize = 20;
+const MAX_IMAGE_SIDE: usize = 8000;
 
-/// A tool's result, with at most `most_bytes` of text before the note that it was cut.
-pub(crate) fn result(output: &ToolOutput, provider: Provider, most_bytes: usize) -> Vec<Part> {
-    let mut page = Page::new(provider, most_bytes);
+/// A tool's result, with at most `max_bytes` of text before the note that it was cut.
+pub(crate) fn result(output: &ToolOutput, provider: Provider, max_bytes: usize) -> Vec<Part> {
+    let mut renderer = Renderer::new(provider, max_bytes);
     let blocks = output.get("content").filter(|content| content.json() != "null");
     for block in blocks.map(|it| it.items().unwrap_or_else(|| vec![it.clone()])).unwrap_or_default()
     {
         match block.object() {
-            Some(block) => page.block(&block),
-            None => page.text(block.json()),
+            Some(block) => renderer.block(&block),
+            None => renderer.text(block.json()),
         }
     }
-    if let Some(structured) = output.get("structuredContent").filter(|it| !is_told(it, output)) {
-        if !page.is_blank() {
-            page.text("[Structured content:]");
+    if let Some(structured) = output.get("structuredContent").filter(|it| !is_in_text(it, output)) {
+        if !renderer.is_blank() {
+            renderer.text("[Structured content:]");
         }
-        page.text(structured.json());
+        renderer.text(structured.json());
     }
-    page.finish("[The result is empty.]")
+    renderer.finish("[The result is empty.]")
 }
 
 /// The blocks of a prompt, an attachment or a request for sampling.
-pub(crate) fn content(blocks: &[Content], provider: Provider, most_bytes: usize) -> Vec<Part> {
-    let mut page = Page::new(provider, most_bytes);
-    blocks.iter().for_each(|block| page.block(block));
-    page.finish("[The content is empty.]")
+pub(crate) fn content(blocks: &[Content], provider: Provider, max_bytes: usize) -> Vec<Part> {
+    let mut renderer = Renderer::new(provider, max_bytes);
+    blocks.iter().for_each(|block| renderer.block(block));
+    renderer.finish("[The content is empty.]")
 }
 
 /// Whether a text block already holds the structured value, which some SDKs wrap as `result`.
-fn is_told(structured: &Raw, output: &ToolOutput) -> bool {
+fn is_in_text(structured: &Raw, output: &ToolOutput) -> bool {
     let Ok(whole) = structured.decode::<Value>() else { return false };
     let wrapped = whole.as_object().filter(|it| it.len() == 1).and_then(|it| it.get("result"));
     output.content().iter().filter_map(Content::as_text).any(|text| {
@@ -54,7 +54,7 @@ fn is_told(structured: &Raw, output: &ToolOutput) -> bool {
     })
 }
 
-struct Page {
+struct Renderer {
     provider: Provider,
     parts: Vec<Part>,
     room: usize,
@@ -64,7 +64,7 @@ struct Page {
     image_bytes: usize,
 }
 
-impl Page {
+impl Renderer {
     fn new(provider: Provider, room: usize) -> Self {
         Self { provider, parts: Vec::new(), room, shown: 0, cut: 0, images: 0, image_bytes: 0 }
     }
@@ -89,7 +89,7 @@ impl Page {
         }
     }
 
-    /// The bytes decide what they are, since a provider refuses an image under the wrong type.
+    /// The type is detected from the bytes, since a provider refuses an image under the wrong type.
     fn bytes(&mut self, subject: &str, holder: &Object, key: &str) {
         let declared = holder.text("mimeType").unwrap_or("no type".into());
         let Some(bytes) = holder.text(key).and_then(|it| decode(&it)) else {
@@ -115,14 +115,14 @@ impl Page {
             _ => return Err("the model can't be sent this format".into()),
         };
         let size = imagesize::blob_size(bytes).map_err(|_| "the image is damaged")?;
-        if ![size.width, size.height].iter().all(|side| (1..=LONGEST_SIDE).contains(side)) {
+        if ![size.width, size.height].iter().all(|side| (1..=MAX_IMAGE_SIDE).contains(side)) {
             let (width, height) = (size.width, size.height);
-            return Err(format!("it is {width}x{height}, and a side may be 1 to {LONGEST_SIDE}"));
+            return Err(format!("it is {width}x{height}, and a side may be 1 to {MAX_IMAGE_SIDE}"));
         }
         let base64 = BASE64_STANDARD.encode(bytes);
-        if self.images == MOST_IMAGES || self.image_bytes + base64.len() > MOST_IMAGE_BYTES {
-            let most = MOST_IMAGE_BYTES >> 20;
-            return Err(format!("the limit is {MOST_IMAGES} images, and {most} MiB of base64"));
+        if self.images == MAX_IMAGES || self.image_bytes + base64.len() > MAX_IMAGE_BYTES {
+            let max = MAX_IMAGE_BYTES >> 20;
+            return Err(format!("the limit is {MAX_IMAGES} images, and {max} MiB of base64"));
         }
         self.images += 1;
         self.image_bytes += base64.len();
@@ -172,6 +172,6 @@ fn decode(base64: &str) -> Option<Vec<u8>> {
 }
 
 fn details(object: &Object, keys: &[&str]) -> String {
-    let present = keys.iter().filter_map(|key| Some(format!("{key} {}", object.get(key)?)));
-    present.collect::<Vec<_>>().join(", ")
+    let render = keys.iter().filter_map(|key| Some(format!("{key} {}", object.get(key)?)));
+    render.collect::<Vec<_>>().join(", ")
 }

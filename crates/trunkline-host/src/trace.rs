@@ -1,19 +1,19 @@
-//! The user's and the model's part of a trace. The client records the servers' part.
+//! Records the user's and the model's steps in a trace. The client records the servers' messages.
 
 use trunkline::trace::{Event, Recorder, Side, Tracer};
 use trunkline::wire::{Object, Raw};
 use trunkline::{Error, Result};
 
-use crate::message::{Part, Reply, Told};
+use crate::message::{CallResult, Part, Reply};
 use crate::model::ModelRequest;
 use crate::{Call, CallRecord, Consent, Model};
 
-pub(crate) struct Steps {
+pub(crate) struct StepRecorder {
     user: Recorder,
     model: Recorder,
 }
 
-impl Steps {
+impl StepRecorder {
     pub(crate) fn new(tracer: &Tracer, model: &Model) -> Self {
         model.key().into_iter().for_each(|key| tracer.conceal(key));
         Self { user: tracer.link("user", "host"), model: tracer.link("host", "model") }
@@ -34,10 +34,8 @@ impl Steps {
     }
 
     pub(crate) fn answer(&self, answer: &Result<String>) {
-        match answer {
-            Ok(text) => {
-                step(&self.user, Side::Server, "answer", Object::new().with("text", &**text))
-            }
+        match answer.as_deref() {
+            Ok(text) => step(&self.user, Side::Server, "answer", Object::new().with("text", text)),
             Err(error) => failure(&self.user, error),
         }
     }
@@ -63,12 +61,12 @@ impl Steps {
         step(&self.model, Side::Server, "reply", data);
     }
 
-    pub(crate) fn result(&self, record: &CallRecord, told: &Told) {
+    pub(crate) fn result(&self, record: &CallRecord, result: &CallResult) {
         let data = Object::new()
-            .with("id", &*told.id)
+            .with("id", &*result.id)
             .with("tool", &*record.call.tool)
             .with("outcome", record.outcome.as_str())
-            .with("text", Part::text_of(&told.parts));
+            .with("text", Part::text_of(&result.parts));
         step(&self.model, Side::Client, "result", data);
     }
 }

@@ -1,4 +1,4 @@
-//! A host between a scripted model, a server in this process, and a user who takes notes.
+//! Builds a host for a test: a scripted model, an in-process server, and a user who records events.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use serde_json::json;
 use trunkline::client::Target;
 use trunkline::endpoint::BoxFuture;
 use trunkline::{Answer, Ask, Client, Result, Server};
-use trunkline_host::{Call, Consent, Event, Host, HostBuilder, Model, Turn, User};
+use trunkline_host::{Call, ChatTurn, Consent, Event, Host, HostBuilder, Model, User};
 
 use crate::scripted::Scripted;
 
@@ -22,18 +22,18 @@ pub(crate) async fn host(model: &Scripted, server: Server) -> Host {
     builder(model, server.into_endpoint().unwrap()).allow("*").connect().await.unwrap()
 }
 
-pub(crate) fn outcomes(turn: &Turn) -> Vec<&'static str> {
+pub(crate) fn outcomes(turn: &ChatTurn) -> Vec<&'static str> {
     turn.calls.iter().map(|record| record.outcome.as_str()).collect()
 }
 
 /// Gives its consents in order and then says no. It fills in every form with `{"ok": true}`.
 #[derive(Clone, Default)]
-pub(crate) struct Person {
+pub(crate) struct ScriptedUser {
     consents: Arc<Mutex<VecDeque<Consent>>>,
     notes: Arc<Mutex<Vec<String>>>,
 }
 
-impl Person {
+impl ScriptedUser {
     pub(crate) fn saying(consents: &[Consent]) -> Self {
         Self { consents: Arc::new(Mutex::new(consents.to_vec().into())), ..Self::default() }
     }
@@ -50,7 +50,7 @@ impl Person {
     }
 }
 
-impl User for Person {
+impl User for ScriptedUser {
     fn consent<'a>(&'a self, call: &'a Call) -> BoxFuture<'a, Consent> {
         let note = format!("consent {} {} {}", call.server, call.tool, call.arguments);
         Box::pin(async { self.decide(note) })
@@ -65,7 +65,7 @@ impl User for Person {
         Box::pin(async move { self.decide(format!("sample {server}: {prompt}")) == Consent::Yes })
     }
 
-    fn hear(&self, event: Event<'_>) {
+    fn on_event(&self, event: Event<'_>) {
         self.notes.lock().push(match event {
             Event::Text(text) => format!("text {text}"),
             Event::LeftOut { tool, reason, .. } => format!("left {tool}: {reason}"),

@@ -2,15 +2,15 @@
 
 use serde_json::{Value, json};
 use trunkline::Outcome;
+use trunkline_host::ChatTurn;
 use trunkline_host::Provider::{self, Anthropic, Gemini, Ollama, OpenAi};
-use trunkline_host::Turn;
 
 use super::endpoint::Response;
 use super::frames::{end_for, frame, overloaded, text};
 use super::{answer, assert_fails, exchange};
 
 #[track_caller]
-fn assert_outgrown(turn: &Turn) {
+fn assert_outgrown(turn: &ChatTurn) {
     assert_fails(turn, "has no room left for this conversation");
     assert_fails(turn, "/clear");
     assert_eq!(turn.answer.as_ref().unwrap_err().outcome(), Outcome::InputRequired);
