@@ -1,22 +1,22 @@
-// Keeps a page up to date, and adds a few comforts. Every page works without it.
+// Keeps a page up to date, and adds shortcuts and themes. Every page works without it.
 //
-// The server draws everything. This only moves its elements around, and never makes markup.
+// The server renders everything. This only moves its elements around, and never builds markup.
 
-/** The list of calls starts afresh when it has grown to this. */
-const MOST_CALLS = 400;
-const PAGE_OF_CALLS = 50;
-/** Past this many requests, searching goes on only at a click. */
-const MOST_SEARCHES = 15;
+/** The list of calls is reloaded when it grows to this length. */
+const MAX_CALLS = 400;
+const CALLS_PER_PAGE = 50;
+/** Past this many requests, the search continues only on a click. */
+const MAX_SEARCHES = 15;
 /** How long buttons ignore the pointer after something has moved under it. */
-const STEADYING_MS = 700;
+const BUTTON_LOCK_MS = 700;
 
 const root = document.body.dataset.root;
-/** Each live element as the server drew it. @type {WeakMap<Element, string>} */
+/** Each live element as the server rendered it. @type {WeakMap<Element, string>} */
 const drawn = new WeakMap();
 /** @type {Set<string>} */
 const stale = new Set();
 let isRefreshing = false;
-let steadyingTimer = 0;
+let buttonLockTimer = 0;
 /** @type {EventSource | undefined} */
 let events;
 
@@ -56,7 +56,7 @@ function load(address) {
   });
 }
 
-/** What the reader has opened, typed and focused goes over to the new element.
+/** Replaces an element, keeping what the user has opened, typed and focused.
  * @param {Element} old @param {Element} fresh */
 function replace(old, fresh) {
   const pairs = ["details", "a", "button", "summary", "textarea"].flatMap((tag) => {
@@ -75,12 +75,12 @@ function replace(old, fresh) {
   }
 }
 
-/** Something has moved, so a finger that is on its way may now be over another button. */
-function steady() {
+/** Briefly disables buttons after the layout shifts, since a tap may now land on another one. */
+function lockButtons() {
   const main = document.getElementById("main");
   main?.classList.add("steadying");
-  clearTimeout(steadyingTimer);
-  steadyingTimer = setTimeout(() => main?.classList.remove("steadying"), STEADYING_MS);
+  clearTimeout(buttonLockTimer);
+  buttonLockTimer = setTimeout(() => main?.classList.remove("steadying"), BUTTON_LOCK_MS);
 }
 
 /** @param {string} id @param {boolean} isShown */
@@ -90,7 +90,7 @@ function show(id, isShown) {
   const top = () => document.getElementById("main")?.offsetTop;
   const before = top();
   element.hidden = !isShown;
-  if (top() !== before) steady();
+  if (top() !== before) lockButtons();
 }
 
 /** Gives `region` the children of `fresh`, touching only those that differ.
@@ -128,7 +128,7 @@ async function refreshRegions(topics) {
     if (page && !fresh) location.assign(location.href);
     if (!fresh) continue;
     const hadFocus = region.contains(document.activeElement);
-    if (merge(region, fresh, false)) steady();
+    if (merge(region, fresh, false)) lockButtons();
     if (hadFocus && !region.contains(document.activeElement)) {
       region.tabIndex = -1;
       region.focus({ preventScroll: true });
@@ -142,7 +142,7 @@ async function refreshCalls() {
   if (!calls?.dataset.news || !document.querySelector("#following :checked")) return;
   const news = new URL(calls.dataset.news, location.href);
   news.searchParams.set("since", calls.dataset.since ?? "");
-  let page = calls.children.length > MOST_CALLS ? null : await load(news.href);
+  let page = calls.children.length > MAX_CALLS ? null : await load(news.href);
   // With a link to older calls, more is new than was sent, and what is shown would leave a gap.
   const isWhole = page !== null && !page.querySelector("#older a");
   if (!page || page.querySelector("#older[data-searching]")) page = await load(location.href);
@@ -152,15 +152,15 @@ async function refreshCalls() {
   merge(calls, fresh, isWhole);
   if (isWhole) return;
   document.getElementById("older")?.replaceWith(adopt(older));
-  await searchOn();
+  await continueSearch();
 }
 
 /** One request searches the log only briefly, so a rare call takes several. */
-async function searchOn() {
+async function continueSearch() {
   const calls = document.getElementById("calls");
-  for (let searches = 0; searches < MOST_SEARCHES && calls; searches++) {
+  for (let searches = 0; searches < MAX_SEARCHES && calls; searches++) {
     const link = document.querySelector("#older[data-searching] a");
-    if (!(link instanceof HTMLAnchorElement) || calls.children.length >= PAGE_OF_CALLS) return;
+    if (!(link instanceof HTMLAnchorElement) || calls.children.length >= CALLS_PER_PAGE) return;
     const page = await load(link.href);
     const [found, older] = [page?.getElementById("calls"), page?.getElementById("older")];
     if (!found || !older || !link.isConnected) return;
@@ -185,7 +185,7 @@ async function refresh(changed) {
   isRefreshing = false;
 }
 
-/** A browser has few connections to a host, so a tab that isn't looked at gives its own back. */
+/** A browser has few connections to a host, so a hidden tab closes its event stream. */
 function listen() {
   events?.close();
   if (document.hidden) return;
@@ -211,7 +211,7 @@ function listen() {
   };
 }
 
-function offerThemes() {
+function setUpThemeButton() {
   const { dataset } = document.documentElement;
   const chosen = localStorage.getItem("trunkline-theme");
   if (chosen) dataset.theme = chosen;
@@ -226,7 +226,7 @@ function offerThemes() {
 }
 
 /** @param {KeyboardEvent} event */
-function takeShortcut(event) {
+function handleShortcut(event) {
   const field = event.target instanceof Element && event.target.closest("input, textarea, select");
   if (event.key === "/" && !field) {
     event.preventDefault();
@@ -247,10 +247,10 @@ function sendOnce(event) {
 
 for (const child of all("[data-live] > *, #calls > *")) adopt(child);
 showLocalTimes(document.body);
-document.addEventListener("keydown", takeShortcut);
+document.addEventListener("keydown", handleShortcut);
 document.addEventListener("submit", sendOnce);
 document.addEventListener("click", ({ target }) => {
-  if (target instanceof Element && target.closest("summary")) steady();
+  if (target instanceof Element && target.closest("summary")) lockButtons();
 });
 addEventListener("pageshow", () => {
   for (const form of all("form[aria-busy]")) form.ariaBusy = null;
@@ -260,6 +260,6 @@ if (root) {
   document.getElementById("following")?.addEventListener("change", () => refresh(["calls"]));
   document.addEventListener("visibilitychange", listen);
   listen();
-  searchOn();
+  continueSearch();
 }
-offerThemes();
+setUpThemeButton();

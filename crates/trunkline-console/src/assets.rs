@@ -23,7 +23,7 @@ const FILES: [(&str, &str, &str); 3] = [
     ("icon.svg", "image/svg+xml", include_str!("../assets/icon.svg")),
 ];
 
-/// Changes with the files, so that a browser can keep them for good.
+/// A hash of the files, which goes in their URLs so that a browser can cache them forever.
 pub(crate) fn version() -> &'static str {
     static VERSION: LazyLock<String> = LazyLock::new(|| {
         let hash = FILES.iter().map(|file| file.2).fold(Sha256::new(), Sha256::chain_update);

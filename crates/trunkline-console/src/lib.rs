@@ -1,7 +1,7 @@
 //! The gateway's web console: its calls, the requests that wait for approval, and what its servers
 //! have changed.
 //!
-//! Pages are rendered here from templates that escape everything, and work without their one
+//! Pages are rendered on the server from templates that escape everything, and work without their one
 //! script, which keeps them up to date. `docs/console.md` in the repository is the manual.
 //!
 //! ```no_run
@@ -16,11 +16,11 @@
 //! ```
 
 mod access;
+mod app;
 mod assets;
 mod events;
 mod pages;
 mod routes;
-mod site;
 mod view;
 
 use std::path::PathBuf;
@@ -37,26 +37,26 @@ use trunkline::endpoint::BoxFuture;
 use trunkline::http::Body;
 use trunkline_gateway::{Gateway, Identity, Pages};
 
-pub use self::access::link::one_time_link;
-use self::site::Site;
+pub use self::access::sealed::one_time_link;
+use self::app::App;
 
 /// The console of one gateway, for [`Bound::mount`](trunkline_gateway::Bound::mount).
 pub struct Console {
-    site: Arc<Site>,
+    app: Arc<App>,
     router: axum::Router,
 }
 
 impl Console {
     /// `identity` is that of the [`Bound`](trunkline_gateway::Bound) that will serve it.
     pub fn new(gateway: &Gateway, identity: &Arc<Identity>) -> Self {
-        let site = Arc::new(Site::new(gateway, identity));
-        Self { router: routes::router(&site), site }
+        let app = Arc::new(App::new(gateway, identity));
+        Self { router: routes::router(&app), app }
     }
 
     /// Lets operators open the trace that the gateway is writing to this file.
     #[must_use]
     pub fn recording(self, path: impl Into<PathBuf>) -> Self {
-        self.site.recording.get_or_init(|| path.into());
+        self.app.recording.get_or_init(|| path.into());
         self
     }
 }
@@ -81,12 +81,12 @@ impl Pages for Console {
     }
 
     fn drain(&self) {
-        self.site.stopping.send_replace(true);
+        self.app.stopping.send_replace(true);
     }
 }
 
 impl fmt::Debug for Console {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Console").field("root", &self.site.root).finish_non_exhaustive()
+        f.debug_struct("Console").field("root", &self.app.root).finish_non_exhaustive()
     }
 }

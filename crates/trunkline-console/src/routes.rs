@@ -1,4 +1,4 @@
-//! What answers at each path. All but the way in lies behind a session.
+//! The routes. All but those of signing in and the assets need a session.
 
 use std::sync::Arc;
 
@@ -8,21 +8,21 @@ use axum::middleware::{from_fn, from_fn_with_state};
 use axum::routing::{get, post};
 use trunkline_gateway::CONSOLE_PATH;
 
-use crate::access::{repeats, shield, sign_in, visitor};
-use crate::pages::{approvals, call, calls, catalog, overview, trace, trial, trust};
-use crate::site::{CALLBACK, Site};
+use crate::access::{duplicate_forms, security, session, sign_in};
+use crate::app::{App, CALLBACK};
+use crate::pages::{approvals, call, calls, catalog, invoke, overview, trace, trust};
 use crate::view::Problem;
 use crate::{assets, events};
 
-pub(crate) fn router(site: &Arc<Site>) -> Router {
+pub(crate) fn router(app: &Arc<App>) -> Router {
     let at = |path: &str| [CONSOLE_PATH, path].concat();
-    let upload = post(trace::upload).layer(DefaultBodyLimit::max(trace::LARGEST));
-    let to_end = from_fn(repeats::run_to_end);
+    let upload = post(trace::upload).layer(DefaultBodyLimit::max(trace::MAX_BYTES));
+    let to_end = from_fn(duplicate_forms::run_to_end);
     Router::new()
         .route(&at(""), get(overview::show))
         .route(&at("/"), get(overview::show))
         .route(&at("/catalog"), get(catalog::search))
-        .route(&at("/catalog/{kind}"), get(trial::show).post(trial::run))
+        .route(&at("/catalog/{kind}"), get(invoke::show).post(invoke::run))
         .route(&at("/calls"), get(calls::list))
         .route(&at("/calls/{chain}/{sequence}"), get(call::show))
         .route(&at("/trace"), upload.get(trace::choose))
@@ -38,12 +38,12 @@ pub(crate) fn router(site: &Arc<Site>) -> Router {
         .route(&at("/events"), get(events::stream))
         .route(&at("/sign-out"), post(sign_in::sign_out))
         .fallback(async || Problem::not_found())
-        .layer(from_fn_with_state(site.clone(), visitor::require))
+        .layer(from_fn_with_state(app.clone(), session::require))
         .route(&at("/sign-in"), get(sign_in::show).post(sign_in::with_token))
         .route(&at("/sign-in/provider"), get(sign_in::go_to_provider))
         .route(&at(CALLBACK), get(sign_in::back_from_provider))
         .route(&at("/enter/{link}"), get(sign_in::with_link).head(async || ()))
         .route(&at("/assets/{name}"), get(assets::serve))
-        .layer(from_fn_with_state(site.clone(), shield::protect))
-        .with_state(site.clone())
+        .layer(from_fn_with_state(app.clone(), security::protect))
+        .with_state(app.clone())
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use trunkline::{Error, Outcome, Result, Sealer};
 
-use crate::config::{Config, Secrets};
 use crate::store::Store;
+use trunkline_config::{Config, Secrets};
 
 /// An open state directory: its secrets and its store. Clones share them.
 #[derive(Debug, Clone)]
@@ -21,7 +21,7 @@ struct Inner {
 }
 
 impl State {
-    /// Opens a directory that exists, such as [`state_dir`](crate::config::state_dir) returns, and
+    /// Opens a directory that exists, such as [`state_dir`](trunkline_config::state_dir) returns, and
     /// creates what is missing in it. Any number of processes may do so at once. The store is in
     /// the directory too, unless `config` names a PostgreSQL database.
     pub async fn open(dir: &Path, config: &Config) -> Result<Self> {

@@ -1,4 +1,4 @@
-//! The console's cookies, which no script reads and no other site's request carries.
+//! The console's cookies, which are `HttpOnly` and `SameSite`.
 
 use std::time::Duration;
 
@@ -7,30 +7,30 @@ use http::header::{COOKIE, HOST, SET_COOKIE};
 use http::uri::Authority;
 use http::{HeaderMap, HeaderValue};
 
-use crate::site::Site;
+use crate::app::App;
 
 pub(super) struct Cookie<'a> {
-    site: &'a Site,
+    app: &'a App,
     request: &'a HeaderMap,
     name: String,
 }
 
 impl<'a> Cookie<'a> {
-    pub(super) fn session(site: &'a Site, request: &'a HeaderMap) -> Self {
-        Self::new("session", site, request)
+    pub(super) fn session(app: &'a App, request: &'a HeaderMap) -> Self {
+        Self::new("session", app, request)
     }
 
-    /// It lasts while the browser is at the provider.
-    pub(super) fn attempt(site: &'a Site, request: &'a HeaderMap) -> Self {
-        Self::new("attempt", site, request)
+    /// Holds the state of a sign-in while the browser is at the identity provider.
+    pub(super) fn attempt(app: &'a App, request: &'a HeaderMap) -> Self {
+        Self::new("attempt", app, request)
     }
 
-    /// Cookies know no ports, so two gateways on one host would otherwise sign each other out.
-    fn new(purpose: &str, site: &'a Site, request: &'a HeaderMap) -> Self {
+    /// The name includes the port, or two gateways on one host would overwrite each other's cookies.
+    fn new(purpose: &str, app: &'a App, request: &'a HeaderMap) -> Self {
         let port =
             request.get(HOST).and_then(|it| Authority::try_from(it.as_bytes()).ok()?.port_u16());
         let port = port.map(|port| format!("_{port}")).unwrap_or_default();
-        Self { site, request, name: format!("trunkline_{purpose}{port}") }
+        Self { app, request, name: format!("trunkline_{purpose}{port}") }
     }
 
     pub(super) fn value(&self) -> Option<&'a str> {
@@ -41,11 +41,11 @@ impl<'a> Cookie<'a> {
         })
     }
 
-    /// `Lax`, since an approver arrives by a link in a chat, and everyone from the provider.
+    /// `SameSite=Lax`, since users arrive from other sites: a link in a chat, or the provider.
     pub(super) fn set(&self, value: &str, lifetime: Duration, mut response: Response) -> Response {
         let secure =
-            if self.site.identity.base_url().starts_with("https:") { "; Secure" } else { "" };
-        let (name, root, seconds) = (&self.name, &self.site.root, lifetime.as_secs());
+            if self.app.identity.base_url().starts_with("https:") { "; Secure" } else { "" };
+        let (name, root, seconds) = (&self.name, &self.app.root, lifetime.as_secs());
         let cookie = format!(
             "{name}={value}; Path={root}; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}"
         );

@@ -1,12 +1,12 @@
-//! Who is let in, and keeping other sites out.
+//! Signing in, sessions, and protection against other sites.
 
 mod cookie;
-pub(crate) mod link;
-pub(crate) mod repeats;
-pub(crate) mod shield;
+pub(crate) mod duplicate_forms;
+mod form;
+pub(crate) mod sealed;
+pub(crate) mod security;
+pub(crate) mod session;
 pub(crate) mod sign_in;
-mod submission;
-pub(crate) mod visitor;
 
-pub(crate) use submission::{Submitted, in_time};
-pub(crate) use visitor::{Operator, Visitor};
+pub(crate) use form::{Form, with_body_timeout};
+pub(crate) use session::{Operator, Session};

@@ -1,18 +1,19 @@
 //! One call: how far it got through the guard, and what to do about it.
 
 use std::borrow::Cow;
-use std::sync::Arc;
 use std::time::Duration;
 
 use askama::Template;
-use axum::extract::{Path, State};
+use axum::extract::Path;
 use trunkline::Outcome;
 use trunkline::wire::Raw;
 use trunkline_gateway::audit::{GuardStep, LogEntry};
 
-use crate::access::Visitor;
-use crate::site::Site;
-use crate::view::{Badge, Frame, Page, Problem, When, brief, duration, filters, pretty, render};
+use crate::access::Session;
+use crate::app::App;
+use crate::view::{
+    Badge, Layout, Page, Problem, Timestamp, duration, filters, pretty, render, truncate,
+};
 
 const STEPS: [(GuardStep, &str, &str); 7] = [
     (GuardStep::Authenticate, "Authenticate", "The credential names the caller."),
@@ -35,12 +36,12 @@ pub(super) struct Call {
 #[derive(Template)]
 #[template(path = "call.html")]
 struct CallPage {
-    frame: Frame,
-    stages: Vec<Stage>,
+    layout: Layout,
+    steps: Vec<StepResult>,
     call: Call,
 }
 
-struct Stage {
+struct StepResult {
     title: &'static str,
     /// `passed`, `waiting`, `stopped` or `unreached`.
     state: &'static str,
@@ -48,29 +49,26 @@ struct Stage {
 }
 
 pub(crate) async fn show(
-    State(site): State<Arc<Site>>,
-    visitor: Visitor,
+    session: Session,
     Path((chain, sequence)): Path<(String, String)>,
 ) -> Page {
     let sequence = sequence.parse().map_err(|_| Problem::not_found())?;
-    let entry = site.read_log(move |log| log.call(&chain, sequence)).await?;
-    let is_own = |it: &LogEntry| it.fields.text("principal").is_some_and(|it| it == visitor.name());
-    let entry = if visitor.is_operator {
-        entry
-    } else {
-        entry.filter(is_own).and_then(LogEntry::for_caller)
-    };
-    let call = Call::new(&site, entry.ok_or_else(Problem::not_found)?);
-    let frame = Frame::of(&site, &visitor, "Calls").await;
-    render(&CallPage { frame, stages: call.stages(), call })
+    let mut entry = session.app.read_log(move |log| log.call(&chain, sequence)).await?;
+    let is_own = |it: &LogEntry| it.fields.text("principal").is_some_and(|it| it == session.name());
+    if !session.is_operator {
+        entry = entry.filter(is_own).and_then(LogEntry::for_caller);
+    }
+    let call = Call::new(&session.app, entry.ok_or_else(Problem::not_found)?);
+    let layout = Layout::of(&session, "Calls").await;
+    render(&CallPage { layout, steps: call.steps(), call })
 }
 
 impl Call {
-    pub(super) fn new(site: &Site, entry: LogEntry) -> Self {
+    pub(super) fn new(app: &App, entry: LogEntry) -> Self {
         let fields = &entry.fields;
         let outcome = fields.get("outcome").and_then(|outcome| outcome.decode().ok());
         let is_running = fields.get("duration_ms").or(fields.get("reason")).is_none()
-            && fields.text("chain").is_some_and(|chain| chain == site.gateway.audit().chain_id());
+            && fields.text("chain").is_some_and(|chain| chain == app.gateway.audit().chain_id());
         Self { entry, outcome: outcome.unwrap_or(Outcome::OutcomeUnknown), is_running }
     }
 
@@ -89,7 +87,7 @@ impl Call {
 
     pub(super) fn title(&self) -> String {
         let name = self.text("name");
-        brief(&if name.is_empty() { self.text("method") } else { name }, 120)
+        truncate(&if name.is_empty() { self.text("method") } else { name }, 120)
     }
 
     pub(super) fn badge(&self) -> Badge {
@@ -106,20 +104,20 @@ impl Call {
         self.entry.fields.get("arguments").map(|arguments| pretty(arguments.json()))
     }
 
-    fn stages(&self) -> Vec<Stage> {
+    fn steps(&self) -> Vec<StepResult> {
         let stop: Option<GuardStep> = self.entry.fields.get("step").and_then(|it| it.decode().ok());
         let is_refused = self.entry.fields.get("reason").is_some();
         let is_waiting = self.is_running || self.outcome == Outcome::InputRequired;
         let halted = if is_waiting { "waiting" } else { "stopped" };
-        let stage = |(step, title, usual): (GuardStep, _, &str)| {
+        let result = |(step, title, usual): (GuardStep, _, &str)| {
             let (state, text) = match stop {
                 Some(stop) if step == stop => (halted, self.text("reason").into()),
                 _ if is_refused && stop.is_none_or(|stop| step > stop) => {
                     ("unreached", String::new())
                 }
-                _ => ("passed", self.passage(step).unwrap_or_else(|| usual.into())),
+                _ => ("passed", self.describe_passed(step).unwrap_or_else(|| usual.into())),
             };
-            Stage { title, state, text }
+            StepResult { title, state, text }
         };
         let (state, text) = match self.outcome {
             _ if is_refused => ("unreached", String::new()),
@@ -129,11 +127,11 @@ impl Call {
             _ if self.took().is_empty() => (halted, "The log has no outcome for it.".into()),
             outcome => (halted, format!("It ended as {outcome} after {}.", self.took())),
         };
-        STEPS.into_iter().map(stage).chain([Stage { title: "Run", state, text }]).collect()
+        STEPS.into_iter().map(result).chain([StepResult { title: "Run", state, text }]).collect()
     }
 
-    /// What the record says of a step that was passed.
-    fn passage(&self, step: GuardStep) -> Option<String> {
+    /// Describes a step that the call passed, if the record has details of it.
+    fn describe_passed(&self, step: GuardStep) -> Option<String> {
         let fields = &self.entry.fields;
         match step {
             GuardStep::Authenticate => {

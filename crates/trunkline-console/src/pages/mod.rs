@@ -4,7 +4,7 @@ pub(crate) mod approvals;
 pub(crate) mod call;
 pub(crate) mod calls;
 pub(crate) mod catalog;
+pub(crate) mod invoke;
 pub(crate) mod overview;
 pub(crate) mod trace;
-pub(crate) mod trial;
 pub(crate) mod trust;

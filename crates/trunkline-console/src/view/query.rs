@@ -1,4 +1,4 @@
-//! The fields of an address or a form.
+//! Query strings, form fields and pagination.
 
 use std::collections::HashMap;
 use std::convert::Infallible;
@@ -35,5 +35,24 @@ impl<S: Sync> FromRequestParts<S> for Query {
 
     async fn from_request_parts(request: &mut Parts, _: &S) -> Result<Self, Infallible> {
         Ok(Self::parse(request.uri.query().unwrap_or_default().as_bytes()))
+    }
+}
+
+/// One page of a list.
+pub(crate) struct Paged<T> {
+    pub(crate) items: Vec<T>,
+    pub(crate) total: usize,
+    /// The URL of the next page.
+    pub(crate) next: Option<String>,
+}
+
+impl<T> Paged<T> {
+    /// `url` is the first page's, which is also shown if `from` is unreadable or past the end.
+    pub(crate) fn new(all: Vec<T>, from: &str, size: usize, url: &str) -> Self {
+        let total = all.len();
+        let first = from.parse().ok().filter(|first| *first < total).unwrap_or(0);
+        let separator = if url.contains('?') { '&' } else { '?' };
+        let next = (first + size < total).then(|| format!("{url}{separator}from={}", first + size));
+        Self { items: all.into_iter().skip(first).take(size).collect(), total, next }
     }
 }

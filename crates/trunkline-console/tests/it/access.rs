@@ -3,7 +3,7 @@
 use tokio::io::AsyncReadExt;
 
 use crate::browser::encode;
-use crate::stage::{Stage, TOKENS};
+use crate::fixture::{Fixture, TOKENS};
 
 const PAGES: [&str; 10] = [
     "/",
@@ -23,26 +23,26 @@ const FORMS: [&str; 4] =
 #[tokio::test]
 async fn a_signed_out_visitor_gets_nothing() {
     for settings in ["", TOKENS] {
-        let stage = Stage::new(settings).await;
-        let mut stranger = stage.stranger();
+        let fixture = Fixture::new(settings).await;
+        let mut anonymous = fixture.anonymous();
         for path in PAGES {
-            let page = stranger.get(&format!("/console{path}")).await.is(303);
+            let page = anonymous.get(&format!("/console{path}")).await.is(303);
             let wanted = format!("/console/sign-in?{}", encode(&[("next", path)]));
             assert_eq!((page.header("location"), &*page.html), (&*wanted, ""));
         }
         for path in FORMS.iter().chain(&["/trace"]) {
-            stranger.send("POST", &format!("/console{path}"), "", "").await.is(401).lacks("demo");
+            anonymous.send("POST", &format!("/console{path}"), "", "").await.is(401).lacks("demo");
         }
-        stranger.get("/console/events").await.is(401);
-        stranger.get("/console/sign-in").await.is(200).lacks("demo");
-        stranger.sign_in("trunkline_guess").await.is(401).says("unknown").lacks("trunkline_guess");
+        anonymous.get("/console/events").await.is(401);
+        anonymous.get("/console/sign-in").await.is(200).lacks("demo");
+        anonymous.sign_in("trunkline_guess").await.is(401).says("unknown").lacks("trunkline_guess");
     }
 }
 
 #[tokio::test]
 async fn only_operators_see_the_servers_the_pins_and_the_recording() {
-    let stage = Stage::new(TOKENS).await;
-    let (mut olga, mut uma) = (stage.operator().await, stage.person("uma", &["staff"]).await);
+    let fixture = Fixture::new(TOKENS).await;
+    let (mut olga, mut uma) = (fixture.operator().await, fixture.person("uma", &["staff"]).await);
     olga.get("/console").await.is(200).says("modern · 2026-07-28");
     assert_eq!(uma.get("/console").await.is(303).header("location"), "/console/calls");
     for path in ["/console/trust", "/console/trace/recording"] {
@@ -54,12 +54,12 @@ async fn only_operators_see_the_servers_the_pins_and_the_recording() {
 
 #[tokio::test]
 async fn every_response_forbids_framing_and_foreign_content() {
-    let stage = Stage::new(TOKENS).await;
-    let mut olga = stage.operator().await;
+    let fixture = Fixture::new(TOKENS).await;
+    let mut olga = fixture.operator().await;
     for path in PAGES.iter().chain(&["/sign-in", "/assets/console.js", "/assets/other"]) {
         for page in [
             olga.get(&format!("/console{path}")).await,
-            stage.stranger().get(&format!("/console{path}")).await,
+            fixture.anonymous().get(&format!("/console{path}")).await,
         ] {
             let policy = page.header("content-security-policy");
             assert!(
@@ -74,17 +74,17 @@ async fn every_response_forbids_framing_and_foreign_content() {
 
 #[tokio::test]
 async fn a_link_works_once_and_never_under_auth() {
-    let open = Stage::new("").await;
-    let closed = open.beside(TOKENS).await;
-    closed.stranger().get(&open.link).await.is(401);
-    open.stranger().get(&format!("{}A", open.link)).await.is(401);
-    open.stranger().send("HEAD", &open.link, "", "").await.is(200);
+    let open = Fixture::new("").await;
+    let closed = open.second_instance(TOKENS).await;
+    closed.anonymous().get(&open.link).await.is(401);
+    open.anonymous().get(&format!("{}A", open.link)).await.is(401);
+    open.anonymous().send("HEAD", &open.link, "", "").await.is(200);
 
-    let mut owner = open.stranger();
+    let mut owner = open.anonymous();
     let cookie = owner.get(&open.link).await.is(303).header("set-cookie").to_owned();
     assert!(cookie.ends_with("Path=/console; Max-Age=28800; HttpOnly; SameSite=Lax"), "{cookie}");
     owner.get("/console").await.is(200).says("local operator");
-    open.stranger().get(&open.link).await.is(401).says("already used").says("trunkline console");
+    open.anonymous().get(&open.link).await.is(401).says("already used").says("trunkline console");
     assert_eq!(owner.get(&open.link).await.header("location"), "/console");
 
     owner.address = closed.address.clone();
@@ -93,21 +93,21 @@ async fn a_link_works_once_and_never_under_auth() {
 
 #[tokio::test]
 async fn a_session_holds_on_any_instance_until_its_sign_out_or_its_tokens_end() {
-    let stage = Stage::new(TOKENS).await;
-    let other = stage.beside(TOKENS).await;
-    let mut olga = stage.operator().await;
+    let fixture = Fixture::new(TOKENS).await;
+    let other = fixture.second_instance(TOKENS).await;
+    let mut olga = fixture.operator().await;
     olga.address = other.address.clone();
     olga.get("/console").await.is(200);
 
     let mut copy = olga.clone();
-    copy.address = stage.address.clone();
+    copy.address = fixture.address.clone();
     olga.post("/console/sign-out", &[]).await.is(303);
     copy.get("/console").await.is(303);
 
-    let mut olga = stage.operator().await;
+    let mut olga = fixture.operator().await;
     let mut events = olga.open("GET", "/console/events", "", "").await;
     events.read_exact(&mut [0]).await.unwrap();
-    stage.gateway.state().store().revoke_token("olga").await.unwrap();
+    fixture.gateway.state().store().revoke_token("olga").await.unwrap();
     olga.get("/console").await.is(303);
     let mut heard = String::new();
     events.read_to_string(&mut heard).await.unwrap();
@@ -116,8 +116,8 @@ async fn a_session_holds_on_any_instance_until_its_sign_out_or_its_tokens_end() 
 
 #[tokio::test]
 async fn a_form_needs_this_sessions_token_and_this_origin() {
-    let stage = Stage::new(TOKENS).await;
-    let (mut olga, mut other) = (stage.operator().await, stage.operator().await);
+    let fixture = Fixture::new(TOKENS).await;
+    let (mut olga, mut other) = (fixture.operator().await, fixture.operator().await);
     let (own, foreign) = (olga.form_token().await, other.form_token().await);
     for path in FORMS.map(|path| format!("/console{path}")) {
         for token in ["", &foreign, &format!("{own}x")] {
@@ -137,7 +137,7 @@ async fn a_form_needs_this_sessions_token_and_this_origin() {
         olga.send("POST", "/console/sign-in", header, "token=x").await.is(403);
     }
     olga.get("/console/calls").await.lacks("<code>add");
-    let origin = format!("Origin: http://{}\r\n", stage.address);
+    let origin = format!("Origin: http://{}\r\n", fixture.address);
     olga.send("POST", path, &origin, &form).await.says("The sum is 3");
 
     let from = |kind| format!("Sec-Fetch-Site: same-site\r\nSec-Fetch-Dest: {kind}\r\n");
@@ -147,8 +147,9 @@ async fn a_form_needs_this_sessions_token_and_this_origin() {
 
 #[tokio::test]
 async fn signing_in_leads_only_to_the_console_even_behind_a_proxys_prefix() {
-    let stage = Stage::new(&format!("public_url = 'https://mcp.example.com/gw'\n{TOKENS}")).await;
-    let token = stage.token("uma", &[]).await;
+    let fixture =
+        Fixture::new(&format!("public_url = 'https://mcp.example.com/gw'\n{TOKENS}")).await;
+    let token = fixture.token("uma", &[]).await;
     for (next, rest) in [
         ("/approvals/1?a=b", "/approvals/1?a=b"),
         ("https://evil.example", ""),
@@ -157,20 +158,20 @@ async fn signing_in_leads_only_to_the_console_even_behind_a_proxys_prefix() {
     ] {
         let form = encode(&[("token", &format!(" Bearer {token}\n")), ("next", next)]);
         let origin = "Origin: https://mcp.example.com\r\n";
-        let page = stage.stranger().send("POST", "/console/sign-in", origin, &form).await;
+        let page = fixture.anonymous().send("POST", "/console/sign-in", origin, &form).await;
         assert_eq!(page.header("location"), format!("/gw/console{rest}"));
         let cookie = page.header("set-cookie");
         assert!(cookie.contains("Path=/gw/console;") && cookie.ends_with("; Secure"), "{cookie}");
     }
-    stage.stranger().sign_in(&"x".repeat(90_000)).await.is(413);
+    fixture.anonymous().sign_in(&"x".repeat(90_000)).await.is(413);
 }
 
 #[tokio::test]
 async fn an_open_page_does_not_hold_up_a_stop() {
-    let stage = Stage::new(&format!("{TOKENS}[limits]\ndrain_timeout = '1h'")).await;
-    let mut events = stage.operator().await.open("GET", "/console/events", "", "").await;
+    let fixture = Fixture::new(&format!("{TOKENS}[limits]\ndrain_timeout = '1h'")).await;
+    let mut events = fixture.operator().await.open("GET", "/console/events", "", "").await;
     events.read_exact(&mut [0]).await.unwrap();
-    stage.stop().await;
+    fixture.stop().await;
     let mut heard = String::new();
     events.read_to_string(&mut heard).await.unwrap();
     assert!(heard.ends_with("0\r\n\r\n"), "the stream ends in good order: {heard}");

@@ -1,27 +1,27 @@
 //! Deciding what others want to run.
 
 use crate::browser::Browser;
-use crate::stage::{GUARDED, Stage};
+use crate::fixture::{Fixture, GUARDED};
 
 const MESSAGE: [(&str, &str); 1] = [("arguments.message", "pay \u{202e}<b>bo</b>")];
 
 /// The path that the waiting call's message links to.
 pub(crate) async fn request(
-    stage: &Stage,
+    fixture: &Fixture,
     caller: &mut Browser,
     fields: &[(&str, &str)],
 ) -> String {
     let text = caller.run("demo/echo", fields).await.says("input_required").text();
-    let (_, rest) = text.split_once(&format!("They open http://{}", stage.address)).unwrap();
+    let (_, rest) = text.split_once(&format!("They open http://{}", fixture.address)).unwrap();
     rest.split(' ').next().unwrap().into()
 }
 
 #[tokio::test]
 async fn an_approver_follows_the_link_and_the_call_then_runs_once() {
-    let stage = Stage::new(GUARDED).await;
+    let fixture = Fixture::new(GUARDED).await;
     let (mut uma, mut sam) =
-        (stage.person("uma", &[]).await, stage.person("sam", &["security"]).await);
-    let path = request(&stage, &mut uma, &MESSAGE).await;
+        (fixture.person("uma", &[]).await, fixture.person("sam", &["security"]).await);
+    let path = request(&fixture, &mut uma, &MESSAGE).await;
     assert_eq!(sam.get("/console").await.header("location"), "/console/approvals");
     for path in [&path, "/console/approvals"] {
         let page = sam.get(path).await.says("uma wants to run demo/echo").says("Approvals 1");
@@ -32,19 +32,19 @@ async fn an_approver_follows_the_link_and_the_call_then_runs_once() {
 
     uma.run("demo/echo", &MESSAGE).await.says(r"pay \u{202e}<b>bo</b>").says(" ok ");
     sam.get(&path).await.says("used the approval up").lacks("name=\"decision\"");
-    assert_ne!(request(&stage, &mut uma, &MESSAGE).await, path);
+    assert_ne!(request(&fixture, &mut uma, &MESSAGE).await, path);
 
-    let event = &stage.events("approval_granted")[0];
+    let event = &fixture.events("approval_granted")[0];
     assert_eq!(event["approver"], "sam");
     assert_eq!(event["notes"][0]["text"], "ticket <7>");
 }
 
 #[tokio::test]
 async fn a_denial_reaches_the_caller_with_its_note_and_a_refused_note_is_not_lost() {
-    let stage = Stage::new(GUARDED).await;
+    let fixture = Fixture::new(GUARDED).await;
     let (mut uma, mut sam) =
-        (stage.person("uma", &[]).await, stage.person("sam", &["security"]).await);
-    let path = request(&stage, &mut uma, &MESSAGE).await;
+        (fixture.person("uma", &[]).await, fixture.person("sam", &["security"]).await);
+    let path = request(&fixture, &mut uma, &MESSAGE).await;
     let long = "word ".repeat(200);
     sam.post(&path, &[("decision", "deny"), ("note", &long)]).await.is(409).says(long.trim());
     sam.post(&path, &[("decision", "")]).await.is(400);
@@ -54,15 +54,15 @@ async fn a_denial_reaches_the_caller_with_its_note_and_a_refused_note_is_not_los
 
 #[tokio::test]
 async fn nobody_else_decides_and_an_outsider_sees_nothing() {
-    let stage = Stage::new(GUARDED).await;
-    let mut uma = stage.person("uma", &["security"]).await;
-    let path = request(&stage, &mut uma, &MESSAGE).await;
+    let fixture = Fixture::new(GUARDED).await;
+    let mut uma = fixture.person("uma", &["security"]).await;
+    let path = request(&fixture, &mut uma, &MESSAGE).await;
     let approve = [("decision", "approve")];
-    for mut onlooker in [uma, stage.operator().await] {
+    for mut onlooker in [uma, fixture.operator().await] {
         onlooker.get(&path).await.says("Someone else").lacks("name=\"decision\"");
         onlooker.post(&path, &approve).await.is(409).says("Nothing was decided").says("pending");
     }
-    let mut eve = stage.person("eve", &["staff"]).await;
+    let mut eve = fixture.person("eve", &["staff"]).await;
     eve.get("/console/approvals").await.says("No call waits").lacks("uma");
     let absent = eve.get("/console/approvals/0123456789ab").await.is(404);
     assert_eq!(eve.get(&path).await.html, absent.html);
@@ -71,23 +71,23 @@ async fn nobody_else_decides_and_an_outsider_sees_nothing() {
 
 #[tokio::test]
 async fn arguments_that_the_list_does_not_show_are_not_decided_there() {
-    let stage = Stage::new(GUARDED).await;
+    let fixture = Fixture::new(GUARDED).await;
     let (mut uma, mut sam) =
-        (stage.person("uma", &[]).await, stage.person("sam", &["security"]).await);
+        (fixture.person("uma", &[]).await, fixture.person("sam", &["security"]).await);
     let long = "x".repeat(50_000) + "the end";
-    let path = request(&stage, &mut uma, &[("arguments.message", &long)]).await;
+    let path = request(&fixture, &mut uma, &[("arguments.message", &long)]).await;
     sam.get("/console/approvals").await.says("Open the request").lacks("name=\"decision\"");
     sam.get(&path).await.says(&long).says("Approve Deny");
 }
 
 #[tokio::test]
 async fn secrets_are_shown_only_to_those_who_can_still_decide() {
-    let stage = Stage::new(GUARDED).await;
+    let fixture = Fixture::new(GUARDED).await;
     let (mut uma, mut sam) =
-        (stage.person("uma", &[]).await, stage.person("sam", &["security"]).await);
+        (fixture.person("uma", &[]).await, fixture.person("sam", &["security"]).await);
     let fields = [("arguments.message", "with password=hunter2")];
-    let path = request(&stage, &mut uma, &fields).await;
-    stage.operator().await.get(&path).await.says("with password=[redacted]").lacks("hunter2");
+    let path = request(&fixture, &mut uma, &fields).await;
+    fixture.operator().await.get(&path).await.says("with password=[redacted]").lacks("hunter2");
     sam.get(&path).await.says("hunter2");
     sam.post(&path, &[("decision", "deny")]).await.is(303);
     sam.get(&path).await.lacks("hunter2");

@@ -8,7 +8,7 @@ use trunkline::endpoint::{Caller, Principal};
 use trunkline::wire::Request;
 
 use crate::browser::{Browser, Page};
-use crate::stage::{GUARDED, Stage, TOKENS};
+use crate::fixture::{Fixture, GUARDED, TOKENS};
 
 fn links(page: &Page) -> Vec<String> {
     let rests = page.attributes(r#"href="/console/calls/"#);
@@ -21,23 +21,23 @@ async fn only_call(browser: &mut Browser, filter: &str) -> Page {
     browser.get(&links[0]).await.is(200)
 }
 
-async fn call(stage: &Stage, name: &str, tool: &str, arguments: serde_json::Value) {
-    let (endpoint, caller) = (stage.gateway.endpoint(None).unwrap(), Principal::new(name, []));
+async fn call(fixture: &Fixture, name: &str, tool: &str, arguments: serde_json::Value) {
+    let (endpoint, caller) = (fixture.gateway.endpoint(None).unwrap(), Principal::new(name, []));
     let _any_outcome =
         endpoint.call(Request::call_tool(tool, arguments), Caller::new(caller)).await;
 }
 
 #[tokio::test]
 async fn a_call_is_found_by_each_filter_and_shows_where_it_stopped() {
-    let stage = Stage::new(GUARDED).await;
-    call(&stage, "ada", "demo__add", json!({ "a": 1, "b": 2 })).await;
-    call(&stage, "bo", "demo__add", json!({ "a": 13, "b": 2 })).await;
-    call(&stage, "bo", "demo__add", json!({ "a": "x" })).await;
-    call(&stage, "bo", "demo__echo", json!({ "message": "password=hunter2hunter2" })).await;
-    call(&stage, "bo", "lab__work", json!({})).await;
-    stage.gateway.audit().close().await;
+    let fixture = Fixture::new(GUARDED).await;
+    call(&fixture, "ada", "demo__add", json!({ "a": 1, "b": 2 })).await;
+    call(&fixture, "bo", "demo__add", json!({ "a": 13, "b": 2 })).await;
+    call(&fixture, "bo", "demo__add", json!({ "a": "x" })).await;
+    call(&fixture, "bo", "demo__echo", json!({ "message": "password=hunter2hunter2" })).await;
+    call(&fixture, "bo", "lab__work", json!({})).await;
+    fixture.gateway.audit().close().await;
 
-    let mut olga = stage.operator().await;
+    let mut olga = fixture.operator().await;
     let page = only_call(&mut olga, "principal=ada").await.says("The rule anyone-adds permits it");
     page.says("Run passed").lacks("What to do");
     let page = only_call(&mut olga, "outcome=denied").await.says("Validate passed");
@@ -68,18 +68,18 @@ async fn a_call_is_found_by_each_filter_and_shows_where_it_stopped() {
 
 #[tokio::test]
 async fn others_see_only_their_own_and_cannot_tell_hidden_from_absent() {
-    let stage = Stage::new(GUARDED).await;
-    call(&stage, "ada", "demo__add", json!({ "a": 1, "b": 2 })).await;
-    let adas = links(&stage.operator().await.get("/console/calls").await).remove(0);
-    let mut bo = stage.person("bo", &[]).await;
+    let fixture = Fixture::new(GUARDED).await;
+    call(&fixture, "ada", "demo__add", json!({ "a": 1, "b": 2 })).await;
+    let adas = links(&fixture.operator().await.get("/console/calls").await).remove(0);
+    let mut bo = fixture.person("bo", &[]).await;
     assert!(links(&bo.get("/console/calls?principal=ada").await).is_empty());
     bo.get(&adas).await.is(404);
 
-    call(&stage, "bo", "lab__work", json!({})).await;
-    call(&stage, "bo", "nowhere__nothing", json!({})).await;
-    let token = format!("Authorization: Bearer {}\r\n", stage.token("bo", &[]).await);
-    stage.stranger().send("POST", "/mcp/lab", &token, "").await.is(404);
-    stage.gateway.audit().close().await;
+    call(&fixture, "bo", "lab__work", json!({})).await;
+    call(&fixture, "bo", "nowhere__nothing", json!({})).await;
+    let token = format!("Authorization: Bearer {}\r\n", fixture.token("bo", &[]).await);
+    fixture.anonymous().send("POST", "/mcp/lab", &token, "").await.is(404);
+    fixture.gateway.audit().close().await;
     let own = links(&bo.get("/console/calls").await.lacks(">lab<").lacks("work"));
     assert_eq!(own.len(), 2);
     for link in own {
@@ -106,8 +106,8 @@ async fn a_long_log_of_another_instance_is_paged_and_searched_to_its_start() {
         writeln!(log, r#"{{"v":1,"chain":"far","seq":{seq},"time":"{time}",{record}}}"#).unwrap();
     }
     std::fs::write(elsewhere.path().join("far.000000000001.jsonl"), log).unwrap();
-    let stage = Stage::new(&format!("{TOKENS}logs = [{}]", json!(elsewhere.path()))).await;
-    let mut olga = stage.operator().await;
+    let fixture = Fixture::new(&format!("{TOKENS}logs = [{}]", json!(elsewhere.path()))).await;
+    let mut olga = fixture.operator().await;
 
     let mut follow = async |mut path: String, wanted: usize| {
         let mut found = Vec::new();
@@ -129,10 +129,10 @@ async fn a_long_log_of_another_instance_is_paged_and_searched_to_its_start() {
 #[tokio::test]
 async fn a_server_that_is_down_shows_its_stderr_as_text() {
     let script = "echo '<i>no TOKEN</i>' >&2; exit 3";
-    let stage =
-        Stage::new(&format!("{TOKENS}[servers.bad]\ncommand = 'sh'\nargs = ['-c', {script:?}]"))
+    let fixture =
+        Fixture::new(&format!("{TOKENS}[servers.bad]\ncommand = 'sh'\nargs = ['-c', {script:?}]"))
             .await;
-    let mut olga = stage.operator().await;
+    let mut olga = fixture.operator().await;
     olga.get("/console")
         .await
         .says("bad down")

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::browser::Page;
-use crate::stage::{GUARDED, Stage, TOKENS};
+use crate::fixture::{Fixture, GUARDED, TOKENS};
 
 pub(crate) fn asking(params: Value) -> Value {
     let ask = json!({ "method": "elicitation/create", "params": params });
@@ -19,14 +19,14 @@ fn got(page: &Page) -> Value {
 
 #[tokio::test]
 async fn the_catalog_is_searched_and_has_only_what_the_visitor_may_use() {
-    let open = Stage::new(TOKENS).await;
+    let open = Fixture::new(TOKENS).await;
     let mut uma = open.person("uma", &[]).await;
     uma.get("/console/catalog").await.says("5 of 5");
     uma.get("/console/catalog?q=TWO+numbers").await.says("1 of 1").says("add");
     uma.get("/console/catalog?q=greet&kind=resource").await.says("1 of 1").says("demo://greeting");
     uma.get("/console/catalog?q=zebra").await.says("Nothing matches");
 
-    let guarded = Stage::new(GUARDED).await;
+    let guarded = Fixture::new(GUARDED).await;
     let mut uma = guarded.person("uma", &[]).await;
     uma.get("/console/catalog").await.says("2 of 2").lacks(">lab<").lacks("greet");
     let absent = uma.run("nowhere/work", &[]).await.is(404);
@@ -37,8 +37,8 @@ async fn the_catalog_is_searched_and_has_only_what_the_visitor_may_use() {
 
 #[tokio::test]
 async fn prompts_and_resources_are_tried_too() {
-    let stage = Stage::new(TOKENS).await;
-    let mut uma = stage.person("uma", &[]).await;
+    let fixture = Fixture::new(TOKENS).await;
+    let mut uma = fixture.person("uma", &[]).await;
     let prompt =
         uma.post("/console/catalog/prompt?server=demo&name=greet", &[("arguments.name", "7")]);
     prompt.await.says("user Write a short, friendly greeting for 7.");
@@ -64,8 +64,8 @@ async fn a_form_gives_each_value_its_schemas_type_and_loses_nothing_on_a_mistake
         },
         "$defs": { "size": { "enum": ["small", 2] } },
     });
-    let stage = Stage::with_tool(TOKENS, json!({ "inputSchema": schema })).await;
-    let mut uma = stage.person("uma", &[]).await;
+    let fixture = Fixture::with_tool(TOKENS, json!({ "inputSchema": schema })).await;
+    let mut uma = fixture.person("uma", &[]).await;
     let mut fields = vec![
         ("arguments.code", "007\r\nx"),
         ("arguments.id", " 9007199254740993 "),
@@ -99,16 +99,16 @@ async fn a_form_gives_each_value_its_schemas_type_and_loses_nothing_on_a_mistake
 
 #[tokio::test]
 async fn the_policys_question_and_then_the_servers_are_answered_on_any_instance() {
-    let stage = Stage::new(GUARDED).await;
-    let other = stage.beside(GUARDED).await;
+    let fixture = Fixture::new(GUARDED).await;
+    let other = fixture.second_instance(GUARDED).await;
     let schema =
         json!({ "type": "object", "properties": { "age": { "type": "integer", "minimum": 1 } } });
-    stage
+    fixture
         .lab
         .results
         .lock()
         .push(asking(json!({ "message": "How old?", "requestedSchema": schema })));
-    let mut olga = stage.operator().await;
+    let mut olga = fixture.operator().await;
 
     let page = olga.run("lab/work", &[("json", r#"{"x": 1}"#)]).await.says("The policy asks");
     let answer =
@@ -121,7 +121,7 @@ async fn the_policys_question_and_then_the_servers_are_answered_on_any_instance(
     let answer = |age| [("progress", &*progress), ("answer", "accept"), ("ask0.age", age)];
     let page = olga.run("lab/work", &answer("0")).await.says("Not sent").says("How old?");
     assert_eq!(page.field("ask0.age"), "0");
-    let mut another = stage.operator().await;
+    let mut another = fixture.operator().await;
     another.run("lab/work", &answer("42")).await.says("Start the call again");
     let page = olga.run("lab/work", &answer("42")).await;
     assert_eq!(page.text().matches("Sent tools/call").count(), 3);
@@ -134,10 +134,10 @@ async fn the_policys_question_and_then_the_servers_are_answered_on_any_instance(
 
 #[tokio::test]
 async fn only_a_web_address_becomes_a_link_and_only_known_media_are_shown() {
-    let stage = Stage::new(TOKENS).await;
-    let mut uma = stage.person("uma", &[]).await;
+    let fixture = Fixture::new(TOKENS).await;
+    let mut uma = fixture.person("uma", &[]).await;
     let visit = |url| asking(json!({ "mode": "url", "message": "Go", "url": url }));
-    stage.lab.results.lock().push(visit("http://xn--pple-43d.example/\"onclick=a"));
+    fixture.lab.results.lock().push(visit("http://xn--pple-43d.example/\"onclick=a"));
     let page = uma.run("lab/work", &[]).await.says("may imitate");
     assert_eq!(page.attributes("href=\"http"), ["://xn--pple-43d.example/%22onclick=a"]);
     let declined = [("progress", &*page.field("progress")), ("answer", "decline")];
@@ -145,13 +145,13 @@ async fn only_a_web_address_becomes_a_link_and_only_known_media_are_shown() {
         got(&uma.run("lab/work", &declined).await)["inputResponses"]["q"]["action"],
         "decline"
     );
-    stage.lab.results.lock().push(visit("javascript:alert(1)"));
+    fixture.lab.results.lock().push(visit("javascript:alert(1)"));
     uma.run("lab/work", &[]).await.lacks("href=\"javascript");
 
     let media = |kind, data| json!({ "type": "image", "mimeType": kind, "data": data });
     let content =
         [media("image/png", "AAAA"), media("text/html", "AAAA"), media("image/png", "\"><i>")];
-    stage.lab.results.lock().push(json!({ "content": content }));
+    fixture.lab.results.lock().push(json!({ "content": content }));
     let page = uma.run("lab/work", &[]).await.says("3 bytes of \"text/html\"").says("isn't base64");
     assert_eq!(page.attributes("src=\"data:"), ["image/png;base64,AAAA"]);
 }
@@ -164,8 +164,8 @@ async fn a_form_neither_invents_nor_drops_an_argument() {
         "mode": { "enum": ["auto"] },
     });
     let schema = json!({ "allOf": [{ "properties": properties, "required": ["path"] }] });
-    let stage = Stage::with_tool(TOKENS, json!({ "inputSchema": schema })).await;
-    let mut uma = stage.person("uma", &[]).await;
+    let fixture = Fixture::with_tool(TOKENS, json!({ "inputSchema": schema })).await;
+    let mut uma = fixture.person("uma", &[]).await;
     uma.run("lab/work", &[("arguments.path", "")]).await.says("Not sent. path: fill this in");
     let page = uma.run("lab/work", &[("json", r#"{"path": "p", "count": 7}"#)]).await;
     assert_eq!(page.field("arguments.count"), "7");
@@ -178,9 +178,9 @@ async fn a_schema_that_would_make_a_huge_form_gets_one_field() {
     let field = |number| (format!("f{number}"), json!({ "$ref": "#/$defs/many" }));
     let properties: serde_json::Map<_, _> = (0..300).map(field).collect();
     let schema = json!({ "properties": properties, "$defs": { "many": { "enum": Vec::from_iter(0..500) } } });
-    let stage = Stage::with_tool(TOKENS, json!({ "inputSchema": schema })).await;
+    let fixture = Fixture::with_tool(TOKENS, json!({ "inputSchema": schema })).await;
     let page =
-        stage.person("uma", &[]).await.run("lab/work", &[("arguments", r#"{"f1": 2}"#)]).await;
+        fixture.person("uma", &[]).await.run("lab/work", &[("arguments", r#"{"f1": 2}"#)]).await;
     assert_eq!(got(&page)["arguments"], json!({ "f1": 2 }));
     page.says("too many for a form").lacks("<select");
 }

@@ -14,13 +14,13 @@ use trunkline::http::Listener;
 use url::Url;
 
 use crate::browser::{Browser, Page};
-use crate::stage::Stage;
+use crate::fixture::Fixture;
 
 struct Provider {
     issuer: String,
     key: EncodingKey,
     issued: Arc<Mutex<Value>>,
-    stage: Stage,
+    fixture: Fixture,
 }
 
 fn new_key() -> EncodingKey {
@@ -49,7 +49,7 @@ impl Provider {
             "[auth.oidc]\nissuer = '{issuer}'\naudience = 'api'\n\
              [console]\noperators = 'ops'\nclient_id = 'web'\nclient_secret = 'hush-hush'"
         );
-        Self { issuer, key, issued, stage: Stage::new(&settings).await }
+        Self { issuer, key, issued, fixture: Fixture::new(&settings).await }
     }
 
     /// Alice's, with these changes. A null removes a claim.
@@ -81,7 +81,7 @@ impl Provider {
     }
 
     async fn sign_in(&self, access: &str, key: &EncodingKey, id: Value) -> (Browser, Page) {
-        let mut browser = self.stage.stranger();
+        let mut browser = self.fixture.anonymous();
         let callback = self.begin(&mut browser, access, key, id).await;
         let page = browser.get(&callback).await.lacks("hush-hush");
         (browser, page)
@@ -126,7 +126,7 @@ async fn a_wrong_id_token_or_another_browsers_answer_signs_nobody_in() {
         browser.get("/console/calls").await.is(303);
     }
 
-    let (mut first, mut second) = (provider.stage.stranger(), provider.stage.stranger());
+    let (mut first, mut second) = (provider.fixture.anonymous(), provider.fixture.anonymous());
     let callback = provider.begin(&mut first, &access, key, json!({})).await;
     second.get(&callback).await.is(401).says("began no sign-in");
     provider.begin(&mut second, &access, key, json!({})).await;

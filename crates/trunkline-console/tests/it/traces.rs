@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::browser::{Browser, Page};
-use crate::stage::{Stage, TOKENS};
+use crate::fixture::{Fixture, TOKENS};
 
 async fn upload(browser: &mut Browser, token: &str, text: &str) -> Page {
     let part = |name, text| {
@@ -24,8 +24,8 @@ fn exchange(id: u64) -> String {
 
 #[tokio::test]
 async fn an_upload_is_drawn_or_its_fault_is_named() {
-    let stage = Stage::new(TOKENS).await;
-    let mut uma = stage.person("uma", &[]).await;
+    let fixture = Fixture::new(TOKENS).await;
+    let mut uma = fixture.person("uma", &[]).await;
     let token = uma.form_token().await;
     let page = upload(&mut uma, &token, &format!("\u{feff}{}", exchange(1))).await.is(200);
     assert_eq!(page.attributes("class=\"arrow "), ["right request", "left answer"]);
@@ -38,11 +38,11 @@ async fn an_upload_is_drawn_or_its_fault_is_named() {
 
 #[tokio::test]
 async fn of_a_long_file_an_upload_shows_the_start_and_the_recording_the_end() {
-    let stage = Stage::new(TOKENS).await;
-    let mut olga = stage.operator().await;
+    let fixture = Fixture::new(TOKENS).await;
+    let mut olga = fixture.operator().await;
     let (token, text) = (olga.form_token().await, (1..=800).map(exchange).collect::<String>());
     let page = upload(&mut olga, &token, &text).await.says("The last 400 rows are left out");
     page.says("800 calls").says("tool1<").lacks("tool800");
-    std::fs::write(stage.dir.path().join("trace"), text).unwrap();
+    std::fs::write(fixture.dir.path().join("trace"), text).unwrap();
     olga.get("/console/trace/recording").await.says("The first 400 rows").says("tool800<");
 }

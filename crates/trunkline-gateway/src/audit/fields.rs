@@ -10,7 +10,7 @@ use trunkline_redact::SecretSchema;
 
 use super::key::Key;
 use super::redact::{self, HiddenValues};
-use crate::config::AuditArguments;
+use trunkline_config::AuditArguments;
 
 /// A request, and what the guard has learned about it.
 #[derive(Debug, Clone, Copy, Default)]
@@ -67,18 +67,20 @@ impl CallDetails<'_> {
     }
 }
 
+/// The outcome and the reason of a call that didn't run.
+pub(super) type Refusal<'a> = (Outcome, &'a str);
+
 /// A record's JSON members, serialised on one line, each preceded by a comma.
 pub(super) struct RecordFields(pub(super) Vec<u8>);
 
 impl RecordFields {
     pub(super) fn call(
-        kind: &str,
         call: &CallDetails<'_>,
-        refusal: Option<(Outcome, &str)>,
+        refusal: Option<Refusal>,
         key: &Key,
         mode: AuditArguments,
     ) -> Self {
-        let mut fields = Self::of_type(kind);
+        let mut fields = Self::of_type(if refusal.is_some() { "refusal" } else { "intent" });
         fields.put_some("principal", call.principal.map(|it| redact::truncate(it.name(), key)));
         fields.put_some("server", call.server.map(|it| redact::text(it, key)));
         fields.put("method", &redact::text(call.method, key));

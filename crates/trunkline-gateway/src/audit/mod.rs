@@ -33,8 +33,8 @@ pub use log::{
 use self::fields::RecordFields;
 pub(crate) use self::redact::secrets_of;
 use self::writer::Writer;
-use crate::config::AuditConfig;
 use crate::state::State;
+use trunkline_config::AuditConfig;
 
 /// The id that records signed with this secret carry. It reveals nothing of the secret.
 pub(crate) fn key_id(secret: &str) -> String {
@@ -65,7 +65,7 @@ impl Audit {
     /// Records that a call is about to run. If this fails, the call must not run.
     pub(crate) async fn intent(&self, call: &CallDetails<'_>) -> Result<RunningCall> {
         let writer = &self.0.writer;
-        let intent = writer.append(&writer.describe("intent", call, None))?;
+        let intent = writer.append(&writer.describe(call, None))?;
         let mut running = RunningCall {
             audit: self.clone(),
             intent,
@@ -84,7 +84,7 @@ impl Audit {
 
     /// Records a call that didn't run.
     pub(crate) async fn refusal(&self, call: &CallDetails<'_>, outcome: Outcome, reason: &str) {
-        self.record(self.0.writer.describe("refusal", call, Some((outcome, reason)))).await;
+        self.record(self.0.writer.describe(call, Some((outcome, reason)))).await;
     }
 
     /// Records a refusal that anyone can cause at will, without its arguments. Repeats are counted
@@ -102,7 +102,7 @@ impl Audit {
     /// The arguments as a record would show them. `None` if the log keeps only their digest.
     pub(crate) fn redacted(&self, arguments: &Raw, secrets: Option<&SecretSchema>) -> Option<Raw> {
         let call = CallDetails { arguments: Some(arguments), secrets, ..CallDetails::default() };
-        self.0.writer.describe("intent", &call, None).to_object()?.remove("arguments")
+        self.0.writer.describe(&call, None).to_object()?.remove("arguments")
     }
 
     /// The id of this process's chain, which its records have as `chain`.

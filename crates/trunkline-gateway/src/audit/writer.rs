@@ -15,13 +15,13 @@ use trunkline::wire::Object;
 use trunkline::{Error, Outcome, Result};
 
 use super::chain::{self, Chain, Link};
-use super::fields::{CallDetails, RecordFields};
+use super::fields::{CallDetails, RecordFields, Refusal};
 use super::files::{self, ChainFiles};
 use super::key::Key;
 use super::repeats::{self, RepeatCounter};
-use crate::config::{AuditConfig, AuditSync};
 use crate::state::State;
 use crate::store::Store;
+use trunkline_config::{AuditConfig, AuditSync};
 
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -83,13 +83,8 @@ impl Writer {
         })
     }
 
-    pub(super) fn describe(
-        &self,
-        kind: &str,
-        call: &CallDetails<'_>,
-        refusal: Option<(Outcome, &str)>,
-    ) -> RecordFields {
-        RecordFields::call(kind, call, refusal, &self.key, self.config.arguments)
+    pub(super) fn describe(&self, call: &CallDetails, refusal: Option<Refusal>) -> RecordFields {
+        RecordFields::call(call, refusal, &self.key, self.config.arguments)
     }
 
     /// While writes fail, the record is dropped, so that memory doesn't fill too.
@@ -124,7 +119,7 @@ impl Writer {
     pub(super) fn append_repeated(&self, call: &CallDetails<'_>, outcome: Outcome, reason: &str) {
         if self.repeats.lock().is_first(call, outcome, reason) {
             let call = CallDetails { arguments: None, ..*call };
-            let _ = self.append(&self.describe("refusal", &call, Some((outcome, reason))));
+            let _ = self.append(&self.describe(&call, Some((outcome, reason))));
         }
         self.wants_count.notify_one();
     }
@@ -170,8 +165,7 @@ impl Writer {
     fn append_counts(&self) {
         let repeats = self.repeats.lock().take();
         for refusal in repeats {
-            let fields =
-                self.describe("refusal", &refusal.call(), Some((refusal.outcome, &refusal.reason)));
+            let fields = self.describe(&refusal.call(), Some((refusal.outcome, &refusal.reason)));
             let _ = self.append(&fields.with_count(refusal.count));
         }
     }

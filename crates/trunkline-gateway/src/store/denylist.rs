@@ -17,7 +17,7 @@ use tempfile::NamedTempFile;
 use super::columns::now;
 use super::file_state::FileState;
 use super::open_private;
-use crate::config::state_dir;
+use trunkline_config::state_dir;
 
 const FILE: &str = "denylist";
 const VERSION: &str = "1";

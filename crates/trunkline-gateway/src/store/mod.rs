@@ -38,13 +38,13 @@ pub use checkpoints::Origin;
 pub(crate) use fleet::Member;
 pub use tokens::{TOKEN_PREFIX, Token, TokenStatus, is_token};
 
-use crate::config::StoreConfig;
 use database::{Backend, Database};
 use denylist::Denylist;
 use error::StoreError;
 use postgres::Postgres;
 use sqlite::Sqlite;
 use tokens::TokenCache;
+use trunkline_config::StoreConfig;
 
 /// The database in a state directory, or the one that `[store]` names. Clones share its connections.
 ///

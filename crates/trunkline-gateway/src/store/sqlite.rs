@@ -20,7 +20,7 @@ use super::error::StoreError;
 use super::file_state::FileState;
 use super::schema;
 use super::wal::{FileIds, Wal};
-use crate::config::state_dir;
+use trunkline_config::state_dir;
 
 /// How long to wait for a connection, and then for another process's lock.
 pub(super) const BUSY_TIMEOUT: Duration = Duration::from_secs(10);

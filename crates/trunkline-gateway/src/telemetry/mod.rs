@@ -21,8 +21,8 @@ use trunkline::http::Body;
 use self::metrics::Metrics;
 pub(crate) use self::observation::Observation;
 use self::spans::Spans;
-use crate::config::Config;
 use crate::counted::Counted;
+use trunkline_config::Config;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 

@@ -1,5 +1,5 @@
-//! The last hour, counted from the audit log, so that it outlasts a restart and takes in every
-//! process of the state directory. Nothing is counted until someone looks.
+//! Statistics of the last hour. They come from the audit log, so they survive a restart and cover
+//! every process of the state directory. Nothing is counted until the overview is opened.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,31 +9,31 @@ use parking_lot::Mutex;
 use trunkline::{Outcome, Result};
 use trunkline_gateway::audit::{FinishedCall, Follower, Log};
 
-use crate::site::blocking;
+use crate::app::blocking;
 
 pub(super) const MINUTES: u64 = 60;
-/// How long a page waits for the count. The rest is done behind its back.
-const PATIENCE: Duration = Duration::from_millis(150);
-/// Durations are kept in this many steps for each doubling, so to within 5%.
-const STEPS: f64 = 8.0;
+/// How long a page waits for the count. Counting then continues in the background.
+const COUNT_TIMEOUT: Duration = Duration::from_millis(150);
+/// Durations go into logarithmic buckets, which keep them to within 5%.
+const BUCKETS_PER_DOUBLING: f64 = 8.0;
 
 pub(crate) struct Activity {
     follower: Arc<tokio::sync::Mutex<Follower>>,
     /// By minutes since 1970.
-    minutes: Arc<Mutex<BTreeMap<u64, Tally>>>,
+    minutes: Arc<Mutex<BTreeMap<u64, CallStats>>>,
 }
 
 pub(super) struct Hour {
     /// The current one last.
-    pub(super) minutes: Vec<Tally>,
+    pub(super) minutes: Vec<CallStats>,
     pub(super) is_complete: bool,
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Tally {
+pub(super) struct CallStats {
     pub(super) calls: u64,
     pub(super) failures: u64,
-    /// How many calls took a time in each step.
+    /// The number of calls in each bucket.
     durations: BTreeMap<u16, u64>,
 }
 
@@ -54,7 +54,7 @@ impl Activity {
                 .await?
         };
         let is_complete =
-            tokio::time::timeout(PATIENCE, counting).await.ok().transpose()?.is_some();
+            tokio::time::timeout(COUNT_TIMEOUT, counting).await.ok().transpose()?.is_some();
         let mut minutes = self.minutes.lock();
         minutes.retain(|minute, _| *minute >= first);
         let minutes =
@@ -64,20 +64,20 @@ impl Activity {
 }
 
 impl Hour {
-    pub(super) fn total(&self) -> Tally {
-        let mut total = Tally::default();
+    pub(super) fn total(&self) -> CallStats {
+        let mut total = CallStats::default();
         for minute in &self.minutes {
             total.calls = total.calls.saturating_add(minute.calls);
             total.failures = total.failures.saturating_add(minute.failures);
-            for (step, count) in &minute.durations {
-                *total.durations.entry(*step).or_default() += count;
+            for (bucket, count) in &minute.durations {
+                *total.durations.entry(*bucket).or_default() += count;
             }
         }
         total
     }
 }
 
-impl Tally {
+impl CallStats {
     fn add(&mut self, FinishedCall { outcome, count, duration, .. }: FinishedCall) {
         self.calls = self.calls.saturating_add(count);
         // A call that asks something hasn't failed.
@@ -85,20 +85,21 @@ impl Tally {
             self.failures = self.failures.saturating_add(count);
         }
         if let Some(duration) = duration {
-            let step = ((duration.as_micros() as f64).log2() * STEPS).round() as u16;
-            *self.durations.entry(step).or_default() += 1;
+            let bucket =
+                ((duration.as_micros() as f64).log2() * BUCKETS_PER_DOUBLING).round() as u16;
+            *self.durations.entry(bucket).or_default() += 1;
         }
     }
 
-    /// The time within which this many in a hundred of the forwarded calls ended.
+    /// A percentile of the durations of forwarded calls.
     pub(super) fn percentile(&self, percent: u64) -> Option<Duration> {
         let (wanted, mut seen) =
             ((self.durations.values().sum::<u64>() * percent).div_ceil(100), 0);
-        let (step, _) = self.durations.iter().find(|(_, count)| {
+        let (bucket, _) = self.durations.iter().find(|(_, count)| {
             seen += **count;
             seen >= wanted
         })?;
-        Some(Duration::from_micros((f64::from(*step) / STEPS).exp2() as u64))
+        Some(Duration::from_micros((f64::from(*bucket) / BUCKETS_PER_DOUBLING).exp2() as u64))
     }
 }
 

@@ -1,12 +1,13 @@
-//! A figure for the hour, over a bar for each minute.
+//! The overview's charts: a total for the hour, and a bar for each minute.
 
 use std::time::Duration;
 
-use super::activity::{Hour, MINUTES, Tally};
+use super::activity::{CallStats, Hour, MINUTES};
 use crate::view::{count, duration};
 
-/// In the units of the drawing. The least shows that there was something.
-const HEIGHTS: [f64; 2] = [1.5, 40.0];
+/// In SVG units. The minimum keeps a small value visible.
+const MIN_HEIGHT: f64 = 1.5;
+const MAX_HEIGHT: f64 = 40.0;
 
 pub(super) struct Chart {
     pub(super) title: &'static str,
@@ -28,7 +29,7 @@ impl Chart {
         let total = hour.total();
         let share = 100.0 * total.failures as f64 / total.calls.max(1) as f64;
         let percentile = |percent| total.percentile(percent).map_or("–".into(), duration);
-        let slowest = |it: &Tally| it.percentile(95).map_or(0, |it| it.as_micros() as u64);
+        let slowest = |it: &CallStats| it.percentile(95).map_or(0, |it| it.as_micros() as u64);
         [
             Self {
                 figure: count(total.calls),
@@ -51,14 +52,14 @@ impl Chart {
     fn new(
         title: &'static str,
         hour: &Hour,
-        value: fn(&Tally) -> u64,
+        value: fn(&CallStats) -> u64,
         word: fn(u64) -> String,
     ) -> Self {
         let values: Vec<_> = hour.minutes.iter().map(value).collect();
         let peak = values.iter().copied().max().filter(|peak| *peak > 0);
         let bar = |(minute, value): (u64, u64)| Bar {
             minute,
-            height: (HEIGHTS[1] * value as f64 / peak.unwrap_or(1) as f64).round().max(HEIGHTS[0]),
+            height: (MAX_HEIGHT * value as f64 / peak.unwrap_or(1) as f64).round().max(MIN_HEIGHT),
             label: match MINUTES - 1 - minute {
                 0 => format!("{} this minute", word(value)),
                 ago => format!("{}, {ago} min ago", word(value)),

@@ -1,4 +1,4 @@
-//! Entries laid out in a table that has two columns for each party, with its line between them.
+//! Lays out a sequence diagram as a table, with two columns for each party and its lifeline between.
 
 use std::collections::VecDeque;
 use std::io::{self, BufRead};
@@ -8,14 +8,14 @@ use trunkline::Outcome;
 use trunkline_inspect::Status;
 use trunkline_inspect::explain::{Arrow, Call, Explanation, Position, Summary, TimelineEntry};
 
-const MOST_ROWS: usize = 2000;
-const PATIENCE: Duration = Duration::from_secs(30);
+const MAX_ROWS: usize = 2000;
+const READ_TIMEOUT: Duration = Duration::from_secs(30);
 /// The style sheet draws no more lines than this. The last stands for all the rest.
-const MOST_PARTIES: usize = 8;
+const MAX_PARTIES: usize = 8;
 
 pub(super) struct Diagram {
     pub(super) parties: Vec<String>,
-    pub(super) rows: VecDeque<Row>,
+    pub(super) rows: VecDeque<DiagramRow>,
     pub(super) left_out: u64,
     pub(super) keep: Keep,
     pub(super) summary: Summary,
@@ -28,16 +28,16 @@ pub(super) enum Keep {
     Last,
 }
 
-pub(super) struct Row {
+pub(super) struct DiagramRow {
     place: Position,
     /// The columns that it covers.
     pub(super) start: usize,
     pub(super) end: usize,
-    pub(super) shape: Shape,
+    pub(super) content: RowContent,
 }
 
-pub(super) enum Shape {
-    /// With the classes that say where it points, and whether it is an answer.
+pub(super) enum RowContent {
+    /// With CSS classes for its direction, and for request or response.
     Arrow(Arrow, [&'static str; 2]),
     Note(String),
     Failure(Box<Call>),
@@ -47,15 +47,16 @@ impl Diagram {
     pub(super) fn read(input: impl BufRead, keep: Keep) -> io::Result<Self> {
         let (mut explanation, mut entries, mut left_out) =
             (Explanation::new(input)?, VecDeque::new(), 0);
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + READ_TIMEOUT;
         for entry in &mut explanation {
             if Instant::now() > deadline {
-                let why =
-                    format!("it takes longer than {PATIENCE:?}; give it to `trunkline explain`");
+                let why = format!(
+                    "it takes longer than {READ_TIMEOUT:?}; give it to `trunkline explain`"
+                );
                 return Err(io::Error::other(why));
             }
             entries.extend(Some(entry?).filter(is_drawn));
-            if entries.len() > MOST_ROWS {
+            if entries.len() > MAX_ROWS {
                 let _left_out =
                     if keep == Keep::First { entries.pop_back() } else { entries.pop_front() };
                 left_out += 1;
@@ -68,43 +69,43 @@ impl Diagram {
         Ok(diagram)
     }
 
-    fn row(&mut self, entry: TimelineEntry) -> Option<Row> {
-        let (place, [from, to], shape) = match entry {
+    fn row(&mut self, entry: TimelineEntry) -> Option<DiagramRow> {
+        let (place, [from, to], content) = match entry {
             TimelineEntry::Message(arrow) | TimelineEntry::Step(arrow) => {
                 let [from, to] = [&arrow.from, &arrow.to].map(|name| self.party(name));
                 if from != to {
                     let line = if arrow.is_answer { "answer" } else { "request" };
-                    let shape = Shape::Arrow(
+                    let content = RowContent::Arrow(
                         arrow.clone(),
                         [if from < to { "right" } else { "left" }, line],
                     );
                     let (start, end) = (2 * from.min(to) + 1, 2 * from.max(to) + 1);
-                    return Some(Row { place: arrow.position, start, end, shape });
+                    return Some(DiagramRow { place: arrow.position, start, end, content });
                 }
-                (arrow.position, [from, to], Shape::Note(arrow.text))
+                (arrow.position, [from, to], RowContent::Note(arrow.text))
             }
             TimelineEntry::Note(note) => {
-                (note.position, [self.party(&note.party); 2], Shape::Note(note.text))
+                (note.position, [self.party(&note.party); 2], RowContent::Note(note.text))
             }
             TimelineEntry::Call(call) => {
                 let parties = [&call.client, &call.server].map(|name| self.party(name));
-                (Position::default(), parties, Shape::Failure(call))
+                (Position::default(), parties, RowContent::Failure(call))
             }
             TimelineEntry::Check(check) => {
                 let text = format!("{}: {}", check.status, check.detail);
-                (Position::default(), [self.party("client"); 2], Shape::Note(text))
+                (Position::default(), [self.party("client"); 2], RowContent::Note(text))
             }
             _ => return None,
         };
-        Some(Row { place, start: 2 * from.min(to), end: 2 * from.max(to) + 2, shape })
+        Some(DiagramRow { place, start: 2 * from.min(to), end: 2 * from.max(to) + 2, content })
     }
 
     fn party(&mut self, name: &str) -> usize {
         if let Some(known) = self.parties.iter().position(|party| party == name) {
             return known;
         }
-        if self.parties.len() == MOST_PARTIES {
-            self.parties[MOST_PARTIES - 1] = "others".into();
+        if self.parties.len() == MAX_PARTIES {
+            self.parties[MAX_PARTIES - 1] = "others".into();
         } else {
             self.parties.push(name.into());
         }
@@ -112,7 +113,7 @@ impl Diagram {
     }
 }
 
-impl Row {
+impl DiagramRow {
     /// The time of day in UTC, or else the line.
     pub(super) fn when(&self) -> String {
         if self.place.line > 0 { self.place.to_string() } else { String::new() }

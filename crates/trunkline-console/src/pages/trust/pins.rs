@@ -1,34 +1,28 @@
-//! What is pinned, what was just approved, and taking a pin back.
+//! Lists and revokes pins, and confirms an approval.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
 use askama::Template;
-use axum::extract::State;
-use axum::response::IntoResponse;
 use http::StatusCode;
 use trunkline_gateway::admin::{PinList, PinnedItem};
 
-use super::{PAGE, differing, lock_failed, look};
-use crate::access::{Operator, Submitted};
-use crate::site::Site;
-use crate::view::{Frame, Page, Problem, Query, filters, render};
+use super::{PAGE_SIZE, differing, load_review, lock_failed};
+use crate::access::{Form, Operator};
+use crate::app::App;
+use crate::view::{Layout, Page, Paged, Problem, Query, filters, render, render_as};
 
 #[derive(Template)]
 #[template(path = "pins.html")]
 struct Pins<'a> {
-    frame: Frame,
+    layout: Layout,
     search: &'a str,
-    items: Vec<&'a PinnedItem>,
-    total: usize,
-    /// The address of the next page.
-    more: Option<String>,
+    page: Paged<&'a PinnedItem>,
 }
 
 #[derive(Template)]
 #[template(path = "pins_approved.html")]
 struct Approved<'a> {
-    frame: Frame,
+    layout: Layout,
     items: Vec<&'a PinnedItem>,
     waiting: usize,
 }
@@ -36,68 +30,49 @@ struct Approved<'a> {
 #[derive(Template)]
 #[template(path = "pins_revoked.html")]
 struct Revoked<'a> {
-    frame: Frame,
+    layout: Layout,
     /// `None` if the form's pin is no longer the lock's.
     item: Option<&'a PinnedItem>,
 }
 
-pub(crate) async fn list(
-    State(site): State<Arc<Site>>,
-    Operator(visitor): Operator,
-    query: Query,
-) -> Page {
-    let (pins, search) = (read(&site).await?, query.get("q").trim());
+pub(crate) async fn list(Operator(session): Operator, query: Query) -> Page {
+    let (pins, search) = (read(&session.app).await?, query.get("q").trim());
     let wanted = search.to_lowercase();
     let is_found =
         |it: &&PinnedItem| format!("{}/{}", it.server, it.name).to_lowercase().contains(&wanted);
-    let found: Vec<_> = pins.items().iter().filter(is_found).collect();
-    let first = query.get("from").parse().ok().filter(|first| *first < found.len()).unwrap_or(0);
-    let next =
-        || site.address("/trust/pins", &[("q", search), ("from", &(first + PAGE).to_string())]);
-    render(&Pins {
-        frame: Frame::of(&site, &visitor, "Trust").await,
-        search,
-        total: found.len(),
-        more: (first + PAGE < found.len()).then(next),
-        items: found.into_iter().skip(first).take(PAGE).collect(),
-    })
+    let found = pins.items().iter().filter(is_found).collect();
+    let url = session.app.address("/trust/pins", &[("q", search)]);
+    let page = Paged::new(found, query.get("from"), PAGE_SIZE, &url);
+    render(&Pins { layout: Layout::of(&session, "Trust").await, search, page })
 }
 
-/// Where an approval leads.
-pub(crate) async fn approved(
-    State(site): State<Arc<Site>>,
-    Operator(visitor): Operator,
-    query: Query,
-) -> Page {
-    let (pins, review) = (read(&site).await?, look(&site).await?);
+/// The confirmation page that an approval redirects to.
+pub(crate) async fn approved(Operator(session): Operator, query: Query) -> Page {
+    let (pins, review) = (read(&session.app).await?, load_review(&session.app).await?);
     render(&Approved {
-        frame: Frame::of(&site, &visitor, "Trust").await,
+        layout: Layout::of(&session, "Trust").await,
         items: named(&pins, &query.all("item").iter().collect()),
         waiting: review.iter().flat_map(differing).count(),
     })
 }
 
-/// The form names the pin by its fingerprint, so sending it twice takes only one back.
-pub(crate) async fn revoke(
-    State(site): State<Arc<Site>>,
-    Operator(visitor): Operator,
-    Submitted(form): Submitted,
-) -> Page {
-    let pins = read(&site).await?;
+/// The form names the pin by its fingerprint, so sending it twice revokes only one.
+pub(crate) async fn revoke(Operator(session): Operator, Form(form): Form) -> Page {
+    let pins = read(&session.app).await?;
     let item = pins.items().iter().find(|item| item.fingerprint == form.get("pin"));
     if let Some(item) = item {
-        pins.revoke(&[item], &visitor.principal).await.map_err(lock_failed)?;
+        pins.revoke(&[item], &session.principal).await.map_err(lock_failed)?;
     }
-    let page = render(&Revoked { frame: Frame::of(&site, &visitor, "Trust").await, item })?;
-    Ok((if item.is_some() { StatusCode::OK } else { StatusCode::CONFLICT }, page).into_response())
+    let status = if item.is_some() { StatusCode::OK } else { StatusCode::CONFLICT };
+    render_as(status, &Revoked { layout: Layout::of(&session, "Trust").await, item })
 }
 
 /// Whether the lock already has all of these, as after a double tap.
 pub(super) async fn are_approved(
-    site: &Site,
+    app: &App,
     fingerprints: &HashSet<&String>,
 ) -> Result<bool, Problem> {
-    let pins = read(site).await?;
+    let pins = read(app).await?;
     Ok(!fingerprints.is_empty() && named(&pins, fingerprints).len() == fingerprints.len())
 }
 
@@ -105,7 +80,7 @@ fn named<'a>(pins: &'a PinList, fingerprints: &HashSet<&String>) -> Vec<&'a Pinn
     pins.items().iter().filter(|item| fingerprints.contains(&item.fingerprint)).collect()
 }
 
-async fn read(site: &Site) -> Result<PinList, Problem> {
-    site.gateway.config().trust.as_ref().ok_or_else(Problem::not_found)?;
-    PinList::of(&site.gateway).await.map_err(lock_failed)
+async fn read(app: &App) -> Result<PinList, Problem> {
+    app.gateway.config().trust.as_ref().ok_or_else(Problem::not_found)?;
+    PinList::of(&app.gateway).await.map_err(lock_failed)
 }

@@ -198,15 +198,11 @@ impl Reader {
                 continue;
             }
             let Some((summary, _)) = RecordSummary::parse(&later.text) else { continue };
-            match summary.intent.zip(summary.outcome) {
-                Some((intent, outcome)) if intent == wanted => {
-                    return Some((outcome, summary.duration_us));
-                }
-                Some((intent, outcome)) if intent < wanted => {
-                    self.outcomes.insert(intent, (outcome, summary.duration_us));
-                }
-                _ => {}
+            let Some((intent, outcome)) = summary.intent.zip(summary.outcome) else { continue };
+            if intent == wanted {
+                return Some((outcome, summary.duration_us));
             }
+            self.outcomes.insert(intent, (outcome, summary.duration_us));
         }
         None
     }

@@ -10,11 +10,11 @@ use std::fs;
 use std::path::PathBuf;
 
 use crate::audit::{Audit, CallDetails, Damage, Log};
-use crate::config::{AuditConfig, Config};
 use crate::state::State;
 use serde_json::Value;
 use tempfile::TempDir;
 use trunkline::Outcome;
+use trunkline_config::{AuditConfig, Config};
 
 struct Fixture {
     directory: TempDir,

@@ -1,10 +1,10 @@
 use std::fs;
 
 use crate::audit::CallDetails;
-use crate::config::AuditArguments;
 use serde_json::{Value, json};
 use trunkline::Outcome;
 use trunkline::wire::Raw;
+use trunkline_config::AuditArguments;
 use trunkline_redact::SecretSchema;
 
 use super::{Fixture, call};

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::audit::{Audit, Damage, Log};
-use crate::config::AuditConfig;
 use crate::state::State;
 use tempfile::TempDir;
 use trunkline::wire::Object;
+use trunkline_config::AuditConfig;
 
 use crate::store::tests::TestDatabase;
 

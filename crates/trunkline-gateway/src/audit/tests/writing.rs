@@ -2,12 +2,12 @@ use std::fs;
 use std::time::Duration;
 
 use crate::audit::{CallDetails, Log};
-use crate::config::{AuditArguments, AuditSync, Config};
 use futures_util::future::join_all;
 use serde_json::json;
 use trunkline::Outcome;
 use trunkline::endpoint::Principal;
 use trunkline::wire::{Object, Raw};
+use trunkline_config::{AuditArguments, AuditSync, Config};
 
 use super::{Fixture, call, refuse};
 

@@ -10,10 +10,10 @@ mod transactions;
 
 use std::time::Duration;
 
-use crate::config::{Config, StoreConfig};
 use crate::store::Store;
 use sqlx::{AnyConnection, AssertSqlSafe, Connection, Executor};
 use tempfile::TempDir;
+use trunkline_config::{Config, StoreConfig};
 use url::Url;
 
 pub(crate) const HOUR: Duration = Duration::from_secs(3600);

@@ -1,10 +1,10 @@
 //! A store that goes down, and one that can't be opened.
 
-use crate::config::{Config, StoreConfig};
 use crate::store::Store;
 use tempfile::TempDir;
 use tokio::net::{TcpListener, TcpSocket};
 use trunkline::{Error, Outcome};
+use trunkline_config::{Config, StoreConfig};
 
 use super::{HOUR, TestDatabase};
 

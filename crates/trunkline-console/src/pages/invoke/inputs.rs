@@ -1,4 +1,4 @@
-//! A form made from a schema, and the object made from what was entered in it.
+//! Builds form fields from a JSON Schema, and a JSON object from what was entered.
 
 use std::collections::HashSet;
 
@@ -10,11 +10,11 @@ use trunkline_redact::escape;
 use crate::view::{Query, pretty};
 
 /// A schema's fields may all refer to one long list, so a form's size is counted as it is made.
-const MOST_BYTES: usize = 256 << 10;
+const MAX_FORM_BYTES: usize = 256 << 10;
 /// About what the markup of a field or a choice takes.
-const OVERHEAD: usize = 64;
+const MARKUP_BYTES: usize = 64;
 /// A longer default is left for the server to fill in.
-const LONGEST_DEFAULT: usize = 1024;
+const MAX_DEFAULT_BYTES: usize = 1024;
 
 pub(super) struct Input {
     /// Its name in the form.
@@ -57,7 +57,7 @@ pub(super) fn of(schema: &Value, prefix: &str, values: Option<&Object>) -> Vec<I
             None => field
                 .keyword("default")
                 .map(Raw::from)
-                .filter(|it| it.json().len() <= LONGEST_DEFAULT),
+                .filter(|it| it.json().len() <= MAX_DEFAULT_BYTES),
         };
         Input {
             key: format!("{prefix}.{}", escape::line(field.name())),
@@ -70,7 +70,7 @@ pub(super) fn of(schema: &Value, prefix: &str, values: Option<&Object>) -> Vec<I
             control,
         }
     };
-    let mut room = MOST_BYTES;
+    let mut room = MAX_FORM_BYTES;
     let fits =
         |input: Input| room.checked_sub(input.size()).map(|left| room = left).map(|()| input);
     let inputs: Option<_> = Field::all(schema).iter().map(input).map(fits).collect();
@@ -88,7 +88,7 @@ pub(super) fn of(schema: &Value, prefix: &str, values: Option<&Object>) -> Vec<I
     })
 }
 
-/// Puts back what was entered, so that a mistake loses nothing.
+/// Restores what was entered, so that an error loses no input.
 pub(super) fn refill(inputs: &mut [Input], form: &Query) {
     inputs.iter_mut().for_each(|input| input.entered = form.all(&input.key).into());
 }
@@ -110,7 +110,7 @@ fn collect<'a>(
 ) -> Result<Object, String> {
     let member = |input: &'a Input| {
         let value =
-            input.read(entered(input)).map_err(|fault| format!("{}: {fault}.", input.title));
+            input.read(entered(input)).map_err(|error| format!("{}: {error}.", input.title));
         value.map(|value| Some((&input.name, value?))).transpose()
     };
     let members: Object = inputs.iter().filter_map(member).collect::<Result<_, String>>()?;
@@ -167,10 +167,11 @@ impl Input {
         matches!(self.control, Control::Text | Control::AnyJson) && self.is_one_line()
     }
 
-    /// What was entered doesn't count: the visitor may write as much as a message holds.
+    /// What was entered doesn't count: the user may write as much as a message holds.
     fn size(&self) -> usize {
-        let choices = self.control.choices().iter().map(|it| OVERHEAD + it.0.len() + it.1.len());
-        OVERHEAD + self.key.len() + self.title.len() + self.help.len() + choices.sum::<usize>()
+        let choices =
+            self.control.choices().iter().map(|it| MARKUP_BYTES + it.0.len() + it.1.len());
+        MARKUP_BYTES + self.key.len() + self.title.len() + self.help.len() + choices.sum::<usize>()
     }
 
     /// `None` leaves the member out.

@@ -1,4 +1,4 @@
-//! What every request passes and every response carries, whoever sent it.
+//! Middleware that refuses cross-site requests and sets the security headers.
 
 use std::sync::Arc;
 
@@ -9,8 +9,8 @@ use http::header::{CACHE_CONTROL, HOST, ORIGIN};
 use http::{HeaderValue, StatusCode};
 use url::Url;
 
-use crate::site::Site;
-use crate::view::{Frame, Problem};
+use crate::app::App;
+use crate::view::{Layout, Problem};
 
 const HEADERS: [(&str, &str); 6] = [
     (
@@ -27,18 +27,14 @@ const HEADERS: [(&str, &str); 6] = [
     ("cross-origin-resource-policy", "same-origin"),
 ];
 
-pub(crate) async fn protect(
-    State(site): State<Arc<Site>>,
-    request: Request,
-    next: Next,
-) -> Response {
-    let response = if is_from_another_site(&site, &request) {
+pub(crate) async fn protect(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
+    let response = if is_from_another_site(&app, &request) {
         let message = "Pages of other sites may not use the console.";
         Problem::new(StatusCode::FORBIDDEN, message, "Open it directly.").into_response()
     } else {
         next.run(request).await
     };
-    let mut response = Problem::dress(response, async || Frame::signed_out(&site)).await;
+    let mut response = Problem::render_page(response, async || Layout::signed_out(&app)).await;
     let headers = response.headers_mut();
     for (name, value) in HEADERS {
         headers.insert(name, HeaderValue::from_static(value));
@@ -49,15 +45,15 @@ pub(crate) async fn protect(
 
 /// Following a link is the one thing that another site may make a browser do. Another port of this
 /// host is another site here, though it shares the cookies.
-fn is_from_another_site(site: &Site, request: &Request) -> bool {
+fn is_from_another_site(app: &App, request: &Request) -> bool {
     let header = |name| request.headers().get(name).map(|it| it.to_str().unwrap_or_default());
     match header("sec-fetch-site") {
         Some("same-origin" | "none") => false,
         Some(_) => !(request.method().is_safe() && header("sec-fetch-dest") == Some("document")),
-        // Browsers say nothing of the above over plain http beyond loopback.
+        // Browsers send no `Sec-Fetch-*` over plain HTTP, except to loopback.
         None => header(ORIGIN.as_str()).is_some_and(|origin| {
             let own =
-                Url::parse(site.identity.base_url()).map(|it| it.origin().ascii_serialization());
+                Url::parse(app.identity.base_url()).map(|it| it.origin().ascii_serialization());
             let host = origin.split_once("://").map(|(_, host)| host);
             own.as_deref() != Ok(origin) && (host.is_none() || host != header(HOST.as_str()))
         }),

@@ -1,4 +1,5 @@
-//! The way in where nobody has to sign in to the gateway: a link that only its terminal shows.
+//! Sealed, expiring values that a browser brings back. One is the one-time link, which signs in the
+//! owner of a gateway that has no `[auth]`.
 
 use std::time::{Duration, SystemTime};
 
@@ -26,8 +27,8 @@ pub(crate) fn random_id() -> Result<String> {
     Ok(format!("{:x}", u128::from_be_bytes(bytes)))
 }
 
-/// Whether this is the first use of a link that is still good.
-pub(super) async fn use_up(state: &State, link: &str) -> Result<bool> {
+/// Uses the link up. False if it is invalid, expired or already used.
+pub(super) async fn redeem_link(state: &State, link: &str) -> Result<bool> {
     let nonce = open::<String>(state, PURPOSE, link);
     match nonce.and_then(|nonce| u128::from_str_radix(&nonce, 16).ok()) {
         Some(nonce) => state.store().consume_nonce(&nonce.to_be_bytes(), LIFETIME).await,
@@ -35,7 +36,7 @@ pub(super) async fn use_up(state: &State, link: &str) -> Result<bool> {
     }
 }
 
-/// Something for a browser to bring back within `lifetime`, to any instance.
+/// Seals a value for a browser to bring back within `lifetime`, to any instance.
 pub(crate) fn seal(
     state: &State,
     purpose: &str,

@@ -1,4 +1,4 @@
-//! The tool, prompt or resource that is tried, and the request that a form makes for it.
+//! The tool, prompt or resource to invoke, and the request that its form makes.
 
 use http::StatusCode;
 use serde_json::{Value, json};
@@ -7,12 +7,11 @@ use trunkline::model::List;
 use trunkline::wire::{Object, Raw, Request};
 
 use super::{ARGUMENTS, inputs};
-use crate::access::Visitor;
+use crate::access::Session;
 use crate::pages::catalog::{KINDS, fetch};
-use crate::site::Site;
 use crate::view::{Problem, Query, pretty};
 
-pub(super) struct Subject {
+pub(super) struct CatalogItem {
     pub(super) list: List,
     pub(super) kind: &'static str,
     pub(super) server: String,
@@ -21,21 +20,19 @@ pub(super) struct Subject {
     pub(super) address: String,
 }
 
-impl Subject {
+impl CatalogItem {
     pub(super) async fn find(
-        site: &Site,
-        visitor: &Visitor,
+        session: &Session,
         kind: &str,
         query: &Query,
     ) -> Result<Self, Problem> {
         let (list, kind) =
             KINDS.into_iter().find(|it| it.1 == kind).ok_or_else(Problem::not_found)?;
         let (server, name) = (query.get("server"), query.get("name"));
-        let listed =
-            fetch(site, visitor, server, list).await.map_err(|error| match error.outcome() {
-                Outcome::UnknownTool => Problem::not_found(),
-                outcome => Problem::new(StatusCode::BAD_GATEWAY, error.message(), outcome.advice()),
-            })?;
+        let listed = fetch(session, server, list).await.map_err(|error| match error.outcome() {
+            Outcome::UnknownTool => Problem::not_found(),
+            outcome => Problem::new(StatusCode::BAD_GATEWAY, error.message(), outcome.advice()),
+        })?;
         let definition =
             listed.into_iter().find(|it| it.text(list.identifier()).as_deref() == Some(name));
         // A result may link to a resource that no list has.
@@ -49,12 +46,13 @@ impl Subject {
             server: server.into(),
             name: name.into(),
             definition: definition.ok_or_else(unlisted)?,
-            address: site
+            address: session
+                .app
                 .address(&format!("/catalog/{kind}"), &[("server", server), ("name", name)]),
         })
     }
 
-    /// What its form is made from.
+    /// The JSON Schema that its form is built from.
     pub(super) fn schema(&self) -> Value {
         match self.list {
             List::Tools => self
@@ -114,7 +112,7 @@ impl Subject {
         }
     }
 
-    pub(super) fn about(&self) -> String {
+    pub(super) fn description(&self) -> String {
         self.definition.text("description").unwrap_or_default().trim().into()
     }
 

@@ -29,10 +29,10 @@ const POLICY: &str = r#"
     @confirm permit (principal in Group::"ops", action, resource in Server::"lab");
 "#;
 
-pub(crate) struct Stage {
+pub(crate) struct Fixture {
     pub(crate) dir: Arc<TempDir>,
     pub(crate) gateway: Gateway,
-    pub(crate) lab: Arc<Lab>,
+    pub(crate) lab: Arc<ScriptedServer>,
     pub(crate) address: String,
     /// The path of a one-time link.
     pub(crate) link: String,
@@ -43,7 +43,7 @@ pub(crate) struct Stage {
 
 /// Its one tool, `work`, gives the results that it is told to, and otherwise its request.
 #[derive(Default)]
-pub(crate) struct Lab {
+pub(crate) struct ScriptedServer {
     pub(crate) tool: parking_lot::Mutex<Value>,
     pub(crate) results: parking_lot::Mutex<Vec<Value>>,
     /// It lists these after `work`.
@@ -53,7 +53,7 @@ pub(crate) struct Lab {
     pub(crate) pause: tokio::sync::Mutex<()>,
 }
 
-impl Stage {
+impl Fixture {
     pub(crate) async fn new(settings: &str) -> Self {
         Self::with_tool(settings, json!({})).await
     }
@@ -61,7 +61,7 @@ impl Stage {
     pub(crate) async fn with_tool(settings: &str, mut tool: Value) -> Self {
         tool["name"] = json!("work");
         tool["inputSchema"]["type"] = json!("object");
-        let lab = Arc::new(Lab { tool: tool.into(), ..Lab::default() });
+        let lab = Arc::new(ScriptedServer { tool: tool.into(), ..ScriptedServer::default() });
         let demo = serve(trunkline_samples::demo(0).into_frontend().unwrap()).await;
         let url = serve(Frontend::new(lab.clone(), Sealer::random().unwrap())).await;
         let servers = format!("[servers.demo]\nurl = '{demo}'\n[servers.lab]\nurl = '{url}'\n");
@@ -69,11 +69,16 @@ impl Stage {
     }
 
     /// Another gateway on the same state directory.
-    pub(crate) async fn beside(&self, settings: &str) -> Self {
+    pub(crate) async fn second_instance(&self, settings: &str) -> Self {
         Self::start(self.dir.clone(), settings, self.servers.clone(), self.lab.clone()).await
     }
 
-    async fn start(dir: Arc<TempDir>, settings: &str, servers: String, lab: Arc<Lab>) -> Self {
+    async fn start(
+        dir: Arc<TempDir>,
+        settings: &str,
+        servers: String,
+        lab: Arc<ScriptedServer>,
+    ) -> Self {
         let file = dir.path().join("trunkline.toml");
         std::fs::write(dir.path().join("policy.cedar"), POLICY).unwrap();
         std::fs::write(&file, format!("listen = '127.0.0.1:0'\n{settings}\n{servers}")).unwrap();
@@ -90,7 +95,7 @@ impl Stage {
         Self { dir, gateway, lab, address, link, servers, stop, serving }
     }
 
-    pub(crate) fn stranger(&self) -> Browser {
+    pub(crate) fn anonymous(&self) -> Browser {
         Browser::at(&self.address)
     }
 
@@ -100,7 +105,7 @@ impl Stage {
     }
 
     pub(crate) async fn person(&self, name: &str, groups: &[&str]) -> Browser {
-        let mut browser = self.stranger();
+        let mut browser = self.anonymous();
         browser.sign_in(&self.token(name, groups).await).await.is(303);
         browser
     }
@@ -137,7 +142,7 @@ async fn serve(frontend: Frontend) -> String {
     url
 }
 
-impl Endpoint for Lab {
+impl Endpoint for ScriptedServer {
     fn call(&self, request: Request, _: Caller) -> BoxFuture<'_, trunkline::Result<Reply>> {
         let result = match request.method() {
             method::DISCOVER => {

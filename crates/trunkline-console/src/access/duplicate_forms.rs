@@ -1,5 +1,5 @@
-//! A form that is sent twice. The browser then hangs up on the first request, and shows only the
-//! answer to the second.
+//! Handles a form that is submitted twice. The browser drops the first request, and shows only the
+//! response to the second.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -16,18 +16,18 @@ use tokio::time::{Instant, sleep_until, timeout_at};
 
 use crate::view::Problem;
 
-/// How long after a request has ended its repeat still gets the same answer.
-const REPEAT_GRACE: Duration = Duration::from_secs(2);
+/// How long after a request has ended a duplicate still gets its response.
+const DUPLICATE_GRACE: Duration = Duration::from_secs(2);
 
 type Answer = Result<Html<String>, Problem>;
 
 /// The forms that this instance is answering, or has just answered.
 #[derive(Default)]
-pub(crate) struct Repeats(Mutex<HashMap<[u8; 16], WeakShared<BoxFuture<'static, Answer>>>>);
+pub(crate) struct InFlightForms(Mutex<HashMap<[u8; 16], WeakShared<BoxFuture<'static, Answer>>>>);
 
-impl Repeats {
-    /// The answer to the first request with this key. Its work is cancelled once nobody has waited
-    /// for it for [`REPEAT_GRACE`].
+impl InFlightForms {
+    /// The response to the first request with this key. Its work is cancelled once nobody has waited
+    /// for it for [`DUPLICATE_GRACE`].
     pub(crate) async fn join(
         &self,
         key: [u8; 16],
@@ -44,7 +44,7 @@ impl Repeats {
         let (kept, (_waiting, ended)) = (answer.clone(), oneshot::channel::<()>());
         tokio::spawn(async move {
             let _always_dropped = ended.await;
-            let deadline = Instant::now() + REPEAT_GRACE;
+            let deadline = Instant::now() + DUPLICATE_GRACE;
             let _for_the_repeat = timeout_at(deadline, kept.clone()).await;
             sleep_until(deadline).await;
             drop(kept);

@@ -1,4 +1,4 @@
-//! Times, numbers, outcomes and JSON as a page shows them.
+//! Formats times, numbers, outcomes and JSON for a page.
 
 use std::fmt;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -9,13 +9,13 @@ use trunkline::Outcome;
 use trunkline_redact::escape;
 
 /// Past this, lines are indented no further, so that size stays in proportion.
-const DEEPEST: usize = 16;
+const MAX_INDENT: usize = 16;
 
 /// A time in UTC, which the script turns into the reader's own.
 #[derive(Clone, Copy)]
-pub(crate) struct When(pub(crate) SystemTime);
+pub(crate) struct Timestamp(pub(crate) SystemTime);
 
-impl fmt::Display for When {
+impl fmt::Display for Timestamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let exact = humantime::format_rfc3339_millis(self.0.max(UNIX_EPOCH)).to_string();
         let shown = exact.split('.').next().unwrap_or_default().replace('T', " ");
@@ -23,9 +23,9 @@ impl fmt::Display for When {
     }
 }
 
-impl HtmlSafe for When {}
+impl HtmlSafe for Timestamp {}
 
-/// A state in a word. Its tone is a class of the style sheet: `good`, `warn`, `bad` or `calm`.
+/// A status label. `tone` is a CSS class: `good`, `warn`, `bad` or `calm`.
 #[derive(Template, Clone, Copy)]
 #[template(ext = "html", source = r#"<span class="badge {{ tone }}">{{ word }}</span>"#)]
 pub(crate) struct Badge {
@@ -46,7 +46,7 @@ impl From<Outcome> for Badge {
     }
 }
 
-/// With its thousands set apart.
+/// With thousands separators.
 pub(crate) fn count(number: u64) -> String {
     match number {
         ..1000 => number.to_string(),
@@ -62,13 +62,13 @@ pub(crate) fn duration(duration: Duration) -> String {
     }
 }
 
-/// The start of a text that may be long.
-pub(crate) fn brief(text: &str, longest: usize) -> String {
-    let end = text.floor_char_boundary(longest);
+/// The first `max_bytes` bytes, with an ellipsis if there are more.
+pub(crate) fn truncate(text: &str, max_bytes: usize) -> String {
+    let end = text.floor_char_boundary(max_bytes);
     [&text[..end], if end < text.len() { "…" } else { "" }].concat()
 }
 
-/// Valid JSON with a member to a line. Every token stays as it was written, and so do repeated keys.
+/// Indents JSON without parsing it, so that numbers and repeated keys stay exactly as written.
 pub(crate) fn pretty(json: &str) -> String {
     let json = escape::json(json);
     let mut shown = String::with_capacity(json.len());
@@ -85,7 +85,7 @@ pub(crate) fn pretty(json: &str) -> String {
             depth = (depth + usize::from(has_opened)).saturating_sub(usize::from(closes));
             if has_opened != closes || previous == ',' {
                 shown.push('\n');
-                shown.extend(std::iter::repeat_n("  ", depth.min(DEEPEST)));
+                shown.extend(std::iter::repeat_n("  ", depth.min(MAX_INDENT)));
             } else if previous == ':' {
                 shown.push(' ');
             }

@@ -1,4 +1,4 @@
-//! Who is signed in. What they signed in with is checked again on every request.
+//! A signed-in user's session. Their credential is checked again on every request.
 
 use std::sync::Arc;
 
@@ -16,23 +16,24 @@ use trunkline::{Outcome, Result};
 use trunkline_gateway::CONSOLE_PATH;
 
 use super::cookie::Cookie;
-use crate::site::Site;
-use crate::view::{Frame, Problem};
+use crate::app::App;
+use crate::view::{Layout, Problem};
 
 #[derive(Clone)]
-pub(crate) struct Visitor {
+pub(crate) struct Session {
+    pub(crate) app: Arc<App>,
     pub(crate) principal: Principal,
     pub(crate) is_operator: bool,
-    pub(super) session: String,
+    pub(super) key: String,
 }
 
-/// A visitor who may see everything.
-pub(crate) struct Operator(pub(crate) Visitor);
+/// Extracts the session only if it is an operator's.
+pub(crate) struct Operator(pub(crate) Session);
 
-/// What a session holds. It has no `Debug`.
+/// What the user signed in with, as it is stored. It has no `Debug`, since it may hold a token.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Proof {
+pub(super) enum Credential {
     Link,
     Token(String),
     Provider { issuer: String, name: String, groups: Option<Vec<String>> },
@@ -40,49 +41,49 @@ pub(super) enum Proof {
 
 /// Lets a request through only with a session.
 pub(crate) async fn require(
-    State(site): State<Arc<Site>>,
+    State(app): State<Arc<App>>,
     mut request: Request,
     next: Next,
 ) -> Response {
-    let visitor = match Visitor::of(&site, request.headers()).await {
-        Ok(Some(visitor)) => visitor,
-        Ok(None) => return turn_away(&site, &request),
+    let session = match Session::of(&app, request.headers()).await {
+        Ok(Some(session)) => session,
+        Ok(None) => return require_sign_in(&app, &request),
         Err(error) => return Problem::from(error).into_response(),
     };
-    request.extensions_mut().insert(visitor.clone());
-    Problem::dress(next.run(request).await, async || Frame::of(&site, &visitor, "").await).await
+    request.extensions_mut().insert(session.clone());
+    Problem::render_page(next.run(request).await, async || Layout::of(&session, "").await).await
 }
 
-fn turn_away(site: &Site, request: &Request) -> Response {
+fn require_sign_in(app: &App, request: &Request) -> Response {
     let wanted =
         request.uri().path_and_query().and_then(|it| it.as_str().strip_prefix(CONSOLE_PATH));
     match wanted.filter(|wanted| request.method().is_safe() && *wanted != "/events") {
-        Some(wanted) => site.redirect("/sign-in", &[("next", wanted)]),
+        Some(wanted) => app.redirect("/sign-in", &[("next", wanted)]),
         None => Problem::signed_out().into_response(),
     }
 }
 
-impl Visitor {
-    pub(super) async fn of(site: &Site, request: &HeaderMap) -> Result<Option<Self>> {
-        match Cookie::session(site, request).value() {
-            Some(session) => Self::resume(site, session).await,
+impl Session {
+    pub(super) async fn of(app: &Arc<App>, request: &HeaderMap) -> Result<Option<Self>> {
+        match Cookie::session(app, request).value() {
+            Some(key) => Self::resume(app, key).await,
             None => Ok(None),
         }
     }
 
-    /// Gateways with different configurations may share a store, so each judges the proof itself.
-    async fn resume(site: &Site, session: &str) -> Result<Option<Self>> {
-        let (config, content) = (site.gateway.config(), site.store().session(session).await?);
-        let proof = content.and_then(|content| serde_json::from_slice(&content).ok());
-        let is_owner = matches!(proof, Some(Proof::Link));
-        let principal = match proof {
-            Some(Proof::Link) if !config.auth.is_required() => Principal::local(),
-            Some(Proof::Token(token)) => match site.identity.principal_of(&token).await {
+    /// Gateways with different configurations may share a store, so each checks the credential.
+    async fn resume(app: &Arc<App>, key: &str) -> Result<Option<Self>> {
+        let (config, content) = (app.gateway.config(), app.store().session(key).await?);
+        let credential = content.and_then(|content| serde_json::from_slice(&content).ok());
+        let is_owner = matches!(credential, Some(Credential::Link));
+        let principal = match credential {
+            Some(Credential::Link) if !config.auth.is_required() => Principal::local(),
+            Some(Credential::Token(token)) => match app.identity.principal_of(&token).await {
                 Err(error) if error.outcome() == Outcome::Auth => return Ok(None),
                 principal => principal?,
             },
-            Some(Proof::Provider { issuer, name, groups })
-                if site.provider.is_some()
+            Some(Credential::Provider { issuer, name, groups })
+                if app.provider.is_some()
                     && config.auth.oidc.as_ref().is_some_and(|oidc| oidc.issuer == issuer) =>
             {
                 match groups {
@@ -94,25 +95,25 @@ impl Visitor {
         };
         let operators = config.console.operators.as_ref();
         let is_operator = is_owner || operators.is_some_and(|it| principal.groups().contains(it));
-        Ok(Some(Self { principal, is_operator, session: session.into() }))
+        Ok(Some(Self { app: app.clone(), principal, is_operator, key: key.into() }))
     }
 
-    pub(crate) async fn is_still_signed_in(&self, site: &Site) -> Result<bool> {
-        Ok(Self::resume(site, &self.session).await?.is_some())
+    pub(crate) async fn is_still_signed_in(&self) -> Result<bool> {
+        Ok(Self::resume(&self.app, &self.key).await?.is_some())
     }
 
     pub(crate) fn name(&self) -> &str {
         self.principal.name()
     }
 
-    /// What each of their forms carries, and no other site can know.
-    pub(crate) fn form_token(&self) -> String {
-        BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(["form ", &self.session].concat()))
+    /// Derived from the session's key, so that no other site can know it.
+    pub(crate) fn csrf_token(&self) -> String {
+        BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(["form ", &self.key].concat()))
     }
 
-    pub(crate) fn require_own_form(&self, token: &str) -> Result<(), Problem> {
+    pub(crate) fn check_csrf(&self, token: &str) -> Result<(), Problem> {
         // Compared as hashes, so that the time taken says nothing about the token.
-        if Sha256::digest(token) == Sha256::digest(self.form_token()) {
+        if Sha256::digest(token) == Sha256::digest(self.csrf_token()) {
             return Ok(());
         }
         let message = "This form isn't from your session, so nothing was done.";
@@ -120,7 +121,7 @@ impl Visitor {
     }
 }
 
-impl<S: Sync> FromRequestParts<S> for Visitor {
+impl<S: Sync> FromRequestParts<S> for Session {
     type Rejection = Problem;
 
     async fn from_request_parts(request: &mut Parts, _: &S) -> Result<Self, Problem> {
@@ -132,9 +133,9 @@ impl<S: Sync> FromRequestParts<S> for Operator {
     type Rejection = Problem;
 
     async fn from_request_parts(request: &mut Parts, state: &S) -> Result<Self, Problem> {
-        let visitor = Visitor::from_request_parts(request, state).await?;
+        let session = Session::from_request_parts(request, state).await?;
         let help = "They are the group that `operators` names under [console] in trunkline.toml.";
         let refusal = || Problem::new(StatusCode::FORBIDDEN, "This page is for operators.", help);
-        visitor.is_operator.then_some(Self(visitor)).ok_or_else(refusal)
+        session.is_operator.then_some(Self(session)).ok_or_else(refusal)
     }
 }

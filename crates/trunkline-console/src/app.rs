@@ -1,4 +1,4 @@
-//! What every page is made from.
+//! The state that all handlers share.
 
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
@@ -11,13 +11,13 @@ use trunkline_gateway::audit::Log;
 use trunkline_gateway::{CONSOLE_PATH, Gateway, Identity, Store};
 use url::{Url, form_urlencoded};
 
-use crate::access::repeats::Repeats;
+use crate::access::duplicate_forms::InFlightForms;
 use crate::pages::overview::Activity;
 
-/// Where the provider sends people back to, below the console's root.
+/// The OAuth redirect path, below the console's root.
 pub(crate) const CALLBACK: &str = "/callback";
 
-pub(crate) struct Site {
+pub(crate) struct App {
     pub(crate) gateway: Gateway,
     pub(crate) identity: Arc<Identity>,
     pub(crate) provider: Option<SignIn>,
@@ -27,12 +27,12 @@ pub(crate) struct Site {
     pub(crate) activity: Activity,
     pub(crate) recording: OnceLock<PathBuf>,
     /// Traces are drawn one at a time, since each may take seconds.
-    pub(crate) drawing: Arc<Semaphore>,
-    pub(crate) repeats: Repeats,
+    pub(crate) diagram_permit: Arc<Semaphore>,
+    pub(crate) in_flight_forms: InFlightForms,
     pub(crate) stopping: watch::Sender<bool>,
 }
 
-impl Site {
+impl App {
     pub(crate) fn new(gateway: &Gateway, identity: &Arc<Identity>) -> Self {
         let base = Url::parse(identity.base_url());
         let prefix = base.as_ref().map_or("", |url| url.path().trim_end_matches('/'));
@@ -47,14 +47,14 @@ impl Site {
             activity: Activity::of(log.clone()),
             log,
             recording: OnceLock::new(),
-            drawing: Arc::new(Semaphore::new(1)),
-            repeats: Repeats::default(),
+            diagram_permit: Arc::new(Semaphore::new(1)),
+            in_flight_forms: InFlightForms::default(),
             stopping: watch::Sender::new(false),
         }
     }
 
     /// Whether other instances have calls that this one can't show.
-    pub(crate) fn has_part_of_the_log(&self) -> bool {
+    pub(crate) fn has_partial_log(&self) -> bool {
         let config = self.gateway.config();
         (config.fleet.is_some() || config.store.is_some()) && config.console.logs.is_empty()
     }
@@ -74,7 +74,7 @@ impl Site {
         Redirect::to(&self.address(path, query)).into_response()
     }
 
-    /// Reads the audit log away from the threads that serve calls.
+    /// Reads the audit log on a blocking thread, so that it doesn't delay calls.
     pub(crate) async fn read_log<T: Send + 'static>(
         &self,
         read: impl FnOnce(&Log) -> trunkline::Result<T> + Send + 'static,

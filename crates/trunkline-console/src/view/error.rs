@@ -1,11 +1,11 @@
-//! A request that can't be answered: what happened, and what to do next.
+//! The error page, which says what happened and what to do next.
 
 use askama::Template;
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
 use trunkline::Error;
 
-use super::{Frame, filters, render};
+use super::{Layout, filters, render};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Problem {
@@ -15,10 +15,10 @@ pub(crate) struct Problem {
 }
 
 #[derive(Template)]
-#[template(path = "problem.html")]
-struct ProblemPage {
-    frame: Frame,
-    problem: Problem,
+#[template(path = "error.html")]
+struct ErrorPage {
+    layout: Layout,
+    error: Problem,
 }
 
 impl Problem {
@@ -26,7 +26,7 @@ impl Problem {
         Self { status, message: message.into(), help: help.into() }
     }
 
-    /// What isn't the visitor's to see looks exactly like this too.
+    /// Also for what the user may not see, so that they can't tell that it exists.
     pub(crate) fn not_found() -> Self {
         let help = "It may have expired, or belong to someone else. Check the address.";
         Self::new(StatusCode::NOT_FOUND, "Nothing is here.", help)
@@ -37,13 +37,14 @@ impl Problem {
         Self::new(StatusCode::UNAUTHORIZED, message, "Sign in, and repeat it.")
     }
 
-    /// Makes a page of a response that stands for a problem. Only a layer knows its frame.
-    pub(crate) async fn dress<F: Future<Output = Frame>>(
+    /// Renders the error that a response carries, if any. Middleware does this, since a handler's
+    /// error doesn't know the layout.
+    pub(crate) async fn render_page<F: Future<Output = Layout>>(
         mut response: Response,
-        frame: impl FnOnce() -> F,
+        layout: impl FnOnce() -> F,
     ) -> Response {
-        let Some(problem) = response.extensions_mut().remove::<Self>() else { return response };
-        let page = render(&ProblemPage { frame: frame().await, problem });
+        let Some(error) = response.extensions_mut().remove::<Self>() else { return response };
+        let page = render(&ErrorPage { layout: layout().await, error });
         (response.status(), page).into_response()
     }
 }

@@ -1,38 +1,41 @@
-//! A diff in which the changed words, the scanner's findings and hidden characters stand out.
+//! A definition's diff, highlighting changed words, the scanner's findings and invisible characters.
 //!
-//! It reads the form of a pin: JSON with one value to a line, and whatever is invisible as `\uXXXX`.
+//! It relies on how a pin is formatted: JSON with one value to a line, and invisible characters as
+//! `\uXXXX`.
 
 use std::ops::Range;
 
 use trunkline_gateway::admin::{DiffLine, DiffSide, ReviewItem};
 use trunkline_scan::Finding;
 
-const CONTEXT: usize = 4;
-const UNIT: usize = r"\u0000".len();
+const CONTEXT_LINES: usize = 4;
+const ESCAPE_LENGTH: usize = r"\u0000".len();
 
-pub(super) struct Row {
+pub(super) struct DiffRow {
     pub(super) side: &'static str,
     pub(super) sign: &'static str,
-    pub(super) pieces: Vec<(Marks, String)>,
+    pub(super) pieces: Vec<(Highlight, String)>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(super) struct Marks {
+pub(super) struct Highlight {
     pub(super) is_changed: bool,
     pub(super) is_hidden: bool,
     /// The rule that found it.
     pub(super) finding: Option<&'static str>,
 }
 
-/// Runs of rows, and whether each is far enough from anything of note to be folded away.
-pub(super) fn sections(item: &ReviewItem) -> Vec<(bool, Vec<Row>)> {
+/// Runs of rows, each with whether it is far enough from any highlight to be collapsed.
+pub(super) fn sections(item: &ReviewItem) -> Vec<(bool, Vec<DiffRow>)> {
     let rows = rows(item);
-    let is_of_note =
-        |row: &Row| row.side != "same" || row.pieces.iter().any(|it| it.0 != Marks::default());
+    let is_of_note = |row: &DiffRow| {
+        row.side != "same" || row.pieces.iter().any(|it| it.0 != Highlight::default())
+    };
     let notable: Vec<_> = rows.iter().map(is_of_note).collect();
-    let mut sections = Vec::<(bool, Vec<Row>)>::new();
+    let mut sections = Vec::<(bool, Vec<DiffRow>)>::new();
     for (index, row) in rows.into_iter().enumerate() {
-        let near = &notable[index.saturating_sub(CONTEXT)..notable.len().min(index + CONTEXT + 1)];
+        let near = &notable
+            [index.saturating_sub(CONTEXT_LINES)..notable.len().min(index + CONTEXT_LINES + 1)];
         let is_far = !near.contains(&true);
         match sections.last_mut().filter(|(was_far, _)| *was_far == is_far) {
             Some((_, rows)) => rows.push(row),
@@ -42,10 +45,10 @@ pub(super) fn sections(item: &ReviewItem) -> Vec<(bool, Vec<Row>)> {
     sections
 }
 
-fn rows(item: &ReviewItem) -> Vec<Row> {
-    let mut place = Place::default();
+fn rows(item: &ReviewItem) -> Vec<DiffRow> {
+    let mut tracker = PointerTracker::default();
     let row = |line: &DiffLine<'_>| {
-        let pointer = (line.side != DiffSide::Pinned).then(|| place.of(line.text));
+        let pointer = (line.side != DiffSide::Pinned).then(|| tracker.of(line.text));
         // The most severe is marked last, and so stays.
         let findings = item.findings.iter().rev().filter(|it| Some(&it.at) == pointer.as_ref());
         let (side, sign) = match line.side {
@@ -53,7 +56,7 @@ fn rows(item: &ReviewItem) -> Vec<Row> {
             DiffSide::Pinned => ("old", "−"),
             DiffSide::Offered => ("new", "+"),
         };
-        Row { side, sign, pieces: pieces(line, findings) }
+        DiffRow { side, sign, pieces: pieces(line, findings) }
     };
     item.diff().iter().map(row).collect()
 }
@@ -61,13 +64,13 @@ fn rows(item: &ReviewItem) -> Vec<Row> {
 fn pieces<'a>(
     line: &DiffLine<'_>,
     findings: impl Iterator<Item = &'a Finding>,
-) -> Vec<(Marks, String)> {
+) -> Vec<(Highlight, String)> {
     let text = line.text;
-    let mut marks = vec![Marks::default(); text.len()];
+    let mut marks = vec![Highlight::default(); text.len()];
     for run in line.changed.iter().flatten() {
         marks[run.clone()].iter_mut().for_each(|mark| mark.is_changed = true);
     }
-    let hidden: Vec<_> = tokens(text).filter(|(_, token)| token.len() == UNIT).collect();
+    let hidden: Vec<_> = tokens(text).filter(|(_, token)| token.len() == ESCAPE_LENGTH).collect();
     for finding in findings {
         // An excerpt that the line doesn't have was decoded from it.
         let whole = hidden.is_empty().then(|| text.len() - text.trim_start().len()..text.len());
@@ -83,11 +86,11 @@ fn pieces<'a>(
         }
         run.start = first_half.take().unwrap_or(run.start);
         let is_changed = marks[run.clone()].iter().any(|mark| mark.is_changed);
-        let mark = Marks { is_hidden: true, is_changed, ..marks[run.end - 1] };
+        let mark = Highlight { is_hidden: true, is_changed, ..marks[run.end - 1] };
         marks[run].fill(mark);
     }
     let mut rest = text;
-    let piece = |run: &[Marks]| {
+    let piece = |run: &[Highlight]| {
         let text = rest.split_at_checked(run.len()).map(|(text, after)| {
             rest = after;
             text
@@ -105,7 +108,7 @@ fn tokens(text: &str) -> impl Iterator<Item = (Range<usize>, &str)> {
         let rest = &text[at..];
         let length = match rest.as_bytes() {
             [b'\\', b'u', b'{', ..] => rest.find('}').map_or(1, |end| end + 1),
-            [b'\\', b'u', ..] => UNIT,
+            [b'\\', b'u', ..] => ESCAPE_LENGTH,
             [b'\\', ..] => 2,
             _ => rest.chars().next()?.len_utf8(),
         };
@@ -128,7 +131,7 @@ fn locate(excerpt: &str, line: &str) -> Option<Range<usize>> {
     Some(places[start]..places[start + wanted.len() - 1] + 1)
 }
 
-/// Tag characters mirror ASCII, and a model reads them as that. Any other is named.
+/// Shows Unicode tag characters as the ASCII that a model reads them as, and others as `U+XXXX`.
 fn reveal(escapes: &str) -> String {
     let units = escapes.split(r"\u").filter_map(|unit| u16::from_str_radix(unit, 16).ok());
     let name = |character: Result<char, _>| {
@@ -144,9 +147,9 @@ fn reveal(escapes: &str) -> String {
 
 /// Follows a definition line by line. For each open level: its pointer, and an array's next index.
 #[derive(Default)]
-struct Place(Vec<(String, Option<usize>)>);
+struct PointerTracker(Vec<(String, Option<usize>)>);
 
-impl Place {
+impl PointerTracker {
     /// The JSON pointer to what the line holds or opens. A closing line has none.
     fn of(&mut self, line: &str) -> String {
         let line = line.trim_start();

@@ -1,4 +1,4 @@
-//! The pieces of a result, as a page can show them without running or fetching anything.
+//! A result's content, in forms that a page can show without running or fetching anything.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -12,62 +12,69 @@ const IMAGES: [&str; 6] =
 const SOUNDS: [&str; 6] =
     ["audio/wav", "audio/x-wav", "audio/mpeg", "audio/ogg", "audio/webm", "audio/flac"];
 
-pub(super) enum Block {
-    /// What the next block is, or whose.
+pub(super) enum ContentBlock {
+    /// A label for the next block, such as its role or URI.
     Caption(String),
     Text(String),
     Json(String),
-    /// These two have a `data:` address.
+    /// A `data:` URL, as is `Sound`'s.
     Image(String),
     Sound(String),
     /// The URI of a resource.
     Link(String),
 }
 
-/// Those of a tool's result, a prompt's or a resource's.
-pub(super) fn of(result: &Object) -> Vec<Block> {
+/// The blocks of a result of `tools/call`, `prompts/get` or `resources/read`.
+pub(super) fn of(result: &Object) -> Vec<ContentBlock> {
     let mut blocks = Vec::new();
     for content in result.objects::<Object>("content") {
         blocks.extend(of_content(&content));
     }
     for message in result.objects::<Object>("messages") {
-        blocks.push(Block::Caption(text(&message, "role")));
+        blocks.push(ContentBlock::Caption(text(&message, "role")));
         blocks.extend(message.object("content").iter().flat_map(of_content));
     }
     blocks.extend(result.objects::<Object>("contents").iter().flat_map(of_resource));
     if let Some(value) = result.get("structuredContent") {
-        blocks.extend([Block::Caption("Structured".into()), Block::Json(pretty(value.json()))]);
+        blocks.extend([
+            ContentBlock::Caption("Structured".into()),
+            ContentBlock::Json(pretty(value.json())),
+        ]);
     }
     blocks
 }
 
-fn of_content(content: &Object) -> Vec<Block> {
+fn of_content(content: &Object) -> Vec<ContentBlock> {
     match &*text(content, "type") {
-        "text" => vec![Block::Text(text(content, "text"))],
+        "text" => vec![ContentBlock::Text(text(content, "text"))],
         "image" | "audio" => vec![of_bytes(content, "data")],
-        "resource_link" => vec![Block::Link(text(content, "uri"))],
+        "resource_link" => vec![ContentBlock::Link(text(content, "uri"))],
         "resource" => of_resource(&content.object("resource").unwrap_or_default()).into(),
-        _ => vec![Block::Json(pretty(Raw::from(content).json()))],
+        _ => vec![ContentBlock::Json(pretty(Raw::from(content).json()))],
     }
 }
 
-fn of_resource(contents: &Object) -> [Block; 2] {
-    let body = contents.text("text").map(|text| Block::Text(text.into()));
-    [Block::Caption(text(contents, "uri")), body.unwrap_or_else(|| of_bytes(contents, "blob"))]
+fn of_resource(contents: &Object) -> [ContentBlock; 2] {
+    let body = contents.text("text").map(|text| ContentBlock::Text(text.into()));
+    [
+        ContentBlock::Caption(text(contents, "uri")),
+        body.unwrap_or_else(|| of_bytes(contents, "blob")),
+    ]
 }
 
-fn of_bytes(holder: &Object, key: &str) -> Block {
+fn of_bytes(holder: &Object, key: &str) -> ContentBlock {
     let (data, media_type) = (text(holder, key), text(holder, "mimeType").to_ascii_lowercase());
     let Ok(bytes) = BASE64_STANDARD.decode(&data) else {
-        return Block::Caption(format!("Not shown: its `{key}` isn't base64."));
+        return ContentBlock::Caption(format!("Not shown: its `{key}` isn't base64."));
     };
     let address = format!("data:{media_type};base64,{data}");
     match &*media_type {
-        known if IMAGES.contains(&known) => Block::Image(address),
-        known if SOUNDS.contains(&known) => Block::Sound(address),
-        other => {
-            Block::Caption(format!("Not shown: {} bytes of {other:?}.", count(bytes.len() as u64)))
-        }
+        known if IMAGES.contains(&known) => ContentBlock::Image(address),
+        known if SOUNDS.contains(&known) => ContentBlock::Sound(address),
+        other => ContentBlock::Caption(format!(
+            "Not shown: {} bytes of {other:?}.",
+            count(bytes.len() as u64)
+        )),
     }
 }
 

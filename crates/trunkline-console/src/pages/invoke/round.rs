@@ -1,4 +1,4 @@
-//! One round of a call: the answers to the last, the request, and what comes back.
+//! One round of a call: it answers the last elicitations, sends the request, and records the reply.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -9,19 +9,19 @@ use trunkline::model::{Capabilities, Level};
 use trunkline::wire::{Object, Raw, Reply, Request};
 use trunkline::{Error, Outcome, Result};
 
-use super::blocks::{self, Block};
-use super::question::{self, Question};
-use crate::access::Visitor;
-use crate::view::{Query, brief, duration, pretty};
+use super::content::{self, ContentBlock};
+use super::elicitation::{self, Elicitation};
+use crate::access::Session;
+use crate::view::{Query, duration, pretty, truncate};
 
-/// Past these, the transcript leaves out notifications, and the end of a message.
-const MOST_MESSAGES: usize = 100;
-const LONGEST_MESSAGE: usize = 32 << 10;
-const MOST_ASKS: usize = 16;
+/// Past this, the transcript drops notifications.
+const MAX_MESSAGES: usize = 100;
+const MAX_MESSAGE_BYTES: usize = 32 << 10;
+const MAX_ELICITATIONS: usize = 16;
 
 /// What a call carries from one round to the next.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Progress {
+pub(super) struct CallState {
     pub(super) arguments: Raw,
     /// The result that asked for input.
     asking: Option<Raw>,
@@ -37,17 +37,17 @@ pub(super) struct Message {
 }
 
 pub(super) struct Round {
-    pub(super) progress: Progress,
+    pub(super) call_state: CallState,
     pub(super) outcome: Outcome,
     pub(super) took: String,
-    pub(super) blocks: Vec<Block>,
-    /// With a list, even an empty one, the call can go on.
-    pub(super) questions: Option<Vec<Question>>,
+    pub(super) blocks: Vec<ContentBlock>,
+    /// `Some`, even if empty, when the call needs another round.
+    pub(super) elicitations: Option<Vec<Elicitation>>,
     /// Why the answers weren't sent.
-    pub(super) fault: Option<String>,
+    pub(super) error: Option<String>,
 }
 
-impl Progress {
+impl CallState {
     pub(super) fn begin(arguments: Raw) -> Self {
         Self { arguments, asking: None, transcript: Vec::new(), rounds: 0 }
     }
@@ -57,19 +57,19 @@ impl Progress {
         form: &Query,
         mut request: Request,
         endpoint: Arc<dyn Endpoint>,
-        visitor: &Visitor,
+        session: &Session,
     ) -> Round {
         if let Some(asking) = self.asking.as_ref().and_then(Raw::object).map(Reply::complete) {
-            let mut questions = questions(&asking).unwrap_or_default();
-            let answer = |it: &mut Question| Ok((it.key.clone(), it.answer(form)?));
-            // Every question takes its entries back before any fault counts.
-            let answers: Vec<Result<_, String>> = questions.iter_mut().map(answer).collect();
+            let mut elicitations = elicitations(&asking).unwrap_or_default();
+            let answer = |it: &mut Elicitation| Ok((it.key.clone(), it.answer(form)?));
+            // Refill every form before reporting an error, so that no input is lost.
+            let answers: Vec<Result<_, String>> = elicitations.iter_mut().map(answer).collect();
             match answers.into_iter().collect::<Result<Object, _>>() {
                 Ok(answers) if answers.is_empty() => {}
                 Ok(answers) => request.params_mut().insert("inputResponses", answers),
-                Err(fault) => {
-                    let (questions, fault) = (Some(questions), Some(fault));
-                    return Round { questions, fault, ..self.end(Outcome::InputRequired) };
+                Err(error) => {
+                    let (elicitations, error) = (Some(elicitations), Some(error));
+                    return Round { elicitations, error, ..self.end(Outcome::InputRequired) };
                 }
             }
             if let Some(state) = asking.get("requestState") {
@@ -77,16 +77,21 @@ impl Progress {
             }
         }
         let started = Instant::now();
-        let result = self.exchange(request, endpoint, visitor).await;
+        let result = self.exchange(request, endpoint, session).await;
         let took = duration(started.elapsed());
-        let asked = |reply: &Reply| reply.needs_input().then(|| questions(reply)).transpose();
+        let asked = |reply: &Reply| reply.needs_input().then(|| elicitations(reply)).transpose();
         match result.and_then(|reply| Ok((asked(&reply)?, reply))) {
-            Ok((questions, reply)) => {
-                self.asking = questions.as_ref().map(|_| Raw::from(&*reply));
-                Round { took, blocks: blocks::of(&reply), questions, ..self.end(reply.outcome()) }
+            Ok((elicitations, reply)) => {
+                self.asking = elicitations.as_ref().map(|_| Raw::from(&*reply));
+                Round {
+                    took,
+                    blocks: content::of(&reply),
+                    elicitations,
+                    ..self.end(reply.outcome())
+                }
             }
             Err(error) => {
-                let blocks = vec![Block::Text(error.message().into())];
+                let blocks = vec![ContentBlock::Text(error.message().into())];
                 Round { took, blocks, ..self.end(error.outcome()) }
             }
         }
@@ -96,29 +101,29 @@ impl Progress {
         &mut self,
         mut request: Request,
         endpoint: Arc<dyn Endpoint>,
-        visitor: &Visitor,
+        session: &Session,
     ) -> Result<Reply> {
         self.rounds = self.rounds.saturating_add(1);
-        request.set_capabilities(Capabilities::answering(&question::KINDS));
+        request.set_capabilities(Capabilities::answering(&elicitation::KINDS));
         request.set_log_level(Level::Info);
         request.want_progress();
-        self.note(true, request.method(), request.to_message(self.rounds));
-        let mut call = Call::new(endpoint, request, visitor.principal.clone());
+        self.record(true, request.method(), request.to_message(self.rounds));
+        let mut call = Call::new(endpoint, request, session.principal.clone());
         let envelope = || Object::new().with("jsonrpc", "2.0");
         loop {
             match call.next().await {
-                Event::Notification(_) if self.transcript.len() >= MOST_MESSAGES => {}
+                Event::Notification(_) if self.transcript.len() >= MAX_MESSAGES => {}
                 Event::Notification(it) => {
                     let message =
                         envelope().with("method", it.method()).with("params", it.params());
-                    self.note(false, it.method(), message.into());
+                    self.record(false, it.method(), message.into());
                 }
                 Event::Done(result) => {
                     let (key, value) = match &result {
                         Ok(reply) => ("result", Raw::from(&**reply)),
                         Err(error) => ("error", error.to_object().into()),
                     };
-                    self.note(
+                    self.record(
                         false,
                         key,
                         envelope().with("id", self.rounds).with(key, value).into(),
@@ -129,28 +134,28 @@ impl Progress {
         }
     }
 
-    fn note(&mut self, is_sent: bool, title: &str, message: Raw) {
-        let json = pretty(&brief(message.json(), LONGEST_MESSAGE));
+    fn record(&mut self, is_sent: bool, title: &str, message: Raw) {
+        let json = pretty(&truncate(message.json(), MAX_MESSAGE_BYTES));
         self.transcript.push(Message { is_sent, title: title.into(), json });
     }
 
     fn end(self, outcome: Outcome) -> Round {
         let (took, blocks) = (String::new(), Vec::new());
-        Round { progress: self, outcome, took, blocks, questions: None, fault: None }
+        Round { call_state: self, outcome, took, blocks, elicitations: None, error: None }
     }
 }
 
-fn questions(asking: &Reply) -> Result<Vec<Question>> {
+fn elicitations(asking: &Reply) -> Result<Vec<Elicitation>> {
     let asks = asking.asks()?;
-    if asks.len() > MOST_ASKS {
+    if asks.len() > MAX_ELICITATIONS {
         let message =
-            format!("The server asks more than the limit of {MOST_ASKS} questions at once.");
+            format!("The server asks more than the limit of {MAX_ELICITATIONS} questions at once.");
         return Err(Error::new(Outcome::Protocol, message));
     }
-    Capabilities::answering(&question::KINDS).require(asks.iter().map(|(_, ask)| ask))?;
+    Capabilities::answering(&elicitation::KINDS).require(asks.iter().map(|(_, ask)| ask))?;
     Ok(asks
         .into_iter()
         .enumerate()
-        .map(|(index, (key, ask))| Question::new(index, key, ask))
+        .map(|(index, (key, ask))| Elicitation::new(index, key, ask))
         .collect())
 }
