@@ -1,5 +1,5 @@
-//! Server-sent events that tell an open page which topics changed. The page then fetches itself again,
-//! so the stream carries nothing that needs a permission of its own.
+//! Server-sent events that tell an open page which topics changed. The page then fetches itself
+//! again, so the stream carries nothing that needs a permission of its own.
 
 use std::convert::Infallible;
 use std::hash::{BuildHasher, RandomState};

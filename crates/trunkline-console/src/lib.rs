@@ -1,8 +1,8 @@
 //! The gateway's web console: its calls, the requests that wait for approval, and what its servers
 //! have changed.
 //!
-//! Pages are rendered on the server from templates that escape everything, and work without their one
-//! script, which keeps them up to date. `docs/console.md` in the repository is the manual.
+//! Pages are rendered on the server from templates that escape everything, and work without their
+//! one script, which keeps them up to date. `docs/console.md` in the repository is the manual.
 //!
 //! ```no_run
 //! use trunkline_console::{Console, one_time_link};

@@ -25,7 +25,8 @@ impl<'a> Cookie<'a> {
         Self::new("attempt", app, request)
     }
 
-    /// The name includes the port, or two gateways on one host would overwrite each other's cookies.
+    /// The name includes the port, or two gateways on one host would overwrite each other's
+    /// cookies.
     fn new(purpose: &str, app: &'a App, request: &'a HeaderMap) -> Self {
         let port =
             request.get(HOST).and_then(|it| Authority::try_from(it.as_bytes()).ok()?.port_u16());

@@ -26,8 +26,8 @@ type Answer = Result<Html<String>, Problem>;
 pub(crate) struct InFlightForms(Mutex<HashMap<[u8; 16], WeakShared<BoxFuture<'static, Answer>>>>);
 
 impl InFlightForms {
-    /// The response to the first request with this key. Its work is cancelled once nobody has waited
-    /// for it for [`DUPLICATE_GRACE`].
+    /// The response to the first request with this key. Its work is cancelled once nobody has
+    /// waited for it for [`DUPLICATE_GRACE`].
     pub(crate) async fn join(
         &self,
         key: [u8; 16],

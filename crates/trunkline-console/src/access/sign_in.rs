@@ -168,7 +168,8 @@ fn page(app: &App, next: &str, refusal: Option<Error>) -> Page {
         Some(Outcome::Auth) => StatusCode::UNAUTHORIZED,
         Some(_) => StatusCode::SERVICE_UNAVAILABLE,
     };
-    // The sign-in must start on the host that the provider redirects to, so that its cookie is sent.
+    // The sign-in must start on the host that the provider redirects to, so that its cookie is
+    // sent.
     let base = app.identity.base_url();
     let page = SignInPage {
         layout: Layout::signed_out(app),

@@ -75,7 +75,7 @@ impl Audit {
         match writer.commit(intent).await {
             Ok(()) => Ok(running),
             Err(error) => {
-                // The intent stays in the chain, and may distance the disk later.
+                // The intent stays in the chain, and may reach the disk later.
                 running.outcome = Outcome::Denied;
                 Err(error)
             }

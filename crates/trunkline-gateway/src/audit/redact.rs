@@ -18,8 +18,8 @@ const SOFT_RECORD_LIMIT: usize = 8 * 1024;
 const MAX_SHORT_TEXT: usize = 128;
 const HARD_RECORD_LIMIT: usize = 32 * 1024;
 
-/// The secret marks to redact a request with. A call that was refused before its tool was found, as for a
-/// rate limit or a misspelt name, may have a secret in any argument.
+/// The secret marks to redact a request with. A call that was refused before its tool was found, as
+/// for a rate limit or a misspelt name, may have a secret in any argument.
 pub(crate) fn secrets_of<'a>(
     method: &str,
     listed: Option<&'a SecretSchema>,

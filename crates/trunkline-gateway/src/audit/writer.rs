@@ -1,7 +1,8 @@
 //! Writes records to the file, syncs them to the disk, and stores checkpoints.
 //!
-//! Writes are batched. A caller appends its record and yields once, and whoever resumes first writes
-//! the batch on its own thread: a write to the page cache costs less than waking another thread.
+//! Writes are batched. A caller appends its record and yields once, and whoever resumes first
+//! writes the batch on its own thread: a write to the page cache costs less than waking another
+//! thread.
 
 use std::io;
 use std::sync::Arc;

@@ -1,5 +1,5 @@
-//! Checkpoints of the audit log: which chains exist, and the last known record of each. They are kept
-//! outside the log, so that its removal or truncation is detected.
+//! Checkpoints of the audit log: which chains exist, and the last known record of each. They are
+//! kept outside the log, so that its removal or truncation is detected.
 
 use std::path::Path;
 use std::{env, fs};

@@ -1,7 +1,7 @@
 //! Connection pools over either database.
 //!
-//! Writes, token checks and other reads each have a pool of their own, so that a flood of bad tokens
-//! delays nothing else.
+//! Writes, token checks and other reads each have a pool of their own, so that a flood of bad
+//! tokens delays nothing else.
 
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
@@ -131,7 +131,7 @@ impl Database {
             return Err(StoreError::TimedOut);
         }
         let _permit = pool.permits.acquire().await.map_err(|_| StoreError::Busy)?;
-        // Requests that queued behind a failure share it, instead of each timing out in permit.
+        // Requests that queued behind a failure share it, instead of each timing out in turn.
         match &*pool.failure.lock() {
             Some((at, error)) if *at > start => Err(error.clone()),
             _ if start.elapsed() >= sqlite::BUSY_TIMEOUT => Err(StoreError::Busy),

@@ -1,8 +1,8 @@
-//! Ids that were used or revoked, in a file beside the database, so that restoring a backup can't make
-//! them valid again.
+//! Ids that were used or revoked, in a file beside the database, so that restoring a backup can't
+//! make them valid again.
 //!
-//! Each line is `VERSION ID EXPIRY`, and the last one for an id counts. Every process keeps a copy in
-//! memory, and writes it back if the file is deleted or replaced.
+//! Each line is `VERSION ID EXPIRY`, and the last one for an id counts. Every process keeps a copy
+//! in memory, and writes it back if the file is deleted or replaced.
 
 use std::collections::HashMap;
 use std::fs::File;

@@ -20,6 +20,7 @@ mod sessions;
 mod sqlite;
 #[cfg(test)]
 pub(crate) mod tests;
+mod token_check;
 mod tokens;
 mod wal;
 
@@ -43,10 +44,11 @@ use denylist::Denylist;
 use error::StoreError;
 use postgres::Postgres;
 use sqlite::Sqlite;
-use tokens::TokenCache;
+use token_check::TokenCache;
 use trunkline_config::StoreConfig;
 
-/// The database in a state directory, or the one that `[store]` names. Clones share its connections.
+/// The database in a state directory, or the one that `[store]` names. Clones share its
+/// connections.
 ///
 /// When it can't be read or written, the error has the outcome `denied` and names the cause.
 #[derive(Clone)]

@@ -118,7 +118,8 @@ impl Postgres {
     }
 }
 
-/// Whether the connection stays on this machine. With an `address`, the host's name isn't looked up.
+/// Whether the connection stays on this machine. With an `address`, the host's name isn't looked
+/// up.
 fn is_local(options: &PgConnectOptions, address: Option<IpAddr>) -> bool {
     let host = options.get_host();
     options.get_socket().is_some()

@@ -2,10 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use foldhash::HashMap;
-use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
-use tokio::time::Instant;
 use trunkline::Result;
 use trunkline::endpoint::Principal;
 use trunkline::wire::Object;
@@ -19,10 +16,8 @@ use super::{Store, hex, random_hex, refusal};
 
 const TOKEN_BYTES: usize = 32;
 const MAX_NAME_BYTES: usize = 256;
-/// How late a running gateway may notice that another process revoked a token.
-const CACHE_LIFETIME: Duration = Duration::from_secs(1);
 
-/// What is known of an issued token. The token itself is not.
+/// The record of an issued token, without its secret.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Token {
@@ -149,50 +144,13 @@ impl Store {
             if rows.is_empty() && is_token(which) {
                 self.denylist.set(&hex(&hash(which)), i64::MAX);
             }
-            self.token_cache.0.lock().clear();
+            self.token_cache.clear();
             rows.into_iter().map(|row| self.token(row)).collect()
         })
         .await
     }
 
-    /// Whose token this is, if it is an active one. A revocation by another process counts within
-    /// a second; a new token and an expiry count at once.
-    pub(crate) async fn principal_of(&self, token: &str) -> Result<Option<Principal>> {
-        if !is_token(token) {
-            return Ok(None);
-        }
-        let hash = hash(token);
-        match self.token_cache.get(&hash, self.database.now()) {
-            Some(principal) => Ok(Some(principal)),
-            None => self.run(self.look_up(hash)).await,
-        }
-    }
-
-    async fn look_up(&self, hash: Hash) -> Result<Option<Principal>, StoreError> {
-        let permit = self.database.token_check().await?;
-        // Of many requests with one token, only the first in the queue queries the database.
-        if let Some(principal) = self.token_cache.get(&hash, self.database.now()) {
-            return Ok(Some(principal));
-        }
-        let mut reader = permit.connect().await?;
-        let checked_at = Instant::now();
-        let row: Option<(String, String, String, Option<i64>)> = sqlx::query_as(
-            "SELECT id, principal, group_names, expires FROM tokens
-             WHERE hash = $1 AND revoked IS NULL AND (expires IS NULL OR expires > $2)",
-        )
-        .bind(hex(&hash))
-        .bind(self.database.now())
-        .fetch_optional(&mut *reader)
-        .await?;
-        let row = row.filter(|(id, ..)| !self.is_denied(id, &hex(&hash)));
-        let Some((_, user, groups, expires)) = row else { return Ok(None) };
-        let principal = Principal::new(user, decode_names(&groups)?);
-        self.token_cache
-            .insert(hash, CachedToken { principal: principal.clone(), expires, checked_at });
-        Ok(Some(principal))
-    }
-
-    fn is_denied(&self, id: &str, hash: &str) -> bool {
+    pub(super) fn is_denied(&self, id: &str, hash: &str) -> bool {
         self.denylist.contains(id) || self.denylist.contains(hash)
     }
 
@@ -209,52 +167,16 @@ impl Store {
     }
 }
 
-type Hash = [u8; 32];
-
-/// Tokens that were found active. A bad one is never kept, so guessing can't make this grow.
-#[derive(Default)]
-pub(super) struct TokenCache(Mutex<HashMap<Hash, CachedToken>>);
-
-struct CachedToken {
-    principal: Principal,
-    expires: Option<i64>,
-    checked_at: Instant,
-}
-
-impl TokenCache {
-    fn get(&self, hash: &Hash, now: i64) -> Option<Principal> {
-        self.0
-            .lock()
-            .get(hash)
-            .filter(|cached| cached.is_fresh(now))
-            .map(|cached| cached.principal.clone())
-    }
-
-    fn insert(&self, hash: Hash, cached: CachedToken) {
-        let mut cache = self.0.lock();
-        if cache.len() == cache.capacity() {
-            cache.retain(|_, cached| cached.checked_at.elapsed() < CACHE_LIFETIME);
-        }
-        cache.insert(hash, cached);
-    }
-}
-
-impl CachedToken {
-    fn is_fresh(&self, now: i64) -> bool {
-        self.checked_at.elapsed() < CACHE_LIFETIME
-            && self.expires.is_none_or(|expires| now < expires)
-    }
-}
-
 /// Whether `text` has the form of an issued token.
 pub fn is_token(text: &str) -> bool {
     text.strip_prefix(TOKEN_PREFIX).is_some_and(|rest| rest.len() == 2 * TOKEN_BYTES)
 }
 
-fn hash(token: &str) -> Hash {
+pub(super) fn hash(token: &str) -> Hash {
     Sha256::digest(token).into()
 }
 
+pub(super) type Hash = [u8; 32];
 type Row = (String, String, String, i64, Option<i64>, Option<i64>, String);
 
 /// The error doesn't quote the name, since it may be a token that was pasted in the wrong place.

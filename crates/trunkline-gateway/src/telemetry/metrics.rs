@@ -1,4 +1,5 @@
-//! Counters and histograms. Each server's have a lock of their own, and only a new series allocates.
+//! Counters and histograms. Each server's have a lock of their own, and only a new series
+//! allocates.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -1,6 +1,7 @@
 //! Prometheus metrics and OpenTelemetry spans. Each costs nothing while it is switched off.
 //!
-//! No text that a caller chose becomes a label or reaches a span. `docs/monitoring.md` has the names.
+//! No text that a caller chose becomes a label or reaches a span. `docs/monitoring.md` has the
+//! names.
 
 mod collector;
 mod context;

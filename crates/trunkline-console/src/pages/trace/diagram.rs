@@ -1,4 +1,5 @@
-//! Lays out a sequence diagram as a table, with two columns for each party and its lifeline between.
+//! Lays out a sequence diagram as a table, with two columns for each party and its lifeline
+//! between.
 
 use std::collections::VecDeque;
 use std::io::{self, BufRead};

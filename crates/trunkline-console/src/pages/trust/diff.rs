@@ -1,4 +1,5 @@
-//! A definition's diff, highlighting changed words, the scanner's findings and invisible characters.
+//! A definition's diff, highlighting changed words, the scanner's findings and invisible
+//! characters.
 //!
 //! It relies on how a pin is formatted: JSON with one value to a line, and invisible characters as
 //! `\uXXXX`.

@@ -62,7 +62,8 @@ impl Lines {
             closed => closed.insert(BufReader::new(File::open(&self.files[self.index].path)?)),
         };
         file.take(MAX_LINE as u64).read_until(b'\n', &mut self.text)?;
-        // Other tools read a complete object as a record even without its line break, so we must too.
+        // Other tools read a complete object as a record even without its line break, so we must
+        // too.
         if !self.text.ends_with(b"\n") && starts_with_a_value(&self.text) {
             self.text.push(b'\n');
         }

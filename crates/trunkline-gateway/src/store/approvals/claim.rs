@@ -1,4 +1,5 @@
-//! The guard's side of approvals: opening a request for a call, and using its approval exactly once.
+//! The guard's side of approvals: opening a request for a call, and using its approval exactly
+//! once.
 
 use std::time::Duration;
 
