@@ -1,4 +1,4 @@
-// The stories that the console must play in a real browser. Screenshots go to `screenshots/`.
+// The console's scenarios, in a real browser. Screenshots go to `screenshots/`.
 //
 //   node console.ts link|provider URL
 //   node console.ts team|slips URL OPERATOR APPROVER CALLER OUTSIDER    (their tokens)
@@ -8,7 +8,7 @@ import { once } from "node:events";
 import { readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import type { Page } from "playwright-core";
-import { slip } from "./slips.ts";
+import { doubleTapAll } from "./double_taps.ts";
 import {
   browser,
   call,
@@ -23,7 +23,7 @@ import {
 } from "./visit.ts";
 
 const MARKUP = `'"></textarea></select></pre></title><img src=x onerror=window.ran=1><script>window.ran=1</script>`;
-const [story, , operator, approver, caller, outsider] = process.argv.slice(2);
+const [scenario, , operator, approver, caller, outsider] = process.argv.slice(2);
 const home = `${gateway}/console`;
 
 async function search(page: Page, words: string): Promise<void> {
@@ -205,7 +205,7 @@ async function turnAway(olga: Page, request: string): Promise<void> {
   await shows(olga, "h1", "Sign in");
 }
 
-const stories: Record<string, () => Promise<string>> = {
+const scenarios: Record<string, () => Promise<string>> = {
   async team() {
     const olga = await signIn(operator);
     await tryTools(olga);
@@ -218,7 +218,7 @@ const stories: Record<string, () => Promise<string>> = {
   },
 
   async slips() {
-    await slip({ operator, approver, caller });
+    await doubleTapAll({ operator, approver, caller });
     return "a double tap approved one change or request and ran one call, and Enter sent a form";
   },
 
@@ -253,7 +253,7 @@ const stories: Record<string, () => Promise<string>> = {
 };
 
 try {
-  const summary = await stories[story]();
+  const summary = await scenarios[scenario]();
   assert.deepEqual(faults, []);
   console.log(summary);
 } finally {

@@ -12,6 +12,7 @@ use crate::workspace::{cargo, read, source};
 
 /// The gateway's top-level modules. Each may import only from those before it.
 const GATEWAY_MODULES: &[&str] = &[
+    "config", // the crate `trunkline-config`, re-exported
     "counted",
     "store",
     "state",
@@ -52,7 +53,10 @@ pub(crate) fn run() -> Result<()> {
     }
     errors.extend(hidden_error(&hidden));
     for (name, forbidden) in FORBIDDEN_DEPENDENCIES {
-        let tree = cargo().args(["tree", "--prefix=depth", "--package", name]).output()?;
+        let mut tree = cargo();
+        // If features are unified across the workspace, `cargo tree` prints every member.
+        tree.env("CARGO_RESOLVER_FEATURE_UNIFICATION", "selected");
+        let tree = tree.args(["tree", "--prefix=depth", "--package", name]).output()?;
         if tree.status.success() {
             let manifest = read(source(&format!("crates/{name}/Cargo.toml")))?;
             errors.extend(dependency_error(

@@ -1,4 +1,4 @@
-// Slips of the finger on a phone, with and without JavaScript: C1 to C3.
+// Double-taps each kind of the console's buttons on a phone, with and without JavaScript.
 
 import assert from "node:assert/strict";
 import { readFileSync, writeFileSync } from "node:fs";
@@ -115,7 +115,7 @@ async function writeSeveralLines(olga: Page): Promise<void> {
   await olga.locator('textarea[name="arguments.title"]:focus').waitFor();
 }
 
-export async function slip({ operator, approver, caller }: Tokens): Promise<void> {
+export async function doubleTapAll({ operator, approver, caller }: Tokens): Promise<void> {
   for (const javaScriptEnabled of [true, false]) {
     const phone = { javaScriptEnabled, hasTouch: true, viewport: { width: 375, height: 760 } };
     const look = javaScriptEnabled ? "script" : "plain";
