@@ -39,13 +39,8 @@ pub(crate) struct Session {
 
 impl Plan {
     pub(crate) fn new(route: Route) -> Self {
-        Self {
-            route,
-            request: Request::new(method::DISCOVER, Object::new()),
-            answer: None,
-            capabilities: None,
-            stderr: None,
-        }
+        let request = Request::new(method::DISCOVER, Object::new());
+        Self { route, request, answer: None, capabilities: None, stderr: None }
     }
 
     /// Prepares for a call, a read or a get. Only servers whose prefix fits its name are started.
@@ -69,7 +64,6 @@ impl Plan {
         Ok(Self { request, answer: json_object("--answer", answer)?, stderr, ..self })
     }
 
-    /// Declares another client's capabilities.
     pub(crate) fn declaring(self, capabilities: Capabilities) -> Self {
         Self { capabilities: Some(capabilities), ..self }
     }

@@ -14,7 +14,6 @@ pub(crate) fn unbatch(json: &Raw) -> Vec<Raw> {
     json.items().unwrap_or_else(|| vec![json.clone()])
 }
 
-/// A copy with only the members that `keep` accepts.
 pub(crate) fn filter_members(object: &Object, keep: impl Fn(&str, &Raw) -> bool) -> Object {
     object.iter().filter(|(key, it)| keep(key, it)).map(|(key, it)| (key, it.clone())).collect()
 }

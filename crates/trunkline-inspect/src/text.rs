@@ -13,7 +13,6 @@ pub(crate) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-/// The error's advice, if it has any.
 pub(crate) fn help_of(error: &trunkline::Error) -> Option<&str> {
     error.details().find_map(|(label, text)| (label == "help").then_some(text))
 }

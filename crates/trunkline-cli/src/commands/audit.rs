@@ -147,9 +147,8 @@ fn column(value: Option<&Raw>) -> String {
 fn print_verification(report: &Verification, paths: &[PathBuf], json: bool) -> Result<(), Failure> {
     let is_intact = report.problems.is_empty();
     for path in paths.iter().filter(|_| report.chains == 0) {
-        terminal::note(&format!(
-            "warning: {path:?} has no audit log. Is it the gateway's --state?"
-        ));
+        let help = "Is it the gateway's --state?";
+        terminal::note(&format!("warning: {path:?} has no audit log. {help}"));
     }
 
     if !json {

@@ -25,7 +25,6 @@ pub(crate) struct Console {
     format: Format,
 }
 
-/// Where a person goes to sign in.
 pub(super) struct ConsoleLink {
     url: String,
     is_one_time: bool,
@@ -61,16 +60,14 @@ pub(super) fn link(
 impl fmt::Display for ConsoleLink {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "The console is at {}", self.url)?;
-        if self.is_one_time {
-            f.write_str(
-                "\n  That link works once, within an hour. `trunkline console` prints another.",
-            )
-        } else if self.has_operators {
-            Ok(())
-        } else {
-            f.write_str(
-                "\n  To let a group see everything there, name it as `operators` under [console].",
-            )
-        }
+        f.write_str(match (self.is_one_time, self.has_operators) {
+            (true, _) => {
+                "\n  That link works once, within an hour. `trunkline console` prints another."
+            }
+            (_, false) => {
+                "\n  To let a group see everything there, name it as `operators` under [console]."
+            }
+            _ => "",
+        })
     }
 }

@@ -41,11 +41,6 @@ enum ListKind {
     Prompts,
 }
 
-struct Listed {
-    lists: Vec<(model::List, Vec<Raw>)>,
-    withheld: Vec<Value>,
-}
-
 impl List {
     pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
         let lists: &[_] = match self.kind {
@@ -59,25 +54,29 @@ impl List {
                 listed.push((*list, session.list(*list).await?));
             }
             session.log_warnings();
-            Ok(Listed { lists: listed, withheld: pins::withheld(session.gateway.as_ref()).await })
+            Ok((listed, pins::withheld(session.gateway.as_ref()).await))
         };
-        self.format.report(self.target.plan(state)?.for_listing().run(fetch).await?, json, text)
+        let result = self.target.plan(state)?.for_listing().run(fetch).await?;
+        self.format.report(
+            result,
+            |(lists, withheld)| json(lists, withheld),
+            |(lists, _)| text(lists),
+        )
     }
 }
 
-fn json(listed: &Listed) -> Object {
-    let lists =
-        listed.lists.iter().map(|(list, items)| (list.key(), Raw::from_iter(items.clone())));
-    let withheld = Some(&listed.withheld).filter(|servers| !servers.is_empty());
+fn json(lists: &[(model::List, Vec<Raw>)], withheld: &[Value]) -> Object {
+    let lists = lists.iter().map(|(list, items)| (list.key(), Raw::from_iter(items.clone())));
+    let withheld = Some(withheld).filter(|servers| !servers.is_empty());
     lists.chain(withheld.map(|servers| ("withheld", Raw::from_iter(servers)))).collect()
 }
 
-fn text(listed: &Listed) -> String {
+fn text(lists: &[(model::List, Vec<Raw>)]) -> String {
     let mut text = String::new();
-    for (list, items) in &listed.lists {
+    for (list, items) in lists {
         text.extend(items.iter().filter_map(Raw::object).map(|item| entry(*list, &item)));
     }
-    if let ("", Some((list, _))) = (text.as_str(), listed.lists.first()) {
+    if let ("", Some((list, _))) = (text.as_str(), lists.first()) {
         terminal::note(&format!("There are no {}.", list.key()));
     }
     text

@@ -65,7 +65,7 @@ impl Replay {
         let recording = recording.await.map_err(|error| {
             Failure::Usage(format!("can't replay {}: {error}", self.file.display()))
         })?;
-        terminal::note(&overview(recording.summary()));
+        terminal::note(&overview(&recording.summary));
         if self.target.is_named() {
             self.compare(&recording, state).await
         } else {
@@ -86,7 +86,7 @@ impl Replay {
         let report = plan.run(resend).await?;
         let differs = report.as_ref().is_ok_and(|report| count(report, "differs") > 0);
         let all_skipped = report.as_ref().is_ok_and(|report| Resent::are_all_skipped(report));
-        self.format.report(report, |it| json(it, recording.summary()), |it| text(it))?;
+        self.format.report(report, |it| json(it, &recording.summary), |it| text(it))?;
         if all_skipped {
             terminal::note(ALL_SKIPPED);
         }
@@ -108,17 +108,13 @@ async fn serve(recording: Recording, address: Option<SocketAddr>) -> Result<(), 
 
 fn overview(summary: &Summary) -> String {
     let Summary { link, other_links, calls, incomplete, skipped_lines, .. } = summary;
-    let mut text = format!("Recorded calls to {link:?}: {calls}");
-    if *incomplete > 0 {
-        let _ = write!(text, "; incomplete, and left out: {incomplete}");
-    }
-    if *skipped_lines > 0 {
-        let _ = write!(text, "; skipped lines: {skipped_lines}");
-    }
-    if !other_links.is_empty() {
-        let _ = write!(text, "; also there, for --link: {other_links:?}");
-    }
-    text
+    let parts = [
+        Some(format!("Recorded calls to {link:?}: {calls}")),
+        (*incomplete > 0).then(|| format!("incomplete, and left out: {incomplete}")),
+        (*skipped_lines > 0).then(|| format!("skipped lines: {skipped_lines}")),
+        (!other_links.is_empty()).then(|| format!("also there, for --link: {other_links:?}")),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join("; ")
 }
 
 fn status(verdict: &Verdict) -> &'static str {

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use trunkline::{Era, Server};
+use trunkline::Era;
 use trunkline_samples::Fault;
 
 use crate::failure::Failure;
@@ -57,7 +57,15 @@ enum Name {
 impl Sample {
     pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
         terminal::log::start_for_server()?;
-        let frontend = self.name.server(state)?.into_frontend()?.era(self.era);
+        let server = match self.name {
+            Name::Demo { extra_tools } => trunkline_samples::demo(extra_tools),
+            // With the shared secret, any instance can take the retry of another's ask.
+            Name::Desk => trunkline_samples::desk(&state.directory()?)
+                .map_err(Failure::setup)?
+                .sealer(state.sealer()?),
+            Name::Workshops { fault } => trunkline_samples::workshops(fault),
+        };
+        let frontend = server.into_frontend()?.era(self.era);
         let Some(address) = self.listen else { return Ok(frontend.serve_stdio().await?) };
         let mut signals = Signals::catch()?;
         let listener = super::bind(address).await?;
@@ -67,18 +75,5 @@ impl Sample {
             );
         }
         Ok(signals.serving(|stop| listener.serve_mcp(frontend.into_http(), stop)).await?)
-    }
-}
-
-impl Name {
-    fn server(self, state: &State) -> Result<Server, Failure> {
-        Ok(match self {
-            Self::Demo { extra_tools } => trunkline_samples::demo(extra_tools),
-            // With the shared secret, any instance can take the retry of another's ask.
-            Self::Desk => trunkline_samples::desk(&state.directory()?)
-                .map_err(Failure::setup)?
-                .sealer(state.sealer()?),
-            Self::Workshops { fault } => trunkline_samples::workshops(fault),
-        })
     }
 }

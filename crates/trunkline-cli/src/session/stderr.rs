@@ -38,16 +38,13 @@ impl StderrTail {
     pub(super) fn add_to(&self, error: Error) -> Error {
         let is_the_servers = matches!(error.outcome(), Outcome::ToolFailed | Outcome::Protocol);
         let is_lacking = error.details().all(|(label, _)| label != "stderr");
-        match self.last_lines() {
-            Some(lines) if is_the_servers && is_lacking => error.with_detail("stderr", lines),
+        let state = self.0.lock();
+        match state.called.as_ref().and_then(|link| state.lines.get(link)) {
+            Some(lines) if is_the_servers && is_lacking => {
+                error.with_detail("stderr", Vec::from(lines.clone()).join("\n"))
+            }
             _ => error,
         }
-    }
-
-    fn last_lines(&self) -> Option<String> {
-        let state = self.0.lock();
-        let link = state.called.as_ref()?;
-        Some(Vec::from(state.lines.get(link)?.clone()).join("\n"))
     }
 }
 

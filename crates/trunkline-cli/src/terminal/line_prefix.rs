@@ -17,7 +17,6 @@ pub(crate) fn enable() {
     IS_ENABLED.store(true, Ordering::Relaxed);
 }
 
-/// Escapes the mark and the characters that look like it.
 pub(super) fn escape(text: &str) -> String {
     super::escape::spell_out(text, |character| LOOKALIKES.contains(&character))
 }

@@ -30,7 +30,6 @@ pub(crate) fn print(text: &str) -> Result<(), Failure> {
     write_stdout(&(escape::lines(text) + ending))
 }
 
-/// Prints one line of JSON on standard output.
 pub(crate) fn print_json(value: impl Into<Raw>) -> Result<(), Failure> {
     write_stdout(&(escape::json(value.into().json()) + "\n"))
 }

@@ -26,7 +26,6 @@ impl Stream {
         self.previous.is_some() || self.held.is_some()
     }
 
-    /// Ends the last line, if it is open.
     pub(crate) fn end_line(&mut self) -> Result<(), Failure> {
         if self.is_in_a_line() { self.write("\n") } else { Ok(()) }
     }

@@ -89,15 +89,14 @@ async fn check_legacy(mut client: Client, findings: &mut Findings) {
             let mut legacy = Findings::default();
             lists::check(&mut client, &opened, &mut legacy).await;
             findings.add_faults(legacy, AS_LEGACY);
-            client.close(findings).await;
         }
         Err(check) if NOT_ERA_FAULTS.contains(&check.name) => {
-            findings.add(check.evidence([AS_LEGACY]));
-            client.close(findings).await;
+            findings.add(check.evidence([AS_LEGACY]))
         }
         Err(Check { summary, evidence, .. }) => {
             findings.add(handshake::modern_only().evidence([summary]).evidence(evidence));
-            client.close(&mut Findings::default()).await;
+            return client.close(&mut Findings::default()).await;
         }
     }
+    client.close(findings).await;
 }

@@ -120,7 +120,8 @@ impl<R: BufRead> Explanation<R> {
         let mut is_understood = false;
         for message in unbatch(json) {
             let Some(parsed) = parse::messages(&message).pop() else { continue };
-            let from = prefix.from.unwrap_or_else(|| self.explainer.sender(&link, &parsed));
+            let from =
+                prefix.from.unwrap_or_else(|| self.explainer.sender(&link, parsed.as_ref().ok()));
             // A copy, so that one open call of a batch doesn't keep the whole line alive.
             let event = Event::Message(Raw::parse(message.json()).unwrap_or(message));
             let event = self.redactor.redact(event);

@@ -212,7 +212,6 @@ fn is_labelled(error: &Error) -> bool {
     holder.is_some_and(|it| it.text(Outcome::KEY).as_deref() == Some(error.outcome().as_str()))
 }
 
-/// A short summary of a successful result.
 fn summary(reply: Reply) -> String {
     for list in ["tools", "prompts", "resources", "resourceTemplates", "contents", "messages"] {
         if let Some(items) = reply.get(list).and_then(Raw::items) {

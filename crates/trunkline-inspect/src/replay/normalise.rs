@@ -10,50 +10,48 @@ use super::compare::RESERVED;
 use crate::protocol::filter_members;
 
 /// Turns a call's rounds into the value that is compared: `{"asks", "result" or "error"}`.
-pub(super) struct Normaliser<'a> {
-    pub(super) method: &'a str,
-    pub(super) across_eras: bool,
+pub(super) fn normalise<'a>(
+    method: &str,
+    across_eras: bool,
+    responses: impl Iterator<Item = &'a Result<Reply>>,
+) -> Raw {
+    let (mut whole, mut asks) = (Object::new(), Vec::new());
+    for response in responses {
+        match response {
+            Ok(reply) if reply.needs_input() => {
+                let round = reply.object("inputRequests").unwrap_or_default();
+                asks.extend(round.iter().map(|(_, ask)| normalise_ask(ask)));
+            }
+            Ok(reply) => whole.insert("result", result(method, across_eras, reply)),
+            Err(error) => whole.insert("error", error.to_object()),
+        }
+    }
+    whole.with("asks", Raw::from_iter(asks)).into()
 }
 
-impl Normaliser<'_> {
-    pub(super) fn of<'a>(&self, responses: impl Iterator<Item = &'a Result<Reply>>) -> Raw {
-        let (mut whole, mut asks) = (Object::new(), Vec::new());
-        for response in responses {
-            match response {
-                Ok(reply) if reply.needs_input() => {
-                    let round = reply.object("inputRequests").unwrap_or_default();
-                    asks.extend(round.iter().map(|(_, ask)| normalise_ask(ask)));
-                }
-                Ok(reply) => whole.insert("result", self.result(reply.clone().into())),
-                Err(error) => whole.insert("error", error.to_object()),
-            }
-        }
-        whole.with("asks", Raw::from_iter(asks)).into()
+fn result(method: &str, across_eras: bool, reply: &Reply) -> Object {
+    let mut result = Object::from(reply.clone());
+    result.insert_default("resultType", "complete");
+    if method != method::DISCOVER {
+        result.edit("_meta", without_reserved);
     }
-
-    fn result(&self, mut result: Object) -> Object {
-        result.insert_default("resultType", "complete");
-        if self.method != method::DISCOVER {
-            result.edit("_meta", without_reserved);
+    if across_eras {
+        for only_modern in ["ttlMs", "cacheScope", "supportedVersions"] {
+            result.remove(only_modern);
         }
-        if self.across_eras {
-            for only_modern in ["ttlMs", "cacheScope", "supportedVersions"] {
-                result.remove(only_modern);
-            }
-        }
-        // A cache, such as a gateway's, counts `ttlMs` down.
-        for volatile in ["nextCursor", "ttlMs"] {
-            if result.remove(volatile).is_some_and(|it| it.json() != "null") {
-                result.insert(volatile, "…");
-            }
-        }
-        if let Some(list) = List::of_method(self.method)
-            && let Some(items) = by_name(&result, list)
-        {
-            result.insert(list.key(), items);
-        }
-        result
     }
+    // A cache, such as a gateway's, counts `ttlMs` down.
+    for volatile in ["nextCursor", "ttlMs"] {
+        if result.remove(volatile).is_some_and(|it| it.json() != "null") {
+            result.insert(volatile, "…");
+        }
+    }
+    if let Some(list) = List::of_method(method)
+        && let Some(items) = by_name(&result, list)
+    {
+        result.insert(list.key(), items);
+    }
+    result
 }
 
 /// Keys a list by name, so that one new tool is one difference. `None` unless the names are unique.

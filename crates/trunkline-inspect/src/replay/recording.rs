@@ -19,7 +19,8 @@ pub struct Recording {
     /// In the order in which they began. Each has at least one round.
     pub(super) calls: Vec<Call>,
     pub(super) discovery: Discovery,
-    pub(super) summary: Summary,
+    /// What was read.
+    pub summary: Summary,
 }
 
 /// What was taken from a file, and what wasn't.
@@ -74,11 +75,6 @@ impl Recording {
             )));
         }
         Ok(recording)
-    }
-
-    /// What was read.
-    pub fn summary(&self) -> &Summary {
-        &self.summary
     }
 
     /// What the recorded client declared, since a server may offer other things to another.

@@ -11,7 +11,7 @@ use trunkline::wire::{Object, Raw, Reply, Request, method};
 use super::compare::{Difference, differences};
 use super::json_path::{JsonPath, Segment};
 use super::matching::{describe, identity, is_redacted};
-use super::normalise::{Normaliser, normalise_ask};
+use super::normalise::{normalise, normalise_ask};
 use super::recording::{Call, Recording, Round};
 use crate::protocol::filter_members;
 
@@ -135,12 +135,9 @@ impl Resender<'_> {
             let page = (call.request.method().to_owned(), recorded);
             self.cursors.insert(page, responses.last().and_then(cursor));
         }
-        let normaliser = Normaliser {
-            method: call.request.method(),
-            across_eras: call.era != self.server.era(),
-        };
-        let recorded = normaliser.of(rounds.iter().map(|round| &round.response));
-        let now = normaliser.of(responses.iter());
+        let (method, across_eras) = (call.request.method(), call.era != self.server.era());
+        let recorded = normalise(method, across_eras, rounds.iter().map(|round| &round.response));
+        let now = normalise(method, across_eras, responses.iter());
         Verdict::Sent(differences(JsonPath::default(), &recorded, &now, self.ignored))
     }
 

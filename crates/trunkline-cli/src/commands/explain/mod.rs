@@ -42,7 +42,11 @@ impl Explain {
     pub(crate) fn run(self) -> Result<(), Failure> {
         let name = self.file.display();
         let unreadable = |error| Failure::usage(format!("can't read {name}: {error}"), INPUT_HELP);
-        let mut entries = self.open().and_then(Explanation::new).map_err(unreadable)?;
+        let input: Box<dyn BufRead> = match self.file.to_str() {
+            Some("-") => Box::new(io::stdin().lock()),
+            _ => Box::new(BufReader::new(File::open(&self.file).map_err(unreadable)?)),
+        };
+        let mut entries = Explanation::new(input).map_err(unreadable)?;
         let first = entries.next().transpose().map_err(unreadable)?;
         if entries.summary().understood == 0 {
             let skipped = entries.summary().skipped;
@@ -70,13 +74,6 @@ impl Explain {
             None if summary.failed + summary.failed_checks > 0 => Err(Failure::CHECK_FAILED),
             None => Ok(()),
         }
-    }
-
-    fn open(&self) -> io::Result<Box<dyn BufRead>> {
-        Ok(match self.file.to_str() {
-            Some("-") => Box::new(io::stdin().lock()),
-            _ => Box::new(BufReader::new(File::open(&self.file)?)),
-        })
     }
 }
 

@@ -15,7 +15,6 @@ const MAX_QUOTE_BYTES: usize = 8 << 10;
 
 pub(in crate::doctor) type Answer = Result<Object, RpcError>;
 
-/// A JSON-RPC error.
 pub(in crate::doctor) struct RpcError {
     pub(in crate::doctor) code: i64,
     message: String,

@@ -73,12 +73,8 @@ impl Client {
         matches!(self.transport, Transport::Http(_))
     }
 
-    /// The status of the last HTTP response.
     pub(super) fn last_status(&self) -> Option<u16> {
-        match &self.transport {
-            Transport::Http(http) => http.seen.last_status,
-            Transport::Stdio(_) => None,
-        }
+        if let Transport::Http(http) = &self.transport { http.seen.last_status } else { None }
     }
 
     pub(super) async fn request(&mut self, method: &str, params: Value) -> Result<Answer, Check> {

@@ -4,13 +4,12 @@
 use std::borrow::Cow;
 
 use trunkline::trace::{Link, Side};
-use trunkline::wire::{Object, Raw, Reply, Request, method};
+use trunkline::wire::{Message, Object, Raw, Reply, Request, method};
 use trunkline::{Outcome, Result};
 
 use super::{Context, Explainer, ask_key, link_key, scope};
 use crate::explain::bounded_table::Key;
 use crate::explain::brief;
-use crate::explain::parse::Parsed;
 use crate::explain::pending_call::PendingCall;
 use crate::explain::verdict::Verdict;
 use crate::protocol::is_ask;
@@ -71,7 +70,7 @@ impl Explainer {
             );
             if owner == cx.scope { call.id.as_ref().map(|id| cx.id(id)) } else { Some(owner) }
         });
-        self.asks.set(cx.ask(id), 0, owner);
+        self.asks.set(ask_key(cx.scope, id), 0, owner);
     }
 
     pub(super) fn on_ask_answer(&mut self, cx: &Context, id: Option<Raw>, answer: &Result<Reply>) {
@@ -79,7 +78,7 @@ impl Explainer {
             Ok(reply) => answered(reply),
             Err(error) => format!("The client refused: {}", brief(error.message())),
         };
-        let owner = id.and_then(|id| self.asks.take(cx.ask(&id))).flatten();
+        let owner = id.and_then(|id| self.asks.take(ask_key(cx.scope, &id))).flatten();
         if let Some(call) = owner.and_then(|key| self.calls.get_mut(key)) {
             call.fallback = None;
             call.note(text.clone());
@@ -88,18 +87,18 @@ impl Explainer {
     }
 
     /// Who sent a message, where the file doesn't say.
-    pub(in crate::explain) fn sender(&self, link: &Link, message: &Parsed) -> Side {
+    pub(in crate::explain) fn sender(&self, link: &Link, message: Option<&Message>) -> Side {
         let is_servers = match message {
-            Parsed::Request(_, request) => is_ask(request.method()),
-            Parsed::Malformed(..) => false,
-            Parsed::Notification(it) => {
+            Some(Message::Request(_, request)) => is_ask(request.method()),
+            Some(Message::Batch(_)) | None => false,
+            Some(Message::Notification(it)) => {
                 [method::PROGRESS, method::LOG, method::ACKNOWLEDGED].contains(&it.method())
                     || ["tools", "prompts", "resources", "elicitation"]
                         .iter()
                         .any(|topic| it.method().starts_with(&format!("notifications/{topic}/")))
             }
             // Each side numbers its own requests, so a call and its ask may share an id.
-            Parsed::Response(id, answer) => {
+            Some(Message::Response(id, answer)) => {
                 let ask = id.as_ref().map(|id| ask_key(scope(link_key(link), None), id));
                 let is_answer = |reply: &Reply| {
                     ["action", "role", "roots"].iter().any(|it| reply.get(it).is_some())

@@ -2,13 +2,13 @@
 
 use trunkline::model::{Discovery, List};
 use trunkline::trace::Side;
-use trunkline::wire::{Notification, Object, Raw, Reply, Request, method};
+use trunkline::wire::{Malformed, Message, Notification, Object, Raw, Reply, Request, method};
 use trunkline::{Error, Outcome, Result};
 
-use super::{Context, Explainer};
+use super::{Context, Explainer, id_on_link};
 use crate::explain::bounded_table::Key;
 use crate::explain::brief;
-use crate::explain::parse::{self, Parsed};
+use crate::explain::parse;
 use crate::explain::pending_call::PendingCall;
 use crate::explain::tool_lists::ToolLookup;
 use crate::explain::verdict::Verdict;
@@ -24,18 +24,17 @@ impl Explainer {
         }
         for message in messages {
             match (cx.from, message) {
-                (Side::Client, Parsed::Request(id, it)) => self.on_request(cx, id, *it, json),
-                (Side::Client, Parsed::Response(id, answer)) => self.on_ask_answer(cx, id, &answer),
-                (Side::Client, Parsed::Malformed(id, why)) => self.on_invalid(cx, id, &why, json),
-                (Side::Server, Parsed::Request(id, request)) => self.on_ask(cx, &id, &request),
-                (Side::Server, Parsed::Response(id, answer)) => self.on_answer(cx, id, answer),
-                (Side::Server, Parsed::Malformed(Some(id), error)) if !has_method(json) => {
-                    let error =
-                        Error::new(Outcome::Protocol, format!("The answer is malformed: {error}"));
-                    self.on_answer(cx, Some(id), Err(error));
+                (Side::Client, Ok(Message::Request(id, it))) => self.on_request(cx, id, it, json),
+                (Side::Client, Ok(Message::Response(id, it))) => self.on_ask_answer(cx, id, &it),
+                (Side::Client, Err(it)) => self.on_invalid(cx, it.id, &it.error, json),
+                (Side::Server, Ok(Message::Request(id, request))) => self.on_ask(cx, &id, &request),
+                (Side::Server, Ok(Message::Response(id, answer))) => self.on_answer(cx, id, answer),
+                (Side::Server, Err(Malformed { id: Some(id), error, .. })) if !has_method(json) => {
+                    let message = format!("The answer is malformed: {error}");
+                    self.on_answer(cx, Some(id), Err(Error::new(Outcome::Protocol, message)));
                 }
-                (Side::Server, Parsed::Malformed(..)) => self.on_text(cx, json.json()),
-                (_, Parsed::Notification(notification)) => self.on_notification(cx, &notification),
+                (_, Ok(Message::Notification(it))) => self.on_notification(cx, &it),
+                _ => self.on_text(cx, json.json()),
             }
         }
     }
@@ -76,7 +75,9 @@ impl Explainer {
             {
                 self.give_up(earlier, "No answer came before its id was used again", None);
             }
-            keys.extend([cx.id(id), cx.id_on_link(id)].into_iter().chain(cx.id_in_exchange(id)));
+            keys.extend(
+                [cx.id(id), id_on_link(cx.link, id)].into_iter().chain(cx.id_in_exchange(id)),
+            );
         }
         match call.request.method() {
             method::DISCOVER => keys.push(Key::of(("probe", cx.peer))),
@@ -92,12 +93,12 @@ impl Explainer {
         self.arrow(cx, true, label(&answer));
         let own = id.as_ref().and_then(|id| match cx.id_in_exchange(id) {
             Some(key) if self.calls.has(key) || self.is_post(cx) => self.calls.take(key),
-            _ => self.calls.take(cx.id(id)).or_else(|| self.calls.take(cx.id_on_link(id))),
+            _ => self.calls.take(cx.id(id)).or_else(|| self.calls.take(id_on_link(cx.link, id))),
         });
         if let Some(call) = own {
             return self.apply_answer(cx, call, answer);
         }
-        if id.as_ref().is_some_and(|id| self.given_up.take(cx.id_on_link(id)).is_some()) {
+        if id.as_ref().is_some_and(|id| self.given_up.take(id_on_link(cx.link, id)).is_some()) {
             return;
         }
         let shown = id.as_ref().map_or("null".into(), |id| brief(id.json()));

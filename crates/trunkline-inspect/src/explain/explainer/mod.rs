@@ -76,16 +76,8 @@ impl Context {
         Key::of(("id", self.scope, id_key(id)))
     }
 
-    fn id_on_link(&self, id: &Raw) -> Key {
-        id_on_link(self.link, id)
-    }
-
     fn id_in_exchange(&self, id: &Raw) -> Option<Key> {
         self.exchange.map(|exchange| Key::of((exchange, id_key(id))))
-    }
-
-    fn ask(&self, id: &Raw) -> Key {
-        ask_key(self.scope, id)
     }
 
     fn sender(&self) -> &str {

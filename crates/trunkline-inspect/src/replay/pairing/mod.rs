@@ -42,7 +42,6 @@ pub(super) struct Pairing {
     pub(super) size: usize,
 }
 
-/// A request that has no answer yet.
 struct OpenRequest {
     call: usize,
     id: Raw,
