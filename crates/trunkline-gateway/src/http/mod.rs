@@ -14,7 +14,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
-use futures_util::future::OptionFuture;
+use futures_util::future::{BoxFuture, OptionFuture};
 use trunkline::Result;
 use trunkline::http::{Listener, Tls};
 
@@ -90,7 +90,17 @@ impl Bound {
 
     /// Serves until `shutdown` completes. Then `/readyz` fails, subscriptions end, and running calls
     /// get `drain_timeout` to finish. The servers go on until [`Gateway::shutdown`].
-    pub async fn serve(self, shutdown: impl Future<Output = ()>) -> Result<()> {
+    pub async fn serve(self, shutdown: impl Future<Output = ()> + Send) -> Result<()> {
+        self.run_boxed(Box::pin(shutdown)).await
+    }
+
+    /// An `async fn` is compiled in the crate that awaits it. This box keeps the HTTP server's code
+    /// in the gateway, which the `release` profile optimises, and out of the CLI, which it doesn't.
+    fn run_boxed(self, shutdown: BoxFuture<'_, ()>) -> BoxFuture<'_, Result<()>> {
+        Box::pin(self.run(shutdown))
+    }
+
+    async fn run(self, shutdown: BoxFuture<'_, ()>) -> Result<()> {
         let ServiceFactory { gateway, identity, fleet } = &self.routes.factory;
         let shutdown = async {
             tokio::select! {
