@@ -1,10 +1,10 @@
 //! [`Config`]: the gateway's settings and servers, whichever file they came from.
 
-use std::collections::HashSet;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use indexmap::IndexSet;
 use trunkline::client::Sessions;
 use trunkline::{AskKind, Limits};
 
@@ -102,9 +102,8 @@ impl Config {
     /// starts should inherit them, unless they are its own.
     pub fn secret_variables(&self) -> Vec<String> {
         let password = self.store.as_ref().map(|_| "PGPASSWORD".to_owned());
-        let mut seen = HashSet::new();
         let names = password.into_iter().chain(self.named_variables.iter().cloned());
-        names.filter(|name| seen.insert(name.clone())).collect()
+        names.collect::<IndexSet<_>>().into_iter().collect()
     }
 
     /// Whether `url` is at the origin of `public_url`, or at the address that the gateway listens on.

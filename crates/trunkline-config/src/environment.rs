@@ -6,6 +6,8 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::{env, fmt};
 
+use indexmap::IndexSet;
+
 /// The variables and directories that a configuration is read against.
 #[derive(Clone)]
 pub struct Environment {
@@ -51,12 +53,9 @@ impl Environment {
 
     /// `PATH` with only its existing, absolute directories, each once.
     pub fn search_path(&self) -> Option<String> {
-        let mut directories: Vec<PathBuf> = Vec::new();
-        for directory in env::split_paths(self.var_os("PATH")?) {
-            if directory.is_absolute() && directory.is_dir() && !directories.contains(&directory) {
-                directories.push(directory);
-            }
-        }
+        let listed = env::split_paths(self.var_os("PATH")?);
+        let directories: IndexSet<_> =
+            listed.filter(|it| it.is_absolute() && it.is_dir()).collect();
         Some(env::join_paths(directories).ok()?.to_string_lossy().into_owned())
     }
 

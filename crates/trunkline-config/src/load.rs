@@ -136,7 +136,7 @@ impl Loader<'_> {
         }
 
         let text = document::read_text(path).map_err(|unreadable| {
-            refuse(format!("the import {}", unreadable.why), unreadable.help)
+            refuse(format!("the import {}", unreadable.message), &unreadable.help)
         })?;
         let document = Document::parse(path, text)?;
         let (mut settings, entries) = self.read(&document)?;

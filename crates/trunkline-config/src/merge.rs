@@ -1,9 +1,8 @@
 //! The entries that files have for servers, and how two of the same name are merged.
 
-use std::collections::HashMap;
-use std::collections::hash_map::Entry::{Occupied, Vacant};
 use std::path::PathBuf;
 
+use indexmap::IndexMap;
 use trunkline_redact::escape;
 
 use crate::document::Document;
@@ -66,26 +65,18 @@ pub(crate) fn merge(
     imported: Vec<ServerEntry>,
     warnings: &mut Vec<String>,
 ) -> Vec<ServerEntry> {
-    let own_count = own.len();
-    let mut merged: Vec<(bool, ServerEntry)> = Vec::new();
-    let mut indices = HashMap::new();
-    for (index, entry) in own.into_iter().chain(imported).enumerate() {
-        match indices.entry(entry.name.clone()) {
-            Vacant(slot) => {
-                slot.insert(merged.len());
-                merged.push((index < own_count, entry));
-            }
-            Occupied(slot) => {
-                let (is_own, first) = &mut merged[*slot.get()];
-                if matches!(first.state, EntryState::Inapplicable(_) | EntryState::Gateway(_)) {
-                    (*is_own, *first) = (index < own_count, entry);
-                } else if !*is_own {
-                    warnings.extend(reconcile(first, entry));
-                }
-            }
+    let claims_name =
+        |it: &ServerEntry| matches!(it.state, EntryState::Server(_) | EntryState::Disabled(_));
+    let own = own.into_iter().map(|entry| (true, entry));
+    let mut merged = IndexMap::<_, (bool, ServerEntry)>::new();
+    for (is_own, entry) in own.chain(imported.into_iter().map(|entry| (false, entry))) {
+        match merged.get_mut(&entry.name).filter(|(_, first)| claims_name(first)) {
+            None => _ = merged.insert(entry.name.clone(), (is_own, entry)),
+            Some((false, first)) => warnings.extend(reconcile(first, entry)),
+            Some((true, _)) => {}
         }
     }
-    merged.into_iter().map(|(_, entry)| entry).collect()
+    merged.into_values().map(|(_, entry)| entry).collect()
 }
 
 /// Merges two imports of one name, so that whatever either turned off stays off. Returns a warning.

@@ -1,6 +1,6 @@
 //! Finds the entries in a client's file.
 
-use std::collections::HashMap;
+use indexmap::IndexMap;
 
 use super::{Client, Reader, continue_dev, is_comment, json, opencode};
 use crate::ConfigError;
@@ -59,19 +59,14 @@ impl Reader<'_> {
     }
 
     fn last_of_each_name(&mut self, entries: impl IntoIterator<Item = Node>) -> Vec<Node> {
-        let mut servers: Vec<Node> = Vec::new();
-        let mut indices = HashMap::new();
+        let mut servers = IndexMap::new();
         for server in entries.into_iter().filter(|it| !is_comment(it)) {
-            let index = *indices.entry(server.key.clone()).or_insert(servers.len());
-            match servers.get_mut(index) {
-                Some(earlier) => {
-                    self.warn_of_repeat(earlier, &server);
-                    *earlier = server;
-                }
-                None => servers.push(server),
+            let name = server.key.clone();
+            if let Some(earlier) = servers.insert(name.clone(), server) {
+                self.warn_of_repeat(&earlier, &servers[&name]);
             }
         }
-        servers
+        servers.into_values().collect()
     }
 
     fn warn_of_repeat(&mut self, ignored: &Node, used: &Node) {

@@ -12,7 +12,7 @@ use crate::variables::scope::Scope;
 
 pub(super) fn read(scope: &Scope<'_>, node: &Node) -> Result<BTreeMap<String, String>, Fault> {
     let text = read_text(&scope.path(node)?).map_err(|unreadable| {
-        node.fault(format!("the envFile {}", unreadable.why), unreadable.help)
+        node.fault(format!("the envFile {}", unreadable.message), &unreadable.help)
     })?;
     Ok(parse(&text))
 }

@@ -35,7 +35,10 @@ pub(crate) struct Document {
 
 impl Document {
     pub(crate) fn read(path: &Path) -> Result<Self, ConfigError> {
-        Self::parse(path, read_text(path).map_err(|it| it.error(path))?)
+        Self::parse(
+            path,
+            read_text(path).map_err(|it| ConfigError::in_file(path, &it.message, &it.help))?,
+        )
     }
 
     /// Reads a file that a client keeps beside its servers, if it is there.
@@ -135,24 +138,13 @@ impl Document {
     }
 }
 
-pub(crate) struct Unreadable {
-    pub(crate) why: String,
-    pub(crate) help: &'static str,
-}
-
-impl Unreadable {
-    pub(crate) fn error(&self, path: &Path) -> ConfigError {
-        ConfigError::in_file(path, &self.why, self.help)
-    }
-}
-
 /// The text of a file, without a byte-order mark.
-pub(crate) fn read_text(path: &Path) -> Result<String, Unreadable> {
+pub(crate) fn read_text(path: &Path) -> Result<String, Fault> {
     Ok(read_verbatim(path)?.trim_start_matches('\u{feff}').to_owned())
 }
 
-pub(crate) fn read_verbatim(path: &Path) -> Result<String, Unreadable> {
-    let unreadable = |why: &str, help| Unreadable { why: format!("{path:?} {why}"), help };
+pub(crate) fn read_verbatim(path: &Path) -> Result<String, Fault> {
+    let unreadable = |why: &str, help: &str| Fault::new(0..0, format!("{path:?} {why}"), help);
     let not_utf8 = || {
         let help = "save it as UTF-8; Notepad's \"Unicode\" and PowerShell's `>` write UTF-16";
         unreadable("is not UTF-8 text", help)

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
 
 use super::GATEWAY;
@@ -66,19 +67,15 @@ pub(super) fn carry_over(
     notes.extend(whole_servers(installed.client, &entries, served, entry));
 
     let rules = &installed.restrictions.allowed_tools;
-    let mut by_source: Vec<(&str, Vec<String>)> = Vec::new();
+    let mut by_source = IndexMap::<_, IndexSet<_>>::new();
     for (rule, server) in rules.iter().flat_map(|rule| moved.iter().map(move |it| (rule, it))) {
         let Some(new) = rule.replacement(server, &default_prefix(server)) else { continue };
-        let change = format!("{new} for {}", rule.written);
-        match by_source.iter_mut().find(|(source, _)| *source == rule.source) {
-            Some((_, changes)) if changes.contains(&change) => {}
-            Some((_, changes)) => changes.push(change),
-            None => by_source.push((&rule.source, vec![change])),
-        }
+        by_source.entry(&rule.source).or_default().insert(format!("{new} for {}", rule.written));
     }
-    notes.extend(by_source.iter().map(|(source, changes)| {
-        format!("{client}: rules of {source} will stop matching. Write {}.", changes.join("; "))
-    }));
+    for (source, changes) in by_source {
+        let changes = Vec::from_iter(changes).join("; ");
+        notes.push(format!("{client}: rules of {source} will stop matching. Write {changes}."));
+    }
     notes
 }
 

@@ -71,11 +71,6 @@ impl Journal {
         Ok(Self { directory, steps, config, _lock: lock })
     }
 
-    /// The file of an earlier run.
-    pub(super) fn recorded_config(&self) -> Result<Option<PathBuf>, ConfigError> {
-        check_exists(self.config.clone(), &self.steps)
-    }
-
     /// Changes a file from `before` to `after`, and returns the path of its backup.
     pub(super) fn change(
         &mut self,
@@ -141,13 +136,6 @@ impl Journal {
 /// atomically.
 pub(crate) fn recorded_config(state: &Path) -> Result<Option<PathBuf>, ConfigError> {
     let (config, steps) = read(&state.join(DIRECTORY).join(FILE_NAME))?;
-    check_exists(config, &steps)
-}
-
-fn check_exists(
-    config: Option<PathBuf>,
-    steps: &[FileChange],
-) -> Result<Option<PathBuf>, ConfigError> {
     match config {
         Some(path) if !path.exists() && steps.iter().any(|step| step.client.is_some()) => {
             let help = "put it back, or run `trunkline init --undo` to give them their servers";

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::journal::Journal;
+use super::journal::recorded_config;
 use crate::environment::{repository, same_file};
 use crate::state_dir::create_private_dir;
 use crate::{ConfigError, Environment, find};
@@ -11,14 +11,14 @@ use crate::{ConfigError, Environment, find};
 /// The `trunkline.toml` to create or add to. `has_secrets` is whether an entry may hold a secret.
 pub(super) fn config_path(
     named: Option<&Path>,
-    journal: &Journal,
+    state: &Path,
     has_secrets: bool,
     environment: &Environment,
 ) -> Result<PathBuf, ConfigError> {
     let here = &environment.current_dir;
     let named =
         named.map(|path| environment.resolve(here, path).unwrap_or_else(|| here.join(path)));
-    match (named.or_else(|| find::in_variable(environment)), journal.recorded_config()?) {
+    match (named.or_else(|| find::in_variable(environment)), recorded_config(state)?) {
         (Some(named), Some(earlier)) if !same_file(&named, &earlier) => {
             let help =
                 "leave out --config and TRUNKLINE_CONFIG, or run `trunkline init --undo` first";

@@ -53,7 +53,8 @@ impl Plan {
         let mut servers = clients.iter().flat_map(|(_, installed)| &installed.servers);
         let has_secrets =
             servers.any(|it| it.movable.as_ref().is_ok_and(MovableServer::may_hold_secret));
-        let config = location::config_path(options.config, &journal, has_secrets, environment)?;
+        let config =
+            location::config_path(options.config, options.state, has_secrets, environment)?;
         let own_dir = config.parent().filter(|_| location::is_in_own_dir(&config, environment));
         let own_dir = own_dir.filter(|_| !config.exists()).map(PathBuf::from);
         journal.config = Some(config.clone());

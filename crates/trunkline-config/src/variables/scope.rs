@@ -157,7 +157,7 @@ impl Expansion<'_> {
             Segment::Workspace => self.workspace().map(lossy),
             Segment::File(path) => {
                 let path = self.scope.resolve(self.node, &self.scope.directory, path)?;
-                let text = read_text(&path).map_err(|it| self.unset(it.why, it.help))?;
+                let text = read_text(&path).map_err(|it| self.unset(it.message, &it.help))?;
                 Ok(text.trim().into())
             }
         }

@@ -29,7 +29,7 @@ pub(super) struct ServerFile {
 
 /// The whole text of a file.
 pub(super) fn read(path: &Path) -> Result<String, ConfigError> {
-    read_verbatim(path).map_err(|it| it.error(path))
+    read_verbatim(path).map_err(|it| ConfigError::in_file(path, &it.message, &it.help))
 }
 
 impl ServerFile {
