@@ -119,6 +119,13 @@ pub(crate) fn typescript_dir() -> Result<PathBuf> {
     Ok(NODE_PEERS.dir()?.join("typescript"))
 }
 
+/// Runs a script of `interop/typescript/` on the pinned Node.
+pub(crate) fn script(name: &str) -> Result<Command> {
+    let mut node = Command::new(NODE_PEERS.program("node")?);
+    node.arg(typescript_dir()?.join(name));
+    Ok(node)
+}
+
 /// A `PATH` on which the pinned Node comes before the system's.
 pub(crate) fn search_path() -> Result<OsString> {
     let system = env::var_os("PATH").unwrap_or_default();

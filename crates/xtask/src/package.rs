@@ -122,9 +122,8 @@ impl Consumer {
         let mut serve = Command::new(trunkline);
         serve.current_dir(&self.outside);
         serve.args(["serve", "--listen", "127.0.0.1:0", "--state", "state"]);
-        let (gateway, address) = Process::start_gateway(&mut serve, &self.outside.join("serve"))?;
-        let url = format!("http://{address}/mcp");
-        let call = ["call", "demo__add", "a=19", "b=23", "--url", &url];
+        let gateway = Process::start_gateway(&mut serve, &self.outside.join("serve"))?;
+        let call = ["call", "demo__add", "a=19", "b=23", "--url", &gateway.url()?];
         self.check_add(Command::new(trunkline).args(call))?;
         gateway.stop()
     }

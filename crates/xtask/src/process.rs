@@ -52,6 +52,8 @@ pub(crate) fn wait_for<T>(
 /// A running program, which is killed when this is dropped.
 pub(crate) struct Process {
     pub(crate) child: Child,
+    /// Where it listens, if it is a server on TCP.
+    pub(crate) address: Option<SocketAddr>,
     log: PathBuf,
 }
 
@@ -68,11 +70,18 @@ impl Process {
         server.wait_for_listener(address).map(|()| server)
     }
 
-    /// Starts a gateway, and waits until it has tried all its servers. Returns its address too.
-    pub(crate) fn start_gateway(command: &mut Command, log: &Path) -> Result<(Self, SocketAddr)> {
-        let mut gateway = Self::start(command, log)?;
-        let address = gateway.announced_address()?;
-        gateway.wait_for_ready(address, "/readyz").map(|()| (gateway, address))
+    /// Starts a server, and waits until it prints its URL.
+    pub(crate) fn start_http(command: &mut Command, log: &Path) -> Result<Self> {
+        let mut server = Self::start(command, log)?;
+        let address = server.wait_until("print its URL", |it| Ok(address_in(&it.stderr()?)))?;
+        server.address = Some(address);
+        Ok(server)
+    }
+
+    /// Starts a gateway, and waits until it has tried all its servers.
+    pub(crate) fn start_gateway(command: &mut Command, log: &Path) -> Result<Self> {
+        let mut gateway = Self::start_http(command, log)?;
+        gateway.wait_for_ready("/readyz").map(|()| gateway)
     }
 
     /// Starts a command whose standard input and output are pipes.
@@ -83,22 +92,26 @@ impl Process {
     fn spawn(command: &mut Command, log: &Path) -> Result<Self> {
         command.stderr(File::create(log.with_added_extension("err"))?);
         let child = command.spawn().with_context(|| cannot_start(command))?;
-        Ok(Self { child, log: log.to_owned() })
+        Ok(Self { child, address: None, log: log.to_owned() })
     }
 
-    /// Waits for the server to print its URL, and returns the address in it.
-    pub(crate) fn announced_address(&mut self) -> Result<SocketAddr> {
-        self.wait_until("print its URL", |process| Ok(address_in(&process.stderr()?)))
+    pub(crate) fn address(&self) -> Result<SocketAddr> {
+        self.address.with_context(|| format!("{} has no address", self.name()))
+    }
+
+    pub(crate) fn url(&self) -> Result<String> {
+        Ok(format!("http://{}/mcp", self.address()?))
     }
 
     /// Waits for a server that was told its address to accept connections.
     pub(crate) fn wait_for_listener(&mut self, address: SocketAddr) -> Result<()> {
+        self.address = Some(address);
         self.wait_until("listen", |_| Ok(TcpStream::connect(address).ok().map(drop)))
     }
 
     /// Waits until a server answers 200 at `path`.
-    pub(crate) fn wait_for_ready(&mut self, address: SocketAddr, path: &str) -> Result<()> {
-        let request = format!("GET {path}");
+    pub(crate) fn wait_for_ready(&mut self, path: &str) -> Result<()> {
+        let (address, request) = (self.address()?, format!("GET {path}"));
         self.wait_until("get ready", |_| {
             Ok((http::send(address, &request, &[], "")?.status() == 200).then_some(()))
         })

@@ -146,11 +146,11 @@ fn nginx(testbed: &Testbed, case: &Case) -> Result<Server> {
     let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?; // nginx can't pick a port
     let config = read(source("bench/nginx.conf"))?
         .replace("@LISTEN@", &address.to_string())
-        .replace("@UPSTREAM@", &upstream.address()?.to_string());
+        .replace("@UPSTREAM@", &upstream.process.address()?.to_string());
     fs::write(testbed.path("nginx.conf"), config)?;
     let mut nginx = testbed.server_core.command("/usr/sbin/nginx");
     nginx.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(testbed.path(""));
     let proxy = Process::start_at(&mut nginx, &testbed.path("nginx"), address);
     let proxy = proxy.context("this case needs Debian's nginx package")?;
-    Ok(Server::new(proxy, Some(address)).in_front_of(upstream, ""))
+    Ok(Server::new(proxy).in_front_of(upstream, ""))
 }

@@ -19,7 +19,7 @@ pub(super) struct Client {
 
 impl Client {
     pub(super) fn connect_and_send(server: &Server, bytes: &[u8]) -> Result<Self> {
-        let address = server.address()?;
+        let address = server.process.address()?;
         ensure!(address.ip().is_loopback(), "load goes only to loopback, not to {address}");
         let mut stream = TcpStream::connect(address)
             .context("connecting, which needs up to 20,000 descriptors")?;

@@ -32,7 +32,7 @@ pub(super) struct Framing<'a> {
 
 impl<'a> Framing<'a> {
     pub(super) fn to(server: &Server, work: &'a Workload) -> Self {
-        let Some(host) = server.address else { return Self::lines(server.prefix, work) };
+        let Some(host) = server.process.address else { return Self::lines(server.prefix, work) };
         let name = work.tool.map(|tool| format!("Mcp-Name: {}{tool}\r\n", server.prefix));
         let token = server.token.as_ref().map(|token| format!("Authorization: Bearer {token}\r\n"));
         let head = format!(

@@ -44,7 +44,11 @@ impl GatewaySetup<'_> {
         let mut config = String::from("[trust]\nlock = \"gateway/trunkline.lock\"\n");
         writeln!(config, "[limits]\n{}", self.limits)?;
         for name in ["demo".into()].into_iter().chain((1..self.servers).map(|n| format!("s{n}"))) {
-            writeln!(config, "[servers.{name}]\nurl = \"http://{}/mcp\"", upstream.address()?)?;
+            writeln!(
+                config,
+                "[servers.{name}]\nurl = \"http://{}/mcp\"",
+                upstream.process.address()?
+            )?;
         }
         if let Some(policy) = self.policy {
             fs::write(testbed.path(POLICY_FILE), policy.text(self.servers))?;

@@ -39,7 +39,7 @@ pub(super) struct LoadResult {
 impl<'a> Load<'a> {
     pub(super) fn connect(server: &mut Server, work: &'a Workload) -> Result<Self> {
         let mut channels = Vec::new();
-        if let Some(address) = server.address {
+        if let Some(address) = server.process.address {
             ensure!(address.ip().is_loopback(), "load goes only to loopback, not to {address}");
             for _ in 0..HTTP_CONNECTIONS {
                 let stream = TcpStream::connect(address)?;

@@ -1,8 +1,6 @@
 //! A running server under test, with what a client needs to call it.
 
-use std::net::SocketAddr;
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::proc_stats::memory_mib;
 use crate::process::Process;
@@ -10,8 +8,6 @@ use crate::process::Process;
 /// A contender that is ready for requests.
 pub(super) struct Server {
     pub(super) process: Process,
-    /// `None` for a server on stdio.
-    pub(super) address: Option<SocketAddr>,
     /// What this server puts before the name of a tool.
     pub(super) prefix: &'static str,
     /// The bearer token that it wants.
@@ -20,8 +16,8 @@ pub(super) struct Server {
 }
 
 impl Server {
-    pub(super) fn new(process: Process, address: Option<SocketAddr>) -> Self {
-        Self { process, address, prefix: "", token: None, upstream: None }
+    pub(super) fn new(process: Process) -> Self {
+        Self { process, prefix: "", token: None, upstream: None }
     }
 
     /// Keeps `upstream` running for as long as this server.
@@ -35,9 +31,5 @@ impl Server {
 
     pub(super) fn peak_mib(&self) -> Result<f64> {
         memory_mib(self.pid(), "VmHWM")
-    }
-
-    pub(super) fn address(&self) -> Result<SocketAddr> {
-        self.address.context("a server on stdio has no address")
     }
 }

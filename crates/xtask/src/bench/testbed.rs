@@ -139,20 +139,15 @@ impl Testbed {
     pub(super) fn serve(&self, trunkline: &mut Command, config: &Path) -> Result<Server> {
         trunkline.args(["serve", "--listen", "127.0.0.1:0", "--config"]).arg(config);
         trunkline.arg("--state").arg(self.path("gateway/state"));
-        let (process, address) = Process::start_gateway(trunkline, &self.path("serve"))?;
-        Ok(Server::new(process, Some(address)))
+        Process::start_gateway(trunkline, &self.path("serve")).map(Server::new)
     }
 
     /// Starts a server on stdio, or one that prints its URL.
     pub(super) fn start(&self, log: &str, command: &mut Command, on: Transport) -> Result<Server> {
-        Ok(match on {
-            Transport::Stdio => Server::new(Process::start_piped(command, &self.path(log))?, None),
-            Transport::Http => {
-                let mut process = Process::start(command, &self.path(log))?;
-                let address = process.announced_address()?;
-                Server::new(process, Some(address))
-            }
-        })
+        Ok(Server::new(match on {
+            Transport::Stdio => Process::start_piped(command, &self.path(log))?,
+            Transport::Http => Process::start_http(command, &self.path(log))?,
+        }))
     }
 }
 

@@ -11,37 +11,33 @@ use crate::install::{AGENTS, PYTHON_PEERS};
 use crate::workspace::source;
 
 pub(super) fn checks() -> Vec<Check> {
-    let for_agent = |agent: &'static str| {
-        let check = |route, run: fn(&Sandbox, &str) -> Result<String>| {
-            Check::new(format!("agent/{agent}/{route}"), move |sandbox| run(sandbox, agent))
+    let mut checks = Vec::new();
+    for agent in ["claude", "codex"] {
+        let mut check = |route, run: fn(&Sandbox, &str) -> Result<String>| {
+            checks.push(Check::new(format!("agent/{agent}/{route}"), move |it| run(it, agent)));
         };
-        [
-            check("direct/stdio", direct_stdio),
-            check("direct/http", |sandbox, agent| direct_http(sandbox, agent, "auto")),
-            check("direct/http-modern", |sandbox, agent| direct_http(sandbox, agent, "modern")),
-            check("direct/http-legacy", |sandbox, agent| direct_http(sandbox, agent, "legacy")),
-            check("gateway/stdio", gateway_stdio),
-            check("gateway/http", gateway_http),
-        ]
-    };
-    ["claude", "codex"].into_iter().flat_map(for_agent).collect()
-}
-
-fn direct_stdio(sandbox: &Sandbox, agent: &str) -> Result<String> {
-    add(sandbox, agent, "add", stdio_target(binary("trunkline")?.args(["sample", "demo"])))
+        check("direct/stdio", |it, agent| {
+            add(it, agent, "add", stdio_target(binary("trunkline")?.args(["sample", "demo"])))
+        });
+        check("direct/http", |sandbox, agent| direct_http(sandbox, agent, "auto"));
+        check("direct/http-modern", |sandbox, agent| direct_http(sandbox, agent, "modern"));
+        check("direct/http-legacy", |sandbox, agent| direct_http(sandbox, agent, "legacy"));
+        check("gateway/stdio", gateway_stdio);
+        check("gateway/http", gateway_http);
+    }
+    checks
 }
 
 /// A server that answers one era alone proves that the agent spoke it.
 fn direct_http(sandbox: &Sandbox, agent: &str, era: &str) -> Result<String> {
     let demo =
         sandbox.listen("demo", binary("trunkline")?.args(["sample", "demo", "--era", era]))?;
-    let mut target = vec!["--url".into(), demo.url()];
+    let mut target = vec!["--url".into(), demo.url()?];
     if (agent, era) == ("codex", "modern") {
         target.push("--client-arg=--enable=mcp_2026_07_28".into());
     }
     let answer = add(sandbox, agent, "add", target)?;
-    demo.stop()?;
-    Ok(answer)
+    demo.stop().map(|()| answer)
 }
 
 // With no configuration, the gateway serves the samples.
@@ -51,9 +47,8 @@ fn gateway_stdio(sandbox: &Sandbox, agent: &str) -> Result<String> {
 
 fn gateway_http(sandbox: &Sandbox, agent: &str) -> Result<String> {
     let gateway = sandbox.listen_until_ready(&mut sandbox.gateway()?)?;
-    let answer = add(sandbox, agent, "demo__add", vec!["--url".into(), gateway.url()])?;
-    gateway.stop()?;
-    Ok(answer)
+    let answer = add(sandbox, agent, "demo__add", vec!["--url".into(), gateway.url()?])?;
+    gateway.stop().map(|()| answer)
 }
 
 pub(super) fn stdio_target(server: &Command) -> Vec<String> {

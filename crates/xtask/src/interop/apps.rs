@@ -5,9 +5,9 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 
 use super::Check;
-use super::peers::typescript;
+
 use super::sandbox::{Sandbox, stdio_entry};
-use crate::install::{APPS, NODE_PEERS};
+use crate::install::{APPS, NODE_PEERS, script};
 
 const PAGE: &str = "ui://monitor/system-monitor/mcp-app.html";
 const MIME_TYPE: &str = "text/html;profile=mcp-app";
@@ -33,7 +33,7 @@ fn use_apps(sandbox: &Sandbox, era: &str) -> Result<String> {
         "calls": calls.map(|name| json!({ "name": name, "arguments": {} })),
         "reads": [PAGE],
     });
-    let report = sandbox.run_job("client", typescript()?, job)?;
+    let report = sandbox.run_job("client", script("client.ts")?, job)?;
 
     let (meta, results) = (&report["meta"], &report["results"]);
     for (tool, ui) in [

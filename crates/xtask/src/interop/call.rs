@@ -24,15 +24,15 @@ fn elicitation(sandbox: &Sandbox) -> Result<String> {
     let gateway = sandbox.listen_until_ready(sandbox.gateway()?.arg("--config").arg(config))?;
     let tool = "everything__trigger-elicitation-request";
     let args = [tool, "--era", "modern", "--answer", r#"{"name":"Ada"}"#];
-    ensure_text(&call(sandbox, &gateway.url(), &args)?, "- Name: Ada")?;
+    ensure_text(&call(sandbox, &gateway.url()?, &args)?, "- Name: Ada")?;
     gateway.stop()?;
     Ok("the server got the answer".into())
 }
 
 fn add(sandbox: &Sandbox, mode: &str, path: &str) -> Result<String> {
-    let (server, origin) = peers::everything(sandbox, mode)?;
-    let result = call(sandbox, &(origin + path), &["get-sum", "a=19", "b=23"])?;
-    ensure_text(&result, "is 42")?;
+    let server = peers::everything(sandbox, mode)?;
+    let url = format!("http://{}{path}", server.address()?);
+    ensure_text(&call(sandbox, &url, &["get-sum", "a=19", "b=23"])?, "is 42")?;
     server.stop()?;
     Ok("the sum is 42".into())
 }

@@ -64,7 +64,7 @@ pub(super) fn checks() -> Result<Vec<Check>> {
 
 fn direct(sandbox: &Sandbox, revision: &Revision) -> Result<String> {
     let server = sandbox.listen("server", &mut binary("conformance-server")?)?;
-    let summary = server_scenarios(sandbox, revision, &server.url())?;
+    let summary = server_scenarios(sandbox, revision, &server.url()?)?;
     server.stop()?;
     Ok(summary)
 }
@@ -79,11 +79,11 @@ asks = ["form", "url", "sampling", "roots"]
 [trust]
 mode = "follow"
 "#,
-        server.url()
+        server.url()?
     );
     let config = sandbox.write("trunkline.toml", config)?;
     let gateway = sandbox.listen_until_ready(sandbox.gateway()?.arg("--config").arg(config))?;
-    let summary = server_scenarios(sandbox, revision, &format!("{}/suite", gateway.url()))?;
+    let summary = server_scenarios(sandbox, revision, &format!("{}/suite", gateway.url()?))?;
     gateway.stop()?;
     server.stop()?;
     Ok(summary)

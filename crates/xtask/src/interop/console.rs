@@ -7,8 +7,8 @@ use serde_json::json;
 
 use super::Check;
 use super::peers::{ISSUER, oidc_provider};
-use super::sandbox::{Sandbox, argv, binary, script};
-use crate::install::NODE_PEERS;
+use super::sandbox::{Sandbox, argv, binary};
+use crate::install::{NODE_PEERS, script};
 use crate::process::Process;
 
 /// As in the redirect URI that `provider.ts` registers.
@@ -84,7 +84,7 @@ fn provider(sandbox: &Sandbox) -> Result<String> {
 fn run_browser(sandbox: &Sandbox, scenario: &str, tokens: &[String]) -> Result<String> {
     let mut serve = sandbox.gateway()?;
     serve.args(["--listen", GATEWAY, "--trace", "gateway.trace"]);
-    let (gateway, _) = Process::start_gateway(&mut serve, &sandbox.path("gateway"))?;
+    let gateway = Process::start_gateway(&mut serve, &sandbox.path("gateway"))?;
     let mut browser = script("console.ts")?;
     browser.args([scenario, &format!("http://{GATEWAY}")]).args(tokens);
     let summary = sandbox.output("browser", &mut browser)?;

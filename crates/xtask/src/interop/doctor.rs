@@ -33,8 +33,8 @@ fn public_servers(sandbox: &Sandbox) -> Result<String> {
 }
 
 fn on_http(sandbox: &Sandbox, mode: &str, path: &str, verdict: &str) -> Result<String> {
-    let (server, origin) = peers::everything(sandbox, mode)?;
-    let url = origin + path;
+    let server = peers::everything(sandbox, mode)?;
+    let url = format!("http://{}{path}", server.address()?);
     let checks =
         run_doctor(sandbox, binary("trunkline")?.args(["doctor", "--call", SUM, "--url", &url]))?;
     for id in [verdict, "calls"] {

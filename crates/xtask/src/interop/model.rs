@@ -76,6 +76,6 @@ fn serve(sandbox: &Sandbox) -> Result<Process> {
     command.args(["--jinja", "--chat-template-file"]).arg(source("interop/model/tools.jinja"));
     command.args(["--temp", "0", "--ctx-size", "2048", "--threads", "1"]);
     let mut server = Process::start_at(&mut command, &sandbox.path("llama"), address)?;
-    server.wait_for_ready(address, "/health")?;
+    server.wait_for_ready("/health")?;
     Ok(server)
 }

@@ -6,8 +6,9 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use super::peers::{ISSUER, oidc_provider};
-use super::sandbox::{HttpServer, Sandbox, binary, script};
+use super::sandbox::{Sandbox, binary};
 use super::{Check, ensure_text};
+use crate::install::script;
 use crate::process::{Process, TIMEOUT, wait_for};
 
 const TOKEN_SECONDS: u32 = 3;
@@ -22,7 +23,7 @@ pub(super) fn checks() -> Vec<Check> {
 
 fn user_login(sandbox: &Sandbox) -> Result<String> {
     let fixture = Fixture::new(sandbox)?;
-    let url = fixture.protected.url();
+    let url = fixture.protected.url()?;
     let refusal = fixture.add(&url, "demo__add")?;
     let advice = format!("trunkline login {url}");
     ensure!(refusal["outcome"] == "auth" && refusal.to_string().contains(&advice), "{refusal}");
@@ -46,9 +47,9 @@ redirect_uri = "http://127.0.0.1:8976/callback""#,
     ensure!(log.contains("needs a login: run `trunkline login far --"), "the log says:\n{log}");
     fixture.login(&["far"])?;
     let works =
-        || Ok((fixture.add(&front.url(), "far__demo__add")?["outcome"] == "ok").then_some(()));
+        || Ok((fixture.add(&front.url()?, "far__demo__add")?["outcome"] == "ok").then_some(()));
     wait_for(TIMEOUT, works)?.context("the gateway didn't pick the login up")?;
-    fixture.add_across_renewals(&front.url(), "far__demo__add", "refresh_token")?;
+    fixture.add_across_renewals(&front.url()?, "far__demo__add", "refresh_token")?;
     front.stop()?;
     fixture.finish(
         "a client registered by hand; the running gateway picked the login up and refreshed it",
@@ -58,7 +59,7 @@ redirect_uri = "http://127.0.0.1:8976/callback""#,
 fn client_credentials(sandbox: &Sandbox) -> Result<String> {
     let fixture = Fixture::new(sandbox)?;
     let front = fixture.front("client_id = \"machine\"\nclient_secret = \"machine-secret\"")?;
-    fixture.add_across_renewals(&front.url(), "far__demo__add", "client_credentials")?;
+    fixture.add_across_renewals(&front.url()?, "far__demo__add", "client_credentials")?;
     front.stop()?;
     fixture.finish("one gateway called another, and renewed its token twice")
 }
@@ -67,7 +68,7 @@ fn client_credentials(sandbox: &Sandbox) -> Result<String> {
 struct Fixture<'a> {
     sandbox: &'a Sandbox,
     provider: Process,
-    protected: HttpServer,
+    protected: Process,
 }
 
 impl<'a> Fixture<'a> {
@@ -88,8 +89,8 @@ impl<'a> Fixture<'a> {
     }
 
     /// An open gateway, which has the protected one as its server `far`.
-    fn front(&self, oauth: &str) -> Result<HttpServer> {
-        let url = self.protected.url();
+    fn front(&self, oauth: &str) -> Result<Process> {
+        let url = self.protected.url()?;
         let entry = format!(
             "[servers.far]\nurl = \"{url}\"\n[servers.far.oauth]\nscopes = [\"mcp:read\"]\n\
              issuer = \"{ISSUER}\"\n{oauth}"

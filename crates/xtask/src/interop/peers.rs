@@ -7,8 +7,8 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use super::sandbox::{Sandbox, script};
-use crate::install::{NODE_PEERS, PYTHON_PEERS, typescript_dir};
+use super::sandbox::Sandbox;
+use crate::install::{NODE_PEERS, PYTHON_PEERS, script};
 use crate::process::Process;
 use crate::workspace::source;
 
@@ -18,13 +18,7 @@ pub(super) const ISSUER: &str = "http://127.0.0.1:9400";
 pub(crate) type SdkClient = fn() -> Result<Command>;
 
 pub(crate) const SDK_CLIENTS: [(&str, SdkClient); 2] =
-    [("typescript", typescript), ("python", python)];
-
-pub(super) fn typescript() -> Result<Command> {
-    let mut node = Command::new(NODE_PEERS.program("node")?);
-    node.arg(typescript_dir()?.join("client.ts"));
-    Ok(node)
-}
+    [("typescript", || script("client.ts")), ("python", python)];
 
 fn python() -> Result<Command> {
     let mut python = Command::new(PYTHON_PEERS.program("python")?);
@@ -32,13 +26,12 @@ fn python() -> Result<Command> {
     Ok(python)
 }
 
-/// Starts the public `everything` server on an HTTP transport. Returns its origin too.
-pub(super) fn everything(sandbox: &Sandbox, transport: &str) -> Result<(Process, String)> {
+/// Starts the public `everything` server on an HTTP transport.
+pub(super) fn everything(sandbox: &Sandbox, transport: &str) -> Result<Process> {
     let address = SocketAddr::from(([127, 0, 0, 1], 3001));
     let mut command = Command::new(NODE_PEERS.program("mcp-server-everything")?);
     command.arg(transport).env("PORT", address.port().to_string());
-    let server = Process::start_at(&mut command, &sandbox.path("everything"), address)?;
-    Ok((server, format!("http://{address}")))
+    Process::start_at(&mut command, &sandbox.path("everything"), address)
 }
 
 /// Starts `oidc-provider` at [`ISSUER`], with access tokens that last `token_seconds`.

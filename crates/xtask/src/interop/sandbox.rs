@@ -4,7 +4,6 @@
 //! send telemetry. The process namespace shows a leaked process, and kills it with the check.
 
 use std::fs;
-use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
@@ -82,10 +81,8 @@ impl Sandbox {
     }
 
     /// Starts one of Trunkline's servers on a free port.
-    pub(super) fn listen(&self, log: &str, command: &mut Command) -> Result<HttpServer> {
-        let mut process =
-            Process::start(command.args(["--listen", "127.0.0.1:0"]), &self.path(log))?;
-        Ok(HttpServer { address: process.announced_address()?, process })
+    pub(super) fn listen(&self, log: &str, command: &mut Command) -> Result<Process> {
+        Process::start_http(command.args(["--listen", "127.0.0.1:0"]), &self.path(log))
     }
 
     /// `trunkline serve`, with its state in the sandbox.
@@ -96,38 +93,14 @@ impl Sandbox {
     }
 
     /// Starts a gateway on a free port, and waits until it has tried all its servers.
-    pub(super) fn listen_until_ready(&self, gateway: &mut Command) -> Result<HttpServer> {
-        gateway.args(["--listen", "127.0.0.1:0"]);
-        let (process, address) = Process::start_gateway(gateway, &self.path("gateway"))?;
-        Ok(HttpServer { process, address })
-    }
-}
-
-pub(super) struct HttpServer {
-    process: Process,
-    address: SocketAddr,
-}
-
-impl HttpServer {
-    pub(super) fn url(&self) -> String {
-        format!("http://{}/mcp", self.address)
-    }
-
-    pub(super) fn stop(self) -> Result<()> {
-        self.process.stop()
+    pub(super) fn listen_until_ready(&self, gateway: &mut Command) -> Result<Process> {
+        Process::start_gateway(gateway.args(["--listen", "127.0.0.1:0"]), &self.path("gateway"))
     }
 }
 
 /// One of the workspace's binaries.
 pub(super) fn binary(name: &str) -> Result<Command> {
     Ok(Command::new(target("debug")?.join(name)))
-}
-
-/// One of the scripts in `interop/typescript/`.
-pub(super) fn script(name: &str) -> Result<Command> {
-    let mut node = Command::new("node");
-    node.arg(install::typescript_dir()?.join(name));
-    Ok(node)
 }
 
 /// A command's program and arguments, for a client that starts it.

@@ -8,7 +8,8 @@ use anyhow::{Result, ensure};
 use serde::Deserialize;
 
 use super::Check;
-use super::sandbox::{Sandbox, script};
+use super::sandbox::Sandbox;
+use crate::install::script;
 use crate::process;
 use crate::workspace::{cargo, empty_dir, target};
 

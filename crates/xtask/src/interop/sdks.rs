@@ -45,7 +45,7 @@ fn run(sandbox: &Sandbox, client: SdkClient, era: Era, route: &str) -> Result<St
         return make_calls(sandbox, client, era, stdio_entry(serve.arg("--stdio")), &calls);
     }
     let gateway = sandbox.listen_until_ready(&mut serve)?;
-    let summary = make_calls(sandbox, client, era, json!({ "url": gateway.url() }), &calls)?;
+    let summary = make_calls(sandbox, client, era, json!({ "url": gateway.url()? }), &calls)?;
     gateway.stop().map(|()| summary)
 }
 

@@ -108,13 +108,13 @@ fn claude_on_stdio(sandbox: &Sandbox) -> Result<String> {
 
 fn claude_on_http(sandbox: &Sandbox) -> Result<String> {
     let demo = sandbox.listen("demo", binary("trunkline")?.args(["sample", "demo"]))?;
-    let tap = sandbox.listen("tap", tap(sandbox)?.args(["--url", &demo.url()]))?;
-    let live = add(sandbox, "claude", "add", vec!["--url".into(), tap.url()])?;
+    let tap = sandbox.listen("tap", tap(sandbox)?.args(["--url", &demo.url()?]))?;
+    let live = add(sandbox, "claude", "add", vec!["--url".into(), tap.url()?])?;
     tap.stop()?;
     demo.stop()?;
     ensure_add_was_ok(sandbox)?;
     let replay = sandbox.listen("replay", &mut replay(sandbox)?)?;
-    let replayed = add(sandbox, "claude", "add", vec!["--url".into(), replay.url()])?;
+    let replayed = add(sandbox, "claude", "add", vec!["--url".into(), replay.url()?])?;
     replay.stop()?;
     ensure_same(live, &replayed)
 }

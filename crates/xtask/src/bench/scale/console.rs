@@ -60,7 +60,8 @@ impl<'a> Browser<'a> {
     fn signed_in(gateway: &'a Server) -> Result<Self> {
         let form = format!("token={}", gateway.token.as_ref().context("the gateway has no token")?);
         let headers = [("Content-Type", "application/x-www-form-urlencoded")];
-        let response = http::send(gateway.address()?, "POST /console/sign-in", &headers, &form)?;
+        let response =
+            http::send(gateway.process.address()?, "POST /console/sign-in", &headers, &form)?;
         let cookie = response.header("Set-Cookie").and_then(|it| it.split(';').next());
         Ok(Self { gateway, cookie: cookie.context("signing in gave no cookie")?.into() })
     }
@@ -89,7 +90,7 @@ impl<'a> Browser<'a> {
     }
 
     fn view(&self, path: &str) -> Result<(String, Duration)> {
-        let (host, cookie) = (self.gateway.address()?, &self.cookie);
+        let (host, cookie) = (self.gateway.process.address()?, &self.cookie);
         let request = format!("GET {path} HTTP/1.1\r\nHost: {host}\r\nCookie: {cookie}\r\n\r\n");
         let (page, time) = Client::fetch(self.gateway, request.as_bytes())?;
         Ok((String::from_utf8(page)?, time))

@@ -39,8 +39,7 @@ impl Instance {
     /// Waits for a gateway's `/readyz`.
     pub(crate) fn wait_for_ready(&mut self) -> Result<()> {
         self.wait_for_listener()?;
-        let address = self.address;
-        self.process()?.wait_for_ready(address, "/readyz")
+        self.process()?.wait_for_ready("/readyz")
     }
 
     pub(crate) fn signal(&mut self, signal: Signal) -> Result<()> {

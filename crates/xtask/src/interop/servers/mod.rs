@@ -14,8 +14,8 @@ use serde_json::{Value, json};
 
 use self::table::{Call, CallTarget, SITE_PORT, Server, Service, Table};
 use super::Check;
-use super::sandbox::{Sandbox, argv, script, stdio_entry};
-use crate::install::Pins;
+use super::sandbox::{Sandbox, argv, stdio_entry};
+use crate::install::{Pins, script};
 use crate::process::Process;
 use crate::workspace::empty_dir;
 
