@@ -45,9 +45,7 @@ impl Error {
 
     /// A JSON-RPC error. [`code`] has the protocol's own codes.
     pub fn rpc(code: i64, message: impl Into<String>) -> Self {
-        let mut error = Self::protocol(message);
-        error.0.code = Some(code);
-        error
+        Self::protocol(message).with_code(code)
     }
 
     /// The request's parameters are wrong.

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::asks::AskHandlers;
-use super::callbacks::{Callback, Callbacks};
+use super::callbacks::{AskHandlers, Callback, Callbacks};
 use super::handle::Shared;
 use super::{Client, Connector, Target};
 use crate::model::{Answer, Ask, AskKind, Capabilities};
@@ -137,7 +136,6 @@ impl ClientBuilder {
             uses_cache: self.uses_cache,
             default_ttl,
             cache: Arc::default(),
-            output_schemas: Default::default(),
             schema_lookup: Default::default(),
             list_watcher: Default::default(),
         };

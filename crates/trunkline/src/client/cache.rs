@@ -10,6 +10,7 @@ use tokio::time::Instant;
 
 use super::Client;
 use super::handle::Shared;
+use super::tools::Schema;
 use crate::Result;
 use crate::endpoint::{Caller, Principal};
 use crate::model::{Change, Filter, Freshness, List};
@@ -27,18 +28,17 @@ pub(super) enum CacheKey {
 /// A list's items, or a resource's contents.
 pub(super) type Items = Arc<[Raw]>;
 
-/// Counts invalidations. A result that was being fetched during one may be stale, so it isn't
-/// cached.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(super) struct Epoch(u64);
-
 #[derive(Default)]
 pub(super) struct Cache(Mutex<Entries>);
 
 #[derive(Default)]
 struct Entries {
     all: HashMap<CacheKey, CacheEntry>,
-    epoch: Epoch,
+    /// Those of the tools called so far, `None` for a tool without one. They outlive the list's
+    /// freshness, or every call to a server that allows no caching would cost a list.
+    output_schemas: HashMap<String, Option<Arc<Schema>>>,
+    /// Counts invalidations. A result that was being fetched during one may be stale, and isn't kept.
+    epoch: u64,
 }
 
 struct CacheEntry {
@@ -79,7 +79,7 @@ impl Client {
 }
 
 impl Cache {
-    pub(super) fn epoch(&self) -> Epoch {
+    pub(super) fn epoch(&self) -> u64 {
         self.0.lock().epoch
     }
 
@@ -90,7 +90,7 @@ impl Cache {
     }
 
     /// Stores the result of a fetch that began in `epoch`, evicting whatever would expire soonest.
-    fn put(&self, key: CacheKey, items: &Items, freshness: Freshness, epoch: Epoch) {
+    fn put(&self, key: CacheKey, items: &Items, freshness: Freshness, epoch: u64) {
         let bytes = items.iter().map(|item| item.json().len()).sum();
         let mut entries = self.0.lock();
         if freshness.ttl.is_zero() || bytes > MAX_BYTES || entries.epoch != epoch {
@@ -106,6 +106,22 @@ impl Cache {
             held -= all.remove(&soonest).map_or(0, |entry| entry.bytes);
         }
         all.insert(key, CacheEntry { items: items.clone(), bytes, expires: now + freshness.ttl });
+    }
+
+    /// Whether the tool's output schema is known, and allows this result.
+    pub(super) fn accepts_output(&self, tool: &str, value: &Raw) -> bool {
+        let schema = self.0.lock().output_schemas.get(tool).cloned();
+        schema.is_some_and(|schema| schema.is_none_or(|schema| schema.check(value).is_ok()))
+    }
+
+    pub(super) fn put_output_schema(&self, tool: &str, schema: Option<Arc<Schema>>, epoch: u64) {
+        let mut entries = self.0.lock();
+        if entries.output_schemas.len() >= MAX_ENTRIES {
+            entries.output_schemas.clear();
+        }
+        if entries.epoch == epoch {
+            entries.output_schemas.insert(tool.to_owned(), schema);
+        }
     }
 
     pub(super) fn invalidate(&self, change: &Change) {
@@ -124,7 +140,8 @@ impl Cache {
 
     fn invalidate_where(&self, is_stale: impl Fn(&CacheKey) -> bool) {
         let mut entries = self.0.lock();
-        entries.epoch.0 += 1;
+        entries.epoch += 1;
+        entries.output_schemas.clear();
         entries.all.retain(|key, _| !is_stale(key));
     }
 }

@@ -5,13 +5,12 @@ use std::sync::Arc;
 
 use tokio::time::{Instant, timeout_at};
 
+use super::ConnectOptions;
 use super::classify::refine;
 use super::undeclared_lists::UndeclaredLists;
-use super::{ConnectOptions, Listing};
 use crate::endpoint::{BoxFuture, Caller, Endpoint};
 use crate::legacy::outbound::Established;
-use crate::model::{Discovery, List};
-use crate::transport::link::Remote;
+use crate::model::Discovery;
 use crate::wire::{Reply, Request, method};
 use crate::{Era, Error, Outcome, Result};
 
@@ -58,20 +57,6 @@ impl Connection {
     /// Ends the connection, and waits until its processes are gone.
     pub async fn close(&self) {
         self.0.server.remote.close().await;
-    }
-
-    /// [`Connection::list`], with every request sent to `remote`.
-    pub(super) async fn list_from(
-        &self,
-        remote: Arc<dyn Remote>,
-        list: List,
-        caller: &Caller,
-    ) -> Result<Listing> {
-        let Inner { server, options, undeclared } = &*self.0;
-        let (discovery, version) = (server.discovery.clone(), server.version);
-        let server = Established { remote, discovery, version, adapter: None };
-        let inner = Inner { server, options: options.clone(), undeclared: undeclared.clone() };
-        Self(Arc::new(inner)).list(list, caller).await
     }
 
     async fn call_with_timeouts(&self, request: Request, caller: Caller) -> Result<Reply> {

@@ -7,11 +7,9 @@ use std::time::Duration;
 use serde::Serialize;
 use tokio::sync::OnceCell;
 
-use super::asks::AskHandlers;
 use super::cache::{Cache, CacheKey};
-use super::callbacks::Callbacks;
+use super::callbacks::{AskHandlers, Callbacks};
 use super::calls::{as_arguments, missing_member};
-use super::tools::OutputSchemas;
 use super::{ClientBuilder, Connection, LogMessage, Progress, Target};
 use crate::model::{
     Answer, Ask, Discovery, Freshness, Level, List, Prompt, PromptMessage, Resource,
@@ -51,7 +49,6 @@ pub(super) struct Shared {
     /// For a list that comes without cache hints.
     pub(super) default_ttl: Option<Duration>,
     pub(super) cache: Arc<Cache>,
-    pub(super) output_schemas: OutputSchemas,
     /// Held while looking a schema up, so that concurrent calls fetch the list only once.
     pub(super) schema_lookup: tokio::sync::Mutex<()>,
     pub(super) list_watcher: OnceCell<Option<Task>>,

@@ -33,6 +33,8 @@ impl Connection {
         let (options, method) = (&self.0.options, list.method());
         let faulty =
             |fault: String| Error::protocol(format!("{}: its {method} {fault}", options.label));
+        let over_limit =
+            |max, what| faulty(format!("has more than {max} {what}, the limit (list_{what})"));
         let (max_pages, max_items) = (options.limits.list_pages, options.limits.list_items);
         let Some(mut page) = self.first_page(list, caller).await? else {
             return Ok(Listing::default());
@@ -50,9 +52,7 @@ impl Connection {
             let new_items = listing.items.len()..;
             listing.items.extend(items);
             if listing.items.len() > max_items {
-                return Err(faulty(format!(
-                    "has more than {max_items} items, the limit (list_items)"
-                )));
+                return Err(over_limit(max_items, "items"));
             }
             let hints = listing.freshness.into_iter().chain(self.0.server.hints(&page));
             listing.freshness = hints.reduce(Freshness::and);
@@ -69,9 +69,7 @@ impl Connection {
                 return Ok(listing);
             }
             if cursors.len() >= max_pages {
-                return Err(faulty(format!(
-                    "has more than {max_pages} pages, the limit (list_pages)"
-                )));
+                return Err(over_limit(max_pages, "pages"));
             }
             for item in &listing.items[new_items] {
                 names.insert(name(list, item));
@@ -106,8 +104,7 @@ pub(super) fn items(list: List, page: &Reply) -> Option<Vec<Raw>> {
     page.get(list.key()).and_then(|it| it.items().or((*it == Raw::NULL).then(Vec::new)))
 }
 
-/// Identifies an item across pages. A repeated page may differ in a count or a date, but not in its
-/// names.
+/// Identifies an item across pages. A repeated page may differ in a count or a date, not in names.
 fn name(list: List, item: &Raw) -> Raw {
     item.object().and_then(|it| it.get(list.identifier()).cloned()).unwrap_or_else(|| item.clone())
 }

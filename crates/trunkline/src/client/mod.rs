@@ -3,7 +3,6 @@
 //! Programs use a [`Client`]. A gateway, which relays asks instead of answering them, uses the
 //! [`Connection`] underneath.
 
-mod asks;
 mod builder;
 mod cache;
 mod callbacks;
@@ -13,7 +12,6 @@ mod completion;
 mod connection;
 mod connector;
 mod handle;
-mod in_process;
 mod listing;
 pub(crate) mod pool;
 mod subscription;

@@ -2,15 +2,19 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use antidote::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::sync::SetOnce;
 
-use super::{ConnectOptions, in_process};
-use crate::endpoint::Endpoint;
+use super::ConnectOptions;
+use crate::endpoint::{BoxFuture, Caller, Endpoint, Principal};
 use crate::legacy::outbound::{self, Established};
-use crate::transport::link::{Dialer, Label, Link};
+use crate::trace::{Recorder, Side};
+use crate::transport::link::{Dialer, Label, Link, Remote};
 use crate::transport::over_streams;
+use crate::wire::{Message, Object, Reply, Request, method};
 use crate::{Error, Limits, Program, Result};
 
 /// A server to connect to: a [`Program`], an HTTP address, an endpoint in this process, or a pair
@@ -63,7 +67,7 @@ impl Target {
                     .await
             }
             Transport::InProcess(endpoint) => tokio::select! {
-                established = in_process::connect(endpoint.clone(), options) => established,
+                established = connect_in_process(endpoint.clone(), options) => established,
                 error = stop => Err(error),
             },
         }
@@ -96,5 +100,63 @@ impl From<Arc<dyn Endpoint>> for Target {
 impl fmt::Debug for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Target").field(&self.shown).finish()
+    }
+}
+
+/// An endpoint in this process. A tracer gets the messages that a wire would carry.
+struct InProcess {
+    endpoint: Arc<dyn Endpoint>,
+    recorder: Option<Recorder>,
+    next_id: AtomicU64,
+    closed: SetOnce<()>,
+}
+
+async fn connect_in_process(
+    endpoint: Arc<dyn Endpoint>,
+    options: &ConnectOptions,
+) -> Result<Established> {
+    let recorder = options.label.trace.as_ref().map(|it| it.open("in-process", ""));
+    let server = InProcess { endpoint, recorder, next_id: 1.into(), closed: SetOnce::new() };
+    let discover = options.request(method::DISCOVER, Object::new());
+    let discovery = server.send(discover, Caller::new(Principal::local())).await?;
+    Ok(Established::modern(Arc::new(server), Object::from(discovery).into()))
+}
+
+impl InProcess {
+    async fn send(&self, request: Request, caller: Caller) -> Result<Reply> {
+        let Some(recorder) = &self.recorder else {
+            return self.endpoint.call(request, caller).await;
+        };
+        let id = self.next_id.fetch_add(1, Ordering::Relaxed);
+        recorder.record_message(Side::Client, &Message::Request(id.into(), request.clone()));
+        let result = self.endpoint.call(request, caller).await;
+        recorder.record_message(Side::Server, &Message::Response(Some(id.into()), result.clone()));
+        result
+    }
+}
+
+impl Endpoint for InProcess {
+    fn call(&self, request: Request, caller: Caller) -> BoxFuture<'_, Result<Reply>> {
+        Box::pin(async move {
+            tokio::select! {
+                biased;
+                reason = self.closed() => Err(reason),
+                result = self.send(request, caller) => result,
+            }
+        })
+    }
+}
+
+impl Remote for InProcess {
+    fn closed(&self) -> BoxFuture<'_, Error> {
+        Box::pin(async {
+            self.closed.wait().await;
+            Error::transport("the connection is closed")
+        })
+    }
+
+    fn close(&self) -> BoxFuture<'_, ()> {
+        let _ = self.closed.set(());
+        Box::pin(async {})
     }
 }

@@ -1,25 +1,20 @@
 //! Calling a tool, and checking its structured result against the output schema that it declared.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use antidote::Mutex;
 use serde::Serialize;
 
 use super::Client;
-use super::cache::Epoch;
 use super::calls::as_arguments;
 use super::classify::{SuspectedRefusal, find_tool};
 use super::handle::Shared;
 use crate::model::{Change, List, ToolOutput};
 #[cfg(feature = "full-schema")]
-use crate::schema::LenientSchema as Schema;
+pub(super) use crate::schema::LenientSchema as Schema;
 #[cfg(not(feature = "full-schema"))]
-use crate::schema::Schema;
+pub(super) use crate::schema::Schema;
 use crate::wire::{Object, Raw, Request};
 use crate::{Error, Limits, Outcome, Result};
-
-const MAX_SCHEMAS: usize = 1024;
 
 impl Client {
     /// Calls a tool. The arguments are anything that serialises as an object, or `()` for none.
@@ -64,12 +59,12 @@ impl Client {
     }
 
     async fn check_output(&self, tool: &str, value: &Raw) -> Result<()> {
-        let Shared { connection, cache, output_schemas, schema_lookup, .. } = &*self.shared;
-        if output_schemas.accepts(tool, value, cache.epoch()) {
+        let Shared { connection, cache, schema_lookup, .. } = &*self.shared;
+        if cache.accepts_output(tool, value) {
             return Ok(());
         }
         let _lookup = schema_lookup.lock().await;
-        if output_schemas.accepts(tool, value, cache.epoch()) {
+        if cache.accepts_output(tool, value) {
             return Ok(());
         }
         // The tool has run, so a list that fails must not cost the caller its result.
@@ -78,38 +73,8 @@ impl Client {
         let schema =
             find_tool(&tools, tool).and_then(|it| Some(compile(it.output_schema()?, limits)));
         let schema = schema.transpose()?.map(Arc::new);
-        output_schemas.insert(tool, schema.clone(), epoch);
+        cache.put_output_schema(tool, schema.clone(), epoch);
         schema.map_or(Ok(()), |schema| schema.check(value))
-    }
-}
-
-/// The output schemas of the tools called so far. They outlive the list's freshness, or every call
-/// to a server that allows no caching would cost a list.
-#[derive(Default)]
-pub(super) struct OutputSchemas(Mutex<KnownSchemas>);
-
-#[derive(Default)]
-struct KnownSchemas {
-    epoch: Epoch,
-    /// `None` for a tool that has no schema.
-    by_tool: HashMap<String, Option<Arc<Schema>>>,
-}
-
-impl OutputSchemas {
-    /// Whether the tool's schema is known in `epoch`, and allows this result.
-    fn accepts(&self, tool: &str, value: &Raw, epoch: Epoch) -> bool {
-        let known = self.0.lock();
-        let schema = known.by_tool.get(tool).filter(|_| known.epoch == epoch).cloned();
-        drop(known);
-        schema.is_some_and(|schema| schema.is_none_or(|schema| schema.check(value).is_ok()))
-    }
-
-    fn insert(&self, tool: &str, schema: Option<Arc<Schema>>, epoch: Epoch) {
-        let mut known = self.0.lock();
-        if known.epoch != epoch || known.by_tool.len() >= MAX_SCHEMAS {
-            *known = KnownSchemas { epoch, ..KnownSchemas::default() };
-        }
-        known.by_tool.insert(tool.to_owned(), schema);
     }
 }
 

@@ -1,7 +1,6 @@
 //! Lists that a server serves without declaring their capability.
 //!
-//! A server needn't answer a request for such a list, so an error or a timeout means that it has
-//! none.
+//! A server needn't answer for such a list, so an error or a timeout means that it has none.
 
 use std::future::pending;
 use std::time::Duration;

@@ -61,8 +61,8 @@ impl Call {
     where
         F: Future<Output = Result<Reply>> + Send + 'static,
     {
-        let caller = Caller::listening(principal);
-        let channel = caller.channel.clone();
+        let channel = Arc::<Channel>::default();
+        let caller = Caller::on(channel.clone(), principal);
         Self { state: CallState::Running(Box::pin(start(caller))), channel }
     }
 
@@ -70,15 +70,14 @@ impl Call {
         Self { state: CallState::Returned(result), channel: Arc::default() }
     }
 
-    pub(crate) fn canceller(&self) -> Canceller {
-        Canceller(self.channel.clone())
+    /// A handle for cancelling the call while something else awaits it.
+    pub(crate) fn channel(&self) -> &Arc<Channel> {
+        &self.channel
     }
 
     /// Another handle for sending notifications to this call.
     pub(crate) fn caller(&self, principal: Principal) -> Caller {
-        let mut caller = Caller::listening(principal);
-        caller.channel = self.channel.clone();
-        caller
+        Caller::on(self.channel.clone(), principal)
     }
 
     pub(crate) fn is_cancelled(&self) -> bool {
@@ -128,17 +127,3 @@ impl Drop for Call {
 }
 
 debug_struct!(Call);
-
-/// Cancels a call that something else is awaiting.
-#[derive(Debug, Clone)]
-pub(crate) struct Canceller(Arc<Channel>);
-
-impl Canceller {
-    pub(crate) fn cancel(&self) {
-        self.0.cancel();
-    }
-
-    pub(crate) fn is_for(&self, call: &Call) -> bool {
-        Arc::ptr_eq(&self.0, &call.channel)
-    }
-}

@@ -22,7 +22,7 @@ const HARD_QUEUE_LIMIT: usize = 4 << 20;
 #[derive(Clone)]
 pub struct Caller {
     principal: Principal,
-    pub(super) channel: Arc<Channel>,
+    channel: Arc<Channel>,
     filter: Option<Arc<Filter>>,
 }
 
@@ -30,7 +30,7 @@ type Filter = dyn Fn(Notification) -> Option<Notification> + Send + Sync;
 
 /// What a [`Caller`] and its [`Call`](super::Call) share.
 #[derive(Debug, Default)]
-pub(super) struct Channel {
+pub(crate) struct Channel {
     pub(super) queue: Mutex<Queue>,
     pub(super) cancelled: AtomicBool,
     /// Signals room in the queue, or the end of the call.
@@ -49,9 +49,9 @@ pub(super) struct Queue {
 impl Caller {
     /// A caller who wants only the result. To get notifications too, use [`Call`](super::Call).
     pub fn new(principal: Principal) -> Self {
-        let caller = Self::listening(principal);
-        caller.channel.queue.lock().closed = true;
-        caller
+        let channel = Arc::<Channel>::default();
+        channel.queue.lock().closed = true;
+        Self::on(channel, principal)
     }
 
     /// Who is calling.
@@ -90,8 +90,8 @@ impl Caller {
         wait_until(&self.channel.changed, || self.is_cancelled()).await;
     }
 
-    pub(super) fn listening(principal: Principal) -> Self {
-        Self { principal, channel: Arc::default(), filter: None }
+    pub(super) fn on(channel: Arc<Channel>, principal: Principal) -> Self {
+        Self { principal, channel, filter: None }
     }
 
     /// Sends without waiting, so as not to block a stream that other calls share. False if the
@@ -132,11 +132,10 @@ impl Caller {
 debug_struct!(Caller, principal);
 
 impl Channel {
-    pub(super) fn cancel(&self) {
+    pub(crate) fn cancel(&self) {
         self.cancelled.store(true, Ordering::Release);
-        let reader =
-            std::mem::replace(&mut *self.queue.lock(), Queue { closed: true, ..Queue::default() })
-                .reader;
+        let closed = Queue { closed: true, ..Queue::default() };
+        let reader = std::mem::replace(&mut *self.queue.lock(), closed).reader;
         self.changed.notify_waiters();
         if let Some(reader) = reader {
             reader.wake();

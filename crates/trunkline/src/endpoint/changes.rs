@@ -11,8 +11,7 @@ use crate::Result;
 use crate::model::{Change, Filter};
 use crate::wire::Reply;
 
-/// The most distinct changes queued for one subscriber. Only URIs below a subscribed one can reach
-/// it.
+/// The most changes queued for one subscriber. Only URIs below a subscribed one can reach it.
 const MAX_BACKLOG: usize = 10_000;
 
 /// The subscribers of one endpoint. Clones share them.

@@ -49,9 +49,9 @@ pub(crate) mod rounds;
 use std::pin::Pin;
 use std::sync::Arc;
 
-pub(crate) use call::Canceller;
 pub use call::{Call, Event};
 pub use caller::Caller;
+pub(crate) use caller::Channel;
 pub use changes::{Changes, Watch};
 pub(crate) use client_session::ClientSession;
 pub(crate) use principal::ClientId;

@@ -13,10 +13,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use inbound::ToolListCache;
 
-use crate::transport::link::StrayHandler;
-use crate::wire::{
-    Id, Message, Notification, Object, Raw, Reply, Request, VERSION, excerpt, method,
-};
+use crate::wire::{Object, Raw, VERSION, excerpt, method};
 use crate::{Error, Result};
 
 /// Newest first. They are dates, so they compare as text.
@@ -29,7 +26,7 @@ const BATCHING: &str = "2025-03-26";
 
 pub(crate) const INITIALIZE: &str = "initialize";
 pub(crate) const INITIALIZED: &str = "notifications/initialized";
-const PING: &str = "ping";
+pub(crate) const PING: &str = "ping";
 pub(crate) const ROOTS_CHANGED: &str = "notifications/roots/list_changed";
 const SET_LEVEL: &str = "logging/setLevel";
 const SUBSCRIBE: &str = "resources/subscribe";
@@ -75,14 +72,9 @@ impl FromStr for Era {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        let era =
-            [Self::Auto, Self::Modern, Self::Legacy].into_iter().find(|it| it.to_string() == name);
-        era.ok_or_else(|| {
-            Error::protocol(format!(
-                "{:?} is not an era: use auto, modern or legacy",
-                excerpt(name)
-            ))
-        })
+        let eras = [Self::Auto, Self::Modern, Self::Legacy];
+        let message = format!("{:?} is not an era: use auto, modern or legacy", excerpt(name));
+        eras.into_iter().find(|it| it.to_string() == name).ok_or_else(|| Error::protocol(message))
     }
 }
 
@@ -111,28 +103,4 @@ pub fn is_legacy_only(method: &str) -> bool {
 /// `initialize` must not be cancelled, and a server that ignored the probe wouldn't know its id.
 pub(crate) fn may_cancel(method: &str) -> bool {
     !matches!(method, INITIALIZE | method::DISCOVER)
-}
-
-/// Converts a server's request to a notification that carries its id, or else gives the response to
-/// send at once. `stray` is `None` outside a session.
-#[expect(
-    clippy::result_large_err,
-    reason = "both sides are messages, and either is sent on at once"
-)]
-pub(crate) fn server_request(
-    id: Id,
-    request: Request,
-    stray: Option<&StrayHandler>,
-) -> Result<(Notification, &StrayHandler), Message> {
-    match stray {
-        _ if request.method() == PING => Err(Message::Response(Some(id), Ok(Reply::default()))),
-        None => Err(Message::Response(Some(id), Err(Error::unknown_method(request.method())))),
-        Some(stray) => {
-            let Request { method, mut params, meta, .. } = request;
-            if !meta.other.is_empty() {
-                params.insert("_meta", meta.other);
-            }
-            Ok((Notification { method, params, id: Some(id) }, stray))
-        }
-    }
 }

@@ -1,5 +1,4 @@
-//! Asks: the elicitation, sampling and roots requests that a server makes during a call, and their
-//! answers.
+//! Asks, which are a server's elicitation, sampling and roots requests, and their answers.
 
 use std::borrow::Cow;
 use std::fmt;

@@ -33,10 +33,11 @@ impl Capabilities {
 
     /// Fails with -32021, naming what is missing, unless the client can answer all of these.
     pub fn require<'a>(&self, asks: impl IntoIterator<Item = &'a Ask>) -> Result<()> {
+        let declared_tools = || self.to_object().object("sampling")?.remove("tools");
         let (mut kinds, mut lacks_tools) = (Vec::new(), false);
         for ask in asks {
             let uses_tools = ask.kind() == AskKind::Sampling && ask.params.get("tools").is_some();
-            lacks_tools |= uses_tools && !self.samples_with_tools();
+            lacks_tools |= uses_tools && declared_tools().is_none();
             if !kinds.contains(&ask.kind()) && !self.answers(ask.kind()) {
                 kinds.push(ask.kind());
             }
@@ -82,10 +83,6 @@ impl Capabilities {
     /// Everything declared, such as `extensions`.
     pub fn to_object(&self) -> Object {
         self.0.object().unwrap_or_default()
-    }
-
-    fn samples_with_tools(&self) -> bool {
-        self.to_object().object("sampling").is_some_and(|it| it.get("tools").is_some())
     }
 }
 

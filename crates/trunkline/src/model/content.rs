@@ -10,15 +10,9 @@ use crate::wire::{Object, Raw};
 
 object_type! {
     /// A block of text, an image, a sound, a link to a resource, or a resource's contents.
-    Content
-}
-
-object_type! {
+    Content,
     /// The text or the bytes of a resource.
-    ResourceContents
-}
-
-object_type! {
+    ResourceContents,
     /// One message of a prompt.
     PromptMessage
 }

@@ -6,20 +6,11 @@ use crate::wire::{Object, Raw};
 
 object_type! {
     /// A tool's definition.
-    Tool
-}
-
-object_type! {
+    Tool,
     /// A resource's definition.
-    Resource
-}
-
-object_type! {
+    Resource,
     /// The definition of a family of resources, whose URIs fit an RFC 6570 template.
-    ResourceTemplate
-}
-
-object_type! {
+    ResourceTemplate,
     /// A prompt's definition.
     Prompt
 }

@@ -21,8 +21,7 @@ impl Discovery {
         )
     }
 
-    /// The server's name and version, as it reports them. They are unverified: use them for display
-    /// only.
+    /// The server's name and version, as it reports them. They are unverified: for display only.
     pub fn info(&self) -> Object {
         self.object("_meta").and_then(|meta| meta.object(key::SERVER)).unwrap_or_default()
     }

@@ -2,8 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::wire::Raw;
-
 /// The severity of a log message, as in syslog.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -17,10 +15,4 @@ pub enum Level {
     Critical,
     Alert,
     Emergency,
-}
-
-impl From<Level> for Raw {
-    fn from(level: Level) -> Self {
-        Self::of(&level).unwrap_or(Self::NULL)
-    }
 }

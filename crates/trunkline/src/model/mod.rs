@@ -4,9 +4,9 @@
 //! keep every member that a peer sent, whether or not this crate knows it, and `with` sets any
 //! member that has no method of its own.
 
-/// Declares a type that is a JSON object with some known members.
+/// Declares types that are JSON objects with some known members.
 macro_rules! object_type {
-    ($(#[$attribute:meta])* $name:ident) => {
+    ($($(#[$attribute:meta])* $name:ident),+) => {$(
         $(#[$attribute])*
         #[derive(Debug, Clone, PartialEq, Eq, serde::Serialize)]
         pub struct $name(pub(crate) $crate::wire::Object);
@@ -44,7 +44,7 @@ macro_rules! object_type {
                 value.0.into()
             }
         }
-    };
+    )+};
 }
 
 mod apps;

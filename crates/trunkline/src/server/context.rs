@@ -41,9 +41,9 @@ use crate::wire::{Meta, Notification, Object, Raw};
 /// ```
 #[derive(Debug, Clone)]
 pub struct Context {
-    caller: Caller,
-    meta: Box<Meta>,
-    rounds: Arc<Rounds>,
+    pub(super) caller: Caller,
+    pub(super) meta: Box<Meta>,
+    pub(super) rounds: Arc<Rounds>,
 }
 
 impl Context {
@@ -137,9 +137,5 @@ impl Context {
     /// that it has spawned.
     pub async fn cancelled(&self) {
         self.caller.cancelled().await;
-    }
-
-    pub(super) fn new(caller: Caller, meta: Box<Meta>, rounds: Arc<Rounds>) -> Self {
-        Self { caller, meta, rounds }
     }
 }

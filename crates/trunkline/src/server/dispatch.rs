@@ -26,13 +26,9 @@ impl Endpoint for Dispatcher {
     fn call(&self, request: Request, caller: Caller) -> BoxFuture<'_, Result<Reply>> {
         // Two futures, so that a tool's call doesn't carry the size of the others.
         if request.method() == method::CALL_TOOL {
-            Box::pin(
-                async move { Ok(self.add_server_info(self.call_tool(&request, caller).await?)) },
-            )
+            Box::pin(async move { Ok(self.with_info(self.call_tool(&request, caller).await?)) })
         } else {
-            Box::pin(
-                async move { Ok(self.add_server_info(self.answer_other(request, caller).await?)) },
-            )
+            Box::pin(async move { Ok(self.with_info(self.answer_other(request, caller).await?)) })
         }
     }
 }
@@ -100,25 +96,22 @@ impl Dispatcher {
     }
 
     fn discovery(&self) -> Discovery {
+        let Server { info, instructions, offerings, completer, .. } = &self.server;
         let changing = Object::new().with("listChanged", true);
         // A client reads capabilities once, and tools may be added after that.
         let mut capabilities = Object::new().with("tools", &changing);
-        if self.server.offerings.has_had(List::Prompts) {
+        if offerings.has_had(List::Prompts) {
             capabilities.insert("prompts", &changing);
         }
-        if self.server.offerings.has_had(List::Resources)
-            || self.server.offerings.has_had(List::Templates)
-        {
+        if offerings.has_had(List::Resources) || offerings.has_had(List::Templates) {
             capabilities.insert("resources", changing.with("subscribe", true));
         }
-        if self.server.completer.is_some() {
+        if completer.is_some() {
             capabilities.insert("completions", Raw::EMPTY_OBJECT);
         }
-        let discovery = Discovery::new(
-            self.server.info.clone(),
-            capabilities.with("logging", Raw::EMPTY_OBJECT),
-        );
-        match &self.server.instructions {
+        capabilities.insert("logging", Raw::EMPTY_OBJECT);
+        let discovery = Discovery::new(info.clone(), capabilities);
+        match instructions {
             Some(instructions) => discovery.with("instructions", instructions.as_str()),
             None => discovery,
         }
@@ -144,7 +137,7 @@ impl Dispatcher {
         Reply::complete(result)
     }
 
-    fn add_server_info(&self, mut reply: Reply) -> Reply {
+    fn with_info(&self, mut reply: Reply) -> Reply {
         if reply.get("_meta").is_some() {
             reply.edit("_meta", |meta| meta.insert_default(key::SERVER, &self.server.info));
         } else {

@@ -127,7 +127,7 @@ impl Extract for Context {
 
     fn extract(input: &mut Input<'_>) -> ToolResult<Self> {
         let rounds = input.rounds.clone().ok_or("a context was not prepared")?;
-        Ok(Self::new(input.caller.clone(), input.request.meta.clone(), rounds))
+        Ok(Self { caller: input.caller.clone(), meta: input.request.meta.clone(), rounds })
     }
 }
 

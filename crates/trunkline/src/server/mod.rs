@@ -183,11 +183,10 @@ impl Server {
     }
 
     /// The server as a [`Frontend`], on which to choose the transport and the era.
-    pub fn into_frontend(mut self) -> Result<Frontend> {
-        let sealer = self.sealer.take().map_or_else(Sealer::random, Ok)?;
-        let limits = self.limits;
-        let endpoint = self.sealer(sealer.clone()).into_endpoint()?;
-        Ok(Frontend::new(endpoint, sealer).limits(limits))
+    pub fn into_frontend(self) -> Result<Frontend> {
+        let dispatcher = Dispatcher::new(self)?;
+        let (sealer, limits) = (dispatcher.sealer.clone(), dispatcher.server.limits);
+        Ok(Frontend::new(Arc::new(dispatcher), sealer).limits(limits))
     }
 
     /// The server as an endpoint, to call in process or to wrap.

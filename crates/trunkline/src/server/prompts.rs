@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::dispatch::Dispatcher;
 use super::handler::Erased;
 use super::registry::Offering;
-use super::{Handler, Offerings, tools};
+use super::{Handler, Offerings, Server, tools};
 use crate::endpoint::Caller;
 use crate::model::{List, Prompt};
 use crate::schema::typed_argument;
@@ -82,11 +82,10 @@ impl Dispatcher {
     ) -> Result<Reply> {
         let schema = offering.handler.signature.input.as_ref().unwrap_or(&Value::Null);
         let typed = Object::from_iter(arguments.iter().map(|(name, value)| {
-            let declared = value.text().filter(|_| schema["properties"].get(name).is_some());
-            (
-                name,
-                declared.map_or_else(|| value.clone(), |text| typed_argument(schema, name, &text)),
-            )
+            match value.text().filter(|_| schema["properties"].get(name).is_some()) {
+                Some(text) => (name, typed_argument(schema, name, &text)),
+                None => (name, value.clone()),
+            }
         }));
         let arguments = Raw::from(typed);
         let result = async {
@@ -97,11 +96,9 @@ impl Dispatcher {
     }
 
     pub(super) async fn complete(&self, request: Request, caller: Caller) -> Result<Reply> {
-        let completer = self
-            .server
-            .completer
-            .as_ref()
-            .ok_or_else(|| Error::unknown_method(method::COMPLETE))?;
+        let Server { completer, offerings, .. } = &self.server;
+        let completer =
+            completer.as_ref().ok_or_else(|| Error::unknown_method(method::COMPLETE))?;
         let params: Value = Raw::from(request.params()).decode().unwrap_or_default();
         let (list, target, asked_by) = match params["ref"]["type"].as_str() {
             Some("ref/prompt") => (List::Prompts, &params["ref"]["name"], method::GET_PROMPT),
@@ -113,7 +110,7 @@ impl Dispatcher {
             }
         };
         let target = target.as_str().unwrap_or_default();
-        let is_listed = |list| self.server.offerings.get(list, target).is_some();
+        let is_listed = |list| offerings.get(list, target).is_some();
         if !(is_listed(list) || list == List::Templates && is_listed(List::Resources)) {
             return Err(Error::unknown_name(asked_by, target));
         }

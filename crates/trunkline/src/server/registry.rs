@@ -54,14 +54,8 @@ pub(super) struct Offering {
 
 impl Offering {
     pub(super) fn new(definition: Object, handler: Erased, input: Option<Schema>) -> Self {
-        Self {
-            definition,
-            handler,
-            input,
-            output: None,
-            mirrored: Default::default(),
-            template: None,
-        }
+        let mirrored = MirroredArguments::default();
+        Self { definition, handler, input, output: None, mirrored, template: None }
     }
 }
 
@@ -118,8 +112,7 @@ impl Offerings {
         self.offered(list).read().in_order.iter().map(|(_, offering)| offering).find_map(f)
     }
 
-    /// The page from sequence number `from`, and the cursor of the next. `None` for an invalid
-    /// cursor.
+    /// The page from sequence number `from`, and the next cursor. `None` if `from` is invalid.
     pub(super) fn page(
         &self,
         list: List,
@@ -138,10 +131,8 @@ impl Offerings {
         let start = offered.in_order.partition_point(|(sequence, _)| *sequence < from);
         let rest = &offered.in_order[start..];
         let ready = pages.get(start / size).filter(|_| start.is_multiple_of(size)).cloned();
-        Some((
-            ready.unwrap_or_else(|| serialise(rest)),
-            rest.get(size).map(|(sequence, _)| *sequence),
-        ))
+        let next = rest.get(size).map(|(sequence, _)| *sequence);
+        Some((ready.unwrap_or_else(|| serialise(rest)), next))
     }
 
     pub(super) fn has_had(&self, list: List) -> bool {

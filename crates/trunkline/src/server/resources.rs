@@ -50,14 +50,10 @@ fn require_variables(uri: &str, handler: &Erased, has: impl Fn(&str) -> bool) ->
 
 impl Dispatcher {
     pub(super) async fn read_resource(&self, request: Request, caller: Caller) -> Result<Reply> {
-        let uri = request.name();
-        let listed = self
-            .server
-            .offerings
-            .get(List::Resources, uri)
-            .map(|offering| (offering, Object::new()));
+        let (uri, offerings) = (request.name(), &self.server.offerings);
+        let listed = offerings.get(List::Resources, uri).map(|offering| (offering, Object::new()));
         let found = listed.or_else(|| {
-            self.server.offerings.find_map(List::Templates, |offering| {
+            offerings.find_map(List::Templates, |offering| {
                 Some((offering.clone(), offering.template.as_ref()?.variables(uri)?))
             })
         });

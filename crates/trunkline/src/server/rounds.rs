@@ -1,5 +1,4 @@
-//! A handler's asks, answers and `once` values. Between rounds they live in a sealed
-//! `requestState`.
+//! A handler's asks, answers and `once` values, kept between rounds in a sealed `requestState`.
 
 use std::collections::BTreeMap;
 

@@ -26,9 +26,8 @@ fn offering(mut tool: Tool, mut handler: super::handler::Erased) -> Result<Offer
     let derived = handler.signature.input.take().map_or(NO_ARGUMENTS, Raw::from);
     let input = tool.input_schema().cloned().unwrap_or(derived);
     if input.object().is_none_or(|schema| schema.text("type").as_deref() != Some("object")) {
-        return Err(Error::protocol(
-            r#"the input schema must have "type": "object"; use a struct"#,
-        ));
+        let message = r#"the input schema must have "type": "object"; use a struct"#;
+        return Err(Error::protocol(message));
     }
     tool.0.insert_default("inputSchema", input.clone());
     if let Some(derived) = handler.signature.output.take() {

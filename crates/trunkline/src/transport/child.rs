@@ -146,8 +146,7 @@ impl Program {
         found.unwrap_or_else(|| self.command.clone().into())
     }
 
-    /// The command line with shell quoting, so that an argument that is a secret can be found
-    /// whole.
+    /// The command line with shell quoting, so that a secret argument can be found whole.
     fn quoted(&self) -> String {
         let quote = |word: &OsString| match word.to_string_lossy() {
             word if !word.is_empty() && !word.contains([' ', '\t', '\n', '\'', '"', '\\', '#']) => {

@@ -6,8 +6,8 @@ use std::task::{Context, Poll, ready};
 
 use antidote::Mutex;
 
-use crate::endpoint::{Call, Canceller, Event};
-use crate::wire::{Id, Malformed, Message, Notification, Raw, Request, key, method};
+use crate::endpoint::{Call, Channel, Event};
+use crate::wire::{Id, Malformed, Message, Notification, Raw, Reply, Request, key, method};
 use crate::{Error, Result};
 
 /// A call whose messages get the client's own id and progress token.
@@ -34,11 +34,8 @@ enum ExchangeKind {
 
 impl Exchange {
     pub(crate) fn new(id: Id, request: Request, start: impl FnOnce(Request) -> Call) -> Self {
-        let kind = if request.method() == method::LISTEN {
-            ExchangeKind::Subscription
-        } else {
-            ExchangeKind::Request
-        };
+        let listens = request.method() == method::LISTEN;
+        let kind = if listens { ExchangeKind::Subscription } else { ExchangeKind::Request };
         let progress_token = request.meta.progress_token.clone();
         let mut exchange = Self::of(Some(id), kind, start(request));
         exchange.progress_token = progress_token;
@@ -62,7 +59,7 @@ impl Exchange {
     pub(crate) fn register(&mut self) {
         if let (false, Some(running), Some(id)) = (self.is_registered, &self.registry, &self.id) {
             let is_subscription = self.kind == ExchangeKind::Subscription;
-            let call = Registered { canceller: self.call.canceller(), is_subscription };
+            let call = Registered { channel: self.call.channel().clone(), is_subscription };
             running.0.lock().entry(id.clone()).or_default().push(call);
             self.is_registered = true;
         }
@@ -77,7 +74,7 @@ impl Exchange {
     #[cfg(feature = "http")]
     pub(crate) fn end_if_endless(&mut self) {
         if self.is_endless() {
-            let ended = crate::wire::Reply::complete(crate::wire::Object::new());
+            let ended = Reply::complete(crate::wire::Object::new());
             self.call = Call::running(Default::default(), |_| std::future::ready(Ok(ended)));
         }
     }
@@ -122,7 +119,7 @@ impl Exchange {
         Some(notification)
     }
 
-    fn finish(&mut self, mut result: Result<crate::wire::Reply>) -> Option<Message> {
+    fn finish(&mut self, mut result: Result<Reply>) -> Option<Message> {
         let kind = std::mem::replace(&mut self.kind, ExchangeKind::Over);
         if let (ExchangeKind::Subscription, Some(id), Ok(reply)) = (kind, &self.id, &mut result) {
             reply.edit("_meta", |meta| meta.insert(key::SUBSCRIPTION, id.clone()));
@@ -137,7 +134,7 @@ impl Drop for Exchange {
         if let (true, Some(running), Some(id)) = (self.is_registered, &self.registry, &self.id) {
             let mut running = running.0.lock();
             let Some(calls) = running.get_mut(id) else { return };
-            calls.retain(|it| !it.canceller.is_for(&self.call));
+            calls.retain(|it| !Arc::ptr_eq(&it.channel, self.call.channel()));
             if calls.is_empty() {
                 running.remove(id);
             }
@@ -151,7 +148,7 @@ pub(crate) struct ClientCalls(Arc<Mutex<HashMap<Id, Vec<Registered>>>>);
 
 #[derive(Debug)]
 struct Registered {
-    canceller: Canceller,
+    channel: Arc<Channel>,
     is_subscription: bool,
 }
 
@@ -162,17 +159,14 @@ impl ClientCalls {
             && let Some(id) = notification.params.get("requestId")
             && let Some(calls) = self.0.lock().get(id)
         {
-            calls.iter().for_each(|it| it.canceller.cancel());
+            calls.iter().for_each(|it| it.channel.cancel());
         }
     }
 
     pub(crate) fn cancel_subscriptions(&self) {
-        let running = self.0.lock();
-        running
-            .values()
-            .flatten()
-            .filter(|it| it.is_subscription)
-            .for_each(|it| it.canceller.cancel());
+        for call in self.0.lock().values().flatten().filter(|it| it.is_subscription) {
+            call.channel.cancel();
+        }
     }
 }
 

@@ -70,10 +70,8 @@ impl<R: AsyncRead + Unpin> Lines<R> {
             let overlong =
                 (line.len() > self.limit).then(|| line.slice(..END_LENGTH.min(line.len())));
             if let Some(head) = self.overlong_head.take().or(overlong) {
-                return Some(Line::TooLong {
-                    head,
-                    tail: line.slice(line.len().saturating_sub(END_LENGTH)..),
-                });
+                let tail = line.slice(line.len().saturating_sub(END_LENGTH)..);
+                return Some(Line::TooLong { head, tail });
             }
             if !line.is_empty() {
                 return Some(Line::Whole(line));

@@ -1,11 +1,12 @@
-//! The traits that a transport implements for a client. They know nothing of eras.
+//! The traits that a transport implements for a client, and a server's label. None knows of eras.
 
+use std::fmt;
 use std::sync::Arc;
 
-pub(crate) use super::label::Label;
 use super::multiplexer::Multiplexer;
 use crate::endpoint::{BoxFuture, Endpoint};
-use crate::wire::{Message, Notification};
+use crate::trace::LinkTracer;
+use crate::wire::{Message, Notification, excerpt};
 use crate::{Error, Result};
 
 /// An endpoint behind a connection that can close.
@@ -27,7 +28,9 @@ pub(crate) trait Link: Remote {
 
     /// Makes the link a session of this revision: the server may then send requests of its own, and
     /// messages that belong to no call go to `stray`.
-    fn begin_session(&self, version: &'static str, stray: StrayHandler);
+    fn begin_session(&self, _version: &'static str, stray: StrayHandler) {
+        self.multiplexer().begin_session(stray);
+    }
 
     /// Marks the session as shared by every principal.
     fn share(&self) {}
@@ -61,8 +64,7 @@ pub(crate) type StrayHandler = Arc<dyn Fn(Notification) + Send + Sync>;
 pub(crate) trait Dialer: Send + Sync + 'static {
     fn dial(&self) -> Result<Arc<dyn Link>>;
 
-    /// Whether the server is on a byte stream, where a request may go unanswered or end the
-    /// process.
+    /// Whether it is on a byte stream, where a request may go unanswered or end the process.
     fn is_stream(&self) -> bool {
         true
     }
@@ -76,5 +78,45 @@ pub(crate) trait Dialer: Send + Sync + 'static {
 impl<F: Fn() -> Result<Arc<dyn Link>> + Send + Sync + 'static> Dialer for F {
     fn dial(&self) -> Result<Arc<dyn Link>> {
         self()
+    }
+}
+
+type Redact = dyn Fn(&str) -> String + Send + Sync;
+
+/// A server's name in messages, the redaction of its output, and the tracer for its traffic.
+#[derive(Clone)]
+pub(crate) struct Label {
+    /// Such as `server "files"`.
+    pub(crate) name: Arc<str>,
+    pub(crate) redact: Arc<Redact>,
+    pub(crate) trace: Option<Arc<LinkTracer>>,
+}
+
+impl Label {
+    pub(crate) fn closed(&self) -> Error {
+        Error::transport(format!("{self} is closed"))
+    }
+
+    /// The server's text, redacted and shortened for the log.
+    pub(crate) fn quote(&self, text: &str) -> String {
+        excerpt(&(self.redact)(text)).into_owned()
+    }
+}
+
+impl Default for Label {
+    fn default() -> Self {
+        Self { name: "the server".into(), redact: Arc::new(str::to_owned), trace: None }
+    }
+}
+
+impl fmt::Display for Label {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)
+    }
+}
+
+impl fmt::Debug for Label {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(&self.name, f)
     }
 }

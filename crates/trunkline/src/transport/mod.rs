@@ -3,7 +3,6 @@
 mod child;
 pub(crate) mod exchange;
 pub(crate) mod frontend;
-mod label;
 mod lines;
 pub(crate) mod link;
 pub(crate) mod multiplexer;

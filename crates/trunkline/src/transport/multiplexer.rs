@@ -89,7 +89,7 @@ impl Multiplexer {
         &self,
         call: std::pin::Pin<&mut impl Future<Output = Result<Reply>>>,
     ) -> Result<Reply> {
-        if let Some(reason) = self.ended.borrow().clone() {
+        if let Some(reason) = self.ending() {
             return Err(reason);
         }
         tokio::select! {
@@ -118,8 +118,12 @@ impl Multiplexer {
         }
     }
 
-    pub(super) fn finish(&self, id: &Id, result: Result<Reply>) {
-        let pending = numeric_id(id).and_then(|id| self.calls.lock().pending.remove(&id));
+    fn send_cancellation(&self, id: u64) {
+        self.outgoing.push(&Message::Notification(Notification::cancelled(id.into())));
+    }
+
+    fn finish(&self, id: Option<u64>, result: Result<Reply>) {
+        let pending = id.and_then(|id| self.calls.lock().pending.remove(&id));
         if let Some(pending) = pending {
             let _gone = pending.result.send(result);
         }
@@ -174,9 +178,7 @@ impl Drop for PendingCall<'_> {
     fn drop(&mut self) {
         let was_pending = self.stream.calls.lock().pending.remove(&self.id).is_some();
         if was_pending && self.may_cancel {
-            self.stream
-                .outgoing
-                .push(&Message::Notification(Notification::cancelled(self.id.into())));
+            self.stream.send_cancellation(self.id);
         }
     }
 }

@@ -40,15 +40,13 @@ impl Input {
         std::thread::Builder::new().name("stdin".into()).spawn(move || {
             let mut buffer = vec![0; 64 << 10];
             loop {
-                match source.read(&mut buffer) {
-                    Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                    Ok(length @ 1..) => {
-                        if sender.blocking_send(Bytes::copy_from_slice(&buffer[..length])).is_err()
-                        {
-                            break;
-                        }
-                    }
+                let chunk = match source.read(&mut buffer) {
+                    Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
                     Ok(0) | Err(_) => break,
+                    Ok(length) => Bytes::copy_from_slice(&buffer[..length]),
+                };
+                if sender.blocking_send(chunk).is_err() {
+                    break;
                 }
             }
         })?;

@@ -10,7 +10,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
-use super::exchange::{ClientCalls, Exchange, Responses};
+use super::exchange::{Exchange, Responses};
 use super::frontend::too_large;
 use super::lines::{Line, Lines};
 use super::write_queue::WriteQueue;
@@ -72,10 +72,7 @@ impl Frontend {
 }
 
 struct Connection {
-    frontend: Arc<Frontend>,
-    principal: Principal,
     client: StdioClient,
-    running: ClientCalls,
     outgoing: Arc<WriteQueue>,
     permits: Arc<Semaphore>,
     tasks: JoinSet<()>,
@@ -85,13 +82,8 @@ struct Connection {
 impl Connection {
     fn new(frontend: Frontend, principal: Principal, outgoing: Arc<WriteQueue>) -> Self {
         let permits = frontend.limits.concurrent_calls.clamp(1, Semaphore::MAX_PERMITS);
-        let (frontend, running) = (Arc::new(frontend), ClientCalls::default());
-        let principal = principal.on_new_connection();
         Self {
-            client: StdioClient::new(frontend.clone(), principal.clone(), running.clone()),
-            frontend,
-            principal,
-            running,
+            client: StdioClient::new(frontend, principal),
             outgoing,
             permits: Arc::new(Semaphore::new(permits)),
             tasks: JoinSet::new(),
@@ -100,14 +92,13 @@ impl Connection {
     }
 
     async fn read(mut self, mut lines: Lines<impl AsyncRead + Unpin>, link: Option<&Recorder>) {
+        let limit = self.client.frontend.limits.message_size;
         while let Some(line) = lines.next().await {
             let message = match line {
                 Line::Whole(bytes) => wire::parse(bytes),
-                Line::TooLong { head, tail } => Err(wire::salvage_id(
-                    &head,
-                    &tail,
-                    too_large(self.frontend.limits.message_size),
-                )),
+                Line::TooLong { head, tail } => {
+                    Err(wire::salvage_id(&head, &tail, too_large(limit)))
+                }
             };
             self.receive(message).await;
             self.outgoing.wait_for_room().await;
@@ -115,7 +106,7 @@ impl Connection {
         if let Some(link) = link {
             link.record(Side::Client, Event::End("closed the connection".into()));
         }
-        self.running.cancel_subscriptions();
+        self.client.running.cancel_subscriptions();
         self.client.end();
         while self.tasks.join_next().await.is_some() {}
     }
@@ -123,7 +114,7 @@ impl Connection {
     async fn receive(&mut self, message: Result<Message, Malformed>) {
         let starts_calls = matches!(message, Ok(Message::Request(..) | Message::Batch(_)));
         if starts_calls && !self.has_space().await {
-            let limit = self.frontend.limits.concurrent_calls;
+            let limit = self.client.frontend.limits.concurrent_calls;
             let text = format!(
                 "{limit} calls are running and as many are waiting, the limit (concurrent_calls)"
             );
@@ -134,11 +125,9 @@ impl Connection {
         }
         let responses = match message {
             Ok(Message::Request(id, request)) if self.client.is_modern(&request) => {
-                Some(Responses::One(match self.frontend.admit(&request) {
-                    Ok(()) => {
-                        let exchange = self.frontend.start(id, request, self.principal.clone());
-                        exchange.cancellable(&self.running)
-                    }
+                let StdioClient { frontend, principal, running, .. } = &self.client;
+                Some(Responses::One(match frontend.admit(&request) {
+                    Ok(()) => frontend.start(id, request, principal.clone()).cancellable(running),
                     Err(error) => Exchange::refused(Some(id), error),
                 }))
             }
@@ -150,7 +139,7 @@ impl Connection {
     }
 
     async fn has_space(&mut self) -> bool {
-        let max = self.frontend.limits.concurrent_calls.max(1).saturating_mul(2);
+        let max = self.client.frontend.limits.concurrent_calls.max(1).saturating_mul(2);
         while !self.tasks.is_empty() && self.tasks.try_join_next().is_some() {}
         self.is_refusing = self.tasks.len() >= max
             && (self.is_refusing

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use super::link::{Label, Link, StrayHandler};
+use super::link::{Label, Link};
 use super::multiplexer::Multiplexer;
 use crate::endpoint::{BoxFuture, Caller, Endpoint};
 use crate::trace::{Event, Framing, Side};
@@ -62,10 +62,6 @@ impl Link for StreamLink {
     fn send(&self, message: Message) -> BoxFuture<'_, Result<()>> {
         let is_queued = self.0.outgoing.push(&message);
         Box::pin(async move { if is_queued { Ok(()) } else { Err(self.0.reason().await) } })
-    }
-
-    fn begin_session(&self, _version: &'static str, stray: StrayHandler) {
-        self.0.begin_session(stray);
     }
 }
 

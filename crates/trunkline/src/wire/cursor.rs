@@ -68,8 +68,7 @@ impl<'a> Cursor<'a> {
         Some(text)
     }
 
-    /// Iterative, so any depth is safe. It takes the cursor by value, which keeps that in
-    /// registers.
+    /// Iterative, so any depth is safe. Taking the cursor by value keeps it in registers.
     fn nested_length(mut self) -> Option<usize> {
         let mut open = Brackets::NONE;
         loop {
@@ -116,22 +115,24 @@ impl<'a> Cursor<'a> {
     fn key(&mut self) -> Option<Cow<'a, str>> {
         self.peek()?;
         let start = self.at;
-        let key = match self.string()? {
-            Escapes::None => self.text.get(start + 1..self.at - 1)?.into(),
-            Escapes::Some => unquote(self.text.get(start..self.at)?)?,
+        let has_escapes = self.string()?;
+        let key = match has_escapes {
+            false => self.text.get(start + 1..self.at - 1)?.into(),
+            true => unquote(self.text.get(start..self.at)?)?,
         };
         self.token(b':').map(|()| key)
     }
 
+    /// Steps over a string, and says whether it has escapes.
     #[inline(always)]
-    fn string(&mut self) -> Option<Escapes> {
+    fn string(&mut self) -> Option<bool> {
         self.token(b'"')?;
         self.at += plain_length(self.rest());
         if self.skip(b"\"") {
-            return Some(Escapes::None);
+            return Some(false);
         }
         self.at += length_to_end(self.rest())?;
-        Some(Escapes::Some)
+        Some(true)
     }
 
     #[inline(always)]
@@ -179,11 +180,6 @@ impl<'a> Cursor<'a> {
     fn rest(&self) -> &'a [u8] {
         self.text.as_bytes().get(self.at..).unwrap_or_default()
     }
-}
-
-enum Escapes {
-    None,
-    Some,
 }
 
 /// A stack of open brackets, one bit each, so that a value of usual depth needs no allocation.

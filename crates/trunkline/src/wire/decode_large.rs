@@ -1,5 +1,4 @@
-//! A faster decoder for a large object that is mostly strings, such as arguments with a file's
-//! content.
+//! A faster decoder for a large object of mostly strings, such as arguments that hold a file.
 
 use std::borrow::Cow;
 use std::vec;

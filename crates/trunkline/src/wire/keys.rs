@@ -83,7 +83,7 @@ pub fn check_all(value: &Raw) -> Result<(), Ambiguity> {
             b'{' | b'[' => open.push(Vec::new()),
             b'}' | b']' => check(open.pop().unwrap_or_default().iter().map(|key| &**key), &[])?,
             _ => {
-                length = string_length(rest);
+                length = Cursor::new(rest).value().map_or(rest.len(), str::len);
                 let text = decode(&rest[..length])?;
                 if rest[length..].trim_start().starts_with(':') {
                     if text.starts_with(WRAPPER) {
@@ -171,11 +171,6 @@ impl fmt::Display for Ambiguity {
 }
 
 impl std::error::Error for Ambiguity {}
-
-/// The length of the string that `json` starts with, quotes included.
-fn string_length(json: &str) -> usize {
-    Cursor::new(json).value().map_or(json.len(), str::len)
-}
 
 fn decode(string: &str) -> Result<Cow<'_, str>, Ambiguity> {
     if !string.contains('\\') {

@@ -40,10 +40,6 @@ impl Malformed {
         let answers_a_call = self.is_response && self.id.is_some();
         self.error.code() != Some(code::PARSE_ERROR) && !self.has_jsonrpc && !answers_a_call
     }
-
-    pub(crate) fn into_response(self) -> Message {
-        Message::Response(self.id, Err(self.error))
-    }
 }
 
 impl Message {

@@ -2,7 +2,7 @@
 
 use bytestring::ByteString;
 
-use super::{Id, Object, Raw, method};
+use super::{Id, Object, Raw, Request, method};
 use crate::model::Level;
 
 /// A message that expects no answer: progress, a log line or a change.
@@ -13,8 +13,7 @@ use crate::model::Level;
 pub struct Notification {
     pub(crate) method: ByteString,
     pub(crate) params: Object,
-    /// If set, this is a legacy server's request to its client, which is routed like a
-    /// notification.
+    /// If set, this is a legacy server's request to its client, routed like a notification.
     pub(crate) id: Option<Id>,
 }
 
@@ -58,6 +57,14 @@ impl Notification {
 
     pub(crate) fn cancelled(id: Id) -> Self {
         Self::new(method::CANCELLED, Object::new().with("requestId", id))
+    }
+
+    /// A legacy server's request, to be routed like a notification.
+    pub(crate) fn of_request(id: Id, Request { method, mut params, meta, .. }: Request) -> Self {
+        if !meta.other.is_empty() {
+            params.insert("_meta", meta.other);
+        }
+        Self { method, params, id: Some(id) }
     }
 
     /// The level of a log message.

@@ -66,8 +66,8 @@ pub(crate) fn salvage_id(head: &[u8], tail: &[u8], error: Error) -> Malformed {
 }
 
 pub(super) fn object(source: &ByteString) -> Option<Object> {
-    let nested = scan::shallow(&mut Cursor::new(source))?;
-    nested.members().map(|members| share_all(source, members))
+    let Nested::Object(members, _) = scan::shallow(&mut Cursor::new(source))? else { return None };
+    Some(share_all(source, members))
 }
 
 fn single(source: &ByteString, text: &str) -> Result<Message, Malformed> {
@@ -116,10 +116,8 @@ fn interpret(source: &ByteString, envelope: &mut Envelope<'_>, id: Option<&Id>) 
 fn response(source: &ByteString, envelope: &mut Envelope<'_>) -> Result<Result<Reply>> {
     let result = envelope.result.take().filter(|result| !matches!(result, Nested::Null));
     match (result, envelope.error.filter(|error| *error != "null")) {
-        (Some(result), None) => match result.members() {
-            Some(members) => Ok(Ok(Reply(share_all(source, members)))),
-            None => Err(Error::invalid_request("A result must be an object")),
-        },
+        (Some(Nested::Object(members, _)), None) => Ok(Ok(Reply(share_all(source, members)))),
+        (Some(_), None) => Err(Error::invalid_request("A result must be an object")),
         (None, Some(error)) => {
             let mut error = Raw::within(source, error).object().unwrap_or_default();
             let data = error.remove("data");
@@ -172,10 +170,8 @@ fn request_meta(source: &ByteString, members: Members<'_>) -> Result<Box<Meta>> 
     for (name, value) in members {
         let raw = || Raw::within(source, value);
         let must_be = |what: &str| {
-            Error::invalid_params(format!(
-                "_meta[\"{name}\"] must be {what}, not {}",
-                excerpt(value)
-            ))
+            let found = excerpt(value);
+            Error::invalid_params(format!("_meta[\"{name}\"] must be {what}, not {found}"))
         };
         match &*name {
             key::VERSION if is_quoted(value, VERSION) => {

@@ -14,6 +14,7 @@ use super::special_bytes::plain_length;
 use super::strings::unescape;
 use super::write::Buffer;
 use crate::Limits;
+use crate::model::Level;
 
 /// One valid JSON value, as text. Cloning it copies nothing.
 ///
@@ -177,7 +178,7 @@ macro_rules! from_serialisable {
     )*};
 }
 
-from_serialisable!(i32, i64, u64, usize, f64, Value, &Value);
+from_serialisable!(i32, i64, u64, usize, f64, Level, Value, &Value);
 
 /// Collects an array.
 impl<T: Into<Raw>> FromIterator<T> for Raw {

@@ -117,8 +117,7 @@ impl Request {
         self.meta.capabilities = Some(capabilities);
     }
 
-    /// The client's name and version, as it reports them. They are unverified: use them for display
-    /// only.
+    /// The client's name and version, as it reports them. They are unverified: for display only.
     pub fn client_info(&self) -> Option<&Raw> {
         self.meta.client.as_ref()
     }

@@ -1,7 +1,6 @@
 //! Finding the bytes that JSON writes with an escape: quotes, backslashes and control characters.
 //!
-//! Short text is searched eight bytes at a time, and long text in blocks that the compiler
-//! vectorises.
+//! Short text is searched eight bytes at a time, long text in blocks that the compiler vectorises.
 
 const WORD: usize = 8;
 const BLOCK: usize = 64;

@@ -137,15 +137,10 @@ impl Message {
             }
             Self::Response(id, result) => {
                 open_envelope(id.as_ref(), out);
+                out.put(if result.is_ok() { r#""result":"# } else { r#""error":"# });
                 match result {
-                    Ok(reply) => {
-                        out.put(r#""result":"#);
-                        out.put_object(reply);
-                    }
-                    Err(error) => {
-                        out.put(r#""error":"#);
-                        out.put_object(&error.to_object());
-                    }
+                    Ok(reply) => out.put_object(reply),
+                    Err(error) => out.put_object(&error.to_object()),
                 }
                 out.put("}");
             }

@@ -148,12 +148,9 @@ async fn a_parked_call_is_for_its_own_request_and_principal_until_it_expires() {
     server.expect_silence().await;
 
     tokio::time::sleep(Duration::from_secs(600)).await;
-    let farewells = [server.next().await, server.next().await];
-    assert!(farewells.iter().any(|it| it["result"]["action"] == "cancel"), "{farewells:?}");
-    assert!(
-        farewells.iter().any(|it| it["params"]["requestId"] == upstream["id"]),
-        "{farewells:?}"
-    );
+    let messages = [server.next().await, server.next().await];
+    assert!(messages.iter().any(|it| it["result"]["action"] == "cancel"), "{messages:?}");
+    assert!(messages.iter().any(|it| it["params"]["requestId"] == upstream["id"]), "{messages:?}");
     assert_eq!(send(&connection, own).await.unwrap().unwrap_err().code(), Some(-32602));
 }
 

@@ -4,9 +4,7 @@
 //! one that the pool starts with, so a server with one caller runs once. What a connection is, and
 //! how it opens, is left to [`Pooled`].
 
-mod expiry;
 mod limit_warning;
-mod pooled;
 mod second_start;
 mod sessions;
 mod slots;
@@ -18,11 +16,10 @@ use std::time::Duration;
 use antidote::{Mutex, MutexGuard};
 
 use self::limit_warning::LimitWarning;
-pub(crate) use self::pooled::Pooled;
 use self::second_start::SecondStart;
 pub use self::sessions::{ServerSession, SessionChanges, Sessions};
 use self::slots::{Slot, Slots};
-pub(crate) use self::usage::{LIST_CHANGES, Lease, Subscribers, Usage};
+pub(crate) use self::usage::{LIST_CHANGES, Lease, Pooled, Subscribers, Usage};
 use super::ConnectOptions;
 use crate::endpoint::Principal;
 use crate::task::Task;

@@ -13,6 +13,7 @@ use crate::Result;
 use crate::client::connection::Inner;
 use crate::client::{Connection, Listing};
 use crate::endpoint::{Caller, Principal};
+use crate::legacy::outbound::Established;
 use crate::model::{Change, List};
 use crate::transport::link::Label;
 
@@ -37,7 +38,7 @@ pub struct ServerSession {
 
 /// The list changes that a server announces in sessions that callers have used.
 #[derive(Debug)]
-pub struct SessionChanges(Option<broadcast::Receiver<(u64, Change)>>);
+pub struct SessionChanges(pub(crate) Option<broadcast::Receiver<(u64, Change)>>);
 
 impl Connection {
     /// The session that this caller has, or would take over with their next call. `None` if they
@@ -107,8 +108,13 @@ impl ServerSession {
 
     /// Fetches every page of one of its lists. That doesn't count as using it.
     pub async fn list(&self, list: List) -> Result<Listing> {
-        let connection = Connection(self.connection.upgrade().ok_or_else(|| self.label.closed())?);
-        connection.list_from(self.pooled.clone(), list, &Caller::new(Principal::local())).await
+        let Inner { server, options, undeclared } =
+            &*self.connection.upgrade().ok_or_else(|| self.label.closed())?;
+        // A copy of the connection that sends every request to this session.
+        let (remote, discovery) = (self.pooled.clone(), server.discovery.clone());
+        let server = Established { remote, discovery, version: server.version, adapter: None };
+        let inner = Inner { server, options: options.clone(), undeclared: undeclared.clone() };
+        Connection(Arc::new(inner)).list(list, &Caller::new(Principal::local())).await
     }
 }
 

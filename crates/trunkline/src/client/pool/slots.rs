@@ -8,8 +8,9 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::Pooled;
+use super::{Pool, Pooled, State};
 use crate::endpoint::{ClientSession, Principal};
+use crate::task::Task;
 use crate::wire::Raw;
 
 /// When this many of a user's clients have closed their streams and look abandoned, a new client
@@ -17,6 +18,7 @@ use crate::wire::Raw;
 const MAX_DISCONNECTED: usize = 4;
 /// The same for clients that never had a stream, whose number is the only sign that they have gone.
 const MAX_STREAMLESS: usize = 16;
+const MIN_SWEEP_INTERVAL: Duration = Duration::from_millis(100);
 
 pub(super) struct Slot<C> {
     pub(super) connection: Arc<C>,
@@ -124,17 +126,14 @@ impl<C: Pooled> Slots<C> {
     pub(super) fn to_evict(&self, caller: &Principal) -> Option<usize> {
         let idle = self.iter().filter(|(_, slot)| !slot.is_busy(self.idle));
         let first = idle.min_by_key(|(_, it)| {
-            (
-                !it.is_of_user(caller),
-                it.client().is_some_and(ClientSession::is_active),
-                it.last_used,
-            )
+            let is_connected = it.client().is_some_and(ClientSession::is_active);
+            (!it.is_of_user(caller), is_connected, it.last_used)
         });
         first.map(|(index, _)| index)
     }
 
     /// A connection that has had no client for too long. One held by a user never expires.
-    pub(super) fn expired(&self) -> Option<usize> {
+    fn expired(&self) -> Option<usize> {
         self.all.iter().position(|slot| {
             let vacant_since = match slot.holder {
                 Some(_) => slot.client_left_at(self.idle),
@@ -143,5 +142,33 @@ impl<C: Pooled> Slots<C> {
             vacant_since.is_some_and(|since| since.max(slot.last_used).elapsed() >= self.idle)
                 && !slot.is_busy(self.idle)
         })
+    }
+}
+
+impl<C: Pooled> Pool<C> {
+    /// Starts the task that closes the connections whose clients have gone.
+    pub(super) fn start_sweeper(self: &Arc<Self>, state: &mut State<C>) {
+        let (pool, interval) =
+            (Arc::downgrade(self), (state.slots.idle / 10).max(MIN_SWEEP_INTERVAL));
+        let sweep = async move {
+            loop {
+                tokio::time::sleep(interval).await;
+                let Some(pool) = pool.upgrade() else { return };
+                if let Some(replacement) = pool.close_expired() {
+                    // A failure empties the pool, which `Pool::closed` reports.
+                    let _ = pool.start(&replacement).await;
+                }
+            }
+        };
+        state.sweeper.get_or_insert_with(|| Task::spawn(sweep));
+    }
+
+    /// If that closes the last connection, it is replaced with an unused one, which is returned.
+    fn close_expired(&self) -> Option<Arc<C>> {
+        let slots = &mut self.lock_pruned().ok()?.slots;
+        while let Some(index) = slots.expired() {
+            slots.all.remove(index).connection.end(self.label.closed());
+        }
+        slots.all.is_empty().then(|| self.add(slots))
     }
 }

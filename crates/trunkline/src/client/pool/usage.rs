@@ -1,4 +1,4 @@
-//! How one pooled connection is being used: its leases, and who is told of its changes.
+//! A pooled connection and how it is being used: its leases, and who is told of its changes.
 
 use std::ops::Deref;
 use std::sync::Arc;
@@ -7,9 +7,11 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use tokio::sync::{Notify, broadcast};
 
-use super::Pooled;
 use crate::endpoint::{Changes, Principal};
 use crate::model::Change;
+use crate::transport::link::Remote;
+use crate::wire::Raw;
+use crate::{Error, Result};
 
 pub(crate) const LIST_CHANGES: [Change; 3] = [Change::Tools, Change::Prompts, Change::Resources];
 const MAX_QUEUED_CHANGES: usize = 256;
@@ -25,10 +27,8 @@ pub(crate) struct Subscribers {
 
 impl Subscribers {
     pub(super) fn new() -> Self {
-        Self {
-            everyone: Changes::default(),
-            by_connection: broadcast::Sender::new(MAX_QUEUED_CHANGES),
-        }
+        let by_connection = broadcast::Sender::new(MAX_QUEUED_CHANGES);
+        Self { everyone: Changes::default(), by_connection }
     }
 }
 
@@ -136,4 +136,37 @@ impl<C: Pooled> Drop for Lease<C> {
     fn drop(&mut self) {
         (self.count)(self.connection.usage()).fetch_sub(1, SeqCst);
     }
+}
+
+/// What the pool needs from a connection: one process or session of a server, created unopened.
+pub(crate) trait Pooled: Remote {
+    /// The [`Usage`] that it was created with.
+    fn usage(&self) -> &Usage;
+
+    /// Starts or reaches the server, unless it already has.
+    fn open(&self) -> impl Future<Output = Result<()>> + Send
+    where
+        Self: Sized;
+
+    /// Closes it for good, without waiting.
+    fn end(&self, reason: Error);
+
+    /// Why it is closed, if it is.
+    fn ending(&self) -> Option<Error>;
+
+    fn is_closed(&self) -> bool {
+        self.ending().is_some()
+    }
+
+    /// Why the server itself ended it, if it did.
+    fn exit(&self) -> Option<Error>;
+
+    /// Whether calls are waiting in it for a retry. Those hold no [`Lease`].
+    fn has_parked_calls(&self) -> bool;
+
+    /// Sets the roots that it will open with.
+    fn preset_roots(&self, roots: &Raw, holder: &Principal);
+
+    /// Whether it holds no roots that a client with these shouldn't see.
+    fn may_pass_to(&self, roots: Option<&Raw>) -> bool;
 }

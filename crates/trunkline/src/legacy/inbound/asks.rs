@@ -27,13 +27,9 @@ impl PendingAsks {
     pub(super) fn new(timeout: Duration) -> Result<Self> {
         // Random, so that a session restored after a restart doesn't take a response meant for the
         // old one. It stays small, since some clients hold an id in 32 signed bits.
-        let first_id = u32::from_be_bytes(seal::random()?) >> 2;
-        Ok(Self {
-            open: Mutex::new(Some(HashMap::new())),
-            next_id: u64::from(first_id + 1).into(),
-            first_current_id: u64::from(first_id + 1).into(),
-            timeout,
-        })
+        let first_id = u64::from(u32::from_be_bytes(seal::random()?) >> 2) + 1;
+        let open = Mutex::new(Some(HashMap::new()));
+        Ok(Self { open, next_id: first_id.into(), first_current_id: first_id.into(), timeout })
     }
 
     /// Sends the ask on its call's stream, and waits for the response.

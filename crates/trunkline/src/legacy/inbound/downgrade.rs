@@ -149,8 +149,7 @@ fn tool_output(output: &mut Object, version: &str) {
     }
 }
 
-/// The replacement for a block whose type this revision lacks. Only for revisions before resource
-/// links.
+/// The replacement for a block whose type this revision, one before resource links, lacks.
 fn content(block: &Object, version: &str) -> Option<Content> {
     let downgraded = match &*block.text("type")? {
         "resource_link" => {
@@ -159,9 +158,8 @@ fn content(block: &Object, version: &str) -> Option<Content> {
         }
         "audio" if version < BATCHING => {
             let sound = ResourceContents(Object::new().with("blob", block.get("data")?.clone()));
-            Content::embedded(
-                sound.with_uri("audio:inline").with_mime_type(&block.text("mimeType")?),
-            )
+            let mime_type = block.text("mimeType")?;
+            Content::embedded(sound.with_uri("audio:inline").with_mime_type(&mime_type))
         }
         _ => return None,
     };

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use http::header::ALLOW;
 use http::{HeaderName, HeaderValue, Method, StatusCode};
 
-use super::{Session, SessionTable};
+use super::session::Session;
+use super::session_table::SessionTable;
 use crate::endpoint::Principal;
 use crate::http::server::delivery::Delivery;
 use crate::http::server::headers::McpHeaders;

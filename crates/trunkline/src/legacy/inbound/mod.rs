@@ -12,7 +12,4 @@ mod stdio;
 mod subscriptions;
 
 pub(crate) use downgrade::ToolListCache;
-pub(crate) use session::Session;
-#[cfg(feature = "http")]
-pub(crate) use session_table::SessionTable;
 pub(crate) use stdio::StdioClient;

@@ -18,8 +18,7 @@ use crate::transport::exchange::{ClientCalls, Exchange, Responses};
 use crate::wire::{Malformed, Message, Object, Reply, Request, method};
 use crate::{Error, Frontend, Result};
 
-/// No person is asked for roots, so a client that is silent for this long has none until it
-/// answers.
+/// No person is asked for roots, so a client silent for this long has none until it answers.
 const ROOTS_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A session with the principal of the current request, since one person's groups can differ
@@ -51,8 +50,7 @@ impl Session {
         running: ClientCalls,
     ) -> Result<Self> {
         let asks = PendingAsks::new(frontend.limits.state_lifetime)?;
-        let updates =
-            Subscriptions::new(frontend.endpoint.clone(), frontend.limits.concurrent_calls);
+        let updates = Subscriptions::new(frontend.clone());
         let (frontend, log_level) = (frontend.clone(), Mutex::new(Level::Info));
         let state = SessionState { frontend, handshake, client, running, log_level, asks, updates };
         Ok(Self::resume(Arc::new(state), principal))
@@ -90,7 +88,7 @@ impl Session {
                 never = session.supply_roots(&caller) => never,
             }
         });
-        self.state.updates.replace_stream(Some(call.canceller()));
+        self.state.updates.replace_stream(Some(call.channel().clone()));
         Responses::One(Exchange::background(call))
     }
 
@@ -125,8 +123,7 @@ impl Session {
                 let answer = result.as_ref().ok().filter(|it| it.get("roots").is_some());
                 let roots = answer.filter(|_| asks.is_current(id.as_ref()));
                 let roots = roots.map(|answer| legacy::roots_in(answer));
-                // A late answer is kept, since a slow client would be late again if it were asked
-                // again.
+                // A late answer is kept, since a slow client would be late the next time too.
                 if !asks.resolve(id, result)
                     && let Some((client, roots)) = client.as_ref().zip(roots)
                 {

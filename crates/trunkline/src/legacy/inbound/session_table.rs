@@ -89,13 +89,8 @@ impl SessionTable {
     }
 
     fn new_session(&self, handshake: Handshake, principal: &Principal) -> Result<Session> {
-        Session::new(
-            &self.frontend,
-            handshake,
-            Some(ClientSession::new()),
-            principal,
-            ClientCalls::default(),
-        )
+        let client = Some(ClientSession::new());
+        Session::new(&self.frontend, handshake, client, principal, ClientCalls::default())
     }
 
     fn tick(&self) -> u64 {

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::Session;
 use super::handshake::Handshake;
+use super::session::{Session, no_batches};
 use crate::endpoint::{Call, ClientSession, Principal};
 use crate::legacy::{self, Era, INITIALIZE, INITIALIZED, PING};
 use crate::transport::exchange::{ClientCalls, Exchange, Responses};
@@ -11,15 +11,16 @@ use crate::wire::{Id, Malformed, Message, Reply, Request, method};
 use crate::{Error, Frontend, Result};
 
 pub(crate) struct StdioClient {
-    frontend: Arc<Frontend>,
-    principal: Principal,
-    running: ClientCalls,
+    pub(crate) frontend: Arc<Frontend>,
+    pub(crate) principal: Principal,
+    pub(crate) running: ClientCalls,
     session: Option<Session>,
 }
 
 impl StdioClient {
-    pub(crate) fn new(frontend: Arc<Frontend>, principal: Principal, running: ClientCalls) -> Self {
-        Self { frontend, principal, running, session: None }
+    pub(crate) fn new(frontend: Frontend, principal: Principal) -> Self {
+        let (frontend, principal) = (Arc::new(frontend), principal.on_new_connection());
+        Self { frontend, principal, running: ClientCalls::default(), session: None }
     }
 
     /// Whether this is a modern request, which is answered outside any session.
@@ -72,9 +73,8 @@ impl StdioClient {
         let (id, error) = match message {
             Ok(Message::Request(id, request)) => match request.method() {
                 PING => {
-                    return Some(Exchange::new(id, request, |_| {
-                        Call::settled(Ok(Reply::default()))
-                    }));
+                    let pong = |_| Call::settled(Ok(Reply::default()));
+                    return Some(Exchange::new(id, request, pong));
                 }
                 method::DISCOVER => (Some(id), Error::unknown_method(method::DISCOVER)),
                 _ => (Some(id), Error::invalid_request("This server needs initialize first")),
@@ -84,7 +84,7 @@ impl StdioClient {
                 return None;
             }
             Ok(Message::Response(..)) | Err(Malformed { is_response: true, .. }) => return None,
-            Ok(Message::Batch(_)) => (None, super::session::no_batches()),
+            Ok(Message::Batch(_)) => (None, no_batches()),
             Err(malformed) => (malformed.id, malformed.error),
         };
         Some(Exchange::refused(id, error))

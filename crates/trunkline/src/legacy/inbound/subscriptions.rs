@@ -1,5 +1,4 @@
-//! A legacy client's list changes and `resources/subscribe`, implemented with
-//! `subscriptions/listen`.
+//! A legacy client's list changes and `resources/subscribe`, built on `subscriptions/listen`.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -8,11 +7,11 @@ use std::time::Duration;
 use antidote::Mutex;
 use tokio::sync::mpsc;
 
-use crate::endpoint::{Call, Caller, Canceller, Endpoint, Event, Principal};
+use crate::endpoint::{Call, Caller, Channel, Event, Principal};
 use crate::model::Change;
 use crate::task::Task;
 use crate::wire::{Notification, Request};
-use crate::{Error, Outcome, Result};
+use crate::{Error, Frontend, Outcome, Result};
 
 /// Resource updates kept while the client has no stream open. Further ones wait at the endpoint.
 const MAX_QUEUED_UPDATES: usize = 32;
@@ -20,27 +19,19 @@ const RESUBSCRIBE_DELAY: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 pub(super) struct Subscriptions {
-    endpoint: Arc<dyn Endpoint>,
+    frontend: Arc<Frontend>,
     subscriptions: Mutex<HashMap<String, Task>>,
-    max_subscriptions: usize,
     sender: mpsc::Sender<Notification>,
     /// Locked by the stream that carries the updates.
     receiver: tokio::sync::Mutex<mpsc::Receiver<Notification>>,
-    stream: Mutex<Option<Canceller>>,
+    stream: Mutex<Option<Arc<Channel>>>,
 }
 
 impl Subscriptions {
-    pub(super) fn new(endpoint: Arc<dyn Endpoint>, max_subscriptions: usize) -> Self {
+    pub(super) fn new(frontend: Arc<Frontend>) -> Self {
         let (sender, receiver) = mpsc::channel(MAX_QUEUED_UPDATES);
         let (subscriptions, stream) = Default::default();
-        Self {
-            endpoint,
-            subscriptions,
-            max_subscriptions,
-            sender,
-            receiver: receiver.into(),
-            stream,
-        }
+        Self { frontend, subscriptions, sender, receiver: receiver.into(), stream }
     }
 
     /// Returns once the subscription is in effect.
@@ -50,10 +41,10 @@ impl Subscriptions {
         listen: Request,
         principal: &Principal,
     ) -> Result<()> {
-        let mut call = Call::new(self.endpoint.clone(), listen, principal.clone());
+        let mut call = Call::new(self.frontend.endpoint.clone(), listen, principal.clone());
         call.acknowledgement().await?;
         let mut subscriptions = self.subscriptions.lock();
-        let limit = self.max_subscriptions;
+        let limit = self.frontend.limits.concurrent_calls;
         if subscriptions.len() >= limit && !subscriptions.contains_key(uri) {
             let message =
                 format!("This session has {limit} subscriptions, the limit (concurrent_calls)");
@@ -80,7 +71,7 @@ impl Subscriptions {
 
     /// Cancels the previous stream. A message may go out on only one, and the newest is the
     /// likeliest to be alive.
-    pub(super) fn replace_stream(&self, stream: Option<Canceller>) {
+    pub(super) fn replace_stream(&self, stream: Option<Arc<Channel>>) {
         if let Some(previous) = std::mem::replace(&mut *self.stream.lock(), stream) {
             previous.cancel();
         }
@@ -90,8 +81,8 @@ impl Subscriptions {
     pub(super) async fn relay<T>(&self, listen: Request, caller: &Caller) -> T {
         let lists = async {
             loop {
-                let mut call =
-                    Call::new(self.endpoint.clone(), listen.clone(), caller.principal().clone());
+                let (endpoint, principal) = (self.frontend.endpoint.clone(), caller.principal());
+                let mut call = Call::new(endpoint, listen.clone(), principal.clone());
                 if call.acknowledgement().await.is_err_and(|it| it.outcome() == Outcome::Protocol) {
                     break;
                 }

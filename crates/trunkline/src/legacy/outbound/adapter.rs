@@ -3,18 +3,18 @@
 //! A legacy session may hold a client's state, and its asks often don't say which call they belong
 //! to, so each caller gets a session of their own from the [`Pool`].
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use tokio::sync::broadcast::error::RecvError;
-
+use super::call::not_parked;
 use super::handshake::InitializeResult;
-use super::links::Links;
-use super::roots::{RootsDemand, RootsNeeded};
+use super::reconnect::Links;
+use super::roots::RootsDemand;
 use super::session::Session;
 use super::subscriptions::Subscribed;
-use super::{Established, parked_calls, upgrade};
+use super::{Established, upgrade};
 use crate::client::pool::{LIST_CHANGES, Lease, Pool, Pooled};
-use crate::client::{ConnectOptions, Sessions};
+use crate::client::{ConnectOptions, SessionChanges, Sessions};
 use crate::endpoint::{BoxFuture, Caller, Endpoint, Principal};
 use crate::model::{Discovery, Filter, List};
 use crate::transport::link::{Dialer, Link, Remote};
@@ -64,7 +64,7 @@ impl Adapter {
     /// session for that, unless all the local principal's clients share one.
     pub(crate) async fn follow_roots(&self, caller: &Principal) {
         let Some(client) = caller.session() else { return };
-        self.server.roots.first_request().await;
+        self.server.roots.has_asked.wait().await;
         loop {
             let change = client.next_roots_change();
             let is_sole = caller.is_local() && self.server.options.sessions == Sessions::User;
@@ -95,7 +95,7 @@ impl Adapter {
                     // Checked first, so that a malformed retry doesn't use up the token.
                     request.answers()?;
                     let session = self.pool.held_by(caller.principal());
-                    let session = Lease::for_call(&session.ok_or_else(parked_calls::not_parked)?);
+                    let session = Lease::for_call(&session.ok_or_else(not_parked)?);
                     let (call, pending) = session.parked.take(&token, &request)?;
                     Box::pin(call.resume(pending, &session, &request, &caller)).await
                 }
@@ -108,9 +108,8 @@ impl Adapter {
         upgrade::require_accepted_urls(request)?;
         let principal = caller.principal();
         let roots = match self.server.roots.needed(request, principal)? {
-            RootsNeeded::Nothing => None,
-            RootsNeeded::Roots(roots) => Some(roots),
-            RootsNeeded::Asking(reply) => return Ok(reply),
+            ControlFlow::Continue(roots) => roots,
+            ControlFlow::Break(ask) => return Ok(ask),
         };
         let session = self.pool.lease(principal, roots.as_ref()).await?;
         let _running = match roots {
@@ -171,17 +170,15 @@ impl Adapter {
     /// Subscribes before the future is polled. It ends, with the reason, when no session is left.
     fn relay_lists(&self, filter: Filter, caller: &Caller) -> impl Future<Output = Error> {
         let mut common = self.pool.subscribers.everyone.watch(filter.clone());
-        let mut sessions = self.pool.subscribers.by_connection.subscribe();
+        let mut sessions = SessionChanges(Some(self.pool.subscribers.by_connection.subscribe()));
         let own = async move {
             loop {
-                let received = sessions.recv().await;
+                let received = sessions.next().await;
                 let Some(session) = self.pool.held_by(caller.principal()) else { continue };
                 let changes = match received {
-                    Ok((id, change)) => {
-                        Vec::from_iter((id == session.usage().id).then_some(change))
-                    }
-                    Err(RecvError::Lagged(_)) => LIST_CHANGES.into(),
-                    Err(RecvError::Closed) => return self.server.options.label.closed(),
+                    Some((id, change)) if id == session.usage.id => vec![change],
+                    Some(_) => continue,
+                    None => LIST_CHANGES.into(),
                 };
                 for change in changes.into_iter().filter(|change| filter.matches(change)) {
                     caller.notify(change.into()).await;
@@ -191,7 +188,7 @@ impl Adapter {
         async move {
             tokio::select! {
                 never = common.relay(caller) => never,
-                reason = own => reason,
+                never = own => never,
                 reason = self.keep_one_open() => reason,
             }
         }

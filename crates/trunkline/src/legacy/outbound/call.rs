@@ -1,16 +1,20 @@
 //! One call to a legacy server. Each request that the server makes during it becomes an
 //! `input_required` result, and the retry resumes the call.
 
+use std::collections::HashMap;
 use std::sync::Arc;
+
+use antidote::Mutex;
 
 use super::running_calls::{Registration, nobody_to_ask, respond_later};
 use super::session::Session;
 use super::upgrade;
 use crate::endpoint::{Call, Caller, Event, rounds};
 use crate::model::{Answer, Ask, AskKind, Change};
+use crate::task::Task;
 use crate::transport::link::Link;
 use crate::wire::{Id, Message, Notification, Reply, Request, method};
-use crate::{Error, Result};
+use crate::{Error, Limits, Outcome, Result, seal};
 
 pub(super) struct LegacyCall {
     /// Declared before `call`, so that open requests are refused before the call is cancelled.
@@ -46,7 +50,7 @@ impl LegacyCall {
 
     /// Sends the server the answer from the retry. A missing or invalid answer is asked for again.
     pub(super) async fn resume(
-        self,
+        mut self,
         pending: PendingAsk,
         session: &Session,
         request: &Request,
@@ -55,16 +59,11 @@ impl LegacyCall {
         let answer = request.answers()?.object(&self.key()).map(Answer);
         // If we can't compile the schema, the server is left to check the answer.
         let answer = answer.filter(|answer| rounds::fits(&pending.ask, answer).unwrap_or(true));
-        let Some((answer, registration)) = answer.zip(self.registration.as_ref()) else {
-            return self.park(pending, session, request);
-        };
+        let Some(answer) = answer else { return self.park(pending, session, request) };
         if pending.ask.kind() == AskKind::Roots {
             session.roots.answered(&answer, caller.principal());
         }
-        registration
-            .respond(pending.id, Ok(Reply(answer.into())))
-            .await
-            .map_err(answer_not_sent)?;
+        self.respond(pending.id, Ok(Reply(answer.into()))).await?;
         self.follow(session, request, caller).await
     }
 
@@ -107,11 +106,7 @@ impl LegacyCall {
             let can_ask =
                 self.registration.is_some() && request.capabilities().answers(AskKind::Roots);
             if session.roots.are_known() || !can_ask {
-                let responded = match &self.registration {
-                    Some(registration) => registration.respond(id, Ok(roots)).await,
-                    None => self.link.send(Message::Response(Some(id), Ok(roots))).await,
-                };
-                return responded.map(|()| None).map_err(answer_not_sent);
+                return self.respond(id, Ok(roots)).await.map(|()| None);
             }
         }
         let Some(registration) = &self.registration else {
@@ -120,10 +115,7 @@ impl LegacyCall {
         };
         registration.add_request(&asked);
         let Some(ask) = upgrade::ask(&asked.method, asked.params) else {
-            registration
-                .respond(id, Err(Error::unknown_method(&asked.method)))
-                .await
-                .map_err(answer_not_sent)?;
+            self.respond(id, Err(Error::unknown_method(&asked.method))).await?;
             return Ok(None);
         };
         if let Err(missing) = request.capabilities().require([&ask]) {
@@ -131,10 +123,17 @@ impl LegacyCall {
                 true => Ok(Reply(Answer::decline().into())),
                 false => Err(Error::unknown_method(ask.method())),
             };
-            let _told = registration.respond(id, refusal).await;
+            let _told = self.respond(id, refusal).await;
             return Err(missing);
         }
         Ok(Some(PendingAsk { id, ask }))
+    }
+
+    /// If the response can't be sent, the call has been, so it may have partly run.
+    async fn respond(&mut self, id: Id, response: Result<Reply>) -> Result<()> {
+        self.registration.iter().for_each(|registration| registration.remove_request(&id));
+        let sent = self.link.send(Message::Response(Some(id), response)).await;
+        sent.map_err(|error| error.with_outcome(Outcome::OutcomeUnknown))
     }
 
     fn park(mut self, pending: PendingAsk, session: &Session, request: &Request) -> Result<Reply> {
@@ -161,7 +160,65 @@ fn is_wanted(notification: &Notification, request: &Request) -> bool {
     }
 }
 
-/// The answer couldn't be sent, but the call had been, so it may have partly run.
-fn answer_not_sent(error: Error) -> Error {
-    error.with_outcome(crate::Outcome::OutcomeUnknown)
+/// The calls of one session that stay open at the server while their client gets the answer to an
+/// ask, by the random token that is their `requestState`.
+pub(super) struct ParkedCalls {
+    calls: Arc<Mutex<HashMap<String, ParkedCall>>>,
+    limits: Limits,
+}
+
+struct ParkedCall {
+    call: LegacyCall,
+    pending: PendingAsk,
+    digest: [u8; 32],
+    _expiry: Task,
+}
+
+impl ParkedCalls {
+    pub(super) fn new(limits: Limits) -> Self {
+        Self { calls: Arc::default(), limits }
+    }
+
+    fn park(&self, request: &Request, call: LegacyCall, pending: PendingAsk) -> Result<String> {
+        let (token, digest) = (seal::random_token()?, request.digest());
+        let mut calls = self.calls.lock();
+        let limit = self.limits.concurrent_calls;
+        if calls.len() >= limit {
+            let message =
+                format!("{limit} calls are waiting for an answer, the limit (concurrent_calls)");
+            return Err(Error::new(Outcome::Denied, message));
+        }
+        let (all, expiring, lifetime) =
+            (Arc::downgrade(&self.calls), token.clone(), self.limits.state_lifetime);
+        let expiry = Task::spawn(async move {
+            tokio::time::sleep(lifetime).await;
+            drop(all.upgrade().and_then(|all| all.lock().remove(&expiring)));
+        });
+        calls.insert(token.clone(), ParkedCall { call, pending, digest, _expiry: expiry });
+        Ok(token)
+    }
+
+    /// Each token works once, and only for the request that it was given to.
+    pub(super) fn take(&self, token: &str, request: &Request) -> Result<(LegacyCall, PendingAsk)> {
+        let digest = request.digest();
+        let mut calls = self.calls.lock();
+        let is_its_own = calls.get(token).is_some_and(|parked| parked.digest == digest);
+        let parked = is_its_own.then(|| calls.remove(token)).flatten().ok_or_else(not_parked)?;
+        Ok((parked.call, parked.pending))
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.calls.lock().is_empty()
+    }
+
+    pub(super) fn clear(&self) {
+        drop(std::mem::take(&mut *self.calls.lock()));
+    }
+}
+
+pub(super) fn not_parked() -> Error {
+    seal::bad_state(
+        "no call is waiting for it; it was used or altered, expired, or the server restarted. \
+         The call may have done part of its work",
+    )
 }

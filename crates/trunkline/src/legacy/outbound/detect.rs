@@ -10,8 +10,10 @@ use tokio::time::timeout;
 
 use super::Established;
 use super::adapter::Adapter;
-use super::handshake::{self, InitializeResult, initialize};
-use super::probe_errors::{has_ended, more_informative, supported, versions, wants_modern};
+use super::handshake::{
+    self, InitializeResult, has_ended, initialize, more_informative, supported, versions,
+    wants_modern,
+};
 use crate::client::ConnectOptions;
 use crate::endpoint::{Caller, Principal};
 use crate::legacy::{Era, NEWEST, VERSIONS};
@@ -120,8 +122,7 @@ impl Detection<'_> {
         self.connect_legacy(version).await
     }
 
-    /// No answer may mean a legacy server or a slow start, so the probe stays open during
-    /// `initialize`.
+    /// The probe stays open during `initialize`, as silence may be a legacy server or a slow start.
     async fn probe_stream(&self) -> (Option<ProbeResult>, Option<Result<InitializeResult>>) {
         let mut probe = pin!(self.probe());
         if let Ok(probed) = timeout(PROBE_TIMEOUT, &mut probe).await {
@@ -191,12 +192,9 @@ impl Detection<'_> {
     }
 
     fn choose_legacy(&self, listed: &[String]) -> ProbeResult {
-        let theirs = listed.join(", ");
-        let error = Error::protocol(format!(
-            "{} speaks only revisions {:?}",
-            self.options.label,
-            excerpt(&theirs)
-        ));
+        let (label, theirs) = (&self.options.label, listed.join(", "));
+        let error =
+            Error::protocol(format!("{label} speaks only revisions {:?}", excerpt(&theirs)));
         match VERSIONS.into_iter().find(|ours| listed.iter().any(|it| it == ours)) {
             Some(version) => ProbeResult::Legacy(version, error),
             None => ProbeResult::Failed(error.with_detail("help", "upgrade this client")),

@@ -14,27 +14,16 @@ const MAX_OWNERS: usize = 32;
 
 #[derive(Default)]
 pub(super) struct GivenRoots {
-    lists: GivenLists,
+    first: Option<Raw>,
+    has_had_several: bool,
     /// The clients that each supplied all of the lists.
     owners: VecDeque<Option<ClientId>>,
-}
-
-#[derive(Default)]
-enum GivenLists {
-    #[default]
-    None,
-    One(Raw),
-    Several,
 }
 
 impl GivenRoots {
     /// Whether the process can hold no roots but these.
     pub(super) fn are_only(&self, roots: &Raw) -> bool {
-        match &self.lists {
-            GivenLists::None => true,
-            GivenLists::One(given) => given == roots,
-            GivenLists::Several => false,
-        }
+        !self.has_had_several && self.first.as_ref().is_none_or(|given| given == roots)
     }
 
     /// Clients without an id count as one client whose roots change, unless they have no roots.
@@ -50,9 +39,9 @@ impl GivenRoots {
         }
         let is_owner = self.may_serve(client, roots);
         if self.are_only(roots) {
-            self.lists = GivenLists::One(roots.clone());
+            self.first = Some(roots.clone());
         } else {
-            self.lists = GivenLists::Several;
+            self.has_had_several = true;
             self.owners.clear();
         }
         if is_owner && !self.owners.contains(&client) {

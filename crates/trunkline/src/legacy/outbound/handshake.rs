@@ -1,4 +1,4 @@
-//! `initialize`, from the client's side.
+//! `initialize` from the client's side, and what its failure, or the probe's, says about a server.
 
 use super::upgrade;
 use crate::client::ConnectOptions;
@@ -6,7 +6,7 @@ use crate::endpoint::{Caller, Principal};
 use crate::legacy::{self, INITIALIZE, VERSIONS};
 use crate::model::{Discovery, Freshness};
 use crate::transport::link::Link;
-use crate::wire::{Object, Reply, Request, excerpt};
+use crate::wire::{Object, Raw, Reply, Request, VERSION, code, excerpt};
 use crate::{Error, Outcome, Result};
 
 pub(super) struct InitializeResult {
@@ -33,11 +33,9 @@ pub(super) async fn initialize(
     let result = request(link, INITIALIZE, params).await?;
     let answered = result.text("protocolVersion").unwrap_or_default();
     let version = legacy::known(&answered).ok_or_else(|| {
+        let (label, answered, known) = (&options.label, excerpt(&answered), VERSIONS.join(", "));
         Error::protocol(format!(
-            "{} answered initialize with revision {:?}, which is none of {}",
-            options.label,
-            excerpt(&answered),
-            VERSIONS.join(", ")
+            "{label} answered initialize with revision {answered:?}, which is none of {known}"
         ))
     })?;
     Ok(InitializeResult { version, discovery: discovery(&result) })
@@ -75,4 +73,43 @@ fn discovery(result: &Object) -> Discovery {
     }
     Freshness::NONE.stamp(&mut discovery);
     Discovery(discovery.into())
+}
+
+/// When both requests failed: the error closer to the cause, with the other as a detail.
+pub(super) fn more_informative(probe: Error, initialize: Error) -> Error {
+    let weight = |error: &Error| match (error.http_status(), error.code()) {
+        (Some(401), _) => 4,
+        (Some(403), _) => 3,
+        (Some(500..), _) => 1,
+        // A modern server's normal answer to `initialize`.
+        (Some(400 | 404 | 405), None) | (_, Some(code::METHOD_NOT_FOUND)) => 0,
+        _ => 2,
+    };
+    let (told, label, other) = match weight(&initialize) > weight(&probe) {
+        true => (initialize, "probe", probe),
+        false => (probe, "initialize", initialize),
+    };
+    match told.http_status() == other.http_status() && told.code() == other.code() {
+        true => told,
+        false => told.with_detail(label, other.message()),
+    }
+}
+
+pub(super) fn has_ended(error: &Error) -> bool {
+    error.code().is_none()
+        && matches!(error.outcome(), Outcome::Transport | Outcome::OutcomeUnknown)
+}
+
+pub(super) fn wants_modern(error: &Error) -> bool {
+    supported(error).is_some_and(|listed| listed.iter().any(|it| it == VERSION))
+}
+
+/// The revisions that a -32022 lists.
+pub(super) fn supported(error: &Error) -> Option<Vec<String>> {
+    let data = error.data().filter(|_| error.code() == Some(code::UNSUPPORTED_VERSION))?;
+    versions(data.object()?.get("supported"))
+}
+
+pub(super) fn versions(list: Option<&Raw>) -> Option<Vec<String>> {
+    list?.decode().ok()
 }

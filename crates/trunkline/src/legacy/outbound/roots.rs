@@ -5,8 +5,9 @@
 //! server's, the server is notified of a change. A legacy client's stream also supplies them
 //! between calls.
 
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use antidote::Mutex;
@@ -33,7 +34,7 @@ const APPLY_DELAY: Duration = Duration::from_millis(100);
 /// Whether any session of one server has requested roots, and when.
 #[derive(Default)]
 pub(super) struct RootsDemand {
-    has_asked: SetOnce<()>,
+    pub(super) has_asked: SetOnce<()>,
     /// Whether it has done so outside a call, for example after the handshake.
     asks_unprompted: AtomicBool,
 }
@@ -46,44 +47,29 @@ pub(super) struct Roots {
     given: Mutex<GivenRoots>,
     /// The roots last sent on the session's current link.
     sent: watch::Sender<Option<Raw>>,
-    /// The roots of the last call. `null` while new ones are being delivered, or if that was
-    /// cancelled.
+    /// The last call's roots. `null` while new ones are being delivered, or if that was cancelled.
     delivered: tokio::sync::Mutex<Option<Raw>>,
     /// Read-locked by running calls, so that no other client's roots replace theirs.
     running: RwLock<()>,
 }
 
-pub(super) enum RootsNeeded {
-    Nothing,
-    Roots(Raw),
-    /// The reply that asks the client for them.
-    Asking(Reply),
-}
-
 impl RootsDemand {
-    /// What must be known of the client's roots before this request is sent.
-    pub(super) fn needed(&self, request: &Request, principal: &Principal) -> Result<RootsNeeded> {
+    /// The client's roots, if the server needs them first, or else the reply that asks for them.
+    pub(super) fn needed(
+        &self,
+        request: &Request,
+        principal: &Principal,
+    ) -> Result<ControlFlow<Reply, Option<Raw>>> {
         if !self.has_asked.initialized() {
-            return Ok(RootsNeeded::Nothing);
+            return Ok(Continue(None));
         } else if !request.capabilities().answers(AskKind::Roots) {
-            return Ok(RootsNeeded::Roots(NO_ROOTS));
+            return Ok(Continue(Some(NO_ROOTS)));
         }
         let answered = request.answers()?.object(KEY).map(|answer| roots_in(&answer));
         Ok(match answered.or_else(|| principal.session()?.roots()) {
-            Some(roots) => RootsNeeded::Roots(roots),
-            None if request.may_ask() => {
-                RootsNeeded::Asking(Reply::input_required([(KEY, Ask::roots())], None))
-            }
-            None => RootsNeeded::Nothing,
+            None if request.may_ask() => Break(Reply::input_required([(KEY, Ask::roots())], None)),
+            roots => Continue(roots),
         })
-    }
-
-    pub(super) async fn first_request(&self) {
-        self.has_asked.wait().await;
-    }
-
-    fn asks_unprompted(&self) -> bool {
-        self.asks_unprompted.load(Ordering::Relaxed)
     }
 }
 
@@ -96,7 +82,7 @@ impl Roots {
     /// Records the server's `roots/list`, and returns the result to send unless a client is asked.
     pub(super) fn on_request(&self, is_during_a_call: bool) -> Reply {
         let _asked_before = self.demand.has_asked.set(());
-        self.demand.asks_unprompted.fetch_or(!is_during_a_call, Ordering::Relaxed);
+        self.demand.asks_unprompted.fetch_or(!is_during_a_call, Relaxed);
         // Held until the roots are recorded, so that the next client's check can't miss them.
         let current = self.current.lock();
         let (roots, client) = current.clone().unwrap_or((NO_ROOTS, None));
@@ -144,7 +130,7 @@ impl Roots {
         let Some((roots, _)) = self.current.lock().clone().filter(|it| it.0 != NO_ROOTS) else {
             return;
         };
-        if self.demand.asks_unprompted() {
+        if self.demand.asks_unprompted.load(Relaxed) {
             self.until_sent(&roots, link).await;
         }
     }
@@ -211,7 +197,7 @@ impl Session {
         let has_asked =
             link.send(changed).await.is_ok() && self.roots.until_sent(roots, &*link).await;
         // A server that requests roots only after the handshake needs a new handshake.
-        if !has_asked && !is_same_client && self.roots.demand.asks_unprompted() {
+        if !has_asked && !is_same_client && self.roots.demand.asks_unprompted.load(Relaxed) {
             return self.restart().await;
         }
         Ok(())

@@ -64,7 +64,7 @@ impl RunningCalls {
 impl RunningCall {
     fn add_request(&mut self, request: &Notification) -> bool {
         let Some(id) = &request.id else { return false };
-        if self.open_requests.iter().all(|(open_requests, _)| open_requests != id) {
+        if self.open_requests.iter().all(|(open, _)| open != id) {
             self.open_requests.push((id.clone(), request.method() == method::ELICIT));
         }
         true
@@ -83,11 +83,10 @@ impl Registration {
         self.running.0.lock().get_mut(&self.key).map(|call| call.add_request(request));
     }
 
-    pub(super) async fn respond(&self, id: Id, response: Result<Reply>) -> Result<()> {
+    pub(super) fn remove_request(&self, id: &Id) {
         if let Some(call) = self.running.0.lock().get_mut(&self.key) {
-            call.open_requests.retain(|(open_requests, _)| *open_requests != id);
+            call.open_requests.retain(|(open, _)| open != id);
         }
-        self.link.send(Message::Response(Some(id), response)).await
     }
 }
 

@@ -9,10 +9,8 @@ use tokio::sync::{SetOnce, watch};
 use tokio::time::timeout;
 
 use super::adapter::LegacyServer;
-use super::call::LegacyCall;
-use super::handshake;
-use super::parked_calls::ParkedCalls;
-use super::probe_errors::has_ended;
+use super::call::{LegacyCall, ParkedCalls};
+use super::handshake::{self, has_ended};
 use super::roots::Roots;
 use super::running_calls::{RunningCalls, nobody_to_ask, respond_later};
 use super::subscriptions::Subscriptions;

@@ -2,7 +2,7 @@
 
 use crate::legacy::{RESOURCE_NOT_FOUND, URL_ELICITATION_REQUIRED};
 use crate::model::{Answer, Ask, Freshness, List};
-use crate::wire::{Meta, Object, Reply, Request, code, method};
+use crate::wire::{Meta, Object, Raw, Reply, Request, code, method};
 use crate::{Error, Outcome, Result};
 
 /// The prefix of the keys of URL asks that are made from a -32042.
@@ -50,18 +50,13 @@ pub(super) fn ask(method: &str, mut params: Object) -> Option<Ask> {
 
 /// A retry after a -32042 repeats the call, unless the user declined to visit the page.
 pub(super) fn require_accepted_urls(request: &Request) -> Result<()> {
-    let accepts = |answer: Option<Object>| answer.map(Answer).is_some_and(|it| it.is_accepted());
-    match request
-        .answers()?
-        .iter()
-        .any(|(key, it)| key.starts_with(URL_ASK_PREFIX) && !accepts(it.object()))
-    {
-        true => Err(Error::new(
-            Outcome::Denied,
-            "The user declined to visit the page that this call needs",
-        )),
-        false => Ok(()),
+    let accepts = |answer: &Raw| answer.object().map(Answer).is_some_and(|it| it.is_accepted());
+    let is_declined = |(key, it): (&str, &Raw)| key.starts_with(URL_ASK_PREFIX) && !accepts(it);
+    if request.answers()?.iter().any(is_declined) {
+        let message = "The user declined to visit the page that this call needs";
+        return Err(Error::new(Outcome::Denied, message));
     }
+    Ok(())
 }
 
 fn url_asks(request: &Request, error: Error) -> Result<Reply> {

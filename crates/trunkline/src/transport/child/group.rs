@@ -31,11 +31,8 @@ mod unix {
             // Without a shell, only the cleanup after a `kill -9` is lost.
             let watchdog = id.and_then(|id| {
                 let mut watchdog = Command::new("/bin/sh");
-                watchdog
-                    .args(["-c", WATCHDOG_SCRIPT])
-                    .env_clear()
-                    .env("PATH", "/usr/bin:/bin")
-                    .current_dir("/");
+                watchdog.args(["-c", WATCHDOG_SCRIPT]).current_dir("/");
+                watchdog.env_clear().env("PATH", "/usr/bin:/bin");
                 watchdog.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
                 watchdog.process_group(id.as_raw_pid()).spawn().ok()
             });
@@ -86,8 +83,7 @@ mod windows {
             let job =
                 Job::create_with_limit_info(ExtendedLimitInfo::new().limit_kill_on_job_close())?;
             let mut child = command.creation_flags(CREATE_NEW_PROCESS_GROUP).spawn()?;
-            // Assigning fails for a process that has exited, and its exit status is the better
-            // error.
+            // Assigning fails for a process that has exited, whose status is the better error.
             if let Some(handle) = child.raw_handle()
                 && let Err(error) = job.assign_process(handle as isize)
                 && child.try_wait()?.is_none()

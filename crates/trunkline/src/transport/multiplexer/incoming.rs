@@ -50,7 +50,7 @@ impl Multiplexer {
 
     pub(crate) fn route(&self, message: Message) {
         match message {
-            Message::Response(Some(id), result) => self.finish(&id, result),
+            Message::Response(Some(id), result) => self.finish(numeric_id(&id), result),
             Message::Response(None, Err(error)) => self.fail_unnamed(error),
             Message::Response(None, Ok(_)) => {}
             Message::Notification(notification) => self.route_notification(notification),
@@ -73,8 +73,13 @@ impl Multiplexer {
         id: Id,
         request: Request,
     ) -> Option<(Notification, &StrayHandler)> {
-        let taken = legacy::server_request(id, request, self.stray.get());
-        taken.map_err(|response| self.outgoing.push(&response)).ok()
+        let response = match self.stray.get() {
+            _ if request.method() == legacy::PING => Ok(Reply::default()),
+            Some(stray) => return Some((Notification::of_request(id, request), stray)),
+            None => Err(Error::unknown_method(request.method())),
+        };
+        self.outgoing.push(&Message::Response(Some(id), response));
+        None
     }
 
     fn skip(&self, line: &[u8]) {
@@ -89,8 +94,10 @@ impl Multiplexer {
     fn refuse(&self, malformed: Malformed) {
         let error = malformed_answer(&self.label, &malformed.error);
         match &malformed.id {
-            Some(_) if malformed.has_method => drop(self.outgoing.push(&malformed.into_response())),
-            Some(id) => self.finish(id, Err(error)),
+            Some(_) if malformed.has_method => {
+                self.outgoing.push(&Message::Response(malformed.id, Err(malformed.error)));
+            }
+            Some(id) => self.finish(numeric_id(id), Err(error)),
             None if malformed.is_response => self.fail_unnamed(error),
             None => tracing::warn!("{}", self.label.quote(error.message())),
         }
@@ -102,14 +109,11 @@ impl Multiplexer {
         let only =
             sole(calls.pending.iter().filter(|(_, it)| !it.is_subscription)).map(|(id, _)| *id);
         drop(calls);
-        match only {
-            Some(id) => self.finish(&id.into(), Err(error)),
-            None => tracing::warn!(
-                "{} sent an error that names no call: {:?}",
-                self.label,
-                self.label.quote(error.message())
-            ),
+        if only.is_some() {
+            return self.finish(only, Err(error));
         }
+        let (label, message) = (&self.label, self.label.quote(error.message()));
+        tracing::warn!("{label} sent an error that names no call: {message:?}");
     }
 
     fn route_notification(&self, mut notification: Notification) {
@@ -122,12 +126,9 @@ impl Multiplexer {
             method::CANCELLED => {
                 let ended = listening(notification.params.remove("requestId")).map(|(id, _)| *id);
                 drop(calls);
-                return ended.map_or((), |id| {
-                    self.finish(&id.into(), Ok(Reply::complete(wire::Object::new())))
-                });
+                return self.finish(ended, Ok(Reply::complete(wire::Object::new())));
             }
-            // A log message names no call. It is relayed only if one principal alone has used the
-            // stream.
+            // A log message names no call, so it is relayed only on a stream of one principal.
             method::LOG if calls.principal.as_ref().is_some_and(|(_, others)| !others) => {
                 sole(calls.pending.iter().filter(|(_, pending)| pending.runs_handler))
             }
@@ -138,14 +139,11 @@ impl Multiplexer {
         drop(calls);
         match (owner, self.stray.get()) {
             (Some((id, caller, is_subscription)), _) => {
-                // A call may lose some progress, but a subscriber must learn that it missed
-                // changes.
+                // A call may lose progress, but a subscriber must learn that it missed changes.
                 if !caller.offer(notification) && is_subscription {
-                    self.outgoing.push(&Message::Notification(Notification::cancelled(id.into())));
-                    self.finish(
-                        &id.into(),
-                        Err(Error::protocol("the subscriber fell too far behind")),
-                    );
+                    self.send_cancellation(id);
+                    let error = Error::protocol("the subscriber fell too far behind");
+                    self.finish(Some(id), Err(error));
                 }
             }
             (None, _) if notification.method() == method::LOG => {

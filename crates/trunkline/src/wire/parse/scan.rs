@@ -7,6 +7,7 @@ use crate::wire::cursor::Cursor;
 use crate::wire::{Id, Malformed, keys};
 
 const TYPICAL_MEMBERS: usize = 4;
+const ENVELOPE_KEYS: [&str; 6] = ["jsonrpc", "id", "method", "params", "result", "error"];
 
 /// Keys, and their values as JSON text.
 pub(super) type Members<'a> = Vec<(Cow<'a, str>, &'a str)>;
@@ -18,15 +19,6 @@ pub(super) enum Nested<'a> {
     Null,
     Other,
     BadMeta,
-}
-
-impl<'a> Nested<'a> {
-    pub(super) fn members(self) -> Option<Members<'a>> {
-        match self {
-            Self::Object(members, _) => Some(members),
-            _ => None,
-        }
-    }
 }
 
 /// Filled during the scan, so that it has the id even if the rest of the text is invalid.
@@ -66,10 +58,7 @@ impl<'a> Envelope<'a> {
             "result" => self.result.replace(shallow(cursor)?).is_some(),
             other => {
                 cursor.value()?;
-                keys::is_case_variant(
-                    other,
-                    &["jsonrpc", "id", "method", "params", "result", "error"],
-                )
+                keys::is_case_variant(other, &ENVELOPE_KEYS)
             }
         };
         if is_ambiguous {

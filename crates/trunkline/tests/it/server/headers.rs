@@ -8,6 +8,7 @@ use tower_service::Service;
 use trunkline::{Args, Tool};
 
 use super::{fault, server};
+use crate::peer::modern;
 
 #[derive(Deserialize, JsonSchema)]
 #[expect(dead_code, reason = "only the headers matter")]
@@ -39,11 +40,7 @@ async fn runs(arguments: Value, headers: &[(&str, &str)]) -> bool {
     for (name, value) in headers {
         request = request.header(format!("Mcp-Param-{name}"), *value);
     }
-    let meta = json!({
-        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
-        "io.modelcontextprotocol/clientCapabilities": {},
-    });
-    let params = json!({ "name": "query", "arguments": arguments, "_meta": meta });
+    let params = modern(json!({ "name": "query", "arguments": arguments }));
     let body = json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params });
     let request = request.body(Full::<bytes::Bytes>::from(body.to_string())).unwrap();
     let response = server.into_frontend().unwrap().into_http().call(request).await.unwrap();

@@ -16,7 +16,7 @@ use crate::http::client::cookies::{Cookies, Jar};
 use crate::http::client::event_stream::EventStream;
 use crate::http::client::http_client::HttpClient;
 use crate::http::client::outgoing::Outgoing;
-use crate::transport::link::{Dialer, Link, StrayHandler};
+use crate::transport::link::{Dialer, Link};
 use crate::transport::multiplexer::Multiplexer;
 use crate::wire::{Message, Reply, Request};
 use crate::{Error, Outcome, Result};
@@ -145,10 +145,6 @@ impl Link for SseTransport {
         let mut body = Vec::new();
         message.write(&mut body);
         Box::pin(self.0.deliver(body.into()))
-    }
-
-    fn begin_session(&self, _version: &'static str, stray: StrayHandler) {
-        self.0.multiplexer.begin_session(stray);
     }
 }
 
