@@ -30,7 +30,7 @@ pub struct PinnedItem {
     pub kind: ItemKind,
     /// The server's own name for it, a template's URI, or `instructions`.
     pub name: String,
-    /// Identifies this exact pin. It equals that of the [`ReviewItem`](super::Item) that was approved.
+    /// Identifies this exact pin. It equals that of the [`super::ReviewItem`] that was approved.
     pub fingerprint: String,
     pin: Option<Pin>,
     earlier: Option<Pin>,

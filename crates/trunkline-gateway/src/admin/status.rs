@@ -1,5 +1,6 @@
 //! What a gateway tells its operator about its servers and its calls.
 
+use std::fmt;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -76,5 +77,11 @@ impl Gateway {
             entry = Some(tools.get(&request.name)?.entry.clone());
         }
         self.audit().redacted(request.arguments.as_ref()?, entry.as_ref().map(|it| &it.secrets))
+    }
+}
+
+impl fmt::Debug for Gateway {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Gateway").field("servers", &self.servers()).finish_non_exhaustive()
     }
 }

@@ -4,7 +4,6 @@ mod endpoint;
 mod generation;
 mod reload;
 
-use std::fmt;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
@@ -205,13 +204,5 @@ impl Gateway {
         };
         Error::new(Outcome::UnknownTool, format!("there is no server named {name:?}"))
             .with_detail("help", help)
-    }
-}
-
-impl fmt::Debug for Gateway {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let servers =
-            Vec::from_iter(self.upstreams().iter().map(|it| (it.name().to_owned(), it.state())));
-        f.debug_struct("Gateway").field("servers", &servers).finish_non_exhaustive()
     }
 }

@@ -124,7 +124,7 @@ impl Pins {
         server.trust.unwrap_or(self.mode)
     }
 
-    /// From now on, the versions that these [upgrades](Lock::upgrade) replaced don't pass.
+    /// From now on, the versions that these [upgrades](LockFile::upgrade) replaced don't pass.
     pub(crate) fn finish_upgrades(&self, upgrades: Vec<String>) {
         if upgrades.iter().all(|it| self.current().finished_upgrades.contains(it)) {
             return;

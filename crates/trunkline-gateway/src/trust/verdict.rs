@@ -26,7 +26,7 @@ pub(crate) struct Snapshot {
     /// Counts the changes of the pins.
     pub(crate) generation: u64,
     pub(crate) lock: LockFile,
-    /// The [upgrades](Lock::upgrade) that are over here, so that their old versions no longer pass.
+    /// The [upgrades](LockFile::upgrade) that are over here, so that their old versions no longer pass.
     pub(crate) finished_upgrades: HashSet<String>,
     neighbours: OnceLock<ToolIndex>,
 }

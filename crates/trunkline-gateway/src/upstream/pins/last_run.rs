@@ -45,7 +45,7 @@ struct Record {
     instructions: Option<Raw>,
     /// It was still starting when a first list stopped waiting.
     was_too_slow: bool,
-    /// Since when it has shown the new version, by [upgrade](super::lock_file::Lock::upgrade).
+    /// Since when it has shown the new version, by [upgrade](crate::trust::LockFile::upgrade).
     upgraded: BTreeMap<String, SystemTime>,
 }
 
