@@ -34,7 +34,7 @@ mod upstream;
 
 pub use admin::ServerStatus;
 pub use gateway::{Gateway, Reloaded};
-pub use guard::confirmation_mark::is_confirmation;
+pub use guard::is_confirmation;
 pub use http::{Bound, CONSOLE_PATH, MetricsPage, Pages};
 pub use identity::Identity;
 pub use state::State;

@@ -21,7 +21,7 @@ impl PinEditor {
         let monitor = gateway.launcher().pin_monitor.clone();
         let monitor =
             monitor.ok_or_else(|| Error::new(Outcome::Denied, "this configuration has no pins"))?;
-        let history = History::of(gateway.state().dir(), &monitor.pins);
+        let history = History::of(&monitor.pins);
         let events = gateway.launcher().events.clone();
         Ok(Self { monitor, servers: gateway.upstreams(), history, events })
     }

@@ -28,14 +28,15 @@ pub struct PolicyReport {
 impl PolicyReport {
     /// Checks `policy`. Get the lists from a gateway for [`unfiltered`].
     pub fn new(policy: &Policy, mut all_listed: Vec<ServerLists>) -> Self {
-        all_listed.retain(|listed| listed.concerns(policy));
+        // A server that is switched off matters only if a rule names it.
+        all_listed.retain(|listed| !listed.is_skipped || policy.names_server(&listed.server));
         let findings = policy.check(all_listed.iter().map(ServerLists::description));
         let mut report = Self { findings, ..Self::default() };
         for listed in &all_listed {
-            let Some(reason) = listed.failure() else { continue };
+            let Some(reason) = listed.failure.clone() else { continue };
             let is_checked = policy.can_check(listed.description());
             let servers = if is_checked { &mut report.from_lock } else { &mut report.unchecked };
-            servers.push(UncheckedServer { server: listed.server().into(), reason: reason.into() });
+            servers.push(UncheckedServer { server: listed.server.clone(), reason });
         }
         report
     }
@@ -47,11 +48,8 @@ impl ServerLists {
         gateway.settled().await;
         let (servers, config) = (gateway.upstreams(), gateway.config());
         let running = join_all(servers.iter().map(|it| Self::of(it, &List::ALL))).await;
-        let skipped = config
-            .skipped
-            .iter()
-            .map(|it| Self { is_skipped: true, ..Self::failed(&it.name, &it.reason) });
-        running.into_iter().chain(skipped).collect()
+        let skipped = config.skipped.iter().map(|it| Self::failed(&it.name, &it.reason));
+        running.into_iter().chain(skipped.map(|it| Self { is_skipped: true, ..it })).collect()
     }
 
     /// Takes the lists of each server that couldn't be listed from the lock file of `config`, where
@@ -95,7 +93,7 @@ pub fn explain_call(
     let mut question = question;
     let schema = listed.and_then(|listed| listed.find(question.action, question.name));
     if let (Some(listed), None) = (listed, schema) {
-        let why = listed.failure().unwrap_or("the server doesn't list it");
+        let why = listed.failure.as_deref().unwrap_or("the server doesn't list it");
         tracing::warn!("deciding without the schema of {:?}: {why}", question.name);
     }
     question.schema = schema.flatten();

@@ -80,9 +80,8 @@ impl PinList {
             Ok(())
         })
         .await?;
-        let items = items
-            .iter()
-            .map(|item| (&*item.server, (item.key(), audited(item.kind, item.pin.as_ref()))));
+        let audited = |it: &PinnedItem| (it.key(), audited(it.kind, it.pin.as_ref()));
+        let items = items.iter().map(|item| (&*item.server, audited(item)));
         let details = Object::new().with("principal", by.name());
         self.editor.publish("trust_revoked", details, items.collect()).await;
         Ok(())

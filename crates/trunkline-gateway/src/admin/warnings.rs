@@ -1,5 +1,7 @@
 //! Warnings about what in the catalog will trouble a client or surprise the operator.
 
+use std::collections::HashMap;
+
 use trunkline::endpoint::Principal;
 use trunkline::model::List;
 use trunkline_redact::escape::quoted;
@@ -14,12 +16,15 @@ const MAX_NAMES_SHOWN: usize = 3;
 
 pub(super) fn of_catalog(catalog: &Catalog) -> Vec<String> {
     let tools = catalog.table(List::Tools, &Principal::local());
-    let mut warnings =
-        Vec::from_iter(too_many_tools(tools.rows.iter().filter(|row| !row.is_withheld).count()));
-    let apps = AppServers::of(tools.rows.iter().filter(|row| !row.is_withheld));
+    let listed = || tools.rows.iter().filter(|row| !row.is_withheld);
+    let mut warnings = Vec::from_iter(too_many_tools(listed().count()));
+    let apps = AppServers::of(listed());
     let with_apps = catalog.view.servers.iter().filter(|server| apps.has(server));
     warnings.extend(several_apps(&with_apps.map(|server| server.name()).collect::<Vec<_>>()));
-    for (server, rows) in catalog.view.servers.iter().zip(tools.rows_by_server()) {
+    let by_server = tools.rows.chunk_by(|a, b| a.server.name() == b.server.name());
+    let by_server: HashMap<_, _> = by_server.map(|rows| (rows[0].server.name(), rows)).collect();
+    for server in &catalog.view.servers {
+        let rows = by_server.get(server.name()).copied().unwrap_or_default();
         let mut faults = faults(server);
         faults.extend(names(rows.iter().map(|row| &*row.name)));
         for row in
@@ -88,14 +93,10 @@ fn first_few<'a>(mut names: impl Iterator<Item = &'a str>) -> Option<String> {
 fn faults(server: &Upstream) -> Vec<String> {
     let (local, mut faults) = (Principal::local(), Vec::new());
     for list in List::ALL {
-        if let Some(failure) =
-            server.lists.failure(list, &local).filter(|_| server.instances.is_ready())
+        if let Some(error) =
+            server.lists.redacted_failure(list).filter(|_| server.instances.is_ready())
         {
-            faults.push(format!(
-                "{} failed: {}",
-                list.method(),
-                quoted(server.instances.redact(&failure).message())
-            ));
+            faults.push(format!("{} failed: {}", list.method(), quoted(error.message())));
         }
         faults.extend(server.lists.cached(list, &local).iter().flat_map(|it| it.faults.clone()));
     }

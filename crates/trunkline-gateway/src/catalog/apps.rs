@@ -8,8 +8,9 @@ use std::sync::Arc;
 
 use trunkline::model::{AppMeta, Capabilities, List};
 use trunkline::wire::{Object, Raw, method};
-use trunkline::{Error, Outcome, Result};
+use trunkline::{Error, Result};
 
+use super::resolve::Destination;
 use super::table::Row;
 use super::{Catalog, Naming, Viewer};
 use crate::upstream::{ListEntry, Refresh, Upstream};
@@ -87,7 +88,7 @@ impl Catalog {
         name: &str,
         support: AppSupport,
         viewer: &Viewer,
-    ) -> Result<(Arc<Upstream>, Arc<ListEntry>)> {
+    ) -> Result<Destination> {
         let unknown = || Error::unknown_name(method::CALL_TOOL, name);
         let may_be_a_page = support == AppSupport::ShowsPages || self.has_an_app(viewer);
         if self.view.naming == Naming::Original || !may_be_a_page {
@@ -170,11 +171,6 @@ impl Catalog {
         let mut candidates = self.view.candidates(name).map(|(_, other)| other);
         candidates.any(|other| other.name() != server.name() && !other.config.prefix.is_empty())
     }
-}
-
-/// Whether an error says only that the catalog has no such name.
-pub(super) fn is_missing(error: &Error) -> bool {
-    error.outcome() == Outcome::UnknownTool
 }
 
 fn ambiguous<'a>(error: Error, kind: &str, servers: impl Iterator<Item = &'a Upstream>) -> Error {

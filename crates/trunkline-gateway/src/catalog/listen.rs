@@ -7,15 +7,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::{join_all, join3};
+use futures_util::future::{join, join_all, join3};
 use tokio::time::timeout;
-use trunkline::Result;
-use trunkline::endpoint::Caller;
+use trunkline::endpoint::{BoxFuture, Caller};
 use trunkline::model::{Change, Filter, List};
 use trunkline::wire::{Notification, Object, Reply, Request, method};
+use trunkline::{AskKind, Result};
 
 use super::{Catalog, Viewer, uri};
-use crate::upstream::{Subscription, Upstream};
+use crate::upstream::{SessionChange, Subscription, Upstream};
 
 /// How long an acknowledgement waits for a server. A slower one is subscribed to afterwards.
 const SUBSCRIBE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -36,16 +36,11 @@ impl Catalog {
     ) -> Result<Reply> {
         let wanted = Filter::of(request.params())?;
         let sessions = Box::pin(self.follow_sessions(wanted.clone(), &request, &caller, viewer));
-        let listening = async {
-            match self.view.only_server() {
-                Some(server) => {
-                    Box::pin(listen_to_only_server(server, wanted, request, &caller, sessions))
-                        .await
-                }
-                None => {
-                    Box::pin(self.listen_to_all(wanted, request, &caller, viewer, sessions)).await
-                }
+        let listening: BoxFuture<'_, ()> = match self.view.only_server() {
+            Some(server) => {
+                Box::pin(listen_to_only_server(server, wanted, request, &caller, sessions))
             }
+            None => Box::pin(self.listen_to_all(wanted, request, &caller, viewer, sessions)),
         };
         tokio::select! {
             () = listening => {}
@@ -94,6 +89,47 @@ impl Catalog {
         }
         groups
     }
+
+    /// Tells the caller of list changes in their sessions, and the servers of the caller's roots.
+    /// It subscribes at once, and sends nothing until it is polled.
+    fn follow_sessions<'a>(
+        &'a self,
+        wanted: Filter,
+        request: &Request,
+        caller: &'a Caller,
+        viewer: &'a Viewer,
+    ) -> impl Future<Output = ()> + use<'a> {
+        // A legacy client has one subscription to the lists, and another for each resource.
+        let has_roots = wanted.tools && request.capabilities().answers(AskKind::Roots);
+        let may_ask = |it: &&Arc<Upstream>| {
+            has_roots && it.instances.allowed_asks().contains(&AskKind::Roots) && viewer.uses(it)
+        };
+        let askers = self.view.servers.iter().filter(may_ask);
+        let roots =
+            join_all(askers.map(|server| server.instances.follow_roots(caller.principal())));
+        let mut changes = self.launcher.events.session_changes.subscribe();
+        let lists = async move {
+            loop {
+                let theirs = match changes.recv().await {
+                    Ok(it) if !wanted.matches(&it.change) => continue,
+                    Ok(it) if Box::pin(self.concerns(&it, viewer)).await => vec![it.change],
+                    Ok(_) => continue,
+                    Err(_missed) => vec![Change::Tools, Change::Prompts, Change::Resources],
+                };
+                for change in theirs.into_iter().filter(|change| wanted.matches(change)) {
+                    caller.notify(change.into()).await;
+                }
+            }
+        };
+        async { join(lists, roots).await.0 }
+    }
+
+    async fn concerns(&self, change: &SessionChange, viewer: &Viewer) -> bool {
+        match self.view.server(&change.server).filter(|it| viewer.uses(it)) {
+            Some(server) => server.lists.concerns(change, &viewer.principal).await,
+            None => false,
+        }
+    }
 }
 
 impl ServerUris {
@@ -136,10 +172,8 @@ async fn listen_to_only_server(
 ) {
     server.instances.settled().await;
     wanted.uris.clear();
-    let lists = server
-        .instances
-        .discovery()
-        .map_or(wanted.clone(), |discovery| discovery.supported_changes(&wanted));
+    let discovery = server.instances.discovery();
+    let lists = discovery.map(|it| it.supported_changes(&wanted)).unwrap_or(wanted);
     let mut agreed = lists.acknowledgement().params().object("notifications").unwrap_or_default();
     let mut lists = server.lists.changes.watch(lists);
 

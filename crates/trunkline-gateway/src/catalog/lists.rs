@@ -74,14 +74,8 @@ impl Catalog {
         latest: Option<Instant>,
     ) {
         let mut status = self.launcher.events.status.subscribe();
-        let deadline = || {
-            self.view
-                .servers
-                .iter()
-                .filter_map(|it| it.lists.startup_deadline(list, principal))
-                .max()
-        };
-        while let Some(deadline) = deadline() {
+        let of_server = |server: &Arc<Upstream>| server.lists.startup_deadline(list, principal);
+        while let Some(deadline) = self.view.servers.iter().filter_map(of_server).max() {
             let deadline = latest.map_or(deadline, |latest| latest.min(deadline));
             if timeout_at(deadline, status.changed()).await.is_err() {
                 return;
@@ -99,12 +93,8 @@ impl Catalog {
             Some(false) => None,
             None => Some(SERVER_DOWN_TTL),
         };
-        self.view
-            .servers
-            .iter()
-            .filter_map(of_server)
-            .reduce(Freshness::and)
-            .unwrap_or(NO_SERVERS_TTL)
+        let hints = self.view.servers.iter().filter_map(of_server);
+        hints.reduce(Freshness::and).unwrap_or(NO_SERVERS_TTL)
     }
 }
 
@@ -128,11 +118,5 @@ async fn refresh_only_server(
     }
     server.lists.refresh(list, principal, Refresh::IfExpired).await;
     server.pins.wait_for_first_pins().await?;
-    match server.lists.cached(list, principal) {
-        Some(_) => Ok(()),
-        None => Err(server
-            .lists
-            .failure(list, principal)
-            .unwrap_or_else(|| server.instances.down_error())),
-    }
+    server.lists.require(list, principal).map(drop)
 }

@@ -6,10 +6,10 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use trunkline::model::List;
 use trunkline::wire::{Request, keys, method};
-use trunkline::{Error, Result};
+use trunkline::{Error, Outcome, Result};
 use trunkline_policy::ambiguous_arguments;
 
-use super::apps::{self, AppSupport};
+use super::apps::AppSupport;
 use super::route::{Route, Target};
 use super::table::Row;
 use super::{Catalog, Viewer, uri};
@@ -25,13 +25,16 @@ const INTERPRETED: [&str; 6] = [
     method::LISTEN,
 ];
 
+/// A tool or a prompt, and the server that has it.
+pub(super) type Destination = (Arc<Upstream>, Arc<ListEntry>);
+
 impl Catalog {
     /// Waits only for the servers that the request may be for.
     pub(crate) async fn resolve(&self, mut request: Request, viewer: &Viewer) -> Result<Route> {
         let (server, target) = match request.method() {
             method::CALL_TOOL => {
                 let (server, tool) = match self.find(List::Tools, request.name(), viewer).await {
-                    Err(error) if apps::is_missing(&error) => {
+                    Err(error) if error.outcome() == Outcome::UnknownTool => {
                         let apps = AppSupport::of(&request.capabilities());
                         Box::pin(self.find_app_tool(request.name(), apps, viewer)).await?
                     }
@@ -122,7 +125,7 @@ impl Catalog {
         list: List,
         name: &str,
         viewer: &Viewer,
-    ) -> Result<(Arc<Upstream>, Arc<ListEntry>)> {
+    ) -> Result<Destination> {
         let principal = &viewer.principal;
         let table = self.routing_table(list, name, principal);
         let row = table.get_for(name, viewer);
@@ -139,7 +142,7 @@ impl Catalog {
         list: List,
         name: &str,
         viewer: &Viewer,
-    ) -> Result<(Arc<Upstream>, Arc<ListEntry>)> {
+    ) -> Result<Destination> {
         let principal = &viewer.principal;
         let mut candidates = Vec::from_iter(self.view.candidates(name));
         candidates.sort_by_key(|(index, _)| *index);
@@ -179,11 +182,8 @@ impl Catalog {
     ) -> Result<(Arc<Upstream>, Option<Arc<ListEntry>>)> {
         if viewer.policy().is_some() {
             let parts = ["ref", "argument", "context"].map(|key| request.params().get(key));
-            parts
-                .into_iter()
-                .flatten()
-                .try_for_each(keys::check_all)
-                .map_err(ambiguous_arguments)?;
+            let checked = parts.into_iter().flatten().try_for_each(keys::check_all);
+            checked.map_err(ambiguous_arguments)?;
         }
         let reference = request.params().object("ref").unwrap_or_default();
         let (kind, name, uri) =
@@ -213,7 +213,7 @@ impl Catalog {
     }
 }
 
-fn destination(row: &Row) -> (Arc<Upstream>, Arc<ListEntry>) {
+fn destination(row: &Row) -> Destination {
     (row.server.clone(), row.entry.clone())
 }
 

@@ -1,11 +1,12 @@
-//! A routed request: its server, its target, and the request in the server's own names.
+//! A routed request in its server's own names, and what comes back in the catalog's.
 
 use std::sync::Arc;
 
-use trunkline::model::Capabilities;
-use trunkline::wire::{Raw, Request};
+use trunkline::model::{Capabilities, Change};
+use trunkline::wire::{Notification, Object, Raw, Reply, Request, code};
+use trunkline::{Error, Result};
 
-use super::Naming;
+use super::{Naming, uri};
 use crate::upstream::{ListEntry, Upstream};
 
 /// Only [`Catalog::resolve`](super::Catalog::resolve) makes one.
@@ -72,6 +73,56 @@ impl Route {
             Naming::Prefixed => without_tasks(capabilities),
             Naming::Original => capabilities,
         });
+    }
+
+    pub(crate) fn rename(&self, result: Result<Reply>) -> Result<Reply> {
+        match (self.naming, result) {
+            (Naming::Prefixed, Ok(mut reply)) if !reply.needs_input() => {
+                self.qualify(&mut reply);
+                Ok(reply)
+            }
+            (Naming::Prefixed, Err(error)) => self.map_error(error),
+            (_, result) => result,
+        }
+    }
+
+    fn qualify(&self, reply: &mut Reply) {
+        let (server, original) = (self.server.name(), self.request.name());
+        match &self.target {
+            Target::Tool(_) | Target::Prompt(_) => uri::qualify_in_result(server, reply),
+            Target::Resource(asked) => reply.edit_each("contents", |contents| {
+                let name = |uri: &str| {
+                    if uri == original { asked.clone() } else { uri::qualify(server, uri) }
+                };
+                uri::rename(contents, name)
+            }),
+            Target::Completion(_) | Target::Extension => {}
+        }
+    }
+
+    fn map_error(&self, error: Error) -> Result<Reply> {
+        let data = error.data().and_then(Raw::object).filter(|data| data.get("uri").is_some());
+        match (&self.target, error.code(), data) {
+            // The catalog declares completions for all its servers, so one without any has none to give.
+            (Target::Completion(_), Some(code::METHOD_NOT_FOUND), _) => {
+                let nothing = Object::new().with("values", Raw::from_iter(Vec::<Raw>::new()));
+                Ok(Reply::complete(Object::new().with("completion", nothing)))
+            }
+            (Target::Resource(asked), _, Some(data)) => {
+                Err(error.with_data(data.with("uri", asked.as_str())))
+            }
+            _ => Err(error),
+        }
+    }
+}
+
+impl Naming {
+    pub(crate) fn rename_in(self, mut notification: Notification, server: &str) -> Notification {
+        if self == Self::Prefixed && matches!(Change::of(&notification), Some(Change::Resource(_)))
+        {
+            uri::rename(notification.params_mut(), |uri| uri::qualify(server, uri));
+        }
+        notification
     }
 }
 

@@ -25,10 +25,12 @@ struct Cache {
     by_rows: HashMap<Arc<[bool]>, Arc<Selection>>,
 }
 
+#[derive(Default)]
 pub(super) struct Selection {
-    listed: Arc<[bool]>,
-    pages: [OnceLock<Arc<[Raw]>>; AppSupport::COUNT],
-    digest: OnceLock<[u8; 32]>,
+    /// One for each row.
+    pub(super) listed: Arc<[bool]>,
+    pub(super) pages: [OnceLock<Arc<[Raw]>>; AppSupport::COUNT],
+    pub(super) digest: OnceLock<[u8; 32]>,
 }
 
 impl Selections {
@@ -51,31 +53,9 @@ impl Selections {
         if cache.by_rows.len() >= MAX_SELECTIONS && !cache.by_rows.contains_key(&listed) {
             *cache = Cache::default();
         }
-        let new = || Selection {
-            listed: listed.clone(),
-            pages: Default::default(),
-            digest: OnceLock::new(),
-        };
-        let selection = cache.by_rows.entry(listed.clone()).or_insert_with(|| new().into()).clone();
+        let new = || Arc::new(Selection { listed: listed.clone(), ..Selection::default() });
+        let selection = cache.by_rows.entry(listed.clone()).or_insert_with(new).clone();
         cache.by_rights.insert(rights, selection.clone());
         selection
-    }
-}
-
-impl Selection {
-    pub(super) fn has(&self, row: usize) -> bool {
-        self.listed.get(row).is_some_and(|is_listed| *is_listed)
-    }
-
-    pub(super) fn pages(
-        &self,
-        apps: AppSupport,
-        make: impl FnOnce(&[bool]) -> Arc<[Raw]>,
-    ) -> &Arc<[Raw]> {
-        self.pages[apps as usize].get_or_init(|| make(&self.listed))
-    }
-
-    pub(super) fn digest(&self, make: impl FnOnce(&[bool]) -> [u8; 32]) -> &[u8; 32] {
-        self.digest.get_or_init(|| make(&self.listed))
     }
 }

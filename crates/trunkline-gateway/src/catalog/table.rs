@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
-use std::ops::Range;
 use std::sync::{Arc, Weak};
 
 use parking_lot::RwLock;
@@ -20,8 +19,7 @@ use crate::upstream::{Inventory, ListEntry, Upstream};
 const MAX_TABLES: usize = 64;
 
 /// The snapshots of one list that are in use, oldest first.
-#[derive(Default)]
-pub(super) struct Tables(RwLock<Vec<Arc<Table>>>);
+pub(super) type Tables = RwLock<Vec<Arc<Table>>>;
 
 pub(crate) struct Table {
     list: List,
@@ -32,8 +30,6 @@ pub(crate) struct Table {
     generation: u64,
     /// In the order of the configuration, and then of each server.
     pub(crate) rows: Vec<Row>,
-    /// For each server, its range of `rows`.
-    by_server: Vec<Range<usize>>,
     by_name: HashMap<String, usize>,
     /// Whether clients with and without MCP Apps are listed different items.
     pub(super) varies_by_client: bool,
@@ -55,7 +51,7 @@ impl Catalog {
     pub(crate) fn table(&self, list: List, principal: &Principal) -> Arc<Table> {
         let sources: Vec<_> =
             self.view.servers.iter().map(|it| it.lists.listed(list, principal)).collect();
-        let tables = &self.tables[list as usize].0;
+        let tables = &self.tables[list as usize];
         // Read before the rows are judged, so that a table is never taken for newer than it is.
         let generation = self.pins_generation();
         let find = |tables: &[Arc<Table>]| {
@@ -90,7 +86,7 @@ impl Catalog {
         let generation = self.pins_generation();
         let is_current =
             |table: &&Arc<Table>| table.is_from(generation, sources.iter().map(|it| (it.0, &it.1)));
-        let cached = self.tables[list as usize].0.read().iter().rfind(is_current).cloned();
+        let cached = self.tables[list as usize].read().iter().rfind(is_current).cloned();
         cached.unwrap_or_else(|| self.table(list, principal))
     }
 
@@ -104,20 +100,15 @@ impl Table {
         self.rows.get(*self.by_name.get(name)?)
     }
 
-    /// Each server's rows, in the order of the view.
-    pub(crate) fn rows_by_server(&self) -> impl Iterator<Item = &[Row]> {
-        self.by_server.iter().filter_map(|range| self.rows.get(range.clone()))
-    }
-
     pub(super) fn get_for(&self, name: &str, viewer: &Viewer) -> Option<&Row> {
-        self.get(name).filter(|row| viewer.sees(self.list, &row.server, &row.entry.name))
+        self.get(name).filter(|row| self.is_visible(row, viewer))
     }
 
     /// A hash of what the viewer is listed, in the servers' own words.
     pub(crate) fn digest(&self, viewer: &Viewer) -> [u8; 32] {
-        *self.selection(viewer).digest(|listed| {
-            let rows = self.rows.iter().zip(listed).filter(|(_, is_listed)| **is_listed);
-            let definitions = rows.map(|(row, _)| row.entry.raw.json());
+        let selection = self.selection(viewer);
+        *selection.digest.get_or_init(|| {
+            let definitions = self.rows_in(selection.clone()).map(|row| row.entry.raw.json());
             definitions.fold(Sha256::new(), Sha256::chain_update).finalize().into()
         })
     }
@@ -125,34 +116,38 @@ impl Table {
     /// The items as JSON arrays, each within `page_size` bytes unless one item is larger.
     pub(super) fn pages(&self, viewer: &Viewer, apps: AppSupport, page_size: usize) -> Arc<[Raw]> {
         let apps = if self.list == List::Tools { apps } else { AppSupport::Undeclared };
-        self.selection(viewer).pages(apps, |listed| self.paginate(listed, apps, page_size)).clone()
+        let selection = self.selection(viewer);
+        let paginate = || self.paginate(selection.clone(), apps, page_size);
+        selection.pages[apps as usize].get_or_init(paginate).clone()
     }
 
     /// What the viewer is listed, through a client that takes it all.
     pub(super) fn listed_to(&self, viewer: &Viewer) -> impl Iterator<Item = &Row> + use<'_> {
-        let selection = self.selection(viewer);
-        self.rows.iter().enumerate().filter(move |(at, _)| selection.has(*at)).map(|(_, row)| row)
+        self.rows_in(self.selection(viewer))
+    }
+
+    fn rows_in(&self, selection: Arc<Selection>) -> impl Iterator<Item = &Row> + Clone {
+        let is_listed = move |at| selection.listed.get(at) == Some(&true);
+        self.rows.iter().enumerate().filter(move |(at, _)| is_listed(*at)).map(|(_, row)| row)
     }
 
     fn selection(&self, viewer: &Viewer) -> Arc<Selection> {
-        self.selections.of(viewer, || self.rows.iter().map(|row| self.lists(row, viewer)).collect())
+        let is_listed = |row: &Row| !row.is_withheld && self.is_visible(row, viewer);
+        self.selections.of(viewer, || self.rows.iter().map(is_listed).collect())
     }
 
     /// How many items the viewer would be listed if they were approved.
     pub(super) fn withheld_from(&self, viewer: &Viewer) -> usize {
-        let withheld = self
-            .rows
-            .iter()
-            .filter(|row| row.is_withheld && !row.server.pins.is_too_early_to_report());
-        withheld.filter(|row| viewer.sees(self.list, &row.server, &row.entry.name)).count()
+        let counts = |row: &&Row| row.is_withheld && !row.server.pins.is_too_early_to_report();
+        self.rows.iter().filter(counts).filter(|row| self.is_visible(row, viewer)).count()
     }
 
-    fn lists(&self, row: &Row, viewer: &Viewer) -> bool {
-        !row.is_withheld && viewer.sees(self.list, &row.server, &row.entry.name)
+    fn is_visible(&self, row: &Row, viewer: &Viewer) -> bool {
+        viewer.sees(self.list, &row.server, &row.entry.name)
     }
 
-    fn paginate(&self, listed: &[bool], apps: AppSupport, page_size: usize) -> Arc<[Raw]> {
-        let rows = self.rows.iter().zip(listed).filter(|(_, is_listed)| **is_listed).map(|it| it.0);
+    fn paginate(&self, listed: Arc<Selection>, apps: AppSupport, page_size: usize) -> Arc<[Raw]> {
+        let rows = self.rows_in(listed);
         let app_servers = AppServers::of(rows.clone());
         let (mut pages, mut page, mut size) = (Vec::new(), Vec::new(), 0);
         for row in rows.filter(|row| apps.lists(&row.entry)) {
@@ -174,9 +169,8 @@ impl Table {
         sources: &[Option<Arc<Inventory>>],
         generation: u64,
     ) -> Self {
-        let (mut rows, mut by_server) = (Vec::new(), Vec::new());
+        let mut rows = Vec::new();
         for (server, inventory) in catalog.view.servers.iter().zip(sources) {
-            let start = rows.len();
             for entry in inventory.iter().flat_map(|inventory| &inventory.entries) {
                 let name = match (catalog.view.naming, list) {
                     (Naming::Original, _) => entry.name.clone(),
@@ -194,14 +188,12 @@ impl Table {
                 let (server, entry) = (server.clone(), served.unwrap_or_else(|| entry.clone()));
                 rows.push(Row { name, server, entry, is_withheld, is_unapproved });
             }
-            by_server.push(start..rows.len());
         }
         Self {
             list,
             naming: catalog.view.naming,
             sources: sources.iter().map(|source| source.as_ref().map(Arc::downgrade)).collect(),
             generation,
-            by_server,
             by_name: assign_names(&mut rows),
             varies_by_client: rows.iter().any(|row| !row.entry.app.is_for_model),
             rows,

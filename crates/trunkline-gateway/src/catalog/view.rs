@@ -38,7 +38,8 @@ impl View {
         let (mut by_name, mut by_prefix) = (HashMap::default(), HashMap::<_, Vec<_>>::default());
         for (index, server) in servers.iter().enumerate() {
             by_name.entry(server.name().to_owned()).or_insert(index);
-            by_prefix.entry(naming.prefix(server).to_owned()).or_default().push(index);
+            let prefix = if naming == Naming::Prefixed { &*server.config.prefix } else { "" };
+            by_prefix.entry(prefix.to_owned()).or_default().push(index);
         }
         let prefix_lengths = by_prefix.keys().map(String::len).collect();
         Self { servers, naming, by_name, by_prefix, prefix_lengths }
@@ -67,11 +68,5 @@ impl PartialEq for View {
     fn eq(&self, other: &Self) -> bool {
         self.naming == other.naming
             && self.servers.iter().map(Arc::as_ptr).eq(other.servers.iter().map(Arc::as_ptr))
-    }
-}
-
-impl Naming {
-    pub(super) fn prefix(self, server: &Upstream) -> &str {
-        if self == Self::Prefixed { &server.config.prefix } else { "" }
     }
 }

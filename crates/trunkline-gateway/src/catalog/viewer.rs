@@ -1,4 +1,4 @@
-//! A caller with the policy that decides what they are listed. What a caller may never use looks exactly like what doesn't exist.
+//! A caller with their policy. What they may never use looks exactly like what doesn't exist.
 
 use std::sync::Arc;
 

@@ -7,12 +7,12 @@ use trunkline::endpoint::{BoxFuture, Call, Caller, Endpoint, Event};
 use trunkline::model::{Change, Filter};
 use trunkline::wire::{Reply, Request, method};
 
-use super::Current;
+use super::Gateway;
 use crate::catalog::no_such_server;
 use crate::guard::GuardedCatalog;
 
 pub(super) struct ViewEndpoint {
-    pub(super) current: Arc<Current>,
+    pub(super) gateway: Gateway,
     pub(super) view: Option<String>,
 }
 
@@ -30,14 +30,14 @@ impl Endpoint for ViewEndpoint {
 
 impl ViewEndpoint {
     fn catalog(&self) -> Result<Arc<GuardedCatalog>> {
-        let generation = self.current.generation.load();
+        let generation = self.gateway.0.generation.load();
         let missing = || no_such_server(self.view.as_deref().unwrap_or_default());
         generation.views.get(&self.view).cloned().ok_or_else(missing)
     }
 
     /// A subscription outlasts a reload: it is opened again, and its client is told to list again.
     async fn listen(&self, request: Request, caller: Caller) -> Result<Reply> {
-        let mut reloads = self.current.servers.subscribe();
+        let mut reloads = self.gateway.0.servers.subscribe();
         let open = |catalog: &Arc<GuardedCatalog>| {
             Call::new(Arc::new(Fixed(catalog.clone())), request.clone(), caller.principal().clone())
         };

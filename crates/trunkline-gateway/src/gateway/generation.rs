@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use arc_swap::ArcSwap;
 use foldhash::HashMap;
-use tokio::sync::watch;
 
 use crate::catalog::{Catalog, View};
 use crate::config::Config;
@@ -16,12 +14,6 @@ pub(super) struct Generation {
     pub(super) guard: Arc<Guard>,
     /// By the names that [`View::all`] gives them.
     pub(super) views: HashMap<Option<String>, Arc<GuardedCatalog>>,
-}
-
-pub(super) struct Current {
-    pub(super) generation: ArcSwap<Generation>,
-    /// Sent after `generation` has changed.
-    pub(super) servers: watch::Sender<Servers>,
 }
 
 impl Generation {

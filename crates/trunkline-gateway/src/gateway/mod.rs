@@ -13,7 +13,7 @@ use trunkline::trace::Tracer;
 use trunkline::{Error, Frontend, Outcome, Result};
 
 use self::endpoint::ViewEndpoint;
-use self::generation::{Current, Generation};
+use self::generation::Generation;
 pub use self::reload::Reloaded;
 use crate::audit::Audit;
 use crate::config::Config;
@@ -29,14 +29,14 @@ use crate::upstream::{Launcher, Servers, TRACED_AS};
 pub struct Gateway(Arc<Inner>);
 
 struct Inner {
-    current: Arc<Current>,
+    generation: ArcSwap<Generation>,
+    /// Sent after `generation` has changed.
+    servers: watch::Sender<Servers>,
     state: State,
     launcher: Arc<Launcher>,
     audit: Audit,
     rounds: Arc<Rounds>,
     telemetry: Arc<Telemetry>,
-    /// The entries of the configuration at the start, whether or not they run here.
-    entry_names: Vec<String>,
     reloading: Mutex<()>,
 }
 
@@ -63,23 +63,20 @@ impl Gateway {
             guard.audit.event("policy_loaded", policy).await;
         }
         let servers: Servers = config.servers.iter().map(|it| launcher.start(it)).collect();
-        let entry_names = config.entry_names.clone();
         let generation = Generation::new(config, &servers, guard.clone(), &launcher, None);
-        let generation = ArcSwap::from_pointee(generation);
-        let current = Arc::new(Current { generation, servers: watch::Sender::new(servers) });
-        launcher.monitor_pins(current.servers.subscribe());
-        let gateway = Self(Arc::new(Inner {
-            current,
+        let servers = watch::Sender::new(servers);
+        guard.policy.follow_edits(&launcher, servers.subscribe(), guard.audit.clone());
+        launcher.monitor_pins(servers.subscribe());
+        Ok(Self(Arc::new(Inner {
+            generation: ArcSwap::from_pointee(generation),
+            servers,
             state: state.clone(),
             launcher,
             audit: guard.audit.clone(),
             rounds: guard.rounds.clone(),
             telemetry: guard.telemetry.clone(),
-            entry_names,
             reloading: Mutex::default(),
-        }));
-        gateway.follow_policy_edits(&guard);
-        Ok(gateway)
+        })))
     }
 
     /// The state directory that it was started with.
@@ -94,7 +91,7 @@ impl Gateway {
 
     /// The configuration in force.
     pub fn config(&self) -> Arc<Config> {
-        self.0.current.generation.load().config.clone()
+        self.0.generation.load().config.clone()
     }
 
     /// One server under its own names, or with `None` all of them in one catalog. Either is guarded.
@@ -102,7 +99,7 @@ impl Gateway {
         if let Some(name) = server.filter(|name| !self.has_server(name)) {
             return Err(self.no_such_server(name));
         }
-        Ok(Arc::new(ViewEndpoint { current: self.0.current.clone(), view: server.map(Into::into) }))
+        Ok(Arc::new(ViewEndpoint { gateway: self.clone(), view: server.map(Into::into) }))
     }
 
     /// [`Gateway::endpoint`], ready to serve to clients of every revision.
@@ -142,7 +139,7 @@ impl Gateway {
     }
 
     pub(crate) fn upstreams(&self) -> Servers {
-        self.0.current.servers.borrow().clone()
+        self.0.servers.borrow().clone()
     }
 
     pub(crate) fn has_server(&self, name: &str) -> bool {
@@ -167,30 +164,18 @@ impl Gateway {
     }
 
     pub(crate) fn guard(&self) -> Arc<Guard> {
-        self.generation().guard.clone()
+        self.0.generation.load().guard.clone()
     }
 
     /// One server's view, or with `None` that of all servers.
     pub(crate) fn view(&self, name: Option<&str>) -> Option<Arc<GuardedCatalog>> {
-        self.0.current.generation.load().views.get(&name.map(String::from)).cloned()
+        self.0.generation.load().views.get(&name.map(String::from)).cloned()
     }
 
     /// Whether the server exists, and the policy could let this principal use something of it.
     pub(crate) fn may_use(&self, principal: &Principal, server: &str) -> bool {
-        let view = self.view(Some(server));
-        view.is_some_and(|it| {
-            it.catalog.require_visible(&it.guard.policy.viewer(principal)).is_ok()
-        })
-    }
-
-    fn follow_policy_edits(&self, guard: &Guard) {
-        let Inner { current, launcher, entry_names, audit, .. } = &*self.0;
-        let servers = current.servers.subscribe();
-        guard.policy.follow_edits(launcher, servers, entry_names.clone(), audit.clone());
-    }
-
-    fn generation(&self) -> Arc<Generation> {
-        self.0.current.generation.load_full()
+        let Some(view) = self.view(Some(server)) else { return false };
+        view.catalog.require_visible(&view.guard.policy.viewer(principal)).is_ok()
     }
 
     fn no_such_server(&self, name: &str) -> Error {

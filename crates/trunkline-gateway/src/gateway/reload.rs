@@ -41,13 +41,10 @@ impl Gateway {
             Ok(Reloaded { added, changed, removed }) => {
                 let names = |names: &[String]| Raw::from_iter(names.iter().map(String::as_str));
                 let details = Object::new().with("added", names(added));
-                let mut details = details.with("changed", names(changed));
-                details.insert("removed", names(removed));
-                let policy = self.guard().policy.summary();
-                (
-                    "config_loaded",
-                    details.with("policy", policy.map_or(Value::Null.into(), Raw::from)),
-                )
+                let details =
+                    details.with("changed", names(changed)).with("removed", names(removed));
+                let policy = self.guard().policy.summary().map_or(Value::Null.into(), Raw::from);
+                ("config_loaded", details.with("policy", policy))
             }
             Err(error) => ("config_refused", Object::new().with("reason", error.message())),
         };
@@ -56,7 +53,7 @@ impl Gateway {
     }
 
     async fn replace(&self, config: Config) -> Result<Reloaded> {
-        let (inner, before) = (&*self.0, self.generation());
+        let (inner, before) = (&*self.0, self.0.generation.load_full());
         require_same_settings(&before.config, &config)?;
         let guard = before.guard.reloaded(&before.config, &config)?;
 
@@ -77,7 +74,11 @@ impl Gateway {
         let _they_join_later = tokio::time::timeout(START_TIMEOUT, starting).await;
 
         if !Arc::ptr_eq(&guard, &before.guard) {
-            self.follow_policy_edits(&guard);
+            guard.policy.follow_edits(
+                &inner.launcher,
+                inner.servers.subscribe(),
+                inner.audit.clone(),
+            );
         }
         let next = Generation::new(config, &servers, guard, &inner.launcher, Some(&before));
         let names = old.iter().map(|server| server.name().to_owned());
@@ -85,8 +86,8 @@ impl Gateway {
             names.filter(|name| !next.views.contains_key(&Some(name.clone()))).collect();
         let is_gone = |old: &&Arc<Upstream>| !servers.iter().any(|it| Arc::ptr_eq(it, old));
         to_retire.0 = old.iter().filter(is_gone).cloned().collect();
-        inner.current.generation.store(Arc::new(next));
-        inner.current.servers.send_replace(servers);
+        inner.generation.store(Arc::new(next));
+        inner.servers.send_replace(servers);
         inner.launcher.events.status.send_replace(());
         Ok(reloaded)
     }

@@ -108,11 +108,11 @@ impl AuditEntry {
 
     pub(super) async fn refused(&self, audit: &Audit, outcome: Outcome, reason: &str) {
         let reason = if self.is_hidden { "the policy hides it from this caller" } else { reason };
-        audit.refusal(&self.act(), outcome, reason).await;
+        audit.refusal(&self.details(), outcome, reason).await;
     }
 
     pub(super) fn rate_limited(&self, audit: &Audit, error: &Error) {
-        audit.repeated_refusal(&self.act(), error.outcome(), "past the rate limit");
+        audit.repeated_refusal(&self.details(), error.outcome(), "past the rate limit");
     }
 
     fn own_name(&self) -> &str {
@@ -120,7 +120,7 @@ impl AuditEntry {
         known.unwrap_or(self.request.name())
     }
 
-    pub(super) fn act(&self) -> CallDetails<'_> {
+    pub(super) fn details(&self) -> CallDetails<'_> {
         CallDetails {
             principal: Some(&self.principal),
             server: self.server.as_ref().map(|server| server.name()),

@@ -3,13 +3,15 @@
 use std::fmt::Write;
 
 use serde_json::json;
-use trunkline::wire::{Raw, Request};
+use trunkline::wire::{Object, Raw, Reply, Request};
 use trunkline::{Answer, Ask, Error, Outcome, Result};
 use trunkline_redact::escape;
 
 use crate::catalog::{Route, Target};
 
 pub(super) const KEY: &str = "trunkline/confirm";
+/// The key of `_meta` that tells this form from a server's own.
+pub(super) const MARK: &str = "trunkline/policy";
 /// Nobody reads more, and a yes to arguments that weren't read is no consent.
 const MAX_ARGUMENT_BYTES: usize = 16 << 10;
 
@@ -43,7 +45,7 @@ pub(super) fn about(route: &Route) -> Result<Ask> {
     let is_askable = request.capabilities().require([&ask]);
     is_askable
         .map_err(|_| cannot_ask("this client can't ask its user (it declares no elicitation)"))?;
-    Ok(super::confirmation_mark::mark(ask))
+    Ok(ask.with("_meta", Object::new().with(MARK, true)))
 }
 
 /// `None` if the retry brings no answer that fits the form.
@@ -54,6 +56,24 @@ pub(super) fn answer(request: &Request) -> Result<Option<bool>> {
         Some("decline" | "cancel") => Some(false),
         _ => None,
     })
+}
+
+/// Whether an ask (elicitation) from a gateway's endpoint is the policy's `@confirm`.
+///
+/// A gateway removes the mark from its servers' asks. Any other peer can forge it.
+pub fn is_confirmation(ask: &Ask) -> bool {
+    ask.params().object("_meta").is_some_and(|meta| meta.get(MARK).is_some())
+}
+
+/// Takes the mark off any of the `asks` in a server's reply.
+pub(super) fn unmark(reply: &mut Reply, asks: &[(String, Ask)]) {
+    for (key, _) in asks.iter().filter(|(_, ask)| is_confirmation(ask)) {
+        reply.edit("inputRequests", |all| {
+            let mut ask = all.object(key).unwrap_or_default();
+            ask.edit("params", |params| params.edit("_meta", |meta| drop(meta.remove(MARK))));
+            all.insert(key.clone(), ask);
+        });
+    }
 }
 
 fn cannot_ask(reason: &str) -> Error {

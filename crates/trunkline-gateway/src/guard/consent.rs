@@ -89,7 +89,7 @@ pub(super) async fn check(
     audit_entry: &mut AuditEntry,
 ) -> Result<Consent> {
     let (route, need) = permitted.into_parts();
-    let envelope = Envelope::open(&route, principal, rounds)?;
+    let envelope = rounds.open(&route, principal)?;
     if envelope.as_ref().is_some_and(|it| it.consent.as_ref().map(|it| &it.need) != need.as_ref()) {
         return Err(bad_state("the policy has changed"));
     }
@@ -130,7 +130,7 @@ async fn obtain(
             let Some((asked, is_yes)) = asked.zip(confirmation::answer(route.request())?) else {
                 let asks = [(confirmation::KEY, confirmation::about(&route)?)];
                 (envelope.round, envelope.consent) = (envelope.round + 1, Some(next));
-                let state = envelope.seal(&route, principal, rounds)?;
+                let state = rounds.seal(&envelope, &route, principal)?;
                 return Ok(Consent::Asking(Reply::input_required(asks, Some(&state))));
             };
             consume(&asked.nonce, consents).await?;
@@ -204,8 +204,6 @@ async fn consume(nonce: &[u8; 16], consents: &ConsentStore) -> Result<()> {
 /// The details, such as a path, are for the operator.
 fn store_failed(error: Error) -> Error {
     tracing::warn!("{error:#}");
-    Error::new(
-        Outcome::Denied,
-        format!("Denied: the gateway couldn't record consent: {}", error.message()),
-    )
+    let message = format!("Denied: the gateway couldn't record consent: {}", error.message());
+    Error::new(Outcome::Denied, message)
 }

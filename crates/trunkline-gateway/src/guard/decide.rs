@@ -73,7 +73,7 @@ fn decide(
     };
     let (principal, server, name) = (&viewer.principal, route.server().name(), request.name());
     let mut question = Question::new(principal, action, server, name);
-    (question.arguments, question.schema, question.unchecked) =
-        (arguments, schema, Some(unchecked));
+    (question.arguments, question.schema) = (arguments, schema);
+    question.unchecked = Some(unchecked);
     Some(policy.decide(&question))
 }

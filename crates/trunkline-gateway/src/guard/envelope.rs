@@ -47,19 +47,17 @@ impl Rounds {
     pub(super) fn new(config: &Config, state: &State) -> Result<Self> {
         Ok(Self { sealer: state.sealer().clone(), limits: config.limits, parked: Parked::new()? })
     }
-}
 
-impl Envelope {
     /// `None` if the request has no state.
     pub(super) fn open(
+        &self,
         route: &Route,
         principal: &Principal,
-        rounds: &Rounds,
-    ) -> Result<Option<Box<Self>>> {
+    ) -> Result<Option<Box<Envelope>>> {
         if !route.request().is_retry() {
             return Ok(None);
         }
-        let opened = rounds.sealer.open_state(&purpose(route), principal, route.request())?;
+        let opened = self.sealer.open_state(&purpose(route), principal, route.request())?;
         match opened.map(|json| serde_json::from_slice(&json)) {
             None => Ok(None),
             Some(Ok((VERSION, envelope))) => Ok(Some(envelope)),
@@ -69,20 +67,20 @@ impl Envelope {
 
     pub(super) fn seal(
         &self,
+        envelope: &Envelope,
         route: &Route,
         principal: &Principal,
-        rounds: &Rounds,
     ) -> Result<String> {
-        let (server, limit) = (route.server().name(), rounds.limits.ask_rounds);
-        if self.round > limit {
+        let (server, limit) = (route.server().name(), self.limits.ask_rounds);
+        if envelope.round > limit {
             let message = format!(
                 "Server {server:?} still asks after {limit} rounds, the limit (ask_rounds)"
             );
             return Err(Error::new(Outcome::InputRequired, message));
         }
-        let json = serde_json::to_vec(&(VERSION, self)).map_err(internal)?;
-        let (sealer, lifetime) = (&rounds.sealer, rounds.limits.state_lifetime);
-        sealer.seal_state(&purpose(route), principal, route.request(), &json, lifetime)
+        let json = serde_json::to_vec(&(VERSION, envelope)).map_err(internal)?;
+        let lifetime = self.limits.state_lifetime;
+        self.sealer.seal_state(&purpose(route), principal, route.request(), &json, lifetime)
     }
 }
 

@@ -34,7 +34,7 @@ pub(super) async fn record(
     audit: &Audit,
 ) -> Result<Audited> {
     let call = consented.into_call();
-    match audit.intent(&audit_entry.act()).await {
+    match audit.intent(&audit_entry.details()).await {
         Ok(ticket) => Ok(Audited { call, ticket }),
         Err(_) => {
             call.consent.settle().await;

@@ -12,7 +12,6 @@
 
 mod audit_entry;
 mod confirmation;
-pub(crate) mod confirmation_mark;
 mod consent;
 mod decide;
 mod envelope;
@@ -37,6 +36,7 @@ use trunkline::wire::{Reply, Request, method};
 use trunkline::{Error, Outcome, Result};
 
 use self::audit_entry::AuditEntry;
+pub use self::confirmation::is_confirmation;
 use self::consent::{Consent, ConsentStore};
 pub(crate) use self::envelope::Rounds;
 pub(crate) use self::parked::Parked;
@@ -114,7 +114,7 @@ impl GuardedCatalog {
             (method::DISCOVER, _) => Box::pin(async move {
                 let mut watch = self.guard.telemetry.observe(&request);
                 let discovered = self.catalog.discover(&request, &viewer).await;
-                let discovered = discovered.and_then(reply::for_discovery);
+                let discovered = discovered.and_then(reply::check_discovery);
                 watch.end(discovered).map(|it| mark_private(it, &viewer))
             }),
             (other, _) => {
@@ -214,11 +214,11 @@ fn as_tool_result(error: Error) -> Result<Reply> {
 
 /// Without a code of its own, a refusal would go out as the gateway's internal error.
 fn with_error_code(error: Error) -> Error {
-    match (error.code(), error.outcome()) {
-        (
-            None,
-            outcome @ (Outcome::Denied | Outcome::InvalidArguments | Outcome::InputRequired),
-        ) => Error::invalid_params(error.message()).with_outcome(outcome),
+    match error.outcome() {
+        _ if error.code().is_some() => error,
+        outcome @ (Outcome::Denied | Outcome::InvalidArguments | Outcome::InputRequired) => {
+            Error::invalid_params(error.message()).with_outcome(outcome)
+        }
         _ => error,
     }
 }

@@ -24,7 +24,7 @@ pub(crate) struct Parked {
 }
 
 impl Parked {
-    pub(crate) fn new() -> Result<Self> {
+    pub(super) fn new() -> Result<Self> {
         Ok(Self { instance: random_hex::<8>()?, waiting: Mutex::default(), running: 0.into() })
     }
 
@@ -33,11 +33,11 @@ impl Parked {
     }
 
     /// Counts a call that may yet be parked.
-    pub(crate) fn begin(&self) -> Counted<'_> {
+    pub(super) fn begin(&self) -> Counted<'_> {
         Counted::new(&self.running)
     }
 
-    pub(crate) fn tag_state(&self, reply: &mut Reply, lifetime: Duration) {
+    pub(super) fn tag_state(&self, reply: &mut Reply, lifetime: Duration) {
         let Some(state) = reply.text("requestState").map(String::from) else { return };
         let (now, mut waiting) = (Instant::now(), self.waiting.lock());
         // Only when the table would grow, so that sweeping costs each call a constant.
@@ -51,7 +51,7 @@ impl Parked {
     }
 
     /// Removes our name from a retry's state. One for another running gateway was forwarded before this.
-    pub(crate) fn untag_state(&self, request: &mut Request) -> Result<()> {
+    pub(super) fn untag_state(&self, request: &mut Request) -> Result<()> {
         let state = request.state().unwrap_or_default();
         let Some((instance, state)) = state.as_deref().and_then(|it| it.split_once('.')) else {
             return Ok(());

@@ -34,20 +34,17 @@ impl RateLimit {
     }
 
     pub(super) fn check(&self, request: Request, principal: &Principal) -> Result<Admitted> {
-        self.admit(principal).map(|()| Admitted(request))
-    }
-
-    fn admit(&self, principal: &Principal) -> Result<()> {
-        let Some((rate, limiter)) = &self.limit else { return Ok(()) };
+        let Some((rate, limiter)) = &self.limit else { return Ok(Admitted(request)) };
         if self.requests.fetch_add(1, Ordering::Relaxed).is_multiple_of(SWEEP_INTERVAL) {
             limiter.retain_recent();
         }
-        limiter.check_key(&principal.name().to_owned()).map_err(|refusal| {
-            let wait = refusal.wait_time_from(limiter.clock().now()).as_secs() + 1;
-            let message =
-                format!("Too many requests: the limit (rate) is {rate}. Try again in {wait} s.");
-            Error::new(Outcome::Denied, message)
-        })
+        let Err(refusal) = limiter.check_key(&principal.name().to_owned()) else {
+            return Ok(Admitted(request));
+        };
+        let wait = refusal.wait_time_from(limiter.clock().now()).as_secs() + 1;
+        let message =
+            format!("Too many requests: the limit (rate) is {rate}. Try again in {wait} s.");
+        Err(Error::new(Outcome::Denied, message))
     }
 }
 

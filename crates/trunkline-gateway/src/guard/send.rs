@@ -7,6 +7,7 @@ use trunkline::endpoint::{Caller, Principal};
 use trunkline::model::Answer;
 use trunkline::wire::{Object, Raw, Reply};
 
+use super::consent::ConsentedCall;
 use super::intent::Audited;
 use super::reply::{self, Received};
 use crate::catalog::{Target, Viewer};
@@ -30,21 +31,18 @@ pub(super) async fn send(audited: Audited, caller: Caller, viewer: &Viewer) -> R
         parked_at: call.envelope.as_ref().and_then(|envelope| envelope.parked_at),
         only_reads: matches!(call.route.target(), Target::Resource(_))
             && !call.route.request().is_retry(),
-        may_have_run: call.consent.may_have_run(),
+        may_have_run: &call.consent.may_have_run,
     };
-    let (parked_at, result) =
-        match call.route.server().instances.send(audited.ticket(), outgoing).await {
-            Ok((parked_at, reply)) => (parked_at, Ok(reply)),
-            Err(error) => (None, Err(error)),
-        };
-    Received::new(Sent { audited, parked_at }, result)
+    let sent = call.route.server().instances.send(audited.ticket(), outgoing).await;
+    let parked_at = sent.as_ref().ok().and_then(|(parked_at, _)| *parked_at);
+    Received::new(Sent { audited, parked_at }, sent.map(|(_, reply)| reply))
 }
 
 impl Sent {
     /// Declines a call's asks. A server that sent `state` may be holding the call open, and would
     /// until it expired.
     pub(super) async fn decline(&self, principal: &Principal, state: &Raw, keys: &[&str]) {
-        let call = self.audited.call();
+        let call = self.call();
         let mut request = call.route.request().clone();
         let answers = Object::from_iter(keys.iter().map(|key| (key, Answer::decline())));
         request.params_mut().insert("requestState", state.clone());
@@ -54,14 +52,14 @@ impl Sent {
             caller: Caller::new(principal.clone()),
             parked_at: self.parked_at,
             only_reads: false,
-            may_have_run: call.consent.may_have_run(),
+            may_have_run: &call.consent.may_have_run,
         };
         let declined = call.route.server().instances.send(self.audited.ticket(), outgoing);
         let _whatever_it_says = tokio::time::timeout(DECLINE_TIMEOUT, declined).await;
     }
 
-    pub(super) fn audited(&self) -> &Audited {
-        &self.audited
+    pub(super) fn call(&self) -> &ConsentedCall {
+        self.audited.call()
     }
 
     pub(super) fn finish(self, result: &Result<Reply>) -> impl Future<Output = ()> + use<> {

@@ -23,20 +23,15 @@ pub(super) fn check(routed: Routed) -> Result<Trusted> {
         Target::Prompt(entry) | Target::Completion(Some(entry)) => ("prompt", entry),
         _ => return Ok(Trusted(route)),
     };
-    let (server, Some(definition)) = (route.server(), &entry.definition) else {
-        return Ok(Trusted(route));
-    };
-    let why = match server
-        .pins
-        .verdict(definition)
-        .filter(|it| it.awaits_approval())
-        .map(|it| it.status)
-    {
+    let Some(definition) = &entry.definition else { return Ok(Trusted(route)) };
+    let pins = &route.server().pins;
+    let waiting = pins.verdict(definition).filter(|it| it.awaits_approval());
+    let why = match waiting.map(|it| it.status) {
         None if definition.has_new_argument(route.request().arguments()) => {
             let message = format!(
                 "Denied: an argument of this call isn't in the approved {kind}. Use only those that \
                  it lists. {}",
-                server.pins.advice()
+                pins.advice()
             );
             return Err(Error::new(Outcome::Denied, message));
         }
@@ -45,7 +40,7 @@ pub(super) fn check(routed: Routed) -> Result<Trusted> {
         Some(PinStatus::Flagged) => "it is flagged as a possible attack",
         Some(_) => "it is new and not yet approved",
     };
-    let advice = server.pins.advice();
+    let advice = pins.advice();
     let message = format!("Denied: the gateway withholds this {kind}, since {why}. {advice}");
     Err(Error::new(Outcome::Denied, message))
 }

@@ -10,7 +10,8 @@ use crate::store::Store;
 pub(super) struct UsedConsent {
     /// `None` for a call that needed no consent.
     mark: Option<Box<(Store, Mark)>>,
-    may_have_run: AtomicBool,
+    /// For whoever sends the call to set.
+    pub(super) may_have_run: AtomicBool,
 }
 
 pub(super) enum Mark {
@@ -25,11 +26,6 @@ pub(super) enum Mark {
 impl UsedConsent {
     pub(super) fn new(store: &Store, mark: Mark) -> Self {
         Self { mark: Some((store.clone(), mark).into()), may_have_run: false.into() }
-    }
-
-    /// For whoever sends the call to set.
-    pub(super) fn may_have_run(&self) -> &AtomicBool {
-        &self.may_have_run
     }
 
     /// Dropping does the same, but the caller's next try might overtake that.

@@ -5,10 +5,10 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use trunkline::KnownSecrets;
+use trunkline::model::AppMeta;
 use trunkline::wire::Raw;
 use trunkline_scan::{Finding, Inspection, Severity, ToolIndex};
 
-use super::app_metadata::without_new_app;
 use super::keep_mode::{self, NewArguments};
 use super::lock_file::{ItemKey, LockFile, Pin};
 use super::previous_versions::PreviousVersion;
@@ -102,10 +102,8 @@ impl Definition {
 
     /// A pin that version 0.1.0 wrote has the secrets in it.
     fn has_digest(&self, digest: &str) -> bool {
-        self.digest() == digest
-            || self
-                .text_with_secrets()
-                .is_some_and(|it| unordered::digest(self.key.0, &it) == digest)
+        let matches = |text: String| unordered::digest(self.key.0, &text) == digest;
+        self.digest() == digest || self.text_with_secrets().is_some_and(matches)
     }
 
     /// `None` if it holds no secret.
@@ -173,4 +171,24 @@ pub(crate) fn high_rules(findings: &[Finding]) -> Vec<String> {
     rules.sort();
     rules.dedup();
     rules
+}
+
+/// `offered` without the metadata of MCP Apps that `pinned` lacks. `None` if it has no such.
+///
+/// Servers add it for a client that declares the extension, so a pin made without that lacks it. The
+/// tool goes on as pinned, and has no page until that is approved.
+fn without_new_app(offered: &Raw, pinned: &Raw) -> Option<Raw> {
+    let (mut tool, pinned_meta) = (offered.object()?, pinned.object()?.object("_meta"));
+    let mut meta = tool.object("_meta")?;
+    let is_new = |key: &&str| pinned_meta.as_ref().is_none_or(|it| it.get(key).is_none());
+    let new_keys = AppMeta::PAGE_KEYS.into_iter().chain(["ui"]).filter(is_new);
+    if new_keys.filter_map(|key| meta.remove(key)).count() == 0 {
+        return None;
+    }
+    if meta.is_empty() && pinned_meta.is_none() {
+        tool.remove("_meta");
+    } else {
+        tool.insert("_meta", meta);
+    }
+    Some(tool.into())
 }

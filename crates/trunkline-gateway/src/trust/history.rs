@@ -4,14 +4,14 @@
 
 use std::collections::HashSet;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use trunkline::wire::Raw;
 
 use super::atomic_file::{self, FileLock};
 use super::lock_file::{ItemKey, Pin};
-use super::{ItemKind, Pins, canonical, state_file_name};
+use super::{ItemKind, Pins, canonical};
 
 const VERSION: u32 = 1;
 const MAX_ENTRIES: usize = 1000;
@@ -48,8 +48,8 @@ struct StoredPin {
 }
 
 impl History {
-    pub(crate) fn of(state_dir: &Path, pins: &Pins) -> Self {
-        Self(state_dir.join("replaced").join(state_file_name(&pins.path)))
+    pub(crate) fn of(pins: &Pins) -> Self {
+        Self(pins.state_path("replaced"))
     }
 
     pub(crate) fn read(&self) -> Vec<Replacement> {

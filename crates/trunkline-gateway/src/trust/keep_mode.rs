@@ -51,13 +51,8 @@ impl Restorer {
     fn value(&mut self, offered: &Raw, pinned: &Raw, position: Position) -> Raw {
         match position {
             Position::Prose => return pinned.clone(),
-            Position::Data
-            | Position::Default
-            | Position::Meta
-            | Position::Set
-            | Position::SetsByKey => {
-                return offered.clone();
-            }
+            Position::Data | Position::Default | Position::Meta => return offered.clone(),
+            Position::Set | Position::SetsByKey => return offered.clone(),
             _ => {}
         }
         if let Some((offered, pinned)) = offered.object().zip(pinned.object()) {

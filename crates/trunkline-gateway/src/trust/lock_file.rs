@@ -1,12 +1,13 @@
 //! The lock file's contents: parsing and writing them.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::Path;
 use std::sync::Arc;
 
 use trunkline::wire::{Object, Raw};
 
 use super::previous_versions::{self, PreviousVersion};
-use super::{Definition, ItemKind, canonical};
+use super::{Definition, ItemKind, atomic_file, canonical};
 
 /// Version 2 adds `previous` and `late`. A lock without them is written as version 1, for older gateways.
 const VERSION: u64 = 2;
@@ -134,6 +135,18 @@ impl From<String> for Unreadable {
     }
 }
 
+/// The names of each server's pinned tools, for an estimate that needs no gateway. Empty if the
+/// file is missing or can't be read.
+pub fn pinned_tools(lock: &Path) -> HashMap<String, Vec<String>> {
+    let lock =
+        atomic_file::read(lock).ok().flatten().and_then(|bytes| LockFile::parse(&bytes).ok());
+    let mut tools: HashMap<_, Vec<_>> = HashMap::new();
+    for (server, tool) in lock.iter().flat_map(LockFile::tools) {
+        tools.entry(server.to_owned()).or_default().push(tool.to_owned());
+    }
+    tools
+}
+
 fn pin_text(Pin { text, accepted, is_late }: &Pin) -> String {
     let rules = || canonical::text(&Raw::from_iter(accepted.iter().map(String::as_str)));
     let accepted = (!accepted.is_empty()).then(|| ("accepted", rules()));
@@ -151,9 +164,8 @@ fn read_server(server: &Raw, what: &str) -> Result<(ServerPins, Vec<PreviousVers
         pins.insert((ItemKind::Instructions, INSTRUCTIONS.into()), pin);
     }
     for list in ItemKind::LISTS {
-        let Some((section, kind)) = sections.get(list.key()).zip(ItemKind::of(list)) else {
-            continue;
-        };
+        let Some(section) = sections.get(list.key()) else { continue };
+        let Some(kind) = ItemKind::of(list) else { continue };
         for (name, pin) in members(section, &format!("{:?} of {what}", list.key()), None)?.iter() {
             pins.insert((kind, name.into()), read_pin(pin, &format!("{kind} {name:?} of {what}"))?);
         }

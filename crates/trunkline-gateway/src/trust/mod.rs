@@ -5,7 +5,6 @@
 //! connect. `docs/trust.md` has the rules. Nothing here knows of a running server: `upstream::pins`
 //! applies the pins to one, and `admin` shows them to a person.
 
-mod app_metadata;
 pub(crate) mod atomic_file;
 mod audit_events;
 pub(crate) mod canonical;
@@ -15,7 +14,6 @@ mod history;
 mod input_schema;
 mod keep_mode;
 mod lock_file;
-mod pinned_tools;
 mod pins;
 mod position;
 mod previous_versions;
@@ -30,9 +28,9 @@ pub(crate) use self::audit_events::{AuditedItem, audit_items};
 pub(crate) use self::definition::{Definition, FollowProgress, high_rules};
 pub(crate) use self::history::{History, Replacement};
 pub(crate) use self::input_schema::{input_schema, prompt_properties};
+pub use self::lock_file::pinned_tools;
 pub(crate) use self::lock_file::{ItemKey, LockFile, Pin};
-pub use self::pinned_tools::pinned_tools;
-pub(crate) use self::pins::{Pins, blocking, state_file_name};
+pub(crate) use self::pins::{Pins, blocking};
 pub(crate) use self::verdict::{Snapshot, Verdict};
 
 /// What can be pinned.

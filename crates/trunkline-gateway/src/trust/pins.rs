@@ -34,6 +34,7 @@ pub(crate) struct Pins {
     /// Signals that something other than this gateway has changed the pins.
     pub(crate) edits: watch::Sender<()>,
     pub(crate) first_uses: FirstUses,
+    state_dir: PathBuf,
     /// The flags that name this gateway's files in a command.
     file_flags: String,
     current: ArcSwap<Snapshot>,
@@ -63,9 +64,10 @@ impl Pins {
             path: trust.lock.clone().unwrap_or_else(in_state),
             mode: trust.mode,
             is_preview: trust.is_preview,
+            state_dir: state.into(),
             file_flags: flag("--config", config.path.as_deref()) + &flag("--state", Some(state)),
             edits: watch::Sender::new(()),
-            current: ArcSwap::from_pointee(Snapshot::new(0, LockFile::default(), HashSet::new())),
+            current: ArcSwap::default(),
             first_uses: FirstUses::default(),
             on_disk: Mutex::default(),
             known_servers: Mutex::default(),
@@ -73,15 +75,19 @@ impl Pins {
         pins.load(&mut pins.on_disk.lock())?;
         // Fail now if pins can't be saved, or every start would be a first use.
         if config.servers.iter().any(|server| pins.needs_first_use(server)) {
-            FileLock::take(&pins.path)
-                .and_then(|it| it.temp_file())
-                .map_err(|it| pins.write_error(&it))?;
+            let temp_file = FileLock::take(&pins.path).and_then(|it| it.temp_file());
+            temp_file.map_err(|error| pins.write_error(&error))?;
         }
         Ok(Some(Arc::new(pins)))
     }
 
     pub(crate) fn current(&self) -> Guard<Arc<Snapshot>> {
         self.current.load()
+    }
+
+    /// Where this folder of the state directory keeps what belongs to this lock file.
+    pub(crate) fn state_path(&self, folder: &str) -> PathBuf {
+        self.state_dir.join(folder).join(state_file_name(&self.path))
     }
 
     /// `trunkline trust TASK` for this gateway. It names the files, since the person's folder and
@@ -225,7 +231,7 @@ impl Pins {
 }
 
 /// A name in the state directory for what belongs to a file elsewhere.
-pub(crate) fn state_file_name(path: &Path) -> String {
+fn state_file_name(path: &Path) -> String {
     // The file itself may be a link that is pointed elsewhere with each edit.
     let directory = path.parent().and_then(|directory| directory.canonicalize().ok());
     let path = directory.zip(path.file_name()).map_or(path.into(), |(it, name)| it.join(name));

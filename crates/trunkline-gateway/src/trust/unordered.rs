@@ -11,8 +11,8 @@ use super::position::Position;
 /// The SHA-256 of a [canonical](canonical::text) text, whatever the order of its unordered lists.
 pub(crate) fn digest(kind: ItemKind, text: &str) -> String {
     let Ok(value) = Raw::parse(text) else { return canonical::digest(text.as_bytes()) };
-    let sorter = Sorter { sorts_branches: !text.lines().any(refers_by_position) };
-    canonical::digest(canonical::text(&sorter.sort(&value, Position::of(kind), 0)).as_bytes())
+    let sorted = sort(&value, Position::of(kind), 0, !text.lines().any(refers_by_position));
+    canonical::digest(canonical::text(&sorted).as_bytes())
 }
 
 /// A reference such as `#/anyOf/0` makes the order of branches matter.
@@ -35,47 +35,41 @@ fn sorted_names(text: &str) -> Option<String> {
     (names.len() >= MIN_NAMES && names.iter().all(is_name)).then(|| names.join(","))
 }
 
-struct Sorter {
-    sorts_branches: bool,
-}
-
-impl Sorter {
-    fn sort(&self, value: &Raw, position: Position, depth: usize) -> Raw {
-        let has_parts = !matches!(position, Position::Data | Position::Default);
-        match canonical::open(value, depth) {
-            Node::Text(text) if position == Position::Default => {
-                sorted_names(&text).unwrap_or(text).into()
-            }
-            Node::Object(members) if has_parts => {
-                // `enumNames` and its like go with `enum` by position.
-                let labels_enum = |(key, value): &(String, Raw)| {
-                    key != "enum" && key.to_lowercase().contains("enum") && value.items().is_some()
-                };
-                let is_schema = matches!(position, Position::Schema(_));
-                let has_labels = is_schema && members.iter().any(labels_enum);
-                let is_set = is_schema
-                    && members.iter().any(|(key, it)| key == "uniqueItems" && it.json() == "true");
-                let sort = |(key, value): &(String, Raw)| {
-                    let position = match &**key {
-                        "enum" if has_labels => Position::Data,
-                        "default" if is_set => Position::Set,
-                        _ => position.member(key),
-                    };
-                    (key.clone(), self.sort(value, position, depth + 1))
-                };
-                members.iter().map(sort).collect::<Object>().into()
-            }
-            Node::Array(items) if has_parts => {
-                let mut items: Vec<_> =
-                    items.iter().map(|item| self.sort(item, position.item(), depth + 1)).collect();
-                if matches!(position, Position::Set | Position::Arguments)
-                    || (matches!(position, Position::Branches(_)) && self.sorts_branches)
-                {
-                    items.sort_by_cached_key(canonical::text);
-                }
-                Raw::from_iter(items)
-            }
-            _ => value.clone(),
+fn sort(value: &Raw, position: Position, depth: usize, sorts_branches: bool) -> Raw {
+    let has_parts = !matches!(position, Position::Data | Position::Default);
+    match canonical::open(value, depth) {
+        Node::Text(text) if position == Position::Default => {
+            sorted_names(&text).unwrap_or(text).into()
         }
+        Node::Object(members) if has_parts => {
+            // `enumNames` and its like go with `enum` by position.
+            let labels_enum = |(key, value): &(String, Raw)| {
+                key != "enum" && key.to_lowercase().contains("enum") && value.items().is_some()
+            };
+            let is_schema = matches!(position, Position::Schema(_));
+            let has_labels = is_schema && members.iter().any(labels_enum);
+            let is_set = is_schema
+                && members.iter().any(|(key, it)| key == "uniqueItems" && it.json() == "true");
+            let member = |(key, value): &(String, Raw)| {
+                let position = match &**key {
+                    "enum" if has_labels => Position::Data,
+                    "default" if is_set => Position::Set,
+                    _ => position.member(key),
+                };
+                (key.clone(), sort(value, position, depth + 1, sorts_branches))
+            };
+            members.iter().map(member).collect::<Object>().into()
+        }
+        Node::Array(items) if has_parts => {
+            let item = |item| sort(item, position.item(), depth + 1, sorts_branches);
+            let mut items: Vec<_> = items.iter().map(item).collect();
+            if matches!(position, Position::Set | Position::Arguments)
+                || (matches!(position, Position::Branches(_)) && sorts_branches)
+            {
+                items.sort_by_cached_key(canonical::text);
+            }
+            Raw::from_iter(items)
+        }
+        _ => value.clone(),
     }
 }

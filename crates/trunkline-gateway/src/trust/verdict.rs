@@ -22,6 +22,7 @@ pub(crate) struct Verdict {
     pub(crate) has_pin: bool,
 }
 
+#[derive(Default)]
 pub(crate) struct Snapshot {
     /// Counts the changes of the pins.
     pub(crate) generation: u64,

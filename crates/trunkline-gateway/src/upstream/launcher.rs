@@ -29,6 +29,8 @@ pub(crate) struct Settings {
     pub(crate) limits: Limits,
     pub(crate) tracer: Option<Tracer>,
     pub(crate) started: Instant,
+    /// The entries of the configuration at the start, whether or not they run here.
+    pub(crate) entry_names: Vec<String>,
     pub(super) state_dir: PathBuf,
     pub(super) config_path: Option<PathBuf>,
     pub(super) lists_from_pins: bool,
@@ -48,6 +50,7 @@ impl Launcher {
             limits: config.limits,
             tracer,
             started: Instant::now(),
+            entry_names: config.entry_names.clone(),
             state_dir: state_dir.into(),
             config_path: config.path.clone(),
             lists_from_pins: config.lists_from_pins,
@@ -56,7 +59,7 @@ impl Launcher {
         Ok(Self {
             settings: settings.into(),
             events: Arc::default(),
-            pin_monitor: pins.map(|pins| PinMonitor::new(pins, audit.clone(), state_dir).into()),
+            pin_monitor: pins.map(|pins| PinMonitor::new(pins, audit.clone()).into()),
             tasks: watch::Sender::new(()),
         })
     }

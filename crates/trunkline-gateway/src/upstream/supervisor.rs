@@ -104,10 +104,8 @@ impl Supervisor<'_> {
         if was_ready {
             self.reported = None;
         }
-        self.report(
-            &error,
-            if was_ready { InstanceState::Restarting } else { InstanceState::Down },
-        );
+        let state = if was_ready { InstanceState::Restarting } else { InstanceState::Down };
+        self.report(&error, state);
         error
     }
 
@@ -128,7 +126,8 @@ impl Supervisor<'_> {
         let before = server.instances.discovery();
         self.publish(InstanceState::Ready(connection.clone()));
         if self.reported.is_some() {
-            tracing::info!("server {:?} is up again{}", server.name(), self.label());
+            let label = server.instances.label(self.instance);
+            tracing::info!("server {:?} is up again{label}", server.name());
             if !is_first_up {
                 // It may be the first of the instances to be upgraded.
                 server.lists.refetch_all();
@@ -159,7 +158,11 @@ impl Supervisor<'_> {
                     if may_have_missed {
                         server.lists.refetch_all();
                     }
-                    self.relay_changes(call).await;
+                    while let Event::Notification(notification) = call.next().await {
+                        Change::of(&notification)
+                            .into_iter()
+                            .for_each(|it| server.lists.changed(it));
+                    }
                 }
                 Err(error) if error.code() == Some(code::METHOD_NOT_FOUND) => break,
                 Err(error) => {
@@ -175,15 +178,10 @@ impl Supervisor<'_> {
         pending().await
     }
 
-    async fn relay_changes(&self, mut call: Call) {
-        while let Event::Notification(notification) = call.next().await {
-            Change::of(&notification).into_iter().for_each(|it| self.server.lists.changed(it));
-        }
-    }
-
     fn report(&mut self, error: &Error, state: fn(Error) -> InstanceState) {
         let error = self.server.instances.redact(error);
-        let shown = error.clone().with_message(format!("{error}{}", self.label()));
+        let label = self.server.instances.label(self.instance);
+        let shown = error.clone().with_message(format!("{error}{label}"));
         if self.reported.as_deref() == Some(error.message()) {
             tracing::debug!("{shown:#}");
         } else {
@@ -200,10 +198,6 @@ impl Supervisor<'_> {
             lists.end_startup();
         }
         lists.events.status.send_replace(());
-    }
-
-    fn label(&self) -> String {
-        self.server.instances.label(self.instance)
     }
 }
 

@@ -25,7 +25,7 @@ use crate::gateway::Gateway;
 use crate::state::State;
 use crate::trust::{
     AuditedItem, Definition, ItemKey, ItemKind, LockFile, Pin, PinStatus, Replacement, blocking,
-    high_rules, state_file_name, unordered,
+    high_rules, unordered,
 };
 use crate::upstream::{PinMonitor, Refresh, Seen, ServerState, Upstream};
 
@@ -92,10 +92,8 @@ impl Review {
         let check = async |server: &Arc<Upstream>| {
             let late = |_| (Vec::new(), Some("it hasn't answered yet".to_owned()));
             let (definitions, reason) = timeout(limit, list(server)).await.unwrap_or_else(late);
-            (
-                definitions,
-                reason.map(|reason| UncheckedServer { server: server.name().into(), reason }),
-            )
+            let server = server.name().into();
+            (definitions, reason.map(|reason| UncheckedServer { server, reason }))
         };
         let (of_instances, unchecked): (Vec<_>, Vec<_>) =
             join_all(servers.iter().map(check)).await.into_iter().unzip();
@@ -108,8 +106,7 @@ impl Review {
             Ok((compare(&own.pins.current(), &by_server), definitions))
         })
         .await?;
-        let shown_file =
-            gateway.state().dir().join("shown").join(state_file_name(&monitor.pins.path));
+        let shown_file = monitor.pins.state_path("shown");
         let unchecked = unchecked.into_iter().flatten().collect();
         Ok(Self { editor, definitions, shown_file, items, unchecked })
     }
@@ -246,8 +243,7 @@ async fn list(server: &Arc<Upstream>) -> (Vec<Arc<Definition>>, Option<String>) 
     let (local, mut reason) = (Principal::local(), None);
     for list in ItemKind::LISTS {
         server.lists.refresh(list, &local, Refresh::Now).await;
-        if let Some(error) = server.lists.failure(list, &local) {
-            let error = server.instances.redact(&error);
+        if let Some(error) = server.lists.redacted_failure(list) {
             reason = reason.or(Some(format!("{} failed: {}", list.method(), error.message())));
         }
     }

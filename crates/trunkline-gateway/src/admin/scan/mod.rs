@@ -73,9 +73,7 @@ impl CatalogScan {
                 scan.add_instructions(server.name(), &discovery);
             }
             for list in Self::LISTS {
-                scan.failures.extend(
-                    server.lists.failure(list, &local).map(|it| server.instances.redact(&it)),
-                );
+                scan.failures.extend(server.lists.redacted_failure(list));
                 for entry in server.lists.cached(list, &local).iter().flat_map(|it| &it.entries) {
                     scan.add(server.name(), list, &entry.raw);
                 }

@@ -49,12 +49,11 @@ impl ActivePolicy {
     }
 
     /// Audits each edit, tells clients to list again, and reports rules that don't fit the servers,
-    /// until this policy is dropped. `entry_names` has those that don't run here too.
+    /// until this policy is dropped.
     pub(crate) fn follow_edits(
         &self,
         launcher: &Launcher,
         servers: watch::Receiver<Servers>,
-        entry_names: Vec<String>,
         audit: Audit,
     ) {
         let Some((policy, mode)) = &self.0 else { return };
@@ -65,7 +64,7 @@ impl ActivePolicy {
             servers: servers.clone(),
             events: launcher.events.clone(),
             pins: launcher.pins().cloned(),
-            entry_names,
+            settings: launcher.settings.clone(),
         };
         let (mode, mut edits) = (*mode, policy.edits.subscribe());
         let following = async move {

@@ -15,7 +15,7 @@ use trunkline_redact::escape;
 
 use super::ServerLists;
 use crate::trust::Pins;
-use crate::upstream::{Events, Servers, Upstream};
+use crate::upstream::{Events, Servers, Settings, Upstream};
 
 /// How long a check waits for servers that are starting. A later one is checked when it arrives.
 const START_TIMEOUT: Duration = Duration::from_secs(5);
@@ -30,8 +30,7 @@ pub(super) struct FaultMonitor {
     pub(super) servers: watch::Receiver<Servers>,
     pub(super) events: Arc<Events>,
     pub(super) pins: Option<Arc<Pins>>,
-    /// The entries of the configuration, whether or not they run here.
-    pub(super) entry_names: Vec<String>,
+    pub(super) settings: Arc<Settings>,
     pub(super) faults: watch::Sender<Vec<String>>,
 }
 
@@ -43,9 +42,8 @@ impl FaultMonitor {
             let is_edited = self.policy.has_changed().unwrap_or_default();
             let (policy, servers) =
                 (self.policy.borrow_and_update().clone(), self.servers.borrow().clone());
-            let _late =
-                timeout(START_TIMEOUT, join_all(servers.iter().map(|it| it.instances.settled())))
-                    .await;
+            let settled = join_all(servers.iter().map(|it| it.instances.settled()));
+            let _late = timeout(START_TIMEOUT, settled).await;
             status.mark_unchanged();
             let versions = Some(Vec::from_iter(servers.iter().map(|it| version(it))));
             if is_edited || checked != versions {
@@ -74,7 +72,7 @@ impl FaultMonitor {
             }
         }
         let is_elsewhere = |name: &&String| servers.iter().all(|server| server.name() != *name);
-        let elsewhere = self.entry_names.iter().filter(is_elsewhere);
+        let elsewhere = self.settings.entry_names.iter().filter(is_elsewhere);
         all_listed.extend(elsewhere.map(|name| ServerLists::failed(name, "it doesn't run here")));
         let check = move || policy.check(all_listed.iter().map(ServerLists::description));
         let findings = spawn_blocking(check).await.unwrap_or_default();
@@ -98,9 +96,6 @@ impl FaultMonitor {
 fn version(server: &Upstream) -> impl PartialEq + use<> {
     let inventory =
         |list| server.lists.cached(list, &Principal::local()).map(|it| Arc::as_ptr(&it).addr());
-    (
-        server.name().to_owned(),
-        server.instances.is_starting(),
-        [List::Tools, List::Prompts].map(inventory),
-    )
+    let inventories = [List::Tools, List::Prompts].map(inventory);
+    (server.name().to_owned(), server.instances.is_starting(), inventories)
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use trunkline::endpoint::Principal;
 use trunkline::model::List;
 use trunkline::wire::{Object, Raw};
-use trunkline_policy::{Action, Lists, Policy, ServerDescription};
+use trunkline_policy::{Action, Lists, ServerDescription};
 
 use crate::config::ServerConfig;
 use crate::trust::{Pins, input_schema};
@@ -17,35 +17,19 @@ pub struct ServerLists {
     pub(crate) server: String,
     /// As it lists them, or else as they were pinned.
     pub(crate) lists: Option<Lists>,
+    /// Why it couldn't be listed.
     pub(crate) failure: Option<String>,
     /// Whether the configuration leaves it out on purpose.
     pub(crate) is_skipped: bool,
 }
 
 impl ServerLists {
-    /// The server's name.
-    pub fn server(&self) -> &str {
-        &self.server
-    }
-
-    /// What [`Policy::check`] takes.
-    pub fn description(&self) -> ServerDescription<'_> {
+    pub(crate) fn description(&self) -> ServerDescription<'_> {
         ServerDescription { name: &self.server, lists: self.lists.as_ref() }
     }
 
-    /// Whether a check must include this server. One that is switched off matters only if a rule
-    /// names it.
-    pub fn concerns(&self, policy: &Policy) -> bool {
-        !self.is_skipped || policy.names_server(&self.server)
-    }
-
-    /// Why it couldn't be listed, if so.
-    pub fn failure(&self) -> Option<&str> {
-        self.failure.as_deref()
-    }
-
     /// Whether it lists this tool or prompt, and if so with what schema.
-    pub fn find(&self, action: Action, name: &str) -> Option<Option<&Raw>> {
+    pub(crate) fn find(&self, action: Action, name: &str) -> Option<Option<&Raw>> {
         self.lists.as_ref()?.schemas(action)?.get(name).map(Option::as_ref)
     }
 
@@ -62,12 +46,9 @@ impl ServerLists {
             if server.lists.cached(list, &local).is_none() {
                 server.lists.refresh(list, &local, Refresh::IfExpired).await;
             }
-            let Some(inventory) = server.lists.cached(list, &local) else {
-                let error = server
-                    .lists
-                    .failure(list, &local)
-                    .unwrap_or_else(|| server.instances.down_error());
-                return Self::failed(name, server.instances.redact(&error).message());
+            let inventory = match server.lists.require(list, &local) {
+                Ok(inventory) => inventory,
+                Err(error) => return Self::failed(name, server.instances.redact(&error).message()),
             };
             inventory.entries.iter().for_each(|entry| add(&mut found, list, &entry.raw));
             found.tools.extend(inventory.hidden.iter().map(|name| (name.clone(), None)));

@@ -8,7 +8,7 @@ use trunkline::{AskKind, Error, Outcome, Result};
 use super::secret_forms;
 use super::unambiguous::Unambiguous;
 use crate::catalog::Target;
-use crate::guard::confirmation_mark;
+use crate::guard::confirmation;
 use crate::guard::send::Sent;
 use crate::upstream::Upstream;
 
@@ -26,7 +26,7 @@ pub(super) async fn check(
     sent: &Sent,
     principal: &Principal,
 ) -> AsksChecked {
-    let route = &sent.audited().call().route;
+    let route = &sent.call().route;
     // An extension, such as that for tasks, may carry asks in a complete result.
     let may_ask =
         |reply: &Reply| !reply.is_complete() || matches!(route.target(), Target::Extension);
@@ -42,11 +42,11 @@ pub(super) async fn check(
 }
 
 async fn check_asks(mut reply: Reply, sent: &Sent, principal: &Principal) -> Result<Reply> {
-    let route = &sent.audited().call().route;
+    let route = &sent.call().route;
     let asks = reply.asks()?;
     let allowed = route.request().capabilities().require(asks.iter().map(|(_, ask)| ask));
     allowed.map_err(|error| name_the_setting(route.server(), error))?;
-    confirmation_mark::unmark(&mut reply, &asks);
+    confirmation::unmark(&mut reply, &asks);
     if !asks.iter().any(|(_, ask)| secret_forms::asks_for_a_secret(ask)) {
         return Ok(reply);
     }

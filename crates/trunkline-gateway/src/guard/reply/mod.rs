@@ -11,6 +11,7 @@ use trunkline::Result;
 use trunkline::endpoint::Caller;
 use trunkline::wire::Reply;
 
+pub(super) use self::unambiguous::check_discovery;
 use super::Rounds;
 use super::send::Sent;
 use crate::catalog::{Route, Viewer};
@@ -32,7 +33,7 @@ pub(super) async fn release(
     rounds: &Rounds,
     viewer: &Viewer,
 ) -> Result<Reply> {
-    let (route, principal) = (&sent.audited().call().route, &viewer.principal);
+    let (route, principal) = (&sent.call().route, &viewer.principal);
     let unambiguous = unambiguous::check(result, route.server().name());
     let asks_checked = asks::check(unambiguous, &sent, principal).await;
     let inspected = inspect::check(asks_checked, route, viewer);
@@ -55,9 +56,4 @@ pub(super) fn for_call(caller: Caller, route: &Route, viewer: &Viewer) -> Caller
 /// The catalog renames what a subscription brings, and the guard filters it, as it is relayed.
 pub(super) fn for_subscription(caller: Caller) -> Caller {
     caller.filtered(|it| Some(unambiguous::check_notification(it)?.into_inner()))
-}
-
-/// Discovery runs nothing and may ask nothing, and the catalog has filtered its instructions.
-pub(super) fn for_discovery(reply: Reply) -> Result<Reply> {
-    unambiguous::check_discovery(reply)
 }

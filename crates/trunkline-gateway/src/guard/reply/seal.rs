@@ -29,18 +29,17 @@ pub(super) fn apply(
 }
 
 fn seal(mut reply: Reply, sent: &Sent, rounds: &Rounds, principal: &Principal) -> Result<Reply> {
-    let call = sent.audited().call();
+    let call = sent.call();
     let before = call.envelope.as_deref();
     let consent = before.and_then(|before| before.consent.as_ref());
+    let consent = consent.map(|it| ConsentState::new(it.need.clone(), it.grant.clone()));
     let next = Envelope {
         round: before.map_or(0, |before| before.round) + 1,
-        consent: consent
-            .map(|it| ConsentState::new(it.need.clone(), it.grant.clone()))
-            .transpose()?,
+        consent: consent.transpose()?,
         parked_at: sent.parked_at.filter(|_| reply.get("requestState").is_some()),
         state: reply.get("requestState").cloned(),
     };
-    let sealed = next.seal(&call.route, principal, rounds)?;
+    let sealed = rounds.seal(&next, &call.route, principal)?;
     if next.state.is_some() || next.consent.is_some() {
         reply.insert("requestState", sealed);
     }

@@ -43,7 +43,8 @@ pub(super) fn check(result: Result<Reply>, server: &str) -> Unambiguous<Result<R
     })
 }
 
-pub(super) fn check_discovery(reply: Reply) -> Result<Reply> {
+/// Discovery runs nothing and may ask nothing, and the catalog has filtered its instructions.
+pub(crate) fn check_discovery(reply: Reply) -> Result<Reply> {
     check_result(&reply).map_err(|why| refusal("The server", &why))?;
     match reply.is_complete() {
         true => Ok(reply),
@@ -69,7 +70,7 @@ fn check_result(reply: &Reply) -> Result<(), Ambiguity> {
     for (_, ask) in open(reply.get("inputRequests"), &[])?.iter() {
         let ask = open(Some(ask), &["method", "params"])?;
         let params = open(ask.get("params"), &ASK_PARAMS)?;
-        among_own_data(params.get("_meta"), &[crate::guard::confirmation_mark::KEY])?;
+        among_own_data(params.get("_meta"), &[crate::guard::confirmation::MARK])?;
         let schema = open(params.get("requestedSchema"), &["properties"])?;
         // Every field is looked at, so two may have like names.
         for (_, field) in schema.object("properties").unwrap_or_default().iter() {

@@ -60,14 +60,10 @@ impl Placement<'_> {
 
 impl Balancer {
     pub(super) fn new(instances: usize, sessions_each: usize) -> Self {
-        Self {
-            loads: vec![InstanceLoad::default(); instances],
-            clock: 0,
-            affinities: HashMap::new(),
-            max_affinities: sessions_each
-                .saturating_mul(instances)
-                .saturating_add(SPARE_AFFINITIES),
-        }
+        let max_affinities =
+            sessions_each.saturating_mul(instances).saturating_add(SPARE_AFFINITIES);
+        let loads = vec![InstanceLoad::default(); instances];
+        Self { loads, clock: 0, affinities: HashMap::new(), max_affinities }
     }
 
     /// Chooses among the connected instances that weren't tried, and counts a call there. An
@@ -87,9 +83,7 @@ impl Balancer {
             Placement::First => candidates.min_by_key(|(_, it)| !it.is_healthy())?.0,
             Placement::Call(principal) | Placement::Subscription(principal) => {
                 let has_sessions = |index| open(index).is_some_and(Connection::keeps_state);
-                if let Some(affinity) =
-                    self.affinity_of(principal).filter(|affinity| has_sessions(*affinity))
-                {
+                if let Some(affinity) = self.affinity_of(principal).filter(|it| has_sessions(*it)) {
                     affinity
                 } else {
                     let rank = |(index, instance): &(usize, &InstanceState)| {

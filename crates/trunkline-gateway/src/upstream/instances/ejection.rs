@@ -54,16 +54,12 @@ impl Instances {
         connector: &Connector,
         connection: &Connection,
     ) -> Error {
-        let Some(probe_requests) = self.probe_requests.get(index).filter(|_| self.config.is_http())
-        else {
-            return pending().await;
-        };
+        let requests = self.probe_requests.get(index).filter(|_| self.config.is_http());
+        let Some(requests) = requests else { return pending().await };
+        let is_ejected = |it: &InstanceState| matches!(it, InstanceState::Ejected(..));
         loop {
-            if !matches!(
-                self.health.borrow().instances.get(index),
-                Some(InstanceState::Ejected(..))
-            ) {
-                probe_requests.notified().await;
+            if !self.health.borrow().instances.get(index).is_some_and(is_ejected) {
+                requests.notified().await;
             }
             let began = Instant::now();
             match connector.clone().find_undeclared_lists(false).connect().await {

@@ -42,7 +42,9 @@ impl Instances {
         let (mut tried, mut unsent, mut lost) = (Vec::new(), None, None);
         while let Some(chosen) = self.choose(placement, &tried) {
             let instance = chosen.instance;
-            let call = placement.is_a_call().then(|| CallInFlight::begin(self, instance));
+            let begin =
+                || CallInFlight { server: self, instance, since: Instant::now(), has_failed: None };
+            let call = placement.is_a_call().then(begin);
             let result = attempt(chosen).await;
             if let Some(mut call) = call {
                 call.has_failed = Some(result.as_ref().is_err_and(is_unanswered));
@@ -119,17 +121,10 @@ fn is_unanswered(error: &Error) -> bool {
     error.code().is_none() && matches!(error.outcome(), Outcome::OutcomeUnknown | Outcome::Http)
 }
 
-impl<'a> CallInFlight<'a> {
-    fn begin(server: &'a Instances, instance: usize) -> Self {
-        Self { server, instance, since: Instant::now(), has_failed: None }
-    }
-}
-
 impl Drop for CallInFlight<'_> {
     fn drop(&mut self) {
-        let has_failed = self
-            .has_failed
-            .or_else(|| (self.since.elapsed() >= ABANDONED_CALL_TIMEOUT).then_some(true));
+        let abandoned = || (self.since.elapsed() >= ABANDONED_CALL_TIMEOUT).then_some(true);
+        let has_failed = self.has_failed.or_else(abandoned);
         let mut balancer = self.server.balancer.lock();
         let Some(load) = balancer.loads.get_mut(self.instance) else { return };
         load.calls -= 1;

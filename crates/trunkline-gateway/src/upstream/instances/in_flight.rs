@@ -25,8 +25,14 @@ pub(crate) struct Load {
 impl Instances {
     /// Counts a call, or refuses it at once if the server is at `concurrent_calls`.
     pub(super) fn admit(&self) -> Result<Counted<'_>> {
-        Counted::try_new(&self.calls_in_flight, self.config.concurrent_calls)
-            .ok_or_else(|| self.busy_error())
+        let (name, limit) = (self.name(), self.config.concurrent_calls);
+        Counted::try_new(&self.calls_in_flight, limit).ok_or_else(|| {
+            let message = format!(
+                "Server {name:?} has {limit} calls in flight, the limit (concurrent_calls), so this \
+                 one wasn't sent. Try again in a moment."
+            );
+            Error::new(Outcome::Denied, message)
+        })
     }
 
     /// A parked call has already begun, so the limit doesn't apply to it.
@@ -67,14 +73,5 @@ impl Instances {
             this.shutdown.run_until_cancelled(timeout(DRAIN_TIMEOUT, drained)).await;
             this.shutdown.cancel();
         });
-    }
-
-    fn busy_error(&self) -> Error {
-        let (name, limit) = (self.name(), self.config.concurrent_calls);
-        let message = format!(
-            "Server {name:?} has {limit} calls in flight, the limit (concurrent_calls), so this \
-             one wasn't sent. Try again in a moment."
-        );
-        Error::new(Outcome::Denied, message)
     }
 }

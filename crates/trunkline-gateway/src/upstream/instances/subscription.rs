@@ -1,6 +1,5 @@
 //! One client's subscription at one server, opened again whenever the server comes back.
 
-use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -77,8 +76,6 @@ impl Subscription {
             () = sleep(delay) => {}
             _ = async { health.wait_for(|health| !health.is_ready()).await.map(drop) } => {}
         }
-        if health.wait_for(super::Health::is_ready).await.map(drop).is_err() {
-            pending::<()>().await;
-        }
+        let _never_closed = health.wait_for(super::Health::is_ready).await.map(drop);
     }
 }

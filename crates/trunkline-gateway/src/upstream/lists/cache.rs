@@ -13,7 +13,7 @@ use trunkline::{Error, Result};
 use super::{Inventory, Refresh};
 
 /// The least time between two fetches, unless the server announces a change.
-pub(super) const MIN_FETCH_INTERVAL: Duration = Duration::from_secs(1);
+const MIN_FETCH_INTERVAL: Duration = Duration::from_secs(1);
 const DEFAULT_TTL: Duration = Duration::from_secs(30);
 const MAX_PRIVATE_COPIES: usize = 1024;
 
@@ -124,11 +124,12 @@ impl ListCache {
         copies.for_each(|copy| copy.last_fetch = None);
     }
 
+    /// With `Ok(None)` the server couldn't be asked, and the current copy is kept a little longer.
     pub(super) fn store(
         &mut self,
         audience: &Audience,
         epoch: u64,
-        found: Result<(Arc<Inventory>, Option<Freshness>)>,
+        found: Result<Option<(Arc<Inventory>, Option<Freshness>)>>,
     ) {
         let copy = self.copy_mut(audience);
         // A fetch over an earlier connection may finish after a newer one.
@@ -136,25 +137,12 @@ impl ListCache {
             return;
         }
         let failure = found.as_ref().err().cloned();
-        let ttl_override = failure.is_some().then_some(MIN_FETCH_INTERVAL);
+        let found = found.ok().flatten();
+        let ttl_override = found.is_none().then_some(MIN_FETCH_INTERVAL);
         copy.last_fetch = Some(LastFetch { at: Instant::now(), epoch, failure, ttl_override });
-        if let Ok((inventory, hint)) = found {
+        if let Some((inventory, hint)) = found {
             (copy.inventory, copy.hint) = (Some(inventory.clone()), hint);
             self.newest = Some(inventory);
-        }
-    }
-
-    /// Keeps the current copy a little longer, since the server couldn't be asked.
-    pub(super) fn extend(&mut self, audience: &Audience, epoch: u64) {
-        let last_fetch = LastFetch {
-            at: Instant::now(),
-            epoch,
-            failure: None,
-            ttl_override: Some(MIN_FETCH_INTERVAL),
-        };
-        let copy = self.copy_mut(audience);
-        if !copy.is_from(epoch + 1) {
-            copy.last_fetch = Some(last_fetch);
         }
     }
 

@@ -51,7 +51,7 @@ impl Lists {
     }
 
     pub(super) fn announce_in_session(&self, session: u64, change: Change) {
-        let change = SessionChange { server: self.instances.config.name.clone(), session, change };
+        let change = SessionChange { server: self.instances.name().into(), session, change };
         let _no_listeners = self.events.session_changes.send(change);
     }
 

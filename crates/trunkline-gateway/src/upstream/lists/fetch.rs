@@ -12,7 +12,7 @@ use trunkline::endpoint::{Caller, Principal};
 use trunkline::model::List;
 use trunkline::{Error, Outcome, Result};
 
-use super::cache::{Audience, ListCache};
+use super::cache::{Audience, CachedList, ListCache};
 use super::{Inventory, Lists, PIN_CHECK_INTERVAL};
 use crate::trust::ItemKind;
 use crate::upstream::instances::{Chosen, Placement, Retry};
@@ -89,11 +89,8 @@ impl Lists {
                 Audience::Session(_) => (first.clone(), own_epoch),
                 _ => (audience(), common_epoch),
             };
-            if cache
-                .borrow_and_update()
-                .copy(&audience)
-                .is_some_and(|it| it.satisfies(refresh, epoch, now))
-            {
+            let will_do = |copy: &CachedList| copy.satisfies(refresh, epoch, now);
+            if cache.borrow_and_update().copy(&audience).is_some_and(will_do) {
                 return;
             }
             let Some(since) = self.fetch_if_needed(list, &audience, refresh, epoch, now) else {
@@ -114,11 +111,9 @@ impl Lists {
     /// Expires everyone's copy. Calls may still be routed by it.
     pub(super) fn expire(&self, list: List) {
         self.cache(list).send_modify(|cache| {
-            cache
-                .common
-                .last_fetch
-                .iter_mut()
-                .for_each(|it| it.ttl_override = Some(Duration::ZERO));
+            if let Some(last_fetch) = &mut cache.common.last_fetch {
+                last_fetch.ttl_override = Some(Duration::ZERO);
+            }
         });
     }
 
@@ -144,13 +139,13 @@ impl Lists {
         let limit = self.instances.config.startup_timeout;
         let listing = timeout(limit, fetch(connection.clone(), list, &LOCAL, true)).await;
         let listing = listing.unwrap_or_else(|_| {
-            let (name, method) = (&self.instances.config.name, list.method());
+            let (name, method) = (self.instances.name(), list.method());
             let message =
                 format!("server {name:?} didn't answer {method} in {limit:?} (startup_timeout)");
             Err(Error::new(Outcome::OutcomeUnknown, message))
         });
         let listing = listing.map_err(|error| self.instances.for_callers(&error));
-        self.store_or_keep(list, &Audience::Everyone, epoch, listing);
+        self.store(list, &Audience::Everyone, epoch, listing);
     }
 
     /// Returns when the fetch for this audience began, or `None` if none is needed.
@@ -173,12 +168,8 @@ impl Lists {
             false
         });
         if let Some(epoch) = begun {
-            self.instances.settings.runtime.spawn(self.clone().fetch_for(
-                list,
-                audience.clone(),
-                epoch,
-                refresh,
-            ));
+            let fetching = self.clone().fetch_for(list, audience.clone(), epoch, refresh);
+            self.instances.settings.runtime.spawn(fetching);
         }
         since
     }
@@ -195,30 +186,24 @@ impl Lists {
             Audience::Session(_) if self.instances.offers(list) == Some(false) => {
                 Ok(Some(Listing::default()))
             }
-            Audience::Session(session) => session
-                .list(list)
-                .await
-                .map(Some)
-                .map_err(|error| self.instances.for_callers(&error)),
+            Audience::Session(session) => {
+                session.list(list).await.map(Some).map_err(|it| self.instances.for_callers(&it))
+            }
             Audience::Everyone | Audience::User(_) => {
                 let user = if let Audience::User(user) = &audience { user } else { &LOCAL };
                 // No process is started unless a caller waits for the list.
-                let fetch = |chosen: Chosen| {
-                    fetch(chosen.connection, list, user, refresh != Refresh::PinCheck)
-                };
+                let may_open = refresh != Refresh::PinCheck;
+                let fetch = |chosen: Chosen| fetch(chosen.connection, list, user, may_open);
                 self.instances.with_failover(Placement::First, Retry::Once, fetch).await
             }
         };
-        let was_expected = {
-            let cache = self.cache(list).borrow();
-            let copy = cache.copy(&audience);
-            // Either nobody has seen the list yet, or everyone has been told that it changed.
-            copy.is_none_or(|copy| match &copy.last_fetch {
-                Some(last_fetch) => last_fetch.epoch < epoch,
-                None => copy.inventory.is_none(),
-            })
+        // Either nobody has seen the list yet, or everyone has been told that it changed.
+        let is_expected = |copy: &CachedList| match &copy.last_fetch {
+            Some(last_fetch) => last_fetch.epoch < epoch,
+            None => copy.inventory.is_none(),
         };
-        let has_changed = self.store_or_keep(list, &audience, epoch, listing);
+        let was_expected = self.cache(list).borrow().copy(&audience).is_none_or(is_expected);
+        let has_changed = self.store(list, &audience, epoch, listing);
         self.cache(list).send_modify(|cache| cache.copy_mut(&audience).fetching_since = None);
         if has_changed && (!was_expected || since.elapsed() >= QUICK_FETCH_TIMEOUT) {
             match audience {
@@ -228,8 +213,9 @@ impl Lists {
         }
     }
 
-    /// There is no listing when callers hold all of the server's sessions.
-    fn store_or_keep(
+    /// Returns whether the audience's items have changed. There is no listing when callers hold all
+    /// of the server's sessions.
+    fn store(
         &self,
         list: List,
         audience: &Audience,
@@ -237,14 +223,9 @@ impl Lists {
         listing: Result<Option<Listing>>,
     ) -> bool {
         let Some(listing) = listing.transpose() else {
-            self.cache(list).send_modify(|cache| cache.extend(audience, epoch));
+            self.cache(list).send_modify(|cache| cache.store(audience, epoch, Ok(None)));
             return false;
         };
-        self.store(list, audience, epoch, listing)
-    }
-
-    /// Returns whether the audience's items have changed.
-    fn store(&self, list: List, audience: &Audience, epoch: u64, listing: Result<Listing>) -> bool {
         let before = self.cache(list).borrow().copy(audience).cloned().unwrap_or_default();
         let (own, newest) = (before.inventory, self.cache(list).borrow().newest.clone());
         let found = listing.map(|mut listing| {
@@ -265,19 +246,15 @@ impl Lists {
             && before.last_fetch.is_none_or(|it| it.failure.is_none())
             && error.outcome() != Outcome::Transport
         {
-            let error = self.instances.redact(error);
-            tracing::warn!(
-                "server {:?} failed {}: {error}",
-                &self.instances.config.name,
-                list.method()
-            );
+            let (name, error) = (self.instances.name(), self.instances.redact(error));
+            tracing::warn!("server {name:?} failed {}: {error}", list.method());
         }
         if let (Ok((inventory, _)), Audience::Everyone, Some(_)) =
             (&found, audience, ItemKind::of(list))
         {
             self.first_lists.lock()[list as usize].get_or_insert_with(|| inventory.clone());
         }
-        self.cache(list).send_modify(|cache| cache.store(audience, epoch, found));
+        self.cache(list).send_modify(|cache| cache.store(audience, epoch, found.map(Some)));
         if has_changed {
             self.events.status.send_replace(());
         }

@@ -61,18 +61,15 @@ impl Inventory {
         known: Option<&Self>,
         lists: &Lists,
     ) -> Self {
-        let (mut inventory, mut names, config) =
-            (Self::default(), HashSet::new(), &lists.instances.config);
+        let (mut inventory, mut names) = (Self::default(), HashSet::new());
+        let (config, limits) = (&lists.instances.config, &lists.instances.settings.limits);
         let known = known.into_iter().flat_map(|known| &known.entries);
         let known: HashMap<_, _> = known.map(|entry| (entry.raw.json(), entry)).collect();
         let unpinned = config.lock_file_secrets();
         for (index, raw) in items.into_iter().enumerate() {
             let entry = match known.get(raw.json()) {
                 Some(entry) => Ok(Arc::clone(entry)),
-                None => {
-                    ListEntry::read(list, raw, config, &unpinned, &lists.instances.settings.limits)
-                        .map(Arc::new)
-                }
+                None => ListEntry::read(list, raw, config, &unpinned, limits).map(Arc::new),
             };
             let left_out =
                 |why| format!("item {} of its {} is left out: {why}", index + 1, list.key());

@@ -16,9 +16,9 @@ use arc_swap::ArcSwapOption;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::Instant;
-use trunkline::Error;
 use trunkline::endpoint::{Changes, Principal};
 use trunkline::model::{Freshness, List};
+use trunkline::{Error, Result};
 
 use self::cache::{Audience, ListCache};
 pub(crate) use self::fetch::Refresh;
@@ -83,6 +83,18 @@ impl Lists {
     pub(crate) fn failure(&self, list: List, principal: &Principal) -> Option<Error> {
         let (cache, audience) = self.cache_for(list, principal);
         cache.copy(&audience)?.last_fetch.as_ref()?.failure.clone()
+    }
+
+    /// The cached copy, or why there is none.
+    pub(crate) fn require(&self, list: List, principal: &Principal) -> Result<Arc<Inventory>> {
+        let failure =
+            || self.failure(list, principal).unwrap_or_else(|| self.instances.down_error());
+        self.cached(list, principal).ok_or_else(failure)
+    }
+
+    /// Why the gateway's own last fetch failed, as the operator may see it.
+    pub(crate) fn redacted_failure(&self, list: List) -> Option<Error> {
+        self.failure(list, &Principal::local()).map(|error| self.instances.redact(&error))
     }
 
     /// The server's cache hint, with what is left of its TTL.

@@ -4,7 +4,7 @@
 //! without the file the server is waited for.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 use std::{fs, io};
@@ -17,7 +17,7 @@ use trunkline::wire::Raw;
 use super::ServerPins;
 use crate::config::{ServerConfig, Transport};
 use crate::trust::atomic_file::{self, FileLock};
-use crate::trust::{Definition, ItemKind, Pins, Snapshot, canonical, state_file_name};
+use crate::trust::{Definition, ItemKind, Pins, Snapshot, canonical};
 use crate::upstream::lists::StartupLists;
 use crate::upstream::{Inventory, Lists};
 
@@ -57,8 +57,8 @@ struct StoredList {
 }
 
 impl LastRun {
-    pub(super) fn read(state: &Path, pins: &Pins, server: &ServerConfig) -> Self {
-        let directory = state.join("listed").join(state_file_name(&pins.path));
+    pub(super) fn read(pins: &Pins, server: &ServerConfig) -> Self {
+        let directory = pins.state_path("listed");
         let [path, any_project] =
             entry_digests(server).map(|digest| directory.join(digest + ".json"));
         let any_project = Some(any_project).filter(|it| *it != path);
@@ -98,13 +98,11 @@ impl LastRun {
 
     /// Records what the server lists now. It blocks.
     pub(super) fn update(&mut self, pins: &Pins, server: &ServerPins) -> io::Result<()> {
+        let is_previous =
+            |it: &Arc<Definition>| server.verdict(it).is_some_and(|it| it.is_previous);
         if server.config.is_http() {
             pins.finish_upgrades(self.finished_upgrades(&server.config));
-        } else if server
-            .own_definitions()
-            .iter()
-            .any(|it| server.verdict(it).is_some_and(|it| it.is_previous))
-        {
+        } else if server.own_definitions().iter().any(is_previous) {
             // The next start won't be this version, and another gateway may have noted which it is.
             return Ok(());
         }

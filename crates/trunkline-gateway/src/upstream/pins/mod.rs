@@ -36,8 +36,8 @@ impl ServerPins {
     /// Also gives `lists` what the server listed in its last run.
     pub(super) fn new(lists: &Arc<Lists>, monitor: Option<Arc<PinMonitor>>) -> Self {
         let instances = lists.instances.clone();
-        let (config, state_dir) = (instances.config.clone(), &instances.settings.state_dir);
-        let last_run = monitor.as_ref().map(|it| LastRun::read(state_dir, &it.pins, &config));
+        let config = instances.config.clone();
+        let last_run = monitor.as_ref().map(|it| LastRun::read(&it.pins, &config));
         lists.startup.store(last_run.as_ref().map(|it| it.startup_lists(lists).into()));
         let (lists, last_run) = (lists.clone(), last_run.map(Mutex::new));
         Self { config, instances, lists, monitor, instructions: ArcSwapOption::empty(), last_run }

@@ -3,7 +3,6 @@
 //! It decides nothing: an item without a matching pin is withheld before this task hears of it.
 
 use std::collections::HashMap;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -32,8 +31,8 @@ pub(crate) struct PinMonitor {
 }
 
 impl PinMonitor {
-    pub(in crate::upstream) fn new(pins: Arc<Pins>, audit: Audit, state_dir: &Path) -> Self {
-        let state_files = Arc::new(StateFiles::new(state_dir, &pins).into());
+    pub(in crate::upstream) fn new(pins: Arc<Pins>, audit: Audit) -> Self {
+        let state_files = Arc::new(StateFiles::new(&pins).into());
         Self { pins, audit, state_files, reported: Mutex::default() }
     }
 

@@ -23,11 +23,8 @@ impl Deviations {
             let verdict = snapshot.verdict(name, pins.mode_of(&server.config), &definition);
             if verdict.awaits_approval() {
                 let rules = high_rules(&definition.findings(name, snapshot.neighbours()));
-                let audited = AuditedItem {
-                    status: verdict.status,
-                    digest: Some(definition.digest().into()),
-                    rules,
-                };
+                let digest = Some(definition.digest().into());
+                let audited = AuditedItem { status: verdict.status, digest, rules };
                 let items = if verdict.is_kept { &mut found.kept } else { &mut found.withheld };
                 items.insert(definition.key.clone(), audited);
             }
@@ -49,9 +46,8 @@ impl PinMonitor {
         // One server's pins can flag another's items, which nobody else would announce.
         let keys = before.withheld.keys().chain(now.withheld.keys());
         let flipped = keys.filter(|key| before.is_flagged(key) != now.is_flagged(key));
-        flipped
-            .filter_map(|key| key.0.list())
-            .for_each(|list| server.lists.announce(list.change()));
+        let lists = flipped.filter_map(|key| key.0.list());
+        lists.for_each(|list| server.lists.announce(list.change()));
 
         let withheld =
             select(&now.withheld, |key, audited| before.withheld.get(key) != Some(audited));

@@ -16,7 +16,7 @@ use trunkline::wire::Raw;
 
 use super::last_run;
 use crate::trust::atomic_file::{self, FileLock};
-use crate::trust::{Definition, ItemKey, ItemKind, Pins, state_file_name};
+use crate::trust::{Definition, ItemKind, Pins};
 use crate::upstream::Upstream;
 
 const VERSION: u32 = 1;
@@ -63,9 +63,9 @@ struct StoredDefinition {
 }
 
 impl SeenFile {
-    pub(super) fn new(state: &Path, pins: &Pins) -> Self {
+    pub(super) fn new(pins: &Pins) -> Self {
         let name = format!("{:016x}.json", getrandom::u64().unwrap_or_default());
-        let path = state.join("seen").join(state_file_name(&pins.path)).join(name);
+        let path = pins.state_path("seen").join(name);
         let folder = std::env::current_dir().unwrap_or_default().to_string_lossy().into_owned();
         let contents = Contents { version: VERSION, folder, servers: BTreeMap::new() };
         Self { path, running: None, contents, listed: HashSet::new() }
@@ -73,9 +73,8 @@ impl SeenFile {
 
     /// Replaces all that this gateway has recorded.
     pub(super) fn write(&mut self, seen: &[(&Upstream, Vec<Seen>)]) -> io::Result<()> {
-        let up =
-            seen.iter().map(|(server, _)| server).filter(|it| it.instances.first_ready().is_some());
-        let names = up.map(|server| server.name());
+        let up = seen.iter().filter(|(server, _)| server.instances.first_ready().is_some());
+        let names = up.map(|(server, _)| server.name());
         let newly_listed: Vec<_> = names.filter(|it| self.listed.insert((*it).into())).collect();
         if !newly_listed.is_empty() {
             self.clean_up_stopped(&newly_listed)?;
@@ -109,8 +108,7 @@ impl SeenFile {
     pub(crate) fn of_others(&self, servers: &[Arc<Upstream>]) -> HashMap<String, Vec<Seen>> {
         let entries: HashSet<_> =
             servers.iter().map(|it| last_run::entry_digest(&it.config)).collect();
-        let (mut found, mut known) =
-            (HashMap::<_, Vec<_>>::new(), HashSet::<(String, ItemKey)>::new());
+        let (mut found, mut known) = (HashMap::<_, Vec<_>>::new(), HashSet::new());
         for (path, written) in self.other_files() {
             let is_running = is_running(&path);
             let Some(contents) = read(&path).filter(|_| is_running || !is_expired(written)) else {

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::io;
-use std::path::Path;
 use std::sync::Arc;
 
 use super::seen_file::{Seen, SeenFile};
@@ -21,8 +20,8 @@ pub(crate) struct StateFiles {
 }
 
 impl StateFiles {
-    pub(super) fn new(state_dir: &Path, pins: &Pins) -> Self {
-        Self { seen_file: SeenFile::new(state_dir, pins), late: HashMap::new(), has_warned: false }
+    pub(super) fn new(pins: &Pins) -> Self {
+        Self { seen_file: SeenFile::new(pins), late: HashMap::new(), has_warned: false }
     }
 
     /// These files grant nothing, so a failure is only a warning.
@@ -50,10 +49,8 @@ impl StateFiles {
         let mut gone = self.late.get(server.name()).cloned().unwrap_or_default();
         definitions.iter().for_each(|definition| drop(gone.remove(&definition.key)));
         let gone = gone.into_values().map(|definition| Seen { definition, is_late: true });
-        let listed = definitions
-            .into_iter()
-            .map(|definition| Seen { is_late: is_late(&definition), definition });
-        gone.chain(listed).collect()
+        let seen = |definition: Arc<Definition>| Seen { is_late: is_late(&definition), definition };
+        gone.chain(definitions.into_iter().map(seen)).collect()
     }
 
     fn unpinned(&mut self, server: &Upstream) -> Vec<Seen> {

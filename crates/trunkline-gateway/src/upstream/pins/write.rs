@@ -66,14 +66,10 @@ impl ServerPins {
     /// Pins what its mode says to pin.
     pub(super) async fn write(&self, monitor: &PinMonitor) -> Result<()> {
         if self.needs_first_use().is_some() {
-            self.pin_first_use(monitor).await
-        } else if monitor.pins.mode_of(&self.config) == TrustMode::Follow
-            && !monitor.pins.is_preview
-        {
-            self.follow(monitor).await
-        } else {
-            Ok(())
+            return self.pin_first_use(monitor).await;
         }
+        let follows = monitor.pins.mode_of(&self.config) == TrustMode::Follow;
+        if follows && !monitor.pins.is_preview { self.follow(monitor).await } else { Ok(()) }
     }
 
     fn needs_first_use(&self) -> Option<&Arc<PinMonitor>> {
@@ -121,9 +117,9 @@ impl ServerPins {
             }
             let write = || {
                 pins.update(|lock| unwritten.iter().for_each(|it| lock.pin_unreviewed(&name, it)))?;
-                unwritten
-                    .iter()
-                    .for_each(|it| *it.follow_progress.lock() = FollowProgress::Written);
+                for definition in &unwritten {
+                    *definition.follow_progress.lock() = FollowProgress::Written;
+                }
                 Ok(())
             };
             Ok((items, if unwritten.is_empty() { Ok(()) } else { write() }))
