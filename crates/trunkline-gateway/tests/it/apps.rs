@@ -6,6 +6,7 @@ use trunkline::wire::{Request, method};
 use trunkline::{Era, Outcome};
 use trunkline_gateway::Gateway;
 
+use crate::config_machine::assert_says;
 use crate::fake::Fake;
 use crate::guarded::{Guarded, calls};
 use crate::user::{User, Wire, configure, pass, settled, start, value};
@@ -21,7 +22,7 @@ pub(crate) fn app(name: &str) -> Fake {
         tool("refresh", json!({ "ui": { "visibility": ["app"] } })),
         tool("wipe", json!({ "ui": { "visibility": ["model"] } })),
     ]);
-    let fake = Fake::new(name, &[]).listing(List::Tools, &tools.to_string());
+    let fake = Fake::with_tools(name, &tools);
     fake.script().lists_without_apps.insert(List::Tools, Vec::new());
     fake
 }
@@ -104,7 +105,7 @@ async fn in_the_catalog_the_tools_of_a_server_with_no_app_are_for_the_model_alon
         tool("odd", json!("text")),
         tool("orphan", json!({ "ui": { "visibility": ["app"] } })),
     ]);
-    let (a, files) = (app("a"), Fake::new("files", &[]).listing(List::Tools, &tools.to_string()));
+    let (a, files) = (app("a"), Fake::with_tools("files", &tools));
     let gateway = settled([a.in_process(), files.in_process()]).await;
     let (host, plain) = (app_host(&gateway, None), User::of(&gateway));
     let model_alone = json!({ "ui": { "visibility": ["model"] } });
@@ -146,7 +147,7 @@ async fn a_page_calls_by_its_own_name_only_a_tool_that_is_for_pages() {
 async fn a_page_is_known_by_each_key_that_names_one() {
     for key in AppMeta::PAGE_KEYS {
         let tools = json!([tool("show", json!({ key: "ui://page" })), tool("next", json!({}))]);
-        let fake = Fake::new("a", &[]).listing(List::Tools, &tools.to_string());
+        let fake = Fake::with_tools("a", &tools);
         let gateway = settled([fake.in_process()]).await;
         assert_eq!(app_host(&gateway, None).call("next").await, "a got next");
     }
@@ -182,9 +183,7 @@ async fn a_name_that_two_apps_have_is_refused_even_while_one_is_starting() {
     let host = app_host(&gateway, None);
     let error = host.try_call("refresh").await.unwrap_err();
     assert_eq!(error.outcome(), Outcome::UnknownTool);
-    for part in ["ambiguous", r#"["a", "b"]"#, "/mcp/NAME"] {
-        assert!(error.message().contains(part), "{error}");
-    }
+    assert_says(error.message(), &["ambiguous", r#"["a", "b"]"#, "/mcp/NAME"]);
     assert_eq!((calls(&a), calls(&b)), (0, 0));
     assert_eq!(host.call("only_a").await, "a got only_a");
     assert_eq!(app_host(&gateway, Some("b")).call("refresh").await, "b got refresh");

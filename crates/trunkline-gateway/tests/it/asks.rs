@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::json;
 use trunkline::model::{Capabilities, List};
-use trunkline::wire::{Raw, Reply, Request, code, method};
+use trunkline::wire::{Object, Raw, Reply, Request, code, method};
 use trunkline::{Ask, AskKind, Era, Outcome};
 
 use crate::config_machine::assert_says;
@@ -34,12 +34,8 @@ fn asking(name: &str, ask: Ask) -> Fake {
     })
 }
 
-fn retry(mut request: Request, asked: &Reply) -> Request {
-    let answers =
-        asked.asks().unwrap().into_iter().map(|(key, _)| (key, json!({ "action": "accept" })));
-    request.params_mut().insert("inputResponses", Raw::from(Value::from_iter(answers)));
-    request.params_mut().insert("requestState", asked.get("requestState").unwrap().clone());
-    request
+fn retry(request: Request, asked: &Reply) -> Request {
+    crate::user::retry(request, asked, Object::new().with("action", "accept").into())
 }
 
 fn able(user: &User) -> User {

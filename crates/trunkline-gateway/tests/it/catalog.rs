@@ -94,7 +94,7 @@ async fn a_hidden_tool_looks_like_an_unknown_one_on_both_views() {
 #[tokio::test(start_paused = true)]
 async fn definitions_pass_byte_for_byte_but_for_the_name() {
     let rest = r#""inputSchema":{ "type":"object", "max":1.50e40 },"x-new":[12345678901234567890123, "\ud83d\ude00"]}"#;
-    let fake = Fake::new("s", &[]).listing(List::Tools, &format!(r#"[{{"name":"t",{rest}]"#));
+    let fake = Fake::with_tools("s", format!(r#"[{{"name":"t",{rest}]"#));
     let gateway = settled([fake.in_process()]).await;
 
     for (view, name) in [(None, "s__t"), (Some("s"), "t")] {
@@ -127,7 +127,7 @@ async fn a_list_is_serialised_once_for_each_change() {
 async fn a_bad_item_costs_only_itself() {
     let tools = r#"[7, {"title":"nameless"}, {"name":"bare"}, {"name":"bare","title":"again"},
         {"name":"marked","inputSchema":{"type":"object","x-mcp-header":"A"}}]"#;
-    let gateway = settled([Fake::new("s", &[]).listing(List::Tools, tools).in_process()]).await;
+    let gateway = settled([Fake::with_tools("s", tools).in_process()]).await;
 
     let listed = User::of(&gateway).result(method::LIST_TOOLS, json!({})).await;
     assert_eq!(

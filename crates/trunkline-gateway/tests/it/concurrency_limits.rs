@@ -4,15 +4,14 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use tracing::Level;
-use trunkline::model::Capabilities;
-use trunkline::model::Filter;
+use trunkline::model::{Capabilities, Filter};
 use trunkline::wire::{Object, Reply, Request, method};
 use trunkline::{Answer, Ask, AskKind, Era, Outcome};
 
 use crate::config_machine::{Machine, assert_says};
 use crate::fake::Fake;
 use crate::log::LOG;
-use crate::user::{User, advance_clock, pass, settled, start};
+use crate::user::{User, advance_clock, pass, retry, settled, start};
 
 #[tokio::test(start_paused = true)]
 async fn past_its_limit_a_slow_server_refuses_calls_and_holds_up_nobody_else() {
@@ -90,14 +89,12 @@ async fn a_parked_call_gets_its_answer_though_the_server_is_full() {
     limited.concurrent_calls = 1;
     let gateway = settled([limited]).await;
     let user = User::of(&gateway).declaring(Capabilities::answering(&[AskKind::Form]));
-    let mut request = Request::call_tool("s__asks", Object::new());
+    let request = Request::call_tool("s__asks", Object::new());
     let asked = user.send(request.clone()).await.unwrap();
-    let (key, _) = asked.asks().unwrap().remove(0);
-    request.params_mut().insert("inputResponses", Object::new().with(key, Answer::decline()));
-    request.params_mut().insert("requestState", asked.get("requestState").unwrap().clone());
+    let request = retry(request, &asked, Answer::decline());
     let retry = async {
         pass(1000).await;
-        user.send(request).await.unwrap().outcome()
+        user.outcome(request).await
     };
     assert_eq!(tokio::join!(user.call("s__slow"), retry).1, Outcome::Ok);
 }

@@ -56,6 +56,10 @@ impl Fake {
         fake
     }
 
+    pub(crate) fn with_tools(name: &str, definitions: impl ToString) -> Self {
+        Self::new(name, &[]).listing(List::Tools, &definitions.to_string())
+    }
+
     pub(crate) fn script(&self) -> MutexGuard<'_, Script> {
         self.script.lock()
     }

@@ -125,10 +125,9 @@ async fn no_denied_request_reaches_its_server() {
     entry.validate = false;
     let guarded = Guarded::with(POLICY, "", [entry]).await;
     let mut runner = TestRunner::new(Config { rng_seed: RngSeed::Fixed(4), ..Config::default() });
-    let modern = json!({"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}});
     for view in [None, Some("desk")] {
         for (revision, meta, framing) in [
-            ("", modern.to_string(), "M"),
+            ("", crate::http::meta().to_string(), "M"),
             ("2025-11-25", "{}".into(), "M"),
             ("2025-03-26", "{}".into(), "[M]"),
         ] {

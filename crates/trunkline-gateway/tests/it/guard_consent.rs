@@ -4,21 +4,15 @@ use futures_util::future::join_all;
 use serde_json::json;
 use trunkline::endpoint::Principal;
 use trunkline::model::Capabilities;
-use trunkline::wire::{Object, Raw, Reply, Request, method};
+use trunkline::wire::{Raw, Reply, Request, method};
 use trunkline::{Answer, Ask, Era, Error, Outcome};
 use trunkline_gateway::admin::approvals;
 use trunkline_gateway::store::Decision;
 
+use crate::config_machine::assert_says;
 use crate::fake::{Fake, reply};
-use crate::guarded::{Guarded, POLICY, calls, desk, reset, told};
-use crate::user::{User, is_down, is_ready, pass, until};
-
-fn retry(mut request: Request, asked: &Reply, answer: Answer) -> Request {
-    let (key, _) = asked.asks().unwrap().remove(0);
-    request.params_mut().insert("inputResponses", Object::new().with(key, answer));
-    request.params_mut().insert("requestState", asked.get("requestState").unwrap().clone());
-    request
-}
+use crate::guarded::{Guarded, POLICY, calls, desk, reset};
+use crate::user::{User, is_down, is_ready, pass, retry, until};
 
 fn yes() -> Answer {
     Answer::form(json!({"approve": true}))
@@ -28,10 +22,8 @@ fn yes() -> Answer {
 fn asking_desk(state: Option<&'static str>) -> Fake {
     desk().answering(move |request, _| async move {
         if request.answers()?.get("why").is_none() {
-            return Ok(Reply::input_required(
-                [("why", Ask::form("Why?", json!({"type": "object"})))],
-                state,
-            ));
+            let why = Ask::form("Why?", json!({"type": "object"}));
+            return Ok(Reply::input_required([("why", why)], state));
         }
         assert_eq!(request.state()?.as_deref(), state);
         Ok(reply(r#"{"content": []}"#))
@@ -40,13 +32,10 @@ fn asking_desk(state: Option<&'static str>) -> Fake {
 
 /// Makes the call that needs approval, and decides the request that it opens.
 async fn decide(guarded: &Guarded, approve: bool) {
-    let (outcome, text) = told(guarded.helper().send(reset("admin1")).await.unwrap());
+    let (outcome, text) = guarded.helper().told(reset("admin1")).await;
     assert_eq!(outcome, Outcome::InputRequired);
     let id = text.split("approval ").nth(1).unwrap().split(' ').next().unwrap();
-    assert!(
-        text.contains("\"security\"") && text.contains(&format!("approvals approve {id}")),
-        "{text}"
-    );
+    assert_says(&text, &["\"security\"", &format!("approvals approve {id}")]);
     let sue = Principal::new("sue", ["security".to_owned()]);
     let decision = if approve { Decision::APPROVE } else { Decision::DENY };
     let (store, audit) = (guarded.gateway.state().store(), guarded.gateway.audit());
@@ -88,7 +77,7 @@ async fn a_yes_is_not_spent_on_a_server_that_is_busy_or_down() {
     let confirmed = retry(reset("bob"), &helper.send(reset("bob")).await.unwrap(), yes());
     let both_end_as = async |outcome: Outcome| {
         for request in [reset("admin1"), confirmed.clone()] {
-            assert_eq!(helper.send(request).await.unwrap().outcome(), outcome);
+            assert_eq!(helper.outcome(request).await, outcome);
         }
     };
 
@@ -129,20 +118,12 @@ async fn nothing_but_a_yes_to_this_very_question_lets_the_call_run() {
     }
     for no in [Answer::decline(), Answer::cancel(), Answer::form(json!({"approve": false}))] {
         let asked = ask().await;
-        assert_eq!(
-            helper.send(retry(reset("bob"), &asked, no)).await.unwrap().outcome(),
-            Outcome::Denied
-        );
+        assert_eq!(helper.outcome(retry(reset("bob"), &asked, no)).await, Outcome::Denied);
         assert!(helper.send(retry(reset("bob"), &asked, yes())).await.is_err());
     }
     assert!(helper.send(retry(reset("eve"), &ask().await, yes())).await.is_err());
-    assert!(
-        helper
-            .member("hugo", "helpdesk")
-            .send(retry(reset("bob"), &ask().await, yes()))
-            .await
-            .is_err()
-    );
+    let hugo = helper.member("hugo", "helpdesk");
+    assert!(hugo.send(retry(reset("bob"), &ask().await, yes())).await.is_err());
     assert_eq!(calls(&server), 0);
 }
 
@@ -153,7 +134,7 @@ async fn a_call_that_the_user_cannot_be_shown_is_denied_with_the_reason() {
     for (user, name, reason) in
         [(unaskable, "bob".into(), "elicitation"), (guarded.helper(), "b".repeat(20_000), "bytes")]
     {
-        let (outcome, text) = told(user.send(reset(name)).await.unwrap());
+        let (outcome, text) = user.told(reset(name)).await;
         assert_eq!(outcome, Outcome::Denied);
         assert!(text.contains(reason), "{text}");
     }
@@ -167,14 +148,14 @@ async fn one_approval_is_one_execution_of_the_same_call_by_the_same_person() {
     decide(&guarded, true).await;
     for (user, name) in [(helper.member("hugo", "helpdesk"), "admin1"), (helper.clone(), "admin2")]
     {
-        assert_eq!(user.send(reset(name)).await.unwrap().outcome(), Outcome::InputRequired);
+        assert_eq!(user.outcome(reset(name)).await, Outcome::InputRequired);
     }
     let replies = join_all((0..20).map(|_| helper.send(reset("admin1")))).await;
     assert_eq!(replies.iter().flatten().filter(|reply| reply.outcome() == Outcome::Ok).count(), 1);
     assert_eq!(calls(&server), 1);
 
     decide(&guarded, false).await;
-    assert_eq!(helper.send(reset("admin1")).await.unwrap().outcome(), Outcome::Denied);
+    assert_eq!(helper.outcome(reset("admin1")).await, Outcome::Denied);
     let log = guarded.audit_log().await;
     assert!(log.contains(r#""approvers":["sue"]"#) && log.contains("admins"), "{log}");
 }
@@ -196,7 +177,7 @@ async fn a_yes_lasts_through_the_servers_own_ask_and_each_round_is_used_once() {
         let asked = helper.send(first).await.unwrap();
         assert_eq!(asked.asks().unwrap()[0].1.message(), "Why?");
         let answered = retry(reset(name), &asked, Answer::form(json!({})));
-        assert_eq!(helper.send(answered.clone()).await.unwrap().outcome(), Outcome::Ok);
+        assert_eq!(helper.outcome(answered.clone()).await, Outcome::Ok);
         assert!(helper.send(answered).await.unwrap_err().message().contains("already used"));
         assert_eq!(calls(&server), 2);
     }
@@ -214,15 +195,15 @@ async fn g21_a_yes_is_still_good_when_the_intent_cannot_be_written() {
     std::fs::rename(&audit, &away).unwrap();
     std::fs::write(&audit, "").unwrap();
     for request in [reset("admin1"), confirmed.clone()] {
-        let (outcome, text) = told(helper.send(request).await.unwrap());
+        let (outcome, text) = helper.told(request).await;
         assert!(outcome == Outcome::Denied && text.contains("audit log"), "{text}");
     }
     std::fs::remove_file(&audit).unwrap();
     std::fs::rename(&away, &audit).unwrap();
     for request in [reset("admin1"), confirmed] {
-        assert_eq!(helper.send(request).await.unwrap().outcome(), Outcome::Ok);
+        assert_eq!(helper.outcome(request).await, Outcome::Ok);
     }
-    assert_eq!(helper.send(reset("admin1")).await.unwrap().outcome(), Outcome::InputRequired);
+    assert_eq!(helper.outcome(reset("admin1")).await, Outcome::InputRequired);
     assert_eq!(calls(&server), 2);
 }
 
@@ -237,10 +218,10 @@ async fn g21_an_approval_is_spent_only_if_the_call_may_have_run() {
         let guarded = Guarded::new(&server).await;
         decide(&guarded, true).await;
         server.script().refusals.insert(method::CALL_TOOL, Error::new(failure, "It failed"));
-        assert_eq!(guarded.helper().send(reset("admin1")).await.unwrap().outcome(), failure);
+        assert_eq!(guarded.helper().outcome(reset("admin1")).await, failure);
         server.script().refusals.clear();
         until(&guarded.gateway, is_ready).await;
-        assert_eq!(guarded.helper().send(reset("admin1")).await.unwrap().outcome(), next);
+        assert_eq!(guarded.helper().outcome(reset("admin1")).await, next);
     }
 }
 
@@ -258,5 +239,5 @@ async fn an_approval_is_spent_when_its_caller_hangs_up_during_the_call() {
         result = helper.send(reset("admin1")) => panic!("{result:?}"),
         () = arrived => {}
     }
-    assert_eq!(helper.send(reset("admin1")).await.unwrap().outcome(), Outcome::InputRequired);
+    assert_eq!(helper.outcome(reset("admin1")).await, Outcome::InputRequired);
 }

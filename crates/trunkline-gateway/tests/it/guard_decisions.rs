@@ -9,18 +9,16 @@ use trunkline_gateway::audit::Log;
 
 use crate::config_machine::assert_says;
 use crate::fake::Fake;
-use crate::guarded::{Guarded, POLICY, calls, desk, reset, told};
+use crate::guarded::{Guarded, POLICY, calls, desk, reset};
 use crate::user::{User, Wire, settled};
 
 #[tokio::test]
 async fn arguments_that_do_not_fit_are_named_and_never_sent() {
     let schema =
         json!({"type": "object", "properties": {"a": {"type": "integer"}}, "required": ["b"]});
-    let server = Fake::new("s", &[])
-        .listing(List::Tools, &json!([{"name": "t", "inputSchema": schema}]).to_string());
+    let server = Fake::with_tools("s", json!([{"name": "t", "inputSchema": schema}]));
     let user = User::of(&settled([server.in_process()]).await);
-    let (outcome, text) =
-        told(user.send(Request::call_tool("s__t", json!({"a": "one"}))).await.unwrap());
+    let (outcome, text) = user.told(Request::call_tool("s__t", json!({"a": "one"}))).await;
     assert_eq!((outcome, calls(&server)), (Outcome::InvalidArguments, 0));
     assert!(text.contains("`a`") && text.contains("`b`"), "{text}");
 }
@@ -37,7 +35,7 @@ async fn a_tool_with_a_broken_schema_is_served_with_one_warning_and_the_rest_is_
         {"name": "fine", "inputSchema": {"type": "object", "properties": {"file": properties["file"]}}},
         {"name": "odd", "inputSchema": {"type": "string"}},
     ]);
-    let server = Fake::new("s", &[]).listing(List::Tools, &tools.to_string());
+    let server = Fake::with_tools("s", &tools);
     let gateway = settled([server.in_process()]).await;
     let user = User::of(&gateway);
     assert_eq!(user.tools().await, ["s__broken", "s__fine", "s__odd"]);
@@ -52,23 +50,19 @@ async fn a_tool_with_a_broken_schema_is_served_with_one_warning_and_the_rest_is_
     }
     let warnings = gateway.warnings();
     assert_eq!(warnings.len(), 2, "{warnings:?}");
-    for part in ["\"broken\" is served", "properties.remote.$ref", "properties.count.required"] {
-        assert!(warnings[0].contains(part), "{warnings:?}");
-    }
+    let parts = ["\"broken\" is served", "properties.remote.$ref", "properties.count.required"];
+    assert_says(&warnings[0], &parts);
 }
 
 #[tokio::test]
 async fn a_forbidden_call_gets_the_rules_reason_and_is_audited() {
     let server = desk();
     let guarded = Guarded::new(&server).await;
-    let (outcome, text) = told(guarded.helper().send(reset("ceo")).await.unwrap());
+    let (outcome, text) = guarded.helper().told(reset("ceo")).await;
     assert_eq!((outcome, calls(&server)), (Outcome::Denied, 0));
     assert!(text.contains("Executive accounts are reset in person."), "{text}");
     let log = guarded.audit_log().await;
-    assert!(
-        ["\"hana\"", "\"ceo\"", "\"denied\"", "policy.cedar:"].iter().all(|it| log.contains(it)),
-        "{log}"
-    );
+    assert_says(log, &["\"hana\"", "\"ceo\"", "\"denied\"", "policy.cedar:"]);
 }
 
 #[tokio::test]
@@ -89,7 +83,7 @@ async fn in_log_mode_everything_runs_and_the_log_says_what_would_not_have() {
     let server = desk();
     let guarded = Guarded::with(POLICY, "mode = 'log'", [server.in_process()]).await;
     assert_eq!(guarded.stranger().tools().await, ["desk__search", "desk__reset"]);
-    assert_eq!(guarded.stranger().send(reset("ceo")).await.unwrap().outcome(), Outcome::Ok);
+    assert_eq!(guarded.stranger().outcome(reset("ceo")).await, Outcome::Ok);
     assert!(guarded.audit_log().await.contains(r#""would_have":"deny""#));
 }
 
@@ -147,10 +141,7 @@ async fn the_log_names_the_rule_that_hid_something() {
         assert_eq!(error.outcome(), Outcome::UnknownTool);
     }
     let log = guarded.audit_log().await;
-    assert!(
-        log.contains(r#""rule":"no-resets""#) && log.contains(r#""rule":"no-secrets""#),
-        "{log}"
-    );
+    assert_says(log, &[r#""rule":"no-resets""#, r#""rule":"no-secrets""#]);
 }
 
 #[tokio::test]

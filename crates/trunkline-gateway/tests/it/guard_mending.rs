@@ -1,16 +1,15 @@
 //! Small mistakes in the arguments are repaired once, and everything after sees the same values.
 
 use serde_json::{Value, json};
-use trunkline::model::List;
 use trunkline::schema::MirroredArguments;
-use trunkline::wire::{Object, Raw, Reply, Request, method};
+use trunkline::wire::{Raw, Reply, Request, method};
 use trunkline::{Answer, Era, Outcome};
 use trunkline_gateway::config::ServerConfig;
 
 use crate::fake::{Fake, reply};
-use crate::guarded::{Guarded, calls, told};
+use crate::guarded::{Guarded, calls};
 use crate::http_servers::{any_port, at};
-use crate::user::{User, settled, value};
+use crate::user::{User, retry, settled, value};
 
 const ANYTHING: &str = "permit (principal, action, resource);";
 
@@ -28,7 +27,7 @@ fn tool() -> Value {
 }
 
 fn server(tool: &Value) -> Fake {
-    Fake::new("s", &[]).listing(List::Tools, &json!([tool]).to_string())
+    Fake::with_tools("s", json!([tool]))
 }
 
 fn call(arguments: &Value) -> Request {
@@ -46,7 +45,7 @@ async fn assert_forbids(entry: ServerConfig, condition: &str, passing: Value, de
     let guarded = Guarded::with(&policy, "", [entry]).await;
     for (all, expected) in [(passing, Outcome::Ok), (denied, Outcome::Denied)] {
         for arguments in all.as_array().unwrap() {
-            let (outcome, text) = told(guarded.stranger().send(call(arguments)).await.unwrap());
+            let (outcome, text) = guarded.stranger().told(call(arguments)).await;
             assert_eq!(outcome, expected, "{condition} on {arguments}: {text}");
         }
     }
@@ -57,7 +56,7 @@ async fn the_server_and_the_log_get_the_converted_values_and_the_nulls() {
     let server = server(&tool());
     let guarded = Guarded::with(ANYTHING, "", [server.piped(Era::Modern)]).await;
     let sent = json!({"count": "5", "mode": null, "options": "{\n\"pin\": \"918273645\"}", "tags": "[\"a\"]"});
-    let (outcome, text) = told(guarded.stranger().send(call(&sent)).await.unwrap());
+    let (outcome, text) = guarded.stranger().told(call(&sent)).await;
     assert_eq!(outcome, Outcome::Ok, "{text}");
     let expected = r#"{"count":5,"mode":null,"options":{"pin":918273645},"tags":["a"]}"#;
     assert_eq!(last_arguments(&server), expected);
@@ -200,19 +199,14 @@ async fn the_person_confirms_the_converted_values_and_the_retry_matches_its_stat
     let server = server(&tool());
     let guarded = Guarded::with(&format!("@confirm {ANYTHING}"), "", [server.in_process()]).await;
     let retry = |asked: &Reply, count: &str| {
-        let answers =
-            Object::new().with("trunkline/confirm", Answer::form(json!({"approve": true})));
-        let mut request = call(&json!({"count": count}));
-        request.params_mut().insert("inputResponses", answers);
-        request.params_mut().insert("requestState", asked.get("requestState").unwrap().clone());
-        request
+        retry(call(&json!({"count": count})), asked, Answer::form(json!({"approve": true})))
     };
     let asked = guarded.helper().send(call(&json!({"count": "5"}))).await.unwrap();
     let asks = value(&asked.object("inputRequests").unwrap());
     let message = asks["trunkline/confirm"]["params"]["message"].as_str().unwrap();
     assert!(message.ends_with(r#"Arguments: {"count":5}"#), "{message}");
     assert!(guarded.helper().send(retry(&asked, "6")).await.is_err());
-    assert_eq!(guarded.helper().send(retry(&asked, "5")).await.unwrap().outcome(), Outcome::Ok);
+    assert_eq!(guarded.helper().outcome(retry(&asked, "5")).await, Outcome::Ok);
     assert_eq!((calls(&server), last_arguments(&server)), (1, r#"{"count":5}"#.into()));
 }
 
@@ -220,9 +214,7 @@ async fn the_person_confirms_the_converted_values_and_the_retry_matches_its_stat
 async fn an_approval_is_of_the_converted_values() {
     let policy = format!("@approval(\"security\") {ANYTHING}");
     let guarded = Guarded::with(&policy, "", [server(&tool()).in_process()]).await;
-    let waiting = async |count: Value| {
-        told(guarded.helper().send(call(&json!({"count": count}))).await.unwrap())
-    };
+    let waiting = async |count: Value| guarded.helper().told(call(&json!({"count": count}))).await;
     let first = waiting(json!("5")).await;
     assert_eq!(first.0, Outcome::InputRequired);
     assert_eq!(waiting(json!(5)).await, first);
@@ -240,7 +232,7 @@ async fn a_mirrored_header_agrees_with_the_converted_value() {
     for (count, expected) in
         [(json!(" 1e1"), r#"{"count":1e1}"#), (Value::Null, r#"{"count":null}"#)]
     {
-        assert_eq!(user.send(call(&json!({"count": count}))).await.unwrap().outcome(), Outcome::Ok);
+        assert_eq!(user.outcome(call(&json!({"count": count}))).await, Outcome::Ok);
         assert_eq!(last_arguments(&server), expected);
     }
 }

@@ -10,7 +10,6 @@ use proptest::strategy::ValueTree;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use serde_json::{Map, Value, json};
 use trunkline::Outcome;
-use trunkline::model::List;
 use trunkline::wire::Request;
 use unicode_normalization::UnicodeNormalization;
 
@@ -141,7 +140,7 @@ fn any_call() -> impl Strategy<Value = Request> {
 async fn no_respelling_of_a_forbidden_call_runs() {
     let done = Arc::new(Mutex::new(Vec::new()));
     let record = done.clone();
-    let server = Fake::new("s", &[]).listing(List::Tools, &tools().to_string());
+    let server = Fake::with_tools("s", tools());
     let server = server.answering(move |request, _| {
         record.lock().push(effect(&request));
         std::future::ready(Ok(reply(r#"{"content": []}"#)))
@@ -151,7 +150,7 @@ async fn no_respelling_of_a_forbidden_call_runs() {
     let (user, calls) = (guarded.stranger(), any_call());
     for _ in 0..2000 {
         let call = calls.new_tree(&mut runner).unwrap().current();
-        let outcome = user.send(call.clone()).await.unwrap().outcome();
+        let outcome = user.outcome(call.clone()).await;
         let last = done.lock().last().cloned().filter(|_| outcome == Outcome::Ok);
         assert!(last.as_deref().is_none_or(|it| HARMLESS.contains(&it)), "{last:?} by {call:?}");
     }

@@ -6,6 +6,7 @@ use trunkline::model::{Capabilities, Change, List};
 use trunkline::wire::{Notification, Raw, Request, method};
 use trunkline::{AskKind, Era, Error, Outcome};
 
+use crate::config_machine::assert_says;
 use crate::fake::{Fake, reply};
 use crate::guarded::{Guarded, POLICY, desk};
 use crate::user::{User, Wire, request, settled};
@@ -55,7 +56,7 @@ async fn a_tools_own_data_may_have_like_keys() {
 async fn an_ambiguous_error_or_definition_is_refused_too() {
     let tools = r#"[{"name": "t"}, {"name": "twice", "inputSchema": {}, "InputSchema": {}}]"#;
     let data = Raw::parse(r#"{"trunkline/outcome": "ok", "trunkline/outcome": "denied"}"#).unwrap();
-    let fake = Fake::new("s", &[]).listing(List::Tools, tools);
+    let fake = Fake::with_tools("s", tools);
     fake.script().refusals.insert(method::CALL_TOOL, Error::invalid_params("No").with_data(data));
     let gateway = settled([fake.piped(Era::Modern)]).await;
     assert_eq!(User::of(&gateway).tools().await, ["s__t"]);
@@ -120,9 +121,6 @@ async fn completions_name_only_what_the_caller_may_read_and_are_audited() {
     let log = guarded.audit_log().await;
     let records: Vec<_> = log.lines().filter(|line| line.contains(method::COMPLETE)).collect();
     let [sent, refused] = records[..] else { panic!("{log}") };
-    crate::config_machine::assert_says(
-        sent,
-        &["intent", "\"sam\"", "\"kb://{folder}{/id}\"", "typed"],
-    );
-    crate::config_machine::assert_says(refused, &["refusal", "triage"]);
+    assert_says(sent, &["intent", "\"sam\"", "\"kb://{folder}{/id}\"", "typed"]);
+    assert_says(refused, &["refusal", "triage"]);
 }

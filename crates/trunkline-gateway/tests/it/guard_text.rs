@@ -3,13 +3,12 @@
 use serde_json::json;
 use trunkline::Outcome;
 use trunkline::endpoint::Principal;
-use trunkline::model::List;
 use trunkline::wire::Request;
 use trunkline_gateway::admin::approvals::decide;
 use trunkline_gateway::store::Decision;
 
 use crate::fake::Fake;
-use crate::guarded::{Guarded, desk, reset, told};
+use crate::guarded::{Guarded, desk, reset};
 
 /// G8.
 #[tokio::test]
@@ -20,8 +19,7 @@ async fn a_marked_argument_stays_out_of_the_log_however_the_call_ends() {
         "$defs": { "Hidden<string>": { "type": "string", "writeOnly": true } },
     });
     let tools = json!([{ "name": "search", "inputSchema": schema }]);
-    let guarded =
-        Guarded::new(&Fake::new("desk", &[]).listing(List::Tools, &tools.to_string())).await;
+    let guarded = Guarded::new(&Fake::with_tools("desk", &tools)).await;
     for (tool, user, runs) in [
         ("desk__search", json!("robert"), true),
         ("desk__search", json!(7), false),
@@ -51,7 +49,7 @@ async fn a_confirmation_spells_out_what_cannot_be_seen_and_no_more() {
 #[tokio::test]
 async fn a_denials_note_and_its_author_arrive_readable() {
     let guarded = Guarded::new(&desk()).await;
-    let (_, waiting) = told(guarded.helper().send(reset("admin1")).await.unwrap());
+    let (_, waiting) = guarded.helper().told(reset("admin1")).await;
     let id = waiting.split("approval ").nth(1).unwrap().split(' ').next().unwrap();
     let (store, audit) = (guarded.gateway.state().store(), guarded.gateway.audit());
     let outsider = Principal::new("कृष्ण\u{3164}", []);
@@ -62,7 +60,7 @@ async fn a_denials_note_and_its_author_arrive_readable() {
     let (approver, hidden) =
         (Principal::new("सुनीता", ["security".to_owned()]), format!("{note}\u{202e}"));
     decide(store, audit, id, Ok(approver), Decision::DENY.with_note(&hidden)).await.unwrap();
-    let (outcome, text) = told(guarded.helper().send(reset("admin1")).await.unwrap());
+    let (outcome, text) = guarded.helper().told(reset("admin1")).await;
     assert_eq!(outcome, Outcome::Denied);
     assert!(text.contains("सुनीता") && text.contains(&format!(r"{note}\u{{202e}}")), "{text}");
 }

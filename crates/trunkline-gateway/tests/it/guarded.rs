@@ -11,7 +11,7 @@ use trunkline_gateway::Gateway;
 use trunkline_gateway::config::{Config, ServerConfig};
 
 use crate::fake::Fake;
-use crate::user::{User, start};
+use crate::user::{User, audit_log, start_settled};
 
 pub(crate) const POLICY: &str = r#"
 permit (principal, action, resource == Tool::"desk/search");
@@ -43,8 +43,7 @@ pub(crate) fn desk() -> Fake {
         {"name": "open", "uri": "kb://articles/open"},
         {"name": "secret", "uri": "kb://articles/secret"},
     ]);
-    Fake::new("desk", &[])
-        .listing(List::Tools, &tools.to_string())
+    Fake::with_tools("desk", &tools)
         .listing(List::Resources, &resources.to_string())
         .listing(List::Prompts, r#"[{"name": "triage", "arguments": [{"name": "topic"}]}]"#)
 }
@@ -71,9 +70,7 @@ impl Guarded {
         std::fs::write(&file, format!("[policy]\nfile = 'policy.cedar'\n{settings}")).unwrap();
         let mut config = Config::load(&file).unwrap();
         config.servers.extend(servers);
-        let gateway = start(config).await;
-        gateway.settled().await;
-        Self { gateway, directory }
+        Self { gateway: start_settled(config).await, directory }
     }
 
     pub(crate) fn policy_file(&self) -> PathBuf {
@@ -90,14 +87,8 @@ impl Guarded {
             .declaring(Capabilities::answering(&[AskKind::Form]))
     }
 
-    /// Stops the gateway, and returns the text of its audit log.
     pub(crate) async fn audit_log(&self) -> String {
-        self.gateway.shutdown().await;
-        let files = std::fs::read_dir(self.gateway.state().dir().join("audit")).unwrap();
-        let files = files
-            .map(|file| file.unwrap().path())
-            .filter(|it| it.extension().is_some_and(|it| it == "jsonl"));
-        files.map(|file| std::fs::read_to_string(file).unwrap()).collect()
+        audit_log(&self.gateway).await
     }
 }
 

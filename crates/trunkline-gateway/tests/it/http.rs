@@ -103,7 +103,7 @@ pub(crate) fn assert_is((status, text): (u16, String), expected: u16, part: &str
     assert!(status == expected && text.contains(part), "expected {expected} and {part:?}: {text}");
 }
 
-const LOCAL: &str = "Host: localhost";
+pub(crate) const LOCAL: &str = "Host: localhost";
 
 #[tokio::test]
 async fn the_catalog_and_each_server_have_a_path() {

@@ -3,8 +3,7 @@
 use std::net::{Ipv4Addr, SocketAddr};
 
 use serde_json::json;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use trunkline::model::{Change, Filter, List};
+use trunkline::model::{Change, Filter};
 use trunkline::wire::{Raw, Request, code, method};
 use trunkline::{Era, Error, Outcome};
 use trunkline_gateway::ServerState;
@@ -12,6 +11,7 @@ use trunkline_gateway::config::{ServerConfig, Transport};
 
 use crate::config_machine::Machine;
 use crate::fake::{Fake, reply};
+use crate::http::{meta, post, response};
 use crate::user::{User, is_down, is_ready, settled, start, until};
 
 pub(crate) fn any_port() -> SocketAddr {
@@ -65,7 +65,7 @@ async fn a_server_that_comes_back_in_another_era_is_followed() {
 async fn mirrored_arguments_are_checked_at_the_gateway_and_written_again_for_the_server() {
     let tools = r#"[{"name":"t","inputSchema":{"type":"object",
         "properties":{"region":{"type":"string","x-mcp-header":"Region"}}}}]"#;
-    let fake = Fake::new("s", &[]).listing(List::Tools, tools);
+    let fake = Fake::with_tools("s", tools);
     let marks = Raw::parse(tools).unwrap().items().unwrap()[0].object().unwrap();
     let marks = trunkline::schema::MirroredArguments::of(&marks.into()).unwrap();
     let fake = fake.answering(move |request, _| {
@@ -79,28 +79,16 @@ async fn mirrored_arguments_are_checked_at_the_gateway_and_written_again_for_the
         listener.serve_mcp(gateway.frontend(None).unwrap().into_http(), std::future::pending()),
     );
 
-    let meta = json!({
-        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
-        "io.modelcontextprotocol/clientCapabilities": {},
-    });
-    let params = json!({ "name": "s__t", "arguments": { "region": "west" }, "_meta": meta });
-    let body =
-        json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params }).to_string();
+    let params = json!({ "name": "s__t", "arguments": { "region": "west" }, "_meta": meta() });
     for (header, words) in [
         ("Mcp-Param-Region: east", "-32020"),
         ("X: y", "-32020"),
         ("Mcp-Param-Region: west", "\"result\""),
     ] {
-        let head = format!(
-            "POST /mcp HTTP/1.1\r\nHost: {address}\r\nConnection: close\r\nContent-Type: application/json\r\n\
-             Accept: application/json, text/event-stream\r\nMCP-Protocol-Version: 2026-07-28\r\n\
-             Mcp-Method: tools/call\r\nMcp-Name: s__t\r\n{header}\r\nContent-Length: {}\r\n\r\n",
-            body.len()
-        );
-        let (mut stream, mut response) =
-            (tokio::net::TcpStream::connect(address).await.unwrap(), String::new());
-        stream.write_all((head + &body).as_bytes()).await.unwrap();
-        stream.read_to_string(&mut response).await.unwrap();
+        let accept = "Accept: application/json, text/event-stream";
+        let headers = format!("Host: {address}\r\n{accept}\r\n{header}");
+        let sent = post(address, "/mcp", &headers, method::CALL_TOOL, params.clone()).await;
+        let (_, response) = response(sent).await;
         assert!(response.contains(words), "{response}");
     }
     assert_eq!(fake.requests(method::CALL_TOOL).len(), 1);

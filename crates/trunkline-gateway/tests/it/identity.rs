@@ -12,8 +12,9 @@ use trunkline::{Client, Server};
 use trunkline_gateway::{Gateway, Identity};
 
 use crate::config_machine::{Machine, assert_says};
-use crate::http::{assert_is, call, entry, get, meta, post, response, saying, send};
+use crate::http::{LOCAL, assert_is, call, entry, get, meta, post, response, saying, send};
 use crate::provider::Provider;
+use crate::user::audit_log;
 
 async fn start(machine: &Machine, settings: &str) -> Gateway {
     let mut config = machine.load("trunkline.toml", format!("listen = '127.0.0.1:0'\n{settings}"));
@@ -33,13 +34,6 @@ async fn issue(gateway: &Gateway, user: &str) -> String {
     gateway.state().store().create_token(user, &[], None).await.unwrap().1
 }
 
-/// Stops the gateway, so that the log is whole.
-async fn audit_log(gateway: &Gateway) -> String {
-    gateway.shutdown().await;
-    let files = std::fs::read_dir(gateway.state().dir().join("audit")).unwrap();
-    files.map(|it| std::fs::read_to_string(it.unwrap().path()).unwrap()).collect()
-}
-
 fn bearing(token: &str) -> String {
     format!("Host: localhost\r\nAuthorization: Bearer {token}")
 }
@@ -50,11 +44,7 @@ async fn only_an_active_token_in_the_header_lets_a_caller_in() {
     let token = issue(&gateway, "alice").await;
     assert_is(call(address, "/mcp", &bearing(&token), "a__say").await, 200, "I am a");
     for path in ["/mcp", "/mcp/a", "/mcp/none", &format!("/mcp?access_token={token}")] {
-        assert_is(
-            call(address, path, "Host: localhost", "say").await,
-            401,
-            "authenticate: Bearer\r",
-        );
+        assert_is(call(address, path, LOCAL, "say").await, 401, "authenticate: Bearer\r");
     }
     gateway.state().store().revoke_token(&token).await.unwrap();
     assert_is(call(address, "/mcp/a", &bearing(&token), "say").await, 401, "invalid_token");

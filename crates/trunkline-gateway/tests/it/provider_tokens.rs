@@ -10,6 +10,7 @@ use trunkline::auth::Verifier;
 
 use crate::config_machine::assert_says;
 use crate::provider::{Key, Provider};
+use crate::user::advance_clock;
 
 async fn start() -> (Provider, Verifier) {
     let provider = Provider::start().await;
@@ -19,12 +20,6 @@ async fn start() -> (Provider, Verifier) {
 
 async fn outcome(verifier: &Verifier, token: &str) -> Outcome {
     verifier.verify(token, &["api"]).await.map_or_else(|error| error.outcome(), |_| Outcome::Ok)
-}
-
-async fn skip(seconds: u64) {
-    tokio::time::pause();
-    tokio::time::advance(Duration::from_secs(seconds)).await;
-    tokio::time::resume();
 }
 
 #[tokio::test]
@@ -120,7 +115,7 @@ async fn a_new_key_counts_at_once_and_a_withdrawn_one_stops() {
     assert_eq!(outcome(&verifier, &new).await, Outcome::Ok);
     assert_eq!(outcome(&verifier, &old).await, Outcome::Auth);
     provider.publish(Some(vec![]));
-    skip(301).await;
+    advance_clock(Duration::from_secs(301)).await;
     assert_eq!(outcome(&verifier, &new).await, Outcome::Auth);
 }
 
@@ -133,9 +128,9 @@ async fn an_outage_is_bridged_only_by_keys_of_the_last_day() {
     provider.publish(Some(vec![provider.key.jwk()]));
     assert_eq!(outcome(&verifier, &token).await, Outcome::Ok);
     provider.publish(None);
-    skip(3600).await;
+    advance_clock(Duration::from_secs(3600)).await;
     assert_eq!(outcome(&verifier, &token).await, Outcome::Ok);
-    skip(24 * 3600).await;
+    advance_clock(Duration::from_secs(24 * 3600)).await;
     assert_eq!(outcome(&verifier, &token).await, Outcome::Transport);
 }
 

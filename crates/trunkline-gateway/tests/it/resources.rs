@@ -83,8 +83,7 @@ async fn a_server_cannot_link_into_another_server() {
 async fn templates_and_the_pages_of_tools_carry_the_server() {
     let tools = r#"[{"name":"t","_meta":{"ui":{"resourceUri":"ui:\/\/app","csp":["https://a"]},
         "openai/outputTemplate":"ui://app","note":"see ui://app"}}]"#;
-    let fake = Fake::new("s", &[])
-        .listing(List::Tools, tools)
+    let fake = Fake::with_tools("s", tools)
         .listing(List::Templates, r#"[{"name":"kb","uriTemplate":"kb://articles/{id}{?v}"}]"#);
     let user = User::of(&settled([fake.in_process()]).await);
 

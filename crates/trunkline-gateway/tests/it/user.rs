@@ -1,6 +1,7 @@
 //! A gateway's clients: one that calls its endpoints, and one that writes lines to it.
 
 use std::cell::RefCell;
+use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,9 +14,11 @@ use tokio::task::spawn_blocking;
 use trunkline::endpoint::{Call, Caller, Endpoint, Event, Principal};
 use trunkline::model::{Capabilities, Change, Filter, List, ToolOutput};
 use trunkline::wire::{Object, Raw, Reply, Request};
-use trunkline::{AskKind, Outcome, Result};
+use trunkline::{Answer, AskKind, Outcome, Result};
 use trunkline_gateway::config::{Config, ServerConfig};
 use trunkline_gateway::{Gateway, ServerState, State};
+
+use crate::guarded::told;
 
 pub(crate) const EVERY_ASK: [AskKind; 4] =
     [AskKind::Form, AskKind::Url, AskKind::Sampling, AskKind::Roots];
@@ -40,15 +43,26 @@ pub(crate) async fn start(config: Config) -> Gateway {
 
 pub(crate) async fn start_in(path: PathBuf, config: Config) -> Gateway {
     let settings = config.clone();
-    // A paused clock would leap ahead while the database's own thread works, except during this.
+    // A paused clock would jump ahead while the database's own thread works, except during this.
     let state = spawn_blocking(move || Handle::current().block_on(State::open(&path, &settings)));
     Gateway::start(config, &state.await.unwrap().unwrap()).await.unwrap()
 }
 
 pub(crate) async fn settled(servers: impl IntoIterator<Item = ServerConfig>) -> Gateway {
-    let gateway = start(configure(servers)).await;
+    start_settled(configure(servers)).await
+}
+
+pub(crate) async fn start_settled(config: Config) -> Gateway {
+    let gateway = start(config).await;
     gateway.settled().await;
     gateway
+}
+
+/// Stops the gateway, and returns the text of its audit log.
+pub(crate) async fn audit_log(gateway: &Gateway) -> String {
+    gateway.shutdown().await;
+    let files = fs::read_dir(gateway.state().dir().join("audit")).unwrap();
+    files.map(|file| fs::read_to_string(file.unwrap().path()).unwrap()).collect()
 }
 
 /// Waits until the first server is in a state that `holds`.
@@ -76,7 +90,7 @@ pub(crate) async fn pass(millis: u64) {
     tokio::time::sleep(Duration::from_millis(millis)).await;
 }
 
-/// Moves the clock on. Left paused, it would leap whenever a request is on the wire.
+/// Moves the clock on. Left paused, it would jump whenever a request is on the wire.
 pub(crate) async fn advance_clock(time: Duration) {
     tokio::time::pause();
     tokio::time::advance(time).await;
@@ -89,6 +103,22 @@ pub(crate) fn value(object: &Object) -> Value {
 
 pub(crate) fn request(method: &str, params: Value) -> Request {
     Request::new(method, Raw::from(params).object().unwrap())
+}
+
+/// `request` again, with the answer to the one ask in `asked`.
+pub(crate) fn retry(mut request: Request, asked: &Reply, answer: Answer) -> Request {
+    let (key, _) = asked.asks().unwrap().remove(0);
+    request.params_mut().insert("inputResponses", Object::new().with(key, answer));
+    request.params_mut().insert("requestState", asked.get("requestState").unwrap().clone());
+    request
+}
+
+/// The client's end of the gateway's stdio.
+pub(crate) fn stdio(gateway: &Gateway, server: Option<&str>) -> DuplexStream {
+    let (ours, theirs) = tokio::io::duplex(1 << 16);
+    let ((input, output), frontend) = (tokio::io::split(theirs), gateway.frontend(server).unwrap());
+    tokio::spawn(frontend.serve_streams(input, output, Principal::local()));
+    ours
 }
 
 #[derive(Clone)]
@@ -127,6 +157,15 @@ impl User {
     pub(crate) async fn send(&self, mut request: Request) -> Result<Reply> {
         request.set_capabilities(self.capabilities.clone());
         self.endpoint.call(request, Caller::new(self.principal.clone())).await
+    }
+
+    pub(crate) async fn outcome(&self, request: Request) -> Outcome {
+        self.send(request).await.unwrap().outcome()
+    }
+
+    /// The outcome and the text of a tool's result.
+    pub(crate) async fn told(&self, request: Request) -> (Outcome, String) {
+        told(self.send(request).await.unwrap())
     }
 
     pub(crate) async fn result(&self, method: &str, params: Value) -> Value {
@@ -181,12 +220,12 @@ impl Listener {
     /// All that arrives in the next minute of the paused clock.
     pub(crate) async fn changes(&mut self) -> Vec<Change> {
         let mut changes = Vec::new();
-        let hearing = async {
+        let listening = async {
             loop {
                 changes.push(self.next().await);
             }
         };
-        let _over = tokio::time::timeout(Duration::from_secs(60), hearing).await;
+        let _over = tokio::time::timeout(Duration::from_secs(60), listening).await;
         changes
     }
 }
@@ -198,14 +237,7 @@ pub(crate) struct Wire {
 
 impl Wire {
     pub(crate) fn to(gateway: &Gateway, server: Option<&str>) -> Self {
-        let (ours, theirs) = tokio::io::duplex(1 << 16);
-        let (input, output) = tokio::io::split(theirs);
-        tokio::spawn(gateway.frontend(server).unwrap().serve_streams(
-            input,
-            output,
-            Principal::local(),
-        ));
-        Self { stream: BufReader::new(ours) }
+        Self { stream: BufReader::new(stdio(gateway, server)) }
     }
 
     /// Opens a session of revision 2025-11-25.

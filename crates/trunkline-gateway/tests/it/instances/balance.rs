@@ -3,7 +3,6 @@
 use trunkline::Era;
 
 use super::{Health, answerers, asked, begin, three, total};
-use crate::guarded::told;
 
 #[tokio::test]
 async fn calls_in_a_row_take_turns_whatever_else_is_asked_between_them() {
@@ -28,7 +27,7 @@ async fn a_call_its_ask_and_the_retry_land_on_three_instances_of_a_modern_server
 
     user.call("t").await;
     let retry = asked(&user).await;
-    assert_eq!(told(user.send(retry).await.unwrap()).0, trunkline::Outcome::Ok);
+    assert_eq!(user.told(retry).await.0, trunkline::Outcome::Ok);
     assert_eq!(instances.iter().map(|it| it.calls()).collect::<Vec<_>>(), before);
 }
 

@@ -20,13 +20,13 @@ use tokio::time::sleep;
 use trunkline::endpoint::{BoxFuture, Principal};
 use trunkline::http::{Body, Listener, Rejection, Service};
 use trunkline::model::Capabilities;
-use trunkline::wire::{Raw, Reply, Request, method};
-use trunkline::{Ask, Era, Frontend, Result, Sealer};
+use trunkline::wire::{Reply, Request, method};
+use trunkline::{Answer, Ask, Era, Frontend, Result, Sealer};
 use trunkline_gateway::Gateway;
 use trunkline_gateway::config::{ServerConfig, Transport};
 
 use crate::fake::{Fake, reply};
-use crate::user::{EVERY_ASK, User, settled};
+use crate::user::{EVERY_ASK, User, retry, settled};
 
 const NAMES: [&str; 3] = ["a", "b", "c"];
 const TIMEOUT: Duration = Duration::from_secs(20);
@@ -80,12 +80,12 @@ impl Instance {
         let listener = Listener::bind(self.address).await.unwrap().threads(1);
         self.address = listener.address();
         let health = self.health.clone();
-        let door = move |_: &http::request::Parts| match *health.lock() {
+        let authenticate = move |_: &http::request::Parts| match *health.lock() {
             Health::Overloaded => Err(Rejection::unavailable("too busy")),
             _ => Ok(Principal::local()),
         };
         let frontend = Frontend::new(Arc::new(self.fake.clone()), Sealer::random().unwrap());
-        let service = frontend.era(self.era).into_http().authenticator(door);
+        let service = frontend.era(self.era).into_http().authenticator(authenticate);
         let (proxy, (stop, stopped)) =
             (Proxy(service.clone(), self.health.clone()), oneshot::channel());
         let shutdown = async move {
@@ -186,13 +186,8 @@ async fn answerers(user: &User, calls: usize) -> String {
 
 /// Calls `ask`, and returns the retry that answers it.
 async fn asked(user: &User) -> Request {
-    let mut request = Request::call_tool("ask", json!({}));
-    let asked = user.send(request.clone()).await.unwrap();
-    let answers =
-        json!({ asked.asks().unwrap().remove(0).0: { "action": "accept", "content": {} } });
-    request.params_mut().insert("inputResponses", Raw::from(answers));
-    request.params_mut().insert("requestState", asked.get("requestState").unwrap().clone());
-    request
+    let request = Request::call_tool("ask", json!({}));
+    retry(request.clone(), &user.send(request).await.unwrap(), Answer::form(json!({})))
 }
 
 fn total(instances: &[Instance]) -> usize {

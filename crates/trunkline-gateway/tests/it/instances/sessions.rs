@@ -4,7 +4,6 @@ use trunkline::wire::code;
 use trunkline::{Era, Outcome};
 
 use super::{Health, NAMES, answerers, asked, three, total, until_all_answer};
-use crate::guarded::told;
 
 fn place_of(name: &str) -> usize {
     NAMES.iter().position(|it| *it == name).unwrap()
@@ -39,7 +38,7 @@ async fn a_parked_call_is_resumed_where_it_waits_even_after_its_user_has_moved()
     instances[place_of(&home)].set(Health::Overloaded);
     assert_ne!(user.call("t").await, home);
     instances[place_of(&home)].set(Health::Well);
-    assert_eq!(told(user.send(retry).await.unwrap()), (Outcome::Ok, home));
+    assert_eq!(user.told(retry).await, (Outcome::Ok, home));
 }
 
 #[tokio::test]

@@ -31,11 +31,12 @@ impl Client {
         let id = response.headers()["mcp-session-id"].to_str().unwrap().to_owned();
         client.headers.push(("mcp-protocol-version", "2025-11-25".into()));
         client.headers.push(("mcp-session-id", id));
-        assert_eq!(
-            client.post(json!({ "method": "notifications/initialized" })).await.status(),
-            202
-        );
+        client.notify_initialized().await;
         client
+    }
+
+    pub(super) async fn notify_initialized(&self) {
+        assert_eq!(self.post(json!({ "method": "notifications/initialized" })).await.status(), 202);
     }
 
     pub(super) async fn send(&self, method: Method, body: String) -> http::Response<Body> {

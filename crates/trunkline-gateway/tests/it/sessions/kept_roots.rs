@@ -4,8 +4,6 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde_json::json;
-use trunkline::client::Target;
-use trunkline::endpoint::Principal;
 use trunkline::http::{Address, Listener};
 use trunkline::{Answer, AskKind, Era};
 
@@ -69,11 +67,7 @@ async fn a_modern_client_keeps_its_state_when_it_changes_its_roots() {
     for is_on_stdio in [true, false] {
         let setup = setup(Behaviour::AsksForRoots, "user").await;
         let client = if is_on_stdio {
-            let (ours, theirs) = tokio::io::duplex(1 << 16);
-            let ((input, output), ours) = (tokio::io::split(theirs), tokio::io::split(ours));
-            let frontend = setup.gateway.frontend(None).unwrap();
-            tokio::spawn(frontend.serve_streams(input, output, Principal::local()));
-            trunkline::Client::builder(Target::streams(ours.0, ours.1))
+            trunkline::Client::builder(setup.on_stdio(None))
         } else {
             let listener = Listener::bind("127.0.0.1:0").await.unwrap();
             let address = Address::new(&format!("http://{}/mcp", listener.address())).unwrap();

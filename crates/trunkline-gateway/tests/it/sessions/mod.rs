@@ -9,6 +9,7 @@ mod server;
 mod state;
 
 use serde_json::json;
+use trunkline::client::Target;
 use trunkline::endpoint::Principal;
 use trunkline::http::{Rejection, Service, bearer_token};
 use trunkline_gateway::Gateway;
@@ -16,6 +17,7 @@ use trunkline_gateway::Gateway;
 use self::client::Client;
 use self::server::{Behaviour, Stateful};
 use crate::config_machine::Machine;
+use crate::user::{start_settled, stdio};
 
 struct Setup {
     server: Stateful,
@@ -29,14 +31,18 @@ impl Setup {
     async fn new(behaviour: Behaviour, settings: &str) -> Self {
         let (server, machine) = (Stateful::new(behaviour).await, Machine::new(&[]));
         let file = format!("{}prefix = ''\n{settings}", server.entry());
-        let gateway = crate::user::start(machine.load("trunkline.toml", file)).await;
-        gateway.settled().await;
+        let gateway = start_settled(machine.load("trunkline.toml", file)).await;
         Self { service: signing_in(&gateway, None), server, gateway, _machine: machine }
     }
 
     fn serving_it_alone(mut self, is_alone: bool) -> Self {
         self.service = signing_in(&self.gateway, is_alone.then_some("s"));
         self
+    }
+
+    fn on_stdio(&self, view: Option<&str>) -> Target {
+        let (input, output) = tokio::io::split(stdio(&self.gateway, view));
+        Target::streams(input, output)
     }
 
     async fn client(&self, user: &str) -> Client {

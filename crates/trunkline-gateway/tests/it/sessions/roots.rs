@@ -3,8 +3,6 @@
 use std::time::Duration;
 
 use serde_json::json;
-use trunkline::client::Target;
-use trunkline::endpoint::Principal;
 use trunkline::{Answer, AskKind, Era};
 
 use super::client::{Messages, roots};
@@ -34,11 +32,7 @@ async fn clients_of_both_eras_on_stdio_are_asked_before_their_call() {
     for (era, view) in [(Era::Legacy, None), (Era::Modern, None), (Era::Modern, Some("s"))] {
         let setup = Setup::new(Behaviour::AsksForRoots, ASKS).await;
         for folder in ["file:///a", "file:///b"] {
-            let (ours, theirs) = tokio::io::duplex(1 << 16);
-            let ((input, output), ours) = (tokio::io::split(theirs), tokio::io::split(ours));
-            let frontend = setup.gateway.frontend(view).unwrap();
-            tokio::spawn(frontend.serve_streams(input, output, Principal::local()));
-            let client = trunkline::Client::builder(Target::streams(ours.0, ours.1)).era(era);
+            let client = trunkline::Client::builder(setup.on_stdio(view)).era(era);
             let answer = move |_| async move { Ok(Answer::roots([folder])) };
             let client = client.on_ask(&[AskKind::Roots], answer).connect().await.unwrap();
             assert_eq!(client.call("roots", json!({})).await.unwrap().text(), folder);

@@ -173,10 +173,7 @@ async fn a_client_that_never_returns_its_id_is_served_in_its_users_session() {
     // First without the id, then without the revision too.
     for before in ["", "one"] {
         client.headers.pop();
-        assert_eq!(
-            client.post(json!({ "method": "notifications/initialized" })).await.status(),
-            202
-        );
+        client.notify_initialized().await;
         assert!(client.lists("note").await);
         assert_eq!(client.call("note", "one").await, before);
         assert_eq!(client.call("roots", "").await, "", "it is asked nothing");

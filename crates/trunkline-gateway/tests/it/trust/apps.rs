@@ -32,7 +32,7 @@ async fn a_pages_name_reaches_only_a_tool_that_is_pinned() {
 
 /// A server with the tool `show`, pinned while it said nothing of Apps.
 async fn pinned_without_apps(project: &Project, before: &Value, after: &Value) -> Fake {
-    let fake = Fake::new("a", &[]).listing(List::Tools, &json!([after]).to_string());
+    let fake = Fake::with_tools("a", json!([after]));
     fake.script().lists_without_apps.insert(List::Tools, vec![before.into()]);
     let mut server = fake.in_process();
     server.apps = false;

@@ -9,15 +9,14 @@ use trunkline::{Era, Error, Outcome};
 use trunkline_gateway::admin::Review;
 
 use super::{
-    PROMISED, Project, announce, approve_all, calc, denial, describe, events, instructions, reword,
-    server, unpinned,
+    BOTH, PROMISED, Project, announce, approve_all, calc, denial, describe, events, instructions,
+    reword, server, unpinned,
 };
 use crate::config_machine::assert_says;
 use crate::fake::Fake;
 use crate::guarded::calls;
 use crate::user::{User, Wire, pass, settled, start};
 
-const BOTH: [&str; 2] = ["calc__add", "calc__negate"];
 const REWORDED: &str = "Adds three numbers.";
 
 #[tokio::test(start_paused = true)]

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::config_machine::assert_says;
 use crate::fake::Fake;
-use crate::guarded::{calls, told};
+use crate::guarded::calls;
 use crate::user::{User, pass};
 
 fn search() -> Value {
@@ -128,7 +128,7 @@ async fn a_call_may_not_use_a_new_argument_however_it_is_spelt() {
         changed(List::Tools, &search(), &edited(search(), &edits)).await;
     let call = async |mut arguments: Value| {
         arguments["query"] = "a".into();
-        told(User::of(&gateway).send(Request::call_tool("s__search", arguments)).await.unwrap())
+        User::of(&gateway).told(Request::call_tool("s__search", arguments)).await
     };
     for arguments in [
         json!({ "purge": true }),

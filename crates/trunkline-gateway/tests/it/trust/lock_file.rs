@@ -3,7 +3,6 @@
 use std::fs;
 
 use futures_util::future::join_all;
-use trunkline::model::List;
 use trunkline_gateway::config::TrustMode;
 use trunkline_gateway::{Gateway, State};
 
@@ -36,7 +35,7 @@ const TOOL: &str = r#"{"name": "t", "description": "Caf\u00e9\u00a0au lait.\n",
     "inputSchema": {"type": "object", "maxProperties": 18446744073709551616}}"#;
 
 fn offering(tool: &str) -> Fake {
-    Fake::new("s", &[]).listing(List::Tools, &format!("[{tool}]"))
+    Fake::with_tools("s", format!("[{tool}]"))
 }
 
 async fn refusal(project: &Project, mode: &str) -> String {

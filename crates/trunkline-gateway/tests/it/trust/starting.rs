@@ -10,12 +10,10 @@ use trunkline::{Era, Outcome};
 use trunkline_gateway::config::ServerConfig;
 use trunkline_gateway::{Gateway, ServerState};
 
-use super::{Project, calc, denial, describe, instructions, reword, server};
+use super::{BOTH, Project, calc, denial, describe, instructions, reword, server};
 use crate::fake::Fake;
 use crate::guarded::calls;
 use crate::user::{User, pass};
-
-const BOTH: [&str; 2] = ["calc__add", "calc__negate"];
 
 fn slow(fake: Fake) -> Fake {
     fake.slow_at(method::DISCOVER, 8)

@@ -5,11 +5,9 @@ use trunkline::endpoint::Principal;
 use trunkline_gateway::admin::{PinList, Review};
 use trunkline_gateway::config::{ServerConfig, Transport};
 
-use super::{Project, approve_all, calc, denial, server, unpinned};
+use super::{BOTH, Project, approve_all, calc, denial, server, unpinned};
 use crate::fake::Fake;
 use crate::user::{User, pass};
-
-const BOTH: [&str; 2] = ["calc__add", "calc__negate"];
 
 /// It rewords one tool of `calc`, and drops the other.
 fn version(number: u32) -> Fake {
