@@ -1,12 +1,11 @@
 //! Answers a server's asks (elicitation) during a call: from `--answer`, or in the terminal.
 
-mod field;
 mod form;
-mod url;
 
 use trunkline::wire::Raw;
 use trunkline::{Answer, Ask, AskKind, Error, Outcome};
 use trunkline_gateway::is_confirmation;
+use url::Url;
 
 use crate::schema;
 use crate::terminal::{self, escape};
@@ -53,6 +52,23 @@ async fn ask_at_terminal(server: &str, ask: &Ask) -> Answer {
     terminal::note(&format!("{server} asks:\n  | {message}"));
     terminal::note("Ctrl-D declines, and Ctrl-C cancels the call.");
     let answer =
-        if ask.kind() == AskKind::Url { url::confirm(ask).await } else { form::fill(ask).await };
+        if ask.kind() == AskKind::Url { confirm_url(ask).await } else { form::fill(ask).await };
     answer.unwrap_or_else(Answer::decline)
+}
+
+/// The address is shown, and never opened or fetched. `None` if the user declines.
+async fn confirm_url(ask: &Ask) -> Option<Answer> {
+    let address = ask.params().text("url").unwrap_or_default();
+    terminal::note(&format!("  address: {}", escape::line(&address)));
+    let url = Url::parse(&address).ok();
+    let host = url.as_ref().and_then(Url::host_str).unwrap_or("none");
+    terminal::note(&format!("  host:    {host}"));
+    if host.split('.').any(|label| label.starts_with("xn--")) {
+        terminal::note("  warning: the host's name has letters that may imitate another's");
+    }
+    if url.as_ref().is_none_or(|url| url.scheme() != "https") {
+        terminal::note("  warning: this is not an https address");
+    }
+    let prompt = "If you trust it, open it yourself. Done, and continue? [y/N] ";
+    (terminal::choose(prompt, &["yes", "no"], "no").await? == "yes").then(Answer::accept)
 }

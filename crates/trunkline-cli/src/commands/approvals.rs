@@ -78,10 +78,11 @@ impl Approvals {
                 return format.report(approvals, array, |all| list(all));
             }
         };
-        let token = answer.token()?;
-        if let Some(address) = answer.listen {
-            config.set_listen(address);
-        }
+        let token = token::find(answer.token.as_deref()).ok_or_else(|| {
+            let help = format!("give the approver's token with --token or {}", token::VARIABLE);
+            Failure::usage("nobody is named as the approver", help)
+        })?;
+        answer.listen.into_iter().for_each(|address| config.set_listen(address));
         let audit = Audit::open(&state, &config.audit).await.map_err(Failure::setup)?;
         let approver = async { Identity::new(&config, &state)?.principal_of(&token).await }.await;
         let decision = decision.with_note(answer.note.as_deref().unwrap_or_default());
@@ -89,15 +90,6 @@ impl Approvals {
             admin::approvals::decide(state.store(), &audit, &answer.id, approver, decision).await;
         audit.close().await;
         answer.format.report(decided, Approval::to_object, text)
-    }
-}
-
-impl Answer {
-    fn token(&self) -> Result<String, Failure> {
-        token::find(self.token.as_deref()).ok_or_else(|| {
-            let help = format!("give the approver's token with --token or {}", token::VARIABLE);
-            Failure::usage("nobody is named as the approver", help)
-        })
     }
 }
 

@@ -151,25 +151,27 @@ fn print_verification(report: &Verification, paths: &[PathBuf], json: bool) -> R
         terminal::note(&format!("warning: {path:?} has no audit log. {help}"));
     }
 
-    if !json {
-        note_unchecked(report);
-    }
     if json {
         let fields = Raw::of(report).ok().and_then(|it| it.object());
         terminal::print_json(fields.unwrap_or_default().with("ok", is_intact))?;
-    } else if report.chains > 0 {
-        for problem in &report.problems {
-            terminal::print(&escape::line(&problem.to_string()))?;
+    } else {
+        note_unchecked(report);
+        if report.chains > 0 {
+            for problem in &report.problems {
+                terminal::print(&escape::line(&problem.to_string()))?;
+            }
+            for chain in &report.without_checkpoint {
+                let chain = escape::line(chain);
+                terminal::note(&format!(
+                    "warning: chain {chain} has no checkpoint to prove its end"
+                ));
+            }
+            let verdict = if is_intact { "verifies" } else { "does not verify" };
+            let (chains, records) = (report.chains, report.records);
+            terminal::print(&format!(
+                "The audit log {verdict}. Chains: {chains}, proven records: {records}."
+            ))?;
         }
-        for chain in &report.without_checkpoint {
-            let chain = escape::line(chain);
-            terminal::note(&format!("warning: chain {chain} has no checkpoint to prove its end"));
-        }
-        let verdict = if is_intact { "verifies" } else { "does not verify" };
-        let (chains, records) = (report.chains, report.records);
-        terminal::print(&format!(
-            "The audit log {verdict}. Chains: {chains}, proven records: {records}."
-        ))?;
     }
     if is_intact { Ok(()) } else { Err(Failure::CHECK_FAILED) }
 }

@@ -1,6 +1,5 @@
 //! `trunkline console`: prints the address of a running gateway's console.
 
-use std::fmt;
 use std::net::SocketAddr;
 
 use trunkline::wire::Object;
@@ -25,49 +24,37 @@ pub(crate) struct Console {
     format: Format,
 }
 
-pub(super) struct ConsoleLink {
-    url: String,
-    is_one_time: bool,
-    has_operators: bool,
-}
-
 impl Console {
     pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
         terminal::log::start_for_client()?;
         let mut config = self.config.load(state)?;
         self.listen.into_iter().for_each(|address| config.set_listen(address));
         let state = state.open(&config).await?;
-        let link = Identity::new(&config, &state).and_then(|it| link(&config, &state, &it));
-        let json =
-            |it: &ConsoleLink| Object::new().with("url", &*it.url).with("one_time", it.is_one_time);
-        self.format.report(link, json, |it| it.url.clone())
+        let url = Identity::new(&config, &state).and_then(|it| url(&config, &state, &it));
+        let is_one_time = !config.auth.is_required();
+        let json = |url: &String| Object::new().with("url", &**url).with("one_time", is_one_time);
+        self.format.report(url, json, String::clone)
     }
 }
 
-pub(super) fn link(
+pub(super) fn url(
     config: &Config,
     state: &trunkline_gateway::State,
     identity: &Identity,
-) -> trunkline::Result<ConsoleLink> {
-    let is_one_time = !config.auth.is_required();
-    let url = match is_one_time {
-        true => trunkline_console::one_time_link(state, identity)?,
-        false => [identity.base_url(), CONSOLE_PATH].concat(),
-    };
-    Ok(ConsoleLink { url, is_one_time, has_operators: config.console.operators.is_some() })
+) -> trunkline::Result<String> {
+    match config.auth.is_required() {
+        true => Ok([identity.base_url(), CONSOLE_PATH].concat()),
+        false => trunkline_console::one_time_link(state, identity),
+    }
 }
 
-impl fmt::Display for ConsoleLink {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "The console is at {}", self.url)?;
-        f.write_str(match (self.is_one_time, self.has_operators) {
-            (true, _) => {
-                "\n  That link works once, within an hour. `trunkline console` prints another."
-            }
-            (_, false) => {
-                "\n  To let a group see everything there, name it as `operators` under [console]."
-            }
-            _ => "",
-        })
+/// What `serve` prints after the console's address.
+pub(super) fn hint(config: &Config) -> &'static str {
+    if !config.auth.is_required() {
+        "\n  That link works once, within an hour. `trunkline console` prints another."
+    } else if config.console.operators.is_none() {
+        "\n  To let a group see everything there, name it as `operators` under [console]."
+    } else {
+        ""
     }
 }

@@ -52,11 +52,9 @@ impl Doctor {
         let examining = async {
             Ok::<_, Failure>(match target {
                 Named::Command(command, args) => {
-                    vec![doctor::Target::command(command, args).examine(&options).await]
+                    vec![doctor::examine_command(command, args, &options).await]
                 }
-                Named::Address(address) => {
-                    vec![doctor::Target::address(*address).examine(&options).await]
-                }
+                Named::Address(address) => vec![doctor::examine_address(*address, &options).await],
                 Named::File(config) => {
                     let state = state.directory()?;
                     let preview = async |config| pins::preview(config, &state).await;
@@ -81,8 +79,9 @@ fn call(text: &str) -> Result<Call, Failure> {
 }
 
 fn json(reports: &[Report], is_of_file: bool) -> Value {
-    let of_report = |report: &Report| {
-        let of_check = |check: &Check| {
+    let mut checks = Vec::new();
+    for report in reports {
+        for check in &report.checks {
             let detail = [std::slice::from_ref(&check.summary), &check.evidence].concat();
             let mut json = json!({
                 "id": check.id(),
@@ -95,11 +94,10 @@ fn json(reports: &[Report], is_of_file: bool) -> Value {
             if is_of_file {
                 json["server"] = json!(report.server);
             }
-            json
-        };
-        report.checks.iter().map(of_check).collect::<Vec<_>>()
-    };
-    json!({ "checks": reports.iter().flat_map(of_report).collect::<Vec<_>>() })
+            checks.push(json);
+        }
+    }
+    json!({ "checks": checks })
 }
 
 fn text(reports: &[Report]) -> Page {

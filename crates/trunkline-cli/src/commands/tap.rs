@@ -104,10 +104,8 @@ async fn bridge_transports(
     tracer: &Tracer,
     signals: &mut Signals,
 ) -> Result<(), Failure> {
-    let Some(bridged) = signals.interrupting(tap::bridge(server, tracer)).await else {
-        return Ok(());
-    };
-    let (frontend, connection) = bridged?;
+    let bridged = signals.interrupting(tap::bridge(server, tracer)).await;
+    let Some((frontend, connection)) = bridged.transpose()? else { return Ok(()) };
     let serving = async {
         let Some(address) = listen else {
             return Ok(signals.interrupting(frontend.serve_stdio()).await.unwrap_or(Ok(()))?);

@@ -31,20 +31,19 @@ enum Format {
 
 impl Options {
     pub(crate) fn start(&self) -> Result<(), Failure> {
-        if self.format()? == Format::Json {
+        let named = std::env::var_os(FORMAT_VARIABLE).filter(|name| !name.is_empty());
+        let format = match (self.log_format, named) {
+            (None, Some(name)) => {
+                Format::from_str(&name.to_string_lossy(), true).map_err(|_| {
+                    Failure::usage(format!("{FORMAT_VARIABLE} is not a format"), "use text or json")
+                })?
+            }
+            (flag, _) => flag.unwrap_or(Format::Text),
+        };
+        if format == Format::Json {
             json_log::enable();
         }
         start_for_server()
-    }
-
-    fn format(&self) -> Result<Format, Failure> {
-        let named = std::env::var_os(FORMAT_VARIABLE).filter(|name| !name.is_empty());
-        match (self.log_format, named) {
-            (None, Some(name)) => Format::from_str(&name.to_string_lossy(), true).map_err(|_| {
-                Failure::usage(format!("{FORMAT_VARIABLE} is not a format"), "use text or json")
-            }),
-            (flag, _) => Ok(flag.unwrap_or(Format::Text)),
-        }
     }
 }
 

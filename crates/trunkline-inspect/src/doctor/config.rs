@@ -6,7 +6,8 @@ use futures_util::{StreamExt, stream};
 use trunkline_config::{Config, ServerConfig, Transport};
 
 use super::report::{Check, Layer, Report};
-use super::{Call, Options, PinEffects, Target, trust};
+use super::target::Target;
+use super::{Call, Options, PinEffects, trust};
 use crate::text::counted;
 
 /// With more, starting servers would compete for the CPU and be reported as slow.

@@ -33,8 +33,7 @@ pub(super) fn check(tools: &[Object], instructions: &str) -> Check {
     let passed: String =
         passed.map(|(most, api)| format!(". {api} takes {most} tools at most")).collect();
     let check = if !passed.is_empty() {
-        let summary = summary + &passed;
-        Layer::Context.warn("many-tools", summary).advice(advice)
+        Layer::Context.warn("many-tools", summary + &passed).advice(advice)
     } else if total > MAX_TOKENS {
         Layer::Context.warn("large", summary).advice(advice)
     } else {

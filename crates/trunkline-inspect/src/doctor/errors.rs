@@ -69,10 +69,9 @@ fn check_error(
         Err(Check { name, summary, evidence, .. }) => {
             let summary = format!("An unknown {what} gets no JSON-RPC error. {summary}");
             let check = Layer::Errors.warn("unanswered", summary).evidence(evidence);
-            if name == "exited" {
-                Check { status: Status::Fail, name: "crash", ..check }
-            } else {
-                check
+            match name {
+                "exited" => Check { status: Status::Fail, name: "crash", ..check },
+                _ => check,
             }
         }
     };

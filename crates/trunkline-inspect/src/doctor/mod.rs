@@ -20,5 +20,5 @@ mod trust;
 pub use calls::Call;
 pub use config::examine_file;
 pub use report::{Check, Layer, Report};
-pub use target::{Options, Target};
+pub use target::{Options, examine_address, examine_command};
 pub use trust::PinEffects;

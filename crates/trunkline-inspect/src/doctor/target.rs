@@ -1,7 +1,6 @@
 //! The server to check: how to reach it, and which of its secrets to redact from the report.
 
 use std::ffi::OsString;
-use std::fmt;
 use std::path::Path;
 use std::time::Duration;
 
@@ -27,8 +26,7 @@ pub struct Options {
     pub calls: Vec<Call>,
 }
 
-/// A server to check.
-pub struct Target {
+pub(super) struct Target {
     /// Its command line or URL, without credentials.
     label: String,
     /// The layers that only its transport has.
@@ -37,21 +35,22 @@ pub struct Target {
     redactor: Redactor,
 }
 
+/// Checks a server on stdio, which inherits this process's environment. Dropping this future kills
+/// whatever it started.
+pub async fn examine_command(command: OsString, args: Vec<OsString>, options: &Options) -> Report {
+    let text = |word: &OsString| word.to_string_lossy().into_owned();
+    let words: Vec<_> = args.iter().map(text).collect();
+    let shown = [vec![text(&command)], mask_arguments(&words)].concat().join(" ");
+    let program = Program::new(command).args(args).shown_as(shown);
+    Target::stdio(program, Redactor::for_program(&words)).examine(options).await
+}
+
+/// Checks a server on HTTP.
+pub async fn examine_address(address: Address, options: &Options) -> Report {
+    Target::http(address, Redactor::default()).examine(options).await
+}
+
 impl Target {
-    /// A server on stdio, which inherits this process's environment.
-    pub fn command(command: OsString, args: Vec<OsString>) -> Self {
-        let text = |word: &OsString| word.to_string_lossy().into_owned();
-        let words: Vec<_> = args.iter().map(text).collect();
-        let shown = [vec![text(&command)], mask_arguments(&words)].concat().join(" ");
-        let program = Program::new(command).args(args).shown_as(shown);
-        Self::stdio(program, Redactor::for_program(&words))
-    }
-
-    /// A server on HTTP.
-    pub fn address(address: Address) -> Self {
-        Self::http(address, Redactor::default())
-    }
-
     /// Each instance of a configuration's entry, as a gateway would reach it.
     pub(super) fn instances(
         entry: &ServerConfig,
@@ -75,8 +74,7 @@ impl Target {
         Self { label, layers, route: Sender::new(address).map(Route::Http), redactor }
     }
 
-    /// Runs the checks. Dropping this future kills whatever it started.
-    pub async fn examine(self, options: &Options) -> Report {
+    pub(super) async fn examine(self, options: &Options) -> Report {
         use Layer::*;
         let Self { label, mut layers, route, redactor } = self;
         layers.extend([Framing, Era, Capabilities, Lists, Schemas, Context, Errors]);
@@ -102,11 +100,5 @@ impl Target {
             }
         };
         Report { server: None, subject: label, checks: findings.in_order(&layers, &hide) }
-    }
-}
-
-impl fmt::Debug for Target {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.label.fmt(f)
     }
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use trunkline::Outcome;
 use trunkline::wire::{Object, Raw};
 
-use super::Check;
+use crate::Status;
 use crate::text::lowercase_name;
 
 /// One item of a timeline.
@@ -63,6 +63,20 @@ pub struct Note {
     pub text: String,
 }
 
+/// A question about a request, with its answer.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Check {
+    /// `version`, `headers`, `form`, `meta` or `habits`.
+    pub id: &'static str,
+    /// The question in words.
+    pub question: &'static str,
+    /// The answer.
+    pub status: Status,
+    /// The reasons for it.
+    pub detail: String,
+}
+
 /// A request with its answer, and with all its rounds of asks.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
@@ -94,7 +108,7 @@ pub struct Call {
     /// What else the outcome rests on.
     pub evidence: Vec<String>,
     /// Another cause that the evidence can't rule out.
-    pub doubt: Option<String>,
+    pub doubt: Option<&'static str>,
 }
 
 /// A layer that a call passes through on its way to a tool.
@@ -174,7 +188,7 @@ fn call_json(call: &Call) -> Object {
         .with("outcome", call.outcome.as_str())
         .with("detail", &*call.detail)
         .with("advice", call.advice)
-        .with("doubt", or_null(call.doubt.as_deref()))
+        .with("doubt", or_null(call.doubt))
         .with("layers", call.layer_names().collect::<Object>())
         .with("evidence", call.evidence.iter().map(String::as_str).collect::<Raw>())
         .with("rounds", u64::from(call.rounds))

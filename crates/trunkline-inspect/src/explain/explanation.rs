@@ -3,16 +3,15 @@
 use std::io::{self, BufRead, Chain, Cursor, Read};
 use std::sync::Arc;
 use std::time::SystemTime;
-use std::vec;
 
 use trunkline::Outcome;
 use trunkline::trace::{Event, Link, Record};
 use trunkline::wire::Raw;
 
 use super::log_line::{Prefix, RECORD_START, embedded};
-use super::{Explainer, Position, TimelineEntry, parse, pasted_http};
+use super::{Explainer, Position, TimelineEntry, pasted_http};
 use crate::Status;
-use crate::protocol::unbatch;
+use crate::protocol::{parse_messages, unbatch};
 use crate::trace::{EventRedactor, Line, Reader};
 
 /// How much is read to learn whether the file is an HTTP request.
@@ -25,7 +24,6 @@ const MAX_PASTE_BYTES: u64 = 64 << 20;
 #[derive(Debug)]
 pub struct Explanation<R> {
     lines: Option<Reader<Chain<Cursor<Vec<u8>>, R>>>,
-    pasted: vec::IntoIter<TimelineEntry>,
     explainer: Explainer,
     /// For a log. A trace was redacted when it was written.
     redactor: EventRedactor,
@@ -65,22 +63,21 @@ impl<R: BufRead> Explanation<R> {
                 break;
             }
         }
-        let (mut summary, mut entries, mut lines) = (Summary::default(), Vec::new(), None);
+        let (mut summary, mut explainer, mut lines) =
+            (Summary::default(), Explainer::default(), None);
         if let Some(start) = pasted_http::start(&String::from_utf8_lossy(&lead)) {
             if input.take(MAX_PASTE_BYTES).read_to_end(&mut lead)? as u64 == MAX_PASTE_BYTES {
                 return Err(io::Error::other(
                     "it starts as one HTTP request, and is past the limit of 64 MiB for one",
                 ));
             }
-            (entries, summary.skipped) =
-                pasted_http::explain(&String::from_utf8_lossy(&lead), start)?;
+            summary.skipped =
+                pasted_http::explain(&String::from_utf8_lossy(&lead), start, &mut explainer)?;
             summary.understood = 1;
         } else {
             lines = Some(Reader::new(Cursor::new(lead).chain(input)));
         }
-        let (pasted, explainer) = (entries.into_iter(), Explainer::default());
-        let redactor = EventRedactor::default();
-        Ok(Self { lines, pasted, explainer, redactor, is_trace: false, summary })
+        Ok(Self { lines, explainer, redactor: EventRedactor::default(), is_trace: false, summary })
     }
 
     /// The counts so far, which are final once the entries have run out.
@@ -119,7 +116,7 @@ impl<R: BufRead> Explanation<R> {
         let link = Arc::new(Link::new(&server, "client", &server));
         let mut is_understood = false;
         for message in unbatch(json) {
-            let Some(parsed) = parse::messages(&message).pop() else { continue };
+            let Some(parsed) = parse_messages(&message).pop() else { continue };
             let from =
                 prefix.from.unwrap_or_else(|| self.explainer.sender(&link, parsed.as_ref().ok()));
             // A copy, so that one open call of a batch doesn't keep the whole line alive.
@@ -152,7 +149,7 @@ impl<R: BufRead> Iterator for Explanation<R> {
 
     fn next(&mut self) -> Option<Self::Item> {
         let entry = loop {
-            if let Some(entry) = self.pasted.next().or_else(|| self.explainer.pop()) {
+            if let Some(entry) = self.explainer.pop() {
                 break entry;
             }
             self.lines.as_ref()?;

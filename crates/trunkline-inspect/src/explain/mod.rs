@@ -4,14 +4,11 @@
 //! or a page can draw. [`Explainer`] does the same for records that come from anywhere else.
 
 mod bounded_table;
-mod checks;
 mod diagram;
 mod entry;
 mod explainer;
 mod explanation;
-mod host_steps;
 mod log_line;
-mod parse;
 mod pasted_http;
 mod pending_call;
 mod request_review;
@@ -19,9 +16,8 @@ mod sdk_errors;
 mod tool_lists;
 mod verdict;
 
-pub use checks::Check;
 pub use diagram::Diagram;
-pub use entry::{Arrow, Call, Layer, LayerStatus, Note, Position, TimelineEntry};
+pub use entry::{Arrow, Call, Check, Layer, LayerStatus, Note, Position, TimelineEntry};
 pub use explainer::Explainer;
 pub use explanation::{Explanation, Summary};
 

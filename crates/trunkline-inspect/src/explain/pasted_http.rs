@@ -12,7 +12,7 @@ use trunkline::wire::Raw;
 
 use super::log_line::{RECORD_START, leading_json};
 use super::request_review::RequestReview;
-use super::{Call, Explainer, Layer, LayerStatus, Position, TimelineEntry, brief, checks};
+use super::{Call, Explainer, Layer, LayerStatus, Position, TimelineEntry, brief};
 use crate::Status;
 use crate::protocol::header;
 use crate::trace::EventRedactor;
@@ -60,8 +60,8 @@ struct HttpMessage<'a> {
     body: &'a str,
 }
 
-/// The entries, and the number of lines left over. `start` is the index of the request line.
-pub(super) fn explain(file: &str, start: usize) -> io::Result<(Vec<TimelineEntry>, u64)> {
+/// Returns the number of lines left over. `start` is the index of the request line.
+pub(super) fn explain(file: &str, start: usize, explainer: &mut Explainer) -> io::Result<u64> {
     let (mut text, mut skipped, mut requests) = (String::new(), 0, 0);
     for line in file.lines().map(unquoted).filter(|line| !is_comment(line)) {
         // A response that follows a second request isn't the first one's.
@@ -80,11 +80,20 @@ pub(super) fn explain(file: &str, start: usize) -> io::Result<(Vec<TimelineEntry
             "its request has a Content-Length but no body: paste the body below the headers",
         ));
     }
-    let checks = checks::of(&RequestReview::of(verb, &request.headers, request.body));
-    let head =
-        Event::Request { method: verb.into(), path: String::new(), headers: request.headers };
-    let mut events = vec![(Side::Client, head)];
-    events.extend(body(request.body).map(|event| (Side::Client, event)));
+    let checks = RequestReview::of(verb, &request.headers, request.body).checks();
+    explainer.ready.extend(checks.iter().cloned().map(TimelineEntry::Check));
+
+    let position = Position { line: start as u64 + 1, time: None };
+    let (link, redactor) = (Arc::new(Link::new("", "client", "server")), EventRedactor::default());
+    let mut push = |from, event| {
+        let mut record =
+            Record::new(SystemTime::UNIX_EPOCH, link.clone(), from, redactor.redact(event));
+        record.exchange = Some(1);
+        explainer.push_at(&record, position);
+    };
+    let (method, headers) = (verb.into(), request.headers);
+    push(Side::Client, Event::Request { method, path: String::new(), headers });
+    body(request.body).into_iter().for_each(|event| push(Side::Client, event));
     let mut status = None;
     while status.is_none() && rest.trim_start().starts_with("HTTP/") {
         let response;
@@ -92,27 +101,27 @@ pub(super) fn explain(file: &str, start: usize) -> io::Result<(Vec<TimelineEntry
         status = response.start.get(1).and_then(|it| it.parse().ok()).filter(|it| *it >= 200);
         if let Some(status) = status {
             let bodies = bodies(&response);
-            events.push((Side::Server, Event::Response { status, headers: response.headers }));
-            events.extend(bodies.iter().filter_map(|it| body(it)).map(|it| (Side::Server, it)));
+            push(Side::Server, Event::Response { status, headers: response.headers });
+            bodies.iter().filter_map(|it| body(it)).for_each(|event| push(Side::Server, event));
         }
     }
+    explainer.finish();
 
-    let position = Position { line: start as u64 + 1, time: None };
-    let mut entries: Vec<_> = checks.iter().cloned().map(TimelineEntry::Check).collect();
-    entries.extend(replay(events, position));
+    let entries = &mut explainer.ready;
     if !entries.iter().any(|it| matches!(it, TimelineEntry::Call(_))) {
-        entries.push(TimelineEntry::Call(Box::new(without_request(verb, request.body, position))));
+        entries
+            .push_back(TimelineEntry::Call(without_request(verb, request.body, position).into()));
     }
     let found = |status| checks.iter().filter(move |it| it.status == status).map(|it| &*it.detail);
     let faults: Vec<_> = found(Status::Fail).collect();
-    for entry in &mut entries {
+    for entry in entries {
         if let TimelineEntry::Call(call) = entry
             && (status.is_none() || call.layers.is_empty())
         {
             use_checks(call, &faults, found(Status::Warn));
         }
     }
-    Ok((entries, skipped + rest.lines().filter(|it| !it.trim().is_empty()).count() as u64))
+    Ok(skipped + rest.lines().filter(|it| !it.trim().is_empty()).count() as u64)
 }
 
 /// A request or a response, and the text after it.
@@ -158,19 +167,6 @@ fn bodies(response: &HttpMessage<'_>) -> Vec<String> {
 fn body(text: &str) -> Option<Event> {
     let other = || (!text.is_empty()).then(|| Event::Text(text.into()));
     Raw::parse(text).ok().map(Event::Message).or_else(other)
-}
-
-fn replay(events: Vec<(Side, Event)>, position: Position) -> impl Iterator<Item = TimelineEntry> {
-    let link = Arc::new(Link::new("", "client", "server"));
-    let (mut explainer, redactor) = (Explainer::default(), EventRedactor::default());
-    for (from, event) in events {
-        let mut record =
-            Record::new(SystemTime::UNIX_EPOCH, link.clone(), from, redactor.redact(event));
-        record.exchange = Some(1);
-        explainer.push_at(&record, position);
-    }
-    explainer.finish();
-    std::iter::from_fn(move || explainer.pop())
 }
 
 /// A placeholder call for a notification, a GET or an unreadable body, so that it gets an outcome.

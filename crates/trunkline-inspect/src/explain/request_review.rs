@@ -5,12 +5,21 @@ use trunkline::http::RequestCheck;
 use trunkline::wire::{Message, Object, Raw, Request, VERSION, excerpt, method};
 use trunkline::{Era, Error, Result};
 
+use super::Check;
+use crate::Status;
 use crate::protocol::INITIALIZE;
 
 const INITIALIZED: &str = "notifications/initialized";
+const QUESTIONS: [(Topic, &str, &str); 5] = [
+    (Topic::Version, "version", "Is the version the expected one?"),
+    (Topic::Headers, "headers", "Do Mcp-Method and Mcp-Name match the body?"),
+    (Topic::Form, "form", "Are id, method and params well formed?"),
+    (Topic::Meta, "meta", "Is the required _meta there?"),
+    (Topic::Legacy, "habits", "Is it free of an older revision's habits?"),
+];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Topic {
+enum Topic {
     /// The revision, in the header and in the body.
     Version,
     /// `Mcp-Method` and `Mcp-Name`.
@@ -23,7 +32,7 @@ pub(super) enum Topic {
 }
 
 pub(super) struct Finding {
-    pub(super) topic: Topic,
+    topic: Topic,
     /// Whether a server must refuse the request for it. If not, some servers do.
     pub(super) is_fault: bool,
     pub(super) text: String,
@@ -31,9 +40,9 @@ pub(super) struct Finding {
 
 #[derive(Default)]
 pub(super) struct RequestReview {
-    pub(super) is_legacy: bool,
+    is_legacy: bool,
     /// Whether the body holds a request, against which the headers and `_meta` could be checked.
-    pub(super) has_request: bool,
+    has_request: bool,
     pub(super) findings: Vec<Finding>,
 }
 
@@ -67,6 +76,29 @@ impl RequestReview {
             review.check_request(&check, &request);
         }
         review
+    }
+
+    pub(super) fn checks(&self) -> [Check; 5] {
+        QUESTIONS.map(|(topic, id, question)| {
+            let found: Vec<_> = self.findings.iter().filter(|it| it.topic == topic).collect();
+            let texts: Vec<_> = found.iter().map(|it| it.text.trim_end_matches('.')).collect();
+            let (status, detail) = match topic {
+                _ if found.iter().any(|it| it.is_fault) => (Status::Fail, texts.join(". ")),
+                _ if !found.is_empty() => (Status::Warn, texts.join(". ")),
+                Topic::Headers | Topic::Meta if self.is_legacy => {
+                    (Status::Skip, "An older revision doesn't require it".into())
+                }
+                Topic::Headers | Topic::Meta if !self.has_request => {
+                    (Status::Skip, "The body holds no request to check".into())
+                }
+                Topic::Legacy if self.is_legacy => {
+                    (Status::Skip, "It is of an older revision throughout".into())
+                }
+                Topic::Version => (Status::Pass, format!("It is {VERSION}")),
+                _ => (Status::Pass, String::new()),
+            };
+            Check { id, question, status, detail }
+        })
     }
 
     fn check_media_types(&mut self, check: &RequestCheck<'_>, headers: &HeaderMap) {

@@ -16,7 +16,7 @@ pub(super) struct Verdict {
     pub(super) layer: (Layer, LayerStatus),
     pub(super) detail: String,
     pub(super) evidence: Vec<String>,
-    pub(super) doubt: Option<String>,
+    pub(super) doubt: Option<&'static str>,
     pub(super) code: Option<i64>,
 }
 
@@ -24,6 +24,12 @@ impl Verdict {
     pub(super) fn new(outcome: Outcome, detail: impl Into<String>) -> Self {
         let (layer, detail) = (layer_of(outcome), detail.into());
         Self { outcome, layer, detail, evidence: Vec::new(), doubt: None, code: None }
+    }
+
+    /// For a refusal that is no fault.
+    pub(super) fn harmless(why: &str, refusal: String) -> Self {
+        let (layer, evidence) = ((Layer::Protocol, LayerStatus::Refused), vec![refusal]);
+        Self { layer, evidence, ..Self::new(Outcome::Ok, format!("No fault: {why}")) }
     }
 
     /// `listed` is called only for a tool call that failed.
@@ -88,9 +94,8 @@ impl Verdict {
         }
         self.evidence.extend(wording.map(|(_, whose)| format!("That is the wording of {whose}")));
         self.add_list_evidence(listed);
-        let (outcome, doubt) = classify(self.outcome, wording.map(|(it, _)| it), listed);
-        (self.outcome, self.layer) = (outcome, layer_of(outcome));
-        self.doubt = doubt.map(Into::into);
+        (self.outcome, self.doubt) = classify(self.outcome, wording.map(|(it, _)| it), listed);
+        self.layer = layer_of(self.outcome);
     }
 
     fn add_list_evidence(&mut self, listed: &ToolLookup) {
@@ -135,8 +140,7 @@ impl Verdict {
             }
             _ => return verdict,
         };
-        verdict.doubt = Some(doubt.into());
-        verdict
+        Self { doubt: Some(doubt), ..verdict }
     }
 }
 

@@ -13,15 +13,14 @@ const MAX_DEPTH: usize = 128;
 
 /// The parts of a request that stay the same across its rounds: method, name and parameters.
 pub(super) fn identity(request: &Request) -> Raw {
-    let mut identity = Object::new().with("method", request.method()).with("name", request.name());
+    let identity = Object::new().with("method", request.method()).with("name", request.name());
     let has_arguments = matches!(request.method(), method::CALL_TOOL | method::GET_PROMPT);
     let params = filter_members(request.params(), |key, value| match (key, value.json()) {
         ("requestState" | "inputResponses" | "task", _) | (_, "null") => false,
         ("arguments", _) if has_arguments => value.object().is_none_or(|it| !it.is_empty()),
         _ => true,
     });
-    identity.insert("params", params);
-    identity.into()
+    identity.with("params", params).into()
 }
 
 /// A JSON value, parsed one level deep.

@@ -24,10 +24,9 @@ pub struct Player {
     changes: Changes,
 }
 
-/// The recorded calls that have the same request.
-#[derive(Debug)]
+/// The recorded calls that have the same request. There is at least one.
+#[derive(Debug, Default)]
 struct Group {
-    first: usize,
     calls: Vec<usize>,
     played: AtomicUsize,
 }
@@ -40,7 +39,7 @@ impl Player {
             let key = canonical(&first_request(&call.request));
             let group = *by_identity.entry(key).or_insert_with_key(|key: &String| {
                 redacted.extend(key.contains(REDACTED).then_some(groups.len()));
-                groups.push(Group { first: index, calls: Vec::new(), played: 0.into() });
+                groups.push(Group::default());
                 groups.len() - 1
             });
             groups[group].calls.push(index);
@@ -90,9 +89,9 @@ impl Player {
             fitting.iter().find(is_fresh).or(fitting.last()).copied()
         });
         let group = group.ok_or_else(|| self.not_recorded(request))?;
-        let Group { first, calls, played } = &self.groups[group];
-        let call = calls.get(played.fetch_add(1, Ordering::Relaxed)).or(calls.last());
-        Ok(Position { group, call: *call.unwrap_or(first), round: 0 })
+        let Group { calls, played } = &self.groups[group];
+        let call = calls[played.fetch_add(1, Ordering::Relaxed).min(calls.len() - 1)];
+        Ok(Position { group, call, round: 0 })
     }
 
     /// Finds the round after these answers, in this call or in another with the same history.
@@ -157,7 +156,7 @@ impl Player {
     }
 
     fn request_of(&self, group: usize) -> &Request {
-        &self.recording.calls[self.groups[group].first].request
+        &self.recording.calls[self.groups[group].calls[0]].request
     }
 }
 

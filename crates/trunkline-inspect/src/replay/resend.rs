@@ -159,11 +159,11 @@ impl Resender<'_> {
             // The round that this led to may be missing from a file that was cut short.
             let answers = round.answers.as_ref().filter(|_| index + 1 < rounds.len());
             for (key, ask) in round.asks().iter() {
-                unused.push((ask.clone(), answers.and_then(|it| it.get(key)).cloned()));
+                let answer = answers.and_then(|it| it.get(key));
+                unused.push((unused.len(), normalise_ask(ask), answer));
             }
         }
         let (mut responses, mut idle_rounds) = (Vec::new(), 0);
-        let mut unused = Vec::from_iter(unused.into_iter().enumerate());
         loop {
             let response = self.server.call(request.clone(), Caller::new(Principal::local())).await;
             responses.push(response.clone());
@@ -171,13 +171,12 @@ impl Resender<'_> {
             let asks = reply.object("inputRequests").unwrap_or_default();
             let mut answers = Object::new();
             for (key, ask) in asks.iter() {
-                let at = unused.iter().position(|(index, (recorded, _))| {
+                let at = unused.iter().position(|(index, recorded, _)| {
                     let path = JsonPath(vec![Segment::Key("asks".into()), Segment::Index(*index)]);
-                    differences(path, &normalise_ask(recorded), &normalise_ask(ask), self.ignored)
-                        .is_empty()
+                    differences(path, recorded, &normalise_ask(ask), self.ignored).is_empty()
                 });
-                match at.and_then(|at| unused.remove(at).1.1) {
-                    Some(answer) => answers.insert(key.to_owned(), answer),
+                match at.and_then(|at| unused.remove(at).2) {
+                    Some(answer) => answers.insert(key.to_owned(), answer.clone()),
                     None => return responses,
                 }
             }

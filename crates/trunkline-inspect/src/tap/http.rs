@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
-use futures_util::TryStreamExt;
+use futures_util::{TryFutureExt, TryStreamExt};
 use http::header::{AUTHORIZATION, CONNECTION, EXPECT, HOST};
 use http::request::Parts;
 use http::{HeaderMap, Request, Response, StatusCode};
@@ -47,7 +47,17 @@ impl Proxy {
         Sender::traced(server, tracer, CLIENT, SERVER).map(Self)
     }
 
-    async fn relay(&self, head: Parts, body: Bytes) -> Result<Relayed> {
+    /// The error is the status and the reason for a response of the proxy's own.
+    async fn relay<B>(self, request: Request<B>) -> Result<Relayed, (StatusCode, String)>
+    where
+        B: http_body::Body<Error: std::error::Error + Send + Sync + 'static>,
+    {
+        let (head, body) = request.into_parts();
+        if let Some(refusal) = refuse_web_page(&head) {
+            tracing::warn!("refused a request whose Host or Origin isn't this machine's");
+            return Ok(boxed(refusal));
+        }
+        let body = Limited::new(body, MAX_REQUEST_BYTES).collect().await.map_err(unreadable)?;
         let Parts { method, uri, mut headers, .. } = head;
         remove_hop_by_hop(&mut headers);
         for name in [HOST, EXPECT] {
@@ -59,7 +69,8 @@ impl Proxy {
             headers.extend(token.ok().flatten().map(|token| (AUTHORIZATION, token)));
         }
         let path = uri.path_and_query().map(|it| it.as_str()).filter(|it| *it != "/mcp");
-        let mut response = self.0.relay(method, path, headers, body).await?;
+        let response = self.0.relay(method, path, headers, body.to_bytes()).await;
+        let mut response = response.map_err(|it| (StatusCode::BAD_GATEWAY, it.message().into()))?;
         remove_hop_by_hop(response.headers_mut());
         Ok(response.map(|chunks| StreamBody::new(chunks.map_ok(Frame::data)).boxed_unsync()))
     }
@@ -78,37 +89,19 @@ where
     }
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        let (proxy, (head, body)) = (self.clone(), request.into_parts());
-        Box::pin(async move {
-            if let Some(refusal) = refuse_web_page(&head) {
-                tracing::warn!("refused a request whose Host or Origin isn't this machine's");
-                return Ok(boxed(refusal));
-            }
-            let body = match read(body).await {
-                Ok(body) => body,
-                Err((status, why)) => return Ok(error_response(status, &why)),
-            };
-            let relayed = proxy.relay(head, body).await;
-            Ok(relayed.unwrap_or_else(|it| error_response(StatusCode::BAD_GATEWAY, it.message())))
-        })
+        Box::pin(self.clone().relay(request).or_else(|it| async { Ok(error_response(it)) }))
     }
 }
 
-async fn read<B>(body: B) -> Result<Bytes, (StatusCode, String)>
-where
-    B: http_body::Body<Error: std::error::Error + Send + Sync + 'static>,
-{
-    match Limited::new(body, MAX_REQUEST_BYTES).collect().await {
-        Ok(body) => Ok(body.to_bytes()),
-        Err(error) if error.is::<LengthLimitError>() => Err((
-            StatusCode::PAYLOAD_TOO_LARGE,
-            format!("a request is larger than the limit of {MAX_REQUEST_BYTES} bytes"),
-        )),
-        Err(error) => Err((StatusCode::BAD_REQUEST, format!("a request was cut short: {error}"))),
+fn unreadable(error: Box<dyn std::error::Error + Send + Sync>) -> (StatusCode, String) {
+    if error.is::<LengthLimitError>() {
+        let why = format!("a request is larger than the limit of {MAX_REQUEST_BYTES} bytes");
+        return (StatusCode::PAYLOAD_TOO_LARGE, why);
     }
+    (StatusCode::BAD_REQUEST, format!("a request was cut short: {error}"))
 }
 
-fn error_response(status: StatusCode, why: &str) -> Relayed {
+fn error_response((status, why): (StatusCode, String)) -> Relayed {
     tracing::warn!("{why}");
     boxed(Body::text(status, &format!("trunkline tap: {why}")))
 }

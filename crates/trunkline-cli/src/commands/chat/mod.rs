@@ -37,6 +37,7 @@ struct Conversation<'a> {
 /// At a terminal Ctrl-C ends only what is running. Otherwise a signal ends the chat too.
 struct Interrupts<'a> {
     signals: &'a mut Signals,
+    output: &'a Output,
     is_terminal: bool,
     ends_chat: bool,
 }
@@ -45,7 +46,7 @@ impl Chat {
     pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
         let work = async |host: &mut Host, output: &Output, signals: &mut Signals| {
             let is_terminal = io::stdin().is_terminal();
-            let interrupts = Interrupts { signals, is_terminal, ends_chat: false };
+            let interrupts = Interrupts { signals, output, is_terminal, ends_chat: false };
             Conversation { host, output, interrupts }.run(LineReader::open(state)?).await
         };
         self.args.run(state, work).await
@@ -60,7 +61,7 @@ impl Conversation<'_> {
         }
         let mut has_failed = false;
         while !self.interrupts.ends_chat {
-            let Some(line) = self.interrupts.interrupting(self.output, lines.next()).await else {
+            let Some(line) = self.interrupts.interrupting(lines.next()).await else {
                 continue;
             };
             let Some(line) = line? else { break };
@@ -85,7 +86,7 @@ impl Conversation<'_> {
             return Ok(Next::Read);
         };
         let running = slash::run(command, self.host, self.output);
-        let next = self.interrupts.interrupting(self.output, running).await;
+        let next = self.interrupts.interrupting(running).await;
         let next = next.ok_or_else(interrupted)??;
         if matches!(next, Next::Send) {
             self.ask("").await?;
@@ -94,7 +95,7 @@ impl Conversation<'_> {
     }
 
     async fn ask(&mut self, question: &str) -> Result<(), Failure> {
-        let turn = self.host.ask_until(question, self.interrupts.next(self.output)).await;
+        let turn = self.host.ask_until(question, self.interrupts.next()).await;
         let Usage { input, cached, output, .. } = turn.usage;
         let is_answered = turn.answer.is_ok();
         let concluded = self.output.finish_turn(turn);
@@ -110,20 +111,16 @@ impl Conversation<'_> {
 }
 
 impl Interrupts<'_> {
-    async fn next(&mut self, output: &Output) {
+    async fn next(&mut self) {
         self.ends_chat |= self.signals.next().await != SIGINT || !self.is_terminal;
-        output.mark_interrupt();
+        self.output.mark_interrupt();
     }
 
     /// Runs `work` to its end, or drops it when a signal comes.
-    async fn interrupting<T>(
-        &mut self,
-        output: &Output,
-        work: impl Future<Output = T>,
-    ) -> Option<T> {
+    async fn interrupting<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
         tokio::select! {
             biased;
-            () = self.next(output) => None,
+            () = self.next() => None,
             value = work => Some(value),
         }
     }

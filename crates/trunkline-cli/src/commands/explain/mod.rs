@@ -1,20 +1,21 @@
 //! `trunkline explain`: what happened to each call in a file, printed as the file is read.
 
-mod json;
 mod timeline;
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 use std::path::PathBuf;
 
-use trunkline_inspect::explain::{Diagram, Explanation, Summary, TimelineEntry};
+use trunkline::wire::Raw;
+use trunkline_inspect::explain::{Diagram, Explanation, TimelineEntry};
 
-use self::json::Json;
 use crate::failure::Failure;
-use crate::terminal;
+use crate::terminal::{self, escape};
 
 const INPUT_HELP: &str =
     "give a trace, JSON-RPC messages one to a line, or one HTTP request, in UTF-8";
+/// In JSON, steps and notes are printed after the calls, so they are buffered.
+const MAX_EVENTS: usize = 10_000;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -32,12 +33,6 @@ pub(crate) struct Explain {
     mermaid: bool,
 }
 
-enum Printer {
-    Timeline,
-    Json(Json),
-    Mermaid(Diagram),
-}
-
 impl Explain {
     pub(crate) fn run(self) -> Result<(), Failure> {
         let name = self.file.display();
@@ -53,22 +48,23 @@ impl Explain {
             let message = format!("{name} holds no MCP message (lines skipped: {skipped})");
             return Err(Failure::usage(message, INPUT_HELP));
         }
-        let mut printer = match (self.mermaid, self.json) {
-            (true, _) => {
-                terminal::print(Diagram::START).map(|()| Printer::Mermaid(Diagram::default()))?
-            }
-            (_, true) => Printer::Json(Json::start()?),
-            _ => Printer::Timeline,
-        };
         let mut read_error = None;
-        for entry in first.map(Ok).into_iter().chain(&mut entries) {
-            match entry {
-                Ok(entry) => printer.print(&entry)?,
-                Err(error) => read_error = Some(error),
-            }
-        }
+        let rest = entries.by_ref().filter_map(|it| it.map_err(|it| read_error = Some(it)).ok());
+        let mut all = first.into_iter().chain(rest);
+        let last_line = if self.mermaid {
+            let mut diagram = Diagram::default();
+            terminal::print(Diagram::START)?;
+            all.try_for_each(|entry| terminal::print(&diagram.draw(&entry)))?;
+            format!("    %% {}", timeline::totals(&entries.summary()))
+        } else if self.json {
+            let members = print_json_calls(all)?;
+            format!(r#"],{members},"skipped":{}}}"#, entries.summary().skipped)
+        } else {
+            all.try_for_each(|entry| timeline::print(&entry))?;
+            format!("\n{}", timeline::totals(&entries.summary()))
+        };
+        terminal::print(&last_line)?;
         let summary = entries.summary();
-        printer.finish(&summary)?;
         match read_error {
             Some(error) => Err(unreadable(error)),
             None if summary.failed + summary.failed_checks > 0 => Err(Failure::CHECK_FAILED),
@@ -77,20 +73,24 @@ impl Explain {
     }
 }
 
-impl Printer {
-    fn print(&mut self, entry: &TimelineEntry) -> Result<(), Failure> {
-        match self {
-            Self::Timeline => timeline::print(entry),
-            Self::Json(json) => json.print(entry),
-            Self::Mermaid(diagram) => terminal::print(&diagram.draw(entry)),
+/// Opens the JSON object and its array `calls`, and prints one call on each line. Returns the
+/// members that follow the array.
+fn print_json_calls(entries: impl Iterator<Item = TimelineEntry>) -> Result<String, Failure> {
+    terminal::print("{\"calls\":[")?;
+    let (mut comma, mut checks, mut events, mut omitted) = ("", Vec::new(), Vec::new(), 0_u64);
+    for entry in entries {
+        match entry {
+            TimelineEntry::Call(_) => {
+                let call = escape::json(Raw::from(entry.to_json()).json());
+                terminal::print(&format!("{comma}{call}"))?;
+                comma = ",";
+            }
+            TimelineEntry::Check(_) => checks.push(entry.to_json()),
+            TimelineEntry::Message(_) => {}
+            _ if events.len() < MAX_EVENTS => events.push(entry.to_json()),
+            _ => omitted += 1,
         }
     }
-
-    fn finish(self, summary: &Summary) -> Result<(), Failure> {
-        match self {
-            Self::Timeline => terminal::print(&format!("\n{}", timeline::totals(summary))),
-            Self::Json(json) => json.finish(summary),
-            Self::Mermaid(_) => terminal::print(&format!("    %% {}", timeline::totals(summary))),
-        }
-    }
+    let [checks, events] = [checks, events].map(|it| escape::json(Raw::from_iter(it).json()));
+    Ok(format!(r#""checks":{checks},"events":{events},"events_omitted":{omitted}"#))
 }

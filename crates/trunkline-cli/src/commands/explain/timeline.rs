@@ -33,21 +33,15 @@ fn add_call(page: &mut Page, call: &Call) {
         .add(if is_ok { Colour::Green } else { Colour::Red }, call.outcome.as_str())
         .line(&[took, rounds].into_iter().flatten().collect::<String>());
     let mut row = |label: &str, text: &str| page.line(&format!("    {label:10} {text}"));
-    if let Some(arguments) = &call.arguments {
-        row("arguments:", arguments);
-    }
+    call.arguments.iter().for_each(|arguments| row("arguments:", arguments));
     row("detail:", &call.detail);
     // A successful handshake or list needs no layers or advice.
     let is_routine = is_ok && call.name.is_none();
     if !is_routine {
         row("layers:", &call.path());
     }
-    for evidence in &call.evidence {
-        row("evidence:", evidence);
-    }
-    if let Some(doubt) = &call.doubt {
-        row("uncertain:", doubt);
-    }
+    call.evidence.iter().for_each(|evidence| row("evidence:", evidence));
+    call.doubt.iter().for_each(|doubt| row("uncertain:", doubt));
     if !is_routine {
         row("advice:", call.advice);
     }

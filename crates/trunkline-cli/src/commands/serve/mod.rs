@@ -2,8 +2,8 @@
 
 mod client_setup;
 mod overview;
-mod reload;
 
+use std::convert::Infallible;
 use std::io::{self, IsTerminal};
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -11,13 +11,14 @@ use std::path::{Path, PathBuf};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use trunkline_config::{Config, ServerConfig, Transport};
 use trunkline_console::Console;
-use trunkline_gateway::{Gateway, MetricsPage};
+use trunkline_gateway::{Gateway, MetricsPage, Reloaded};
 
 use self::client_setup::ClientSetup;
+use super::console;
 use crate::failure::Failure;
 use crate::settings::{self, State};
 use crate::signals::{Hangups, Signals};
-use crate::{arguments, terminal, trace};
+use crate::{arguments, session, terminal, trace};
 
 const PATH_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
@@ -78,7 +79,7 @@ impl Serve {
         } else {
             tokio::select! {
                 served = self.on_http(&gateway, &setup, &mut signals) => served,
-                never = reload::on_hangup(hangups, &gateway, || self.configuration(file.as_deref(), state)) => match never {},
+                never = reload_on_hangup(hangups, &gateway, || self.configuration(file.as_deref(), state)) => match never {},
             }
         };
         // After another signal the servers are killed instead, as the runtime ends.
@@ -132,8 +133,9 @@ impl Serve {
         note_metrics(bound.metrics_address());
         let console = Console::new(gateway, bound.identity());
         bound.mount(self.trace.iter().fold(console, |console, path| console.recording(path)));
-        let link = super::console::link(&gateway.config(), gateway.state(), bound.identity());
-        terminal::note(&link.map_err(Failure::setup)?.to_string());
+        let url = console::url(&gateway.config(), gateway.state(), bound.identity());
+        let (url, hint) = (url.map_err(Failure::setup)?, console::hint(&gateway.config()));
+        terminal::note(&format!("The console is at {url}{hint}"));
         let instructions = setup.instructions(Some(&self.url(&bound.base_url())));
         tokio::select! {
             served = signals.serving(|stop| bound.serve(stop)) => Ok(served?),
@@ -146,6 +148,29 @@ impl Serve {
         match &self.server {
             Some(name) => format!("{base}/mcp/{}", utf8_percent_encode(name, PATH_SEGMENT)),
             None => format!("{base}/mcp"),
+        }
+    }
+}
+
+async fn reload_on_hangup(
+    mut hangups: Hangups,
+    gateway: &Gateway,
+    read: impl Fn() -> Result<Config, Failure>,
+) -> Infallible {
+    loop {
+        hangups.next().await;
+        let reloading = async { gateway.reload(read()?).await.map_err(Failure::setup) };
+        match reloading.await {
+            Ok(Reloaded { added, changed, removed, .. }) => {
+                session::log_config_warnings(gateway);
+                tracing::info!(
+                    "reloaded the configuration: added {added:?}, changed {changed:?}, removed {removed:?}"
+                );
+            }
+            Err(failure) => {
+                let reason = failure.explained().0.unwrap_or_default();
+                tracing::error!("the last good configuration stays in force: {reason}");
+            }
         }
     }
 }

@@ -1,6 +1,5 @@
 //! `trunkline trust`: compares the servers' definitions with their pins, and approves changes.
 
-mod diff;
 mod print;
 mod revoke;
 
@@ -159,7 +158,7 @@ impl Trust {
 /// Asks once for each server.
 async fn ask(review: &Review, items: &[&ReviewItem]) -> Result<(), Failure> {
     for items in items.chunk_by(|a, b| a.server == b.server) {
-        diff::page(items).note();
+        print::diff_page(items).note();
         let question = format!("Approve the above for server {:?}?", items[0].server);
         if terminal::confirm(&question).await {
             terminal::print(&approve(review, items).await?)?;

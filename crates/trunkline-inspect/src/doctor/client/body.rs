@@ -30,11 +30,7 @@ pub(super) fn events(body: Chunks) -> Events {
     let bounded = body.map(move |piece| {
         let piece = piece.map_err(io::Error::other)?;
         total += piece.len();
-        if total > MAX_BYTES {
-            Err(io::ErrorKind::FileTooLarge.into())
-        } else {
-            io::Result::Ok(piece)
-        }
+        (total <= MAX_BYTES).then_some(piece).ok_or(io::Error::from(io::ErrorKind::FileTooLarge))
     });
     SseByteStream::new(bounded).boxed()
 }

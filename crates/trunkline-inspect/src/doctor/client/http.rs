@@ -6,6 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use futures_util::StreamExt;
 use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE};
+use http::response::Parts;
 use http::{HeaderMap, HeaderValue, Method, Response, StatusCode};
 use serde_json::{Value, json};
 use sse_stream::Sse;
@@ -47,9 +48,10 @@ impl Http {
     ) -> Result<Answer, Check> {
         let response = self.post(request, version, headers).await;
         self.seen.is_reached |= response.as_ref().map_or_else(http_failure::was_sent, |_| true);
-        self.seen.last_status =
-            response.as_ref().map_or_else(Error::http_status, |it| Some(it.status().as_u16()));
-        let (head, body) = response.map_err(|error| connection_failure(&error))?.into_parts();
+        self.seen.last_status = response
+            .as_ref()
+            .map_or_else(Error::http_status, |(head, _)| Some(head.status.as_u16()));
+        let (head, body) = response.map_err(|error| connection_failure(&error))?;
         let session = head.headers.get(SESSION).filter(|_| head.status.is_success());
         if request["method"] == INITIALIZE {
             self.session = session.cloned();
@@ -69,12 +71,7 @@ impl Http {
         Ok(answer)
     }
 
-    fn answer_of(
-        &mut self,
-        id: u64,
-        head: &http::response::Parts,
-        body: &[u8],
-    ) -> Result<Answer, Check> {
+    fn answer_of(&mut self, id: u64, head: &Parts, body: &[u8]) -> Result<Answer, Check> {
         let is_success = head.status.is_success();
         let is_locked = matches!(head.status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN);
         let (got, answer) = match message::read(body) {
@@ -116,7 +113,7 @@ impl Http {
         version: Option<&str>,
     ) -> Result<(), Check> {
         let response = self.post(message, version, HeaderMap::new()).await;
-        let (head, body) = response.map_err(|error| connection_failure(&error))?.into_parts();
+        let (head, body) = response.map_err(|error| connection_failure(&error))?;
         if head.status.is_success() {
             return Ok(());
         }
@@ -135,7 +132,7 @@ impl Http {
         message: &Value,
         version: Option<&str>,
         mut headers: HeaderMap,
-    ) -> trunkline::Result<Response<Chunks>> {
+    ) -> trunkline::Result<(Parts, Chunks)> {
         headers.extend(self.headers(version));
         if version.is_some_and(is_modern) {
             let named =
@@ -157,7 +154,7 @@ impl Http {
         };
         let (head, body) = response?.into_parts();
         self.seen.note_headers(&head, self.session.is_some() || self.endpoint.is_some());
-        Ok(Response::from_parts(head, body))
+        Ok((head, body))
     }
 
     fn headers(&self, version: Option<&str>) -> HeaderMap {

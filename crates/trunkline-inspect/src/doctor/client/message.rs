@@ -80,18 +80,12 @@ pub(super) fn read(bytes: &[u8]) -> Result<Message, Check> {
         });
     }
     let answer = match (member("result"), member("error")) {
-        (Some(_), Some(_)) => return malformed("has both a result and an error"),
-        (None, None) => return malformed("has neither a result nor an error"),
-        (Some(result), None) => match result.object() {
-            Some(result) => Ok(result),
-            None => return malformed("has a result that isn't an object"),
-        },
-        (None, Some(error)) => match rpc_error(error) {
-            Some(rpc_error) => Err(rpc_error),
-            None => return malformed("has an error with no code or no message"),
-        },
+        (Some(_), Some(_)) => Err("has both a result and an error"),
+        (None, None) => Err("has neither a result nor an error"),
+        (Some(result), None) => result.object().map(Ok).ok_or("has a result that isn't an object"),
+        (None, Some(it)) => rpc_error(it).map(Err).ok_or("has an error with no code or no message"),
     };
-    Ok(Message::Response(id.cloned(), answer))
+    answer.map_or_else(malformed, |answer| Ok(Message::Response(id.cloned(), answer)))
 }
 
 fn rpc_error(error: &Raw) -> Option<RpcError> {

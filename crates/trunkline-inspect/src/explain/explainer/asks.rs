@@ -64,10 +64,8 @@ impl Explainer {
         let owner = call.and_then(|call| {
             call.rounds = call.rounds.saturating_add(1);
             call.note(format!("The server asked: {asked}"));
-            call.set_fallback(
-                Outcome::InputRequired,
-                format!("No answer follows the ask: {asked}"),
-            );
+            let detail = format!("No answer follows the ask: {asked}");
+            call.set_fallback(Outcome::InputRequired, detail);
             if owner == cx.scope { call.id.as_ref().map(|id| cx.id(id)) } else { Some(owner) }
         });
         self.asks.set(ask_key(cx.scope, id), 0, owner);

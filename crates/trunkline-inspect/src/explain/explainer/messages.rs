@@ -8,17 +8,17 @@ use trunkline::{Error, Outcome, Result};
 use super::{Context, Explainer, id_on_link};
 use crate::explain::bounded_table::Key;
 use crate::explain::brief;
-use crate::explain::parse;
 use crate::explain::pending_call::PendingCall;
 use crate::explain::tool_lists::ToolLookup;
 use crate::explain::verdict::Verdict;
+use crate::protocol::parse_messages;
 
 impl Explainer {
     pub(super) fn on_messages(&mut self, cx: &Context, json: &Raw) {
         if self.is_not_offered(cx) {
             return;
         }
-        let messages = parse::messages(json);
+        let messages = parse_messages(json);
         if messages.is_empty() || self.is_http_refusal(cx, json) {
             return self.on_text(cx, json.json());
         }

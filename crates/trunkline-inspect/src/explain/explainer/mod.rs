@@ -1,6 +1,7 @@
 //! The state machine that follows all links of a trace, and pairs each request with its outcome.
 
 mod asks;
+mod host_steps;
 mod http;
 mod messages;
 mod outcomes;
@@ -14,7 +15,6 @@ use trunkline::wire::{Raw, Request};
 
 use self::http::Exchange;
 use super::bounded_table::{BoundedTable, Key};
-use super::host_steps::HostSteps;
 use super::pending_call::PendingCall;
 use super::tool_lists::ToolLists;
 use super::{Arrow, Note, Position, TimelineEntry, brief};
@@ -36,9 +36,10 @@ pub struct Explainer {
     offers: BoundedTable<[bool; List::ALL.len()]>,
     links: BoundedTable<LinkState>,
     exchanges: BoundedTable<Exchange>,
-    host_steps: HostSteps,
+    /// The failures that a host has told its model of since the user last spoke.
+    told_failures: Vec<String>,
     tool_lists: ToolLists,
-    ready: VecDeque<TimelineEntry>,
+    pub(super) ready: VecDeque<TimelineEntry>,
 }
 
 #[derive(Debug, Default)]
@@ -80,8 +81,15 @@ impl Context {
         self.exchange.map(|exchange| Key::of((exchange, id_key(id))))
     }
 
-    fn sender(&self) -> &str {
-        if self.from == Side::Client { &self.client } else { &self.server }
+    fn arrow(&self, from: Side, is_answer: bool, text: String) -> Arrow {
+        let (client, server) = (self.client.clone(), self.server.clone());
+        let (from, to) = if from == Side::Client { (client, server) } else { (server, client) };
+        Arrow { position: self.position, from, to, is_answer, text }
+    }
+
+    fn note(&self, party: Side, text: String) -> TimelineEntry {
+        let party = if party == Side::Client { &self.client } else { &self.server };
+        TimelineEntry::Note(Note { position: self.position, party: party.clone(), text })
     }
 
     fn pending(&self, request: Request) -> PendingCall {
@@ -160,10 +168,7 @@ impl Explainer {
             }),
             Event::Unsent(why) => self.on_unsent(&cx, why),
             Event::End(how) => self.on_end(&cx, how),
-            Event::Step { name, data } => {
-                let parties = (&*cx.client, &*cx.server);
-                self.ready.extend(self.host_steps.step(position, parties, cx.from, name, data));
-            }
+            Event::Step { name, data } => self.on_step(&cx, name, data),
             _ => {}
         }
     }
@@ -199,19 +204,10 @@ impl Explainer {
     }
 
     fn arrow(&mut self, cx: &Context, is_answer: bool, text: String) {
-        let to = if cx.from == Side::Client { &cx.server } else { &cx.client };
-        let (from, to) = (cx.sender().into(), to.clone());
-        self.ready.push_back(TimelineEntry::Message(Arrow {
-            position: cx.position,
-            from,
-            to,
-            is_answer,
-            text,
-        }));
+        self.ready.push_back(TimelineEntry::Message(cx.arrow(cx.from, is_answer, text)));
     }
 
     fn note(&mut self, cx: &Context, text: String) {
-        let note = Note { position: cx.position, party: cx.sender().into(), text };
-        self.ready.push_back(TimelineEntry::Note(note));
+        self.ready.push_back(cx.note(cx.from, text));
     }
 }

@@ -9,7 +9,7 @@ use super::{Context, Explainer, id_on_link};
 use crate::explain::bounded_table::{Key, MAX_ROWS};
 use crate::explain::pending_call::PendingCall;
 use crate::explain::verdict::Verdict;
-use crate::explain::{Layer, LayerStatus, Position, TimelineEntry, brief};
+use crate::explain::{Position, TimelineEntry, brief};
 use crate::protocol::{INITIALIZE, header};
 
 impl Explainer {
@@ -42,10 +42,7 @@ impl Explainer {
         if self.is_undeclared_list(&call)
             && (verdict.code.is_some() || verdict.outcome == Outcome::Cancelled)
         {
-            let mut excused =
-                Verdict::new(Outcome::Ok, "No fault: the server doesn't declare this list");
-            excused.layer = (Layer::Protocol, LayerStatus::Refused);
-            excused.evidence.push(verdict.detail);
+            let excused = Verdict::harmless("the server doesn't declare this list", verdict.detail);
             return self.report(call, excused, ended);
         }
         // Another client's call may end between a refused probe and its handshake.
@@ -81,16 +78,12 @@ impl Explainer {
     }
 
     fn report_ok(&mut self, mut opening: PendingCall) {
-        let detail =
-            "No fault: the server doesn't take this opening, and the client found one that it does";
-        let mut verdict = Verdict::new(Outcome::Ok, detail);
-        verdict.layer = (Layer::Protocol, LayerStatus::Refused);
         if opening.fallback.is_none() {
             self.expect_late_answer(&opening);
         }
         let refusal = opening.fallback.take().map_or("No answer came".into(), |it| it.detail);
-        verdict.evidence.push(refusal);
-        self.report(opening, verdict, None);
+        let why = "the server doesn't take this opening, and the client found one that it does";
+        self.report(opening, Verdict::harmless(why, refusal), None);
     }
 
     /// Reports a call that will get no response.

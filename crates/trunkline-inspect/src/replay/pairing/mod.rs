@@ -1,7 +1,6 @@
 //! Builds calls from a trace's records, by pairing each request with its response.
 
 mod channel;
-mod message;
 mod rounds;
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
@@ -9,15 +8,15 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use tokio::sync::OnceCell;
 use trunkline::model::Capabilities;
 use trunkline::trace::{Event, Record, Side};
-use trunkline::wire::{Notification, Object, Raw, Reply, Request, code, method};
-use trunkline::{Era, Result};
+use trunkline::wire::{Notification, Object, Raw, Reply, Request, VERSION, code, method};
+use trunkline::{Era, Error, Result};
 
 use self::channel::{Channel, Sessions, push_bounded};
-use self::message::{ClientRequest, Message};
-use self::rounds::{OpenAsk, RetryKey};
+use self::rounds::{OpenAsk, RetryKey, retry_key};
+use super::compare::RESERVED;
 use super::legacy::LegacyTranslator;
 use super::recording::{Call, Round};
-use crate::protocol::{INITIALIZE, unbatch};
+use crate::protocol::{INITIALIZE, filter_members, unbatch};
 
 /// About what a kept message takes besides its text.
 const OVERHEAD: usize = 1024;
@@ -61,7 +60,7 @@ impl Pairing {
         match record.event {
             Event::Message(json) => {
                 for json in unbatch(&json) {
-                    let Some(message) = Message::read(&json) else { continue };
+                    let Some(message) = json.object() else { continue };
                     let size = json.json().len() + OVERHEAD;
                     self.on_message(message, record.from, &channel, size).await;
                 }
@@ -87,26 +86,29 @@ impl Pairing {
         (self.calls.into_values().collect(), self.incomplete)
     }
 
-    async fn on_message(&mut self, message: Message, from: Side, channel: &Channel, size: usize) {
-        match (from, message) {
-            (Side::Client, Message::Request { id, method, params }) => {
-                self.on_request(id, ClientRequest::new(&method, params), channel, size);
+    /// Reads more leniently than `Message::parse`, since the recorded peer may have accepted it.
+    async fn on_message(&mut self, message: Object, from: Side, channel: &Channel, size: usize) {
+        let id = message.get("id").filter(|id| id.json() != "null").cloned();
+        let params = message.object("params").unwrap_or_default();
+        match (from, message.text("method").as_deref(), id) {
+            (Side::Client, Some(name), Some(id)) => {
+                self.on_request(id, name, params, channel, size)
             }
-            (Side::Client, Message::Notification(it)) if it.method() == method::CANCELLED => {
-                let id = it.params().get("requestId");
-                self.abandon_where(|open| {
-                    Some(&open.id) == id && open.channel.shares_session(channel)
-                });
+            (Side::Client, Some(method::CANCELLED), None) => self.abandon_where(|open| {
+                Some(&open.id) == params.get("requestId") && open.channel.shares_session(channel)
+            }),
+            (Side::Client, None, Some(id)) => {
+                if let Some(answer) = message.object("result") {
+                    self.on_answer(&id, answer, channel, size);
+                }
             }
-            (Side::Client, Message::Response { id: Some(id), response: Ok(answer) }) => {
-                self.on_answer(&id, answer, channel, size);
+            (Side::Client, ..) => {}
+            (Side::Server, Some(name), Some(id)) => self.on_ask(id, name, params, channel, size),
+            (Side::Server, Some(name), None) => {
+                self.on_notification(Notification::new(name, params), channel, size);
             }
-            (Side::Client, _) => {}
-            (Side::Server, Message::Request { id, method, params }) => {
-                self.on_ask(id, &method, params, channel, size);
-            }
-            (Side::Server, Message::Notification(it)) => self.on_notification(it, channel, size),
-            (Side::Server, Message::Response { id, response }) => {
+            (Side::Server, None, id) => {
+                let Some(response) = response(&message) else { return };
                 let is_its = |open: &OpenRequest| match &id {
                     Some(id) => open.id == *id,
                     None => open.channel.shares_exchange(channel),
@@ -118,8 +120,9 @@ impl Pairing {
         }
     }
 
-    fn on_request(&mut self, id: Raw, sent: ClientRequest, channel: &Channel, size: usize) {
-        let ClientRequest { mut request, era, token } = sent;
+    fn on_request(&mut self, id: Raw, name: &str, params: Object, channel: &Channel, size: usize) {
+        let mut request = Request::new(name, filter_members(&params, |_, it| it.json() != "null"));
+        let (era, token) = take_hop_meta(&mut request);
         match request.method() {
             INITIALIZE => {
                 let declared = request.params().object("capabilities").unwrap_or_default();
@@ -189,7 +192,7 @@ impl Pairing {
         }
         let round = Round { notifications: open.notifications, response, answers: None };
         if let Some(reply) = round.input_required() {
-            let retry = RetryKey::of(&call.request, reply.get("requestState"), call.era);
+            let retry = retry_key(&call.request, reply.get("requestState"), call.era);
             self.waiting.entry(retry).or_default().push(open.call);
         }
         call.rounds.push(round);
@@ -231,4 +234,31 @@ impl Pairing {
             self.size -= open.size;
         }
     }
+}
+
+/// `None` if it isn't well formed.
+fn response(message: &Object) -> Option<Result<Reply>> {
+    if let Some(result) = message.object("result") {
+        return Some(Ok(Reply::complete(result)));
+    }
+    let object = message.object("error")?;
+    let error = Error::rpc(object.get("code")?.decode().ok()?, object.text("message")?);
+    Some(Err(object.get("data").cloned().into_iter().fold(error, Error::with_data)))
+}
+
+/// Removes the `_meta` keys that applied only to the recorded hop. Returns the era that they show,
+/// and the progress token.
+fn take_hop_meta(request: &mut Request) -> (Era, Option<Raw>) {
+    let mut meta = std::mem::take(request.meta_mut());
+    let token = meta.remove("progressToken");
+    if token.is_some() {
+        request.want_progress();
+    }
+    if let Some(declared) = meta.object(&format!("{RESERVED}clientCapabilities")) {
+        request.set_capabilities(declared.into());
+    }
+    let version = meta.text(&format!("{RESERVED}protocolVersion"));
+    let era = if version.is_some_and(|it| *it >= *VERSION) { Era::Modern } else { Era::Legacy };
+    *request.meta_mut() = filter_members(&meta, |key, _| !key.starts_with(RESERVED));
+    (era, token)
 }

@@ -12,19 +12,12 @@ use crate::protocol::is_ask;
 use crate::replay::matching::{canonical, identity};
 use crate::replay::recording::Round;
 
-/// The key that matches a retry with its call.
-#[derive(PartialEq, Eq, Hash)]
-pub(super) struct RetryKey {
-    identity: String,
-    state: Option<Raw>,
-    is_legacy: bool,
-}
+/// Matches a retry with its call: by the request's identity, its state, and whether it is legacy.
+pub(super) type RetryKey = (String, Option<Raw>, bool);
 
-impl RetryKey {
-    pub(super) fn of(request: &Request, state: Option<&Raw>, era: Era) -> Self {
-        let state = state.and_then(Raw::text).map(|it| Raw::from(&*it));
-        Self { identity: canonical(&identity(request)), state, is_legacy: era == Era::Legacy }
-    }
+pub(super) fn retry_key(request: &Request, state: Option<&Raw>, era: Era) -> RetryKey {
+    let state = state.and_then(Raw::text).map(|it| Raw::from(&*it));
+    (canonical(&identity(request)), state, era == Era::Legacy)
 }
 
 pub(super) struct OpenAsk {
@@ -40,7 +33,7 @@ impl Pairing {
         if self.waiting.is_empty() || (era == Era::Modern && !request.is_retry()) {
             return None;
         }
-        let retry = RetryKey::of(request, request.params().get("requestState"), era);
+        let retry = retry_key(request, request.params().get("requestState"), era);
         let call = self.waiting.get_mut(&retry)?.pop()?;
         let round = self.calls.get_mut(&call)?.rounds.last_mut()?;
         round.answers = Some(match era {
@@ -80,7 +73,7 @@ impl Pairing {
     pub(super) fn on_answer(
         &mut self,
         id: &Raw,
-        mut answer: Reply,
+        mut answer: Object,
         channel: &Channel,
         size: usize,
     ) {
@@ -90,7 +83,7 @@ impl Pairing {
             && let Some(round) = self.calls.get_mut(&call).and_then(|it| it.rounds.get_mut(round))
         {
             answer.remove("resultType");
-            round.answers = Some(Object::new().with("ask", Object::from(answer)));
+            round.answers = Some(Object::new().with("ask", answer));
             self.size += size;
         }
     }
