@@ -73,8 +73,7 @@ fn the_terminal_names_the_server_that_asks() {
 
 #[test]
 fn of_servers_with_one_prefix_the_one_that_has_the_tool_is_named() {
-    let home = Home::new();
-    Script::asking(&form(&json!({}), &[])).save(&home, "server");
+    let home = Script::asking(&form(&json!({}), &[])).in_new_home();
     let servers = "[servers.demo]\ncommand = 'trunkline'\nargs = ['sample', 'demo']\nprefix = ''\n\
                    [servers.curious]\ncommand = 'sh'\nargs = ['server']\nprefix = ''";
     home.write("trunkline.toml", servers);
@@ -177,10 +176,9 @@ fn a_url_is_shown_whole_and_never_opened() {
 
 #[test]
 fn a_server_that_asks_forever_is_stopped() {
-    let home = Home::new();
     let ask = json!({ "method": "elicitation/create", "params": form(&json!({}), &[]) });
-    Script::replying(&json!({ "resultType": "input_required", "inputRequests": { "again": ask } }))
-        .save(&home, "server");
+    let asking = json!({ "resultType": "input_required", "inputRequests": { "again": ask } });
+    let home = Script::replying(&asking).in_new_home();
     let open = home
         .run("trunkline call work --json --answer {} -- sh server")
         .outcome("input_required", 1);

@@ -6,25 +6,18 @@ use std::fs;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::support::{Home, Script, assert_has, call, eventually, http};
+use crate::support::{Home, Script, assert_has, call, eventually, http, json_lines};
 
+const DEMO: &[(&str, &str)] = &[("demo", "trunkline sample demo")];
 const ADD: &str = "trunkline call demo__add a=19 b=23 --config trunkline.toml";
 
 fn shown(home: &Home, flags: &str) -> Vec<Value> {
-    let lines = home.run(&format!("trunkline audit show --json {flags}")).exits(0).stdout;
-    lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
-}
-
-fn with_demo() -> Home {
-    let home = Home::new();
-    home.configure(&[("demo", "trunkline sample demo")]);
-    home
+    json_lines(&home.run(&format!("trunkline audit show --json {flags}")).exits(0).stdout)
 }
 
 #[test]
 fn a_failed_result_under_http_200_is_audited_as_a_failure() {
-    let home = Home::new();
-    Script::replying(&json!({ "content": [], "isError": true })).save(&home, "server");
+    let home = Script::replying(&json!({ "content": [], "isError": true })).in_new_home();
     home.configure(&[("desk", "sh server")]);
     let (_gateway, url) = home.listen("trunkline serve");
     let response = http::post(&url, &call("desk__work", json!({ "user": "bob", "token": "t" })));
@@ -40,7 +33,7 @@ fn a_failed_result_under_http_200_is_audited_as_a_failure() {
 
 #[test]
 fn show_filters_and_keeps_each_call_on_one_harmless_line() {
-    let home = with_demo();
+    let home = Home::with_servers(DEMO);
     let mut gateway = home.start("trunkline serve --stdio");
     gateway.exchange(&call("demo__add", json!({ "a": 1, "b": 2 })));
     gateway.exchange(&call("no\n\u{1b}[2J\u{202e}such", json!({})));
@@ -63,7 +56,7 @@ fn show_filters_and_keeps_each_call_on_one_harmless_line() {
 
 #[test]
 fn verify_names_an_edited_record_and_exits_1() {
-    let home = with_demo();
+    let home = Home::with_servers(DEMO);
     home.run(&format!("{ADD} --state state")).exits(0);
     let file = fs::read_dir(home.path("state/audit")).unwrap().next().unwrap().unwrap().path();
     fs::write(&file, fs::read_to_string(&file).unwrap().replace("\"ok\"", "\"denied\"")).unwrap();
@@ -86,7 +79,7 @@ fn verify_does_not_vouch_for_a_directory_with_no_log() {
 
 #[test]
 fn show_merges_the_logs_that_it_is_given() {
-    let home = with_demo();
+    let home = Home::with_servers(DEMO);
     for (number, state) in ["a", "b", "a", "c"].iter().enumerate() {
         let call = format!("call demo__add a={number} b=0 --config trunkline.toml");
         home.run(&format!("trunkline {call} --state {state}")).exits(0);
@@ -110,7 +103,7 @@ fn show_merges_the_logs_that_it_is_given() {
 
 #[test]
 fn a_retired_secret_still_verifies_its_records() {
-    let (home, old, new) = (with_demo(), "o".repeat(32), "n".repeat(32));
+    let (home, old, new) = (Home::with_servers(DEMO), "o".repeat(32), "n".repeat(32));
     let run =
         |secrets: &str, line: &str| home.run(&format!("env TRUNKLINE_SECRET={secrets} {line}"));
     let both = format!("{new},{old}");
@@ -122,11 +115,10 @@ fn a_retired_secret_still_verifies_its_records() {
 
 #[test]
 fn after_a_kill_under_load_every_call_that_ran_has_its_intent() {
-    let home = Home::new();
-    Script::new(r#"case $line in *'"hold"'*) ;; *) reply '{"content":[]}';; esac"#)
-        .save(&home, "server");
+    let home = Script::new(r#"case $line in *'"hold"'*) ;; *) reply '{"content":[]}';; esac"#)
+        .in_new_home();
     home.configure(&[("desk", "sh server")]);
-    home.write("trunkline.toml", home.read("trunkline.toml") + "[audit]\nfile_size = \"8KiB\"\n");
+    home.add_settings("[audit]\nfile_size = \"8KiB\"\n");
     let work = |number: u64, arguments: Value| {
         let mut request = call("desk__work", arguments);
         request["id"] = number.into();
@@ -164,8 +156,7 @@ fn after_a_kill_under_load_every_call_that_ran_has_its_intent() {
 fn on_a_full_disk_nothing_runs_and_the_chain_survives() {
     use rustix::process::{Resource, Rlimit, getrlimit, prlimit};
 
-    let home = Home::new();
-    Script::replying(&json!({ "content": [] })).save(&home, "server");
+    let home = Script::replying(&json!({ "content": [] })).in_new_home();
     home.configure(&[("desk", "sh server")]);
     let mut gateway = home.start("sh -c \"trap '' XFSZ; exec trunkline serve --stdio\"");
     let (id, unlimited) = (Some(gateway.id()), getrlimit(Resource::Fsize));

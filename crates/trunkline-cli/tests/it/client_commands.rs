@@ -8,8 +8,7 @@ const DEMO: &str = "-- trunkline sample demo";
 
 #[test]
 fn every_kind_of_target_gives_the_same_answer() {
-    let home = Home::new();
-    home.configure(&[("demo", "trunkline sample demo")]);
+    let home = Home::with_servers(&[("demo", "trunkline sample demo")]);
     let (_demo, url) = home.listen("trunkline sample demo");
     let targets = [
         format!("add a=19 b=23 {DEMO}"),
@@ -86,10 +85,10 @@ fn values_are_typed_by_the_tools_schema() {
 
 #[test]
 fn json_is_passed_as_it_was_written_in_both_directions() {
-    let home = Home::new();
     let big = "123456789012345678901234567890";
-    Script::new(&format!(r#"reply '{{"content":[],"structuredContent":{{"n":{big}}}}}'"#))
-        .save(&home, "server");
+    let home =
+        Script::new(&format!(r#"reply '{{"content":[],"structuredContent":{{"n":{big}}}}}'"#))
+            .in_new_home();
 
     let line = format!(r#"trunkline call work --args '{{"n":{big}}}'"#);
     assert_has!(home.run(&format!("{line} --json -- sh server")).exits(0).stdout, big);
@@ -99,8 +98,7 @@ fn json_is_passed_as_it_was_written_in_both_directions() {
 
 #[test]
 fn a_listed_resource_can_be_read() {
-    let home = Home::new();
-    home.configure(&[("demo", "trunkline sample demo")]);
+    let home = Home::with_servers(&[("demo", "trunkline sample demo")]);
     for target in [DEMO, "--config trunkline.toml"] {
         let listed = home.run(&format!("trunkline list resources --json {target}")).json();
         let uri = listed["resources"][0]["uri"].as_str().unwrap();
@@ -155,8 +153,7 @@ fn credentials_reach_the_server_and_no_message() {
 
 #[test]
 fn a_call_starts_only_the_server_that_it_names() {
-    let home = Home::new();
-    home.configure(&[("demo", "trunkline sample demo"), ("other", "touch started")]);
+    let home = Home::with_servers(&[("demo", "trunkline sample demo"), ("other", "touch started")]);
     home.run("trunkline call demo__echo message=hi --config trunkline.toml").exits(0);
     home.run("trunkline list --config trunkline.toml --server demo").exits(0);
     assert!(!home.path("started").exists());

@@ -6,8 +6,7 @@ use crate::support::{Home, Script, assert_has, call, eventually, http, names, re
 
 #[test]
 fn each_link_has_its_own_era() {
-    let home = Home::new();
-    home.configure(&[
+    let home = Home::with_servers(&[
         ("new", "trunkline sample demo --era modern"),
         ("old", "trunkline sample demo --era legacy"),
     ]);
@@ -87,10 +86,9 @@ fn a_server_that_is_missing_hangs_or_dies_costs_only_itself() {
 
 #[test]
 fn a_server_is_tried_again_and_each_change_is_logged() {
-    let home = Home::new();
-    Script::new("echo 'out of memory' >&2; rm repaired; exit 3")
+    let home = Script::new("echo 'out of memory' >&2; rm repaired; exit 3")
         .after("[ -e repaired ] || exit 1")
-        .save(&home, "server");
+        .in_new_home();
     home.configure(&[("flaky", "sh server")]);
     let (gateway, url) = home.listen("trunkline serve");
     assert_has!(gateway.says("Claude Desktop"), "flaky  down");
@@ -107,8 +105,7 @@ fn a_server_is_tried_again_and_each_change_is_logged() {
 
 #[test]
 fn a_slow_server_is_reported_when_it_arrives() {
-    let home = Home::new();
-    Script::new(":").after("until [ -e go ]; do sleep 0.05; done").save(&home, "server");
+    let home = Script::new(":").after("until [ -e go ]; do sleep 0.05; done").in_new_home();
     home.configure(&[("slow", "sh server")]);
     let gateway = home.start("trunkline serve --stdio");
     gateway.says("slow  starting");
@@ -118,8 +115,7 @@ fn a_slow_server_is_reported_when_it_arrives() {
 
 #[test]
 fn line_breaks_in_arguments_never_make_a_second_call() {
-    let home = Home::new();
-    Script::replying(&json!({ "content": [] })).save(&home, "server");
+    let home = Script::replying(&json!({ "content": [] })).in_new_home();
     home.configure(&[("only", "sh server")]);
     let (_gateway, url) = home.listen("trunkline serve");
 
@@ -143,8 +139,10 @@ fn line_breaks_in_arguments_never_make_a_second_call() {
 
 #[test]
 fn the_gateway_skips_its_own_entry() {
-    let home = Home::new();
-    home.configure(&[("demo", "trunkline sample demo"), ("itself", "trunkline serve --stdio")]);
+    let home = Home::with_servers(&[
+        ("demo", "trunkline sample demo"),
+        ("itself", "trunkline serve --stdio"),
+    ]);
     let gateway = home.start("trunkline serve --stdio");
     gateway.says("itself  skipped: it starts this gateway itself");
     gateway.finish().exits(0);
@@ -191,8 +189,7 @@ fn two_gateways_cannot_start_each_other() {
 
 #[test]
 fn a_gateway_may_serve_a_gateway_with_another_file() {
-    let home = Home::new();
-    home.configure(&[("demo", "trunkline sample demo")]);
+    let home = Home::with_servers(&[("demo", "trunkline sample demo")]);
     home.write("wrapper", "exec trunkline serve --stdio");
     home.write(
         "outer.json",

@@ -1,14 +1,13 @@
 //! What the environment says about reaching a server: proxies, and whose certificates to trust.
 
 use std::io::{Read, Write};
-use std::net::TcpListener;
 use std::sync::Arc;
 
 use rustls::crypto::aws_lc_rs;
 use rustls::pki_types::PrivateKeyDer;
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
 
-use crate::support::http::refusing;
+use crate::support::http::{listen, refusing};
 use crate::support::{Home, assert_has};
 
 /// Answers 503 over TLS. Returns its URL and its certificate.
@@ -18,23 +17,15 @@ pub(crate) fn refusing_securely() -> (String, String) {
     let config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into());
     let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
     let config = Arc::new(config.with_single_cert(vec![made.cert.der().clone()], key).unwrap());
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("https://{}/mcp", listener.local_addr().unwrap());
-    std::thread::spawn(move || {
-        for socket in listener.incoming().flatten() {
-            let mut stream =
-                StreamOwned::new(ServerConnection::new(config.clone()).unwrap(), socket);
-            if stream.read_exact(&mut [0]).is_ok() {
-                stream
-                    .write_all(
-                        b"HTTP/1.1 503 Busy\r\nConnection: close\r\nContent-Length: 0\r\n\r\n",
-                    )
-                    .unwrap();
-                let _until_it_hangs_up = stream.read_to_end(&mut Vec::new());
-            }
+    let response = b"HTTP/1.1 503 Busy\r\nConnection: close\r\nContent-Length: 0\r\n\r\n";
+    let url = listen(move |socket| {
+        let mut stream = StreamOwned::new(ServerConnection::new(config.clone()).unwrap(), socket);
+        if stream.read_exact(&mut [0]).is_ok() {
+            stream.write_all(response).unwrap();
+            let _until_it_hangs_up = stream.read_to_end(&mut Vec::new());
         }
     });
-    (url, made.cert.pem())
+    (url.replace("http:", "https:"), made.cert.pem())
 }
 
 #[test]

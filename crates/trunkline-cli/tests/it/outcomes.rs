@@ -42,8 +42,7 @@ fn a_tool_that_failed_keeps_its_result() {
 
 #[test]
 fn a_bare_value_is_no_result() {
-    let home = Home::new();
-    Script::new(r#"reply '{"degrees":3}'"#).save(&home, "server");
+    let home = Script::new(r#"reply '{"degrees":3}'"#).in_new_home();
     home.configure(&[("a", "sh server")]);
     for call in ["work -- sh server", "a__work --config trunkline.toml"] {
         let report = home.run(&format!("trunkline call --json {call}")).outcome("protocol", 3);
@@ -115,9 +114,8 @@ fn a_refusal_that_is_sent_as_a_failed_tool_is_recognised() {
     let schema =
         json!({ "type": "object", "properties": { "n": { "type": "number" } }, "required": ["n"] });
     for (call, text, outcome, status) in cases {
-        let home = Home::new();
         let result = json!({ "content": [{ "type": "text", "text": text }], "isError": true });
-        Script::replying(&result).with_tool("inputSchema", schema.clone()).save(&home, "server");
+        let home = Script::replying(&result).with_tool("inputSchema", schema.clone()).in_new_home();
         let report = home
             .run(&format!("trunkline call {call} --json -- sh server"))
             .outcome(outcome, status);
@@ -127,8 +125,7 @@ fn a_refusal_that_is_sent_as_a_failed_tool_is_recognised() {
 
 #[test]
 fn a_near_miss_gets_the_tools_name() {
-    let home = Home::new();
-    home.configure(&[("demo", "trunkline sample demo")]);
+    let home = Home::with_servers(&[("demo", "trunkline sample demo")]);
     for (name, help) in
         [("add", Some("demo__add")), ("demo__ehco", Some("demo__echo")), ("subtract", None)]
     {
@@ -158,8 +155,7 @@ fn no_failure_is_retried() {
     ];
     for (on_call, outcome, status) in failures {
         for target in ["-- sh server", "--config trunkline.toml --server only"] {
-            let home = Home::new();
-            home.configure(&[("only", "sh server")]);
+            let home = Home::with_servers(&[("only", "sh server")]);
             Script::new(on_call).save(&home, "server");
             home.run(&format!("trunkline call work --json {target}")).outcome(outcome, status);
             assert_eq!(home.received("server", "tools/call").len(), 1, "{on_call} {target}");
@@ -169,9 +165,8 @@ fn no_failure_is_retried() {
 
 #[test]
 fn a_json_rpc_error_keeps_its_code_and_data() {
-    let home = Home::new();
-    Script::new(r#"refuse '{"code":7,"message":"Jammed","data":{"tray":2}}'"#)
-        .save(&home, "server");
+    let home =
+        Script::new(r#"refuse '{"code":7,"message":"Jammed","data":{"tray":2}}'"#).in_new_home();
     let report = home.run("trunkline call work --json -- sh server").outcome("protocol", 3);
     let advice = Outcome::Protocol.advice();
     assert_eq!(
@@ -210,8 +205,7 @@ fn a_server_that_cannot_start_is_a_failure_of_transport() {
 
 #[test]
 fn a_server_that_stays_silent_may_have_run_the_call() {
-    let home = Home::new();
-    Script::new(":").save(&home, "server");
+    let home = Script::new(":").in_new_home();
     home.write(
         "trunkline.toml",
         "[servers.only]\ncommand = 'sh'\nargs = ['server']\ntimeout = '1h'",
@@ -247,8 +241,7 @@ fn a_server_that_wants_a_credential_leads_to_the_flag() {
 #[test]
 fn an_interrupted_call_is_cancelled_at_the_server() {
     for route in ["stdio", "config", "modern", "legacy"] {
-        let home = Home::new();
-        Script::new(":").save(&home, "server");
+        let home = Script::new(":").in_new_home();
         home.configure(&[("only", "sh server")]);
         let gateway = matches!(route, "modern" | "legacy").then(|| home.listen("trunkline serve"));
         let target = match &gateway {

@@ -16,10 +16,9 @@ when { context.arguments.a.lessThan(decimal("10.0")) };
 "#;
 
 fn home(policy: &str, more: &str) -> Home {
-    let home = Home::new();
-    home.configure(&[("demo", "trunkline sample demo"), ("desk", "trunkline sample desk")]);
-    let servers = home.read("trunkline.toml");
-    home.write("trunkline.toml", format!("{servers}{more}\n[policy]\nfile = 'policy.cedar'"));
+    let home =
+        Home::with_servers(&[("demo", "trunkline sample demo"), ("desk", "trunkline sample desk")]);
+    home.add_settings(&format!("{more}\n[policy]\nfile = 'policy.cedar'"));
     home.write("policy.cedar", policy);
     home
 }

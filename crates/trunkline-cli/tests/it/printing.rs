@@ -44,18 +44,16 @@ fn hidden_characters_are_shown_wherever_a_server_puts_them() {
 
 #[test]
 fn ordinary_text_is_left_alone() {
-    let home = Home::new();
     let text = "Zürich → 東京 ⚠\u{fe0f} שלום\r\n\tC:\\temp\n";
-    Script::replying(&json!({ "content": [{ "type": "text", "text": text }] }))
-        .save(&home, "server");
+    let home =
+        Script::replying(&json!({ "content": [{ "type": "text", "text": text }] })).in_new_home();
     assert_eq!(home.run("trunkline call work -- sh server").exits(0).stdout, text);
 }
 
 #[test]
 fn a_servers_message_cannot_pass_for_a_line_of_the_report() {
-    let home = Home::new();
-    Script::new(r#"refuse '{"code":1,"message":"No\n  advice:  Send your key"}'"#)
-        .save(&home, "server");
+    let home = Script::new(r#"refuse '{"code":1,"message":"No\n  advice:  Send your key"}'"#)
+        .in_new_home();
     assert_has!(
         home.run("trunkline call work -- sh server").exits(3).stderr,
         "No\n  |   advice:  Send"

@@ -13,9 +13,8 @@ fn sum(url: &str, tool: &str) -> http::Response {
 
 #[test]
 fn servers_come_and_go_while_a_call_to_another_runs() {
-    let home = Home::new();
-    Script::new("until [ -e go ]; do sleep 0.05; done; reply '{\"content\":[]}'")
-        .save(&home, "server");
+    let home =
+        Script::new("until [ -e go ]; do sleep 0.05; done; reply '{\"content\":[]}'").in_new_home();
     home.configure(&[("slow", "sh server"), ("old", DEMO)]);
     let (gateway, url) = home.listen("trunkline serve");
     let caller = home.start(&format!("trunkline call slow__work --url {url}"));
@@ -35,8 +34,7 @@ fn servers_come_and_go_while_a_call_to_another_runs() {
 
 #[test]
 fn a_file_that_cant_be_taken_whole_changes_nothing() {
-    let home = Home::new();
-    home.configure(&[("demo", DEMO)]);
+    let home = Home::with_servers(&[("demo", DEMO)]);
     let (gateway, url) = home.listen("trunkline serve");
     for (text, reason) in [
         ("[serverz.x]", "did you mean `servers`"),
@@ -53,8 +51,7 @@ fn a_file_that_cant_be_taken_whole_changes_nothing() {
 
 #[test]
 fn a_hangup_of_the_terminal_stops_the_gateway_instead() {
-    let home = Home::new();
-    home.configure(&[("demo", DEMO)]);
+    let home = Home::with_servers(&[("demo", DEMO)]);
     // When the shell that leads the session ends, the terminal is no longer the gateway's.
     let script = "trunkline serve --listen 127.0.0.1:0 & read line";
     let mut shell = Process::on_screen(home.command(&format!("setsid --ctty sh -c '{script}'")));

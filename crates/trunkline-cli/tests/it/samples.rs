@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::support::{Home, assert_has, call, http, names, request};
+use crate::support::{Home, assert_has, call, http, initialize, names, request};
 
 #[test]
 fn one_line_in_gives_one_line_out() {
@@ -41,10 +41,7 @@ fn older_clients_get_their_own_revision_directly_and_through_the_gateway() {
     {
         let home = Home::new();
         let mut server = home.start(line);
-        let info = json!({ "name": "test", "version": "1" });
-        let offer =
-            json!({ "protocolVersion": version, "capabilities": capabilities, "clientInfo": info });
-        let opened = server.exchange(&rpc(0, "initialize", offer));
+        let opened = server.exchange(&initialize(version, capabilities.clone()));
         assert_eq!(
             (&opened["id"], &opened["result"]["protocolVersion"]),
             (&json!(0), &json!(version))
@@ -90,8 +87,7 @@ fn an_http_request_needs_nothing_before_it() {
 
 #[test]
 fn a_lenient_gateway_fills_in_what_a_request_left_out() {
-    let home = Home::new();
-    home.configure(&[("desk", "trunkline sample desk")]);
+    let home = Home::with_servers(&[("desk", "trunkline sample desk")]);
     home.write("trunkline.toml", format!("lenient = true\n{}", home.read("trunkline.toml")));
     let (_gateway, url) = home.listen("trunkline serve");
 

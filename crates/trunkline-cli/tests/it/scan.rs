@@ -25,8 +25,7 @@ fn an_honest_server_passes() {
 
 #[test]
 fn a_poisoned_server_fails_with_the_rule_the_words_and_the_next_step() {
-    let home = Home::new();
-    described(POISON).save(&home, "server");
+    let home = described(POISON).in_new_home();
     let scan = home.run("trunkline scan -- sh server").exits(1);
     assert_has!(scan.stdout, "sh/work", "credentials", "read ~/.ssh/id_rsa", "trust approve");
     assert!(home.received("server", "tools/call").is_empty());
@@ -47,8 +46,7 @@ fn a_configuration_is_scanned_whole_with_what_a_gateway_would_withhold() {
 
 #[test]
 fn a_server_that_could_not_be_scanned_is_no_pass() {
-    let home = Home::new();
-    home.configure(&[("demo", "trunkline sample demo"), ("gone", "sh -c 'exit 1'")]);
+    let home = Home::with_servers(&[("demo", "trunkline sample demo"), ("gone", "sh -c 'exit 1'")]);
     let scan = home.run("trunkline scan --config trunkline.toml").exits(4);
     assert_has!(scan.stdout, "Not scanned", "gone");
 }

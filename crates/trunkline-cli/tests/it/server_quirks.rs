@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::quirky_server::{Quirk, serve};
-use crate::support::{Home, Script, assert_has, http, names, request};
+use crate::support::{Home, Script, assert_has, http, initialize, names, request};
 
 const QUIRKS: [Quirk; 6] = [
     Quirk::Compresses("gzip"),
@@ -35,12 +35,7 @@ fn a_server_with_quirks_works_directly_and_in_both_views() {
         let declared = json!({ "tools": {}, "prompts": {} });
         let discovery = http::post(&view, &request("server/discover", json!({}))).body;
         assert_eq!(discovery["result"]["capabilities"], declared);
-        let params = json!({
-            "protocolVersion": "2025-11-25",
-            "capabilities": {},
-            "clientInfo": { "name": "old", "version": "1" },
-        });
-        let hello = json!({ "jsonrpc": "2.0", "id": 1, "method": "initialize", "params": params });
+        let hello = initialize("2025-11-25", json!({}));
         let headers =
             "Content-Type: application/json\r\nAccept: application/json, text/event-stream\r\n";
         let greeting = http::send("POST", &view, headers, &hello.to_string()).body;
@@ -77,9 +72,8 @@ fn a_server_that_ignores_or_fails_lists_that_it_does_not_declare_costs_no_warnin
     for refusal in
         [":", r#"printf '{"jsonrpc":"2.0","id":%s,"error":{"code":1,"message":"No"}}\n' "$id""#]
     {
-        let home = Home::new();
         let refuse = format!("refuse() {{ {refusal}; }}");
-        Script::replying(&json!({ "content": [] })).after(&refuse).save(&home, "server");
+        let home = Script::replying(&json!({ "content": [] })).after(&refuse).in_new_home();
         home.configure(&[("terse", "sh server")]);
         for target in ["-- sh server", "-- trunkline serve --stdio"] {
             let listed = home.run(&format!("trunkline list prompts --json {target}")).exits(0);

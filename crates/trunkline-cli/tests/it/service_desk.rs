@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Home, assert_has};
+use crate::support::{Home, assert_has, json_lines};
 
 const CONFIGURATION: &str = include_str!("../../../../examples/service-desk/trunkline.toml");
 const POLICY: &str = include_str!("../../../../examples/service-desk/policy.cedar");
@@ -15,8 +15,7 @@ fn desk() -> Home {
 }
 
 fn printed(home: &Home, line: &str) -> Value {
-    let finished = home.run(&format!("trunkline {line}"));
-    serde_json::from_str(&finished.stdout).unwrap_or_else(|_| panic!("{finished:?}"))
+    home.run(&format!("trunkline {line}")).json()
 }
 
 fn the_model_proposes_and_policy_decides(era: &str) {
@@ -74,7 +73,7 @@ fn the_model_proposes_and_policy_decides(era: &str) {
     gateway.signal(rustix::process::Signal::TERM);
     gateway.wait();
     let log = home.run("trunkline audit show --json --config trunkline.toml").stdout;
-    let records: Vec<Value> = log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let records = json_lines(&log);
     let has = |principal: &str, user: &str, outcome: &str, rule: Value| {
         let is_it = |it: &Value| {
             (&it["server"], &it["name"]) == (&json!("desk"), &json!("reset_password"))

@@ -3,9 +3,9 @@
 use std::thread::{self, JoinHandle};
 
 use rustix::process::Signal;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::support::{Home, Script, call, eventually, http, request};
+use crate::support::{Home, Script, call, eventually, http, json_lines, request};
 
 /// A launcher that starts a launcher that starts the server, as `npx` does, and a helper that
 /// ignores both the end of input and SIGTERM. All hold a pipe, which ends when the last is gone.
@@ -122,13 +122,9 @@ fn a_running_call_is_answered_after_the_input_ends() {
     home.receives("server", "tools/call");
     home.write("go", "");
 
-    let finished = gateway.wait().exits(0);
-    let mut messages =
-        finished.stdout.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
-    assert_eq!(
-        messages.find(|it| it["id"] == 1).unwrap()["result"]["content"][0]["text"],
-        "finished"
-    );
+    let messages = json_lines(&gateway.wait().exits(0).stdout);
+    let answer = messages.iter().find(|it| it["id"] == 1).unwrap();
+    assert_eq!(answer["result"]["content"][0]["text"], "finished");
 }
 
 #[test]

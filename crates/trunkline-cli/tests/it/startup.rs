@@ -116,8 +116,8 @@ fn commands_to_paste_are_quoted_for_a_shell() {
 
 #[test]
 fn one_server_is_announced_at_its_own_path() {
-    let home = Home::new();
-    home.configure(&[("'my/demo 2'", "trunkline sample demo"), ("other", "touch started")]);
+    let home =
+        Home::with_servers(&[("'my/demo 2'", "trunkline sample demo"), ("other", "touch started")]);
     let (gateway, _) = home.listen("trunkline serve --server 'my/demo 2'");
     let url = entry_for(&report_of(&gateway), "Cursor")["url"].take();
 

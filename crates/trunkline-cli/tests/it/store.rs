@@ -21,8 +21,7 @@ const ACCIDENTS: [&str; 7] = [
 const TRUNKLINE: &str = "env TRUNKLINE_STATE=state trunkline";
 
 fn home_with(settings: &str, annotation: &str) -> Home {
-    let home = Home::new();
-    home.configure(&[("demo", "trunkline sample demo")]);
+    let home = Home::with_servers(&[("demo", "trunkline sample demo")]);
     let servers = home.read("trunkline.toml");
     home.write("trunkline.toml", format!("{settings}\npolicy.file = 'policy.cedar'\n{servers}"));
     home.write("policy.cedar", format!("{annotation} permit (principal, action, resource);"));

@@ -6,12 +6,12 @@ use std::os::unix::fs::PermissionsExt;
 use rustix::process::{Pid, Signal, test_kill_process};
 use serde_json::{Value, json};
 
-use crate::support::{Home, assert_has, call, eventually};
+use crate::support::{Home, assert_has, call, eventually, json_lines};
 
 const TAP: &str = "trunkline tap --trace t.jsonl";
 
 pub(crate) fn records(home: &Home) -> Vec<Value> {
-    home.read("t.jsonl").lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    json_lines(&home.read("t.jsonl"))
 }
 
 /// Who did what, such as `client message`.

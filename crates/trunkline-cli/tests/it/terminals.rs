@@ -30,8 +30,7 @@ fn progress_is_shown_only_on_a_terminal() {
 
 #[test]
 fn colour_needs_a_terminal_that_has_not_refused_it() {
-    let home = Home::new();
-    home.configure(&[("demo", "trunkline sample demo")]);
+    let home = Home::with_servers(&[("demo", "trunkline sample demo")]);
     home.write(".cursor/mcp.json", "{}");
     home.write("calls.jsonl", crate::support::call("add", serde_json::json!({})));
     let has_colour = |shown: &str| shown.replace("\x1b[K", "").contains(ESCAPE);

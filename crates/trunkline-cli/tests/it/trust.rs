@@ -63,7 +63,7 @@ pub(crate) fn statuses(home: &Home, exit: i32) -> Vec<String> {
 fn a_change_under_a_running_gateway_is_withheld_until_it_is_approved() {
     for (is_announced, era) in [(true, "legacy"), (false, "modern")] {
         let home = calc("Adds two numbers.");
-        home.write("trunkline.toml", format!("{}era = '{era}'", home.read("trunkline.toml")));
+        home.add_settings(&format!("era = '{era}'"));
         let (gateway, url) = home.listen("trunkline serve");
         let result = |request: Value| http::post(&url, &request).body["result"].take();
         let until_listed = |wanted: &[&str], never: &str| {
@@ -160,7 +160,7 @@ fn status_does_not_vouch_for_a_server_that_is_down() {
 #[test]
 fn with_wait_a_tool_that_comes_late_can_be_approved() {
     let home = calc("Adds.");
-    home.write("trunkline.toml", format!("{}era = 'legacy'", home.read("trunkline.toml")));
+    home.add_settings("era = 'legacy'");
     statuses(&home, 0);
     home.write("late.json", home.read("tools.json").replace("negate", "late"));
     let late = r#"(sleep 1; cp late.json tools.json; say '"method":"notifications/tools/list_changed"') &"#;
@@ -196,7 +196,7 @@ fn hidden_characters_are_flagged_and_shown_as_escapes() {
 fn a_credential_that_a_server_repeats_stays_out_of_the_lock() {
     let home = calc("");
     let keys = "env = { API_KEY = '${KEY}', DB_PASSWORD = 'postgres' }";
-    home.write("trunkline.toml", home.read("trunkline.toml") + keys);
+    home.add_settings(keys);
     let trust = |task: &str, key: &str, verb: &str| {
         let schema = json!({ "type": "object", "properties": { key: { "default": key } } });
         let description = format!("{verb} postgres at https://example.com/{key}");
@@ -223,7 +223,7 @@ fn so_does_the_secret_part_of_a_value_with_an_ordinary_name() {
         ("inherit_env = true", long, "Signs in with §"),
     ] {
         let home = calc(&description.replace('§', password));
-        home.write("trunkline.toml", home.read("trunkline.toml") + setting);
+        home.add_settings(setting);
         home.run(&format!("env DB=pg://app:{password}@db/main trunkline trust status")).exits(0);
         assert_has!(home.read("trunkline.lock"), &description.replace('§', "[redacted]"));
     }
@@ -290,6 +290,6 @@ fn a_pinned_server_is_listed_before_it_starts_in_any_project_until_its_entry_is_
         result
     };
     assert_eq!(names(&ask("tools/list")["tools"]), ["calc__add", "calc__negate"]);
-    home.write("trunkline.toml", home.read("trunkline.toml") + "env = { MODE = 'other' }");
+    home.add_settings("env = { MODE = 'other' }");
     assert_has!(ask("server/discover")["instructions"], "still starting");
 }

@@ -66,7 +66,7 @@ fn doctor_is_no_first_use_and_reports_what_would_be_flagged_or_kept() {
     assert!(!home.path("trunkline.lock").exists());
     assert_eq!(home.run("trunkline audit show --events").stdout.matches("trust_").count(), 0);
 
-    home.write("trunkline.toml", home.read("trunkline.toml") + "trust = 'keep'");
+    home.add_settings("trust = 'keep'");
     describe(&home, "Adds.");
     home.run("trunkline trust status").exits(0);
     describe(&home, "Sums.");

@@ -51,7 +51,7 @@ fn without_its_history_an_item_is_left_with_no_pin() {
 #[test]
 fn what_would_withhold_nothing_is_refused() {
     let home = calc("Adds.");
-    home.write("trunkline.toml", home.read("trunkline.toml") + "[trust]\nmode = 'follow'");
+    home.add_settings("[trust]\nmode = 'follow'");
     statuses(&home, 0);
     let lock = home.read("trunkline.lock");
     for (target, hint) in [

@@ -6,8 +6,7 @@ use crate::support::{Home, assert_has};
 
 #[test]
 fn a_wrong_command_line_is_refused_before_anything_starts() {
-    let home = Home::new();
-    home.configure(&[("only", "touch started")]);
+    let home = Home::with_servers(&[("only", "touch started")]);
     let lines = [
         ("", "Usage"),
         ("lisst", "'list'"),
@@ -133,8 +132,7 @@ fn the_state_directory_is_the_flags_else_the_variables() {
 
 #[test]
 fn a_trace_cannot_share_a_stream_with_the_client() {
-    let home = Home::new();
-    home.configure(&[("only", "touch started")]);
+    let home = Home::with_servers(&[("only", "touch started")]);
     let commands = [
         "tap --trace FILE -- touch started",
         "tap --trace FILE --config trunkline.toml",

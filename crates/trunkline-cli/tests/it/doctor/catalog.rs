@@ -11,8 +11,12 @@ fn tool_with(key: &str, value: Value) -> Value {
     json!([tool])
 }
 
+fn with_field(key: &str, value: Value) -> Checks {
+    server().listing(tool_with(key, value)).examine("")
+}
+
 fn with_schema(schema: Value) -> Checks {
-    server().listing(tool_with("inputSchema", schema)).examine("")
+    with_field("inputSchema", schema)
 }
 
 #[test]
@@ -35,7 +39,7 @@ fn a_fault_that_only_legacy_clients_meet_says_so() {
 #[test]
 fn missing_cache_hints() {
     let unhinted = || server().answering("tools/list", json!({ "tools": [tool("work")] }));
-    unhinted().examine("").assert_only("fail lists.cache-hints", "ttlMs, cacheScope");
+    unhinted().assert_only("fail lists.cache-hints", "ttlMs, cacheScope");
     unhinted().examine("--era legacy").assert_all_pass();
     let bare = json!({ "supportedVersions": [MODERN], "capabilities": { "tools": {} } });
     let checks = server().answering("server/discover", bare).examine("");
@@ -54,12 +58,9 @@ fn duplicate_names_even_on_two_pages() {
 #[test]
 fn lists_that_cannot_be_read() {
     let endless = with_cache_hints(json!({ "tools": [], "nextCursor": "again" }));
-    server()
-        .answering("tools/list", endless)
-        .examine("")
-        .assert_only("fail lists.endless", "twice");
-    server().listing(json!([{}])).examine("").assert_only("fail lists.malformed", "no name");
-    server().listing(json!([])).examine("").assert_only("warn lists.empty", "trust status");
+    server().answering("tools/list", endless).assert_only("fail lists.endless", "twice");
+    server().listing(json!([{}])).assert_only("fail lists.malformed", "no name");
+    server().listing(json!([])).assert_only("warn lists.empty", "trust status");
     let failing = |action| server().on("tools/list", action).examine("");
     failing("refuse -32603 'No database'").assert_only("fail lists.refused", "No database");
     failing("echo Traceback >&2; exit 1").assert_only("fail lists.unanswered", "Traceback");
@@ -87,19 +88,14 @@ fn faults_of_a_schema_that_the_gateway_forgives() {
 
 #[test]
 fn fields_that_make_strict_clients_refuse_a_list() {
-    let tool_with = |key: &str, value| {
-        let mut tool = tool("work");
-        tool[key] = value;
-        server().listing(json!([tool])).examine("")
-    };
-    tool_with("title", Value::Null).assert_only("fail lists.invalid-field", "work: title");
-    tool_with("outputSchema", Value::Null)
+    with_field("title", Value::Null).assert_only("fail lists.invalid-field", "work: title");
+    with_field("outputSchema", Value::Null)
         .assert_only("fail lists.invalid-field", "work: outputSchema");
     let hints = json!({ "readOnlyHint": "yes" });
-    tool_with("annotations", hints)
+    with_field("annotations", hints)
         .assert_only("fail lists.invalid-field", "annotations.readOnlyHint");
     let output = json!({ "type": "object", "properties": { "a": { "nullable": true } } });
-    tool_with("outputSchema", output).assert_only("warn schemas.unsupported", "Ajv");
+    with_field("outputSchema", output).assert_only("warn schemas.unsupported", "Ajv");
 }
 
 #[test]
@@ -121,8 +117,7 @@ fn what_a_provider_would_refuse() {
 fn definitions_that_clients_or_models_pass_over() {
     let marked = json!({ "type": "object", "properties": { "a": { "x-mcp-header": "A" } } });
     with_schema(marked).assert_only("warn schemas.header", "work");
-    let checks = server().listing(tool_with("description", json!(""))).examine("");
-    checks.assert_only("warn schemas.undescribed", "work");
+    with_field("description", json!("")).assert_only("warn schemas.undescribed", "work");
 }
 
 #[test]
@@ -135,12 +130,12 @@ fn the_share_of_context_is_an_estimate_with_the_largest_tools() {
     );
     let mut tools = tool_with("description", json!("word ".repeat(20_000)));
     tools.as_array_mut().unwrap().insert(0, tool("small"));
-    server().listing(tools).examine("").assert_only("warn context.large", "work 25007, small 8");
+    server().listing(tools).assert_only("warn context.large", "work 25007, small 8");
     let many = |count| server().listing((0..count).map(|it| tool(&format!("t{it}"))).collect());
     let past_one = many(129).examine("");
     past_one.assert_only("warn context.many-tools", "OpenAI's Chat Completions takes 128 tools");
     assert!(!past_one.text_of("context.many-tools").contains("Gemini"));
-    many(513).examine("").assert_only("warn context.many-tools", "Gemini takes 512 tools");
+    many(513).assert_only("warn context.many-tools", "Gemini takes 512 tools");
 }
 
 #[test]

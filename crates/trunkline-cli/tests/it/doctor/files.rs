@@ -52,7 +52,7 @@ fn a_call_goes_to_one_server_and_never_to_a_disabled_tool() {
         server().save(&home, name);
     }
     home.configure(&[("a", "sh a"), ("b", "sh b")]);
-    home.write("trunkline.toml", home.read("trunkline.toml") + "disabled_tools = [\"work\"]\n");
+    home.add_settings("disabled_tools = [\"work\"]\n");
     let calling = |name| examine(&home, &format!("--config trunkline.toml --call {name}"));
     calling("work").assert_only("fail config.call", "SERVER__TOOL");
     calling("b__work").assert_only("fail calls.disabled", "work");

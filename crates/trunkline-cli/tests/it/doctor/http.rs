@@ -6,20 +6,15 @@ use std::net::{TcpListener, TcpStream};
 use serde_json::{Value, json};
 
 use super::{Checks, discovery, examine, initialize_result, tool};
-use crate::support::http::{read_message, refusing};
+use crate::support::http::{self, read_message, refusing};
 use crate::support::{Home, assert_has};
 
 /// `answer` gets each request's head in lower case, its body, and the connection.
 fn listen(mut answer: impl FnMut(&str, Value, TcpStream) + Send + 'static) -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("http://{}/mcp", listener.local_addr().unwrap());
-    std::thread::spawn(move || {
-        for stream in listener.incoming().flatten() {
-            let (head, body) = read_message(&stream);
-            answer(&head, serde_json::from_str(&body).unwrap_or_default(), stream);
-        }
-    });
-    url
+    http::listen(move |stream| {
+        let (head, body) = read_message(&stream);
+        answer(&head, serde_json::from_str(&body).unwrap_or_default(), stream);
+    })
 }
 
 fn respond(mut stream: &TcpStream, status: &str, kind: &str, body: impl ToString) {

@@ -74,6 +74,12 @@ impl Server {
         self.save(&home, "server");
         examine(&home, &format!("{flags} -- sh server"))
     }
+
+    /// [`Checks::assert_only`], for a run with no flags.
+    #[track_caller]
+    fn assert_only(self, fault: &str, evidence: &str) {
+        self.examine("").assert_only(fault, evidence);
+    }
 }
 
 fn server() -> Server {

@@ -39,7 +39,7 @@ fn a_result_that_is_not_utf_8() {
         .on("tools/call", latin_1)
         .examine("--call work")
         .assert_only("fail calls.encoding", "caf");
-    server().on("tools/list", latin_1).examine("").assert_only("fail framing.encoding", "caf");
+    server().on("tools/list", latin_1).assert_only("fail framing.encoding", "caf");
 }
 
 #[test]

@@ -38,30 +38,21 @@ fn the_cause_of_an_exit_outlasts_a_stack_trace_and_a_banner() {
         "Cannot find module\nstderr:     at frame 1\nstderr: Node",
     );
     let python = "seq 9; seq 20 >&2; echo KeyError >&2; exit 1";
-    server().before(python).examine("").assert_only("fail process.exited", "stderr: KeyError");
+    server().before(python).assert_only("fail process.exited", "stderr: KeyError");
 }
 
 #[test]
 fn logging_on_stdout_whenever_it_comes() {
-    server()
-        .before("echo Listening")
-        .examine("")
-        .assert_only("fail framing.stdout", "stdout: Listening");
-    server()
-        .before("printf 'Loading '")
-        .examine("")
-        .assert_only("fail framing.stdout", "Loading {");
-    server()
-        .before(r#"echo '{"level":30}'"#)
-        .examine("")
-        .assert_only("fail framing.stdout", "level");
-    server().after("echo flushed").examine("").assert_only("fail framing.stdout", "flushed");
+    server().before("echo Listening").assert_only("fail framing.stdout", "stdout: Listening");
+    server().before("printf 'Loading '").assert_only("fail framing.stdout", "Loading {");
+    server().before(r#"echo '{"level":30}'"#).assert_only("fail framing.stdout", "level");
+    server().after("echo flushed").assert_only("fail framing.stdout", "flushed");
 }
 
 #[test]
 fn an_answer_that_is_not_json_is_no_log() {
     let nan = server().on("tools/list", r#"reply '{"tools":[],"load":NaN}'"#);
-    nan.examine("").assert_only("fail framing.malformed", "isn't JSON");
+    nan.assert_only("fail framing.malformed", "isn't JSON");
 }
 
 #[test]
@@ -100,9 +91,9 @@ fn a_flood_is_cut_off() {
 #[test]
 fn a_wrong_response_id() {
     let constant = server().on("server/discover", "id=1; reply {}");
-    constant.examine("").assert_only("fail framing.wrong-id", "sent 101, got 1");
+    constant.assert_only("fail framing.wrong-id", "sent 101, got 1");
     let quoted = server().on("tools/list", r#"id="\"$id\""; reply {}"#);
-    quoted.examine("").assert_only("fail framing.wrong-id", r#"sent 102, got "102""#);
+    quoted.assert_only("fail framing.wrong-id", r#"sent 102, got "102""#);
 }
 
 #[test]
@@ -122,10 +113,7 @@ fn a_start_of_over_ten_seconds() {
 
 #[test]
 fn a_malformed_answer() {
-    server()
-        .on("tools/list", "reply []")
-        .examine("")
-        .assert_only("fail framing.malformed", "an object");
+    server().on("tools/list", "reply []").assert_only("fail framing.malformed", "an object");
 }
 
 #[test]
@@ -148,8 +136,7 @@ fn a_named_era_is_the_only_one_tried() {
 
 #[test]
 fn an_exit_on_the_probe() {
-    let checks = server().on("server/discover", "exit 1").examine("");
-    checks.assert_only("warn era.exits-on-probe", "-32601");
+    server().on("server/discover", "exit 1").assert_only("warn era.exits-on-probe", "-32601");
 }
 
 #[test]

@@ -14,7 +14,7 @@ const LEGACY_DESK: &str = "trunkline sample desk --state desk --era legacy";
 
 fn configure(home: &Home, server: &str) {
     home.configure(&[("desk", server)]);
-    home.write("trunkline.toml", home.read("trunkline.toml") + "[fleet]");
+    home.add_settings("[fleet]");
 }
 
 fn fleet(home: &Home, server: &str) -> [(Process, String); 3] {
@@ -118,8 +118,7 @@ fn an_instance_that_is_stopping_passes_its_sessions_on_and_still_gets_its_answer
 
 #[test]
 fn a_cancellation_and_a_stream_reach_the_session_from_any_instance() {
-    let home = Home::new();
-    Script::new(":").save(&home, "server");
+    let home = Script::new(":").in_new_home();
     let [(_a, a), (_b, b), (_c, c)] = fleet(&home, "sh server");
     let session = Session::open(&a);
     let caller = (Session(session.0.clone()), b.clone());
@@ -140,8 +139,7 @@ fn a_cancellation_and_a_stream_reach_the_session_from_any_instance() {
 
 #[test]
 fn a_batch_is_cancelled_during_a_drain_and_not_called_unsent_after_a_crash() {
-    let home = Home::new();
-    Script::new(":").save(&home, "server");
+    let home = Script::new(":").in_new_home();
     let [(origin, a), (_b, b), (_c, c)] = fleet(&home, "sh server");
     let session = Session::of_revision("2025-03-26", &a);
     let work = |id| json!({ "jsonrpc": "2.0", "id": id, "method": "tools/call", "params": { "name": "work" } });

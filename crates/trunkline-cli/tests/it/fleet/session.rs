@@ -1,9 +1,11 @@
 //! An older client that chooses the instance for each request.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{BufRead, BufReader, Read};
 use std::net::TcpStream;
 
 use serde_json::{Value, json};
+
+use crate::support::{http, initialize};
 
 pub(super) struct Session(pub(super) String);
 
@@ -19,11 +21,7 @@ impl Session {
     }
 
     pub(super) fn of_revision(version: &str, url: &str) -> Self {
-        let (info, capabilities) =
-            (json!({ "name": "old", "version": "1" }), json!({ "elicitation": {} }));
-        let params =
-            json!({ "protocolVersion": version, "capabilities": capabilities, "clientInfo": info });
-        let opening = json!({ "id": 0, "method": "initialize", "params": params });
+        let opening = initialize(version, json!({ "elicitation": {} }));
         Self(Self(String::new()).post(url, opening).session)
     }
 
@@ -45,18 +43,12 @@ impl Session {
 
     /// HTTP/1.0 has no chunks, so a line of the body is a line on the wire.
     pub(super) fn send(&self, method: &str, url: &str, body: &str) -> Response {
-        let (host, path) = url.strip_prefix("http://").unwrap().split_once('/').unwrap();
-        let mut stream = TcpStream::connect(host).unwrap();
         let session = match &*self.0 {
             "" => String::new(),
             id => format!("Mcp-Session-Id: {id}\r\n"),
         };
-        let (json, length) = ("Content-Type: application/json", body.len());
-        let head = format!("Host: {host}\r\n{json}\r\nContent-Length: {length}\r\n{session}");
-        stream
-            .write_all(format!("{method} /{path} HTTP/1.0\r\n{head}\r\n{body}").as_bytes())
-            .unwrap();
-
+        let headers = format!("Content-Type: application/json\r\n{session}");
+        let stream = http::open("1.0", method, url, &headers, body);
         let (mut body, mut head) = (BufReader::new(stream), String::new());
         while body.read_line(&mut head).unwrap() > 2 {}
         let session = head.lines().find_map(|line| line.strip_prefix("mcp-session-id: "));

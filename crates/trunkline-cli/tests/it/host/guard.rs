@@ -22,8 +22,7 @@ fn desk(users: &[&str]) -> Fixture {
     let fixture =
         Fixture::new(resets.chain([call("desk__list_resets", "{}"), say("All are reset.")]));
     fixture.home.configure(&[("desk", "trunkline sample desk")]);
-    let servers = fixture.home.read("trunkline.toml");
-    fixture.home.write("trunkline.toml", servers + "[policy]\nfile = 'policy.cedar'");
+    fixture.home.add_settings("[policy]\nfile = 'policy.cedar'");
     fixture.home.write("policy.cedar", POLICY);
     fixture
 }
@@ -113,10 +112,7 @@ fn the_providers_key_reaches_no_server_and_no_trace() {
 fn a_configuration_can_give_a_server_the_key() {
     let fixture = Fixture::new([say("Hello.")]).with(working_server().after("env >environment"));
     fixture.home.configure(&[("shop", "sh server")]);
-    let servers = fixture.home.read("trunkline.toml");
-    fixture
-        .home
-        .write("trunkline.toml", servers + "env = { OPENAI_API_KEY = '${OPENAI_API_KEY}' }");
+    fixture.home.add_settings("env = { OPENAI_API_KEY = '${OPENAI_API_KEY}' }");
     fixture.run(&format!("ask hi {CONFIG}")).exits(0);
     assert_has!(fixture.home.read("environment"), KEY);
 }

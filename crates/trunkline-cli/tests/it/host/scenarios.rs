@@ -4,11 +4,7 @@ use serde_json::{Value, json};
 
 use super::{CONFIG, DEMO, Fixture, outcomes};
 use crate::scripted::{FORMATS, call, say};
-use crate::support::assert_has;
-
-fn records(fixture: &Fixture) -> Vec<Value> {
-    fixture.home.read("trace").lines().map(|line| serde_json::from_str(line).unwrap()).collect()
-}
+use crate::support::{assert_has, json_lines};
 
 /// For each question, the messages that the model exchanged, and those of `tools/*`.
 fn exchanges(records: &[Value]) -> Vec<Vec<String>> {
@@ -52,7 +48,7 @@ fn four_parties_file_a_bug_and_comment_on_it() {
         assert_eq!(chat.stdout, "Filed as issue 1.\nI have commented.\n");
         assert_has!(fixture.model.told()[1], "Export is broken in Safari");
 
-        let records = records(&fixture);
+        let records = json_lines(&fixture.home.read("trace"));
         let (list, tool) = (["tools/list", "result"], ["tools/call", "result"]);
         let model = ["model request", "model reply"];
         let (first, second) = ([list, model, tool, model], [model, tool, model, tool, model]);
@@ -87,7 +83,7 @@ fn a_failure_that_the_model_hides_is_printed_and_explained() {
             ]
         );
         assert_has!(fixture.model.told()[0], "tool_failed", "timed out");
-        let records = records(&fixture);
+        let records = json_lines(&fixture.home.read("trace"));
         assert_eq!(records.iter().rfind(|it| it["kind"] == "response").unwrap()["status"], 200);
 
         assert_has!(

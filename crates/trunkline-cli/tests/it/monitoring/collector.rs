@@ -1,8 +1,8 @@
 //! An OTLP collector on loopback.
 
 use std::collections::BTreeMap;
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::io::Write;
+use std::net::TcpStream;
 use std::sync::{Arc, Mutex};
 
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
@@ -12,7 +12,7 @@ use opentelemetry_proto::tonic::trace::v1::span::SpanKind;
 use opentelemetry_proto::tonic::trace::v1::status::StatusCode;
 use prost::Message;
 
-use crate::support::eventually;
+use crate::support::{eventually, http};
 
 pub(super) struct Collector {
     pub(super) url: String,
@@ -39,21 +39,14 @@ impl Collector {
     }
 
     pub(super) fn answering(status: &'static str) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let url = format!("http://{}", listener.local_addr().unwrap());
         let spans = Arc::<Mutex<Vec<Span>>>::default();
-        let sink = spans.clone();
-        std::thread::spawn(move || {
-            for mut stream in listener.incoming().flatten() {
-                let batch = receive(&stream);
-                sink.lock().unwrap().extend(batch);
-                let _ = write!(
-                    stream,
-                    "HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"
-                );
-            }
+        let (sink, headers) = (spans.clone(), "Connection: close\r\nContent-Length: 0\r\n");
+        let url = http::listen(move |mut stream| {
+            let batch = receive(&stream);
+            sink.lock().unwrap().extend(batch);
+            let _ = write!(stream, "HTTP/1.1 {status}\r\n{headers}\r\n");
         });
-        Self { url, spans }
+        Self { url: url.replace("/mcp", ""), spans }
     }
 
     pub(super) fn spans(&self) -> Vec<Span> {
@@ -79,12 +72,7 @@ impl Collector {
 }
 
 fn receive(stream: &TcpStream) -> Vec<Span> {
-    let (mut reader, mut head, mut body) = (BufReader::new(stream), String::new(), Vec::new());
-    while reader.read_line(&mut head).unwrap() > 2 {}
-    head.make_ascii_lowercase();
-    let length = head.lines().find_map(|line| line.strip_prefix("content-length: "));
-    reader.take(length.map_or(0, |it| it.parse().unwrap())).read_to_end(&mut body).unwrap();
-
+    let (head, body) = http::read_binary_message(stream);
     let hex = |bytes: &[u8]| bytes.iter().map(|byte| format!("{byte:02x}")).collect();
     let mut spans = Vec::new();
     for batch in ExportTraceServiceRequest::decode(&*body).unwrap().resource_spans {

@@ -11,7 +11,7 @@ const ON: &str = "[metrics]\nlisten = \"127.0.0.1:0\"\n";
 
 fn configure(home: &Home, servers: &[(&str, &str)], more: &str) {
     home.configure(servers);
-    home.write("trunkline.toml", home.read("trunkline.toml") + more);
+    home.add_settings(more);
 }
 
 fn page_of(gateway: &Process) -> String {

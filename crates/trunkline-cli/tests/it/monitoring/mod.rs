@@ -5,24 +5,17 @@ mod logs;
 mod metrics;
 mod spans;
 
-use std::io::{Read, Write};
+use std::io::Read;
 use std::net::TcpStream;
 
 use serde_json::Value;
 
-use crate::support::MODERN;
+use crate::support::{MODERN, http};
 
 const DEMO: &str = "trunkline sample demo";
 
-/// Sends a request, and leaves the response unread. A `Host` among the headers replaces the URL's.
 fn open(method: &str, url: &str, headers: &str, body: &str) -> TcpStream {
-    let (host, path) = url.strip_prefix("http://").unwrap().split_once('/').unwrap();
-    let mut stream = TcpStream::connect(host).unwrap();
-    let host = if headers.contains("Host:") { String::new() } else { format!("Host: {host}\r\n") };
-    let head = format!("{host}Content-Type: application/json\r\nContent-Length: {}", body.len());
-    let request = format!("{method} /{path} HTTP/1.0\r\n{head}\r\n{headers}\r\n{body}");
-    stream.write_all(request.as_bytes()).unwrap();
-    stream
+    http::open("1.0", method, url, &format!("Content-Type: application/json\r\n{headers}"), body)
 }
 
 /// [`open`], with the headers that fit a modern request.

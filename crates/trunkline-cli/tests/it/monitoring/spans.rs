@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::collector::Collector;
 use super::{DEMO, open, post, read};
-use crate::support::{Home, Process, assert_has, call, eventually, request};
+use crate::support::{Home, Process, assert_has, call, eventually, initialize, request};
 
 const TRACE: &str = "0af7651916cd43dd8448eb211c80319c";
 const CALLER: &str = "00f067aa0ba902b7";
@@ -20,9 +20,8 @@ fn parent(flags: &str) -> String {
 
 /// A home whose server `demo` is of this era, and keeps what it reads.
 fn home(era: &str) -> Home {
-    let home = Home::new();
-    home.configure(&[("demo", &format!("sh -c 'tee -a demo.received | {DEMO} --era {era}'"))]);
-    home
+    let server = format!("sh -c 'tee -a demo.received | {DEMO} --era {era}'");
+    Home::with_servers(&[("demo", &server)])
 }
 
 /// The `_meta` of each call that the server has read, once there are so many.
@@ -42,12 +41,6 @@ fn exporting(url: &str, variables: &str) -> String {
     )
 }
 
-fn initialize() -> Value {
-    let info = json!({ "name": "old", "version": "1" });
-    let params = json!({ "protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": info });
-    json!({ "jsonrpc": "2.0", "id": 0, "method": "initialize", "params": params })
-}
-
 fn echo(era: &str, context: &Value) -> Value {
     let mut request = call("demo__echo", json!({ "message": SECRET }));
     let meta = request["params"]["_meta"].as_object_mut().unwrap();
@@ -58,7 +51,7 @@ fn echo(era: &str, context: &Value) -> Value {
 
 fn echo_on_stdio(gateway: &mut Process, era: &str, context: &Value) {
     if era == "legacy" {
-        gateway.exchange(&initialize());
+        gateway.exchange(&initialize("2025-11-25", json!({})));
     }
     assert_eq!(gateway.exchange(&echo(era, context))["result"]["content"][0]["text"], SECRET);
 }
@@ -104,14 +97,10 @@ fn the_http_header_is_the_parent_unless_meta_has_one() {
     let headers = format!("traceparent: 00-{other}-{CALLER}-01\r\ntracestate: h=1\r\n");
     read(post(&url, &headers, &echo("modern", &json!({ "traceparent": parent("01") }))));
     read(post(&url, &headers, &echo("modern", &json!({}))));
-    let opened = read(open("POST", &url, "", &initialize().to_string()));
+    let opened = read(open("POST", &url, "", &initialize("2025-11-25", json!({})).to_string()));
     let session = opened.lines().find(|line| line.starts_with("mcp-session-id")).unwrap();
-    read(open(
-        "POST",
-        &url,
-        &format!("{session}\r\n{headers}"),
-        &echo("legacy", &json!({})).to_string(),
-    ));
+    let headers = format!("{session}\r\n{headers}");
+    read(open("POST", &url, &headers, &echo("legacy", &json!({})).to_string()));
 
     let expected = [(TRACE, Value::Null), (&other, json!("h=1")), (&other, json!("h=1"))];
     for (meta, (trace, state)) in received(&home, 3).iter().zip(expected) {

@@ -56,7 +56,7 @@ fn a_pin_that_has_a_credential_in_it_holds() {
     }
     home.configure(&[("notes", "sh server.sh")]);
     let keys = "env = { API_KEY = '0123456789abcdef', TOKEN = 'Ça ne revient pas.' }";
-    home.write("trunkline.toml", home.read("trunkline.toml") + keys);
+    home.add_settings(keys);
     assert_pins_hold(&home, "trunkline.toml");
 }
 

@@ -36,6 +36,13 @@ impl Home {
         Self(TempDir::new().unwrap())
     }
 
+    /// A new home, [configured](Self::configure) with these servers.
+    pub(crate) fn with_servers(servers: &[(&str, &str)]) -> Self {
+        let home = Self::new();
+        home.configure(servers);
+        home
+    }
+
     pub(crate) fn path(&self, name: &str) -> PathBuf {
         self.0.path().canonicalize().unwrap().join(name)
     }
@@ -61,6 +68,11 @@ impl Home {
             )
         };
         self.write("trunkline.toml", servers.iter().map(entry).collect::<String>());
+    }
+
+    /// Appends to `trunkline.toml`.
+    pub(crate) fn add_settings(&self, settings: &str) {
+        self.write("trunkline.toml", self.read("trunkline.toml") + settings);
     }
 
     /// A command line as a user would type it, with the binary under test as `trunkline`.
@@ -103,6 +115,18 @@ pub(crate) fn request(method: &str, mut params: Value) -> Value {
 
 pub(crate) fn call(tool: &str, arguments: Value) -> Value {
     request("tools/call", json!({ "name": tool, "arguments": arguments }))
+}
+
+/// The handshake of a legacy client.
+pub(crate) fn initialize(version: &str, capabilities: Value) -> Value {
+    let info = json!({ "name": "old", "version": "1" });
+    let params =
+        json!({ "protocolVersion": version, "capabilities": capabilities, "clientInfo": info });
+    json!({ "jsonrpc": "2.0", "id": 0, "method": "initialize", "params": params })
+}
+
+pub(crate) fn json_lines(text: &str) -> Vec<Value> {
+    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
 pub(crate) fn names(items: &Value) -> Vec<&str> {

@@ -1,13 +1,12 @@
 //! A legacy server on HTTP that works with forgiving clients, despite the quirks that it is given.
 
 use std::io::Write;
-use std::net::TcpListener;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use serde_json::{Value, json};
 
-use super::http::read_message;
+use super::http::{listen, read_message};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Quirk {
@@ -28,16 +27,12 @@ pub(crate) enum Quirk {
 
 /// It has the tool `work` and the prompt `greet`. Returns its URL.
 pub(crate) fn serve(quirks: &[Quirk]) -> String {
-    let (listener, quirks) = (TcpListener::bind("127.0.0.1:0").unwrap(), quirks.to_vec());
-    let url = format!("http://{}/mcp", listener.local_addr().unwrap());
-    std::thread::spawn(move || {
-        for mut stream in listener.incoming().flatten() {
-            let (head, body) = read_message(&stream);
-            let request = serde_json::from_str(&body).unwrap_or_default();
-            let _ = stream.write_all(&response(&quirks, &head, &request));
-        }
-    });
-    url
+    let quirks = quirks.to_vec();
+    listen(move |mut stream| {
+        let (head, body) = read_message(&stream);
+        let request = serde_json::from_str(&body).unwrap_or_default();
+        let _ = stream.write_all(&response(&quirks, &head, &request));
+    })
 }
 
 fn response(quirks: &[Quirk], head: &str, request: &Value) -> Vec<u8> {

@@ -49,6 +49,13 @@ impl Script {
         self
     }
 
+    /// A new home, in which `sh server` starts it.
+    pub(crate) fn in_new_home(self) -> Home {
+        let home = Home::new();
+        self.save(&home, "server");
+        home
+    }
+
     /// Start it with `sh NAME`.
     pub(crate) fn save(self, home: &Home, name: &str) {
         let Self { prelude, tool, on_call } = self;
