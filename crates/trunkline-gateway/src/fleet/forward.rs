@@ -3,14 +3,13 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
-use http::{HeaderName, HeaderValue, Request, Response, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use tokio::sync::watch;
-use trunkline::http::Chunks;
+use trunkline::http::{Chunks, Intercepted};
 use trunkline::{Error, Outcome, Result};
 
 use super::Fleet;
@@ -54,15 +53,11 @@ impl Fleet {
     pub(super) async fn forward(
         &self,
         affinity: Affinity<'_>,
-        request: &Request<Bytes>,
+        request: &Intercepted<'_>,
     ) -> Result<Forwarded> {
         match affinity {
-            Affinity::Session { origin, id } => {
-                self.send_to_owner(origin, shard_of(id), request).await
-            }
-            Affinity::FollowUp { origin, id } => {
-                self.send_to_all_owners(origin, shard_of(id), request).await
-            }
+            Affinity::Session { origin, id } => self.send_to_owner(origin, id, request).await,
+            Affinity::FollowUp { origin, id } => self.send_to_all_owners(origin, id, request).await,
             Affinity::ParkedCall { instance } => match self.send(instance, request).await? {
                 Sent::Answered(response) => Ok(Some(response)),
                 Sent::Here | Sent::Unreachable => Ok(None),
@@ -75,9 +70,10 @@ impl Fleet {
     async fn send_to_owner(
         &self,
         origin: &str,
-        shard: u8,
-        request: &Request<Bytes>,
+        session: &str,
+        request: &Intercepted<'_>,
     ) -> Result<Forwarded> {
+        let shard = shard_of(session);
         let (mut next, mut unreachable) = (origin.to_owned(), Vec::new());
         loop {
             match self.send(&next, request).await? {
@@ -92,9 +88,9 @@ impl Fleet {
                 Some(successor) => successor,
                 None => {
                     let successors =
-                        self.membership.store.take_over(origin, shard, self.name(), &unreachable);
+                        self.store.take_over(origin, shard, &self.own.name, &unreachable);
                     let successors = self.cache_successors(origin, shard, successors.await?);
-                    untried(&successors).unwrap_or_else(|| self.name().into())
+                    untried(&successors).unwrap_or_else(|| self.own.name.clone())
                 }
             };
         }
@@ -105,11 +101,12 @@ impl Fleet {
     async fn send_to_all_owners(
         &self,
         origin: &str,
-        shard: u8,
-        request: &Request<Bytes>,
+        session: &str,
+        request: &Intercepted<'_>,
     ) -> Result<Forwarded> {
+        let shard = shard_of(session);
         let to_successors = async {
-            let successors = match self.membership.store.successors(origin, shard).await {
+            let successors = match self.store.successors(origin, shard).await {
                 Ok(successors) => self.cache_successors(origin, shard, successors),
                 Err(_) => self.cached_successors(origin, shard),
             };
@@ -128,22 +125,20 @@ impl Fleet {
         Ok(None)
     }
 
-    async fn send(&self, name: &str, request: &Request<Bytes>) -> Result<Sent> {
-        if name == self.name() {
+    async fn send(&self, name: &str, request: &Intercepted<'_>) -> Result<Sent> {
+        if name == self.own.name {
             return Ok(Sent::Here);
         }
-        let (Some(peer), Ok(target)) =
-            (self.membership.peer(name).await?, HeaderValue::try_from(name))
-        else {
+        let (Some(peer), Ok(target)) = (self.peer(name).await?, HeaderValue::try_from(name)) else {
             return Ok(Sent::Unreachable);
         };
         let (sender, mut alive) = (&peer.sender, peer.alive.clone());
-        let mut headers = request.headers().clone();
+        let mut headers = filter_headers(&request.head.headers, is_forwarded);
         headers.insert(TARGET_INSTANCE, target);
-        let (method, path) = (request.method().clone(), request.uri().path());
+        let (method, path) = (request.head.method.clone(), request.head.uri.path());
         let sent = tokio::select! {
             biased;
-            sent = sender.relay(method, Some(path), headers, request.body().clone()) => sent,
+            sent = sender.relay(method, Some(path), headers, request.body.clone()) => sent,
             error = instance_gone(&mut alive) => Err(error),
         };
         match sent {
@@ -175,6 +170,17 @@ impl Fleet {
         cache.insert((origin.to_owned(), shard), successors.clone());
         successors
     }
+}
+
+/// The other instance checks the credential again. `Origin` has been checked here.
+fn is_forwarded(name: &HeaderName) -> bool {
+    matches!(name.as_str(), "accept" | "authorization" | "content-type")
+        || name.as_str().starts_with("mcp-")
+}
+
+pub(super) fn filter_headers(headers: &HeaderMap, keep: impl Fn(&HeaderName) -> bool) -> HeaderMap {
+    let kept = headers.iter().filter(|(name, _)| keep(name));
+    kept.map(|(name, value)| (name.clone(), value.clone())).collect()
 }
 
 fn shard_of(session: &str) -> u8 {

@@ -6,14 +6,14 @@
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
-use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode};
+use http::{HeaderValue, Method, Response, StatusCode};
 use trunkline::endpoint::BoxFuture;
 use trunkline::http::{Body, Chunks, Intercepted, Interceptor, Verdict};
 use trunkline::wire::{Malformed, Message, code, method};
 use trunkline::{Error, Outcome, Result};
 
 use super::Fleet;
-use super::forward::{Affinity, TARGET_INSTANCE};
+use super::forward::{Affinity, TARGET_INSTANCE, filter_headers};
 
 /// The notifications that concern work which is already running.
 const FOLLOW_UPS: [&str; 2] = [method::CANCELLED, "notifications/roots/list_changed"];
@@ -21,16 +21,16 @@ const FOLLOW_UPS: [&str; 2] = [method::CANCELLED, "notifications/roots/list_chan
 impl Interceptor for Fleet {
     fn intercept<'a>(&'a self, request: &'a Intercepted<'a>) -> BoxFuture<'a, Verdict> {
         Box::pin(async move {
-            let state = match request.message() {
+            let state = match request.message {
                 Some(Ok(Message::Request(_, call))) => call.state().unwrap_or_default(),
                 _ => None,
             };
             let affinity = affinity(request, state.as_deref());
             // A call that is parked here has begun, so it may finish while this instance drains.
-            let resumes = affinity == Some(Affinity::ParkedCall { instance: self.name() });
+            let resumes = affinity == Some(Affinity::ParkedCall { instance: &self.own.name });
             let is_refused = !resumes && request.is_refused_by_drain();
-            match (request.head().headers.get(TARGET_INSTANCE), affinity) {
-                (Some(target), _) if target != self.name() || is_refused => {
+            match (request.head.headers.get(TARGET_INSTANCE), affinity) {
+                (Some(target), _) if *target != self.own.name || is_refused => {
                     let text = "The instance that this request is meant for is gone, or stopping.";
                     let error = Error::rpc(code::INVALID_REQUEST, text);
                     Verdict::Refuse(StatusCode::MISDIRECTED_REQUEST, error)
@@ -46,11 +46,7 @@ impl Interceptor for Fleet {
 
 impl Fleet {
     async fn hand_off(&self, request: &Intercepted<'_>, affinity: Affinity<'_>) -> Verdict {
-        let mut forwarded = Request::new(request.body().clone());
-        *forwarded.method_mut() = request.head().method.clone();
-        *forwarded.uri_mut() = request.head().uri.clone();
-        *forwarded.headers_mut() = filter_headers(&request.head().headers, is_forwarded);
-        let relayed = match self.forward(affinity, &forwarded).await {
+        let relayed = match self.forward(affinity, request).await {
             Ok(None) => return Verdict::Run,
             Ok(Some(response)) => relay(request, response).await,
             Err(error) => Err(error),
@@ -84,8 +80,8 @@ fn affinity<'a>(request: &'a Intercepted<'_>, state: Option<&'a str>) -> Option<
     let (origin, _) = id.split_once('.')?;
     let (session, follow_up) =
         (Affinity::Session { origin, id }, Affinity::FollowUp { origin, id });
-    let messages = match request.message() {
-        None if request.head().method == Method::GET => return Some(session),
+    let messages = match request.message {
+        None if request.head.method == Method::GET => return Some(session),
         None => return Some(follow_up),
         Some(Ok(Message::Batch(messages))) => messages,
         Some(message) => std::slice::from_ref(message),
@@ -115,17 +111,6 @@ async fn relay(request: &Intercepted<'_>, response: Response<Chunks>) -> Result<
         [CONTENT_TYPE, CACHE_CONTROL, RETRY_AFTER, WWW_AUTHENTICATE].contains(name)
     }));
     Ok(response)
-}
-
-/// The other instance checks the credential again. `Origin` has been checked here.
-fn is_forwarded(name: &HeaderName) -> bool {
-    matches!(name.as_str(), "accept" | "authorization" | "content-type")
-        || name.as_str().starts_with("mcp-")
-}
-
-fn filter_headers(headers: &HeaderMap, keep: impl Fn(&HeaderName) -> bool) -> HeaderMap {
-    let kept = headers.iter().filter(|(name, _)| keep(name));
-    kept.map(|(name, value)| (name.clone(), value.clone())).collect()
 }
 
 /// Ends a stream that breaks with the message `on_error`. A client whose stream just ended would

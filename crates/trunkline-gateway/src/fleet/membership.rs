@@ -4,14 +4,12 @@ use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use tokio::sync::watch;
 use trunkline::Result;
 
+use super::Fleet;
 use super::peer::Peer;
-use crate::audit;
-use crate::state::State;
-use crate::store::{Member, Store};
+use crate::store::Member;
 
 pub(super) const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(2);
 /// An instance is gone if it writes no heartbeat during this many of ours. While the store is down
@@ -20,14 +18,8 @@ const MAX_MISSED_HEARTBEATS: u32 = 5;
 /// Bounded, since a caller can write any name before a `requestState`.
 const MAX_ABSENT_NAMES: usize = 1024;
 
-pub(crate) struct Membership {
-    own: Member,
-    pub(super) store: Store,
-    known: Mutex<KnownMembers>,
-}
-
 #[derive(Default)]
-struct KnownMembers {
+pub(super) struct KnownMembers {
     beats: i64,
     others: HashMap<String, OtherMember>,
     /// Names that the store didn't have, since the last heartbeat.
@@ -43,23 +35,7 @@ struct OtherMember {
     _alive: watch::Sender<()>,
 }
 
-impl Membership {
-    pub(super) async fn join(name: &str, url: String, state: &State) -> Result<Self> {
-        let keys = state.secrets().iter().map(audit::key_id).collect();
-        let own = Member { name: name.into(), url, keys, beat: 0 };
-        let membership = Self { own, store: state.store().clone(), known: Mutex::default() };
-        membership.heartbeat().await?;
-        Ok(membership)
-    }
-
-    pub(super) fn name(&self) -> &str {
-        &self.own.name
-    }
-
-    pub(crate) fn url(&self) -> &str {
-        &self.own.url
-    }
-
+impl Fleet {
     pub(crate) async fn run_heartbeat(&self) -> Infallible {
         let mut is_failing = false;
         loop {
@@ -77,7 +53,8 @@ impl Membership {
     /// If this fails, the others notice the missing heartbeats.
     pub(crate) async fn leave(&self) {
         let _best_effort =
-            tokio::time::timeout(HEARTBEAT_INTERVAL, self.store.remove_member(self.name())).await;
+            tokio::time::timeout(HEARTBEAT_INTERVAL, self.store.remove_member(&self.own.name))
+                .await;
     }
 
     /// `None` if the instance is gone.
@@ -89,7 +66,7 @@ impl Membership {
         let mut known = self.known.lock();
         match member {
             Some(member) => _ = self.track(member, &mut known),
-            None if known.absent.len() < MAX_ABSENT_NAMES && name.len() == self.name().len() => {
+            None if known.absent.len() < MAX_ABSENT_NAMES && name.len() == self.own.name.len() => {
                 known.absent.insert(name.into());
             }
             None => {}
@@ -97,7 +74,7 @@ impl Membership {
         Ok(known.peer(name).flatten())
     }
 
-    async fn heartbeat(&self) -> Result<()> {
+    pub(super) async fn heartbeat(&self) -> Result<()> {
         let (beat, before, silent) = {
             let mut known = self.known.lock();
             known.beats += 1;

@@ -11,27 +11,22 @@ mod peer;
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use trunkline::Result;
 
 use self::forward::SuccessorCache;
-use self::membership::Membership;
+use self::membership::KnownMembers;
+use crate::audit;
 use crate::config::{Config, TrustConfig, TrustMode};
 use crate::state::State;
+use crate::store::{Member, Store};
 
 pub(crate) struct Fleet {
-    pub(crate) membership: Membership,
+    /// This instance. No other has had its name, nor has this one before a restart.
+    pub(crate) own: Member,
+    store: Store,
+    known: Mutex<KnownMembers>,
     successors: SuccessorCache,
-}
-
-impl Fleet {
-    /// This instance's name, which no other has had, nor this one before a restart.
-    pub(crate) fn name(&self) -> &str {
-        self.membership.name()
-    }
-}
-
-pub(crate) fn is_configured(config: &Config) -> bool {
-    config.fleet.is_some() || config.store.is_some()
 }
 
 /// Registers the instance `name` in the store. Warns if instances could pin different tools.
@@ -52,6 +47,9 @@ pub(crate) async fn join(
         );
     }
     let url = config.fleet.as_ref().and_then(|it| it.advertise.clone()).unwrap_or(own_url);
-    let membership = Membership::join(name, url, state).await?;
-    Ok(Arc::new(Fleet { membership, successors: SuccessorCache::default() }))
+    let keys = state.secrets().iter().map(audit::key_id).collect();
+    let (own, store) = (Member { name: name.into(), url, keys, beat: 0 }, state.store().clone());
+    let fleet = Fleet { own, store, known: Mutex::default(), successors: Mutex::default() };
+    fleet.heartbeat().await?;
+    Ok(Arc::new(fleet))
 }

@@ -1,10 +1,9 @@
 //! `/metrics`, on a port of its own.
 
-use std::convert::Infallible;
 use std::future::pending;
 use std::net::SocketAddr;
-use std::task::{Context, Poll};
 
+use futures_util::FutureExt;
 use http::header::{CONTENT_TYPE, USER_AGENT};
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode};
@@ -13,9 +12,9 @@ use tokio::task::{JoinSet, spawn_blocking};
 use trunkline::Result;
 use trunkline::http::{Body, Listener, refuse_web_page};
 
-use super::routes::path_of;
+use super::routes::{ServiceFn, path_of};
 use crate::gateway::Gateway;
-use crate::telemetry::{Responding, prometheus};
+use crate::telemetry::prometheus;
 
 /// A gateway's metrics, which are served until this is dropped.
 #[derive(Debug)]
@@ -40,33 +39,18 @@ impl Gateway {
             let message = format!("[metrics]: {}", error.message());
             error.with_message(message)
         })?;
-        let (address, mut serving) = (listener.address(), JoinSet::new());
-        serving.spawn(listener.threads(1).serve(MetricsService(self.clone()), pending()));
+        let (address, gateway, mut serving) = (listener.address(), self.clone(), JoinSet::new());
+        let service = ServiceFn(move |request: Request<_>| {
+            respond(request.into_parts().0, gateway.clone()).map(Ok).boxed()
+        });
+        serving.spawn(listener.threads(1).serve(service, pending()));
         Ok(Some(MetricsPage { address, _serving: serving }))
     }
 }
 
-#[derive(Clone)]
-struct MetricsService(Gateway);
-
-impl<B> tower_service::Service<Request<B>> for MetricsService {
-    type Response = Response<Body>;
-    type Error = Infallible;
-    type Future = Responding;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, request: Request<B>) -> Self::Future {
-        let (head, gateway) = (request.into_parts().0, self.0.clone());
-        Box::pin(async move { Ok(respond(&head, gateway).await) })
-    }
-}
-
-async fn respond(head: &Parts, gateway: Gateway) -> Response<Body> {
+async fn respond(head: Parts, gateway: Gateway) -> Response<Body> {
     if is_from_a_browser(&head.headers)
-        && let Some(refusal) = refuse_web_page(head)
+        && let Some(refusal) = refuse_web_page(&head)
     {
         return refusal;
     }

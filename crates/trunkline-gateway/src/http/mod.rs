@@ -2,8 +2,6 @@
 //! A console can be mounted beside them.
 
 mod authenticate;
-mod console;
-mod exposure;
 mod metrics;
 mod routes;
 #[cfg(test)]
@@ -15,12 +13,13 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, OptionFuture};
-use trunkline::Result;
 use trunkline::http::{Listener, Tls};
+use trunkline::{Error, Outcome, Result};
 
-pub use self::console::{CONSOLE_PATH, Pages};
 pub use self::metrics::MetricsPage;
-use self::routes::{Router, Routes, ServiceFactory};
+pub use self::routes::{CONSOLE_PATH, Pages};
+use self::routes::{Routes, ServiceFactory, ServiceFn};
+use crate::config::Config;
 use crate::fleet;
 use crate::gateway::Gateway;
 use crate::identity::Identity;
@@ -40,7 +39,7 @@ impl Gateway {
     /// that they may.
     pub async fn bind(&self) -> Result<Bound> {
         let config = &*self.config();
-        exposure::check(config)?;
+        check_exposure(config)?;
         let tls =
             config.tls.as_ref().map(|tls| Tls::from_files(&tls.cert, &tls.key)).transpose()?;
         let listener = Listener::bind(config.listen).await?;
@@ -49,7 +48,7 @@ impl Gateway {
         let metrics = self.serve_metrics().await?;
 
         let mut fleet = None;
-        if fleet::is_configured(config) {
+        if config.fleet.is_some() || config.store.is_some() {
             let scheme = if config.tls.is_some() { "https" } else { "http" };
             let (name, url) =
                 (self.parked().instance(), format!("{scheme}://{}", listener.address()));
@@ -112,13 +111,17 @@ impl Bound {
             let resumed = fleet.as_ref().map(|_| gateway.parked().all_resumed());
             tokio::join!(self.routes.drain(), OptionFuture::from(resumed));
         };
-        let serving = self.listener.serve_and_drain(Router(self.routes.clone()), shutdown, drain);
+        let routes = self.routes.clone();
+        let router = ServiceFn(move |request| {
+            routes.factory.gateway.telemetry().observe_http(request, |it| routes.respond(it))
+        });
+        let serving = self.listener.serve_and_drain(router, shutdown, drain);
         let Some(fleet) = fleet else { return serving.await };
         let served = tokio::select! {
             served = serving => served,
-            never = fleet.membership.run_heartbeat() => match never {},
+            never = fleet.run_heartbeat() => match never {},
         };
-        fleet.membership.leave().await;
+        fleet.leave().await;
         served
     }
 }
@@ -127,4 +130,40 @@ impl std::fmt::Debug for Bound {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Bound").field("address", &self.address()).finish_non_exhaustive()
     }
+}
+
+/// Refuses, or warns about, listening beyond loopback with unsafe settings.
+fn check_exposure(config: &Config) -> Result<()> {
+    let Config { listen, auth, public_url, .. } = config;
+    let refused = |why: &str, help: &str| {
+        let message = format!("refusing to listen on {listen}: {why}");
+        Err(Error::new(Outcome::Denied, message).with_detail("help", help))
+    };
+    if listen.ip().to_canonical().is_loopback() {
+        return Ok(());
+    }
+    if !auth.is_required() && !config.anonymous {
+        let help = format!(
+            "listen on 127.0.0.1:{}, or under [auth] in trunkline.toml set `tokens = true`, or \
+             `anonymous = true` to let anyone in",
+            listen.port()
+        );
+        return refused("anyone who can reach it could call every tool, with no sign-in", &help);
+    }
+    if let Some(oidc) = auth.oidc.as_ref().filter(|_| public_url.is_none())
+        && listen.ip().is_unspecified()
+    {
+        let help = "set public_url to the URL that clients use";
+        if oidc.audience.is_none() {
+            return refused("nothing says which audience its tokens have", help);
+        }
+        tracing::warn!("clients on other machines can't find where to sign in: {help}");
+    }
+    let is_proxied = public_url.as_ref().is_some_and(|url| url.starts_with("https:"));
+    if auth.is_required() && config.tls.is_none() && !is_proxied {
+        tracing::warn!(
+            "tokens will cross the network unencrypted: add [tls], or a proxy with https"
+        );
+    }
+    Ok(())
 }

@@ -14,6 +14,7 @@ use futures_util::FutureExt;
 use futures_util::future::join_all;
 use http::{Request, Response, StatusCode, Uri};
 use http_body_util::BodyExt;
+use http_body_util::combinators::UnsyncBoxBody;
 use parking_lot::RwLock;
 use percent_encoding::percent_decode_str;
 use trunkline::Result;
@@ -22,15 +23,29 @@ use trunkline::http::{Body, Service};
 use url::Url;
 
 use super::authenticate::{EndpointAuthenticator, Target};
-use super::console::{Pages, is_for_console};
 use crate::fleet::Fleet;
 use crate::gateway::Gateway;
 use crate::identity::Identity;
+use crate::telemetry::Responding;
 
 pub(super) const NOT_FOUND_TEXT: &str = "Nothing is here. Every server is at /mcp, and each alone at \
                                        /mcp/NAME, under its name in the configuration.";
 
-type ResponseFuture = BoxFuture<'static, Result<Response<Body>, Infallible>>;
+/// Where the console is, below the gateway's base URL.
+pub const CONSOLE_PATH: &str = "/console";
+
+/// A web console, which answers at [`CONSOLE_PATH`] and below once it is given to
+/// [`Bound::mount`](super::Bound::mount). The gateway doesn't authenticate its requests.
+pub trait Pages: Send + Sync + 'static {
+    /// Answers one request.
+    fn respond(
+        &self,
+        request: Request<UnsyncBoxBody<Bytes, io::Error>>,
+    ) -> BoxFuture<'static, Response<Body>>;
+
+    /// Ends responses that stay open, such as event streams, because the gateway is stopping.
+    fn drain(&self);
+}
 
 /// Makes the MCP service for each path.
 pub(super) struct ServiceFactory {
@@ -57,19 +72,16 @@ impl ServiceFactory {
         let (Self { gateway, identity, fleet }, config) = (self, self.gateway.config());
         let server = if let Target::Server(name) = &target { Some(&**name) } else { None };
         let mut service = gateway.frontend(server)?.into_http().lenient(config.lenient);
-        let advertised = fleet.iter().map(|it| it.membership.url());
+        let advertised = fleet.iter().map(|it| &*it.own.url);
         for url in config.public_url.as_deref().into_iter().chain(advertised).flat_map(Url::parse) {
             service = url.host_str().into_iter().fold(service, Service::allow_host);
         }
         if let Some(fleet) = fleet {
-            service = service.session_prefix(fleet.name()).interceptor(fleet.clone());
+            service = service.session_prefix(&fleet.own.name).interceptor(fleet.clone());
         }
         service = config.allowed_origins.iter().fold(service, |it, origin| it.allow_origin(origin));
-        Ok(service.authenticator(EndpointAuthenticator {
-            gateway: gateway.clone(),
-            identity: identity.clone(),
-            target,
-        }))
+        let (gateway, identity) = (gateway.clone(), identity.clone());
+        Ok(service.authenticator(EndpointAuthenticator { gateway, identity, target }))
     }
 }
 
@@ -97,7 +109,7 @@ impl Routes {
         join_all(servers.iter().chain([&self.catalog]).map(Service::drain)).await;
     }
 
-    fn respond<B>(&self, request: Request<B>) -> ResponseFuture
+    pub(super) fn respond<B>(&self, request: Request<B>) -> Responding
     where
         B: http_body::Body<Data = Bytes, Error: Error + Send + Sync> + Send + 'static,
     {
@@ -111,10 +123,7 @@ impl Routes {
         }
         let response = match self.factory.identity.metadata_at(path) {
             Some(resource) => resource.metadata(request.method()),
-            None => {
-                let (status, text) = self.health_check(path);
-                Body::text(status, text)
-            }
+            None => self.health_check(path),
         };
         Box::pin(ready(Ok(response)))
     }
@@ -124,10 +133,8 @@ impl Routes {
             "" => Some(self.catalog.clone()),
             rest => {
                 let name = percent_decode_str(rest.strip_prefix('/')?).decode_utf8().ok();
-                Some(
-                    name.and_then(|it| self.server_service(&it))
-                        .unwrap_or_else(|| self.unknown_server.clone()),
-                )
+                let service = name.and_then(|it| self.server_service(&it));
+                Some(service.unwrap_or_else(|| self.unknown_server.clone()))
             }
         }
     }
@@ -147,15 +154,15 @@ impl Routes {
     }
 
     /// These answer anyone under any `Host`, as a load balancer needs, so they name no server.
-    fn health_check(&self, path: &str) -> (StatusCode, &'static str) {
+    fn health_check(&self, path: &str) -> Response<Body> {
         match path {
-            "/healthz" => (StatusCode::OK, "alive"),
+            "/healthz" => Body::text(StatusCode::OK, "alive"),
             "/readyz" if self.is_draining.load(Ordering::Relaxed) => {
-                (StatusCode::SERVICE_UNAVAILABLE, "draining")
+                Body::text(StatusCode::SERVICE_UNAVAILABLE, "draining")
             }
-            "/readyz" if self.has_settled() => (StatusCode::OK, "ready"),
-            "/readyz" => (StatusCode::SERVICE_UNAVAILABLE, "starting"),
-            _ => (StatusCode::NOT_FOUND, NOT_FOUND_TEXT),
+            "/readyz" if self.has_settled() => Body::text(StatusCode::OK, "ready"),
+            "/readyz" => Body::text(StatusCode::SERVICE_UNAVAILABLE, "starting"),
+            _ => Body::text(StatusCode::NOT_FOUND, NOT_FOUND_TEXT),
         }
     }
 
@@ -165,27 +172,29 @@ impl Routes {
     }
 }
 
+/// A function as a tower service.
 #[derive(Clone)]
-pub(super) struct Router(pub(super) Arc<Routes>);
+pub(super) struct ServiceFn<F>(pub(super) F);
 
-impl<B> tower_service::Service<Request<B>> for Router
-where
-    B: http_body::Body<Data = Bytes, Error: Error + Send + Sync> + Send + 'static,
-{
+impl<B, F: Fn(Request<B>) -> Responding> tower_service::Service<Request<B>> for ServiceFn<F> {
     type Response = Response<Body>;
     type Error = Infallible;
-    type Future = ResponseFuture;
+    type Future = Responding;
 
     fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
         Poll::Ready(Ok(()))
     }
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        self.0.factory.gateway.telemetry().observe_http(request, |request| self.0.respond(request))
+        self.0(request)
     }
 }
 
+fn is_for_console(path: &str) -> bool {
+    path.strip_prefix(CONSOLE_PATH).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
 /// A request's path, without the slash that may end it.
-pub(crate) fn path_of(uri: &Uri) -> &str {
+pub(super) fn path_of(uri: &Uri) -> &str {
     uri.path().strip_suffix('/').unwrap_or(uri.path())
 }

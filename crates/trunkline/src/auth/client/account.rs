@@ -26,7 +26,6 @@ pub(super) struct Inheritance {
     pub(super) is_sole: Arc<dyn Fn() -> bool + Send + Sync>,
 }
 
-/// One account at one server.
 pub(super) struct Account {
     pub(super) oauth: OAuth,
     account: String,
@@ -36,6 +35,32 @@ pub(super) struct Account {
     own: CredentialFile,
     /// The default account's, if this one may share it.
     default: Option<CredentialFile>,
+}
+
+impl OAuth {
+    /// The [`account`](Self::account)s that have a login to the server in the
+    /// [`directory`](Self::directory).
+    pub async fn accounts(&self, server: &Address) -> Result<Vec<String>> {
+        let accounts = self.store.accounts(&Account::new(self.clone(), server).server).await?;
+        Ok(accounts.iter().filter_map(|it| Some(it.strip_prefix(USER_PREFIX)?.into())).collect())
+    }
+
+    /// Lets this [`account`](Self::account) use the login that was made with none, until either logs
+    /// in again. False if it has its own, or that login is another client's or shared already.
+    pub async fn adopt_login(&self, server: &Address) -> Result<bool> {
+        let ours = Account::new(self.clone(), server);
+        let Some(default) = &ours.default else { return Ok(false) };
+        let mut locked = default.lock().await?;
+        let is_free = locked.stored.sharing.other_account().is_none_or(|it| it == ours.account);
+        if !is_free
+            || !ours.may_use(&locked.stored)
+            || !ours.own.read().await?.credentials.is_empty()
+        {
+            return Ok(false);
+        }
+        locked.stored.sharing = Sharing::With(ours.account.clone());
+        locked.save().await.map(|()| true)
+    }
 }
 
 impl Account {
@@ -89,27 +114,6 @@ impl Account {
             other.save().await?;
         }
         Ok(locked)
-    }
-
-    /// Starts to use the default account's login, unless this one has its own or another uses that.
-    pub(super) async fn adopt_default(&self) -> Result<bool> {
-        let Some(default) = &self.default else { return Ok(false) };
-        let mut locked = default.lock().await?;
-        let is_free = locked.stored.sharing.other_account().is_none_or(|it| it == self.account);
-        if !is_free
-            || !self.may_use(&locked.stored)
-            || !self.own.read().await?.credentials.is_empty()
-        {
-            return Ok(false);
-        }
-        locked.stored.sharing = Sharing::With(self.account.clone());
-        locked.save().await.map(|()| true)
-    }
-
-    /// The names of all who have a login to the server.
-    pub(super) async fn accounts(&self) -> Result<Vec<String>> {
-        let accounts = self.oauth.store.accounts(&self.server).await?;
-        Ok(accounts.iter().filter_map(|it| Some(it.strip_prefix(USER_PREFIX)?.into())).collect())
     }
 
     async fn find(&self) -> Result<(&CredentialFile, Stored)> {

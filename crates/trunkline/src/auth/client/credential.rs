@@ -1,6 +1,6 @@
 //! A credential, and the requests to the token endpoint that make and renew it.
 
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::UNIX_EPOCH;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -226,5 +226,5 @@ pub(super) fn error_description(answer: &Fetched, secrets: &[&str]) -> Option<St
 }
 
 fn now() -> u64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |time| time.as_secs())
+    UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs())
 }

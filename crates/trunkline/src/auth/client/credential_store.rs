@@ -24,10 +24,11 @@ const VERSION: u64 = 1;
 const LOCK_TIMEOUT: Duration = Duration::from_secs(40);
 const LOCK_POLL_INTERVAL: Duration = Duration::from_millis(20);
 
-#[derive(Clone)]
-pub(super) enum CredentialStore {
-    Memory(Arc<Mutex<HashMap<String, CredentialFile>>>),
-    Directory(PathBuf),
+#[derive(Clone, Default)]
+pub(super) struct CredentialStore {
+    pub(super) directory: Option<PathBuf>,
+    /// Holds the files if there is no directory.
+    memory: Arc<Mutex<HashMap<String, CredentialFile>>>,
 }
 
 /// The credentials of one account for one server, the latest first.
@@ -82,18 +83,11 @@ impl Sharing {
     }
 }
 
-impl Default for CredentialStore {
-    fn default() -> Self {
-        Self::Memory(Arc::default())
-    }
-}
-
 impl CredentialStore {
     /// The accounts that have a readable file for `server`.
     pub(super) async fn accounts(&self, server: &str) -> Result<Vec<String>> {
-        let directory = match self {
-            Self::Directory(directory) if directory.exists() => directory,
-            _ => return Ok(Vec::new()),
+        let Some(directory) = self.directory.as_ref().filter(|it| it.exists()) else {
+            return Ok(Vec::new());
         };
         let failed = |error| inaccessible(directory, &error);
         let mut files = tokio::fs::read_dir(directory).await.map_err(failed)?;
@@ -113,18 +107,12 @@ impl CredentialStore {
     pub(super) fn file(&self, account: &str, server: &str) -> CredentialFile {
         let digest = Sha256::digest(format!("{}:{account}{server}", account.len()));
         let name: String = digest.iter().take(16).map(|byte| format!("{byte:02x}")).collect();
-        match self {
-            Self::Directory(it) => CredentialFile::Disk {
-                path: it.join(name + ".json"),
-                account: account.into(),
-                server: server.into(),
-            },
-            Self::Memory(files) => {
-                let empty =
-                    || CredentialFile::Memory { lock: Arc::default(), credentials: Arc::default() };
-                files.lock().entry(name).or_insert_with(empty).clone()
-            }
+        if let Some(directory) = &self.directory {
+            let path = directory.join(name + ".json");
+            return CredentialFile::Disk { path, account: account.into(), server: server.into() };
         }
+        let empty = || CredentialFile::Memory { lock: Arc::default(), credentials: Arc::default() };
+        self.memory.lock().entry(name).or_insert_with(empty).clone()
     }
 }
 

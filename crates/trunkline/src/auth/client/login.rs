@@ -7,10 +7,10 @@ use tokio::time::sleep;
 
 use super::account::Account;
 use super::credential::{Credential, TokenError};
-use super::credential_store::Locked;
+use super::credential_store::{CredentialStore, Locked};
 use super::discovery::{Provider, discover};
 use super::registration::OAuthClient;
-use super::{Challenge, auth_error, authorization_code};
+use super::{Challenge, OAuth, auth_error, authorization_code};
 use crate::http::Address;
 use crate::http::client::fetch::Fetcher;
 use crate::wire::excerpt;
@@ -19,26 +19,46 @@ use crate::{Error, Outcome, Result};
 const LOGIN_POLL_INTERVAL: Duration = Duration::from_millis(500);
 const MAX_ISSUERS: usize = 4;
 
-impl Account {
-    pub(super) async fn login(&self, server: &Address) -> Result<Credential> {
-        let challenge = &server.challenge().await?;
-        let stored = self.read().await?;
-        let provider = self.provider(server, &stored, challenge).await?;
-        let scopes = self.scopes(&provider, self.issued_by(&provider, &stored), challenge);
-        // An earlier registration isn't reused: if the provider has dropped it, only the browser
-        // would see the error.
-        self.authorize(&provider, None, scopes).await
+/// What a login obtained.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Login {
+    /// The authorization server.
+    pub issuer: String,
+    /// The scopes that it granted.
+    pub scopes: Vec<String>,
+    /// Whether the token can be renewed without another login.
+    pub is_renewable: bool,
+}
+
+impl OAuth {
+    /// Gets a new credential for the server now, whether or not one is kept.
+    pub async fn login(&self, server: &Address) -> Result<Login> {
+        let Credential { issuer, granted, refresh_token, .. } =
+            Account::new(self.clone(), server).login(server).await?;
+        let is_renewable = self.is_machine || refresh_token.is_some();
+        Ok(Login { issuer, scopes: granted, is_renewable })
     }
 
-    pub(super) async fn logout(&self, server: &Address) -> Result<bool> {
-        if self.read().await?.is_empty() {
+    /// Signs in for one access token, to hand to another program. Nothing is kept, and what was
+    /// kept stays as it is.
+    pub async fn token(&self, server: &Address) -> Result<String> {
+        let in_memory = Self { store: CredentialStore::default(), ..self.clone() };
+        Ok(Account::new(in_memory, server).login(server).await?.access_token)
+    }
+
+    /// Forgets the server's credentials, and asks their issuer to revoke them. Returns whether
+    /// there were any.
+    pub async fn logout(&self, server: &Address) -> Result<bool> {
+        let account = Account::new(self.clone(), server);
+        if account.read().await?.is_empty() {
             return Ok(false);
         }
-        let mut locked = self.lock().await?;
+        let mut locked = account.lock().await?;
         let stored = std::mem::take(&mut locked.stored.credentials);
         locked.save().await?;
         for credential in stored {
-            let credential = self.with_secret(&credential).unwrap_or(credential);
+            let credential = account.with_secret(&credential).unwrap_or(credential);
             if let Err(error) = credential.revoke(&Fetcher::for_address(server)).await {
                 tracing::warn!("{:?} didn't revoke the token: {error}", credential.issuer);
             }
@@ -46,12 +66,27 @@ impl Account {
         Ok(true)
     }
 
-    pub(super) async fn next_login(&self) {
-        let token = async || self.current(&self.read().await.ok()?)?.header();
+    /// Completes when a new token is stored for the server, as after a login in another process.
+    /// Use it to reconnect to a server that refused access.
+    pub async fn next_login(&self, server: &Address) {
+        let account = Account::new(self.clone(), server);
+        let token = async || account.current(&account.read().await.ok()?)?.header();
         let before = token().await;
         while token().await.is_none_or(|now| Some(now) == before) {
             sleep(LOGIN_POLL_INTERVAL).await;
         }
+    }
+}
+
+impl Account {
+    async fn login(&self, server: &Address) -> Result<Credential> {
+        let challenge = &server.challenge().await?;
+        let stored = self.read().await?;
+        let provider = self.provider(server, &stored, challenge).await?;
+        let scopes = self.scopes(&provider, self.issued_by(&provider, &stored), challenge);
+        // An earlier registration isn't reused: if the provider has dropped it, only the browser
+        // would see the error.
+        self.authorize(&provider, None, scopes).await
     }
 
     /// Discovers the provider. A pre-registered client stays with the issuer that it first used.

@@ -17,22 +17,21 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use self::account::Account;
 use self::account::Inheritance;
 pub(crate) use self::challenge::Challenge;
 use self::credential::Credential;
 use self::credential_store::CredentialStore;
+pub use self::login::Login;
 use self::registration::OAuthClient;
 pub use self::sign_in::SignIn;
 pub(crate) use self::token_source::{Attempts, Recovery, TokenSource};
 use crate::endpoint::BoxFuture;
-use crate::http::Address;
 use crate::{Error, Outcome, Result};
 
 type Browser = dyn Fn(String) -> BoxFuture<'static, Result<()>> + Send + Sync;
 type Advice = dyn Fn(&[String]) -> String + Send + Sync;
 
-/// How a client gets its tokens. Give it to [`Address::oauth`].
+/// How a client gets its tokens. Give it to [`Address::oauth`](crate::http::Address::oauth).
 ///
 /// When the server asks for a token, the client finds the authorization server, registers if it
 /// must, gets a token, and repeats the request. Tokens are renewed before they expire.
@@ -67,18 +66,6 @@ pub struct OAuth {
     advice: Option<Arc<Advice>>,
 }
 
-/// What a login obtained.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub struct Login {
-    /// The authorization server.
-    pub issuer: String,
-    /// The scopes that it granted.
-    pub scopes: Vec<String>,
-    /// Whether the token can be renewed without another login.
-    pub is_renewable: bool,
-}
-
 impl OAuth {
     /// Keeps tokens in memory. It gets none until it has a [`browser`](Self::browser) or
     /// [`client_credentials`](Self::client_credentials).
@@ -101,8 +88,9 @@ impl OAuth {
 
     /// Keeps credentials in this directory, for its owner only. Processes may share it: one renews
     /// a token for all, and each notices a login or a logout within a second.
-    pub fn directory(self, directory: impl Into<PathBuf>) -> Self {
-        Self { store: CredentialStore::Directory(directory.into()), ..self }
+    pub fn directory(mut self, directory: impl Into<PathBuf>) -> Self {
+        self.store.directory = Some(directory.into());
+        self
     }
 
     /// Whose credentials these are, for a program that signs several people in.
@@ -177,45 +165,6 @@ impl OAuth {
     /// `advice` is given the scopes that the present login lacks, if there is one.
     pub fn advice(self, advice: impl Fn(&[String]) -> String + Send + Sync + 'static) -> Self {
         Self { advice: Some(Arc::new(advice)), ..self }
-    }
-
-    /// Gets a new credential for the server now, whether or not one is kept.
-    pub async fn login(&self, server: &Address) -> Result<Login> {
-        let Credential { issuer, granted, refresh_token, .. } =
-            Account::new(self.clone(), server).login(server).await?;
-        let is_renewable = self.is_machine || refresh_token.is_some();
-        Ok(Login { issuer, scopes: granted, is_renewable })
-    }
-
-    /// Signs in for one access token, to hand to another program. Nothing is kept, and what was
-    /// kept stays as it is.
-    pub async fn token(&self, server: &Address) -> Result<String> {
-        let in_memory = Self { store: CredentialStore::default(), ..self.clone() };
-        Ok(Account::new(in_memory, server).login(server).await?.access_token)
-    }
-
-    /// Forgets the server's credentials, and asks their issuer to revoke them. Returns whether
-    /// there were any.
-    pub async fn logout(&self, server: &Address) -> Result<bool> {
-        Account::new(self.clone(), server).logout(server).await
-    }
-
-    /// The [`account`](Self::account)s that have a login to the server in the
-    /// [`directory`](Self::directory).
-    pub async fn accounts(&self, server: &Address) -> Result<Vec<String>> {
-        Account::new(self.clone(), server).accounts().await
-    }
-
-    /// Lets this [`account`](Self::account) use the login that was made with none, until either logs
-    /// in again. False if it has its own, or that login is another client's or shared already.
-    pub async fn adopt_login(&self, server: &Address) -> Result<bool> {
-        Account::new(self.clone(), server).adopt_default().await
-    }
-
-    /// Completes when a new token is stored for the server, as after a login in another process.
-    /// Use it to reconnect to a server that refused access.
-    pub async fn next_login(&self, server: &Address) {
-        Account::new(self.clone(), server).next_login().await;
     }
 
     fn may_use(&self, credential: &Credential) -> bool {

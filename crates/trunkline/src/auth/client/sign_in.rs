@@ -14,7 +14,6 @@ use super::registration::OAuthClient;
 use crate::Result;
 use crate::auth::Verifier;
 use crate::endpoint::Principal;
-
 use crate::http::client::fetch::Fetcher;
 
 /// Signs users in to a server's own web pages with OpenID Connect, at the provider whose tokens the

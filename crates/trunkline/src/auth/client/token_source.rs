@@ -57,11 +57,7 @@ pub(crate) enum Recovery {
 impl TokenSource {
     pub(crate) fn new(oauth: OAuth, server: &Address) -> Arc<Self> {
         let account = Arc::new(Account::new(oauth, server));
-        Arc::new(Self {
-            account,
-            cached: Mutex::default(),
-            renewal_lock: tokio::sync::Mutex::default(),
-        })
+        Arc::new(Self { account, cached: Mutex::default(), renewal_lock: Default::default() })
     }
 
     /// The `Authorization` header to send, if there is a token.

@@ -1,6 +1,6 @@
 //! Validates a token's claims, and reads the principal from them.
 
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::UNIX_EPOCH;
 
 use serde_json::{Map, Value};
 
@@ -21,25 +21,18 @@ pub(super) struct ClaimRules {
     pub(super) groups_claim: String,
 }
 
-/// The principal of a token, and where and until when it is valid.
-pub(super) struct Grant {
-    principal: Principal,
-    validity: Validity,
-}
-
-struct Validity {
+/// Where and until when a token is valid.
+pub(super) struct Validity {
     audiences: Vec<String>,
     expires: f64,
 }
 
 impl ClaimRules {
-    pub(super) fn read(&self, claims: &Claims) -> Result<Grant> {
-        let validity = self.validity(claims)?;
-        let principal = match (self.user(claims)?, self.groups(claims)?) {
+    pub(super) fn principal(&self, claims: &Claims) -> Result<Principal> {
+        Ok(match (self.user(claims)?, self.groups(claims)?) {
             (name, Some(groups)) => Principal::new(name, groups),
             (name, None) => Principal::with_unknown_groups(name),
-        };
-        Ok(Grant { principal, validity })
+        })
     }
 
     pub(super) fn read_identity(
@@ -55,11 +48,10 @@ impl ClaimRules {
         if claims.get("nonce").is_none_or(|sent| sent != nonce) {
             return Err(invalid_token("belongs to another sign-in (`nonce`)"));
         }
-        let principal = self.read(claims).ok().map(|grant| grant.principal);
-        Ok(principal.filter(|principal| principal.all_groups().is_some()))
+        Ok(self.principal(claims).ok().filter(|principal| principal.all_groups().is_some()))
     }
 
-    fn validity(&self, claims: &Claims) -> Result<Validity> {
+    pub(super) fn validity(&self, claims: &Claims) -> Result<Validity> {
         if claims.get("iss").and_then(Value::as_str) != Some(&self.issuer) {
             return Err(invalid_token(format_args!("was not issued by {}", self.issuer)));
         }
@@ -113,19 +105,13 @@ impl ClaimRules {
     }
 }
 
-impl Grant {
-    pub(super) fn has_expired(&self) -> bool {
-        self.validity.expires <= now()
-    }
-
-    pub(super) fn principal_at(&self, audiences: &[&str]) -> Result<Principal> {
-        self.validity.check(audiences).map(|()| self.principal.clone())
-    }
-}
-
 impl Validity {
-    fn check(&self, audiences: &[&str]) -> Result<()> {
-        if self.expires <= now() {
+    pub(super) fn has_expired(&self) -> bool {
+        self.expires <= now()
+    }
+
+    pub(super) fn check(&self, audiences: &[&str]) -> Result<()> {
+        if self.has_expired() {
             return Err(invalid_token("has expired"));
         }
         if !self.audiences.iter().any(|audience| audiences.contains(&audience.as_str())) {
@@ -155,5 +141,5 @@ fn strings(value: &Value) -> Option<Vec<String>> {
 
 /// Under a clock that is before 1970, every token has expired.
 fn now() -> f64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).map_or(f64::INFINITY, |it| it.as_secs_f64())
+    UNIX_EPOCH.elapsed().map_or(f64::INFINITY, |it| it.as_secs_f64())
 }

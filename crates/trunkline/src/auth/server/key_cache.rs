@@ -13,8 +13,7 @@ use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 use url::{Position, Url};
 
-use super::key::Key;
-use super::token::Token;
+use super::token::{Key, Token};
 use crate::endpoint::BoxFuture;
 use crate::http::client::fetch::Fetcher;
 use crate::wire::excerpt;
@@ -33,7 +32,6 @@ const FETCH_BURST: u32 = 2;
 
 pub(super) struct KeyCache {
     issuer: String,
-    fetcher: Fetcher,
     state: Mutex<CacheState>,
 }
 
@@ -70,8 +68,8 @@ impl Keys {
 }
 
 impl KeyCache {
-    pub(super) fn new(issuer: &str, fetcher: Fetcher) -> Arc<Self> {
-        Arc::new(Self { issuer: issuer.into(), fetcher, state: Mutex::default() })
+    pub(super) fn new(issuer: &str) -> Arc<Self> {
+        Arc::new(Self { issuer: issuer.into(), state: Mutex::default() })
     }
 
     /// The current keys, refreshed first if they are old.
@@ -140,7 +138,8 @@ impl KeyCache {
         struct KeySet {
             keys: Vec<Value>,
         }
-        let set: KeySet = self.fetcher.get(&self.discover().await?).await?.json()?;
+        let fetcher = Fetcher::default();
+        let set: KeySet = fetcher.get(&self.discover(&fetcher).await?).await?.json()?;
         let keys: Vec<_> = set.keys.iter().filter_map(Key::from_jwk).collect();
         if keys.is_empty() {
             tracing::warn!("{} publishes no RSA, P-256, P-384 or Ed25519 signing key", self.issuer);
@@ -149,21 +148,19 @@ impl KeyCache {
     }
 
     /// The URL of the keys, from OpenID Connect's document or else from OAuth's.
-    async fn discover(&self) -> Result<String> {
+    async fn discover(&self, fetcher: &Fetcher) -> Result<String> {
         #[derive(Deserialize)]
         struct Metadata {
             issuer: String,
             jwks_uri: String,
         }
-        let issuer: Url = self.fetcher.check_url(&self.issuer)?;
+        let issuer: Url = fetcher.check_url(&self.issuer)?;
         let (origin, path) = (&issuer[..Position::BeforePath], issuer.path().trim_end_matches('/'));
         let open_id = format!("{origin}{path}/.well-known/openid-configuration");
         let oauth = format!("{origin}/.well-known/oauth-authorization-server{path}");
-        let metadata: Metadata = match self.fetcher.get(&open_id).await?.json() {
+        let metadata: Metadata = match fetcher.get(&open_id).await?.json() {
             Ok(metadata) => metadata,
-            Err(first) => {
-                self.fetcher.get(&oauth).await.and_then(|it| it.json()).map_err(|_| first)?
-            }
+            Err(first) => fetcher.get(&oauth).await.and_then(|it| it.json()).map_err(|_| first)?,
         };
         if metadata.issuer != self.issuer {
             let message = format!("the provider calls itself {:?}", excerpt(&metadata.issuer));

@@ -1,7 +1,6 @@
 //! The server's side: checking a provider's tokens, and saying where to get one.
 
 mod claims;
-mod key;
 mod key_cache;
 mod resource;
 mod token;

@@ -1,8 +1,11 @@
-//! Parses a JWT. Nothing in it is trusted until its signature has been verified.
+//! Parses a JWT, and verifies its signature with a provider's public key. Nothing in it is trusted
+//! until then.
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use jsonwebtoken::{Algorithm, AlgorithmFamily};
+use jsonwebtoken::Algorithm::{ES256, ES384, EdDSA, PS256, PS384, PS512, RS256, RS384, RS512};
+use jsonwebtoken::crypto::aws_lc::DEFAULT_PROVIDER;
+use jsonwebtoken::{Algorithm, AlgorithmFamily, DecodingKey};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Map, Value};
@@ -13,12 +16,12 @@ use crate::Result;
 const MAX_TOKEN_SIZE: usize = 64 << 10;
 
 pub(super) struct Token<'a> {
-    pub(super) algorithm: Algorithm,
-    pub(super) key_id: Option<String>,
+    algorithm: Algorithm,
+    key_id: Option<String>,
     pub(super) claims: Map<String, Value>,
     /// The text that the signature covers.
-    pub(super) signed: &'a str,
-    pub(super) signature: Vec<u8>,
+    signed: &'a str,
+    signature: Vec<u8>,
 }
 
 /// A token may also name or carry a key of its own. That is never read.
@@ -53,6 +56,55 @@ impl<'a> Token<'a> {
             signed,
             signature: URL_SAFE_NO_PAD.decode(signature).map_err(|_| malformed())?,
         })
+    }
+}
+
+pub(super) struct Key {
+    id: Option<String>,
+    /// The key decides these, not the token, which prevents algorithm confusion.
+    algorithms: Vec<Algorithm>,
+    public: DecodingKey,
+}
+
+impl Key {
+    /// `None` for a key that is symmetric, of an unknown kind, or not for signatures.
+    pub(super) fn from_jwk(jwk: &Value) -> Option<Self> {
+        let text = |name| jwk.get(name).and_then(Value::as_str);
+        let operations = jwk.get("key_ops").and_then(Value::as_array);
+        if text("use").is_some_and(|purpose| purpose != "sig")
+            || operations.is_some_and(|all| !all.contains(&"verify".into()))
+        {
+            return None;
+        }
+        let point = || DecodingKey::from_ec_components(text("x")?, text("y")?).ok();
+        let (public, mut algorithms) = match (text("kty")?, text("crv")) {
+            ("RSA", _) => (
+                DecodingKey::from_rsa_components(text("n")?, text("e")?).ok()?,
+                vec![RS256, RS384, RS512, PS256, PS384, PS512],
+            ),
+            ("EC", Some("P-256")) => (point()?, vec![ES256]),
+            ("EC", Some("P-384")) => (point()?, vec![ES384]),
+            ("OKP", Some("Ed25519")) => {
+                (DecodingKey::from_ed_components(text("x")?).ok()?, vec![EdDSA])
+            }
+            _ => return None,
+        };
+        if let Some(only) = text("alg") {
+            algorithms.retain(|algorithm| only.parse().ok() == Some(*algorithm));
+        }
+        Some(Self { id: text("kid").map(Into::into), algorithms, public })
+    }
+
+    pub(super) fn is_named_by(&self, token: &Token<'_>) -> bool {
+        token.key_id.is_none() || token.key_id == self.id
+    }
+
+    pub(super) fn verifies(&self, token: &Token<'_>) -> bool {
+        // The library's own choice of provider panics in a program that has enabled two.
+        self.is_named_by(token)
+            && self.algorithms.contains(&token.algorithm)
+            && (DEFAULT_PROVIDER.verifier_factory)(&token.algorithm, &self.public)
+                .is_ok_and(|it| it.verify(token.signed.as_bytes(), &token.signature).is_ok())
     }
 }
 

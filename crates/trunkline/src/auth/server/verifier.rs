@@ -8,7 +8,7 @@ use antidote::Mutex;
 use sha2::{Digest, Sha256};
 use tokio::time::Instant;
 
-use super::claims::{ClaimRules, Grant};
+use super::claims::{ClaimRules, Validity};
 use super::invalid_token;
 use super::key_cache::{KeyCache, Keys};
 use super::token::Token;
@@ -34,7 +34,8 @@ pub struct Verifier {
 }
 
 struct Verified {
-    grant: Grant,
+    principal: Principal,
+    validity: Validity,
     /// When the keys that verified it were fetched. Newer keys must verify it again.
     keys_fetched: Instant,
 }
@@ -42,8 +43,7 @@ struct Verified {
 impl Verifier {
     /// For the provider with this issuer, an https URL or one on loopback. Nothing is fetched yet.
     pub fn new(issuer: &str) -> Result<Self> {
-        let fetcher = Fetcher::default();
-        let url = fetcher.check_url(issuer)?;
+        let url = Fetcher::default().check_url(issuer)?;
         if url.query().or(url.fragment()).is_some() || issuer.contains(char::is_whitespace) {
             return Err(Error::new(Outcome::Auth, "an issuer has no query, fragment or space"));
         }
@@ -52,7 +52,7 @@ impl Verifier {
             user_claim: "sub".into(),
             groups_claim: "groups".into(),
         };
-        Ok(Self { rules, key_cache: KeyCache::new(issuer, fetcher), verified: Mutex::default() })
+        Ok(Self { rules, key_cache: KeyCache::new(issuer), verified: Mutex::default() })
     }
 
     /// The claim that names the principal. The default is `sub`.
@@ -93,17 +93,18 @@ impl Verifier {
             if let Some(known) = self.verified.lock().get(&digest)
                 && known.keys_fetched == keys.fetched
             {
-                return known.grant.principal_at(audiences);
+                return known.validity.check(audiences).map(|()| known.principal.clone());
             }
         }
         // The claims come first, so that a token for someone else costs no fetch.
         let token = Token::parse(token)?;
-        let grant = self.rules.read(&token.claims)?;
-        grant.principal_at(audiences)?;
-        let keys = self.keys_that_signed(&token).await?;
-        let principal = grant.principal_at(audiences);
-        self.cache(digest, Verified { grant, keys_fetched: keys.fetched });
-        principal
+        let validity = self.rules.validity(&token.claims)?;
+        let principal = self.rules.principal(&token.claims)?;
+        validity.check(audiences)?;
+        let keys_fetched = self.keys_that_signed(&token).await?.fetched;
+        let checked = validity.check(audiences).map(|()| principal.clone());
+        self.cache(digest, Verified { principal, validity, keys_fetched });
+        checked
     }
 
     /// Checks an ID token, and says whose it is if it names the user and lists the groups. Groups
@@ -141,8 +142,9 @@ impl Verifier {
     fn cache(&self, digest: [u8; 32], token: Verified) {
         let mut verified = self.verified.lock();
         if verified.len() >= MAX_CACHED_TOKENS {
-            verified
-                .retain(|_, it| it.keys_fetched == token.keys_fetched && !it.grant.has_expired());
+            verified.retain(|_, it| {
+                it.keys_fetched == token.keys_fetched && !it.validity.has_expired()
+            });
             // Leaves enough room that the next sweep is far off.
             if verified.len() > MAX_CACHED_TOKENS / 10 * 9 {
                 verified.clear();

@@ -8,8 +8,8 @@ use base64::prelude::BASE64_STANDARD;
 use http::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use percent_encoding::percent_decode_str;
 use rustls::RootCertStore;
-use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, TrustAnchor};
 use url::Url;
 
 use super::AddressSpace;
@@ -48,7 +48,7 @@ pub struct Address {
     pub(super) headers: HeaderMap,
     pub(super) proxy: Option<Url>,
     pub(super) is_direct: bool,
-    pub(super) roots: RootCertStore,
+    pub(super) roots: Vec<TrustAnchor<'static>>,
     pub(super) nearest: AddressSpace,
     pub(super) refusal_note: Option<Arc<str>>,
     #[cfg(feature = "auth")]
@@ -71,7 +71,7 @@ impl Address {
             headers,
             proxy: None,
             is_direct: false,
-            roots: RootCertStore::empty(),
+            roots: Vec::new(),
             nearest: AddressSpace::Loopback,
             refusal_note: None,
             #[cfg(feature = "auth")]
@@ -118,11 +118,12 @@ impl Address {
     /// Trusts the certificates in this PEM text as well as the system's.
     pub fn trust(mut self, pem: &[u8]) -> Result<Self> {
         let pem = &crate::http::strip_byte_order_marks(pem);
-        let (added, _) =
-            self.roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem).flatten());
-        if added == 0 {
+        let mut store = RootCertStore::empty();
+        store.add_parsable_certificates(CertificateDer::pem_slice_iter(pem).flatten());
+        if store.is_empty() {
             return Err(Error::transport("the PEM text holds no usable certificate"));
         }
+        self.roots.extend(store.roots);
         Ok(self)
     }
 

@@ -1,16 +1,33 @@
-//! A response's body, decompressed and recorded in the trace.
+//! A response's body: recorded in the trace, and decompressed if the server ignores
+//! `Accept-Encoding: identity`.
 
+use std::io;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use bytes::Bytes;
-use futures_util::stream::BoxStream;
-use futures_util::{Stream, StreamExt};
+use async_compression::tokio::bufread::{
+    BrotliDecoder, DeflateDecoder, GzipDecoder, ZlibDecoder, ZstdDecoder,
+};
+use async_compression::zstd::DParameter;
+use bytes::{Bytes, BytesMut};
+use futures_util::stream::{self, BoxStream};
+use futures_util::{Stream, StreamExt, TryStreamExt};
+use http::HeaderMap;
+use http::header::CONTENT_ENCODING;
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt};
+use tokio_util::io::StreamReader;
 
-use super::content_encoding::{ContentEncoding, Undecodable};
 use super::http1::RawBody;
 use crate::http::BoxError;
 use crate::trace::{Event, HttpRecording, Side};
+use crate::wire::excerpt;
+
+/// The most that is decoded before the reader can check its limit.
+const CHUNK_SIZE: usize = 32 << 10;
+/// 8 MiB, which is all that RFC 9659 lets a server use.
+const ZSTD_WINDOW_LOG: u32 = 23;
+/// Servers send these to stop a proxy from compressing, or by mistake for a charset.
+const NOT_ENCODINGS: [&str; 6] = ["", "identity", "none", "binary", "utf-8", "utf8"];
 
 pub(super) struct Body {
     source: Source,
@@ -72,5 +89,92 @@ impl Stream for Body {
             (None, Some(recording)) => recording.finish(),
         }
         Poll::Ready(piece)
+    }
+}
+
+/// What a response's `Content-Encoding` names.
+pub(super) struct ContentEncoding(String);
+
+/// The cause for a body that arrived and can't be decoded. Every other cause is hyper's. Its
+/// message continues a sentence whose subject is the server.
+pub(super) type Undecodable = crate::Error;
+
+type Reader = Pin<Box<dyn AsyncRead + Send>>;
+
+impl ContentEncoding {
+    /// `None` for a body that can be read as it is.
+    pub(super) fn of(headers: &HeaderMap) -> Option<Self> {
+        let mut names = Vec::new();
+        for value in headers.get_all(CONTENT_ENCODING) {
+            let value = String::from_utf8_lossy(value.as_bytes()).to_lowercase();
+            let listed =
+                value.split(',').map(str::trim).filter(|name| !NOT_ENCODINGS.contains(name));
+            names.extend(listed.map(String::from));
+        }
+        (!names.is_empty()).then(|| Self(names.join(", ")))
+    }
+
+    pub(super) fn is_supported(&self) -> bool {
+        matches!(&*self.0, "gzip" | "x-gzip" | "deflate" | "br" | "zstd")
+    }
+
+    /// Yields each chunk as soon as it can be decoded, so that no event is delayed.
+    fn decode(self, body: RawBody) -> BoxStream<'static, Result<Bytes, BoxError>> {
+        let pieces = async move {
+            let reader = self.reader(body).await?;
+            Ok::<_, BoxError>(stream::try_unfold((self, reader), async |(encoding, mut reader)| {
+                // A few bytes can decode to gigabytes with no wait for the network.
+                tokio::task::consume_budget().await;
+                let mut piece = BytesMut::with_capacity(CHUNK_SIZE);
+                match reader.read_buf(&mut piece).await {
+                    Ok(0) => Ok(None),
+                    Ok(_) => Ok(Some((piece.freeze(), (encoding, reader)))),
+                    // Servers end an event stream without the coding's trailer.
+                    Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(None),
+                    Err(error) => Err(encoding.cause(error)),
+                }
+            }))
+        };
+        stream::once(pieces).try_flatten().boxed()
+    }
+
+    async fn reader(&self, body: RawBody) -> Result<Reader, BoxError> {
+        let mut input = StreamReader::new(body.map_err(io::Error::other));
+        let start = input.fill_buf().await.map_err(|error| self.cause(error))?;
+        let Some(&first) = start.first() else { return Ok(Box::pin(input)) };
+        // Looking for a further member also reads the body's end, which frees its connection.
+        macro_rules! multi_member {
+            ($decoder:expr) => {{
+                let mut decoder = $decoder;
+                decoder.multiple_members(true);
+                Ok(Box::pin(decoder))
+            }};
+        }
+        match &*self.0 {
+            "gzip" | "x-gzip" => multi_member!(GzipDecoder::new(input)),
+            // The name means zlib, whose first byte ends in 8. Some servers leave that wrapper off.
+            "deflate" if first & 0x0f == 8 => multi_member!(ZlibDecoder::new(input)),
+            "deflate" => multi_member!(DeflateDecoder::new(input)),
+            "br" => multi_member!(BrotliDecoder::new(input)),
+            "zstd" => {
+                let window = DParameter::window_log_max(ZSTD_WINDOW_LOG);
+                multi_member!(ZstdDecoder::with_params(input, &[window]))
+            }
+            other => Err(Box::new(Undecodable::protocol(format!(
+                "answered with Content-Encoding {:?}, and only one of gzip, deflate, br and zstd \
+                 can be decoded",
+                excerpt(other)
+            )))),
+        }
+    }
+
+    fn cause(&self, error: io::Error) -> BoxError {
+        match error.downcast::<hyper::Error>() {
+            Ok(broken) => broken.into(),
+            Err(error) => Box::new(Undecodable::protocol(format!(
+                "answered with Content-Encoding {:?}, and the body isn't that: {error}",
+                self.0
+            ))),
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use http::header::ACCEPT;
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
-use rustls::RootCertStore;
+use rustls::pki_types::TrustAnchor;
 use serde::de::DeserializeOwned;
 use url::Url;
 
@@ -20,11 +20,12 @@ const MAX_DOCUMENT_SIZE: usize = 1 << 20;
 const FETCH_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// Fetches over https, or http on loopback, with limits on size and time. It sends none of the MCP
-/// server's headers, and follows no redirect to another origin.
-#[derive(Clone)]
+/// server's headers, and follows no redirect to another origin. The default is for URLs that the
+/// operator chose, which may be anywhere.
+#[derive(Clone, Default)]
 pub(crate) struct Fetcher {
     proxy: Option<Url>,
-    roots: RootCertStore,
+    roots: Vec<TrustAnchor<'static>>,
     /// Hosts in a nearer address space are refused.
     pub(crate) nearest: AddressSpace,
 }
@@ -36,13 +37,6 @@ pub(crate) struct Fetched {
     pub(crate) address_space: AddressSpace,
     pub(crate) body: bytes::Bytes,
     shown_url: String,
-}
-
-impl Default for Fetcher {
-    /// For URLs that the operator chose, which may be anywhere.
-    fn default() -> Self {
-        Self { proxy: None, roots: RootCertStore::empty(), nearest: AddressSpace::Loopback }
-    }
 }
 
 impl Fetcher {

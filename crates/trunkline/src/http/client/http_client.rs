@@ -11,8 +11,7 @@ use http_body_util::Full;
 use url::{Position, Url};
 
 use super::Address;
-use super::body::Body;
-use super::content_encoding::{ContentEncoding, Undecodable};
+use super::body::{Body, ContentEncoding, Undecodable};
 use super::http1::{Pool, SendError, drain, host_header, request_target};
 use super::outgoing::Outgoing;
 use super::route::Route;

@@ -3,7 +3,6 @@
 pub(crate) mod address;
 mod address_space;
 mod body;
-mod content_encoding;
 mod cookies;
 mod event_stream;
 #[cfg(feature = "auth")]

@@ -59,7 +59,7 @@ impl HttpClient {
         // Nobody is asked to sign in just to end a session.
         if response.status().is_success()
             || outgoing.method == Method::DELETE
-            || !outgoing.may_sign_in
+            || outgoing.skips_sign_in
         {
             return Ok(response);
         }

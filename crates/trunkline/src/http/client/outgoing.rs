@@ -12,6 +12,7 @@ pub(super) const JSON: &str = "application/json";
 pub(super) const EVENT_STREAM: &str = "text/event-stream";
 
 /// A request that can be sent again, after a redirect or with a renewed credential.
+#[derive(Default)]
 pub(super) struct Outgoing<'a> {
     pub(super) method: Method,
     /// Another URL of the address's origin, in place of its own.
@@ -21,8 +22,8 @@ pub(super) struct Outgoing<'a> {
     /// It is relayed for another client, so it keeps that client's `User-Agent`, or lack of one.
     pub(super) is_relayed: bool,
     pub(super) cookies: Option<Cookies<'a>>,
-    /// A refusal of its token may lead to a renewal or a sign-in.
-    pub(super) may_sign_in: bool,
+    /// A refusal of its token leads to no renewal and no sign-in.
+    pub(super) skips_sign_in: bool,
 }
 
 impl<'a> Outgoing<'a> {
@@ -42,18 +43,6 @@ impl<'a> Outgoing<'a> {
         Self::accepting(Method::GET, EVENT_STREAM)
     }
 
-    pub(super) fn new(method: Method, headers: HeaderMap, body: Bytes) -> Self {
-        Self {
-            method,
-            url: None,
-            headers,
-            body,
-            is_relayed: false,
-            cookies: None,
-            may_sign_in: true,
-        }
-    }
-
     pub(super) fn with_cookies(self, cookies: Cookies<'a>) -> Self {
         Self { cookies: Some(cookies), ..self }
     }
@@ -61,6 +50,6 @@ impl<'a> Outgoing<'a> {
     pub(super) fn accepting(method: Method, accepted: &'static str) -> Self {
         let mut headers = HeaderMap::with_capacity(12);
         headers.insert(ACCEPT, HeaderValue::from_static(accepted));
-        Self::new(method, headers, Bytes::new())
+        Self { method, headers, ..Self::default() }
     }
 }

@@ -10,7 +10,7 @@ use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::proxy::Tunnel;
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use hyper_util::rt::TokioIo;
-use rustls::pki_types::ServerName;
+use rustls::pki_types::{ServerName, TrustAnchor};
 use rustls::{ClientConfig, RootCertStore};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_rustls::TlsConnector;
@@ -165,8 +165,8 @@ impl Service<Uri> for DirectConnector {
     }
 }
 
-fn tls_connector(extra: &RootCertStore) -> Result<TlsConnector, BoxError> {
-    let roots = SYSTEM_ROOTS.roots.iter().chain(&extra.roots).cloned().collect::<RootCertStore>();
+fn tls_connector(extra: &[TrustAnchor<'static>]) -> Result<TlsConnector, BoxError> {
+    let roots = SYSTEM_ROOTS.roots.iter().chain(extra).cloned().collect::<RootCertStore>();
     let mut config =
         ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
             .with_safe_default_protocol_versions()?

@@ -54,7 +54,8 @@ impl Sender {
         headers: HeaderMap,
         body: Bytes,
     ) -> Result<Response<Chunks>> {
-        Ok(self.chunked(self.0.send(&Outgoing::new(method, headers, body)).await?))
+        let outgoing = Outgoing { method, headers, body, ..Outgoing::default() };
+        Ok(self.chunked(self.0.send(&outgoing).await?))
     }
 
     /// Sends once, as a proxy would, to a path and query of the address's origin or else to its
@@ -71,7 +72,7 @@ impl Sender {
         let origin = self.0.address.url.origin();
         let url = url.filter(|url| url.as_ref().is_none_or(|url| url.origin() == origin));
         let url = url.ok_or_else(|| Error::transport("the path leads away from the server"))?;
-        let outgoing = Outgoing { is_relayed: true, ..Outgoing::new(method, headers, body) };
+        let outgoing = Outgoing { method, headers, body, is_relayed: true, ..Outgoing::default() };
         let response = self.0.send_once(url.as_ref(), &outgoing, None).await?;
         // The response is passed on as it is, so there is no error to carry the note.
         if let Some(note) = &self.0.address.refusal_note

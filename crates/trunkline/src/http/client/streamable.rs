@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::ops::ControlFlow;
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use bytestring::ByteString;
 use http::{HeaderMap, HeaderName, HeaderValue};
@@ -63,7 +64,7 @@ impl Endpoint for StreamableHttp {
                 if request.method() == method::DISCOVER
                     && result.as_ref().is_err_and(|error| error.http_status() == Some(401))
                 {
-                    self.session.open_without_sign_in();
+                    self.session.opens_without_sign_in.store(true, Ordering::Relaxed);
                 }
                 result
             }),

@@ -4,10 +4,11 @@ use std::net::TcpStream;
 use std::pin::pin;
 use std::time::Duration;
 
+use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::socket::Socket;
+use super::socket;
 
 /// With no new connection for this long, clients are taken to have gone elsewhere.
 const QUIET_PERIOD: Duration = Duration::from_millis(200);
@@ -16,14 +17,14 @@ const QUIET_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Dropping it ends every connection.
 pub(super) struct Acceptor<F> {
-    socket: Socket,
+    socket: TcpListener,
     start: F,
     tasks: JoinSet<()>,
     quiet_at: Instant,
 }
 
 impl<F: FnMut(TcpStream, &mut JoinSet<()>)> Acceptor<F> {
-    pub(super) fn new(socket: Socket, start: F) -> Self {
+    pub(super) fn new(socket: TcpListener, start: F) -> Self {
         Self { socket, start, tasks: JoinSet::new(), quiet_at: Instant::now() }
     }
 
@@ -49,7 +50,7 @@ impl<F: FnMut(TcpStream, &mut JoinSet<()>)> Acceptor<F> {
             self.quiet_at = Instant::now() + QUIET_PERIOD;
         }
         self.accept_until_quiet().await;
-        for stream in self.socket.close().await {
+        for stream in socket::close(self.socket).await {
             (self.start)(stream, &mut self.tasks);
         }
         while self.tasks.join_next().await.is_some() {}
@@ -71,7 +72,7 @@ impl<F: FnMut(TcpStream, &mut JoinSet<()>)> Acceptor<F> {
     async fn next_event(&mut self) {
         tokio::select! {
             Some(_) = self.tasks.join_next() => {}
-            stream = self.socket.accept() => (self.start)(stream, &mut self.tasks),
+            stream = socket::accept(&self.socket) => (self.start)(stream, &mut self.tasks),
         }
         self.quiet_at = Instant::now() + QUIET_PERIOD;
     }

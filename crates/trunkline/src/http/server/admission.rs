@@ -5,7 +5,6 @@ use std::sync::Arc;
 use super::http1::Monitor;
 use super::load::Limit;
 use super::response::Refusal;
-
 use crate::wire::{Malformed, Message, method};
 
 /// `state` completes the sentence "The server is".

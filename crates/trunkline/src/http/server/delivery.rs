@@ -29,14 +29,9 @@ pub(crate) struct Delivery {
 }
 
 impl Delivery {
-    pub(crate) fn new(answers: Responses) -> Self {
-        Self { answers: Some(answers), finisher: None }
-    }
-
-    /// Lets the call finish even if the client disconnects, unless it needs more from the client.
-    pub(crate) fn outliving_client(mut self, lifecycle: &Arc<Lifecycle>) -> Self {
-        self.finisher = Some(lifecycle.clone());
-        self
+    /// With a `finisher`, a call that needs nothing more from its client outlives that client.
+    pub(crate) fn new(answers: Responses, finisher: Option<Arc<Lifecycle>>) -> Self {
+        Self { answers: Some(answers), finisher }
     }
 
     /// Plain JSON if the response is the first message, and an event stream otherwise.

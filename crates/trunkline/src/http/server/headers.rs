@@ -1,13 +1,16 @@
 //! The `Mcp-*` headers of a request. A proxy may have acted on them, so they must say what the
-//! body says.
+//! body says. [`RequestCheck`] runs the checks one by one, for a tool that reports every fault.
 
 use std::borrow::Cow;
 
 use http::{HeaderMap, HeaderValue};
 
+use super::body::is_json;
+use crate::legacy::inbound::http::LegacyHttp;
 use crate::schema::mirror;
-use crate::wire::{Request, code, excerpt};
-use crate::{Error, Result};
+use crate::transport::frontend::{require_meta, require_version};
+use crate::wire::{Malformed, Message, Request, code, excerpt};
+use crate::{Era, Error, Result};
 
 const VERSION: &str = "MCP-Protocol-Version";
 const METHOD: &str = "Mcp-Method";
@@ -46,10 +49,9 @@ impl<'a> McpHeaders<'a> {
                     continue;
                 }
             };
-            *sent = if let Occurrence::Never = sent {
-                Occurrence::Once(value)
-            } else {
-                Occurrence::Repeatedly
+            *sent = match sent {
+                Occurrence::Never => Occurrence::Once(value),
+                _ => Occurrence::Repeatedly,
             };
         }
         found
@@ -75,15 +77,15 @@ impl<'a> McpHeaders<'a> {
         self.require_name(request)
     }
 
-    pub(crate) fn require_version(&self, in_body: &str) -> Result<()> {
+    fn require_version(&self, in_body: &str) -> Result<()> {
         self.version.require(VERSION, in_body)
     }
 
-    pub(crate) fn require_method(&self, request: &Request) -> Result<()> {
+    fn require_method(&self, request: &Request) -> Result<()> {
         self.method.require(METHOD, request.method())
     }
 
-    pub(crate) fn require_name(&self, request: &Request) -> Result<()> {
+    fn require_name(&self, request: &Request) -> Result<()> {
         request.name.as_deref().map_or(Ok(()), |name| self.name.require(NAME, name))
     }
 
@@ -135,4 +137,47 @@ impl Occurrence<'_> {
 fn text(value: &HeaderValue) -> Cow<'_, str> {
     let bytes = value.as_bytes().trim_ascii();
     str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::from)
+}
+
+/// Checks a request as a [`Service`](super::Service) does, without stopping at the first fault.
+#[derive(Debug)]
+pub struct RequestCheck<'a> {
+    headers: McpHeaders<'a>,
+    /// Whether the request is of a legacy revision, which needs no `Mcp-Method` or `_meta`.
+    pub is_legacy: bool,
+    /// Whether its `Content-Type` is JSON.
+    pub is_json: bool,
+    /// Its `MCP-Protocol-Version`. Empty if that is repeated or isn't ASCII.
+    pub version: Option<&'a str>,
+}
+
+impl<'a> RequestCheck<'a> {
+    /// Reads the headers of a request whose body [`Message::parse`] has read.
+    pub fn new(all: &'a HeaderMap, body: &Result<Message, Malformed>) -> Self {
+        let headers = McpHeaders::of(all);
+        let is_legacy = LegacyHttp::is_legacy_post(Era::Auto, &headers, body);
+        Self { is_legacy, is_json: is_json(all), version: headers.version(), headers }
+    }
+
+    /// Whether the header and the body disagree on the revision, or name one that isn't current.
+    pub fn version_faults(&self, request: Option<&Request>) -> Vec<Error> {
+        let in_body = request.and_then(|request| request.meta.version.as_deref());
+        let agreement = in_body.map(|version| self.headers.require_version(version));
+        let support = in_body.or(self.version).map(require_version);
+        [agreement, support].into_iter().flatten().filter_map(Result::err).collect()
+    }
+
+    /// What is wrong with `Mcp-Method` and `Mcp-Name`.
+    pub fn header_faults(&self, request: &Request) -> Vec<Error> {
+        let checks = match self.is_legacy {
+            true => vec![self.headers.refuse_mismatch(request)],
+            false => vec![self.headers.require_method(request), self.headers.require_name(request)],
+        };
+        checks.into_iter().filter_map(Result::err).collect()
+    }
+
+    /// What a modern request lacks in `_meta`.
+    pub fn meta_fault(&self, request: &Request) -> Option<Error> {
+        require_meta(request).err().filter(|_| !self.is_legacy)
+    }
 }

@@ -40,30 +40,18 @@ pub enum Verdict {
 
 /// An HTTP request as an [`Interceptor`] sees it.
 pub struct Intercepted<'a> {
+    /// The method, URI and headers.
+    pub head: &'a Parts,
+    /// The body of a POST, as it was sent.
+    pub body: Bytes,
+    /// The parsed body of a POST. `None` for another method.
+    pub message: Option<&'a Result<Message, Malformed>>,
     pub(super) responder: &'a Responder,
-    pub(super) head: &'a Parts,
     pub(super) headers: &'a McpHeaders<'a>,
     pub(super) principal: &'a Principal,
-    pub(super) body: Bytes,
-    pub(super) message: Option<&'a Result<Message, Malformed>>,
 }
 
 impl Intercepted<'_> {
-    /// The method, URI and headers.
-    pub fn head(&self) -> &Parts {
-        self.head
-    }
-
-    /// The body of a POST, as it was sent.
-    pub fn body(&self) -> &Bytes {
-        &self.body
-    }
-
-    /// The parsed body of a POST. `None` for another method.
-    pub fn message(&self) -> Option<&Result<Message, Malformed>> {
-        self.message
-    }
-
     /// Whether it is of a revision before 2026-07-28. GET and DELETE always are.
     pub fn is_legacy(&self) -> bool {
         self.message.is_none_or(|message| self.responder.legacy.handles(self.headers, message))

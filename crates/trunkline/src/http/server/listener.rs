@@ -1,24 +1,21 @@
 //! Accepting connections, and giving each to one thread for its whole life.
 
-use std::convert::Infallible;
 use std::future::ready;
 use std::io;
 use std::net::SocketAddr;
 use std::num::NonZero;
-use std::task::{Context, Poll};
 
-use http::StatusCode;
 use hyper::body::Incoming;
+use socket2::SockRef;
 use tokio::net::{TcpListener, ToSocketAddrs};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use super::acceptor::Acceptor;
 use super::load::Load;
-use super::socket::{Socket, raise_descriptor_limit};
+use super::socket::{BACKLOG, raise_descriptor_limit};
 use super::workers::Workers;
-use super::{Body, Service, Tls, http1};
-use crate::endpoint::BoxFuture;
+use super::{Service, Tls, http1};
 use crate::http::BoxError;
 use crate::{Error, Limits, Result};
 
@@ -33,7 +30,7 @@ use crate::{Error, Limits, Result};
 #[derive(Debug)]
 #[must_use]
 pub struct Listener {
-    socket: Socket,
+    socket: TcpListener,
     address: SocketAddr,
     threads: usize,
     limits: Option<Limits>,
@@ -55,7 +52,7 @@ impl Listener {
         };
         let socket = TcpListener::bind(&address).await.map_err(failed)?;
         let address = socket.local_addr().map_err(failed)?;
-        let socket = Socket::new(socket).map_err(failed)?;
+        SockRef::from(&socket).listen(BACKLOG).map_err(failed)?;
         let threads = std::thread::available_parallelism().map_or(1, NonZero::get);
         Ok(Self { socket, address, threads, limits: None, tls: None })
     }
@@ -92,7 +89,7 @@ impl Listener {
         shutdown: impl Future<Output = ()>,
     ) -> Result<()> {
         self.limits.get_or_insert(*service.limits());
-        self.serve_and_drain(AtMcp(service.clone()), shutdown, service.drain()).await
+        self.serve_and_drain(service.only_at_mcp(), shutdown, service.drain()).await
     }
 
     /// Serves any tower service, such as an axum router, until `shutdown` completes. Then it gives
@@ -142,27 +139,5 @@ impl Listener {
             );
         }
         Ok(())
-    }
-}
-
-#[derive(Clone)]
-struct AtMcp(Service);
-
-impl tower_service::Service<http::Request<Incoming>> for AtMcp {
-    type Response = http::Response<Body>;
-    type Error = Infallible;
-    type Future = BoxFuture<'static, Result<Self::Response, Infallible>>;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, request: http::Request<Incoming>) -> Self::Future {
-        match request.uri().path() {
-            "/mcp" | "/mcp/" => self.0.call(request),
-            #[cfg(feature = "auth")]
-            path if self.0.metadata_at(path).is_some() => self.0.call(request),
-            _ => Box::pin(ready(Ok(Body::text(StatusCode::NOT_FOUND, "MCP is served at /mcp")))),
-        }
     }
 }

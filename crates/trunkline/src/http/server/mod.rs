@@ -4,7 +4,6 @@ mod acceptor;
 mod admission;
 mod authenticator;
 mod body;
-mod check;
 pub(crate) mod delivery;
 pub(crate) mod headers;
 pub(crate) mod http1;
@@ -22,7 +21,7 @@ mod tls;
 mod workers;
 
 pub use authenticator::{Authenticator, Rejection, bearer_token};
-pub use check::RequestCheck;
+pub use headers::RequestCheck;
 pub use interceptor::{Intercepted, Interceptor, Verdict};
 pub use listener::Listener;
 pub use origins::refuse_web_page;

@@ -121,10 +121,10 @@ impl Responder {
             // Boxed, so that modern requests don't pay for this future's size.
             return Box::pin(legacy.post(&headers, message, principal, prefix)).await;
         }
-        match self.start(&headers, message, principal)? {
-            Some(call) => Ok(Delivery::new(Responses::One(call)).respond(lifecycle, status).await),
-            None => Ok(empty(StatusCode::ACCEPTED)),
-        }
+        let Some(call) = self.start(&headers, message, principal)? else {
+            return Ok(empty(StatusCode::ACCEPTED));
+        };
+        Ok(Delivery::new(Responses::One(call), None).respond(lifecycle, status).await)
     }
 
     fn start(

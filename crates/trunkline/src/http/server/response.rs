@@ -173,11 +173,8 @@ impl Refusal {
 
     /// Takes the id of `message`, if that is one request.
     pub(super) fn of_message(self, message: &Result<Message, Malformed>) -> Self {
-        self.answering(if let Ok(Message::Request(id, _)) = message {
-            Some(id.clone())
-        } else {
-            None
-        })
+        let Ok(Message::Request(id, _)) = message else { return self };
+        self.answering(Some(id.clone()))
     }
 }
 

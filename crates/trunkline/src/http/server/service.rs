@@ -2,8 +2,11 @@
 
 use std::convert::Infallible;
 use std::fmt;
+use std::future::ready;
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
+
+use http::StatusCode;
 
 use super::authenticator::Authenticator;
 use super::interceptor::Interceptor;
@@ -28,14 +31,17 @@ use crate::{Frontend, Limits};
 /// [`Service::allow_origin`] let others in.
 #[derive(Clone)]
 #[must_use]
-pub struct Service(Arc<Responder>);
+pub struct Service {
+    responder: Arc<Responder>,
+    is_only_at_mcp: bool,
+}
 
 impl Frontend {
     /// Serves Streamable HTTP, once it is given to a [`Listener`](super::Listener) or a router.
     pub fn into_http(self) -> Service {
         let lifecycle = Arc::new(Lifecycle::new(self.limits.concurrent_calls));
         let frontend = Arc::new(self);
-        Service(Arc::new(Responder {
+        let responder = Arc::new(Responder {
             legacy: Arc::new(LegacyHttp::new(frontend.clone(), lifecycle.clone())),
             frontend,
             lifecycle,
@@ -47,39 +53,40 @@ impl Frontend {
             resource: None,
             lenient: false,
             recorder: OnceLock::new(),
-        }))
+        });
+        Service { responder, is_only_at_mcp: false }
     }
 }
 
 impl Service {
     /// Also takes requests addressed to this name, such as `mcp.example.com`, on any port.
     pub fn allow_host(mut self, host: &str) -> Self {
-        Arc::make_mut(&mut self.0).origins.allow_host(host);
+        Arc::make_mut(&mut self.responder).origins.allow_host(host);
         self
     }
 
     /// Lets pages from this origin, such as `https://app.example.com`, call and read the answers.
     pub fn allow_origin(mut self, origin: &str) -> Self {
-        Arc::make_mut(&mut self.0).origins.allow_origin(origin);
+        Arc::make_mut(&mut self.responder).origins.allow_origin(origin);
         self
     }
 
     /// Fills in the version and capabilities that a request's `_meta` left out, instead of refusing
     /// it. The `Mcp-*` headers are still required.
     pub fn lenient(mut self, lenient: bool) -> Self {
-        Arc::make_mut(&mut self.0).lenient = lenient;
+        Arc::make_mut(&mut self.responder).lenient = lenient;
         self
     }
 
     /// Decides who sent each message. Without one, everyone is [`Principal::local`](crate::endpoint::Principal::local).
     pub fn authenticator(mut self, authenticator: impl Authenticator) -> Self {
-        Arc::make_mut(&mut self.0).authenticator = Some(Arc::new(authenticator));
+        Arc::make_mut(&mut self.responder).authenticator = Some(Arc::new(authenticator));
         self
     }
 
     /// Lets `interceptor` see each request before it runs, and answer it instead.
     pub fn interceptor(mut self, interceptor: Arc<dyn Interceptor>) -> Self {
-        Arc::make_mut(&mut self.0).interceptor = Some(interceptor);
+        Arc::make_mut(&mut self.responder).interceptor = Some(interceptor);
         self
     }
 
@@ -89,7 +96,7 @@ impl Service {
     /// to an elicitation must reach the process that asked. With a prefix for each process, a load
     /// balancer or an [`Interceptor`] can send a session's requests to the one that opened it.
     pub fn session_prefix(mut self, prefix: &str) -> Self {
-        Arc::make_mut(&mut self.0).session_prefix = Some(prefix.into());
+        Arc::make_mut(&mut self.responder).session_prefix = Some(prefix.into());
         self
     }
 
@@ -99,23 +106,22 @@ impl Service {
     /// [`Listener::serve_mcp`](super::Listener::serve_mcp) does this itself. Under another server,
     /// await it in the shutdown signal, or open subscriptions hold the shutdown up.
     pub async fn drain(&self) {
-        self.0.lifecycle.drain(self.limits().drain_timeout).await;
+        self.responder.lifecycle.drain(self.limits().drain_timeout).await;
+    }
+
+    /// A clone that answers 404 at any path but `/mcp` and its metadata's.
+    pub(super) fn only_at_mcp(&self) -> Self {
+        Self { is_only_at_mcp: true, ..self.clone() }
     }
 
     pub(super) fn limits(&self) -> &Limits {
-        &self.0.frontend.limits
+        &self.responder.frontend.limits
     }
-}
 
-#[cfg(feature = "auth")]
-impl Service {
+    #[cfg(feature = "auth")]
     pub(crate) fn serve_metadata(mut self, resource: Arc<ProtectedResource>) -> Self {
-        Arc::make_mut(&mut self.0).resource = Some(resource);
+        Arc::make_mut(&mut self.responder).resource = Some(resource);
         self
-    }
-
-    pub(super) fn metadata_at(&self, path: &str) -> Option<&ProtectedResource> {
-        self.0.resource.as_deref().filter(|_| path.starts_with(ProtectedResource::WELL_KNOWN))
     }
 }
 
@@ -132,16 +138,22 @@ where
     }
 
     fn call(&mut self, request: http::Request<B>) -> Self::Future {
+        let path = request.uri().path();
         #[cfg(feature = "auth")]
-        if let Some(resource) = self.metadata_at(request.uri().path()) {
-            return Box::pin(std::future::ready(Ok(resource.metadata(request.method()))));
+        if let Some(resource) = &self.responder.resource
+            && path.starts_with(ProtectedResource::WELL_KNOWN)
+        {
+            return Box::pin(ready(Ok(resource.metadata(request.method()))));
         }
-        let responder = self.0.clone();
+        if self.is_only_at_mcp && !matches!(path, "/mcp" | "/mcp/") {
+            return Box::pin(ready(Ok(Body::text(StatusCode::NOT_FOUND, "MCP is served at /mcp"))));
+        }
+        let responder = self.responder.clone();
         let (head, body) = request.into_parts();
-        let Some(parties) = &self.0.frontend.trace else {
+        let Some(parties) = &responder.frontend.trace else {
             return Box::pin(async move { Ok(responder.respond(&head, body).await) });
         };
-        let recorder = self.0.recorder.get_or_init(|| parties.open("http", head.uri.path()));
+        let recorder = responder.recorder.get_or_init(|| parties.open("http", head.uri.path()));
         let mut body = RecordedBody::new(recorder, &head, body);
         Box::pin(async move {
             let response = responder.respond(&head, &mut body).await;
@@ -152,6 +164,6 @@ where
 
 impl fmt::Debug for Service {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Service").field("origins", &self.0.origins).finish_non_exhaustive()
+        f.debug_struct("Service").field("origins", &self.responder.origins).finish_non_exhaustive()
     }
 }

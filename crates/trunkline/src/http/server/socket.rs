@@ -10,44 +10,32 @@ use tokio::time::sleep;
 /// The pause after a failure to accept, such as having no descriptors left.
 const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
 /// Connections that may wait to be accepted. The system may allow fewer.
-const BACKLOG: i32 = 4096;
+pub(super) const BACKLOG: i32 = 4096;
 /// Time for a handshake that has begun to reach the backlog.
 const HANDSHAKE_GRACE: Duration = Duration::from_millis(25);
 
-#[derive(Debug)]
-pub(super) struct Socket(TcpListener);
-
-impl Socket {
-    pub(super) fn new(listener: TcpListener) -> io::Result<Self> {
-        SockRef::from(&listener).listen(BACKLOG)?;
-        Ok(Self(listener))
-    }
-
-    /// The stream is taken off this runtime, so that the thread that serves it also waits for it.
-    pub(super) async fn accept(&self) -> std::net::TcpStream {
-        loop {
-            match self.0.accept().await.and_then(|(stream, _)| TcpStream::into_std(stream)) {
-                Ok(stream) => return configure(stream),
-                Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
-                Err(error) => {
-                    tracing::warn!("can't accept a connection: {error}");
-                    sleep(ACCEPT_RETRY_DELAY).await;
-                }
+/// The stream is taken off this runtime, so that the thread that serves it also waits for it.
+pub(super) async fn accept(listener: &TcpListener) -> std::net::TcpStream {
+    loop {
+        match listener.accept().await.and_then(|(stream, _)| TcpStream::into_std(stream)) {
+            Ok(stream) => return configure(stream),
+            Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+            Err(error) => {
+                tracing::warn!("can't accept a connection: {error}");
+                sleep(ACCEPT_RETRY_DELAY).await;
             }
         }
     }
+}
 
-    /// Stops listening, and returns the backlog, which closing would have reset.
-    pub(super) async fn close(self) -> Vec<std::net::TcpStream> {
-        if ignore_new_handshakes(&self.0) {
-            sleep(HANDSHAKE_GRACE).await;
-        }
-        let Ok(listener) = self.0.into_std() else { return Vec::new() };
-        let waiting = (0..BACKLOG).map_while(|_| listener.accept().ok());
-        waiting
-            .filter_map(|(it, _)| it.set_nonblocking(true).ok().map(|()| configure(it)))
-            .collect()
+/// Stops listening, and returns the backlog, which closing would have reset.
+pub(super) async fn close(listener: TcpListener) -> Vec<std::net::TcpStream> {
+    if ignore_new_handshakes(&listener) {
+        sleep(HANDSHAKE_GRACE).await;
     }
+    let Ok(listener) = listener.into_std() else { return Vec::new() };
+    let waiting = (0..BACKLOG).map_while(|_| listener.accept().ok());
+    waiting.filter_map(|(it, _)| it.set_nonblocking(true).ok().map(|()| configure(it))).collect()
 }
 
 /// Errors are ignored, since these calls fail only on a connection that is already dead.

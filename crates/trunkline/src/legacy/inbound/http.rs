@@ -114,7 +114,7 @@ impl LegacyHttp {
         };
         // These clients take any other status for a failure of the transport, and 404 for the end
         // of their session. They cancel with a notification, never by disconnecting.
-        let delivery = Delivery::new(responses).outliving_client(&self.lifecycle);
+        let delivery = Delivery::new(responses, Some(self.lifecycle.clone()));
         Ok(delivery.respond(&self.lifecycle, |_| StatusCode::OK).await)
     }
 
@@ -132,7 +132,7 @@ impl LegacyHttp {
         if is_legacy_client && method == Method::GET {
             self.lifecycle.require_open()?;
             let session = self.session(headers, principal)?;
-            return Ok(Delivery::new(session.stream()).stream_now(&self.lifecycle));
+            return Ok(Delivery::new(session.stream(), None).stream_now(&self.lifecycle));
         }
         if is_legacy_client && method == Method::DELETE && self.is_proxy {
             self.session(headers, principal)?.end();

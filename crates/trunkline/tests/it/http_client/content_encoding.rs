@@ -8,7 +8,7 @@ use async_compression::tokio::write::{
 };
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt, DuplexStream, duplex};
-use trunkline::{Limits, Outcome};
+use trunkline::Outcome;
 
 use super::mock::{JSON, Mock, initialize_result, text};
 use super::{call, detail};
@@ -59,8 +59,7 @@ impl Encoder {
 
 #[tokio::test]
 async fn no_coding_is_asked_for_and_each_is_decoded() {
-    let mut mock = Mock::start().await;
-    let client = mock.modern(mock.builder()).await;
+    let (mut mock, client) = Mock::with_client().await;
     let long = "word ".repeat(30_000);
     for (format, name) in ENCODINGS {
         let headers = [JSON, ("content-encoding", name)];
@@ -80,8 +79,7 @@ async fn no_coding_is_asked_for_and_each_is_decoded() {
 
 #[tokio::test]
 async fn a_compressed_event_is_not_held_back_while_its_stream_stays_open() {
-    let mut mock = Mock::start().await;
-    let client = mock.modern(mock.builder()).await;
+    let (mut mock, client) = Mock::with_client().await;
     for (format, name) in ENCODINGS {
         for long in ["done".to_owned(), "word ".repeat(30_000)] {
             let (output, _open) = tokio::join!(client.call("work", ()), async {
@@ -119,13 +117,10 @@ async fn the_old_transport_s_stream_is_decoded() {
 
 #[tokio::test]
 async fn the_limit_on_a_message_counts_decoded_bytes() {
-    let mut limits = Limits::default();
-    limits.message_size = 10_000;
-    let mut mock = Mock::start().await;
-    let client = mock.modern(mock.builder().limits(limits)).await;
+    let (mut mock, client) = Mock::with_message_size(10_000).await;
     for (format, name) in ENCODINGS {
         let bomb = Encoder::new(format).whole(&format!("data: {}", "x".repeat(1 << 20))).await;
-        assert!(bomb.len() < limits.message_size);
+        assert!(bomb.len() < 10_000);
         for kind in ["application/json", "text/event-stream"] {
             let headers = [("content-type", kind), ("content-encoding", name)];
             let failed = call(&client, &mut mock, async |it| {
@@ -139,8 +134,7 @@ async fn the_limit_on_a_message_counts_decoded_bytes() {
 
 #[tokio::test]
 async fn a_coding_that_is_unknown_stacked_or_untrue_is_named() {
-    let mut mock = Mock::start().await;
-    let client = mock.modern(mock.builder()).await;
+    let (mut mock, client) = Mock::with_client().await;
     for name in ["compress", "gzip, br", "gzip"] {
         for kind in ["application/json", "text/event-stream"] {
             let headers = [("content-type", kind), ("content-encoding", name)];
@@ -162,8 +156,7 @@ async fn a_coding_that_is_unknown_stacked_or_untrue_is_named() {
 
 #[tokio::test]
 async fn bytes_that_are_not_utf_8_become_replacement_characters() {
-    let mut mock = Mock::start().await;
-    let client = mock.modern(mock.builder()).await;
+    let (mut mock, client) = Mock::with_client().await;
     let response = |id: &serde_json::Value| {
         let whole = json!({"jsonrpc": "2.0", "id": id, "result": text("caf@ € 😀 @")}).to_string();
         whole.bytes().map(|byte| if byte == b'@' { 0xe9 } else { byte }).collect::<Vec<_>>()

@@ -30,6 +30,10 @@ async fn exchange(
     sent
 }
 
+async fn exchange_locally(client: &Client, mock: &mut Mock, set: &[&str]) -> String {
+    exchange(client.connection(), mock, Principal::local(), set).await
+}
+
 /// Opens a session on a node, and checks that each of its requests finds that node.
 async fn open_on(mock: &mut Mock, node: &str) {
     let hello = mock.expect("initialize").await;
@@ -47,7 +51,7 @@ async fn each_legacy_session_returns_its_own_cookies_to_its_end() {
     let mut mock = Mock::start().await;
     let connecting = mock.builder().era(Era::Legacy).connect();
     let client = tokio::join!(connecting, open_on(&mut mock, "node=1")).0.unwrap();
-    assert_eq!(exchange(client.connection(), &mut mock, Principal::local(), &[]).await, "node=1");
+    assert_eq!(exchange_locally(&client, &mut mock, &[]).await, "node=1");
     for (name, node) in [("ada", "node=2"), ("bob", "node=3")] {
         let (request, caller) =
             (Request::call_tool("work", Object::new()), Principal::new(name, []));
@@ -60,7 +64,7 @@ async fn each_legacy_session_returns_its_own_cookies_to_its_end() {
             });
         reply.unwrap();
     }
-    assert_eq!(exchange(client.connection(), &mut mock, Principal::local(), &[]).await, "node=1");
+    assert_eq!(exchange_locally(&client, &mut mock, &[]).await, "node=1");
     let ((), mut ended) = tokio::join!(client.connection().close(), async {
         let mut ended = Vec::new();
         for _ in 0..3 {
@@ -95,8 +99,7 @@ async fn the_old_transport_posts_with_its_stream_s_cookie() {
 
 #[tokio::test]
 async fn a_modern_server_s_cookies_never_cross_principals() {
-    let mut mock = Mock::start().await;
-    let client = mock.modern(mock.builder()).await;
+    let (mut mock, client) = Mock::with_client().await;
     let everyone = [Principal::local(), Principal::new("local", []), Principal::new("ada", [])];
     for (index, who) in everyone.iter().enumerate() {
         assert_eq!(
@@ -137,8 +140,7 @@ async fn principals_share_cookies_only_in_a_session_that_has_an_id() {
 
 #[tokio::test]
 async fn a_cookie_is_replaced_expired_and_kept_to_its_place() {
-    let mut mock = Mock::start().await;
-    let client = mock.modern(mock.builder()).await;
+    let (mut mock, client) = Mock::with_client().await;
     for (set, returned) in [
         (&["a=1; HttpOnly", r#"b="x%20y=="; Path=/"#][..], r#"a=1; b="x%20y==""#),
         (&["a=2", "b=; Max-Age=0"], "a=2"),
@@ -146,11 +148,8 @@ async fn a_cookie_is_replaced_expired_and_kept_to_its_place() {
         (&["z=1; Path=/mcp; Expires=Fri, 01-Jan-2100 00:00:00 GMT"], "z=1; a=2"),
         (&["a=2; Expires=Thu, 01 Jan 1970 00:00:00 GMT"], "z=1"),
     ] {
-        exchange(client.connection(), &mut mock, Principal::local(), set).await;
-        assert_eq!(
-            exchange(client.connection(), &mut mock, Principal::local(), &[]).await,
-            returned
-        );
+        exchange_locally(&client, &mut mock, set).await;
+        assert_eq!(exchange_locally(&client, &mut mock, &[]).await, returned);
     }
 }
 
@@ -159,20 +158,19 @@ async fn a_secure_cookie_is_not_sent_in_the_clear() {
     let mut proxy = Mock::start().await;
     let address = Address::new("http://mcp.test/mcp").unwrap().proxy(&proxy.url()).unwrap();
     let client = proxy.modern(Client::builder(address)).await;
-    exchange(client.connection(), &mut proxy, Principal::local(), &["a=1; Secure", "b=2"]).await;
-    assert_eq!(exchange(client.connection(), &mut proxy, Principal::local(), &[]).await, "b=2");
+    exchange_locally(&client, &mut proxy, &["a=1; Secure", "b=2"]).await;
+    assert_eq!(exchange_locally(&client, &mut proxy, &[]).await, "b=2");
 }
 
 #[tokio::test]
 async fn a_full_jar_takes_no_more_and_still_replaces() {
     for (value, kept) in [("1".to_owned(), 50), ("x".repeat(4000), 5)] {
-        let mut mock = Mock::start().await;
-        let client = mock.modern(mock.builder()).await;
+        let (mut mock, client) = Mock::with_client().await;
         let flood: Vec<_> = (0..60).map(|index| format!("c{index}={value}")).collect();
         let set: Vec<_> = ["node=1"].into_iter().chain(flood.iter().map(|it| &**it)).collect();
-        exchange(client.connection(), &mut mock, Principal::local(), &set).await;
-        exchange(client.connection(), &mut mock, Principal::local(), &["node=2"]).await;
-        let sent = exchange(client.connection(), &mut mock, Principal::local(), &[]).await;
+        exchange_locally(&client, &mut mock, &set).await;
+        exchange_locally(&client, &mut mock, &["node=2"]).await;
+        let sent = exchange_locally(&client, &mut mock, &[]).await;
         assert_eq!(sent.split("; ").count(), kept);
         assert!(sent.ends_with("node=2"));
     }
@@ -184,10 +182,7 @@ async fn a_configured_cookie_stays_and_no_error_repeats_one() {
     let address = Address::new(&mock.url()).unwrap().header("Cookie", "login=mine").unwrap();
     let client = mock.modern(Client::builder(address)).await;
     let set = ["login=other", "node=secret-node"];
-    assert_eq!(
-        exchange(client.connection(), &mut mock, Principal::local(), &set).await,
-        "login=mine"
-    );
+    assert_eq!(exchange_locally(&client, &mut mock, &set).await, "login=mine");
     let refused = call(&client, &mut mock, async |request| {
         assert_eq!(request.header("cookie"), Some("login=mine; node=secret-node"));
         request.respond(400, &[], "secret-node is gone").await;

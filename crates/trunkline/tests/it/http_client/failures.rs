@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use trunkline::http::Address;
-use trunkline::{Client, Era, Limits, Outcome};
+use trunkline::{Client, Era, Outcome};
 
 use super::mock::{JSON, Mock, text};
 use super::{call, detail};
@@ -37,8 +37,7 @@ async fn a_refused_probe_leads_to_initialize() {
 
 #[tokio::test]
 async fn a_response_that_is_no_result_is_named_by_its_layer_and_keeps_its_status() {
-    let mut mock = Mock::start().await;
-    let client = mock.modern(mock.builder()).await;
+    let (mut mock, client) = Mock::with_client().await;
     let fault = r#""error": {"code": -32603, "message": "Broken"}"#;
     for (status, content_type, body, outcome) in [
         (502, HTML, "<h1>Bad gateway</h1>", Outcome::Http),
@@ -69,8 +68,7 @@ async fn a_response_that_is_no_result_is_named_by_its_layer_and_keeps_its_status
 
 #[tokio::test]
 async fn a_result_is_read_despite_a_null_error_a_quoted_id_or_a_batch_around_it() {
-    let mut mock = Mock::start().await;
-    let client = mock.modern(mock.builder()).await;
+    let (mut mock, client) = Mock::with_client().await;
     for body in [
         r#"{"jsonrpc": "2.0", "id": ID, "result": RESULT, "error": null}"#,
         r#"{"jsonrpc": "2.0", "id": "ID", "result": RESULT}"#,
@@ -86,8 +84,7 @@ async fn a_result_is_read_despite_a_null_error_a_quoted_id_or_a_batch_around_it(
 
 #[tokio::test]
 async fn a_call_that_was_sent_is_never_repeated_and_one_that_was_not_says_so() {
-    let mut mock = Mock::start().await;
-    let client = mock.modern(mock.builder()).await;
+    let (mut mock, client) = Mock::with_client().await;
     let unanswered = call(&client, &mut mock, async |request| drop(request)).await.unwrap_err();
     assert_eq!(unanswered.outcome(), Outcome::OutcomeUnknown);
     let cut_off = call(&client, &mut mock, async |mut request| {
@@ -104,8 +101,7 @@ async fn a_call_that_was_sent_is_never_repeated_and_one_that_was_not_says_so() {
 
 #[tokio::test]
 async fn a_request_that_only_reads_is_sent_once_more() {
-    let mut mock = Mock::start().await;
-    let client = mock.modern(mock.builder()).await;
+    let (mut mock, client) = Mock::with_client().await;
     let (tools, ()) = tokio::join!(client.tools(), async {
         drop(mock.expect("tools/list").await);
         mock.expect("tools/list").await.result(json!({"tools": [{"name": "work"}]})).await;
@@ -120,10 +116,7 @@ async fn a_request_that_only_reads_is_sent_once_more() {
 
 #[tokio::test]
 async fn a_message_past_the_limit_fails_its_call_before_it_has_ended() {
-    let mut limits = Limits::default();
-    limits.message_size = 1000;
-    let mut mock = Mock::start().await;
-    let client = mock.modern(mock.builder().limits(limits)).await;
+    let (mut mock, client) = Mock::with_message_size(1000).await;
     let flood = "x".repeat(10_000);
     let announced = call(&client, &mut mock, async |mut request| {
         request.head(200, &[JSON, ("content-length", "1001")]).await;

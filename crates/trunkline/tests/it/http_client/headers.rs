@@ -15,8 +15,7 @@ fn tool(name: &str, header: &str) -> Value {
 
 #[tokio::test]
 async fn the_headers_repeat_the_version_the_method_and_the_name() {
-    let mut mock = Mock::start().await;
-    let client = mock.modern(mock.builder()).await;
+    let (mut mock, client) = Mock::with_client().await;
     for (request, name) in [
         (Request::call_tool("add", Object::new()), Some("add")),
         (Request::get_prompt("a\r\nb", Object::new()), Some("=?base64?YQ0KYg==?=")),
@@ -66,8 +65,7 @@ async fn an_address_adds_its_headers_but_not_in_place_of_the_transports() {
 
 #[tokio::test]
 async fn marked_arguments_are_mirrored_and_a_tool_with_a_bad_mark_is_left_out() {
-    let mut mock = Mock::start().await;
-    let client = mock.modern(mock.builder()).await;
+    let (mut mock, client) = Mock::with_client().await;
     let listed = json!({"tools": [tool("bad", "Two words"), tool("query", "Region")]});
     let (tools, ()) =
         tokio::join!(client.tools(), async { mock.next().await.result(listed).await });
@@ -86,8 +84,7 @@ async fn marked_arguments_are_mirrored_and_a_tool_with_a_bad_mark_is_left_out() 
 
 #[tokio::test]
 async fn refused_headers_are_written_anew_from_a_fresh_list_once() {
-    let mut mock = Mock::start().await;
-    let client = mock.modern(mock.builder()).await;
+    let (mut mock, client) = Mock::with_client().await;
     let (output, ()) = tokio::join!(client.call("query", json!({"region": "west"})), async {
         mock.expect("tools/call").await.error(400, -32020, "Mcp-Param-Region is missing").await;
         mock.expect("tools/list").await.result(json!({"tools": [], "nextCursor": "2"})).await;

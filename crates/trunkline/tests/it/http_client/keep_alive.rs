@@ -42,8 +42,7 @@ async fn a_connection_is_used_only_well_within_the_server_s_timeout() {
         ("", 1900, false),
         ("", 0, true),
     ] {
-        let mut mock = Mock::start().await;
-        let client = mock.modern(mock.builder()).await;
+        let (mut mock, client) = Mock::with_client().await;
         let first = connection(&client, &mut mock, &[("keep-alive", hint)]).await;
         idle(milliseconds).await;
         let second = connection(&client, &mut mock, &[]).await;
@@ -54,8 +53,7 @@ async fn a_connection_is_used_only_well_within_the_server_s_timeout() {
 #[tokio::test]
 async fn a_call_that_crossed_a_close_is_not_repeated_and_the_next_does_not_cross_one() {
     let hint = [("keep-alive", "timeout=60")];
-    let mut mock = Mock::start().await;
-    let client = mock.modern(mock.builder()).await;
+    let (mut mock, client) = Mock::with_client().await;
     connection(&client, &mut mock, &hint).await;
     idle(2000).await;
     let lost = call(&client, &mut mock, async |request| drop(request)).await.unwrap_err();
@@ -70,8 +68,7 @@ async fn a_call_that_crossed_a_close_is_not_repeated_and_the_next_does_not_cross
 #[tokio::test]
 async fn a_server_s_real_timeout_is_learned_from_an_idle_connection_that_it_closes() {
     let hint = [("keep-alive", "timeout=60")];
-    let mut mock = Mock::start().await;
-    let client = mock.modern(mock.builder()).await;
+    let (mut mock, client) = Mock::with_client().await;
     let (output, mut socket) = tokio::join!(client.call("work", ()), async {
         let mut request = mock.expect("tools/call").await;
         let body = request.response(text("done")).to_string();

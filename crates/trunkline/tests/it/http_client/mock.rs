@@ -9,7 +9,7 @@ use tokio::sync::mpsc;
 use tokio_rustls::TlsAcceptor;
 use trunkline::client::ClientBuilder;
 use trunkline::http::Address;
-use trunkline::{Client, Era};
+use trunkline::{Client, Era, Limits};
 
 pub(super) const JSON: (&str, &str) = ("content-type", "application/json");
 pub(super) const SESSION: &str = "mcp-session-id";
@@ -65,6 +65,18 @@ impl Mock {
             }
         });
         Self { address, requests, accepting }
+    }
+
+    /// A mock of the current revision, and a client that has connected to it.
+    pub(super) async fn with_client() -> (Self, Client) {
+        Self::with_message_size(Limits::default().message_size).await
+    }
+
+    pub(super) async fn with_message_size(message_size: usize) -> (Self, Client) {
+        let (mut mock, mut limits) = (Self::start().await, Limits::default());
+        limits.message_size = message_size;
+        let client = mock.modern(mock.builder().limits(limits)).await;
+        (mock, client)
     }
 
     pub(super) fn url(&self) -> String {
@@ -124,8 +136,7 @@ impl Mock {
     pub(super) async fn handshake(&mut self, session: &str) -> Received {
         let initialize = self.expect("initialize").await;
         assert_eq!(initialize.header(SESSION), None);
-        let response = initialize.response(initialize_result("2025-06-18")).to_string();
-        initialize.respond(200, &[JSON, (SESSION, session)], &response).await;
+        initialize.result_with(&[(SESSION, session)], initialize_result("2025-06-18")).await;
         let initialized = self.expect("notifications/initialized").await;
         assert_eq!(initialized.header(SESSION), Some(session));
         initialized.status(202).await;
@@ -146,8 +157,7 @@ impl Received {
     }
 
     pub(super) async fn result(self, result: Value) {
-        let response = self.response(result).to_string();
-        self.respond(200, &[JSON], &response).await;
+        self.result_with(&[], result).await;
     }
 
     pub(super) async fn error(self, status: u16, code: i64, message: &str) {

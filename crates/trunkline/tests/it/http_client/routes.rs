@@ -8,7 +8,7 @@ use tokio::net::TcpStream;
 use trunkline::http::Address;
 use trunkline::{Client, Outcome};
 
-use super::mock::{Mock, discovery, text};
+use super::mock::{Mock, Received, discovery, text};
 use super::{call, detail};
 
 /// A mock with a new certificate for this name, its address, and the certificate.
@@ -24,6 +24,14 @@ async fn secure(name: &str) -> (Mock, Address, Vec<u8>) {
     let mock = Mock::start_with(Some(Arc::new(config.unwrap()).into())).await;
     let address = Address::new(&format!("https://{}/mcp", mock.address)).unwrap();
     (mock, address, made.cert.pem().into())
+}
+
+/// Accepts a `CONNECT`, and joins its connection to `server`.
+async fn tunnel(mut connect: Received, server: &Mock) {
+    connect.head(200, &[]).await;
+    let mut far = TcpStream::connect(server.address).await.unwrap();
+    let mut near = connect.into_socket();
+    tokio::spawn(async move { tokio::io::copy_bidirectional(&mut near, &mut far).await });
 }
 
 #[tokio::test]
@@ -116,15 +124,12 @@ async fn tls_passes_a_proxy_in_a_tunnel_and_each_end_sees_only_its_own_credentia
     assert_eq!(refused.unwrap_err().outcome(), Outcome::Transport);
 
     let (client, ()) = tokio::join!(builder.connect(), async {
-        let mut connect = proxy.expect_line(&format!("CONNECT {}", server.address)).await;
+        let connect = proxy.expect_line(&format!("CONNECT {}", server.address)).await;
         assert_eq!(
             (connect.header("proxy-authorization"), connect.header("authorization")),
             (Some("Basic YWRhOnBhc3M="), None)
         );
-        connect.head(200, &[]).await;
-        let (mut near, mut far) =
-            (connect.into_socket(), TcpStream::connect(server.address).await.unwrap());
-        tokio::spawn(async move { tokio::io::copy_bidirectional(&mut near, &mut far).await });
+        tunnel(connect, &server).await;
         let request = server.expect_line("POST /mcp").await;
         assert_eq!(
             (request.header("proxy-authorization"), request.header("authorization")),
@@ -144,11 +149,7 @@ async fn a_remote_server_can_t_send_a_login_to_loopback() {
     let address = address.proxy(&format!("http://{}", proxy.address)).unwrap();
     let oauth = trunkline::auth::OAuth::new();
     let (login, ()) = tokio::join!(oauth.login(&address), async {
-        let mut connect = proxy.expect_line("CONNECT mcp.invalid:443").await;
-        connect.head(200, &[]).await;
-        let (mut ours, mut theirs) =
-            (connect.into_socket(), TcpStream::connect(server.address).await.unwrap());
-        tokio::spawn(async move { tokio::io::copy_bidirectional(&mut ours, &mut theirs).await });
+        tunnel(proxy.expect_line("CONNECT mcp.invalid:443").await, &server).await;
         let challenge = format!("Bearer resource_metadata=\"{}\"", near.url());
         server.next().await.respond(401, &[("www-authenticate", &challenge)], "").await;
     });

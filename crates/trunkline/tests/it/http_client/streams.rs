@@ -2,8 +2,8 @@
 
 use serde_json::json;
 use tokio::sync::mpsc;
+use trunkline::Outcome;
 use trunkline::model::{Change, Filter};
-use trunkline::{Limits, Outcome};
 
 use super::call;
 use super::mock::{Mock, text};
@@ -36,8 +36,7 @@ async fn a_stream_is_read_however_its_bytes_are_cut() {
 
 #[tokio::test]
 async fn a_modern_stream_that_ends_unanswered_fails_at_once_even_with_an_event_id() {
-    let mut mock = Mock::start().await;
-    let client = mock.modern(mock.builder()).await;
+    let (mut mock, client) = Mock::with_client().await;
     for ends_cleanly in [true, false] {
         let output = call(&client, &mut mock, async |request| {
             let mut stream = request.events().await;
@@ -53,8 +52,7 @@ async fn a_modern_stream_that_ends_unanswered_fails_at_once_even_with_an_event_i
 
 #[tokio::test]
 async fn an_event_that_can_never_become_a_result_fails_the_call() {
-    let mut mock = Mock::start().await;
-    let client = mock.modern(mock.builder()).await;
+    let (mut mock, client) = Mock::with_client().await;
     let events: [&[u8]; 3] = [
         br#"{"jsonrpc": "2.0", "id": null, "error": {"code": -32603, "message": "Broken"}}"#,
         br#"{"jsonrpc": "2.0", "id": 3, "result": {}, "error": {"code": 1, "message": "Both"}}"#,
@@ -70,8 +68,7 @@ async fn an_event_that_can_never_become_a_result_fails_the_call() {
 
 #[tokio::test]
 async fn dropping_a_modern_call_closes_its_connection_and_sends_nothing() {
-    let mut mock = Mock::start().await;
-    let client = mock.modern(mock.builder()).await;
+    let (mut mock, client) = Mock::with_client().await;
     for has_begun in [false, true] {
         let mut request = tokio::select! {
             output = client.call("work", ()) => panic!("{output:?}"),
@@ -88,10 +85,7 @@ async fn dropping_a_modern_call_closes_its_connection_and_sends_nothing() {
 
 #[tokio::test]
 async fn a_quiet_subscription_outlives_any_number_of_keep_alives_but_not_its_client() {
-    let mut limits = Limits::default();
-    limits.message_size = 1000;
-    let mut mock = Mock::start().await;
-    let client = mock.modern(mock.builder().limits(limits)).await;
+    let (mut mock, client) = Mock::with_message_size(1000).await;
     let (subscription, mut stream) = tokio::join!(client.listen(Filter::lists()), async {
         let mut stream = mock.expect("subscriptions/listen").await.events().await;
         let agreed = json!({"notifications": {"toolsListChanged": true}});
@@ -117,8 +111,7 @@ async fn a_quiet_subscription_outlives_any_number_of_keep_alives_but_not_its_cli
 
 #[tokio::test]
 async fn calls_in_turn_share_a_connection_and_calls_at_once_do_not_wait_for_each_other() {
-    let mut mock = Mock::start().await;
-    let client = mock.modern(mock.builder()).await;
+    let (mut mock, client) = Mock::with_client().await;
     for _ in 0..3 {
         let output = call(&client, &mut mock, async |request| {
             assert_eq!(request.connection, 0);
@@ -138,8 +131,7 @@ async fn calls_in_turn_share_a_connection_and_calls_at_once_do_not_wait_for_each
 
 #[tokio::test]
 async fn a_connection_that_the_server_ended_is_not_used_again() {
-    let mut mock = Mock::start().await;
-    let client = mock.modern(mock.builder()).await;
+    let (mut mock, client) = Mock::with_client().await;
     for connection in 0..3 {
         let output = call(&client, &mut mock, async |request| {
             assert_eq!(request.connection, connection);

@@ -6,7 +6,6 @@ use std::time::Duration;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, pause};
-use trunkline::Limits;
 use trunkline::http::Listener;
 
 use super::listener::Running;
@@ -38,8 +37,7 @@ async fn shutdown_ends_subscriptions_and_idle_connections_and_waits_for_calls() 
 
 #[tokio::test]
 async fn one_deadline_covers_calls_that_never_end_and_the_work_of_draining() {
-    let (gate, mut limits) = (Gate::new(), Limits::default());
-    limits.drain_timeout = Duration::from_secs(100);
+    let (gate, limits) = (Gate::new(), limits(|it| it.drain_timeout = Duration::from_secs(100)));
     let listener = Listener::bind("127.0.0.1:0").await.unwrap().threads(1).limits(limits);
     let post = Post::call("wait", "").to_http1("/");
     let _call = listener::Socket::sending(listener.address(), &post).await;

@@ -11,7 +11,6 @@ use tokio::net::TcpStream;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, pause};
-use trunkline::Limits;
 use trunkline::http::Listener;
 
 use super::*;
@@ -139,8 +138,7 @@ async fn closing_the_connection_cancels_the_call() {
 
 #[tokio::test]
 async fn a_client_that_sends_all_of_an_oversized_body_still_reads_why_it_was_refused() {
-    let mut limits = Limits::default();
-    limits.message_size = 1000;
+    let limits = limits(|it| it.message_size = 1000);
     let running = Running::start(server(&Gate::new()).limits(limits), 1).await;
     let socket = running.send(&Post::call("echo", &"x".repeat(8 << 20))).await;
     assert_names(&socket.until_closed().await, &["HTTP/1.1 413", "message_size"]);
@@ -148,8 +146,7 @@ async fn a_client_that_sends_all_of_an_oversized_body_still_reads_why_it_was_ref
 
 #[tokio::test]
 async fn slow_headers_are_cut_off_soon_and_an_idle_connection_much_later() {
-    let mut limits = Limits::default();
-    limits.header_timeout = Duration::from_secs(20);
+    let limits = limits(|it| it.header_timeout = Duration::from_secs(20));
     let running = Running::start(server(&Gate::new()).limits(limits), 1).await;
     let (start, post) = (Instant::now(), Post::call("echo", "hello"));
     let silent = Socket::sending(running.address, "").await;

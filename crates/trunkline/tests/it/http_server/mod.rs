@@ -21,7 +21,7 @@ use tokio::sync::{Mutex, Semaphore, mpsc};
 use tower_service::Service as _;
 use trunkline::endpoint::Principal;
 use trunkline::http::{Body, Rejection, Service, bearer_token};
-use trunkline::{Args, Context, Server, State, ToolResult};
+use trunkline::{Args, Context, Limits, Server, State, ToolResult};
 
 const VERSION: &str = "2026-07-28";
 const VERSION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
@@ -113,6 +113,12 @@ fn server(gate: &Gate) -> Server {
         .tool("whoami", "Names the caller", |cx: Context| async move {
             cx.principal().name().to_owned()
         })
+}
+
+fn limits(set: impl FnOnce(&mut Limits)) -> Limits {
+    let mut limits = Limits::default();
+    set(&mut limits);
+    limits
 }
 
 fn serve(server: Server) -> Service {

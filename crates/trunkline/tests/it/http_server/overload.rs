@@ -1,17 +1,11 @@
 //! The limits on all of a listener's clients together.
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use trunkline::Limits;
 use trunkline::http::Listener;
 
 use super::listener::{Running, Socket};
+use super::sessions::initialize;
 use super::*;
-
-fn limits(set: impl FnOnce(&mut Limits)) -> Limits {
-    let mut limits = Limits::default();
-    set(&mut limits);
-    limits
-}
 
 async fn start(gate: &Gate, set: impl FnOnce(&mut Limits)) -> Running {
     let large = || async { "x".repeat(8 << 20) + "the end" };
@@ -57,12 +51,7 @@ async fn services_behind_one_listener_share_its_limit_on_requests() {
 async fn answers_and_cancellations_pass_a_full_listener() {
     let gate = Gate::new();
     let running = start(&gate, |it| it.concurrent_requests = 1).await;
-    let client = json!({ "name": "test", "version": "1" });
-    let hello = json!({
-        "protocolVersion": "2025-11-25", "capabilities": { "elicitation": {} }, "clientInfo": client,
-    });
-    let open = json!({ "jsonrpc": "2.0", "id": 0, "method": "initialize", "params": hello });
-    let opened = running.send(&Post::bare(open)).await.until("serverInfo").await;
+    let opened = running.send(&initialize("2025-11-25")).await.until("serverInfo").await;
     let session = opened.lines().find_map(|line| line.strip_prefix("mcp-session-id: ")).unwrap();
     let send = async |mut message: Value| {
         message["jsonrpc"] = json!("2.0");

@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures_util::{Stream, StreamExt, stream};
 use http_body::{Body as _, Frame};
 use http_body_util::StreamBody;
-use trunkline::{Limits, Tool};
+use trunkline::Tool;
 
 use super::*;
 
@@ -191,8 +191,7 @@ fn body_of(
 }
 
 fn limited_to(message_size: usize) -> Service {
-    let mut limits = Limits::default();
-    limits.message_size = message_size;
+    let limits = limits(|it| it.message_size = message_size);
     serve(server(&Gate::new()).limits(limits))
 }
 

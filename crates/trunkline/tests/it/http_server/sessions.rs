@@ -4,13 +4,13 @@ use futures_util::FutureExt;
 use trunkline::endpoint::BoxFuture;
 use trunkline::http::{Intercepted, Interceptor, Verdict};
 use trunkline::wire::Message;
-use trunkline::{Era, Limits, Sealer, Tool};
+use trunkline::{Era, Sealer, Tool};
 
 use super::*;
 
 const NEWEST: &str = "2025-11-25";
 
-fn initialize(version: &str) -> Post {
+pub(super) fn initialize(version: &str) -> Post {
     let client = json!({ "name": "test", "version": "1" });
     let capabilities = json!({ "elicitation": {} });
     let params =
@@ -96,19 +96,13 @@ async fn a_session_cannot_be_deleted() {
 async fn an_endpoints_errors_come_under_200_and_unreadable_messages_under_400() {
     let service = service();
     let session = Session::open(&service, NEWEST).await;
-    session
-        .post(json!({ "id": 1, "method": "no/such" }))
-        .send(&service)
-        .await
-        .error(200, -32601)
-        .await;
-    session.call("absent", "").send(&service).await.error(200, -32602).await;
-    session
-        .post(json!({ "id": 1, "method": "tools/call" }))
-        .send(&service)
-        .await
-        .error(200, -32602)
-        .await;
+    for (post, code) in [
+        (session.post(json!({ "id": 1, "method": "no/such" })), -32601),
+        (session.call("absent", ""), -32602),
+        (session.post(json!({ "id": 1, "method": "tools/call" })), -32602),
+    ] {
+        post.send(&service).await.error(200, code).await;
+    }
     session.0.send_text(&service, "{").await.error(400, -32700).await;
     session.0.send_text(&service, "{}").await.error(400, -32600).await;
 }
@@ -208,8 +202,7 @@ async fn a_disconnect_is_not_a_cancellation_and_draining_waits_for_the_call() {
 
 #[tokio::test]
 async fn calls_that_outlive_their_clients_are_limited_and_can_be_cancelled() {
-    let (gate, mut limits) = (Gate::new(), Limits::default());
-    limits.concurrent_calls = 1;
+    let (gate, limits) = (Gate::new(), limits(|it| it.concurrent_calls = 1));
     let service = serve(server(&gate).limits(limits));
     let session = Session::open(&service, NEWEST).await;
     for id in [1, 2] {
@@ -277,7 +270,7 @@ struct RefuseSessions;
 
 impl Interceptor for RefuseSessions {
     fn intercept<'a>(&'a self, request: &'a Intercepted<'a>) -> BoxFuture<'a, Verdict> {
-        let is_call = matches!(request.message(), Some(Ok(Message::Request(..))));
+        let is_call = matches!(request.message, Some(Ok(Message::Request(..))));
         Box::pin(std::future::ready(match request.session_id() {
             Some(id) if is_call => Verdict::Unavailable(id.into()),
             _ if request.is_legacy() => Verdict::Continue,

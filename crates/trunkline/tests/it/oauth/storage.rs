@@ -14,10 +14,10 @@ use super::{assert_refused, attended};
 struct Home(TempDir);
 
 impl Home {
-    async fn logged_in(provider: &Provider) -> Self {
-        let home = Self(TempDir::new().unwrap());
+    async fn logged_in() -> (Provider, Self) {
+        let (provider, home) = (Provider::start().await, Self(TempDir::new().unwrap()));
         attended(home.oauth()).login(&provider.address()).await.unwrap();
-        home
+        (provider, home)
     }
 
     /// Each shares only the directory with the others, as another process would.
@@ -34,8 +34,7 @@ impl Home {
 
 #[tokio::test]
 async fn twenty_calls_in_each_of_two_processes_share_one_refresh() {
-    let provider = Provider::start().await;
-    let home = Home::logged_in(&provider).await;
+    let (provider, home) = Home::logged_in().await;
     let clients =
         try_join_all([home.oauth(), home.oauth()].map(|it| provider.connect(it))).await.unwrap();
     for refreshes in 1..=3 {
@@ -48,8 +47,7 @@ async fn twenty_calls_in_each_of_two_processes_share_one_refresh() {
 
 #[tokio::test]
 async fn a_token_near_its_end_is_renewed_once_before_it_is_refused() {
-    let provider = Provider::start().await;
-    let home = Home::logged_in(&provider).await;
+    let (provider, home) = Home::logged_in().await;
     let mut kept: Value = serde_json::from_slice(&fs::read(home.file()).unwrap()).unwrap();
     kept["credentials"][0]["renew_at"] = json!(1);
     fs::write(home.file(), kept.to_string()).unwrap();
@@ -59,8 +57,7 @@ async fn a_token_near_its_end_is_renewed_once_before_it_is_refused() {
 
 #[tokio::test]
 async fn a_login_that_has_ended_is_tried_once_and_then_asks_for_another() {
-    let provider = Provider::start().await;
-    let home = Home::logged_in(&provider).await;
+    let (provider, home) = Home::logged_in().await;
     provider.state().access = None;
     provider.state().refresh = None;
     for _ in 0..2 {
@@ -96,8 +93,7 @@ async fn a_providers_complaint_is_one_readable_line() {
 
 #[tokio::test]
 async fn a_registration_that_was_dropped_asks_for_a_new_login() {
-    let provider = Provider::start().await;
-    let home = Home::logged_in(&provider).await;
+    let (provider, home) = Home::logged_in().await;
     provider.state().access = None;
     provider.state().token_error = Some("invalid_client");
     assert_refused(provider.connect(home.oauth()).await.unwrap_err(), "needs a new login");
@@ -105,8 +101,7 @@ async fn a_registration_that_was_dropped_asks_for_a_new_login() {
 
 #[tokio::test]
 async fn without_a_browser_a_missing_scope_is_named() {
-    let provider = Provider::start().await;
-    let home = Home::logged_in(&provider).await;
+    let (provider, home) = Home::logged_in().await;
     let client = provider.connect(home.oauth()).await.unwrap();
     provider.state().needed_scope = Some("write");
     assert_refused(client.call("edit", ()).await.unwrap_err(), r#"log in ["write"]"#);
@@ -114,8 +109,7 @@ async fn without_a_browser_a_missing_scope_is_named() {
 
 #[tokio::test]
 async fn a_login_serves_one_account_until_it_logs_out() {
-    let provider = Provider::start().await;
-    let home = Home::logged_in(&provider).await;
+    let (provider, home) = Home::logged_in().await;
     let error = provider.connect(home.oauth().account("other")).await.unwrap_err();
     assert_refused(error, "needs a login");
 
@@ -129,15 +123,14 @@ async fn a_login_serves_one_account_until_it_logs_out() {
 #[tokio::test]
 async fn credentials_are_for_their_owner_only() {
     use std::os::unix::fs::PermissionsExt;
-    let home = Home::logged_in(&Provider::start().await).await;
+    let (_, home) = Home::logged_in().await;
     let mode = |path: PathBuf| fs::metadata(path).unwrap().permissions().mode() & 0o777;
     assert_eq!((mode(home.0.path().join("oauth")), mode(home.file())), (0o700, 0o600));
 }
 
 #[tokio::test]
 async fn a_newer_or_damaged_file_is_refused_by_name_and_left_alone() {
-    let provider = Provider::start().await;
-    let home = Home::logged_in(&provider).await;
+    let (provider, home) = Home::logged_in().await;
     for (contents, words) in [
         (r#"{"version": 2}"#, "have version 2"),
         (r#"{"version": 1, "credentials": "secret-token"}"#, "are damaged"),

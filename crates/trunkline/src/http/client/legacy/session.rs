@@ -43,7 +43,9 @@ pub(crate) struct Session {
     jar: Jar,
     /// Set if principals share a server that gave no session id. `jar` is then the local one's.
     jars: OnceLock<Jars>,
-    may_open_with_sign_in: AtomicBool,
+    /// Set after a probe got 401. Every way to get a token has just been tried, and the user
+    /// shouldn't be sent to a browser twice.
+    pub(crate) opens_without_sign_in: AtomicBool,
     get_stream_task: Mutex<Option<Task>>,
     /// Set when the server turns out to have forgotten the session.
     pub(crate) expired: SetOnce<()>,
@@ -66,18 +68,12 @@ impl Session {
             negotiated: Mutex::default(),
             jar: Jar::default(),
             jars: OnceLock::new(),
-            may_open_with_sign_in: AtomicBool::new(true),
+            opens_without_sign_in: AtomicBool::new(false),
             get_stream_task: Mutex::default(),
             expired: SetOnce::new(),
         });
         tokio::spawn(session.clone().run());
         session
-    }
-
-    /// Call it after a probe got 401. Every way to get a token has just been tried, and the user
-    /// shouldn't be sent to a browser twice.
-    pub(crate) fn open_without_sign_in(&self) {
-        self.may_open_with_sign_in.store(false, Ordering::Relaxed);
     }
 
     pub(crate) fn begin(&self, version: &'static str, stray: StrayHandler) {
@@ -145,7 +141,7 @@ impl Session {
         let (post, opens) = (Outgoing::call(id, request), request.method() == legacy::INITIALIZE);
         let post = if opens { post } else { self.with_session(post) };
         let mut post = post.with_cookies(self.cookies(caller.principal()));
-        post.may_sign_in = !opens || self.may_open_with_sign_in.load(Ordering::Relaxed);
+        post.skips_sign_in = opens && self.opens_without_sign_in.load(Ordering::Relaxed);
         let response = self.client.send(&post).await?;
         if opens && response.status().is_success() {
             self.negotiated.lock().id = response.headers().get(SESSION_ID).cloned();

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use tokio::sync::watch;
+use tokio::sync::SetOnce;
 use tokio::time::timeout;
 use url::Url;
 
@@ -30,7 +30,7 @@ impl Dialer for SseDialer {
     fn dial(&self) -> Result<Arc<dyn Link>> {
         let client = self.0.clone();
         let multiplexer = Multiplexer::new(client.label.clone(), client.limits.message_size);
-        let (post_url, jar) = (watch::Sender::new(None), Jar::default());
+        let (post_url, jar) = (SetOnce::new(), Jar::default());
         let stream = Arc::new(SseConnection { client, multiplexer, post_url, jar });
         tokio::spawn(stream.clone().run());
         Ok(Arc::new(SseTransport(stream)))
@@ -44,7 +44,7 @@ struct SseConnection {
     client: Arc<HttpClient>,
     multiplexer: Arc<Multiplexer>,
     /// From the `endpoint` event, once it has come.
-    post_url: watch::Sender<Option<Url>>,
+    post_url: SetOnce<Url>,
     jar: Jar,
 }
 
@@ -87,7 +87,7 @@ impl SseConnection {
             let help = "if you trust it, use that origin in the URL";
             return Err(self.client.with_url(Error::protocol(message)).with_detail("help", help));
         }
-        self.post_url.send_replace(Some(post_url));
+        let _opened_once = self.post_url.set(post_url);
         Ok(events)
     }
 
@@ -100,19 +100,17 @@ impl SseConnection {
         self.client.with_url(Error::transport(message))
     }
 
-    async fn post_url(&self) -> Result<Url> {
-        let mut post_url = self.post_url.subscribe();
-        let named = async { post_url.wait_for(Option::is_some).await.ok()?.clone() };
+    async fn post_url(&self) -> Result<&Url> {
         tokio::select! {
             biased;
             reason = self.multiplexer.reason() => Err(reason),
-            Some(post_url) = named => Ok(post_url),
+            post_url = self.post_url.wait() => Ok(post_url),
         }
     }
 
     async fn deliver(&self, body: Bytes) -> Result<()> {
         let post_url = self.post_url().await?;
-        self.client.deliver_with_timeout(&self.prepare(Outgoing::post(body), Some(&post_url))).await
+        self.client.deliver_with_timeout(&self.prepare(Outgoing::post(body), Some(post_url))).await
     }
 
     async fn call(&self, post_url: &Url, request: Request, caller: Caller) -> Result<Reply> {
@@ -131,7 +129,7 @@ impl Endpoint for SseTransport {
     fn call(&self, request: Request, caller: Caller) -> BoxFuture<'_, Result<Reply>> {
         Box::pin(async move {
             let post_url = self.0.post_url().await?;
-            self.0.multiplexer.while_open(pin!(self.0.call(&post_url, request, caller))).await
+            self.0.multiplexer.while_open(pin!(self.0.call(post_url, request, caller))).await
         })
     }
 }

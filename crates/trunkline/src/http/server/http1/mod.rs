@@ -1,10 +1,9 @@
 //! Everything on the server's side that is particular to HTTP/1: serving a connection with hyper,
 //! its timeouts and keep-alive, and the responses that are written straight to the socket.
 
-mod close_response;
+mod last_response;
 mod monitor;
 mod monitored_io;
-mod raw_stream;
 mod state;
 
 use std::future::{pending, poll_fn};
@@ -30,6 +29,7 @@ use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout};
 use tower_service::Service;
 
+use self::last_response::{refusal_for, send_refusal, send_stream};
 use self::monitor::CloseReason;
 pub(super) use self::monitor::Monitor;
 use self::monitored_io::MonitoredIo;
@@ -137,7 +137,7 @@ async fn serve_requests(
     service: impl HttpService,
     monitor: &Arc<Monitor>,
 ) -> Close {
-    // hyper is dropped when a response is put here, which `raw_stream` then sends.
+    // hyper is dropped when a response is put here, which `send_stream` then sends.
     let taken_over = &Mutex::new(None);
     let respond = service_fn(move |mut request: Request<Incoming>| {
         let (mut service, in_flight) = (service.clone(), monitor.begin_request());
@@ -181,7 +181,7 @@ async fn serve_requests(
             let Some(taken) = taken.await else { return };
             drop(connection);
             let (response, in_flight) = *{ taken };
-            Box::pin(raw_stream::send(MonitoredIo::new(io, monitor), response, in_flight)).await;
+            Box::pin(send_stream(MonitoredIo::new(io, monitor), response, in_flight)).await;
         });
         // In a set it is polled only when it is woken, and not again for every request.
         let mut expiry = FuturesUnordered::from_iter([monitor.expired()]);
@@ -198,10 +198,10 @@ async fn serve_requests(
         // Read while the connection lives, since dropping it ends its request.
         (reason, monitor.read(ConnectionState::can_refuse))
     };
-    let Some(refusal) = close_response::for_reason(reason, limits).filter(|_| can_refuse) else {
+    let Some(refusal) = refusal_for(reason, limits).filter(|_| can_refuse) else {
         return Close::Now;
     };
-    let _ = timeout(SHORT_LINGER_TIMEOUT, Box::pin(close_response::send(io, refusal))).await;
+    let _ = timeout(SHORT_LINGER_TIMEOUT, Box::pin(send_refusal(io, refusal))).await;
     Close::AfterCloseResponse
 }
 

@@ -28,7 +28,6 @@ pub(crate) struct Monitor {
     check_now: Notify,
 }
 
-/// Why the server closes a connection.
 #[derive(Debug, Clone, Copy)]
 pub(super) enum CloseReason {
     Timeout(&'static str),

@@ -3,8 +3,9 @@
 //!
 //! The pool is our own, because only hyper's bare connection can say that a request was never
 //! written. That tells a call that is safe to repeat from one that may have run.
-
-mod keep_alive;
+//!
+//! A call that crosses the server's close on the wire has an unknown outcome, and can't be sent
+//! again. So a connection is given up well before the server would close it.
 
 use std::collections::VecDeque;
 use std::pin::Pin;
@@ -17,7 +18,7 @@ use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
 use http::header::{CONNECTION, HOST};
 use http::response::Parts;
-use http::{HeaderMap, Request, Response, StatusCode, Uri};
+use http::{HeaderMap, Request, Response, StatusCode, Uri, Version};
 use http_body::Body as _;
 use http_body_util::Full;
 use hyper::body::Incoming;
@@ -34,6 +35,13 @@ pub(super) const ALPN: &[u8] = b"http/1.1";
 const MAX_IDLE_CONNECTIONS: usize = 256;
 /// How long to wait for the end of a response that is no longer needed, to reuse its connection.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
+/// For a server that sends no timeout. Gunicorn closes after two seconds, and Node and uvicorn
+/// after five.
+const DEFAULT_IDLE_LIMIT: Duration = Duration::from_secs(1);
+/// A proxy may pass on the hint of the server behind it, and close sooner itself.
+const MAX_IDLE_LIMIT: Duration = Duration::from_secs(4);
+/// A close that comes sooner is more likely a restart than a timeout.
+const MIN_SERVER_TIMEOUT: Duration = Duration::from_millis(100);
 
 pub(super) struct Pool {
     pub(super) route: Route,
@@ -88,7 +96,7 @@ impl Pool {
             }
             let mut error = match connection.sender.try_send_request(request).await {
                 Ok(response) => {
-                    connection.idle_limit = keep_alive::idle_limit(&response);
+                    connection.idle_limit = idle_limit(&response);
                     let lease = Some((self.clone(), connection));
                     return Ok(response.map(|incoming| RawBody { incoming, lease }));
                 }
@@ -161,7 +169,7 @@ impl IdleConnections {
     }
 
     fn record_close(&mut self, idle_for: Duration) {
-        self.limit = keep_alive::limit_after_close(idle_for).or(self.limit);
+        self.limit = (idle_for >= MIN_SERVER_TIMEOUT).then(|| idle_for / 2).or(self.limit);
     }
 }
 
@@ -197,6 +205,29 @@ impl Stream for RawBody {
         }
         Poll::Ready(None)
     }
+}
+
+/// The idle limit of the connection that brought this response. Zero if it can't be reused.
+fn idle_limit<B>(response: &Response<B>) -> Duration {
+    let has_option = |word: &str| {
+        list_items(response.headers(), CONNECTION.as_str()).any(|it| it.eq_ignore_ascii_case(word))
+    };
+    if has_option("close") || (response.version() == Version::HTTP_10 && !has_option("keep-alive"))
+    {
+        return Duration::ZERO;
+    }
+    let timeouts = list_items(response.headers(), "keep-alive").filter_map(|parameter| {
+        let (name, value) = parameter.split_once('=')?;
+        let seconds = value.trim().trim_matches('"').parse().ok()?;
+        let timeout = Duration::try_from_secs_f64(seconds).ok();
+        timeout.filter(|_| name.trim().eq_ignore_ascii_case("timeout"))
+    });
+    timeouts.min().map_or(DEFAULT_IDLE_LIMIT, |timeout| (timeout / 2).min(MAX_IDLE_LIMIT))
+}
+
+fn list_items<'a>(headers: &'a HeaderMap, name: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+    let values = headers.get_all(name).into_iter().filter_map(|value| value.to_str().ok());
+    values.flat_map(|value| value.split(',')).map(str::trim)
 }
 
 /// The path and query, or the whole URL for a proxy that forwards the request.
