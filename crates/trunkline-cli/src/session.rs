@@ -149,7 +149,7 @@ pub(crate) async fn with_gateway<T>(
     work: impl AsyncFnOnce(&Gateway) -> T,
 ) -> Result<T, Failure> {
     let mut signals = Signals::catch()?;
-    let gateway = settings::start_gateway(config, &state.directory()?).await?;
+    let gateway = settings::start_gateway(config, &state.directory()?, None).await?;
     let result = signals.cancellable(work(&gateway)).await;
     signals.interrupting(gateway.shutdown()).await;
     Ok(result?)

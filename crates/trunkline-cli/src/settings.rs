@@ -78,11 +78,7 @@ pub(crate) fn load_or_default(named: Option<&Path>, state: &State) -> Result<Con
     Ok(find(named, state)?.as_deref().map(Config::load).transpose()?.unwrap_or_default())
 }
 
-pub(crate) async fn start_gateway(config: Config, state: &Path) -> Result<Gateway, Failure> {
-    start_traced_gateway(config, state, None).await
-}
-
-pub(crate) async fn start_traced_gateway(
+pub(crate) async fn start_gateway(
     config: Config,
     state: &Path,
     tracer: Option<Tracer>,

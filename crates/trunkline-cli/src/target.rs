@@ -39,10 +39,10 @@ pub(crate) struct Target {
     server: Option<String>,
     /// Speak this era instead of detecting the server's
     #[arg(long, value_parser = arguments::era())]
-    era: Option<Era>,
+    pub(crate) era: Option<Era>,
     /// How long to wait for an answer or for progress [default: 120s]
     #[arg(long, value_name = "TIME", value_parser = timeout)]
-    timeout: Option<Duration>,
+    pub(crate) timeout: Option<Duration>,
     /// After --, a server to start on stdio
     #[arg(last = true)]
     command: Vec<OsString>,
@@ -70,35 +70,34 @@ impl Target {
     /// The route to the server. No server on it inherits the `withheld` variables.
     pub(crate) fn route(self, state: &State, withheld: &[&str]) -> Result<Route, Failure> {
         terminal::log::start_for_client()?;
-        let route = if let Some(mut config) = self.configuration(state)? {
-            for other in config.skipped.iter().filter_map(|it| it.serves.as_ref()) {
-                tracing::warn!("the servers of its gateway are left out: use --config {other:?}");
-            }
-            for server in &mut config.servers {
-                server.era = self.era.unwrap_or(server.era);
-                server.withheld_env.extend(withheld.iter().map(|&name| name.into()));
-                if let Some(timeout) = self.timeout {
-                    server.set_timeout(timeout);
-                    server.startup_timeout = timeout;
+        let (target, label) = match self.named(state)? {
+            Named::File(mut config) => {
+                for other in config.skipped.iter().filter_map(|it| it.serves.as_ref()) {
+                    tracing::warn!(
+                        "the servers of its gateway are left out: use --config {other:?}"
+                    );
                 }
-            }
-            Route::Gateway { config: config.into(), server: self.server, state: state.directory()? }
-        } else {
-            let words: Vec<_> = self.command.iter().map(|it| it.to_string_lossy().into()).collect();
-            let redactor = Redactor::for_program(&words).into();
-            let (target, label) = match &self.url {
-                Some(url) => (self.announced_address(url, state)?.into(), origin(url)),
-                None => {
-                    let mut words = self.command.into_iter();
-                    let program = words.next().ok_or_else(no_target)?;
-                    let label = format!("the server {program:?}");
-                    (Program::new(program).args(words).withholding(withheld).into(), label)
+                for server in &mut config.servers {
+                    server.era = self.era.unwrap_or(server.era);
+                    server.withheld_env.extend(withheld.iter().map(|&name| name.into()));
+                    if let Some(timeout) = self.timeout {
+                        server.set_timeout(timeout);
+                        server.startup_timeout = timeout;
+                    }
                 }
-            };
-            let era = self.era.unwrap_or_default();
-            Route::Direct { target, label, era, timeout: self.timeout, redactor }
+                let state = state.directory()?;
+                return Ok(Route::Gateway { config, server: self.server, state });
+            }
+            Named::Address(address) => ((*address).into(), origin(&self.url.unwrap_or_default())),
+            Named::Command(program, args) => {
+                let label = format!("the server {program:?}");
+                (Program::new(program).args(args).withholding(withheld).into(), label)
+            }
         };
-        Ok(route)
+        let words: Vec<_> = self.command.iter().map(|it| it.to_string_lossy().into()).collect();
+        let redactor = Redactor::for_program(&words).into();
+        let era = self.era.unwrap_or_default();
+        Ok(Route::Direct { target, label, era, timeout: self.timeout, redactor })
     }
 
     /// The configuration that is named, or else found, unless the server is reached directly.
@@ -143,47 +142,37 @@ impl Target {
         host().or_else(program).unwrap_or_default()
     }
 
-    /// For a command that speaks to the servers itself, with no client and no gateway.
-    pub(crate) fn named(self, state: &State) -> Result<Named, Failure> {
+    /// What is named. Tells the user if an address carries a token that they didn't name.
+    pub(crate) fn named(&self, state: &State) -> Result<Named, Failure> {
         if let Some(config) = self.configuration(state)? {
             return Ok(Named::File(config.into()));
         }
         if let Some(url) = &self.url {
-            return Ok(Named::Address(self.announced_address(url, state)?.into()));
+            let (address, has_variable) = self.address(url, state)?;
+            if has_variable && let Ok(url) = Url::parse(url) {
+                token::announce(&url, state)?;
+            }
+            return Ok(Named::Address(with_login(address, url, state).into()));
         }
-        let mut words = self.command.into_iter();
-        Ok(Named::Command(words.next().ok_or_else(no_target)?, words.collect()))
-    }
-
-    pub(crate) fn era_and_timeout(&self) -> (Option<Era>, Option<Duration>) {
-        (self.era, self.timeout)
-    }
-
-    /// The address, after telling the user if it carries a token that they didn't name.
-    fn announced_address(&self, url: &str, state: &State) -> Result<Address, Failure> {
-        let (address, has_variable) = self.address(url, state)?;
-        if has_variable && let Ok(url) = Url::parse(url) {
-            token::announce(&url, state)?;
-        }
-        Ok(with_login(address, url, state))
-    }
-
-    fn has_authorization_header(&self) -> bool {
-        let mut headers = self.header.iter().filter_map(|header| header.split_once(':'));
-        headers.any(|(name, _)| name.trim().eq_ignore_ascii_case("authorization"))
+        let (program, args) = self.command.split_first().ok_or_else(|| {
+            let help = "add --url URL, or --config FILE, or at the end -- COMMAND ARGS";
+            Failure::usage("no server is named", help)
+        })?;
+        Ok(Named::Command(program.clone(), args.to_vec()))
     }
 
     /// The address, and whether it carries the environment's token. No message here repeats a value,
     /// since any of them may be a credential.
     fn address(&self, url: &str, state: &State) -> Result<(Address, bool), Failure> {
         let mut address = Address::new(url).map_err(Failure::setup)?;
+        let mut is_authorized = false;
         for header in &self.header {
             let (name, value) = header.split_once(':').ok_or_else(|| {
                 Failure::usage("a --header has no colon", "write it as --header 'NAME: VALUE'")
             })?;
             address = address.header(name.trim(), value.trim()).map_err(Failure::setup)?;
+            is_authorized |= name.trim().eq_ignore_ascii_case("authorization");
         }
-        let is_authorized = self.has_authorization_header();
         if is_authorized && self.token.is_some() {
             return Err(Failure::usage("--token and --header both set Authorization", "give one"));
         }
@@ -208,11 +197,6 @@ fn with_login(address: Address, url: &str, state: &State) -> Address {
     let has_no_key = address.to_string().trim_end_matches('/') == url.trim_end_matches('/');
     let target = if has_no_key { url } else { "URL" };
     address.oauth(OAuthConfig::default().client(&directory, target, state.is_flag()))
-}
-
-fn no_target() -> Failure {
-    let help = "add --url URL, or --config FILE, or at the end -- COMMAND ARGS";
-    Failure::usage("no server is named", help)
 }
 
 /// A label with only the URL's origin, since hosted servers put keys in the rest.

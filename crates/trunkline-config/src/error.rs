@@ -131,4 +131,9 @@ impl Fault {
     pub(crate) fn of_kind(self, kind: FaultKind) -> Self {
         Self { kind, ..self }
     }
+
+    /// The error for a fault of the file as a whole.
+    pub(crate) fn in_file(self, path: &Path) -> ConfigError {
+        ConfigError::in_file(path, &self.message, &self.help)
+    }
 }

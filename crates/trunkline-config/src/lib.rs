@@ -48,7 +48,6 @@ mod load;
 mod login;
 mod merge;
 mod node;
-mod prefixes;
 mod program;
 mod redaction;
 mod secrets;

@@ -10,8 +10,8 @@ use crate::merge::{EntryState, ServerEntry, merge};
 use crate::node::Node;
 use crate::variables::inheritance;
 use crate::{
-    Config, ConfigError, Environment, Skipped, TrustConfig, TrustMode, clients, self_reference,
-    trunkline_toml,
+    Config, ConfigError, Environment, Skipped, Transport, TrustConfig, TrustMode, clients,
+    self_reference, trunkline_toml,
 };
 
 const MAX_IMPORT_DEPTH: usize = 16;
@@ -25,9 +25,10 @@ pub(crate) fn from_document(
     let mut loader = Loader { environment, chain, seen, warnings, variables };
     let (mut config, entries) = loader.read(document)?;
 
+    config.is_client_file = is_client_file(document);
     if entries.is_empty() {
         let (message, help) = no_servers(document);
-        if is_client_file(document) {
+        if config.is_client_file {
             return Err(ConfigError::in_file(&path, &message, help));
         }
         loader.warnings.push(format!("{message}; {help}"));
@@ -38,7 +39,10 @@ pub(crate) fn from_document(
     for ServerEntry { name, state, variables: own, .. } in entries {
         match state {
             EntryState::Server(mut server) => {
-                inheritance::withhold(&mut server, &secret_variables, &own);
+                if matches!(server.transport, Transport::Stdio { inherit_env: true, .. }) {
+                    let others = secret_variables.iter().filter(|name| !own.contains(name));
+                    server.withheld_env.extend(others.cloned());
+                }
                 config.servers.push(*server);
             }
             EntryState::Disabled(reason) | EntryState::Inapplicable(reason) => {
@@ -51,14 +55,13 @@ pub(crate) fn from_document(
         }
     }
     let trust = config.trust.get_or_insert_default();
-    if is_client_file(document) {
+    if config.is_client_file {
         // Nobody reads the log of a gateway that a client starts, and its directory is the client's own.
         trust.mode = TrustMode::Keep;
     } else {
         trust.lock.get_or_insert_with(|| path.with_file_name("trunkline.lock"));
     }
     config.path = Some(path);
-    config.is_client_file = is_client_file(document);
     config.warnings = loader.warnings;
     config.mark_shared_urls();
     config.set_listen(config.listen);
@@ -177,7 +180,7 @@ pub(crate) fn is_client_file(document: &Document) -> bool {
 }
 
 fn no_servers(document: &Document) -> (String, &'static str) {
-    let state = if document.is_blank() { "is empty" } else { "has no servers" };
+    let state = if document.text.trim().is_empty() { "is empty" } else { "has no servers" };
     let help = if document.format == Format::Json {
         r#"list them under "mcpServers" or "servers": {"mcpServers": {"NAME": {"command": "…"}}}"#
     } else if document.format == Format::Yaml {

@@ -27,11 +27,8 @@ impl OAuthConfig {
     /// The OAuth client for a URL that has no entry, with its logins in the state directory. Its
     /// errors say to run `trunkline login TARGET`, with `--state` if `with_state_flag`.
     pub fn client(&self, state_dir: &Path, target: &str, with_state_flag: bool) -> OAuth {
-        self.client_with_flags(
-            state_dir,
-            target,
-            flag("--state", with_state_flag.then_some(state_dir)),
-        )
+        let flags = flag("--state", with_state_flag.then_some(state_dir));
+        self.client_with_flags(state_dir, target, flags)
     }
 
     /// Adds the settings that the user gave to `trunkline login`. Fails if one would replace the
@@ -42,10 +39,8 @@ impl OAuthConfig {
             || (given.issuer.is_some() && self.issuer.is_some())
             || (!given.scopes.is_empty() && self.client_credentials)
         {
-            return Err(usage_error(
-                "the server's `oauth` entry already sets that",
-                "change it there",
-            ));
+            let message = "the server's `oauth` entry already sets that";
+            return Err(usage_error(message, "change it there"));
         }
         if given.client_id.is_some() {
             (self.client_id, self.client_secret) = (given.client_id, given.client_secret);

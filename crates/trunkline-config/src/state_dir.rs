@@ -32,10 +32,11 @@ pub fn state_dir_with(explicit: Option<&Path>, environment: &Environment) -> io:
 /// Where the state directory is, whether or not it exists.
 pub(crate) fn locate(explicit: Option<&Path>, environment: &Environment) -> Option<PathBuf> {
     let variable = environment.var_os("TRUNKLINE_STATE").filter(|path| !path.is_empty());
-    match explicit.or(variable.map(Path::new)) {
-        Some(path) => environment.resolve(&environment.current_dir, path),
-        None => platform_state_dir(),
+    if let Some(path) = explicit.or(variable.map(Path::new)) {
+        return environment.resolve(&environment.current_dir, path);
     }
+    let platform = etcetera::base_strategy::choose_native_strategy().ok()?;
+    Some(platform.state_dir().unwrap_or_else(|| platform.data_dir()).join("trunkline"))
 }
 
 /// Creates a directory for its owner only. An existing one keeps its permissions, as it may be
@@ -51,9 +52,4 @@ pub(crate) fn create_private_dir(directory: &Path) -> io::Result<()> {
 pub(crate) fn write_synced(mut file: NamedTempFile, text: &str) -> io::Result<NamedTempFile> {
     file.write_all(text.as_bytes())?;
     file.as_file().sync_all().map(|()| file)
-}
-
-fn platform_state_dir() -> Option<PathBuf> {
-    let platform = etcetera::base_strategy::choose_native_strategy().ok()?;
-    Some(platform.state_dir().unwrap_or_else(|| platform.data_dir()).join("trunkline"))
 }

@@ -41,7 +41,7 @@ pub(crate) struct Doctor {
 impl Doctor {
     pub(crate) async fn run(self, state: &State) -> Result<(), Failure> {
         let mut options = Options::default();
-        (options.era, options.timeout) = self.target.era_and_timeout();
+        (options.era, options.timeout) = (self.target.era, self.target.timeout);
         options.calls = self.call.iter().map(|it| call(it)).collect::<Result<_, _>>()?;
         let target = self.target.named(state)?;
         let is_of_file = matches!(target, Named::File(_));

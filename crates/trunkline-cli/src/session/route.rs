@@ -59,7 +59,7 @@ impl Route {
                 config.lists_from_pins = false;
                 let limits = config.limits;
                 let tracer = trace.map(|(tracer, name)| tracer.on_behalf_of(name));
-                let gateway = settings::start_traced_gateway(*config, &state, tracer).await?;
+                let gateway = settings::start_gateway(*config, &state, tracer).await?;
                 let endpoint = gateway.endpoint(server.as_deref()).map_err(Failure::setup)?;
                 let client = Client::builder(endpoint).era(Era::Modern).limits(limits);
                 let client =

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use super::paths::{continue_home, under};
-
 use super::{env_file, json};
 use crate::document::{Document, read_text};
 use crate::node::{Node, Value};

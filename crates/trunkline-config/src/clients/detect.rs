@@ -23,6 +23,7 @@ impl Client {
         let is_in = |folder: &str| directory.ancestors().take(3).any(|it| it.ends_with(folder));
         let is_from_extension = |id| document.is_named("mcp_settings.json") && is_in(id);
         let has_stem = |stem| document.path.file_stem().is_some_and(|it| it == stem);
+        let folder = folder_of(directory).unwrap_or_default();
         let is_yaml = document.format == Format::Yaml;
         let is_claude_code = claude_code::is_user_file(document)
             || document.is_named(".mcp.json")
@@ -34,7 +35,7 @@ impl Client {
         let clients = [
             (Self::Codex, document.format == Format::Toml),
             (Self::Goose, is_yaml && root.get("extensions").is_some()),
-            (Self::Continue, is_yaml || folder_of(directory).is_some_and(is_continue_folder)),
+            (Self::Continue, is_yaml || folder.starts_with(".continue")),
             (Self::ClaudeCode, is_claude_code),
             (Self::ClaudeDesktop, document.is_named("claude_desktop_config.json")),
             (Self::Cursor, directory.ends_with(".cursor")),
@@ -43,7 +44,7 @@ impl Client {
             (Self::Opencode, opencode::is_config(document)),
             (Self::Zed, root.get("context_servers").is_some()),
             (Self::Cline, has_stem("cline_mcp_settings") || directory.ends_with(".cline")),
-            (Self::Roo, folder_of(directory) == Some(".roo") || is_from_extension(paths::ROO)),
+            (Self::Roo, folder == ".roo" || is_from_extension(paths::ROO)),
             (Self::KiloCode, is_kilo_code),
             (Self::Windsurf, is_in(".codeium") || directory.ends_with(".windsurf")),
             (Self::Copilot, directory.ends_with(".copilot") || directory.ends_with(".github")),
@@ -51,10 +52,6 @@ impl Client {
         ];
         clients.into_iter().find_map(|(client, is_match)| is_match.then_some(client))
     }
-}
-
-fn is_continue_folder(folder: &str) -> bool {
-    folder.starts_with(".continue")
 }
 
 fn folder_of(directory: &Path) -> Option<&'static str> {

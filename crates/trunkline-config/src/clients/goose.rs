@@ -76,8 +76,8 @@ fn fill_in(entry: &mut Node, env: &[Node]) {
     if let Some(headers) = entry.get("headers")
         && let Ok(members) = headers.table()
     {
-        entry
-            .set("headers", headers.with_value(Value::Table(members.iter().map(filled).collect())));
+        let members = members.iter().map(filled).collect();
+        entry.set("headers", headers.with_value(Value::Table(members)));
     }
 }
 

@@ -62,9 +62,8 @@ fn transport(scope: &Scope<'_>, node: &Node) -> Result<Transport, Fault> {
                 return Err(unsupported(sandbox, "VS Code's sandbox", help));
             }
             let mut env = scope.exported.clone();
-            env.extend(
-                node.read("envFile", |file| env_file::read(scope, file))?.unwrap_or_default(),
-            );
+            let from_file = node.read("envFile", |file| env_file::read(scope, file))?;
+            env.extend(from_file.unwrap_or_default());
             transport::stdio(scope, node, command, env)
         }
         Target::Url(url) => {

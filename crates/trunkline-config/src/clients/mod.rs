@@ -17,13 +17,12 @@ mod opencode;
 pub(crate) mod paths;
 mod plugin;
 pub(crate) mod restrictions;
-mod tool_caps;
 
 pub(crate) use self::client::Client;
+pub use self::client::{TOOL_CAPS, ToolCap};
 pub(crate) use self::entries::entries_of;
 use self::plugin::Plugin;
 use self::restrictions::{Effect, Projects, Restrictions, ServerIdentity};
-pub use self::tool_caps::{TOOL_CAPS, ToolCap};
 use crate::document::{Document, Format};
 use crate::error::Fault;
 use crate::merge::{EntryState, ServerEntry};
@@ -112,11 +111,8 @@ struct Reader<'a> {
 impl Reader<'_> {
     fn entry(&mut self, scope: &Scope<'_>, node: &Node) -> ServerEntry {
         let (document, node) = (self.document, &normalize::entry(self.client, self.document, node));
-        let inapplicable = normalize::why_inapplicable(self.client, node);
-        let entry = match (
-            self.restrictions.blocks(&ServerIdentity::of_entry(scope, node)),
-            inapplicable,
-        ) {
+        let blocked = self.restrictions.blocks(&ServerIdentity::of_entry(scope, node));
+        let entry = match (blocked, normalize::why_inapplicable(self.client, node)) {
             (Some(reason), None) => ServerEntry::disabled(document, node, reason),
             // Even such an entry can disable a server that another file defines.
             (_, Some(_)) if !goose::is_built_in(node) && json::is_off(node).unwrap_or(true) => {

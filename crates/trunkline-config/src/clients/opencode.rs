@@ -8,7 +8,7 @@ use crate::node::{Node, Value};
 /// Whether it is opencode's file, by its name or by entries that no other client has.
 pub(super) fn is_config(document: &Document) -> bool {
     let root = &document.root;
-    let schema = root.get("$schema").and_then(|it| it.text().ok()).unwrap_or_default();
+    let schema = root.text_of("$schema").unwrap_or_default();
     let is_own = |entry: &&Node| {
         entry.get("command").is_some_and(|it| it.list().is_ok())
             || entry.text_of("type") == Some("remote")
@@ -30,7 +30,7 @@ fn is_entry(node: &Node) -> bool {
 pub(super) fn entries(root: &Node) -> Vec<&Node> {
     let is_setting = |it: &&Node| matches!(&*it.key, "servers" | "timeout") && !is_entry(it);
     let direct = root.members_of("mcp").unwrap_or_default().iter().filter(|it| !is_setting(it));
-    direct.chain(grouped(root).and_then(|it| it.table().ok()).unwrap_or_default()).collect()
+    direct.chain(grouped(root).into_iter().flat_map(Node::members)).collect()
 }
 
 pub(super) fn reshape(entry: &mut Node, root: &Node) {

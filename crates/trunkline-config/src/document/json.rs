@@ -18,21 +18,20 @@ pub(super) fn parse(text: &str) -> Result<Node, Fault> {
         allow_extended_string_escapes: false,
         ..ParseOptions::default()
     };
-    let parsed = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &options).map_err(
-        |error| {
-            let help = match error.kind() {
-                ParseErrorKind::String(_) => "close the string, and write each backslash as `\\\\`",
-                ParseErrorKind::ExpectedComma => "add a comma after this value",
-                ParseErrorKind::UnterminatedArray | ParseErrorKind::UnterminatedObject => {
-                    "add the missing `}` or `]`"
-                }
-                ParseErrorKind::MultipleRootJsonValues => "put everything in one pair of braces",
-                _ => "check the commas and brackets here, and put text in straight double quotes",
-            };
-            let span = error.range().start..error.range().end;
-            Fault::new(span, format!("invalid JSON: {}", error.kind()), help)
-        },
-    )?;
+    let parsed = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &options);
+    let parsed = parsed.map_err(|error| {
+        let help = match error.kind() {
+            ParseErrorKind::String(_) => "close the string, and write each backslash as `\\\\`",
+            ParseErrorKind::ExpectedComma => "add a comma after this value",
+            ParseErrorKind::UnterminatedArray | ParseErrorKind::UnterminatedObject => {
+                "add the missing `}` or `]`"
+            }
+            ParseErrorKind::MultipleRootJsonValues => "put everything in one pair of braces",
+            _ => "check the commas and brackets here, and put text in straight double quotes",
+        };
+        let span = error.range().start..error.range().end;
+        Fault::new(span, format!("invalid JSON: {}", error.kind()), help)
+    })?;
     let help = r#"write it as {"mcpServers": {"NAME": {"command": "…"}}}"#;
     let root = parsed.value.map(|value| from_json(&"".into(), 0..0, value));
     root_table(root, "the file is not a JSON object", help)

@@ -35,18 +35,7 @@ pub(crate) struct Document {
 
 impl Document {
     pub(crate) fn read(path: &Path) -> Result<Self, ConfigError> {
-        Self::parse(
-            path,
-            read_text(path).map_err(|it| ConfigError::in_file(path, &it.message, &it.help))?,
-        )
-    }
-
-    /// Reads a file that a client keeps beside its servers, if it is there.
-    pub(crate) fn read_if_present(path: &Path) -> Result<Option<Self>, ConfigError> {
-        match path.metadata().map_err(|error| error.kind()) {
-            Err(ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
-            _ => Self::read(path).map(Some),
-        }
+        Self::parse(path, read_text(path).map_err(|it| it.in_file(path))?)
     }
 
     pub(crate) fn parse(path: &Path, text: String) -> Result<Self, ConfigError> {
@@ -92,10 +81,6 @@ impl Document {
         } else {
             None
         }
-    }
-
-    pub(crate) fn is_blank(&self) -> bool {
-        self.text.trim().is_empty()
     }
 
     pub(crate) fn directory(&self) -> &Path {

@@ -16,12 +16,6 @@ const MAX_COPIED_BYTES: usize = 16 << 20;
 const VALUE_BYTES: usize = 64;
 
 pub(super) fn parse(text: &str) -> Result<Node, Fault> {
-    let help = "put the servers under `extensions:` or `mcpServers:`";
-    root_table(root(text)?, "the file is not a YAML mapping", help)
-}
-
-/// `None` if the text has no value.
-fn root(text: &str) -> Result<Option<Node>, Fault> {
     let mut reader = Reader {
         text,
         events: Parser::new_from_str(text),
@@ -32,7 +26,7 @@ fn root(text: &str) -> Result<Option<Node>, Fault> {
     let mut root = None;
     loop {
         match reader.next()? {
-            (Event::StreamEnd, _) => return Ok(root),
+            (Event::StreamEnd, _) => break,
             (Event::StreamStart | Event::DocumentStart(_) | Event::DocumentEnd, _) => {}
             event => match reader.node(event, &"".into(), 0..0, 0)? {
                 node if node.is_null() => {}
@@ -41,6 +35,8 @@ fn root(text: &str) -> Result<Option<Node>, Fault> {
             },
         }
     }
+    let help = "put the servers under `extensions:` or `mcpServers:`";
+    root_table(root, "the file is not a YAML mapping", help)
 }
 
 type SpannedEvent<'a> = (Event<'a>, Range<usize>);

@@ -46,23 +46,20 @@ pub(super) fn carry_over(
 
     let mut carried = Vec::new();
     for (node, key, tool) in entries.iter().flat_map(|node| single_tools(installed.client, node)) {
-        let name = default_prefix(&node.key) + &tool;
+        let (server, prefix) = (&node.key, default_prefix(&node.key));
+        let name = format!("{prefix}{tool}");
         if tool == "*" {
             notes.push(format!(
-                "{client} will ask before the tools of {}, which `{key}` allowed with \"*\". \
-                 List each there as {}TOOL, in the entry {GATEWAY:?}.",
-                node.key,
-                default_prefix(&node.key),
+                "{client} will ask before the tools of {server}, which `{key}` allowed with \"*\". \
+                 List each there as {prefix}TOOL, in the entry {GATEWAY:?}."
             ));
         } else if approve(entry, key, &name) {
             carried.push(format!("`{key}` {tool} as {name}"));
         }
     }
     if !carried.is_empty() {
-        notes.push(format!(
-            "{client} keeps its approvals, in the entry {GATEWAY:?}: {}.",
-            carried.join(", ")
-        ));
+        let carried = carried.join(", ");
+        notes.push(format!("{client} keeps its approvals, in the entry {GATEWAY:?}: {carried}."));
     }
     notes.extend(whole_servers(installed.client, &entries, served, entry));
 

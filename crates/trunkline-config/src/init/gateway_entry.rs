@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use super::GATEWAY;
 use super::installed_client::InstalledClient;
-use super::{GATEWAY, timeouts};
 use crate::clients::Client;
+use crate::clients::normalize::{MILLISECOND, SECOND};
 use crate::clients::restrictions::ServerIdentity;
-use crate::environment::same_file;
+use crate::environment::{path_text, same_file};
 use crate::node::Node;
 use crate::variables::inheritance::is_withheld_by_gemini;
 use crate::{Environment, self_reference};
@@ -34,14 +36,14 @@ impl GatewayEntry {
 
     /// A new entry, as a client's lists would see it.
     pub(super) fn identity(&self) -> ServerIdentity {
-        let command = [vec![text(&self.program)], self.args()].concat();
+        let command = [vec![path_text(&self.program)], self.args()].concat();
         ServerIdentity { name: GATEWAY.into(), command, url: None }
     }
 
     fn args(&self) -> Vec<String> {
         let mut args =
-            vec!["serve".into(), "--stdio".into(), "--config".into(), text(&self.config)];
-        args.extend(self.state.iter().flat_map(|state| ["--state".into(), text(state)]));
+            vec!["serve".into(), "--stdio".into(), "--config".into(), path_text(&self.config)];
+        args.extend(self.state.iter().flat_map(|state| ["--state".into(), path_text(state)]));
         args
     }
 
@@ -54,7 +56,7 @@ impl GatewayEntry {
         for pointer in pointers {
             let gone = entry.pointer_mut(pointer).filter(|it| it.as_str().is_some_and(is_gone));
             if let Some(program) = gone {
-                *program = text(&self.program).into();
+                *program = path_text(&self.program).into();
             }
         }
         // Cline's command line nests the process under `transport`.
@@ -73,12 +75,12 @@ impl GatewayEntry {
                 entry["required"] = true.into();
             }
         }
-        timeouts::extend(installed, &moved, &mut entry);
+        extend_timeouts(installed, &moved, &mut entry);
         entry
     }
 
     fn new_entry(&self, client: Client) -> Value {
-        let (command, args) = (text(&self.program), self.args());
+        let (command, args) = (path_text(&self.program), self.args());
         match client {
             Client::ClaudeCode | Client::VsCode => {
                 json!({ "type": "stdio", "command": command, "args": args })
@@ -147,6 +149,55 @@ impl GatewayEntry {
     }
 }
 
-fn text(path: &Path) -> String {
-    path.to_string_lossy().into_owned()
+/// The path of a key in an entry, its unit, and the seconds that the client waits without it.
+type TimeoutKey = (&'static str, Duration, u64);
+
+/// Makes each timeout of `entry` as long as the longest among the entries that have `moved`,
+/// since it must cover all the servers behind the gateway.
+fn extend_timeouts(installed: &InstalledClient, moved: &[&Node], entry: &mut Value) {
+    let root = &installed.file.document.root;
+    for &(path, unit, usual) in timeout_keys(installed) {
+        let time_at = |node: &Node, path: &str| {
+            path.split('/').try_fold(node, Node::get)?.duration_in(unit).ok()
+        };
+        let in_older_key = |node: &Node| {
+            let time = node.get("startup_timeout_ms").filter(|_| path == "startup_timeout_sec")?;
+            time.duration_in(MILLISECOND).ok()
+        };
+        let own =
+            moved.iter().filter_map(|node| time_at(node, path).or_else(|| in_older_key(node)));
+        let Some(longest) = own.max() else { continue };
+        // The defaults that Zed and opencode take from the top of the file.
+        let shared = ["context_server_timeout", "experimental/mcp_timeout", &format!("mcp/{path}")];
+        let shared = shared.into_iter().filter_map(|path| time_at(root, path));
+        let longest = shared.chain([Duration::from_secs(usual)]).fold(longest, Duration::max);
+        let longest = longest.as_millis().div_ceil(unit.as_millis());
+
+        let place = path.split('/').try_fold(&mut *entry, |table, key| {
+            (table.is_object() || table.is_null()).then(|| &mut table[key])
+        });
+        let is_shorter =
+            |it: &&mut Value| it.is_null() || it.as_f64().is_some_and(|it| it < longest as f64);
+        if let Some(time) = place.filter(is_shorter) {
+            *time = json!(longest);
+        }
+    }
+}
+
+fn timeout_keys(installed: &InstalledClient) -> &'static [TimeoutKey] {
+    use Client::*;
+    match installed.client {
+        Codex => &[("startup_timeout_sec", SECOND, 30), ("tool_timeout_sec", SECOND, 120)],
+        Gemini => &[("timeout", MILLISECOND, 600)],
+        Cline | Roo | KiloCode | Zed => &[("timeout", SECOND, 60)],
+        Goose => &[("timeout", SECOND, 300)],
+        Opencode | Kilo if installed.file.section.len() > 1 => &[
+            ("timeout/startup", MILLISECOND, 30),
+            ("timeout/catalog", MILLISECOND, 30),
+            ("timeout/execution", MILLISECOND, 12 * 3600),
+        ],
+        Opencode | Kilo | Copilot => &[("timeout", MILLISECOND, 60)],
+        Continue => &[("connectionTimeout", MILLISECOND, 60)],
+        ClaudeDesktop | ClaudeCode | Cursor | VsCode | Windsurf => &[],
+    }
 }

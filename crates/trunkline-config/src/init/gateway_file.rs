@@ -59,10 +59,6 @@ impl GatewayFile {
         })
     }
 
-    pub(super) fn has_servers(&self) -> bool {
-        self.is_changed || !self.config.servers.is_empty()
-    }
-
     /// Adds the server, unless the file has it. An error is the reason that it stays with its client.
     pub(super) fn add(
         &mut self,
@@ -117,7 +113,7 @@ impl GatewayFile {
     /// `db` and `db__dev`. What a client allows under such a name would run on the wrong server.
     fn prefix_clash(&self, name: &str) -> Option<&str> {
         let before = &self.config.servers;
-        let added = self.file.entries().iter().map(|it| &*it.key);
+        let added = self.file.entries.iter().map(|it| &*it.key);
         let added = added.filter(|name| before.iter().all(|it| it.name != *name));
         let others = before.iter().map(|it| (&*it.name, it.prefix.clone()));
         let own = default_prefix(name);
@@ -162,7 +158,7 @@ impl GatewayFile {
         for name in named_even_unset(root, &self.environment).iter().chain(&listed) {
             named.remove(name);
         }
-        if !named.is_empty() && self.file.entries().iter().any(inherits) {
+        if !named.is_empty() && self.file.entries.iter().any(inherits) {
             listed.extend(named.iter().cloned());
             let text = edit::toml::set(&self.file.document, WITHHOLD_KEY, &listed.into(), HEADING);
             self.file = self.file.with_text(&text)?;

@@ -73,7 +73,7 @@ impl InstalledClient {
             };
             let movable = movable.map(|mut movable| {
                 movable.comments.extend(file.comments(written));
-                movable.extend_startup(restrictions.startup_timeout);
+                movable.startup_timeout = movable.startup_timeout.max(restrictions.startup_timeout);
                 movable.forwarded.extend(restrictions.allowed_variables.iter().cloned());
                 movable
             });
@@ -98,7 +98,7 @@ impl InstalledClient {
     /// The variables that its entries refer to, whether they move or stay.
     pub(super) fn variables(&self, environment: &Environment) -> Vec<String> {
         let of_projects = self.projects().iter().filter_map(|it| it.members_of("mcpServers").ok());
-        let entries = self.file.entries().iter().filter(|entry| &*entry.key != GATEWAY);
+        let entries = self.file.entries.iter().filter(|entry| &*entry.key != GATEWAY);
         let entries = entries.chain(of_projects.flatten()).map(|it| self.file.normalized(it));
         entries.flat_map(|entry| inheritance::named_even_unset(&entry, environment)).collect()
     }

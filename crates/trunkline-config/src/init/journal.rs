@@ -23,7 +23,6 @@ const VERSION: u64 = 1;
 const DIRECTORY: &str = "init";
 const FILE_NAME: &str = "journal.json";
 
-/// One change to one file.
 #[derive(Serialize, Deserialize)]
 pub(super) struct FileChange {
     /// `None` for `trunkline.toml`.

@@ -15,10 +15,8 @@ mod location;
 mod movable_server;
 mod notes;
 mod plan;
-mod rewrite_variables;
 mod secret_detection;
 mod selection;
-mod timeouts;
 mod transport;
 mod undo;
 

@@ -20,18 +20,18 @@ const JSON_KEYS: &str = "type command args env cwd url httpUrl serverUrl headers
     includeTools excludeTools disabledTools startup_timeout_ms name description version gallery";
 const CODEX_KEYS: &str = "command args env env_vars cwd url http_headers bearer_token_env_var enabled \
     enabled_tools disabled_tools tool_timeout_sec startup_timeout_sec startup_timeout_ms required";
-const TIMEOUTS: [&str; 2] = ["timeout", "startup_timeout"];
 /// The keys that depend on the client and not on the server.
-const FROM_CLIENT: [&str; 3] = ["inherit_env", "env_vars", "asks"];
+const FROM_CLIENT: [&str; 5] = ["inherit_env", "env_vars", "asks", "timeout", "startup_timeout"];
 const ASKS: [AskKind; 4] = [AskKind::Form, AskKind::Url, AskKind::Sampling, AskKind::Roots];
 
 #[derive(Clone)]
 pub(super) struct MovableServer {
-    /// The keys that identify the server: all except [`TIMEOUTS`] and [`FROM_CLIENT`].
+    /// The keys that identify the server: all except [`FROM_CLIENT`].
     table: Map<String, Value>,
-    timeouts: [Duration; 2],
+    timeout: Duration,
+    pub(super) startup_timeout: Duration,
     inheritance: Inheritance,
-    asks: Vec<AskKind>,
+    pub(super) asks: Vec<AskKind>,
     pub(super) comments: Vec<String>,
     /// Variables that reach the server through the gateway's own environment, as Codex's `env_vars` do.
     pub(super) forwarded: Vec<String>,
@@ -86,7 +86,8 @@ impl MovableServer {
         let lines = node.read("description", Node::text)?.unwrap_or("").split(char::is_control);
         Ok(Self {
             table: table.into_iter().map(|(key, value)| (key.into(), value)).collect(),
-            timeouts: [server.timeout, server.startup_timeout],
+            timeout: server.timeout,
+            startup_timeout: server.startup_timeout,
             inheritance: client.inheritance(file),
             asks: ASKS.into_iter().filter(|ask| client.answers(*ask)).collect(),
             comments: lines.filter(|line| !line.is_empty()).map(String::from).collect(),
@@ -102,19 +103,11 @@ impl MovableServer {
         self.table.contains_key("url") && !self.table.contains_key("headers")
     }
 
-    pub(super) fn may_ask(&self, ask: AskKind) -> bool {
-        self.asks.contains(&ask)
-    }
-
     /// A kind of ask that the server could make, and that an existing table's `asks` doesn't allow.
     pub(super) fn ask_missing_from(&self, table: &Value) -> Option<Value> {
         let listed = table["asks"].as_array().cloned().unwrap_or_default();
         let beyond_default = self.asks.iter().filter(|ask| !defaults().asks.contains(ask));
         beyond_default.map(|ask| json!(ask)).find(|ask| !listed.contains(ask))
-    }
-
-    pub(super) fn extend_startup(&mut self, time: Duration) {
-        self.timeouts[1] = self.timeouts[1].max(time);
     }
 
     /// How many tools it has at most, if a filter tells.
@@ -131,16 +124,14 @@ impl MovableServer {
     /// Whether it may contain a literal secret.
     pub(super) fn may_hold_secret(&self) -> bool {
         secret_detection::in_table(&self.table)
-            || self.comments.iter().any(|line| secret_detection::in_text(line))
+            || self.comments.iter().any(|line| secret_detection::in_command(&[line]))
     }
 
     /// Whether a table of `trunkline.toml` is this server.
     pub(super) fn matches(&self, table: &Value) -> bool {
         let compared = |table: &Map<String, Value>| {
             let mut table = table.clone();
-            table.retain(|key, _| {
-                !TIMEOUTS.contains(&key.as_str()) && !FROM_CLIENT.contains(&key.as_str())
-            });
+            table.retain(|key, _| !FROM_CLIENT.contains(&key.as_str()));
             let text = Value::from(table).to_string();
             text.replace("${env:", "${").replace(":-}", "}").parse::<Value>().ok()
         };
@@ -149,16 +140,15 @@ impl MovableServer {
 
     /// Merges another client's entry for the same server.
     pub(super) fn join(&mut self, other_entry: &Self) {
-        self.timeouts = [0, 1].map(|at| self.timeouts[at].max(other_entry.timeouts[at]));
+        self.timeout = self.timeout.max(other_entry.timeout);
+        self.startup_timeout = self.startup_timeout.max(other_entry.startup_timeout);
         let new: Vec<_> =
             other_entry.comments.iter().filter(|it| !self.comments.contains(it)).cloned().collect();
         self.comments.extend(new);
         // Safe, since each client's gateway gets only the environment that the server got.
         self.inheritance = self.inheritance.max(other_entry.inheritance);
-        self.asks = ASKS
-            .into_iter()
-            .filter(|ask| self.may_ask(*ask) || other_entry.may_ask(*ask))
-            .collect();
+        let is_asked = |ask: &AskKind| self.asks.contains(ask) || other_entry.asks.contains(ask);
+        self.asks = ASKS.into_iter().filter(is_asked).collect();
         self.forwarded.extend(other_entry.forwarded.clone());
     }
 
@@ -170,8 +160,10 @@ impl MovableServer {
             table.extend((!names.is_empty()).then(|| ("env_vars".into(), json!(names))));
             table.insert("cwd".into(), cwd);
         }
-        let usual = [defaults.timeout, defaults.startup_timeout];
-        for ((key, time), usual) in TIMEOUTS.into_iter().zip(self.timeouts).zip(usual) {
+        for (key, time, usual) in [
+            ("timeout", self.timeout, defaults.timeout),
+            ("startup_timeout", self.startup_timeout, defaults.startup_timeout),
+        ] {
             if time != usual {
                 table.insert(key.into(), humantime::format_duration(time).to_string().into());
             }

@@ -13,7 +13,6 @@ use crate::{TOOL_CAPS, ToolCap, Transport, TrustMode};
 /// The notes for the `clients` that are about to be changed.
 pub(super) fn consequences(
     clients: &[Client],
-
     own: &GatewayFile,
     gateway: &GatewayEntry,
     pinned: PinnedTools,
@@ -25,8 +24,8 @@ pub(super) fn consequences(
     ];
     notes.extend(pins(own));
     for (ask, what) in [(AskKind::Roots, "roots"), (AskKind::Sampling, "sampling")] {
-        let names: Vec<_> =
-            own.moved.iter().filter(|(_, it)| it.may_ask(ask)).map(|(name, _)| &**name).collect();
+        let asking = own.moved.iter().filter(|(_, it)| it.asks.contains(&ask));
+        let names: Vec<_> = asking.map(|(name, _)| &**name).collect();
         if !names.is_empty() {
             let names = names.join(", ");
             notes.push(format!(
@@ -76,11 +75,8 @@ pub(super) fn new_processes(receivers: &[&InstalledClient], own: &GatewayFile) -
         let names =
             served.chain(own.added().filter(|(_, it)| it.is_local()).map(|(name, _)| &**name));
         let names: Vec<_> = names.filter(|name| installed.server(name).is_none()).collect();
-        let note = format!(
-            "{} will now start local servers that it didn't have: {}.",
-            installed.client.name(),
-            names.join(", ")
-        );
+        let (client, listed) = (installed.client.name(), names.join(", "));
+        let note = format!("{client} will now start local servers that it didn't have: {listed}.");
         if !names.is_empty() && !notes.contains(&note) {
             notes.push(note);
         }
@@ -124,14 +120,15 @@ fn tool_caps(clients: &[Client], own: &GatewayFile, pinned_tools: PinnedTools) -
 
     let fix = "set `enabled_tools` or `disabled_tools` in trunkline.toml";
     let caps = TOOL_CAPS.iter().filter(|cap| clients.iter().any(|it| it.name() == cap.client));
-    let note = |cap: &ToolCap| match (known > cap.tools, counts.contains(&None)) {
+    let note = |ToolCap { client, tools, limit }: &ToolCap| match (
+        known > *tools,
+        counts.contains(&None),
+    ) {
         (true, _) => Some(format!(
-            "{} would pass its cap on tools: it would get at least {known}, and {}. To fit, {fix}.",
-            cap.client, cap.limit
+            "{client} would pass its cap on tools: it would get at least {known}, and {limit}. To fit, {fix}."
         )),
         (false, true) => Some(format!(
-            "{} has a cap on tools, and gets those of all servers: {}. If `trunkline list` shows more, {fix}.",
-            cap.client, cap.limit
+            "{client} has a cap on tools, and gets those of all servers: {limit}. If `trunkline list` shows more, {fix}."
         )),
         (false, false) => None,
     };

@@ -95,7 +95,8 @@ impl Plan {
         gateway.has_several_servers = served.len() > 1;
 
         let (mut edits, mut approvals) = (Vec::new(), Vec::new());
-        for (at, installed) in found.into_iter().filter(|_| own.has_servers()) {
+        let has_servers = own.is_changed || !own.config.servers.is_empty();
+        for (at, installed) in found.into_iter().filter(|_| has_servers) {
             let client = &mut report.clients[at];
             let mut entry = gateway.entry(&installed, &client.moved);
             approvals.extend(approvals::carry_over(&installed, &client.moved, &served, &mut entry));
@@ -122,12 +123,8 @@ impl Plan {
                 }));
             }
             let clients: Vec<_> = edits.iter().map(|(_, installed, _)| installed.client).collect();
-            report.notes.extend(notes::consequences(
-                &clients,
-                &own,
-                &gateway,
-                options.pinned_tools,
-            ));
+            let pinned = options.pinned_tools;
+            report.notes.extend(notes::consequences(&clients, &own, &gateway, pinned));
             report.notes.extend(new_processes);
         }
         Ok(Self { journal, own, own_dir, edits, report })

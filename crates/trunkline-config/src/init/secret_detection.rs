@@ -29,12 +29,8 @@ pub(super) fn in_table(table: &Map<String, Value>) -> bool {
         || in_command(&texts.collect::<Vec<_>>())
 }
 
-pub(super) fn in_text(text: &str) -> bool {
-    in_command(&[text])
-}
-
 /// Any of the texts may be a whole line for a shell.
-fn in_command(texts: &[&str]) -> bool {
+pub(super) fn in_command(texts: &[&str]) -> bool {
     let texts: Vec<_> = texts.iter().map(|text| without_references(text)).collect();
     let words = texts.iter().flat_map(|text| text.split_whitespace()).flat_map(|word| {
         let word = word.trim_matches(['"', '\'', ';', '}']);

@@ -1,6 +1,6 @@
 //! `[audit]`: how the audit log is written.
 
-use super::keys::{self, Section};
+use super::keys::Section;
 use crate::error::Fault;
 use crate::node::Node;
 
@@ -56,7 +56,7 @@ pub(super) fn read(table: &Node) -> Result<AuditConfig, Fault> {
             "arguments" => config.arguments = node.one_of(&ARGUMENTS)?,
             "sync" => config.sync = node.one_of(&SYNC)?,
             "file_size" => config.file_size = node.size()?,
-            _ => return Err(keys::not_enforced(node)),
+            _ => return Err(AUDIT.unknown(node)),
         }
     }
     Ok(config)

@@ -44,19 +44,6 @@ pub struct OidcConfig {
     pub scopes: Vec<String>,
 }
 
-impl OidcConfig {
-    /// A provider with every other setting at its default.
-    pub fn new(issuer: impl Into<String>) -> Self {
-        Self {
-            issuer: issuer.into(),
-            audience: None,
-            user_claim: "sub".into(),
-            groups_claim: "groups".into(),
-            scopes: Vec::new(),
-        }
-    }
-}
-
 /// The listener's PEM files. They are read when it binds.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
@@ -99,27 +86,26 @@ fn oidc(scope: &Scope<'_>, table: &Node) -> Result<OidcConfig, Fault> {
         text if text.is_empty() => Err(node.invalid("it can't be empty")),
         text => Ok(text),
     };
-    let issuer = table.get("issuer").ok_or_else(|| {
-        table
-            .key_fault("[auth.oidc] names no issuer", r#"add issuer = "https://login.example.com""#)
-    })?;
-    let mut config = OidcConfig::new(text(issuer)?);
-    if Verifier::new(&config.issuer).is_err() {
+    let help = r#"add issuer = "https://login.example.com""#;
+    let issuer =
+        table.get("issuer").ok_or_else(|| table.key_fault("[auth.oidc] names no issuer", help))?;
+    let url = text(issuer)?;
+    if Verifier::new(&url).is_err() {
         let help =
             "write the provider's https URL, with no user or query; http is for loopback only";
         return Err(issuer.invalid(help));
     }
-    config.audience = table.read("audience", text)?;
-    config.user_claim = table.read("user_claim", text)?.unwrap_or(config.user_claim);
-    config.groups_claim = table.read("groups_claim", text)?.unwrap_or(config.groups_claim);
-    for node in table.items_of("scopes")? {
-        let name = text(node)?;
-        if !name.bytes().all(|byte| byte.is_ascii_graphic() && !b"\"\\".contains(&byte)) {
-            return Err(node.invalid("write each scope alone, with no space, quote or backslash"));
-        }
-        config.scopes.push(name);
-    }
-    Ok(config)
+    let scope_name = |node| match text(node)? {
+        name if name.bytes().all(|it| it.is_ascii_graphic() && !b"\"\\".contains(&it)) => Ok(name),
+        _ => Err(node.invalid("write each scope alone, with no space, quote or backslash")),
+    };
+    Ok(OidcConfig {
+        issuer: url,
+        audience: table.read("audience", text)?,
+        user_claim: table.read("user_claim", text)?.unwrap_or_else(|| "sub".into()),
+        groups_claim: table.read("groups_claim", text)?.unwrap_or_else(|| "groups".into()),
+        scopes: table.items_of("scopes")?.iter().map(scope_name).collect::<Result<_, _>>()?,
+    })
 }
 
 pub(super) fn tls(scope: &Scope<'_>, table: &Node) -> Result<TlsConfig, Fault> {

@@ -67,12 +67,12 @@ impl Section {
     /// The members of `table`, if this section takes them all.
     pub(super) fn check<'a>(&self, table: &'a Node) -> Result<&'a [Node], Fault> {
         let members = table.table()?;
-        match members.iter().find(|member| !self.known.contains(&&*member.key)) {
-            None => Ok(members),
-            Some(node) => {
-                Err(node.key_fault(format!("unknown key {}", node.label()), self.advice(&node.key)))
-            }
-        }
+        let unknown = members.iter().find(|member| !self.has(&member.key));
+        unknown.map_or(Ok(members), |node| Err(self.unknown(node)))
+    }
+
+    pub(super) fn unknown(&self, node: &Node) -> Fault {
+        node.key_fault(format!("unknown key {}", node.label()), self.advice(&node.key))
     }
 
     fn has(&self, key: &str) -> bool {
@@ -104,13 +104,6 @@ impl Section {
                 .map(|(_, known)| known)
         })
     }
-}
-
-pub(super) fn not_enforced(node: &Node) -> Fault {
-    node.key_fault(
-        format!("this build doesn't enforce {} yet", node.label()),
-        "remove it; the gateway won't start with a setting that it would ignore",
-    )
 }
 
 pub(crate) fn is_key(word: &str) -> bool {

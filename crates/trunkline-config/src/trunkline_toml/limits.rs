@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 
 use trunkline::Limits;
 
-use super::keys::{self, Section};
+use super::keys::Section;
 use crate::Config;
 use crate::error::Fault;
 use crate::node::Node;
@@ -104,7 +104,7 @@ pub(super) fn read(table: &Node, config: &mut Config) -> Result<(), Fault> {
             }
             "session_idle" => limits.session_idle = node.duration()?,
             "legacy_sessions" => limits.legacy_sessions = node.count(MAX_COUNT)?,
-            _ => return Err(keys::not_enforced(node)),
+            _ => return Err(LIMITS.unknown(node)),
         }
     }
     Ok(())

@@ -77,7 +77,7 @@ fn settings(scope: &Scope<'_>, root: &Node) -> Result<Config, Fault> {
             "metrics" => config.metrics = Some(fleet::metrics(scope, node)?),
             WITHHOLD_KEY => node.list()?.iter().try_for_each(variable_name)?,
             "import" | "servers" => {}
-            _ => return Err(keys::not_enforced(node)),
+            _ => return Err(keys::TOP.unknown(node)),
         }
     }
     Ok(config)

@@ -1,6 +1,7 @@
 //! One `[servers.NAME]` section. A mistake in it stops the gateway; a variable that is not set
 //! takes down only this server.
 
+use indexmap::IndexSet;
 use trunkline::client::Sessions;
 use trunkline::{AskKind, Era};
 
@@ -174,12 +175,6 @@ fn prefix(node: &Node) -> Result<String, Fault> {
 }
 
 fn asks(node: &Node) -> Result<Vec<AskKind>, Fault> {
-    let mut asks = Vec::new();
-    for item in node.list()? {
-        let ask = item.one_of(&ASKS)?;
-        if !asks.contains(&ask) {
-            asks.push(ask);
-        }
-    }
-    Ok(asks)
+    let asks = node.list()?.iter().map(|item| item.one_of(&ASKS));
+    Ok(asks.collect::<Result<IndexSet<_>, _>>()?.into_iter().collect())
 }

@@ -107,13 +107,6 @@ pub(crate) fn has_secret(text: &str) -> bool {
     Redactor::default().text(text, TextKind::Data) != text
 }
 
-/// If the server inherits the environment, withholds the `named` variables except its `own`.
-pub(crate) fn withhold(server: &mut ServerConfig, named: &[String], own: &[String]) {
-    if matches!(server.transport, Transport::Stdio { inherit_env: true, .. }) {
-        server.withheld_env.extend(named.iter().filter(|name| !own.contains(name)).cloned());
-    }
-}
-
 /// The variables that an entry or a section refers to, in the syntax of any client or shell.
 pub(crate) fn named_in(node: &Node, environment: &Environment) -> Vec<String> {
     NameCollector { environment, with_unset: false, found: Vec::new() }.of(node)

@@ -11,6 +11,7 @@ use trunkline_redact::escape;
 
 use crate::Environment;
 use crate::document::read_text;
+use crate::environment::path_text;
 use crate::error::{Fault, FaultKind};
 use crate::node::Node;
 use crate::variables::placeholders::{Dialect, Segment};
@@ -154,7 +155,7 @@ impl Expansion<'_> {
             Segment::Variable(name) => self.variable(name),
             Segment::OptionalVariable(name) => Ok(self.variable(name).unwrap_or_default()),
             Segment::Input(id) => self.input(id),
-            Segment::Workspace => self.workspace().map(lossy),
+            Segment::Workspace => self.workspace().map(path_text),
             Segment::File(path) => {
                 let path = self.scope.resolve(self.node, &self.scope.directory, path)?;
                 let text = read_text(&path).map_err(|it| self.unset(it.message, &it.help))?;
@@ -170,13 +171,13 @@ impl Expansion<'_> {
             None => (reference, None),
         };
         let value = match name.split_once(':').unwrap_or(("", name)) {
-            ("", "workspaceFolder" | "workspaceRoot") => self.workspace().map(lossy),
-            ("", "workspaceFolderBasename") => {
-                self.workspace().map(|path| lossy(path.file_name().unwrap_or_default().as_ref()))
-            }
-            ("", "userHome") => (self.scope.environment.home.as_deref().map(lossy))
+            ("", "workspaceFolder" | "workspaceRoot") => self.workspace().map(path_text),
+            ("", "workspaceFolderBasename") => self
+                .workspace()
+                .map(|path| path_text(path.file_name().unwrap_or_default().as_ref())),
+            ("", "userHome") => (self.scope.environment.home.as_deref().map(path_text))
                 .ok_or_else(|| unset_variable(self.node, "HOME")),
-            ("", "cwd") => Ok(lossy(&self.scope.environment.current_dir)),
+            ("", "cwd") => Ok(path_text(&self.scope.environment.current_dir)),
             ("", "pathSeparator" | "/") => Ok(MAIN_SEPARATOR_STR.into()),
             // An option that a plugin of Claude Code asks its user for.
             ("", name) if name.starts_with(PLUGIN_OPTION) && !self.scope.exported.is_empty() => {
@@ -253,8 +254,4 @@ fn closing_brace(text: &str) -> Option<usize> {
         }
         open == 0
     })
-}
-
-fn lossy(path: &Path) -> String {
-    path.to_string_lossy().into_owned()
 }

@@ -73,7 +73,7 @@ impl Serve {
         let mut signals = Signals::catch()?;
         let file = config.path.clone().filter(|_| !self.stdio);
         let hangups = if file.is_some() { signals.reload_on_hangup()? } else { Hangups::default() };
-        let gateway = settings::start_traced_gateway(config, &state.directory()?, tracer).await?;
+        let gateway = settings::start_gateway(config, &state.directory()?, tracer).await?;
         let served = if self.stdio {
             self.on_stdio(&gateway, &setup, &mut signals).await
         } else {

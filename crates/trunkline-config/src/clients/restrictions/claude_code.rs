@@ -46,8 +46,7 @@ impl Reader<'_> {
             self.claude_code_settings(*settings)?;
         }
 
-        let known = user_file.and_then(|file| file.root.members_of("projects").ok());
-        let known = known.unwrap_or_default();
+        let known = user_file.and_then(|it| it.root.get("projects")).map_or(&[][..], Node::members);
         let mut with_agents = BTreeSet::from_iter(home.into_iter().chain([system.join(".claude")]));
         for (at, project) in self.projects(known.iter().map(|it| &*it.key)).into_iter().enumerate()
         {

@@ -28,10 +28,8 @@ impl Reader<'_> {
             let folder = repository(&project).unwrap_or(&project).join(".github/copilot");
             let paths = ["settings.json", "settings.local.json"].map(|it| folder.join(it));
             files.extend(read_present(paths)?);
-            self.add_override_files(
-                up_to_repository(&project),
-                &[".mcp.json", ".github/mcp.json"],
-            )?;
+            let names = [".mcp.json", ".github/mcp.json"];
+            self.add_override_files(up_to_repository(&project), &names)?;
         }
         for file in files {
             for key in ["disabledMcpServers", "disabled_mcp_servers"] {

@@ -23,7 +23,7 @@ impl Reader<'_> {
         let (mut folders, mut files) = (self.projects([]), Vec::new());
         if let Some(user) = user.filter(|_| self.projects == Projects::All) {
             for storage in children(&user.join("workspaceStorage"))? {
-                folders.extend(workspace(&storage));
+                folders.extend(recorded(&storage, "folder"));
                 files.extend(workspace_file(&storage));
             }
         }
@@ -42,7 +42,7 @@ impl Reader<'_> {
         let current = self.projects([]);
         let counts = |storage: &PathBuf| {
             self.projects == Projects::All
-                || workspace(storage)
+                || recorded(storage, "folder")
                     .is_some_and(|it| current.iter().any(|own| same_file(&it, own)))
         };
         let workspaces = children(&user.join("workspaceStorage"))?.into_iter().filter(counts);
@@ -70,16 +70,12 @@ pub(super) fn read_state<T: DeserializeOwned + Default>(
     }
 }
 
-/// The folder that an editor keeps this storage for.
-fn workspace(storage: &Path) -> Option<PathBuf> {
-    recorded(storage, "folder")
-}
-
 fn workspace_file(storage: &Path) -> Option<Document> {
     let path = recorded(storage, "workspace")?;
     Document::parse_as(Format::Json, &path, read_text(&path).ok()?).ok()
 }
 
+/// The folder or the workspace that an editor keeps this storage for.
 fn recorded(storage: &Path, key: &str) -> Option<PathBuf> {
     let record: serde_json::Value =
         read_text(&storage.join("workspace.json")).ok()?.parse().ok()?;

@@ -39,8 +39,7 @@ impl Reader<'_> {
                 let (from, name) = id.strip_prefix("mcp.config.")?.split_once('.')?;
                 (!is_on && from.starts_with(origin)).then(|| name.to_owned())
             };
-            let off: Vec<_> = switches.iter().filter_map(name).collect();
-            self.block_names(UI_SWITCH, &database, off);
+            self.block_names(UI_SWITCH, &database, switches.iter().filter_map(name).collect());
         }
         Ok(())
     }
@@ -83,8 +82,7 @@ impl Reader<'_> {
         for database in self.databases(user.as_deref())? {
             for key in ["cursor/disabledMcpServers", "cursor/disabledGlobalMcpServers"] {
                 let ids: Vec<String> = read_state(&database, key)?;
-                let off: Vec<_> = ids.iter().filter_map(name).collect();
-                self.block_names(UI_SWITCH, &database, off);
+                self.block_names(UI_SWITCH, &database, ids.iter().filter_map(name).collect());
             }
         }
 

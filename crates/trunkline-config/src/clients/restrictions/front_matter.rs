@@ -14,8 +14,7 @@ pub(super) struct FrontMatter<'a> {
 impl<'a> FrontMatter<'a> {
     /// `None` if the file has none.
     pub(super) fn read(path: &'a Path) -> Result<Option<Self>, ConfigError> {
-        let text =
-            read_text(path).map_err(|it| ConfigError::in_file(path, &it.message, &it.help))?;
+        let text = read_text(path).map_err(|it| it.in_file(path))?;
         let rest = text.strip_prefix("---");
         Ok(rest.map(|rest| Self { path, text: rest.split("\n---").next().unwrap_or(rest).into() }))
     }

@@ -102,10 +102,8 @@ impl Reader<'_> {
 
     /// A file of policies, or a folder of them.
     fn gemini_policies(&mut self, path: &Path) -> Result<(), ConfigError> {
-        let files = match path.is_file() {
-            true => vec![Document::read(path)?],
-            false => read_folder(path, "toml")?,
-        };
+        let files =
+            if path.is_file() { vec![Document::read(path)?] } else { read_folder(path, "toml")? };
         let mut policies = Vec::new();
         for file in &files {
             for table in file.locate(file.root.items_of("rule"))? {
@@ -125,16 +123,17 @@ impl Reader<'_> {
             };
             let allowing = policies.iter().map(|(_, other)| other).filter(overrides);
             let allowed: Vec<_> = allowing.flat_map(|other| other.patterns.clone()).collect();
-            self.found.tools.extend(policy.patterns.iter().map(|pattern| {
-                ToolRule::described(effect, pattern.clone(), "a policy", &file.path)
-                    .except(allowed.clone())
-            }));
+            let source = format!("a policy in {}", file.path.display());
+            let rule = |it: &ToolPattern| ToolRule::with_source(effect, it.clone(), source.clone());
+            self.found
+                .tools
+                .extend(policy.patterns.iter().map(|it| rule(it).except(allowed.clone())));
         }
         Ok(())
     }
 
     fn gemini_enablement(&mut self, path: &Path) -> Result<(), ConfigError> {
-        let Some(record) = Document::read_if_present(path)? else { return Ok(()) };
+        let Some(record) = read_present([path.into()])?.pop() else { return Ok(()) };
         let mut off = Vec::new();
         for server in record.locate(record.root.table())? {
             if record.locate(server.read("enabled", Node::flag))? == Some(false) {

@@ -16,7 +16,6 @@ mod front_matter;
 mod gemini;
 mod goose;
 mod opencode;
-mod opencode_files;
 mod overrides;
 mod roo;
 mod server_list;
@@ -24,7 +23,7 @@ mod tool_rule;
 mod zed;
 
 use std::fs;
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -108,7 +107,6 @@ pub(crate) struct Restrictions {
 }
 
 impl Restrictions {
-    /// Reads the restrictions on the servers of `document`.
     pub(crate) fn read(
         document: &Document,
         scope: &Scope<'_>,
@@ -162,7 +160,6 @@ impl Reader<'_> {
         self.found.servers.push((Box::new(blocks), reason));
     }
 
-    /// Turns off the servers with these `names`.
     fn block_names(&mut self, by: &str, file: &Path, names: Vec<String>) {
         self.block(by, file, move |it| names.contains(&it.name));
     }
@@ -204,12 +201,11 @@ impl Reader<'_> {
 
     /// The path of a file that an administrator keeps, given for Linux, macOS and Windows.
     fn system_path(&self, [linux, macos, windows]: [&str; 3]) -> PathBuf {
-        let path = match std::env::consts::OS {
+        self.scope.environment.root.join(match std::env::consts::OS {
             "windows" => windows,
             "macos" => macos,
             _ => linux,
-        };
-        self.scope.environment.root.join(path)
+        })
     }
 }
 
@@ -229,23 +225,23 @@ fn texts_at(document: &Document, table: &Node, path: &str) -> Result<Vec<String>
 }
 
 fn read_present(paths: impl IntoIterator<Item = PathBuf>) -> Result<Vec<Document>, ConfigError> {
-    paths.into_iter().filter_map(|path| Document::read_if_present(&path).transpose()).collect()
+    let is_present = |path: &PathBuf| !path.metadata().is_err_and(|error| is_missing(&error));
+    paths.into_iter().filter(is_present).map(|path| Document::read(&path)).collect()
+}
+
+fn is_missing(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
 }
 
 /// A folder's entries, sorted. Empty if there is no such folder.
 fn children(folder: &Path) -> Result<Vec<PathBuf>, ConfigError> {
-    let listed = fs::read_dir(folder)
-        .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>, _>>());
-    match listed {
-        Ok(mut paths) => {
-            paths.sort();
-            Ok(paths)
-        }
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-            Ok(Vec::new())
-        }
-        Err(error) => Err(unreadable(folder, &error)),
-    }
+    let listed = fs::read_dir(folder).and_then(|it| it.map(|entry| Ok(entry?.path())).collect());
+    let mut paths = match listed {
+        Err(error) if is_missing(&error) => Vec::new(),
+        listed => listed.map_err(|error| unreadable(folder, &error))?,
+    };
+    paths.sort();
+    Ok(paths)
 }
 
 fn read_folder(folder: &Path, extension: &str) -> Result<Vec<Document>, ConfigError> {

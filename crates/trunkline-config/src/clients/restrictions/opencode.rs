@@ -2,14 +2,19 @@
 
 use std::path::{Path, PathBuf};
 
-use super::opencode_files::markdown_agents;
+use rusqlite::{Connection, OpenFlags};
+
+use super::front_matter::FrontMatter;
 use super::tool_rule::{Effect, Naming, ToolPattern, ToolRule};
-use super::{Projects, Reader, Template, read_present};
+use super::{Projects, Reader, Template, children, read_present, unreadable, up_to_repository};
 use crate::ConfigError;
 use crate::clients::opencode::entries;
+use crate::clients::paths::{under, xdg_config};
+use crate::document::Document;
 use crate::error::Fault;
 use crate::node::Node;
 
+const SYSTEM: [&str; 3] = ["etc", "Library/Application Support", "ProgramData"];
 const NAMING: Naming = ("", "_");
 const TEMPLATE: Template = Template::Wildcard("trunkline_*");
 /// opencode's own permissions, whose names look like a server's tool.
@@ -71,20 +76,40 @@ impl Reader<'_> {
         let is_all = self.projects == Projects::All;
         let counts = |agent: &str| is_all || agent == usual.unwrap_or("build");
         let pages = markdown_agents(&folders, product, counts)?;
-        let mut agents: Vec<_> = pages.iter().map(|page| (page, &page.root, &*page.path)).collect();
+        let mut agents: Vec<_> = pages.iter().map(|page| (page, &page.root)).collect();
         for layer in &layers {
             let tables = ["agent", "agents", "mode"]
                 .map(|key| layer.root.members_of(key).unwrap_or_default());
             let own = tables.into_iter().flatten().filter(|agent| counts(&agent.key));
-            agents.extend(own.map(|agent| (layer, agent, &*layer.path)));
+            agents.extend(own.map(|agent| (layer, agent)));
         }
-        for (file, agent, path) in agents {
-            let mut rules = file.locate(read_rules(agent, path))?;
+        for (file, agent) in agents {
+            let mut rules = file.locate(read_rules(agent, &file.path))?;
             // An agent that has no server's tools will have none of the gateway's either.
             rules.retain(|rule| !is_all || rule.name != "*");
             self.opencode_rules(&rules);
         }
         Ok(())
+    }
+
+    /// The folders that may hold a layer, from the weakest to the strongest.
+    fn opencode_folders(&self, product: &str) -> Result<Vec<PathBuf>, ConfigError> {
+        let environment = self.scope.environment;
+        let mut folders = vec![under(xdg_config(environment), product).unwrap_or_default()];
+        let data = environment.directory("XDG_DATA_HOME").or(environment.at_home(".local/share"));
+        let database = under(data, &format!("{product}/{product}.db"));
+        let database = database.filter(|it| self.projects == Projects::All && it.is_file());
+        let known = database.map(|it| known_projects(&it).map_err(|error| unreadable(&it, &error)));
+        let known = known.transpose()?.unwrap_or_default();
+        for project in self.projects(known.iter().map(String::as_str)) {
+            let mut within: Vec<_> = up_to_repository(&project).collect();
+            within.reverse();
+            folders.extend(within.iter().map(PathBuf::from));
+            folders.extend(within.iter().map(|it| it.join(format!(".{product}"))));
+        }
+        folders.extend(environment.directory(&format!("{}_CONFIG_DIR", product.to_uppercase())));
+        folders.push(self.system_path(SYSTEM).join(product));
+        Ok(folders)
     }
 
     fn opencode_rules(&mut self, rules: &[Rule<'_>]) {
@@ -132,4 +157,36 @@ fn read_rules<'a>(table: &'a Node, file: &'a Path) -> Result<Vec<Rule<'a>>, Faul
     }
     rules.retain(|rule| rule.name.contains(['_', '*', '?']) && !BUILT_IN.contains(&rule.name));
     Ok(rules)
+}
+
+/// The projects that opencode has been used in.
+fn known_projects(database: &Path) -> rusqlite::Result<Vec<String>> {
+    let connection = Connection::open_with_flags(database, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+    if !connection.column_exists(None, "project", "worktree")? {
+        return Ok(Vec::new());
+    }
+    connection.prepare("SELECT worktree FROM project")?.query_map([], |row| row.get(0))?.collect()
+}
+
+/// The front matter of the agents that are written in Markdown, as far as it is about tools.
+fn markdown_agents(
+    folders: &[PathBuf],
+    product: &str,
+    counts: impl Fn(&str) -> bool,
+) -> Result<Vec<Document>, ConfigError> {
+    let is_own = |it: &&PathBuf| it.ends_with(product) || it.ends_with(format!(".{product}"));
+    let mut pages = Vec::new();
+    for folder in folders.iter().filter(is_own).flat_map(|it| [it.join("agent"), it.join("agents")])
+    {
+        for path in children(&folder)? {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            if !name.strip_suffix(".md").is_some_and(&counts) {
+                continue;
+            }
+            if let Some(front) = FrontMatter::read(&path)? {
+                pages.push(front.parse(&["tools", "permission"])?);
+            }
+        }
+    }
+    Ok(pages)
 }

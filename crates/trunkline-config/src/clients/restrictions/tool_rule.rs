@@ -90,17 +90,10 @@ pub(crate) struct ToolRule {
 impl ToolRule {
     /// A rule from the setting `key` in `file`.
     pub(super) fn new(effect: Effect, pattern: ToolPattern, key: &str, file: &Path) -> Self {
-        Self::described(effect, pattern, &format!("`{key}`"), file)
+        Self::with_source(effect, pattern, format!("`{key}` in {}", file.display()))
     }
 
-    /// A rule from `origin`, such as "a policy", in `file`.
-    pub(super) fn described(
-        effect: Effect,
-        pattern: ToolPattern,
-        origin: &str,
-        file: &Path,
-    ) -> Self {
-        let source = format!("{origin} in {}", file.display());
+    pub(super) fn with_source(effect: Effect, pattern: ToolPattern, source: String) -> Self {
         Self { effect, pattern, exceptions: Vec::new(), server_prefix: String::new(), source }
     }
 
@@ -124,7 +117,7 @@ impl ToolRule {
                 }
                 _ => ToolPattern::own(name, "*"),
             };
-            Some(Self::described(Effect::Hook, pattern, "a hook", file))
+            Some(Self::with_source(Effect::Hook, pattern, format!("a hook in {}", file.display())))
         };
         let (mut rules, mut rest) = (Vec::new(), &*text);
         while let Some((_, after)) = rest.split_once(prefix) {

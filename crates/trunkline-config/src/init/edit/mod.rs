@@ -23,13 +23,12 @@ pub(super) struct ServerFile {
     /// `None` for `trunkline.toml`.
     client: Option<Client>,
     pub(super) section: &'static [&'static str],
-    entries: Vec<Node>,
+    pub(super) entries: Vec<Node>,
     byte_order_mark: String,
 }
 
-/// The whole text of a file.
 pub(super) fn read(path: &Path) -> Result<String, ConfigError> {
-    read_verbatim(path).map_err(|it| ConfigError::in_file(path, &it.message, &it.help))
+    read_verbatim(path).map_err(|it| it.in_file(path))
 }
 
 impl ServerFile {
@@ -54,10 +53,6 @@ impl ServerFile {
 
     fn section(&self) -> Option<&Node> {
         self.section.iter().try_fold(&self.document.root, |table, key| table.get(key))
-    }
-
-    pub(super) fn entries(&self) -> &[Node] {
-        &self.entries
     }
 
     pub(super) fn entry(&self, name: &str) -> Option<&Node> {
@@ -120,7 +115,6 @@ impl ServerFile {
         self.checked(&text, name, Some(value))
     }
 
-    /// The same file with another text.
     pub(super) fn with_text(&self, text: &str) -> Result<Self, ConfigError> {
         Self::parse(&self.document.path, self.client, &[&self.byte_order_mark, text].concat())
     }
