@@ -8,11 +8,10 @@ use indexmap::IndexSet;
 use trunkline::client::Sessions;
 use trunkline::{AskKind, Limits};
 
-use crate::document::Document;
 use crate::error::usage_error;
 use crate::{
-    AuditConfig, AuthConfig, ConfigError, ConsoleConfig, Environment, FleetConfig, PolicyConfig,
-    Rate, ServerConfig, StoreConfig, TlsConfig, TrustConfig, load, self_reference,
+    AuditConfig, AuthConfig, ConfigError, ConsoleConfig, Document, Environment, FleetConfig,
+    PolicyConfig, Rate, ServerConfig, StoreConfig, TlsConfig, TrustConfig, load, self_reference,
 };
 
 /// The gateway's settings and servers.

@@ -77,3 +77,9 @@ pub use trunkline_toml::limits::Rate;
 pub use trunkline_toml::oauth::OAuthConfig;
 pub use trunkline_toml::policy::{PolicyConfig, PolicyMode};
 pub use trunkline_toml::trust::{TrustConfig, TrustMode};
+
+// What nearly every reader here works with.
+use document::{Document, Format};
+use error::Fault;
+use node::{Node, Value};
+use variables::scope::{Scope, Syntax};

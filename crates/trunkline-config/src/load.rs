@@ -4,14 +4,12 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use crate::clients::restrictions::ServerIdentity;
-use crate::document::{self, Document, Format};
 use crate::environment::same_file;
 use crate::merge::{EntryState, ServerEntry, merge};
-use crate::node::Node;
 use crate::variables::inheritance;
 use crate::{
-    Config, ConfigError, Environment, Skipped, Transport, TrustConfig, TrustMode, clients,
-    self_reference, trunkline_toml,
+    Config, ConfigError, Document, Environment, Format, Node, Skipped, Transport, TrustConfig,
+    TrustMode, clients, document, self_reference, trunkline_toml,
 };
 
 const MAX_IMPORT_DEPTH: usize = 16;

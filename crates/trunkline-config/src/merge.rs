@@ -5,10 +5,8 @@ use std::path::PathBuf;
 use indexmap::IndexMap;
 use trunkline_redact::escape;
 
-use crate::document::Document;
-use crate::node::Node;
 use crate::variables::inheritance;
-use crate::{Environment, ServerConfig, Transport};
+use crate::{Document, Environment, Node, ServerConfig, Transport};
 
 pub(crate) struct ServerEntry {
     pub(crate) name: String,

@@ -7,7 +7,8 @@ use std::ops::Range;
 use std::rc::Rc;
 use std::time::Duration;
 
-use crate::error::{Fault, FaultKind};
+use crate::Fault;
+use crate::error::FaultKind;
 
 /// Long enough for any timeout, and short enough that adding it to a clock can't overflow.
 const MAX_DURATION: Duration = Duration::from_secs(365 * 24 * 3600);

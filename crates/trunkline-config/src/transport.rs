@@ -7,10 +7,7 @@ use std::path::{Path, is_separator};
 use http::{HeaderName, HeaderValue};
 use url::Url;
 
-use crate::Transport;
-use crate::error::Fault;
-use crate::node::Node;
-use crate::variables::scope::{Scope, Syntax};
+use crate::{Fault, Node, Scope, Syntax, Transport};
 
 /// The value that says how to reach a server.
 pub(crate) enum Target<'a> {

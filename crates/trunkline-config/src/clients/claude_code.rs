@@ -7,12 +7,10 @@
 use std::path::{Path, PathBuf};
 
 use super::Reader;
-use crate::document::Document;
 use crate::environment::{repository, same_file};
 use crate::merge::{EntryState, ServerEntry};
-use crate::node::Node;
-use crate::variables::scope::Scope;
 use crate::{ConfigError, Environment};
+use crate::{Document, Node, Scope};
 
 pub(super) fn is_user_file(document: &Document) -> bool {
     let projects = document.root.members_of("projects").unwrap_or_default();

@@ -7,10 +7,9 @@ use serde::{Deserialize, Serialize};
 use trunkline::AskKind;
 
 use super::{opencode, paths};
-use crate::node::Node;
 use crate::variables::inheritance::Inheritance;
 use crate::variables::placeholders::Dialect;
-use crate::variables::scope::Syntax;
+use crate::{Node, Syntax};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -4,11 +4,10 @@
 
 use super::normalize::{MILLISECOND, SECOND};
 use super::unsupported;
-use crate::error::Fault;
-use crate::node::Node;
 use crate::transport::{self, Target};
 use crate::variables::looks_like_variable;
-use crate::variables::scope::{Scope, unset_variable};
+use crate::variables::scope::unset_variable;
+use crate::{Fault, Node, Scope};
 use crate::{ServerConfig, Transport};
 
 pub(super) fn server(scope: &Scope<'_>, node: &Node) -> Result<Option<ServerConfig>, Fault> {

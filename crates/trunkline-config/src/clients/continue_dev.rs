@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use super::paths::{continue_home, under};
 use super::{env_file, json};
-use crate::document::{Document, read_text};
-use crate::node::{Node, Value};
-use crate::variables::scope::Scope;
+use crate::document::read_text;
+use crate::{Document, Node, Scope, Value};
 
 /// The entries outside `mcpServers`, named after their file if they have no name.
 pub(super) fn other_entries(document: &Document) -> Vec<Node> {

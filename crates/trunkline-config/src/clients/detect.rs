@@ -4,9 +4,8 @@ use std::path::Path;
 
 use super::plugin::Plugin;
 use super::{Client, claude_code, opencode, paths};
-use crate::Environment;
-use crate::document::{Document, Format};
 use crate::environment::same_file;
+use crate::{Document, Environment, Format};
 
 /// The folders that hold a client's file, in a project or at home.
 const CLIENT_FOLDERS: &str = ".cursor .vscode .gemini .codex .claude .cline .roo .kilocode .kilo \

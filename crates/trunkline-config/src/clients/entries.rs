@@ -3,10 +3,7 @@
 use indexmap::IndexMap;
 
 use super::{Client, Reader, continue_dev, is_comment, json, opencode};
-use crate::ConfigError;
-use crate::document::Format;
-use crate::error::Fault;
-use crate::node::Node;
+use crate::{ConfigError, Fault, Format, Node};
 
 impl Reader<'_> {
     /// The file's entries, one for each name.

@@ -6,9 +6,7 @@
 use std::collections::BTreeMap;
 
 use crate::document::read_text;
-use crate::error::Fault;
-use crate::node::Node;
-use crate::variables::scope::Scope;
+use crate::{Fault, Node, Scope};
 
 pub(super) fn read(scope: &Scope<'_>, node: &Node) -> Result<BTreeMap<String, String>, Fault> {
     let text = read_text(&scope.path(node)?).map_err(|unreadable| {

@@ -3,12 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::{json, unsupported};
-use crate::ServerConfig;
-use crate::document::Document;
-use crate::error::Fault;
-use crate::node::{Node, Value};
-use crate::variables::scope::{Scope, unset_variable};
+use crate::variables::scope::unset_variable;
 use crate::variables::split_name;
+use crate::{Document, Fault, Node, Scope, ServerConfig, Value};
 
 pub(crate) fn is_built_in(entry: &Node) -> bool {
     matches!(entry.text_of("type"), Some("builtin" | "platform" | "frontend" | "inline_python"))

@@ -5,10 +5,8 @@
 
 use super::normalize::{MILLISECOND, STARTUP_KEY};
 use super::{env_file, unsupported};
-use crate::error::Fault;
-use crate::node::Node;
 use crate::transport::{self, Target};
-use crate::variables::scope::Scope;
+use crate::{Fault, Node, Scope};
 use crate::{ServerConfig, Transport};
 
 /// Gemini CLI prefers `httpUrl` when both are there.

@@ -23,13 +23,10 @@ pub use self::client::{TOOL_CAPS, ToolCap};
 pub(crate) use self::entries::entries_of;
 use self::plugin::Plugin;
 use self::restrictions::{Effect, Projects, Restrictions, ServerIdentity};
-use crate::document::{Document, Format};
-use crate::error::Fault;
 use crate::merge::{EntryState, ServerEntry};
-use crate::node::Node;
 use crate::variables::inheritance::Inheritance;
-use crate::variables::scope::{Scope, Syntax};
 use crate::{ConfigError, Environment, ServerConfig, Transport, transport};
+use crate::{Document, Fault, Format, Node, Scope, Syntax};
 
 /// The clients' commonest keys, which an error may show on a line that it otherwise hides.
 pub(crate) const KEYS: [&str; 14] = [

@@ -5,8 +5,7 @@
 use std::time::Duration;
 
 use super::{Client, continue_dev, goose, opencode};
-use crate::document::Document;
-use crate::node::{Node, Value};
+use crate::{Document, Node, Value};
 
 /// How long the server may take to start, in milliseconds.
 pub(super) const STARTUP_KEY: &str = "startup_timeout_ms";

@@ -2,8 +2,7 @@
 //! `mcp.servers`. One file may have both.
 
 use super::normalize::{MILLISECOND, STARTUP_KEY};
-use crate::document::Document;
-use crate::node::{Node, Value};
+use crate::{Document, Node, Value};
 
 /// Whether it is opencode's file, by its name or by entries that no other client has.
 pub(super) fn is_config(document: &Document) -> bool {

@@ -3,8 +3,7 @@
 use std::path::Path;
 
 use super::paths::{claude_code_home, under};
-use crate::document::Document;
-use crate::variables::scope::Scope;
+use crate::{Document, Scope};
 
 const MANIFEST_FOLDER: &str = ".claude-plugin";
 

@@ -8,8 +8,7 @@ use jsonc_parser::errors::ParseErrorKind;
 use jsonc_parser::{CollectOptions, ParseOptions, ast};
 
 use super::root_table;
-use crate::error::Fault;
-use crate::node::{Node, Value};
+use crate::{Fault, Node, Value};
 
 pub(super) fn parse(text: &str) -> Result<Node, Fault> {
     // A missing comma may as well be a stray quote in an argument, so it isn't guessed at.

@@ -9,9 +9,7 @@ use std::io::{self, ErrorKind, Read};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use crate::ConfigError;
-use crate::error::Fault;
-use crate::node::{Node, Value};
+use crate::{ConfigError, Fault, Node, Value};
 
 /// Claude Code keeps its history beside its servers, so a real file can be large.
 const MAX_FILE_MIB: u64 = 64;

@@ -6,8 +6,8 @@ use std::rc::Rc;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use crate::error::{Fault, FaultKind};
-use crate::node::{Node, Value};
+use crate::error::FaultKind;
+use crate::{Fault, Node, Value};
 
 pub(super) fn parse(text: &str) -> Result<Node, Fault> {
     let table = DeTable::parse(text).map_err(|error| {

@@ -7,8 +7,7 @@ use std::rc::Rc;
 use saphyr_parser::{Event, Marker, Parser, ScalarStyle, StrInput};
 
 use super::root_table;
-use crate::error::Fault;
-use crate::node::{Node, Value};
+use crate::{Fault, Node, Value};
 
 const MAX_DEPTH: usize = 64;
 /// Bounds the growth from nested aliases. Each value counts as its text plus [`VALUE_BYTES`].

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use super::GATEWAY;
 use super::installed_client::InstalledClient;
+use crate::Node;
 use crate::clients::Client;
-use crate::node::Node;
 use crate::server::default_prefix;
 
 const CODEX_MODE: &str = "default_tools_approval_mode";

@@ -12,9 +12,8 @@ use crate::clients::Client;
 use crate::clients::normalize::{MILLISECOND, SECOND};
 use crate::clients::restrictions::ServerIdentity;
 use crate::environment::{path_text, same_file};
-use crate::node::Node;
 use crate::variables::inheritance::is_withheld_by_gemini;
-use crate::{Environment, self_reference};
+use crate::{Environment, Node, self_reference};
 
 pub(super) struct GatewayEntry {
     pub(super) program: PathBuf,

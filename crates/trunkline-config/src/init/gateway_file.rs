@@ -8,11 +8,10 @@ use super::installed_client::InstalledClient;
 use super::location;
 use super::movable_server::MovableServer;
 use crate::environment::same_file;
-use crate::node::{Node, Value};
 use crate::server::default_prefix;
 use crate::variables::inheritance::{WITHHOLD_KEY, named_even_unset};
 use crate::variables::references;
-use crate::{Config, ConfigError, Environment, TrustMode, find, load, trunkline_toml};
+use crate::{Config, ConfigError, Environment, Node, TrustMode, Value, find, load, trunkline_toml};
 
 const HEADING: &str =
     "# Written by `trunkline init`. It may hold secrets, so keep it to yourself.\n";

@@ -8,9 +8,8 @@ use super::movable_server::MovableServer;
 use crate::clients::restrictions::{Projects, Restrictions, ServerIdentity, ToolRule};
 use crate::clients::{self, Client, goose, normalize};
 use crate::merge::{EntryState, merge};
-use crate::node::Node;
 use crate::variables::inheritance;
-use crate::{Config, ConfigError, Environment, ServerConfig, self_reference};
+use crate::{Config, ConfigError, Environment, Node, ServerConfig, self_reference};
 
 pub(super) struct InstalledClient {
     pub(super) client: Client,

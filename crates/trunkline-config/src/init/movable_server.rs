@@ -9,11 +9,9 @@ use serde_json::{Map, Value, json};
 use trunkline::AskKind;
 
 use super::{approvals, secret_detection, transport};
-use crate::Environment;
 use crate::clients::{Client, codex, defaults, is_comment, json};
-use crate::error::Fault;
-use crate::node::Node;
 use crate::variables::inheritance::Inheritance;
+use crate::{Environment, Fault, Node};
 
 /// The keys that carry over, and those that only describe an entry.
 const JSON_KEYS: &str = "type command args env cwd url httpUrl serverUrl headers timeout enabled \

@@ -14,7 +14,7 @@ use super::journal::{Journal, unwritable};
 use super::movable_server::MovableServer;
 use super::selection::{can_switch, choose, read_clients};
 use super::{GATEWAY, Report, Status, approvals, location, notes};
-use crate::node::Node;
+use crate::Node;
 use crate::{ConfigError, Environment};
 
 /// Where `init` keeps things.

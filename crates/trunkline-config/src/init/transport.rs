@@ -4,14 +4,12 @@ use std::path::{Path, is_separator};
 
 use serde_json::{Map, Value};
 
-use crate::Environment;
 use crate::clients::{Client, json};
-use crate::node::Node;
 use crate::transport::Target;
 use crate::variables::placeholders::{Dialect, Segment};
 use crate::variables::references::Reference;
-use crate::variables::scope::Syntax;
 use crate::variables::{is_name_character, is_variable_name, looks_like_variable, split_name};
+use crate::{Environment, Node, Syntax};
 
 /// Variables that only an editor knows, or that would mean another folder in the gateway.
 const EDITOR_VARIABLES: [&str; 7] = [

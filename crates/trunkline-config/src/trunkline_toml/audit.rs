@@ -1,8 +1,7 @@
 //! `[audit]`: how the audit log is written.
 
 use super::keys::Section;
-use crate::error::Fault;
-use crate::node::Node;
+use crate::{Fault, Node};
 
 /// How the audit log is written.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

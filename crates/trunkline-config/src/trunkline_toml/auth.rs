@@ -5,10 +5,7 @@ use std::path::PathBuf;
 use trunkline::auth::Verifier;
 
 use super::keys::Section;
-use crate::Config;
-use crate::error::Fault;
-use crate::node::Node;
-use crate::variables::scope::Scope;
+use crate::{Config, Fault, Node, Scope};
 
 /// The ways to sign in. With none, every caller is `local`.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]

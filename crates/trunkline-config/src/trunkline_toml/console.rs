@@ -5,9 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::keys::Section;
-use crate::error::Fault;
-use crate::node::Node;
-use crate::variables::scope::Scope;
+use crate::{Fault, Node, Scope};
 
 /// The `[console]` section.
 #[derive(Clone, PartialEq, Eq)]

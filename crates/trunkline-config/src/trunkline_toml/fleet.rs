@@ -4,10 +4,8 @@ use std::fmt;
 use std::net::{Ipv4Addr, SocketAddr};
 
 use super::keys::Section;
-use crate::error::Fault;
-use crate::node::Node;
 use crate::transport;
-use crate::variables::scope::Scope;
+use crate::{Fault, Node, Scope};
 
 /// The `[fleet]` section.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]

@@ -1,9 +1,8 @@
 //! Refuses unknown keys in a section of `trunkline.toml`, and suggests what was meant.
 
 use super::{audit, auth, console, fleet, limits, policy, server, trust};
-use crate::error::Fault;
-use crate::node::Node;
 use crate::variables::inheritance::WITHHOLD_KEY;
+use crate::{Fault, Node};
 
 pub(super) struct Section {
     pub(super) place: &'static str,

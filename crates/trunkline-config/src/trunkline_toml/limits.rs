@@ -6,9 +6,7 @@ use std::num::NonZeroU32;
 use trunkline::Limits;
 
 use super::keys::Section;
-use crate::Config;
-use crate::error::Fault;
-use crate::node::Node;
+use crate::{Config, Fault, Node};
 
 /// More than any machine can hold, and safe to double.
 const MAX_COUNT: usize = 100_000_000;

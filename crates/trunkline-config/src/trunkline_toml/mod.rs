@@ -16,14 +16,11 @@ use std::path::PathBuf;
 
 pub(crate) use keys::is_key;
 
-use crate::document::Document;
-use crate::error::Fault;
 use crate::merge::ServerEntry;
-use crate::node::Node;
 use crate::variables::inheritance::WITHHOLD_KEY;
 use crate::variables::references;
-use crate::variables::scope::{Scope, Syntax};
 use crate::{Config, Environment, parse_listen, transport};
+use crate::{Document, Fault, Node, Scope, Syntax};
 
 pub(crate) struct TomlFile<'a> {
     /// Everything but the servers.

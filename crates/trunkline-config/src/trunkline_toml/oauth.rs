@@ -3,10 +3,8 @@
 use std::fmt;
 
 use super::keys::Section;
-use crate::error::Fault;
-use crate::node::Node;
 use crate::transport;
-use crate::variables::scope::Scope;
+use crate::{Fault, Node, Scope};
 
 /// A server's `oauth` entry. Without one, whatever `trunkline login NAME` stored is used.
 #[derive(Clone, Default, PartialEq, Eq)]

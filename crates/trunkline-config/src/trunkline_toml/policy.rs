@@ -3,9 +3,7 @@
 use std::path::PathBuf;
 
 use super::keys::Section;
-use crate::error::Fault;
-use crate::node::Node;
-use crate::variables::scope::Scope;
+use crate::{Fault, Node, Scope};
 
 /// The `[policy]` section.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -7,14 +7,12 @@ use trunkline::{AskKind, Era};
 
 use super::keys::Section;
 use super::{oauth, trust};
-use crate::document::Document;
-use crate::error::{Fault, FaultKind};
+use crate::error::FaultKind;
 use crate::merge::ServerEntry;
-use crate::node::{Node, Value};
 use crate::transport::{self, Target};
 use crate::variables::inheritance::Inheritance;
 use crate::variables::references;
-use crate::variables::scope::Scope;
+use crate::{Document, Fault, Node, Scope, Value};
 use crate::{OAuthConfig, ServerConfig, Transport};
 
 pub(super) const SERVER: Section = Section {

@@ -6,12 +6,10 @@
 use trunkline_redact::names::is_secret_setting;
 use trunkline_redact::{Redactor, TextKind};
 
-use crate::error::Fault;
-use crate::node::{Node, Value};
 use crate::variables::{
     is_name_character, looks_like_variable, placeholders, references, split_name,
 };
-use crate::{Environment, ServerConfig, Transport};
+use crate::{Environment, Fault, Node, ServerConfig, Transport, Value};
 
 /// The variables that a program needs to find other programs, its files, its locale and the
 /// network.

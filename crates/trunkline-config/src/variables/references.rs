@@ -1,9 +1,8 @@
 //! The `${…}` references in `trunkline.toml`. One that nothing fills in is an error, since it would
 //! otherwise reach a server as text.
 
-use crate::error::Fault;
-use crate::node::{Node, Value};
 use crate::variables::{is_name_character, is_variable_name};
+use crate::{Fault, Node, Value};
 
 /// The names that are not variables of the environment.
 const BUILT_IN: [&str; 7] = [

@@ -9,15 +9,14 @@ use std::path::{MAIN_SEPARATOR_STR, Path, PathBuf};
 
 use trunkline_redact::escape;
 
-use crate::Environment;
 use crate::document::read_text;
 use crate::environment::path_text;
-use crate::error::{Fault, FaultKind};
-use crate::node::Node;
+use crate::error::FaultKind;
 use crate::variables::placeholders::{Dialect, Segment};
 use crate::variables::{
     is_name_character, is_variable_name, looks_like_variable, references, split_name,
 };
+use crate::{Environment, Fault, Node};
 
 /// How deep `${A:-${B:-…}}` may go.
 const MAX_DEFAULT_DEPTH: usize = 8;

@@ -8,14 +8,12 @@ use super::overrides::servers;
 use super::server_list::ServerList;
 use super::tool_rule::{Effect, Naming, ToolPattern, ToolRule};
 use super::{Projects, Reader, Settings, Template, read_folder, read_present, texts_at};
-use crate::ConfigError;
 use crate::clients::claude_code::{is_user_file, sections, user_file};
 use crate::clients::normalize::MILLISECOND;
 use crate::clients::paths::claude_code_home;
 use crate::clients::plugin::Plugin;
-use crate::document::Document;
 use crate::environment::{repository, same_file};
-use crate::node::Node;
+use crate::{ConfigError, Document, Node};
 
 pub(super) const NAMING: Naming = ("mcp__", "__");
 pub(super) const TEMPLATE: Template = Template::Wildcard("mcp__trunkline__*");

@@ -8,9 +8,8 @@ use super::claude_code::{NAMING, TEMPLATE, tool_pattern};
 use super::front_matter::FrontMatter;
 use super::tool_rule::{Effect, ToolPattern, ToolRule};
 use super::{Reader, Template, children, up_to_repository};
-use crate::ConfigError;
 use crate::environment::repository;
-use crate::node::Node;
+use crate::{ConfigError, Node};
 
 /// How far down a repository its packages are looked for, as in `apps/shop/web`.
 const PACKAGE_DEPTH: usize = 3;

@@ -8,11 +8,9 @@ use serde_json::Value;
 use super::claude_code::NAMING;
 use super::tool_rule::{Effect, ToolPattern, ToolRule};
 use super::{Projects, Reader, ServerIdentity, read_present, texts_at, up_to_repository};
-use crate::ConfigError;
 use crate::clients::paths::codex_home;
-use crate::document::Document;
 use crate::environment::same_file;
-use crate::node::Node;
+use crate::{ConfigError, Document, Node};
 
 const SYSTEM: [&str; 3] = ["etc/codex", "etc/codex", "ProgramData/OpenAI/Codex"];
 

@@ -9,9 +9,9 @@ use serde::de::DeserializeOwned;
 use url::Url;
 
 use super::{Projects, Reader, children, unreadable};
-use crate::ConfigError;
-use crate::document::{Document, Format, read_text};
+use crate::document::read_text;
 use crate::environment::same_file;
+use crate::{ConfigError, Document, Format};
 
 impl Reader<'_> {
     /// The projects to read, and the files of the multi-root workspaces among them. `user` is the

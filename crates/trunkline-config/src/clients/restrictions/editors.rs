@@ -7,11 +7,9 @@ use super::overrides::servers;
 use super::server_list::ServerList;
 use super::tool_rule::{Effect, ToolPattern};
 use super::{Reader, Template, read_present, setting, texts_at};
-use crate::ConfigError;
 use crate::clients::detect::is_editor_profile;
 use crate::clients::paths::vs_code_data;
-use crate::document::Document;
-use crate::node::Node;
+use crate::{ConfigError, Document, Node};
 
 const UI_SWITCH: &str = "the editor's switch, kept";
 

@@ -2,9 +2,8 @@
 
 use std::path::Path;
 
-use crate::ConfigError;
-use crate::document::{Document, Format, read_text};
-use crate::node::{Node, Value};
+use crate::document::read_text;
+use crate::{ConfigError, Document, Format, Node, Value};
 
 pub(super) struct FrontMatter<'a> {
     path: &'a Path,

@@ -4,11 +4,8 @@ use std::path::{Path, PathBuf};
 
 use super::tool_rule::{Effect, Naming, ToolPattern, ToolRule};
 use super::{Reader, Template, read_folder, read_present, setting, texts_at};
-use crate::ConfigError;
 use crate::clients::paths::gemini_home;
-use crate::document::Document;
-use crate::error::Fault;
-use crate::node::Node;
+use crate::{ConfigError, Document, Fault, Node};
 
 const NAMING: Naming = ("mcp_", "_");
 /// How older versions named a tool.

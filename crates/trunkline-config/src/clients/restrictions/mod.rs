@@ -33,11 +33,9 @@ use self::tool_rule::ToolPattern;
 pub(crate) use self::tool_rule::{Effect, ToolRule};
 use super::Client;
 use super::json::{URL_KEYS, is_off};
-use crate::document::{Document, Format};
 use crate::environment::repository;
-use crate::node::Node;
-use crate::variables::scope::Scope;
 use crate::{ConfigError, ServerConfig, Transport};
+use crate::{Document, Format, Node, Scope};
 
 /// What a client's allow and deny lists match a server by.
 #[derive(Clone)]

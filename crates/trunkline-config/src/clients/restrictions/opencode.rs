@@ -7,12 +7,9 @@ use rusqlite::{Connection, OpenFlags};
 use super::front_matter::FrontMatter;
 use super::tool_rule::{Effect, Naming, ToolPattern, ToolRule};
 use super::{Projects, Reader, Template, children, read_present, unreadable, up_to_repository};
-use crate::ConfigError;
 use crate::clients::opencode::entries;
 use crate::clients::paths::{under, xdg_config};
-use crate::document::Document;
-use crate::error::Fault;
-use crate::node::Node;
+use crate::{ConfigError, Document, Fault, Node};
 
 const SYSTEM: [&str; 3] = ["etc", "Library/Application Support", "ProgramData"];
 const NAMING: Naming = ("", "_");

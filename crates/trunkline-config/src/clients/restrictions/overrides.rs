@@ -5,10 +5,8 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::{Projects, Reader, ServerIdentity, read_present, setting};
-use crate::ConfigError;
-use crate::document::Document;
 use crate::environment::same_file;
-use crate::node::Node;
+use crate::{ConfigError, Document, Node};
 
 pub(crate) struct Override {
     pub(crate) entry: ServerIdentity,

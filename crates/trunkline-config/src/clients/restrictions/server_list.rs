@@ -3,10 +3,8 @@
 use url::{Position, Url};
 
 use super::{ServerIdentity, text};
-use crate::error::Fault;
-use crate::node::Node;
-use crate::variables::scope::Scope;
 use crate::wildcard;
+use crate::{Fault, Node, Scope};
 
 #[derive(Default)]
 pub(super) struct ServerList {

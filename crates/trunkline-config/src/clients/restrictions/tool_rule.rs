@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::Path;
 
-use crate::node::Node;
+use crate::Node;
 use crate::wildcard;
 
 /// A name that no rule spells, so only a wildcard matches it.

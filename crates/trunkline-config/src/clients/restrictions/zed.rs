@@ -2,11 +2,8 @@
 
 use super::tool_rule::{Effect, ToolPattern, ToolRule};
 use super::{Projects, Reader, Template, read_present, setting};
-use crate::ConfigError;
 use crate::clients::paths::zed_settings;
-use crate::document::Document;
-use crate::error::Fault;
-use crate::node::Node;
+use crate::{ConfigError, Document, Fault, Node};
 
 /// The default profile, and the only one that has every server's tools unless it says otherwise.
 const WRITE: &str = "write";

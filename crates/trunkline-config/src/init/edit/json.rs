@@ -7,9 +7,7 @@ use jsonc_parser::{Scanner, ScannerOptions};
 use serde_json::{Value, json};
 
 use super::line_end;
-use crate::ConfigError;
-use crate::document::Document;
-use crate::node::Node;
+use crate::{ConfigError, Document, Node};
 
 /// The text with `name` under `section`, which is added if it is missing.
 pub(super) fn insert(

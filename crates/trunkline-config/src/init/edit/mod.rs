@@ -11,10 +11,9 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::GATEWAY;
-use crate::ConfigError;
 use crate::clients::{Client, entries_of, normalize};
-use crate::document::{Document, Format, read_verbatim};
-use crate::node::Node;
+use crate::document::read_verbatim;
+use crate::{ConfigError, Document, Format, Node};
 
 /// A file with its servers at the path of keys `section`.
 #[derive(Clone)]

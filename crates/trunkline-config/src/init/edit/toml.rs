@@ -8,8 +8,7 @@ use toml_parser::lexer::TokenKind;
 use toml_writer::{ToTomlKey, ToTomlValue, TomlStringBuilder};
 
 use super::line_end;
-use crate::document::Document;
-use crate::node::{self, Node};
+use crate::{Document, Node, node};
 
 pub(super) fn table(section: &str, name: &str, value: &Value, comments: &[String]) -> String {
     let mut lines = vec![format!("[{section}.{}]", name.to_toml_key())];

@@ -5,8 +5,7 @@ use std::ops::Range;
 use serde_json::{Value, json};
 
 use super::line_end;
-use crate::document::Document;
-use crate::node::{self, Node};
+use crate::{Document, Node, node};
 
 const STEP: &str = "  ";
 
