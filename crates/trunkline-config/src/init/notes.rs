@@ -120,10 +120,8 @@ fn tool_caps(clients: &[Client], own: &GatewayFile, pinned_tools: PinnedTools) -
 
     let fix = "set `enabled_tools` or `disabled_tools` in trunkline.toml";
     let caps = TOOL_CAPS.iter().filter(|cap| clients.iter().any(|it| it.name() == cap.client));
-    let note = |ToolCap { client, tools, limit }: &ToolCap| match (
-        known > *tools,
-        counts.contains(&None),
-    ) {
+    let has_uncounted = counts.contains(&None);
+    let note = |ToolCap { client, tools, limit }: &ToolCap| match (known > *tools, has_uncounted) {
         (true, _) => Some(format!(
             "{client} would pass its cap on tools: it would get at least {known}, and {limit}. To fit, {fix}."
         )),
