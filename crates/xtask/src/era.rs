@@ -4,7 +4,8 @@ use std::fmt;
 
 pub(crate) const ERAS: [Era; 2] = [Era::Modern, Era::Legacy];
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
 pub(crate) enum Era {
     Modern,
     Legacy,

@@ -23,12 +23,12 @@ pub(crate) fn run(filters: &[&str]) -> Result<()> {
 
     for (name, seeds) in readers {
         // The corpus is kept, so that each run continues the last.
-        let directory = workspace::target("fuzz")?.join(name);
+        let directory = workspace::target("fuzz").join(name);
         fs::create_dir_all(directory.join("corpus"))?;
         for (number, seed) in seeds.iter().enumerate() {
             fs::write(directory.join(format!("corpus/seed-{number}")), seed)?;
         }
-        let mut fuzzer = Command::new(workspace::target("debug/examples/fuzz")?);
+        let mut fuzzer = Command::new(workspace::target("debug/examples/fuzz"));
         fuzzer.current_dir(&directory).env("FUZZ_READER", name);
         fuzzer.args(["corpus", "-timeout=10", &format!("-max_total_time={}", seconds.max(1))]);
         let log = directory.join("run");

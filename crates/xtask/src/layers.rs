@@ -59,12 +59,8 @@ pub(crate) fn run() -> Result<()> {
         let tree = tree.args(["tree", "--prefix=depth", "--package", name]).output()?;
         if tree.status.success() {
             let manifest = read(source(&format!("crates/{name}/Cargo.toml")))?;
-            errors.extend(dependency_error(
-                name,
-                forbidden,
-                str::from_utf8(&tree.stdout)?,
-                &manifest,
-            ));
+            let tree = str::from_utf8(&tree.stdout)?;
+            errors.extend(dependency_error(name, forbidden, tree, &manifest));
         } else {
             errors.push(format!("cargo tree: {}", String::from_utf8_lossy(&tree.stderr)));
         }

@@ -20,25 +20,19 @@ pub(crate) fn run() -> Result<()> {
 
 fn python() -> Result<()> {
     PYTHON_LINTERS.install()?;
-    let linter = |name| -> Result<Command> {
-        let mut linter = Command::new(PYTHON_LINTERS.program(name)?);
-        linter.current_dir(source("interop/python"));
-        Ok(linter)
-    };
-    process::run(linter("ruff")?.args(["format", "--no-cache", "--diff"]))?;
-    process::run(linter("ruff")?.args(["check", "--no-cache"]))?;
-    process::run(
-        linter("mypy")?
-            .env("MYPY_CACHE_DIR", target("mypy")?)
-            .args([".", "--python-executable"])
-            .arg(PYTHON_PEERS.program("python")?),
-    )
+    let dir = source("interop/python");
+    for args in [&["format", "--no-cache", "--diff"][..], &["check", "--no-cache"]] {
+        process::run(PYTHON_LINTERS.command("ruff").args(args).current_dir(&dir))?;
+    }
+    let mut mypy = PYTHON_LINTERS.command("mypy");
+    mypy.env("MYPY_CACHE_DIR", target("mypy")).current_dir(dir);
+    process::run(mypy.args([".", "--python-executable"]).arg(PYTHON_PEERS.program("python")))
 }
 
 fn typescript() -> Result<()> {
     NODE_LINTERS.install()?;
     let linter = |name| -> Result<Command> {
-        let mut linter = Command::new(NODE_LINTERS.program(name)?);
+        let mut linter = NODE_LINTERS.command(name);
         linter.env("PATH", install::search_path()?);
         Ok(linter)
     };
@@ -48,7 +42,7 @@ fn typescript() -> Result<()> {
         let check = ["ci", "--error-on-warnings", "--config-path"];
         process::run(linter("biome")?.args(check).arg(&config).current_dir(dir))?;
     }
-    process::run(linter("tsc")?.current_dir(install::typescript_dir()?))?;
+    process::run(linter("tsc")?.current_dir(install::typescript_dir()))?;
     let options = ["--allowJs", "--checkJs", "--noEmit", "--strict", "--target", "es2023"];
     process::run(linter("tsc")?.args(options).args(["console.js", "fields.js"]).current_dir(assets))
 }

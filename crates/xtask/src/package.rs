@@ -11,9 +11,10 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 
 use crate::process::{self, Process, TIMEOUT};
-use crate::workspace::{self, code_block, empty_dir, read, source};
+use crate::workspace::{self, code_block, empty_dir, read, source, target};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
+const TARGET: &str = "package-trial";
 
 /// Where the guide's manifest expects the SDK.
 const SDK_IN_GUIDE: &str = "../trunkline/crates/trunkline";
@@ -35,8 +36,7 @@ async fn main() -> trunkline::Result<()> {
 
 pub(crate) fn run() -> Result<()> {
     let outside = tempfile::tempdir()?;
-    let consumer =
-        Consumer { outside: outside.path().into(), target: workspace::target("package-trial")? };
+    let consumer = Consumer { outside: outside.path().into() };
     let patches = consumer.unpack()?;
 
     let cli = consumer.unpacked("trunkline-cli");
@@ -51,7 +51,7 @@ pub(crate) fn run() -> Result<()> {
     println!("ok: installed from the last commit by git, `trunkline serve` answers a call");
 
     consumer.build_project()?;
-    let server = consumer.target.join("debug/readme-server");
+    let server = target(TARGET).join("debug/readme-server");
     consumer.check_add(
         Command::new(&packaged).args(["call", "add", "a=19", "b=23", "--"]).arg(server),
     )?;
@@ -62,17 +62,15 @@ pub(crate) fn run() -> Result<()> {
     Ok(())
 }
 
-/// The directories of someone who uses the packages.
+/// Someone who uses the packages, in a directory that isn't in the checkout.
 struct Consumer {
-    /// A directory that isn't in the checkout.
     outside: PathBuf,
-    target: PathBuf,
 }
 
 impl Consumer {
     fn cargo(&self, subcommand: &str) -> Command {
         let mut cargo = workspace::cargo();
-        cargo.current_dir(&self.outside).arg(subcommand).arg("--target-dir").arg(&self.target);
+        cargo.current_dir(&self.outside).arg(subcommand).arg("--target-dir").arg(target(TARGET));
         // A package has none of the workspace's profiles, and all builds must agree to be shared.
         cargo.env("CARGO_PROFILE_DEV_DEBUG", "false").env("CARGO_INCREMENTAL", "0");
         cargo
@@ -80,7 +78,7 @@ impl Consumer {
 
     /// Packages and unpacks the crates. Returns Cargo's arguments for finding them there.
     fn unpack(&self) -> Result<Vec<String>> {
-        let archives = self.target.join("package");
+        let archives = target(TARGET).join("package");
         empty_dir(&archives)?;
         let mut package = self.cargo("package");
         package.current_dir(source("")).args(["--workspace", "--no-verify", "--allow-dirty"]);
@@ -150,7 +148,7 @@ impl Consumer {
     }
 
     fn check_pattern_error(&self) -> Result<()> {
-        let mut server = Command::new(self.target.join("debug/pattern-server"));
+        let mut server = Command::new(target(TARGET).join("debug/pattern-server"));
         let mut server = Process::start(&mut server, &self.outside.join("pattern-server"))?;
         let (status, stderr) = (server.wait(TIMEOUT)?, server.stderr()?);
         ensure!(

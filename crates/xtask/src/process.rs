@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Pid, Signal, kill_process};
+use serde_json::json;
 
 use crate::http;
 use crate::workspace::read;
@@ -32,6 +33,18 @@ pub(crate) fn output(command: &mut Command, log: &Path) -> Result<String> {
     let status = process.child.wait()?;
     ensure!(status.success(), "{} ended with {status}\n{}", process.name(), process.output_tail()?);
     process.stdout()
+}
+
+/// A command's program and arguments, for a client that starts it.
+pub(crate) fn argv(command: &Command) -> Vec<String> {
+    let words = [command.get_program()].into_iter().chain(command.get_args());
+    words.map(|word| word.display().to_string()).collect()
+}
+
+/// A command as a server's table in `trunkline.toml`. JSON's strings and lists are TOML too.
+pub(crate) fn server_table(name: &str, command: &Command) -> String {
+    let words = argv(command);
+    format!("[servers.{name}]\ncommand = {}\nargs = {}\n", json!(words[0]), json!(words[1..]))
 }
 
 /// Polls until `probe` yields a value. `None` means that `limit` passed first.

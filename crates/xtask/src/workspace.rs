@@ -11,10 +11,10 @@ pub(crate) fn source(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
 }
 
-/// A path in the target directory, which is wherever Cargo put this program.
-pub(crate) fn target(path: &str) -> Result<PathBuf> {
-    let program = env::current_exe()?;
-    Ok(program.ancestors().nth(2).context("xtask is not in a target directory")?.join(path))
+/// A path in the target directory, which is wherever Cargo put this program, or else its default.
+pub(crate) fn target(path: &str) -> PathBuf {
+    let program = env::current_exe().unwrap_or_default();
+    program.ancestors().nth(2).map_or_else(|| source("target"), Path::to_owned).join(path)
 }
 
 /// The Cargo that started this program, at the root of the checkout.
@@ -29,6 +29,13 @@ pub(crate) fn cargo() -> Command {
         }
     }
     cargo
+}
+
+/// The debug build of `trunkline`, with these arguments.
+pub(crate) fn trunkline(args: &[&str]) -> Command {
+    let mut trunkline = Command::new(target("debug/trunkline"));
+    trunkline.args(args);
+    trunkline
 }
 
 /// Builds the debug binaries. With the tests, dependencies get the features of `cargo test`, and

@@ -9,8 +9,7 @@ use anyhow::{Context, Result};
 
 use super::gateway::GatewaySetup;
 use super::policy::Policy;
-use super::server::Server;
-use super::testbed::{Testbed, Transport, peer_binary};
+use super::testbed::{REPLY_FILE, Server, TOOLS_FILE, Testbed, Transport, peer_binary};
 use super::workload::Workload;
 use crate::install::{NODE_PEERS, PYTHON_PEERS, typescript_dir};
 use crate::process::Process;
@@ -115,26 +114,26 @@ fn trunkline(testbed: &Testbed, case: &Case) -> Result<Server> {
 }
 
 fn rmcp(testbed: &Testbed, case: &Case, runtime: &str) -> Result<Server> {
-    let mut rmcp = testbed.server_core.command(peer_binary("rmcp-peer")?);
-    rmcp.args([case.transport.name(), runtime]).arg(testbed.tools_file());
+    let mut rmcp = testbed.server_core.command(peer_binary("rmcp-peer"));
+    rmcp.args([case.transport.name(), runtime]).arg(testbed.path(TOOLS_FILE));
     testbed.start("rmcp", &mut rmcp, case.transport)
 }
 
 fn python(testbed: &Testbed, case: &Case) -> Result<Server> {
-    let mut python = testbed.server_core.command(PYTHON_PEERS.program("python")?);
+    let mut python = testbed.server_core.command(PYTHON_PEERS.program("python"));
     python.arg(source("interop/python/adder.py")).arg(case.transport.name());
     testbed.start("python", &mut python, case.transport)
 }
 
 fn typescript(testbed: &Testbed, case: &Case) -> Result<Server> {
-    let mut node = testbed.server_core.command(NODE_PEERS.program("node")?);
-    node.arg(typescript_dir()?.join("adder.ts")).arg(case.transport.name());
+    let mut node = testbed.server_core.command(NODE_PEERS.program("node"));
+    node.arg(typescript_dir().join("adder.ts")).arg(case.transport.name());
     testbed.start("typescript", node.env("NODE_ENV", "production"), case.transport)
 }
 
 fn hyper(testbed: &Testbed, _: &Case) -> Result<Server> {
-    let mut hyper = testbed.server_core.command(peer_binary("hyper-peer")?);
-    testbed.start("hyper", hyper.arg(testbed.reply_file()), Transport::Http)
+    let mut hyper = testbed.server_core.command(peer_binary("hyper-peer"));
+    testbed.start("hyper", hyper.arg(testbed.path(REPLY_FILE)), Transport::Http)
 }
 
 fn gateway(testbed: &Testbed, policy: Option<Policy>) -> Result<Server> {

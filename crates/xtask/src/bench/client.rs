@@ -7,9 +7,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 
 use super::framing::{Framing, split_response};
-use super::reply_check::Checker;
-use super::server::Server;
-use super::workload::Workload;
+use super::testbed::Server;
+use super::workload::{Checker, Workload};
 use crate::process::TIMEOUT;
 
 pub(super) struct Client {

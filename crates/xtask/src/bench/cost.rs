@@ -37,7 +37,7 @@ pub(super) fn of_contenders(testbed: &Testbed, case: &Case, results: &mut Result
 /// The server shares its second core with the load generator. The ceiling is the rate at
 /// which both would be full, if a request cost the server and the load what it does in that row.
 pub(super) fn on_two_cores(testbed: &Testbed, case: &Case, results: &mut Results) -> Result<()> {
-    let testbeds = [testbed.clone(), testbed.with_server_on(testbed.both_cores())];
+    let testbeds = [*testbed, Testbed { server_core: testbed.both_cores(), ..*testbed }];
     let rounds = testbed.interleave(&testbeds, |testbed| {
         let it = Round::on_fresh_process(testbed, case, &case.contenders[0])?;
         Ok([it.rate, 2e6 / (it.cpu + it.load_cpu), it.cpu, it.load_cpu, it.cpu * it.rate / 1e6])
@@ -97,7 +97,7 @@ impl Round {
                 p50: percentile(&mut latencies, 50),
                 p99: percentile(&mut latencies, 99),
                 peak_mib: memory_mib(pid, "VmHWM")?,
-                reply_bytes: load.last_reply().len() as f64,
+                reply_bytes: load.checker.last_reply().len() as f64,
             })
         };
         (0..count).map(round).collect()

@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow, ensure};
 use httparse::Status::Complete;
 use serde_json::json;
 
-use super::server::Server;
+use super::testbed::Server;
 use super::workload::Workload;
 use crate::era::Era;
 

@@ -8,8 +8,7 @@ use anyhow::{Context, Result};
 
 use super::client::Client;
 use super::policy::Policy;
-use super::server::Server;
-use super::testbed::{Testbed, Transport};
+use super::testbed::{Server, Testbed, Transport};
 use super::workload::Workload;
 use crate::process;
 use crate::workspace::empty_dir;
@@ -43,12 +42,9 @@ impl GatewaySetup<'_> {
         // The cases have different tools, so each needs a lock of its own.
         let mut config = String::from("[trust]\nlock = \"gateway/trunkline.lock\"\n");
         writeln!(config, "[limits]\n{}", self.limits)?;
+        let url = upstream.process.url()?;
         for name in ["demo".into()].into_iter().chain((1..self.servers).map(|n| format!("s{n}"))) {
-            writeln!(
-                config,
-                "[servers.{name}]\nurl = \"http://{}/mcp\"",
-                upstream.process.address()?
-            )?;
+            writeln!(config, "[servers.{name}]\nurl = \"{url}\"")?;
         }
         if let Some(policy) = self.policy {
             fs::write(testbed.path(POLICY_FILE), policy.text(self.servers))?;

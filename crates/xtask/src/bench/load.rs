@@ -14,9 +14,8 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::ioctl_fionbio;
 
 use super::framing::Framing;
-use super::reply_check::Checker;
-use super::server::Server;
-use super::workload::Workload;
+use super::testbed::Server;
+use super::workload::{Checker, Workload};
 
 const HTTP_CONNECTIONS: usize = 32;
 const STDIO_PIPELINE: usize = 512;
@@ -26,7 +25,7 @@ const REPLY_TIMEOUT: Timespec = Timespec { tv_sec: 30, tv_nsec: 0 };
 pub(super) struct Load<'a> {
     channels: Vec<Channel>,
     framing: Framing<'a>,
-    checker: Checker<'a>,
+    pub(super) checker: Checker<'a>,
 }
 
 /// The measurements of one [`Load::run`].
@@ -78,10 +77,6 @@ impl<'a> Load<'a> {
             }
         }
         Ok(LoadResult { elapsed: started.elapsed(), latencies })
-    }
-
-    pub(super) fn last_reply(&self) -> &[u8] {
-        self.checker.last_reply()
     }
 
     fn ready_channels(&self) -> Result<Vec<usize>> {

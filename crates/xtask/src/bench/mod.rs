@@ -12,11 +12,9 @@ mod gateway;
 mod load;
 mod policy;
 mod proc_stats;
-mod reply_check;
 mod report;
 mod scale;
 mod scan;
-mod server;
 mod startup;
 mod targets;
 mod testbed;
@@ -47,9 +45,9 @@ pub(crate) fn run(filters: &[&str]) -> Result<()> {
     }
     if !selection.costs.is_empty() || selection.start {
         let peers = ["--manifest-path", "bench/Cargo.toml", "--target-dir"];
-        process::run(cargo().args(build).args(peers).arg(target("bench-peers")?))?;
+        process::run(cargo().args(build).args(peers).arg(target("bench-peers")))?;
     }
-    process::run(Command::new(target("dist/xtask")?).arg("measure").args(filters))
+    process::run(Command::new(target("dist/xtask")).arg("measure").args(filters))
 }
 
 pub(crate) fn measure(filters: &[&str]) -> Result<()> {

@@ -102,7 +102,7 @@ impl Results {
             "rows": self.rows,
             "targets": verdicts,
         });
-        let dir = target("bench-results")?;
+        let dir = target("bench-results");
         empty_dir(&dir)?;
         fs::write(dir.join("results.json"), format!("{json:#}\n"))?;
         fs::write(dir.join("performance.svg"), chart::draw(self)?)?;

@@ -7,14 +7,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use rustix::event::{PollFd, PollFlags, poll};
-use serde_json::json;
 
 use super::framing::Framing;
-use super::reply_check::Checker;
 use super::report::{Column, Results, median, millis};
 use super::testbed::{Testbed, peer_binary, trunkline_binary};
-use super::workload::Workload;
-use crate::process::{TIMEOUT, wait_for};
+use super::workload::{Checker, Workload};
+use crate::process::{TIMEOUT, server_table, wait_for};
 use crate::workspace::read;
 
 pub(super) const NAME: &str = "start-stdio";
@@ -23,15 +21,14 @@ const STARTS_PER_ROUND: usize = 11;
 
 pub(super) fn measure(testbed: &Testbed, results: &mut Results) -> Result<()> {
     let (trunkline, config) = (trunkline_binary()?, testbed.path("start.toml"));
-    let entry = format!("command = {}\nargs = [\"sample\", \"demo\"]", json!(trunkline));
-    fs::write(&config, format!("[servers.demo]\n{entry}\n"))?;
+    fs::write(&config, server_table("demo", Command::new(&trunkline).args(["sample", "demo"])))?;
     let (config, state) = (config.to_string_lossy(), testbed.path("start-state"));
     let state = state.to_string_lossy();
     let serve =
         vec!["serve", "--stdio", "--server", "demo", "--config", &config, "--state", &state];
     let contenders = [
         ("trunkline", trunkline.clone(), vec!["sample", "demo"]),
-        ("rmcp", peer_binary("rmcp-small")?, vec![]),
+        ("rmcp", peer_binary("rmcp-small"), vec![]),
         ("serve-stdio", trunkline, serve),
     ];
     // `taskset` would add its own start to every row, and so bring their ratio nearer to 1.

@@ -13,17 +13,18 @@ use serde_json::Value;
 
 use super::cases::Case;
 use super::load::Load;
-use super::server::Server;
+use super::proc_stats::memory_mib;
 use super::workload::Workload;
 use crate::process::Process;
 use crate::workspace::{empty_dir, target};
 
 pub(super) const ROUNDS: usize = 5;
+pub(super) const TOOLS_FILE: &str = "tools.json";
+pub(super) const REPLY_FILE: &str = "reply.json";
 const DIVISOR: &str = "BENCH_DIVISOR";
 
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 pub(super) struct Testbed {
-    dir: PathBuf,
     /// Runs the server that is measured, and nothing else of ours.
     pub(super) server_core: Cores,
     /// Runs this program, and the server behind a proxy.
@@ -60,17 +61,12 @@ impl Testbed {
         let divisor = env::var(DIVISOR).map_or(Ok(NonZero::<usize>::MIN), |text| text.parse());
         let divisor =
             divisor.with_context(|| format!("{DIVISOR} must be a whole number above 0"))?;
-        let dir = target("bench")?;
-        empty_dir(&dir)?;
-        Ok(Self { dir, server_core, load_core, divisor: divisor.get() })
+        empty_dir(&target("bench"))?;
+        Ok(Self { server_core, load_core, divisor: divisor.get() })
     }
 
     pub(super) fn both_cores(&self) -> Cores {
         Cores(self.server_core.0, self.load_core.0)
-    }
-
-    pub(super) fn with_server_on(&self, server_core: Cores) -> Self {
-        Self { server_core, ..self.clone() }
     }
 
     /// Pins this program to `cores` during `work`, so that its children need no `taskset`.
@@ -106,24 +102,16 @@ impl Testbed {
         let mut reply_to = |work| -> Result<Vec<u8>> {
             let mut load = Load::connect(&mut demo, work)?;
             load.run(Duration::ZERO)?;
-            Ok(load.last_reply().to_vec())
+            Ok(load.checker.last_reply().to_vec())
         };
         let list = Workload::list(2 + case.extra_tools);
         let list: Value = serde_json::from_slice(&reply_to(&list)?)?;
-        fs::write(self.tools_file(), list["result"]["tools"].to_string())?;
-        Ok(fs::write(self.reply_file(), reply_to(&case.work)?)?)
-    }
-
-    pub(super) fn tools_file(&self) -> PathBuf {
-        self.path("tools.json")
-    }
-
-    pub(super) fn reply_file(&self) -> PathBuf {
-        self.path("reply.json")
+        fs::write(self.path(TOOLS_FILE), list["result"]["tools"].to_string())?;
+        Ok(fs::write(self.path(REPLY_FILE), reply_to(&case.work)?)?)
     }
 
     pub(super) fn path(&self, name: &str) -> PathBuf {
-        self.dir.join(name)
+        target("bench").join(name)
     }
 
     pub(super) fn demo(&self, core: Cores, transport: Transport, extra: usize) -> Result<Server> {
@@ -151,14 +139,43 @@ impl Testbed {
     }
 }
 
+/// A contender that is ready for requests.
+pub(super) struct Server {
+    pub(super) process: Process,
+    /// What this server puts before the name of a tool.
+    pub(super) prefix: &'static str,
+    /// The bearer token that it wants.
+    pub(super) token: Option<String>,
+    pub(super) upstream: Option<Process>,
+}
+
+impl Server {
+    pub(super) fn new(process: Process) -> Self {
+        Self { process, prefix: "", token: None, upstream: None }
+    }
+
+    /// Keeps `upstream` running for as long as this server.
+    pub(super) fn in_front_of(self, upstream: Self, prefix: &'static str) -> Self {
+        Self { prefix, upstream: Some(upstream.process), ..self }
+    }
+
+    pub(super) fn pid(&self) -> u32 {
+        self.process.child.id()
+    }
+
+    pub(super) fn peak_mib(&self) -> Result<f64> {
+        memory_mib(self.pid(), "VmHWM")
+    }
+}
+
 /// The binary beside this program, and so of the same profile.
 pub(super) fn trunkline_binary() -> Result<PathBuf> {
     Ok(env::current_exe()?.with_file_name("trunkline"))
 }
 
 /// One of the binaries of `bench/`.
-pub(super) fn peer_binary(name: &str) -> Result<PathBuf> {
-    Ok(target("bench-peers/dist")?.join(name))
+pub(super) fn peer_binary(name: &str) -> PathBuf {
+    target("bench-peers/dist").join(name)
 }
 
 /// Two cores, or the same one twice.

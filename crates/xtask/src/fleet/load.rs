@@ -11,8 +11,7 @@ use anyhow::{Context, Result, anyhow};
 use serde_json::json;
 
 use super::client::{Client, Reply};
-use super::cluster::Fleet;
-use super::cluster::tools::{DIAGNOSE, REMEDIATE, RESET};
+use super::cluster::{DIAGNOSE, Fleet, REMEDIATE, RESET};
 use crate::era::{ERAS, Era};
 use crate::process::{TIMEOUT, wait_for};
 

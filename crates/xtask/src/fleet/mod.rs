@@ -28,7 +28,7 @@ pub(crate) fn run(filters: &[&str]) -> Result<ExitCode> {
     }
     build()?;
 
-    let logs = target("fleet")?;
+    let logs = target("fleet");
     empty_dir(&logs)?;
     let postgres = Rc::new(Postgres::create(&logs)?);
     Ok(check::run_all(&checks, |check| {

@@ -5,33 +5,18 @@ use std::process::Command;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::Check;
-use super::sandbox::{Sandbox, argv, binary};
-use crate::install::{AGENTS, PYTHON_PEERS};
-use crate::workspace::source;
+use super::sandbox::Sandbox;
+use crate::install::{self, AGENTS};
+use crate::process::argv;
+use crate::workspace::trunkline;
 
-pub(super) fn checks() -> Vec<Check> {
-    let mut checks = Vec::new();
-    for agent in ["claude", "codex"] {
-        let mut check = |route, run: fn(&Sandbox, &str) -> Result<String>| {
-            checks.push(Check::new(format!("agent/{agent}/{route}"), move |it| run(it, agent)));
-        };
-        check("direct/stdio", |it, agent| {
-            add(it, agent, "add", stdio_target(binary("trunkline")?.args(["sample", "demo"])))
-        });
-        check("direct/http", |sandbox, agent| direct_http(sandbox, agent, "auto"));
-        check("direct/http-modern", |sandbox, agent| direct_http(sandbox, agent, "modern"));
-        check("direct/http-legacy", |sandbox, agent| direct_http(sandbox, agent, "legacy"));
-        check("gateway/stdio", gateway_stdio);
-        check("gateway/http", gateway_http);
-    }
-    checks
+pub(super) fn direct_stdio(sandbox: &Sandbox, agent: &str) -> Result<String> {
+    add(sandbox, agent, "add", stdio_target(&trunkline(&["sample", "demo"])))
 }
 
 /// A server that answers one era alone proves that the agent spoke it.
-fn direct_http(sandbox: &Sandbox, agent: &str, era: &str) -> Result<String> {
-    let demo =
-        sandbox.listen("demo", binary("trunkline")?.args(["sample", "demo", "--era", era]))?;
+pub(super) fn direct_http(sandbox: &Sandbox, agent: &str, era: &str) -> Result<String> {
+    let demo = sandbox.listen("demo", &mut trunkline(&["sample", "demo", "--era", era]))?;
     let mut target = vec!["--url".into(), demo.url()?];
     if (agent, era) == ("codex", "modern") {
         target.push("--client-arg=--enable=mcp_2026_07_28".into());
@@ -41,12 +26,12 @@ fn direct_http(sandbox: &Sandbox, agent: &str, era: &str) -> Result<String> {
 }
 
 // With no configuration, the gateway serves the samples.
-fn gateway_stdio(sandbox: &Sandbox, agent: &str) -> Result<String> {
-    add(sandbox, agent, "demo__add", stdio_target(sandbox.gateway()?.arg("--stdio")))
+pub(super) fn gateway_stdio(sandbox: &Sandbox, agent: &str) -> Result<String> {
+    add(sandbox, agent, "demo__add", stdio_target(sandbox.gateway().arg("--stdio")))
 }
 
-fn gateway_http(sandbox: &Sandbox, agent: &str) -> Result<String> {
-    let gateway = sandbox.listen_until_ready(&mut sandbox.gateway()?)?;
+pub(super) fn gateway_http(sandbox: &Sandbox, agent: &str) -> Result<String> {
+    let gateway = sandbox.listen_until_ready(&mut sandbox.gateway())?;
     let answer = add(sandbox, agent, "demo__add", vec!["--url".into(), gateway.url()?])?;
     gateway.stop().map(|()| answer)
 }
@@ -72,9 +57,8 @@ pub(super) fn add(
 
 /// The command that runs the agent with a model that follows `script`. The caller adds the servers.
 pub(super) fn runner(sandbox: &Sandbox, agent: &str, script: &Value) -> Result<Command> {
-    let mut runner = Command::new(PYTHON_PEERS.program("python")?);
-    runner.arg(source("interop/python/run_agent.py")).arg(agent);
-    runner.arg("--bin").arg(AGENTS.program(agent)?);
+    let mut runner = install::script("run_agent.py");
+    runner.arg(agent).arg("--bin").arg(AGENTS.program(agent));
     runner.arg("--script").arg(sandbox.write("script.json", script)?);
     runner.arg("--log").arg(sandbox.path("model-requests.jsonl"));
     Ok(runner)

@@ -4,27 +4,20 @@
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use super::Check;
-
 use super::sandbox::{Sandbox, stdio_entry};
-use crate::install::{APPS, NODE_PEERS, script};
+use crate::install::{APPS, NODE_PEERS};
 
 const PAGE: &str = "ui://monitor/system-monitor/mcp-app.html";
 const MIME_TYPE: &str = "text/html;profile=mcp-app";
 
-pub(super) fn checks() -> Vec<Check> {
-    let check = |era| Check::new(format!("apps/{era}"), move |sandbox| use_apps(sandbox, era));
-    ["modern", "legacy"].map(check).into()
-}
-
-fn use_apps(sandbox: &Sandbox, era: &str) -> Result<String> {
+pub(super) fn use_apps(sandbox: &Sandbox, era: &str) -> Result<String> {
     let servers = json!({
-        "monitor": { "command": APPS.program("mcp-system-monitor-server")?, "args": ["--stdio"] },
-        "clock": { "command": APPS.program("mcp-server-basic-vanillajs")?, "args": ["--stdio"] },
-        "memory": { "command": NODE_PEERS.program("mcp-server-memory")? },
+        "monitor": { "command": APPS.program("mcp-system-monitor-server"), "args": ["--stdio"] },
+        "clock": { "command": APPS.program("mcp-server-basic-vanillajs"), "args": ["--stdio"] },
+        "memory": { "command": NODE_PEERS.program("mcp-server-memory") },
     });
     let config = sandbox.write("claude_desktop_config.json", json!({ "mcpServers": servers }))?;
-    let gateway = stdio_entry(sandbox.gateway()?.args(["--stdio", "--config"]).arg(config));
+    let gateway = stdio_entry(sandbox.gateway().args(["--stdio", "--config"]).arg(config));
     let calls = ["poll-system-stats", "get-time", "read_graph"];
     let job = json!({
         "era": era,
@@ -33,7 +26,7 @@ fn use_apps(sandbox: &Sandbox, era: &str) -> Result<String> {
         "calls": calls.map(|name| json!({ "name": name, "arguments": {} })),
         "reads": [PAGE],
     });
-    let report = sandbox.run_job("client", script("client.ts")?, job)?;
+    let report = sandbox.run_job("client", "client.ts", job)?;
 
     let (meta, results) = (&report["meta"], &report["results"]);
     for (tool, ui) in [

@@ -1,11 +1,10 @@
 //! The official conformance suite, against the SDK's server and client and through the gateway.
 
-use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
 
-use super::sandbox::{Sandbox, binary};
+use super::sandbox::Sandbox;
 use super::{Check, conformance_results};
 use crate::install::NODE_PEERS;
 use crate::workspace::{read, target};
@@ -63,30 +62,23 @@ pub(super) fn checks() -> Result<Vec<Check>> {
 }
 
 fn direct(sandbox: &Sandbox, revision: &Revision) -> Result<String> {
-    let server = sandbox.listen("server", &mut binary("conformance-server")?)?;
+    let server = sandbox.listen("server", &mut Command::new(target("debug/conformance-server")))?;
     let summary = server_scenarios(sandbox, revision, &server.url()?)?;
-    server.stop()?;
-    Ok(summary)
+    server.stop().map(|()| summary)
 }
 
 fn through_gateway(sandbox: &Sandbox, revision: &Revision, era: &str) -> Result<String> {
-    let server = sandbox.listen("server", binary("conformance-server")?.args(["--era", era]))?;
-    let config = format!(
-        r#"[servers.suite]
-url = "{}"
-asks = ["form", "url", "sampling", "roots"]
-
-[trust]
-mode = "follow"
-"#,
-        server.url()?
-    );
+    let server = sandbox
+        .listen("server", Command::new(target("debug/conformance-server")).args(["--era", era]))?;
+    let url = server.url()?;
+    let asks = r#"["form", "url", "sampling", "roots"]"#;
+    let config =
+        format!("[servers.suite]\nurl = '{url}'\nasks = {asks}\n[trust]\nmode = 'follow'\n");
     let config = sandbox.write("trunkline.toml", config)?;
-    let gateway = sandbox.listen_until_ready(sandbox.gateway()?.arg("--config").arg(config))?;
+    let gateway = sandbox.listen_until_ready(sandbox.gateway().arg("--config").arg(config))?;
     let summary = server_scenarios(sandbox, revision, &format!("{}/suite", gateway.url()?))?;
     gateway.stop()?;
-    server.stop()?;
-    Ok(summary)
+    server.stop().map(|()| summary)
 }
 
 fn server_scenarios(sandbox: &Sandbox, revision: &Revision, url: &str) -> Result<String> {
@@ -102,7 +94,7 @@ fn server_scenarios(sandbox: &Sandbox, revision: &Revision, url: &str) -> Result
 fn client(sandbox: &Sandbox, revision: &Revision, scenario: &str) -> Result<String> {
     // The suite splits its command at spaces, which the path of a checkout may hold.
     let command = "./conformance-client";
-    std::os::unix::fs::symlink(target("debug")?.join(command), sandbox.path(command))?;
+    std::os::unix::fs::symlink(target("debug").join(command), sandbox.path(command))?;
     let args = ["client", "--command", command, "--scenario", scenario];
     let version = ["--spec-version", revision.name, "--force"];
     run_suite(sandbox, &[&args[..], &version].concat(), &[scenario.to_owned()])
@@ -111,7 +103,7 @@ fn client(sandbox: &Sandbox, revision: &Revision, scenario: &str) -> Result<Stri
 /// Requires both a clean exit and a pass in each of `folders`. Returns a summary.
 fn run_suite(sandbox: &Sandbox, args: &[&str], folders: &[String]) -> Result<String> {
     let results = sandbox.path("results");
-    let mut suite = Command::new(NODE_PEERS.program("conformance")?);
+    let mut suite = NODE_PEERS.command("conformance");
     let exit = sandbox.output("suite", suite.args(args).arg("--output-dir").arg(&results));
     // The results say more than the exit status, so their error comes first.
     let totals = conformance_results::require_passes(&results, folders)?;
@@ -121,16 +113,14 @@ fn run_suite(sandbox: &Sandbox, args: &[&str], folders: &[String]) -> Result<Str
 
 impl Revision {
     fn scenarios(&self, side: &str, required: &Required) -> Result<Vec<String>> {
-        let lists = Path::new("node_modules/@modelcontextprotocol/conformance/requirements");
-        let yaml = read(NODE_PEERS.dir()?.join(lists).join(format!("{}.yaml", self.name)))?;
+        let lists = "node_modules/@modelcontextprotocol/conformance/requirements";
+        let yaml = read(NODE_PEERS.dir().join(lists).join(format!("{}.yaml", self.name)))?;
         let section = yaml.lines().skip_while(|line| line.strip_suffix(':') != Some(side)).skip(1);
         let scored: Vec<&str> = section.map_while(|line| line.strip_prefix("  - ")).collect();
+        let (name, count, expected) = (self.name, scored.len(), required.scored);
         ensure!(
-            scored.len() == required.scored,
-            "the suite scores {} {side} scenarios for {}, not {}",
-            scored.len(),
-            self.name,
-            required.scored
+            count == expected,
+            "the suite scores {count} {side} scenarios for {name}, not {expected}"
         );
         Ok(scored.iter().chain(required.unscored).map(ToString::to_string).collect())
     }

@@ -4,7 +4,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -57,9 +57,7 @@ fn without_time(folder: &str) -> Option<&str> {
 /// Returns the findings if the scenario passed.
 fn require_pass(findings: Vec<Finding>) -> Result<Vec<Finding>> {
     let faults: Vec<String> = findings.iter().filter_map(Finding::fault).collect();
-    if !faults.is_empty() {
-        bail!(faults.join("\n  "));
-    }
+    ensure!(faults.is_empty(), faults.join("\n  "));
     // Any scenario gets this one for well-formed messages, even if none was the one under test.
     let mut own = findings.iter().filter(|finding| finding.id != "wire-schema-valid");
     ensure!(own.any(|finding| finding.status == "SUCCESS"), "nothing was checked");
@@ -70,10 +68,8 @@ impl Finding {
     fn fault(&self) -> Option<String> {
         let Self { id, status, description, error_message, details } = self;
         if status == "FAILURE" || status == "WARNING" {
-            return Some(format!(
-                "{status} {id}: {}",
-                error_message.as_ref().unwrap_or(description)
-            ));
+            let message = error_message.as_ref().unwrap_or(description);
+            return Some(format!("{status} {id}: {message}"));
         }
         // This check takes any text, even that of an error which says that the tool is missing.
         let result = &details["result"];

@@ -3,13 +3,12 @@
 use std::process::Command;
 
 use anyhow::Result;
-use serde_json::json;
 
-use super::Check;
-use super::peers::{ISSUER, oidc_provider};
-use super::sandbox::{Sandbox, argv, binary};
+use super::oauth::{ISSUER, oidc_provider};
+use super::sandbox::Sandbox;
 use crate::install::{NODE_PEERS, script};
-use crate::process::Process;
+use crate::process::{Process, server_table};
+use crate::workspace::trunkline;
 
 /// As in the redirect URI that `provider.ts` registers.
 const GATEWAY: &str = "127.0.0.1:8750";
@@ -33,43 +32,27 @@ forbid (principal, action, resource == Tool::"desk/reset_password")
 when { context.arguments.user == "ceo" };
 "#;
 
-pub(super) fn checks() -> Vec<Check> {
-    vec![
-        Check::new("console/team", |sandbox| team(sandbox, "team")),
-        Check::new("console/slips", |sandbox| team(sandbox, "slips")),
-        Check::new("console/one-time-link", |sandbox| run_browser(sandbox, "link", &[])),
-        Check::new("console/provider", provider),
-    ]
-}
-
-fn team(sandbox: &Sandbox, scenario: &str) -> Result<String> {
-    let mut desk = binary("trunkline")?;
-    desk.args(["sample", "desk", "--state", "desk"]);
+pub(super) fn team(sandbox: &Sandbox, scenario: &str) -> Result<String> {
     let mut broken = Command::new("sh");
     broken.args(["-c", "echo 'Error: GITHUB_TOKEN is not set' >&2; exit 1"]);
-    let everything = Command::new(NODE_PEERS.program("mcp-server-everything")?);
-    let servers = [
-        ("desk", desk),
-        ("everything", everything),
-        ("notes", script("notes.ts")?),
-        ("github", broken),
+    let entries = [
+        server_table("desk", &trunkline(&["sample", "desk", "--state", "desk"])),
+        server_table("everything", &NODE_PEERS.command("mcp-server-everything")),
+        server_table("notes", &script("notes.ts")),
+        server_table("github", &broken),
     ];
-    let entries = servers.map(|(name, command)| {
-        let words = argv(&command);
-        format!("[servers.{name}]\ncommand = {}\nargs = {}\n", json!(words[0]), json!(words[1..]))
-    });
     sandbox.write("trunkline.toml", entries.concat() + TOKENS)?;
     sandbox.write("policy.cedar", POLICY)?;
     let token = |(name, group)| {
         let create = ["token", "create", name, "--group", group, "--state", "state"];
-        Ok(sandbox.output("token", binary("trunkline")?.args(create))?.trim().to_owned())
+        Ok(sandbox.output("token", &mut trunkline(&create))?.trim().to_owned())
     };
     let people =
         [("olga", "platform"), ("sam", "security"), ("hana", "helpdesk"), ("eve", "sales")];
     run_browser(sandbox, scenario, &people.into_iter().map(token).collect::<Result<Vec<_>>>()?)
 }
 
-fn provider(sandbox: &Sandbox) -> Result<String> {
+pub(super) fn provider(sandbox: &Sandbox) -> Result<String> {
     let provider = oidc_provider(sandbox, 600)?;
     let config = format!(
         "[auth.oidc]\nissuer = '{ISSUER}'\nscopes = ['mcp:read']\n\
@@ -77,15 +60,14 @@ fn provider(sandbox: &Sandbox) -> Result<String> {
     );
     sandbox.write("trunkline.toml", config)?;
     let summary = run_browser(sandbox, "provider", &[])?;
-    provider.stop()?;
-    Ok(summary)
+    provider.stop().map(|()| summary)
 }
 
-fn run_browser(sandbox: &Sandbox, scenario: &str, tokens: &[String]) -> Result<String> {
-    let mut serve = sandbox.gateway()?;
+pub(super) fn run_browser(sandbox: &Sandbox, scenario: &str, tokens: &[String]) -> Result<String> {
+    let mut serve = sandbox.gateway();
     serve.args(["--listen", GATEWAY, "--trace", "gateway.trace"]);
     let gateway = Process::start_gateway(&mut serve, &sandbox.path("gateway"))?;
-    let mut browser = script("console.ts")?;
+    let mut browser = script("console.ts");
     browser.args([scenario, &format!("http://{GATEWAY}")]).args(tokens);
     let summary = sandbox.output("browser", &mut browser)?;
     gateway.stop()?;

@@ -4,30 +4,16 @@
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use super::peers::{SDK_CLIENTS, SdkClient};
-use super::sandbox::{Sandbox, binary, stdio_entry};
-use super::{Check, ensure_text};
-use crate::install::PYTHON_PEERS;
-use crate::workspace::{read, source};
+use super::ensure_text;
+use super::sandbox::{Sandbox, stdio_entry};
+use crate::era::Era;
+use crate::install;
+use crate::workspace::{read, source, trunkline};
 
 const LISTS: &str = "interop/faulty_lists.json";
 
-pub(super) fn checks() -> Vec<Check> {
-    let mut checks = Vec::new();
-    for (language, script) in SDK_CLIENTS {
-        for era in ["modern", "legacy"] {
-            let name = format!("strict/{language}/{era}");
-            checks.push(Check::new(name, move |sandbox| run(sandbox, script, era)));
-        }
-    }
-    checks
-}
-
-fn run(sandbox: &Sandbox, script: SdkClient, era: &str) -> Result<String> {
-    let faulty = json!({
-        "command": PYTHON_PEERS.program("python")?,
-        "args": [source("interop/python/listing_server.py"), source(LISTS)],
-    });
+pub(super) fn run(sandbox: &Sandbox, script: &str, era: Era) -> Result<String> {
+    let faulty = stdio_entry(install::script("listing_server.py").arg(source(LISTS)));
     let calls = json!([
         { "name": "demo__add", "arguments": { "a": "19", "b": 23 } },
         { "name": "faulty__output-pattern", "arguments": { "p": "a.txt" } },
@@ -35,7 +21,7 @@ fn run(sandbox: &Sandbox, script: SdkClient, era: &str) -> Result<String> {
     ]);
     let client = |log, server: &Value| {
         let job = json!({ "era": era, "server": server, "calls": calls, "listsAll": true });
-        sandbox.run_job(log, script()?, job)
+        sandbox.run_job(log, script, job)
     };
     let refusal =
         client("direct", &faulty).err().context("the client takes these lists as they are")?;
@@ -43,10 +29,10 @@ fn run(sandbox: &Sandbox, script: SdkClient, era: &str) -> Result<String> {
     let is_about_the_list = ["invalid_", "undecodable text"].iter().any(|it| refusal.contains(it));
     ensure!(is_about_the_list, "it failed for another reason: {refusal}");
 
-    let demo = stdio_entry(binary("trunkline")?.args(["sample", "demo"]));
+    let demo = stdio_entry(&trunkline(&["sample", "demo"]));
     let servers = json!({ "mcpServers": { "demo": demo, "faulty": faulty } });
     let config = sandbox.write("servers.json", servers)?;
-    let gateway = stdio_entry(sandbox.gateway()?.args(["--stdio", "--config"]).arg(config));
+    let gateway = stdio_entry(sandbox.gateway().args(["--stdio", "--config"]).arg(config));
     let report = client("client", &gateway)?;
 
     // serde_json too refuses a lone surrogate.

@@ -5,14 +5,12 @@ use std::fs;
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
-use super::Check;
 use super::agents::runner;
-use super::sandbox::{Sandbox, binary};
+use super::sandbox::Sandbox;
 use crate::install::NODE_PEERS;
-use crate::workspace::target;
+use crate::workspace::{target, trunkline};
 
 const PROJECTS: [&str; 2] = ["shop", "blog"];
-const CLAUDE_SETTINGS: &str = "home/.claude/settings.json";
 /// Claude Code's rules, each with what the plan must advise in its place.
 const ALLOW_RULES: [(&str, &str); 3] = [
     ("mcp__files", "mcp__trunkline__files__*"),
@@ -20,12 +18,7 @@ const ALLOW_RULES: [(&str, &str); 3] = [
     ("mcp__slow__add", "mcp__trunkline__slow__add"),
 ];
 
-pub(super) fn checks() -> Vec<Check> {
-    let check = |agent| Check::new(format!("agent/{agent}/init"), move |it| compare(it, agent));
-    ["claude", "codex"].map(check).into()
-}
-
-fn compare(sandbox: &Sandbox, agent: &str) -> Result<String> {
+pub(super) fn compare(sandbox: &Sandbox, agent: &str) -> Result<String> {
     set_up(sandbox, agent)?;
     let mut before = Vec::new();
     for project in PROJECTS {
@@ -62,8 +55,8 @@ fn set_up(sandbox: &Sandbox, agent: &str) -> Result<()> {
         fs::create_dir(sandbox.path(project))?;
         sandbox.write(&format!("{project}/note.txt"), note(project))?;
     }
-    let filesystem = NODE_PEERS.program("mcp-server-filesystem")?;
-    let trunkline = target("debug")?.join("trunkline");
+    let filesystem = NODE_PEERS.program("mcp-server-filesystem");
+    let trunkline = target("debug/trunkline");
     let servers = [
         ("files", json!(filesystem), json!([])),
         ("here", json!("sh"), json!(["-c", r#"exec "$0" "$PWD""#, filesystem])),
@@ -91,16 +84,14 @@ fn set_up(sandbox: &Sandbox, agent: &str) -> Result<()> {
 fn allow(sandbox: &Sandbox, rules: [&str; 3]) -> Result<()> {
     // Without it, Claude Code starts its only turn long before the slow server is there.
     let env = json!({ "CLAUDE_CODE_MCP_STARTUP_WAIT_MS": "30000" });
-    sandbox
-        .write(CLAUDE_SETTINGS, json!({ "permissions": { "allow": rules }, "env": env }))
-        .map(drop)
+    let settings = json!({ "permissions": { "allow": rules }, "env": env });
+    sandbox.write("home/.claude/settings.json", settings).map(drop)
 }
 
 /// Runs `init`, and does what its plan says.
 fn init(sandbox: &Sandbox, agent: &str) -> Result<()> {
-    let mut init = binary("trunkline")?;
-    init.args(["init", "--yes", "--json"]).env("HOME", sandbox.path("home"));
-    let report = sandbox.json("init", &mut init)?;
+    let mut init = trunkline(&["init", "--yes", "--json"]);
+    let report = sandbox.json("init", init.env("HOME", sandbox.path("home")))?;
     let moved = &report["clients"][0]["moved"];
     ensure!(*moved == json!(["files", "here", "slow"]), "not every server moved: {report:#}");
     if agent == "claude" {

@@ -6,29 +6,19 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 use serde_json::Value;
 
-use super::Check;
-use super::sandbox::{Sandbox, argv, binary};
+use super::sandbox::Sandbox;
 use crate::install::{LLAMA, weights};
-use crate::process::{Process, TIMEOUT};
-use crate::workspace::source;
+use crate::process::{Process, TIMEOUT, argv};
+use crate::workspace::{source, trunkline};
 
-/// The sandbox has a network of its own, so any port is free.
 const ADDRESS: &str = "127.0.0.1:8080";
 
-pub(super) fn checks() -> Vec<Check> {
-    vec![
-        Check::new("model/openai", |sandbox| add(sandbox, "openai")),
-        Check::new("model/anthropic", |sandbox| add(sandbox, "anthropic")),
-        Check::new("model/outgrown", context_overflow),
-    ]
-}
-
-fn add(sandbox: &Sandbox, provider: &str) -> Result<String> {
+pub(super) fn add(sandbox: &Sandbox, provider: &str) -> Result<String> {
     let llama = serve(sandbox)?;
     // Offered more tools, so small a model calls some at random.
     let options =
         ["--max-tokens", "100", "--tools", "add", "--allow", "add", "--trace", "trace.jsonl"];
-    let report = sandbox.json("ask", &mut ask(provider, "Add 19 and 23.", &options)?)?;
+    let report = sandbox.json("ask", &mut ask(provider, "Add 19 and 23.", &options))?;
     llama.stop()?;
 
     let is_the_sum = |call: &Value| {
@@ -43,10 +33,10 @@ fn add(sandbox: &Sandbox, provider: &str) -> Result<String> {
     Ok(format!("the model called add, and said {answer:?}"))
 }
 
-fn context_overflow(sandbox: &Sandbox) -> Result<String> {
+pub(super) fn context_overflow(sandbox: &Sandbox) -> Result<String> {
     let llama = serve(sandbox)?;
     for provider in ["openai", "anthropic"] {
-        let mut ask = ask(provider, &"Add 19 and 23. ".repeat(1000), &[])?;
+        let mut ask = ask(provider, &"Add 19 and 23. ".repeat(1000), &[]);
         let mut asking = Process::start(&mut ask, &sandbox.path(provider))?;
         let status = asking.wait(TIMEOUT)?;
         let report: Value = serde_json::from_str(&asking.stdout()?)?;
@@ -58,24 +48,22 @@ fn context_overflow(sandbox: &Sandbox) -> Result<String> {
     Ok("a question past the context is input_required, in both formats".into())
 }
 
-fn ask(provider: &str, question: &str, options: &[&str]) -> Result<Command> {
+fn ask(provider: &str, question: &str, options: &[&str]) -> Command {
     let base_path = if provider == "openai" { "/v1" } else { "" };
-    let mut ask = binary("trunkline")?;
-    ask.args(["ask", question, "--json", "--model", &format!("{provider}:local")]);
+    let mut ask = trunkline(&["ask", question, "--json", "--model", &format!("{provider}:local")]);
     ask.args(["--base-url", &format!("http://{ADDRESS}{base_path}")]).args(options);
-    ask.arg("--").args(argv(binary("trunkline")?.args(["sample", "demo"])));
-    Ok(ask)
+    ask.arg("--").args(argv(&trunkline(&["sample", "demo"])));
+    ask
 }
 
 /// With no randomness and one thread, the model writes the same each time.
 fn serve(sandbox: &Sandbox) -> Result<Process> {
     let address: SocketAddr = ADDRESS.parse()?;
-    let mut command = Command::new(LLAMA.program("llama-server")?);
-    command.arg("--model").arg(weights()?);
+    let mut command = LLAMA.command("llama-server");
+    command.arg("--model").arg(weights());
     command.args(["--host", &address.ip().to_string(), "--port", &address.port().to_string()]);
     command.args(["--jinja", "--chat-template-file"]).arg(source("interop/model/tools.jinja"));
     command.args(["--temp", "0", "--ctx-size", "2048", "--threads", "1"]);
     let mut server = Process::start_at(&mut command, &sandbox.path("llama"), address)?;
-    server.wait_for_ready("/health")?;
-    Ok(server)
+    server.wait_for_ready("/health").map(|()| server)
 }

@@ -1,27 +1,21 @@
 //! OAuth against a real `oidc-provider`, with a gateway that checks its tokens as the server.
 
+use std::net::SocketAddr;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::peers::{ISSUER, oidc_provider};
-use super::sandbox::{Sandbox, binary};
-use super::{Check, ensure_text};
+use super::ensure_text;
+use super::sandbox::Sandbox;
 use crate::install::script;
-use crate::process::{Process, TIMEOUT, wait_for};
+use crate::process::{Process, TIMEOUT, server_table, wait_for};
+use crate::workspace::trunkline;
 
+pub(super) const ISSUER: &str = "http://127.0.0.1:9400";
 const TOKEN_SECONDS: u32 = 3;
 
-pub(super) fn checks() -> Vec<Check> {
-    vec![
-        Check::new("oauth/login-call-refresh-logout", user_login),
-        Check::new("oauth/gateway-with-a-login", gateway_with_a_login),
-        Check::new("oauth/gateway-with-client-credentials", client_credentials),
-    ]
-}
-
-fn user_login(sandbox: &Sandbox) -> Result<String> {
+pub(super) fn user_login(sandbox: &Sandbox) -> Result<String> {
     let fixture = Fixture::new(sandbox)?;
     let url = fixture.protected.url()?;
     let refusal = fixture.add(&url, "demo__add")?;
@@ -29,13 +23,13 @@ fn user_login(sandbox: &Sandbox) -> Result<String> {
     ensure!(refusal["outcome"] == "auth" && refusal.to_string().contains(&advice), "{refusal}");
     fixture.login(&[&url, "--scope", "mcp:read"])?;
     fixture.add_across_renewals(&url, "demo__add", "refresh_token")?;
-    sandbox.output("logout", fixture.trunkline()?.args(["logout", &url]))?;
+    sandbox.output("logout", &mut fixture.trunkline(&["logout", &url]))?;
     ensure!(fixture.count("revoked")? == 1, "the provider revoked nothing");
     ensure!(fixture.add(&url, "demo__add")?["outcome"] == "auth", "a call passed after the logout");
     fixture.finish("registered, signed in, refreshed twice from racing processes, and revoked")
 }
 
-fn gateway_with_a_login(sandbox: &Sandbox) -> Result<String> {
+pub(super) fn gateway_with_a_login(sandbox: &Sandbox) -> Result<String> {
     let fixture = Fixture::new(sandbox)?;
     let front = fixture.front(
         r#"client_id = "by-hand"
@@ -43,7 +37,7 @@ client_secret = "by-hand secret+/="
 grant = "authorization_code"
 redirect_uri = "http://127.0.0.1:8976/callback""#,
     )?;
-    let log = crate::workspace::read(sandbox.path("gateway.err"))?;
+    let log = front.stderr()?;
     ensure!(log.contains("needs a login: run `trunkline login far --"), "the log says:\n{log}");
     fixture.login(&["far"])?;
     let works =
@@ -56,7 +50,7 @@ redirect_uri = "http://127.0.0.1:8976/callback""#,
     )
 }
 
-fn client_credentials(sandbox: &Sandbox) -> Result<String> {
+pub(super) fn client_credentials(sandbox: &Sandbox) -> Result<String> {
     let fixture = Fixture::new(sandbox)?;
     let front = fixture.front("client_id = \"machine\"\nclient_secret = \"machine-secret\"")?;
     fixture.add_across_renewals(&front.url()?, "far__demo__add", "client_credentials")?;
@@ -74,16 +68,12 @@ struct Fixture<'a> {
 impl<'a> Fixture<'a> {
     fn new(sandbox: &'a Sandbox) -> Result<Self> {
         let provider = oidc_provider(sandbox, TOKEN_SECONDS)?;
-        let mut serve = binary("trunkline")?;
-        let command = json!(serve.get_program().to_str());
+        let demo = server_table("demo", &trunkline(&["sample", "demo"]));
         // In one lock with this `demo`, the front gateway's `demo__add` would be flagged as imitating
         // its `add`.
-        let config = format!(
-            "[servers.demo]\ncommand = {command}\nargs = [\"sample\", \"demo\"]\n\
-             [trust]\nlock = \"protected.lock\"\n\
-             [auth.oidc]\nissuer = \"{ISSUER}\"\n"
-        );
-        serve.args(["serve", "--state", "protected-state", "--config"]);
+        let config =
+            format!("{demo}[trust]\nlock = 'protected.lock'\n[auth.oidc]\nissuer = '{ISSUER}'\n");
+        let mut serve = trunkline(&["serve", "--state", "protected-state", "--config"]);
         serve.arg(sandbox.write("protected.toml", config)?);
         Ok(Self { sandbox, provider, protected: sandbox.listen("protected", &mut serve)? })
     }
@@ -96,19 +86,18 @@ impl<'a> Fixture<'a> {
              issuer = \"{ISSUER}\"\n{oauth}"
         );
         self.sandbox.write("trunkline.toml", entry)?;
-        self.sandbox.listen_until_ready(&mut self.sandbox.gateway()?)
+        self.sandbox.listen_until_ready(&mut self.sandbox.gateway())
     }
 
-    fn trunkline(&self) -> Result<Command> {
-        let mut trunkline = binary("trunkline")?;
-        trunkline.env("TRUNKLINE_STATE", self.sandbox.path("state"));
-        Ok(trunkline)
+    fn trunkline(&self, args: &[&str]) -> Command {
+        let mut command = trunkline(args);
+        command.env("TRUNKLINE_STATE", self.sandbox.path("state"));
+        command
     }
 
     fn login(&self, args: &[&str]) -> Result<()> {
-        let mut command = self.trunkline()?;
         let mut login =
-            Process::start(command.arg("login").args(args), &self.sandbox.path("login"))?;
+            Process::start(self.trunkline(&["login"]).args(args), &self.sandbox.path("login"))?;
         let page = wait_for(TIMEOUT, || {
             let stderr = login.stderr()?;
             ensure!(login.child.try_wait()?.is_none(), "login ended: {}", login.stderr()?);
@@ -117,14 +106,14 @@ impl<'a> Fixture<'a> {
             Ok(page.map(|page| page.trim().to_owned()))
         })?;
         self.sandbox
-            .output("browser", script("browser.ts")?.arg(page.context("login showed no page")?))?;
+            .output("browser", script("browser.ts").arg(page.context("login showed no page")?))?;
         ensure!(login.wait(TIMEOUT)?.success(), "login failed: {}", login.stderr()?);
         Ok(())
     }
 
     fn start_adding(&self, log: &str, url: &str, tool: &str) -> Result<Process> {
         let args = ["call", tool, "--args", r#"{"a":19,"b":23}"#, "--json", "--url", url];
-        Process::start(self.trunkline()?.args(args), &self.sandbox.path(log))
+        Process::start(&mut self.trunkline(&args), &self.sandbox.path(log))
     }
 
     fn add(&self, url: &str, tool: &str) -> Result<Value> {
@@ -152,12 +141,19 @@ impl<'a> Fixture<'a> {
     fn finish(self, summary: &str) -> Result<String> {
         ensure!(self.count("refused")? == 0, "the provider says:\n{}", self.provider.stdout()?);
         self.protected.stop()?;
-        self.provider.stop()?;
-        Ok(summary.into())
+        self.provider.stop().map(|()| summary.into())
     }
 }
 
 fn report(mut call: Process) -> Result<Value> {
     call.wait(TIMEOUT)?;
     serde_json::from_str(&call.stdout()?).with_context(|| call.stderr().unwrap_or_default())
+}
+
+/// Starts `oidc-provider` at [`ISSUER`], with access tokens that last `token_seconds`.
+pub(super) fn oidc_provider(sandbox: &Sandbox, token_seconds: u32) -> Result<Process> {
+    let address: SocketAddr = ISSUER.trim_start_matches("http://").parse()?;
+    let mut node = script("provider.ts");
+    node.args([address.port().to_string(), token_seconds.to_string()]);
+    Process::start_at(&mut node, &sandbox.path("provider"), address)
 }

@@ -1,7 +1,8 @@
 //! Isolates one check in a fresh directory, a clean environment and its own namespaces.
 //!
 //! The network namespace has only loopback, since some peers listen on every interface and others
-//! send telemetry. The process namespace shows a leaked process, and kills it with the check.
+//! send telemetry. So any port is free there. The process namespace shows a leaked process, and
+//! kills it with the check.
 
 use std::fs;
 use std::path::PathBuf;
@@ -12,8 +13,8 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
 use crate::install;
-use crate::process::{self, Process, wait_for};
-use crate::workspace::{empty_dir, read, target};
+use crate::process::{self, Process, argv, wait_for};
+use crate::workspace::{empty_dir, read, target, trunkline};
 
 const CHECK_TIMEOUT: Duration = Duration::from_secs(300);
 
@@ -28,8 +29,8 @@ pub(super) struct Sandbox {
 }
 
 impl Sandbox {
-    pub(super) fn of(check: &str) -> Result<Self> {
-        Ok(Self { dir: target("interop")?.join(check) })
+    pub(super) fn of(check: &str) -> Self {
+        Self { dir: target("interop").join(check) }
     }
 
     /// Starts this program again inside the sandbox, and returns the check's summary.
@@ -40,7 +41,7 @@ impl Sandbox {
             .args(["--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child"])
             .args(["sh", "-c", INIT, "init"])
             // Not `current_exe`: the workspace's build may have replaced the running file.
-            .arg(target("debug")?.join("xtask"))
+            .arg(target("debug/xtask"))
             .args(["isolated-check", check])
             .current_dir(&self.dir)
             .env_clear()
@@ -76,8 +77,8 @@ impl Sandbox {
     }
 
     /// Runs a client script on a job, and returns its report.
-    pub(super) fn run_job(&self, log: &str, mut client: Command, job: Value) -> Result<Value> {
-        self.json(log, client.arg(self.write(&format!("{log}.json"), job)?))
+    pub(super) fn run_job(&self, log: &str, script: &str, job: Value) -> Result<Value> {
+        self.json(log, install::script(script).arg(self.write(&format!("{log}.json"), job)?))
     }
 
     /// Starts one of Trunkline's servers on a free port.
@@ -86,27 +87,16 @@ impl Sandbox {
     }
 
     /// `trunkline serve`, with its state in the sandbox.
-    pub(super) fn gateway(&self) -> Result<Command> {
-        let mut gateway = binary("trunkline")?;
-        gateway.args(["serve", "--state"]).arg(self.path("state"));
-        Ok(gateway)
+    pub(super) fn gateway(&self) -> Command {
+        let mut gateway = trunkline(&["serve", "--state"]);
+        gateway.arg(self.path("state"));
+        gateway
     }
 
     /// Starts a gateway on a free port, and waits until it has tried all its servers.
     pub(super) fn listen_until_ready(&self, gateway: &mut Command) -> Result<Process> {
         Process::start_gateway(gateway.args(["--listen", "127.0.0.1:0"]), &self.path("gateway"))
     }
-}
-
-/// One of the workspace's binaries.
-pub(super) fn binary(name: &str) -> Result<Command> {
-    Ok(Command::new(target("debug")?.join(name)))
-}
-
-/// A command's program and arguments, for a client that starts it.
-pub(super) fn argv(command: &Command) -> Vec<String> {
-    let words = [command.get_program()].into_iter().chain(command.get_args());
-    words.map(|word| word.display().to_string()).collect()
 }
 
 /// A command as a server's entry in a client's configuration.

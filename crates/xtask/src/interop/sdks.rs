@@ -10,31 +10,18 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Check;
-use super::peers::{SDK_CLIENTS, SdkClient};
-use super::sandbox::{Sandbox, argv, binary, stdio_entry};
-use crate::era::{ERAS, Era};
+use super::sandbox::{Sandbox, stdio_entry};
+use crate::era::Era;
 use crate::install::{NODE_PEERS, PYTHON_PEERS};
+use crate::process::argv;
+use crate::workspace::trunkline;
 
 const FILE_TEXT: &str = "Zürich → 東京, \"quoted\"\nand a second line";
 const COMMIT_SUBJECT: &str = "Lay the first cable";
 
-pub(super) fn checks() -> Vec<Check> {
-    let mut checks = Vec::new();
-    for (language, client) in SDK_CLIENTS {
-        for era in ERAS {
-            for route in ["http", "stdio", "samples-http", "samples-stdio"] {
-                let name = format!("sdk/{language}/{era}/{route}");
-                checks.push(Check::new(name, move |sandbox| run(sandbox, client, era, route)));
-            }
-        }
-    }
-    checks
-}
-
-fn run(sandbox: &Sandbox, client: SdkClient, era: Era, route: &str) -> Result<String> {
+pub(super) fn run(sandbox: &Sandbox, script: &str, era: Era, route: &str) -> Result<String> {
     // With no configuration, the gateway serves the samples.
-    let mut serve = sandbox.gateway()?;
+    let mut serve = sandbox.gateway();
     let calls = if route.starts_with("samples-") {
         sample_calls(sandbox)?
     } else {
@@ -42,10 +29,10 @@ fn run(sandbox: &Sandbox, client: SdkClient, era: Era, route: &str) -> Result<St
         public_calls(sandbox)
     };
     if route.ends_with("stdio") {
-        return make_calls(sandbox, client, era, stdio_entry(serve.arg("--stdio")), &calls);
+        return make_calls(sandbox, script, era, stdio_entry(serve.arg("--stdio")), &calls);
     }
     let gateway = sandbox.listen_until_ready(&mut serve)?;
-    let summary = make_calls(sandbox, client, era, json!({ "url": gateway.url()? }), &calls)?;
+    let summary = make_calls(sandbox, script, era, json!({ "url": gateway.url()? }), &calls)?;
     gateway.stop().map(|()| summary)
 }
 
@@ -60,21 +47,21 @@ pub(super) fn desktop_config(sandbox: &Sandbox) -> Result<PathBuf> {
         sandbox.output("git", git.args(identity).args(step).current_dir(&repository))?;
     }
     let servers = json!({
-        "everything": { "command": NODE_PEERS.program("mcp-server-everything")? },
+        "everything": { "command": NODE_PEERS.program("mcp-server-everything") },
         "filesystem": {
-            "command": NODE_PEERS.program("mcp-server-filesystem")?,
+            "command": NODE_PEERS.program("mcp-server-filesystem"),
             "args": [repository],
         },
         "memory": {
-            "command": NODE_PEERS.program("mcp-server-memory")?,
+            "command": NODE_PEERS.program("mcp-server-memory"),
             "env": { "MEMORY_FILE_PATH": sandbox.path("memory.jsonl") },
         },
         "time": {
-            "command": PYTHON_PEERS.program("mcp-server-time")?,
+            "command": PYTHON_PEERS.program("mcp-server-time"),
             "args": ["--local-timezone", "UTC"],
         },
         "git": {
-            "command": PYTHON_PEERS.program("mcp-server-git")?,
+            "command": PYTHON_PEERS.program("mcp-server-git"),
             "args": ["--repository", repository],
         },
     });
@@ -108,11 +95,10 @@ fn public_calls(sandbox: &Sandbox) -> Vec<Call> {
 
 fn sample_calls(sandbox: &Sandbox) -> Result<Vec<Call>> {
     // The handle comes from another instance of `desk`, which shares the gateway's state.
-    let desk =
-        argv(binary("trunkline")?.args(["sample", "desk", "--state"]).arg(sandbox.path("state")));
-    let mut diagnose = binary("trunkline")?;
-    diagnose.args(["call", "start_diagnosis", "host=laptop-42", "--json", "--"]).args(desk);
-    let handle = sandbox.json("diagnose", &mut diagnose)?["result"]["structuredContent"].take();
+    let desk = argv(trunkline(&["sample", "desk", "--state"]).arg(sandbox.path("state")));
+    let mut diagnose = trunkline(&["call", "start_diagnosis", "host=laptop-42", "--json", "--"]);
+    let handle =
+        sandbox.json("diagnose", diagnose.args(desk))?["result"]["structuredContent"].take();
 
     let call = |name, arguments, expected| Call { name, arguments, expected };
     Ok(vec![
@@ -135,15 +121,15 @@ struct Report {
 
 fn make_calls(
     sandbox: &Sandbox,
-    client: SdkClient,
+    script: &str,
     era: Era,
     server: Value,
     calls: &[Call],
 ) -> Result<String> {
     let answer = json!({ "approve": true });
-    let job = json!({ "era": era.to_string(), "server": server, "calls": calls, "answer": answer });
+    let job = json!({ "era": era, "server": server, "calls": calls, "answer": answer });
     let Report { protocol_version, tools, results } =
-        serde_json::from_value(sandbox.run_job("client", client()?, job)?)?;
+        serde_json::from_value(sandbox.run_job("client", script, job)?)?;
     let expected = era.revision();
     ensure!(protocol_version == expected, "negotiated {protocol_version}, not {expected}");
     ensure!(results.len() == calls.len(), "{} results of {} calls", results.len(), calls.len());

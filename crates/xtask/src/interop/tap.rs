@@ -6,15 +6,16 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use super::agents::{add, stdio_target};
-use super::peers::{SDK_CLIENTS, SdkClient};
-use super::sandbox::{Sandbox, argv, binary, stdio_entry};
-use super::{Check, ensure_text};
+use super::ensure_text;
+use super::sandbox::{Sandbox, stdio_entry};
 use crate::install::{NODE_PEERS, PYTHON_PEERS};
+use crate::process::argv;
+use crate::workspace::trunkline;
 
-const TRACE: &str = "trace.jsonl";
+const TAP: &[&str] = &["tap", "--trace"];
 
 /// A public server, and a call to it that works.
-struct PublicServer {
+pub(super) struct PublicServer {
     server: Command,
     tool: &'static str,
     arguments: Value,
@@ -22,48 +23,33 @@ struct PublicServer {
     bad_arguments: Value,
 }
 
-pub(super) fn checks() -> Vec<Check> {
-    let mut checks = Vec::new();
-    for (client, script) in SDK_CLIENTS {
-        for (server, peer) in [("everything", everything as fn() -> _), ("time", time)] {
-            let name = format!("tap/{client}/{server}");
-            checks
-                .push(Check::new(name, move |sandbox| record_and_replay(sandbox, script, peer()?)));
-        }
-    }
-    checks
-}
-
-pub(super) fn agent_checks() -> Vec<Check> {
-    vec![
-        Check::new("agent/claude/tap/stdio", claude_on_stdio),
-        Check::new("agent/claude/tap/http", claude_on_http),
-    ]
-}
-
 /// Built on the TypeScript SDK.
-fn everything() -> Result<PublicServer> {
-    Ok(PublicServer {
-        server: Command::new(NODE_PEERS.program("mcp-server-everything")?),
+pub(super) fn everything() -> PublicServer {
+    PublicServer {
+        server: NODE_PEERS.command("mcp-server-everything"),
         tool: "get-sum",
         arguments: json!({ "a": 19, "b": 23 }),
         expected: "is 42",
         bad_arguments: json!({ "a": "nineteen" }),
-    })
+    }
 }
 
 /// Built on the Python SDK.
-fn time() -> Result<PublicServer> {
-    Ok(PublicServer {
-        server: Command::new(PYTHON_PEERS.program("mcp-server-time")?),
+pub(super) fn time() -> PublicServer {
+    PublicServer {
+        server: PYTHON_PEERS.command("mcp-server-time"),
         tool: "convert_time",
         arguments: json!({ "source_timezone": "UTC", "time": "12:00", "target_timezone": "Asia/Tokyo" }),
         expected: "T21:00:00+09:00",
         bad_arguments: json!({ "time": 12 }),
-    })
+    }
 }
 
-fn record_and_replay(sandbox: &Sandbox, script: SdkClient, peer: PublicServer) -> Result<String> {
+pub(super) fn record_and_replay(
+    sandbox: &Sandbox,
+    script: &str,
+    peer: PublicServer,
+) -> Result<String> {
     let calls = json!([
         { "name": peer.tool, "arguments": peer.arguments },
         { "name": "no_such_tool", "arguments": {} },
@@ -72,9 +58,9 @@ fn record_and_replay(sandbox: &Sandbox, script: SdkClient, peer: PublicServer) -
     let results = |log: &str, server: &Command| -> Result<Value> {
         let server = stdio_entry(server);
         let job = json!({ "era": "modern", "server": server, "calls": calls, "answer": {} });
-        Ok(sandbox.run_job(log, script()?, job)?["results"].take())
+        Ok(sandbox.run_job(log, script, job)?["results"].take())
     };
-    let recorded = results("client", tap(sandbox)?.arg("--").args(argv(&peer.server)))?;
+    let recorded = results("client", with_trace(sandbox, TAP).arg("--").args(argv(&peer.server)))?;
     ensure_text(&recorded[0], peer.expected)?;
 
     let explained = explained_calls(sandbox)?;
@@ -89,7 +75,7 @@ fn record_and_replay(sandbox: &Sandbox, script: SdkClient, peer: PublicServer) -
         verdicts.push(if call["outcome"] == right { right } else { "uncertain" });
     }
 
-    let replayed = results("client-of-replay", &replay(sandbox)?)?;
+    let replayed = results("client-of-replay", &with_trace(sandbox, &["replay"]))?;
     for index in 0..explained.len() {
         for key in ["content", "isError", "error"] {
             let (was, is) = (&recorded[index][key], &replayed[index][key]);
@@ -99,21 +85,25 @@ fn record_and_replay(sandbox: &Sandbox, script: SdkClient, peer: PublicServer) -
     Ok(format!("explain says {}; replay gives the same results", verdicts.join(", ")))
 }
 
-fn claude_on_stdio(sandbox: &Sandbox) -> Result<String> {
-    let demo = argv(binary("trunkline")?.args(["sample", "demo"]));
-    let live = add(sandbox, "claude", "add", stdio_target(tap(sandbox)?.arg("--").args(demo)))?;
+pub(super) fn claude_on_stdio(sandbox: &Sandbox) -> Result<String> {
+    let demo = argv(&trunkline(&["sample", "demo"]));
+    let live =
+        add(sandbox, "claude", "add", stdio_target(with_trace(sandbox, TAP).arg("--").args(demo)))?;
     ensure_add_was_ok(sandbox)?;
-    ensure_same(live, &add(sandbox, "claude", "add", stdio_target(&replay(sandbox)?))?)
+    ensure_same(
+        live,
+        &add(sandbox, "claude", "add", stdio_target(&with_trace(sandbox, &["replay"])))?,
+    )
 }
 
-fn claude_on_http(sandbox: &Sandbox) -> Result<String> {
-    let demo = sandbox.listen("demo", binary("trunkline")?.args(["sample", "demo"]))?;
-    let tap = sandbox.listen("tap", tap(sandbox)?.args(["--url", &demo.url()?]))?;
+pub(super) fn claude_on_http(sandbox: &Sandbox) -> Result<String> {
+    let demo = sandbox.listen("demo", &mut trunkline(&["sample", "demo"]))?;
+    let tap = sandbox.listen("tap", with_trace(sandbox, TAP).args(["--url", &demo.url()?]))?;
     let live = add(sandbox, "claude", "add", vec!["--url".into(), tap.url()?])?;
     tap.stop()?;
     demo.stop()?;
     ensure_add_was_ok(sandbox)?;
-    let replay = sandbox.listen("replay", &mut replay(sandbox)?)?;
+    let replay = sandbox.listen("replay", &mut with_trace(sandbox, &["replay"]))?;
     let replayed = add(sandbox, "claude", "add", vec!["--url".into(), replay.url()?])?;
     replay.stop()?;
     ensure_same(live, &replayed)
@@ -134,8 +124,7 @@ fn ensure_add_was_ok(sandbox: &Sandbox) -> Result<()> {
 /// The tool calls in the recording, as `explain` reports them.
 fn explained_calls(sandbox: &Sandbox) -> Result<Vec<Value>> {
     // Its exit status says whether the calls failed, and some are meant to.
-    let output =
-        binary("trunkline")?.args(["explain", "--json"]).arg(sandbox.path(TRACE)).output()?;
+    let output = with_trace(sandbox, &["explain", "--json"]).output()?;
     let report: Value = serde_json::from_slice(&output.stdout)
         .with_context(|| format!("explain: {}", String::from_utf8_lossy(&output.stderr)))?;
     sandbox.write("explain.json", &report)?;
@@ -143,14 +132,9 @@ fn explained_calls(sandbox: &Sandbox) -> Result<Vec<Value>> {
     Ok(calls.iter().filter(|call| call["method"] == "tools/call").cloned().collect())
 }
 
-fn tap(sandbox: &Sandbox) -> Result<Command> {
-    let mut tap = binary("trunkline")?;
-    tap.args(["tap", "--trace"]).arg(sandbox.path(TRACE));
-    Ok(tap)
-}
-
-fn replay(sandbox: &Sandbox) -> Result<Command> {
-    let mut replay = binary("trunkline")?;
-    replay.arg("replay").arg(sandbox.path(TRACE));
-    Ok(replay)
+/// `trunkline`, with the recording's path after `args`.
+fn with_trace(sandbox: &Sandbox, args: &[&str]) -> Command {
+    let mut command = trunkline(args);
+    command.arg(sandbox.path("trace.jsonl"));
+    command
 }

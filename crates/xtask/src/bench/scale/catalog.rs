@@ -23,12 +23,12 @@ const FIGURES: [&str; 5] = ["ready ms", "first list ms", "list ms", "call CPU µ
 
 type Figures = [f64; FIGURES.len()];
 
-pub(super) fn measure(testbed: &Testbed, divisor: usize) -> Result<()> {
+pub(super) fn measure(testbed: &Testbed) -> Result<()> {
     println!("  servers  tools{}", FIGURES.map(|name| format!("{name:>15}")).concat());
     let mut smallest = None;
     let mut too_steep = Vec::new();
     for servers in SERVERS {
-        let rounds = (0..ROUNDS.div_ceil(divisor)).map(|_| round(testbed, servers));
+        let rounds = (0..ROUNDS.div_ceil(testbed.divisor)).map(|_| round(testbed, servers));
         let rounds = rounds.collect::<Result<Vec<_>>>()?;
         let figures: Figures =
             std::array::from_fn(|index| median(rounds.iter().map(|round| round[index]).collect()));

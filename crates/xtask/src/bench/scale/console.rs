@@ -8,8 +8,7 @@ use crate::bench::client::Client;
 use crate::bench::gateway::GatewaySetup;
 use crate::bench::load::Load;
 use crate::bench::report::{median, millis};
-use crate::bench::server::Server;
-use crate::bench::testbed::Testbed;
+use crate::bench::testbed::{Server, Testbed};
 use crate::bench::workload::Workload;
 use crate::http;
 use crate::process::{TIMEOUT, wait_for};
@@ -23,9 +22,9 @@ const LATER_VIEWS: usize = 51;
 const MAX_RATIO: f64 = 3.0;
 const MAX_FIRST_VIEW: Duration = Duration::from_secs(1);
 
-pub(super) fn measure(testbed: &Testbed, divisor: usize) -> Result<()> {
+pub(super) fn measure(testbed: &Testbed) -> Result<()> {
     let short = later_views(testbed, RECORDS[0])?;
-    let long = later_views(testbed, RECORDS[1] / divisor)?;
+    let long = later_views(testbed, RECORDS[1] / testbed.divisor)?;
     for (page, (short, long)) in [CALLS_PAGE, OVERVIEW].iter().zip(short.iter().zip(long)) {
         println!("  {page} takes {:.2} times as long with the long log", long / short);
         ensure!(long <= short * MAX_RATIO, "{page} is past the bound of {MAX_RATIO} times");

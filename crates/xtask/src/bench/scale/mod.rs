@@ -1,11 +1,10 @@
 //! The `scale-` cases: what the guarded gateway needs as its work grows. Each fails past a bound.
 
-mod calls;
 mod catalog;
 mod console;
+mod memory;
 mod sessions;
 mod slow_clients;
-mod streams;
 
 use anyhow::{Context, Result};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -13,11 +12,11 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use super::testbed::Testbed;
 use crate::workspace::{empty_dir, selected};
 
-type Measure = fn(&Testbed, usize) -> Result<()>;
+type Measure = fn(&Testbed) -> Result<()>;
 
 pub(super) const CASES: [(&str, Measure); 6] = [
-    ("scale-streams", streams::measure),
-    ("scale-calls", calls::measure),
+    ("scale-streams", memory::streams),
+    ("scale-calls", memory::calls),
     ("scale-catalog", catalog::measure),
     ("scale-console", console::measure),
     ("scale-sessions", sessions::measure),
@@ -29,7 +28,7 @@ pub(super) fn measure(testbed: &Testbed, filters: &[&str]) -> Result<()> {
         let maximum = getrlimit(Resource::Nofile).maximum;
         setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?;
         println!("\n{name}");
-        measure(testbed, testbed.divisor).context(name)?;
+        measure(testbed).context(name)?;
         empty_dir(&testbed.path("gateway"))?; // a million calls leave a large audit log
     }
     Ok(())

@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
-use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -10,11 +9,12 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use crate::bench::client::Client;
-use crate::bench::server::Server;
-use crate::bench::testbed::{Testbed, Transport};
+use crate::bench::testbed::{Server, Testbed, Transport};
 use crate::install::{self, NODE_PEERS};
+use crate::process::server_table;
 use crate::workspace::{empty_dir, read};
 
+const SERVER: &str = "mcp-server-memory";
 const CALLS: usize = 1_000;
 const DIRECT_CALLS: usize = 10;
 /// A short run still needs enough calls to spread the cost of the starts.
@@ -31,10 +31,10 @@ enum SessionUse {
     Abandons,
 }
 
-pub(super) fn measure(testbed: &Testbed, divisor: usize) -> Result<()> {
+pub(super) fn measure(testbed: &Testbed) -> Result<()> {
     NODE_PEERS.install()?;
-    let calls = CALLS.div_ceil(divisor).max(MIN_CALLS);
-    let direct_calls = DIRECT_CALLS.div_ceil(divisor);
+    let calls = CALLS.div_ceil(testbed.divisor).max(MIN_CALLS);
+    let direct_calls = DIRECT_CALLS.div_ceil(testbed.divisor);
     let direct = mean(direct_calls, || call_directly(testbed))?;
     println!("  directly, a process for each call: {direct:.1?} a call");
     let (long, _) = through_gateway(testbed, SessionUse::OneSession, calls)?;
@@ -62,11 +62,12 @@ fn through_gateway(
 ) -> Result<(Duration, usize)> {
     empty_dir(&testbed.path("gateway"))?;
     let (config, starts) = (testbed.path("gateway/trunkline.toml"), testbed.path("gateway/starts"));
-    let args = json!(["-c", "echo >> \"$0\"; exec \"$1\"", starts, program()?]);
-    fs::write(
-        &config,
-        format!("[servers.memory]\ncommand = \"sh\"\nargs = {args}\nprefix = \"\""),
-    )?;
+    let mut counted = Command::new("sh");
+    counted
+        .args(["-c", "echo >> \"$0\"; exec \"$1\""])
+        .arg(&starts)
+        .arg(NODE_PEERS.program(SERVER));
+    fs::write(&config, server_table("memory", &counted) + "prefix = \"\"")?;
     let gateway = testbed.serve(with_node(&mut testbed.both_cores().trunkline()?)?, &config)?;
 
     let mut kept = None;
@@ -104,7 +105,7 @@ fn send(gateway: &Server, method: &str, session: &str, body: &str) -> Result<Cli
 }
 
 fn call_directly(testbed: &Testbed) -> Result<()> {
-    let mut command = testbed.both_cores().command(program()?);
+    let mut command = testbed.both_cores().command(NODE_PEERS.program(SERVER));
     let mut server = testbed.start("memory", with_node(&mut command)?, Transport::Stdio)?;
     let child = &mut server.process.child;
     let (mut input, output) = child.stdin.take().zip(child.stdout.take()).context("no pipes")?;
@@ -121,10 +122,6 @@ fn mean(count: usize, mut work: impl FnMut() -> Result<()>) -> Result<Duration> 
     let start = Instant::now();
     (0..count).try_for_each(|_| work())?;
     Ok(start.elapsed() / u32::try_from(count)?)
-}
-
-fn program() -> Result<PathBuf> {
-    NODE_PEERS.program("mcp-server-memory")
 }
 
 fn with_node(command: &mut Command) -> Result<&mut Command> {

@@ -7,8 +7,7 @@ use anyhow::{Context, Result, ensure};
 use crate::bench::client::Client;
 use crate::bench::framing::Framing;
 use crate::bench::gateway::GatewaySetup;
-use crate::bench::server::Server;
-use crate::bench::testbed::Testbed;
+use crate::bench::testbed::{Server, Testbed};
 use crate::bench::workload::Workload;
 
 const MAX_MIB: f64 = 512.0;
@@ -19,10 +18,11 @@ const HALF_SENT_BODIES: usize = 1_000;
 const HALF_SENT_HEADERS: usize = 16_000;
 const SLOW_READERS: usize = 500;
 
-pub(super) fn measure(testbed: &Testbed, divisor: usize) -> Result<()> {
-    half_sent_bodies(testbed, HALF_SENT_BODIES.div_ceil(divisor)).context("half-sent bodies")?;
-    half_sent_headers(testbed, HALF_SENT_HEADERS.div_ceil(divisor)).context("half-sent headers")?;
-    slow_readers(testbed, SLOW_READERS.div_ceil(divisor)).context("slow readers")
+pub(super) fn measure(testbed: &Testbed) -> Result<()> {
+    let share = |count: usize| count.div_ceil(testbed.divisor);
+    half_sent_bodies(testbed, share(HALF_SENT_BODIES)).context("half-sent bodies")?;
+    half_sent_headers(testbed, share(HALF_SENT_HEADERS)).context("half-sent headers")?;
+    slow_readers(testbed, share(SLOW_READERS)).context("slow readers")
 }
 
 fn half_sent_bodies(testbed: &Testbed, count: usize) -> Result<()> {

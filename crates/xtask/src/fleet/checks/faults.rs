@@ -7,30 +7,23 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use rustix::process::Signal;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::era::Era;
 use crate::fleet::client::Client;
-use crate::fleet::cluster::tools::{DIAGNOSE, RESET};
-use crate::fleet::cluster::{CONFIG, CheckEnv, Fleet, Instance, STATE_DIRS};
-use crate::fleet::load::{self, Call};
-use crate::workspace::{read, target};
+use crate::fleet::cluster::{CONFIG, CheckEnv, DIAGNOSE, Fleet, Instance, RESET, STATE_DIRS};
+use crate::fleet::load::{self, Call, Load};
+use crate::process::{TIMEOUT, server_table};
+use crate::workspace::{read, trunkline};
 
 pub(super) fn rolling_restart(env: &CheckEnv, desks: Era) -> Result<String> {
     let mut fleet = Fleet::start(env, desks)?;
     let ((), calls) = load::during(&mut fleet, |fleet, load| {
-        for gateway in &mut fleet.gateways {
-            gateway.stop()?;
+        for instance in fleet.gateways.iter_mut().chain(&mut fleet.desks) {
+            instance.stop()?;
             load.wait_for_progress()?;
-            gateway.launch()?;
-            gateway.wait_for_ready()?;
-            load.wait_for_progress()?;
-        }
-        for desk in &mut fleet.desks {
-            desk.stop()?;
-            load.wait_for_progress()?;
-            desk.launch()?;
-            desk.wait_for_listener()?;
+            instance.launch()?;
+            instance.wait_for_ready()?;
             load.wait_for_progress()?;
         }
         Ok(())
@@ -42,8 +35,7 @@ pub(super) fn rolling_restart(env: &CheckEnv, desks: Era) -> Result<String> {
 pub(super) fn reload(env: &CheckEnv, desks: Era) -> Result<String> {
     let mut fleet = Fleet::start(env, desks)?;
     let original = read(env.dir.join(CONFIG))?;
-    let program = json!(target("debug/trunkline")?);
-    let demo = format!("[servers.demo]\ncommand = {program}\nargs = [\"sample\", \"demo\"]\n");
+    let demo = server_table("demo", &trunkline(&["sample", "demo"]));
     fleet.edit_config(|config| config + &demo)?;
     fleet.run_command(&["trust", "approve", "demo"])?;
     let token = fleet.token("eve", "sales")?;
@@ -64,13 +56,8 @@ pub(super) fn reload(env: &CheckEnv, desks: Era) -> Result<String> {
 
 pub(super) fn kill_gateway(env: &CheckEnv, desks: Era) -> Result<String> {
     let mut fleet = Fleet::start(env, desks)?;
-    let (death, calls) = load::during(&mut fleet, |fleet, load| {
-        let death = crash(&mut fleet.gateways[0])?;
-        load.wait_for_progress()?;
-        fleet.gateways[0].launch()?;
-        fleet.gateways[0].wait_for_ready()?;
-        Ok(death)
-    })?;
+    let (death, calls) =
+        load::during(&mut fleet, |fleet, load| crash(&mut fleet.gateways[0], load))?;
     ensure_a_failure(&calls)?;
     // A legacy client's calls are forwarded to the gateway that opened its session.
     verify_calls(&fleet, &calls, |call| {
@@ -84,11 +71,7 @@ pub(super) fn kill_desk(env: &CheckEnv, desks: Era) -> Result<String> {
         // Legacy sessions may have left a desk with nothing to do.
         let victim =
             *fleet.desks_that_logged("resetting")?.first().context("no desk is at work")?;
-        let death = crash(&mut fleet.desks[victim])?;
-        load.wait_for_progress()?;
-        fleet.desks[victim].launch()?;
-        fleet.desks[victim].wait_for_listener()?;
-        Ok((victim, death))
+        Ok((victim, crash(&mut fleet.desks[victim], load)?))
     })?;
     ensure_a_failure(&calls)?;
     verify_calls(&fleet, &calls, |call| {
@@ -102,12 +85,17 @@ pub(super) fn kill_desk(env: &CheckEnv, desks: Era) -> Result<String> {
     })
 }
 
-/// Freezes it first, so that calls are in flight there, and kills it. Returns the time of death.
-fn crash(victim: &mut Instance) -> Result<Instant> {
+/// Freezes it, so that calls are in flight there, kills it, and starts it again once the load has
+/// recovered. Returns the time of death.
+fn crash(victim: &mut Instance, load: &Load) -> Result<Instant> {
     victim.signal(Signal::STOP)?;
     sleep(Duration::from_secs(2));
-    victim.kill()?;
-    Ok(Instant::now())
+    victim.signal(Signal::KILL)?;
+    victim.process()?.wait(TIMEOUT)?;
+    let death = Instant::now();
+    load.wait_for_progress()?;
+    victim.launch()?;
+    victim.wait_for_ready().map(|()| death)
 }
 
 fn ensure_a_failure(calls: &[Call]) -> Result<()> {

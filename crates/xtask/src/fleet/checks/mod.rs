@@ -5,8 +5,6 @@ mod metrics;
 mod nginx;
 mod policy;
 mod round_trips;
-mod sdks;
-mod single_use;
 mod store;
 
 use anyhow::Result;
@@ -27,8 +25,8 @@ pub(super) fn all() -> Vec<Check<CheckEnv>> {
         Check::new("store/secret", store::another_secret),
         Check::new("store/tests", store::tests),
         Check::new("revocation", policy::revocation),
-        Check::new("once/approval", single_use::approval),
-        Check::new("once/confirmation", single_use::confirmation),
+        Check::new("once/approval", policy::single_use_approval),
+        Check::new("once/confirmation", policy::single_use_confirmation),
         Check::new("balance", round_trips::balance),
         Check::new("metrics", metrics::counts),
     ];
@@ -45,7 +43,7 @@ pub(super) fn all() -> Vec<Check<CheckEnv>> {
         };
         check("state/foreign", round_trips::foreign_state);
         check("state/expired", round_trips::expired_state);
-        check("sdk", sdks::official_clients);
+        check("sdk", round_trips::official_clients);
         check("load/restart", faults::rolling_restart);
         check("load/reload", faults::reload);
         check("load/kill-gateway", faults::kill_gateway);

@@ -9,8 +9,7 @@ use serde_json::json;
 
 use crate::era::Era;
 use crate::fleet::client::Client;
-use crate::fleet::cluster::tools::{RESET, SEARCH};
-use crate::fleet::cluster::{CheckEnv, Fleet, Instance};
+use crate::fleet::cluster::{CheckEnv, Fleet, Instance, RESET, SEARCH};
 use crate::process;
 use crate::workspace::cargo;
 
@@ -75,8 +74,7 @@ fn wait_for_service(fleet: &Fleet, client: &mut Client) -> Result<()> {
 
 pub(super) fn through_pgbouncer(env: &CheckEnv) -> Result<String> {
     let mut fleet = Fleet::without_gateways(env, Era::Modern)?;
-    let log = env.dir.join("pgbouncer");
-    let (pooler, url) = env.postgres.pooler(env.pooler(), &fleet.database, &log)?;
+    let (pooler, url) = env.postgres.pooler(env, &fleet.database)?;
     for gateway in &mut fleet.gateways {
         gateway.command.env("DATABASE_URL", &url);
     }

@@ -45,10 +45,6 @@ impl CheckEnv {
         self.address(10, 8080)
     }
 
-    pub(crate) fn pooler(&self) -> SocketAddr {
-        self.address(30, 6432)
-    }
-
     pub(crate) fn gateways(&self) -> [SocketAddr; 3] {
         [11, 12, 13].map(|host| self.address(host, 8750))
     }
@@ -61,7 +57,7 @@ impl CheckEnv {
         [21, 22, 23].map(|host| self.address(host, 9000))
     }
 
-    fn address(&self, host: u8, port: u16) -> SocketAddr {
+    pub(super) fn address(&self, host: u8, port: u16) -> SocketAddr {
         ([127, self.network[0], self.network[1], host], port).into()
     }
 }

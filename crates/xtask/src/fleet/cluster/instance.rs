@@ -13,6 +13,8 @@ use crate::workspace::read;
 pub(crate) struct Instance {
     pub(crate) command: Command,
     address: SocketAddr,
+    /// Where it answers 200 once it is ready, if listening isn't enough.
+    ready_path: Option<&'static str>,
     /// The base of the log names. Each start adds its number.
     log: PathBuf,
     starts: usize,
@@ -20,8 +22,13 @@ pub(crate) struct Instance {
 }
 
 impl Instance {
-    pub(super) fn new(command: Command, address: SocketAddr, log: PathBuf) -> Self {
-        Self { command, address, log, starts: 0, process: None }
+    pub(super) fn new(
+        command: Command,
+        address: SocketAddr,
+        ready_path: Option<&'static str>,
+        log: PathBuf,
+    ) -> Self {
+        Self { command, address, ready_path, log, starts: 0, process: None }
     }
 
     pub(crate) fn launch(&mut self) -> Result<()> {
@@ -31,15 +38,10 @@ impl Instance {
         Ok(())
     }
 
-    pub(crate) fn wait_for_listener(&mut self) -> Result<()> {
-        let address = self.address;
-        self.process()?.wait_for_listener(address)
-    }
-
-    /// Waits for a gateway's `/readyz`.
     pub(crate) fn wait_for_ready(&mut self) -> Result<()> {
-        self.wait_for_listener()?;
-        self.process()?.wait_for_ready("/readyz")
+        let (address, ready_path) = (self.address, self.ready_path);
+        self.process()?.wait_for_listener(address)?;
+        ready_path.map_or(Ok(()), |path| self.process()?.wait_for_ready(path))
     }
 
     pub(crate) fn signal(&mut self, signal: Signal) -> Result<()> {
@@ -52,11 +54,6 @@ impl Instance {
         let status = self.process()?.wait(TIMEOUT)?;
         ensure!(status.success(), "{} ended with {status}", self.log.display());
         Ok(())
-    }
-
-    pub(crate) fn kill(&mut self) -> Result<()> {
-        self.signal(Signal::KILL)?;
-        self.process()?.wait(TIMEOUT).map(drop)
     }
 
     /// Its standard error, over all its starts.

@@ -22,12 +22,10 @@ use crate::era::Era;
 use crate::process::{self, TIMEOUT, wait_for};
 use crate::workspace::{read, target};
 
-pub(super) mod tools {
-    pub(crate) const DIAGNOSE: &str = "desk__start_diagnosis";
-    pub(crate) const REMEDIATE: &str = "desk__run_remediation";
-    pub(crate) const RESET: &str = "desk__reset_password";
-    pub(crate) const SEARCH: &str = "desk__search_kb";
-}
+pub(super) const DIAGNOSE: &str = "desk__start_diagnosis";
+pub(super) const REMEDIATE: &str = "desk__run_remediation";
+pub(super) const RESET: &str = "desk__reset_password";
+pub(super) const SEARCH: &str = "desk__search_kb";
 
 pub(super) const CONFIG: &str = "trunkline.toml";
 /// The state directories that hold audit logs: the gateways', and that of the operator's commands.
@@ -69,15 +67,16 @@ impl Fleet {
             command.args(["sample", "desk", "--era", &era.to_string()]);
             command.args(["--listen", &address.to_string()]).env("TRUNKLINE_LOG", "debug");
             let log = env.dir.join(format!("desk-{number}"));
-            fleet.desks.push(Instance::new(command, address, log));
+            fleet.desks.push(Instance::new(command, address, None, log));
         }
         for (state, address) in STATE_DIRS.into_iter().zip(env.gateways()) {
             let mut command = fleet.gateway_command(state)?;
             command.arg("serve").env("ADDRESS", address.ip().to_string());
-            fleet.gateways.push(Instance::new(command, address, env.dir.join(state)));
+            let log = env.dir.join(state);
+            fleet.gateways.push(Instance::new(command, address, Some("/readyz"), log));
         }
         fleet.desks.iter_mut().try_for_each(Instance::launch)?;
-        fleet.desks.iter_mut().try_for_each(Instance::wait_for_listener)?;
+        fleet.desks.iter_mut().try_for_each(Instance::wait_for_ready)?;
 
         let mut approve = fleet.gateway_command("pinning")?;
         approve.args(["trust", "approve", "desk"]);
@@ -99,10 +98,8 @@ impl Fleet {
 
     /// Runs one of the operator's commands, which must succeed.
     pub(super) fn run_command(&self, args: &[&str]) -> Result<String> {
-        process::output(
-            self.gateway_command("operator")?.args(args),
-            &self.env.dir.join("operator"),
-        )
+        let log = self.env.dir.join("operator");
+        process::output(self.gateway_command("operator")?.args(args), &log)
     }
 
     pub(super) fn token(&self, user: &str, group: &str) -> Result<String> {
@@ -187,7 +184,7 @@ impl Fleet {
 }
 
 fn trunkline(env: &CheckEnv, state: &str) -> Result<Command> {
-    let mut command = programs::child_command(&target("debug/trunkline")?, "KILL", None)?;
+    let mut command = programs::child_command(&target("debug/trunkline"), "KILL", None)?;
     command.current_dir(&env.dir).env("HOME", &env.dir);
     command.env("TRUNKLINE_STATE", env.dir.join(state));
     Ok(command)

@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::fs;
 use std::io::{BufRead, BufReader};
-use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::net::{Ipv4Addr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
@@ -11,6 +11,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use rustix::process::Signal;
 
+use super::CheckEnv;
 use super::programs::{PGBOUNCER, ProcessTree, child_command, find, is_root, postgres_dir};
 use crate::process::{self, Process};
 use crate::workspace::read;
@@ -89,12 +90,8 @@ impl Postgres {
 
     /// Starts PgBouncer with its defaults, which include session mode. Returns it, and the URL of
     /// the same database through it.
-    pub(crate) fn pooler(
-        &self,
-        at: SocketAddr,
-        url: &str,
-        log: &Path,
-    ) -> Result<(Process, String)> {
+    pub(crate) fn pooler(&self, env: &CheckEnv, url: &str) -> Result<(Process, String)> {
+        let at = env.address(30, 6432);
         let config = format!(
             "[databases]\n* = host=127.0.0.1 port={}\n[pgbouncer]\nlisten_addr = {}\n\
              listen_port = {}\nunix_socket_dir =\nauth_file = users.txt\n",
@@ -106,7 +103,7 @@ impl Postgres {
         fs::write(self.data.path.join("users.txt"), format!("\"{USER}\" \"pooled\"\n"))?;
         let mut command = child_command(&find(PGBOUNCER)?, "KILL", owner())?;
         command.current_dir(&self.data.path).arg("pgbouncer.ini");
-        let pooler = Process::start_at(&mut command, log, at)?;
+        let pooler = Process::start_at(&mut command, &env.dir.join("pgbouncer"), at)?;
         let (_, database) = url.rsplit_once('/').context("the URL names no database")?;
         Ok((pooler, format!("postgres://{USER}:pooled@{at}/{database}")))
     }

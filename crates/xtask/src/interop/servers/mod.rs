@@ -4,7 +4,6 @@
 mod compare;
 mod table;
 
-use std::fmt::Write;
 use std::net::Ipv4Addr;
 use std::process::Command;
 
@@ -14,9 +13,9 @@ use serde_json::{Value, json};
 
 use self::table::{Call, CallTarget, SITE_PORT, Server, Service, Table};
 use super::Check;
-use super::sandbox::{Sandbox, argv, stdio_entry};
+use super::sandbox::{Sandbox, stdio_entry};
 use crate::install::{Pins, script};
-use crate::process::Process;
+use crate::process::{Process, server_table};
 use crate::workspace::empty_dir;
 
 /// The server's folder and home. Each run finds it as `setup` leaves it.
@@ -40,10 +39,10 @@ pub(super) fn checks() -> Result<Vec<Check>> {
 fn check(sandbox: &Sandbox, name: &str) -> Result<String> {
     let table = Table::read(&sandbox.path(FOLDER))?;
     let tested = ServerUnderTest { sandbox, name, server: &table.servers[name] };
-    let (mut site, address) = (script("site.ts")?, (Ipv4Addr::LOCALHOST, SITE_PORT).into());
+    let (mut site, address) = (script("site.ts"), (Ipv4Addr::LOCALHOST, SITE_PORT).into());
     let _site = Process::start_at(site.arg(SITE_PORT.to_string()), &sandbox.path("site"), address)?;
     let service = tested.server.service.as_ref().map(|it| start(sandbox, it)).transpose()?;
-    sandbox.write("trunkline.toml", tested.configuration()?)?;
+    sandbox.write("trunkline.toml", tested.configuration())?;
 
     let (mut faults, mut tools) = (Vec::new(), 0);
     for (era, route) in [("modern", Route::OwnView), ("legacy", Route::Catalog)] {
@@ -81,35 +80,33 @@ struct ServerUnderTest<'a> {
 
 impl ServerUnderTest<'_> {
     /// A shell records its process id, so that the check can kill it, and then execs the server.
-    fn argv(&self) -> Result<Vec<String>> {
-        let program = Pins(&self.server.pins).program(&self.server.command)?;
+    fn command(&self) -> Command {
         let mut shell = Command::new("/bin/sh");
         shell.args(["-c", r#"echo $$ >> "$0" && exec "$@""#]).arg(self.sandbox.path(PID_FILE));
-        Ok(argv(shell.arg(program).args(&self.server.args)))
+        shell.arg(Pins(&self.server.pins).program(&self.server.command)).args(&self.server.args);
+        shell
     }
 
-    /// A `trunkline.toml` with only the server's command. JSON's strings and lists are TOML too.
-    fn configuration(&self) -> Result<String> {
-        let (name, argv) = (self.name, self.argv()?);
-        let mut toml = format!("[servers.{name}]\ncwd = {}\n", json!(self.sandbox.path(FOLDER)));
-        writeln!(toml, "command = {}\nargs = {}", json!(argv[0]), json!(argv[1..]))?;
-        for (variable, value) in &self.server.env {
-            writeln!(toml, "env.{variable} = {}", json!(value))?;
-        }
-        Ok(toml)
+    /// A `trunkline.toml` with only the server's command.
+    fn configuration(&self) -> String {
+        let (table, cwd) = (server_table(self.name, &self.command()), self.sandbox.path(FOLDER));
+        let env = self.server.env.iter().map(|(name, it)| format!("env.{name} = {}\n", json!(it)));
+        format!("{table}cwd = {}\n{}", json!(cwd), String::from_iter(env))
     }
 
-    fn launch(&self, route: Route) -> Result<Value> {
+    fn launch(&self, route: Route) -> Value {
         if route == Route::Direct {
-            let (argv, env, cwd) = (self.argv()?, &self.server.env, self.sandbox.path(FOLDER));
-            return Ok(json!({ "command": argv[0], "args": argv[1..], "env": env, "cwd": cwd }));
+            let mut entry = stdio_entry(&self.command());
+            entry["env"] = json!(self.server.env);
+            entry["cwd"] = json!(self.sandbox.path(FOLDER));
+            return entry;
         }
-        let mut gateway = self.sandbox.gateway()?;
+        let mut gateway = self.sandbox.gateway();
         gateway.args(["--stdio", "--config"]).arg(self.sandbox.path("trunkline.toml"));
         if route == Route::OwnView {
             gateway.args(["--server", self.name]);
         }
-        Ok(stdio_entry(&gateway))
+        stdio_entry(&gateway)
     }
 
     /// The lists, the calls and the lists again. The catalog's run goes on with a crash, the first
@@ -152,11 +149,11 @@ impl ServerUnderTest<'_> {
         sandbox.write(PID_FILE, "")?;
 
         let log = format!("{era}-{}", if route == Route::Direct { "direct" } else { "gateway" });
-        let (server, steps) = (self.launch(route)?, self.steps(route)?);
+        let (server, steps) = (self.launch(route), self.steps(route)?);
         let job =
             json!({ "era": era, "server": server, "steps": steps, "answer": { "name": "Ada" } });
         let mut seen: Vec<Value> =
-            serde_json::from_value(sandbox.run_job(&log, script("observe.ts")?, job)?)?;
+            serde_json::from_value(sandbox.run_job(&log, "observe.ts", job)?)?;
         let (got, expected) = (seen.len(), steps.len());
         ensure!(got == expected, "{log}: {got} results of {expected} steps");
         for seen in &mut seen {

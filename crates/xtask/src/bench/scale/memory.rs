@@ -1,4 +1,4 @@
-//! `scale-streams`: the memory of open subscriptions, each acknowledged and told of one change.
+//! The cases that bound the gateway's memory.
 
 use std::fs::File;
 use std::io::Write;
@@ -9,7 +9,9 @@ use anyhow::{Result, ensure};
 use crate::bench::client::Client;
 use crate::bench::framing::Framing;
 use crate::bench::gateway::{GatewaySetup, POLICY_FILE};
+use crate::bench::load::Load;
 use crate::bench::proc_stats::{cpu_time, memory_mib};
+use crate::bench::report::median;
 use crate::bench::testbed::Testbed;
 use crate::bench::workload::Workload;
 
@@ -20,8 +22,32 @@ const OPENED_AT_ONCE: usize = 500;
 const IDLE: Duration = Duration::from_secs(3);
 const HIDE_A_TOOL: &str = "forbid (principal, action, resource == Tool::\"demo/echo\");\n";
 
-pub(super) fn measure(testbed: &Testbed, divisor: usize) -> Result<()> {
-    let count = STREAMS.div_ceil(divisor);
+const CALLS: usize = 1_000_000;
+const BATCH: Duration = Duration::from_millis(200);
+/// A leak of eight bytes a call would exceed it.
+const MAX_GROWTH_MIB: f64 = 4.0;
+
+/// `scale-calls`: whether memory stays flat over a million calls.
+pub(super) fn calls(testbed: &Testbed) -> Result<()> {
+    let (mut gateway, work) = (GatewaySetup::guarded(0).start(testbed)?, Workload::add());
+    let mut load = Load::connect(&mut gateway, &work)?;
+    let (start, mut calls, mut resident) = (Instant::now(), 0, Vec::new());
+    for tenth in 1..=10 {
+        while calls < CALLS / testbed.divisor * tenth / 10 {
+            calls += load.run(BATCH)?.latencies.len();
+        }
+        resident.push(memory_mib(gateway.pid(), "VmRSS")?);
+    }
+    println!("  {calls} calls in {:.1?}; MiB after each tenth: {resident:.1?}", start.elapsed());
+    let growth = median(resident[7..].to_vec()) - median(resident[..3].to_vec());
+    println!("  {growth:+.1} MiB from the first three to the last three");
+    ensure!(growth <= MAX_GROWTH_MIB, "memory grew by more than {MAX_GROWTH_MIB} MiB");
+    Ok(())
+}
+
+/// `scale-streams`: the memory of open subscriptions, each acknowledged and told of one change.
+pub(super) fn streams(testbed: &Testbed) -> Result<()> {
+    let count = STREAMS.div_ceil(testbed.divisor);
     let gateway = GatewaySetup::guarded(TOOLS - 2).start(testbed)?;
     Client::time(&gateway, &Workload::list(TOOLS))?;
     let before = memory_mib(gateway.pid(), "VmRSS")?;
