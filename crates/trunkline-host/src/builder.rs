@@ -31,10 +31,11 @@ pub struct HostBuilder {
     asks: Vec<AskKind>,
 }
 
-impl HostBuilder {
-    pub(crate) fn new(model: Model, client: ClientBuilder) -> Self {
+impl Host {
+    /// A host for this model and the server, or the gateway's endpoint, that `client` will call.
+    pub fn builder(model: Model, client: ClientBuilder) -> HostBuilder {
         let (user, usage) = (Arc::new(NoUser), Default::default());
-        Self {
+        HostBuilder {
             client: client.legacy_list_ttl(LEGACY_LIST_TTL),
             context: HostContext { user, model, steps: None, max_result_bytes: 100_000, usage },
             catalog: Catalog::default(),
@@ -44,7 +45,9 @@ impl HostBuilder {
             asks: vec![AskKind::Form, AskKind::Url],
         }
     }
+}
 
+impl HostBuilder {
     /// The user who consents to calls, and answers the servers' elicitations. Without one, every answer
     /// is no.
     pub fn user(mut self, user: impl User) -> Self {
@@ -92,13 +95,13 @@ impl HostBuilder {
     /// Says that the client calls an endpoint of this gateway, which then names each call's server.
     /// If it has pins, they decide what is withheld. Otherwise the host scans what it lists.
     pub fn gateway(mut self, gateway: &Gateway) -> Self {
-        self.catalog.servers.gateway = Some(gateway.clone());
+        self.catalog.gateway = Some(gateway.clone());
         self
     }
 
     /// What the user calls the server, if the client calls just one.
     pub fn server_name(mut self, name: &str) -> Self {
-        self.catalog.servers.only = Some(name.into());
+        self.catalog.only_server = Some(name.into());
         self
     }
 

@@ -18,38 +18,11 @@ use crate::{Event, LeftOut, Offer, Provider};
 /// How long a turn waits for a new list when it has an old one.
 const RELIST_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// The servers behind the client: those of a gateway, or a single one.
-#[derive(Default)]
-pub(crate) struct Servers {
-    pub(crate) gateway: Option<Gateway>,
-    /// The user's name for the single server.
-    pub(crate) only: Option<String>,
-}
-
-impl Servers {
-    /// The configured name of the server that takes `request`. A server's own name can't be trusted.
-    pub(crate) async fn name_for(&self, request: Request) -> String {
-        let routed = match (&self.only, &self.gateway) {
-            (None, Some(gateway)) => gateway.server_for(request, &Principal::local()).await,
-            _ => self.only.clone(),
-        };
-        routed.unwrap_or_else(|| "server".into())
-    }
-
-    /// A gateway with pins has already scanned the tools, and a person has approved what it flagged.
-    fn are_pinned(&self) -> bool {
-        self.gateway.as_ref().is_some_and(|gateway| gateway.config().trust.is_some())
-    }
-
-    fn prefix(&self, server: &str) -> Option<String> {
-        let config = self.gateway.as_ref().filter(|_| self.only.is_none())?.config();
-        config.servers.iter().find(|it| it.name == server).map(|it| it.prefix.clone())
-    }
-}
-
 #[derive(Default)]
 pub(crate) struct Catalog {
-    pub(crate) servers: Servers,
+    pub(crate) gateway: Option<Gateway>,
+    /// The user's name for the server, if the client calls just one.
+    pub(crate) only_server: Option<String>,
     pub(crate) patterns: Vec<String>,
     pub(crate) offer: Offer,
     listed: Option<Vec<Tool>>,
@@ -71,7 +44,7 @@ impl Catalog {
         let mut server_of = HashMap::new();
         for tool in &listed {
             let request = Request::call_tool(&tool.name(), Object::new());
-            server_of.insert(tool.name().into_owned(), self.servers.name_for(request).await);
+            server_of.insert(tool.name().into_owned(), self.server_for(request).await);
         }
         self.server_of = server_of;
         let (flagged, mut chosen) = (self.scan(&listed), self.choose(&listed)?);
@@ -102,7 +75,7 @@ impl Catalog {
     /// The servers' instructions, unless they are flagged.
     pub(crate) fn instructions(&self, client: &Client, context: &HostContext) -> String {
         let mut scan = CatalogScan::default();
-        if !self.servers.are_pinned() {
+        if !self.is_pinned() {
             scan.add_instructions("", client.discovery());
         }
         if let Some(reason) = &scan.findings().iter().find_map(reason_to_withhold) {
@@ -119,12 +92,31 @@ impl Catalog {
 
     pub(crate) fn check_tool_limit(&self, provider: Provider) -> Result<()> {
         let count = self.offer.specs().len();
-        match provider.max_tools().filter(|max| count > *max) {
+        match provider.api().max_tools.filter(|max| count > *max) {
             Some(max) => Err(unusable(format!(
                 "there are {count} tools, and {provider} takes at most {max}"
             ))),
             None => Ok(()),
         }
+    }
+
+    /// The configured name of the server that takes `request`. A server's own name can't be trusted.
+    pub(crate) async fn server_for(&self, request: Request) -> String {
+        let routed = match (&self.only_server, &self.gateway) {
+            (None, Some(gateway)) => gateway.server_for(request, &Principal::local()).await,
+            _ => self.only_server.clone(),
+        };
+        routed.unwrap_or_else(|| "server".into())
+    }
+
+    /// A gateway with pins has already scanned the tools, and a person has approved what it flagged.
+    fn is_pinned(&self) -> bool {
+        self.gateway.as_ref().is_some_and(|gateway| gateway.config().trust.is_some())
+    }
+
+    fn prefix(&self, server: &str) -> Option<String> {
+        let config = self.gateway.as_ref().filter(|_| self.only_server.is_none())?.config();
+        config.servers.iter().find(|it| it.name == server).map(|it| it.prefix.clone())
     }
 
     fn choose(&self, listed: &[Tool]) -> Result<Vec<Tool>> {
@@ -143,14 +135,14 @@ impl Catalog {
 
     /// The reason for withholding each tool that the scanner flags, by its listed name.
     fn scan(&self, listed: &[Tool]) -> HashMap<String, String> {
-        if self.servers.are_pinned() {
+        if self.is_pinned() {
             return HashMap::new();
         }
         let (mut scan, mut listed_as) = (CatalogScan::default(), HashMap::<_, Vec<_>>::new());
         for tool in listed {
             let name = tool.name();
             let server = self.server_of(&name);
-            let prefix = self.servers.prefix(server).unwrap_or_default();
+            let prefix = self.prefix(server).unwrap_or_default();
             let own = name.strip_prefix(&prefix).unwrap_or(&name).to_owned();
             scan.add(server, List::Tools, &tool.clone().with("name", &*own).into());
             listed_as.entry((server, own)).or_default().push(name.into_owned());

@@ -16,7 +16,7 @@ pub(crate) struct Conversation {
     pub(crate) loaded: Vec<Message>,
     /// Where the question starts, until the model has replied to it.
     unanswered: Option<usize>,
-    batch: Option<CallBatch>,
+    pub(crate) batch: Option<CallBatch>,
     /// The calls for the current question, by reply.
     records: Vec<Vec<CallRecord>>,
 }
@@ -39,14 +39,6 @@ impl Conversation {
         self.unanswered = None;
         self.attached.clear();
         self.messages.push(Message::Assistant(reply));
-    }
-
-    pub(crate) fn start_batch(&mut self, batch: CallBatch) -> &mut CallBatch {
-        self.batch.insert(batch)
-    }
-
-    pub(crate) fn batch(&self) -> Option<&CallBatch> {
-        self.batch.as_ref()
     }
 
     pub(crate) fn end_batch(&mut self) {

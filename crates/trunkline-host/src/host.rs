@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::{fmt, future, mem};
 
 use serde::Serialize;
-use trunkline::client::ClientBuilder;
 use trunkline::model::Content;
 use trunkline::wire::{Object, Request};
 use trunkline::{Client, Error, Outcome, Result};
@@ -15,7 +14,7 @@ use crate::context::HostContext;
 use crate::conversation::Conversation;
 use crate::message::Message;
 use crate::model::ModelRequest;
-use crate::{ChatTurn, HostBuilder, Model, Offer, Usage};
+use crate::{ChatTurn, Offer, Usage};
 
 /// One conversation between a user and a model that may use a client's tools.
 ///
@@ -32,11 +31,6 @@ pub struct Host {
 }
 
 impl Host {
-    /// A host for this model and the server, or the gateway's endpoint, that `client` will call.
-    pub fn builder(model: Model, client: ClientBuilder) -> HostBuilder {
-        HostBuilder::new(model, client)
-    }
-
     /// The client, for lists of prompts and resources.
     pub fn client(&self) -> &Client {
         &self.client
@@ -67,7 +61,7 @@ impl Host {
             answer = self.run_loop(question, &mut model_calls) => answer,
             () = interrupt => Err(Error::new(Outcome::Cancelled, "interrupted")),
         };
-        self.conversation.batch().into_iter().for_each(|batch| batch.abandon(&self.context));
+        self.conversation.batch.iter().for_each(|batch| batch.abandon(&self.context));
         self.context.trace(|steps| steps.answer(&answer));
         let usage = mem::take(&mut *self.context.usage.lock());
         self.usage += usage;
@@ -142,7 +136,7 @@ impl Host {
             }
             let batch = CallBatch::check(&reply.proposals, &self.catalog, &self.context);
             self.conversation.add_reply(reply);
-            let batch = self.conversation.start_batch(batch);
+            let batch = self.conversation.batch.insert(batch);
             batch.run(&self.client, &mut self.consents, &self.context).await;
             batch.trace(&self.context);
             self.conversation.end_batch();
@@ -150,7 +144,7 @@ impl Host {
     }
 
     async fn client_for(&self, request: Request) -> Client {
-        self.context.client_for_server(&self.catalog.servers.name_for(request).await, &self.client)
+        self.context.client_for_server(&self.catalog.server_for(request).await, &self.client)
     }
 }
 

@@ -37,7 +37,6 @@ mod model;
 mod offer;
 mod provider;
 mod render;
-mod sampling;
 mod trace;
 mod user;
 

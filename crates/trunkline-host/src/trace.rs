@@ -15,7 +15,7 @@ pub(crate) struct StepRecorder {
 
 impl StepRecorder {
     pub(crate) fn new(tracer: &Tracer, model: &Model) -> Self {
-        model.key().into_iter().for_each(|key| tracer.conceal(key));
+        model.key.iter().for_each(|key| tracer.conceal(key));
         Self { user: tracer.link("user", "host"), model: tracer.link("host", "model") }
     }
 

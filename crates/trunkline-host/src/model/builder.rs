@@ -7,8 +7,7 @@ use trunkline::{Error, Outcome, Result};
 use url::{Host, Url};
 
 use super::Model;
-use super::provider_api::{self, ProviderApi};
-use crate::Provider;
+use crate::provider::{self, Provider, ProviderApi};
 
 /// As in OpenAI's and Anthropic's SDKs: a model may reason this long before its first token.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
@@ -27,12 +26,20 @@ pub struct ModelBuilder {
     timeout: Duration,
 }
 
-impl ModelBuilder {
-    pub(super) fn new(spec: &str) -> Self {
-        let spec = spec.to_owned();
-        Self { spec, base_url: None, key: None, max_tokens: None, timeout: DEFAULT_TIMEOUT }
+impl Model {
+    /// The model `PROVIDER:NAME`, with the key from the provider's usual variable.
+    pub fn new(spec: &str) -> Result<Self> {
+        Self::builder(spec).build()
     }
 
+    /// The model `PROVIDER:NAME`, with settings. The name may hold colons and slashes.
+    pub fn builder(spec: &str) -> ModelBuilder {
+        let spec = spec.to_owned();
+        ModelBuilder { spec, base_url: None, key: None, max_tokens: None, timeout: DEFAULT_TIMEOUT }
+    }
+}
+
+impl ModelBuilder {
     /// Another endpoint in the provider's format, written as the provider's own SDK takes it.
     /// A key is then optional, and the one in the provider's variable is sent only if the variable
     /// for its base URL names the same origin.
@@ -62,12 +69,12 @@ impl ModelBuilder {
     /// Checks the settings. Nothing is sent.
     pub fn build(self) -> Result<Model> {
         let (provider, name) = parse(&self.spec)?;
-        let api = ProviderApi::of(provider);
+        let api = provider.api();
         let (source, base) = match self.base_url {
             Some(base) => ("the base URL", Some(base)),
             None => (api.base_variable, variable(api.base_variable)),
         };
-        let url = provider_api::url(provider, base.as_deref().unwrap_or(api.default_base), name)
+        let url = provider::url(provider, base.as_deref().unwrap_or(api.default_base), name)
             .ok_or_else(|| {
                 invalid(format!("{source} is not an http:// or https:// URL"))
                     .with_detail("help", api.base_advice())
@@ -144,13 +151,11 @@ fn find_key(
 
 /// Whether the key in the provider's variable is meant for this URL.
 fn is_keys_origin(provider: Provider, url: &Url) -> bool {
-    let api = ProviderApi::of(provider);
+    let api = provider.api();
     let base = variable(api.base_variable);
     let hosted = (provider == Provider::Ollama).then_some(HOSTED_OLLAMA);
     let bases = [Some(api.default_base), base.as_deref(), hosted].into_iter().flatten();
-    bases
-        .filter_map(|base| provider_api::url(provider, base, ""))
-        .any(|it| it.origin() == url.origin())
+    bases.filter_map(|base| provider::url(provider, base, "")).any(|it| it.origin() == url.origin())
 }
 
 fn variable(name: &str) -> Option<String> {

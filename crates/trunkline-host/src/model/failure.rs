@@ -8,7 +8,6 @@ use trunkline_redact::{Redactor, TextKind, escape};
 
 use super::Model;
 use super::context_overflow::{self, is_overflow};
-use super::provider_api::ProviderApi;
 use super::stream::MAX_STREAM_BYTES;
 
 const MAX_QUOTE_CHARS: usize = 400;
@@ -82,7 +81,7 @@ impl Failure {
         if has_begun { Self::Broken("the stream ended early".into()) } else { Self::NoStream }
     }
 
-    /// [`Failure::Outgrown`], if that is what the provider's error means.
+    /// [`Failure::ContextOverflow`], if that is what the provider's error means.
     pub(super) fn detect_overflow(self) -> Self {
         match self {
             Self::Status { status, body, .. } if is_overflow(Some(status.as_u16()), &body) => {
@@ -95,7 +94,7 @@ impl Failure {
 
     pub(super) fn to_error(&self, model: &Model) -> Error {
         let again = || Some("ask again".to_owned());
-        let base_advice = ProviderApi::of(model.provider).base_advice();
+        let base_advice = model.provider.api().base_advice();
         let (outcome, what, help) = match self {
             Self::Unreachable(cause) => (
                 Outcome::Transport,
@@ -176,8 +175,7 @@ fn advice(
             Some(format!("a redirect is not followed; if you trust {place}, change the base URL"))
         }
         404 | 405 => {
-            let base_advice = ProviderApi::of(model.provider).base_advice();
-            Some(format!("check the model's name; {base_advice}"))
+            Some(format!("check the model's name; {}", model.provider.api().base_advice()))
         }
         _ if is_out_of_quota(body) => Some("check the account's quota and billing".into()),
         _ => None,
@@ -222,7 +220,7 @@ fn provider_message(model: &Model, body: &Value) -> String {
 /// One short line, without the key.
 fn quote(model: &Model, text: &str) -> String {
     let mut redactor = Redactor::default();
-    model.key().into_iter().for_each(|key| redactor.known().add(key, "[key]"));
+    model.key.iter().for_each(|key| redactor.known().add(key, "[key]"));
     let text = redactor.text(text, TextKind::Documentation);
     let text = escape::line(&text.split_whitespace().collect::<Vec<_>>().join(" "));
     let mut plain = text.chars();

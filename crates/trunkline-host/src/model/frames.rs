@@ -1,8 +1,7 @@
 //! Reads from a stream's raw frames what `genai` drops.
 //!
 //! `genai` ignores vLLM's bare errors and a refusal's text, loses a call that has no index, and
-//! rewrites
-//! arguments that a server should get as the model wrote them.
+//! rewrites arguments that a server should get as the model wrote them.
 
 use std::collections::HashMap;
 

@@ -9,7 +9,6 @@ mod failure;
 mod fallback;
 mod frames;
 mod ollama;
-mod provider_api;
 mod request;
 mod retry;
 mod stream;
@@ -33,7 +32,7 @@ pub struct Model {
     name: String,
     /// Where requests are posted.
     url: Url,
-    key: Option<String>,
+    pub(crate) key: Option<String>,
     /// What to do if the provider wants another key.
     key_advice: String,
     max_tokens: Option<u32>,
@@ -63,16 +62,6 @@ impl ModelRequest<'_> {
 }
 
 impl Model {
-    /// The model `PROVIDER:NAME`, with the key from the provider's usual variable.
-    pub fn new(spec: &str) -> Result<Self> {
-        Self::builder(spec).build()
-    }
-
-    /// The model `PROVIDER:NAME`, with settings. The name may hold colons and slashes.
-    pub fn builder(spec: &str) -> ModelBuilder {
-        ModelBuilder::new(spec)
-    }
-
     /// Whose format the model is reached in.
     pub fn provider(&self) -> Provider {
         self.provider
@@ -81,10 +70,6 @@ impl Model {
     /// The provider's name for the model.
     pub fn name(&self) -> &str {
         &self.name
-    }
-
-    pub(crate) fn key(&self) -> Option<&str> {
-        self.key.as_deref()
     }
 
     /// Gets one complete reply. Once `on` has received text, a failure isn't retried.

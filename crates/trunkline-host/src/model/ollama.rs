@@ -8,15 +8,16 @@ use tokio::time::timeout;
 use super::failure::Failure;
 use super::request::{acceptable_arguments, acceptable_name, images_of, result_text};
 use super::stream::MAX_STREAM_BYTES;
-use super::{Model, ModelRequest, provider_api};
+use super::{Model, ModelRequest};
 use crate::message::{Message, Part, ProposedCall, Reply, ToolSpec, Usage};
+use crate::provider;
 
 pub(super) async fn attempt(
     model: &Model,
     request: ModelRequest<'_>,
     on_text: &mut (dyn FnMut(&str) + Send),
 ) -> Result<Reply, Failure> {
-    let headers = provider_api::headers(model.provider, model.key()).into_iter();
+    let headers = provider::headers(model.provider, model.key.as_deref()).into_iter();
     let post = model.http.post(model.url.clone()).json(&body(model, request));
     let post = headers.fold(post, |post, (name, value)| post.header(name, value));
     let mut response = with_timeout(model, post.send()).await?;

@@ -9,9 +9,9 @@ use genai::resolver::{AuthData, Endpoint};
 use genai::{ModelIden, ServiceTarget};
 use serde_json::{Map, Value, json};
 
-use super::{Model, ModelRequest, provider_api};
-use crate::Provider;
+use super::{Model, ModelRequest};
 use crate::message::{CallResult, Message, Part, Reply, ToolSpec};
+use crate::provider::{self, Provider};
 
 /// A reply's reasoning, which its provider wants back unchanged with the results.
 #[derive(Debug, Clone, Default)]
@@ -30,7 +30,7 @@ pub(super) fn target(model: &Model) -> ServiceTarget {
     };
     // genai reads `a::` as a namespace and the `-max` of `qwen3-max` as a reasoning effort, so it
     // is given an empty one of each. The body or the URL has the true name.
-    let headers = provider_api::headers(model.provider, model.key()).into();
+    let headers = provider::headers(model.provider, model.key.as_deref()).into();
     ServiceTarget {
         model: ModelIden::new(adapter, format!("::{}-", model.name)),
         endpoint: Endpoint::from_owned(model.url.to_string()),

@@ -43,11 +43,8 @@ fn union(branches: Vec<Value>) -> Option<Node> {
     let mut node = Node::new();
     node.insert("properties".into(), properties_of_any(forms.iter()).into());
     node.insert("required".into(), always.into());
-    let outlines: Vec<_> = forms.iter().map(outline).collect();
-    describe(
-        &mut node,
-        &format!("The arguments take one of these forms:\n{}", outlines.join("\n")),
-    );
+    let outlines = Vec::from_iter(forms.iter().map(outline)).join("\n");
+    describe(&mut node, &format!("The arguments take one of these forms:\n{outlines}"));
     Some(node)
 }
 

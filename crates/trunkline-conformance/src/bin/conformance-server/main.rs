@@ -1,9 +1,7 @@
 //! The tools, resources and prompts that the official conformance suite calls, on the SDK's public
 //! API alone. The suite chooses their names and most of their texts.
 
-mod forms;
 mod input_requests;
-mod media;
 mod prompts;
 mod resources;
 mod tools;
@@ -34,7 +32,7 @@ fn era(name: &str) -> serde_json::Result<Era> {
 async fn main() -> Result<()> {
     let options = Options::parse();
     let server = Server::new("conformance-server", env!("CARGO_PKG_VERSION"));
-    let parts = [tools::add, input_requests::add, forms::add, resources::add, prompts::add];
+    let parts = [tools::add, input_requests::add, resources::add, prompts::add];
     let frontend = parts.iter().fold(server, |server, add| add(server)).into_frontend()?;
     let frontend = frontend.era(options.era);
     let Some(address) = options.listen else { return frontend.serve_stdio().await };

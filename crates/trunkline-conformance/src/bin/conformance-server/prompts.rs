@@ -6,7 +6,7 @@ use trunkline::model::{Content, List, Prompt, PromptMessage, ResourceContents};
 use trunkline::server::{Completing, Offerings};
 use trunkline::{Args, Context, Result, Server, ToolResult};
 
-use crate::media::PNG;
+use crate::tools::PNG;
 
 pub(crate) fn add(server: Server) -> Server {
     server

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use trunkline::model::{Resource, ResourceTemplate};
 use trunkline::{Args, Json, Server};
 
-use crate::media::PNG;
+use crate::tools::PNG;
 
 pub(crate) fn add(server: Server) -> Server {
     let resource = |name, description, mime_type| {
