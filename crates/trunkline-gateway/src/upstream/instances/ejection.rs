@@ -15,11 +15,31 @@ use trunkline_redact::escape::quoted;
 use super::failover::is_unavailable;
 use super::{InstanceState, Instances};
 
+/// How many calls in a row must fail at an instance before it is ejected.
+const MAX_CONSECUTIVE_FAILURES: u32 = 3;
+/// How long it then stays ejected at least, since its probes may pass while its calls fail.
+const EJECTION_TIME: Duration = Duration::from_secs(10);
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
 
 impl Instances {
     pub(in crate::upstream) fn request_probe(&self, instance: usize) {
         self.probe_requests.get(instance).into_iter().for_each(Notify::notify_one);
+    }
+
+    /// Ejects the instance if too many calls in a row have failed. `None` counts neither way.
+    pub(super) fn record_call_end(&self, instance: usize, has_failed: Option<bool>) {
+        let mut balancer = self.balancer.lock();
+        let Some(load) = balancer.loads.get_mut(instance) else { return };
+        load.calls -= 1;
+        let Some(has_failed) = has_failed else { return };
+        let failures = if has_failed { load.failures.saturating_add(1) } else { 0 };
+        load.failures = failures;
+        drop(balancer);
+        if failures >= MAX_CONSECUTIVE_FAILURES {
+            let name = self.name();
+            let reason = format!("server {name:?} left {failures} calls in a row unanswered");
+            self.eject(instance, EJECTION_TIME, &Error::new(Outcome::OutcomeUnknown, reason));
+        }
     }
 
     /// Keeps calls from an instance until a probe passes, and for at least `min_time`. The last

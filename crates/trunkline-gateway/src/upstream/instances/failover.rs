@@ -7,10 +7,6 @@ use trunkline::{Error, Outcome, Result};
 
 use super::{Chosen, Instances, Placement};
 
-/// How many calls in a row must fail at an instance before it is ejected.
-const MAX_CONSECUTIVE_FAILURES: u32 = 3;
-/// How long it then stays ejected at least, since its probes may pass while its calls fail.
-const EJECTION_TIME: Duration = Duration::from_secs(10);
 /// A call that is cancelled this late counts as a failure: many clients time out before we do.
 const ABANDONED_CALL_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -124,18 +120,6 @@ fn is_unanswered(error: &Error) -> bool {
 impl Drop for CallInFlight<'_> {
     fn drop(&mut self) {
         let abandoned = || (self.since.elapsed() >= ABANDONED_CALL_TIMEOUT).then_some(true);
-        let has_failed = self.has_failed.or_else(abandoned);
-        let mut balancer = self.server.balancer.lock();
-        let Some(load) = balancer.loads.get_mut(self.instance) else { return };
-        load.calls -= 1;
-        let Some(has_failed) = has_failed else { return };
-        let failures = if has_failed { load.failures.saturating_add(1) } else { 0 };
-        load.failures = failures;
-        drop(balancer);
-        if failures >= MAX_CONSECUTIVE_FAILURES {
-            let (name, outcome) = (self.server.name(), Outcome::OutcomeUnknown);
-            let reason = format!("server {name:?} left {failures} calls in a row unanswered");
-            self.server.eject(self.instance, EJECTION_TIME, &Error::new(outcome, reason));
-        }
+        self.server.record_call_end(self.instance, self.has_failed.or_else(abandoned));
     }
 }
