@@ -107,7 +107,7 @@ impl CallBatch {
     /// Tells the user of the calls that an interruption ended.
     pub(crate) fn abandon(&self, context: &HostContext) {
         let pending = self.records.iter().zip(&self.pending).filter(|(_, tool)| tool.is_some());
-        pending.for_each(|(record, _)| context.user.on_event(Event::Ended(record)));
+        pending.for_each(|(record, _)| context.user.hear(Event::Ended(record)));
         self.trace(context);
     }
 
@@ -120,7 +120,7 @@ impl CallBatch {
     fn end(&mut self, index: usize, result: &Result<ToolOutput>, context: &HostContext) {
         self.set_result(index, result, context);
         self.pending[index] = None;
-        context.user.on_event(Event::Ended(&self.records[index]));
+        context.user.hear(Event::Ended(&self.records[index]));
     }
 
     fn set_result(&mut self, index: usize, result: &Result<ToolOutput>, context: &HostContext) {
@@ -134,10 +134,10 @@ impl CallBatch {
 }
 
 async fn send(call: Arc<Call>, client: &Client, context: &Arc<HostContext>) -> Result<ToolOutput> {
-    context.user.on_event(Event::Started(&call));
+    context.user.hear(Event::Started(&call));
     let (user, running) = (context.user.clone(), call.clone());
     let client = context.client_for_server(&call.server, client);
-    let client = client.with_progress(move |it| user.on_event(Event::Progress(&running, &it)));
+    let client = client.with_progress(move |it| user.hear(Event::Progress(&running, &it)));
     client.call(&call.tool, &call.arguments).await
 }
 

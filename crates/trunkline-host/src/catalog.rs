@@ -54,7 +54,7 @@ impl Catalog {
         let left_out = |tool: String| Some(LeftOut { reason: flagged.get(&tool)?.clone(), tool });
         offer.left_out.extend(withheld.into_iter().filter_map(left_out));
         for left in offer.left_out().iter().filter(|it| !self.offer.left_out().contains(it)) {
-            context.user.on_event(Event::LeftOut { tool: &left.tool, reason: &left.reason });
+            context.user.hear(Event::LeftOut { tool: &left.tool, reason: &left.reason });
         }
         (self.offer, self.listed) = (offer, Some(listed));
         Ok(())
@@ -80,7 +80,7 @@ impl Catalog {
         }
         if let Some(reason) = &scan.findings().iter().find_map(reason_to_withhold) {
             let tool = "the server's instructions text";
-            context.user.on_event(Event::LeftOut { tool, reason });
+            context.user.hear(Event::LeftOut { tool, reason });
             return String::new();
         }
         client.discovery().instructions().unwrap_or_default().trim().into()

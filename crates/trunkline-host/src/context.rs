@@ -29,7 +29,7 @@ impl HostContext {
         self.trace(|steps| steps.request(&self.model, request));
         let mut relay = |event: Event<'_>| {
             if show_text || !matches!(event, Event::Text(_)) {
-                self.user.on_event(event);
+                self.user.hear(event);
             }
         };
         let reply = self.model.reply(request, &mut relay).await;

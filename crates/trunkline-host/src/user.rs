@@ -30,7 +30,7 @@ pub trait User: Send + Sync + 'static {
     }
 
     /// Receives each event. It must not block.
-    fn on_event(&self, _event: Event<'_>) {}
+    fn hear(&self, _event: Event<'_>) {}
 }
 
 /// The user's answer to a proposed call.

@@ -73,7 +73,7 @@ impl User for TerminalUser {
         })
     }
 
-    fn on_event(&self, event: Event<'_>) {
+    fn hear(&self, event: Event<'_>) {
         let line = match event {
             Event::Text(text) => return self.output.text(text),
             Event::Progress(_, progress) => return self.output.progress(progress),

@@ -65,7 +65,7 @@ impl User for ScriptedUser {
         Box::pin(async move { self.decide(format!("sample {server}: {prompt}")) == Consent::Yes })
     }
 
-    fn on_event(&self, event: Event<'_>) {
+    fn hear(&self, event: Event<'_>) {
         self.notes.lock().push(match event {
             Event::Text(text) => format!("text {text}"),
             Event::LeftOut { tool, reason, .. } => format!("left {tool}: {reason}"),

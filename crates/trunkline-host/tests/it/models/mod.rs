@@ -92,7 +92,7 @@ struct Listener {
 }
 
 impl User for Listener {
-    fn on_event(&self, event: Event<'_>) {
+    fn hear(&self, event: Event<'_>) {
         self.heard.lock().push(match event {
             Event::Text(text) => Heard::Text(text.into()),
             Event::Retrying { wait, .. } => Heard::Wait(wait),
