@@ -9,13 +9,13 @@ use crate::login::{agree, answer, serve};
 use crate::support::{Home, assert_has, call, eventually, http};
 
 /// A home, and a server whose provider signs in whoever the test says.
-struct Stage {
+struct Fixture {
     home: Home,
     url: String,
     person: Arc<Mutex<&'static str>>,
 }
 
-impl Stage {
+impl Fixture {
     fn with(entries: &[&str]) -> Self {
         let person = Arc::new(Mutex::new(""));
         let next = person.clone();
@@ -25,9 +25,9 @@ impl Stage {
             let tokens = json!({"access_token": format!("token-of-{name}"), "refresh_token": name});
             if head.starts_with("post /token") { (200, tokens) } else { answer(origin, head, body) }
         });
-        let stage = Self { home: Home::new(), url: origin + "/mcp", person };
-        stage.configure("trunkline.toml", entries);
-        stage
+        let fixture = Self { home: Home::new(), url: origin + "/mcp", person };
+        fixture.configure("trunkline.toml", entries);
+        fixture
     }
 
     fn configure(&self, file: &str, entries: &[&str]) {
@@ -71,142 +71,149 @@ impl Stage {
 
 #[test]
 fn g14_each_entry_and_the_bare_url_keep_their_own_login() {
-    let stage = Stage::with(&["a", "b"]);
-    stage.configure("other/trunkline.toml", &["a"]);
-    let everyone = || ["a", "b", "other/trunkline.toml:a", "url"].map(|it| stage.who(it));
-    stage.log_in(&stage.url, "cy");
-    stage.log_in("a", "ada");
+    let fixture = Fixture::with(&["a", "b"]);
+    fixture.configure("other/trunkline.toml", &["a"]);
+    let everyone = || ["a", "b", "other/trunkline.toml:a", "url"].map(|it| fixture.who(it));
+    fixture.log_in(&fixture.url, "cy");
+    fixture.log_in("a", "ada");
     assert_eq!(everyone(), ["ada", "nobody", "nobody", "cy"]);
-    stage.log_in("b", "bob");
-    stage.log_in("a --config other/trunkline.toml", "di");
+    fixture.log_in("b", "bob");
+    fixture.log_in("a --config other/trunkline.toml", "di");
     assert_eq!(everyone(), ["ada", "bob", "di", "cy"]);
-    stage.home.run("trunkline logout b").exits(0);
+    fixture.home.run("trunkline logout b").exits(0);
     assert_eq!(everyone(), ["ada", "nobody", "di", "cy"]);
 
-    stage.home.write("importing.toml", "import = ['trunkline.toml']");
+    fixture.home.write("importing.toml", "import = ['trunkline.toml']");
     assert_eq!(
-        ["importing.toml:a", "other/../trunkline.toml:a"].map(|it| stage.who(it)),
+        ["importing.toml:a", "other/../trunkline.toml:a"].map(|it| fixture.who(it)),
         ["ada"; 2]
     );
 }
 
 #[test]
 fn g14_a_running_gateway_acts_as_each_entry_s_own_person() {
-    let stage = Stage::with(&["a", "b"]);
-    let (_gateway, url) = stage.home.listen("trunkline serve");
+    let fixture = Fixture::with(&["a", "b"]);
+    let (_gateway, url) = fixture.home.listen("trunkline serve");
     let says = |tool: &str, words: &str| {
         eventually(|| {
             let answer = http::post(&url, &call(tool, json!({}))).body.to_string();
             if answer.contains(words) { Ok(()) } else { Err(answer) }
         });
     };
-    stage.log_in("a", "ada");
-    stage.log_in("b", "bob");
+    fixture.log_in("a", "ada");
+    fixture.log_in("b", "bob");
     says("b__whoami", "a bob");
     says("a__whoami", "a ada");
-    stage.home.run("trunkline logout a").exits(0);
+    fixture.home.run("trunkline logout a").exits(0);
     says("a__whoami", "trunkline login a");
     says("b__whoami", "a bob");
 }
 
 #[test]
 fn g14_a_released_login_serves_its_one_entry_and_the_url_until_either_logs_in() {
-    let stage = Stage::with(&["a"]);
-    stage.log_in_as_released("ada");
-    assert_eq!(["a", "url"].map(|it| stage.who(it)), ["ada"; 2]);
-    stage.configure("trunkline.toml", &["a", "b"]);
-    stage.configure("other.toml", &["a"]);
-    assert_eq!(["b", "other.toml:a", "a"].map(|it| stage.who(it)), ["nobody", "nobody", "ada"]);
-    stage.log_in(&stage.url, "cy");
-    assert_eq!(["a", "url"].map(|it| stage.who(it)), ["ada", "cy"]);
+    let fixture = Fixture::with(&["a"]);
+    fixture.log_in_as_released("ada");
+    assert_eq!(["a", "url"].map(|it| fixture.who(it)), ["ada"; 2]);
+    fixture.configure("trunkline.toml", &["a", "b"]);
+    fixture.configure("other.toml", &["a"]);
+    assert_eq!(["b", "other.toml:a", "a"].map(|it| fixture.who(it)), ["nobody", "nobody", "ada"]);
+    fixture.log_in(&fixture.url, "cy");
+    assert_eq!(["a", "url"].map(|it| fixture.who(it)), ["ada", "cy"]);
 
-    let stage = Stage::with(&["a"]);
-    stage.log_in_as_released("ada");
-    stage.log_in("a", "bob");
-    assert_eq!(["a", "url"].map(|it| stage.who(it)), ["bob", "ada"]);
-    stage.home.run("trunkline logout a").exits(0);
-    assert_eq!(stage.who("a"), "nobody");
+    let fixture = Fixture::with(&["a"]);
+    fixture.log_in_as_released("ada");
+    fixture.log_in("a", "bob");
+    assert_eq!(["a", "url"].map(|it| fixture.who(it)), ["bob", "ada"]);
+    fixture.home.run("trunkline logout a").exits(0);
+    assert_eq!(fixture.who("a"), "nobody");
 
-    let stage = Stage::with(&["a"]);
-    stage.log_in_as_released("ada");
-    assert_has!(stage.home.run("trunkline logout a").exits(0).stdout, "Logged out");
-    assert_eq!(["a", "url"].map(|it| stage.who(it)), ["nobody"; 2]);
+    let fixture = Fixture::with(&["a"]);
+    fixture.log_in_as_released("ada");
+    assert_has!(fixture.home.run("trunkline logout a").exits(0).stdout, "Logged out");
+    assert_eq!(["a", "url"].map(|it| fixture.who(it)), ["nobody"; 2]);
 }
 
 #[test]
 fn g14_a_released_login_that_could_be_either_entry_s_is_neither_s() {
-    let stage = Stage::with(&["a", "b"]);
-    stage.log_in_as_released("bob");
-    assert_eq!(["a", "b", "url"].map(|it| stage.who(it)), ["nobody", "nobody", "bob"]);
-    stage.configure("trunkline.toml", &["a"]);
-    assert_eq!(stage.who("a"), "nobody");
+    let fixture = Fixture::with(&["a", "b"]);
+    fixture.log_in_as_released("bob");
+    assert_eq!(["a", "b", "url"].map(|it| fixture.who(it)), ["nobody", "nobody", "bob"]);
+    fixture.configure("trunkline.toml", &["a"]);
+    assert_eq!(fixture.who("a"), "nobody");
 }
 
 #[test]
 fn g14_a_released_login_that_could_be_another_file_s_is_neither_s() {
-    let stage = Stage::with(&["a"]);
-    stage.configure("other.toml", &["a"]);
-    stage.log_in_as_released("bob");
-    assert_eq!(["other.toml:a", "a"].map(|it| stage.who(it)), ["nobody"; 2]);
+    let fixture = Fixture::with(&["a"]);
+    fixture.configure("other.toml", &["a"]);
+    fixture.log_in_as_released("bob");
+    assert_eq!(["other.toml:a", "a"].map(|it| fixture.who(it)), ["nobody"; 2]);
 
     // Nothing leads to the other file until it is used.
-    let stage = Stage::with(&["a"]);
-    stage.configure("other.toml", &["a"]);
-    stage.log_in_as_released("bob");
-    let whoami = || stage.home.run("trunkline call a__whoami").exits(0).stderr;
+    let fixture = Fixture::with(&["a"]);
+    fixture.configure("other.toml", &["a"]);
+    fixture.log_in_as_released("bob");
+    let whoami = || fixture.home.run("trunkline call a__whoami").exits(0).stderr;
     assert_has!(whoami(), "an earlier release stored a login", "run `trunkline login a`");
     assert_eq!(whoami(), "");
-    assert_eq!(["other.toml:a", "a", "url"].map(|it| stage.who(it)), ["nobody", "nobody", "bob"]);
+    assert_eq!(["other.toml:a", "a", "url"].map(|it| fixture.who(it)), ["nobody", "nobody", "bob"]);
 }
 
 #[test]
 fn g14_the_advice_to_log_in_works_as_printed() {
-    let stage = Stage::with(&["a"]);
-    stage.configure("the other/trunkline.toml", &["a"]);
+    let fixture = Fixture::with(&["a"]);
+    fixture.configure("the other/trunkline.toml", &["a"]);
     let whoami = "trunkline call a__whoami --config 'the other/trunkline.toml' --state mine";
-    let refused = stage.home.run(whoami).stderr;
+    let refused = fixture.home.run(whoami).stderr;
     let mut advice: Vec<_> =
         refused.split('`').filter_map(|it| it.strip_prefix("trunkline login ")).collect();
     advice.dedup();
     assert_eq!(advice.len(), 1, "{refused}");
-    stage.log_in(advice[0], "bob");
-    assert_eq!(stage.home.run(whoami).exits(0).stdout, "a bob\n");
-    assert_eq!(stage.who("a"), "nobody");
+    fixture.log_in(advice[0], "bob");
+    assert_eq!(fixture.home.run(whoami).exits(0).stdout, "a bob\n");
+    assert_eq!(fixture.who("a"), "nobody");
 }
 
 #[test]
 fn g14_the_advice_shows_other_people_no_path() {
-    let stage = Stage::with(&["a"]);
-    stage.home.write("team.toml", format!("auth.tokens = true\nservers.a.url = '{}'", stage.url));
-    let token = stage.home.run("trunkline token create ada").exits(0).stdout;
-    let (gateway, url) = stage.home.listen("trunkline serve --config team.toml");
+    let fixture = Fixture::with(&["a"]);
+    fixture
+        .home
+        .write("team.toml", format!("auth.tokens = true\nservers.a.url = '{}'", fixture.url));
+    let token = fixture.home.run("trunkline token create ada").exits(0).stdout;
+    let (gateway, url) = fixture.home.listen("trunkline serve --config team.toml");
     gateway.says("/team.toml`");
-    let refused = stage.home.run(&format!("trunkline call a__whoami --url {url} --token {token}"));
+    let refused =
+        fixture.home.run(&format!("trunkline call a__whoami --url {url} --token {token}"));
     assert_has!(refused.stderr, "`trunkline login a --config FILE`");
 }
 
 #[test]
 fn g14_logging_out_of_a_url_ends_every_login_there() {
-    let stage = Stage::with(&["a"]);
-    stage.log_in("a", "ada");
-    stage.configure("trunkline.toml", &["renamed"]);
-    assert_has!(stage.home.run("trunkline logout renamed").exits(0).stderr, "logout URL");
-    let by_url = stage.home.run(&format!("trunkline logout {}", stage.url));
+    let fixture = Fixture::with(&["a"]);
+    fixture.log_in("a", "ada");
+    fixture.configure("trunkline.toml", &["renamed"]);
+    assert_has!(fixture.home.run("trunkline logout renamed").exits(0).stderr, "logout URL");
+    let by_url = fixture.home.run(&format!("trunkline logout {}", fixture.url));
     assert_has!(by_url.exits(0).stdout, "Logged out");
-    assert_eq!(stage.home.run("grep -r token-of .local/state/trunkline/oauth").status, Some(1));
+    assert_eq!(fixture.home.run("grep -r token-of .local/state/trunkline/oauth").status, Some(1));
 }
 
 #[test]
 fn g14_a_login_by_url_serves_the_only_entry_there_or_says_that_it_doesn_t() {
-    let stage = Stage::with(&["a"]);
-    assert_has!(stage.log_in(&stage.url, "ada"), "uses this login too");
-    stage.configure("other.toml", &["a"]);
-    assert_eq!(["other.toml:a", "a", "url"].map(|it| stage.who(it)), ["nobody", "ada", "ada"]);
-    assert_has!(stage.log_in(&stage.url, "bob"), "doesn't use this login", "`trunkline login a`");
-    assert_eq!(["a", "url"].map(|it| stage.who(it)), ["ada", "bob"]);
+    let fixture = Fixture::with(&["a"]);
+    assert_has!(fixture.log_in(&fixture.url, "ada"), "uses this login too");
+    fixture.configure("other.toml", &["a"]);
+    assert_eq!(["other.toml:a", "a", "url"].map(|it| fixture.who(it)), ["nobody", "ada", "ada"]);
+    assert_has!(
+        fixture.log_in(&fixture.url, "bob"),
+        "doesn't use this login",
+        "`trunkline login a`"
+    );
+    assert_eq!(["a", "url"].map(|it| fixture.who(it)), ["ada", "bob"]);
 
-    let stage = Stage::with(&["a", "b"]);
-    assert_has!(stage.log_in(&stage.url, "ada"), "`trunkline login a`", "`trunkline login b`");
+    let fixture = Fixture::with(&["a", "b"]);
+    assert_has!(fixture.log_in(&fixture.url, "ada"), "`trunkline login a`", "`trunkline login b`");
 }
 
 #[test]

@@ -53,7 +53,7 @@ pub(crate) fn read(
 ) -> Result<Vec<ServerEntry>, ConfigError> {
     let (client, scope) = (Client::of(document, environment), scope(document, environment));
     let restrictions = Restrictions::read(document, &scope, Projects::Current)?;
-    let mut reader = Reader { document, client, restrictions, warnings };
+    let mut reader = EntryReader { document, client, restrictions, warnings };
     if client == Some(Client::ClaudeCode) && claude_code::is_user_file(document) {
         return claude_code::read_user_file(&mut reader, &scope);
     }
@@ -98,14 +98,14 @@ pub(crate) fn defaults() -> ServerConfig {
     ServerConfig::new("", Transport::Unusable { reason: String::new() })
 }
 
-struct Reader<'a> {
+struct EntryReader<'a> {
     document: &'a Document,
     client: Option<Client>,
     restrictions: Restrictions,
     warnings: &'a mut Vec<String>,
 }
 
-impl Reader<'_> {
+impl EntryReader<'_> {
     fn entry(&mut self, scope: &Scope<'_>, node: &Node) -> ServerEntry {
         let (document, node) = (self.document, &normalize::entry(self.client, self.document, node));
         let blocked = self.restrictions.blocks(&ServerIdentity::of_entry(scope, node));

@@ -15,7 +15,7 @@ const MAX_COPIED_BYTES: usize = 16 << 20;
 const VALUE_BYTES: usize = 64;
 
 pub(super) fn parse(text: &str) -> Result<Node, Fault> {
-    let mut reader = Reader {
+    let mut reader = YamlReader {
         text,
         events: Parser::new_from_str(text),
         position: (0, 0),
@@ -40,7 +40,7 @@ pub(super) fn parse(text: &str) -> Result<Node, Fault> {
 
 type SpannedEvent<'a> = (Event<'a>, Range<usize>);
 
-struct Reader<'a> {
+struct YamlReader<'a> {
     text: &'a str,
     events: Parser<'a, StrInput<'a>>,
     /// The last position converted, in characters and in bytes.
@@ -49,7 +49,7 @@ struct Reader<'a> {
     copied_bytes: usize,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> YamlReader<'a> {
     fn next(&mut self) -> Result<SpannedEvent<'a>, Fault> {
         match self.events.next() {
             Some(Ok((event, span))) => Ok((event, self.offset(span.start)..self.offset(span.end))),

@@ -29,20 +29,20 @@ pub(super) fn table(
     node: &Node,
     environment: &Environment,
 ) -> Result<Table, String> {
-    let reader = Reader { client, node, environment };
+    let reader = TransportReader { client, node, environment };
     match if client == Client::Codex { Target::of(node, &["url"])? } else { json::target(node)? } {
         Target::Command(command) => reader.program(command),
         Target::Url(url) => reader.remote(url),
     }
 }
 
-struct Reader<'a> {
+struct TransportReader<'a> {
     client: Client,
     node: &'a Node,
     environment: &'a Environment,
 }
 
-impl Reader<'_> {
+impl TransportReader<'_> {
     fn program(&self, command: &Node) -> Result<Table, String> {
         let env = self.pairs("env")?;
         // As in `mcp-remote --header "Authorization:${TOKEN}"`, with TOKEN in the entry's `env`.

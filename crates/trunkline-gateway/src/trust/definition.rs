@@ -151,10 +151,10 @@ impl Definition {
     }
 
     /// The most severe first.
-    pub(crate) fn findings(&self, server: &str, neighbours: &ToolIndex) -> Vec<Finding> {
+    pub(crate) fn findings(&self, server: &str, tool_index: &ToolIndex) -> Vec<Finding> {
         let mut findings = self.inspection().findings().to_vec();
         let name = if self.key.0 == ItemKind::Instructions { "" } else { &self.key.1 };
-        findings.extend(neighbours.shadowing(server, name, self.inspection()));
+        findings.extend(tool_index.shadowing(server, name, self.inspection()));
         findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
         findings
     }

@@ -29,7 +29,7 @@ pub(crate) struct Snapshot {
     pub(crate) lock: LockFile,
     /// The [upgrades](LockFile::upgrade) that are over here, so that their old versions no longer pass.
     pub(crate) finished_upgrades: HashSet<String>,
-    neighbours: OnceLock<ToolIndex>,
+    tool_index: OnceLock<ToolIndex>,
 }
 
 impl Verdict {
@@ -40,7 +40,7 @@ impl Verdict {
 
 impl Snapshot {
     pub(crate) fn new(generation: u64, lock: LockFile, finished_upgrades: HashSet<String>) -> Self {
-        Self { generation, lock, finished_upgrades, neighbours: OnceLock::new() }
+        Self { generation, lock, finished_upgrades, tool_index: OnceLock::new() }
     }
 
     /// Cached in the definition for each generation of the pins.
@@ -67,15 +67,15 @@ impl Snapshot {
         if self.judge(server, TrustMode::Locked, &kept).status != PinStatus::Pinned {
             return None;
         }
-        let known = kept.findings(server, self.neighbours());
+        let known = kept.findings(server, self.tool_index());
         let is_alarming = |it: &Finding| it.severity >= Severity::Medium && !known.contains(it);
-        (!definition.findings(server, self.neighbours()).iter().any(is_alarming)).then_some(kept)
+        (!definition.findings(server, self.tool_index()).iter().any(is_alarming)).then_some(kept)
     }
 
     /// The pinned tools, not those on offer: a server that is down is still defended, and a tool
     /// that is withheld can't get another server's flagged.
-    pub(crate) fn neighbours(&self) -> &ToolIndex {
-        self.neighbours.get_or_init(|| ToolIndex::new(self.lock.tools()))
+    pub(crate) fn tool_index(&self) -> &ToolIndex {
+        self.tool_index.get_or_init(|| ToolIndex::new(self.lock.tools()))
     }
 
     fn judge(&self, server: &str, mode: TrustMode, definition: &Definition) -> Verdict {
@@ -88,7 +88,7 @@ impl Snapshot {
         let accepted = own.or_else(previous);
         let has_pin = accepted.is_some() || self.lock.pin(server, &definition.key).is_some();
         let is_flagged = || {
-            let rules = high_rules(&definition.findings(server, self.neighbours()));
+            let rules = high_rules(&definition.findings(server, self.tool_index()));
             rules.iter().any(|rule| accepted.is_none_or(|accepted| !accepted.contains(rule)))
         };
         let follows = mode == TrustMode::Follow;

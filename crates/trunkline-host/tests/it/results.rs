@@ -10,14 +10,14 @@ use trunkline::wire::Raw;
 use crate::fixtures::builder;
 use crate::scripted::{FORMATS, Format, Scripted, call, say};
 
-const MOST_BYTES: usize = 400;
+const MAX_BYTES: usize = 400;
 
 /// The model, after it was sent this result.
 async fn model_after(format: Format, output: ToolOutput) -> Scripted {
     let model = Scripted::start(format, [call("get", "{}"), say("Done.")]);
     let get = move || std::future::ready(output.clone());
     let server = Server::new("s", "1").tool("get", "Gets it", get).into_endpoint().unwrap();
-    let host = builder(&model, server).allow("get").max_result_bytes(MOST_BYTES);
+    let host = builder(&model, server).allow("get").max_result_bytes(MAX_BYTES);
     host.connect().await.unwrap().ask("Get it").await.answer.unwrap();
     model
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::Reader;
+use super::RestrictionReader;
 use super::tool_rule::ToolPattern;
 
 pub(crate) struct AllowRule {
@@ -22,7 +22,7 @@ pub(super) enum Template {
     Exact(&'static str),
 }
 
-impl Reader<'_> {
+impl RestrictionReader<'_> {
     /// Records a rule that the setting `key` in `file` spells as `written`.
     pub(super) fn allow(
         &mut self,

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::overrides::servers;
 use super::server_list::ServerList;
 use super::tool_rule::{Effect, Naming, ToolPattern, ToolRule};
-use super::{Projects, Reader, Settings, Template, read_folder, read_present, texts_at};
+use super::{Projects, RestrictionReader, Settings, Template, read_folder, read_present, texts_at};
 use crate::clients::claude_code::{is_user_file, sections, user_file};
 use crate::clients::normalize::MILLISECOND;
 use crate::clients::paths::claude_code_home;
@@ -20,7 +20,7 @@ pub(super) const TEMPLATE: Template = Template::Wildcard("mcp__trunkline__*");
 const MANAGED: [&str; 3] =
     ["etc/claude-code", "Library/Application Support/ClaudeCode", "Program Files/ClaudeCode"];
 
-impl Reader<'_> {
+impl RestrictionReader<'_> {
     pub(super) fn claude_code(&mut self) -> Result<(), ConfigError> {
         let (document, environment) = (self.document, self.scope.environment);
         let home = claude_code_home(environment);

@@ -7,14 +7,14 @@ use std::path::{Path, PathBuf};
 use super::claude_code::{NAMING, TEMPLATE, tool_pattern};
 use super::front_matter::FrontMatter;
 use super::tool_rule::{Effect, ToolPattern, ToolRule};
-use super::{Reader, Template, children, up_to_repository};
+use super::{RestrictionReader, Template, children, up_to_repository};
 use crate::environment::repository;
 use crate::{ConfigError, Node};
 
 /// How far down a repository its packages are looked for, as in `apps/shop/web`.
 const PACKAGE_DEPTH: usize = 3;
 
-impl Reader<'_> {
+impl RestrictionReader<'_> {
     /// The folders whose `.claude` applies in `project`. Claude Code treats a whole repository as
     /// one project, and also reads the folder that it starts in or works in.
     pub(super) fn claude_code_folders(&self, project: &Path) -> Vec<PathBuf> {

@@ -7,14 +7,16 @@ use serde_json::Value;
 
 use super::claude_code::NAMING;
 use super::tool_rule::{Effect, ToolPattern, ToolRule};
-use super::{Projects, Reader, ServerIdentity, read_present, texts_at, up_to_repository};
+use super::{
+    Projects, RestrictionReader, ServerIdentity, read_present, texts_at, up_to_repository,
+};
 use crate::clients::paths::codex_home;
 use crate::environment::same_file;
 use crate::{ConfigError, Document, Node};
 
 const SYSTEM: [&str; 3] = ["etc/codex", "etc/codex", "ProgramData/OpenAI/Codex"];
 
-impl Reader<'_> {
+impl RestrictionReader<'_> {
     pub(super) fn codex(&mut self) -> Result<(), ConfigError> {
         let (document, environment) = (self.document, self.scope.environment);
         self.codex_layer(document, true)?;

@@ -2,11 +2,11 @@
 //! tool by its own name.
 
 use super::tool_rule::{Effect, ToolPattern};
-use super::{Projects, Reader, Template, read_folder, read_present, texts_at};
+use super::{Projects, RestrictionReader, Template, read_folder, read_present, texts_at};
 use crate::ConfigError;
 use crate::clients::paths::{continue_home, under};
 
-impl Reader<'_> {
+impl RestrictionReader<'_> {
     /// The list `ask` is ignored, since Continue asks before any server's tool anyway.
     pub(super) fn continue_dev(&mut self) -> Result<(), ConfigError> {
         // Of a project's block and the user's entry of that name, only the user's runs.

@@ -1,14 +1,14 @@
 //! Copilot CLI's list of disabled servers, and the approvals that it has saved.
 
 use super::tool_rule::ToolPattern;
-use super::{Reader, Template, read_present, texts_at, up_to_repository};
+use super::{RestrictionReader, Template, read_present, texts_at, up_to_repository};
 use crate::ConfigError;
 use crate::clients::paths::{copilot_home, under};
 use crate::environment::repository;
 
 const TEMPLATE: Template = Template::Exact(r#""serverName": "trunkline" with "toolName": "*""#);
 
-impl Reader<'_> {
+impl RestrictionReader<'_> {
     pub(super) fn copilot(&mut self) -> Result<(), ConfigError> {
         let at_home = |name| under(copilot_home(self.scope.environment), name);
         // This file only allows, so an error in it can be ignored.

@@ -8,12 +8,12 @@ use rusqlite::{Connection, OpenFlags, OptionalExtension};
 use serde::de::DeserializeOwned;
 use url::Url;
 
-use super::{Projects, Reader, children, unreadable};
+use super::{Projects, RestrictionReader, children, unreadable};
 use crate::document::read_text;
 use crate::environment::same_file;
 use crate::{ConfigError, Document, Format};
 
-impl Reader<'_> {
+impl RestrictionReader<'_> {
     /// The projects to read, and the files of the multi-root workspaces among them. `user` is the
     /// editor's folder `User`.
     pub(super) fn workspaces(

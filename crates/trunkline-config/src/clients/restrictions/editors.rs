@@ -6,14 +6,14 @@ use super::editor_storage::read_state;
 use super::overrides::servers;
 use super::server_list::ServerList;
 use super::tool_rule::{Effect, ToolPattern};
-use super::{Reader, Template, read_present, setting, texts_at};
+use super::{RestrictionReader, Template, read_present, setting, texts_at};
 use crate::clients::detect::is_editor_profile;
 use crate::clients::paths::vs_code_data;
 use crate::{ConfigError, Document, Node};
 
 const UI_SWITCH: &str = "the editor's switch, kept";
 
-impl Reader<'_> {
+impl RestrictionReader<'_> {
     pub(super) fn vs_code(&mut self) -> Result<(), ConfigError> {
         let directory = self.document.directory();
         let is_users = is_editor_profile(self.document);

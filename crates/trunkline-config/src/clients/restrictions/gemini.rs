@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::tool_rule::{Effect, Naming, ToolPattern, ToolRule};
-use super::{Reader, Template, read_folder, read_present, setting, texts_at};
+use super::{RestrictionReader, Template, read_folder, read_present, setting, texts_at};
 use crate::clients::paths::gemini_home;
 use crate::{ConfigError, Document, Fault, Node};
 
@@ -13,7 +13,7 @@ const OLD_NAMING: Naming = ("", "__");
 const SYSTEM: [&str; 3] =
     ["etc/gemini-cli", "Library/Application Support/GeminiCli", "ProgramData/gemini-cli"];
 
-impl Reader<'_> {
+impl RestrictionReader<'_> {
     /// Reads Gemini CLI's other settings files and its policies.
     pub(super) fn gemini(&mut self) -> Result<(), ConfigError> {
         if !self.document.directory().ends_with(".gemini") {

@@ -1,11 +1,11 @@
 //! Goose's `permission.yaml`, which knows a tool as `EXTENSION__TOOL`.
 
 use super::tool_rule::{Effect, ToolPattern};
-use super::{Reader, Template, read_present, texts_at};
+use super::{RestrictionReader, Template, read_present, texts_at};
 use crate::ConfigError;
 use crate::clients::entries_of;
 
-impl Reader<'_> {
+impl RestrictionReader<'_> {
     pub(super) fn goose(&mut self) -> Result<(), ConfigError> {
         let document = self.document;
         let section = document.root.get("extensions");

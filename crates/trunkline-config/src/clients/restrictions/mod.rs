@@ -110,7 +110,7 @@ impl Restrictions {
         scope: &Scope<'_>,
         projects: Projects,
     ) -> Result<Self, ConfigError> {
-        let mut reader = Reader { document, scope, projects, found: Self::default() };
+        let mut reader = RestrictionReader { document, scope, projects, found: Self::default() };
         let client = Client::of(document, scope.environment);
         let has_own_layout = matches!(client, Some(Client::Opencode | Client::Kilo | Client::Zed));
         if document.format == Format::Json && !has_own_layout {
@@ -144,14 +144,14 @@ impl Restrictions {
     }
 }
 
-struct Reader<'a> {
+struct RestrictionReader<'a> {
     document: &'a Document,
     scope: &'a Scope<'a>,
     projects: Projects,
     found: Restrictions,
 }
 
-impl Reader<'_> {
+impl RestrictionReader<'_> {
     /// Turns off the servers that `blocks` matches. `by` names the setting in `file`.
     fn block(&mut self, by: &str, file: &Path, blocks: impl Fn(&ServerIdentity) -> bool + 'static) {
         let reason = format!("disabled by {by} in {}", file.display());

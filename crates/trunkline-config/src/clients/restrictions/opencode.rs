@@ -6,7 +6,9 @@ use rusqlite::{Connection, OpenFlags};
 
 use super::front_matter::FrontMatter;
 use super::tool_rule::{Effect, Naming, ToolPattern, ToolRule};
-use super::{Projects, Reader, Template, children, read_present, unreadable, up_to_repository};
+use super::{
+    Projects, RestrictionReader, Template, children, read_present, unreadable, up_to_repository,
+};
 use crate::clients::opencode::entries;
 use crate::clients::paths::{under, xdg_config};
 use crate::{ConfigError, Document, Fault, Node};
@@ -29,7 +31,7 @@ struct Rule<'a> {
     file: &'a Path,
 }
 
-impl Reader<'_> {
+impl RestrictionReader<'_> {
     /// `product` is the name of its files and folders.
     pub(super) fn opencode(&mut self, product: &str) -> Result<(), ConfigError> {
         let document = self.document;

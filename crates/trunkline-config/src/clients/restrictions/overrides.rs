@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::{Projects, Reader, ServerIdentity, read_present, setting};
+use super::{Projects, RestrictionReader, ServerIdentity, read_present, setting};
 use crate::environment::same_file;
 use crate::{ConfigError, Document, Node};
 
@@ -13,7 +13,7 @@ pub(crate) struct Override {
     pub(crate) file: PathBuf,
 }
 
-impl Reader<'_> {
+impl RestrictionReader<'_> {
     /// Records `entries` of `file` as overriding the user's of the same name.
     pub(super) fn add_overrides<'n>(
         &mut self,

@@ -6,11 +6,11 @@ use serde_json::Value;
 
 use super::editor_storage::read_state;
 use super::tool_rule::{Effect, ToolPattern};
-use super::{Reader, read_present};
+use super::{RestrictionReader, read_present};
 use crate::ConfigError;
 use crate::clients::paths::{under, vs_code_data};
 
-impl Reader<'_> {
+impl RestrictionReader<'_> {
     /// `id` is the key of the extension's state in the editor's database.
     pub(super) fn roo(&mut self, id: &str, project_file: &str) -> Result<(), ConfigError> {
         let own = self.document.path.ancestors().find(|it| it.ends_with("globalStorage"));

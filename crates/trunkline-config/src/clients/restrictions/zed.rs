@@ -1,14 +1,14 @@
 //! Zed's other settings file, its permissions on tools, and the tools of its agent's profiles.
 
 use super::tool_rule::{Effect, ToolPattern, ToolRule};
-use super::{Projects, Reader, Template, read_present, setting};
+use super::{Projects, RestrictionReader, Template, read_present, setting};
 use crate::clients::paths::zed_settings;
 use crate::{ConfigError, Document, Fault, Node};
 
 /// The default profile, and the only one that has every server's tools unless it says otherwise.
 const WRITE: &str = "write";
 
-impl Reader<'_> {
+impl RestrictionReader<'_> {
     pub(super) fn zed(&mut self) -> Result<(), ConfigError> {
         let document = self.document;
         let user = zed_settings(self.scope.environment, std::env::consts::OS);

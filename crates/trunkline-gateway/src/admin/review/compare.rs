@@ -61,7 +61,7 @@ impl ServerDefinitions {
         let definition = &seen.definition;
         let verdict = pins.verdict(&self.name, self.mode, definition);
         let is_waiting = matches!(verdict.status, PinStatus::New | PinStatus::Changed);
-        let among = if is_waiting { everyone } else { pins.neighbours() };
+        let among = if is_waiting { everyone } else { pins.tool_index() };
         ReviewItem {
             status: verdict.status,
             is_withheld: verdict.is_withheld,

@@ -22,7 +22,7 @@ impl Deviations {
         for definition in server.pins.all_definitions() {
             let verdict = snapshot.verdict(name, pins.mode_of(&server.config), &definition);
             if verdict.awaits_approval() {
-                let rules = high_rules(&definition.findings(name, snapshot.neighbours()));
+                let rules = high_rules(&definition.findings(name, snapshot.tool_index()));
                 let digest = Some(definition.digest().into());
                 let audited = AuditedItem { status: verdict.status, digest, rules };
                 let items = if verdict.is_kept { &mut found.kept } else { &mut found.withheld };
