@@ -6,7 +6,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Reader;
+use super::EntryReader;
 use crate::environment::{repository, same_file};
 use crate::merge::{EntryState, ServerEntry};
 use crate::{ConfigError, Environment};
@@ -19,7 +19,7 @@ pub(super) fn is_user_file(document: &Document) -> bool {
 }
 
 pub(super) fn read_user_file<'a>(
-    reader: &mut Reader<'a>,
+    reader: &mut EntryReader<'a>,
     user_scope: &Scope<'a>,
 ) -> Result<Vec<ServerEntry>, ConfigError> {
     let (document, environment) = (reader.document, user_scope.environment);

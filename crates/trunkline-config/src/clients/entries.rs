@@ -2,10 +2,10 @@
 
 use indexmap::IndexMap;
 
-use super::{Client, Reader, continue_dev, is_comment, json, opencode};
+use super::{Client, EntryReader, continue_dev, is_comment, json, opencode};
 use crate::{ConfigError, Fault, Format, Node};
 
-impl Reader<'_> {
+impl EntryReader<'_> {
     /// The file's entries, one for each name.
     pub(super) fn servers(&mut self) -> Result<Vec<Node>, ConfigError> {
         let (document, root) = (self.document, &self.document.root);
