@@ -81,7 +81,7 @@ struct Log {
 }
 
 impl<S: Subscriber> Layer<S> for Log {
-    fn hear(&self, event: &Event<'_>, _: Context<'_, S>) {
+    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
         if json_log::is_enabled() {
             return json_log::event(event);
         }

@@ -41,6 +41,19 @@ pub struct OidcConfig {
     pub scopes: Vec<String>,
 }
 
+impl OidcConfig {
+    /// A provider with every other setting at its default.
+    pub fn new(issuer: impl Into<String>) -> Self {
+        Self {
+            issuer: issuer.into(),
+            audience: None,
+            user_claim: "sub".into(),
+            groups_claim: "groups".into(),
+            scopes: Vec::new(),
+        }
+    }
+}
+
 /// The listener's PEM files. They are read when it binds.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
@@ -96,11 +109,12 @@ fn oidc(scope: &Scope<'_>, table: &Node) -> Result<OidcConfig, Fault> {
         name if name.bytes().all(|it| it.is_ascii_graphic() && !b"\"\\".contains(&it)) => Ok(name),
         _ => Err(node.invalid("write each scope alone, with no space, quote or backslash")),
     };
+    let OidcConfig { issuer, user_claim, groups_claim, .. } = OidcConfig::new(url);
     Ok(OidcConfig {
-        issuer: url,
+        issuer,
         audience: table.read("audience", text)?,
-        user_claim: table.read("user_claim", text)?.unwrap_or_else(|| "sub".into()),
-        groups_claim: table.read("groups_claim", text)?.unwrap_or_else(|| "groups".into()),
+        user_claim: table.read("user_claim", text)?.unwrap_or(user_claim),
+        groups_claim: table.read("groups_claim", text)?.unwrap_or(groups_claim),
         scopes: table.items_of("scopes")?.iter().map(scope_name).collect::<Result<_, _>>()?,
     })
 }

@@ -20,7 +20,7 @@ use super::{KEY, answer, ask, assert_fails, exchange, named, told};
 struct Log(Arc<Mutex<String>>);
 
 impl<S: tracing::Subscriber> Layer<S> for Log {
-    fn hear(&self, event: &tracing::Event<'_>, _: Context<'_, S>) {
+    fn on_event(&self, event: &tracing::Event<'_>, _: Context<'_, S>) {
         event.record(&mut |_: &Field, value: &dyn Debug| *self.0.lock() += &format!("{value:?}\n"));
     }
 }

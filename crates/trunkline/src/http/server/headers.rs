@@ -17,7 +17,6 @@ const METHOD: &str = "Mcp-Method";
 const NAME: &str = "Mcp-Name";
 const PARAMETER_PREFIX: &str = "mcp-param-";
 
-#[derive(Debug)]
 pub(crate) struct McpHeaders<'a> {
     pub(crate) all: &'a HeaderMap,
     version: Occurrence<'a>,
@@ -140,7 +139,6 @@ fn text(value: &HeaderValue) -> Cow<'_, str> {
 }
 
 /// Checks a request as a [`Service`](super::Service) does, without stopping at the first fault.
-#[derive(Debug)]
 pub struct RequestCheck<'a> {
     headers: McpHeaders<'a>,
     /// Whether the request is of a legacy revision, which needs no `Mcp-Method` or `_meta`.
@@ -149,6 +147,13 @@ pub struct RequestCheck<'a> {
     pub is_json: bool,
     /// Its `MCP-Protocol-Version`. Empty if that is repeated or isn't ASCII.
     pub version: Option<&'a str>,
+}
+
+/// Without the headers, which hold the credential.
+impl std::fmt::Debug for RequestCheck<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("RequestCheck").field("version", &self.version).finish_non_exhaustive()
+    }
 }
 
 impl<'a> RequestCheck<'a> {
