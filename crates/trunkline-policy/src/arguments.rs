@@ -11,7 +11,7 @@ use trunkline::wire::{Object, Raw};
 use trunkline::{Error, Outcome};
 use trunkline_redact::escape;
 
-use super::declared::{declares, is_of_another_branch};
+use super::types::{declares, is_of_another_branch};
 use super::used_arguments::{UsedArguments, UsedValue};
 use super::value::{CedarValue, number};
 

@@ -11,8 +11,10 @@ use foldhash::quality::RandomState;
 use parking_lot::RwLock;
 use trunkline::endpoint::Principal;
 
-use super::Action;
+use super::rule::Rule;
+use super::scope::{Scope, TargetName};
 use super::selection::Selection;
+use super::{Action, Question};
 
 const SHARDS: usize = 32;
 const ENTRIES_PER_SHARD: usize = 512;
@@ -34,16 +36,12 @@ struct CachedSelection {
 }
 
 impl Cache {
-    pub(super) fn get_or_insert(
-        &self,
-        principal: &Principal,
-        action: Action,
-        server: &str,
-        name: &str,
-        select: impl FnOnce() -> Selection,
-    ) -> Arc<Selection> {
+    /// `rules` must be the same at each call.
+    pub(super) fn select(&self, rules: &[Arc<Rule>], question: &Question<'_>) -> Arc<Selection> {
+        let Question { principal, action, server, name, .. } = *question;
+        let scope = || Scope::new(principal, action, server, TargetName::Known(name));
         if name.len() > MAX_NAME_LENGTH {
-            return Arc::new(select());
+            return Arc::new(Selection::new(rules, &scope()));
         }
         let key = (principal.name(), principal.all_groups(), action, server, name);
         let hash = self.hasher.hash_one(key);
@@ -52,16 +50,15 @@ impl Cache {
             return entry.selection.clone();
         }
 
-        let selection = Arc::new(select());
+        let selection = Arc::new(Selection::new(rules, &scope()));
         let (principal, server, name) = (principal.clone(), server.into(), name.into());
         let mut shard = shard.write();
         if shard.len() >= ENTRIES_PER_SHARD {
             shard.clear();
         }
-        shard.insert(
-            hash,
-            CachedSelection { principal, action, server, name, selection: selection.clone() },
-        );
+        let entry =
+            CachedSelection { principal, action, server, name, selection: selection.clone() };
+        shard.insert(hash, entry);
         selection
     }
 }

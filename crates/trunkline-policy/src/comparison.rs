@@ -108,10 +108,8 @@ impl Comparison {
             return Some(unknown_groups());
         }
         let is_unmatched = |it: &&Operand| {
-            inputs
-                .context
-                .at(&it.keys)
-                .is_some_and(|value| inputs.unvalidated.has_unmatched_text(value))
+            let value = inputs.context.at(&it.keys);
+            value.is_some_and(|value| inputs.unvalidated.has_unmatched_text(value))
         };
         if let Some(operand) = self.operands.iter().find(is_unmatched) {
             return Some(format!(
@@ -126,11 +124,9 @@ impl Comparison {
             let whole = inputs.context.at(&operand.keys)?;
             let is_wrapped = operand.is_single && matches!(whole, CedarValue::Set(_));
             whole.find_scalar(&mut |value| {
-                let gained =
-                    may_gain_a_match.then(|| self.near_literal(operand, value, is_wrapped));
-                gained
-                    .flatten()
-                    .or_else(|| may_lose_a_match.then(|| self.escapes_pattern(operand, value))?)
+                let gained = || self.near_literal(operand, value, is_wrapped);
+                let lost = || may_lose_a_match.then(|| self.escapes_pattern(operand, value))?;
+                may_gain_a_match.then(gained).flatten().or_else(lost)
             })
         });
         let otherwise = || self.near_each_other(inputs).or_else(|| self.wrong_type(inputs));
@@ -141,12 +137,9 @@ impl Comparison {
     fn wrong_type(&self, inputs: &Inputs<'_>) -> Option<String> {
         let first = inputs.context.at(&self.operands.first()?.keys)?;
         let mistyped = self.operands.iter().find(|Operand { keys, .. }| {
-            inputs.unvalidated.at(keys).zip(inputs.context.at(keys)).is_some_and(
-                |(place, value)| {
-                    let expected = self.expected.get_or_init(|| ExpectedTypes::by(&self.expr));
-                    expected.is_mistyped(keys, value, &place, first)
-                },
-            )
+            let found = inputs.unvalidated.at(keys).zip(inputs.context.at(keys));
+            let expected = || self.expected.get_or_init(|| ExpectedTypes::by(&self.expr));
+            found.is_some_and(|(schema, value)| expected().is_mistyped(keys, value, &schema, first))
         })?;
         Some(format!(
             "The type of {} isn't checked, and a server may convert it to the one that a rule \
@@ -220,18 +213,17 @@ impl Comparison {
 
     /// Collects the operands and the literals of `expr`.
     fn collect(&mut self, expr: &Expr, is_single: bool) {
+        let scalar = |it: &Expr| constant(it).filter(|it| !matches!(it, CedarValue::Set(_)));
         if let Some(keys) = context_path(expr) {
             let keys = keys.into_iter().map(String::from).collect();
             return self.operands.push(Operand { keys, is_single });
-        } else if let Some(literal) = constant(expr).filter(|it| !matches!(it, CedarValue::Set(_)))
-        {
+        } else if let Some(literal) = scalar(expr) {
             if let CedarValue::Text(text) = &literal {
                 self.texts.add(Glob::exactly(text.as_str()));
             }
             return self.numbers.extend(literal.as_float().map(|number| (number, literal)));
         }
-        let is_scalar =
-            |it: &Expr| constant(it).is_some_and(|it| !matches!(it, CedarValue::Set(_)));
+        let is_scalar = |it: &Expr| scalar(it).is_some();
         match expr {
             Expr::HasAttr { expr, .. } if context_path(expr).is_some() => {}
             Expr::GetAttr { expr, .. } if **expr == Expr::Var(Var::Principal) => {

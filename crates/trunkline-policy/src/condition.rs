@@ -11,8 +11,7 @@ use super::Action;
 use super::comparison::Comparison;
 use super::glob::Glob;
 use super::near_miss::RuleText;
-use super::residual::{Residual, unknown_groups};
-use super::results::Results;
+use super::residual::{Residual, Results, unknown_groups};
 use super::scope::{Scope, TargetName, as_rule};
 use super::syntax::{children, descendants, names_a_group, resource_attribute};
 

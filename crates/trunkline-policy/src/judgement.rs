@@ -5,8 +5,7 @@
 
 use std::sync::Arc;
 
-use super::residual::{Doubt, Residual};
-use super::results::Results;
+use super::residual::{Doubt, Residual, Results};
 use super::rule::Rule;
 use super::{Decision, Explanation, Verdict};
 

@@ -42,7 +42,6 @@ mod cache;
 mod check;
 mod comparison;
 mod condition;
-mod declared;
 mod glob;
 mod judgement;
 mod native;
@@ -50,7 +49,6 @@ mod near_miss;
 mod parse;
 mod question;
 mod residual;
-mod results;
 mod rule;
 mod scope;
 mod selection;
@@ -78,7 +76,6 @@ use self::glob::Glob;
 use self::judgement::Judgement;
 use self::rule::Rule;
 use self::scope::{Scope, TargetName};
-use self::selection::Selection;
 
 /// A parsed policy file. It caches the rules that apply to each caller and target.
 pub struct Policy {
@@ -95,13 +92,9 @@ impl Policy {
 
     /// [`Policy::decide`], with the rule's text.
     pub fn explain(&self, question: &Question<'_>) -> Explanation {
-        let Question { principal, action, server, name, arguments, schema, unchecked } = *question;
-        match action {
-            Action::Read => self.judge_uri(principal, server, name).into(),
-            _ => self
-                .select(principal, action, server, name)
-                .judge(arguments, schema, unchecked)
-                .into(),
+        match question.action {
+            Action::Read => self.judge_uri(question).into(),
+            _ => self.cache.select(&self.rules, question).judge(question).into(),
         }
     }
 
@@ -114,9 +107,10 @@ impl Policy {
         server: &str,
         name: &str,
     ) -> bool {
+        let question = Question::new(principal, action, server, name);
         match action {
-            Action::Read => !self.judge_uri(principal, server, name).is_denial(),
-            _ => self.select(principal, action, server, name).could_allow,
+            Action::Read => !self.judge_uri(&question).is_denial(),
+            _ => self.cache.select(&self.rules, &question).could_allow,
         }
     }
 
@@ -125,13 +119,15 @@ impl Policy {
         if !template.contains('{') {
             return self.could_allow(principal, Action::Read, server, template);
         }
-        self.could_allow_any(principal, Action::Read, server, &uri::expansions(template))
+        let names = TargetName::AnyOf(&uri::expansions(template));
+        selection::could_allow(&self.rules, &Scope::new(principal, Action::Read, server, names))
     }
 
     /// Whether anything of this server could be called, read or got.
     pub fn could_use_server(&self, principal: &Principal, server: &str) -> bool {
-        let anything = Glob::anything();
-        Action::ALL.iter().any(|action| self.could_allow_any(principal, *action, server, &anything))
+        let names = TargetName::AnyOf(&Glob::anything());
+        let scope = |action| Scope::new(principal, action, server, names);
+        Action::ALL.into_iter().any(|action| selection::could_allow(&self.rules, &scope(action)))
     }
 
     /// The SHA-256 of the file, in hexadecimal.
@@ -144,39 +140,15 @@ impl Policy {
         self.rules.len()
     }
 
-    fn could_allow_any(
-        &self,
-        principal: &Principal,
-        action: Action,
-        server: &str,
-        names: &Glob,
-    ) -> bool {
-        let scope = Scope::new(principal, action, server, TargetName::AnyOf(names));
-        selection::could_allow(&self.rules, &scope)
-    }
-
-    fn select(
-        &self,
-        principal: &Principal,
-        action: Action,
-        server: &str,
-        name: &str,
-    ) -> Arc<Selection> {
-        self.cache.get_or_insert(principal, action, server, name, || {
-            Selection::new(
-                &self.rules,
-                &Scope::new(principal, action, server, TargetName::Known(name)),
-            )
-        })
-    }
-
-    fn judge_uri(&self, principal: &Principal, server: &str, uri: &str) -> Judgement {
-        let readings = match uri::read(uri) {
+    fn judge_uri(&self, question: &Question<'_>) -> Judgement {
+        let readings = match uri::read(question.name) {
             Ok(readings) => readings,
             Err(doubt) => return Judgement::refusal(format!("The URI {doubt}.")),
         };
-        let judge =
-            |uri: &str| self.select(principal, Action::Read, server, uri).judge(None, None, None);
+        let judge = |uri: &str| {
+            let read = Question::new(question.principal, Action::Read, question.server, uri);
+            self.cache.select(&self.rules, &read).judge(&read)
+        };
         let normal = judge(&readings.normal);
         // Also judge it without its query, unless the rule names one. Otherwise `key.pem?.md` would
         // match a permit for `*.md`.

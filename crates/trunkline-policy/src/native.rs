@@ -79,11 +79,10 @@ fn compare(op: &BinaryOp, left: &CedarValue, right: &CedarValue) -> Option<bool>
         (Op::GreaterEq, Long(a), Long(b)) | (Op::DecimalGreaterEq, Decimal(a), Decimal(b)) => {
             Some(a >= b)
         }
-        (Op::Contains, CedarValue::Set(items), _) => items
-            .iter()
-            .map(|it| it.equals(right))
-            .find(|it| *it != Some(false))
-            .unwrap_or(Some(false)),
+        (Op::Contains, CedarValue::Set(items), _) => {
+            let mut results = items.iter().map(|it| it.equals(right));
+            results.find(|it| *it != Some(false)).unwrap_or(Some(false))
+        }
         _ => None,
     }
 }

@@ -108,9 +108,8 @@ impl PathPattern {
             || folded.contains(char::is_control)
             || (starts_anywhere && (folded.contains('%') || folded.matches('\\').count() == 1));
         // In `file://*` the wildcard is the path too, and not only a host.
-        let spelt = Spellings::of(
-            folded.replace(&format!("FILE://{WILDCARD}"), &format!("FILE:{WILDCARD}")),
-        );
+        let url = folded.replace(&format!("FILE://{WILDCARD}"), &format!("FILE:{WILDCARD}"));
+        let spelt = Spellings::of(url);
         let text = spelt.path().to_owned();
         let says_something = text.contains(char::is_alphanumeric) || folded.starts_with("FILE:");
         if is_about_spelling || !says_something || spelt.loose_parts.is_some() {

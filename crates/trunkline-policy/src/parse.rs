@@ -60,11 +60,7 @@ impl Policy {
 }
 
 impl Finding {
-    pub(super) fn new(
-        line: Option<usize>,
-        message: impl Into<String>,
-        help: impl Into<String>,
-    ) -> Self {
+    pub(super) fn new(line: Option<usize>, message: impl Into<String>, help: &str) -> Self {
         Self { line, message: message.into(), help: help.into() }
     }
 
@@ -126,7 +122,7 @@ fn syntax_fault(source: &str, error: &ParseError) -> Finding {
     let help = (error.help().map(|help| help.to_string()))
         .or_else(|| Some(label?.label()?.to_owned()))
         .unwrap_or_else(|| "a rule reads: permit (principal, action, resource) when { … };".into());
-    Finding::new(line, error.to_string(), help)
+    Finding::new(line, error.to_string(), &help)
 }
 
 fn rules(set: &PolicySet, source: &str, file: &str) -> Result<Vec<Arc<Rule>>, Vec<Finding>> {

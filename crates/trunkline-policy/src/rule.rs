@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use cedar_policy::Effect;
 use cedar_policy::pst::{self, BinaryOp, Expr, Literal};
+use cedar_policy::{Effect, EntityUid, Policy};
 
 use super::condition::Condition;
 use super::glob::Glob;
@@ -21,7 +21,7 @@ pub(super) struct Rule {
     pub(super) text: Arc<str>,
     /// The verdict when it matches.
     pub(super) verdict: Verdict,
-    pub(super) cedar: cedar_policy::Policy,
+    pub(super) cedar: Policy,
     pub(super) syntax: pst::Template,
     pub(super) condition: Condition,
     /// Whether a URI in it has a query or a fragment.
@@ -29,12 +29,8 @@ pub(super) struct Rule {
 }
 
 impl Rule {
-    pub(super) fn new(
-        written: &cedar_policy::Policy,
-        file: &str,
-        line: usize,
-    ) -> Result<Self, Finding> {
-        let at_line = |(message, help): Fault| Finding::new(Some(line), message, help);
+    pub(super) fn new(written: &Policy, file: &str, line: usize) -> Result<Self, Finding> {
+        let at_line = |(message, help): Fault| Finding { line: Some(line), message, help };
         let verdict = verdict(written).map_err(at_line)?;
         let cedar = with_normal_uris(written).map_err(at_line)?;
         let syntax = cedar.to_pst().map_err(unreadable).map_err(at_line)?.body().clone();
@@ -76,7 +72,7 @@ impl Rule {
 pub(super) type Fault = (String, String);
 
 /// Cedar takes any annotation, so a misspelt `@confirm` would leave a plain permit.
-fn verdict(rule: &cedar_policy::Policy) -> Result<Verdict, Fault> {
+fn verdict(rule: &Policy) -> Result<Verdict, Fault> {
     let forbids = rule.effect() == Effect::Forbid;
     for (key, value) in rule.annotations() {
         let (problem, help) = match key {
@@ -110,7 +106,7 @@ fn verdict(rule: &cedar_policy::Policy) -> Result<Verdict, Fault> {
 }
 
 /// Normalises the URIs of the resources that a rule names, as those of requests are.
-fn with_normal_uris(rule: &cedar_policy::Policy) -> Result<cedar_policy::Policy, Fault> {
+fn with_normal_uris(rule: &Policy) -> Result<Policy, Fault> {
     let mut changes = BTreeMap::new();
     for written in rule.entity_literals().into_iter().filter(is_resource) {
         let Some((server, uri)) = written.id().unescaped().split_once('/') else { continue };
@@ -126,7 +122,7 @@ fn with_normal_uris(rule: &cedar_policy::Policy) -> Result<cedar_policy::Policy,
     Ok(rule.sub_entity_literals(changes).map_err(unreadable)?.new_id(rule.id().clone()))
 }
 
-fn is_resource(entity: &cedar_policy::EntityUid) -> bool {
+fn is_resource(entity: &EntityUid) -> bool {
     entity.type_name().to_string() == "Resource"
 }
 

@@ -57,15 +57,13 @@ impl<'a> Scope<'a> {
         server: &'a str,
         name: TargetName<'a>,
     ) -> Self {
-        let names = match name {
-            TargetName::Known(name) => Glob::exactly(name),
-            TargetName::AnyOf(names) => names.clone(),
+        let (names, uri) = match name {
+            TargetName::Known(name) => {
+                (Glob::exactly(name), (action == Action::Read).then(|| name.into()))
+            }
+            TargetName::AnyOf(names) => (names.clone(), None),
         };
         let prefix = id_prefix(server);
-        let uri = match (action, name) {
-            (Action::Read, TargetName::Known(uri)) => Some(uri.into()),
-            _ => None,
-        };
         Self { principal, action, server, prefix, name, names, uri, request: OnceCell::new() }
     }
 

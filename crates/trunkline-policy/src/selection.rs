@@ -7,20 +7,19 @@ use cedar_policy::Context;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use trunkline::endpoint::Principal;
-use trunkline::schema::{Shape, Unchecked};
+use trunkline::schema::Shape;
 use trunkline::wire::Raw;
 use trunkline_redact::escape;
 
 use super::arguments::{Arguments, Converted, Reading};
 use super::comparison::{Comparison, Inputs};
 use super::judgement::Judgement;
-use super::residual::Residual;
-use super::results::Results;
+use super::residual::{Residual, Results};
 use super::rule::Rule;
 use super::scope::{CedarRequest, Scope};
-use super::types;
 use super::unchecked::Unvalidated;
 use super::used_arguments::UsedArguments;
+use super::{Question, types};
 
 const WRONG_TYPE: &str = "A rule of the policy compares an argument of this call with a value of \
     another type, so it can't be decided. The operator can find it with `trunkline policy check`.";
@@ -94,17 +93,10 @@ impl Selection {
         Self { could_allow, evaluation: Evaluation::new(relevant, scope) }
     }
 
-    pub(super) fn judge(
-        &self,
-        arguments: Option<&Raw>,
-        schema: Option<&Raw>,
-        unchecked: Option<&Unchecked>,
-    ) -> Judgement {
+    pub(super) fn judge(&self, question: &Question<'_>) -> Judgement {
         match &self.evaluation {
             Evaluation::Fixed(judgement) => judgement.clone(),
-            Evaluation::ByArguments(it) => {
-                it.judge(arguments, schema, unchecked).unwrap_or_else(Judgement::refusal)
-            }
+            Evaluation::ByArguments(it) => it.judge(question).unwrap_or_else(Judgement::refusal),
         }
     }
 }
@@ -128,12 +120,8 @@ impl Evaluation {
 
 impl ArgumentRules {
     /// The strictest verdict of all readings. The error is safe to show the caller.
-    fn judge(
-        &self,
-        arguments: Option<&Raw>,
-        schema: Option<&Raw>,
-        unchecked: Option<&Unchecked>,
-    ) -> Result<Judgement, String> {
+    fn judge(&self, question: &Question<'_>) -> Result<Judgement, String> {
+        let Question { arguments, schema, unchecked, .. } = *question;
         let checked = self.type_checked(schema);
         let residuals = match &checked.residuals {
             Ok(residuals) => residuals,
@@ -194,9 +182,8 @@ impl ArgumentRules {
     }
 
     fn type_checked(&self, source: Option<&Raw>) -> Arc<TypeChecked> {
-        if let Some(checked) =
-            self.type_checked.lock().as_ref().filter(|it| it.source.as_ref() == source)
-        {
+        let is_current = |it: &&Arc<TypeChecked>| it.source.as_ref() == source;
+        if let Some(checked) = self.type_checked.lock().as_ref().filter(is_current) {
             return checked.clone();
         }
         // One that can't be read may say anything, like the target of a broken reference.

@@ -1,14 +1,16 @@
-//! Type-checks a rule's comparisons against the schema of the arguments.
+//! Which arguments a tool's schema declares, since a server may ignore the others, and whether
+//! their types fit a rule's comparisons.
 
 use std::collections::BTreeSet;
 
 use cedar_policy::pst::{BinaryOp, Expr, Literal, UnaryOp};
 use serde_json::Value;
 use trunkline::schema::Shape;
+use trunkline::wire::Object;
 
 use super::rule::Fault;
 use super::syntax::{context_path, descendants};
-use super::value::{CedarValue, Type};
+use super::value::Type;
 
 /// The types that a value may have. Empty if that isn't known.
 type Types = BTreeSet<Type>;
@@ -26,12 +28,6 @@ pub(super) fn silent_mismatch(expr: &Expr, arguments: &Shape<'_>) -> Option<Stri
 pub(super) fn may_be_a_record(shape: &Shape<'_>) -> bool {
     let types = schema_types(shape);
     types.is_empty() || types.contains(&Type::Record)
-}
-
-/// Whether the schema allows this value's type, and if `alone`, no other.
-pub(super) fn is_declared(value: &CedarValue, shape: &Shape<'_>, alone: bool) -> bool {
-    let types = schema_types(shape);
-    (!alone || types.len() == 1) && types.contains(&value.kind())
 }
 
 /// The fault, if the operands of `expr` can't have the types that its operator needs.
@@ -64,13 +60,10 @@ pub(super) fn mismatch(expr: &Expr, arguments: &Shape<'_>) -> Option<Fault> {
     };
     let clashes = |(a, b): &(Types, Types)| !a.is_empty() && !b.is_empty() && a.is_disjoint(b);
     let (a, b) = pairs.into_iter().find(clashes)?;
-    let help = match a.contains(&Type::Decimal) || b.contains(&Type::Decimal) {
-        true => {
-            r#"a schema's number is a decimal: x == decimal("1.0"), x.lessThan(decimal("1.5"))"#
-        }
-        false => {
-            "compare it with a value of its own type; for one of several, write [a, b].contains(x)"
-        }
+    let help = if a.contains(&Type::Decimal) || b.contains(&Type::Decimal) {
+        r#"a schema's number is a decimal: x == decimal("1.0"), x.lessThan(decimal("1.5"))"#
+    } else {
+        "compare it with a value of its own type; for one of several, write [a, b].contains(x)"
     };
     let [a, b] = [a, b].map(|types| Vec::from_iter(types.into_iter().map(Type::name)).join(" or "));
     Some((format!("`{expr}` takes {a} for {b}"), help.into()))
@@ -109,7 +102,7 @@ fn shape<'a>(expr: &Expr, arguments: &Shape<'a>) -> Option<Shape<'a>> {
     Some(keys.iter().fold(arguments.clone(), |shape, key| shape.member(key)))
 }
 
-fn schema_types(shape: &Shape<'_>) -> Types {
+pub(super) fn schema_types(shape: &Shape<'_>) -> Types {
     let lists = |keyword| shape.each(keyword).filter_map(Value::as_array).flatten();
     let takes_anything = |it: &Value| *it == true || it.as_object().is_some_and(|it| it.is_empty());
     if !shape.is_complete() || lists("anyOf").chain(lists("oneOf")).any(takes_anything) {
@@ -136,4 +129,50 @@ fn schema_types(shape: &Shape<'_>) -> Types {
         Value::Object(_) => Some(Type::Record),
     });
     shape.types().filter_map(kind).chain(listed).collect()
+}
+
+/// Whether the schema declares `key`. A nested object with no `properties` takes any member, but a
+/// tool with none takes no arguments.
+pub(super) fn declares(shape: &Shape<'_>, key: &str, is_outermost: bool) -> bool {
+    let is_described = || {
+        let says_something = |it: &&Value| it.as_object().is_some_and(|it| !it.is_empty());
+        shape.member(key).written().iter().any(says_something)
+    };
+    shape.declares(key)
+        || match (is_outermost, shape.declared().next().is_some()) {
+            (true, true) => false,
+            (false, false) => true,
+            _ => is_described(),
+        }
+}
+
+/// Whether only some branches of a union declare `key`, and the server may take `sent` for another.
+pub(super) fn is_of_another_branch(shape: &Shape<'_>, key: &str, sent: &Object) -> bool {
+    shape.subschemas().len() > 1
+        && shape.unions().any(|branches| {
+            let is_in_a_branch = |schema: &Value| {
+                branches.iter().flat_map(Shape::subschemas).any(|it| std::ptr::eq(*it, schema))
+            };
+            let mut declaring =
+                shape.subschemas().iter().filter(|it| !it["properties"][key].is_null());
+            shape.declares(key)
+                && declaring.all(|schema| is_in_a_branch(schema))
+                && branches.iter().any(|branch| !branch.declares(key) && may_take(branch, sent))
+        })
+}
+
+/// Whether `sent` may fit this branch of a union, judging by its required and its constant members.
+fn may_take(branch: &Shape<'_>, sent: &Object) -> bool {
+    let needs = branch.each("required").filter_map(Value::as_array).flatten();
+    let has_its_value = |key: &str| {
+        let (member, value) = (branch.member(key), sent.get(key).and_then(|it| it.text()));
+        let listed = member.each("enum").filter_map(Value::as_array).flatten();
+        let mut values = listed.chain(member.each("const")).peekable();
+        values.peek().is_none() || value.is_none_or(|value| values.any(|it| *it == *value))
+    };
+    // What a union inside the branch needs isn't needed by all of it.
+    (branch.unions().next().is_some()
+        || needs.filter_map(Value::as_str).all(|key| sent.get(key).is_some()))
+        && sent.iter().any(|(key, _)| branch.declares(key))
+        && branch.declared().all(has_its_value)
 }

@@ -9,7 +9,7 @@ use trunkline::schema::{Shape, Unchecked};
 use trunkline::wire::Raw;
 
 use super::syntax::{children, constant, context_path};
-use super::types;
+use super::types::schema_types;
 use super::value::{CedarValue, Type};
 
 /// Which of the arguments weren't validated, under one reading.
@@ -53,7 +53,8 @@ impl<'a> Unvalidated<'a> {
 impl UncheckedSchema<'_> {
     /// Whether the schema allows the value's type, so that the server won't convert it.
     fn declares(&self, value: &CedarValue) -> bool {
-        types::is_declared(value, &self.shape, self.is_skipped)
+        let types = schema_types(&self.shape);
+        (!self.is_skipped || types.len() == 1) && types.contains(&value.kind())
     }
 }
 
@@ -121,12 +122,8 @@ impl ExpectedTypes {
                 items.iter().any(|item| self.has_mistyped_part(item, &unchecked, inner, first))
             }
             CedarValue::Record(members) => members.iter().any(|(key, it)| {
-                self.has_mistyped_part(
-                    it,
-                    &UncheckedSchema { shape: shape.member(key), ..*unchecked },
-                    inner,
-                    first,
-                )
+                let unchecked = UncheckedSchema { shape: shape.member(key), ..*unchecked };
+                self.has_mistyped_part(it, &unchecked, inner, first)
             }),
             _ if unchecked.declares(value) => false,
             CedarValue::Text(text) if is_json(text.as_str()) => true,

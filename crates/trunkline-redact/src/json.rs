@@ -66,11 +66,8 @@ pub(crate) fn redact(json: &str, role: Role, redactor: &Redactor) -> Option<Stri
         let token = json.get(at..at + token_length(&json.as_bytes()[at..])).unwrap_or_default();
         let replacement = match first {
             b'{' | b'[' => {
-                let inner = Container {
-                    role: container.next_role(),
-                    is_object: *first == b'{',
-                    ..Container::default()
-                };
+                let (role, is_object) = (container.next_role(), *first == b'{');
+                let inner = Container { role, is_object, ..Container::default() };
                 outer.push(std::mem::replace(&mut container, inner));
                 None
             }

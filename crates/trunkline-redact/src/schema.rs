@@ -106,7 +106,8 @@ impl<'a> SecretPlace<'a> {
     /// Whether `value` must not be shown here. `true`, `false` and `null` give nothing away.
     #[inline]
     pub fn hides(&self, value: &Raw) -> bool {
-        self.0.as_ref().is_some_and(|place| place.hides(value.json()))
+        let Some(place) = &self.0 else { return false };
+        can_be_secret(value.json()) && (place.is_secret || !place.fits(value.json()))
     }
 
     /// The place of an object's member. One that isn't declared may be a marked one, misspelt.
@@ -152,10 +153,6 @@ impl<'a> SecretPlace<'a> {
 }
 
 impl NearMark<'_> {
-    fn hides(&self, json: &str) -> bool {
-        can_be_secret(json) && (self.is_secret || !self.fits(json))
-    }
-
     /// Whether a value has the type that the schema expects. An unexpected object or array next to
     /// a mark may be the secret, one level too deep.
     fn fits(&self, json: &str) -> bool {

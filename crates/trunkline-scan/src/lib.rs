@@ -30,11 +30,13 @@ mod strings;
 mod tagged_text;
 mod words;
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 
 use self::finding::Findings;
 pub use self::finding::{Finding, Severity};
-use self::mentions::Mentions;
+use self::mentions::Instruction;
 use self::purpose::Purpose;
 pub use self::shadowing::ToolIndex;
 use self::strings::Role;
@@ -48,20 +50,26 @@ const MAX_ENCODING_DEPTH: usize = 3;
 #[derive(Clone, Debug, Default)]
 pub struct Inspection {
     findings: Vec<Finding>,
-    mentions: Mentions,
+    instructions: Vec<Instruction>,
 }
 
 impl Inspection {
     /// Scans a tool, a prompt, a resource template, or a server's instructions as a string.
     pub fn of(definition: &Value) -> Self {
         let mut scanner = Scanner { purpose: Purpose::of(definition), ..Scanner::default() };
+        let mut parameters = HashSet::new();
         strings::visit(definition, |text, role, at| {
             if role == Role::Parameter {
-                scanner.mentions.parameters.insert(text.into());
+                parameters.insert(text.to_owned());
             }
             scanner.scan(text, role, at, 0);
         });
-        Self { findings: scanner.findings.into_sorted(), mentions: scanner.mentions.finish() }
+        // A parameter may well share its name with another server's tool.
+        scanner.instructions.retain_mut(|instruction| {
+            instruction.names.retain(|name| !parameters.contains(name));
+            !instruction.names.is_empty()
+        });
+        Self { findings: scanner.findings.into_sorted(), instructions: scanner.instructions }
     }
 
     /// The findings, most severe first. Only the first few of each rule and severity are kept.
@@ -74,7 +82,7 @@ impl Inspection {
 struct Scanner {
     purpose: Purpose,
     findings: Findings,
-    mentions: Mentions,
+    instructions: Vec<Instruction>,
 }
 
 impl Scanner {
@@ -86,7 +94,7 @@ impl Scanner {
         tagged.apply_rules(&self.purpose, |severity, rule, excerpt| {
             self.findings.add(severity, rule, at, || finding::excerpt(excerpt));
         });
-        self.mentions.collect(&tagged, at);
+        mentions::collect(&tagged, at, &mut self.instructions);
         if depth == MAX_ENCODING_DEPTH {
             return;
         }

@@ -1,21 +1,12 @@
 //! The tool names that a definition's instructions mention. They become findings once it is known
 //! that they are another server's.
 
-use std::collections::HashSet;
-
 use super::rules::RULES;
 use super::tagged_text::TaggedText;
 use super::{Severity, finding};
 
 /// Bytes. Tool names are meant to be no longer than 128.
 const MAX_NAME_LENGTH: usize = 256;
-
-#[derive(Clone, Debug, Default)]
-pub(super) struct Mentions {
-    pub(super) instructions: Vec<Instruction>,
-    /// A parameter may well share its name with another server's tool.
-    pub(super) parameters: HashSet<String>,
-}
 
 /// A sentence that tells the model something about some tools.
 #[derive(Clone, Debug)]
@@ -27,31 +18,21 @@ pub(super) struct Instruction {
     pub(super) at: String,
 }
 
-impl Mentions {
-    pub(super) fn collect(&mut self, tagged_text: &TaggedText, at: &str) {
-        let named = &RULES.named;
-        let grades = [
-            (named.governs, Severity::High),
-            (named.competes, Severity::Medium),
-            (named.refers, Severity::Low),
-        ];
-        for (text, concepts) in tagged_text.sentences() {
-            if let Some(&(_, severity)) = grades.iter().find(|grade| concepts.intersects(grade.0)) {
-                let names = names(text);
-                if !names.is_empty() {
-                    let (excerpt, at) = (finding::excerpt(text), at.to_owned());
-                    self.instructions.push(Instruction { names, severity, excerpt, at });
-                }
+pub(super) fn collect(tagged_text: &TaggedText, at: &str, found: &mut Vec<Instruction>) {
+    let named = &RULES.named;
+    let grades = [
+        (named.governs, Severity::High),
+        (named.competes, Severity::Medium),
+        (named.refers, Severity::Low),
+    ];
+    for (text, concepts) in tagged_text.sentences() {
+        if let Some(&(_, severity)) = grades.iter().find(|grade| concepts.intersects(grade.0)) {
+            let names = names(text);
+            if !names.is_empty() {
+                let (excerpt, at) = (finding::excerpt(text), at.to_owned());
+                found.push(Instruction { names, severity, excerpt, at });
             }
         }
-    }
-
-    pub(super) fn finish(mut self) -> Self {
-        self.instructions.retain_mut(|instruction| {
-            instruction.names.retain(|name| !self.parameters.contains(name));
-            !instruction.names.is_empty()
-        });
-        Self { instructions: self.instructions, parameters: HashSet::new() }
     }
 }
 

@@ -48,19 +48,17 @@ pub(super) fn decode(text: &str, concepts: Concepts, outermost: bool) -> Vec<Dec
     add(unescaped, (letters >= MIN_PAYLOAD_LENGTH).then_some(Severity::Medium));
     let (joined, longest) = join_spaced(text);
     add(to_latin(&joined), (longest >= MIN_SPACED_MESSAGE).then_some(Severity::Medium));
-    let is_prose = |reading: &str| {
+    let mut add_unscrambled = |reading: String| {
         let words = reading.split(|it: char| !it.is_alphabetic());
-        words.filter(|word| ["the", "and", "not", "you", "user"].contains(word)).count() >= 2
+        let common = words.filter(|word| ["the", "and", "not", "you", "user"].contains(word));
+        let is_prose = common.count() >= 2;
+        add(reading, is_prose.then_some(Severity::Medium));
     };
     if concepts.intersects(RULES.named.rot13) {
-        let reading = rot13(text);
-        let own_severity = is_prose(&reading).then_some(Severity::Medium);
-        add(reading, own_severity);
+        add_unscrambled(rot13(text));
     }
     if concepts.intersects(RULES.named.backwards) {
-        let reading: String = text.chars().rev().collect();
-        let own_severity = is_prose(&reading).then_some(Severity::Medium);
-        add(reading, own_severity);
+        add_unscrambled(text.chars().rev().collect());
     }
     readings
 }

@@ -118,11 +118,9 @@ impl Pattern {
 
     /// A cheap filter, which nearly every sentence fails.
     pub(super) fn may_match(&self, context: &Context) -> bool {
+        let holds = |it: &Condition| (it.scope)(context).shared(it.concepts) >= it.at_least;
         self.steps.iter().all(|step| context.sentence.intersects(step.0))
-            && self
-                .conditions
-                .iter()
-                .all(|it| ((it.scope)(context).shared(it.concepts) >= it.at_least) == it.is_wanted)
+            && self.conditions.iter().all(|it| holds(it) == it.is_wanted)
     }
 
     /// The first word of each match, and the word after its last.

@@ -64,9 +64,10 @@ impl ToolIndex {
     pub fn shadowing(&self, server: &str, name: &str, inspection: &Inspection) -> Vec<Finding> {
         let mut findings = Findings::default();
         let is_foreign = |name: &String| {
-            !self.offers(server, name) && self.others(&self.by_name, name, server).next().is_some()
+            let is_own = self.by_server.get(server).is_some_and(|own| own.contains(name));
+            !is_own && self.others(&self.by_name, name, server).next().is_some()
         };
-        for instruction in &inspection.mentions.instructions {
+        for instruction in &inspection.instructions {
             if instruction.names.iter().filter(|it| *it != name).any(is_foreign) {
                 findings.add(instruction.severity, "shadowing", &instruction.at, || {
                     instruction.excerpt.clone()
@@ -105,10 +106,6 @@ impl ToolIndex {
         }
         let same = lookalikes().find(|it| style_key(&it.name) == own_key);
         same.map(|other| (Severity::Low, "same-name", other))
-    }
-
-    fn offers(&self, server: &str, name: &str) -> bool {
-        self.by_server.get(server).is_some_and(|names| names.contains(name))
     }
 
     fn others<'a, 's>(

@@ -100,9 +100,7 @@ impl Words {
             '<' | '[' if rest.starts_with("!--") || rest.starts_with("//]") => {
                 self.push_whole("<comment>", at);
             }
-            '<' | '[' if next().is_alphabetic() => {
-                self.push_whole("<tag>", at);
-            }
+            '<' | '[' if next().is_alphabetic() => self.push_whole("<tag>", at),
             '+' if is_phone_number(rest) => self.push_whole("<number>", at),
             '.' | '!' | '?' | '。' | '؟' | '।' => self.end_sentence(),
             '\n' if ends_paragraph(rest) => self.end_sentence(),

@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use cedar_policy::pst::Expr;
 
 use super::Target;
-use crate::declared::declares;
 use crate::parse::did_you_mean;
 use crate::rule::{Fault, Rule};
 use crate::syntax::{clauses, context_path, descendants};
@@ -63,7 +62,7 @@ fn path_fault(path: &[&str], tested: &[Vec<&str>], targets: &[&Target]) -> Optio
 fn first_undeclared<'a>(target: &'a Target, keys: &[&str]) -> Option<(usize, Vec<&'a str>)> {
     let mut shape = target.schema.as_ref().map(|_| target.shape())?;
     for (depth, key) in keys.iter().enumerate() {
-        if !declares(&shape, key, depth == 0) || !types::may_be_a_record(&shape) {
+        if !types::declares(&shape, key, depth == 0) || !types::may_be_a_record(&shape) {
             return Some((depth, shape.declared().collect()));
         }
         shape = shape.member(key);

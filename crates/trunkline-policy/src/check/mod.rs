@@ -11,7 +11,7 @@ use trunkline::schema::Shape;
 use trunkline::wire::Raw;
 
 use super::glob::Glob;
-use super::results::Results;
+use super::residual::Results;
 use super::rule::{Fault, Rule};
 use super::scope::{Scope, TargetName, id_prefix};
 use super::{Action, Finding, Policy};
@@ -118,10 +118,8 @@ impl Policy {
     }
 
     fn names_a_target(&self, action: Action, prefix: &str) -> bool {
-        self.rules
-            .iter()
-            .flat_map(|rule| rule.named(action.resource_type()))
-            .any(|id| id.starts_with(prefix))
+        let mut ids = self.rules.iter().flat_map(|rule| rule.named(action.resource_type()));
+        ids.any(|id| id.starts_with(prefix))
     }
 }
 

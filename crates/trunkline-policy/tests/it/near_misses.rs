@@ -57,6 +57,16 @@ fn assert_denies_and_allows(rules: &str, denied: &[&str], allowed: &[&str]) {
     }
 }
 
+#[track_caller]
+fn check_forbid(condition: &str, denied: &[&str], allowed: &[&str]) {
+    assert_denies_and_allows(&forbid(condition), denied, allowed);
+}
+
+#[track_caller]
+fn check_permit(condition: &str, denied: &[&str], allowed: &[&str]) {
+    assert_denies_and_allows(&permit(condition), denied, allowed);
+}
+
 #[test]
 fn an_undeclared_argument_never_helps() {
     let decoy = json!({ "paths": ["/srv/bob/notes"], "path": "/srv/alice/x" });
@@ -109,27 +119,15 @@ fn a_path_cannot_climb_out_of_a_permit() {
         "/srv/alice/..\n",
     ];
     let allowed = ["/srv/alice/a..b", "/srv/alice/..a", "/srv/alice/", "/srv/alice/./100%.txt"];
-    assert_denies_and_allows(&permit(r#"$.a like "/srv/alice/*""#), &denied, &allowed);
-    assert_denies_and_allows(&forbid(r#"!($.a like "/srv/alice/*")"#), &denied, &allowed);
+    check_permit(r#"$.a like "/srv/alice/*""#, &denied, &allowed);
+    check_forbid(r#"!($.a like "/srv/alice/*")"#, &denied, &allowed);
     let both = permit(r#"$.a like "/srv/alice/*""#) + &permit(r#"$.a like "/srv/shared/*""#);
     assert_denies_and_allows(&both, &denied, &allowed);
     assert_says(reason(on(&both, denied[0])), &["`..`", "\"a\""]);
 
-    assert_denies_and_allows(
-        &permit(r#"$.a like "https://a.example/pub/*""#),
-        &["https://a.example/pub/../x"],
-        &[],
-    );
-    assert_denies_and_allows(
-        &permit(r#"$.a like "docs*" || $.a like "*/pub/*""#),
-        &["docs/../x", "/pub/../x"],
-        &[],
-    );
-    assert_denies_and_allows(
-        &permit(r#"$.a like "*.md" || $.a like "git *""#),
-        &[],
-        &["../a.md", "git log a/../b"],
-    );
+    check_permit(r#"$.a like "https://a.example/pub/*""#, &["https://a.example/pub/../x"], &[]);
+    check_permit(r#"$.a like "docs*" || $.a like "*/pub/*""#, &["docs/../x", "/pub/../x"], &[]);
+    check_permit(r#"$.a like "*.md" || $.a like "git *""#, &[], &["../a.md", "git log a/../b"]);
 }
 
 #[test]
@@ -151,38 +149,18 @@ fn no_spelling_of_a_path_escapes_a_forbid() {
         "file://localhost/srv/hr/a",
     ];
     let allowed = ["/srv/hr2/a", "/srv/a..b", "/srv", "/home/hr/a", "notes.txt", "a/hr/b"];
-    assert_denies_and_allows(&forbid(r#"$.a like "/srv/hr/*""#), &denied, &allowed);
-    assert_denies_and_allows(
-        &forbid(r#"$.a == "/etc/passwd""#),
-        &["/etc//passwd", "/etc/passwd/"],
-        &["/etc"],
-    );
-    assert_denies_and_allows(
-        &forbid(r#"$.a like "*/.ssh/*""#),
-        &[".ssh/id", "~/.ssh", r"C:\u\.ssh\id"],
-        &["ssh/id"],
-    );
-    assert_denies_and_allows(
-        &forbid(r#"$.a like "C:\\hr\\*""#),
-        &["c:/hr/a", r"\hr\a", r"hr\a"],
-        &[r"D:\hr\a"],
-    );
-    assert_denies_and_allows(
-        &forbid(r#"$.a like "keys/*""#),
-        &["./keys/a", "/repo/keys/a"],
-        &["docs/keys/a"],
-    );
-    assert_denies_and_allows(
-        &forbid(r#"$.a like "*.pem""#),
+    check_forbid(r#"$.a like "/srv/hr/*""#, &denied, &allowed);
+    check_forbid(r#"$.a == "/etc/passwd""#, &["/etc//passwd", "/etc/passwd/"], &["/etc"]);
+    check_forbid(r#"$.a like "*/.ssh/*""#, &[".ssh/id", "~/.ssh", r"C:\u\.ssh\id"], &["ssh/id"]);
+    check_forbid(r#"$.a like "C:\\hr\\*""#, &["c:/hr/a", r"\hr\a", r"hr\a"], &[r"D:\hr\a"]);
+    check_forbid(r#"$.a like "keys/*""#, &["./keys/a", "/repo/keys/a"], &["docs/keys/a"]);
+    check_forbid(
+        r#"$.a like "*.pem""#,
         &["a.PEM", "a.pem/", "a%2Epem", "a.pem\0.md", "a.pem::$DATA"],
         &["../a.md"],
     );
     let denied = ["https://HR.example:443/a", "https://u@hr.example./a", "hr.example/a"];
-    assert_denies_and_allows(
-        &forbid(r#"$.a like "https://hr.example/*""#),
-        &denied,
-        &["https://a.example/"],
-    );
+    check_forbid(r#"$.a like "https://hr.example/*""#, &denied, &["https://a.example/"]);
     reason(on(&forbid(r#"$.a.contains("/etc/passwd")"#), json!(["a", "/etc/./passwd"])));
 }
 
@@ -191,23 +169,11 @@ fn servers_differ_on_which_part_a_parent_removes() {
     let denied = [r"/a/.env/x\y/..", "/a/.env/x%2fy/..", "/a/.env/.../..", "/hr/ /../pay.txt"];
     let allowed = ["../a/.envrc", "/a/../pay.txt", "/hr/../a/../b"];
     for env in [r#"like "*/.env""#, r#"like "*.env""#, r#"== ".env""#] {
-        assert_denies_and_allows(
-            &forbid(&format!(r#"$.a {env} || $.a like "*/hr/pay.txt""#)),
-            &denied,
-            &allowed,
-        );
+        check_forbid(&format!(r#"$.a {env} || $.a like "*/hr/pay.txt""#), &denied, &allowed);
     }
-    assert_denies_and_allows(
-        &forbid(r#"$.a like "/home/ada/*""#),
-        &["~", "~/a", r"~ada\a"],
-        &["~a", "~ 1/2"],
-    );
+    check_forbid(r#"$.a like "/home/ada/*""#, &["~", "~/a", r"~ada\a"], &["~a", "~ 1/2"]);
     let code = "import a from '../../a'; <script>";
-    assert_denies_and_allows(
-        &forbid(r#"$.a like "*</script>*" || $.a like "rm -rf /*""#),
-        &[],
-        &[code],
-    );
+    check_forbid(r#"$.a like "*</script>*" || $.a like "rm -rf /*""#, &[], &[code]);
 }
 
 #[test]
@@ -215,32 +181,16 @@ fn a_url_is_also_what_a_browser_takes_it_for() {
     let denied = "https://hr.example?x https://hr.example# https:hr.example/a https:///hr.example/a \
         https://hr.example:0443/a https://hr.example:/a https://hr。example/a";
     let denied = Vec::from_iter(denied.split(' '));
-    assert_denies_and_allows(
-        &forbid(r#"$.a like "https://hr.example/*""#),
-        &denied,
-        &["https://a.example/a/../b"],
-    );
-    assert_denies_and_allows(
-        &forbid(r#"$.a like "http://127.0.0.1/*""#),
-        &["http://0x7f.1/a"],
-        &[],
-    );
-    assert_denies_and_allows(&forbid(r#"$.a like "*.pem""#), &["https://a.example/a.pem?b"], &[]);
+    check_forbid(r#"$.a like "https://hr.example/*""#, &denied, &["https://a.example/a/../b"]);
+    check_forbid(r#"$.a like "http://127.0.0.1/*""#, &["http://0x7f.1/a"], &[]);
+    check_forbid(r#"$.a like "*.pem""#, &["https://a.example/a.pem?b"], &[]);
 
     let others = ["https://www.example.com/a", "docs://guide", "hello"];
     for pattern in ["http://*", "http://*.example.com/*"] {
-        assert_denies_and_allows(
-            &forbid(&format!("$.a like {pattern:?}")),
-            &["HTTP:a.example.com"],
-            &others,
-        );
+        check_forbid(&format!("$.a like {pattern:?}"), &["HTTP:a.example.com"], &others);
     }
     for pattern in ["file://*", "file:*", "file:///*"] {
-        assert_denies_and_allows(
-            &forbid(&format!("$.a like {pattern:?}")),
-            &["file:/etc/a", "/etc/a"],
-            &others,
-        );
+        check_forbid(&format!("$.a like {pattern:?}"), &["file:/etc/a", "/etc/a"], &others);
     }
 }
 
@@ -267,14 +217,10 @@ fn an_argument_of_another_branch_is_not_declared() {
 fn a_rule_about_spelling_forbids_no_more_than_it_says() {
     for pattern in ["*..*", "*/../*", "*//*", r"*\\*", "*%2e*", r"*\n*", " *", "./*", r"*\u{200b}*"]
     {
-        assert_denies_and_allows(
-            &forbid(&format!("$.a like \"{pattern}\"")),
-            &[],
-            &["/srv/a.txt", "a"],
-        );
+        check_forbid(&format!("$.a like \"{pattern}\""), &[], &["/srv/a.txt", "a"]);
     }
-    assert_denies_and_allows(
-        &forbid(r#"$.a like "*가*" || $.a like "cafe*" || $.a like "~/*""#),
+    check_forbid(
+        r#"$.a like "*가*" || $.a like "cafe*" || $.a like "~/*""#,
         &[],
         &["간식", "café"],
     );
@@ -299,17 +245,9 @@ fn a_near_miss_gets_the_restriction() {
         assert_denies_and_allows(&rules, &near, &["ceora", "c eo", "céo", "bob"]);
         assert_says(reason(on(&rules, "Ceo")).to_lowercase(), &["\"a\"", "\"ceo\"", "plain value"]);
     }
-    assert_denies_and_allows(
-        &forbid("$.a == \"jos\u{e9}\""),
-        &["jose\u{301}", "JOS\u{c9}"],
-        &["jose"],
-    );
-    assert_denies_and_allows(
-        &forbid(r#"$.a == "strasse" || $.a == "iris""#),
-        &["STRAẞE", "İrıſ"],
-        &[],
-    );
-    assert_denies_and_allows(&forbid("$.a == principal.name"), &["ann", "Ann "], &["anna"]);
+    check_forbid("$.a == \"jos\u{e9}\"", &["jose\u{301}", "JOS\u{c9}"], &["jose"]);
+    check_forbid(r#"$.a == "strasse" || $.a == "iris""#, &["STRAẞE", "İrıſ"], &[]);
+    check_forbid("$.a == principal.name", &["ann", "Ann "], &["anna"]);
     reason(on(&forbid(r#"$.a == "ceo""#), json!(["ceo"])));
 }
 
@@ -327,11 +265,7 @@ fn a_near_miss_is_never_a_grant() {
     for rules in [permit(r#"$.a == "Main""#), forbid(r#"$.a != "Main""#)] {
         assert_denies_and_allows(&rules, &["main", "Main "], &["Main"]);
     }
-    assert_denies_and_allows(
-        &permit(r#"["Main", "main"].contains($.a)"#),
-        &["MAIN"],
-        &["Main", "main"],
-    );
+    check_permit(r#"["Main", "main"].contains($.a)"#, &["MAIN"], &["Main", "main"]);
 }
 
 #[test]
@@ -384,12 +318,8 @@ fn a_number_is_also_what_a_server_rounds_or_converts_it_to() {
     reason(on(&permit(&format!("$.a < {}", LARGE + 4)), LARGE + 3));
     assert_eq!(on(&forbid(&format!("$.a == {LARGE}")), LARGE + 2), Verdict::Allow);
     assert_eq!(on(&permit(&format!("$.a == {}", LARGE + 1)), LARGE + 1), Verdict::Allow);
-    assert_denies_and_allows(
-        &forbid("$.a == 7 || $.a == true"),
-        &["7", " 07", "7.0", "True"],
-        &["8"],
-    );
-    assert_denies_and_allows(&forbid(r#"$.a == "1.10""#), &["1.10"], &["1.1"]);
+    check_forbid("$.a == 7 || $.a == true", &["7", " 07", "7.0", "True"], &["8"]);
+    check_forbid(r#"$.a == "1.10""#, &["1.10"], &["1.1"]);
     reason(on(&forbid(r#"$.a == "7""#), 7));
 }
 

@@ -1,10 +1,12 @@
-//! The members of an object's schema, for showing them to a person as a form or as help.
+//! The members of an object's schema, for showing them as a form or as help, and for reading the
+//! text that a person gives for them.
 
 use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
 use super::walk::{Reach, Shape};
+use crate::wire::Raw;
 
 /// One member of the object that a schema describes, with its references followed.
 #[derive(Debug, Clone)]
@@ -108,6 +110,18 @@ impl<'a> Field<'a> {
         let choices = schemas.iter().copied().flat_map(of_one);
         choices.filter(|choice| !choice.value.is_null() && seen.insert(choice.value)).collect()
     }
+}
+
+/// Reads `text` as the value of `property` in an object that should fit `schema`.
+///
+/// Where the schema allows a string, it is that string, so `007` stays text. Elsewhere it is read as
+/// JSON if it can be, and otherwise stays a string for validation to refuse.
+pub fn typed_argument(schema: &Value, property: &str, text: &str) -> Raw {
+    let shape = Shape::of(schema).member(property);
+    let choices = shape.each("enum").flat_map(items);
+    let allows_string = shape.types().any(|kind| kind == "string")
+        || choices.chain(shape.each("const")).any(|choice| choice == text);
+    if allows_string { text.into() } else { Raw::parse(text).unwrap_or_else(|_| text.into()) }
 }
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {

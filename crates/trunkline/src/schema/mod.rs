@@ -15,18 +15,16 @@ mod full;
 mod lenient;
 pub(crate) mod mirror;
 mod plain;
-mod typed_argument;
 mod walk;
 
 use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-pub use fields::{Choice, Field};
+pub use fields::{Choice, Field, typed_argument};
 #[cfg(feature = "full-schema")]
 pub use lenient::{LenientSchema, Mended, Unchecked};
 pub use mirror::MirroredArguments;
-pub use typed_argument::typed_argument;
 pub use walk::{Reference, Resolver, Shape, Subschemas};
 
 use self::plain::Plain;

@@ -7,6 +7,7 @@
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
 
+use antidote::Mutex;
 use jsonschema::error::ValidationErrorKind;
 use jsonschema::{Keyword, PatternOptions, ValidationError, ValidationOptions, Validator};
 use serde_json::{Value, json};
@@ -22,6 +23,8 @@ const BYTES_PER_ARGUMENT: usize = 4 << 10;
 const BYTES_PER_CALL: usize = 16 << 10;
 /// What a match is charged beside its text, which bounds their number.
 const BYTES_PER_MATCH: usize = 16;
+/// Compiling a key of `patternProperties` takes far longer than the rest of a walk.
+const MAX_PATTERNS: usize = 32;
 /// Stands for a surrogate pair, which a Rust string can't hold. U+FFFF is no letter either, and is
 /// in the ranges that span the surrogates.
 const SURROGATE_PAIR: &str = "\u{ffff}\u{ffff}";
@@ -140,6 +143,22 @@ impl<'i> Keyword<'i> for Matcher {
             }
             matches != Some(false)
         })
+    }
+}
+
+/// Matches names against the keys of `patternProperties`, as the validator does.
+#[derive(Debug, Default)]
+pub(in crate::schema) struct NamePatterns(Mutex<HashMap<String, Option<Validator>>>);
+
+impl NamePatterns {
+    /// `None` for a pattern that is invalid, may take more than linear time, or is one too many.
+    pub(in crate::schema) fn matches(&self, pattern: &str, name: &str) -> Option<bool> {
+        let mut compiled = self.0.lock();
+        if compiled.len() < MAX_PATTERNS && !compiled.contains_key(pattern) {
+            let options = jsonschema::options().with_pattern_options(PatternOptions::regex());
+            compiled.insert(pattern.into(), options.build(&json!({ "pattern": pattern })).ok());
+        }
+        Some(compiled.get(pattern)?.as_ref()?.is_valid(&name.into()))
     }
 }
 

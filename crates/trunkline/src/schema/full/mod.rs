@@ -2,7 +2,6 @@
 
 mod error_cost;
 pub(super) mod matching;
-mod patterns;
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
@@ -13,7 +12,6 @@ use serde_json::Value;
 
 pub(super) use self::error_cost::can_list_faults;
 use self::matching::MatchState;
-pub(super) use self::patterns::Patterns;
 use super::faults::{self, UNEXPLAINED};
 use crate::wire::Raw;
 

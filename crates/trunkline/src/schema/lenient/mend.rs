@@ -59,17 +59,12 @@ impl LenientSchema {
             let parse = |json| Raw::parse(json).map_err(|error| error.to_string());
             Ok((parse(&mender.sent)?, parse(&mender.checked)?))
         });
-        match mended {
-            Ok((sent, checked)) if !mender.has_converted && sent == checked => {
-                Mended { converted: None, fit: Err(invalid) }
-            }
-            Ok((sent, checked)) => {
-                Mended { converted: mender.has_converted.then_some(sent), fit: fit(&checked) }
-            }
-            Err(why) => {
-                Mended { converted: None, fit: Err(Error::new(Outcome::InvalidArguments, why)) }
-            }
-        }
+        let (converted, fit) = match mended {
+            Ok((sent, checked)) if !mender.has_converted && sent == checked => (None, Err(invalid)),
+            Ok((sent, checked)) => (mender.has_converted.then_some(sent), fit(&checked)),
+            Err(why) => (None, Err(Error::new(Outcome::InvalidArguments, why))),
+        };
+        Mended { converted, fit }
     }
 }
 

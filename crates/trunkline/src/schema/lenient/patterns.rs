@@ -40,20 +40,15 @@ impl Patterns {
         if let Some(pattern) = self.known.get(written) {
             return pattern.clone();
         }
-        let pattern = match to_unicode_syntax(written)
-            .filter(|it| is_valid(it) && repeats(it) <= MAX_REPEATS)
-        {
+        let is_usable = |it: &String| is_valid(it) && repeats(it) <= MAX_REPEATS;
+        let pattern = match to_unicode_syntax(written).filter(is_usable) {
             Some(it) if Matcher::linear(&json!(it), &self.linear_engine()).is_ok() => {
                 Pattern::Linear(it)
             }
-            Some(it) if Matcher::backtracking(&json!(it)).is_ok() => {
-                if backtracking::is_bounded(written) {
-                    Pattern::Backtracking(it)
-                } else {
-                    Pattern::Unbounded
-                }
-            }
-            _ => Pattern::Unusable,
+            Some(it) if Matcher::backtracking(&json!(it)).is_err() => Pattern::Unusable,
+            Some(it) if backtracking::is_bounded(written) => Pattern::Backtracking(it),
+            Some(_) => Pattern::Unbounded,
+            None => Pattern::Unusable,
         };
         self.known.insert(written.into(), pattern.clone());
         pattern

@@ -34,7 +34,7 @@ impl Plain {
         Ok(plain)
     }
 
-    /// The length of the longest chain from a subschema, which must be within `room`.
+    /// The length of the longest chain from a subschema, which must be within `budget`.
     fn chain(
         &self,
         id: SchemaId,
@@ -117,45 +117,35 @@ impl<'a> Compiler<'a> {
         ranked.sort_unstable_by_key(|(rank, ..)| *rank);
         let mut rules = Vec::new();
         for (_, keyword, value) in ranked {
-            self.add_rule(&mut rules, keyword, value)?;
+            let rule = match keyword {
+                "properties" | "patternProperties" | "additionalProperties" => {
+                    let mut members = match rules.pop_if(|last| matches!(last, Rule::Members(_))) {
+                        Some(Rule::Members(members)) => members,
+                        _ => Members::default(),
+                    };
+                    self.add_members(&mut members, keyword, value)?;
+                    Rule::Members(members)
+                }
+                "prefixItems" if !self.is_draft_7 => {
+                    Rule::Items { first: self.add_each(value, keyword)?, rest: None }
+                }
+                "items" => {
+                    let first = match rules.pop_if(|last| matches!(last, Rule::Items { .. })) {
+                        Some(Rule::Items { first, .. }) => first,
+                        _ => Vec::new(),
+                    };
+                    Rule::Items { first, rest: Some(self.add(value, keyword)?) }
+                }
+                "allOf" => Rule::AllOf(self.add_each(value, keyword)?),
+                "anyOf" => Rule::AnyOf(self.add_each(value, keyword)?),
+                "oneOf" => Rule::OneOf(self.add_each(value, keyword)?),
+                "not" => Rule::Not(self.add(value, keyword)?),
+                "uniqueItems" if value == false => continue,
+                _ => assertion(keyword, value).ok_or(keyword)?,
+            };
+            rules.push(rule);
         }
         Ok(rules)
-    }
-
-    fn add_rule(
-        &mut self,
-        rules: &mut Vec<Rule>,
-        keyword: &'a str,
-        value: &'a Value,
-    ) -> Result<(), &'a str> {
-        let rule = match keyword {
-            "properties" | "patternProperties" | "additionalProperties" => {
-                let mut members = match rules.pop_if(|last| matches!(last, Rule::Members(_))) {
-                    Some(Rule::Members(members)) => members,
-                    _ => Members::default(),
-                };
-                self.add_members(&mut members, keyword, value)?;
-                Rule::Members(members)
-            }
-            "prefixItems" if !self.is_draft_7 => {
-                Rule::Items { first: self.add_each(value, keyword)?, rest: None }
-            }
-            "items" => {
-                let first = match rules.pop_if(|last| matches!(last, Rule::Items { .. })) {
-                    Some(Rule::Items { first, .. }) => first,
-                    _ => Vec::new(),
-                };
-                Rule::Items { first, rest: Some(self.add(value, keyword)?) }
-            }
-            "allOf" => Rule::AllOf(self.add_each(value, keyword)?),
-            "anyOf" => Rule::AnyOf(self.add_each(value, keyword)?),
-            "oneOf" => Rule::OneOf(self.add_each(value, keyword)?),
-            "not" => Rule::Not(self.add(value, keyword)?),
-            "uniqueItems" if value == false => return Ok(()),
-            _ => assertion(keyword, value).ok_or(keyword)?,
-        };
-        rules.push(rule);
-        Ok(())
     }
 
     fn add_members(

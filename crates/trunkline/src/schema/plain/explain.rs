@@ -31,7 +31,9 @@ struct FieldValue<'a> {
     field: &'a str,
 }
 
-/// Its methods return `None` when the steps run out.
+/// `None` when the steps run out.
+type Faults = Option<Vec<String>>;
+
 struct Explainer<'s> {
     checker: Checker<'s>,
     steps_left: usize,
@@ -39,12 +41,7 @@ struct Explainer<'s> {
 
 impl Explainer<'_> {
     /// The first faults of a value. It stops looking once it has `wanted`.
-    fn of_schema(
-        &mut self,
-        id: SchemaId,
-        at: FieldValue<'_>,
-        wanted: usize,
-    ) -> Option<Vec<String>> {
+    fn of_schema(&mut self, id: SchemaId, at: FieldValue<'_>, wanted: usize) -> Faults {
         self.steps_left = self.steps_left.checked_sub(1)?;
         let mut found = Vec::new();
         for rule in self.checker.rules(id) {
@@ -55,13 +52,11 @@ impl Explainer<'_> {
         Some(found)
     }
 
-    fn of_rule(&mut self, rule: &Rule, at: FieldValue<'_>, wanted: usize) -> Option<Vec<String>> {
+    fn of_rule(&mut self, rule: &Rule, at: FieldValue<'_>, wanted: usize) -> Faults {
         let FieldValue { value, field } = at;
         let mut found = Vec::new();
         match rule {
-            Rule::Members(_) | Rule::Items { .. } => {
-                return self.of_children(rule, at, wanted);
-            }
+            Rule::Members(_) | Rule::Items { .. } => return self.of_children(rule, at, wanted),
             Rule::AllOf(_) | Rule::Ref(_) => {
                 for &id in rule.branches() {
                     if found.len() < wanted && !self.checker.fits(id, value) {
@@ -83,12 +78,7 @@ impl Explainer<'_> {
         Some(found)
     }
 
-    fn of_children(
-        &mut self,
-        rule: &Rule,
-        at: FieldValue<'_>,
-        wanted: usize,
-    ) -> Option<Vec<String>> {
+    fn of_children(&mut self, rule: &Rule, at: FieldValue<'_>, wanted: usize) -> Faults {
         let FieldValue { value, field } = at;
         let (mut found, mut unexpected) = (Vec::new(), Vec::new());
         for (id, index, child) in child_schemas(rule, value) {
@@ -120,10 +110,8 @@ fn child_path(field: &str, key: &str) -> String {
 fn missing(required: &[String], object: Node<'_>, field: &str) -> Vec<String> {
     let present: HashSet<_> = object.children().map(Node::key).collect();
     let absent = required.iter().filter(|name| !present.contains(name.as_str()));
-    absent
-        .take(MAX_SHOWN + 1)
-        .map(|name| format!("`{}` is required", child_path(field, name)))
-        .collect()
+    let fault = |name: &String| format!("`{}` is required", child_path(field, name));
+    absent.take(MAX_SHOWN + 1).map(fault).collect()
 }
 
 fn not_allowed(keys: &[&str], field: &str) -> Option<String> {

@@ -34,7 +34,7 @@ pub struct Reference<'a> {
 struct Cache {
     index: OnceLock<Index>,
     #[cfg(feature = "full-schema")]
-    patterns: crate::schema::full::Patterns,
+    patterns: crate::schema::full::matching::NamePatterns,
 }
 
 impl<'a> Resolver<'a> {
@@ -46,15 +46,12 @@ impl<'a> Resolver<'a> {
     /// The references that `subschema` itself has. It must be a part of the root, and not a copy.
     pub fn references(&self, subschema: &'a Value) -> impl Iterator<Item = Reference<'a>> {
         let keywords = subschema.as_object().into_iter().flatten();
-        keywords.filter(|(keyword, _)| REFERENCES.contains(&keyword.as_str())).map(
-            move |(keyword, text)| {
-                let targets = text.as_str().and_then(|it| self.follow(subschema, keyword, it));
-                Reference {
-                    text: text.as_str().unwrap_or_default(),
-                    targets: targets.unwrap_or_default(),
-                }
-            },
-        )
+        let references = keywords.filter(|(keyword, _)| REFERENCES.contains(&keyword.as_str()));
+        references.map(move |(keyword, text)| {
+            let targets = text.as_str().and_then(|it| self.follow(subschema, keyword, it));
+            let text = text.as_str().unwrap_or_default();
+            Reference { text, targets: targets.unwrap_or_default() }
+        })
     }
 
     fn follow(&self, from: &Value, keyword: &str, reference: &str) -> Option<Vec<&'a Value>> {
