@@ -1,7 +1,7 @@
 //! The state that all handlers share.
 
 use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use axum::response::{IntoResponse, Redirect, Response};
 use tokio::sync::{Semaphore, watch};
@@ -25,7 +25,7 @@ pub(crate) struct App {
     pub(crate) root: String,
     pub(crate) log: Log,
     pub(crate) activity: Activity,
-    pub(crate) recording: OnceLock<PathBuf>,
+    pub(crate) recording: Option<PathBuf>,
     /// Traces are drawn one at a time, since each may take seconds.
     pub(crate) diagram_permit: Arc<Semaphore>,
     pub(crate) in_flight_forms: InFlightForms,
@@ -33,7 +33,11 @@ pub(crate) struct App {
 }
 
 impl App {
-    pub(crate) fn new(gateway: &Gateway, identity: &Arc<Identity>) -> Self {
+    pub(crate) fn new(
+        gateway: &Gateway,
+        identity: &Arc<Identity>,
+        recording: Option<PathBuf>,
+    ) -> Self {
         let base = Url::parse(identity.base_url());
         let prefix = base.as_ref().map_or("", |url| url.path().trim_end_matches('/'));
         let others = gateway.config().console.logs.clone();
@@ -46,7 +50,7 @@ impl App {
             root: [prefix, CONSOLE_PATH].concat(),
             activity: Activity::of(log.clone()),
             log,
-            recording: OnceLock::new(),
+            recording,
             diagram_permit: Arc::new(Semaphore::new(1)),
             in_flight_forms: InFlightForms::default(),
             stopping: watch::Sender::new(false),

@@ -10,7 +10,6 @@ use axum::response::sse::{Event, KeepAlive, Sse};
 use futures_util::{StreamExt, stream};
 use serde_json::json;
 use trunkline::Result;
-use trunkline_gateway::ServerStatus;
 use trunkline_gateway::audit::Log;
 
 use crate::access::Session;
@@ -55,7 +54,9 @@ impl ChangePoller {
             let requests = approvals::visible(&self.session).await?;
             let states = requests.iter().map(|it| (&it.id, it.status().as_str(), &it.approvers));
             let approvals = self.hasher.hash_one(states.collect::<Vec<_>>());
-            let now = [self.calls().await?, approvals, self.servers()];
+            let servers = self.session.is_operator.then(|| self.session.app.gateway.servers());
+            let servers = self.hasher.hash_one(format!("{servers:?}"));
+            let now = [self.calls().await?, approvals, servers];
             let before = self.seen.replace(now);
             let is_changed = |index: &usize| before.is_none_or(|it| it[*index] != now[*index]);
             let changed: Vec<_> = (0..now.len()).filter(is_changed).map(|it| TOPICS[it]).collect();
@@ -75,11 +76,5 @@ impl ChangePoller {
         }
         // The charts move on each minute.
         Ok(self.hasher.hash_one((self.session.app.read_log(Log::size).await?, seconds / 60)))
-    }
-
-    fn servers(&self) -> u64 {
-        let describe = |it: &ServerStatus| format!("{it:?}");
-        let servers = self.session.is_operator.then(|| self.session.app.gateway.servers());
-        self.hasher.hash_one(servers.iter().flatten().map(describe).collect::<Vec<_>>())
     }
 }

@@ -9,7 +9,7 @@
 //!
 //! # async fn serve(gateway: trunkline_gateway::Gateway) -> trunkline::Result<()> {
 //! let bound = gateway.bind().await?;
-//! bound.mount(Console::new(&gateway, bound.identity()));
+//! bound.mount(Console::new(&gateway, bound.identity(), None));
 //! println!("{}", one_time_link(gateway.state(), bound.identity())?);
 //! bound.serve(std::future::pending()).await
 //! # }
@@ -48,16 +48,10 @@ pub struct Console {
 
 impl Console {
     /// `identity` is that of the [`Bound`](trunkline_gateway::Bound) that will serve it.
-    pub fn new(gateway: &Gateway, identity: &Arc<Identity>) -> Self {
-        let app = Arc::new(App::new(gateway, identity));
+    /// Operators may open `recording`, the trace that the gateway is writing.
+    pub fn new(gateway: &Gateway, identity: &Arc<Identity>, recording: Option<PathBuf>) -> Self {
+        let app = Arc::new(App::new(gateway, identity, recording));
         Self { router: routes::router(&app), app }
-    }
-
-    /// Lets operators open the trace that the gateway is writing to this file.
-    #[must_use]
-    pub fn recording(self, path: impl Into<PathBuf>) -> Self {
-        self.app.recording.get_or_init(|| path.into());
-        self
     }
 }
 

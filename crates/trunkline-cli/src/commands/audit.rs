@@ -86,7 +86,7 @@ impl Audit {
         let (Action::Show { logs, .. } | Action::Verify(logs)) = &self.action;
         let paths =
             if logs.paths.is_empty() { vec![state.directory()?] } else { logs.paths.clone() };
-        let log = self.archive.into_iter().fold(Log::at(&paths), Log::with_archive);
+        let log = Log::at(self.archive.iter().rev().chain(&paths));
         match self.action {
             // This doesn't open the store, so it works while that is down.
             Action::Show { filter, .. } => show(&log, &filter, self.json),

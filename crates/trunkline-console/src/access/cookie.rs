@@ -9,6 +9,10 @@ use http::{HeaderMap, HeaderValue};
 
 use crate::app::App;
 
+pub(super) const SESSION: &str = "session";
+/// Holds the state of a sign-in while the browser is at the identity provider.
+pub(super) const ATTEMPT: &str = "attempt";
+
 pub(super) struct Cookie<'a> {
     app: &'a App,
     request: &'a HeaderMap,
@@ -16,18 +20,9 @@ pub(super) struct Cookie<'a> {
 }
 
 impl<'a> Cookie<'a> {
-    pub(super) fn session(app: &'a App, request: &'a HeaderMap) -> Self {
-        Self::new("session", app, request)
-    }
-
-    /// Holds the state of a sign-in while the browser is at the identity provider.
-    pub(super) fn attempt(app: &'a App, request: &'a HeaderMap) -> Self {
-        Self::new("attempt", app, request)
-    }
-
     /// The name includes the port, or two gateways on one host would overwrite each other's
     /// cookies.
-    fn new(purpose: &str, app: &'a App, request: &'a HeaderMap) -> Self {
+    pub(super) fn new(purpose: &str, app: &'a App, request: &'a HeaderMap) -> Self {
         let port =
             request.get(HOST).and_then(|it| Authority::try_from(it.as_bytes()).ok()?.port_u16());
         let port = port.map(|port| format!("_{port}")).unwrap_or_default();

@@ -5,7 +5,8 @@ use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use trunkline::{Error, Outcome, Result};
+use trunkline::Result;
+use trunkline_gateway::store::random_hex;
 use trunkline_gateway::{CONSOLE_PATH, Identity, State};
 
 const PURPOSE: &str = "console link";
@@ -14,17 +15,8 @@ const LIFETIME: Duration = Duration::from_secs(3600);
 /// A link that signs in whoever opens it first, within an hour, as an operator named `local`.
 /// A gateway with `[auth]` refuses it.
 pub fn one_time_link(state: &State, identity: &Identity) -> Result<String> {
-    let link = seal(state, PURPOSE, &random_id()?, LIFETIME)?;
+    let link = seal(state, PURPOSE, &random_hex::<16>()?, LIFETIME)?;
     Ok(format!("{}{CONSOLE_PATH}/enter/{link}", identity.base_url()))
-}
-
-/// 128 bits, in hexadecimal.
-pub(crate) fn random_id() -> Result<String> {
-    let mut bytes = [0; 16];
-    getrandom::fill(&mut bytes).map_err(|error| {
-        Error::new(Outcome::Denied, format!("the system gives no random numbers: {error}"))
-    })?;
-    Ok(format!("{:x}", u128::from_be_bytes(bytes)))
 }
 
 /// Uses the link up. False if it is invalid, expired or already used.

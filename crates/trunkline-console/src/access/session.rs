@@ -15,7 +15,7 @@ use trunkline::endpoint::Principal;
 use trunkline::{Outcome, Result};
 use trunkline_gateway::CONSOLE_PATH;
 
-use super::cookie::Cookie;
+use super::cookie::{Cookie, SESSION};
 use crate::app::App;
 use crate::view::{Layout, Problem};
 
@@ -65,10 +65,8 @@ fn require_sign_in(app: &App, request: &Request) -> Response {
 
 impl Session {
     pub(super) async fn of(app: &Arc<App>, request: &HeaderMap) -> Result<Option<Self>> {
-        match Cookie::session(app, request).value() {
-            Some(key) => Self::resume(app, key).await,
-            None => Ok(None),
-        }
+        let Some(key) = Cookie::new(SESSION, app, request).value() else { return Ok(None) };
+        Self::resume(app, key).await
     }
 
     /// Gateways with different configurations may share a store, so each checks the credential.

@@ -13,7 +13,7 @@ use trunkline::wire::Object;
 use trunkline::{Error, Outcome};
 use trunkline_gateway::CONSOLE_PATH;
 
-use super::cookie::Cookie;
+use super::cookie::{ATTEMPT, Cookie, SESSION};
 use super::session::Credential;
 use super::{Form, Session, form, sealed};
 use crate::app::App;
@@ -84,15 +84,15 @@ pub(crate) async fn go_to_provider(
     headers: HeaderMap,
 ) -> Page {
     let next = safe_next(query.get("next"));
-    let (address, secret) =
-        match app.provider.as_ref().ok_or_else(Problem::not_found)?.begin().await {
-            Ok(begun) => begun,
-            Err(error) => return provider_failed(&app, next, error),
-        };
+    let provider = app.provider.as_ref().ok_or_else(Problem::not_found)?;
+    let (address, secret) = match provider.begin().await {
+        Ok(begun) => begun,
+        Err(error) => return provider_failed(&app, next, error),
+    };
     let attempt =
         sealed::seal(app.gateway.state(), ATTEMPT_PURPOSE, &(secret, next), ATTEMPT_LIFETIME)?;
     let response = Redirect::to(&address).into_response();
-    Ok(Cookie::attempt(&app, &headers).set(&attempt, ATTEMPT_LIFETIME, response))
+    Ok(Cookie::new(ATTEMPT, &app, &headers).set(&attempt, ATTEMPT_LIFETIME, response))
 }
 
 pub(crate) async fn back_from_provider(
@@ -100,7 +100,7 @@ pub(crate) async fn back_from_provider(
     RawQuery(answer): RawQuery,
     headers: HeaderMap,
 ) -> Page {
-    let (config, cookie) = (app.gateway.config(), Cookie::attempt(&app, &headers));
+    let (config, cookie) = (app.gateway.config(), Cookie::new(ATTEMPT, &app, &headers));
     let (provider, oidc) =
         app.provider.as_ref().zip(config.auth.oidc.as_ref()).ok_or_else(Problem::not_found)?;
     let attempt =
@@ -123,7 +123,7 @@ pub(crate) async fn back_from_provider(
 pub(crate) async fn sign_out(session: Session, headers: HeaderMap, _: Form) -> Page {
     let app = &session.app;
     app.store().close_session(&session.key).await?;
-    Ok(Cookie::session(app, &headers).clear(app.redirect("/sign-in", &[])))
+    Ok(Cookie::new(SESSION, app, &headers).clear(app.redirect("/sign-in", &[])))
 }
 
 async fn start_session(
@@ -134,7 +134,7 @@ async fn start_session(
     next: &str,
 ) -> Page {
     let (cookie, lifetime) =
-        (Cookie::session(app, headers), app.gateway.config().console.session_lifetime);
+        (Cookie::new(SESSION, app, headers), app.gateway.config().console.session_lifetime);
     if let Some(earlier) = cookie.value() {
         app.store().close_session(earlier).await?;
     }

@@ -141,11 +141,10 @@ impl Card {
             true => Some(request.arguments_or_empty()),
             false => session.app.gateway.redacted_arguments(&request),
         };
+        let is_long = arguments.as_ref().is_some_and(|it| it.json().len() > max_bytes);
         Self {
-            is_long: arguments.as_ref().is_some_and(|it| it.json().len() > max_bytes),
-            arguments: arguments
-                .filter(|it| it.json().len() <= max_bytes)
-                .map(|it| pretty(it.json())),
+            is_long,
+            arguments: arguments.filter(|_| !is_long).map(|it| pretty(it.json())),
             may_approve: request.waits_for(&session.principal),
             may_deny,
             has_approved: request.is_approved_by(&session.principal),

@@ -58,8 +58,12 @@ pub(crate) async fn search(session: Session, query: Query) -> Page {
         failed.extend(failures().next().map(|_| server.clone()));
         for ((list, kind), definitions) in KINDS.into_iter().zip(lists) {
             if is_wanted("server", server) && is_wanted("kind", kind) {
-                let item = |definition| CatalogRow::new(server, (list, kind), &definition);
-                items.extend(definitions.into_iter().flatten().map(item));
+                items.extend(definitions.iter().flatten().map(|definition| {
+                    let name = definition.text(list.identifier()).unwrap_or_default().into();
+                    let texts = ["title", "description"].map(|key| definition.text(key));
+                    let description = texts.into_iter().flatten().collect::<Vec<_>>().join(": ");
+                    CatalogRow { kind, server: server.clone(), name, description }
+                }));
             }
         }
     }
@@ -114,16 +118,6 @@ fn has_all(text: &str, words: &[&str]) -> bool {
 }
 
 impl CatalogRow {
-    fn new(server: &str, (list, kind): (List, &'static str), definition: &Object) -> Self {
-        let description = ["title", "description"].map(|key| definition.text(key));
-        Self {
-            kind,
-            server: server.into(),
-            name: definition.text(list.identifier()).unwrap_or_default().into(),
-            description: description.into_iter().flatten().collect::<Vec<_>>().join(": "),
-        }
-    }
-
     fn summary(&self) -> String {
         truncate(self.description.trim().lines().next().unwrap_or_default(), 160)
     }

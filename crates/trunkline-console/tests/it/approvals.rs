@@ -5,6 +5,13 @@ use crate::fixture::{Fixture, GUARDED};
 
 const MESSAGE: [(&str, &str); 1] = [("arguments.message", "pay \u{202e}<b>bo</b>")];
 
+/// A guarded gateway, the caller uma, and sam, who may approve her calls.
+pub(crate) async fn caller_and_approver() -> (Fixture, Browser, Browser) {
+    let fixture = Fixture::new(GUARDED).await;
+    let (uma, sam) = (fixture.person("uma", &[]).await, fixture.person("sam", &["security"]).await);
+    (fixture, uma, sam)
+}
+
 /// The path that the waiting call's message links to.
 pub(crate) async fn request(
     fixture: &Fixture,
@@ -18,9 +25,7 @@ pub(crate) async fn request(
 
 #[tokio::test]
 async fn an_approver_follows_the_link_and_the_call_then_runs_once() {
-    let fixture = Fixture::new(GUARDED).await;
-    let (mut uma, mut sam) =
-        (fixture.person("uma", &[]).await, fixture.person("sam", &["security"]).await);
+    let (fixture, mut uma, mut sam) = caller_and_approver().await;
     let path = request(&fixture, &mut uma, &MESSAGE).await;
     assert_eq!(sam.get("/console").await.header("location"), "/console/approvals");
     for path in [&path, "/console/approvals"] {
@@ -41,9 +46,7 @@ async fn an_approver_follows_the_link_and_the_call_then_runs_once() {
 
 #[tokio::test]
 async fn a_denial_reaches_the_caller_with_its_note_and_a_refused_note_is_not_lost() {
-    let fixture = Fixture::new(GUARDED).await;
-    let (mut uma, mut sam) =
-        (fixture.person("uma", &[]).await, fixture.person("sam", &["security"]).await);
+    let (fixture, mut uma, mut sam) = caller_and_approver().await;
     let path = request(&fixture, &mut uma, &MESSAGE).await;
     let long = "word ".repeat(200);
     sam.post(&path, &[("decision", "deny"), ("note", &long)]).await.is(409).says(long.trim());
@@ -71,9 +74,7 @@ async fn nobody_else_decides_and_an_outsider_sees_nothing() {
 
 #[tokio::test]
 async fn arguments_that_the_list_does_not_show_are_not_decided_there() {
-    let fixture = Fixture::new(GUARDED).await;
-    let (mut uma, mut sam) =
-        (fixture.person("uma", &[]).await, fixture.person("sam", &["security"]).await);
+    let (fixture, mut uma, mut sam) = caller_and_approver().await;
     let long = "x".repeat(50_000) + "the end";
     let path = request(&fixture, &mut uma, &[("arguments.message", &long)]).await;
     sam.get("/console/approvals").await.says("Open the request").lacks("name=\"decision\"");
@@ -82,9 +83,7 @@ async fn arguments_that_the_list_does_not_show_are_not_decided_there() {
 
 #[tokio::test]
 async fn secrets_are_shown_only_to_those_who_can_still_decide() {
-    let fixture = Fixture::new(GUARDED).await;
-    let (mut uma, mut sam) =
-        (fixture.person("uma", &[]).await, fixture.person("sam", &["security"]).await);
+    let (fixture, mut uma, mut sam) = caller_and_approver().await;
     let fields = [("arguments.message", "with password=hunter2")];
     let path = request(&fixture, &mut uma, &fields).await;
     fixture.operator().await.get(&path).await.says("with password=[redacted]").lacks("hunter2");

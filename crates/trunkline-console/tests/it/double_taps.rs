@@ -2,10 +2,10 @@
 
 use serde_json::json;
 
-use crate::approvals::request;
+use crate::approvals::{caller_and_approver, request};
 use crate::browser::{Page, encode};
 use crate::catalog::asking;
-use crate::fixture::{Fixture, GUARDED, TOKENS};
+use crate::fixture::{Fixture, TOKENS};
 use crate::trust::describe;
 
 const WORK: &str = "/console/catalog/tool?server=lab&name=work";
@@ -87,9 +87,7 @@ async fn c1_any_pin_is_found_and_taken_back_and_so_is_the_dropping_of_one() {
 
 #[tokio::test]
 async fn c2_a_second_tap_changes_no_decision() {
-    let fixture = Fixture::new(GUARDED).await;
-    let (mut uma, mut sam) =
-        (fixture.person("uma", &[]).await, fixture.person("sam", &["security"]).await);
+    let (fixture, mut uma, mut sam) = caller_and_approver().await;
     let message = [("arguments.message", "yes")];
     let path = request(&fixture, &mut uma, &message).await;
     let approve = [("decision", "approve"), ("note", "Ticket 7")];
@@ -115,9 +113,7 @@ async fn c2_a_second_tap_changes_no_decision() {
 
 #[tokio::test]
 async fn c2_a_yes_can_still_be_taken_back_on_purpose() {
-    let fixture = Fixture::new(GUARDED).await;
-    let mut uma = fixture.person("uma", &[]).await;
-    let mut sam = fixture.person("sam", &["security"]).await;
+    let (fixture, mut uma, mut sam) = caller_and_approver().await;
     for (name, mut person) in
         [("sam", sam.clone()), ("kim", fixture.person("kim", &["security"]).await)]
     {

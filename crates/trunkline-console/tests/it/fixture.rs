@@ -87,7 +87,7 @@ impl Fixture {
         let gateway = Gateway::start(config, &state).await.unwrap();
         gateway.settled().await;
         let bound = gateway.bind().await.unwrap();
-        bound.mount(Console::new(&gateway, bound.identity()).recording(dir.path().join("trace")));
+        bound.mount(Console::new(&gateway, bound.identity(), Some(dir.path().join("trace"))));
         let link = one_time_link(&state, bound.identity()).unwrap().replace(&bound.base_url(), "");
         let (address, (stop, stopped)) = (bound.address().to_string(), oneshot::channel());
         let serving =

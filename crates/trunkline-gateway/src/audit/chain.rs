@@ -44,17 +44,11 @@ impl Chain {
         let time = now();
         let elapsed = time.duration_since(UNIX_EPOCH).unwrap_or_default();
         self.second.take_if(|(second, _)| *second != elapsed.as_secs());
-        let (_, whole) = self.second.get_or_insert_with(|| {
-            (
-                elapsed.as_secs(),
-                humantime::format_rfc3339_seconds(time).to_string().replace('Z', "."),
-            )
-        });
+        let format = || humantime::format_rfc3339_seconds(time).to_string().replace('Z', ".");
+        let (_, whole) = self.second.get_or_insert_with(|| (elapsed.as_secs(), format()));
         // Adding a million and dropping the first digit pads the microseconds with zeros.
-        extend(
-            line,
-            [whole, &itoa::Buffer::new().format(1_000_000 + elapsed.subsec_micros())[1..], "Z\""],
-        );
+        let padded = 1_000_000 + elapsed.subsec_micros();
+        extend(line, [whole, &itoa::Buffer::new().format(padded)[1..], "Z\""]);
         line.extend_from_slice(&fields.0);
         extend(line, [",\"prev\":\"", self.last.mac.as_str(), "\""]);
 

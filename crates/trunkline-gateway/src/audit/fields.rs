@@ -6,11 +6,11 @@ use serde::{Deserialize, Serialize};
 use trunkline::Outcome;
 use trunkline::endpoint::Principal;
 use trunkline::wire::{Object, Raw};
+use trunkline_config::AuditArguments;
 use trunkline_redact::SecretSchema;
 
 use super::key::Key;
 use super::redact::{self, HiddenValues};
-use trunkline_config::AuditArguments;
 
 /// A request, and what the guard has learned about it.
 #[derive(Debug, Clone, Copy, Default)]

@@ -38,12 +38,11 @@ impl ChainFiles {
 
     /// Removes from `lines` what it writes. `first` is the number of their first record.
     pub(super) fn write(&mut self, lines: &mut Vec<u8>, first: u64) -> io::Result<()> {
-        let file_size = self.file_size;
-        self.retire_if(|current| current.size >= file_size || current.was_removed_or_replaced());
-        let current = match self.current.take() {
-            Some(current) => current,
-            None => self.create(first)?,
-        };
+        let retired = self.current.take_if(|it| {
+            !it.is_mid_write && (it.size >= self.file_size || it.was_removed_or_replaced())
+        });
+        self.unsynced.extend(retired.map(|it| it.file));
+        let current = self.current.take().map_or_else(|| self.create(first), Ok)?;
         let current = self.current.insert(current);
         let before = lines.len();
         let result = drain(lines, &*current.file);
@@ -61,11 +60,6 @@ impl ChainFiles {
     pub(super) fn synced(&mut self, files: &[Arc<File>]) {
         let finished = files.split_last().map_or(&[][..], |(_, finished)| finished);
         self.unsynced.retain(|file| !finished.iter().any(|it| Arc::ptr_eq(it, file)));
-    }
-
-    fn retire_if(&mut self, is_due: impl FnOnce(&mut OpenFile) -> bool) {
-        let retired = self.current.take_if(|current| !current.is_mid_write && is_due(current));
-        self.unsynced.extend(retired.map(|it| it.file));
     }
 
     fn create(&mut self, first: u64) -> io::Result<OpenFile> {

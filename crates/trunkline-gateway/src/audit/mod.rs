@@ -21,6 +21,7 @@ use tokio::task::AbortHandle;
 use tokio::time::Instant;
 use trunkline::wire::{Object, Raw};
 use trunkline::{Outcome, Result};
+use trunkline_config::AuditConfig;
 use trunkline_redact::SecretSchema;
 
 pub(crate) use fields::CallDetails;
@@ -34,7 +35,6 @@ use self::fields::RecordFields;
 pub(crate) use self::redact::secrets_of;
 use self::writer::Writer;
 use crate::state::State;
-use trunkline_config::AuditConfig;
 
 /// The id that records signed with this secret carry. It reveals nothing of the secret.
 pub(crate) fn key_id(secret: &str) -> String {
@@ -66,20 +66,11 @@ impl Audit {
     pub(crate) async fn intent(&self, call: &CallDetails<'_>) -> Result<RunningCall> {
         let writer = &self.0.writer;
         let intent = writer.append(&writer.describe(call, None))?;
-        let mut running = RunningCall {
-            audit: self.clone(),
-            intent,
-            started: Instant::now(),
-            outcome: Outcome::Cancelled,
-        };
-        match writer.commit(intent).await {
-            Ok(()) => Ok(running),
-            Err(error) => {
-                // The intent stays in the chain, and may reach the disk later.
-                running.outcome = Outcome::Denied;
-                Err(error)
-            }
-        }
+        let (started, outcome) = (Instant::now(), Outcome::Cancelled);
+        let mut running = RunningCall { audit: self.clone(), intent, started, outcome };
+        // After a failure the intent stays in the chain, and may reach the disk later.
+        writer.commit(intent).await.inspect_err(|_| running.outcome = Outcome::Denied)?;
+        Ok(running)
     }
 
     /// Records a call that didn't run.
@@ -117,7 +108,8 @@ impl Audit {
 
     /// Puts every record on the disk, and a checkpoint for the last one in the store.
     pub async fn close(&self) {
-        self.0.writer.close().await;
+        self.0.writer.append_counts();
+        self.0.writer.checkpoint().await;
     }
 
     /// A failure is ignored here: the writer logs it, and counts the lost records.
@@ -131,6 +123,7 @@ impl Audit {
 impl Drop for Inner {
     fn drop(&mut self) {
         self.tasks.iter().for_each(AbortHandle::abort);
+        self.writer.append_counts();
         self.writer.flush();
     }
 }

@@ -35,24 +35,15 @@ pub(super) fn text<'a>(text: &'a str, key: &Key) -> Cow<'a, str> {
 
 /// Text that holds no secret, truncated if it is long.
 pub(super) fn truncate<'a>(text: &'a str, key: &Key) -> Cow<'a, str> {
-    mark_if_truncated(text[..text.floor_char_boundary(MAX_TEXT)].into(), text, MAX_TEXT, key)
+    mark_if_cut(text[..text.floor_char_boundary(MAX_TEXT)].into(), text, MAX_TEXT, key)
 }
 
 fn clean<'a>(text: &'a str, limit: usize, kind: TextKind, key: &Key) -> Cow<'a, str> {
-    mark_if_truncated(Redactor::start(text, limit, kind), text, limit, key)
+    mark_if_cut(Redactor::start(text, limit, kind), text, limit, key)
 }
 
-fn mark_if_truncated<'a>(
-    start: Cow<'a, str>,
-    whole: &str,
-    limit: usize,
-    key: &Key,
-) -> Cow<'a, str> {
-    if whole.len() <= limit {
-        start
-    } else {
-        format!("{start}{}", truncation_mark(whole, key)).into()
-    }
+fn mark_if_cut<'a>(start: Cow<'a, str>, whole: &str, limit: usize, key: &Key) -> Cow<'a, str> {
+    if whole.len() <= limit { start } else { start + Cow::Owned(truncation_mark(whole, key)) }
 }
 
 fn truncation_mark(whole: &str, key: &Key) -> String {

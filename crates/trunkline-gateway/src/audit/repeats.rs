@@ -56,10 +56,11 @@ impl RepeatCounter {
     }
 
     fn count(&mut self, call: &CallDetails<'_>, outcome: Outcome, reason: &str) -> bool {
-        let kind = (call.principal.map(Principal::name), outcome, reason);
-        let Some(refusal) = self.0.iter_mut().find(|refusal| refusal.kind() == kind) else {
-            return false;
+        let is_same = |it: &&mut RepeatedRefusal| {
+            it.principal.as_ref().map(Principal::name) == call.principal.map(Principal::name)
+                && (it.outcome, &*it.reason) == (outcome, reason)
         };
+        let Some(refusal) = self.0.iter_mut().find(is_same) else { return false };
         refusal.count += 1;
         refusal.subject.take_if(|(server, method, name)| {
             (server.as_deref(), &**method, &**name) != (call.server, call.method, call.name)
@@ -76,21 +77,10 @@ impl RepeatedRefusal {
         Self { principal, step, outcome, reason: reason.into(), subject, count }
     }
 
-    fn kind(&self) -> (Option<&str>, Outcome, &str) {
-        (self.principal.as_ref().map(Principal::name), self.outcome, &self.reason)
-    }
-
     pub(super) fn call(&self) -> CallDetails<'_> {
-        let call = CallDetails {
-            principal: self.principal.as_ref(),
-            step: self.step,
-            ..CallDetails::default()
-        };
-        match &self.subject {
-            Some((server, method, name)) => {
-                CallDetails { server: server.as_deref(), method, name, ..call }
-            }
-            None => call,
-        }
+        let (principal, step) = (self.principal.as_ref(), self.step);
+        let call = CallDetails { principal, step, ..CallDetails::default() };
+        let Some((server, method, name)) = &self.subject else { return call };
+        CallDetails { server: server.as_deref(), method, name, ..call }
     }
 }

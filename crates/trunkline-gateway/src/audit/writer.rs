@@ -14,6 +14,7 @@ use tokio::task::{spawn_blocking, yield_now};
 use tokio::time::sleep;
 use trunkline::wire::Object;
 use trunkline::{Error, Outcome, Result};
+use trunkline_config::{AuditConfig, AuditSync};
 
 use super::chain::{self, Chain, Link};
 use super::fields::{CallDetails, RecordFields, Refusal};
@@ -21,8 +22,7 @@ use super::files::{self, ChainFiles};
 use super::key::Key;
 use super::repeats::{self, RepeatCounter};
 use crate::state::State;
-use crate::store::Store;
-use trunkline_config::{AuditConfig, AuditSync};
+use crate::store::{Store, refusal};
 
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -56,13 +56,10 @@ impl Writer {
     pub(super) fn new(state: &State, config: &AuditConfig) -> Result<Self> {
         let id = chain::new_id()?;
         let key = Key::of(state.secrets().current());
+        let directory = state.dir().join(files::DIRECTORY);
         let progress = WriteState {
             chain: Chain::new(&id, &key),
-            files: ChainFiles::new(
-                state.dir().join(files::DIRECTORY),
-                id.clone(),
-                config.file_size,
-            ),
+            files: ChainFiles::new(directory, id.clone(), config.file_size),
             written: Link::START,
             synced: Link::START,
             checkpointed: 0,
@@ -125,14 +122,9 @@ impl Writer {
         self.wants_count.notify_one();
     }
 
+    /// Writes the records so far. A failure is logged, and the next write tries again.
     pub(super) fn flush(&self) {
-        self.append_counts();
         let _ = self.write(&mut self.progress.lock());
-    }
-
-    pub(super) async fn close(&self) {
-        self.append_counts();
-        self.checkpoint().await;
     }
 
     /// Writes the records that nobody waits for.
@@ -140,7 +132,7 @@ impl Writer {
         loop {
             self.wants_write.notified().await;
             yield_now().await;
-            let _ = self.write(&mut self.progress.lock());
+            self.flush();
         }
     }
 
@@ -163,7 +155,7 @@ impl Writer {
         }
     }
 
-    fn append_counts(&self) {
+    pub(super) fn append_counts(&self) {
         let repeats = self.repeats.lock().take();
         for refusal in repeats {
             let fields = self.describe(&refusal.call(), Some((refusal.outcome, &refusal.reason)));
@@ -192,9 +184,8 @@ impl Writer {
             if let Some(lost) = progress.lost.take() {
                 tracing::warn!("the audit log can be written again");
                 let details = Object::new().with("lost", lost).into();
-                progress
-                    .chain
-                    .append(&RecordFields::event("log_resumed", &details, &self.key), &self.key);
+                let resumed = RecordFields::event("log_resumed", &details, &self.key);
+                progress.chain.append(&resumed, &self.key);
             }
         }
         Ok(())
@@ -226,7 +217,7 @@ impl Writer {
     }
 
     /// False if it must be tried again.
-    async fn checkpoint(&self) -> bool {
+    pub(super) async fn checkpoint(&self) -> bool {
         let (is_written, written, checkpointed) = {
             let progress = &mut *self.progress.lock();
             (self.write(progress).is_ok(), progress.written.sequence, progress.checkpointed)
@@ -243,9 +234,7 @@ impl Writer {
         match &stored {
             Ok(()) => progress.checkpointed = progress.checkpointed.max(synced.sequence),
             Err(_) if was_failing => {}
-            Err(error) => {
-                tracing::warn!("the audit log has no new checkpoint: {error:#}")
-            }
+            Err(error) => tracing::warn!("the audit log has no new checkpoint: {error:#}"),
         }
         is_written && stored.is_ok()
     }
@@ -253,8 +242,7 @@ impl Writer {
 
 impl WriteState {
     fn unwritable(&self, error: &io::Error) -> Error {
-        let directory = &self.files.directory;
-        Error::new(Outcome::Denied, format!("can't write the audit log in {directory:?}: {error}"))
-            .with_detail("help", "free some space there, and check who owns the directory")
+        let message = format!("can't write the audit log in {:?}: {error}", self.files.directory);
+        refusal(message, "free some space there, and check who owns the directory")
     }
 }

@@ -138,24 +138,21 @@ impl Database {
             _ => Ok(Permit { database: self, pool, _permit }),
         }
     }
-
-    /// The `idle` connection if it still works, or else a new one.
-    async fn connect(&self, idle: Option<Connection>) -> Result<Connection, StoreError> {
-        match &self.backend {
-            Backend::Sqlite(sqlite) => sqlite.connect().await,
-            Backend::Postgres(postgres) => {
-                let (connection, clock) = postgres.connect(idle).await?;
-                self.clock_skew.store(clock.saturating_sub(now()), Ordering::Relaxed);
-                Ok(connection)
-            }
-        }
-    }
 }
 
 impl<'a> Permit<'a> {
+    /// An idle connection if it still works, or else a new one.
     pub(super) async fn connect(self) -> Result<Lease<'a>, StoreError> {
         let idle = self.pool.idle.lock().pop();
-        let connected = self.database.connect(idle).await;
+        let connected = match &self.database.backend {
+            Backend::Sqlite(sqlite) => sqlite.connect().await,
+            Backend::Postgres(postgres) => {
+                postgres.connect(idle).await.map(|(connection, time)| {
+                    self.database.clock_skew.store(time.saturating_sub(now()), Ordering::Relaxed);
+                    connection
+                })
+            }
+        };
         let failure = connected.as_ref().err().map(|error| (Instant::now(), error.clone()));
         *self.pool.failure.lock() = failure;
         Ok(Lease { connection: Some(connected?), permit: self })

@@ -13,11 +13,11 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tempfile::NamedTempFile;
+use trunkline_config::state_dir;
 
 use super::columns::now;
 use super::file_state::FileState;
 use super::open_private;
-use trunkline_config::state_dir;
 
 const FILE: &str = "denylist";
 const VERSION: &str = "1";

@@ -31,6 +31,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use trunkline::{Error, Outcome, Result};
+use trunkline_config::StoreConfig;
 
 pub use approvals::{Approval, ApprovalStatus, Decision, Note};
 pub(crate) use approvals::{ApprovalClaim, ApprovalRequest};
@@ -45,7 +46,6 @@ use error::StoreError;
 use postgres::Postgres;
 use sqlite::Sqlite;
 use token_check::TokenCache;
-use trunkline_config::StoreConfig;
 
 /// The database in a state directory, or the one that `[store]` names. Clones share its
 /// connections.
@@ -117,7 +117,7 @@ impl fmt::Debug for Store {
     }
 }
 
-fn refusal(message: impl Into<String>, help: impl Into<String>) -> Error {
+pub(crate) fn refusal(message: impl Into<String>, help: impl Into<String>) -> Error {
     Error::new(Outcome::Denied, message).with_detail("help", help)
 }
 
@@ -136,7 +136,8 @@ fn hex(bytes: &[u8]) -> String {
     })
 }
 
-pub(crate) fn random_hex<const BYTES: usize>() -> Result<String> {
+/// `BYTES` bytes from the system's secure random source, in hexadecimal.
+pub fn random_hex<const BYTES: usize>() -> Result<String> {
     let mut bytes = [0; BYTES];
     getrandom::fill(&mut bytes).map_err(|error| {
         Error::new(Outcome::Denied, format!("the system gives no random numbers: {error}"))

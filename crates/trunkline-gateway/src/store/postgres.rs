@@ -157,8 +157,7 @@ pub(super) async fn prepare(connection: &mut Connection) -> Result<usize, StoreE
         connection.execute("CREATE SCHEMA trunkline").await?;
     }
     let query = "SELECT tablename::text FROM pg_tables WHERE schemaname = 'trunkline'";
-    let tables: Vec<String> = sqlx::query_scalar(query).fetch_all(&mut *connection).await?;
-    schema::version_among(&tables, connection).await
+    schema::version_or_zero(connection, query).await
 }
 
 #[cfg(test)]

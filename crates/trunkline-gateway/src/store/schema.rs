@@ -75,11 +75,12 @@ const MIGRATIONS: &[&str] = &["
 
 pub(super) const VERSION: usize = MIGRATIONS.len();
 
-/// The version of a database with these tables, which is 0 if it has none.
-pub(super) async fn version_among(
-    tables: &[String],
+/// The version of a database whose tables `list_tables` names, which is 0 if it has none.
+pub(super) async fn version_or_zero(
     connection: &mut Connection,
+    list_tables: &'static str,
 ) -> Result<usize, StoreError> {
+    let tables: Vec<String> = sqlx::query_scalar(list_tables).fetch_all(&mut *connection).await?;
     if tables.is_empty() {
         Ok(0)
     } else if tables.iter().any(|name| name == "trunkline_schema") {

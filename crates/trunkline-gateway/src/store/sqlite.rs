@@ -14,13 +14,13 @@ use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{AssertSqlSafe, Executor};
 use tempfile::NamedTempFile;
 use tokio::sync::Mutex;
+use trunkline_config::state_dir;
 
 use super::connection::Connection;
 use super::error::StoreError;
 use super::file_state::FileState;
 use super::schema;
 use super::wal::{FileIds, Wal};
-use trunkline_config::state_dir;
 
 /// How long to wait for a connection, and then for another process's lock.
 pub(super) const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
@@ -47,11 +47,8 @@ struct Checkpointer {
 
 impl Sqlite {
     pub(super) fn new(path: PathBuf) -> Arc<Self> {
-        let sqlite = Arc::new(Self {
-            path,
-            was_opened: AtomicBool::new(false),
-            checkpointer: Mutex::default(),
-        });
+        let (was_opened, checkpointer) = Default::default();
+        let sqlite = Arc::new(Self { path, was_opened, checkpointer });
         let weak = Arc::downgrade(&sqlite);
         // Other programs may leave writes in the log, block a checkpoint, or replace the file.
         tokio::spawn(async move {
@@ -173,9 +170,7 @@ async fn close(checkpointer: Option<Checkpointer>) {
 }
 
 async fn version(connection: &mut Connection) -> Result<usize, StoreError> {
-    let tables: Vec<String> =
-        sqlx::query_scalar("SELECT name FROM sqlite_schema").fetch_all(&mut *connection).await?;
-    schema::version_among(&tables, connection).await
+    schema::version_or_zero(connection, "SELECT name FROM sqlite_schema").await
 }
 
 async fn check_integrity(connection: &mut Connection) -> Result<(), StoreError> {

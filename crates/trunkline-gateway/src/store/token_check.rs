@@ -24,7 +24,7 @@ impl Store {
             return Ok(None);
         }
         let hash = hash(token);
-        match self.token_cache.get(&hash, self.database.now()) {
+        match self.cached_principal(&hash) {
             Some(principal) => Ok(Some(principal)),
             None => self.run(self.look_up(hash)).await,
         }
@@ -33,7 +33,7 @@ impl Store {
     async fn look_up(&self, hash: Hash) -> Result<Option<Principal>, StoreError> {
         let permit = self.database.token_check().await?;
         // Of many requests with one token, only the first in the queue queries the database.
-        if let Some(principal) = self.token_cache.get(&hash, self.database.now()) {
+        if let Some(principal) = self.cached_principal(&hash) {
             return Ok(Some(principal));
         }
         let mut reader = permit.connect().await?;
@@ -49,47 +49,26 @@ impl Store {
         let row = row.filter(|(id, ..)| !self.is_denied(id, &hex(&hash)));
         let Some((_, user, groups, expires)) = row else { return Ok(None) };
         let principal = Principal::new(user, decode_names(&groups)?);
-        self.token_cache
-            .insert(hash, CachedToken { principal: principal.clone(), expires, checked_at });
+        let mut cache = self.token_cache.lock();
+        if cache.len() == cache.capacity() {
+            cache.retain(|_, cached| cached.checked_at.elapsed() < CACHE_LIFETIME);
+        }
+        cache.insert(hash, CachedToken { principal: principal.clone(), expires, checked_at });
         Ok(Some(principal))
+    }
+
+    fn cached_principal(&self, hash: &Hash) -> Option<Principal> {
+        let (now, cache) = (self.database.now(), self.token_cache.lock());
+        let cached = cache.get(hash).filter(|it| it.checked_at.elapsed() < CACHE_LIFETIME)?;
+        cached.expires.is_none_or(|expires| now < expires).then(|| cached.principal.clone())
     }
 }
 
 /// Tokens that were found active. A bad one is never kept, so guessing can't make this grow.
-#[derive(Default)]
-pub(super) struct TokenCache(Mutex<HashMap<Hash, CachedToken>>);
+pub(super) type TokenCache = Mutex<HashMap<Hash, CachedToken>>;
 
-struct CachedToken {
+pub(super) struct CachedToken {
     principal: Principal,
     expires: Option<i64>,
     checked_at: Instant,
-}
-
-impl TokenCache {
-    pub(super) fn clear(&self) {
-        self.0.lock().clear();
-    }
-
-    fn get(&self, hash: &Hash, now: i64) -> Option<Principal> {
-        self.0
-            .lock()
-            .get(hash)
-            .filter(|cached| cached.is_fresh(now))
-            .map(|cached| cached.principal.clone())
-    }
-
-    fn insert(&self, hash: Hash, cached: CachedToken) {
-        let mut cache = self.0.lock();
-        if cache.len() == cache.capacity() {
-            cache.retain(|_, cached| cached.checked_at.elapsed() < CACHE_LIFETIME);
-        }
-        cache.insert(hash, cached);
-    }
-}
-
-impl CachedToken {
-    fn is_fresh(&self, now: i64) -> bool {
-        self.checked_at.elapsed() < CACHE_LIFETIME
-            && self.expires.is_none_or(|expires| now < expires)
-    }
 }

@@ -44,9 +44,7 @@ impl Token {
             .with("groups", names_json(&self.groups))
             .with("status", self.status.as_str())
             .with("created", timestamp(self.created));
-        self.expires
-            .into_iter()
-            .fold(object, |object, time| object.with("expires", timestamp(time)))
+        self.expires.iter().fold(object, |object, time| object.with("expires", timestamp(*time)))
     }
 }
 
@@ -144,7 +142,7 @@ impl Store {
             if rows.is_empty() && is_token(which) {
                 self.denylist.set(&hex(&hash(which)), i64::MAX);
             }
-            self.token_cache.clear();
+            self.token_cache.lock().clear();
             rows.into_iter().map(|row| self.token(row)).collect()
         })
         .await

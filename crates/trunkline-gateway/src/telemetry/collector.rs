@@ -57,10 +57,8 @@ fn address(endpoint: &OtlpVariable) -> Result<Address> {
         true => endpoint.value.clone(),
         false => format!("{}/v1/traces", endpoint.value.trim_end_matches('/')),
     };
-    let address = Address::new(&url).map_err(|_| {
-        endpoint
-            .error("it is not an HTTP URL", "give the collector's, such as http://127.0.0.1:4318")
-    })?;
+    let help = "give the collector's, such as http://127.0.0.1:4318";
+    let address = Address::new(&url).map_err(|_| endpoint.error("it is not an HTTP URL", help))?;
     let Some(file) = OtlpVariable::of("CERTIFICATE") else { return Ok(address) };
     let help = "name a PEM file with the issuer of the collector's certificate";
     let pem = std::fs::read(&file.value).map_err(|error| file.error(error, help))?;
@@ -119,23 +117,18 @@ impl HttpClient for Collector {
         });
         Box::pin(async move {
             let answer = answer.await?;
-            self.report(match &answer {
+            let failure = match &answer {
                 Ok(response) if response.status().is_success() => None,
                 Ok(response) => Some(format!("it answered {}", response.status())),
                 Err(error) => Some(error.message().to_owned()),
-            });
+            };
+            // Only a change is logged, since a batch goes every few seconds.
+            match (self.is_failing.swap(failure.is_some(), Ordering::Relaxed), failure) {
+                (false, Some(cause)) => tracing::warn!("the collector isn't taking spans: {cause}"),
+                (true, None) => tracing::info!("the collector is taking spans again"),
+                _ => {}
+            }
             Ok(answer?)
         })
-    }
-}
-
-impl Collector {
-    /// Logs only a change, since a batch goes every few seconds.
-    fn report(&self, failure: Option<String>) {
-        match (self.is_failing.swap(failure.is_some(), Ordering::Relaxed), failure) {
-            (false, Some(cause)) => tracing::warn!("the collector isn't taking spans: {cause}"),
-            (true, None) => tracing::info!("the collector is taking spans again"),
-            _ => {}
-        }
     }
 }

@@ -53,11 +53,12 @@ impl Metrics {
     pub(super) fn count_call(&self, call: &RequestSummary, duration: Duration) {
         loop {
             if let Some(methods) = self.servers.load().get(call.server()) {
-                return methods
-                    .lock()
-                    .entry(call.method)
-                    .or_insert_with(MethodMetrics::new)
-                    .add(call, duration);
+                let mut methods = methods.lock();
+                let metrics = methods.entry(call.method).or_insert_with(|| MethodMetrics {
+                    durations: Histogram::new(BUCKET_SECONDS),
+                    by_name: BTreeMap::new(),
+                });
+                return metrics.add(call, duration);
             }
             self.servers.rcu(|servers| {
                 let mut servers = BTreeMap::clone(servers);
@@ -87,10 +88,6 @@ impl Metrics {
 }
 
 impl MethodMetrics {
-    fn new() -> Self {
-        Self { durations: Histogram::new(BUCKET_SECONDS), by_name: BTreeMap::new() }
-    }
-
     fn add(&mut self, call: &RequestSummary, duration: Duration) {
         self.durations.observe(duration.as_secs_f64());
         let (name, has_room) = (call.name(), self.by_name.len() < MAX_NAMES);

@@ -18,12 +18,12 @@ use http::{Request, Response};
 use trunkline::Result;
 use trunkline::endpoint::BoxFuture;
 use trunkline::http::Body;
+use trunkline_config::Config;
 
 use self::metrics::Metrics;
 pub(crate) use self::observation::Observation;
 use self::spans::Spans;
 use crate::counted::Counted;
-use trunkline_config::Config;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 

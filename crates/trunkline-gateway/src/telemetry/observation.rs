@@ -7,9 +7,9 @@ use trunkline::model::List;
 use trunkline::wire::{Reply, Request, method};
 use trunkline::{Outcome, Result};
 
-use super::Telemetry;
 use super::metrics::Metrics;
 use super::spans::RequestSpans;
+use super::{Telemetry, context};
 use crate::upstream::{ListEntry, Upstream};
 
 /// The label of a method or a name that is unknown, too long or unprintable.
@@ -45,16 +45,11 @@ impl Telemetry {
     pub(crate) fn observe(&self, request: &Request) -> Observation<'_> {
         let mut known = METHODS.into_iter().chain(List::ALL.map(List::method));
         let method = known.find(|it| *it == request.method()).unwrap_or(OTHER);
+        let outcome = Outcome::Cancelled;
         Observation {
             metrics: self.metrics.as_deref().map(|metrics| (metrics, Instant::now())),
             trace: self.spans.as_deref().map(|spans| Box::new(spans.begin(method, request))),
-            summary: RequestSummary {
-                method,
-                server: None,
-                entry: None,
-                outcome: Outcome::Cancelled,
-                code: None,
-            },
+            summary: RequestSummary { method, server: None, entry: None, outcome, code: None },
         }
     }
 }
@@ -63,7 +58,7 @@ impl Observation<'_> {
     /// Puts the context of the client span in `_meta`, for a request that may go on to a server.
     pub(crate) fn propagate_context(&self, request: &mut Request) {
         if let Some(trace) = &self.trace {
-            trace.inject(request.meta_mut());
+            context::inject(request.meta_mut(), &trace.client, trace.is_from_meta);
         }
     }
 

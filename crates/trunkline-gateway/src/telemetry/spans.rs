@@ -13,7 +13,7 @@ use opentelemetry_sdk::trace::{
     BatchSpanProcessor, Config, SamplingDecision, SpanData, SpanProcessor,
 };
 use trunkline::Outcome;
-use trunkline::wire::{Object, Request, code, method};
+use trunkline::wire::{Request, code, method};
 
 use super::observation::RequestSummary;
 use super::{VERSION, context};
@@ -37,9 +37,9 @@ pub(super) struct Spans {
 pub(super) struct RequestSpans<'a> {
     spans: &'a Spans,
     parent: SpanId,
-    is_from_meta: bool,
+    pub(super) is_from_meta: bool,
     server: SpanContext,
-    client: SpanContext,
+    pub(super) client: SpanContext,
     /// The name of the tool or prompt, as the caller knows it.
     pub(super) name: String,
     started: SystemTime,
@@ -54,11 +54,8 @@ impl Spans {
         let service = service.filter(|name| !name.as_str().starts_with("unknown_service"));
         let resource = Resource::builder().with_service_name(service.unwrap_or(NAME.into()));
         queue.set_resource(&resource.build());
-        Self {
-            queue,
-            config,
-            scope: InstrumentationScope::builder(NAME).with_version(VERSION).build(),
-        }
+        let scope = InstrumentationScope::builder(NAME).with_version(VERSION).build();
+        Self { queue, config, scope }
     }
 
     pub(super) fn begin(&self, method: &str, request: &Request) -> RequestSpans<'_> {
@@ -97,10 +94,6 @@ impl Spans {
 }
 
 impl RequestSpans<'_> {
-    pub(super) fn inject(&self, meta: &mut Object) {
-        context::inject(meta, &self.client, self.is_from_meta);
-    }
-
     pub(super) fn end(&self, summary: &RequestSummary) {
         if !self.server.is_sampled() {
             return;

@@ -131,8 +131,7 @@ impl Serve {
         let scheme = if gateway.config().tls.is_some() { "https" } else { "http" };
         terminal::note(&format!("Listening on {scheme}://{address}/mcp, with {}", source(gateway)));
         note_metrics(bound.metrics_address());
-        let console = Console::new(gateway, bound.identity());
-        bound.mount(self.trace.iter().fold(console, |console, path| console.recording(path)));
+        bound.mount(Console::new(gateway, bound.identity(), self.trace.clone()));
         let url = console::url(&gateway.config(), gateway.state(), bound.identity());
         let (url, hint) = (url.map_err(Failure::setup)?, console::hint(&gateway.config()));
         terminal::note(&format!("The console is at {url}{hint}"));

@@ -36,10 +36,8 @@ pub(super) fn of(result: &Object) -> Vec<ContentBlock> {
     }
     blocks.extend(result.objects::<Object>("contents").iter().flat_map(of_resource));
     if let Some(value) = result.get("structuredContent") {
-        blocks.extend([
-            ContentBlock::Caption("Structured".into()),
-            ContentBlock::Json(pretty(value.json())),
-        ]);
+        blocks.push(ContentBlock::Caption("Structured".into()));
+        blocks.push(ContentBlock::Json(pretty(value.json())));
     }
     blocks
 }
@@ -56,10 +54,8 @@ fn of_content(content: &Object) -> Vec<ContentBlock> {
 
 fn of_resource(contents: &Object) -> [ContentBlock; 2] {
     let body = contents.text("text").map(|text| ContentBlock::Text(text.into()));
-    [
-        ContentBlock::Caption(text(contents, "uri")),
-        body.unwrap_or_else(|| of_bytes(contents, "blob")),
-    ]
+    let body = body.unwrap_or_else(|| of_bytes(contents, "blob"));
+    [ContentBlock::Caption(text(contents, "uri")), body]
 }
 
 fn of_bytes(holder: &Object, key: &str) -> ContentBlock {
@@ -67,14 +63,11 @@ fn of_bytes(holder: &Object, key: &str) -> ContentBlock {
     let Ok(bytes) = BASE64_STANDARD.decode(&data) else {
         return ContentBlock::Caption(format!("Not shown: its `{key}` isn't base64."));
     };
-    let address = format!("data:{media_type};base64,{data}");
+    let (address, size) = (format!("data:{media_type};base64,{data}"), count(bytes.len() as u64));
     match &*media_type {
         known if IMAGES.contains(&known) => ContentBlock::Image(address),
         known if SOUNDS.contains(&known) => ContentBlock::Sound(address),
-        other => ContentBlock::Caption(format!(
-            "Not shown: {} bytes of {other:?}.",
-            count(bytes.len() as u64)
-        )),
+        other => ContentBlock::Caption(format!("Not shown: {size} bytes of {other:?}.")),
     }
 }
 

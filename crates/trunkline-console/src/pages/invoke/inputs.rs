@@ -52,12 +52,10 @@ pub(super) enum Control {
 pub(super) fn of(schema: &Value, prefix: &str, values: Option<&Object>) -> Vec<Input> {
     let input = |field: &Field<'_>| {
         let (control, hint) = control(field);
+        let default = || field.keyword("default").map(Raw::from);
         let value = match values {
             Some(values) => values.get(field.name()).cloned(),
-            None => field
-                .keyword("default")
-                .map(Raw::from)
-                .filter(|it| it.json().len() <= MAX_DEFAULT_BYTES),
+            None => default().filter(|it| it.json().len() <= MAX_DEFAULT_BYTES),
         };
         Input {
             key: format!("{prefix}.{}", escape::line(field.name())),
@@ -216,12 +214,8 @@ impl Control {
 
     fn chosen(&self, values: &[Raw]) -> Vec<String> {
         let values: HashSet<_> = values.iter().map(|value| escape::json(value.json())).collect();
-        self.choices()
-            .iter()
-            .map(|(json, _)| json)
-            .filter(|it| values.contains(*it))
-            .cloned()
-            .collect()
+        let choices = self.choices().iter().map(|(json, _)| json);
+        choices.filter(|it| values.contains(*it)).cloned().collect()
     }
 
     fn choices(&self) -> &[(String, String)] {

@@ -38,28 +38,21 @@ impl CatalogItem {
         // A result may link to a resource that no list has.
         let definition = definition.or_else(|| (list == List::Resources).then(Object::new));
         let help = "It may be withheld, gone, or not yours to use. Search the catalog for it.";
-        let unlisted =
-            || Problem::new(StatusCode::NOT_FOUND, "The catalog has no such item.", help);
-        Ok(Self {
-            list,
-            kind,
-            server: server.into(),
-            name: name.into(),
-            definition: definition.ok_or_else(unlisted)?,
-            address: session
-                .app
-                .address(&format!("/catalog/{kind}"), &[("server", server), ("name", name)]),
-        })
+        let message = "The catalog has no such item.";
+        let definition =
+            definition.ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, message, help))?;
+        let path = format!("/catalog/{kind}");
+        let address = session.app.address(&path, &[("server", server), ("name", name)]);
+        Ok(Self { list, kind, server: server.into(), name: name.into(), definition, address })
     }
 
     /// The JSON Schema that its form is built from.
     pub(super) fn schema(&self) -> Value {
         match self.list {
-            List::Tools => self
-                .definition
-                .get("inputSchema")
-                .and_then(|it| it.decode().ok())
-                .unwrap_or_default(),
+            List::Tools => {
+                let schema = self.definition.get("inputSchema");
+                schema.and_then(|it| it.decode().ok()).unwrap_or_default()
+            }
             List::Prompts => {
                 let mut schema = json!({ "properties": {} });
                 let arguments: Vec<Object> = self.definition.objects("arguments");

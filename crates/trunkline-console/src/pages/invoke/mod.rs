@@ -16,6 +16,7 @@ use sha2::{Digest, Sha256};
 use trunkline::Outcome;
 use trunkline::model::List;
 use trunkline::wire::Raw;
+use trunkline_gateway::store::random_hex;
 
 use self::content::ContentBlock;
 use self::inputs::{Control, Input};
@@ -124,7 +125,7 @@ impl InvokePage {
             error: None,
             round: None,
             call_state: String::new(),
-            form_id: sealed::random_id()?,
+            form_id: random_hex::<16>()?,
         })
     }
 }

@@ -83,12 +83,8 @@ impl CallState {
         match result.and_then(|reply| Ok((asked(&reply)?, reply))) {
             Ok((elicitations, reply)) => {
                 self.asking = elicitations.as_ref().map(|_| Raw::from(&*reply));
-                Round {
-                    took,
-                    blocks: content::of(&reply),
-                    elicitations,
-                    ..self.end(reply.outcome())
-                }
+                let blocks = content::of(&reply);
+                Round { took, blocks, elicitations, ..self.end(reply.outcome()) }
             }
             Err(error) => {
                 let blocks = vec![ContentBlock::Text(error.message().into())];
@@ -123,11 +119,8 @@ impl CallState {
                         Ok(reply) => ("result", Raw::from(&**reply)),
                         Err(error) => ("error", error.to_object().into()),
                     };
-                    self.record(
-                        false,
-                        key,
-                        envelope().with("id", self.rounds).with(key, value).into(),
-                    );
+                    let message = envelope().with("id", self.rounds).with(key, value);
+                    self.record(false, key, message.into());
                     return result;
                 }
             }
@@ -153,9 +146,6 @@ fn elicitations(asking: &Reply) -> Result<Vec<Elicitation>> {
         return Err(Error::new(Outcome::Protocol, message));
     }
     Capabilities::answering(&elicitation::KINDS).require(asks.iter().map(|(_, ask)| ask))?;
-    Ok(asks
-        .into_iter()
-        .enumerate()
-        .map(|(index, (key, ask))| Elicitation::new(index, key, ask))
-        .collect())
+    let numbered = asks.into_iter().enumerate();
+    Ok(numbered.map(|(index, (key, ask))| Elicitation::new(index, key, ask)).collect())
 }

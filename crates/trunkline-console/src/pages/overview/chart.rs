@@ -30,27 +30,20 @@ impl Chart {
         let share = 100.0 * total.failures as f64 / total.calls.max(1) as f64;
         let percentile = |percent| total.percentile(percent).map_or("–".into(), duration);
         let slowest = |it: &CallStats| it.percentile(95).map_or(0, |it| it.as_micros() as u64);
+        let micros = |it| duration(Duration::from_micros(it));
+        let calls = (count(total.calls), "in the last hour".into());
+        let failures = (count(total.failures), format!("{share:.1}% of calls"));
+        let latency = (percentile(95), format!("p95 · median {}", percentile(50)));
         [
-            Self {
-                figure: count(total.calls),
-                remark: "in the last hour".into(),
-                ..Self::new("Calls", hour, |it| it.calls, count)
-            },
-            Self {
-                figure: count(total.failures),
-                remark: format!("{share:.1}% of calls"),
-                ..Self::new("Failures", hour, |it| it.failures, count)
-            },
-            Self {
-                figure: percentile(95),
-                remark: format!("p95 · median {}", percentile(50)),
-                ..Self::new("Latency", hour, slowest, |it| duration(Duration::from_micros(it)))
-            },
+            Self::new("Calls", calls, hour, |it| it.calls, count),
+            Self::new("Failures", failures, hour, |it| it.failures, count),
+            Self::new("Latency", latency, hour, slowest, micros),
         ]
     }
 
     fn new(
         title: &'static str,
+        (figure, remark): (String, String),
         hour: &Hour,
         value: fn(&CallStats) -> u64,
         word: fn(u64) -> String,
@@ -67,8 +60,8 @@ impl Chart {
         };
         Self {
             title,
-            figure: String::new(),
-            remark: String::new(),
+            figure,
+            remark,
             peak: peak.map(|peak| format!("peak {}", word(peak))).unwrap_or_default(),
             bars: (0..).zip(values).filter(|(_, value)| *value > 0).map(bar).collect(),
         }

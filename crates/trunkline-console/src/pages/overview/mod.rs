@@ -29,26 +29,20 @@ struct Overview {
 }
 
 pub(crate) async fn show(session: Session) -> Page {
-    let layout = Layout::of(&session, "Overview").await;
+    let (app, layout) = (&session.app, Layout::of(&session, "Overview").await);
     if !session.is_operator {
-        return Ok(session
-            .app
-            .redirect(if layout.waiting > 0 { "/approvals" } else { "/calls" }, &[]));
+        return Ok(app.redirect(if layout.waiting > 0 { "/approvals" } else { "/calls" }, &[]));
     }
-    let (hour, config) = (session.app.activity.last_hour().await?, session.app.gateway.config());
+    let (hour, gateway) = (app.activity.last_hour().await?, &app.gateway);
+    let config = gateway.config();
     render(&Overview {
         layout,
-        endpoint: format!("{}/mcp", session.app.identity.base_url()),
+        endpoint: format!("{}/mcp", app.identity.base_url()),
         charts: Chart::all(&hour),
         is_counting: !hour.is_complete,
-        is_partial: session.app.has_partial_log(),
-        servers: session.app.gateway.servers(),
-        warnings: [
-            config.warnings.clone(),
-            session.app.gateway.policy_faults(),
-            session.app.gateway.warnings(),
-        ]
-        .concat(),
+        is_partial: app.has_partial_log(),
+        servers: gateway.servers(),
+        warnings: [config.warnings.clone(), gateway.policy_faults(), gateway.warnings()].concat(),
         config,
     })
 }

@@ -30,7 +30,8 @@ pub(super) enum Keep {
 }
 
 pub(super) struct DiagramRow {
-    place: Position,
+    /// The time of day in UTC, or else the line.
+    pub(super) when: String,
     /// The columns that it covers.
     pub(super) start: usize,
     pub(super) end: usize,
@@ -74,16 +75,13 @@ impl Diagram {
         let (place, [from, to], content) = match entry {
             TimelineEntry::Message(arrow) | TimelineEntry::Step(arrow) => {
                 let [from, to] = [&arrow.from, &arrow.to].map(|name| self.party(name));
-                if from != to {
-                    let line = if arrow.is_answer { "answer" } else { "request" };
-                    let content = RowContent::Arrow(
-                        arrow.clone(),
-                        [if from < to { "right" } else { "left" }, line],
-                    );
-                    let (start, end) = (2 * from.min(to) + 1, 2 * from.max(to) + 1);
-                    return Some(DiagramRow { place: arrow.position, start, end, content });
+                let direction = if from < to { "right" } else { "left" };
+                let line = if arrow.is_answer { "answer" } else { "request" };
+                if from == to {
+                    (arrow.position, [from, to], RowContent::Note(arrow.text))
+                } else {
+                    (arrow.position, [from, to], RowContent::Arrow(arrow, [direction, line]))
                 }
-                (arrow.position, [from, to], RowContent::Note(arrow.text))
             }
             TimelineEntry::Note(note) => {
                 (note.position, [self.party(&note.party); 2], RowContent::Note(note.text))
@@ -98,7 +96,11 @@ impl Diagram {
             }
             _ => return None,
         };
-        Some(DiagramRow { place, start: 2 * from.min(to), end: 2 * from.max(to) + 2, content })
+        // An arrow runs between two lifelines, and anything else covers them.
+        let inset = usize::from(matches!(content, RowContent::Arrow(..)));
+        let (start, end) = (2 * from.min(to) + inset, 2 * from.max(to) + 2 - inset);
+        let when = if place.line > 0 { place.to_string() } else { String::new() };
+        Some(DiagramRow { when, start, end, content })
     }
 
     fn party(&mut self, name: &str) -> usize {
@@ -111,13 +113,6 @@ impl Diagram {
             self.parties.push(name.into());
         }
         self.parties.len() - 1
-    }
-}
-
-impl DiagramRow {
-    /// The time of day in UTC, or else the line.
-    pub(super) fn when(&self) -> String {
-        if self.place.line > 0 { self.place.to_string() } else { String::new() }
     }
 }
 

@@ -45,7 +45,7 @@ pub(crate) async fn upload(session: Session, form: Result<Multipart, MultipartRe
 }
 
 pub(crate) async fn recording(Operator(session): Operator) -> Page {
-    let path = session.app.recording.get().ok_or_else(Problem::not_found)?.clone();
+    let path = session.app.recording.clone().ok_or_else(Problem::not_found)?;
     let name = path.display().to_string();
     draw(&session, name, move || Diagram::read(open_tail(&path)?, Keep::Last)).await
 }
@@ -96,7 +96,7 @@ impl Trace {
     async fn new(session: &Session) -> Self {
         Self {
             layout: Layout::of(session, "Calls").await,
-            has_recording: session.is_operator && session.app.recording.get().is_some(),
+            has_recording: session.is_operator && session.app.recording.is_some(),
             name: String::new(),
             diagram: None,
             error: None,

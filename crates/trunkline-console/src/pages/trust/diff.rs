@@ -92,11 +92,8 @@ fn pieces<'a>(
     }
     let mut rest = text;
     let piece = |run: &[Highlight]| {
-        let text = rest.split_at_checked(run.len()).map(|(text, after)| {
-            rest = after;
-            text
-        });
-        let text = text.unwrap_or_default();
+        let (text, after) = rest.split_at_checked(run.len()).unwrap_or(("", rest));
+        rest = after;
         (run[0], if run[0].is_hidden { reveal(text) } else { text.into() })
     };
     marks.chunk_by(|a, b| a == b).map(piece).collect()

@@ -11,6 +11,7 @@ use super::lookahead::{Distance, Lookahead};
 use super::record::{ParseError, Record};
 use super::{Log, LogFile};
 use crate::audit::CallDetails;
+use crate::store::refusal;
 
 const CHAIN_FIELDS: [&str; 5] = ["v", "key", "type", "prev", "mac"];
 /// Every call's entry has these, if only as `null`.
@@ -57,9 +58,9 @@ impl LogEntry {
             fields.remove(name);
         }
         if fields.get("event").is_none() {
-            NULLABLE_FIELDS
-                .iter()
-                .for_each(|name| fields.insert_default(name, serde_json::Value::Null));
+            for name in NULLABLE_FIELDS {
+                fields.insert_default(name, serde_json::Value::Null);
+            }
         }
         if let Some((outcome, duration)) = ending {
             fields.insert("outcome", outcome.as_str());
@@ -121,15 +122,14 @@ impl Reader {
             if record.has("type", "outcome") {
                 continue;
             }
-            let ending = record.has("type", "intent").then(|| self.ending(record.sequence));
+            let ending = record.has("type", "intent").then(|| {
+                let intent = record.sequence;
+                let found = self.near.find(intent).or_else(|| self.far.find(intent));
+                found.unwrap_or((Outcome::OutcomeUnknown, None))
+            });
             return Ok(Some(LogEntry::of(record, ending)));
         }
         Ok(None)
-    }
-
-    fn ending(&mut self, intent: u64) -> (Outcome, Option<u64>) {
-        let found = self.near.find(intent).or_else(|| self.far.find(intent));
-        found.unwrap_or((Outcome::OutcomeUnknown, None))
     }
 
     fn explain(&self, why: &ParseError) -> Error {
@@ -140,7 +140,6 @@ impl Reader {
             }
         };
         let path = self.lines.current_file().map(|file| file.path.clone()).unwrap_or_default();
-        Error::new(Outcome::Denied, format!("line {} of {path:?} {what}", self.lines.number))
-            .with_detail("help", help)
+        refusal(format!("line {} of {path:?} {what}", self.lines.number), help)
     }
 }

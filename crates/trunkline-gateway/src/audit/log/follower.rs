@@ -58,15 +58,9 @@ impl Follower {
                     break;
                 }
                 *newest = summary.sequence.max(*newest);
-                if let Some(outcome) = summary.outcome {
-                    let duration = summary.duration_us.map(Duration::from_micros);
-                    report(FinishedCall {
-                        time,
-                        outcome,
-                        count: summary.count.unwrap_or(1),
-                        duration,
-                    });
-                }
+                let Some(outcome) = summary.outcome else { continue };
+                let duration = summary.duration_us.map(Duration::from_micros);
+                report(FinishedCall { time, outcome, count: summary.count.unwrap_or(1), duration });
             }
         }
         Ok(())

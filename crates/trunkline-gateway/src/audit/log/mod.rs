@@ -14,7 +14,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use trunkline::{Error, Outcome, Result};
+use trunkline::{Error, Result};
 
 pub use entries::LogEntry;
 pub use follower::{FinishedCall, Follower};
@@ -23,11 +23,11 @@ pub use verify::{Damage, Problem, UncheckedChain, Verification};
 
 use super::files::{DIRECTORY, EXTENSION};
 use crate::state::State;
+use crate::store::refusal;
 
 /// The audit logs of one state directory or several, for reading. Reading blocks the thread.
 #[derive(Debug, Clone)]
 pub struct Log {
-    /// If two of them have a file of the same name, the later path wins.
     paths: Vec<PathBuf>,
 }
 
@@ -46,15 +46,9 @@ impl Log {
     }
 
     /// These logs as one. Each is a state directory, a directory of log files, or one such file.
+    /// If two have a file of the same name, as an archive and its log may, the later one wins.
     pub fn at(paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
         Self { paths: paths.into_iter().map(Into::into).collect() }
-    }
-
-    /// Also reads a directory that older files were moved to.
-    #[must_use]
-    pub fn with_archive(mut self, directory: impl Into<PathBuf>) -> Self {
-        self.paths.insert(0, directory.into());
-        self
     }
 
     /// Its size in bytes. Polling this is a cheap way to notice new records.
@@ -109,6 +103,6 @@ fn files_at(path: &Path) -> io::Result<Vec<PathBuf>> {
 }
 
 fn unreadable(path: &Path, error: &io::Error) -> Error {
-    Error::new(Outcome::Denied, format!("can't read the audit log at {path:?}: {error}"))
-        .with_detail("help", "check the path, and run this as the user that the gateway runs as")
+    let help = "check the path, and run this as the user that the gateway runs as";
+    refusal(format!("can't read the audit log at {path:?}: {error}"), help)
 }

@@ -71,10 +71,8 @@ impl Log {
         let deadline = Instant::now() + search.timeout;
         // A chain is opened only when it may hold the next record.
         let waiting = |(chain, files): (String, Vec<LogFile>)| {
-            (
-                Cursor { time: latest_possible(&files), chain, sequence: 0 },
-                QueuedChain::Closed(files),
-            )
+            let latest = Cursor { time: latest_possible(&files), chain, sequence: 0 };
+            (latest, QueuedChain::Closed(files))
         };
         let mut queue: BTreeMap<_, _> = self.chains()?.into_iter().map(waiting).collect();
         let mut found = SearchResults::default();

@@ -9,12 +9,13 @@ mod writing;
 use std::fs;
 use std::path::PathBuf;
 
-use crate::audit::{Audit, CallDetails, Damage, Log};
-use crate::state::State;
 use serde_json::Value;
 use tempfile::TempDir;
 use trunkline::Outcome;
 use trunkline_config::{AuditConfig, Config};
+
+use crate::audit::{Audit, CallDetails, Damage, Log};
+use crate::state::State;
 
 struct Fixture {
     directory: TempDir,
@@ -32,6 +33,15 @@ impl Fixture {
         let mut config = AuditConfig::default();
         configure(&mut config);
         Audit::open(&self.state, &config).await.unwrap()
+    }
+
+    /// A closed log of one chain with this many refusals.
+    async fn with_refusals(count: usize, configure: impl FnOnce(&mut AuditConfig)) -> Self {
+        let fixture = Self::new().await;
+        let audit = fixture.open(configure).await;
+        refuse(&audit, count).await;
+        audit.close().await;
+        fixture
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -52,6 +62,13 @@ impl Fixture {
 
     fn column(&self, name: &str) -> Vec<Value> {
         self.entries().iter().map(|entry| entry[name].clone()).collect()
+    }
+
+    /// How many records are proven and how many problems found, with the files in `archive`.
+    async fn verify_with_archive(&self) -> (u64, usize) {
+        let log = Log::at([&self.path("archive"), self.state.dir()]);
+        let report = log.verify(&self.state).await.unwrap();
+        (report.records, report.problems.len())
     }
 
     async fn problems(&self) -> Vec<(u64, Damage)> {

@@ -1,6 +1,5 @@
 use std::fs;
 
-use crate::audit::CallDetails;
 use serde_json::{Value, json};
 use trunkline::Outcome;
 use trunkline::wire::Raw;
@@ -8,6 +7,7 @@ use trunkline_config::AuditArguments;
 use trunkline_redact::SecretSchema;
 
 use super::{Fixture, call};
+use crate::audit::CallDetails;
 
 const HIDDEN: &str = "[redacted]";
 

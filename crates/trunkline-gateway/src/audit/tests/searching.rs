@@ -3,13 +3,13 @@
 use std::io::Write;
 use std::time::{Duration, UNIX_EPOCH};
 
-use crate::audit::{CallDetails, Follower, Log, Search};
 use serde_json::Value;
 use trunkline::Outcome;
 use trunkline::endpoint::Principal;
 use trunkline::wire::{Object, Raw};
 
 use super::{Fixture, call, refuse};
+use crate::audit::{CallDetails, Follower, Log, Search};
 
 const AMPLE: Duration = Duration::from_secs(600);
 
@@ -98,10 +98,7 @@ async fn each_call_is_found_by_its_chain_and_number_and_nothing_else_is() {
 
 #[tokio::test]
 async fn damaged_and_torn_lines_hide_no_other_call() {
-    let fixture = Fixture::new().await;
-    let audit = fixture.open(|_| {}).await;
-    refuse(&audit, 40).await;
-    audit.close().await;
+    let fixture = Fixture::with_refusals(40, |_| {}).await;
     let (all, file) = (newest_first(&fixture), &fixture.files()[0]);
     let text = std::fs::read_to_string(file).unwrap();
     let (first, second) = text.split_at(text.match_indices('\n').nth(19).unwrap().0 + 1);

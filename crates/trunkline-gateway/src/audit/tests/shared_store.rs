@@ -4,12 +4,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::audit::{Audit, Damage, Log};
-use crate::state::State;
 use tempfile::TempDir;
 use trunkline::wire::Object;
 use trunkline_config::AuditConfig;
 
+use crate::audit::{Audit, Damage, Log};
+use crate::state::State;
 use crate::store::tests::TestDatabase;
 
 /// Writes a chain of two records, and returns its file.

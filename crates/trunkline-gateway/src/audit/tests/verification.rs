@@ -1,17 +1,9 @@
 use std::fs;
 
-use crate::audit::{Damage, Log};
 use trunkline::Outcome;
 
 use super::{Fixture, call, refuse};
-
-async fn closed_log(file_size: usize) -> Fixture {
-    let fixture = Fixture::new().await;
-    let audit = fixture.open(|it| it.file_size = file_size).await;
-    refuse(&audit, 5).await;
-    audit.close().await;
-    fixture
-}
+use crate::audit::{Damage, Log};
 
 #[tokio::test]
 async fn the_first_record_that_was_tampered_with_is_named() {
@@ -30,7 +22,7 @@ async fn the_first_record_that_was_tampered_with_is_named() {
         (|it| it[4] = it[4].trim_end().into(), &[]),
         (|it| it.push(it[4].trim_end().replace("tool5", "forged")), &[(6, Damage::Edited)]),
     ];
-    let fixture = closed_log(1 << 20).await;
+    let fixture = Fixture::with_refusals(5, |it| it.file_size = 1 << 20).await;
     let file = fixture.files().remove(0);
     let original = fs::read_to_string(&file).unwrap();
     for (change, problems) in cases {
@@ -43,10 +35,7 @@ async fn the_first_record_that_was_tampered_with_is_named() {
 
 #[tokio::test]
 async fn a_change_to_any_byte_is_noticed() {
-    let fixture = Fixture::new().await;
-    let audit = fixture.open(|_| {}).await;
-    refuse(&audit, 1).await;
-    audit.close().await;
+    let fixture = Fixture::with_refusals(1, |_| {}).await;
     let file = fixture.files().remove(0);
     let original = fs::read(&file).unwrap();
     for at in 0..original.len() {
@@ -59,7 +48,7 @@ async fn a_change_to_any_byte_is_noticed() {
 
 #[tokio::test]
 async fn rotated_files_are_one_chain_and_none_may_be_missing() {
-    let fixture = closed_log(1).await;
+    let fixture = Fixture::with_refusals(5, |it| it.file_size = 1).await;
     let files = fixture.files();
     assert_eq!((files.len(), fixture.problems().await), (5, vec![]));
 
@@ -74,9 +63,7 @@ async fn rotated_files_are_one_chain_and_none_may_be_missing() {
     ] {
         fs::rename(&files[index], archive.join(files[index].file_name().unwrap())).unwrap();
         assert_eq!(fixture.problems().await, [problem]);
-        let report =
-            Log::of(&fixture.state).with_archive(&archive).verify(&fixture.state).await.unwrap();
-        assert_eq!((report.records, report.problems.len()), (5, 0));
+        assert_eq!(fixture.verify_with_archive().await, (5, 0));
     }
 }
 

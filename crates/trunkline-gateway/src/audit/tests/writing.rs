@@ -1,7 +1,6 @@
 use std::fs;
 use std::time::Duration;
 
-use crate::audit::{CallDetails, Log};
 use futures_util::future::join_all;
 use serde_json::json;
 use trunkline::Outcome;
@@ -10,6 +9,7 @@ use trunkline::wire::{Object, Raw};
 use trunkline_config::{AuditArguments, AuditSync, Config};
 
 use super::{Fixture, call, refuse};
+use crate::audit::CallDetails;
 
 #[tokio::test]
 async fn a_log_with_nothing_to_record_leaves_nothing() {
@@ -120,9 +120,7 @@ async fn no_record_goes_into_a_file_that_was_moved_to_another_disk_or_replaced()
 
         audit.intent(&call("after")).await.unwrap().finish(Outcome::Ok);
         audit.close().await;
-        let report =
-            Log::of(&fixture.state).with_archive(&archive).verify(&fixture.state).await.unwrap();
-        assert_eq!((report.records, report.problems.len()), (3, 0));
+        assert_eq!(fixture.verify_with_archive().await, (3, 0));
     }
 }
 

@@ -10,10 +10,9 @@ use trunkline::endpoint::Principal;
 use trunkline::wire::{Object, Raw};
 use trunkline_redact::escape::quoted;
 
-use crate::store::Decision;
 use crate::store::columns::{decode_names, decode_text, millis, names_json, time, timestamp};
 use crate::store::error::StoreError;
-use crate::store::refusal;
+use crate::store::{Decision, refusal};
 
 /// A request for approval, and what was decided so far.
 #[derive(Debug, Clone)]
@@ -152,15 +151,16 @@ impl Approval {
     /// Applies a decision to this copy. The caller stores the result.
     pub(super) fn decide(&mut self, approver: &Principal, decision: Decision<'_>) -> Result<()> {
         self.check_approver(approver)?;
+        let Decision { approves, note, unless_approved } = decision;
         let (name, has_approved) = (approver.name(), self.is_approved_by(approver));
         let is_in = |group: &String| approver.groups().contains(group);
-        let adds_a_group = decision.approves && self.missing.iter().any(is_in);
-        if decision.unless_approved && has_approved && !adds_a_group {
+        let adds_a_group = approves && self.missing.iter().any(is_in);
+        if unless_approved && has_approved && !adds_a_group {
             let help = "to take that back, deny the request as it stands now";
             let message = format!("{} has already approved this request", quoted(name));
             return Err(refusal(message, help));
         }
-        let note = decision.note.trim();
+        let note = note.trim();
         if note.chars().count() > Decision::MAX_NOTE_CHARS {
             let limit = Decision::MAX_NOTE_CHARS;
             let message = format!("the note is longer than the limit of {limit} characters");
@@ -169,13 +169,9 @@ impl Approval {
 
         if !note.is_empty() {
             self.notes.retain(|earlier| earlier.by != name);
-            self.notes.push(Note {
-                by: name.into(),
-                approves: decision.approves,
-                text: note.into(),
-            });
+            self.notes.push(Note { by: name.into(), approves, text: note.into() });
         }
-        if decision.approves {
+        if approves {
             self.missing.retain(|group| !is_in(group));
             if !has_approved {
                 self.approvers.push(name.into());

@@ -2,7 +2,6 @@
 
 use std::sync::LazyLock;
 
-use crate::store::{ApprovalClaim, ApprovalRequest, ApprovalStatus, Decision, Store};
 use futures_util::future::join_all;
 use sqlx::Executor;
 use trunkline::endpoint::Principal;
@@ -10,16 +9,17 @@ use trunkline::wire::Raw;
 use trunkline::{Outcome, Result};
 
 use super::{HOUR, TestDatabase};
+use crate::store::{ApprovalClaim, ApprovalRequest, ApprovalStatus, Decision, Store};
 
 static ADA: LazyLock<Principal> = LazyLock::new(|| person("ada", &["security"]));
-static SAM: LazyLock<Principal> = LazyLock::new(|| person("sam", &["security"]));
+pub(super) static SAM: LazyLock<Principal> = LazyLock::new(|| person("sam", &["security"]));
 static GROUPS: LazyLock<[String; 2]> = LazyLock::new(|| ["security".into(), "legal".into()]);
 
 fn person(name: &str, groups: &[&str]) -> Principal {
     Principal::new(name, groups.iter().map(|group| (*group).to_owned()))
 }
 
-fn call() -> ApprovalRequest<'static> {
+pub(super) fn call() -> ApprovalRequest<'static> {
     ApprovalRequest {
         principal: &ADA,
         server: "desk",
@@ -32,7 +32,7 @@ fn call() -> ApprovalRequest<'static> {
     }
 }
 
-async fn pending(store: &Store, request: ApprovalRequest<'_>) -> String {
+pub(super) async fn pending(store: &Store, request: ApprovalRequest<'_>) -> String {
     match store.claim_approval(&request).await.unwrap() {
         ApprovalClaim::Pending { id, .. } => id,
         other => panic!("{other:?} for {request:?}"),
@@ -77,8 +77,7 @@ async fn one_approval_is_one_execution_under_concurrent_retries() {
 
 #[tokio::test]
 async fn an_approval_fits_no_other_call() {
-    let database = TestDatabase::new().await;
-    let store = database.open().await;
+    let (_database, store) = TestDatabase::with_store().await;
     let id = pending(&store, call()).await;
     store.decide_approval(&id, &SAM, Decision::APPROVE).await.unwrap();
     for other in [
@@ -97,8 +96,7 @@ async fn an_approval_fits_no_other_call() {
 
 #[tokio::test]
 async fn each_group_must_approve() {
-    let database = TestDatabase::new().await;
-    let store = database.open().await;
+    let (_database, store) = TestDatabase::with_store().await;
     let request = ApprovalRequest { groups: &*GROUPS, ..call() };
     let id = pending(&store, request).await;
     for _ in 0..2 {
@@ -119,8 +117,7 @@ async fn each_group_must_approve() {
 
 #[tokio::test]
 async fn neither_the_requester_nor_an_outsider_decides() {
-    let database = TestDatabase::new().await;
-    let store = database.open().await;
+    let (_database, store) = TestDatabase::with_store().await;
     let id = pending(&store, call()).await;
     for decision in [Decision::APPROVE, Decision::DENY] {
         assert_refused(store.decide_approval(&id, &ADA, decision).await, "made this request");
@@ -133,8 +130,7 @@ async fn neither_the_requester_nor_an_outsider_decides() {
 
 #[tokio::test]
 async fn a_denial_overrides_an_unused_approval_and_stands() {
-    let database = TestDatabase::new().await;
-    let store = database.open().await;
+    let (_database, store) = TestDatabase::with_store().await;
     let id = pending(&store, call()).await;
     store.decide_approval(&id, &SAM, Decision::APPROVE).await.unwrap();
     store.decide_approval(&id, &person("kim", &["security"]), Decision::DENY).await.unwrap();
@@ -147,8 +143,7 @@ async fn a_denial_overrides_an_unused_approval_and_stands() {
 
 #[tokio::test]
 async fn an_expired_request_is_forgotten_whatever_was_decided() {
-    let database = TestDatabase::new().await;
-    let store = database.open().await;
+    let (database, store) = TestDatabase::with_store().await;
     for decision in [Decision::APPROVE, Decision::DENY] {
         let id = pending(&store, call()).await;
         store.decide_approval(&id, &SAM, decision).await.unwrap();
@@ -166,8 +161,7 @@ async fn an_expired_request_is_forgotten_whatever_was_decided() {
 
 #[tokio::test]
 async fn pending_requests_are_bounded_per_principal() {
-    let database = TestDatabase::new().await;
-    let store = database.open().await;
+    let (_database, store) = TestDatabase::with_store().await;
     let numbered = |number| ApprovalRequest { digest: [number; 32], ..call() };
     let ids = join_all((0..100).map(|number| pending(&store, numbered(number)))).await;
     assert_refused(store.claim_approval(&numbered(100)).await, "100 of your calls");
@@ -180,8 +174,7 @@ async fn pending_requests_are_bounded_per_principal() {
 
 #[tokio::test]
 async fn a_request_that_nobody_could_review_is_refused() {
-    let database = TestDatabase::new().await;
-    let store = database.open().await;
+    let (_database, store) = TestDatabase::with_store().await;
     let huge = Raw::from("a".repeat(1 << 20));
     let request = ApprovalRequest { arguments: Some(&huge), ..call() };
     assert_refused(store.claim_approval(&request).await, "1 MiB");
@@ -192,8 +185,7 @@ async fn a_request_that_nobody_could_review_is_refused() {
 
 #[tokio::test]
 async fn any_text_comes_back_as_it_went_in() {
-    let database = TestDatabase::new().await;
-    let store = database.open().await;
+    let (_database, store) = TestDatabase::with_store().await;
     // Too long for an index of PostgreSQL's, even compressed.
     let long: String = (0..4000_u64).map(|it| format!("{:x}", it * it * 2_654_435_761)).collect();
     for text in ["a\0b", "a\u{1}0b", "\u{1}\0\u{1}1", "é'\\\"𝄞", &long] {
@@ -212,8 +204,7 @@ async fn any_text_comes_back_as_it_went_in() {
 
 #[tokio::test]
 async fn notes_are_kept_and_a_denials_reaches_the_caller() {
-    let database = TestDatabase::new().await;
-    let store = database.open().await;
+    let (_database, store) = TestDatabase::with_store().await;
     let arguments = Raw::parse(r#"{"user":"admin"}"#).unwrap();
     let call = ApprovalRequest { arguments: Some(&arguments), ..call() };
     let id = pending(&store, call).await;

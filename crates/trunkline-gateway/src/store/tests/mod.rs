@@ -10,11 +10,12 @@ mod transactions;
 
 use std::time::Duration;
 
-use crate::store::Store;
 use sqlx::{AnyConnection, AssertSqlSafe, Connection, Executor};
 use tempfile::TempDir;
 use trunkline_config::{Config, StoreConfig};
 use url::Url;
+
+use crate::store::Store;
 
 pub(crate) const HOUR: Duration = Duration::from_secs(3600);
 
@@ -43,6 +44,13 @@ impl TestDatabase {
         let mut connection = AnyConnection::connect(url.as_str()).await.unwrap();
         connection.execute("CREATE TABLE tokens (theirs INTEGER)").await.unwrap();
         Self { dir, postgres: Some(url) }
+    }
+
+    /// A new database, and a store in it.
+    async fn with_store() -> (Self, Store) {
+        let database = Self::new().await;
+        let store = database.open().await;
+        (database, store)
     }
 
     pub(crate) fn config(&self) -> Config {

@@ -1,12 +1,12 @@
 //! A store that goes down, and one that can't be opened.
 
-use crate::store::Store;
 use tempfile::TempDir;
 use tokio::net::{TcpListener, TcpSocket};
 use trunkline::{Error, Outcome};
 use trunkline_config::{Config, StoreConfig};
 
 use super::{HOUR, TestDatabase};
+use crate::store::Store;
 
 async fn failure_to_open(url: &str) -> Error {
     let (dir, mut config) = (TempDir::new().unwrap(), Config::default());
@@ -20,8 +20,7 @@ async fn failure_to_open(url: &str) -> Error {
 
 #[tokio::test]
 async fn what_needs_it_is_refused_and_then_resumes() {
-    let database = TestDatabase::new().await;
-    let store = database.open().await;
+    let (database, store) = TestDatabase::with_store().await;
     let (_, token) = store.create_token("ada", &[], None).await.unwrap();
     assert!(store.consume_nonce(&[1; 16], HOUR).await.unwrap());
 
@@ -44,8 +43,7 @@ async fn what_needs_it_is_refused_and_then_resumes() {
 
 #[tokio::test]
 async fn a_restart_between_two_uses_fails_neither() {
-    let database = TestDatabase::new().await;
-    let store = database.open().await;
+    let (database, store) = TestDatabase::with_store().await;
     assert!(store.consume_nonce(&[1; 16], HOUR).await.unwrap());
     database.set_working(false).await;
     database.set_working(true).await;

@@ -3,11 +3,11 @@
 use std::fs;
 use std::path::Path;
 
-use crate::store::Decision;
 use serde_json::Value;
 use sqlx::{AssertSqlSafe, Executor};
 
 use super::TestDatabase;
+use crate::store::Decision;
 
 #[tokio::test]
 async fn a_released_store_opens_whole_and_is_written_to() {

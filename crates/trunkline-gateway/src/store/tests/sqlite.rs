@@ -3,16 +3,17 @@
 use std::fs;
 use std::time::Duration;
 
-use crate::store::{ApprovalClaim, ApprovalRequest, Decision, Store, TOKEN_PREFIX, TokenStatus};
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{ConnectOptions, Connection, Executor, SqliteConnection};
 use tempfile::TempDir;
 use trunkline::Outcome;
-use trunkline::endpoint::Principal;
 
 use super::HOUR;
+use super::approvals::{SAM, call, pending};
+use crate::store::{ApprovalClaim, ApprovalRequest, Decision, Store, TOKEN_PREFIX, TokenStatus};
 
 const FILE: &str = "store.sqlite";
+const ADD_THEIR_CHAIN: &str = "INSERT INTO chains VALUES ('theirs', '', '', 0, 1, '')";
 
 async fn open(dir: &TempDir) -> Store {
     Store::open(dir.path(), None).await.unwrap()
@@ -111,24 +112,12 @@ async fn g16_what_was_used_or_revoked_before_there_was_a_denylist_stays_so_too()
 }
 
 async fn restore_between_runs(had_denylist: bool) {
-    let (dir, groups) = (TempDir::new().unwrap(), ["security".to_owned()]);
-    let (ada, sam) = (Principal::new("ada", []), Principal::new("sam", groups.clone()));
-    let requests = ["used", "denied", "kept"].map(|name| ApprovalRequest {
-        principal: &ada,
-        server: "desk",
-        method: "tools/call",
-        name,
-        arguments: None,
-        digest: [0; 32],
-        groups: &groups,
-        lifetime: HOUR,
-    });
+    let dir = TempDir::new().unwrap();
+    let requests = ["used", "denied", "kept"].map(|name| ApprovalRequest { name, ..call() });
     let (store, mut ids) = (open(&dir).await, Vec::new());
-    for request in &requests {
-        let ApprovalClaim::Pending { id, .. } = store.claim_approval(request).await.unwrap() else {
-            panic!()
-        };
-        ids.push(store.decide_approval(&id, &sam, Decision::APPROVE).await.unwrap().id);
+    for request in requests {
+        let id = pending(&store, request).await;
+        ids.push(store.decide_approval(&id, &SAM, Decision::APPROVE).await.unwrap().id);
     }
     let (_, token) = store.create_token("ada", &[], None).await.unwrap();
     let session = store.open_session(b"a proof", HOUR).await.unwrap();
@@ -136,7 +125,7 @@ async fn restore_between_runs(had_denylist: bool) {
 
     assert!(store.consume_nonce(&[1; 16], HOUR).await.unwrap());
     store.claim_approval(&requests[0]).await.unwrap();
-    store.decide_approval(&ids[1], &sam, Decision::DENY).await.unwrap();
+    store.decide_approval(&ids[1], &SAM, Decision::DENY).await.unwrap();
     store.revoke_token("ada").await.unwrap();
     store.close_session(&session).await.unwrap();
     drop(store);
@@ -166,7 +155,7 @@ async fn restore_between_runs(had_denylist: bool) {
 async fn g16_half_a_copy_is_not_written_to_and_the_whole_one_is_used() {
     let dir = TempDir::new().unwrap();
     let (store, path) = (open(&dir).await, dir.path().join(FILE));
-    let backup = file_after("INSERT INTO chains VALUES ('theirs', '', '', 0, 1, '')").await;
+    let backup = file_after(ADD_THEIR_CHAIN).await;
     fs::write(&path, &backup[..backup.len() / 2]).unwrap();
     store.consume_nonce(&[1; 16], HOUR).await.unwrap_err();
     assert!(fs::read(&path).unwrap() == backup[..backup.len() / 2]);
@@ -239,8 +228,7 @@ async fn g16_a_log_that_a_reader_kept_is_not_applied_to_the_next_file() {
     let (store, new) = (open(&dir).await, dir.path().join("new"));
     let _reader = start_reading(&dir).await;
     store.create_token("ada", &[], None).await.unwrap();
-    fs::write(&new, file_after("INSERT INTO chains VALUES ('theirs', '', '', 0, 1, '')").await)
-        .unwrap();
+    fs::write(&new, file_after(ADD_THEIR_CHAIN).await).unwrap();
     fs::rename(new, dir.path().join(FILE)).unwrap();
     assert_whole_with_their_chain_and_no_token(&dir, [open(&dir).await, store]).await;
 }
@@ -263,7 +251,7 @@ async fn g16_a_larger_or_a_smaller_file_may_be_copied_over_it() {
     let store = open(&dir).await;
     for edit in [
         "INSERT INTO chains VALUES ('theirs', hex(zeroblob(500000)), '', 0, 1, '')",
-        "INSERT INTO chains VALUES ('theirs', '', '', 0, 1, '')",
+        ADD_THEIR_CHAIN,
     ] {
         let backup = file_after(edit).await;
         store.create_token("ada", &[], None).await.unwrap();

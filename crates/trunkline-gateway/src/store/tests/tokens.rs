@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use crate::store::{TOKEN_PREFIX, TokenStatus};
 use trunkline::Outcome;
 
 use super::{HOUR, TestDatabase};
+use crate::store::{TOKEN_PREFIX, TokenStatus};
 
 #[tokio::test]
 async fn a_token_names_its_user_and_groups_in_every_process_at_once() {
@@ -51,8 +51,7 @@ async fn a_revocation_reaches_another_process_within_a_second() {
 
 #[tokio::test]
 async fn revoking_takes_an_id_a_user_or_a_token() {
-    let database = TestDatabase::new().await;
-    let store = database.open().await;
+    let (database, store) = TestDatabase::with_store().await;
     let mut issued = Vec::new();
     for user in ["ada", "ada", "bob", "bob", "bob"] {
         issued.push(store.create_token(user, &[], None).await.unwrap());
@@ -70,8 +69,7 @@ async fn revoking_takes_an_id_a_user_or_a_token() {
 
 #[tokio::test]
 async fn an_expired_token_is_refused() {
-    let database = TestDatabase::new().await;
-    let store = database.open().await;
+    let (_database, store) = TestDatabase::with_store().await;
     let (record, token) = store.create_token("ada", &[], Some(Duration::ZERO)).await.unwrap();
     assert_eq!(record.status, TokenStatus::Expired);
     assert!(store.principal_of(&token).await.unwrap().is_none());
@@ -82,8 +80,7 @@ async fn an_expired_token_is_refused() {
 
 #[tokio::test]
 async fn names_that_would_mislead_are_refused() {
-    let database = TestDatabase::new().await;
-    let store = database.open().await;
+    let (_database, store) = TestDatabase::with_store().await;
     let (_, token) = store.create_token("ada", &["local".into()], None).await.unwrap();
     let mut errors = vec![store.create_token("local", &[], None).await.unwrap_err()];
     for name in ["", " ada", "ada\n", "a\0b", "a\u{1b}[2Jb", "a\u{9b}b", &"a".repeat(257), &token] {

@@ -20,8 +20,7 @@ async fn first_starts_that_race_all_get_the_same_store() {
 
 #[tokio::test]
 async fn a_store_that_became_newer_while_open_is_not_written() {
-    let database = TestDatabase::new().await;
-    let store = database.open().await;
+    let (database, store) = TestDatabase::with_store().await;
     database.connect().await.execute("UPDATE trunkline_schema SET version = 99").await.unwrap();
     let error = store.consume_nonce(&[1; 16], HOUR).await.unwrap_err();
     assert_eq!(error.outcome(), Outcome::Denied);
@@ -50,8 +49,7 @@ async fn a_write_that_is_abandoned_leaves_no_lock() {
 
 #[tokio::test]
 async fn tokens_are_checked_while_another_process_writes() {
-    let database = TestDatabase::new().await;
-    let store = database.open().await;
+    let (database, store) = TestDatabase::with_store().await;
     let (_, token) = store.create_token("ada", &[], None).await.unwrap();
     let mut other = database.connect().await;
     let lock = other.begin_with(database.lock()).await.unwrap();
@@ -77,8 +75,7 @@ async fn a_nonce_is_consumed_once_across_processes() {
 
 #[tokio::test]
 async fn old_nonces_are_swept() {
-    let database = TestDatabase::new().await;
-    let store = database.open().await;
+    let (database, store) = TestDatabase::with_store().await;
     store.consume_nonce(&[1; 16], HOUR).await.unwrap();
     database.connect().await.execute("UPDATE nonces SET expires = 1").await.unwrap();
     store.consume_nonce(&[2; 16], HOUR).await.unwrap();
@@ -87,8 +84,7 @@ async fn old_nonces_are_swept() {
 
 #[tokio::test]
 async fn a_checkpoint_never_moves_back() {
-    let database = TestDatabase::new().await;
-    let store = database.open().await;
+    let (database, store) = TestDatabase::with_store().await;
     for (sequence, mac) in [(1, "first"), (5, "fifth"), (3, "third")] {
         store.checkpoint("a", sequence, mac).await.unwrap();
     }
