@@ -29,6 +29,8 @@ use crate::trust::{
 };
 use crate::upstream::{PinMonitor, Refresh, Seen, ServerState, Upstream};
 
+const SESSION_LIST_TIMEOUT: Duration = Duration::from_secs(1);
+
 /// Every item of every server that answered, and what other gateways with the same lock and state
 /// directory have seen. It never changes, whatever the servers say later.
 pub struct Review {
@@ -247,6 +249,9 @@ async fn list(server: &Arc<Upstream>) -> (Vec<Arc<Definition>>, Option<String>) 
             reason = reason.or(Some(format!("{} failed: {}", list.method(), error.message())));
         }
     }
+    // A session's cached list may have a version that is long gone, which nobody should approve.
+    let sessions = ItemKind::LISTS.map(|it| server.lists.refresh(it, &local, Refresh::PinCheck));
+    let _a_busy_one_is_shown_as_cached = timeout(SESSION_LIST_TIMEOUT, join_all(sessions)).await;
     (server.pins.definitions_of_instances().await, reason)
 }
 

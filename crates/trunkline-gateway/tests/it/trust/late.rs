@@ -33,6 +33,22 @@ async fn a_tool_added_just_after_the_handshake_is_part_of_the_first_use_and_of_a
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_review_has_no_version_that_only_a_sessions_cached_list_still_has() {
+    let (project, calc) = (Project::new(), calc());
+    let gateway = project.serve_as("first-use", vec![calc.piped(Era::Legacy)]).await;
+    let user = User::of(&gateway).named("ada");
+    assert_eq!(user.call("calc__negate").await, "calc got negate");
+    reword(&calc, "Adds numbers.");
+    announce(&calc);
+    pass(2000).await;
+    assert_eq!(user.tools().await, ["calc__negate"]);
+
+    reword(&calc, "Sums numbers.");
+    pass(2000).await;
+    assert_eq!(unpinned(&gateway).await, ["changed calc/add"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_call_waits_for_the_first_pins_of_a_server_that_was_down() {
     let (project, calc) = (Project::new(), calc().slow_at(method::LIST_PROMPTS, 4));
     calc.set_up(false);
