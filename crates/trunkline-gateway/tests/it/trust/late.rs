@@ -4,6 +4,7 @@ use std::fs;
 
 use trunkline::wire::method;
 use trunkline::{Era, Error};
+use trunkline_gateway::admin::Review;
 
 use super::{Project, announce, calc, denial, events, instructions, reword, unpinned};
 use crate::config_machine::assert_says;
@@ -45,7 +46,9 @@ async fn a_review_has_no_version_that_only_a_sessions_cached_list_still_has() {
 
     reword(&calc, "Sums numbers.");
     pass(2000).await;
-    assert_eq!(unpinned(&gateway).await, ["changed calc/add"]);
+    let review = Review::of(&gateway).await.unwrap();
+    let offered: String = review.items().iter().filter_map(|it| it.offered.as_deref()).collect();
+    assert!(offered.contains("Sums numbers.") && !offered.contains("Adds numbers."), "{offered}");
 }
 
 #[tokio::test(start_paused = true)]
