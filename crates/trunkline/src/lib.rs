@@ -40,6 +40,7 @@
 //! | Call a server | [`Client`] |
 //! | Tell which layer failed | [`Error`] and [`Outcome`] |
 //! | Write a proxy, or wrap a server | [`endpoint`], [`wire`] and [`Frontend`] |
+//! | Keep one caller from holding up the others | [`Shares`] and [`work`] |
 //!
 //! The feature `http` adds the module of that name: Streamable HTTP in both directions, TLS, and a
 //! tower service that mounts in axum. Without it no HTTP or TLS is built. The feature `auth` adds
@@ -73,10 +74,12 @@ pub mod schema;
 mod seal;
 mod secrets;
 pub mod server;
+mod shares;
 mod task;
 pub mod trace;
 mod transport;
 pub mod wire;
+pub mod work;
 
 pub use client::Client;
 pub use error::{Error, Result};
@@ -87,6 +90,7 @@ pub use outcome::Outcome;
 pub use seal::Sealer;
 pub use secrets::KnownSecrets;
 pub use server::{Args, Context, Json, Server, State, ToolError, ToolResult};
+pub use shares::{Exceeded, Share, Shares};
 pub use transport::{Frontend, Program};
 
 #[cfg(all(doctest, feature = "http"))]

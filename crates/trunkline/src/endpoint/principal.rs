@@ -31,7 +31,7 @@ impl ClientId {
 
 #[derive(Debug)]
 struct Identity {
-    name: String,
+    name: Arc<str>,
     groups: Option<Vec<String>>,
 }
 
@@ -44,17 +44,22 @@ impl Principal {
     /// A named caller who is in these groups.
     pub fn new(name: impl Into<String>, groups: impl IntoIterator<Item = String>) -> Self {
         let groups = Some(groups.into_iter().collect());
-        Self::of(Identity { name: name.into(), groups })
+        Self::of(Identity { name: name.into().into(), groups })
     }
 
     /// A named caller whose credential doesn't say which groups they are in.
     pub fn with_unknown_groups(name: impl Into<String>) -> Self {
-        Self::of(Identity { name: name.into(), groups: None })
+        Self::of(Identity { name: name.into().into(), groups: None })
     }
 
     /// The name.
     pub fn name(&self) -> &str {
         self.identity.as_ref().map_or("local", |identity| &identity.name)
+    }
+
+    /// `None` for the local principal.
+    pub(crate) fn shared_name(&self) -> Option<&Arc<str>> {
+        self.identity.as_ref().map(|identity| &identity.name)
     }
 
     fn of(identity: Identity) -> Self {
