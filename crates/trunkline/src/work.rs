@@ -113,6 +113,22 @@ pub async fn offload_if_large<T: Send + 'static>(
     if bytes < LARGE { job() } else { Box::pin(offload(owner, job)).await }
 }
 
+/// Runs a job on an input of so many `bytes`, and gives the input back. A small one is tried here
+/// first, so the job must have no effect but its result.
+pub async fn compute<I: Send + 'static, T: Send + 'static>(
+    owner: &str,
+    bytes: usize,
+    input: I,
+    job: impl Fn(&I) -> T + Send + 'static,
+) -> (T, I) {
+    if bytes < LARGE
+        && let Some(result) = try_inline(|| job(&input))
+    {
+        return (result, input);
+    }
+    Box::pin(offload(owner, move || (job(&input), input))).await
+}
+
 impl Queues {
     fn of(&mut self, owner: &str) -> Arc<Semaphore> {
         self.by_owner.get(owner).and_then(Weak::upgrade).unwrap_or_else(|| {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use trunkline::schema::Unchecked;
-use trunkline::{Error, Outcome, Result};
+use trunkline::{Error, Outcome, Result, work};
 use trunkline_policy::{Action, Decision, Policy, Question, Verdict};
 
 use super::ActivePolicy;
@@ -30,22 +30,23 @@ pub(super) enum ConsentKind {
     Approval(Vec<String>),
 }
 
-pub(super) fn check(
+pub(super) async fn check(
     valid: Valid,
     policy: &ActivePolicy,
     viewer: &Viewer,
     audit_entry: &mut AuditEntry,
 ) -> Result<Permitted> {
     let (route, unchecked) = valid.into_parts();
-    let decide = |policy: &Policy| decide(policy, &route, &unchecked, viewer);
-    if let Some(trial) = policy.in_mode(PolicyMode::Log) {
-        let decision = decide(&trial);
-        audit_entry.would_have = decision.as_ref().map(|it| it.verdict.as_str());
-        audit_entry.rule = decision.and_then(|it| it.rule);
+    let (owner, size) = (viewer.principal.name(), route.request().size());
+    let call = (route, unchecked, viewer.clone(), policy.in_mode(PolicyMode::Log));
+    let deciding = work::compute(owner, size, call, |(route, unchecked, viewer, trial)| {
+        [trial.as_deref(), viewer.policy()].map(|it| decide(it?, route, unchecked, viewer))
+    });
+    let ([trial, enforced], (route, ..)) = deciding.await;
+    if let Some(trial) = trial {
+        (audit_entry.would_have, audit_entry.rule) = (Some(trial.verdict.as_str()), trial.rule);
     }
-    let Some(decision) = viewer.policy().and_then(decide) else {
-        return Ok(Permitted { route, need: None });
-    };
+    let Some(decision) = enforced else { return Ok(Permitted { route, need: None }) };
     audit_entry.rule = decision.rule;
     let need = match decision.verdict {
         Verdict::Allow => None,

@@ -9,6 +9,8 @@
 //! Each step takes a type that only the one before can make, since its fields are private to that
 //! step's module. A server takes a call only with the audit log's ticket, which the last of them
 //! holds. Lists, discovery and subscriptions show what those steps could let through.
+//!
+//! The steps whose cost a peer chooses move to another thread when it is high: see `trunkline::work`.
 
 mod audit_entry;
 mod confirmation;
@@ -180,9 +182,9 @@ impl GuardedCatalog {
         audit_entry.step = GuardStep::Trust;
         let trusted = trust::check(routed)?;
         audit_entry.step = GuardStep::Validate;
-        let valid = validate::check(mend::apply(trusted, audit_entry))?;
+        let valid = validate::check(mend::apply(trusted, viewer, audit_entry).await)?;
         audit_entry.step = GuardStep::Decide;
-        let permitted = decide::check(valid, policy, viewer, audit_entry)?;
+        let permitted = decide::check(valid, policy, viewer, audit_entry).await?;
         audit_entry.step = GuardStep::Consent;
         consent::check(permitted, consent, rounds, &viewer.principal, audit_entry).await
     }

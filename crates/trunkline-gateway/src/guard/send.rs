@@ -41,7 +41,7 @@ pub(super) async fn send(audited: Audited, caller: Caller, viewer: &Viewer) -> R
 impl Sent {
     /// Declines a call's asks. A server that sent `state` may be holding the call open, and would
     /// until it expired.
-    pub(super) async fn decline(&self, principal: &Principal, state: &Raw, keys: &[&str]) {
+    pub(super) async fn decline(&self, principal: &Principal, state: &Raw, keys: &[String]) {
         let call = self.call();
         let mut request = call.route.request().clone();
         let answers = Object::from_iter(keys.iter().map(|key| (key, Answer::decline())));

@@ -80,9 +80,9 @@ impl Frontend {
 
     pub(crate) fn limit_nesting(&self, request: &Request) -> Result<()> {
         let limit = self.limits.nesting.min(Limits::MAX_NESTING);
-        match request.params.iter().find(|(_, value)| value.nests_deeper_than(limit)) {
+        match request.deeper_than(limit) {
             None => Ok(()),
-            Some((key, _)) => Err(Error::invalid_params(format!(
+            Some(key) => Err(Error::invalid_params(format!(
                 "params.{} nests deeper than the limit of {limit} levels (nesting)",
                 excerpt(key)
             ))),

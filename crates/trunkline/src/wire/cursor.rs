@@ -48,6 +48,20 @@ impl<'a> Cursor<'a> {
         }
     }
 
+    /// Steps through an array. `each` is given the text of every item.
+    pub(super) fn items(&mut self, mut each: impl FnMut(&'a str) -> Option<()>) -> Option<()> {
+        self.token(b'[')?;
+        if self.token(b']').is_some() {
+            return Some(());
+        }
+        loop {
+            each(self.value()?)?;
+            if self.token(b',').is_none() {
+                return self.token(b']');
+            }
+        }
+    }
+
     /// Steps over one value, and returns its text.
     #[inline]
     pub(super) fn value(&mut self) -> Option<&'a str> {

@@ -96,18 +96,25 @@ impl Object {
     /// Changes the objects in a member that is an array. `change` says whether it changed one:
     /// the others stay byte for byte as they were.
     pub fn edit_each(&mut self, key: &'static str, mut change: impl FnMut(&mut Object) -> bool) {
-        let Some(mut items) = self.get(key).and_then(Raw::items) else { return };
+        let Some(items) = self.get(key) else { return };
         let mut changed = false;
-        for item in &mut items {
-            if let Some(mut object) = item.object()
-                && change(&mut object)
-            {
-                *item = object.into();
-                changed = true;
-            }
-        }
+        let edited = Raw::written(items.json().len(), |json| {
+            json.put("[");
+            items.each_item(|item| {
+                match item.object().and_then(|mut object| change(&mut object).then_some(object)) {
+                    Some(object) => {
+                        json.put_object(&object);
+                        changed = true;
+                    }
+                    None => json.put_raw(&item),
+                }
+                json.put(",");
+            });
+            json.pop_if(|byte| *byte == b',');
+            json.put("]");
+        });
         if changed {
-            self.insert(key, Raw::from_iter(items));
+            self.insert(key, edited);
         }
     }
 
@@ -126,7 +133,7 @@ impl Object {
     }
 
     /// The approximate length of its JSON text.
-    pub(crate) fn size(&self) -> usize {
+    pub fn size(&self) -> usize {
         2 + self.iter().map(|(key, value)| key.len() + value.json().len() + 4).sum::<usize>()
     }
 }

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use bytestring::ByteString;
 use serde_json::value::RawValue;
 
-use self::scan::{Envelope, Members, Nested};
+use self::scan::{Envelope, MAX_MEMBERS, Members, Nested};
 use super::cursor::Cursor;
 use super::keys::{self, Ambiguity};
 use super::raw::unquote;
@@ -16,7 +16,7 @@ use super::request::{Meta, name_key};
 use super::{Id, Malformed, Message, Notification, Object, Raw, Reply, Request};
 use super::{VERSION, code, excerpt, key};
 use crate::model::Capabilities;
-use crate::{Error, Result};
+use crate::{Error, Result, work};
 
 /// Reads one message, or a batch of them.
 pub(crate) fn parse(bytes: Bytes) -> Result<Message, Malformed> {
@@ -26,13 +26,14 @@ pub(crate) fn parse(bytes: Bytes) -> Result<Message, Malformed> {
     if !text.starts_with('[') {
         return single(&source, text);
     }
-    let items: Vec<&RawValue> =
-        serde_json::from_str(text).map_err(|error| without_id(not_json(error)))?;
+    serde_json::from_str::<&RawValue>(text).map_err(|error| without_id(not_json(error)))?;
+    let mut items = Vec::new();
+    Cursor::new(text).items(|item| (items.len() <= MAX_BATCH).then(|| items.push(item)));
     if items.is_empty() || items.len() > MAX_BATCH {
         let message = format!("A batch must hold between 1 and {MAX_BATCH} messages");
         return Err(without_id(Error::invalid_request(message)));
     }
-    Ok(Message::Batch(items.into_iter().map(|item| single(&source, item.get())).collect()))
+    Ok(Message::Batch(items.into_iter().map(|item| single(&source, item)).collect()))
 }
 
 /// Replaces invalid UTF-8 from a server with U+FFFD, as when it quotes a file in a legacy encoding.
@@ -46,6 +47,8 @@ pub(crate) fn lossy_utf8(bytes: Bytes) -> Bytes {
 }
 
 const MAX_BATCH: usize = 256;
+/// In an object that a later step may open: a parameter, such as `arguments`, or a result's `_meta`.
+const MAX_INNER_MEMBERS: usize = 10_000;
 const PARAMS_KEYS: [&str; 7] =
     ["name", "uri", "arguments", "_meta", "requestState", "inputResponses", "ref"];
 const META_KEYS: [&str; 5] =
@@ -66,8 +69,11 @@ pub(crate) fn salvage_id(head: &[u8], tail: &[u8], error: Error) -> Malformed {
 }
 
 pub(super) fn object(source: &ByteString) -> Option<Object> {
-    let Nested::Object(members, _) = scan::shallow(&mut Cursor::new(source))? else { return None };
-    Some(share_all(source, members))
+    let mut object = Object::new();
+    Cursor::new(source).members(|key, cursor| {
+        cursor.value().map(|value| object.push(share(source, key), Raw::within(source, value)))
+    })?;
+    Some(object)
 }
 
 fn single(source: &ByteString, text: &str) -> Result<Message, Malformed> {
@@ -116,7 +122,11 @@ fn interpret(source: &ByteString, envelope: &mut Envelope<'_>, id: Option<&Id>) 
 fn response(source: &ByteString, envelope: &mut Envelope<'_>) -> Result<Result<Reply>> {
     let result = envelope.result.take().filter(|result| !matches!(result, Nested::Null));
     match (result, envelope.error.filter(|error| *error != "null")) {
-        (Some(Nested::Object(members, _)), None) => Ok(Ok(Reply(share_all(source, members)))),
+        (Some(Nested::Object(members, _)), None) => {
+            limit_inner_members(members.iter().filter(|(key, _)| key == "_meta"))?;
+            Ok(Ok(Reply(share_all(source, members))))
+        }
+        (Some(Nested::TooWide), None) => Err(too_wide("The result", MAX_MEMBERS)),
         (Some(_), None) => Err(Error::invalid_request("A result must be an object")),
         (None, Some(error)) => {
             let mut error = Raw::within(source, error).object().unwrap_or_default();
@@ -137,10 +147,31 @@ fn response(source: &ByteString, envelope: &mut Envelope<'_>) -> Result<Result<R
 fn split(params: Nested<'_>) -> Result<(Members<'_>, Members<'_>)> {
     match params {
         Nested::Null => Ok((Vec::new(), Vec::new())),
-        Nested::Object(members, meta) => Ok((members, meta)),
+        Nested::Object(members, meta) => {
+            limit_inner_members(members.iter().chain(&meta)).map(|()| (members, meta))
+        }
+        Nested::TooWide => Err(too_wide("params, or its _meta,", MAX_MEMBERS)),
         Nested::Other => Err(Error::invalid_params("params must be an object")),
         Nested::BadMeta => Err(Error::invalid_params("params must have one _meta, an object")),
     }
+}
+
+fn limit_inner_members<'a>(
+    values: impl Iterator<Item = &'a (Cow<'a, str>, &'a str)>,
+) -> Result<()> {
+    // Counting colons is much quicker than counting members, and rules out nearly every value.
+    let may_be_wide = |json: &str| {
+        json.len() > MAX_INNER_MEMBERS
+            && memchr::memchr_iter(b':', json.as_bytes()).count() > MAX_INNER_MEMBERS
+    };
+    for (key, value) in values.filter(|(_, value)| may_be_wide(value)) {
+        let mut count = 0;
+        Cursor::new(value).members(|_, cursor| cursor.value().map(|_| count += 1));
+        if count > MAX_INNER_MEMBERS {
+            return Err(too_wide(&format!("{:?}", excerpt(key)), MAX_INNER_MEMBERS));
+        }
+    }
+    Ok(())
 }
 
 fn request(source: &ByteString, method: ByteString, params: Nested<'_>) -> Result<Request> {
@@ -162,7 +193,11 @@ fn request(source: &ByteString, method: ByteString, params: Nested<'_>) -> Resul
     if let (Some(key), None) = (name_key, &name) {
         return Err(Error::invalid_params(format!("{method} needs params.{key}, a string")));
     }
-    Ok(Request { method, name, params, meta: request_meta(source, meta)?, mirrored: None })
+    let mut meta = request_meta(source, meta)?;
+    if source.len() >= work::LARGE {
+        meta.nesting = Some(params.iter().map(|(_, value)| value.nesting()).collect());
+    }
+    Ok(Request { method, name, params, meta, mirrored: None })
 }
 
 fn request_meta(source: &ByteString, members: Members<'_>) -> Result<Box<Meta>> {
@@ -226,6 +261,12 @@ fn share_all(source: &ByteString, members: Members<'_>) -> Object {
 
 fn ambiguous(why: Ambiguity) -> Error {
     Error::invalid_params(format!("{why} Send each key once."))
+}
+
+fn too_wide(what: &str, limit: usize) -> Error {
+    Error::invalid_params(format!(
+        "{what} has more than the limit of {limit} members. Put them in an object or a list inside it."
+    ))
 }
 
 fn not_json(reason: impl std::fmt::Display) -> Error {

@@ -10,6 +10,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::Object;
+use super::cursor::Cursor;
 use super::special_bytes::plain_length;
 use super::strings::unescape;
 use super::write::Buffer;
@@ -63,8 +64,8 @@ impl Raw {
 
     /// The items of an array.
     pub fn items(&self) -> Option<Vec<Raw>> {
-        let items: Vec<&RawValue> = serde_json::from_str(self.json()).ok()?;
-        Some(items.into_iter().map(|item| Self::within(&self.0, item.get())).collect())
+        let mut items = Vec::new();
+        self.each_item(|item| items.push(item)).map(|()| items)
     }
 
     /// Whether this is an object.
@@ -75,23 +76,43 @@ impl Raw {
     /// Whether arrays and objects nest more than `levels` deep.
     pub fn nests_deeper_than(&self, levels: usize) -> bool {
         let bytes = self.json().as_bytes();
-        if bytes.len() <= levels || memchr::memchr2_iter(b'{', b'[', bytes).nth(levels).is_none() {
-            return false;
-        }
-        let (mut depth, mut in_string, mut escaped) = (0, false, false);
-        for byte in bytes {
-            match byte {
-                _ if escaped => escaped = false,
-                b'\\' => escaped = true,
-                b'"' => in_string = !in_string,
-                _ if in_string => {}
-                b'{' | b'[' if depth == levels => return true,
-                b'{' | b'[' => depth += 1,
-                b'}' | b']' => depth -= 1,
-                _ => {}
+        bytes.len() > levels
+            && memchr::memchr2_iter(b'{', b'[', bytes).nth(levels).is_some()
+            && self.nesting() > levels
+    }
+
+    pub(super) fn nesting(&self) -> usize {
+        let depths = self.punctuation().scan(0, |depth, mark| {
+            *depth += usize::from(matches!(mark, b'{' | b'['));
+            *depth -= usize::from(matches!(mark, b'}' | b']'));
+            Some(*depth)
+        });
+        depths.max().unwrap_or(0)
+    }
+
+    /// The brackets and commas outside its strings.
+    pub(super) fn punctuation(&self) -> impl Iterator<Item = u8> {
+        let mut rest = self.json();
+        std::iter::from_fn(move || {
+            loop {
+                let is_mark = |byte| matches!(byte, b'"' | b'{' | b'}' | b'[' | b']' | b',');
+                rest = &rest[rest.bytes().position(is_mark)?..];
+                let mark = rest.as_bytes()[0];
+                if mark != b'"' {
+                    rest = &rest[1..];
+                    return Some(mark);
+                }
+                rest = &rest[Cursor::new(rest).value()?.len()..];
             }
-        }
-        false
+        })
+    }
+
+    /// Visits the items of an array without collecting them. `None` if it isn't one.
+    pub(super) fn each_item(&self, mut visit: impl FnMut(Raw)) -> Option<()> {
+        Cursor::new(self.json()).items(|item| {
+            visit(Self::within(&self.0, item));
+            Some(())
+        })
     }
 
     /// `json` must be valid.

@@ -9,6 +9,8 @@ use crate::model::{Ask, ToolOutput};
 use crate::{Error, Outcome, Result};
 
 const COMPLETE: Raw = Raw::literal("\"complete\"");
+/// In one round. Each is a question to a person or a model.
+const MAX_ASKS: usize = 100;
 
 /// A result: complete, asking for input, or of an extension's type. It derefs to its members.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
@@ -53,6 +55,11 @@ impl Reply {
         let Some(asks) = self.get("inputRequests") else { return Ok(Vec::new()) };
         let malformed = || Error::protocol("the server's inputRequests is not a map of requests");
         let asks = asks.object().ok_or_else(malformed)?;
+        if asks.iter().count() > MAX_ASKS {
+            return Err(Error::protocol(format!(
+                "the server asks more at once than the limit of {MAX_ASKS} inputRequests"
+            )));
+        }
         asks.iter()
             .map(|(key, ask)| Ok((key.to_owned(), Ask::read(ask).ok_or_else(malformed)?)))
             .collect()

@@ -32,6 +32,9 @@ pub(crate) struct Meta {
     pub(crate) log_level: Option<Level>,
     pub(crate) progress_token: Option<Raw>,
     pub(crate) other: Object,
+    /// How deep each parameter of a large request was. It is measured with the parsing, which is
+    /// off the serving thread.
+    pub(crate) nesting: Option<Box<[usize]>>,
 }
 
 impl Request {
@@ -89,6 +92,7 @@ impl Request {
 
     /// The parameters, to change.
     pub fn params_mut(&mut self) -> &mut Object {
+        self.meta.nesting = None;
         &mut self.params
     }
 
@@ -169,6 +173,22 @@ impl Request {
         seal::digest(&[self.method.as_ref(), self.name().as_bytes(), arguments.json().as_bytes()])
     }
 
+    /// The approximate length of its name and parameters, in bytes.
+    pub fn size(&self) -> usize {
+        self.name().len() + self.params.size()
+    }
+
+    /// The first parameter that nests more than `levels` deep.
+    pub(crate) fn deeper_than(&self, levels: usize) -> Option<&str> {
+        let is_deeper =
+            |index, value: &Raw| match self.meta.nesting.as_ref().and_then(|it| it.get(index)) {
+                Some(nesting) => *nesting > levels,
+                None => value.nests_deeper_than(levels),
+            };
+        let mut params = self.params.iter().enumerate();
+        params.find(|(index, (_, value))| is_deeper(*index, value)).map(|(_, (key, _))| key)
+    }
+
     /// Whether sending this twice does no harm.
     #[cfg(feature = "http")]
     pub(crate) fn only_reads(&self) -> bool {
@@ -200,9 +220,13 @@ pub(super) fn name_key(method: &str) -> Option<&'static str> {
 }
 
 /// The value with its keys sorted, unless decoding it could round a number and so make two
-/// different values look alike.
+/// different values look alike, or would take many times its size.
 fn canonical(raw: &Raw) -> Raw {
     const EXACT_DIGITS: usize = 15;
+    const MAX_PUNCTUATION: usize = 50_000;
+    if raw.punctuation().nth(MAX_PUNCTUATION).is_some() {
+        return raw.clone();
+    }
     let mut numbers = raw.json().split(|c: char| !c.is_ascii_digit() && c != '.');
     match raw.decode::<Value>() {
         Ok(mut value) if numbers.all(|digits| digits.len() <= EXACT_DIGITS) => {

@@ -21,10 +21,13 @@ mod lenient_schemas;
 mod lists;
 #[cfg(feature = "full-schema")]
 mod mending;
+mod message_limits;
 #[cfg(feature = "auth")]
 mod oauth;
 mod peer;
 mod plain_schemas;
 mod schema_walk;
 mod server;
+mod shares;
 mod stdio;
+mod work;

@@ -1,15 +1,13 @@
 //! Whether a server may send these asks (elicitation, sampling, roots) to this caller.
 
-use trunkline::endpoint::Principal;
 use trunkline::model::Capabilities;
-use trunkline::wire::{Reply, code};
+use trunkline::wire::{Raw, Reply, code};
 use trunkline::{AskKind, Error, Outcome, Result};
 
 use super::secret_forms;
 use super::unambiguous::Unambiguous;
-use crate::catalog::Target;
+use crate::catalog::{Route, Target};
 use crate::guard::confirmation;
-use crate::guard::send::Sent;
 use crate::upstream::Upstream;
 
 /// A reply that asks only what it may.
@@ -21,28 +19,33 @@ impl AsksChecked {
     }
 }
 
-pub(super) async fn check(
+/// Asks that the caller won't see, and that their server must be told are declined.
+pub(super) struct RefusedAsks {
+    pub(super) state: Raw,
+    pub(super) keys: Vec<String>,
+}
+
+pub(super) fn check(
     result: Unambiguous<Result<Reply>>,
-    sent: &Sent,
-    principal: &Principal,
-) -> AsksChecked {
-    let route = &sent.call().route;
+    route: &Route,
+) -> (AsksChecked, Option<RefusedAsks>) {
+    let mut refused = None;
     // An extension, such as that for tasks, may carry asks in a complete result.
     let may_ask =
         |reply: &Reply| !reply.is_complete() || matches!(route.target(), Target::Extension);
-    AsksChecked(match result.into_inner() {
+    let checked = match result.into_inner() {
         Ok(reply) if reply.get("inputRequests").is_some() && may_ask(&reply) => {
-            Box::pin(check_asks(reply, sent, principal)).await
+            check_asks(reply, route, &mut refused)
         }
         Err(error) if error.code() == Some(code::MISSING_CAPABILITY) => {
             Err(name_the_setting(route.server(), error))
         }
         other => other,
-    })
+    };
+    (AsksChecked(checked), refused)
 }
 
-async fn check_asks(mut reply: Reply, sent: &Sent, principal: &Principal) -> Result<Reply> {
-    let route = &sent.call().route;
+fn check_asks(mut reply: Reply, route: &Route, refused: &mut Option<RefusedAsks>) -> Result<Reply> {
     let asks = reply.asks()?;
     let allowed = route.request().capabilities().require(asks.iter().map(|(_, ask)| ask));
     allowed.map_err(|error| name_the_setting(route.server(), error))?;
@@ -51,8 +54,8 @@ async fn check_asks(mut reply: Reply, sent: &Sent, principal: &Principal) -> Res
         return Ok(reply);
     }
     if let Some(state) = reply.get("requestState").filter(|_| reply.needs_input()) {
-        let keys: Vec<_> = asks.iter().map(|(key, _)| &**key).collect();
-        sent.decline(principal, state, &keys).await;
+        let keys = asks.into_iter().map(|(key, _)| key).collect();
+        *refused = Some(RefusedAsks { state: state.clone(), keys });
     }
     let message = format!(
         "Denied: server {:?} asked for a password, key or other secret in a form, so the form was \

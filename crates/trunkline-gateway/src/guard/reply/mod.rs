@@ -7,10 +7,13 @@ mod seal;
 mod secret_forms;
 mod unambiguous;
 
-use trunkline::Result;
+use std::sync::Arc;
+
 use trunkline::endpoint::Caller;
 use trunkline::wire::Reply;
+use trunkline::{Result, work};
 
+use self::asks::RefusedAsks;
 pub(super) use self::unambiguous::check_discovery;
 use super::Rounds;
 use super::send::Sent;
@@ -29,18 +32,45 @@ impl Received {
 }
 
 pub(super) async fn release(
-    Received { sent, result }: Received,
-    rounds: &Rounds,
+    Received { mut sent, result }: Received,
+    rounds: &Arc<Rounds>,
     viewer: &Viewer,
 ) -> Result<Reply> {
-    let (route, principal) = (&sent.call().route, &viewer.principal);
-    let unambiguous = unambiguous::check(result, route.server().name());
-    let asks_checked = asks::check(unambiguous, &sent, principal).await;
-    let inspected = inspect::check(asks_checked, route, viewer);
-    let renamed = rename::apply(inspected, route);
-    let result = seal::apply(renamed, &sent, rounds, principal).into_result();
+    let size = match &result {
+        // Sealing reads the request again.
+        Ok(reply) if reply.needs_input() => reply.size() + sent.call().route.request().size(),
+        Ok(reply) => reply.size(),
+        Err(error) => error.data().map_or(0, |data| data.json().len()),
+    };
+    let (result, refused) = if size < work::LARGE {
+        pass_steps(result, &sent, rounds, viewer)
+    } else {
+        let (server, rounds, viewer) =
+            (sent.call().route.server().clone(), rounds.clone(), viewer.clone());
+        let job = move || (pass_steps(result, &sent, &rounds, &viewer), sent);
+        let passed;
+        (passed, sent) = Box::pin(work::offload(server.name(), job)).await;
+        passed
+    };
+    if let Some(RefusedAsks { state, keys }) = refused {
+        Box::pin(sent.decline(&viewer.principal, &state, &keys)).await;
+    }
     sent.finish(&result).await;
     result
+}
+
+fn pass_steps(
+    result: Result<Reply>,
+    sent: &Sent,
+    rounds: &Rounds,
+    viewer: &Viewer,
+) -> (Result<Reply>, Option<RefusedAsks>) {
+    let route = &sent.call().route;
+    let unambiguous = unambiguous::check(result, route.server().name());
+    let (asks_checked, refused) = asks::check(unambiguous, route);
+    let inspected = inspect::check(asks_checked, route, viewer);
+    let renamed = rename::apply(inspected, route);
+    (seal::apply(renamed, sent, rounds, &viewer.principal).into_result(), refused)
 }
 
 /// Wraps the caller so that each notification of a call passes the steps.

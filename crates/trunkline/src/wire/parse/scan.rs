@@ -7,6 +7,9 @@ use crate::wire::cursor::Cursor;
 use crate::wire::{Id, Malformed, keys};
 
 const TYPICAL_MEMBERS: usize = 4;
+/// In `params`, its `_meta` or a result. Each takes 64 bytes however short it is, and every look-up
+/// goes through them all. Real messages have about five.
+pub(super) const MAX_MEMBERS: usize = 256;
 const ENVELOPE_KEYS: [&str; 6] = ["jsonrpc", "id", "method", "params", "result", "error"];
 
 /// Keys, and their values as JSON text.
@@ -19,6 +22,8 @@ pub(super) enum Nested<'a> {
     Null,
     Other,
     BadMeta,
+    /// It, or its `_meta`, has more than [`MAX_MEMBERS`].
+    TooWide,
 }
 
 /// Filled during the scan, so that it has the id even if the rest of the text is invalid.
@@ -69,13 +74,13 @@ impl<'a> Envelope<'a> {
 }
 
 /// Opens an object one level deep.
-pub(super) fn shallow<'a>(cursor: &mut Cursor<'a>) -> Option<Nested<'a>> {
+fn shallow<'a>(cursor: &mut Cursor<'a>) -> Option<Nested<'a>> {
     if cursor.peek()? != b'{' {
         return Some(if cursor.value()? == "null" { Nested::Null } else { Nested::Other });
     }
     let mut members = Vec::with_capacity(TYPICAL_MEMBERS);
-    cursor.members(|key, cursor| cursor.value().map(|value| members.push((key, value))))?;
-    Some(Nested::Object(members, Vec::new()))
+    cursor.members(|key, cursor| keep(&mut members, key, cursor))?;
+    Some(opened(members, Vec::new()))
 }
 
 /// Opens an object one level deep, and its `_meta` too.
@@ -83,17 +88,31 @@ fn with_meta<'a>(cursor: &mut Cursor<'a>) -> Option<Nested<'a>> {
     if cursor.peek()? != b'{' {
         return shallow(cursor);
     }
-    let (mut members, mut meta, mut bad_meta) = (Vec::with_capacity(TYPICAL_MEMBERS), None, false);
+    let (mut members, mut meta, mut fault) = (Vec::with_capacity(TYPICAL_MEMBERS), None, None);
     cursor.members(|key, cursor| {
         if key != "_meta" {
-            return cursor.value().map(|value| members.push((key, value)));
+            return keep(&mut members, key, cursor);
         }
-        bad_meta |= match shallow(cursor)? {
-            Nested::Object(members, _) => meta.replace(members).is_some(),
-            Nested::Null => meta.replace(Vec::new()).is_some(),
-            Nested::Other | Nested::BadMeta => true,
-        };
+        match (shallow(cursor)?, &meta) {
+            (Nested::Object(members, _), None) => meta = Some(members),
+            (Nested::Null, None) => meta = Some(Vec::new()),
+            (Nested::TooWide, _) => fault = Some(Nested::TooWide),
+            _ => fault = Some(Nested::BadMeta),
+        }
         Some(())
     })?;
-    Some(if bad_meta { Nested::BadMeta } else { Nested::Object(members, meta.unwrap_or_default()) })
+    Some(fault.unwrap_or_else(|| opened(members, meta.unwrap_or_default())))
+}
+
+/// Past the limit it only steps over the value, since the id may come later.
+fn keep<'a>(members: &mut Members<'a>, key: Cow<'a, str>, cursor: &mut Cursor<'a>) -> Option<()> {
+    let value = cursor.value()?;
+    if members.len() <= MAX_MEMBERS {
+        members.push((key, value));
+    }
+    Some(())
+}
+
+fn opened<'a>(members: Members<'a>, meta: Members<'a>) -> Nested<'a> {
+    if members.len() > MAX_MEMBERS { Nested::TooWide } else { Nested::Object(members, meta) }
 }
