@@ -11,6 +11,7 @@ mod fake;
 mod guard_bypasses;
 mod guard_consent;
 mod guard_decisions;
+mod guard_large_messages;
 mod guard_mending;
 mod guard_near_misses;
 mod guard_replies;
