@@ -21,13 +21,24 @@ pub(crate) fn send(
     headers: &[(&str, &str)],
     body: &str,
 ) -> Result<Message> {
+    Message::read(write(address, line, headers, body)?)
+}
+
+/// As [`send`], but leaves the response unread.
+pub(crate) fn write(
+    address: SocketAddr,
+    line: &str,
+    headers: &[(&str, &str)],
+    body: &str,
+) -> Result<TcpStream> {
     let mut stream = TcpStream::connect(address).with_context(|| format!("reaching {address}"))?;
     let headers: String =
         headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
     let length = body.len();
     let head = format!("{line} HTTP/1.0\r\nHost: {address}\r\nContent-Length: {length}\r\n");
+    stream.set_write_timeout(Some(TIMEOUT))?;
     stream.write_all(format!("{head}{headers}\r\n{body}").as_bytes())?;
-    Message::read(stream)
+    Ok(stream)
 }
 
 impl Message {

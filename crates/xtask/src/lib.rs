@@ -48,9 +48,10 @@ A FILTER selects the checks or cases whose name contains it.";
         (["layers"], []) => layers::run()?,
         (["lint"], []) => lint::run()?,
         (["package"], []) => package::run()?,
-        // The second halves of `interop` and `bench`, which start this program again.
+        // `interop` and `bench` start this program again for these.
         (["isolated-check", name], []) => interop::run_isolated(name)?,
         (["measure", filters @ ..], []) => bench::measure(filters)?,
+        (["mock-server", kind], []) => bench::mock_server::run(kind)?,
         _ => bail!(USAGE),
     }
     Ok(ExitCode::SUCCESS)

@@ -4,6 +4,7 @@
 //! open, and the files are there to read after a failure.
 
 use std::fs::File;
+use std::io::{BufRead, BufReader, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
@@ -94,6 +95,23 @@ impl Process {
     /// Starts a gateway, and waits until it has tried all its servers.
     pub(crate) fn start_gateway(command: &mut Command, log: &Path) -> Result<Self> {
         let mut gateway = Self::start_http(command, log)?;
+        gateway.wait_for_ready("/readyz").map(|()| gateway)
+    }
+
+    /// Starts a gateway whose standard error is a pipe that nobody reads once it has given its URL.
+    pub(crate) fn start_gateway_unread(command: &mut Command, log: &Path) -> Result<Self> {
+        let mut kept = File::create(log.with_added_extension("err"))?;
+        let child = command.stdin(Stdio::null()).stderr(Stdio::piped()).spawn();
+        let child = child.with_context(|| cannot_start(command))?;
+        let mut gateway = Self { child, address: None, log: log.to_owned() };
+        for line in gateway.child.stderr.iter_mut().flat_map(|pipe| BufReader::new(pipe).lines()) {
+            let line = line?;
+            writeln!(kept, "{line}")?;
+            gateway.address = address_in(&line);
+            if gateway.address.is_some() {
+                break;
+            }
+        }
         gateway.wait_for_ready("/readyz").map(|()| gateway)
     }
 

@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 use std::fs;
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -57,7 +58,10 @@ impl GatewaySetup<'_> {
         let mut gateway = testbed
             .serve(&mut testbed.server_core.trunkline()?, &testbed.path("trunkline.toml"))?;
         let ready = start.elapsed();
-        gateway.token = self.policy.map(|_| token(testbed)).transpose()?;
+        if self.policy.is_some() {
+            let mut trunkline = testbed.load_core.trunkline()?;
+            gateway.token = Some(token(testbed, &mut trunkline, "ada", &["adders"])?);
+        }
         let gateway = gateway.in_front_of(upstream, "demo__");
         if let Some(Policy::ByArguments { .. }) = self.policy {
             Client::time(&gateway, &Workload::denied_add())
@@ -67,9 +71,13 @@ impl GatewaySetup<'_> {
     }
 }
 
-fn token(testbed: &Testbed) -> Result<String> {
-    let mut create = testbed.load_core.trunkline()?;
-    create.args(["token", "create", "ada", "--group", "adders", "--state"]);
-    create.arg(testbed.path("gateway/state"));
-    Ok(process::output(&mut create, &testbed.path("token"))?.trim().to_owned())
+pub(super) fn token(
+    testbed: &Testbed,
+    trunkline: &mut Command,
+    name: &str,
+    groups: &[&str],
+) -> Result<String> {
+    trunkline.args(["token", "create", name, "--state"]).arg(testbed.path("gateway/state"));
+    trunkline.args(groups.iter().flat_map(|group| ["--group", group]));
+    Ok(process::output(trunkline, &testbed.path("token"))?.trim().to_owned())
 }

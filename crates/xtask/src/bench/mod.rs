@@ -10,6 +10,7 @@ mod cost;
 mod framing;
 mod gateway;
 mod load;
+pub(crate) mod mock_server;
 mod policy;
 mod proc_stats;
 mod report;

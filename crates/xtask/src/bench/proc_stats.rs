@@ -1,5 +1,6 @@
 //! Reads a process's CPU time and memory from `/proc`.
 
+use std::fs;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -23,6 +24,16 @@ fn cpu_ticks(stat: &str) -> Option<u64> {
 pub(super) fn memory_mib(pid: u32, name: &str) -> Result<f64> {
     let kib: f64 = field(&format!("/proc/{pid}/status"), name)?.trim_end_matches(" kB").parse()?;
     Ok(kib / 1024.0)
+}
+
+/// How many of a process's living children have `word` on their command line.
+pub(super) fn children_with(pid: u32, word: &str) -> Result<usize> {
+    // A thread or a child may end while it is read.
+    let text = |path| fs::read_to_string(path).unwrap_or_default();
+    let threads = fs::read_dir(format!("/proc/{pid}/task"))?.flatten();
+    let children: String = threads.map(|thread| text(thread.path().join("children"))).collect();
+    let has_word = |child: &&str| text(format!("/proc/{child}/cmdline").into()).contains(word);
+    Ok(children.split_whitespace().filter(has_word).count())
 }
 
 pub(super) fn processor() -> String {

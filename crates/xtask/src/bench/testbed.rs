@@ -8,6 +8,7 @@ use std::time::Duration;
 use std::{env, fs};
 
 use anyhow::{Context, Result, bail};
+use rustix::process::setpriority_process;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use serde_json::Value;
 
@@ -125,8 +126,16 @@ impl Testbed {
 
     /// Starts a gateway on a free port, with its state in `gateway/`, and waits until it is ready.
     pub(super) fn serve(&self, trunkline: &mut Command, config: &Path) -> Result<Server> {
+        self.serve_arguments(trunkline, config);
+        self.start_gateway(trunkline)
+    }
+
+    pub(super) fn serve_arguments(&self, trunkline: &mut Command, config: &Path) {
         trunkline.args(["serve", "--listen", "127.0.0.1:0", "--config"]).arg(config);
         trunkline.arg("--state").arg(self.path("gateway/state"));
+    }
+
+    pub(super) fn start_gateway(&self, trunkline: &mut Command) -> Result<Server> {
         Process::start_gateway(trunkline, &self.path("serve")).map(Server::new)
     }
 
@@ -166,6 +175,11 @@ impl Server {
     pub(super) fn peak_mib(&self) -> Result<f64> {
         memory_mib(self.pid(), "VmHWM")
     }
+}
+
+/// Lets other work on this thread's core go first, so that a flood doesn't delay what is timed.
+pub(super) fn lower_priority() -> Result<()> {
+    Ok(setpriority_process(None, 15)?)
 }
 
 /// The binary beside this program, and so of the same profile.

@@ -2,7 +2,11 @@
 
 mod catalog;
 mod console;
+mod deployment;
+mod footprint;
 mod memory;
+mod overload;
+mod scarcity;
 mod sessions;
 mod slow_clients;
 
@@ -14,13 +18,19 @@ use crate::workspace::{empty_dir, selected};
 
 type Measure = fn(&Testbed) -> Result<()>;
 
-pub(super) const CASES: [(&str, Measure); 6] = [
+pub(super) const CASES: [(&str, Measure); 12] = [
     ("scale-streams", memory::streams),
     ("scale-calls", memory::calls),
     ("scale-catalog", catalog::measure),
     ("scale-console", console::measure),
     ("scale-sessions", sessions::measure),
     ("scale-slow-clients", slow_clients::measure),
+    ("scale-idle", footprint::idle),
+    ("scale-users", footprint::users),
+    ("scale-overload", overload::measure),
+    ("scale-descriptors", scarcity::descriptors),
+    ("scale-pause", scarcity::pause),
+    ("scale-full-disk", scarcity::full_disk),
 ];
 
 pub(super) fn measure(testbed: &Testbed, filters: &[&str]) -> Result<()> {
