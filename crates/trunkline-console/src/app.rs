@@ -12,6 +12,9 @@ use trunkline_gateway::{CONSOLE_PATH, Gateway, Identity, Store};
 use url::{Url, form_urlencoded};
 
 use crate::access::duplicate_forms::InFlightForms;
+use crate::access::sign_in::MAX_SIGN_INS;
+use crate::access::user_limit::UserLimit;
+use crate::events::MAX_STREAMS;
 use crate::pages::overview::Activity;
 
 /// The OAuth redirect path, below the console's root.
@@ -29,6 +32,8 @@ pub(crate) struct App {
     /// Traces are drawn one at a time, since each may take seconds.
     pub(crate) diagram_permit: Arc<Semaphore>,
     pub(crate) in_flight_forms: InFlightForms,
+    pub(crate) sign_ins: UserLimit,
+    pub(crate) event_streams: UserLimit,
     pub(crate) stopping: watch::Sender<bool>,
 }
 
@@ -53,6 +58,8 @@ impl App {
             recording,
             diagram_permit: Arc::new(Semaphore::new(1)),
             in_flight_forms: InFlightForms::default(),
+            sign_ins: UserLimit::new(MAX_SIGN_INS),
+            event_streams: UserLimit::new(MAX_STREAMS),
             stopping: watch::Sender::new(false),
         }
     }

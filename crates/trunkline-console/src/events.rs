@@ -8,26 +8,35 @@ use std::time::{Duration, UNIX_EPOCH};
 use axum::response::IntoResponse;
 use axum::response::sse::{Event, KeepAlive, Sse};
 use futures_util::{StreamExt, stream};
+use http::StatusCode;
 use serde_json::json;
-use trunkline::Result;
+use trunkline::{Result, Share};
 use trunkline_gateway::audit::Log;
 
 use crate::access::Session;
 use crate::pages::approvals;
+use crate::view::Problem;
 
 /// The log and the store are polled, since other processes write to them too.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
+/// Of one user, since each polls the store.
+pub(crate) const MAX_STREAMS: usize = 32;
 const TOPICS: [&str; 3] = ["calls", "approvals", "servers"];
 
 struct ChangePoller {
     session: Session,
+    _counted: Share,
     hasher: RandomState,
     seen: Option<[u64; TOPICS.len()]>,
 }
 
-pub(crate) async fn stream(session: Session) -> impl IntoResponse {
+pub(crate) async fn stream(session: Session) -> Result<impl IntoResponse, Problem> {
+    let _counted = session.app.event_streams.take(&session.principal).ok_or_else(|| {
+        let message = format!("You have {MAX_STREAMS} live pages open, the limit.");
+        Problem::new(StatusCode::TOO_MANY_REQUESTS, message, "Close some of them.")
+    })?;
     let mut stopping = session.app.stopping.subscribe();
-    let poller = ChangePoller { session, hasher: RandomState::new(), seen: None };
+    let poller = ChangePoller { session, _counted, hasher: RandomState::new(), seen: None };
     // After a failure the stream ends, and the browser reconnects by itself.
     let events = stream::unfold(Some(poller), async |poller| {
         let mut poller = poller?;
@@ -38,7 +47,7 @@ pub(crate) async fn stream(session: Session) -> impl IntoResponse {
     });
     let events = events.take_until(async move { stopping.wait_for(|it| *it).await.is_ok() });
     let events = Sse::new(events.map(Ok::<_, Infallible>)).keep_alive(KeepAlive::default());
-    ([("x-accel-buffering", "no")], events)
+    Ok(([("x-accel-buffering", "no")], events))
 }
 
 impl ChangePoller {

@@ -10,12 +10,6 @@ impl<'a> Counted<'a> {
         count.fetch_add(1, Ordering::SeqCst);
         Self(count)
     }
-
-    /// `None` if the count has reached `limit`.
-    pub(crate) fn try_new(count: &'a AtomicUsize, limit: usize) -> Option<Self> {
-        let one_more = |now| (now < limit).then_some(now + 1);
-        count.fetch_update(Ordering::SeqCst, Ordering::SeqCst, one_more).ok().map(|_| Self(count))
-    }
 }
 
 impl Drop for Counted<'_> {

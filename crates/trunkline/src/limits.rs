@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 /// How much a peer may ask for. Past a limit the request is refused, with the limit's name.
+///
+/// Principals [share](crate::Shares) a listener's requests, subscriptions, connections and memory.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Limits {
@@ -31,11 +33,12 @@ pub struct Limits {
     pub header_size: usize,
     /// Requests that one HTTP listener answers at once, subscriptions apart. Default: 4,096.
     pub concurrent_requests: usize,
-    /// Subscriptions open on one listener, at most three quarters of its connections. Default: 16,384.
+    /// Subscriptions open on one listener, at most seven eighths of its connections. Default: 16,384.
     pub subscriptions: usize,
     /// Connections to one listener, at most three quarters of the process's descriptors. Default: 32,768.
     pub connections: usize,
-    /// Bytes of all the requests that one listener is still receiving. Default: 128 MiB.
+    /// Bytes of one listener's requests, from when they arrive until they are freed. A request of
+    /// up to 8 KiB doesn't count. Default: 128 MiB.
     pub receive_memory: usize,
     /// Bytes of all the responses that wait for one listener's clients to read them. Default: 128 MiB.
     pub send_memory: usize,

@@ -84,6 +84,12 @@ impl Shares {
         self.0.lock().total
     }
 
+    /// What one principal holds. The local one isn't counted.
+    pub fn held_by(&self, principal: &Principal) -> usize {
+        let held = principal.shared_name().and_then(|it| self.0.lock().by_name.get(it).copied());
+        held.unwrap_or(0)
+    }
+
     fn add(&self, ledger: &mut Ledger, name: Option<&Arc<str>>, amount: usize) -> Share {
         let name = name.filter(|_| amount > 0).cloned();
         ledger.total += amount;

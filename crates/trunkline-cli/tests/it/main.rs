@@ -9,6 +9,7 @@ mod asks;
 mod audit;
 mod client_commands;
 mod console;
+mod descriptors;
 mod doctor;
 mod explain;
 mod explain_tapped;

@@ -7,6 +7,7 @@ pub(crate) mod sealed;
 pub(crate) mod security;
 pub(crate) mod session;
 pub(crate) mod sign_in;
+pub(crate) mod user_limit;
 
-pub(crate) use form::{Form, with_body_timeout};
+pub(crate) use form::Form;
 pub(crate) use session::{Operator, Session};

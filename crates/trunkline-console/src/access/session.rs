@@ -16,7 +16,9 @@ use trunkline::{Outcome, Result};
 use trunkline_gateway::CONSOLE_PATH;
 
 use super::cookie::{Cookie, SESSION};
+use super::form;
 use crate::app::App;
+use crate::pages::trace;
 use crate::view::{Layout, Problem};
 
 #[derive(Clone)]
@@ -40,18 +42,22 @@ pub(super) enum Credential {
 }
 
 /// Lets a request through only with a session.
-pub(crate) async fn require(
-    State(app): State<Arc<App>>,
-    mut request: Request,
-    next: Next,
-) -> Response {
+pub(crate) async fn require(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
     let session = match Session::of(&app, request.headers()).await {
         Ok(Some(session)) => session,
         Ok(None) => return require_sign_in(&app, &request),
         Err(error) => return Problem::from(error).into_response(),
     };
-    request.extensions_mut().insert(session.clone());
-    Problem::render_page(next.run(request).await, async || Layout::of(&session, "").await).await
+    let (mut head, body) = request.into_parts();
+    head.extensions.insert(session.clone());
+    let is_upload = head.uri.path().strip_prefix(CONSOLE_PATH) == Some("/trace");
+    let limit = if is_upload { trace::MAX_BYTES } else { app.gateway.config().limits.message_size };
+    let response = match form::read(&head, Some(&session.principal), body, limit).await {
+        // The bytes are kept, so that they count for as long as the page works on copies of them.
+        Ok(bytes) => next.run(Request::from_parts(head, bytes.clone().into())).await,
+        Err(problem) => problem.into_response(),
+    };
+    Problem::render_page(response, async || Layout::of(&session, "").await).await
 }
 
 fn require_sign_in(app: &App, request: &Request) -> Response {

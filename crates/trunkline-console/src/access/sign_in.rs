@@ -7,6 +7,7 @@ use askama::Template;
 use axum::body::Body;
 use axum::extract::{Path, RawQuery, State};
 use axum::response::{IntoResponse, Redirect};
+use http::request::Parts;
 use http::{HeaderMap, StatusCode};
 use trunkline::endpoint::Principal;
 use trunkline::wire::Object;
@@ -22,6 +23,9 @@ use crate::view::{Layout, Page, Problem, Query, filters, render_as};
 /// Enough for the longest token that the gateway accepts.
 const MAX_FORM_BYTES: usize = 80 << 10;
 const MAX_NEXT_BYTES: usize = 1024;
+/// By one user in [`SIGN_IN_WINDOW`], since each leaves a session in the store and a record in the log.
+pub(crate) const MAX_SIGN_INS: usize = 100;
+const SIGN_IN_WINDOW: Duration = Duration::from_secs(3600);
 const ATTEMPT_PURPOSE: &str = "console attempt";
 const ATTEMPT_LIFETIME: Duration = Duration::from_secs(600);
 
@@ -41,17 +45,14 @@ pub(crate) async fn show(State(app): State<Arc<App>>, query: Query) -> Page {
     page(&app, query.get("next"), None)
 }
 
-pub(crate) async fn with_token(
-    State(app): State<Arc<App>>,
-    headers: HeaderMap,
-    body: Body,
-) -> Page {
-    let form = form::read(body, MAX_FORM_BYTES).await?;
+pub(crate) async fn with_token(State(app): State<Arc<App>>, head: Parts, body: Body) -> Page {
+    let form = Query::parse(&form::read(&head, None, body, MAX_FORM_BYTES).await?);
     let (token, next) = (form.get("token").trim(), form.get("next"));
     let token = token.strip_prefix("Bearer ").unwrap_or(token);
     match app.identity.principal_of(token).await {
         Ok(principal) => {
-            start_session(&app, &headers, &principal, &Credential::Token(token.into()), next).await
+            start_session(&app, &head.headers, &principal, &Credential::Token(token.into()), next)
+                .await
         }
         Err(error) => {
             app.gateway.audit().auth_failure(&format!("at the console, {}", error.message()));
@@ -133,6 +134,15 @@ async fn start_session(
     credential: &Credential,
     next: &str,
 ) -> Page {
+    let Some(counted) = app.sign_ins.take(principal) else {
+        let message = format!("You have signed in {MAX_SIGN_INS} times within an hour, the limit.");
+        let help = "Use a session that you have, or try again later.";
+        return Err(Problem::new(StatusCode::TOO_MANY_REQUESTS, message, help));
+    };
+    tokio::spawn(async move {
+        tokio::time::sleep(SIGN_IN_WINDOW).await;
+        drop(counted);
+    });
     let (cookie, lifetime) =
         (Cookie::new(SESSION, app, headers), app.gateway.config().console.session_lifetime);
     if let Some(earlier) = cookie.value() {

@@ -13,3 +13,4 @@ mod fixture;
 mod provider;
 mod traces;
 mod trust;
+mod user_limits;

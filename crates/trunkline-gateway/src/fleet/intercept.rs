@@ -10,13 +10,15 @@ use http::{HeaderValue, Method, Response, StatusCode};
 use trunkline::endpoint::BoxFuture;
 use trunkline::http::{Body, Chunks, Intercepted, Interceptor, Verdict};
 use trunkline::wire::{Malformed, Message, code, method};
-use trunkline::{Error, Outcome, Result};
+use trunkline::{Error, Outcome, Result, work};
 
 use super::Fleet;
 use super::forward::{Affinity, TARGET_INSTANCE, filter_headers};
 
 /// The notifications that concern work which is already running.
 const FOLLOW_UPS: [&str; 2] = [method::CANCELLED, "notifications/roots/list_changed"];
+/// Longer than any instance's name.
+const MAX_NAME_BYTES: usize = 64;
 
 impl Interceptor for Fleet {
     fn intercept<'a>(&'a self, request: &'a Intercepted<'a>) -> BoxFuture<'a, Verdict> {
@@ -74,7 +76,8 @@ impl Fleet {
 /// `state` is the request's `requestState`. Like a session id, it starts with an instance's name.
 fn affinity<'a>(request: &'a Intercepted<'_>, state: Option<&'a str>) -> Option<Affinity<'a>> {
     if !request.is_legacy() {
-        return state?.split_once('.').map(|(instance, _)| Affinity::ParkedCall { instance });
+        let (instance, _) = state?.split_once('.')?;
+        return (instance.len() <= MAX_NAME_BYTES).then_some(Affinity::ParkedCall { instance });
     }
     let id = request.session_id()?;
     let (origin, _) = id.split_once('.')?;
@@ -104,7 +107,9 @@ async fn relay(request: &Intercepted<'_>, response: Response<Chunks>) -> Result<
     let mut response = if is_stream {
         request.event_stream(with_final_event(chunks, instance_lost(request)))
     } else {
-        Response::new(chunks.try_collect::<Vec<_>>().await?.concat().into())
+        let chunks: Vec<_> = chunks.try_collect().await?;
+        let length = chunks.iter().map(Bytes::len).sum();
+        Response::new(work::offload_if_large("fleet", length, move || chunks.concat()).await.into())
     };
     *response.status_mut() = head.status;
     response.headers_mut().extend(filter_headers(&head.headers, |name| {

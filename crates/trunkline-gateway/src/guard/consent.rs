@@ -94,7 +94,13 @@ pub(super) async fn check(
         return Err(bad_state("the policy has changed"));
     }
     match need {
-        None => Ok(Consent::Given(Consented::new(route, envelope, UsedConsent::default()))),
+        None => {
+            // Refused here, a call that the server has no room for needs no intent in the log.
+            if envelope.as_ref().is_none_or(|it| it.parked_at.is_none()) {
+                route.server().instances.admit(principal).map(drop)?;
+            }
+            Ok(Consent::Given(Consented::new(route, envelope, UsedConsent::default())))
+        }
         Some(need) => {
             let envelope = envelope.unwrap_or_default();
             Box::pin(obtain(route, need, envelope, consents, rounds, principal, audit_entry)).await
@@ -114,7 +120,7 @@ async fn obtain(
     // With a key twice, the person could read one value and the server take the other.
     route.request().arguments().map(keys::check_all).transpose().map_err(ambiguous_arguments)?;
     if envelope.parked_at.is_none() {
-        route.server().instances.require_capacity().await?;
+        route.server().instances.require_capacity(principal).await?;
     }
     let mut next = ConsentState::new(need, None)?;
     let (grant, used) = match (envelope.consent.take(), &next.need) {

@@ -9,12 +9,15 @@ use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode};
 use prometheus_client::encoding::prometheus_text;
 use tokio::task::{JoinSet, spawn_blocking};
-use trunkline::Result;
 use trunkline::http::{Body, Listener, refuse_web_page};
+use trunkline::{Limits, Result};
 
 use super::routes::{ServiceFn, path_of};
 use crate::gateway::Gateway;
 use crate::telemetry::prometheus;
+
+/// Enough for a few scrapers. Nobody signs in here, so it must take few descriptors.
+pub(super) const MAX_CONNECTIONS: usize = 8;
 
 /// A gateway's metrics, which are served until this is dropped.
 #[derive(Debug)]
@@ -43,7 +46,9 @@ impl Gateway {
         let service = ServiceFn(move |request: Request<_>| {
             respond(request.into_parts().0, gateway.clone()).map(Ok).boxed()
         });
-        serving.spawn(listener.threads(1).serve(service, pending()));
+        let mut limits = Limits::default();
+        limits.connections = MAX_CONNECTIONS;
+        serving.spawn(listener.limits(limits).threads(1).serve(service, pending()));
         Ok(Some(MetricsPage { address, _serving: serving }))
     }
 }

@@ -2,6 +2,7 @@
 //! A console can be mounted beside them.
 
 mod authenticate;
+mod descriptors;
 mod metrics;
 mod routes;
 #[cfg(test)]
@@ -43,7 +44,8 @@ impl Gateway {
         let tls =
             config.tls.as_ref().map(|tls| Tls::from_files(&tls.cert, &tls.key)).transpose()?;
         let listener = Listener::bind(config.listen).await?;
-        let listener = listener.limits(config.limits);
+        let listener =
+            listener.limits(config.limits).reserve_descriptors(descriptors::needed(config));
         let listener = tls.into_iter().fold(listener, Listener::tls);
         let metrics = self.serve_metrics().await?;
 

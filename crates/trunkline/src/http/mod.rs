@@ -6,7 +6,7 @@ pub(crate) mod server;
 pub use client::{Address, Chunks, Sender, is_loopback};
 pub use server::{
     Authenticator, Body, Intercepted, Interceptor, Listener, Rejection, RequestCheck, Service, Tls,
-    Verdict, bearer_token, refuse_web_page,
+    Verdict, bearer_token, read_body, refuse_web_page,
 };
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;

@@ -13,7 +13,7 @@ use bytes::Bytes;
 use http::StatusCode;
 
 use self::diagram::{Diagram, Keep, RowContent};
-use crate::access::{Operator, Session, with_body_timeout};
+use crate::access::{Operator, Session};
 use crate::app::blocking;
 use crate::view::{Badge, Layout, Page, Problem, count, filters, render, render_as};
 
@@ -37,7 +37,7 @@ pub(crate) async fn choose(session: Session) -> Page {
 pub(crate) async fn upload(session: Session, form: Result<Multipart, MultipartRejection>) -> Page {
     let help = "Choose a file of less than 32 MiB, or give it to `trunkline explain`.";
     let form = form.map_err(|it| Problem::new(it.status(), "No file came with the form.", help))?;
-    let (token, name, bytes) = with_body_timeout(receive(form)).await?.map_err(|error| {
+    let (token, name, bytes) = receive(form).await.map_err(|error| {
         Problem::new(error.status(), "The file is too large, or was cut short.", help)
     })?;
     session.check_csrf(&token)?;

@@ -48,7 +48,9 @@ impl Instances {
             let Err(error) = result else { return result };
             tried.push(instance);
             if was_not_run(&error) {
-                self.eject(instance, Duration::ZERO, &error);
+                if !is_too_large_for_now(&error) {
+                    self.eject(instance, Duration::ZERO, &error);
+                }
                 unsent = Some(error);
                 continue;
             }
@@ -61,6 +63,7 @@ impl Instances {
             (retry, lost) = (Retry::Never, Some(error));
         }
         Err(match (lost.or(unsent), placement) {
+            (Some(error), _) if is_too_large_for_now(&error) => self.no_memory_error(),
             (Some(error), _) => self.for_callers(&error),
             (None, Placement::Parked(_)) => self.lost_parked_call_error(),
             (None, _) => self.down_error(),
@@ -89,6 +92,16 @@ impl Instances {
         }
     }
 
+    /// Its outcome is not `transport`, so that the request doesn't wait for a restart.
+    fn no_memory_error(&self) -> Error {
+        let message = format!(
+            "Server {:?} is at its limit on the bytes of requests (receive_memory), and didn't run \
+             this one. Try again in a moment.",
+            self.name()
+        );
+        Error::new(Outcome::Denied, message)
+    }
+
     fn choose(&self, placement: Placement<'_>, tried: &[usize]) -> Option<Chosen> {
         let health = self.health.borrow();
         self.balancer.lock().choose(&health.instances, placement, tried)
@@ -111,6 +124,11 @@ fn was_not_run(error: &Error) -> bool {
 pub(super) fn was_refused(error: &Error) -> bool {
     was_not_run(error)
         || (error.code().is_none() && matches!(error.outcome(), Outcome::Auth | Outcome::Denied))
+}
+
+/// Whether the server has no memory for a request of this size. It still takes the small ones.
+fn is_too_large_for_now(error: &Error) -> bool {
+    is_unavailable(error) && error.message().contains("(receive_memory)")
 }
 
 fn is_unanswered(error: &Error) -> bool {

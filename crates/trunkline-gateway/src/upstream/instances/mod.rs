@@ -13,15 +13,15 @@ mod send;
 mod sessions;
 mod subscription;
 
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
-use trunkline::AskKind;
 use trunkline::model::{AppMeta, Capabilities};
+use trunkline::{AskKind, Shares};
 
 pub(super) use self::backoff::Backoff;
 use self::balance::Balancer;
@@ -48,7 +48,7 @@ pub(crate) struct Instances {
     first_ready: OnceLock<Instant>,
     /// Whether any instance has ever kept state in sessions.
     has_sessions: AtomicBool,
-    calls_in_flight: AtomicUsize,
+    calls_in_flight: Shares,
 }
 
 impl Instances {
@@ -70,7 +70,7 @@ impl Instances {
             probe_requests: (0..count).map(|_| Notify::new()).collect(),
             first_ready: OnceLock::new(),
             has_sessions: AtomicBool::new(false),
-            calls_in_flight: AtomicUsize::new(0),
+            calls_in_flight: Shares::new(config.concurrent_calls),
         }
     }
 

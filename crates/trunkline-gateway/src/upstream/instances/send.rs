@@ -31,8 +31,10 @@ impl Instances {
         _: &RunningCall,
         Outgoing { request, caller, parked_at, only_reads, may_have_run }: Outgoing<'_>,
     ) -> Result<(Option<usize>, Reply)> {
-        let _counted = if parked_at.is_some() { self.resume() } else { self.admit()? };
-        let placement = parked_at.map_or(Placement::Call(caller.principal()), Placement::Parked);
+        let principal = caller.principal();
+        let _counted =
+            if parked_at.is_some() { self.resume(principal) } else { self.admit(principal)? };
+        let placement = parked_at.map_or(Placement::Call(principal), Placement::Parked);
         let retry = if only_reads { Retry::Once } else { Retry::Never };
         let sent = self.with_failover_across_restart(placement, retry, |chosen| {
             let (request, caller) = (request.clone(), caller.clone());
@@ -53,7 +55,7 @@ impl Instances {
     pub(crate) async fn discover(&self, asked: &Request, principal: &Principal) -> Result<Reply> {
         let mut request = self.request_like(asked, method::DISCOVER, Object::new());
         request.set_capabilities(self.with_apps(request.capabilities()));
-        let _counted = self.admit()?;
+        let _counted = self.admit(principal)?;
         let sent = self.with_failover_across_restart(Placement::First, Retry::Once, |chosen| {
             let (request, caller) = (request.clone(), Caller::new(principal.clone()));
             async move { chosen.connection.call(request, caller).await }

@@ -16,7 +16,9 @@ use crate::endpoint::Principal;
 use crate::http::client::fetch::Fetcher;
 use crate::{Error, Outcome, Result};
 
-const MAX_CACHED_TOKENS: usize = 10_000;
+/// Of the verified tokens, counted by their length: about 10,000 ordinary ones.
+const MAX_CACHED_BYTES: usize = 16 << 20;
+const CACHE_ENTRY_BYTES: usize = 256;
 
 /// Checks the JWT access tokens of one OpenID Connect or OAuth provider.
 ///
@@ -30,7 +32,13 @@ pub struct Verifier {
     rules: ClaimRules,
     key_cache: Arc<KeyCache>,
     /// Holds only verified tokens, so that an unauthenticated caller can't evict others.
-    verified: Mutex<HashMap<[u8; 32], Verified>>,
+    verified: Mutex<TokenCache>,
+}
+
+#[derive(Default)]
+struct TokenCache {
+    tokens: HashMap<[u8; 32], Verified>,
+    bytes: usize,
 }
 
 struct Verified {
@@ -38,6 +46,7 @@ struct Verified {
     validity: Validity,
     /// When the keys that verified it were fetched. Newer keys must verify it again.
     keys_fetched: Instant,
+    bytes: usize,
 }
 
 impl Verifier {
@@ -59,7 +68,7 @@ impl Verifier {
     #[must_use]
     pub fn user_claim(mut self, claim: &str) -> Self {
         self.rules.user_claim = claim.into();
-        self.verified.get_mut().clear();
+        self.verified = Mutex::default();
         self
     }
 
@@ -68,7 +77,7 @@ impl Verifier {
     #[must_use]
     pub fn groups_claim(mut self, claim: &str) -> Self {
         self.rules.groups_claim = claim.into();
-        self.verified.get_mut().clear();
+        self.verified = Mutex::default();
         self
     }
 
@@ -88,22 +97,22 @@ impl Verifier {
     /// quotes the token.
     pub async fn verify(&self, token: &str, audiences: &[&str]) -> Result<Principal> {
         let digest = Sha256::digest(token).into();
-        if self.verified.lock().contains_key(&digest) {
+        if self.verified.lock().tokens.contains_key(&digest) {
             let keys = self.key_cache.current().await?;
-            if let Some(known) = self.verified.lock().get(&digest)
+            if let Some(known) = self.verified.lock().tokens.get(&digest)
                 && known.keys_fetched == keys.fetched
             {
                 return known.validity.check(audiences).map(|()| known.principal.clone());
             }
         }
         // The claims come first, so that a token for someone else costs no fetch.
-        let token = Token::parse(token)?;
+        let (bytes, token) = (CACHE_ENTRY_BYTES + token.len(), Token::parse(token)?);
         let validity = self.rules.validity(&token.claims)?;
         let principal = self.rules.principal(&token.claims)?;
         validity.check(audiences)?;
         let keys_fetched = self.keys_that_signed(&token).await?.fetched;
         let checked = validity.check(audiences).map(|()| principal.clone());
-        self.cache(digest, Verified { principal, validity, keys_fetched });
+        self.cache(digest, Verified { principal, validity, keys_fetched, bytes });
         checked
     }
 
@@ -140,17 +149,20 @@ impl Verifier {
     }
 
     fn cache(&self, digest: [u8; 32], token: Verified) {
-        let mut verified = self.verified.lock();
-        if verified.len() >= MAX_CACHED_TOKENS {
-            verified.retain(|_, it| {
-                it.keys_fetched == token.keys_fetched && !it.validity.has_expired()
+        let TokenCache { tokens, bytes } = &mut *self.verified.lock();
+        if *bytes >= MAX_CACHED_BYTES {
+            *bytes = 0;
+            tokens.retain(|_, it| {
+                // Leaves enough room that the next sweep is far off.
+                let stays = it.keys_fetched == token.keys_fetched
+                    && !it.validity.has_expired()
+                    && *bytes < MAX_CACHED_BYTES / 4 * 3;
+                *bytes += if stays { it.bytes } else { 0 };
+                stays
             });
-            // Leaves enough room that the next sweep is far off.
-            if verified.len() > MAX_CACHED_TOKENS / 10 * 9 {
-                verified.clear();
-            }
         }
-        verified.insert(digest, token);
+        *bytes += token.bytes;
+        *bytes -= tokens.insert(digest, token).map_or(0, |old| old.bytes);
     }
 }
 

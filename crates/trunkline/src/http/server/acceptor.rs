@@ -2,30 +2,35 @@
 
 use std::net::TcpStream;
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
 
+use super::load::Load;
 use super::socket;
 
 /// With no new connection for this long, clients are taken to have gone elsewhere.
 const QUIET_PERIOD: Duration = Duration::from_millis(200);
 /// How long to wait for that. Some load balancers go on trying until the port is closed.
 const QUIET_TIMEOUT: Duration = Duration::from_secs(2);
+/// How often a listener that has no descriptor to spare looks again, if no connection closes.
+const FULL_POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// Dropping it ends every connection.
 pub(super) struct Acceptor<F> {
     socket: TcpListener,
+    load: Arc<Load>,
     start: F,
     tasks: JoinSet<()>,
     quiet_at: Instant,
 }
 
 impl<F: FnMut(TcpStream, &mut JoinSet<()>)> Acceptor<F> {
-    pub(super) fn new(socket: TcpListener, start: F) -> Self {
-        Self { socket, start, tasks: JoinSet::new(), quiet_at: Instant::now() }
+    pub(super) fn new(socket: TcpListener, load: Arc<Load>, start: F) -> Self {
+        Self { socket, load, start, tasks: JoinSet::new(), quiet_at: Instant::now() }
     }
 
     pub(super) async fn accept_until(&mut self, end: impl Future<Output = ()>) {
@@ -70,9 +75,15 @@ impl<F: FnMut(TcpStream, &mut JoinSet<()>)> Acceptor<F> {
 
     /// Waits for one connection to come or go.
     async fn next_event(&mut self) {
+        let accepted = async {
+            while !self.load.has_room() {
+                sleep(FULL_POLL_INTERVAL).await;
+            }
+            socket::accept(&self.socket).await
+        };
         tokio::select! {
             Some(_) = self.tasks.join_next() => {}
-            stream = socket::accept(&self.socket) => (self.start)(stream, &mut self.tasks),
+            stream = accepted => (self.start)(stream, &mut self.tasks),
         }
         self.quiet_at = Instant::now() + QUIET_PERIOD;
     }

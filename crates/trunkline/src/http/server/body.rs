@@ -1,40 +1,80 @@
-//! Reading a request's body, within limits of size and time.
+//! Reading a request's body, within limits of size, time and memory.
 
 use std::pin::pin;
 use std::time::Duration;
 
-use bytes::{Buf, BufMut, Bytes, BytesMut};
+use bytes::{Buf, BufMut, Bytes};
 use futures_util::FutureExt;
-use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use http::header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE};
+use http::request::Parts;
 use http::{HeaderMap, StatusCode};
 use http_body_util::BodyExt;
 use tokio::time::{Instant, timeout_at};
 
+use super::admission::{Admission, size_of_head};
 use super::response::Refusal;
+use crate::endpoint::Principal;
 use crate::transport::frontend::too_large;
+use crate::{Share, work};
 
 /// The time that any body gets. Each byte that arrives extends it, so only a trickle times out.
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 const MIN_BYTES_PER_SECOND: u64 = 1024;
 
-pub(super) async fn read_json(
-    headers: &HeaderMap,
+/// Reads a body of up to `limit` bytes as a [`Service`](super::Service) does, for the routes that
+/// stand beside one. A refusal is a status and its reason.
+///
+/// Behind a [`Listener`](super::Listener), a client that stalls may be evicted. With a `principal`,
+/// the request counts towards their share of the listener's [`Limits`](crate::Limits) until its
+/// response ends, and its bytes until they are dropped. One for an event stream counts as a
+/// subscription.
+pub async fn read_body(
+    head: &Parts,
+    principal: Option<&Principal>,
     body: impl http_body::Body,
     limit: usize,
+) -> Result<Bytes, (StatusCode, String)> {
+    if let Some((admission, principal)) = head.extensions.get::<Admission>().zip(principal) {
+        admission.0.sign_in(principal);
+        let admitted = match head.headers.get(ACCEPT).is_some_and(|it| it == "text/event-stream") {
+            true => admission.admit_subscription(principal, size_of_head(head)),
+            false => admission.admit_requests(principal, 1, false),
+        };
+        admitted.map_err(Refusal::into_reason)?;
+    }
+    read(head, principal, body, limit, false).await.map_err(Refusal::into_reason)
+}
+
+/// Besides being the protocol's rule, this stops a web page's form, which can't send this type.
+pub(super) fn require_json(headers: &HeaderMap) -> Result<(), Refusal> {
+    let text = "A message must be sent with Content-Type: application/json";
+    let refusal = || Refusal::invalid(StatusCode::UNSUPPORTED_MEDIA_TYPE, text);
+    is_json(headers).then_some(()).ok_or_else(refusal)
+}
+
+/// The request's bytes count against the principal until the last slice of its body is dropped.
+pub(super) async fn read(
+    head: &Parts,
+    principal: Option<&Principal>,
+    body: impl http_body::Body,
+    limit: usize,
+    is_long_lived: bool,
 ) -> Result<Bytes, Refusal> {
-    // Besides being the protocol's rule, this stops a web page's form, which can't send this type.
-    if !is_json(headers) {
-        let text = "A message must be sent with Content-Type: application/json";
-        return Err(Refusal::invalid(StatusCode::UNSUPPORTED_MEDIA_TYPE, text));
-    }
-    let past_limit = || Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, too_large(limit));
-    let declared = body.size_hint().exact().or_else(|| declared_length(headers)).unwrap_or(0);
-    if declared > limit as u64 {
-        return Err(past_limit());
-    }
+    let admission = head.extensions.get::<Admission>();
+    let (payer, head_size) = (admission.zip(principal), size_of_head(head));
+    let check_length = |length: usize| match payer {
+        _ if length > limit => Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, too_large(limit))),
+        Some((admission, principal)) => admission.check_bytes(principal, head_size + length),
+        None => Ok(()),
+    };
+    admission.inspect(|it| it.0.receiving_body());
+    let declared = body.size_hint().exact().or_else(|| declared_length(&head.headers));
+    let declared = declared.map(|length| usize::try_from(length).unwrap_or(usize::MAX));
+    check_length(declared.unwrap_or(0))?;
+
     let mut body = pin!(body);
     // Most bodies are one piece that has already come, and need no copy and no timer.
-    let (mut first, mut joined, mut waiting_since) = (Bytes::new(), BytesMut::new(), None);
+    let (mut first, mut joined, mut waiting_since) = (Bytes::new(), Vec::new(), None);
     while !body.is_end_stream() {
         let received = first.len() + joined.len();
         let mut next = pin!(body.frame().map(|frame| frame.map(Result::ok)));
@@ -50,20 +90,48 @@ pub(super) async fn read_json(
         let Some(frame) = frame else { break };
         let frame = frame.ok_or_else(|| Refusal::bad_request("The body was cut short"))?;
         let Ok(mut data) = frame.into_data() else { continue };
-        if data.remaining() > limit - received {
-            return Err(past_limit());
-        }
+        let length = received.saturating_add(data.remaining());
+        check_length(length.max(declared.unwrap_or(0)))?;
         if received == 0 {
             first = data.copy_to_bytes(data.remaining());
-        } else {
-            // Reserving the whole declared length would let a client take memory with a header.
-            if joined.capacity() < received + data.remaining() {
-                joined.reserve((declared as usize).min(received * 8).saturating_sub(joined.len()));
-            }
-            joined.put(std::mem::take(&mut first).chain(data));
+            continue;
         }
+        if joined.capacity() < length {
+            // Reserving the whole declared length would let a client take memory with a header.
+            let (growth, most) = declared.map_or((2, limit), |declared| (8, declared));
+            let capacity = received.saturating_mul(growth).min(most).max(length);
+            let owner = principal.map_or("", Principal::name);
+            joined = work::offload_if_large(owner, received, move || {
+                joined.reserve_exact(capacity - joined.len());
+                joined
+            })
+            .await;
+        }
+        joined.put(std::mem::take(&mut first).chain(data));
     }
-    Ok(if joined.is_empty() { first } else { joined.freeze() })
+
+    let has_large_buffer = admission.is_some_and(|it| it.0.body_received());
+    // One piece is a slice of the connection's read buffer, and would hold on to all of that.
+    if (has_large_buffer || is_long_lived) && joined.is_empty() {
+        joined = first.to_vec();
+    }
+    let bytes = if joined.is_empty() { first } else { joined.into() };
+    let share = payer.map(|(it, principal)| it.take_bytes(principal, head_size + bytes.len()));
+    Ok(match share.transpose()?.flatten() {
+        Some(_share) => Bytes::from_owner(CountedBytes { bytes, _share }),
+        None => bytes,
+    })
+}
+
+struct CountedBytes {
+    bytes: Bytes,
+    _share: Share,
+}
+
+impl AsRef<[u8]> for CountedBytes {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
 }
 
 pub(crate) fn is_json(headers: &HeaderMap) -> bool {

@@ -3,6 +3,7 @@
 //! The call runs inside the response: first in the service's future, then in the body. So it needs
 //! no task, runs no faster than the client reads, and is dropped when the client goes.
 
+use std::future::ready;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,8 +15,10 @@ use tokio::time::sleep;
 
 use super::lifecycle::Lifecycle;
 use super::response::{Response, event_stream, json};
+use crate::endpoint::Principal;
 use crate::transport::exchange::{Exchange, Responses};
 use crate::wire::Message;
+use crate::work;
 
 /// How long a stream may be silent. Proxies close one that is silent for about a minute.
 const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(15);
@@ -25,12 +28,12 @@ const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(15);
 pub(crate) struct Delivery {
     answers: Option<Responses>,
     /// Finishes the call if the client disconnects. With `None`, the call is cancelled.
-    finisher: Option<Arc<Lifecycle>>,
+    finisher: Option<(Arc<Lifecycle>, Principal)>,
 }
 
 impl Delivery {
     /// With a `finisher`, a call that needs nothing more from its client outlives that client.
-    pub(crate) fn new(answers: Responses, finisher: Option<Arc<Lifecycle>>) -> Self {
+    pub(crate) fn new(answers: Responses, finisher: Option<(Arc<Lifecycle>, Principal)>) -> Self {
         Self { answers: Some(answers), finisher }
     }
 
@@ -55,13 +58,16 @@ impl Delivery {
 
     fn stream(mut self, first: Option<Message>, lifecycle: &Lifecycle) -> Response {
         // Some proxies hold the headers back until the body begins.
-        let first = first.as_ref().map_or(KEEP_ALIVE_COMMENT, event);
+        let first = match first {
+            Some(message) => event(message).boxed(),
+            None => ready(KEEP_ALIVE_COMMENT).boxed(),
+        };
         let is_endless = (self.answers.as_mut())
             .is_some_and(|answers| answers.exchanges().iter().any(Exchange::is_endless));
         let events = Events { delivery: self, draining: Some(lifecycle.draining.subscribe()) };
         let rest =
             stream::unfold(events, |mut events| async { Some((events.next().await?, events)) });
-        event_stream(stream::iter([first]).chain(rest.fuse()), is_endless)
+        event_stream(stream::once(first).chain(rest.fuse()), is_endless)
     }
 
     async fn next(&mut self) -> Option<Message> {
@@ -71,10 +77,10 @@ impl Delivery {
 
 impl Drop for Delivery {
     fn drop(&mut self) {
-        if let Some(finisher) = &self.finisher
+        if let Some((finisher, principal)) = &self.finisher
             && let Some(answers) = self.answers.take()
         {
-            finisher.finish(answers);
+            finisher.finish(answers, principal);
         }
     }
 }
@@ -90,11 +96,14 @@ impl Events {
         loop {
             let draining =
                 async { self.draining.as_mut()?.wait_for(|it| *it).await.ok().map(drop) };
-            tokio::select! {
+            let message = tokio::select! {
                 biased;
-                Some(()) = draining => {}
-                message = self.delivery.next() => return message.as_ref().map(event),
+                Some(()) = draining => None,
+                message = self.delivery.next() => Some(message?),
                 () = sleep(KEEP_ALIVE_INTERVAL) => return Some(KEEP_ALIVE_COMMENT),
+            };
+            if let Some(message) = message {
+                return Some(event(message).await);
             }
             self.draining = None;
             let exchanges = self.delivery.answers.as_mut()?.exchanges();
@@ -105,10 +114,25 @@ impl Events {
 
 const KEEP_ALIVE_COMMENT: Bytes = Bytes::from_static(b":\n\n");
 
-fn event(message: &Message) -> Bytes {
-    let mut event = Vec::with_capacity(256);
-    event.extend_from_slice(b"event: message\ndata: ");
-    message.write_line(&mut event);
-    event.push(b'\n');
-    event.into()
+fn event(message: Message) -> impl Future<Output = Bytes> {
+    work::offload_if_large("events", length_of(&message), move || {
+        let mut event = Vec::with_capacity(256);
+        event.extend_from_slice(b"event: message\ndata: ");
+        message.write_line(&mut event);
+        event.push(b'\n');
+        event.into()
+    })
+}
+
+/// The approximate length of what a server sends.
+fn length_of(message: &Message) -> usize {
+    match message {
+        Message::Request(_, request) => request.params().size(),
+        Message::Notification(notification) => notification.params().size(),
+        Message::Response(_, Ok(reply)) => reply.size(),
+        Message::Response(_, Err(it)) => {
+            it.message().len() + it.data().map_or(0, |it| it.json().len())
+        }
+        Message::Batch(messages) => messages.iter().flatten().map(length_of).sum(),
+    }
 }

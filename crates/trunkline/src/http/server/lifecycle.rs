@@ -9,6 +9,8 @@ use tokio::time::timeout;
 
 use super::admission::{count_requests, not_run};
 use super::response::Refusal;
+use crate::Shares;
+use crate::endpoint::Principal;
 use crate::transport::exchange::Responses;
 use crate::wire::{Malformed, Message};
 
@@ -18,7 +20,7 @@ pub(crate) struct Lifecycle {
     /// The same, for requests to read without a lock.
     is_draining: AtomicBool,
     detached: watch::Sender<usize>,
-    max_detached: usize,
+    detached_shares: Shares,
 }
 
 impl Lifecycle {
@@ -27,7 +29,7 @@ impl Lifecycle {
             draining: watch::Sender::new(false),
             is_draining: AtomicBool::new(false),
             detached: watch::Sender::new(0),
-            max_detached,
+            detached_shares: Shares::new(max_detached),
         }
     }
 
@@ -58,23 +60,20 @@ impl Lifecycle {
     }
 
     /// Runs a call to its end in the background, if it needs nothing more from its client.
-    pub(super) fn finish(&self, mut answers: Responses) {
+    pub(super) fn finish(&self, mut answers: Responses, principal: &Principal) {
         let runtime = Handle::try_current().ok().filter(|_| answers.can_finish_alone());
         let Some(runtime) = runtime else { return };
-        let has_room = self.detached.send_if_modified(|count| {
-            let has_room = *count < self.max_detached;
-            *count += usize::from(has_room);
-            has_room
-        });
-        if !has_room {
-            tracing::warn!(
+        let Ok(share) = self.detached_shares.take(principal, answers.exchanges().len()) else {
+            // Not a warning, since a client could fill the log with them.
+            return tracing::debug!(
                 "cancelled a call whose client has gone: at the limit (concurrent_calls)"
             );
-            return;
-        }
+        };
+        self.detached.send_modify(|count| *count += 1);
         let detached = self.detached.clone();
         runtime.spawn(async move {
             while answers.next().await.is_some() && answers.can_finish_alone() {}
+            drop(share);
             detached.send_modify(|count| *count -= 1);
         });
     }

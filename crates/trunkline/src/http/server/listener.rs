@@ -19,6 +19,9 @@ use super::{Service, Tls, http1};
 use crate::http::BoxError;
 use crate::{Error, Limits, Result};
 
+/// What a thread's runtime holds open.
+const THREAD_DESCRIPTORS: usize = 4;
+
 /// An HTTP/1.1 server with a thread for each core.
 ///
 /// A request stays on the thread that read it, which is cheaper than moving work between threads.
@@ -34,6 +37,7 @@ pub struct Listener {
     address: SocketAddr,
     threads: usize,
     limits: Option<Limits>,
+    reserved_descriptors: usize,
     tls: Option<Tls>,
 }
 
@@ -54,7 +58,7 @@ impl Listener {
         let address = socket.local_addr().map_err(failed)?;
         SockRef::from(&socket).listen(BACKLOG).map_err(failed)?;
         let threads = std::thread::available_parallelism().map_or(1, NonZero::get);
-        Ok(Self { socket, address, threads, limits: None, tls: None })
+        Ok(Self { socket, address, threads, limits: None, reserved_descriptors: 0, tls: None })
     }
 
     /// Where it listens.
@@ -72,6 +76,13 @@ impl Listener {
     /// [`Listener::serve_mcp`] takes its service's.
     pub fn limits(mut self, limits: Limits) -> Self {
         self.limits = Some(limits);
+        self
+    }
+
+    /// Keeps so many file descriptors from clients, for the rest of the process. A quarter of the
+    /// process's limit is kept anyway, and never more than seven eighths.
+    pub fn reserve_descriptors(mut self, count: usize) -> Self {
+        self.reserved_descriptors = count;
         self
     }
 
@@ -123,13 +134,14 @@ impl Listener {
         let mut workers = Workers::start(self.threads).await.map_err(|error| {
             Error::transport(format!("can't start the server's threads: {error}"))
         })?;
-        let load = Load::new(self.limits.unwrap_or_default(), raise_descriptor_limit());
+        let reserved = self.reserved_descriptors.saturating_add(self.threads * THREAD_DESCRIPTORS);
+        let load = Load::new(self.limits.unwrap_or_default(), raise_descriptor_limit(), reserved);
         let (tls, shared) = (self.tls, load.clone());
         let start = move |stream, tasks: &mut JoinSet<()>| {
             let serving = http1::serve(stream, tls.clone(), service.clone(), shared.register());
             tasks.spawn_on(serving, workers.next());
         };
-        let mut acceptor = Acceptor::new(self.socket, start);
+        let mut acceptor = Acceptor::new(self.socket, load.clone(), start);
         acceptor.accept_until(shutdown).await;
         load.stop();
         let drain_timeout = load.limits.drain_timeout;

@@ -1,29 +1,34 @@
 //! Counts what a listener's connections hold together, and evicts clients when a limit is passed.
 //!
-//! A request only adds to counters. The list of connections is locked when one opens or closes, and
+//! A request only takes its shares. The list of connections is locked when one opens or closes, and
 //! when a limit is passed. The shared buffers are locked when a large response stalls.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
 
 use antidote::Mutex;
-use tokio::time::Instant;
 
+use super::eviction::candidates;
 use super::http1::Monitor;
-use crate::Limits;
+use crate::{Limits, Shares};
 
-/// A client that has kept us waiting this long may be evicted ahead of need.
-const STALE_AFTER: Duration = Duration::from_secs(1);
-
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Load {
     pub(super) limits: Limits,
-    pub(super) requests: Gauge,
-    pub(super) subscriptions: Gauge,
+    pub(super) requests: Shares,
+    /// The retries that found no room among the requests.
+    pub(super) retries: Shares,
+    pub(super) subscriptions: Shares,
+    pub(super) busy_connections: Shares,
+    /// Of the requests that have arrived. With `receiving`, they are within `receive_memory`.
+    pub(super) request_bytes: Shares,
     pub(super) receiving: Gauge,
     pub(super) sending: Gauge,
+    /// The read buffers that a large request has left larger than the minimum.
+    pub(super) read_buffers: Gauge,
+    /// The connections that are evicted, and not yet closed.
+    pub(super) evicted: Gauge,
     /// How many slow readers wait for each buffer.
     shared_buffers: Mutex<HashMap<SharedBuffer, usize>>,
     open: Mutex<OpenConnections>,
@@ -41,6 +46,10 @@ pub(super) enum Limit {
 
 impl Limit {
     pub(super) fn describe(self, limits: &Limits) -> String {
+        format!("at its limit of {}", self.value(limits))
+    }
+
+    pub(super) fn value(self, limits: &Limits) -> String {
         let (value, what) = match self {
             Self::Requests => {
                 (limits.concurrent_requests, "requests at once (concurrent_requests)")
@@ -52,7 +61,7 @@ impl Limit {
             }
             Self::SendMemory => (limits.send_memory, "bytes of unread responses (send_memory)"),
         };
-        format!("at its limit of {value} {what}")
+        format!("{value} {what}")
     }
 }
 
@@ -78,14 +87,30 @@ struct OpenConnections {
 }
 
 impl Load {
-    /// Reserves a quarter of `descriptors` for other uses, and a quarter of the connections for
-    /// requests that aren't subscriptions.
-    pub(super) fn new(mut limits: Limits, descriptors: usize) -> Arc<Self> {
-        let three_quarters = |count: usize| count - count / 4;
-        limits.connections = limits.connections.min(three_quarters(descriptors));
-        limits.subscriptions = limits.subscriptions.min(three_quarters(limits.connections));
+    /// Keeps a quarter of `descriptors` for other uses, or `reserved` if that is more, and an eighth
+    /// of the connections for requests that aren't subscriptions.
+    pub(super) fn new(mut limits: Limits, descriptors: usize, reserved: usize) -> Arc<Self> {
+        let available = descriptors.saturating_sub(reserved);
+        let available = available.saturating_sub(max_closing(available));
+        let available = available.clamp(descriptors / 8, descriptors - descriptors / 4);
+        limits.connections = limits.connections.min(available);
+        let for_subscriptions = limits.connections - limits.connections.div_ceil(8);
+        limits.subscriptions = limits.subscriptions.min(for_subscriptions.max(1));
         limits.header_size = limits.header_size.max(Limits::MIN_HEADER_SIZE);
-        Arc::new(Self { limits, ..Self::default() })
+        Arc::new(Self {
+            limits,
+            requests: Shares::new(limits.concurrent_requests),
+            retries: Shares::new(limits.concurrent_requests),
+            subscriptions: Shares::new(limits.subscriptions),
+            busy_connections: Shares::new(limits.connections),
+            request_bytes: Shares::new(limits.receive_memory),
+            receiving: Gauge::default(),
+            sending: Gauge::default(),
+            read_buffers: Gauge::default(),
+            evicted: Gauge::default(),
+            shared_buffers: Mutex::default(),
+            open: Mutex::default(),
+        })
     }
 
     pub(super) fn register(self: &Arc<Self>) -> Registration {
@@ -98,7 +123,7 @@ impl Load {
         open.next_number += 1;
         open.connections.insert(number, monitor.clone());
         if open.connections.len() > self.limits.connections {
-            open.make_room(self.limits.connections);
+            self.make_room(&open);
         }
         Registration { monitor, number }
     }
@@ -109,10 +134,26 @@ impl Load {
         open.connections.values().for_each(|it| it.stop());
     }
 
+    /// Whether another connection may be accepted. An evicted one counts until it is closed.
+    pub(super) fn has_room(&self) -> bool {
+        let (open, max) = (self.open.lock(), self.limits.connections);
+        let has_room = open.connections.len() < max.saturating_add(max_closing(max));
+        if !has_room {
+            // One whose request came just in time has stayed, so another may have to go.
+            self.make_room(&open);
+        }
+        has_room
+    }
+
     /// Whether an evicted connection may keep its descriptor for a moment.
     pub(super) fn has_spare_descriptors(&self) -> bool {
         let over = self.open.lock().connections.len().saturating_sub(self.limits.connections);
-        over <= 16 + self.limits.connections / 16
+        over <= max_closing(self.limits.connections) / 2
+    }
+
+    /// A read buffer never shrinks, so past this a connection that has a large one isn't kept.
+    pub(super) fn has_too_many_read_buffers(&self) -> bool {
+        self.read_buffers.get() > self.limits.receive_memory / 4
     }
 
     /// Replaces the buffer that one reader waits for. Returns whether more memory is now held.
@@ -141,53 +182,44 @@ impl Load {
         })
     }
 
-    /// Evicts those that have held memory longest, until it is within `limit`. The newest stays.
+    /// Evicts connections until the memory is within `limit`.
     pub(super) fn free_memory(&self, limit: Limit) {
-        let (gauge, max) = match limit {
-            Limit::SendMemory => (&self.sending, self.limits.send_memory),
-            _ => (&self.receiving, self.limits.receive_memory),
+        let is_for_sending = limit == Limit::SendMemory;
+        let max = if is_for_sending { self.limits.send_memory } else { self.limits.receive_memory };
+        let used = || match is_for_sending {
+            true => self.sending.get(),
+            false => self.receiving.get() + self.request_bytes.total(),
         };
-        if gauge.get() <= max {
+        if used() <= max {
             return;
         }
-        let open = self.open.lock();
-        let mut holders = open.longest_waiting(limit);
-        holders.pop();
-        for (since, holder) in holders {
-            // Freeing more than needed saves a search at the next read.
-            let enough = if since.elapsed() < STALE_AFTER { max } else { max - max / 8 };
-            if gauge.get() <= enough {
+        for candidate in candidates(&self.open.lock().connections, limit, self) {
+            if used() <= if candidate.is_expendable { max - max / 8 } else { max } {
                 break;
             }
-            holder.evict(limit);
+            candidate.connection.evict(limit);
+        }
+    }
+
+    /// The new connection is itself evicted only if every other one is being answered.
+    fn make_room(&self, open: &OpenConnections) {
+        let (max, limit) = (self.limits.connections, Limit::Connections);
+        let needed = open.connections.len().saturating_sub(self.evicted.get()).saturating_sub(max);
+        if needed == 0 {
+            return;
+        }
+        let first = candidates(&open.connections, limit, self).into_iter().take(needed + max / 64);
+        for (count, candidate) in first.enumerate() {
+            if count < needed || candidate.is_expendable {
+                candidate.connection.evict(limit);
+            }
         }
     }
 }
 
-impl OpenConnections {
-    /// The new connection is itself evicted only if every other one is being answered.
-    fn make_room(&self, max: usize) {
-        let staying = self.connections.values().filter(|it| !it.is_evicted()).count();
-        let needed = staying.saturating_sub(max);
-        if needed == 0 {
-            return;
-        }
-        // Evicting more than needed saves a search for each of the next connections.
-        let oldest = self.longest_waiting(Limit::Connections).into_iter().take(needed + max / 64);
-        for (count, (since, connection)) in oldest.enumerate() {
-            if count < needed || since.elapsed() >= STALE_AFTER {
-                connection.evict(Limit::Connections);
-            }
-        }
-    }
-
-    fn longest_waiting(&self, limit: Limit) -> Vec<(Instant, &Monitor)> {
-        let waiting = (self.connections.iter())
-            .filter_map(|(number, it)| Some((it.holding_since(limit)?, *number, &**it)));
-        let mut waiting: Vec<_> = waiting.collect();
-        waiting.sort_unstable_by_key(|(since, number, _)| (*since, *number));
-        waiting.into_iter().map(|(since, _, connection)| (since, connection)).collect()
-    }
+/// How many connections may be open beyond a limit of `connections`, while evicted ones close.
+fn max_closing(connections: usize) -> usize {
+    4 + (connections / 8).min(256)
 }
 
 /// Keeps a connection in the list until it is dropped.
@@ -199,8 +231,8 @@ pub(super) struct Registration {
 
 impl Drop for Registration {
     fn drop(&mut self) {
-        self.monitor.release();
         self.monitor.load.open.lock().connections.remove(&self.number);
+        self.monitor.forget_eviction();
     }
 }
 
@@ -208,17 +240,11 @@ impl Drop for Registration {
 pub(super) struct Gauge(AtomicUsize);
 
 impl Gauge {
-    fn get(&self) -> usize {
+    pub(super) fn get(&self) -> usize {
         self.0.load(Ordering::Relaxed)
     }
 
-    /// Adds `count`, unless the sum would exceed `max`.
-    pub(super) fn take(&self, count: usize, max: usize) -> bool {
-        let add = |held| Some(held + count).filter(|sum| *sum <= max);
-        self.0.fetch_update(Ordering::Relaxed, Ordering::Relaxed, add).is_ok()
-    }
-
-    /// Sets one connection's share of the total. Returns whether it grew.
+    /// Sets one connection's part of the total. Returns whether it grew.
     pub(super) fn adjust(&self, share: &mut usize, new: usize) -> bool {
         let old = std::mem::replace(share, new);
         if new != old {

@@ -5,6 +5,7 @@ mod admission;
 mod authenticator;
 mod body;
 pub(crate) mod delivery;
+mod eviction;
 pub(crate) mod headers;
 pub(crate) mod http1;
 mod interceptor;
@@ -21,6 +22,7 @@ mod tls;
 mod workers;
 
 pub use authenticator::{Authenticator, Rejection, bearer_token};
+pub use body::read_body;
 pub use headers::RequestCheck;
 pub use interceptor::{Intercepted, Interceptor, Verdict};
 pub use listener::Listener;

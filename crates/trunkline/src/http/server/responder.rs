@@ -6,9 +6,9 @@ use bytes::Bytes;
 use http::request::Parts;
 use http::{Method, StatusCode};
 
-use super::admission::Admission;
+use super::admission::{Admission, size_of_head};
 use super::authenticator::{Authenticator, credential_expired};
-use super::body::read_json;
+use super::body::{self, require_json};
 use super::delivery::Delivery;
 use super::headers::McpHeaders;
 use super::interceptor::{Intercepted, Interceptor};
@@ -23,7 +23,7 @@ use crate::trace::Recorder;
 use crate::transport::exchange::{Exchange, Responses};
 use crate::transport::frontend::require_meta;
 use crate::wire::{self, Malformed, Message, Request, VERSION, code, method};
-use crate::{Error, Frontend, Result};
+use crate::{Error, Frontend, Result, work};
 
 #[derive(Clone)]
 pub(super) struct Responder {
@@ -86,11 +86,13 @@ impl Responder {
             Intercepted { responder: self, head, headers, principal, body, message }
         };
         let admission = head.extensions.get::<Admission>();
+        admission.inspect(|it| it.0.sign_in(&principal));
         // A server that is stopping has its own refusals.
         let limited = || admission.filter(|_| !lifecycle.is_draining());
         if head.method != Method::POST {
             if head.method == Method::GET {
-                limited().map_or(Ok(()), Admission::admit_subscription)?;
+                let admit = |it: &Admission| it.admit_subscription(&principal, size_of_head(head));
+                limited().map_or(Ok(()), admit)?;
             }
             if matches!(head.method, Method::GET | Method::DELETE)
                 && let Some(response) = intercepted(Bytes::new(), None).submit().await?
@@ -99,16 +101,15 @@ impl Responder {
             }
             return self.legacy.other_method(&head.method, &headers, &principal);
         }
-        admission.inspect(|it| it.0.receiving_body());
-        let mut bytes = read_json(&head.headers, body, self.frontend.limits.message_size).await?;
-        admission.inspect(|it| it.0.body_received());
-        if headers.announces(method::LISTEN) {
-            // Copied, so that the stream doesn't hold on to the connection's whole read buffer.
-            bytes = Bytes::copy_from_slice(&bytes);
-        }
+        require_json(&head.headers)?;
+        let (limit, listens) =
+            (self.frontend.limits.message_size, headers.announces(method::LISTEN));
+        let bytes = body::read(head, Some(&principal), body, limit, listens).await?;
         let body = self.interceptor.as_ref().map(|_| bytes.clone());
-        let message = wire::parse(bytes);
-        limited().map_or(Ok(()), |it| it.admit(&message)).map_err(|it| it.of_message(&message))?;
+        let message =
+            work::offload_if_large(principal.name(), bytes.len(), || wire::parse(bytes)).await;
+        let admitted = limited().map_or(Ok(()), |it| it.admit(&principal, &message));
+        admitted.map_err(|it| it.of_message(&message))?;
         if let Some(body) = body {
             if let Some(response) = intercepted(body, Some(&message)).submit().await? {
                 return Ok(response);

@@ -171,6 +171,10 @@ impl Refusal {
         Self { id, ..self }
     }
 
+    pub(super) fn into_reason(self) -> (StatusCode, String) {
+        (self.status, self.error.message().into())
+    }
+
     /// Takes the id of `message`, if that is one request.
     pub(super) fn of_message(self, message: &Result<Message, Malformed>) -> Self {
         let Ok(Message::Request(id, _)) = message else { return self };

@@ -114,7 +114,7 @@ impl LegacyHttp {
         };
         // These clients take any other status for a failure of the transport, and 404 for the end
         // of their session. They cancel with a notification, never by disconnecting.
-        let delivery = Delivery::new(responses, Some(self.lifecycle.clone()));
+        let delivery = Delivery::new(responses, Some((self.lifecycle.clone(), principal)));
         Ok(delivery.respond(&self.lifecycle, |_| StatusCode::OK).await)
     }
 

@@ -6,6 +6,7 @@ mod listener;
 mod overload;
 mod requests;
 mod sessions;
+mod shares;
 mod streams;
 
 use std::sync::Arc;

@@ -36,7 +36,7 @@ use self::monitored_io::MonitoredIo;
 use self::state::ConnectionState;
 use super::Tls;
 use super::admission::Admission;
-use super::load::Registration;
+use super::load::{Limit, Registration};
 use super::response::LongLived;
 use crate::http::BoxError;
 
@@ -180,6 +180,7 @@ async fn serve_requests(
             });
             let Some(taken) = taken.await else { return };
             drop(connection);
+            monitor.update(|state| state.read_buffer = 0);
             let (response, in_flight) = *{ taken };
             Box::pin(send_stream(MonitoredIo::new(io, monitor), response, in_flight)).await;
         });
@@ -202,6 +203,11 @@ async fn serve_requests(
         return Close::Now;
     };
     let _ = timeout(SHORT_LINGER_TIMEOUT, Box::pin(send_refusal(io, refusal))).await;
+    // It may have most of a large body still to send, and reads nothing before that.
+    if matches!(reason, CloseReason::Evicted(Limit::ReceiveMemory)) {
+        monitor.forget_eviction();
+        return Close::AfterRefusal;
+    }
     Close::AfterCloseResponse
 }
 

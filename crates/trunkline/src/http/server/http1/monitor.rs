@@ -10,7 +10,10 @@ use bytes::Buf;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
 
-use super::state::{ConnectionState, Phase};
+use super::state::{Admitted, ConnectionState, Phase};
+use crate::Share;
+use crate::endpoint::Principal;
+use crate::http::server::eviction::Holding;
 use crate::http::server::load::{Limit, Load, SharedBuffer};
 
 /// Longer than clients and load balancers keep an idle connection, so that they close it first and
@@ -58,7 +61,7 @@ impl Monitor {
 
     /// Call it when a request's headers have arrived.
     pub(super) fn begin_request(self: &Arc<Self>) -> InFlight {
-        self.update(ConnectionState::begin_work);
+        self.update(|state| state.begin_work(&self.load.limits));
         InFlight(self.clone())
     }
 
@@ -66,18 +69,28 @@ impl Monitor {
         self.read(|it| it.phase == Phase::Headers && it.received >= self.load.limits.header_size)
     }
 
+    pub(crate) fn sign_in(&self, principal: &Principal) {
+        self.state.lock().owner = Some(principal.clone());
+    }
+
     /// Until [`Monitor::body_received`], the connection waits for its client, and may be evicted.
     pub(crate) fn receiving_body(&self) {
         self.update(|state| state.phase = Phase::Body);
     }
 
-    pub(crate) fn body_received(&self) {
-        self.update(ConnectionState::begin_work);
+    /// Returns whether the read buffer is larger than the minimum.
+    pub(crate) fn body_received(&self) -> bool {
+        self.update(|state| {
+            state.begin_work(&self.load.limits);
+            state.read_buffer > 0
+        })
     }
 
-    /// Holds what was taken from the listener's gauges until the response ends.
-    pub(crate) fn hold(&self, requests: usize, subscriptions: usize) {
-        self.update(|state| state.hold(requests, subscriptions));
+    /// Holds the shares until the response ends. `running` is for so many `requests`, or with none
+    /// for a subscription.
+    pub(crate) fn hold(&self, requests: usize, running: Share, _others: [Option<Share>; 2]) {
+        let admitted = Admitted { requests, running: Some(running), _others };
+        self.update(|state| state.admitted = admitted);
     }
 
     pub(crate) fn stop(&self) {
@@ -85,29 +98,31 @@ impl Monitor {
         self.check_now.notify_one();
     }
 
-    pub(crate) fn holding_since(&self, limit: Limit) -> Option<Instant> {
-        self.state.lock().holding_since(limit)
+    pub(crate) fn holding(&self, limit: Limit) -> Option<Holding> {
+        self.state.lock().holding(limit)
     }
 
     /// Its memory counts as free at once, so that no other is evicted for the same bytes.
     pub(crate) fn evict(&self, limit: Limit) {
         let mut state = self.state.lock();
-        if state.holding_since(limit).is_some() {
+        if state.waiting_since(limit).is_some() {
             state.evicted_for = Some(limit);
             state.update_gauges(&self.load);
             self.check_now.notify_one();
         }
     }
 
-    pub(crate) fn is_evicted(&self) -> bool {
-        self.state.lock().evicted_for.is_some()
+    /// Releases all that it holds, so that it needn't count as evicted.
+    pub(crate) fn forget_eviction(&self) {
+        self.release();
+        self.update(|state| state.evicted_for = None);
     }
 
     /// Releases its share of the gauges, once its buffers are gone.
     pub(crate) fn release(&self) {
         self.update(|state| {
             state.end_response();
-            state.stall = None;
+            (state.stall, state.read_buffer) = (None, 0);
         });
     }
 
@@ -162,10 +177,12 @@ impl InFlight {
     /// Returns whether this must be the connection's last response.
     pub(super) fn answered(&self, is_refusal: bool, size: u64) -> bool {
         self.0.update(|state| {
-            state.phase = Phase::Busy;
+            let has_unread_body = std::mem::replace(&mut state.phase, Phase::Busy) == Phase::Body;
             state.last_was_refused = is_refusal;
             state.unwritten = usize::try_from(size).unwrap_or_default();
             state.stopping_since.is_some()
+                || has_unread_body
+                || (state.read_buffer > 0 && self.0.load.has_too_many_read_buffers())
         })
     }
 

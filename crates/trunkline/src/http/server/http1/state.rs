@@ -2,16 +2,22 @@
 
 use tokio::time::Instant;
 
-use crate::Limits;
+use crate::endpoint::Principal;
+use crate::http::server::eviction::Holding;
 use crate::http::server::load::{Limit, Load, SharedBuffer};
+use crate::{Limits, Share};
 
 #[derive(Debug)]
 pub(super) struct ConnectionState {
     pub(super) phase: Phase,
+    /// Who last signed in on it.
+    pub(super) owner: Option<Principal>,
     /// When the request began, or the last response ended.
     pub(super) since: Instant,
     /// Bytes of the request so far.
     pub(super) received: usize,
+    /// About the size of the read buffer, once a large request has made it grow.
+    pub(super) read_buffer: usize,
     /// Bytes of the response that wait in its body, and in the connection's buffer.
     pub(super) unwritten: usize,
     pub(super) buffered: usize,
@@ -21,8 +27,7 @@ pub(super) struct ConnectionState {
     pub(super) last_was_refused: bool,
     pub(super) stopping_since: Option<Instant>,
     pub(super) evicted_for: Option<Limit>,
-    requests: usize,
-    subscriptions: usize,
+    pub(super) admitted: Admitted,
     counted: GaugeShares,
 }
 
@@ -41,11 +46,21 @@ pub(super) struct Stall {
     pub(super) last_progress: Instant,
 }
 
+/// What the request holds until its response ends.
+#[derive(Debug, Default)]
+pub(super) struct Admitted {
+    /// Zero for a subscription.
+    pub(super) requests: usize,
+    /// The share of the requests or the subscriptions.
+    pub(super) running: Option<Share>,
+    pub(super) _others: [Option<Share>; 2],
+}
+
 /// This connection's part of each of the listener's gauges.
 #[derive(Debug, Default)]
 struct GaugeShares {
-    requests: usize,
-    subscriptions: usize,
+    evicted: usize,
+    read_buffer: usize,
     receiving: usize,
     sending: usize,
     shared_buffer: Option<SharedBuffer>,
@@ -56,7 +71,9 @@ impl ConnectionState {
         Self {
             phase: Phase::Headers,
             since: Instant::now(),
+            owner: None,
             received: 0,
+            read_buffer: 0,
             unwritten: 0,
             buffered: 0,
             shared_buffer: None,
@@ -64,28 +81,22 @@ impl ConnectionState {
             last_was_refused: false,
             stopping_since: None,
             evicted_for: None,
-            requests: 0,
-            subscriptions: 0,
+            admitted: Admitted::default(),
             counted: GaugeShares::default(),
         }
     }
 
     /// A client whose request arrives just in time isn't evicted after all.
-    pub(super) fn begin_work(&mut self) {
+    pub(super) fn begin_work(&mut self, limits: &Limits) {
         (self.phase, self.evicted_for) = (Phase::Busy, None);
+        if self.is_large() {
+            self.read_buffer = self.read_buffer.max(self.received.min(limits.header_size));
+        }
     }
 
     pub(super) fn end_response(&mut self) {
         (self.phase, self.since) = (Phase::Idle, Instant::now());
-        (self.received, self.unwritten, self.requests, self.subscriptions) = (0, 0, 0, 0);
-    }
-
-    /// The caller has added these to the gauges already.
-    pub(super) fn hold(&mut self, requests: usize, subscriptions: usize) {
-        self.requests += requests;
-        self.counted.requests += requests;
-        self.subscriptions += subscriptions;
-        self.counted.subscriptions += subscriptions;
+        (self.received, self.unwritten, self.admitted) = (0, 0, Admitted::default());
     }
 
     /// Whether nothing has been run or written for the request that is coming, if one is.
@@ -94,7 +105,7 @@ impl ConnectionState {
     }
 
     /// Since when the connection has waited for its client while holding what `limit` bounds.
-    pub(super) fn holding_since(&self, limit: Limit) -> Option<Instant> {
+    pub(super) fn waiting_since(&self, limit: Limit) -> Option<Instant> {
         let stalled = self.stall.map(|stall| stall.since);
         match limit {
             _ if self.evicted_for.is_some() => None,
@@ -104,13 +115,32 @@ impl ConnectionState {
         }
     }
 
+    /// `None` if it holds nothing of what `limit` bounds.
+    pub(super) fn holding(&self, limit: Limit) -> Option<Holding> {
+        let GaugeShares { receiving, sending, shared_buffer, .. } = self.counted;
+        let amount = match limit {
+            Limit::ReceiveMemory => receiving,
+            Limit::SendMemory => sending + shared_buffer.map_or(0, |it| it.length),
+            _ => self.evicted_for.is_none().into(),
+        };
+        let waiting_since = self.waiting_since(limit);
+        (amount > 0).then(|| Holding { owner: self.owner.clone(), amount, waiting_since })
+    }
+
     /// Returns the limit on memory, if any, that the connection now holds more of.
     #[inline]
     pub(super) fn update_gauges(&mut self, load: &Load) -> Option<Limit> {
         let is_stalled = self.stall.is_some();
         // A call runs no faster than its client reads, so a stalled one doesn't count as running.
-        load.requests.adjust(&mut self.counted.requests, only_if(!is_stalled, self.requests));
-        load.subscriptions.adjust(&mut self.counted.subscriptions, self.subscriptions);
+        match (&mut self.admitted, &self.owner) {
+            (Admitted { requests: 1.., running, .. }, _) if is_stalled => *running = None,
+            (Admitted { requests: count @ 1.., running: running @ None, .. }, Some(owner)) => {
+                *running = Some(load.requests.take_anyway(owner, *count));
+            }
+            _ => {}
+        }
+        load.evicted.adjust(&mut self.counted.evicted, self.evicted_for.is_some().into());
+        load.read_buffers.adjust(&mut self.counted.read_buffer, self.read_buffer);
         let GaugeShares { receiving, sending, shared_buffer, .. } = self.counted;
         let held_memory = receiving > 0 || sending > 0 || shared_buffer.is_some();
         (held_memory || is_stalled || self.is_large()).then(|| self.update_memory_gauges(load))?
