@@ -47,6 +47,7 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
+    let _flushed = terminal::log_queue::FlushOnExit;
     match run(Cli::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => failure.report().into(),

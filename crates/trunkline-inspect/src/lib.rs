@@ -2,6 +2,7 @@
 
 pub mod doctor;
 pub mod explain;
+mod line_queue;
 mod protocol;
 pub mod replay;
 pub mod tap;
@@ -9,6 +10,8 @@ mod text;
 pub mod trace;
 
 use std::fmt;
+
+pub use line_queue::LineQueue;
 
 /// The result of a check, of a server or of a pasted request.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -15,7 +15,7 @@ use crate::session::Route;
 use crate::settings::State;
 use crate::signals::Signals;
 use crate::target::Target;
-use crate::{arguments, trace};
+use crate::{arguments, terminal, trace};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -54,6 +54,7 @@ impl Tap {
             let help = format!("listen on 127.0.0.1:{}, or add --allow-remote", address.port());
             return Err(Failure::usage(message, help));
         }
+        terminal::log_queue::start()?;
         let program = target.program().filter(|_| listen.is_none());
         let proxied = target.http(state)?.zip(listen);
         let (target, era, timeout, redactor) = match target.route(state, &[])? {

@@ -4,17 +4,19 @@ use std::fmt::{self, Write};
 use std::time::SystemTime;
 
 use clap::ValueEnum;
-use tracing::field::Field;
+use tracing::field::{Field, Visit};
 use tracing::level_filters::LevelFilter;
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
-use super::json_log;
+use super::{json_log, log_queue};
 use crate::failure::Failure;
 
 const VARIABLE: &str = "TRUNKLINE_LOG";
 const FORMAT_VARIABLE: &str = "TRUNKLINE_LOG_FORMAT";
+/// A command that serves cuts a longer message.
+const MAX_MESSAGE_LENGTH: usize = 16 << 10;
 
 #[derive(clap::Args, Default)]
 pub(crate) struct Options {
@@ -47,8 +49,9 @@ impl Options {
     }
 }
 
-/// For a command that runs until it is stopped: each entry has its time.
+/// For a command that runs until it is stopped: each entry has its time, and none is waited for.
 pub(crate) fn start_for_server() -> Result<(), Failure> {
+    log_queue::start()?;
     start(LevelFilter::INFO, Log { shows_time: true })
 }
 
@@ -82,26 +85,60 @@ struct Log {
 
 impl<S: Subscriber> Layer<S> for Log {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
-        if json_log::is_enabled() {
-            return json_log::event(event);
+        let mut fields = Fields::default();
+        event.record(&mut fields);
+        let Fields { mut message, others } = fields;
+        if message.len() > MAX_MESSAGE_LENGTH && log_queue::is_started() {
+            message.truncate(message.floor_char_boundary(MAX_MESSAGE_LENGTH));
+            message.push('…');
         }
-        let mut entry = String::new();
-        if self.shows_time {
-            let _ = write!(entry, "{} ", humantime::format_rfc3339_seconds(SystemTime::now()));
+        let entry = || render(*event.metadata().level(), &message, &others, self.shows_time);
+        log_queue::push_entry(event.metadata().callsite(), &message, entry);
+    }
+}
+
+pub(super) fn render(
+    level: Level,
+    message: &str,
+    fields: &[(&str, String)],
+    shows_time: bool,
+) -> String {
+    if json_log::is_enabled() {
+        return json_log::entry(level, message, fields);
+    }
+    let mut entry = String::new();
+    if shows_time {
+        let _ = write!(entry, "{} ", humantime::format_rfc3339_seconds(SystemTime::now()));
+    }
+    entry += match level {
+        Level::ERROR => "error: ",
+        Level::WARN => "warning: ",
+        Level::INFO => "info: ",
+        _ => "debug: ",
+    };
+    entry += message;
+    for (name, value) in fields {
+        let _ = write!(entry, " {name}={value}");
+    }
+    // Indent the later lines, so that a server's text can't imitate a log entry.
+    super::as_note(&entry.replace("\n  ", "\n").replace('\n', "\n  "))
+}
+
+#[derive(Default)]
+struct Fields {
+    message: String,
+    others: Vec<(&'static str, String)>,
+}
+
+impl Visit for Fields {
+    fn record_str(&mut self, field: &Field, value: &str) {
+        self.record_debug(field, &format_args!("{value}"));
+    }
+
+    fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
+        match field.name() {
+            "message" => self.message = format!("{value:?}"),
+            name => self.others.push((name, format!("{value:?}"))),
         }
-        entry += match *event.metadata().level() {
-            Level::ERROR => "error:",
-            Level::WARN => "warning:",
-            Level::INFO => "info:",
-            _ => "debug:",
-        };
-        event.record(&mut |field: &Field, value: &dyn fmt::Debug| {
-            let _ = match field.name() {
-                "message" => write!(entry, " {value:?}"),
-                name => write!(entry, " {name}={value:?}"),
-            };
-        });
-        // Indent the later lines, so that a server's text can't imitate a log entry.
-        super::note(&entry.replace("\n  ", "\n").replace('\n', "\n  "));
     }
 }

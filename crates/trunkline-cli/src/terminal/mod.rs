@@ -8,6 +8,7 @@ pub(crate) mod input;
 mod json_log;
 pub(crate) mod line_prefix;
 pub(crate) mod log;
+pub(crate) mod log_queue;
 pub(crate) mod stream;
 
 use std::io::{self, ErrorKind, IsTerminal, Write};
@@ -39,7 +40,11 @@ pub(crate) fn note(text: &str) {
     if json_log::is_enabled() {
         return json_log::note(text);
     }
-    write_stderr(&(line_prefix::apply(escape::lines(text)) + "\n"));
+    write_stderr(&as_note(text));
+}
+
+fn as_note(text: &str) -> String {
+    line_prefix::apply(escape::lines(text)) + "\n"
 }
 
 /// A [`note`] that only a person needs, and so only a terminal gets.
@@ -122,5 +127,8 @@ fn write_stdout(text: &str) -> Result<(), Failure> {
 
 fn write_stderr(text: &str) {
     let erase = if STATUS_IS_SHOWN.swap(false, Ordering::Relaxed) { ERASE_LINE } else { "" };
-    let _nowhere_to_report_it = io::stderr().write_all([erase, text].concat().as_bytes());
+    let text = [erase, text].concat();
+    if !text.is_empty() && !log_queue::push(&text) {
+        let _nowhere_to_report_it = io::stderr().write_all(text.as_bytes());
+    }
 }

@@ -10,23 +10,38 @@ use trunkline::trace::Tracer;
 
 use super::line;
 use super::redact::EventRedactor;
+use crate::LineQueue;
+
+/// The bytes of records that may wait for a pipe or a terminal.
+const MAX_QUEUED: usize = 16 << 20;
 
 /// A tracer that redacts each record and appends it to the file, which only its owner may read.
 ///
 /// A line is one write, made before its message is passed on. So several processes may share a
 /// file, and one that is killed loses nothing. A failure to write is logged once.
+///
+/// A pipe or a terminal may not be read, so its lines go through a [`LineQueue`].
 pub fn append_to(path: &Path) -> io::Result<Tracer> {
     let output = Output::open(path).map_err(|error| {
         let help = "give --trace a file in a directory that exists and that you may write to";
         io::Error::new(error.kind(), format!("can't write the trace {path:?}: {error}; {help}"))
     })?;
-    let (output, redactor) = (Mutex::new(output), Arc::new(EventRedactor::of_this_process()));
+    let write: Box<dyn Fn(String) + Send + Sync> = if output.file.metadata()?.is_file() {
+        let output = Mutex::new(output);
+        Box::new(move |line| output.lock().write_line(line))
+    } else {
+        let path = path.to_owned();
+        let queue = LineQueue::start(output, MAX_QUEUED, move |count| {
+            tracing::warn!("the trace {path:?} wasn't being read, and lost {count} of its records");
+        })?;
+        Box::new(move |line| queue.push(&(line + "\n")))
+    };
+    let redactor = Arc::new(EventRedactor::of_this_process());
     let learner = redactor.clone();
     Ok(Tracer::concealing(
         move |mut record| {
             record.event = redactor.redact(record.event);
-            let line = line(&record);
-            output.lock().write(line);
+            write(line(&record));
         },
         move |secret| learner.conceal(secret),
     ))
@@ -58,14 +73,19 @@ impl Output {
         Ok(Self { file, path: path.into(), ends_mid_line, has_warned: false })
     }
 
-    fn write(&mut self, mut line: String) {
+    fn write_line(&mut self, mut line: String) {
         if self.ends_mid_line {
             line.insert(0, '\n');
         }
         line.push('\n');
-        let written = self.file.write_all(line.as_bytes());
-        self.ends_mid_line = written.is_err();
-        if let Err(error) = written
+        self.ends_mid_line = self.write_all(line.as_bytes()).is_err();
+    }
+}
+
+impl Write for Output {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = self.file.write_all(bytes);
+        if let Err(error) = &written
             && !std::mem::replace(&mut self.has_warned, true)
         {
             let path = &self.path;
@@ -73,6 +93,11 @@ impl Output {
                 "the trace {path:?} is losing records, and the traffic goes on: {error}"
             );
         }
+        written.map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 

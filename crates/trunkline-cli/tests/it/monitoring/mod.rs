@@ -1,6 +1,7 @@
 //! What a gateway tells a monitoring system.
 
 mod collector;
+mod floods;
 mod logs;
 mod metrics;
 mod spans;
