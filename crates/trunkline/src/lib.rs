@@ -76,6 +76,7 @@ mod secrets;
 pub mod server;
 mod shares;
 mod task;
+pub mod time;
 pub mod trace;
 mod transport;
 pub mod wire;

@@ -40,6 +40,7 @@ mod shutdown;
 mod startup;
 mod store;
 mod support;
+mod suspension;
 mod tap_http;
 mod tap_stdio;
 mod terminals;

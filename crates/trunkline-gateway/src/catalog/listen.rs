@@ -8,9 +8,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::{join, join_all, join3};
-use tokio::time::timeout;
 use trunkline::endpoint::{BoxFuture, Caller};
 use trunkline::model::{Change, Filter, List};
+use trunkline::time::timeout;
 use trunkline::wire::{Notification, Object, Reply, Request, method};
 use trunkline::{AskKind, Result};
 

@@ -133,7 +133,7 @@ pub(super) async fn with_timeout<T>(
     limit: Duration,
     work: impl Future<Output = Result<T, StoreError>>,
 ) -> Result<T, StoreError> {
-    tokio::time::timeout(limit, work).await.unwrap_or(Err(StoreError::TimedOut))
+    trunkline::time::timeout(limit, work).await.unwrap_or(Err(StoreError::TimedOut))
 }
 
 async fn query_time(mut connection: Connection) -> Result<(Connection, i64), StoreError> {

@@ -7,10 +7,11 @@ use std::time::Duration;
 
 use futures_util::future::join;
 use tokio::sync::Notify;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 use trunkline::client::{Connection, Connector};
 use trunkline::endpoint::{Call, Event, Principal};
 use trunkline::model::{Change, Filter, List};
+use trunkline::time::timeout;
 use trunkline::wire::code;
 use trunkline::{Error, Outcome, Result};
 

@@ -3,7 +3,7 @@
 
 use reqwest::Response;
 use serde_json::{Value, json};
-use tokio::time::timeout;
+use trunkline::time::timeout;
 
 use super::failure::Failure;
 use super::request::{acceptable_arguments, acceptable_name, images_of, result_text};

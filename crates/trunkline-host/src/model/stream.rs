@@ -43,7 +43,7 @@ pub(super) async fn attempt(
     let unlogged = Dispatch::new(NoSubscriber::new());
     loop {
         let next = events.next().with_subscriber(unlogged.clone());
-        let next = tokio::time::timeout(model.timeout, next).await;
+        let next = trunkline::time::timeout(model.timeout, next).await;
         let event = check(next.map_err(|_| Failure::TimedOut)?, &mut frames.lock())?;
         match event {
             ChatStreamEvent::Chunk(chunk) if !chunk.content.is_empty() => {

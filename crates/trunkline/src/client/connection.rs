@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 
 use super::ConnectOptions;
 use super::classify::refine;
@@ -11,6 +11,7 @@ use super::undeclared_lists::UndeclaredLists;
 use crate::endpoint::{BoxFuture, Caller, Endpoint};
 use crate::legacy::outbound::Established;
 use crate::model::Discovery;
+use crate::time::timeout_at;
 use crate::wire::{Reply, Request, method};
 use crate::{Era, Error, Outcome, Result};
 

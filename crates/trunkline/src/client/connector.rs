@@ -10,13 +10,11 @@ use super::connection::Inner;
 use super::undeclared_lists::UndeclaredLists;
 use super::{Connection, Sessions, Target};
 use crate::model::Capabilities;
+use crate::time::MAX_TIMEOUT;
 use crate::trace::{LinkTracer, Tracer};
 use crate::transport::link::Label;
 use crate::wire::{Object, Raw, Request};
 use crate::{Era, Error, Limits, Outcome, Result};
-
-/// The cap on timeouts, so that adding one to an `Instant` can't overflow.
-const MAX_TIMEOUT: Duration = Duration::from_secs(10 * 365 * 86_400);
 
 /// Opens [`Connection`]s to one server.
 #[derive(Debug, Clone)]

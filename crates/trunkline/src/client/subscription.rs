@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::oneshot;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 
 use super::cache::Cache;
 use super::callbacks::Callback;
@@ -12,6 +12,7 @@ use super::{Client, Connection};
 use crate::endpoint::{Call, Event, Principal};
 use crate::model::{Change, Filter};
 use crate::task::Task;
+use crate::time::timeout;
 use crate::wire::Notification;
 use crate::{Error, Outcome, Result};
 

@@ -6,13 +6,14 @@ use std::future::pending;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use super::ConnectOptions;
 use super::listing::items;
 use crate::endpoint::{Caller, Endpoint, Principal};
 use crate::legacy::outbound::Established;
 use crate::model::{Discovery, List};
+use crate::time::timeout;
 use crate::wire::{Object, Raw, Reply};
 use crate::{Outcome, Result};
 

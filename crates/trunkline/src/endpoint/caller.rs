@@ -1,8 +1,8 @@
 //! An endpoint's side of one call: who made it, and the queue for its notifications.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
 use std::task::Waker;
 
 use antidote::Mutex;
@@ -11,12 +11,16 @@ use tokio::time::Instant;
 
 use super::Principal;
 use crate::task::wait_until;
-use crate::wire::{Notification, method};
+use crate::wire::{Notification, Raw, method};
+use crate::{Share, Shares};
 
 /// Above this many queued bytes, [`Caller::notify`] waits.
 const SOFT_QUEUE_LIMIT: usize = 32 << 10;
 /// Above this many queued bytes, [`Caller::offer`] fails.
 const HARD_QUEUE_LIMIT: usize = 4 << 20;
+
+/// The bytes that all calls of this process have queued above the soft limit.
+static BACKLOG: LazyLock<Shares> = LazyLock::new(|| Shares::new(32 << 20));
 
 /// Whoever made a call, as the endpoint that answers it sees them.
 #[derive(Clone)]
@@ -39,7 +43,7 @@ pub(crate) struct Channel {
 
 #[derive(Debug, Default)]
 pub(super) struct Queue {
-    notifications: VecDeque<Notification>,
+    notifications: VecDeque<(Notification, Option<Share>)>,
     bytes: usize,
     pub(super) reader: Option<Waker>,
     pub(super) closed: bool,
@@ -73,10 +77,21 @@ impl Caller {
         self
     }
 
-    /// Sends a notification about this call. It waits while the caller's queue is full.
+    /// Sends a notification about this call. It waits while the caller's queue is full. Progress or
+    /// a log message of over 32 KiB is dropped while callers who don't read hold too much memory.
     pub async fn notify(&self, notification: Notification) {
+        let size = queued_size(&notification);
+        let mut share = None;
+        if size > SOFT_QUEUE_LIMIT
+            && matches!(notification.method(), method::PROGRESS | method::LOG)
+        {
+            share = BACKLOG.take(&self.principal, size).ok();
+            if share.is_none() {
+                return self.note_progress(&notification);
+            }
+        }
         wait_until(&self.channel.changed, || self.channel.queue.lock().has_room()).await;
-        self.push(notification);
+        self.push(notification, share);
     }
 
     /// Whether the caller has cancelled.
@@ -97,9 +112,16 @@ impl Caller {
     /// Sends without waiting, so as not to block a stream that other calls share. False if the
     /// queue is full.
     pub(crate) fn offer(&self, notification: Notification) -> bool {
-        let fits = self.channel.queue.lock().bytes < HARD_QUEUE_LIMIT;
+        let (queued, size) = (self.channel.queue.lock().bytes, queued_size(&notification));
+        let needs_share = queued + size > SOFT_QUEUE_LIMIT;
+        let share = (needs_share && queued < HARD_QUEUE_LIMIT)
+            .then(|| BACKLOG.take(&self.principal, size).ok())
+            .flatten();
+        let fits = !needs_share || share.is_some();
         if fits {
-            self.push(notification);
+            self.push(notification, share);
+        } else {
+            self.note_progress(&notification);
         }
         fits
     }
@@ -108,19 +130,24 @@ impl Caller {
         self.channel.queue.lock().last_progress
     }
 
-    fn push(&self, notification: Notification) {
-        let is_progress = notification.method() == method::PROGRESS;
+    /// Progress keeps a call from timing out even if its caller never gets it.
+    fn note_progress(&self, notification: &Notification) {
+        if notification.method() == method::PROGRESS {
+            self.channel.queue.lock().last_progress = Some(Instant::now());
+        }
+    }
+
+    fn push(&self, notification: Notification, share: Option<Share>) {
+        self.note_progress(&notification);
         let notification = match &self.filter {
             Some(filter) => filter(notification),
             None => Some(notification),
         };
+        let notification = notification.map(copied);
         let mut queue = self.channel.queue.lock();
-        if is_progress {
-            queue.last_progress = Some(Instant::now());
-        }
         let Some(notification) = notification.filter(|_| !queue.closed) else { return };
         queue.bytes += queued_size(&notification);
-        queue.notifications.push_back(notification);
+        queue.notifications.push_back((notification, share));
         let reader = queue.reader.take();
         drop(queue);
         if let Some(reader) = reader {
@@ -145,7 +172,7 @@ impl Channel {
 
 impl Queue {
     pub(super) fn pop(&mut self) -> Option<Notification> {
-        let notification = self.notifications.pop_front()?;
+        let (notification, _share) = self.notifications.pop_front()?;
         self.bytes -= queued_size(&notification);
         Some(notification)
     }
@@ -155,6 +182,13 @@ impl Queue {
     }
 }
 
-fn queued_size(notification: &Notification) -> usize {
-    size_of::<Notification>() + notification.params.size()
+/// A parsed notification shares the buffer that it was read into, which may be far larger.
+fn copied(Notification { method, params, id }: Notification) -> Notification {
+    let params = Raw::from(&params).object().unwrap_or(params);
+    Notification { method: (*method).into(), params, id }
+}
+
+fn queued_size(Notification { method, params, .. }: &Notification) -> usize {
+    let members = params.iter().count() * 2 * size_of::<Raw>();
+    size_of::<Notification>() + method.len() + params.size() + members
 }

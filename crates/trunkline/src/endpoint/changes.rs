@@ -11,8 +11,13 @@ use crate::Result;
 use crate::model::{Change, Filter};
 use crate::wire::Reply;
 
-/// The most changes queued for one subscriber. Only URIs below a subscribed one can reach it.
-const MAX_BACKLOG: usize = 10_000;
+/// The most bytes of changes queued for one subscriber, beside those that its filter names. Only
+/// URIs below a subscribed one can reach it.
+const MAX_BACKLOG: usize = 2 << 20;
+/// A longer URI is announced only to those who subscribed to that very URI.
+const MAX_URI_LENGTH: usize = 8 << 10;
+/// What a queued change takes, beside its URI.
+const CHANGE_SIZE: usize = 100;
 
 /// The subscribers of one endpoint. Clones share them.
 ///
@@ -24,20 +29,30 @@ pub struct Changes(Arc<Mutex<BTreeMap<u64, Subscriber>>>);
 #[derive(Debug)]
 struct Subscriber {
     filter: Filter,
-    in_order: VecDeque<Change>,
-    unread: HashSet<Change>,
+    /// Each with what it adds to `backlog`.
+    in_order: VecDeque<(Arc<Change>, usize)>,
+    unread: HashSet<Arc<Change>>,
+    backlog: usize,
     arrived: Arc<Notify>,
 }
 
 impl Changes {
     /// Tells the subscribers who asked for this change.
     pub fn announce(&self, change: Change) {
+        let change = Arc::new(change);
         for subscriber in self.0.lock().values_mut() {
-            if subscriber.filter.matches(&change)
-                && subscriber.unread.len() < MAX_BACKLOG + subscriber.filter.uris.len()
+            let size = match &*change {
+                Change::Resource(uri) if subscriber.filter.uris.contains(uri) => 0,
+                Change::Resource(uri) if uri.len() > MAX_URI_LENGTH => continue,
+                Change::Resource(uri) => CHANGE_SIZE + uri.len(),
+                _ => 0,
+            };
+            if subscriber.backlog + size <= MAX_BACKLOG
+                && subscriber.filter.matches(&change)
                 && subscriber.unread.insert(change.clone())
             {
-                subscriber.in_order.push_back(change.clone());
+                subscriber.backlog += size;
+                subscriber.in_order.push_back((change.clone(), size));
                 subscriber.arrived.notify_one();
             }
         }
@@ -46,10 +61,13 @@ impl Changes {
     /// Subscribes, from now until the [`Watch`] is dropped.
     pub fn watch(&self, filter: Filter) -> Watch {
         let arrived = Arc::new(Notify::new());
-        let (in_order, unread) = Default::default();
+        let (in_order, unread, backlog) = Default::default();
         let mut subscribers = self.0.lock();
         let key = subscribers.last_key_value().map_or(0, |(last, _)| last + 1);
-        subscribers.insert(key, Subscriber { filter, in_order, unread, arrived: arrived.clone() });
+        subscribers.insert(
+            key,
+            Subscriber { filter, in_order, unread, backlog, arrived: arrived.clone() },
+        );
         Watch { changes: self.clone(), key, arrived }
     }
 
@@ -91,9 +109,10 @@ impl Watch {
     fn pop(&self) -> Option<Change> {
         let mut subscribers = self.changes.0.lock();
         let subscriber = subscribers.get_mut(&self.key)?;
-        let change = subscriber.in_order.pop_front()?;
+        let (change, size) = subscriber.in_order.pop_front()?;
         subscriber.unread.remove(&change);
-        Some(change)
+        subscriber.backlog -= size;
+        Some(Arc::unwrap_or_clone(change))
     }
 }
 

@@ -4,10 +4,14 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::multiplexer::Multiplexer;
+use super::pace::ReadBudget;
 use crate::endpoint::{BoxFuture, Endpoint};
 use crate::trace::LinkTracer;
 use crate::wire::{Message, Notification, excerpt};
 use crate::{Error, Result};
+
+/// A longer text would take too long to redact, and its start alone can't be redacted safely.
+const MAX_QUOTED: usize = 64 << 10;
 
 /// An endpoint behind a connection that can close.
 pub(crate) trait Remote: Endpoint {
@@ -83,13 +87,15 @@ impl<F: Fn() -> Result<Arc<dyn Link>> + Send + Sync + 'static> Dialer for F {
 
 type Redact = dyn Fn(&str) -> String + Send + Sync;
 
-/// A server's name in messages, the redaction of its output, and the tracer for its traffic.
+/// What all links to one server share: its name in messages, the redaction of its output, the
+/// tracer for its traffic, and its share of the thread.
 #[derive(Clone)]
 pub(crate) struct Label {
     /// Such as `server "files"`.
     pub(crate) name: Arc<str>,
     pub(crate) redact: Arc<Redact>,
     pub(crate) trace: Option<Arc<LinkTracer>>,
+    pub(crate) budget: Arc<ReadBudget>,
 }
 
 impl Label {
@@ -99,13 +105,17 @@ impl Label {
 
     /// The server's text, redacted and shortened for the log.
     pub(crate) fn quote(&self, text: &str) -> String {
+        if text.len() > MAX_QUOTED {
+            return format!("[{} bytes, too long to show]", text.len());
+        }
         excerpt(&(self.redact)(text)).into_owned()
     }
 }
 
 impl Default for Label {
     fn default() -> Self {
-        Self { name: "the server".into(), redact: Arc::new(str::to_owned), trace: None }
+        let (name, redact) = ("the server".into(), Arc::new(str::to_owned));
+        Self { name, redact, trace: None, budget: Arc::default() }
     }
 }
 

@@ -6,6 +6,7 @@ pub(crate) mod frontend;
 mod lines;
 pub(crate) mod link;
 pub(crate) mod multiplexer;
+pub(crate) mod pace;
 mod standard_streams;
 mod stdio;
 mod stream_link;

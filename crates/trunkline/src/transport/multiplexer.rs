@@ -19,7 +19,7 @@ use crate::wire::{Id, Message, Notification, Reply, Request, method};
 use crate::{Error, Outcome, Result, legacy};
 
 pub(crate) struct Multiplexer {
-    pub(super) label: Label,
+    pub(crate) label: Label,
     pub(crate) outgoing: WriteQueue,
     pub(super) limit: usize,
     pub(crate) opened: tokio::time::Instant,
@@ -31,6 +31,8 @@ pub(crate) struct Multiplexer {
     next_id: AtomicU64,
     stray: OnceLock<StrayHandler>,
     has_warned_of_junk: AtomicBool,
+    has_warned_of_backlog: AtomicBool,
+    is_parsing: AtomicBool,
 }
 
 #[derive(Default)]
@@ -60,6 +62,8 @@ impl Multiplexer {
             next_id: AtomicU64::new(1),
             stray: OnceLock::new(),
             has_warned_of_junk: AtomicBool::new(false),
+            has_warned_of_backlog: AtomicBool::new(false),
+            is_parsing: AtomicBool::new(false),
         })
     }
 
@@ -118,15 +122,31 @@ impl Multiplexer {
         }
     }
 
-    fn send_cancellation(&self, id: u64) {
-        self.outgoing.push(&Message::Notification(Notification::cancelled(id.into())));
+    /// Answers a request of the server's without waiting.
+    pub(crate) fn respond(&self, id: Id, response: Result<Reply>) {
+        self.offer(&Message::Response(Some(id), response));
     }
 
-    fn finish(&self, id: Option<u64>, result: Result<Reply>) {
-        let pending = id.and_then(|id| self.calls.lock().pending.remove(&id));
-        if let Some(pending) = pending {
-            let _gone = pending.result.send(result);
+    fn send_cancellation(&self, id: u64) {
+        self.offer(&Message::Notification(Notification::cancelled(id.into())));
+    }
+
+    fn offer(&self, message: &Message) {
+        if !self.outgoing.offer(message)
+            && !self.has_warned_of_backlog.swap(true, Ordering::Relaxed)
+        {
+            tracing::warn!(
+                "{} doesn't read the answers to its requests. While 1 MiB of answers and \
+                 cancellations wait, further ones are dropped",
+                self.label
+            );
         }
+    }
+
+    /// False if no call has this id.
+    fn finish(&self, id: Option<u64>, result: Result<Reply>) -> bool {
+        let pending = id.and_then(|id| self.calls.lock().pending.remove(&id));
+        pending.map(|pending| drop(pending.result.send(result))).is_some()
     }
 
     /// Why the stream is gone, if it is.

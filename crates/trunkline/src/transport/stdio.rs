@@ -17,13 +17,16 @@ use super::write_queue::WriteQueue;
 use super::{Frontend, standard_streams};
 use crate::endpoint::Principal;
 use crate::legacy::inbound::StdioClient;
+use crate::time::timeout;
 use crate::trace::{Event, Framing, Recorder, Side};
 use crate::wire::{self, Malformed, Message, code};
-use crate::{Error, Result};
+use crate::{Error, Outcome, Result, Shares, work};
 
 /// How long a full connection waits for a call to finish before it refuses new ones. It can't wait
 /// longer, because cancellations and answers arrive on the same stream.
 const FULL_WAIT: Duration = Duration::from_millis(100);
+/// A result up to this size is kept for a client that doesn't read, like the error in its place.
+const SMALL_RESULT: usize = 4 << 10;
 
 impl Frontend {
     /// Serves on standard input and output. When the input ends, running calls finish first.
@@ -76,6 +79,8 @@ struct Connection {
     outgoing: Arc<WriteQueue>,
     permits: Arc<Semaphore>,
     tasks: JoinSet<()>,
+    /// The bytes of the requests that those tasks answer.
+    received: Shares,
     is_refusing: bool,
 }
 
@@ -83,6 +88,7 @@ impl Connection {
     fn new(frontend: Frontend, principal: Principal, outgoing: Arc<WriteQueue>) -> Self {
         let permits = frontend.limits.concurrent_calls.clamp(1, Semaphore::MAX_PERMITS);
         Self {
+            received: Shares::new(frontend.limits.receive_memory),
             client: StdioClient::new(frontend, principal),
             outgoing,
             permits: Arc::new(Semaphore::new(permits)),
@@ -94,14 +100,18 @@ impl Connection {
     async fn read(mut self, mut lines: Lines<impl AsyncRead + Unpin>, link: Option<&Recorder>) {
         let limit = self.client.frontend.limits.message_size;
         while let Some(line) = lines.next().await {
-            let message = match line {
-                Line::Whole(bytes) => wire::parse(bytes),
+            let (size, message) = match line {
+                Line::Whole(bytes) => {
+                    let (owner, size) = (self.client.principal.name(), bytes.len());
+                    (size, work::offload_if_large(owner, size, || wire::parse(bytes)).await)
+                }
                 Line::TooLong { head, tail } => {
-                    Err(wire::salvage_id(&head, &tail, too_large(limit)))
+                    (0, Err(wire::salvage_id(&head, &tail, too_large(limit))))
                 }
             };
-            self.receive(message).await;
+            self.receive(message, size).await;
             self.outgoing.wait_for_room().await;
+            tokio::task::consume_budget().await;
         }
         if let Some(link) = link {
             link.record(Side::Client, Event::End("closed the connection".into()));
@@ -111,14 +121,10 @@ impl Connection {
         while self.tasks.join_next().await.is_some() {}
     }
 
-    async fn receive(&mut self, message: Result<Message, Malformed>) {
+    async fn receive(&mut self, message: Result<Message, Malformed>, size: usize) {
         let starts_calls = matches!(message, Ok(Message::Request(..) | Message::Batch(_)));
-        if starts_calls && !self.has_space().await {
-            let limit = self.client.frontend.limits.concurrent_calls;
-            let text = format!(
-                "{limit} calls are running and as many are waiting, the limit (concurrent_calls)"
-            );
-            let error = Error::rpc(code::INTERNAL_ERROR, text).with_outcome(crate::Outcome::Denied);
+        if starts_calls && let Some(refusal) = self.wait_for_space(size).await {
+            let error = Error::rpc(code::INTERNAL_ERROR, refusal).with_outcome(Outcome::Denied);
             let id = if let Ok(Message::Request(id, _)) = message { Some(id) } else { None };
             self.outgoing.push(&Message::Response(id, Err(error)));
             return;
@@ -134,21 +140,41 @@ impl Connection {
             other => self.client.receive(other),
         };
         if let Some(responses) = responses {
-            self.answer(responses);
+            self.answer(responses, size);
         }
     }
 
-    async fn has_space(&mut self) -> bool {
-        let max = self.client.frontend.limits.concurrent_calls.max(1).saturating_mul(2);
+    /// Returns why a call of this size is refused, if it is.
+    async fn wait_for_space(&mut self, size: usize) -> Option<String> {
         while !self.tasks.is_empty() && self.tasks.try_join_next().is_some() {}
-        self.is_refusing = self.tasks.len() >= max
-            && (self.is_refusing
-                || tokio::time::timeout(FULL_WAIT, self.tasks.join_next()).await.is_err());
-        !self.is_refusing
+        loop {
+            let refusal = self.refusal(size);
+            let may_wait = refusal.is_some() && !self.is_refusing;
+            if !may_wait || Box::pin(timeout(FULL_WAIT, self.tasks.join_next())).await.is_err() {
+                self.is_refusing = refusal.is_some();
+                return refusal;
+            }
+        }
+    }
+
+    fn refusal(&self, size: usize) -> Option<String> {
+        let limits = &self.client.frontend.limits;
+        let (calls, bytes) = (limits.concurrent_calls, limits.receive_memory);
+        if self.tasks.len() >= calls.max(1).saturating_mul(2) {
+            return Some(format!(
+                "{calls} calls are running and as many are waiting, the limit (concurrent_calls)"
+            ));
+        }
+        (!self.tasks.is_empty() && self.received.total() + size > bytes).then(|| {
+            format!(
+                "The unfinished calls would hold more than the limit of {bytes} bytes \
+                 (receive_memory). Try again when one has finished."
+            )
+        })
     }
 
     /// Polls once before spawning, since most calls finish without waiting and need no task.
-    fn answer(&mut self, mut responses: Responses) {
+    fn answer(&mut self, mut responses: Responses, size: usize) {
         let needed = u32::from(!responses.only_listens());
         let permit = self.permits.clone().try_acquire_many_owned(needed).ok();
         if permit.is_some()
@@ -163,7 +189,10 @@ impl Connection {
         }
         responses.exchanges().iter_mut().for_each(Exchange::register);
         let (permits, outgoing) = (self.permits.clone(), self.outgoing.clone());
+        let received = self.received.take_anyway(&self.client.principal, size);
+        let send_memory = self.client.frontend.limits.send_memory;
         self.tasks.spawn(async move {
+            let _received = received;
             let _permit = match permit {
                 Some(permit) => Some(permit),
                 None => tokio::select! {
@@ -171,10 +200,32 @@ impl Connection {
                     () = responses.cancelled() => return,
                 },
             };
-            while let Some(message) = responses.next().await {
+            while let Some(mut message) = responses.next().await {
+                if outgoing.is_stalled_above(send_memory) {
+                    drop_large_results(&mut message, send_memory);
+                }
                 outgoing.push(&message);
+                drop(message);
                 outgoing.wait_for_room().await;
             }
         });
+    }
+}
+
+fn drop_large_results(message: &mut Message, limit: usize) {
+    match message {
+        Message::Response(_, result)
+            if result.as_ref().is_ok_and(|it| it.size() > SMALL_RESULT) =>
+        {
+            let text = format!(
+                "The call ran, but its result was dropped: the client left more than the limit of \
+                 {limit} bytes unread (send_memory). Read responses as they come."
+            );
+            *result = Err(Error::new(Outcome::OutcomeUnknown, text));
+        }
+        Message::Batch(messages) => {
+            messages.iter_mut().flatten().for_each(|it| drop_large_results(it, limit));
+        }
+        _ => {}
     }
 }

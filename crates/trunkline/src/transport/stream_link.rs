@@ -60,8 +60,10 @@ impl Link for StreamLink {
     }
 
     fn send(&self, message: Message) -> BoxFuture<'_, Result<()>> {
-        let is_queued = self.0.outgoing.push(&message);
-        Box::pin(async move { if is_queued { Ok(()) } else { Err(self.0.reason().await) } })
+        Box::pin(async move {
+            self.0.outgoing.wait_for_room().await;
+            if self.0.outgoing.push(&message) { Ok(()) } else { Err(self.0.reason().await) }
+        })
     }
 }
 

@@ -1,8 +1,12 @@
 //! The queue of messages for one stream. Those queued during one write are batched into the next.
 
+use std::io::ErrorKind;
+use std::time::Duration;
+
 use antidote::Mutex;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::sync::Notify;
+use tokio::time::{Instant, timeout};
 
 use crate::task::wait_until;
 use crate::trace::Transcript;
@@ -10,6 +14,10 @@ use crate::wire::Message;
 
 /// Above this many unwritten bytes, senders wait.
 const MAX_QUEUED: usize = 256 << 10;
+/// Above this many unwritten bytes from [`WriteQueue::offer`], it fails.
+const MAX_OFFERED: usize = 1 << 20;
+/// A peer that has taken nothing for this long isn't reading.
+const STALL_TIME: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Default)]
 pub(crate) struct WriteQueue {
@@ -22,20 +30,53 @@ pub(crate) struct WriteQueue {
 struct Unwritten {
     lines: Vec<u8>,
     closed: bool,
+    /// The offered bytes in `lines`, and in the batch that is being written.
+    offered: usize,
+    offered_in_batch: usize,
+    /// When the batch that is being written was taken, or a part of it was last written.
+    last_progress: Option<Instant>,
 }
 
 impl WriteQueue {
     /// Queues a message at once. False if the stream is closed.
     pub(crate) fn push(&self, message: &Message) -> bool {
         let mut pending = self.pending.lock();
-        if pending.closed {
-            return false;
+        if !pending.closed {
+            self.append(&mut pending, message);
         }
-        if pending.lines.is_empty() {
-            self.filled.notify_one();
+        !pending.closed
+    }
+
+    /// Queues a message whose sender can't wait. False if too many such are unwritten.
+    ///
+    /// They are counted apart, so that a large request in the queue doesn't keep them out.
+    pub(crate) fn offer(&self, message: &Message) -> bool {
+        let mut pending = self.pending.lock();
+        let fits = pending.offered + pending.offered_in_batch < MAX_OFFERED;
+        if fits && !pending.closed {
+            pending.offered += self.append(&mut pending, message);
         }
-        message.write_line(&mut pending.lines);
-        true
+        fits
+    }
+
+    /// Waits while offered messages pile up, unless the peer isn't reading. It may be waiting for
+    /// its own messages to be read.
+    pub(crate) async fn wait_for_offers(&self) {
+        let is_clear = || {
+            let pending = self.pending.lock();
+            pending.offered + pending.offered_in_batch < MAX_OFFERED / 2
+                || pending.closed
+                || pending.is_stalled()
+        };
+        while !is_clear() {
+            let _stalled = Box::pin(timeout(STALL_TIME, wait_until(&self.emptied, is_clear))).await;
+        }
+    }
+
+    /// Whether more than `limit` bytes are queued for a peer that isn't reading.
+    pub(crate) fn is_stalled_above(&self, limit: usize) -> bool {
+        let pending = self.pending.lock();
+        pending.lines.len() > limit && pending.is_stalled()
     }
 
     /// Waits while the queue is over its limit.
@@ -58,10 +99,12 @@ impl WriteQueue {
             let closed = {
                 let mut pending = self.pending.lock();
                 std::mem::swap(&mut pending.lines, lines);
+                pending.offered_in_batch = std::mem::take(&mut pending.offered);
+                pending.last_progress = (!lines.is_empty()).then(Instant::now);
                 pending.closed
             };
+            self.emptied.notify_waiters();
             if closed || !lines.is_empty() {
-                self.emptied.notify_waiters();
                 return !lines.is_empty();
             }
             self.filled.notified().await;
@@ -78,14 +121,38 @@ impl WriteQueue {
             if let Some(transcript) = &mut transcript {
                 transcript.feed(&lines);
             }
-            writer.write_all(&lines).await?;
+            let mut rest = &lines[..];
+            while !rest.is_empty() {
+                if writer.write_buf(&mut rest).await? == 0 {
+                    return Err(ErrorKind::WriteZero.into());
+                }
+                if !rest.is_empty() {
+                    self.pending.lock().last_progress = Some(Instant::now());
+                }
+            }
             writer.flush().await?;
         }
         writer.shutdown().await
     }
 
+    /// Returns the length of the message's line.
+    fn append(&self, pending: &mut Unwritten, message: &Message) -> usize {
+        let before = pending.lines.len();
+        if before == 0 {
+            self.filled.notify_one();
+        }
+        message.write_line(&mut pending.lines);
+        pending.lines.len() - before
+    }
+
     fn is_full(&self) -> bool {
         let pending = self.pending.lock();
         pending.lines.len() > MAX_QUEUED && !pending.closed
+    }
+}
+
+impl Unwritten {
+    fn is_stalled(&self) -> bool {
+        self.last_progress.is_some_and(|at| at.elapsed() >= STALL_TIME)
     }
 }

@@ -120,6 +120,11 @@ impl Raw {
         Self(ByteString::from_static(json))
     }
 
+    /// A copy that doesn't keep the whole message in memory, as a clone does.
+    pub(crate) fn copied(&self) -> Self {
+        Self(self.json().into())
+    }
+
     /// `json` must be a valid value inside `source`.
     pub(super) fn within(source: &ByteString, json: &str) -> Self {
         Self(source.slice_ref(json))

@@ -9,11 +9,13 @@
 mod any_bytes;
 mod client;
 mod detection;
+mod floods;
 #[cfg(feature = "http")]
 mod http_client;
 #[cfg(feature = "http")]
 mod http_server;
 mod json_text;
+mod late_timers;
 mod legacy_clients;
 mod legacy_servers;
 #[cfg(feature = "full-schema")]

@@ -11,8 +11,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use tokio::time::timeout;
 use trunkline::endpoint::Principal;
+use trunkline::time::timeout;
 use trunkline::wire::Object;
 use trunkline::{Error, Outcome, Result};
 use trunkline_scan::Finding;

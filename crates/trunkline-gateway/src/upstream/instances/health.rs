@@ -2,9 +2,10 @@
 
 use std::time::{Duration, SystemTime};
 
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::Instant;
 use trunkline::client::Connection;
 use trunkline::model::{Discovery, List};
+use trunkline::time::{timeout, timeout_at};
 use trunkline::{Error, Result};
 
 use super::Instances;

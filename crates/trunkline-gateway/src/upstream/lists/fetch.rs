@@ -6,10 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::{join, join_all};
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::Instant;
 use trunkline::client::{Connection, Listing};
 use trunkline::endpoint::{Caller, Principal};
 use trunkline::model::List;
+use trunkline::time::{timeout, timeout_at};
 use trunkline::{Error, Outcome, Result};
 
 use super::cache::{Audience, CachedList, ListCache};

@@ -10,12 +10,13 @@ use futures_util::FutureExt;
 use futures_util::future::Shared;
 use serde::Deserialize;
 use serde_json::Value;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 use url::{Position, Url};
 
 use super::token::{Key, Token};
 use crate::endpoint::BoxFuture;
 use crate::http::client::fetch::Fetcher;
+use crate::time::timeout_at;
 use crate::wire::excerpt;
 use crate::{Error, Result};
 

@@ -5,10 +5,10 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use antidote::Mutex;
-use tokio::time::timeout;
 
 use super::{Pool, Pooled, Slot};
 use crate::task::detach;
+use crate::time::timeout;
 use crate::transport::link::Label;
 use crate::{Error, Outcome, Result};
 

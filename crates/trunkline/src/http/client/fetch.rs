@@ -98,7 +98,7 @@ impl Fetcher {
             Ok(Fetched { status: head.status, address_space, body, shown_url })
         };
         let late = format!("{origin} didn't answer within {} seconds", FETCH_TIMEOUT.as_secs());
-        let fetched = tokio::time::timeout(FETCH_TIMEOUT, exchange).await;
+        let fetched = crate::time::timeout(FETCH_TIMEOUT, exchange).await;
         // Whatever happened to this request, the MCP call that needed it was not sent.
         fetched
             .unwrap_or_else(|_| Err(client.with_url(Error::transport(late))))

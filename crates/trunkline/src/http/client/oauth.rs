@@ -43,7 +43,7 @@ impl Address {
             Ok(client.challenge(&client.send_with_redirects(&Outgoing::get_events(), None).await?))
         };
         let late = format!("the server didn't answer within {} seconds", PROBE_TIMEOUT.as_secs());
-        let probed = tokio::time::timeout(PROBE_TIMEOUT, probe).await;
+        let probed = crate::time::timeout(PROBE_TIMEOUT, probe).await;
         probed.map_err(|_| client.with_url(Error::transport(late)))?
     }
 }

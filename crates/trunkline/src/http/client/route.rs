@@ -88,7 +88,7 @@ impl Route {
     pub(super) async fn open(&self) -> Result<Socket, BoxError> {
         let timed_out = |_| format!("no connection within {} seconds", CONNECT_TIMEOUT.as_secs());
         // Boxed, or every request's future would carry room for a TLS handshake.
-        Box::pin(tokio::time::timeout(CONNECT_TIMEOUT, self.connect())).await.map_err(timed_out)?
+        Box::pin(crate::time::timeout(CONNECT_TIMEOUT, self.connect())).await.map_err(timed_out)?
     }
 
     /// The address space of the origin at `url`. Behind a proxy, only the URL's text can tell.

@@ -147,8 +147,10 @@ impl StreamableHttp {
 }
 
 async fn read_stream(id: u64, mut events: Box<EventStream<'_>>, caller: &Caller) -> Result<Reply> {
+    let mut pace = events.client.label.budget.pace();
     loop {
-        match answer_to(id, events.next_message().await?) {
+        let message = pace.run(pin!(events.next_message())).await?;
+        match answer_to(id, message) {
             ControlFlow::Break(result) => {
                 events.finish();
                 return result;
@@ -156,7 +158,7 @@ async fn read_stream(id: u64, mut events: Box<EventStream<'_>>, caller: &Caller)
             ControlFlow::Continue(Message::Notification(mut notification)) => {
                 if notification.method() != method::CANCELLED {
                     take_call_id(&mut notification);
-                    caller.notify(notification).await;
+                    pace.run(pin!(caller.notify(notification))).await;
                 }
             }
             ControlFlow::Continue(Message::Request(..)) => {

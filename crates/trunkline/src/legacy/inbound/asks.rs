@@ -43,7 +43,7 @@ impl PendingAsks {
         let request =
             Notification { method: method.into(), params: ask.params, id: Some(id.into()) };
         caller.notify(request).await;
-        let Ok(response) = tokio::time::timeout(self.timeout, response).await else {
+        let Ok(response) = crate::time::timeout(self.timeout, response).await else {
             caller.notify(Notification::cancelled(id.into())).await;
             let limit = self.timeout;
             let message =

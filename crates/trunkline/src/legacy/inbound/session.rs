@@ -193,7 +193,7 @@ impl Session {
             return answer.await;
         };
         let keep = client.expect_roots();
-        let answer = tokio::time::timeout(ROOTS_TIMEOUT, answer).await;
+        let answer = crate::time::timeout(ROOTS_TIMEOUT, answer).await;
         let answer = answer.ok().and_then(Result::ok).map(Object::from).unwrap_or_default();
         let roots = legacy::roots_in(&answer);
         keep(roots.clone());

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use antidote::Mutex;
 
-use super::running_calls::{Registration, nobody_to_ask, respond_later};
+use super::running_calls::{Registration, nobody_to_ask};
 use super::session::Session;
 use super::upgrade;
 use crate::endpoint::{Call, Caller, Event, rounds};
@@ -110,7 +110,7 @@ impl LegacyCall {
             }
         }
         let Some(registration) = &self.registration else {
-            respond_later(self.link.clone(), id, Err(nobody_to_ask()));
+            self.link.multiplexer().respond(id, Err(nobody_to_ask()));
             return Ok(None);
         };
         registration.add_request(&asked);

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use tokio::time::timeout;
 
 use super::Established;
 use super::adapter::Adapter;
@@ -18,6 +17,7 @@ use crate::client::ConnectOptions;
 use crate::endpoint::{Caller, Principal};
 use crate::legacy::{Era, NEWEST, VERSIONS};
 use crate::model::Discovery;
+use crate::time::timeout;
 use crate::transport::link::{Dialer, Link};
 use crate::wire::{Object, VERSION, code, excerpt, method};
 use crate::{Error, Outcome, Result};

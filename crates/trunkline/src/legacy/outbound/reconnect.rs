@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use antidote::Mutex;
 use futures_util::future::join_all;
-use tokio::time::timeout;
 
 use super::adapter::LegacyServer;
 use super::handshake;
 use super::session::Session;
 use crate::client::pool::{LIST_CHANGES, Pooled};
+use crate::time::timeout;
 use crate::transport::link::{Dialer, Label, Link};
 use crate::transport::multiplexer::Multiplexer;
 use crate::{Error, Result};

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use antidote::Mutex;
 use tokio::sync::{RwLock, RwLockReadGuard, SetOnce, watch};
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use super::given_roots::GivenRoots;
 use super::handshake;
@@ -21,6 +21,7 @@ use crate::Result;
 use crate::endpoint::{ClientId, Principal};
 use crate::legacy::{NO_ROOTS, PING, ROOTS_CHANGED, roots_in};
 use crate::model::{Ask, AskKind};
+use crate::time::timeout;
 use crate::transport::link::Link;
 use crate::wire::{Message, Notification, Object, Raw, Reply, Request};
 

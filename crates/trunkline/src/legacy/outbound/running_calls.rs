@@ -6,12 +6,11 @@ use std::sync::Arc;
 use antidote::Mutex;
 
 use super::upgrade;
+use crate::Error;
 use crate::endpoint::Caller;
 use crate::model::{Answer, Capabilities};
-use crate::task::detach;
 use crate::transport::link::Link;
-use crate::wire::{Id, Message, Notification, Reply, method};
-use crate::{Error, Result};
+use crate::wire::{Id, Notification, Reply, method};
 
 /// The most requests from the server that may wait on one call.
 const MAX_OPEN_REQUESTS: usize = 64;
@@ -98,13 +97,9 @@ impl Drop for Registration {
                 true => Ok(Reply(Answer::cancel().into())),
                 false => Err(nobody_to_ask()),
             };
-            respond_later(self.link.clone(), id, response);
+            self.link.multiplexer().respond(id, response);
         }
     }
-}
-
-pub(super) fn respond_later(link: Arc<dyn Link>, id: Id, response: Result<Reply>) {
-    detach(async move { drop(link.send(Message::Response(Some(id), response)).await) });
 }
 
 pub(super) fn nobody_to_ask() -> Error {

@@ -6,18 +6,18 @@ use std::time::Duration;
 
 use antidote::Mutex;
 use tokio::sync::{SetOnce, watch};
-use tokio::time::timeout;
 
 use super::adapter::LegacyServer;
 use super::call::{LegacyCall, ParkedCalls};
 use super::handshake::{self, has_ended};
 use super::roots::Roots;
-use super::running_calls::{RunningCalls, nobody_to_ask, respond_later};
+use super::running_calls::{RunningCalls, nobody_to_ask};
 use super::subscriptions::Subscriptions;
 use crate::client::pool::{Pooled, Usage};
 use crate::endpoint::{BoxFuture, Caller, Endpoint, Principal};
 use crate::legacy::{INITIALIZED, SET_LEVEL};
 use crate::model::{Change, Level};
+use crate::time::timeout;
 use crate::transport::link::{Link, Remote, StrayHandler};
 use crate::transport::multiplexer::log_unclaimed;
 use crate::wire::{Message, Notification, Object, Raw, Reply, Request, method};
@@ -122,7 +122,7 @@ impl Session {
                 let is_assigned =
                     !roots.is_some_and(|it| it.are_known()) && running.assign(notification);
                 if let (false, Some(link)) = (is_assigned, link.upgrade()) {
-                    respond_later(link, id, response.ok_or_else(nobody_to_ask));
+                    link.multiplexer().respond(id, response.ok_or_else(nobody_to_ask));
                 }
             }
             None if notification.method() == method::LOG => log_unclaimed(&label, &notification),

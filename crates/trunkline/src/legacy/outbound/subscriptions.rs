@@ -70,5 +70,5 @@ impl Drop for Subscribed {
 
 async fn send(link: &dyn Link, method: &str, uri: &str) -> bool {
     let sent = handshake::request(link, method, Object::new().with("uri", uri));
-    matches!(tokio::time::timeout(SUBSCRIBE_TIMEOUT, sent).await, Ok(Ok(_)))
+    matches!(crate::time::timeout(SUBSCRIBE_TIMEOUT, sent).await, Ok(Ok(_)))
 }

@@ -7,11 +7,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use futures_util::future::FusedFuture;
 use tokio::io::AsyncRead;
-use tokio::time::timeout;
 
 use super::{Pipes, Process};
 use crate::Error;
+use crate::time::timeout;
 use crate::trace::{Event, Framing, Recorder, Side, Transcript};
 use crate::transport::lines::{Line, Lines};
 use crate::transport::link::Label;
@@ -19,6 +20,8 @@ use crate::transport::multiplexer::Multiplexer;
 
 /// How long to keep reading from a process that has exited, since its children may hold the pipes.
 const DRAIN_TIMEOUT: Duration = Duration::from_millis(250);
+/// How many times as long it may take while a large message or a flood is still being read.
+const MAX_DRAINS: usize = 40;
 const MAX_STDERR_LINES: usize = 12;
 
 pub(super) async fn supervise(
@@ -62,8 +65,13 @@ pub(super) async fn supervise(
             status = &mut lifetime => status,
             _ = &mut output => lifetime.await,
         };
-        if !futures_util::future::FusedFuture::is_terminated(&output) {
-            let _held_open = timeout(DRAIN_TIMEOUT, output).await;
+        for _ in 0..MAX_DRAINS {
+            if output.is_terminated()
+                || timeout(DRAIN_TIMEOUT, &mut output).await.is_ok()
+                || !stream.is_behind()
+            {
+                break;
+            }
         }
         status
     };
@@ -85,14 +93,18 @@ async fn keep_stderr(
     last_lines: &mut VecDeque<String>,
 ) {
     let mut lines = Lines::new(stderr, 8 << 10, transcript);
-    while let Some(Line::Whole(line) | Line::TooLong { head: line, .. }) = lines.next().await {
+    let mut next = async || {
+        let (Line::Whole(line) | Line::TooLong { head: line, .. }) = lines.next().await?;
         let line = label.quote(&String::from_utf8_lossy(&line));
         tracing::debug!("{label} wrote: {line:?}");
         if last_lines.len() == MAX_STDERR_LINES {
             last_lines.pop_front();
         }
         last_lines.push_back(line);
-    }
+        Some(())
+    };
+    let mut pace = label.budget.pace();
+    while pace.run(pin!(next())).await.is_some() {}
 }
 
 pub(crate) fn describe_exit(status: Option<ExitStatus>) -> String {

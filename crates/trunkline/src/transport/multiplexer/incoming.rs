@@ -1,7 +1,9 @@
 //! Routing each message from the server to its call, and handling those that belong to none.
 
+use std::pin::pin;
 use std::sync::atomic::Ordering;
 
+use bytes::Bytes;
 use tokio::io::AsyncRead;
 
 use super::{Multiplexer, numeric_id};
@@ -10,7 +12,17 @@ use crate::transport::frontend::too_large;
 use crate::transport::lines::{Line, Lines};
 use crate::transport::link::{Label, StrayHandler};
 use crate::wire::{self, Id, Malformed, Message, Notification, Reply, Request, key, method};
-use crate::{Error, legacy};
+use crate::{Error, legacy, work};
+
+/// The longest id of a server's request that is kept until a client answers.
+const MAX_ID_LENGTH: usize = 1 << 10;
+
+enum Parsed {
+    Message(Message),
+    Malformed(Malformed),
+    /// A line that was never meant as a message.
+    Junk(Bytes),
+}
 
 impl Multiplexer {
     pub(in crate::transport) async fn read(
@@ -19,38 +31,47 @@ impl Multiplexer {
         transcript: Option<Transcript>,
     ) {
         let mut lines = Lines::new(input, self.limit, transcript);
-        while let Some(line) = lines.next().await {
-            match line {
-                Line::Whole(bytes) => self.receive(wire::lossy_utf8(bytes)),
+        let mut pace = self.label.budget.pace();
+        let mut next = async || {
+            Some(match lines.next().await? {
+                Line::Whole(bytes) => self.receive(bytes).await,
                 Line::TooLong { head, tail } => {
-                    self.refuse(wire::salvage_id(&head, &tail, too_large(self.limit)))
+                    self.refuse(wire::salvage_id(&head, &tail, too_large(self.limit)));
+                    false
                 }
-            }
-            // Lets callers keep up with a server that writes without pause.
-            tokio::task::consume_budget().await;
-        }
-    }
-
-    pub(crate) fn receive(&self, bytes: bytes::Bytes) {
-        match wire::parse(bytes.clone()) {
-            Ok(Message::Batch(items))
-                if items.iter().all(|it| it.as_ref().is_err_and(Malformed::is_foreign)) =>
-            {
-                self.skip(&bytes);
-            }
-            Ok(message) => self.route(message),
-            Err(malformed) if malformed.is_foreign() => self.skip(&bytes),
-            Err(malformed) if malformed.id.is_some() => self.refuse(malformed),
-            Err(malformed) => {
-                let salvaged = wire::salvage_id(&bytes, &bytes, malformed.error);
-                if salvaged.is_response { self.refuse(salvaged) } else { self.skip(&bytes) }
+            })
+        };
+        while let Some(is_answer) = pace.run(pin!(next())).await {
+            if is_answer {
+                pace.answered();
+            } else {
+                self.outgoing.wait_for_offers().await;
             }
         }
     }
 
-    pub(crate) fn route(&self, message: Message) {
+    /// Whether something that the server has written may still be on its way to a call.
+    pub(in crate::transport) fn is_behind(&self) -> bool {
+        self.is_parsing.load(Ordering::Relaxed) || self.label.budget.is_in_debt()
+    }
+
+    /// Returns whether the message was the answer to a call.
+    pub(crate) async fn receive(&self, bytes: Bytes) -> bool {
+        self.is_parsing.store(true, Ordering::Relaxed);
+        let parsed = work::offload_if_large(&self.label.name, bytes.len(), || parse(bytes)).await;
+        self.is_parsing.store(false, Ordering::Relaxed);
+        match parsed {
+            Parsed::Message(message) => return self.route(message),
+            Parsed::Malformed(malformed) => self.refuse(malformed),
+            Parsed::Junk(line) => self.skip(&line),
+        }
+        false
+    }
+
+    /// Returns whether the message was the answer to a call.
+    pub(crate) fn route(&self, message: Message) -> bool {
         match message {
-            Message::Response(Some(id), result) => self.finish(numeric_id(&id), result),
+            Message::Response(Some(id), result) => return self.finish(numeric_id(&id), result),
             Message::Response(None, Err(error)) => self.fail_unnamed(error),
             Message::Response(None, Ok(_)) => {}
             Message::Notification(notification) => self.route_notification(notification),
@@ -61,10 +82,11 @@ impl Multiplexer {
             }
             Message::Batch(messages) => {
                 for message in messages {
-                    message.map_or_else(|it| self.refuse(it), |it| self.route(it));
+                    message.map_or_else(|it| self.refuse(it), |it| _ = self.route(it));
                 }
             }
         }
+        false
     }
 
     /// Returns a server's request, unless it could be answered at once.
@@ -75,10 +97,13 @@ impl Multiplexer {
     ) -> Option<(Notification, &StrayHandler)> {
         let response = match self.stray.get() {
             _ if request.method() == legacy::PING => Ok(Reply::default()),
-            Some(stray) => return Some((Notification::of_request(id, request), stray)),
+            _ if id.json().len() > MAX_ID_LENGTH => Err(Error::invalid_request(format!(
+                "The id is longer than the limit of {MAX_ID_LENGTH} bytes"
+            ))),
+            Some(stray) => return Some((Notification::of_request(id.copied(), request), stray)),
             None => Err(Error::unknown_method(request.method())),
         };
-        self.outgoing.push(&Message::Response(Some(id), response));
+        self.respond(id, response);
         None
     }
 
@@ -93,11 +118,9 @@ impl Multiplexer {
 
     fn refuse(&self, malformed: Malformed) {
         let error = malformed_answer(&self.label, &malformed.error);
-        match &malformed.id {
-            Some(_) if malformed.has_method => {
-                self.outgoing.push(&Message::Response(malformed.id, Err(malformed.error)));
-            }
-            Some(id) => self.finish(numeric_id(id), Err(error)),
+        match malformed.id {
+            Some(id) if malformed.has_method => self.respond(id, Err(malformed.error)),
+            Some(id) => _ = self.finish(numeric_id(&id), Err(error)),
             None if malformed.is_response => self.fail_unnamed(error),
             None => tracing::warn!("{}", self.label.quote(error.message())),
         }
@@ -110,7 +133,8 @@ impl Multiplexer {
             sole(calls.pending.iter().filter(|(_, it)| !it.is_subscription)).map(|(id, _)| *id);
         drop(calls);
         if only.is_some() {
-            return self.finish(only, Err(error));
+            self.finish(only, Err(error));
+            return;
         }
         let (label, message) = (&self.label, self.label.quote(error.message()));
         tracing::warn!("{label} sent an error that names no call: {message:?}");
@@ -126,7 +150,8 @@ impl Multiplexer {
             method::CANCELLED => {
                 let ended = listening(notification.params.remove("requestId")).map(|(id, _)| *id);
                 drop(calls);
-                return self.finish(ended, Ok(Reply::complete(wire::Object::new())));
+                self.finish(ended, Ok(Reply::complete(wire::Object::new())));
+                return;
             }
             // A log message names no call, so it is relayed only on a stream of one principal.
             method::LOG if calls.principal.as_ref().is_some_and(|(_, others)| !others) => {
@@ -152,6 +177,24 @@ impl Multiplexer {
             (None, Some(stray)) => stray(notification),
             (None, None) => {}
         }
+    }
+}
+
+fn parse(bytes: Bytes) -> Parsed {
+    let bytes = wire::lossy_utf8(bytes);
+    match wire::parse(bytes.clone()) {
+        Ok(Message::Batch(items))
+            if items.iter().all(|it| it.as_ref().is_err_and(Malformed::is_foreign)) =>
+        {
+            Parsed::Junk(bytes)
+        }
+        Ok(message) => Parsed::Message(message),
+        Err(malformed) if malformed.is_foreign() => Parsed::Junk(bytes),
+        Err(malformed) if malformed.id.is_some() => Parsed::Malformed(malformed),
+        Err(malformed) => match wire::salvage_id(&bytes, &bytes, malformed.error) {
+            salvaged if salvaged.is_response => Parsed::Malformed(salvaged),
+            _ => Parsed::Junk(bytes),
+        },
     }
 }
 

@@ -3,6 +3,7 @@
 mod content_encoding;
 mod cookies;
 mod failures;
+mod floods;
 mod headers;
 mod http_sse;
 mod keep_alive;

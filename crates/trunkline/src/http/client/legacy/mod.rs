@@ -4,10 +4,11 @@ mod get_stream;
 mod session;
 mod sse;
 
+use std::pin::pin;
 use std::time::Duration;
 
 use bytes::Bytes;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 pub(super) use session::Session;
 pub(super) use sse::SseDialer;
@@ -16,6 +17,7 @@ use super::event_stream::EventStream;
 use super::http_client::HttpClient;
 use super::http1::drain;
 use super::outgoing::Outgoing;
+use crate::time::timeout;
 use crate::transport::multiplexer::Multiplexer;
 use crate::{Error, Outcome, Result};
 
@@ -45,7 +47,7 @@ impl HttpClient {
     }
 }
 
-/// Posts what the multiplexer queues, which is cancellations and answers to pings, until it closes.
+/// Posts what the multiplexer queues, which is cancellations and prompt answers, until it closes.
 async fn post_queued<F: Future<Output = Result<()>>>(
     multiplexer: &Multiplexer,
     deliver: impl Fn(Bytes) -> F,
@@ -73,14 +75,16 @@ async fn post_queued<F: Future<Output = Result<()>>>(
 
 /// Routes each message of a stream that many calls share. Returns why the stream ended.
 async fn receive_all(events: &mut EventStream<'_>, multiplexer: &Multiplexer) -> Error {
+    let mut pace = multiplexer.label.budget.pace();
     loop {
         // A server that pings without taking the answers isn't read until it does.
         multiplexer.outgoing.wait_for_room().await;
-        match events.next_data().await {
-            Ok(data) => multiplexer.receive(data),
+        let next = async { Ok(multiplexer.receive(events.next_data().await?).await) };
+        match pace.run(pin!(next)).await {
+            Ok(true) => pace.answered(),
+            Ok(false) => {}
             Err(error) => return error,
         }
-        tokio::task::consume_budget().await;
     }
 }
 

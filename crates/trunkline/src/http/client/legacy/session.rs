@@ -1,6 +1,7 @@
 //! A session of Streamable HTTP, as in revisions 2025-03-26 to 2025-11-25.
 
 use std::ops::ControlFlow;
+use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -163,14 +164,17 @@ impl Session {
         mut events: Box<EventStream<'a>>,
         caller: &Caller,
     ) -> Result<Reply> {
+        let mut pace = self.client.label.budget.pace();
         loop {
-            let error = match events.next_message().await.map(|message| answer_to(id, message)) {
+            self.multiplexer.outgoing.wait_for_offers().await;
+            let message = pace.run(pin!(events.next_message())).await;
+            let error = match message.map(|message| answer_to(id, message)) {
                 Ok(ControlFlow::Break(result)) => {
                     events.finish();
                     return result;
                 }
                 Ok(ControlFlow::Continue(message)) => {
-                    self.dispatch(message, caller).await;
+                    pace.run(pin!(self.dispatch(message, caller))).await;
                     continue;
                 }
                 Err(error) => error,
@@ -197,7 +201,7 @@ impl Session {
                 take_call_id(&mut it);
                 caller.notify(it).await;
             }
-            other => self.multiplexer.route(other),
+            other => _ = self.multiplexer.route(other),
         }
     }
 

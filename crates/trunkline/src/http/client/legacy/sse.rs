@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use tokio::sync::SetOnce;
-use tokio::time::timeout;
 use url::Url;
 
 use super::{closed, post_queued, receive_all};
@@ -16,6 +15,7 @@ use crate::http::client::cookies::{Cookies, Jar};
 use crate::http::client::event_stream::EventStream;
 use crate::http::client::http_client::HttpClient;
 use crate::http::client::outgoing::Outgoing;
+use crate::time::timeout;
 use crate::transport::link::{Dialer, Link};
 use crate::transport::multiplexer::Multiplexer;
 use crate::wire::{Message, Reply, Request};
