@@ -19,11 +19,15 @@
 //! # }
 //! ```
 
+mod budget;
+
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
 use tokio::sync::Semaphore;
+
+pub(crate) use self::budget::Budget;
 
 /// The bytes from which one pass over a message is worth another thread.
 pub const LARGE: usize = 512 << 10;

@@ -175,9 +175,9 @@ async fn a_default_of_a_type_that_is_not_declared_is_in_doubt() {
 
 #[tokio::test]
 async fn a_text_too_long_for_its_pattern_is_in_doubt_where_a_rule_reads_it() {
-    let text = json!({"type": "string", "pattern": "^(?!.*:)"});
+    let text = json!({"type": "string", "pattern": "^(?:(?=.*$)x)*$"});
     let (entry, long) =
-        (|| with_schema(json!({"properties": {"a": text, "b": text}})), "x:".repeat(3000));
+        (|| with_schema(json!({"properties": {"a": text, "b": text}})), "x".repeat(3000));
     for condition in [r#"!($.a like "x*")"#, r#"$.a == "prod""#] {
         let (passing, denied) = (json!([{"a": "x", "b": long}]), json!([{"a": long}]));
         assert_forbids(entry(), condition, passing, denied).await;

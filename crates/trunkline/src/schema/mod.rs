@@ -6,6 +6,8 @@
 //! A schema that isn't [plain](Schema::is_plain) needs the feature `full-schema`. So does
 //! `LenientSchema`, which tolerates the faults in other programs' schemas.
 
+#[cfg(feature = "full-schema")]
+mod cache;
 pub(crate) mod derive;
 mod faults;
 mod fields;
@@ -13,13 +15,12 @@ mod fields;
 mod full;
 #[cfg(feature = "full-schema")]
 mod lenient;
+mod limits;
 pub(crate) mod mirror;
+#[cfg(feature = "full-schema")]
+mod pattern;
 mod plain;
 mod walk;
-
-use std::collections::BTreeSet;
-
-use serde_json::Value;
 
 pub use fields::{Choice, Field, typed_argument};
 #[cfg(feature = "full-schema")]
@@ -28,7 +29,7 @@ pub use mirror::MirroredArguments;
 pub use walk::{Reference, Resolver, Shape, Subschemas};
 
 use self::plain::Plain;
-use crate::wire::{Raw, Tree, excerpt};
+use crate::wire::{Raw, excerpt};
 use crate::{Error, Limits, Outcome, Result};
 
 /// A compiled JSON Schema.
@@ -39,6 +40,8 @@ pub struct Schema(Validator);
 enum Validator {
     Plain(Plain),
     #[cfg(feature = "full-schema")]
+    Rewritten(Plain),
+    #[cfg(feature = "full-schema")]
     Full(Box<full::Full>),
 }
 
@@ -47,13 +50,16 @@ impl Schema {
     pub fn compile(source: &Raw, limits: &Limits) -> Result<Self> {
         let unusable =
             |reason: &str| Error::protocol(format!("the schema is unusable: {}", excerpt(reason)));
-        let schema = decode(source, limits).map_err(|reason| unusable(&reason))?;
+        let schema = limits::decode(source, limits.nesting).map_err(|reason| unusable(&reason))?;
         match Plain::compile(&schema) {
             Ok(plain) => Ok(Self(Validator::Plain(plain))),
             #[cfg(feature = "full-schema")]
-            Err(_) => match full::Full::compile(jsonschema::options(), &schema, source) {
-                Ok(full) => Ok(Self(Validator::Full(full.into()))),
-                Err(reason) => Err(unusable(&reason)),
+            Err(_) => match lenient::compile_exactly(&schema, source) {
+                Some(rewritten) => Ok(Self(Validator::Rewritten(rewritten))),
+                None => match full::Full::compile(&schema, source) {
+                    Ok(full) => Ok(Self(Validator::Full(full.into()))),
+                    Err(reason) => Err(unusable(&reason)),
+                },
             },
             #[cfg(not(feature = "full-schema"))]
             Err(keyword) => Err(unusable(&format!(
@@ -63,7 +69,7 @@ impl Schema {
         }
     }
 
-    /// Whether it works without the feature `full-schema`, and is checked with no decoding.
+    /// Whether it works without the feature `full-schema`.
     ///
     /// A plain schema is of draft 2020-12 or 7, and keeps to types, ranges, lengths, `required`,
     /// `properties`, `items`, listed scalars, branches and references within itself.
@@ -76,27 +82,21 @@ impl Schema {
     ///
     /// No schema allows what JSON readers disagree on: a repeated key, half of a surrogate pair, or
     /// a number too large for a float.
+    ///
+    /// A check counts its steps with [`spend`](crate::work::spend). It fails if it is interrupted,
+    /// or takes more than 20 million steps and 32 for each byte of the value.
     pub fn check(&self, value: &Raw) -> Result<()> {
-        self.unmatched_texts(value).map(drop)
-    }
-
-    /// Checks a value, and gives the texts in it that cost too much to match against a pattern.
-    fn unmatched_texts(&self, value: &Raw) -> Result<BTreeSet<String>> {
-        let checked = Tree::of(value).and_then(|tree| match &self.0 {
-            Validator::Plain(plain) => plain.check(tree.root(), value).map(|()| BTreeSet::new()),
+        let checked = match &self.0 {
+            Validator::Plain(plain) => plain.check(value.json()).map(drop),
             #[cfg(feature = "full-schema")]
-            Validator::Full(full) => {
-                drop(tree);
-                full.check(value)
-            }
-        });
-        checked.map_err(|message| Error::new(Outcome::InvalidArguments, message))
+            Validator::Rewritten(plain) => plain.check(value.json()).map(drop),
+            #[cfg(feature = "full-schema")]
+            Validator::Full(full) => full.check(value),
+        };
+        checked.map_err(invalid)
     }
 }
 
-fn decode(source: &Raw, limits: &Limits) -> Result<Value, String> {
-    if source.nests_deeper_than(limits.nesting) {
-        return Err(format!("it nests past the limit of {} levels", limits.nesting));
-    }
-    source.decode().map_err(|error| error.to_string())
+fn invalid(why: String) -> Error {
+    Error::new(Outcome::InvalidArguments, why)
 }

@@ -30,7 +30,7 @@ pub use raw::Raw;
 pub use reply::Reply;
 pub(crate) use request::Meta;
 pub use request::Request;
-pub(crate) use tree::{Node, Tree};
+pub(crate) use tree::{Child, Node, Tree};
 #[cfg(feature = "http")]
 pub(crate) use write::Chunks;
 pub(crate) use write::text_content;

@@ -116,6 +116,18 @@ fn a_pattern_is_matched_as_javascript_matches_it() {
         r"^.$",
         r"^\u00e9\/?$",
         r"^a$",
+        r"^[a\-c]+$",
+        r"^[^\W\d]+$",
+        r"^[\^\]~~-]*$",
+        r"\Bb|a\b",
+        r"(?<=^a+|-)b",
+        r"(?<=\1(a))$",
+        r"^(?=(a+?))\1a",
+        r"^(?:(a)|.)\1$",
+        r"^(?:a*|b)*$",
+        r"^(?:a|b){2}$|^$",
+        r"^(?i:A[B-C])$",
+        r"^\S\s?\cJ?$",
     ];
     let texts = [
         "a", "a-b.c", "+-1", "a b", "{id}", "aa]", "<a>", "\n", "a_b-c:", "٣", "é", "éb", "1a",
@@ -131,6 +143,7 @@ fn a_pattern_is_matched_as_javascript_matches_it() {
         }
     }
     assert_checks(&json!({"pattern": r"^\p{L}+$"}), &json!(["é"]), &json!(["1"]));
+    assert_checks(&json!({"pattern": r"^[\P{L}\P{Lu}]$"}), &json!(["é", "1"]), &json!(["É"]));
 }
 
 #[test]
@@ -155,27 +168,7 @@ fn a_pattern_that_is_too_large_to_compile_is_skipped() {
 fn a_pattern_that_backtracks_without_end_gets_a_verdict() {
     let hard = format!("{}!", "a".repeat(100));
     assert_checks(&json!({"pattern": "^(a+)+$"}), &json!(["aa"]), &json!([hard]));
-    let each = json!({"items": {"pattern": r"^(?:a|(?=a)a)*b$"}});
-    assert_checks(&each, &json!([vec![&hard; 100_000]]), &json!([["c"]]));
-    assert_checks(&json!({"not": each}), &json!([[hard]]), &json!([]));
-}
-
-#[test]
-fn a_pattern_whose_matching_has_no_bound_is_skipped() {
-    for pattern in [
-        "^(?:(?=(?:(?=a*$)a)*$)a)*$",
-        "(?:(?=a*$)a){4000}b",
-        "(?:(?:(?<=^a+))a|b)+c",
-        "(?:(?=a)){9000}b",
-        r"()\1{999999999}b",
-        r"^(?:(a)|b)+\1$",
-        &format!("{}b", "(?=a*$)".repeat(9)),
-        "(?=(?:(?=a)a)*$)b",
-    ] {
-        let texts = json!(["a".repeat(4000), "ab"]);
-        let schema = assert_checks(&json!({"pattern": pattern}), &texts, &json!([]));
-        assert!(schema.faults().unwrap().starts_with("`pattern`"), "{pattern}");
-    }
+    assert_checks(&json!({"pattern": "^(?:a|(?=a)a)*b$"}), &json!(["ab"]), &json!([hard]));
     for pattern in ["^(?:(?!no).)*$", r"^(?!.*\bno\b)(?=.*y)", r"^(?![(*]*no)(?:[)+y]|e|s)+$"] {
         let schema = assert_checks(&json!({"pattern": pattern}), &json!(["yes"]), &json!(["no"]));
         assert_eq!(schema.faults(), None);
@@ -183,18 +176,20 @@ fn a_pattern_whose_matching_has_no_bound_is_skipped() {
 }
 
 #[test]
-fn one_argument_cannot_use_up_the_budget_of_another_and_what_is_unmatched_is_told() {
-    let text = json!({"$ref": "#/$defs/text"});
-    let schema = lenient(&json!({
-        "properties": {"a": {"items": text}, "b": text, "c": {"pattern": "^(?:a|(?=a)a)*b$"}},
-        "$defs": {"text": {"pattern": "^(?!.*:)"}},
-    }));
-    for padding in [json!(["x".repeat(4070)]), json!(vec!["x"; 9000])] {
-        assert!(schema.check(&json!({"a": padding, "b": "x:y"}).into()).is_err());
+fn a_backreference_beside_a_repeated_group_is_skipped() {
+    let schema = assert_checks(&json!({"pattern": r"^(?:(a)|b)+\1$"}), &json!(["c"]), &json!([]));
+    assert!(schema.faults().unwrap().starts_with("`pattern`"));
+}
+
+#[test]
+fn a_text_that_costs_too_much_to_match_is_told_and_leaves_the_others_their_budget() {
+    let long = "a".repeat(2000);
+    for pattern in ["^(?:(?=(?:(?=a*$)a)*$)a)*b", "(?:(?<=^a+)a|b)+c", r"(a*)a*a*\1b"] {
+        let each = json!({"items": {"pattern": pattern}});
+        let schema = assert_checks(&each, &json!([]), &json!([[long, "x"]]));
+        assert_eq!(*schema.mend(&json!([long]).into()).fit.unwrap().texts(), [long.clone()].into());
+        assert_checks(&json!({"not": each}), &json!([[long]]), &json!([]));
     }
-    let (long, hard) = (":".repeat(5000), "a".repeat(100));
-    let unchecked = schema.mend(&json!({"a": [long], "b": "x", "c": hard}).into()).fit.unwrap();
-    assert_eq!(*unchecked.texts(), [long, hard].into());
 }
 
 #[test]
@@ -243,6 +238,9 @@ fn any_schema() -> impl Strategy<Value = Value> {
     let leaves = json!([
         true, false, {"type": "string"}, {"type": "integer"}, {"minimum": 2}, {"pattern": "^a"},
         {"required": ["a"]}, {"enum": [1, "b"]}, {"maxItems": 1}, {"$ref": "#/$defs/shared"},
+        {"multipleOf": 0.5}, {"multipleOf": 3}, {"enum": [[1, "a"], {"a": 1.0}, 3, 3]},
+        {"dependentRequired": {"a": ["b"]}}, {"uniqueItems": true}, {"minItems": 2.0},
+        {"contains": {"const": 3}, "minContains": 2}, {"properties": {"b": true}},
     ]);
     select(leaves.as_array().unwrap().clone()).prop_recursive(3, 16, 3, |inner| {
         (0..9, inner.clone(), inner.clone(), inner).prop_map(|(form, a, b, c)| match form {
@@ -282,9 +280,11 @@ proptest! {
         let strict = Schema::compile(&(&schema).into(), &Limits::default()).unwrap();
         let whole = lenient(&schema);
         let damaged = lenient(&schema.to_string().replace(sound, broken).parse().unwrap());
-        let values = json!([1, 3, "a", "b", [], [1, "a"], [3, 3], {}, {"a": 1}, {"a": "a", "b": 3}]);
+        let values = json!([1, 3, "a", "b", [], [1, "a"], [3, 3], {}, {"a": 1}, {"a": "a", "b": 3}, 1.5, 0.3, 1e30]);
+        let reference = jsonschema::validator_for(&schema).unwrap();
         for value in values.as_array().unwrap() {
-            let fits = strict.check(&value.into()).is_ok();
+            let fits = reference.is_valid(value);
+            prop_assert_eq!(strict.check(&value.into()).is_ok(), fits, "{}", value);
             prop_assert_eq!(whole.check(&value.into()).is_ok(), fits, "{}", value);
             prop_assert!(!fits || damaged.check(&value.into()).is_ok(), "{}", value);
         }

@@ -28,6 +28,8 @@ mod message_limits;
 mod oauth;
 mod peer;
 mod plain_schemas;
+#[cfg(feature = "full-schema")]
+mod schema_costs;
 mod schema_walk;
 mod server;
 mod shares;

@@ -150,7 +150,10 @@ fn a_fault_reads_the_same_whichever_validator_finds_it() {
         (json!({ "oneOf": [{}, { "minimum": 0 }] }), json!(1)),
     ] {
         let value = json!({ "it": value });
-        let general = json!({ "properties": { "it": field }, "pattern": "" });
+        // No built-in validator takes this draft.
+        let draft = "http://json-schema.org/draft-06/schema#";
+        let older = field.to_string().replace("prefixItems", "items");
+        let general = json!({ "$schema": draft, "properties": { "it": decoded(older) } });
         let general = Schema::compile(&general.into(), &Limits::default()).unwrap();
         assert!(!general.is_plain());
         let expected = general.check(&(&value).into()).unwrap_err().to_string();

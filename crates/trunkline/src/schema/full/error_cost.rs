@@ -17,6 +17,9 @@ const MAX_BYTES: usize = 64 << 20;
 /// Members and items that may be looked at while counting.
 const MAX_VISITS: usize = 1_000_000;
 
+/// What counting and then listing may cost together.
+pub(super) const STEPS: usize = MAX_VISITS;
+
 /// `size` is the length of the value's text.
 pub(in crate::schema) fn can_list_faults(root: &Value, value: &Value, size: usize) -> bool {
     let (resolver, budget) = (Resolver::new(root), MAX_STEPS.min(MAX_BYTES / size.max(1)));

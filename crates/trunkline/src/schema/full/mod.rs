@@ -1,54 +1,64 @@
-//! Schemas that aren't plain, which the `jsonschema` crate checks on a decoded value.
+//! Strict checks with the few schemas that can't be rewritten exactly, such as those of draft 4.
+//! The `jsonschema` crate does them on a decoded value, and can't be interrupted.
 
 mod error_cost;
-pub(super) mod matching;
 
-use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use jsonschema::error::ValidationErrorKind;
-use jsonschema::{ValidationError, ValidationOptions, Validator};
+use jsonschema::{Keyword, ValidationError, ValidationOptions, Validator};
 use serde_json::Value;
 
 pub(super) use self::error_cost::can_list_faults;
-use self::matching::MatchState;
 use super::faults::{self, UNEXPLAINED};
-use crate::wire::Raw;
+use super::limits::{budget_for, decoded_bytes, out_of_steps};
+use super::pattern::{BACKTRACKING, Matcher, Pattern, Syntax};
+use crate::wire::{Raw, Tree};
+
+/// The memory that a decoded value may take, and about what each of its parts does.
+const MAX_BYTES: usize = 64 << 20;
+const BYTES_PER_PART: usize = 128;
 
 #[derive(Debug)]
 pub(super) struct Full {
     validator: Validator,
     source: Raw,
-    backtracks: bool,
+    subschemas: usize,
 }
 
 impl Full {
     /// `schema` is `source`, decoded.
-    pub(super) fn compile(
-        options: ValidationOptions<'_>,
-        schema: &Value,
-        source: &Raw,
-    ) -> Result<Self, String> {
-        let options = options.offline().should_validate_formats(false);
-        let validator = options.build(schema).map_err(|error| describe(&error))?;
-        let backtracks = source.json().contains(matching::BACKTRACKING);
-        Ok(Self { validator, source: source.clone(), backtracks })
+    pub(super) fn compile(schema: &Value, source: &Raw) -> Result<Self, String> {
+        let validator = options().build(schema).map_err(|error| describe(&error))?;
+        Ok(Self {
+            validator,
+            source: source.clone(),
+            subschemas: source.json().matches('{').count(),
+        })
     }
 
-    /// Says why a value doesn't fit. If it does, gives the texts that a pattern left unmatched.
-    pub(super) fn check(&self, value: &Raw) -> Result<BTreeSet<String>, String> {
-        let size = value.json().len();
-        let value: Value = value.decode().map_err(|error| error.to_string())?;
-        let state = |is_utf16| MatchState::new(self.backtracks.then_some(&value), is_utf16);
-        for is_utf16 in [false, true] {
-            match state(is_utf16).run(|| self.validator.is_valid(&value)) {
-                (true, done) => return Ok(done.unmatched),
-                (false, done) if done.depends_on_the_flag => {}
-                _ => break,
-            }
+    /// Says why a value doesn't fit, if it doesn't.
+    pub(super) fn check(&self, value: &Raw) -> Result<(), String> {
+        let (json, budget) = (value.json(), budget_for(value.json()));
+        Tree::of(json, &budget)?;
+        let bytes = decoded_bytes(json);
+        if bytes > MAX_BYTES {
+            return Err(format!(
+                "checking the value takes more than the limit of {} MiB of memory; \
+                 send less at once, or write the schema in draft 2020-12",
+                MAX_BYTES >> 20
+            ));
         }
-        let (why, _) = state(false).run(|| self.explain(&value, size));
-        Err(if why.is_empty() { UNEXPLAINED.into() } else { why })
+        // It remembers what references lead to, so no subschema meets a part twice.
+        if !budget.spend((1 + bytes / BYTES_PER_PART).saturating_mul(self.subschemas)) {
+            return Err(out_of_steps(&budget));
+        }
+        let value: Value = value.decode().map_err(|error| error.to_string())?;
+        if self.validator.is_valid(&value) {
+            return Ok(());
+        }
+        let why = budget.spend(error_cost::STEPS).then(|| self.explain(&value, json.len()));
+        Err(why.filter(|it| !it.is_empty()).unwrap_or_else(|| UNEXPLAINED.into()))
     }
 
     fn explain(&self, value: &Value, size: usize) -> String {
@@ -61,6 +71,30 @@ impl Full {
             Some(Err(first)) => faults::list(std::iter::once(describe(&first))),
             _ => UNEXPLAINED.into(),
         }
+    }
+}
+
+/// Patterns are matched as the built-in validator matches them.
+pub(super) fn options() -> ValidationOptions<'static> {
+    let options = jsonschema::options().offline().should_validate_formats(false);
+    ["pattern", BACKTRACKING].into_iter().fold(options, |options, keyword| {
+        options.with_keyword(keyword, |_, source, _| {
+            match source.as_str().filter(|it| Syntax::parse(it).is_some()) {
+                Some(source) => Ok(Box::new(Pattern::new(source, false))),
+                None => Err(ValidationError::custom(format!("{source} is not a usable pattern"))),
+            }
+        })
+    })
+}
+
+impl<'i> Keyword<'i> for Pattern {
+    fn validate(&self, value: &'i Value) -> Result<(), ValidationError<'i>> {
+        let fault = || format!("the text does not match \"{}\"", self.source);
+        self.is_valid(value).then_some(()).ok_or_else(|| ValidationError::custom(fault()))
+    }
+
+    fn is_valid(&self, value: &'i Value) -> bool {
+        value.as_str().is_none_or(|text| Matcher::default().matches(self, text, &budget_for(text)))
     }
 }
 

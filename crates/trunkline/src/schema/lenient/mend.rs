@@ -2,20 +2,26 @@
 //!
 //! The work is done on JSON text, so that no number passes through a float.
 
-use std::collections::{BTreeMap, HashSet};
-
 use serde_json::Value;
 
 use super::keywords::kind_of;
-use super::{LenientSchema, Unchecked};
+use super::mend_hints::{
+    is_another_variant, listed, names, required_defaults, width, without_unmet_branches,
+};
+use super::{Compiled, LenientSchema, Unchecked};
+use crate::Result;
+use crate::schema::limits::{budget_for, out_of_steps};
 use crate::schema::plain::JsonType;
 use crate::schema::walk::one_or_many;
-use crate::schema::{Resolver, Shape};
-use crate::wire::{Node, Raw, Tree};
-use crate::{Error, Outcome, Result};
+use crate::schema::{Resolver, Shape, invalid};
+use crate::wire::{Child, Node, Raw, Tree};
+use crate::work::Budget;
 
-/// Subschemas that may be looked at for one call. Past that, the rest stays as it is.
-const MAX_STEPS: usize = 1_000_000;
+/// What looking at a subschema costs, and decoding a byte of the schema.
+const STEPS_PER_SUBSCHEMA: usize = 8;
+const STEPS_PER_BYTE: usize = 2;
+/// Defaults, and JSON in strings, may each take twice the arguments' size and this much more.
+const SPARE_BYTES: usize = 1 << 20;
 /// How deeply references and branches are followed, which also ends a cycle.
 const MAX_CHAIN: usize = 32;
 const AMBIGUOUS: &str = "JSON in a string has a repeated or reserved key, half of a surrogate pair, \
@@ -39,39 +45,67 @@ impl LenientSchema {
     /// that JSON. A `null` for an optional member stays, and is checked as if it weren't there.
     /// A required member that has a `default` may be left out.
     pub fn mend(&self, arguments: &Raw) -> Mended {
-        let fit = |value: &Raw| {
-            Ok(Unchecked { texts: self.schema.unmatched_texts(value)?, ..self.unchecked.clone() })
+        let compiled = match self.compiled() {
+            Ok(compiled) => compiled,
+            Err(interrupted) => return Mended { converted: None, fit: Err(interrupted) },
         };
-        let invalid = match fit(arguments) {
-            Err(invalid) => invalid,
-            fit => return Mended { converted: None, fit },
+        let (converted, fit) = match compiled.validator.fits(arguments.json()) {
+            Ok(Some(texts)) => (None, Ok(texts)),
+            Err(why) => (None, Err(why)),
+            Ok(None) => match compiled.correct(arguments, self.nesting) {
+                Ok((sent, checked)) => {
+                    let fit = compiled.validator.check(&checked);
+                    drop(checked);
+                    match sent.map(|json| Raw::parse(&json)).transpose() {
+                        Ok(converted) => (converted, fit),
+                        Err(error) => (None, Err(error.to_string())),
+                    }
+                }
+                Err(why) => (None, Err(why)),
+            },
         };
-        let root: Value = self.usable.decode().unwrap_or_default();
-        let mut mender = Mender {
-            resolver: Resolver::new(&root),
-            nesting: self.nesting,
-            steps_left: MAX_STEPS,
-            sent: String::new(),
-            checked: String::new(),
-            has_converted: false,
-        };
-        let mended = mender.whole(arguments, &Shape::of(&root), 0).and_then(|()| {
-            let parse = |json| Raw::parse(json).map_err(|error| error.to_string());
-            Ok((parse(&mender.sent)?, parse(&mender.checked)?))
-        });
-        let (converted, fit) = match mended {
-            Ok((sent, checked)) if !mender.has_converted && sent == checked => (None, Err(invalid)),
-            Ok((sent, checked)) => (mender.has_converted.then_some(sent), fit(&checked)),
-            Err(why) => (None, Err(Error::new(Outcome::InvalidArguments, why))),
-        };
-        Mended { converted, fit }
+        let fit = fit.map(|texts| Unchecked { texts, ..compiled.unchecked.clone() });
+        Mended { converted, fit: fit.map_err(invalid) }
     }
 }
 
+impl Compiled {
+    /// Gives what to send, if something was converted, and what to check.
+    fn correct(&self, arguments: &Raw, nesting: usize) -> Result<(Option<String>, String), String> {
+        let (json, budget) = (arguments.json(), budget_for(arguments.json()));
+        if !budget.spend(STEPS_PER_BYTE * self.usable.json().len()) {
+            return Err(out_of_steps(&budget));
+        }
+        let root: Value = self.usable.decode().unwrap_or_default();
+        let mut mender = Mender {
+            resolver: Resolver::new(&root),
+            nesting,
+            budget: &budget,
+            max_bytes: 2 * json.len() + SPARE_BYTES,
+            nested_bytes: 0,
+            sent: String::with_capacity(json.len()),
+            checked: String::with_capacity(json.len()),
+            has_converted: false,
+        };
+        let why = match mender.whole(arguments, &Shape::of(&root), 0) {
+            _ if budget.is_stopped() => out_of_steps(&budget),
+            Ok(()) => return Ok((mender.has_converted.then_some(mender.sent), mender.checked)),
+            Err(why) => return Err(why),
+        };
+        // They may be wrong in a way that no correction helps with.
+        let fault = self.validator.check(json).err().unwrap_or_default();
+        Err(format!("{fault}. Nothing was corrected, since {why}"))
+    }
+}
+
+/// Once its budget is stopped, what it has written is of no use.
 struct Mender<'a> {
     resolver: Resolver<'a>,
     nesting: usize,
-    steps_left: usize,
+    budget: &'a Budget,
+    max_bytes: usize,
+    /// Of the converted strings that are being read, each within the one before.
+    nested_bytes: usize,
     sent: String,
     /// `sent` without the nulls that count as left out, and with the defaults of required members.
     checked: String,
@@ -85,61 +119,57 @@ impl<'a> Mender<'a> {
             return Err(format!("the arguments nest more than {} levels", self.nesting));
         }
         // The string may be a secret, and the parser's message quotes a key.
-        let tree =
-            Tree::of(value).map_err(|why| if depth == 0 { why } else { AMBIGUOUS.into() })?;
+        let tree = Tree::of(value.json(), self.budget).map_err(|_| AMBIGUOUS)?;
         self.value(tree.root(), shape, depth)
     }
 
     fn value(&mut self, value: Node<'_>, shape: &Shape<'a>, depth: usize) -> Result<(), String> {
-        let unknown = Shape::default();
-        let shape = if self.spend(shape) { shape } else { &unknown };
-        match JsonType::of(value) {
+        let converted = match JsonType::of(value) {
+            _ if shape.subschemas().is_empty() => None,
             JsonType::Object => return self.object(value, shape, depth),
             JsonType::Array => return self.array(value, shape, depth),
-            _ => {}
-        }
-        match value.text().and_then(|text| self.converted(&text, shape)) {
-            Some(converted) => {
-                self.has_converted = true;
-                self.whole(&converted, shape, depth)?;
-            }
-            None => self.write(value.token()),
-        }
+            _ => value.text().and_then(|text| self.converted(&text, shape)),
+        };
+        let Some(converted) = converted else {
+            self.write(value.json());
+            return Ok(());
+        };
+        self.has_converted = true;
+        self.nested_bytes += converted.json().len();
+        self.make_room(self.nested_bytes)?;
+        self.whole(&converted, shape, depth)?;
+        self.nested_bytes -= converted.json().len();
         Ok(())
     }
 
     fn object(&mut self, object: Node<'_>, shape: &Shape<'a>, depth: usize) -> Result<(), String> {
+        self.spend_with_lists(shape);
         let shape = shape.without(|schema| is_another_variant(schema, object));
-        let required = shape.each("required").map(|names| one_or_many(names).len());
-        self.steps_left = self.steps_left.saturating_sub(required.sum());
         let mut defaults = required_defaults(&shape);
-        let sent: HashSet<_> = object.children().map(Node::key).collect();
-        let possible = shape.without(|schema| lacks_a_member(schema, &sent));
+        let possible = without_unmet_branches(&shape, object);
         self.write("{");
         for member in object.children() {
-            let name = member.key();
-            let own = if self.spend(&shape) { shape.member(name) } else { Shape::default() };
-            let key = format!("{}:", Raw::from(name));
-            let is_left_out =
-                JsonType::of(member) == JsonType::Null && self.is_optional(&shape, name, &own);
-            start_member(&mut self.sent, &key);
+            let name = &*member.name();
+            let own = self.member(&shape, name);
+            let is_left_out = JsonType::of(member.value) == JsonType::Null
+                && self.spend_with_lists(&shape)
+                && self.is_optional(&shape, name, &own);
+            start_member(&mut self.sent, member.key.json());
             if is_left_out {
-                self.sent += member.token();
+                self.sent += "null";
             } else {
                 defaults.remove(name);
-                start_member(&mut self.checked, &key);
+                start_member(&mut self.checked, member.key.json());
                 // A string that only a branch which can't fit allows is converted too.
-                let is_narrower =
-                    possible.subschemas().len() < shape.subschemas().len() && self.spend(&possible);
-                let narrow = is_narrower.then(|| possible.member(name));
+                let narrow = possible.as_ref().map(|possible| self.member(possible, name));
                 let narrow = narrow.filter(|it| !it.written().is_empty());
-                self.value(member, narrow.as_ref().unwrap_or(&own), depth + 1)?;
+                self.value(member.value, narrow.as_ref().unwrap_or(&own), depth + 1)?;
             }
         }
         for (name, default) in defaults {
-            let member = format!("{}:{default}", Raw::from(name));
-            self.steps_left = self.steps_left.saturating_sub(member.len());
-            start_member(&mut self.checked, &member);
+            start_member(&mut self.checked, Raw::from(name).json());
+            self.checked += &default.to_string();
+            self.make_room(self.checked.len())?;
         }
         self.write("}");
         Ok(())
@@ -147,15 +177,29 @@ impl<'a> Mender<'a> {
 
     fn array(&mut self, array: Node<'_>, shape: &Shape<'a>, depth: usize) -> Result<(), String> {
         let positions = shape.positions();
-        let rest = shape.item(positions);
+        let rest = self.part(shape, || shape.item(positions));
         self.write("[");
-        for (index, item) in array.children().enumerate() {
+        for Child { index, value, .. } in array.children() {
             self.write(if index == 0 { "" } else { "," });
-            let own = (index < positions).then(|| shape.item(index));
-            self.value(item, own.as_ref().unwrap_or(&rest), depth + 1)?;
+            let own = (index < positions).then(|| self.part(shape, || shape.item(index)));
+            self.value(value, own.as_ref().unwrap_or(&rest), depth + 1)?;
         }
         self.write("]");
         Ok(())
+    }
+
+    fn member(&self, object: &Shape<'a>, name: &str) -> Shape<'a> {
+        let patterns = object.each("patternProperties").map(width).sum::<usize>();
+        self.budget.spend(patterns.saturating_mul(1 + name.len()));
+        self.part(object, || object.member(name))
+    }
+
+    /// Finds the shape of a member or an item, and counts what that costs.
+    fn part(&self, whole: &Shape<'a>, find: impl FnOnce() -> Shape<'a>) -> Shape<'a> {
+        let is_affordable = self.budget.spend(STEPS_PER_SUBSCHEMA * whole.subschemas().len());
+        let part = if is_affordable { find() } else { Shape::default() };
+        self.budget.spend(part.subschemas().iter().map(|it| STEPS_PER_SUBSCHEMA + width(it)).sum());
+        part
     }
 
     /// Whether a `null` for this member counts as left out. For a required member that can't be
@@ -170,7 +214,8 @@ impl<'a> Mender<'a> {
         let is_required = object.subschemas().iter().any(|schema| {
             one_or_many(&schema["required"]).iter().any(|it| it == name) && !is_a_choice(schema)
         });
-        !member.written().is_empty() && (!is_required || self.refuses(member, &Value::Null))
+        !member.written().is_empty()
+            && (!is_required || self.spend_with_lists(member) && self.refuses(member, &Value::Null))
     }
 
     fn converted(&mut self, text: &str, shape: &Shape<'a>) -> Option<Raw> {
@@ -186,7 +231,7 @@ impl<'a> Mender<'a> {
             b'-' | b'0'..=b'9' => "number",
             _ => return None,
         };
-        if !names(kind) || !self.refuses(shape, &text.into()) {
+        if !self.spend_with_lists(shape) || !names(kind) || !self.refuses(shape, &text.into()) {
             return None;
         }
         if kind == "boolean" { Raw::parse(&text.to_lowercase()) } else { Raw::parse(text) }.ok()
@@ -199,10 +244,10 @@ impl<'a> Mender<'a> {
     }
 
     fn is_refused_by(&mut self, schema: &'a Value, value: &Value, depth_left: usize) -> bool {
-        if depth_left == 0 || self.steps_left == 0 {
+        let steps = STEPS_PER_SUBSCHEMA + width(schema) + width(&schema["enum"]);
+        if depth_left == 0 || !self.budget.spend(steps) {
             return false;
         }
-        self.steps_left -= 1;
         let targets = self.resolver.references(schema).flat_map(|it| it.targets);
         let parts = Vec::from_iter(targets.chain(schema["allOf"].as_array().into_iter().flatten()));
         let mut refuses = |inner| self.is_refused_by(inner, value, depth_left - 1);
@@ -214,9 +259,23 @@ impl<'a> Mender<'a> {
             })
     }
 
-    fn spend(&mut self, shape: &Shape<'_>) -> bool {
-        self.steps_left = self.steps_left.saturating_sub(shape.subschemas().len());
-        self.steps_left > 0
+    /// Counts a look at each subschema, and at what its keywords list.
+    fn spend_with_lists(&self, shape: &Shape<'_>) -> bool {
+        let keywords = shape.subschemas().iter().filter_map(|it| it.as_object()).flatten();
+        let listed =
+            keywords.filter(|(keyword, _)| !["$defs", "definitions"].contains(&&***keyword));
+        let steps: usize = listed.map(|(_, value)| 1 + width(value)).sum();
+        self.budget.spend(steps + STEPS_PER_SUBSCHEMA * shape.subschemas().len())
+    }
+
+    fn make_room(&self, bytes: usize) -> Result<(), String> {
+        (bytes <= self.max_bytes).then_some(()).ok_or_else(|| {
+            format!(
+                "correcting the arguments takes more than the limit of {} bytes; \
+                 send them as the schema has them",
+                self.max_bytes
+            )
+        })
     }
 
     fn write(&mut self, json: &str) {
@@ -225,45 +284,8 @@ impl<'a> Mender<'a> {
     }
 }
 
-/// Zod 4 lists a member with a default as required, and fills it in when it is left out.
-fn required_defaults<'a>(object: &Shape<'a>) -> BTreeMap<&'a str, &'a Value> {
-    let of_one = |schema: &&'a Value| {
-        let schema = *schema;
-        let names = one_or_many(&schema["required"]).iter().filter_map(Value::as_str);
-        names.filter_map(|name| Some((name, schema["properties"][name].get("default")?)))
-    };
-    object.subschemas().iter().flat_map(of_one).collect()
-}
-
 fn start_member(json: &mut String, key: &str) {
     *json += if json.ends_with('{') { "" } else { "," };
     *json += key;
-}
-
-/// Whether a string or null is among the types and values that a schema lists, if it lists any.
-fn names(schema: &Value, value: &Value) -> Option<bool> {
-    let by_type =
-        schema.get("type").map(|it| one_or_many(it).iter().any(|it| it == kind_of(value)));
-    let by_enum = schema.get("enum").map(|choices| one_or_many(choices).contains(value));
-    let by_const = schema.get("const").map(|only| only == value);
-    [by_type, by_enum, by_const].into_iter().flatten().reduce(|a, b| a && b)
-}
-
-/// Whether a tag such as `"kind": "circle"` shows that this branch of a union isn't meant.
-fn is_another_variant(schema: &Value, object: Node<'_>) -> bool {
-    let mut properties = schema["properties"].as_object().into_iter().flatten();
-    properties.any(|(name, property)| {
-        let tags = property.get("const").or(property.get("enum")).map_or(&[][..], one_or_many);
-        let sent = || object.children().find(|it| it.key() == name)?.text();
-        matches!(tags, [Value::String(tag)] if sent().is_some_and(|sent| sent != *tag))
-    })
-}
-
-fn lacks_a_member(schema: &Value, sent: &HashSet<&str>) -> bool {
-    let mut required = one_or_many(&schema["required"]).iter().filter_map(Value::as_str);
-    required.any(|name| !sent.contains(name) && schema["properties"][name].get("default").is_none())
-}
-
-fn listed<'a>(shape: &Shape<'a>) -> impl Iterator<Item = &'a Value> {
-    shape.each("enum").flat_map(one_or_many).chain(shape.each("const"))
+    *json += ":";
 }

@@ -3,30 +3,44 @@
 //! Real servers list schemas that break the meta-schema, and real clients send `"5"` for 5 and
 //! `null` for what they leave out. They tolerate each other, so a proxy between them must too.
 
-mod backtracking;
 mod keywords;
 mod mend;
+mod mend_hints;
 mod patterns;
 mod repair;
 mod rewrite;
+mod unchecked;
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, LazyLock, OnceLock};
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 pub use self::mend::Mended;
 use self::patterns::Patterns;
-use self::repair::Findings;
-use super::full::Full;
-use super::plain::Plain;
-use super::{Schema, Validator, faults};
+use self::repair::{Findings, repair};
+pub use self::unchecked::Unchecked;
+use super::cache::Cache;
+use super::plain::{Plain, is_draft_7};
+use super::{faults, invalid, limits};
 use crate::wire::Raw;
-use crate::{Limits, Result};
+use crate::{Limits, Result, work};
+
+const CACHE_BYTES: u64 = 16 << 20;
+
+/// What compiling a schema costs. One with a pattern also has that parsed.
+const STEPS_PER_BYTE: usize = 8;
+const STEPS_PER_BYTE_WITH_PATTERNS: usize = 100;
+
+/// By [`LenientSchema::id`].
+static COMPILED: LazyLock<Cache<u64, Compiled>> = LazyLock::new(|| Cache::new(CACHE_BYTES));
 
 /// A schema that always compiles: what can't be used is skipped, and the rest is checked.
 ///
 /// Skipping never makes a value invalid. Patterns are matched as JavaScript matches them.
+///
+/// Making one costs nothing. It is compiled when a value is checked, into a cache of 16 MiB that the
+/// whole process shares.
 ///
 /// ```
 /// use serde_json::json;
@@ -43,113 +57,170 @@ use crate::{Limits, Result};
 /// ```
 #[derive(Debug)]
 pub struct LenientSchema {
-    schema: Schema,
-    usable: Raw,
-    faults: Option<String>,
-    is_portable: bool,
-    unchecked: Unchecked,
+    id: u64,
+    source: Raw,
+    is_for_arguments: bool,
     nesting: usize,
+    report: OnceLock<Report>,
+    usable: OnceLock<Raw>,
+}
+
+#[derive(Debug)]
+struct Report {
+    faults: Option<Box<str>>,
+    is_portable: bool,
+}
+
+struct Compiled {
+    validator: Plain,
+    usable: Raw,
+    unchecked: Unchecked,
+}
+
+/// The usable part of a schema.
+enum Usable {
+    Whole(Plain, Raw),
+    Repaired(Value),
 }
 
 impl LenientSchema {
-    /// Compiles what can be used of `source`.
+    /// For what can be used of `source`.
     pub fn new(source: &Raw, limits: &Limits) -> Self {
-        Self::compile(source, limits, None)
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        Self {
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
+            source: source.clone(),
+            is_for_arguments: false,
+            nesting: limits.nesting.min(Limits::MAX_NESTING),
+            report: OnceLock::new(),
+            usable: OnceLock::new(),
+        }
     }
 
     /// For a tool's `inputSchema`. Arguments are an object, whatever type its root names.
     pub fn for_arguments(source: &Raw, limits: &Limits) -> Self {
-        let mut root = source.object().unwrap_or_default();
-        match root.remove("type") {
-            Some(kind) if !kind.json().to_lowercase().contains("object") => {
-                Self::compile(&root.into(), limits, Some("`type` isn't \"object\"".into()))
-            }
-            _ => Self::new(source, limits),
-        }
+        let mut schema = Self::new(source, limits);
+        schema.is_for_arguments = true;
+        schema
     }
 
     /// What was skipped or read as an older draft, in one line. It may quote the schema.
     pub fn faults(&self) -> Option<&str> {
-        self.faults.as_deref()
+        self.report().faults.as_deref()
     }
 
     /// The valid schema that values are checked against.
     pub fn usable(&self) -> &Raw {
-        &self.usable
+        self.usable.get_or_init(|| match self.read().0 {
+            Usable::Whole(_, source) => source,
+            Usable::Repaired(schema) => schema.into(),
+        })
     }
 
     /// Whether the source, as it is, compiles in Ajv, the official TypeScript client's validator,
     /// whatever other schemas that has compiled.
     pub fn is_portable(&self) -> bool {
-        self.is_portable
+        self.report().is_portable
     }
 
-    /// As [`Schema::check`].
+    /// As [`Schema::check`](super::Schema::check).
     pub fn check(&self, value: &Raw) -> Result<()> {
-        self.schema.check(value)
+        self.compiled()?.validator.check(value.json()).map(drop).map_err(invalid)
     }
 
-    fn compile(source: &Raw, limits: &Limits, fault: Option<String>) -> Self {
-        let nesting = limits.nesting.min(Limits::MAX_NESTING);
-        let compiled = super::decode(source, limits).and_then(|root| match Plain::compile(&root) {
-            Ok(plain) if !keywords::has_contradiction(&root) => {
-                Ok((Validator::Plain(plain), source.clone(), Findings::default()))
+    fn report(&self) -> &Report {
+        self.report.get_or_init(|| {
+            let Findings { faults, is_unportable, .. } = self.read().1;
+            let faults = (!faults.is_empty()).then(|| faults::list(faults.into_iter()).into());
+            Report { faults, is_portable: !is_unportable }
+        })
+    }
+
+    /// It fails only if it is interrupted, and then before it starts.
+    fn compiled(&self) -> Result<Arc<Compiled>> {
+        let compiled = COMPILED.get_or(&self.id, || {
+            let json = self.source.json();
+            work::spend(json.len().saturating_mul(STEPS_PER_BYTE)).ok()?;
+            if json.contains("\"pattern") {
+                work::spend(json.len().saturating_mul(STEPS_PER_BYTE_WITH_PATTERNS)).ok()?;
             }
-            _ => repaired(&root),
+            let compiled = Compiled::new(self.read());
+            let bytes =
+                limits::decoded_bytes(compiled.usable.json()) + compiled.usable.json().len();
+            Some((compiled, bytes))
         });
-        let (validator, usable, found) = compiled.unwrap_or_else(|reason| {
+        compiled.ok_or_else(|| invalid("the check was interrupted".into()))
+    }
+
+    fn read(&self) -> (Usable, Findings) {
+        self.try_read().unwrap_or_else(|reason| {
             let faults = vec![format!("all of it is unusable: {reason}")];
             let found =
                 Findings { faults, is_unportable: true, unchecked: Unchecked::everything() };
-            (Validator::Plain(Plain::anything()), json!({}).into(), found)
-        });
-        let unchecked = if fault.is_some() { Unchecked::everything() } else { found.unchecked };
-        let faults = faults::list(fault.into_iter().chain(found.faults));
-        let (faults, is_portable) =
-            (Some(faults).filter(|it| !it.is_empty()), !found.is_unportable);
-        Self { schema: Schema(validator), usable, faults, is_portable, unchecked, nesting }
+            (Usable::Whole(Plain::anything(), Raw::EMPTY_OBJECT), found)
+        })
+    }
+
+    fn try_read(&self) -> Result<(Usable, Findings), String> {
+        let mut root = limits::decode(&self.source, self.nesting)?;
+        let is_no_object = |kind: &Value| !kind.to_string().to_lowercase().contains("object");
+        let is_mistyped = self.is_for_arguments && root.get("type").is_some_and(is_no_object);
+        if let Some(keywords) = root.as_object_mut().filter(|_| is_mistyped) {
+            keywords.retain(|keyword, _| keyword != "type");
+        }
+        let (usable, mut found) = match Plain::compile(&root) {
+            Ok(plain) if !keywords::has_contradiction(&root) => {
+                let source = if is_mistyped { Raw::from(&root) } else { self.source.clone() };
+                (Usable::Whole(plain, source), Findings::default())
+            }
+            _ => {
+                let (schema, found) = repair(&root, Patterns::default())?;
+                (Usable::Repaired(schema), found)
+            }
+        };
+        if is_mistyped {
+            found.faults.insert(0, "`type` isn't \"object\"".into());
+            found.unchecked = Unchecked::everything();
+        }
+        Ok((usable, found))
     }
 }
 
-fn repaired(root: &Value) -> Result<(Validator, Raw, Findings), String> {
-    let mut patterns = Patterns::default();
-    let (schema, found) = repair::repair(root, &mut patterns);
-    let usable = Raw::from(&schema);
-    let validator = match Plain::compile(&schema) {
-        Ok(plain) => Validator::Plain(plain),
-        Err(_) => Validator::Full(Full::compile(patterns.options(), &schema, &usable)?.into()),
-    };
-    Ok((validator, usable, found))
+impl Drop for LenientSchema {
+    fn drop(&mut self) {
+        COMPILED.remove(&self.id);
+    }
 }
 
-/// The arguments that weren't fully validated, because a part of their schema was unusable.
-///
-/// A policy can distrust them. The default is none.
-#[derive(Debug, Clone, Default)]
-pub struct Unchecked {
-    /// The only arguments that were fully validated. `None` stands for all.
-    except: Option<Arc<BTreeSet<String>>>,
-    texts: BTreeSet<String>,
+impl Compiled {
+    fn new((usable, Findings { unchecked, .. }): (Usable, Findings)) -> Self {
+        let schema = match usable {
+            Usable::Whole(validator, usable) => return Self { validator, usable, unchecked },
+            Usable::Repaired(schema) => schema,
+        };
+        let compiled = Plain::compile_rewritten(&schema);
+        debug_assert!(compiled.is_ok(), "repairing left {compiled:?} in {schema}");
+        let Ok(mut validator) = compiled else {
+            let (usable, unchecked) = (Raw::EMPTY_OBJECT, Unchecked::everything());
+            return Self { validator: Plain::anything(), usable, unchecked };
+        };
+        validator.allows_utf16 = true;
+        Self { validator, usable: schema.into(), unchecked }
+    }
 }
 
-impl Unchecked {
-    /// For arguments that weren't validated at all.
-    pub fn everything() -> Self {
-        Self { except: Some(Arc::default()), texts: BTreeSet::new() }
+/// For a strict check of a schema that isn't plain. `None` unless the schema is valid, and means
+/// just the same when it is rewritten. `root` is `source`, decoded.
+pub(super) fn compile_exactly(root: &Value, source: &Raw) -> Option<Plain> {
+    let count = |keyword: &str| source.json().matches(&format!("\"{keyword}\"")).count();
+    // What these mean depends on the draft, or on the way that led to them.
+    let differs = count("$schema") > usize::from(root.get("$schema").is_some())
+        || count("$dynamicRef") + count("$recursiveRef") > 0
+        || is_draft_7(root)? && count("contentEncoding") + count("contentMediaType") > 0;
+    if differs || jsonschema::meta::options().validate(root).is_err() {
+        return None;
     }
-
-    /// Whether any argument's schema was skipped or loosened, in whole or in part.
-    pub fn has_arguments(&self) -> bool {
-        self.except.is_some()
-    }
-
-    /// Whether this argument's schema may have been skipped or loosened.
-    pub fn has_argument(&self, name: &str) -> bool {
-        self.except.as_ref().is_some_and(|checked| !checked.contains(name))
-    }
-
-    /// The strings, at any depth, that cost too much to match against their pattern.
-    pub fn texts(&self) -> &BTreeSet<String> {
-        &self.texts
-    }
+    let (schema, found) = repair(root, Patterns::strict()).ok()?;
+    let is_exact = found.faults.is_empty() && !found.unchecked.has_arguments();
+    is_exact.then(|| Plain::compile_rewritten(&schema).ok())?
 }

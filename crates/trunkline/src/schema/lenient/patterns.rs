@@ -1,89 +1,106 @@
-//! Translates JavaScript patterns for regex engines whose running time is bounded.
+//! Decides which of a schema's patterns can be used, without compiling any.
 //!
-//! `regress` knows JavaScript's syntax, but nothing limits its backtracking. So `jsonschema`'s
-//! engines do the matching, and they take only syntax that is valid under the `u` flag.
+//! `regress` knows JavaScript's syntax, but nothing limits its backtracking. So it only judges a
+//! pattern. What does the matching takes only syntax that is valid under the `u` flag.
 
 use std::collections::{HashMap, HashSet};
 
-use jsonschema::{PatternCache, PatternOptions, ValidationOptions};
-use serde_json::json;
+use crate::schema::pattern::{Syntax, is_property};
 
-use super::backtracking;
-use crate::schema::full::matching::{self, Matcher};
-
-/// Compiling takes more than linear time.
+/// Of one pattern. Judging it takes more than linear time.
 const MAX_BYTES: usize = 16 << 10;
-/// The validator writes out counted groups before it applies its own limit on size.
-const MAX_REPEATS: usize = 10_000;
-
-/// The engines' own `\b` counts letters beyond ASCII, and their `\w` doesn't.
-const BOUNDARY: &str = r"(?:(?<=\w)(?!\w)|(?<!\w)(?=\w))";
-const NO_BOUNDARY: &str = r"(?:(?<=\w)(?=\w)|(?<!\w)(?!\w))";
+/// Of all a schema's patterns, as they are written and when they are compiled.
+const MAX_SOURCE_BYTES: usize = 256 << 10;
+const MAX_PROGRAM_BYTES: usize = 16 << 20;
 
 #[derive(Clone)]
 pub(super) enum Pattern {
     Linear(String),
     Backtracking(String),
-    Unbounded,
+    /// JavaScript forgets a group's capture at each round, unlike other languages.
+    RepeatsACapture,
+    OverBudget,
     Unusable,
 }
 
 /// The patterns of one schema.
 #[derive(Default)]
 pub(super) struct Patterns {
-    known: HashMap<String, Pattern>,
-    compiled: PatternCache,
+    /// Whether they are taken as they are written, and none may leave a text unmatched.
+    is_strict: bool,
+    /// Each with whether it is portable.
+    known: HashMap<String, (Pattern, bool)>,
+    source_bytes: usize,
+    program_bytes: usize,
 }
 
 impl Patterns {
-    pub(super) fn read(&mut self, written: &str) -> Pattern {
-        if let Some(pattern) = self.known.get(written) {
-            return pattern.clone();
+    pub(super) fn strict() -> Self {
+        Self { is_strict: true, ..Self::default() }
+    }
+
+    /// What to make of a pattern, and whether Ajv can compile it as it is.
+    pub(super) fn read(&mut self, written: &str) -> (Pattern, bool) {
+        if let Some(known) = self.known.get(written) {
+            return known.clone();
         }
-        let is_usable = |it: &String| is_valid(it) && repeats(it) <= MAX_REPEATS;
-        let pattern = match to_unicode_syntax(written).filter(is_usable) {
-            Some(it) if Matcher::linear(&json!(it), &self.linear_engine()).is_ok() => {
-                Pattern::Linear(it)
-            }
-            Some(it) if Matcher::backtracking(&json!(it)).is_err() => Pattern::Unusable,
-            Some(it) if backtracking::is_bounded(written) => Pattern::Backtracking(it),
-            Some(_) => Pattern::Unbounded,
-            None => Pattern::Unusable,
+        if written.len() > MAX_BYTES {
+            return (Pattern::Unusable, false);
+        }
+        self.source_bytes += written.len();
+        if self.source_bytes > MAX_SOURCE_BYTES {
+            return (Pattern::OverBudget, false);
+        }
+        let is_valid_as_written = is_valid(written);
+        let is_usable =
+            |it: &String| if it == written { is_valid_as_written } else { is_valid(it) };
+        let source = match self.is_strict {
+            true => Some(written.into()),
+            false => to_unicode_syntax(written).filter(is_usable),
         };
-        self.known.insert(written.into(), pattern.clone());
-        pattern
+        let pattern = source.and_then(|it| self.classify(it)).unwrap_or(Pattern::Unusable);
+        // Ajv compiles with the `u` flag, and Node 22 has no modifiers such as `(?i:`.
+        let has_modifiers =
+            written.split("(?").skip(1).any(|it| it.starts_with(['i', 'm', 's', '-']));
+        let known = (pattern, is_valid_as_written && !has_modifiers);
+        self.known.insert(written.into(), known.clone());
+        known
     }
 
-    /// For a validator of the schema that has these patterns.
-    pub(super) fn options(&self) -> ValidationOptions<'static> {
-        let engine = self.linear_engine();
-        self.linear_engine()
-            .with_keyword("pattern", move |_, pattern, _| {
-                Ok(Box::new(Matcher::linear(pattern, &engine)?))
-            })
-            .with_keyword(matching::BACKTRACKING, |_, pattern, _| {
-                Ok(Box::new(Matcher::backtracking(pattern)?))
-            })
+    fn classify(&mut self, source: String) -> Option<Pattern> {
+        let syntax = Syntax::parse(&source)?;
+        if self.program_bytes + syntax.bytes > MAX_PROGRAM_BYTES {
+            return Some(Pattern::OverBudget);
+        }
+        self.program_bytes += syntax.bytes;
+        Some(match syntax.has_backreference || syntax.has_lookaround {
+            true if self.is_strict => Pattern::Linear(source),
+            true if syntax.has_backreference && syntax.repeats_a_capture => {
+                Pattern::RepeatsACapture
+            }
+            true => Pattern::Backtracking(source),
+            false => Pattern::Linear(source),
+        })
     }
-
-    fn linear_engine(&self) -> ValidationOptions<'static> {
-        jsonschema::options()
-            .with_pattern_options(PatternOptions::regex())
-            .with_pattern_cache(self.compiled.clone())
-    }
-}
-
-/// Ajv compiles with the `u` flag, and Node 22 has no modifiers such as `(?i:`.
-pub(super) fn is_portable(pattern: &str) -> bool {
-    is_valid(pattern) && !pattern.split("(?").skip(1).any(|it| it.starts_with(['i', 'm', 's', '-']))
 }
 
 fn is_valid(pattern: &str) -> bool {
+    // A property stands where `\d` may, and that has no large table to build.
+    let (mut cheap, mut rest) = (String::new(), pattern);
+    while let Some(length) = token_length(rest, true) {
+        let token;
+        (token, rest) = rest.split_at(length);
+        let is_a_property = token.starts_with(r"\p{") || token.starts_with(r"\P{");
+        if is_a_property && !is_property(token) {
+            return false;
+        }
+        cheap += if is_a_property { r"\d" } else { token };
+    }
     // The optimiser unrolls counts, and nested ones multiply.
     let flags = regress::Flags { unicode: true, no_opt: true, ..regress::Flags::default() };
-    pattern.len() <= MAX_BYTES
+    rest.is_empty()
         && has_distinct_names(pattern)
-        && regress::Regex::with_flags(pattern, flags).is_ok()
+        && regress::Regex::with_flags(&cheap, flags).is_ok()
 }
 
 /// Only the newest JavaScript lets two groups share a name, which an escape may hide.
@@ -121,8 +138,6 @@ fn to_unicode_syntax(pattern: &str) -> Option<String> {
             ("}", false) => r"\}",
             ("-", true) if is_class_escape(previous) || is_class_escape(rest) => r"\-",
             (r"\-", true) => token,
-            (r"\b", false) => BOUNDARY,
-            (r"\B", false) => NO_BOUNDARY,
             _ => {
                 let has_meaning =
                     |it: char| it.is_ascii_alphanumeric() || r"^$\.*+?()[]{}|/".contains(it);
@@ -134,27 +149,8 @@ fn to_unicode_syntax(pattern: &str) -> Option<String> {
     Some(spelt)
 }
 
-/// How often the counts on nested groups repeat the innermost, as 6 for `((a){2}){3}`.
-fn repeats(pattern: &str) -> usize {
-    let (mut outer, mut most, mut rest, mut in_class) = (Vec::new(), 1_usize, pattern, false);
-    while let Some(length) = token_length(rest, in_class) {
-        let token;
-        (token, rest) = rest.split_at(length);
-        match token {
-            "[" | "]" => in_class = token == "[",
-            "(" if !in_class => outer.push(std::mem::replace(&mut most, 1)),
-            ")" if !in_class => {
-                let count = backtracking::min_count(rest).unwrap_or(1);
-                most = most.saturating_mul(count.max(1)).max(outer.pop().unwrap_or(1));
-            }
-            _ => {}
-        }
-    }
-    most
-}
-
 /// The length of the escape, count, empty class or character that `text` starts with.
-pub(super) fn token_length(text: &str, in_class: bool) -> Option<usize> {
+fn token_length(text: &str, in_class: bool) -> Option<usize> {
     let mut characters = text.chars();
     Some(match (characters.next()?, characters.next(), characters.next()) {
         ('\\', Some('p' | 'P' | 'u'), Some('{')) => text.find('}')? + 1,

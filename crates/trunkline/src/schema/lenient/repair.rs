@@ -13,8 +13,12 @@ use super::keywords::Draft;
 use super::patterns::Patterns;
 use crate::schema::Resolver;
 use crate::schema::faults::MAX_SHOWN;
+use crate::schema::limits::{MAX_SCHEMA_BYTES, decoded_bytes, too_large};
 use crate::schema::walk::{address, parts};
 use crate::wire::excerpt;
+
+/// Faults that are put into words. Many may come out the same.
+const MAX_REMARKS: usize = 200;
 
 #[derive(Default)]
 pub(super) struct Findings {
@@ -23,9 +27,9 @@ pub(super) struct Findings {
     pub(super) unchecked: Unchecked,
 }
 
-pub(super) struct Repairer<'a, 'p> {
+pub(super) struct Repairer<'a> {
     pub(super) resolver: Resolver<'a>,
-    pub(super) patterns: &'p mut Patterns,
+    pub(super) patterns: Patterns,
     pub(super) draft: Draft,
     /// The keys that lead to what is being rewritten.
     pub(super) path: Vec<String>,
@@ -33,6 +37,9 @@ pub(super) struct Repairer<'a, 'p> {
     pub(super) widenings: usize,
     pub(super) is_portable: bool,
     faults: Vec<String>,
+    remarks: usize,
+    /// The memory of what is rewritten. A target within another is rewritten twice.
+    bytes: usize,
     /// The root, and then each subschema that a reference leads to.
     targets: Vec<Target<'a>>,
     /// Indices in `targets`, by address.
@@ -52,7 +59,8 @@ struct Target<'a> {
     referrers: HashSet<usize>,
 }
 
-pub(super) fn repair(root: &Value, patterns: &mut Patterns) -> (Value, Findings) {
+/// It fails if the result would be too large.
+pub(super) fn repair(root: &Value, patterns: Patterns) -> Result<(Value, Findings), String> {
     let declared = root.get("$schema").map(|uri| uri.as_str().and_then(Draft::named));
     let mut repairer = Repairer {
         resolver: Resolver::new(root),
@@ -62,6 +70,8 @@ pub(super) fn repair(root: &Value, patterns: &mut Patterns) -> (Value, Findings)
         widenings: 0,
         is_portable: !has_names(root) && !has_cycle(root),
         faults: Vec::new(),
+        remarks: 0,
+        bytes: 0,
         targets: Vec::new(),
         indices: HashMap::new(),
         current: 0,
@@ -74,15 +84,19 @@ pub(super) fn repair(root: &Value, patterns: &mut Patterns) -> (Value, Findings)
     repairer.index_of(root, "#");
     let mut schema = repairer.rewrite_targets();
     // A reference is met before its target is known to be widened.
-    if repairer.widen_referrers() {
+    if repairer.grow(0) && repairer.widen_referrers() {
         schema = repairer.rewrite_targets();
+    }
+    if !repairer.grow(0) {
+        return Err(too_large());
     }
     let except = repairer.targets[0].is_widened.then(|| repairer.whole_arguments.into());
     let unchecked = Unchecked { except, ..Unchecked::default() };
-    (schema, Findings { faults: repairer.faults, is_unportable: !repairer.is_portable, unchecked })
+    let is_unportable = !repairer.is_portable;
+    Ok((schema, Findings { faults: repairer.faults, is_unportable, unchecked }))
 }
 
-impl<'a> Repairer<'a, '_> {
+impl<'a> Repairer<'a> {
     /// Notes a fault in a keyword of the current subschema.
     pub(super) fn report(&mut self, keyword: &str, fault: &str) {
         self.is_portable = false;
@@ -110,18 +124,25 @@ impl<'a> Repairer<'a, '_> {
     }
 
     fn remark(&mut self, keyword: &str, remark: &str) {
-        if self.faults.len() > MAX_SHOWN {
+        self.remarks += 1;
+        if self.faults.len() > MAX_SHOWN || self.remarks > MAX_REMARKS {
             return;
         }
         let keys =
             self.path.iter().map(String::as_str).chain([keyword]).filter(|it| !it.is_empty());
-        let fault = match Vec::from_iter(keys).join(".") {
+        let fault = match Vec::from_iter(keys.map(excerpt)).join(".") {
             place if place.is_empty() => format!("it {remark}"),
             place => format!("`{}` {remark}", excerpt(&place)),
         };
         if !self.faults.contains(&fault) {
             self.faults.push(fault);
         }
+    }
+
+    /// Counts memory, and says whether to go on.
+    pub(super) fn grow(&mut self, bytes: usize) -> bool {
+        self.bytes += bytes;
+        self.bytes <= MAX_SCHEMA_BYTES
     }
 
     /// A reference to `target` in the repaired schema.
@@ -143,10 +164,13 @@ impl<'a> Repairer<'a, '_> {
 
     fn rewrite_targets(&mut self) -> Value {
         let mut rewritten = Vec::new();
-        (self.whole_arguments, self.argument_widenings) = Default::default();
+        (self.whole_arguments, self.argument_widenings, self.bytes) = Default::default();
         while let Some(Target { schema, path, .. }) = self.targets.get(rewritten.len()) {
             let (schema, before) = (*schema, self.widenings);
             (self.current, self.path) = (rewritten.len(), path.clone());
+            if !self.grow(decoded_bytes(&schema.to_string())) {
+                break;
+            }
             rewritten.push(self.rewrite(schema));
             self.targets[self.current].is_widened |= self.widenings > before;
             if self.current == 0 && self.widenings - before > self.argument_widenings {

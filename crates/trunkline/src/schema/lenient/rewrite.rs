@@ -3,15 +3,18 @@
 use serde_json::{Map, Value, json};
 
 use super::keywords::{self, Draft};
-use super::patterns::{self, Pattern};
+use super::patterns::Pattern;
 use super::repair::Repairer;
 use crate::schema::Subschemas::{self, ByName, List, One};
-use crate::schema::full::matching;
+use crate::schema::pattern::BACKTRACKING;
 
 const INVALID: &str = "is invalid";
 const OLDER: &str = "is in the form of an older draft";
 const BAD_PATTERN: &str = "is not a JavaScript pattern, or is too large";
-const UNBOUNDED: &str = "may backtrack without bound";
+const REPEATS_A_CAPTURE: &str = "has both a backreference and a repeated group";
+const OVER_BUDGET: &str = "is past the limit on the size of all its patterns together";
+
+const BYTES_PER_REFERENCE: usize = 512;
 
 /// A subschema as far as it is rewritten.
 #[derive(Default)]
@@ -23,7 +26,7 @@ struct Rewritten<'a> {
     has_unknown_members: bool,
 }
 
-impl<'a> Repairer<'a, '_> {
+impl<'a> Repairer<'a> {
     pub(super) fn rewrite(&mut self, schema: &'a Value) -> Value {
         let Some(written) = schema.as_object() else {
             if schema.is_boolean() {
@@ -118,16 +121,22 @@ impl<'a> Repairer<'a, '_> {
     }
 
     fn pattern(&mut self, written: &str, new: &mut Rewritten) {
-        self.is_portable &= patterns::is_portable(written);
-        match self.patterns.read(written) {
+        match self.read_pattern(written) {
             Pattern::Linear(pattern) => new.set("pattern", pattern.into()),
             Pattern::Backtracking(pattern) => {
                 self.widenings += 1;
-                new.set(matching::BACKTRACKING, pattern.into());
+                new.set(BACKTRACKING, pattern.into());
             }
-            Pattern::Unbounded => self.loosen("pattern", UNBOUNDED),
+            Pattern::RepeatsACapture => self.loosen("pattern", REPEATS_A_CAPTURE),
+            Pattern::OverBudget => self.loosen("pattern", OVER_BUDGET),
             Pattern::Unusable => self.skip("pattern", BAD_PATTERN),
         }
+    }
+
+    fn read_pattern(&mut self, written: &str) -> Pattern {
+        let (pattern, is_portable) = self.patterns.read(written);
+        self.is_portable &= is_portable;
+        pattern
     }
 
     /// A keyword whose value has a member for each name or pattern.
@@ -148,10 +157,9 @@ impl<'a> Repairer<'a, '_> {
                     continue;
                 }
                 ("patternProperties", _) => {
-                    self.is_portable &= patterns::is_portable(name);
-                    let Pattern::Linear(pattern) = self.patterns.read(name) else {
+                    let Pattern::Linear(pattern) = self.read_pattern(name) else {
                         new.has_unknown_members = true;
-                        self.skip(name, "is not a JavaScript pattern, or needs backtracking");
+                        self.skip(name, "is not a JavaScript pattern, or is too costly");
                         continue;
                     };
                     (keyword, pattern, self.under(name, member))
@@ -172,6 +180,9 @@ impl<'a> Repairer<'a, '_> {
     fn references(&mut self, schema: &'a Value, new: &mut Rewritten) {
         let before = self.widenings;
         for reference in Vec::from_iter(self.resolver.references(schema)) {
+            if !self.grow(BYTES_PER_REFERENCE * reference.targets.len()) {
+                return;
+            }
             let targets = reference.targets.iter().map(|it| self.refer_to(it, reference.text));
             match &Vec::from_iter(targets)[..] {
                 [] => self.skip("$ref", "leads to no part of the schema"),

@@ -4,8 +4,10 @@ use std::collections::HashMap;
 
 use serde_json::{Map, Value};
 
+#[cfg(feature = "full-schema")]
+use super::extended;
 use super::keywords::{ORDER, assertion, is_annotation};
-use super::{Members, Plain, Rule, SchemaId};
+use super::{Branches, Members, Plain, Rule, SchemaId};
 use crate::schema::Resolver;
 
 const DRAFT_7: &str = "http://json-schema.org/draft-07/schema";
@@ -13,23 +15,41 @@ const DRAFT_2020: &str = "https://json-schema.org/draft/2020-12/schema";
 
 /// Branches and references that may follow one another at one level of a value. This bounds the
 /// stack that a check takes, and rules out a circle of references.
-const MAX_CHAIN: usize = 6;
+pub(super) const MAX_CHAIN: usize = 6;
+
+/// `None` if it declares neither draft 7 nor 2020-12.
+pub(in crate::schema) fn is_draft_7(root: &Value) -> Option<bool> {
+    let uri = root.get("$schema").map_or(Some(DRAFT_2020), Value::as_str)?;
+    let uri = uri.strip_suffix('#').unwrap_or(uri);
+    [DRAFT_2020, DRAFT_7].contains(&uri).then_some(uri == DRAFT_7)
+}
 
 impl Plain {
     pub(in crate::schema) fn compile(root: &Value) -> Result<Self, &str> {
-        let draft = root.get("$schema").map_or(Some(DRAFT_2020), Value::as_str);
-        let is_draft_7 = match draft.map(|uri| uri.strip_suffix('#').unwrap_or(uri)) {
-            Some(DRAFT_2020) => false,
-            Some(DRAFT_7) => true,
-            _ => return Err("$schema"),
-        };
-        let mut compiler = Compiler { is_draft_7, ..Compiler::default() };
-        compiler.add(root, "type")?;
-        compiler.link(root).ok_or("$ref")?;
-        let plain = Self::new(compiler.schemas, root);
+        let is_draft_7 = is_draft_7(root).ok_or("$schema")?;
+        let plain = Compiler { is_draft_7, ..Compiler::default() }.compile(root)?;
         let mut chains = vec![None; plain.schemas.len()];
         for id in 0..plain.schemas.len() {
             plain.chain(id, MAX_CHAIN, &mut chains)?;
+        }
+        Ok(plain)
+    }
+
+    /// For a schema that `lenient` has rewritten. Its chains may have any length, or be circles.
+    #[cfg(feature = "full-schema")]
+    pub(in crate::schema) fn compile_rewritten(root: &Value) -> Result<Self, &str> {
+        let mut plain = Compiler { is_rewritten: true, ..Compiler::default() }.compile(root)?;
+        plain.may_loop = true;
+        // A subschema that only refers to another is stepped over, so such chains take no stack.
+        // Each round doubles the distance that a reference covers.
+        for _ in 0..=plain.schemas.len().ilog2() {
+            for id in 0..plain.schemas.len() {
+                if let [Rule::Ref(target)] = plain.schemas[id][..]
+                    && let [Rule::Ref(further)] = plain.schemas[target][..]
+                {
+                    plain.schemas[id][0] = Rule::Ref(further);
+                }
+            }
         }
         Ok(plain)
     }
@@ -63,16 +83,25 @@ impl Plain {
 }
 
 #[derive(Default)]
-struct Compiler<'a> {
+pub(super) struct Compiler<'a> {
     is_draft_7: bool,
+    is_rewritten: bool,
     schemas: Vec<Vec<Rule>>,
     ids: HashMap<*const Value, SchemaId>,
     referrers: Vec<(SchemaId, &'a Value)>,
 }
 
 impl<'a> Compiler<'a> {
+    fn compile(mut self, root: &'a Value) -> Result<Plain, &'a str> {
+        self.add(root, "type")?;
+        self.link(root).ok_or("$ref")?;
+        let mut plain = Plain::new(self.schemas, root);
+        plain.index_branches();
+        Ok(plain)
+    }
+
     /// Adds the subschema that stands under `keyword`.
-    fn add(&mut self, schema: &'a Value, keyword: &'a str) -> Result<SchemaId, &'a str> {
+    pub(super) fn add(&mut self, schema: &'a Value, keyword: &'a str) -> Result<SchemaId, &'a str> {
         let id = self.schemas.len();
         self.schemas.push(Vec::new());
         self.ids.insert(schema, id);
@@ -111,11 +140,13 @@ impl<'a> Compiler<'a> {
                 }
                 ("$schema", _) if id == super::ROOT => {}
                 _ if is_annotation(keyword, value) => {}
+                #[cfg(feature = "full-schema")]
+                _ if self.is_rewritten && extended::has(keyword) => {}
                 _ => return Err(keyword),
             }
         }
         ranked.sort_unstable_by_key(|(rank, ..)| *rank);
-        let mut rules = Vec::new();
+        let mut rules = Vec::with_capacity(ranked.len());
         for (_, keyword, value) in ranked {
             let rule = match keyword {
                 "properties" | "patternProperties" | "additionalProperties" => {
@@ -137,13 +168,20 @@ impl<'a> Compiler<'a> {
                     Rule::Items { first, rest: Some(self.add(value, keyword)?) }
                 }
                 "allOf" => Rule::AllOf(self.add_each(value, keyword)?),
-                "anyOf" => Rule::AnyOf(self.add_each(value, keyword)?),
-                "oneOf" => Rule::OneOf(self.add_each(value, keyword)?),
+                "anyOf" => Rule::AnyOf(Branches::new(self.add_each(value, keyword)?)),
+                "oneOf" => Rule::OneOf(Branches::new(self.add_each(value, keyword)?)),
                 "not" => Rule::Not(self.add(value, keyword)?),
                 "uniqueItems" if value == false => continue,
-                _ => assertion(keyword, value).ok_or(keyword)?,
+                _ => assertion(keyword, value, self.is_rewritten).ok_or(keyword)?,
             };
             rules.push(rule);
+        }
+        #[cfg(feature = "full-schema")]
+        if self.is_rewritten {
+            for keyword in extended::ORDER.into_iter().filter(|it| keywords.contains_key(*it)) {
+                let rule = self.extended(id, keywords, keyword).ok_or(keyword)?;
+                rules.push(Rule::Extended(rule.into()));
+            }
         }
         Ok(rules)
     }
@@ -164,6 +202,10 @@ impl<'a> Compiler<'a> {
             let is_alone = members.named.is_empty() && members.numbered.is_none();
             match (keyword, name.as_str()) {
                 ("properties", _) => _ = members.named.insert(name.clone(), id),
+                #[cfg(feature = "full-schema")]
+                _ if self.is_rewritten => {
+                    members.patterns.push((crate::schema::pattern::Pattern::new(name, false), id));
+                }
                 (_, r"^\d+$") if is_alone => members.numbered = Some(("", id)),
                 (_, r"^-?\d+$") if is_alone => members.numbered = Some(("-", id)),
                 _ => return Err(keyword),
@@ -184,6 +226,7 @@ impl<'a> Compiler<'a> {
             if !pointer.bytes().all(is_literal) || self.is_draft_7 && !self.schemas[id].is_empty() {
                 return None;
             }
+            self.schemas[id].reserve_exact(1);
             self.schemas[id].push(Rule::Ref(*target));
         }
         Some(())

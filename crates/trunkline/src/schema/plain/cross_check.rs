@@ -1,32 +1,42 @@
-//! In debug builds, compares each verdict of the plain validator with that of `jsonschema`.
+//! In debug builds, compares verdicts of the built-in validator with those of `jsonschema`.
 
 use std::sync::OnceLock;
 
 use serde_json::Value;
 
-use crate::schema::full::can_list_faults;
-use crate::wire::Raw;
+use crate::schema::full::{can_list_faults, options};
+use crate::work;
+
+/// Larger values and schemas would make tests slow.
+const MAX_BYTES: usize = 16 << 10;
 
 #[derive(Debug)]
 pub(super) struct CrossCheck {
-    schema: Value,
+    json: Option<String>,
     /// Compiled at the first check, since most listed tools are never called.
-    reference: OnceLock<Option<jsonschema::Validator>>,
+    reference: OnceLock<Option<(Value, jsonschema::Validator)>>,
 }
 
 impl CrossCheck {
     pub(super) fn new(schema: &Value) -> Self {
-        Self { schema: schema.clone(), reference: OnceLock::new() }
+        let json = Some(schema.to_string()).filter(|it| it.len() <= MAX_BYTES);
+        Self { json, reference: OnceLock::new() }
     }
 
-    /// Skips a value that might take `jsonschema` exponential time, as it doesn't memoise.
-    pub(super) fn assert_agrees(&self, value: &Raw, fits: bool) {
-        let Self { schema, reference } = self;
-        let is_affordable = |it: &Value| can_list_faults(schema, it, value.json().len());
-        let Some(value) = value.decode().ok().filter(is_affordable) else { return };
-        let options = || jsonschema::options().offline().should_validate_formats(false);
-        let reference = reference.get_or_init(|| options().build(schema).ok());
-        let expected = reference.as_ref().map(|it| it.is_valid(&value));
-        assert_eq!(Some(fits), expected, "`jsonschema` differs on a value for {schema}");
+    /// Skips a value that might take `jsonschema` long.
+    pub(super) fn assert_agrees(&self, json: &str, fits: bool) {
+        let Some(source) = self.json.as_ref().filter(|_| json.len() <= MAX_BYTES) else { return };
+        let reference = self.reference.get_or_init(|| {
+            let schema = serde_json::from_str(source).ok()?;
+            let validator = options().build(&schema).ok()?;
+            Some((schema, validator))
+        });
+        let (Some((schema, reference)), Ok(value)) = (reference, serde_json::from_str(json)) else {
+            return;
+        };
+        if can_list_faults(schema, &value, json.len()) {
+            let agrees = reference.is_valid(&value) == fits || work::spend(0).is_err();
+            assert!(agrees, "`jsonschema` differs on a value for {schema}");
+        }
     }
 }

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::Rule;
 use super::value::{Canonical, JsonType, Number};
+use super::{Required, Rule};
 use crate::schema::walk::one_or_many;
 use crate::wire::excerpt;
 
@@ -48,20 +48,26 @@ pub(super) fn is_annotation(keyword: &str, value: &Value) -> bool {
     }
 }
 
-/// The rule of a keyword that has no subschema, if its value is valid.
-pub(super) fn assertion(keyword: &str, value: &Value) -> Option<Rule> {
+/// The rule of a keyword that has no subschema, if its value is valid. A rewritten schema may spell
+/// a count as a float, and list any values, even twice.
+pub(super) fn assertion(keyword: &str, value: &Value, is_rewritten: bool) -> Option<Rule> {
     let bound = |allowed, fault: &str| {
         let limit = Number::parse(&value.as_number()?.to_string())?;
         Some(Rule::Bound { limit, allowed, fault: format!("is {fault} of {value}") })
     };
     let size = |of, allowed, fault: &str, [one, many]: [&str; 2]| {
-        let limit = value.as_u64()?;
+        let limit = if is_rewritten { count(value) } else { value.as_u64() }?;
         let unit = if limit == 1 { one } else { many };
         Some(Rule::Size { of, limit, allowed, fault: format!("{fault} than {limit} {unit}") })
     };
     let listed = |values: &[Value], fault: &str| {
-        let choices = distinct(values, Canonical::scalar).filter(|it| !it.is_empty())?;
-        Some(Rule::Listed { choices, fault: excerpt(&format!("{fault} {value}")).into_owned() })
+        let choices = BTreeSet::from_iter(values.iter().filter_map(Canonical::scalar));
+        if values.is_empty() || (choices.len() < values.len() && !is_rewritten) {
+            return None;
+        }
+        let composites = values.iter().filter(|it| it.is_array() || it.is_object()).cloned();
+        let fault = excerpt(&format!("{fault} {value}")).into_owned();
+        Some(Rule::Listed { choices, composites: composites.collect(), fault })
     };
     let characters = ["character", "characters"];
     let (items, properties) = (["item", "items"], ["property", "properties"]);
@@ -84,19 +90,20 @@ pub(super) fn assertion(keyword: &str, value: &Value) -> Option<Rule> {
         "maxItems" => size(JsonType::Array, Ordering::is_le, "has more", items),
         "minProperties" => size(JsonType::Object, Ordering::is_ge, "has less", properties),
         "maxProperties" => size(JsonType::Object, Ordering::is_le, "has more", properties),
-        "required" => {
-            let name = |name: &Value| name.as_str().map(String::from);
-            let list = value.as_array()?;
-            let in_order = list.iter().filter_map(name).collect();
-            Some(Rule::Required { in_order, names: distinct(list, name)? })
-        }
+        "required" => required(value).map(Rule::Required),
         "uniqueItems" if value == true => Some(Rule::Unique),
         _ => None,
     }
 }
 
-/// `None` if an item can't be read, or is there twice.
-fn distinct<T: Ord>(list: &[Value], read: impl Fn(&Value) -> Option<T>) -> Option<BTreeSet<T>> {
-    let set: BTreeSet<T> = list.iter().map(read).collect::<Option<_>>()?;
-    (set.len() == list.len()).then_some(set)
+/// `None` if a name is no string, or is there twice.
+pub(super) fn required(list: &Value) -> Option<Required> {
+    let names = list.as_array()?.iter().map(|name| name.as_str().map(String::from));
+    let in_order: Vec<_> = names.collect::<Option<_>>()?;
+    let names = BTreeSet::from_iter(in_order.iter().cloned());
+    (names.len() == in_order.len()).then_some(Required { in_order, names })
+}
+
+pub(super) fn count(value: &Value) -> Option<u64> {
+    value.as_u64().or_else(|| value.as_f64().map(|it| it as u64))
 }

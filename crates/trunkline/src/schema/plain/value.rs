@@ -2,11 +2,12 @@
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
-use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
 
 use serde_json::Value;
 
 use crate::wire::Node;
+use crate::work::Budget;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(in crate::schema) enum JsonType {
@@ -29,7 +30,7 @@ impl JsonType {
 
     /// Never `Integer`, which takes reading the number.
     pub(in crate::schema) fn of(value: Node<'_>) -> Self {
-        match value.token().bytes().next() {
+        match value.first_byte() {
             Some(b'{') => Self::Object,
             Some(b'[') => Self::Array,
             Some(b'"') => Self::String,
@@ -62,7 +63,7 @@ pub(super) struct Number {
 
 impl Number {
     pub(super) fn of(value: Node<'_>) -> Option<Self> {
-        (JsonType::of(value) == JsonType::Number).then(|| Self::parse(value.token()))?
+        (JsonType::of(value) == JsonType::Number).then(|| Self::parse(value.json()))?
     }
 
     pub(super) fn parse(json: &str) -> Option<Self> {
@@ -80,30 +81,24 @@ impl Number {
     }
 }
 
-/// A form in which values that JSON Schema calls equal are identical. Its order means nothing.
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// A form in which scalars that JSON Schema calls equal are identical. Its order means nothing.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Canonical<'a> {
     Null,
     Boolean(bool),
     Number(u64, i128),
     String(Cow<'a, str>),
-    Array(Vec<Self>),
-    Object(BTreeMap<&'a str, Self>),
 }
 
 impl<'a> Canonical<'a> {
-    pub(super) fn of(value: Node<'a>) -> Self {
+    /// `None` for an array or an object.
+    pub(super) fn of(value: Node<'a>) -> Option<Self> {
         match JsonType::of(value) {
-            JsonType::Null => Self::Null,
-            JsonType::Boolean => Self::Boolean(value.token() == "true"),
-            JsonType::Integer | JsonType::Number => {
-                Number::of(value).map_or(Self::Null, Self::number)
-            }
-            JsonType::String => Self::String(value.text().unwrap_or_default()),
-            JsonType::Array => Self::Array(value.children().map(Self::of).collect()),
-            JsonType::Object => {
-                Self::Object(value.children().map(|it| (it.key(), Self::of(it))).collect())
-            }
+            JsonType::Null => Some(Self::Null),
+            JsonType::Boolean => Some(Self::Boolean(value.json() == "true")),
+            JsonType::Integer | JsonType::Number => Number::of(value).map(Self::number),
+            JsonType::String => value.text().map(Self::String),
+            JsonType::Array | JsonType::Object => None,
         }
     }
 
@@ -121,4 +116,53 @@ impl<'a> Canonical<'a> {
     fn number(number: Number) -> Self {
         Self::Number(number.nearest.to_bits(), number.remainder)
     }
+}
+
+pub(super) fn equals(value: Node<'_>, other: &Value) -> bool {
+    let (kind, mut children) = (JsonType::of(value), value.children());
+    match other {
+        Value::Array(items) if kind == JsonType::Array => {
+            items.iter().all(|item| children.next().is_some_and(|it| equals(it.value, item)))
+                && children.next().is_none()
+        }
+        Value::Object(members) if kind == JsonType::Object => {
+            children.all(|it| members.get(&*it.name()).is_some_and(|other| equals(it.value, other)))
+                && value.children().count() == members.len()
+        }
+        Value::String(text) => value.text().is_some_and(|it| it == *text),
+        _ => Canonical::of(value).is_some_and(|it| Some(it) == Canonical::scalar(other)),
+    }
+}
+
+/// Only a hash of each item is kept. Two that are the same are confirmed under other random keys.
+pub(super) fn has_repeated_item(array: Node<'_>, budget: &Budget) -> bool {
+    let has_repeat = |hashes: &mut Vec<u64>| {
+        budget.spend(hashes.len()) && {
+            hashes.sort_unstable();
+            hashes.windows(2).any(|pair| pair[0] == pair[1])
+        }
+    };
+    (0..2).all(|_| {
+        let (keys, mut hashes) = (RandomState::new(), Vec::new());
+        // Looking at each doubling stops a list of tiny repeats before its hashes outgrow it.
+        let found_early = array.children().any(|item| {
+            hashes.push(hash(item.value, &keys, budget));
+            hashes.len().is_power_of_two() && has_repeat(&mut hashes)
+        });
+        found_early || has_repeat(&mut hashes)
+    })
+}
+
+fn hash(value: Node<'_>, keys: &RandomState, budget: &Budget) -> u64 {
+    budget.spend(2);
+    if let Some(scalar) = Canonical::of(value) {
+        return keys.hash_one(scalar);
+    }
+    // A sum, since the order of members means nothing.
+    let is_array = JsonType::of(value) == JsonType::Array;
+    let each = value.children().map(|child| {
+        let position = is_array.then_some(child.index);
+        keys.hash_one((position, child.name(), hash(child.value, keys, budget)))
+    });
+    keys.hash_one((is_array, each.fold(0, u64::wrapping_add)))
 }

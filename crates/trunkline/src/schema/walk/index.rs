@@ -14,6 +14,9 @@ const UNNAMED: &str = "json-schema:///";
 /// Bytes of URIs and locations. A name that doesn't fit can't be referred to.
 const MAX_BYTES: usize = 4 << 20;
 
+/// Of one URI or location. Each is read again for every reference that leads through it.
+const MAX_NAME_BYTES: usize = 1 << 10;
+
 /// Subschemas that may share one name. With more, a reference to it is unresolved.
 const MAX_PER_NAME: usize = 64;
 
@@ -183,7 +186,7 @@ impl<'a> Indexer<'a> {
 
     fn spend(&mut self, bytes: usize) -> Option<()> {
         self.bytes_left = self.bytes_left.saturating_sub(bytes);
-        (self.bytes_left > 0).then_some(())
+        (self.bytes_left > 0 && bytes <= MAX_NAME_BYTES).then_some(())
     }
 }
 

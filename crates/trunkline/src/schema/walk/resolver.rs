@@ -34,7 +34,7 @@ pub struct Reference<'a> {
 struct Cache {
     index: OnceLock<Index>,
     #[cfg(feature = "full-schema")]
-    patterns: crate::schema::full::matching::NamePatterns,
+    patterns: crate::schema::pattern::NamePatterns,
 }
 
 impl<'a> Resolver<'a> {

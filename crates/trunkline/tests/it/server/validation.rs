@@ -125,11 +125,12 @@ fn listing_faults_is_bounded_for_a_schema_that_is_not_plain() {
         assert!(!schema.is_plain());
         schema.check(&value.into()).unwrap_err().to_string()
     };
-    let words = json!({ "items": { "type": "string", "pattern": "a" } });
+    let draft = "http://json-schema.org/draft-04/schema#";
+    let words = json!({ "$schema": draft, "items": { "type": "string" } });
     assert_eq!(fault(words, json!(vec![0; 50_000])), r#"`0` is not of type "string""#);
 
     let list = |least| json!({ "type": "array", "minItems": least, "items": { "$ref": "#" } });
-    let lists = json!({ "anyOf": [list(2), list(3)], "pattern": "a" });
+    let lists = json!({ "$schema": draft, "anyOf": [list(2), list(3)] });
     let deep = (0..61).fold(json!(0), |inner, _| json!([inner]));
     assert!(fault(lists, deep).ends_with("too large or deep to say where"));
 }
