@@ -101,6 +101,21 @@ impl Identity {
         }
     }
 
+    /// Why no caller could be authenticated now, if that is so. It names no address or path.
+    pub(crate) async fn obstacle(&self) -> Option<String> {
+        self.is_required.then_some(())?;
+        let mut causes = Vec::new();
+        if let Some(store) = &self.store {
+            store.check_tokens_readable().await.err()?;
+            causes.push("the store can't be read");
+        }
+        if let Some((verifier, _)) = &self.provider {
+            verifier.prepare().await.err()?;
+            causes.push("the provider's keys can't be fetched");
+        }
+        Some(format!("no token can be checked: {}", causes.join(", and ")))
+    }
+
     /// The resource whose OAuth metadata is served at `path`, if any. The answer is the same
     /// whether or not a server has that name.
     pub(crate) fn metadata_at(&self, path: &str) -> Option<ProtectedResource> {

@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use trunkline::wire::Raw;
+use trunkline::wire::{Object, Raw};
+use trunkline::work;
 
 use crate::names::{
     can_be_secret, is_label, is_labelled, is_secret, is_secret_flag, is_secret_setting,
@@ -23,6 +24,7 @@ const DEFINITIONS: [&str; 6] = [
 const CURSOR_ENDINGS: [&str; 4] = ["progresstoken", "pagetoken", "nexttoken", "continuationtoken"];
 /// Base64 this long is a file, in which anything that looks like a token is chance.
 const MIN_FILE_LENGTH: usize = 4096;
+const MAX_MEMBERS: usize = 10_000;
 
 /// How a value is redacted, which depends on where it is.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -102,6 +104,27 @@ pub(crate) fn redact(json: &str, role: Role, redactor: &Redactor) -> Option<Stri
         }
     }
     (copied > 0).then(|| shown + &json[copied..])
+}
+
+/// The members of an object, unless it has over 10,000: each takes 64 bytes however short it is.
+/// It counts its [work], and is `None` once that is interrupted.
+pub fn members(value: &Raw) -> Option<Object> {
+    let json = value.json().as_bytes();
+    value.is_object().then_some(())?;
+    let colons = json.iter().filter(|byte| **byte == b':').count();
+    work::spend(json.len() / 32 + colons).ok()?;
+    let (mut at, mut depth, mut count) = (0, 0, 0);
+    while colons > MAX_MEMBERS && at < json.len() {
+        match json[at] {
+            b'{' | b'[' => depth += 1,
+            b'}' | b']' => depth -= 1,
+            b':' if depth == 1 && count == MAX_MEMBERS => return None,
+            b':' if depth == 1 => count += 1,
+            _ => {}
+        }
+        at += token_length(&json[at..]);
+    }
+    value.object()
 }
 
 /// The edit for a `value` that came before its label. `member` starts after its name.

@@ -29,6 +29,7 @@ mod schema;
 
 pub use trunkline::trace::REDACTED;
 
+pub use self::json::members;
 pub use self::patterns::{TOKEN_PREFIX, TextKind, digest, secrets_in};
 pub use self::quotable::Quotable;
 pub use self::redactor::Redactor;

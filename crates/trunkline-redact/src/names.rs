@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use trunkline::wire::Object;
+use trunkline::work;
 
 /// Anywhere in a name, as in `password_confirmation`.
 const ANYWHERE: [&str; 4] = ["password", "passwd", "passphrase", "credential"];
@@ -95,13 +96,12 @@ pub fn is_secret_flag(word: &str) -> bool {
     word.starts_with('-') && !word.contains(['=', ' ']) && is_secret_setting(word)
 }
 
-/// Whether this member of `object` holds a secret: by its name, or as the `value` does in
-/// `{"name": "API_KEY", "value": "…"}`.
-#[inline]
-pub fn is_secret_member(object: &Object, name: &str) -> bool {
+/// Whether an object says that its [`value`](is_labelled) is a secret, as
+/// `{"name": "API_KEY", "value": "…"}` does.
+pub fn has_secret_label(object: &Object) -> bool {
     let mut labels =
         object.iter().filter(|(name, _)| is_label(name)).filter_map(|(_, it)| it.text());
-    is_secret(name) || (is_labelled(name) && labels.any(|label| is_secret_setting(&label)))
+    labels.any(|label| work::spend(label.len()).is_err() || is_secret_setting(&label))
 }
 
 /// Whether a JSON value can be a secret. `"reset_password": true` only says what was done.
@@ -123,7 +123,8 @@ pub(crate) fn is_label(name: &str) -> bool {
     name.eq_ignore_ascii_case("name") || name.eq_ignore_ascii_case("key")
 }
 
-pub(crate) fn is_labelled(name: &str) -> bool {
+/// Whether a member of this name holds what a `name` or `key` beside it describes.
+pub fn is_labelled(name: &str) -> bool {
     name.eq_ignore_ascii_case("value")
 }
 

@@ -2,6 +2,9 @@
 //! that quotes them.
 
 use trunkline::wire::Raw;
+use trunkline::work;
+
+use crate::members;
 
 /// How many texts are collected. One that is too short would be found by chance.
 const MAX_TEXTS: usize = 256;
@@ -32,11 +35,14 @@ impl Quotable {
 
     fn collect(&mut self, value: &Raw, with_names: bool, depth: usize) {
         let source = value.json();
-        if depth > MAX_DEPTH || self.0.len() >= MAX_TEXTS {
+        if depth > MAX_DEPTH
+            || self.0.len() >= MAX_TEXTS
+            || work::spend(source.len() / 16 + 10).is_err()
+        {
             return;
         }
-        if let Some(object) = value.object() {
-            for (name, member) in object.iter() {
+        if value.is_object() {
+            for (name, member) in members(value).unwrap_or_default().iter() {
                 self.collect(member, with_names, depth + 1);
                 self.push(if with_names { name } else { "" });
             }

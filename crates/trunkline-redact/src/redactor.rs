@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use trunkline::KnownSecrets;
 use trunkline::wire::Raw;
+use trunkline::{KnownSecrets, work};
 
 use crate::REDACTED;
 use crate::command::{mask_arguments, masked_part};
@@ -68,7 +68,7 @@ impl Redactor {
         if !is_json(text) {
             return patterns::hide(text, limit, kind);
         }
-        if text.len() > MAX_JSON {
+        if text.len() > MAX_JSON || work::spend(2 * text.len()).is_err() {
             return "".into();
         }
         let shown = Self::default().text(text, kind);

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use trunkline::wire::Raw;
 use trunkline_gateway::audit::Audit;
-use trunkline_gateway::store::{Approval, ApprovalStatus, Decision};
+use trunkline_gateway::store::{Approval, ApprovalStatus, Decision, Store};
 use trunkline_gateway::{Identity, admin};
 
 use super::token::timestamp;
@@ -14,6 +14,8 @@ use crate::report::Format;
 use crate::settings::{ConfigFile, State};
 use crate::target::token;
 use crate::terminal::{self, escape};
+
+const NOTHING_WAITS: &str = "No call waits for approval.";
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:
@@ -69,14 +71,7 @@ impl Approvals {
         let (answer, decision) = match self.action {
             Action::Approve(answer) => (answer, Decision::APPROVE),
             Action::Deny(answer) => (answer, Decision::DENY),
-            Action::List { format } => {
-                let mut approvals = state.store().approvals().await;
-                if let Ok(all) = &mut approvals {
-                    all.sort_by_key(|approval| approval.status() != ApprovalStatus::Pending);
-                }
-                let array = |all: &Vec<_>| all.iter().map(Approval::to_object).collect::<Raw>();
-                return format.report(approvals, array, |all| list(all));
-            }
+            Action::List { format } => return list(state.store(), &format).await,
         };
         let token = token::find(answer.token.as_deref()).ok_or_else(|| {
             let help = format!("give the approver's token with --token or {}", token::VARIABLE);
@@ -93,11 +88,29 @@ impl Approvals {
     }
 }
 
-fn list(approvals: &[Approval]) -> String {
-    if approvals.is_empty() {
-        return "No call waits for approval.".into();
+/// Prints a page at a time. After a failure the JSON stays unfinished, so nobody takes it for whole.
+async fn list(store: &Store, format: &Format) -> Result<(), Failure> {
+    let (pages, mut is_first) = (store.approval_pages().await, true);
+    for page in pages.iter().flatten() {
+        for approval in store.approvals_with_ids(page).await? {
+            if format.json {
+                let before = if is_first { "[" } else { "," };
+                terminal::print_json_part(&format!("{before}{}", Raw::from(approval.to_object())))?;
+            } else {
+                terminal::print(&format!(
+                    "{}{}",
+                    if is_first { "" } else { "\n" },
+                    text(&approval)
+                ))?;
+            }
+            is_first = false;
+        }
     }
-    approvals.iter().map(text).collect::<Vec<_>>().join("\n")
+    match (is_first, format.json) {
+        (true, _) => format.report(pages, |_| serde_json::json!([]), |_| NOTHING_WAITS.into()),
+        (false, true) => terminal::print("]"),
+        (false, false) => Ok(()),
+    }
 }
 
 /// Each value is whole and on one line, so that a caller can't hide a part or forge another request.

@@ -100,7 +100,7 @@ impl Audit {
 
 fn show(log: &Log, filter: &Filter, json: bool) -> Result<(), Failure> {
     let (mut is_damaged, mut is_empty) = (false, true);
-    for entry in log.entries().map_err(Failure::setup)? {
+    for entry in log.entries_since(filter.since.unwrap_or(UNIX_EPOCH)).map_err(Failure::setup)? {
         match entry {
             Ok(entry) if !filter.matches(&entry) => continue,
             Ok(entry) if json => terminal::print_json(entry.fields)?,
@@ -204,7 +204,6 @@ impl Filter {
         ];
         (self.events || fields.get("event").is_none())
             && wanted.iter().all(|(name, it)| it.is_none() || fields.text(name).as_deref() == *it)
-            && self.since.is_none_or(|since| *time >= since)
             && self.until.is_none_or(|until| *time < until)
     }
 }

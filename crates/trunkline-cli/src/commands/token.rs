@@ -67,7 +67,14 @@ impl Token {
         if is_refused && matches!(self.action, Action::Create { .. }) {
             tracing::warn!("the gateway refuses issued tokens until [auth] has `tokens = true`");
         }
-        let state = state.open(&config).await?;
+        let state = match self.action {
+            Action::Revoke { .. } => {
+                let directory = state.directory()?;
+                let opened = trunkline_gateway::State::open_to_revoke(&directory, &config).await;
+                opened.map_err(Failure::setup)?
+            }
+            _ => state.open(&config).await?,
+        };
         let audit = Audit::open(&state, &config.audit).await.map_err(Failure::setup)?;
         let result = self.action.run(state.store(), &audit).await;
         audit.close().await;

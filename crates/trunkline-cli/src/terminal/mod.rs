@@ -35,6 +35,11 @@ pub(crate) fn print_json(value: impl Into<Raw>) -> Result<(), Failure> {
     write_stdout(&(escape::json(value.into().json()) + "\n"))
 }
 
+/// Prints a piece of a line of JSON, which ends between two tokens.
+pub(crate) fn print_json_part(json: &str) -> Result<(), Failure> {
+    write_stdout(&escape::json(json))
+}
+
 /// Prints lines on standard error.
 pub(crate) fn note(text: &str) {
     if json_log::is_enabled() {

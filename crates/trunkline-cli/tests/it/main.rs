@@ -7,6 +7,7 @@
 mod approvals;
 mod asks;
 mod audit;
+mod audit_since;
 mod client_commands;
 mod console;
 mod descriptors;
@@ -14,6 +15,8 @@ mod doctor;
 mod explain;
 mod explain_tapped;
 mod fleet;
+#[cfg(target_os = "linux")]
+mod full_disk;
 mod gateway;
 mod host;
 mod init;
@@ -27,6 +30,7 @@ mod oidc;
 mod outcomes;
 mod policy;
 mod printing;
+mod readiness;
 mod released;
 mod reload;
 mod replay;

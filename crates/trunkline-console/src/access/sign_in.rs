@@ -149,7 +149,7 @@ async fn start_session(
         app.store().close_session(earlier).await?;
     }
     let content = serde_json::json!(credential).to_string();
-    let key = app.store().open_session(content.as_bytes(), lifetime).await?;
+    let key = app.store().open_session(principal, content.as_bytes(), lifetime).await?;
     let method = match credential {
         Credential::Link => "link",
         Credential::Token(_) => "token",

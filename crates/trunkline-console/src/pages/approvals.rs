@@ -4,7 +4,7 @@ use askama::Template;
 use axum::extract::Path;
 use http::StatusCode;
 use trunkline::wire::method;
-use trunkline::{Error, Result};
+use trunkline::{Error, Result, work};
 use trunkline_gateway::admin::approvals;
 use trunkline_gateway::store::{Approval, ApprovalStatus, Decision};
 
@@ -61,23 +61,27 @@ pub(crate) async fn list(session: Session) -> Page {
     let (mut pending, decided): (Vec<_>, Vec<_>) =
         requests.partition(|request| request.status() == ApprovalStatus::Pending);
     pending.sort_by_key(|request| !request.waits_for(&session.principal));
-    let mut waiting = Vec::new();
-    for request in pending.iter().take(MAX_LISTED) {
+    let unlisted = pending.len().saturating_sub(MAX_LISTED);
+    pending.truncate(MAX_LISTED);
+    let short = pending.iter().filter(|it| it.size <= MAX_LISTED_BYTES).map(|it| it.id.clone());
+    let mut whole = session.app.store().approvals_with_ids(&Vec::from_iter(short)).await?;
+    let waiting = pending.into_iter().filter_map(|request| match request.size {
         // One may have expired since.
-        let whole = session.app.store().approval(&request.id).await;
-        waiting.extend(whole.map(|request| Card::new(&session, request, MAX_LISTED_BYTES)));
-    }
+        ..=MAX_LISTED_BYTES => whole.extract_if(.., |it| it.id == request.id).next(),
+        _ => Some(request),
+    });
+    let waiting = waiting.map(|request| Card::new(&session, request, MAX_LISTED_BYTES)).collect();
     let decided = decided.into_iter().rev().take(MAX_LISTED);
     render(&Approvals {
         layout: Layout::of(&session, "Approvals").await,
         waiting,
-        unlisted: pending.len().saturating_sub(MAX_LISTED),
+        unlisted,
         decided: decided.map(|request| Card::new(&session, request, 0)).collect(),
     })
 }
 
 pub(crate) async fn show(session: Session, Path(id): Path<String>) -> Page {
-    let card = Card::new(&session, find(&session, &id).await?, usize::MAX);
+    let card = Card::whole(&session, find(&session, &id).await?).await;
     let layout = Layout::of(&session, "Approvals").await;
     render(&ApprovalPage { layout, card, refusal: None })
 }
@@ -103,17 +107,15 @@ pub(crate) async fn decide(session: Session, Path(id): Path<String>, Form(form):
     if is_repeat(&session, &request, approves, form.get("note").trim()) {
         return decided();
     }
-    let mut card = Card::new(&session, request, usize::MAX);
+    let mut card = Card::whole(&session, request).await;
     card.note = form.get("note").into();
     let layout = Layout::of(&session, "Approvals").await;
     render_as(StatusCode::CONFLICT, &ApprovalPage { layout, card, refusal: Some(refusal) })
 }
 
 async fn find(session: &Session, id: &str) -> Result<Approval, Problem> {
-    if !visible(session).await?.iter().any(|request| request.id == id) {
-        return Err(Problem::not_found());
-    }
-    Ok(session.app.store().approval(id).await?)
+    let found = session.app.store().approvals_with_ids(&[id.into()]).await?.pop();
+    found.filter(|request| may_see(session, request)).ok_or_else(Problem::not_found)
 }
 
 /// Whether the same decision is already stored, as after a double tap.
@@ -132,6 +134,14 @@ fn may_see(session: &Session, request: &Approval) -> bool {
 }
 
 impl Card {
+    async fn whole(session: &Session, request: Approval) -> Self {
+        if request.size <= MAX_LISTED_BYTES {
+            return Self::new(session, request, usize::MAX);
+        }
+        let viewer = session.clone();
+        work::offload(session.name(), move || Self::new(&viewer, request, usize::MAX)).await
+    }
+
     /// Approvers and the caller see the exact arguments. Others see them redacted.
     fn new(session: &Session, request: Approval, max_bytes: usize) -> Self {
         let may_deny = request.may_decide(&session.principal);
@@ -141,7 +151,8 @@ impl Card {
             true => Some(request.arguments_or_empty()),
             false => session.app.gateway.redacted_arguments(&request),
         };
-        let is_long = arguments.as_ref().is_some_and(|it| it.json().len() > max_bytes);
+        let is_long = request.size > max_bytes
+            || arguments.as_ref().is_some_and(|it| it.json().len() > max_bytes);
         Self {
             is_long,
             arguments: arguments.filter(|_| !is_long).map(|it| pretty(it.json())),

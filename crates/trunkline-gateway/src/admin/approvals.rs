@@ -34,7 +34,8 @@ pub async fn decide(
         Ok(_) if decision.approves => audit.event("approval_granted", details).await,
         Ok(_) => audit.event("approval_denied", details).await,
         Err(error) => {
-            audit.event("decision_refused", details.with("reason", error.message())).await
+            let details = details.with("reason", error.message());
+            audit.refused_event(approver.as_ref().ok(), "decision_refused", details).await;
         }
     }
     decided

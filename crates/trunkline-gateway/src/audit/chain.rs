@@ -1,5 +1,6 @@
 //! Numbers and signs each record, and buffers the lines until they are written.
 
+use std::collections::VecDeque;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use super::fields::RecordFields;
@@ -10,6 +11,8 @@ pub(super) const VERSION: u32 = 1;
 /// A line is the signed text, followed by its MAC between these two.
 pub(super) const BEFORE_MAC: &str = ",\"mac\":\"";
 pub(super) const AFTER_MAC: &str = "\"}\n";
+/// About how much of a line isn't its [`RecordFields`].
+pub(super) const LINK_BYTES: usize = 200;
 
 /// A record's number, counted from 1, and its MAC.
 #[derive(Clone, Copy)]
@@ -28,20 +31,57 @@ pub(super) struct Chain {
     /// The last record's second and its formatted text, which is cached for the next record.
     second: Option<(u64, String)>,
     pub(super) last: Link,
-    pub(super) unwritten: Vec<u8>,
+    pub(super) last_time: SystemTime,
+    unwritten: Vec<u8>,
+    /// Unwritten lines from before each time that the clock stepped back.
+    before_steps: VecDeque<Batch>,
+}
+
+/// Lines to write, and the last record among them.
+pub(super) struct Batch {
+    pub(super) lines: Vec<u8>,
+    pub(super) last: Link,
+    /// The next record is dated earlier. It starts a file, so that each can be searched by time.
+    pub(super) ends_file: bool,
 }
 
 impl Chain {
     pub(super) fn new(id: &str, key: &Key) -> Self {
         let line_prefix = format!(r#"{{"v":{VERSION},"chain":"{id}","key":"{}","seq":"#, key.id);
-        Self { line_prefix, second: None, last: Link::START, unwritten: Vec::new() }
+        let (second, unwritten, before_steps) = Default::default();
+        Self {
+            line_prefix,
+            second,
+            last: Link::START,
+            last_time: UNIX_EPOCH,
+            unwritten,
+            before_steps,
+        }
+    }
+
+    pub(super) fn unwritten_bytes(&self) -> usize {
+        self.unwritten.len() + self.before_steps.iter().map(|it| it.lines.len()).sum::<usize>()
+    }
+
+    /// Moves the next lines into a batch that is empty, and takes its buffer in exchange.
+    pub(super) fn fill(&mut self, batch: &mut Batch) {
+        if let Some(earlier) = self.before_steps.pop_front() {
+            *batch = earlier;
+        } else {
+            std::mem::swap(&mut batch.lines, &mut self.unwritten);
+            (batch.last, batch.ends_file) = (self.last, false);
+        }
     }
 
     pub(super) fn append(&mut self, fields: &RecordFields, key: &Key) -> u64 {
+        let time = now();
+        if time < std::mem::replace(&mut self.last_time, time) {
+            let lines = std::mem::take(&mut self.unwritten);
+            self.before_steps.push_back(Batch { lines, last: self.last, ends_file: true });
+        }
         let (line, sequence) = (&mut self.unwritten, self.last.sequence + 1);
         let start = line.len();
         extend(line, [&self.line_prefix, itoa::Buffer::new().format(sequence), ",\"time\":\""]);
-        let time = now();
         let elapsed = time.duration_since(UNIX_EPOCH).unwrap_or_default();
         self.second.take_if(|(second, _)| *second != elapsed.as_secs());
         let format = || humantime::format_rfc3339_seconds(time).to_string().replace('Z', ".");

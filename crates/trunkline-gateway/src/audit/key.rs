@@ -1,6 +1,7 @@
 //! The HMAC keys of the audit log, derived from the gateway's secret.
 
 use aws_lc_rs::hmac::{self, HMAC_SHA256};
+use trunkline::work;
 
 /// The first 128 bits of an HMAC-SHA-256, in hexadecimal.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,6 +52,9 @@ impl Key {
 
     /// Equal for equal texts, and of no use for guessing one without the secret.
     pub(super) fn digest(&self, text: &str) -> String {
+        if work::spend(text.len() / 16).is_err() {
+            return String::new();
+        }
         Mac::of(&self.digests, text.as_bytes()).as_str().to_owned()
     }
 }

@@ -4,21 +4,25 @@
 //! in the store. [`Audit`] writes, [`Log`] reads, and `docs/audit.md` has the format.
 
 mod chain;
+mod describe;
 mod fields;
 mod files;
 mod key;
 mod log;
 mod redact;
+mod refusals;
 mod repeats;
 #[cfg(test)]
 mod tests;
 mod writer;
 
 use std::fmt;
+use std::future::ready;
 use std::sync::Arc;
 
 use tokio::task::AbortHandle;
 use tokio::time::Instant;
+use trunkline::endpoint::Principal;
 use trunkline::wire::{Object, Raw};
 use trunkline::{Outcome, Result};
 use trunkline_config::AuditConfig;
@@ -33,6 +37,7 @@ pub use log::{
 
 use self::fields::RecordFields;
 pub(crate) use self::redact::secrets_of;
+use self::refusals::Refusals;
 use self::writer::Writer;
 use crate::state::State;
 
@@ -47,6 +52,7 @@ pub struct Audit(Arc<Inner>);
 
 struct Inner {
     writer: Arc<Writer>,
+    refusals: Arc<Refusals>,
     tasks: [AbortHandle; 3],
 }
 
@@ -54,18 +60,20 @@ impl Audit {
     /// Prepares a chain. It starts with its first record, so until then nothing is on the disk.
     pub async fn open(state: &State, config: &AuditConfig) -> Result<Self> {
         let writer = Arc::new(Writer::new(state, config)?);
+        let refusals = Arc::new(Refusals::new(writer.clone()));
         let tasks = [
             tokio::spawn(writer.clone().write_loop()).abort_handle(),
             tokio::spawn(writer.clone().checkpoint_loop()).abort_handle(),
-            tokio::spawn(writer.clone().count_loop()).abort_handle(),
+            tokio::spawn(refusals.clone().count_loop()).abort_handle(),
         ];
-        Ok(Self(Arc::new(Inner { writer, tasks })))
+        Ok(Self(Arc::new(Inner { writer, refusals, tasks })))
     }
 
     /// Records that a call is about to run. If this fails, the call must not run.
     pub(crate) async fn intent(&self, call: &CallDetails<'_>) -> Result<RunningCall> {
         let writer = &self.0.writer;
-        let intent = writer.append(&writer.describe(call, None))?;
+        writer.make_room().await.inspect_err(|_| writer.count_lost())?;
+        let intent = writer.append(&writer.describer.call_of_any_size(call, None).await);
         let (started, outcome) = (Instant::now(), Outcome::Cancelled);
         let mut running = RunningCall { audit: self.clone(), intent, started, outcome };
         // After a failure the intent stays in the chain, and may reach the disk later.
@@ -73,15 +81,29 @@ impl Audit {
         Ok(running)
     }
 
-    /// Records a call that didn't run.
+    /// Records a call that didn't run, or counts it if its caller has had too many refused.
     pub(crate) async fn refusal(&self, call: &CallDetails<'_>, outcome: Outcome, reason: &str) {
-        self.record(self.0.writer.describe(call, Some((outcome, reason)))).await;
+        let fields = self.0.writer.describer.call_of_any_size(call, Some((outcome, reason)));
+        // Boxed, so that a call that runs doesn't pay for this future's size.
+        Box::pin(self.0.refusals.record(call, outcome, fields)).await;
+    }
+
+    /// An [event](Audit::event) for a refusal, which is folded like that of a call.
+    pub(crate) async fn refused_event(&self, by: Option<&Principal>, kind: &str, details: Object) {
+        let call = CallDetails { principal: by, method: kind, ..CallDetails::default() };
+        let fields = RecordFields::event(kind, &details.into(), &self.0.writer.describer.key);
+        self.0.refusals.record(&call, Outcome::Denied, ready(fields)).await;
+    }
+
+    /// Fails if no call could run now, since it couldn't be recorded.
+    pub(crate) async fn check_writable(&self) -> Result<()> {
+        self.0.writer.check().await
     }
 
     /// Records a refusal that anyone can cause at will, without its arguments. Repeats are counted
     /// and share a record, so that they can't fill the disk.
     pub(crate) fn repeated_refusal(&self, call: &CallDetails<'_>, outcome: Outcome, reason: &str) {
-        self.0.writer.append_repeated(call, outcome, reason);
+        self.0.refusals.record_repeated(call, outcome, reason);
     }
 
     /// Records a failed authentication. Repeats share one record, with a count. The reason must
@@ -93,7 +115,7 @@ impl Audit {
     /// The arguments as a record would show them. `None` if the log keeps only their digest.
     pub(crate) fn redacted(&self, arguments: &Raw, secrets: Option<&SecretSchema>) -> Option<Raw> {
         let call = CallDetails { arguments: Some(arguments), secrets, ..CallDetails::default() };
-        self.0.writer.describe(&call, None).to_object()?.remove("arguments")
+        self.0.writer.describer.call(&call, None).to_object()?.remove("arguments")
     }
 
     /// The id of this process's chain, which its records have as `chain`.
@@ -103,27 +125,26 @@ impl Audit {
 
     /// Records something other than a call, such as a change of policy.
     pub async fn event(&self, kind: &str, details: Object) {
-        self.record(RecordFields::event(kind, &details.into(), &self.0.writer.key)).await;
+        let writer = &self.0.writer;
+        let fields = RecordFields::event(kind, &details.into(), &writer.describer.key);
+        // It has happened, so it waits in memory for a full disk, as long as there is room there.
+        if writer.make_room().await.is_err() && writer.is_full() {
+            return writer.count_lost();
+        }
+        let _the_writer_logs_it = writer.commit(writer.append(&fields)).await;
     }
 
     /// Puts every record on the disk, and a checkpoint for the last one in the store.
     pub async fn close(&self) {
-        self.0.writer.append_counts();
+        self.0.refusals.append_counts();
         self.0.writer.checkpoint().await;
-    }
-
-    /// A failure is ignored here: the writer logs it, and counts the lost records.
-    async fn record(&self, fields: RecordFields) {
-        if let Ok(sequence) = self.0.writer.append(&fields) {
-            let _ = self.0.writer.commit(sequence).await;
-        }
     }
 }
 
 impl Drop for Inner {
     fn drop(&mut self) {
         self.tasks.iter().for_each(AbortHandle::abort);
-        self.writer.append_counts();
+        self.refusals.append_counts();
         self.writer.flush();
     }
 }
@@ -154,6 +175,7 @@ impl RunningCall {
 impl Drop for RunningCall {
     fn drop(&mut self) {
         let fields = RecordFields::outcome(self.intent, self.outcome, self.started.elapsed());
-        self.audit.0.writer.append_outcome(&fields);
+        // Always kept: there are no more of these than calls that were let through.
+        self.audit.0.writer.append(&fields);
     }
 }

@@ -1,12 +1,15 @@
 //! Redacts secrets and truncates large values before they enter a record.
 
 use std::borrow::Cow;
+use std::cell::LazyCell;
 use std::sync::LazyLock;
 
-use trunkline::KnownSecrets;
 use trunkline::wire::keys::WRAPPER;
 use trunkline::wire::{Object, Raw, method};
-use trunkline_redact::{Quotable, REDACTED, Redactor, SecretPlace, SecretSchema, TextKind, names};
+use trunkline::{KnownSecrets, work};
+use trunkline_redact::{
+    Quotable, REDACTED, Redactor, SecretPlace, SecretSchema, TextKind, members, names,
+};
 
 use super::key::Key;
 
@@ -17,6 +20,8 @@ const MAX_ARRAY: usize = 64 * 1024;
 const SOFT_RECORD_LIMIT: usize = 8 * 1024;
 const MAX_SHORT_TEXT: usize = 128;
 const HARD_RECORD_LIMIT: usize = 32 * 1024;
+/// A longer reason isn't searched for the arguments that it may quote, and so isn't shown.
+const MAX_REASON: usize = 16 * 1024;
 
 /// The secret marks to redact a request with. A call that was refused before its tool was found, as
 /// for a rate limit or a misspelt name, may have a secret in any argument.
@@ -39,6 +44,10 @@ pub(super) fn truncate<'a>(text: &'a str, key: &Key) -> Cow<'a, str> {
 }
 
 fn clean<'a>(text: &'a str, limit: usize, kind: TextKind, key: &Key) -> Cow<'a, str> {
+    // The search for secrets goes a few KiB past the limit, and the rest is only scanned.
+    if work::spend(text.len().min(8 * MAX_TEXT) / 4 + text.len() / 32).is_err() {
+        return "".into();
+    }
     mark_if_cut(Redactor::start(text, limit, kind), text, limit, key)
 }
 
@@ -76,9 +85,15 @@ impl HiddenValues {
 
     /// A refusal's reason may quote an argument, as in `"hunter2" is too short`.
     pub(super) fn redact_reason(&self, reason: &str, key: &Key) -> String {
+        if reason.len() > MAX_REASON {
+            return truncation_mark(reason, key);
+        }
         let mut quoted = Quotable::default();
         for (value, is_secret) in &self.0 {
             if *is_secret { quoted.add_with_names(value) } else { quoted.add(value) }
+        }
+        if work::spend(quoted.texts().len() * (500 + reason.len())).is_err() {
+            return String::new();
         }
         let mut known = KnownSecrets::default();
         for secret in quoted.texts() {
@@ -96,6 +111,9 @@ struct ValueWriter<'a> {
 
 impl ValueWriter<'_> {
     fn value(&mut self, value: &Raw, place: &SecretPlace<'_>, depth: usize) {
+        if work::spend(20).is_err() {
+            return;
+        }
         let source = value.json();
         let is_large = self.json.len() > SOFT_RECORD_LIMIT;
         let limit = if is_large { MAX_SHORT_TEXT } else { MAX_TEXT };
@@ -104,10 +122,11 @@ impl ValueWriter<'_> {
             self.text(&clean(&text, limit, TextKind::Data, self.key));
         } else if !source.starts_with(['{', '[']) && source.len() <= limit {
             self.json.extend_from_slice(source.as_bytes());
-        } else if can_open && let Some(object) = value.object() {
+        } else if can_open && let Some(object) = members(value) {
             self.object(&object, source, place, depth);
         } else if can_open
             && source.len() <= MAX_ARRAY
+            && work::spend(source.len() / 4).is_ok()
             && let Some(items) = value.items()
         {
             self.array(&items, source, place, depth);
@@ -118,6 +137,7 @@ impl ValueWriter<'_> {
     }
 
     fn object(&mut self, object: &Object, source: &str, place: &SecretPlace<'_>, depth: usize) {
+        let has_secret_label = LazyCell::new(|| names::has_secret_label(object));
         self.json.push(b'{');
         for (index, (name, value)) in object.iter().enumerate() {
             self.json.extend((index > 0).then_some(b','));
@@ -132,7 +152,8 @@ impl ValueWriter<'_> {
                 if shown.starts_with(WRAPPER) { format!("\\{shown}").into() } else { shown };
             self.text(&shown);
             self.json.push(b':');
-            let is_secret = names::is_secret_member(object, name);
+            let is_secret =
+                names::is_secret(name) || (names::is_labelled(name) && *has_secret_label);
             self.part(value, is_secret, &place.member(name), depth);
         }
         self.json.push(b'}');

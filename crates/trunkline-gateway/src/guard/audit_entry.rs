@@ -5,7 +5,7 @@ use std::sync::Arc;
 use trunkline::endpoint::Principal;
 use trunkline::model::List;
 use trunkline::wire::{Raw, Request, method};
-use trunkline::{Error, Outcome};
+use trunkline::{Error, Outcome, work};
 use trunkline_policy::{Action, Question, Verdict};
 
 use super::consent::Grant;
@@ -13,6 +13,9 @@ use crate::audit::{Audit, CallDetails, GuardStep, secrets_of};
 use crate::catalog::{Catalog, Route, Target, Viewer};
 use crate::telemetry::Observation;
 use crate::upstream::{ListEntry, Upstream};
+
+/// A hidden call with larger arguments is refused without finding the rule that would deny it.
+const MAX_EXPLAINED_BYTES: usize = 64 << 10;
 
 pub(super) struct AuditEntry {
     principal: Principal,
@@ -96,7 +99,12 @@ impl AuditEntry {
         let schema = self.entry.as_ref().and_then(|entry| entry.input_schema.as_ref());
         let mut question = Question::new(principal, action, server, name);
         (question.arguments, question.schema) = (arguments, schema);
-        let decision = policy.decide(&question);
+        let is_small = arguments.is_none_or(|it| it.json().len() <= MAX_EXPLAINED_BYTES);
+        let decision = is_small.then(|| work::try_inline(|| policy.decide(&question))).flatten();
+        let Some(decision) = decision else {
+            self.is_hidden = true;
+            return None;
+        };
         let may_be_told = principal.all_groups().is_none()
             && policy.could_allow(&Principal::new(principal.name(), []), action, server, name);
         (self.is_hidden, self.rule) = (!may_be_told, decision.rule);

@@ -14,6 +14,18 @@ pub(super) const KEY: &str = "trunkline/confirm";
 pub(super) const MARK: &str = "trunkline/policy";
 /// Nobody reads more, and a yes to arguments that weren't read is no consent.
 const MAX_ARGUMENT_BYTES: usize = 16 << 10;
+/// An answer to this form takes about 60.
+const MAX_ANSWER_BYTES: usize = 64 << 10;
+
+pub(super) fn check_size(request: &Request) -> Result<()> {
+    let arguments = request.arguments().map_or(0, |it| it.json().len());
+    let what = match (arguments, request.name().len()) {
+        (..=MAX_ARGUMENT_BYTES, ..=MAX_ARGUMENT_BYTES) => return Ok(()),
+        (..=MAX_ARGUMENT_BYTES, _) => "its name passes",
+        _ => "its arguments pass",
+    };
+    Err(cannot_ask(&format!("{what} the {MAX_ARGUMENT_BYTES} bytes that can be shown")))
+}
 
 /// Fails if the user can't be shown the question.
 pub(super) fn about(route: &Route) -> Result<Ask> {
@@ -30,11 +42,6 @@ pub(super) fn about(route: &Route) -> Result<Ask> {
         escape::json(name.json())
     );
     if let Some(arguments) = request.arguments() {
-        if arguments.json().len() > MAX_ARGUMENT_BYTES {
-            return Err(cannot_ask(&format!(
-                "its arguments pass the {MAX_ARGUMENT_BYTES} bytes that can be shown"
-            )));
-        }
         let _ = write!(message, "\nArguments: {}", escape::json(arguments.json()));
     }
     let approve = json!({"type": "boolean", "title": "Approve", "description": "Let it run, once"});
@@ -50,6 +57,9 @@ pub(super) fn about(route: &Route) -> Result<Ask> {
 
 /// `None` if the retry brings no answer that fits the form.
 pub(super) fn answer(request: &Request) -> Result<Option<bool>> {
+    if request.params().get("inputResponses").is_some_and(|it| it.json().len() > MAX_ANSWER_BYTES) {
+        return Ok(None);
+    }
     let Some(answer) = request.answers()?.object(KEY).map(Answer::from) else { return Ok(None) };
     Ok(match answer.text("action").as_deref() {
         Some("accept") => answer.object("content").and_then(|it| it.get("approve")?.decode().ok()),

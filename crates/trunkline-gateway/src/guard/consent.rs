@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use trunkline::endpoint::Principal;
 use trunkline::wire::{Reply, keys};
-use trunkline::{Error, Outcome, Result};
+use trunkline::{Error, Outcome, Result, work};
 use trunkline_policy::ambiguous_arguments;
 use trunkline_redact::escape;
 
@@ -19,6 +19,9 @@ use crate::catalog::Route;
 use crate::config::Config;
 use crate::state::State;
 use crate::store::{ApprovalClaim, ApprovalRequest, Store};
+
+/// A request's digest decodes its arguments, which takes about a millisecond at this size.
+const MAX_INLINE_BYTES: usize = 32 << 10;
 
 /// Where approvals and confirmations are recorded, so that each is used once.
 #[derive(Clone)]
@@ -84,12 +87,16 @@ impl Consented {
 pub(super) async fn check(
     permitted: Permitted,
     consents: &ConsentStore,
-    rounds: &Rounds,
+    rounds: &Arc<Rounds>,
     principal: &Principal,
     audit_entry: &mut AuditEntry,
 ) -> Result<Consent> {
-    let (route, need) = permitted.into_parts();
-    let envelope = rounds.open(&route, principal)?;
+    let (mut route, need) = permitted.into_parts();
+    let mut envelope = None;
+    if route.request().is_retry() {
+        let (rounds, caller) = (rounds.clone(), principal.clone());
+        (route, envelope) = read(route, principal, move |it| rounds.open(it, &caller)).await?;
+    }
     if envelope.as_ref().is_some_and(|it| it.consent.as_ref().map(|it| &it.need) != need.as_ref()) {
         return Err(bad_state("the policy has changed"));
     }
@@ -108,8 +115,26 @@ pub(super) async fn check(
     }
 }
 
+/// Runs a job that reads the whole of a request, on another thread if that is large.
+async fn read<T: Send + 'static>(
+    route: Box<Route>,
+    principal: &Principal,
+    job: impl FnOnce(&Route) -> Result<T> + Send + 'static,
+) -> Result<(Box<Route>, T)> {
+    let is_small = route.request().size() <= MAX_INLINE_BYTES;
+    let job = move || job(&route).map(|result| (route, result));
+    if is_small { job() } else { Box::pin(work::offload(principal.name(), job)).await }
+}
+
+/// The request's digest, if a person could read it as its server would.
+fn unambiguous_digest(route: &Route) -> Result<[u8; 32]> {
+    // With a key twice, the person could read one value and the server take the other.
+    route.request().arguments().map(keys::check_all).transpose().map_err(ambiguous_arguments)?;
+    Ok(route.request().digest())
+}
+
 async fn obtain(
-    mut route: Box<Route>,
+    route: Box<Route>,
     need: ConsentKind,
     mut envelope: Box<Envelope>,
     consents: &ConsentStore,
@@ -117,19 +142,26 @@ async fn obtain(
     principal: &Principal,
     audit_entry: &mut AuditEntry,
 ) -> Result<Consent> {
-    // With a key twice, the person could read one value and the server take the other.
-    route.request().arguments().map(keys::check_all).transpose().map_err(ambiguous_arguments)?;
+    let request = route.request();
+    match need {
+        ConsentKind::Confirmation => confirmation::check_size(request)?,
+        ConsentKind::Approval(_) => {
+            ApprovalRequest::check_size(request.name(), request.arguments())
+                .map_err(not_recorded)?;
+        }
+    }
+    let (mut route, digest) = read(route, principal, unambiguous_digest).await?;
     if envelope.parked_at.is_none() {
         route.server().instances.require_capacity(principal).await?;
     }
     let mut next = ConsentState::new(need, None)?;
     let (grant, used) = match (envelope.consent.take(), &next.need) {
         (Some(ConsentState { nonce, grant: Some(grant), .. }), _) => {
-            consume(&nonce, consents).await?;
+            consume(&nonce, principal, consents).await?;
             (grant, Mark::Nonce(nonce))
         }
         (_, ConsentKind::Approval(groups)) => {
-            claim(&route, principal, groups, consents, audit_entry).await?
+            claim(&route, digest, principal, groups, consents, audit_entry).await?
         }
         (asked, ConsentKind::Confirmation) => {
             // An answer that comes without our state isn't to our question.
@@ -139,7 +171,7 @@ async fn obtain(
                 let state = rounds.seal(&envelope, &route, principal)?;
                 return Ok(Consent::Asking(Reply::input_required(asks, Some(&state))));
             };
-            consume(&asked.nonce, consents).await?;
+            consume(&asked.nonce, principal, consents).await?;
             if !is_yes {
                 let message = "Denied: the user did not approve this call.";
                 return Err(Error::new(Outcome::Denied, message));
@@ -156,6 +188,7 @@ async fn obtain(
 
 async fn claim(
     route: &Route,
+    digest: [u8; 32],
     principal: &Principal,
     groups: &[String],
     consents: &ConsentStore,
@@ -168,11 +201,11 @@ async fn claim(
         method: request.method(),
         name: request.name(),
         arguments: request.arguments(),
-        digest: request.digest(),
+        digest,
         groups,
         lifetime: consents.approval_lifetime,
     };
-    let claim = consents.store.claim_approval(&wanted).await.map_err(store_failed)?;
+    let claim = consents.store.claim_approval(&wanted).await.map_err(not_recorded)?;
     let (id, outcome, message) = match claim {
         ApprovalClaim::Approved { id, approvers } => {
             let grant = Grant { confirmed: false, approval: Some(id.clone()), approvers };
@@ -202,14 +235,19 @@ async fn claim(
     Err(Error::new(outcome, message))
 }
 
-async fn consume(nonce: &[u8; 16], consents: &ConsentStore) -> Result<()> {
-    let is_first = consents.store.consume_nonce(nonce, consents.nonce_lifetime).await;
-    if is_first.map_err(store_failed)? { Ok(()) } else { Err(bad_state("it was already used")) }
+async fn consume(nonce: &[u8; 16], principal: &Principal, consents: &ConsentStore) -> Result<()> {
+    let is_first = consents.store.consume_nonce_of(principal, nonce, consents.nonce_lifetime).await;
+    if is_first.map_err(not_recorded)? { Ok(()) } else { Err(bad_state("it was already used")) }
 }
 
-/// The details, such as a path, are for the operator.
-fn store_failed(error: Error) -> Error {
-    tracing::warn!("{error:#}");
+fn not_recorded(error: Error) -> Error {
     let message = format!("Denied: the gateway couldn't record consent: {}", error.message());
-    Error::new(Outcome::Denied, message)
+    // The store's own failures name it, for the operator. A limit is the caller's concern.
+    if error.details().any(|(name, _)| name == "store") {
+        tracing::warn!("{error:#}");
+        return Error::new(Outcome::Denied, message);
+    }
+    let help = error.details().find(|(name, _)| *name == "help");
+    let help = help.map(|(_, help)| format!("; {help}.")).unwrap_or_default();
+    Error::new(Outcome::Denied, message + &help)
 }

@@ -4,6 +4,7 @@
 mod authenticate;
 mod descriptors;
 mod metrics;
+mod readiness;
 mod routes;
 #[cfg(test)]
 mod tests;

@@ -23,6 +23,7 @@ use trunkline::http::{Body, Service};
 use url::Url;
 
 use super::authenticate::{EndpointAuthenticator, Target};
+use super::readiness::Readiness;
 use crate::fleet::Fleet;
 use crate::gateway::Gateway;
 use crate::identity::Identity;
@@ -65,6 +66,7 @@ pub(super) struct Routes {
     /// service.
     has_settled: AtomicBool,
     is_draining: AtomicBool,
+    readiness: Readiness,
 }
 
 impl ServiceFactory {
@@ -99,6 +101,7 @@ impl Routes {
             console: OnceLock::new(),
             has_settled: AtomicBool::new(false),
             is_draining: AtomicBool::new(false),
+            readiness: Readiness::default(),
         })
     }
 
@@ -123,7 +126,9 @@ impl Routes {
         }
         let response = match self.factory.identity.metadata_at(path) {
             Some(resource) => resource.metadata(request.method()),
-            None => self.health_check(path),
+            None if path == "/readyz" => return self.readiness(),
+            None if path == "/healthz" => Body::text(StatusCode::OK, "alive"),
+            None => Body::text(StatusCode::NOT_FOUND, NOT_FOUND_TEXT),
         };
         Box::pin(ready(Ok(response)))
     }
@@ -153,17 +158,21 @@ impl Routes {
         Some(service)
     }
 
-    /// These answer anyone under any `Host`, as a load balancer needs, so they name no server.
-    fn health_check(&self, path: &str) -> Response<Body> {
-        match path {
-            "/healthz" => Body::text(StatusCode::OK, "alive"),
-            "/readyz" if self.is_draining.load(Ordering::Relaxed) => {
-                Body::text(StatusCode::SERVICE_UNAVAILABLE, "draining")
-            }
-            "/readyz" if self.has_settled() => Body::text(StatusCode::OK, "ready"),
-            "/readyz" => Body::text(StatusCode::SERVICE_UNAVAILABLE, "starting"),
-            _ => Body::text(StatusCode::NOT_FOUND, NOT_FOUND_TEXT),
-        }
+    /// This answers anyone under any `Host`, as a load balancer needs, so it names no server.
+    fn readiness(&self) -> Responding {
+        let answer = |obstacle: Option<String>| match obstacle {
+            Some(reason) => Ok(Body::text(StatusCode::SERVICE_UNAVAILABLE, &reason)),
+            None => Ok(Body::text(StatusCode::OK, "ready")),
+        };
+        let phase = if self.is_draining.load(Ordering::Relaxed) {
+            "draining"
+        } else if !self.has_settled() {
+            "starting"
+        } else {
+            let ServiceFactory { gateway, identity, .. } = &self.factory;
+            return Box::pin(self.readiness.check(gateway, identity).map(answer));
+        };
+        Box::pin(ready(answer(Some(phase.into()))))
     }
 
     fn has_settled(&self) -> bool {

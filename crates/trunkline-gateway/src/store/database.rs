@@ -3,13 +3,15 @@
 //! Writes, token checks and other reads each have a pool of their own, so that a flood of bad
 //! tokens delays nothing else.
 
+use std::collections::HashMap;
 use std::ops::{Deref, DerefMut};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
+use trunkline::endpoint::Principal;
 
 use super::columns::{millis, now};
 use super::connection::Connection;
@@ -28,6 +30,8 @@ pub(super) struct Database {
     writes: Pool,
     reads: Pool,
     token_checks: Pool,
+    /// The queue of each caller who is writing.
+    turns: Mutex<HashMap<String, Weak<Semaphore>>>,
     /// How many milliseconds the database's clock is ahead of this machine's.
     clock_skew: AtomicI64,
 }
@@ -71,7 +75,8 @@ impl Database {
             idle: Mutex::default(),
             failure: Mutex::default(),
         });
-        Self { backend, writes, reads, token_checks, clock_skew: AtomicI64::new(0) }
+        let (turns, clock_skew) = Default::default();
+        Self { backend, writes, reads, token_checks, turns, clock_skew }
     }
 
     /// Creates or migrates the tables. If processes start together, the first does it.
@@ -82,7 +87,6 @@ impl Database {
             let version = postgres::prepare(&mut transaction).await?;
             schema::migrate(&mut transaction, version, postgres::TEXT).await?;
         }
-        schema::delete_expired(&mut transaction, self.now()).await?;
         Ok(transaction.commit().await?)
     }
 
@@ -115,6 +119,26 @@ impl Database {
         };
         lease.begin_with(statement).await?;
         Ok(lease)
+    }
+
+    /// Lets one write of this caller's into the queue for the connection, so that another caller
+    /// waits behind one and not behind all.
+    pub(super) async fn turn_of(
+        &self,
+        caller: &Principal,
+    ) -> Result<OwnedSemaphorePermit, StoreError> {
+        let queue = {
+            let mut turns = self.turns.lock();
+            turns.get(caller.name()).and_then(Weak::upgrade).unwrap_or_else(|| {
+                let queue = Arc::new(Semaphore::new(1));
+                turns.retain(|_, queue| queue.strong_count() > 0);
+                turns.insert(caller.name().into(), Arc::downgrade(&queue));
+                queue
+            })
+        };
+        let start = Instant::now();
+        let turn = queue.acquire_owned().await.ok();
+        turn.filter(|_| start.elapsed() < sqlite::BUSY_TIMEOUT).ok_or(StoreError::Busy)
     }
 
     pub(super) async fn token_check(&self) -> Result<Permit<'_>, StoreError> {

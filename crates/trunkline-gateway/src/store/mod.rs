@@ -15,6 +15,8 @@ mod file_state;
 mod fleet;
 mod nonces;
 mod postgres;
+mod quota;
+mod reserve;
 mod schema;
 mod sessions;
 mod sqlite;
@@ -28,8 +30,10 @@ use std::fmt::{self, Write};
 use std::fs::File;
 use std::io;
 use std::path::Path;
+use std::pin::Pin;
 use std::sync::Arc;
 
+use trunkline::endpoint::Principal;
 use trunkline::{Error, Outcome, Result};
 use trunkline_config::StoreConfig;
 
@@ -38,14 +42,16 @@ pub(crate) use approvals::{ApprovalClaim, ApprovalRequest};
 pub(crate) use checkpoints::Chain;
 pub use checkpoints::Origin;
 pub(crate) use fleet::Member;
+pub(crate) use reserve::{Released, Reserve, try_writing};
 pub use tokens::{TOKEN_PREFIX, Token, TokenStatus, is_token};
 
 use database::{Backend, Database};
 use denylist::Denylist;
 use error::StoreError;
 use postgres::Postgres;
+use quota::Quotas;
 use sqlite::Sqlite;
-use token_check::TokenCache;
+use token_check::TokenChecks;
 
 /// The database in a state directory, or the one that `[store]` names. Clones share its
 /// connections.
@@ -56,7 +62,8 @@ pub struct Store {
     database: Arc<Database>,
     denylist: Denylist,
     origin: Origin,
-    token_cache: Arc<TokenCache>,
+    token_checks: Arc<TokenChecks>,
+    quotas: Arc<Quotas>,
 }
 
 impl Store {
@@ -69,9 +76,12 @@ impl Store {
             database: Arc::new(database),
             denylist: Denylist::open(dir),
             origin: Origin::local(dir),
-            token_cache: Arc::default(),
+            token_checks: Arc::default(),
+            quotas: Arc::new(Quotas::new()),
         };
         store.run(store.database.prepare()).await?;
+        // Deleting takes room, and a full disk mustn't stop a revocation.
+        let _a_later_write_does_it = store.run(store.delete_expired()).await;
         store.run(store.complete_denylist()).await?;
         Ok(store)
     }
@@ -79,6 +89,12 @@ impl Store {
     /// Whether other state directories may use it too.
     pub(crate) fn is_shared(&self) -> bool {
         matches!(self.database.backend, Backend::Postgres(_))
+    }
+
+    async fn delete_expired(&self) -> Result<(), StoreError> {
+        let mut transaction = self.database.begin().await?;
+        schema::delete_expired(&mut transaction, self.database.now()).await?;
+        Ok(transaction.commit().await?)
     }
 
     /// Adds to the denylist what the first release or another instance revoked or used. It holds
@@ -94,17 +110,39 @@ impl Store {
         Ok(transaction.commit().await?)
     }
 
+    /// [`Store::run`] for a write that a caller causes. Callers take turns.
+    async fn run_for<T>(
+        &self,
+        caller: &Principal,
+        queries: impl Future<Output = Result<T, StoreError>>,
+    ) -> Result<T> {
+        self.run(async {
+            let _turn = self.database.turn_of(caller).await?;
+            queries.await
+        })
+        .await
+    }
+
+    /// [`Store::query`], and then empties SQLite's log.
+    async fn run<T>(&self, queries: impl Future<Output = Result<T, StoreError>>) -> Result<T> {
+        let result = self.query(Box::pin(queries)).await;
+        if let Backend::Sqlite(sqlite) = &self.database.backend {
+            Box::pin(sqlite.checkpoint()).await;
+        }
+        result
+    }
+
     /// Runs queries, and turns a failure into an error for the operator. It never retries, since a
     /// commit that got no answer may have happened.
-    async fn run<T>(&self, queries: impl Future<Output = Result<T, StoreError>>) -> Result<T> {
-        // The driver's futures are large, and would be part of every request's.
-        let (queries, backend) = (Box::pin(queries), &self.database.backend);
+    ///
+    /// They are boxed, since the driver's futures are large and would be part of every request's.
+    async fn query<T>(
+        &self,
+        queries: Pin<Box<impl Future<Output = Result<T, StoreError>>>>,
+    ) -> Result<T> {
+        let backend = &self.database.backend;
         let result = match backend {
-            Backend::Sqlite(sqlite) => {
-                let result = queries.await;
-                Box::pin(sqlite.checkpoint()).await;
-                result
-            }
+            Backend::Sqlite(_) => queries.await,
             Backend::Postgres(_) => postgres::with_timeout(postgres::TIMEOUT, queries).await,
         };
         result.map_err(|error| error.into_error(backend))

@@ -116,12 +116,17 @@ pub(super) async fn migrate(
 }
 
 /// Deletes what has expired. Whatever adds such rows calls this, so they can't pile up.
+///
+/// Large approvals go a few at a time. SQLite overwrites each, and token checks wait for that.
 pub(super) async fn delete_expired(
     connection: &mut Connection,
     now: i64,
 ) -> Result<(), StoreError> {
     for statement in [
-        "DELETE FROM approvals WHERE expires <= $1",
+        "DELETE FROM approvals
+         WHERE expires <= $1 AND octet_length(name) + COALESCE(octet_length(arguments), 0) < 4096",
+        "DELETE FROM approvals
+         WHERE id IN (SELECT id FROM approvals WHERE expires <= $1 ORDER BY expires LIMIT 4)",
         "DELETE FROM nonces WHERE expires <= $1",
         "DELETE FROM sessions WHERE expires <= $1",
     ] {

@@ -5,18 +5,29 @@
 use std::time::Duration;
 
 use sha2::{Digest, Sha256};
+use trunkline::endpoint::Principal;
 use trunkline::{Result, Sealer};
 
 use super::{Store, hex, random_hex, schema};
 
 const BINDING: &[u8] = b"trunkline session";
+/// What a session counts for beside its content: its row, its audit record and its line in the denylist.
+const OVERHEAD_BYTES: usize = 2048;
 
 impl Store {
     /// Stores `content` for `lifetime`. Returns the session's key, of which only a hash is kept.
-    pub async fn open_session(&self, content: &[u8], lifetime: Duration) -> Result<String> {
+    ///
+    /// It counts against the share of `user` for all that time, even if it is closed.
+    pub async fn open_session(
+        &self,
+        user: &Principal,
+        content: &[u8],
+        lifetime: Duration,
+    ) -> Result<String> {
         let key = random_hex::<32>()?;
         let sealed = Sealer::new([&key])?.seal(BINDING, content)?;
-        self.run(async {
+        self.run_for(user, async {
+            self.quotas.session_bytes.take(user, sealed.len() + OVERHEAD_BYTES, lifetime)?;
             let mut transaction = self.database.begin().await?;
             schema::delete_expired(&mut transaction, self.database.now()).await?;
             sqlx::query("INSERT INTO sessions (hash, content, expires) VALUES ($1, $2, $3)")

@@ -1,25 +1,28 @@
 //! Checks the token of a request, with a short cache that spares the database.
+//!
+//! Anyone can send tokens that aren't in the cache. So one query checks all that are waiting, and a
+//! good token waits for a query or two however many bad ones came before it.
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
+use sqlx::AssertSqlSafe;
+use tokio::sync::oneshot;
 use tokio::time::Instant;
 use trunkline::Result;
 use trunkline::endpoint::Principal;
 
 use super::columns::decode_names;
+use super::database::Permit;
 use super::error::StoreError;
 use super::tokens::{Hash, hash};
 use super::{Store, hex, is_token};
 
 /// How late a running gateway may notice that another process revoked a token.
 const CACHE_LIFETIME: Duration = Duration::from_secs(1);
-/// How long after it last worked a token is checked ahead of unknown ones.
-const KNOWN_LIFETIME: Duration = Duration::from_secs(3600);
-/// More than the database's connections for tokens, so that waiting checks share a failure.
-const MAX_UNKNOWN_CHECKS: usize = 8;
+const MAX_TOKENS_PER_QUERY: usize = 512;
 
 impl Store {
     /// Whose token this is, if it is an active one. A revocation by another process counts within
@@ -31,64 +34,106 @@ impl Store {
         let hash = hash(token);
         match self.cached_principal(&hash) {
             Some(principal) => Ok(Some(principal)),
-            None => self.run(self.look_up(hash)).await,
+            None => self.query(Box::pin(self.look_up(hash))).await,
         }
+    }
+
+    /// Fails if no token could be checked.
+    pub(crate) async fn check_tokens_readable(&self) -> Result<()> {
+        self.query(Box::pin(self.look_up(Hash::default()))).await.map(drop)
     }
 
     async fn look_up(&self, hash: Hash) -> Result<Option<Principal>, StoreError> {
-        // Anyone can make tokens up, so those that never worked wait in a queue of their own.
-        let is_known = self.token_cache.tokens.lock().contains_key(&hash);
-        let _turn = if is_known { None } else { self.token_cache.unknown.acquire().await.ok() };
-        let permit = self.database.token_check().await?;
-        // Of many requests with one token, only the first in the queue queries the database.
-        if let Some(principal) = self.cached_principal(&hash) {
-            return Ok(Some(principal));
+        let (answer, answered) = oneshot::channel();
+        self.token_checks.enqueue(hash, answer);
+        tokio::select! {
+            biased;
+            Ok(principal) = answered => Ok(principal),
+            permit = self.database.token_check() => self.look_up_with_others(hash, permit?).await,
         }
+    }
+
+    /// If this fails or is cancelled, each of the others goes on to query for itself.
+    async fn look_up_with_others(
+        &self,
+        own: Hash,
+        permit: Permit<'_>,
+    ) -> Result<Option<Principal>, StoreError> {
         let mut reader = permit.connect().await?;
-        let checked_at = Instant::now();
-        let row: Option<(String, String, String, Option<i64>)> = sqlx::query_as(
-            "SELECT id, principal, group_names, expires FROM tokens
-             WHERE hash = $1 AND revoked IS NULL AND (expires IS NULL OR expires > $2)",
-        )
-        .bind(hex(&hash))
-        .bind(self.database.now())
-        .fetch_optional(&mut *reader)
-        .await?;
-        let row = row.filter(|(id, ..)| !self.is_denied(id, &hex(&hash)));
-        let Some((_, user, groups, expires)) = row else {
-            self.token_cache.tokens.lock().remove(&hash);
-            return Ok(None);
-        };
-        let principal = Principal::new(user, decode_names(&groups)?);
-        let mut cache = self.token_cache.tokens.lock();
-        if cache.len() == cache.capacity() {
-            cache.retain(|_, cached| cached.checked_at.elapsed() < KNOWN_LIFETIME);
+        let (others, checked_at) = (self.token_checks.dequeue(), Instant::now());
+        let hashes = others.iter().map(|(hash, _)| hash).chain([&own]);
+        let hashes: HashMap<_, _> = hashes.map(|hash| (hex(hash), *hash)).collect();
+        let query = format!(
+            "SELECT hash, id, principal, group_names, expires FROM tokens
+             WHERE hash IN ('{}') AND revoked IS NULL AND (expires IS NULL OR expires > $1)",
+            Vec::from_iter(hashes.keys().map(String::as_str)).join("', '")
+        );
+        let query = sqlx::query_as(AssertSqlSafe(query)).persistent(false);
+        let rows: Vec<(String, String, String, String, Option<i64>)> =
+            query.bind(self.database.now()).fetch_all(&mut *reader).await?;
+
+        let mut found = HashMap::default();
+        for (text, id, user, groups, expires) in rows {
+            let Some(&hash) = hashes.get(&text).filter(|_| !self.is_denied(&id, &text)) else {
+                continue;
+            };
+            // A damaged row fails only the requests that bring its token.
+            let principal = decode_names(&groups).map(|groups| Principal::new(user, groups));
+            if let Ok(principal) = principal.clone() {
+                self.token_checks.remember(hash, CachedToken { principal, expires, checked_at });
+            }
+            found.insert(hash, principal);
         }
-        cache.insert(hash, CachedToken { principal: principal.clone(), expires, checked_at });
-        Ok(Some(principal))
+        for (hash, answer) in others {
+            if let Ok(principal) = found.get(&hash).cloned().transpose() {
+                let _it_may_have_left = answer.send(principal);
+            }
+        }
+        found.remove(&own).transpose()
     }
 
     fn cached_principal(&self, hash: &Hash) -> Option<Principal> {
-        let (now, cache) = (self.database.now(), self.token_cache.tokens.lock());
+        let (now, cache) = (self.database.now(), self.token_checks.cache.lock());
         let cached = cache.get(hash).filter(|it| it.checked_at.elapsed() < CACHE_LIFETIME)?;
         cached.expires.is_none_or(|expires| now < expires).then(|| cached.principal.clone())
     }
 }
 
-pub(super) struct TokenCache {
-    /// Those that were found active. A bad one is never kept, so guessing can't make this grow.
-    pub(super) tokens: Mutex<HashMap<Hash, CachedToken>>,
-    unknown: Semaphore,
+#[derive(Default)]
+pub(super) struct TokenChecks {
+    /// Tokens that were found active. A bad one is never kept, so guessing can't make this grow.
+    pub(super) cache: Mutex<HashMap<Hash, CachedToken>>,
+    waiting: Mutex<VecDeque<(Hash, Answer)>>,
 }
 
-impl Default for TokenCache {
-    fn default() -> Self {
-        Self { tokens: Mutex::default(), unknown: Semaphore::new(MAX_UNKNOWN_CHECKS) }
-    }
-}
+type Answer = oneshot::Sender<Option<Principal>>;
 
 pub(super) struct CachedToken {
     principal: Principal,
     expires: Option<i64>,
     checked_at: Instant,
+}
+
+impl TokenChecks {
+    fn enqueue(&self, hash: Hash, answer: Answer) {
+        let mut waiting = self.waiting.lock();
+        if waiting.len() == waiting.capacity() {
+            waiting.retain(|(_, answer)| !answer.is_closed());
+        }
+        waiting.push_back((hash, answer));
+    }
+
+    fn dequeue(&self) -> Vec<(Hash, Answer)> {
+        let mut waiting = self.waiting.lock();
+        let all = std::iter::from_fn(|| waiting.pop_front());
+        all.filter(|(_, answer)| !answer.is_closed()).take(MAX_TOKENS_PER_QUERY).collect()
+    }
+
+    fn remember(&self, hash: Hash, token: CachedToken) {
+        let mut cache = self.cache.lock();
+        if cache.len() == cache.capacity() {
+            cache.retain(|_, cached| cached.checked_at.elapsed() < CACHE_LIFETIME);
+        }
+        cache.insert(hash, token);
+    }
 }

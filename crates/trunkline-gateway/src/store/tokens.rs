@@ -142,7 +142,7 @@ impl Store {
             if rows.is_empty() && is_token(which) {
                 self.denylist.set(&hex(&hash(which)), i64::MAX);
             }
-            self.token_cache.tokens.lock().clear();
+            self.token_checks.cache.lock().clear();
             rows.into_iter().map(|row| self.token(row)).collect()
         })
         .await

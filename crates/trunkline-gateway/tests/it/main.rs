@@ -4,6 +4,7 @@
 
 mod apps;
 mod asks;
+mod audit_limits;
 mod call_shares;
 mod catalog;
 mod concurrency_limits;

@@ -76,7 +76,7 @@ pub(crate) async fn run(
         // The form is good for as long as its session.
         let lifetime = session.app.gateway.config().console.session_lifetime;
         if let Some(nonce) = nonce
-            && !session.app.store().consume_nonce(&nonce, lifetime).await?
+            && !session.app.store().consume_nonce_of(&session.principal, &nonce, lifetime).await?
         {
             let page = InvokePage::new(&session, item, Some(&state.arguments)).await?;
             let error = "This form was already sent once, and Calls shows what came of that. \

@@ -9,6 +9,7 @@ use trunkline::{Error, Outcome, Result};
 use super::lines::Lines;
 use super::lookahead::{Distance, Lookahead};
 use super::record::{ParseError, Record};
+use super::seek::skip_older;
 use super::{Log, LogFile};
 use crate::audit::CallDetails;
 use crate::store::refusal;
@@ -76,9 +77,23 @@ impl Log {
     /// Every entry, the oldest first, read as it is asked for. A line that isn't a record is an
     /// error, after which the rest follows. Nothing is verified.
     pub fn entries(&self) -> Result<impl Iterator<Item = Result<LogEntry>> + use<>> {
+        self.entries_since(UNIX_EPOCH)
+    }
+
+    /// The [entries](Log::entries) from this time on. It seeks past older ones, and so doesn't
+    /// report damage among those.
+    pub fn entries_since(
+        &self,
+        since: SystemTime,
+    ) -> Result<impl Iterator<Item = Result<LogEntry>> + use<>> {
         // A chain's file is opened only when it is reached, since there may be thousands.
-        let waiting = |(index, files): (usize, Vec<LogFile>)| {
-            ((start(&files).unwrap_or(UNIX_EPOCH), index), (None, Reader::new(files)))
+        let waiting = |(index, mut files): (usize, Vec<LogFile>)| {
+            let offset = if since > UNIX_EPOCH { skip_older(&mut files, since) } else { 0 };
+            let lines = || Lines::from(files.clone(), offset);
+            (
+                (start(lines()).unwrap_or(UNIX_EPOCH), index),
+                (None::<Result<LogEntry>>, Reader::new(lines)),
+            )
         };
         let mut queue: BTreeMap<_, _> =
             self.chains()?.into_values().enumerate().map(waiting).collect();
@@ -89,7 +104,7 @@ impl Log {
                     let time = next.as_ref().map_or(time, |entry| entry.time);
                     queue.insert((time, index), (Some(next), reader));
                 }
-                if entry.is_some() {
+                if entry.is_some() && !matches!(&entry, Some(Ok(it)) if it.time < since) {
                     return entry;
                 }
             }
@@ -97,8 +112,7 @@ impl Log {
     }
 }
 
-fn start(files: &[LogFile]) -> Option<SystemTime> {
-    let mut lines = Lines::new(files.to_vec());
+fn start(mut lines: Lines) -> Option<SystemTime> {
     lines.advance().ok()?;
     Record::parse(&lines.text).ok().map(|record| record.time)
 }
@@ -110,10 +124,10 @@ struct Reader {
 }
 
 impl Reader {
-    fn new(files: Vec<LogFile>) -> Self {
+    fn new(lines: impl Fn() -> Lines) -> Self {
         let [near, far] =
-            [Distance::Near, Distance::Far].map(|distance| Lookahead::new(files.clone(), distance));
-        Self { lines: Lines::new(files), near, far }
+            [Distance::Near, Distance::Far].map(|distance| Lookahead::new(lines(), distance));
+        Self { lines: lines(), near, far }
     }
 
     fn next(&mut self) -> Result<Option<LogEntry>> {
@@ -139,7 +153,6 @@ impl Reader {
                 (format!("has format version {version}"), "run the Trunkline that wrote it")
             }
         };
-        let path = self.lines.current_file().map(|file| file.path.clone()).unwrap_or_default();
-        refusal(format!("line {} of {path:?} {what}", self.lines.number), help)
+        refusal(format!("{} {what}", self.lines.place()), help)
     }
 }

@@ -14,8 +14,10 @@ pub(super) const MAX_LINE: usize = 1 << 20;
 pub(super) struct Lines {
     files: Vec<LogFile>,
     index: usize,
+    /// Where the first file is read from.
+    offset: u64,
     file: Option<BufReader<File>>,
-    /// Counted from 1 in each file.
+    /// Counted from 1 in each file, or from the offset.
     pub(super) number: u64,
     /// With its line break.
     pub(super) text: Vec<u8>,
@@ -23,14 +25,12 @@ pub(super) struct Lines {
 
 impl Lines {
     pub(super) fn new(files: Vec<LogFile>) -> Self {
-        Self { files, index: 0, file: None, number: 0, text: Vec::new() }
+        Self::from(files, 0)
     }
 
     /// From the line that starts at `offset` in the first of `files`.
-    pub(super) fn from(files: Vec<LogFile>, offset: u64) -> io::Result<Self> {
-        let mut file = files.first().map(|file| File::open(&file.path)).transpose()?;
-        file.as_mut().map(|file| file.seek(SeekFrom::Start(offset))).transpose()?;
-        Ok(Self { file: file.map(BufReader::new), ..Self::new(files) })
+    pub(super) fn from(files: Vec<LogFile>, offset: u64) -> Self {
+        Self { files, index: 0, offset, file: None, number: 0, text: Vec::new() }
     }
 
     /// False at the end. An unfinished last line is being written, or a crash tore it: either
@@ -55,11 +55,24 @@ impl Lines {
         self.files.get(self.index)
     }
 
+    /// Where the current line is, for a person.
+    pub(super) fn place(&self) -> String {
+        let path = self.current_file().map(|file| file.path.clone()).unwrap_or_default();
+        match (self.index, self.offset) {
+            (0, offset @ 1..) => format!("line {} after byte {offset} of {path:?}", self.number),
+            _ => format!("line {} of {path:?}", self.number),
+        }
+    }
+
     fn read(&mut self) -> io::Result<()> {
         self.text.clear();
         let file = match &mut self.file {
             Some(file) => file,
-            closed => closed.insert(BufReader::new(File::open(&self.files[self.index].path)?)),
+            closed => {
+                let mut file = File::open(&self.files[self.index].path)?;
+                file.seek(SeekFrom::Start(if self.index == 0 { self.offset } else { 0 }))?;
+                closed.insert(BufReader::new(file))
+            }
         };
         file.take(MAX_LINE as u64).read_until(b'\n', &mut self.text)?;
         // Other tools read a complete object as a record even without its line break, so we must

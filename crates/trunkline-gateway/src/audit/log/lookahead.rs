@@ -7,7 +7,6 @@ use std::collections::HashMap;
 
 use trunkline::Outcome;
 
-use super::LogFile;
 use super::lines::Lines;
 use super::record::{Record, number};
 
@@ -30,8 +29,8 @@ pub(super) struct Lookahead {
 }
 
 impl Lookahead {
-    pub(super) fn new(files: Vec<LogFile>, distance: Distance) -> Self {
-        Self { lines: Lines::new(files), distance, at: 0, outcomes: HashMap::new() }
+    pub(super) fn new(lines: Lines, distance: Distance) -> Self {
+        Self { lines, distance, at: 0, outcomes: HashMap::new() }
     }
 
     /// It skips unreadable lines, which the main reader reports.

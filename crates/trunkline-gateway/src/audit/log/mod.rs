@@ -7,6 +7,7 @@ mod lookahead;
 mod record;
 mod reverse_lines;
 mod search;
+mod seek;
 mod verify;
 
 use std::collections::BTreeMap;

@@ -1,15 +1,14 @@
 //! The lines of one chain, from the newest back, starting anywhere.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
-use std::path::Path;
 use std::time::SystemTime;
 
 use trunkline::Result;
 
 use super::lines::{Lines, MAX_LINE};
-use super::record::RecordSummary;
+use super::seek::boundary;
 use super::{LogFile, unreadable};
 
 const BLOCK_SIZE: u64 = 32 << 10;
@@ -43,7 +42,7 @@ impl ReverseLines {
     }
 
     /// The lines after the starting point, read forwards.
-    pub(super) fn later(&self) -> io::Result<Lines> {
+    pub(super) fn later(&self) -> Lines {
         Lines::from(self.files[self.start.0..].to_vec(), self.start.1)
     }
 
@@ -85,41 +84,4 @@ impl ReverseLines {
         (self.line, self.block) = (block.len()..block.len(), block);
         Ok(())
     }
-}
-
-/// The end of the last line in the file whose record is early, by binary search.
-fn boundary(path: &Path, is_early: impl Fn(u64, SystemTime) -> bool) -> io::Result<u64> {
-    let mut file = BufReader::new(File::open(path)?);
-    let (mut low, mut high) = (0, file.get_ref().metadata()?.len());
-    while low < high {
-        let middle = low + (high - low) / 2;
-        match record_from(&mut file, middle, high)? {
-            Some((sequence, time, end)) if is_early(sequence, time) => low = end,
-            _ => high = middle,
-        }
-    }
-    Ok(low)
-}
-
-/// The number, the time and the end of the first record that starts in `from..to`.
-fn record_from(
-    file: &mut BufReader<File>,
-    from: u64,
-    to: u64,
-) -> io::Result<Option<(u64, SystemTime, u64)>> {
-    let (mut at, mut line) = (file.seek(SeekFrom::Start(from.saturating_sub(1)))?, Vec::new());
-    if from > 0 {
-        at += file.skip_until(b'\n')? as u64;
-    }
-    while at < to {
-        line.clear();
-        match file.take(MAX_LINE as u64).read_until(b'\n', &mut line)? {
-            0 => break,
-            length => at += length as u64,
-        }
-        if let Some((summary, time)) = RecordSummary::parse(&line) {
-            return Ok(Some((summary.sequence, time, at)));
-        }
-    }
-    Ok(None)
 }

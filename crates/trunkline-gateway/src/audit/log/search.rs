@@ -180,10 +180,7 @@ impl Reader {
     }
 
     fn find_later_outcome(&mut self, wanted: u64) -> Option<(Outcome, Option<u64>)> {
-        let later = match &mut self.later {
-            Some(later) => later,
-            unopened => unopened.insert(self.lines.later().ok()?),
-        };
+        let later = self.later.get_or_insert_with(|| self.lines.later());
         // This may go to the end of the chain, so most lines are skipped unparsed.
         let finder = memchr::memmem::Finder::new(OUTCOME_MARKER);
         let intent_in = |line: &[u8]| {

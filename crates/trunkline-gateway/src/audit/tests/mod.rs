@@ -1,5 +1,6 @@
 //! The audit log: what it records, what it hides, and what it proves.
 
+mod limits;
 mod redaction;
 mod searching;
 mod shared_store;

@@ -1,6 +1,7 @@
 use std::fs;
 
 use trunkline::Outcome;
+use trunkline::wire::Object;
 
 use super::{Fixture, call, refuse};
 use crate::audit::{Damage, Log};
@@ -76,7 +77,9 @@ async fn an_outcome_is_found_however_far_behind_its_intent() {
     for name in ["just near", "just far"] {
         intents.push(audit.intent(&call(name)).await.unwrap());
     }
-    refuse(&audit, (1 << 14) - 2).await;
+    for _ in 2..1 << 14 {
+        audit.event("noise", Object::new()).await;
+    }
     intents.remove(0).finish(Outcome::Ok);
     refuse(&audit, 1).await;
     intents.remove(0).finish(Outcome::ToolFailed);

@@ -4,10 +4,12 @@
 use std::time::Duration;
 
 use sha2::{Digest, Sha256};
-use trunkline::Result;
+use sqlx::AssertSqlSafe;
 use trunkline::endpoint::Principal;
 use trunkline::wire::Raw;
+use trunkline::{Result, Shares};
 
+use super::{SIZE, select_summaries};
 use crate::store::columns::{encode_names, encode_text, millis, sorted};
 use crate::store::connection::Connection;
 use crate::store::error::StoreError;
@@ -16,6 +18,10 @@ use crate::store::{Approval, Store, hex, random_hex, refusal, schema};
 /// How many of one principal's requests may wait for a decision.
 const MAX_PENDING: i64 = 100;
 const MAX_ARGUMENT_BYTES: usize = 1 << 20;
+/// For all requests that haven't expired, whatever was decided.
+const MAX_TOTAL_BYTES: usize = 128 << 20;
+/// What a request counts for beside its name and arguments. So there are at most 4,096.
+const OVERHEAD_BYTES: usize = 32 << 10;
 
 /// A call that needs approval.
 #[derive(Debug, Clone, Copy)]
@@ -54,11 +60,12 @@ impl Store {
     ) -> Result<ApprovalClaim> {
         request.check()?;
         let binding = request.binding();
-        self.run(async {
+        self.run_for(request.principal, async {
             let mut transaction = self.database.begin().await?;
             let now = self.database.now();
-            schema::delete_expired(&mut transaction, now).await?;
-            let found = sqlx::query("SELECT * FROM approvals WHERE binding = $1")
+            let expired = sqlx::query("DELETE FROM approvals WHERE binding = $1 AND expires <= $2");
+            expired.bind(&binding).bind(now).execute(&mut *transaction).await?;
+            let found = sqlx::query(select_summaries("binding = $1"))
                 .bind(&binding)
                 .fetch_optional(&mut *transaction)
                 .await?;
@@ -74,6 +81,7 @@ impl Store {
                 None => request.open(&mut transaction, &binding, now).await?,
                 Some(approval) => claim(approval, &mut transaction).await?,
             };
+            schema::delete_expired(&mut transaction, now).await?;
             transaction.commit().await?;
             if let ApprovalClaim::Approved { id, .. } = &claim {
                 self.denylist.set(id, expires);
@@ -110,18 +118,23 @@ impl Store {
 }
 
 impl ApprovalRequest<'_> {
-    fn check(&self) -> Result<()> {
-        let size = self.name.len() + self.arguments.map_or(0, |arguments| arguments.json().len());
-        if self.groups.is_empty() {
-            Err(refusal("this call needs approval, but by no group", "name one in the policy"))
-        } else if size > MAX_ARGUMENT_BYTES {
-            Err(refusal(
-                "this call needs approval, and its arguments are over the limit of 1 MiB for that",
-                "send no more than a person can review",
-            ))
-        } else {
-            Ok(())
+    /// Fails if a call with this name and these arguments is too large to be approved.
+    pub(crate) fn check_size(name: &str, arguments: Option<&Raw>) -> Result<()> {
+        if size_of_call(name, arguments) <= MAX_ARGUMENT_BYTES {
+            return Ok(());
         }
+        Err(refusal(
+            "this call needs approval, and its arguments are over the limit of 1 MiB for that",
+            "send no more than a person can review",
+        ))
+    }
+
+    fn check(&self) -> Result<()> {
+        if self.groups.is_empty() {
+            let message = "this call needs approval, but by no group";
+            return Err(refusal(message, "name one in the policy"));
+        }
+        Self::check_size(self.name, self.arguments)
     }
 
     /// The hash that identifies this call. It covers the groups, so that an earlier approval
@@ -143,20 +156,7 @@ impl ApprovalRequest<'_> {
         now: i64,
     ) -> Result<ApprovalClaim, StoreError> {
         let principal_hash = hex(&Sha256::digest(self.principal.name()));
-        let pending: i64 = sqlx::query_scalar(
-            "SELECT COUNT(*) FROM approvals
-             WHERE principal_hash = $1 AND missing <> '[]' AND denied_by IS NULL",
-        )
-        .bind(&principal_hash)
-        .fetch_one(&mut *connection)
-        .await?;
-        if pending >= MAX_PENDING {
-            return Err(StoreError::Refused(refusal(
-                format!("{MAX_PENDING} of your calls wait for approval, which is the limit"),
-                "have some approved or denied, or wait until they expire",
-            )));
-        }
-
+        self.check_room(connection, &principal_hash, now).await?;
         let (id, groups) = (random_hex::<6>()?, sorted(self.groups));
         sqlx::query(
             "INSERT INTO approvals (id, binding, principal, server, method, name, arguments,
@@ -179,6 +179,48 @@ impl ApprovalRequest<'_> {
         .await?;
         Ok(ApprovalClaim::Pending { id, missing: groups })
     }
+
+    async fn check_room(
+        &self,
+        connection: &mut Connection,
+        principal_hash: &str,
+        now: i64,
+    ) -> Result<(), StoreError> {
+        let usage = sqlx::query_as(AssertSqlSafe(format!(
+            "SELECT CAST(COALESCE(SUM({SIZE} + {OVERHEAD_BYTES}), 0) AS BIGINT),
+                    CAST(COALESCE(SUM(CASE WHEN principal_hash = $1
+                                           THEN {SIZE} + {OVERHEAD_BYTES} END), 0) AS BIGINT)
+             FROM approvals WHERE expires > $2"
+        )));
+        let (total, own): (i64, i64) =
+            usage.bind(principal_hash).bind(now).fetch_one(&mut *connection).await?;
+        let [total, own] = [total, own].map(|it| usize::try_from(it).unwrap_or(usize::MAX));
+        let wanted = size_of_call(self.name, self.arguments) + OVERHEAD_BYTES;
+        if Shares::check(MAX_TOTAL_BYTES, total, own, wanted).is_err() {
+            let limit = MAX_TOTAL_BYTES >> 20;
+            return Err(StoreError::Refused(refusal(
+                format!("requests for approval fill your share of the limit of {limit} MiB"),
+                "send smaller arguments, or wait until earlier requests expire",
+            )));
+        }
+
+        let pending = sqlx::query_scalar(
+            "SELECT COUNT(*) FROM approvals
+             WHERE principal_hash = $1 AND missing <> '[]' AND denied_by IS NULL AND expires > $2",
+        );
+        let pending: i64 = pending.bind(principal_hash).bind(now).fetch_one(connection).await?;
+        if pending >= MAX_PENDING {
+            return Err(StoreError::Refused(refusal(
+                format!("{MAX_PENDING} of your calls wait for approval, which is the limit"),
+                "have some approved or denied, or wait until they expire",
+            )));
+        }
+        Ok(())
+    }
+}
+
+fn size_of_call(name: &str, arguments: Option<&Raw>) -> usize {
+    name.len() + arguments.map_or(0, |arguments| arguments.json().len())
 }
 
 async fn claim(

@@ -3,6 +3,8 @@
 mod claim;
 mod request;
 
+use futures_util::TryStreamExt;
+use sqlx::AssertSqlSafe;
 use trunkline::Result;
 use trunkline::endpoint::Principal;
 
@@ -12,6 +14,12 @@ use crate::store::columns::{encode_names, encode_text};
 use crate::store::connection::Connection;
 use crate::store::error::StoreError;
 use crate::store::{Store, refusal};
+
+/// The bytes of a request's name and arguments. Neither database reads them to tell.
+const SIZE: &str = "CAST(octet_length(name) + COALESCE(octet_length(arguments), 0) AS BIGINT)";
+/// A page ends at either of these.
+const PAGE_BYTES: i64 = 2 << 20;
+const PAGE_ROWS: usize = 200;
 
 /// An answer to a request for approval, for `admin::approvals::decide`.
 #[derive(Debug, Clone, Copy)]
@@ -51,7 +59,7 @@ impl Store {
         approver: &Principal,
         decision: Decision<'_>,
     ) -> Result<Approval> {
-        self.run(async {
+        self.run_for(approver, async {
             let mut transaction = self.database.begin().await?;
             let mut approval = find(&mut transaction, id, self.database.now()).await?;
             approval.decide(approver, decision)?;
@@ -84,33 +92,88 @@ impl Store {
         .await
     }
 
-    /// Every request that hasn't expired, the oldest first.
+    /// Every request that hasn't expired, the oldest first. They may take 128 MiB:
+    /// [`Store::approval_pages`] reads a few at a time.
     pub async fn approvals(&self) -> Result<Vec<Approval>> {
-        self.select("SELECT * FROM approvals WHERE expires > $1 ORDER BY created, id").await
+        self.select(select_whole("expires > $1 ORDER BY created, id"), &[]).await
     }
 
-    /// [`Store::approvals`] without their arguments, which may be large.
+    /// [`Store::approvals`] without their arguments, and with names cut to 1,024 characters.
     pub async fn approvals_without_arguments(&self) -> Result<Vec<Approval>> {
-        self.select(
-            "SELECT id, binding, principal, server, method, name, CAST(NULL AS TEXT) AS arguments,
-                    group_names, missing, approvers, denied_by, notes, created, expires
-             FROM approvals WHERE expires > $1 ORDER BY created, id",
-        )
+        self.select(select_summaries("expires > $1 ORDER BY created, id"), &[]).await
+    }
+
+    /// The ids of the requests that haven't expired, in pages of a few MiB for
+    /// [`Store::approvals_with_ids`]. The pending ones come first, and otherwise the oldest.
+    pub async fn approval_pages(&self) -> Result<Vec<Vec<String>>> {
+        let query = AssertSqlSafe(format!(
+            "SELECT id, {SIZE} FROM approvals WHERE expires > $1
+             ORDER BY (binding IS NULL OR denied_by IS NOT NULL OR missing = '[]'), created, id"
+        ));
+        self.run(async {
+            let mut reader = self.database.reader().await?;
+            let query = sqlx::query_as::<_, (String, i64)>(query).bind(self.database.now());
+            let (mut rows, mut pages) = (query.fetch(&mut *reader), Vec::<Vec<_>>::new());
+            let mut bytes = 0;
+            while let Some((id, size)) = rows.try_next().await? {
+                match pages.last_mut().filter(|it| it.len() < PAGE_ROWS && bytes < PAGE_BYTES) {
+                    Some(page) => page.push(id),
+                    None => {
+                        pages.push(vec![id]);
+                        bytes = 0;
+                    }
+                }
+                bytes += size;
+            }
+            Ok(pages)
+        })
         .await
     }
 
-    async fn select(&self, unexpired: &'static str) -> Result<Vec<Approval>> {
+    /// The requests with these ids, in their order, but for those that have expired.
+    pub async fn approvals_with_ids(&self, ids: &[String]) -> Result<Vec<Approval>> {
+        if ids.is_empty() {
+            return Ok(Vec::new());
+        }
+        let places = Vec::from_iter((0..ids.len()).map(|index| format!("${}", index + 2)));
+        let query = select_whole(&format!("expires > $1 AND id IN ({})", places.join(", ")));
+        let mut found = self.select(query, ids).await?;
+        found.sort_by_cached_key(|request| ids.iter().position(|id| *id == request.id));
+        Ok(found)
+    }
+
+    /// The query's parameters are the time, and then `ids`.
+    async fn select(&self, query: AssertSqlSafe<String>, ids: &[String]) -> Result<Vec<Approval>> {
         self.run(async {
             let mut reader = self.database.reader().await?;
-            let rows = sqlx::query(unexpired).bind(self.database.now());
-            rows.fetch_all(&mut *reader).await?.iter().map(Approval::from_row).collect()
+            let query = sqlx::query(query).bind(self.database.now());
+            let query = ids.iter().fold(query, |query, id| query.bind(encode_text(id)));
+            let (mut rows, mut found) = (query.fetch(&mut *reader), Vec::new());
+            while let Some(row) = rows.try_next().await? {
+                found.push(Approval::from_row(&row)?);
+                tokio::task::consume_budget().await;
+            }
+            Ok(found)
         })
         .await
     }
 }
 
+fn select_whole(condition: &str) -> AssertSqlSafe<String> {
+    AssertSqlSafe(format!("SELECT *, {SIZE} AS size FROM approvals WHERE {condition}"))
+}
+
+fn select_summaries(condition: &str) -> AssertSqlSafe<String> {
+    AssertSqlSafe(format!(
+        "SELECT id, binding, principal, server, method, substr(name, 1, 1024) AS name,
+                CAST(NULL AS TEXT) AS arguments, group_names, missing, approvers, denied_by, notes,
+                created, expires, {SIZE} AS size
+         FROM approvals WHERE {condition}"
+    ))
+}
+
 async fn find(connection: &mut Connection, id: &str, now: i64) -> Result<Approval, StoreError> {
-    let row = sqlx::query("SELECT * FROM approvals WHERE id = $1 AND expires > $2")
+    let row = sqlx::query(select_whole("id = $1 AND expires > $2"))
         .bind(encode_text(id))
         .bind(now)
         .fetch_optional(connection)

@@ -30,6 +30,8 @@ pub struct Approval {
     pub name: String,
     /// The arguments as they were sent.
     pub arguments: Option<Raw>,
+    /// The bytes of the name and the arguments, even if those weren't read.
+    pub size: usize,
     /// The groups that must each approve.
     pub groups: Vec<String>,
     /// The groups that haven't approved yet.
@@ -219,6 +221,7 @@ impl Approval {
             method: decode_text(row.try_get("method")?),
             name: decode_text(row.try_get("name")?),
             arguments,
+            size: row.try_get::<i64, _>("size")?.try_into().unwrap_or(usize::MAX),
             groups: decode_names(row.try_get("group_names")?)?,
             missing: decode_names(row.try_get("missing")?)?,
             approvers: decode_names(row.try_get("approvers")?)?,

@@ -1,6 +1,7 @@
 //! The store's tests run on SQLite, or each in a new database at `TRUNKLINE_TEST_POSTGRES`.
 
 mod approvals;
+mod limits;
 mod outage;
 mod released;
 mod sessions;

@@ -120,7 +120,7 @@ async fn restore_between_runs(had_denylist: bool) {
         ids.push(store.decide_approval(&id, &SAM, Decision::APPROVE).await.unwrap().id);
     }
     let (_, token) = store.create_token("ada", &[], None).await.unwrap();
-    let session = store.open_session(b"a proof", HOUR).await.unwrap();
+    let session = store.open_session(&SAM, b"a proof", HOUR).await.unwrap();
     let backup = fs::read(dir.path().join(FILE)).unwrap();
 
     assert!(store.consume_nonce(&[1; 16], HOUR).await.unwrap());

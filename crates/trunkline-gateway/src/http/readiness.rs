@@ -1,0 +1,52 @@
+//! Whether the gateway can take calls, for `/readyz`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, Shared};
+use parking_lot::Mutex;
+use tokio::time::{Instant, timeout};
+
+use crate::gateway::Gateway;
+use crate::identity::Identity;
+
+/// How long one check answers for. Anyone may ask, and each writes to the disk.
+const CACHE_LIFETIME: Duration = Duration::from_millis(500);
+/// A disk that hangs holds up every call too.
+const DISK_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Gives why every call would be refused, if it would. A stranger reads that.
+type Check = Shared<BoxFuture<'static, Option<String>>>;
+
+#[derive(Default)]
+pub(super) struct Readiness(Mutex<Option<(Instant, Check)>>);
+
+impl Readiness {
+    /// The check that is running or recent, or else a new one.
+    pub(super) fn check(&self, gateway: &Gateway, identity: &Arc<Identity>) -> Check {
+        let mut last = self.0.lock();
+        last.take_if(|(at, check)| at.elapsed() >= CACHE_LIFETIME && check.peek().is_some());
+        let (_, check) = last.get_or_insert_with(|| {
+            let (gateway, identity) = (gateway.clone(), identity.clone());
+            let check = async move { obstacle(&gateway, &identity).await }.boxed().shared();
+            // A check that its caller left would otherwise keep its place in the store's queue.
+            tokio::spawn(check.clone());
+            (Instant::now(), check)
+        });
+        check.clone()
+    }
+}
+
+async fn obstacle(gateway: &Gateway, identity: &Identity) -> Option<String> {
+    let audit = timeout(DISK_TIMEOUT, gateway.audit().check_writable());
+    let (audit, credentials) = tokio::join!(audit, identity.obstacle());
+    let cause = match audit {
+        Ok(Ok(())) => return credentials,
+        Ok(Err(error)) => error.details().find(|it| it.0 == "cause").map(|it| it.1.to_owned()),
+        Err(_) => None,
+    };
+    let cause = cause.unwrap_or_else(|| "the disk doesn't answer".into());
+    let reasons = [Some(format!("the audit log can't be written: {cause}")), credentials];
+    Some(Vec::from_iter(reasons.into_iter().flatten()).join("; "))
+}
