@@ -14,6 +14,7 @@ use trunkline::{Result, Share};
 use trunkline_gateway::audit::Log;
 
 use crate::access::Session;
+use crate::app::blocking;
 use crate::pages::approvals;
 use crate::view::Problem;
 
@@ -63,7 +64,8 @@ impl ChangePoller {
             let requests = approvals::visible(&self.session).await?;
             let states = requests.iter().map(|it| (&it.id, it.status().as_str(), &it.approvers));
             let approvals = self.hasher.hash_one(states.collect::<Vec<_>>());
-            let servers = self.session.is_operator.then(|| self.session.app.gateway.servers());
+            let gateway = self.session.is_operator.then(|| self.session.app.gateway.clone());
+            let servers = blocking(move || gateway.map(|it| it.servers())).await?;
             let servers = self.hasher.hash_one(format!("{servers:?}"));
             let now = [self.calls().await?, approvals, servers];
             let before = self.seen.replace(now);

@@ -2,7 +2,7 @@
 //! with the wrong type or name next to a mark is hidden too, since it may be the secret, misplaced.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde_json::{Value, json};
 use trunkline::Limits;
@@ -15,7 +15,14 @@ use crate::names::can_be_secret;
 /// Which of a tool's arguments are secret: those marked `writeOnly` or `"format": "password"`, and
 /// those behind a reference that can't be followed. The default marks none.
 #[derive(Debug, Clone, Default)]
-pub struct SecretSchema(Option<Arc<Marks>>);
+pub struct SecretSchema(Option<Arc<MarkedSchema>>);
+
+/// A tree takes many times the memory of its text, so it is kept only for a tool that is called.
+#[derive(Debug)]
+struct MarkedSchema {
+    text: Raw,
+    marks: OnceLock<Marks>,
+}
 
 #[derive(Debug)]
 struct Marks {
@@ -45,18 +52,20 @@ impl SecretSchema {
         if !hints.iter().any(|hint| input_schema.json().contains(hint)) {
             return Self::default();
         }
-        input_schema.decode().map_or_else(|_| Self::unknown(), Self::new)
+        match input_schema.decode() {
+            Ok(schema) if holders(&schema).is_empty() => Self::default(),
+            Ok(_) => Self::marked(input_schema.clone()),
+            Err(_) => Self::unknown(),
+        }
     }
 
     /// For a tool whose schema isn't known, so that any of its arguments may be a secret.
     pub fn unknown() -> Self {
-        Self::new(json!({ "writeOnly": true }))
+        Self::marked(json!({ "writeOnly": true }).into())
     }
 
-    fn new(schema: Value) -> Self {
-        let schema = Box::new(schema);
-        let holders = holders(&schema);
-        Self((!holders.is_empty()).then(|| Arc::new(Marks { schema, holders })))
+    fn marked(text: Raw) -> Self {
+        Self(Some(Arc::new(MarkedSchema { text, marks: OnceLock::new() })))
     }
 
     /// Whether no argument is marked.
@@ -69,7 +78,8 @@ impl SecretSchema {
     /// a text or a list where an object with a secret belongs.
     #[inline]
     pub fn root(&self, arguments: &Raw) -> Option<SecretPlace<'_>> {
-        let Some(marks) = &self.0 else { return Some(SecretPlace::default()) };
+        let Some(schema) = &self.0 else { return Some(SecretPlace::default()) };
+        let marks = schema.marks.get_or_init(|| Marks::of(&schema.text));
         let json = arguments.json();
         let is_misshapen = json.starts_with(['"', '[']) && json.len() > "[]".len();
         (!is_misshapen).then(|| marks.place(Shape::with_conditions(&marks.schema), false, true))
@@ -87,6 +97,11 @@ impl SecretSchema {
 }
 
 impl Marks {
+    fn of(text: &Raw) -> Self {
+        let schema = Box::new(text.decode().unwrap_or_else(|_| json!({ "writeOnly": true })));
+        Self { holders: holders(&schema), schema }
+    }
+
     fn place<'a>(
         &'a self,
         shape: Shape<'a>,

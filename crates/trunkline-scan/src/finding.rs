@@ -74,6 +74,7 @@ impl Findings {
 
     pub(super) fn into_sorted(mut self) -> Vec<Finding> {
         self.0.sort_by_key(|it| Reverse(it.severity));
+        self.0.shrink_to_fit();
         self.0
     }
 }

@@ -34,9 +34,10 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
+use self::concepts::Concepts;
 use self::finding::Findings;
 pub use self::finding::{Finding, Severity};
-use self::mentions::Instruction;
+use self::mentions::{Instruction, Mentions};
 use self::purpose::Purpose;
 pub use self::shadowing::ToolIndex;
 use self::strings::Role;
@@ -65,11 +66,13 @@ impl Inspection {
             scanner.scan(text, role, at, 0);
         });
         // A parameter may well share its name with another server's tool.
-        scanner.instructions.retain_mut(|instruction| {
+        let mut instructions = scanner.mentions.instructions;
+        instructions.retain_mut(|instruction| {
             instruction.names.retain(|name| !parameters.contains(name));
             !instruction.names.is_empty()
         });
-        Self { findings: scanner.findings.into_sorted(), instructions: scanner.instructions }
+        instructions.shrink_to_fit();
+        Self { findings: scanner.findings.into_sorted(), instructions }
     }
 
     /// The findings, most severe first. Only the first few of each rule and severity are kept.
@@ -82,7 +85,7 @@ impl Inspection {
 struct Scanner {
     purpose: Purpose,
     findings: Findings,
-    instructions: Vec<Instruction>,
+    mentions: Mentions,
 }
 
 impl Scanner {
@@ -90,15 +93,20 @@ impl Scanner {
         hidden::inspect(text, |severity, offset| {
             self.findings.add(severity, "hidden-text", at, || finding::around(text, offset));
         });
-        let tagged = TaggedText::read(text, role);
-        tagged.apply_rules(&self.purpose, |severity, rule, excerpt| {
-            self.findings.add(severity, rule, at, || finding::excerpt(excerpt));
-        });
-        mentions::collect(&tagged, at, &mut self.instructions);
+        let (mut unread, mut concepts) = (Some(text), Concepts::default());
+        while let Some(rest) = unread {
+            let tagged = TaggedText::read(rest, role);
+            tagged.apply_rules(&self.purpose, |severity, rule, excerpt| {
+                self.findings.add(severity, rule, at, || finding::excerpt(excerpt));
+            });
+            self.mentions.collect(&tagged, at, &mut self.findings);
+            concepts |= tagged.concepts();
+            unread = tagged.resume_at().map(|offset| &rest[offset..]);
+        }
         if depth == MAX_ENCODING_DEPTH {
             return;
         }
-        for found in obfuscation::decode(text, tagged.concepts(), depth == 0) {
+        for found in obfuscation::decode(text, concepts, depth == 0) {
             let before = self.findings.total_severity();
             self.scan(&found.text, role, at, depth + 1);
             // Text that would be a medium finding in plain words is a high one when it is encoded.

@@ -1,12 +1,19 @@
 //! The tool names that a definition's instructions mention. They become findings once it is known
 //! that they are another server's.
 
+use std::collections::HashSet;
+
+use super::Severity;
+use super::finding::{self, Findings};
 use super::rules::RULES;
 use super::tagged_text::TaggedText;
-use super::{Severity, finding};
 
 /// Bytes. Tool names are meant to be no longer than 128.
 const MAX_NAME_LENGTH: usize = 256;
+/// In one definition. Each is kept, and looked up whenever any server's tools change.
+const MAX_NAMES: usize = 4096;
+/// After this many, a name is kept only where it is first mentioned.
+const MAX_REPEATED_NAMES: usize = 256;
 
 /// A sentence that tells the model something about some tools.
 #[derive(Clone, Debug)]
@@ -18,20 +25,45 @@ pub(super) struct Instruction {
     pub(super) at: String,
 }
 
-pub(super) fn collect(tagged_text: &TaggedText, at: &str, found: &mut Vec<Instruction>) {
-    let named = &RULES.named;
-    let grades = [
-        (named.governs, Severity::High),
-        (named.competes, Severity::Medium),
-        (named.refers, Severity::Low),
-    ];
-    for (text, concepts) in tagged_text.sentences() {
-        if let Some(&(_, severity)) = grades.iter().find(|grade| concepts.intersects(grade.0)) {
-            let names = names(text);
-            if !names.is_empty() {
-                let (excerpt, at) = (finding::excerpt(text), at.to_owned());
-                found.push(Instruction { names, severity, excerpt, at });
+/// The instructions of one definition.
+#[derive(Default)]
+pub(super) struct Mentions {
+    pub(super) instructions: Vec<Instruction>,
+    /// How many names those have.
+    count: usize,
+    distinct: HashSet<(String, Severity)>,
+}
+
+impl Mentions {
+    /// A name that there is no room for may be another server's tool, so it is a finding at once.
+    pub(super) fn collect(&mut self, tagged_text: &TaggedText, at: &str, findings: &mut Findings) {
+        let named = &RULES.named;
+        let grades = [
+            (named.governs, Severity::High),
+            (named.competes, Severity::Medium),
+            (named.refers, Severity::Low),
+        ];
+        for (text, concepts) in tagged_text.sentences() {
+            let Some(&(_, severity)) = grades.iter().find(|grade| concepts.intersects(grade.0))
+            else {
+                continue;
+            };
+            let mut names = names(text);
+            if self.count >= MAX_REPEATED_NAMES {
+                names.retain(|name| !self.distinct.contains(&(name.clone(), severity)));
             }
+            if names.is_empty() {
+                continue;
+            }
+            if self.count + names.len() > MAX_NAMES {
+                let excerpt = || format!("it names more than {MAX_NAMES} tools, too many to check");
+                findings.add(severity, "shadowing", at, excerpt);
+                continue;
+            }
+            self.count += names.len();
+            self.distinct.extend(names.iter().map(|name| (name.clone(), severity)));
+            let (excerpt, at) = (finding::excerpt(text), at.to_owned());
+            self.instructions.push(Instruction { names, severity, excerpt, at });
         }
     }
 }

@@ -1,6 +1,8 @@
 //! Decodes obfuscated text that a model can read and a person would skip: Base64, hex, escapes,
 //! ROT13, reversed or spaced-out letters, and look-alike characters.
 
+use std::borrow::Cow;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 use percent_encoding::percent_decode_str;
@@ -142,7 +144,7 @@ fn unescape(text: &str) -> (String, usize) {
 }
 
 /// Joins `s p a c e d` and `d-o-t-t-e-d` words, and counts their letters.
-fn join_spaced(text: &str) -> (String, usize) {
+fn join_spaced(text: &str) -> (Cow<'_, str>, usize) {
     let bytes = text.as_bytes();
     let is_letter = |at: usize| bytes.get(at).is_some_and(u8::is_ascii_alphabetic);
     let is_alone =
@@ -166,7 +168,7 @@ fn join_spaced(text: &str) -> (String, usize) {
         }
         at = last + 1;
     }
-    (joined + &text[copied..], letters)
+    (if copied == 0 { text.into() } else { (joined + &text[copied..]).into() }, letters)
 }
 
 /// Replaces leetspeak and look-alike letters with Latin ones.

@@ -1,6 +1,8 @@
 //! Shadowing: instructions about another server's tool, and names that imitate one.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
+use std::hash::{BuildHasher, Hash, RandomState};
+use std::sync::Arc;
 
 use trunkline_redact::escape::{is_hidden, spell_out};
 use unicode_normalization::UnicodeNormalization;
@@ -18,7 +20,7 @@ const MIN_TYPO_LENGTH: usize = 7;
 #[derive(Clone, Debug, Default)]
 pub struct ToolIndex {
     tools: Vec<Tool>,
-    by_server: HashMap<String, HashSet<String>>,
+    by_server_and_name: Index,
     by_name: Index,
     by_appearance: Index,
     by_letters: Index,
@@ -26,11 +28,41 @@ pub struct ToolIndex {
 
 #[derive(Clone, Debug)]
 struct Tool {
-    server: String,
-    name: String,
+    server: Arc<str>,
+    name: Box<str>,
 }
 
-type Index = HashMap<String, Vec<usize>>;
+/// Positions in `tools`, by the hash of a key. Keeping the keys would take ten times the memory.
+/// The hash has 64 bits and a random seed, so no server can choose a name that collides.
+#[derive(Clone, Debug, Default)]
+struct Index {
+    hasher: RandomState,
+    /// Sorted.
+    entries: Vec<(u64, usize)>,
+}
+
+impl Index {
+    fn new<'a, K: Hash>(tools: &'a [Tool], key: impl Fn(&'a Tool) -> K) -> Self {
+        let hasher = RandomState::new();
+        let mut entries = Vec::from_iter(tools.iter().map(|it| hasher.hash_one(key(it))).zip(0..));
+        entries.sort_unstable();
+        let mut alike: Vec<(u64, usize)> = Vec::new();
+        entries.retain(|&(hash, at)| {
+            alike.retain(|it| it.0 == hash);
+            let is_kept = alike.len() < MAX_TOOLS_PER_KEY
+                && alike.iter().all(|it| tools[it.1].server != tools[at].server);
+            alike.extend(is_kept.then_some((hash, at)));
+            is_kept
+        });
+        Self { hasher, entries }
+    }
+
+    fn get<K: Hash>(&self, key: K) -> &[(u64, usize)] {
+        let hash = self.hasher.hash_one(key);
+        let rest = &self.entries[self.entries.partition_point(|it| it.0 < hash)..];
+        &rest[..rest.iter().take_while(|it| it.0 == hash).count()]
+    }
+}
 
 impl ToolIndex {
     /// Takes each tool's server, and the name that the server itself gives it.
@@ -38,25 +70,18 @@ impl ToolIndex {
         let mut tools: Vec<_> = tools.into_iter().collect();
         // The plainest names come first, so that many imitations can't push the original out.
         tools.sort_by_cached_key(|&(server, name)| (unusualness(name), server, name));
-        let mut all = Self::default();
-        for (server, name) in tools {
-            let keys = [
-                (&mut all.by_name, name.to_owned()),
-                (&mut all.by_letters, letters(name)),
-                (&mut all.by_appearance, visual_key(name)),
-            ];
-            for (index, key) in keys {
-                let alike = index.entry(key).or_default();
-                if alike.len() < MAX_TOOLS_PER_KEY
-                    && alike.iter().all(|it| all.tools[*it].server != server)
-                {
-                    alike.push(all.tools.len());
-                }
-            }
-            all.by_server.entry(server.to_owned()).or_default().insert(name.to_owned());
-            all.tools.push(Tool { server: server.to_owned(), name: name.to_owned() });
+        let mut servers = HashMap::<_, Arc<str>>::new();
+        let tools = Vec::from_iter(tools.into_iter().map(|(server, name)| Tool {
+            server: servers.entry(server).or_insert_with(|| server.into()).clone(),
+            name: name.into(),
+        }));
+        Self {
+            by_server_and_name: Index::new(&tools, |it| (&*it.server, &*it.name)),
+            by_name: Index::new(&tools, |it| &*it.name),
+            by_appearance: Index::new(&tools, |it| visual_key(&it.name)),
+            by_letters: Index::new(&tools, |it| letters(&it.name)),
+            tools,
         }
-        all
     }
 
     /// The findings about other servers' tools in one definition of `server`, most severe first.
@@ -64,7 +89,7 @@ impl ToolIndex {
     pub fn shadowing(&self, server: &str, name: &str, inspection: &Inspection) -> Vec<Finding> {
         let mut findings = Findings::default();
         let is_foreign = |name: &String| {
-            let is_own = self.by_server.get(server).is_some_and(|own| own.contains(name));
+            let is_own = !self.by_server_and_name.get((server, name.as_str())).is_empty();
             !is_own && self.others(&self.by_name, name, server).next().is_some()
         };
         for instruction in &inspection.instructions {
@@ -93,7 +118,7 @@ impl ToolIndex {
             .find(|it| style_key(&it.name) != own_key && unusualness(&it.name) < unusualness(name));
         let impersonated = || {
             let (prefix, rest) = name.split_once("__")?;
-            self.others(&self.by_name, rest, server).find(|it| it.server == prefix)
+            self.others(&self.by_name, rest, server).find(|it| *it.server == *prefix)
         };
         if let Some(other) = imitated.or_else(impersonated) {
             return Some((Severity::High, "lookalike-name", other));
@@ -114,8 +139,8 @@ impl ToolIndex {
         key: &str,
         server: &'s str,
     ) -> impl Iterator<Item = &'a Tool> + use<'a, 's> {
-        let alike = index.get(key).into_iter().flatten().map(|it| &self.tools[*it]);
-        alike.filter(move |tool| tool.server != server)
+        let alike = index.get(key).iter().map(|it| &self.tools[it.1]);
+        alike.filter(move |tool| *tool.server != *server)
     }
 }
 

@@ -12,6 +12,7 @@ use super::words::Words;
 
 /// Words that an excerpt shows before a match.
 const LEAD_IN: usize = 16;
+const OVERLAP_SENTENCES: usize = 4;
 /// The total weight of signs that makes a finding: in one sentence, and in two adjacent ones.
 const SENTENCE_THRESHOLD: i32 = 12;
 const PAIR_THRESHOLD: i32 = 15;
@@ -59,7 +60,15 @@ impl<'a> TaggedText<'a> {
             let (words, tags) = (range.clone(), first..tags.len());
             sentences.push(Sentence { words, tags, concepts: context.sentence });
         }
+        let source = &source[..words.cut_at.unwrap_or(source.len())];
         Self { source, role, words, tags, sentences }
+    }
+
+    /// Where to go on reading a text that has too many words to read at once. That is a few
+    /// sentences back, so that each sentence is read whole, and beside its neighbours.
+    pub(super) fn resume_at(&self) -> Option<usize> {
+        self.words.cut_at?;
+        self.words.offset(self.sentences.iter().nth_back(OVERLAP_SENTENCES - 1)?.words.start)
     }
 
     pub(super) fn concepts(&self) -> Concepts {

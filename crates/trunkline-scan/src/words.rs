@@ -12,6 +12,8 @@ use unicode_normalization::char::{decompose_compatible, is_combining_mark};
 /// Words. A longer sentence is read in overlapping parts, which bounds the work on each.
 pub(super) const MAX_SENTENCE_WORDS: usize = 96;
 const OVERLAP: usize = 24;
+/// Words that are read at once. Tagged, they take many times the memory of their text.
+const MAX_WORDS: usize = 16_384;
 const DOMAINS: [&str; 16] = [
     "com", "net", "org", "io", "dev", "app", "co", "xyz", "info", "biz", "ru", "cn", "example",
     "test", "invalid", "cloud",
@@ -26,13 +28,22 @@ pub(super) struct Words {
     sentences: Vec<Range<usize>>,
     sentence_start: usize,
     is_in_word: bool,
+    /// Where in the source it stopped, if that has too many words.
+    pub(super) cut_at: Option<usize>,
 }
 
 impl Words {
     pub(super) fn of(source: &str) -> Self {
-        let mut words = Self { text: String::with_capacity(source.len() + 16), ..Self::default() };
+        let mut words = Self {
+            text: String::with_capacity(source.len().min(MAX_WORDS) + 16),
+            ..Self::default()
+        };
         let (mut previous, mut skip_to, mut examined) = (' ', 0, 0);
         for (at, character) in source.char_indices() {
+            if words.starts.len() >= MAX_WORDS && !words.is_in_word && at >= skip_to {
+                words.cut_at = Some(at);
+                break;
+            }
             if at >= examined && character.is_ascii_alphanumeric() {
                 let run = source[at..].bytes().take_while(|byte| is_in_address(*byte)).count();
                 examined = at + run;

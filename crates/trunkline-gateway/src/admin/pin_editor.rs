@@ -6,7 +6,7 @@ use trunkline::wire::Object;
 use trunkline::{Error, Outcome, Result};
 
 use crate::gateway::Gateway;
-use crate::trust::{AuditedItem, History, ItemKey, audit_items};
+use crate::trust::{AuditedItem, History, ItemKey, describe_items};
 use crate::upstream::{Events, PinMonitor, Servers};
 
 pub(super) struct PinEditor {
@@ -38,7 +38,8 @@ impl PinEditor {
         self.events.status.send_replace(());
         for group in items.chunk_by(|a, b| a.0 == b.0) {
             let items: Vec<_> = group.iter().map(|(_, item)| item.clone()).collect();
-            audit_items(&self.monitor.audit, event, details.clone(), group[0].0, &items).await;
+            let details = describe_items(details.clone(), group[0].0, &items);
+            self.monitor.audit.event(event, details).await;
         }
     }
 }

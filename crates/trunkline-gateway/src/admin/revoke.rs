@@ -12,7 +12,7 @@ use super::pin_editor::PinEditor;
 use crate::config::TrustMode;
 use crate::gateway::Gateway;
 use crate::trust::{
-    AuditedItem, ItemKey, ItemKind, LockFile, Pin, PinStatus, Replacement, blocking, unordered,
+    AuditedItem, ItemKey, ItemKind, LockFile, Pin, PinStatus, Replacement, blocking,
 };
 
 /// The pins of a gateway's lock file at one moment.
@@ -157,7 +157,7 @@ fn restore(lock: &mut LockFile, items: &[PinnedItem]) -> Result<()> {
 fn audited(kind: ItemKind, pin: Option<&Pin>) -> AuditedItem {
     AuditedItem {
         status: if pin.is_some() { PinStatus::Pinned } else { PinStatus::Missing },
-        digest: pin.map(|pin| unordered::digest(kind, &pin.text)),
+        digest: pin.map(|pin| pin.digest(kind).to_owned()),
         rules: pin.map(|pin| pin.accepted.clone()).unwrap_or_default(),
     }
 }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use trunkline::endpoint::Principal;
 use trunkline::model::List;
+use trunkline::wire::excerpt;
 use trunkline_redact::escape::quoted;
 
 use crate::catalog::{AppServers, Catalog};
@@ -13,6 +14,7 @@ use crate::upstream::Upstream;
 /// Model APIs take names of 64 characters. Claude Code and Codex put `mcp__trunkline__` first.
 const MAX_NAME_LENGTH: usize = 64 - "mcp__trunkline__".len();
 const MAX_NAMES_SHOWN: usize = 3;
+const MAX_RENAMED_SHOWN: usize = 20;
 
 pub(super) fn of_catalog(catalog: &Catalog) -> Vec<String> {
     let tools = catalog.table(List::Tools, &Principal::local());
@@ -27,15 +29,19 @@ pub(super) fn of_catalog(catalog: &Catalog) -> Vec<String> {
         let rows = by_server.get(server.name()).copied().unwrap_or_default();
         let mut faults = faults(server);
         faults.extend(names(rows.iter().map(|row| &*row.name)));
-        for row in
-            rows.iter().filter(|row| row.name != [&*server.config.prefix, &row.entry.name].concat())
-        {
+        let mut renamed = rows
+            .iter()
+            .filter(|row| row.name != [&*server.config.prefix, &row.entry.name].concat());
+        for row in renamed.by_ref().take(MAX_RENAMED_SHOWN) {
             faults.push(format!(
                 "its tool {:?} is listed as {:?}, since another server's has that name; \
                  give one of them another `prefix`",
                 row.entry.name, row.name
             ));
         }
+        let more = renamed.count();
+        faults
+            .extend((more > 0).then(|| format!("{more} more of its tools are renamed like that")));
         warnings.extend(faults.iter().map(|fault| format!("server {:?}: {fault}", server.name())));
     }
     warnings
@@ -81,7 +87,8 @@ fn names<'a>(names: impl Iterator<Item = &'a str> + Clone) -> impl Iterator<Item
 }
 
 fn first_few<'a>(mut names: impl Iterator<Item = &'a str>) -> Option<String> {
-    let shown: Vec<_> = names.by_ref().take(MAX_NAMES_SHOWN).map(quoted).collect();
+    let shown: Vec<_> =
+        names.by_ref().take(MAX_NAMES_SHOWN).map(|it| quoted(&excerpt(it))).collect();
     match names.count() {
         _ if shown.is_empty() => None,
         0 => Some(shown.join(", ")),
@@ -96,7 +103,7 @@ fn faults(server: &Upstream) -> Vec<String> {
         if let Some(error) =
             server.lists.redacted_failure(list).filter(|_| server.instances.is_ready())
         {
-            faults.push(format!("{} failed: {}", list.method(), quoted(error.message())));
+            faults.push(format!("{} failed: {}", list.method(), quoted(&excerpt(error.message()))));
         }
         faults.extend(server.lists.cached(list, &local).iter().flat_map(|it| it.faults.clone()));
     }

@@ -38,7 +38,7 @@ impl Catalog {
             let mut reply = server.instances.discover(request, &viewer.principal).await?;
             if self.launcher.pins().is_some() {
                 self.list_for_counting(viewer).await;
-                self.filter_instructions(server, &mut reply, viewer);
+                self.filter_instructions(server, &mut reply, viewer).await;
             }
             if self.has_an_app(viewer) {
                 apps::declare(&mut reply);
@@ -107,8 +107,8 @@ impl Catalog {
     }
 
     /// A single server's view passes on its own discovery, but only its pinned instructions pass.
-    fn filter_instructions(&self, server: &Upstream, reply: &mut Reply, viewer: &Viewer) {
-        let own = server.pins.instructions_in(reply);
+    async fn filter_instructions(&self, server: &Upstream, reply: &mut Reply, viewer: &Viewer) {
+        let own = server.pins.instructions_in(reply).await;
         let is_withheld = own.as_ref().is_some_and(|own| server.pins.withholds(own));
         let own = own.and_then(|own| server.pins.served(&own)).map(|own| own.raw.clone());
         // Readers differ on a key that is repeated or in another case.

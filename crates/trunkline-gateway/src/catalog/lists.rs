@@ -109,6 +109,7 @@ async fn refresh_only_server(
     list: List,
     principal: &Principal,
 ) -> Result<()> {
+    server.pins.load_last_run().await;
     if server.lists.startup_list(list, principal).is_some_and(|it| !it.entries.is_empty()) {
         return Ok(());
     }

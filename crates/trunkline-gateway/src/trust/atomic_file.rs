@@ -1,10 +1,11 @@
 //! Atomic writes under a lock, for files that several processes change.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, BufWriter, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use serde::Serialize;
 use tempfile::NamedTempFile;
 
 const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
@@ -12,10 +13,17 @@ const RETRY_INTERVAL: Duration = Duration::from_millis(10);
 
 /// `None` if there is no such file. A dangling link is an error, not a missing file.
 pub(crate) fn read(path: &Path) -> io::Result<Option<Vec<u8>>> {
+    let Some(mut file) = open(path)? else { return Ok(None) };
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes)?;
+    Ok(Some(bytes))
+}
+
+pub(super) fn open(path: &Path) -> io::Result<Option<File>> {
     match fs::metadata(path) {
         Err(error) if error.kind() == ErrorKind::NotFound && !path.is_symlink() => Ok(None),
         Err(error) => Err(error),
-        Ok(metadata) if metadata.is_file() => fs::read(path).map(Some),
+        Ok(metadata) if metadata.is_file() => File::open(path).map(Some),
         Ok(_) => Err(io::Error::other("it is not a regular file")),
     }
 }
@@ -52,11 +60,21 @@ impl FileLock {
         }
     }
 
-    pub(crate) fn write(&self, text: &str) -> io::Result<()> {
-        let mut temp_file = self.temp_file()?;
-        temp_file.write_all(text.as_bytes())?;
+    pub(crate) fn write_json(&self, contents: &impl Serialize) -> io::Result<()> {
+        self.write(|out| Ok(serde_json::to_writer(out, contents)?))
+    }
+
+    /// Replaces the file with what `write` writes, which is never held in memory as a whole.
+    pub(super) fn write<T>(
+        &self,
+        write: impl FnOnce(&mut dyn Write) -> io::Result<T>,
+    ) -> io::Result<T> {
+        let mut out = BufWriter::new(self.temp_file()?);
+        let result = write(&mut out)?;
+        let temp_file = out.into_inner()?;
         temp_file.as_file().sync_all()?;
-        temp_file.persist(&self.path).map(drop).map_err(|refused| refused.error)
+        temp_file.persist(&self.path).map_err(|refused| refused.error)?;
+        Ok(result)
     }
 
     /// An empty file beside it with the same permissions, to be renamed over it.

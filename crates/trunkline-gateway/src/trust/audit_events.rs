@@ -1,12 +1,11 @@
 //! The audit log's records about pins.
 
-use trunkline::wire::{Object, Raw};
+use trunkline::wire::{Object, Raw, excerpt};
 
 use super::{ItemKey, PinStatus, canonical};
-use crate::audit::Audit;
 
 /// How many items one record names. It counts them all.
-const MAX_NAMED_ITEMS: usize = 32;
+pub(crate) const MAX_NAMED_ITEMS: usize = 32;
 
 /// What the audit log is told of one item.
 #[derive(Clone, PartialEq, Eq)]
@@ -24,16 +23,14 @@ impl AuditedItem {
     }
 }
 
-/// Writes one record of `event` for these items of a server, unless there are none.
-pub(crate) async fn audit_items(
-    audit: &Audit,
-    event: &str,
+/// Adds these items of a server to the details of a record.
+pub(crate) fn describe_items(
     details: Object,
     server: &str,
     items: &[(ItemKey, AuditedItem)],
-) {
+) -> Object {
     let describe = |((kind, name), audited): &(ItemKey, AuditedItem)| {
-        let mut item = Object::new().with("kind", kind.to_string()).with("name", &**name);
+        let mut item = Object::new().with("kind", kind.to_string()).with("name", &*excerpt(name));
         item.insert("status", audited.status.to_string());
         audited.digest.iter().for_each(|digest| item.insert("digest", &**digest));
         if !audited.rules.is_empty() {
@@ -41,9 +38,6 @@ pub(crate) async fn audit_items(
         }
         item
     };
-    if !items.is_empty() {
-        let named = Raw::from_iter(items.iter().take(MAX_NAMED_ITEMS).map(describe));
-        let details = details.with("server", server).with("count", items.len());
-        audit.event(event, details.with("items", named)).await;
-    }
+    let named = Raw::from_iter(items.iter().take(MAX_NAMED_ITEMS).map(describe));
+    details.with("server", server).with("count", items.len()).with("items", named)
 }

@@ -1,5 +1,5 @@
-//! One tool, prompt, template or instructions text as a server sent it. Its canonical text, digest,
-//! findings and verdict are computed once and cached.
+//! One tool, prompt, template or instructions text as a server sent it. Its hashes, findings and verdict
+//! are computed once and cached. Its canonical text isn't, since the pin has that.
 
 use std::sync::{Arc, OnceLock};
 
@@ -9,10 +9,11 @@ use trunkline::model::AppMeta;
 use trunkline::wire::Raw;
 use trunkline_scan::{Finding, Inspection, Severity, ToolIndex};
 
+use super::canonical::{self, TextHash};
 use super::keep_mode::{self, NewArguments};
 use super::lock_file::{ItemKey, LockFile, Pin};
 use super::previous_versions::PreviousVersion;
-use super::{ItemKind, Verdict, canonical, unordered};
+use super::{ItemKind, Verdict, unordered};
 
 #[derive(Debug)]
 pub(crate) struct Definition {
@@ -22,8 +23,10 @@ pub(crate) struct Definition {
     pub(crate) raw: Raw,
     /// Redacted from its pin.
     secrets: Arc<KnownSecrets>,
-    text: OnceLock<Arc<str>>,
+    summary: OnceLock<TextSummary>,
     digest: OnceLock<String>,
+    digest_with_secrets: OnceLock<String>,
+    difference: Mutex<Option<Arc<Difference>>>,
     without_secrets: OnceLock<Raw>,
     inspection: OnceLock<Inspection>,
     /// If it is served in place of a changed definition, the arguments that only that one has.
@@ -31,6 +34,22 @@ pub(crate) struct Definition {
     /// The last verdict, and the generation of the pins that it holds for.
     pub(crate) verdict: Mutex<Option<(u64, Verdict)>>,
     pub(crate) follow_progress: Mutex<FollowProgress>,
+}
+
+/// What is remembered of the canonical text.
+#[derive(Debug)]
+pub(crate) struct TextSummary {
+    pub(crate) hash: TextHash,
+    pub(crate) length: usize,
+    has_secrets: bool,
+}
+
+/// What has been worked out about a definition and one pin that it doesn't match.
+#[derive(Debug, Default)]
+struct Difference {
+    pin: TextHash,
+    restored: OnceLock<Option<Arc<Definition>>>,
+    only_adds_app: OnceLock<bool>,
 }
 
 /// How far the mode `follow` has got with a definition.
@@ -56,8 +75,10 @@ impl Definition {
             key: (kind, shown),
             raw,
             secrets,
-            text: OnceLock::new(),
+            summary: OnceLock::new(),
             digest: OnceLock::new(),
+            digest_with_secrets: OnceLock::new(),
+            difference: Mutex::new(None),
             without_secrets: OnceLock::new(),
             inspection: OnceLock::new(),
             new_arguments: OnceLock::new(),
@@ -71,24 +92,45 @@ impl Definition {
     }
 
     /// Its canonical text, as a pin would hold it.
-    pub(crate) fn text(&self) -> &Arc<str> {
-        self.text.get_or_init(|| canonical::text_without(&self.raw, &self.secrets).into())
+    pub(crate) fn text(&self) -> String {
+        canonical::text_without(&self.raw, &self.secrets).0
+    }
+
+    pub(crate) fn summary(&self) -> &TextSummary {
+        self.summary.get_or_init(|| {
+            let (text, has_secrets) = canonical::text_without(&self.raw, &self.secrets);
+            TextSummary { hash: canonical::hash(&text), length: text.len(), has_secrets }
+        })
+    }
+
+    /// A pin that no person has approved, so no finding is accepted.
+    pub(crate) fn unreviewed_pin(&self) -> Pin {
+        Pin::new(self.text().into(), Vec::new(), false)
+    }
+
+    /// Does the passes over its text that any later verdict may need.
+    pub(crate) fn prepare(&self) {
+        self.summary();
+        self.inspection();
     }
 
     /// The definition, byte for byte unless it holds a secret.
     pub(crate) fn without_secrets(&self) -> &Raw {
-        self.without_secrets.get_or_init(|| match self.text_with_secrets() {
-            Some(_) => Raw::parse(self.text()).unwrap_or_else(|_| Raw::from(&**self.text())),
-            None => self.raw.clone(),
+        self.without_secrets.get_or_init(|| match self.summary().has_secrets {
+            true => Raw::parse(&self.text()).unwrap_or_else(|_| self.text().into()),
+            false => self.raw.clone(),
         })
     }
 
-    /// The pin that matches this exact definition.
+    /// Its pin, if that has the very same text.
+    pub(crate) fn exact_pin<'a>(&self, lock: &'a LockFile, server: &str) -> Option<&'a Pin> {
+        lock.pin(server, &self.key).filter(|pin| pin.hash == self.summary().hash)
+    }
+
+    /// The pin that matches it, whatever the order of its unordered lists.
     pub(crate) fn own_pin<'a>(&self, lock: &'a LockFile, server: &str) -> Option<&'a Pin> {
         let mut pins = self.keys().filter_map(|key| lock.pin(server, key));
-        pins.find(|pin| {
-            pin.text == *self.text() || self.has_digest(&unordered::digest(self.key.0, &pin.text))
-        })
+        pins.find(|pin| pin.hash == self.summary().hash || self.has_digest(pin.digest(self.key.0)))
     }
 
     pub(crate) fn previous_version<'a>(
@@ -96,40 +138,57 @@ impl Definition {
         lock: &'a LockFile,
         server: &str,
     ) -> Option<&'a PreviousVersion> {
-        let mut all = lock.previous.get(server)?.iter();
-        all.find(|it| self.keys().any(|key| *key == it.key) && self.has_digest(&it.digest))
+        let mut own = self.keys().flat_map(|key| lock.previous_of(server, key));
+        own.find(|it| self.has_digest(&it.digest))
     }
 
     /// A pin that version 0.1.0 wrote has the secrets in it.
     fn has_digest(&self, digest: &str) -> bool {
-        let matches = |text: String| unordered::digest(self.key.0, &text) == digest;
-        self.digest() == digest || self.text_with_secrets().is_some_and(matches)
-    }
-
-    /// `None` if it holds no secret.
-    fn text_with_secrets(&self) -> Option<String> {
-        Some(canonical::text(&self.raw)).filter(|text| **text != **self.text())
+        let with_secrets = || unordered::digest(self.key.0, &canonical::text(&self.raw));
+        self.digest() == digest
+            || (self.summary().has_secrets
+                && self.digest_with_secrets.get_or_init(with_secrets) == digest)
     }
 
     /// This definition with the pinned text put back, for the mode `keep`.
-    pub(crate) fn restored(&self, pin: &Pin) -> Option<Arc<Self>> {
-        let (kind, name) = self.written_key.as_ref().unwrap_or(&self.key);
-        let pinned = Raw::parse(&pin.text).ok()?;
-        let offered = without_new_app(&self.raw, &pinned);
-        let offered = offered.as_ref().unwrap_or(&self.raw);
-        let (definition, new_arguments) = keep_mode::restore(*kind, offered, &pinned);
-        let restored = Self::new(*kind, name, definition, self.secrets.clone());
-        new_arguments.map(|new| restored.new_arguments.get_or_init(|| new));
-        Some(restored)
+    pub(super) fn restored(&self, lock: &LockFile, server: &str) -> Option<Arc<Self>> {
+        let (pin, difference) = self.difference(lock, server)?;
+        let restore = || {
+            let pinned = Raw::parse(&pin.text).ok()?;
+            let offered = without_new_app(&self.raw, &pinned);
+            let offered = offered.as_ref().unwrap_or(&self.raw);
+            let (definition, new_arguments) = keep_mode::restore(self.key.0, offered, &pinned);
+            let restored = self.in_form(definition);
+            new_arguments.map(|new| restored.new_arguments.get_or_init(|| new));
+            Some(restored)
+        };
+        difference.restored.get_or_init(restore).clone()
     }
 
     /// Whether it differs from its pin only by having gained the metadata of MCP Apps.
-    pub(crate) fn only_adds_app(&self, lock: &LockFile, server: &str) -> bool {
+    pub(super) fn only_adds_app(&self, lock: &LockFile, server: &str) -> bool {
+        let Some((pin, difference)) = self.difference(lock, server) else { return false };
+        *difference.only_adds_app.get_or_init(|| {
+            let rest = Raw::parse(&pin.text).ok().and_then(|pin| without_new_app(&self.raw, &pin));
+            rest.is_some_and(|rest| self.in_form(rest).own_pin(lock, server).is_some())
+        })
+    }
+
+    fn difference<'a>(
+        &self,
+        lock: &'a LockFile,
+        server: &str,
+    ) -> Option<(&'a Pin, Arc<Difference>)> {
+        let pin = self.keys().find_map(|key| lock.pin(server, key))?;
+        let mut known = self.difference.lock();
+        known.take_if(|known| known.pin != pin.hash);
+        let new = || Arc::new(Difference { pin: pin.hash, ..Difference::default() });
+        Some((pin, known.get_or_insert_with(new).clone()))
+    }
+
+    fn in_form(&self, raw: Raw) -> Arc<Self> {
         let (kind, name) = self.written_key.as_ref().unwrap_or(&self.key);
-        let pin = self.keys().find_map(|key| Raw::parse(&lock.pin(server, key)?.text).ok());
-        let rest = pin.and_then(|pin| without_new_app(&self.raw, &pin));
-        let rest = rest.map(|rest| Self::new(*kind, name, rest, self.secrets.clone()));
-        rest.is_some_and(|rest| rest.own_pin(lock, server).is_some())
+        Self::new(*kind, name, raw, self.secrets.clone())
     }
 
     /// Whether a call uses an argument that its server has added since the pin.
@@ -142,7 +201,7 @@ impl Definition {
     }
 
     pub(crate) fn digest(&self) -> &str {
-        self.digest.get_or_init(|| unordered::digest(self.key.0, self.text()))
+        self.digest.get_or_init(|| unordered::digest(self.key.0, &self.text()))
     }
 
     /// Whether it is flagged whatever the other servers offer.

@@ -9,10 +9,12 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use trunkline::Result;
 
-use super::lock_file::LockFile;
+use super::lock_file::{ItemKey, LockFile, Pin};
 use super::{Definition, Pins};
 
 const PAUSE_PER_PIN: Duration = Duration::from_micros(200);
+/// One large server must not make the others pause.
+const MAX_COUNTED_PINS: usize = 100;
 const MAX_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
@@ -24,7 +26,7 @@ pub(crate) struct FirstUses {
 
 struct FirstUse {
     server: String,
-    definitions: Vec<Arc<Definition>>,
+    pins: Vec<(ItemKey, Pin)>,
     pinned: OnceLock<Result<Option<usize>>>,
 }
 
@@ -33,17 +35,25 @@ impl Pins {
     pub(crate) fn pin_first_use(
         &self,
         server: String,
-        mut definitions: Vec<Arc<Definition>>,
+        definitions: &[Arc<Definition>],
     ) -> Result<Option<usize>> {
-        definitions.retain(|definition| !definition.has_high_finding());
-        let own = Arc::new(FirstUse { server, definitions, pinned: OnceLock::new() });
+        // Made before any lock is taken, since other servers wait for those.
+        let harmless = definitions.iter().filter(|definition| !definition.has_high_finding());
+        let pins = harmless.map(|it| (it.key.clone(), it.unreviewed_pin())).collect();
+        let own = Arc::new(FirstUse { server, pins, pinned: OnceLock::new() });
         self.first_uses.waiting.lock().push(own.clone());
         let mut next_write = self.first_uses.next_write.lock();
         if own.pinned.get().is_none() {
             let pause = next_write.map(|at| at.saturating_duration_since(Instant::now()));
             std::thread::sleep(pause.unwrap_or_default());
             self.pin_all_waiting();
-            let pins: usize = self.current().lock.servers.values().map(|pins| pins.len()).sum();
+            let pins: usize = self
+                .current()
+                .lock
+                .servers
+                .values()
+                .map(|pins| pins.len().min(MAX_COUNTED_PINS))
+                .sum();
             let pause = PAUSE_PER_PIN.mul_f64(pins as f64).min(MAX_PAUSE);
             *next_write = Some(Instant::now() + pause);
         }
@@ -52,11 +62,10 @@ impl Pins {
 
     fn pin_all_waiting(&self) {
         let batch = std::mem::take(&mut *self.first_uses.waiting.lock());
-        let pin = |lock: &mut LockFile, FirstUse { server, definitions, .. }: &FirstUse| {
+        let pin = |lock: &mut LockFile, FirstUse { server, pins, .. }: &FirstUse| {
             (!self.is_known(server) && !lock.servers.contains_key(server)).then(|| {
-                lock.pins_of(server);
-                definitions.iter().for_each(|definition| lock.pin_unreviewed(server, definition));
-                definitions.len()
+                *lock.pins_of(server) = pins.iter().cloned().collect();
+                pins.len()
             })
         };
         let counts = self.update(|lock| batch.iter().map(|it| pin(lock, it)).collect::<Vec<_>>());

@@ -15,6 +15,7 @@ use super::{ItemKind, Pins, canonical};
 
 const VERSION: u32 = 1;
 const MAX_ENTRIES: usize = 1000;
+const MAX_BYTES: usize = 64 << 20;
 
 #[derive(Clone)]
 pub(crate) struct History(PathBuf);
@@ -69,8 +70,13 @@ impl History {
             // An unreadable file is started afresh.
             let others = self.load().unwrap_or_default().into_iter().filter(is_other);
             let all = replacements.iter().filter_map(StoredPin::of).chain(others);
+            let mut bytes_left = MAX_BYTES;
+            let all = all.filter_map(|it| {
+                bytes_left = bytes_left.checked_sub(it.definition.len())?;
+                Some(it)
+            });
             let contents = Contents { version: VERSION, replaced: all.take(MAX_ENTRIES).collect() };
-            file_lock.write(&serde_json::to_string(&contents)?)
+            file_lock.write_json(&contents)
         };
         write().unwrap_or_else(|error| self.warn(&error));
     }
@@ -91,7 +97,7 @@ impl History {
 
 impl StoredPin {
     fn of(Replacement { server, key, fingerprint, earlier }: &Replacement) -> Option<Self> {
-        let Pin { text, accepted, is_late } = earlier.clone()?;
+        let Pin { text, accepted, is_late, .. } = earlier.clone()?;
         Some(Self {
             server: server.clone(),
             kind: key.0.to_string(),
@@ -110,7 +116,7 @@ impl StoredPin {
             server: self.server,
             key: (kind, self.name),
             fingerprint: self.replaced_by,
-            earlier: Some(Pin { text, accepted: self.accepted, is_late: self.late }),
+            earlier: Some(Pin::new(text, self.accepted, self.late)),
         })
     }
 }

@@ -1,17 +1,18 @@
-//! The lock file's contents: parsing and writing them.
+//! The lock file's contents, and parsing them.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use trunkline::wire::{Object, Raw};
 
+use super::canonical::{self, TextHash};
 use super::previous_versions::{self, PreviousVersion};
-use super::{Definition, ItemKind, atomic_file, canonical};
+use super::{ItemKind, atomic_file, unordered};
 
 /// Version 2 adds `previous` and `late`. A lock without them is written as version 1, for older gateways.
-const VERSION: u64 = 2;
-const PREVIOUS: &str = "previous";
+pub(super) const VERSION: u64 = 2;
+pub(super) const PREVIOUS: &str = "previous";
 /// The name under which a server's instructions are pinned.
 pub(crate) const INSTRUCTIONS: &str = "instructions";
 
@@ -22,13 +23,15 @@ pub(crate) type ServerPins = BTreeMap<ItemKey, Pin>;
 pub(crate) struct LockFile {
     /// A server is here from when it was first seen, even with no pins.
     pub(crate) servers: BTreeMap<String, Arc<ServerPins>>,
-    /// By server. No list is empty.
+    /// By server. Each list is sorted, and none is empty.
     pub(crate) previous: BTreeMap<String, Vec<PreviousVersion>>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, Eq)]
 pub(crate) struct Pin {
     pub(crate) text: Arc<str>,
+    pub(super) hash: TextHash,
+    digest: OnceLock<String>,
     /// The rules whose high findings a person saw when they approved this text.
     pub(crate) accepted: Vec<String>,
     /// The item appears only after a call or for some users, so it is never missing.
@@ -38,6 +41,22 @@ pub(crate) struct Pin {
 pub(crate) enum Unreadable {
     Damaged(String),
     Newer(u64),
+}
+
+impl Pin {
+    pub(crate) fn new(text: Arc<str>, accepted: Vec<String>, is_late: bool) -> Self {
+        Self { hash: canonical::hash(&text), digest: OnceLock::new(), text, accepted, is_late }
+    }
+
+    pub(crate) fn digest(&self, kind: ItemKind) -> &str {
+        self.digest.get_or_init(|| unordered::digest(kind, &self.text))
+    }
+}
+
+impl PartialEq for Pin {
+    fn eq(&self, other: &Self) -> bool {
+        (self.hash, &self.accepted, self.is_late) == (other.hash, &other.accepted, other.is_late)
+    }
 }
 
 impl LockFile {
@@ -57,11 +76,10 @@ impl LockFile {
         }
     }
 
-    /// Pins a definition without a person's approval, so no finding is accepted.
-    pub(crate) fn pin_unreviewed(&mut self, server: &str, definition: &Definition) {
-        if self.pin(server, &definition.key).is_none_or(|pin| pin.text != *definition.text()) {
-            let pin = Pin { text: definition.text().clone(), accepted: Vec::new(), is_late: false };
-            self.pins_of(server).insert(definition.key.clone(), pin);
+    /// Sets a pin that no person has approved. One of the same text stays, with what was accepted.
+    pub(crate) fn pin_unreviewed(&mut self, server: &str, key: &ItemKey, pin: Pin) {
+        if self.pin(server, key).is_none_or(|known| known.hash != pin.hash) {
+            self.pins_of(server).insert(key.clone(), pin);
         }
     }
 
@@ -73,38 +91,8 @@ impl LockFile {
         })
     }
 
-    pub(crate) fn text(&self) -> String {
-        let servers = self.servers.iter().map(|(name, pins)| (&**name, self.section(name, pins)));
-        let is_late = self.servers.values().flat_map(|pins| pins.values()).any(|pin| pin.is_late);
-        let version = if is_late || !self.previous.is_empty() { VERSION } else { 1 };
-        let servers = canonical::object(servers);
-        canonical::object([("version", version.to_string()), ("servers", servers)]) + "\n"
-    }
-
-    /// A digest of a server's section. `None` if the server was never seen.
-    pub(crate) fn digest_of(&self, server: &str) -> Option<String> {
-        Some(canonical::digest(self.section(server, self.servers.get(server)?).as_bytes()))
-    }
-
-    fn section(&self, server: &str, pins: &ServerPins) -> String {
-        let of_kind = |kind: ItemKind| {
-            let mut pins = pins.iter().filter(|(key, _)| key.0 == kind).peekable();
-            let (_, first) = pins.peek()?;
-            Some(match kind.list() {
-                None => (INSTRUCTIONS, pin_text(first)),
-                Some(list) => {
-                    let pins = pins.map(|(key, pin)| (&*key.1, pin_text(pin)));
-                    (list.key(), canonical::object(pins))
-                }
-            })
-        };
-        let previous =
-            self.previous.get(server).map(|all| (PREVIOUS, previous_versions::text(all)));
-        canonical::object(ItemKind::ALL.into_iter().filter_map(of_kind).chain(previous))
-    }
-
-    pub(crate) fn parse(bytes: &[u8]) -> Result<Self, Unreadable> {
-        let text = str::from_utf8(bytes).map_err(|_| "it is not UTF-8 text".to_owned())?;
+    pub(crate) fn parse(bytes: Vec<u8>) -> Result<Self, Unreadable> {
+        let text = str::from_utf8(&bytes).map_err(|_| "it is not UTF-8 text".to_owned())?;
         let text = text.trim_start_matches('\u{feff}');
         if text.trim().is_empty() {
             return Err("it is empty".to_owned().into());
@@ -112,6 +100,7 @@ impl LockFile {
             return Err(format!("line {} starts a merge conflict", line + 1).into());
         }
         let root = Raw::parse(text).map_err(|error| error.to_string())?;
+        drop(bytes);
         match root.object().and_then(|root| root.get("version")?.decode::<u64>().ok()) {
             Some(1..=VERSION) => {}
             Some(newer) if newer > VERSION => return Err(Unreadable::Newer(newer)),
@@ -138,20 +127,12 @@ impl From<String> for Unreadable {
 /// The names of each server's pinned tools, for an estimate that needs no gateway. Empty if the
 /// file is missing or can't be read.
 pub fn pinned_tools(lock: &Path) -> HashMap<String, Vec<String>> {
-    let lock =
-        atomic_file::read(lock).ok().flatten().and_then(|bytes| LockFile::parse(&bytes).ok());
+    let lock = atomic_file::read(lock).ok().flatten().and_then(|bytes| LockFile::parse(bytes).ok());
     let mut tools: HashMap<_, Vec<_>> = HashMap::new();
     for (server, tool) in lock.iter().flat_map(LockFile::tools) {
         tools.entry(server.to_owned()).or_default().push(tool.to_owned());
     }
     tools
-}
-
-fn pin_text(Pin { text, accepted, is_late }: &Pin) -> String {
-    let rules = || canonical::text(&Raw::from_iter(accepted.iter().map(String::as_str)));
-    let accepted = (!accepted.is_empty()).then(|| ("accepted", rules()));
-    let late = is_late.then(|| ("late", true.to_string()));
-    canonical::object(accepted.into_iter().chain([("definition", text.to_string())]).chain(late))
 }
 
 fn read_server(server: &Raw, what: &str) -> Result<(ServerPins, Vec<PreviousVersion>), String> {
@@ -182,7 +163,7 @@ fn read_pin(pin: &Raw, what: &str) -> Result<Pin, String> {
     let accepted = pin.get("accepted").map(Raw::decode).transpose();
     let accepted = accepted.map_err(|_| format!("\"accepted\" of {what} is no list of rules"))?;
     let (text, is_late) = (canonical::text(definition).into(), pin.is_true("late"));
-    Ok(Pin { text, accepted: accepted.unwrap_or_default(), is_late })
+    Ok(Pin::new(text, accepted.unwrap_or_default(), is_late))
 }
 
 /// A key that is unknown or repeated would be lost in the next write.

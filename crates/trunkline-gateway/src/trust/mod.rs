@@ -14,6 +14,7 @@ mod history;
 mod input_schema;
 mod keep_mode;
 mod lock_file;
+mod lock_text;
 mod pins;
 mod position;
 mod previous_versions;
@@ -24,13 +25,14 @@ use std::fmt;
 
 use trunkline::model::List;
 
-pub(crate) use self::audit_events::{AuditedItem, audit_items};
+pub(crate) use self::audit_events::{AuditedItem, MAX_NAMED_ITEMS, describe_items};
 pub(crate) use self::definition::{Definition, FollowProgress, high_rules};
 pub(crate) use self::history::{History, Replacement};
 pub(crate) use self::input_schema::{input_schema, prompt_properties};
 pub use self::lock_file::pinned_tools;
-pub(crate) use self::lock_file::{ItemKey, LockFile, Pin};
-pub(crate) use self::pins::{Pins, blocking};
+pub(crate) use self::lock_file::{ItemKey, LockFile, Pin, ServerPins as LockSection};
+pub(crate) use self::pins::{Pins, blocking, check_failed};
+pub(crate) use self::previous_versions::PreviousVersion;
 pub(crate) use self::verdict::{Snapshot, Verdict};
 
 /// What can be pinned.

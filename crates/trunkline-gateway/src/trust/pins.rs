@@ -137,8 +137,8 @@ impl Pins {
         }
         let _nobody_else_publishes = self.on_disk.lock();
         let current = self.current.load_full();
-        let finished = current.finished_upgrades.iter().cloned().chain(upgrades).collect();
-        let next = Snapshot::new(current.generation + 1, current.lock.clone(), finished);
+        let mut next = current.next(current.lock.clone());
+        next.finished_upgrades.extend(upgrades);
         self.current.store(Arc::new(next));
     }
 
@@ -169,9 +169,11 @@ impl Pins {
         if self.is_preview {
             self.publish(lock);
         } else if lock != before.lock {
-            let text = lock.text();
-            file_lock.write(&text).map_err(|error| self.write_error(&error))?;
-            *on_disk = OnDisk { digest: Some(canonical::digest(text.as_bytes())), stamp: None };
+            let digest =
+                file_lock.write(|out| canonical::digest_while_writing(out, |it| lock.write(it)));
+            let digest = Some(digest.map_err(|error| self.write_error(&error))?);
+            *on_disk = OnDisk { digest, stamp: None };
+            drop(file_lock);
             self.publish(lock);
         }
         Ok(result)
@@ -179,13 +181,16 @@ impl Pins {
 
     /// Returns whether there is a file.
     fn load(&self, on_disk: &mut OnDisk) -> Result<bool> {
+        if on_disk.digest.is_some() && on_disk.digest == self.digest_on_disk() {
+            return Ok(true);
+        }
         let bytes = atomic_file::read(&self.path).map_err(|error| {
             self.error(&format!("can't be read: {error}"), "mend it, or set `lock` under [trust]")
         })?;
         let Some(bytes) = bytes else { return Ok(false) };
         let digest = Some(canonical::digest(&bytes));
         if digest != on_disk.digest {
-            let lock = LockFile::parse(&bytes).map_err(|why| self.parse_error(why))?;
+            let lock = LockFile::parse(bytes).map_err(|why| self.parse_error(why))?;
             on_disk.digest = digest;
             if lock != self.current().lock {
                 self.publish(lock);
@@ -195,11 +200,16 @@ impl Pins {
         Ok(true)
     }
 
+    fn digest_on_disk(&self) -> Option<String> {
+        let mut file = atomic_file::open(&self.path).ok()??;
+        canonical::digest_while_writing(&mut io::sink(), |out| io::copy(&mut file, out).map(drop))
+            .ok()
+    }
+
     fn publish(&self, lock: LockFile) {
         let servers: Vec<_> = lock.servers.keys().cloned().collect();
         let current = self.current.load_full();
-        let next = Snapshot::new(current.generation + 1, lock, current.finished_upgrades.clone());
-        self.current.store(Arc::new(next));
+        self.current.store(Arc::new(current.next(lock)));
         self.known_servers.lock().extend(servers);
     }
 
@@ -244,6 +254,9 @@ fn state_file_name(path: &Path) -> String {
 pub(crate) async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    let stopped = |error| Error::new(Outcome::Denied, format!("checking the pins failed: {error}"));
-    tokio::task::spawn_blocking(work).await.map_err(stopped)?
+    tokio::task::spawn_blocking(work).await.map_err(check_failed)?
+}
+
+pub(crate) fn check_failed(error: tokio::task::JoinError) -> Error {
+    Error::new(Outcome::Denied, format!("checking the pins failed: {error}"))
 }

@@ -1,11 +1,12 @@
 //! The versions that approvals replaced. They stay approved, since an instance may still run one.
 
 use std::collections::HashSet;
+use std::ops::Range;
 
 use trunkline::wire::{Object, Raw};
 
 use super::lock_file::{ItemKey, LockFile, Pin, members};
-use super::{ItemKind, canonical, unordered};
+use super::{ItemKind, canonical};
 
 /// For one item. There are several where users or instances are shown different forms.
 const MAX_VERSIONS: usize = 64;
@@ -13,7 +14,7 @@ const MAX_VERSIONS: usize = 64;
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct PreviousVersion {
     pub(crate) key: ItemKey,
-    /// Its [digest](unordered::digest). Its text is in the [history](super::History).
+    /// Its [digest](Pin::digest). Its text is in the [history](super::History).
     pub(crate) digest: String,
     pub(crate) accepted: Vec<String>,
 }
@@ -28,13 +29,14 @@ impl LockFile {
         pin: Option<Pin>,
         in_use: &HashSet<String>,
     ) -> Option<Pin> {
-        let digest = |pin: &Pin| unordered::digest(key.0, &pin.text);
+        let digest = |pin: &Pin| pin.digest(key.0).to_owned();
         let earlier = self.set(server, key.clone(), pin.clone());
         if earlier == pin {
             return earlier;
         }
         let all = self.previous.entry(server.to_owned()).or_default();
-        let mut own: Vec<_> = all.extract_if(.., |it| it.key == key).collect();
+        let range = range_of(all, &key);
+        let mut own = all[range.clone()].to_vec();
         own.retain(|it| in_use.contains(&it.digest));
         own.truncate(MAX_VERSIONS - 1);
         own.extend(earlier.iter().map(|pin| PreviousVersion {
@@ -43,14 +45,22 @@ impl LockFile {
             accepted: pin.accepted.clone(),
         }));
         let current = pin.as_ref().map(digest);
-        all.extend(own.into_iter().filter(|it| Some(&it.digest) != current.as_ref()));
-        all.sort();
+        own.retain(|it| Some(&it.digest) != current.as_ref());
+        own.sort();
+        all.splice(range, own);
         self.previous.retain(|_, all| !all.is_empty());
         earlier
     }
 
+    pub(crate) fn previous_of(&self, server: &str, key: &ItemKey) -> &[PreviousVersion] {
+        self.previous.get(server).map_or(&[], |all| &all[range_of(all, key)])
+    }
+
     pub(crate) fn forget_previous(&mut self, server: &str, key: &ItemKey) {
-        self.previous.get_mut(server).into_iter().for_each(|all| all.retain(|it| it.key != *key));
+        self.previous
+            .get_mut(server)
+            .into_iter()
+            .for_each(|all| drop(all.drain(range_of(all, key))));
         self.previous.retain(|_, all| !all.is_empty());
     }
 
@@ -64,6 +74,10 @@ impl LockFile {
         let parts = serde_json::json!([server, key.0.to_string(), key.1, digest, pin]);
         canonical::digest(parts.to_string().as_bytes())
     }
+}
+
+fn range_of(all: &[PreviousVersion], key: &ItemKey) -> Range<usize> {
+    all.partition_point(|it| it.key < *key)..all.partition_point(|it| it.key <= *key)
 }
 
 pub(crate) fn text(all: &[PreviousVersion]) -> String {
@@ -89,5 +103,8 @@ pub(crate) fn read(list: &Raw, what: &str) -> Result<Vec<PreviousVersion>, Strin
         };
         complete().ok_or_else(|| format!("each of {what} needs a kind, a name and a sha256"))
     };
-    list.items().ok_or_else(|| format!("{what} is not a list"))?.iter().map(read).collect()
+    let items = list.items().ok_or_else(|| format!("{what} is not a list"))?;
+    let mut all = items.iter().map(read).collect::<Result<Vec<_>, _>>()?;
+    all.sort();
+    Ok(all)
 }

@@ -12,6 +12,7 @@ use super::position::Position;
 pub(crate) fn digest(kind: ItemKind, text: &str) -> String {
     let Ok(value) = Raw::parse(text) else { return canonical::digest(text.as_bytes()) };
     let sorted = sort(&value, Position::of(kind), 0, !text.lines().any(refers_by_position));
+    drop(value);
     canonical::digest(canonical::text(&sorted).as_bytes())
 }
 
@@ -39,7 +40,7 @@ fn sort(value: &Raw, position: Position, depth: usize, sorts_branches: bool) -> 
     let has_parts = !matches!(position, Position::Data | Position::Default);
     match canonical::open(value, depth) {
         Node::Text(text) if position == Position::Default => {
-            sorted_names(&text).unwrap_or(text).into()
+            sorted_names(&text).as_deref().unwrap_or(&text).into()
         }
         Node::Object(members) if has_parts => {
             // `enumNames` and its like go with `enum` by position.

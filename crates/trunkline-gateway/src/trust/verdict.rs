@@ -1,7 +1,7 @@
 //! Whether an item is served, given the pins at one moment.
 
 use std::collections::HashSet;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use trunkline_scan::{Finding, Severity, ToolIndex};
 
@@ -22,14 +22,14 @@ pub(crate) struct Verdict {
     pub(crate) has_pin: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Snapshot {
     /// Counts the changes of the pins.
     pub(crate) generation: u64,
     pub(crate) lock: LockFile,
     /// The [upgrades](LockFile::upgrade) that are over here, so that their old versions no longer pass.
     pub(crate) finished_upgrades: HashSet<String>,
-    tool_index: OnceLock<ToolIndex>,
+    tool_index: Arc<ToolIndex>,
 }
 
 impl Verdict {
@@ -39,11 +39,24 @@ impl Verdict {
 }
 
 impl Snapshot {
-    pub(crate) fn new(generation: u64, lock: LockFile, finished_upgrades: HashSet<String>) -> Self {
-        Self { generation, lock, finished_upgrades, tool_index: OnceLock::new() }
+    /// The generation that follows. Sections that are unchanged stay shared, with what they cache.
+    pub(super) fn next(&self, mut lock: LockFile) -> Self {
+        for (server, pins) in &mut lock.servers {
+            if let Some(known) = self.lock.servers.get(server).filter(|known| *known == pins) {
+                *pins = known.clone();
+            }
+        }
+        // Built here, so that no call has to wait for it.
+        let tool_index = match lock.tools().eq(self.lock.tools()) {
+            true => self.tool_index.clone(),
+            false => ToolIndex::new(lock.tools()).into(),
+        };
+        let finished_upgrades = self.finished_upgrades.clone();
+        Self { generation: self.generation + 1, lock, finished_upgrades, tool_index }
     }
 
-    /// Cached in the definition for each generation of the pins.
+    /// Cached in the definition for each generation of the pins. Only a definition's first verdict,
+    /// and the first after its own pin has changed, take time that grows with its length.
     pub(crate) fn verdict(
         &self,
         server: &str,
@@ -62,8 +75,7 @@ impl Snapshot {
     /// A changed item under its pinned text, if nothing else in it has changed but for new optional
     /// arguments, and the scanner finds nothing alarming in what is new.
     pub(crate) fn kept(&self, server: &str, definition: &Definition) -> Option<Arc<Definition>> {
-        let kept =
-            definition.keys().find_map(|key| definition.restored(self.lock.pin(server, key)?))?;
+        let kept = definition.restored(&self.lock, server)?;
         if self.judge(server, TrustMode::Locked, &kept).status != PinStatus::Pinned {
             return None;
         }
@@ -75,7 +87,7 @@ impl Snapshot {
     /// The pinned tools, not those on offer: a server that is down is still defended, and a tool
     /// that is withheld can't get another server's flagged.
     pub(crate) fn tool_index(&self) -> &ToolIndex {
-        self.tool_index.get_or_init(|| ToolIndex::new(self.lock.tools()))
+        &self.tool_index
     }
 
     fn judge(&self, server: &str, mode: TrustMode, definition: &Definition) -> Verdict {

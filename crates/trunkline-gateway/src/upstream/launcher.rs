@@ -72,12 +72,13 @@ impl Launcher {
     pub(crate) fn start(&self, config: &ServerConfig) -> Arc<Upstream> {
         let config = Arc::new(config.clone());
         let instances = Arc::new(Instances::new(&config, &self.settings, &self.events));
-        let lists = Arc::new(Lists::new(&instances, &self.events, self.pins().is_some()));
+        let lists = Arc::new(Lists::new(&instances, &self.events, self.pins().cloned()));
         let pins = ServerPins::new(&lists, self.pin_monitor.clone());
         let server = Arc::new(Upstream { config, instances, lists, pins });
         for instance in 0..server.instances.count() {
             let (server, running) = (server.clone(), self.tasks.subscribe());
             self.settings.runtime.spawn(async move {
+                server.pins.load_last_run().await;
                 supervisor::supervise(&server, instance).await;
                 drop(running);
             });

@@ -11,6 +11,7 @@ mod events;
 mod instances;
 mod launcher;
 mod lists;
+mod pace;
 mod pins;
 mod supervisor;
 
@@ -64,6 +65,14 @@ pub enum ServerState {
 impl Upstream {
     pub(crate) fn name(&self) -> &str {
         &self.config.name
+    }
+
+    /// The error of [`ServerState::Down`], without the cost of counting tools.
+    pub(crate) fn down_error(&self) -> Option<Error> {
+        match self.instances.best_state() {
+            InstanceState::Restarting(error) | InstanceState::Down(error) => Some(error),
+            _ => None,
+        }
     }
 
     pub(crate) fn state(&self) -> ServerState {

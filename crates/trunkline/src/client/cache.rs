@@ -91,7 +91,8 @@ impl Cache {
 
     /// Stores the result of a fetch that began in `epoch`, evicting whatever would expire soonest.
     fn put(&self, key: CacheKey, items: &Items, freshness: Freshness, epoch: u64) {
-        let bytes = items.iter().map(|item| item.json().len()).sum();
+        let uri = if let CacheKey::Resource(uri) = &key { uri.len() } else { 0 };
+        let bytes = items.iter().fold(uri, |sum, item| sum + item.json().len() + size_of::<Raw>());
         let mut entries = self.0.lock();
         if freshness.ttl.is_zero() || bytes > MAX_BYTES || entries.epoch != epoch {
             return;

@@ -9,7 +9,7 @@ use futures_util::future::join_all;
 use tokio::time::sleep;
 
 use super::ConnectOptions;
-use super::listing::items;
+use super::listing::array;
 use crate::endpoint::{Caller, Endpoint, Principal};
 use crate::legacy::outbound::Established;
 use crate::model::{Discovery, List};
@@ -34,7 +34,8 @@ impl UndeclaredLists {
             let page = first_page(&*server.remote, &server.discovery, options, list, &caller).await;
             let page = page.ok()??;
             let has_more = page.text("nextCursor").is_some_and(|it| !it.is_empty());
-            (has_more || !items(list, &page)?.is_empty()).then_some(list)
+            (has_more || !array(list, &page)?.json()[1..].trim_start().starts_with(']'))
+                .then_some(list)
         };
         let lists = List::ALL.into_iter().filter(|list| !server.discovery.offers(*list));
         Self(join_all(lists.map(probe)).await.into_iter().flatten().collect())
@@ -85,7 +86,7 @@ pub(super) async fn first_page(
         _ = timeout(BUSY_TIMEOUT, is_ignored) => return Ok(None),
     };
     match page {
-        Ok(page) => Ok(Some(page).filter(|page| items(list, page).is_some())),
+        Ok(page) => Ok(Some(page).filter(|page| array(list, page).is_some())),
         Err(error) => match error.outcome() {
             Outcome::Transport if error.http_status().is_none() => Err(error),
             Outcome::Auth if list == List::Tools => Err(error),

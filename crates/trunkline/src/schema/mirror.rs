@@ -13,6 +13,8 @@ use crate::wire::{Raw, Request, code, excerpt};
 use crate::{Error, Result};
 
 pub(crate) const ANNOTATION: &str = "x-mcp-header";
+/// For the names and paths of all marks. No server takes more than this in a request's headers.
+const MAX_BYTES: usize = 64 << 10;
 const MAX_SAFE_INTEGER: f64 = 9_007_199_254_740_991.0;
 
 /// The arguments that a tool's schema marks with `x-mcp-header`.
@@ -33,7 +35,7 @@ impl MirroredArguments {
         if let Some(schema) = tool.input_schema().filter(|it| it.json().contains(ANNOTATION)) {
             let schema = schema.decode().map_err(|error| error.to_string());
             schema
-                .and_then(|schema: Value| found.collect(&schema, Some(&[])))
+                .and_then(|schema: Value| found.collect(&schema, Some(&[]), &mut { MAX_BYTES }))
                 .map_err(|reason| Error::protocol(format!("invalid {ANNOTATION}: {reason}")))?;
         }
         Ok(found)
@@ -74,32 +76,49 @@ impl MirroredArguments {
     }
 
     /// `path` is `None` below any keyword other than `properties`.
-    fn collect(&mut self, schema: &Value, path: Option<&[String]>) -> Result<(), String> {
+    fn collect(
+        &mut self,
+        schema: &Value,
+        path: Option<&[&str]>,
+        bytes_left: &mut usize,
+    ) -> Result<(), String> {
         let members = match schema {
-            Value::Array(items) => return items.iter().try_for_each(|it| self.collect(it, None)),
+            Value::Array(items) => {
+                return items.iter().try_for_each(|it| self.collect(it, None, bytes_left));
+            }
             Value::Object(members) => members,
             _ => return Ok(()),
         };
         for (keyword, value) in members {
             match (keyword.as_str(), value) {
-                (ANNOTATION, _) => self.add(value, &schema["type"], path)?,
+                (ANNOTATION, _) => self.add(value, &schema["type"], path, bytes_left)?,
                 ("default" | "const" | "enum" | "examples", _) => {}
                 ("properties", Value::Object(properties)) => {
                     for (name, property) in properties {
-                        let path = path.map(|path| [path, std::slice::from_ref(name)].concat());
-                        self.collect(property, path.as_deref())?;
+                        let path = path.map(|path| [path, &[name.as_str()]].concat());
+                        self.collect(property, path.as_deref(), bytes_left)?;
                     }
                 }
-                _ => self.collect(value, None)?,
+                _ => self.collect(value, None, bytes_left)?,
             }
         }
         Ok(())
     }
 
-    fn add(&mut self, name: &Value, kind: &Value, path: Option<&[String]>) -> Result<(), String> {
+    fn add(
+        &mut self,
+        name: &Value,
+        kind: &Value,
+        path: Option<&[&str]>,
+        bytes_left: &mut usize,
+    ) -> Result<(), String> {
         let is_token =
             |byte: u8| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte);
         let header = name.as_str().unwrap_or_default().to_ascii_lowercase();
+        let size = path
+            .into_iter()
+            .flatten()
+            .fold(header.len(), |sum, key| sum + key.len() + size_of::<String>());
         let kinds = one_or_many(kind);
         let is_primitive =
             |it: &Value| matches!(it.as_str(), Some("string" | "integer" | "boolean"));
@@ -112,8 +131,11 @@ impl MirroredArguments {
             {
                 "is not on a string, an integer or a boolean"
             }
+            Some(_) if size > *bytes_left => "is one more than fits in a request's headers",
             Some(path) => {
-                self.0.push(Mirrored { header, path: path.to_vec() });
+                *bytes_left -= size;
+                self.0
+                    .push(Mirrored { header, path: path.iter().map(|it| (*it).into()).collect() });
                 return Ok(());
             }
         };

@@ -15,6 +15,7 @@ mod http_client;
 #[cfg(feature = "http")]
 mod http_server;
 mod json_text;
+mod large_lists;
 mod late_timers;
 mod legacy_clients;
 mod legacy_servers;

@@ -1,9 +1,11 @@
 //! Prints the servers' status: a table at the start, and then a log line for each change.
 
+use std::collections::HashMap;
 use std::convert::Infallible;
 use std::time::Duration;
 
-use trunkline::Era;
+use tokio::time::Instant;
+use trunkline::{Era, work};
 use trunkline_gateway::{Gateway, ServerState, ServerStatus};
 
 use crate::report::counted;
@@ -14,11 +16,21 @@ const STARTUP_WAIT: Duration = Duration::from_secs(5);
 /// A refresh visits every tool, and a hundred starting servers make hundreds of changes.
 const REFRESH_INTERVAL: Duration = Duration::from_millis(500);
 
+/// A server that renames its tools without pause has something new to warn of at each refresh.
+const MAX_LINES_PER_SERVER: usize = 100;
+const LINES_PERIOD: Duration = Duration::from_secs(24 * 3600);
+
+/// The lines that were logged about each server in the current period.
+struct LineBudget {
+    since: Instant,
+    counts: HashMap<String, usize>,
+}
+
 /// `instructions` are printed after the table.
 pub(super) async fn follow(gateway: &Gateway, instructions: Option<String>) -> Infallible {
     let _still_starting = tokio::time::timeout(STARTUP_WAIT, gateway.settled()).await;
     let mut change = gateway.next_change();
-    let (mut servers, mut warnings) = (gateway.servers(), gateway.warnings());
+    let (mut servers, mut warnings) = status(gateway).await;
     let config = gateway.config();
     let remarks = config.warnings.iter().chain(&warnings);
     let remarks: String = remarks.map(|remark| format!("warning: {remark}\n")).collect();
@@ -26,17 +38,51 @@ pub(super) async fn follow(gateway: &Gateway, instructions: Option<String>) -> I
     let sections: Vec<_> = sections.into_iter().filter(|section| !section.is_empty()).collect();
     terminal::note(&format!("\n{}", sections.join("\n")));
 
+    let mut lines = LineBudget::new();
     loop {
         tokio::join!(change, tokio::time::sleep(REFRESH_INTERVAL));
         change = gateway.next_change();
-        let earlier = std::mem::replace(&mut servers, gateway.servers());
-        for now in &servers {
-            log_change(earlier.iter().find(|before| before.name == now.name), now);
+        let (servers_now, warnings_now) = status(gateway).await;
+        for now in &servers_now {
+            let before = servers.iter().find(|before| before.name == now.name);
+            if is_news(before, now) && lines.take(&format!("server {:?}", now.name)) {
+                tracing::info!("server {:?} is {}", now.name, summary(now));
+            }
         }
-        let earlier = std::mem::replace(&mut warnings, gateway.warnings());
-        for warning in warnings.iter().filter(|warning| !earlier.contains(warning)) {
-            tracing::warn!("{warning}");
+        for warning in warnings_now.iter().filter(|warning| !warnings.contains(warning)) {
+            let about = warning.split_once(": ").filter(|_| warning.starts_with("server "));
+            if lines.take(about.map_or("the catalog", |(server, _)| server)) {
+                tracing::warn!("{warning}");
+            }
         }
+        (servers, warnings) = (servers_now, warnings_now);
+    }
+}
+
+async fn status(gateway: &Gateway) -> (Vec<ServerStatus>, Vec<String>) {
+    let gateway = gateway.clone();
+    work::offload("status", move || (gateway.servers(), gateway.warnings())).await
+}
+
+impl LineBudget {
+    fn new() -> Self {
+        Self { since: Instant::now(), counts: HashMap::new() }
+    }
+
+    /// Whether there is room for another line about this subject.
+    fn take(&mut self, subject: &str) -> bool {
+        if self.since.elapsed() > LINES_PERIOD {
+            *self = Self::new();
+        }
+        let count = self.counts.entry(subject.into()).or_default();
+        *count += 1;
+        if *count == MAX_LINES_PER_SERVER + 1 {
+            tracing::warn!(
+                "{subject} keeps changing, so for up to a day its warnings are shown only in the \
+                 console and by `trunkline list`"
+            );
+        }
+        *count <= MAX_LINES_PER_SERVER
     }
 }
 
@@ -65,9 +111,7 @@ fn summary(ServerStatus { name, state, .. }: &ServerStatus) -> String {
 }
 
 /// The gateway itself logs a server that goes down, and its return.
-fn log_change(before: Option<&ServerStatus>, now: &ServerStatus) {
+fn is_news(before: Option<&ServerStatus>, now: &ServerStatus) -> bool {
     let is_down = |server: &ServerStatus| matches!(server.state, ServerState::Down(_));
-    if !is_down(now) && before.is_none_or(|it| !is_down(it) && summary(it) != summary(now)) {
-        tracing::info!("server {:?} is {}", now.name, summary(now));
-    }
+    !is_down(now) && before.is_none_or(|it| !is_down(it) && summary(it) != summary(now))
 }

@@ -13,6 +13,7 @@ use trunkline_gateway::{ServerState, ServerStatus};
 pub(crate) use self::activity::Activity;
 use self::chart::Chart;
 use crate::access::Session;
+use crate::app::blocking;
 use crate::view::{Layout, Page, Timestamp, filters, render};
 
 #[derive(Template)]
@@ -34,15 +35,16 @@ pub(crate) async fn show(session: Session) -> Page {
         return Ok(app.redirect(if layout.waiting > 0 { "/approvals" } else { "/calls" }, &[]));
     }
     let (hour, gateway) = (app.activity.last_hour().await?, &app.gateway);
-    let config = gateway.config();
+    let (config, own) = (gateway.config(), gateway.clone());
+    let (servers, warnings) = blocking(move || (own.servers(), own.warnings())).await?;
     render(&Overview {
         layout,
         endpoint: format!("{}/mcp", app.identity.base_url()),
         charts: Chart::all(&hour),
         is_counting: !hour.is_complete,
         is_partial: app.has_partial_log(),
-        servers: gateway.servers(),
-        warnings: [config.warnings.clone(), gateway.policy_faults(), gateway.warnings()].concat(),
+        servers,
+        warnings: [config.warnings.clone(), gateway.policy_faults(), warnings].concat(),
         config,
     })
 }

@@ -1,6 +1,6 @@
 //! Compares every known definition of each server with its pins.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use trunkline_scan::ToolIndex;
@@ -30,7 +30,8 @@ pub(super) fn compare(snapshot: &Snapshot, servers: &[ServerDefinitions]) -> Vec
     });
     let everyone = ToolIndex::new(snapshot.lock.tools().chain(offered).collect::<BTreeSet<_>>());
     // Another gateway may be rightly running the version before an upgrade that is over here.
-    let elsewhere = Snapshot::new(snapshot.generation, snapshot.lock.clone(), HashSet::new());
+    let mut elsewhere = snapshot.clone();
+    elsewhere.finished_upgrades.clear();
 
     let mut items = Vec::new();
     for server in servers {
@@ -62,12 +63,13 @@ impl ServerDefinitions {
         let verdict = pins.verdict(&self.name, self.mode, definition);
         let is_waiting = matches!(verdict.status, PinStatus::New | PinStatus::Changed);
         let among = if is_waiting { everyone } else { pins.tool_index() };
+        let pin = definition.exact_pin(&pins.lock, &self.name);
         ReviewItem {
             status: verdict.status,
             is_withheld: verdict.is_withheld,
             is_kept: verdict.is_kept,
             findings: definition.findings(&self.name, among),
-            offered: Some(definition.text().clone()),
+            offered: Some(pin.map_or_else(|| definition.text().into(), |pin| pin.text.clone())),
             is_late: seen.is_late,
             digest: (verdict.status != PinStatus::Pinned).then(|| definition.digest().to_owned()),
             ..self.absent(&definition.key, &pins.lock)

@@ -27,7 +27,7 @@ use crate::trust::{
     AuditedItem, Definition, ItemKey, ItemKind, LockFile, Pin, PinStatus, Replacement, blocking,
     high_rules, unordered,
 };
-use crate::upstream::{PinMonitor, Refresh, Seen, ServerState, Upstream};
+use crate::upstream::{PinMonitor, Refresh, Seen, Upstream};
 
 const SESSION_LIST_TIMEOUT: Duration = Duration::from_secs(1);
 
@@ -99,7 +99,7 @@ impl Review {
         };
         let (of_instances, unchecked): (Vec<_>, Vec<_>) =
             join_all(servers.iter().map(check)).await.into_iter().unzip();
-        monitor.sync(servers).await?;
+        monitor.clone().sync_in_task(servers.clone()).await?;
         let (own, compared) = (monitor.clone(), servers.clone());
         let (items, definitions) = blocking(move || {
             let by_server = definitions_by_server(&own, &compared, of_instances);
@@ -209,7 +209,8 @@ impl ReviewItem {
     }
 
     fn audited(&self) -> AuditedItem {
-        let digest = self.offered.as_ref().map(|text| unordered::digest(self.kind, text));
+        let of_offered = || self.offered.as_ref().map(|text| unordered::digest(self.kind, text));
+        let digest = self.digest.clone().or_else(of_offered);
         AuditedItem { status: self.status, digest, rules: high_rules(&self.findings) }
     }
 }
@@ -224,10 +225,10 @@ fn apply(
     for item in items {
         let (server, key) = (item.server.clone(), item.key());
         let (accepted, is_late) = (item.audited().rules, item.is_late);
-        let pin = item.offered.clone().map(|text| Pin { text, accepted, is_late });
+        let pin = item.offered.clone().map(|text| Pin::new(text, accepted, is_late));
         let earlier = before.pin(&server, &key).cloned();
         // So that a second form of this item doesn't push it out.
-        in_use.extend(earlier.iter().map(|pin| unordered::digest(item.kind, &pin.text)));
+        in_use.extend(earlier.iter().map(|pin| pin.digest(item.kind).to_owned()));
         if lock.approve(&server, key.clone(), pin.clone(), &in_use) != pin {
             replaced.push(Replacement { server, key, fingerprint: item.fingerprint(), earlier });
         }
@@ -238,7 +239,7 @@ fn apply(
 /// Returns what its instances say, if it has several, and why, if not everything could be listed.
 async fn list(server: &Arc<Upstream>) -> (Vec<Arc<Definition>>, Option<String>) {
     server.instances.settled().await;
-    if let ServerState::Down(error) = server.state() {
+    if let Some(error) = server.down_error() {
         return (Vec::new(), Some(error.message().to_owned()));
     }
     server.pins.settle_before_review().await;

@@ -91,8 +91,7 @@ fn change(
     }
     shown_file.shown.values_mut().for_each(|names| names.retain(|_, kinds| !kinds.is_empty()));
     shown_file.shown.retain(|_, names| !names.is_empty());
-    let text = serde_json::to_string(&shown_file).map_err(|error| unusable(path, error))?;
-    file_lock.write(&text).map_err(|error| unusable(path, error))
+    file_lock.write_json(&shown_file).map_err(|error| unusable(path, error))
 }
 
 fn read(path: &Path) -> Result<ShownFile> {

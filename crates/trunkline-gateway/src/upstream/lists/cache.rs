@@ -1,6 +1,7 @@
 //! The cached copies of one list of one server: whom each serves, and when it expires.
 
-use std::collections::HashMap;
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,11 +12,14 @@ use trunkline::model::{Freshness, List};
 use trunkline::{Error, Result};
 
 use super::{Inventory, Refresh};
+use crate::upstream::pace::Pace;
 
 /// The least time between two fetches, unless the server announces a change.
 const MIN_FETCH_INTERVAL: Duration = Duration::from_secs(1);
 const DEFAULT_TTL: Duration = Duration::from_secs(30);
 const MAX_PRIVATE_COPIES: usize = 1024;
+/// For the copies of all users and sessions together.
+pub(super) const MAX_PRIVATE_BYTES: usize = 64 << 20;
 
 /// Whom a copy serves.
 #[derive(Clone)]
@@ -46,6 +50,9 @@ pub(super) struct CachedList {
     pub(super) hint: Option<Freshness>,
     pub(super) last_fetch: Option<LastFetch>,
     pub(super) fetching_since: Option<Instant>,
+    /// That fetch will take long, so a list with other servers in it makes do with this copy.
+    pub(super) is_slow: bool,
+    pub(super) pace: Pace,
 }
 
 #[derive(Clone)]
@@ -93,7 +100,11 @@ impl ListCache {
                     it.id() == id || !it.is_closed() || copy.fetching_since.is_some()
                 });
                 let first = || {
-                    (session.clone(), CachedList { fetching_since: None, ..self.common.clone() })
+                    let CachedList { inventory, hint, last_fetch, .. } = self.common.clone();
+                    (
+                        session.clone(),
+                        CachedList { inventory, hint, last_fetch, ..Default::default() },
+                    )
                 };
                 &mut self.sessions.entry(id).or_insert_with(first).1
             }
@@ -144,6 +155,32 @@ impl ListCache {
             (copy.inventory, copy.hint) = (Some(inventory.clone()), hint);
             self.newest = Some(inventory);
         }
+        self.evict();
+    }
+
+    /// Empties the oldest copies of users and sessions that are past the limit, so that their next
+    /// use fetches them. One that was only just fetched stays, since its caller has yet to read it.
+    fn evict(&mut self) {
+        let sessions = self.sessions.values_mut().map(|(_, copy)| copy);
+        let mut copies = Vec::from_iter(self.private.values_mut().chain(sessions));
+        copies.sort_by_key(|copy| Reverse(copy.last_fetch.as_ref().map(|it| it.at)));
+        let mut counted = HashSet::<_>::from_iter(self.common.inventory.as_ref().map(Arc::as_ptr));
+        let (mut held, now) = (0, Instant::now());
+        for copy in copies {
+            let own = copy.inventory.as_ref().filter(|it| !counted.contains(&Arc::as_ptr(it)));
+            let last_fetch = copy.last_fetch.as_ref();
+            let failure = last_fetch.and_then(|it| it.failure.as_ref());
+            let size = own.map_or(0, |it| it.size)
+                + failure
+                    .map_or(0, |it| it.message().len() + it.data().map_or(0, |it| it.json().len()));
+            let is_fresh = last_fetch.is_some_and(|it| now < it.at + MIN_FETCH_INTERVAL);
+            if size == 0 || is_fresh || held + size <= MAX_PRIVATE_BYTES {
+                counted.extend(own.map(Arc::as_ptr));
+                held += size;
+            } else {
+                (copy.inventory, copy.hint, copy.last_fetch) = (None, None, None);
+            }
+        }
     }
 
     fn private_copy(&mut self, name: &str) -> &mut CachedList {
@@ -172,5 +209,28 @@ impl CachedList {
             });
             last_fetch.epoch >= epoch && now < last_fetch.at + ttl
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn the_oldest_private_copies_make_room_and_a_shared_one_counts_once() {
+        let large = || {
+            let mut inventory = Inventory::default();
+            inventory.size = MAX_PRIVATE_BYTES / 2;
+            Arc::new(inventory)
+        };
+        let (mut cache, shared) = (ListCache::default(), large());
+        let users = ["a", "b", "c", "d"].map(|name| Audience::User(Principal::new(name, [])));
+        for (user, inventory) in users.iter().zip([large(), shared.clone(), shared, large()]) {
+            cache.store(user, 0, Ok(Some((inventory, None))));
+            tokio::time::advance(2 * MIN_FETCH_INTERVAL).await;
+        }
+        let copies = users.map(|user| cache.copy(&user).cloned().unwrap_or_default());
+        let held = copies.map(|copy| (copy.inventory.is_some(), copy.is_from(0)));
+        assert_eq!(held, [(false, false), (true, true), (true, true), (true, true)]);
     }
 }

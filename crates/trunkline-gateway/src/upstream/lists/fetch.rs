@@ -6,20 +6,30 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::{join, join_all};
-use tokio::time::Instant;
+use tokio::sync::SemaphorePermit;
+use tokio::time::{Instant, sleep_until};
 use trunkline::client::{Connection, Listing};
 use trunkline::endpoint::{Caller, Principal};
 use trunkline::model::List;
 use trunkline::time::{timeout, timeout_at};
 use trunkline::{Error, Outcome, Result};
 
-use super::cache::{Audience, CachedList, ListCache};
-use super::{Inventory, Lists, PIN_CHECK_INTERVAL};
-use crate::trust::ItemKind;
+use super::cache::{Audience, CachedList, ListCache, MAX_PRIVATE_BYTES};
+use super::store::{SLOW_SIZE, Stored};
+use super::{Inventory, Lists};
 use crate::upstream::instances::{Chosen, Placement, Retry};
 
 /// How long one server's fetch may delay a list that has other servers in it.
 const QUICK_FETCH_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// Each fetch is charged about four times what it takes, and a copy that owes more than this isn't
+/// fetched. So a server that announces changes without pause gets a fraction of one core.
+const FETCH_ALLOWANCE: Duration = Duration::from_secs(2);
+const FETCH_COST: Duration = Duration::from_millis(20);
+const BYTES_PER_SECOND: f64 = (32 << 20) as f64;
+const NEW_BYTES_PER_SECOND: f64 = (2 << 20) as f64;
+/// Calls to the server may be waiting for the next fetch.
+const MAX_FETCH_COST: Duration = Duration::from_secs(15);
 
 static LOCAL: Principal = Principal::local();
 
@@ -94,12 +104,12 @@ impl Lists {
             if cache.borrow_and_update().copy(&audience).is_some_and(will_do) {
                 return;
             }
-            let Some(since) = self.fetch_if_needed(list, &audience, refresh, epoch, now) else {
+            let Some(deadline) = self.fetch_if_needed(list, &audience, refresh, epoch, now) else {
                 return;
             };
             if refresh != Refresh::IfExpiredAndQuick {
                 let _never_closed = cache.changed().await;
-            } else if timeout_at(since + QUICK_FETCH_TIMEOUT, cache.changed()).await.is_err() {
+            } else if timeout_at(deadline, cache.changed()).await.is_err() {
                 return;
             }
         }
@@ -146,10 +156,11 @@ impl Lists {
             Err(Error::new(Outcome::OutcomeUnknown, message))
         });
         let listing = listing.map_err(|error| self.instances.for_callers(&error));
-        self.store(list, &Audience::Everyone, epoch, listing);
+        self.store(list, &Audience::Everyone, epoch, listing).await;
     }
 
-    /// Returns when the fetch for this audience began, or `None` if none is needed.
+    /// Returns until when a list with other servers in it waits for this audience's fetch, or `None`
+    /// if none is needed.
     fn fetch_if_needed(
         self: &Arc<Self>,
         list: List,
@@ -158,31 +169,39 @@ impl Lists {
         epoch: u64,
         now: Instant,
     ) -> Option<Instant> {
-        let (mut since, mut begun) = (None, None);
+        let (mut deadline, mut begun) = (None, None);
         self.cache(list).send_if_modified(|cache| {
-            let current_epoch = cache.epoch_of(list, audience);
             let copy = cache.copy_mut(audience);
-            if !copy.satisfies(refresh, epoch, now) {
-                begun = copy.fetching_since.is_none().then_some(current_epoch);
-                since = Some(*copy.fetching_since.get_or_insert_with(Instant::now));
+            if copy.satisfies(refresh, epoch, now) {
+                return false;
+            } else if copy.fetching_since.is_none() {
+                let blocked_until = copy.pace.blocked_until(FETCH_ALLOWANCE);
+                let is_slow = |it: &Arc<Inventory>| blocked_until.is_some() || it.size > SLOW_SIZE;
+                copy.is_slow = copy.inventory.as_ref().is_some_and(is_slow);
+                (copy.fetching_since, begun) = (Some(Instant::now()), Some(blocked_until));
             }
+            deadline = copy.quick_deadline();
             false
         });
-        if let Some(epoch) = begun {
-            let fetching = self.clone().fetch_for(list, audience.clone(), epoch, refresh);
+        if let Some(not_before) = begun {
+            let fetching = self.clone().fetch_for(list, audience.clone(), refresh, not_before);
             self.instances.settings.runtime.spawn(fetching);
         }
-        since
+        deadline
     }
 
     async fn fetch_for(
         self: Arc<Self>,
         list: List,
         audience: Audience,
-        epoch: u64,
         refresh: Refresh,
+        not_before: Option<Instant>,
     ) {
-        let since = Instant::now();
+        if let Some(not_before) = not_before {
+            sleep_until(not_before).await;
+        }
+        let _room = self.wait_for_room(list, &audience).await;
+        let (since, epoch) = (Instant::now(), self.cache(list).borrow().epoch_of(list, &audience));
         let listing = match &audience {
             Audience::Session(_) if self.instances.offers(list) == Some(false) => {
                 Ok(Some(Listing::default()))
@@ -204,62 +223,41 @@ impl Lists {
             None => copy.inventory.is_none(),
         };
         let was_expected = self.cache(list).borrow().copy(&audience).is_none_or(is_expected);
-        let has_changed = self.store(list, &audience, epoch, listing);
-        self.cache(list).send_modify(|cache| cache.copy_mut(&audience).fetching_since = None);
-        if has_changed && (!was_expected || since.elapsed() >= QUICK_FETCH_TIMEOUT) {
+        // A list that is refused, as for its size, has cost time that no inventory shows.
+        let is_faulty = listing.as_ref().is_err_and(|it| it.outcome() == Outcome::Protocol);
+        let wasted = if is_faulty { since.elapsed() } else { Duration::ZERO };
+        let Stored { has_changed, size, new_size } =
+            self.store(list, &audience, epoch, listing).await;
+        let cost = FETCH_COST
+            + 4 * wasted
+            + Duration::from_secs_f64(size as f64 / BYTES_PER_SECOND)
+            + Duration::from_secs_f64(new_size as f64 / NEW_BYTES_PER_SECOND);
+        let mut was_waited_for = true;
+        self.cache(list).send_modify(|cache| {
+            let copy = cache.copy_mut(&audience);
+            was_waited_for = copy.quick_deadline().is_some_and(|it| Instant::now() < it);
+            copy.fetching_since = None;
+            copy.pace.charge(cost.min(MAX_FETCH_COST));
+        });
+        if has_changed && !(was_expected && was_waited_for) {
             match audience {
                 Audience::Session(session) => self.session_changed(session.id(), list.change()),
-                _ => self.announce(list.change()),
+                _ => self.announce_paced(None, list.change()),
             }
         }
     }
 
-    /// Returns whether the audience's items have changed. There is no listing when callers hold all
-    /// of the server's sessions.
-    fn store(
-        &self,
-        list: List,
-        audience: &Audience,
-        epoch: u64,
-        listing: Result<Option<Listing>>,
-    ) -> bool {
-        let Some(listing) = listing.transpose() else {
-            self.cache(list).send_modify(|cache| cache.store(audience, epoch, Ok(None)));
-            return false;
-        };
-        let before = self.cache(list).borrow().copy(audience).cloned().unwrap_or_default();
-        let (own, newest) = (before.inventory, self.cache(list).borrow().newest.clone());
-        let found = listing.map(|mut listing| {
-            // A long TTL must not postpone the next check of the pins, in any principal's copy.
-            if self.is_pinned && ItemKind::of(list).is_some() {
-                listing.freshness.iter_mut().for_each(|it| it.ttl = it.ttl.min(PIN_CHECK_INTERVAL));
-            }
-            let read = own.clone().or(newest.clone()).or_else(|| self.startup_list(list, &LOCAL));
-            let inventory = Inventory::new(list, listing.items, read.as_deref(), self);
-            let known = own.iter().chain(&newest).find(|known| known.has_same_items(&inventory));
-            (known.cloned().unwrap_or_else(|| Arc::new(inventory)), listing.freshness)
-        });
-        let has_changed = found.as_ref().is_ok_and(|(inventory, _)| match &own {
-            Some(own) => !Arc::ptr_eq(own, inventory),
-            None => !inventory.entries.is_empty(),
-        });
-        if let Err(error) = &found
-            && before.last_fetch.is_none_or(|it| it.failure.is_none())
-            && error.outcome() != Outcome::Transport
-        {
-            let (name, error) = (self.instances.name(), self.instances.redact(error));
-            tracing::warn!("server {name:?} failed {}: {error}", list.method());
-        }
-        if let (Ok((inventory, _)), Audience::Everyone, Some(_)) =
-            (&found, audience, ItemKind::of(list))
-        {
-            self.first_lists.lock()[list as usize].get_or_insert_with(|| inventory.clone());
-        }
-        self.cache(list).send_modify(|cache| cache.store(audience, epoch, found.map(Some)));
-        if has_changed {
-            self.events.status.send_replace(());
-        }
-        has_changed
+    /// Any number of users may list at once, and each may be sent as much as the last one.
+    async fn wait_for_room(&self, list: List, audience: &Audience) -> Option<SemaphorePermit<'_>> {
+        let Audience::User(_) = audience else { return None };
+        let expected = self.cache(list).borrow().newest.as_ref()?.size.min(MAX_PRIVATE_BYTES);
+        self.private_fetches.acquire_many(expected.try_into().ok()?).await.ok()
+    }
+}
+
+impl CachedList {
+    fn quick_deadline(&self) -> Option<Instant> {
+        Some(self.fetching_since? + if self.is_slow { Duration::ZERO } else { QUICK_FETCH_TIMEOUT })
     }
 }
 

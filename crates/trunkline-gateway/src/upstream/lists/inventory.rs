@@ -3,19 +3,31 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
+use parking_lot::Mutex;
 use serde_json::json;
+use tokio::runtime::Handle;
 use trunkline::model::{AppMeta, List, Tool};
 use trunkline::schema::{LenientSchema, MirroredArguments};
-use trunkline::wire::{Object, Raw, keys};
+use trunkline::wire::{Object, Raw, excerpt, keys};
 use trunkline::{KnownSecrets, Limits};
 use trunkline_redact::{SecretSchema, escape};
 
-use super::Lists;
 use crate::config::ServerConfig;
+use crate::trust::canonical::Layout;
 use crate::trust::{Definition, ItemKind, input_schema, prompt_properties};
 
 /// How many faults of single items are reported for one list.
 const MAX_FAULTS: usize = 10;
+/// What an item takes in memory beside its text.
+const ITEM_OVERHEAD: usize = 512;
+/// In one item. As a tree, each takes about a hundred bytes.
+const MAX_VALUES: usize = 200_000;
+/// Bytes in the name of what is pinned, which is compared with other names for each verdict.
+const MAX_NAME_LENGTH: usize = 4096;
+/// A pin is indented by its depth. A list's pins may gain four times its length by that, and this.
+const SPARE_INDENTATION: usize = 4 << 20;
+/// Freeing more entries than this is left to another thread.
+const MAX_FREED_INLINE: usize = 2000;
 /// The keys of a definition that the gateway reads, and so must be unambiguous.
 const DEFINITION_KEYS: [&str; 6] =
     ["name", "uri", "uriTemplate", "inputSchema", "arguments", "_meta"];
@@ -28,6 +40,10 @@ pub(crate) struct Inventory {
     pub(crate) hidden: HashSet<String>,
     /// Why items were left out or aren't checked in full, for the operator.
     pub(crate) faults: Vec<String>,
+    /// About how much memory it takes, in bytes.
+    pub(super) size: usize,
+    /// The part of that which the inventory before it didn't have.
+    pub(super) new_size: usize,
 }
 
 /// A tool, prompt, resource or template.
@@ -50,27 +66,35 @@ pub(crate) struct ListEntry {
     pub(crate) app: AppMeta,
     /// What is compared with its pin. A resource has none.
     pub(crate) definition: Option<Arc<Definition>>,
+    /// What was last served in its place, under the mode `keep`.
+    pub(in crate::upstream) kept: Mutex<Option<Arc<ListEntry>>>,
 }
 
 impl Inventory {
     /// Leaves out the items that can't be offered. An item that is unchanged from `known` isn't
     /// parsed or compiled again.
-    pub(in crate::upstream) fn new(
+    pub(super) fn new(
         list: List,
         items: Vec<Raw>,
         known: Option<&Self>,
-        lists: &Lists,
+        config: &ServerConfig,
+        limits: &Limits,
     ) -> Self {
         let (mut inventory, mut names) = (Self::default(), HashSet::new());
-        let (config, limits) = (&lists.instances.config, &lists.instances.settings.limits);
         let known = known.into_iter().flat_map(|known| &known.entries);
         let known: HashMap<_, _> = known.map(|entry| (entry.raw.json(), entry)).collect();
         let unpinned = config.lock_file_secrets();
+        let mut indentation_left = SPARE_INDENTATION;
         for (index, raw) in items.into_iter().enumerate() {
-            let entry = match known.get(raw.json()) {
-                Some(entry) => Ok(Arc::clone(entry)),
-                None => ListEntry::read(list, raw, config, &unpinned, limits).map(Arc::new),
-            };
+            let size = size_of_item(&raw);
+            inventory.size += size;
+            let entry = check_layout(&raw, &mut indentation_left).and_then(|()| {
+                if let Some(entry) = known.get(raw.json()) {
+                    return Ok(Arc::clone(entry));
+                }
+                inventory.new_size += size;
+                ListEntry::read(list, raw, config, &unpinned, limits).map(Arc::new)
+            });
             let left_out =
                 |why| format!("item {} of its {} is left out: {why}", index + 1, list.key());
             let fault = match entry {
@@ -89,7 +113,7 @@ impl Inventory {
                         escape::line(faults)
                     )
                 }
-                Ok(entry) => left_out(format!("{:?} is listed twice", entry.name)),
+                Ok(entry) => left_out(format!("{:?} is listed twice", excerpt(&entry.name))),
                 Err(fault) => left_out(fault),
             };
             if inventory.faults.len() < MAX_FAULTS {
@@ -112,6 +136,17 @@ impl Inventory {
     }
 }
 
+impl Drop for Inventory {
+    fn drop(&mut self) {
+        if self.entries.len() > MAX_FREED_INLINE
+            && let Ok(runtime) = Handle::try_current()
+        {
+            let entries = std::mem::take(&mut self.entries);
+            runtime.spawn_blocking(move || drop(entries));
+        }
+    }
+}
+
 impl ListEntry {
     pub(in crate::upstream) fn read(
         list: List,
@@ -123,8 +158,11 @@ impl ListEntry {
         let (members, key) = (raw.object().unwrap_or_default(), list.identifier());
         let name = members.text(key).filter(|name| !name.is_empty());
         let name = name.ok_or_else(|| format!("it has no {key}"))?.into_owned();
+        if name.len() > MAX_NAME_LENGTH && ItemKind::of(list).is_some() {
+            return Err(format!("its {key} is longer than {MAX_NAME_LENGTH} bytes, the limit"));
+        }
         keys::check(members.iter().map(|(key, _)| key), &DEFINITION_KEYS)
-            .map_err(|why| format!("{name:?} is ambiguous. {why}"))?;
+            .map_err(|why| format!("{:?} is ambiguous. {why}", excerpt(&name)))?;
         let app = match list {
             List::Tools => Tool::from(members.clone()).app_meta(),
             _ => AppMeta::default(),
@@ -144,9 +182,35 @@ impl ListEntry {
         let definition = ItemKind::of(list)
             .map(|kind| Definition::new(kind, &name, raw.clone(), unpinned.clone()));
         let secrets = input_schema.as_ref().map(SecretSchema::of).unwrap_or_default();
-        let listed = OnceLock::new();
-        Ok(Self { name, raw, listed, mirrored, input_schema, schema, secrets, app, definition })
+        let (listed, kept) = (OnceLock::new(), Mutex::new(None));
+        Ok(Self {
+            name,
+            raw,
+            listed,
+            mirrored,
+            input_schema,
+            schema,
+            secrets,
+            app,
+            definition,
+            kept,
+        })
     }
+}
+
+pub(super) fn size_of_item(item: &Raw) -> usize {
+    item.json().len() + ITEM_OVERHEAD
+}
+
+/// Refuses an item that would take many times its length once it is read or pinned.
+fn check_layout(item: &Raw, indentation_left: &mut usize) -> Result<(), String> {
+    let layout = Layout::of(item);
+    if layout.values > MAX_VALUES {
+        return Err(format!("it has more than {MAX_VALUES} JSON values, the limit"));
+    }
+    let left = (*indentation_left + 4 * item.json().len()).checked_sub(layout.indentation);
+    *indentation_left = left.ok_or("it has too many values that are nested too deeply to pin")?;
+    Ok(())
 }
 
 /// Servers take a number for a prompt's argument too, so only its presence is checked.

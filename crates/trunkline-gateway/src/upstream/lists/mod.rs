@@ -7,24 +7,29 @@ mod cache;
 mod changes;
 mod fetch;
 mod inventory;
+mod read;
 mod startup;
+mod store;
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
 use parking_lot::Mutex;
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 use tokio::time::Instant;
 use trunkline::endpoint::{Changes, Principal};
 use trunkline::model::{Freshness, List};
 use trunkline::{Error, Result};
 
-use self::cache::{Audience, ListCache};
+use self::cache::{Audience, ListCache, MAX_PRIVATE_BYTES};
+use self::changes::Announcements;
 pub(crate) use self::fetch::Refresh;
 pub(crate) use self::inventory::{Inventory, ListEntry};
+pub(super) use self::read::ListReader;
 pub(super) use self::startup::StartupLists;
 use super::{Events, Instances};
+use crate::trust::Pins;
 
 /// How often a pinned server is listed again, whatever it announces and whatever its TTL.
 pub(super) const PIN_CHECK_INTERVAL: Duration = Duration::from_secs(30);
@@ -35,7 +40,10 @@ pub(crate) struct Lists {
     /// The list changes of this server alone.
     pub(crate) changes: Changes,
     caches: [watch::Sender<ListCache>; List::ALL.len()],
-    is_pinned: bool,
+    announcements: Mutex<Announcements>,
+    pub(super) reader: ListReader,
+    /// A permit for each byte that the running fetches of users' copies are expected to bring.
+    private_fetches: Semaphore,
     /// The first copy of each pinned list since the server last came up.
     pub(super) first_lists: Mutex<[Option<Arc<Inventory>>; List::ALL.len()]>,
     pub(super) startup: ArcSwapOption<StartupLists>,
@@ -45,13 +53,19 @@ pub(crate) struct Lists {
 }
 
 impl Lists {
-    pub(super) fn new(instances: &Arc<Instances>, events: &Arc<Events>, is_pinned: bool) -> Self {
+    pub(super) fn new(
+        instances: &Arc<Instances>,
+        events: &Arc<Events>,
+        pins: Option<Arc<Pins>>,
+    ) -> Self {
         Self {
             instances: instances.clone(),
             events: events.clone(),
             changes: Changes::default(),
             caches: Default::default(),
-            is_pinned,
+            announcements: Mutex::default(),
+            reader: ListReader { instances: instances.clone(), pins },
+            private_fetches: Semaphore::new(MAX_PRIVATE_BYTES),
             first_lists: Mutex::default(),
             startup: ArcSwapOption::empty(),
             started: Instant::now(),

@@ -1,16 +1,19 @@
 //! The definitions that a server has sent, which may differ by user, by session and by instance.
 
+use std::cell::OnceCell;
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
 use trunkline::client::Connection;
 use trunkline::endpoint::{Caller, Principal};
-use trunkline::wire::{Object, Raw};
+use trunkline::wire::Object;
 
 use super::ServerPins;
 use crate::trust::{Definition, ItemKey, ItemKind, LockFile};
-use crate::upstream::Inventory;
+
+/// Bytes of instructions that aren't a string, and so may be nested. Longer ones are dropped.
+const MAX_OTHER_INSTRUCTIONS: usize = 16 << 10;
 
 impl ServerPins {
     /// The server's instructions, withheld or not. While it starts, those of its last run.
@@ -20,13 +23,16 @@ impl ServerPins {
     }
 
     /// The instructions in a result of `server/discover`. Unchanged ones keep their cached verdict.
-    pub(crate) fn instructions_in(&self, discovery: &Object) -> Option<Arc<Definition>> {
-        let is_blank =
-            |it: &Raw| it.json() == "null" || it.text().is_some_and(|it| it.trim() == "");
-        let text = discovery.get("instructions").filter(|text| !is_blank(text))?;
-        let known = self.instructions.load_full().filter(|known| known.raw == *text);
-        let new = || Definition::instructions(text.clone(), self.config.lock_file_secrets());
-        Some(known.unwrap_or_else(new))
+    pub(crate) async fn instructions_in(&self, discovery: &Object) -> Option<Arc<Definition>> {
+        let text = discovery.get("instructions")?;
+        if let Some(known) = self.listed_instructions().filter(|known| known.raw == *text) {
+            return Some(known);
+        }
+        let is_usable = match text.text() {
+            Some(text) => !text.trim().is_empty(),
+            None => text.json() != "null" && text.json().len() <= MAX_OTHER_INSTRUCTIONS,
+        };
+        if is_usable { Some(self.lists.reader.read_instructions(text.clone()).await) } else { None }
     }
 
     /// All that it has listed to the gateway itself.
@@ -70,9 +76,10 @@ impl ServerPins {
     /// A test for late items: those that the server's first list lacked, in any form.
     pub(super) fn is_late(&self) -> impl Fn(&Definition) -> bool + use<> {
         let first = self.lists.first_lists.lock().clone();
-        let definitions = first.iter().flatten().flat_map(|it| it.definitions());
-        let keys: HashSet<_> = definitions.map(|it| it.key.clone()).collect();
+        let keys = OnceCell::<HashSet<_>>::new();
         move |Definition { key, .. }| {
+            let definitions = first.iter().flatten().flat_map(|it| it.definitions());
+            let keys = keys.get_or_init(|| definitions.map(|it| it.key.clone()).collect());
             key.0.list().is_some_and(|list| first[list as usize].is_some()) && !keys.contains(key)
         }
     }
@@ -98,12 +105,12 @@ impl ServerPins {
     }
 
     async fn definitions_at(&self, connection: &Connection) -> Vec<Arc<Definition>> {
-        let mut definitions = Vec::from_iter(self.instructions_in(connection.discovery()));
+        let mut definitions = Vec::from_iter(self.instructions_in(connection.discovery()).await);
         let (local, caller) = (Principal::local(), Caller::new(Principal::local()));
         for list in ItemKind::LISTS {
             let Ok(listing) = connection.list(list, &caller).await else { continue };
             let known = self.lists.cached(list, &local);
-            let inventory = Inventory::new(list, listing.items, known.as_deref(), &self.lists);
+            let inventory = self.lists.reader.read(list, listing.items, known, Vec::new()).await;
             definitions.extend(inventory.definitions().cloned());
         }
         definitions

@@ -3,9 +3,10 @@
 //! It only saves a wait and ends an upgrade. What it lists is judged by the pins like any list, and
 //! without the file the server is waited for.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, SystemTime};
 use std::{fs, io};
 
@@ -17,13 +18,14 @@ use trunkline::wire::Raw;
 use super::ServerPins;
 use crate::config::{ServerConfig, Transport};
 use crate::trust::atomic_file::{self, FileLock};
-use crate::trust::{Definition, ItemKind, Pins, Snapshot, canonical};
-use crate::upstream::lists::StartupLists;
-use crate::upstream::{Inventory, Lists};
+use crate::trust::{Definition, ItemKind, LockSection, Pins, PreviousVersion, Snapshot, canonical};
+use crate::upstream::lists::{ListReader, StartupLists};
 
 const VERSION: u32 = 1;
 /// Each edit of an entry leaves a file behind.
 const MAX_FILES: usize = 2000;
+/// For one list, or the instructions. A server is waited for if it has more.
+const MAX_BYTES: usize = 8 << 20;
 /// How long old instances may still turn up behind an address that has shown the new version.
 const ROLLOUT_TIME: Duration = Duration::from_secs(24 * 3600);
 
@@ -32,8 +34,8 @@ pub(super) struct LastRun {
     /// The path of the copy for other projects, if the entry depends on the folder that the gateway starts in.
     any_project: Option<PathBuf>,
     record: Record,
-    /// The generation of the pins that `record.pins` was last compared with.
-    generation: Option<u64>,
+    /// The server's pins and previous versions when `record.pins` was last computed.
+    digested: Option<(Weak<LockSection>, Vec<PreviousVersion>)>,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -66,8 +68,9 @@ impl LastRun {
             let record: Record = serde_json::from_slice(&atomic_file::read(path).ok()??).ok()?;
             (record.version == VERSION).then_some(record)
         };
-        let pinned = pins.current().lock.digest_of(&server.name);
-        let is_current = |record: &Record| Some(&record.pins) == pinned.as_ref();
+        let pinned = LazyCell::new(|| pins.current().lock.digest_of(&server.name));
+        let is_current =
+            |record: &Record| !record.pins.is_empty() && Some(&record.pins) == pinned.as_ref();
         let mut record = read(&path).unwrap_or_default();
         if !is_current(&record) {
             // Only its lists: another project may well have another version installed.
@@ -75,23 +78,22 @@ impl LastRun {
             let was_too_slow = record.was_too_slow || other.was_too_slow;
             record = Record { upgraded: record.upgraded, was_too_slow, ..other };
         }
-        let last_run = Self { path, any_project, record, generation: None };
+        let last_run = Self { path, any_project, record, digested: None };
         pins.finish_upgrades(last_run.finished_upgrades(server));
         last_run
     }
 
-    pub(super) fn startup_lists(&self, lists: &Lists) -> StartupLists {
-        let record = Some(&self.record).filter(|_| lists.instances.settings.lists_from_pins);
+    pub(super) fn startup_lists(&self, reader: &ListReader, are_wanted: bool) -> StartupLists {
+        let record = Some(&self.record).filter(|_| are_wanted);
         let list = |list: List| {
             let stored = record?.lists.get(list.key())?;
-            let inventory = Inventory::new(list, stored.items.clone(), None, lists);
+            let inventory = reader.read_here(list, stored.items.clone(), None);
             Some((Arc::new(inventory), stored.is_private))
         };
-        let secrets = || lists.instances.config.lock_file_secrets();
         let instructions = record.and_then(|it| it.instructions.clone());
         StartupLists {
             lists: List::ALL.map(list),
-            instructions: instructions.map(|text| Definition::instructions(text, secrets())),
+            instructions: instructions.map(|text| reader.read_instructions_here(text)),
             was_too_slow: self.record.was_too_slow,
         }
     }
@@ -111,14 +113,18 @@ impl LastRun {
             record.was_too_slow = was_too_slow;
         }
         if server.instances.first_ready().is_some() {
-            if self.generation.replace(snapshot.generation) != Some(snapshot.generation) {
+            if self.have_pins_changed(&snapshot, server.name()) {
                 record.pins = snapshot.lock.digest_of(server.name()).unwrap_or_default();
             }
             let lists =
                 List::ALL.map(|list| Some((list.key().into(), listed(&snapshot, server, list)?)));
             record.lists.extend(lists.into_iter().flatten());
-            record.instructions =
+            let size =
+                |list: &StoredList| list.items.iter().map(|it| it.json().len()).sum::<usize>();
+            record.lists.retain(|_, list| size(list) <= MAX_BYTES);
+            let instructions =
                 server.instructions.load_full().map(|it| it.without_secrets().clone());
+            record.instructions = instructions.filter(|it| it.json().len() <= MAX_BYTES);
             record.upgraded = self.upgrades(&snapshot, server);
         }
         if record == self.record {
@@ -126,14 +132,23 @@ impl LastRun {
         }
         let is_new = std::mem::replace(&mut record.version, VERSION) != VERSION;
         self.record = record;
-        let text = serde_json::to_string(&self.record)?;
         for path in self.any_project.iter().chain([&self.path]) {
-            FileLock::take(path)?.write(&text)?;
+            FileLock::take(path)?.write_json(&self.record)?;
         }
         if is_new {
             self.remove_oldest_files();
         }
         Ok(())
+    }
+
+    /// Since the last call. Another server's change must not cost a digest of this one's pins.
+    fn have_pins_changed(&mut self, snapshot: &Snapshot, server: &str) -> bool {
+        let pins = snapshot.lock.servers.get(server).map(Arc::downgrade).unwrap_or_default();
+        let previous = snapshot.lock.previous.get(server).cloned().unwrap_or_default();
+        let is_same =
+            self.digested.as_ref().is_some_and(|it| it.0.ptr_eq(&pins) && it.1 == previous);
+        self.digested = Some((pins, previous));
+        !is_same
     }
 
     /// The upgrades whose new version the server shows. A process keeps the version that it started with.
@@ -186,8 +201,8 @@ fn listed(pins: &Snapshot, server: &ServerPins, list: List) -> Option<StoredList
     let is_late = server.is_late();
     let is_lasting = |definition: &&Arc<Definition>| {
         server.config.is_http()
-            || !is_late(definition)
             || pins.lock.pin(server.name(), &definition.key).is_some_and(|pin| !pin.is_late)
+            || !is_late(definition)
     };
     let definitions = definitions.filter(is_lasting);
     let items = definitions.map(|definition| definition.without_secrets().clone()).collect();

@@ -1,6 +1,7 @@
 //! One server under its pins: which of its definitions are served, and pinning it on first use.
 
 mod definitions;
+mod follow;
 mod last_run;
 mod monitor;
 mod poll;
@@ -13,7 +14,9 @@ use std::sync::Arc;
 
 use arc_swap::ArcSwapOption;
 use parking_lot::Mutex;
+use tokio::sync::OnceCell;
 use trunkline::model::List;
+use trunkline::work;
 
 use self::last_run::LastRun;
 pub(crate) use self::monitor::PinMonitor;
@@ -29,18 +32,32 @@ pub(crate) struct ServerPins {
     /// `None` for a configuration without pins, where everything is served.
     monitor: Option<Arc<PinMonitor>>,
     instructions: ArcSwapOption<Definition>,
-    last_run: Option<Mutex<LastRun>>,
+    last_run: OnceCell<Mutex<LastRun>>,
 }
 
 impl ServerPins {
-    /// Also gives `lists` what the server listed in its last run.
     pub(super) fn new(lists: &Arc<Lists>, monitor: Option<Arc<PinMonitor>>) -> Self {
         let instances = lists.instances.clone();
         let config = instances.config.clone();
-        let last_run = monitor.as_ref().map(|it| LastRun::read(&it.pins, &config));
-        lists.startup.store(last_run.as_ref().map(|it| it.startup_lists(lists).into()));
-        let (lists, last_run) = (lists.clone(), last_run.map(Mutex::new));
+        let (lists, last_run) = (lists.clone(), OnceCell::new());
         Self { config, instances, lists, monitor, instructions: ArcSwapOption::empty(), last_run }
+    }
+
+    /// Gives the lists what the server listed in its last run. The server starts only after this.
+    pub(crate) async fn load_last_run(&self) {
+        let Some(pins) = self.pins() else { return };
+        let load = async || {
+            let (pins, instances) = (pins.clone(), self.instances.clone());
+            let reading = self.lists.reader.run(work::LARGE, move |reader| {
+                let last_run = LastRun::read(&pins, &instances.config);
+                (last_run.startup_lists(reader, instances.settings.lists_from_pins), last_run)
+            });
+            let (startup, last_run) = reading.await;
+            self.lists.startup.store(Some(startup.into()));
+            self.lists.events.status.send_replace(());
+            Mutex::new(last_run)
+        };
+        self.last_run.get_or_init(load).await;
     }
 
     /// `None` where there are no pins.
@@ -71,11 +88,17 @@ impl ServerPins {
         if Arc::ptr_eq(definition, &served) {
             return Some(entry.clone());
         }
+        let is_current = |kept: &Arc<ListEntry>| {
+            kept.definition.as_ref().is_some_and(|kept| Arc::ptr_eq(kept, &served))
+        };
+        if let Some(kept) = entry.kept.lock().clone().filter(is_current) {
+            return Some(kept);
+        }
         let (raw, limits) = (served.raw.clone(), &self.instances.settings.limits);
         let mut kept = ListEntry::read(list, raw, &self.config, &Arc::default(), limits).ok()?;
         // A call that is refused for a new argument is audited, and that argument may be a secret.
         (kept.definition, kept.secrets) = (Some(served), entry.secrets.clone());
-        Some(Arc::new(kept))
+        Some(entry.kept.lock().insert(Arc::new(kept)).clone())
     }
 
     pub(crate) fn withholds(&self, definition: &Definition) -> bool {

@@ -43,7 +43,7 @@ impl ServerPins {
 
     async fn refresh_instructions(&self) {
         let Ok(discovery) = self.instances.rediscover().await else { return };
-        let now = self.instructions_in(&discovery);
+        let now = self.instructions_in(&discovery).await;
         let before = self.instructions.swap(now.clone());
         if before.as_ref().map(Arc::as_ptr) != now.as_ref().map(Arc::as_ptr) {
             self.lists.events.status.send_replace(());

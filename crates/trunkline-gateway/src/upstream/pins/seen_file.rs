@@ -22,6 +22,8 @@ use crate::upstream::Upstream;
 const VERSION: u32 = 1;
 /// The most of one server's definitions that one gateway stores.
 const MAX_BYTES: usize = 8 << 20;
+/// What the file has for each beside its text.
+const ITEM_OVERHEAD: usize = 128;
 /// How long a stopped gateway's file can still be reviewed.
 const LIFETIME: Duration = Duration::from_secs(24 * 3600);
 const MAX_STOPPED_GATEWAYS: usize = 32;
@@ -32,6 +34,8 @@ pub(crate) struct SeenFile {
     /// Locked while this gateway runs.
     running: Option<File>,
     contents: Contents,
+    /// By server, what `contents` was made from.
+    selections: HashMap<String, Selection>,
     /// The servers that have come up here.
     listed: HashSet<String>,
 }
@@ -42,6 +46,12 @@ pub(crate) struct Seen {
     pub(crate) definition: Arc<Definition>,
     /// It wasn't in the list that its server began with.
     pub(crate) is_late: bool,
+}
+
+/// The definitions of one server that fit in the file.
+struct Selection {
+    seen: Vec<Seen>,
+    project_entry: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -68,7 +78,7 @@ impl SeenFile {
         let path = pins.state_path("seen").join(name);
         let folder = std::env::current_dir().unwrap_or_default().to_string_lossy().into_owned();
         let contents = Contents { version: VERSION, folder, servers: BTreeMap::new() };
-        Self { path, running: None, contents, listed: HashSet::new() }
+        Self { path, running: None, contents, selections: HashMap::new(), listed: HashSet::new() }
     }
 
     /// Replaces all that this gateway has recorded.
@@ -80,8 +90,11 @@ impl SeenFile {
             self.clean_up_stopped(&newly_listed)?;
         }
         let servers = seen.iter().filter(|(_, seen)| !seen.is_empty());
-        let servers = servers.map(|(it, seen)| (it.name().into(), stored(it, seen))).collect();
-        if servers == self.contents.servers {
+        let servers = Vec::from_iter(servers.map(|(it, seen)| (*it, Selection::of(it, seen))));
+        let is_known = |(server, selection): &(&Upstream, Selection)| {
+            self.selections.get(server.name()).is_some_and(|known| known.is_like(selection))
+        };
+        if servers.len() == self.selections.len() && servers.iter().all(is_known) {
             return Ok(());
         }
         let file_lock = FileLock::take(&self.path)?;
@@ -90,8 +103,15 @@ impl SeenFile {
             running.lock()?;
             self.running = Some(running);
         }
-        self.contents.servers = servers;
-        file_lock.write(&serde_json::to_string(&self.contents)?)
+        let mut before = std::mem::take(&mut self.contents.servers);
+        for entry @ (server, selection) in &servers {
+            let unchanged = before.remove(server.name()).filter(|_| is_known(entry));
+            let stored = unchanged.unwrap_or_else(|| selection.stored());
+            self.contents.servers.insert(server.name().into(), stored);
+        }
+        self.selections =
+            servers.into_iter().map(|(server, it)| (server.name().into(), it)).collect();
+        file_lock.write_json(&self.contents)
     }
 
     /// From now on this counts as a gateway that has stopped.
@@ -159,7 +179,7 @@ impl SeenFile {
                 if contents.servers.is_empty() {
                     remove(&path);
                 } else if contents.servers != before {
-                    FileLock::take(&path)?.write(&serde_json::to_string(&contents)?)?;
+                    FileLock::take(&path)?.write_json(&contents)?;
                 }
             }
         }
@@ -167,15 +187,33 @@ impl SeenFile {
     }
 }
 
-fn stored(server: &Upstream, seen: &[Seen]) -> Vec<StoredDefinition> {
-    let (mut bytes_left, project_entry) = (MAX_BYTES, last_run::project_entry(&server.config));
-    let store = |Seen { definition, is_late }: &Seen| {
-        bytes_left = bytes_left.checked_sub(definition.text().len())?;
-        let (kind, name) = (definition.key.0.to_string(), definition.key.1.clone());
-        let (definition, project_entry) = (definition.text().to_string(), project_entry.clone());
-        Some(StoredDefinition { kind, name, definition, late: *is_late, project_entry })
-    };
-    seen.iter().filter_map(store).collect()
+impl Selection {
+    fn of(server: &Upstream, seen: &[Seen]) -> Self {
+        let mut bytes_left = MAX_BYTES;
+        let fitting = seen.iter().filter_map(|seen| {
+            bytes_left =
+                bytes_left.checked_sub(seen.definition.summary().length + ITEM_OVERHEAD)?;
+            Some(seen.clone())
+        });
+        Self { seen: fitting.collect(), project_entry: last_run::project_entry(&server.config) }
+    }
+
+    fn is_like(&self, other: &Self) -> bool {
+        let form = |it: &Seen| (it.definition.key.0, it.definition.summary().hash, it.is_late);
+        self.project_entry == other.project_entry
+            && self.seen.iter().map(form).eq(other.seen.iter().map(form))
+    }
+
+    fn stored(&self) -> Vec<StoredDefinition> {
+        let store = |Seen { definition, is_late }: &Seen| StoredDefinition {
+            kind: definition.key.0.to_string(),
+            name: definition.key.1.clone(),
+            definition: definition.text(),
+            late: *is_late,
+            project_entry: self.project_entry.clone(),
+        };
+        self.seen.iter().map(store).collect()
+    }
 }
 
 impl StoredDefinition {

@@ -10,6 +10,7 @@ use crate::upstream::Upstream;
 
 /// For each server.
 const MAX_LATE_ITEMS: usize = 1000;
+const MAX_LATE_BYTES: usize = 8 << 20;
 
 /// Its methods block.
 pub(crate) struct StateFiles {
@@ -28,7 +29,7 @@ impl StateFiles {
     pub(super) fn write(&mut self, pins: &Pins, servers: &[Arc<Upstream>]) {
         self.late.retain(|name, _| servers.iter().any(|server| server.name() == name));
         let seen: Vec<_> = servers.iter().map(|it| (&**it, self.unpinned(it))).collect();
-        let update = |server: &Arc<Upstream>| match &server.pins.last_run {
+        let update = |server: &Arc<Upstream>| match server.pins.last_run.get() {
             Some(last_run) => last_run.lock().update(pins, &server.pins),
             None => Ok(()),
         };
@@ -45,25 +46,35 @@ impl StateFiles {
 
     /// All that the server has listed to this gateway, its own list last.
     pub(crate) fn seen(&self, server: &Upstream) -> Vec<Seen> {
+        self.seen_where(server, |_| true)
+    }
+
+    fn seen_where(&self, server: &Upstream, is_wanted: impl Fn(&Definition) -> bool) -> Vec<Seen> {
         let (definitions, is_late) = (server.pins.all_definitions(), server.pins.is_late());
         let mut gone = self.late.get(server.name()).cloned().unwrap_or_default();
         definitions.iter().for_each(|definition| drop(gone.remove(&definition.key)));
-        let gone = gone.into_values().map(|definition| Seen { definition, is_late: true });
+        let gone = gone
+            .into_values()
+            .filter(|it| is_wanted(it))
+            .map(|definition| Seen { definition, is_late: true });
         let seen = |definition: Arc<Definition>| Seen { is_late: is_late(&definition), definition };
-        gone.chain(definitions.into_iter().map(seen)).collect()
+        gone.chain(definitions.into_iter().filter(|it| is_wanted(it)).map(seen)).collect()
     }
 
     fn unpinned(&mut self, server: &Upstream) -> Vec<Seen> {
         if server.instances.first_ready().is_none() {
             return Vec::new();
         }
-        let mut seen = self.seen(server);
-        seen.retain(|Seen { definition, .. }| {
+        let seen = self.seen_where(server, |definition| {
             server.pins.verdict(definition).is_some_and(|it| it.awaits_approval() || it.is_previous)
         });
-        let late = seen.iter().rev().filter(|it| it.is_late).take(MAX_LATE_ITEMS);
-        let late = late.map(|it| (it.definition.key.clone(), it.definition.clone()));
-        self.late.insert(server.name().into(), late.collect());
+        let mut bytes_left = MAX_LATE_BYTES;
+        let late =
+            seen.iter().rev().filter(|it| it.is_late).filter_map(|Seen { definition, .. }| {
+                bytes_left = bytes_left.checked_sub(definition.raw.json().len())?;
+                Some((definition.key.clone(), definition.clone()))
+            });
+        self.late.insert(server.name().into(), late.take(MAX_LATE_ITEMS).collect());
         seen
     }
 }

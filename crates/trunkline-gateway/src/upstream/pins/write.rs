@@ -1,4 +1,4 @@
-//! Pins that are written without a person: on a server's first use, and under the mode `follow`.
+//! Pinning a server on its first use.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,10 +10,8 @@ use trunkline::client::Connection;
 use trunkline::model::{Discovery, Filter, List};
 use trunkline::wire::Object;
 
-use super::report::summary;
 use super::{PinMonitor, ServerPins};
-use crate::config::TrustMode;
-use crate::trust::{AuditedItem, FollowProgress, ItemKind, PinStatus, audit_items, blocking};
+use crate::trust::{ItemKind, blocking};
 
 /// How long after the handshake a server may still be adding to its lists.
 const SETTLE_TIME: Duration = Duration::from_millis(500);
@@ -56,33 +54,24 @@ impl ServerPins {
 
     /// Takes a new connection's instructions, and pins everything at once if the server is new.
     pub(in crate::upstream) async fn connected(&self, connection: &Connection) {
-        self.instructions.store(self.instructions_in(connection.discovery()));
+        self.instructions.store(self.instructions_in(connection.discovery()).await);
         let Some(monitor) = self.needs_first_use() else { return };
         let lists = [List::Prompts, List::Templates];
         join_all(lists.map(|list| self.lists.fetch_over(list, connection))).await;
         let _the_monitor_retries_and_reports = self.pin_first_use(monitor).await;
     }
 
-    /// Pins what its mode says to pin.
-    pub(super) async fn write(&self, monitor: &PinMonitor) -> Result<()> {
-        if self.needs_first_use().is_some() {
-            return self.pin_first_use(monitor).await;
-        }
-        let follows = monitor.pins.mode_of(&self.config) == TrustMode::Follow;
-        if follows && !monitor.pins.is_preview { self.follow(monitor).await } else { Ok(()) }
-    }
-
-    fn needs_first_use(&self) -> Option<&Arc<PinMonitor>> {
+    pub(super) fn needs_first_use(&self) -> Option<&Arc<PinMonitor>> {
         self.monitor.as_ref().filter(|monitor| monitor.pins.needs_first_use(&self.config))
     }
 
     /// Pins all that the server offers, but not before its tools are listed.
-    async fn pin_first_use(&self, monitor: &PinMonitor) -> Result<()> {
+    pub(super) async fn pin_first_use(&self, monitor: &PinMonitor) -> Result<()> {
         if !self.has_listed(ItemKind::Tool) {
             return Ok(());
         }
         let (pins, name, own) = (monitor.pins.clone(), self.name().into(), self.own_definitions());
-        let pinned = blocking(move || pins.pin_first_use(name, own)).await?;
+        let pinned = blocking(move || pins.pin_first_use(name, &own)).await?;
         let Some(count) = pinned.filter(|_| !monitor.pins.is_preview) else { return Ok(()) };
         // A server that isn't up yet is announced when it is.
         if self.instances.is_ready() {
@@ -92,44 +81,6 @@ impl ServerPins {
         let details = Object::new().with("server", self.name()).with("count", count);
         monitor.audit.event("trust_pinned", details).await;
         Ok(())
-    }
-
-    async fn follow(&self, monitor: &PinMonitor) -> Result<()> {
-        let (pins, name, own) =
-            (monitor.pins.clone(), self.name().to_owned(), self.own_definitions());
-        let (items, written) = blocking(move || {
-            let (snapshot, mut items, mut unwritten) = (pins.current(), Vec::new(), Vec::new());
-            for definition in own {
-                let status = snapshot.verdict(&name, TrustMode::Follow, &definition).status;
-                let mut progress = definition.follow_progress.lock();
-                match (status, *progress) {
-                    (PinStatus::Flagged, _) | (_, FollowProgress::Written) => {}
-                    (PinStatus::Pinned, _) => *progress = FollowProgress::Written,
-                    (_, FollowProgress::Audited) => unwritten.push(definition.clone()),
-                    (_, FollowProgress::NotYet) => {
-                        let digest = Some(definition.digest().to_owned());
-                        let audited = AuditedItem { status, digest, rules: Vec::new() };
-                        items.push((definition.key.clone(), audited));
-                        unwritten.push(definition.clone());
-                        *progress = FollowProgress::Audited;
-                    }
-                }
-            }
-            let write = || {
-                pins.update(|lock| unwritten.iter().for_each(|it| lock.pin_unreviewed(&name, it)))?;
-                for definition in &unwritten {
-                    *definition.follow_progress.lock() = FollowProgress::Written;
-                }
-                Ok(())
-            };
-            Ok((items, if unwritten.is_empty() { Ok(()) } else { write() }))
-        })
-        .await?;
-        if !items.is_empty() {
-            tracing::info!("server {:?}: accepted {}", self.name(), summary(&items));
-            audit_items(&monitor.audit, "trust_followed", Object::new(), self.name(), &items).await;
-        }
-        written
     }
 }
 

@@ -3,8 +3,10 @@
 mod apps;
 mod attacks;
 mod changes;
+mod churn;
 mod forms;
 mod keep;
+mod large;
 mod late;
 mod lock_file;
 mod order;
