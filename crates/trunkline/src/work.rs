@@ -25,7 +25,9 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, oneshot};
+
+use crate::task::Task;
 
 pub(crate) use self::budget::Budget;
 
@@ -92,13 +94,18 @@ pub async fn offload<T: Send + 'static>(
     job: impl FnOnce() -> T + Send + 'static,
 ) -> T {
     let (own, running) = QUEUES.with_borrow_mut(|it| (it.of(owner), it.running.clone()));
-    let turn = (own.acquire_owned().await, running.acquire_owned().await);
     let awaited = Arc::new(());
     let allowance = Allowance::WhileAwaited(Arc::downgrade(&awaited));
-    let finished = tokio::task::spawn_blocking(move || {
-        let _held = (turn, Allowed::new(allowance));
-        job()
+    let (sender, started) = oneshot::channel();
+    // In a task, since a call isn't polled while its client doesn't read, and would keep its turn.
+    let _waiting = Task::spawn(async move {
+        let turn = (own.acquire_owned().await, running.acquire_owned().await);
+        let _unwanted = sender.send(tokio::task::spawn_blocking(move || {
+            let _held = (turn, Allowed::new(allowance));
+            job()
+        }));
     });
+    let Ok(finished) = started.await else { return std::future::pending().await };
     match finished.await.map_err(|error| error.try_into_panic()) {
         Ok(result) => result,
         Err(Ok(panic)) => std::panic::resume_unwind(panic),
