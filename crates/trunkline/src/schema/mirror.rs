@@ -62,6 +62,13 @@ impl MirroredArguments {
         Ok(())
     }
 
+    /// The approximate bytes that it holds.
+    #[cfg(feature = "http")]
+    pub(crate) fn size(&self) -> usize {
+        let texts = self.0.iter().flat_map(|it| it.path.iter().chain([&it.header]));
+        size_of::<Self>() + texts.map(|text| size_of::<String>() + text.len()).sum::<usize>()
+    }
+
     /// Writes the request's headers from its body. Those that the schema doesn't name are kept.
     #[cfg(feature = "http")]
     pub(crate) fn apply(&self, request: &mut Request) {

@@ -49,7 +49,9 @@ pub(super) async fn release(
             (sent.call().route.server().clone(), rounds.clone(), viewer.clone());
         let job = move || (pass_steps(result, &sent, &rounds, &viewer), sent);
         let passed;
-        (passed, sent) = Box::pin(work::offload(server.name(), job)).await;
+        // The connection parses under this name, so it reads no faster than these steps run.
+        let owner = format!("server {:?}", server.name());
+        (passed, sent) = Box::pin(work::offload(&owner, job)).await;
         passed
     };
     if let Some(RefusedAsks { state, keys }) = refused {

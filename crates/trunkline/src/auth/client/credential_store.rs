@@ -124,7 +124,9 @@ impl CredentialFile {
             Self::Memory { credentials, .. } => return unshared(credentials.lock().clone()),
             Self::Disk { path, .. } => path,
         };
-        let bytes = match tokio::fs::read(path).await {
+        // On this thread: the file is small or absent, and servers that start together would each
+        // take a thread, whose memory outlasts it.
+        let bytes = match fs::read(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return unshared(Vec::new()),
             bytes => bytes.map_err(|error| inaccessible(path, &error))?,
         };

@@ -155,13 +155,17 @@ impl Address {
 
     /// Hides the secrets that were sent to the server, since servers quote what they refuse.
     pub(super) fn redact(&self, text: &str) -> String {
+        self.known_secrets().hide(text).into_owned()
+    }
+
+    pub(super) fn known_secrets(&self) -> KnownSecrets {
         let mut secrets = KnownSecrets::default();
         #[cfg(feature = "auth")]
         for token in self.oauth.iter().flat_map(|tokens| tokens.recent_tokens()) {
             secrets.add_whole(&token, HIDDEN);
         }
         self.sent_secrets(|_| true).for_each(|secret| secrets.add(secret, HIDDEN));
-        secrets.hide(text).into_owned()
+        secrets
     }
 }
 

@@ -1,17 +1,11 @@
 //! Whether a host is on loopback, a private network or the internet. Against request forgery
 //! (SSRF), a URL that a server supplies may not lead to a nearer space than that server's own.
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
-use std::task::{Context, Poll};
-use std::{io, vec};
+use std::net::{IpAddr, Ipv4Addr};
 
-use hyper_util::client::legacy::connect::dns::Name;
 use serde::{Deserialize, Serialize};
-use tower_service::Service;
 #[cfg(any(feature = "auth", test))]
 use url::{Host, Url};
-
-use crate::endpoint::BoxFuture;
 
 /// From the nearest to the farthest.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -61,35 +55,6 @@ impl AddressSpace {
     }
 }
 
-/// Resolves names, and drops addresses in a nearer space than its own. The connection is made to
-/// what it returns, so DNS rebinding can't get around the check.
-#[derive(Clone)]
-pub(super) struct Resolver(pub(super) AddressSpace);
-
-impl Service<Name> for Resolver {
-    type Response = vec::IntoIter<SocketAddr>;
-    type Error = io::Error;
-    type Future = BoxFuture<'static, io::Result<Self::Response>>;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, name: Name) -> Self::Future {
-        let nearest = self.0;
-        Box::pin(async move {
-            let found = tokio::net::lookup_host((name.as_str(), 0)).await?;
-            let allowed: Vec<_> = found.filter(|it| AddressSpace::of(it.ip()) >= nearest).collect();
-            if allowed.is_empty() {
-                return Err(io::Error::other(
-                    "it has a loopback or private address, and the server that named it is farther away",
-                ));
-            }
-            Ok(allowed.into_iter())
-        })
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::AddressSpace::{Loopback, Private, Public};
@@ -110,12 +75,5 @@ mod tests {
                 assert_eq!(AddressSpace::of_literal(&url), Some(space), "{host}");
             }
         }
-    }
-
-    #[tokio::test]
-    async fn a_name_is_judged_by_the_address_that_it_has() {
-        let name = || "localhost".parse::<Name>().unwrap();
-        assert!(Resolver(Loopback).call(name()).await.is_ok());
-        assert!(Resolver(Private).call(name()).await.is_err());
     }
 }

@@ -18,6 +18,9 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt};
 use tokio_util::io::StreamReader;
 
 use super::http1::RawBody;
+use super::reply_memory::Owner;
+use crate::Share;
+use crate::endpoint::Principal;
 use crate::http::BoxError;
 use crate::trace::{Event, HttpRecording, Side};
 use crate::wire::excerpt;
@@ -26,12 +29,17 @@ use crate::wire::excerpt;
 const CHUNK_SIZE: usize = 32 << 10;
 /// 8 MiB, which is all that RFC 9659 lets a server use.
 const ZSTD_WINDOW_LOG: u32 = 23;
+const BROTLI_WINDOW_LOG: u32 = 24;
 /// Servers send these to stop a proxy from compressing, or by mistake for a charset.
 const NOT_ENCODINGS: [&str; 6] = ["", "identity", "none", "binary", "utf-8", "utf8"];
 
 pub(super) struct Body {
     source: Source,
     recording: Option<Box<HttpRecording>>,
+    pub(super) owner: Owner,
+    /// The most that its decoder may hold, if that is much.
+    pub(super) decoder_size: usize,
+    _connection: Share,
 }
 
 enum Source {
@@ -40,12 +48,19 @@ enum Source {
 }
 
 impl Body {
-    pub(super) fn new(raw: RawBody, encoding: Option<ContentEncoding>) -> Self {
+    pub(super) fn new(
+        raw: RawBody,
+        encoding: Option<ContentEncoding>,
+        principal: &Principal,
+        connection: Share,
+    ) -> Self {
+        let decoder_size = encoding.as_ref().map_or(0, ContentEncoding::window_size);
         let source = match encoding {
             Some(encoding) => Source::Decoded(encoding.decode(raw)),
             None => Source::Plain(raw),
         };
-        Self { source, recording: None }
+        let owner = principal.shared_name().cloned();
+        Self { source, recording: None, owner, decoder_size, _connection: connection }
     }
 
     /// Zero if it is unknown.
@@ -118,13 +133,21 @@ impl ContentEncoding {
         matches!(&*self.0, "gzip" | "x-gzip" | "deflate" | "br" | "zstd")
     }
 
+    fn window_size(&self) -> usize {
+        match &*self.0 {
+            "br" => 1 << BROTLI_WINDOW_LOG,
+            "zstd" => 1 << ZSTD_WINDOW_LOG,
+            _ => 0,
+        }
+    }
+
     /// Yields each chunk as soon as it can be decoded, so that no event is delayed.
     fn decode(self, body: RawBody) -> BoxStream<'static, Result<Bytes, BoxError>> {
         let pieces = async move {
             let reader = self.reader(body).await?;
             Ok::<_, BoxError>(stream::try_unfold((self, reader), async |(encoding, mut reader)| {
                 // A few bytes can decode to gigabytes with no wait for the network.
-                tokio::task::consume_budget().await;
+                tokio::task::yield_now().await;
                 let mut piece = BytesMut::with_capacity(CHUNK_SIZE);
                 match reader.read_buf(&mut piece).await {
                     Ok(0) => Ok(None),

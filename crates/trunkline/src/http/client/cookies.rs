@@ -5,6 +5,7 @@
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
+use std::convert::Infallible;
 use std::sync::Arc;
 
 use antidote::Mutex;
@@ -19,7 +20,9 @@ use crate::endpoint::Principal;
 const MAX_COOKIES: usize = 50;
 /// Of all the cookies in a jar, with their attributes.
 const MAX_JAR_SIZE: usize = 16 << 10;
-const MAX_JARS: usize = 4096;
+/// Of all the jars for one server, each counted with [`COOKIE_OVERHEAD`] for each cookie.
+const MAX_TOTAL_SIZE: usize = 8 << 20;
+const COOKIE_OVERHEAD: usize = 1 << 10;
 
 /// The cookies of one session, or of one principal.
 #[derive(Default)]
@@ -27,9 +30,19 @@ pub(super) struct Jar(Mutex<CookieStore>);
 
 /// The jars of the callers of a server without sessions, by name.
 #[derive(Default)]
-pub(super) struct Jars(Mutex<HashMap<Option<String>, JarAndLastUse>>);
+pub(super) struct Jars(Mutex<JarTable>);
 
-type JarAndLastUse = (Arc<Jar>, Instant);
+#[derive(Default)]
+struct JarTable {
+    jars: HashMap<Option<String>, StoredJar>,
+    size: usize,
+}
+
+struct StoredJar {
+    jar: Arc<Jar>,
+    size: usize,
+    last_used: Instant,
+}
 
 /// Whose cookies a request carries.
 #[derive(Clone, Copy)]
@@ -53,8 +66,8 @@ impl Cookies<'_> {
     pub(super) fn store(self, headers: &HeaderMap, url: &Url) {
         match self {
             _ if !headers.contains_key(SET_COOKIE) => {}
-            Self::OfSession(jar) => jar.store(headers, url),
-            Self::OfPrincipal(jars, principal) => jars.find_or_add(principal).store(headers, url),
+            Self::OfSession(jar) => _ = jar.store(headers, url),
+            Self::OfPrincipal(jars, principal) => jars.store(principal, headers, url),
         }
     }
 }
@@ -84,42 +97,65 @@ impl Jar {
     }
 
     /// A full jar keeps what it has, since the cookie that finds the session is among the first.
-    fn store(&self, headers: &HeaderMap, url: &Url) {
+    /// Returns the approximate bytes that it holds.
+    fn store(&self, headers: &HeaderMap, url: &Url) -> usize {
+        let size_of = |cookie: &Cookie<'_>| cookie.to_string().len() + cookie.path.len();
         let mut store = self.0.lock();
+        let kept = store.iter_unexpired().cloned().map(Ok::<_, Infallible>);
+        let Ok(unexpired) = CookieStore::from_cookies(kept, false);
+        *store = unexpired;
+        let (mut count, mut size) =
+            store.iter_any().fold((0, 0), |(count, size), it| (count + 1, size + size_of(it)));
         for header in headers.get_all(SET_COOKIE) {
-            let Ok(text) = str::from_utf8(header.as_bytes()) else { continue };
-            let kept = store.iter_unexpired().cloned().map(Ok::<_, std::convert::Infallible>);
-            let Ok(mut changed) = CookieStore::from_cookies(kept, false);
-            let size = |cookie: &Cookie<'_>| cookie.to_string().len();
-            if text.len() <= MAX_JAR_SIZE
-                && changed.parse(text, url).is_ok()
-                && changed.iter_any().count() <= MAX_COOKIES
-                && changed.iter_any().map(size).sum::<usize>() <= MAX_JAR_SIZE
+            let Some(cookie) = parse(header, url) else { continue };
+            let (domain, path) = (String::from(&cookie.domain), String::from(&cookie.path));
+            let old = store.get(&domain, &path, cookie.name()).map(size_of);
+            let new = (!cookie.is_expired()).then(|| size_of(&cookie));
+            let new_count =
+                (count + usize::from(new.is_some())).saturating_sub(old.is_some().into());
+            let new_size = (size + new.unwrap_or(0)).saturating_sub(old.unwrap_or(0));
+            if new_count <= MAX_COOKIES
+                && new_size <= MAX_JAR_SIZE
+                && store.insert(cookie, url).is_ok()
             {
-                *store = changed;
+                (count, size) = (new_count, new_size);
             }
         }
+        size + count.max(1) * COOKIE_OVERHEAD
     }
+}
+
+/// Parses twice, since a cookie keeps its whole text, with any attributes that it doesn't know.
+fn parse(header: &HeaderValue, url: &Url) -> Option<Cookie<'static>> {
+    let text = str::from_utf8(header.as_bytes()).ok().filter(|it| it.len() <= MAX_JAR_SIZE)?;
+    Cookie::parse(Cookie::parse(text, url).ok()?.to_string(), url).ok()
 }
 
 impl Jars {
     fn find(&self, principal: &Principal) -> Option<Arc<Jar>> {
-        let mut jars = self.0.lock();
+        let jars = &mut self.0.lock().jars;
         if jars.is_empty() {
             return None;
         }
-        let (jar, last_used) = jars.get_mut(&key(principal))?;
-        *last_used = Instant::now();
-        Some(jar.clone())
+        let stored = jars.get_mut(&key(principal))?;
+        stored.last_used = Instant::now();
+        Some(stored.jar.clone())
     }
 
-    fn find_or_add(&self, principal: &Principal) -> Arc<Jar> {
-        let (mut jars, key) = (self.0.lock(), key(principal));
-        if jars.len() >= MAX_JARS && !jars.contains_key(&key) {
-            let oldest = jars.iter().min_by_key(|(_, (_, last_used))| *last_used);
-            oldest.map(|(key, _)| key.clone()).and_then(|key| jars.remove(&key));
+    /// When they hold too much, forgets the quarter that were used longest ago.
+    fn store(&self, principal: &Principal, headers: &HeaderMap, url: &Url) {
+        let JarTable { jars, size } = &mut *self.0.lock();
+        let empty = || StoredJar { jar: Arc::default(), size: 0, last_used: Instant::now() };
+        let stored = jars.entry(key(principal)).or_insert_with(empty);
+        *size -= stored.size;
+        stored.size = stored.jar.store(headers, url);
+        *size += stored.size;
+        if *size > MAX_TOTAL_SIZE {
+            let mut by_age = Vec::from_iter(jars.drain());
+            by_age.sort_unstable_by_key(|(_, it)| it.last_used);
+            jars.extend(by_age.drain(by_age.len() / 4..));
+            *size = jars.values().map(|it| it.size).sum();
         }
-        jars.entry(key).or_insert_with(|| (Arc::default(), Instant::now())).0.clone()
     }
 }
 

@@ -4,10 +4,10 @@ use std::collections::VecDeque;
 use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use antidote::Mutex;
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
 use sse_stream::{Sse, SseByteStream};
@@ -15,10 +15,11 @@ use sse_stream::{Sse, SseByteStream};
 use super::body::Body;
 use super::http_client::HttpClient;
 use super::http1::drain;
+use super::reply_memory::Reservation;
 use crate::transport::frontend::too_large;
 use crate::transport::multiplexer::malformed_answer;
 use crate::wire::{self, Message};
-use crate::{Error, Outcome, Result};
+use crate::{Error, Outcome, Result, work};
 
 /// Room for an event's id and the names of its fields, beside its data.
 const MAX_FRAMING_SIZE: usize = 4 << 10;
@@ -28,9 +29,15 @@ const TOO_LARGE: io::ErrorKind = io::ErrorKind::FileTooLarge;
 pub(super) struct EventStream<'a> {
     pub(super) client: &'a HttpClient,
     stream: SseByteStream<LimitedBody>,
-    event_size: Arc<AtomicUsize>,
+    event: Arc<Mutex<ArrivingEvent>>,
     batch: VecDeque<Message>,
     pub(super) resume_point: ResumePoint,
+}
+
+struct ArrivingEvent {
+    size: usize,
+    /// Kept until the event has been parsed.
+    room: Reservation,
 }
 
 /// A stream's last event id and retry delay, for resuming it.
@@ -41,12 +48,13 @@ pub(super) struct ResumePoint {
 }
 
 impl<'a> EventStream<'a> {
-    pub(super) fn new(body: Body, client: &'a HttpClient) -> Self {
-        let event_size = Arc::<AtomicUsize>::default();
+    pub(super) fn new(mut body: Body, client: &'a HttpClient) -> Self {
+        let room = client.reply_memory.reserve(body.owner.take());
+        let event = Arc::new(Mutex::new(ArrivingEvent { size: 0, room }));
         let limit = client.limits.message_size.saturating_add(MAX_FRAMING_SIZE);
-        let body = LimitedBody { body, event_size: event_size.clone(), limit, tail: Bytes::new() };
+        let body = LimitedBody { body, event: event.clone(), limit, tail: Bytes::new() };
         let (batch, resume_point) = Default::default();
-        Self { client, stream: SseByteStream::new(body), event_size, batch, resume_point }
+        Self { client, stream: SseByteStream::new(body), event, batch, resume_point }
     }
 
     /// The next event that has data: its type, and the data. When the stream ends or breaks, the
@@ -54,7 +62,11 @@ impl<'a> EventStream<'a> {
     pub(super) async fn next_event(&mut self) -> Result<(Option<String>, String)> {
         let client = self.client;
         let oversized = || malformed_answer(&client.label, &too_large(client.limits.message_size));
-        while let Some(event) = self.stream.next().await {
+        loop {
+            self.event.lock().room.release();
+            // A chunk may hold thousands of events.
+            tokio::task::consume_budget().await;
+            let Some(event) = self.stream.next().await else { break };
             let Sse { event, data, id, retry } = event.map_err(|error| match error {
                 sse_stream::Error::Body(cause) => {
                     match cause.downcast::<io::Error>().map(|error| error.into_inner()) {
@@ -64,9 +76,10 @@ impl<'a> EventStream<'a> {
                 }
                 other => malformed_answer(&client.label, &Error::protocol(other.to_string())),
             })?;
-            self.event_size.store(0, Ordering::Relaxed);
+            self.event.lock().size = 0;
             if let Some(id) = id {
-                self.resume_point.id = Some(id).filter(|id| !id.is_empty());
+                self.resume_point.id =
+                    Some(id).filter(|id| (1..=MAX_FRAMING_SIZE).contains(&id.len()));
             }
             self.resume_point.retry = retry.map(Duration::from_millis).or(self.resume_point.retry);
             match data.filter(|data| !data.trim_ascii().is_empty()) {
@@ -96,15 +109,19 @@ impl<'a> EventStream<'a> {
                 return Ok(message);
             }
             let data = self.next_data().await?;
-            match wire::parse(data.clone()) {
+            let size = data.len();
+            let parse = move || {
+                wire::parse(data.clone()).map_err(|it| wire::salvage_id(&data, &data, it.error))
+            };
+            let parsed = work::offload_if_large(&self.client.label.name, size, parse).await;
+            self.event.lock().room.release();
+            match parsed {
                 Ok(Message::Batch(messages)) => self.batch.extend(messages.into_iter().flatten()),
                 Ok(message) => return Ok(message),
-                Err(malformed) => {
-                    let malformed = wire::salvage_id(&data, &data, malformed.error);
-                    if malformed.is_response {
-                        return Err(malformed_answer(&self.client.label, &malformed.error));
-                    }
+                Err(it) if it.is_response => {
+                    return Err(malformed_answer(&self.client.label, &it.error));
                 }
+                Err(_) => {}
             }
         }
     }
@@ -118,7 +135,7 @@ impl<'a> EventStream<'a> {
 /// A body as valid UTF-8, which fails when one event exceeds the limit.
 struct LimitedBody {
     body: Body,
-    event_size: Arc<AtomicUsize>,
+    event: Arc<Mutex<ArrivingEvent>>,
     limit: usize,
     /// The last bytes of the previous chunk, if they may be part of a character.
     tail: Bytes,
@@ -132,7 +149,8 @@ impl LimitedBody {
         };
         let end = piece.iter().rev().take(3).take_while(|byte| !byte.is_ascii());
         let cut = end.zip(1..).find(|(byte, _)| **byte >= 0xc0).map_or(0, |(_, length)| length);
-        self.tail = piece.split_off(piece.len() - cut);
+        // A copy, which doesn't keep the connection's buffer.
+        self.tail = Bytes::copy_from_slice(&piece.split_off(piece.len() - cut));
         wire::lossy_utf8(piece)
     }
 }
@@ -141,16 +159,20 @@ impl Stream for LimitedBody {
     type Item = io::Result<Bytes>;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        let event_size = self.event_size.load(Ordering::Relaxed);
-        if event_size > self.limit {
+        let Self { body, event, limit, .. } = &mut *self;
+        let mut event = event.lock();
+        let size = event.size;
+        if size > *limit {
             return Poll::Ready(Some(Err(TOO_LARGE.into())));
         }
-        let piece = ready!(self.body.poll_next_unpin(cx));
+        ready!(event.room.poll_grow(cx, size));
+        let piece = ready!(body.poll_next_unpin(cx));
         if let Some(Ok(bytes)) = &piece
-            && !(event_size == 0 && is_keep_alive(bytes))
+            && !(size == 0 && is_keep_alive(bytes))
         {
-            self.event_size.store(event_size + bytes.len(), Ordering::Relaxed);
+            event.size += bytes.len();
         }
+        drop(event);
         Poll::Ready(piece.map(|piece| piece.map(|it| self.text(it)).map_err(io::Error::other)))
     }
 }

@@ -14,7 +14,7 @@ use super::outgoing::{JSON, Outgoing};
 use super::route::is_loopback;
 use super::{Address, AddressSpace};
 use crate::transport::link::Label;
-use crate::{Error, Limits, Outcome, Result};
+use crate::{Error, Limits, Outcome, Result, wire};
 
 const MAX_DOCUMENT_SIZE: usize = 1 << 20;
 const FETCH_TIMEOUT: Duration = Duration::from_secs(15);
@@ -94,7 +94,7 @@ impl Fetcher {
         let exchange = async {
             let (head, body) = client.send_with_redirects(&outgoing, None).await?.into_parts();
             let address_space = client.pool.route.address_space(&client.address.url);
-            let body = client.read(body).await?;
+            let body = client.read(body, wire::lossy_utf8).await?;
             Ok(Fetched { status: head.status, address_space, body, shown_url })
         };
         let late = format!("{origin} didn't answer within {} seconds", FETCH_TIMEOUT.as_secs());

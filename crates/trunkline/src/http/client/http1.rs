@@ -9,7 +9,7 @@
 
 use std::collections::VecDeque;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -25,14 +25,18 @@ use hyper::body::Incoming;
 use hyper::client::conn::http1::{self, SendRequest};
 use tokio::runtime::{self, Handle};
 use tokio::task;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use url::{Position, Url};
 
 use super::route::Route;
 use crate::http::BoxError;
+use crate::task::Task;
 
 pub(super) const ALPN: &[u8] = b"http/1.1";
 const MAX_IDLE_CONNECTIONS: usize = 256;
+/// A connection's read buffer grows to this, which also limits a response's headers.
+const MAX_BUFFER_SIZE: usize = 64 << 10;
+const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 /// How long to wait for the end of a response that is no longer needed, to reuse its connection.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
 /// For a server that sends no timeout. Gunicorn closes after two seconds, and Node and uvicorn
@@ -54,6 +58,8 @@ struct IdleConnections {
     connections: VecDeque<(Instant, Connection)>,
     /// The longest safe idle time, learned from the last connection that the server closed.
     limit: Option<Duration>,
+    /// Runs while there are any.
+    sweeper: Option<Task>,
 }
 
 struct Connection {
@@ -128,7 +134,9 @@ impl Pool {
     }
 
     async fn open(self: &Arc<Self>) -> Result<Connection, BoxError> {
-        let (sender, driver) = http1::handshake(self.route.open().await?).await?;
+        let socket = self.route.open().await?;
+        let (sender, driver) =
+            http1::Builder::new().max_buf_size(MAX_BUFFER_SIZE).handshake(socket).await?;
         let pool = Arc::downgrade(self);
         let driver = tokio::spawn(async move {
             let _reported_to_the_request = driver.await;
@@ -142,7 +150,7 @@ impl Pool {
 
     fn take_idle(&self) -> Option<(Instant, Connection)> {
         let (here, now) = (Handle::current().id(), Instant::now());
-        let IdleConnections { connections, limit } = &mut *self.idle.lock();
+        let IdleConnections { connections, limit, .. } = &mut *self.idle.lock();
         let is_usable = |(since, connection): &(Instant, Connection)| {
             now - *since < connection.idle_limit.min(limit.unwrap_or(Duration::MAX))
         };
@@ -151,16 +159,40 @@ impl Pool {
         connections.remove(newest)
     }
 
-    fn put_idle(&self, connection: Connection) {
-        let idle = &mut self.idle.lock().connections;
-        if idle.len() == MAX_IDLE_CONNECTIONS {
-            idle.pop_front();
+    fn put_idle(self: &Arc<Self>, connection: Connection) {
+        let IdleConnections { connections, sweeper, .. } = &mut *self.idle.lock();
+        if connections.len() == MAX_IDLE_CONNECTIONS {
+            connections.pop_front();
         }
-        idle.push_back((Instant::now(), connection));
+        connections.push_back((Instant::now(), connection));
+        if !sweeper.as_ref().is_some_and(Task::is_running) {
+            *sweeper = Some(Task::spawn(Self::sweep(Arc::downgrade(self))));
+        }
+    }
+
+    /// A server may never close a connection that we won't use again.
+    async fn sweep(pool: Weak<Self>) {
+        loop {
+            sleep(SWEEP_INTERVAL).await;
+            let Some(pool) = pool.upgrade() else { return };
+            pool.idle.lock().close_expired();
+        }
     }
 }
 
 impl IdleConnections {
+    fn close_expired(&mut self) {
+        self.connections.retain(|(since, connection)| {
+            let idle_for = since.elapsed();
+            // The server has left it open this long.
+            self.limit = self.limit.map(|limit| limit.max(idle_for / 2));
+            idle_for < connection.idle_limit
+        });
+        if self.connections.is_empty() {
+            (self.connections, self.sweeper) = Default::default();
+        }
+    }
+
     fn remove_closed(&mut self, driver: task::Id) {
         let closed = self.connections.iter().position(|(_, it)| it.driver == driver);
         if let Some((since, _)) = closed.and_then(|index| self.connections.remove(index)) {

@@ -12,9 +12,12 @@ use url::{Position, Url};
 
 use super::Address;
 use super::body::{Body, ContentEncoding, Undecodable};
+use super::connection_limit::ConnectionLimit;
 use super::http1::{Pool, SendError, drain, host_header, request_target};
 use super::outgoing::Outgoing;
+use super::reply_memory::ReplyMemory;
 use super::route::Route;
+use crate::endpoint::Principal;
 use crate::http::BoxError;
 use crate::trace::{Event, HttpRecording, Recorder, Side};
 use crate::transport::link::Label;
@@ -22,6 +25,7 @@ use crate::{Error, Limits, Outcome, Result};
 
 const PRODUCT: &str = concat!("trunkline/", env!("CARGO_PKG_VERSION"));
 const MAX_REDIRECTS: usize = 5;
+static LOCAL: Principal = Principal::local();
 
 /// Shared by all transports to one server.
 pub(crate) struct HttpClient {
@@ -29,6 +33,8 @@ pub(crate) struct HttpClient {
     pub(super) label: Label,
     pub(super) limits: Limits,
     pub(super) pool: Arc<Pool>,
+    pub(super) reply_memory: ReplyMemory,
+    connections: ConnectionLimit,
     /// The request target of the address's URL.
     target: Uri,
     /// The headers of every request.
@@ -58,7 +64,19 @@ impl HttpClient {
             address.secrets().for_each(|secret| parties.tracer.conceal(secret));
             parties.open("http", &address.url[..Position::AfterQuery])
         });
-        Ok(Self { address, label, limits, pool: Pool::new(route), target, headers, recorder })
+        let (pool, reply_memory, connections) =
+            (Pool::new(route), ReplyMemory::default(), ConnectionLimit::new());
+        Ok(Self {
+            address,
+            label,
+            limits,
+            pool,
+            reply_memory,
+            connections,
+            target,
+            headers,
+            recorder,
+        })
     }
 
     /// Sends a request, with an OAuth token if there is one. A response of any status is `Ok`.
@@ -123,6 +141,8 @@ impl HttpClient {
         outgoing: &Outgoing<'_>,
         token: Option<&HeaderValue>,
     ) -> Result<Response<Body>> {
+        let principal = outgoing.principal.unwrap_or(&LOCAL);
+        let connection = self.connections.take(principal, &self.label)?;
         let mut request = http::Request::new(Full::new(outgoing.body.clone()));
         *request.method_mut() = outgoing.method.clone();
         *request.uri_mut() = match url {
@@ -161,7 +181,7 @@ impl HttpClient {
         let encoding = ContentEncoding::of(response.headers())
             .filter(|it| it.is_supported() || !outgoing.is_relayed);
         let is_passed_on_decoded = encoding.is_some() && outgoing.is_relayed;
-        let mut response = response.map(|raw| Body::new(raw, encoding));
+        let mut response = response.map(|raw| Body::new(raw, encoding, principal, connection));
         if let Some(mut recording) = recording {
             recording.respond(response.status(), response.headers());
             response.body_mut().record(recording);

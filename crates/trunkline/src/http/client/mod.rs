@@ -3,6 +3,7 @@
 pub(crate) mod address;
 mod address_space;
 mod body;
+mod connection_limit;
 mod cookies;
 mod event_stream;
 #[cfg(feature = "auth")]
@@ -14,6 +15,8 @@ mod legacy;
 mod oauth;
 mod outgoing;
 mod param_headers;
+mod reply_memory;
+mod resolver;
 mod response;
 mod route;
 mod sender;

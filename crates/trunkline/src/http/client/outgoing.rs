@@ -6,6 +6,7 @@ use http::{HeaderMap, HeaderValue, Method};
 use url::Url;
 
 use super::cookies::Cookies;
+use crate::endpoint::Principal;
 use crate::wire::Request;
 
 pub(super) const JSON: &str = "application/json";
@@ -22,15 +23,17 @@ pub(super) struct Outgoing<'a> {
     /// It is relayed for another client, so it keeps that client's `User-Agent`, or lack of one.
     pub(super) is_relayed: bool,
     pub(super) cookies: Option<Cookies<'a>>,
+    /// Whose shares it uses. `None` for the connection's own requests.
+    pub(super) principal: Option<&'a Principal>,
     /// A refusal of its token leads to no renewal and no sign-in.
     pub(super) skips_sign_in: bool,
 }
 
 impl<'a> Outgoing<'a> {
-    pub(super) fn call(id: u64, request: &Request) -> Self {
+    pub(super) fn call(id: u64, request: &Request, principal: &'a Principal) -> Self {
         let mut body = Vec::with_capacity(512 + request.params.size());
         request.write(&id.into(), &mut body);
-        Self::post(body)
+        Self { principal: Some(principal), ..Self::post(body) }
     }
 
     pub(super) fn post(body: impl Into<Bytes>) -> Self {

@@ -1,5 +1,6 @@
 //! Interprets an HTTP response: as an MCP result, a stream of messages, or an error.
 
+use std::future::poll_fn;
 use std::ops::ControlFlow;
 
 use bytes::Bytes;
@@ -15,8 +16,8 @@ use super::http_client::{HttpClient, SentCookies, location};
 use super::outgoing::{EVENT_STREAM, JSON};
 use crate::transport::frontend::too_large;
 use crate::transport::multiplexer::{malformed_answer, numeric_id};
-use crate::wire::{self, Message, Reply, excerpt};
-use crate::{Error, KnownSecrets, Outcome, Result};
+use crate::wire::{self, Malformed, Message, Reply, excerpt};
+use crate::{Error, KnownSecrets, Outcome, Result, work};
 
 /// How much of an error page is searched for secrets before its start is shown.
 const MAX_ERROR_PAGE: usize = 16 << 10;
@@ -37,7 +38,8 @@ impl HttpClient {
             return Ok(Answer::Stream(Box::new(EventStream::new(response.into_body(), self))));
         }
         let (head, body) = response.into_parts();
-        let reply = self.read(body).await.and_then(|bytes| self.parse_reply(id, &head, bytes));
+        let parsed = self.read(body, parse).await;
+        let reply = parsed.and_then(|(bytes, message)| self.reply(id, &head, &bytes, message));
         reply.map(Answer::Whole).map_err(|error| error.with_http_status(head.status))
     }
 
@@ -53,29 +55,40 @@ impl HttpClient {
     /// the response belongs to one request.
     pub(super) async fn refusal(&self, response: Response<Body>) -> Error {
         let (head, body) = response.into_parts();
-        let (bytes, unread) = match self.read(body).await {
-            Ok(bytes) => (without_cookies(&head, bytes), None),
-            Err(error) => (Bytes::new(), Some(error)),
+        let (cookies, secrets) = (head.extensions.get().cloned(), self.address.known_secrets());
+        let parse_hiding_secrets = move |bytes| match parse(without_cookies(cookies, bytes)) {
+            (bytes, Ok(Message::Response(_, Err(error)))) => {
+                let message = secrets.hide(error.message()).into_owned();
+                (bytes, Some(error.with_message(message)))
+            }
+            (bytes, _) => (bytes, None),
+        };
+        let ((bytes, error), unread) = match Box::pin(self.read(body, parse_hiding_secrets)).await {
+            Ok(parsed) => (parsed, None),
+            Err(error) => (Default::default(), Some(error)),
         };
         self.pool.close_idle_if_stopping(&head);
-        let error = match (head.status, wire::parse(bytes.clone())) {
+        let error = match (head.status, error) {
             (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, _) => {
                 self.access_denied(&head, &bytes)
             }
-            (_, Ok(Message::Response(_, Err(error)))) => {
-                let message = self.address.redact(error.message());
-                error.with_message(message)
-            }
+            (_, Some(error)) => error,
             _ => self.not_mcp(&head, &bytes),
         };
         let error = unread.iter().fold(error, |error, it| error.with_detail("cause", it.message()));
         error.with_http_status(head.status)
     }
 
-    fn parse_reply(&self, id: u64, head: &Parts, bytes: Bytes) -> Result<Reply> {
+    fn reply(
+        &self,
+        id: u64,
+        head: &Parts,
+        bytes: &[u8],
+        parsed: Result<Message, Malformed>,
+    ) -> Result<Reply> {
         let label = &self.label;
         let answer = |message| answer_to(id, message).break_value();
-        let result = match wire::parse(bytes.clone()) {
+        let result = match parsed {
             Ok(Message::Batch(messages)) => messages.into_iter().flatten().find_map(answer),
             Ok(message) => answer(message),
             Err(_) if head.status == StatusCode::ACCEPTED => {
@@ -86,21 +99,32 @@ impl HttpClient {
             Err(it) if it.is_response || has_media_type(&head.headers, JSON) => {
                 return Err(malformed_answer(label, &it.error));
             }
-            Err(_) => return Err(self.not_mcp(head, &bytes)),
+            Err(_) => return Err(self.not_mcp(head, bytes)),
         };
         result.ok_or_else(|| {
             Error::protocol(format!("{label} sent a message that doesn't answer the request"))
         })?
     }
 
-    pub(super) async fn read(&self, mut body: Body) -> Result<Bytes> {
+    /// Reads a whole body, and gives it to `parse`, which runs on another thread if it is large.
+    pub(super) async fn read<T: Send + 'static>(
+        &self,
+        mut body: Body,
+        parse: impl FnOnce(Bytes) -> T + Send + 'static,
+    ) -> Result<T> {
         let (limit, announced) = (self.limits.message_size, body.content_length());
+        let mut room = self.reply_memory.reserve(body.owner.take());
         // Most bodies come in one piece, which needs no copy.
         let (mut first, mut joined) = (Bytes::new(), Vec::new());
-        while announced.max(first.len()).max(joined.len()) <= limit {
+        let bytes = loop {
+            let length = announced.max(first.len()).max(joined.len());
+            if length > limit {
+                return Err(malformed_answer(&self.label, &too_large(limit)));
+            }
+            poll_fn(|cx| room.poll_grow(cx, length.saturating_add(body.decoder_size))).await;
             match body.next().await.transpose().map_err(|cause| self.unanswered_error(&cause))? {
-                None if joined.is_empty() => return Ok(wire::lossy_utf8(first)),
-                None => return Ok(wire::lossy_utf8(joined.into())),
+                None if joined.is_empty() => break first,
+                None => break joined.into(),
                 Some(piece) if first.is_empty() && joined.is_empty() => first = piece,
                 Some(piece) => {
                     joined.reserve(announced.saturating_sub(joined.len()));
@@ -108,8 +132,9 @@ impl HttpClient {
                     joined.extend_from_slice(&piece);
                 }
             }
-        }
-        Err(malformed_answer(&self.label, &too_large(limit)))
+        };
+        drop(body);
+        Ok(work::offload_if_large(&self.label.name, bytes.len(), || parse(bytes)).await)
     }
 
     fn access_denied(&self, head: &Parts, body: &[u8]) -> Error {
@@ -162,10 +187,14 @@ impl HttpClient {
     }
 }
 
+fn parse(bytes: Bytes) -> (Bytes, Result<Message, Malformed>) {
+    let bytes = wire::lossy_utf8(bytes);
+    (bytes.clone(), wire::parse(bytes))
+}
+
 /// Hides the cookies that were sent, since servers quote what they refuse.
-fn without_cookies(head: &Parts, body: Bytes) -> Bytes {
-    let sent = head.extensions.get::<SentCookies>().filter(|sent| !sent.0.is_empty());
-    let Some(SentCookies(values)) = sent else { return body };
+fn without_cookies(sent: Option<SentCookies>, body: Bytes) -> Bytes {
+    let Some(SentCookies(values)) = sent.filter(|sent| !sent.0.is_empty()) else { return body };
     let mut secrets = KnownSecrets::default();
     values.iter().for_each(|value| secrets.add(value, HIDDEN));
     secrets.hide(&String::from_utf8_lossy(&body)).into_owned().into()

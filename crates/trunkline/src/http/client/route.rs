@@ -10,6 +10,7 @@ use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::proxy::Tunnel;
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use hyper_util::rt::TokioIo;
+use rustls::client::Resumption;
 use rustls::pki_types::{ServerName, TrustAnchor};
 use rustls::{ClientConfig, RootCertStore};
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -17,7 +18,7 @@ use tokio_rustls::TlsConnector;
 use tower_service::Service;
 use url::{Host, Url};
 
-use super::address_space::Resolver;
+use super::resolver::Resolver;
 use super::{Address, AddressSpace};
 use crate::endpoint::BoxFuture;
 use crate::http::BoxError;
@@ -25,6 +26,8 @@ use crate::http::BoxError;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// The idle time before TCP probes the other end. A subscription can be idle for days.
 const TCP_KEEPALIVE: Duration = Duration::from_secs(30);
+/// Room for the tickets of a server and its proxy.
+const TLS_TICKETS: usize = 32;
 
 static SYSTEM_ROOTS: LazyLock<RootCertStore> = LazyLock::new(|| {
     let found = rustls_native_certs::load_native_certs();
@@ -35,6 +38,10 @@ static SYSTEM_ROOTS: LazyLock<RootCertStore> = LazyLock::new(|| {
     roots.add_parsable_certificates(found.certs);
     roots
 });
+
+/// For every server that trusts only the system's roots.
+static SYSTEM_TLS: LazyLock<Result<ClientConfig, rustls::Error>> =
+    LazyLock::new(|| tls_config(&[]));
 
 pub(super) type Socket = TokioIo<Box<dyn Duplex>>;
 
@@ -76,7 +83,7 @@ impl Route {
         }
         // A proxy is the operator's choice, and looks the origin's name up itself.
         let nearest = if proxy.is_some() { AddressSpace::Loopback } else { address.nearest };
-        let mut tcp = HttpConnector::new_with_resolver(Resolver(nearest));
+        let mut tcp = HttpConnector::new_with_resolver(Resolver::new(nearest));
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
         tcp.set_keepalive(Some(TCP_KEEPALIVE));
@@ -166,14 +173,26 @@ impl Service<Uri> for DirectConnector {
 }
 
 fn tls_connector(extra: &[TrustAnchor<'static>]) -> Result<TlsConnector, BoxError> {
-    let roots = SYSTEM_ROOTS.roots.iter().chain(extra).cloned().collect::<RootCertStore>();
+    let mut config = if extra.is_empty() { SYSTEM_TLS.clone() } else { tls_config(extra) }?;
+    // A shared ticket would link the connections of two accounts at one host.
+    config.resumption = Resumption::in_memory_sessions(TLS_TICKETS);
+    Ok(Arc::new(config).into())
+}
+
+fn tls_config(extra: &[TrustAnchor<'static>]) -> Result<ClientConfig, rustls::Error> {
+    let borrowed = LazyLock::force(&SYSTEM_ROOTS).roots.iter().map(|root| TrustAnchor {
+        subject: root.subject.as_ref().into(),
+        subject_public_key_info: root.subject_public_key_info.as_ref().into(),
+        name_constraints: root.name_constraints.as_deref().map(Into::into),
+    });
+    let roots = borrowed.chain(extra.iter().cloned()).collect::<RootCertStore>();
     let mut config =
         ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
             .with_safe_default_protocol_versions()?
             .with_root_certificates(roots)
             .with_no_client_auth();
     config.alpn_protocols = vec![super::http1::ALPN.to_vec()];
-    Ok(Arc::new(config).into())
+    Ok(config)
 }
 
 fn is_secure(uri: &Uri) -> bool {

@@ -20,8 +20,8 @@ use crate::endpoint::{BoxFuture, Caller, Endpoint};
 use crate::schema::mirror::encode;
 use crate::transport::link::{Dialer, Link, StrayHandler};
 use crate::transport::multiplexer::{Multiplexer, take_call_id};
-use crate::wire::{Message, Object, Reply, Request, code, method};
-use crate::{Error, Outcome, Result};
+use crate::wire::{Message, Object, Raw, Reply, Request, code, method};
+use crate::{Error, Outcome, Result, seal};
 
 pub(super) const PROTOCOL_VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
 const METHOD: HeaderName = HeaderName::from_static("mcp-method");
@@ -45,7 +45,7 @@ impl Dialer for HttpDialer {
 }
 
 struct StreamableHttp {
-    param_headers: ParamHeaders,
+    param_headers: Arc<ParamHeaders>,
     jars: Jars,
     /// Carries legacy requests, which have no version in `_meta`, and knows when to close.
     session: Arc<Session>,
@@ -105,7 +105,9 @@ impl StreamableHttp {
                 page => page?,
             };
             let cursor = page.remove("nextCursor").filter(|it| it.text().is_some());
-            let Some(cursor) = cursor.filter(|it| cursors.insert(it.clone())) else { break };
+            // A cursor would keep its whole page in memory.
+            let is_new = |it: &Raw| cursors.insert(seal::digest(&[it.json().as_bytes()]));
+            let Some(cursor) = cursor.filter(is_new) else { break };
             request.params.insert("cursor", cursor);
         }
         Ok(())
@@ -133,14 +135,14 @@ impl StreamableHttp {
     async fn exchange(&self, request: &Request, caller: &Caller) -> Result<Reply> {
         let (id, client) = (self.session.multiplexer.new_id(), &*self.session.client);
         let cookies = Cookies::OfPrincipal(&self.jars, caller.principal());
-        let mut post = Outgoing::call(id, request).with_cookies(cookies);
+        let mut post = Outgoing::call(id, request, caller.principal()).with_cookies(cookies);
         add_mcp_headers(request, &mut post.headers)?;
         let mut reply = match client.answer(id, client.send(&post).await?).await? {
             Answer::Whole(reply) => reply,
             Answer::Stream(events) => read_stream(id, events, caller).await.map_err(in_stream)?,
         };
         if request.method() == method::LIST_TOOLS {
-            self.param_headers.learn(&mut reply, client);
+            reply = Box::pin(self.param_headers.learn(reply, &client.label)).await;
         }
         Ok(reply)
     }

@@ -164,9 +164,9 @@ async fn a_secure_cookie_is_not_sent_in_the_clear() {
 
 #[tokio::test]
 async fn a_full_jar_takes_no_more_and_still_replaces() {
-    for (value, kept) in [("1".to_owned(), 50), ("x".repeat(4000), 5)] {
+    for (value, count, kept) in [("1".to_owned(), 60, 50), ("x".repeat(4000), 12, 5)] {
         let (mut mock, client) = Mock::with_client().await;
-        let flood: Vec<_> = (0..60).map(|index| format!("c{index}={value}")).collect();
+        let flood: Vec<_> = (0..count).map(|index| format!("c{index}={value}")).collect();
         let set: Vec<_> = ["node=1"].into_iter().chain(flood.iter().map(|it| &**it)).collect();
         exchange_locally(&client, &mut mock, &set).await;
         exchange_locally(&client, &mut mock, &["node=2"]).await;

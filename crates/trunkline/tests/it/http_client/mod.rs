@@ -7,6 +7,7 @@ mod floods;
 mod headers;
 mod http_sse;
 mod keep_alive;
+mod memory;
 mod mock;
 mod probe;
 mod routes;

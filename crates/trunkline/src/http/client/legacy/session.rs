@@ -121,6 +121,7 @@ impl Session {
         user: &Principal,
     ) -> Result<EventStream<'_>> {
         let mut get = self.with_session(Outgoing::get_events()).with_cookies(self.cookies(user));
+        get.principal = Some(user);
         let id = from.id.as_ref().and_then(|id| HeaderValue::try_from(id).ok());
         get.headers.extend(id.map(|id| (LAST_EVENT_ID, id)));
         let mut events = self.client.events(self.client.send(&get).await?).await?;
@@ -139,13 +140,18 @@ impl Session {
     }
 
     async fn exchange(&self, id: u64, request: &Request, caller: &Caller) -> Result<Reply> {
-        let (post, opens) = (Outgoing::call(id, request), request.method() == legacy::INITIALIZE);
+        let (post, opens) = (
+            Outgoing::call(id, request, caller.principal()),
+            request.method() == legacy::INITIALIZE,
+        );
         let post = if opens { post } else { self.with_session(post) };
         let mut post = post.with_cookies(self.cookies(caller.principal()));
         post.skips_sign_in = opens && self.opens_without_sign_in.load(Ordering::Relaxed);
         let response = self.client.send(&post).await?;
         if opens && response.status().is_success() {
-            self.negotiated.lock().id = response.headers().get(SESSION_ID).cloned();
+            // A copy, since the header shares the connection's buffer.
+            let id = response.headers().get(SESSION_ID).map(HeaderValue::as_bytes);
+            self.negotiated.lock().id = id.and_then(|id| HeaderValue::from_bytes(id).ok());
         }
         // Against the specification, some servers answer on the GET stream.
         if response.status() == StatusCode::ACCEPTED && self.is_listening() {

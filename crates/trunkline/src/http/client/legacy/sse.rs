@@ -114,8 +114,9 @@ impl SseConnection {
     }
 
     async fn call(&self, post_url: &Url, request: Request, caller: Caller) -> Result<Reply> {
-        let mut awaited = self.multiplexer.expect(&request, caller);
-        let post = self.prepare(Outgoing::call(awaited.id, &request), Some(post_url));
+        let mut awaited = self.multiplexer.expect(&request, caller.clone());
+        let post =
+            self.prepare(Outgoing::call(awaited.id, &request, caller.principal()), Some(post_url));
         let result = tokio::select! {
             Err(error) = self.client.deliver(&post) => Err(error),
             result = awaited.answer() => result,
