@@ -15,6 +15,8 @@ use crate::counted::Counted;
 use crate::store::random_hex;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
+/// A few MiB. Past it the older half is forgotten, and a stopping gateway doesn't wait for those.
+const MAX_WAITING: usize = 1 << 15;
 
 pub(crate) struct Parked {
     instance: String,
@@ -45,6 +47,11 @@ impl Parked {
             waiting.retain(|_, expiry| *expiry > now);
             let kept = waiting.len();
             waiting.reserve(kept);
+        }
+        if waiting.len() >= MAX_WAITING {
+            let mut expiries = Vec::from_iter(waiting.values().copied());
+            let median = *expiries.select_nth_unstable(MAX_WAITING / 2).1;
+            waiting.retain(|_, expiry| *expiry > median);
         }
         waiting.insert(Sha256::digest(&state).into(), now + lifetime);
         reply.insert("requestState", format!("{}.{state}", self.instance));

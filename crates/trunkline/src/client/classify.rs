@@ -114,6 +114,7 @@ pub(super) fn find_tool(tools: &[Raw], name: &str) -> Option<Tool> {
 
 /// Tests whether the text contains any of some phrases in lower case.
 fn mentions(text: &str) -> impl Fn(&[&str]) -> bool + use<> {
-    let text = text.to_lowercase();
+    const MAX_SEARCHED: usize = 64 << 10;
+    let text = text.chars().take(MAX_SEARCHED).flat_map(char::to_lowercase).collect::<String>();
     move |phrases| phrases.iter().any(|phrase| text.contains(phrase))
 }

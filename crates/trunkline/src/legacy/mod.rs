@@ -11,7 +11,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use inbound::ToolListCache;
+pub(crate) use inbound::{SessionMemory, ToolListCache};
 
 use crate::wire::{Object, Raw, VERSION, excerpt, method};
 use crate::{Error, Result};
@@ -33,6 +33,8 @@ const SUBSCRIBE: &str = "resources/subscribe";
 const UNSUBSCRIBE: &str = "resources/unsubscribe";
 
 const NO_ROOTS: Raw = Raw::literal("[]");
+/// Sessions keep them. This is room for about a thousand folders.
+const MAX_ROOTS_SIZE: usize = 128 << 10;
 
 pub(crate) const RESOURCE_NOT_FOUND: i64 = -32002;
 pub(crate) const URL_ELICITATION_REQUIRED: i64 = -32042;
@@ -88,8 +90,14 @@ fn known(version: &str) -> Option<&'static str> {
 }
 
 /// The list in an answer to `roots/list`. An answer without one names no roots.
-fn roots_in(answer: &Object) -> Raw {
-    answer.get("roots").and_then(Raw::items).map_or(NO_ROOTS, Raw::from_iter)
+fn roots_in(answer: &Object) -> Result<Raw> {
+    let roots = answer.get("roots");
+    if roots.is_some_and(|it| it.json().len() > MAX_ROOTS_SIZE) {
+        return Err(Error::invalid_params(format!(
+            "The client's roots are longer than the limit of {MAX_ROOTS_SIZE} bytes. Name fewer folders."
+        )));
+    }
+    Ok(roots.and_then(Raw::items).map_or(NO_ROOTS, Raw::from_iter))
 }
 
 /// Whether only the legacy revisions have this request, such as `initialize` or `ping`. A proxy

@@ -10,6 +10,9 @@ use crate::endpoint::{Call, Channel, Event};
 use crate::wire::{Id, Malformed, Message, Notification, Raw, Reply, Request, key, method};
 use crate::{Error, Result};
 
+/// Past this many bytes, the responses that a batch has so far are sent without waiting for the rest.
+const MAX_HELD_RESPONSES: usize = 4 << 20;
+
 /// A call whose messages get the client's own id and progress token.
 #[derive(Debug)]
 pub(crate) struct Exchange {
@@ -187,7 +190,8 @@ impl Responses {
             Self::One(exchange) => return exchange.poll_message(cx),
             Self::Batch { running, responses } => (running, responses),
         };
-        let mut index = 0;
+        let (mut index, mut held) =
+            (0, responses.iter().flatten().map(Message::size).sum::<usize>());
         while let Some(exchange) = running.get_mut(index) {
             match exchange.poll_message(cx) {
                 Poll::Pending => index += 1,
@@ -195,8 +199,12 @@ impl Responses {
                     return Poll::Ready(Some(message));
                 }
                 Poll::Ready(response) => {
+                    held += response.as_ref().map_or(0, Message::size);
                     responses.extend(response.map(Ok));
                     running.remove(index);
+                    if held > MAX_HELD_RESPONSES {
+                        return Poll::Ready(Some(Message::Batch(std::mem::take(responses))));
+                    }
                 }
             }
         }
@@ -205,6 +213,11 @@ impl Responses {
             (true, true) => Poll::Ready(None),
             (true, false) => Poll::Ready(Some(Message::Batch(std::mem::take(responses)))),
         }
+    }
+
+    /// Whether nothing follows the message that it has just given.
+    pub(crate) fn end_with(&self, message: &Message) -> bool {
+        message.is_final() && !matches!(self, Self::Batch { running, .. } if !running.is_empty())
     }
 
     pub(crate) fn exchanges(&mut self) -> &mut [Exchange] {

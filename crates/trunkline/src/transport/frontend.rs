@@ -20,6 +20,7 @@ pub struct Frontend {
     pub(crate) era: Era,
     pub(crate) is_proxy: bool,
     pub(crate) legacy_tools: Arc<legacy::ToolListCache>,
+    pub(crate) legacy_memory: legacy::SessionMemory,
     pub(crate) trace: Option<Arc<LinkTracer>>,
 }
 
@@ -33,6 +34,7 @@ impl Frontend {
             era: Era::Auto,
             is_proxy: false,
             legacy_tools: Arc::default(),
+            legacy_memory: Default::default(),
             trace: None,
         }
     }

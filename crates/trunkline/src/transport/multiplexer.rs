@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use antidote::Mutex;
-use tokio::sync::{oneshot, watch};
+use tokio::sync::{SetOnce, oneshot, watch};
 
 pub(crate) use self::incoming::log_unclaimed;
 #[cfg(feature = "http")]
@@ -25,6 +25,8 @@ pub(crate) struct Multiplexer {
     pub(crate) opened: tokio::time::Instant,
     /// Set when the owner is done with the stream.
     pub(crate) closing: watch::Sender<bool>,
+    /// Set when someone waits for a closing process to be gone.
+    pub(super) hurried: SetOnce<()>,
     /// Set, with the reason, when the stream is gone.
     ended: watch::Sender<Option<Error>>,
     calls: Mutex<CallTable>,
@@ -57,6 +59,7 @@ impl Multiplexer {
             opened: tokio::time::Instant::now(),
             outgoing: WriteQueue::default(),
             closing: watch::Sender::new(false),
+            hurried: SetOnce::new(),
             ended: watch::Sender::new(None),
             calls: Mutex::default(),
             next_id: AtomicU64::new(1),
@@ -110,6 +113,11 @@ impl Multiplexer {
     pub(crate) fn begin_closing(&self) {
         self.outgoing.close();
         self.closing.send_replace(true);
+    }
+
+    /// Shortens the time that its process gets to exit.
+    pub(crate) fn hurry(&self) {
+        let _hurried_already = self.hurried.set(());
     }
 
     /// Fails every call. Those already sent may have run.

@@ -183,7 +183,7 @@ impl Connection {
         {
             let Some(message) = message else { return };
             self.outgoing.push(&message);
-            if message.is_final() {
+            if responses.end_with(&message) {
                 return;
             }
         }

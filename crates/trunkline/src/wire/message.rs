@@ -48,8 +48,26 @@ impl Message {
         super::parse(json.to_owned().into())
     }
 
+    /// The approximate length of its JSON text.
+    pub(crate) fn size(&self) -> usize {
+        match self {
+            Self::Request(_, request) => request.params().size(),
+            Self::Notification(notification) => notification.params().size(),
+            Self::Response(_, result) => result_size(result),
+            Self::Batch(messages) => messages.iter().flatten().map(Self::size).sum(),
+        }
+    }
+
     /// Whether nothing follows this on the stream of the request that it answers.
     pub(crate) fn is_final(&self) -> bool {
         matches!(self, Self::Response(..) | Self::Batch(_))
+    }
+}
+
+/// The approximate length of a result or an error as JSON.
+pub(crate) fn result_size(result: &Result<Reply>) -> usize {
+    match result {
+        Ok(reply) => reply.size(),
+        Err(error) => error.message().len() + error.data().map_or(0, |data| data.json().len()),
     }
 }

@@ -18,6 +18,7 @@ mod json_text;
 mod large_lists;
 mod late_timers;
 mod legacy_clients;
+mod legacy_limits;
 mod legacy_servers;
 #[cfg(feature = "full-schema")]
 mod lenient_schemas;

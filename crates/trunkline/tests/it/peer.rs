@@ -22,8 +22,12 @@ impl Peer {
     }
 
     pub(crate) fn client_of_frontend(frontend: Frontend) -> Self {
+        Self::client_as(Principal::local(), frontend)
+    }
+
+    pub(crate) fn client_as(principal: Principal, frontend: Frontend) -> Self {
         let (peer, input, output) = Self::new();
-        tokio::spawn(frontend.serve_streams(input, output, Principal::local()));
+        tokio::spawn(frontend.serve_streams(input, output, principal));
         peer
     }
 

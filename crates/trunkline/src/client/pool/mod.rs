@@ -4,6 +4,7 @@
 //! one that the pool starts with, so a server with one caller runs once. What a connection is, and
 //! how it opens, is left to [`Pooled`].
 
+mod admission;
 mod limit_warning;
 mod second_start;
 mod sessions;
@@ -14,7 +15,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use antidote::{Mutex, MutexGuard};
+use tokio::time::Instant;
 
+use self::admission::Full;
 use self::limit_warning::LimitWarning;
 use self::second_start::SecondStart;
 pub use self::sessions::{ServerSession, SessionChanges, Sessions};
@@ -25,7 +28,7 @@ use crate::endpoint::Principal;
 use crate::task::Task;
 use crate::transport::link::Label;
 use crate::wire::Raw;
-use crate::{Error, Outcome, Result};
+use crate::{Error, Result};
 
 pub(crate) struct Pool<C: Pooled> {
     pub(crate) subscribers: Subscribers,
@@ -97,7 +100,10 @@ impl<C: Pooled> Pool<C> {
     ) -> Result<Lease<C>> {
         let mut may_retry = true;
         loop {
-            let (lease, has_started) = self.assign(caller, roots)?;
+            let (lease, has_started) = match self.assign(caller, roots)? {
+                Ok(assigned) => assigned,
+                Err(_) => Box::pin(self.assign_when_free(caller, roots)).await?,
+            };
             if has_started {
                 return Ok(lease);
             }
@@ -171,7 +177,7 @@ impl<C: Pooled> Pool<C> {
         self: &Arc<Self>,
         caller: &Principal,
         roots: Option<&Raw>,
-    ) -> Result<(Lease<C>, bool)> {
+    ) -> Result<Result<(Lease<C>, bool), Full>> {
         let state = &mut *self.state.lock();
         let index = match self.find(&state.slots, caller) {
             Some((index, slot)) if !slot.connection.is_closed() => index,
@@ -179,7 +185,10 @@ impl<C: Pooled> Pool<C> {
                 // Pruning may show that the server can't run twice, which changes what is found.
                 self.prune(state)?;
                 let found = self.find(&state.slots, caller).map(|(index, _)| index);
-                found.map_or_else(|| self.make_room(state, caller, roots), Ok)?
+                match found.map_or_else(|| self.make_room(state, caller, roots), Ok) {
+                    Ok(index) => index,
+                    Err(full) => return Ok(Err(full)),
+                }
             }
         };
         let slot = state.slots.all.get_mut(index).ok_or_else(|| self.label.closed())?;
@@ -191,32 +200,7 @@ impl<C: Pooled> Pool<C> {
         if let Some(roots) = roots.filter(|_| !slot.has_started) {
             slot.connection.preset_roots(roots, caller);
         }
-        Ok((Lease::for_call(&slot.connection), slot.has_started))
-    }
-
-    fn make_room(
-        self: &Arc<Self>,
-        state: &mut State<C>,
-        caller: &Principal,
-        roots: Option<&Raw>,
-    ) -> Result<usize> {
-        if caller.session().is_some() {
-            self.start_sweeper(state);
-        }
-        let (slots, label, limit) = (&mut state.slots, &self.label, self.max_size);
-        if let Some((index, _)) = slots.reusable(caller, roots).or_else(|| slots.unused()) {
-            return Ok(index);
-        }
-        if slots.all.len() >= limit {
-            state.limit_warning.record_hit(label, limit);
-            let message = format!(
-                "{label} has {limit} sessions in use, the limit (legacy_sessions). Try later."
-            );
-            let index = slots.to_evict(caller).ok_or(Error::new(Outcome::Denied, message))?;
-            slots.all.remove(index).connection.end(label.closed());
-        }
-        self.add(slots);
-        Ok(slots.all.len() - 1)
+        Ok(Ok((Lease::for_call(&slot.connection), slot.has_started)))
     }
 
     fn add(&self, slots: &mut Slots<C>) -> Arc<C> {
@@ -234,7 +218,7 @@ impl<C: Pooled> Pool<C> {
         let is_second = started.is_ok() && has_others();
         let mut state = self.state.lock();
         if let Some(slot) = state.slots.all.iter_mut().find(|it| is_this(it)) {
-            slot.has_started = started.is_ok();
+            (slot.has_started, slot.started_at) = (started.is_ok(), Instant::now());
             if is_second {
                 self.watch_for_exit(slot);
             }

@@ -27,6 +27,7 @@ pub(super) struct Slot<C> {
     pub(super) last_used: Instant,
     /// Whether it has ever been open for calls.
     pub(super) has_started: bool,
+    pub(super) started_at: Instant,
     /// Whether it started beside another so recently that an exit counts as a failure to start.
     pub(super) is_watched: bool,
 }
@@ -39,8 +40,15 @@ pub(super) struct Slots<C> {
 
 impl<C: Pooled> Slot<C> {
     pub(super) fn unused(connection: Arc<C>) -> Self {
-        let last_used = Instant::now();
-        Self { connection, holder: None, last_used, has_started: false, is_watched: false }
+        let now = Instant::now();
+        Self {
+            connection,
+            holder: None,
+            last_used: now,
+            has_started: false,
+            started_at: now,
+            is_watched: false,
+        }
     }
 
     pub(super) fn is_open(&self) -> bool {
@@ -121,10 +129,28 @@ impl<C: Pooled> Slots<C> {
         )
     }
 
+    /// How many connections this user has, and how many of the others' are busy.
+    pub(super) fn count_for(&self, user: &Principal) -> (usize, usize) {
+        let own = self.all.iter().filter(|it| it.is_of_user(user));
+        let others = self.all.iter().filter(|it| !it.is_of_user(user) && it.is_busy(self.idle));
+        (own.count(), others.count())
+    }
+
+    /// The latest start of a connection that runs a call, among one user's or all.
+    pub(super) fn last_start(&self, user: Option<&Principal>) -> Option<Instant> {
+        let running = self.all.iter().filter(|it| {
+            it.connection.usage().calls.load(SeqCst) > 0
+                && user.is_none_or(|user| it.is_of_user(user))
+        });
+        running.map(|it| if it.has_started { it.started_at } else { Instant::now() }).max()
+    }
+
     /// The connection to close at the limit: the same user's first, then one whose client isn't
     /// connected, then the longest idle.
-    pub(super) fn to_evict(&self, caller: &Principal) -> Option<usize> {
-        let idle = self.iter().filter(|(_, slot)| !slot.is_busy(self.idle));
+    pub(super) fn to_evict(&self, caller: &Principal, only_own: bool) -> Option<usize> {
+        let idle = self
+            .iter()
+            .filter(|(_, it)| !it.is_busy(self.idle) && (!only_own || it.is_of_user(caller)));
         let first = idle.min_by_key(|(_, it)| {
             let is_connected = it.client().is_some_and(ClientSession::is_active);
             (!it.is_of_user(caller), is_connected, it.last_used)

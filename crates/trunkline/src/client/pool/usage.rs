@@ -16,19 +16,20 @@ use crate::{Error, Result};
 pub(crate) const LIST_CHANGES: [Change; 3] = [Change::Tools, Change::Prompts, Change::Resources];
 const MAX_QUEUED_CHANGES: usize = 256;
 
-/// The subscribers to one server's list changes.
+/// Who waits for changes of one server's lists, or for one of its connections.
 #[derive(Clone)]
 pub(crate) struct Subscribers {
     /// For changes that no caller can have caused.
     pub(crate) everyone: Changes,
     /// For the others, each with its connection's id.
     pub(crate) by_connection: broadcast::Sender<(u64, Change)>,
+    pub(super) became_idle: Arc<Notify>,
 }
 
 impl Subscribers {
     pub(super) fn new() -> Self {
         let by_connection = broadcast::Sender::new(MAX_QUEUED_CHANGES);
-        Self { everyone: Changes::default(), by_connection }
+        Self { everyone: Changes::default(), by_connection, became_idle: Arc::default() }
     }
 }
 
@@ -134,7 +135,10 @@ impl<C: Pooled> Deref for Lease<C> {
 
 impl<C: Pooled> Drop for Lease<C> {
     fn drop(&mut self) {
-        (self.count)(self.connection.usage()).fetch_sub(1, SeqCst);
+        let usage = self.connection.usage();
+        if (self.count)(usage).fetch_sub(1, SeqCst) == 1 {
+            usage.subscribers.became_idle.notify_waiters();
+        }
     }
 }
 
@@ -150,6 +154,9 @@ pub(crate) trait Pooled: Remote {
 
     /// Closes it for good, without waiting.
     fn end(&self, reason: Error);
+
+    /// The same, for one whose place a caller is waiting for.
+    fn evict(&self, reason: Error);
 
     /// Why it is closed, if it is.
     fn ending(&self) -> Option<Error>;

@@ -44,7 +44,9 @@ impl Delivery {
         status: impl FnOnce(&Message) -> StatusCode,
     ) -> Response {
         match self.next().await {
-            Some(message) if message.is_final() => json(status(&message), &message),
+            Some(message) if self.answers.as_ref().is_none_or(|it| it.end_with(&message)) => {
+                json(status(&message), &message)
+            }
             first => self.stream(first, lifecycle),
         }
     }
@@ -115,24 +117,11 @@ impl Events {
 const KEEP_ALIVE_COMMENT: Bytes = Bytes::from_static(b":\n\n");
 
 fn event(message: Message) -> impl Future<Output = Bytes> {
-    work::offload_if_large("events", length_of(&message), move || {
+    work::offload_if_large("events", message.size(), move || {
         let mut event = Vec::with_capacity(256);
         event.extend_from_slice(b"event: message\ndata: ");
         message.write_line(&mut event);
         event.push(b'\n');
         event.into()
     })
-}
-
-/// The approximate length of what a server sends.
-fn length_of(message: &Message) -> usize {
-    match message {
-        Message::Request(_, request) => request.params().size(),
-        Message::Notification(notification) => notification.params().size(),
-        Message::Response(_, Ok(reply)) => reply.size(),
-        Message::Response(_, Err(it)) => {
-            it.message().len() + it.data().map_or(0, |it| it.json().len())
-        }
-        Message::Batch(messages) => messages.iter().flatten().map(length_of).sum(),
-    }
 }

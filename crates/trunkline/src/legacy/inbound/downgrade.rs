@@ -73,6 +73,8 @@ struct Rewritten {
 
 impl ToolListCache {
     const CAPACITY: usize = 8;
+    /// The latest list is kept whatever its size.
+    const MAX_SIZE: usize = 16 << 20;
 
     fn downgrade(&self, result: &mut Object, has_structure: bool) {
         let Some(current) = result.get("tools").cloned() else { return };
@@ -87,6 +89,10 @@ impl ToolListCache {
             let mut kept = self.0.lock();
             kept.truncate(Self::CAPACITY - 1);
             kept.push_front(Rewritten { current, has_structure, downgraded });
+            let size = |it: &Rewritten| it.current.json().len() + it.downgraded.json().len();
+            while kept.len() > 1 && kept.iter().map(size).sum::<usize>() > Self::MAX_SIZE {
+                kept.pop_back();
+            }
         }
     }
 }

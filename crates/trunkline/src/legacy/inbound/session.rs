@@ -15,11 +15,15 @@ use crate::legacy::{
 };
 use crate::model::{Answer, Ask, AskKind, Filter, Level};
 use crate::transport::exchange::{ClientCalls, Exchange, Responses};
-use crate::wire::{Malformed, Message, Object, Reply, Request, method};
-use crate::{Error, Frontend, Result};
+use crate::wire::{self, Malformed, Message, Object, Raw, Reply, Request, method};
+use crate::{Error, Frontend, Result, Share, work};
 
 /// No person is asked for roots, so a client silent for this long has none until it answers.
 const ROOTS_TIMEOUT: Duration = Duration::from_secs(5);
+/// Roots up to this size count as part of the session itself.
+const SMALL_ROOTS: usize = 1 << 10;
+/// Of a resource that is subscribed to.
+const MAX_URI_SIZE: usize = 64 << 10;
 
 /// A session with the principal of the current request, since one person's groups can differ
 /// between credentials.
@@ -39,6 +43,7 @@ pub(super) struct SessionState {
     log_level: Mutex<Level>,
     asks: PendingAsks,
     updates: Subscriptions,
+    roots_memory: Mutex<Option<Share>>,
 }
 
 impl Session {
@@ -52,7 +57,16 @@ impl Session {
         let asks = PendingAsks::new(frontend.limits.state_lifetime)?;
         let updates = Subscriptions::new(frontend.clone());
         let (frontend, log_level) = (frontend.clone(), Mutex::new(Level::Info));
-        let state = SessionState { frontend, handshake, client, running, log_level, asks, updates };
+        let state = SessionState {
+            frontend,
+            handshake,
+            client,
+            running,
+            log_level,
+            asks,
+            updates,
+            roots_memory: Mutex::default(),
+        };
         Ok(Self::resume(Arc::new(state), principal))
     }
 
@@ -122,7 +136,7 @@ impl Session {
             Ok(Message::Response(id, result)) => {
                 let answer = result.as_ref().ok().filter(|it| it.get("roots").is_some());
                 let roots = answer.filter(|_| asks.is_current(id.as_ref()));
-                let roots = roots.map(|answer| legacy::roots_in(answer));
+                let roots = roots.and_then(|answer| self.roots_to_keep(answer).ok());
                 // A late answer is kept, since a slow client would be late the next time too.
                 if !asks.resolve(id, result)
                     && let Some((client, roots)) = client.as_ref().zip(roots)
@@ -142,6 +156,11 @@ impl Session {
         let uri = || {
             let missing =
                 || Error::invalid_params(format!("{} needs params.uri", request.method()));
+            if request.params.get("uri").is_some_and(|it| it.json().len() > MAX_URI_SIZE) {
+                let message =
+                    format!("params.uri is longer than the limit of {MAX_URI_SIZE} bytes");
+                return Err(Error::invalid_params(message));
+            }
             request.params.text("uri").ok_or_else(missing)
         };
         match request.method() {
@@ -149,9 +168,8 @@ impl Session {
             PING => {}
             SET_LEVEL => *self.state.log_level.lock() = level_of(&request)?,
             SUBSCRIBE => {
-                let uri = uri()?;
-                let listen = self.modern(Filter::default().with_resource(&*uri).request());
-                Box::pin(self.state.updates.subscribe(&uri, listen, &self.principal)).await?;
+                let modern = |listen| self.modern(listen);
+                Box::pin(self.state.updates.subscribe(&uri()?, modern, &self.principal)).await?;
             }
             UNSUBSCRIBE => self.state.updates.unsubscribe(&uri()?),
             other
@@ -179,25 +197,41 @@ impl Session {
         let (method, version) = (request.method.clone(), self.version());
         let call = |request| frontend.endpoint.call(request, caller.clone());
         let ask = |ask| Box::pin(self.ask(ask, caller));
-        match rounds::drive(request, call, frontend.limits.ask_rounds, ask).await {
-            Ok(reply) => downgrade::reply(&method, reply, version, &frontend.legacy_tools),
+        let result = rounds::drive(request, call, frontend.limits.ask_rounds, ask).await;
+        let (size, tools) = (wire::result_size(&result), frontend.legacy_tools.clone());
+        let downgrade = move || match result {
+            Ok(reply) => downgrade::reply(&method, reply, version, &tools),
             Err(error) => Err(downgrade::error(&method, error)),
-        }
+        };
+        work::offload_if_large(self.principal.name(), size, downgrade).await
     }
 
     async fn ask(&self, ask: Ask, caller: &Caller) -> Result<Answer> {
         let SessionState { frontend, asks, client, .. } = &*self.state;
         let is_for_roots = ask.kind() == AskKind::Roots;
-        let answer = asks.send(downgrade::ask(ask, self.version())?, caller);
+        let (size, version) = (ask.params.size(), self.version());
+        let downgrade = move || downgrade::ask(ask, version);
+        let ask = work::offload_if_large(self.principal.name(), size, downgrade).await?;
+        let answer = asks.send(ask, caller);
         let Some(client) = client.as_ref().filter(|_| is_for_roots && frontend.is_proxy) else {
             return answer.await;
         };
         let keep = client.expect_roots();
         let answer = crate::time::timeout(ROOTS_TIMEOUT, answer).await;
         let answer = answer.ok().and_then(Result::ok).map(Object::from).unwrap_or_default();
-        let roots = legacy::roots_in(&answer);
+        let roots = self.roots_to_keep(&answer)?;
         keep(roots.clone());
         Ok(Answer(answer.with("roots", roots)))
+    }
+
+    fn roots_to_keep(&self, answer: &Object) -> Result<Raw> {
+        let SessionState { frontend, roots_memory, .. } = &*self.state;
+        let roots = legacy::roots_in(answer)?;
+        let size = roots.json().len();
+        if size > SMALL_ROOTS {
+            *roots_memory.lock() = Some(frontend.legacy_memory.take(&self.principal, size)?);
+        }
+        Ok(roots)
     }
 
     /// Asks for roots whenever a server behind a proxy waits for them. It never returns.

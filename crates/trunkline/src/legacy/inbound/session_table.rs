@@ -4,7 +4,8 @@
 //! it has one. So any instance can restore the session. Forgetting one loses only its
 //! subscriptions, its log level and its connections to legacy servers.
 
-use std::collections::HashMap;
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -16,10 +17,14 @@ use crate::endpoint::{Caller, ClientSession, Principal};
 use crate::legacy::{self, BATCHING};
 use crate::transport::exchange::ClientCalls;
 use crate::wire::{Raw, Reply, Request};
-use crate::{Frontend, Result, seal};
+use crate::{Frontend, Result, seal, work};
 
-/// The idle sessions that are kept. At twice as many, the longest idle are forgotten.
-const MAX_IDLE: usize = 4096;
+/// The bytes of idle sessions that are kept, which is about 7,000 ordinary ones.
+const MAX_IDLE_SIZE: usize = 32 << 20;
+/// The bytes of new sessions after which those over the limit are forgotten.
+const SWEEP_SIZE: usize = 1 << 20;
+/// What a session holds beside its id and the handshake in that.
+const OVERHEAD: usize = 4 << 10;
 
 #[derive(Debug)]
 pub(crate) struct SessionTable {
@@ -39,6 +44,7 @@ struct StoredSession {
     state: Arc<SessionState>,
     owner: Principal,
     last_used: AtomicU64,
+    size: usize,
 }
 
 impl SessionTable {
@@ -53,7 +59,9 @@ impl SessionTable {
         principal: Principal,
         prefix: Option<&str>,
     ) -> Result<(Reply, String)> {
-        let handshake = Handshake::read(request.params(), self.frontend.era)?;
+        let (era, size) = (self.frontend.era, request.size());
+        let read = move || Handshake::read(request.params(), era);
+        let handshake = work::offload_if_large(principal.name(), size, read).await?;
         let params = Raw::from(handshake.to_params());
         let sealed =
             self.frontend.sealer.seal(&binding(&principal, prefix), params.json().as_bytes())?;
@@ -99,10 +107,14 @@ impl SessionTable {
 
     fn remember(&self, id: &str, session: Session, principal: &Principal) -> Option<Session> {
         let now = self.tick();
-        let entry =
-            StoredSession { state: session.state, owner: principal.clone(), last_used: now.into() };
+        let entry = StoredSession {
+            state: session.state,
+            owner: principal.clone(),
+            last_used: now.into(),
+            size: OVERHEAD + 2 * id.len(),
+        };
         let mut table = self.table.write();
-        table.make_room();
+        table.make_room(entry.size, &self.frontend);
         table.entries.entry(id.to_owned()).or_insert(entry).resume(principal, now)
     }
 
@@ -113,18 +125,52 @@ impl SessionTable {
 }
 
 impl Table {
-    fn make_room(&mut self) {
-        self.added_since_sweep += 1;
-        if self.added_since_sweep < MAX_IDLE {
+    fn make_room(&mut self, size: usize, frontend: &Frontend) {
+        self.added_since_sweep += size;
+        if self.added_since_sweep < SWEEP_SIZE {
             return;
         }
         self.added_since_sweep = 0;
-        let mut idle: Vec<u64> =
-            self.entries.values().filter_map(StoredSession::idle_since).collect();
-        idle.sort_unstable();
-        if let Some(&oldest_kept) = idle.iter().nth_back(MAX_IDLE) {
-            self.entries.retain(|_, entry| entry.idle_since().is_none_or(|it| it >= oldest_kept));
+        let forgotten = self.over_the_limit();
+        // Clients that left without DELETE mustn't keep others from subscribing.
+        let (is_scarce, idle) = (frontend.legacy_memory.is_scarce(), frontend.limits.session_idle);
+        self.entries.retain(|_, entry| {
+            let has_left = || {
+                entry
+                    .state
+                    .client
+                    .as_ref()
+                    .is_some_and(|it| !it.is_deleted() && it.ended_at(idle).is_some())
+            };
+            entry
+                .idle_since()
+                .is_none_or(|since| !(forgotten.contains(&since) || (is_scarce && has_left())))
+        });
+    }
+
+    /// The last uses of the sessions to forget: the longest idle, of the principals with the most.
+    fn over_the_limit(&self) -> HashSet<u64> {
+        let idle = self.entries.values().filter_map(|it| Some((Reverse(it.idle_since()?), it)));
+        let mut idle = Vec::from_iter(idle);
+        let mut total: usize = idle.iter().map(|(_, it)| it.size).sum();
+        if total <= MAX_IDLE_SIZE {
+            return HashSet::new();
         }
+        idle.sort_unstable_by_key(|(since, _)| *since);
+        let mut by_owner = HashMap::<&str, usize>::new();
+        let mut ranked = BinaryHeap::from_iter(idle.into_iter().map(|(since, entry)| {
+            let with_newer = by_owner.entry(entry.owner.name()).or_default();
+            *with_newer += entry.size;
+            (*with_newer, since, entry.size)
+        }));
+        let mut forgotten = HashSet::new();
+        while total > MAX_IDLE_SIZE
+            && let Some((_, Reverse(since), size)) = ranked.pop()
+        {
+            forgotten.insert(since);
+            total -= size;
+        }
+        forgotten
     }
 }
 

@@ -8,7 +8,7 @@ use antidote::Mutex;
 use tokio::sync::mpsc;
 
 use crate::endpoint::{Call, Caller, Channel, Event, Principal};
-use crate::model::Change;
+use crate::model::{Change, Filter};
 use crate::task::Task;
 use crate::wire::{Notification, Request};
 use crate::{Error, Frontend, Outcome, Result};
@@ -16,6 +16,11 @@ use crate::{Error, Frontend, Outcome, Result};
 /// Resource updates kept while the client has no stream open. Further ones wait at the endpoint.
 const MAX_QUEUED_UPDATES: usize = 32;
 const RESUBSCRIBE_DELAY: Duration = Duration::from_secs(1);
+/// What a subscription holds beside its URI, of which each layer keeps a copy.
+const OVERHEAD: usize = 4 << 10;
+const URI_COPIES: usize = 8;
+/// A larger update is queued as the subscribed URI alone.
+const MAX_UPDATE_SIZE: usize = 8 << 10;
 
 #[derive(Debug)]
 pub(super) struct Subscriptions {
@@ -38,9 +43,12 @@ impl Subscriptions {
     pub(super) async fn subscribe(
         &self,
         uri: &str,
-        listen: Request,
+        modern: impl FnOnce(Request) -> Request,
         principal: &Principal,
     ) -> Result<()> {
+        let memory =
+            self.frontend.legacy_memory.take(principal, OVERHEAD + URI_COPIES * uri.len())?;
+        let listen = modern(Filter::default().with_resource(uri).request());
         let mut call = Call::new(self.frontend.endpoint.clone(), listen, principal.clone());
         call.acknowledgement().await?;
         let mut subscriptions = self.subscriptions.lock();
@@ -50,11 +58,17 @@ impl Subscriptions {
                 format!("This session has {limit} subscriptions, the limit (concurrent_calls)");
             return Err(Error::new(Outcome::Denied, message));
         }
-        let sender = self.sender.clone();
+        let (sender, subscribed) = (self.sender.clone(), uri.to_owned());
         let relay = Task::spawn(async move {
-            while let Some(change) = next_change(&mut call).await
-                && sender.send(change).await.is_ok()
-            {}
+            let _held = memory;
+            while let Some(mut update) = next_change(&mut call).await {
+                if update.params.size() > MAX_UPDATE_SIZE {
+                    update = Change::Resource(subscribed.clone()).into();
+                }
+                if sender.send(update).await.is_err() {
+                    break;
+                }
+            }
         });
         subscriptions.insert(uri.to_owned(), relay);
         Ok(())

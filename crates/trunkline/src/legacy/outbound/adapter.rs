@@ -6,9 +6,9 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use super::call::not_parked;
 use super::handshake::InitializeResult;
-use super::reconnect::Links;
+use super::links::Links;
+use super::parked_calls::{ParkedCalls, not_parked};
 use super::roots::RootsDemand;
 use super::session::Session;
 use super::subscriptions::Subscribed;
@@ -19,7 +19,7 @@ use crate::endpoint::{BoxFuture, Caller, Endpoint, Principal};
 use crate::model::{Discovery, Filter, List};
 use crate::transport::link::{Dialer, Link, Remote};
 use crate::wire::{Reply, Request, method};
-use crate::{Error, Result, legacy};
+use crate::{Error, Result, Shares, legacy};
 
 pub(crate) struct Adapter {
     pub(super) pool: Arc<Pool<Session>>,
@@ -32,7 +32,8 @@ pub(crate) struct Adapter {
 pub(super) struct LegacyServer {
     pub(super) options: ConnectOptions,
     pub(super) version: &'static str,
-    pub(super) links: Links,
+    pub(super) links: Arc<Links>,
+    pub(super) parked_memory: Shares,
     pub(super) roots: Arc<RootsDemand>,
 }
 
@@ -45,9 +46,15 @@ impl Adapter {
         options: &ConnectOptions,
     ) -> Result<Established> {
         let (is_process, startup_time) = (dialer.is_stream(), link.multiplexer().opened.elapsed());
-        let links = Links::new(dialer, &*link, options.label.clone());
-        let server =
-            LegacyServer { options: options.clone(), version, links, roots: Arc::default() };
+        let links = Links::new(dialer, &*link, options);
+        let parked_memory = ParkedCalls::memory(&options.limits);
+        let server = LegacyServer {
+            options: options.clone(),
+            version,
+            links,
+            parked_memory,
+            roots: Arc::default(),
+        };
         let server = Arc::new(server);
         let create = {
             let server = server.clone();
@@ -96,7 +103,8 @@ impl Adapter {
                     request.answers()?;
                     let session = self.pool.held_by(caller.principal());
                     let session = Lease::for_call(&session.ok_or_else(not_parked)?);
-                    let (call, pending) = session.parked.take(&token, &request)?;
+                    let (call, pending) =
+                        Box::pin(session.parked.take(&token, &request, caller.principal())).await?;
                     Box::pin(call.resume(pending, &session, &request, &caller)).await
                 }
                 None => self.start(&request, &caller).await,

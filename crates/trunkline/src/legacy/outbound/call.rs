@@ -1,20 +1,16 @@
 //! One call to a legacy server. Each request that the server makes during it becomes an
 //! `input_required` result, and the retry resumes the call.
 
-use std::collections::HashMap;
 use std::sync::Arc;
-
-use antidote::Mutex;
 
 use super::running_calls::{Registration, nobody_to_ask};
 use super::session::Session;
 use super::upgrade;
 use crate::endpoint::{Call, Caller, Event, rounds};
 use crate::model::{Answer, Ask, AskKind, Change};
-use crate::task::Task;
 use crate::transport::link::Link;
 use crate::wire::{Id, Message, Notification, Reply, Request, method};
-use crate::{Error, Limits, Outcome, Result, seal};
+use crate::{Error, Outcome, Result, work};
 
 pub(super) struct LegacyCall {
     /// Declared before `call`, so that open requests are refused before the call is cancelled.
@@ -23,12 +19,14 @@ pub(super) struct LegacyCall {
     call: Call,
     link: Arc<dyn Link>,
     rounds: usize,
+    /// The bytes of the request that `call` holds.
+    pub(super) request_size: usize,
 }
 
 /// An ask that a parked call waits on.
 pub(super) struct PendingAsk {
     id: Id,
-    ask: Ask,
+    pub(super) ask: Ask,
 }
 
 impl LegacyCall {
@@ -45,7 +43,8 @@ impl LegacyCall {
         let registration = takes_asks.then(|| {
             session.running.register(call.caller(principal), request.capabilities(), link.clone())
         });
-        Self { registration, call, link, rounds: 0 }
+        let request_size = request.size() + request.meta.other.size();
+        Self { registration, call, link, rounds: 0, request_size }
     }
 
     /// Sends the server the answer from the retry. A missing or invalid answer is asked for again.
@@ -57,11 +56,19 @@ impl LegacyCall {
         caller: &Caller,
     ) -> Result<Reply> {
         let answer = request.answers()?.object(&self.key()).map(Answer);
-        // If we can't compile the schema, the server is left to check the answer.
-        let answer = answer.filter(|answer| rounds::fits(&pending.ask, answer).unwrap_or(true));
-        let Some(answer) = answer else { return self.park(pending, session, request) };
+        let size = pending.ask.params.size() + answer.as_ref().map_or(0, |it| it.size());
+        let checked = (pending.ask.clone(), answer);
+        let (fits, (_, answer)) =
+            work::compute(caller.principal().name(), size, checked, |(ask, answer)| {
+                // If we can't compile the schema, the server is left to check the answer.
+                answer.as_ref().is_some_and(|answer| rounds::fits(ask, answer).unwrap_or(true))
+            })
+            .await;
+        let Some(answer) = answer.filter(|_| fits) else {
+            return self.park(pending, session, request, caller).await;
+        };
         if pending.ask.kind() == AskKind::Roots {
-            session.roots.answered(&answer, caller.principal());
+            session.roots.answered(&answer, caller.principal())?;
         }
         self.respond(pending.id, Ok(Reply(answer.into()))).await?;
         self.follow(session, request, caller).await
@@ -76,6 +83,12 @@ impl LegacyCall {
     ) -> Result<Reply> {
         loop {
             let notification = match self.call.next().await {
+                Event::Done(Err(error)) => {
+                    let (owner, request) = (&session.server.options.label.name, request.clone());
+                    let size = error.data().map_or(0, |data| data.json().len());
+                    let upgrade = move || upgrade::result(&request, Err(error));
+                    return Box::pin(work::offload_if_large(owner, size, upgrade)).await;
+                }
                 Event::Done(result) => return upgrade::result(request, result),
                 Event::Notification(notification) => notification,
             };
@@ -83,7 +96,7 @@ impl LegacyCall {
                 if let Some(pending) =
                     self.on_server_request(notification, session, request).await?
                 {
-                    return self.park(pending, session, request);
+                    return Box::pin(self.park(pending, session, request, caller)).await;
                 }
             } else if let Some(change) = Change::of(&notification) {
                 session.usage.announce(change);
@@ -136,11 +149,17 @@ impl LegacyCall {
         sent.map_err(|error| error.with_outcome(Outcome::OutcomeUnknown))
     }
 
-    fn park(mut self, pending: PendingAsk, session: &Session, request: &Request) -> Result<Reply> {
+    async fn park(
+        mut self,
+        pending: PendingAsk,
+        session: &Session,
+        request: &Request,
+        caller: &Caller,
+    ) -> Result<Reply> {
         rounds::require_another(self.rounds, session.server.options.limits.ask_rounds)?;
         self.rounds += 1;
         let asks = [(self.key(), pending.ask.clone())];
-        let token = session.parked.park(request, self, pending)?;
+        let token = session.parked.park(request, caller.principal(), self, pending).await?;
         Ok(Reply::input_required(asks, Some(&token)))
     }
 
@@ -158,67 +177,4 @@ fn is_wanted(notification: &Notification, request: &Request) -> bool {
         method::CANCELLED | "notifications/elicitation/complete" => false,
         _ => true,
     }
-}
-
-/// The calls of one session that stay open at the server while their client gets the answer to an
-/// ask, by the random token that is their `requestState`.
-pub(super) struct ParkedCalls {
-    calls: Arc<Mutex<HashMap<String, ParkedCall>>>,
-    limits: Limits,
-}
-
-struct ParkedCall {
-    call: LegacyCall,
-    pending: PendingAsk,
-    digest: [u8; 32],
-    _expiry: Task,
-}
-
-impl ParkedCalls {
-    pub(super) fn new(limits: Limits) -> Self {
-        Self { calls: Arc::default(), limits }
-    }
-
-    fn park(&self, request: &Request, call: LegacyCall, pending: PendingAsk) -> Result<String> {
-        let (token, digest) = (seal::random_token()?, request.digest());
-        let mut calls = self.calls.lock();
-        let limit = self.limits.concurrent_calls;
-        if calls.len() >= limit {
-            let message =
-                format!("{limit} calls are waiting for an answer, the limit (concurrent_calls)");
-            return Err(Error::new(Outcome::Denied, message));
-        }
-        let (all, expiring, lifetime) =
-            (Arc::downgrade(&self.calls), token.clone(), self.limits.state_lifetime);
-        let expiry = Task::spawn(async move {
-            tokio::time::sleep(lifetime).await;
-            drop(all.upgrade().and_then(|all| all.lock().remove(&expiring)));
-        });
-        calls.insert(token.clone(), ParkedCall { call, pending, digest, _expiry: expiry });
-        Ok(token)
-    }
-
-    /// Each token works once, and only for the request that it was given to.
-    pub(super) fn take(&self, token: &str, request: &Request) -> Result<(LegacyCall, PendingAsk)> {
-        let digest = request.digest();
-        let mut calls = self.calls.lock();
-        let is_its_own = calls.get(token).is_some_and(|parked| parked.digest == digest);
-        let parked = is_its_own.then(|| calls.remove(token)).flatten().ok_or_else(not_parked)?;
-        Ok((parked.call, parked.pending))
-    }
-
-    pub(super) fn is_empty(&self) -> bool {
-        self.calls.lock().is_empty()
-    }
-
-    pub(super) fn clear(&self) {
-        drop(std::mem::take(&mut *self.calls.lock()));
-    }
-}
-
-pub(super) fn not_parked() -> Error {
-    seal::bad_state(
-        "no call is waiting for it; it was used or altered, expired, or the server restarted. \
-         The call may have done part of its work",
-    )
 }

@@ -13,6 +13,7 @@ use super::handshake::{
     self, InitializeResult, has_ended, initialize, more_informative, supported, versions,
     wants_modern,
 };
+use super::links::dial;
 use crate::client::ConnectOptions;
 use crate::endpoint::{Caller, Principal};
 use crate::legacy::{Era, NEWEST, VERSIONS};
@@ -31,7 +32,8 @@ pub(crate) async fn establish(
     options: &ConnectOptions,
     stop: impl Future<Output = Error>,
 ) -> Result<Established> {
-    let mut detection = Detection { link: dialer.dial()?, dialer, options };
+    let link = dial(dialer.clone(), &options.label, |_| {}).await?;
+    let mut detection = Detection { link, dialer, options };
     let running = async {
         tokio::select! {
             result = detection.run() => result,
@@ -118,7 +120,8 @@ impl Detection<'_> {
 
     /// Opens a new stream with `initialize` alone. `ending` is the error if that isn't possible.
     async fn start_again(&mut self, version: &str, ending: Error) -> Result<Established> {
-        self.link = self.dialer.dial().map_err(|_| ending)?;
+        self.link =
+            dial(self.dialer.clone(), &self.options.label, |_| {}).await.map_err(|_| ending)?;
         self.connect_legacy(version).await
     }
 

@@ -5,6 +5,8 @@ mod call;
 mod detect;
 mod given_roots;
 mod handshake;
+mod links;
+mod parked_calls;
 mod reconnect;
 mod roots;
 mod running_calls;

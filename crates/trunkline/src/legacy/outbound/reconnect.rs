@@ -2,16 +2,12 @@
 
 use std::sync::Arc;
 
-use antidote::Mutex;
-use futures_util::future::join_all;
-
 use super::adapter::LegacyServer;
 use super::handshake;
 use super::session::Session;
 use crate::client::pool::{LIST_CHANGES, Pooled};
 use crate::time::timeout;
-use crate::transport::link::{Dialer, Label, Link};
-use crate::transport::multiplexer::Multiplexer;
+use crate::transport::link::Link;
 use crate::{Error, Result};
 
 impl Session {
@@ -40,6 +36,9 @@ impl Session {
             return Ok(link);
         }
         self.ended.get().cloned().map_or(Ok(()), Err)?;
+        if let Some(stale) = stale.filter(|it| !*it.multiplexer().closing.borrow()) {
+            links.forget(&**stale);
+        }
         let link = links.dial().await?;
         let opened = timeout(options.startup_timeout, async {
             let initialized = handshake::initialize(&*link, options, version).await?;
@@ -105,49 +104,5 @@ impl Session {
                 output = event(link) => return output,
             }
         }
-    }
-}
-
-/// Every link to one server, so that closing leaves no process behind. A session knows only its
-/// current link, and one that was evicted, replaced or abandoned in its handshake may still run.
-pub(super) struct Links {
-    dialer: Arc<dyn Dialer>,
-    label: Label,
-    opened: Mutex<LiveLinks>,
-}
-
-struct LiveLinks {
-    live: Vec<Arc<Multiplexer>>,
-    is_closed: bool,
-}
-
-impl Links {
-    pub(super) fn new(dialer: Arc<dyn Dialer>, first: &dyn Link, label: Label) -> Self {
-        let opened = LiveLinks { live: vec![first.multiplexer().clone()], is_closed: false };
-        Self { dialer, label, opened: Mutex::new(opened) }
-    }
-
-    /// First waits for closing links, which may hold a lock or a port that the new one needs.
-    pub(super) async fn dial(&self) -> Result<Arc<dyn Link>> {
-        let mut closing = self.opened.lock().live.clone();
-        closing.retain(|it| *it.closing.borrow());
-        join_all(closing.iter().map(|it| it.reason())).await;
-        let mut opened = self.opened.lock();
-        if opened.is_closed {
-            return Err(self.label.closed());
-        }
-        let link = self.dialer.dial()?;
-        opened.live.retain(|it| it.ending().is_none());
-        opened.live.push(link.multiplexer().clone());
-        Ok(link)
-    }
-
-    /// Closes every link at once. The future completes when the last has ended.
-    pub(super) fn close(&self) -> impl Future<Output = ()> + use<> {
-        let mut opened = self.opened.lock();
-        opened.is_closed = true;
-        let live = opened.live.clone();
-        live.iter().for_each(|it| it.begin_closing());
-        async move { drop(join_all(live.iter().map(|it| it.reason())).await) }
     }
 }

@@ -66,7 +66,8 @@ impl RootsDemand {
         } else if !request.capabilities().answers(AskKind::Roots) {
             return Ok(Continue(Some(NO_ROOTS)));
         }
-        let answered = request.answers()?.object(KEY).map(|answer| roots_in(&answer));
+        let answered =
+            request.answers()?.object(KEY).map(|answer| roots_in(&answer)).transpose()?;
         Ok(match answered.or_else(|| principal.session()?.roots()) {
             None if request.may_ask() => Break(Reply::input_required([(KEY, Ask::roots())], None)),
             roots => Continue(roots),
@@ -97,11 +98,12 @@ impl Roots {
     }
 
     /// Records an answer that a client gave during a call.
-    pub(super) fn answered(&self, answer: &Object, principal: &Principal) {
-        let roots = roots_in(answer);
+    pub(super) fn answered(&self, answer: &Object, principal: &Principal) -> Result<()> {
+        let roots = roots_in(answer)?;
         self.set(&roots, principal);
         self.given.lock().add(principal.client(), &roots);
         self.sent.send_replace(Some(roots));
+        Ok(())
     }
 
     pub(super) fn set(&self, roots: &Raw, principal: &Principal) {

@@ -8,8 +8,9 @@ use antidote::Mutex;
 use tokio::sync::{SetOnce, watch};
 
 use super::adapter::LegacyServer;
-use super::call::{LegacyCall, ParkedCalls};
+use super::call::LegacyCall;
 use super::handshake::{self, has_ended};
+use super::parked_calls::ParkedCalls;
 use super::roots::Roots;
 use super::running_calls::{RunningCalls, nobody_to_ask};
 use super::subscriptions::Subscriptions;
@@ -43,7 +44,7 @@ pub(super) struct Session {
 impl Session {
     pub(super) fn new(server: Arc<LegacyServer>, usage: Arc<Usage>) -> Self {
         let (running, subscriptions, ended, link, opening, log_level) = Default::default();
-        let parked = ParkedCalls::new(server.options.limits);
+        let parked = ParkedCalls::new(server.clone());
         let roots = Arc::new(Roots::new(server.roots.clone()));
         Self {
             server,
@@ -146,6 +147,11 @@ impl Pooled for Session {
         self.close_link();
     }
 
+    fn evict(&self, reason: Error) {
+        self.current_link().inspect(|link| link.multiplexer().hurry());
+        self.end(reason);
+    }
+
     fn ending(&self) -> Option<Error> {
         self.ended.get().cloned().or_else(|| self.link.borrow().as_ref()?.multiplexer().ending())
     }
@@ -192,9 +198,13 @@ impl Remote for Session {
 /// The specification says 404. Servers built from a common example send a 400 that mentions the
 /// session. Either way the request didn't run.
 fn is_session_gone(error: &Error) -> bool {
+    const MAX_SEARCHED: usize = 4096;
     match error.http_status() {
         Some(404) => error.outcome() == Outcome::Transport,
-        Some(400) => error.message().to_lowercase().contains("session"),
+        Some(400) => {
+            let start = error.message().chars().take(MAX_SEARCHED);
+            String::from_iter(start).to_lowercase().contains("session")
+        }
         _ => false,
     }
 }

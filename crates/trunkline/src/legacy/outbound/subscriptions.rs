@@ -54,6 +54,9 @@ impl Subscribed {
 
 impl Drop for Subscribed {
     fn drop(&mut self) {
+        if self.uris.is_empty() {
+            return;
+        }
         let (session, uris) = (self.session.clone(), std::mem::take(&mut self.uris));
         detach(async move {
             let mut listeners = session.subscriptions.0.lock().await;

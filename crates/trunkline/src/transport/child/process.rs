@@ -5,12 +5,15 @@ use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
-use tokio::time::timeout;
+use tokio::sync::SetOnce;
+use tokio::time::sleep;
 
 use super::group::Group;
 
 /// How long a server has to exit after its input is closed, and again after `SIGTERM`.
 const EXIT_GRACE: Duration = Duration::from_millis(1500);
+/// The same, while someone waits for its place.
+const HURRIED_GRACE: Duration = Duration::from_millis(200);
 
 /// A process that [`Program::start`](super::Program::start) started. Dropping it kills the process
 /// and everything that the process started.
@@ -52,16 +55,33 @@ impl Process {
 
     /// Stops a process whose input has been closed, in the specification's order: wait, `SIGTERM`,
     /// wait, `SIGKILL`. Its descendants are killed too.
-    pub async fn stop(mut self) -> Option<ExitStatus> {
-        if timeout(EXIT_GRACE, self.child.wait()).await.is_err() {
+    pub async fn stop(self) -> Option<ExitStatus> {
+        self.stop_sooner_if(&SetOnce::new()).await
+    }
+
+    pub(super) async fn stop_sooner_if(mut self, hurried: &SetOnce<()>) -> Option<ExitStatus> {
+        if !self.exits_in_time(hurried).await {
             self.group.terminate();
-            if timeout(EXIT_GRACE, self.child.wait()).await.is_err() {
+            if !self.exits_in_time(hurried).await {
                 let _already_gone = self.child.start_kill();
             }
         }
         let status = self.wait().await;
         self.group.kill().await;
         status
+    }
+
+    async fn exits_in_time(&mut self, hurried: &SetOnce<()>) -> bool {
+        let hurried_grace = async {
+            hurried.wait().await;
+            sleep(HURRIED_GRACE).await;
+        };
+        tokio::select! {
+            biased;
+            _ = self.child.wait() => true,
+            () = sleep(EXIT_GRACE) => false,
+            () = hurried_grace => false,
+        }
     }
 }
 

@@ -57,7 +57,7 @@ pub(super) async fn supervise(
                 link.record(Side::Client, Event::End("closed the connection".into()));
             }
             tokio::select! {
-                status = process.stop() => status,
+                status = process.stop_sooner_if(&stream.hurried) => status,
                 _ = writing.then(|_| std::future::pending::<()>()) => None,
             }
         });

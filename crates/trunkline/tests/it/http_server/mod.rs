@@ -5,6 +5,7 @@ mod draining;
 mod listener;
 mod overload;
 mod requests;
+mod session_table;
 mod sessions;
 mod shares;
 mod streams;
