@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 use trunkline::endpoint::Principal;
 use trunkline::model::{Freshness, List};
+use trunkline::time::timeout_at;
 use trunkline::wire::{Object, Reply, Request};
 use trunkline::{Error, Result};
 

@@ -9,11 +9,12 @@ use http::header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE};
 use http::request::Parts;
 use http::{HeaderMap, StatusCode};
 use http_body_util::BodyExt;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 
 use super::admission::{Admission, size_of_head};
 use super::response::Refusal;
 use crate::endpoint::Principal;
+use crate::time::timeout_at;
 use crate::transport::frontend::too_large;
 use crate::{Share, work};
 

@@ -8,13 +8,14 @@ use std::time::Duration;
 use antidote::Mutex;
 use bytes::Buf;
 use tokio::sync::Notify;
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 
 use super::state::{Admitted, ConnectionState, Phase};
 use crate::Share;
 use crate::endpoint::Principal;
 use crate::http::server::eviction::Holding;
 use crate::http::server::load::{Limit, Load, SharedBuffer};
+use crate::time::timeout;
 
 /// Longer than clients and load balancers keep an idle connection, so that they close it first and
 /// no request is lost in a race with our close.
