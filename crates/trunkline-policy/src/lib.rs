@@ -135,6 +135,11 @@ impl Policy {
         &self.digest
     }
 
+    /// Whether any rule is a permit. Without one, everything is denied.
+    pub fn has_a_permit(&self) -> bool {
+        self.rules.iter().any(|rule| !matches!(rule.verdict, Verdict::Deny(_)))
+    }
+
     /// How many rules there are.
     pub fn rule_count(&self) -> usize {
         self.rules.len()

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use rustix::process::Signal;
 use serde_json::Value;
 
 use crate::support::{Home, assert_has, eventually, http};
@@ -48,5 +49,25 @@ fn it_fails_without_the_provider_s_keys_unless_issued_tokens_let_callers_in() {
     let (_home, _gateway, until) = serving(&oidc);
     assert_has!(until(503), "the provider's keys can't be fetched");
     let (_home, _gateway, until) = serving(&format!("[auth]\ntokens = true\n{oidc}"));
+    until(200);
+}
+
+#[test]
+fn it_fails_while_no_server_is_up_or_the_policy_permits_nothing() {
+    let (home, gateway, until) = serving("[servers.missing]\ncommand = 'absent'\n");
+    until(200);
+    home.configure(&[("missing", "absent")]);
+    gateway.signal(Signal::HUP);
+    assert_eq!(until(503), "no server is up\n");
+
+    home.configure(&[("demo", "trunkline sample demo")]);
+    home.add_settings("[policy]\nfile = 'policy.cedar'\n");
+    home.write("policy.cedar", "");
+    gateway.signal(Signal::HUP);
+    eventually(|| match until(503) {
+        reason if reason == "the policy permits nothing\n" => Ok(()),
+        other => Err(format!("the policy, after {other}")),
+    });
+    home.write("policy.cedar", "permit (principal, action, resource);");
     until(200);
 }

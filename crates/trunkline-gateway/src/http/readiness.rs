@@ -8,6 +8,7 @@ use futures_util::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 
+use crate::config::PolicyMode;
 use crate::gateway::Gateway;
 use crate::identity::Identity;
 
@@ -41,12 +42,26 @@ impl Readiness {
 async fn obstacle(gateway: &Gateway, identity: &Identity) -> Option<String> {
     let audit = timeout(DISK_TIMEOUT, gateway.audit().check_writable());
     let (audit, credentials) = tokio::join!(audit, identity.obstacle());
-    let cause = match audit {
-        Ok(Ok(())) => return credentials,
-        Ok(Err(error)) => error.details().find(|it| it.0 == "cause").map(|it| it.1.to_owned()),
-        Err(_) => None,
+    let audit = match audit {
+        Ok(Ok(())) => None,
+        Ok(Err(error)) => {
+            Some(error.details().find(|it| it.0 == "cause").map(|it| it.1.to_owned()))
+        }
+        Err(_) => Some(None),
     };
-    let cause = cause.unwrap_or_else(|| "the disk doesn't answer".into());
-    let reasons = [Some(format!("the audit log can't be written: {cause}")), credentials];
-    Some(Vec::from_iter(reasons.into_iter().flatten()).join("; "))
+    let audit = audit.map(|cause| {
+        let cause = cause.as_deref().unwrap_or("the disk doesn't answer");
+        format!("the audit log can't be written: {cause}")
+    });
+    let reasons = [audit.as_deref(), credentials.as_deref(), servers(gateway), policy(gateway)];
+    Some(Vec::from_iter(reasons.into_iter().flatten()).join("; ")).filter(|it| !it.is_empty())
+}
+
+fn servers(gateway: &Gateway) -> Option<&'static str> {
+    gateway.upstreams().iter().all(|it| it.instances.is_down()).then_some("no server is up")
+}
+
+fn policy(gateway: &Gateway) -> Option<&'static str> {
+    let policy = gateway.guard().policy.in_mode(PolicyMode::Enforce)?;
+    (!policy.has_a_permit()).then_some("the policy permits nothing")
 }

@@ -44,7 +44,7 @@ impl ActivePolicy {
         Viewer::new(principal.clone(), self.in_mode(PolicyMode::Enforce))
     }
 
-    pub(super) fn in_mode(&self, mode: PolicyMode) -> Option<Arc<Policy>> {
+    pub(crate) fn in_mode(&self, mode: PolicyMode) -> Option<Arc<Policy>> {
         self.0.as_ref().filter(|(_, own)| *own == mode).map(|(live, _)| live.current())
     }
 

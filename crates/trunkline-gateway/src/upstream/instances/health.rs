@@ -56,6 +56,11 @@ impl Instances {
         self.health.borrow().is_starting()
     }
 
+    /// Whether a call would be refused at once. It waits for one that is starting or restarting.
+    pub(crate) fn is_down(&self) -> bool {
+        self.health.borrow().instances.iter().all(|it| matches!(it, InstanceState::Down(_)))
+    }
+
     /// The state of the instance that is closest to being callable.
     pub(in crate::upstream) fn best_state(&self) -> InstanceState {
         let rank = |instance: &&InstanceState| match instance {
