@@ -8,16 +8,20 @@ use serde_json::Value;
 use trunkline::schema::Shape;
 use trunkline::wire::keys::{self, Ambiguity};
 use trunkline::wire::{Object, Raw};
-use trunkline::{Error, Outcome};
+use trunkline::{Error, Limits, Outcome};
 use trunkline_redact::escape;
 
-use super::types::{declares, is_of_another_branch};
+use super::budget;
+use super::schema::punctuation;
+use super::types::{self, declares, is_of_another_branch};
 use super::used_arguments::{UsedArguments, UsedValue};
 use super::value::{CedarValue, number};
 
 /// Limits on what rules read, not on the arguments as a whole.
 const MAX_VALUES: usize = 100_000;
 const MAX_DEPTH: usize = 32;
+/// How much of a caller's key a denial repeats.
+const MAX_QUOTED_LENGTH: usize = 256;
 const UNDECODABLE: &str = "The arguments can't be decoded for the policy.";
 
 /// A call's arguments, known to have no ambiguous keys. Errors here are safe to show the caller.
@@ -64,6 +68,13 @@ impl<'a> Arguments<'a> {
         let members = match arguments.filter(|arguments| arguments.json() != "null") {
             None => Object::new(),
             Some(arguments) => {
+                budget::spend(arguments.json().len() / 2)?;
+                if has_too_many(arguments, b'{') {
+                    return Err(format!(
+                        "An object in the arguments is past the policy's limit of {MAX_VALUES} \
+                         members. Send it in parts."
+                    ));
+                }
                 keys::check_all(arguments).map_err(|why| ambiguous_arguments(why).to_string())?;
                 arguments.object().ok_or("The arguments must be a JSON object.")?
             }
@@ -129,7 +140,10 @@ impl Converter<'_> {
         depth: usize,
     ) -> Result<Option<CedarValue>, String> {
         self.values += 1;
-        if self.values > MAX_VALUES || depth > MAX_DEPTH {
+        budget::spend(5 + value.json().len() / 8)?;
+        types::count(shape);
+        let is_too_long = || usage.is_whole && has_too_many(value, b'[');
+        if self.values > MAX_VALUES || depth > MAX_DEPTH || is_too_long() {
             return Err(format!(
                 "The arguments that the policy reads are past its limit of {MAX_VALUES} values \
                 or {MAX_DEPTH} levels."
@@ -165,10 +179,13 @@ impl Converter<'_> {
             let (usage, fills) = (usage.member(key), self.fills);
             if !usage.is_whole && usage.part.is_none() {
                 continue;
-            } else if self.arguments.shape.is_some()
+            }
+            types::count(shape);
+            if self.arguments.shape.is_some()
                 && (!declares(shape, key, depth == 0) || is_of_another_branch(shape, key, members))
             {
-                self.found.undeclared.get_or_insert_with(|| key.to_owned());
+                let start = &key[..key.floor_char_boundary(MAX_QUOTED_LENGTH)];
+                self.found.undeclared.get_or_insert_with(|| start.to_owned());
                 if self.reading.only_declared {
                     continue;
                 }
@@ -195,7 +212,8 @@ impl Converter<'_> {
     ) -> Result<(), String> {
         refuse_unknown_default(fields, usage, shape)?;
         let is_used = |key: &&str| usage.is_whole || usage.member(key).part.is_some();
-        for key in shape.declared().filter(is_used) {
+        for key in shape.declared().inspect(|_| budget::count(3)).filter(is_used) {
+            budget::spend(10 + fields.len() / 4)?;
             if fields.iter().any(|(sent, _)| sent == key) {
                 continue;
             }
@@ -240,7 +258,11 @@ impl Converter<'_> {
     /// case would not.
     fn refuse_case_variant(&self, key: &str, usage: Usage<'_>) -> Result<(), String> {
         let loose = self.arguments.reads.loose_keys.iter().filter(|_| usage.is_whole);
-        let mut read = usage.keys().chain(loose.map(String::as_str));
+        let read = usage.keys().chain(loose.map(String::as_str));
+        // Each comparison folds a key that isn't ASCII again.
+        let steps = if key.is_ascii() { key.len() / 64 } else { 3 * key.len() };
+        budget::spend(2)?;
+        let mut read = read.take_while(|_| budget::spend(1 + steps).is_ok());
         match read.find(|read| *read != key && keys::are_alike(read, key)) {
             None => Ok(()),
             Some(read) => Err(format!(
@@ -248,6 +270,24 @@ impl Converter<'_> {
             )),
         }
     }
+}
+
+/// Whether any object or any array in `value`, as `opening` says, has over [`MAX_VALUES`] parts.
+/// Opening it to count them would take many times its size.
+fn has_too_many(value: &Raw, opening: u8) -> bool {
+    let mut open = Vec::new();
+    // What nests deeper is refused for that.
+    value.json().len() > 2 * MAX_VALUES
+        && !value.nests_deeper_than(Limits::MAX_NESTING)
+        && punctuation(value.json()).any(|byte| {
+            match byte {
+                b'{' | b'[' => open.push((byte, 1)),
+                b'}' | b']' => drop(open.pop()),
+                b',' => open.last_mut().into_iter().for_each(|(_, parts)| *parts += 1),
+                _ => {}
+            }
+            open.last().is_some_and(|&(kind, parts)| kind == opening && parts > MAX_VALUES)
+        })
 }
 
 /// Refuses to guess an absent argument whose schema has a broken `$ref`. It may have a default that
@@ -262,6 +302,7 @@ fn refuse_unknown_default(
         !own.is_complete() && own.each("default").next().is_none()
     };
     let read = usage.keys().filter(|key| usage.member(key).is_whole);
+    let read = read.take_while(|_| budget::spend(10 + sent.len() / 4).is_ok());
     match read.filter(|key| sent.iter().all(|(name, _)| name != key)).find(is_unknown) {
         None => Ok(()),
         Some(key) => Err(format!(

@@ -3,17 +3,19 @@
 
 use std::cell::OnceCell;
 use std::collections::HashMap;
+use std::hash::{Hash, Hasher};
 use std::sync::{Arc, OnceLock};
 
 use cedar_policy::pst::{BinaryOp, Expr, UnaryOp, Var};
 use cedar_policy::{Context, PolicySet};
 use trunkline_redact::escape;
 
+use super::budget;
 use super::glob::Glob;
 use super::native::Test;
 use super::near_miss::{RuleText, RuleTexts};
 use super::residual::{Residual, unknown_groups};
-use super::scope::{CedarRequest, as_rule};
+use super::scope::{CEDAR_STEPS, CedarRequest, as_rule};
 use super::spelling::Text;
 use super::syntax::{children, constant, context_path, descendants, names_a_group};
 use super::unchecked::{ExpectedTypes, Unvalidated};
@@ -22,6 +24,10 @@ use super::value::CedarValue;
 /// An expression that reads the arguments and has no `&&`, `||`, `!` or `if` at its top.
 pub(super) struct Comparison {
     pub(super) expr: Arc<Expr>,
+    /// How many expressions it is made of.
+    pub(super) size: usize,
+    /// The length of its `like` patterns, each of which may be tried at every character.
+    pattern_length: usize,
     native: Option<Test>,
     for_cedar: OnceLock<Option<PolicySet>>,
     /// The arguments whose values it reads.
@@ -61,7 +67,11 @@ impl<'a> Inputs<'a> {
     }
 
     pub(super) fn cedar_context(&self) -> Option<Context> {
-        self.for_cedar.get_or_init(|| self.context.to_context()).clone()
+        let convert = || {
+            budget::allocate(self.context.cedar_bytes()).ok()?;
+            self.context.to_context()
+        };
+        self.for_cedar.get_or_init(convert).clone()
     }
 }
 
@@ -69,6 +79,8 @@ impl Comparison {
     pub(super) fn new(expr: &Arc<Expr>) -> Self {
         let mut comparison = Self {
             expr: expr.clone(),
+            size: descendants(expr).len(),
+            pattern_length: 0,
             native: Test::of(expr),
             for_cedar: OnceLock::new(),
             operands: Vec::new(),
@@ -84,17 +96,39 @@ impl Comparison {
     }
 
     pub(super) fn evaluate(&self, inputs: &Inputs<'_>) -> Residual {
-        let by_cedar = || {
-            let rule = self.for_cedar.get_or_init(|| as_rule(&self.expr)).as_ref()?;
-            inputs.request.test(rule, inputs.cedar_context()?)
-        };
+        if budget::spend(5).is_err() {
+            return Residual::Error;
+        }
         let native = self.native.as_ref().and_then(|test| test.holds(inputs.context));
-        debug_assert!(native.is_none() || native == by_cedar(), "Cedar differs on `{}`", self.expr);
+        let differs = |holds| self.by_cedar_alone(inputs).is_some_and(|it| it != Some(holds));
+        debug_assert!(!native.is_some_and(differs), "Cedar differs on `{}`", self.expr);
+        let by_cedar = || {
+            budget::spend(self.cedar_steps(inputs)).ok()?;
+            self.by_cedar(inputs.request, inputs.cedar_context()?)
+        };
         let Some(holds) = native.or_else(by_cedar) else { return Residual::Error };
-        match self.doubt(holds, inputs) {
+        match self.doubt(holds, inputs).filter(|_| budget::spend(20 * self.size).is_ok()) {
             Some(why) => Residual::doubtful(holds, self.expr.to_string(), why),
             None => Residual::Known(holds),
         }
+    }
+
+    fn by_cedar(&self, request: &CedarRequest, context: Context) -> Option<bool> {
+        request.test(self.for_cedar.get_or_init(|| as_rule(&self.expr)).as_ref()?, context)
+    }
+
+    /// Cedar's result, to check a native one by. It is uncounted, so it is only for small arguments.
+    fn by_cedar_alone(&self, inputs: &Inputs<'_>) -> Option<Option<bool>> {
+        let is_small = budget::unmetered(|| inputs.context.cedar_bytes()) < 16 << 10;
+        let context = (is_small && !budget::is_spent()).then(|| inputs.context.to_context())?;
+        Some(context.and_then(|context| self.by_cedar(inputs.request, context)))
+    }
+
+    /// An estimate, since Cedar can't be interrupted.
+    fn cedar_steps(&self, inputs: &Inputs<'_>) -> usize {
+        let values = self.operands.iter().filter_map(|it| inputs.context.at(&it.keys));
+        let bytes: usize = values.map(CedarValue::cedar_bytes).sum();
+        (bytes / 32).saturating_mul(1 + 4 * self.pattern_length) + CEDAR_STEPS + 10 * self.size
     }
 
     /// Whether it reads the value of this argument, or one inside it.
@@ -164,6 +198,7 @@ impl Comparison {
         let as_number = || {
             let is_text = |it: &CedarValue| matches!(it, CedarValue::Text(_));
             let number = self.numbers.first().and_then(|_| value.as_float())?;
+            budget::count(self.numbers.len() / 8);
             // Two strings are compared as strings: version "1.10" is not "1.1".
             self.numbers.iter().find(|(own, literal)| {
                 *own == number
@@ -188,25 +223,29 @@ impl Comparison {
         if self.operands.len() + usize::from(self.reads_principal) < 2 {
             return None;
         }
-        let mut earlier: HashMap<&str, (&Text, String)> = HashMap::new();
+        // The caller's name has no operand.
+        let mut earlier: HashMap<&str, (&Text, Option<&Operand>)> = HashMap::new();
         if self.reads_principal {
             let user = &inputs.request.user;
-            earlier.insert(user.spellings().path(), (user, "the caller's name".into()));
+            earlier.insert(user.spellings().path(), (user, None));
         }
         for operand in &self.operands {
-            let (name, mut texts) = (operand.name(), Vec::new());
+            let mut texts = Vec::new();
             inputs.context.at(&operand.keys).into_iter().for_each(|it| it.texts(&mut texts));
             for text in &texts {
-                if let Some((other, other_name)) = earlier.get(text.spellings().path())
+                budget::spend(10 + text.as_str().len() / 8).ok()?;
+                if let Some((other, its_operand)) = earlier.get(text.spellings().path())
                     && other.as_str() != text.as_str()
                 {
+                    let (name, caller) = (operand.name(), || "the caller's name".into());
+                    let other_name = its_operand.map_or_else(caller, Operand::name);
                     return Some(format!(
                         "A server may take {name} and {other_name} for the same, since they differ \
                          only in spelling."
                     ));
                 }
             }
-            earlier.extend(texts.iter().map(|it| (it.spellings().path(), (*it, name.clone()))));
+            earlier.extend(texts.iter().map(|it| (it.spellings().path(), (*it, Some(operand)))));
         }
         None
     }
@@ -230,6 +269,7 @@ impl Comparison {
                 self.reads_principal = true;
             }
             Expr::Like { expr, pattern } => {
+                self.pattern_length += pattern.len();
                 self.texts.add(Glob::of_pattern(pattern));
                 self.collect(expr, false);
             }
@@ -245,6 +285,21 @@ impl Comparison {
             }
             _ => children(expr).into_iter().for_each(|child| self.collect(child, false)),
         }
+    }
+}
+
+/// A test is equal only to itself.
+impl PartialEq for Comparison {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other)
+    }
+}
+
+impl Eq for Comparison {}
+
+impl Hash for Comparison {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        std::ptr::hash(self, state);
     }
 }
 

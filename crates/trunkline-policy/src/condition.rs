@@ -4,16 +4,17 @@
 
 use std::sync::Arc;
 
+use cedar_policy::PolicySet;
 use cedar_policy::pst::{self, BinaryOp, EntityOrSlot, Expr, Literal, UnaryOp, Var};
-use cedar_policy::{Context, PolicySet};
 
-use super::Action;
 use super::comparison::Comparison;
 use super::glob::Glob;
 use super::near_miss::RuleText;
+use super::needs::{Needs, Side, Slots};
 use super::residual::{Residual, Results, unknown_groups};
 use super::scope::{Scope, TargetName, as_rule};
-use super::syntax::{children, descendants, names_a_group, resource_attribute};
+use super::syntax::{descendants, names_a_group};
+use super::{Action, budget};
 
 /// A rule's scope and its `when` and `unless` clauses, as one tree.
 pub(super) enum Condition {
@@ -29,10 +30,16 @@ pub(super) enum Condition {
         is_uri: bool,
         pattern: Box<RuleText>,
     },
+    /// The same for `principal.name`.
+    UserLike(Glob),
+    /// The same for `resource.server`.
+    ServerLike(Glob),
     /// Anything else that reads no argument, as a rule of its own for Cedar to evaluate.
     ForCedar {
         rule: Box<PolicySet>,
-        needs_name: bool,
+        needs: Needs,
+        /// Where its result is kept.
+        slot: Option<(Side, usize)>,
         /// Its text, if it names a group.
         on_groups: Option<String>,
     },
@@ -141,8 +148,15 @@ impl Condition {
     }
 
     fn like(expr: &Expr, pattern: Glob) -> Option<Self> {
-        let attribute = resource_attribute(expr).filter(|it| matches!(*it, "name" | "uri"))?;
-        Some(Self::Like { is_uri: attribute == "uri", pattern: RuleText::new(pattern).into() })
+        let Expr::GetAttr { expr, attr } = expr else { return None };
+        Some(match (&**expr, attr.as_str()) {
+            (Expr::Var(Var::Principal), "name") => Self::UserLike(pattern),
+            (Expr::Var(Var::Resource), "server") => Self::ServerLike(pattern),
+            (Expr::Var(Var::Resource), attribute @ ("name" | "uri")) => {
+                Self::Like { is_uri: attribute == "uri", pattern: RuleText::new(pattern).into() }
+            }
+            _ => return None,
+        })
     }
 
     fn for_cedar(expr: &Arc<Expr>) -> Option<Self> {
@@ -150,7 +164,18 @@ impl Condition {
             return None;
         }
         let (rule, test) = (as_rule(expr)?.into(), names_a_group(expr).then(|| expr.to_string()));
-        Some(Self::ForCedar { rule, needs_name: needs_name(expr), on_groups: test })
+        Some(Self::ForCedar { rule, needs: Needs::of(expr), slot: None, on_groups: test })
+    }
+
+    /// Gives a slot to each test that Cedar evaluates.
+    pub(super) fn assign(&mut self, slots: &mut Slots) {
+        match self {
+            Self::All(parts) | Self::Any(parts) => parts.iter_mut().for_each(|it| it.assign(slots)),
+            Self::If(parts) => parts.iter_mut().for_each(|it| it.assign(slots)),
+            Self::Not(inner) => inner.assign(slots),
+            Self::ForCedar { needs, slot, .. } => *slot = slots.next(*needs),
+            _ => {}
+        }
     }
 
     /// The possible results, taking the caller's groups as complete and the target's name as
@@ -158,6 +183,7 @@ impl Condition {
     ///
     /// Follows Cedar's order of evaluation, so an error counts only where it would be reached.
     pub(super) fn results(&self, scope: &Scope<'_>) -> Results {
+        budget::count(1);
         match self {
             Self::All(parts) => Results::all(parts.iter().map(|part| part.results(scope))),
             Self::Any(parts) => {
@@ -167,6 +193,7 @@ impl Condition {
             Self::If(parts) => Results::if_then_else(|index| parts[index].results(scope)),
             Self::Is(var, kind) => (kind == type_of(var, scope)).into(),
             Self::In(Var::Principal, it) if it.kind == "Group" => {
+                budget::count(scope.principal.groups().len() / 8);
                 scope.principal.groups().contains(&it.id).into()
             }
             Self::In(Var::Resource, it) if it.kind == "Server" => (it.id == scope.server).into(),
@@ -177,18 +204,17 @@ impl Condition {
                 _ => match (it.id.strip_prefix(&scope.prefix), scope.name) {
                     (None, _) => false.into(),
                     (Some(name), TargetName::Known(known)) => (name == known).into(),
-                    (Some(name), _) => Results::of_match(&scope.names, &Glob::exactly(name)),
+                    (Some(name), _) => scope.name_matches(&Glob::exactly(name)),
                 },
             },
             Self::Like { is_uri: true, .. } if scope.action != Action::Read => Results::ERROR,
-            Self::Like { pattern, .. } => Results::of_match(&scope.names, &pattern.written),
-            Self::ForCedar { rule, needs_name, .. } => {
-                let is_answerable = !needs_name || matches!(scope.name, TargetName::Known(_));
-                match scope.request().filter(|_| is_answerable) {
-                    None => Results::ANYTHING,
-                    Some(it) => it.test(rule, Context::empty()).map_or(Results::ERROR, Into::into),
-                }
-            }
+            Self::Like { pattern, .. } => scope.name_matches(&pattern.written),
+            Self::UserLike(pattern) => pattern.matches(scope.principal.name()).into(),
+            Self::ServerLike(pattern) => pattern.matches(scope.server).into(),
+            Self::ForCedar { rule, needs, slot, .. } => match (needs.target, scope.name) {
+                (Some(Side::Name), TargetName::AnyOf(_)) => Results::ANYTHING,
+                _ => scope.ask_cedar(rule, *slot),
+            },
             Self::Arguments(_) | Self::Unknown => Results::ANYTHING,
         }
     }
@@ -233,23 +259,18 @@ impl Condition {
     }
 }
 
+impl EntityLiteral {
+    /// The name in it, if it is a target of this scope's type and server.
+    pub(super) fn name_in(&self, scope: &Scope<'_>) -> Option<&str> {
+        self.id.strip_prefix(&scope.prefix).filter(|_| self.kind == scope.action.resource_type())
+    }
+}
+
 impl From<&pst::EntityUID> for EntityLiteral {
     fn from(entity: &pst::EntityUID) -> Self {
         let (kind, id) = (entity.ty.to_string(), entity.eid.to_string());
         let uri = id.split_once('/').filter(|_| kind == "Resource");
         Self { uri: uri.map(|(_, uri)| RuleText::new(Glob::exactly(uri)).into()), kind, id }
-    }
-}
-
-/// Whether the value may differ between two targets of one type and one server.
-fn needs_name(expr: &Expr) -> bool {
-    let is_resource = |expr: &Expr| *expr == Expr::Var(Var::Resource);
-    match expr {
-        _ if resource_attribute(expr) == Some("server") => false,
-        Expr::HasAttr { expr, .. } | Expr::Is { expr, in_expr: None, .. } if is_resource(expr) => {
-            false
-        }
-        _ => is_resource(expr) || children(expr).into_iter().any(|child| needs_name(child)),
     }
 }
 

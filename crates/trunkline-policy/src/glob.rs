@@ -2,6 +2,11 @@
 
 use cedar_policy::pst::PatternElem;
 
+use super::budget;
+
+/// Matching is counted after each so many characters.
+const CHUNK: usize = 1024;
+
 /// Characters, with `None` for any run of them.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) struct Glob(Vec<Option<char>>);
@@ -47,6 +52,7 @@ impl Glob {
     }
 
     pub(super) fn matches(&self, text: &str) -> bool {
+        budget::count(1 + self.0.len() / 8);
         // The ending is compared from the end, so that a long text isn't searched for it.
         let ending = self.0.iter().rposition(Option::is_none).map_or(0, |wildcard| wildcard + 1);
         let ((start, ending), mut rest) = (self.0.split_at(ending), text.chars());
@@ -55,6 +61,7 @@ impl Glob {
 
     /// Whether some text matches both.
     pub(super) fn overlaps(&self, other: &Self) -> bool {
+        budget::count((self.0.len() + other.0.len()) / 8);
         if self.is_exact() || other.is_exact() {
             return self.covers(other) || other.covers(self);
         }
@@ -68,11 +75,16 @@ impl Glob {
 
 fn fits(pattern: &[Option<char>], mut text: impl Iterator<Item = Option<char>> + Clone) -> bool {
     let (mut at, mut last_wildcard) = (0, None);
-    loop {
+    let mut tried = 0;
+    let fits = loop {
+        tried += 1;
+        if tried % CHUNK == 0 && budget::spend(CHUNK / 6).is_err() {
+            break false;
+        }
         let mut rest = text.clone();
-        let Some(next) = rest.next() else { return pattern[at..].iter().all(Option::is_none) };
+        let Some(next) = rest.next() else { break pattern[at..].iter().all(Option::is_none) };
         match (pattern.get(at), &mut last_wildcard) {
-            (Some(None), _) if at + 1 == pattern.len() => return true,
+            (Some(None), _) if at + 1 == pattern.len() => break true,
             (Some(None), _) => {
                 at += 1;
                 last_wildcard = Some((at, text.clone()));
@@ -82,7 +94,9 @@ fn fits(pattern: &[Option<char>], mut text: impl Iterator<Item = Option<char>> +
                 untaken.next();
                 (at, text) = (*after, untaken.clone());
             }
-            (_, None) => return false,
+            (_, None) => break false,
         }
-    }
+    };
+    budget::count(tried % CHUNK / 6);
+    fits
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::residual::{Doubt, Residual, Results};
 use super::rule::Rule;
-use super::{Decision, Explanation, Verdict};
+use super::{Decision, Explanation, Verdict, budget};
 
 const NO_PERMIT: &str = "No rule of the policy permits this.";
 const BROKEN_RULE: &str = "A rule of the policy can't be evaluated for this request. \
@@ -70,6 +70,16 @@ impl Judgement {
         matches!(self.verdict, Verdict::Deny(_))
     }
 
+    /// The bytes of its texts.
+    pub(super) fn bytes(&self) -> usize {
+        let verdict = match &self.verdict {
+            Verdict::Deny(reason) => reason.len(),
+            Verdict::Approval(groups) => groups.iter().map(|group| 48 + group.len()).sum(),
+            Verdict::Allow | Verdict::Confirm => 0,
+        };
+        verdict + self.error.as_ref().map_or(0, String::len)
+    }
+
     /// Adds a sentence to a denial.
     pub(super) fn because(mut self, why: impl FnOnce() -> String) -> Self {
         if let Verdict::Deny(reason) = &mut self.verdict {
@@ -85,6 +95,7 @@ impl Judgement {
             (&mut self.verdict, &other.verdict)
         {
             groups.extend(more.iter().cloned());
+            budget::count(groups.len());
             groups.sort();
             groups.dedup();
         }
@@ -130,7 +141,8 @@ impl Judgement {
                 Ok(index) => Results::from(results >> index & 1 == 1),
                 Err(_) => Results::EITHER,
             };
-            permits().any(|it| it.results(&settle).is_certain())
+            budget::spend(2 * rules.len()).is_ok()
+                && permits().any(|it| it.results(&settle).is_certain())
         };
         if tests.len() <= MAX_DOUBTS && (0..1 << tests.len()).all(has_a_permit) {
             return None;

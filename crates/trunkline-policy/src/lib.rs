@@ -32,24 +32,36 @@
 // A decision takes these steps:
 //
 // 1. `parse`, `rule` and `condition` read the file, once.
-// 2. `selection` reduces each rule to its `residual` for one caller and target, which is cached.
-// 3. `arguments` converts what the residuals use, and `comparison` evaluates each test. It asks
-//    `near_miss` and `unchecked` whether a server might get another result.
-// 4. `judgement` combines the rules' results into a verdict.
+// 2. `candidates` finds the rules that may apply to a caller, and those that may apply to a target.
+//    From those in common, `access` says what is listed.
+// 3. `selection` reduces each of them to its `residual` for that caller and target.
+// 4. In `evaluation`, `arguments` converts what the residuals use, and `comparison` evaluates each
+//    test. It asks `near_miss` and `unchecked` whether a server might get another result.
+// 5. `judgement` combines the rules' results into a verdict.
+//
+// Steps 2 and 3 are kept in a `cache`, and the rest has a `budget`.
 
+mod access;
 mod arguments;
+mod budget;
 mod cache;
+mod candidates;
 mod check;
 mod comparison;
 mod condition;
+mod evaluation;
 mod glob;
 mod judgement;
 mod native;
 mod near_miss;
+mod needs;
 mod parse;
+mod possible;
 mod question;
 mod residual;
 mod rule;
+mod rule_set;
+mod schema;
 mod scope;
 mod selection;
 mod spelling;
@@ -65,41 +77,44 @@ use std::sync::Arc;
 
 use trunkline::endpoint::Principal;
 
+pub use access::Access;
 pub use arguments::ambiguous_arguments;
 pub use check::{Lists, ServerDescription};
 pub use parse::{Finding, Source};
 pub use question::{Action, Decision, Explanation, Question, Verdict};
 pub use scope::id_prefix;
 
-use self::cache::Cache;
+use self::cache::Caches;
 use self::glob::Glob;
 use self::judgement::Judgement;
+use self::needs::Slots;
 use self::rule::Rule;
-use self::scope::{Scope, TargetName};
+use self::selection::Selection;
 
 /// A parsed policy file. It caches the rules that apply to each caller and target.
 pub struct Policy {
     rules: Vec<Arc<Rule>>,
     digest: String,
-    cache: Cache,
+    slots: Slots,
+    caches: Caches,
 }
 
 impl Policy {
     /// Decides one request.
+    ///
+    /// Its work is counted with [`trunkline::work::spend`]. If that interrupts it, or if it passes a
+    /// budget of about two seconds, the request is denied.
     pub fn decide(&self, question: &Question<'_>) -> Decision {
-        self.explain(question).decision
+        Explanation::from(self.judge(question, false)).decision
     }
 
     /// [`Policy::decide`], with the rule's text.
     pub fn explain(&self, question: &Question<'_>) -> Explanation {
-        match question.action {
-            Action::Read => self.judge_uri(question).into(),
-            _ => self.cache.select(&self.rules, question).judge(question).into(),
-        }
+        self.judge(question, true).into()
     }
 
     /// Whether some arguments could get this request allowed, confirmed or approved. Use it to
-    /// leave out of a list what the caller can never use.
+    /// leave out of a list what the caller can never use, or [`Policy::access`] for a long one.
     pub fn could_allow(
         &self,
         principal: &Principal,
@@ -108,26 +123,25 @@ impl Policy {
         name: &str,
     ) -> bool {
         let question = Question::new(principal, action, server, name);
-        match action {
-            Action::Read => !self.judge_uri(&question).is_denial(),
-            _ => self.cache.select(&self.rules, &question).could_allow,
+        if action == Action::Read {
+            return !self.judge(&question, false).is_denial();
+        }
+        match Selection::cached(self, &question) {
+            Some(selection) => selection.could_allow,
+            None => self.access(principal, action, server).could_allow(name),
         }
     }
 
     /// Whether some URI of this template could be read.
     pub fn could_read_template(&self, principal: &Principal, server: &str, template: &str) -> bool {
-        if !template.contains('{') {
-            return self.could_allow(principal, Action::Read, server, template);
-        }
-        let names = TargetName::AnyOf(&uri::expansions(template));
-        selection::could_allow(&self.rules, &Scope::new(principal, Action::Read, server, names))
+        self.access(principal, Action::Read, server).could_read_template(template)
     }
 
     /// Whether anything of this server could be called, read or got.
     pub fn could_use_server(&self, principal: &Principal, server: &str) -> bool {
-        let names = TargetName::AnyOf(&Glob::anything());
-        let scope = |action| Scope::new(principal, action, server, names);
-        Action::ALL.into_iter().any(|action| selection::could_allow(&self.rules, &scope(action)))
+        let anything = Glob::anything();
+        let access = |action| self.access(principal, action, server);
+        Action::ALL.into_iter().any(|action| access(action).could_allow_any_of(&anything))
     }
 
     /// The SHA-256 of the file, in hexadecimal.
@@ -145,14 +159,22 @@ impl Policy {
         self.rules.len()
     }
 
-    fn judge_uri(&self, question: &Question<'_>) -> Judgement {
+    fn judge(&self, question: &Question<'_>, explains: bool) -> Judgement {
+        budget::metered(|| match question.action {
+            Action::Read => self.judge_uri(question, explains),
+            _ => Selection::judge(self, question, explains),
+        })
+    }
+
+    fn judge_uri(&self, question: &Question<'_>, explains: bool) -> Judgement {
+        budget::count(100 + question.name.len().min(uri::MAX_LENGTH));
         let readings = match uri::read(question.name) {
             Ok(readings) => readings,
             Err(doubt) => return Judgement::refusal(format!("The URI {doubt}.")),
         };
         let judge = |uri: &str| {
             let read = Question::new(question.principal, Action::Read, question.server, uri);
-            self.cache.select(&self.rules, &read).judge(&read)
+            Selection::judge(self, &read, explains)
         };
         let normal = judge(&readings.normal);
         // Also judge it without its query, unless the rule names one. Otherwise `key.pem?.md` would

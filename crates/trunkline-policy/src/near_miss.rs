@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 use trunkline_redact::escape;
 
+use super::budget;
 use super::glob::Glob;
 use super::spelling::{Spellings, Text, fold, origin, trim};
 
@@ -179,7 +180,7 @@ impl RuleTexts {
     }
 
     pub(super) fn patterns(&self) -> impl Iterator<Item = &RuleText> {
-        self.patterns.iter().map(|index| &self.all[*index])
+        self.patterns.iter().take_while(|_| budget::spend(1).is_ok()).map(|index| &self.all[*index])
     }
 
     /// Those for which [`RuleText::may_match`] may hold.
@@ -189,12 +190,16 @@ impl RuleTexts {
             let value = value.spellings();
             let parts = value.loose_parts.iter().flat_map(|parts| parts.split('/'));
             let names = value.paths().chain([value.trimmed()]).map(last_part).chain(parts);
-            exact.extend(names.filter_map(|name| self.by_name.get(name)).flatten());
+            let names = names.take_while(|name| budget::spend(2 + name.len() / 32).is_ok());
+            let found = names.filter_map(|name| self.by_name.get(name));
+            exact.extend(found.inspect(|it| budget::count(2 * it.len())).flatten());
             if value.loose_parts.is_some() || value.is_in_a_home {
+                budget::count(2 * self.in_a_folder.len());
                 exact.extend(&self.in_a_folder);
             }
         }
-        self.patterns().chain(exact.into_iter().map(|index| &self.all[index]))
+        let exact = exact.into_iter().take_while(|_| !budget::is_spent());
+        self.patterns().chain(exact.map(|index| &self.all[index]))
     }
 }
 

@@ -11,7 +11,8 @@ use sha2::{Digest, Sha256};
 use trunkline::{Error, Outcome, Result};
 
 use super::Policy;
-use super::cache::Cache;
+use super::cache::Caches;
+use super::needs::Slots;
 use super::rule::Rule;
 
 /// Cedar reads an expression by recursion, and would overflow the stack.
@@ -53,9 +54,10 @@ impl Policy {
         let set = PolicySet::from_str_with_depth_limit(&source, MAX_EXPRESSION_DEPTH).map_err(
             |errors| errors.iter().map(|error| syntax_fault(&source, error)).collect::<Vec<_>>(),
         )?;
-        let rules = rules(&set, &source, &file.file_name().unwrap_or_default().to_string_lossy())?;
+        let (name, mut slots) = (file.file_name().unwrap_or_default(), Slots::default());
+        let rules = rules(&set, &source, &name.to_string_lossy(), &mut slots)?;
         let digest = Sha256::digest(contents).iter().map(|byte| format!("{byte:02x}")).collect();
-        Ok(Self { rules, digest, cache: Cache::default() })
+        Ok(Self { rules, digest, slots, caches: Caches::default() })
     }
 }
 
@@ -125,7 +127,12 @@ fn syntax_fault(source: &str, error: &ParseError) -> Finding {
     Finding::new(line, error.to_string(), &help)
 }
 
-fn rules(set: &PolicySet, source: &str, file: &str) -> Result<Vec<Arc<Rule>>, Vec<Finding>> {
+fn rules(
+    set: &PolicySet,
+    source: &str,
+    file: &str,
+    slots: &mut Slots,
+) -> Result<Vec<Arc<Rule>>, Vec<Finding>> {
     let (mut rules, mut findings, mut lines_of_ids) = (Vec::new(), Vec::new(), HashMap::new());
     let mut cursor = Cursor { rest: source, line: 1 };
     // Cedar numbers rules in the order of the file, and doesn't say where they were.
@@ -145,7 +152,7 @@ fn rules(set: &PolicySet, source: &str, file: &str) -> Result<Vec<Arc<Rule>>, Ve
             let message = format!("the rule on line {other} has the @id {id:?} too");
             findings.push(Finding::new(Some(line), message, "give each rule its own"));
         }
-        match Rule::new(written, file, line) {
+        match Rule::new(written, file, line, slots) {
             Ok(rule) => rules.push(Arc::new(rule)),
             Err(finding) => findings.push(finding),
         }
@@ -191,7 +198,9 @@ pub(super) fn did_you_mean<T: AsRef<str>>(
         let known = it.as_ref().to_lowercase();
         strsim::normalized_damerau_levenshtein(&written, &known)
     };
-    let rated = known.into_iter().map(|it| (likeness(&it), it)).filter(|(it, _)| *it >= 0.5);
+    // Rating takes memory by the product of the lengths, and a much longer name is never near.
+    let known = known.into_iter().filter(|it| it.as_ref().len() <= 8 * written.len());
+    let rated = known.map(|it| (likeness(&it), it)).filter(|(it, _)| *it >= 0.5);
     let (_, nearest) = rated.max_by(|a, b| a.0.total_cmp(&b.0))?;
     Some(format!("did you mean {}?", show(nearest.as_ref())))
 }

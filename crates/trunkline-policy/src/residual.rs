@@ -8,7 +8,7 @@ use super::comparison::Comparison;
 use super::glob::Glob;
 
 /// It follows Cedar's order of evaluation, so an error counts only where it would be reached.
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) enum Residual {
     Known(bool),
     Error,
@@ -21,6 +21,7 @@ pub(super) enum Residual {
 
 /// A test that may come out either way: a server may read a value otherwise than Cedar does, or the
 /// caller's groups aren't known.
+#[derive(PartialEq, Eq, Hash)]
 pub(super) struct Doubt {
     /// Cedar's result for the request as it was sent.
     pub(super) as_sent: bool,
@@ -117,6 +118,12 @@ impl Residual {
             .collect()
     }
 
+    /// About how much memory it takes, without its tests.
+    pub(super) fn bytes(&self) -> usize {
+        let texts = self.doubts().into_iter().map(|it| it.test.len() + it.why.len());
+        self.leaves(true).len() * 4 * size_of::<Self>() + texts.sum::<usize>()
+    }
+
     fn as_test(&self) -> Option<&Arc<Comparison>> {
         if let Self::Test(test) = self { Some(test) } else { None }
     }
@@ -147,6 +154,15 @@ impl Results {
     pub(super) const ERROR: Self = Self { holds: false, fails: false, errs: true };
     pub(super) const EITHER: Self = Self { holds: true, fails: true, errs: false };
     pub(super) const ANYTHING: Self = Self { holds: true, fails: true, errs: true };
+
+    /// A number from 1 to 7.
+    pub(super) fn bits(self) -> u8 {
+        u8::from(self.holds) | u8::from(self.fails) << 1 | u8::from(self.errs) << 2
+    }
+
+    pub(super) fn from_bits(bits: u8) -> Self {
+        Self { holds: bits & 1 != 0, fails: bits & 2 != 0, errs: bits & 4 != 0 }
+    }
 
     pub(super) fn is_certain(self) -> bool {
         self == true.into()

@@ -1,14 +1,16 @@
 //! One rule of the file: its annotations, its normalised URIs and its condition.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use cedar_policy::pst::{self, BinaryOp, Expr, Literal};
 use cedar_policy::{Effect, EntityUid, Policy};
 
 use super::condition::Condition;
 use super::glob::Glob;
+use super::needs::Slots;
 use super::parse::{Finding, did_you_mean};
+use super::residual::{Residual, Results};
 use super::syntax::{clauses, descendants, resource_attribute};
 use super::{Verdict, scope, uri};
 
@@ -26,10 +28,17 @@ pub(super) struct Rule {
     pub(super) condition: Condition,
     /// Whether a URI in it has a query or a fragment.
     pub(super) names_a_query: bool,
+    /// Its first residual that has a test. Most rules leave the same for all whom they apply to.
+    residual: OnceLock<Arc<Residual>>,
 }
 
 impl Rule {
-    pub(super) fn new(written: &Policy, file: &str, line: usize) -> Result<Self, Finding> {
+    pub(super) fn new(
+        written: &Policy,
+        file: &str,
+        line: usize,
+        slots: &mut Slots,
+    ) -> Result<Self, Finding> {
         let at_line = |(message, help): Fault| Finding { line: Some(line), message, help };
         let verdict = verdict(written).map_err(at_line)?;
         let cedar = with_normal_uris(written).map_err(at_line)?;
@@ -43,13 +52,42 @@ impl Rule {
             .any(|uri| uri.contains(['?', '#']));
 
         let name = written.annotation("id").map_or_else(|| format!("{file}:{line}"), Into::into);
-        let (name, text, condition) =
+        let (name, text, mut condition) =
             (name.into(), written.to_string().into(), Condition::of(&syntax));
-        Ok(Self { name, line, text, verdict, cedar, syntax, condition, names_a_query })
+        condition.assign(slots);
+        let residual = OnceLock::new();
+        Ok(Self { name, line, text, verdict, cedar, syntax, condition, names_a_query, residual })
     }
 
     pub(super) fn forbids(&self) -> bool {
         matches!(self.verdict, Verdict::Deny(_))
+    }
+
+    /// Whether it may permit, if its condition has these results.
+    pub(super) fn permits_with(&self, results: Results) -> bool {
+        results.holds && !self.forbids()
+    }
+
+    /// Whether it denies for certain, if its condition has these results.
+    pub(super) fn blocks_with(&self, results: Results) -> bool {
+        !(self.permits_with(results) || results.fails)
+    }
+
+    /// Gives the rule's own copy of a residual, if it has an equal one.
+    pub(super) fn share(&self, residual: Residual) -> Arc<Residual> {
+        match self.residual.get() {
+            Some(own) if **own == residual => own.clone(),
+            None if residual.tests().next().is_some() => {
+                let residual = Arc::new(residual);
+                let _another_thread_was_first = self.residual.set(residual.clone());
+                residual
+            }
+            _ => residual.into(),
+        }
+    }
+
+    pub(super) fn holds_on_to(&self, residual: &Arc<Residual>) -> bool {
+        self.residual.get().is_some_and(|own| Arc::ptr_eq(own, residual))
     }
 
     /// The ids of the entities of one type that it names.

@@ -4,6 +4,7 @@
 use std::cell::OnceCell;
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU8, Ordering};
 
 use cedar_policy::pst::{self, Expr};
 use cedar_policy::{
@@ -12,10 +13,15 @@ use cedar_policy::{
 };
 use trunkline::endpoint::Principal;
 
-use super::Action;
 use super::glob::Glob;
+use super::needs::Side;
+use super::residual::Results;
 use super::rule::Rule;
 use super::spelling::Text;
+use super::{Action, budget};
+
+/// What it costs to ask Cedar about one small test.
+pub(super) const CEDAR_STEPS: usize = 500;
 
 pub(super) struct Scope<'a> {
     pub(super) principal: &'a Principal,
@@ -24,11 +30,11 @@ pub(super) struct Scope<'a> {
     /// The server's part of the target's id.
     pub(super) prefix: String,
     pub(super) name: TargetName<'a>,
-    /// The names that the target may have.
-    pub(super) names: Glob,
     /// The URI of the resource that is read.
     pub(super) uri: Option<Text>,
     request: OnceCell<Option<CedarRequest>>,
+    /// For each [`Side`].
+    answers: [&'a [AtomicU8]; 3],
 }
 
 /// The name or URI of the target, or a pattern for it.
@@ -57,18 +63,49 @@ impl<'a> Scope<'a> {
         server: &'a str,
         name: TargetName<'a>,
     ) -> Self {
-        let (names, uri) = match name {
-            TargetName::Known(name) => {
-                (Glob::exactly(name), (action == Action::Read).then(|| name.into()))
-            }
-            TargetName::AnyOf(names) => (names.clone(), None),
+        let uri = match name {
+            TargetName::Known(name) if action == Action::Read => Some(name.into()),
+            _ => None,
         };
-        let prefix = id_prefix(server);
-        Self { principal, action, server, prefix, name, names, uri, request: OnceCell::new() }
+        let (prefix, request) = (id_prefix(server), OnceCell::new());
+        Self { principal, action, server, prefix, name, uri, request, answers: [&[]; 3] }
+    }
+
+    /// Keeps Cedar's results for the tests that need only this side in `answers`.
+    pub(super) fn remembering(mut self, side: Side, answers: &'a [AtomicU8]) -> Self {
+        self.answers[side as usize] = answers;
+        self
     }
 
     pub(super) fn for_another<'b>(&'b self, principal: &'b Principal) -> Scope<'b> {
-        Scope::new(principal, self.action, self.server, self.name)
+        let scope = Scope::new(principal, self.action, self.server, self.name);
+        Scope { answers: self.answers, ..scope }.remembering(Side::Caller, &[])
+    }
+
+    /// The results of matching the target's name against a pattern.
+    pub(super) fn name_matches(&self, pattern: &Glob) -> Results {
+        match self.name {
+            TargetName::Known(name) => pattern.matches(name).into(),
+            TargetName::AnyOf(names) => Results::of_match(names, pattern),
+        }
+    }
+
+    /// The result of a test that reads no argument, from its slot if Cedar has been asked before.
+    pub(super) fn ask_cedar(&self, test: &PolicySet, slot: Option<(Side, usize)>) -> Results {
+        let slot = slot.and_then(|(side, index)| self.answers[side as usize].get(index));
+        if let Some(bits) = slot.map(|it| it.load(Ordering::Relaxed)).filter(|bits| *bits != 0) {
+            return Results::from_bits(bits);
+        }
+        let name = if let TargetName::Known(name) = self.name { name } else { "" };
+        let steps = CEDAR_STEPS + name.len() + 20 * self.principal.groups().len();
+        // A slot is a cache, so a decision's budget mustn't depend on it.
+        let may_ask = budget::unmetered(|| budget::spend(steps).is_ok());
+        let Some(request) = may_ask.then(|| self.request()).flatten() else {
+            return Results::ANYTHING;
+        };
+        let results = request.test(test, Context::empty()).map_or(Results::ERROR, Into::into);
+        slot.inspect(|it| it.store(results.bits(), Ordering::Relaxed));
+        results
     }
 
     pub(super) fn request(&self) -> Option<&CedarRequest> {

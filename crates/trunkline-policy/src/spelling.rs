@@ -13,6 +13,7 @@ use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::decompose_compatible;
 use url::{Position, Url};
 
+use super::budget;
 use super::uri::WEB_SCHEMES;
 
 /// A proxy, a framework and a handler may each decode once.
@@ -45,7 +46,18 @@ impl Text {
     }
 
     pub(super) fn spellings(&self) -> &Spellings {
-        self.spellings.get_or_init(|| Spellings::of(fold(&self.sent, false)))
+        static NONE: Spellings = Spellings {
+            folded: String::new(),
+            trimmed: 0..0,
+            paths: Vec::new(),
+            loose_parts: None,
+            is_in_a_home: false,
+        };
+        self.spellings.get().unwrap_or_else(|| {
+            let spellings = Spellings::of(fold(&self.sent, false));
+            // They may be unfinished, and a rule's or a caller's text outlasts this decision.
+            if budget::is_spent() { &NONE } else { self.spellings.get_or_init(|| spellings) }
+        })
     }
 }
 
@@ -69,7 +81,10 @@ impl Spellings {
                 decoded.find('\0').or(decoded.find("::$")).map(|end| resolve(&decoded[..end])),
             );
             paths.extend(as_urls(text).iter().map(|url| resolve(&decode(&fold(url, false)))));
-            if decoded.contains("..") && decoded.split('/').any(is_parent) {
+            if decoded.contains("..")
+                && decoded.split('/').any(is_parent)
+                && budget::allocate(2 * decoded.len()).is_ok()
+            {
                 let names = decoded.split('/').filter_map(name);
                 loose_parts = Some(names.flat_map(|name| ["/", name, "/"]).collect());
             }
@@ -96,7 +111,9 @@ impl Spellings {
 /// Folds case and Unicode form. It can drop invisible characters too, as directories and databases
 /// that ignore case do.
 pub(super) fn fold(text: &str, keeps_invisible: bool) -> String {
-    if text.is_ascii() {
+    if budget::allocate(text.len()).is_err() {
+        return String::new();
+    } else if text.is_ascii() {
         return fold_case(text);
     }
     let (invisible, mut plain) =
@@ -111,6 +128,11 @@ pub(super) fn fold(text: &str, keeps_invisible: bool) -> String {
             plain.truncate(start);
             plain.push(character);
         }
+        // This counts the passes below too.
+        let growth = (plain.len() - start).saturating_sub(character.len_utf8());
+        if budget::spend(6 * count).and_then(|()| budget::allocate(3 * growth)).is_err() {
+            return String::new();
+        }
     }
     fold_case(&plain).nfc().collect()
 }
@@ -121,6 +143,7 @@ pub(super) fn trim(text: &str) -> &str {
 
 /// The `SCHEME://HOST` that a resolved path starts with.
 pub(super) fn origin(path: &str) -> Option<&str> {
+    budget::spend(path.len() / 32).ok()?;
     let scheme = path.find(|it: char| !it.is_ascii_alphanumeric() && it != '+')?;
     let rest = path[scheme..].strip_prefix("://").filter(|_| scheme > 1)?;
     Some(&path[..path.len() - rest.len() + rest.find('/').unwrap_or(rest.len())])
@@ -136,6 +159,8 @@ fn decode(text: &str) -> Cow<'_, str> {
     let mut text = Cow::Borrowed(text);
     if !text.bytes().any(|byte| matches!(byte, b'%' | b'\t' | b'\n' | b'\r' | b'\\')) {
         return text;
+    } else if budget::allocate(text.len()).is_err() {
+        return "".into();
     }
     for _ in 0..MAX_DECODINGS {
         let Cow::Owned(decoded) = percent_decode_str(&text).decode_utf8_lossy() else { break };
@@ -148,16 +173,22 @@ fn decode(text: &str) -> Cow<'_, str> {
 fn as_urls(text: &str) -> Vec<String> {
     let has_scheme =
         |it: &&str| text.get(..it.len()).is_some_and(|start| start.eq_ignore_ascii_case(it));
-    let url = WEB_SCHEMES.into_iter().find(has_scheme).and_then(|_| Url::parse(text).ok());
+    // Parsing may write three bytes for each.
+    let url = WEB_SCHEMES.into_iter().find(has_scheme);
+    let url = url.and_then(|_| budget::allocate(3 * text.len()).ok());
+    let url = url.and_then(|()| Url::parse(text).ok());
     let ends = [Position::AfterPath, Position::AfterQuery];
     url.map_or_else(Vec::new, |url| ends.map(|end| url[..end].to_owned()).into())
 }
 
 fn resolve(text: &str) -> String {
+    if budget::allocate(text.len()).is_err() {
+        return String::new();
+    }
     let (mut resolved, path) = split_root(text);
     let root = resolved.len();
     resolved.reserve(path.len());
-    for part in path.split('/') {
+    for part in path.split('/').take_while(|_| budget::spend(2).is_ok()) {
         if is_parent(part) {
             resolved.truncate(root + resolved[root..].rfind('/').unwrap_or_default());
         } else if let Some(name) = name(part) {

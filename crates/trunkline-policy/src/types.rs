@@ -8,6 +8,7 @@ use serde_json::Value;
 use trunkline::schema::Shape;
 use trunkline::wire::Object;
 
+use super::budget;
 use super::rule::Fault;
 use super::syntax::{context_path, descendants};
 use super::value::Type;
@@ -90,7 +91,8 @@ fn item_types(expr: &Expr, arguments: &Shape<'_>) -> Types {
     match (expr, shape(expr, arguments)) {
         (Expr::Set(items), _) => items.iter().flat_map(|item| types(item, arguments)).collect(),
         (_, Some(shape)) => {
-            (0..=shape.positions()).flat_map(|i| schema_types(&shape.item(i))).collect()
+            let positions = (0..=shape.positions()).take_while(|_| !budget::is_spent());
+            positions.flat_map(|i| schema_types(&shape.item(i))).collect()
         }
         _ => Types::new(),
     }
@@ -103,7 +105,11 @@ fn shape<'a>(expr: &Expr, arguments: &Shape<'a>) -> Option<Shape<'a>> {
 }
 
 pub(super) fn schema_types(shape: &Shape<'_>) -> Types {
-    let lists = |keyword| shape.each(keyword).filter_map(Value::as_array).flatten();
+    count(shape);
+    let lists = |keyword| {
+        let lists = shape.each(keyword).filter_map(Value::as_array);
+        lists.inspect(|list| budget::count(list.len())).flatten()
+    };
     let takes_anything = |it: &Value| *it == true || it.as_object().is_some_and(|it| it.is_empty());
     if !shape.is_complete() || lists("anyOf").chain(lists("oneOf")).any(takes_anything) {
         return Types::new();
@@ -131,6 +137,11 @@ pub(super) fn schema_types(shape: &Shape<'_>) -> Types {
     shape.types().filter_map(kind).chain(listed).collect()
 }
 
+/// Counts a few passes over a shape's subschemas.
+pub(super) fn count(shape: &Shape<'_>) {
+    budget::count(5 + 10 * shape.subschemas().len());
+}
+
 /// Whether the schema declares `key`. A nested object with no `properties` takes any member, but a
 /// tool with none takes no arguments.
 pub(super) fn declares(shape: &Shape<'_>, key: &str, is_outermost: bool) -> bool {
@@ -149,7 +160,9 @@ pub(super) fn declares(shape: &Shape<'_>, key: &str, is_outermost: bool) -> bool
 /// Whether only some branches of a union declare `key`, and the server may take `sent` for another.
 pub(super) fn is_of_another_branch(shape: &Shape<'_>, key: &str, sent: &Object) -> bool {
     shape.subschemas().len() > 1
-        && shape.unions().any(|branches| {
+        && shape.unions().take_while(|_| !budget::is_spent()).any(|branches| {
+            let subschemas: usize = branches.iter().map(|it| it.subschemas().len()).sum();
+            budget::count(subschemas * (10 + shape.subschemas().len() / 16));
             let is_in_a_branch = |schema: &Value| {
                 branches.iter().flat_map(Shape::subschemas).any(|it| std::ptr::eq(*it, schema))
             };
@@ -164,15 +177,19 @@ pub(super) fn is_of_another_branch(shape: &Shape<'_>, key: &str, sent: &Object) 
 /// Whether `sent` may fit this branch of a union, judging by its required and its constant members.
 fn may_take(branch: &Shape<'_>, sent: &Object) -> bool {
     let needs = branch.each("required").filter_map(Value::as_array).flatten();
+    let search = 10 + sent.iter().size_hint().0 / 4;
+    let get = |key: &str| budget::spend(search).ok().and_then(|()| sent.get(key));
     let has_its_value = |key: &str| {
-        let (member, value) = (branch.member(key), sent.get(key).and_then(|it| it.text()));
-        let listed = member.each("enum").filter_map(Value::as_array).flatten();
+        let value = get(key).filter(|it| budget::spend(it.json().len() / 16).is_ok());
+        let (member, value) = (branch.member(key), value.and_then(|it| it.text()));
+        let listed = member.each("enum").filter_map(Value::as_array);
+        let listed = listed.inspect(|list| budget::count(list.len())).flatten();
         let mut values = listed.chain(member.each("const")).peekable();
         values.peek().is_none() || value.is_none_or(|value| values.any(|it| *it == *value))
     };
     // What a union inside the branch needs isn't needed by all of it.
     (branch.unions().next().is_some()
-        || needs.filter_map(Value::as_str).all(|key| sent.get(key).is_some()))
-        && sent.iter().any(|(key, _)| branch.declares(key))
+        || needs.filter_map(Value::as_str).all(|key| get(key).is_some()))
+        && sent.iter().any(|(key, _)| budget::spend(3).is_err() || branch.declares(key))
         && branch.declared().all(has_its_value)
 }

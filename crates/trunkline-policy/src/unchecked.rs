@@ -8,6 +8,7 @@ use serde_json::Value;
 use trunkline::schema::{Shape, Unchecked};
 use trunkline::wire::Raw;
 
+use super::budget;
 use super::syntax::{children, constant, context_path};
 use super::types::schema_types;
 use super::value::{CedarValue, Type};
@@ -33,8 +34,10 @@ impl<'a> Unvalidated<'a> {
         let Some(texts) = self.unchecked.map(Unchecked::texts).filter(|it| !it.is_empty()) else {
             return false;
         };
-        let is_unmatched =
-            |it: &CedarValue| matches!(it, CedarValue::Text(it) if texts.contains(it.as_str()));
+        let is_unmatched = |it: &CedarValue| {
+            let CedarValue::Text(text) = it else { return false };
+            budget::spend(text.as_str().len() / 16).is_err() || texts.contains(text.as_str())
+        };
         value.find_scalar(&mut |it| is_unmatched(it).then_some(())).is_some()
     }
 
@@ -110,6 +113,7 @@ impl ExpectedTypes {
     ) -> bool {
         let (shape, inner) = (&unchecked.shape, levels.saturating_sub(1));
         match value {
+            _ if budget::spend(5).is_err() => true,
             CedarValue::Set(_) | CedarValue::Record(_)
                 if levels == 0 && !unchecked.declares(value) =>
             {
@@ -179,5 +183,6 @@ fn nesting(expr: &Expr) -> usize {
 }
 
 fn is_json(text: &str) -> bool {
-    text.trim_start().starts_with(['[', '{', '"']) && Raw::parse(text).is_ok()
+    text.trim_start().starts_with(['[', '{', '"'])
+        && (budget::spend(text.len() / 4).is_err() || Raw::parse(text).is_ok())
 }

@@ -8,7 +8,7 @@ use url::Url;
 
 use super::glob::Glob;
 
-const MAX_LENGTH: usize = 64 * 1024;
+pub(super) const MAX_LENGTH: usize = 64 * 1024;
 pub(super) const WEB_SCHEMES: [&str; 5] = ["http:", "https:", "ws:", "wss:", "ftp:"];
 
 pub(super) struct Readings {

@@ -46,8 +46,21 @@ impl UsedArguments {
         children(expr).into_iter().for_each(|child| self.add(child));
     }
 
+    pub(super) fn bytes(&self) -> usize {
+        let loose = self.loose_keys.iter().map(|key| 64 + key.len());
+        self.context.as_ref().map_or(0, UsedValue::bytes) + loose.sum::<usize>()
+    }
+
     fn part<'a>(&mut self, path: impl IntoIterator<Item = &'a str>) -> &mut UsedValue {
         let context = self.context.get_or_insert_default();
         path.into_iter().fold(context, |part, key| part.members.entry(key.into()).or_default())
+    }
+}
+
+impl UsedValue {
+    fn bytes(&self) -> usize {
+        // A map allocates room for eleven members at once.
+        let members = self.members.iter().map(|(key, it)| 128 + key.len() + it.bytes());
+        members.sum::<usize>() + if self.members.is_empty() { 0 } else { 512 }
     }
 }

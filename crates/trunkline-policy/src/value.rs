@@ -4,6 +4,7 @@
 use cedar_policy::{Context, RestrictedExpression as Cedar};
 use trunkline::schema::Shape;
 
+use super::budget;
 use super::spelling::Text;
 
 /// Cedar's decimals have this many places.
@@ -52,10 +53,14 @@ impl CedarValue {
 
     /// Cedar's `==`. `None` between two sets or two records, whose order doesn't count.
     pub(super) fn equals(&self, other: &Self) -> Option<bool> {
+        budget::spend(1).ok()?;
         Some(match (self, other) {
             (Self::Bool(a), Self::Bool(b)) => a == b,
             (Self::Long(a), Self::Long(b)) | (Self::Decimal(a), Self::Decimal(b)) => a == b,
-            (Self::Text(a), Self::Text(b)) => a.as_str() == b.as_str(),
+            (Self::Text(a), Self::Text(b)) => {
+                budget::count(a.as_str().len().min(b.as_str().len()) / 256);
+                a.as_str() == b.as_str()
+            }
             (Self::Set(_), Self::Set(_)) | (Self::Record(_), Self::Record(_)) => return None,
             _ => false,
         })
@@ -64,6 +69,7 @@ impl CedarValue {
     /// The outer `None` means that this is not a record, and the inner that the key is absent.
     pub(super) fn member(&self, key: &str) -> Option<Option<&Self>> {
         let Self::Record(members) = self else { return None };
+        budget::count(members.len() / 8);
         Some(members.iter().find(|(name, _)| name == key).map(|(_, value)| value))
     }
 
@@ -77,6 +83,7 @@ impl CedarValue {
         &'a self,
         test: &mut impl FnMut(&'a Self) -> Option<T>,
     ) -> Option<T> {
+        budget::spend(2).ok()?;
         match self {
             Self::Set(items) => items.iter().find_map(|item| item.find_scalar(test)),
             Self::Record(members) => members.iter().find_map(|(_, it)| it.find_scalar(test)),
@@ -102,9 +109,20 @@ impl CedarValue {
             Self::Text(text) => match text.spellings().trimmed() {
                 "TRUE" => Some(1.0),
                 "FALSE" => Some(0.0),
-                other => other.parse().ok(),
+                other => budget::spend(other.len() / 32).ok().and_then(|()| other.parse().ok()),
             },
             Self::Set(_) | Self::Record(_) => None,
+        }
+    }
+
+    /// About how many bytes Cedar takes for it.
+    pub(super) fn cedar_bytes(&self) -> usize {
+        budget::count(1);
+        256 + match self {
+            Self::Text(text) => text.as_str().len(),
+            Self::Set(items) => items.iter().map(Self::cedar_bytes).sum(),
+            Self::Record(all) => all.iter().map(|(key, it)| key.len() + it.cedar_bytes()).sum(),
+            Self::Bool(_) | Self::Long(_) | Self::Decimal(_) => 0,
         }
     }
 

@@ -2,18 +2,14 @@
 
 mod arguments;
 mod names;
+mod targets;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use serde_json::{Value, json};
-use trunkline::endpoint::Principal;
-use trunkline::schema::Shape;
 use trunkline::wire::Raw;
 
-use super::glob::Glob;
-use super::residual::Results;
-use super::rule::{Fault, Rule};
-use super::scope::{Scope, TargetName, id_prefix};
+use self::targets::RuleUse;
+use super::scope::id_prefix;
 use super::{Action, Finding, Policy};
 
 /// A server, as [`Policy::check`] needs to know it.
@@ -50,23 +46,6 @@ impl Lists {
     }
 }
 
-/// A tool, a prompt or a resource that a rule may apply to.
-struct Target {
-    server: String,
-    action: Action,
-    /// `None` stands for any name.
-    name: Option<String>,
-    /// The schema of its arguments, if that is known.
-    schema: Option<Value>,
-    label: String,
-}
-
-impl Target {
-    fn shape(&self) -> Shape<'_> {
-        self.schema.as_ref().map_or_else(Shape::default, Shape::of)
-    }
-}
-
 impl Policy {
     /// Finds names that match nothing, and comparisons that don't fit a tool's schema.
     ///
@@ -86,12 +65,15 @@ impl Policy {
         servers: impl IntoIterator<Item = ServerDescription<'a>>,
     ) -> Vec<Finding> {
         let servers = Vec::from_iter(servers);
-        let targets: Vec<_> = servers.iter().flat_map(targets).collect();
+        let mut uses = Vec::from_iter(self.rules.iter().map(|rule| RuleUse::new(rule)));
+        for server in &servers {
+            Action::ALL.into_iter().for_each(|it| targets::visit(self, server, it, &mut uses));
+        }
         let mut findings = Vec::new();
-        for rule in &self.rules {
+        for (rule, in_use) in self.rules.iter().zip(uses) {
             let mut faults = names::faults(rule, &servers);
             if faults.is_empty() {
-                faults = faults_in_use(rule, &targets);
+                faults = in_use.faults();
             }
             let at_line = |(message, help)| Finding { line: Some(rule.line), message, help };
             findings.extend(faults.into_iter().map(at_line));
@@ -121,63 +103,4 @@ impl Policy {
         let mut ids = self.rules.iter().flat_map(|rule| rule.named(action.resource_type()));
         ids.any(|id| id.starts_with(prefix))
     }
-}
-
-fn faults_in_use(rule: &Rule, targets: &[Target]) -> BTreeSet<Fault> {
-    let (callers, anything) = (callers(rule), Glob::anything());
-    let results = |target: &Target| -> Vec<Results> {
-        let name = target.name.as_deref().map_or(TargetName::AnyOf(&anything), TargetName::Known);
-        let scope = |caller| Scope::new(caller, target.action, &target.server, name);
-        callers.iter().map(|caller| rule.condition.results(&scope(caller))).collect()
-    };
-    let mut reached = Vec::new();
-    for target in targets {
-        let results = results(target);
-        if results.iter().any(|it| it.errs && !it.holds && !it.fails) {
-            let message =
-                format!("the rule can't be evaluated for {}, and denies it", target.label);
-            let help = "a principal has `name`; a resource has `server` and `name`, all strings, \
-                and `uri` only where `resource is Resource`";
-            return [(message, help.into())].into();
-        }
-        reached.extend(results.iter().any(|it| it.holds || it.errs).then_some(target));
-    }
-    if reached.is_empty() {
-        let help = "check its patterns, and that the action fits the resource; \
-            for a group write `principal in`, for a server `resource in`";
-        return [("the rule applies to nothing".into(), help.into())].into();
-    }
-    arguments::faults(rule, &reached)
-}
-
-/// Sample callers, of whom one is likely to match the rule.
-fn callers(rule: &Rule) -> Vec<Principal> {
-    let (mut users, memberships) = (rule.named("User"), rule.memberships());
-    // A rule may also know a user by `principal.name`, as a text or a pattern.
-    if rule.text.contains("principal.name") {
-        users.extend(rule.text.split('"').skip(1).step_by(2).map(String::from));
-    }
-    users.push(String::new());
-    let each = |user| memberships.iter().map(move |groups| Principal::new(user, groups.clone()));
-    users.iter().flat_map(each).collect()
-}
-
-fn targets(server: &ServerDescription<'_>) -> Vec<Target> {
-    let target = |action: Action, name: Option<&String>, schema| {
-        let (prefix, shown) = (id_prefix(server.name), name.map_or("…", String::as_str));
-        let label = format!("{}::\"{prefix}{shown}\"", action.resource_type());
-        Target { server: server.name.into(), action, name: name.cloned(), schema, label }
-    };
-    let mut targets = Vec::new();
-    for action in Action::ALL {
-        match server.lists.map(|lists| lists.schemas(action)) {
-            None => targets.push(target(action, None, None)),
-            // A resource link may name one that no list has.
-            Some(None) => targets.push(target(action, None, Some(json!({ "properties": {} })))),
-            Some(Some(named)) => targets.extend(named.iter().map(|(name, schema)| {
-                target(action, Some(name), schema.as_ref().and_then(|it| Raw::decode(it).ok()))
-            })),
-        }
-    }
-    targets
 }

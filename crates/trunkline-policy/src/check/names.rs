@@ -63,12 +63,15 @@ fn entity_fault(kind: &str, id: &str, servers: &[ServerDescription<'_>]) -> Opti
     Some((format!("{kind}::{id:?} matches nothing"), help.unwrap_or_else(|| otherwise.into())))
 }
 
-/// Whether the server could have it without listing it.
+/// Whether the server lists such a tool or prompt, or could have it without listing it.
 fn may_have(server: &ServerDescription<'_>, action: Action, id: &str) -> bool {
     let Some(name) = id.strip_prefix(&id_prefix(server.name)) else { return false };
     let Some(lists) = server.lists else { return true };
     let fits = |template: &String| uri::expansions(template).covers(&Glob::exactly(name));
-    action == Action::Read && (lists.resources.is_none() || lists.templates.iter().any(fits))
+    match lists.schemas(action) {
+        Some(named) => named.contains_key(name),
+        None => lists.resources.is_none() || lists.templates.iter().any(fits),
+    }
 }
 
 fn ids(server: &ServerDescription<'_>, action: Action) -> Vec<String> {

@@ -123,6 +123,8 @@ fn any_rule() -> impl Strategy<Value = String> {
             principal == Group::"dev"; principal.name == "bob"; principal.x; resource in Server::"s";
             resource != Tool::"s/t"; resource is Tool in Server::"z"; resource.server == "z";
             resource.uri like "*"; resource.name like "*t"; ["u"].contains(resource.name);
+            principal.name like "a*"; [principal.name].containsAny(["ann"]); resource.name == "t";
+            [resource.name].containsAny(["u"]); [resource.name, "ann"].contains(principal.name);
             resource has uri; action == Action::"get"; $ has n; $ has n && $.n > 0; $.n > 1; $.x"#,
         ))
     };

@@ -4,6 +4,7 @@
 
 mod against_cedar;
 mod decisions;
+mod limits;
 mod near_misses;
 
 use trunkline_policy::Policy;
