@@ -8,15 +8,16 @@ use std::sync::Arc;
 
 use trunkline::model::{AppMeta, Capabilities, List};
 use trunkline::wire::{Object, Raw, method};
-use trunkline::{Error, Result};
+use trunkline::{Error, Result, work};
 
 use super::resolve::Destination;
+use super::selection::Listing;
 use super::table::Row;
 use super::{Catalog, Naming, Viewer};
 use crate::upstream::{ListEntry, Refresh, Upstream};
 
 /// What a client has declared of MCP Apps.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum AppSupport {
     /// It would offer every tool to its model.
     Undeclared,
@@ -26,8 +27,6 @@ pub(super) enum AppSupport {
 }
 
 impl AppSupport {
-    pub(super) const COUNT: usize = 3;
-
     pub(super) fn of(capabilities: &Capabilities) -> Self {
         match capabilities.apps().map(|it| it.get("mimeTypes").and_then(Raw::items)) {
             None => Self::Undeclared,
@@ -42,29 +41,43 @@ impl AppSupport {
 }
 
 /// The servers that have an App, which means a tool with a page.
-pub(crate) struct AppServers<'a>(HashSet<&'a str>);
+#[derive(Default)]
+pub(crate) struct AppServers(HashSet<String>);
 
-impl<'a> AppServers<'a> {
-    pub(crate) fn of(rows: impl IntoIterator<Item = &'a Row>) -> Self {
-        let with_page = rows.into_iter().filter(|row| row.entry.app.page.is_some());
-        Self(with_page.map(|row| row.server.name()).collect())
+impl AppServers {
+    pub(crate) fn of<'a>(rows: impl IntoIterator<Item = &'a Row>) -> Self {
+        let mut servers = Self::default();
+        rows.into_iter().for_each(|row| servers.add(row));
+        servers
     }
 
     pub(crate) fn has(&self, server: &Upstream) -> bool {
         self.0.contains(server.name())
     }
 
-    /// Marks a tool of a server with no App, so that a client refuses it to other servers' pages.
+    pub(super) fn add(&mut self, row: &Row) {
+        if row.entry.app.page.is_some() && !self.has(&row.server) {
+            self.0.insert(row.server.name().into());
+        }
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.0.iter().map(|server| 64 + server.len()).sum()
+    }
+
+    /// Whether to [`confine`] this tool.
     ///
     /// A page may stay open after its tool has left the list, so a client that shows pages always
     /// gets the marks. Some show pages without declaring so, and get them while an App is listed.
-    pub(super) fn confine(&self, row: &Row, definition: &mut Object, support: AppSupport) {
-        if self.has(&row.server) || (self.0.is_empty() && support != AppSupport::ShowsPages) {
-            return;
-        }
-        let visibility = Raw::from_iter(row.entry.app.is_for_model.then_some("model"));
-        definition.edit("_meta", |meta| meta.edit("ui", |ui| ui.insert("visibility", visibility)));
+    pub(super) fn confines(&self, row: &Row, support: AppSupport) -> bool {
+        !self.has(&row.server) && (!self.0.is_empty() || support == AppSupport::ShowsPages)
     }
+}
+
+/// Marks a tool of a server with no App, so that a client refuses it to other servers' pages.
+pub(super) fn confine(row: &Row, definition: &mut Object) {
+    let visibility = Raw::from_iter(row.entry.app.is_for_model.then_some("model"));
+    definition.edit("_meta", |meta| meta.edit("ui", |ui| ui.insert("visibility", visibility)));
 }
 
 /// Adds the extension to a discovery's capabilities, unless it is there.
@@ -77,9 +90,8 @@ pub(super) fn declare(discovery: &mut Object) {
 
 impl Catalog {
     /// Whether the viewer is listed a tool with a page.
-    pub(super) fn has_an_app(&self, viewer: &Viewer) -> bool {
-        let tools = self.table(List::Tools, &viewer.principal);
-        !AppServers::of(tools.listed_to(viewer)).0.is_empty()
+    pub(super) async fn has_an_app(&self, viewer: &Viewer) -> bool {
+        !self.current_listing(List::Tools, viewer).await.selection.apps.0.is_empty()
     }
 
     /// The tool that a page means by a name that the catalog doesn't have.
@@ -90,8 +102,9 @@ impl Catalog {
         viewer: &Viewer,
     ) -> Result<Destination> {
         let unknown = || Error::unknown_name(method::CALL_TOOL, name);
-        let may_be_a_page = support == AppSupport::ShowsPages || self.has_an_app(viewer);
-        if self.view.naming == Naming::Original || !may_be_a_page {
+        if self.view.naming == Naming::Original
+            || !(support == AppSupport::ShowsPages || self.has_an_app(viewer).await)
+        {
             return Err(unknown());
         }
         // Any server may have the name, so all their lists must be there.
@@ -101,22 +114,27 @@ impl Catalog {
                 && (!server.instances.is_ready() || server.lists.can_route(List::Tools, principal))
         };
         let tools = match self.view.servers.iter().all(is_listed) {
-            true => self.table(List::Tools, principal),
+            true => self.current_table(List::Tools, principal).await,
             false => self.fresh_table(List::Tools, principal).await,
         };
-        if tools.get(name).is_some() {
+        if name.len() > tools.longest_name || tools.get(name).is_some() {
             return Err(unknown());
         }
-        let apps = AppServers::of(tools.listed_to(viewer));
-        let is_match = |row: &&Row| {
-            row.entry.name == name
-                && row.entry.app.is_for_app
-                && apps.has(&row.server)
-                && viewer.sees(List::Tools, &row.server, name)
-                && !self.has_other_prefix(name, &row.server)
-        };
+        let (listing, own_name) = (self.listing(tools.clone(), viewer).await, name.to_owned());
         // A withheld tool counts, or its page's calls would go to another App. The guard refuses it.
-        let mut matches: Vec<_> = tools.rows.iter().filter(is_match).collect();
+        let matches = listing.compute(move |Listing { table, selection, viewer }| {
+            let is_match = |row: &Row| {
+                row.entry.name == own_name
+                    && row.entry.app.is_for_app
+                    && selection.apps.has(&row.server)
+                    && viewer.sees(List::Tools, &row.server, &own_name)
+            };
+            let may_match = |_: &_| !selection.apps.0.is_empty() && work::spend(1).is_ok();
+            let rows = table.rows.iter().enumerate().take_while(may_match);
+            Vec::from_iter(rows.filter(|(_, row)| is_match(row)).map(|(at, _)| at))
+        });
+        let mut matches = Vec::from_iter(matches.await.into_iter().map(|at| &tools.rows[at]));
+        matches.retain(|row| !self.has_other_prefix(name, &row.server));
         if matches.iter().any(|row| !row.is_unapproved) {
             matches.retain(|row| !row.is_unapproved);
         }
@@ -139,23 +157,26 @@ impl Catalog {
         viewer: &Viewer,
     ) -> Result<Arc<Upstream>> {
         let principal = &viewer.principal;
-        let tools = self.table(List::Tools, principal);
-        let apps = AppServers::of(tools.listed_to(viewer));
+        let tools = self.current_listing(List::Tools, viewer).await;
+        let apps = &tools.selection.apps;
         let mut matches = Vec::new();
         // A URI in the catalog's form is that server's, even if this viewer may not read it.
         let is_bare = self.named_server(uri).is_none();
         for server in self.view.servers.iter().filter(|server| is_bare && apps.has(server)) {
             server.lists.refresh(List::Templates, principal, Refresh::IfExpiredAndQuick).await;
-            let templates = self.table(List::Templates, principal);
-            let is_own = |row: &&Row| Arc::ptr_eq(&row.server, server);
-            let is_its_page = |row: &Row| row.entry.app.page.as_deref() == Some(uri);
-            let fits = |row: &Row| {
-                let start = row.entry.name.split('{').next().unwrap_or_default();
-                !start.is_empty() && uri.starts_with(start)
-            };
-            let has_it = tools.listed_to(viewer).filter(is_own).any(is_its_page)
-                || templates.listed_to(viewer).filter(is_own).any(fits);
-            if has_it && viewer.sees(List::Resources, server, uri) {
+            let templates = self.current_listing(List::Templates, viewer).await;
+            let (own, asked) = (server.clone(), uri.to_owned());
+            let has_it = tools.compute(move |tools| {
+                let is_own = |(_, row): &(_, &Row)| Arc::ptr_eq(&row.server, &own);
+                let is_its_page = |(_, row): (_, &Row)| row.entry.app.page.as_ref() == Some(&asked);
+                let fits = |(_, row): (_, &Row)| {
+                    let start = row.entry.name.split('{').next().unwrap_or_default();
+                    !start.is_empty() && asked.starts_with(start)
+                };
+                tools.rows().filter(is_own).any(is_its_page)
+                    || templates.rows().filter(is_own).any(fits)
+            });
+            if has_it.await && viewer.may_see(List::Resources, server, uri).await {
                 matches.push(server);
             }
         }

@@ -5,9 +5,9 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use trunkline::Result;
 use trunkline::model::{Discovery, Freshness, List};
 use trunkline::wire::{Object, Raw, Reply, Request, keys};
+use trunkline::{Result, work};
 
 use super::{Catalog, Viewer, apps};
 use crate::trust::ItemKind;
@@ -40,7 +40,7 @@ impl Catalog {
                 self.list_for_counting(viewer).await;
                 self.filter_instructions(server, &mut reply, viewer).await;
             }
-            if self.has_an_app(viewer) {
+            if self.has_an_app(viewer).await {
                 apps::declare(&mut reply);
             }
             return Ok(reply);
@@ -50,8 +50,7 @@ impl Catalog {
         self.list_for_counting(viewer).await;
         let mut result = Object::from(GATEWAY.clone());
         apps::declare(&mut result);
-        let instructions = self.instructions(viewer);
-        if !instructions.is_empty() {
+        if let Some(instructions) = self.instructions(viewer).await {
             result.insert("instructions", instructions);
         }
         // The instructions say who is down at this moment.
@@ -69,8 +68,13 @@ impl Catalog {
 
     /// Under a desktop client nobody sees the log, so this is how a user learns that a server is
     /// down. That comes first, since clients cut long instructions short.
-    fn instructions(&self, viewer: &Viewer) -> String {
-        let servers = || self.view.servers.iter().filter(|server| viewer.uses(server));
+    async fn instructions(&self, viewer: &Viewer) -> Option<Raw> {
+        let (owner, input) = (viewer.principal.name(), (self.view.servers.clone(), viewer.clone()));
+        let (used, _) = work::compute(owner, 0, input, |(servers, viewer)| {
+            Vec::from_iter(servers.iter().filter(|server| viewer.uses(server)).cloned())
+        })
+        .await;
+        let servers = || used.iter();
         let names = |matches: &dyn Fn(&Upstream) -> bool| {
             let servers = servers().filter(|server| matches(server));
             servers.map(|server| format!("{:?}", server.name())).collect::<Vec<_>>().join(", ")
@@ -101,9 +105,14 @@ impl Catalog {
             !it.pins.is_too_early_to_report()
                 && it.pins.listed_instructions().is_some_and(|text| it.pins.withholds(&text))
         };
-        parts.extend(self.withheld_notice(viewer, servers().filter(is_withheld).count()));
-        parts.extend(servers().filter_map(|server| own_instructions(server)));
-        parts.join("\n\n")
+        let withheld = servers().filter(is_withheld).count();
+        parts.extend(self.withheld_notice(viewer, withheld).await);
+        let joined = work::compute(owner, 0, (parts, used), |(parts, servers)| {
+            let own = servers.iter().filter_map(|server| own_instructions(server));
+            let all = Vec::from_iter(parts.iter().cloned().chain(own));
+            (!all.is_empty()).then(|| Raw::from(all.join("\n\n")))
+        });
+        joined.await.0
     }
 
     /// A single server's view passes on its own discovery, but only its pinned instructions pass.
@@ -115,7 +124,7 @@ impl Catalog {
         let alike = reply.iter().map(|it| it.0).filter(|key| keys::are_alike(key, "instructions"));
         let alike: HashSet<_> = alike.map(String::from).collect();
         alike.iter().for_each(|key| drop(reply.remove(key)));
-        match (self.withheld_notice(viewer, is_withheld.into()), own) {
+        match (self.withheld_notice(viewer, is_withheld.into()).await, own) {
             (None, None) => {}
             (None, Some(own)) => reply.insert("instructions", own),
             (Some(note), own) => {
@@ -140,13 +149,13 @@ impl Catalog {
     }
 
     /// Counts only, since a name is the server's own text.
-    fn withheld_notice(&self, viewer: &Viewer, instructions: usize) -> Option<String> {
+    async fn withheld_notice(&self, viewer: &Viewer, instructions: usize) -> Option<String> {
         let pins = self.launcher.pins()?;
-        let count = |list| self.table(list, &viewer.principal).withheld_from(viewer);
+        let count = |list| async move { self.current_listing(list, viewer).await.withheld() };
         let counts = [
-            (count(List::Tools), "tool", "tools"),
-            (count(List::Prompts), "prompt", "prompts"),
-            (count(List::Templates), "resource template", "resource templates"),
+            (count(List::Tools).await, "tool", "tools"),
+            (count(List::Prompts).await, "prompt", "prompts"),
+            (count(List::Templates).await, "resource template", "resource templates"),
             (instructions, "server's instructions", "servers' instructions"),
         ];
         let parts = counts.iter().filter(|(count, ..)| *count > 0);
@@ -161,6 +170,7 @@ impl Catalog {
 
 fn own_instructions(server: &Upstream) -> Option<String> {
     let definition = server.pins.served(&server.pins.listed_instructions()?)?;
+    work::spend(definition.raw.json().len() / 8).ok()?;
     let instructions = definition.raw.text()?;
     let naming = match &*server.config.prefix {
         "" => String::new(),

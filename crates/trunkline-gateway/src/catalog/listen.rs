@@ -8,17 +8,24 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::{join, join_all, join3};
-use trunkline::endpoint::{BoxFuture, Caller};
+use trunkline::endpoint::{BoxFuture, Caller, Principal};
 use trunkline::model::{Change, Filter, List};
 use trunkline::time::timeout;
 use trunkline::wire::{Notification, Object, Reply, Request, method};
-use trunkline::{AskKind, Result};
+use trunkline::{AskKind, Error, Outcome, Result, Share};
 
 use super::{Catalog, Viewer, uri};
 use crate::upstream::{SessionChange, Subscription, Upstream};
 
 /// How long an acknowledgement waits for a server. A slower one is subscribed to afterwards.
 const SUBSCRIBE_TIMEOUT: Duration = Duration::from_secs(5);
+/// The size of a request to subscribe. Its filter is held several times, for as long as it lasts.
+const MAX_REQUEST: usize = 256 << 10;
+pub(super) const MAX_ALL_FILTERS: usize = 8 << 20;
+/// What a filter's every URI counts beside its text.
+const BYTES_PER_URI: usize = 64;
+/// So much of a filter is part of what any subscription costs, and those are limited in number.
+const FREE_BYTES: usize = 512;
 const LIST_KEYS: [&str; 3] = ["toolsListChanged", "promptsListChanged", "resourcesListChanged"];
 
 /// The resources of one server that a client wants: the server's URI, and the client's for it.
@@ -28,6 +35,32 @@ struct ServerUris {
 }
 
 impl Catalog {
+    /// Counts a subscription's filter against the principal's share, until the result is dropped.
+    pub(crate) fn admit_subscription(
+        &self,
+        request: &Request,
+        principal: &Principal,
+    ) -> Result<Option<Share>> {
+        if request.size() > MAX_REQUEST {
+            return Err(Error::invalid_params(format!(
+                "This subscription is past the gateway's limit of {} KiB. Split it, or subscribe to \
+                 a URI above the others.",
+                MAX_REQUEST >> 10
+            )));
+        }
+        let filter = request.params().get("notifications").map_or("", |it| it.json());
+        let bytes = filter.len() + BYTES_PER_URI * filter.matches(',').count();
+        let Some(bytes) = bytes.checked_sub(FREE_BYTES) else { return Ok(None) };
+        self.caches.filters.take(principal, bytes).map(Some).map_err(|_| {
+            let message = format!(
+                "This subscription is past the caller's share of the gateway's {} MiB for the URIs \
+                 of all subscriptions. Close another, or subscribe to fewer.",
+                MAX_ALL_FILTERS >> 20
+            );
+            Error::invalid_params(message).with_outcome(Outcome::Denied)
+        })
+    }
+
     pub(crate) async fn listen(
         &self,
         request: Request,
@@ -35,7 +68,9 @@ impl Catalog {
         viewer: &Viewer,
     ) -> Result<Reply> {
         let wanted = Filter::of(request.params())?;
-        let sessions = Box::pin(self.follow_sessions(wanted.clone(), &request, &caller, viewer));
+        let mut lists = wanted.clone();
+        lists.uris.clear();
+        let sessions = Box::pin(self.follow_sessions(lists, &request, &caller, viewer));
         let listening: BoxFuture<'_, ()> = match self.view.only_server() {
             Some(server) => {
                 Box::pin(listen_to_only_server(server, wanted, request, &caller, sessions))
@@ -80,6 +115,7 @@ impl Catalog {
     ) -> BTreeMap<String, ServerUris> {
         let mut groups = BTreeMap::new();
         for asked in uris {
+            tokio::task::yield_now().await;
             let located = self.locate(&[List::Resources], &asked, viewer).await;
             if let Ok((server, original)) = located {
                 let group = groups.entry(server.name().to_owned());

@@ -29,29 +29,27 @@ impl Catalog {
     ) -> Result<Reply> {
         self.require_visible(viewer)?;
         let principal = &viewer.principal;
-        let table = match self.view.only_server() {
-            Some(server) => {
-                refresh_only_server(server, list, principal).await?;
-                self.table(list, principal)
-            }
-            None => self.fresh_table(list, principal).await,
-        };
-        let apps = AppSupport::of(&request.capabilities());
-        // Half, since a client of an older revision may get a somewhat longer form.
-        let pages = table.pages(viewer, apps, self.launcher.settings.limits.message_size / 2);
+        match self.view.only_server() {
+            Some(server) => refresh_only_server(server, list, principal).await?,
+            None => self.refresh_servers(list, principal).await,
+        }
+        let invalid = || Error::invalid_params("Invalid cursor. List again from the start.");
         let index = match request.params().get("cursor") {
-            None => Some(0),
-            Some(cursor) => cursor.text().and_then(|cursor| cursor.parse::<usize>().ok()),
+            None => 0,
+            Some(cursor) => cursor.text().and_then(|it| it.parse().ok()).ok_or_else(invalid)?,
         };
-        let Some((index, page)) = index.and_then(|index| Some((index, pages.get(index)?))) else {
-            return Err(Error::invalid_params("Invalid cursor. List again from the start."));
-        };
-        let mut result = Object::new().with(list.key(), page.clone());
-        if index + 1 < pages.len() {
+        let (apps, caches) = (AppSupport::of(&request.capabilities()), self.caches.clone());
+        // Half, since a client of an older revision may get a somewhat longer form.
+        let size = self.launcher.settings.limits.message_size / 2;
+        let listing = self.current_listing(list, viewer).await;
+        let page = listing.compute(move |it| it.page(index, apps, size, &caches)).await;
+        let page = page.ok_or_else(invalid)?;
+        let mut result = Object::new().with(list.key(), page.items.clone());
+        if !page.is_last {
             result.insert("nextCursor", (index + 1).to_string());
         }
         let mut freshness = self.freshness(list, principal);
-        freshness.public &= !table.varies_by_client;
+        freshness.public &= !listing.table.varies_by_client;
         freshness.stamp(&mut result);
         if let Some(server_info_meta) = self.server_info_meta() {
             result.insert("_meta", server_info_meta);
@@ -60,11 +58,15 @@ impl Catalog {
     }
 
     /// The snapshot with every server that answers in time.
-    pub(crate) async fn fresh_table(&self, list: List, principal: &Principal) -> Arc<Table> {
+    pub(super) async fn fresh_table(&self, list: List, principal: &Principal) -> Arc<Table> {
+        self.refresh_servers(list, principal).await;
+        self.current_table(list, principal).await
+    }
+
+    pub(super) async fn refresh_servers(&self, list: List, principal: &Principal) {
         self.await_starting_servers(list, principal, None).await;
         let ready = self.view.servers.iter().filter(|server| server.instances.is_ready());
         join_all(ready.map(|server| refresh_among_others(server, list, principal))).await;
-        self.table(list, principal)
     }
 
     /// Waits for the starting servers that this list would lack, at most until `latest`.

@@ -5,39 +5,43 @@
 //! request, and [`Route::rename`] maps the result back.
 
 mod apps;
+mod cache;
 mod conform;
 mod discovery;
 mod listen;
 mod lists;
+mod pages;
 mod resolve;
 mod route;
 mod selection;
 mod table;
+mod tables;
 mod uri;
 mod view;
 mod viewer;
 
 use std::sync::Arc;
 
-use trunkline::model::List;
 use trunkline::{Error, Outcome, Result};
 
 pub(crate) use self::apps::AppServers;
+pub(crate) use self::cache::Caches;
 pub(crate) use self::route::{Route, Target};
-use self::table::Tables;
 pub(crate) use self::view::{Naming, View};
 pub(crate) use self::viewer::Viewer;
 use crate::upstream::Launcher;
 
 pub(crate) struct Catalog {
     pub(crate) view: View,
-    tables: [Tables; List::ALL.len()],
+    /// Tells its tables from those of the other views.
+    id: u64,
+    caches: Arc<Caches>,
     launcher: Arc<Launcher>,
 }
 
 impl Catalog {
-    pub(crate) fn new(view: View, launcher: Arc<Launcher>) -> Self {
-        Self { view, tables: Default::default(), launcher }
+    pub(crate) fn new(view: View, launcher: Arc<Launcher>, caches: Arc<Caches>) -> Self {
+        Self { view, id: cache::unique_id(), caches, launcher }
     }
 
     /// Fails if this is one server's catalog, and the viewer may never use that server.
@@ -46,6 +50,13 @@ impl Catalog {
             Some(server) => Err(no_such_server(server.name())),
             None => Ok(()),
         }
+    }
+}
+
+/// Its tables would keep servers alive that a reload has removed.
+impl Drop for Catalog {
+    fn drop(&mut self) {
+        self.caches.tables.remove_where(|table| table.origin.catalog == self.id);
     }
 }
 

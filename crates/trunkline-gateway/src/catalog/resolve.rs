@@ -25,6 +25,9 @@ const INTERPRETED: [&str; 6] = [
     method::LISTEN,
 ];
 
+/// For the parts of a completion that the gateway reads.
+const MAX_COMPLETION_BYTES: usize = 256 << 10;
+
 /// A tool or a prompt, and the server that has it.
 pub(super) type Destination = (Arc<Upstream>, Arc<ListEntry>);
 
@@ -91,25 +94,42 @@ impl Catalog {
         uri: &str,
         viewer: &Viewer,
     ) -> Result<(Arc<Upstream>, String)> {
-        if let Some((server, original)) = self.named_server(uri)
-            && lists.iter().any(|list| viewer.sees(*list, &server, &original))
-        {
-            return Ok((server, original));
+        if let Some((server, original)) = self.named_server(uri) {
+            for list in lists {
+                if viewer.may_see(*list, &server, &original).await {
+                    return Ok((server, original));
+                }
+            }
         }
+        Box::pin(self.locate_by_lists(lists, uri, viewer)).await
+    }
+
+    async fn locate_by_lists(
+        &self,
+        lists: &[List],
+        uri: &str,
+        viewer: &Viewer,
+    ) -> Result<(Arc<Upstream>, String)> {
         let missing = Error::unknown_name(method::READ_RESOURCE, uri);
         if self.view.only_server().is_some() {
             return Err(missing);
         }
         let mut tables = Vec::new();
         for list in lists {
-            tables.push(Box::pin(self.fresh_table(*list, &viewer.principal)).await);
+            tables.push(self.fresh_table(*list, &viewer.principal).await);
         }
-        let listed = |server: &Arc<Upstream>| {
-            let qualified = uri::qualify(server.name(), uri);
-            tables.iter().find_map(|table| table.get_for(&qualified, viewer))
-        };
-        match &self.view.servers.iter().filter_map(listed).collect::<Vec<_>>()[..] {
-            [] => Ok((Box::pin(self.locate_app_resource(uri, missing, viewer)).await?, uri.into())),
+        tables.retain(|table| uri.len() <= table.longest_name);
+        let mut rows = Vec::new();
+        for server in &self.view.servers {
+            for table in &tables {
+                if let Some(row) = table.get_for(&uri::qualify(server.name(), uri), viewer).await {
+                    rows.push(row);
+                    break;
+                }
+            }
+        }
+        match &rows[..] {
+            [] => Ok((self.locate_app_resource(uri, missing, viewer).await?, uri.into())),
             [row] => Ok((row.server.clone(), uri.to_owned())),
             rows => {
                 let choices: Vec<_> = rows.iter().map(|row| &row.name).collect();
@@ -127,8 +147,8 @@ impl Catalog {
         viewer: &Viewer,
     ) -> Result<Destination> {
         let principal = &viewer.principal;
-        let table = self.routing_table(list, name, principal);
-        let row = table.get_for(name, viewer);
+        let table = self.routing_table(list, name, principal).await;
+        let row = table.get_for(name, viewer).await;
         let row = row.filter(|row| !(row.is_withheld && row.server.pins.is_about_to_be_pinned()));
         match row.filter(|row| row.server.lists.can_route(list, principal)) {
             Some(row) => Ok(destination(row)),
@@ -161,7 +181,8 @@ impl Catalog {
                 continue;
             }
             listed.push(server);
-            if let Some(row) = self.table(list, principal).get_for(name, viewer)
+            let table = self.routing_table(list, name, principal).await;
+            if let Some(row) = table.get_for(name, viewer).await
                 && listed.iter().any(|server| Arc::ptr_eq(server, &row.server))
             {
                 return Ok(destination(row));
@@ -180,10 +201,18 @@ impl Catalog {
         request: &mut Request,
         viewer: &Viewer,
     ) -> Result<(Arc<Upstream>, Option<Arc<ListEntry>>)> {
+        let read: &[_] =
+            if viewer.policy().is_some() { &["ref", "argument", "context"] } else { &["ref"] };
+        let parts = Vec::from_iter(read.iter().filter_map(|key| request.params().get(key)));
+        if parts.iter().map(|part| part.json().len()).sum::<usize>() > MAX_COMPLETION_BYTES {
+            return Err(Error::invalid_params(format!(
+                "This completion is past the gateway's limit of {} KiB for {}. Send less.",
+                MAX_COMPLETION_BYTES >> 10,
+                read.join(", "),
+            )));
+        }
         if viewer.policy().is_some() {
-            let parts = ["ref", "argument", "context"].map(|key| request.params().get(key));
-            let checked = parts.into_iter().flatten().try_for_each(keys::check_all);
-            checked.map_err(ambiguous_arguments)?;
+            parts.into_iter().try_for_each(keys::check_all).map_err(ambiguous_arguments)?;
         }
         let reference = request.params().object("ref").unwrap_or_default();
         let (kind, name, uri) =

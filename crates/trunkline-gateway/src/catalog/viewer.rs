@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use trunkline::endpoint::Principal;
 use trunkline::model::List;
+use trunkline::work;
 use trunkline_policy::{Action, Policy};
 
 use crate::upstream::Upstream;
@@ -33,6 +34,32 @@ impl Viewer {
             List::Resources => policy.could_allow(principal, Action::Read, server, name),
             List::Templates => policy.could_read_template(principal, server, name),
         })
+    }
+
+    /// [`Viewer::sees`], on another thread if it takes long.
+    pub(super) async fn may_see(&self, list: List, server: &Arc<Upstream>, name: &str) -> bool {
+        if let Some(sees) = work::try_inline(|| self.sees(list, server, name)) {
+            return sees;
+        }
+        let (viewer, server, name) = (self.clone(), server.clone(), name.to_owned());
+        let sees = move || viewer.sees(list, &server, &name);
+        Box::pin(work::offload(self.principal.name(), sees)).await
+    }
+
+    /// [`Viewer::sees`], for many names of one server.
+    pub(super) fn filter<'a>(&'a self, list: List, server: &'a Upstream) -> impl Fn(&str) -> bool {
+        let action = match list {
+            List::Tools => Action::Call,
+            List::Prompts => Action::Get,
+            List::Resources | List::Templates => Action::Read,
+        };
+        let access = self.policy().map(|it| it.access(&self.principal, action, server.name()));
+        move |name| {
+            access.as_ref().is_none_or(|access| match list {
+                List::Templates => access.could_read_template(name),
+                _ => access.could_allow(name),
+            })
+        }
     }
 
     pub(crate) fn uses(&self, server: &Upstream) -> bool {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::catalog::{Catalog, View};
+use crate::catalog::{Caches, Catalog, View};
 use crate::config::Config;
 use crate::guard::{Guard, GuardedCatalog};
 use crate::upstream::{Launcher, Servers};
@@ -12,6 +12,7 @@ use crate::upstream::{Launcher, Servers};
 pub(super) struct Generation {
     pub(super) config: Arc<Config>,
     pub(super) guard: Arc<Guard>,
+    caches: Arc<Caches>,
     /// By the names that [`View::all`] gives them.
     pub(super) views: HashMap<Option<String>, Arc<GuardedCatalog>>,
 }
@@ -25,16 +26,18 @@ impl Generation {
         launcher: &Arc<Launcher>,
         before: Option<&Self>,
     ) -> Self {
+        let caches = before.map(|before| before.caches.clone()).unwrap_or_default();
         let before = before.filter(|before| Arc::ptr_eq(&before.guard, &guard));
         let guarded = |(name, view): (Option<String>, View)| {
             let old =
                 before.and_then(|it| it.views.get(&name)).filter(|it| it.catalog.view == view);
             let new = || {
-                let catalog = Arc::new(Catalog::new(view, launcher.clone()));
+                let catalog = Arc::new(Catalog::new(view, launcher.clone(), caches.clone()));
                 Arc::new(GuardedCatalog { guard: guard.clone(), catalog })
             };
             (name, old.cloned().unwrap_or_else(new))
         };
-        Self { config: Arc::new(config), views: View::all(servers).map(guarded).collect(), guard }
+        let views = View::all(servers).map(guarded).collect();
+        Self { config: Arc::new(config), guard, caches, views }
     }
 }

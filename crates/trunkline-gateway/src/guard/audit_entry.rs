@@ -64,7 +64,11 @@ impl AuditEntry {
 
     /// Records what an unroutable name really is, though the caller is told that it doesn't exist.
     /// Returns a reason for the caller if it is hidden only because their groups aren't known.
-    pub(super) fn explain_hidden(&mut self, catalog: &Catalog, viewer: &Viewer) -> Option<String> {
+    pub(super) async fn explain_hidden(
+        &mut self,
+        catalog: &Catalog,
+        viewer: &Viewer,
+    ) -> Option<String> {
         let name = self.request.name();
         let (list, action) = match self.request.method() {
             method::CALL_TOOL => (List::Tools, Action::Call),
@@ -75,7 +79,7 @@ impl AuditEntry {
             }
             _ => return None,
         };
-        let table = catalog.table(list, &self.principal);
+        let table = catalog.routing_table(list, name, &self.principal).await;
         let row = table.get(name)?;
         (self.server, self.entry) = (Some(row.server.clone()), Some(row.entry.clone()));
         self.explain_denial(action, viewer)

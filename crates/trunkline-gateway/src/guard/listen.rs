@@ -17,6 +17,7 @@ impl GuardedCatalog {
         caller: Caller,
         viewer: Viewer,
     ) -> Result<Reply> {
+        let _share = self.catalog.admit_subscription(&request, &viewer.principal)?;
         // Rarely used futures are boxed, since a stream holds this one for all its life.
         if viewer.policy().is_none() {
             return Box::pin(self.catalog.listen(request, caller, &viewer)).await;
@@ -25,6 +26,7 @@ impl GuardedCatalog {
         // Rebuilt from what the guard understands, so that no extension's key reaches a server.
         let mut filter = Filter::of(request.params())?;
         for uri in std::mem::take(&mut filter.uris) {
+            tokio::task::yield_now().await;
             if Box::pin(self.catalog.locate(&[List::Resources], &uri, &viewer)).await.is_ok() {
                 filter.uris.insert(uri);
             }
@@ -32,7 +34,13 @@ impl GuardedCatalog {
         *request.params_mut() = filter.request().params().clone();
 
         let principal = viewer.principal.clone();
-        let mut seen = List::ALL.map(|list| self.catalog.table(list, &principal).digest(&viewer));
+        let mut seen = [0; List::ALL.len()];
+        for (list, seen) in List::ALL.into_iter().zip(&mut seen) {
+            if filter.matches(&list.change()) {
+                *seen = Box::pin(self.catalog.digest(list, &viewer, principal.name())).await;
+            }
+        }
+        drop(filter);
         let listener = Arc::new(Listener { catalog: self.catalog.clone(), viewer });
         let mut call = Call::new(listener, request, principal.clone());
         loop {
@@ -55,7 +63,7 @@ impl GuardedCatalog {
         &self,
         change: &Change,
         principal: &Principal,
-        seen: &mut [[u8; 32]; List::ALL.len()],
+        seen: &mut [u64; List::ALL.len()],
     ) -> bool {
         let viewer = self.guard.policy.viewer(principal);
         if let Change::Resource(uri) = change {
@@ -65,7 +73,7 @@ impl GuardedCatalog {
         for (list, seen) in
             List::ALL.into_iter().zip(seen).filter(|(list, _)| list.change() == *change)
         {
-            let now = self.catalog.fresh_table(list, principal).await.digest(&viewer);
+            let now = self.catalog.fresh_digest(list, &viewer).await.unwrap_or(*seen);
             differs |= std::mem::replace(seen, now) != now;
         }
         differs

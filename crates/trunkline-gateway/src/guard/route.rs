@@ -30,7 +30,7 @@ pub(super) async fn check(
             audit_entry.set_route(&route);
             Ok(Routed(route.into()))
         }
-        Err(error) => Err(match audit_entry.explain_hidden(catalog, viewer) {
+        Err(error) => Err(match Box::pin(audit_entry.explain_hidden(catalog, viewer)).await {
             Some(reason) => Error::new(Outcome::Denied, reason),
             None => error,
         }),

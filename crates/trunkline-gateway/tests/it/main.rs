@@ -24,6 +24,7 @@ mod http;
 mod http_servers;
 mod identity;
 mod instances;
+mod large_catalogs;
 mod list_cache;
 mod log;
 mod properties;

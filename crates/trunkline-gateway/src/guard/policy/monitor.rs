@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use tokio::sync::watch;
 use tokio::task::spawn_blocking;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use trunkline::endpoint::Principal;
 use trunkline::model::List;
 use trunkline_policy::Policy;
@@ -21,6 +21,7 @@ use crate::upstream::{Events, Servers, Settings, Upstream};
 const START_TIMEOUT: Duration = Duration::from_secs(5);
 /// A hundred servers that start make hundreds of changes.
 const CHECK_INTERVAL: Duration = Duration::from_millis(500);
+const MAX_REST: Duration = Duration::from_secs(30);
 const MAX_REPORTED: usize = 20;
 
 /// Logs what `trunkline policy check` would find, and keeps it in `faults`.
@@ -46,11 +47,17 @@ impl FaultMonitor {
             let _late = timeout(START_TIMEOUT, settled).await;
             status.mark_unchanged();
             let versions = Some(Vec::from_iter(servers.iter().map(|it| version(it))));
+            let start = Instant::now();
             if is_edited || checked != versions {
                 checked = versions;
                 self.report(self.check(policy, &servers).await, is_edited);
             }
+            // A server that keeps changing a long list mustn't keep a core busy. An edit ends the rest.
+            let rest = (start.elapsed() * 4).min(MAX_REST);
             sleep(CHECK_INTERVAL).await;
+            if let Ok(Ok(())) = timeout(rest, self.policy.changed()).await {
+                self.policy.mark_changed();
+            }
             tokio::select! {
                 _ = status.changed() => {}
                 edited = self.policy.changed() => match edited {
@@ -66,15 +73,18 @@ impl FaultMonitor {
             if policy.names_resources() { &List::ALL } else { &[List::Tools, List::Prompts] };
         let mut all_listed =
             join_all(servers.iter().map(|server| ServerLists::of(server, lists))).await;
-        for (listed, server) in all_listed.iter_mut().zip(servers.iter()) {
-            if let Some(pins) = self.pins.as_ref().filter(|_| !server.instances.is_starting()) {
-                listed.fall_back_on(pins, Some(&server.config));
-            }
-        }
         let is_elsewhere = |name: &&String| servers.iter().all(|server| server.name() != *name);
         let elsewhere = self.settings.entry_names.iter().filter(is_elsewhere);
         all_listed.extend(elsewhere.map(|name| ServerLists::failed(name, "it doesn't run here")));
-        let check = move || policy.check(all_listed.iter().map(ServerLists::description));
+        let (pins, servers) = (self.pins.clone(), servers.clone());
+        let check = move || {
+            for (listed, server) in all_listed.iter_mut().zip(servers.iter()) {
+                if let Some(pins) = pins.as_ref().filter(|_| !server.instances.is_starting()) {
+                    listed.fall_back_on(pins, Some(&server.config));
+                }
+            }
+            policy.check(all_listed.iter().map(ServerLists::description))
+        };
         let findings = spawn_blocking(check).await.unwrap_or_default();
         let shown = findings.iter().take(MAX_REPORTED);
         let shown =

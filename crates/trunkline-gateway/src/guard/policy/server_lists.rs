@@ -5,6 +5,7 @@ use std::sync::Arc;
 use trunkline::endpoint::Principal;
 use trunkline::model::List;
 use trunkline::wire::{Object, Raw};
+use trunkline::work;
 use trunkline_policy::{Action, Lists, ServerDescription};
 
 use crate::config::ServerConfig;
@@ -50,8 +51,13 @@ impl ServerLists {
                 Ok(inventory) => inventory,
                 Err(error) => return Self::failed(name, server.instances.redact(&error).message()),
             };
-            inventory.entries.iter().for_each(|entry| add(&mut found, list, &entry.raw));
-            found.tools.extend(inventory.hidden.iter().map(|name| (name.clone(), None)));
+            let bytes = inventory.entries.iter().map(|entry| 256 + entry.raw.json().len()).sum();
+            found = work::offload_if_large(name, bytes, move || {
+                inventory.entries.iter().for_each(|entry| add(&mut found, list, &entry.raw));
+                found.tools.extend(inventory.hidden.iter().map(|name| (name.clone(), None)));
+                found
+            })
+            .await;
         }
         Self { server: name.into(), lists: Some(found), failure: None, is_skipped: false }
     }

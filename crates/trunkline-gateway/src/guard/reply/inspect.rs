@@ -1,13 +1,20 @@
 //! Removes from a reply or a notification what this caller may not see.
 
-use trunkline::Result;
+use std::collections::HashMap;
+use trunkline::{Result, work};
+
 use trunkline::model::{Change, List};
-use trunkline::wire::{Notification, Object, Raw, Reply};
+use trunkline::wire::{Notification, Raw, Reply};
 
 use super::asks::AsksChecked;
 use super::unambiguous::Unambiguous;
 use crate::catalog::{Route, Target, Viewer};
 use crate::upstream::Upstream;
+
+/// The specification allows 100. Each costs a decision, so those past this are left out.
+const MAX_COMPLETIONS: usize = 1000;
+/// A policy reads no longer URI, so expanding a template stops past this.
+const MAX_URI_LENGTH: usize = 64 << 10;
 
 pub(super) struct Inspected<T>(T);
 
@@ -23,12 +30,17 @@ pub(super) fn check(
     viewer: &Viewer,
 ) -> Inspected<Result<Reply>> {
     let mut result = result.into_result();
-    if let (Ok(reply), Target::Completion(None)) = (&mut result, route.target())
-        && viewer.policy().is_some()
+    if let Ok(reply) = &mut result
+        && asks_the_policy(route, viewer)
     {
         hide_unreadable_values(reply, route, viewer);
     }
     Inspected(result)
+}
+
+/// Whether each value of the reply takes a decision, so that even a small one may take long.
+pub(super) fn asks_the_policy(route: &Route, viewer: &Viewer) -> bool {
+    matches!(route.target(), Target::Completion(None)) && viewer.policy().is_some()
 }
 
 pub(super) fn check_notification(
@@ -50,10 +62,14 @@ fn hide_unreadable_values(reply: &mut Reply, route: &Route, viewer: &Viewer) {
         ["ref", "argument", "context"].map(|key| params.object(key).unwrap_or_default());
     let (template, name) = (reference.text("uri").unwrap_or_default(), argument.text("name"));
     let filled = context.object("arguments").unwrap_or_default();
+    let filled = filled.iter().filter_map(|(name, value)| Some((name, value.text()?)));
+    let filled: HashMap<_, _> = filled.collect();
     let is_readable = |value: &Raw| {
         let (Some(name), Some(value)) = (&name, value.text()) else { return false };
         let sees = |value: &str| {
-            let uri = expand(&template, &filled.clone().with(name.to_string(), value));
+            let uri = expand(&template, |it| {
+                if it == name { Some(value) } else { filled.get(it).map(|it| &**it) }
+            });
             viewer.sees(List::Templates, route.server(), &uri)
         };
         // A folder is a step toward what is in it.
@@ -61,7 +77,9 @@ fn hide_unreadable_values(reply: &mut Reply, route: &Route, viewer: &Viewer) {
     };
     reply.edit("completion", |completion| {
         let values = completion.get("values").and_then(Raw::items).unwrap_or_default();
-        let shown: Vec<_> = values.into_iter().filter(is_readable).collect();
+        let values =
+            values.into_iter().take(MAX_COMPLETIONS).take_while(|_| work::spend(1).is_ok());
+        let shown: Vec<_> = values.filter(is_readable).collect();
         // A larger total would count what is hidden.
         if completion.get("total").is_some_and(|total| total.decode().ok() != Some(shown.len())) {
             completion.remove("total");
@@ -71,7 +89,7 @@ fn hide_unreadable_values(reply: &mut Reply, route: &Route, viewer: &Viewer) {
 }
 
 /// Puts in the variables that have values, and leaves the others.
-fn expand(template: &str, values: &Object) -> String {
+fn expand<'a>(template: &str, value_of: impl Fn(&str) -> Option<&'a str>) -> String {
     let mut pieces = template.split('{');
     let mut uri = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
@@ -87,8 +105,11 @@ fn expand(template: &str, values: &Object) -> String {
         };
         let names = expression.trim_start_matches(['+', '/', '.', '#', ';', '?', '&']).split(',');
         for (index, name) in names.filter_map(|it| it.split([':', '*']).next()).enumerate() {
+            if uri.len() > MAX_URI_LENGTH {
+                return uri;
+            }
             let lead = if index == 0 { prefix } else { separator };
-            uri.push_str(&match values.text(name) {
+            uri.push_str(&match value_of(name) {
                 Some(value) if matches!(separator, ";" | "&") => format!("{lead}{name}={value}"),
                 Some(value) => format!("{lead}{value}"),
                 None => format!("{{{name}}}"),

@@ -42,15 +42,18 @@ pub(super) async fn release(
         Ok(reply) => reply.size(),
         Err(error) => error.data().map_or(0, |data| data.json().len()),
     };
-    let (result, refused) = if size < work::LARGE {
+    let asks_the_policy = inspect::asks_the_policy(&sent.call().route, viewer);
+    let (result, refused) = if size < work::LARGE && !asks_the_policy {
         pass_steps(result, &sent, rounds, viewer)
     } else {
-        let (server, rounds, viewer) =
-            (sent.call().route.server().clone(), rounds.clone(), viewer.clone());
+        let owner = match size < work::LARGE {
+            true => viewer.principal.name().to_owned(),
+            // The connection parses under this name, so it reads no faster than these steps run.
+            false => format!("server {:?}", sent.call().route.server().name()),
+        };
+        let (rounds, viewer) = (rounds.clone(), viewer.clone());
         let job = move || (pass_steps(result, &sent, &rounds, &viewer), sent);
         let passed;
-        // The connection parses under this name, so it reads no faster than these steps run.
-        let owner = format!("server {:?}", server.name());
         (passed, sent) = Box::pin(work::offload(&owner, job)).await;
         passed
     };
