@@ -1,6 +1,5 @@
 //! What one caller could use of one server, which is what they are listed.
 
-use std::cell::OnceCell;
 use std::fmt;
 use std::sync::Arc;
 
@@ -23,7 +22,7 @@ pub struct Access<'a> {
     of_caller: Arc<CallerRules>,
     of_server: Arc<ServerRules>,
     /// What the server's general rules say.
-    general: OnceCell<Effect>,
+    general: Effect,
 }
 
 /// What some rules say of a target, whatever the arguments. Of two, the greater counts.
@@ -56,8 +55,12 @@ impl Policy {
     ) -> Access<'a> {
         let (of_caller, of_server) =
             (CallerRules::of(self, principal), ServerRules::of(self, action, server));
-        let general = OnceCell::new();
-        Access { policy: self, principal, action, server, of_caller, of_server, general }
+        let (general, anything) = (Effect::Nothing, Glob::anything());
+        let access =
+            Access { policy: self, principal, action, server, of_caller, of_server, general };
+        let scope = access.scope(TargetName::AnyOf(&anything), None);
+        let general = access.effect(general, &access.of_server.general, &scope);
+        Access { general, ..access }
     }
 }
 
@@ -68,7 +71,7 @@ impl Access<'_> {
             let read = Question::new(self.principal, self.action, self.server, name);
             return !self.policy.judge(&read, false).is_denial();
         }
-        let mut effect = self.general();
+        let mut effect = self.general;
         budget::count(2 + name.len() / 64);
         if effect != Effect::Blocks
             && let Some(of_name) = self.of_server.for_name(self.policy, name)
@@ -91,7 +94,7 @@ impl Access<'_> {
 
     pub(super) fn could_allow_any_of(&self, names: &Glob) -> bool {
         let scope = self.scope(TargetName::AnyOf(names), None);
-        self.effect(self.general(), &self.of_server.specific, &scope) == Effect::MayPermit
+        self.effect(self.general, &self.of_server.specific, &scope) == Effect::MayPermit
             && !budget::is_spent()
     }
 
@@ -109,14 +112,6 @@ impl Access<'_> {
         indexes.sort();
         let rules = indexes.into_iter().map(|index| &self.policy.rules[index]).collect();
         select(rules, &self.scope(TargetName::Known(name), of_name.as_deref()))
-    }
-
-    fn general(&self) -> Effect {
-        *self.general.get_or_init(|| {
-            let anything = Glob::anything();
-            let scope = self.scope(TargetName::AnyOf(&anything), None);
-            self.effect(Effect::Nothing, &self.of_server.general, &scope)
-        })
     }
 
     /// Each rule is considered alone, so two forbids that only together deny everything go unnoticed.

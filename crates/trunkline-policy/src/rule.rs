@@ -12,7 +12,7 @@ use super::needs::Slots;
 use super::parse::{Finding, did_you_mean};
 use super::residual::{Residual, Results};
 use super::syntax::{clauses, descendants, resource_attribute};
-use super::{Verdict, scope, uri};
+use super::{Verdict, budget, scope, uri};
 
 const ANNOTATIONS: [&str; 4] = ["id", "confirm", "approval", "reason"];
 
@@ -77,7 +77,7 @@ impl Rule {
     pub(super) fn share(&self, residual: Residual) -> Arc<Residual> {
         match self.residual.get() {
             Some(own) if **own == residual => own.clone(),
-            None if residual.tests().next().is_some() => {
+            None if residual.tests().next().is_some() && !budget::is_spent() => {
                 let residual = Arc::new(residual);
                 let _another_thread_was_first = self.residual.set(residual.clone());
                 residual

@@ -75,14 +75,14 @@ impl AuditEntry {
             method::GET_PROMPT => (List::Prompts, Action::Get),
             method::READ_RESOURCE => {
                 (self.server, self.name) = catalog.named_server(name).unzip();
-                return self.explain_denial(Action::Read, viewer);
+                return self.explain_denial(Action::Read, viewer).await;
             }
             _ => return None,
         };
         let table = catalog.routing_table(list, name, &self.principal).await;
         let row = table.get(name)?;
         (self.server, self.entry) = (Some(row.server.clone()), Some(row.entry.clone()));
-        self.explain_denial(action, viewer)
+        self.explain_denial(action, viewer).await
     }
 
     /// Gives metrics and spans the server and the item.
@@ -93,25 +93,29 @@ impl AuditEntry {
     }
 
     /// Records whether it is the policy that hides it, and by which rule.
-    fn explain_denial(&mut self, action: Action, viewer: &Viewer) -> Option<String> {
-        let (policy, server) = (viewer.policy()?, self.server.as_ref()?.name());
-        let (principal, name) = (&self.principal, self.own_name());
-        if policy.could_allow(principal, action, server, name) {
-            return None;
-        }
-        let arguments = self.request.arguments();
-        let schema = self.entry.as_ref().and_then(|entry| entry.input_schema.as_ref());
-        let mut question = Question::new(principal, action, server, name);
-        (question.arguments, question.schema) = (arguments, schema);
-        let is_small = arguments.is_none_or(|it| it.json().len() <= MAX_EXPLAINED_BYTES);
-        let decision = is_small.then(|| work::try_inline(|| policy.decide(&question))).flatten();
-        let Some(decision) = decision else {
-            self.is_hidden = true;
-            return None;
+    async fn explain_denial(&mut self, action: Action, viewer: &Viewer) -> Option<String> {
+        viewer.policy()?;
+        let (server, name) = (self.server.clone()?, self.own_name().to_owned());
+        let (arguments, entry) = (self.request.arguments().cloned(), self.entry.clone());
+        let explain = move |viewer: &Viewer| {
+            let (policy, principal, server) = (viewer.policy()?, &viewer.principal, server.name());
+            if policy.could_allow(principal, action, server, &name) {
+                return None;
+            }
+            let mut question = Question::new(principal, action, server, &name);
+            question.arguments = arguments.as_ref();
+            question.schema = entry.as_ref().and_then(|entry| entry.input_schema.as_ref());
+            let is_small =
+                question.arguments.is_none_or(|it| it.json().len() <= MAX_EXPLAINED_BYTES);
+            let may_be_told = principal.all_groups().is_none()
+                && policy.could_allow(&Principal::new(principal.name(), []), action, server, &name);
+            Some((is_small.then(|| policy.decide(&question)), is_small && may_be_told))
         };
-        let may_be_told = principal.all_groups().is_none()
-            && policy.could_allow(&Principal::new(principal.name(), []), action, server, name);
-        (self.is_hidden, self.rule) = (!may_be_told, decision.rule);
+        let explained = work::compute(viewer.principal.name(), 0, viewer.clone(), explain).await;
+        let (decision, may_be_told) = explained.0?;
+        self.is_hidden = !may_be_told;
+        let decision = decision?;
+        self.rule = decision.rule;
         match decision.verdict {
             Verdict::Deny(reason) if may_be_told => Some(reason),
             _ => None,

@@ -15,6 +15,7 @@ use crate::upstream::Upstream;
 const MAX_COMPLETIONS: usize = 1000;
 /// A policy reads no longer URI, so expanding a template stops past this.
 const MAX_URI_LENGTH: usize = 64 << 10;
+const SHORT_URI_LENGTH: usize = 1024;
 
 pub(super) struct Inspected<T>(T);
 
@@ -49,8 +50,13 @@ pub(super) fn check_notification(
     viewer: &Viewer,
 ) -> Option<Inspected<Notification>> {
     let notification = notification.into_inner();
+    // This can't move to another thread, so a long URI that takes long to decide stays hidden.
+    let sees = |uri: &str| {
+        let sees = || viewer.sees(List::Resources, server, uri);
+        if uri.len() <= SHORT_URI_LENGTH { sees() } else { work::try_inline(sees) == Some(true) }
+    };
     match Change::of(&notification) {
-        Some(Change::Resource(uri)) if !viewer.sees(List::Resources, server, &uri) => None,
+        Some(Change::Resource(uri)) if !sees(&uri) => None,
         _ => Some(Inspected(notification)),
     }
 }
