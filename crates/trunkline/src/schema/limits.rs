@@ -5,12 +5,15 @@ use serde_json::Value;
 use crate::wire::Raw;
 use crate::work::Budget;
 
-/// A check may take these steps, and more for each byte. Real schemas need about two for each.
+/// A check may take these steps, and more for each byte.
 const BASE_STEPS: usize = 20_000_000;
 const STEPS_PER_BYTE: usize = 32;
 
 /// The memory that a decoded schema may take. That is about a megabyte of ordinary text.
 pub(super) const MAX_SCHEMA_BYTES: usize = 32 << 20;
+
+/// What a decoded item or member takes.
+pub(super) const BYTES_PER_PART: usize = 144;
 
 pub(super) fn budget_for(json: &str) -> Budget {
     Budget::new(json.len().saturating_mul(STEPS_PER_BYTE).saturating_add(BASE_STEPS))
@@ -32,25 +35,18 @@ pub(super) fn decode(schema: &Raw, nesting: usize) -> Result<Value, String> {
     if schema.nests_deeper_than(nesting) {
         return Err(format!("it nests past the limit of {nesting} levels"));
     }
-    if decoded_bytes(schema.json()) > MAX_SCHEMA_BYTES {
+    if decoded_bytes(schema) > MAX_SCHEMA_BYTES {
         return Err(too_large());
     }
     schema.decode().map_err(|error| error.to_string())
 }
 
-/// About the memory that valid JSON takes as a [`Value`].
-pub(super) fn decoded_bytes(json: &str) -> usize {
-    let (mut bytes, mut in_string, mut is_escaped) = (json.len(), false, false);
-    for byte in json.bytes() {
-        match byte {
-            _ if is_escaped => is_escaped = false,
-            b'\\' => is_escaped = true,
-            b'"' => in_string = !in_string,
-            _ if in_string => {}
-            b'{' | b'[' => bytes = bytes.saturating_add(320),
-            b',' | b':' => bytes = bytes.saturating_add(96),
-            _ => {}
-        }
-    }
-    bytes
+/// About the memory that it takes as a [`Value`].
+pub(super) fn decoded_bytes(value: &Raw) -> usize {
+    let bytes = |mark| match mark {
+        b'{' | b'[' => 3 * BYTES_PER_PART,
+        b',' => BYTES_PER_PART,
+        _ => 0,
+    };
+    value.punctuation().map(bytes).fold(value.json().len(), usize::saturating_add)
 }

@@ -2,15 +2,17 @@
 //! by them.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
 
+use super::limits;
 use super::walk::one_or_many;
 use crate::model::Tool;
 use crate::wire::{Raw, Request, code, excerpt};
-use crate::{Error, Result};
+use crate::{Error, Limits, Result};
 
 pub(crate) const ANNOTATION: &str = "x-mcp-header";
 /// For the names and paths of all marks. No server takes more than this in a request's headers.
@@ -33,9 +35,8 @@ impl MirroredArguments {
     pub fn of(tool: &Tool) -> Result<Self> {
         let mut found = Self::default();
         if let Some(schema) = tool.input_schema().filter(|it| it.json().contains(ANNOTATION)) {
-            let schema = schema.decode().map_err(|error| error.to_string());
-            schema
-                .and_then(|schema: Value| found.collect(&schema, Some(&[]), &mut { MAX_BYTES }))
+            limits::decode(schema, Limits::MAX_NESTING)
+                .and_then(|schema| found.collect(&schema, Some(&[]), &mut { MAX_BYTES }))
                 .map_err(|reason| Error::protocol(format!("invalid {ANNOTATION}: {reason}")))?;
         }
         Ok(found)
@@ -45,8 +46,7 @@ impl MirroredArguments {
     /// or without those that it needs.
     pub fn check(&self, request: &Request) -> Result<()> {
         let Some(headers) = &request.mirrored else { return Ok(()) };
-        for mirrored in &self.0 {
-            let argument = mirrored.argument(request);
+        for (mirrored, argument) in self.0.iter().zip(self.arguments(request)) {
             let mut sent = headers.iter().filter(|(name, _)| *name == mirrored.header);
             let fault = match (sent.next(), sent.next(), argument) {
                 (None, _, None) => continue,
@@ -73,13 +73,39 @@ impl MirroredArguments {
     #[cfg(feature = "http")]
     pub(crate) fn apply(&self, request: &mut Request) {
         let mut headers = request.mirrored.take().unwrap_or_default();
-        for mirrored in &self.0 {
+        for (mirrored, argument) in self.0.iter().zip(self.arguments(request)) {
             headers.retain(|(name, _)| *name != mirrored.header);
-            if let Some(value) = mirrored.argument(request).as_ref().and_then(as_header) {
+            if let Some(value) = argument.as_ref().and_then(as_header) {
                 headers.push((mirrored.header.clone(), encode(&value).into_owned()));
             }
         }
         request.mirrored = Some(headers);
+    }
+
+    /// The argument of each mark. An object is read once, however many marks it has.
+    fn arguments(&self, request: &Request) -> Vec<Option<Raw>> {
+        let mut found = vec![None; self.0.len()];
+        let root = request.arguments().filter(|_| !self.0.is_empty());
+        let mut unread =
+            Vec::from_iter(root.map(|it| (it.clone(), 0, Vec::from_iter(0..found.len()))));
+        while let Some((value, depth, marks)) = unread.pop() {
+            let mut members = BTreeMap::<&str, (Option<Raw>, Vec<usize>)>::new();
+            for mark in marks {
+                match self.0[mark].path.get(depth) {
+                    Some(key) => members.entry(key).or_default().1.push(mark),
+                    None => found[mark] = Some(value.clone()),
+                }
+            }
+            if !members.is_empty() {
+                value.each_member(|key, member| {
+                    members.get_mut(key).into_iter().for_each(|it| it.0 = Some(member.clone()));
+                });
+            }
+            let present =
+                members.into_values().filter_map(|(it, marks)| Some((it?, depth + 1, marks)));
+            unread.extend(present);
+        }
+        found
     }
 
     /// `path` is `None` below any keyword other than `properties`.
@@ -147,13 +173,6 @@ impl MirroredArguments {
             }
         };
         Err(format!("{} {fault}", excerpt(&name.to_string())))
-    }
-}
-
-impl Mirrored {
-    fn argument(&self, request: &Request) -> Option<Raw> {
-        let arguments = request.arguments()?.clone();
-        self.path.iter().try_fold(arguments, |value, key| value.object()?.remove(key))
     }
 }
 

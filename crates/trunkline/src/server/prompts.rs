@@ -89,7 +89,7 @@ impl Dispatcher {
         }));
         let arguments = Raw::from(typed);
         let result = async {
-            offering.check(&arguments)?;
+            offering.check(&arguments, &caller).await?;
             self.run(&offering.handler, request, caller, &arguments).await
         };
         result.await.map_err(|error| error.into_error(request))

@@ -45,7 +45,7 @@ struct OfferingList {
 pub(super) struct Offering {
     pub(super) definition: Object,
     pub(super) handler: Erased,
-    pub(super) input: Option<Schema>,
+    pub(super) input: Option<Arc<Schema>>,
     /// Only for a schema written by hand. A derived one fits by construction.
     pub(super) output: Option<Schema>,
     pub(super) mirrored: MirroredArguments,
@@ -54,7 +54,7 @@ pub(super) struct Offering {
 
 impl Offering {
     pub(super) fn new(definition: Object, handler: Erased, input: Option<Schema>) -> Self {
-        let mirrored = MirroredArguments::default();
+        let (input, mirrored) = (input.map(Arc::new), MirroredArguments::default());
         Self { definition, handler, input, output: None, mirrored, template: None }
     }
 }

@@ -7,7 +7,7 @@ use crate::endpoint::Caller;
 use crate::model::{List, Tool};
 use crate::schema::{MirroredArguments, Schema};
 use crate::wire::{Raw, Reply, Request};
-use crate::{Error, Limits, Outcome, Result};
+use crate::{Error, Limits, Outcome, Result, work};
 
 const NO_ARGUMENTS: Raw = Raw::literal(r#"{"type":"object","properties":{}}"#);
 
@@ -51,7 +51,7 @@ impl Dispatcher {
         let result = async {
             static NONE: Raw = Raw::EMPTY_OBJECT;
             let arguments = request.arguments().unwrap_or(&NONE);
-            offering.check(arguments)?;
+            offering.check(arguments, &caller).await?;
             let reply = self.run(&offering.handler, request, caller, arguments).await?;
             offering.check_output(reply)
         };
@@ -60,9 +60,12 @@ impl Dispatcher {
 }
 
 impl Offering {
-    pub(super) fn check(&self, arguments: &Raw) -> ToolResult<()> {
+    pub(super) async fn check(&self, arguments: &Raw, caller: &Caller) -> ToolResult<()> {
         let Some(schema) = &self.input else { return Ok(()) };
-        schema.check(arguments).map_err(ToolError::invalid_arguments)
+        let (owner, size) = (caller.principal().name(), arguments.json().len());
+        let input = (schema.clone(), arguments.clone());
+        let (checked, _) = work::compute(owner, size, input, |(schema, it)| schema.check(it)).await;
+        checked.map_err(ToolError::invalid_arguments)
     }
 
     fn check_output(&self, reply: Reply) -> ToolResult<Reply> {

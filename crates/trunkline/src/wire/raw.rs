@@ -91,7 +91,7 @@ impl Raw {
     }
 
     /// The brackets and commas outside its strings.
-    pub(super) fn punctuation(&self) -> impl Iterator<Item = u8> {
+    pub(crate) fn punctuation(&self) -> impl Iterator<Item = u8> {
         let mut rest = self.json();
         std::iter::from_fn(move || {
             loop {
@@ -112,6 +112,13 @@ impl Raw {
         Cursor::new(self.json()).items(|item| {
             visit(Self::within(&self.0, item));
             Some(())
+        })
+    }
+
+    /// Visits the members of an object without collecting them. `None` if it isn't one.
+    pub(crate) fn each_member(&self, mut visit: impl FnMut(&str, Raw)) -> Option<()> {
+        Cursor::new(self.json()).members(|key, cursor| {
+            cursor.value().map(|value| visit(&key, Self::within(&self.0, value)))
         })
     }
 

@@ -134,6 +134,7 @@ fn every_kind_of_long_check_is_interrupted() {
 
 #[test]
 fn a_check_past_its_budget_is_refused_and_names_the_limit() {
+    // White space is the quickest way to spend steps.
     let spaced = Raw::parse(&format!("[{}]", " ".repeat(10_000))).unwrap();
     let mut schema = exponential(60);
     schema["$defs"]["60"] = json!({"items": {}});

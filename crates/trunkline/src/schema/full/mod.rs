@@ -11,13 +11,12 @@ use serde_json::Value;
 
 pub(super) use self::error_cost::can_list_faults;
 use super::faults::{self, UNEXPLAINED};
-use super::limits::{budget_for, decoded_bytes, out_of_steps};
+use super::limits::{BYTES_PER_PART, budget_for, decoded_bytes, out_of_steps};
 use super::pattern::{BACKTRACKING, Matcher, Pattern, Syntax};
 use crate::wire::{Raw, Tree};
 
-/// The memory that a decoded value may take, and about what each of its parts does.
+/// The memory that a decoded value may take.
 const MAX_BYTES: usize = 64 << 20;
-const BYTES_PER_PART: usize = 128;
 
 #[derive(Debug)]
 pub(super) struct Full {
@@ -41,7 +40,7 @@ impl Full {
     pub(super) fn check(&self, value: &Raw) -> Result<(), String> {
         let (json, budget) = (value.json(), budget_for(value.json()));
         Tree::of(json, &budget)?;
-        let bytes = decoded_bytes(json);
+        let bytes = decoded_bytes(value);
         if bytes > MAX_BYTES {
             return Err(format!(
                 "checking the value takes more than the limit of {} MiB of memory; \

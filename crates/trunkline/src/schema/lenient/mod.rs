@@ -145,8 +145,7 @@ impl LenientSchema {
                 work::spend(json.len().saturating_mul(STEPS_PER_BYTE_WITH_PATTERNS)).ok()?;
             }
             let compiled = Compiled::new(self.read());
-            let bytes =
-                limits::decoded_bytes(compiled.usable.json()) + compiled.usable.json().len();
+            let bytes = limits::decoded_bytes(&compiled.usable) + compiled.usable.json().len();
             Some((compiled, bytes))
         });
         compiled.ok_or_else(|| invalid("the check was interrupted".into()))

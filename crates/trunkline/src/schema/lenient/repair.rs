@@ -168,7 +168,7 @@ impl<'a> Repairer<'a> {
         while let Some(Target { schema, path, .. }) = self.targets.get(rewritten.len()) {
             let (schema, before) = (*schema, self.widenings);
             (self.current, self.path) = (rewritten.len(), path.clone());
-            if !self.grow(decoded_bytes(&schema.to_string())) {
+            if !self.grow(decoded_bytes(&schema.into())) {
                 break;
             }
             rewritten.push(self.rewrite(schema));
