@@ -78,7 +78,7 @@ pub(super) fn options() -> ValidationOptions<'static> {
     let options = jsonschema::options().offline().should_validate_formats(false);
     ["pattern", BACKTRACKING].into_iter().fold(options, |options, keyword| {
         options.with_keyword(keyword, |_, source, _| {
-            match source.as_str().filter(|it| Syntax::parse(it).is_some()) {
+            match source.as_str().filter(|it| Syntax::parse_strictly(it).is_some()) {
                 Some(source) => Ok(Box::new(Pattern::new(source, false))),
                 None => Err(ValidationError::custom(format!("{source} is not a usable pattern"))),
             }

@@ -68,7 +68,8 @@ impl Patterns {
     }
 
     fn classify(&mut self, source: String) -> Option<Pattern> {
-        let syntax = Syntax::parse(&source)?;
+        let parse = if self.is_strict { Syntax::parse_strictly } else { Syntax::parse };
+        let syntax = parse(&source)?;
         if self.program_bytes + syntax.bytes > MAX_PROGRAM_BYTES {
             return Some(Pattern::OverBudget);
         }

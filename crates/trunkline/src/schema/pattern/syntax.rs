@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use antidote::Mutex;
 use fancy_regex::{Assertion, Expr};
 
-use super::program::Op;
+use super::program::{Op, Program};
 
 /// What parsing costs.
 pub(super) const STEPS_PER_BYTE: usize = 100;
@@ -16,7 +16,7 @@ const MAX_PROGRAM_BYTES: usize = 2 << 20;
 const MAX_RESTARTS: usize = 64;
 
 /// The ranges of the largest Unicode property.
-pub(super) const PROPERTY_BYTES: usize = 8 << 10;
+const PROPERTY_BYTES: usize = 8 << 10;
 
 pub(in crate::schema) struct Syntax {
     pub(super) expr: Expr,
@@ -45,6 +45,12 @@ impl Syntax {
         };
         syntax.measure(&expr, 1)?;
         Some(Self { expr, ..syntax })
+    }
+
+    /// For a pattern that JavaScript hasn't judged. Only compiling finds an unknown property.
+    pub(in crate::schema) fn parse_strictly(source: &str) -> Option<Self> {
+        Self::parse(source)
+            .filter(|it| tables(source, false) == 0 || Program::compile(it, &|_| true).is_some())
     }
 
     /// `copies` is how often the counts around it write it out.

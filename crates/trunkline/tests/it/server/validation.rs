@@ -198,9 +198,12 @@ async fn a_schema_made_at_run_time_is_listed_as_written_and_enforced() {
 #[test]
 fn a_schema_that_cannot_be_used_names_its_tool() {
     let with_property = |it| with_schema(json!({ "type": "object", "properties": { "a": it } }));
-    for property in
-        [json!({ "type": "text" }), json!({ "pattern": "(" }), json!({ "$ref": "#/$defs/missing" })]
-    {
+    for property in [
+        json!({ "type": "text" }),
+        json!({ "pattern": "(" }),
+        json!({ "pattern": r"\p{Unknown}" }),
+        json!({ "$ref": "#/$defs/missing" }),
+    ] {
         let fault = fault(with_property(property));
         assert!(fault.starts_with(r#"tool "t": the schema is unusable: "#), "{fault}");
     }
