@@ -3,6 +3,7 @@
 // These macros panic on a closed pipe, and would print a server's text as it is. Use `terminal`.
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
+mod allocator;
 mod arguments;
 mod asks;
 mod commands;
@@ -27,9 +28,6 @@ use clap::Parser;
 use crate::commands::Command;
 use crate::failure::Failure;
 use crate::settings::State;
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Any MCP servers behind one endpoint that any MCP client can use
 #[derive(Parser)]
@@ -56,7 +54,11 @@ fn main() -> ExitCode {
 
 fn run(Cli { command, state }: Cli) -> Result<(), Failure> {
     // A request costs least on the thread that read it, so there is no work stealing.
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .thread_keep_alive(allocator::THREAD_KEEP_ALIVE)
+        .enable_all()
+        .build()?;
+    runtime.spawn(allocator::keep_releasing());
     let result = runtime.block_on(command.run(&state));
     // A thread may still be waiting for the user to type.
     runtime.shutdown_background();

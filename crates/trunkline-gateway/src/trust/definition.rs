@@ -19,7 +19,7 @@ use super::{ItemKind, Verdict, unordered};
 pub(crate) struct Definition {
     pub(crate) key: ItemKey,
     /// The key as the server wrote it, if that holds a secret.
-    written_key: Option<ItemKey>,
+    written_key: Option<Box<ItemKey>>,
     pub(crate) raw: Raw,
     /// Redacted from its pin.
     secrets: Arc<KnownSecrets>,
@@ -30,7 +30,7 @@ pub(crate) struct Definition {
     without_secrets: OnceLock<Raw>,
     inspection: OnceLock<Inspection>,
     /// If it is served in place of a changed definition, the arguments that only that one has.
-    new_arguments: OnceLock<NewArguments>,
+    new_arguments: OnceLock<Box<NewArguments>>,
     /// The last verdict, and the generation of the pins that it holds for.
     pub(crate) verdict: Mutex<Option<(u64, Verdict)>>,
     pub(crate) follow_progress: Mutex<FollowProgress>,
@@ -71,7 +71,7 @@ impl Definition {
     ) -> Arc<Self> {
         let shown = secrets.hide(name).into_owned();
         Arc::new(Self {
-            written_key: (shown != name).then(|| (kind, name.to_owned())),
+            written_key: (shown != name).then(|| Box::new((kind, name.to_owned()))),
             key: (kind, shown),
             raw,
             secrets,
@@ -159,7 +159,7 @@ impl Definition {
             let offered = offered.as_ref().unwrap_or(&self.raw);
             let (definition, new_arguments) = keep_mode::restore(self.key.0, offered, &pinned);
             let restored = self.in_form(definition);
-            new_arguments.map(|new| restored.new_arguments.get_or_init(|| new));
+            new_arguments.map(|new| restored.new_arguments.get_or_init(|| new.into()));
             Some(restored)
         };
         difference.restored.get_or_init(restore).clone()
@@ -187,7 +187,7 @@ impl Definition {
     }
 
     fn in_form(&self, raw: Raw) -> Arc<Self> {
-        let (kind, name) = self.written_key.as_ref().unwrap_or(&self.key);
+        let (kind, name) = self.written_key.as_deref().unwrap_or(&self.key);
         Self::new(*kind, name, raw, self.secrets.clone())
     }
 
@@ -197,7 +197,7 @@ impl Definition {
     }
 
     pub(crate) fn keys(&self) -> impl Iterator<Item = &ItemKey> {
-        std::iter::once(&self.key).chain(&self.written_key)
+        std::iter::once(&self.key).chain(self.written_key.as_deref())
     }
 
     pub(crate) fn digest(&self) -> &str {

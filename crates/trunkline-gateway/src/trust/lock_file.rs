@@ -92,15 +92,14 @@ impl LockFile {
     }
 
     pub(crate) fn parse(bytes: Vec<u8>) -> Result<Self, Unreadable> {
-        let text = str::from_utf8(&bytes).map_err(|_| "it is not UTF-8 text".to_owned())?;
-        let text = text.trim_start_matches('\u{feff}');
+        let mut text = String::from_utf8(bytes).map_err(|_| "it is not UTF-8 text".to_owned())?;
+        text.drain(..text.len() - text.trim_start_matches('\u{feff}').len());
         if text.trim().is_empty() {
             return Err("it is empty".to_owned().into());
         } else if let Some(line) = text.lines().position(|line| line.starts_with("<<<<<<<")) {
             return Err(format!("line {} starts a merge conflict", line + 1).into());
         }
-        let root = Raw::parse(text).map_err(|error| error.to_string())?;
-        drop(bytes);
+        let root = Raw::parse_owned(text).map_err(|error| error.to_string())?;
         match root.object().and_then(|root| root.get("version")?.decode::<u64>().ok()) {
             Some(1..=VERSION) => {}
             Some(newer) if newer > VERSION => return Err(Unreadable::Newer(newer)),

@@ -93,8 +93,16 @@ impl Cache {
     fn put(&self, key: CacheKey, items: &Items, freshness: Freshness, epoch: u64) {
         let uri = if let CacheKey::Resource(uri) = &key { uri.len() } else { 0 };
         let bytes = items.iter().fold(uri, |sum, item| sum + item.json().len() + size_of::<Raw>());
+        if freshness.ttl.is_zero() || bytes > MAX_BYTES {
+            return;
+        }
+        let items = match key {
+            CacheKey::List(_) => items.clone(),
+            // Copied, or each would keep its whole message in memory, which isn't counted.
+            CacheKey::Resource(_) => items.iter().flat_map(|it| Raw::parse(it.json())).collect(),
+        };
         let mut entries = self.0.lock();
-        if freshness.ttl.is_zero() || bytes > MAX_BYTES || entries.epoch != epoch {
+        if entries.epoch != epoch {
             return;
         }
         let (all, now) = (&mut entries.all, Instant::now());
@@ -106,7 +114,7 @@ impl Cache {
         {
             held -= all.remove(&soonest).map_or(0, |entry| entry.bytes);
         }
-        all.insert(key, CacheEntry { items: items.clone(), bytes, expires: now + freshness.ttl });
+        all.insert(key, CacheEntry { items, bytes, expires: now + freshness.ttl });
     }
 
     /// Whether the tool's output schema is known, and allows this result.

@@ -32,6 +32,12 @@ impl Raw {
         serde_json::from_str::<&RawValue>(json).map(|value| Self(value.get().into()))
     }
 
+    /// [`Raw::parse`] without a copy.
+    pub fn parse_owned(json: String) -> serde_json::Result<Self> {
+        let json = ByteString::from(json);
+        serde_json::from_str::<&RawValue>(&json).map(|value| Self::within(&json, value.get()))
+    }
+
     /// Serialises a value.
     pub fn of<T: Serialize + ?Sized>(value: &T) -> serde_json::Result<Self> {
         serde_json::to_string(value).map(|json| Self(json.into()))

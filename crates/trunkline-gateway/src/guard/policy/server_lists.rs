@@ -10,7 +10,7 @@ use trunkline_policy::{Action, Lists, ServerDescription};
 
 use crate::config::ServerConfig;
 use crate::trust::{Pins, input_schema};
-use crate::upstream::{Refresh, ServerState, Upstream};
+use crate::upstream::{Refresh, Upstream};
 
 /// What one server lists, for checking a policy against.
 #[derive(Debug)]
@@ -37,10 +37,10 @@ impl ServerLists {
     /// Fetches those of `lists` that the gateway has no copy of yet.
     pub(crate) async fn of(server: &Arc<Upstream>, lists: &[List]) -> Self {
         let (name, local, mut found) = (server.name(), Principal::local(), Lists::default());
-        match server.state() {
-            ServerState::Ready { .. } => {}
-            ServerState::Down(error) => return Self::failed(name, error.message()),
-            ServerState::Starting => return Self::failed(name, "it is still starting"),
+        if let Some(error) = server.down_error() {
+            return Self::failed(name, error.message());
+        } else if server.instances.is_starting() {
+            return Self::failed(name, "it is still starting");
         }
         found.resources = lists.contains(&List::Resources).then(Vec::new);
         for &list in lists.iter().filter(|list| server.instances.offers(**list) != Some(false)) {
