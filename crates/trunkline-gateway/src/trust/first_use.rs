@@ -7,21 +7,23 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use trunkline::Result;
+use trunkline::{Result, work};
 
 use super::lock_file::{ItemKey, LockFile, Pin};
-use super::{Definition, Pins};
+use super::{Definition, Pins, blocking};
 
 const PAUSE_PER_PIN: Duration = Duration::from_micros(200);
 /// One large server must not make the others pause.
 const MAX_COUNTED_PINS: usize = 100;
 const MAX_PAUSE: Duration = Duration::from_secs(1);
+/// Making a pin costs about this many passes over its definition.
+const PASSES_PER_PIN: usize = 16;
 
 #[derive(Default)]
 pub(crate) struct FirstUses {
     waiting: Mutex<Vec<Arc<FirstUse>>>,
     /// When the next write may begin. Held by whoever makes it.
-    next_write: Mutex<Option<Instant>>,
+    next_write: Arc<tokio::sync::Mutex<Option<Instant>>>,
 }
 
 struct FirstUse {
@@ -32,32 +34,39 @@ struct FirstUse {
 
 impl Pins {
     /// Pins all that a server offers, unless another process was first. Returns how many items.
-    pub(crate) fn pin_first_use(
-        &self,
+    pub(crate) async fn pin_first_use(
+        self: Arc<Self>,
         server: String,
-        definitions: &[Arc<Definition>],
+        definitions: Vec<Arc<Definition>>,
     ) -> Result<Option<usize>> {
         // Made before any lock is taken, since other servers wait for those.
-        let harmless = definitions.iter().filter(|definition| !definition.has_high_finding());
-        let pins = harmless.map(|it| (it.key.clone(), it.unreviewed_pin())).collect();
+        let cost = definitions.iter().map(|it| it.raw.json().len() * PASSES_PER_PIN).sum();
+        let make_pins = move || {
+            let harmless = definitions.iter().filter(|definition| !definition.has_high_finding());
+            harmless.map(|it| (it.key.clone(), it.unreviewed_pin())).collect()
+        };
+        let pins = work::offload_if_large(&format!("server {server}"), cost, make_pins).await;
         let own = Arc::new(FirstUse { server, pins, pinned: OnceLock::new() });
         self.first_uses.waiting.lock().push(own.clone());
-        let mut next_write = self.first_uses.next_write.lock();
+        // Only the writer takes a thread, since a thread's memory outlasts it.
+        let mut next_write = self.first_uses.next_write.clone().lock_owned().await;
         if own.pinned.get().is_none() {
-            let pause = next_write.map(|at| at.saturating_duration_since(Instant::now()));
-            std::thread::sleep(pause.unwrap_or_default());
-            self.pin_all_waiting();
-            let pins: usize = self
-                .current()
-                .lock
-                .servers
-                .values()
-                .map(|pins| pins.len().min(MAX_COUNTED_PINS))
-                .sum();
-            let pause = PAUSE_PER_PIN.mul_f64(pins as f64).min(MAX_PAUSE);
-            *next_write = Some(Instant::now() + pause);
+            blocking(move || {
+                let pause = next_write.map(|at| at.saturating_duration_since(Instant::now()));
+                std::thread::sleep(pause.unwrap_or_default());
+                self.pin_all_waiting();
+                *next_write = Some(Instant::now() + self.pause_after_write());
+                Ok(())
+            })
+            .await?;
         }
         own.pinned.get().cloned().unwrap_or(Ok(None))
+    }
+
+    fn pause_after_write(&self) -> Duration {
+        let current = self.current();
+        let counts = current.lock.servers.values().map(|pins| pins.len().min(MAX_COUNTED_PINS));
+        PAUSE_PER_PIN.mul_f64(counts.sum::<usize>() as f64).min(MAX_PAUSE)
     }
 
     fn pin_all_waiting(&self) {

@@ -11,7 +11,7 @@ use trunkline::model::{Discovery, Filter, List};
 use trunkline::wire::Object;
 
 use super::{PinMonitor, ServerPins};
-use crate::trust::{ItemKind, blocking};
+use crate::trust::{ItemKind, check_failed};
 
 /// How long after the handshake a server may still be adding to its lists.
 const SETTLE_TIME: Duration = Duration::from_millis(500);
@@ -71,7 +71,8 @@ impl ServerPins {
             return Ok(());
         }
         let (pins, name, own) = (monitor.pins.clone(), self.name().into(), self.own_definitions());
-        let pinned = blocking(move || pins.pin_first_use(name, &own)).await?;
+        // In a task, so that it finishes whatever becomes of a caller who waits for it.
+        let pinned = tokio::spawn(pins.pin_first_use(name, own)).await.map_err(check_failed)??;
         let Some(count) = pinned.filter(|_| !monitor.pins.is_preview) else { return Ok(()) };
         // A server that isn't up yet is announced when it is.
         if self.instances.is_ready() {
