@@ -12,7 +12,7 @@ use super::limits;
 use super::walk::one_or_many;
 use crate::model::Tool;
 use crate::wire::{Raw, Request, code, excerpt};
-use crate::{Error, Limits, Result};
+use crate::{Error, Limits, Result, work};
 
 pub(crate) const ANNOTATION: &str = "x-mcp-header";
 /// For the names and paths of all marks. No server takes more than this in a request's headers.
@@ -43,7 +43,7 @@ impl MirroredArguments {
     }
 
     /// Fails with -32020 if the request came with `Mcp-Param-*` headers that don't match its body,
-    /// or without those that it needs.
+    /// or without those that it needs. Reading the arguments is counted with [`work::spend`].
     pub fn check(&self, request: &Request) -> Result<()> {
         let Some(headers) = &request.mirrored else { return Ok(()) };
         for (mirrored, argument) in self.0.iter().zip(self.arguments(request)) {
@@ -88,7 +88,9 @@ impl MirroredArguments {
         let root = request.arguments().filter(|_| !self.0.is_empty());
         let mut unread =
             Vec::from_iter(root.map(|it| (it.clone(), 0, Vec::from_iter(0..found.len()))));
-        while let Some((value, depth, marks)) = unread.pop() {
+        while let Some((value, depth, marks)) = unread.pop()
+            && work::spend(marks.len() + value.json().len() / 8).is_ok()
+        {
             let mut members = BTreeMap::<&str, (Option<Raw>, Vec<usize>)>::new();
             for mark in marks {
                 match self.0[mark].path.get(depth) {
@@ -219,4 +221,28 @@ pub(crate) fn decode(header: &str) -> Option<Cow<'_, str>> {
 
 fn unwrap_base64(value: &str) -> Option<&str> {
     value.strip_prefix("=?base64?")?.strip_suffix("?=")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::wire::{Object, method};
+
+    #[test]
+    fn large_arguments_are_too_much_for_a_serving_thread_if_any_is_marked() {
+        let marked =
+            MirroredArguments(vec![Mirrored { header: "a".into(), path: vec!["a".into()] }]);
+        let is_inline = |marks: &MirroredArguments, size| {
+            let arguments = Raw::from(json!({ "a": "x", "b": "b".repeat(size) }));
+            let params = Object::new().with("name", "t").with("arguments", arguments);
+            let mut request = Request::new(method::CALL_TOOL, params);
+            request.mirrored = Some(vec![("a".into(), "x".into())]);
+            marks.check(&request).unwrap();
+            work::try_inline(|| marks.check(&request)).is_some()
+        };
+        assert!(is_inline(&marked, 1000) && !is_inline(&marked, 1 << 20));
+        assert!(is_inline(&MirroredArguments::default(), 1 << 20));
+    }
 }
