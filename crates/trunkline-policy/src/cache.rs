@@ -3,14 +3,11 @@
 //! Peers choose names, URIs and schemas freely, so each cache is bounded in bytes. Losing an entry
 //! costs only making it again.
 
-use std::hash::{BuildHasher, Hash};
+use std::hash::Hash;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
-use foldhash::quality::RandomState;
-use quick_cache::Weighter;
-use quick_cache::sync::DefaultLifecycle;
 use trunkline::endpoint::Principal;
+use trunkline::work;
 
 use super::budget;
 use super::candidates::{CallerRules, NameRules, ServerRules};
@@ -18,9 +15,7 @@ use super::evaluation::{ArgumentRules, TypeChecked};
 use super::schema::Schema;
 use super::selection::Selection;
 
-const MIB: u64 = 1 << 20;
-/// An entry's slot, and its allocations' headers.
-const ENTRY_BYTES: usize = 128;
+const MIB: usize = 1 << 20;
 /// Nothing is cached for a longer name or URI.
 pub(super) const MAX_NAME_LENGTH: usize = 1024;
 
@@ -34,16 +29,7 @@ pub(super) struct Caches {
     pub(super) type_checks: Cache<TypeChecked>,
 }
 
-/// Keyed by hash, so that a lookup allocates nothing. Each value holds its own key.
-pub(super) struct Cache<T> {
-    hasher: RandomState,
-    entries: quick_cache::sync::Cache<u64, Weighed<T>, ByBytes, RandomState>,
-}
-
-type Weighed<T> = (Arc<T>, usize);
-
-#[derive(Clone)]
-struct ByBytes;
+type Cache<T> = work::Cache<T, foldhash::quality::RandomState>;
 
 impl Default for Caches {
     fn default() -> Self {
@@ -59,45 +45,24 @@ impl Default for Caches {
     }
 }
 
-impl<T> Cache<T> {
-    fn new(bytes: u64) -> Self {
-        // Expecting one item gives one shard. Several would each take no entry larger than its part.
-        let (hasher, lifecycle) = (RandomState::default(), DefaultLifecycle::default());
-        let entries = quick_cache::sync::Cache::with(1, bytes, ByBytes, hasher, lifecycle);
-        Self { hasher: RandomState::default(), entries }
-    }
-
-    pub(super) fn get(&self, key: impl Hash, has_key: impl FnOnce(&T) -> bool) -> Option<Arc<T>> {
-        self.entries.get(&self.hasher.hash_one(key)).map(|it| it.0).filter(|it| has_key(it))
-    }
-
-    /// `make` also gives the bytes that its value holds on the heap.
-    pub(super) fn insert(&self, key: impl Hash, make: impl FnOnce() -> (T, usize)) -> Arc<T> {
-        budget::unmetered(|| {
-            let (value, bytes) = make();
-            let value = Arc::new(value);
-            if !budget::is_spent() {
-                let bytes = ENTRY_BYTES + size_of::<T>() + bytes;
-                self.entries.insert(self.hasher.hash_one(key), (value.clone(), bytes));
-            }
-            value
-        })
-    }
-
-    pub(super) fn get_or_insert(
-        &self,
-        key: impl Hash,
-        has_key: impl FnOnce(&T) -> bool,
-        make: impl FnOnce() -> (T, usize),
-    ) -> Arc<T> {
-        self.get(&key, has_key).unwrap_or_else(|| self.insert(key, make))
-    }
+/// Makes a value outside the decision's budget, and keeps it. `make` also gives the bytes that its
+/// value holds on the heap.
+pub(super) fn fill<T>(
+    cache: &Cache<T>,
+    key: impl Hash,
+    make: impl FnOnce() -> (T, usize),
+) -> Arc<T> {
+    let (value, bytes) = budget::unmetered(make);
+    cache.insert(key, value, bytes)
 }
 
-impl<T> Weighter<u64, Weighed<T>> for ByBytes {
-    fn weight(&self, _: &u64, (_, bytes): &Weighed<T>) -> u64 {
-        *bytes as u64
-    }
+pub(super) fn get_or_fill<T>(
+    cache: &Cache<T>,
+    key: impl Hash,
+    has_key: impl FnOnce(&T) -> bool,
+    make: impl FnOnce() -> (T, usize),
+) -> Arc<T> {
+    cache.get(&key, has_key).unwrap_or_else(|| fill(cache, key, make))
 }
 
 /// All that rules can tell of a caller. A [`Principal`] would keep its session alive.
@@ -115,12 +80,6 @@ impl CallerKey {
     pub(super) fn bytes(&self) -> usize {
         self.0.len() + self.1.iter().flatten().map(|group| 48 + group.len()).sum::<usize>()
     }
-}
-
-/// Names a cached value in another cache's key, without keeping it alive.
-pub(super) fn unique_id() -> u64 {
-    static NEXT: AtomicU64 = AtomicU64::new(0);
-    NEXT.fetch_add(1, Ordering::Relaxed)
 }
 
 #[cfg(test)]

@@ -9,7 +9,7 @@ use std::sync::atomic::AtomicU8;
 use foldhash::HashMap;
 use trunkline::endpoint::Principal;
 
-use super::cache::{CallerKey, MAX_NAME_LENGTH};
+use super::cache::{CallerKey, MAX_NAME_LENGTH, get_or_fill};
 use super::condition::Condition;
 use super::glob::Glob;
 use super::needs::Side;
@@ -93,7 +93,7 @@ impl CallerRules {
             (Self { caller, candidates, answers }, bytes)
         };
         let key = (principal.name(), principal.all_groups());
-        policy.caches.callers.get_or_insert(key, |it| it.caller.is(principal), make)
+        get_or_fill(&policy.caches.callers, key, |it| it.caller.is(principal), make)
     }
 }
 
@@ -101,7 +101,7 @@ impl ServerRules {
     pub(super) fn of(policy: &Policy, action: Action, server: &str) -> Arc<Self> {
         let has_key = |it: &Self| it.action == action && *it.server == *server;
         let make = || Self::new(policy, action, server);
-        policy.caches.servers.get_or_insert((action, server), has_key, make)
+        get_or_fill(&policy.caches.servers, (action, server), has_key, make)
     }
 
     /// `None` if no specific rule is about this name.
@@ -135,7 +135,7 @@ impl ServerRules {
         }
         let key = (action, server, name);
         let has_key = |it: &NameRules| (it.key.0, &*it.key.1, &*it.key.2) == key;
-        Some(policy.caches.names.get_or_insert(key, has_key, make))
+        Some(get_or_fill(&policy.caches.names, key, has_key, make))
     }
 
     fn new(policy: &Policy, action: Action, server: &str) -> (Self, usize) {

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use trunkline::schema::Shape;
+use trunkline::work::unique_id;
 use trunkline_redact::escape;
 
 use super::arguments::{Arguments, Converted, Reading};
-use super::cache::{Caches, unique_id};
+use super::cache::{Caches, get_or_fill};
 use super::comparison::{Comparison, Inputs};
 use super::judgement::Judgement;
 use super::residual::Residual;
@@ -48,7 +49,7 @@ impl ArgumentRules {
         let has_key = |it: &Self| {
             it.rules.iter().map(|(rule, it)| (Arc::as_ptr(rule), it)).eq(key.iter().copied())
         };
-        caches.argument_rules.get_or_insert(&key, has_key, || {
+        get_or_fill(&caches.argument_rules, &key, has_key, || {
             let mut reads = UsedArguments::default();
             let tests = rules.iter().flat_map(|(_, residual)| residual.tests());
             let tests = tests.take_while(|it| budget::spend(5 * it.size).is_ok());
@@ -119,7 +120,7 @@ impl ArgumentRules {
             };
             (TypeChecked { key, changed }, bytes)
         };
-        caches.type_checks.get_or_insert(key, |it| it.key == key, make)
+        get_or_fill(&caches.type_checks, key, |it| it.key == key, make)
     }
 }
 

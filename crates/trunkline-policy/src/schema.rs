@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use trunkline::wire::Raw;
+use trunkline::work::unique_id;
 
 use super::budget;
-use super::cache::{Caches, unique_id};
+use super::cache::Caches;
 
 /// Decoded, each value takes some hundred bytes, however short its text is.
 const MAX_VALUES: usize = 100_000;
@@ -29,9 +30,7 @@ impl Schema {
         }
         let (value, values) = budget::unmetered(|| decode(source))?;
         let bytes = 2 * text.len() + values * BYTES_PER_VALUE;
-        Ok(caches
-            .schemas
-            .insert(text, || (Self { id: unique_id(), text: text.into(), value }, bytes)))
+        Ok(caches.schemas.insert(text, Self { id: unique_id(), text: text.into(), value }, bytes))
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 
 use cedar_policy::Context;
 
-use super::cache::{CallerKey, MAX_NAME_LENGTH};
+use super::cache::{CallerKey, MAX_NAME_LENGTH, fill};
 use super::candidates::may_go_on;
 use super::evaluation::{ArgumentRules, Selected};
 use super::judgement::Judgement;
@@ -57,7 +57,7 @@ impl Selection {
         let mut rules = None;
         let mut make = || Self::new(policy, question, &mut rules);
         let selection = match question.name.len() <= MAX_NAME_LENGTH {
-            true => policy.caches.selections.insert(key(question), make),
+            true => fill(&policy.caches.selections, key(question), make),
             false => Arc::new(make().0),
         };
         judge(&selection).unwrap_or_else(Judgement::undecidable)

@@ -20,9 +20,12 @@
 //! ```
 
 mod budget;
+#[cfg(feature = "full-schema")]
+mod cache;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
 use tokio::sync::{Semaphore, oneshot};
@@ -30,6 +33,8 @@ use tokio::sync::{Semaphore, oneshot};
 use crate::task::Task;
 
 pub(crate) use self::budget::Budget;
+#[cfg(feature = "full-schema")]
+pub use self::cache::Cache;
 
 /// The bytes from which one pass over a message is worth another thread.
 pub const LARGE: usize = 512 << 10;
@@ -138,6 +143,13 @@ pub async fn compute<I: Send + 'static, T: Send + 'static>(
         return (result, input);
     }
     Box::pin(offload(owner, move || (job(&input), input))).await
+}
+
+/// A number that this process gives only once. It names a value in a cache's key, without keeping
+/// that value alive.
+pub fn unique_id() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    NEXT.fetch_add(1, Ordering::Relaxed)
 }
 
 impl Queues {

@@ -22,7 +22,7 @@ mod viewer;
 
 use std::sync::Arc;
 
-use trunkline::{Error, Outcome, Result};
+use trunkline::{Error, Outcome, Result, work};
 
 pub(crate) use self::apps::AppServers;
 pub(crate) use self::cache::Caches;
@@ -41,7 +41,7 @@ pub(crate) struct Catalog {
 
 impl Catalog {
     pub(crate) fn new(view: View, launcher: Arc<Launcher>, caches: Arc<Caches>) -> Self {
-        Self { view, id: cache::unique_id(), caches, launcher }
+        Self { view, id: work::unique_id(), caches, launcher }
     }
 
     /// Fails if this is one server's catalog, and the viewer may never use that server.

@@ -8,7 +8,6 @@ use tokio::runtime::Handle;
 use trunkline::model::List;
 use trunkline::work;
 
-use super::cache::unique_id;
 use super::tables::Origin;
 use super::{Naming, Viewer, uri};
 use crate::upstream::{Inventory, ListEntry, Upstream};
@@ -60,7 +59,7 @@ impl Table {
             rows.extend(entries.map(|entry| Row::new(server, entry, origin.list, naming)));
         }
         Self {
-            id: unique_id(),
+            id: work::unique_id(),
             by_name: assign_names(&mut rows),
             longest_name: rows.iter().map(|row| row.name.len()).max().unwrap_or(0),
             text_bytes: rows.iter().map(|row| row.entry.raw.json().len()).sum(),

@@ -30,15 +30,15 @@ fn call(policy: &Policy, user: usize, group: usize, tool: usize, path: &str) -> 
 #[test]
 fn equal_selections_are_one_and_others_share_their_residuals() {
     let policy = policy();
-    let selections = &policy.caches.argument_rules.entries;
+    let selections = &policy.caches.argument_rules;
     for (user, tool) in (0..3).flat_map(|user| (0..3).map(move |tool| (user, tool))) {
         assert_eq!(call(&policy, user, 0, tool, "/a"), Verdict::Allow);
     }
-    assert_eq!(selections.len(), 1);
+    assert_eq!(selections.count(), 1);
 
     assert_eq!(call(&policy, 0, 1, 0, "/a"), Verdict::Allow);
-    assert_eq!(selections.len(), 2);
-    assert!(selections.weight() < 2 * 100 * 50, "{}", selections.weight());
+    assert_eq!(selections.count(), 2);
+    assert!(selections.bytes() < 2 * 100 * 50, "{}", selections.bytes());
 }
 
 #[test]
@@ -49,7 +49,7 @@ fn listing_keeps_nothing_for_a_pair_of_user_and_tool() {
         assert!(policy.could_allow(&principal, Action::Call, "s", &format!("t{tool}")));
     }
     let Caches { callers, names, selections, .. } = &policy.caches;
-    assert_eq!([callers.entries.len(), names.entries.len(), selections.entries.len()], [20, 0, 0]);
+    assert_eq!([callers.count(), names.count(), selections.count()], [20, 0, 0]);
 }
 
 #[test]
@@ -69,6 +69,6 @@ fn a_cache_that_keeps_little_or_nothing_changes_no_decision() {
             assert_eq!(call(&policy, user, user, 0, "/a"), Verdict::Allow);
             assert_ne!(call(&policy, user, user, 0, "/secret/2/a"), Verdict::Allow);
         }
-        assert!(policy.caches.argument_rules.entries.weight() <= bytes);
+        assert!(policy.caches.argument_rules.bytes() <= bytes);
     }
 }

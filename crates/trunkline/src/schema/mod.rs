@@ -6,8 +6,6 @@
 //! A schema that isn't [plain](Schema::is_plain) needs the feature `full-schema`. So does
 //! `LenientSchema`, which tolerates the faults in other programs' schemas.
 
-#[cfg(feature = "full-schema")]
-mod cache;
 pub(crate) mod derive;
 mod faults;
 mod fields;

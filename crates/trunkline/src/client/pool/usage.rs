@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use tokio::sync::{Notify, broadcast};
@@ -53,9 +53,8 @@ pub(crate) struct Usage {
 
 impl Usage {
     pub(super) fn new(subscribers: &Subscribers) -> Arc<Self> {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         Arc::new(Self {
-            id: NEXT_ID.fetch_add(1, Relaxed),
+            id: crate::work::unique_id(),
             resources: Changes::default(),
             reassigned: Notify::new(),
             has_answered: false.into(),

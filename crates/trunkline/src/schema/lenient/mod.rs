@@ -11,7 +11,6 @@ mod repair;
 mod rewrite;
 mod unchecked;
 
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use serde_json::Value;
@@ -20,20 +19,20 @@ pub use self::mend::Mended;
 use self::patterns::Patterns;
 use self::repair::{Findings, repair};
 pub use self::unchecked::Unchecked;
-use super::cache::Cache;
 use super::plain::{Plain, is_draft_7};
 use super::{faults, invalid, limits};
 use crate::wire::Raw;
-use crate::{Limits, Result, work};
+use crate::work::{self, Cache};
+use crate::{Limits, Result};
 
-const CACHE_BYTES: u64 = 16 << 20;
+const CACHE_BYTES: usize = 16 << 20;
 
 /// What compiling a schema costs. One with a pattern also has that parsed.
 const STEPS_PER_BYTE: usize = 8;
 const STEPS_PER_BYTE_WITH_PATTERNS: usize = 100;
 
 /// By [`LenientSchema::id`].
-static COMPILED: LazyLock<Cache<u64, Compiled>> = LazyLock::new(|| Cache::new(CACHE_BYTES));
+static COMPILED: LazyLock<Cache<Compiled>> = LazyLock::new(|| Cache::new(CACHE_BYTES));
 
 /// A schema that always compiles: what can't be used is skipped, and the rest is checked.
 ///
@@ -72,6 +71,7 @@ struct Report {
 }
 
 struct Compiled {
+    id: u64,
     validator: Plain,
     usable: Raw,
     unchecked: Unchecked,
@@ -86,9 +86,8 @@ enum Usable {
 impl LenientSchema {
     /// For what can be used of `source`.
     pub fn new(source: &Raw, limits: &Limits) -> Self {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         Self {
-            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
+            id: work::unique_id(),
             source: source.clone(),
             is_for_arguments: false,
             nesting: limits.nesting.min(Limits::MAX_NESTING),
@@ -138,15 +137,15 @@ impl LenientSchema {
 
     /// It fails only if it is interrupted, and then before it starts.
     fn compiled(&self) -> Result<Arc<Compiled>> {
-        let compiled = COMPILED.get_or(&self.id, || {
+        let compiled = COMPILED.get(self.id, |it| it.id == self.id).or_else(|| {
             let json = self.source.json();
             work::spend(json.len().saturating_mul(STEPS_PER_BYTE)).ok()?;
             if json.contains("\"pattern") {
                 work::spend(json.len().saturating_mul(STEPS_PER_BYTE_WITH_PATTERNS)).ok()?;
             }
-            let compiled = Compiled::new(self.read());
+            let compiled = Compiled::new(self.id, self.read());
             let bytes = limits::decoded_bytes(&compiled.usable) + compiled.usable.json().len();
-            Some((compiled, bytes))
+            Some(COMPILED.insert(self.id, compiled, bytes))
         });
         compiled.ok_or_else(|| invalid("the check was interrupted".into()))
     }
@@ -187,24 +186,24 @@ impl LenientSchema {
 
 impl Drop for LenientSchema {
     fn drop(&mut self) {
-        COMPILED.remove(&self.id);
+        COMPILED.remove(self.id);
     }
 }
 
 impl Compiled {
-    fn new((usable, Findings { unchecked, .. }): (Usable, Findings)) -> Self {
+    fn new(id: u64, (usable, Findings { unchecked, .. }): (Usable, Findings)) -> Self {
         let schema = match usable {
-            Usable::Whole(validator, usable) => return Self { validator, usable, unchecked },
+            Usable::Whole(validator, usable) => return Self { id, validator, usable, unchecked },
             Usable::Repaired(schema) => schema,
         };
         let compiled = Plain::compile_rewritten(&schema);
         debug_assert!(compiled.is_ok(), "repairing left {compiled:?} in {schema}");
         let Ok(mut validator) = compiled else {
             let (usable, unchecked) = (Raw::EMPTY_OBJECT, Unchecked::everything());
-            return Self { validator: Plain::anything(), usable, unchecked };
+            return Self { id, validator: Plain::anything(), usable, unchecked };
         };
         validator.allows_utf16 = true;
-        Self { validator, usable: schema.into(), unchecked }
+        Self { id, validator, usable: schema.into(), unchecked }
     }
 }
 

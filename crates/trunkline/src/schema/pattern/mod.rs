@@ -18,8 +18,7 @@ use antidote::Mutex;
 use self::program::Program;
 use self::run::Scratch;
 pub(super) use self::syntax::{Syntax, is_property};
-use super::cache::Cache;
-use crate::work::{self, Budget};
+use crate::work::{self, Budget, Cache};
 
 /// The keyword for a `pattern` with a lookaround or a backreference, in a repaired schema. A text
 /// that costs too much passes it, so it is only sound where passing can't make a value invalid.
@@ -33,9 +32,12 @@ const STEPS_PER_BYTE: usize = 16;
 /// in the ranges that span the surrogates.
 const SURROGATE_PAIR: &str = "\u{ffff}\u{ffff}";
 
-const CACHE_BYTES: u64 = 8 << 20;
+const CACHE_BYTES: usize = 8 << 20;
 
-static PROGRAMS: LazyLock<Cache<Arc<str>, Program>> = LazyLock::new(|| Cache::new(CACHE_BYTES));
+static PROGRAMS: LazyLock<Cache<Compiled>> = LazyLock::new(|| Cache::new(CACHE_BYTES));
+
+/// A pattern's source, and its program.
+type Compiled = (Arc<str>, Program);
 
 /// Counts steps, and says whether to go on.
 type Spend<'a> = &'a dyn Fn(usize) -> bool;
@@ -62,7 +64,7 @@ impl Pattern {
 #[derive(Default)]
 pub(super) struct Matcher {
     /// By the pattern's address. They are held, so that an eviction can't slow a check down.
-    programs: BTreeMap<usize, Arc<Program>>,
+    programs: BTreeMap<usize, Arc<Compiled>>,
     scratch: Scratch,
     /// Whether a character beyond U+FFFF counts as two, as it does without the `u` flag.
     pub(super) is_utf16: bool,
@@ -106,16 +108,17 @@ impl Matcher {
         if !self.programs.contains_key(&address) {
             self.programs.insert(address, self.program(pattern)?);
         }
-        self.programs.get(&address)?.matches(text, &mut self.scratch, spend)
+        self.programs.get(&address)?.1.matches(text, &mut self.scratch, spend)
     }
 
     /// Compiling isn't charged to the check's budget, or the cache would decide who passes it.
-    fn program(&self, pattern: &Pattern) -> Option<Arc<Program>> {
+    fn program(&self, pattern: &Pattern) -> Option<Arc<Compiled>> {
         let spend = |steps| work::spend(steps).is_ok();
-        PROGRAMS.get_or(&pattern.source, || {
+        PROGRAMS.get(&pattern.source, |it| it.0 == pattern.source).or_else(|| {
             spend(syntax::STEPS_PER_BYTE * pattern.source.len()).then_some(())?;
             let syntax = Syntax::parse(&pattern.source)?;
-            Some((Program::compile(&syntax, &spend)?, syntax.bytes))
+            let compiled = (pattern.source.clone(), Program::compile(&syntax, &spend)?);
+            Some(PROGRAMS.insert(&pattern.source, compiled, syntax.bytes))
         })
     }
 }
