@@ -1,10 +1,12 @@
 //! A request being answered, as the sequence of messages that a transport writes for it.
 
 use std::collections::HashMap;
+use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use antidote::Mutex;
+use tokio::task::yield_now;
 
 use crate::endpoint::{Call, Channel, Event};
 use crate::wire::{Id, Malformed, Message, Notification, Raw, Reply, Request, key, method};
@@ -12,6 +14,8 @@ use crate::{Error, Result};
 
 /// Past this many bytes, the responses that a batch has so far are sent without waiting for the rest.
 const MAX_HELD_RESPONSES: usize = 4 << 20;
+/// How many calls of a batch start before other tasks have a turn.
+const MAX_STARTS_AT_ONCE: usize = 16;
 
 /// A call whose messages get the client's own id and progress token.
 #[derive(Debug)]
@@ -23,6 +27,8 @@ pub(crate) struct Exchange {
     call: Call,
     registry: Option<ClientCalls>,
     is_registered: bool,
+    /// Whether its batch has polled it.
+    has_started: bool,
     has_asked: bool,
 }
 
@@ -90,6 +96,7 @@ impl Exchange {
             call,
             registry: None,
             is_registered: false,
+            has_started: false,
             has_asked: false,
         }
     }
@@ -192,7 +199,14 @@ impl Responses {
         };
         let (mut index, mut held) =
             (0, responses.iter().flatten().map(Message::size).sum::<usize>());
+        let mut started = 0;
         while let Some(exchange) = running.get_mut(index) {
+            started += usize::from(!exchange.has_started);
+            if started > MAX_STARTS_AT_ONCE && pin!(yield_now()).poll(cx).is_pending() {
+                running.iter_mut().for_each(Exchange::register);
+                return Poll::Pending;
+            }
+            exchange.has_started = true;
             match exchange.poll_message(cx) {
                 Poll::Pending => index += 1,
                 Poll::Ready(Some(message)) if !message.is_final() => {

@@ -166,3 +166,14 @@ async fn a_batch_of_large_results_is_answered_in_parts() {
         assert_eq!(client.next().await.as_array().unwrap().len(), length);
     }
 }
+
+#[tokio::test]
+async fn a_long_batch_lets_a_later_request_pass() {
+    let mut client =
+        session("ann", &Server::new("test", "1").into_frontend().unwrap(), "2025-03-26").await;
+    let ping = |id| json!({"jsonrpc": "2.0", "id": id, "method": "ping"});
+    client.send((1..=256).map(ping).collect()).await;
+    client.send(ping(0)).await;
+    assert_eq!(client.next().await["id"], 0);
+    assert_eq!(client.next().await.as_array().unwrap().len(), 256);
+}

@@ -14,7 +14,8 @@ use crate::wire::Raw;
 use crate::{Error, Result};
 
 pub(crate) const LIST_CHANGES: [Change; 3] = [Change::Tools, Change::Prompts, Change::Resources];
-const MAX_QUEUED_CHANGES: usize = 256;
+/// Their room is allocated at once. A subscriber who misses some takes every list for changed.
+const MAX_QUEUED_CHANGES: usize = 32;
 
 /// Who waits for changes of one server's lists, or for one of its connections.
 #[derive(Clone)]
