@@ -7,13 +7,17 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Each thread holds a few MiB of pages until it ends. Idle ones take turns at the periodic jobs,
 /// so with a longer time none would ever end.
-pub(crate) const THREAD_KEEP_ALIVE: Duration = Duration::from_millis(500);
+pub(crate) const THREAD_KEEP_ALIVE: Duration = Duration::from_millis(250);
 const RELEASE_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Left alone, mimalloc returns memory only when more is freed, so an idle process keeps its peak.
-pub(crate) async fn keep_releasing() {
-    loop {
-        tokio::time::sleep(RELEASE_INTERVAL).await;
-        let _stopping = tokio::task::spawn_blocking(|| mimalloc::collect(true)).await;
-    }
+pub(crate) fn keep_releasing() {
+    // Otherwise it returns only whole huge pages of 2 MiB, and few of those are ever empty.
+    mimalloc::option_set_enabled(mimalloc::sys::mi_option_allow_thp, false);
+    let release = || loop {
+        std::thread::sleep(RELEASE_INTERVAL);
+        mimalloc::collect(true);
+    };
+    let _only_saves_memory =
+        std::thread::Builder::new().name("trunkline-memory".into()).spawn(release);
 }

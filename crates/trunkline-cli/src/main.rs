@@ -58,7 +58,7 @@ fn run(Cli { command, state }: Cli) -> Result<(), Failure> {
         .thread_keep_alive(allocator::THREAD_KEEP_ALIVE)
         .enable_all()
         .build()?;
-    runtime.spawn(allocator::keep_releasing());
+    allocator::keep_releasing();
     let result = runtime.block_on(command.run(&state));
     // A thread may still be waiting for the user to type.
     runtime.shutdown_background();
