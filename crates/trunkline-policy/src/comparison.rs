@@ -17,7 +17,7 @@ use super::near_miss::{RuleText, RuleTexts};
 use super::residual::{Residual, unknown_groups};
 use super::scope::{CEDAR_STEPS, CedarRequest, as_rule};
 use super::spelling::Text;
-use super::syntax::{children, constant, context_path, descendants, names_a_group};
+use super::syntax::{children, constant, context_path, descendants, names_a};
 use super::unchecked::{ExpectedTypes, Unvalidated};
 use super::value::CedarValue;
 
@@ -88,7 +88,7 @@ impl Comparison {
             numbers: Vec::new(),
             expected: OnceLock::new(),
             reads_principal: false,
-            names_a_group: names_a_group(expr),
+            names_a_group: names_a("Group", expr),
             only_matches: only_matches(expr),
         };
         comparison.collect(expr, false);
@@ -263,9 +263,13 @@ impl Comparison {
             return self.numbers.extend(literal.as_float().map(|number| (number, literal)));
         }
         let is_scalar = |it: &Expr| scalar(it).is_some();
+        // Only the caller has attributes.
+        let is_a_user = |it: &Expr| matches!(it, Expr::Literal(_)) && names_a("User", it);
         match expr {
             Expr::HasAttr { expr, .. } if context_path(expr).is_some() => {}
-            Expr::GetAttr { expr, .. } if **expr == Expr::Var(Var::Principal) => {
+            Expr::GetAttr { expr, .. }
+                if **expr == Expr::Var(Var::Principal) || is_a_user(expr) =>
+            {
                 self.reads_principal = true;
             }
             Expr::Like { expr, pattern } => {

@@ -13,7 +13,7 @@ use super::near_miss::RuleText;
 use super::needs::{Needs, Side, Slots};
 use super::residual::{Residual, Results, unknown_groups};
 use super::scope::{Scope, TargetName, as_rule};
-use super::syntax::{descendants, names_a_group};
+use super::syntax::{descendants, names_a};
 use super::{Action, budget};
 
 /// A rule's scope and its `when` and `unless` clauses, as one tree.
@@ -163,7 +163,8 @@ impl Condition {
         if descendants(expr).contains(&&Expr::Var(Var::Context)) {
             return None;
         }
-        let (rule, test) = (as_rule(expr)?.into(), names_a_group(expr).then(|| expr.to_string()));
+        let (rule, test) =
+            (as_rule(expr)?.into(), names_a("Group", expr).then(|| expr.to_string()));
         Some(Self::ForCedar { rule, needs: Needs::of(expr), slot: None, on_groups: test })
     }
 

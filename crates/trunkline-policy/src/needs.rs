@@ -8,7 +8,7 @@ use cedar_policy::pst::{Expr, Var};
 use super::Action;
 use super::condition::Condition;
 use super::scope::Scope;
-use super::syntax::{children, descendants, resource_attribute};
+use super::syntax::{children, descendants, names_a, resource_attribute};
 
 /// A part of a request that many requests share.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,11 +32,15 @@ pub(super) struct Slots([usize; 3]);
 
 impl Needs {
     /// For an expression that reads no argument.
+    ///
+    /// Only the caller and the target have attributes and parents. So what a literal such as
+    /// `User::"ada"` means depends on whether it is one of them.
     pub(super) fn of(expr: &Expr) -> Self {
         let uses = |var| descendants(expr).contains(&&Expr::Var(var));
         let server = (uses(Var::Action) || uses(Var::Resource)).then_some(Side::Server);
-        let target = if needs_name(expr) { Some(Side::Name) } else { server };
-        Self { caller: uses(Var::Principal), target }
+        let names_a_target = Action::ALL.iter().any(|it| names_a(it.resource_type(), expr));
+        let target = if names_a_target || needs_name(expr) { Some(Side::Name) } else { server };
+        Self { caller: uses(Var::Principal) || names_a("User", expr), target }
     }
 
     /// The one side that settles the test, unless it needs both the caller and the target.

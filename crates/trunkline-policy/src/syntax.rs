@@ -57,9 +57,10 @@ pub(super) fn resource_attribute(expr: &Expr) -> Option<&str> {
     }
 }
 
-pub(super) fn names_a_group(expr: &Expr) -> bool {
-    let is_group = |it: &Expr| matches!(it, Expr::Literal(Literal::EntityUID(it)) if it.ty.to_string() == "Group");
-    descendants(expr).into_iter().any(is_group)
+/// Whether it has an entity literal of this type, such as `Group`.
+pub(super) fn names_a(kind: &str, expr: &Expr) -> bool {
+    let is_one = |it: &Expr| matches!(it, Expr::Literal(Literal::EntityUID(it)) if it.ty.to_string() == kind);
+    descendants(expr).into_iter().any(is_one)
 }
 
 /// The value of a literal, or of a set of literals.

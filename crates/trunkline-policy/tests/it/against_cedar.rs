@@ -103,6 +103,18 @@ fn combined(leaf: impl Strategy<Value = String> + 'static) -> impl Strategy<Valu
     })
 }
 
+/// An entity by its variable or by a literal, which may or may not be the caller or the target.
+const ENTITIES: &str = r#"principal; resource; action; User::"ann"; User::"bob"; Tool::"s/t"; Tool::"s/";
+    Prompt::"z/t"; Resource::"s/u"; Group::"dev"; Server::"s"; Action::"call""#;
+const TESTS_OF_AN_ENTITY: &str = r#"# in Group::"dev"; # in [Server::"s", Group::"ops"]; # has name;
+    # is User in Group::"ops"; # is Tool in Server::"s"; #.name == "ann"; #.server == "s"; # has uri;
+    #.name like "t*"; {a: #}.a has server; (if action == Action::"get" then # else Group::"x") has name;
+    # in resource; principal in #; # has name && #.name == principal.name; [#].contains(resource)"#;
+
+fn any_test_of_entities() -> impl Strategy<Value = String> {
+    (one_of(TESTS_OF_AN_ENTITY), one_of(ENTITIES)).prop_map(|(test, it)| test.replace('#', &it))
+}
+
 fn any_rule() -> impl Strategy<Value = String> {
     let effect =
         one_of(r#"permit; permit; permit; forbid; @confirm permit; @approval("g") permit"#);
@@ -118,7 +130,7 @@ fn any_rule() -> impl Strategy<Value = String> {
         == Server::"s"; is Tool; is Resource in Server::"z"; is Tool in Tool::"s/u"; is Server"#,
     );
     let test = || {
-        combined(one_of(
+        let written = one_of(
             r#"true; false; principal in Group::"dev"; principal in [Group::"ops", User::"ann"];
             principal == Group::"dev"; principal.name == "bob"; principal.x; resource in Server::"s";
             resource != Tool::"s/t"; resource is Tool in Server::"z"; resource.server == "z";
@@ -126,7 +138,8 @@ fn any_rule() -> impl Strategy<Value = String> {
             principal.name like "a*"; [principal.name].containsAny(["ann"]); resource.name == "t";
             [resource.name].containsAny(["u"]); [resource.name, "ann"].contains(principal.name);
             resource has uri; action == Action::"get"; $ has n; $ has n && $.n > 0; $.n > 1; $.x"#,
-        ))
+        );
+        combined(prop_oneof![2 => written, 1 => any_test_of_entities()])
     };
     let clauses =
         (one_of(";; when { #0 }; unless { #0 }; when { #0 } unless { #1 }"), test(), test());
@@ -167,6 +180,67 @@ fn any_test() -> impl Strategy<Value = String> {
     }))
 }
 
+/// Compares decisions and lists. The cases share one policy, and so what it remembers.
+fn compare(text: &str, cases: &[Case]) -> Result<(), TestCaseError> {
+    let (ours, cedars) = (crate::policy(text), text.parse().unwrap());
+    for case in cases {
+        let mut is_ever_allowed = false;
+        let all = [json!({}), json!({ "n": 1 }), json!({ "n": 2, "x": false })];
+        for arguments in all.iter().take(if case.action == Action::Read { 1 } else { 3 }) {
+            let verdict = without_reason(case.ours(&ours, arguments));
+            prop_assert_eq!(&verdict, &case.cedars(&cedars, arguments), "{:?} {}", case, arguments);
+            is_ever_allowed |= !matches!(verdict, Verdict::Deny(_));
+        }
+        let is_listed = ours.could_allow(&case.principal(), case.action, case.server, case.name);
+        if is_ever_allowed || !text.contains("context") {
+            prop_assert_eq!(is_listed, is_ever_allowed, "{:?}", case);
+        }
+        prop_assert!(!is_ever_allowed || ours.could_use_server(&case.principal(), case.server));
+    }
+    Ok(())
+}
+
+#[test]
+fn each_test_of_each_entity_agrees_with_cedar() {
+    let cases = [
+        ("bob", vec![], Action::Call, "s", "u"),
+        ("ann", vec!["dev", "ops"], Action::Call, "s", "t"),
+        ("bob", vec!["dev"], Action::Get, "z", "t"),
+        ("ann", vec![], Action::Read, "s", "u"),
+    ];
+    let cases = cases.map(|(user, groups, action, server, name)| Case {
+        user,
+        groups,
+        action,
+        server,
+        name,
+    });
+    for test in TESTS_OF_AN_ENTITY.split(';') {
+        for entity in ENTITIES.split(';') {
+            let rule =
+                format!("(principal, action, resource) when {{ {} }};", test.replace('#', entity));
+            for text in [format!("permit {rule}"), format!("{} forbid {rule}", crate::ALL)] {
+                compare(&text, &cases).unwrap_or_else(|fault| panic!("{text}: {fault}"));
+            }
+        }
+    }
+}
+
+#[test]
+fn a_users_name_has_near_misses_however_it_is_written() {
+    let case = Case { user: "ann", groups: vec![], action: Action::Call, server: "s", name: "t" };
+    for user in ["principal", r#"User::"ann""#] {
+        let test = format!("context.arguments.approver == {user}.name");
+        let policy = crate::policy(&format!(
+            "{} forbid (principal, action, resource) when {{ {test} }};",
+            crate::ALL
+        ));
+        let allows =
+            |approver| case.ours(&policy, &json!({ "approver": approver })) == Verdict::Allow;
+        assert_eq!(["bob", "ANN "].map(allows), [true, false], "{user}");
+    }
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         cases: 200, rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..ProptestConfig::default()
@@ -178,22 +252,7 @@ proptest! {
         rules in prop::collection::vec(any_rule(), 1..5),
         cases in prop::collection::vec(any_case(), 8),
     ) {
-        let text = rules.concat();
-        let (ours, cedars) = (crate::policy(&text), text.parse().unwrap());
-        for case in cases {
-            let mut is_ever_allowed = false;
-            let all = [json!({}), json!({ "n": 1 }), json!({ "n": 2, "x": false })];
-            for arguments in all.iter().take(if case.action == Action::Read { 1 } else { 3 }) {
-                let verdict = without_reason(case.ours(&ours, arguments));
-                prop_assert_eq!(&verdict, &case.cedars(&cedars, arguments), "{:?} {}", case, arguments);
-                is_ever_allowed |= !matches!(verdict, Verdict::Deny(_));
-            }
-            let is_listed = ours.could_allow(&case.principal(), case.action, case.server, case.name);
-            if is_ever_allowed || !text.contains("context") {
-                prop_assert_eq!(is_listed, is_ever_allowed, "{:?}", case);
-            }
-            prop_assert!(!is_ever_allowed || ours.could_use_server(&case.principal(), case.server));
-        }
+        compare(&rules.concat(), &cases)?;
     }
 
     /// Only a near miss, which says that it is one, may be denied where Cedar allows.
