@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use trunkline::model::{Capabilities, Change};
+use trunkline::model::{Capabilities, Change, List};
 use trunkline::wire::{Notification, Object, Raw, Reply, Request, code};
 use trunkline::{Error, Result};
 
-use super::{Naming, uri};
+use super::{Naming, Viewer, uri};
 use crate::upstream::{ListEntry, Upstream};
 
 /// Only [`Catalog::resolve`](super::Catalog::resolve) makes one.
@@ -45,6 +45,21 @@ impl Route {
 
     pub(crate) fn naming(&self) -> Naming {
         self.naming
+    }
+
+    /// Whether routing would let this viewer send a completion or an extension's method too.
+    pub(crate) fn is_open_to(&self, viewer: &Viewer) -> bool {
+        let sees = |list, name: &str| viewer.sees(list, &self.server, name);
+        match &self.target {
+            Target::Completion(Some(prompt)) => sees(List::Prompts, &prompt.name),
+            Target::Completion(None) => {
+                let reference = self.request.params().object("ref").unwrap_or_default();
+                let uri = reference.text("uri").unwrap_or_default();
+                sees(List::Templates, &uri) || sees(List::Resources, &uri)
+            }
+            Target::Extension => viewer.may_send(&self.server, self.request.method()),
+            Target::Tool(_) | Target::Prompt(_) | Target::Resource(_) => false,
+        }
     }
 
     pub(crate) fn set_arguments(&mut self, arguments: Raw) {

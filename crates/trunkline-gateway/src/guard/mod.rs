@@ -1,7 +1,7 @@
 //! The guard: every request to a catalog passes through it, on every transport and in process.
 //!
 //! ```text
-//! request        rate → route → trust → mend → validate → decide → consent → intent → send
+//! request        rate → route → trust → mend → validate → decide → consent → intent → recheck → send
 //! reply, error   unambiguous → asks → inspect → rename → seal → outcome
 //! notification   unambiguous → inspect → rename
 //! ```
@@ -23,6 +23,7 @@ mod mend;
 mod parked;
 mod policy;
 mod rate;
+mod recheck;
 mod reply;
 mod route;
 mod send;
@@ -40,6 +41,7 @@ use trunkline::{Error, Outcome, Result};
 use self::audit_entry::AuditEntry;
 pub use self::confirmation::is_confirmation;
 use self::consent::{Consent, ConsentStore};
+use self::decide::Decided;
 pub(crate) use self::envelope::Rounds;
 pub(crate) use self::parked::Parked;
 use self::policy::ActivePolicy;
@@ -139,40 +141,42 @@ impl GuardedCatalog {
         &self,
         mut request: Request,
         caller: Caller,
-        viewer: Viewer,
+        mut viewer: Viewer,
         watch: &mut Observation<'_>,
     ) -> Result<Reply> {
-        let Guard { rate, rounds, audit, .. } = &*self.guard;
+        let Guard { rate, policy, rounds, audit, .. } = &*self.guard;
         let _running = rounds.parked.begin();
         watch.propagate_context(&mut request);
         let mut audit_entry = AuditEntry::of(&request, &viewer);
         let admitted = rate.check(request, &viewer.principal);
         let admitted = admitted.inspect_err(|error| audit_entry.rate_limited(audit, error))?;
-        let consented = match self.check(admitted, &viewer, &mut audit_entry, watch).await {
-            Ok(Consent::Given(consented)) => consented,
-            Ok(Consent::Asking(reply)) => {
-                let reason = "waiting for the user to confirm";
-                audit_entry.refused(audit, Outcome::InputRequired, reason).await;
-                return Ok(reply);
-            }
-            Err(error) => {
-                audit_entry.refused(audit, error.outcome(), error.message()).await;
-                return Err(error);
-            }
-        };
+        let (consented, decided) =
+            match self.check(admitted, &mut viewer, &mut audit_entry, watch).await {
+                Ok((Consent::Given(consented), decided)) => (consented, decided),
+                Ok((Consent::Asking(reply), _)) => {
+                    let reason = "waiting for the user to confirm";
+                    audit_entry.refused(audit, Outcome::InputRequired, reason).await;
+                    return Ok(reply);
+                }
+                Err(error) => {
+                    audit_entry.refused(audit, error.outcome(), error.message()).await;
+                    return Err(error);
+                }
+            };
         let audited = intent::record(consented, &audit_entry, audit).await?;
+        let rechecked = recheck::check(audited, decided, policy, &mut viewer).await?;
         watch.sending();
-        let received = send::send(audited, caller, &viewer).await;
+        let received = send::send(rechecked, caller, &viewer).await;
         reply::release(received, rounds, &viewer).await.map(|it| mark_private(it, &viewer))
     }
 
     async fn check(
         &self,
         admitted: Admitted,
-        viewer: &Viewer,
+        viewer: &mut Viewer,
         audit_entry: &mut AuditEntry,
         watch: &mut Observation<'_>,
-    ) -> Result<Consent> {
+    ) -> Result<(Consent, Decided)> {
         let Guard { policy, consent, rounds, .. } = &*self.guard;
         audit_entry.step = GuardStep::Route;
         let routed =
@@ -184,9 +188,13 @@ impl GuardedCatalog {
         audit_entry.step = GuardStep::Validate;
         let valid = validate::check(mend::apply(trusted, viewer, audit_entry).await)?;
         audit_entry.step = GuardStep::Decide;
-        let permitted = decide::check(valid, policy, viewer, audit_entry).await?;
+        let (permitted, decided) = decide::check(valid, policy, viewer, audit_entry).await?;
+        // Again, so that nobody is asked to consent to what was revoked while those steps waited.
+        audit_entry.step = GuardStep::Trust;
+        trust::check_pin(permitted.route())?;
         audit_entry.step = GuardStep::Consent;
-        consent::check(permitted, consent, rounds, &viewer.principal, audit_entry).await
+        let consent = consent::check(permitted, consent, rounds, &viewer.principal, audit_entry);
+        Ok((consent.await?, decided))
     }
 }
 

@@ -9,6 +9,7 @@ use trunkline::wire::{Object, Raw, Reply};
 
 use super::consent::ConsentedCall;
 use super::intent::Audited;
+use super::recheck::Rechecked;
 use super::reply::{self, Received};
 use crate::catalog::{Target, Viewer};
 use crate::upstream::Outgoing;
@@ -23,7 +24,8 @@ pub(super) struct Sent {
     pub(super) parked_at: Option<usize>,
 }
 
-pub(super) async fn send(audited: Audited, caller: Caller, viewer: &Viewer) -> Received {
+pub(super) async fn send(rechecked: Rechecked, caller: Caller, viewer: &Viewer) -> Received {
+    let audited = rechecked.into_audited();
     let call = audited.call();
     let outgoing = Outgoing {
         request: call.route.request(),

@@ -89,6 +89,33 @@ async fn notifications_during_a_call_are_checked_filtered_and_renamed() {
 }
 
 #[tokio::test]
+async fn under_a_policy_an_update_during_a_call_has_a_uri_of_at_most_4_kib() {
+    let server = desk().answering(|_, caller| async move {
+        for length in [4096, 4097, 4096, 4097] {
+            caller.notify(Change::Resource(format!("{:a<length$}", "kb://a/")).into()).await;
+        }
+        Ok(reply(r#"{"content": []}"#))
+    });
+    let forbid = |it| {
+        format!(
+            r#"forbid (principal, action == Action::"read", resource) when {{ resource.uri like "*x{it}*" }};"#
+        )
+    };
+    for rules in [0, 100] {
+        let policy =
+            String::from_iter((0..rules).map(forbid)) + "permit (principal, action, resource);";
+        let guarded = Guarded::with(&policy, "", [server.in_process()]).await;
+        let mut call = guarded.stranger().begin(Request::call_tool("desk__search", json!({})));
+        let mut lengths = Vec::new();
+        while let Event::Notification(update) = call.next().await {
+            lengths
+                .extend(update.params().text("uri").map(|it| it.len() - "trunkline://desk/".len()));
+        }
+        assert_eq!(lengths, [4096, 4096], "{rules}");
+    }
+}
+
+#[tokio::test]
 async fn g10_a_key_that_only_some_readers_take_for_another_is_refused() {
     let server = desk();
     let guarded = Guarded::new(&server).await;

@@ -19,6 +19,7 @@ mod guard_near_misses;
 mod guard_replies;
 mod guard_text;
 mod guard_visibility;
+mod guard_waiting;
 mod guarded;
 mod http;
 mod http_servers;

@@ -57,6 +57,10 @@ impl LivePolicy {
         self.current.load_full()
     }
 
+    pub(super) fn is_current(&self, policy: &Policy) -> bool {
+        std::ptr::eq(&**self.current.load(), policy)
+    }
+
     async fn load(&self, source: Source) {
         // A panic in Cedar's parser must not end the polling.
         let unusable =

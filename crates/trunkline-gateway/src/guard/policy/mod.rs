@@ -39,9 +39,18 @@ impl ActivePolicy {
         self.0.as_ref().map(|(live, _)| live.faults.borrow().clone()).unwrap_or_default()
     }
 
-    /// One request is judged by one policy from its first step to its last.
     pub(crate) fn viewer(&self, principal: &Principal) -> Viewer {
         Viewer::new(principal.clone(), self.in_mode(PolicyMode::Enforce))
+    }
+
+    /// Gives the viewer the policy that is enforced, and says whether that is another than they had.
+    pub(super) fn update(&self, viewer: &mut Viewer) -> bool {
+        let is_outdated = (self.0.as_ref().zip(viewer.policy()))
+            .is_some_and(|((live, _), theirs)| !live.is_current(theirs));
+        if is_outdated {
+            *viewer = self.viewer(&viewer.principal);
+        }
+        is_outdated
     }
 
     pub(crate) fn in_mode(&self, mode: PolicyMode) -> Option<Arc<Policy>> {

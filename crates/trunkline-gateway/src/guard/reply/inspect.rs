@@ -1,10 +1,10 @@
 //! Removes from a reply or a notification what this caller may not see.
 
 use std::collections::HashMap;
-use trunkline::{Result, work};
 
 use trunkline::model::{Change, List};
 use trunkline::wire::{Notification, Raw, Reply};
+use trunkline::{Result, work};
 
 use super::asks::AsksChecked;
 use super::unambiguous::Unambiguous;
@@ -15,7 +15,8 @@ use crate::upstream::Upstream;
 const MAX_COMPLETIONS: usize = 1000;
 /// A policy reads no longer URI, so expanding a template stops past this.
 const MAX_URI_LENGTH: usize = 64 << 10;
-const SHORT_URI_LENGTH: usize = 1024;
+/// An update during a call is decided on the serving thread, so one with a longer URI is dropped.
+const MAX_UPDATED_URI_LENGTH: usize = 4 << 10;
 
 pub(super) struct Inspected<T>(T);
 
@@ -50,10 +51,9 @@ pub(super) fn check_notification(
     viewer: &Viewer,
 ) -> Option<Inspected<Notification>> {
     let notification = notification.into_inner();
-    // This can't move to another thread, so a long URI that takes long to decide stays hidden.
     let sees = |uri: &str| {
-        let sees = || viewer.sees(List::Resources, server, uri);
-        if uri.len() <= SHORT_URI_LENGTH { sees() } else { work::try_inline(sees) == Some(true) }
+        (uri.len() <= MAX_UPDATED_URI_LENGTH || viewer.policy().is_none())
+            && viewer.sees(List::Resources, server, uri)
     };
     match Change::of(&notification) {
         Some(Change::Resource(uri)) if !sees(&uri) => None,
