@@ -72,9 +72,12 @@ impl Gateway {
     pub fn redacted_arguments(&self, request: &Approval) -> Option<Raw> {
         let mut entry = None;
         if request.method == method::CALL_TOOL {
-            let view = self.view(Some(&request.server))?;
-            let tools = view.catalog.table(List::Tools, &Principal::local());
-            entry = Some(tools.get(&request.name)?.entry.clone());
+            let servers = self.upstreams();
+            let server = servers.iter().find(|it| it.name() == request.server)?;
+            let tools = server.lists.listed(List::Tools, &Principal::local())?;
+            let listed = tools.entries.iter().find(|it| it.name == request.name)?;
+            // Its pinned form may name secrets that the listed one doesn't.
+            entry = server.pins.served_entry(List::Tools, listed).or_else(|| Some(listed.clone()));
         }
         self.audit().redacted(request.arguments.as_ref()?, entry.as_ref().map(|it| &it.secrets))
     }

@@ -37,7 +37,7 @@ impl Catalog {
         if let Some(server) = self.view.only_server() {
             let mut reply = server.instances.discover(request, &viewer.principal).await?;
             if self.launcher.pins().is_some() {
-                self.list_for_counting(viewer).await;
+                self.list_for_counting(&self.view.servers, viewer).await;
                 self.filter_instructions(server, &mut reply, viewer).await;
             }
             if self.has_an_app(viewer).await {
@@ -47,10 +47,11 @@ impl Catalog {
         }
         let latest = Some(self.launcher.settings.started + STARTUP_WAIT);
         self.await_starting_servers(List::Tools, &viewer.principal, latest).await;
-        self.list_for_counting(viewer).await;
+        let used = viewer.used(self.view.servers.clone()).await;
+        self.list_for_counting(&used, viewer).await;
         let mut result = Object::from(GATEWAY.clone());
         apps::declare(&mut result);
-        if let Some(instructions) = self.instructions(viewer).await {
+        if let Some(instructions) = self.instructions(used, viewer).await {
             result.insert("instructions", instructions);
         }
         // The instructions say who is down at this moment.
@@ -68,12 +69,7 @@ impl Catalog {
 
     /// Under a desktop client nobody sees the log, so this is how a user learns that a server is
     /// down. That comes first, since clients cut long instructions short.
-    async fn instructions(&self, viewer: &Viewer) -> Option<Raw> {
-        let (owner, input) = (viewer.principal.name(), (self.view.servers.clone(), viewer.clone()));
-        let (used, _) = work::compute(owner, 0, input, |(servers, viewer)| {
-            Vec::from_iter(servers.iter().filter(|server| viewer.uses(server)).cloned())
-        })
-        .await;
+    async fn instructions(&self, used: Vec<Arc<Upstream>>, viewer: &Viewer) -> Option<Raw> {
         let servers = || used.iter();
         let names = |matches: &dyn Fn(&Upstream) -> bool| {
             let servers = servers().filter(|server| matches(server));
@@ -107,11 +103,12 @@ impl Catalog {
         };
         let withheld = servers().filter(is_withheld).count();
         parts.extend(self.withheld_notice(viewer, withheld).await);
-        let joined = work::compute(owner, 0, (parts, used), |(parts, servers)| {
-            let own = servers.iter().filter_map(|server| own_instructions(server));
-            let all = Vec::from_iter(parts.iter().cloned().chain(own));
-            (!all.is_empty()).then(|| Raw::from(all.join("\n\n")))
-        });
+        let joined =
+            work::compute(viewer.principal.name(), 0, (parts, used), |(parts, servers)| {
+                let own = servers.iter().filter_map(|server| own_instructions(server));
+                let all = Vec::from_iter(parts.iter().cloned().chain(own));
+                (!all.is_empty()).then(|| Raw::from(all.join("\n\n")))
+            });
         joined.await.0
     }
 
@@ -135,11 +132,10 @@ impl Catalog {
         }
     }
 
-    async fn list_for_counting(&self, viewer: &Viewer) {
+    async fn list_for_counting(&self, used: &[Arc<Upstream>], viewer: &Viewer) {
         let is_pinned =
             |it: &&Arc<Upstream>| self.launcher.pins().is_some() && it.instances.is_ready();
-        let servers = self.view.servers.iter().filter(is_pinned).filter(|it| viewer.uses(it));
-        let lists = servers.flat_map(|server| {
+        let lists = used.iter().filter(is_pinned).flat_map(|server| {
             let unseen = |list: &List| server.lists.cached(*list, &viewer.principal).is_none();
             let lists = ItemKind::LISTS.into_iter().filter(unseen);
             lists.map(|list| server.lists.refresh(list, &viewer.principal, Refresh::IfExpired))

@@ -70,7 +70,11 @@ impl Catalog {
         let wanted = Filter::of(request.params())?;
         let mut lists = wanted.clone();
         lists.uris.clear();
-        let sessions = Box::pin(self.follow_sessions(lists, &request, &caller, viewer));
+        // A legacy client has one subscription to the lists, and another for each resource.
+        let has_roots = lists.tools && request.capabilities().answers(AskKind::Roots);
+        let askers =
+            if has_roots { Box::pin(self.may_ask_for_roots(viewer)).await } else { Vec::new() };
+        let sessions = Box::pin(self.follow_sessions(lists, &askers, &caller, viewer));
         let listening: BoxFuture<'_, ()> = match self.view.only_server() {
             Some(server) => {
                 Box::pin(listen_to_only_server(server, wanted, request, &caller, sessions))
@@ -126,23 +130,22 @@ impl Catalog {
         groups
     }
 
-    /// Tells the caller of list changes in their sessions, and the servers of the caller's roots.
+    async fn may_ask_for_roots(&self, viewer: &Viewer) -> Vec<Arc<Upstream>> {
+        let may_ask = |it: &&Arc<Upstream>| it.instances.allowed_asks().contains(&AskKind::Roots);
+        viewer.used(self.view.servers.iter().filter(may_ask).cloned().collect()).await
+    }
+
+    /// Tells the caller of list changes in their sessions, and the `askers` of the caller's roots.
     /// It subscribes at once, and sends nothing until it is polled.
     fn follow_sessions<'a>(
         &'a self,
         wanted: Filter,
-        request: &Request,
+        askers: &'a [Arc<Upstream>],
         caller: &'a Caller,
         viewer: &'a Viewer,
     ) -> impl Future<Output = ()> + use<'a> {
-        // A legacy client has one subscription to the lists, and another for each resource.
-        let has_roots = wanted.tools && request.capabilities().answers(AskKind::Roots);
-        let may_ask = |it: &&Arc<Upstream>| {
-            has_roots && it.instances.allowed_asks().contains(&AskKind::Roots) && viewer.uses(it)
-        };
-        let askers = self.view.servers.iter().filter(may_ask);
         let roots =
-            join_all(askers.map(|server| server.instances.follow_roots(caller.principal())));
+            join_all(askers.iter().map(|server| server.instances.follow_roots(caller.principal())));
         let mut changes = self.launcher.events.session_changes.subscribe();
         let lists = async move {
             loop {

@@ -22,7 +22,7 @@ mod viewer;
 
 use std::sync::Arc;
 
-use trunkline::{Error, Outcome, Result, work};
+use trunkline::{Error, Outcome, Result};
 
 pub(crate) use self::apps::AppServers;
 pub(crate) use self::cache::Caches;
@@ -33,15 +33,15 @@ use crate::upstream::Launcher;
 
 pub(crate) struct Catalog {
     pub(crate) view: View,
-    /// Tells its tables from those of the other views.
-    id: u64,
+    /// Tells its tables from those of the other views, and tells them when it is gone.
+    identity: Arc<()>,
     caches: Arc<Caches>,
     launcher: Arc<Launcher>,
 }
 
 impl Catalog {
     pub(crate) fn new(view: View, launcher: Arc<Launcher>, caches: Arc<Caches>) -> Self {
-        Self { view, id: work::unique_id(), caches, launcher }
+        Self { view, identity: Arc::default(), caches, launcher }
     }
 
     /// Fails if this is one server's catalog, and the viewer may never use that server.
@@ -56,7 +56,9 @@ impl Catalog {
 /// Its tables would keep servers alive that a reload has removed.
 impl Drop for Catalog {
     fn drop(&mut self) {
-        self.caches.tables.remove_where(|table| table.origin.catalog == self.id);
+        // First, since the sweep may run on another thread at once.
+        drop(std::mem::take(&mut self.identity));
+        self.caches.request_sweep(0);
     }
 }
 

@@ -6,7 +6,7 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use trunkline::model::List;
 use trunkline::wire::{Request, keys, method};
-use trunkline::{Error, Outcome, Result};
+use trunkline::{Error, Outcome, Result, work};
 use trunkline_policy::ambiguous_arguments;
 
 use super::apps::AppSupport;
@@ -45,7 +45,10 @@ impl Catalog {
                 };
                 // The guard refuses a withheld tool, and this error would quote its schema.
                 if !server.pins.withholds_entry(&tool) {
-                    tool.mirrored.check(&request)?;
+                    match work::try_inline(|| tool.mirrored.check(&request)) {
+                        Some(checked) => checked?,
+                        None => Box::pin(check_headers_elsewhere(&tool, &request, viewer)).await?,
+                    }
                 }
                 (server, Target::Tool(tool))
             }
@@ -166,8 +169,9 @@ impl Catalog {
         let principal = &viewer.principal;
         let mut candidates = Vec::from_iter(self.view.candidates(name));
         candidates.sort_by_key(|(index, _)| *index);
+        let used = viewer.used(candidates.into_iter().map(|(_, it)| it.clone()).collect()).await;
         let mut listing = FuturesUnordered::new();
-        for (_, server) in candidates.into_iter().filter(|(_, it)| viewer.uses(it)) {
+        for server in &used {
             listing.push(async move {
                 server.instances.settled().await;
                 server.lists.refresh(list, principal, Refresh::Now).await;
@@ -240,6 +244,15 @@ impl Catalog {
         request.params_mut().insert("ref", reference.with(key, original));
         Ok((server, prompt))
     }
+}
+
+async fn check_headers_elsewhere(
+    tool: &Arc<ListEntry>,
+    request: &Request,
+    viewer: &Viewer,
+) -> Result<()> {
+    let (tool, request) = (tool.clone(), request.clone());
+    work::offload(viewer.principal.name(), move || tool.mirrored.check(&request)).await
 }
 
 fn destination(row: &Row) -> Destination {

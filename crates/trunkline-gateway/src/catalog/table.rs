@@ -81,6 +81,11 @@ impl Table {
         viewer.may_see(self.origin.list, &row.server, &row.entry.name).await.then_some(row)
     }
 
+    /// Also counts the steps of freeing it, if it is.
+    pub(super) fn is_outdated(&self, generation: u64) -> bool {
+        self.origin.is_outdated(generation) && work::spend(20 * self.rows.len()).is_ok()
+    }
+
     /// What it holds beside the servers' lists.
     pub(super) fn bytes(&self) -> usize {
         let rows = self.rows.iter().map(|row| ROW_BYTES + 2 * row.name.len());

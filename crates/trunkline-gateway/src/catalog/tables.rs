@@ -14,7 +14,7 @@ use crate::upstream::{Inventory, Launcher, Upstream};
 
 /// What a table was made from. It keeps no list alive, and no address from being used again.
 pub(super) struct Origin {
-    pub(super) catalog: u64,
+    catalog: Weak<()>,
     pub(super) list: List,
     /// Of the pins that its rows were judged by.
     generation: u64,
@@ -24,7 +24,7 @@ pub(super) struct Origin {
 
 /// All that it takes to build a table, on any thread.
 struct Builder {
-    catalog: u64,
+    catalog: Weak<()>,
     list: List,
     naming: Naming,
     /// Each with its index in the view, in that order.
@@ -68,7 +68,7 @@ impl Catalog {
         };
         let mut sources = Vec::from_iter(servers.map(listed));
         sources.sort_unstable_by_key(|(index, _)| *index);
-        let origin = Origin { catalog: self.id, list, generation, sources };
+        let origin = Origin { catalog: Arc::downgrade(&self.identity), list, generation, sources };
         let cached = self.caches.tables.get(&origin, |it| it.origin == origin).ok_or_else(|| {
             let indexes = origin.sources.iter().map(|(index, _)| *index);
             Box::pin(self.builder(indexes, list, principal).build())
@@ -89,7 +89,7 @@ impl Catalog {
     ) -> Builder {
         let server = |index: usize| Some((index, self.view.servers.get(index)?.clone()));
         Builder {
-            catalog: self.id,
+            catalog: Arc::downgrade(&self.identity),
             list,
             naming: self.view.naming,
             servers: indexes.filter_map(server).collect(),
@@ -112,7 +112,7 @@ impl Builder {
     }
 
     fn table(&self) -> Arc<Table> {
-        let Self { catalog, list, .. } = *self;
+        let list = self.list;
         // Read before the rows are judged, so that a table is never taken for newer than it is.
         let generation = pins_generation(&self.launcher);
         let listed =
@@ -121,17 +121,16 @@ impl Builder {
         let origin = || {
             let sources = self.servers.iter().zip(&listed);
             let sources = sources.map(|((at, _), (_, it))| (*at, it.as_ref().map(Arc::downgrade)));
-            Origin { catalog, list, generation, sources: sources.collect() }
+            Origin { catalog: self.catalog.clone(), list, generation, sources: sources.collect() }
         };
         let (key, tables) = (origin(), &self.caches.tables);
         tables.get(&key, |it| it.origin == key).unwrap_or_else(|| {
             let table = Table::new(origin(), self.naming, &listed);
             // Even the largest is kept, since each call would build it again. Its lists are limited.
             let bytes = table.bytes().min(MAX_TABLES / 2);
-            if work::spend(0).is_ok() {
-                tables.remove_where(|it| it.origin.is_outdated(generation));
-            }
-            tables.insert(&key, table, bytes)
+            let table = tables.insert(&key, table, bytes);
+            self.caches.request_sweep(generation);
+            table
         })
     }
 }
@@ -141,9 +140,12 @@ impl Origin {
         size_of_val(&*self.sources)
     }
 
-    fn is_outdated(&self, generation: u64) -> bool {
+    pub(super) fn is_outdated(&self, generation: u64) -> bool {
+        let _stops_the_sweep = work::spend(self.sources.len());
         let mut lists = self.sources.iter().flat_map(|(_, list)| list);
-        self.generation < generation || lists.any(|list| list.strong_count() == 0)
+        self.generation < generation
+            || self.catalog.strong_count() == 0
+            || lists.any(|list| list.strong_count() == 0)
     }
 
     fn addresses(&self) -> impl Iterator<Item = (usize, Option<*const Inventory>)> {
@@ -153,14 +155,15 @@ impl Origin {
 
 impl PartialEq for Origin {
     fn eq(&self, other: &Self) -> bool {
-        (self.catalog, self.list, self.generation) == (other.catalog, other.list, other.generation)
+        (self.catalog.as_ptr(), self.list, self.generation)
+            == (other.catalog.as_ptr(), other.list, other.generation)
             && self.addresses().eq(other.addresses())
     }
 }
 
 impl Hash for Origin {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        (self.catalog, self.list, self.generation).hash(state);
+        (self.catalog.as_ptr(), self.list, self.generation).hash(state);
         self.addresses().for_each(|address| address.hash(state));
     }
 }

@@ -66,6 +66,15 @@ impl Viewer {
         self.policy().is_none_or(|policy| policy.could_use_server(&self.principal, server.name()))
     }
 
+    /// Those of these servers that it [uses](Viewer::uses), on another thread if that takes long.
+    pub(super) async fn used(&self, servers: Vec<Arc<Upstream>>) -> Vec<Arc<Upstream>> {
+        let used = work::compute(self.principal.name(), 0, self.clone(), move |viewer| {
+            let servers = servers.iter().take_while(|_| work::spend(10).is_ok());
+            servers.filter(|server| viewer.uses(server)).cloned().collect()
+        });
+        used.await.0
+    }
+
     /// No rule can speak of a method that the guard doesn't know, so the server's entry has to.
     pub(super) fn may_send(&self, server: &Upstream, method: &str) -> bool {
         self.policy.is_none()

@@ -26,7 +26,7 @@ impl Generation {
         launcher: &Arc<Launcher>,
         before: Option<&Self>,
     ) -> Self {
-        let caches = before.map(|before| before.caches.clone()).unwrap_or_default();
+        let caches = before.map(|before| before.caches.clone()).unwrap_or_else(Caches::start);
         let before = before.filter(|before| Arc::ptr_eq(&before.guard, &guard));
         let guarded = |(name, view): (Option<String>, View)| {
             let old =
