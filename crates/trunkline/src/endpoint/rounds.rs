@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::model::{Answer, Ask, AskKind};
 use crate::schema::Schema;
 use crate::wire::{Object, Raw, Reply, Request};
-use crate::{Error, Limits, Outcome, Result};
+use crate::{Error, Limits, Outcome, Result, work};
 
 /// The delay, for each round so far, before retrying when the server asked nothing.
 const RETRY_DELAY: Duration = Duration::from_millis(50);
@@ -59,7 +59,12 @@ pub(crate) fn require_another(rounds: usize, limit: usize) -> Result<()> {
 }
 
 /// Whether the answer is valid for the ask. Fails if a form's schema can't be compiled.
-pub(crate) fn fits(ask: &Ask, answer: &Answer) -> Result<bool> {
+pub(crate) async fn fits(ask: &Ask, answer: &Answer, owner: &str) -> Result<bool> {
+    let (size, input) = (ask.params.size() + answer.size(), (ask.clone(), answer.clone()));
+    work::compute(owner, size, input, |(ask, answer)| check(ask, answer)).await.0
+}
+
+fn check(ask: &Ask, answer: &Answer) -> Result<bool> {
     Ok(match (ask.kind(), answer.text("action").as_deref(), ask.schema()) {
         (AskKind::Form, Some("accept"), Some(schema)) => {
             Schema::compile(schema, &Limits::default())?

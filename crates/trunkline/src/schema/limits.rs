@@ -3,11 +3,15 @@
 use serde_json::Value;
 
 use crate::wire::Raw;
-use crate::work::Budget;
+use crate::work::{self, Budget, Interrupted};
 
 /// A check may take these steps, and more for each byte.
 const BASE_STEPS: usize = 20_000_000;
 const STEPS_PER_BYTE: usize = 32;
+
+/// What compiling a schema costs for each byte. One with a pattern also has that parsed.
+const COMPILE_STEPS: usize = 8;
+const COMPILE_STEPS_WITH_PATTERNS: usize = 100;
 
 /// The memory that a decoded schema may take. That is about a megabyte of ordinary text.
 pub(super) const MAX_SCHEMA_BYTES: usize = 32 << 20;
@@ -17,6 +21,14 @@ pub(super) const BYTES_PER_PART: usize = 144;
 
 pub(super) fn budget_for(json: &str) -> Budget {
     Budget::new(json.len().saturating_mul(STEPS_PER_BYTE).saturating_add(BASE_STEPS))
+}
+
+/// Comes before compiling, most of which can't be interrupted.
+pub(super) fn spend_on_compiling(schema: &Raw) -> Result<(), Interrupted> {
+    let json = schema.json();
+    work::spend(json.len().saturating_mul(COMPILE_STEPS))?;
+    let steps = if json.contains("\"pattern") { COMPILE_STEPS_WITH_PATTERNS } else { 0 };
+    work::spend(json.len().saturating_mul(steps))
 }
 
 pub(super) fn out_of_steps(budget: &Budget) -> String {

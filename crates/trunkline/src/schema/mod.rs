@@ -30,6 +30,8 @@ use self::plain::Plain;
 use crate::wire::{Raw, excerpt};
 use crate::{Error, Limits, Outcome, Result};
 
+const INTERRUPTED: &str = "compiling it was interrupted";
+
 /// A compiled JSON Schema.
 #[derive(Debug)]
 pub struct Schema(Validator);
@@ -45,9 +47,12 @@ enum Validator {
 
 impl Schema {
     /// Compiles a schema, or says why it can't be used.
+    ///
+    /// It counts its steps with [`spend`](crate::work::spend), and fails if it is interrupted.
     pub fn compile(source: &Raw, limits: &Limits) -> Result<Self> {
         let unusable =
             |reason: &str| Error::protocol(format!("the schema is unusable: {}", excerpt(reason)));
+        limits::spend_on_compiling(source).map_err(|_| unusable(INTERRUPTED))?;
         let schema = limits::decode(source, limits.nesting).map_err(|reason| unusable(&reason))?;
         match Plain::compile(&schema) {
             Ok(plain) => Ok(Self(Validator::Plain(plain))),

@@ -1,6 +1,5 @@
 //! [`Context`]: asks, progress, logging and cancellation for a running handler.
 
-use std::future::ready;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
@@ -61,16 +60,19 @@ impl Context {
             false => Some(None),
         };
         let schema = schema::derive::form::<T>().map_err(ToolError::from);
-        let values =
-            schema.and_then(|it| self.rounds.ask(key, Ask::form(message.as_ref(), it), read));
-        let declined = || ToolError::new(format!("The user did not answer: {}", message.as_ref()));
-        ready(values.and_then(|values| values.ok_or_else(declined)))
+        let (message, owner) = (message.as_ref().to_owned(), self.principal().name());
+        let asked = schema.map(|it| self.rounds.ask(key, Ask::form(&message, it), owner, read));
+        async move {
+            let declined = || ToolError::new(format!("The user did not answer: {message}"));
+            let asked = asked?;
+            asked.await?.ok_or_else(declined)
+        }
     }
 
     /// Asks anything: a form with a schema of your own, a URL, the client's model or its roots.
     /// A refusal is returned as an answer. If the client can't be asked, the call fails with -32021.
     pub fn ask_with(&self, key: &str, ask: Ask) -> impl Future<Output = ToolResult<Answer>> + Send {
-        ready(self.rounds.ask(key, ask, Some))
+        self.rounds.ask(key, ask, self.principal().name(), Some)
     }
 
     /// Whether the client declared that it answers this kind of ask.

@@ -47,7 +47,7 @@ pub(super) struct Offering {
     pub(super) handler: Erased,
     pub(super) input: Option<Arc<Schema>>,
     /// Only for a schema written by hand. A derived one fits by construction.
-    pub(super) output: Option<Schema>,
+    pub(super) output: Option<Arc<Schema>>,
     pub(super) mirrored: MirroredArguments,
     pub(super) template: Option<Template>,
 }

@@ -57,28 +57,30 @@ impl Rounds {
     }
 
     /// The answer, converted by `read`. Without a valid one, an error that ends the round.
+    ///
+    /// The question is put, and its answer kept, even if the future is never awaited.
     pub(super) fn ask<T>(
         &self,
         key: &str,
         ask: Ask,
-        read: impl FnOnce(Answer) -> Option<T>,
-    ) -> ToolResult<T> {
+        owner: &str,
+        read: impl FnOnce(Answer) -> Option<T> + Send,
+    ) -> impl Future<Output = ToolResult<T>> + Send {
         let question = fingerprint(key, &ask);
-        let Round { state, offered, open } = &mut *self.0.lock();
-        let was_asked = state.asked.as_ref().is_none_or(|asked| asked.contains(&question));
-        let earlier = state.answers.remove(&question);
-        if let Some(raw) = earlier.or_else(|| was_asked.then(|| offered.remove(key))?)
-            && let Some(answer) = raw.object().map(Answer)
-            && fits(&ask, &answer)?
-            && let Some(value) = read(answer)
-        {
-            state.answers.insert(question, raw);
-            return Ok(value);
+        let answer = self.0.lock().answer(key, &question);
+        if answer.is_none() {
+            self.0.lock().put(key, &question, &ask);
         }
-        if open.iter().all(|(open, _)| open != key) {
-            open.push((key.to_owned(), ask));
+        async move {
+            if let Some(answer) = answer
+                && fits(&ask, &answer, owner).await?
+                && let Some(value) = read(answer)
+            {
+                return Ok(value);
+            }
+            self.0.lock().put(key, &question, &ask);
+            Err(ToolError::new(format!("The question {key:?} has no answer yet.")))
         }
-        Err(ToolError::new(format!("The question {key:?} has no answer yet.")))
     }
 
     pub(super) fn recall(&self, key: &str) -> Option<Raw> {
@@ -113,6 +115,26 @@ impl Rounds {
         let state =
             dispatcher.sealer.seal_state(PURPOSE, caller.principal(), request, &state, lifetime)?;
         Ok(Reply::input_required(asks, Some(&state)))
+    }
+}
+
+impl Round {
+    /// It is kept for later rounds, each of which checks it again.
+    fn answer(&mut self, key: &str, question: &str) -> Option<Answer> {
+        let SealedState { asked, answers, .. } = &mut self.state;
+        let was_asked = asked.as_ref().is_none_or(|asked| asked.iter().any(|it| it == question));
+        if was_asked && !answers.contains_key(question) {
+            answers.insert(question.into(), self.offered.remove(key)?);
+        }
+        answers.get(question)?.object().map(Answer)
+    }
+
+    /// Puts a question, and forgets any answer that it had.
+    fn put(&mut self, key: &str, question: &str, ask: &Ask) {
+        self.state.answers.remove(question);
+        if self.open.iter().all(|(open, _)| open != key) {
+            self.open.push((key.to_owned(), ask.clone()));
+        }
     }
 }
 

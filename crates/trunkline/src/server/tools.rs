@@ -1,9 +1,11 @@
 //! Tools: adding one, and calling it with checked arguments.
 
+use std::sync::Arc;
+
 use super::dispatch::Dispatcher;
 use super::registry::Offering;
 use super::{Handler, Offerings, ToolError, ToolResult};
-use crate::endpoint::Caller;
+use crate::endpoint::{Caller, Principal};
 use crate::model::{List, Tool};
 use crate::schema::{MirroredArguments, Schema};
 use crate::wire::{Raw, Reply, Request};
@@ -22,7 +24,7 @@ impl Offerings {
 }
 
 fn offering(mut tool: Tool, mut handler: super::handler::Erased) -> Result<Offering> {
-    let output = tool.output_schema().map(compile).transpose()?;
+    let output = tool.output_schema().map(compile).transpose()?.map(Arc::new);
     let derived = handler.signature.input.take().map_or(NO_ARGUMENTS, Raw::from);
     let input = tool.input_schema().cloned().unwrap_or(derived);
     if input.object().is_none_or(|schema| schema.text("type").as_deref() != Some("object")) {
@@ -52,8 +54,9 @@ impl Dispatcher {
             static NONE: Raw = Raw::EMPTY_OBJECT;
             let arguments = request.arguments().unwrap_or(&NONE);
             offering.check(arguments, &caller).await?;
+            let principal = caller.principal().clone();
             let reply = self.run(&offering.handler, request, caller, arguments).await?;
-            offering.check_output(reply)
+            offering.check_output(reply, &principal).await
         };
         result.await.or_else(|error| error.into_tool_result(request))
     }
@@ -62,22 +65,24 @@ impl Dispatcher {
 impl Offering {
     pub(super) async fn check(&self, arguments: &Raw, caller: &Caller) -> ToolResult<()> {
         let Some(schema) = &self.input else { return Ok(()) };
-        let (owner, size) = (caller.principal().name(), arguments.json().len());
-        let input = (schema.clone(), arguments.clone());
-        let (checked, _) = work::compute(owner, size, input, |(schema, it)| schema.check(it)).await;
-        checked.map_err(ToolError::invalid_arguments)
+        check(schema, arguments, caller.principal()).await.map_err(ToolError::invalid_arguments)
     }
 
-    fn check_output(&self, reply: Reply) -> ToolResult<Reply> {
+    async fn check_output(&self, reply: Reply, principal: &Principal) -> ToolResult<Reply> {
         if let Some(schema) = &self.output
             && reply.is_complete()
             && reply.outcome() == Outcome::Ok
         {
             let value = reply.get("structuredContent").ok_or("it returned no structured result")?;
-            schema
-                .check(value)
+            check(schema, value, principal)
+                .await
                 .map_err(|it| format!("its result breaks its output schema: {it}"))?;
         }
         Ok(reply)
     }
+}
+
+async fn check(schema: &Arc<Schema>, value: &Raw, principal: &Principal) -> Result<()> {
+    let (size, input) = (value.json().len(), (schema.clone(), value.clone()));
+    work::compute(principal.name(), size, input, |(schema, it)| schema.check(it)).await.0
 }

@@ -257,22 +257,6 @@ fn any_schema() -> impl Strategy<Value = Value> {
     })
 }
 
-fn any_pattern() -> impl Strategy<Value = String> {
-    let atoms = ["a", "b", "é", ".", "[^a]", r"\w", r"\p{L}", "^", "$", r"\b", ""];
-    select(atoms.map(String::from).to_vec()).prop_recursive(3, 12, 2, |inner| {
-        let opener = select(&["(", "(?:", "(?=", "(?!", "(?<=", "(?<!"][..]);
-        let count = select(&["*", "+", "?", "*?", "{2}", "{0,2}", "{2,}"][..]);
-        prop_oneof![
-            2 => (inner.clone(), inner.clone()).prop_map(|(a, b)| a + &b),
-            1 => (inner.clone(), inner.clone()).prop_map(|(a, b)| format!("(?:{a}|{b})")),
-            1 => (opener, inner.clone()).prop_map(|(opener, it)| format!("{opener}{it})")),
-            // `regress` may never end if what is repeated can be empty.
-            2 => (inner, select(&["a", "."][..]), count)
-                .prop_map(|(it, last, count)| format!("(?:{it}{last}){count}")),
-        ]
-    })
-}
-
 proptest! {
     #![proptest_config(Config {
         cases: 300,
@@ -280,24 +264,6 @@ proptest! {
         failure_persistence: None,
         ..Config::default()
     })]
-
-    #[test]
-    fn any_pattern_gives_the_verdicts_of_javascript(
-        (a, b) in (any_pattern(), any_pattern()),
-        form in select(&["A|^B$", "^AB$", r"^(A)B\1$"][..]),
-    ) {
-        let pattern = form.replace('A', &a).replace('B', &b);
-        let schema = lenient(&json!({"pattern": pattern}));
-        prop_assume!(schema.faults().is_none_or(|it| !it.contains("repeated group")));
-        let javascript = regress::Regex::with_flags(&pattern, "u").unwrap();
-        for text in ["", "a", "b", "é", "aa", "ab", "ba", "a b", "aba", "éaé", "abab", "aaab"] {
-            let ours = schema.mend(&text.into()).fit;
-            if !ours.as_ref().is_ok_and(|it| it.texts().contains(text)) {
-                let theirs = javascript.find(text).is_some();
-                prop_assert_eq!(ours.is_ok(), theirs, "{} on {:?}", pattern, text);
-            }
-        }
-    }
 
     #[test]
     fn a_sound_schema_is_checked_in_full_and_breaking_a_part_refuses_nothing_more(

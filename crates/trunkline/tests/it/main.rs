@@ -28,6 +28,8 @@ mod mending;
 mod message_limits;
 #[cfg(feature = "auth")]
 mod oauth;
+#[cfg(feature = "full-schema")]
+mod patterns;
 mod peer;
 mod plain_schemas;
 #[cfg(feature = "full-schema")]

@@ -6,6 +6,8 @@ use trunkline::schema::{LenientSchema, Schema};
 use trunkline::wire::Raw;
 use trunkline::work::{self, try_inline};
 
+const DRAFT_4: &str = "http://json-schema.org/draft-04/schema#";
+
 fn lenient(schema: &Value) -> LenientSchema {
     LenientSchema::new(&schema.into(), &Limits::default())
 }
@@ -111,10 +113,9 @@ fn every_kind_of_long_check_is_interrupted() {
     let numbers = Raw::from(json!(Vec::from_iter(0..10_000)));
     let text = Raw::from("a".repeat(2000));
     let bounds = Vec::from_iter((0..100).map(|it| json!({"minimum": -it})));
-    let draft_4 = "http://json-schema.org/draft-04/schema#";
     for (schema, value) in [
         (json!({"items": {"allOf": bounds}}), list("0", 500)),
-        (json!({"$schema": draft_4, "items": {"allOf": bounds}}), list("0", 1000)),
+        (json!({"$schema": DRAFT_4, "items": {"allOf": bounds}}), list("0", 1000)),
         (json!({"uniqueItems": true}), numbers),
         (json!({"not": {"pattern": "[a-z]{1,200}@"}}), text.clone()),
         (json!({"pattern": r"(?=a*$)(a)\1$"}), Raw::from("a".repeat(400))),
@@ -141,6 +142,59 @@ fn a_check_past_its_budget_is_refused_and_names_the_limit() {
     schema["unevaluatedItems"] = false.into();
     let fault = strict(&schema).check(&spaced).unwrap_err();
     assert!(fault.message().contains("limit of 20320064 steps"), "{fault}");
+}
+
+#[test]
+fn the_patterns_of_an_old_draft_share_one_budget_and_passing_it_refuses() {
+    // Comparing what a group took is a quick way to spend steps.
+    let (pattern, text) = (r"^(a*)a*\1!|DROP", |length| "a".repeat(length) + "DROP");
+    let of_texts = strict(&json!({"$schema": DRAFT_4, "items": {"not": {"pattern": pattern}}}));
+    let of_names = strict(&json!({"$schema": DRAFT_4, "patternProperties": {pattern: {}}}));
+    assert!(of_texts.check(&json!(["aa"]).into()).is_ok());
+    assert!(of_names.check(&json!({"aa": 1}).into()).is_ok());
+    for (schema, value) in [
+        (&of_texts, json!([text(100_000)])),
+        (&of_names, json!(Map::from_iter((0..3000).map(|it| (it.to_string(), 1.into()))))),
+    ] {
+        let fault = schema.check(&value.into()).unwrap_err();
+        assert!(fault.message().contains("steps; send less"), "{fault}");
+    }
+}
+
+#[test]
+fn a_costly_strict_schema_is_never_compiled_inline() {
+    let compile = |schema: &Value| Schema::compile(&schema.into(), &Limits::default()).is_ok();
+    assert_eq!(try_inline(|| compile(&json!({"required": ["a"]}))), Some(true));
+    for schema in [
+        json!({"enum": Vec::from_iter(0..5000)}),
+        json!({"pattern": r"\p{L}\p{N}"}),
+        json!({"$schema": DRAFT_4}),
+    ] {
+        let mut compiled = None;
+        assert_eq!(try_inline(|| compiled = Some(compile(&schema))), None);
+        assert!(compiled == Some(false) && compile(&schema));
+    }
+}
+
+#[test]
+fn the_patterns_of_an_old_draft_are_bounded_together() {
+    let keyed = |count, key: &dyn Fn(usize) -> String| {
+        let keys = Map::from_iter((0..count).map(|it| (key(it), json!({"type": "string"}))));
+        json!({"$schema": DRAFT_4, "items": {"patternProperties": keys}})
+    };
+    let mut of_texts = with_patterns(30, |it| format!("^a{{1,{}}}$", 50_000 + it));
+    of_texts["$schema"] = DRAFT_4.into();
+    for schema in [
+        keyed(3, &|it| format!(r"^\p{{L}}[\p{{L}}\p{{N}} ]{{0,{}}}$", 150 + it)),
+        keyed(1000, &|it| format!("a+{it}")),
+        of_texts,
+    ] {
+        let fault = Schema::compile(&schema.into(), &Limits::default()).unwrap_err();
+        assert!(fault.message().contains("of 16 MiB"), "{fault}");
+    }
+    let usual = strict(&keyed(20, &|it| format!("^x{it}-[a-z]{{1,64}}$")));
+    assert!(usual.check(&json!([{"x7-a": "b", "x7-": 1}]).into()).is_ok());
+    assert!(usual.check(&json!([{"x7-a": 1}]).into()).is_err());
 }
 
 #[tokio::test]
@@ -190,7 +244,7 @@ fn tiny_objects_are_checked_and_mended_without_being_decoded() {
     // Decoded, these would pass the limit that a schema of draft 4 has.
     let empty = list("{}", 170_000);
     assert!(lenient(&schema).check(&empty).is_ok() && strict(&schema).check(&empty).is_ok());
-    let old = json!({"$schema": "http://json-schema.org/draft-04/schema#", "items": item});
+    let old = json!({"$schema": DRAFT_4, "items": item});
     assert!(strict(&old).check(&empty).unwrap_err().message().contains("limit of 64 MiB"));
 
     let mended = lenient(&schema).mend(&list(r#"{"a":"1"}"#, 2000));

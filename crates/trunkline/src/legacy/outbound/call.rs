@@ -56,14 +56,12 @@ impl LegacyCall {
         caller: &Caller,
     ) -> Result<Reply> {
         let answer = request.answers()?.object(&self.key()).map(Answer);
-        let size = pending.ask.params.size() + answer.as_ref().map_or(0, |it| it.size());
-        let checked = (pending.ask.clone(), answer);
-        let (fits, (_, answer)) =
-            work::compute(caller.principal().name(), size, checked, |(ask, answer)| {
-                // If we can't compile the schema, the server is left to check the answer.
-                answer.as_ref().is_some_and(|answer| rounds::fits(ask, answer).unwrap_or(true))
-            })
-            .await;
+        let owner = caller.principal().name();
+        let fits = match &answer {
+            // If we can't compile the schema, the server is left to check the answer.
+            Some(answer) => rounds::fits(&pending.ask, answer, owner).await.unwrap_or(true),
+            None => false,
+        };
         let Some(answer) = answer.filter(|_| fits) else {
             return self.park(pending, session, request, caller).await;
         };

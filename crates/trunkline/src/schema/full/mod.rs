@@ -2,25 +2,36 @@
 //! The `jsonschema` crate does them on a decoded value, and can't be interrupted.
 
 mod error_cost;
+mod key_patterns;
+mod text_patterns;
 
 use std::fmt::Write;
 
+use antidote::Mutex;
 use jsonschema::error::ValidationErrorKind;
-use jsonschema::{Keyword, ValidationError, ValidationOptions, Validator};
+use jsonschema::{ValidationError, Validator};
 use serde_json::Value;
 
 pub(super) use self::error_cost::can_list_faults;
+pub(super) use self::key_patterns::KeyPatterns;
+pub(super) use self::text_patterns::{Check, options};
+use super::INTERRUPTED;
 use super::faults::{self, UNEXPLAINED};
+use super::lenient::Patterns;
 use super::limits::{BYTES_PER_PART, budget_for, decoded_bytes, out_of_steps};
-use super::pattern::{BACKTRACKING, Matcher, Pattern, Syntax};
 use crate::wire::{Raw, Tree};
+use crate::work;
 
 /// The memory that a decoded value may take.
 const MAX_BYTES: usize = 64 << 20;
 
+/// What compiling costs at the least. Its first time for a draft takes milliseconds.
+const COMPILE_STEPS: usize = 100_000;
+
 #[derive(Debug)]
 pub(super) struct Full {
     validator: Validator,
+    keys: KeyPatterns,
     source: Raw,
     subschemas: usize,
 }
@@ -28,9 +39,14 @@ pub(super) struct Full {
 impl Full {
     /// `schema` is `source`, decoded.
     pub(super) fn compile(schema: &Value, source: &Raw) -> Result<Self, String> {
-        let validator = options().build(schema).map_err(|error| describe(&error))?;
+        work::spend(COMPILE_STEPS).map_err(|_| INTERRUPTED)?;
+        let (keys, patterns) = (KeyPatterns::of(schema)?, Mutex::new(Patterns::strict()));
+        let options = options(move |pattern| patterns.lock().admit(pattern));
+        let options = options.with_pattern_options(KeyPatterns::options());
+        let validator = options.build(schema).map_err(|error| describe(&error))?;
         Ok(Self {
             validator,
+            keys,
             source: source.clone(),
             subschemas: source.json().matches('{').count(),
         })
@@ -53,11 +69,17 @@ impl Full {
             return Err(out_of_steps(&budget));
         }
         let value: Value = value.decode().map_err(|error| error.to_string())?;
-        if self.validator.is_valid(&value) {
+        let check = Check::start(budget);
+        check.with(|matcher, budget| self.keys.spend_on(&value, matcher, budget))?;
+        let is_valid = self.validator.is_valid(&value);
+        check.within_limits()?;
+        if is_valid {
             return Ok(());
         }
-        let why = budget.spend(error_cost::STEPS).then(|| self.explain(&value, json.len()));
-        Err(why.filter(|it| !it.is_empty()).unwrap_or_else(|| UNEXPLAINED.into()))
+        let explains = check.with(|_, budget| _ = budget.spend(error_cost::STEPS)).is_ok();
+        let why = explains.then(|| self.explain(&value, json.len()));
+        let why = why.filter(|it| !it.is_empty() && check.within_limits().is_ok());
+        Err(why.unwrap_or_else(|| UNEXPLAINED.into()))
     }
 
     fn explain(&self, value: &Value, size: usize) -> String {
@@ -70,30 +92,6 @@ impl Full {
             Some(Err(first)) => faults::list(std::iter::once(describe(&first))),
             _ => UNEXPLAINED.into(),
         }
-    }
-}
-
-/// Patterns are matched as the built-in validator matches them.
-pub(super) fn options() -> ValidationOptions<'static> {
-    let options = jsonschema::options().offline().should_validate_formats(false);
-    ["pattern", BACKTRACKING].into_iter().fold(options, |options, keyword| {
-        options.with_keyword(keyword, |_, source, _| {
-            match source.as_str().filter(|it| Syntax::parse_strictly(it).is_some()) {
-                Some(source) => Ok(Box::new(Pattern::new(source, false))),
-                None => Err(ValidationError::custom(format!("{source} is not a usable pattern"))),
-            }
-        })
-    })
-}
-
-impl<'i> Keyword<'i> for Pattern {
-    fn validate(&self, value: &'i Value) -> Result<(), ValidationError<'i>> {
-        let fault = || format!("the text does not match \"{}\"", self.source);
-        self.is_valid(value).then_some(()).ok_or_else(|| ValidationError::custom(fault()))
-    }
-
-    fn is_valid(&self, value: &'i Value) -> bool {
-        value.as_str().is_none_or(|text| Matcher::default().matches(self, text, &budget_for(text)))
     }
 }
 

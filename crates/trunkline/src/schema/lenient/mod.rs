@@ -16,7 +16,7 @@ use std::sync::{Arc, LazyLock, OnceLock};
 use serde_json::Value;
 
 pub use self::mend::Mended;
-use self::patterns::Patterns;
+pub(super) use self::patterns::Patterns;
 use self::repair::{Findings, repair};
 pub use self::unchecked::Unchecked;
 use super::plain::{Plain, is_draft_7};
@@ -26,10 +26,6 @@ use crate::work::{self, Cache};
 use crate::{Limits, Result};
 
 const CACHE_BYTES: usize = 16 << 20;
-
-/// What compiling a schema costs. One with a pattern also has that parsed.
-const STEPS_PER_BYTE: usize = 8;
-const STEPS_PER_BYTE_WITH_PATTERNS: usize = 100;
 
 /// By [`LenientSchema::id`].
 static COMPILED: LazyLock<Cache<Compiled>> = LazyLock::new(|| Cache::new(CACHE_BYTES));
@@ -138,11 +134,7 @@ impl LenientSchema {
     /// It fails only if it is interrupted, and then before it starts.
     fn compiled(&self) -> Result<Arc<Compiled>> {
         let compiled = COMPILED.get(self.id, |it| it.id == self.id).or_else(|| {
-            let json = self.source.json();
-            work::spend(json.len().saturating_mul(STEPS_PER_BYTE)).ok()?;
-            if json.contains("\"pattern") {
-                work::spend(json.len().saturating_mul(STEPS_PER_BYTE_WITH_PATTERNS)).ok()?;
-            }
+            limits::spend_on_compiling(&self.source).ok()?;
             let compiled = Compiled::new(self.id, self.read());
             let bytes = limits::decoded_bytes(&compiled.usable) + compiled.usable.json().len();
             Some(COMPILED.insert(self.id, compiled, bytes))

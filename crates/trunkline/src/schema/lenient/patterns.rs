@@ -25,7 +25,7 @@ pub(super) enum Pattern {
 
 /// The patterns of one schema.
 #[derive(Default)]
-pub(super) struct Patterns {
+pub(in crate::schema) struct Patterns {
     /// Whether they are taken as they are written, and none may leave a text unmatched.
     is_strict: bool,
     /// Each with whether it is portable.
@@ -35,8 +35,21 @@ pub(super) struct Patterns {
 }
 
 impl Patterns {
-    pub(super) fn strict() -> Self {
+    pub(in crate::schema) fn strict() -> Self {
         Self { is_strict: true, ..Self::default() }
+    }
+
+    /// Says why a pattern can't be used, if it can't.
+    pub(in crate::schema) fn admit(&mut self, written: &str) -> Result<(), String> {
+        match self.read(written).0 {
+            Pattern::OverBudget => Err(format!(
+                "its patterns together pass the limit of {} KiB, or of {} MiB when compiled",
+                MAX_SOURCE_BYTES >> 10,
+                MAX_PROGRAM_BYTES >> 20
+            )),
+            Pattern::Unusable => Err(format!("{written:?} is not a usable pattern")),
+            _ => Ok(()),
+        }
     }
 
     /// What to make of a pattern, and whether Ajv can compile it as it is.

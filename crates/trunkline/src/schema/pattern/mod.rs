@@ -4,6 +4,7 @@
 //! `\p{L}{0,150}` cost megabytes, and none of them can be stopped in the middle of a text. So they
 //! only parse here, and a small machine that works on characters does the matching.
 
+mod backtrack;
 mod program;
 mod run;
 mod syntax;
@@ -15,6 +16,7 @@ use std::sync::{Arc, LazyLock};
 
 use antidote::Mutex;
 
+use self::backtrack::MAX_CHOICES;
 use self::program::Program;
 use self::run::Scratch;
 pub(super) use self::syntax::{Syntax, is_property};
@@ -66,6 +68,8 @@ pub(super) struct Matcher {
     /// By the pattern's address. They are held, so that an eviction can't slow a check down.
     programs: BTreeMap<usize, Arc<Compiled>>,
     scratch: Scratch,
+    /// Whether the limit on backtracking's memory stopped the check.
+    is_full: bool,
     /// Whether a character beyond U+FFFF counts as two, as it does without the `u` flag.
     pub(super) is_utf16: bool,
     /// Whether a pattern met such a character.
@@ -98,12 +102,25 @@ impl Matcher {
     /// With the `u` flag. It stops the budget if it can't find out.
     pub(super) fn matches(&mut self, pattern: &Pattern, text: &str, budget: &Budget) -> bool {
         self.run(pattern, text, &|steps| budget.spend(steps)).unwrap_or_else(|| {
+            self.is_full |= self.scratch.is_full && !budget.is_stopped();
             budget.stop();
             false
         })
     }
 
+    /// Says which limit stopped the check, if it was one of its own.
+    pub(super) fn passed_limit(&self) -> Option<String> {
+        self.is_full.then(|| {
+            format!(
+                "matching a pattern passes the limit of {MAX_CHOICES} places to backtrack to; \
+                 send a shorter text, or simplify the pattern"
+            )
+        })
+    }
+
     fn run(&mut self, pattern: &Pattern, text: &str, spend: Spend<'_>) -> Option<bool> {
+        self.scratch.is_full = false;
+        spend(0).then_some(())?;
         let address = std::ptr::from_ref(pattern).addr();
         if !self.programs.contains_key(&address) {
             self.programs.insert(address, self.program(pattern)?);

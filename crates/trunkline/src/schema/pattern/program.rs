@@ -6,7 +6,7 @@ use fancy_regex::{Assertion, Expr, LookAround};
 use regex_syntax::hir::{self, HirKind};
 
 use super::Spend;
-use super::syntax::{Syntax, backreference, tables};
+use super::syntax::{Syntax, backreference, may_be_empty, tables};
 
 const STEPS_PER_CLASS_BYTE: usize = 100;
 const STEPS_PER_TABLE: usize = 50_000;
@@ -14,7 +14,9 @@ const STEPS_PER_TABLE: usize = 50_000;
 pub(super) struct Program {
     pub(super) ops: Vec<Op>,
     pub(super) classes: Vec<Class>,
-    /// Two for each group, if a backreference may read them.
+    pub(super) backtracks: bool,
+    /// Positions that backtracking keeps: two for each group, and then one for each loop whose round
+    /// may be empty.
     pub(super) slots: usize,
 }
 
@@ -33,7 +35,13 @@ pub(super) enum Op {
         is_negated: bool,
         then: u32,
     },
+    /// Like a `Look` ahead, but what it has matched is taken.
+    Atomic {
+        then: u32,
+    },
     Save(u32),
+    /// Fails at the position in this slot, as JavaScript fails a round that took nothing.
+    Moved(u32),
     /// The first slot of a group.
     Backreference(u32),
     Match,
@@ -49,6 +57,7 @@ impl Program {
         spend(syntax.bytes / size_of::<Op>()).then_some(())?;
         let mut compiler = Compiler { ops: Vec::new(), indices: HashMap::new() };
         let (mut classes, mut slots, mut unread) = (Vec::new(), 0, vec![&syntax.expr]);
+        let (backtracks, mut loops) = (syntax.has_backreference || syntax.has_atomic_group, vec![]);
         while let Some(expr) = unread.pop() {
             if let Some((source, ignores_case)) = class_source(expr) {
                 let tables = STEPS_PER_TABLE * tables(&source, false);
@@ -60,19 +69,27 @@ impl Program {
             } else if syntax.has_backreference && matches!(expr, Expr::Group(_)) {
                 compiler.indices.insert(expr, slots);
                 slots += 2;
+            } else if backtracks
+                && matches!(expr, Expr::Repeat { child, .. } if may_be_empty(child))
+            {
+                loops.push(expr);
             }
             unread.extend(Vec::from_iter(expr.children_iter()).into_iter().rev());
+        }
+        for expr in loops {
+            compiler.indices.insert(expr, slots);
+            slots += 1;
         }
         compiler.emit(&syntax.expr, false)?;
         compiler.ops.push(Op::Match);
         compiler.ops.shrink_to_fit();
-        Some(Self { ops: compiler.ops, classes, slots: slots as usize })
+        Some(Self { ops: compiler.ops, classes, backtracks, slots: slots as usize })
     }
 }
 
 struct Compiler {
     ops: Vec<Op>,
-    /// The index of a class, or the first slot of a group.
+    /// The index of a class, the first slot of a group, or the slot of a loop.
     indices: HashMap<*const Expr, u32>,
 }
 
@@ -86,6 +103,11 @@ impl Compiler {
                 self.ops.push(Op::Save(slot + u32::from(!backward)));
             }
             (Expr::Group(inner), None) => self.emit(inner, backward)?,
+            (Expr::Repeat { child, lo, hi, greedy }, slot) => {
+                (0..*lo).try_for_each(|_| self.emit(child, backward))?;
+                let optional = (*hi != usize::MAX).then(|| hi.saturating_sub(*lo));
+                self.repeat(child, optional, *greedy, slot, backward)?;
+            }
             (_, Some(class)) => self.ops.push(Op::Class(class)),
             (Expr::Empty, _) => {}
             (Expr::Assertion(assertion), _) => self.ops.push(Op::Assert(*assertion)),
@@ -98,10 +120,11 @@ impl Compiler {
             }
             (Expr::Concat(parts), _) => parts.iter().try_for_each(|it| self.emit(it, backward))?,
             (Expr::Alt(branches), _) => self.alternatives(branches, backward)?,
-            (Expr::Repeat { child, lo, hi, greedy }, _) => {
-                (0..*lo).try_for_each(|_| self.emit(child, backward))?;
-                let optional = (*hi != usize::MAX).then(|| hi.saturating_sub(*lo));
-                self.repeat(child, optional, *greedy, backward)?;
+            (Expr::AtomicGroup(inner), _) => {
+                let atomic = self.reserve();
+                self.emit(inner, backward)?;
+                self.ops.push(Op::Match);
+                self.ops[atomic as usize] = Op::Atomic { then: self.next() };
             }
             (Expr::LookAround(inner, kind), _) => {
                 let is_behind = matches!(kind, LookAround::LookBehind | LookAround::LookBehindNeg);
@@ -141,12 +164,15 @@ impl Compiler {
         child: &Expr,
         most: Option<usize>,
         is_greedy: bool,
+        slot: Option<u32>,
         backward: bool,
     ) -> Option<()> {
         let (start, mut splits) = (self.next(), Vec::new());
         for _ in 0..most.unwrap_or(1) {
             splits.push(self.reserve());
+            self.ops.extend(slot.map(Op::Save));
             self.emit(child, backward)?;
+            self.ops.extend(slot.map(Op::Moved));
         }
         self.ops.extend(most.is_none().then_some(Op::Jump(start)));
         let end = self.next();

@@ -1,7 +1,7 @@
 //! Runs a program on a text. Every function gives `None` when it is told to stop.
 //!
 //! All the ways through a pattern advance together, so without a lookaround the time is linear in
-//! the text. Only a backreference needs backtracking.
+//! the text. Only a backreference or an atomic group needs backtracking.
 
 use fancy_regex::Assertion;
 
@@ -9,9 +9,7 @@ use super::Spend;
 use super::program::{Op, Program};
 
 const OPS_PER_STEP: usize = 3;
-const BYTES_PER_STEP: usize = 64;
-/// Bounds the memory of backtracking.
-const MAX_CHOICES: usize = 50_000;
+pub(super) const BYTES_PER_STEP: usize = 64;
 
 /// Memory that one match leaves to the next.
 #[derive(Default)]
@@ -20,18 +18,15 @@ pub(super) struct Scratch {
     reached: Vec<u64>,
     round: u64,
     spare_lists: Vec<Vec<u32>>,
+    /// Whether the last match stopped at the limit on backtracking's memory.
+    pub(super) is_full: bool,
 }
 
-struct Run<'a> {
-    program: &'a Program,
-    text: &'a str,
-    scratch: &'a mut Scratch,
-    spend: Spend<'a>,
-}
-
-enum Choice {
-    Try { op: u32, at: usize },
-    Restore { slot: usize, to: Option<usize> },
+pub(super) struct Run<'a> {
+    pub(super) program: &'a Program,
+    pub(super) text: &'a str,
+    pub(super) scratch: &'a mut Scratch,
+    pub(super) spend: Spend<'a>,
 }
 
 impl Program {
@@ -47,17 +42,10 @@ impl Program {
         }
         let is_anchored = matches!(self.ops[0], Op::Assert(Assertion::StartText));
         let mut run = Run { program: self, text, scratch, spend };
-        if self.slots == 0 {
-            return run.advance(0, 0, false, is_anchored);
+        match self.backtracks {
+            true => run.search(is_anchored),
+            false => run.advance(0, 0, false, is_anchored),
         }
-        let mut slots = vec![None; self.slots];
-        let starts = (0..=text.len()).filter(|at| text.is_char_boundary(*at));
-        for at in starts.take(if is_anchored { 1 } else { usize::MAX }) {
-            if run.backtrack(0, at, false, &mut slots)? {
-                return Some(true);
-            }
-        }
-        Some(false)
     }
 }
 
@@ -109,77 +97,15 @@ impl Run<'_> {
         Some(matches)
     }
 
-    /// If there is no match, `slots` are left as they were.
-    fn backtrack(
-        &mut self,
-        first: u32,
-        at: usize,
-        backward: bool,
-        slots: &mut [Option<usize>],
-    ) -> Option<bool> {
-        let mut choices = vec![Choice::Try { op: first, at }];
-        while let Some(choice) = choices.pop() {
-            let (op, mut at) = match choice {
-                Choice::Try { op, at } => (op, at),
-                Choice::Restore { slot, to } => {
-                    slots[slot] = to;
-                    continue;
-                }
-            };
-            (choices.len() < MAX_CHOICES && (self.spend)(1)).then_some(())?;
-            let mut then = op + 1;
-            match self.program.ops[op as usize] {
-                Op::Match => return Some(true),
-                Op::Jump(to) => then = to,
-                Op::Split(one, other) => {
-                    choices.push(Choice::Try { op: other, at });
-                    then = one;
-                }
-                Op::Assert(assertion) if self.holds(assertion, at) => {}
-                Op::Save(slot) => {
-                    let slot = slot as usize;
-                    choices.push(Choice::Restore { slot, to: slots[slot].replace(at) });
-                }
-                Op::Look { is_behind, is_negated, then: after } => {
-                    (self.spend)(slots.len()).then_some(())?;
-                    let saved = slots.iter().copied().enumerate();
-                    choices.extend(saved.map(|(slot, to)| Choice::Restore { slot, to }));
-                    if self.backtrack(op + 1, at, is_behind, slots)? == is_negated {
-                        continue;
-                    }
-                    then = after;
-                }
-                Op::Backreference(slot) => {
-                    let group = match slots.get(slot as usize..)? {
-                        [Some(start), Some(end), ..] => self.text.get(*start..*end)?,
-                        _ => "",
-                    };
-                    (self.spend)(group.len() / BYTES_PER_STEP).then_some(())?;
-                    match backward {
-                        true if self.text[..at].ends_with(group) => at -= group.len(),
-                        false if self.text[at..].starts_with(group) => at += group.len(),
-                        _ => continue,
-                    }
-                }
-                other => match self.next(at, backward) {
-                    next @ Some((_, end)) if self.takes(other, next) => at = end,
-                    _ => continue,
-                },
-            }
-            choices.push(Choice::Try { op: then, at });
-        }
-        Some(false)
-    }
-
     /// The next character, and the position past it.
-    fn next(&self, at: usize, backward: bool) -> Option<(char, usize)> {
+    pub(super) fn next(&self, at: usize, backward: bool) -> Option<(char, usize)> {
         match backward {
             true => self.text[..at].chars().next_back().map(|it| (it, at - it.len_utf8())),
             false => self.text[at..].chars().next().map(|it| (it, at + it.len_utf8())),
         }
     }
 
-    fn takes(&self, op: Op, next: Option<(char, usize)>) -> bool {
+    pub(super) fn takes(&self, op: Op, next: Option<(char, usize)>) -> bool {
         match (op, next) {
             (Op::Char(only), Some((next, _))) => next == only,
             (Op::Class(index), Some((next, _))) => {
@@ -189,7 +115,7 @@ impl Run<'_> {
         }
     }
 
-    fn holds(&self, assertion: Assertion, at: usize) -> bool {
+    pub(super) fn holds(&self, assertion: Assertion, at: usize) -> bool {
         let side = |backward| self.next(at, backward).map(|(it, _)| it);
         let ends_line =
             |it: Option<char>| matches!(it, None | Some('\n' | '\r' | '\u{2028}' | '\u{2029}'));

@@ -4,8 +4,8 @@ use std::sync::OnceLock;
 
 use serde_json::Value;
 
-use crate::schema::full::{can_list_faults, options};
-use crate::work;
+use crate::schema::full::{Check, KeyPatterns, can_list_faults, options};
+use crate::schema::limits::budget_for;
 
 /// Larger values and schemas would make tests slow.
 const MAX_BYTES: usize = 16 << 10;
@@ -28,14 +28,16 @@ impl CrossCheck {
         let Some(source) = self.json.as_ref().filter(|_| json.len() <= MAX_BYTES) else { return };
         let reference = self.reference.get_or_init(|| {
             let schema = serde_json::from_str(source).ok()?;
-            let validator = options().build(&schema).ok()?;
+            KeyPatterns::of(&schema).ok()?;
+            let validator = options(|_| Ok(())).build(&schema).ok()?;
             Some((schema, validator))
         });
         let (Some((schema, reference)), Ok(value)) = (reference, serde_json::from_str(json)) else {
             return;
         };
         if can_list_faults(schema, &value, json.len()) {
-            let agrees = reference.is_valid(&value) == fits || work::spend(0).is_err();
+            let check = Check::start(budget_for(json));
+            let agrees = reference.is_valid(&value) == fits || check.within_limits().is_err();
             assert!(agrees, "`jsonschema` differs on a value for {schema}");
         }
     }

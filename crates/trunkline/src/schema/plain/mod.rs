@@ -150,7 +150,10 @@ impl Plain {
         #[cfg(feature = "full-schema")]
         let fits = fits || self.allows_utf16 && checker.fits_as_utf16(tree.root());
         if budget.is_stopped() {
-            return Err(checker.too_deep().unwrap_or_else(|| out_of_steps(&budget)));
+            let limit = checker.too_deep();
+            #[cfg(feature = "full-schema")]
+            let limit = limit.or_else(|| checker.matcher.passed_limit());
+            return Err(limit.unwrap_or_else(|| out_of_steps(&budget)));
         }
         match (fits, explains) {
             #[cfg(feature = "full-schema")]

@@ -2,6 +2,7 @@
 
 mod asks;
 mod changes;
+mod costly_checks;
 #[cfg(feature = "http")]
 mod headers;
 mod notifications;
