@@ -113,18 +113,29 @@ pub fn members(value: &Raw) -> Option<Object> {
     value.is_object().then_some(())?;
     let colons = json.iter().filter(|byte| **byte == b':').count();
     work::spend(json.len() / 32 + colons).ok()?;
-    let (mut at, mut depth, mut count) = (0, 0, 0);
-    while colons > MAX_MEMBERS && at < json.len() {
-        match json[at] {
-            b'{' | b'[' => depth += 1,
-            b'}' | b']' => depth -= 1,
-            b':' if depth == 1 && count == MAX_MEMBERS => return None,
-            b':' if depth == 1 => count += 1,
-            _ => {}
+    let is_too_wide = colons > MAX_MEMBERS && parts(value.json()).nth(2 * MAX_MEMBERS).is_some();
+    if is_too_wide { None } else { value.object() }
+}
+
+/// The items of an array, or the names and values of an object in turn. `json` must be valid.
+pub(crate) fn parts(json: &str) -> impl Iterator<Item = &str> {
+    let mut at = 1;
+    std::iter::from_fn(move || {
+        let (mut start, mut depth) = (at, 0_usize);
+        loop {
+            let rest = json.as_bytes().get(at..)?;
+            at += token_length(rest);
+            match rest.first()? {
+                b'{' | b'[' => depth += 1,
+                b'}' | b']' => depth = depth.checked_sub(1)?,
+                b',' | b':' | ..=b' ' if depth == 0 => start = at,
+                _ => {}
+            }
+            if depth == 0 && start < at {
+                return json.get(start..at);
+            }
         }
-        at += token_length(&json[at..]);
-    }
-    value.object()
+    })
 }
 
 /// The edit for a `value` that came before its label. `member` starts after its name.
@@ -222,7 +233,7 @@ fn token_length(rest: &[u8]) -> usize {
     rest.len().min(at + 1)
 }
 
-fn unquote(string: &str) -> Cow<'_, str> {
+pub(crate) fn unquote(string: &str) -> Cow<'_, str> {
     if !string.contains('\\') {
         return string.trim_matches('"').into();
     }

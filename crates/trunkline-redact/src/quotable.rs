@@ -4,7 +4,7 @@
 use trunkline::wire::Raw;
 use trunkline::work;
 
-use crate::members;
+use crate::json::{parts, unquote};
 
 /// How many texts are collected. One that is too short would be found by chance.
 const MAX_TEXTS: usize = 256;
@@ -20,12 +20,12 @@ pub struct Quotable(Vec<String>);
 impl Quotable {
     /// Adds the strings and numbers in `value`.
     pub fn add(&mut self, value: &Raw) {
-        self.collect(value, false, 0);
+        self.collect(value.json(), false, 0);
     }
 
     /// Like [`Quotable::add`], with the names of its members too.
     pub fn add_with_names(&mut self, value: &Raw) {
-        self.collect(value, true, 0);
+        self.collect(value.json(), true, 0);
     }
 
     /// The first 256 that have four bytes or more.
@@ -33,36 +33,43 @@ impl Quotable {
         &self.0
     }
 
-    fn collect(&mut self, value: &Raw, with_names: bool, depth: usize) {
-        let source = value.json();
-        if depth > MAX_DEPTH
-            || self.0.len() >= MAX_TEXTS
-            || work::spend(source.len() / 16 + 10).is_err()
-        {
-            return;
-        }
-        if value.is_object() {
-            for (name, member) in members(value).unwrap_or_default().iter() {
-                self.collect(member, with_names, depth + 1);
-                self.push(if with_names { name } else { "" });
+    /// Whether there may be more than [`Quotable::texts`] has.
+    pub fn is_full(&self) -> bool {
+        self.0.len() >= MAX_TEXTS
+    }
+
+    /// `None` once it is full or interrupted.
+    fn collect(&mut self, json: &str, with_names: bool, depth: usize) -> Option<()> {
+        work::spend(json.len() / 16 + 10).ok().filter(|()| !self.is_full())?;
+        match json.as_bytes().first() {
+            _ if depth > MAX_DEPTH => {}
+            Some(b'{') => {
+                let mut parts = parts(json);
+                while let Some((name, member)) = parts.next().zip(parts.next()) {
+                    self.collect(member, with_names, depth + 1)?;
+                    if with_names {
+                        self.push(&unquote(name));
+                    }
+                }
             }
-        } else if source.starts_with('[') {
-            let items = (source.len() <= MAX_SIZE).then(|| value.items()).flatten();
-            items.iter().flatten().for_each(|item| self.collect(item, with_names, depth + 1));
-        } else {
-            let text = value.text().unwrap_or(source.into());
-            self.push(&text);
-            if text.len() <= MAX_SIZE
-                && text.trim_start().starts_with(['{', '['])
-                && let Ok(inner) = Raw::parse(&text)
-            {
-                self.collect(&inner, false, depth + 1);
+            Some(b'[') if json.len() > MAX_SIZE => {}
+            Some(b'[') => parts(json).try_for_each(|it| self.collect(it, with_names, depth + 1))?,
+            _ => {
+                let text = unquote(json);
+                self.push(&text);
+                if text.len() <= MAX_SIZE
+                    && text.trim_start().starts_with(['{', '['])
+                    && let Ok(inner) = Raw::parse(&text)
+                {
+                    self.collect(inner.json(), false, depth + 1)?;
+                }
             }
         }
+        Some(())
     }
 
     fn push(&mut self, text: &str) {
-        if text.len() >= MIN_LENGTH && self.0.len() < MAX_TEXTS {
+        if text.len() >= MIN_LENGTH && !self.is_full() {
             self.0.push(text.into());
         }
     }

@@ -5,12 +5,15 @@ use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
 use serde_json::{Value, json};
-use trunkline::Limits;
 use trunkline::schema::{Resolver, Shape};
 use trunkline::wire::{Object, Raw};
+use trunkline::{Limits, work};
 
 use crate::REDACTED;
 use crate::names::can_be_secret;
+
+/// The [work] of decoding a schema and walking it.
+const STEPS_PER_BYTE: usize = 4;
 
 /// Which of a tool's arguments are secret: those marked `writeOnly` or `"format": "password"`, and
 /// those behind a reference that can't be followed. The default marks none.
@@ -75,11 +78,11 @@ impl SecretSchema {
     }
 
     /// The place of `arguments` as a whole. `None` if nothing of them may be shown, since they are
-    /// a text or a list where an object with a secret belongs.
+    /// a text or a list where an object with a secret belongs, or if the [work] is interrupted.
     #[inline]
     pub fn root(&self, arguments: &Raw) -> Option<SecretPlace<'_>> {
         let Some(schema) = &self.0 else { return Some(SecretPlace::default()) };
-        let marks = schema.marks.get_or_init(|| Marks::of(&schema.text));
+        let marks = schema.marks()?;
         let json = arguments.json();
         let is_misshapen = json.starts_with(['"', '[']) && json.len() > "[]".len();
         (!is_misshapen).then(|| marks.place(Shape::with_conditions(&marks.schema), false, true))
@@ -93,6 +96,17 @@ impl SecretSchema {
         let mut hidden = Vec::new();
         let shown = root.hide_parts(arguments, 0, &mut hidden);
         (!hidden.is_empty()).then_some((shown, hidden))
+    }
+}
+
+impl MarkedSchema {
+    fn marks(&self) -> Option<&Marks> {
+        self.marks.get().or_else(|| {
+            work::spend(STEPS_PER_BYTE * self.text.json().len()).ok()?;
+            // Built outside the lock, so that no serving thread waits for another thread.
+            let marks = Marks::of(&self.text);
+            Some(self.marks.get_or_init(|| marks))
+        })
     }
 }
 

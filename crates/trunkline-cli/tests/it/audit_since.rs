@@ -28,11 +28,13 @@ fn shown(home: &Home, flags: &str) -> Vec<Value> {
 #[test]
 fn it_shows_what_reading_everything_would_even_if_a_clock_stepped_back() {
     let home = Home::new();
-    write_file(&home, "steady", 1, 0..300);
-    write_file(&home, "steady", 601, 300..600);
-    write_file(&home, "between-files", 1, 200..500);
-    write_file(&home, "between-files", 601, 100..250);
+    write_file(&home, "steady-o", 1, 0..300);
+    write_file(&home, "steady-o", 601, 300..600);
+    write_file(&home, "between-files-o", 1, 200..500);
+    write_file(&home, "between-files-o", 601, 100..250);
     write_file(&home, "within-a-file", 1, (300..450).chain(0..350));
+    write_file(&home, "briefly", 1, [300, 500, 0, 1, 2].into_iter());
+    write_file(&home, "once", 1, (0..100).chain([599]).chain(100..200));
     let all = shown(&home, "");
     for second in [0, 1, 240, 300, 400, 599, 600] {
         let since = time(second);
@@ -47,9 +49,9 @@ fn it_shows_what_reading_everything_would_even_if_a_clock_stepped_back() {
 #[test]
 fn it_does_not_read_what_is_older() {
     let home = Home::new();
-    write_file(&home, "a", 1, 0..300);
-    write_file(&home, "a", 601, 300..600);
-    for file in ["log/a.000000000001.jsonl", "log/a.000000000601.jsonl"] {
+    write_file(&home, "a-o", 1, 0..300);
+    write_file(&home, "a-o", 601, 300..600);
+    for file in ["log/a-o.000000000001.jsonl", "log/a-o.000000000601.jsonl"] {
         home.write(file, home.read(file).replacen('\n', "\ndamage\n", 1));
     }
     assert_has!(home.run("trunkline audit show log").exits(1).stderr, "line 2 of");

@@ -11,6 +11,8 @@ pub(super) const VERSION: u32 = 1;
 /// A line is the signed text, followed by its MAC between these two.
 pub(super) const BEFORE_MAC: &str = ",\"mac\":\"";
 pub(super) const AFTER_MAC: &str = "\"}\n";
+/// Ends the name of a chain whose times never fall within a file. Those of 0.1.0 may.
+pub(super) const ORDERED_SUFFIX: &str = "-o";
 /// About how much of a line isn't its [`RecordFields`].
 pub(super) const LINK_BYTES: usize = 200;
 
@@ -99,10 +101,10 @@ impl Chain {
     }
 }
 
-/// A name for a new chain, such as `20261225T093000Z-5f0c2a9e71d4`.
+/// A name for a new chain, such as `20261225T093000Z-5f0c2a9e71d4-o`.
 pub(super) fn new_id() -> trunkline::Result<String> {
     let time = humantime::format_rfc3339_seconds(now()).to_string().replace(['-', ':'], "");
-    Ok(format!("{time}-{}", random_hex::<6>()?))
+    Ok(format!("{time}-{}{ORDERED_SUFFIX}", random_hex::<6>()?))
 }
 
 /// A time before 1970 can't be printed.

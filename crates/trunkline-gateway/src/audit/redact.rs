@@ -92,6 +92,9 @@ impl HiddenValues {
         for (value, is_secret) in &self.0 {
             if *is_secret { quoted.add_with_names(value) } else { quoted.add(value) }
         }
+        if quoted.is_full() {
+            return truncation_mark(reason, key);
+        }
         if work::spend(quoted.texts().len() * (500 + reason.len())).is_err() {
             return String::new();
         }

@@ -23,7 +23,7 @@ use super::fields::RecordFields;
 use super::files::{self, ChainFiles};
 use super::key::Key;
 use crate::state::State;
-use crate::store::{Store, refusal};
+use crate::store::{Store, in_task, refusal};
 
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(1);
 /// Past this, whoever has a record waits for the disk before adding it.
@@ -41,7 +41,8 @@ pub(super) struct Writer {
     /// Never held while the disk is waited for.
     pub(super) progress: Mutex<WriteState>,
     pub(super) files: Mutex<ChainFiles>,
-    /// Taken before `files`, so that waiting for those blocks no thread.
+    /// Taken before `files`, so that waiting for those blocks no thread. Both turns are awaited only
+    /// [in a task](in_task).
     turn: Arc<AsyncMutex<()>>,
     /// One sync at a time, which serves everyone who wrote before it began.
     sync_turn: AsyncMutex<()>,
@@ -126,7 +127,11 @@ impl Writer {
         self.write_through(sequence).await?;
         match self.sync {
             AuditSync::Interval => Ok(()),
-            _ => Box::pin(self.sync_through(sequence)).await.map(drop),
+            _ => {
+                let writer = self.clone();
+                Box::pin(in_task(async move { writer.sync_through(sequence).await.map(drop) }))
+                    .await
+            }
         }
     }
 
@@ -141,8 +146,12 @@ impl Writer {
         self.make_room().await?;
         let sync_failure = self.progress.lock().sync_failure.clone();
         sync_failure.filter(|_| self.sync != AuditSync::Interval).map_or(Ok(()), Err)?;
-        let (turn, writer) = (self.turn.clone().lock_owned().await, self.clone());
-        let checked = spawn_blocking(move || (writer.files.lock().check_writable(), turn).0).await;
+        let writer = self.clone();
+        let checked = in_task(async move {
+            let turn = writer.turn.clone().lock_owned().await;
+            spawn_blocking(move || (writer.files.lock().check_writable(), turn).0).await
+        });
+        let checked = checked.await;
         checked.unwrap_or_else(|error| Err(error.into())).map_err(|error| self.unwritable(&error))
     }
 
@@ -175,6 +184,14 @@ impl Writer {
         if self.progress.lock().written.sequence >= sequence {
             return Ok(());
         }
+        let is_fast = || self.progress.lock().slow_until.is_none();
+        if let Some(_turn) = self.turn.try_lock().ok().filter(|_| is_fast()) {
+            return self.write(sequence);
+        }
+        Box::pin(in_task(self.clone().write_in_turn(sequence))).await
+    }
+
+    async fn write_in_turn(self: Arc<Self>, sequence: u64) -> Result<()> {
         let turn = self.turn.clone().lock_owned().await;
         let is_slow = {
             let progress = self.progress.lock();

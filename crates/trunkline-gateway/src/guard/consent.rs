@@ -18,7 +18,7 @@ use super::{Rounds, confirmation};
 use crate::catalog::Route;
 use crate::config::Config;
 use crate::state::State;
-use crate::store::{ApprovalClaim, ApprovalRequest, Store};
+use crate::store::{ApprovalClaim, ApprovalRequest, Store, in_task};
 
 /// A request's digest decodes its arguments, which takes about a millisecond at this size.
 const MAX_INLINE_BYTES: usize = 32 << 10;
@@ -157,8 +157,7 @@ async fn obtain(
     let mut next = ConsentState::new(need, None)?;
     let (grant, used) = match (envelope.consent.take(), &next.need) {
         (Some(ConsentState { nonce, grant: Some(grant), .. }), _) => {
-            consume(&nonce, principal, consents).await?;
-            (grant, Mark::Nonce(nonce))
+            (grant, consume(nonce, principal, consents).await?)
         }
         (_, ConsentKind::Approval(groups)) => {
             claim(&route, digest, principal, groups, consents, audit_entry).await?
@@ -171,18 +170,18 @@ async fn obtain(
                 let state = rounds.seal(&envelope, &route, principal)?;
                 return Ok(Consent::Asking(Reply::input_required(asks, Some(&state))));
             };
-            consume(&asked.nonce, principal, consents).await?;
+            let used = consume(asked.nonce, principal, consents).await?;
             if !is_yes {
+                used.forfeit();
                 let message = "Denied: the user did not approve this call.";
                 return Err(Error::new(Outcome::Denied, message));
             }
             route.forget_answers();
-            (Grant { confirmed: true, ..Grant::default() }, Mark::Nonce(asked.nonce))
+            (Grant { confirmed: true, ..Grant::default() }, used)
         }
     };
     (audit_entry.grant, next.grant) = (grant.clone(), Some(grant));
     envelope.consent = Some(next);
-    let used = UsedConsent::new(&consents.store, used);
     Ok(Consent::Given(Consented::new(route, Some(envelope), used)))
 }
 
@@ -193,23 +192,36 @@ async fn claim(
     groups: &[String],
     consents: &ConsentStore,
     audit_entry: &mut AuditEntry,
-) -> Result<(Grant, Mark)> {
-    let request = route.request();
-    let wanted = ApprovalRequest {
-        principal,
-        server: route.server().name(),
-        method: request.method(),
-        name: request.name(),
-        arguments: request.arguments(),
-        digest,
-        groups,
-        lifetime: consents.approval_lifetime,
-    };
-    let claim = consents.store.claim_approval(&wanted).await.map_err(not_recorded)?;
+) -> Result<(Grant, UsedConsent)> {
+    let (request, server) = (route.request().clone(), route.server().clone());
+    let (principal, groups) = (principal.clone(), groups.to_vec());
+    let (store, lifetime) = (consents.store.clone(), consents.approval_lifetime);
+    let claimed = in_task(async move {
+        let wanted = ApprovalRequest {
+            principal: &principal,
+            server: server.name(),
+            method: request.method(),
+            name: request.name(),
+            arguments: request.arguments(),
+            digest,
+            groups: &groups,
+            lifetime,
+        };
+        let claim = store.claim_approval(&wanted).await?;
+        // Made in the task, so that it is restored even if the call is never polled again.
+        let used = match &claim {
+            ApprovalClaim::Approved { id, .. } => UsedConsent::new(
+                &store,
+                Mark::Approval { id: id.clone(), binding: wanted.binding() },
+            ),
+            _ => UsedConsent::default(),
+        };
+        Ok((claim, used))
+    });
+    let (claim, used) = claimed.await.map_err(not_recorded)?;
     let (id, outcome, message) = match claim {
         ApprovalClaim::Approved { id, approvers } => {
-            let grant = Grant { confirmed: false, approval: Some(id.clone()), approvers };
-            return Ok((grant, Mark::Approval { id, binding: wanted.binding() }));
+            return Ok((Grant { confirmed: false, approval: Some(id), approvers }, used));
         }
         ApprovalClaim::Pending { id, missing } => {
             let groups = Vec::from_iter(missing.iter().map(|it| escape::quoted(it))).join(" and ");
@@ -235,9 +247,18 @@ async fn claim(
     Err(Error::new(outcome, message))
 }
 
-async fn consume(nonce: &[u8; 16], principal: &Principal, consents: &ConsentStore) -> Result<()> {
-    let is_first = consents.store.consume_nonce_of(principal, nonce, consents.nonce_lifetime).await;
-    if is_first.map_err(not_recorded)? { Ok(()) } else { Err(bad_state("it was already used")) }
+async fn consume(
+    nonce: [u8; 16],
+    principal: &Principal,
+    consents: &ConsentStore,
+) -> Result<UsedConsent> {
+    let (store, lifetime) = (consents.store.clone(), consents.nonce_lifetime);
+    let principal = principal.clone();
+    let consumed = in_task(async move {
+        let is_first = store.consume_nonce_of(&principal, &nonce, lifetime).await?;
+        Ok(is_first.then(|| UsedConsent::new(&store, Mark::Nonce(nonce))))
+    });
+    consumed.await.map_err(not_recorded)?.ok_or_else(|| bad_state("it was already used"))
 }
 
 fn not_recorded(error: Error) -> Error {

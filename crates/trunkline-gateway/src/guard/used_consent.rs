@@ -31,8 +31,13 @@ impl UsedConsent {
     /// Dropping does the same, but the caller's next try might overtake that.
     pub(super) async fn settle(mut self) {
         if let Some(unspent) = self.unspent() {
-            Box::pin(restore(*unspent)).await;
+            let _it_logs_a_failure = tokio::spawn(restore(*unspent)).await;
         }
+    }
+
+    /// Leaves it used, though no call ran.
+    pub(super) fn forfeit(mut self) {
+        self.mark = None;
     }
 
     fn unspent(&mut self) -> Option<Box<(Store, Mark)>> {

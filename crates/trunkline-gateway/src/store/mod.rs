@@ -33,6 +33,7 @@ use std::path::Path;
 use std::pin::Pin;
 use std::sync::Arc;
 
+use tokio::task::JoinSet;
 use trunkline::endpoint::Principal;
 use trunkline::{Error, Outcome, Result};
 use trunkline_config::StoreConfig;
@@ -57,6 +58,8 @@ use token_check::TokenChecks;
 /// connections.
 ///
 /// When it can't be read or written, the error has the outcome `denied` and names the cause.
+///
+/// An operation keeps its connection until its future ends or is dropped, so don't leave one unpolled.
 #[derive(Clone)]
 pub struct Store {
     database: Arc<Database>,
@@ -152,6 +155,21 @@ impl Store {
 impl fmt::Debug for Store {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Store").field(&self.database.backend.location()).finish()
+    }
+}
+
+/// Runs work that takes a lock which others need, until it ends or this future is dropped. A call
+/// isn't polled while its client doesn't read, and would keep the lock.
+pub(crate) async fn in_task<T: Send + 'static>(
+    work: impl Future<Output = T> + Send + 'static,
+) -> T {
+    let mut task = JoinSet::new();
+    task.spawn(work);
+    match task.join_next().await.map(|ended| ended.map_err(|error| error.try_into_panic())) {
+        Some(Ok(result)) => result,
+        Some(Err(Ok(panic))) => std::panic::resume_unwind(panic),
+        // The runtime is shutting down, and is about to drop this future.
+        _ => std::future::pending().await,
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! Those rows name no owner, so each process counts the ones that it added.
 
-use std::collections::VecDeque;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -22,8 +22,9 @@ pub(super) struct Quotas {
 
 pub(super) struct Quota {
     shares: Shares,
-    /// What was taken, when and for how long, the oldest first.
-    taken: Mutex<VecDeque<(Instant, Duration, Share)>>,
+    start: Instant,
+    /// What was taken, by how long after `start` it expires.
+    taken: Mutex<BTreeMap<Duration, Vec<Share>>>,
     /// What it limits, for a refusal.
     limit: String,
 }
@@ -40,20 +41,20 @@ impl Quotas {
 
 impl Quota {
     fn new(amount: usize, limit: String) -> Self {
-        Self { shares: Shares::new(amount), taken: Mutex::default(), limit }
+        Self { shares: Shares::new(amount), start: Instant::now(), taken: Mutex::default(), limit }
     }
 
     /// Counts `amount` against a caller until `lifetime` has passed.
     pub(super) fn take(&self, caller: &Principal, amount: usize, lifetime: Duration) -> Result<()> {
-        let mut taken = self.taken.lock();
-        while taken.front().is_some_and(|(at, lifetime, _)| at.elapsed() >= *lifetime) {
-            taken.pop_front();
+        let (mut taken, now) = (self.taken.lock(), self.start.elapsed());
+        while taken.first_key_value().is_some_and(|(expiry, _)| *expiry <= now) {
+            taken.pop_first();
         }
         let share = self.shares.take(caller, amount).map_err(|_| {
             let message = format!("you have used your share of the limit of {}", self.limit);
             refusal(message, "try again when the oldest have expired")
         })?;
-        taken.push_back((Instant::now(), lifetime, share));
+        taken.entry(now.saturating_add(lifetime)).or_default().push(share);
         Ok(())
     }
 }
@@ -73,5 +74,15 @@ mod tests {
         tokio::time::advance(minute).await;
         quota.take(&ann, 1, minute).unwrap();
         assert_eq!(quota.taken.lock().len(), 1);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_row_that_lasts_longer_keeps_no_later_one() {
+        let (quota, minute) = (Quotas::new().nonces, Duration::from_secs(60));
+        let ann = Principal::new("ann", []);
+        quota.take(&ann, 1, Duration::MAX).unwrap();
+        quota.take(&ann, 17_000, minute).unwrap();
+        tokio::time::advance(minute).await;
+        quota.take(&ann, 17_000, minute).unwrap();
     }
 }

@@ -18,7 +18,7 @@ use super::columns::decode_names;
 use super::database::Permit;
 use super::error::StoreError;
 use super::tokens::{Hash, hash};
-use super::{Store, hex, is_token};
+use super::{Store, hex, in_task, is_token};
 
 /// How late a running gateway may notice that another process revoked a token.
 const CACHE_LIFETIME: Duration = Duration::from_secs(1);
@@ -34,16 +34,21 @@ impl Store {
         let hash = hash(token);
         match self.cached_principal(&hash) {
             Some(principal) => Ok(Some(principal)),
-            None => self.query(Box::pin(self.look_up(hash))).await,
+            None => Box::pin(self.look_up_in_task(hash)).await,
         }
     }
 
     /// Fails if no token could be checked.
     pub(crate) async fn check_tokens_readable(&self) -> Result<()> {
-        self.query(Box::pin(self.look_up(Hash::default()))).await.map(drop)
+        self.look_up_in_task(Hash::default()).await.map(drop)
     }
 
-    async fn look_up(&self, hash: Hash) -> Result<Option<Principal>, StoreError> {
+    async fn look_up_in_task(&self, hash: Hash) -> Result<Option<Principal>> {
+        let store = self.clone();
+        in_task(async move { store.query(Box::pin(store.look_up(hash))).await }).await
+    }
+
+    pub(super) async fn look_up(&self, hash: Hash) -> Result<Option<Principal>, StoreError> {
         let (answer, answered) = oneshot::channel();
         self.token_checks.enqueue(hash, answer);
         tokio::select! {

@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use serde_json::{Value, json};
-use trunkline::Outcome;
 use trunkline::wire::{Raw, Request};
+use trunkline::{Answer, Outcome};
 use trunkline_gateway::audit::Log;
 
 use crate::guarded::{Guarded, desk, reset};
-use crate::user::{advance_clock, request, value};
+use crate::user::{advance_clock, request, retry, value};
 
 fn records_of(guarded: &Guarded, principal: &str) -> Vec<Value> {
     let entries = Log::of(guarded.gateway.state()).entries().unwrap();
@@ -85,5 +86,46 @@ async fn a_call_that_is_too_large_for_consent_is_refused_before_it_is_read() {
         let arguments = json!({ "user": "bob", "more": { "a": "x".repeat(1 << 20), "A": 1 } });
         let told = guarded.helper().told(Request::call_tool("desk__reset", arguments)).await;
         assert!(told.0 == Outcome::Denied && told.1.contains(limit), "{told:?}");
+    }
+}
+
+#[tokio::test]
+async fn waiting_for_consent_costs_no_denial_and_no_new_approval_its_record() {
+    let guarded = Guarded::new(&desk()).await;
+    let (hana, padding) = (guarded.helper(), Vec::from_iter((0..8).map(|_| "x".repeat(1000))));
+    let padded = |user| Request::call_tool("desk__reset", json!({ "user": user, "pad": padding }));
+    for _ in 0..140 {
+        hana.send(padded("bob")).await.unwrap();
+    }
+    for user in ["admin1", "admin1", "admin2", "admin1", "ceo"] {
+        hana.send(padded(user)).await.unwrap();
+    }
+
+    guarded.audit_log().await;
+    let mut records = records_of(&guarded, "hana");
+    assert_eq!(counted(&records), 145);
+    records.retain(|it| it.get("count").is_none() && it["arguments"]["user"] != "bob");
+    let shown = records.iter().map(|it| (&it["arguments"]["user"], it["approval"].is_string()));
+    assert_eq!(
+        json!(Vec::from_iter(shown)),
+        json!([["admin1", true], ["admin2", true], ["ceo", false]])
+    );
+}
+
+#[tokio::test]
+async fn a_call_that_is_not_polled_keeps_nobody_from_the_store() {
+    let guarded = Guarded::new(&desk()).await;
+    let hana = guarded.helper();
+    for polls in 1..12 {
+        let asked = hana.send(reset("bob")).await.unwrap();
+        let declined = retry(reset("bob"), &asked, Answer::decline());
+        for request in [declined, reset("admin")] {
+            let mut stalled = Box::pin(hana.send(request).fuse());
+            for _ in 0..polls {
+                (&mut stalled).now_or_never();
+                tokio::task::yield_now().await;
+            }
+            assert_eq!(hana.outcome(reset("admin2")).await, Outcome::InputRequired);
+        }
     }
 }

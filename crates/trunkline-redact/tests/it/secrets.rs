@@ -1,8 +1,9 @@
 use serde_json::{Value, json};
 use trunkline::wire::Raw;
+use trunkline::work;
 use trunkline_redact::command::mask_arguments;
 use trunkline_redact::names::is_secret_setting;
-use trunkline_redact::{Redactor, SecretSchema, TextKind};
+use trunkline_redact::{Quotable, Redactor, SecretSchema, TextKind};
 
 #[test]
 fn a_known_value_is_hidden_in_every_spelling() {
@@ -71,4 +72,25 @@ fn a_mark_is_found_however_the_schemas_text_spells_it() {
     let schema = Raw::parse(r#"{"properties": {"a": {"write\u004fnly": true}, "b": {}}}"#).unwrap();
     let (shown, _) = SecretSchema::of(&schema).hide(&json!({ "a": 1, "b": 2 }).into()).unwrap();
     assert_eq!(shown.json(), r#"{"a":"[redacted]","b":2}"#);
+}
+
+#[test]
+fn the_texts_of_an_object_of_any_width_are_collected() {
+    let last = r#" "last" : [ "hunter\u0032" , { "pin" : -1234 } , "[\"inner\"]" ] "#;
+    let mut texts = Quotable::default();
+    texts.add_with_names(
+        &Raw::parse(&format!("{{{}{last}}}", r#""a":{},"#.repeat(10_001))).unwrap(),
+    );
+    assert_eq!(texts.texts(), ["hunter2", "-1234", r#"["inner"]"#, "inner", "last"]);
+}
+
+#[test]
+fn a_large_schema_is_not_read_on_a_serving_thread() {
+    let schema =
+        json!({ "properties": { "a": { "writeOnly": true, "enum": vec![0; 50_000] }, "b": {} } });
+    let (schema, arguments) = (SecretSchema::of(&schema.into()), json!({ "a": 1, "b": 2 }).into());
+    let shown = || schema.hide(&arguments).unwrap().0.json().to_owned();
+    assert_eq!(work::try_inline(shown), None);
+    assert_eq!(shown(), r#"{"a":"[redacted]","b":2}"#);
+    assert_eq!(work::try_inline(shown), Some(shown()));
 }

@@ -80,15 +80,15 @@ impl Log {
         self.entries_since(UNIX_EPOCH)
     }
 
-    /// The [entries](Log::entries) from this time on. It seeks past older ones, and so doesn't
-    /// report damage among those.
+    /// The [entries](Log::entries) from this time on. It seeks past older ones, except in files
+    /// of 0.1.0, and so doesn't report damage among those.
     pub fn entries_since(
         &self,
         since: SystemTime,
     ) -> Result<impl Iterator<Item = Result<LogEntry>> + use<>> {
         // A chain's file is opened only when it is reached, since there may be thousands.
-        let waiting = |(index, mut files): (usize, Vec<LogFile>)| {
-            let offset = if since > UNIX_EPOCH { skip_older(&mut files, since) } else { 0 };
+        let waiting = |(index, (chain, mut files)): (usize, (String, Vec<LogFile>))| {
+            let offset = skip_older(&chain, &mut files, since);
             let lines = || Lines::from(files.clone(), offset);
             (
                 (start(lines()).unwrap_or(UNIX_EPOCH), index),
@@ -96,7 +96,7 @@ impl Log {
             )
         };
         let mut queue: BTreeMap<_, _> =
-            self.chains()?.into_values().enumerate().map(waiting).collect();
+            self.chains()?.into_iter().enumerate().map(waiting).collect();
         Ok(std::iter::from_fn(move || {
             loop {
                 let ((time, index), (entry, mut reader)) = queue.pop_first()?;

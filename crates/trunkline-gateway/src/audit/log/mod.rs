@@ -13,6 +13,7 @@ mod verify;
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use trunkline::{Error, Result};
@@ -22,6 +23,7 @@ pub use follower::{FinishedCall, Follower};
 pub use search::{Cursor, Search, SearchResults};
 pub use verify::{Damage, Problem, UncheckedChain, Verification};
 
+use self::seek::OrderedFiles;
 use super::files::{DIRECTORY, EXTENSION};
 use crate::state::State;
 use crate::store::refusal;
@@ -30,6 +32,7 @@ use crate::store::refusal;
 #[derive(Debug, Clone)]
 pub struct Log {
     paths: Vec<PathBuf>,
+    ordered: Arc<OrderedFiles>,
 }
 
 /// One file of a chain.
@@ -49,7 +52,7 @@ impl Log {
     /// These logs as one. Each is a state directory, a directory of log files, or one such file.
     /// If two have a file of the same name, as an archive and its log may, the later one wins.
     pub fn at(paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
-        Self { paths: paths.into_iter().map(Into::into).collect() }
+        Self { paths: paths.into_iter().map(Into::into).collect(), ordered: Arc::default() }
     }
 
     /// Its size in bytes. Polling this is a cheap way to notice new records.

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
+use std::path::Path;
 use std::time::SystemTime;
 
 use trunkline::Result;
@@ -31,9 +32,17 @@ impl ReverseLines {
         files: Vec<LogFile>,
         is_early: impl Fn(u64, SystemTime) -> bool,
     ) -> Result<Self> {
+        Self::from(files, |path| boundary(path, &is_early))
+    }
+
+    /// Starts in the last file for which `offset_in` isn't 0, at that offset.
+    pub(super) fn from(
+        files: Vec<LogFile>,
+        offset_in: impl Fn(&Path) -> io::Result<u64>,
+    ) -> Result<Self> {
         let mut start = (0, 0);
         for (index, LogFile { path, .. }) in files.iter().enumerate().rev() {
-            start = (index, boundary(path, &is_early).map_err(|it| unreadable(path, &it))?);
+            start = (index, offset_in(path).map_err(|it| unreadable(path, &it))?);
             if start.1 > 0 {
                 break;
             }

@@ -80,7 +80,7 @@ impl Log {
             queue.pop_last().filter(|it| it.0.time >= search.since)
         {
             let mut reader = match queued {
-                QueuedChain::Closed(files) => Box::new(Reader::open(&cursor.chain, files, search)?),
+                QueuedChain::Closed(files) => Box::new(Reader::open(self, &cursor, files, search)?),
                 QueuedChain::Open(mut reader) => {
                     let is_late = found.rest.is_some() && Instant::now() >= deadline;
                     if is_late || found.calls.len() >= search.limit {
@@ -104,7 +104,8 @@ impl Log {
     pub fn call(&self, chain: &str, sequence: u64) -> Result<Option<LogEntry>> {
         let Some(files) = self.chains()?.remove(chain) else { return Ok(None) };
         let anything = Search::new(1, Duration::ZERO);
-        let mut reader = Reader::new(ReverseLines::before(files, |it, _| it <= sequence)?);
+        let lines = ReverseLines::before(files, |it, _| it <= sequence)?;
+        let mut reader = Reader::new(lines, UNIX_EPOCH);
         let found = reader.next_record(&anything)?.filter(|(found, _)| *found == sequence);
         Ok(found.and_then(|_| reader.entry(sequence, &anything)))
     }
@@ -117,6 +118,9 @@ enum QueuedChain {
 
 struct Reader {
     lines: ReverseLines,
+    /// The earliest time of the current record and those after it. Chains are merged by this, since
+    /// it never falls along a chain, even where the clock stepped back.
+    earliest: SystemTime,
     /// The lines after the starting point, which may hold the outcomes of earlier calls.
     later: Option<Lines>,
     /// Outcomes and durations by intent. Reading backwards, an outcome comes before its intent.
@@ -129,18 +133,26 @@ struct Reader {
 }
 
 impl Reader {
-    fn open(chain: &str, files: Vec<LogFile>, search: &Search) -> Result<Self> {
-        let is_early = |sequence, time| match &search.before {
-            None => true,
-            Some(cursor) if cursor.chain == chain => sequence < cursor.sequence,
-            Some(cursor) => (time, chain) < (cursor.time, &cursor.chain),
+    /// `chain` has the chain's name and its latest possible time.
+    fn open(log: &Log, chain: &Cursor, files: Vec<LogFile>, search: &Search) -> Result<Self> {
+        let (name, before) = (&chain.chain, search.before.as_ref());
+        let lines = match before {
+            Some(cursor) if cursor.chain == *name => {
+                ReverseLines::before(files, |sequence, _| sequence < cursor.sequence)
+            }
+            Some(cursor) if cursor < chain => {
+                let is_early = |time| (time, name) < (cursor.time, &cursor.chain);
+                ReverseLines::from(files, |path| log.ordered.boundary(name, path, is_early))
+            }
+            _ => ReverseLines::before(files, |_, _| true),
         };
-        ReverseLines::before(files, is_early).map(Self::new)
+        Ok(Self::new(lines?, before.map_or(chain.time, |cursor| cursor.time.min(chain.time))))
     }
 
-    fn new(lines: ReverseLines) -> Self {
+    fn new(lines: ReverseLines, earliest: SystemTime) -> Self {
         Self {
             lines,
+            earliest,
             later: None,
             outcomes: HashMap::new(),
             refusal: None,
@@ -153,13 +165,14 @@ impl Reader {
     fn next_record(&mut self, search: &Search) -> Result<Option<(u64, SystemTime)>> {
         while self.lines.step_back()? {
             let Some((summary, time)) = RecordSummary::parse(self.lines.line()) else { continue };
+            self.earliest = self.earliest.min(time);
             if let Some((intent, outcome)) = summary.intent.zip(summary.outcome) {
                 self.outcomes.insert(intent, (outcome, summary.duration_us));
             } else {
                 (self.refusal, self.is_open) = (summary.outcome, false);
                 self.matches_principal = matches!(summary.kind, "intent" | "refusal")
                     && search.principal.as_ref().is_none_or(|name| *name == summary.principal);
-                return Ok(Some((summary.sequence, time)));
+                return Ok(Some((summary.sequence, self.earliest)));
             }
         }
         Ok(None)
@@ -204,7 +217,7 @@ impl Reader {
 }
 
 impl Cursor {
-    /// When its record was written.
+    /// When its record was written, or the earlier time to which the clock then stepped back.
     pub fn time(&self) -> SystemTime {
         self.time
     }

@@ -1,23 +1,55 @@
 //! Finds a place in a chain by binary search, without reading what is before it.
+//!
+//! A writer starts a file when its clock steps back, so that times rise within each, and its
+//! chain's name says so. Any other file is searched by time only after it was read and found in order.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
-use std::path::Path;
-use std::time::SystemTime;
+use std::path::{Path, PathBuf};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use parking_lot::Mutex;
 
 use super::LogFile;
 use super::lines::MAX_LINE;
 use super::record::RecordSummary;
+use crate::audit::chain::ORDERED_SUFFIX;
 
-/// How many places in a file are compared, to see whether its times are in order.
-const SAMPLES: u64 = 64;
-/// Near enough to any record that a sample there would add little.
-const SAMPLE_DISTANCE: u64 = 4096;
+/// The files of other chains that were found in order, each with its length then.
+#[derive(Debug, Default)]
+pub(super) struct OrderedFiles(Mutex<HashMap<PathBuf, u64>>);
+
+impl OrderedFiles {
+    /// The end of the last line whose time is early, in a file of any chain.
+    pub(super) fn boundary(
+        &self,
+        chain: &str,
+        path: &Path,
+        is_early: impl Fn(SystemTime) -> bool,
+    ) -> io::Result<u64> {
+        let length = path.metadata()?.len();
+        if chain.ends_with(ORDERED_SUFFIX) || self.0.lock().get(path) == Some(&length) {
+            return boundary(path, |_, time| is_early(time));
+        }
+        let mut file = BufReader::new(File::open(path)?);
+        let (mut at, mut found, mut latest, mut is_ordered) = (0, 0, UNIX_EPOCH, true);
+        while let Some((_, time, end)) = next_record(&mut file, at, length)? {
+            is_ordered &= latest <= time;
+            (at, latest, found) = (end, time, if is_early(time) { end } else { found });
+        }
+        self.0.lock().extend(is_ordered.then(|| (path.into(), length)));
+        Ok(found)
+    }
+}
 
 /// Drops the files at a chain's start that have only records before `since`, and returns the offset
-/// in the next one up to which that is so too. Later records may still be older, if the clock
+/// in the next one up to which that is so too. Later files may still be older, if the clock
 /// stepped back.
-pub(super) fn skip_older(files: &mut Vec<LogFile>, since: SystemTime) -> u64 {
+pub(super) fn skip_older(chain: &str, files: &mut Vec<LogFile>, since: SystemTime) -> u64 {
+    if since <= UNIX_EPOCH || !chain.ends_with(ORDERED_SUFFIX) {
+        return 0;
+    }
     // Whoever reads from the start of an unreadable file reports it.
     let start = |file: &LogFile| first_since(&file.path, since).unwrap_or(Some(0));
     let found = files.iter().enumerate().find_map(|(index, file)| Some((index, start(file)?)));
@@ -27,25 +59,9 @@ pub(super) fn skip_older(files: &mut Vec<LogFile>, since: SystemTime) -> u64 {
 }
 
 /// `None` if every record is older.
-///
-/// A writer starts a file when its clock steps back, so that times rise within each. That of 0.1.0
-/// didn't: a file whose samples are out of order is read whole.
 fn first_since(path: &Path, since: SystemTime) -> io::Result<Option<u64>> {
-    let mut file = BufReader::new(File::open(path)?);
-    let (length, mut latest) = (file.get_ref().metadata()?.len(), None);
-    let distance = (length / SAMPLES).max(SAMPLE_DISTANCE);
-    for from in (0..length.div_ceil(distance)).map(|sample| sample * distance) {
-        let Some((_, time, _)) = record_from(&mut file, from, length)? else { break };
-        if latest.replace(time) > Some(time) {
-            return Ok(Some(0));
-        }
-    }
     let offset = boundary(path, |_, time| time < since)?;
-    Ok(match offset < length {
-        true => Some(offset),
-        // The clock stepped back after the last sample, if that one is recent.
-        false => (latest >= Some(since)).then_some(0),
-    })
+    Ok((offset < path.metadata()?.len()).then_some(offset))
 }
 
 /// The end of the last line in the file whose record is early, by binary search.
@@ -68,10 +84,20 @@ fn record_from(
     from: u64,
     to: u64,
 ) -> io::Result<Option<(u64, SystemTime, u64)>> {
-    let (mut at, mut line) = (file.seek(SeekFrom::Start(from.saturating_sub(1)))?, Vec::new());
+    let mut at = file.seek(SeekFrom::Start(from.saturating_sub(1)))?;
     if from > 0 {
         at += file.skip_until(b'\n')? as u64;
     }
+    next_record(file, at, to)
+}
+
+/// [`record_from`], for a file that stands at the start of a line, which is `at`.
+fn next_record(
+    file: &mut BufReader<File>,
+    mut at: u64,
+    to: u64,
+) -> io::Result<Option<(u64, SystemTime, u64)>> {
+    let mut line = Vec::new();
     while at < to {
         line.clear();
         match file.take(MAX_LINE as u64).read_until(b'\n', &mut line)? {

@@ -7,6 +7,7 @@ use serde_json::json;
 use trunkline::Outcome;
 use trunkline::endpoint::Principal;
 use trunkline::wire::Raw;
+use trunkline_config::AuditSync;
 
 use super::{Fixture, call, refuse};
 use crate::audit::repeats::RepeatCounter;
@@ -85,6 +86,42 @@ async fn while_the_disk_hangs_the_thread_goes_on_and_the_queue_is_bounded() {
 }
 
 #[tokio::test]
+async fn a_call_that_is_not_polled_holds_up_no_other_record() {
+    for sync in [AuditSync::Interval, AuditSync::Always] {
+        let fixture = Fixture::new().await;
+        let (audit, details) = (fixture.open(|it| it.sync = sync).await, call("work"));
+        let mut stalled = Vec::new();
+        for polls in 1..6 {
+            let (mut check, mut intent) =
+                (Box::pin(audit.check_writable().fuse()), Box::pin(audit.intent(&details).fuse()));
+            (&mut check).now_or_never();
+            for _ in 0..polls {
+                (&mut intent).now_or_never();
+            }
+            stalled.push((check, intent));
+            audit.intent(&details).await.unwrap().finish(Outcome::Ok);
+            refuse(&audit, 1).await;
+            audit.check_writable().await.unwrap();
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_reason_quotes_no_secret_of_an_object_that_is_too_wide_to_open() {
+    let fixture = Fixture::new().await;
+    let audit = fixture.open(|_| {}).await;
+    for padding in [r#""a":0,"#, r#""a":"ordinary","#] {
+        let wide = format!(r#"{{{}"password":"hunter2"}}"#, padding.repeat(10_000));
+        let arguments = Raw::parse(&wide).unwrap();
+        let details = CallDetails { arguments: Some(&arguments), ..call("work") };
+        audit.refusal(&details, Outcome::Denied, "hunter2 is too short").await;
+    }
+    let reasons = fixture.column("reason");
+    assert_eq!(reasons[0], "[redacted] is too short");
+    assert!(reasons[1].as_str().unwrap().starts_with("[cut: 20 bytes"), "{reasons:?}");
+}
+
+#[tokio::test]
 async fn a_clock_that_steps_back_starts_a_file() {
     let fixture = Fixture::new().await;
     let audit = fixture.open(|_| {}).await;
@@ -97,7 +134,11 @@ async fn a_clock_that_steps_back_starts_a_file() {
     let lines = |file| std::fs::read_to_string(file).unwrap().lines().count();
     assert_eq!(Vec::from_iter(fixture.files().iter().map(lines)), [4, 2]);
     assert_eq!(fixture.problems().await, []);
+    // Damage in what is skipped isn't reported, so this shows that it seeks in its own files.
+    let text = std::fs::read_to_string(&fixture.files()[0]).unwrap();
+    std::fs::write(&fixture.files()[0], format!("damage\n{text}")).unwrap();
     let later = SystemTime::now() + Duration::from_secs(60);
     assert_eq!(Log::of(&fixture.state).entries_since(later).unwrap().count(), 0);
+    std::fs::write(&fixture.files()[0], text).unwrap();
     assert_eq!(json!(fixture.column("seq")), json!([1, 2, 3, 5, 6]));
 }

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::time::{Duration, UNIX_EPOCH};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use trunkline::Outcome;
 use trunkline::endpoint::Principal;
 use trunkline::wire::{Object, Raw};
@@ -51,6 +51,7 @@ fn every_page(log: &Log, mut search: Search) -> Vec<Value> {
         let found = log.search(&search, Some).unwrap();
         assert!(found.calls.len() <= search.limit);
         calls.extend(found.calls.iter().map(|it| serde_json::to_value(&it.fields).unwrap()));
+        assert!(calls.len() < 1000, "the pages go round in a circle");
         let Some(rest) = found.rest else { return calls };
         search.before = Some(rest.to_string().parse().unwrap());
     }
@@ -80,6 +81,35 @@ async fn pages_of_any_size_and_timeout_add_up_to_the_whole_log() {
     search.principal = Some("bo \"b\"".into());
     let expected: Vec<_> = all.iter().filter(|it| it["principal"] != "ada").cloned().collect();
     assert_eq!(every_page(&log, search), expected);
+}
+
+#[test]
+fn pages_show_each_call_once_though_clocks_stepped_back() {
+    let (directory, mut seed) = (tempfile::tempdir().unwrap(), 7_u64);
+    for chain in ["a-o", "b-o", "old", "old-steady"] {
+        let (mut first, mut second) = (1, 1000);
+        for seq in 1..=60 {
+            seed = seed * 75 % 65_537;
+            let steps_back = seed.is_multiple_of(9) && chain != "old-steady";
+            second = if steps_back { second - seed % 40 } else { second + seed % 5 };
+            first = if steps_back && chain.ends_with("-o") { seq } else { first };
+            let time = humantime::format_rfc3339(UNIX_EPOCH + Duration::from_secs(second));
+            let mut record = json!({"v": 1, "chain": chain, "seq": seq, "time": time.to_string(),
+                "type": "refusal", "outcome": "denied"});
+            if seq % 3 == 0 {
+                (record["type"], record["intent"]) = ("outcome".into(), 0.into());
+            }
+            let path = directory.path().join(format!("{chain}.{first}.jsonl"));
+            let mut file = std::fs::File::options().append(true).create(true).open(path).unwrap();
+            writeln!(file, "{record}").unwrap();
+        }
+    }
+    let log = Log::at([directory.path()]);
+    let all = every_page(&log, Search::new(1000, AMPLE));
+    assert_eq!(all.len(), 160);
+    for limit in [1, 7] {
+        assert!(every_page(&log, Search::new(limit, AMPLE)) == all, "{limit} at a time");
+    }
 }
 
 #[tokio::test]

@@ -9,6 +9,7 @@ use trunkline::wire::Raw;
 
 use super::approvals::{SAM, call, pending};
 use super::{HOUR, TestDatabase};
+use crate::store::tokens::hash;
 use crate::store::{ApprovalRequest, Decision, TOKEN_PREFIX, hex};
 
 /// Requests of Ada's that were denied, each with so many bytes of arguments.
@@ -62,7 +63,8 @@ async fn one_query_checks_every_token_that_waits() {
     let (_, good) = store.create_token("ada", &[], None).await.unwrap();
     let mut tokens = Vec::from_iter((0..300).map(|number| format!("{TOKEN_PREFIX}{number:064x}")));
     tokens.push(good);
-    let mut checks = Vec::from_iter(tokens.iter().map(|it| Box::pin(store.principal_of(it))));
+    let mut checks =
+        Vec::from_iter(tokens.iter().map(|it| Box::pin(store.look_up(hash(it)).map(Result::ok))));
     for check in &mut checks {
         assert!(tokio::task::unconstrained(check).now_or_never().is_none());
     }
@@ -70,6 +72,15 @@ async fn one_query_checks_every_token_that_waits() {
     assert!(checks.remove(0).await.unwrap().is_none());
     assert_eq!(good.now_or_never().unwrap().unwrap().unwrap().name(), "ada");
     assert!(join_all(checks).await.into_iter().all(|it| it.unwrap().is_none()));
+}
+
+#[tokio::test]
+async fn a_token_check_that_is_not_polled_holds_up_no_other() {
+    let (_database, store) = TestDatabase::with_store().await;
+    let [first, second] = [1, 2].map(|number| format!("{TOKEN_PREFIX}{number:064x}"));
+    let mut stalled = Box::pin(store.principal_of(&first));
+    assert!((&mut stalled).now_or_never().is_none());
+    assert!(store.principal_of(&second).await.unwrap().is_none());
 }
 
 #[tokio::test]
