@@ -117,7 +117,7 @@ async fn parked_calls_are_limited_in_bytes_and_a_small_one_still_parks() {
     };
     assert!(park(1, 15 << 20).await.unwrap().needs_input());
     let refused = park(2, 14 << 20).await.unwrap_err();
-    assert_eq!(refused.outcome(), Outcome::Denied);
+    assert_eq!(refused.outcome(), Outcome::OutcomeUnknown, "the server has begun it");
     assert!(refused.message().contains("32 MiB"), "{refused}");
     assert!(park(3, 10).await.unwrap().needs_input());
 }

@@ -10,7 +10,7 @@ use super::adapter::LegacyServer;
 use super::call::{LegacyCall, PendingAsk};
 use crate::endpoint::Principal;
 use crate::task::Task;
-use crate::wire::Request;
+use crate::wire::{Request, code};
 use crate::{Error, Limits, Outcome, Result, Share, Shares, seal, work};
 
 const MIN_MEMORY: usize = 32 << 20;
@@ -50,20 +50,19 @@ impl ParkedCalls {
         let (label, limits) = (&self.server.options.label, &self.server.options.limits);
         let size = OVERHEAD + call.request_size + pending.ask.params.size();
         let memory = self.server.parked_memory.take(principal, size).map_err(|_| {
-            let message = format!(
+            cancelled(&format!(
                 "The calls that wait for an answer at {label} fill your share of {} MiB, the \
-                 limit (twice message_size), so this one was cancelled. Answer those first.",
+                 limit (twice message_size)",
                 memory_limit(limits) >> 20
-            );
-            Error::new(Outcome::Denied, message)
+            ))
         })?;
         let (token, digest) = (seal::random_token()?, digest(request, principal).await);
         let mut calls = self.calls.lock();
         let limit = limits.concurrent_calls;
         if calls.len() >= limit {
-            let message =
+            let reason =
                 format!("{limit} calls are waiting for an answer, the limit (concurrent_calls)");
-            return Err(Error::new(Outcome::Denied, message));
+            return Err(cancelled(&reason));
         }
         let (all, expiring, lifetime) =
             (Arc::downgrade(&self.calls), token.clone(), limits.state_lifetime);
@@ -101,6 +100,15 @@ impl ParkedCalls {
 
 fn memory_limit(limits: &Limits) -> usize {
     limits.message_size.saturating_mul(2).max(MIN_MEMORY)
+}
+
+/// The server has begun the call, so this is no denial. The code tells it from a lost connection,
+/// which would count against the server's health.
+fn cancelled(reason: &str) -> Error {
+    let message = format!(
+        "{reason}, so this one was cancelled. It may have done part of its work. Answer those first."
+    );
+    Error::rpc(code::INTERNAL_ERROR, message).with_outcome(Outcome::OutcomeUnknown)
 }
 
 async fn digest(request: &Request, principal: &Principal) -> [u8; 32] {
