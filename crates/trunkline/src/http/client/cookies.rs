@@ -9,7 +9,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use antidote::Mutex;
-use cookie_store::{Cookie, CookieStore};
+use cookie_store::{Cookie, CookieStore, RawCookie};
 use http::header::{COOKIE, SET_COOKIE};
 use http::{HeaderMap, HeaderValue};
 use tokio::time::Instant;
@@ -128,7 +128,11 @@ impl Jar {
 /// Parses twice, since a cookie keeps its whole text, with any attributes that it doesn't know.
 fn parse(header: &HeaderValue, url: &Url) -> Option<Cookie<'static>> {
     let text = str::from_utf8(header.as_bytes()).ok().filter(|it| it.len() <= MAX_JAR_SIZE)?;
-    Cookie::parse(Cookie::parse(text, url).ok()?.to_string(), url).ok()
+    let mut cookie = RawCookie::parse(text).ok()?;
+    // Printing these would add `Secure`, and neither matters outside a browser.
+    cookie.set_same_site(None);
+    cookie.set_partitioned(None);
+    Cookie::parse(cookie.to_string(), url).ok()
 }
 
 impl Jars {
@@ -162,4 +166,20 @@ impl Jars {
 /// A user who is named `local` isn't the local principal.
 fn key(principal: &Principal) -> Option<String> {
     (!principal.is_local()).then(|| principal.name().to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_secure_cookie_is_kept_from_a_host_without_tls() {
+        let (jar, url) = (Jar::default(), Url::parse("http://mcp.example/mcp").unwrap());
+        let set = ["a=1; SameSite=None", "b=2; Partitioned", "c=3; SameSite=None; Secure"];
+        jar.store(
+            &set.map(|it| (SET_COOKIE, HeaderValue::from_static(it))).into_iter().collect(),
+            &url,
+        );
+        assert_eq!(jar.add_to(&mut HeaderMap::new(), &url), ["1", "2"]);
+    }
 }
