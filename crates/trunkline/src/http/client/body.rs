@@ -26,7 +26,7 @@ use crate::trace::{Event, HttpRecording, Side};
 use crate::wire::excerpt;
 
 /// The most that is decoded before the reader can check its limit.
-const CHUNK_SIZE: usize = 32 << 10;
+pub(super) const CHUNK_SIZE: usize = 32 << 10;
 /// 8 MiB, which is all that RFC 9659 lets a server use.
 const ZSTD_WINDOW_LOG: u32 = 23;
 const BROTLI_WINDOW_LOG: u32 = 24;

@@ -49,7 +49,7 @@ pub(super) struct ResumePoint {
 
 impl<'a> EventStream<'a> {
     pub(super) fn new(mut body: Body, client: &'a HttpClient) -> Self {
-        let room = client.reply_memory.reserve(body.owner.take());
+        let room = client.reply_memory.reserve(body.owner.take(), 0);
         let event = Arc::new(Mutex::new(ArrivingEvent { size: 0, room }));
         let limit = client.limits.message_size.saturating_add(MAX_FRAMING_SIZE);
         let body = LimitedBody { body, event: event.clone(), limit, tail: Bytes::new() };

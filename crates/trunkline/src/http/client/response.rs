@@ -2,6 +2,7 @@
 
 use std::future::poll_fn;
 use std::ops::ControlFlow;
+use std::task::ready;
 
 use bytes::Bytes;
 use futures_util::StreamExt;
@@ -113,7 +114,7 @@ impl HttpClient {
         parse: impl FnOnce(Bytes) -> T + Send + 'static,
     ) -> Result<T> {
         let (limit, announced) = (self.limits.message_size, body.content_length());
-        let mut room = self.reply_memory.reserve(body.owner.take());
+        let mut room = self.reply_memory.reserve(body.owner.take(), body.decoder_size);
         // Most bodies come in one piece, which needs no copy.
         let (mut first, mut joined) = (Bytes::new(), Vec::new());
         let bytes = loop {
@@ -121,8 +122,11 @@ impl HttpClient {
             if length > limit {
                 return Err(malformed_answer(&self.label, &too_large(limit)));
             }
-            poll_fn(|cx| room.poll_grow(cx, length.saturating_add(body.decoder_size))).await;
-            match body.next().await.transpose().map_err(|cause| self.unanswered_error(&cause))? {
+            let next = poll_fn(|cx| {
+                ready!(room.poll_grow(cx, length));
+                body.poll_next_unpin(cx)
+            });
+            match next.await.transpose().map_err(|cause| self.unanswered_error(&cause))? {
                 None if joined.is_empty() => break first,
                 None => break joined.into(),
                 Some(piece) if first.is_empty() && joined.is_empty() => first = piece,
