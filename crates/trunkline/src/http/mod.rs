@@ -1,6 +1,7 @@
 //! Streamable HTTP, as a server and as a client.
 
 pub(crate) mod client;
+mod descriptors;
 pub(crate) mod server;
 
 pub use client::{Address, Chunks, Sender, is_loopback};

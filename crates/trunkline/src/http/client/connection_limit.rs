@@ -3,6 +3,7 @@
 use antidote::Mutex;
 
 use crate::endpoint::Principal;
+use crate::http::descriptors::{descriptor_limit, raise_descriptor_limit};
 use crate::transport::link::Label;
 use crate::{Error, Outcome, Result, Share, Shares};
 
@@ -14,11 +15,16 @@ pub(super) struct ConnectionLimit(Mutex<(usize, Shares)>);
 
 impl ConnectionLimit {
     pub(super) fn new() -> Self {
-        Self(Mutex::new((0, Shares::new(0))))
+        let limit = descriptor_limit() / DESCRIPTORS_FOR_EACH;
+        Self(Mutex::new((limit, Shares::new(limit))))
+    }
+
+    pub(super) fn take_anyway(&self, principal: &Principal) -> Share {
+        self.0.lock().1.take_anyway(principal, 1)
     }
 
     pub(super) fn take(&self, principal: &Principal, label: &Label) -> Result<Share> {
-        self.take_within(principal, descriptor_limit).map_err(|limit| {
+        self.take_within(principal, raise_descriptor_limit).map_err(|limit| {
             let message = format!(
                 "Your share of the {limit} connections to {label} is in use, so this request wasn't \
                  sent. The limit is a third of the open files (ulimit -n). Try again in a moment."
@@ -34,7 +40,7 @@ impl ConnectionLimit {
     ) -> Result<Share, usize> {
         let (limit, shares) = &mut *self.0.lock();
         shares.take(principal, 1).or_else(|_| {
-            // A listener that starts later raises it.
+            // Raised only when it is needed, since child processes inherit it.
             let current = descriptors() / DESCRIPTORS_FOR_EACH;
             if current > *limit {
                 (*limit, *shares) = (current, Shares::new(current));
@@ -44,24 +50,13 @@ impl ConnectionLimit {
     }
 }
 
-#[cfg(unix)]
-fn descriptor_limit() -> usize {
-    let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
-    limit.and_then(|it| it.try_into().ok()).unwrap_or(usize::MAX)
-}
-
-#[cfg(not(unix))]
-fn descriptor_limit() -> usize {
-    usize::MAX
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn a_server_gets_a_third_of_the_descriptors_and_no_user_all_of_those() {
-        let limit = ConnectionLimit::new();
+        let limit = ConnectionLimit(Mutex::new((0, Shares::new(0))));
         let take = |name: &str| limit.take_within(&Principal::new(name, []), || 48).ok();
         let held = Vec::from_iter(std::iter::from_fn(|| take("ann")));
         assert_eq!(held.len(), 14);

@@ -142,7 +142,10 @@ impl HttpClient {
         token: Option<&HeaderValue>,
     ) -> Result<Response<Body>> {
         let principal = outgoing.principal.unwrap_or(&LOCAL);
-        let connection = self.connections.take(principal, &self.label)?;
+        let connection = match outgoing.is_follow_up {
+            true => self.connections.take_anyway(principal),
+            false => self.connections.take(principal, &self.label)?,
+        };
         let mut request = http::Request::new(Full::new(outgoing.body.clone()));
         *request.method_mut() = outgoing.method.clone();
         *request.uri_mut() = match url {

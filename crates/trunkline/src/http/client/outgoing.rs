@@ -25,6 +25,9 @@ pub(super) struct Outgoing<'a> {
     pub(super) cookies: Option<Cookies<'a>>,
     /// Whose shares it uses. `None` for the connection's own requests.
     pub(super) principal: Option<&'a Principal>,
+    /// It serves a session or a call that has begun, such as an answer or a cancellation. The limit
+    /// on connections lets it pass, since calls that fill the limit may be waiting for it.
+    pub(super) is_follow_up: bool,
     /// A refusal of its token leads to no renewal and no sign-in.
     pub(super) skips_sign_in: bool,
 }
@@ -33,7 +36,7 @@ impl<'a> Outgoing<'a> {
     pub(super) fn call(id: u64, request: &Request, principal: &'a Principal) -> Self {
         let mut body = Vec::with_capacity(512 + request.params.size());
         request.write(&id.into(), &mut body);
-        Self { principal: Some(principal), ..Self::post(body) }
+        Self { principal: Some(principal), is_follow_up: false, ..Self::post(body) }
     }
 
     pub(super) fn post(body: impl Into<Bytes>) -> Self {
@@ -53,6 +56,6 @@ impl<'a> Outgoing<'a> {
     pub(super) fn accepting(method: Method, accepted: &'static str) -> Self {
         let mut headers = HeaderMap::with_capacity(12);
         headers.insert(ACCEPT, HeaderValue::from_static(accepted));
-        Self { method, headers, ..Self::default() }
+        Self { method, headers, is_follow_up: true, ..Self::default() }
     }
 }

@@ -13,10 +13,11 @@ use tokio::time::timeout;
 
 use super::acceptor::Acceptor;
 use super::load::Load;
-use super::socket::{BACKLOG, raise_descriptor_limit};
+use super::socket::BACKLOG;
 use super::workers::Workers;
 use super::{Service, Tls, http1};
 use crate::http::BoxError;
+use crate::http::descriptors::raise_descriptor_limit;
 use crate::{Error, Limits, Result};
 
 /// What a thread's runtime holds open.

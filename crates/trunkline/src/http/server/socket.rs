@@ -1,4 +1,4 @@
-//! The listening socket, its options, and the process's limit on descriptors.
+//! The listening socket and its options.
 
 use std::io;
 use std::time::Duration;
@@ -69,24 +69,4 @@ fn ignore_new_handshakes(listener: &TcpListener) -> bool {
 #[cfg(not(target_os = "linux"))]
 fn ignore_new_handshakes(_: &TcpListener) -> bool {
     false
-}
-
-/// Raises the process's soft limit on descriptors towards the hard one, and returns it.
-#[cfg(unix)]
-pub(super) fn raise_descriptor_limit() -> usize {
-    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-    // No system takes "unlimited": these are the most that Linux and macOS allow by default.
-    for max in [1 << 20, 10_240] {
-        let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-        let wanted = maximum.map_or(max, |hard| hard.min(max));
-        if current.is_some_and(|soft| soft < wanted) {
-            let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum });
-        }
-    }
-    getrlimit(Resource::Nofile).current.and_then(|it| it.try_into().ok()).unwrap_or(usize::MAX)
-}
-
-#[cfg(not(unix))]
-pub(super) fn raise_descriptor_limit() -> usize {
-    usize::MAX
 }

@@ -3,6 +3,7 @@
 use std::pin::pin;
 
 use futures_util::FutureExt;
+use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::call;
@@ -41,6 +42,54 @@ async fn a_large_reply_waits_while_others_fill_the_memory_and_small_ones_pass() 
         stalled.pop();
         assert_eq!(large.await.unwrap().unwrap().text().len(), 200_000);
     }
+}
+
+#[tokio::test]
+async fn calls_that_are_not_polled_keep_no_large_reply_waiting() {
+    let (mut mock, client) = Mock::with_client().await;
+    let mut stalled = Vec::new();
+    for _ in 0..2 {
+        let mut unpolled = Box::pin(client.call("work", ()).into_future());
+        let announce = async {
+            let mut request = mock.expect("tools/call").await;
+            request.head(200, &[JSON, ("content-length", &(8 << 20).to_string())]).await;
+            call(&client, &mut mock, async |it| it.result(text("")).await).await.unwrap();
+            request
+        };
+        let request = tokio::select! {
+            biased;
+            _ = &mut unpolled => unreachable!(),
+            request = announce => request,
+        };
+        stalled.push((unpolled, request));
+    }
+    let large = text(&"x".repeat(200_000));
+    call(&client, &mut mock, async |it| it.result(large).await).await.unwrap();
+}
+
+/// Runs itself again in a process with few descriptors.
+#[cfg(unix)]
+#[tokio::test]
+async fn calls_raise_the_descriptor_limit_and_an_answer_passes_when_they_fill_it() {
+    if std::env::var_os("HAS_FEW_DESCRIPTORS").is_none() {
+        let mut shell = std::process::Command::new("sh");
+        shell.args(["-c", r#"ulimit -Sn 60 && ulimit -Hn 240 && exec "$@""#, "sh"]);
+        shell.arg(std::env::current_exe().unwrap()).arg("calls_raise_the_descriptor_limit");
+        let output = shell.env("HAS_FEW_DESCRIPTORS", "1").output().unwrap();
+        return assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
+    }
+    let mut mock = Mock::start().await;
+    let (client, mut streams) = (mock.legacy_without_stream(mock.builder()).await, Vec::new());
+    let refusal = loop {
+        let client = client.clone();
+        tokio::select! {
+            result = tokio::spawn(async move { client.call("work", ()).await }) => break result,
+            request = mock.expect("tools/call") => streams.push(request.events().await),
+        }
+    };
+    assert!(refusal.unwrap().unwrap_err().message().contains("80 connections"));
+    streams[0].message(json!({"jsonrpc": "2.0", "id": "asked", "method": "ping"})).await;
+    assert_eq!(mock.next().await.body["id"], "asked");
 }
 
 #[tokio::test]
