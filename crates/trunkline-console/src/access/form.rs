@@ -12,6 +12,9 @@ use trunkline::work;
 use super::Session;
 use crate::view::{Problem, Query};
 
+/// More than any page has. A field takes far more memory than its shortest text.
+const MAX_FIELDS: usize = 10_000;
+
 /// The fields of a posted form whose CSRF token matches the session.
 pub(crate) struct Form(pub(crate) Query);
 
@@ -23,9 +26,8 @@ impl<S: Sync> FromRequest<S> for Form {
         let session = Session::from_request_parts(&mut head, state).await?;
         // The session's middleware has read it, within its limit.
         let bytes = to_bytes(body, usize::MAX).await.unwrap_or_default();
-        let parse =
-            work::offload_if_large(session.name(), bytes.len(), move || Query::parse(&bytes));
-        let form = parse.await;
+        let (size, parse) = (bytes.len(), move || Query::parse(&bytes, MAX_FIELDS));
+        let form = work::offload_if_large(session.name(), size, parse).await?;
         session.check_csrf(form.get("csrf"))?;
         Ok(Self(form))
     }

@@ -22,6 +22,7 @@ use crate::view::{Layout, Page, Problem, Query, filters, render_as};
 
 /// Enough for the longest token that the gateway accepts.
 const MAX_FORM_BYTES: usize = 80 << 10;
+const MAX_FORM_FIELDS: usize = 16;
 const MAX_NEXT_BYTES: usize = 1024;
 /// By one user in [`SIGN_IN_WINDOW`], since each leaves a session in the store and a record in the log.
 pub(crate) const MAX_SIGN_INS: usize = 100;
@@ -46,7 +47,8 @@ pub(crate) async fn show(State(app): State<Arc<App>>, query: Query) -> Page {
 }
 
 pub(crate) async fn with_token(State(app): State<Arc<App>>, head: Parts, body: Body) -> Page {
-    let form = Query::parse(&form::read(&head, None, body, MAX_FORM_BYTES).await?);
+    let form =
+        Query::parse(&form::read(&head, None, body, MAX_FORM_BYTES).await?, MAX_FORM_FIELDS)?;
     let (token, next) = (form.get("token").trim(), form.get("next"));
     let token = token.strip_prefix("Bearer ").unwrap_or(token);
     match app.identity.principal_of(token).await {

@@ -1,23 +1,33 @@
 //! Query strings, form fields and pagination.
 
 use std::collections::HashMap;
-use std::convert::Infallible;
 
 use axum::extract::FromRequestParts;
+use http::StatusCode;
 use http::request::Parts;
 use url::form_urlencoded;
+
+use super::Problem;
+
+/// In an address. A field takes far more memory than its shortest text.
+const MAX_QUERY_FIELDS: usize = 1000;
 
 #[derive(Clone, Default)]
 pub(crate) struct Query(HashMap<String, Vec<String>>);
 
 impl Query {
     /// A browser sends every line end as CRLF, whatever was typed.
-    pub(crate) fn parse(bytes: &[u8]) -> Self {
+    pub(crate) fn parse(bytes: &[u8], max_fields: usize) -> Result<Self, Problem> {
         let mut fields = HashMap::<_, Vec<_>>::new();
-        for (name, value) in form_urlencoded::parse(bytes) {
+        for (index, (name, value)) in form_urlencoded::parse(bytes).enumerate() {
+            if index == max_fields {
+                let message = format!("The form has more than the limit of {max_fields} fields.");
+                let help = "Nothing was done. Send fewer.";
+                return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, message, help));
+            }
             fields.entry(name.into_owned()).or_default().push(value.replace("\r\n", "\n"));
         }
-        Self(fields)
+        Ok(Self(fields))
     }
 
     /// Empty if there is none.
@@ -31,10 +41,10 @@ impl Query {
 }
 
 impl<S: Sync> FromRequestParts<S> for Query {
-    type Rejection = Infallible;
+    type Rejection = Problem;
 
-    async fn from_request_parts(request: &mut Parts, _: &S) -> Result<Self, Infallible> {
-        Ok(Self::parse(request.uri.query().unwrap_or_default().as_bytes()))
+    async fn from_request_parts(request: &mut Parts, _: &S) -> Result<Self, Problem> {
+        Self::parse(request.uri.query().unwrap_or_default().as_bytes(), MAX_QUERY_FIELDS)
     }
 }
 

@@ -28,3 +28,14 @@ async fn a_user_can_not_fill_the_store_with_sessions() {
     fixture.anonymous().sign_in(&token).await.is(429).says("100 times within an hour");
     fixture.person("bob", &[]).await.get("/console/catalog").await.is(200);
 }
+
+#[tokio::test]
+async fn a_form_or_an_address_has_a_limited_number_of_fields() {
+    let fixture = Fixture::new(TOKENS).await;
+    let mut ann = fixture.person("ann", &[]).await;
+    let fields = |count: usize| String::from_iter((0..count).map(|it| format!("{it}&")));
+    ann.send("POST", "/console/sign-out", "", &fields(10_001)).await.is(413).says("10000 fields");
+    ann.get(&format!("/console/catalog?{}", fields(1001))).await.is(413).says("1000 fields");
+    fixture.anonymous().send("POST", "/console/sign-in", "", &fields(17)).await.is(413);
+    ann.get(&format!("/console/catalog?{}", fields(1000))).await.is(200);
+}
