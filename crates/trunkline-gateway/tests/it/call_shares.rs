@@ -1,4 +1,4 @@
-//! How principals share a server's `concurrent_calls`, and a server that has no memory to spare.
+//! How principals share a server's `concurrent_calls`, and a server that is at a limit of its own.
 
 use futures_util::future::join_all;
 use trunkline::endpoint::Principal;
@@ -66,4 +66,38 @@ async fn a_server_with_no_memory_for_a_large_call_stays_in_use() {
         () = others => {}
     }
     assert!(!log.at(tracing::Level::WARN).contains("\"brimful\" is ejected"));
+}
+
+#[tokio::test]
+async fn a_server_that_limits_the_gateway_to_its_share_stays_in_use() {
+    let log = &*LOG;
+    let (started, mut has_started) = tokio::sync::mpsc::unbounded_channel();
+    let hold = move || {
+        started.send(()).unwrap();
+        std::future::pending::<String>()
+    };
+    let mut limits = Limits::default();
+    limits.concurrent_requests = 8;
+    let server = Server::new("s", "1").tool("hold", "Waits", hold).limits(limits);
+    let sign_in = |_: &http::request::Parts| Ok(Principal::new("gateway", []));
+    let service = server.into_frontend().unwrap().into_http().authenticator(sign_in);
+    let listener = Listener::bind("127.0.0.1:0").await.unwrap().threads(1);
+    let url = format!("http://{}/mcp", listener.address());
+    tokio::spawn(listener.serve_mcp(service, std::future::pending()));
+    let entry = ServerConfig::new("fair", Transport::http(vec![url], Vec::new()));
+    let user = User::of(&settled([entry]).await);
+
+    let others = async {
+        for _ in 0..7 {
+            has_started.recv().await;
+        }
+        let (outcome, text) = user.try_call("fair__hold").await.unwrap();
+        assert_eq!(outcome, Outcome::Denied);
+        assert_says(text, &["\"fair\"", "(concurrent_requests)"]);
+    };
+    tokio::select! {
+        results = join_all((0..7).map(|_| user.try_call("fair__hold"))) => panic!("{results:?}"),
+        () = others => {}
+    }
+    assert!(!log.at(tracing::Level::WARN).contains("\"fair\" is ejected"));
 }

@@ -12,7 +12,7 @@ use trunkline::client::{Connection, Connector};
 use trunkline::{Error, Outcome};
 use trunkline_redact::escape::quoted;
 
-use super::failover::is_unavailable;
+use super::failover::{is_unavailable, partial_limit};
 use super::{InstanceState, Instances};
 
 /// How many calls in a row must fail at an instance before it is ejected.
@@ -92,6 +92,7 @@ impl Instances {
                     }
                     self.readmit(index, began);
                 }
+                Err(error) if partial_limit(&error).is_some() => self.readmit(index, began),
                 Err(error) if is_unavailable(&error) => self.eject(index, Duration::ZERO, &error),
                 Err(error) => return error,
             }

@@ -48,7 +48,7 @@ impl Instances {
             let Err(error) = result else { return result };
             tried.push(instance);
             if was_not_run(&error) {
-                if !is_too_large_for_now(&error) {
+                if partial_limit(&error).is_none() {
                     self.eject(instance, Duration::ZERO, &error);
                 }
                 unsent = Some(error);
@@ -63,8 +63,8 @@ impl Instances {
             (retry, lost) = (Retry::Never, Some(error));
         }
         Err(match (lost.or(unsent), placement) {
-            (Some(error), _) if is_too_large_for_now(&error) => self.no_memory_error(),
-            (Some(error), _) => self.for_callers(&error),
+            (Some(error), _) => partial_limit(&error)
+                .map_or_else(|| self.for_callers(&error), |limit| self.limit_error(limit)),
             (None, Placement::Parked(_)) => self.lost_parked_call_error(),
             (None, _) => self.down_error(),
         })
@@ -93,10 +93,9 @@ impl Instances {
     }
 
     /// Its outcome is not `transport`, so that the request doesn't wait for a restart.
-    fn no_memory_error(&self) -> Error {
+    fn limit_error(&self, limit: &str) -> Error {
         let message = format!(
-            "Server {:?} is at its limit on the bytes of requests (receive_memory), and didn't run \
-             this one. Try again in a moment.",
+            "Server {:?} is at a limit ({limit}), and didn't run this request. Try again in a moment.",
             self.name()
         );
         Error::new(Outcome::Denied, message)
@@ -126,9 +125,16 @@ pub(super) fn was_refused(error: &Error) -> bool {
         || (error.code().is_none() && matches!(error.outcome(), Outcome::Auth | Outcome::Denied))
 }
 
-/// Whether the server has no memory for a request of this size. It still takes the small ones.
-fn is_too_large_for_now(error: &Error) -> bool {
-    is_unavailable(error) && error.message().contains("(receive_memory)")
+/// The limit that the server names, if it refuses only some requests: the large ones, subscriptions,
+/// or those of a caller who has their share. Such a server is healthy.
+pub(super) fn partial_limit(error: &Error) -> Option<&'static str> {
+    const FOR_SOME_KINDS: [&str; 3] = ["receive_memory", "subscriptions", "ulimit -n"];
+    const FOR_ALL_KINDS: [&str; 2] = ["concurrent_requests", "connections"];
+    let message = is_unavailable(error).then(|| error.message())?;
+    let is_a_share = message.contains("has its share of the limit");
+    let mut limits =
+        FOR_SOME_KINDS.into_iter().chain(FOR_ALL_KINDS.into_iter().filter(|_| is_a_share));
+    limits.find(|name| message.contains(&format!("({name})")))
 }
 
 fn is_unanswered(error: &Error) -> bool {
