@@ -38,9 +38,10 @@ pub struct Limits {
     /// Connections to one listener, at most three quarters of the process's descriptors. Default: 32,768.
     pub connections: usize,
     /// Bytes of one listener's requests, from when they arrive until they are freed. A request of
-    /// up to 8 KiB doesn't count. Default: 128 MiB.
+    /// up to 8 KiB doesn't count. On stdio, bytes of one client's unfinished calls. Default: 128 MiB.
     pub receive_memory: usize,
-    /// Bytes of all the responses that wait for one listener's clients to read them. Default: 128 MiB.
+    /// Bytes of all the responses that wait for one listener's clients, or for one client on stdio,
+    /// to read them. On stdio a client that keeps reading gets twice that. Default: 128 MiB.
     pub send_memory: usize,
     /// Time for an HTTP server that is stopping to finish its calls. Default: 25 seconds.
     pub drain_timeout: Duration,

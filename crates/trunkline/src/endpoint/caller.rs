@@ -19,8 +19,13 @@ const SOFT_QUEUE_LIMIT: usize = 32 << 10;
 /// Above this many queued bytes, [`Caller::offer`] fails.
 const HARD_QUEUE_LIMIT: usize = 4 << 20;
 
-/// The bytes that all calls of this process have queued above the soft limit.
+/// From this size a notification is a good part of the buffer that it shares, and slow to copy.
+const MAX_COPIED_SIZE: usize = 4 << 20;
+
+/// The progress and logs that all calls of this process have queued above the soft limit.
 static BACKLOG: LazyLock<Shares> = LazyLock::new(|| Shares::new(32 << 20));
+/// The same for changes, whose loss ends a subscription.
+static CHANGE_BACKLOG: LazyLock<Shares> = LazyLock::new(|| Shares::new(16 << 20));
 
 /// Whoever made a call, as the endpoint that answers it sees them.
 #[derive(Clone)]
@@ -82,9 +87,7 @@ impl Caller {
     pub async fn notify(&self, notification: Notification) {
         let size = queued_size(&notification);
         let mut share = None;
-        if size > SOFT_QUEUE_LIMIT
-            && matches!(notification.method(), method::PROGRESS | method::LOG)
-        {
+        if size > SOFT_QUEUE_LIMIT && may_be_dropped(&notification) {
             share = BACKLOG.take(&self.principal, size).ok();
             if share.is_none() {
                 return self.note_progress(&notification);
@@ -114,8 +117,9 @@ impl Caller {
     pub(crate) fn offer(&self, notification: Notification) -> bool {
         let (queued, size) = (self.channel.queue.lock().bytes, queued_size(&notification));
         let needs_share = queued + size > SOFT_QUEUE_LIMIT;
+        let backlog = if may_be_dropped(&notification) { &BACKLOG } else { &CHANGE_BACKLOG };
         let share = (needs_share && queued < HARD_QUEUE_LIMIT)
-            .then(|| BACKLOG.take(&self.principal, size).ok())
+            .then(|| backlog.take(&self.principal, size).ok())
             .flatten();
         let fits = !needs_share || share.is_some();
         if fits {
@@ -124,6 +128,13 @@ impl Caller {
             self.note_progress(&notification);
         }
         fits
+    }
+
+    /// [`Caller::offer`] for a legacy server's request. It counts against `memory` alone, so that
+    /// no progress or log message can keep it out.
+    pub(crate) fn offer_request(&self, request: Notification, memory: &Shares) -> bool {
+        let share = memory.take(&self.principal, queued_size(&request));
+        share.map(|share| self.push(request, Some(share))).is_ok()
     }
 
     pub(crate) fn last_progress(&self) -> Option<Instant> {
@@ -182,9 +193,15 @@ impl Queue {
     }
 }
 
+fn may_be_dropped(notification: &Notification) -> bool {
+    matches!(notification.method(), method::PROGRESS | method::LOG)
+}
+
 /// A parsed notification shares the buffer that it was read into, which may be far larger.
-fn copied(Notification { method, params, id }: Notification) -> Notification {
-    let params = Raw::from(&params).object().unwrap_or(params);
+fn copied(Notification { method, mut params, id }: Notification) -> Notification {
+    if params.size() < MAX_COPIED_SIZE {
+        params = params.iter().map(|(key, value)| (key, value.copied())).collect();
+    }
     Notification { method: (*method).into(), params, id }
 }
 

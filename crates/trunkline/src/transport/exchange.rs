@@ -12,7 +12,8 @@ use crate::endpoint::{Call, Channel, Event};
 use crate::wire::{Id, Malformed, Message, Notification, Raw, Reply, Request, key, method};
 use crate::{Error, Result};
 
-/// Past this many bytes, the responses that a batch has so far are sent without waiting for the rest.
+/// Past this many bytes, a batch gives the responses that it has so far, without waiting for the
+/// rest. Revision 2025-03-26 lets an event stream carry them so.
 const MAX_HELD_RESPONSES: usize = 4 << 20;
 /// How many calls of a batch start before other tasks have a turn.
 const MAX_STARTS_AT_ONCE: usize = 16;

@@ -7,6 +7,7 @@ mod lines;
 pub(crate) mod link;
 pub(crate) mod multiplexer;
 pub(crate) mod pace;
+mod replies;
 mod standard_streams;
 mod stdio;
 mod stream_link;

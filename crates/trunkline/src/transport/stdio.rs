@@ -13,6 +13,7 @@ use tokio::task::JoinSet;
 use super::exchange::{Exchange, Responses};
 use super::frontend::too_large;
 use super::lines::{Line, Lines};
+use super::replies::{Output, Replies};
 use super::write_queue::WriteQueue;
 use super::{Frontend, standard_streams};
 use crate::endpoint::Principal;
@@ -25,8 +26,6 @@ use crate::{Error, Outcome, Result, Shares, work};
 /// How long a full connection waits for a call to finish before it refuses new ones. It can't wait
 /// longer, because cancellations and answers arrive on the same stream.
 const FULL_WAIT: Duration = Duration::from_millis(100);
-/// A result up to this size is kept for a client that doesn't read, like the error in its place.
-const SMALL_RESULT: usize = 4 << 10;
 
 impl Frontend {
     /// Serves on standard input and output. When the input ends, running calls finish first.
@@ -76,7 +75,7 @@ impl Frontend {
 
 struct Connection {
     client: StdioClient,
-    outgoing: Arc<WriteQueue>,
+    output: Arc<Output>,
     permits: Arc<Semaphore>,
     tasks: JoinSet<()>,
     /// The bytes of the requests that those tasks answer.
@@ -89,8 +88,8 @@ impl Connection {
         let permits = frontend.limits.concurrent_calls.clamp(1, Semaphore::MAX_PERMITS);
         Self {
             received: Shares::new(frontend.limits.receive_memory),
+            output: Output::new(outgoing, frontend.limits.send_memory),
             client: StdioClient::new(frontend, principal),
-            outgoing,
             permits: Arc::new(Semaphore::new(permits)),
             tasks: JoinSet::new(),
             is_refusing: false,
@@ -110,7 +109,7 @@ impl Connection {
                 }
             };
             self.receive(message, size).await;
-            self.outgoing.wait_for_room().await;
+            self.output.queue.wait_for_room().await;
             tokio::task::consume_budget().await;
         }
         if let Some(link) = link {
@@ -122,11 +121,11 @@ impl Connection {
     }
 
     async fn receive(&mut self, message: Result<Message, Malformed>, size: usize) {
-        let starts_calls = matches!(message, Ok(Message::Request(..) | Message::Batch(_)));
+        let starts_calls = wire::count_requests(&message) > 0;
         if starts_calls && let Some(refusal) = self.wait_for_space(size).await {
             let error = Error::rpc(code::INTERNAL_ERROR, refusal).with_outcome(Outcome::Denied);
             let id = if let Ok(Message::Request(id, _)) = message { Some(id) } else { None };
-            self.outgoing.push(&Message::Response(id, Err(error)));
+            self.output.queue.push(&Message::Response(id, Err(error)));
             return;
         }
         let responses = match message {
@@ -177,20 +176,27 @@ impl Connection {
     fn answer(&mut self, mut responses: Responses, size: usize) {
         let needed = u32::from(!responses.only_listens());
         let permit = self.permits.clone().try_acquire_many_owned(needed).ok();
+        let mut first_part = None;
         if permit.is_some()
             && let Poll::Ready(message) =
                 responses.poll_message(&mut Context::from_waker(Waker::noop()))
         {
             let Some(message) = message else { return };
-            self.outgoing.push(&message);
-            if responses.end_with(&message) {
+            let is_last = responses.end_with(&message);
+            if !is_last && message.is_final() {
+                first_part = Some(message);
+            } else {
+                self.output.queue.push(&message);
+            }
+            if is_last {
                 return;
             }
         }
         responses.exchanges().iter_mut().for_each(Exchange::register);
-        let (permits, outgoing) = (self.permits.clone(), self.outgoing.clone());
+        let (permits, output) = (self.permits.clone(), self.output.clone());
+        let mut replies = Replies::new(output.clone());
+        first_part.into_iter().for_each(|it| replies.push(it));
         let received = self.received.take_anyway(&self.client.principal, size);
-        let send_memory = self.client.frontend.limits.send_memory;
         self.tasks.spawn(async move {
             let _received = received;
             let _permit = match permit {
@@ -200,32 +206,16 @@ impl Connection {
                     () = responses.cancelled() => return,
                 },
             };
-            while let Some(mut message) = responses.next().await {
-                if outgoing.is_stalled_above(send_memory) {
-                    drop_large_results(&mut message, send_memory);
+            while let Some(message) = responses.next().await {
+                let is_last = responses.end_with(&message);
+                replies.push(message);
+                if is_last {
+                    break;
                 }
-                outgoing.push(&message);
-                drop(message);
-                outgoing.wait_for_room().await;
+                output.queue.wait_for_room().await;
             }
+            replies.finish();
+            output.queue.wait_for_room().await;
         });
-    }
-}
-
-fn drop_large_results(message: &mut Message, limit: usize) {
-    match message {
-        Message::Response(_, result)
-            if result.as_ref().is_ok_and(|it| it.size() > SMALL_RESULT) =>
-        {
-            let text = format!(
-                "The call ran, but its result was dropped: the client left more than the limit of \
-                 {limit} bytes unread (send_memory). Read responses as they come."
-            );
-            *result = Err(Error::new(Outcome::OutcomeUnknown, text));
-        }
-        Message::Batch(messages) => {
-            messages.iter_mut().flatten().for_each(|it| drop_large_results(it, limit));
-        }
-        _ => {}
     }
 }

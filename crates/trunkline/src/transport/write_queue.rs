@@ -29,6 +29,7 @@ pub(crate) struct WriteQueue {
 #[derive(Debug, Default)]
 struct Unwritten {
     lines: Vec<u8>,
+    batch_size: usize,
     closed: bool,
     /// The offered bytes in `lines`, and in the batch that is being written.
     offered: usize,
@@ -73,10 +74,10 @@ impl WriteQueue {
         }
     }
 
-    /// Whether more than `limit` bytes are queued for a peer that isn't reading.
-    pub(crate) fn is_stalled_above(&self, limit: usize) -> bool {
+    /// The bytes that it holds, and whether the peer isn't reading them.
+    pub(crate) fn backlog(&self) -> (usize, bool) {
         let pending = self.pending.lock();
-        pending.lines.len() > limit && pending.is_stalled()
+        (pending.lines.len() + pending.batch_size, pending.is_stalled())
     }
 
     /// Waits while the queue is over its limit.
@@ -99,6 +100,7 @@ impl WriteQueue {
             let closed = {
                 let mut pending = self.pending.lock();
                 std::mem::swap(&mut pending.lines, lines);
+                pending.batch_size = lines.len();
                 pending.offered_in_batch = std::mem::take(&mut pending.offered);
                 pending.last_progress = (!lines.is_empty()).then(Instant::now);
                 pending.closed

@@ -64,6 +64,13 @@ impl Message {
     }
 }
 
+pub(crate) fn count_requests(message: &Result<Message, Malformed>) -> usize {
+    match message {
+        Ok(Message::Batch(messages)) => messages.iter().map(count_requests).sum(),
+        other => matches!(other, Ok(Message::Request(..))).into(),
+    }
+}
+
 /// The approximate length of a result or an error as JSON.
 pub(crate) fn result_size(result: &Result<Reply>) -> usize {
     match result {

@@ -21,7 +21,7 @@ mod write;
 
 use std::borrow::Cow;
 
-pub(crate) use message::{Id, result_size};
+pub(crate) use message::{Id, count_requests, result_size};
 pub use message::{Malformed, Message};
 pub use notification::Notification;
 pub use object::Object;

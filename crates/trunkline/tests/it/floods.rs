@@ -10,10 +10,10 @@ use tokio::io::sink;
 use tokio::runtime::Handle;
 use tokio::time::sleep;
 use trunkline::client::{Connection, Connector};
-use trunkline::endpoint::{Call, Caller, Changes, Endpoint, Event, Principal};
+use trunkline::endpoint::{BoxFuture, Call, Caller, Changes, Endpoint, Event, Principal};
 use trunkline::model::{Change, Filter};
-use trunkline::wire::{Object, Request};
-use trunkline::{Args, Era, Limits, Server, work};
+use trunkline::wire::{Notification, Object, Raw, Reply, Request};
+use trunkline::{Args, Era, Limits, Result, Server, work};
 
 use crate::peer::{Peer, modern};
 
@@ -156,6 +156,31 @@ async fn progress_for_callers_who_do_not_read_is_bounded_for_all_together() {
     assert_eq!(kept, 9, "one principal's share of 32 MiB");
 }
 
+struct Notifier(Notification);
+
+impl Endpoint for Notifier {
+    fn call(&self, _: Request, caller: Caller) -> BoxFuture<'_, Result<Reply>> {
+        Box::pin(async move {
+            caller.notify(self.0.clone()).await;
+            Ok(Reply::default())
+        })
+    }
+}
+
+#[tokio::test]
+async fn a_small_notification_is_queued_as_a_copy_and_a_large_one_as_it_is() {
+    for (size, is_copied) in [(100, true), (5 << 20, false)] {
+        let data = Raw::from("x".repeat(size));
+        let sent = Notification::new("notifications/a", Object::new().with("data", data.clone()));
+        let request = Request::call_tool("work", Object::new());
+        let mut call = Call::new(Arc::new(Notifier(sent.clone())), request, Principal::local());
+        let Event::Notification(queued) = call.next().await else { panic!("it ended") };
+        assert!(queued == sent);
+        let queued = queued.params().get("data").unwrap();
+        assert_eq!(!std::ptr::eq(queued.json(), data.json()), is_copied);
+    }
+}
+
 #[tokio::test]
 async fn unread_changes_are_bounded_in_bytes_but_a_subscribed_uri_is_never_missed() {
     let changes = Changes::default();
@@ -204,9 +229,9 @@ async fn running_and_waiting_calls_count_in_bytes_until_they_end() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn results_are_dropped_past_the_limit_only_for_a_client_that_does_not_read() {
-    for (pause, expected) in [(0, 0), (60, 3)] {
-        let mut client = slow_echo(|limits| limits.send_memory = 150_000);
+async fn results_are_dropped_past_the_limit_and_past_twice_that_for_a_client_that_reads() {
+    for (limit, pause, expected) in [(250_000, 0, 0), (250_000, 60, 3), (120_000, 0, 2)] {
+        let mut client = slow_echo(|limits| limits.send_memory = limit);
         for id in 1..=6 {
             client.send(echo(id, if id == 1 { 1 } else { 10 }, 100_000)).await;
         }

@@ -157,13 +157,19 @@ async fn roots_that_are_too_long_fail_the_call_that_needs_them() {
 }
 
 #[tokio::test]
-async fn a_batch_of_large_results_is_answered_in_parts() {
-    let server = Server::new("test", "1").tool("large", "3 MiB", || async { "x".repeat(3 << 20) });
-    let mut client = session("ann", &server.into_frontend().unwrap(), "2025-03-26").await;
-    let request = |id| json!({"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": {"name": "large"}});
-    client.send((1..=3).map(request).collect()).await;
-    for length in [2, 1] {
-        assert_eq!(client.next().await.as_array().unwrap().len(), length);
+async fn a_batch_of_large_results_is_one_array_on_stdio_and_bounded_by_send_memory() {
+    for (send_memory, expected) in [(128 << 20, 0), (2 << 20, 1)] {
+        let mut limits = trunkline::Limits::default();
+        limits.send_memory = send_memory;
+        let server = Server::new("test", "1").limits(limits);
+        let server = server.tool("large", "3 MiB", || async { "x".repeat(3 << 20) });
+        let mut client = session("ann", &server.into_frontend().unwrap(), "2025-03-26").await;
+        let request = |id| json!({"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": {"name": "large"}});
+        client.send((1..=3).map(request).collect()).await;
+        let Value::Array(responses) = client.next().await else { panic!("no array") };
+        let dropped = responses.iter().filter(|it| it.get("error").is_some());
+        assert_eq!(responses.len(), 3);
+        assert_eq!(dropped.inspect(|it| assert_refused(it, "(send_memory)")).count(), expected);
     }
 }
 
@@ -176,4 +182,30 @@ async fn a_long_batch_lets_a_later_request_pass() {
     client.send(ping(0)).await;
     assert_eq!(client.next().await["id"], 0);
     assert_eq!(client.next().await.as_array().unwrap().len(), 256);
+}
+
+#[tokio::test]
+async fn progress_that_nobody_reads_keeps_out_no_ask() {
+    let (mut server, target) = Peer::server();
+    let connector = Connector::new(target).era(Era::Legacy).capabilities(answering());
+    let (connection, ()) = tokio::join!(connector.connect(), async {
+        let hello = server.expect("initialize").await;
+        server.answer(&hello, json!({"protocolVersion": "2025-11-25"})).await;
+        server.expect("notifications/initialized").await;
+    });
+    let connection = connection.unwrap();
+    let mut calling = std::pin::pin!(call(&connection, "ann"));
+    let request = tokio::select! {
+        _ = &mut calling => panic!("it ended"),
+        request = server.expect("tools/call") => request,
+    };
+    let token = &request["id"];
+    for _ in 0..6 {
+        let params = json!({"progressToken": token, "progress": 1, "message": "x".repeat(800_000)});
+        server.send(json!({"method": "notifications/progress", "params": params})).await;
+    }
+    let params = json!({"message": "?", "requestedSchema": {}});
+    server.send(json!({"id": "ask", "method": "elicitation/create", "params": params})).await;
+    assert_eq!(server.request("ping", json!({})).await["result"], json!({}));
+    assert!(calling.await.unwrap().needs_input());
 }

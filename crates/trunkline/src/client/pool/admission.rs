@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 
 use super::{Lease, Pool, Pooled, State};
 use crate::endpoint::Principal;
+use crate::time::timeout_at;
 use crate::wire::Raw;
 use crate::{Error, Exceeded, Outcome, Result, Shares};
 

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use http::request::Parts;
 
 use super::http1::Monitor;
-use super::load::Limit;
+use super::load::{Limit, largest_request};
 use super::response::Refusal;
 use crate::endpoint::Principal;
-use crate::wire::{Malformed, Message, method};
+use crate::wire::{Malformed, Message, count_requests, method};
 use crate::{Exceeded, Limits, Share, Shares};
 
 /// A request that fits in the buffer which every connection has passes however full the memory is.
@@ -21,11 +21,9 @@ pub(super) fn not_run(state: &str) -> Refusal {
     Refusal::unavailable(text)
 }
 
-pub(super) fn count_requests(message: &Result<Message, Malformed>) -> usize {
-    match message {
-        Ok(Message::Batch(messages)) => messages.iter().map(count_requests).sum(),
-        other => matches!(other, Ok(Message::Request(..))).into(),
-    }
+/// Whether it is an answer, a notification or a retry, and so may be what an earlier call waits for.
+pub(super) fn starts_no_call(message: &Result<Message, Malformed>) -> bool {
+    matches!(message, Ok(Message::Request(_, it)) if it.is_retry()) || count_requests(message) == 0
 }
 
 /// The bytes of a request's target and headers.
@@ -111,6 +109,17 @@ impl Admission {
             })
         };
         (size > MAX_UNCOUNTED_SIZE).then(take).transpose()
+    }
+
+    /// Room beyond the principal's share, for one request of the largest size or several smaller
+    /// ones. Without it, calls that fill the share while they wait for answers could never get them.
+    pub(super) fn take_extra_bytes(&self, principal: &Principal, size: usize) -> Option<Share> {
+        let extra = &self.0.load.extra_bytes;
+        let own = if principal.is_local() { extra.total() } else { extra.held_by(principal) };
+        let fits = own.saturating_add(size) <= largest_request(&self.0.load.limits);
+        let share = fits.then(|| extra.take(principal, size).ok())??;
+        self.0.body_has_its_own_room();
+        Some(share)
     }
 
     /// A connection that is being answered can't be evicted, so nobody may have them all.

@@ -43,7 +43,8 @@ pub async fn read_body(
         };
         admitted.map_err(Refusal::into_reason)?;
     }
-    read(head, principal, body, limit, false).await.map_err(Refusal::into_reason)
+    let received = read(head, principal, body, limit, Purpose::Other).await;
+    received.map(|(bytes, _)| bytes).map_err(Refusal::into_reason)
 }
 
 /// Besides being the protocol's rule, this stops a web page's form, which can't send this type.
@@ -53,19 +54,33 @@ pub(super) fn require_json(headers: &HeaderMap) -> Result<(), Refusal> {
     is_json(headers).then_some(()).ok_or_else(refusal)
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    /// Only its content tells whether an earlier call waits for it.
+    Message,
+    Subscription,
+    Other,
+}
+
 /// The request's bytes count against the principal until the last slice of its body is dropped.
+///
+/// A message past their share may be read all the same. It then comes with the refusal that it
+/// gets if it starts a call.
 pub(super) async fn read(
     head: &Parts,
     principal: Option<&Principal>,
     body: impl http_body::Body,
     limit: usize,
-    is_long_lived: bool,
-) -> Result<Bytes, Refusal> {
+    purpose: Purpose,
+) -> Result<(Bytes, Option<Box<Refusal>>), Refusal> {
     let admission = head.extensions.get::<Admission>();
-    let (payer, head_size) = (admission.zip(principal), size_of_head(head));
-    let check_length = |length: usize| match payer {
+    let payer = admission.zip(principal);
+    let mut room =
+        payer.map(|(admission, principal)| Room { admission, principal, purpose, extra: None });
+    let head_size = size_of_head(head);
+    let mut check_length = |length: usize| match &mut room {
         _ if length > limit => Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, too_large(limit))),
-        Some((admission, principal)) => admission.check_bytes(principal, head_size + length),
+        Some(room) => room.check(head_size + length),
         None => Ok(()),
     };
     admission.inspect(|it| it.0.receiving_body());
@@ -113,15 +128,56 @@ pub(super) async fn read(
 
     let has_large_buffer = admission.is_some_and(|it| it.0.body_received());
     // One piece is a slice of the connection's read buffer, and would hold on to all of that.
-    if (has_large_buffer || is_long_lived) && joined.is_empty() {
+    if (has_large_buffer || purpose == Purpose::Subscription) && joined.is_empty() {
         joined = first.to_vec();
     }
     let bytes = if joined.is_empty() { first } else { joined.into() };
-    let share = payer.map(|(it, principal)| it.take_bytes(principal, head_size + bytes.len()));
-    Ok(match share.transpose()?.flatten() {
-        Some(_share) => Bytes::from_owner(CountedBytes { bytes, _share }),
-        None => bytes,
+    let taken = room.map(|it| it.take(head_size + bytes.len()));
+    Ok(match taken.transpose()?.unwrap_or_default() {
+        (Some(_share), refusal) => (Bytes::from_owner(CountedBytes { bytes, _share }), refusal),
+        (None, refusal) => (bytes, refusal),
     })
+}
+
+/// The memory for one request: in its principal's share, or else beyond it.
+struct Room<'a> {
+    admission: &'a Admission,
+    principal: &'a Principal,
+    purpose: Purpose,
+    /// What it holds beyond the share, how many bytes that is, and why the share had no room.
+    extra: Option<(Share, usize, Box<Refusal>)>,
+}
+
+impl Room<'_> {
+    fn check(&mut self, size: usize) -> Result<(), Refusal> {
+        if self.extra.as_ref().is_some_and(|(_, held, _)| *held >= size) {
+            return Ok(());
+        }
+        // A body of unknown length grows, and stays beyond the share once it is there.
+        let earlier = self.extra.take().map(|(.., refusal)| *refusal);
+        match earlier.or_else(|| self.admission.check_bytes(self.principal, size).err()) {
+            Some(refusal) => self.take_extra(size, refusal),
+            None => Ok(()),
+        }
+    }
+
+    fn take(mut self, size: usize) -> Result<(Option<Share>, Option<Box<Refusal>>), Refusal> {
+        match self.admission.take_bytes(self.principal, size) {
+            Ok(share) => return Ok((share, None)),
+            Err(refusal) if self.extra.is_none() => self.take_extra(size, refusal)?,
+            Err(_) => {}
+        }
+        Ok(self.extra.map(|(share, _, refusal)| (share, refusal)).unzip())
+    }
+
+    fn take_extra(&mut self, size: usize, refusal: Refusal) -> Result<(), Refusal> {
+        let take = || self.admission.take_extra_bytes(self.principal, size);
+        let Some(share) = (self.purpose == Purpose::Message).then(take).flatten() else {
+            return Err(refusal);
+        };
+        self.extra = Some((share, size, Box::new(refusal)));
+        Ok(())
+    }
 }
 
 struct CountedBytes {

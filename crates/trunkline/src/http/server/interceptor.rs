@@ -52,6 +52,11 @@ pub struct Intercepted<'a> {
 }
 
 impl Intercepted<'_> {
+    /// Who sent it.
+    pub fn principal(&self) -> &Principal {
+        self.principal
+    }
+
     /// Whether it is of a revision before 2026-07-28. GET and DELETE always are.
     pub fn is_legacy(&self) -> bool {
         self.message.is_none_or(|message| self.responder.legacy.handles(self.headers, message))

@@ -7,12 +7,12 @@ use tokio::runtime::Handle;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use super::admission::{count_requests, not_run};
+use super::admission::not_run;
 use super::response::Refusal;
 use crate::Shares;
 use crate::endpoint::Principal;
 use crate::transport::exchange::Responses;
-use crate::wire::{Malformed, Message};
+use crate::wire::{Malformed, Message, count_requests};
 
 #[derive(Debug)]
 pub(crate) struct Lifecycle {

@@ -80,8 +80,14 @@ impl Listener {
         self
     }
 
+    /// How many file descriptors the process may have. This raises the soft limit, as serving does.
+    pub fn descriptor_limit() -> usize {
+        raise_descriptor_limit()
+    }
+
     /// Keeps so many file descriptors from clients, for the rest of the process. A quarter of the
-    /// process's limit is kept anyway, and never more than seven eighths.
+    /// process's limit is kept anyway, and never more than seven eighths. Serving logs a warning if
+    /// that cuts the connections to under 1,024.
     pub fn reserve_descriptors(mut self, count: usize) -> Self {
         self.reserved_descriptors = count;
         self

@@ -13,6 +13,9 @@ use super::eviction::candidates;
 use super::http1::Monitor;
 use crate::{Limits, Shares};
 
+/// A limit on descriptors that leaves fewer connections than this is reported.
+const FEW_CONNECTIONS: usize = 1024;
+
 #[derive(Debug)]
 pub(super) struct Load {
     pub(super) limits: Limits,
@@ -23,6 +26,8 @@ pub(super) struct Load {
     pub(super) busy_connections: Shares,
     /// Of the requests that have arrived. With `receiving`, they are within `receive_memory`.
     pub(super) request_bytes: Shares,
+    /// Of the requests that found no room there, and may finish an earlier call.
+    pub(super) extra_bytes: Shares,
     pub(super) receiving: Gauge,
     pub(super) sending: Gauge,
     /// The read buffers that a large request has left larger than the minimum.
@@ -93,6 +98,13 @@ impl Load {
         let available = descriptors.saturating_sub(reserved);
         let available = available.saturating_sub(max_closing(available));
         let available = available.clamp(descriptors / 8, descriptors - descriptors / 4);
+        if available < limits.connections.min(FEW_CONNECTIONS) {
+            tracing::warn!(
+                "only {available} clients can be connected at once, since the process may open \
+                 {descriptors} files and keeps the rest for its own use: raise the hard limit \
+                 (`ulimit -n`, or LimitNOFILE under systemd)"
+            );
+        }
         limits.connections = limits.connections.min(available);
         let for_subscriptions = limits.connections - limits.connections.div_ceil(8);
         limits.subscriptions = limits.subscriptions.min(for_subscriptions.max(1));
@@ -104,6 +116,7 @@ impl Load {
             subscriptions: Shares::new(limits.subscriptions),
             busy_connections: Shares::new(limits.connections),
             request_bytes: Shares::new(limits.receive_memory),
+            extra_bytes: Shares::new(largest_request(&limits).saturating_mul(2)),
             receiving: Gauge::default(),
             sending: Gauge::default(),
             read_buffers: Gauge::default(),
@@ -215,6 +228,10 @@ impl Load {
             }
         }
     }
+}
+
+pub(super) fn largest_request(limits: &Limits) -> usize {
+    limits.message_size.saturating_add(limits.header_size)
 }
 
 /// How many connections may be open beyond a limit of `connections`, while evicted ones close.

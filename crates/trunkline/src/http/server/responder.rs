@@ -6,9 +6,9 @@ use bytes::Bytes;
 use http::request::Parts;
 use http::{Method, StatusCode};
 
-use super::admission::{Admission, size_of_head};
+use super::admission::{Admission, size_of_head, starts_no_call};
 use super::authenticator::{Authenticator, credential_expired};
-use super::body::{self, require_json};
+use super::body::{self, Purpose, require_json};
 use super::delivery::Delivery;
 use super::headers::McpHeaders;
 use super::interceptor::{Intercepted, Interceptor};
@@ -104,10 +104,14 @@ impl Responder {
         require_json(&head.headers)?;
         let (limit, listens) =
             (self.frontend.limits.message_size, headers.announces(method::LISTEN));
-        let bytes = body::read(head, Some(&principal), body, limit, listens).await?;
+        let purpose = if listens { Purpose::Subscription } else { Purpose::Message };
+        let (bytes, no_room) = body::read(head, Some(&principal), body, limit, purpose).await?;
         let body = self.interceptor.as_ref().map(|_| bytes.clone());
         let message =
             work::offload_if_large(principal.name(), bytes.len(), || wire::parse(bytes)).await;
+        if let Some(refusal) = no_room.filter(|_| !starts_no_call(&message)) {
+            return Err(refusal.of_message(&message));
+        }
         let admitted = limited().map_or(Ok(()), |it| it.admit(&principal, &message));
         admitted.map_err(|it| it.of_message(&message))?;
         if let Some(body) = body {

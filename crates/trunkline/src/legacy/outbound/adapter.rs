@@ -34,6 +34,8 @@ pub(super) struct LegacyServer {
     pub(super) version: &'static str,
     pub(super) links: Arc<Links>,
     pub(super) parked_memory: Shares,
+    /// For its requests that no call has read yet.
+    pub(super) ask_memory: Shares,
     pub(super) roots: Arc<RootsDemand>,
 }
 
@@ -47,12 +49,12 @@ impl Adapter {
     ) -> Result<Established> {
         let (is_process, startup_time) = (dialer.is_stream(), link.multiplexer().opened.elapsed());
         let links = Links::new(dialer, &*link, options);
-        let parked_memory = ParkedCalls::memory(&options.limits);
         let server = LegacyServer {
             options: options.clone(),
             version,
             links,
-            parked_memory,
+            parked_memory: ParkedCalls::memory(&options.limits),
+            ask_memory: ParkedCalls::memory(&options.limits),
             roots: Arc::default(),
         };
         let server = Arc::new(server);

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use antidote::Mutex;
 
 use super::upgrade;
-use crate::Error;
 use crate::endpoint::Caller;
 use crate::model::{Answer, Capabilities};
 use crate::transport::link::Link;
-use crate::wire::{Id, Notification, Reply, method};
+use crate::wire::{Id, Notification, Reply, code, method};
+use crate::{Error, Result, Shares};
 
 /// The most requests from the server that may wait on one call.
 const MAX_OPEN_REQUESTS: usize = 64;
@@ -45,28 +45,36 @@ impl RunningCalls {
 
     /// Assigns a request that names no call to the oldest call whose client can answer it. Calls
     /// that already wait for an answer come last, since their handlers are the least likely to be
-    /// asking.
-    pub(super) fn assign(&self, request: Notification) -> bool {
+    /// asking. Until that call reads it, it counts against `memory`.
+    pub(super) fn assign(&self, request: Notification, memory: &Shares) -> Result<()> {
         let ask = upgrade::ask(&request.method, request.params.clone());
         let mut calls = self.0.lock();
         let call = calls.values_mut().min_by_key(|call| {
             (call.capabilities.require(&ask).is_err(), !call.open_requests.is_empty())
         });
-        call.is_some_and(|call| {
-            call.open_requests.len() < MAX_OPEN_REQUESTS
-                && call.caller.offer(request.clone())
-                && call.add_request(&request)
-        })
+        let call = call.ok_or_else(nobody_to_ask)?;
+        if call.open_requests.len() >= MAX_OPEN_REQUESTS {
+            return Err(Error::invalid_request(format!(
+                "{MAX_OPEN_REQUESTS} requests wait for this client's answer, the limit for one \
+                 call. Send it again when one has been answered."
+            )));
+        }
+        if !call.caller.offer_request(request.clone(), memory) {
+            let text = "This server's requests that the client hasn't read yet are at their limit \
+                        in bytes (twice message_size). Send it again when one has been answered.";
+            return Err(Error::rpc(code::INTERNAL_ERROR, text));
+        }
+        call.add_request(&request);
+        Ok(())
     }
 }
 
 impl RunningCall {
-    fn add_request(&mut self, request: &Notification) -> bool {
-        let Some(id) = &request.id else { return false };
+    fn add_request(&mut self, request: &Notification) {
+        let Some(id) = &request.id else { return };
         if self.open_requests.iter().all(|(open, _)| open != id) {
             self.open_requests.push((id.clone(), request.method() == method::ELICIT));
         }
-        true
     }
 }
 
@@ -79,7 +87,9 @@ pub(super) struct Registration {
 
 impl Registration {
     pub(super) fn add_request(&self, request: &Notification) {
-        self.running.0.lock().get_mut(&self.key).map(|call| call.add_request(request));
+        if let Some(call) = self.running.0.lock().get_mut(&self.key) {
+            call.add_request(request);
+        }
     }
 
     pub(super) fn remove_request(&self, id: &Id) {

@@ -116,14 +116,17 @@ impl Session {
         let (running, usage) = (self.running.clone(), self.usage.clone());
         let (label, link) = (self.server.options.label.clone(), Arc::downgrade(link));
         let roots = self.server.options.offers_roots().then(|| self.roots.clone());
+        let memory = self.server.ask_memory.clone();
         Arc::new(move |notification: Notification| match notification.id.clone() {
             Some(id) => {
                 let roots = roots.as_ref().filter(|_| notification.method() == method::LIST_ROOTS);
                 let response = roots.map(|it| it.on_request(!running.is_empty()));
-                let is_assigned =
-                    !roots.is_some_and(|it| it.are_known()) && running.assign(notification);
-                if let (false, Some(link)) = (is_assigned, link.upgrade()) {
-                    link.multiplexer().respond(id, response.ok_or_else(nobody_to_ask));
+                let assigned = match roots.is_some_and(|it| it.are_known()) {
+                    true => Err(nobody_to_ask()),
+                    false => running.assign(notification, &memory),
+                };
+                if let (Err(error), Some(link)) = (assigned, link.upgrade()) {
+                    link.multiplexer().respond(id, response.ok_or(error));
                 }
             }
             None if notification.method() == method::LOG => log_unclaimed(&label, &notification),

@@ -152,6 +152,18 @@ async fn a_batch_is_answered_with_a_batch() {
 }
 
 #[tokio::test]
+async fn large_results_of_a_batch_come_in_parts_on_an_event_stream() {
+    let large = || async { "x".repeat(3 << 20) };
+    let service = serve(server(&Gate::new()).tool("large", "3 MiB", large));
+    let session = Session::open(&service, "2025-03-26").await;
+    let batch = [1, 2, 3].map(|id| session.call("large", "").edit(|it| it["id"] = json!(id)).body);
+    let mut reply = session.0.send_text(&service, &json!(batch).to_string()).await;
+    for length in [2, 1] {
+        assert_eq!(reply.event().await.unwrap().as_array().unwrap().len(), length);
+    }
+}
+
+#[tokio::test]
 async fn an_ask_goes_down_the_calls_stream_and_its_answer_is_taken_even_while_draining() {
     let service = service();
     let session = Session::open(&service, NEWEST).await;

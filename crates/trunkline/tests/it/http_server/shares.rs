@@ -108,12 +108,15 @@ async fn the_bytes_of_running_requests_count_whatever_their_shape() {
 
 #[tokio::test]
 async fn a_request_is_refused_by_its_length_and_passes_once_another_has_ended() {
-    let shared = Shared::start(|it| it.receive_memory = MEMORY).await;
+    let shared = Shared::start(|it| (it.receive_memory, it.message_size) = (MEMORY, MEMORY)).await;
     let request = text_from("ann", slow_call(600_000));
     let running = shared.write(&request).await;
     assert_eq!(shared.gate.next().await, "started");
 
+    // One upload may go beyond the share, since it could be an answer.
     let head = &request[..request.find('{').unwrap()];
+    let _beyond = shared.write(head).await;
+    shared.serves("bob", 10).await;
     let refusal = shared.write(head).await.until_closed().await;
     assert_names(&refusal, &["HTTP/1.1 503", "connection: close", "(receive_memory)"]);
     // A client that writes all of its request before it reads learns why, too.
@@ -123,6 +126,52 @@ async fn a_request_is_refused_by_its_length_and_passes_once_another_has_ended() 
     drop(running);
     assert_eq!(shared.gate.next().await, "dropped");
     shared.serves("ann", 2 * MEMORY).await;
+}
+
+#[tokio::test]
+async fn answers_and_retries_pass_beyond_the_share_up_to_the_size_of_one_message() {
+    let shared = Shared::start(|it| (it.receive_memory, it.message_size) = (MEMORY, MEMORY)).await;
+    let session = open_session(&shared, "ann").await.method(Method::POST);
+    let legacy = |message: Value| session.clone().edit(|it| *it = message);
+    let params = json!({ "name": "ask", "arguments": { "text": "x".repeat(900_000) } });
+    let call = json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params });
+    let mut asking = shared.send("ann", legacy(call)).await;
+    let asked = asking.until("}\n\n").await;
+    let ask = asked.lines().find_map(|line| line.strip_prefix("data: ")).unwrap();
+    let ask: Value = serde_json::from_str(ask).unwrap();
+
+    let new_call = text_from("ann", slow_call(400_000));
+    for request in [chunked(&new_call), new_call] {
+        assert_names(&shared.fill(&request).await.1, &["(receive_memory)"]);
+    }
+    let retry = retry().edit(|it| it["params"]["arguments"]["text"] = json!("x".repeat(400_000)));
+    let retry = text_from("ann", retry);
+    let mut first = shared.write(&chunked(&retry)).await;
+    assert_names(&first.until("\r\n").await, &["HTTP/1.1 200"]);
+    let (others, refusal) = shared.fill(&retry).await;
+    assert_eq!(others.len(), 1);
+    assert_names(&refusal, &["(receive_memory)"]);
+
+    let result = json!({ "action": "accept", "content": { "text": "y".repeat(200_000) } });
+    let answer = legacy(json!({ "jsonrpc": "2.0", "id": ask["id"], "result": result }));
+    assert_names(&shared.send("ann", answer).await.until("\r\n").await, &["HTTP/1.1 202"]);
+    asking.until("yyy").await;
+}
+
+#[tokio::test]
+async fn an_upload_beyond_the_share_evicts_nobody_else_s() {
+    let shared = Shared::start(|it| it.receive_memory = MEMORY).await;
+    let _running = shared.send("ann", slow_call(600_000)).await;
+    assert_eq!(shared.gate.next().await, "started");
+    let bobs = text_from("bob", Post::call("echo", &"x".repeat(210_000)));
+    let mut arriving = shared.write(&bobs[..200_000]).await;
+    shared.serves("cy", 10).await;
+    assert_names(
+        &shared.fill(&text_from("ann", slow_call(900_000))).await.1,
+        &["(receive_memory)"],
+    );
+    arriving.write(&bobs[200_000..]).await;
+    assert_names(&arriving.until("\r\n").await, &["HTTP/1.1 200"]);
 }
 
 /// Answers at once, and keeps each request.

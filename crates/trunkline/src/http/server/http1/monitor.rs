@@ -79,6 +79,11 @@ impl Monitor {
         self.update(|state| state.phase = Phase::Body);
     }
 
+    /// The body counts elsewhere while it arrives, so no upload is evicted to make room for it.
+    pub(crate) fn body_has_its_own_room(&self) {
+        self.update(|state| state.has_own_room = true);
+    }
+
     /// Returns whether the read buffer is larger than the minimum.
     pub(crate) fn body_received(&self) -> bool {
         self.update(|state| {

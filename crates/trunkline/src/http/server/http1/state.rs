@@ -16,6 +16,8 @@ pub(super) struct ConnectionState {
     pub(super) since: Instant,
     /// Bytes of the request so far.
     pub(super) received: usize,
+    /// Whether those bytes count elsewhere than in the gauge.
+    pub(super) has_own_room: bool,
     /// About the size of the read buffer, once a large request has made it grow.
     pub(super) read_buffer: usize,
     /// Bytes of the response that wait in its body, and in the connection's buffer.
@@ -73,6 +75,7 @@ impl ConnectionState {
             since: Instant::now(),
             owner: None,
             received: 0,
+            has_own_room: false,
             read_buffer: 0,
             unwritten: 0,
             buffered: 0,
@@ -95,7 +98,7 @@ impl ConnectionState {
     }
 
     pub(super) fn end_response(&mut self) {
-        (self.phase, self.since) = (Phase::Idle, Instant::now());
+        (self.phase, self.since, self.has_own_room) = (Phase::Idle, Instant::now(), false);
         (self.received, self.unwritten, self.admitted) = (0, 0, Admitted::default());
     }
 
@@ -154,7 +157,7 @@ impl ConnectionState {
     fn update_memory_gauges(&mut self, load: &Load) -> Option<Limit> {
         let (stays, is_stalled) = (self.evicted_for.is_none(), self.stall.is_some());
         let is_receiving = matches!(self.phase, Phase::Headers | Phase::Body) && self.is_large();
-        let receiving = only_if(stays && is_receiving, self.received);
+        let receiving = only_if(stays && is_receiving && !self.has_own_room, self.received);
         let shared_buffer = self.shared_buffer.filter(|_| stays && is_stalled);
         let unshared = self.buffered.saturating_sub(shared_buffer.map_or(0, |it| it.length));
         let sending = only_if(stays && is_stalled, self.unwritten.saturating_add(unshared));
