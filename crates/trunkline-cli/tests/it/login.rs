@@ -112,6 +112,8 @@ fn a_running_gateway_asks_for_a_login_and_follows_it() {
     gateway.says(&format!("down: needs a login: run `{command}`"));
     let instructions = || http::post(&url, &request("server/discover", json!({}))).body.to_string();
     assert_has!(instructions(), command);
+    let readiness = http::get(&url.replace("/mcp", "/readyz"));
+    assert_eq!(readiness.body, "no server is up, and one needs a login\n");
 
     let says = |words: &str| {
         eventually(|| {

@@ -60,6 +60,13 @@ fn it_fails_while_no_server_is_up_or_the_policy_permits_nothing() {
     gateway.signal(Signal::HUP);
     assert_eq!(until(503), "no server is up\n");
 
+    home.write("trunkline.toml", "");
+    gateway.signal(Signal::HUP);
+    eventually(|| match until(503) {
+        reason if reason == "no server is configured\n" => Ok(()),
+        other => Err(format!("no servers, after {other}")),
+    });
+
     home.configure(&[("demo", "trunkline sample demo")]);
     home.add_settings("[policy]\nfile = 'policy.cedar'\n");
     home.write("policy.cedar", "");

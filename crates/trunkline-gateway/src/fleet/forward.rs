@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use tokio::sync::watch;
 use trunkline::http::{Chunks, Intercepted};
-use trunkline::{Error, Outcome, Result};
+use trunkline::{Error, Outcome, Result, Share};
 
 use super::Fleet;
 
@@ -40,6 +40,11 @@ pub(super) enum Affinity<'a> {
     ParkedCall { instance: &'a str },
 }
 
+struct Forwarding<'a> {
+    request: &'a Intercepted<'a>,
+    affinity: Affinity<'a>,
+}
+
 enum Sent {
     Answered(Response<Chunks>),
     /// The target is this instance.
@@ -55,6 +60,7 @@ impl Fleet {
         affinity: Affinity<'_>,
         request: &Intercepted<'_>,
     ) -> Result<Forwarded> {
+        let request = &Forwarding { request, affinity };
         match affinity {
             Affinity::Session { origin, id } => self.send_to_owner(origin, id, request).await,
             Affinity::FollowUp { origin, id } => self.send_to_all_owners(origin, id, request).await,
@@ -71,7 +77,7 @@ impl Fleet {
         &self,
         origin: &str,
         session: &str,
-        request: &Intercepted<'_>,
+        request: &Forwarding<'_>,
     ) -> Result<Forwarded> {
         let shard = shard_of(session);
         let (mut next, mut unreachable) = (origin.to_owned(), Vec::new());
@@ -102,7 +108,7 @@ impl Fleet {
         &self,
         origin: &str,
         session: &str,
-        request: &Intercepted<'_>,
+        request: &Forwarding<'_>,
     ) -> Result<Forwarded> {
         let shard = shard_of(session);
         let to_successors = async {
@@ -125,13 +131,15 @@ impl Fleet {
         Ok(None)
     }
 
-    async fn send(&self, name: &str, request: &Intercepted<'_>) -> Result<Sent> {
+    async fn send(&self, name: &str, forwarding: &Forwarding<'_>) -> Result<Sent> {
+        let Forwarding { request, affinity } = *forwarding;
         if name == self.own.name {
             return Ok(Sent::Here);
         }
         let (Some(peer), Ok(target)) = (self.peer(name).await?, HeaderValue::try_from(name)) else {
             return Ok(Sent::Unreachable);
         };
+        let connection = self.connections.take(affinity, request)?;
         let (sender, mut alive) = (&peer.sender, peer.alive.clone());
         let mut headers = filter_headers(&request.head.headers, is_forwarded);
         headers.insert(TARGET_INSTANCE, target);
@@ -145,7 +153,9 @@ impl Fleet {
             Ok(response) if response.status() == StatusCode::MISDIRECTED_REQUEST => {
                 Ok(Sent::Unreachable)
             }
-            Ok(response) => Ok(Sent::Answered(response.map(|body| while_alive(body, alive)))),
+            Ok(response) => {
+                Ok(Sent::Answered(response.map(|body| while_alive(body, alive, connection))))
+            }
             Err(error) => {
                 peer.request_probe();
                 tracing::debug!("can't forward to instance {name}: {error:#}");
@@ -188,16 +198,16 @@ fn shard_of(session: &str) -> u8 {
 }
 
 /// Fails the body when its instance is gone, since a machine that loses power closes no connection.
-fn while_alive(body: Chunks, alive: watch::Receiver<()>) -> Chunks {
-    let next = |(mut body, mut alive): (Chunks, watch::Receiver<()>)| async move {
+fn while_alive(body: Chunks, alive: watch::Receiver<()>, connection: Share) -> Chunks {
+    let next = |(mut body, mut alive, connection): (Chunks, watch::Receiver<()>, Share)| async {
         let chunk = tokio::select! {
             biased;
             chunk = body.next() => chunk?,
             error = instance_gone(&mut alive) => Err(error),
         };
-        Some((chunk, (body, alive)))
+        Some((chunk, (body, alive, connection)))
     };
-    stream::unfold((body, alive), next).boxed()
+    stream::unfold((body, alive, connection), next).boxed()
 }
 
 /// Completes a second after the instance has left, so that what it last sent can still arrive.

@@ -4,6 +4,7 @@
 //! forwarded there. When that one is gone, another takes over its sessions, and its parked calls
 //! fail.
 
+mod connections;
 mod forward;
 mod intercept;
 mod membership;
@@ -14,6 +15,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use trunkline::Result;
 
+use self::connections::Connections;
+pub(crate) use self::connections::max_connections;
 use self::forward::SuccessorCache;
 use self::membership::KnownMembers;
 use crate::audit;
@@ -27,12 +30,14 @@ pub(crate) struct Fleet {
     store: Store,
     known: Mutex<KnownMembers>,
     successors: SuccessorCache,
+    connections: Connections,
 }
 
 /// Registers the instance `name` in the store. Warns if instances could pin different tools.
 pub(crate) async fn join(
     name: &str,
     own_url: String,
+    descriptors: usize,
     config: &Config,
     state: &State,
 ) -> Result<Arc<Fleet>> {
@@ -49,7 +54,8 @@ pub(crate) async fn join(
     let url = config.fleet.as_ref().and_then(|it| it.advertise.clone()).unwrap_or(own_url);
     let keys = state.secrets().iter().map(audit::key_id).collect();
     let (own, store) = (Member { name: name.into(), url, keys, beat: 0 }, state.store().clone());
-    let fleet = Fleet { own, store, known: Mutex::default(), successors: Mutex::default() };
+    let (known, successors) = Default::default();
+    let fleet = Fleet { own, store, known, successors, connections: Connections::new(descriptors) };
     fleet.heartbeat().await?;
     Ok(Arc::new(fleet))
 }

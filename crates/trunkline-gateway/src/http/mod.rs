@@ -45,8 +45,9 @@ impl Gateway {
         let tls =
             config.tls.as_ref().map(|tls| Tls::from_files(&tls.cert, &tls.key)).transpose()?;
         let listener = Listener::bind(config.listen).await?;
-        let listener =
-            listener.limits(config.limits).reserve_descriptors(descriptors::needed(config));
+        let descriptors = Listener::descriptor_limit();
+        let reserved = descriptors::reserved(config, descriptors);
+        let listener = listener.limits(config.limits).reserve_descriptors(reserved);
         let listener = tls.into_iter().fold(listener, Listener::tls);
         let metrics = self.serve_metrics().await?;
 
@@ -55,7 +56,7 @@ impl Gateway {
             let scheme = if config.tls.is_some() { "https" } else { "http" };
             let (name, url) =
                 (self.parked().instance(), format!("{scheme}://{}", listener.address()));
-            fleet = Some(fleet::join(name, url, config, self.state()).await?);
+            fleet = Some(fleet::join(name, url, descriptors, config, self.state()).await?);
         }
         let identity = Arc::new(Identity::for_address(listener.address(), config, self.state())?);
         let routes = Routes::new(ServiceFactory { gateway: self.clone(), identity, fleet })?;

@@ -58,7 +58,16 @@ async fn obstacle(gateway: &Gateway, identity: &Identity) -> Option<String> {
 }
 
 fn servers(gateway: &Gateway) -> Option<&'static str> {
-    gateway.upstreams().iter().all(|it| it.instances.is_down()).then_some("no server is up")
+    let servers = gateway.upstreams();
+    if !servers.iter().all(|it| it.instances.is_down()) {
+        None
+    } else if servers.is_empty() {
+        Some("no server is configured")
+    } else if servers.iter().any(|it| it.instances.login_advice().is_some()) {
+        Some("no server is up, and one needs a login")
+    } else {
+        Some("no server is up")
+    }
 }
 
 fn policy(gateway: &Gateway) -> Option<&'static str> {
