@@ -153,7 +153,7 @@ impl Catalog {
         let table = self.routing_table(list, name, principal).await;
         let row = table.get_for(name, viewer).await;
         let row = row.filter(|row| !(row.is_withheld && row.server.pins.is_about_to_be_pinned()));
-        match row.filter(|row| row.server.lists.can_route(list, principal)) {
+        match row.filter(|row| table.can_route(&row.server, principal)) {
             Some(row) => Ok(destination(row)),
             None => Box::pin(self.find_after_listing(list, name, viewer)).await,
         }

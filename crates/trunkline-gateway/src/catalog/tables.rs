@@ -135,6 +135,17 @@ impl Builder {
     }
 }
 
+impl Table {
+    /// Whether a call may be routed by its rows of this server. A change may have been fetched
+    /// while the caller waited for it.
+    pub(super) fn can_route(&self, server: &Upstream, principal: &Principal) -> bool {
+        let Origin { list, .. } = self.origin;
+        let is_source = |it| self.origin.addresses().any(|(_, at)| at == Some(Arc::as_ptr(&it)));
+        server.lists.can_route(list, principal)
+            && server.lists.cached(list, principal).is_some_and(is_source)
+    }
+}
+
 impl Origin {
     pub(super) fn bytes(&self) -> usize {
         size_of_val(&*self.sources)

@@ -10,7 +10,7 @@ use trunkline::{Outcome, work};
 
 use super::{BOTH, Project, announce, calc, server};
 use crate::fake::Fake;
-use crate::user::User;
+use crate::user::{User, pass};
 
 fn tool(name: &str, schema: &Value) -> Raw {
     json!({ "name": name, "inputSchema": schema }).into()
@@ -78,4 +78,23 @@ async fn an_item_that_would_take_many_times_its_length_is_left_out() {
         assert!(warnings.contains(fault) && warnings.len() < 1000, "{warnings}");
         assert!(project.lock().len() < 1000);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_change_that_is_fetched_while_a_call_waits_for_its_table_is_not_called() {
+    let (project, fake) = (Project::new(), Fake::new("s", &[]));
+    let tools = (0..1500).map(|number| tool(&format!("t{number}"), &json!({})));
+    fake.script().lists.insert(List::Tools, tools.collect());
+    let gateway = project.serve("first-use", &[&fake]).await;
+    let user = User::of(&gateway);
+    pass(2000).await;
+    fake.script().lists.entry(List::Tools).or_default()[0] = tool("t0", &json!({ "title": "New" }));
+    announce(&fake);
+    pass(10).await;
+
+    let mut call = Box::pin(user.try_call("s__t0"));
+    assert!(poll!(&mut call).is_pending());
+    pass(10).await;
+    User::at(&gateway, Some("s")).tools().await;
+    assert_eq!(call.await.unwrap().0, Outcome::Denied);
 }
