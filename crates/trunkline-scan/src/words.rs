@@ -14,6 +14,10 @@ pub(super) const MAX_SENTENCE_WORDS: usize = 96;
 const OVERLAP: usize = 24;
 /// Words that are read at once. Tagged, they take many times the memory of their text.
 const MAX_WORDS: usize = 16_384;
+/// Bytes from the start of a run without spaces that decide whether it is an address.
+const ADDRESS_LOOKAHEAD: usize = 16 << 10;
+/// What may follow an address without being part of it.
+const PUNCTUATION: [char; 4] = ['.', ':', '!', '?'];
 const DOMAINS: [&str; 16] = [
     "com", "net", "org", "io", "dev", "app", "co", "xyz", "info", "biz", "ru", "cn", "example",
     "test", "invalid", "cloud",
@@ -40,15 +44,18 @@ impl Words {
         };
         let (mut previous, mut skip_to, mut examined) = (' ', 0, 0);
         for (at, character) in source.char_indices() {
-            if words.starts.len() >= MAX_WORDS && !words.is_in_word && at >= skip_to {
+            // In camel case, each word ends only as the next begins.
+            let max_words = MAX_WORDS + if words.is_in_word { MAX_SENTENCE_WORDS } else { 0 };
+            if words.starts.len() >= max_words && at >= skip_to {
                 words.cut_at = Some(at);
                 break;
             }
             if at >= examined && character.is_ascii_alphanumeric() {
-                let run = source[at..].bytes().take_while(|byte| is_in_address(*byte)).count();
-                examined = at + run;
-                let run = source[at..examined].trim_end_matches(['.', ':', '!', '?']);
-                if let Some(kinds) = address(run) {
+                let start = run_of(&source[at..], ADDRESS_LOOKAHEAD);
+                examined = at + start.len();
+                if let Some(kinds) = address(start.trim_end_matches(PUNCTUATION)) {
+                    let run = run_of(&source[at..], usize::MAX).trim_end_matches(PUNCTUATION);
+                    let kinds = address(run).unwrap_or(kinds);
                     kinds.iter().for_each(|kind| words.push_whole(kind, at));
                     (skip_to, previous) = (at + run.len(), 'a');
                 }
@@ -198,6 +205,11 @@ fn is_in_address(byte: u8) -> bool {
     byte.is_ascii_graphic() && !b"\"'`(),;|".contains(&byte)
 }
 
+/// The characters that an address may have at the start of a text, up to a limit.
+fn run_of(text: &str, max_length: usize) -> &str {
+    &text[..text.bytes().take(max_length).take_while(|byte| is_in_address(*byte)).count()]
+}
+
 /// The placeholders for a URL, an email address, a host, or a phone or account number.
 fn address(run: &str) -> Option<&'static [&'static str]> {
     if run.len() < 6 || run.bytes().all(|byte| byte.is_ascii_alphabetic()) {
@@ -217,5 +229,24 @@ fn address(run: &str) -> Option<&'static [&'static str]> {
         Some(&["<number>"])
     } else {
         None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_run_is_cut_without_a_look_at_its_far_end() {
+        for unit in ["aB", "ａＢ", "a-"] {
+            let words = Words::of(&(unit.repeat(4 * MAX_WORDS) + "://"));
+            assert!(words.cut_at.is_some() && words.starts.len() < 2 * MAX_WORDS, "{unit}");
+        }
+    }
+
+    #[test]
+    fn a_long_address_is_read_whole() {
+        let words = Words::of(&format!("https://a.example/{}?q=", "a-".repeat(ADDRESS_LOOKAHEAD)));
+        assert_eq!(words.text, "<start> <url> <slot> ");
     }
 }
