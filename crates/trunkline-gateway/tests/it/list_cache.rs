@@ -10,7 +10,7 @@ use trunkline::wire::{code, method};
 use trunkline::{Era, Error, Outcome};
 
 use crate::fake::Fake;
-use crate::user::{User, pass, settled};
+use crate::user::{User, pass, request, settled};
 
 const MINUTE: Duration = Duration::from_secs(60);
 
@@ -180,4 +180,41 @@ async fn a_public_list_is_fetched_once_for_everyone() {
         assert_eq!(user.named(name).tools().await, ["s__t"]);
     }
     assert_eq!(fetches(&fake), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_error_from_the_server_does_not_delay_the_next_fetch() {
+    let fake = Fake::new("s", &["a"]);
+    let user = User::at(&settled([fake.in_process()]).await, Some("s"));
+    let fake = fake.slow_at(method::LIST_TOOLS, 4);
+    fake.script().refusals.insert(method::LIST_TOOLS, Error::rpc(code::INTERNAL_ERROR, "no"));
+    pass(31_000).await;
+    assert_eq!(user.tools().await, ["a"]);
+
+    fake.script().refusals.clear();
+    fake.script().delays.clear();
+    fake.add_tool("b");
+    pass(10).await;
+    let since = Instant::now();
+    assert_eq!(user.call("b").await, "s got b");
+    assert_eq!(since.elapsed(), Duration::ZERO);
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_users_copies_share_counts_once_so_all_outlast_a_failure() {
+    let shared = json!({ "uri": "file:///shared", "description": " ".repeat(1 << 20) });
+    let items = json!([shared, { "uri": "home://{principal}" }]).to_string();
+    let fake =
+        Fake::new("s", &[]).listing(List::Resources, &items).hinting(Freshness::private(MINUTE));
+    let user = User::at(&settled([fake.in_process()]).await, Some("s"));
+    for number in 0..70 {
+        user.named(&format!("u{number}"))
+            .send(request(method::LIST_RESOURCES, json!({})))
+            .await
+            .unwrap();
+        pass(2000).await;
+    }
+
+    fake.script().refusals.insert(method::LIST_RESOURCES, Error::rpc(code::INTERNAL_ERROR, "no"));
+    assert_eq!(user.named("u0").names(List::Resources).await, ["file:///shared", "home://u0"]);
 }

@@ -47,6 +47,8 @@ pub(super) struct ListCache {
 pub(super) struct CachedList {
     /// The last good copy, which outlasts a failed fetch.
     pub(super) inventory: Option<Arc<Inventory>>,
+    /// The hash of that copy once it is evicted, which tells whether the next one is a change.
+    pub(super) evicted: Option<u64>,
     pub(super) hint: Option<Freshness>,
     pub(super) last_fetch: Option<LastFetch>,
     pub(super) fetching_since: Option<Instant>,
@@ -62,6 +64,13 @@ pub(super) struct LastFetch {
     pub(super) failure: Option<Error>,
     /// Replaces the server's TTL when the copy may be wrong.
     pub(super) ttl_override: Option<Duration>,
+}
+
+/// The memory that has been counted, so that what copies share counts once.
+#[derive(Default)]
+struct Counted {
+    inventories: HashSet<*const Inventory>,
+    batches: HashSet<u64>,
 }
 
 impl ListCache {
@@ -152,7 +161,7 @@ impl ListCache {
         let ttl_override = found.is_none().then_some(MIN_FETCH_INTERVAL);
         copy.last_fetch = Some(LastFetch { at: Instant::now(), epoch, failure, ttl_override });
         if let Some((inventory, hint)) = found {
-            (copy.inventory, copy.hint) = (Some(inventory.clone()), hint);
+            (copy.inventory, copy.evicted, copy.hint) = (Some(inventory.clone()), None, hint);
             self.newest = Some(inventory);
         }
         self.evict();
@@ -164,21 +173,22 @@ impl ListCache {
         let sessions = self.sessions.values_mut().map(|(_, copy)| copy);
         let mut copies = Vec::from_iter(self.private.values_mut().chain(sessions));
         copies.sort_by_key(|copy| Reverse(copy.last_fetch.as_ref().map(|it| it.at)));
-        let mut counted = HashSet::<_>::from_iter(self.common.inventory.as_ref().map(Arc::as_ptr));
+        let mut counted = Counted::default();
+        self.common.inventory.iter().for_each(|it| counted.add(it));
         let (mut held, now) = (0, Instant::now());
         for copy in copies {
-            let own = copy.inventory.as_ref().filter(|it| !counted.contains(&Arc::as_ptr(it)));
             let last_fetch = copy.last_fetch.as_ref();
             let failure = last_fetch.and_then(|it| it.failure.as_ref());
-            let size = own.map_or(0, |it| it.size)
+            let size = copy.inventory.as_ref().map_or(0, |it| counted.size_of_rest(it))
                 + failure
                     .map_or(0, |it| it.message().len() + it.data().map_or(0, |it| it.json().len()));
             let is_fresh = last_fetch.is_some_and(|it| now < it.at + MIN_FETCH_INTERVAL);
             if size == 0 || is_fresh || held + size <= MAX_PRIVATE_BYTES {
-                counted.extend(own.map(Arc::as_ptr));
+                copy.inventory.iter().for_each(|it| counted.add(it));
                 held += size;
             } else {
-                (copy.inventory, copy.hint, copy.last_fetch) = (None, None, None);
+                copy.evicted = copy.inventory.take().map(|it| it.hash).or(copy.evicted);
+                (copy.hint, copy.last_fetch) = (None, None);
             }
         }
     }
@@ -212,6 +222,22 @@ impl CachedList {
     }
 }
 
+impl Counted {
+    fn size_of_rest(&self, inventory: &Arc<Inventory>) -> usize {
+        if self.inventories.contains(&Arc::as_ptr(inventory)) {
+            return 0;
+        }
+        let batches = inventory.batches.iter().filter(|(id, _)| !self.batches.contains(id));
+        size_of_val(&*inventory.entries) + batches.map(|(_, size)| size).sum::<usize>()
+    }
+
+    fn add(&mut self, inventory: &Arc<Inventory>) {
+        if self.inventories.insert(Arc::as_ptr(inventory)) {
+            self.batches.extend(inventory.batches.keys());
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -220,7 +246,7 @@ mod tests {
     async fn the_oldest_private_copies_make_room_and_a_shared_one_counts_once() {
         let large = || {
             let mut inventory = Inventory::default();
-            inventory.size = MAX_PRIVATE_BYTES / 2;
+            inventory.batches.insert(trunkline::work::unique_id(), MAX_PRIVATE_BYTES / 2);
             Arc::new(inventory)
         };
         let (mut cache, shared) = (ListCache::default(), large());
@@ -230,7 +256,11 @@ mod tests {
             tokio::time::advance(2 * MIN_FETCH_INTERVAL).await;
         }
         let copies = users.map(|user| cache.copy(&user).cloned().unwrap_or_default());
-        let held = copies.map(|copy| (copy.inventory.is_some(), copy.is_from(0)));
-        assert_eq!(held, [(false, false), (true, true), (true, true), (true, true)]);
+        let held =
+            copies.map(|copy| (copy.inventory.is_some(), copy.is_from(0), copy.evicted.is_some()));
+        assert_eq!(
+            held,
+            [(false, false, true), (true, true, false), (true, true, false), (true, true, false)]
+        );
     }
 }

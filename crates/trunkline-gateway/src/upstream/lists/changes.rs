@@ -46,7 +46,11 @@ impl Lists {
     }
 
     /// For a change that the server can cause at will. None is lost, but repeats are merged.
-    pub(super) fn announce_paced(self: &Arc<Self>, session: Option<u64>, change: Change) {
+    pub(in crate::upstream) fn announce_paced(
+        self: &Arc<Self>,
+        session: Option<u64>,
+        change: Change,
+    ) {
         let mut announcements = self.announcements.lock();
         if !announcements.waiting.is_empty() {
             announcements.waiting.insert((session, change));

@@ -220,12 +220,14 @@ impl Lists {
         // Either nobody has seen the list yet, or everyone has been told that it changed.
         let is_expected = |copy: &CachedList| match &copy.last_fetch {
             Some(last_fetch) => last_fetch.epoch < epoch,
-            None => copy.inventory.is_none(),
+            None => copy.inventory.is_none() && copy.evicted.is_none(),
         };
         let was_expected = self.cache(list).borrow().copy(&audience).is_none_or(is_expected);
-        // A list that is refused, as for its size, has cost time that no inventory shows.
-        let is_faulty = listing.as_ref().is_err_and(|it| it.outcome() == Outcome::Protocol);
-        let wasted = if is_faulty { since.elapsed() } else { Duration::ZERO };
+        // A list that the gateway refuses, as for its size, has cost time that no inventory shows.
+        // An error with a code is the server's own answer.
+        let is_refusal = |it: &Error| it.outcome() == Outcome::Protocol && it.code().is_none();
+        let wasted =
+            if listing.as_ref().is_err_and(is_refusal) { since.elapsed() } else { Duration::ZERO };
         let Stored { has_changed, size, new_size } =
             self.store(list, &audience, epoch, listing).await;
         let cost = FETCH_COST

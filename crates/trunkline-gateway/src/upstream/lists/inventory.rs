@@ -1,6 +1,7 @@
 //! One list of one server, as the gateway offers it: filtered, checked and immutable.
 
 use std::collections::{HashMap, HashSet};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
@@ -9,7 +10,7 @@ use tokio::runtime::Handle;
 use trunkline::model::{AppMeta, List, Tool};
 use trunkline::schema::{LenientSchema, MirroredArguments};
 use trunkline::wire::{Object, Raw, excerpt, keys};
-use trunkline::{KnownSecrets, Limits};
+use trunkline::{KnownSecrets, Limits, work};
 use trunkline_redact::{SecretSchema, escape};
 
 use crate::config::ServerConfig;
@@ -42,8 +43,13 @@ pub(crate) struct Inventory {
     pub(crate) faults: Vec<String>,
     /// About how much memory it takes, in bytes.
     pub(super) size: usize,
-    /// The part of that which the inventory before it didn't have.
+    /// The part of that which the inventories before it didn't have.
     pub(super) new_size: usize,
+    /// The items that one fetch read are a batch, which later inventories share. These are the sizes
+    /// of those that it has entries of, by their ids.
+    pub(super) batches: HashMap<u64, usize>,
+    /// Of its entries, in any order.
+    pub(super) hash: u64,
 }
 
 /// A tool, prompt, resource or template.
@@ -68,6 +74,8 @@ pub(crate) struct ListEntry {
     pub(crate) definition: Option<Arc<Definition>>,
     /// What was last served in its place, under the mode `keep`.
     pub(in crate::upstream) kept: Mutex<Option<Arc<ListEntry>>>,
+    batch: u64,
+    hash: u64,
 }
 
 impl Inventory {
@@ -76,24 +84,29 @@ impl Inventory {
     pub(super) fn new(
         list: List,
         items: Vec<Raw>,
-        known: Option<&Self>,
+        known: &[Arc<Self>],
         config: &ServerConfig,
         limits: &Limits,
     ) -> Self {
         let (mut inventory, mut names) = (Self::default(), HashSet::new());
-        let known = known.into_iter().flat_map(|known| &known.entries);
-        let known: HashMap<_, _> = known.map(|entry| (entry.raw.json(), entry)).collect();
-        let unpinned = config.lock_file_secrets();
+        // Reversed, so that the first which has an item gives it.
+        let known = known.iter().rev().flat_map(|known| {
+            known.entries.iter().map(move |entry| (entry.raw.json(), (entry, &known.batches)))
+        });
+        let known: HashMap<_, _> = known.collect();
+        let (unpinned, batch) = (config.lock_file_secrets(), work::unique_id());
         let mut indentation_left = SPARE_INDENTATION;
         for (index, raw) in items.into_iter().enumerate() {
             let size = size_of_item(&raw);
             inventory.size += size;
             let entry = check_layout(&raw, &mut indentation_left).and_then(|()| {
-                if let Some(entry) = known.get(raw.json()) {
+                if let Some((entry, batches)) = known.get(raw.json()) {
+                    inventory.batches.extend(batches.get_key_value(&entry.batch));
                     return Ok(Arc::clone(entry));
                 }
                 inventory.new_size += size;
-                ListEntry::read(list, raw, config, &unpinned, limits).map(Arc::new)
+                let entry = ListEntry::read(list, raw, config, &unpinned, limits)?;
+                Ok(Arc::new(ListEntry { batch, ..entry }))
             });
             let left_out =
                 |why| format!("item {} of its {} is left out: {why}", index + 1, list.key());
@@ -104,6 +117,7 @@ impl Inventory {
                 }
                 Ok(entry) if names.insert(entry.name.clone()) => {
                     inventory.entries.push(entry.clone());
+                    inventory.hash ^= entry.hash;
                     let Some(faults) = entry.schema.as_ref().and_then(LenientSchema::faults) else {
                         continue;
                     };
@@ -120,6 +134,7 @@ impl Inventory {
                 inventory.faults.push(fault);
             }
         }
+        inventory.batches.insert(batch, inventory.new_size);
         inventory
     }
 
@@ -132,7 +147,7 @@ impl Inventory {
         fn by_name(inventory: &Inventory) -> HashMap<&str, &Raw> {
             inventory.entries.iter().map(|entry| (&*entry.name, &entry.raw)).collect()
         }
-        self.hidden == other.hidden && by_name(self) == by_name(other)
+        self.hash == other.hash && self.hidden == other.hidden && by_name(self) == by_name(other)
     }
 }
 
@@ -184,6 +199,8 @@ impl ListEntry {
         let secrets = input_schema.as_ref().map(SecretSchema::of).unwrap_or_default();
         let (listed, kept) = (OnceLock::new(), Mutex::new(None));
         Ok(Self {
+            batch: 0,
+            hash: BuildHasherDefault::<DefaultHasher>::new().hash_one(raw.json()),
             name,
             raw,
             listed,

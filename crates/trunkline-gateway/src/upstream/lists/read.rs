@@ -24,7 +24,8 @@ pub(in crate::upstream) struct ListReader {
 }
 
 impl ListReader {
-    /// Shares the entries that `earlier` has too, and returns one of `known` if that has the same items.
+    /// Shares the entries that `earlier` or `known` have too, and returns one of `known` if that has
+    /// the same items.
     pub(in crate::upstream) async fn read(
         &self,
         list: List,
@@ -37,7 +38,9 @@ impl ListReader {
             bytes => bytes + self.cost_of_new(new_bytes(&items, earlier.as_deref())),
         };
         self.run(cost, move |reader| {
-            let inventory = reader.read_here(list, items, earlier.as_deref());
+            let mut sources = Vec::from_iter(earlier.iter().chain(&known).cloned());
+            sources.dedup_by(|a, b| Arc::ptr_eq(a, b));
+            let inventory = reader.read_here(list, items, &sources);
             let same = known.into_iter().find(|known| known.has_same_items(&inventory));
             same.unwrap_or_else(|| Arc::new(inventory))
         })
@@ -49,7 +52,7 @@ impl ListReader {
         &self,
         list: List,
         items: Vec<Raw>,
-        known: Option<&Inventory>,
+        known: &[Arc<Inventory>],
     ) -> Inventory {
         let Instances { config, settings, .. } = &*self.instances;
         let inventory = Inventory::new(list, items, known, config, &settings.limits);

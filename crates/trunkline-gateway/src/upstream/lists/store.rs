@@ -42,14 +42,15 @@ impl Lists {
             Ok(None) => Ok(None),
             Err(error) => Err(error),
         };
-        let mut stored = Stored::default();
+        let (mut stored, mut is_new) = (Stored::default(), false);
         match &found {
             Ok(Some((inventory, _))) => {
-                let has_changed = match &before.inventory {
+                is_new = match &before.inventory {
                     Some(own) => !Arc::ptr_eq(own, inventory),
                     None => !inventory.entries.is_empty(),
                 };
-                let new_size = if has_changed { inventory.new_size } else { 0 };
+                let has_changed = before.evicted.map_or(is_new, |hash| hash != inventory.hash);
+                let new_size = if is_new { inventory.new_size } else { 0 };
                 stored = Stored { has_changed, size: inventory.size, new_size };
                 if matches!(audience, Audience::Everyone) && ItemKind::of(list).is_some() {
                     self.first_lists.lock()[list as usize].get_or_insert_with(|| inventory.clone());
@@ -66,7 +67,7 @@ impl Lists {
             _ => {}
         }
         self.cache(list).send_modify(|cache| cache.store(audience, epoch, found));
-        if stored.has_changed {
+        if is_new {
             self.events.status.send_replace(());
         }
         stored
@@ -87,7 +88,8 @@ impl Lists {
             self.cache(list).send_modify(|cache| cache.copy_mut(audience).is_slow = true);
         }
         let newest = self.cache(list).borrow().newest.clone();
-        let known = Vec::from_iter(own.clone().into_iter().chain(newest));
+        let known =
+            Vec::from_iter(own.clone().into_iter().chain(newest).chain(self.common_copy(list)));
         let likeliest =
             known.first().cloned().or_else(|| self.startup_list(list, &Principal::local()));
         (self.reader.read(list, listing.items, likeliest, known).await, listing.freshness)

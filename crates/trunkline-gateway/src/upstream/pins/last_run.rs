@@ -87,7 +87,7 @@ impl LastRun {
         let record = Some(&self.record).filter(|_| are_wanted);
         let list = |list: List| {
             let stored = record?.lists.get(list.key())?;
-            let inventory = reader.read_here(list, stored.items.clone(), None);
+            let inventory = reader.read_here(list, stored.items.clone(), &[]);
             Some((Arc::new(inventory), stored.is_private))
         };
         let instructions = record.and_then(|it| it.instructions.clone());
