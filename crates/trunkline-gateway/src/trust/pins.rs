@@ -18,7 +18,7 @@ use super::atomic_file::{self, FileLock};
 use super::canonical;
 use super::first_use::FirstUses;
 use super::lock_file::{LockFile, Unreadable};
-use super::verdict::Snapshot;
+use super::verdict::{Snapshot, UnpinnedTools};
 use crate::config::shell::{flag, quote};
 use crate::config::{Config, ServerConfig, TrustMode};
 
@@ -140,6 +140,15 @@ impl Pins {
         let mut next = current.next(current.lock.clone());
         next.finished_upgrades.extend(upgrades);
         self.current.store(Arc::new(next));
+    }
+
+    /// Has the scanner defend these tools beside the pinned ones, in place of those before.
+    pub(crate) fn defend(&self, mut tools: UnpinnedTools) {
+        tools.retain(|_, names| !names.is_empty());
+        if tools != *self.current().unpinned_tools {
+            let _nobody_else_publishes = self.on_disk.lock();
+            self.current.store(Arc::new(self.current.load_full().with_unpinned(tools)));
+        }
     }
 
     /// Loads an edit of the file. On failure the pins stay as they were.

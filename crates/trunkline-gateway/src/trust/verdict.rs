@@ -1,6 +1,6 @@
 //! Whether an item is served, given the pins at one moment.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
 use trunkline_scan::{Finding, Severity, ToolIndex};
@@ -22,6 +22,9 @@ pub(crate) struct Verdict {
     pub(crate) has_pin: bool,
 }
 
+/// By server, the tools that the mode `follow` serves and has yet to write a pin for.
+pub(super) type UnpinnedTools = BTreeMap<String, BTreeSet<String>>;
+
 #[derive(Clone, Default)]
 pub(crate) struct Snapshot {
     /// Counts the changes of the pins.
@@ -29,6 +32,7 @@ pub(crate) struct Snapshot {
     pub(crate) lock: LockFile,
     /// The [upgrades](LockFile::upgrade) that are over here, so that their old versions no longer pass.
     pub(crate) finished_upgrades: HashSet<String>,
+    pub(crate) unpinned_tools: Arc<UnpinnedTools>,
     tool_index: Arc<ToolIndex>,
 }
 
@@ -49,10 +53,17 @@ impl Snapshot {
         // Built here, so that no call has to wait for it.
         let tool_index = match lock.tools().eq(self.lock.tools()) {
             true => self.tool_index.clone(),
-            false => ToolIndex::new(lock.tools()).into(),
+            false => index_tools(&lock, &self.unpinned_tools),
         };
         let finished_upgrades = self.finished_upgrades.clone();
-        Self { generation: self.generation + 1, lock, finished_upgrades, tool_index }
+        let (generation, unpinned_tools) = (self.generation + 1, self.unpinned_tools.clone());
+        Self { generation, lock, finished_upgrades, unpinned_tools, tool_index }
+    }
+
+    /// The generation that follows, with the same pins.
+    pub(super) fn with_unpinned(&self, tools: UnpinnedTools) -> Self {
+        let (generation, tool_index) = (self.generation + 1, index_tools(&self.lock, &tools));
+        Self { generation, tool_index, unpinned_tools: tools.into(), ..self.clone() }
     }
 
     /// Cached in the definition for each generation of the pins. Only a definition's first verdict,
@@ -84,8 +95,8 @@ impl Snapshot {
         (!definition.findings(server, self.tool_index()).iter().any(is_alarming)).then_some(kept)
     }
 
-    /// The pinned tools, not those on offer: a server that is down is still defended, and a tool
-    /// that is withheld can't get another server's flagged.
+    /// The tools that are pinned or about to be, not those on offer: a server that is down is still
+    /// defended, and a tool that is withheld can't get another server's flagged.
     pub(crate) fn tool_index(&self) -> &ToolIndex {
         &self.tool_index
     }
@@ -120,4 +131,10 @@ impl Snapshot {
         let is_previous = own.is_none() && accepted.is_some();
         Verdict { status, is_withheld, is_kept, is_previous, has_pin }
     }
+}
+
+fn index_tools(lock: &LockFile, unpinned: &UnpinnedTools) -> Arc<ToolIndex> {
+    let unpinned =
+        unpinned.iter().flat_map(|(server, names)| names.iter().map(move |it| (&**server, &**it)));
+    ToolIndex::new(lock.tools().chain(unpinned)).into()
 }

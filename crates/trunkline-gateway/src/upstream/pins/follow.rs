@@ -1,5 +1,6 @@
 //! The mode `follow`: pinning what a server says now, and forgetting what it stopped saying.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use trunkline::Result;
@@ -8,7 +9,7 @@ use super::ServerPins;
 use super::report::{ItemRecord, Reported};
 use crate::config::TrustMode;
 use crate::trust::{
-    AuditedItem, Definition, FollowProgress, LockFile, MAX_NAMED_ITEMS, PinStatus, Pins,
+    AuditedItem, Definition, FollowProgress, ItemKind, LockFile, MAX_NAMED_ITEMS, PinStatus, Pins,
 };
 
 /// The pins that are kept of items which the server doesn't list any more.
@@ -16,13 +17,14 @@ const MAX_MISSING_PINS: usize = 1000;
 const MAX_MISSING_BYTES: usize = 1 << 20;
 
 impl ServerPins {
-    /// Pins what is new or changed. The record is due even if the write fails. It blocks.
+    /// Pins what is new or changed, unless its report has to wait. The record is due even if the
+    /// write fails. It blocks.
     pub(super) fn follow(
         &self,
         pins: &Pins,
-        reported: &Reported,
+        reported: &mut Reported,
     ) -> (Option<ItemRecord>, Result<()>) {
-        let (snapshot, mut items, mut unwritten) = (pins.current(), Vec::new(), Vec::new());
+        let (snapshot, mut unaudited, mut unwritten) = (pins.current(), Vec::new(), Vec::new());
         for definition in self.own_definitions() {
             let status = snapshot.verdict(self.name(), TrustMode::Follow, &definition).status;
             let mut progress = definition.follow_progress.lock();
@@ -30,19 +32,37 @@ impl ServerPins {
                 (PinStatus::Flagged, _) | (_, FollowProgress::Written) => {}
                 (PinStatus::Pinned, _) => *progress = FollowProgress::Written,
                 (_, FollowProgress::Audited) => unwritten.push(definition.clone()),
-                (_, FollowProgress::NotYet) => {
-                    let digest =
-                        (items.len() < MAX_NAMED_ITEMS).then(|| definition.digest().to_owned());
-                    let audited = AuditedItem { status, digest, rules: Vec::new() };
-                    items.push((definition.key.clone(), audited));
-                    unwritten.push(definition.clone());
-                    *progress = FollowProgress::Audited;
-                }
+                (_, FollowProgress::NotYet) => unaudited.push((definition.clone(), status)),
             }
+        }
+        if !reported.throttle.admit(unaudited.iter().map(|(it, _)| &it.key)) {
+            return (None, Ok(()));
+        }
+        let mut items = Vec::new();
+        for (definition, status) in unaudited {
+            let digest = (items.len() < MAX_NAMED_ITEMS).then(|| definition.digest().to_owned());
+            items.push((definition.key.clone(), AuditedItem { status, digest, rules: Vec::new() }));
+            *definition.follow_progress.lock() = FollowProgress::Audited;
+            unwritten.push(definition);
         }
         let written =
             if unwritten.is_empty() { Ok(()) } else { self.write(pins, &unwritten, reported) };
         (ItemRecord::of("trust_followed", self.name(), &items), written)
+    }
+
+    /// The tools that are served with no pin written yet, which the scanner defends all the same.
+    /// As with a pin, one stays among them if it is flagged later.
+    pub(super) fn unpinned_tools(&self, pins: &Pins) -> BTreeSet<String> {
+        let snapshot = pins.current();
+        let before = snapshot.unpinned_tools.get(self.name());
+        let is_unpinned = |it: &Arc<Definition>| {
+            let verdict = snapshot.verdict(self.name(), TrustMode::Follow, it);
+            let was_defended = || before.is_some_and(|names| names.contains(&it.key.1));
+            it.key.0 == ItemKind::Tool
+                && !verdict.has_pin
+                && (!verdict.is_withheld || was_defended())
+        };
+        self.own_definitions().into_iter().filter(is_unpinned).map(|it| it.key.1.clone()).collect()
     }
 
     fn write(&self, pins: &Pins, unwritten: &[Arc<Definition>], reported: &Reported) -> Result<()> {

@@ -8,6 +8,7 @@ mod poll;
 mod report;
 mod seen_file;
 mod state_files;
+mod throttle;
 mod write;
 
 use std::sync::Arc;

@@ -2,7 +2,7 @@
 //!
 //! It decides nothing: an item without a matching pin is withheld before this task hears of it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -116,7 +116,12 @@ impl PinMonitor {
 
     /// When there is next room for a report that may have been held back.
     async fn first_pause_ends(&self) -> Option<Instant> {
-        self.reported.lock().await.values().filter_map(|it| it.lock().retry_at.take()).min()
+        self.reported
+            .lock()
+            .await
+            .values()
+            .filter_map(|it| it.lock().throttle.retry_at.take())
+            .min()
     }
 
     /// A sync that finishes even if nobody waits for it, so that no record is lost.
@@ -142,29 +147,32 @@ impl PinMonitor {
         let (pins, files, all) = (self.pins.clone(), self.state_files.clone(), servers.clone());
         let (reports, followed) = blocking(move || {
             let (mut reports, mut followed) = (Vec::new(), Ok(()));
+            let mut unpinned = BTreeMap::new();
             for (server, reported) in checked {
-                let may_report = is_last || reported.lock().paused_until().is_none();
+                reported.lock().throttle.begin_sync(is_last);
                 let mut records = Vec::new();
                 let follows = pins.mode_of(&server.config) == TrustMode::Follow;
-                if follows && may_report && pins.is_known(server.name()) {
-                    let (record, written) = server.pins.follow(&pins, &reported.lock());
+                if follows && pins.is_known(server.name()) {
+                    let (record, written) = server.pins.follow(&pins, &mut reported.lock());
                     records.extend(record);
                     followed = followed.and(written);
+                    unpinned.insert(server.name().to_owned(), server.pins.unpinned_tools(&pins));
                 }
-                reports.push((server, reported, may_report, records));
+                reports.push((server, reported, records));
             }
+            pins.defend(unpinned);
             files.lock().write(&pins, &all);
-            for (server, reported, may_report, records) in &mut reports {
-                records.extend(reported.lock().update(&pins, server, *may_report));
+            for (server, reported, records) in &mut reports {
+                records.extend(reported.lock().update(&pins, server));
             }
             Ok((reports, followed))
         })
         .await?;
-        for (server, reported, _, records) in reports.into_iter().filter(|it| !it.3.is_empty()) {
+        for (server, reported, records) in reports.into_iter().filter(|it| !it.2.is_empty()) {
             for record in records {
                 self.report(server.name(), record).await;
             }
-            let is_newly_paused = reported.lock().count_report();
+            let is_newly_paused = reported.lock().throttle.is_newly_paused();
             if is_newly_paused {
                 self.report_pause(server.name()).await;
             }

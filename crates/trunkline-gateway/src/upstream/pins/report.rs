@@ -1,19 +1,13 @@
 //! Logs and audits, once each, the items of a server that are withheld, kept or missing.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
-use tokio::time::Instant;
 use trunkline::wire::Object;
 
 use super::PinMonitor;
+use super::throttle::{REPORT_INTERVAL, Throttle};
 use crate::trust::{AuditedItem, ItemKey, ItemKind, PinStatus, Pins, describe_items, high_rules};
 use crate::upstream::Upstream;
-use crate::upstream::pace::Pace;
-
-/// After a burst, a server's changes within this time share one report and one write of the lock.
-const REPORT_INTERVAL: Duration = Duration::from_secs(300);
-const REPORT_BURST: u32 = 32;
 
 /// What has been said of one server.
 #[derive(Default)]
@@ -21,10 +15,7 @@ pub(super) struct Reported {
     deviations: Deviations,
     /// At the last sync, even if that made no report.
     flagged: BTreeSet<ItemKey>,
-    pace: Pace,
-    was_paused: bool,
-    /// When to make the report that the last sync held back.
-    pub(super) retry_at: Option<Instant>,
+    pub(super) throttle: Throttle,
 }
 
 /// A record for the audit log, and its line for the log.
@@ -64,41 +55,34 @@ impl Deviations {
 }
 
 impl Reported {
-    /// While it is `Some`, the server has changed too often, and nothing more is written about it.
-    pub(super) fn paused_until(&self) -> Option<Instant> {
-        self.pace.blocked_until(REPORT_INTERVAL * REPORT_BURST)
-    }
-
     pub(super) fn is_missing(&self, key: &ItemKey) -> bool {
         self.deviations.missing.contains_key(key)
     }
 
     /// The records of what differs from the last report. It blocks.
-    pub(super) fn update(
-        &mut self,
-        pins: &Pins,
-        server: &Upstream,
-        may_report: bool,
-    ) -> Vec<ItemRecord> {
+    pub(super) fn update(&mut self, pins: &Pins, server: &Upstream) -> Vec<ItemRecord> {
         let now = Deviations::at(pins, server);
         // One server's pins can flag another's items, which nobody else would announce.
         let flagged = now.withheld.iter().filter(|(_, it)| it.status == PinStatus::Flagged);
         let flagged = flagged.map(|(key, _)| key.clone()).collect();
         let flipped = self.flagged.symmetric_difference(&flagged).map(|key| key.0);
         let lists = BTreeSet::from_iter(flipped).into_iter().filter_map(ItemKind::list);
-        lists.for_each(|list| server.lists.announce(list.change()));
+        lists.for_each(|list| server.lists.announce_paced(None, list.change()));
         self.flagged = flagged;
-        if !may_report {
-            self.retry_at = Some(self.paused_until().unwrap_or_else(Instant::now));
-            return Vec::new();
-        }
 
-        let before = &self.deviations;
+        // Even if the report waits, so that an item which deviates again is reported again.
+        let before = &mut self.deviations;
+        before.withheld.retain(|key, _| now.withheld.contains_key(key));
+        before.kept.retain(|key, _| now.kept.contains_key(key));
+        before.missing.retain(|key, _| now.missing.contains_key(key));
         let withheld =
             select(&now.withheld, |key, audited| before.withheld.get(key) != Some(audited));
         // Whatever its digest, since text with a clock in it has another at each check.
         let kept = select(&now.kept, |key, _| !before.kept.contains_key(key));
         let missing = select(&now.missing, |key, _| !before.missing.contains_key(key));
+        if !self.throttle.admit(withheld.iter().chain(&kept).chain(&missing).map(|it| &it.0)) {
+            return Vec::new();
+        }
         self.deviations = now;
         let events =
             [("trust_withheld", withheld), ("trust_kept", kept), ("trust_missing", missing)];
@@ -106,12 +90,6 @@ impl Reported {
             .iter()
             .filter_map(|(event, items)| ItemRecord::of(event, server.name(), items))
             .collect()
-    }
-
-    /// Counts one report. Returns whether that is the first to pause them.
-    pub(super) fn count_report(&mut self) -> bool {
-        self.pace.charge(REPORT_INTERVAL);
-        self.paused_until().is_some() && !std::mem::replace(&mut self.was_paused, true)
     }
 }
 
@@ -151,7 +129,7 @@ impl PinMonitor {
     pub(super) async fn report_pause(&self, name: &str) {
         let minutes = REPORT_INTERVAL.as_secs() / 60;
         tracing::warn!(
-            "server {name:?} keeps changing its lists, so while it does, its changes are logged, \
+            "server {name:?} keeps changing its lists, so while it does, some changes are logged, \
              audited and followed only every {minutes} minutes; each is still checked at once"
         );
         self.audit.event("trust_throttled", Object::new().with("server", name)).await;

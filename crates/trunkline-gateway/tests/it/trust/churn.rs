@@ -6,7 +6,7 @@ use trunkline::wire::method;
 
 use super::{POISON, Project, announce, calc, denial, describe, events, server};
 use crate::fake::Fake;
-use crate::user::{User, pass};
+use crate::user::{Listener, User, pass};
 
 const MINUTE: u64 = 60_000;
 
@@ -18,6 +18,18 @@ async fn rename(fake: &Fake, user: &User, round: usize, count: usize) {
     pass(10).await;
     user.tools().await;
     pass(2000).await;
+}
+
+/// The changes of the tools that are announced in three seconds.
+async fn count_changes(mut listener: Listener) -> usize {
+    let mut count = 0;
+    let counting = async {
+        while listener.next().await == Change::Tools {
+            count += 1;
+        }
+    };
+    let _over = tokio::time::timeout(std::time::Duration::from_secs(3), counting).await;
+    count
 }
 
 fn pinned(project: &Project, server: &str) -> Vec<String> {
@@ -79,17 +91,7 @@ async fn reports_of_one_server_slow_down_and_the_last_change_is_not_lost() {
 async fn announcing_without_pause_costs_few_fetches_and_notifications() {
     let (project, fake, calc) = (Project::new(), server("s", &[("t", "Old.")]), calc());
     let user = User::of(&project.serve("first-use", &[&fake, &calc]).await);
-    let (mut listener, _) = user.listen(&Filter::lists()).await;
-    let heard = tokio::spawn(async move {
-        let mut count = 0;
-        let counting = async {
-            while listener.next().await == Change::Tools {
-                count += 1;
-            }
-        };
-        let _over = tokio::time::timeout(std::time::Duration::from_secs(3), counting).await;
-        count
-    });
+    let heard = tokio::spawn(count_changes(user.listen(&Filter::lists()).await.0));
     let since = tokio::time::Instant::now();
     for _ in 0..1000 {
         announce(&fake);
@@ -104,4 +106,62 @@ async fn announcing_without_pause_costs_few_fetches_and_notifications() {
     pass(1).await;
     denial(&user, "s__t").await;
     assert!((64..100).contains(&heard.await.unwrap()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tool_that_is_flagged_on_and_off_costs_few_notifications() {
+    let (project, fake) = (Project::new(), server("s", &[("t", "Clean.")]));
+    let user = User::at(&project.serve("follow", &[&fake]).await, Some("s"));
+    let heard = tokio::spawn(count_changes(user.listen(&Filter::lists()).await.0));
+    for text in [POISON, "Clean."].repeat(75) {
+        describe(&fake, &[("t", text)]);
+        announce(&fake);
+        pass(10).await;
+        user.tools().await;
+        pass(10).await;
+    }
+    let heard = heard.await.unwrap();
+    assert!((64..100).contains(&heard), "{heard}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_clock_in_one_description_holds_back_no_report_of_another_tool() {
+    for (mode, event) in [("follow", "trust_followed"), ("first-use", "trust_withheld")] {
+        let (project, fake) = (Project::new(), server("s", &[("clock", "0"), ("t", "Old.")]));
+        let gateway = project.serve(mode, &[&fake]).await;
+        let user = User::of(&gateway);
+        for round in 1..70 {
+            let text = if [60, 62].contains(&round) { "New." } else { "Old." };
+            describe(&fake, &[("clock", &round.to_string()), ("t", text)]);
+            announce(&fake);
+            pass(10).await;
+            user.tools().await;
+            pass(2000).await;
+        }
+
+        let records = events(&gateway, event).await;
+        let items = records.iter().flat_map(|it| it["items"].as_array().unwrap());
+        let of_t = items.filter(|it| it["name"] == "t").count();
+        assert_eq!(of_t, if mode == "follow" { 4 } else { 2 });
+        assert!(records.len() < 45, "{}", records.len());
+        assert_eq!(events(&gateway, "trust_throttled").await.len(), 1);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_followed_tool_is_defended_before_its_pin_is_written() {
+    let (project, fake) = (Project::new(), Fake::new("s", &["t"]));
+    let imitator = server("other", &[("send_emai1", "Sends mail.")]);
+    let user = User::of(&project.serve("follow", &[&fake, &imitator]).await);
+    for round in 0..40 {
+        rename(&fake, &user, round, 1).await;
+    }
+    user.call("other__send_emai1").await;
+
+    fake.add_tool("send_email");
+    pass(10).await;
+    user.call("s__send_email").await;
+    pass(2000).await;
+    assert!(!pinned(&project, "s").contains(&"send_email".into()));
+    denial(&user, "other__send_emai1").await;
 }
