@@ -170,7 +170,7 @@ impl Connector {
         let mut undeclared = UndeclaredLists::default();
         if options.finds_undeclared_lists {
             let found = tokio::select! {
-                found = Box::pin(UndeclaredLists::find(&server, options)) => Ok(found),
+                found = Box::pin(UndeclaredLists::find(&server, options, self.target.is_http)) => Ok(found),
                 error = &mut stop => Err(error),
             };
             // Some servers exit on a method that they don't know.

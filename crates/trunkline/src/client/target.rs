@@ -22,6 +22,7 @@ use crate::{Error, Limits, Program, Result};
 #[derive(Clone)]
 pub struct Target {
     pub(super) shown: String,
+    pub(crate) is_http: bool,
     transport: Transport,
 }
 
@@ -53,7 +54,7 @@ impl Target {
         shown: String,
         make: impl Fn(Label, Limits) -> Result<Arc<dyn Dialer>> + Send + Sync + 'static,
     ) -> Self {
-        Self { shown, transport: Transport::Dial(Arc::new(make)) }
+        Self { shown, is_http: false, transport: Transport::Dial(Arc::new(make)) }
     }
 
     pub(super) async fn establish(
@@ -93,7 +94,7 @@ impl From<Program> for Target {
 
 impl From<Arc<dyn Endpoint>> for Target {
     fn from(endpoint: Arc<dyn Endpoint>) -> Self {
-        Self { shown: String::new(), transport: Transport::InProcess(endpoint) }
+        Self { shown: String::new(), is_http: false, transport: Transport::InProcess(endpoint) }
     }
 }
 

@@ -6,7 +6,7 @@ use std::future::pending;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::ConnectOptions;
 use super::listing::array;
@@ -22,13 +22,19 @@ const TOOLS_TIMEOUT: Duration = Duration::from_secs(1);
 const OTHER_LISTS_TIMEOUT: Duration = Duration::from_millis(250);
 /// For a server that answers no other request meanwhile, and so may only be busy.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(3);
+/// After a list that took this long, the rest are asked for at once.
+const SLOW_ANSWER: Duration = Duration::from_secs(1);
 
 /// The lists that were found to have items, though the server doesn't declare them.
 #[derive(Clone, Default)]
 pub(super) struct UndeclaredLists(Vec<List>);
 
 impl UndeclaredLists {
-    pub(super) async fn find(server: &Established, options: &ConnectOptions) -> Self {
+    pub(super) async fn find(
+        server: &Established,
+        options: &ConnectOptions,
+        is_http: bool,
+    ) -> Self {
         let caller = Caller::new(Principal::local());
         let probe = async |list: List| {
             let page = first_page(&*server.remote, &server.discovery, options, list, &caller).await;
@@ -37,8 +43,17 @@ impl UndeclaredLists {
             (has_more || !array(list, &page)?.json()[1..].trim_start().starts_with(']'))
                 .then_some(list)
         };
-        let lists = List::ALL.into_iter().filter(|list| !server.discovery.offers(*list));
-        Self(join_all(lists.map(probe)).await.into_iter().flatten().collect())
+        let mut lists = Vec::from(List::ALL);
+        lists.retain(|list| !server.discovery.offers(*list));
+        let (mut lists, mut found, mut in_turn) = (lists.into_iter(), Vec::new(), is_http);
+        // Requests at once would each open a connection, whose memory is slow to come back.
+        while in_turn && let Some(list) = lists.next() {
+            let asked = Instant::now();
+            found.extend(probe(list).await);
+            in_turn = asked.elapsed() < SLOW_ANSWER;
+        }
+        found.extend(join_all(lists.map(probe)).await.into_iter().flatten());
+        Self(found)
     }
 
     /// Adds the capabilities of these lists to a result of `server/discover`.

@@ -171,9 +171,12 @@ impl Address {
 
 impl From<Address> for Target {
     fn from(address: Address) -> Self {
-        Self::dialing(address.url.origin().ascii_serialization(), move |label, limits| {
-            Ok(Arc::new(HttpDialer(Arc::new(HttpClient::new(address.clone(), label, limits)?))))
-        })
+        let mut target =
+            Self::dialing(address.url.origin().ascii_serialization(), move |label, limits| {
+                Ok(Arc::new(HttpDialer(Arc::new(HttpClient::new(address.clone(), label, limits)?))))
+            });
+        target.is_http = true;
+        target
     }
 }
 

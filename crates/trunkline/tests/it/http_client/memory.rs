@@ -7,7 +7,7 @@ use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::call;
-use super::mock::{JSON, Mock, text};
+use super::mock::{JSON, Mock, discovery, text};
 
 #[tokio::test]
 async fn a_large_reply_waits_while_others_fill_the_memory_and_small_ones_pass() {
@@ -90,6 +90,22 @@ async fn calls_raise_the_descriptor_limit_and_an_answer_passes_when_they_fill_it
     assert!(refusal.unwrap().unwrap_err().message().contains("80 connections"));
     streams[0].message(json!({"jsonrpc": "2.0", "id": "asked", "method": "ping"})).await;
     assert_eq!(mock.next().await.body["id"], "asked");
+}
+
+#[tokio::test]
+async fn undeclared_lists_are_asked_for_on_one_connection() {
+    let mut mock = Mock::start().await;
+    let address = trunkline::http::Address::new(&mock.url()).unwrap();
+    let connector = trunkline::client::Connector::new(address).find_undeclared_lists(true);
+    let (connection, ()) = tokio::join!(connector.connect(), async {
+        mock.expect("server/discover").await.result(discovery()).await;
+        for _ in 0..3 {
+            let request = mock.next().await;
+            assert_eq!(request.connection, 0);
+            request.error(200, -32601, "Method not found").await;
+        }
+    });
+    connection.unwrap();
 }
 
 #[tokio::test]
