@@ -42,13 +42,13 @@ pub const LARGE: usize = 512 << 10;
 /// The steps that a job may take on a serving thread: about a millisecond.
 const INLINE_STEPS: usize = 50_000;
 
-/// The jobs that one serving thread has running elsewhere. Each may need several times its input.
+/// The jobs in each [`Lane`] that one serving thread has running. Each may need several times its input.
 const MAX_RUNNING: usize = 4;
 
 thread_local! {
     static ALLOWANCE: RefCell<Allowance> = const { RefCell::new(Allowance::Unlimited) };
     static QUEUES: RefCell<Queues> = RefCell::new(Queues {
-        running: Arc::new(Semaphore::new(MAX_RUNNING)),
+        lanes: std::array::from_fn(|_| Arc::new(Semaphore::new(MAX_RUNNING))),
         by_owner: HashMap::new(),
     });
 }
@@ -65,8 +65,16 @@ enum Allowance {
     WhileAwaited(Weak<()>),
 }
 
+/// Jobs wait only for those of their own kind.
+#[derive(Clone, Copy)]
+enum Lane {
+    Usual,
+    /// A large input may be given a budget of many seconds.
+    Long,
+}
+
 struct Queues {
-    running: Arc<Semaphore>,
+    lanes: [Arc<Semaphore>; 2],
     by_owner: HashMap<String, Weak<Semaphore>>,
 }
 
@@ -98,7 +106,16 @@ pub async fn offload<T: Send + 'static>(
     owner: &str,
     job: impl FnOnce() -> T + Send + 'static,
 ) -> T {
-    let (own, running) = QUEUES.with_borrow_mut(|it| (it.of(owner), it.running.clone()));
+    run_in(Lane::Usual, owner, job).await
+}
+
+async fn run_in<T: Send + 'static>(
+    lane: Lane,
+    owner: &str,
+    job: impl FnOnce() -> T + Send + 'static,
+) -> T {
+    let (own, running) =
+        QUEUES.with_borrow_mut(|it| (it.of(owner), it.lanes[lane as usize].clone()));
     let awaited = Arc::new(());
     let allowance = Allowance::WhileAwaited(Arc::downgrade(&awaited));
     let (sender, started) = oneshot::channel();
@@ -142,7 +159,8 @@ pub async fn compute<I: Send + 'static, T: Send + 'static>(
     {
         return (result, input);
     }
-    Box::pin(offload(owner, move || (job(&input), input))).await
+    let lane = if bytes < LARGE { Lane::Usual } else { Lane::Long };
+    Box::pin(run_in(lane, owner, move || (job(&input), input))).await
 }
 
 /// A number that this process gives only once. It names a value in a cache's key, without keeping

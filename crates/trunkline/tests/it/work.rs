@@ -46,3 +46,15 @@ async fn one_owners_jobs_hold_up_nobody_else() {
     let (anns, ()) = tokio::join!(biased; join_all(jobs), work::offload("bob", || drop(releases)));
     assert_eq!(anns, [true; 20]);
 }
+
+#[tokio::test]
+async fn many_owners_long_jobs_hold_up_no_short_one() {
+    let owners = Vec::from_iter((0..20).map(|number| format!("user{number}")));
+    let endless = |_: &()| while work::spend(1).is_ok() {};
+    let long = join_all(owners.iter().map(|owner| work::compute(owner, LARGE, (), endless)));
+    tokio::select! {
+        biased;
+        _ = long => panic!("they ended while they were awaited"),
+        ((is_whole, _), _) = work::compute("bob", 0, 500_000, count) => assert!(is_whole),
+    }
+}
