@@ -112,7 +112,22 @@ impl Program {
             let target = self.shown_as.clone().unwrap_or_else(|| self.quoted());
             link.record(Side::Client, Event::Open { transport: "stdio".into(), target });
         }
-        let mut command = Command::new(self.executable());
+        let started = match Process::spawn(self.command(self.executable())) {
+            // Only the system's own search runs a script that has no `#!` line.
+            Err(_) if cfg!(unix) => Process::spawn(self.command(self.command.clone().into())),
+            started => started,
+        };
+        let started = started.map_err(|error| self.not_started(label, &error));
+        if let (Some(link), Err(error)) = (link, &started) {
+            link.record(Side::Client, Event::Unsent(error.message().into()));
+        }
+        started
+    }
+
+    fn command(&self, executable: PathBuf) -> Command {
+        let mut command = Command::new(executable);
+        #[cfg(unix)]
+        command.arg0(&self.command);
         command.args(&self.args).env_clear().kill_on_drop(true);
         let is_ours = |name: &OsString| name.as_encoded_bytes().starts_with(b"TRUNKLINE_");
         command.envs(std::env::vars_os().filter(|(name, _)| self.inherits_env && !is_ours(name)));
@@ -123,16 +138,22 @@ impl Program {
         if let Some(directory) = &self.directory {
             command.current_dir(directory);
         }
-        let started = Process::spawn(command).map_err(|error| self.not_started(label, &error));
-        if let (Some(link), Err(error)) = (link, &started) {
-            link.record(Side::Client, Event::Unsent(error.message().into()));
-        }
-        started
+        command
     }
 
+    /// Given a bare name the standard library forks, which stops every thread while it copies the
+    /// page tables of a large process. Given a path, it doesn't.
     #[cfg(unix)]
-    fn executable(&self) -> &OsString {
-        &self.command
+    fn executable(&self) -> PathBuf {
+        let command = self.command(PathBuf::new());
+        let path = command.as_std().get_envs().find(|(name, _)| *name == "PATH");
+        let path = path.and_then(|(_, path)| path);
+        let is_bare = !self.command.as_encoded_bytes().contains(&b'/');
+        let directories = path.filter(|_| is_bare).into_iter().flat_map(std::env::split_paths);
+        // A relative directory is the child's to resolve.
+        let mut files =
+            directories.take_while(|it| it.is_absolute()).map(|it| it.join(&self.command));
+        files.find(|file| file.is_file()).unwrap_or_else(|| self.command.clone().into())
     }
 
     /// `npx` is `npx.cmd`, which only a search with `PATHEXT` finds. The standard library quotes a
