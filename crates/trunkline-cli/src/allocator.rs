@@ -12,8 +12,6 @@ const RELEASE_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Left alone, mimalloc returns memory only when more is freed, so an idle process keeps its peak.
 pub(crate) fn keep_releasing() {
-    // Otherwise it returns only whole huge pages of 2 MiB, and few of those are ever empty.
-    mimalloc::option_set_enabled(mimalloc::sys::mi_option_allow_thp, false);
     let release = || loop {
         std::thread::sleep(RELEASE_INTERVAL);
         mimalloc::collect(true);
