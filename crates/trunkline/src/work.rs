@@ -22,6 +22,7 @@
 mod budget;
 #[cfg(feature = "full-schema")]
 mod cache;
+mod priority;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -71,10 +72,12 @@ enum Lane {
     Usual,
     /// A large input may be given a budget of many seconds.
     Long,
+    /// A process inherits the priority of the thread that starts it.
+    Starts,
 }
 
 struct Queues {
-    lanes: [Arc<Semaphore>; 2],
+    lanes: [Arc<Semaphore>; 3],
     by_owner: HashMap<String, Weak<Semaphore>>,
 }
 
@@ -98,8 +101,8 @@ pub fn try_inline<T>(job: impl FnOnce() -> T) -> Option<T> {
     Some(job()).filter(|_| spend(0).is_ok())
 }
 
-/// Runs a job on another thread. `owner` names the principal or the server that caused it. Owners
-/// take turns, so one with many jobs delays only itself.
+/// Runs a job on another thread, on Linux at a lower priority. `owner` names the principal or the
+/// server that caused it. Owners take turns, so one with many jobs delays only itself.
 ///
 /// Dropping the future interrupts the job. It is for computing: a job that waits holds up others.
 pub async fn offload<T: Send + 'static>(
@@ -107,6 +110,14 @@ pub async fn offload<T: Send + 'static>(
     job: impl FnOnce() -> T + Send + 'static,
 ) -> T {
     run_in(Lane::Usual, owner, job).await
+}
+
+/// As [`offload`], for a job that starts a process.
+pub(crate) async fn offload_start<T: Send + 'static>(
+    owner: &str,
+    job: impl FnOnce() -> T + Send + 'static,
+) -> T {
+    run_in(Lane::Starts, owner, job).await
 }
 
 async fn run_in<T: Send + 'static>(
@@ -123,8 +134,11 @@ async fn run_in<T: Send + 'static>(
     let _waiting = Task::spawn(async move {
         let turn = (own.acquire_owned().await, running.acquire_owned().await);
         let _unwanted = sender.send(tokio::task::spawn_blocking(move || {
-            let _held = (turn, Allowed::new(allowance));
-            job()
+            let job = move || {
+                let _held = (turn, Allowed::new(allowance));
+                job()
+            };
+            if matches!(lane, Lane::Starts) { job() } else { priority::run_lower(job) }
         }));
     });
     let Ok(finished) = started.await else { return std::future::pending().await };

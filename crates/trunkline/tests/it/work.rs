@@ -58,3 +58,12 @@ async fn many_owners_long_jobs_hold_up_no_short_one() {
         ((is_whole, _), _) = work::compute("bob", 0, 500_000, count) => assert!(is_whole),
     }
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_job_runs_at_a_lower_priority_and_leaves_other_threads_theirs() {
+    let niceness = || rustix::process::getpriority_process(None).unwrap();
+    let own = niceness();
+    assert_eq!(work::offload("ann", niceness).await, (own + 10).min(19));
+    assert_eq!((niceness(), tokio::task::spawn_blocking(niceness).await.unwrap()), (own, own));
+}

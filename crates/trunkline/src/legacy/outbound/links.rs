@@ -114,7 +114,7 @@ pub(super) async fn dial(
 ) -> Result<Arc<dyn Link>> {
     let is_process = dialer.is_stream();
     let dial = move || dialer.dial().inspect(|link| on_open(&**link));
-    if is_process { work::offload(&format!("starts of {label}"), dial).await } else { dial() }
+    if is_process { work::offload_start(&format!("starts of {label}"), dial).await } else { dial() }
 }
 
 async fn until_gone(link: &Multiplexer, is_in_the_way: bool) {
