@@ -5,7 +5,7 @@
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use tokio::sync::{Mutex, watch};
+use tokio::sync::{Semaphore, watch};
 use trunkline::{Shares, work};
 
 use super::listen::MAX_ALL_FILTERS;
@@ -13,6 +13,7 @@ use super::pages::{Definitions, MAX_DEFINITIONS, Page};
 use super::selection::Selection;
 use super::table::Table;
 
+const SUBSCRIBERS_AT_ONCE: usize = 32;
 pub(super) const MAX_TABLES: usize = 64 << 20;
 const MAX_SELECTIONS: usize = 8 << 20;
 const MAX_PAGES: usize = 24 << 20;
@@ -27,7 +28,7 @@ pub(crate) struct Caches {
     /// The bytes in the filters of open subscriptions.
     pub(super) filters: Shares,
     /// Held while finding out whether a change concerns one subscriber.
-    pub(super) subscriber_turn: Mutex<()>,
+    pub(super) subscriber_turns: Semaphore,
     /// The latest generation of the pins that a table was built for. Sending it asks for a sweep.
     sweeps: watch::Sender<u64>,
 }
@@ -44,7 +45,7 @@ impl Caches {
             definitions: Cache::new(MAX_DEFINITIONS),
             pages: Cache::new(MAX_PAGES),
             filters: Shares::new(MAX_ALL_FILTERS),
-            subscriber_turn: Mutex::default(),
+            subscriber_turns: Semaphore::new(SUBSCRIBERS_AT_ONCE),
             sweeps,
         });
         tokio::spawn(sweep(Arc::downgrade(&caches), requests));

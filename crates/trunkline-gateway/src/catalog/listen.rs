@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::{join, join_all, join3};
+use tokio::sync::broadcast::error::TryRecvError;
 use trunkline::endpoint::{BoxFuture, Caller, Principal};
 use trunkline::model::{Change, Filter, List};
 use trunkline::time::timeout;
@@ -147,13 +148,20 @@ impl Catalog {
         let roots =
             join_all(askers.iter().map(|server| server.instances.follow_roots(caller.principal())));
         let mut changes = self.launcher.events.session_changes.subscribe();
+        let mut signals = self.launcher.events.session_signals.watch(wanted.clone());
         let lists = async move {
             loop {
-                let theirs = match changes.recv().await {
+                let theirs = match changes.try_recv() {
+                    Err(TryRecvError::Empty | TryRecvError::Closed) => {
+                        signals.next().await;
+                        continue;
+                    }
                     Ok(it) if !wanted.matches(&it.change) => continue,
                     Ok(it) if Box::pin(self.concerns(&it, viewer)).await => vec![it.change],
                     Ok(_) => continue,
-                    Err(_missed) => vec![Change::Tools, Change::Prompts, Change::Resources],
+                    Err(TryRecvError::Lagged(_)) => {
+                        vec![Change::Tools, Change::Prompts, Change::Resources]
+                    }
                 };
                 for change in theirs.into_iter().filter(|change| wanted.matches(change)) {
                     caller.notify(change.into()).await;

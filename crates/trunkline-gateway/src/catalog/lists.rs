@@ -31,7 +31,7 @@ impl Catalog {
         let principal = &viewer.principal;
         match self.view.only_server() {
             Some(server) => refresh_only_server(server, list, principal).await?,
-            None => self.refresh_servers(list, principal).await,
+            None => self.refresh_for(list, viewer).await,
         }
         let invalid = || Error::invalid_params("Invalid cursor. List again from the start.");
         let index = match request.params().get("cursor") {
@@ -59,13 +59,19 @@ impl Catalog {
 
     /// The snapshot with every server that answers in time.
     pub(super) async fn fresh_table(&self, list: List, principal: &Principal) -> Arc<Table> {
-        self.refresh_servers(list, principal).await;
+        self.refresh_servers(&self.view.servers, list, principal).await;
         self.current_table(list, principal).await
     }
 
-    pub(super) async fn refresh_servers(&self, list: List, principal: &Principal) {
+    /// A viewer doesn't wait for the list of a server that they may never use.
+    pub(super) async fn refresh_for(&self, list: List, viewer: &Viewer) {
+        let used = viewer.used(self.view.servers.clone()).await;
+        self.refresh_servers(&used, list, &viewer.principal).await;
+    }
+
+    async fn refresh_servers(&self, servers: &[Arc<Upstream>], list: List, principal: &Principal) {
         self.await_starting_servers(list, principal, None).await;
-        let ready = self.view.servers.iter().filter(|server| server.instances.is_ready());
+        let ready = servers.iter().filter(|server| server.instances.is_ready());
         join_all(ready.map(|server| refresh_among_others(server, list, principal))).await;
     }
 

@@ -51,16 +51,13 @@ impl Catalog {
 
     /// The digest of what a subscriber is listed after a change.
     ///
-    /// A change wakes every subscriber. They take turns, here and on other threads, so that a call
-    /// waits for at most one of them.
+    /// Subscribers take turns, or thousands would wait for one fetch, and then all run before a call.
     pub(crate) async fn fresh_digest(self: &Arc<Self>, list: List, viewer: &Viewer) -> Option<u64> {
-        self.refresh_servers(list, &viewer.principal).await;
         // In a task, since a stream that its client doesn't read isn't polled, and would keep its turn.
         let (catalog, viewer, mut task) = (self.clone(), viewer.clone(), JoinSet::new());
         task.spawn(async move {
-            let turn = catalog.caches.subscriber_turn.lock().await;
-            tokio::task::yield_now().await;
-            drop(turn);
+            let _turn = catalog.caches.subscriber_turns.acquire().await;
+            catalog.refresh_for(list, &viewer).await;
             catalog.digest(list, &viewer, "subscribers").await
         });
         task.join_next().await?.ok()

@@ -10,6 +10,8 @@ const MAX_QUEUED_SESSION_CHANGES: usize = 256;
 pub(crate) struct Events {
     pub(crate) list_changes: Changes,
     pub(crate) session_changes: broadcast::Sender<SessionChange>,
+    /// Wakes the receivers of `session_changes` a few at a time. Waiting there would wake all at once.
+    pub(crate) session_signals: Changes,
     /// Signals that some server's state or lists have changed.
     pub(crate) status: watch::Sender<()>,
     /// Cancelled when the gateway stops.
@@ -29,6 +31,7 @@ impl Default for Events {
         Self {
             list_changes: Changes::default(),
             session_changes: broadcast::Sender::new(MAX_QUEUED_SESSION_CHANGES),
+            session_signals: Changes::default(),
             status: watch::Sender::new(()),
             shutdown: CancellationToken::new(),
         }

@@ -2,14 +2,15 @@
 
 use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::sync::Arc;
+use std::time::Duration;
 
 use antidote::Mutex;
 use tokio::sync::Notify;
 
 use super::Caller;
-use crate::Result;
 use crate::model::{Change, Filter};
 use crate::wire::Reply;
+use crate::{Result, task};
 
 /// The most bytes of changes queued for one subscriber, beside those that its filter names. Only
 /// URIs below a subscribed one can reach it.
@@ -18,6 +19,9 @@ const MAX_BACKLOG: usize = 2 << 20;
 const MAX_URI_LENGTH: usize = 8 << 10;
 /// What a queued change takes, beside its URI.
 const CHANGE_SIZE: usize = 100;
+/// Every call would wait behind thousands of subscribers that were woken together.
+const WOKEN_AT_ONCE: usize = 64;
+const WAKE_INTERVAL: Duration = Duration::from_millis(2);
 
 /// The subscribers of one endpoint. Clones share them.
 ///
@@ -39,7 +43,7 @@ struct Subscriber {
 impl Changes {
     /// Tells the subscribers who asked for this change.
     pub fn announce(&self, change: Change) {
-        let change = Arc::new(change);
+        let (change, mut sleepers) = (Arc::new(change), Sleepers(VecDeque::new()));
         for subscriber in self.0.lock().values_mut() {
             let size = match &*change {
                 Change::Resource(uri) if subscriber.filter.uris.contains(uri) => 0,
@@ -53,8 +57,16 @@ impl Changes {
             {
                 subscriber.backlog += size;
                 subscriber.in_order.push_back((change.clone(), size));
-                subscriber.arrived.notify_one();
+                sleepers.0.push_back(subscriber.arrived.clone());
             }
+        }
+        if sleepers.wake(WOKEN_AT_ONCE) {
+            task::detach(async move {
+                tokio::time::sleep(WAKE_INTERVAL).await;
+                while sleepers.wake(WOKEN_AT_ONCE) {
+                    tokio::time::sleep(WAKE_INTERVAL).await;
+                }
+            });
         }
     }
 
@@ -77,6 +89,23 @@ impl Changes {
         let mut watch = self.watch(filter);
         caller.notify(acknowledgement).await;
         watch.relay(caller).await
+    }
+}
+
+/// Subscribers who have yet to be woken. Dropping it, as a runtime does when it stops, wakes them all.
+struct Sleepers(VecDeque<Arc<Notify>>);
+
+impl Sleepers {
+    /// Says whether any are left.
+    fn wake(&mut self, count: usize) -> bool {
+        self.0.drain(..count.min(self.0.len())).for_each(|it| it.notify_one());
+        !self.0.is_empty()
+    }
+}
+
+impl Drop for Sleepers {
+    fn drop(&mut self) {
+        self.wake(usize::MAX);
     }
 }
 

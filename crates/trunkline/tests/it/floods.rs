@@ -194,6 +194,22 @@ async fn unread_changes_are_bounded_in_bytes_but_a_subscribed_uri_is_never_misse
     assert_eq!(unread.last(), Some(&Change::Resource("a:".into())));
 }
 
+#[tokio::test(start_paused = true)]
+async fn many_subscribers_are_woken_a_few_at_a_time_and_none_is_left_out() {
+    let (changes, mut subscribers) = (Changes::default(), tokio::task::JoinSet::new());
+    for _ in 0..1000 {
+        let mut watch = changes.watch(Filter::default().with_resource("a:"));
+        subscribers.spawn(async move { watch.next().await });
+    }
+    let idle = || tokio::time::sleep(Duration::from_millis(1));
+    idle().await;
+    changes.announce(Change::Resource("a:".into()));
+    idle().await;
+    let woken = std::iter::from_fn(|| subscribers.try_join_next()).count();
+    assert!((1..200).contains(&woken), "{woken}");
+    assert_eq!(woken + subscribers.join_all().await.len(), 1000);
+}
+
 fn slow_echo(change: impl FnOnce(&mut Limits)) -> Peer {
     let mut limits = Limits::default();
     change(&mut limits);

@@ -102,8 +102,10 @@ impl Lists {
     }
 
     pub(super) fn announce_in_session(&self, session: u64, change: Change) {
-        let change = SessionChange { server: self.instances.name().into(), session, change };
-        let _no_listeners = self.events.session_changes.send(change);
+        let (server, signal) = (self.instances.name().into(), change.clone());
+        let _no_listeners =
+            self.events.session_changes.send(SessionChange { server, session, change });
+        self.events.session_signals.announce(signal);
     }
 
     /// Whether a change is in this listener's own session. For a listener without one, the list is

@@ -19,6 +19,7 @@ use crate::process::Process;
 
 const DURATION: Duration = Duration::from_secs(60);
 const CALL_INTERVAL: Duration = Duration::from_millis(10);
+const MAX_DELAY: Duration = Duration::from_secs(10);
 const MAX_P99_MS: f64 = 100.0;
 const MAX_MIB: f64 = 1024.0;
 /// The default of `legacy_sessions`.
@@ -120,6 +121,7 @@ fn call_steadily(gateway: &Server, user: &User, duration: Duration) -> Result<Go
         sleep(due.saturating_duration_since(Instant::now()));
         let reply = user.call("demo__add", &format!(r#"{{"a":{number},"b":1}}"#))?.require("ok")?;
         latencies.push(millis(due.elapsed()));
+        ensure!(due.elapsed() < MAX_DELAY, "its calls fell {MAX_DELAY:?} behind");
         let sum = reply["result"]["structuredContent"]["sum"].as_f64();
         ensure!(sum == Some(number as f64 + 1.0), "wrong reply: {reply}");
         if number.is_multiple_of(10) {
