@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread::{scope, sleep};
+use std::thread::{ScopedJoinHandle, scope, sleep};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -19,7 +19,6 @@ use crate::process::Process;
 
 const DURATION: Duration = Duration::from_secs(60);
 const CALL_INTERVAL: Duration = Duration::from_millis(10);
-const MAX_DELAY: Duration = Duration::from_secs(10);
 const MAX_P99_MS: f64 = 100.0;
 const MAX_MIB: f64 = 1024.0;
 /// The default of `legacy_sessions`.
@@ -113,23 +112,38 @@ struct GoodCalls {
     most_processes: usize,
 }
 
-/// A call is timed from when it was due, so a stall counts against every call that it delays.
+/// Each call starts when it is due and is timed from then, however many are still unanswered.
 fn call_steadily(gateway: &Server, user: &User, duration: Duration) -> Result<GoodCalls> {
-    let (start, mut latencies, mut most_processes) = (Instant::now(), Vec::new(), 0);
-    let times = (0..).map(|number| CALL_INTERVAL * number).take_while(|time| *time < duration);
-    for (number, due) in times.map(|time| start + time).enumerate() {
-        sleep(due.saturating_duration_since(Instant::now()));
+    let call = |number: usize, due: Instant| {
         let reply = user.call("demo__add", &format!(r#"{{"a":{number},"b":1}}"#))?.require("ok")?;
-        latencies.push(millis(due.elapsed()));
-        ensure!(due.elapsed() < MAX_DELAY, "its calls fell {MAX_DELAY:?} behind");
         let sum = reply["result"]["structuredContent"]["sum"].as_f64();
         ensure!(sum == Some(number as f64 + 1.0), "wrong reply: {reply}");
-        if number.is_multiple_of(10) {
-            most_processes = most_processes.max(children_with(gateway.pid(), "ignores-eof")?);
-            let peak = gateway.peak_mib()?;
-            ensure!(peak < MAX_MIB, "the gateway took {peak:.0} MiB after {:.0?}", start.elapsed());
+        Ok(millis(due.elapsed()))
+    };
+    let (start, mut latencies, mut most_processes) = (Instant::now(), Vec::new(), 0);
+    let times = (0..).map(|number| CALL_INTERVAL * number).take_while(|time| *time < duration);
+    scope(|scope| {
+        let mut calls = Vec::new();
+        let mut finish = |call: ScopedJoinHandle<'_, Result<f64>>| {
+            latencies.push(call.join().map_err(|_| anyhow!("a call panicked"))??);
+            anyhow::Ok(())
+        };
+        for (number, due) in times.map(|time| start + time).enumerate() {
+            sleep(due.saturating_duration_since(Instant::now()));
+            calls.push(scope.spawn(move || call(number, due)));
+            calls.extract_if(.., |call| call.is_finished()).try_for_each(&mut finish)?;
+            if number.is_multiple_of(10) {
+                most_processes = most_processes.max(children_with(gateway.pid(), "ignores-eof")?);
+                let peak = gateway.peak_mib()?;
+                ensure!(
+                    peak < MAX_MIB,
+                    "the gateway took {peak:.0} MiB after {:.0?}",
+                    start.elapsed()
+                );
+            }
         }
-    }
+        calls.into_iter().try_for_each(finish)
+    })?;
     Ok(GoodCalls { latencies, most_processes })
 }
 
