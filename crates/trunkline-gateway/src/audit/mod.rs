@@ -95,6 +95,11 @@ impl Audit {
         self.0.refusals.record(&call, Outcome::Denied, ready(fields)).await;
     }
 
+    /// Whether the last write failed.
+    pub(crate) fn is_failing(&self) -> bool {
+        self.0.writer.is_failing()
+    }
+
     /// Fails if no call could run now, since it couldn't be recorded.
     pub(crate) async fn check_writable(&self) -> Result<()> {
         self.0.writer.check().await

@@ -98,6 +98,10 @@ impl Writer {
         progress.lost.is_none() && progress.chain.unwritten_bytes() < MAX_UNWRITTEN_BYTES
     }
 
+    pub(super) fn is_failing(&self) -> bool {
+        self.progress.lock().lost.is_some()
+    }
+
     pub(super) fn is_full(&self) -> bool {
         self.progress.lock().chain.unwritten_bytes() >= MAX_UNWRITTEN_BYTES
     }

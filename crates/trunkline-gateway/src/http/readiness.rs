@@ -27,7 +27,11 @@ impl Readiness {
     /// The check that is running or recent, or else a new one.
     pub(super) fn check(&self, gateway: &Gateway, identity: &Arc<Identity>) -> Check {
         let mut last = self.0.lock();
-        last.take_if(|(at, check)| at.elapsed() >= CACHE_LIFETIME && check.peek().is_some());
+        last.take_if(|(at, check)| match check.peek() {
+            // A call has been refused since it found no obstacle.
+            Some(None) if gateway.audit().is_failing() => true,
+            finished => finished.is_some() && at.elapsed() >= CACHE_LIFETIME,
+        });
         let (_, check) = last.get_or_insert_with(|| {
             let (gateway, identity) = (gateway.clone(), identity.clone());
             let check = async move { obstacle(&gateway, &identity).await }.boxed().shared();
