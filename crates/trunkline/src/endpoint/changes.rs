@@ -20,7 +20,7 @@ const MAX_URI_LENGTH: usize = 8 << 10;
 /// What a queued change takes, beside its URI.
 const CHANGE_SIZE: usize = 100;
 /// Every call would wait behind thousands of subscribers that were woken together.
-const WOKEN_AT_ONCE: usize = 64;
+const WOKEN_AT_ONCE: usize = 32;
 const WAKE_INTERVAL: Duration = Duration::from_millis(2);
 
 /// The subscribers of one endpoint. Clones share them.
@@ -28,7 +28,14 @@ const WAKE_INTERVAL: Duration = Duration::from_millis(2);
 /// A change that a subscriber hasn't read yet isn't queued a second time, so a slow subscriber
 /// blocks nobody and misses no change.
 #[derive(Debug, Clone, Default)]
-pub struct Changes(Arc<Mutex<BTreeMap<u64, Subscriber>>>);
+pub struct Changes(Arc<Mutex<Subscribers>>);
+
+#[derive(Debug, Default)]
+struct Subscribers {
+    all: BTreeMap<u64, Subscriber>,
+    /// Those with a change who have yet to be woken. A [`Waker`] runs while there are any.
+    to_wake: VecDeque<Arc<Notify>>,
+}
 
 #[derive(Debug)]
 struct Subscriber {
@@ -43,8 +50,10 @@ struct Subscriber {
 impl Changes {
     /// Tells the subscribers who asked for this change.
     pub fn announce(&self, change: Change) {
-        let (change, mut sleepers) = (Arc::new(change), Sleepers(VecDeque::new()));
-        for subscriber in self.0.lock().values_mut() {
+        let (change, mut subscribers) = (Arc::new(change), self.0.lock());
+        let Subscribers { all, to_wake } = &mut *subscribers;
+        let has_waker = !to_wake.is_empty();
+        for subscriber in all.values_mut() {
             let size = match &*change {
                 Change::Resource(uri) if subscriber.filter.uris.contains(uri) => 0,
                 Change::Resource(uri) if uri.len() > MAX_URI_LENGTH => continue,
@@ -57,16 +66,14 @@ impl Changes {
             {
                 subscriber.backlog += size;
                 subscriber.in_order.push_back((change.clone(), size));
-                sleepers.0.push_back(subscriber.arrived.clone());
+                if subscriber.in_order.len() == 1 {
+                    to_wake.push_back(subscriber.arrived.clone());
+                }
             }
         }
-        if sleepers.wake(WOKEN_AT_ONCE) {
-            task::detach(async move {
-                tokio::time::sleep(WAKE_INTERVAL).await;
-                while sleepers.wake(WOKEN_AT_ONCE) {
-                    tokio::time::sleep(WAKE_INTERVAL).await;
-                }
-            });
+        if !has_waker && subscribers.wake(WOKEN_AT_ONCE) {
+            drop(subscribers);
+            task::detach(Waker(Some(self.clone())).run());
         }
     }
 
@@ -75,8 +82,8 @@ impl Changes {
         let arrived = Arc::new(Notify::new());
         let (in_order, unread, backlog) = Default::default();
         let mut subscribers = self.0.lock();
-        let key = subscribers.last_key_value().map_or(0, |(last, _)| last + 1);
-        subscribers.insert(
+        let key = subscribers.all.last_key_value().map_or(0, |(last, _)| last + 1);
+        subscribers.all.insert(
             key,
             Subscriber { filter, in_order, unread, backlog, arrived: arrived.clone() },
         );
@@ -92,20 +99,29 @@ impl Changes {
     }
 }
 
-/// Subscribers who have yet to be woken. Dropping it, as a runtime does when it stops, wakes them all.
-struct Sleepers(VecDeque<Arc<Notify>>);
-
-impl Sleepers {
+impl Subscribers {
     /// Says whether any are left.
     fn wake(&mut self, count: usize) -> bool {
-        self.0.drain(..count.min(self.0.len())).for_each(|it| it.notify_one());
-        !self.0.is_empty()
+        self.to_wake.drain(..count.min(self.to_wake.len())).for_each(|it| it.notify_one());
+        !self.to_wake.is_empty()
     }
 }
 
-impl Drop for Sleepers {
+/// Wakes subscribers a few at a time. If its runtime stops first, it wakes all the rest.
+struct Waker(Option<Changes>);
+
+impl Waker {
+    async fn run(mut self) {
+        while self.0.is_some() {
+            tokio::time::sleep(WAKE_INTERVAL).await;
+            self.0.take_if(|changes| !changes.0.lock().wake(WOKEN_AT_ONCE));
+        }
+    }
+}
+
+impl Drop for Waker {
     fn drop(&mut self) {
-        self.wake(usize::MAX);
+        self.0.iter().for_each(|changes| _ = changes.0.lock().wake(usize::MAX));
     }
 }
 
@@ -137,7 +153,7 @@ impl Watch {
 
     fn pop(&self) -> Option<Change> {
         let mut subscribers = self.changes.0.lock();
-        let subscriber = subscribers.get_mut(&self.key)?;
+        let subscriber = subscribers.all.get_mut(&self.key)?;
         let (change, size) = subscriber.in_order.pop_front()?;
         subscriber.unread.remove(&change);
         subscriber.backlog -= size;
@@ -147,6 +163,6 @@ impl Watch {
 
 impl Drop for Watch {
     fn drop(&mut self) {
-        self.changes.0.lock().remove(&self.key);
+        self.changes.0.lock().all.remove(&self.key);
     }
 }

@@ -14,9 +14,9 @@ use tokio::task::{coop, yield_now};
 use tokio::time::{Instant, sleep_until};
 
 /// A server's readers are busy for one part in this many.
-const SHARE: u32 = 8;
+const SHARE: u32 = 16;
 /// How far they may run ahead of that share: 50 ms of work.
-const BURST: Duration = Duration::from_millis(400);
+const BURST: Duration = Duration::from_millis(800);
 /// How long a reader works before other tasks have a turn.
 const SLICE: Duration = Duration::from_millis(1);
 /// Reading one message takes less, so a step that goes on counts even if it ends in an answer.
@@ -140,8 +140,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_servers_readers_get_one_share_together_and_answers_are_free() {
-        assert_eq!(time_taken(1, false).await.as_secs(), 7);
-        assert_eq!(time_taken(4, false).await.as_secs(), 31);
+        assert_eq!(time_taken(1, false).await.as_secs(), 15);
+        assert_eq!(time_taken(4, false).await.as_secs(), 63);
         assert_eq!(time_taken(1, true).await.as_secs(), 1);
     }
 }
