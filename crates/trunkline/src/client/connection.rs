@@ -70,7 +70,7 @@ impl Connection {
             if let Ok(result) = timeout_at(idle_deadline.min(end), &mut call).await {
                 return result;
             }
-            match caller.last_progress().map(|at| at + *timeout) {
+            match caller.last_progress().max(*label.held_back.lock()).map(|at| at + *timeout) {
                 _ if idle_deadline >= end => {
                     break format!("{label} didn't finish within {max_time:?} (max_time)");
                 }

@@ -9,6 +9,8 @@ use crate::endpoint::{BoxFuture, Endpoint};
 use crate::trace::LinkTracer;
 use crate::wire::{Message, Notification, excerpt};
 use crate::{Error, Result};
+use antidote::Mutex;
+use tokio::time::Instant;
 
 /// A longer text would take too long to redact, and its start alone can't be redacted safely.
 const MAX_QUOTED: usize = 64 << 10;
@@ -96,6 +98,8 @@ pub(crate) struct Label {
     pub(crate) redact: Arc<Redact>,
     pub(crate) trace: Option<Arc<LinkTracer>>,
     pub(crate) budget: Arc<ReadBudget>,
+    /// Until when its replies were left unread for want of memory. That isn't the server's silence.
+    pub(crate) held_back: Arc<Mutex<Option<Instant>>>,
 }
 
 impl Label {
@@ -115,7 +119,7 @@ impl Label {
 impl Default for Label {
     fn default() -> Self {
         let (name, redact) = ("the server".into(), Arc::new(str::to_owned));
-        Self { name, redact, trace: None, budget: Arc::default() }
+        Self { name, redact, trace: None, budget: Arc::default(), held_back: Arc::default() }
     }
 }
 

@@ -65,7 +65,7 @@ impl HttpClient {
             parties.open("http", &address.url[..Position::AfterQuery])
         });
         let (pool, reply_memory, connections) =
-            (Pool::new(route), ReplyMemory::default(), ConnectionLimit::new());
+            (Pool::new(route), ReplyMemory::new(&label), ConnectionLimit::new());
         Ok(Self {
             address,
             label,

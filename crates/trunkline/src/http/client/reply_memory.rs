@@ -13,6 +13,7 @@ use antidote::Mutex;
 use tokio::time::{Instant, Interval, MissedTickBehavior, interval};
 
 use super::body::CHUNK_SIZE;
+use crate::transport::link::Label;
 
 /// A message of this size needs no room.
 const SMALL: usize = 64 << 10;
@@ -28,7 +29,6 @@ const MAX_HOLD: Duration = Duration::from_secs(30);
 /// A principal's name. `None` is the local one.
 pub(super) type Owner = Option<Arc<str>>;
 
-#[derive(Default)]
 pub(super) struct ReplyMemory(Arc<Mutex<Ledger>>);
 
 /// Both maps are by ticket, so the oldest is woken first.
@@ -37,6 +37,8 @@ struct Ledger {
     claims: BTreeMap<u64, (Claim, Instant)>,
     waiting: BTreeMap<u64, Waker>,
     tickets: u64,
+    /// Renews the timeouts of the server's calls.
+    held_back: Arc<Mutex<Option<Instant>>>,
 }
 
 #[derive(PartialEq)]
@@ -59,6 +61,13 @@ pub(super) struct Reservation {
 }
 
 impl ReplyMemory {
+    pub(super) fn new(label: &Label) -> Self {
+        Self(Arc::new(Mutex::new(Ledger {
+            held_back: label.held_back.clone(),
+            ..Ledger::default()
+        })))
+    }
+
     pub(super) fn reserve(&self, owner: Owner, window: usize) -> Reservation {
         Reservation { ledger: self.0.clone(), owner, window, ticket: None, held_since: None }
     }
@@ -95,6 +104,7 @@ impl Reservation {
             ledger.claims.insert(*ticket, (Claim::Overdraft, now));
         }
         self.held_since = None;
+        *ledger.held_back.lock() = Some(now + RENEWAL_INTERVAL);
         ledger.waiting.insert(*ticket, cx.waker().clone());
         Poll::Pending
     }
@@ -165,7 +175,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn large_messages_wait_for_a_turn_and_small_ones_never() {
-        let memory = ReplyMemory::default();
+        let memory = ReplyMemory::new(&Label::default());
         let [mut first, mut second, mut third, mut bob, mut cy] =
             ["ann", "ann", "ann", "bob", "cy"].map(|name| memory.reserve(Some(name.into()), 0));
         assert!(grows(&mut first, SHARED_BYTES) && grows(&mut second, usize::MAX));
@@ -182,7 +192,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_turn_passes_on_soon_if_its_call_is_not_polled_and_later_if_its_server_stalls() {
         for (is_polled, wait) in [(false, CLAIM_LIFETIME), (true, MAX_HOLD + CLAIM_LIFETIME)] {
-            let (memory, start) = (ReplyMemory::default(), Instant::now());
+            let (memory, start) = (ReplyMemory::new(&Label::default()), Instant::now());
             let [mut stalled, mut next] = [None, None].map(|owner| memory.reserve(owner, 0));
             assert!(grows(&mut stalled, usize::MAX));
             poll_fn(|cx| {
@@ -197,7 +207,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_window_counts_once_it_may_be_full_and_only_one_waits_with_it() {
-        let memory = ReplyMemory::default();
+        let memory = ReplyMemory::new(&Label::default());
         let [mut slow, mut large, mut second, mut small] =
             [(); 4].map(|()| memory.reserve(None, 16 << 20));
         assert!(grows(&mut slow, 0) && grows(&mut large, CHUNK_SIZE) && grows(&mut small, 100));

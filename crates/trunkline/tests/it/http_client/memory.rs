@@ -1,6 +1,7 @@
 //! What an HTTP server can make its client hold: large replies, idle connections and threads.
 
 use std::pin::pin;
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use serde_json::json;
@@ -42,6 +43,29 @@ async fn a_large_reply_waits_while_others_fill_the_memory_and_small_ones_pass() 
         stalled.pop();
         assert_eq!(large.await.unwrap().unwrap().text().len(), 200_000);
     }
+}
+
+#[tokio::test]
+async fn a_reply_that_waits_for_memory_does_not_time_out() {
+    let mut mock = Mock::start().await;
+    let client = mock.modern(mock.builder().timeout(Duration::from_secs(10))).await;
+    let mut calls = Vec::new();
+    for _ in 0..3 {
+        let caller = client.clone();
+        let called = tokio::spawn(async move { caller.call("work", ()).await });
+        let mut request = mock.expect("tools/call").await;
+        request.head(200, &[JSON, ("content-length", &(8 << 20).to_string())]).await;
+        call(&client, &mut mock, async |it| it.result(text("small")).await).await.unwrap();
+        calls.push((called, request));
+    }
+    tokio::time::pause();
+    tokio::time::sleep(Duration::from_secs(20)).await;
+    assert!(!calls[2].0.is_finished());
+
+    // Once nothing is held back, the server's silence counts again.
+    let (waiting, _request) = calls.pop().unwrap();
+    drop(calls);
+    assert!(waiting.await.unwrap().unwrap_err().message().contains("(timeout)"));
 }
 
 #[tokio::test]
