@@ -149,9 +149,10 @@ impl Policy {
         &self.digest
     }
 
-    /// Whether any rule is a permit. Without one, everything is denied.
-    pub fn has_a_permit(&self) -> bool {
-        self.rules.iter().any(|rule| !matches!(rule.verdict, Verdict::Deny(_)))
+    /// Whether it plainly denies everything: it has no permit, or a forbid with no scope or condition.
+    pub fn permits_nothing(&self) -> bool {
+        let forbids = || self.rules.iter().filter(|rule| matches!(rule.verdict, Verdict::Deny(_)));
+        forbids().count() == self.rules.len() || forbids().any(|rule| rule.matches_everything())
     }
 
     /// How many rules there are.

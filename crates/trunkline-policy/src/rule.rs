@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use cedar_policy::pst::{self, BinaryOp, Expr, Literal};
-use cedar_policy::{Effect, EntityUid, Policy};
+use cedar_policy::{
+    ActionConstraint, Effect, EntityUid, Policy, PrincipalConstraint, ResourceConstraint,
+};
 
 use super::condition::Condition;
 use super::glob::Glob;
@@ -33,6 +35,13 @@ pub(super) struct Rule {
 }
 
 impl Rule {
+    pub(super) fn matches_everything(&self) -> bool {
+        self.cedar.principal_constraint() == PrincipalConstraint::Any
+            && self.cedar.action_constraint() == ActionConstraint::Any
+            && self.cedar.resource_constraint() == ResourceConstraint::Any
+            && !self.cedar.has_non_scope_constraint()
+    }
+
     pub(super) fn new(
         written: &Policy,
         file: &str,

@@ -77,4 +77,9 @@ fn it_fails_while_no_server_is_up_or_the_policy_permits_nothing() {
     });
     home.write("policy.cedar", "permit (principal, action, resource);");
     until(200);
+    home.write(
+        "policy.cedar",
+        "permit (principal, action, resource);\nforbid (principal, action, resource);",
+    );
+    assert_eq!(until(503), "the policy permits nothing\n");
 }

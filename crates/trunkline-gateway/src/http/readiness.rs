@@ -76,5 +76,5 @@ fn servers(gateway: &Gateway) -> Option<&'static str> {
 
 fn policy(gateway: &Gateway) -> Option<&'static str> {
     let policy = gateway.guard().policy.in_mode(PolicyMode::Enforce)?;
-    (!policy.has_a_permit()).then_some("the policy permits nothing")
+    policy.permits_nothing().then_some("the policy permits nothing")
 }
