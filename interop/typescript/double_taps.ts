@@ -25,7 +25,8 @@ async function doubleTap(page: Page, button: Locator, gap: number): Promise<void
       screen.send("Input.dispatchTouchEvent", { type: "touchStart", touchPoints }),
       screen.send("Input.dispatchTouchEvent", { type: "touchEnd", touchPoints: [] }),
     ]);
-  await Promise.all([tap(), sleep(gap).then(tap)]);
+  // A touch on a page that is being replaced may never be acknowledged, and these calls have no timeout.
+  await Promise.race([Promise.all([tap(), sleep(gap).then(tap)]), sleep(5000, 0, { ref: false })]);
 }
 
 async function approveOneChange(olga: Page, look: string): Promise<void> {

@@ -95,7 +95,13 @@ impl Process {
     /// Starts a gateway, and waits until it has tried all its servers.
     pub(crate) fn start_gateway(command: &mut Command, log: &Path) -> Result<Self> {
         let mut gateway = Self::start_http(command, log)?;
-        gateway.wait_for_ready("/readyz").map(|()| gateway)
+        let address = gateway.address()?;
+        gateway.wait_until("try its servers", |_| {
+            let mut readiness = http::send(address, "GET /readyz", &[], "")?;
+            Ok((readiness.status() == 200 || readiness.text()?.starts_with("no server"))
+                .then_some(()))
+        })?;
+        Ok(gateway)
     }
 
     /// Starts a gateway whose standard error is a pipe that nobody reads once it has given its URL.
