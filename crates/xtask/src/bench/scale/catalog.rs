@@ -1,6 +1,7 @@
 //! `scale-catalog`: how time and memory grow with the number of servers and tools.
 
-use std::time::Duration;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
@@ -11,6 +12,7 @@ use crate::bench::proc_stats::cpu_time;
 use crate::bench::report::{median, millis};
 use crate::bench::testbed::Testbed;
 use crate::bench::workload::Workload;
+use crate::process::TIMEOUT;
 
 const SERVERS: [usize; 3] = [10, 30, 100];
 const TOOLS_PER_SERVER: usize = 50;
@@ -19,7 +21,9 @@ const LISTS: usize = 5;
 const LOAD_DURATION: Duration = Duration::from_secs(1);
 /// How much faster than the catalog a figure may grow. Quadratic growth would reach 10.
 const TOLERANCE: f64 = 1.5;
-const FIGURES: [&str; 5] = ["ready ms", "first list ms", "list ms", "call CPU µs", "peak MiB"];
+const IDLE_CHECK: Duration = Duration::from_millis(100);
+const FIGURES: [&str; 6] =
+    ["ready ms", "idle ms", "first list ms", "list ms", "call CPU µs", "peak MiB"];
 
 type Figures = [f64; FIGURES.len()];
 
@@ -51,6 +55,8 @@ fn round(testbed: &Testbed, servers: usize) -> Result<Figures> {
     let setup = GatewaySetup { servers, ..GatewaySetup::guarded(TOOLS_PER_SERVER - 2) };
     let (mut gateway, ready) = setup.start_timed(testbed)?;
 
+    let settling = time_until_idle(gateway.pid())?;
+
     let list = Workload::list(servers * TOOLS_PER_SERVER);
     let first_list = millis(Client::time(&gateway, &list)?);
     let lists = (0..LISTS).map(|_| Client::time(&gateway, &list).map(millis));
@@ -62,5 +68,18 @@ fn round(testbed: &Testbed, servers: usize) -> Result<Figures> {
     let before = cpu_time(pid)?;
     let calls = load.run(LOAD_DURATION)?.latencies.len();
     let call = millis(cpu_time(pid)? - before) * 1e3 / calls as f64;
-    Ok([millis(ready), first_list, list, call, gateway.peak_mib()?])
+    Ok([millis(ready), millis(ready + settling), first_list, list, call, gateway.peak_mib()?])
+}
+
+/// A gateway goes on scanning and checking after it is ready, and a list would wait for that.
+fn time_until_idle(pid: u32) -> Result<Duration> {
+    let start = Instant::now();
+    loop {
+        let (before, busy) = (cpu_time(pid)?, start.elapsed());
+        sleep(IDLE_CHECK);
+        if cpu_time(pid)? == before {
+            return Ok(busy);
+        }
+        ensure!(busy < TIMEOUT, "the gateway is still busy after {TIMEOUT:?}");
+    }
 }
