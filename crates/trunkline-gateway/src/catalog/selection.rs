@@ -3,7 +3,6 @@
 use std::hash::{BuildHasher, Hasher, RandomState};
 use std::sync::{Arc, LazyLock, OnceLock};
 
-use tokio::task::JoinSet;
 use trunkline::model::List;
 use trunkline::work;
 
@@ -11,6 +10,7 @@ use super::apps::AppServers;
 use super::cache::Caches;
 use super::table::{Row, Table};
 use super::{Catalog, Viewer};
+use crate::store::in_task;
 
 /// Its keys are secret, so no server can find two definitions with one digest.
 static DIGESTS: LazyLock<RandomState> = LazyLock::new(RandomState::new);
@@ -52,15 +52,14 @@ impl Catalog {
     /// The digest of what a subscriber is listed after a change.
     ///
     /// Subscribers take turns, or thousands would wait for one fetch, and then all run before a call.
-    pub(crate) async fn fresh_digest(self: &Arc<Self>, list: List, viewer: &Viewer) -> Option<u64> {
-        // In a task, since a stream that its client doesn't read isn't polled, and would keep its turn.
-        let (catalog, viewer, mut task) = (self.clone(), viewer.clone(), JoinSet::new());
-        task.spawn(async move {
+    pub(crate) async fn fresh_digest(self: &Arc<Self>, list: List, viewer: &Viewer) -> u64 {
+        let (catalog, viewer) = (self.clone(), viewer.clone());
+        in_task(async move {
             let _turn = catalog.caches.subscriber_turns.acquire().await;
             catalog.refresh_for(list, &viewer).await;
             catalog.digest(list, &viewer, "subscribers").await
-        });
-        task.join_next().await?.ok()
+        })
+        .await
     }
 
     /// A hash of what the viewer is listed, in the servers' own words. `owner` is for [`work`].

@@ -73,7 +73,7 @@ impl GuardedCatalog {
         for (list, seen) in
             List::ALL.into_iter().zip(seen).filter(|(list, _)| list.change() == *change)
         {
-            let now = self.catalog.fresh_digest(list, &viewer).await.unwrap_or(*seen);
+            let now = self.catalog.fresh_digest(list, &viewer).await;
             differs |= std::mem::replace(seen, now) != now;
         }
         differs

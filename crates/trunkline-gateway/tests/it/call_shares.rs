@@ -37,14 +37,9 @@ async fn one_user_leaves_the_last_of_a_servers_calls_to_the_others() {
 #[tokio::test]
 async fn a_server_with_no_memory_for_a_large_call_stays_in_use() {
     let log = &*LOG;
-    let (started, mut has_started) = tokio::sync::mpsc::unbounded_channel();
-    let hold = move || {
-        started.send(()).unwrap();
-        std::future::pending::<String>()
-    };
     let mut limits = Limits::default();
     limits.receive_memory = 150_000;
-    let server = Server::new("s", "1").tool("hold", "Waits", hold).limits(limits);
+    let (server, mut has_started) = holding_server(limits);
     let service = server.tool("say", "Answers", || async { "hello" }).into_frontend().unwrap();
     let listener = Listener::bind("127.0.0.1:0").await.unwrap().threads(1);
     let url = format!("http://{}/mcp", listener.address());
@@ -71,14 +66,9 @@ async fn a_server_with_no_memory_for_a_large_call_stays_in_use() {
 #[tokio::test]
 async fn a_server_that_limits_the_gateway_to_its_share_stays_in_use() {
     let log = &*LOG;
-    let (started, mut has_started) = tokio::sync::mpsc::unbounded_channel();
-    let hold = move || {
-        started.send(()).unwrap();
-        std::future::pending::<String>()
-    };
     let mut limits = Limits::default();
     limits.concurrent_requests = 8;
-    let server = Server::new("s", "1").tool("hold", "Waits", hold).limits(limits);
+    let (server, mut has_started) = holding_server(limits);
     let sign_in = |_: &http::request::Parts| Ok(Principal::new("gateway", []));
     let service = server.into_frontend().unwrap().into_http().authenticator(sign_in);
     let listener = Listener::bind("127.0.0.1:0").await.unwrap().threads(1);
@@ -100,4 +90,14 @@ async fn a_server_that_limits_the_gateway_to_its_share_stays_in_use() {
         () = others => {}
     }
     assert!(!log.at(tracing::Level::WARN).contains("\"fair\" is ejected"));
+}
+
+/// A server whose tool `hold` never answers, and a message for each call that reaches it.
+fn holding_server(limits: Limits) -> (Server, tokio::sync::mpsc::UnboundedReceiver<()>) {
+    let (started, has_started) = tokio::sync::mpsc::unbounded_channel();
+    let hold = move || {
+        started.send(()).unwrap();
+        std::future::pending::<String>()
+    };
+    (Server::new("s", "1").tool("hold", "Waits", hold).limits(limits), has_started)
 }

@@ -112,9 +112,11 @@ impl Program {
             let target = self.shown_as.clone().unwrap_or_else(|| self.quoted());
             link.record(Side::Client, Event::Open { transport: "stdio".into(), target });
         }
-        let started = match Process::spawn(self.command(self.executable())) {
+        let executable = self.executable();
+        let was_looked_up = cfg!(unix) && executable != self.command;
+        let started = match Process::spawn(self.command(executable)) {
             // Only the system's own search runs a script that has no `#!` line.
-            Err(_) if cfg!(unix) => Process::spawn(self.command(self.command.clone().into())),
+            Err(_) if was_looked_up => Process::spawn(self.command(self.command.clone().into())),
             started => started,
         };
         let started = started.map_err(|error| self.not_started(label, &error));
